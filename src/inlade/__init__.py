@@ -1,0 +1,1 @@
+"""Load feeds into the tables that an application already owns."""

@@ -1,0 +1,1 @@
+"""Comparing mapped rows with stored ones, and the change set that results."""

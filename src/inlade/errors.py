@@ -1,0 +1,29 @@
+"""Every error that Inlade raises on purpose. Each text says what, where and what to try."""
+
+
+class InladeError(Exception):
+    """The root: an expected failure, shown without a traceback."""
+
+
+class UsageError(InladeError):
+    """An option, name or definition is wrong. Nothing was written."""
+
+
+class FeedError(InladeError):
+    """A feed cannot be read as a whole, or can be read in more than one way."""
+
+
+class TargetError(InladeError):
+    """The database failed, or refused more than a row."""
+
+
+class TransientError(TargetError):
+    """A fault that may pass: a lost connection, a deadlock, a lock time-out."""
+
+
+class StorageError(InladeError):
+    """Inlade's own files cannot be written or read."""
+
+
+class GuardError(InladeError):
+    """A limit or check stopped an import before it committed."""

@@ -1,0 +1,1 @@
+"""Staged versions: feeds kept as they were sent."""

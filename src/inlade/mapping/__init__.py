@@ -1,0 +1,1 @@
+"""From staged rows to values of the target table."""

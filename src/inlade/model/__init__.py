@@ -1,0 +1,1 @@
+"""Frozen definitions and results, which every other package shares."""

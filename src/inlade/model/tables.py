@@ -1,0 +1,124 @@
+"""A target table, as its database describes it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    """The families of column types. `inlade.model.values` gives the text form of each."""
+
+    INTEGER = "integer"
+    DECIMAL = "decimal"
+    FLOAT = "float"
+    TEXT = "text"
+    BOOLEAN = "boolean"
+    DATE = "date"
+    TIME = "time"
+    TIMESTAMP = "timestamp"
+    TIMESTAMPTZ = "timestamptz"
+    INTERVAL = "interval"
+    UUID = "uuid"
+    JSON = "json"
+    ENUM = "enum"
+    ARRAY = "array"
+    BYTES = "bytes"
+    OTHER = "other"
+
+
+class Equality(StrEnum):
+    """When the database takes two texts for the same key."""
+
+    EXACT = "exact"
+    ASCII_CASE = "ascii_case"
+    ANY_CASE = "any_case"
+    TRAILING_SPACES = "trailing_spaces"
+    COLLATION = "collation"  # only the database can tell
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    kind: Kind
+    name: str  # as the database spells it
+    bits: int = 64  # of an integer or float
+    length: int | None = None  # most characters of a text
+    padded: bool = False  # char(n): trailing spaces are no part of the value
+    precision: int | None = None  # most digits of a decimal
+    scale: int | None = None  # most digits after the point, of a decimal or of seconds
+    held_as_float: bool = False  # a decimal that the database keeps as a 64-bit integer or float
+    has_nan: bool = True
+    labels: tuple[str, ...] = ()  # of an enum
+    element: "ColumnType | None" = None  # of an array
+    respelled: bool = False  # the database has the last word: see `Target.respell`
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: ColumnType
+    nullable: bool = True
+    has_default: bool = False
+    constant_default: str | None = None  # the default's text, where it is a plain literal
+    generated_id: bool = False  # identity, serial, rowid, or a primary key with a computed default
+    computed: bool = False  # GENERATED ALWAYS AS (...): never written
+    equality: Equality = Equality.EXACT
+    collation: str | None = None  # as SQL, where it is not the database's default
+
+
+@dataclass(frozen=True)
+class TableName:
+    name: str
+    schema: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}" if self.schema else self.name
+
+
+@dataclass(frozen=True)
+class UniqueKey:
+    """A primary key, unique constraint or unique index that covers every row."""
+
+    columns: tuple[str, ...]
+    equalities: tuple[Equality, ...]  # the index's own, which may differ from the columns'
+    primary: bool = False
+    nulls_equal: bool = False
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    child: TableName
+    columns: tuple[str, ...]
+    parent: TableName
+    parent_columns: tuple[str, ...]
+    on_delete: str = "no action"  # or restrict, cascade, set null, set default
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str  # the constraint's name, or its SQL where it has none
+    sql: str
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    name: TableName  # in the database's own spelling, so that names of one table are equal
+    columns: tuple[Column, ...]
+    unique_keys: tuple[UniqueKey, ...] = ()
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    referenced_by: tuple[ForeignKey, ...] = ()
+    checks: tuple[Check, ...] = ()
+    indexes: tuple[tuple[str, ...], ...] = ()  # the columns of every index, unique ones included
+    has_triggers: bool = False
+    triggers_fill_rows: bool = False  # a trigger may supply a value before NOT NULL is checked
+
+    def column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+    @property
+    def primary_key(self) -> tuple[str, ...]:
+        return next((key.columns for key in self.unique_keys if key.primary), ())
+
+    @property
+    def stored_columns(self) -> tuple[Column, ...]:
+        """The columns that make up a whole row: all that can be written."""
+        return tuple(column for column in self.columns if not column.computed)

@@ -1,0 +1,1 @@
+"""Several imports as one local run."""

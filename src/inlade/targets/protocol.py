@@ -1,0 +1,122 @@
+"""What Inlade needs of a database.
+
+Rows cross this boundary as Arrow tables of strings, named after the table's columns, in the text
+forms of `inlade.model.values`. Driver errors never cross it: they become `RowRefusedError`,
+`TransientError`, `TargetError` or `UsageError`, with no password in their text.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+import pyarrow as pa
+
+from inlade.errors import TargetError
+from inlade.model.tables import Check, Column, Table, TableName
+
+# Names one state of one stored row, for as long as the transaction that fetched it lasts. Its Arrow
+# type is the target's choice. Sorting by it gives the order in which rows are cheapest to write.
+HANDLE = "_inlade_handle"
+
+# int64: which row of a write's input a returned row answers.
+POSITION = "_inlade_position"
+
+
+class RowRefusedError(TargetError):
+    """The database refused a write because of some row's values: a constraint or a trigger."""
+
+    def __init__(self, reason: str, column: str | None = None, collision: bool = False) -> None:
+        super().__init__(reason)
+        self.column = column
+        self.collision = collision  # with another row's unique value, which may be a lost race
+
+
+@dataclass(frozen=True)
+class Marker:
+    """The ledger's proof that one transaction committed."""
+
+    run: str
+    import_name: str
+    part: int
+
+
+class Target(Protocol):
+    """One connection. Only `interrupt` may be called while another thread uses it."""
+
+    address: str  # an absolute URL without its password, fit for messages, history and `connect`
+    concurrent_writers: bool
+
+    def table_names(self) -> list[TableName]:
+        """The tables that a name without a schema can mean. Works outside a transaction too."""
+
+    def describe(self, name: TableName) -> Table | None:
+        """The table of exactly this name, or None. Works outside a transaction too."""
+
+    def begin(self, writing: bool) -> None:
+        """Start a transaction. One that is not `writing` blocks no other writer for long."""
+
+    def commit(self) -> None: ...
+
+    def rollback(self) -> None:
+        """End the transaction, if there still is one. Never raises."""
+
+    def savepoint(self) -> AbstractContextManager[None]:
+        """Take back the writes of the block if it raises."""
+
+    def interrupt(self) -> None:
+        """Stop the statement that is running, if any."""
+
+    def close(self) -> None: ...
+
+    def lock(self, table: Table, block_writers: bool) -> None:
+        """Keep other imports, or all other writers, off the table until the transaction ends."""
+
+    def estimate_rows(self, table: Table) -> int:
+        """Roughly how many rows there are, without reading them."""
+
+    def fetch(
+        self, table: Table, columns: Sequence[str], among: pa.Table | None = None, lock: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        """Stream HANDLE and `columns` of one consistent state, in at least one batch of bounded size.
+
+        With `among`, distinct rows of values without NULLs, only stored rows that equal one of them
+        by the columns' own equality are needed; more may come, but none twice. With `lock`, nobody
+        else can change the fetched rows until the transaction ends.
+        """
+
+    def respell(self, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
+        """For each value, the text that `fetch` would give once it is stored, and why it cannot be."""
+
+    def equivalents(self, column: Column, values: pa.Array) -> pa.Array:
+        """For each value, one that stands for all of `values` that the column's collation equates."""
+
+    def violations(self, table: Table, check: Check, rows: pa.Table) -> list[int]:
+        """The positions of the rows that fail the check. `rows` has the check's columns."""
+
+    def insert(self, table: Table, rows: pa.Table) -> pa.Table:
+        """Insert all rows in their order, or raise `RowRefusedError`, even for one that a trigger drops.
+
+        KEEP takes the column's default. Returns HANDLE and the stored columns of each new row, in order.
+        """
+
+    def update(self, table: Table, rows: pa.Table) -> pa.Table:
+        """Set the other columns of `rows` on the rows that HANDLE names; KEEP leaves a value as it is.
+
+        A row that has changed since its handle was fetched is left out. Returns POSITION and the
+        given columns as stored, for each row that was updated.
+        """
+
+    def delete(self, table: Table, handles: pa.Array) -> pa.Table:
+        """Delete the rows that are as they were fetched. Returns POSITION and their stored columns."""
+
+    def advance_sequence(self, table: Table, column: Column, past: int) -> None:
+        """Make sure that the ids which the column generates from now on are above `past`."""
+
+    def prepare_ledger(self, ledger: TableName) -> bool:
+        """Outside a transaction: create the ledger if it is missing. False if that is not permitted."""
+
+    def mark(self, ledger: TableName, marker: Marker) -> None:
+        """Insert the marker, or raise `TargetError` if it is there already."""
+
+    def is_marked(self, ledger: TableName, marker: Marker) -> bool: ...
