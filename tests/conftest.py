@@ -1,0 +1,116 @@
+"""Fixtures for every test: empty databases, files, the real command, and a private home."""
+
+import os
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import postgres
+from support.databases import PostgresDatabase, SqliteDatabase
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    # Property tests share one database fixture, and call its `reset`.
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def _forbid_skips(report):
+    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"A skip is a failure under CI=true. {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _forbid_skips((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _forbid_skips((yield))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """$INLADE_HOME, which does not exist yet and lies outside `tmp_path`."""
+    folder = tmp_path_factory.mktemp("home") / ".inlade"
+    monkeypatch.setenv("INLADE_HOME", str(folder))
+    monkeypatch.delenv("INLADE_INTO", raising=False)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = CHECKOUT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public sample data is not beside the checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def postgres_database():
+    if postgres.find_binaries() is None:
+        pytest.skip("PostgreSQL is not installed")
+    with postgres.running_server() as server, closing(PostgresDatabase(server)) as database:
+        yield database
+
+
+@pytest.fixture
+def pg(postgres_database):
+    postgres_database.reset()
+    return postgres_database
+
+
+@pytest.fixture
+def lite(tmp_path_factory):
+    return SqliteDatabase(tmp_path_factory.mktemp("sqlite") / "shop.db")
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def db(request):
+    return request.getfixturevalue({"sqlite": "lite", "postgresql": "pg"}[request.param])
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write a file under `tmp_path`, byte for byte; text is encoded as UTF-8."""
+
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Run `inlade` in a process of its own, in `tmp_path`. `env` adds to the environment."""
+
+    def cli(*args, input=None, env=None):
+        done = subprocess.run(
+            [sys.executable, "-m", "inlade", *map(str, args)],
+            input=input.encode() if isinstance(input, str) else input or b"",
+            env={**os.environ, **(env or {})},
+            cwd=tmp_path,
+            capture_output=True,
+            timeout=120,
+            check=False,
+        )
+        done.stdout = done.stdout.decode(errors="replace")
+        done.stderr = done.stderr.decode(errors="replace")
+        return done
+
+    return cli

@@ -1,0 +1,1 @@
+"""Servers and databases that the tests and the benchmark set up for themselves."""
