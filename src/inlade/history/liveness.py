@@ -1,0 +1,67 @@
+"""Tells a run that is going on from one whose process died, by a lock that ends with the process."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from inlade.model.results import ImportResult, RunResult, Status
+
+CUT_OFF = (
+    "The run was cut off: its process ended before it could record the outcome, so rows may or may "
+    "not have been written. Running it again is safe for keyed loads; before you repeat an append, "
+    "look at the table."
+)
+
+
+class RunLocks:
+    """One lock file for each run that is going on."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._held: dict[int, FileLock] = {}
+
+    def hold(self, run: int) -> None:
+        self._folder.mkdir(exist_ok=True)
+        lock = FileLock(self._path(run), thread_local=False)
+        lock.acquire(timeout=10)
+        self._held[run] = lock
+
+    def release(self, run: int) -> None:
+        if lock := self._held.pop(run, None):
+            lock.release()
+            with suppress(OSError):
+                self._path(run).unlink()
+
+    def release_all(self) -> None:
+        for run in list(self._held):
+            self.release(run)
+
+    def is_alive(self, run: int) -> bool:
+        if run in self._held:
+            return True
+        if not self._path(run).exists():
+            return False
+        try:
+            # A short wait, as another reader may hold the lock for a moment to ask the same.
+            with FileLock(self._path(run)).acquire(timeout=0.05, poll_interval=0.005):
+                return False
+        except Timeout:
+            return True
+
+    def _path(self, run: int) -> Path:
+        return self._folder / f"{run}.lock"
+
+
+def cut_off(run: RunResult, name: str) -> RunResult:
+    """The run as it reads once its process has died. Imports that had ended keep their outcome."""
+    imports = tuple(
+        replace(result, status=Status.FAILED, error=CUT_OFF)
+        if result.status in (Status.PENDING, Status.RUNNING)
+        else result
+        for result in run.imports
+    )
+    if imports == run.imports:
+        imports += (ImportResult(name, table="", status=Status.FAILED, error=CUT_OFF),)
+    return replace(run, status=Status.FAILED, imports=imports)

@@ -1,0 +1,42 @@
+"""Turns results into rows of the history, and back."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from inlade.history.schema import COUNTS, imports
+from inlade.model.results import Change, ImportResult, RejectReason, Status
+
+_SAME_NAME = (*COUNTS, "rejects_file", "error", "started_at", "finished_at")
+
+# What a listing reads of an import, in the order of `ImportResult`'s fields.
+SUMMARY = tuple(imports.c[name] for name in ("name", "table_name", "status", *_SAME_NAME))
+
+
+def to_row(result: ImportResult) -> dict[str, Any]:
+    return {
+        "name": result.name,
+        "table_name": result.table,
+        "status": str(result.status),
+        **{name: getattr(result, name) for name in _SAME_NAME},
+        "report": {
+            "warnings": result.warnings,
+            "reject_reasons": [asdict(reason) for reason in result.reject_reasons],
+            "changes": [asdict(change) for change in result.changes],
+            "timings": result.timings,
+        },
+    }
+
+
+def from_row(summary: Sequence[Any], report: dict[str, Any] | None) -> ImportResult:
+    name, table, status, *rest = summary
+    result = ImportResult(name, table, Status(status), *rest)
+    if report is None:
+        return result
+    return replace(
+        result,
+        warnings=tuple(report["warnings"]),
+        reject_reasons=tuple(RejectReason(**reason) for reason in report["reject_reasons"]),
+        changes=tuple(Change(**change) for change in report["changes"]),
+        timings=report["timings"],
+    )

@@ -1,0 +1,48 @@
+"""The migrations and the fresh schema agree, and a newer history is refused."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+
+from inlade.errors import StorageError
+from inlade.history import migrations, schema
+from inlade.history.store import History
+
+
+def definitions(connection):
+    if connection.dialect.name == "sqlite":
+        return sorted(connection.exec_driver_sql("select name, sql from sqlite_master").all())
+    inspector = sa.inspect(connection)
+    parts = (
+        inspector.get_columns,
+        inspector.get_pk_constraint,
+        inspector.get_foreign_keys,
+        inspector.get_indexes,
+    )
+    return {table: [repr(part(table)) for part in parts] for table in inspector.get_table_names()}
+
+
+def built_by(build, db):
+    db.reset()
+    engine = sa.create_engine(db.url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool)
+    with engine.begin() as connection:
+        build(connection)
+        return definitions(connection)
+
+
+def test_replaying_the_migrations_gives_the_fresh_schema(db):
+    fresh = built_by(schema.metadata.create_all, db)
+    assert len(fresh) >= 3
+    assert built_by(migrations.upgrade, db) == fresh
+    assert db.value("select version_num from alembic_version") == schema.HEAD
+
+
+def test_a_newer_revision_is_refused_by_name(home):
+    with History(home) as history:
+        history.start_run(uuid="u", name="stock", kind="load", dry_run=False)
+    with closing(sqlite3.connect(home / "history.db")) as connection, connection:
+        connection.execute("update alembic_version set version_num = '9999'")
+    with History(home) as history, pytest.raises(StorageError, match="revision 9999, from a newer Inlade"):
+        history.runs(None)
