@@ -1,0 +1,72 @@
+"""`inlade demo`: loads two days of feeds into a small shop."""
+
+import shlex
+import sys
+from pathlib import Path
+
+import click
+
+import inlade
+from inlade.cli import report, terminal
+from inlade.cli.options import debug_option, json_option
+from inlade.model.results import RunResult
+
+FOLDER = "inlade-demo"
+SHOP = f"{FOLDER}/shop.db"
+
+DAYS = (
+    ("monday", "On Monday, three feeds fill the empty shop. Warehouse codes become foreign keys."),
+    ("tuesday", "On Tuesday, all the stock comes again. Only what differs is written; two rows are bad."),
+)
+
+
+@click.command()
+@json_option
+@debug_option
+def demo(as_json: bool) -> None:
+    """Build a small shop in SQLite and load two days of feeds.
+
+    The shop and its feeds go in `./inlade-demo`, and start afresh each time. The two loads are recorded
+    in the history like any other.
+    """
+    from inlade.cli.demo_shop import build_shop
+
+    build_shop(Path(FOLDER))
+    if as_json:
+        terminal.out_json([_load(day).to_dict(details=True) for day, _ in DAYS])
+        return
+    program = terminal.printable(_program())
+    terminal.out(f"Built a shop in {SHOP}, with the tables warehouse, product and stock_level.")
+    for day, story in DAYS:
+        terminal.out("", story, "", click.style(f"$ {program} load {FOLDER}/{day} --into {SHOP}", fg="cyan"))
+        result = _load(day)
+        terminal.out(*report.summary(result, changes=day == "tuesday"))
+    terminal.out(
+        "",
+        click.style("Try next", bold=True),
+        "  # See what Wednesday's feed would change, then load it.",
+        f"  {program} load {FOLDER}/wednesday --into {SHOP} --dry-run",
+        f"  {program} load {FOLDER}/wednesday --into {SHOP}",
+        "  # Look back.",
+        f"  {program} runs",
+        f"  {program} show {result.run}",
+    )
+
+
+def _load(day: str) -> RunResult:
+    result = inlade.load([f"{FOLDER}/{day}"], into=SHOP)
+    result.raise_for_status()
+    return result
+
+
+def _program() -> str:
+    """What to type to run this very program, which may not be on the path."""
+    import shutil
+
+    started = Path(sys.argv[0])
+    on_path = shutil.which("inlade")
+    if on_path and started.resolve() == Path(on_path).resolve():
+        return "inlade"
+    if started.name == "__main__.py":
+        return shlex.join([sys.executable, "-m", "inlade"])
+    return shlex.quote(sys.argv[0])

@@ -1,0 +1,163 @@
+"""`inlade load`: loads files into tables."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+
+import inlade
+from inlade.cli import report, terminal
+from inlade.cli.failures import exit_status, explain_imports
+from inlade.cli.options import debug_option, json_option
+from inlade.cli.progress import progress_bar
+from inlade.model.results import Interrupted
+
+Split = Callable[[str, str], tuple[str, str, str]]
+
+
+def _pairs(given: Iterable[str], form: str, split: Split = str.partition) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for pair in given:
+        left, _, right = (part.strip() for part in split(pair, "="))
+        if not left or not right:
+            raise click.BadParameter(f"{pair!r} is not of the form {form}.")
+        if left in pairs:
+            raise click.BadParameter(f"{left!r} is given twice.")
+        pairs[left] = right
+    return pairs
+
+
+def _by_column(_context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> object:
+    return _pairs(given, str(option.metavar)) or None
+
+
+def _tables(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> object:
+    if len(given) == 1 and "=" not in given[0]:
+        return given[0]
+    # At the last sign, as a path is likelier to hold one than a table's name.
+    return _pairs(given, "FILE=NAME, which several tables need", str.rpartition) or None
+
+
+def _columns(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> object:
+    columns = [column.strip() for each in given for column in each.split(",")]
+    if "" in columns:
+        raise click.BadParameter("a column's name is empty.")
+    return columns or None
+
+
+def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> object:
+    return list(given) or None
+
+
+@click.command(epilog="Exit status: 0 succeeded, 1 failed or cancelled, 2 wrong usage, 3 ended with rejects.")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.option(
+    "--into",
+    metavar="TARGET",
+    help="The database: `postgresql://USER@HOST/NAME`, `sqlite:///PATH`, or the path of a .db or .sqlite "
+    "file. Default: `$INLADE_INTO`.",
+)
+@click.option(
+    "--table",
+    metavar="[SCHEMA.]NAME",
+    multiple=True,
+    callback=_tables,
+    help="The table; for several files, `FILE=NAME`, repeated. Default: the file's name less its extensions.",
+)
+@click.option(
+    "--key",
+    metavar="A,B",
+    multiple=True,
+    callback=_columns,
+    help="The table's columns to match rows on. Default: the one unique key that the feed supplies.",
+)
+@click.option(
+    "--map",
+    metavar="TARGET=SOURCE",
+    multiple=True,
+    callback=_by_column,
+    help="Fill a column from a header; repeatable. For a foreign key it is a look-up: "
+    "`warehouse_id(code)=wh` names the parent's column, and `warehouse_id(id)=wh` takes raw ids.",
+)
+@click.option(
+    "--mode",
+    type=click.Choice(["upsert", "insert", "update", "append"]),
+    help="`insert` skips keys that exist, `update` rejects keys that do not, and `append` uses no key. "
+    "Default: `upsert`.",
+)
+@click.option(
+    "--on-insert",
+    metavar="COLUMN=SQL",
+    multiple=True,
+    callback=_by_column,
+    help="A value for new rows only, such as `id=uuid()` or `created_at=now()`; repeatable.",
+)
+@click.option(
+    "--duplicates",
+    type=click.Choice(["last", "reject"]),
+    help="What a repeated key does. Default: `last`, where later values win.",
+)
+@click.option(
+    "--empty",
+    type=click.Choice(["null", "keep", "blank"]),
+    help="An empty cell clears the value, keeps it, or is '' in a text column. Default: `null`.",
+)
+@click.option("--version-column", metavar="COLUMN", help="A column to increment on each update.")
+@click.option("--touch-column", metavar="COLUMN", help="A column to set to the time of an insert or update.")
+@click.option("--max-rejects", metavar="N|N%", help="With more rejects, write nothing. Default: no limit.")
+@click.option("--rejects", metavar="FILE", help="Where rejected rows go. Default: under `$INLADE_HOME`.")
+@click.option("--dry-run", is_flag=True, help="Show the counts and a sample of changes, and write nothing.")
+@click.option("--partitions", metavar="N|auto", help="Map the rows in N import sets at once.")
+@click.option(
+    "--writers",
+    metavar="N",
+    type=int,
+    help="Write over N connections, each of which commits its own part. Default: 1, in one transaction.",
+)
+@click.option("--atomic", is_flag=True, help="Load several tables in one transaction.")
+@click.option(
+    "--ledger",
+    metavar="[SCHEMA.]TABLE|off",
+    help="Where commit markers go in the database. Default: `inlade_ledger`.",
+)
+@click.option("--memory-limit", metavar="SIZE", help="Spill to disk past this size. Default: `1GB`.")
+@click.option("--lock-timeout", metavar="SECONDS", type=float, help="How long to wait for another writer.")
+@click.option("--format", metavar="NAME", help="`csv`, `tsv` or `parquet`. Default: by the file's name.")
+@click.option("--delimiter", metavar="CHARACTER", help="What separates cells. Default: found from the file.")
+@click.option(
+    "--encoding",
+    metavar="NAME",
+    help="Such as `windows-1252`. Default: UTF-8, or what a byte order mark says.",
+)
+@click.option("--header-row", metavar="LINE", type=int, help="The line of the headers, counted from 1.")
+@click.option(
+    "--null", metavar="TEXT", multiple=True, callback=_list, help="Text that stands for no value; repeatable."
+)
+@click.option("--decimal", metavar="CHARACTER", help="The decimal mark in numbers.")
+@click.option("--thousands", metavar="CHARACTER", help="What groups the digits in numbers.")
+@click.option("--date-format", metavar="FORMAT", help="How dates are written, such as `%d/%m/%Y`.")
+@click.option("--timezone", metavar="ZONE", help="The zone of times that name none, such as `Europe/Berlin`.")
+@click.option("--verbatim", is_flag=True, help="Keep the spaces around cells.")
+@click.option("--strict", is_flag=True, help="Make a header that matches no column an error.")
+@json_option
+@debug_option
+def load(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
+    """Load feeds into existing tables.
+
+    SOURCE is a file, a glob, a folder, or `-` for standard input. Rows are matched by key, codes are
+    resolved to foreign keys, and only what differs is written. Files for several tables load in
+    foreign-key order, as one run.
+    """
+    # Defaults have one home, in the engine.
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    try:
+        with progress_bar() as progress:
+            result = inlade.load(list(sources), progress=progress, **given)
+    except Interrupted as interrupted:
+        result = interrupted.result
+    if as_json:
+        terminal.out_json(result.to_dict(details=result.dry_run))
+    else:
+        terminal.out(*report.summary(result, changes=result.dry_run))
+    explain_imports(result)
+    return exit_status(result.status)

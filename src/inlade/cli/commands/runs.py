@@ -1,0 +1,39 @@
+"""`inlade runs`: lists past runs."""
+
+import click
+
+from inlade.cli import report, terminal
+from inlade.cli.options import debug_option, json_option
+
+SCREENFUL = 20
+
+
+@click.command()
+@click.option(
+    "--limit",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help=f"List the latest N runs. Default: {SCREENFUL}, or with `--json` all of them.",
+)
+@json_option
+@debug_option
+def runs(limit: int | None, as_json: bool) -> None:
+    """List past runs, newest first.
+
+    The history is kept in `$INLADE_HOME`, by default `./.inlade`.
+    """
+    from inlade.history.store import History
+    from inlade.runs.home import home_folder
+
+    shown = limit or SCREENFUL
+    home = home_folder()
+    with History(home) as history:
+        results = history.runs(limit if as_json else shown + 1)
+    if as_json:
+        terminal.out_json([result.to_dict() for result in results])
+    elif not results:
+        terminal.out(f"No runs are recorded in {terminal.printable(str(home))}.")
+    else:
+        terminal.out(*report.listing(results[:shown]))
+        if len(results) > shown:
+            terminal.out("", "There are older runs: --limit lists more.")

@@ -1,0 +1,30 @@
+"""Options that several commands take."""
+
+from dataclasses import dataclass
+
+import click
+
+
+@dataclass
+class Invocation:
+    """What the program must still know once a command has failed."""
+
+    debug: bool = False
+
+
+def _note_debug(context: click.Context, _option: click.Parameter, given: bool) -> None:
+    context.ensure_object(Invocation).debug |= given
+
+
+debug_option = click.option(
+    "--debug",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_note_debug,
+    help="Show the traceback of an error.",
+)
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as JSON, and nothing else, on standard output."
+)

@@ -1,0 +1,49 @@
+"""The `inlade` program: its commands, and the process that they run in."""
+
+import gc
+import signal
+import sys
+from types import FrameType
+from typing import NoReturn
+
+import click
+
+from inlade.cli import terminal
+from inlade.cli.commands.demo import demo
+from inlade.cli.commands.load import load
+from inlade.cli.commands.runs import runs
+from inlade.cli.commands.show import show
+from inlade.cli.failures import explain
+from inlade.cli.options import Invocation, debug_option
+
+
+@click.group(
+    "inlade",
+    commands=[load, runs, show, demo],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="New here? Try `inlade demo`.",
+)
+@click.version_option(package_name="inlade", message="inlade %(version)s")
+@debug_option
+def program() -> None:
+    """Load feeds into the tables that an application already owns."""
+
+
+def main() -> NoReturn:
+    # Importing the libraries makes a great many objects and no garbage: collect rarely.
+    gc.set_threshold(200_000)
+    terminal.prepare()
+    signal.signal(signal.SIGTERM, _interrupt)
+    invocation = Invocation()
+    try:
+        status = program.main(prog_name="inlade", obj=invocation, standalone_mode=False)
+    except (Exception, KeyboardInterrupt) as error:
+        status = explain(error, debug=invocation.debug)
+    gc.freeze()  # spares the collections at exit, which would only free what the system frees anyway
+    sys.exit(status)
+
+
+def _interrupt(_signal: int, frame: FrameType | None) -> None:
+    """Do what Ctrl-C does at this moment, even in a background job, which ignores Ctrl-C itself."""
+    handler = signal.getsignal(signal.SIGINT)
+    (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)

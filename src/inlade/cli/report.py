@@ -1,0 +1,169 @@
+"""Renders results as lines for people to read."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from inlade.cli.grid import grid
+from inlade.cli.terminal import cut, printable, printable_lines
+from inlade.model.results import OUTCOMES, Change, ImportResult, RejectReason, RunResult, Status
+
+COUNTS = ("read", *OUTCOMES, "pruned")
+ALWAYS_SHOWN = ("read", "inserted", "updated", "unchanged", "rejected")
+MOST_REASONS = 5
+MOST_COLUMNS = 8  # of one change
+VALUE_LENGTH = 40
+
+_COLOURS = {Status.SUCCEEDED: "green", Status.PARTIAL: "yellow", Status.FAILED: "red"}
+
+
+def summary(result: RunResult, *, changes: bool) -> list[str]:
+    """A run's counts and rejects and, if asked, its sample of changes."""
+    note = " (a dry run: nothing was written)" if result.dry_run else ""
+    lines = [f"{_bold(f'Run {result.run}')}: {_status(result.status)}{note}"]
+    if result.imports:
+        counts = _counts_to_show(result.imports)
+        rows = [[_name(each.name), _status(each.status), *_totals([each], counts)] for each in result.imports]
+        lines += ["", *grid(["import", "status", *counts], rows, right=counts)]
+    for each in result.imports:
+        if changes:
+            lines += _changes(each)
+        lines += _rejects(each)
+    return lines
+
+
+def record(result: RunResult, started_at: datetime) -> list[str]:
+    """All that the history holds of a run."""
+    headline, *rest = summary(result, changes=True)
+    lines = [f"{headline}, started {_local(started_at)}", *rest]
+    for each in result.imports:
+        steps = ", ".join(f"{step} {seconds:.2f}" for step, seconds in each.timings.items())
+        for title, texts in (
+            ("Warnings of", each.warnings),
+            ("Error of", [each.error] if each.error else []),
+            ("Seconds for", [steps] if steps else []),
+        ):
+            if texts:
+                lines += ["", _bold(f"{title} {_name(each.name)}")]
+                lines += [f"  {line}" for text in texts for line in printable_lines(text).split("\n")]
+    return lines
+
+
+def listing(results: Sequence[RunResult]) -> list[str]:
+    """One line for each run, with the counts of its imports added up."""
+    counts = _counts_to_show([each for result in results for each in result.imports])
+    rows = []
+    for result in results:
+        started = min((each.started_at for each in result.imports if each.started_at), default=None)
+        status = _status(result.status) + (" (dry run)" if result.dry_run else "")
+        names = [_name(each.name) for each in result.imports[:1]]
+        if len(result.imports) > 1:
+            names.append(f"and {len(result.imports) - 1} more")
+        when = _local(started) if started else ""
+        rows.append([str(result.run), when, " ".join(names), status, *_totals(result.imports, counts)])
+    return grid(["run", "started", "imports", "status", *counts], rows, right=["run", *counts])
+
+
+def _counts_to_show(imports: Sequence[ImportResult]) -> list[str]:
+    return [name for name in COUNTS if name in ALWAYS_SHOWN or any(getattr(each, name) for each in imports)]
+
+
+def _totals(imports: Sequence[ImportResult], counts: Sequence[str]) -> list[str]:
+    return [f"{sum(getattr(each, name) for each in imports):,}" for name in counts]
+
+
+def _rejects(result: ImportResult) -> list[str]:
+    if not result.reject_reasons and not result.rejects_file:
+        return []
+    lines = ["", _bold(f"Rejects of {_name(result.name)}")]
+    reasons = result.reject_reasons[:MOST_REASONS]
+    if reasons:
+        header = ["rows", "column", "first at", "value", "reason"]
+        lines += grid(header, [_reason_row(reason) for reason in reasons], right=["rows"])
+        if (others := result.rejected - sum(reason.count for reason in reasons)) > 0:
+            lines.append(f"  and {others:,} more, for other reasons")
+    if result.rejects_file:
+        lines.append(f"  Saved in {printable(_near(result.rejects_file))}")
+    return lines
+
+
+def _reason_row(reason: RejectReason) -> list[str]:
+    place = "" if reason.line is None else f"line {reason.line}"
+    if reason.file:
+        place = _name(Path(reason.file).name) + ("" if reason.line is None else f":{reason.line}")
+    value = "" if reason.value is None else _value(reason.value)
+    # The reason is last and all but whole, as its end often names the option that mends it.
+    return [f"{reason.count:,}", _name(reason.column or ""), place, value, printable(cut(reason.reason, 400))]
+
+
+def _changes(result: ImportResult) -> list[str]:
+    if not result.changes:
+        return []
+    total = result.inserted + result.updated + result.deleted + result.pruned
+    share = f" ({len(result.changes):,} of {total:,})" if total > len(result.changes) else ""
+    rows = [row for change in result.changes for row in _change_rows(change)]
+    title = _bold(f"Changes to {_name(result.name)}") + share
+    return ["", title, *grid(["action", "key", "column", "old", "new"], rows)]
+
+
+def _change_rows(change: Change) -> Iterator[list[str]]:
+    key = ", ".join(f"{_name(column)}={_value(value)}" for column, value in change.key.items())
+    lead = [change.action, cut(key, 2 * VALUE_LENGTH)]
+    columns = [column for column in {**change.before, **change.after} if column not in change.key]
+    for column in columns[:MOST_COLUMNS]:
+        old, new = _from_first_difference(change.before.get(column), change.after.get(column))
+        yield [
+            *lead,
+            _name(column),
+            _value(old) if column in change.before else "",
+            _value(new) if column in change.after else "",
+        ]
+        lead = ["", ""]
+    if len(columns) > MOST_COLUMNS:
+        yield [*lead, f"and {len(columns) - MOST_COLUMNS} more", "", ""]
+    elif not columns:
+        yield [*lead, "", "", ""]
+
+
+def _from_first_difference(old: str | None, new: str | None) -> tuple[str | None, str | None]:
+    """Drop a long common start, so that cutting the values does not hide how they differ."""
+    if old is None or new is None or max(len(old), len(new)) <= VALUE_LENGTH:
+        return old, new
+    differences = (place for place, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    same = next(differences, min(len(old), len(new)))
+    if same < VALUE_LENGTH // 2:
+        return old, new
+    return "..." + old[same - 10 :], "..." + new[same - 10 :]
+
+
+def _value(value: str | None) -> str:
+    if value is None:
+        return "NULL"
+    text = printable(cut(value, VALUE_LENGTH))
+    return f"'{text}'" if text in ("", "NULL") or text != text.strip() else text
+
+
+def _name(name: str) -> str:
+    return printable(cut(name, 64))
+
+
+def _near(path: str) -> str:
+    """The path from the working folder, if it lies within it."""
+    try:
+        return str(Path(path).relative_to(Path.cwd()))
+    except (ValueError, OSError):
+        return path
+
+
+def _local(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def _status(status: Status) -> str:
+    return click.style(status, fg=_COLOURS.get(status))
+
+
+def _bold(text: str) -> str:
+    return click.style(text, bold=True)
