@@ -1,0 +1,77 @@
+"""What every reader's batches share: column names, origin columns and limits."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from inlade.errors import FeedError
+from inlade.formats import arrays
+from inlade.model.feeds import ORIGIN_COLUMNS, ROW
+
+MAX_COLUMNS = 4_000
+MAX_ROW_BYTES = 32 * 2**20
+BATCH_BYTES = 4 * 2**20
+
+# The columns that a batch of rejects adds.
+COLUMN = "_inlade_column"
+REASON = "_inlade_reason"
+
+
+def check_width(count: int, where: str) -> None:
+    if count > MAX_COLUMNS:
+        raise FeedError(
+            f"{where} has {count:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Send only the columns that the table needs."
+        )
+
+
+def column_names(headers: Sequence[str]) -> tuple[str, ...]:
+    """The headers, trimmed, and made unique and non-empty whatever the letter case."""
+    trimmed = [header.strip() for header in headers]
+    sent = {header.casefold() for header in trimmed}
+    taken = {*ORIGIN_COLUMNS, ROW, COLUMN, REASON}
+    names = []
+    for position, header in enumerate(trimmed, 1):
+        name = header
+        while not name or name.casefold() in taken or (name != header and name.casefold() in sent):
+            name = f"{name or 'column'} #{position}"
+        taken.add(name.casefold())
+        names.append(name)
+    return tuple(names)
+
+
+def printable(text: str) -> str:
+    """Text that UTF-8 can hold. A file's name, for one, may have bytes that are no characters."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def feed_batch(
+    names: Sequence[str],
+    columns: Sequence[pa.Array],
+    file: str,
+    lines: pa.Array,
+    faults: Sequence[str | None] = (),
+    cells: Sequence[Sequence[str] | None] = (),
+    absent: Sequence[Sequence[str] | None] = (),
+) -> pa.RecordBatch:
+    """A feed's own columns, followed by the origin columns."""
+    count = len(lines)
+    zeros = pa.Array.from_buffers(pa.int32(), count, [None, pa.py_buffer(bytes(4 * count))])
+    no_lists = pa.nulls(count, pa.list_(pa.string()))
+    origin = [
+        pa.DictionaryArray.from_arrays(zeros, arrays.strings([printable(file)]), safe=False),
+        lines,
+        arrays.optional_strings(faults) if faults else pa.nulls(count, pa.string()),
+        arrays.string_lists(cells) if cells else no_lists,
+        arrays.string_lists(absent) if absent else no_lists,
+    ]
+    return pa.RecordBatch.from_arrays([*columns, *origin], names=[*names, *ORIGIN_COLUMNS])
+
+
+def sliced(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """The batch in pieces of about BATCH_BYTES."""
+    # Nulls and booleans take next to no room here, but do once they are mapped.
+    size = max(batch.nbytes, batch.num_rows * max(32, batch.num_columns))
+    step = max(1, batch.num_rows * BATCH_BYTES // max(size, 1))
+    for start in range(0, batch.num_rows, step):
+        yield batch.slice(start, step)

@@ -1,0 +1,148 @@
+"""Python's `csv`, which defines how lines are split into records and cells."""
+
+import csv
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from inlade.errors import FeedError
+from inlade.formats.batches import MAX_ROW_BYTES
+from inlade.formats.text import Text, row_too_long
+
+BAD_QUOTING = "text follows a closing quote; a quote inside a quoted cell must be doubled"
+
+# What a cell that looks empty may hold. Joined files have byte order marks inside; DOS ends with Ctrl-Z.
+BLANKS = " \t\xa0\ufeff\x1a"
+
+QUOTED_CELL = r'"(?:[^"]++|"")*+"'
+
+
+class Record(NamedTuple):
+    line: int
+    last_line: int
+    cells: list[str]  # of a badly quoted record: as written, quotes included
+    badly_quoted: bool
+
+
+class UnclosedQuoteError(FeedError):
+    """Where a record ends cannot be told."""
+
+    def __init__(self, name: str, line: int, how: str) -> None:
+        super().__init__(
+            f"{name}, line {line}: a quote opened in this row {how}, so the rows after it cannot be told "
+            'apart. Close the quote, and double ("") any quote that is part of a cell.'
+        )
+
+
+def is_blank(cells: list[str]) -> bool:
+    return not "".join(cells).strip(BLANKS)
+
+
+def read_records(text: Text, delimiter: str, size: int, most: int) -> list[Record]:
+    """Take the records that start in the next `size` bytes, blank ones included, but no more than `most`."""
+    lines = _Lines(text, size)
+    records = []
+    for record in split_records(lines, delimiter, text.name, text.line):
+        records.append(record)
+        if lines.taken >= size or len(records) >= most:
+            break
+    lines.settle()
+    return records
+
+
+def split_records(lines: Iterator[str], delimiter: str, name: str, line: int) -> Iterator[Record]:
+    """The records in `lines`, the first of which has the number `line`. No line is read ahead."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+    held: list[str] = []  # the lines of the record being read
+    feeder = _fed(lines, held, delimiter)
+    reader = csv.reader(feeder, delimiter=delimiter, strict=True)
+    while True:
+        try:
+            cells, badly_quoted = next(reader), False
+        except StopIteration:
+            return
+        except _RowTooLongError:
+            raise row_too_long(name, line) from None
+        except csv.Error:
+            cells, badly_quoted = _cells_as_written("".join(held), delimiter, name, line), True
+        yield Record(line, line + len(held) - 1, cells, badly_quoted)
+        line += len(held)
+        held.clear()
+
+
+class _RowTooLongError(Exception):
+    pass
+
+
+class _Lines:
+    """The lines of a text one by one, which leaves those not taken unread."""
+
+    def __init__(self, text: Text, size: int) -> None:
+        self.taken = 0  # in bytes
+        self._text, self._size = text, size
+        self._block: Iterator[bytes] = iter(())
+        self._settled = self._unsettled_lines = 0
+
+    def __iter__(self) -> "_Lines":
+        return self
+
+    def __next__(self) -> str:
+        line = next(self._block, None)
+        if line is None:
+            self.settle()
+            self._block = iter(self._text.peek(self._size).splitlines(keepends=True))
+            self._size = min(self._size, 4096)  # Only the rest of one record is needed from now on.
+            line = next(self._block)
+        self.taken += len(line)
+        self._unsettled_lines += 1
+        return line.decode()
+
+    def settle(self) -> None:
+        self._text.skip(self.taken - self._settled, self._unsettled_lines)
+        self._settled, self._unsettled_lines = self.taken, 0
+
+
+def _fed(lines: Iterator[str], held: list[str], delimiter: str) -> Iterator[str]:
+    size = 0
+    for line in lines:
+        size = size + len(line) if held else len(line)
+        if size > MAX_ROW_BYTES:
+            raise _RowTooLongError
+        if '"' in line and delimiter != " " and (' "' in line or '" ' in line):
+            # The reader asks for a record's second line only from inside quotes.
+            line = _unpadded('"' + line, delimiter)[1:] if held else _unpadded(line, delimiter)
+        held.append(line)
+        yield line
+
+
+def _unpadded(line: str, delimiter: str) -> str:
+    """Drop the spaces around quoted cells. `skipinitialspace` would trim the other cells too."""
+    return _padded_cell(delimiter).sub(r"\1\2\3", line)
+
+
+@cache
+def _padded_cell(delimiter: str) -> re.Pattern[str]:
+    d = re.escape(delimiter)
+    closed = rf" *+({QUOTED_CELL}) *+(?![^{d}\r\n])"
+    running_on = r' *+("(?:[^"]++|"")*+)\Z'
+    other = rf"((?:{QUOTED_CELL})?[^{d}]++)"
+    return re.compile(f"{closed}|{running_on}|{other}")
+
+
+def _cells_as_written(record: str, delimiter: str, name: str, line: int) -> list[str]:
+    """Split a badly quoted record, provided that there is no doubt where it ends."""
+    d = re.escape(delimiter)
+    cell = re.compile(rf'({QUOTED_CELL})([^{d}\r\n]*)|(?!")[^{d}\r\n]*')
+    cells, position = [], 0
+    while True:
+        found = cell.match(record, position)
+        if not found:
+            raise UnclosedQuoteError(name, line, "is never closed")
+        if found[2] and (ends := len(re.findall(r"\r\n?|\n", found[1]))):
+            last = line + ends + len(re.findall(r"\r\n?|\n", record[:position]))
+            raise UnclosedQuoteError(name, line, f"is never closed properly (the next is on line {last})")
+        cells.append(found[0])
+        if not record.startswith(delimiter, found.end()):
+            return cells
+        position = found.end() + 1

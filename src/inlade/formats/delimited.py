@@ -1,0 +1,134 @@
+"""Reads CSV and TSV: block by block, natively where that is proved safe and with Python's `csv` elsewhere."""
+
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+
+from inlade.formats import arrays, csv_native
+from inlade.formats.batches import BATCH_BYTES, column_names, feed_batch
+from inlade.formats.csv_header import Header, read_header
+from inlade.formats.csv_records import BAD_QUOTING, BLANKS, Record, is_blank, read_records
+from inlade.formats.registry import OpenFile
+from inlade.formats.text import Text, count_lines
+from inlade.model.feeds import Feed, Layout, ReadOptions
+
+_PIECES = 64  # A block that Arrow cannot take is tried again in pieces, so that one odd row costs little.
+_MOST_CELLS = 2**19  # in Python at once
+
+
+def read_csv(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+    return read_delimited(file, options, is_known, ",")
+
+
+def read_tsv(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+    return read_delimited(file, options, is_known, "\t")
+
+
+def read_delimited(
+    file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool], usual_delimiter: str
+) -> Feed:
+    text = Text(file.stream, file.name, options.encoding)
+    header = read_header(text, options, usual_delimiter, is_known)
+    sample = text.peek(2**16)
+    estimate = round(file.size * count_lines(sample) / len(sample)) if file.size and sample else None
+    if len(sample) < 2**16:
+        estimate = count_lines(sample)
+    body = Body(text, header)
+    layout = Layout(body.names, header.cells, textual=True, delimiter=header.delimiter)
+    return Feed((file.name,), layout, body.batches(), lambda: body.counted, estimate)
+
+
+class Body:
+    """The rows below a header."""
+
+    def __init__(self, text: Text, header: Header, block_bytes: int = BATCH_BYTES) -> None:
+        self.names = column_names(header.cells)
+        self.counted = 0  # lines where Arrow parsed, and records where Python did
+        self._text, self._header, self._block_bytes = text, header, block_bytes
+        self._width = len(header.cells)
+        self._allows_padding = header.is_padded or header.rows_are_padded
+        self._bare_header = [_bare(cell) for cell in header.cells]
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        if not self._text.peek(1):
+            yield self._batch([])
+        while block := self._text.peek(self._block_bytes):
+            batch = self._parse_natively(block)
+            yield pa.concat_batches(list(self._pieces())) if batch is None else batch
+
+    def _pieces(self) -> Iterator[pa.RecordBatch]:
+        size, cells = max(1, self._block_bytes // _PIECES), 0
+        for _ in range(_PIECES):
+            piece = self._text.peek(size)
+            # Short rows are filled out, so a wide header can make much of little input.
+            if not piece or cells > BATCH_BYTES:
+                return
+            batch = self._parse_natively(piece)
+            if batch is None:
+                most = _MOST_CELLS // self._width
+                batch = self._batch(read_records(self._text, self._header.delimiter, size, most))
+            cells += batch.num_rows * self._width
+            yield batch
+            if len(piece) > self._block_bytes:
+                return
+
+    def _parse_natively(self, block: bytes) -> pa.RecordBatch | None:
+        lines = count_lines(block)
+        columns = csv_native.parse_block(block, lines, self._header.delimiter)
+        if columns is None or len(columns) < self._width:
+            return None
+        columns, surplus = columns[: self._width], columns[self._width :]
+        if surplus and not (self._allows_padding and all(map(csv_native.is_empty, surplus))):
+            return None
+        if csv_native.has_row(columns, [[""] * self._width, self._bare_header]):
+            return None
+        first = self._text.line
+        self._text.skip(len(block), lines)
+        self.counted += lines
+        return feed_batch(self.names, columns, self._text.name, pa.arange(first, first + lines))
+
+    def _batch(self, records: list[Record]) -> pa.RecordBatch:
+        records = [record for record in records if not self._is_no_record(record.cells)]
+        self.counted += len(records)
+        faults = [self._fault(record) for record in records]
+        nothing = [""] * self._width
+        rows = [nothing if fault else record.cells for record, fault in zip(records, faults, strict=True)]
+        return feed_batch(
+            self.names,
+            [arrays.strings([row[position] for row in rows]) for position in range(self._width)],
+            self._text.name,
+            arrays.integers([record.line for record in records]),
+            faults,
+            [record.cells if fault else None for record, fault in zip(records, faults, strict=True)],
+        )
+
+    def _is_no_record(self, cells: list[str]) -> bool:
+        return is_blank(cells) or (self._width > 1 and self._repeats_header(cells))
+
+    def _repeats_header(self, cells: list[str]) -> bool:
+        return (
+            _bare(cells[0]) == self._bare_header[0]
+            and [_bare(cell) for cell in cells[: self._width]] == self._bare_header
+            and is_blank(cells[self._width :])
+        )
+
+    def _fault(self, record: Record) -> str | None:
+        if record.badly_quoted:
+            return BAD_QUOTING
+        cells, width = record.cells, self._width
+        # In a file whose rows do not end in a separator, a spare empty cell is the sign of a shifted row.
+        if len(cells) == width or (len(cells) > width and self._allows_padding and is_blank(cells[width:])):
+            if width == 1 and self._repeats_header(cells):
+                return "the row is the same as the header, and may be a repeat of it"
+            return None
+        return wrong_width(len(cells), width) + (
+            f", and runs to line {record.last_line}" if record.last_line > record.line else ""
+        )
+
+
+def wrong_width(cells: int, width: int) -> str:
+    return f"the row has {cells} cell{'s' * (cells != 1)} where the header has {width}"
+
+
+def _bare(cell: str) -> str:
+    return cell.strip(BLANKS + '"')

@@ -1,0 +1,121 @@
+"""A text file as UTF-8, handed out in blocks of whole lines."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from typing import IO
+
+import webencodings
+
+from inlade.errors import FeedError, UsageError
+from inlade.formats.batches import MAX_ROW_BYTES
+
+_CHUNK_BYTES = 2**18
+_LINE_END = re.compile(rb"\r\n?|\n")
+_NUL_IN_FIRST_LINE = re.compile(r"[\r\n]?[^\r\n\0]*+\0")  # A NUL further down stays in its cell.
+
+# A lone surrogate stands in for a bad byte. Encoding to UTF-8 then fails just there, which gives the line.
+_MARK_BAD_BYTES = "inlade.mark"
+codecs.register_error(_MARK_BAD_BYTES, lambda error: ("\udfff", error.end))
+
+
+def count_line_ends(block: bytes) -> int:
+    feeds = block.count(b"\n")
+    return feeds + block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else feeds
+
+
+def count_lines(block: bytes) -> int:
+    return count_line_ends(block) + (block[-1:] not in b"\r\n")
+
+
+def row_too_long(name: str, line: int) -> FeedError:
+    return FeedError(
+        f"{name}, line {line}: the row is longer than the limit of {MAX_ROW_BYTES // 2**20} MB for a row or "
+        "a cell. Look there for a quote that is never closed, or shorten the cell."
+    )
+
+
+class Text:
+    """The unread part of a text file."""
+
+    def __init__(self, stream: IO[bytes], name: str, encoding: str | None) -> None:
+        self.name = name
+        self.line = 1  # the number of the next line
+        self._chunks = _decoded(stream, name, _encoding(encoding or "utf-8"))
+        self._encoding = encoding
+        self._buffer = b""
+        self._start = 0
+
+    def peek(self, size: int) -> bytes:
+        """The next `size` bytes and the rest of their last line; empty at the end of the file."""
+        self._fill(size + 1)
+        while True:
+            found = _LINE_END.search(self._buffer, self._start + size - 1)
+            # A carriage return at the very end may yet be followed by its line feed.
+            if found and (found.end() < len(self._buffer) or found[0] != b"\r"):
+                return self._buffer[self._start : found.end()]
+            held = len(self._buffer) - self._start
+            if held > size + MAX_ROW_BYTES:
+                lines = count_line_ends(self._buffer[self._start : self._start + size])
+                raise row_too_long(self.name, self.line + lines)
+            if not self._fill(held + max(1, held - size)):
+                return self._buffer[self._start :]
+
+    def skip(self, size: int, lines: int) -> None:
+        """Pass over bytes that `peek` gave, which hold so many lines."""
+        self._start += size
+        self.line += lines
+
+    def _fill(self, size: int) -> bool:
+        """Read until `size` bytes are held, and say whether any were added."""
+        held = len(self._buffer) - self._start
+        if held >= size:
+            return False
+        parts = [self._buffer[self._start :]]
+        for chunk in self._chunks:
+            try:
+                parts.append(chunk.encode())
+            except UnicodeEncodeError as error:
+                raise self._undecodable(b"".join(parts) + chunk[: error.start].encode()) from None
+            held += len(parts[-1])
+            if held >= size:
+                break
+        self._buffer, self._start = b"".join(parts), 0
+        return len(parts) > 1
+
+    def _undecodable(self, before: bytes) -> FeedError:
+        return FeedError(
+            f"{self.name}, line {self.line + count_line_ends(before)}: this is not valid "
+            f"{self._encoding or 'UTF-8'} text. Name the file's encoding with --encoding "
+            "(Excel on Windows often saves cp1252), or save the file as CSV in UTF-8."
+        )
+
+
+def _encoding(label: str) -> webencodings.Encoding:
+    try:
+        "a".encode(label)  # Also refuses codecs that are not for text, such as base64.
+    except (LookupError, ValueError):
+        raise UsageError(
+            f"--encoding {label} is not a known encoding. Try utf-8, cp1252, latin-1 or utf-16-le."
+        ) from None
+    return webencodings.Encoding(label, codecs.lookup(label))
+
+
+def _decoded(stream: IO[bytes], name: str, encoding: webencodings.Encoding) -> Iterator[str]:
+    try:
+        chunks, _ = webencodings.iter_decode(
+            iter(lambda: stream.read(_CHUNK_BYTES), b""), encoding, errors=_MARK_BAD_BYTES
+        )
+        first = next(chunks, "")
+        if _NUL_IN_FIRST_LINE.match(first):
+            raise FeedError(
+                f"{name}, line 1: this is not text. It is a binary file, or UTF-16 without a byte order "
+                "mark, which needs --encoding utf-16-le or utf-16-be."
+            )
+        yield first
+        yield from chunks
+    except UnicodeError as error:
+        raise FeedError(
+            f"{name}, line 1: this cannot be read as {encoding.name} ({error}). "
+            "Give the byte order too, as in --encoding utf-16-le."
+        ) from None

@@ -1,0 +1,224 @@
+"""Reads an iterable of dicts, through a file, as its columns and their types are known only at its end."""
+
+import pickle
+import reprlib
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from enum import Enum
+from typing import IO, Any
+
+import pyarrow as pa
+
+from inlade.errors import FeedError, StorageError
+from inlade.formats import arrays
+from inlade.formats.batches import (
+    BATCH_BYTES,
+    MAX_ROW_BYTES,
+    check_width,
+    column_names,
+    feed_batch,
+    printable,
+)
+from inlade.formats.value_text import value_text
+from inlade.model.feeds import Feed, Layout
+
+_NAME = "<dicts>"
+_CELL_BYTES = 16  # counted for each cell, besides its text
+_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class _AwareDatetime:
+    """Stands for the type of a datetime that has a zone."""
+
+
+# For each type that Arrow holds as an integer: the Arrow type, and how to count a value.
+_COUNTED: dict[type, tuple[pa.DataType, Callable[[Any], int]]] = {
+    int: (pa.int64(), int),
+    date: (pa.date32(), lambda day: day.toordinal() - _EPOCH.toordinal()),
+    time: (pa.time64("us"), lambda at: (datetime.combine(_EPOCH, at) - _EPOCH) // _MICROSECOND),
+    datetime: (pa.timestamp("us"), lambda at: (at - _EPOCH) // _MICROSECOND),
+    _AwareDatetime: (pa.timestamp("us", "UTC"), lambda at: (at - _EPOCH.replace(tzinfo=UTC)) // _MICROSECOND),
+}
+
+
+@dataclass
+class _Chunk:
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    faults: dict[int, str] = field(default_factory=dict)  # by place in `rows`; such a row holds only text
+    size: int = 0
+
+
+@contextmanager
+def open_dicts(records: Iterable[object]) -> Iterator[Feed]:
+    with tempfile.SpooledTemporaryFile(BATCH_BYTES) as file:
+        spool = _Spool(file)
+        spool.fill(_guarded(records))
+        headers = tuple(spool.types)
+        layout = Layout(column_names(headers), headers, textual=False)
+        yield Feed((_NAME,), layout, spool.batches(layout), lambda: spool.count, spool.count)
+
+
+def _guarded(records: Iterable[object]) -> Iterator[object]:
+    count = 0
+    try:
+        for record in records:
+            yield record
+            count += 1
+    except Exception as error:
+        raise FeedError(
+            f"The source failed after {count:,} records, with {type(error).__name__}: {error}"
+        ) from error
+
+
+class _Spool:
+    def __init__(self, file: IO[bytes]) -> None:
+        self.types: dict[str, set[type]] = {}  # by header, in order of appearance
+        self.count = 0
+        self._file, self._chunks = file, 0
+
+    def fill(self, records: Iterable[object]) -> None:
+        chunk = _Chunk()
+        for record in records:
+            self.count += 1
+            if not isinstance(record, dict | Mapping):
+                raise FeedError(
+                    f"Record {self.count:,} is of type {type(record).__name__}. "
+                    "Each must be a dict from column names to values."
+                )
+            self._add(record, chunk)
+            if chunk.size >= BATCH_BYTES:
+                self._store(chunk)
+                chunk = _Chunk()
+        if chunk.rows or not self._chunks:
+            self._store(chunk)
+
+    def _add(self, record: Mapping[Any, object], chunk: _Chunk) -> None:
+        """Copy the record at once: a generator may hand out one dict again and again."""
+        row: dict[str, Any] = {}
+        fault, size = None, _CELL_BYTES
+        for key, value in record.items():
+            header = key if type(key) is str and key in self.types else self._header(key)
+            if header is None or header in row:
+                fault = f"the key {key!r} cannot name a column"
+                continue
+            try:
+                row[header], kind = _plain(value)
+            except ValueError as error:
+                fault, row[header] = f"{header}: {error}", printable(reprlib.repr(value))
+                continue
+            if kind is not None:
+                self.types[header].add(kind)
+            size += _CELL_BYTES + (len(row[header]) if kind is str or kind is bytes else 0)
+        if size > MAX_ROW_BYTES:
+            raise FeedError(
+                f"Record {self.count:,} is larger than the limit of {MAX_ROW_BYTES // 2**20} MB for a row or "
+                "a cell. Shorten its longest value."
+            )
+        if fault:
+            chunk.faults[len(chunk.rows)] = fault
+        chunk.rows.append(row)
+        chunk.size += size
+
+    def _header(self, key: object) -> str | None:
+        try:
+            header = printable(value_text(key))
+        except ValueError:  # Such as None, under which csv.DictReader puts the cells of too long a row.
+            return None
+        self.types.setdefault(header, set())
+        check_width(len(self.types), f"By record {self.count:,}, the source")
+        return header
+
+    def _store(self, chunk: _Chunk) -> None:
+        try:
+            pickle.dump(chunk, self._file, pickle.HIGHEST_PROTOCOL)
+            self._file.flush()
+        except OSError as error:
+            raise StorageError(
+                f"Cannot keep the records in {tempfile.gettempdir()}: {error.strerror}. "
+                "Free some space there, or set TMPDIR."
+            ) from error
+        self._chunks += 1
+
+    def batches(self, layout: Layout) -> Iterator[pa.RecordBatch]:
+        self._file.seek(0)
+        # Records with few keys each may still have many between them.
+        step = BATCH_BYTES // (_CELL_BYTES * max(1, len(layout.columns)))
+        line = 1
+        for _ in range(self._chunks):
+            chunk: _Chunk = pickle.load(self._file)
+            for start in range(0, max(1, len(chunk.rows)), step):
+                rows = chunk.rows[start : start + step]
+                faults = [chunk.faults.get(start + place) for place in range(len(rows))]
+                yield self._batch(layout, rows, faults, line)
+                line += len(rows)
+
+    def _batch(
+        self, layout: Layout, rows: list[dict[str, Any]], faults: list[str | None], line: int
+    ) -> pa.RecordBatch:
+        names = dict(zip(layout.headers, layout.columns, strict=True))
+        cells = [
+            ["" if row.get(header) is None else value_text(row[header]) for header in names]
+            if fault
+            else None
+            for row, fault in zip(rows, faults, strict=True)
+        ]
+        absent = [
+            [name for header, name in names.items() if header not in row] if len(row) < len(names) else None
+            for row in rows
+        ]
+        sound = [{} if fault else row for row, fault in zip(rows, faults, strict=True)]
+        columns = [_column([row.get(header) for row in sound], self.types[header]) for header in names]
+        lines = pa.arange(line, line + len(rows))
+        return feed_batch(layout.columns, columns, _NAME, lines, faults, cells, absent)
+
+
+def _plain(value: Any) -> tuple[object, type | None]:
+    """The value as one of the few types that Arrow holds exactly, or else as text; and which type that is."""
+    kind = type(value)
+    if kind is str:
+        if not value.isascii() and printable(value) != value:
+            raise ValueError("the text has a lone surrogate, which is no character")
+        return value, str
+    if value is None:
+        return None, None
+    if kind in (float, bool, bytes, date) or (kind is int and -(2**63) <= value < 2**63):
+        return value, kind
+    if kind in (datetime, time) and value.tzinfo is None:
+        return value, kind
+    if kind is datetime and (offset := value.utcoffset()) is not None:
+        return value.replace(tzinfo=timezone(offset)), _AwareDatetime
+    if isinstance(value, Enum):
+        return _plain(value_text(value))
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value), bytes
+    if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
+        return None, None
+    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.bool_ | numpy.integer | numpy.float64):
+        return _plain(value.item())
+    if numpy and isinstance(value, numpy.floating):
+        return str(value), str
+    return _plain(value_text(value))
+
+
+def _column(values: list[Any], types: set[type]) -> pa.Array:
+    kind = next(iter(types)) if len(types) == 1 else None
+    if kind is str:
+        return arrays.optional_strings(values)
+    if kind is bool:
+        filled = arrays.booleans([bool(value) for value in values])
+    elif kind is float:
+        filled = arrays.floats([0.0 if value is None else value for value in values])
+    elif kind is bytes:
+        filled = arrays.binaries([value or b"" for value in values])
+    elif kind in _COUNTED:
+        arrow_type, count = _COUNTED[kind]
+        filled = arrays.integers([0 if value is None else count(value) for value in values])
+        filled = (filled.cast(pa.int32()) if kind is date else filled).view(arrow_type)
+    else:
+        return arrays.optional_strings([None if value is None else value_text(value) for value in values])
+    return arrays.with_nulls(filled, values)

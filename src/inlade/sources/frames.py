@@ -1,0 +1,73 @@
+"""Opens a data frame, or an iterable of dicts, as a feed."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from inlade.errors import FeedError, UsageError
+from inlade.formats.typed import typed_batches, typed_layout
+from inlade.model.feeds import Feed
+from inlade.sources.dicts import open_dicts
+
+
+@contextmanager
+def open_frame(source: object) -> Iterator[Feed]:
+    if hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__"):
+        name = f"<{type(source).__name__}>"
+        with _reading(name):
+            reader, rows = _reader(source)
+        with reader:
+            yield _feed(reader, name, rows)
+    elif isinstance(source, Iterable) and not isinstance(source, str | bytes | Mapping):
+        with open_dicts(source) as feed:
+            yield feed
+    else:
+        raise UsageError(
+            f"A value of type {type(source).__name__} cannot be loaded. "
+            "Give a path, a data frame, or an iterable of dicts, one for each row."
+        )
+
+
+def _reader(source: Any) -> tuple[pa.RecordBatchReader, int | None]:
+    """The source's batches, and its number of rows if that costs nothing."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(source, pandas.DataFrame):
+        # A named index is data, though Arrow would keep one that is a range as metadata only.
+        named = [name for name in source.index.names if name is not None and name not in source.columns]
+        frame = source.reset_index(level=named) if named else source
+        return pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False).to_reader(), len(source)
+    if not hasattr(source, "__arrow_c_stream__"):
+        source = pa.record_batch(source)
+    rows = next(
+        (getattr(source, size) for size in ("num_rows", "height") if hasattr(type(source), size)), None
+    )
+    return pa.RecordBatchReader.from_stream(source), rows if isinstance(rows, int) else None
+
+
+def _feed(reader: pa.RecordBatchReader, name: str, rows: int | None) -> Feed:
+    received = 0
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        nonlocal received
+        with _reading(name):
+            for batch in reader:
+                received += batch.num_rows
+                yield batch
+
+    layout = typed_layout(reader.schema, name)
+    named_batches = typed_batches(reader.schema, batches(), name)
+    return Feed((name,), layout, named_batches, lambda: received if rows is None else rows, rows)
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The source is the user's own code, and may raise anything.
+        raise FeedError(
+            f"{name} cannot be read as a table: {type(error).__name__}: {error}. "
+            "Give each column one name and one type, or pass the rows as dicts."
+        ) from error
