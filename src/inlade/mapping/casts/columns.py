@@ -1,0 +1,101 @@
+"""Casts a column of cells: the fast path first, then the parser for each distinct cell that is left."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.mapping.casts.array_literals import Elements, array_literal
+from inlade.mapping.casts.buffers import strings
+from inlade.mapping.casts.misfit import Misfit
+from inlade.mapping.casts.rules import RULES, element_of, parse
+from inlade.mapping.casts.spelling import Spelling
+from inlade.mapping.casts.typed import (
+    as_text,
+    is_binary,
+    is_list,
+    is_string,
+    json_texts,
+    regrouped,
+    unwrapped,
+)
+from inlade.model.tables import ColumnType, Kind
+
+Outcome = tuple[pa.Array, pa.Array | None]
+
+_NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
+
+
+def cast(values: pa.Array, type: ColumnType, spelling: Spelling) -> Outcome:
+    """Each value's text form, and the reasons why some have none, or None if all fit."""
+    values = unwrapped(values)
+    if is_string(values.type):
+        return _cast_cells(values, type, spelling)
+    if is_list(values.type) and type.kind is Kind.ARRAY:
+        return _fit_each(_elements(values, *element_of(type, spelling)), array_literal)
+    by_value = Spelling(timezone=spelling.timezone, rounding=spelling.rounding, typed=True)
+    if is_binary(values.type) and type.kind is not Kind.BYTES:
+        return _fit_each(values.to_pylist(), lambda data: parse(_decoded(data, type), type, by_value))
+    if pa.types.is_boolean(values.type) and type.kind in _NUMBERS:
+        values = values.cast(pa.int8())
+    cells = strings(json_texts(values)) if type.kind is Kind.JSON else as_text(values)
+    return _cast_cells(cells, type, by_value)
+
+
+def _cast_cells(cells: pa.Array, type: ColumnType, spelling: Spelling) -> Outcome:
+    if cells.null_count == len(cells):
+        return cells, None
+    fast = RULES[type.kind].fast
+    if fast is None:
+        return _parse_distinct(cells, type, spelling)
+    texts = fast(cells, type, spelling)
+    if texts.null_count == cells.null_count:
+        return texts, None
+    left = pc.and_(texts.is_null(), cells.is_valid())
+    parsed, reasons = _parse_distinct(cells.filter(left), type, spelling)
+    if reasons is not None:
+        reasons = pc.replace_with_mask(pa.nulls(len(cells), pa.string()), left, reasons)
+    return pc.replace_with_mask(texts, left, parsed), reasons
+
+
+def _parse_distinct(cells: pa.Array, type: ColumnType, spelling: Spelling) -> Outcome:
+    encoded = cells.dictionary_encode()
+    texts, reasons = _fit_each(encoded.dictionary.to_pylist(), lambda cell: parse(cell, type, spelling))
+    return texts.take(encoded.indices), None if reasons is None else reasons.take(encoded.indices)
+
+
+def _fit_each(values: Iterable[Any], fit: Callable[[Any], str | None]) -> Outcome:
+    texts: list[str | None] = []
+    reasons: list[str | None] = []
+    for value in values:
+        try:
+            texts.append(None if value is None else fit(value))
+            reasons.append(None)
+        except Misfit as misfit:
+            texts.append(None)
+            reasons.append(str(misfit))
+    return strings(texts), strings(reasons) if any(reasons) else None
+
+
+def _elements(lists: pa.Array, element: ColumnType, spelling: Spelling) -> "list[Elements | None]":
+    """Each list with its items already cast, all at once."""
+    items = unwrapped(lists.flatten())
+    if is_list(items.type) and element.kind is not Kind.JSON:
+        inner: Elements = [*_elements(items, element, spelling)]
+        return regrouped(lists, inner)
+    texts, reasons = cast(items, element, spelling)
+    fitted: Elements = texts.to_pylist()
+    if texts.null_count > items.null_count:
+        for place in pc.indices_nonzero(pc.and_(texts.is_null(), items.is_valid())).to_pylist():
+            fitted[place] = Misfit((reasons is not None and reasons[place].as_py()) or "empty; write NULL")
+    return regrouped(lists, fitted)
+
+
+def _decoded(data: bytes, type: ColumnType) -> str:
+    if type.kind is Kind.UUID and len(data) == 16:
+        return data.hex()
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        raise Misfit("bytes that are not UTF-8 text") from None

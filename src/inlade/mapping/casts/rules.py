@@ -1,0 +1,71 @@
+"""The cast rule of each kind: the parser that defines it, and the fast path that agrees with it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from inlade.mapping.casts import documents, fast_moments, fast_paths, intervals, moments, numbers, words
+from inlade.mapping.casts.array_literals import array_literal, split_array
+from inlade.mapping.casts.misfit import Misfit
+from inlade.mapping.casts.spelling import Spelling
+from inlade.model.tables import ColumnType, Kind
+
+
+@dataclass(frozen=True)
+class Rule:
+    parse: Callable[[str, ColumnType, Spelling], str]
+    # Casts the cells in common spellings, and gives null for those that it leaves to `parse`.
+    # A kind with few distinct values needs none, as each is parsed only once.
+    fast: Callable[[pa.Array, ColumnType, Spelling], pa.Array] | None = None
+    keeps_spaces: bool = False
+    may_be_empty: bool = False
+
+
+def parse(cell: str, type: ColumnType, spelling: Spelling) -> str | None:
+    """One cell's text form, or Misfit. A blank cell is null, where the kind has no empty value."""
+    if "\0" in cell:
+        raise Misfit("has a NUL character")
+    rule = RULES[type.kind]
+    if not rule.keeps_spaces:
+        cell = cell.strip()
+    return rule.parse(cell, type, spelling) if cell or rule.may_be_empty else None
+
+
+def element_of(type: ColumnType, spelling: Spelling) -> tuple[ColumnType, Spelling]:
+    """An array's element type and its spelling. Commas part elements, so their numbers are plain."""
+    element = type.element or ColumnType(Kind.OTHER, type.name)
+    while element.kind is Kind.ARRAY and element.element:
+        element = element.element
+    return element, replace(spelling, decimal=".", thousands="", doubted="")
+
+
+def _parse_array(cell: str, type: ColumnType, spelling: Spelling) -> str:
+    element, spelling = element_of(type, spelling)
+
+    def fit(item: str) -> str:
+        if (text := parse(item, element, spelling)) is None:
+            raise Misfit("empty; write NULL")
+        return text
+
+    return array_literal(split_array(cell, of_json=element.kind is Kind.JSON), fit)
+
+
+RULES: dict[Kind, Rule] = {
+    Kind.INTEGER: Rule(numbers.parse_integer, fast_paths.integers),
+    Kind.DECIMAL: Rule(numbers.parse_decimal, fast_paths.decimals),
+    Kind.FLOAT: Rule(numbers.parse_float, fast_paths.floats),
+    Kind.TEXT: Rule(words.parse_text, fast_paths.texts, keeps_spaces=True, may_be_empty=True),
+    Kind.BOOLEAN: Rule(words.parse_boolean),
+    Kind.DATE: Rule(moments.parse_date, fast_moments.dates),
+    Kind.TIME: Rule(moments.parse_time, fast_moments.times),
+    Kind.TIMESTAMP: Rule(moments.parse_timestamp, fast_moments.timestamps),
+    Kind.TIMESTAMPTZ: Rule(moments.parse_timestamp, fast_moments.timestamps),
+    Kind.INTERVAL: Rule(intervals.parse_interval, fast_moments.intervals),
+    Kind.UUID: Rule(words.parse_uuid, fast_paths.uuids),
+    Kind.JSON: Rule(documents.parse_json),
+    Kind.ENUM: Rule(words.parse_enum, keeps_spaces=True, may_be_empty=True),
+    Kind.ARRAY: Rule(_parse_array),
+    Kind.BYTES: Rule(words.parse_bytes, fast_paths.hex_bytes),
+    Kind.OTHER: Rule(words.parse_other, may_be_empty=True),
+}

@@ -1,0 +1,40 @@
+"""How one column's cells are written, and the check of the options that say so."""
+
+from dataclasses import dataclass, field
+
+from inlade.errors import UsageError
+from inlade.mapping.casts.date_formats import compile_format
+from inlade.mapping.casts.zones import find_zone
+
+# Each mark that may group digits, and the plain one that it stands for.
+GROUP_MARKS = {",": ",", ".": ".", "'": "'", "\u2019": "'"} | dict.fromkeys(" \u00a0\u2009\u202f", " ")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    decimal: str | None = None
+    thousands: str | None = None  # '' says that digits are never grouped
+    date_format: str | None = None  # strptime style, DD/MM/YYYY style, or dmy, mdy or ymd
+    timezone: str | None = None  # an IANA name or a fixed offset
+    rounding: bool = False  # round what has too many digits, half away from zero
+
+    # The rest is this package's own.
+    order: str | None = field(default=None, kw_only=True)  # dmy or mdy, as the column's cells show it
+    doubted: str = field(default="", kw_only=True)  # the marks that leave 1,234 or 1.234 ambiguous
+    typed: bool = field(default=False, kw_only=True)  # the cells are Inlade's texts of typed values
+
+
+def check_spelling(spelling: Spelling) -> None:
+    """Raise UsageError for options that no cell could be read by."""
+    if spelling.decimal not in (None, ".", ","):
+        raise UsageError(f"--decimal must be '.' or ',', not {spelling.decimal!r}.")
+    if spelling.thousands and spelling.thousands not in GROUP_MARKS:
+        raise UsageError(
+            f"--thousands must be ',', '.', a space or an apostrophe, not {spelling.thousands!r}."
+        )
+    if spelling.decimal and spelling.decimal == spelling.thousands:
+        raise UsageError(f"--decimal and --thousands are both {spelling.decimal!r}. They must differ.")
+    if spelling.date_format is not None:
+        compile_format(spelling.date_format)
+    if spelling.timezone is not None:
+        find_zone(spelling.timezone)
