@@ -1,0 +1,52 @@
+# Each target does its own set-up, in .venv. All that it needs is Python 3.11 or later.
+
+PYTHON ?= $(shell command -v python3.11 || echo python3)
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
+
+.PHONY: help demo test lint format docs lock bench
+
+help: ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## /make \1@/p' Makefile | awk -F@ '{ printf "%-13s%s\n", $$1, $$2 }'
+
+demo: .venv/.runtime ## Load two days of feeds into a small shop in SQLite
+	@$(BIN)/inlade demo
+
+test: .venv/.dev ## Run the tests; ARGS go to pytest
+	@scripts/install_servers.sh
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: .venv/.dev ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.dev ## Format the code
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+docs: .venv/.runtime ## Write docs/commands.md from the definitions of the commands
+	$(BIN)/python scripts/command_reference.py > .venv/commands.md
+	mv .venv/commands.md docs/commands.md
+
+lock: $(BIN)/uv ## Bring requirements.lock into line with pyproject.toml; ARGS=--upgrade renews every pin
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
+		--custom-compile-command "make lock" --output-file requirements.lock pyproject.toml $(ARGS)
+
+bench: .venv/.runtime ## Time Inlade beside its peers; ARGS=--help shows how to run a part
+	@scripts/install_servers.sh sqlite3
+	@$(BIN)/python -m bench $(ARGS)
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Inlade needs Python 3.11: set PYTHON.")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock uv
+
+.venv/.runtime: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) --constraint requirements.lock --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) --constraint requirements.lock --editable '.[all]' --group dev
+	@touch $@ .venv/.runtime
