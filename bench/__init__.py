@@ -1,0 +1,1 @@
+"""Times Inlade beside other ways of loading a feed. Run it with `make bench`."""

@@ -1,0 +1,39 @@
+"""The stock feed, into PostgreSQL."""
+
+from bench.options import BenchmarkError, Options
+from bench.stock import methods
+from bench.stock.report import Bar, report
+from bench.stock.rounds import run_rounds
+from bench.stock.shops import PostgresShop
+from tests.support import postgres
+
+SMALL, LARGE = 50_000, 1_000_000
+SETTINGS = {"fsync": "on", "shared_buffers": "1GB", "max_wal_size": "8GB"}
+
+METHODS = (
+    methods.ROW_BY_ROW,
+    methods.PSQL,
+    methods.SLING,
+    methods.DLT,
+    methods.INLADE,
+    methods.INLADE_TWO_WRITERS,
+)
+
+BARS = (
+    Bar(methods.ROW_BY_ROW, methods.INLADE, SMALL, first=(8, 8, 8), second=(12, 15, 12)),
+    Bar(methods.SLING, methods.INLADE, LARGE, first=(1.4, 8, 1.7), second=(1.6, 12, 2)),
+    Bar(methods.SLING, methods.INLADE, SMALL, second=(1, 1.5, 1)),
+    Bar(methods.PSQL, methods.INLADE, LARGE, first=(0.9, 0.7, 0.9), second=(1.1, 1, 1.2)),
+    Bar(methods.PSQL, methods.INLADE_TWO_WRITERS, LARGE, first=(1.3, 0.7, 1.3), second=(1.5, 1, 1.6)),
+    Bar(methods.DLT, methods.INLADE, LARGE),
+    Bar(methods.DLT, methods.INLADE_TWO_WRITERS, LARGE),
+)
+
+
+def run(options: Options) -> str:
+    if postgres.find_binaries() is None:
+        raise BenchmarkError("PostgreSQL is not installed. `--scenarios sqlite` does without it.")
+    with postgres.running_server(SETTINGS) as server:
+        shop = PostgresShop(server)
+        results = run_rounds(shop, options.chosen(METHODS), options.rows or (SMALL, LARGE), options.rounds)
+        return report(shop.title(), results, BARS, options.rounds)

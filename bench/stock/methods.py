@@ -1,0 +1,83 @@
+"""The ways of loading the feed, each as the command that is timed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from bench.environments import PEERS, inlade_environment, peers_environment
+from bench.options import BenchmarkError
+from bench.stock.feeds import Feed
+from bench.stock.shops import PostgresShop, Shop, SqliteShop
+
+Command = list[str | Path]
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str  # for --methods
+    label: str
+    command: Callable[[Shop, Feed], Command]
+    table: str = "stock_level"
+    keeps_versions: bool = False  # sets version and modified_at on the rows that changed, and on no others
+    most_rows: int | None = None
+
+
+def _inlade(shop: Shop, feed: Feed, options: tuple[str, ...] = ()) -> Command:
+    return [
+        *(inlade_environment() / "bin" / "inlade", "load", feed.with_codes),
+        *("--into", shop.url, "--table", "stock_level"),
+        *("--version-column", "version", "--touch-column", "modified_at"),
+        *options,
+    ]
+
+
+def _row_by_row(shop: PostgresShop, feed: Feed) -> Command:
+    return [peers_environment() / "bin" / "python", PEERS / "row_by_row.py", feed.with_codes, shop.url]
+
+
+def _psql(shop: PostgresShop, feed: Feed) -> Command:
+    return [
+        *(shop.server.binaries / "psql", shop.url, "--no-psqlrc", "--set=ON_ERROR_STOP=1"),
+        *("--single-transaction", "--file", PEERS / "postgresql_prepare.sql"),
+        *("--command", rf"\copy feed from '{feed.with_codes}' csv header"),
+        *("--file", PEERS / "postgresql_merge.sql"),
+    ]
+
+
+def _sqlite_shell(shop: SqliteShop, feed: Feed) -> Command:
+    return [
+        *("sqlite3", "-bail", shop.path),
+        f".read '{PEERS / 'sqlite_prepare.sql'}'",
+        f".import --csv --skip 1 --schema temp '{feed.with_codes}' feed",
+        f".read '{PEERS / 'sqlite_merge.sql'}'",
+    ]
+
+
+def _sling(shop: PostgresShop, feed: Feed) -> Command:
+    binary = next(peers_environment().glob("lib/*/site-packages/sling_*/bin/sling-*"), None)
+    if binary is None:
+        raise BenchmarkError("Sling is set up for x86-64 Linux only. Leave it out with --methods.")
+    return [
+        *(binary, "run", "--src-stream", f"file://{feed.with_ids}"),
+        *("--tgt-conn", f"{shop.url}?sslmode=disable", "--tgt-object", "public.stock_level"),
+        *("--mode", "incremental", "--primary-key", "product_code,warehouse_id"),
+    ]
+
+
+def _dlt(shop: PostgresShop, feed: Feed) -> Command:
+    return [peers_environment() / "bin" / "python", PEERS / "with_dlt.py", feed.with_ids, shop.url]
+
+
+INLADE = Method("inlade", "Inlade", _inlade, keeps_versions=True)
+INLADE_TWO_WRITERS = Method(
+    "inlade-writers-2",
+    "Inlade `--writers 2`",
+    partial(_inlade, options=("--writers", "2")),
+    keeps_versions=True,
+)
+ROW_BY_ROW = Method("row-by-row", "row by row", _row_by_row, most_rows=50_000)
+PSQL = Method("sql", "hand-written SQL", _psql, keeps_versions=True)
+SQLITE_SHELL = Method("sqlite3", "the `sqlite3` shell", _sqlite_shell, keeps_versions=True)
+SLING = Method("sling", "Sling", _sling)
+DLT = Method("dlt", "dlt", _dlt, table="dlt.stock_level")
