@@ -1,0 +1,55 @@
+"""`inlade runs` and `inlade show`."""
+
+import json
+from datetime import UTC, datetime
+
+from inlade.history.store import History
+from inlade.model.results import Change, ImportResult, Status
+
+STOCK = ImportResult(
+    "stock",
+    "stock",
+    Status.FAILED,
+    read=2,
+    error="The disk is full.\nMake room.",
+    started_at=datetime(2027, 1, 4, 2, tzinfo=UTC),
+    warnings=("A header \x1b[2J is unknown.",),
+    changes=(Change("update", {"sku": "A"}, {"name": "tea"}, {"name": "茶"}),),
+    timings={"reading": 0.254},
+)
+
+
+def record_runs(home, count):
+    with History(home) as history:
+        for number in range(count):
+            run = history.start_run(uuid=str(number), name="stock", kind="load", dry_run=False)
+            history.record_import(run, 0, STOCK, {})
+            history.finish_run(run, Status.FAILED)
+
+
+def test_no_history_is_no_error_and_creates_nothing(cli, home):
+    assert cli("runs").stdout.startswith("No runs")
+    assert json.loads(cli("runs", "--json").stdout) == []
+    assert not home.exists()
+
+
+def test_runs_lists_a_screenful_and_json_lists_all(cli, home):
+    record_runs(home, 21)
+    _header, first, *rest = cli("runs", env={"TZ": "UTC"}).stdout.splitlines()
+    assert first.split() == ["21", "2027-01-04", "02:00:00", "stock", "failed", "2", "0", "0", "0", "0"]
+    assert rest[18].split()[0] == "2"
+    assert "--limit" in rest[-1]
+    assert [run["run"] for run in json.loads(cli("runs", "--json").stdout)] == list(range(21, 0, -1))
+    assert json.loads(cli("runs", "--json", "--limit", "1").stdout) == [
+        {"run": 21, "status": "failed", "dry_run": False, "imports": [STOCK.to_dict()]}
+    ]
+
+
+def test_show_prints_the_whole_record_in_any_encoding(cli, home):
+    record_runs(home, 1)
+    done = cli("show", "1", env={"PYTHONIOENCODING": "latin-1"})
+    assert (done.returncode, done.stderr) == (0, "")
+    for part in (r"tea  \u8336", r"header \x1b[2J", "  The disk is full.\n  Make room.", "reading 0.25"):
+        assert part in done.stdout
+    shown = json.loads(cli("show", "1", "--json", env={"PYTHONIOENCODING": "ascii"}).stdout)
+    assert shown["imports"][0]["changes"][0]["after"] == {"name": "茶"}

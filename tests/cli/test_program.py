@@ -1,0 +1,94 @@
+"""What holds for every command: quick help, short errors, and streams that cannot crash it."""
+
+import os
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from inlade.cli.failures import explain
+from inlade.cli.program import program
+
+HEAVY = {"alembic", "duckdb", "filelock", "numpy", "pandas", "psycopg", "pyarrow", "rich", "sqlalchemy"}
+
+
+@pytest.mark.parametrize("command", [[], *([name] for name in program.commands)], ids=str)
+def test_help_imports_nothing_heavy(cli, command):
+    done = cli(*command, "--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0
+    assert done.stdout.startswith("Usage: inlade")
+    assert "click" in imported
+    assert not imported & HEAVY
+
+
+def test_version(cli):
+    assert cli("--version").stdout == f"inlade {version('inlade')}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Commands:"),
+        (["lode"], "No such command"),
+        (["load"], "Missing argument"),
+        (["load", "a.csv", "--map", "qty"], "TARGET=SOURCE"),
+        (["load", "a.csv", "--map", "qty=a", "--map", "qty=b"], "'qty' is given twice"),
+        (["load", "a.csv", "--table", "a", "--table", "b"], "FILE=NAME"),
+        (["load", "a.csv", "--key", "a,,b"], "empty"),
+        (["runs", "--limit", "0"], "--limit"),
+        (["show", "postgresql://me:secret@127.0.0.1/shop"], "me:***@"),
+    ],
+)
+def test_wrong_usage_exits_with_2_and_does_nothing(cli, home, arguments, message):
+    done = cli(*arguments)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+    assert not home.exists()
+
+
+def test_a_traceback_needs_debug_on_either_side_of_the_command(cli):
+    plain = cli("show", "7")
+    assert plain.returncode == 2
+    assert plain.stderr.startswith("Error: There is no run 7")
+    for arguments in (["--debug", "show", "7"], ["show", "7", "--debug"]):
+        done = cli(*arguments)
+        assert done.returncode == 2
+        assert done.stderr.startswith("Traceback")
+        assert done.stderr.endswith(plain.stderr)
+
+
+@pytest.mark.parametrize("debug", [False, True])
+def test_an_unexpected_error_is_short_and_holds_no_password(capsys, debug):
+    error = KeyError("postgresql://me:se@cret@127.0.0.1/shop?password=secret")
+    assert explain(error, debug=debug) == 1
+    printed = capsys.readouterr().err
+    assert "Unexpected KeyError: 'postgresql://me:***@127.0.0.1/shop?password=***'" in printed
+    assert "cret" not in printed
+    assert ("--debug" in printed) != debug
+
+
+def runs_into(stdout):
+    command = [sys.executable, "-m", "inlade", "runs"]
+    environment = {**os.environ, "PYTHONUNBUFFERED": ""}
+    return subprocess.run(
+        command, stdout=stdout, stderr=subprocess.PIPE, env=environment, text=True, check=False
+    )
+
+
+def test_a_closed_pipe_changes_nothing():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = runs_into(writer)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_output_that_cannot_be_written_is_an_error():
+    with Path("/dev/full").open("w") as full:
+        done = runs_into(full)
+    assert done.returncode == 1
+    assert done.stderr.startswith("Error: Cannot write to standard output: No space left")
