@@ -1,0 +1,5 @@
+"""SQLite as a target, through the standard `sqlite3` module."""
+
+from inlade.targets.sqlite.target import SqliteTarget
+
+__all__ = ["SqliteTarget"]

@@ -1,0 +1,47 @@
+"""Puts rows into a temporary table, from which one statement can use them all."""
+
+from collections.abc import Mapping, Sequence
+
+from inlade.targets.protocol import POSITION, RowRefusedError
+from inlade.targets.sqlite.connection import Connection
+from inlade.targets.sqlite.syntax import quote
+from inlade.targets.sqlite.values import Bound
+
+STAGE = "temp._inlade_stage"
+
+_PARAMETERS_PER_STATEMENT = 2000
+
+
+def stage(
+    connection: Connection,
+    positions: Sequence[int],
+    columns: Mapping[str, Bound],
+    declarations: Mapping[str, str] | None = None,
+) -> None:
+    """Replace STAGE by a table of POSITION, its rowid, and these columns, typeless unless declared."""
+    declared = [f"{quote(name)} {(declarations or {}).get(name, '')}" for name in columns]
+    connection.run(f"DROP TABLE IF EXISTS {STAGE}")
+    connection.run(f"CREATE TABLE {STAGE} ({', '.join([f'{POSITION} INTEGER PRIMARY KEY', *declared])})")
+
+    lists = [positions, *(column.values for column in columns.values())]
+    width = len(lists)
+    parameters: list[object] = [None] * (width * len(positions))
+    for offset, values in enumerate(lists):
+        parameters[offset::width] = values
+
+    # Many rows to a statement cost about half as much as `executemany`.
+    row = f"({','.join('?' * width)})"
+    step = width * max(1, min(_PARAMETERS_PER_STATEMENT, connection.most_parameters) // width)
+    for start in range(0, len(parameters), step):
+        part = parameters[start : start + step]
+        connection.run(f"INSERT OR FAIL INTO {STAGE} VALUES {','.join([row] * (len(part) // width))}", part)
+
+    for name, column in columns.items():
+        if column.raw_texts:
+            if not connection.is_utf8:
+                raise RowRefusedError("a UTF-16 database cannot take a text that is not valid Unicode")
+            chosen = ",".join(str(positions[at]) for at in column.raw_texts)
+            connection.run(
+                f"UPDATE {STAGE} SET {quote(name)} = CAST({quote(name)} AS TEXT) "
+                f"WHERE {POSITION} IN ({chosen})"
+            )

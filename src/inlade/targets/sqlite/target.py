@@ -1,0 +1,184 @@
+"""The `Target` protocol for one SQLite file."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+import pyarrow as pa
+
+from inlade.errors import InladeError, TargetError, UsageError
+from inlade.model.tables import Check, Column, Equality, Table, TableName
+from inlade.targets.protocol import Marker, RowRefusedError
+from inlade.targets.sqlite import arrays, checking, estimating, schema, searching
+from inlade.targets.sqlite import ledger as markers
+from inlade.targets.sqlite.connection import Connection
+from inlade.targets.sqlite.handles import Handles, KeyHandles, RowidHandles
+from inlade.targets.sqlite.reading import Reader
+from inlade.targets.sqlite.schema import Layout
+from inlade.targets.sqlite.syntax import fold
+from inlade.targets.sqlite.values import respell
+from inlade.targets.sqlite.writing import Writer
+
+
+class SqliteTarget:
+    """See `inlade.targets.protocol.Target` for what each method promises."""
+
+    concurrent_writers = False
+
+    def __init__(self, path: str, lock_timeout: float) -> None:
+        file = Path(path).absolute()
+        self.address = f"sqlite:///{file}"
+        self._connection = Connection(file, lock_timeout)
+        # These last for one transaction.
+        self._opened: dict[TableName, tuple[Layout, Handles]] = {}
+        self._written: dict[TableName, Table] = {}
+        self._ids_above: dict[TableName, int] = {}
+
+    def table_names(self) -> list[TableName]:
+        return schema.table_names(self._connection)
+
+    def describe(self, name: TableName) -> Table | None:
+        with self._connection.one_state():
+            layout = schema.read_layout(self._connection, name)
+        return layout.table if layout else None
+
+    def begin(self, writing: bool) -> None:
+        self._forget()
+        self._connection.begin(writing)
+
+    def commit(self) -> None:
+        try:
+            self._connection.commit()
+        except RowRefusedError as error:
+            raise TargetError(
+                f"A deferred foreign key failed at commit in {self._connection.path}{self._orphan()}. "
+                "Nothing was written. Load the missing parent rows first, or keep those still in use."
+            ) from error
+        finally:
+            self.rollback()
+
+    def rollback(self) -> None:
+        self._connection.rollback()
+        self._forget()
+
+    def savepoint(self) -> AbstractContextManager[None]:
+        return self._connection.savepoint()
+
+    def interrupt(self) -> None:
+        self._connection.interrupt()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def lock(self, table: Table, block_writers: bool) -> None:
+        """A writing transaction holds the lock on the whole file from its start."""
+
+    def estimate_rows(self, table: Table) -> int:
+        with self._connection.one_state():
+            return estimating.estimate_rows(self._connection, self._open(table)[0])
+
+    def fetch(
+        self, table: Table, columns: Sequence[str], among: pa.Table | None = None, lock: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        with self._connection.one_state():
+            layout, handles = self._open(table)
+            chosen = None if among is None else searching.find(self._connection, layout, handles, among)
+            if chosen is None:
+                handles.assign(f"{layout.sql_name} AS t")
+            yield from Reader(self._connection, layout, handles, columns).batches(chosen)
+
+    def respell(self, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
+        return respell(column.type, arrays.whole(values, pa.string()))
+
+    def equivalents(self, column: Column, values: pa.Array) -> pa.Array:
+        if column.equality is Equality.COLLATION:
+            raise UsageError(
+                f"The column {column.name} compares by the collation {column.collation}, which only its "
+                "application has. Choose another key with --key."
+            )
+        if column.equality is Equality.EXACT:
+            return values
+        same = fold if column.equality is Equality.ASCII_CASE else lambda text: text.rstrip(" ")
+        first: dict[str, str] = {}
+        texts = values.to_pylist()
+        return arrays.texts([None if text is None else first.setdefault(same(text), text) for text in texts])
+
+    def violations(self, table: Table, check: Check, rows: pa.Table) -> list[int]:
+        with self._connection.one_state():
+            return checking.violations(self._connection, self._open(table)[0], check, rows)
+
+    def insert(self, table: Table, rows: pa.Table) -> pa.Table:
+        return self._writer(table).insert(rows, self._ids_above.get(table.name))
+
+    def update(self, table: Table, rows: pa.Table) -> pa.Table:
+        return self._writer(table).update(rows)
+
+    def delete(self, table: Table, handles: pa.Array) -> pa.Table:
+        return self._writer(table).delete(arrays.whole(handles, pa.int64()))
+
+    def advance_sequence(self, table: Table, column: Column, past: int) -> None:
+        self._require_writing()
+        layout = self._open(table)[0]
+        if column.name != layout.rowid_column:
+            return
+        # Without AUTOINCREMENT there is no counter: SQLite goes on from the highest id in the table.
+        self._ids_above[table.name] = max(past, self._ids_above.get(table.name, past))
+        if layout.autoincrement:
+            sequence = {"name": table.name.name, "past": past}
+            self._connection.run(
+                "UPDATE main.sqlite_sequence SET seq = :past WHERE name = :name AND seq < :past", sequence
+            )
+            self._connection.run(
+                """
+                INSERT INTO main.sqlite_sequence (name, seq) SELECT :name, max(:past, 0)
+                WHERE NOT EXISTS (SELECT 1 FROM main.sqlite_sequence WHERE name = :name)
+                """,
+                sequence,
+            )
+
+    def prepare_ledger(self, ledger: TableName) -> bool:
+        return markers.prepare(self._connection, ledger)
+
+    def mark(self, ledger: TableName, marker: Marker) -> None:
+        self._require_writing()
+        markers.mark(self._connection, ledger, marker)
+
+    def is_marked(self, ledger: TableName, marker: Marker) -> bool:
+        return markers.is_marked(self._connection, ledger, marker)
+
+    def _forget(self) -> None:
+        self._opened.clear()
+        self._written.clear()
+        self._ids_above.clear()
+
+    def _open(self, table: Table) -> tuple[Layout, Handles]:
+        if table.name not in self._opened:
+            layout = schema.read_layout(self._connection, table.name)
+            if layout is None or not {column.name for column in table.columns} <= set(layout.affinities):
+                raise TargetError(f"The table {table.name} was altered or dropped meanwhile. Load again.")
+            self._opened[table.name] = (
+                layout,
+                RowidHandles(layout)
+                if layout.rowid
+                else KeyHandles(self._connection, layout, len(self._opened)),
+            )
+        return self._opened[table.name]
+
+    def _require_writing(self) -> None:
+        if not self._connection.writing:
+            raise TargetError(f"There is no writing transaction on {self._connection.path}.")
+
+    def _writer(self, table: Table) -> Writer:
+        self._require_writing()
+        self._written[table.name] = table
+        return Writer(self._connection, *self._open(table))
+
+    def _orphan(self) -> str:
+        """Which foreign key a failed COMMIT may have meant, as SQLite does not say."""
+        children = [key.child for table in self._written.values() for key in table.referenced_by]
+        for child in dict.fromkeys([*self._written, *children]):
+            with suppress(InladeError):
+                query = "SELECT parent FROM pragma_foreign_key_check(?, 'main') LIMIT 1"
+                if parent := self._connection.value(query, [child.name]):
+                    return f": a row of {child} refers to a row that {parent} does not have"
+        return ""

@@ -1,0 +1,212 @@
+"""Converts between Inlade's text forms and the values that SQLite stores, without loss either way.
+
+A stored value that plain text would not restore is spelt FOREIGN, a tag, and its text: `i` for an
+integer, `r` for a real, `t` for a text, `b` for a blob in hex, and `x` for a text in hex, where it
+holds a NUL or is not UTF-8.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.model.tables import Column, ColumnType, Kind
+from inlade.model.values import FOREIGN, MARKER
+from inlade.targets.protocol import RowRefusedError
+from inlade.targets.sqlite import arrays
+
+Stored = int | float | str | bytes | None
+
+# Kinds that are stored as text, which applications spell in several ways.
+LOOSELY_SPELT = frozenset(
+    {Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.INTERVAL, Kind.UUID, Kind.JSON}
+)
+TEXTUAL = LOOSELY_SPELT | {Kind.TEXT}
+
+# The texts that a column of numeric affinity turns into numbers.
+_NUMBER = re.compile(r"^[ \t-\r]*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?[ \t-\r]*$")
+_UNSPEAKABLE = re.compile("[\0\udc80-\udcff]")
+_BOOLEANS = {"false": 0, "true": 1}
+_INT64 = range(-(2**63), 2**63)
+_DIGITS_THAT_ANY_FLOAT_HOLDS = 15
+
+
+class RawText(bytes):
+    """The bytes of a text that cannot be bound as `str`."""
+
+
+@dataclass(frozen=True)
+class Bound:
+    """One column of a write, ready for the driver."""
+
+    values: Sequence[Stored]
+    as_stored: pa.Array | None = None  # what a fetch would give, where that is known without one
+    raw_texts: Sequence[int] = ()  # the positions of the RawText values
+
+
+def as_number(text: str) -> int | float | None:
+    """The number that numeric affinity makes of a text, if any."""
+    if not _NUMBER.match(text):
+        return None
+    if len(text) < 100 and text.strip().lstrip("+-").isdigit() and int(text) in _INT64:
+        return int(text)
+    real = float(text)
+    return int(real) if real.is_integer() and abs(real) < 2**63 else real
+
+
+def spell(value: Stored, of: ColumnType) -> str | None:
+    """The text of a stored value, from which `parse` gets that very value back."""
+    if value is None:
+        return None
+    if isinstance(value, float):
+        return _spell_real(value, of)
+    if isinstance(value, int):
+        if of.kind in (Kind.INTEGER, Kind.DECIMAL) or of.respelled:
+            return str(value)
+        if of.kind is Kind.BOOLEAN and value in (0, 1):
+            return "true" if value else "false"
+        return f"{FOREIGN}i{value}"
+    if isinstance(value, bytes):
+        return ("\\x" if of.kind is Kind.BYTES else FOREIGN + "b") + value.hex()
+    if _UNSPEAKABLE.search(value):
+        return f"{FOREIGN}x{value.encode(errors='surrogateescape').hex()}"
+    if of.kind not in TEXTUAL or (of.kind is Kind.TIMESTAMPTZ and value.endswith("+00")):
+        return f"{FOREIGN}t{value}"
+    return value
+
+
+def _spell_real(value: float, of: ColumnType) -> str:
+    text = repr(value)
+    if math.isinf(value):
+        text = text.replace("inf", "Infinity")
+        return text if of.kind is Kind.FLOAT else f"{FOREIGN}r{text}"
+    if of.kind is Kind.DECIMAL:
+        return format(Decimal(text), "f") if "e" in text else text
+    return text if of.kind is Kind.FLOAT or of.respelled else f"{FOREIGN}r{text}"
+
+
+def parse(text: str | None, of: ColumnType) -> Stored:
+    """The value to store for a text. Raises ValueError, with the reason, if it would not be exact."""
+    if text is None:
+        return None
+    if text.startswith(MARKER):
+        return _parse_foreign(text)
+    match of.kind:
+        case Kind.FLOAT:
+            real = float(text)
+            if math.isnan(real):
+                raise ValueError("SQLite cannot store NaN")
+            return real
+        case Kind.DECIMAL:
+            return _parse_decimal(text, of)
+        case Kind.INTEGER:
+            if int(text) not in _INT64:
+                raise ValueError(f"{text} does not fit in 64 bits")
+            return int(text)
+        case Kind.BOOLEAN:
+            if text not in _BOOLEANS:
+                raise ValueError(f"{text!r} is neither true nor false")
+            return _BOOLEANS[text]
+        case Kind.BYTES:
+            return bytes.fromhex(text.removeprefix("\\x"))
+        case Kind.TIMESTAMPTZ if text.endswith("+00"):
+            return text + ":00"
+    number = as_number(text) if _has_numeric_affinity(of) else None
+    if number is None:
+        return text
+    if spell(number, of) == text or (of.kind is Kind.JSON and _same_number(number, text)):
+        return number
+    raise ValueError(
+        f"SQLite would store {text!r} as the number {number}, because the column is declared "
+        f"{of.name}; a column declared TEXT would keep it"
+    )
+
+
+def _has_numeric_affinity(of: ColumnType) -> bool:
+    return of.respelled or of.kind in LOOSELY_SPELT
+
+
+def _same_number(number: float, text: str) -> bool:
+    try:
+        return math.isfinite(number) and Decimal(repr(number)) == Decimal(text)
+    except ArithmeticError:  # an exponent beyond Decimal's
+        return False
+
+
+def _parse_decimal(text: str, of: ColumnType) -> int | float:
+    if len(text) <= _DIGITS_THAT_ANY_FLOAT_HOLDS and text[-1:].isdigit():
+        return float(text)  # affinity makes an integer of a whole one
+    number = as_number(text.rstrip("0").rstrip(".") if "." in text else text)
+    if number is None or not _same_number(number, text):
+        raise ValueError(f"SQLite keeps {of.name} as a 64-bit number, which cannot hold {text} exactly")
+    return number
+
+
+def _parse_foreign(text: str) -> Stored:
+    tagged = text.removeprefix(FOREIGN)
+    match tagged[:1], tagged[1:]:
+        case "i", digits:
+            return int(digits)
+        case "r", digits:
+            return float(digits)
+        case "t", characters:
+            return characters
+        case "b", digits:
+            return bytes.fromhex(digits)
+        case "x", digits:
+            try:
+                return bytes.fromhex(digits).decode()
+            except UnicodeDecodeError:
+                return RawText.fromhex(digits)
+    raise ValueError(f"{text!r} is no value that can be stored")
+
+
+def bind(column: Column, texts: pa.Array) -> Bound:
+    """Parse a whole column, in Arrow where its values allow that."""
+    if plain := _bind_plain(column.type, texts):
+        return plain
+    try:
+        values = [parse(text, column.type) for text in texts.to_pylist()]
+    except ValueError as error:
+        raise RowRefusedError(str(error), column.name) from None
+    return Bound(values, raw_texts=[at for at, value in enumerate(values) if isinstance(value, RawText)])
+
+
+def _bind_plain(of: ColumnType, texts: pa.Array) -> Bound | None:
+    if of.kind is Kind.INTEGER:
+        try:
+            numbers = texts.cast(pa.int64())
+        except pa.ArrowInvalid:
+            return None
+        return Bound(numbers.to_pylist(), numbers.cast(pa.string()))
+    if of.kind is Kind.BOOLEAN:
+        numbers = pc.index_in(texts, arrays.texts(list(_BOOLEANS)))
+        return Bound(numbers.to_pylist(), texts) if numbers.null_count == texts.null_count else None
+    if of.kind not in TEXTUAL or arrays.any_true(pc.starts_with(texts, MARKER)):
+        return None
+    if _has_numeric_affinity(of) and arrays.any_true(pc.match_substring_regex(texts, _NUMBER.pattern)):
+        return None
+    if of.kind is Kind.TIMESTAMPTZ:
+        longer = pc.binary_join_element_wise(texts, arrays.text(":00"), arrays.text(""))
+        texts = pc.if_else(pc.ends_with(texts, "+00"), longer, texts)
+    return Bound(texts.to_pylist(), texts)
+
+
+def respell(of: ColumnType, texts: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """For each text, what a fetch gives once it is stored, or else why it cannot be stored."""
+    if (plain := _bind_plain(of, texts)) is not None:
+        return plain.as_stored, pa.nulls(len(texts), pa.string())
+    spellings: list[str | None] = []
+    reasons: list[str | None] = []
+    for text in texts.to_pylist():
+        try:
+            spellings.append(text if text and text.startswith(MARKER) else spell(parse(text, of), of))
+            reasons.append(None)
+        except ValueError as error:
+            spellings.append(None)
+            reasons.append(str(error))
+    return arrays.texts(spellings), arrays.texts(reasons)
