@@ -1,6 +1,6 @@
 # Each target does its own set-up, in .venv. All that it needs is Python 3.11 or later.
 
-PYTHON ?= $(shell command -v python3.11 || echo python3)
+PYTHON ?= $(shell python3.11 --version > /dev/null 2>&1 && echo python3.11 || echo python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 
