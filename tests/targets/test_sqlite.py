@@ -355,7 +355,7 @@ class TestDescribe:
 
 
 TYPES = ["int", "text", "real", "decimal", "bool", "date", "timestamptz", "json", "string", "blob", ""]
-ODD_BYTES = st.lists(st.sampled_from([b"\xff", b"\xfe", b"\xfd", b"\0", b"a", b"1", b"\xc3\xa9"]), max_size=3)
+ODD_BYTES = st.lists(st.sampled_from([b"\xff", b"\x1f", b"\x01", b"\0", b"a", b"1", b"\xc3\xa9"]), max_size=3)
 NUMBER_LIKE = st.text("019.eE+- \t\v\nx", max_size=6)
 STORED = st.one_of(
     st.tuples(

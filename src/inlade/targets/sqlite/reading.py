@@ -1,8 +1,7 @@
 """Reads rows into Arrow, a whole column of a batch at a time.
 
-SQLite joins each column's values into one string, which Arrow splits. The separator and the marks
-are bytes that UTF-8 never uses, so a value that this would misread spoils the count or the
-encoding; that column of that batch is then read value by value.
+SQLite joins each column's values into one string, which Arrow splits. A value that this would
+misread spoils either the count or the encoding; that column of that batch is then read value by value.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,7 +19,9 @@ from inlade.targets.sqlite.handles import Handles
 from inlade.targets.sqlite.schema import Layout
 from inlade.targets.sqlite.syntax import quote
 
-_SEPARATOR, _NULL, _UNEXPECTED = b"\xff", b"\xfe", b"\xfd"
+# These stand in the SQL as string literals: a blob or char() there makes the query twice as slow.
+_SEPARATOR, _NULL, _ABOVE_NULL = "\x1f", "\x01", "\x02"
+_NOT_UTF8 = "x'ff'"
 
 _FIRST_ROWS = 1024
 _MOST_ROWS = 65_536
@@ -107,7 +108,7 @@ class Reader:
         return [row[0] for row in self._select(what, span, f"ORDER BY {self._handles.handle}")]
 
     def _read(self, span: _Span, most_bytes: int) -> pa.RecordBatch:
-        aggregates = ["count(*)", *(part for column in self._joined for part in _aggregates(column))]
+        aggregates = ["count(*)", *map(_joined_sql, self._joined)]
         results: list[values.Stored] = []
         # The limit stops SQLite from building a batch of large values, which is then read in parts.
         with self._connection.longest_value(most_bytes):
@@ -119,10 +120,10 @@ class Reader:
             return self._no_rows()
         handles = self._handles_of(span, count)
         read = {self._layout.rowid_column: handles.cast(pa.string())} if self._layout.rowid_column else {}
-        for column, joined, present in zip(self._joined, results[::2], results[1::2], strict=True):
+        for column, joined in zip(self._joined, results, strict=True):
             texts = None
-            if self._connection.is_utf8 and isinstance(joined, bytes) and isinstance(present, int):
-                texts = _split(column, joined, count, count - present)
+            if self._connection.is_utf8 and isinstance(joined, bytes):
+                texts = _split(column, joined, count)
             if texts is None:
                 stored = self._one_by_one(f"t.{quote(column.name)}", span)
                 texts = arrays.texts([values.spell(value, column.type) for value in stored])
@@ -144,47 +145,40 @@ def _span_of(handles: Sequence[int]) -> _Span:
     return _Span(first, last, None if last - first + 1 == len(handles) else handles)
 
 
-def _aggregates(column: Column) -> tuple[str, str]:
-    """SQL for the column's joined values, and for how many of them are not NULL."""
+def _joined_sql(column: Column) -> str:
     value = f"t.{quote(column.name)}"
     # Numbers sort before all texts, and texts before all blobs. This is cheaper than typeof().
     bare = f"+{value} COLLATE BINARY"
     if column.type.kind in _REALS:
         # Only so that a large text or blob counts against the limit.
-        return f"length(group_concat(CASE WHEN {bare} >= '' THEN {value} END))", "NULL"
+        return f"length(group_concat(CASE WHEN {bare} >= '' THEN {value} END))"
     if column.type.kind is Kind.BYTES:
         expected = f"{bare} >= x'' THEN '\\x' || lower(hex({value}))"
     elif column.type.kind in values.TEXTUAL:
-        expected = f"{bare} >= '' AND {bare} < x'' THEN {value}"
+        expected = f"{bare} >= '{_ABOVE_NULL}' AND {bare} < x'' OR {bare} = '' THEN {value}"
     else:
         expected = f"{bare} < '' THEN {value}"
-    text = f"""
-        CASE WHEN {expected}
-             WHEN {value} IS NULL THEN x'{_NULL.hex()}'
-             ELSE x'{_UNEXPECTED.hex()}' || {value} END
-    """
-    joined = f"CAST(group_concat({text}, x'{_SEPARATOR.hex()}') AS BLOB)"
-    return joined, f"count({value})" if column.nullable else "count(*)"
+    text = f"CASE WHEN {expected} WHEN {value} IS NULL THEN '{_NULL}' ELSE {_NOT_UTF8} || {value} END"
+    return f"CAST(group_concat({text}, '{_SEPARATOR}') AS BLOB)"
 
 
-def _split(column: Column, joined: bytes, count: int, nulls: int) -> pa.Array | None:
+def _split(column: Column, joined: bytes, count: int) -> pa.Array | None:
     """The column's texts, or None if they cannot be told from the joined values."""
-    parts = pc.split_pattern(arrays.binaries([joined]), _SEPARATOR).flatten()
-    if len(parts) != count or b"\0" in joined:
+    if b"\0" in joined:
         return None
-    if nulls:
-        parts = arrays.nulled(parts, pc.starts_with(parts, _NULL))
-        if parts.null_count != nulls:
-            return None
     try:
-        texts = parts.cast(pa.string())
+        texts = pc.split_pattern(arrays.binaries([joined]).cast(pa.string()), _SEPARATOR).flatten()
+        if _NULL.encode() in joined:
+            texts = arrays.nulled(texts, pc.starts_with(texts, _NULL))
         if column.type.kind is Kind.INTEGER:
             texts.cast(pa.int64())  # fails for a real
     except pa.ArrowInvalid:
         return None
+    if len(texts) != count:
+        return None
     if column.type.kind is Kind.BOOLEAN:
         truths = pc.index_in(texts, arrays.texts(["0", "1"]))
-        return arrays.texts(["false", "true"]).take(truths) if truths.null_count == nulls else None
+        return arrays.texts(["false", "true"]).take(truths) if truths.null_count == texts.null_count else None
     if column.type.kind is Kind.TIMESTAMPTZ and arrays.any_true(pc.ends_with(texts, "+00")):
         return None
     return texts
