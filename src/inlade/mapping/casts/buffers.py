@@ -4,6 +4,7 @@ So does a compute function that is given a Python value as an operand: wrap it i
 """
 
 from array import array
+from binascii import hexlify
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
@@ -54,6 +55,20 @@ def translated(cells: pa.Array, table: bytes) -> pa.Array:
     validity, offsets, data = cells.buffers()
     data = bytes(memoryview(data or b"")[: _offsets(cells)[-1]]).translate(table)
     return pa.Array.from_buffers(pa.string(), len(cells), [validity, offsets, pa.py_buffer(data)])
+
+
+def hexed(values: pa.Array) -> pa.Array:
+    """Binary values as hex digits."""
+    values = pa.concat_arrays([values.cast(pa.binary())])
+    validity, offsets, _ = values.buffers()
+    ends = pa.Array.from_buffers(pa.int32(), len(values) + 1, [None, offsets])
+    buffers = [validity, pc.add_checked(ends, ends).buffers()[1], pa.py_buffer(hexlify(content(values)))]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers)
+
+
+def part(cells: pa.Array, start: int, stop: int) -> pa.Array:
+    """Those bytes of each cell, which is quicker than counting characters and the same for ASCII."""
+    return pc.binary_slice(cells.view(pa.binary()), start, stop).view(pa.string())
 
 
 def _offsets(cells: pa.Array) -> memoryview:

@@ -46,8 +46,18 @@ _OTHERS = {
     "%": "%",
 }
 _SYNONYMS = {
-    "B": "%b", "h": "%b", "A": "%a", "e": "%d", "k": "%H", "l": "%I", "P": "%p", "Z": "%z",
-    "F": "%Y-%m-%d", "D": "%m/%d/%y", "T": "%H:%M:%S", "R": "%H:%M",
+    "B": "%b",
+    "h": "%b",
+    "A": "%a",
+    "e": "%d",
+    "k": "%H",
+    "l": "%I",
+    "P": "%p",
+    "Z": "%z",
+    "F": "%Y-%m-%d",
+    "D": "%m/%d/%y",
+    "T": "%H:%M:%S",
+    "R": "%H:%M",
 }
 
 # The DD/MM/YYYY style, in any letter case. The first that matches wins.

@@ -1,7 +1,7 @@
 """Casts whole arrays of dates, times, timestamps and intervals in their common spellings.
 
 Each function gives null for a cell that it leaves to the parser. The patterns admit only dates that
-exist, because one that Arrow cannot read would fail the whole array; 29 February is the parser's.
+exist, because one that Arrow cannot read would fail the whole array.
 """
 
 from datetime import tzinfo
@@ -10,7 +10,7 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.mapping.casts.buffers import content, integer, integers, text
+from inlade.mapping.casts.buffers import content, integer, integers, part, text
 from inlade.mapping.casts.fast_paths import matching
 from inlade.mapping.casts.moments import format_of, second_digits
 from inlade.mapping.casts.spelling import Spelling
@@ -18,17 +18,18 @@ from inlade.mapping.casts.zones import DAY, find_zone, offset_at_instant
 from inlade.model.tables import ColumnType, Kind
 
 _MICROS = 10**6
-_DATE = (
-    r"[12]\d{3}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])"
-    r"|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
+_DAY_OF_ANY_YEAR = (
+    r"(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
 )
+_LEAP_YEAR = r"[12]\d(?:0[48]|[2468][048]|[13579][26])|2000"
+_DATE = rf"(?:[12]\d{{3}}-(?:{_DAY_OF_ANY_YEAR})|(?:{_LEAP_YEAR})-02-29)"
 _HOUR = r"(?:[01]\d|2[0-3])"
 _OFFSET = r"(?:Z|[+-](?:0\d|1[0-5])(?::?[0-5]\d)?)"
 
 
 def dates(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
     cells = matching(_year_first(cells, spelling), rf"{_DATE}(?:[T ]00:00:00)?")
-    return _part(cells, 0, 10) if b":" in content(cells) else cells
+    return part(cells, 0, 10) if b":" in content(cells) else cells
 
 
 def times(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
@@ -44,6 +45,10 @@ def intervals(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array
 def timestamps(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
     zoned = type.kind is Kind.TIMESTAMPTZ
     cells = _year_first(cells, spelling)
+    finished = rf"{_DATE} {_HOUR}:[0-5]\d:[0-5]\d{_trimmed_fraction(type)}" + (r"\+00" if zoned else "")
+    # A few cells first, so that other spellings do not pay for this check.
+    if all(matching(some, finished).null_count == some.null_count for some in (cells[:20], cells)):
+        return cells
     micros = _micros(cells, type, zoned=zoned)
     if spelling.timezone is not None and micros.null_count > cells.null_count:
         crossing = _micros(cells, type, zoned=not zoned)
@@ -100,12 +105,8 @@ def _year_first(cells: pa.Array, spelling: Spelling) -> pa.Array:
     if order not in ("dmy", "mdy"):
         return cells
     turned = matching(cells, r"\d\d(?:/\d\d/|\.\d\d\.|-\d\d-)\d{4}(?: \d\d:\d\d(?::\d\d(?:\.\d+)?)?)?")
-    first, middle = _part(turned, 0, 2), _part(turned, 3, 5)
+    first, middle = part(turned, 0, 2), part(turned, 3, 5)
     month, day = (middle, first) if order == "dmy" else (first, middle)
     day_and_clock = pc.binary_join_element_wise(day, pc.binary_replace_slice(turned, 0, 10, ""), text(""))
-    turned = pc.binary_join_element_wise(_part(turned, 6, 10), month, day_and_clock, text("-"))
+    turned = pc.binary_join_element_wise(part(turned, 6, 10), month, day_and_clock, text("-"))
     return pc.coalesce(turned, cells)
-
-
-def _part(cells: pa.Array, start: int, stop: int) -> pa.Array:
-    return pc.binary_slice(cells.view(pa.binary()), start, stop).view(pa.string())

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import FeedError
-from inlade.mapping.casts.buffers import content, text, translated
+from inlade.mapping.casts.buffers import content, integer, part, text, translated
 from inlade.mapping.casts.moments import readings_by_order
 from inlade.mapping.casts.numbers import decimal_mark, other_mark, readings
 from inlade.mapping.casts.spelling import Spelling
@@ -25,7 +25,6 @@ _LONGEST_EVIDENCE = 200  # characters
 
 # These only pick the cells that are worth parsing.
 _UP_TO_12, _OVER_12, _MARK = r"(?:0?[1-9]|1[0-2])", r"(?:1[3-9]|2\d|3[01])", r"[-/.][\s\pZ]*"
-_YEAR_LAST = r"^\D*\d\d?[-/.]"
 _EITHER_ORDER = rf"^\D*{_UP_TO_12}{_MARK}{_UP_TO_12}{_MARK}\d{{4}}"
 _NEEDS_ORDER = {
     "dmy": rf"^\D*{_OVER_12}{_MARK}{_UP_TO_12}{_MARK}\d{{4}}",
@@ -42,8 +41,11 @@ class _Marks:
     groups: set[str] = field(default_factory=set)  # the marks that surely group digits
 
     def take(self, cells: pa.Array) -> None:
-        if not content(cells).translate(None, b"0123456789-"):
+        marks = content(cells).translate(None, b"0123456789-")
+        if not marks:
             return
+        if self.decimal["."] and marks.count(b".") == len(marks):
+            cells = self._take_plain_fractions(cells, points=len(marks))
         shapes = _shapes(cells)
         if any(way.group for shape in shapes for way in readings(shape)):
             # A first digit of zero rules grouping out, and it is the one digit that matters.
@@ -59,6 +61,17 @@ class _Marks:
                 case [way, _]:
                     self.ambiguous[str(way.decimal)] += count
 
+    def _take_plain_fractions(self, cells: pa.Array, points: int) -> pa.Array:
+        """Count the likes of 2.5 in cells that have no mark but points, and return those that may differ."""
+        point = pc.find_substring(cells, ".")
+        pointed = pc.greater_equal(point, integer(0))
+        if pointed.true_count != points:
+            return cells
+        from_point = pc.subtract(pc.binary_length(cells), point)
+        unsure = pc.and_(pointed, pc.or_(pc.equal(from_point, integer(4)), pc.equal(from_point, integer(1))))
+        self.decimal["."] += points - unsure.true_count
+        return cells.filter(unsure)
+
 
 @dataclass
 class _Orders:
@@ -68,12 +81,13 @@ class _Orders:
     ambiguous: str | None = None
 
     def take(self, cells: pa.Array) -> None:
-        if pc.match_substring_regex(cells, _YEAR_LAST).true_count:
-            for order, pattern in _NEEDS_ORDER.items():
-                if order not in self.witnesses and (cell := _first(cells, pattern, meanings=1)):
-                    self.witnesses[order] = cell
-            if not self.witnesses and self.ambiguous is None:
-                self.ambiguous = _first(cells, _EITHER_ORDER, meanings=2)
+        year_first = pc.ascii_is_decimal(part(cells, 0, 4))
+        cells = cells.filter(pc.invert(year_first))
+        for order, pattern in _NEEDS_ORDER.items():
+            if order not in self.witnesses and (cell := _first(cells, pattern, meanings=1)):
+                self.witnesses[order] = cell
+        if not self.witnesses and self.ambiguous is None:
+            self.ambiguous = _first(cells, _EITHER_ORDER, meanings=2)
 
 
 def settle(

@@ -8,7 +8,7 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.mapping.casts.buffers import content, each_distinct, integer, only, rewritten, strings
+from inlade.mapping.casts.buffers import content, each_distinct, hexed, integer, only, rewritten, strings
 from inlade.mapping.casts.documents import quoted
 from inlade.mapping.casts.fast_moments import timestamp_texts, without_trailing_zeros
 from inlade.mapping.casts.fast_paths import with_hyphens
@@ -195,12 +195,12 @@ def _durations(values: pa.Array) -> pa.Array:
     return each_distinct(values.view(pa.int64()), lambda tick: interval_text(0, 0, tick * nanos))
 
 
-def _each(values: pa.Array, write: Callable[..., str]) -> pa.Array:
-    return strings([None if value is None else write(value) for value in values.to_pylist()])
+def _intervals(values: pa.Array) -> pa.Array:
+    return strings([None if parts is None else interval_text(*parts) for parts in values.to_pylist()])
 
 
 _WRITERS: tuple[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], pa.Array]], ...] = (
-    (lambda type: _extension(type) == _UUID, lambda values: with_hyphens(_each(values.storage, bytes.hex))),
+    (lambda type: _extension(type) == _UUID, lambda values: with_hyphens(hexed(values.storage))),
     (lambda type: _extension(type) == _JSON, lambda values: unwrapped(values.storage)),
     (pa.types.is_floating, _floats),
     (pa.types.is_decimal, _decimals),
@@ -208,8 +208,8 @@ _WRITERS: tuple[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], pa.Arr
     (pa.types.is_timestamp, _timestamps),
     (pa.types.is_time, _times),
     (pa.types.is_duration, _durations),
-    (pa.types.is_interval, lambda values: _each(values, lambda parts: interval_text(*parts))),
-    (is_binary, lambda values: _each(values, lambda data: "\\x" + data.hex())),
+    (pa.types.is_interval, _intervals),
+    (is_binary, lambda values: pc.binary_replace_slice(hexed(values), 0, 0, "\\x")),
     (pa.types.is_union, lambda values: strings([as_text(one)[0].as_py() for one in _union_members(values)])),
     (pa.types.is_nested, lambda values: strings(json_texts(values))),
     (lambda type: True, lambda values: values.cast(pa.string())),  # integers and booleans
