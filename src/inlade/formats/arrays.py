@@ -59,6 +59,12 @@ def with_nulls(filled: pa.Array, values: Sequence[object]) -> pa.Array:
     return pa.Array.from_buffers(filled.type, len(filled), [_validity(values), *filled.buffers()[1:]])
 
 
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    return column.combine_chunks() if column.num_chunks else pa.nulls(0, column.type)
+
+
 def _validity(values: Sequence[object]) -> pa.Buffer:
     return booleans([value is not None for value in values]).buffers()[1]
 

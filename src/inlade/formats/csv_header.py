@@ -42,7 +42,7 @@ def read_header(
         text.skip(len(line), 1)
 
     lines = [line.decode() for line in text.peek(_SAMPLE_BYTES).splitlines(keepends=True)]
-    knows = cache(lambda cell: is_known(cell))
+    knows = cache(is_known)
     candidates = [stated] if stated else dict.fromkeys((usual_delimiter, *_DELIMITERS))
     readings = [
         _Reading(delimiter, rows, knows, search=options.header_row is None)
@@ -89,12 +89,14 @@ class _Reading:
             key=lambda at: (self._known[at], self._known[at] > 0 and len(_filled(rows[at])) > 1),
         )
 
-    def merit(self) -> tuple[bool, bool, int, int, int]:
+    def merit(self) -> tuple[int, ...]:
         header, *below = self.rows[self._best :]
         width, known = _width(header), self._known[self._best]
+        cells = 0 if header.badly_quoted else len(header.cells)
         fitting = sum(_width(row) <= width <= len(row.cells) for row in below)
-        splits_evenly = len(header.cells) > 1 and not header.badly_quoted and fitting >= len(below) / 2
-        return known > 0, splits_evenly, known, -header.line, 0 if header.badly_quoted else len(header.cells)
+        # A last row that happens to split has no rows below to bear it out.
+        splits_evenly = cells > 1 and (fitting >= len(below) / 2 if below else self._best == 0)
+        return known > 0, splits_evenly, min(known, 2), -header.line, known, cells
 
     def header_position(self, name: str) -> int:
         """The likeliest header, unless taking it would pass over rows that may be data."""

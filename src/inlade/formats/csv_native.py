@@ -40,9 +40,7 @@ def parse_block(block: bytes, lines: int, delimiter: str) -> list[pa.Array] | No
         return None
     if table.num_rows != lines:
         return None
-    return [
-        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
-    ]
+    return [arrays.whole(column) for column in table.columns]
 
 
 def has_row(columns: Sequence[pa.Array], rows: Sequence[Sequence[str]]) -> bool:

@@ -13,6 +13,7 @@ from inlade.formats.text import Text, count_lines
 from inlade.model.feeds import Feed, Layout, ReadOptions
 
 _PIECES = 64  # A block that Arrow cannot take is tried again in pieces, so that one odd row costs little.
+_MOST_ROWS = 2**18  # in a batch, however short they are
 _MOST_CELLS = 2**19  # in Python at once
 
 
@@ -54,7 +55,10 @@ class Body:
             yield self._batch([])
         while block := self._text.peek(self._block_bytes):
             batch = self._parse_natively(block)
-            yield pa.concat_batches(list(self._pieces())) if batch is None else batch
+            if batch is None:
+                batch = pa.concat_batches(list(self._pieces()))
+            for start in range(0, max(1, batch.num_rows), _MOST_ROWS):
+                yield batch.slice(start, _MOST_ROWS)
 
     def _pieces(self) -> Iterator[pa.RecordBatch]:
         size, cells = max(1, self._block_bytes // _PIECES), 0
@@ -121,9 +125,10 @@ class Body:
             if width == 1 and self._repeats_header(cells):
                 return "the row is the same as the header, and may be a repeat of it"
             return None
-        return wrong_width(len(cells), width) + (
-            f", and runs to line {record.last_line}" if record.last_line > record.line else ""
-        )
+        fault = wrong_width(len(cells), width)
+        if record.last_line > record.line:
+            return f"{fault}, and runs to line {record.last_line}"
+        return f"{fault}; a cell that holds the separator needs quotes" if len(cells) > width else fault
 
 
 def wrong_width(cells: int, width: int) -> str:

@@ -9,7 +9,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from inlade.errors import FeedError
+from inlade.errors import FeedError, StorageError
 from inlade.formats.batches import BATCH_BYTES
 from inlade.formats.registry import OpenFile
 from inlade.formats.typed import typed_batches, typed_layout
@@ -27,8 +27,14 @@ def read_parquet(file: OpenFile, options: ReadOptions, is_known: Callable[[str],
 
 def _seekable_copy(file: OpenFile) -> IO[bytes]:
     """Parquet is read from its end, which a pipe or a gzipped file cannot do."""
-    copy = file.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    shutil.copyfileobj(file.stream, copy)
+    try:
+        copy = file.resources.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+        shutil.copyfileobj(file.stream, copy)
+    except OSError as error:
+        raise StorageError(
+            f"Cannot keep a copy of {file.name} in {tempfile.gettempdir()}: {error.strerror}. "
+            "Free some space there, or set TMPDIR."
+        ) from error
     return copy
 
 

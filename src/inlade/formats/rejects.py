@@ -20,7 +20,7 @@ from inlade.formats.csv_records import BAD_QUOTING, QUOTED_CELL, is_blank
 from inlade.formats.delimited import Body, wrong_width
 from inlade.formats.registry import OpenFile
 from inlade.formats.text import Text
-from inlade.formats.value_text import value_text
+from inlade.formats.value_text import interval_text, value_text
 from inlade.model.feeds import ABSENT, CELLS, FAULT, FILE, LINE, Feed, Layout, ReadOptions
 
 __all__ = ["COLUMN", "REASON", "read_rejects", "write_rejects"]
@@ -29,11 +29,12 @@ _HEADERS = ("_file", "_line", "_column", "_reason")
 
 # An empty cell would clear the stored value when the file is loaded, which a column not sent does not.
 _NOT_SENT = "(not sent)"
-_MEND_ME = "(mend this row, then delete this cell)"
+_MEND_ME = "(mend this row and delete this cell)"
 
 # Text that has apostrophes before a formula gets one more too, so that dropping one is always right.
 _NEEDS_ESCAPE = r"'*(?:[\t\r]|[ \n]*[=+\-@]|\(not sent\))"
 _NEGATIVE_NUMBER = r"-[0-9.,]*[0-9](?:[eE][+-]?[0-9]+)?"
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def write_rejects(
@@ -140,7 +141,7 @@ def _as_text(column: pa.Array) -> pa.Array:
         column = column.dictionary_decode()
     kind = column.type
     # Arrow would write bytes as they are, a duration as a bare number and a small decimal with an exponent.
-    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
     if is_text or (pa.types.is_primitive(kind) and not _is_span(kind)):
         column = column.cast(pa.string())
     else:
@@ -155,9 +156,15 @@ def _is_span(kind: pa.DataType) -> bool:
 def _value_as_text(scalar: pa.Scalar) -> str:
     if not scalar.is_valid:
         return ""
+    if pa.types.is_duration(scalar.type):
+        return interval_text(0, 0, scalar.value * _NANOSECONDS[scalar.type.unit])
     try:
-        return value_text(scalar.as_py())
-    except (ValueError, OverflowError):  # Python has no such value, or JSON has none: Arrow's own text.
+        return value_text(scalar.as_py(maps_as_pydicts="strict"))
+    except (
+        ValueError,
+        OverflowError,
+        KeyError,
+    ):  # Python has no such value, or JSON has none: Arrow's own text.
         return str(pa.repeat(scalar, 1).to_string(skip_new_lines=True, window=2**30, container_window=2**30))
 
 

@@ -71,7 +71,7 @@ class StagedVersion:
                         held_index, held = index, self._batch(file, index, self.schema.names)
                     end = bisect_left(numbers, self.starts[index + 1], done)
                     first = arrays.integers([self.starts[index]])[0]
-                    pieces.append(_taken(held, pc.subtract(arrays.integers(numbers[done:end]), first)))
+                    pieces.append(held.take(pc.subtract(arrays.integers(numbers[done:end]), first)))
                     done = end
                 yield pa.concat_batches(pieces)
 
@@ -82,19 +82,9 @@ class StagedVersion:
 
     def _batch(self, file: pq.ParquetFile, index: int, names: Sequence[str]) -> pa.RecordBatch:
         table = file.read_row_group(index, columns=names, use_threads=False)
-        columns = [
-            column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            for column in table.select(names).columns
-        ]
+        columns = [arrays.whole(column) for column in table.select(names).columns]
         numbers = pa.arange(self.starts[index], self.starts[index + 1])
         return pa.RecordBatch.from_arrays([*columns, numbers], names=[*names, ROW])
-
-
-def _taken(batch: pa.RecordBatch, places: pa.Array) -> pa.RecordBatch:
-    try:
-        return batch.take(places)
-    except pa.ArrowNotImplementedError:  # Not every type has this kernel, but every type can be sliced.
-        return pa.concat_batches([batch.slice(0, 0), *(batch.slice(at, 1) for at in places.to_pylist())])
 
 
 class Lake:

@@ -36,11 +36,11 @@ def write_rows(path: Path, batches: Iterator[pa.RecordBatch], on_rows: Callable[
 
 
 def _writer(file: object, schema: pa.Schema) -> pq.ParquetWriter:
-    # Dictionaries and statistics would double the time, and a version is read whole or by row number.
+    # Dictionaries and statistics cost time, and a version is read whole or by row number.
     return pq.ParquetWriter(
         file,
         schema,
-        compression="lz4",
+        compression="snappy",
         use_dictionary=[FILE],
         column_encoding={LINE: "DELTA_BINARY_PACKED"},
         write_statistics=False,

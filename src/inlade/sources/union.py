@@ -126,7 +126,7 @@ class Union:
             }
             rows = [[renamed[name] for name in row or ()] + lacking for row in absent.to_pylist()]
             absent = arrays.string_lists([row or None for row in rows])
-        elif lacking:
+        elif lacking and count:
             absent = pa.repeat(arrays.string_lists([lacking])[0], count)
         if cells.null_count < count and places != list(range(len(self._names))):
             cells = arrays.string_lists([row and self._moved(row, places) for row in cells.to_pylist()])
