@@ -24,3 +24,12 @@ PENDING = MARKER + "new:"
 # Starts a stored value that has no text form of its column's kind, such as a blob in a text column
 # of SQLite. What follows is the target's own business; written back, it restores the value.
 FOREIGN = MARKER + "raw:"
+
+
+def shown(value: str | None) -> str | None:
+    """A value as a person should see it."""
+    if value is None or not value.startswith(MARKER):
+        return value
+    if value.startswith(FOREIGN):
+        return value[len(FOREIGN) + 1 :]
+    return "(default)" if value == KEEP else "(new)"

@@ -1,0 +1,201 @@
+"""Joining folded rows with the snapshot: what each row would do to the table."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from inlade.changes.folding import SUPERSEDED, Folded, key_label, shown_key
+from inlade.changes.soft import is_pruned_sql, soft_columns
+from inlade.changes.table import ACTION, Action, PendingChanges, new
+from inlade.mapping.binding import Assignment, Binding, Input
+from inlade.mapping.constants import default_of
+from inlade.mapping.equality import KEEP_SQL, is_keep, ordered, same
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import Snapshot, old
+from inlade.mapping.workspace import Workspace, literal
+from inlade.model.definitions import Empty, Mode
+from inlade.model.feeds import LINE, ROW
+from inlade.targets.protocol import HANDLE
+
+_OUTCOMES = ("unchanged", "skipped", "unknown", *Action)
+
+
+@dataclass(frozen=True)
+class Compared:
+    changes: PendingChanges
+    unchanged: int
+    skipped: int
+
+
+def columns_to_fetch(binding: Binding) -> tuple[str, ...]:
+    """What a snapshot needs for comparing, and for checking constraints on the result."""
+    table, mode = binding.table, binding.definition.mode
+    names = list(binding.key_columns)
+    if mode is Mode.DELETE:
+        names += [*binding.identity, *(name for key in table.referenced_by for name in key.parent_columns)]
+        names += [name for key in table.foreign_keys if key.parent == table.name for name in key.columns]
+        names += [binding.newer.name] if binding.newer else []
+    elif mode in (Mode.UPSERT, Mode.UPDATE):
+        updated = {found.column.name for found in binding.assignments if not found.insert_only} - set(names)
+        updated |= {soft.column.name for soft in soft_columns(binding)}
+        groups = [
+            constraint.columns for constraint in (*table.checks, *table.unique_keys, *table.foreign_keys)
+        ]
+        names += [*updated, *(name for group in groups if updated & set(group) for name in group)]
+        names += [column.name for column in (binding.version, binding.newer) if column]
+        names += [lookup.returns.name for lookup in binding.lookups if binding.is_self_reference(lookup)]
+    return tuple(column.name for column in table.columns if column.name in names)
+
+
+def compare(
+    workspace: Workspace, rejects: Rejects, binding: Binding, folded: Folded, snapshot: Snapshot | None
+) -> Compared:
+    table = binding.table
+    fetched = columns_to_fetch(binding) if snapshot else ()
+    updates = _updates(binding) if snapshot else {}
+    inserts = _inserts(binding)
+    written = tuple(column.name for column in table.columns if column.name in inserts | updates)
+    cells = [old(table, name) for name in fetched] + [
+        f"case when found then {updates.get(name, KEEP_SQL)} else {inserts.get(name, KEEP_SQL)} end"
+        for name in written
+    ]
+    # Every row gets an outcome, to be counted. Only changes carry their values along, as one list.
+    total = workspace.create(
+        "outcomes",
+        f"""
+        select {ROW}, outcome, case when outcome in {tuple(map(str, Action))} then {LINE} end as {LINE},
+               case when outcome in ('update', 'delete') then {HANDLE} end as {HANDLE},
+               case when outcome in {tuple(map(str, Action))} then [{", ".join(cells)}] end as cells
+        from (select *, ({_outcome(binding)})::enum{tuple(map(str, _OUTCOMES))} as outcome
+              from ({_joined(binding, folded, snapshot)}))
+        """,
+    )
+    if total > folded.rows:
+        several = f"(select {ROW} from outcomes group by {ROW} having count(*) > 1)"
+        _reject_keys(workspace, rejects, binding, several, f"more than one row of {table.name} has this key")
+    counts = Counter(dict(workspace.run("select outcome, count(*) from outcomes group by outcome")))
+    if counts["unknown"]:
+        unknown = f"(select {ROW} from outcomes where outcome = 'unknown')"
+        _reject_keys(workspace, rejects, binding, unknown, f"no row of {table.name} has this key")
+    changes = PendingChanges("changes", table, binding.key_columns, fetched, written)
+    names = [old(table, name) for name in fetched] + [new(table, name) for name in written]
+    workspace.create(
+        changes.name,
+        f"""
+        select {ROW}, {LINE}, outcome as {ACTION}, {HANDLE},
+               {", ".join(f"cells[{place}] as {name}" for place, name in enumerate(names, 1))}
+        from outcomes where cells is not null
+        """,
+    )
+    workspace.drop("outcomes")
+    return Compared(changes, counts["unchanged"], counts["skipped"])
+
+
+def _joined(binding: Binding, folded: Folded, snapshot: Snapshot | None) -> str:
+    if snapshot is None:
+        return f"select *, null::bigint as {HANDLE}, false as found from {folded.view}"
+    operator = "is not distinct from" if binding.definition.key_nulls_match else "="
+    keys = [
+        key(old(binding.table, name)) for key, name in zip(snapshot.keys, binding.key_columns, strict=True)
+    ]
+    equal = " and ".join(f"key_{number} {operator} ({key})" for number, key in enumerate(keys))
+    return f"""
+        select * exclude (is_stored), is_stored is not null as found
+        from {folded.view} left join (select *, true as is_stored from {snapshot.name}) on {equal}
+    """
+
+
+def _outcome(binding: Binding) -> str:
+    mode = binding.definition.mode
+    if not mode.keyed:
+        return "'insert'"
+    absent = {Mode.UPDATE: "unknown", Mode.DELETE: "skipped"}.get(mode, "insert")
+    cases = [f"when not found then '{absent}'"]
+    if mode is Mode.INSERT:
+        return f"case {cases[0]} else 'skipped' end"
+    if binding.newer and (newer := binding.assignment(binding.newer.name)):
+        stored, given = (
+            ordered(newer.column.type, value)
+            for value in (old(binding.table, newer.column.name), newer.value.slot)
+        )
+        cases.append(f"when {stored} is not null and coalesce({given} < {stored}, true) then 'skipped'")
+    if mode is Mode.DELETE:
+        return f"case {' '.join(cases)} else 'delete' end"
+    differing = [f"not {_stays(binding, found)}" for found in _updatable(binding)]
+    if soft := soft_columns(binding):
+        differing += [is_pruned_sql(binding, soft)] * any(
+            binding.assignment(s.column.name) is None for s in soft
+        )
+    return (
+        f"case {' '.join(cases)} when {' or '.join(differing) or 'false'} then 'update' else 'unchanged' end"
+    )
+
+
+def _updatable(binding: Binding) -> list[Assignment]:
+    if binding.definition.mode not in (Mode.UPSERT, Mode.UPDATE):
+        return []
+    return [
+        found
+        for found in binding.assignments
+        if not found.insert_only and found.column.name not in binding.key_columns
+    ]
+
+
+def _stays(binding: Binding, assignment: Assignment) -> str:
+    """SQL that is true where the feed's value leaves the stored one as it is."""
+    column, value = assignment.column, assignment.value
+    given, stored = value.slot, old(binding.table, column.name)
+    when_empty = [f"{stored} is null"]
+    if binding.layout.textual and isinstance(value, Input) and value.empty is Empty.NULL:
+        when_empty.append(f"{stored} = ''")
+    if column.has_default and not column.nullable:
+        # The empty cell took the default when the row was new, and must not fail the second load.
+        constant = column.constant_default is not None
+        when_empty.append(same(column.type, stored, literal(default_of(column))) if constant else "true")
+    return f"""
+        case when {given} = {stored} or {is_keep(given)} then true
+             when {given} is null then coalesce({" or ".join(when_empty)}, false)
+             else {same(column.type, given, stored)} end
+    """
+
+
+def _updates(binding: Binding) -> dict[str, str]:
+    """For each column that an update can set, SQL for its new value."""
+    updates = {
+        found.column.name: f"case when {_stays(binding, found)} then {KEEP_SQL} else {found.value.slot} end"
+        for found in _updatable(binding)
+    }
+    if binding.definition.mode in (Mode.UPSERT, Mode.UPDATE):
+        soft = soft_columns(binding)
+        for each in soft:
+            restored = (
+                f"case when {is_pruned_sql(binding, soft)} then {literal(each.restored)} else {KEEP_SQL} end"
+            )
+            updates.setdefault(each.column.name, restored)
+        if binding.version:
+            updates[binding.version.name] = next_version(old(binding.table, binding.version.name))
+    return updates
+
+
+def next_version(stored: str) -> str:
+    return f"(coalesce(try_cast({stored} as hugeint), 0) + 1)::varchar"
+
+
+def _inserts(binding: Binding) -> dict[str, str]:
+    inserts = {}
+    for found in binding.assignments:
+        takes_default = found.column.has_default and not found.column.nullable
+        inserts[found.column.name] = (
+            f"coalesce({found.value.slot}, {KEEP_SQL})" if takes_default else found.value.slot
+        )
+    if binding.version and not binding.version.has_default:
+        inserts[binding.version.name] = "'1'"
+    return inserts
+
+
+def _reject_keys(workspace: Workspace, rejects: Rejects, binding: Binding, winners: str, reason: str) -> None:
+    """The fault is the key's, so the rows that were folded into these go with them."""
+    workspace.create("faulty", f"{winners} union select {ROW} from {SUPERSEDED} where winner in {winners}")
+    faulty = f"{ROW} in (select {ROW} from faulty)"
+    rejects.add(f"keyed where {faulty}", key_label(binding), literal(reason), shown_key(binding))
+    for name in ("outcomes", SUPERSEDED):
+        workspace.run(f"delete from {name} where {faulty}")

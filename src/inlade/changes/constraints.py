@@ -1,0 +1,138 @@
+"""The table's constraints, checked in bulk before any write, so that a dry run finds what a load would."""
+
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
+
+from inlade.changes.ordering import NEEDS, clear_needs
+from inlade.changes.table import ACTION, Action, PendingChanges, new
+from inlade.mapping.equality import is_keep, is_marker, shown_values
+from inlade.mapping.lookups import NUMBER_TO_DRAW
+from inlade.mapping.snapshots import Probe, Snapshots, old
+from inlade.mapping.workspace import Workspace, literal
+from inlade.model.feeds import ROW
+from inlade.model.tables import Check, UniqueKey
+from inlade.targets.protocol import HANDLE
+
+# Refuse the changes of a relation: its SQL, the columns at fault, the reason, and SQL for the value.
+Refuse = Callable[[str, Sequence[str], str, str], None]
+
+
+class Constraints:
+    def __init__(
+        self, workspace: Workspace, snapshots: Snapshots, changes: PendingChanges, refuse: Refuse
+    ) -> None:
+        self._workspace = workspace
+        self._snapshots = snapshots
+        self._changes = changes
+        self._table = changes.table
+        self._refuse = refuse
+        clear_needs(workspace)
+
+    def check_values(self, filled_later: Sequence[str]) -> None:
+        """NOT NULL, the primary key and CHECK."""
+        changes, table = self._changes, self._table
+        faults: list[tuple[str, str, str]] = []
+        for name in changes.written:
+            value = new(table, name)
+            if not table.column(name).nullable:
+                if not table.triggers_fill_rows:
+                    lacking = f"{ACTION} = '{Action.INSERT}' and ({changes.after(name)}) is null"
+                    faults.append((name, lacking, "is empty, and the column is mandatory"))
+                cleared = f"{ACTION} = '{Action.UPDATE}' and {value} is null"
+                faults.append(
+                    (name, cleared, "is empty, and the column is mandatory (--empty keep leaves it)")
+                )
+            if name in table.primary_key:
+                moved = f"{ACTION} = '{Action.UPDATE}' and not {is_keep(value)}"
+                faults.append((name, moved, "differs from the stored primary key, which is never updated"))
+        if faults:
+            [counts] = self._workspace.run(
+                f"select {', '.join(f'count(*) filter ({condition})' for _, condition, _ in faults)} from {changes.name}"
+            )
+            for (name, condition, reason), count in zip(faults, counts, strict=True):
+                if count:
+                    self._refuse(
+                        f"{changes.name} where {condition}", [name], reason, shown_values([new(table, name)])
+                    )
+        # A trigger may mend a row before the database checks it.
+        for check in () if table.triggers_fill_rows else table.checks:
+            if set(check.columns) & set(changes.written) and not set(check.columns) & set(filled_later):
+                self._check(check)
+
+    def _check(self, check: Check) -> None:
+        changes = self._changes
+        names = [f"value_{number}" for number in range(len(check.columns))]
+        values = ", ".join(
+            f"{changes.after(column)} as {name}" for column, name in zip(check.columns, names, strict=True)
+        )
+        known = " and ".join(f"not coalesce({is_marker(name)}, false)" for name in names)
+        rows = f"(select {ROW}, {values} from {changes.name} where {changes.sets(check.columns)})"
+        self._workspace.create("failing", f"select {', '.join(names)} from {rows} limit 0")
+        for batch in self._workspace.batches(f"select distinct {', '.join(names)} from {rows} where {known}"):
+            positions = self._snapshots.target.violations(
+                self._table, check, batch.rename_columns(list(check.columns))
+            )
+            if positions:
+                self._workspace.append("failing", batch.take(pa.array(positions)))
+        if self._workspace.count("failing"):
+            equal = " and ".join(f"given.{name} is not distinct from failing.{name}" for name in names)
+            reason = f"fails the check {check.name}"
+            self._refuse(
+                f"{rows} as given semi join failing on {equal}", check.columns, reason, shown_values(names)
+            )
+
+    def check_unique_keys(self, settled: Sequence[UniqueKey], table_is_emptied: bool = False) -> None:
+        """A value goes to the stored row that keeps it, or else to the first row of the feed that wants it."""
+        for key in self._table.unique_keys:
+            if key not in settled and set(key.columns) & set(self._changes.written):
+                self._check_unique(key, table_is_emptied)
+
+    def _check_unique(self, key: UniqueKey, table_is_emptied: bool) -> None:
+        workspace, changes, table = self._workspace, self._changes, self._table
+        names = [f"value_{number}" for number in range(len(key.columns))]
+        values = ", ".join(
+            f"{changes.after(column)} as {name}" for column, name in zip(key.columns, names, strict=True)
+        )
+        known = " and ".join(f"not {is_keep(name)} and {name} <> {literal(NUMBER_TO_DRAW)}" for name in names)
+        claims = f"select * from (select {ROW}, {values} from {changes.name} where {changes.sets(key.columns)}) where {known}"
+        if not workspace.create("claims", claims):
+            return
+        probes = [
+            Probe(table.column(column), equality, name)
+            for column, equality, name in zip(key.columns, key.equalities, names, strict=True)
+        ]
+        holders = self._snapshots.fetch(table, key.columns, probes, "claims")
+        claimed = [match(f"claims.{name}") for match, name in zip(holders.keys, names, strict=True)]
+        held = [
+            match(f"holders.{old(table, column)}")
+            for match, column in zip(holders.keys, key.columns, strict=True)
+        ]
+        taken = f"another row of {table.name} has this {', '.join(key.columns)}"
+        if not table_is_emptied:
+            workspace.create(
+                "contested",
+                f"""
+                select claims.*, leaving.{ROW} as leaver
+                from claims
+                join {holders.name} as holders on {" and ".join(f"({a}) = ({b})" for a, b in zip(claimed, held, strict=True))}
+                left join (select {ROW}, {HANDLE} from {changes.name} where {changes.clears(key.columns)}) as leaving
+                       on leaving.{HANDLE}::varchar = holders.{HANDLE}::varchar
+                """,
+            )
+            self._refuse("contested where leaver is null", key.columns, taken, shown_values(names))
+            workspace.run(
+                f"insert into {NEEDS} select {ROW}, leaver, false from contested where leaver <> {ROW}"
+            )
+        later = f"""
+            (select * from claims where {ROW} in (select {ROW} from {changes.name})
+             qualify row_number() over (partition by {", ".join(claimed)} order by {ROW}) > 1)
+        """
+        if workspace.value(f"select count(*) > count(distinct hash({', '.join(claimed)})) from claims"):
+            self._refuse(
+                later,
+                key.columns,
+                f"an earlier row of the feed has this {', '.join(key.columns)}",
+                shown_values(names),
+            )
+        workspace.drop("claims", "contested", holders.name)

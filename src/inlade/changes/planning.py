@@ -1,0 +1,132 @@
+"""From mapped rows to checked changes: look up, fold, compare, and check constraints."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from inlade.changes.comparing import columns_to_fetch, compare
+from inlade.changes.constraints import Constraints
+from inlade.changes.folding import SUPERSEDED, fold
+from inlade.changes.hierarchy import link_parents
+from inlade.changes.references import check_references
+from inlade.changes.table import PendingChanges
+from inlade.mapping.binding import Binding
+from inlade.mapping.equality import is_keep
+from inlade.mapping.inputs import LIVE
+from inlade.mapping.lookups import Resolved, reject_unresolved, resolve
+from inlade.mapping.names import Catalog
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import Probe, Snapshot, Snapshots
+from inlade.mapping.workspace import Workspace, literal
+from inlade.model.definitions import Mode
+from inlade.model.feeds import ROW
+from inlade.model.tables import ForeignKey
+
+# A key whose last row fails a constraint is folded again without it, this many times.
+_MOST_FOLDS = 20
+
+
+@dataclass(frozen=True)
+class Plan:
+    changes: PendingChanges
+    resolved: Resolved
+    unchanged: int
+    skipped: int
+    cascading: tuple[ForeignKey, ...]
+    warnings: tuple[str, ...]
+
+
+class Planner:
+    def __init__(
+        self, workspace: Workspace, snapshots: Snapshots, catalog: Catalog, rejects: Rejects, binding: Binding
+    ) -> None:
+        self._workspace = workspace
+        self._snapshots = snapshots
+        self._catalog = catalog
+        self._rejects = rejects
+        self._binding = binding
+        self._giving_up = False
+        self._must_fold_again = False
+
+    def plan(self, rows: str, lock: bool) -> Plan:
+        """The changes for a relation of mapped rows. Rows that cannot be written are rejected."""
+        workspace, binding = self._workspace, self._binding
+        resolved = resolve(workspace, self._snapshots, binding, rows)
+        warnings = reject_unresolved(workspace, self._rejects, binding, resolved)
+        workspace.view("live", f"select * from {resolved.view} where {LIVE} and {Rejects.NOT_REJECTED}")
+        self._reject_empty_keys()
+        snapshot = self._snapshot(lock)
+        keys = [
+            key(f"given.{part.value.slot}")
+            for key, part in zip(snapshot.keys if snapshot else (), binding.key, strict=True)
+        ]
+        for attempt in range(1, _MOST_FOLDS + 1):
+            self._giving_up, self._must_fold_again = attempt == _MOST_FOLDS, False
+            folded = fold(workspace, self._rejects, binding, "live", keys)
+            compared = compare(workspace, self._rejects, binding, folded, snapshot)
+            cascading = self._check(resolved, compared.changes)
+            if not self._must_fold_again:
+                break
+        if snapshot:
+            workspace.drop(snapshot.name)
+        if folded.differing:
+            warnings.append(
+                f"{folded.differing:,} key{'s appear' if folded.differing > 1 else ' appears'} more than once with "
+                f"different values (see line {folded.first_differing_line}). Later values win; "
+                "--duplicates reject would reject them."
+            )
+        return Plan(
+            compared.changes, resolved, compared.unchanged, compared.skipped, cascading, tuple(warnings)
+        )
+
+    def _reject_empty_keys(self) -> None:
+        nulls_match = self._binding.definition.key_nulls_match
+        empty = {
+            part.value: is_keep(part.value.slot) + ("" if nulls_match else f" or {part.value.slot} is null")
+            for part in self._binding.key
+        }
+        if empty and self._workspace.count(f"live where {' or '.join(empty.values())}"):
+            for value, condition in empty.items():
+                self._rejects.add(
+                    f"live where {condition}", value.label, literal("is empty, and is part of the key")
+                )
+
+    def _snapshot(self, lock: bool) -> Snapshot | None:
+        binding = self._binding
+        if not binding.key:
+            return None
+        probes = [Probe(part.column, part.equality, part.value.slot) for part in binding.key]
+        return self._snapshots.fetch(binding.table, columns_to_fetch(binding), probes, "live", lock)
+
+    def _check(self, resolved: Resolved, changes: PendingChanges) -> tuple[ForeignKey, ...]:
+        workspace, binding = self._workspace, self._binding
+        mode = binding.definition.mode
+        self._changes = changes
+        constraints = Constraints(workspace, self._snapshots, changes, self.refuse)
+        if mode is Mode.DELETE:
+            return tuple(check_references(workspace, self._snapshots, self._catalog, changes, self.refuse))
+        if workspace.count(changes.name):
+            constraints.check_values([binding.touch.name] if binding.touch else [])
+            equalities = {part.column.name: part.equality for part in binding.key}
+            settled = [
+                key
+                for key in binding.table.unique_keys
+                if equalities and equalities.items() <= set(zip(key.columns, key.equalities, strict=True))
+            ]
+            constraints.check_unique_keys(settled, table_is_emptied=mode is Mode.REPLACE)
+        link_parents(workspace, binding, resolved, changes, self.refuse)
+        return ()
+
+    def refuse(self, rows: str, columns: Sequence[str], reason: str, value: str) -> None:
+        workspace = self._workspace
+        label = ", ".join(map(self._binding.label, columns)) or None
+        if not self._rejects.add(rows, label, literal(reason), value):
+            return
+        rejected = f"(select {ROW} from rejects)"
+        workspace.run(f"delete from {self._changes.name} where {ROW} in {rejected}")
+        # Row by row, the earlier rows of these keys would have been written.
+        earlier = f"{SUPERSEDED} where winner in {rejected}"
+        if self._giving_up:
+            self._rejects.add(earlier, label, literal(f"a later row of this key {reason}"))
+            workspace.run(f"delete from {earlier}")
+        elif workspace.count(earlier):
+            self._must_fold_again = True

@@ -1,0 +1,129 @@
+"""An import bound to a table and a feed: which value goes where, with every name resolved."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from inlade.model.definitions import ColumnRule, Empty, IfUnknown, ImportDefinition
+from inlade.model.feeds import Layout
+from inlade.model.tables import Column, Equality, Table
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """A cell, constant or expression of the feed, cast to one column's type."""
+
+    slot: str  # its column in the workspace
+    label: str  # how a reject names it
+    rule: ColumnRule  # with `source` spelt as the feed spells it
+    table: Table
+    column: Column
+    empty: Empty
+
+
+@dataclass(frozen=True)
+class Criterion:
+    column: Column  # of the parent
+    value: "Value"
+    equality: Equality
+    # Not a constant, nested look-up or shared column. When all such are empty, there is no reference.
+    essential: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    slot: str
+    label: str
+    parent: Table
+    returns: Column
+    by: tuple[Criterion, ...]
+    if_unknown: IfUnknown
+    on_create: "Mapping[str, Value]"
+
+    @property
+    def raw(self) -> "Value | None":
+        """The feed's own value, where it holds the parent's id and the look-up only checks it."""
+        return next((part.value for part in self.by if part.column == self.returns), None)
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """A number from a sequence, drawn when the row is inserted."""
+
+    slot: str
+    label: str
+    sequence: str
+
+
+Value = Input | Lookup | Drawn
+
+
+@dataclass(frozen=True)
+class Assignment:
+    column: Column
+    value: Value
+    insert_only: bool
+
+
+@dataclass(frozen=True)
+class KeyPart:
+    column: Column
+    value: Value
+    equality: Equality
+
+
+@dataclass(frozen=True)
+class Binding:
+    definition: ImportDefinition
+    table: Table
+    layout: Layout
+    assignments: tuple[Assignment, ...]
+    key: tuple[KeyPart, ...]
+    key_is_unique: bool  # an index sees to it that no two stored rows match one key
+    scope: tuple[tuple[Column, Value], ...]  # of pruning
+    version: Column | None
+    touch: Column | None
+    newer: Column | None
+    warnings: tuple[str, ...]
+
+    @property
+    def key_columns(self) -> tuple[str, ...]:
+        return tuple(part.column.name for part in self.key)
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """The columns by which a written row can be found again."""
+        return self.table.primary_key or self.key_columns
+
+    @property
+    def values(self) -> list[Value]:
+        """Every value once, each after those that it needs."""
+        roots = [assignment.value for assignment in self.assignments] + [value for _, value in self.scope]
+        return list(dict.fromkeys(value for root in roots for value in walk(root)))
+
+    @property
+    def inputs(self) -> list[Input]:
+        return [value for value in self.values if isinstance(value, Input)]
+
+    @property
+    def lookups(self) -> list[Lookup]:
+        """Self-references come last, as their parents may be rows that other look-ups complete."""
+        found = [value for value in self.values if isinstance(value, Lookup)]
+        return sorted(found, key=lambda lookup: any(map(self.is_self_reference, walk(lookup))))
+
+    def is_self_reference(self, value: Value) -> bool:
+        return isinstance(value, Lookup) and value.parent.name == self.table.name
+
+    def assignment(self, column_name: str) -> Assignment | None:
+        return next((found for found in self.assignments if found.column.name == column_name), None)
+
+    def label(self, column_name: str) -> str:
+        """How a reject names a column of the table: by the feed's header, where it has one."""
+        assignment = self.assignment(column_name)
+        return assignment.value.label if assignment else column_name
+
+
+def walk(value: Value) -> Iterator[Value]:
+    if isinstance(value, Lookup):
+        for inner in (*(part.value for part in value.by), *value.on_create.values()):
+            yield from walk(inner)
+    yield value

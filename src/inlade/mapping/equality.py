@@ -1,0 +1,105 @@
+"""When two texts are the same value, or the same key, as DuckDB SQL."""
+
+from collections.abc import Callable, Sequence
+from string import ascii_lowercase, ascii_uppercase
+
+import pyarrow as pa
+
+from inlade.mapping.workspace import Workspace, literal
+from inlade.model.tables import Column, ColumnType, Equality, Kind
+from inlade.model.values import FOREIGN, KEEP, MARKER
+from inlade.targets.protocol import Target
+
+KEEP_SQL = literal(KEEP)
+
+# DuckDB's casts are lenient, so each is gated by a pattern.
+_CLOCK = r"\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?"
+_DAY = r"\d{4}-\d\d-\d\d"
+_TEMPORAL = {
+    Kind.DATE: (f"{_DAY}([T ]{_CLOCK})?", "timestamp"),
+    Kind.TIMESTAMP: (f"{_DAY}([T ]{_CLOCK})?", "timestamp"),
+    Kind.TIMESTAMPTZ: (rf"{_DAY}[T ]{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)", "timestamptz"),
+    Kind.TIME: (_CLOCK, "time"),
+}
+
+
+def is_marker(value: str) -> str:
+    return f"starts_with({value}, {literal(MARKER)})"
+
+
+def is_keep(value: str) -> str:
+    return f"({value} is not distinct from {KEEP_SQL})"
+
+
+def shown_values(values: Sequence[str]) -> str:
+    """Values as one text for a reject, without markers."""
+    parts = ", ".join(f"case when not {is_marker(value)} then {value} end" for value in values)
+    return f"nullif(concat_ws(', ', {parts}), '')"
+
+
+def comparable(column_type: ColumnType, value: str) -> str:
+    """One text for all spellings of a value: 19.9 and 19.90, or a time with and without its seconds."""
+    kind = column_type.kind
+    if kind is Kind.FLOAT:
+        # Adding zero turns -0 into 0.
+        width = "float" if column_type.bits == 32 else "double"
+        return f"coalesce((try_cast({value} as {width}) + 0)::varchar, {value})"
+    if kind is Kind.DECIMAL:
+        return f"case when contains({value}, '.') then rtrim(rtrim({value}, '0'), '.') else {value} end"
+    if kind in _TEMPORAL:
+        pattern, sql_type = _TEMPORAL[kind]
+        moment = f"epoch_us(try_cast({value} as {sql_type}))::varchar"
+        return f"coalesce(case when regexp_full_match({value}, '{pattern}') then {moment} end, {value})"
+    if kind is Kind.UUID:
+        return f"lower(replace({value}, '-', ''))"
+    if kind in (Kind.TEXT, Kind.JSON):
+        # SQLite may hold the number 42 where a feed says 42.
+        is_number = f"starts_with({value}, {literal(FOREIGN)}) and {value}[{len(FOREIGN) + 1}] in ('i', 'r')"
+        return f"case when {is_number} then {value}[{len(FOREIGN) + 2}:] else {value} end"
+    return value
+
+
+def same(column_type: ColumnType, one: str, other: str) -> str:
+    if comparable(column_type, one) == one:
+        return f"({one} is not distinct from {other})"
+    return (
+        f"case when {one} is not distinct from {other} then true "
+        f"else coalesce({comparable(column_type, one)} = {comparable(column_type, other)}, false) end"
+    )
+
+
+def ordered(column_type: ColumnType, value: str) -> str:
+    """A value as something that sorts as it does."""
+    if column_type.kind is Kind.TEXT:
+        return value
+    sql_type = {Kind.INTEGER: "hugeint", Kind.DECIMAL: "decimal(38, 12)", Kind.FLOAT: "double"}
+    return f"try_cast({value} as {sql_type.get(column_type.kind) or _TEMPORAL[column_type.kind][1]})"
+
+
+def key_function(
+    workspace: Workspace, target: Target, column: Column, equality: Equality, sources: Sequence[str]
+) -> Callable[[str], str]:
+    """A function from SQL for a value to SQL for its key. `sources` are queries for all values it will meet."""
+    if equality is Equality.COLLATION:
+        union = " union ".join(f"({query})" for query in sources)
+        values = workspace.arrow(
+            f"select distinct value from ({union}) as found (value) where not {is_marker('value')}"
+        )
+        classes = workspace.unique_name("classes")
+        standing = target.equivalents(column, values[0].combine_chunks())
+        workspace.load(classes, [pa.table({"value": values[0], "standing": standing})])
+        return lambda value: (
+            f"coalesce((select standing from {classes} where {classes}.value = {value}), {value})"
+        )
+
+    def key(value: str) -> str:
+        plain = comparable(column.type, value)
+        if column.type.kind is not Kind.TEXT or equality is Equality.EXACT:
+            return plain
+        if equality is Equality.TRAILING_SPACES:
+            return f"rtrim({plain}, ' ')"
+        if equality is Equality.ANY_CASE:
+            return f"lower({plain})"
+        return f"translate({plain}, '{ascii_uppercase}', '{ascii_lowercase}')"
+
+    return key

@@ -1,0 +1,161 @@
+"""Which column each header fills, where the import does not say."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+from inlade.errors import UsageError
+from inlade.mapping.names import Catalog, listed, loose, matches
+from inlade.model.definitions import ColumnRule, ImportDefinition, LookupRule
+from inlade.model.feeds import Layout
+from inlade.model.tables import Column, ForeignKey, Table
+
+_ID_SUFFIX = re.compile(r"(?<=.)(?:[_ -](?i:id|pk|fk)|Id|ID)$")
+_BRACKETED = re.compile(r"(.+?)\s*\((.+)\)")
+
+
+def foreign_key_of(table: Table, column_name: str) -> ForeignKey | None:
+    """The narrowest one, as a tenant's column is in many."""
+    keys = [key for key in table.foreign_keys if column_name in key.columns]
+    return min(keys, key=lambda key: len(key.columns), default=None)
+
+
+def referenced_column(key: ForeignKey, column_name: str) -> str:
+    return key.parent_columns[key.columns.index(column_name)]
+
+
+def business_keys(parent: Table, referenced: str) -> list[tuple[str, ...]]:
+    return list(dict.fromkeys(key.columns for key in parent.unique_keys if referenced not in key.columns))
+
+
+def header_test(definition: ImportDefinition, table: Table | None) -> Callable[[str], bool]:
+    """Whether a cell means something as a header, by which a reader finds the header row."""
+    columns = table.columns if table else ()
+    names = {loose(column.name) for column in columns} | set(map(loose, _named_sources(definition.columns)))
+    stems = {
+        loose(_ID_SUFFIX.sub("", name))
+        for key in (table.foreign_keys if table else ())
+        for name in key.columns
+    }
+    names |= stems | {stem + suffix for stem in stems for suffix in ("code", "name", "key", "number")}
+    return lambda header: loose(header.partition("(")[0]) in names or loose(header) in names
+
+
+def _named_sources(rules: Mapping[str, ColumnRule]) -> Iterator[str]:
+    for rule in rules.values():
+        if rule.source:
+            yield rule.source
+        if rule.sql:
+            yield from re.findall(r'(?<=")[^"]+(?=")|[^\W\d]\w*', re.sub("'[^']*'", "", rule.sql))
+        for _, part in rule.lookup.by if rule.lookup else ():
+            yield from _named_sources({"": part})
+
+
+def needs_header(rule: ColumnRule) -> bool:
+    if rule.lookup:
+        return len(rule.lookup.by) == 1 and needs_header(rule.lookup.by[0][1])
+    return not (rule.has_origin or rule.ignored)
+
+
+def complete_rules(
+    given: Mapping[str, ColumnRule], table: Table, layout: Layout, catalog: Catalog
+) -> dict[str, ColumnRule]:
+    """A rule for each column that the import or a header fills, in the table's order."""
+    explicit_sources = {loose(source) for rule in given.values() if (source := _plain_source(rule))}
+    claims: dict[str, list[tuple[str, ColumnRule]]] = defaultdict(list)
+    for name, header in zip(layout.columns, layout.headers, strict=True):
+        # The reader renames a repeated header, which must not hide it.
+        meaning = _meaning(header.strip() or name, table, catalog)
+        if meaning is None:
+            continue
+        column, parent_column = meaning
+        is_column = loose(header) == loose(column.name)
+        if is_column or loose(name) not in explicit_sources:
+            rule = ColumnRule(source=name)
+            if not is_column:
+                rule = ColumnRule(lookup=LookupRule(((parent_column, rule),)))
+            claims[column.name].append((header.strip(), rule))
+    rules = {}
+    for column in table.columns:
+        stated = given.get(column.name)
+        if stated is not None and not needs_header(stated):
+            rules[column.name] = stated
+        elif column.name in claims:
+            header, rule = _only_claim(column, claims[column.name])
+            rules[column.name] = _combined(column, header, rule, stated, table, catalog)
+        elif stated is not None:
+            raise UsageError(
+                f"No header fills {column.name}. The feed has {listed(layout.columns)}; "
+                f"name one with --map {column.name}=HEADER."
+            )
+    return {name: rule for name, rule in rules.items() if not rule.ignored}
+
+
+def _plain_source(rule: ColumnRule) -> str | None:
+    return _plain_source(rule.lookup.by[0][1]) if rule.lookup else rule.source
+
+
+def _meaning(header: str, table: Table, catalog: Catalog) -> tuple[Column, str | None] | None:
+    """The column that a header fills and, for a look-up, the parent's column if it names one."""
+    found = matches(header, [column.name for column in table.columns])
+    if len(found) > 1:
+        raise UsageError(f"The header {header!r} could be any of {listed(found)}. Settle it with --map.")
+    if found:
+        return table.column(found[0]), None
+    bracketed = _BRACKETED.fullmatch(header)
+    for name in dict.fromkeys(name for key in table.foreign_keys for name in key.columns):
+        stem = loose(_ID_SUFFIX.sub("", name))
+        if loose(header) == stem:
+            return table.column(name), None
+        if bracketed and loose(bracketed[1]) in (stem, loose(name)):
+            return table.column(name), bracketed[2].strip()
+        key = foreign_key_of(table, name)
+        if key and loose(header).startswith(stem):
+            # Only a unique column: `warehouse_city` beside `warehouse_code` is mere description.
+            for columns in business_keys(catalog.table(key.parent), referenced_column(key, name)):
+                own = [column for column in columns if column not in key.parent_columns]
+                if len(own) == 1 and loose(header) in (stem + loose(own[0]), loose(own[0])):
+                    return table.column(name), own[0]
+    return None
+
+
+def _only_claim(column: Column, claims: list[tuple[str, ColumnRule]]) -> tuple[str, ColumnRule]:
+    exact = [claim for claim in claims if claim[0] == column.name]
+    if len(claims) == 1 or len(exact) == 1:
+        return (exact or claims)[0]
+    raise UsageError(
+        f"The headers {listed(repr(header) for header, _ in claims)} all fill {column.name}. "
+        f"Rename one, or choose with --map {column.name}=HEADER."
+    )
+
+
+def _combined(
+    column: Column, header: str, found: ColumnRule, stated: ColumnRule | None, table: Table, catalog: Catalog
+) -> ColumnRule:
+    """The stated rule, if any, with the origin that a header gives."""
+    rule = stated or ColumnRule()
+    source = _plain_source(found)
+    if rule.lookup:
+        parent_column, part = rule.lookup.by[0]
+        return replace(rule, lookup=replace(rule.lookup, by=((parent_column, replace(part, source=source)),)))
+    if found.lookup:
+        part = replace(rule, source=source, if_unknown=None)
+        return replace(rule, lookup=LookupRule(((found.lookup.by[0][0], part),)))
+    key = foreign_key_of(table, column.name)
+    if key is None:
+        return replace(rule, source=source)
+    referenced = referenced_column(key, column.name)
+    parent = catalog.table(key.parent)
+    others = business_keys(parent, referenced)
+    if header != column.name and others and _is_surrogate(parent.column(referenced)):
+        raise UsageError(
+            f"The header {header!r} may hold the sender's own ids, or those of {key.parent}. Choose one:\n"
+            f"  --map '{column.name}({referenced})={header}'  takes them as {key.parent}.{referenced}\n"
+            f"  --map '{column.name}({','.join(others[0])})={header}'  looks them up"
+        )
+    return replace(rule, lookup=LookupRule(((referenced, replace(rule, source=source, if_unknown=None)),)))
+
+
+def _is_surrogate(column: Column) -> bool:
+    return column.generated_id or loose(column.name).endswith(("id", "pk"))

@@ -1,0 +1,293 @@
+"""Mapping a batch of staged rows: filters, checks, expressions and casts. It needs no database."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.mapping.binding import Binding, Input, walk
+from inlade.mapping.casts import Spelling, as_text, cast, settle
+from inlade.mapping.constants import fitted
+from inlade.mapping.expressions import Expression
+from inlade.mapping.workspace import literal
+from inlade.model.definitions import ColumnRule, Empty
+from inlade.model.feeds import ABSENT, FAULT, LINE, ROW, Layout, ReadOptions
+from inlade.model.tables import Kind
+from inlade.model.values import KEEP
+
+LIVE = "_live"  # neither rejected nor filtered out
+UNREADABLE_KEY = "_unreadable_key"
+SKIPPED = "_inlade_skipped"  # boolean; rows that a step before mapping has left out have it
+
+
+class Rows(Protocol):
+    """A staged version, or one that a hook or a split has made from it."""
+
+    @property
+    def layout(self) -> Layout: ...
+    @property
+    def rows(self) -> int: ...
+    @property
+    def schema(self) -> pa.Schema: ...
+    @property
+    def batch_count(self) -> int: ...
+    def batches(
+        self, columns: Sequence[str] | None = None, only: Iterable[int] | None = None
+    ) -> Iterator[pa.RecordBatch]: ...
+
+
+@dataclass(frozen=True)
+class MappedBatch:
+    rows: pa.Table  # ROW, LINE, LIVE, UNREADABLE_KEY and a column for each input
+    rejects: list[pa.Table]
+    skipped: int
+
+
+def spelling_of(rule: ColumnRule, read: ReadOptions) -> Spelling:
+    own_marks = rule.decimal is not None or rule.thousands is not None
+    return Spelling(
+        decimal=rule.decimal if own_marks else read.decimal,
+        thousands=rule.thousands if own_marks else read.thousands,
+        date_format=rule.date_format or read.date_format,
+        timezone=rule.timezone or read.timezone,
+        rounding=rule.rounding,
+    )
+
+
+def cleaned(cells: pa.Array, layout: Layout, read: ReadOptions) -> tuple[pa.Array, pa.Array | None]:
+    """Trimmed cells with null for the empty and the null markers, and where those markers were."""
+    if not _is_text(cells.type):
+        return cells, None
+    cells = cells.cast(pa.string())
+    if layout.textual:
+        if not read.verbatim:
+            cells = pc.utf8_trim_whitespace(cells)
+        cells = _null_where(cells, pc.equal(pc.binary_length(cells), 0))
+    if not read.nulls:
+        return cells, None
+    marked = pc.is_in(cells, pa.array(read.nulls, pa.string()))
+    return _null_where(cells, marked), marked
+
+
+class Mapper:
+    """Maps batches of one feed. Several threads may use it at once."""
+
+    def __init__(self, binding: Binding, schema: pa.Schema) -> None:
+        definition = binding.definition
+        self._binding = binding
+        self._inputs = binding.inputs
+        self._key_slots = {value.slot for part in binding.key for value in walk(part.value)}
+        own = pa.schema(schema.field(name) for name in binding.layout.columns)
+        self._where = Expression.compile(definition.where, own, "boolean") if definition.where else None
+        self._checks = {
+            name: Expression.compile(sql, own, "boolean") for name, sql in definition.checks.items()
+        }
+        self._expressions = {
+            value.slot: self._compile(value, own) for value in self._inputs if value.rule.sql is not None
+        }
+        self._spellings = {value.slot: spelling_of(value.rule, definition.read) for value in self._inputs}
+        self._fixed = {
+            value.slot: _Fixed.of(value, self._spellings[value.slot].timezone) for value in self._inputs
+        }
+        expressions = [*self._expressions.values(), *self._checks.values(), *filter(None, [self._where])]
+        sources = [value.rule.source for value in self._inputs if value.rule.source is not None]
+        sources += [source for expression in expressions for source in expression.columns.values()]
+        self._sources = list(dict.fromkeys(sources))
+        self.columns = [*self._sources, LINE, FAULT, ABSENT, *([SKIPPED] if SKIPPED in schema.names else [])]
+
+    def _compile(self, value: Input, schema: pa.Schema) -> Expression:
+        expression = Expression.compile(str(value.rule.sql), schema)
+        if not (pa.types.is_timestamp(expression.type) and expression.type.tz and not expression.columns):
+            return expression
+        # now() suits any column of times.
+        column_type = value.column.type
+        tick = 1 if column_type.scale is None else 10 ** (6 - column_type.scale)
+        moment = f"make_timestamptz(epoch_us({expression.sql}) // {tick} * {tick})"
+        local = f"timezone({literal(value.rule.timezone or self._binding.definition.read.timezone or 'UTC')}, {moment})"
+        by_kind = {Kind.TIMESTAMP: local, Kind.DATE: f"{local}::date", Kind.TIME: f"{local}::time"}
+        return Expression.compile(by_kind.get(column_type.kind, moment), schema)
+
+    def settle(self, rows: Rows) -> None:
+        """Find each column's way of writing dates and numbers, from all of its cells."""
+        texts = [
+            value
+            for value in self._inputs
+            if value.rule.source is not None and _is_text(rows.schema.field(value.rule.source).type)
+        ]
+        columns = [
+            (str(value.rule.source), value.column.type, self._spellings[value.slot]) for value in texts
+        ]
+        for value, spelling in zip(texts, settle(rows.batches, columns, rows.layout), strict=True):
+            self._spellings[value.slot] = spelling
+
+    def map(self, batch: pa.RecordBatch) -> MappedBatch:
+        binding, count = self._binding, batch.num_rows
+        clean = {
+            name: cleaned(batch[name], binding.layout, binding.definition.read) for name in self._sources
+        }
+        cells = {name: values for name, (values, _) in clean.items()}
+        verdicts = _Verdicts(batch)
+        if SKIPPED in batch.column_names:
+            verdicts.skip(batch[SKIPPED].fill_null(False))
+        if batch[FAULT].null_count < count:
+            verdicts.reject(None, batch[FAULT], None)
+        unreadable = batch[FAULT].is_valid() if SKIPPED not in batch.column_names else _raw_fault(batch)
+        if self._where:
+            wanted, reasons = self._where.evaluate(cells, count)
+            verdicts.reject_expression(self._where, reasons, cells)
+            verdicts.skip(pc.invert(wanted.fill_null(False)))
+        for name, check in self._checks.items():
+            holds, reasons = check.evaluate(cells, count)
+            verdicts.reject_expression(check, reasons, cells)
+            verdicts.reject_expression(check, pc.if_else(holds, None, f"fails the check {name}"), cells)
+        slots = {}
+        for value in self._inputs:
+            slots[value.slot], reasons, shown = self._input(value, batch, cells, clean)
+            if reasons is not None:
+                verdicts.reject(value.label, reasons, shown)
+                if value.slot in self._key_slots:
+                    unreadable = pc.or_(unreadable, reasons.is_valid())
+        origin = {ROW: batch[ROW], LINE: batch[LINE], LIVE: verdicts.live, UNREADABLE_KEY: unreadable}
+        return MappedBatch(pa.table(origin | slots), verdicts.rejects, verdicts.skipped)
+
+    def _input(
+        self,
+        value: Input,
+        batch: pa.RecordBatch,
+        cells: dict[str, pa.Array],
+        clean: dict[str, tuple[pa.Array, pa.Array | None]],
+    ) -> tuple[pa.Array, pa.Array | None, pa.Array | None]:
+        """An input's values, the reasons for those that do not fit, and the cells to show with them."""
+        rule, fixed, count = value.rule, self._fixed[value.slot], batch.num_rows
+        spelling, failures, marked = self._spellings[value.slot], None, None
+        if rule.constant is not None:
+            return pa.repeat(pa.scalar(fixed.constant, pa.string()), count), None, None
+        if rule.source is not None:
+            given, marked = clean[rule.source]
+            shown = given
+        else:
+            expression = self._expressions[value.slot]
+            given, failures = expression.evaluate(cells, count)
+            shown = (
+                given
+                if failures is None
+                else pc.if_else(failures.is_valid(), _shown(expression, cells, count), as_text(given))
+            )
+            spelling = replace(spelling, decimal=rule.decimal, thousands=rule.thousands)
+        if (
+            _is_text(given.type)
+            and value.column.type.kind is not Kind.TEXT
+            and not _has_no_blanks(self._binding, rule)
+        ):
+            given = _null_where(given, pc.equal(pc.utf8_trim_whitespace(given.cast(pa.string())), ""))
+        is_empty = given.is_null()
+        if marked is not None:
+            is_empty = pc.and_not(is_empty, marked)
+        translated = None
+        if rule.values:
+            translated = pc.index_in(as_text(given), pa.array(list(rule.values), pa.string()))
+            given = _null_where(given, translated.is_valid())
+        texts, reasons = cast(given, value.column.type, spelling)
+        if translated is not None:
+            texts = pc.if_else(
+                translated.is_valid(), pa.array(fixed.values, pa.string()).take(translated), texts
+            )
+        if fixed.when_empty is not None and is_empty.true_count:
+            texts = pc.if_else(is_empty, fixed.when_empty, texts)
+        if rule.source is not None and batch[ABSENT].null_count < count:
+            texts = pc.if_else(_lacking(batch[ABSENT], rule.source), KEEP, texts)
+        if failures is not None:
+            reasons = failures if reasons is None else pc.coalesce(failures, reasons)
+        return texts, reasons, shown
+
+
+@dataclass(frozen=True)
+class _Fixed:
+    """The values that an input's rule itself gives, cast once."""
+
+    constant: str | None
+    when_empty: str | None
+    values: list[str | None]
+
+    @classmethod
+    def of(cls, value: Input, zone: str | None) -> "_Fixed":
+        rule = value.rule
+        is_text = value.column.type.kind is Kind.TEXT
+        when_empty = {Empty.NULL: None, Empty.KEEP: KEEP, Empty.BLANK: "" if is_text else None}[value.empty]
+        if rule.default is not None:
+            when_empty = fitted(value.column, rule.default, zone)
+        constant = fitted(value.column, rule.constant, zone) if rule.constant else when_empty
+        values = [fitted(value.column, text, zone) for text in rule.values.values()]
+        return cls(constant, when_empty, values)
+
+
+class _Verdicts:
+    """Which rows of a batch are still in; each row that drops out does so for its first reason."""
+
+    def __init__(self, batch: pa.RecordBatch) -> None:
+        self._rows = batch[ROW]
+        self.live = self._rows.is_valid()
+        self.rejects: list[pa.Table] = []
+        self.skipped = 0
+
+    def skip(self, unwanted: pa.Array) -> None:
+        self.skipped += pc.and_(self.live, unwanted).true_count
+        self.live = pc.and_not(self.live, unwanted)
+
+    def reject(self, label: str | None, reasons: pa.Array, shown: pa.Array | None) -> None:
+        failing = pc.and_(self.live, reasons.is_valid())
+        count = failing.true_count
+        if count:
+            self.live = pc.and_not(self.live, failing)
+            values = pa.nulls(count, pa.string()) if shown is None else as_text(shown.filter(failing))
+            self.rejects.append(
+                pa.table(
+                    {
+                        ROW: self._rows.filter(failing),
+                        "label": pa.repeat(pa.scalar(label, pa.string()), count),
+                        "reason": reasons.filter(failing),
+                        "value": values,
+                    }
+                )
+            )
+
+    def reject_expression(
+        self, expression: Expression, reasons: pa.Array | None, cells: dict[str, pa.Array]
+    ) -> None:
+        if reasons is not None and reasons.null_count < len(reasons):
+            label = ", ".join(expression.columns.values()) or None
+            self.reject(label, reasons, _shown(expression, cells, len(reasons)))
+
+
+def _raw_fault(batch: pa.RecordBatch) -> pa.Array:
+    """A hook's reject is a fault too, but its row has cells: only a record that has none hides its key."""
+    return pc.and_(batch[FAULT].is_valid(), batch[SKIPPED].is_null())
+
+
+def _shown(expression: Expression, cells: dict[str, pa.Array], count: int) -> pa.Array:
+    texts = [as_text(cells[source]).fill_null("") for source in expression.columns.values()]
+    return pc.binary_join_element_wise(*texts, ", ") if texts else pa.nulls(count, pa.string())
+
+
+def _has_no_blanks(binding: Binding, rule: ColumnRule) -> bool:
+    return rule.source is not None and binding.layout.textual and not binding.definition.read.verbatim
+
+
+def _lacking(absent: pa.Array, name: str) -> pa.Array:
+    rows = pc.list_parent_indices(absent).filter(pc.equal(absent.flatten(), name))
+    return pc.is_in(pa.arange(0, len(absent)), rows)
+
+
+def _null_where(values: pa.Array, mask: pa.Array) -> pa.Array:
+    mask = mask.fill_null(False) if mask.null_count else mask
+    if not mask.true_count:
+        return values
+    return values.take(pc.if_else(mask, None, pa.arange(0, len(values))))
+
+
+def _is_text(arrow_type: pa.DataType) -> bool:
+    if pa.types.is_dictionary(arrow_type):
+        arrow_type = arrow_type.value_type
+    return bool(arrow_type in (pa.string(), pa.large_string(), pa.string_view()))

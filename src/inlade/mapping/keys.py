@@ -1,0 +1,64 @@
+"""Choosing the columns that rows are matched on."""
+
+from collections.abc import Collection
+
+from inlade.errors import UsageError
+from inlade.mapping.names import find_column, listed
+from inlade.model.definitions import ImportDefinition
+from inlade.model.tables import Equality, Table, UniqueKey
+
+
+def choose_key(definition: ImportDefinition, table: Table, supplied: Collection[str]) -> tuple[str, ...]:
+    if not definition.mode.keyed:
+        if definition.key:
+            raise UsageError(f"The mode {definition.mode} matches no rows, so it takes no --key.")
+        return ()
+    if definition.key:
+        key = tuple(dict.fromkeys(find_column(table, name).name for name in definition.key))
+        missing = [name for name in key if name not in supplied]
+        if missing:
+            raise UsageError(
+                f"The feed does not supply the key column {listed(missing)} of {table.name}. "
+                f"Name its header with --map {missing[0]}=HEADER."
+            )
+        return key
+    choices = {
+        frozenset(key.columns): key.columns for key in table.unique_keys if set(key.columns) <= set(supplied)
+    }
+    # A key that contains another, such as (tenant, id) beside (id), says nothing more.
+    minimal = [key for members, key in choices.items() if not any(other < members for other in choices)]
+    business = [key for key in minimal if not is_generated_key(table, key)]
+    if len(business or minimal) == 1:
+        return (business or minimal)[0]
+    if minimal:
+        options = " or ".join(f"--key {','.join(key)}" for key in minimal)
+        raise UsageError(f"The feed supplies several unique keys of {table.name}. Choose one: {options}.")
+    keys = listed(f"({', '.join(key.columns)})" for key in table.unique_keys)
+    raise UsageError(
+        (
+            f"The feed supplies no unique key of {table.name}, which has {keys}. "
+            if keys
+            else f"{table.name} has no unique key. "
+        )
+        + f"The feed fills {listed(supplied) or 'no column'}. Name the columns to match on with --key, "
+        "fill a missing one with --map, or add every row with --mode append."
+    )
+
+
+def is_generated_key(table: Table, columns: tuple[str, ...]) -> bool:
+    return columns == table.primary_key and any(table.column(name).generated_id for name in columns)
+
+
+def covering_key(table: Table, columns: Collection[str]) -> UniqueKey | None:
+    """A unique key within the columns; of several, the one that takes most spellings as equal."""
+    keys = [key for key in table.unique_keys if set(key.columns) <= set(columns)]
+    return max(keys, key=lambda key: sum(way is not Equality.EXACT for way in key.equalities), default=None)
+
+
+def equality_of(table: Table, columns: Collection[str], name: str, ignore_case: bool) -> Equality:
+    """How one of a key's columns matches: as asked, or as its unique index or the column does."""
+    own = table.column(name).equality
+    if ignore_case and own is not Equality.COLLATION:
+        return Equality.ANY_CASE
+    key = covering_key(table, columns)
+    return key.equalities[key.columns.index(name)] if key and name in key.columns else own

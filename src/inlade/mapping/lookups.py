@@ -1,0 +1,212 @@
+"""Resolving codes to ids, by joining mapped rows with snapshots of their parents."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from inlade.mapping.binding import Binding, Drawn, Input, Lookup, Value, walk
+from inlade.mapping.equality import KEEP_SQL, is_keep, key_function, shown_values
+from inlade.mapping.inputs import LIVE
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import Probe, Snapshots, old
+from inlade.mapping.workspace import Workspace, literal
+from inlade.model.definitions import IfUnknown
+from inlade.model.values import PENDING
+
+# Stand-ins for ids that do not exist yet. The rest of each says which row is meant.
+ROW_OF_THIS_FEED = PENDING + "row:"
+PARENT_TO_CREATE = PENDING + "parent:"
+NUMBER_TO_DRAW = PENDING + "draw"
+
+
+class Finding(IntEnum):
+    """Why a look-up gave no stored row's value. In the workspace, NULL when it did."""
+
+    UNKNOWN = 1
+    SEVERAL = 2
+    NO_VALUE = 3
+    SKIPPED = 4
+
+
+def finding(lookup: Lookup) -> str:
+    return f"{lookup.slot}_finding"
+
+
+@dataclass(frozen=True)
+class Resolved:
+    view: str  # the mapped rows, with two more columns for each look-up
+    keys: dict[Lookup, tuple[Callable[[str], str], ...]]
+    tables: tuple[str, ...]  # which the view needs
+
+    def stand_in(self, prefix: str, lookup: Lookup, values: Sequence[str]) -> str:
+        """SQL for the stand-in of the parent whose look-up columns hold `values`."""
+        return _stand_in(
+            prefix, lookup, [key(value) for key, value in zip(self.keys[lookup], values, strict=True)]
+        )
+
+
+def resolve(workspace: Workspace, snapshots: Snapshots, binding: Binding, rows: str) -> Resolved:
+    drawn = "".join(
+        f", {literal(NUMBER_TO_DRAW)} as {value.slot}" for value in binding.values if isinstance(value, Drawn)
+    )
+    view = workspace.unique_name("resolved")
+    workspace.view(view, f"select * {drawn} from {rows}")
+    keys, tables = {}, []
+    for lookup in binding.lookups:
+        providers = providers_of(binding, lookup)
+        parents, keys[lookup] = _parents(workspace, snapshots, lookup, view, providers)
+        joined = _joined(lookup, view, parents, keys[lookup], providers)
+        view = workspace.unique_name("resolved")
+        workspace.view(view, joined)
+        tables.append(parents)
+    return Resolved(view, keys, tuple(tables))
+
+
+def providers_of(binding: Binding, lookup: Lookup) -> list[Value]:
+    """For a self-reference, the values by which a row of the feed can be found as a parent."""
+    if not binding.is_self_reference(lookup):
+        return []
+    values = [found.value for part in lookup.by if (found := binding.assignment(part.column.name))]
+    circular = any(binding.is_self_reference(inner) for value in values for inner in walk(value))
+    return [] if circular or len(values) < len(lookup.by) else values
+
+
+def _parents(
+    workspace: Workspace, snapshots: Snapshots, lookup: Lookup, rows: str, providers: Sequence[Value]
+) -> tuple[str, tuple[Callable[[str], str], ...]]:
+    parent = lookup.parent
+    probes = [Probe(part.column, part.equality, part.value.slot) for part in lookup.by]
+    columns = list(dict.fromkeys([*(part.column.name for part in lookup.by), lookup.returns.name]))
+    seeking = f"(select * from {rows} where not ({_is_empty(lookup)}))"
+    snapshot = snapshots.fetch(parent, columns, probes, seeking)
+    keys = snapshot.keys
+    if providers:
+        keys = tuple(
+            key_function(
+                workspace,
+                snapshots.target,
+                part.column,
+                part.equality,
+                [
+                    f"select {part.value.slot} from {rows}",
+                    f"select {provider.slot} from {rows}",
+                    f"select {old(parent, part.column.name)} from {snapshot.name}",
+                ],
+            )
+            for part, provider in zip(lookup.by, providers, strict=True)
+        )
+    stored_keys = [key(old(parent, part.column.name)) for key, part in zip(keys, lookup.by, strict=True)]
+    name = workspace.unique_name("parents")
+    workspace.create(
+        name,
+        f"""
+        select {_aliased(stored_keys)}, any_value({old(parent, lookup.returns.name)}) as value, count(*) as matches
+        from {snapshot.name} group by all
+        """,
+    )
+    workspace.drop(snapshot.name)
+    return name, keys
+
+
+def _joined(
+    lookup: Lookup,
+    rows: str,
+    parents: str,
+    keys: Sequence[Callable[[str], str]],
+    providers: Sequence[Value],
+) -> str:
+    slots = [part.value.slot for part in lookup.by]
+    sought = [key(f"given.{slot}") for key, slot in zip(keys, slots, strict=True)]
+    # Each case is a condition, the value and the finding.
+    cases: list[tuple[str, str, Finding | None]] = [("matches = 1 and value is not null", "value", None)]
+    if lookup.raw is not None:
+        # As in SQL, a foreign key with an empty part refers to nothing.
+        unchecked = " or ".join(f"{slot} is null or {is_keep(slot)}" for slot in slots)
+        cases.insert(0, (unchecked, lookup.raw.slot, None))
+    else:
+        essential = [part.value.slot for part in lookup.by if part.essential]
+        unsaid = " and ".join(f"({slot} is null or {is_keep(slot)})" for slot in essential)
+        cases.insert(0, (unsaid, f"case when not ({_is_empty(lookup)}) then {KEEP_SQL} end", None))
+    cases += [("matches > 1", "null", Finding.SEVERAL), ("matches = 1", "null", Finding.NO_VALUE)]
+    joins = f"left join {parents} as parents on {_equal('parents', sought)}"
+    if providers:
+        offered = [key(provider.slot) for key, provider in zip(keys, providers, strict=True)]
+        joins += f"""
+            left join (select distinct {_aliased(offered)}, true as offered from {rows} where {LIVE}) as feed
+            on {_equal("feed", sought)}
+        """
+        cases.append(("offered", _stand_in(ROW_OF_THIS_FEED, lookup, sought), None))
+    if lookup.if_unknown is IfUnknown.CREATE:
+        whole = " and ".join(f"not {is_keep(slot)}" for slot in slots)
+        cases.append((whole, _stand_in(PARENT_TO_CREATE, lookup, sought), None))
+    skipping = lookup.if_unknown is IfUnknown.SKIP_VALUE
+    cases.append(("true", KEEP_SQL, Finding.SKIPPED) if skipping else ("true", "null", Finding.UNKNOWN))
+    values = " ".join(f"when {condition} then {value}" for condition, value, _ in cases)
+    findings = " ".join(f"when {condition} then {found or 'null'}" for condition, _, found in cases)
+    return f"""
+        select given.*, case {values} end as {lookup.slot}, (case {findings} end)::tinyint as {finding(lookup)}
+        from {rows} as given {joins}
+    """
+
+
+def reject_unresolved(
+    workspace: Workspace, rejects: Rejects, binding: Binding, resolved: Resolved
+) -> list[str]:
+    """Reject the rows whose look-ups failed. Returns warnings about values that were skipped."""
+    lookups = binding.lookups
+    if not lookups:
+        return []
+    counts = ", ".join(
+        f"count(*) filter ({finding(lookup)} < {Finding.SKIPPED}), count(*) filter ({finding(lookup)} = {Finding.SKIPPED})"
+        for lookup in lookups
+    )
+    [found] = workspace.run(f"select {counts} from {resolved.view} where {LIVE}")
+    warnings = []
+    written = {value for assignment in binding.assignments for value in walk(assignment.value)}
+    for lookup, failed, skipped in zip(lookups, found[::2], found[1::2], strict=True):
+        parent = f"{lookup.parent.name} with this {', '.join(part.column.name for part in lookup.by)}"
+        if lookup in written and failed:
+            reason = f"""
+                case {finding(lookup)}
+                    when {Finding.UNKNOWN} then {literal(f"no {parent}")}
+                    when {Finding.SEVERAL} then {literal(f"more than one {parent}")}
+                    else {literal(f"the {parent} has no {lookup.returns.name}")}
+                end
+            """
+            failing = f"{resolved.view} where {LIVE} and {finding(lookup)} < {Finding.SKIPPED}"
+            rejects.add(failing, lookup.label, reason, shown_sql(lookup))
+        if lookup in written and skipped:
+            warnings.append(
+                f"{lookup.label}: {skipped:,} value{'s' * (skipped > 1)} skipped, as there is no {parent}."
+            )
+    return warnings
+
+
+def shown_sql(value: Value) -> str:
+    """SQL for the cells behind a value, for a reject."""
+    return shown_values([inner.slot for inner in _searched(value)])
+
+
+def _searched(value: Value) -> list[Input | Drawn]:
+    if isinstance(value, Lookup):
+        return [inner for part in value.by for inner in _searched(part.value)]
+    return [value]
+
+
+def _is_empty(lookup: Lookup) -> str:
+    return " and ".join(f"{part.value.slot} is null" for part in lookup.by if part.essential)
+
+
+def _aliased(keys: Sequence[str]) -> str:
+    return ", ".join(f"{key} as key_{number}" for number, key in enumerate(keys))
+
+
+def _equal(alias: str, keys: Sequence[str]) -> str:
+    operator = "=" if len(keys) == 1 else "is not distinct from"
+    return " and ".join(f"{alias}.key_{number} {operator} ({key})" for number, key in enumerate(keys))
+
+
+def _stand_in(prefix: str, lookup: Lookup, keys: Sequence[str]) -> str:
+    """The same for two look-ups of one parent by the same columns, so that it is created once."""
+    by = ",".join(part.column.name for part in lookup.by)
+    return f"{literal(f'{prefix}{lookup.parent.name}({by})')} || to_json([{', '.join(keys)}])::varchar"

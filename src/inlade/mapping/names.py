@@ -1,0 +1,84 @@
+"""Matching names as people write them: `Product Code`, `productCode` and `product_code` are one."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+from inlade.errors import UsageError
+from inlade.model.tables import Column, Table, TableName
+from inlade.targets.protocol import Target
+
+
+def loose(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+def matches(name: str, candidates: Sequence[str]) -> list[str]:
+    """The exact match, or else all loose ones."""
+    if name in candidates:
+        return [name]
+    wanted = loose(name)
+    return [candidate for candidate in candidates if loose(candidate) == wanted]
+
+
+def nearest(name: str, candidates: Iterable[str]) -> str | None:
+    by_loose_name = {loose(candidate): candidate for candidate in candidates}
+    close = get_close_matches(loose(name), by_loose_name, n=1, cutoff=0.75)
+    return by_loose_name[close[0]] if close else None
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    texts = [str(name) for name in names]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def find(name: str, candidates: Sequence[str], what: str, owner: str) -> str:
+    """The one candidate that `name` means, or an error that says what there is."""
+    found = matches(name, candidates)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise UsageError(f"{name!r} could be any of {listed(found)} in {owner}. Spell it exactly.")
+    near = nearest(name, candidates)
+    advice = f"Did you mean {near}?" if near else f"It has {listed(candidates) or 'none'}."
+    raise UsageError(f"There is no {what} {name!r} in {owner}. {advice}")
+
+
+def find_column(table: Table, name: str) -> Column:
+    return table.column(find(name, [column.name for column in table.columns], "column", str(table.name)))
+
+
+class Catalog:
+    """The tables of one database, each described once."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._tables: dict[TableName, Table | None] = {}
+
+    def get(self, name: TableName) -> Table | None:
+        if name not in self._tables:
+            self._tables[name] = self._describe(name)
+        return self._tables[name]
+
+    def table(self, name: TableName) -> Table:
+        table = self.get(name)
+        if table is None:
+            find(
+                str(name), [str(known) for known in self._target.table_names()], "table", self._target.address
+            )
+            raise UsageError(f"The table {name} cannot be read in {self._target.address}.")
+        return table
+
+    def assume(self, table: Table) -> None:
+        """Take a table as given, such as one that is yet to be created."""
+        self._tables[table.name] = table
+
+    def _describe(self, name: TableName) -> Table | None:
+        table = self._target.describe(name)
+        if table is None and name.schema:
+            return self._target.describe(TableName(name.name.lower(), name.schema.lower()))
+        if table is None:
+            found = matches(name.name, [known.name for known in self._target.table_names()])
+            return self._target.describe(TableName(found[0])) if len(found) == 1 else None
+        return table

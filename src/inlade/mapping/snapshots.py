@@ -1,0 +1,169 @@
+"""Stored rows, fetched into the workspace: the whole table, or just those that a small feed needs."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from inlade.mapping.equality import is_marker, key_function
+from inlade.mapping.workspace import Workspace, identifier, literal
+from inlade.model.tables import Column, Equality, Table, TableName
+from inlade.targets.protocol import HANDLE, Target
+
+# Finding a row by its key costs about as much as reading this many in a scan.
+_SCAN_ADVANTAGE = 10
+_SMALL_TABLE = 2000
+
+
+def old(table: Table, column_name: str) -> str:
+    """The workspace's name for a stored value. Positions serve, as DuckDB's names ignore case."""
+    return f"old_{table.columns.index(table.column(column_name))}"
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A column of a table, and the SQL for the values that are sought in it."""
+
+    column: Column
+    equality: Equality
+    sql: str
+
+
+@dataclass(frozen=True)
+class Rehearsed:
+    """Rows that a dry run has inserted or deleted, as a Parquet file of its change set."""
+
+    table: TableName
+    inserted: bool
+    path: Path
+    columns: dict[str, str]  # each column of the table, with its name in the file
+    identity: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A table in the workspace, with HANDLE and `old` columns."""
+
+    name: str
+    keys: tuple[Callable[[str], str], ...]  # for each probe, from SQL for a value to SQL for its key
+
+
+class Snapshots:
+    def __init__(self, workspace: Workspace, target: Target, rehearsed: Sequence[Rehearsed] = ()) -> None:
+        self._workspace = workspace
+        self._target = target
+        self._rehearsed = rehearsed
+        self._ahead: Future[str] | None = None
+        self._ahead_of: tuple[TableName, tuple[str, ...]] | None = None
+        self._stopping = False
+
+    @property
+    def target(self) -> Target:
+        """The connection, once a fetch in the background has let go of it."""
+        if self._ahead is not None:
+            self._ahead.result()
+        return self._target
+
+    def is_worth_scanning(self, table: Table, sought: int) -> bool:
+        return self.target.estimate_rows(table) <= max(_SMALL_TABLE, sought * _SCAN_ADVANTAGE)
+
+    def fetch_ahead(self, table: Table, columns: Sequence[str]) -> None:
+        """Start on the whole table in the background, for a later `fetch` of the same columns."""
+        future: Future[str] = Future()
+
+        def work() -> None:
+            try:
+                future.set_result(self._load(table, columns, None, lock=False))
+            except BaseException as error:
+                future.set_exception(error)
+
+        self._ahead, self._ahead_of = future, (table.name, tuple(columns))
+        threading.Thread(target=work, daemon=True).start()
+
+    def stop(self) -> None:
+        if self._ahead is not None and not self._ahead.done():
+            self._stopping = True
+            self._target.interrupt()
+            self._ahead.exception()
+
+    def fetch(
+        self, table: Table, columns: Sequence[str], probes: Sequence[Probe], rows: str, lock: bool = False
+    ) -> Snapshot:
+        """At least the stored rows that some row of the relation `rows` seeks with `probes`."""
+        target = self.target
+        if self._ahead is not None and self._ahead_of == (table.name, tuple(columns)):
+            name, self._ahead = self._ahead.result(), None
+        else:
+            among = self._sought(table, probes, rows, lock)
+            name = self._load(table, columns, among, lock and among is not None)
+        keys = tuple(
+            key_function(
+                self._workspace,
+                target,
+                probe.column,
+                probe.equality,
+                [f"select {probe.sql} from {rows}", f"select {old(table, probe.column.name)} from {name}"],
+            )
+            for probe in probes
+        )
+        return Snapshot(name, keys)
+
+    def _sought(self, table: Table, probes: Sequence[Probe], rows: str, lock: bool) -> pa.Table | None:
+        """The values to send to the database, or None if it is better to read everything."""
+        stored = self._target.estimate_rows(table)
+        # The database can only search by a column's own equality, and for values that are not NULL.
+        usable = [probe for probe in probes if probe.equality is probe.column.equality]
+        if not usable or (stored <= _SMALL_TABLE and not lock):
+            return None
+        measures = "".join(f", count(*) filter ({probe.sql} is null)" for probe in usable)
+        [(distinct, *nulls)] = self._workspace.run(
+            f"select approx_count_distinct(hash({', '.join(probe.sql for probe in usable)})) {measures} from {rows}"
+        )
+        usable = [probe for probe, count in zip(usable, nulls, strict=True) if not count]
+        if not usable or (distinct * _SCAN_ADVANTAGE >= stored and not lock):
+            return None
+        values = self._workspace.arrow(
+            f"""
+            select distinct {", ".join(probe.sql for probe in usable)} from {rows}
+            where not ({" or ".join(is_marker(probe.sql) for probe in usable)})
+            """
+        )
+        return values.rename_columns([probe.column.name for probe in usable])
+
+    def _load(self, table: Table, columns: Sequence[str], among: pa.Table | None, lock: bool) -> str:
+        rehearsed = [part for part in self._rehearsed if part.table == table.name]
+        wanted = list(dict.fromkeys([*columns, *(name for part in rehearsed for name in part.identity)]))
+        name = self._workspace.unique_name("stored")
+        self._workspace.load(name, self._renamed(table, wanted, among, lock))
+        for part in rehearsed:
+            self._replay(name, table, wanted, part)
+        return name
+
+    def _renamed(
+        self, table: Table, columns: Sequence[str], among: pa.Table | None, lock: bool
+    ) -> Iterator[pa.RecordBatch]:
+        names = [HANDLE, *(old(table, name) for name in columns)]
+        for batch in self._target.fetch(table, columns, among, lock):
+            if not self._stopping:
+                yield batch.rename_columns(names)
+
+    def _replay(self, snapshot: str, table: Table, columns: Sequence[str], part: Rehearsed) -> None:
+        rows = f"read_parquet({literal(glob_escaped(part.path))}, hive_partitioning = false)"
+        if part.inserted:
+            known = [name for name in columns if name in part.columns]
+            values = "".join(f", {identifier(part.columns[name])} as {old(table, name)}" for name in known)
+            self._workspace.run(
+                f"insert into {snapshot} by name select null as {HANDLE} {values} from {rows}"
+            )
+        elif part.identity:
+            equal = (f"gone.{identifier(part.columns[name])} = {old(table, name)}" for name in part.identity)
+            self._workspace.run(f"delete from {snapshot} using {rows} as gone where {' and '.join(equal)}")
+        else:
+            self._workspace.run(f"delete from {snapshot}")
+
+
+def glob_escaped(path: Path) -> str:
+    return "".join(f"[{character}]" if character in "*?[" else character for character in str(path))

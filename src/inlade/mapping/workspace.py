@@ -1,0 +1,145 @@
+"""One import's DuckDB database, in which rows are joined and compared. It spills to disk."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from inlade.errors import StorageError
+
+NO_EXTENSIONS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+
+_BATCH_BYTES = 8 << 20
+_BATCH_ROWS = 50_000
+_MEMORY_FOR_EACH_THREAD = 128 << 20
+
+
+def literal(text: str | None) -> str:
+    """Text as DuckDB SQL. Markers hold a NUL, which cannot be written in a statement."""
+    if text is None:
+        return "null::varchar"
+    parts = ["'" + part.replace("'", "''") + "'" for part in text.split("\0")]
+    return parts[0] if len(parts) == 1 else f"({' || chr(0) || '.join(parts)})"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+class Stream:
+    """Arrow data as a bare stream. Given a table, DuckDB would import pyarrow.dataset, which is slow."""
+
+    def __init__(self, data: pa.Table | pa.RecordBatch) -> None:
+        self._data = data
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._data.__arrow_c_stream__(requested_schema)
+
+
+class Workspace:
+    """Any thread may use it; each has its own connection."""
+
+    def __init__(self, folder: Path, memory_limit: int) -> None:
+        # The rest is for Python, its libraries and the batches in flight.
+        own_memory = max(memory_limit - (400 << 20), memory_limit // 4, 64 << 20) * 4 // 5
+        self._database = duckdb.connect(
+            config=NO_EXTENSIONS
+            | {
+                "temp_directory": str(folder),
+                "memory_limit": f"{own_memory}B",
+                "threads": max(1, min(os.cpu_count() or 1, own_memory // _MEMORY_FOR_EACH_THREAD)),
+                "preserve_insertion_order": False,
+            }
+        )
+        self._local = threading.local()
+        self._names = iter(range(1 << 62))
+        self.row_bytes = 100  # of the widest rows that were appended, on average
+
+    def close(self) -> None:
+        self._database.close()
+
+    def unique_name(self, prefix: str) -> str:
+        return f"{prefix}_{next(self._names)}"
+
+    def run(self, sql: str, parameters: Sequence[object] | None = None) -> list[Any]:
+        with _sorted_errors():
+            return list(self._connection().execute(sql, parameters).fetchall())
+
+    def value(self, sql: str) -> Any:
+        rows = self.run(sql)
+        return rows[0][0] if rows else None
+
+    def count(self, relation: str) -> int:
+        return int(self.value(f"select count(*) from {relation}"))
+
+    def arrow(self, sql: str) -> pa.Table:
+        with _sorted_errors():
+            return self._connection().execute(sql).to_arrow_table().combine_chunks()
+
+    def batches(self, sql: str, most_rows: int = _BATCH_ROWS) -> Iterator[pa.Table]:
+        """Stream a result in batches of bounded size. Other statements may run meanwhile."""
+        rows = max(1, min(most_rows, _BATCH_BYTES // self.row_bytes))
+        with _sorted_errors(), self._database.cursor() as connection:
+            for batch in connection.execute(sql).to_arrow_reader(rows):
+                if batch.num_rows:
+                    yield pa.Table.from_batches([batch])
+
+    def create(self, name: str, query: str) -> int:
+        return int(self.value(f"create or replace table {name} as {query}"))
+
+    def view(self, name: str, query: str) -> None:
+        self.run(f"create or replace view {name} as {query}")
+
+    def drop(self, *tables: str) -> None:
+        for name in tables:
+            self.run(f"drop table if exists {name}")
+
+    def load(self, name: str, batches: Iterable[pa.Table | pa.RecordBatch]) -> None:
+        """Make a table of one or more batches."""
+        for number, batch in enumerate(batches):
+            self._using(
+                batch,
+                f"insert into {name} from batch"
+                if number
+                else f"create or replace table {name} as from batch",
+            )
+
+    def append(self, name: str, batch: pa.Table | pa.RecordBatch) -> None:
+        self._using(batch, f"insert into {name} by name from batch")
+
+    def _using(self, batch: pa.Table | pa.RecordBatch, sql: str) -> None:
+        if batch.num_rows:
+            self.row_bytes = max(self.row_bytes, batch.get_total_buffer_size() // max(batch.num_rows, 8))
+        connection = self._connection()
+        with _sorted_errors():
+            connection.register("batch", Stream(batch))
+            connection.execute(sql)
+            connection.unregister("batch")
+
+    def _connection(self) -> duckdb.DuckDBPyConnection:
+        if not hasattr(self._local, "connection"):
+            self._local.connection = self._database.cursor()
+            self._local.connection.execute("set enable_progress_bar = false")
+        connection: duckdb.DuckDBPyConnection = self._local.connection
+        return connection
+
+
+@contextmanager
+def _sorted_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.OutOfMemoryException as error:
+        if "temp" in str(error).partition("\n")[0]:
+            raise StorageError("The disk is too full for working files. Free some space.") from error
+        raise StorageError("The rows are too large for the memory limit. Raise --memory-limit.") from error
+    except (duckdb.IOException, OSError) as error:
+        raise StorageError(f"Working files cannot be written: {error}. Is the disk full?") from error
+    except RuntimeError as error:
+        if isinstance(error.__context__, KeyboardInterrupt) or "interrupted" in str(error):
+            raise KeyboardInterrupt from None
+        raise

@@ -1,0 +1,190 @@
+"""What a user asks of one import, whether by options or in a project file."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from inlade.errors import UsageError
+from inlade.model.feeds import ReadOptions
+from inlade.model.tables import TableName
+
+
+class Mode(StrEnum):
+    UPSERT = "upsert"
+    INSERT = "insert"
+    UPDATE = "update"
+    DELETE = "delete"
+    APPEND = "append"
+    REPLACE = "replace"
+
+    @property
+    def keyed(self) -> bool:
+        return self not in (Mode.APPEND, Mode.REPLACE)
+
+    @property
+    def inserts(self) -> bool:
+        return self not in (Mode.UPDATE, Mode.DELETE)
+
+
+class Empty(StrEnum):
+    NULL = "null"
+    KEEP = "keep"
+    BLANK = "blank"
+
+
+class Duplicates(StrEnum):
+    LAST = "last"
+    REJECT = "reject"
+
+
+class IfUnknown(StrEnum):
+    REJECT = "reject"
+    CREATE = "create"
+    SKIP_VALUE = "skip_value"
+
+
+class NewColumns(StrEnum):
+    """What a header that fills no column does."""
+
+    WARN = "warn"
+    IGNORE = "ignore"
+    FAIL = "fail"
+    ADD = "add"
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A number of rows, or a share of them."""
+
+    amount: float
+    percent: bool = False
+
+    @classmethod
+    def parse(cls, text: str | int, option: str) -> "Limit":
+        match = re.fullmatch(r"(\d{1,18})|(\d{1,3}(?:\.\d+)?) *%", str(text).strip())
+        if match is None or float(match[2] or 0) > 100:
+            raise UsageError(f"{option} takes a number of rows or a share, such as 100 or 5%, not {text!r}.")
+        return cls(int(match[1])) if match[1] else cls(float(match[2]), percent=True)
+
+    def of(self, total: int) -> int:
+        return math.floor(round(total * self.amount / 100, 6)) if self.percent else int(self.amount)
+
+    def __str__(self) -> str:
+        return f"{self.amount:g}%" if self.percent else f"{int(self.amount):,}"
+
+
+@dataclass(frozen=True)
+class LookupRule:
+    """Find a row of another table, and take one of its columns."""
+
+    # Each column of the parent with the value it must equal. No name: its only business key.
+    by: "tuple[tuple[str | None, ColumnRule], ...]"
+    table: TableName | None = None  # these two come from the foreign key, where there is one
+    returns: str | None = None
+    ignore_case: bool = False
+    on_create: "Mapping[str, ColumnRule]" = field(default_factory=dict)  # more values for a created parent
+
+
+@dataclass(frozen=True)
+class ColumnRule:
+    """Where a column's value comes from. With no origin given, from the header that matches it."""
+
+    source: str | None = None
+    constant: str | None = None
+    sql: str | None = None
+    sequence: str | None = None
+    lookup: LookupRule | None = None
+    if_unknown: IfUnknown | None = None
+    ignored: bool = False  # not written, even if a header matches
+    insert_only: bool = False
+    default: str | None = None  # for an empty cell
+    values: Mapping[str, str | None] = field(default_factory=dict)
+    empty: Empty | None = None
+    date_format: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    timezone: str | None = None
+    rounding: bool = False
+
+    @property
+    def has_origin(self) -> bool:
+        return (self.source, self.constant, self.sql, self.sequence) != (None,) * 4
+
+
+@dataclass(frozen=True)
+class Prune:
+    """Remove the stored rows in scope whose key the feed lacks."""
+
+    scope: Mapping[str, str | None] = field(default_factory=dict)
+    within: tuple[str, ...] = ()  # only rows that share these columns with some row of the feed
+    limit: Limit | None = None
+    max_shrink: Limit | None = None
+    allow_empty: bool = False
+    # Soft deletion: what is set instead, and what is set when the row returns.
+    set: Mapping[str, str | None] = field(default_factory=dict)
+    restore: Mapping[str, str | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Split:
+    """A source column whose cells are lists; each element makes a row."""
+
+    column: str
+    separator: str = ","
+
+
+@dataclass(frozen=True)
+class Hooks:
+    transform: Callable[..., Any] | None = None
+    transform_batch: Callable[..., Any] | None = None
+    before: Callable[..., Any] | None = None
+    on_changes: Callable[..., Any] | None = None
+    after: Callable[..., Any] | None = None
+    on_reject: Callable[..., Any] | None = None
+
+
+DEFAULT_LEDGER = TableName("inlade_ledger")
+
+
+@dataclass(frozen=True)
+class ImportDefinition:
+    name: str
+    table: TableName
+    read: ReadOptions = field(default_factory=ReadOptions)
+    mode: Mode = Mode.UPSERT
+    key: tuple[str, ...] = ()
+    key_ignores_case: bool = False
+    key_nulls_match: bool = False
+    columns: Mapping[str, ColumnRule] = field(default_factory=dict)
+    duplicates: Duplicates = Duplicates.LAST
+    empty: Empty = Empty.NULL
+    new_columns: NewColumns = NewColumns.WARN
+    create: bool = False
+    where: str | None = None
+    checks: Mapping[str, str] = field(default_factory=dict)
+    split: Split | None = None
+    newer: str | None = None
+    prune: Prune | None = None
+    cascade: bool = False  # deletes may reach other tables
+    version_column: str | None = None
+    touch_column: str | None = None
+    max_rejects: Limit | None = None
+    max_refusals: int = 1000
+    rejects_file: Path | None = None
+    partitions: int = 1
+    writers: int = 1
+    hooks: Hooks = field(default_factory=Hooks)
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A database, and how patiently to use it."""
+
+    url: str = field(repr=False)
+    name: str | None = None  # in the project
+    ledger: TableName | None = DEFAULT_LEDGER
+    lock_timeout: float = 60

@@ -1,0 +1,34 @@
+"""From what a user calls a database to a connection to it."""
+
+from inlade.errors import UsageError
+from inlade.targets.protocol import Target
+
+_SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
+
+
+def connect(url: str, lock_timeout: float) -> Target:
+    scheme, separator, rest = url.partition("://")
+    # SQLAlchemy's URLs name a driver, as in postgresql+psycopg://.
+    database = scheme.partition("+")[0].lower() if separator else None
+    if database in ("postgresql", "postgres"):
+        from inlade.targets.postgres import PostgresTarget
+
+        return PostgresTarget(f"postgresql://{rest}", lock_timeout)
+    path = sqlite_path(url)
+    if path is not None:
+        from inlade.targets.sqlite import SqliteTarget
+
+        return SqliteTarget(path, lock_timeout)
+    # The text is not repeated, as it may hold a password.
+    raise UsageError(
+        "The target is not a database that Inlade can write to. Give postgresql://USER@HOST/DATABASE, "
+        "sqlite:///PATH, or the path of a .db or .sqlite file."
+    )
+
+
+def sqlite_path(url: str) -> str | None:
+    """The file that the URL or path names, if it is a SQLite database."""
+    scheme, separator, rest = url.partition("://")
+    if not separator:
+        return url if url.lower().endswith(_SQLITE_SUFFIXES) else None
+    return rest.removeprefix("/") if scheme.partition("+")[0].lower() == "sqlite" else None

@@ -1,0 +1,5 @@
+"""PostgreSQL 14 and later, through psycopg."""
+
+from inlade.targets.postgres.target import PostgresTarget
+
+__all__ = ["PostgresTarget"]

@@ -1,0 +1,252 @@
+"""What PostgreSQL's catalog says of a table."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from inlade.errors import UsageError
+from inlade.model.tables import (
+    Check,
+    Column,
+    ColumnType,
+    Equality,
+    ForeignKey,
+    Kind,
+    Table,
+    TableName,
+    UniqueKey,
+)
+from inlade.targets.postgres.session import Session
+from inlade.targets.postgres.types import TypeCatalog
+from inlade.targets.postgres.wire import Handles, quoted
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """What writing a column takes, beyond what `Column` says."""
+
+    type_sql: str  # with no length: an explicit cast to varchar(3) would cut, where assignment refuses
+    root_type_sql: str  # the same, below any domains
+    default_sql: str | None
+    sequence: str | None
+    may_draw_ids: bool
+
+
+@dataclass(frozen=True)
+class Relation:
+    table: Table
+    oid: int
+    sql: str
+    attributes: Mapping[str, Attribute]
+    handles: Handles
+    copyable: bool  # COPY stores exactly what it is sent
+    watched_columns: frozenset[str]  # named by an UPDATE OF trigger
+
+
+def qualified(name: TableName) -> str:
+    return f"{quoted(name.schema)}.{quoted(name.name)}" if name.schema else quoted(name.name)
+
+
+# A table on the search path goes by its bare name, as users write it.
+_NAME = """
+    (select array[relname::text, case when not pg_table_is_visible(pg_class.oid) then nspname::text end]
+     from pg_class join pg_namespace on pg_namespace.oid = relnamespace where pg_class.oid = {})
+"""
+
+_FAMILY = """
+    with recursive family (oid) as (
+        select $1::oid union select inhrelid from pg_inherits join family on inhparent = family.oid
+    )
+"""
+
+VISIBLE_TABLES = """
+    select relname::text from pg_class
+    where relkind in ('r', 'p') and pg_table_is_visible(oid)
+      and relnamespace not in ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
+    order by 1
+"""
+
+SIZES = f"""
+    {_FAMILY}
+    select max(pages)::bigint, count(*),
+           sum(case when reltuples > 0 and relpages > 0 then reltuples / relpages * pages
+                    else pages * 60 end)::bigint,
+           sum(coalesce(pg_relation_size(nullif(reltoastrelid, 0)), 0))::bigint
+    from family join pg_class using (oid),
+         lateral (select pg_relation_size(oid) / current_setting('block_size')::int) as size (pages)
+"""
+
+_RELATION = f"""
+    {_FAMILY},
+    triggers as (select * from pg_trigger join family on tgrelid = family.oid
+                 where not tgisinternal and tgenabled <> 'D')
+    select {_NAME.format("$1")}, relkind::text, relhassubclass or relkind = 'p', relhasrules or relrowsecurity,
+           exists (select from triggers),
+           exists (select from triggers where tgtype & 7 = 7),  -- before insert, for each row
+           array(select attname::text from triggers
+                 join pg_attribute on attrelid = tgrelid and attnum = any(tgattr)),
+           (select datctype::text in ('C', 'POSIX') from pg_database where datname = current_database())
+    from pg_class where oid = $1
+"""
+
+_COLUMNS = """
+    select attnum, attname::text, atttypid, atttypmod, attnotnull, attgenerated <> '',
+           pg_get_expr(adbin, adrelid), sequence::text,
+           coalesce(has_sequence_privilege(sequence, 'usage, update'), false)
+               and has_column_privilege(attrelid, attnum, 'insert'),
+           attidentity <> '',
+           nullif(nullif(attcollation, 0), 100)::regcollation::text, coalesce(collisdeterministic, true)
+    from pg_attribute
+    left join pg_attrdef on (adrelid, adnum) = (attrelid, attnum)
+    left join pg_collation on pg_collation.oid = attcollation,
+    lateral (select coalesce(
+        (select refobjid from pg_depend join pg_sequence on seqrelid = refobjid
+         where classid = 'pg_attrdef'::regclass and objid = pg_attrdef.oid limit 1),
+        (select objid from pg_depend join pg_sequence on seqrelid = objid
+         where (refobjid, refobjsubid, deptype) = (attrelid, attnum, 'i') limit 1)
+    )::regclass) as owned (sequence)
+    where attrelid = $1 and attnum > 0 and not attisdropped
+    order by attnum
+"""
+
+_INDEXES = """
+    select indisunique and indpred is null, indisprimary,
+           coalesce((to_jsonb(pg_index) ->> 'indnullsnotdistinct')::boolean, false),
+           array(select indkey[n - 1] from generate_series(1, indnkeyatts) as n),
+           array(select pg_get_indexdef(indexrelid, n, true) from generate_series(1, indnkeyatts) as n)
+    from pg_index where indrelid = $1 and indisvalid
+    order by indisprimary desc, indexrelid
+"""
+
+_COLUMN_NAMES = """
+    array(select attname::text from unnest({numbers}) with ordinality as listed (number, place)
+          join pg_attribute on (attrelid, attnum) = ({table}, number) order by place)
+"""
+
+# A key to a partitioned table has a copy for each partition, which is left out.
+_FOREIGN_KEYS = f"""
+    select conrelid = $1, confrelid = $1, confdeltype::text,
+           {_NAME.format("conrelid")}, {_COLUMN_NAMES.format(numbers="conkey", table="conrelid")},
+           {_NAME.format("confrelid")}, {_COLUMN_NAMES.format(numbers="confkey", table="confrelid")}
+    from pg_constraint as own
+    where contype = 'f' and $1 in (conrelid, confrelid)
+      and not exists (select from pg_constraint as original where original.oid = own.conparentid
+                      and $1 in (original.conrelid, original.confrelid))
+    order by oid
+"""
+
+_CHECKS = f"""
+    select conname::text, pg_get_expr(conbin, conrelid),
+           {_COLUMN_NAMES.format(numbers="conkey", table="conrelid")}
+    from pg_constraint where contype = 'c' and conrelid = $1 and 0 < all(conkey)
+    order by conname
+"""
+
+_ON_DELETE = {"a": "no action", "r": "restrict", "c": "cascade", "n": "set null", "d": "set default"}
+_LITERAL = re.compile(r"(?:'(?P<text>(?:[^']|'')*)'|(?P<bare>-?[\d.]+|true|false))(?:::[\w .\"\[\](),]+)?")
+_FOLDED = re.compile(r'(?:lower|upper)\((?:"(?P<quoted>(?:[^"]|"")+)"|(?P<bare>\w+))(?:::text)?\)')
+
+
+def read_relation(session: Session, types: TypeCatalog, name: TableName) -> Relation | None:
+    [(oid,)] = session.run("select to_regclass($1)::oid", [qualified(name)])
+    if oid is None:
+        return None
+    [(own_name, kind, partitioned, rewritten, triggered, filled, watched, ascii_only)] = session.run(
+        _RELATION, [oid]
+    )
+    if kind not in ("r", "p"):
+        raise UsageError(f"{name} is not a table. Name the table that holds its rows.")
+    any_case = Equality.ASCII_CASE if ascii_only else Equality.ANY_CASE
+    columns, attributes = _read_columns(session, types, oid, any_case)
+    unique_keys, indexes = _read_indexes(session, oid, columns, any_case)
+    primary_key = next((key.columns for key in unique_keys if key.primary), ())
+    references = [
+        (
+            is_child,
+            is_parent,
+            ForeignKey(TableName(*child), tuple(own), TableName(*parent), tuple(theirs), _ON_DELETE[rule]),
+        )
+        for is_child, is_parent, rule, child, own, parent, theirs in session.run(_FOREIGN_KEYS, [oid])
+    ]
+    table = Table(
+        name=TableName(*own_name),
+        columns=tuple(
+            replace(column, generated_id=True)
+            if (column.name,) == primary_key and column.has_default and column.constant_default is None
+            else column
+            for column in columns.values()
+        ),
+        unique_keys=unique_keys,
+        foreign_keys=tuple(key for is_child, _, key in references if is_child),
+        referenced_by=tuple(key for _, is_parent, key in references if is_parent),
+        checks=tuple(Check(title, sql, tuple(names)) for title, sql, names in session.run(_CHECKS, [oid])),
+        indexes=indexes,
+        has_triggers=triggered,
+        triggers_fill_rows=filled,
+    )
+    copyable = not (triggered or rewritten)
+    return Relation(
+        table, oid, qualified(table.name), attributes, Handles(partitioned), copyable, frozenset(watched)
+    )
+
+
+def _read_columns(
+    session: Session, types: TypeCatalog, oid: int, any_case: Equality
+) -> tuple[dict[int, Column], dict[str, Attribute]]:
+    columns, attributes = {}, {}
+    for row in session.run(_COLUMNS, [oid]):
+        number, name, type_oid, modifier, required, computed, default, sequence, may_draw, identity = row[:10]
+        collation, deterministic = row[10:]
+        found = types.resolve(type_oid, modifier)
+        default = f"nextval({_literal(sequence)})" if identity else default or found.default_sql
+        if default is not None and default.startswith("NULL::"):
+            default = None
+        equality = any_case if found.ignores_case else Equality.EXACT if deterministic else Equality.COLLATION
+        columns[number] = Column(
+            name=name,
+            type=found.type,
+            nullable=not (required or found.required),
+            has_default=default is not None,
+            constant_default=_constant(default, found.type),
+            generated_id=sequence is not None,
+            computed=computed,
+            equality=equality,
+            collation=collation,
+        )
+        attributes[name] = Attribute(found.sql, found.root_sql, default, sequence, may_draw)
+    return columns, attributes
+
+
+def _read_indexes(
+    session: Session, oid: int, columns: Mapping[int, Column], any_case: Equality
+) -> tuple[tuple[UniqueKey, ...], tuple[tuple[str, ...], ...]]:
+    unique_keys, indexes = [], []
+    for unique, primary, nulls_equal, numbers, expressions in session.run(_INDEXES, [oid]):
+        parts: list[Any] = [
+            (columns[number].name, columns[number].equality) if number else _folded(expression, any_case)
+            for number, expression in zip(numbers, expressions, strict=True)
+        ]
+        if None not in parts:
+            names, equalities = zip(*parts, strict=True)
+            indexes.append(names)
+            if unique:
+                unique_keys.append(UniqueKey(names, equalities, primary, nulls_equal))
+    return tuple(unique_keys), tuple(indexes)
+
+
+def _folded(expression: str, any_case: Equality) -> tuple[str, Equality] | None:
+    """An index on lower(email) is a key on email that ignores case."""
+    match = _FOLDED.fullmatch(expression)
+    return ((match["bare"] or match["quoted"].replace('""', '"')), any_case) if match else None
+
+
+def _constant(default: str | None, column_type: ColumnType) -> str | None:
+    match = _LITERAL.fullmatch(default or "")
+    if match is None or (match["text"] == "now" and column_type.kind is not Kind.TEXT):
+        return None
+    return match["bare"] or match["text"].replace("''", "'")
+
+
+def _literal(text: str) -> str:
+    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"

@@ -1,0 +1,162 @@
+"""One connection to PostgreSQL, with its errors sorted into Inlade's."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from inlade.errors import TargetError, TransientError, UsageError
+from inlade.targets.postgres.wire import register_dumpers
+from inlade.targets.protocol import RowRefusedError
+
+_OLDEST_SERVER = 14_00_00  # the first that scans a range of pages
+
+# Without these, a peer that has gone silent is waited for during hours.
+_CONNECTION_DEFAULTS = {
+    "connect_timeout": "10",
+    "keepalives_idle": "30",
+    "keepalives_interval": "10",
+    "keepalives_count": "3",
+    "fallback_application_name": "inlade",
+}
+
+# Data, integrity, triggered actions, check options, and a value too large for an index.
+_ROW_STATES = ("22", "23", "09", "27", "44", "P0", "54000")
+# Connection, rollback, lock time-out, too many clients, and shutdown.
+_PASSING_STATES = ("08", "40", "55P03", "53300", "57P")
+_COLLISION_STATES = ("23505", "23P01")
+
+
+class Session:
+    def __init__(self, url: str) -> None:
+        settings = _parse(url)
+        self.address = _address(settings)
+        defaults = dict(_CONNECTION_DEFAULTS)
+        if "PGCONNECT_TIMEOUT" in os.environ:
+            del defaults["connect_timeout"]
+        arguments: dict[str, Any] = defaults | settings | {"client_encoding": "utf8"}
+        try:
+            # Prepared statements would outlive the transaction, which a pooler does not allow.
+            self._connection = psycopg.connect(
+                autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor, **arguments
+            )
+        except psycopg.Error as error:
+            raise _connection_error(error, self.address) from None
+        if self._connection.info.server_version < _OLDEST_SERVER:
+            self._connection.close()
+            raise UsageError(f"{self.address} is older than PostgreSQL 14, which Inlade needs.")
+        register_dumpers(self._connection)
+
+    def run(self, sql: str, parameters: Sequence[object] | None = None, writes: bool = False) -> list[Any]:
+        """Run one statement. With `writes`, an error that a row caused is a `RowRefusedError`."""
+        with self._sorted_errors(writes):
+            cursor = self._connection.execute(sql.encode(), parameters, binary=True)
+            return cursor.fetchall() if cursor.description else []
+
+    def script(self, sql: str) -> None:
+        with self._sorted_errors():
+            self._connection.execute(sql.encode())
+
+    def stream(self, sql: str, parameters: Sequence[object] | None = None) -> Iterator[Any]:
+        with self._sorted_errors():
+            yield from self._connection.cursor().stream(sql.encode(), parameters, binary=True)
+
+    def copy(self, sql: str, data: memoryview) -> int:
+        with self._sorted_errors(writes=True):
+            cursor = self._connection.cursor()
+            with cursor.copy(sql.encode()) as copy:
+                copy.write(data)
+            return cursor.rowcount
+
+    def commit(self) -> None:
+        with self._sorted_errors():
+            # COMMIT of a failed transaction rolls back without an error.
+            if self._connection.execute("commit").statusmessage != "COMMIT":
+                raise TargetError(f"{self.address} rolled the transaction back.")
+
+    def rollback(self) -> None:
+        with suppress(psycopg.Error):
+            self._connection.rollback()
+
+    def interrupt(self) -> None:
+        with suppress(psycopg.Error):
+            self._connection.cancel_safe(timeout=5)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def _sorted_errors(self, writes: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise self._sort(error, writes) from error
+
+    def _sort(self, error: psycopg.Error, writes: bool) -> TargetError:
+        state = error.sqlstate or ""
+        message = error.diag.message_primary or " ".join(str(error).split())
+        if state == "55P03":
+            return TransientError(
+                f"Another session of {self.address} held a lock for too long. "
+                "Try again later, or raise --lock-timeout."
+            )
+        if state.startswith(_PASSING_STATES) or self._connection.broken:
+            lost = "The connection was lost" if self._connection.broken else "The transaction was ended"
+            return TransientError(f"{lost} at {self.address}: {message}")
+        raised_for_a_row = error.diag.source_function in ("exec_stmt_raise", "ExecWithCheckOptions")
+        if writes and (state.startswith(_ROW_STATES) or raised_for_a_row):
+            return RowRefusedError(message, error.diag.column_name, collision=state in _COLLISION_STATES)
+        return DatabaseError(f"{self.address} says: {message}", state)
+
+
+class DatabaseError(TargetError):
+    def __init__(self, message: str, state: str = "") -> None:
+        super().__init__(message)
+        self.state = state
+
+
+def _parse(url: str) -> dict[str, str]:
+    try:
+        settings = {name: str(value) for name, value in conninfo_to_dict(url).items()}
+    except psycopg.Error:
+        settings = None
+    # An unescaped @ or / in a password spills it into the parts that messages show.
+    if settings is None or re.search(r"[^\d,]", settings.get("port", "")) or _spilled(settings):
+        raise UsageError(
+            "The PostgreSQL URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with "
+            "characters such as @, / and % in the password percent-encoded, or put the password in PGPASSWORD."
+        )
+    return settings
+
+
+def _spilled(settings: dict[str, str]) -> bool:
+    return "@" in settings.get("host", "")[1:] or "@" in settings.get("dbname", "")
+
+
+def _address(settings: dict[str, str]) -> str:
+    rest = {name: value for name, value in settings.items() if "password" not in name}
+    user = quote(rest.pop("user"), safe="") + "@" if "user" in rest else ""
+    place = ""
+    if re.fullmatch(r"[\w.-]+", rest.get("host", "")):
+        place = rest.pop("host") + (":" + rest.pop("port") if "port" in rest else "")
+    database = quote(rest.pop("dbname", ""), safe="")
+    return f"postgresql://{user}{place}/{database}" + ("?" + urlencode(rest, quote_via=quote) if rest else "")
+
+
+def _connection_error(error: psycopg.Error, address: str) -> TargetError:
+    # Errors before a session exists carry no SQLSTATE, only libpq's text.
+    cause = str(error).strip().splitlines()[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()
+    if "password" in cause:
+        return TargetError(
+            f"Cannot log in to {address}: {cause}. Check the password in the URL, PGPASSWORD or ~/.pgpass."
+        )
+    if "does not exist" in cause or "pg_hba" in cause or "permission denied" in cause:
+        return TargetError(f"Cannot connect to {address}: {cause}. Check the user and the database's name.")
+    return TransientError(
+        f"Cannot connect to {address}: {cause}. Check the host and the port, and that the server is running."
+    )

@@ -1,0 +1,216 @@
+"""The target protocol on PostgreSQL: transactions, locks, sequences and the ledger."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.errors import TargetError, UsageError
+from inlade.model.tables import Check, Column, Table, TableName
+from inlade.targets.postgres import reading, writing
+from inlade.targets.postgres.catalog import SIZES, VISIBLE_TABLES, Relation, qualified, read_relation
+from inlade.targets.postgres.session import DatabaseError, Session
+from inlade.targets.postgres.types import TypeCatalog
+from inlade.targets.protocol import Marker, RowRefusedError
+
+_LOCK_SPACE = 0x494E4C44  # "INLD": keeps our advisory locks apart from the application's
+_TURN_WAITS = 30  # another import may hold its table for this many lock time-outs
+_FEW_IDS = 1000
+
+# All local, so that nothing outlives the transaction. Deferred constraints are checked after each
+# statement, where the row that breaks one can still be found.
+_BEGIN = """
+    begin isolation level read committed, {access};
+    set local lock_timeout = {lock_milliseconds};
+    set local datestyle = 'ISO';
+    set local intervalstyle = 'postgres';
+    set local extra_float_digits = 3;
+    set local bytea_output = 'hex';
+    set local jit = off;
+    set local work_mem = '64MB';
+    set local idle_in_transaction_session_timeout = 0;
+    set constraints all immediate
+"""
+
+_LEDGER = """
+    create table if not exists {} (
+        run text not null,
+        import_name text not null,
+        part integer not null,
+        committed_at timestamptz not null default now(),
+        watermark text,
+        format integer not null default 1,
+        primary key (run, import_name, part)
+    )
+"""
+
+
+class PostgresTarget:
+    concurrent_writers = True
+
+    def __init__(self, url: str, lock_timeout: float) -> None:
+        self._session = Session(url)
+        self._types = TypeCatalog(self._session)
+        self._relations: dict[TableName, Relation] = {}
+        self._lock_milliseconds = min(max(1, int(lock_timeout * 1000)), 2**31 // _TURN_WAITS)
+        self.address = self._session.address
+
+    def table_names(self) -> list[TableName]:
+        return [TableName(name) for (name,) in self._session.run(VISIBLE_TABLES)]
+
+    def describe(self, name: TableName) -> Table | None:
+        relation = read_relation(self._session, self._types, name)
+        if relation is None:
+            return None
+        self._relations[relation.table.name] = relation
+        return relation.table
+
+    def begin(self, writing: bool) -> None:
+        access = "read write" if writing else "read only"
+        self._session.script(_BEGIN.format(access=access, lock_milliseconds=self._lock_milliseconds))
+
+    def commit(self) -> None:
+        self._session.commit()
+
+    def rollback(self) -> None:
+        self._session.rollback()
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        self._session.script("savepoint inlade")
+        try:
+            yield
+        except Exception:
+            with suppress(TargetError):
+                self._session.script("rollback to inlade; release inlade")
+            raise
+        self._session.script("release inlade")
+
+    def interrupt(self) -> None:
+        self._session.interrupt()
+
+    def close(self) -> None:
+        self._session.close()
+
+    def lock(self, table: Table, block_writers: bool) -> None:
+        relation = self._relation(table)
+        # The weaker mode still keeps out changes of the table's definition, and rewrites that move rows.
+        mode = "share row exclusive" if block_writers else "row exclusive"
+        self._session.script(f"""
+            set local lock_timeout = {self._lock_milliseconds * _TURN_WAITS};
+            select pg_advisory_xact_lock({_LOCK_SPACE}, {relation.oid}::oid::int);
+            set local lock_timeout = {self._lock_milliseconds};
+            lock table {relation.sql} in {mode} mode
+        """)
+
+    def estimate_rows(self, table: Table) -> int:
+        [(_, _, rows, _)] = self._session.run(SIZES, [self._relation(table).oid])
+        return int(rows)
+
+    def fetch(
+        self, table: Table, columns: Sequence[str], among: pa.Table | None = None, lock: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        return reading.fetch(self._session, self._relation(table), columns, among, lock)
+
+    def respell(self, table: Table, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
+        relation = self._relation(table)
+        try:
+            with self.savepoint():
+                return reading.respell(self._session, relation, column, values)
+        except DatabaseError:
+            refusals = reading.refusals(self._session, relation, column, values)
+        good = refusals.is_null()
+        texts, reasons = reading.respell(self._session, relation, column, values.filter(good))
+        return (
+            pc.replace_with_mask(pa.nulls(len(values), pa.string()), good, texts),
+            pc.replace_with_mask(refusals, good, reasons),
+        )
+
+    def equivalents(self, column: Column, values: pa.Array) -> pa.Array:
+        return reading.equivalents(self._session, column, values)
+
+    def violations(self, table: Table, check: Check, rows: pa.Table) -> list[int]:
+        try:
+            with self.savepoint():
+                return reading.violations(self._session, self._relation(table), check, rows)
+        except RowRefusedError:
+            return []  # the check itself failed on some row, which the write will find
+
+    def insert(self, table: Table, rows: pa.Table) -> pa.Table:
+        return writing.insert(self._session, self._relation(table), rows)
+
+    def update(self, table: Table, rows: pa.Table) -> pa.Table:
+        return writing.update(self._session, self._relation(table), rows)
+
+    def delete(self, table: Table, handles: pa.Array) -> pa.Table:
+        return writing.delete(self._session, self._relation(table), handles)
+
+    def advance_sequence(self, table: Table, column: Column, past: int) -> None:
+        sequence = self._relation(table).attributes[column.name].sequence
+        if sequence is None:
+            return
+        [(upcoming, step)] = self._session.run(
+            f"""
+            select last_value::numeric + case when is_called then seqincrement else 0 end, seqincrement
+            from {sequence}, pg_sequence where seqrelid = $1::text::regclass
+            """,
+            [sequence],
+        )
+        if step < 0 or upcoming > past:
+            return
+        steps = int(past - upcoming) // step + 1
+        if steps <= _FEW_IDS:
+            # Others may draw ids meanwhile, and setval could then move the sequence back.
+            self._session.run(
+                f"select max(nextval($1::text::regclass)) from generate_series(1, {steps})", [sequence]
+            )
+        else:
+            self._session.run("select setval($1::text::regclass, $2::bigint)", [sequence, past])
+
+    def draw(self, table: Table, column: Column, sequence: str, count: int) -> pa.Array:
+        [(numbers,)] = self._session.run(
+            f"select array(select nextval($1::text::regclass)::text from generate_series(1, {count}))",
+            [sequence],
+        )
+        return pa.array(numbers, pa.string())
+
+    def prepare_ledger(self, ledger: TableName) -> bool:
+        name = qualified(ledger)
+        try:
+            if self._session.run("select to_regclass($1) is null", [name]) == [(True,)]:
+                # Two first loads at once would collide in the catalog.
+                self.begin(writing=True)
+                self._session.script(
+                    f"select pg_advisory_xact_lock({_LOCK_SPACE}, 0); {_LEDGER.format(name)}"
+                )
+                self.commit()
+            [(permitted,)] = self._session.run(
+                "select has_table_privilege($1::text, 'select') and has_table_privilege($1::text, 'insert')",
+                [name],
+            )
+        except DatabaseError as error:
+            self.rollback()
+            if error.state == "42501" or (error.state == "3F000" and ledger.schema is None):
+                return False
+            raise
+        return bool(permitted)
+
+    def mark(self, ledger: TableName, marker: Marker) -> None:
+        self._session.run(
+            f"insert into {qualified(ledger)} (run, import_name, part) values ($1, $2, $3)",
+            [marker.run, marker.import_name, marker.part],
+        )
+
+    def is_marked(self, ledger: TableName, marker: Marker) -> bool:
+        return bool(
+            self._session.run(
+                f"select 1 from {qualified(ledger)} where (run, import_name, part) = ($1, $2, $3)",
+                [marker.run, marker.import_name, marker.part],
+            )
+        )
+
+    def _relation(self, table: Table) -> Relation:
+        if table.name not in self._relations and self.describe(table.name) is None:
+            raise UsageError(f"The table {table.name} is no longer in {self.address}.")
+        return self._relations[table.name]

@@ -1,0 +1,178 @@
+"""Whole columns to and from PostgreSQL, each as one value.
+
+A message for each row costs the client more than the query costs the server. So a column goes out
+as one array, and comes back as one joined string that Arrow splits.
+"""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import psycopg
+import pyarrow as pa
+import pyarrow.compute as pc
+from psycopg.adapt import Dumper
+from psycopg.pq import Format
+
+from inlade.model.tables import Column, Kind
+from inlade.targets.protocol import HANDLE
+
+# The text of these kinds is never empty and has no line break, so they can be joined as text.
+_ONE_LINE_KINDS = frozenset(Kind) - {Kind.TEXT, Kind.JSON, Kind.ENUM, Kind.ARRAY, Kind.OTHER}
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def text_sql(column: Column, value: str) -> str:
+    """SQL for a value's text, but for the zone that `unpack` adds."""
+    if column.type.kind is Kind.TIMESTAMPTZ:
+        # The session keeps its own zone, as defaults and triggers may depend on it.
+        return f"({value} at time zone 'UTC')::text"
+    return f"{value}::numeric::text" if column.type.kind is Kind.DECIMAL else f"{value}::text"
+
+
+def pack_sql(column: Column, text: str) -> str:
+    """An aggregate that joins a column's texts."""
+    if column.type.kind in _ONE_LINE_KINDS:
+        return f"textsend(string_agg(coalesce({text}, ''), chr(10)))"
+    # No text holds the byte 00, and no UTF-8 the byte ff.
+    return f"string_agg(coalesce(textsend({text}), decode('ff', 'hex')), decode('00', 'hex'))"
+
+
+def unpack(column: Column, packed: bytes | None) -> pa.Array:
+    if packed is None:
+        return pa.nulls(0, pa.string())
+    separator, null = (b"\n", b"") if column.type.kind in _ONE_LINE_KINDS else (b"\0", b"\xff")
+    values = pc.split_pattern(pa.array([packed], pa.binary()), separator).values
+    is_null = pc.equal(values, null)
+    if is_null.true_count:
+        values = pc.if_else(is_null, None, values)
+    texts = values.view(pa.string())
+    if column.type.kind is Kind.TIMESTAMPTZ:
+        zoned = pc.binary_join_element_wise(texts, "+00", "")
+        if b"BC" in packed or b"infinity" in packed:
+            zoned = pc.replace_substring(pc.replace_substring(zoned, " BC+00", "+00 BC"), "y+00", "y")
+        return zoned
+    return texts
+
+
+def array_literal(values: pa.Array | pa.ChunkedArray) -> "Packed":
+    """The values as a text[] parameter."""
+    if not len(values):
+        return Packed(b"{}", _TEXT_ARRAY)
+    texts = _whole(values).cast(pa.string())
+    data = texts.buffers()[2].to_pybytes() if texts.buffers()[2] else b""
+    if b"\\" in data or b'"' in data:
+        texts = pc.replace_substring(pc.replace_substring(texts, "\\", "\\\\"), '"', '\\"')
+    elements = pc.binary_join_element_wise('"', texts, '",', "").fill_null("NULL,")
+    return Packed(b"{" + _bytes(elements)[:-1] + b"}", _TEXT_ARRAY)
+
+
+def copy_data(rows: pa.Table) -> memoryview:
+    """The rows as COPY's CSV, in which a quoted cell is never NULL or the end of the data."""
+    from pyarrow import csv
+
+    sink = pa.BufferOutputStream()
+    csv.write_csv(rows, sink, csv.WriteOptions(include_header=False, batch_size=8192))
+    return memoryview(sink.getvalue()).cast("B")
+
+
+@dataclass(frozen=True)
+class Handles:
+    """A handle is a row's place and the transaction that wrote it, which any later write changes."""
+
+    partitioned: bool
+
+    def sql(self, alias: str) -> str:
+        place = f"tidsend({alias}.ctid) || xidsend({alias}.xmin)"
+        return f"oidsend({alias}.tableoid) || {place}" if self.partitioned else place
+
+    def unpack(self, packed: bytes | None) -> pa.Array:
+        packed = packed or b""
+        width = 14 if self.partitioned else 10
+        fixed = pa.Array.from_buffers(pa.binary(width), len(packed) // width, [None, pa.py_buffer(packed)])
+        return fixed.cast(pa.binary())
+
+    def match(self, handles: pa.Array | pa.ChunkedArray) -> tuple[str, str, list[object]]:
+        """A select list for `given`, the condition that joins it with `stored`, and their parameters."""
+        handles = _whole(handles)
+        start = 4 if self.partitioned else 0
+        places = pc.binary_slice(handles, start, start + 6)
+        first, last = (
+            "({},{})".format(*struct.unpack(">IH", place)) for place in pc.min_max(places).as_py().values()
+        )
+        parameters: list[object] = [
+            _binary_array(places, 6, _TID_ARRAY),
+            _binary_array(pc.binary_slice(handles, start + 6, start + 10), 4, _XID_ARRAY),
+        ]
+        select = "unnest($1) as place, unnest($2) as writer"
+        # The bounds keep the planner from reading the whole table for each batch.
+        condition = (
+            f"stored.ctid = given.place and stored.xmin = given.writer "
+            f"and stored.ctid between '{first}' and '{last}'"
+        )
+        if self.partitioned:
+            parameters.append(_binary_array(pc.binary_slice(handles, 0, 4), 4, _OID_ARRAY))
+            select += ", unnest($3) as part"
+            condition += " and stored.tableoid = given.part"
+        return select, condition, parameters
+
+    def batch(self, columns: Sequence[Column], packed: Sequence[bytes | None]) -> pa.RecordBatch:
+        arrays = [unpack(column, data) for column, data in zip(columns, packed[1:], strict=True)]
+        return pa.record_batch([self.unpack(packed[0]), *arrays], [HANDLE, *(c.name for c in columns)])
+
+
+@dataclass(frozen=True)
+class _ArrayType:
+    oid: int
+    element_oid: int
+    format: Format = Format.BINARY
+
+
+_TEXT_ARRAY = _ArrayType(1009, 25, Format.TEXT)
+_TID_ARRAY = _ArrayType(1010, 27)
+_XID_ARRAY = _ArrayType(1011, 28)
+_OID_ARRAY = _ArrayType(1028, 26)
+
+
+@dataclass(frozen=True)
+class Packed:
+    """An array parameter, already in the form that the server reads."""
+
+    data: bytes
+    type: _ArrayType
+
+
+class _PackedDumper(Dumper):
+    def dump(self, obj: Packed) -> bytes:
+        return obj.data
+
+    def get_key(self, obj: Packed, format: Any) -> Any:
+        return (self.cls, obj.type)
+
+    def upgrade(self, obj: Packed, format: Any) -> Dumper:
+        dumper = _PackedDumper(self.cls)
+        dumper.oid, dumper.format = obj.type.oid, obj.type.format
+        return dumper
+
+
+def register_dumpers(connection: psycopg.Connection[Any]) -> None:
+    connection.adapters.register_dumper(Packed, _PackedDumper)
+
+
+def _binary_array(values: pa.Array, width: int, array_type: _ArrayType) -> Packed:
+    header = struct.pack(">iiIii", 1, 0, array_type.element_oid, len(values), 1)
+    elements = pc.binary_join_element_wise(struct.pack(">i", width), values, b"")
+    return Packed(header + _bytes(elements), array_type)
+
+
+def _whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def _bytes(fresh: pa.Array) -> bytes:
+    """All values of an array that a kernel has just made, end to end."""
+    return bytes(fresh.buffers()[2][: fresh.total_values_length])

@@ -1,0 +1,194 @@
+"""The statements that write: COPY where it stores just what it is sent, and else one statement a batch."""
+
+import sys
+from array import array
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.model.tables import Column, Kind
+from inlade.model.values import KEEP
+from inlade.targets.postgres.catalog import Relation
+from inlade.targets.postgres.reading import packs_sql, sized_batches_sql, texts_sql, typed_sql
+from inlade.targets.postgres.session import Session
+from inlade.targets.postgres.wire import array_literal, copy_data, pack_sql, quoted, text_sql, unpack
+from inlade.targets.protocol import HANDLE, POSITION, RowRefusedError
+
+
+def insert(session: Session, relation: Relation, rows: pa.Table) -> pa.Table:
+    count = len(rows)
+    given = {name: rows[name] for name in rows.column_names if _kept(rows[name]).true_count < count}
+    if relation.copyable and given and _known_ahead(relation, given):
+        return _copy(session, relation, given, count)
+    stored = relation.table.stored_columns
+    parameters: list[object] = []
+    selected = [f"generate_series(1, {count})"]
+    values = [
+        _value_sql(
+            relation, name, cells, relation.attributes[name].default_sql or "null", selected, parameters
+        )
+        for name, cells in given.items()
+    ]
+    names = f"({', '.join(map(quoted, given))})" if given else ""
+    [(written, *packed)] = session.run(
+        f"""
+        with written as (
+            insert into {relation.sql} as stored {names} overriding system value
+            select {", ".join(values)} from (select {", ".join(selected)}) as given
+            returning 1 {texts_sql(stored)}
+        )
+        select count(*) {packs_sql(stored)} from written
+        """,
+        parameters,
+        writes=True,
+    )
+    if written != count:
+        raise RowRefusedError("a trigger kept the row out of the table")
+    return pa.table({column.name: unpack(column, data) for column, data in zip(stored, packed, strict=True)})
+
+
+def _known_ahead(relation: Relation, given: dict[str, pa.ChunkedArray]) -> bool:
+    """Whether whole rows can be made before the write, as COPY returns nothing."""
+    for column in relation.table.stored_columns:
+        attribute = relation.attributes[column.name]
+        if column.name in given:
+            if _kept(given[column.name]).true_count:
+                return False
+        elif column.has_default and column.constant_default is None:
+            draws_an_id = (attribute.default_sql or "").startswith("nextval(") and attribute.may_draw_ids
+            if not (draws_an_id and column.type.kind is Kind.INTEGER):
+                return False
+    return not any(attribute.root_type_sql == "money" for attribute in relation.attributes.values())
+
+
+def _copy(session: Session, relation: Relation, given: dict[str, pa.ChunkedArray], count: int) -> pa.Table:
+    sent, whole = dict(given), {}
+    for column in relation.table.stored_columns:
+        if column.name in given:
+            whole[column.name] = given[column.name]
+        elif not column.has_default:
+            whole[column.name] = pa.nulls(count, pa.string())
+        elif column.constant_default is not None:
+            whole[column.name] = pa.repeat(_defaults(session, relation, column, 1)[0], count)
+        else:
+            whole[column.name] = sent[column.name] = _defaults(session, relation, column, count)
+    names = ", ".join(map(quoted, sent))
+    copied = session.copy(f"copy {relation.sql} ({names}) from stdin (format csv)", copy_data(pa.table(sent)))
+    if copied != count:
+        raise RowRefusedError("the database did not take the row")
+    return pa.table(whole)
+
+
+def _defaults(session: Session, relation: Relation, column: Column, count: int) -> pa.Array:
+    value = f"({relation.attributes[column.name].default_sql})::{column.type.name}"
+    [(packed,)] = session.run(
+        f"select {pack_sql(column, text_sql(column, value))} from (select generate_series(1, {count})) as each"
+    )
+    return unpack(column, packed)
+
+
+def update(session: Session, relation: Relation, rows: pa.Table) -> pa.Table:
+    numbered = rows.append_column(POSITION, pa.arange(0, len(rows)))
+    watched = [name for name in rows.column_names if name in relation.watched_columns]
+    return pa.concat_tables(_update(session, relation, group) for group in _alike(numbered, watched))
+
+
+def _alike(rows: pa.Table, watched: Sequence[str]) -> Iterator[pa.Table]:
+    """Groups of rows that set the same watched columns: an UPDATE OF trigger fires on being named."""
+    if not watched:
+        yield rows
+        return
+    kept = _kept(rows[watched[0]])
+    for group in (rows.filter(kept), rows.filter(pc.invert(kept))):
+        if len(group):
+            yield from _alike(group, watched[1:])
+
+
+def _update(session: Session, relation: Relation, rows: pa.Table) -> pa.Table:
+    columns = [relation.table.column(name) for name in rows.column_names if name not in (HANDLE, POSITION)]
+    handles, condition, parameters = relation.handles.match(rows[HANDLE])
+    selected = [f"generate_series(0, {len(rows) - 1}::bigint) as position", handles]
+    assignments = [
+        f"{quoted(column.name)} = "
+        + _value_sql(
+            relation, column.name, rows[column.name], f"stored.{quoted(column.name)}", selected, parameters
+        )
+        for column in columns
+        if _kept(rows[column.name]).true_count < len(rows)
+    ]
+    [packed] = session.run(
+        f"""
+        with written as (
+            update {relation.sql} as stored set {", ".join(assignments)}
+            from (select {", ".join(selected)}) as given where {condition}
+            returning given.position {texts_sql(columns)}
+        )
+        select string_agg(int8send(position), '') {packs_sql(columns)} from written
+        """,
+        parameters,
+        writes=True,
+    )
+    written = _positioned(columns, packed)
+    return written.set_column(0, POSITION, rows[POSITION].take(written[POSITION]))
+
+
+def delete(session: Session, relation: Relation, handles: pa.Array) -> pa.Table:
+    columns = relation.table.stored_columns
+    selected, condition, parameters = relation.handles.match(handles)
+    batches = session.run(
+        f"""
+        with found as (
+            delete from {relation.sql} as stored
+            using (select generate_series(0, {len(handles) - 1}::bigint) as position, {selected}) as given
+            where {condition}
+            returning given.position {texts_sql(columns)}
+        )
+        {sized_batches_sql(columns, "int8send(position)")}
+        """,
+        parameters,
+        writes=True,
+    )
+    return pa.concat_tables(
+        _positioned(columns, packed) for packed in batches or [[None] * (len(columns) + 1)]
+    )
+
+
+def _value_sql(
+    relation: Relation,
+    name: str,
+    cells: pa.ChunkedArray,
+    instead_of_keep: str,
+    selected: list[str],
+    parameters: list[object],
+) -> str:
+    """Add a column to `given` and its parameters, and return the SQL for its typed value."""
+
+    def send(values: pa.ChunkedArray | pa.Array) -> str:
+        parameters.append(array_literal(values))
+        selected.append(f"unnest(${len(parameters)}) as p{len(parameters)}")
+        return f"given.p{len(parameters)}"
+
+    kept = _kept(cells)
+    if kept.true_count:
+        value = typed_sql(relation, name, send(pc.if_else(kept, None, cells)))
+        return (
+            f"case when {send(pc.if_else(kept, 'k', None))} is null then {value} else {instead_of_keep} end"
+        )
+    if not cells.null_count and pc.all(pc.equal(cells, cells[0])).as_py():
+        parameters.append(cells[0].as_py())
+        return f"(select {typed_sql(relation, name, f'${len(parameters)}::text')})"
+    return typed_sql(relation, name, send(cells))
+
+
+def _kept(cells: pa.ChunkedArray) -> pa.Array:
+    return pc.equal(cells, KEEP).fill_null(False).combine_chunks()
+
+
+def _positioned(columns: Sequence[Column], packed: Sequence[bytes | None]) -> pa.Table:
+    positions = array("q", packed[0] or b"")
+    if sys.byteorder == "little":
+        positions.byteswap()
+    arrays = {column.name: unpack(column, data) for column, data in zip(columns, packed[1:], strict=True)}
+    numbers = pa.Array.from_buffers(pa.int64(), len(positions), [None, pa.py_buffer(positions)])
+    return pa.table({POSITION: numbers} | arrays)
