@@ -1,0 +1,1 @@
+"""From inlade.yaml to frozen definitions, without a database."""

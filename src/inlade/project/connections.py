@@ -1,0 +1,71 @@
+"""The entries of `connections`."""
+
+import re
+from typing import Annotated
+
+from pydantic import TypeAdapter
+
+from inlade.model.definitions import DEFAULT_LEDGER, Connection
+from inlade.model.tables import TableName
+from inlade.project import values
+from inlade.project.definitions import Keys, Problem, ProjectConnection
+from inlade.project.document import Scalar, Tree
+from inlade.project.paths import located
+from inlade.project.shapes import Entry, Map, Shape, about, problem_at, short_for
+from inlade.project.values import STRING, ReadBy
+
+# What `targets.connecting.sqlite_path` takes for a file. Importing that would import pyarrow.
+_SQLITE = re.compile(r"sqlite(?:\+\w*)?:///?+(.+)|(?!.*://)(.*\.(?:db|sqlite3?))", re.IGNORECASE)
+
+
+def _url(value: Tree) -> Scalar:
+    url = values.scalar(value, may_be_unset=True)
+    if url.kind != "str":
+        raise ValueError("takes a database's URL, or the path of a SQLite file.")
+    return url
+
+
+def _ledger(value: Tree) -> TableName | None:
+    if values.text(value).lower() in values.FLAGS:
+        return DEFAULT_LEDGER if values.flag(value) else None
+    return values.table_name(value)
+
+
+Url = Annotated[Scalar, ReadBy(_url, STRING)]
+
+
+class ConnectionShape(Shape):
+    """A database."""
+
+    url: Url = about("postgresql://USER@HOST/NAME, sqlite:///PATH, or the path of a SQLite file.", ...)
+    aliases: Map[Url] = about("Other URLs for this connection, by the name that --alias takes.", {})
+    ledger: Annotated[TableName | None, ReadBy(_ledger, {"type": ["string", "boolean"]})] = about(
+        "The [SCHEMA.]TABLE for commit markers, or off.", DEFAULT_LEDGER
+    )
+    lock_timeout: Annotated[float, ReadBy(values.seconds, {"type": ["string", "number"]})] = about(
+        "How long to wait for another writer, such as 60s.", Connection.lock_timeout
+    )
+
+
+ConnectionEntry = Annotated[ConnectionShape, short_for("url", STRING)]
+_ADAPTER: TypeAdapter[ConnectionShape] = TypeAdapter(ConnectionEntry)
+
+
+def read_connection(entry: Entry) -> ProjectConnection:
+    shape = _ADAPTER.validate_python(entry.tree)
+    urls: dict[str | None, str | Problem] = {
+        None: _address(entry, shape.url, ("url",) if isinstance(entry.tree, dict) else ())
+    }
+    urls |= {alias: _address(entry, url, ("aliases", alias)) for alias, url in shape.aliases.items()}
+    return ProjectConnection(urls, shape.ledger, shape.lock_timeout, entry.place)
+
+
+def _address(entry: Entry, url: Scalar, keys: Keys) -> str | Problem:
+    address = url.text.strip()
+    if url.unset or not address:
+        reason = (
+            values.unset_message(url.unset) if url.unset else "is empty. Check the variable that fills it."
+        )
+        return problem_at(entry.document, (*entry.keys, *keys), reason)
+    file = _SQLITE.fullmatch(address)
+    return f"sqlite:///{located(entry.document.folder, file[1] or file[2])}" if file else address

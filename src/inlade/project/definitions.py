@@ -1,0 +1,114 @@
+"""What a project file defines, and what is wrong with it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from inlade.errors import UsageError
+from inlade.model.definitions import Connection, ImportDefinition
+from inlade.model.tables import TableName
+from inlade.project.wording import advice, named
+
+Keys = tuple[str, ...]  # the way to a nested value; an item of a list has its index, as text
+Pick = Literal["all", "newest", "each"]
+
+_MOST_PROBLEMS_SHOWN = 20
+
+
+@dataclass(frozen=True, order=True)
+class Place:
+    file: str  # relative to the project's folder
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Problem:
+    place: Place
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}"
+
+
+@dataclass(frozen=True)
+class FileSource:
+    paths: tuple[str, ...]  # absolute files, folders and globs
+    pick: Pick | None = None
+
+
+@dataclass(frozen=True)
+class ProjectImport:
+    definition: ImportDefinition
+    source: FileSource
+    connection: str
+    tags: tuple[str, ...]
+    order: int
+    memory_limit: str | None
+    place: Place
+    places: Mapping[Keys, Place]
+
+    def place_of(self, *keys: str) -> Place:
+        """The line of a nested key or, if the file does not have it, of the nearest one that holds it."""
+        while keys and keys not in self.places:
+            keys = keys[:-1]
+        return self.places.get(keys, self.place)
+
+
+@dataclass(frozen=True)
+class ProjectConnection:
+    # By alias, and under None the connection's own. A problem stands for a URL whose variable is unset.
+    urls: Mapping[str | None, str | Problem] = field(repr=False)
+    ledger: TableName | None
+    lock_timeout: float
+    place: Place
+
+    @property
+    def aliases(self) -> tuple[str, ...]:
+        return tuple(alias for alias in self.urls if alias is not None)
+
+
+@dataclass(frozen=True)
+class ProjectFile:
+    """Holds only the connections and imports that have no problem of their own."""
+
+    folder: Path
+    connections: Mapping[str, ProjectConnection]
+    imports: Mapping[str, ProjectImport]
+    problems: tuple[Problem, ...]
+    faulty_connections: frozenset[str] = field(default=frozenset(), repr=False)
+
+    @property
+    def unset_urls(self) -> tuple[Problem, ...]:
+        """These are not among `problems`, as they matter only to a run that needs the URL."""
+        urls = (url for connection in self.connections.values() for url in connection.urls.values())
+        return tuple(url for url in urls if isinstance(url, Problem))
+
+    def raise_for_problems(self) -> None:
+        count = len(self.problems)
+        if count == 1:
+            raise UsageError(str(self.problems[0]))
+        if count:
+            lines = [str(problem) for problem in self.problems[:_MOST_PROBLEMS_SHOWN]]
+            if count > len(lines):
+                lines.append(f"and {count - len(lines):,} more, which `inlade check` lists.")
+            raise UsageError("\n  ".join([f"The project has {count:,} problems:", *lines]))
+
+    def connection(self, name: str, alias: str | None = None) -> Connection:
+        if name in self.faulty_connections:
+            raise UsageError(f"The connection {named(name)} cannot be used until its definition is mended.")
+        if name not in self.connections:
+            raise UsageError(f"The project has no connection {named(name)}. {advice(name, self.connections)}")
+        found = self.connections[name]
+        if alias is not None and alias not in found.aliases:
+            what_to_try = advice(alias, found.aliases) if found.aliases else "Add it under `aliases`."
+            raise UsageError(
+                f"{found.place}: The connection {name} has no alias {named(alias)}. {what_to_try}"
+            )
+        url = found.urls[alias]
+        if isinstance(url, Problem):
+            raise UsageError(str(url))
+        return Connection(url, name, found.ledger, found.lock_timeout)

@@ -1,0 +1,146 @@
+"""The top level of a project file, and the files that it includes."""
+
+import glob
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import SkipValidation, ValidationError
+
+from inlade.project import values
+from inlade.project.connections import ConnectionEntry
+from inlade.project.definitions import Keys, Place, Problem
+from inlade.project.document import Document, Scalar, Tree, read_document
+from inlade.project.imports import ImportShape
+from inlade.project.paths import is_glob, located_pattern
+from inlade.project.shapes import Map, Shape, about, problem_at, problems_of
+from inlade.project.syntax import UnreadableError
+from inlade.project.values import STRING, ReadBy, one_or_list
+from inlade.project.wording import shown
+
+VERSION = 1
+OWN_KEY_PREFIX = "x-"  # such keys at the top are the user's own, to hold anchors
+_MOST_FILES = 1000
+
+
+def _version(value: Tree) -> int:
+    return int(values.matching(value, str(VERSION), f"the number {VERSION}")[0])
+
+
+def _patterns(value: Tree) -> tuple[str, ...]:
+    if isinstance(value, Scalar) and value.is_missing:
+        return ()
+    return tuple(map(values.text, values.items(value)))
+
+
+class FileShape(Shape):
+    """An Inlade project, or a file that one includes."""
+
+    version: Annotated[int, ReadBy(_version, {"const": VERSION})] | None = about(
+        "The version of this format. Only an included file may leave it out."
+    )
+    include: Annotated[tuple[str, ...], ReadBy(_patterns, one_or_list(STRING))] = about(
+        "More files of this project, as paths or globs.", ()
+    )
+    # Each entry is validated on its own, so that one's problems do not cost the others.
+    connections: Map[SkipValidation[ConnectionEntry]] = about("The databases, by name.", {})
+    imports: Map[SkipValidation[ImportShape]] = about("The imports, by name.", {})
+
+
+def read_files(path: Path) -> tuple[list[Document], list[Problem]]:
+    """The project's file, then each included one as it is met."""
+    files = _Files(path.parent)
+    waiting: list[Iterator[tuple[Path, Place]]] = [iter([(path, Place(path.name, 1))])]
+    while waiting:
+        if (found := next(waiting[-1], None)) is None:
+            waiting.pop()
+        elif document := files.read(*found):
+            waiting.append(files.included_by(document, found[0]))
+    return files.documents, files.problems
+
+
+class _Files:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._included_at: dict[str, Place] = {}  # by real path
+        self._open: dict[str, Place] = {}  # the files whose includes are being read, and the line reached
+        self.documents: list[Document] = []
+        self.problems: list[Problem] = []
+
+    def read(self, path: Path, included_at: Place) -> Document | None:
+        name, is_root = self._name(path), not self._included_at
+        self._included_at[os.path.realpath(path)] = included_at
+        try:
+            document = read_document(path, name)
+        except UnreadableError as error:
+            self.problems.append(Problem(Place(name, error.line), str(error)))
+            return None
+        tree = document.tree
+        if isinstance(tree, dict):
+            if self._is_newer(document, tree):
+                return None
+            if is_root and "version" not in tree:
+                self.problems.append(problem_at(document, (), f"needs `version: {VERSION}` at its top."))
+            tree = {key: value for key, value in tree.items() if not key.startswith(OWN_KEY_PREFIX)}
+        try:
+            FileShape.model_validate(tree)
+        except ValidationError as error:
+            self.problems += problems_of(error, document, ())
+        self.documents.append(document)
+        return document
+
+    def included_by(self, document: Document, path: Path) -> Iterator[tuple[Path, Place]]:
+        own = os.path.realpath(path)
+        for keys, pattern in _includes(document):
+            self._open[own] = document.places[keys]
+            matches = _matches(document.folder, pattern)
+            if not matches:
+                self._complain(document, keys, f"finds no file for {shown(pattern)}.")
+            for match in matches:
+                real = os.path.realpath(match)
+                if real == own and is_glob(document.folder, pattern):
+                    continue
+                if objection := self._objection(real, self._name(match)):
+                    self._complain(document, keys, objection)
+                else:
+                    yield match, document.places[keys]
+        self._open.pop(own, None)
+
+    def _objection(self, real: str, name: str) -> str | None:
+        if real in self._open:
+            return f"makes a cycle: it names {name}, which leads here from {self._open[real]}."
+        if real in self._included_at:
+            return f"names {name}, which {self._included_at[real]} includes already."
+        if len(self._included_at) >= _MOST_FILES:
+            return f"takes the project past {_MOST_FILES:,} files. Narrow the pattern."
+        return None
+
+    def _is_newer(self, document: Document, tree: dict[str, Tree]) -> bool:
+        """Nothing else is said of such a file, as its keys may mean other things."""
+        with suppress(KeyError, ValueError):
+            if (version := values.whole_number(tree["version"], 1)) > VERSION:
+                message = f"is {version}, and this Inlade reads version {VERSION}. Upgrade Inlade."
+                self.problems.append(problem_at(document, ("version",), message))
+                return True
+        return False
+
+    def _complain(self, document: Document, keys: Keys, predicate: str) -> None:
+        self.problems.append(Problem(document.places[keys], f"include {predicate}"))
+
+    def _name(self, path: Path) -> str:
+        return os.path.relpath(path, self._folder)
+
+
+def _includes(document: Document) -> Iterator[tuple[Keys, str]]:
+    given = document.tree.get("include", []) if isinstance(document.tree, dict) else []
+    for index, item in enumerate(values.items(given)):
+        with suppress(ValueError):  # reported with the file's other keys
+            yield ("include", str(index)) if isinstance(given, list) else ("include",), values.text(item)
+
+
+def _matches(folder: Path, pattern: str) -> list[Path]:
+    whole = located_pattern(folder, pattern)
+    found = sorted(glob.glob(whole, recursive=True)) if is_glob(folder, pattern) else [whole]  # noqa: PTH207
+    return [Path(path) for path in found if os.path.isfile(path)]  # noqa: PTH113

@@ -1,0 +1,241 @@
+"""The entries of `imports`."""
+
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, cast
+
+from pydantic import ValidationInfo, field_validator
+
+from inlade.model.definitions import Duplicates, Empty, Hooks, ImportDefinition, Mode, NewColumns, Split
+from inlade.model.tables import TableName
+from inlade.project import values
+from inlade.project.columns import Column, column_rule
+from inlade.project.definitions import ProjectImport
+from inlade.project.document import Tree
+from inlade.project.feeds import Feed, FeedShape
+from inlade.project.hooks import HookReference
+from inlade.project.paths import located
+from inlade.project.pruning import PruneShape, Pruning
+from inlade.project.shapes import ClashError, Entry, Map, Shape, about, short_for
+from inlade.project.values import (
+    ANY_TEXT,
+    STRING,
+    VARIABLE,
+    Characters,
+    Flag,
+    Names,
+    Positive,
+    ReadBy,
+    RowLimit,
+    Text,
+    at_least,
+    one_of,
+    one_or_list,
+)
+from inlade.project.wording import advice, named, shown
+
+_MOST_AUTO_PARTITIONS = 10
+_COUNT = {"anyOf": [{"type": "integer", "minimum": 1}, {"const": "auto"}, VARIABLE]}
+
+
+def _destination(value: Tree) -> tuple[str, TableName]:
+    connection, *table = values.dotted(value, "CONNECTION.[SCHEMA.]TABLE", 2)
+    return connection, TableName(*reversed(table))
+
+
+def _partition_count(value: Tree) -> int:
+    if values.spelling(value).lower() == "auto":
+        return min(os.cpu_count() or 1, _MOST_AUTO_PARTITIONS)
+    return values.whole_number(value, 1, ", or auto")
+
+
+def _hook(value: Tree) -> str:
+    spec = values.text(value)
+    module, _, function = spec.partition(":")
+    if module.endswith(".py") or not all(name.isidentifier() for name in (*module.split("."), function)):
+        raise ValueError(f"takes MODULE:FUNCTION, as in hooks:clean for a file hooks.py, not {shown(spec)}.")
+    return spec
+
+
+Hook = Annotated[str, ReadBy(_hook, {"anyOf": [{"type": "string", "pattern": "^[^:/]+:[^:]+$"}, VARIABLE]})]
+
+
+class KeyShape(Shape):
+    """The columns that rows are matched on."""
+
+    columns: Names = about("The table's columns. Default: the one unique key that the feed supplies.", ())
+    ignore_case: Flag = about("Match text whatever its letter case.", False)
+    nulls_match: Flag = about("Let an empty key cell match NULL, instead of rejecting the row.", False)
+
+
+class SplitShape(Shape):
+    """A header whose cells are lists; each element makes a row."""
+
+    column: Text = about("The header.", ...)
+    separator: Characters = about("What stands between the elements.", Split.separator)
+
+
+class PartitionsShape(Shape):
+    """Map the rows in several import sets at once."""
+
+    count: Annotated[int, ReadBy(_partition_count, _COUNT)] = about("A number, or auto.", ...)
+    by: Annotated[str, one_of(["round_robin"])] = about("How rows are dealt to the sets.", "round_robin")
+
+
+class ImportShape(Shape):
+    """One feed into one table."""
+
+    belongs_elsewhere = (
+        dict.fromkeys(FeedShape.known_keys(), "It belongs under `from`, as in from: {path: ..., KEY: ...}.")
+        | dict.fromkeys(("map", "on_insert", "if_unknown"), "Say that for each column, under `columns`.")
+        | dict.fromkeys(("ledger", "lock_timeout"), "It belongs to the connection.")
+        | {"table": "`into` names the table.", "max_prune": "Write prune: {max: ...}."}
+    )
+
+    # A validator below sees the keys above its own.
+    from_: Feed = about("A file, folder or glob, a list of them, or a map.", ..., alias="from")
+    into: Annotated[tuple[str, TableName], ReadBy(_destination, STRING)] = about(
+        "CONNECTION.[SCHEMA.]TABLE.", ...
+    )
+    mode: Annotated[Mode, one_of(Mode)] = about("What is done with each row.", ImportDefinition.mode)
+    key: Annotated[KeyShape, short_for("columns", one_or_list(ANY_TEXT))] | None = about(
+        "The table's columns to match rows on."
+    )
+    columns: Map[Column] = about(
+        "For each column that its header does not settle: a header, a rule, or false.", {}
+    )
+    duplicates: Annotated[Duplicates, one_of(Duplicates)] = about(
+        "What a repeated key does.", ImportDefinition.duplicates
+    )
+    empty: Annotated[Empty, one_of(Empty)] = about("What an empty cell does.", ImportDefinition.empty)
+    new_columns: Annotated[NewColumns, one_of(NewColumns)] | None = about(
+        "What a header that fills no column does."
+    )
+    strict: Flag = about("The same as `new_columns: fail`.", False)
+    create: Flag = about("Create the table if it is missing.", False)
+    where: Text | None = about("SQL over the feed's headers. Other rows are skipped.")
+    checks: Map[Text] = about("Named SQL conditions. A row that fails one is rejected.", {})
+    split: Annotated[SplitShape, short_for("column", ANY_TEXT)] | None = about(
+        "A header whose cells are lists; each element makes a row."
+    )
+    newer: Text | None = about("A time or number column that keeps an older row from replacing a newer one.")
+    cascade: Flag | None = about("Let deletes reach other tables through their foreign keys.")
+    prune: Pruning = about("Remove the stored rows whose key the feed lacks.")
+    version_column: Text | None = about("A column to increment on each update.")
+    touch_column: Text | None = about("A column to set to the time of an insert or update.")
+    max_rejects: RowLimit | None = about("With more rejects than this number or share, write nothing.")
+    max_refusals: Annotated[int, at_least(0)] = about(
+        "The most rows that the database may refuse before the import fails.", ImportDefinition.max_refusals
+    )
+    rejects: Text | None = about("The file for rejected rows.")
+    partitions: Annotated[PartitionsShape, short_for("count", _COUNT)] | None = about(
+        "Map the rows in this many import sets at once, or auto."
+    )
+    writers: Positive = about("Write over this many connections, each committing its part.", 1)
+    memory_limit: Annotated[str, ReadBy(values.size, STRING)] | None = about("Spill to disk past this size.")
+    tags: Names = about("Labels for this import.", ())
+    order: Annotated[int, at_least(None)] = about(
+        "Among imports that do not depend on each other, lower goes first.", 0
+    )
+    transform: Hook | None = about("MODULE:FUNCTION that changes, skips or rejects each row.")
+    transform_batch: Hook | None = about("MODULE:FUNCTION that changes an Arrow batch of rows.")
+    before: Hook | None = about("MODULE:FUNCTION to call before the import.")
+    on_changes: Hook | None = about("MODULE:FUNCTION that sees the change set, and may refuse it.")
+    after: Hook | None = about("MODULE:FUNCTION that receives the changed keys.")
+    on_reject: Hook | None = about("MODULE:FUNCTION to call for rejected rows.")
+
+    @field_validator("into")
+    @classmethod
+    def _check_connection(cls, into: tuple[str, TableName], info: ValidationInfo) -> tuple[str, TableName]:
+        name, known = into[0], cast(Entry, info.context).declared["connections"]
+        if name not in known:
+            raise ValueError(
+                f"names the connection {named(name)}, which is not defined. {advice(name, known)}"
+            )
+        return into
+
+    @field_validator("mode")
+    @classmethod
+    def _check_mode(cls, mode: Mode, info: ValidationInfo) -> Mode:
+        if mode is Mode.REPLACE and "from_" in info.data and info.data["from_"].pick == "each":
+            raise ValueError("cannot be replace with `pick: each`: each file would remove the others' rows.")
+        return mode
+
+    @field_validator("strict")
+    @classmethod
+    def _check_strict(cls, strict: bool, info: ValidationInfo) -> bool:
+        stated = info.data.get("new_columns")
+        if stated is not None and strict != (stated is NewColumns.FAIL):
+            raise ValueError(f"contradicts `new_columns: {stated}`. Keep one of them.")
+        return strict
+
+    @field_validator("prune")
+    @classmethod
+    def _check_prune(cls, prune: PruneShape | None, info: ValidationInfo) -> PruneShape | None:
+        if prune is None:
+            return None
+        mode, feed = info.data.get("mode", Mode.UPSERT), info.data.get("from_")
+        if mode not in (Mode.UPSERT, Mode.INSERT, Mode.UPDATE):
+            raise ValueError(f"needs the mode upsert, insert or update, not {mode}.")
+        if feed and feed.pick == "each":
+            raise ValueError("cannot go with `pick: each`: each file would remove the others' rows.")
+        if feed and feed.pick is None and feed.may_be_several(cast(Entry, info.context).document.folder):
+            raise ValueError(
+                "needs to know which files are the whole feed, as `from` may name several. "
+                "Write from: {path: ..., pick: all}, or pick: newest."
+            )
+        if prune.given("cascade") and info.data.get("cascade") not in (None, prune.cascade):
+            raise ClashError("cascade", "contradicts the import's `cascade`. Keep one of them.")
+        return prune
+
+
+def read_import(entry: Entry) -> ProjectImport:
+    shape = ImportShape.model_validate(entry.tree, context=entry)
+    return ProjectImport(
+        definition=_definition(shape, entry),
+        source=shape.from_.source(entry.document.folder),
+        connection=shape.into[0],
+        tags=shape.tags,
+        order=shape.order,
+        memory_limit=shape.memory_limit,
+        place=entry.place,
+        places=entry.document.places_within(entry.keys, entry.tree),
+    )
+
+
+def _definition(shape: ImportShape, entry: Entry) -> ImportDefinition:
+    key = shape.key or KeyShape()
+    hooks = {
+        hook.name: HookReference(entry.project_folder, spec, entry.reading)
+        for hook in fields(Hooks)
+        if (spec := getattr(shape, hook.name))
+    }
+    return ImportDefinition(
+        name=entry.keys[-1],
+        table=shape.into[1],
+        read=shape.from_.options(),
+        mode=shape.mode,
+        key=key.columns,
+        key_ignores_case=key.ignore_case,
+        key_nulls_match=key.nulls_match,
+        columns={name: column_rule(column, shape.empty) for name, column in shape.columns.items()},
+        duplicates=shape.duplicates,
+        empty=shape.empty,
+        new_columns=NewColumns.FAIL if shape.strict else shape.new_columns or ImportDefinition.new_columns,
+        create=shape.create,
+        where=shape.where,
+        checks=shape.checks,
+        split=Split(shape.split.column, shape.split.separator) if shape.split else None,
+        newer=shape.newer,
+        prune=shape.prune.rule() if shape.prune else None,
+        cascade=bool(shape.cascade or (shape.prune and shape.prune.cascade)),
+        version_column=shape.version_column,
+        touch_column=shape.touch_column,
+        max_rejects=shape.max_rejects,
+        max_refusals=shape.max_refusals,
+        rejects_file=Path(located(entry.document.folder, shape.rejects)) if shape.rejects else None,
+        partitions=shape.partitions.count if shape.partitions else 1,
+        writers=shape.writers,
+        hooks=Hooks(**hooks),
+    )

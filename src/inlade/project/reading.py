@@ -1,0 +1,85 @@
+"""Reading a whole project, with every problem that it has."""
+
+import re
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from inlade.project.connections import read_connection
+from inlade.project.definitions import Place, Problem, ProjectFile
+from inlade.project.document import Document, Tree
+from inlade.project.files import read_files
+from inlade.project.finding import find_project
+from inlade.project.imports import read_import
+from inlade.project.shapes import Entry, problem_at, problems_of
+
+Definition = TypeVar("Definition")
+
+# Each section, with the namespace of its entries. All that `inlade run` can name shares one.
+_NAMESPACES = {"connections": "connections", "imports": "runnable"}
+_NAME = re.compile(r"\w[\w.-]{0,99}")
+
+
+def read_project(path: Path) -> ProjectFile:
+    """`path` is the file or its folder. This runs none of the user's code, and opens no database or feed."""
+    path = find_project(path)
+    documents, problems = read_files(path)
+    entries = _entries(documents, path.parent)
+    misnamed = _check_names(entries, problems)
+
+    def read_section(section: str, read: Callable[[Entry], Definition]) -> dict[str, Definition]:
+        found = {}
+        for entry in entries:
+            if entry.keys[0] == section:
+                try:
+                    found[entry.keys[1]] = read(entry)
+                except ValidationError as error:
+                    problems.extend(problems_of(error, entry.document, entry.keys))
+        return {name: each for name, each in found.items() if (_NAMESPACES[section], name) not in misnamed}
+
+    connections = read_section("connections", read_connection)
+    imports = read_section("imports", read_import)
+    faulty = {entry.keys[1] for entry in entries if entry.keys[0] == "connections"} - connections.keys()
+    problems.sort(key=lambda problem: (problem.place.file != path.name, problem.place))
+    return ProjectFile(path.parent, connections, imports, tuple(dict.fromkeys(problems)), frozenset(faulty))
+
+
+def _entries(documents: list[Document], folder: Path) -> list[Entry]:
+    reading = uuid.uuid4().hex
+    declared: dict[str, dict[str, Place]] = {section: {} for section in _NAMESPACES}
+    entries = []
+    for document in documents:
+        for section, name, tree in _named_trees(document):
+            declared[section].setdefault(name, document.places[section, name])
+            entries.append(Entry(document, (section, name), tree, folder, reading, declared))
+    return entries
+
+
+def _named_trees(document: Document) -> Iterator[tuple[str, str, Tree]]:
+    for section in _NAMESPACES:
+        trees = document.tree.get(section) if isinstance(document.tree, dict) else None
+        if isinstance(trees, dict):
+            yield from ((section, name, tree) for name, tree in trees.items())
+
+
+def _check_names(entries: list[Entry], problems: list[Problem]) -> set[tuple[str, str]]:
+    """The names that cannot be used, each with its namespace. Of a name given twice, neither entry wins."""
+    first: dict[tuple[str, str], Entry] = {}
+    misnamed = set()
+    for entry in entries:
+        section, name = entry.keys
+        earlier = first.setdefault((_NAMESPACES[section], name), entry)
+        if earlier is not entry:
+            reason = f"is given twice: here and at {earlier.place}. Rename one."
+        elif not _NAME.fullmatch(name):
+            reason = (
+                "needs a name of up to 100 letters, digits and underscores, with any - or . after the first."
+            )
+        else:
+            continue
+        problems.append(problem_at(entry.document, entry.keys, reason))
+        misnamed.add((_NAMESPACES[section], name))
+    return misnamed

@@ -1,0 +1,221 @@
+"""The kinds of value that keys take: how each is read from text, and its JSON Schema.
+
+A reader raises ValueError with the rest of a sentence that starts with the key.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic_core import CoreSchema, core_schema
+
+from inlade.errors import UsageError
+from inlade.model.definitions import Limit
+from inlade.model.options import parse_size
+from inlade.model.tables import TableName
+from inlade.project.document import Fault, Scalar, Tree
+from inlade.project.wording import advice, shown
+
+Schema = dict[str, Any]
+Choice = TypeVar("Choice", bound=str)
+
+ANY_TEXT: Schema = {"type": ["string", "number", "boolean"]}
+STRING: Schema = {"type": "string", "minLength": 1}
+VARIABLE: Schema = {"type": "string", "pattern": r"\$\{"}
+FLAG: Schema = {"anyOf": [{"type": "boolean"}, VARIABLE]}
+
+FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_NAME_PART = r'"(?:[^"]|"")+"|[^."]+'
+
+
+@dataclass(frozen=True, eq=False)
+class ReadBy:
+    """Annotates a type with the function that reads it."""
+
+    read: Callable[[Tree], object]
+    schema: Schema
+
+    def __get_pydantic_core_schema__(self, _type: Any, _handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_plain_validator_function(self.read)
+
+    def __get_pydantic_json_schema__(self, _core: CoreSchema, _handler: GetJsonSchemaHandler) -> Schema:
+        return dict(self.schema)
+
+
+def one_or_list(schema: Schema) -> Schema:
+    return {"anyOf": [schema, {"type": "array", "items": schema}]}
+
+
+def unset_message(variables: Iterable[str]) -> str:
+    return f"needs ${' and $'.join(variables)}, which the environment lacks."
+
+
+def scalar(value: Tree, may_be_unset: bool = False) -> Scalar:
+    if isinstance(value, Fault):
+        raise ValueError(value.reason)
+    if not isinstance(value, Scalar):
+        kind = "map" if isinstance(value, dict) else "list"
+        raise ValueError(f"takes one value, not a {kind}. If it is text, put it in quotes.")
+    if value.unset and not may_be_unset:
+        raise ValueError(unset_message(value.unset))
+    if value.is_missing:
+        raise ValueError("has no value. Give it one, in quotes if it starts with #, or remove the key.")
+    return value
+
+
+def spelling(value: Tree) -> str:
+    return scalar(value).text
+
+
+def cell(value: Tree) -> str | None:
+    return None if scalar(value).kind == "null" else spelling(value)
+
+
+def characters(value: Tree) -> str:
+    found = cell(value)
+    if found is None:
+        raise ValueError("cannot be null. Remove the key or, if that is text, put it in quotes.")
+    if not found:
+        raise ValueError("is empty.")
+    return found
+
+
+def text(value: Tree) -> str:
+    found = characters(value).strip()
+    if not found:
+        raise ValueError("is empty.")
+    return found
+
+
+def items(value: Tree) -> list[Tree]:
+    return value if isinstance(value, list) else [value]
+
+
+def texts(value: Tree) -> tuple[str, ...]:
+    if value == []:
+        raise ValueError("is an empty list.")
+    return tuple(map(text, items(value)))
+
+
+def distinct(found: tuple[str, ...]) -> tuple[str, ...]:
+    seen = set()
+    for name in found:
+        if not name or name in seen:
+            raise ValueError(
+                f"names {shown(name)} twice." if name else "has an empty name between its commas."
+            )
+        seen.add(name)
+    return found
+
+
+def names(value: Tree) -> tuple[str, ...]:
+    if isinstance(value, list):
+        return distinct(tuple(map(text, value)))
+    return distinct(tuple(name.strip() for name in text(value).split(",")))
+
+
+def matching(value: Tree, pattern: str, what: str) -> re.Match[str]:
+    found = re.fullmatch(pattern, spelling(value).strip(), re.IGNORECASE)
+    if found is None:
+        raise ValueError(f"takes {what}, not {shown(spelling(value))}.")
+    return found
+
+
+def flag(value: Tree) -> bool:
+    return FLAGS[matching(value, f"(?a:{'|'.join(FLAGS)})", "true or false")[0].lower()]
+
+
+def choice(value: Tree, choices: Iterable[Choice]) -> Choice:
+    by_text = {str(each): each for each in choices}
+    given = cell(value)
+    word = "null" if given is None else given.strip().lower()
+    if word not in by_text:
+        raise ValueError(f"cannot be {shown(spelling(value))}. {advice(word, by_text)}")
+    return by_text[word]
+
+
+def one_of(choices: Iterable[str]) -> ReadBy:
+    listed = list(choices)
+    allowed = [*map(str, listed), *([None] if "null" in listed else [])]
+    return ReadBy(lambda value: choice(value, listed), {"anyOf": [{"enum": allowed}, VARIABLE]})
+
+
+def whole_number(value: Tree, least: int | None, otherwise: str = "") -> int:
+    what = ("a whole number" if least is None else f"a whole number from {least}") + otherwise
+    number = int(matching(value, r"[-+]?[0-9]{1,18}", what)[0])
+    if least is not None and number < least:
+        raise ValueError(f"takes {what}, not {number}.")
+    return number
+
+
+def at_least(least: int | None) -> ReadBy:
+    schema = {"type": "integer"} | ({} if least is None else {"minimum": least})
+    return ReadBy(lambda value: whole_number(value, least), {"anyOf": [schema, VARIABLE]})
+
+
+def limit(value: Tree) -> Limit:
+    try:
+        return Limit.parse(spelling(value), "")
+    except UsageError:
+        what = "a number of rows or a share, such as 100 or 5%"
+        raise ValueError(f"takes {what}, not {shown(spelling(value))}.") from None
+
+
+def seconds(value: Tree) -> float:
+    pattern = r"(?a)(?=[0.]*[1-9])(\d{1,9}(?:\.\d{1,9})?) *(ms|s|m|h)?"
+    found = matching(value, pattern, "a time above zero, such as 30s or 5m")
+    return float(found[1]) * _SECONDS[(found[2] or "s").lower()]
+
+
+def size(value: Tree) -> str:
+    try:
+        parse_size(spelling(value))
+    except UsageError:
+        raise ValueError(f"takes a size from 256MB, such as 2GB, not {shown(spelling(value))}.") from None
+    return text(value)
+
+
+def dotted(value: Tree, form: str, fewest: int) -> list[str]:
+    """The parts of a name, of which the schema may be left out."""
+    given = text(value)
+    parts = re.findall(_NAME_PART, given)
+    if ".".join(parts) != given or len(parts) not in (fewest, fewest + 1) or "://" in given:
+        raise ValueError(f"takes {form}, not {shown(given)}. A name with a dot needs double quotes.")
+    return [part[1:-1].replace('""', '"') if part.startswith('"') else part for part in parts]
+
+
+def table_name(value: Tree) -> TableName:
+    return TableName(*reversed(dotted(value, "[SCHEMA.]TABLE", 1)))
+
+
+Text = Annotated[str, ReadBy(text, ANY_TEXT)]
+Texts = Annotated[tuple[str, ...], ReadBy(texts, one_or_list(ANY_TEXT))]
+Characters = Annotated[str, ReadBy(characters, STRING)]
+Names = Annotated[tuple[str, ...], ReadBy(names, one_or_list(ANY_TEXT))]
+Cell = Annotated[str | None, ReadBy(cell, {"type": [*ANY_TEXT["type"], "null"]})]
+Flag = Annotated[bool, ReadBy(flag, FLAG)]
+Positive = Annotated[int, at_least(1)]
+Table = Annotated[TableName, ReadBy(table_name, STRING)]
+DecimalMark = Annotated[
+    str,
+    ReadBy(
+        lambda value: matching(value, "[.,]", "'.' or ','")[0], {"anyOf": [{"enum": [".", ","]}, VARIABLE]}
+    ),
+]
+GroupMark = Annotated[str, ReadBy(spelling, {"type": "string"})]
+RowLimit = Annotated[
+    Limit,
+    ReadBy(
+        limit,
+        {
+            "anyOf": [
+                {"type": "integer", "minimum": 0},
+                {"type": "string", "pattern": "^[0-9.]+ *%?$"},
+                VARIABLE,
+            ]
+        },
+    ),
+]
