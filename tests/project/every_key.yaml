@@ -1,0 +1,85 @@
+version: 1
+include: []
+
+x-audited: &audited
+  version_column: version
+  touch_column: updated_at
+
+connections:
+  shop: sqlite:///shop.db
+  erp:
+    url: ${ERP_URL:-postgresql://loader@db.example.com/erp}
+    aliases: {test: "${ERP_TEST_URL}"}
+    ledger: ops.markers
+    lock_timeout: 2m
+
+imports:
+  warehouses:
+    from: feeds/warehouses.csv
+    into: shop.warehouse
+  stock:
+    <<: *audited
+    from:
+      path: [feeds/stock-*.csv, late.csv]
+      pick: newest
+      format: csv
+      delimiter: ";"
+      encoding: windows-1252
+      header_row: 3
+      null: [NULL, N/A]
+      decimal: ","
+      thousands: .
+      date_format: DD.MM.YYYY
+      timezone: Europe/Berlin
+      verbatim: true
+    into: erp.sales.stock_level
+    mode: insert
+    key: {columns: [product_id, warehouse_id], ignore_case: true, nulls_match: true}
+    columns:
+      note: Größe
+      internal: false
+      supplier_id: {value: ACME, lookup: code}
+      uid: {on_insert: uuid()}
+      number: {sequence: stock_numbers}
+      available: {sql: "on_hand::int - reserved::int"}
+      active: {from: flag, default: true, values: {Y: true, N: false, "?": null}, empty: keep}
+      price: {decimal: ., thousands: ",", round: true, insert_only: true}
+      counted_at: {date_format: "%m/%d/%Y", timezone: UTC}
+      warehouse_id:
+        from: site
+        if_unknown: create
+        lookup: {table: sales.warehouse, returns: id, by: code, ignore_case: true, on_create: {name: site}}
+    duplicates: reject
+    empty: blank
+    new_columns: fail
+    strict: true
+    create: true
+    where: sku <> 'TEST'
+    checks:
+      positive: on_hand::int >= 0
+    split: {column: site, separator: "|"}
+    newer: counted_at
+    cascade: true
+    prune:
+      scope: {supplier_id: ACME}
+      within: [product_id]
+      max: 10%
+      max_shrink: 500
+      allow_empty: true
+      cascade: true
+      set: {state: gone}
+      restore: {state: listed}
+    max_rejects: 2.5%
+    max_refusals: 50
+    rejects: out/rejects.csv
+    partitions: {count: 4, by: round_robin}
+    writers: 2
+    memory_limit: 512MB
+    tags: [inventory, nightly]
+    order: -5
+    transform: hooks:row
+    transform_batch: hooks:batch
+    before: hooks:before
+    on_changes: hooks:changes
+    after: hooks:after
+    on_reject: app.hooks:reject
