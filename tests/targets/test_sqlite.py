@@ -403,7 +403,7 @@ class TestValues:
         def check(text):
             file.query("replace into t (rowid, a) values (1, ?)", text)
             kept = file.fetch("a")["a"].to_pylist() == [text]
-            spelt, reasons = file.target.respell(file.table.column("a"), pa.array([text]))
+            spelt, reasons = file.target.respell(file.table, file.table.column("a"), pa.array([text]))
             assert (spelt[0].as_py(), reasons[0].is_valid) == (text if kept else None, not kept)
 
         check()

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from inlade.changes.folding import SUPERSEDED, Folded, key_label, shown_key
+from inlade.changes.references import referenced_columns
 from inlade.changes.soft import is_pruned_sql, soft_columns
 from inlade.changes.table import ACTION, Action, PendingChanges, new
 from inlade.mapping.binding import Assignment, Binding, Input
@@ -31,15 +32,13 @@ def columns_to_fetch(binding: Binding) -> tuple[str, ...]:
     table, mode = binding.table, binding.definition.mode
     names = list(binding.key_columns)
     if mode is Mode.DELETE:
-        names += [*binding.identity, *(name for key in table.referenced_by for name in key.parent_columns)]
-        names += [name for key in table.foreign_keys if key.parent == table.name for name in key.columns]
+        names += [*binding.identity, *referenced_columns(table)]
         names += [binding.newer.name] if binding.newer else []
     elif mode in (Mode.UPSERT, Mode.UPDATE):
         updated = {found.column.name for found in binding.assignments if not found.insert_only} - set(names)
         updated |= {soft.column.name for soft in soft_columns(binding)}
-        groups = [
-            constraint.columns for constraint in (*table.checks, *table.unique_keys, *table.foreign_keys)
-        ]
+        groups = [check.columns for check in table.checks] + [key.columns for key in table.unique_keys]
+        groups += [key.columns for key in table.foreign_keys]
         names += [*updated, *(name for group in groups if updated & set(group) for name in group)]
         names += [column.name for column in (binding.version, binding.newer) if column]
         names += [lookup.returns.name for lookup in binding.lookups if binding.is_self_reference(lookup)]

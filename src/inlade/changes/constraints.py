@@ -82,13 +82,13 @@ class Constraints:
                 f"{rows} as given semi join failing on {equal}", check.columns, reason, shown_values(names)
             )
 
-    def check_unique_keys(self, settled: Sequence[UniqueKey], table_is_emptied: bool = False) -> None:
+    def check_unique_keys(self, settled: Sequence[UniqueKey]) -> None:
         """A value goes to the stored row that keeps it, or else to the first row of the feed that wants it."""
         for key in self._table.unique_keys:
             if key not in settled and set(key.columns) & set(self._changes.written):
-                self._check_unique(key, table_is_emptied)
+                self._check_unique(key)
 
-    def _check_unique(self, key: UniqueKey, table_is_emptied: bool) -> None:
+    def _check_unique(self, key: UniqueKey) -> None:
         workspace, changes, table = self._workspace, self._changes, self._table
         names = [f"value_{number}" for number in range(len(key.columns))]
         values = ", ".join(
@@ -109,21 +109,18 @@ class Constraints:
             for match, column in zip(holders.keys, key.columns, strict=True)
         ]
         taken = f"another row of {table.name} has this {', '.join(key.columns)}"
-        if not table_is_emptied:
-            workspace.create(
-                "contested",
-                f"""
-                select claims.*, leaving.{ROW} as leaver
-                from claims
-                join {holders.name} as holders on {" and ".join(f"({a}) = ({b})" for a, b in zip(claimed, held, strict=True))}
-                left join (select {ROW}, {HANDLE} from {changes.name} where {changes.clears(key.columns)}) as leaving
-                       on leaving.{HANDLE}::varchar = holders.{HANDLE}::varchar
-                """,
-            )
-            self._refuse("contested where leaver is null", key.columns, taken, shown_values(names))
-            workspace.run(
-                f"insert into {NEEDS} select {ROW}, leaver, false from contested where leaver <> {ROW}"
-            )
+        equal = " and ".join(f"({one}) = ({other})" for one, other in zip(claimed, held, strict=True))
+        leaving = f"(select {ROW}, {HANDLE} from {changes.name} where {changes.clears(key.columns)})"
+        workspace.create(
+            "contested",
+            f"""
+            select claims.*, leaving.{ROW} as leaver
+            from claims join {holders.name} as holders on {equal}
+            left join {leaving} as leaving on leaving.{HANDLE}::varchar = holders.{HANDLE}::varchar
+            """,
+        )
+        self._refuse("contested where leaver is null", key.columns, taken, shown_values(names))
+        workspace.run(f"insert into {NEEDS} select {ROW}, leaver, false from contested where leaver <> {ROW}")
         later = f"""
             (select * from claims where {ROW} in (select {ROW} from {changes.name})
              qualify row_number() over (partition by {", ".join(claimed)} order by {ROW}) > 1)

@@ -13,11 +13,14 @@ from inlade.model.feeds import ROW
 PROMISES = "promises"
 
 
+def clear_promises(workspace: Workspace) -> None:
+    workspace.run(f"create or replace table {PROMISES} (stand_in varchar, {ROW} bigint, column_name varchar)")
+
+
 def link_parents(
     workspace: Workspace, binding: Binding, resolved: Resolved, changes: PendingChanges, refuse: Refuse
 ) -> None:
     """Give each child its parent's id where that is known, and else a promise of it."""
-    workspace.run(f"create or replace table {PROMISES} (stand_in varchar, {ROW} bigint, column_name varchar)")
     linked = [
         (found.column.name, found.value)
         for found in binding.assignments
@@ -60,8 +63,7 @@ def _link(
         insert into {NEEDS} select {ROW}, parent, true from {children} and matches = 1;
 
         insert into {PROMISES}
-        select stand_in || {literal(name)}, parent, {literal(lookup.returns.name)} from offered where {unknown};
+        select stand_in, parent, {literal(lookup.returns.name)} from offered where {unknown};
 
-        update {changes.name} set {value} = case when {unknown} then stand_in || {literal(name)} else id end
-        from offered where stand_in = {value}
+        update {changes.name} set {value} = id from offered where stand_in = {value} and not {unknown}
     """)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from inlade.changes.comparing import columns_to_fetch, compare
 from inlade.changes.constraints import Constraints
 from inlade.changes.folding import SUPERSEDED, fold
-from inlade.changes.hierarchy import link_parents
+from inlade.changes.hierarchy import clear_promises, link_parents
 from inlade.changes.references import check_references
 from inlade.changes.table import PendingChanges
 from inlade.mapping.binding import Binding
@@ -44,6 +44,7 @@ class Planner:
         self._catalog = catalog
         self._rejects = rejects
         self._binding = binding
+        self._changes_table = ""
         self._giving_up = False
         self._must_fold_again = False
 
@@ -52,7 +53,7 @@ class Planner:
         workspace, binding = self._workspace, self._binding
         resolved = resolve(workspace, self._snapshots, binding, rows)
         warnings = reject_unresolved(workspace, self._rejects, binding, resolved)
-        workspace.view("live", f"select * from {resolved.view} where {LIVE} and {Rejects.NOT_REJECTED}")
+        workspace.view("live", f"select * from {resolved.view} where {LIVE} and {self._rejects.lacks_row}")
         self._reject_empty_keys()
         snapshot = self._snapshot(lock)
         keys = [
@@ -100,8 +101,9 @@ class Planner:
     def _check(self, resolved: Resolved, changes: PendingChanges) -> tuple[ForeignKey, ...]:
         workspace, binding = self._workspace, self._binding
         mode = binding.definition.mode
-        self._changes = changes
+        self._changes_table = changes.name
         constraints = Constraints(workspace, self._snapshots, changes, self.refuse)
+        clear_promises(workspace)
         if mode is Mode.DELETE:
             return tuple(check_references(workspace, self._snapshots, self._catalog, changes, self.refuse))
         if workspace.count(changes.name):
@@ -112,7 +114,7 @@ class Planner:
                 for key in binding.table.unique_keys
                 if equalities and equalities.items() <= set(zip(key.columns, key.equalities, strict=True))
             ]
-            constraints.check_unique_keys(settled, table_is_emptied=mode is Mode.REPLACE)
+            constraints.check_unique_keys(settled)
         link_parents(workspace, binding, resolved, changes, self.refuse)
         return ()
 
@@ -121,10 +123,11 @@ class Planner:
         label = ", ".join(map(self._binding.label, columns)) or None
         if not self._rejects.add(rows, label, literal(reason), value):
             return
-        rejected = f"(select {ROW} from rejects)"
-        workspace.run(f"delete from {self._changes.name} where {ROW} in {rejected}")
+        rejected = f"not {self._rejects.lacks_row}"
+        workspace.run(f"delete from {self._changes_table} where {rejected}")
         # Row by row, the earlier rows of these keys would have been written.
-        earlier = f"{SUPERSEDED} where winner in {rejected}"
+        winners = f"(select winner as {ROW} from {SUPERSEDED})"
+        earlier = f"{SUPERSEDED} where winner in (from {winners} where {rejected})"
         if self._giving_up:
             self._rejects.add(earlier, label, literal(f"a later row of this key {reason}"))
             workspace.run(f"delete from {earlier}")

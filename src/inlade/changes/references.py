@@ -10,10 +10,16 @@ from inlade.mapping.names import Catalog
 from inlade.mapping.snapshots import Probe, Snapshots, old
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import ROW
-from inlade.model.tables import ForeignKey, TableName
+from inlade.model.tables import ForeignKey, Table, TableName
 from inlade.targets.protocol import HANDLE
 
 _RESTRICTING = ("no action", "restrict")
+
+
+def referenced_columns(table: Table) -> list[str]:
+    """What must be known of a row to tell whether it may be deleted, and when."""
+    names = [name for key in table.referenced_by for name in key.parent_columns]
+    return names + [name for key in table.foreign_keys if key.parent == table.name for name in key.columns]
 
 
 def check_references(

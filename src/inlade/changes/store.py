@@ -1,6 +1,6 @@
-"""Change sets on disk: what one transaction wrote, as Parquet files beside a manifest.
+"""Change sets on disk: what was written to one table in one go, as Parquet files beside a manifest.
 
-A file holds one action on one table. It has `row` and `line`, which say where in the feed each
+A file holds one action. It has `row` and `line`, which say where in the feed each
 change came from, and text columns `before_N` and `after_N` for the Nth of the part's columns.
 """
 
@@ -34,7 +34,6 @@ _GROUP_BYTES = 4 << 20
 
 @dataclass(frozen=True)
 class Part:
-    table: TableName
     action: Action
     columns: tuple[str, ...]
     identity: tuple[str, ...]  # the columns that find the row again; none if nothing does
@@ -51,25 +50,37 @@ class Part:
 
 @dataclass(frozen=True)
 class Origin:
-    """Which transaction a change set is of, and what an undo must know about it."""
+    """Which transaction a change set is of."""
 
     marker: Marker
     address: str
     connection: str | None
     ledger: TableName | None
     dry_run: bool
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Which import wrote which table, and what an undo must know of how it did."""
+
+    name: str
     table: TableName
     version_column: str | None = None
     touch_column: str | None = None
+    timezone: str | None = None
     written_columns: tuple[str, ...] = ()
     cascaded: bool = False
     files: tuple[tuple[int, str], ...] = ()  # each file of the feed, with its first row
+
+    def cascading(self, cascaded: bool) -> "Subject":
+        return replace(self, cascaded=cascaded)
 
 
 @dataclass(frozen=True)
 class ChangeSet:
     folder: Path
     origin: Origin
+    subject: Subject
     parts: tuple[Part, ...]
 
     @classmethod
@@ -81,7 +92,8 @@ class ChangeSet:
                 f"The change set in {folder} has format {manifest['format']}, and this Inlade knows "
                 f"up to {FORMAT}. Upgrade Inlade."
             )
-        return cls(folder, _origin(manifest["origin"]), tuple(map(_part, manifest["parts"])))
+        parts = tuple(map(_part, manifest["parts"]))
+        return cls(folder, _origin(manifest["origin"]), _subject(manifest["subject"]), parts)
 
     @classmethod
     def all_in(cls, folder: Path) -> list["ChangeSet"]:
@@ -102,11 +114,11 @@ class ChangeSet:
             yield from file.iter_batches(rows, use_threads=False)
 
     def changes(self, part: Part, batch_rows: int = 1000) -> Iterator[Change]:
-        starts = [start for start, _ in self.origin.files]
+        starts = [start for start, _ in self.subject.files]
         for batch in self.batches(part, batch_rows):
             for row in batch.to_pylist():
                 from_feed = row["line"] is not None and starts
-                file = self.origin.files[bisect_right(starts, row["row"]) - 1][1] if from_feed else None
+                file = self.subject.files[bisect_right(starts, row["row"]) - 1][1] if from_feed else None
                 before = {name: row[part.before(name)] for name in part.columns if part.before(name) in row}
                 after = {name: row[part.after(name)] for name in part.columns if part.after(name) in row}
                 yield change_of(part.action, part.key or part.identity, before, after, file, row["line"])
@@ -118,7 +130,9 @@ class ChangeSet:
                 inserted = part.action is Action.INSERT
                 names = {name: (part.after if inserted else part.before)(name) for name in part.columns}
                 identity = () if inserted or not set(part.identity) <= set(names) else part.identity
-                found.append(Rehearsed(part.table, inserted, self.folder / part.file, names, identity))
+                found.append(
+                    Rehearsed(self.subject.table, inserted, self.folder / part.file, names, identity)
+                )
         return found
 
 
@@ -157,9 +171,10 @@ class _OpenPart:
 class Recorder:
     """Writes one change set. It is whole, and safe on disk, once `finish` returns."""
 
-    def __init__(self, folder: Path, origin: Origin) -> None:
+    def __init__(self, folder: Path, origin: Origin, subject: Subject) -> None:
         self.folder = folder
         self.origin = origin
+        self.subject = subject
         self._parts: dict[Part, _OpenPart] = {}
 
     def add(self, part: Part, rows: pa.Table) -> None:
@@ -193,6 +208,7 @@ class Recorder:
         manifest = {
             "format": FORMAT,
             "origin": asdict(self.origin),
+            "subject": asdict(self.subject),
             "parts": [asdict(part) for part in parts],
         }
         with _storing(self.folder):
@@ -208,7 +224,7 @@ class Recorder:
             if os.name == "posix":
                 for folder in (self.folder, self.folder.parent, self.folder.parent.parent):
                     _sync(folder)
-        return ChangeSet(self.folder, self.origin, parts)
+        return ChangeSet(self.folder, self.origin, self.subject, parts)
 
     def discard(self) -> None:
         for opened in self._parts.values():
@@ -237,18 +253,21 @@ def _storing(folder: Path) -> Iterator[None]:
 
 
 def _origin(stored: dict[str, Any]) -> Origin:
-    typed = {
-        "marker": Marker(**stored["marker"]),
-        "ledger": stored["ledger"] and TableName(**stored["ledger"]),
-        "table": TableName(**stored["table"]),
-        "written_columns": tuple(stored["written_columns"]),
-        "files": tuple(map(tuple, stored["files"])),
-    }
-    return Origin(**stored | typed)
+    ledger = stored["ledger"] and TableName(**stored["ledger"])
+    return Origin(
+        Marker(**stored["marker"]), stored["address"], stored["connection"], ledger, stored["dry_run"]
+    )
+
+
+def _subject(stored: dict[str, Any]) -> Subject:
+    return replace(
+        Subject(**stored),
+        table=TableName(**stored["table"]),
+        written_columns=tuple(stored["written_columns"]),
+        files=tuple(map(tuple, stored["files"])),
+    )
 
 
 def _part(stored: dict[str, Any]) -> Part:
-    names = {name: tuple(stored[name]) for name in ("columns", "identity", "key")}
-    return Part(
-        **stored | names | {"table": TableName(**stored["table"]), "action": Action(stored["action"])}
-    )
+    columns, identity, key = (tuple(stored[name]) for name in ("columns", "identity", "key"))
+    return Part(Action(stored["action"]), columns, identity, key, stored["file"], stored["rows"])

@@ -79,4 +79,5 @@ def _discard(stream: TextIO) -> None:
 
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        err(click.style("Warning: ", fg="yellow", bold=True) + printable_lines(record.getMessage()))
+        if record.levelno == logging.WARNING:  # errors are in the result, and are told from there
+            err(click.style("Warning: ", fg="yellow", bold=True) + printable_lines(record.getMessage()))

@@ -151,7 +151,7 @@ def _select(select_list: str, cells: dict[str, pa.Array], count: int) -> pa.Tabl
     connection = _connection()
     connection.register("cells", Stream(pa.table(cells | {"_inlade_place": pa.arange(0, count)})))
     try:
-        return connection.execute(f"select {select_list} from cells").to_arrow_table()
+        return connection.sql(f"select {select_list} from cells").to_arrow_table()
     finally:
         connection.unregister("cells")
 

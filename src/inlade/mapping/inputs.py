@@ -78,6 +78,7 @@ class Mapper:
         definition = binding.definition
         self._binding = binding
         self._inputs = binding.inputs
+        self.found_decimal_commas = False
         self._key_slots = {value.slot for part in binding.key for value in walk(part.value)}
         own = pa.schema(schema.field(name) for name in binding.layout.columns)
         self._where = Expression.compile(definition.where, own, "boolean") if definition.where else None
@@ -120,6 +121,7 @@ class Mapper:
             (str(value.rule.source), value.column.type, self._spellings[value.slot]) for value in texts
         ]
         for value, spelling in zip(texts, settle(rows.batches, columns, rows.layout), strict=True):
+            self.found_decimal_commas |= spelling.decimal == "," and not self._spellings[value.slot].decimal
             self._spellings[value.slot] = spelling
 
     def map(self, batch: pa.RecordBatch) -> MappedBatch:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -9,23 +10,28 @@ from inlade.mapping.binding import Binding, walk
 from inlade.mapping.equality import is_marker
 from inlade.mapping.inputs import LIVE, UNREADABLE_KEY, Mapper, Rows
 from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import LINE, ROW
-from inlade.targets.protocol import Target
 
 MAPPED = "mapped"
 
 
+@dataclass(frozen=True)
+class Mapped:
+    skipped: int
+    has_decimal_commas: bool  # which no option stated
+
+
 def map_rows(
     workspace: Workspace, rejects: Rejects, binding: Binding, rows: Rows, on_rows: Callable[[int], None]
-) -> int:
-    """Map all rows, in as many import sets as the import has partitions. Returns how many were filtered out."""
+) -> Mapped:
+    """Map all rows, in as many import sets as the import has partitions."""
     mapper = Mapper(binding, rows.schema)
     mapper.settle(rows)
     slots = "".join(f", {value.slot} varchar" for value in binding.inputs)
-    workspace.run(
-        f"create table {MAPPED} ({ROW} bigint, {LINE} bigint, {LIVE} boolean, {UNREADABLE_KEY} boolean {slots})"
-    )
+    flags = f"{LIVE} boolean, {UNREADABLE_KEY} boolean"
+    workspace.run(f"create table {MAPPED} ({ROW} bigint, {LINE} bigint, {flags} {slots})")
     sets = max(1, min(binding.definition.partitions, rows.batch_count))
     stopping = False
 
@@ -43,15 +49,15 @@ def map_rows(
         return skipped
 
     if sets == 1:
-        return map_set(0)
+        return Mapped(map_set(0), mapper.found_decimal_commas)
     with ThreadPoolExecutor(sets) as pool:
         try:
-            return sum(pool.map(map_set, range(sets)))
+            return Mapped(sum(pool.map(map_set, range(sets))), mapper.found_decimal_commas)
         finally:
             stopping = True
 
 
-def respell(workspace: Workspace, rejects: Rejects, binding: Binding, target: Callable[[], Target]) -> None:
+def respell(workspace: Workspace, rejects: Rejects, binding: Binding, snapshots: Snapshots) -> None:
     """Let the database check, and spell, the values of types that only it fully knows."""
     key_slots = {value.slot for part in binding.key for value in walk(part.value)}
     for value in binding.inputs:
@@ -61,10 +67,10 @@ def respell(workspace: Workspace, rejects: Rejects, binding: Binding, target: Ca
         workspace.run("create or replace table respelled (given varchar, spelt varchar, reason varchar)")
         for batch in workspace.batches(f"select distinct {slot} from {MAPPED} where not {is_marker(slot)}"):
             given = batch[0].combine_chunks()
-            spelt, reasons = target().respell(value.table, value.column, given)
+            spelt, reasons = snapshots.target.respell(value.table, value.column, given)
             workspace.append("respelled", pa.table({"given": given, "spelt": spelt, "reason": reasons}))
         unfit = f"{MAPPED} join respelled on given = {slot} where {LIVE} and reason is not null"
-        rejects.add(unfit, value.label, "reason", "given", by_comparing=False)
+        rejects.add(unfit, value.label, "reason", "given")
         workspace.run(f"""
             update {MAPPED}
             set {slot} = case when reason is null then spelt end,

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 
 from inlade.errors import UsageError
@@ -52,7 +52,7 @@ def find_column(table: Table, name: str) -> Column:
 class Catalog:
     """The tables of one database, each described once."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Callable[[], Target]) -> None:
         self._target = target
         self._tables: dict[TableName, Table | None] = {}
 
@@ -65,9 +65,12 @@ class Catalog:
         table = self.get(name)
         if table is None:
             find(
-                str(name), [str(known) for known in self._target.table_names()], "table", self._target.address
+                str(name),
+                [str(known) for known in self._target().table_names()],
+                "table",
+                self._target().address,
             )
-            raise UsageError(f"The table {name} cannot be read in {self._target.address}.")
+            raise UsageError(f"The table {name} cannot be read in {self._target().address}.")
         return table
 
     def assume(self, table: Table) -> None:
@@ -75,10 +78,10 @@ class Catalog:
         self._tables[table.name] = table
 
     def _describe(self, name: TableName) -> Table | None:
-        table = self._target.describe(name)
+        table = self._target().describe(name)
         if table is None and name.schema:
-            return self._target.describe(TableName(name.name.lower(), name.schema.lower()))
+            return self._target().describe(TableName(name.name.lower(), name.schema.lower()))
         if table is None:
-            found = matches(name.name, [known.name for known in self._target.table_names()])
-            return self._target.describe(TableName(found[0])) if len(found) == 1 else None
+            found = matches(name.name, [known.name for known in self._target().table_names()])
+            return self._target().describe(TableName(found[0])) if len(found) == 1 else None
         return table

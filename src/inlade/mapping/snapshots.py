@@ -23,6 +23,10 @@ def old(table: Table, column_name: str) -> str:
     return f"old_{table.columns.index(table.column(column_name))}"
 
 
+def is_worth_scanning(stored: int, sought: int) -> bool:
+    return stored <= max(_SMALL_TABLE, sought * _SCAN_ADVANTAGE)
+
+
 @dataclass(frozen=True)
 class Probe:
     """A column of a table, and the SQL for the values that are sought in it."""
@@ -52,7 +56,9 @@ class Snapshot:
 
 
 class Snapshots:
-    def __init__(self, workspace: Workspace, target: Target, rehearsed: Sequence[Rehearsed] = ()) -> None:
+    def __init__(
+        self, workspace: Workspace, target: Callable[[], Target], rehearsed: Sequence[Rehearsed]
+    ) -> None:
         self._workspace = workspace
         self._target = target
         self._rehearsed = rehearsed
@@ -65,14 +71,12 @@ class Snapshots:
         """The connection, once a fetch in the background has let go of it."""
         if self._ahead is not None:
             self._ahead.result()
-        return self._target
-
-    def is_worth_scanning(self, table: Table, sought: int) -> bool:
-        return self.target.estimate_rows(table) <= max(_SMALL_TABLE, sought * _SCAN_ADVANTAGE)
+        return self._target()
 
     def fetch_ahead(self, table: Table, columns: Sequence[str]) -> None:
         """Start on the whole table in the background, for a later `fetch` of the same columns."""
         future: Future[str] = Future()
+        self._target()  # begins the transaction in this thread
 
         def work() -> None:
             try:
@@ -86,7 +90,7 @@ class Snapshots:
     def stop(self) -> None:
         if self._ahead is not None and not self._ahead.done():
             self._stopping = True
-            self._target.interrupt()
+            self._target().interrupt()
             self._ahead.exception()
 
     def fetch(
@@ -113,17 +117,18 @@ class Snapshots:
 
     def _sought(self, table: Table, probes: Sequence[Probe], rows: str, lock: bool) -> pa.Table | None:
         """The values to send to the database, or None if it is better to read everything."""
-        stored = self._target.estimate_rows(table)
+        stored = self._target().estimate_rows(table)
         # The database can only search by a column's own equality, and for values that are not NULL.
         usable = [probe for probe in probes if probe.equality is probe.column.equality]
         if not usable or (stored <= _SMALL_TABLE and not lock):
             return None
         measures = "".join(f", count(*) filter ({probe.sql} is null)" for probe in usable)
+        digest = f"hash({', '.join(probe.sql for probe in usable)})"
         [(distinct, *nulls)] = self._workspace.run(
-            f"select approx_count_distinct(hash({', '.join(probe.sql for probe in usable)})) {measures} from {rows}"
+            f"select approx_count_distinct({digest}) {measures} from {rows}"
         )
         usable = [probe for probe, count in zip(usable, nulls, strict=True) if not count]
-        if not usable or (distinct * _SCAN_ADVANTAGE >= stored and not lock):
+        if not usable or (is_worth_scanning(stored, distinct) and not lock):
             return None
         values = self._workspace.arrow(
             f"""
@@ -146,7 +151,7 @@ class Snapshots:
         self, table: Table, columns: Sequence[str], among: pa.Table | None, lock: bool
     ) -> Iterator[pa.RecordBatch]:
         names = [HANDLE, *(old(table, name) for name in columns)]
-        for batch in self._target.fetch(table, columns, among, lock):
+        for batch in self._target().fetch(table, columns, among, lock):
             if not self._stopping:
                 yield batch.rename_columns(names)
 

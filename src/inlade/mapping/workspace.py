@@ -67,7 +67,7 @@ class Workspace:
         return f"{prefix}_{next(self._names)}"
 
     def run(self, sql: str, parameters: Sequence[object] | None = None) -> list[Any]:
-        with _sorted_errors():
+        with storage_errors():
             return list(self._connection().execute(sql, parameters).fetchall())
 
     def value(self, sql: str) -> Any:
@@ -78,14 +78,14 @@ class Workspace:
         return int(self.value(f"select count(*) from {relation}"))
 
     def arrow(self, sql: str) -> pa.Table:
-        with _sorted_errors():
-            return self._connection().execute(sql).to_arrow_table().combine_chunks()
+        with storage_errors():
+            return self._connection().sql(sql).to_arrow_table().combine_chunks()
 
     def batches(self, sql: str, most_rows: int = _BATCH_ROWS) -> Iterator[pa.Table]:
         """Stream a result in batches of bounded size. Other statements may run meanwhile."""
         rows = max(1, min(most_rows, _BATCH_BYTES // self.row_bytes))
-        with _sorted_errors(), self._database.cursor() as connection:
-            for batch in connection.execute(sql).to_arrow_reader(rows):
+        with storage_errors(), self._database.cursor() as connection:
+            for batch in connection.sql(sql).to_arrow_reader(rows):
                 if batch.num_rows:
                     yield pa.Table.from_batches([batch])
 
@@ -116,7 +116,7 @@ class Workspace:
         if batch.num_rows:
             self.row_bytes = max(self.row_bytes, batch.get_total_buffer_size() // max(batch.num_rows, 8))
         connection = self._connection()
-        with _sorted_errors():
+        with storage_errors():
             connection.register("batch", Stream(batch))
             connection.execute(sql)
             connection.unregister("batch")
@@ -130,7 +130,7 @@ class Workspace:
 
 
 @contextmanager
-def _sorted_errors() -> Iterator[None]:
+def storage_errors() -> Iterator[None]:
     try:
         yield
     except duckdb.OutOfMemoryException as error:

@@ -47,6 +47,10 @@ class Target(Protocol):
     address: str  # an absolute URL without its password, fit for messages, history and `connect`
     concurrent_writers: bool
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether the connection has broken, so that the outcome of its last statement is unknown."""
+
     def table_names(self) -> list[TableName]:
         """The tables that a name without a schema can mean. Works outside a transaction too."""
 
@@ -85,7 +89,7 @@ class Target(Protocol):
         else can change the fetched rows until the transaction ends.
         """
 
-    def respell(self, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
+    def respell(self, table: Table, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
         """For each value, the text that `fetch` would give once it is stored, and why it cannot be."""
 
     def equivalents(self, column: Column, values: pa.Array) -> pa.Array:
@@ -97,7 +101,7 @@ class Target(Protocol):
     def insert(self, table: Table, rows: pa.Table) -> pa.Table:
         """Insert all rows in their order, or raise `RowRefusedError`, even for one that a trigger drops.
 
-        KEEP takes the column's default. Returns HANDLE and the stored columns of each new row, in order.
+        KEEP takes the column's default. Returns the stored columns of each new row, in order.
         """
 
     def update(self, table: Table, rows: pa.Table) -> pa.Table:
@@ -112,6 +116,9 @@ class Target(Protocol):
 
     def advance_sequence(self, table: Table, column: Column, past: int) -> None:
         """Make sure that the ids which the column generates from now on are above `past`."""
+
+    def draw(self, table: Table, column: Column, count: int, sequence: str | None) -> pa.Array:
+        """Values for new rows: from the named sequence, or else those that the column's default gives."""
 
     def prepare_ledger(self, ledger: TableName) -> bool:
         """Outside a transaction: create the ledger if it is missing. False if that is not permitted."""

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+import selectors
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -33,10 +34,12 @@ _COLLISION_STATES = ("23505", "23P01")
 
 
 class Session:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, connect_timeout: int | None = None) -> None:
         settings = _parse(url)
         self.address = _address(settings)
         defaults = dict(_CONNECTION_DEFAULTS)
+        if connect_timeout is not None:
+            defaults["connect_timeout"] = str(connect_timeout)
         if "PGCONNECT_TIMEOUT" in os.environ:
             del defaults["connect_timeout"]
         arguments: dict[str, Any] = defaults | settings | {"client_encoding": "utf8"}
@@ -51,6 +54,10 @@ class Session:
             self._connection.close()
             raise UsageError(f"{self.address} is older than PostgreSQL 14, which Inlade needs.")
         register_dumpers(self._connection)
+
+    @property
+    def is_lost(self) -> bool:
+        return self._connection.broken
 
     def run(self, sql: str, parameters: Sequence[object] | None = None, writes: bool = False) -> list[Any]:
         """Run one statement. With `writes`, an error that a row caused is a `RowRefusedError`."""
@@ -72,6 +79,48 @@ class Session:
             with cursor.copy(sql.encode()) as copy:
                 copy.write(data)
             return cursor.rowcount
+
+    def describe(self, sql: str) -> list[tuple[str, int, int]]:
+        """Run one statement, and give the name, type and type modifier of each column of its result."""
+        with self._sorted_errors():
+            result = self._connection.execute(sql.encode(), binary=True).pgresult
+        assert result is not None
+        return [
+            ((result.fname(at) or b"").decode(), result.ftype(at), result.fmod(at))
+            for at in range(result.nfields)
+        ]
+
+    def copy_out(
+        self, sql: str, size: int, on_count: Callable[[int], None]
+    ) -> Generator[bytearray, None, None]:
+        """Whole rows of a COPY TO, in blocks of about `size` bytes. `on_count` gets the server's count."""
+        # libpq is called directly, as psycopg's own loop takes half as long again.
+        libpq = self._connection.pgconn
+        with (
+            self._sorted_errors(),
+            self._connection.cursor().copy(sql.encode()),
+            selectors.DefaultSelector() as socket,
+        ):
+            socket.register(libpq.socket, selectors.EVENT_READ)
+            next_row, block = libpq.get_copy_data, bytearray()
+            while True:
+                length, row = next_row(1)
+                if length > 0:
+                    block += row
+                    if len(block) >= size:
+                        yield block
+                        block = bytearray()
+                elif length == 0:
+                    socket.select()
+                    libpq.consume_input()
+                else:
+                    break
+            results = list(iter(libpq.get_result, None))
+            if results[0].status != psycopg.pq.ExecStatus.COMMAND_OK:
+                raise psycopg.errors.error_from_result(results[0])
+        on_count(results[0].command_tuples or 0)
+        if block:
+            yield block
 
     def commit(self) -> None:
         with self._sorted_errors():

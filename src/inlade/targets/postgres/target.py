@@ -56,6 +56,10 @@ class PostgresTarget:
         self._lock_milliseconds = min(max(1, int(lock_timeout * 1000)), 2**31 // _TURN_WAITS)
         self.address = self._session.address
 
+    @property
+    def is_lost(self) -> bool:
+        return self._session.is_lost
+
     def table_names(self) -> list[TableName]:
         return [TableName(name) for (name,) in self._session.run(VISIBLE_TABLES)]
 
@@ -168,7 +172,9 @@ class PostgresTarget:
         else:
             self._session.run("select setval($1::text::regclass, $2::bigint)", [sequence, past])
 
-    def draw(self, table: Table, column: Column, sequence: str, count: int) -> pa.Array:
+    def draw(self, table: Table, column: Column, count: int, sequence: str | None) -> pa.Array:
+        if sequence is None:
+            return writing.defaults(self._session, self._relation(table), column, count)
         [(numbers,)] = self._session.run(
             f"select array(select nextval($1::text::regclass)::text from generate_series(1, {count}))",
             [sequence],

@@ -175,4 +175,4 @@ def _whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def _bytes(fresh: pa.Array) -> bytes:
     """All values of an array that a kernel has just made, end to end."""
-    return bytes(fresh.buffers()[2][: fresh.total_values_length])
+    return bytes(fresh.buffers()[2][: pc.sum(pc.binary_length(fresh), min_count=0).as_py()])

@@ -70,9 +70,9 @@ def _copy(session: Session, relation: Relation, given: dict[str, pa.ChunkedArray
         elif not column.has_default:
             whole[column.name] = pa.nulls(count, pa.string())
         elif column.constant_default is not None:
-            whole[column.name] = pa.repeat(_defaults(session, relation, column, 1)[0], count)
+            whole[column.name] = pa.repeat(defaults(session, relation, column, 1)[0], count)
         else:
-            whole[column.name] = sent[column.name] = _defaults(session, relation, column, count)
+            whole[column.name] = sent[column.name] = defaults(session, relation, column, count)
     names = ", ".join(map(quoted, sent))
     copied = session.copy(f"copy {relation.sql} ({names}) from stdin (format csv)", copy_data(pa.table(sent)))
     if copied != count:
@@ -80,11 +80,10 @@ def _copy(session: Session, relation: Relation, given: dict[str, pa.ChunkedArray
     return pa.table(whole)
 
 
-def _defaults(session: Session, relation: Relation, column: Column, count: int) -> pa.Array:
-    value = f"({relation.attributes[column.name].default_sql})::{column.type.name}"
-    [(packed,)] = session.run(
-        f"select {pack_sql(column, text_sql(column, value))} from (select generate_series(1, {count})) as each"
-    )
+def defaults(session: Session, relation: Relation, column: Column, count: int) -> pa.Array:
+    value = f"({relation.attributes[column.name].default_sql or 'null'})::{column.type.name}"
+    packs = pack_sql(column, text_sql(column, value))
+    [(packed,)] = session.run(f"select {packs} from (select generate_series(1, {count})) as each")
     return unpack(column, packed)
 
 

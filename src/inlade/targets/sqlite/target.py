@@ -24,6 +24,7 @@ class SqliteTarget:
     """See `inlade.targets.protocol.Target` for what each method promises."""
 
     concurrent_writers = False
+    is_lost = False
 
     def __init__(self, path: str, lock_timeout: float) -> None:
         file = Path(path).absolute()
@@ -87,7 +88,7 @@ class SqliteTarget:
                 handles.assign(f"{layout.sql_name} AS t")
             yield from Reader(self._connection, layout, handles, columns).batches(chosen)
 
-    def respell(self, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
+    def respell(self, table: Table, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
         return respell(column.type, arrays.whole(values, pa.string()))
 
     def equivalents(self, column: Column, values: pa.Array) -> pa.Array:
@@ -135,6 +136,9 @@ class SqliteTarget:
                 """,
                 sequence,
             )
+
+    def draw(self, table: Table, column: Column, count: int, sequence: str | None) -> pa.Array:
+        return self._writer(table).draw(column.name, count, sequence, self._ids_above.get(table.name, 0))
 
     def prepare_ledger(self, ledger: TableName) -> bool:
         return markers.prepare(self._connection, ledger)

@@ -85,6 +85,19 @@ class Writer:
         # Not RETURNING, which misses a row that a cascade from another of these rows deleted first.
         return _answered(before, pc.is_null(self._reader([]).rows(handles)[HANDLE]))
 
+    def draw(self, name: str, count: int, sequence: str | None, ids_above: int) -> pa.Array:
+        """SQLite has no sequences, so numbers go on from the highest in the column."""
+        layout = self._layout
+        if name == layout.rowid_column:
+            highest = max(self._highest_rowid(), ids_above)
+        elif sequence is not None:
+            query = f"SELECT max(CAST({quote(name)} AS INTEGER)) FROM {layout.sql_name}"
+            highest = self._connection.value(query) or 0
+        else:
+            default = f"SELECT CAST({layout.defaults.get(name, 'NULL')} AS TEXT)"
+            return arrays.texts([self._connection.value(default) for _ in range(count)])
+        return pa.arange(highest + 1, highest + 1 + count).cast(pa.string())
+
     def _given(self, rows: pa.Table) -> dict[str, _Given]:
         """The columns of `rows`, without those that are KEEP throughout."""
         given = {}

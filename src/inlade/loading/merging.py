@@ -1,0 +1,137 @@
+"""Planning and applying mapped rows, round after round until each has its outcome."""
+
+from collections.abc import Callable
+
+import pyarrow as pa
+
+from inlade.changes.folding import SUPERSEDED
+from inlade.changes.hierarchy import PROMISES
+from inlade.changes.ordering import Order, order_of
+from inlade.changes.planning import Plan, Planner
+from inlade.changes.store import Subject
+from inlade.errors import GuardError
+from inlade.loading.applying import Applied, Applying, Refusal, apply
+from inlade.loading.parents import ParentCreator, promises_for
+from inlade.loading.rounds import Rounds, reject_refusals
+from inlade.loading.tally import Tally
+from inlade.loading.transaction import Transaction
+from inlade.mapping.binding import Binding
+from inlade.mapping.mapped import MAPPED
+from inlade.mapping.names import listed
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import Snapshots
+from inlade.mapping.workspace import Workspace
+from inlade.model.definitions import IfUnknown
+from inlade.model.feeds import ROW
+
+_WORTH_SHARING = 100  # changes; for fewer, a second connection costs more than it saves
+
+
+class Merger:
+    def __init__(
+        self,
+        workspace: Workspace,
+        snapshots: Snapshots,
+        transaction: Transaction,
+        rejects: Rejects,
+        binding: Binding,
+        subject: Subject,
+        tally: Tally,
+    ) -> None:
+        self._workspace = workspace
+        self._transaction = transaction
+        self._rejects = rejects
+        self._binding = binding
+        self._subject = subject
+        self._tally = tally
+        self._planner = Planner(workspace, snapshots, transaction.database.catalog, rejects, binding)
+        self._parents = ParentCreator(workspace, snapshots, transaction, binding, subject)
+
+    def merge(self, writers: int, guard: Callable[[], None]) -> None:
+        """`guard` may stop the import, each time that more rejects are known."""
+        workspace, tally, run = self._workspace, self._tally, self._transaction.run
+        rounds, rows = Rounds(self._binding.definition.max_refusals), MAPPED
+        while True:
+            run.counter(tally.name, "comparing")
+            with tally.timing("comparing"):
+                plan = self._planner.plan(rows, lock=not rounds.is_first and not run.dry_run)
+            tally.warn(*plan.warnings)
+            tally.counts.update(unchanged=plan.unchanged, skipped=plan.skipped)
+            guard()
+            with tally.timing("writing"):
+                applied = self._apply(plan, rounds, writers if rounds.is_first else 1)
+            tally.count_actions(applied.counts)
+            refused, again = rounds.settle(applied)
+            reject_refusals(self._rejects, refused, self._binding.label)
+            if not self._queue(refused, again):
+                break
+            rows = "retried"
+        guard()
+        for table, count in self._parents.created.items():
+            verb = "would be" if run.dry_run else "was" if count == 1 else "were"
+            tally.warn(
+                f"{count:,} row{'s' * (count != 1)} of {table} {verb} created for unknown look-up values."
+            )
+
+    def _apply(self, plan: Plan, rounds: Rounds, writers: int) -> Applied:
+        workspace, binding, changes = self._workspace, self._binding, plan.changes
+        if plan.cascading and not binding.definition.cascade:
+            raise GuardError(
+                f"Deleting these rows would delete or alter rows of {listed(key.child for key in plan.cascading)}, "
+                "and could not be undone. Nothing was written. Delete those rows first, or allow it with --cascade."
+            )
+        total = workspace.count(changes.name)
+        if not total:
+            return Applied()
+        order = order_of(workspace, changes)
+        promises = promises_for(
+            binding.table, {found.column.name: found.value for found in binding.assignments}
+        )
+        for stand_in, row, name in workspace.run(f"from {PROMISES}"):
+            promises.made_by[row].append((stand_in, name))
+        self._parents.create(plan, promises)
+        if writers > 1 and (obstacle := self._obstacle_to_writers(order)):
+            self._tally.warn(f"One writer was used, as {obstacle}.")
+            writers = 1
+        how = Applying(
+            self._subject.cascading(bool(plan.cascading)),
+            rounds.refusals_left,
+            order,
+            promises,
+            writers if total >= _WORTH_SHARING and not self._transaction.run.dry_run else 1,
+            expects_races=rounds.is_first and bool(binding.key),
+            on_rows=self._transaction.run.counter(self._tally.name, "writing", total),
+        )
+        return apply(workspace, self._transaction, changes, how)
+
+    def _obstacle_to_writers(self, order: Order | None) -> str | None:
+        binding, table = self._binding, self._binding.table
+        creates = any(lookup.if_unknown is IfUnknown.CREATE for lookup in binding.lookups)
+        obstacles = {
+            "the database takes one writer at a time": not self._transaction.target.concurrent_writers,
+            "no unique index covers the key": bool(binding.key) and not binding.key_is_unique,
+            f"{table.name} has triggers": table.has_triggers,
+            f"{table.name} refers to itself": any(key.parent == table.name for key in table.foreign_keys),
+            "some rows must be written before others": order is not None,
+            "the rows need parents that this import creates": creates and self._transaction.has_written,
+            "the transaction holds other changes": self._transaction.has_written,
+        }
+        return next((reason for reason, applies in obstacles.items() if applies), None)
+
+    def _queue(self, refused: list[Refusal], again: set[int]) -> bool:
+        """Make `retried`. Rows that were folded into one that was not written get their turn too."""
+        workspace = self._workspace
+        if not refused and not again:
+            self._tally.counts["superseded"] += workspace.count(SUPERSEDED)
+            return False
+        unwritten = [*again, *(refusal.row for refusal in refused)]
+        workspace.load("unwritten", [pa.table({ROW: pa.array(unwritten, pa.int64())})])
+        self._tally.counts["superseded"] += workspace.count(
+            f"{SUPERSEDED} where winner not in (from unwritten)"
+        )
+        rows = f"""
+            select * from {MAPPED}
+            where {ROW} in (from unwritten union all select {ROW} from {SUPERSEDED} where winner in (from unwritten))
+              and {self._rejects.lacks_row}
+        """
+        return workspace.create("retried", rows) > 0

@@ -1,0 +1,230 @@
+"""Removing stored rows that no row of the feed stands for, within the guards."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from inlade.changes.comparing import next_version
+from inlade.changes.doomed import DOOMED, Doomed, find_doomed, within_columns
+from inlade.changes.ordering import clear_needs, order_of
+from inlade.changes.references import check_references, referenced_columns
+from inlade.changes.soft import soft_columns
+from inlade.changes.store import Subject
+from inlade.changes.table import ACTION, Action, PendingChanges, new
+from inlade.errors import GuardError, UsageError
+from inlade.loading.applying import Applied, Applying, apply
+from inlade.loading.reporting import save_left_rows
+from inlade.loading.tally import Tally
+from inlade.loading.transaction import Transaction
+from inlade.mapping.binding import Binding
+from inlade.mapping.equality import shown_values
+from inlade.mapping.names import listed
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import Probe, Snapshots, old
+from inlade.mapping.workspace import Workspace, literal, storage_errors
+from inlade.model.definitions import Limit, Mode
+from inlade.model.feeds import LINE, ROW
+from inlade.model.tables import TableName
+from inlade.targets.protocol import HANDLE
+
+_USUAL_LIMIT = Limit(10, percent=True)
+_ALWAYS_ALLOWED = 10  # rows, where the import states no limit
+
+
+def check_removal(binding: Binding) -> None:
+    """What can be refused before any row is read."""
+    definition, table = binding.definition, binding.table
+    referring = [key.child for key in table.referenced_by if key.child != table.name]
+    if definition.mode is Mode.REPLACE and referring:
+        raise UsageError(
+            f"{table.name} cannot be replaced, as {listed(dict.fromkeys(referring))} refers to it. "
+            "Load it by key, with --prune."
+        )
+    if definition.prune and definition.mode not in (Mode.UPSERT, Mode.INSERT, Mode.UPDATE):
+        raise UsageError(f"The mode {definition.mode} cannot be combined with pruning.")
+    if (definition.prune or definition.mode is Mode.REPLACE) and binding.layout.is_rejects_file:
+        raise UsageError(
+            "A rejects file holds only a part of its feed. Load it without --prune or --mode replace."
+        )
+    within_columns(binding)
+    soft_columns(binding)
+
+
+@dataclass(frozen=True)
+class Removal:
+    """Rows that have passed the guards. They wait in a file, as other imports may come first."""
+
+    doomed: Doomed
+    path: Path
+
+
+class Pruner:
+    def __init__(
+        self,
+        workspace: Workspace,
+        snapshots: Snapshots,
+        transaction: Transaction,
+        binding: Binding,
+        subject: Subject,
+        tally: Tally,
+    ) -> None:
+        self._workspace = workspace
+        self._snapshots = snapshots
+        self._transaction = transaction
+        self._binding = binding
+        self._table = binding.table
+        self._subject = subject
+        self._tally = tally
+
+    def find(self, rejects: Rejects, loaded_later: Collection[TableName]) -> Removal | None:
+        """`loaded_later` may still let go of these rows before they are removed."""
+        prune, table = self._binding.definition.prune, self._table
+        assert prune is not None
+        if not self._tally.counts["read"] and not prune.allow_empty:
+            raise GuardError(
+                f"Pruning is refused: the feed is empty. Nothing was written. To empty {table.name} on "
+                "purpose, set `allow_empty` and `max` under `prune` in a project file."
+            )
+        doomed = find_doomed(self._workspace, self._snapshots, rejects, self._binding)
+        if doomed.without_key:
+            self._tally.warn(f"{doomed.without_key:,} stored rows have an empty key, and are not pruned.")
+        limit = prune.limit or _USUAL_LIMIT
+        allowed = limit.of(doomed.scope) if prune.limit else max(limit.of(doomed.scope), _ALWAYS_ALLOWED)
+        if doomed.count > allowed and (prune.limit or not prune.max_shrink):
+            raise GuardError(
+                f"Pruning is refused: it would remove {doomed.count:,} of {doomed.scope:,} rows of {table.name}, "
+                f"and the limit is {limit}. Nothing was written. If the feed is whole, raise --max-prune."
+            )
+        if not doomed.count:
+            return None
+        if not prune.set and not self._binding.definition.cascade:
+            self._refuse_cascades(doomed, loaded_later)
+        return Removal(doomed, self._save())
+
+    def check_shrinkage(self, removal: Removal) -> None:
+        prune = self._binding.definition.prune
+        shrinkage = removal.doomed.count - self._tally.counts["inserted"]
+        if prune and prune.max_shrink and shrinkage > prune.max_shrink.of(removal.doomed.scope):
+            raise GuardError(
+                f"Pruning is refused: {self._table.name} would shrink by {shrinkage:,} of {removal.doomed.scope:,} "
+                f"rows, and `max_shrink` is {prune.max_shrink}. Nothing was written."
+            )
+
+    def remove(self, removal: Removal) -> None:
+        """Remove those of the rows that are still as they were found."""
+        workspace, table, columns = self._workspace, self._table, removal.doomed.columns
+        with storage_errors(), pq.ParquetFile(removal.path) as file:
+            workspace.load(DOOMED, file.iter_batches())
+        probes = [Probe(c, c.equality, old(table, c.name)) for c in map(table.column, self._binding.identity)]
+        stored = self._snapshots.fetch(table, columns, probes, DOOMED, lock=not self._transaction.run.dry_run)
+        # An earlier write may have let go of a parent, and any write moves the version.
+        telling = set(columns) - set(referenced_columns(table)) - {self._subject.version_column}
+        telling |= {*self._binding.identity, *self._binding.key_columns}
+        telling |= {column.name for column, _ in self._binding.scope}
+        same = " and ".join(
+            f"stored.{old(table, n)} is not distinct from {DOOMED}.{old(table, n)}" for n in telling
+        )
+        self._write(self._changes(f"{stored.name} as stored semi join {DOOMED} on {same}", columns))
+
+    def empty_table(self) -> None:
+        table = self._table
+        wanted = [*table.primary_key, *referenced_columns(table)]
+        if self._transaction.run.dry_run:
+            wanted += [column.name for column in table.stored_columns]
+        columns = tuple(column.name for column in table.columns if column.name in wanted)
+        self._write(self._changes(self._snapshots.fetch(table, columns, [], "").name, columns))
+        if self._tally.kept:
+            raise GuardError(
+                f"{table.name} cannot be emptied, so nothing was written. {self._tally.warnings.pop()}"
+            )
+
+    def _refuse_cascades(self, doomed: Doomed, loaded_later: Collection[TableName]) -> None:
+        workspace, changes = self._workspace, self._changes(DOOMED, doomed.columns)
+
+        def leave(rows: str, columns: Sequence[str], reason: str, value: str) -> None:
+            workspace.run(f"delete from {changes.name} where {ROW} in (select {ROW} from {rows})")
+
+        # The feed itself may give the children of a row another parent.
+        exempt = [*loaded_later, self._table.name]
+        catalog = self._transaction.database.catalog
+        if cascading := check_references(workspace, self._snapshots, catalog, changes, leave, exempt=exempt):
+            raise GuardError(
+                f"Pruning is refused: it would delete or alter rows of {listed(key.child for key in cascading)}, "
+                "and could not be undone. Nothing was written. Prune that table in the same run, or pass --cascade."
+            )
+
+    def _save(self) -> Path:
+        run = self._transaction.run
+        path = run.scratch / f"doomed-{run.serial('doomed')}.parquet"
+        query = f"select * exclude ({HANDLE}) from {DOOMED}"
+        with storage_errors():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with pq.ParquetWriter(path, self._workspace.arrow(f"{query} limit 0").schema) as file:
+                for batch in self._workspace.batches(query):
+                    file.write_table(batch)
+        return path
+
+    def _changes(self, rows: str, columns: tuple[str, ...]) -> PendingChanges:
+        binding, table = self._binding, self._table
+        values = {soft.column.name: literal(soft.removed) for soft in soft_columns(binding)}
+        if values and binding.version:
+            values[binding.version.name] = next_version(old(table, binding.version.name))
+        cells = "".join(f", {value} as {new(table, name)}" for name, value in values.items())
+        order = ", ".join(old(table, name) for name in binding.key_columns) or HANDLE
+        clear_needs(self._workspace)
+        self._workspace.create(
+            "removals",
+            f"""
+            select row_number() over (order by {order}) as {ROW}, null::bigint as {LINE},
+                   '{Action.UPDATE if values else Action.DELETE}' as {ACTION}, * {cells}
+            from {rows}
+            """,
+        )
+        return PendingChanges("removals", table, binding.key_columns, columns, tuple(values))
+
+    def _write(self, changes: PendingChanges) -> None:
+        workspace, definition, transaction = self._workspace, self._binding.definition, self._transaction
+        kept = Rejects(workspace, "kept")
+        key = shown_values([old(self._table, name) for name in changes.key or changes.identity] or ["''"])
+
+        def keep(rows: str, columns: Sequence[str], reason: str, value: str) -> None:
+            kept.add(rows, None, literal(reason), key)
+            workspace.run(f"delete from {changes.name} where not {kept.lacks_row}")
+
+        catalog = transaction.database.catalog
+        cascading = check_references(
+            workspace, self._snapshots, catalog, changes, keep, not definition.cascade
+        )
+        how = Applying(
+            self._subject.cascading(bool(cascading)),
+            definition.max_refusals,
+            order_of(workspace, changes),
+            on_rows=transaction.run.counter(self._tally.name, "pruning", workspace.count(changes.name)),
+        )
+        applied = apply(workspace, transaction, changes, how)
+        self._tally.counts["pruned"] += applied.counts.total()
+        for reason, rows in _left_by_reason(applied).items():
+            keep(f"{changes.name} where {ROW} in (select unnest({rows}))", (), reason, "")
+        self._report(kept)
+
+    def _report(self, kept: Rejects) -> None:
+        self._tally.kept = kept.count()
+        if self._tally.kept:
+            path = self._transaction.run.report_path(self._tally.name, "kept")
+            save_left_rows(path, kept)
+            for _, reason, count, _, value in kept.commonest(3):
+                rows = f"{count:,} rows were" if count > 1 else "1 row was"
+                self._tally.warn(f"{rows} not pruned, such as {value}: {reason}. See {path}.")
+
+
+def _left_by_reason(applied: Applied) -> dict[str, list[int]]:
+    rows: dict[str, list[int]] = {}
+    for refusal in applied.refusals:
+        rows.setdefault(refusal.reason, []).append(refusal.row)
+    if applied.unsettled:
+        rows["it changed meanwhile, a trigger keeps it, or a row that refers to it is kept"] = [
+            *applied.unsettled
+        ]
+    return rows

@@ -1,0 +1,74 @@
+"""Telling of an import's rejects: the commonest reasons, and the file that holds every one."""
+
+from collections.abc import Iterator
+from itertools import tee
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.formats.batches import feed_batch
+from inlade.formats.rejects import COLUMN, REASON, write_rejects
+from inlade.lake.versions import StagedVersion
+from inlade.mapping.rejects import Rejects
+from inlade.model.feeds import FILE, LINE, ROW, Layout, ReadOptions
+from inlade.model.results import RejectReason
+
+MOST_REASONS = 10
+
+
+def commonest_reasons(rejects: Rejects, rows: StagedVersion) -> tuple[RejectReason, ...]:
+    commonest = rejects.commonest(MOST_REASONS)
+    [examples] = rows.take([pa.array(sorted(row for *_, row, _ in commonest), pa.int64())])
+    origins = {each[ROW]: (each[FILE], each[LINE]) for each in examples.select([ROW, FILE, LINE]).to_pylist()}
+    return tuple(
+        RejectReason(label, reason, count, *origins[row], value)
+        for label, reason, count, row, value in commonest
+    )
+
+
+def save_rejects(
+    path: Path, rejects: Rejects, rows: StagedVersion, read: ReadOptions, has_decimal_commas: bool
+) -> None:
+    # Semicolons are what says that a comma in a number is its decimal mark.
+    delimiter = ";" if has_decimal_commas else ","
+    write_rejects(
+        path, rows.layout, rejected_rows(rejects, rows), delimiter, byte_order_mark=bool(read.encoding)
+    )
+
+
+def rejected_rows(rejects: Rejects, rows: StagedVersion) -> Iterator[pa.RecordBatch]:
+    """The rows as they were sent, each with its column and reason."""
+    reasons, again = tee(rejects.in_order())
+    for why, sent in zip(reasons, rows.take(batch[ROW] for batch in again), strict=True):
+        yield _explained(sent, why)
+
+
+def file_starts(rows: StagedVersion, origin: tuple[str, ...]) -> tuple[tuple[int, str], ...]:
+    """Each file of a feed, with its first row."""
+    if len(origin) == 1 and not rows.layout.is_rejects_file:
+        return ((0, origin[0]),)
+    starts: list[tuple[int, str]] = []
+    for batch in rows.batches([FILE]):
+        runs = pc.run_end_encode(batch[FILE].cast(pa.string()))
+        for start, name in zip([0, *runs.run_ends.to_pylist()], runs.values.to_pylist(), strict=False):
+            if not starts or starts[-1][1] != name:
+                starts.append((batch[ROW][start].as_py(), name))
+    return tuple(starts)
+
+
+def save_left_rows(path: Path, left: Rejects) -> None:
+    """List stored rows that were left as they are, each by its key."""
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for found in left.in_order(value_in_reason=False):
+            lines = pa.nulls(len(found), pa.int64())
+            batch = feed_batch(["key"], [found["value"].combine_chunks()], "", lines)
+            yield _explained(batch, found)
+
+    write_rejects(path, Layout(("key",), ("key",), textual=True), batches())
+
+
+def _explained(rows: pa.RecordBatch, reasons: pa.Table) -> pa.RecordBatch:
+    labelled = rows.append_column(COLUMN, reasons["label"].combine_chunks())
+    return labelled.append_column(REASON, reasons["reason"].combine_chunks())

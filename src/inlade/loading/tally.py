@@ -1,0 +1,96 @@
+"""What is known so far of one import's outcome."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+
+from inlade.changes.store import ChangeSet
+from inlade.changes.table import Action
+from inlade.errors import GuardError
+from inlade.model.results import OUTCOMES, Change, ImportResult, RejectReason, Status
+
+_OUTCOME_OF = {Action.INSERT: "inserted", Action.UPDATE: "updated", Action.DELETE: "deleted"}
+_SAMPLE_OF_EACH_PART = 10
+_SAMPLE = 30
+
+
+@dataclass
+class Tally:
+    name: str
+    table: str
+    started_at: datetime | None = None
+    counts: Counter[str] = field(default_factory=Counter)
+    kept: int = 0  # rows that pruning had to leave
+    warnings: list[str] = field(default_factory=list)
+    reject_reasons: tuple[RejectReason, ...] = ()
+    rejects_file: Path | None = None
+    change_sets: list[ChangeSet] = field(default_factory=list)
+    sample: list[Change] = field(default_factory=list)
+    timings: dict[str, float] = field(default_factory=dict)
+
+    def warn(self, *messages: str) -> None:
+        self.warnings += [message for message in messages if message not in self.warnings]
+
+    def count_actions(self, counts: Mapping[Action, int]) -> None:
+        self.counts.update({_OUTCOME_OF[action]: count for action, count in counts.items()})
+
+    @contextmanager
+    def timing(self, step: str) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.timings[step] = round(self.timings.get(step, 0) + time.perf_counter() - start, 3)
+
+    def add_change_sets(self, change_sets: list[ChangeSet]) -> None:
+        self.change_sets += change_sets
+        for change_set in change_sets:
+            if str(change_set.subject.table) == self.table:
+                for part in change_set.parts:
+                    wanted = min(_SAMPLE_OF_EACH_PART, _SAMPLE - len(self.sample))
+                    self.sample += islice(change_set.changes(part, _SAMPLE_OF_EACH_PART), wanted)
+
+    def check_sum(self) -> None:
+        outcomes = {name: self.counts[name] for name in OUTCOMES}
+        if sum(outcomes.values()) != self.counts["read"]:
+            raise GuardError(
+                f"{self.counts['read']:,} rows were read, but their outcomes are {outcomes}. Nothing was "
+                "written. This is a fault in Inlade; please report it."
+            )
+
+    def forget_writes(self) -> None:
+        """They have been rolled back."""
+        self.counts = Counter(read=self.counts["read"], rejected=self.counts["rejected"])
+        self.change_sets, self.sample, self.kept = [], [], 0
+
+    def result(self, status: Status | None = None, error: str | None = None) -> ImportResult:
+        status = status or (Status.PARTIAL if self.counts["rejected"] or self.kept else Status.SUCCEEDED)
+        has_ended = self.started_at is not None and status is not Status.RUNNING
+        counts = self.counts
+        return ImportResult(
+            self.name,
+            self.table,
+            status,
+            read=counts["read"],
+            inserted=counts["inserted"],
+            updated=counts["updated"],
+            deleted=counts["deleted"],
+            unchanged=counts["unchanged"],
+            superseded=counts["superseded"],
+            skipped=counts["skipped"],
+            rejected=counts["rejected"],
+            pruned=counts["pruned"],
+            rejects_file=str(self.rejects_file) if self.rejects_file else None,
+            error=error,
+            started_at=self.started_at,
+            finished_at=datetime.now(UTC) if has_ended else None,
+            warnings=tuple(self.warnings),
+            reject_reasons=self.reject_reasons,
+            changes=tuple(self.sample),
+            timings=dict(self.timings),
+        )

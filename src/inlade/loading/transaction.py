@@ -1,0 +1,145 @@
+"""One transaction on a target, with its ledger marker and the change sets of what it writes."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from inlade.changes.store import ChangeSet, Origin, Recorder, Subject
+from inlade.errors import TargetError, TransientError
+from inlade.loading.context import RunContext
+from inlade.loading.database import Database
+from inlade.model.tables import Table, TableName
+from inlade.targets.protocol import Marker, Target
+
+_RECONNECT_PAUSES = (0, 0.2, 1, 2, 4, 8)
+
+
+class Transaction:
+    """Begins when it is first used. In a dry run it only reads."""
+
+    def __init__(self, run: RunContext, database: Database, name: str) -> None:
+        self.run = run
+        self.database = database
+        self._marker = Marker(run.uuid, name, run.serial(f"transaction of {name}"))
+        self._ledger: TableName | None = None
+        self._target: Target | None = None
+        self._change_sets: list[ChangeSet] = []
+        self._writers: list[Transaction] = []
+        self._rehearsed_before = len(database.rehearsed)
+        self._may_have_committed = False
+        self.has_written = False
+
+    @property
+    def target(self) -> Target:
+        if self._target is None:
+            self._ledger = None if self.run.dry_run else self.database.ledger()
+            self._target = self.database.target
+            self._target.begin(writing=not self.run.dry_run)
+        return self._target
+
+    def lock(self, table: Table, block_writers: bool = False) -> None:
+        if not self.run.dry_run:
+            self.target.lock(table, block_writers)
+
+    def another_writer(self) -> "Transaction":
+        """A transaction on a connection of its own, which ends just before this one, and as it does."""
+        writer = Transaction(self.run, Database(self.database.connection), self._marker.import_name)
+        self._writers.append(writer)
+        return writer
+
+    @property
+    def change_sets(self) -> list[ChangeSet]:
+        own = [*self._change_sets, *(each for writer in self._writers for each in writer.change_sets)]
+        return sorted(own, key=lambda change_set: change_set.folder)
+
+    @contextmanager
+    def recording(self, subject: Subject) -> Iterator[Recorder]:
+        """Whatever the block writes, it adds to the recorder. The change set is on disk when it ends."""
+        target = self.target
+        if self._ledger and not self.has_written:
+            target.mark(self._ledger, self._marker)
+        self.has_written = True
+        origin = Origin(
+            self._marker, target.address, self.database.connection.name, self._ledger, self.run.dry_run
+        )
+        recorder = Recorder(self.run.folder / f"{self.run.serial('change set'):06}", origin, subject)
+        try:
+            yield recorder
+            change_set = recorder.finish()
+        except BaseException:
+            recorder.discard()
+            raise
+        self._change_sets.append(change_set)
+        if self.run.dry_run:
+            self.database.rehearsed += change_set.rehearsed()
+
+    def commit(self) -> None:
+        for committed, transaction in enumerate([*self._writers, self]):
+            try:
+                transaction._commit()
+            except TargetError as error:
+                if not committed:
+                    raise
+                raise TargetError(
+                    f"{error}\n{committed} of {len(self._writers) + 1} writers had committed their part. "
+                    f"Load again to finish, or take that back with `inlade undo {self.run.number}`."
+                ) from error
+
+    def close(self) -> None:
+        """Roll back whatever has not committed."""
+        for writer in self._writers:
+            writer.close()
+            writer.database.close()
+        if self._target is not None:
+            self._target.rollback()
+        if not self._may_have_committed:
+            del self.database.rehearsed[self._rehearsed_before :]
+            while self._change_sets:
+                shutil.rmtree(self._change_sets.pop().folder, ignore_errors=True)
+
+    def _commit(self) -> None:
+        self._may_have_committed = True
+        if self._target is None:
+            return
+        try:
+            self._target.commit()
+        except TransientError as error:
+            if self.has_written and not self.run.dry_run and not self._did_commit(error):
+                self._may_have_committed = False
+                raise
+        except TargetError:
+            self._may_have_committed = False
+            raise
+        for change_set in self._change_sets:
+            change_set.confirm()
+
+    def _did_commit(self, cause: TransientError) -> bool:
+        """The answer to COMMIT was lost, so ask the ledger."""
+        assert self._target is not None
+        if not self._target.is_lost:
+            return False
+        for pause in _RECONNECT_PAUSES if self._ledger else ():
+            time.sleep(pause)
+            self.database.close()
+            with suppress(TransientError):
+                return has_committed(self.database.target, self._ledger, self._marker)
+        raise TargetError(
+            f"{cause}\nThat was during COMMIT, and it is unknown whether the rows were written. Loading "
+            "again is safe for a keyed load; before you repeat an append, look at the table."
+        ) from cause
+
+
+def has_committed(target: Target, ledger: TableName | None, marker: Marker) -> bool:
+    """Outside a transaction. Trying to write the marker waits for a transaction that is still ending."""
+    assert ledger is not None
+    target.begin(writing=True)
+    try:
+        target.mark(ledger, marker)
+    except TransientError:
+        raise
+    except TargetError:
+        pass
+    finally:
+        target.rollback()
+    return target.is_marked(ledger, marker)

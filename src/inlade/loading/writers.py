@@ -1,0 +1,131 @@
+"""Writing one chunk of changes that share an action: to the database or, in a dry run, in pretence."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Protocol
+from uuid import uuid4
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.changes.table import Action, PendingChanges, new
+from inlade.mapping.constants import default_of
+from inlade.mapping.snapshots import old
+from inlade.model.tables import Column
+from inlade.model.values import KEEP, PENDING
+from inlade.targets.protocol import HANDLE, POSITION, Target
+
+Values = dict[str, pa.Array | pa.ChunkedArray]
+
+
+@dataclass(frozen=True)
+class Written:
+    action: Action
+    rows: pa.Table  # of the chunk, less those that had moved
+    before: Values
+    after: Values
+
+
+class Writer(Protocol):
+    def savepoint(self) -> AbstractContextManager[None]: ...
+
+    def draw(self, column: Column, count: int, sequence: str | None) -> pa.Array: ...
+
+    def write(self, action: Action, chunk: pa.Table) -> Written: ...
+
+
+class TargetWriter:
+    def __init__(self, target: Target, changes: PendingChanges, stamps: Mapping[str, str]) -> None:
+        self._target = target
+        self._changes = changes
+        self._table = changes.table
+        self._stamps = stamps
+
+    def savepoint(self) -> AbstractContextManager[None]:
+        return self._target.savepoint()
+
+    def draw(self, column: Column, count: int, sequence: str | None) -> pa.Array:
+        return self._target.draw(self._table, column, count, sequence)
+
+    def write(self, action: Action, chunk: pa.Table) -> Written:
+        if action is Action.DELETE:
+            gone = self._target.delete(self._table, chunk[HANDLE].combine_chunks())
+            return Written(action, chunk.take(gone[POSITION]), self._whole_rows(gone), {})
+        given = _new_values(self._changes, chunk) | _repeated(self._stamps, len(chunk))
+        if action is Action.UPDATE:
+            return self._update(chunk, given)
+        return Written(action, chunk, {}, self._whole_rows(self._target.insert(self._table, pa.table(given))))
+
+    def _update(self, chunk: pa.Table, given: Values) -> Written:
+        before = _old_values(self._changes, chunk)
+        # A column that is named and kept comes back as stored.
+        asked = [name for name in self._changes.identity if name not in before]
+        asked += before if self._table.has_triggers else []
+        given = {name: cells for name, cells in given.items() if not _is_all_kept(cells)}
+        kept = _repeated({name: KEEP for name in asked if name not in given}, len(chunk))
+        stored = self._target.update(self._table, pa.table({HANDLE: chunk[HANDLE]} | given | kept))
+        if not stored[POSITION].equals(pa.chunked_array([pa.arange(0, len(chunk))])):
+            chunk = chunk.take(stored[POSITION])
+        before = {name: stored[name] for name in asked} | _old_values(self._changes, chunk)
+        after = before | {name: stored[name] for name in stored.column_names if name in before}
+        return Written(Action.UPDATE, chunk, before, after)
+
+    def _whole_rows(self, stored: pa.Table) -> Values:
+        return {column.name: stored[column.name] for column in self._table.stored_columns}
+
+
+class Rehearsal:
+    """Answers as the database would, as far as that can be known without writing."""
+
+    def __init__(self, changes: PendingChanges, stamps: Mapping[str, str]) -> None:
+        self._changes = changes
+        self._stamps = stamps
+
+    def savepoint(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def draw(self, column: Column, count: int, sequence: str | None) -> pa.Array:
+        return pc.binary_join_element_wise(PENDING + uuid4().hex, pa.arange(0, count).cast(pa.string()), ":")
+
+    def write(self, action: Action, chunk: pa.Table) -> Written:
+        given = _new_values(self._changes, chunk)
+        if action is Action.INSERT:
+            given |= _repeated(self._stamps, len(chunk))
+            defaults = {c.name: self._defaults(c, len(chunk)) for c in self._changes.table.stored_columns}
+            return Written(action, chunk, {}, _overlaid(defaults, given))
+        before = _old_values(self._changes, chunk)
+        return Written(action, chunk, before, _overlaid(before, given) if action is Action.UPDATE else {})
+
+    def _defaults(self, column: Column, count: int) -> pa.Array:
+        if column.has_default and column.constant_default is None:
+            return self.draw(column, count, None)
+        return pa.repeat(pa.scalar(default_of(column), pa.string()), count)
+
+
+def _new_values(changes: PendingChanges, chunk: pa.Table) -> Values:
+    names = {column.name: new(changes.table, column.name) for column in changes.table.stored_columns}
+    present = set(chunk.column_names)
+    return {name: chunk[own] for name, own in names.items() if own in present}
+
+
+def _old_values(changes: PendingChanges, chunk: pa.Table) -> Values:
+    table = changes.table
+    return {name: chunk[old(table, name)] for name in changes.fetched if not table.column(name).computed}
+
+
+def _repeated(texts: Mapping[str, str], count: int) -> Values:
+    return {name: pa.repeat(pa.scalar(text, pa.string()), count) for name, text in texts.items()}
+
+
+def _is_all_kept(cells: pa.Array | pa.ChunkedArray) -> bool:
+    return bool(pc.all(pc.equal(cells, KEEP), skip_nulls=False).as_py())
+
+
+def _overlaid(base: Values, given: Values) -> Values:
+    return {
+        name: pc.if_else(pc.equal(given[name], KEEP).fill_null(False), cells, given[name])
+        if name in given
+        else cells
+        for name, cells in base.items()
+    }

@@ -1,0 +1,61 @@
+"""The options of `inlade.load`, which are those of `inlade load`."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, TypedDict
+
+from inlade.errors import UsageError
+from inlade.model.results import Progress
+
+_SMALLEST_MEMORY = 256 * 10**6
+
+
+class LoadOptions(TypedDict, total=False):
+    table: str | Mapping[str, str]
+    key: str | Sequence[str]
+    map: Mapping[str, str]
+    mode: Literal["upsert", "insert", "update", "delete", "append", "replace"]
+    prune: bool
+    max_prune: int | str
+    cascade: bool
+    on_insert: Mapping[str, str]
+    if_unknown: Mapping[str, str]
+    duplicates: Literal["last", "reject"]
+    empty: Literal["null", "keep", "blank"]
+    version_column: str
+    touch_column: str
+    max_rejects: int | str
+    rejects: str | os.PathLike[str]
+    dry_run: bool
+    create: bool
+    partitions: int | str
+    writers: int
+    atomic: bool
+    ledger: str
+    memory_limit: int | str
+    lock_timeout: float
+    format: str
+    delimiter: str
+    encoding: str
+    header_row: int
+    null: str | Sequence[str]
+    decimal: str
+    thousands: str
+    date_format: str
+    timezone: str
+    verbatim: bool
+    strict: bool
+    progress: Callable[[Progress], None]
+
+
+def parse_size(size: int | str) -> int:
+    """A memory limit, in bytes."""
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *(?:([kmgt])(i?)b?|b)?", str(size).strip().lower())
+    if match is None:
+        raise UsageError(f"--memory-limit takes a size such as 500MB or 2GB, not {size!r}.")
+    power = " kmgt".index(match[2] or " ")
+    count = int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+    if count < _SMALLEST_MEMORY:
+        raise UsageError(f"--memory-limit must be at least 256MB, not {size}.")
+    return count

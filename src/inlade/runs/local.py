@@ -1,0 +1,183 @@
+"""Several imports as one run in this process: parents first, and pruning last."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+
+from inlade.errors import InladeError, UsageError
+from inlade.loading.importing import Import
+from inlade.loading.transaction import Transaction
+from inlade.mapping.binding import Lookup, walk
+from inlade.model.results import Interrupted, RunResult, Status
+from inlade.model.tables import TableName
+from inlade.runs.attempts import in_transaction
+from inlade.runs.order import Footprint, Place, dependency_order
+from inlade.runs.recording import RecordedRun, RunSettings, recorded_run, uninterrupted
+
+
+def run_imports(imports: Sequence[Import], settings: RunSettings, atomic: bool = False) -> RunResult:
+    """A `UsageError` that the headers reveal is raised before a run begins. Other failures are in the result."""
+    with ExitStack() as stack:
+        for resource in {each.database for each in imports} | {each.feed for each in imports}:
+            stack.enter_context(closing(resource))
+        failures = _bind(imports)
+        footprints = {each: _footprint(each, each in failures) for each in imports}
+        ordered = [imports[position] for position in dependency_order(list(footprints.values()))]
+        with recorded_run(settings) as run:
+            return _LocalRun(run, ordered, footprints, failures).execute(atomic)
+
+
+def _bind(imports: Sequence[Import]) -> dict[Import, InladeError]:
+    failures: dict[Import, InladeError] = {}
+    for step in (Import.find_table, Import.check_headers):
+        for each in imports:
+            try:
+                if each not in failures:
+                    step(each)
+            except UsageError as error:
+                if len(imports) == 1:
+                    raise
+                raise UsageError(f"{each.definition.name}: {error}") from error
+            except InladeError as error:
+                failed = [other for other in imports if other.database is each.database and not each.table]
+                failures |= dict.fromkeys([each, *failed], error)
+    return failures
+
+
+def _footprint(each: Import, has_failed: bool) -> Footprint:
+    def place(name: TableName) -> Place:
+        return each.database.connection.url, name
+
+    if each.table is None:
+        return Footprint(place(each.definition.table), frozenset(), frozenset())
+    references = [(key.parent, key.columns) for key in each.table.foreign_keys]
+    if not has_failed and (binding := each.early_binding):
+        references = [
+            (value.parent.name, (found.column.name,))
+            for found in binding.assignments
+            for value in walk(found.value)
+            if isinstance(value, Lookup)
+        ]
+    needs = {parent for parent, names in references if not any(each.table.column(n).nullable for n in names)}
+    wants = {parent for parent, _ in references}
+    return Footprint(place(each.table.name), frozenset(map(place, needs)), frozenset(map(place, wants)))
+
+
+class _LocalRun:
+    def __init__(
+        self,
+        run: RecordedRun,
+        imports: list[Import],
+        footprints: dict[Import, Footprint],
+        failures: dict[Import, InladeError],
+    ) -> None:
+        self._run = run
+        self._imports = imports
+        self._footprints = footprints
+        self._failures = failures
+        self._positions = {each: position for position, each in enumerate(imports)}
+        self._current: Import | None = None
+
+    def execute(self, atomic: bool) -> RunResult:
+        try:
+            for each in self._imports:
+                self._record(each, Status.PENDING)
+            if atomic:
+                self._load(self._imports)
+            else:
+                for each in self._imports:
+                    self._load([each])
+                for each in reversed(self._imports):
+                    self._prune(each)
+        except KeyboardInterrupt:
+            with uninterrupted():
+                self._end_unfinished(Status.CANCELLED, "Cancelled. Nothing of this import was written.")
+            raise Interrupted(self._run.result) from None
+        except Exception as error:
+            self._end_unfinished(Status.FAILED, f"Unexpected {type(error).__name__}; nothing was written.")
+            raise
+        return self._run.result
+
+    def _load(self, group: list[Import]) -> None:
+        """Load the imports in one transaction."""
+        if blocker := next((other for other in self._failed() if self._refers(group[0], other)), None):
+            self._record(group[0], Status.BLOCKED, f"Not loaded, as {blocker.definition.name} was not.")
+            return
+
+        def write(transaction: Transaction) -> None:
+            if len(group) > 1:
+                # In one order, so that two such runs cannot each wait for the other.
+                for each in sorted(group, key=lambda each: each.tally.table):
+                    self._current = each
+                    each.lock(transaction)
+            for each in group:
+                self._current = each
+                each.start()
+                self._record(each, Status.RUNNING)
+                later = self._imports[self._positions[each] + 1 :]
+                each.write(transaction, [self._footprints[other].writes[1] for other in later] or None)
+            for each in reversed(group if len(group) > 1 else []):
+                if each.removal:
+                    self._current = each
+                    each.prune(transaction)
+                    each.removal = None
+
+        def on_commit() -> None:
+            for each in group:
+                self._record(each)
+
+        try:
+            if self._unbound(group):
+                raise self._failures[self._unbound(group)[0]]
+            in_transaction(self._run.context, group[0].database, group[0].definition.name, write, on_commit)
+        except InladeError as error:
+            self._fail(group, (self._unbound(group) or [self._current or group[0]])[0], error)
+
+    def _unbound(self, group: list[Import]) -> list[Import]:
+        return [each for each in group if each in self._failures]
+
+    def _fail(self, group: list[Import], culprit: Import, error: InladeError) -> None:
+        for each in group:
+            each.abandon()
+            if each is culprit or len(group) == 1:
+                self._record(each, Status.FAILED, str(error))
+            else:
+                self._record(each, Status.BLOCKED, f"Not loaded, as {culprit.definition.name} was not.")
+
+    def _prune(self, each: Import) -> None:
+        if not each.removal:
+            return
+        if child := next((other for other in self._failed() if self._refers(other, each)), None):
+            each.tally.warn(f"Nothing was pruned, as {child.definition.name} was not loaded.")
+            self._record(each, Status.PARTIAL)
+            return
+
+        def on_commit() -> None:
+            each.removal = None
+            self._record(each)
+
+        try:
+            name = each.definition.name
+            in_transaction(self._run.context, each.database, name, each.prune, on_commit)
+        except InladeError as error:
+            each.abandon_pruning()
+            self._record(each, Status.FAILED, f"The rows were loaded, but none was pruned. {error}")
+
+    def _failed(self) -> list[Import]:
+        lost = (Status.FAILED, Status.BLOCKED)
+        return [each for each, position in self._positions.items() if self._run.status_at(position) in lost]
+
+    def _refers(self, child: Import, parent: Import) -> bool:
+        own, other = self._footprints[child], self._footprints[parent]
+        return other.writes != own.writes and other.writes in own.wants
+
+    def _end_unfinished(self, status: Status, message: str) -> None:
+        for each, position in self._positions.items():
+            if self._run.status_at(position) in (Status.PENDING, Status.RUNNING):
+                each.abandon()
+                self._record(each, status, message if each is self._current else None)
+            elif each.removal:
+                each.abandon_pruning()
+                self._record(each, status, "The rows were loaded, but none was pruned.")
+
+    def _record(self, each: Import, status: Status | None = None, error: str | None = None) -> None:
+        self._run.record(self._positions[each], each.tally.result(status, error))

@@ -1,0 +1,160 @@
+"""From the options of a load to definitions."""
+
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TypeVar
+
+from inlade.errors import UsageError
+from inlade.mapping.names import loose, nearest
+from inlade.model.definitions import (
+    ColumnRule,
+    Connection,
+    Duplicates,
+    Empty,
+    IfUnknown,
+    ImportDefinition,
+    Limit,
+    LookupRule,
+    Mode,
+    NewColumns,
+    Prune,
+)
+from inlade.model.feeds import ReadOptions
+from inlade.model.options import LoadOptions
+from inlade.model.tables import TableName
+
+Choice = TypeVar("Choice", bound=StrEnum)
+
+_MOST_PARTITIONS = 10  # for `auto`
+_MOST_AT_ONCE = 64
+_NAME_PART = r'"(?:[^"]|"")+"|[^."]+'
+
+
+def check_names(options: Mapping[str, object]) -> None:
+    for name in options.keys() - LoadOptions.__annotations__.keys():
+        near = nearest(name, LoadOptions.__annotations__)
+        raise UsageError(f"There is no option {name!r}." + (f" Did you mean {near}?" if near else ""))
+
+
+def connection_of(into: str | os.PathLike[str] | None, options: LoadOptions) -> Connection:
+    url = os.environ.get("INLADE_INTO") if into is None else os.fspath(into)
+    if not url:
+        raise UsageError("Name the database with --into, or in $INLADE_INTO.")
+    connection = Connection(url)
+    if "ledger" in options:
+        ledger = options["ledger"]
+        connection = replace(connection, ledger=None if ledger == "off" else table_name(ledger))
+    if "lock_timeout" in options:
+        if not 0 < options["lock_timeout"] < math.inf:
+            raise UsageError("--lock-timeout must be a number of seconds above 0.")
+        connection = replace(connection, lock_timeout=options["lock_timeout"])
+    return connection
+
+
+def definition_of(table: TableName, options: LoadOptions) -> ImportDefinition:
+    if "max_prune" in options and not options.get("prune"):
+        raise UsageError("--max-prune limits --prune, which is not given.")
+    if options.get("atomic") and options.get("writers", 1) != 1:
+        raise UsageError("--atomic is one transaction, and --writers makes several. Choose one.")
+    key, partitions = options.get("key", ()), options.get("partitions", 1)
+    automatic = min(os.cpu_count() or 1, _MOST_PARTITIONS)
+    prune_limit = Limit.parse(options["max_prune"], "--max-prune") if "max_prune" in options else None
+    return ImportDefinition(
+        name=str(table),
+        table=table,
+        read=_read_options(options),
+        mode=_choice(Mode, options.get("mode", "upsert"), "--mode"),
+        key=tuple(name.strip() for name in (key.split(",") if isinstance(key, str) else key)),
+        columns=_column_rules(options),
+        duplicates=_choice(Duplicates, options.get("duplicates", "last"), "--duplicates"),
+        empty=_choice(Empty, options.get("empty", "null"), "--empty"),
+        new_columns=NewColumns.FAIL if options.get("strict") else NewColumns.WARN,
+        create=options.get("create", False),
+        prune=Prune(limit=prune_limit) if options.get("prune") else None,
+        cascade=options.get("cascade", False),
+        version_column=options.get("version_column"),
+        touch_column=options.get("touch_column"),
+        max_rejects=Limit.parse(options["max_rejects"], "--max-rejects")
+        if "max_rejects" in options
+        else None,
+        rejects_file=Path(options["rejects"]) if "rejects" in options else None,
+        partitions=automatic if partitions == "auto" else _count(partitions, "--partitions"),
+        writers=_count(options.get("writers", 1), "--writers"),
+    )
+
+
+def table_name(text: str) -> TableName:
+    match = re.fullmatch(rf"(?:({_NAME_PART})\.)?({_NAME_PART})", text.strip())
+    if match is None:
+        raise UsageError(
+            f"{text!r} is no table name. Write NAME or SCHEMA.NAME, with a part that has a dot in quotes."
+        )
+    schema, name = (
+        part and (part[1:-1].replace('""', '"') if part[0] == '"' else part) for part in match.groups()
+    )
+    return TableName(name, schema)
+
+
+def _read_options(options: LoadOptions) -> ReadOptions:
+    nulls: str | Sequence[str] = options.get("null", ())
+    return ReadOptions(
+        format=options.get("format"),
+        delimiter=options.get("delimiter"),
+        encoding=options.get("encoding"),
+        header_row=options.get("header_row"),
+        nulls=(nulls,) if isinstance(nulls, str) else tuple(nulls),
+        decimal=options.get("decimal"),
+        thousands=options.get("thousands"),
+        date_format=options.get("date_format"),
+        timezone=options.get("timezone"),
+        verbatim=options.get("verbatim", False),
+    )
+
+
+def _column_rules(options: LoadOptions) -> dict[str, ColumnRule]:
+    rules: dict[str, ColumnRule] = {}
+    stated = [_mapping(target, source) for target, source in options.get("map", {}).items()]
+    stated += [
+        (name, ColumnRule(sql=sql, insert_only=True)) for name, sql in options.get("on_insert", {}).items()
+    ]
+    for name, rule in stated:
+        if name in rules:
+            raise UsageError(f"{name} is given two values. Keep one --map or --on-insert for it.")
+        rules[name] = rule
+    for given, action in options.get("if_unknown", {}).items():
+        name = next((name for name in rules if loose(name) == loose(given)), given)
+        rules[name] = replace(
+            rules.get(name, ColumnRule()), if_unknown=_choice(IfUnknown, action, "--if-unknown")
+        )
+    return rules
+
+
+def _mapping(target: str, source: str) -> tuple[str, ColumnRule]:
+    """`column=header`, or `column(parent's columns)=headers` for a look-up."""
+    match = re.fullmatch(r"(.*\S)\((.+)\)", target.strip())
+    if match is None:
+        return target, ColumnRule(source=source)
+    names = [name.strip() for name in match[2].split(",")]
+    sources = [each.strip() for each in source.split(",")] if len(names) > 1 else [source]
+    if len(sources) != len(names):
+        raise UsageError(f"--map {target}={source} needs one header for each of the {len(names)} columns.")
+    by = tuple((name, ColumnRule(source=each)) for name, each in zip(names, sources, strict=True))
+    return match[1], ColumnRule(lookup=LookupRule(by))
+
+
+def _choice(choices: type[Choice], given: str, option: str) -> Choice:
+    try:
+        return choices(given)
+    except ValueError:
+        raise UsageError(f"{option} takes {', '.join(choices)}, not {given!r}.") from None
+
+
+def _count(given: int | str, option: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,4}", str(given)) or not 1 <= int(given) <= _MOST_AT_ONCE:
+        raise UsageError(f"{option} takes a number from 1 to {_MOST_AT_ONCE}, not {given!r}.")
+    return int(given)

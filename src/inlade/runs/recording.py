@@ -1,0 +1,122 @@
+"""A run's life in the history: its number, each import's outcome, and its end."""
+
+import logging
+import shutil
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType
+from uuid import uuid4
+
+from inlade.errors import StorageError
+from inlade.history.store import History
+from inlade.loading.context import RunContext
+from inlade.model.results import ImportResult, Progress, RunResult, Status
+
+logger = logging.getLogger("inlade")
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    home: Path
+    name: str
+    kind: str
+    dry_run: bool = False
+    memory_limit: int = 10**9
+    progress: Callable[[Progress], None] | None = None
+
+
+class RecordedRun:
+    def __init__(self, history: History, context: RunContext) -> None:
+        self.context = context
+        self._history = history
+        self._results: dict[int, ImportResult] = {}
+        self._told: set[tuple[int, str]] = set()
+
+    def record(self, position: int, result: ImportResult) -> None:
+        self._results[position] = result
+        try:
+            self._history.record_import(self.context.number, position, result, {})
+        except StorageError as error:
+            # By now rows may be committed, and the caller must still learn of that.
+            self._tell(-1, logging.WARNING, str(error))
+        prefix = f"{result.name}: " if len(self._results) > 1 else ""
+        for warning in result.warnings:
+            self._tell(position, logging.WARNING, prefix + warning)
+        if result.error:
+            self._tell(position, logging.ERROR, prefix + result.error)
+
+    def status_at(self, position: int) -> Status:
+        return self._results[position].status
+
+    @property
+    def result(self) -> RunResult:
+        results = tuple(self._results[position] for position in sorted(self._results))
+        statuses = {result.status for result in results}
+        if statuses & {Status.PENDING, Status.RUNNING, Status.BLOCKED}:
+            statuses.add(Status.FAILED)
+        worst_first = (Status.CANCELLED, Status.FAILED, Status.PARTIAL)
+        status = next((each for each in worst_first if each in statuses), Status.SUCCEEDED)
+        return RunResult(self.context.number, status, self.context.dry_run, results)
+
+    def finish(self) -> None:
+        shutil.rmtree(self.context.scratch, ignore_errors=True)
+        try:
+            self._history.finish_run(self.context.number, self.result.status)
+        except StorageError as error:
+            self._tell(-1, logging.WARNING, str(error))
+
+    def _tell(self, position: int, level: int, message: str) -> None:
+        if (position, message) not in self._told:
+            self._told.add((position, message))
+            logger.log(level, "%s", message)
+
+
+@contextmanager
+def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
+    uuid = str(uuid4())
+    with History(settings.home) as history:
+        number = history.start_run(
+            uuid=uuid, name=settings.name, kind=settings.kind, dry_run=settings.dry_run
+        )
+        context = RunContext(
+            settings.home, number, uuid, settings.dry_run, settings.memory_limit, settings.progress
+        )
+        # A history that was started afresh must not take over the change sets of the old one's runs.
+        if context.folder.exists():
+            context.folder.rename(context.folder.with_name(f"{number}.before-{uuid}"))
+        run = RecordedRun(history, context)
+        try:
+            yield run
+        finally:
+            with uninterrupted():
+                run.finish()
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off a first Ctrl-C until the block has ended, so that what was committed is also recorded."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    usual = signal.getsignal(signal.SIGINT)
+    if usual is None:  # installed from outside Python, so it could not be put back
+        yield
+        return
+    pressed: list[FrameType | None] = []
+
+    def put_off(_signal: int, frame: FrameType | None) -> None:
+        if pressed:
+            raise KeyboardInterrupt
+        pressed.append(frame)
+
+    signal.signal(signal.SIGINT, put_off)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if pressed:
+        (usual if callable(usual) else signal.default_int_handler)(signal.SIGINT, pressed[0])
