@@ -55,6 +55,10 @@ class Constraints:
                     self._refuse(
                         f"{changes.name} where {condition}", [name], reason, shown_values([new(table, name)])
                     )
+        self.check_conditions(filled_later)
+
+    def check_conditions(self, filled_later: Sequence[str]) -> None:
+        changes, table = self._changes, self._table
         # A trigger may mend a row before the database checks it.
         for check in () if table.triggers_fill_rows else table.checks:
             if set(check.columns) & set(changes.written) and not set(check.columns) & set(filled_later):

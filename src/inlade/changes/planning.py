@@ -8,7 +8,7 @@ from inlade.changes.constraints import Constraints
 from inlade.changes.folding import SUPERSEDED, fold
 from inlade.changes.hierarchy import clear_promises, link_parents
 from inlade.changes.references import check_references
-from inlade.changes.table import PendingChanges
+from inlade.changes.table import ACTION, Action, PendingChanges, new
 from inlade.mapping.binding import Binding
 from inlade.mapping.equality import is_keep
 from inlade.mapping.inputs import LIVE
@@ -60,9 +60,12 @@ class Planner:
             key(f"given.{part.value.slot}")
             for key, part in zip(snapshot.keys if snapshot else (), binding.key, strict=True)
         ]
+        folded = fold(workspace, self._rejects, binding, "live", keys)
+        self._must_fold_again = self._reject_bad_superseded_rows()
         for attempt in range(1, _MOST_FOLDS + 1):
+            if self._must_fold_again:
+                folded = fold(workspace, self._rejects, binding, "live", keys)
             self._giving_up, self._must_fold_again = attempt == _MOST_FOLDS, False
-            folded = fold(workspace, self._rejects, binding, "live", keys)
             compared = compare(workspace, self._rejects, binding, folded, snapshot)
             cascading = self._check(resolved, compared.changes)
             if not self._must_fold_again:
@@ -90,6 +93,28 @@ class Planner:
                 self._rejects.add(
                     f"live where {condition}", value.label, literal("is empty, and is part of the key")
                 )
+
+    def _reject_bad_superseded_rows(self) -> bool:
+        """A row that fails a check by its own cells must not lend them to a later row of its key."""
+        workspace, table = self._workspace, self._binding.table
+        if not table.checks or self._binding.definition.mode is Mode.DELETE or not workspace.count(SUPERSEDED):
+            return False
+        slots = {found.column.name: found.value.slot for found in self._binding.assignments}
+        earlier = PendingChanges("earlier", table, (), (), tuple(slots))
+        cells = "".join(f", {slot} as {new(table, name)}" for name, slot in slots.items())
+        workspace.create(
+            earlier.name,
+            f"select {ROW}, '{Action.UPDATE}' as {ACTION} {cells} from live semi join {SUPERSEDED} using ({ROW})",
+        )
+        before = self._rejects.count()
+        Constraints(workspace, self._snapshots, earlier, self._reject).check_conditions([])
+        return self._rejects.count() > before
+
+    def _reject(self, rows: str, columns: Sequence[str], reason: str, value: str) -> None:
+        self._rejects.add(rows, self._label(columns), literal(reason), value)
+
+    def _label(self, columns: Sequence[str]) -> str | None:
+        return ", ".join(map(self._binding.label, columns)) or None
 
     def _snapshot(self, lock: bool) -> Snapshot | None:
         binding = self._binding
@@ -120,7 +145,7 @@ class Planner:
 
     def refuse(self, rows: str, columns: Sequence[str], reason: str, value: str) -> None:
         workspace = self._workspace
-        label = ", ".join(map(self._binding.label, columns)) or None
+        label = self._label(columns)
         if not self._rejects.add(rows, label, literal(reason), value):
             return
         rejected = f"not {self._rejects.lacks_row}"

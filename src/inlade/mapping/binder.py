@@ -63,7 +63,7 @@ class _Binder:
         self._complete_composite_references()
         self._fill_scope_columns()
         supplied = [
-            name for name, rule in self._rules.items() if not (rule.insert_only and rule.source is None)
+            name for name, rule in self._rules.items() if not rule.insert_only or self._sources(rule)
         ]
         try:
             self._key = choose_key(definition, table, supplied)

@@ -48,8 +48,9 @@ def _named_sources(rules: Mapping[str, ColumnRule]) -> Iterator[str]:
             yield rule.source
         if rule.sql:
             yield from re.findall(r'(?<=")[^"]+(?=")|[^\W\d]\w*', re.sub("'[^']*'", "", rule.sql))
-        for _, part in rule.lookup.by if rule.lookup else ():
-            yield from _named_sources({"": part})
+        if rule.lookup:
+            yield from _named_sources(rule.lookup.on_create)
+            yield from _named_sources({str(place): part for place, (_, part) in enumerate(rule.lookup.by)})
 
 
 def needs_header(rule: ColumnRule) -> bool:

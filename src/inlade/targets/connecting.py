@@ -1,12 +1,16 @@
 """From what a user calls a database to a connection to it."""
 
+from typing import TYPE_CHECKING
+
 from inlade.errors import UsageError
-from inlade.targets.protocol import Target
+
+if TYPE_CHECKING:
+    from inlade.targets.protocol import Target
 
 _SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 
 
-def connect(url: str, lock_timeout: float) -> Target:
+def connect(url: str, lock_timeout: float) -> "Target":
     scheme, separator, rest = url.partition("://")
     # SQLAlchemy's URLs name a driver, as in postgresql+psycopg://.
     database = scheme.partition("+")[0].lower() if separator else None
