@@ -1,0 +1,147 @@
+"""The watermark of an extract, and where the next extract starts."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from decimal import MAX_PREC, Context, Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.errors import UsageError
+from inlade.formats import arrays
+from inlade.sources.sql.cursor_values import CLOCK, DAY, NUMBER, ZONE, Moment, moment, number
+
+_EXACT = Context(MAX_PREC)
+_EPOCH = datetime(1970, 1, 1)
+_NANOS_IN = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}
+
+# Such as a ULID or INV-0042. Words, and dates with the day or month first, do not grow with time.
+_CODE = r"[0-9A-Za-z_-]*[0-9][0-9A-Za-z_-]*"
+_DAY_OR_MONTH_FIRST = r"(?:[0-9]{1,2}|[A-Za-z]{3,9})-[0-9A-Za-z]{1,9}-[0-9]{2,4}"
+
+
+def highest(batches: Iterable[pa.Array]) -> str | None:
+    """A cursor column's highest value, or None if no value can serve.
+
+    NaN, the infinities and years outside 1 to 9999 are passed over: a lower watermark only reads more.
+    """
+    texts = _Texts()
+    best: tuple[Decimal | datetime | bytes, str] | None = None
+    for values in batches:
+        if isinstance(values, pa.ChunkedArray):
+            values = arrays.whole(values)
+        if values.null_count == len(values):
+            continue
+        if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
+            texts.take(values.drop_null())
+        elif found := _highest_typed(values):
+            best = max(best or found, found)
+    return best[1] if best else texts.highest()
+
+
+def rewound(value: str, lookback: timedelta | int | Decimal) -> str:
+    """The watermark less the look-back. A date goes back by whole days."""
+    if not lookback:
+        return value
+    if (lookback.total_seconds() if isinstance(lookback, timedelta) else lookback) < 0:
+        raise UsageError(f"The lookback {lookback} is negative, which would skip rows. Give a positive one.")
+    if not isinstance(lookback, timedelta):
+        if (exact := number(value)) is None:
+            raise UsageError(
+                f"The lookback {lookback} is a number, and the watermark {value!r} is not. "
+                "For a date or timestamp give a duration, such as 5m; for other columns give none."
+            )
+        return f"{_EXACT.subtract(exact, lookback):f}"
+    if (found := moment(value)) is None:
+        raise UsageError(
+            f"The lookback {lookback} is a duration, and the watermark {value!r} is no date or timestamp. "
+            "For a number give a number, such as 300; for other columns give none."
+        )
+    return found._replace(start=found.start - min(lookback, found.start - datetime.min)).text()
+
+
+def _highest_typed(values: pa.Array) -> tuple[Decimal | datetime | bytes, str] | None:
+    """What to rank it by, and its text."""
+    kind = values.type
+    if pa.types.is_date32(kind):
+        return _latest(values.view(pa.int32()), 86_400 * 10**9, timedelta(days=1), zoned=False)
+    if pa.types.is_timestamp(kind):
+        return _latest(values.view(pa.int64()), _NANOS_IN[kind.unit], timedelta(), zoned=kind.tz is not None)
+    if pa.types.is_binary(kind):
+        data: bytes = pc.max(values).as_py()
+        return data, "\\x" + data.hex()
+    if pa.types.is_floating(kind):
+        values = values.filter(pc.is_finite(values))
+    elif not (pa.types.is_integer(kind) or pa.types.is_decimal(kind)):
+        raise UsageError(
+            f"A column of type {kind} cannot be a cursor. Choose a timestamp, a date or a number that grows."
+        )
+    if not len(values):
+        return None
+    exact = Decimal(pc.max(values).cast(pa.string()).as_py())
+    return exact, f"{exact:f}"
+
+
+def _latest(ticks: pa.Array, nanos: int, span: timedelta, zoned: bool) -> tuple[datetime, str] | None:
+    ends = (
+        (end - _EPOCH) // timedelta(microseconds=1) * 1000 // nanos for end in (datetime.min, datetime.max)
+    )
+    least, most = arrays.integers(min(max(end, 2 - 2**63), 2**63 - 2) for end in ends)
+    tick = pc.max(ticks.filter(pc.and_(pc.greater_equal(ticks, least), pc.less_equal(ticks, most)))).as_py()
+    if tick is None:
+        return None
+    start = _EPOCH + timedelta(microseconds=tick * nanos // 1000)
+    return start, Moment(start, span, zoned).text()
+
+
+class _Texts:
+    """The highest timestamp, number and code of a text column, which in SQLite may hold all three."""
+
+    def __init__(self) -> None:
+        self._moments: list[tuple[datetime, str]] = []
+        self._numbers: list[tuple[Decimal, str]] = []
+        self._codes: list[tuple[int, str]] = []
+        self._numbers_over_codes = 0
+
+    def take(self, texts: pa.Array) -> None:
+        if len(moments := _matching(texts, f"{DAY}(?:{CLOCK}(?:{ZONE})?)?")):
+            self._take_moments(moments)
+        if self._moments:
+            return
+        numbers, codes = _matching(texts, NUMBER), _matching(texts, _CODE)
+        if len(numbers):
+            # Floats are coarse, so they only pick the candidates.
+            floats = numbers.cast(pa.float64())
+            candidates = numbers.filter(pc.equal(floats, pc.max(floats))).unique().to_pylist()
+            self._numbers.append(max((Decimal(text), text) for text in candidates))
+        codes = codes.filter(pc.invert(_matches(codes, f"{NUMBER}|{_DAY_OR_MONTH_FIRST}|[0-9]{{4}}-..-..")))
+        if len(codes):
+            lengths = pc.binary_length(codes)
+            code = pc.max(codes.filter(pc.equal(lengths, pc.max(lengths)))).as_py()
+            self._codes.append((len(code), code))
+        self._numbers_over_codes += len(numbers) - len(codes)
+
+    def _take_moments(self, texts: pa.Array) -> None:
+        # Within one zone, and with one separator, timestamps sort as text.
+        zones = pc.replace_substring_regex(texts, f"^{DAY}(?:{CLOCK})?", "")
+        for zone in zones.unique():
+            in_zone = texts.filter(pc.equal(zones, zone))
+            keys = pc.binary_replace_slice(in_zone, 10, 11, " ")
+            text = in_zone.filter(pc.equal(keys, pc.max(keys)))[0].as_py()
+            if found := moment(text):
+                self._moments.append((found.start, text))
+
+    def highest(self) -> str | None:
+        if self._moments:
+            return max(self._moments)[1]
+        if self._numbers and self._numbers_over_codes >= 0:
+            return max(self._numbers)[1]
+        return max(self._codes)[1] if self._codes else None
+
+
+def _matches(texts: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(texts, f"^(?:{pattern})$")
+
+
+def _matching(texts: pa.Array, pattern: str) -> pa.Array:
+    return texts.filter(_matches(texts, pattern))

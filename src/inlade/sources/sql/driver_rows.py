@@ -1,0 +1,223 @@
+"""Turns a driver's rows of Python values into Arrow columns, typed by all the values that each holds."""
+
+import reprlib
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from itertools import chain
+from operator import length_hint
+from types import NoneType
+from typing import Any
+from uuid import UUID
+
+import pyarrow as pa
+
+from inlade.formats import arrays
+from inlade.formats.batches import BATCH_BYTES, printable
+from inlade.formats.value_text import value_text
+from inlade.model.tables import Kind
+from inlade.sources.sql.copy_text import arrow_type
+from inlade.sources.sql.results import NUMBERS, Chunk, Result, SourceColumn, Spool
+
+Row = Sequence[Any]
+
+_CELL_BYTES = 16  # counted for each cell, besides its text
+
+# The first that a value's type derives from.
+_KINDS: dict[type, Kind] = {
+    bool: Kind.BOOLEAN,
+    int: Kind.INTEGER,
+    float: Kind.FLOAT,
+    Decimal: Kind.DECIMAL,
+    datetime: Kind.TIMESTAMP,
+    date: Kind.DATE,
+    time: Kind.TIME,
+    timedelta: Kind.INTERVAL,
+    UUID: Kind.UUID,
+    dict: Kind.JSON,
+    list: Kind.JSON,
+    **dict.fromkeys((bytes, bytearray, memoryview), Kind.BYTES),
+}
+_TYPES = {
+    Kind.BOOLEAN: pa.bool_(),
+    Kind.INTEGER: pa.int64(),
+    Kind.FLOAT: pa.float64(),
+    Kind.DATE: pa.date32(),
+    Kind.TIMESTAMP: pa.timestamp("us"),
+    Kind.TIMESTAMPTZ: pa.timestamp("us", "UTC"),
+    Kind.BYTES: pa.binary(),
+}
+# For the kind of a column's values, the declared kinds that they bear out.
+_BORNE_OUT = {
+    Kind.TEXT: set(Kind) - {*NUMBERS, Kind.BOOLEAN, Kind.BYTES},
+    Kind.INTEGER: {Kind.DECIMAL},
+    Kind.FLOAT: {Kind.DECIMAL},
+    Kind.INTERVAL: {Kind.TIME},
+}
+
+
+def grouped(
+    fetch: Callable[[int], Sequence[Row]], most: int, check: Callable[[], None]
+) -> Iterator[list[Row]]:
+    """Rows in groups of about BATCH_BYTES, fetched `most` at a time, or fewer if they are wide."""
+    group: list[Row] = []
+    held, count = 0, 1
+    while rows := fetch(count):
+        size = sum(map(length_hint, chain.from_iterable(rows))) + _CELL_BYTES * len(rows) * len(rows[0])
+        count = max(1, min(2 * count, most, len(rows) * BATCH_BYTES // size))
+        group += rows
+        held += size
+        check()
+        if held >= BATCH_BYTES:
+            yield group
+            group, held = [], 0
+    if group:
+        yield group
+
+
+def spooled(
+    columns: Sequence[SourceColumn], groups: Iterator[list[Row]], spool: Spool, counted: Callable[[], int]
+) -> Result:
+    """Read all rows into the spool. Values past the last column are ignored."""
+    tallies = [_Tally(column) for column in columns]
+    spool.fill(_chunk(tallies, rows) for rows in groups)
+    fields, count = [tally.field() for tally in tallies], counted()
+    chunks = (
+        Chunk(
+            [_as_type(values, f.type) for values, f in zip(chunk.columns, fields, strict=True)], chunk.faults
+        )
+        for chunk in spool.chunks()
+    )
+    return Result(columns, fields, chunks, lambda: count, count)
+
+
+class _Tally:
+    """What one column's values have been so far."""
+
+    def __init__(self, column: SourceColumn) -> None:
+        self.column = column
+        self._kinds: set[Kind] = set()
+        self._least = self._most = 0  # of the integers
+        declared = arrow_type(column.type) if column.type else pa.string()
+        self._decimal = declared if pa.types.is_decimal(declared) else None  # while every value fits it
+
+    def take(self, values: Sequence[Any]) -> pa.Array:
+        """The values in a form from which any final type can be made. ValueError, if one has no text."""
+        types = set(map(type, values))
+        has_nulls = NoneType in types
+        types.discard(NoneType)
+        kinds = {
+            next((kind for base, kind in _KINDS.items() if issubclass(t, base)), Kind.TEXT) for t in types
+        }
+        if Kind.TIMESTAMP in kinds:
+            zones = {value.utcoffset() is not None for value in values if isinstance(value, datetime)}
+            kinds.remove(Kind.TIMESTAMP)
+            kinds |= {Kind.TIMESTAMPTZ if zoned else Kind.TIMESTAMP for zoned in zones}
+        if Kind.INTEGER in kinds:
+            whole = [v for v in values if isinstance(v, int)] if has_nulls or len(types) > 1 else values
+            self._least, self._most = min(self._least, min(whole)), max(self._most, max(whole))
+        if types == {str}:
+            filled = arrays.strings([value or "" for value in values] if has_nulls else values)
+        elif types == {int} and self._within(2**63):
+            filled = arrays.integers([value or 0 for value in values] if has_nulls else values)
+        elif types == {float}:
+            filled = arrays.floats([0.0 if v is None else v for v in values] if has_nulls else values)
+        elif kinds == {Kind.BYTES}:
+            filled = arrays.binaries([bytes(value or b"") for value in values])
+        else:
+            write = repr if types == {int, float} else _text
+            filled = arrays.strings(["" if value is None else write(value) for value in values])
+        column = arrays.with_nulls(filled, values) if has_nulls else filled
+        self._kinds |= kinds
+        if Kind.DECIMAL in kinds and self._decimal:
+            try:
+                column.cast(self._decimal)
+            except pa.ArrowInvalid:
+                self._decimal = None
+        return column
+
+    def field(self) -> pa.Field:
+        declared = self.column.type.kind if self.column.type else Kind.TEXT
+        if not self._kinds:
+            empty = self._decimal or _TYPES.get(declared, pa.string())
+            return self.column.field(empty, declared)
+        kind, held_as = self._found()
+        is_flag = kind is Kind.INTEGER and declared is Kind.BOOLEAN and 0 <= self._least <= self._most <= 1
+        is_json = declared is Kind.JSON and Kind.BYTES not in self._kinds
+        is_mixed = kind is Kind.TEXT and len(self._kinds) > 1
+        if is_flag or is_json or (declared in _BORNE_OUT.get(kind, ()) and not is_mixed):
+            kind = declared
+        return self.column.field(held_as, kind, holds_numbers=bool(self._kinds & {Kind.FLOAT, Kind.DECIMAL}))
+
+    def _found(self) -> tuple[Kind, pa.DataType]:
+        kinds = self._kinds
+        if kinds == {Kind.INTEGER} and not self._within(2**63):
+            return Kind.DECIMAL, pa.string()
+        if kinds == {Kind.DECIMAL} and self._decimal:
+            return Kind.DECIMAL, self._decimal
+        if kinds == {Kind.INTEGER, Kind.FLOAT} and self._within(2**53):
+            return Kind.FLOAT, pa.float64()
+        if len(kinds) == 1:
+            (kind,) = kinds
+            return kind, _TYPES.get(kind, pa.string())
+        return Kind.DECIMAL if kinds <= {*NUMBERS} else Kind.TEXT, pa.string()
+
+    def _within(self, limit: int) -> bool:
+        return -limit <= self._least and self._most < limit
+
+
+def _chunk(tallies: Sequence[_Tally], rows: list[Row]) -> Chunk:
+    chunk = Chunk([])
+    for tally, values in zip(tallies, zip(*rows, strict=True), strict=False):
+        try:
+            chunk.columns.append(tally.take(values))
+        except ValueError:
+            problems = [_problem(value) for value in values]
+            for place, problem in enumerate(problems):
+                if problem:
+                    cells = [_shown(value) for value in rows[place][: len(tallies)]]
+                    chunk.faults[place] = f"{tally.column.name}: {problem}", cells
+            chunk.columns.append(
+                tally.take([None if p else v for p, v in zip(problems, values, strict=True)])
+            )
+    return chunk
+
+
+def _problem(value: object) -> str | None:
+    try:
+        if value is not None:
+            _text(value).encode()
+    except UnicodeError:
+        return "text that is not UTF-8; cast the column to a blob in a query"
+    except ValueError as error:
+        return f"{error}; cast the column to text in a query"
+    return None
+
+
+def _shown(value: object) -> str:
+    try:
+        return "" if value is None else printable(_text(value))
+    except ValueError:
+        return printable(reprlib.repr(value))
+
+
+def _text(value: object) -> str:
+    if isinstance(value, datetime):
+        try:
+            return (value if value.utcoffset() is None else value.astimezone(UTC)).isoformat(" ")
+        except OverflowError:
+            raise ValueError("a time outside the years 1 to 9999") from None
+    if isinstance(value, timedelta):
+        # In hours, as MySQL's drivers give a time of day as a span.
+        seconds, micros = divmod(abs(value) // timedelta(microseconds=1), 10**6)
+        clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{micros:06}"
+        return "-" * (value.days < 0) + clock.rstrip("0").removesuffix(".")
+    return value_text(value)
+
+
+def _as_type(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    if values.null_count == len(values):
+        return pa.nulls(len(values), kind)
+    if kind == pa.string() and values.type in (pa.float64(), pa.binary()):
+        return arrays.optional_strings([None if v is None else value_text(v) for v in values.to_pylist()])
+    return values.cast(kind)

@@ -1,0 +1,240 @@
+"""PostgreSQL as a source: each feed is one COPY on its own connection, and all share a snapshot."""
+
+import math
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.errors import FeedError, TargetError, TransientError, UsageError
+from inlade.formats.batches import BATCH_BYTES
+from inlade.model.tables import ColumnType, Kind
+from inlade.sources.sql import copy_text, cursor_values
+from inlade.sources.sql.names import Listed
+from inlade.sources.sql.results import Chunk, Result, SourceColumn, Spool, choose
+from inlade.sources.sql.selection import Selection
+from inlade.sources.sql.source import SqlSource, Timeouts
+from inlade.sources.sql.statements import POSTGRES
+from inlade.sources.sql.watch import Watch
+from inlade.targets.postgres.session import DatabaseError, Session
+from inlade.targets.postgres.types import TypeCatalog
+from inlade.targets.postgres.wire import quoted
+
+# The watch ends a long statement first. The server's own limit is for a client that has died.
+_BEGIN = """
+    begin isolation level repeatable read, read only;
+    set local lock_timeout = {lock_milliseconds};
+    set local statement_timeout = {statement_milliseconds};
+    set local idle_in_transaction_session_timeout = 0;
+    set local datestyle = 'ISO';
+    set local intervalstyle = 'postgres';
+    set local extra_float_digits = 3;
+    set local bytea_output = 'hex';
+    set local synchronize_seqscans = off
+"""
+
+_TABLES = """
+    select nspname::text, relname::text, pg_table_is_visible(pg_class.oid), relkind in ('v', 'f'),
+           relispartition or nspname ~ '^(pg_|information_schema$)'
+    from pg_class join pg_namespace on pg_namespace.oid = relnamespace
+    where relkind in ('r', 'p', 'v', 'm', 'f')
+"""
+
+# This locks the table, and tells its columns as they are now. pg_attribute would tell them as they were
+# in the snapshot, and `select *` needs the right to read every one.
+_COLUMNS = "select (null::{0}).* from {0} limit 0"
+
+_ESTIMATE = "select reltuples::bigint from pg_class where oid = $1::text::regclass and reltuples >= 0"
+
+# A table that is truncated, rewritten or swapped after a snapshot looks empty from it. This finds the
+# tables that the transaction has read, and whose file is not the one in the snapshot's pg_class.
+_REPLACED = """
+    select relation::regclass::text
+    from pg_locks left join pg_class on pg_class.oid = relation
+    where locktype = 'relation' and pid = pg_backend_pid() and relfilenode is distinct from 0
+      and relfilenode is distinct from pg_relation_filenode(relation)
+      and (pg_identify_object('pg_class'::regclass, relation, 0)).type in ('table', 'materialized view')
+"""
+
+# COPY takes no parameters, so the value is bound into a setting. The planner still uses indexes for it.
+_SET_SINCE = "select set_config('inlade.since', $1, true)"
+_SINCE = "current_setting('inlade.since')"
+
+
+class PostgresSource(SqlSource):
+    _quoting = POSTGRES
+
+    def __init__(self, url: str, timeouts: Timeouts) -> None:
+        super().__init__(timeouts)
+        self._url = url
+        self._lock = threading.Lock()
+        self._snapshot: str | None = None
+        with ExitStack() as on_failure, _as_source_errors():
+            # This connection only holds the snapshot for the others.
+            self._holder = on_failure.enter_context(closing(self._connect()))
+            self.address = self._holder.address
+            self._begin(self._holder)
+            try:
+                [(self._snapshot,)] = self._holder.run("select pg_export_snapshot()")
+            except DatabaseError:
+                self._begin(self._holder)
+            self._listed = [Listed(*row) for row in self._holder.run(_TABLES)]
+            if self._snapshot is None:
+                self._holder.close()  # a pooler may have no other connection to give
+            on_failure.pop_all()
+        self.consistent = self._snapshot is not None
+
+    def close(self) -> None:
+        self._holder.close()
+
+    def _tables(self, all_schemas: bool) -> Sequence[Listed]:
+        return self._listed
+
+    @contextmanager
+    def _read(self, subject: Listed | str, selection: Selection, origin: str) -> Iterator[Result]:
+        with ExitStack() as held:
+            session = held.enter_context(closing(self._connect()))
+            watch = held.enter_context(self._watched(origin, session.interrupt))
+            with watch.explained(), _as_source_errors():
+                self._join_snapshot(session)
+                result = _Extract(session, watch, subject, selection, origin).start(held)
+            yield result
+
+    def _connect(self) -> Session:
+        try:
+            return Session(self._url, connect_timeout=math.ceil(self._timeouts.connect))
+        except TransientError:
+            raise
+        except TargetError as error:
+            raise UsageError(str(error)) from None
+
+    def _begin(self, session: Session) -> None:
+        session.rollback()
+        lock, statement = math.ceil(self._timeouts.lock * 1000), math.ceil(self._timeouts.query * 1000) + 5000
+        session.script(_BEGIN.format(lock_milliseconds=lock, statement_milliseconds=statement))
+
+    def _join_snapshot(self, session: Session) -> None:
+        self._begin(session)
+        if self._snapshot is None:
+            return
+        try:
+            session.script(f"set transaction snapshot '{self._snapshot}'")
+        except DatabaseError:
+            with self._lock:
+                self._holder.run("select 1")  # if the snapshot went with its connection, this says so
+            self.consistent = False
+            self._begin(session)
+
+
+class _Extract:
+    """One table or query, in a transaction that has begun."""
+
+    def __init__(
+        self, session: Session, watch: Watch, subject: Listed | str, selection: Selection, origin: str
+    ) -> None:
+        self._session, self._watch, self._origin = session, watch, origin
+        self._count: int | None = None
+        self._estimate: int | None = None
+        if isinstance(subject, Listed):
+            relation = f"{quoted(str(subject.schema))}.{quoted(subject.table)}"
+            described = session.describe(_COLUMNS.format(relation))
+            if not selection.since:
+                self._estimate = next((rows for (rows,) in session.run(_ESTIMATE, [relation])), None)
+        else:
+            relation = f"(\n{subject}\n)"
+            described = session.describe(f"select * from {relation} as source limit 0")
+        self._is_table = isinstance(subject, Listed) and not subject.view
+        catalog = TypeCatalog(session)
+        try:
+            resolved = [catalog.resolve(oid, modifier) for _, oid, modifier in described]
+        except ValueError:
+            raise TransientError(f"{origin} has a type that is newer than the snapshot. Try again.") from None
+        self._types = [found.type for found in resolved]
+        headers = [header for header, _, _ in described]
+        self._columns, cursor = choose(list(zip(headers, self._types, strict=True)), selection, origin)
+        # By position, as a query may repeat a name.
+        self._rows = f"{relation} as source ({', '.join(f'c{at}' for at in range(len(described)))})"
+        self._condition = "true"
+        if cursor and selection.since:
+            self._condition = self._since(cursor, resolved[cursor.position].root_sql, selection.since.value)
+
+    def _since(self, cursor: SourceColumn, type_sql: str, value: str) -> str:
+        kind, column, unlike = self._types[cursor.position].kind, f"c{cursor.position}", ""
+        if kind is Kind.INTEGER:
+            value, type_sql = str(cursor_values.integer_bound(value, cursor.name)), "bigint"
+        elif kind is Kind.DECIMAL:
+            column, type_sql = f"{column}::numeric", "numeric"
+        elif kind is Kind.TEXT:
+            value, shape = cursor_values.text_bound(value)
+            unlike = f" or {column}::text not like '{shape}'"
+        self._session.run(_SET_SINCE, [value])
+        try:
+            self._session.run(f"select {_SINCE}::{type_sql} is null")
+        except DatabaseError:
+            raise cursor_values.misfit(value, cursor.name, type_sql) from None
+        return f"({column} is null or {column} >= {_SINCE}::{type_sql}{unlike})"
+
+    def start(self, held: ExitStack) -> Result:
+        types = [copy_text.arrow_type(self._type(column)) for column in self._columns]
+        texts: Iterator[Chunk] = held.enter_context(closing(self._copy()))
+        # A bounded numeric may be NaN, and an Arrow decimal cannot.
+        decimals = [at for at, kind in enumerate(types) if pa.types.is_decimal(kind)]
+        if decimals and self._is_table:
+            with_nan = self._probe_for_nan(decimals)
+        elif decimals:
+            with_nan, spool = set(), held.enter_context(closing(Spool()))
+            spool.fill(_noting_nan(texts, decimals, with_nan))
+            texts, self._estimate = spool.chunks(), spool.rows
+        else:
+            with_nan = set()
+        fields = [
+            column.field(pa.string() if at in with_nan else types[at], self._type(column).kind)
+            for at, column in enumerate(self._columns)
+        ]
+        chunks = (copy_text.typed(chunk, fields) for chunk in texts)
+        return Result(self._columns, fields, chunks, lambda: self._count, self._estimate)
+
+    def _type(self, column: SourceColumn) -> ColumnType:
+        return self._types[column.position]
+
+    def _probe_for_nan(self, decimals: Sequence[int]) -> set[int]:
+        tests = [f"c{self._columns[at].position} = 'NaN'" for at in decimals]
+        [found] = self._session.run(f"""
+            select {", ".join(f"bool_or({test})" for test in tests)}
+            from {self._rows} where {self._condition} and ({" or ".join(tests)})
+        """)
+        return {at for at, has_nan in zip(decimals, found, strict=True) if has_nan}
+
+    def _copy(self) -> Generator[Chunk, None, None]:
+        values = ", ".join(copy_text.sent_as(self._type(c), f"c{c.position}") for c in self._columns)
+        sql = f"copy (select {values} from {self._rows} where {self._condition}) to stdout"
+        counts: list[int] = []
+        with self._watch.explained(), _as_source_errors():
+            with closing(self._session.copy_out(sql, BATCH_BYTES, counts.append)) as blocks:
+                for block in blocks:
+                    self._watch.check()
+                    yield copy_text.split(block, len(self._columns))
+            if replaced := self._session.run(_REPLACED):
+                raise TransientError(
+                    f"{replaced[0][0]} was truncated or rewritten after the snapshot for {self._origin} "
+                    "was taken, so rows may be missing. Try again."
+                )
+        [self._count] = counts
+
+
+def _noting_nan(chunks: Iterator[Chunk], decimals: Sequence[int], found: set[int]) -> Iterator[Chunk]:
+    for chunk in chunks:
+        found.update(at for at in decimals if pc.starts_with(chunk.columns[at], "N").true_count)
+        yield chunk
+
+
+@contextmanager
+def _as_source_errors() -> Iterator[None]:
+    try:
+        yield
+    except DatabaseError as error:
+        # Syntax, names, permissions, and a write in a read-only transaction.
+        is_usage = error.state.startswith(("42", "3F", "0A", "25006"))
+        raise (UsageError if is_usage else FeedError)(str(error)) from error

@@ -1,0 +1,134 @@
+"""Makes a feed of what a database returns."""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from inlade.errors import FeedError, StorageError
+from inlade.formats.batches import BATCH_BYTES, check_width, column_names, feed_batch, sliced
+from inlade.model.feeds import Feed, Layout
+from inlade.model.tables import ColumnType, Kind
+from inlade.sources.sql import metadata
+from inlade.sources.sql.names import find_column
+from inlade.sources.sql.selection import Selection
+
+NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
+
+
+@dataclass(frozen=True)
+class SourceColumn:
+    position: int  # in the table or query
+    header: str  # as the database has it
+    name: str  # as the feed has it
+    type: ColumnType | None
+
+    def field(self, arrow_type: pa.DataType, kind: Kind, holds_numbers: bool = False) -> pa.Field:
+        notes = {metadata.KIND: kind.value}
+        if self.type and self.type.kind is kind and self.type.name:
+            notes[metadata.TYPE] = self.type.name
+        if arrow_type == pa.string() and (holds_numbers or kind in NUMBERS):
+            notes[metadata.DECIMAL_MARK] = "."
+        return pa.field(self.name, arrow_type, metadata=notes)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows. A faulty one, found by its place, has a reason and the text of its cells."""
+
+    columns: list[pa.Array]
+    faults: dict[int, tuple[str, list[str]]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Result:
+    columns: Sequence[SourceColumn]
+    fields: Sequence[pa.Field]
+    chunks: Iterator[Chunk]
+    counted: Callable[[], int | None]  # None until the database has sent its last row
+    estimated_rows: int | None
+
+
+def choose(
+    described: Sequence[tuple[str, ColumnType | None]], selection: Selection, origin: str
+) -> tuple[list[SourceColumn], SourceColumn | None]:
+    """The columns to read, and the cursor column. Each has the name that it has in the whole feed."""
+    if not described:
+        raise FeedError(f"{origin} has no columns. Select at least one.")
+    names = column_names([header for header, _ in described])
+    columns = [SourceColumn(at, header, names[at], type) for at, (header, type) in enumerate(described)]
+    positions = dict.fromkeys(find_column(name, names, origin) for name in selection.columns)
+    chosen = [columns[position] for position in positions] or columns
+    check_width(len(chosen), origin)
+    return chosen, columns[find_column(selection.since.column, names, origin)] if selection.since else None
+
+
+def as_feed(result: Result, name: str, origin: str) -> Feed:
+    names = tuple(column.name for column in result.columns)
+
+    def counted() -> int:
+        if (count := result.counted()) is None:
+            raise FeedError(f"{origin} was not read to its end. Read it again.")
+        return count
+
+    def batch(chunk: Chunk, line: int) -> pa.RecordBatch:
+        count = len(chunk.columns[0])
+        faults = [chunk.faults.get(place, (None, None)) for place in range(count)] if chunk.faults else []
+        reasons, cells = [fault[0] for fault in faults], [fault[1] for fault in faults]
+        plain = feed_batch(names, chunk.columns, name, pa.arange(line, line + count), reasons, cells)
+        schema = pa.schema([*result.fields, *list(plain.schema)[len(names) :]])
+        return pa.RecordBatch.from_arrays(plain.columns, schema=schema)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        rows = 0
+        for chunk in result.chunks:
+            yield from sliced(batch(chunk, rows + 1))
+            rows += len(chunk.columns[0])
+        if rows != counted():
+            raise FeedError(f"{origin} has {counted():,} rows, but {rows:,} arrived. Read it again.")
+        if not rows:
+            yield batch(Chunk([pa.nulls(0, field.type) for field in result.fields]), 1)
+
+    layout = Layout(names, tuple(column.header for column in result.columns), textual=False)
+    return Feed((origin,), layout, batches(), counted, result.estimated_rows)
+
+
+class Spool:
+    """Holds chunks in a temporary file, where a column's type is known only after its last row."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(BATCH_BYTES)  # noqa: SIM115
+        self._chunks = 0
+        self.rows = 0
+
+    def fill(self, chunks: Iterable[Chunk]) -> None:
+        for chunk in chunks:
+            with _storing():
+                pickle.dump(chunk, self._file, pickle.HIGHEST_PROTOCOL)
+                self._file.flush()
+            self._chunks += 1
+            self.rows += len(chunk.columns[0])
+
+    def chunks(self) -> Iterator[Chunk]:
+        with _storing():
+            self._file.seek(0)
+            for _ in range(self._chunks):
+                yield pickle.load(self._file)
+
+    def close(self) -> None:
+        with suppress(OSError):  # a full disk fails again on closing
+            self._file.close()
+
+
+@contextmanager
+def _storing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"Cannot keep the rows in {tempfile.gettempdir()}: {error.strerror}. "
+            "Free some space there, or set TMPDIR."
+        ) from error

@@ -1,0 +1,92 @@
+"""What the sources of all databases share: names, time-outs and interruption."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import astuple, dataclass
+from typing import TYPE_CHECKING
+
+from inlade.errors import UsageError
+from inlade.model.feeds import Feed
+from inlade.model.tables import TableName
+from inlade.sources.sql.names import Listed, find_table, matching_tables
+from inlade.sources.sql.selection import Selection
+from inlade.sources.sql.statements import STANDARD, single_query
+from inlade.sources.sql.watch import Watch
+
+if TYPE_CHECKING:
+    from inlade.sources.sql.results import Result
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    connect: float
+    query: float
+    lock: float
+
+    def __post_init__(self) -> None:
+        if not all(0 < seconds <= 2_000_000 for seconds in astuple(self)):  # PostgreSQL counts to 2**31 ms
+            raise UsageError("A source's time-outs must be above 0 seconds, and at most 2,000,000.")
+
+
+class SqlSource(ABC):
+    """An open database. Several threads may use it at once."""
+
+    address: str  # with no password
+    consistent: bool  # all feeds opened so far have seen one snapshot
+    _quoting = STANDARD
+
+    def __init__(self, timeouts: Timeouts) -> None:
+        self._timeouts = timeouts
+        self._watches: set[Watch] = set()
+        self._interrupted = False
+
+    def table_names(self, pattern: str) -> list[TableName]:
+        """The tables and views that match a glob on `[schema.]name`, in order."""
+        return matching_tables(pattern, self._tables(all_schemas="." in pattern))
+
+    @contextmanager
+    def open(self, selection: Selection) -> Iterator[Feed]:
+        from inlade.sources.sql.results import as_feed
+
+        subject: Listed | str
+        if selection.table is None:
+            subject, name = single_query(str(selection.query), self._quoting), "<query>"
+        else:
+            tables = self._tables(all_schemas="." in str(selection.table))
+            subject = find_table(selection.table, tables, self.address)
+            name = str(subject.name)
+        origin = f"{name} in {self.address}"
+        with self._read(subject, selection, origin) as result:
+            yield as_feed(result, name, origin)
+
+    def interrupt(self) -> None:
+        """Make every read, now and later, raise a FeedError. Any thread may call this."""
+        self._interrupted = True
+        for watch in self._watches.copy():
+            watch.interrupt()
+
+    @contextmanager
+    def _watched(self, origin: str, cancel: Callable[[], None]) -> Iterator[Watch]:
+        with Watch(origin, cancel, self._timeouts.query) as watch:
+            self._watches.add(watch)
+            try:
+                if self._interrupted:
+                    watch.interrupt()
+                watch.check()
+                yield watch
+            finally:
+                self._watches.discard(watch)
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _tables(self, all_schemas: bool) -> Sequence[Listed]:
+        """The tables that need no schema and, with `all_schemas`, the others."""
+
+    @abstractmethod
+    def _read(
+        self, subject: Listed | str, selection: Selection, origin: str
+    ) -> "AbstractContextManager[Result]":
+        """Read a table, or a query that has no semicolon."""

@@ -1,0 +1,205 @@
+"""A SQLite file as a source: one read transaction, in which feeds take turns."""
+
+import re
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from datetime import date
+from operator import methodcaller
+from pathlib import Path
+
+from inlade.errors import FeedError, InladeError, TransientError, UsageError
+from inlade.model.tables import ColumnType
+from inlade.sources.sql import cursor_values
+from inlade.sources.sql.driver_rows import Row, grouped, spooled
+from inlade.sources.sql.names import Listed
+from inlade.sources.sql.results import NUMBERS, Result, SourceColumn, Spool, choose
+from inlade.sources.sql.selection import Selection
+from inlade.sources.sql.source import SqlSource, Timeouts
+from inlade.sources.sql.statements import BRACKETS
+from inlade.sources.sql.watch import Watch
+from inlade.targets.sqlite.syntax import fold, quote
+from inlade.targets.sqlite.types import column_type
+from inlade.targets.sqlite.values import as_number
+
+_WAIT_SECONDS = 0.05  # SQLite's own wait is deaf to Ctrl-C, so it is kept short and repeated
+_MOST_FETCHED = 32  # rows at a time: few, as the next may be far wider than the last
+_VIEW = "inlade_query"
+
+_TABLES = """
+    SELECT name, type = 'view', name GLOB 'sqlite_*' FROM sqlite_master WHERE type IN ('table', 'view')
+"""
+
+
+class SqliteSource(SqlSource):
+    consistent = True
+    _quoting = BRACKETS
+
+    def __init__(self, path: str, timeouts: Timeouts) -> None:
+        super().__init__(timeouts)
+        self._path = Path(path).absolute()
+        self.address = f"sqlite:///{self._path}"
+        self._turn = threading.Lock()
+        with ExitStack() as on_failure, self._sorted_errors():
+            self._driver = sqlite3.connect(
+                f"{self._path.as_uri()}?mode=ro",
+                uri=True,
+                timeout=_WAIT_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+            on_failure.callback(self._driver.close)
+            self._driver.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
+            self._driver.execute("BEGIN")
+            self._listed = [
+                Listed("main", name, view=bool(view), hidden=bool(internal))
+                for name, view, internal in self._first_read()
+            ]
+            on_failure.pop_all()
+
+    def _first_read(self) -> list[tuple[str, int, int]]:
+        """This takes the snapshot, and is the only statement that can meet a lock."""
+        deadline = time.monotonic() + self._timeouts.lock
+        while True:
+            try:
+                return self._driver.execute(_TABLES).fetchall()
+            except sqlite3.Error as error:
+                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() >= deadline:
+                    raise
+
+    def close(self) -> None:
+        self.interrupt()
+        with self._turn:
+            self._driver.close()
+
+    def _tables(self, all_schemas: bool) -> Sequence[Listed]:
+        return self._listed
+
+    @contextmanager
+    def _read(self, subject: Listed | str, selection: Selection, origin: str) -> Iterator[Result]:
+        with closing(Spool()) as spool:
+            with (
+                self._turn,
+                self._watched(origin, self._driver.interrupt) as watch,
+                watch.explained(),
+                self._sorted_errors(),
+            ):
+                if not self._driver.in_transaction:
+                    raise TransientError(
+                        f"An earlier failure ended the snapshot of {self.address}. Try again."
+                    )
+                result = self._extract(subject, selection, origin, watch, spool)
+            yield result
+
+    def _extract(
+        self, subject: Listed | str, selection: Selection, origin: str, watch: Watch, spool: Spool
+    ) -> Result:
+        if isinstance(subject, Listed):
+            schema, name = "main", subject.table
+        else:
+            # Only a view tells a query's declared types. It lives in the connection, not in the file.
+            schema, name = "temp", _VIEW
+            self._driver.execute(f"DROP VIEW IF EXISTS temp.{_VIEW}")
+            self._driver.execute(f"CREATE TEMP VIEW {_VIEW} AS\n{subject}")
+        is_table = isinstance(subject, Listed) and not subject.view
+        declared = self._driver.execute(
+            "SELECT name, type FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1", [name, schema]
+        ).fetchall()
+        names = [quote(column) for column, _ in declared]
+        headers = [column for column, _ in declared]
+        types = [_declared_type(type) for _, type in declared]
+        described = list(zip(_as_written(headers) if schema == "temp" else headers, types, strict=True))
+        columns, cursor = choose(described, selection, origin)
+        rows = f"FROM {schema}.{quote(name)}"
+        parameters: dict[str, object] = {}
+        if cursor and selection.since:
+            condition, parameters = self._since(
+                cursor, names[cursor.position], selection.since.value, is_table
+            )
+            rows += f" WHERE {condition}"
+        values = [names[column.position] for column in columns]
+        count = 0
+        if is_table:
+            [(count,)] = self._driver.execute(f"SELECT count(*) {rows}", parameters)
+        else:
+            values.append("count(*) OVER ()")  # run a second time, a query may give other rows
+
+        def noting_count(groups: Iterator[list[Row]]) -> Iterator[list[Row]]:
+            nonlocal count
+            for group in groups:
+                count = count if is_table else group[0][-1]
+                yield group
+
+        with closing(self._driver.execute(f"SELECT {', '.join(values)} {rows}", parameters)) as found:
+            groups = noting_count(grouped(found.fetchmany, _MOST_FETCHED, watch.check))
+            return spooled(columns, groups, spool, lambda: count)
+
+    def _since(
+        self, cursor: SourceColumn, column: str, value: str, is_table: bool
+    ) -> tuple[str, dict[str, object]]:
+        """A condition that is true of every value that cannot be compared with `value`."""
+        self._driver.create_function("inlade_reaches", 1, cursor_values.reaches(value), deterministic=True)
+        text, number = f"inlade_reaches({column})", "1"
+        least: object = None
+        if cursor_values.number(value) is not None:
+            least, number = as_number(value), f"{column} >= :least"
+            if is_table and cursor.type and cursor.type.kind in NUMBERS:
+                # This can use an index. In such a column, all that is no number sorts above the numbers.
+                return f"{column} IS NULL OR {number}", {"least": least}
+        elif moment := cursor_values.moment(value):
+            # Only the last days need to be parsed.
+            least = date.fromordinal(max(1, moment.start.toordinal() - 1)).isoformat()
+            is_old = f"+{column} < :least AND {column} GLOB '[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*'"
+            text = f"CASE WHEN {is_old} THEN 0 ELSE {text} END"
+        condition = f"""
+            CASE typeof({column}) WHEN 'text' THEN {text}
+            WHEN 'integer' THEN {number} WHEN 'real' THEN {number} ELSE 1 END
+        """
+        return condition, {"least": least}
+
+    @contextmanager
+    def _sorted_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise self._sort(error) from error
+
+    def _sort(self, error: sqlite3.Error) -> InladeError:
+        path = self._path
+        match _code(error):
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+                return TransientError(
+                    f"{path} is still locked by another connection after {self._timeouts.lock:g} s. "
+                    "Try again when that has finished."
+                )
+            case sqlite3.SQLITE_NOTADB:
+                return UsageError(f"{path} is not a SQLite database, or is encrypted. Check the path.")
+            case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_IOERR if not path.is_file():
+                return UsageError(f"There is no SQLite database at {path}. Check the path.")
+            case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
+                return UsageError(
+                    f"Cannot read {path}: {error}. Check its permissions. In WAL mode SQLite must be able to "
+                    "write in its folder, and after a crash a writer must open it first."
+                )
+            case sqlite3.SQLITE_CORRUPT:
+                return FeedError(f"{path} is damaged ({error}). Check it with PRAGMA integrity_check.")
+        return FeedError(f"{self.address} says: {error}")
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _declared_type(declared: str) -> ColumnType | None:
+    return column_type(declared, strict=False) if declared else None
+
+
+def _as_written(names: Sequence[str]) -> list[str]:
+    """A view turns the second `id` of its query into `id:1`."""
+    written: list[str] = []
+    for name in names:
+        plain = re.sub(r":\d+$", "", name)
+        written.append(plain if fold(plain) in map(fold, written) else name)
+    return written
