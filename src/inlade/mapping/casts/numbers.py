@@ -11,7 +11,7 @@ import pyarrow as pa
 from inlade.mapping.casts.buffers import strings
 from inlade.mapping.casts.misfit import Misfit, counted
 from inlade.mapping.casts.spelling import GROUP_MARKS, Spelling
-from inlade.model.tables import ColumnType
+from inlade.model.tables import ColumnType, Kind
 
 # Passed to each operation, because the thread's own context keeps 28 digits and is the caller's to change.
 EXACT = Context(MAX_PREC, ROUND_HALF_UP, MIN_EMIN, MAX_EMAX, traps=[])
@@ -74,6 +74,10 @@ def parse_integer(cell: str, type: ColumnType, spelling: Spelling) -> str:
 
 
 def parse_decimal(cell: str, type: ColumnType, spelling: Spelling) -> str:
+    # PostgreSQL's numeric has these, but only another numeric surely means them.
+    not_finite = ("NaN",) if type.precision else ("NaN", "Infinity", "-Infinity")
+    if spelling.stored is Kind.DECIMAL and type.has_nan and cell in not_finite:
+        return cell
     value = _value(cell, spelling, "not a number")
     if not spelling.typed:
         _refuse_shortened(value)

@@ -27,7 +27,8 @@ def parse(cell: str, type: ColumnType, spelling: Spelling) -> str | None:
     if "\0" in cell:
         raise Misfit("has a NUL character")
     rule = RULES[type.kind]
-    if not rule.keeps_spaces:
+    as_stored = spelling.stored is type.kind and type.kind in (Kind.JSON, Kind.OTHER)
+    if not (rule.keeps_spaces or as_stored):
         cell = cell.strip()
     return rule.parse(cell, type, spelling) if cell or rule.may_be_empty else None
 

@@ -15,6 +15,7 @@ from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.typed import is_string, unwrapped
 from inlade.model.feeds import FILE, LINE, Layout
 from inlade.model.tables import ColumnType, Kind
+from inlade.sources.sql import metadata
 
 VersionColumns = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
 
@@ -91,9 +92,17 @@ class _Orders:
 
 
 def settle(
-    version_columns: VersionColumns, columns: Sequence[tuple[str, ColumnType, Spelling]], layout: Layout
+    version_columns: VersionColumns,
+    columns: Sequence[tuple[str, ColumnType, Spelling]],
+    layout: Layout,
+    schema: pa.Schema | None = None,
 ) -> list[Spelling]:
-    """Each column's spelling, with what its options leave open filled in from the evidence."""
+    """Each column's spelling, with what its options leave open filled in from the evidence.
+
+    `schema` is the version's, on whose fields a SQL source has noted what their text stands for.
+    """
+    if schema is not None:
+        columns = [(name, type, _as_noted(spelling, schema.field(name))) for name, type, spelling in columns]
     marks = {name: _Marks() for name, type, spelling in columns if _has_open_marks(type, spelling)}
     orders = {name: _Orders() for name, type, spelling in columns if _has_open_order(type, spelling)}
     takers = [(name, evidence.take) for found in (marks, orders) for name, evidence in found.items()]
@@ -110,6 +119,15 @@ def settle(
             spelling = replace(spelling, order=_order(name, orders[name], version_columns))
         settled.append(spelling)
     return settled
+
+
+def _as_noted(spelling: Spelling, column: pa.Field) -> Spelling:
+    """Numbers that a database has written need no evidence, give none, and are beyond the options."""
+    notes = column.metadata or {}
+    if metadata.DECIMAL_MARK in notes:
+        spelling = replace(spelling, decimal=".", thousands="", typed=True)
+    stored = next((kind for kind in Kind if kind.encode() == notes.get(metadata.KIND)), None)
+    return replace(spelling, stored=stored)
 
 
 def _has_open_marks(type: ColumnType, spelling: Spelling) -> bool:

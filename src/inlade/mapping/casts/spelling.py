@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from inlade.errors import UsageError
 from inlade.mapping.casts.date_formats import compile_format
 from inlade.mapping.casts.zones import find_zone
+from inlade.model.tables import Kind
 
 # Each mark that may group digits, and the plain one that it stands for.
 GROUP_MARKS = {",": ",", ".": ".", "'": "'", "\u2019": "'"} | dict.fromkeys(" \u00a0\u2009\u202f", " ")
@@ -22,6 +23,7 @@ class Spelling:
     order: str | None = field(default=None, kw_only=True)  # dmy or mdy, as the column's cells show it
     doubted: str = field(default="", kw_only=True)  # the marks that leave 1,234 or 1.234 ambiguous
     typed: bool = field(default=False, kw_only=True)  # the cells are Inlade's texts of typed values
+    stored: Kind | None = field(default=None, kw_only=True)  # what a database held the cells as
 
 
 def check_spelling(spelling: Spelling) -> None:
