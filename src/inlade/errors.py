@@ -27,3 +27,15 @@ class StorageError(InladeError):
 
 class GuardError(InladeError):
     """A limit or check stopped an import before it committed."""
+
+
+class HookError(InladeError):
+    """A user's hook raised an exception, or returned the wrong thing."""
+
+
+class Reject(Exception):
+    """Raise it in a `transform` hook to reject the row, or in `on_changes` to refuse the change set."""
+
+    def __init__(self, reason: str = "rejected by a hook", column: str | None = None) -> None:
+        super().__init__(reason)
+        self.column = column

@@ -8,6 +8,7 @@ from inlade.changes.table import PendingChanges
 from inlade.mapping.equality import comparable, is_marker
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import ROW
+from inlade.model.tables import ColumnType
 
 # ROW must be written after `needed`. If `vital`, it cannot be written without it.
 NEEDS = "needs"
@@ -43,13 +44,6 @@ def need_own_parents(workspace: Workspace, changes: PendingChanges) -> None:
         if key.parent == table.name and set(key.columns) & set(changes.written):
             types = [table.column(name).type for name in key.parent_columns]
 
-            def side(names: tuple[str, ...]) -> str:
-                values = (
-                    f"{comparable(kind, f'({changes.after(name)})')} as part_{number}"
-                    for number, (kind, name) in enumerate(zip(types, names, strict=True))  # noqa: B023
-                )
-                return f"(select {ROW}, {', '.join(values)} from {changes.name} where {changes.sets(names)})"
-
             equal = " and ".join(
                 f"child.part_{number} = parent.part_{number} and not {is_marker(f'parent.part_{number}')}"
                 for number in range(len(types))
@@ -57,9 +51,18 @@ def need_own_parents(workspace: Workspace, changes: PendingChanges) -> None:
             workspace.run(f"""
                 insert into {NEEDS}
                 select child.{ROW}, parent.{ROW}, true
-                from {side(key.columns)} as child join {side(key.parent_columns)} as parent on {equal}
+                from {_side(changes, key.columns, types)} as child join {_side(changes, key.parent_columns, types)} as parent
+                on {equal}
                 where child.{ROW} <> parent.{ROW}
             """)
+
+
+def _side(changes: PendingChanges, names: tuple[str, ...], types: list[ColumnType]) -> str:
+    values = (
+        f"{comparable(kind, f'({changes.after(name)})')} as part_{number}"
+        for number, (kind, name) in enumerate(zip(types, names, strict=True))
+    )
+    return f"(select {ROW}, {', '.join(values)} from {changes.name} where {changes.sets(names)})"
 
 
 def order_of(workspace: Workspace, changes: PendingChanges) -> Order | None:

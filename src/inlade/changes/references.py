@@ -16,6 +16,10 @@ from inlade.targets.protocol import HANDLE
 _RESTRICTING = ("no action", "restrict")
 
 
+def could_cascade(table: Table) -> bool:
+    return any(key.on_delete not in _RESTRICTING for key in table.referenced_by)
+
+
 def referenced_columns(table: Table) -> list[str]:
     """What must be known of a row to tell whether it may be deleted, and when."""
     names = [name for key in table.referenced_by for name in key.parent_columns]

@@ -126,13 +126,12 @@ class ChangeSet:
     def rehearsed(self) -> list[Rehearsed]:
         found = []
         for part in self.parts:
-            if part.action is not Action.UPDATE:
-                inserted = part.action is Action.INSERT
-                names = {name: (part.after if inserted else part.before)(name) for name in part.columns}
-                identity = () if inserted or not set(part.identity) <= set(names) else part.identity
-                found.append(
-                    Rehearsed(self.subject.table, inserted, self.folder / part.file, names, identity)
-                )
+            names = {
+                name: (part.before if part.action is Action.DELETE else part.after)(name)
+                for name in part.columns
+            }
+            identity = () if part.action is Action.INSERT else part.identity
+            found.append(Rehearsed(self.subject.table, part.action, self.folder / part.file, names, identity))
         return found
 
 

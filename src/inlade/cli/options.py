@@ -1,6 +1,7 @@
 """Options that several commands take."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import click
 
@@ -23,6 +24,18 @@ debug_option = click.option(
     expose_value=False,
     callback=_note_debug,
     help="Show the traceback of an error.",
+)
+
+project_option = click.option(
+    "-p",
+    "--project",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    help="The project. Default: the nearest `inlade.yaml` upward.",
+)
+
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Show the counts and a sample of changes, and write nothing."
 )
 
 json_option = click.option(

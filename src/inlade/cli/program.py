@@ -11,15 +11,17 @@ import click
 from inlade.cli import terminal
 from inlade.cli.commands.demo import demo
 from inlade.cli.commands.load import load
+from inlade.cli.commands.run import run
 from inlade.cli.commands.runs import runs
 from inlade.cli.commands.show import show
+from inlade.cli.commands.undo import undo
 from inlade.cli.failures import explain
 from inlade.cli.options import Invocation, debug_option
 
 
 @click.group(
     "inlade",
-    commands=[load, runs, show, demo],
+    commands=[load, run, undo, runs, show, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="New here? Try `inlade demo`.",
 )

@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 import unicodedata
+from contextlib import AbstractContextManager, redirect_stdout
 from typing import TextIO
 
 import click
@@ -21,6 +22,11 @@ def prepare() -> None:
     logger = logging.getLogger("inlade")
     logger.addHandler(_Warnings(logging.WARNING))
     logger.propagate = False
+
+
+def prints_diverted() -> AbstractContextManager[object]:
+    """What hooks print goes to standard error, so that standard output holds only the result."""
+    return redirect_stdout(sys.stderr)
 
 
 def out(*lines: str) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -121,7 +121,9 @@ class _Applier:
         writer: Writer = Rehearsal(self._changes, self._stamps)
         if not transaction.run.dry_run:
             writer = TargetWriter(transaction.target, self._changes, self._stamps)
-        with transaction.recording(self._how.subject) as recorder:
+        with transaction.recording(
+            replace(self._how.subject, written_columns=self._changes.written)
+        ) as recorder:
             while not self._stopping:
                 with self._turn:
                     chunk = next(queue, None)

@@ -2,12 +2,12 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from inlade.mapping.workspace import Workspace
+from inlade.mapping.workspace import Workspace, storage_errors
 from inlade.model.results import Progress
 
 
@@ -24,6 +24,9 @@ class RunContext:
     dry_run: bool
     memory_limit: int
     progress: Callable[[Progress], None] | None = None
+    is_undo: bool = False
+    alias: str | None = None
+    urls: Mapping[str, str] = field(default_factory=dict, repr=False)  # of the project's connections
     _serials: dict[str, Iterator[int]] = field(default_factory=lambda: defaultdict(itertools.count))
 
     @property
@@ -46,8 +49,11 @@ class RunContext:
         return self.folder / f"{stem}{f'~{serial + 1}' if serial else ''}.{kind}.csv"
 
     @contextmanager
-    def workspace(self) -> Iterator[Workspace]:
-        with closing(Workspace(self.scratch / f"spill-{self.serial('spill')}", self.memory_limit)) as opened:
+    def workspace(self, memory_limit: int | None = None) -> Iterator[Workspace]:
+        with storage_errors():
+            self.scratch.mkdir(parents=True, exist_ok=True)
+        folder = self.scratch / f"spill-{self.serial('spill')}"
+        with closing(Workspace(folder, memory_limit or self.memory_limit)) as opened:
             yield opened
 
     def counter(self, name: str, step: str, total: int | None = None) -> Callable[[int], None]:

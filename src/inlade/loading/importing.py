@@ -1,20 +1,25 @@
-"""One import from start to end: bind, stage, map, compare, write and report."""
+"""One import from start to end: bind, read, map, write and report."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
 import pyarrow as pa
 
 from inlade.changes.comparing import columns_to_fetch
 from inlade.changes.store import Subject
 from inlade.errors import GuardError
-from inlade.lake.versions import StagedVersion
+from inlade.loading import hooks
+from inlade.loading.attempt import Attempt
+from inlade.loading.changing import change_table, guard_rejects
+from inlade.loading.context import RunContext
 from inlade.loading.database import Database
 from inlade.loading.feeds import SharedFeed
-from inlade.loading.merging import Merger
+from inlade.loading.preparing import Prepared, prepare
 from inlade.loading.pruning import Pruner, Removal, check_removal
-from inlade.loading.reporting import commonest_reasons, file_starts, save_rejects
+from inlade.loading.reporting import commonest_reasons, each_reject, file_starts, save_rejects
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.binder import bind
@@ -25,196 +30,251 @@ from inlade.mapping.mapped import map_rows, respell
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots, is_worth_scanning
 from inlade.mapping.workspace import Workspace
-from inlade.model.definitions import ImportDefinition, Mode
+from inlade.model.definitions import ImportDefinition, Mode, NewColumns
+from inlade.model.feeds import Layout
+from inlade.model.hooks import HookContext
 from inlade.model.tables import Table, TableName
 
 # From this many rows on, it pays to read the table while the feed is read, though that locks it sooner.
 _WORTH_OVERLAPPING = 20_000
 
 
+@dataclass(frozen=True)
+class _PutOff:
+    removal: Removal
+    subject: Subject
+
+
 class Import:
-    def __init__(self, definition: ImportDefinition, database: Database, feed: SharedFeed) -> None:
+    def __init__(
+        self,
+        definition: ImportDefinition,
+        database: Database,
+        feed: SharedFeed,
+        memory_limit: int | None = None,
+    ) -> None:
         self.definition = definition
         self.database = database
         self.feed = feed
         self.tally = Tally(definition.name, str(definition.table))
-        self.table: Table | None = None
-        self.removal: Removal | None = None  # waits for the run's last phase
-        self.early_binding: Binding | None = None
-        self._subject: Subject | None = None
-        feed.header_tests.append(self._is_known)
+        self.table: Table | None = None  # None until it is found, or created
+        self.binding: Binding | None = None  # None until the columns of the table and of the rows are known
+        self._memory_limit = memory_limit
+        self._prepared: Prepared | None = None
+        self._put_off: _PutOff | None = None
+        self._has_altered = False
         self._header_test = header_test(definition, None)
+        feed.header_tests.append(lambda header: self._header_test(header))
 
     def find_table(self) -> None:
-        self.table = self.database.catalog.table(self.definition.table)
-        self._header_test = header_test(self.definition, self.table)
-        self.tally.table = str(self.table.name)
+        catalog, name = self.database.catalog, self.definition.table
+        self.table = catalog.get(name) if self.definition.create else catalog.table(name)
+        if self.table:
+            self._header_test = header_test(self.definition, self.table)
+            self.tally.table = str(self.table.name)
 
     def check_headers(self) -> None:
         """Most mistakes show in the headers, before any row is read."""
-        assert self.table is not None
-        layout = self.feed.layout
-        self.early_binding = bind(self.definition, self.table, layout, self.database.catalog)
-        check_removal(self.early_binding)
-        if layout.textual:
-            Mapper(self.early_binding, pa.schema((name, pa.string()) for name in layout.columns))
-
-    @property
-    def binding(self) -> Binding:
-        assert self.early_binding is not None
-        return self.early_binding
+        own = self.definition.hooks
+        for hook in filter(None, vars(own).values()):
+            hooks.resolved(hook)
+        if self.table and not own.before and not own.change_rows:
+            self._bind(self.table, self.feed.layout)
 
     def start(self) -> None:
         """Begin an attempt."""
         self.tally = Tally(self.tally.name, self.tally.table, self.tally.started_at or datetime.now(UTC))
+        if self._has_altered:
+            self._forget_table()
 
-    def abandon(self) -> None:
-        self.removal = None
-        self.tally.forget_writes()
-
-    def abandon_pruning(self) -> None:
-        self.removal = None
-        self.tally.counts["pruned"] = 0
-
-    def write(self, transaction: Transaction, loaded_later: Collection[TableName] | None) -> None:
-        """One attempt, up to COMMIT. With tables that are loaded later, pruning is left for `prune`."""
-        tally, binding, known = self.tally, self.binding, len(transaction.change_sets)
-        tally.warn(*binding.warnings)
+    def write(self, transaction: Transaction, loaded_later: Collection[TableName]) -> None:
+        """One attempt, up to COMMIT. If tables are loaded later, pruning is left for `prune`."""
+        run, tally, known = transaction.run, self.tally, len(transaction.change_sets)
+        if self._prepared is None:
+            hooks.call(self.definition.hooks.before, replace(self._context(run), result=None))
         with self._working(transaction) as (workspace, snapshots):
-            is_locked = self._fetch_ahead(transaction, snapshots)
-            run, rejects = transaction.run, Rejects(workspace)
-            with tally.timing("reading"):
-                rows = self.feed.staged(run.counter(tally.name, "reading", self.feed.estimated_rows))
-            tally.counts["read"] = rows.rows
-            with tally.timing("mapping"):
-                mapped = map_rows(
-                    workspace, rejects, binding, rows, run.counter(tally.name, "mapping", rows.rows)
-                )
-            tally.counts["skipped"] += mapped.skipped
-            if not is_locked:
-                self.lock(transaction)
-            respell(workspace, rejects, binding, snapshots)
-            try:
-                self._change(workspace, snapshots, transaction, rejects, rows, loaded_later)
-            except GuardError:
-                self._report_rejects(transaction, rejects, rows, mapped.has_decimal_commas)
-                raise
-            self._report_rejects(transaction, rejects, rows, mapped.has_decimal_commas)
-        tally.check_sum()
-        tally.add_change_sets(transaction.change_sets[known:])
-        if self.database.ledger_is_forbidden and transaction.has_written:
-            tally.warn(
-                "The table inlade_ledger may not be created or written, so a lost COMMIT cannot be told. "
-                "Have it created, or pass --ledger off."
+            self._fetch_ahead(transaction, snapshots)
+            self._prepared = self._prepared or prepare(
+                run, self.definition, self.feed, tally, self.database.connection.name
             )
+            tally.counts["read"] = self._prepared.sent.rows
+            rejects = Rejects(workspace)
+            try:
+                self._write_rows(workspace, snapshots, transaction, rejects, self._prepared, loaded_later)
+            except GuardError:
+                self._report_rejects(run, rejects, self._prepared)
+                raise
+            self._report_rejects(run, rejects, self._prepared)
+        tally.check_sum()
+        self._review(transaction, known)
+
+    @property
+    def has_rows_to_prune(self) -> bool:
+        return self._put_off is not None
 
     def prune(self, transaction: Transaction) -> None:
-        assert self.removal is not None and self._subject is not None
+        assert self._put_off is not None and self.binding is not None
         known = len(transaction.change_sets)
-        self.tally.counts["pruned"] = 0
-        with self._working(transaction) as (workspace, snapshots), self.tally.timing("pruning"):
+        self.tally.forget_pruning()
+        with self._working(transaction) as (workspace, snapshots):
             self.lock(transaction)
-            Pruner(workspace, snapshots, transaction, self.binding, self._subject, self.tally).remove(
-                self.removal
+            attempt = Attempt(
+                workspace,
+                snapshots,
+                transaction,
+                Rejects(workspace),
+                self.binding,
+                self._put_off.subject,
+                self.tally,
             )
-        self.tally.add_change_sets(transaction.change_sets[known:])
+            Pruner(attempt).remove(self._put_off.removal)
+        self._review(transaction, known)
 
-    def _is_known(self, header: str) -> bool:
-        return self._header_test(header)
+    def end_pruning(self) -> None:
+        self._put_off = None
+
+    def call_after(self, run: RunContext) -> None:
+        if not run.dry_run:
+            hooks.call(self.definition.hooks.after, self._context(run))
+
+    def lock(self, transaction: Transaction) -> None:
+        binding, mode = self.binding, self.definition.mode
+        could_double = (
+            binding is not None and bool(binding.key) and not binding.key_is_unique and mode.inserts
+        )
+        if self.table:
+            with self.tally.timing("waiting"):
+                transaction.lock(self.table, block_writers=could_double or mode is Mode.REPLACE)
+
+    def _bind(self, table: Table, layout: Layout) -> Binding:
+        self.binding = bind(self.definition, table, layout, self.database.catalog)
+        check_removal(self.binding)
+        if layout.textual and not self.definition.hooks.change_rows:
+            Mapper(self.binding, pa.schema((name, pa.string()) for name in layout.columns))
+        return self.binding
+
+    def _bind_to_rows(self, workspace: Workspace, transaction: Transaction, prepared: Prepared) -> Binding:
+        """Create or widen the table first, where the import asks for that."""
+        definition, rows = self.definition, prepared.rows
+        binding = self.table and (self.binding or self._bind(self.table, rows.layout))
+        if binding and not self._adds_columns(binding):
+            return binding
+        from inlade.loading.creating import add_columns, create_table
+
+        self._has_altered, target = True, transaction.altering()
+        if binding:
+            self.tally.warn(*add_columns(target, definition, binding.table, rows, binding.unknown_headers))
+        else:
+            self.tally.warn(*create_table(workspace, target, definition, rows))
+        self._forget_table()
+        return self._bind(self.database.catalog.table(definition.table), rows.layout)
+
+    def _adds_columns(self, binding: Binding) -> bool:
+        return self.definition.new_columns is NewColumns.ADD and bool(binding.unknown_headers)
+
+    def _forget_table(self) -> None:
+        self.database.catalog.forget()
+        self.binding = None
+        self.find_table()
 
     @contextmanager
     def _working(self, transaction: Transaction) -> Iterator[tuple[Workspace, Snapshots]]:
-        with transaction.run.workspace() as workspace:
+        with transaction.run.workspace(self._memory_limit) as workspace:
             snapshots = Snapshots(workspace, lambda: transaction.target, self.database.rehearsed)
             try:
                 yield workspace, snapshots
             finally:
                 snapshots.stop()
 
-    def lock(self, transaction: Transaction) -> None:
+    def _fetch_ahead(self, transaction: Transaction, snapshots: Snapshots) -> None:
         binding = self.binding
-        could_double = bool(binding.key) and not binding.key_is_unique and self.definition.mode.inserts
-        with self.tally.timing("waiting"):
-            transaction.lock(
-                binding.table, block_writers=could_double or self.definition.mode is Mode.REPLACE
-            )
+        if (
+            not binding
+            or not binding.key
+            or self._adds_columns(binding)
+            or self.definition.mode is Mode.DELETE
+        ):
+            return
+        expected = self.feed.estimated_rows or 0
+        if expected >= _WORTH_OVERLAPPING and is_worth_scanning(
+            self.database.target.estimate_rows(binding.table), expected
+        ):
+            self.lock(transaction)
+            snapshots.fetch_ahead(binding.table, columns_to_fetch(binding))
 
-    def _fetch_ahead(self, transaction: Transaction, snapshots: Snapshots) -> bool:
-        binding, expected = self.binding, self.feed.estimated_rows or 0
-        if not binding.key or expected < _WORTH_OVERLAPPING:
-            return False
-        if not is_worth_scanning(self.database.target.estimate_rows(binding.table), expected):
-            return False
-        self.lock(transaction)
-        snapshots.fetch_ahead(binding.table, columns_to_fetch(binding))
-        return True
-
-    def _change(
+    def _write_rows(
         self,
         workspace: Workspace,
         snapshots: Snapshots,
         transaction: Transaction,
         rejects: Rejects,
-        rows: StagedVersion,
-        loaded_later: Collection[TableName] | None,
+        prepared: Prepared,
+        loaded_later: Collection[TableName],
     ) -> None:
-        binding, definition, tally = self.binding, self.definition, self.tally
-        self._subject = subject = Subject(
+        definition, tally, rows = self.definition, self.tally, prepared.rows
+        if not prepared.has_any_row:
+            prepared.reject_all_dropped(rejects)
+            tally.counts["skipped"] = rows.rows - rejects.count()
+            if definition.prune or definition.mode is Mode.REPLACE:
+                raise GuardError("No row came out of the hooks, so nothing was removed or written.")
+            guard_rejects(definition, rows.rows, rejects.count())
+            return
+        binding = self._bind_to_rows(workspace, transaction, prepared)
+        tally.warn(*binding.warnings)
+        if definition.prune:
+            prepared.require_known_keys(binding)
+        with tally.timing("mapping"):
+            mapped = map_rows(
+                workspace, rejects, binding, rows, transaction.run.counter(tally.name, "mapping", rows.rows)
+            )
+        tally.counts["skipped"] += mapped.skipped
+        tally.has_decimal_commas = mapped.has_decimal_commas
+        self.lock(transaction)
+        respell(workspace, rejects, binding, snapshots)
+        subject = Subject(
             definition.name,
             binding.table.name,
             binding.version.name if binding.version else None,
             binding.touch.name if binding.touch else None,
             definition.read.timezone,
-            tuple(found.column.name for found in binding.assignments),
-            files=file_starts(rows, self.feed.origin),
+            files=file_starts(prepared.sent, self.feed.origin),
         )
-        self._guard_rejects(rejects)
-        pruner = Pruner(workspace, snapshots, transaction, binding, subject, tally)
-        # Rows that leave first free their unique values, but a row's children may yet get another parent.
-        refers_to_itself = any(key.parent == binding.table.name for key in binding.table.foreign_keys)
-        removes_first = loaded_later is None and not refers_to_itself and definition.writers == 1
-        removal = None
-        if definition.prune or definition.mode is Mode.REPLACE:
-            with tally.timing("pruning"):
-                if definition.mode is Mode.REPLACE:
-                    pruner.empty_table()
-                elif (removal := pruner.find(rejects, loaded_later or ())) and removes_first:
-                    pruner.remove(removal)
-        merger = Merger(workspace, snapshots, transaction, rejects, binding, subject, tally)
-        merger.merge(definition.writers, lambda: self._guard_rejects(rejects))
-        if removal:
-            pruner.check_shrinkage(removal)
-        if removal and loaded_later is None and not removes_first:
-            with tally.timing("pruning"):
-                pruner.remove(removal)
-        self.removal = None if loaded_later is None else removal
+        removal = change_table(
+            Attempt(workspace, snapshots, transaction, rejects, binding, subject, tally), loaded_later
+        )
+        self._put_off = _PutOff(removal, subject) if removal else None
 
-    def _guard_rejects(self, rejects: Rejects) -> None:
-        read, limit, rejected = self.tally.counts["read"], self.definition.max_rejects, rejects.count()
-        replaces = self.definition.mode is Mode.REPLACE
-        share = f"{rejected:,} of {read:,} rows {'was' if rejected == 1 else 'were'} rejected"
-        if replaces and not read:
-            raise GuardError(f"The feed is empty, so {self.tally.table} was not replaced.")
-        if limit and rejected > limit.of(read):
-            raise GuardError(f"{share}, and --max-rejects is {limit}. Nothing was written.")
-        if replaces and rejected:
-            raise GuardError(f"{share}, so {self.tally.table} was not replaced.")
-
-    def _report_rejects(
-        self, transaction: Transaction, rejects: Rejects, rows: StagedVersion, has_decimal_commas: bool
-    ) -> None:
-        tally = self.tally
+    def _report_rejects(self, run: RunContext, rejects: Rejects, prepared: Prepared) -> None:
+        tally, sent = self.tally, prepared.sent
         tally.counts["rejected"] = rejects.count()
         if not tally.counts["rejected"]:
             return
         with tally.timing("reporting"):
-            tally.reject_reasons = commonest_reasons(rejects, rows)
-            path = self.definition.rejects_file or transaction.run.report_path(tally.name, "rejects")
-            save_rejects(path, rejects, rows, self.definition.read, has_decimal_commas)
+            tally.reject_reasons = commonest_reasons(rejects, sent)
+            path = self.definition.rejects_file or run.report_path(tally.name, "rejects")
+            save_rejects(path, rejects, sent, self.definition.read, tally.has_decimal_commas)
             tally.rejects_file = path.absolute()
-        if tally.counts["rejected"] == rows.rows:
+        if not run.dry_run:
+            context = replace(self._context(run), _rejects=partial(each_reject, rejects, sent))
+            hooks.call(self.definition.hooks.on_reject, context)
+        if tally.counts["rejected"] == sent.rows:
             first = tally.reject_reasons[0]
             column = f"{first.column}: " if first.column else ""
             raise GuardError(
                 f"Every row was rejected, so nothing was written. Line {first.line}: {column}{first.reason}"
             )
+
+    def _review(self, transaction: Transaction, known: int) -> None:
+        """Before COMMIT."""
+        written = transaction.change_sets[known:]
+        self.tally.add_change_sets(written)
+        if written:
+            hooks.call(self.definition.hooks.on_changes, self._context(transaction.run))
+        if written and self.database.ledger_is_forbidden:
+            self.tally.warn(
+                "The table inlade_ledger may not be created or written, so after a lost connection it could not "
+                "be told whether the import had committed. Have it created, or pass --ledger off."
+            )
+
+    def _context(self, run: RunContext) -> HookContext:
+        return hooks.context_for(run, self.tally, self.database.connection.name)

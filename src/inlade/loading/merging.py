@@ -8,58 +8,50 @@ from inlade.changes.folding import SUPERSEDED
 from inlade.changes.hierarchy import PROMISES
 from inlade.changes.ordering import Order, order_of
 from inlade.changes.planning import Plan, Planner
-from inlade.changes.store import Subject
+from inlade.changes.references import could_cascade
 from inlade.errors import GuardError
 from inlade.loading.applying import Applied, Applying, Refusal, apply
+from inlade.loading.attempt import Attempt
 from inlade.loading.parents import ParentCreator, promises_for
 from inlade.loading.rounds import Rounds, reject_refusals
-from inlade.loading.tally import Tally
-from inlade.loading.transaction import Transaction
-from inlade.mapping.binding import Binding
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.names import listed
-from inlade.mapping.rejects import Rejects
-from inlade.mapping.snapshots import Snapshots
-from inlade.mapping.workspace import Workspace
-from inlade.model.definitions import IfUnknown
+from inlade.model.definitions import Mode
 from inlade.model.feeds import ROW
 
 _WORTH_SHARING = 100  # changes; for fewer, a second connection costs more than it saves
 
 
 class Merger:
-    def __init__(
-        self,
-        workspace: Workspace,
-        snapshots: Snapshots,
-        transaction: Transaction,
-        rejects: Rejects,
-        binding: Binding,
-        subject: Subject,
-        tally: Tally,
-    ) -> None:
-        self._workspace = workspace
-        self._transaction = transaction
-        self._rejects = rejects
-        self._binding = binding
-        self._subject = subject
-        self._tally = tally
-        self._planner = Planner(workspace, snapshots, transaction.database.catalog, rejects, binding)
-        self._parents = ParentCreator(workspace, snapshots, transaction, binding, subject)
+    def __init__(self, attempt: Attempt) -> None:
+        self._workspace = attempt.workspace
+        self._transaction = attempt.transaction
+        self._rejects = attempt.rejects
+        self._binding = attempt.binding
+        self._subject = attempt.subject
+        self._tally = attempt.tally
+        catalog = attempt.transaction.database.catalog
+        self._planner = Planner(
+            attempt.workspace, attempt.snapshots, catalog, attempt.rejects, attempt.binding
+        )
+        self._parents = ParentCreator(attempt)
 
-    def merge(self, writers: int, guard: Callable[[], None]) -> None:
+    def merge(self, guard: Callable[[], None]) -> None:
         """`guard` may stop the import, each time that more rejects are known."""
         workspace, tally, run = self._workspace, self._tally, self._transaction.run
-        rounds, rows = Rounds(self._binding.definition.max_refusals), MAPPED
+        definition = self._binding.definition
+        rounds, rows = Rounds(definition.max_refusals), MAPPED
+        # A child that came between the check and the delete would go unnoticed.
+        must_lock = definition.mode is Mode.DELETE and could_cascade(self._binding.table)
         while True:
             run.counter(tally.name, "comparing")
             with tally.timing("comparing"):
-                plan = self._planner.plan(rows, lock=not rounds.is_first and not run.dry_run)
+                plan = self._planner.plan(rows, lock=(must_lock or not rounds.is_first) and not run.dry_run)
             tally.warn(*plan.warnings)
             tally.counts.update(unchanged=plan.unchanged, skipped=plan.skipped)
             guard()
             with tally.timing("writing"):
-                applied = self._apply(plan, rounds, writers if rounds.is_first else 1)
+                applied = self._apply(plan, rounds, definition.writers if rounds.is_first else 1)
             tally.count_actions(applied.counts)
             refused, again = rounds.settle(applied)
             reject_refusals(self._rejects, refused, self._binding.label)
@@ -106,15 +98,15 @@ class Merger:
 
     def _obstacle_to_writers(self, order: Order | None) -> str | None:
         binding, table = self._binding, self._binding.table
-        creates = any(lookup.if_unknown is IfUnknown.CREATE for lookup in binding.lookups)
         obstacles = {
             "the database takes one writer at a time": not self._transaction.target.concurrent_writers,
             "no unique index covers the key": bool(binding.key) and not binding.key_is_unique,
             f"{table.name} has triggers": table.has_triggers,
             f"{table.name} refers to itself": any(key.parent == table.name for key in table.foreign_keys),
             "some rows must be written before others": order is not None,
-            "the rows need parents that this import creates": creates and self._transaction.has_written,
-            "the transaction holds other changes": self._transaction.has_written,
+            "the rows to delete are locked": binding.definition.mode is Mode.DELETE and could_cascade(table),
+            "the transaction holds other changes": self._transaction.has_written
+            or self._transaction.has_altered,
         }
         return next((reason for reason, applies in obstacles.items() if applies), None)
 

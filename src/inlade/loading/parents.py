@@ -9,13 +9,12 @@ from inlade.changes.planning import Plan
 from inlade.changes.store import Subject
 from inlade.changes.table import ACTION, Action, PendingChanges, new
 from inlade.loading.applying import Applying, apply
+from inlade.loading.attempt import Attempt
 from inlade.loading.promises import Promises
-from inlade.loading.transaction import Transaction
-from inlade.mapping.binding import Binding, Drawn, Lookup, Value
+from inlade.mapping.binding import Drawn, Lookup, Value
 from inlade.mapping.inputs import LIVE
 from inlade.mapping.lookups import PARENT_TO_CREATE
-from inlade.mapping.snapshots import Snapshots
-from inlade.mapping.workspace import Workspace, literal
+from inlade.mapping.workspace import literal
 from inlade.model.definitions import IfUnknown
 from inlade.model.feeds import LINE, ROW
 from inlade.model.tables import Table, TableName
@@ -31,19 +30,12 @@ def promises_for(table: Table, values: dict[str, Value]) -> Promises:
 
 
 class ParentCreator:
-    def __init__(
-        self,
-        workspace: Workspace,
-        snapshots: Snapshots,
-        transaction: Transaction,
-        binding: Binding,
-        subject: Subject,
-    ) -> None:
-        self._workspace = workspace
-        self._snapshots = snapshots
-        self._transaction = transaction
-        self._binding = binding
-        self._subject = subject
+    def __init__(self, attempt: Attempt) -> None:
+        self._workspace = attempt.workspace
+        self._snapshots = attempt.snapshots
+        self._transaction = attempt.transaction
+        self._binding = binding = attempt.binding
+        self._subject = attempt.subject
         self._lookups = [lookup for lookup in binding.lookups if lookup.if_unknown is IfUnknown.CREATE]
         self.created: Counter[TableName] = Counter()
 
@@ -102,9 +94,7 @@ class ParentCreator:
             workspace.run(f"delete from {changes.name} where {ROW} in (select {ROW} from {rows})")
 
         Constraints(workspace, self._snapshots, changes, refuse).check_values([])
-        subject = Subject(
-            self._subject.name, parent.name, written_columns=tuple(values), files=self._subject.files
-        )
+        subject = Subject(self._subject.name, parent.name, files=self._subject.files)
         how = Applying(subject, self._binding.definition.max_refusals, promises=promises, expects_races=True)
         applied = apply(workspace, self._transaction, changes, how)
         self.created[parent.name] += applied.counts[Action.INSERT]

@@ -11,19 +11,17 @@ from inlade.changes.doomed import DOOMED, Doomed, find_doomed, within_columns
 from inlade.changes.ordering import clear_needs, order_of
 from inlade.changes.references import check_references, referenced_columns
 from inlade.changes.soft import soft_columns
-from inlade.changes.store import Subject
 from inlade.changes.table import ACTION, Action, PendingChanges, new
 from inlade.errors import GuardError, UsageError
 from inlade.loading.applying import Applied, Applying, apply
+from inlade.loading.attempt import Attempt
 from inlade.loading.reporting import save_left_rows
-from inlade.loading.tally import Tally
-from inlade.loading.transaction import Transaction
 from inlade.mapping.binding import Binding
 from inlade.mapping.equality import shown_values
 from inlade.mapping.names import listed
 from inlade.mapping.rejects import Rejects
-from inlade.mapping.snapshots import Probe, Snapshots, old
-from inlade.mapping.workspace import Workspace, literal, storage_errors
+from inlade.mapping.snapshots import Probe, old
+from inlade.mapping.workspace import literal, storage_errors
 from inlade.model.definitions import Limit, Mode
 from inlade.model.feeds import LINE, ROW
 from inlade.model.tables import TableName
@@ -46,7 +44,7 @@ def check_removal(binding: Binding) -> None:
         raise UsageError(f"The mode {definition.mode} cannot be combined with pruning.")
     if (definition.prune or definition.mode is Mode.REPLACE) and binding.layout.is_rejects_file:
         raise UsageError(
-            "A rejects file holds only a part of its feed. Load it without --prune or --mode replace."
+            "A rejects file holds only a part of its feed. Load it without pruning or replacing: a project takes --no-prune."
         )
     within_columns(binding)
     soft_columns(binding)
@@ -61,24 +59,17 @@ class Removal:
 
 
 class Pruner:
-    def __init__(
-        self,
-        workspace: Workspace,
-        snapshots: Snapshots,
-        transaction: Transaction,
-        binding: Binding,
-        subject: Subject,
-        tally: Tally,
-    ) -> None:
-        self._workspace = workspace
-        self._snapshots = snapshots
-        self._transaction = transaction
-        self._binding = binding
-        self._table = binding.table
-        self._subject = subject
-        self._tally = tally
+    def __init__(self, attempt: Attempt) -> None:
+        self._workspace = attempt.workspace
+        self._snapshots = attempt.snapshots
+        self._transaction = attempt.transaction
+        self._rejects = attempt.rejects
+        self._binding = attempt.binding
+        self._table = attempt.binding.table
+        self._subject = attempt.subject
+        self._tally = attempt.tally
 
-    def find(self, rejects: Rejects, loaded_later: Collection[TableName]) -> Removal | None:
+    def find(self, loaded_later: Collection[TableName]) -> Removal | None:
         """`loaded_later` may still let go of these rows before they are removed."""
         prune, table = self._binding.definition.prune, self._table
         assert prune is not None
@@ -87,7 +78,8 @@ class Pruner:
                 f"Pruning is refused: the feed is empty. Nothing was written. To empty {table.name} on "
                 "purpose, set `allow_empty` and `max` under `prune` in a project file."
             )
-        doomed = find_doomed(self._workspace, self._snapshots, rejects, self._binding)
+        with self._tally.timing("pruning"):
+            doomed = find_doomed(self._workspace, self._snapshots, self._rejects, self._binding)
         if doomed.without_key:
             self._tally.warn(f"{doomed.without_key:,} stored rows have an empty key, and are not pruned.")
         limit = prune.limit or _USUAL_LIMIT
@@ -203,7 +195,8 @@ class Pruner:
             order_of(workspace, changes),
             on_rows=transaction.run.counter(self._tally.name, "pruning", workspace.count(changes.name)),
         )
-        applied = apply(workspace, transaction, changes, how)
+        with self._tally.timing("pruning"):
+            applied = apply(workspace, transaction, changes, how)
         self._tally.counts["pruned"] += applied.counts.total()
         for reason, rows in _left_by_reason(applied).items():
             keep(f"{changes.name} where {ROW} in (select unnest({rows}))", (), reason, "")

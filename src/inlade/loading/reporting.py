@@ -12,6 +12,7 @@ from inlade.formats.rejects import COLUMN, REASON, write_rejects
 from inlade.lake.versions import StagedVersion
 from inlade.mapping.rejects import Rejects
 from inlade.model.feeds import FILE, LINE, ROW, Layout, ReadOptions
+from inlade.model.hooks import RejectedRow
 from inlade.model.results import RejectReason
 
 MOST_REASONS = 10
@@ -42,6 +43,13 @@ def rejected_rows(rejects: Rejects, rows: StagedVersion) -> Iterator[pa.RecordBa
     reasons, again = tee(rejects.in_order())
     for why, sent in zip(reasons, rows.take(batch[ROW] for batch in again), strict=True):
         yield _explained(sent, why)
+
+
+def each_reject(rejects: Rejects, rows: StagedVersion) -> Iterator[RejectedRow]:
+    for batch in rejected_rows(rejects, rows):
+        for row in batch.to_pylist():
+            cells = {name: row[name] for name in rows.layout.columns}
+            yield RejectedRow(row[FILE], row[LINE], row[COLUMN], row[REASON], cells)
 
 
 def file_starts(rows: StagedVersion, origin: tuple[str, ...]) -> tuple[tuple[int, str], ...]:

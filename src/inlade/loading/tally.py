@@ -26,6 +26,7 @@ class Tally:
     started_at: datetime | None = None
     counts: Counter[str] = field(default_factory=Counter)
     kept: int = 0  # rows that pruning had to leave
+    has_decimal_commas: bool = False
     warnings: list[str] = field(default_factory=list)
     reject_reasons: tuple[RejectReason, ...] = ()
     rejects_file: Path | None = None
@@ -67,6 +68,12 @@ class Tally:
         """They have been rolled back."""
         self.counts = Counter(read=self.counts["read"], rejected=self.counts["rejected"])
         self.change_sets, self.sample, self.kept = [], [], 0
+
+    def forget_pruning(self) -> None:
+        """What a last phase had done has been rolled back."""
+        self.counts["pruned"], self.kept = 0, 0
+        self.change_sets = [each for each in self.change_sets if each.folder.exists()]
+        self.sample = [change for change in self.sample if change.line is not None]
 
     def result(self, status: Status | None = None, error: str | None = None) -> ImportResult:
         status = status or (Status.PARTIAL if self.counts["rejected"] or self.kept else Status.SUCCEEDED)

@@ -28,6 +28,8 @@ class Transaction:
         self._writers: list[Transaction] = []
         self._rehearsed_before = len(database.rehearsed)
         self._may_have_committed = False
+        self._locks: set[tuple[TableName, bool]] = set()
+        self.has_altered = False
         self.has_written = False
 
     @property
@@ -39,8 +41,17 @@ class Transaction:
         return self._target
 
     def lock(self, table: Table, block_writers: bool = False) -> None:
-        if not self.run.dry_run:
+        if not self.run.dry_run and self._locks.isdisjoint({(table.name, block_writers), (table.name, True)}):
             self.target.lock(table, block_writers)
+            self._locks.add((table.name, block_writers))
+
+    def altering(self) -> Target:
+        """For creating or widening a table. A dry run does so too, to compare with it, and then rolls back."""
+        if self.run.dry_run and not self.has_altered:
+            self.target.rollback()
+            self.target.begin(writing=True)
+        self.has_altered = True
+        return self.target
 
     def another_writer(self) -> "Transaction":
         """A transaction on a connection of its own, which ends just before this one, and as it does."""
@@ -93,6 +104,9 @@ class Transaction:
             writer.database.close()
         if self._target is not None:
             self._target.rollback()
+        if self.run.dry_run and self.has_altered:
+            self.database.catalog.forget()
+            del self.database.rehearsed[self._rehearsed_before :]
         if not self._may_have_committed:
             del self.database.rehearsed[self._rehearsed_before :]
             while self._change_sets:
@@ -100,7 +114,7 @@ class Transaction:
 
     def _commit(self) -> None:
         self._may_have_committed = True
-        if self._target is None:
+        if self._target is None or (self.run.dry_run and self.has_altered):
             return
         try:
             self._target.commit()

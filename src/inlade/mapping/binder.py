@@ -10,7 +10,7 @@ from inlade.mapping.expressions import referenced_columns
 from inlade.mapping.headers import business_keys, complete_rules, foreign_key_of, referenced_column
 from inlade.mapping.inputs import spelling_of
 from inlade.mapping.keys import choose_key, covering_key, equality_of, is_generated_key
-from inlade.mapping.names import Catalog, find, find_column, listed, nearest
+from inlade.mapping.names import Catalog, find, find_column, listed, matches, nearest
 from inlade.model.definitions import (
     ColumnRule,
     Empty,
@@ -62,9 +62,7 @@ class _Binder:
         self._drop_computed()
         self._complete_composite_references()
         self._fill_scope_columns()
-        supplied = [
-            name for name, rule in self._rules.items() if not rule.insert_only or self._sources(rule)
-        ]
+        supplied = [name for name, rule in self._rules.items() if not rule.insert_only or self._sources(rule)]
         try:
             self._key = choose_key(definition, table, supplied)
         except UsageError as error:
@@ -104,6 +102,7 @@ class _Binder:
             version=version,
             touch=touch,
             newer=newer,
+            unknown_headers=self._unused_headers(),
             warnings=tuple(self._warnings),
         )
 
@@ -153,13 +152,8 @@ class _Binder:
     def _fill_scope_columns(self) -> None:
         """A feed of one supplier's rows need not name the supplier."""
         for name, text in self._definition.prune.scope.items() if self._definition.prune else ():
-            column = find_column(self._table, name)
-            if text is not None and column.name not in self._rules:
-                self._rules[column.name] = ColumnRule(
-                    constant=text, insert_only=column.name not in self._definition.key
-                )
-                if any(column.name in key.columns for key in self._table.unique_keys):
-                    self._rules[column.name] = ColumnRule(constant=text)
+            if text is not None:
+                self._rules.setdefault(find_column(self._table, name).name, ColumnRule(constant=text))
 
     def _newer(self) -> Column | None:
         if self._definition.newer is None:
@@ -195,25 +189,29 @@ class _Binder:
             for name, way in zip(unique.columns, unique.equalities, strict=True)
         )
 
-    def _unknown_headers(self) -> list[str]:
+    def _unused_headers(self) -> tuple[str, ...]:
         definition = self._definition
         used = set(self._used)
         for sql in (definition.where, *definition.checks.values()):
             used.update(referenced_columns(sql, self._layout.columns).values() if sql else ())
-        ignored = [name for name, rule in self._stated.items() if rule.ignored]
+        # Such a header is known, though its column is filled in another way or not at all.
+        columns = [column.name for column in self._table.columns]
+        return tuple(name for name in self._layout.columns if name not in used and not matches(name, columns))
+
+    def _unknown_headers(self) -> list[str]:
         free = [column.name for column in self._table.stored_columns if column.name not in self._rules]
-        unknown = []
-        for name in self._layout.columns:
-            if name not in used and nearest(name, ignored) is None:
-                near = nearest(name, free)
-                unknown.append(f"{name} (did you mean {near}?)" if near else name)
+        nears = {name: nearest(name, free) for name in self._unused_headers()}
+        unknown = [f"{name} (did you mean {near}?)" if near else name for name, near in nears.items()]
         return [f"No column of {self._table.name} is filled by {listed(unknown, 20)}."] if unknown else []
 
     def _report_unknown_headers(self) -> None:
+        policy = self._definition.new_columns
         for message in self._unknown_headers():
-            if self._definition.new_columns is NewColumns.FAIL:
+            if policy is NewColumns.FAIL:
                 raise UsageError(f"{message} Map or remove them, or load without --strict.")
-            if self._definition.new_columns is not NewColumns.IGNORE:
+            if policy is NewColumns.ADD and not self._table.created_by_inlade:
+                raise UsageError(f"{message} Inlade adds columns only to a table that it created.")
+            if policy is NewColumns.WARN:
                 self._warnings.append(f"{message} Ignored.")
 
     def _sources(self, rule: ColumnRule) -> set[str]:

@@ -83,6 +83,7 @@ class Binding:
     version: Column | None
     touch: Column | None
     newer: Column | None
+    unknown_headers: tuple[str, ...]
     warnings: tuple[str, ...]
 
     @property

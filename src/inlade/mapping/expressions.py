@@ -127,11 +127,13 @@ class Expression:
         return values, reasons
 
     def _evaluate(self, cells: dict[str, pa.Array], count: int) -> tuple[pa.Array, pa.Array | None]:
+        reason = f"the SQL {' '.join(self.sql[1:].rpartition(chr(10))[0].split())} failed"
         try:
             return _select(self.sql, cells, count)[0].combine_chunks(), None
+        except duckdb.BinderException:  # a hook gave these rows values of another type
+            return pa.nulls(count, self.type), pa.repeat(reason, count)
         except _ROW_ERRORS:
             pass
-        reason = f"the SQL {' '.join(self.sql[1:].rpartition(chr(10))[0].split())} failed"
         try:
             # The struct tells a failure from a NULL result.
             tried = _select(f"try(struct_pack(value := {self.sql}))", cells, count)[0].combine_chunks()

@@ -7,6 +7,7 @@ from typing import Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inlade.formats.batches import COLUMN
 from inlade.mapping.binding import Binding, Input, walk
 from inlade.mapping.casts import Spelling, as_text, cast, settle
 from inlade.mapping.constants import fitted
@@ -58,7 +59,7 @@ def spelling_of(rule: ColumnRule, read: ReadOptions) -> Spelling:
 
 def cleaned(cells: pa.Array, layout: Layout, read: ReadOptions) -> tuple[pa.Array, pa.Array | None]:
     """Trimmed cells with null for the empty and the null markers, and where those markers were."""
-    if not _is_text(cells.type):
+    if not is_text(cells.type):
         return cells, None
     cells = cells.cast(pa.string())
     if layout.textual:
@@ -96,7 +97,13 @@ class Mapper:
         sources = [value.rule.source for value in self._inputs if value.rule.source is not None]
         sources += [source for expression in expressions for source in expression.columns.values()]
         self._sources = list(dict.fromkeys(sources))
-        self.columns = [*self._sources, LINE, FAULT, ABSENT, *([SKIPPED] if SKIPPED in schema.names else [])]
+        self.columns = [
+            *self._sources,
+            LINE,
+            FAULT,
+            ABSENT,
+            *(name for name in (SKIPPED, COLUMN) if name in schema.names),
+        ]
 
     def _compile(self, value: Input, schema: pa.Schema) -> Expression:
         expression = Expression.compile(str(value.rule.sql), schema)
@@ -115,12 +122,14 @@ class Mapper:
         texts = [
             value
             for value in self._inputs
-            if value.rule.source is not None and _is_text(rows.schema.field(value.rule.source).type)
+            if value.rule.source is not None and is_text(rows.schema.field(value.rule.source).type)
         ]
         columns = [
             (str(value.rule.source), value.column.type, self._spellings[value.slot]) for value in texts
         ]
-        for value, spelling in zip(texts, settle(rows.batches, columns, rows.layout), strict=True):
+        for value, spelling in zip(
+            texts, settle(rows.batches, columns, rows.layout, rows.schema), strict=True
+        ):
             self.found_decimal_commas |= spelling.decimal == "," and not self._spellings[value.slot].decimal
             self._spellings[value.slot] = spelling
 
@@ -134,7 +143,7 @@ class Mapper:
         if SKIPPED in batch.column_names:
             verdicts.skip(batch[SKIPPED].fill_null(False))
         if batch[FAULT].null_count < count:
-            verdicts.reject(None, batch[FAULT], None)
+            verdicts.reject(batch[COLUMN] if COLUMN in batch.column_names else None, batch[FAULT], None)
         unreadable = batch[FAULT].is_valid() if SKIPPED not in batch.column_names else _raw_fault(batch)
         if self._where:
             wanted, reasons = self._where.evaluate(cells, count)
@@ -179,8 +188,8 @@ class Mapper:
             )
             spelling = replace(spelling, decimal=rule.decimal, thousands=rule.thousands)
         if (
-            _is_text(given.type)
-            and value.column.type.kind is not Kind.TEXT
+            is_text(given.type)
+            and value.column.type.kind not in (Kind.TEXT, Kind.OTHER)
             and not _has_no_blanks(self._binding, rule)
         ):
             given = _null_where(given, pc.equal(pc.utf8_trim_whitespace(given.cast(pa.string())), ""))
@@ -199,7 +208,7 @@ class Mapper:
         if fixed.when_empty is not None and is_empty.true_count:
             texts = pc.if_else(is_empty, fixed.when_empty, texts)
         if rule.source is not None and batch[ABSENT].null_count < count:
-            texts = pc.if_else(_lacking(batch[ABSENT], rule.source), KEEP, texts)
+            texts = pc.if_else(lacking(batch[ABSENT], rule.source), KEEP, texts)
         if failures is not None:
             reasons = failures if reasons is None else pc.coalesce(failures, reasons)
         return texts, reasons, shown
@@ -216,8 +225,8 @@ class _Fixed:
     @classmethod
     def of(cls, value: Input, zone: str | None) -> "_Fixed":
         rule = value.rule
-        is_text = value.column.type.kind is Kind.TEXT
-        when_empty = {Empty.NULL: None, Empty.KEEP: KEEP, Empty.BLANK: "" if is_text else None}[value.empty]
+        blank = "" if value.column.type.kind is Kind.TEXT else None
+        when_empty = {Empty.NULL: None, Empty.KEEP: KEEP, Empty.BLANK: blank}[value.empty]
         if rule.default is not None:
             when_empty = fitted(value.column, rule.default, zone)
         constant = fitted(value.column, rule.constant, zone) if rule.constant else when_empty
@@ -238,7 +247,7 @@ class _Verdicts:
         self.skipped += pc.and_(self.live, unwanted).true_count
         self.live = pc.and_not(self.live, unwanted)
 
-    def reject(self, label: str | None, reasons: pa.Array, shown: pa.Array | None) -> None:
+    def reject(self, label: "str | pa.Array | None", reasons: pa.Array, shown: pa.Array | None) -> None:
         failing = pc.and_(self.live, reasons.is_valid())
         count = failing.true_count
         if count:
@@ -248,7 +257,9 @@ class _Verdicts:
                 pa.table(
                     {
                         ROW: self._rows.filter(failing),
-                        "label": pa.repeat(pa.scalar(label, pa.string()), count),
+                        "label": label.filter(failing)
+                        if isinstance(label, pa.Array)
+                        else pa.repeat(pa.scalar(label, pa.string()), count),
                         "reason": reasons.filter(failing),
                         "value": values,
                     }
@@ -277,7 +288,7 @@ def _has_no_blanks(binding: Binding, rule: ColumnRule) -> bool:
     return rule.source is not None and binding.layout.textual and not binding.definition.read.verbatim
 
 
-def _lacking(absent: pa.Array, name: str) -> pa.Array:
+def lacking(absent: pa.Array, name: str) -> pa.Array:
     rows = pc.list_parent_indices(absent).filter(pc.equal(absent.flatten(), name))
     return pc.is_in(pa.arange(0, len(absent)), rows)
 
@@ -289,7 +300,7 @@ def _null_where(values: pa.Array, mask: pa.Array) -> pa.Array:
     return values.take(pc.if_else(mask, None, pa.arange(0, len(values))))
 
 
-def _is_text(arrow_type: pa.DataType) -> bool:
+def is_text(arrow_type: pa.DataType) -> bool:
     if pa.types.is_dictionary(arrow_type):
         arrow_type = arrow_type.value_type
     return bool(arrow_type in (pa.string(), pa.large_string(), pa.string_view()))

@@ -73,9 +73,8 @@ class Catalog:
             raise UsageError(f"The table {name} cannot be read in {self._target().address}.")
         return table
 
-    def assume(self, table: Table) -> None:
-        """Take a table as given, such as one that is yet to be created."""
-        self._tables[table.name] = table
+    def forget(self) -> None:
+        self._tables.clear()
 
     def _describe(self, name: TableName) -> Table | None:
         table = self._target().describe(name)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from inlade.mapping.equality import is_marker, key_function
-from inlade.mapping.workspace import Workspace, identifier, literal
+from inlade.mapping.workspace import Workspace, literal
 from inlade.model.tables import Column, Equality, Table, TableName
 from inlade.targets.protocol import HANDLE, Target
 
@@ -38,10 +38,10 @@ class Probe:
 
 @dataclass(frozen=True)
 class Rehearsed:
-    """Rows that a dry run has inserted or deleted, as a Parquet file of its change set."""
+    """Rows that a dry run has written, as a Parquet file of its change set."""
 
     table: TableName
-    inserted: bool
+    action: str
     path: Path
     columns: dict[str, str]  # each column of the table, with its name in the file
     identity: tuple[str, ...]
@@ -156,19 +156,24 @@ class Snapshots:
                 yield batch.rename_columns(names)
 
     def _replay(self, snapshot: str, table: Table, columns: Sequence[str], part: Rehearsed) -> None:
-        rows = f"read_parquet({literal(glob_escaped(part.path))}, hive_partitioning = false)"
-        if part.inserted:
-            known = [name for name in columns if name in part.columns]
-            values = "".join(f", {identifier(part.columns[name])} as {old(table, name)}" for name in known)
-            self._workspace.run(
-                f"insert into {snapshot} by name select null as {HANDLE} {values} from {rows}"
-            )
-        elif part.identity:
-            equal = (f"gone.{identifier(part.columns[name])} = {old(table, name)}" for name in part.identity)
-            self._workspace.run(f"delete from {snapshot} using {rows} as gone where {' and '.join(equal)}")
-        else:
-            self._workspace.run(f"delete from {snapshot}")
+        rows = f"{parquet_sql(part.path)} as written"
+        values = {
+            old(table, name): f"written.{part.columns[name]}" for name in columns if name in part.columns
+        }
+        same_row = " and ".join(
+            f"{old(table, name)} = written.{part.columns[name]}" for name in part.identity
+        )
+        if part.action == "insert":
+            cells = "".join(f", {value} as {name}" for name, value in values.items())
+            self._workspace.run(f"insert into {snapshot} by name select null as {HANDLE} {cells} from {rows}")
+        elif part.action == "update":
+            cells = ", ".join(f"{name} = {value}" for name, value in values.items())
+            self._workspace.run(f"update {snapshot} set {cells} from {rows} where {same_row}")
+        else:  # only `replace` deletes rows that have no identity, and it deletes them all
+            self._workspace.run(f"delete from {snapshot}" + (same_row and f" using {rows} where {same_row}"))
 
 
-def glob_escaped(path: Path) -> str:
-    return "".join(f"[{character}]" if character in "*?[" else character for character in str(path))
+def parquet_sql(path: Path) -> str:
+    """DuckDB takes a path for a glob, and a folder such as v=9 for a column."""
+    escaped = "".join(f"[{character}]" if character in "*?[" else character for character in str(path))
+    return f"read_parquet({literal(escaped)}, hive_partitioning = false)"

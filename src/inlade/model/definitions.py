@@ -146,8 +146,13 @@ class Hooks:
     after: Callable[..., Any] | None = None
     on_reject: Callable[..., Any] | None = None
 
+    @property
+    def change_rows(self) -> bool:
+        return bool(self.transform or self.transform_batch)
+
 
 DEFAULT_LEDGER = TableName("inlade_ledger")
+DEFAULT_MOST_REFUSALS = 1000
 
 
 @dataclass(frozen=True)
@@ -173,7 +178,7 @@ class ImportDefinition:
     version_column: str | None = None
     touch_column: str | None = None
     max_rejects: Limit | None = None
-    max_refusals: int = 1000
+    max_refusals: int = DEFAULT_MOST_REFUSALS
     rejects_file: Path | None = None
     partitions: int = 1
     writers: int = 1

@@ -29,6 +29,7 @@ class LoadOptions(TypedDict, total=False):
     rejects: str | os.PathLike[str]
     dry_run: bool
     create: bool
+    new_columns: Literal["warn", "ignore", "fail", "add"]
     partitions: int | str
     writers: int
     atomic: bool

@@ -110,6 +110,7 @@ class Table:
     indexes: tuple[tuple[str, ...], ...] = ()  # the columns of every index, unique ones included
     has_triggers: bool = False
     triggers_fill_rows: bool = False  # a trigger may supply a value before NOT NULL is checked
+    created_by_inlade: bool = False
 
     def column(self, name: str) -> Column:
         return next(column for column in self.columns if column.name == name)

@@ -97,6 +97,11 @@ class ProjectFile:
                 lines.append(f"and {count - len(lines):,} more, which `inlade check` lists.")
             raise UsageError("\n  ".join([f"The project has {count:,} problems:", *lines]))
 
+    def urls(self, alias: str | None) -> dict[str, str]:
+        """Each connection's URL under the alias, where it has one."""
+        urls = {name: connection.urls.get(alias) for name, connection in self.connections.items()}
+        return {name: url for name, url in urls.items() if isinstance(url, str)}
+
     def connection(self, name: str, alias: str | None = None) -> Connection:
         if name in self.faulty_connections:
             raise UsageError(f"The connection {named(name)} cannot be used until its definition is mended.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 
 from inlade.errors import InladeError, UsageError
 from inlade.loading.importing import Import
@@ -38,7 +39,11 @@ def _bind(imports: Sequence[Import]) -> dict[Import, InladeError]:
                     raise
                 raise UsageError(f"{each.definition.name}: {error}") from error
             except InladeError as error:
-                failed = [other for other in imports if other.database is each.database and not each.table]
+                failed = [
+                    other
+                    for other in imports
+                    if other.database is each.database and step is Import.find_table
+                ]
                 failures |= dict.fromkeys([each, *failed], error)
     return failures
 
@@ -50,7 +55,7 @@ def _footprint(each: Import, has_failed: bool) -> Footprint:
     if each.table is None:
         return Footprint(place(each.definition.table), frozenset(), frozenset())
     references = [(key.parent, key.columns) for key in each.table.foreign_keys]
-    if not has_failed and (binding := each.early_binding):
+    if not has_failed and (binding := each.binding):
         references = [
             (value.parent.name, (found.column.name,))
             for found in binding.assignments
@@ -114,12 +119,12 @@ class _LocalRun:
                 each.start()
                 self._record(each, Status.RUNNING)
                 later = self._imports[self._positions[each] + 1 :]
-                each.write(transaction, [self._footprints[other].writes[1] for other in later] or None)
+                each.write(transaction, [self._footprints[other].writes[1] for other in later])
             for each in reversed(group if len(group) > 1 else []):
-                if each.removal:
+                if each.has_rows_to_prune:
                     self._current = each
                     each.prune(transaction)
-                    each.removal = None
+                    each.end_pruning()
 
         def on_commit() -> None:
             for each in group:
@@ -131,36 +136,48 @@ class _LocalRun:
             in_transaction(self._run.context, group[0].database, group[0].definition.name, write, on_commit)
         except InladeError as error:
             self._fail(group, (self._unbound(group) or [self._current or group[0]])[0], error)
+            return
+        for each in group:
+            if not each.has_rows_to_prune:
+                self._call_after(each)
+
+    def _call_after(self, each: Import) -> None:
+        try:
+            each.call_after(self._run.context)
+        except InladeError as error:
+            self._record(each, Status.FAILED, f"The rows were written. {error}")
 
     def _unbound(self, group: list[Import]) -> list[Import]:
         return [each for each in group if each in self._failures]
 
     def _fail(self, group: list[Import], culprit: Import, error: InladeError) -> None:
         for each in group:
-            each.abandon()
+            each.end_pruning()
+            each.tally.forget_writes()
             if each is culprit or len(group) == 1:
                 self._record(each, Status.FAILED, str(error))
             else:
                 self._record(each, Status.BLOCKED, f"Not loaded, as {culprit.definition.name} was not.")
 
     def _prune(self, each: Import) -> None:
-        if not each.removal:
+        if not each.has_rows_to_prune:
             return
         if child := next((other for other in self._failed() if self._refers(other, each)), None):
             each.tally.warn(f"Nothing was pruned, as {child.definition.name} was not loaded.")
-            self._record(each, Status.PARTIAL)
-            return
+            self._end_pruning(each, Status.PARTIAL)
+        else:
+            try:
+                done = partial(self._end_pruning, each)
+                in_transaction(self._run.context, each.database, each.definition.name, each.prune, done)
+            except InladeError as error:
+                self._end_pruning(each, Status.FAILED, f"The rows were loaded, but none was pruned. {error}")
+        self._call_after(each)
 
-        def on_commit() -> None:
-            each.removal = None
-            self._record(each)
-
-        try:
-            name = each.definition.name
-            in_transaction(self._run.context, each.database, name, each.prune, on_commit)
-        except InladeError as error:
-            each.abandon_pruning()
-            self._record(each, Status.FAILED, f"The rows were loaded, but none was pruned. {error}")
+    def _end_pruning(self, each: Import, status: Status | None = None, error: str | None = None) -> None:
+        each.end_pruning()
+        if status:
+            each.tally.forget_pruning()
+        self._record(each, status, error)
 
     def _failed(self) -> list[Import]:
         lost = (Status.FAILED, Status.BLOCKED)
@@ -168,16 +185,18 @@ class _LocalRun:
 
     def _refers(self, child: Import, parent: Import) -> bool:
         own, other = self._footprints[child], self._footprints[parent]
-        return other.writes != own.writes and other.writes in own.wants
+        # The files of one import go in their order, or a later one would be overwritten on the next run.
+        is_next_file = child is not parent and child.definition is parent.definition
+        return is_next_file or (other.writes != own.writes and other.writes in own.wants)
 
     def _end_unfinished(self, status: Status, message: str) -> None:
         for each, position in self._positions.items():
             if self._run.status_at(position) in (Status.PENDING, Status.RUNNING):
-                each.abandon()
+                each.end_pruning()
+                each.tally.forget_writes()
                 self._record(each, status, message if each is self._current else None)
-            elif each.removal:
-                each.abandon_pruning()
-                self._record(each, status, "The rows were loaded, but none was pruned.")
+            elif each.has_rows_to_prune:
+                self._end_pruning(each, status, "The rows were loaded, but none was pruned.")
 
     def _record(self, each: Import, status: Status | None = None, error: str | None = None) -> None:
         self._run.record(self._positions[each], each.tally.result(status, error))

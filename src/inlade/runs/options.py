@@ -73,7 +73,11 @@ def definition_of(table: TableName, options: LoadOptions) -> ImportDefinition:
         columns=_column_rules(options),
         duplicates=_choice(Duplicates, options.get("duplicates", "last"), "--duplicates"),
         empty=_choice(Empty, options.get("empty", "null"), "--empty"),
-        new_columns=NewColumns.FAIL if options.get("strict") else NewColumns.WARN,
+        new_columns=_choice(
+            NewColumns,
+            "fail" if options.get("strict") else options.get("new_columns", "warn"),
+            "--new-columns",
+        ),
         create=options.get("create", False),
         prune=Prune(limit=prune_limit) if options.get("prune") else None,
         cascade=options.get("cascade", False),

@@ -4,11 +4,12 @@ import logging
 import shutil
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
+from typing import Any
 from uuid import uuid4
 
 from inlade.errors import StorageError
@@ -27,10 +28,14 @@ class RunSettings:
     dry_run: bool = False
     memory_limit: int = 10**9
     progress: Callable[[Progress], None] | None = None
+    alias: str | None = None
+    urls: Mapping[str, str] = field(default_factory=dict, repr=False)
+    details: Mapping[str, Any] = field(default_factory=dict)  # kept with each import, for an undo
 
 
 class RecordedRun:
-    def __init__(self, history: History, context: RunContext) -> None:
+    def __init__(self, history: History, context: RunContext, details: Mapping[str, Any]) -> None:
+        self._details = details
         self.context = context
         self._history = history
         self._results: dict[int, ImportResult] = {}
@@ -39,7 +44,7 @@ class RecordedRun:
     def record(self, position: int, result: ImportResult) -> None:
         self._results[position] = result
         try:
-            self._history.record_import(self.context.number, position, result, {})
+            self._history.record_import(self.context.number, position, result, self._details)
         except StorageError as error:
             # By now rows may be committed, and the caller must still learn of that.
             self._tell(-1, logging.WARNING, str(error))
@@ -83,12 +88,20 @@ def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
             uuid=uuid, name=settings.name, kind=settings.kind, dry_run=settings.dry_run
         )
         context = RunContext(
-            settings.home, number, uuid, settings.dry_run, settings.memory_limit, settings.progress
+            settings.home,
+            number,
+            uuid,
+            settings.dry_run,
+            settings.memory_limit,
+            settings.progress,
+            settings.kind == "undo",
+            settings.alias,
+            settings.urls,
         )
         # A history that was started afresh must not take over the change sets of the old one's runs.
         if context.folder.exists():
             context.folder.rename(context.folder.with_name(f"{number}.before-{uuid}"))
-        run = RecordedRun(history, context)
+        run = RecordedRun(history, context, settings.details)
         try:
             yield run
         finally:

@@ -107,7 +107,7 @@ class _Spool:
                 fault = f"the key {key!r} cannot name a column"
                 continue
             try:
-                row[header], kind = _plain(value)
+                row[header], kind = plain_value(value)
             except ValueError as error:
                 fault, row[header] = f"{header}: {error}", printable(reprlib.repr(value))
                 continue
@@ -172,12 +172,12 @@ class _Spool:
             for row in rows
         ]
         sound = [{} if fault else row for row, fault in zip(rows, faults, strict=True)]
-        columns = [_column([row.get(header) for row in sound], self.types[header]) for header in names]
+        columns = [column_of([row.get(header) for row in sound], self.types[header]) for header in names]
         lines = pa.arange(line, line + len(rows))
         return feed_batch(layout.columns, columns, _NAME, lines, faults, cells, absent)
 
 
-def _plain(value: Any) -> tuple[object, type | None]:
+def plain_value(value: Any) -> tuple[object, type | None]:
     """The value as one of the few types that Arrow holds exactly, or else as text; and which type that is."""
     kind = type(value)
     if kind is str:
@@ -193,19 +193,19 @@ def _plain(value: Any) -> tuple[object, type | None]:
     if kind is datetime and (offset := value.utcoffset()) is not None:
         return value.replace(tzinfo=timezone(offset)), _AwareDatetime
     if isinstance(value, Enum):
-        return _plain(value_text(value))
+        return plain_value(value_text(value))
     if isinstance(value, bytearray | memoryview):
         return bytes(value), bytes
     if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
         return None, None
     if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.bool_ | numpy.integer | numpy.float64):
-        return _plain(value.item())
+        return plain_value(value.item())
     if numpy and isinstance(value, numpy.floating):
         return str(value), str
-    return _plain(value_text(value))
+    return plain_value(value_text(value))
 
 
-def _column(values: list[Any], types: set[type]) -> pa.Array:
+def column_of(values: list[Any], types: set[type]) -> pa.Array:
     kind = next(iter(types)) if len(types) == 1 else None
     if kind is str:
         return arrays.optional_strings(values)

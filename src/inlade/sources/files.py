@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path, PurePath
@@ -64,7 +65,7 @@ def _expanded(source: str) -> list[str]:
         return [source]
     if glob.escape(source) == source:
         raise UsageError(f"There is no file or folder {source!r}. Check the path.")
-    matches = sorted(glob.glob(source, recursive=True))  # noqa: PTH207 (paths stay as the user spelt them)
+    matches = sorted(glob.glob(source, recursive=True), key=_by_numbers)  # noqa: PTH207 (keeps the spelling)
     if files := [path for path in matches if not Path(path).is_dir() and not _is_lock_file(Path(path).name)]:
         return files
     raise UsageError(f"No file matches {source!r}. Check the pattern.")
@@ -73,13 +74,17 @@ def _expanded(source: str) -> list[str]:
 def _visible_files(folder: str) -> list[str]:
     try:
         with os.scandir(folder) as entries:
-            return sorted(
-                entry.path
-                for entry in entries
-                if not (entry.is_dir() or entry.name.startswith(".") or _is_lock_file(entry.name))
+            visible = (
+                entry for entry in entries if not (entry.name.startswith(".") or _is_lock_file(entry.name))
             )
+            return sorted((entry.path for entry in visible if not entry.is_dir()), key=_by_numbers)
     except OSError as error:
         raise UsageError(f"Cannot list the folder {folder}: {error.strerror}.") from error
+
+
+def _by_numbers(path: str) -> tuple[str, str]:
+    """Later files win, so stock-10 must come after stock-9."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(255), path), path
 
 
 def _is_lock_file(name: str) -> bool:

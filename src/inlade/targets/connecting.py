@@ -7,6 +7,7 @@ from inlade.errors import UsageError
 if TYPE_CHECKING:
     from inlade.targets.protocol import Target
 
+_POSTGRESQL_SCHEMES = ("postgresql", "postgres")
 _SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 
 
@@ -14,7 +15,7 @@ def connect(url: str, lock_timeout: float) -> "Target":
     scheme, separator, rest = url.partition("://")
     # SQLAlchemy's URLs name a driver, as in postgresql+psycopg://.
     database = scheme.partition("+")[0].lower() if separator else None
-    if database in ("postgresql", "postgres"):
+    if database in _POSTGRESQL_SCHEMES:
         from inlade.targets.postgres import PostgresTarget
 
         return PostgresTarget(f"postgresql://{rest}", lock_timeout)
@@ -28,6 +29,16 @@ def connect(url: str, lock_timeout: float) -> "Target":
         "The target is not a database that Inlade can write to. Give postgresql://USER@HOST/DATABASE, "
         "sqlite:///PATH, or the path of a .db or .sqlite file."
     )
+
+
+def address_of(url: str) -> str:
+    """A server's URL as `Target.address` has it, without connecting."""
+    scheme, _, rest = url.partition("://")
+    if scheme.partition("+")[0].lower() not in _POSTGRESQL_SCHEMES:
+        return ""
+    from inlade.targets.postgres.session import public_address
+
+    return public_address(f"postgresql://{rest}")
 
 
 def sqlite_path(url: str) -> str | None:

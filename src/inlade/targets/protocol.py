@@ -13,7 +13,7 @@ from typing import Protocol
 import pyarrow as pa
 
 from inlade.errors import TargetError
-from inlade.model.tables import Check, Column, Table, TableName
+from inlade.model.tables import Check, Column, ColumnType, Kind, Table, TableName
 
 # Names one state of one stored row, for as long as the transaction that fetched it lasts. Its Arrow
 # type is the target's choice. Sorting by it gives the order in which rows are cheapest to write.
@@ -119,6 +119,14 @@ class Target(Protocol):
 
     def draw(self, table: Table, column: Column, count: int, sequence: str | None) -> pa.Array:
         """Values for new rows: from the named sequence, or else those that the column's default gives."""
+
+    def type_for(self, kind: Kind) -> ColumnType:
+        """The widest type of a kind, for a new column; or text, if there is none."""
+
+    def create_table(self, name: TableName, columns: Sequence[Column], key: Sequence[str]) -> None:
+        """In the transaction. `describe` then says that Inlade created it."""
+
+    def add_columns(self, table: Table, columns: Sequence[Column]) -> None: ...
 
     def prepare_ledger(self, ledger: TableName) -> bool:
         """Outside a transaction: create the ledger if it is missing. False if that is not permitted."""

@@ -6,11 +6,8 @@ from typing import Any
 import click
 
 import inlade
-from inlade.cli import report, terminal
-from inlade.cli.failures import exit_status, explain_imports
-from inlade.cli.options import debug_option, json_option
-from inlade.cli.progress import progress_bar
-from inlade.model.results import Interrupted
+from inlade.cli.options import debug_option, dry_run_option, json_option
+from inlade.cli.outcome import EXIT_STATUSES, run_and_report
 
 Split = Callable[[str, str], tuple[str, str, str]]
 
@@ -49,7 +46,7 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
     return list(given) or None
 
 
-@click.command(epilog="Exit status: 0 succeeded, 1 failed or cancelled, 2 wrong usage, 3 ended with rejects.")
+@click.command(epilog=EXIT_STATUSES)
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.option(
     "--into",
@@ -81,16 +78,29 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 )
 @click.option(
     "--mode",
-    type=click.Choice(["upsert", "insert", "update", "append"]),
-    help="`insert` skips keys that exist, `update` rejects keys that do not, and `append` uses no key. "
-    "Default: `upsert`.",
+    type=click.Choice(["upsert", "insert", "update", "delete", "append", "replace"]),
+    help="`insert` skips keys that exist, `update` rejects keys that do not, and `delete` removes the feed's keys. "
+    "`append` and `replace` use no key. Default: `upsert`.",
 )
+@click.option("--prune", is_flag=True, help="Delete the stored rows whose key the feed lacks.")
+@click.option(
+    "--max-prune", metavar="N|N%", help="Refuse to prune more. Default: 10%, or ten rows if that is more."
+)
+@click.option("--cascade", is_flag=True, help="Let deletes cascade to other tables, which cannot be undone.")
 @click.option(
     "--on-insert",
     metavar="COLUMN=SQL",
     multiple=True,
     callback=_by_column,
     help="A value for new rows only, such as `id=uuid()` or `created_at=now()`; repeatable.",
+)
+@click.option(
+    "--if-unknown",
+    metavar="COLUMN=ACTION",
+    multiple=True,
+    callback=_by_column,
+    help="For a look-up value that is not found: `reject` the row (the default), `create` the parent, or "
+    "`skip_value`; repeatable.",
 )
 @click.option(
     "--duplicates",
@@ -106,7 +116,13 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 @click.option("--touch-column", metavar="COLUMN", help="A column to set to the time of an insert or update.")
 @click.option("--max-rejects", metavar="N|N%", help="With more rejects, write nothing. Default: no limit.")
 @click.option("--rejects", metavar="FILE", help="Where rejected rows go. Default: under `$INLADE_HOME`.")
-@click.option("--dry-run", is_flag=True, help="Show the counts and a sample of changes, and write nothing.")
+@dry_run_option
+@click.option("--create", is_flag=True, help="Create a missing table, with types that lose nothing.")
+@click.option(
+    "--new-columns",
+    type=click.Choice(["warn", "ignore", "fail", "add"]),
+    help="What a header that matches no column does; `add` needs a table that Inlade created. Default: `warn`.",
+)
 @click.option("--partitions", metavar="N|auto", help="Map the rows in N import sets at once.")
 @click.option(
     "--writers",
@@ -121,7 +137,9 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
     help="Where commit markers go in the database. Default: `inlade_ledger`.",
 )
 @click.option("--memory-limit", metavar="SIZE", help="Spill to disk past this size. Default: `1GB`.")
-@click.option("--lock-timeout", metavar="SECONDS", type=float, help="How long to wait for another writer.")
+@click.option(
+    "--lock-timeout", metavar="SECONDS", type=float, help="How long to wait for another writer. Default: 60."
+)
 @click.option("--format", metavar="NAME", help="`csv`, `tsv` or `parquet`. Default: by the file's name.")
 @click.option("--delimiter", metavar="CHARACTER", help="What separates cells. Default: found from the file.")
 @click.option(
@@ -142,7 +160,7 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 @json_option
 @debug_option
 def load(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
-    """Load feeds into existing tables.
+    """Load feeds into tables.
 
     SOURCE is a file, a glob, a folder, or `-` for standard input. Rows are matched by key, codes are
     resolved to foreign keys, and only what differs is written. Files for several tables load in
@@ -150,14 +168,4 @@ def load(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
     """
     # Defaults have one home, in the engine.
     given = {name: value for name, value in options.items() if value is not None and value is not False}
-    try:
-        with progress_bar() as progress:
-            result = inlade.load(list(sources), progress=progress, **given)
-    except Interrupted as interrupted:
-        result = interrupted.result
-    if as_json:
-        terminal.out_json(result.to_dict(details=result.dry_run))
-    else:
-        terminal.out(*report.summary(result, changes=result.dry_run))
-    explain_imports(result)
-    return exit_status(result.status)
+    return run_and_report(lambda bar: inlade.load(list(sources), progress=bar, **given), as_json)

@@ -1,9 +1,11 @@
 """`inlade runs`: lists past runs."""
 
+from pathlib import Path
+
 import click
 
 from inlade.cli import report, terminal
-from inlade.cli.options import debug_option, json_option
+from inlade.cli.options import debug_option, json_option, project_option
 
 SCREENFUL = 20
 
@@ -15,18 +17,19 @@ SCREENFUL = 20
     type=click.IntRange(min=1),
     help=f"List the latest N runs. Default: {SCREENFUL}, or with `--json` all of them.",
 )
+@project_option
 @json_option
 @debug_option
-def runs(limit: int | None, as_json: bool) -> None:
+def runs(limit: int | None, project: Path | None, as_json: bool) -> None:
     """List past runs, newest first.
 
-    The history is kept in `$INLADE_HOME`, by default `./.inlade`.
+    The history is kept in `$INLADE_HOME`, by default `.inlade` in the project or else in the working folder.
     """
     from inlade.history.store import History
     from inlade.runs.home import home_folder
 
     shown = limit or SCREENFUL
-    home = home_folder()
+    home = home_folder(project)
     with History(home) as history:
         results = history.runs(limit if as_json else shown + 1)
     if as_json:

@@ -17,6 +17,7 @@ from inlade.model.tables import (
     TableName,
     UniqueKey,
 )
+from inlade.targets.ddl import CREATED_BY_INLADE
 from inlade.targets.postgres.session import Session
 from inlade.targets.postgres.types import TypeCatalog
 from inlade.targets.postgres.wire import Handles, quoted
@@ -81,7 +82,9 @@ _RELATION = f"""
     {_FAMILY},
     triggers as (select * from pg_trigger join family on tgrelid = family.oid
                  where not tgisinternal and tgenabled <> 'D')
-    select {_NAME.format("$1")}, relkind::text, relhassubclass or relkind = 'p', relhasrules or relrowsecurity,
+    select {_NAME.format("$1")}, relkind::text,
+           relhassubclass or relkind = 'p', relhasrules or relrowsecurity,
+           coalesce(starts_with(obj_description($1, 'pg_class'), '{CREATED_BY_INLADE}'), false),
            exists (select from triggers),
            exists (select from triggers where tgtype & 7 = 7),  -- before insert, for each row
            array(select attname::text from triggers
@@ -152,7 +155,7 @@ def read_relation(session: Session, types: TypeCatalog, name: TableName) -> Rela
     [(oid,)] = session.run("select to_regclass($1)::oid", [qualified(name)])
     if oid is None:
         return None
-    [(own_name, kind, partitioned, rewritten, triggered, filled, watched, ascii_only)] = session.run(
+    [(own_name, kind, partitioned, rewritten, ours, triggered, filled, watched, ascii_only)] = session.run(
         _RELATION, [oid]
     )
     if kind not in ("r", "p"):
@@ -184,6 +187,7 @@ def read_relation(session: Session, types: TypeCatalog, name: TableName) -> Rela
         indexes=indexes,
         has_triggers=triggered,
         triggers_fill_rows=filled,
+        created_by_inlade=ours,
     )
     copyable = not (triggered or rewritten)
     return Relation(

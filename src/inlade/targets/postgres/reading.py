@@ -34,7 +34,7 @@ def fetch(
         query = f"""
             with found as (
                 select {relation.handles.sql("stored")} as tag {texts_sql(columns)}
-                from {relation.sql} as stored where {condition} {"for no key update" if lock else ""}
+                from {relation.sql} as stored where {condition} {"for update" if lock else ""}
             )
             {sized_batches_sql(columns, "tag")}
         """

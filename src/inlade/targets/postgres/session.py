@@ -169,6 +169,10 @@ class DatabaseError(TargetError):
         self.state = state
 
 
+def public_address(url: str) -> str:
+    return _address(_parse(url))
+
+
 def _parse(url: str) -> dict[str, str]:
     try:
         settings = {name: str(value) for name, value in conninfo_to_dict(url).items()}

@@ -7,16 +7,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import TargetError, UsageError
-from inlade.model.tables import Check, Column, Table, TableName
+from inlade.model.tables import Check, Column, ColumnType, Kind, Table, TableName
+from inlade.targets import ddl
 from inlade.targets.postgres import reading, writing
 from inlade.targets.postgres.catalog import SIZES, VISIBLE_TABLES, Relation, qualified, read_relation
 from inlade.targets.postgres.session import DatabaseError, Session
 from inlade.targets.postgres.types import TypeCatalog
+from inlade.targets.postgres.wire import quoted
 from inlade.targets.protocol import Marker, RowRefusedError
 
 _LOCK_SPACE = 0x494E4C44  # "INLD": keeps our advisory locks apart from the application's
 _TURN_WAITS = 30  # another import may hold its table for this many lock time-outs
 _FEW_IDS = 1000
+_LONGEST_NAME = 63  # bytes
 
 # All local, so that nothing outlives the transaction. Deferred constraints are checked after each
 # statement, where the row that breaks one can still be found.
@@ -181,6 +184,22 @@ class PostgresTarget:
         )
         return pa.array(numbers, pa.string())
 
+    def type_for(self, kind: Kind) -> ColumnType:
+        name = ddl.TYPE_NAMES.get(kind, "text")
+        return ColumnType(kind if kind in ddl.TYPE_NAMES else Kind.TEXT, name)
+
+    def create_table(self, name: TableName, columns: Sequence[Column], key: Sequence[str]) -> None:
+        _check_lengths([name.name, *(column.name for column in columns)])
+        self._session.script(f"""
+            create table {qualified(name)} ({ddl.table_body(columns, key, quoted)});
+            comment on table {qualified(name)} is '{ddl.CREATED_BY_INLADE}'
+        """)
+
+    def add_columns(self, table: Table, columns: Sequence[Column]) -> None:
+        _check_lengths([column.name for column in columns])
+        additions = ", ".join(f"add column {ddl.column_sql(column, quoted)}" for column in columns)
+        self._session.script(f"alter table {self._relation(table).sql} {additions}")
+
     def prepare_ledger(self, ledger: TableName) -> bool:
         name = qualified(ledger)
         try:
@@ -220,3 +239,11 @@ class PostgresTarget:
         if table.name not in self._relations and self.describe(table.name) is None:
             raise UsageError(f"The table {table.name} is no longer in {self.address}.")
         return self._relations[table.name]
+
+
+def _check_lengths(names: Sequence[str]) -> None:
+    for name in names:
+        if len(name.encode()) > _LONGEST_NAME or "\0" in name:
+            raise UsageError(
+                f"PostgreSQL would cut the name {name!r}. Give a shorter one, with --map NAME=HEADER."
+            )

@@ -7,7 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from inlade.errors import InladeError, TargetError, UsageError
-from inlade.model.tables import Check, Column, Equality, Table, TableName
+from inlade.model.tables import Check, Column, ColumnType, Equality, Kind, Table, TableName
+from inlade.targets import ddl
 from inlade.targets.protocol import Marker, RowRefusedError
 from inlade.targets.sqlite import arrays, checking, estimating, schema, searching
 from inlade.targets.sqlite import ledger as markers
@@ -15,7 +16,8 @@ from inlade.targets.sqlite.connection import Connection
 from inlade.targets.sqlite.handles import Handles, KeyHandles, RowidHandles
 from inlade.targets.sqlite.reading import Reader
 from inlade.targets.sqlite.schema import Layout
-from inlade.targets.sqlite.syntax import fold
+from inlade.targets.sqlite.syntax import fold, quote
+from inlade.targets.sqlite.types import column_type
 from inlade.targets.sqlite.values import respell
 from inlade.targets.sqlite.writing import Writer
 
@@ -139,6 +141,23 @@ class SqliteTarget:
 
     def draw(self, table: Table, column: Column, count: int, sequence: str | None) -> pa.Array:
         return self._writer(table).draw(column.name, count, sequence, self._ids_above.get(table.name, 0))
+
+    def type_for(self, kind: Kind) -> ColumnType:
+        return column_type("blob" if kind is Kind.BYTES else ddl.TYPE_NAMES.get(kind, "text"), strict=False)
+
+    def create_table(self, name: TableName, columns: Sequence[Column], key: Sequence[str]) -> None:
+        if not schema.in_main(name):
+            raise UsageError(f"SQLite has no schema {name.schema}. Give a plain table name.")
+        body = ddl.table_body(columns, key, quote)
+        self._connection.run(
+            f"CREATE TABLE main.{quote(name.name)} ( /* {ddl.CREATED_BY_INLADE} */\n    {body}\n)"
+        )
+
+    def add_columns(self, table: Table, columns: Sequence[Column]) -> None:
+        name = self._open(table)[0].sql_name
+        for column in columns:
+            self._connection.run(f"ALTER TABLE {name} ADD COLUMN {ddl.column_sql(column, quote)}")
+        del self._opened[table.name]
 
     def prepare_ledger(self, ledger: TableName) -> bool:
         return markers.prepare(self._connection, ledger)

@@ -1,0 +1,172 @@
+"""The changes that take a change set back, for those rows that are still as it left them."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from inlade.changes.comparing import next_version
+from inlade.changes.references import referenced_columns
+from inlade.changes.store import ChangeSet
+from inlade.changes.table import ACTION, Action, PendingChanges, new
+from inlade.errors import UsageError
+from inlade.mapping.equality import KEEP_SQL, is_keep, same
+from inlade.mapping.names import listed
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import Probe, Snapshots, old, parquet_sql
+from inlade.mapping.workspace import Workspace, literal
+from inlade.model.feeds import LINE, ROW
+from inlade.model.tables import Table
+from inlade.targets.protocol import HANDLE
+
+RECORDED = "recorded"  # ROW, `done` (the action), `label`, and each column as it `was` and `became`
+
+_REASONS = {
+    "changed": "has changed since the run",
+    "gone": "has been deleted since the run",
+    "taken": "another row has taken its place",
+    "several": "cannot be told from another row with its key",
+}
+
+
+def identity_of(change_set: ChangeSet, table: Table) -> tuple[str, ...]:
+    """The columns by which its rows are found again. Refuses what cannot be undone."""
+    name, present = change_set.subject.name, {column.name for column in table.stored_columns}
+    recorded = [set(part.columns) for part in change_set.parts]
+    if change_set.subject.cascaded:
+        raise UsageError(
+            f"{name} cannot be undone: its deletes cascaded, and those other rows were not recorded."
+        )
+    if dropped := set().union(*recorded) - present:
+        raise UsageError(f"{name} cannot be undone: {table.name} no longer has {listed(sorted(dropped))}.")
+    candidates = [part.identity for part in change_set.parts]
+    candidates += [
+        key.columns for key in table.unique_keys if not any(table.column(c).nullable for c in key.columns)
+    ]
+    for columns in candidates:
+        if columns and all(set(columns) <= own for own in recorded):
+            return columns
+    raise UsageError(f"{name} cannot be undone: {table.name} has no key by which to find its rows.")
+
+
+@dataclass(frozen=True)
+class Inverse:
+    workspace: Workspace
+    change_set: ChangeSet
+    table: Table
+    managed: Collection[str]  # version and touch columns, which are neither compared nor restored
+
+    @property
+    def columns(self) -> list[str]:
+        recorded = {name for part in self.change_set.parts for name in part.columns}
+        return [column.name for column in self.table.columns if column.name in recorded]
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.change_set.parts[0].key
+
+    def load(self, first_row: int) -> int:
+        """Make RECORDED, with its rows numbered from `first_row`."""
+        selects = []
+        for part in self.change_set.parts:
+            cells = ""
+            for name in self.columns:
+                was = (
+                    part.before(name)
+                    if name in part.columns and part.action is not Action.INSERT
+                    else KEEP_SQL
+                )
+                became = (
+                    part.after(name)
+                    if name in part.columns and part.action is not Action.DELETE
+                    else KEEP_SQL
+                )
+                cells += f", {was} as {self._was(name)}, {became} as {self._became(name)}"
+            rows = parquet_sql(self.change_set.folder / part.file)
+            selects.append(f"select row, '{part.action}' as done {cells} from {rows}")
+        shown = self.key or identity_of(self.change_set, self.table)
+        label = ", ".join(f"{literal(name + '=')} || coalesce({self._held(name)}, '')" for name in shown)
+        return self.workspace.create(
+            RECORDED,
+            f"""
+            select {first_row} + row_number() over (order by row) - 1 as {ROW}, concat_ws(', ', {label}) as label, *
+            from ({" union all ".join(selects)})
+            """,
+        )
+
+    def changes(self, snapshots: Snapshots, rejects: Rejects, lock: bool) -> tuple[PendingChanges, int]:
+        """For the rows of RECORDED: what to write, and how many are as they were already."""
+        workspace, table = self.workspace, self.table
+        identity = identity_of(self.change_set, table)
+        version = self.change_set.subject.version_column
+        wanted = {*self.columns, *referenced_columns(table), version}
+        fetched = tuple(column.name for column in table.columns if column.name in wanted)
+        probes = [
+            Probe(table.column(name), table.column(name).equality, self._held(name)) for name in identity
+        ]
+        stored = snapshots.fetch(table, fetched, probes, RECORDED, lock)
+        equal = " and ".join(
+            f"({key(probe.sql)}) is not distinct from ({key(old(table, probe.column.name))})"
+            for key, probe in zip(stored.keys, probes, strict=True)
+        )
+        values = {name: self._restored(name) for name in self.columns}
+        if version in fetched:
+            values[version] = next_version(
+                f"case when found then {old(table, version)} else {self._was(version)} end"
+            )
+        workspace.create(
+            "outcomes",
+            f"""
+            select {ROW}, null::bigint as {LINE}, label, {self._outcome()} as {ACTION}, {HANDLE},
+                   {", ".join(old(table, name) for name in fetched)},
+                   {", ".join(f"{value} as {new(table, name)}" for name, value in values.items())}
+            from (select *, is_stored is not null as found
+                  from {RECORDED} left join (select *, true as is_stored from {stored.name}) on {equal})
+            """,
+        )
+        workspace.drop(stored.name)
+        several = f"(select {ROW} from outcomes group by {ROW} having count(*) > 1)"
+        workspace.run(f"update outcomes set {ACTION} = 'several' where {ROW} in {several}")
+        counts = Counter(dict(workspace.run(f"select {ACTION}, count(*) from outcomes group by all")))
+        for outcome in _REASONS.keys() & counts.keys():
+            rejects.add(f"outcomes where {ACTION} = '{outcome}'", None, literal(_REASONS[outcome]), "label")
+        workspace.run(f"delete from outcomes where {ACTION} not in {tuple(map(str, Action))}")
+        written = tuple(column.name for column in table.columns if column.name in values)
+        return PendingChanges("outcomes", table, self.key or identity, fetched, written), counts["unchanged"]
+
+    def _outcome(self) -> str:
+        as_left, as_before = self._holds(self._became), self._holds(self._was)
+        return f"""
+            case when done = '{Action.INSERT}' then
+                     case when not found then 'unchanged' when {as_left} then '{Action.DELETE}' else 'changed' end
+                 when not found then case when done = '{Action.DELETE}' then '{Action.INSERT}' else 'gone' end
+                 when {as_before} then 'unchanged'
+                 when done = '{Action.DELETE}' then 'taken'
+                 when {as_left} then '{Action.UPDATE}'
+                 else 'changed' end
+        """
+
+    def _is_compared(self, name: str) -> bool:
+        # Triggers keep columns of their own, which move with every write, an undo's too.
+        written = self.change_set.subject.written_columns
+        return name not in self.managed and (name in written or not written or not self.table.has_triggers)
+
+    def _holds(self, side: Callable[[str], str]) -> str:
+        tests = [
+            f"({is_keep(side(name))} or {same(self.table.column(name).type, side(name), old(self.table, name))})"
+            for name in filter(self._is_compared, self.columns)
+        ]
+        return " and ".join(tests) or "true"
+
+    def _restored(self, name: str) -> str:
+        was = self._was(name)
+        differs = f"{was} is distinct from {self._became(name)}" if self._is_compared(name) else "false"
+        return f"case when not found or {differs} then {was} else {KEEP_SQL} end"
+
+    def _was(self, name: str) -> str:
+        return f"was_{self.columns.index(name)}"
+
+    def _became(self, name: str) -> str:
+        return f"became_{self.columns.index(name)}"
+
+    def _held(self, name: str) -> str:
+        return f"(case when done = '{Action.DELETE}' then {self._was(name)} else {self._became(name)} end)"

@@ -1,0 +1,37 @@
+"""`inlade run`: runs imports of a project."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import inlade
+from inlade.cli.options import debug_option, dry_run_option, json_option, project_option
+from inlade.cli.outcome import EXIT_STATUSES, run_and_report
+
+
+@click.command(epilog=EXIT_STATUSES)
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@project_option
+@dry_run_option
+@click.option("--alias", metavar="NAME", help="Use this alias of each connection, such as `test`.")
+@click.option("--atomic", is_flag=True, help="Run the imports in one transaction.")
+@click.option(
+    "--from",
+    "files",
+    metavar="FILE",
+    multiple=True,
+    help="Read this file, such as a mended rejects file, in place of the import's own; repeatable.",
+)
+@click.option("--no-prune", is_flag=True, help="Do not prune this time.")
+@json_option
+@debug_option
+def run(names: tuple[str, ...], project: Path | None, no_prune: bool, as_json: bool, **options: Any) -> int:
+    """Run imports of a project, parents first.
+
+    NAME is an import, a pattern such as `'stock_*'`, or `tag:NAME`. Imports that share a feed read it once.
+    """
+    opened = inlade.Project.open(project)
+    return run_and_report(
+        lambda bar: opened.run(*names, prune=not no_prune, progress=bar, **options), as_json
+    )

@@ -1,0 +1,31 @@
+"""`inlade undo`: takes a run back."""
+
+from pathlib import Path
+
+import click
+
+from inlade.cli.options import debug_option, dry_run_option, json_option, project_option
+from inlade.cli.outcome import run_and_report
+from inlade.runs.home import home_folder
+
+
+@click.command(epilog="Exit status: 0 undone, 1 failed or cancelled, 2 refused, 3 some rows were left.")
+@click.argument("run", type=int)
+@project_option
+@dry_run_option
+@click.option(
+    "--into",
+    metavar="TARGET",
+    help="The run's database, with its password, which is never kept. Default: the project's connection, "
+    "`$INLADE_INTO`, or the address alone.",
+)
+@json_option
+@debug_option
+def undo(run: int, project: Path | None, dry_run: bool, into: str | None, as_json: bool) -> int:
+    """Take a run back, children first.
+
+    Rows that have changed since are left and reported. The undo is itself a run, which can be undone.
+    """
+    from inlade.runs.undo import undo
+
+    return run_and_report(lambda bar: undo(run, home_folder(project), into, dry_run, bar), as_json)

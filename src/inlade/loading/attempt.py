@@ -1,0 +1,22 @@
+"""What the steps of one attempt at an import share."""
+
+from dataclasses import dataclass
+
+from inlade.changes.store import Subject
+from inlade.loading.tally import Tally
+from inlade.loading.transaction import Transaction
+from inlade.mapping.binding import Binding
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import Snapshots
+from inlade.mapping.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Attempt:
+    workspace: Workspace
+    snapshots: Snapshots
+    transaction: Transaction
+    rejects: Rejects
+    binding: Binding
+    subject: Subject
+    tally: Tally

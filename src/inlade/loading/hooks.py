@@ -1,0 +1,76 @@
+"""Calling users' hooks, and saying where one went wrong."""
+
+import inspect
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from inlade.errors import GuardError, HookError, Reject
+from inlade.loading.context import RunContext
+from inlade.loading.tally import Tally
+from inlade.model.hooks import HookContext
+from inlade.model.results import Change
+
+Hook = Callable[..., Any]
+
+
+def context_for(
+    run: RunContext, tally: Tally, connection: str | None, with_result: bool = True
+) -> HookContext:
+    def changes() -> Iterator[Change]:
+        for change_set in tally.change_sets:
+            if str(change_set.subject.table) == tally.table:
+                for part in change_set.parts:
+                    yield from change_set.changes(part)
+
+    result = tally.result() if with_result else None
+    return HookContext(
+        run.number,
+        tally.name,
+        tally.table,
+        run.dry_run,
+        run.is_undo,
+        run.alias,
+        connection,
+        run.urls,
+        result,
+        changes,
+    )
+
+
+def resolved(hook: Hook) -> Hook:
+    """A project names its hooks, and imports them only now."""
+    function: Hook = hook.resolve() if hasattr(hook, "resolve") else hook
+    return function
+
+
+def with_context(hook: Hook, context: HookContext) -> Hook:
+    """A hook for rows may ask for the context, as a second parameter."""
+    function = resolved(hook)
+    parameters = inspect.signature(function).parameters.values()
+    wanted = sum(
+        each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters
+    )
+    return (lambda rows: function(rows, context)) if wanted > 1 else function
+
+
+def call(hook: Hook | None, context: HookContext) -> None:
+    if hook is None:
+        return
+    function = resolved(hook)
+    try:
+        function(context)
+    except Reject as refusal:
+        raise GuardError(f"The hook {hook} refused: {refusal}") from refusal
+    except (Exception, SystemExit) as error:
+        raise failure(hook, error) from error
+
+
+def failure(hook: Hook, error: BaseException, rows: str = "") -> HookError:
+    """Names the last line that was reached in the hook's own file."""
+    own_file = getattr(getattr(inspect.unwrap(resolved(hook)), "__code__", None), "co_filename", None)
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = next((each for each in reversed(frames) if each.filename == own_file), None)
+    place = f"\n  {Path(frame.filename).name}:{frame.lineno}: {frame.line}" if frame else ""
+    return HookError(f"The hook {hook} raised {type(error).__name__}{rows and f' on {rows}'}: {error}{place}")

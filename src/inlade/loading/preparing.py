@@ -1,0 +1,68 @@
+"""From an import's feed to the rows that are mapped: staged, split and transformed."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from inlade.errors import GuardError
+from inlade.formats.batches import COLUMN
+from inlade.lake.versions import Lake, StagedVersion
+from inlade.loading.context import RunContext
+from inlade.loading.feeds import SharedFeed
+from inlade.loading.hooks import context_for
+from inlade.loading.tally import Tally
+from inlade.mapping.binding import Binding, Input, walk
+from inlade.mapping.expressions import referenced_columns
+from inlade.mapping.inputs import Rows
+from inlade.mapping.rejects import Rejects
+from inlade.model.definitions import ImportDefinition
+from inlade.model.feeds import FAULT, ROW
+
+
+@dataclass(frozen=True)
+class Prepared:
+    sent: StagedVersion  # as a rejects file shows the rows
+    rows: Rows
+    has_any_row: bool = True  # false if hooks let none pass, so that the columns are unknown
+    doubtful_columns: frozenset[str] = frozenset()  # in rows that a hook dropped before it had altered them
+
+    def reject_all_dropped(self, rejects: Rejects) -> None:
+        for batch in self.rows.batches([FAULT, COLUMN]):
+            faulty = batch.filter(batch[FAULT].is_valid())
+            rejects.append(pa.table({ROW: faulty[ROW], "label": faulty[COLUMN], "reason": faulty[FAULT]}))
+
+    def require_known_keys(self, binding: Binding) -> None:
+        """Pruning must know the key of every row that was read."""
+        rules = [value.rule for part in binding.key for value in walk(part.value) if isinstance(value, Input)]
+        columns = self.rows.layout.columns
+        used = {rule.source for rule in rules}
+        used |= {
+            name for rule in rules if rule.sql for name in referenced_columns(rule.sql, columns).values()
+        }
+        if used & self.doubtful_columns:
+            raise GuardError(
+                "Pruning is refused: a hook makes or alters the key, and it skipped or rejected rows, whose keys "
+                "are thus unknown. Nothing was written. Leave rows out with `where` or `checks` instead."
+            )
+
+
+def prepare(
+    run: RunContext, definition: ImportDefinition, feed: SharedFeed, tally: Tally, connection: str | None
+) -> Prepared:
+    with tally.timing("reading"):
+        sent = feed.staged(run.counter(tally.name, "reading", feed.estimated_rows))
+        if definition.split:
+            from inlade.loading.splitting import split_rows
+
+            sent = split_rows(sent, definition.split, definition.read, Lake(run.scratch / "split"))
+    if not definition.hooks.change_rows:
+        return Prepared(sent, sent)
+    from inlade.loading.transformed import TransformedRows
+    from inlade.loading.transforming import Transformer
+
+    transformer = Transformer(definition, sent.layout, context_for(run, tally, connection, with_result=False))
+    folder = run.scratch / f"transformed-{run.serial('transformed')}"
+    with tally.timing("transforming"):
+        rows = TransformedRows(sent, transformer, folder, run.counter(tally.name, "transforming", sent.rows))
+    doubtful = frozenset(rows.layout.columns) - rows.unaltered if rows.dropped_by_hooks else frozenset()
+    return Prepared(sent, rows, rows.has_passed_any, doubtful)

@@ -1,0 +1,122 @@
+"""Taking change sets back, the last first, through the same checks and writes as a load."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from inlade.changes.constraints import Constraints
+from inlade.changes.inverse import RECORDED, Inverse
+from inlade.changes.ordering import need_own_parents, order_of
+from inlade.changes.references import check_references, could_cascade
+from inlade.changes.store import ChangeSet
+from inlade.changes.table import PendingChanges
+from inlade.loading.applying import Applying, apply
+from inlade.loading.reporting import MOST_REASONS, save_left_rows
+from inlade.loading.rounds import Rounds, reject_refusals
+from inlade.loading.tally import Tally
+from inlade.loading.transaction import Transaction
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import Snapshots
+from inlade.mapping.workspace import Workspace, literal
+from inlade.model.definitions import DEFAULT_MOST_REFUSALS
+from inlade.model.feeds import ROW
+from inlade.model.results import RejectReason
+from inlade.model.tables import TableName
+
+
+def undo_change_sets(
+    transaction: Transaction,
+    change_sets: Sequence[ChangeSet],
+    tallies: Mapping[str, Tally],
+    managed: Mapping[TableName, Collection[str]],
+) -> None:
+    """Fill the tally of each import. `managed` has each table's version and touch columns."""
+    catalog = transaction.database.catalog
+    for table in sorted({each.subject.table for each in change_sets}, key=str):
+        transaction.lock(catalog.table(table))
+    with transaction.run.workspace() as workspace:
+        snapshots = Snapshots(workspace, lambda: transaction.target, transaction.database.rehearsed)
+        left = {name: Rejects(workspace, f"left_{number}") for number, name in enumerate(tallies)}
+        for change_set in reversed(change_sets):
+            subject, known = change_set.subject, len(transaction.change_sets)
+            inverse = Inverse(workspace, change_set, catalog.table(subject.table), managed[subject.table])
+            tally = tallies[subject.name]
+            with tally.timing("undoing"):
+                _Undoer(workspace, snapshots, transaction, left[subject.name], tally).undo(inverse)
+            tally.add_change_sets(transaction.change_sets[known:])
+        for name, tally in tallies.items():
+            _report(transaction, left[name], tally)
+
+
+def _report(transaction: Transaction, left: Rejects, tally: Tally) -> None:
+    tally.counts["rejected"] = left.count()
+    tally.check_sum()
+    if tally.counts["rejected"]:
+        tally.rejects_file = transaction.run.report_path(tally.name, "left")
+        save_left_rows(tally.rejects_file, left)
+        tally.reject_reasons = tuple(
+            RejectReason(label, reason, count, None, None, value)
+            for label, reason, count, _, value in left.commonest(MOST_REASONS)
+        )
+
+
+class _Undoer:
+    def __init__(
+        self,
+        workspace: Workspace,
+        snapshots: Snapshots,
+        transaction: Transaction,
+        left: Rejects,
+        tally: Tally,
+    ) -> None:
+        self._workspace = workspace
+        self._snapshots = snapshots
+        self._transaction = transaction
+        self._left = left
+        self._tally = tally
+
+    def undo(self, inverse: Inverse) -> None:
+        workspace, tally, run = self._workspace, self._tally, self._transaction.run
+        tally.counts["read"] += inverse.load(first_row=tally.counts["read"])
+        rounds = Rounds(DEFAULT_MOST_REFUSALS)
+        while True:
+            lock = (not rounds.is_first or could_cascade(inverse.table)) and not run.dry_run
+            changes, unchanged = inverse.changes(self._snapshots, self._left, lock)
+            tally.counts["unchanged"] += unchanged
+            self._check(changes)
+            how = Applying(
+                replace(inverse.change_set.subject, files=()),
+                rounds.refusals_left,
+                order_of(workspace, changes),
+                on_rows=run.counter(tally.name, "undoing", workspace.count(changes.name)),
+            )
+            applied = apply(workspace, self._transaction, changes, how)
+            tally.count_actions(applied.counts)
+            refused, again = rounds.settle(applied)
+            rows = [refusal.row for refusal in refused]
+            labels = dict(
+                workspace.run(
+                    f"select {ROW}, label from {RECORDED} where {ROW} in (select unnest(?))", [rows]
+                )
+            )
+            reject_refusals(self._left, [replace(each, value=labels[each.row]) for each in refused], str)
+            if not again:
+                return
+            workspace.load("again", [pa.table({ROW: pa.array(again, pa.int64())})])
+            workspace.run(f"delete from {RECORDED} where {ROW} not in (from again)")
+
+    def _check(self, changes: PendingChanges) -> None:
+        workspace = self._workspace
+
+        def leave(rows: str, columns: Sequence[str], reason: str, value: str) -> None:
+            self._left.add(
+                f"{changes.name} where {ROW} in (select {ROW} from {rows})", None, literal(reason), "label"
+            )
+            workspace.run(f"delete from {changes.name} where not {self._left.lacks_row}")
+
+        constraints = Constraints(workspace, self._snapshots, changes, leave)
+        catalog = self._transaction.database.catalog
+        check_references(workspace, self._snapshots, catalog, changes, leave, never_cascade=True)
+        constraints.check_unique_keys(())
+        need_own_parents(workspace, changes)

@@ -1,0 +1,118 @@
+"""Choosing types for new columns, from all of their cells, so that none loses information."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.mapping.casts import Spelling, cast
+from inlade.mapping.inputs import Rows, cleaned, is_text, spelling_of
+from inlade.model.definitions import ColumnRule
+from inlade.model.feeds import ReadOptions
+from inlade.model.tables import ColumnType, Kind
+
+_DAY = r"\d{4}-\d\d-\d\d"
+_MOMENT = rf"{_DAY}[T ]\d\d:\d\d(:\d\d(\.\d{{1,6}})?)?"
+
+# Only spellings that the value gives back: not 0042, +1 or 1e3, and no zone but UTC.
+_PLAIN_SPELLINGS = {
+    Kind.INTEGER: r"0|-?[1-9]\d*",
+    Kind.DECIMAL: r"0|-?[1-9]\d*|-?(0|[1-9]\d*){mark}\d+",
+    Kind.BOOLEAN: r"(?i)true|false",
+    Kind.DATE: _DAY,
+    Kind.TIMESTAMP: _MOMENT,
+    Kind.TIMESTAMPTZ: rf"{_MOMENT}(Z|\+00(:00)?)",
+    Kind.UUID: r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+}
+
+_ARROW_KINDS: tuple[tuple[Callable[[pa.DataType], bool], tuple[Kind, ...]], ...] = (
+    (pa.types.is_boolean, (Kind.BOOLEAN,)),
+    (pa.types.is_integer, (Kind.INTEGER, Kind.DECIMAL)),
+    (pa.types.is_floating, (Kind.FLOAT,)),
+    (pa.types.is_decimal, (Kind.DECIMAL,)),
+    (pa.types.is_date, (Kind.DATE,)),
+    (pa.types.is_time, (Kind.TIME,)),
+    (lambda found: pa.types.is_timestamp(found) and found.tz is not None, (Kind.TIMESTAMPTZ,)),
+    (pa.types.is_timestamp, (Kind.TIMESTAMP,)),
+    (lambda found: pa.types.is_duration(found) or pa.types.is_interval(found), (Kind.INTERVAL,)),
+    (lambda found: "binary" in str(found).partition("<")[0], (Kind.BYTES,)),
+    (lambda found: found == pa.uuid(), (Kind.UUID,)),
+    (pa.types.is_nested, (Kind.JSON,)),
+)
+
+
+def kinds_of(arrow_type: pa.DataType) -> tuple[Kind, ...]:
+    if pa.types.is_dictionary(arrow_type):
+        arrow_type = arrow_type.value_type
+    return next((kinds for test, kinds in _ARROW_KINDS if test(arrow_type)), ())
+
+
+@dataclass
+class _Candidates:
+    kinds: list[Kind]  # the best first
+    guessed: bool  # from spellings, where the source states no type
+    has_values: bool = False
+    scales: set[int] = field(default_factory=set)
+    has_trailing_zeros: bool = False
+
+    @property
+    def best(self) -> Kind:
+        # 1.1 beside 1.10 may be two versions. 1.50 beside 2.25 are two prices.
+        is_no_number = self.has_trailing_zeros and len(self.scales) > 1
+        kinds = [kind for kind in self.kinds if not (kind is Kind.DECIMAL and is_no_number)]
+        return kinds[0] if kinds and (self.has_values or not self.guessed) else Kind.TEXT
+
+
+def infer_kinds(
+    rows: Rows,
+    names: Sequence[str],
+    keys: Collection[str],
+    read: ReadOptions,
+    type_for: Callable[[Kind], ColumnType],
+) -> dict[str, Kind]:
+    columns = {name: _candidates(rows, name, name in keys, read) for name in names}
+    spelling, mark = spelling_of(ColumnRule(), read), read.decimal or "."
+    for batch in rows.batches(names):
+        for name, candidates in columns.items():
+            cells = cleaned(batch[name], rows.layout, read)[0].drop_null() if candidates.kinds else []
+            if len(cells):
+                candidates.has_values = True
+                candidates.kinds = list(_fitting(candidates, cells, spelling, mark, type_for))
+    return {name: candidates.best for name, candidates in columns.items()}
+
+
+def _candidates(rows: Rows, name: str, is_key: bool, read: ReadOptions) -> _Candidates:
+    described = rows.schema.field(name)
+    if stated := (described.metadata or {}).get(b"inlade.kind"):
+        return _Candidates([Kind(stated.decode())], guessed=False)
+    if not (is_text(described.type) and rows.layout.textual):
+        return _Candidates(list(kinds_of(described.type)), guessed=False)
+    # Between semicolons, 1.234 may well be a thousand and more.
+    has_doubtful_marks = rows.layout.delimiter == ";" and not read.decimal
+    no_decimals = is_key or has_doubtful_marks
+    return _Candidates(
+        [kind for kind in _PLAIN_SPELLINGS if not (kind is Kind.DECIMAL and no_decimals)], guessed=True
+    )
+
+
+def _fitting(
+    candidates: _Candidates,
+    cells: pa.Array,
+    spelling: Spelling,
+    mark: str,
+    type_for: Callable[[Kind], ColumnType],
+) -> Iterator[Kind]:
+    for kind in candidates.kinds:
+        if is_text(cells.type) and candidates.guessed:
+            pattern = _PLAIN_SPELLINGS[kind].replace("{mark}", re.escape(mark))
+            if pc.match_substring_regex(cells, f"^({pattern})$").false_count:
+                continue
+            if kind is Kind.DECIMAL:
+                fractions = pc.struct_field(pc.extract_regex(cells, f"[{mark}](?P<digits>.*)"), 0).drop_null()
+                candidates.scales.update(pc.binary_length(fractions).unique().to_pylist())
+                candidates.has_trailing_zeros |= pc.ends_with(fractions, "0").true_count > 0
+        reasons = cast(cells, type_for(kind), spelling)[1]
+        if reasons is None or reasons.null_count == len(reasons):
+            yield kind

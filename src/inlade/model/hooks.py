@@ -1,0 +1,42 @@
+"""What a hook is told."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from inlade.model.results import Change, ImportResult
+
+
+@dataclass(frozen=True)
+class RejectedRow:
+    file: str
+    line: int
+    column: str | None
+    reason: str
+    row: dict[str, Any]  # as it was sent
+
+
+@dataclass(frozen=True)
+class HookContext:
+    run: int
+    name: str
+    table: str
+    dry_run: bool
+    undo: bool
+    alias: str | None
+    connection: str | None  # the name of the one that is written to
+    connections: Mapping[str, str] = field(repr=False)  # the URL of each, under the alias
+    result: ImportResult | None = None
+    _changes: Callable[[], Iterator[Change]] = field(default=lambda: iter(()), repr=False)
+    _rejects: Callable[[], Iterator[RejectedRow]] = field(default=lambda: iter(()), repr=False)
+
+    def changes(self) -> Iterator[Change]:
+        """Every change to the import's table."""
+        return self._changes()
+
+    def changed_keys(self) -> Iterator[dict[str, str | None]]:
+        return (change.key for change in self._changes())
+
+    def rejects(self) -> Iterator[RejectedRow]:
+        """Every reject; only while `on_reject` runs."""
+        return self._rejects()

@@ -1,0 +1,209 @@
+"""Undoing a run, as a run of its own."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from inlade.changes.inverse import identity_of
+from inlade.changes.store import ChangeSet, Origin
+from inlade.errors import InladeError, TargetError, UsageError
+from inlade.history.store import History
+from inlade.loading import hooks
+from inlade.loading.context import run_folder
+from inlade.loading.database import Database
+from inlade.loading.tally import Tally
+from inlade.loading.transaction import Transaction, has_committed
+from inlade.loading.undoing import undo_change_sets
+from inlade.model.definitions import Connection
+from inlade.model.results import Interrupted, Progress, RunResult, Status
+from inlade.model.tables import TableName
+from inlade.project.definitions import ProjectFile
+from inlade.runs.attempts import in_transaction
+from inlade.runs.recording import RecordedRun, RunSettings, recorded_run
+from inlade.targets.connecting import address_of, sqlite_path
+
+_LATER_RUNS_SEARCHED = 200
+
+
+def undo(
+    number: int,
+    home: Path,
+    into: str | os.PathLike[str] | None = None,
+    dry_run: bool = False,
+    progress: Callable[[Progress], None] | None = None,
+) -> RunResult:
+    with History(home) as history:
+        original, details = history.run(number), next(iter(history.details(number)), {})
+    change_sets = _change_sets(home, original)
+    project = _project(details)
+    by_database: dict[str, list[ChangeSet]] = defaultdict(list)
+    for change_set in change_sets:
+        by_database[change_set.origin.address].append(change_set)
+    alias = details.get("alias")
+    urls = project.urls(alias) if project else {}
+    settings = RunSettings(
+        home, f"undo of run {number}", "undo", dry_run, progress=progress, alias=alias, urls=urls
+    )
+    with ExitStack() as stack:
+        work = []
+        for own in by_database.values():
+            database = stack.enter_context(
+                closing(_database(own[0].origin, into, project, alias, len(by_database)))
+            )
+            if committed := [each for each in own if _was_committed(database, each)]:
+                for each in committed:
+                    identity_of(each, database.catalog.table(each.subject.table))
+                work.append((database, committed))
+        run = stack.enter_context(recorded_run(replace(settings, details={**details, "undoes": number})))
+        return _Undo(run, original, project).execute(work)
+
+
+def _change_sets(home: Path, original: RunResult) -> list[ChangeSet]:
+    if original.dry_run:
+        raise UsageError(f"Run {original.run} was a dry run, so there is nothing to undo.")
+    if original.status is Status.RUNNING:
+        raise UsageError(f"Run {original.run} has not ended. Wait for it, or cancel it.")
+    folder = run_folder(home, original.run)
+    change_sets = [each for each in ChangeSet.all_in(folder) if each.parts]
+    written = sum(each.inserted + each.updated + each.deleted + each.pruned for each in original.imports)
+    if sum(part.rows for each in change_sets for part in each.parts) < written:
+        raise UsageError(
+            f"Run {original.run} cannot be undone, as its change sets are no longer all in {folder}."
+        )
+    return change_sets
+
+
+def _project(details: Mapping[str, Any]) -> ProjectFile | None:
+    if "project" not in details or not Path(details["project"]).is_file():
+        return None
+    from inlade.project.reading import read_project
+
+    project = read_project(Path(details["project"]))
+    project.raise_for_problems()
+    return project
+
+
+def _database(
+    origin: Origin,
+    into: str | os.PathLike[str] | None,
+    project: ProjectFile | None,
+    alias: str | None,
+    count: int,
+) -> Database:
+    """The history holds no password, so look for a URL of the same database that has one."""
+    urls = [os.fspath(into)] if into else []
+    if not into or count > 1:
+        urls += [project.urls(alias).get(origin.connection or "", "")] if project else []
+        urls += [os.environ.get("INLADE_INTO", ""), origin.address]
+    for url in filter(None, urls):
+        if _place(url) == _place(origin.address):
+            database = Database(Connection(url, origin.connection, origin.ledger))
+            try:
+                database.target  # noqa: B018
+            except TargetError as error:
+                raise TargetError(
+                    f"{error}\nNo password is kept with a run; --into takes a URL with one."
+                ) from error
+            return database
+    raise UsageError(f"The run wrote to {origin.address}, and --into names another database.")
+
+
+def _place(url: str) -> object:
+    if (path := sqlite_path(url)) is not None:
+        return os.path.realpath(path)
+    parts = urlsplit(address_of(url))
+    return (
+        parts.netloc.rpartition("@")[2].removesuffix(":5432"),
+        parts.path,
+        "" if parts.hostname else parts.query,
+    )
+
+
+def _was_committed(database: Database, change_set: ChangeSet) -> bool:
+    """Without a ledger it is taken that it was: rows that do not hold its values are left anyway."""
+    origin = change_set.origin
+    return (
+        change_set.is_confirmed
+        or not origin.ledger
+        or has_committed(database.target, origin.ledger, origin.marker)
+    )
+
+
+def _managed_columns(home: Path, undone: int, own: int, address: str) -> dict[TableName, set[str]]:
+    """A later run may have moved a version or touch column that this one knew nothing of."""
+    managed: dict[TableName, set[str]] = defaultdict(set)
+    for number in {undone, *range(max(undone, own - _LATER_RUNS_SEARCHED), own)}:
+        for each in ChangeSet.all_in(run_folder(home, number)):
+            if each.origin.address == address:
+                managed[each.subject.table].update(
+                    filter(None, (each.subject.version_column, each.subject.touch_column))
+                )
+    return managed
+
+
+class _Undo:
+    def __init__(self, run: RecordedRun, original: RunResult, project: ProjectFile | None) -> None:
+        self._run = run
+        self._undone = original.run
+        self._project = project
+        self._tables = {each.name: each.table for each in reversed(original.imports) if each.table}
+        self._tallies = {name: Tally(name, table) for name, table in self._tables.items()}
+        self._unfinished: set[str] = set()
+
+    def execute(self, work: Sequence[tuple[Database, list[ChangeSet]]]) -> RunResult:
+        for each in (change_set for _, change_sets in work for change_set in change_sets):
+            self._unfinished.add(each.subject.name)
+            self._tallies.setdefault(each.subject.name, Tally(each.subject.name, str(each.subject.table)))
+        for name in self._tallies:
+            self._record(name, Status.PENDING if name in self._unfinished else None)
+        try:
+            for database, change_sets in reversed(work):
+                self._undo(database, change_sets)
+        except InladeError as error:
+            self._abandon(Status.FAILED, str(error))
+        except KeyboardInterrupt:
+            self._abandon(Status.CANCELLED, "Cancelled. Nothing of this import was undone.")
+            raise Interrupted(self._run.result) from None
+        return self._run.result
+
+    def _undo(self, database: Database, change_sets: list[ChangeSet]) -> None:
+        context = self._run.context
+        names = list(dict.fromkeys(each.subject.name for each in change_sets))
+        managed = _managed_columns(context.home, self._undone, context.number, change_sets[0].origin.address)
+
+        def work(transaction: Transaction) -> None:
+            fresh = {name: Tally(name, self._tallies[name].table, datetime.now(UTC)) for name in names}
+            self._tallies |= fresh
+            undo_change_sets(transaction, change_sets, fresh, managed)
+
+        def on_commit() -> None:
+            for name in names:
+                self._unfinished.remove(name)
+                self._record(name)
+
+        in_transaction(context, database, f"undo of {names[0]}", work, on_commit)
+        for name in () if context.dry_run or not self._project else names:
+            self._call_after(name, database)
+
+    def _call_after(self, name: str, database: Database) -> None:
+        found = self._project.imports.get(name) if self._project else None
+        try:
+            context = hooks.context_for(self._run.context, self._tallies[name], database.connection.name)
+            hooks.call(found.definition.hooks.after if found else None, context)
+        except InladeError as error:
+            self._record(name, Status.FAILED, f"The rows were restored. {error}")
+
+    def _abandon(self, status: Status, message: str | None) -> None:
+        for name in (name for name in self._tallies if name in self._unfinished):
+            self._tallies[name].forget_writes()
+            self._record(name, status, message)
+            message = None
+
+    def _record(self, name: str, status: Status | None = None, error: str | None = None) -> None:
+        self._run.record(list(self._tallies).index(name), self._tallies[name].result(status, error))
