@@ -1,6 +1,6 @@
 """Filling the workspace's `mapped` table from staged rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -34,27 +34,32 @@ def map_rows(
     workspace.run(f"create table {MAPPED} ({ROW} bigint, {LINE} bigint, {flags} {slots})")
     sets = max(1, min(binding.definition.partitions, rows.batch_count))
     stopping = False
+    skipped: list[int] = []
 
-    def map_set(first: int) -> int:
-        skipped = 0
+    def mapped_batches(first: int) -> Iterator[pa.Table]:
         for batch in rows.batches(mapper.columns, range(first, rows.batch_count, sets)):
             if stopping:
-                break
+                return
             mapped = mapper.map(batch)
-            workspace.append(MAPPED, mapped.rows)
             for found in mapped.rejects:
                 rejects.append(found)
-            skipped += mapped.skipped
+            skipped.append(mapped.skipped)
             on_rows(batch.num_rows)
-        return skipped
+            yield mapped.rows
+
+    def map_set(first: int) -> None:
+        for gathered in workspace.gathered(mapped_batches(first), shares=sets):
+            workspace.append(MAPPED, gathered)
 
     if sets == 1:
-        return Mapped(map_set(0), mapper.found_decimal_commas)
-    with ThreadPoolExecutor(sets) as pool:
-        try:
-            return Mapped(sum(pool.map(map_set, range(sets))), mapper.found_decimal_commas)
-        finally:
-            stopping = True
+        map_set(0)
+    else:
+        with ThreadPoolExecutor(sets) as pool:
+            try:
+                list(pool.map(map_set, range(sets)))
+            finally:
+                stopping = True
+    return Mapped(sum(skipped), mapper.found_decimal_commas)
 
 
 def respell(workspace: Workspace, rejects: Rejects, binding: Binding, snapshots: Snapshots) -> None:

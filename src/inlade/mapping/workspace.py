@@ -56,6 +56,7 @@ class Workspace:
                 "preserve_insertion_order": False,
             }
         )
+        self._gathered_bytes = min(memory_limit // 25, 64 << 20)
         self._local = threading.local()
         self._names = iter(range(1 << 62))
         self.row_bytes = 100  # of the widest rows that were appended, on average
@@ -101,13 +102,23 @@ class Workspace:
 
     def load(self, name: str, batches: Iterable[pa.Table | pa.RecordBatch]) -> None:
         """Make a table of one or more batches."""
-        for number, batch in enumerate(batches):
-            self._using(
-                batch,
-                f"insert into {name} from batch"
-                if number
-                else f"create or replace table {name} as from batch",
-            )
+        statement = f"create or replace table {name} as from batch"
+        for gathered in self.gathered(batches):
+            self._using(gathered, statement)
+            statement = f"insert into {name} from batch"
+
+    def gathered(self, batches: Iterable[pa.Table | pa.RecordBatch], shares: int = 1) -> Iterator[pa.Table]:
+        """Several batches as one table: DuckDB takes a large insert four times as fast as many small ones."""
+        waiting: list[pa.Table] = []
+        size = 0
+        for batch in batches:
+            waiting.append(batch if isinstance(batch, pa.Table) else pa.Table.from_batches([batch]))
+            size += batch.get_total_buffer_size()
+            if size * shares >= self._gathered_bytes:
+                yield pa.concat_tables(waiting)
+                waiting, size = [], 0
+        if waiting:
+            yield pa.concat_tables(waiting)
 
     def append(self, name: str, batch: pa.Table | pa.RecordBatch) -> None:
         self._using(batch, f"insert into {name} by name from batch")
