@@ -26,9 +26,10 @@ format: .venv/.dev ## Format the code
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-docs: .venv/.runtime ## Write docs/commands.md from the definitions of the commands
+docs: .venv/.runtime ## Write the command reference and the project file's JSON Schema
 	$(BIN)/python scripts/command_reference.py > .venv/commands.md
-	mv .venv/commands.md docs/commands.md
+	$(BIN)/python scripts/project_schema.py > .venv/inlade.schema.json
+	mv .venv/commands.md .venv/inlade.schema.json docs/
 
 lock: $(BIN)/uv ## Bring requirements.lock into line with pyproject.toml; ARGS=--upgrade renews every pin
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \

@@ -71,6 +71,23 @@ def test_a_dry_run_shows_old_beside_new(cli, shop, write):
     assert stock(shop) == [("A", 1)]
 
 
+OF_OTHER_TESTS = ("--dry-run", "--create", "--new-columns", "--if-unknown", "--prune", "--max-prune", "--cascade")
+
+
+def test_options_that_create_and_prune_reach_the_engine(cli, lite, write):
+    def load_tags(text, *options):
+        return cli("load", write("tag.csv", text), "--into", lite.url, *options).returncode
+
+    assert load_tags("code\na\nb\n", "--create", "--key=code") == 0
+    assert load_tags("code,name\na,A\n", "--new-columns=add") == 0
+    lite.execute("create table use (k text primary key, tag_id text references tag (code) on delete cascade)")
+    assert load_tags("k,t\n1,b\n2,c\n", "--table=use", "--map=tag_id(code)=t", "--if-unknown=tag_id=create") == 0
+    assert load_tags("code\na\n", "--prune") == 1
+    assert load_tags("code\na\n", "--prune", "--cascade", "--max-prune=1") == 1
+    assert load_tags("code\na\n", "--prune", "--cascade", "--max-prune=2") == 0
+    assert (lite.rows("select * from tag"), lite.rows("select * from use")) == ([("a", "A")], [])
+
+
 def test_every_option_reaches_the_engine(cli, lite, write):
     lite.execute("""
         create table item (sku text, lot text, price numeric(8, 2), day date, note text, origin text,
@@ -106,7 +123,7 @@ def test_every_option_reaches_the_engine(cli, lite, write):
         "--timezone": "Europe/Berlin",
     }
     flags = ["--atomic", "--verbatim", "--strict", "--json", "--debug"]
-    assert {*options, *flags, "--dry-run", "sources"} == {parameter.opts[0] for parameter in load.params}
+    assert {*options, *flags, *OF_OTHER_TESTS, "sources"} == {parameter.opts[0] for parameter in load.params}
 
     done = cli("load", "v=9/in.txt", *flags, *(f"{name}={value}" for name, value in options.items()))
     assert done.returncode == 0, done.stderr

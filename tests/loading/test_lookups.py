@@ -39,7 +39,9 @@ def test_unknown_and_ambiguous_parents_are_rejected(db, load):
         (3, "warehouse(name)", "no warehouse with this name: Oslo"),
         (4, "warehouse(name)", "more than one warehouse with this name: Lyon"),
     ]
-    assert rejects(load("stock", "sku,warehouse_id\nA,1\nB,99\n")) == [(3, "warehouse_id", "no warehouse with this id: 99")]
+    assert rejects(load("stock", "sku,warehouse_id\nA,1\nB,99\n")) == [
+        (3, "warehouse_id", "no warehouse with this id: 99")
+    ]
 
 
 def test_a_look_up_by_two_columns(db, load):

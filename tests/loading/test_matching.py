@@ -96,7 +96,9 @@ def test_a_bad_last_row_of_a_key_costs_only_that_row(db, load):
 
 def test_a_bad_earlier_row_of_a_key_lends_nothing_to_a_later_one(db, load):
     db.execute(SHOP)
-    assert rejected_lines(load("stock", "sku,warehouse,qty,note\nA,HAM,-1,a\nA,HAM,,b\n", empty="keep")) == [2]
+    assert rejected_lines(load("stock", "sku,warehouse,qty,note\nA,HAM,-1,a\nA,HAM,,b\n", empty="keep")) == [
+        2
+    ]
     assert db.rows("select qty, note from stock") == [(None, "b")]
 
 
@@ -104,7 +106,10 @@ def test_an_empty_key_cell_is_rejected_every_time(db, load):
     db.execute("create table lot (sku text, lot text, qty integer, unique (sku, lot))")
     for _ in range(2):
         result = load("lot", "sku,lot,qty\nA,,4")
-        assert (result.status, rejects(result)) == ("failed", [(2, "lot", "is empty, and is part of the key")])
+        assert (result.status, rejects(result)) == (
+            "failed",
+            [(2, "lot", "is empty, and is part of the key")],
+        )
     assert db.rows("select * from lot") == []
 
 
@@ -163,11 +168,15 @@ def test_a_primary_key_is_never_updated(db, load):
 def test_a_parent_is_updated_in_place(db, load):
     db.execute(SHOP + "insert into stock (sku, warehouse_id) values ('A', 1)")
     load("warehouse", "code,name\nHAM,Altona\n")
-    assert db.rows("select w.id, w.name, sku from stock join warehouse w on w.id = warehouse_id") == [(1, "Altona", "A")]
+    assert db.rows("select w.id, w.name, sku from stock join warehouse w on w.id = warehouse_id") == [
+        (1, "Altona", "A")
+    ]
 
 
 def test_reserved_words_and_odd_names(db, load):
-    db.execute('''create table "Group" ("LineNo" integer unique, "select" text, "Group" text, "a""; --%s" text)''')
+    db.execute(
+        """create table "Group" ("LineNo" integer unique, "select" text, "Group" text, "a""; --%s" text)"""
+    )
     load("Group", 'LineNo,select,Group,"a""; --%s"\n1,a,b,c\n')
     assert counts(load("Group", "LineNo,select,Group\n1,x,y\n2,c,d\n")) == {"inserted": 1, "updated": 1}
     assert db.rows('select * from "Group" order by 1') == [(1, "x", "y", "c"), (2, "c", "d", None)]
@@ -178,7 +187,9 @@ def test_awkward_text_arrives_as_it_is(db, load):
     notes = ["\\.", "\\N", 'a"b', "x\r\ny", "NULL", "{,}", "'); drop table item; --", "\U0001f600"]
     for shift in (0, 1):
         rows = [(f"S{n}", notes[n - shift]) for n in range(len(notes))]
-        load("item", lines("sku,note", [f'{sku},"{note.replace(chr(34), chr(34) * 2)}"' for sku, note in rows]))
+        load(
+            "item", lines("sku,note", [f'{sku},"{note.replace(chr(34), chr(34) * 2)}"' for sku, note in rows])
+        )
         assert db.rows("select sku, note from item order by sku") == rows
 
 
@@ -207,14 +218,18 @@ def test_on_insert_values_are_for_new_rows_only(db, load):
 
 
 def test_unique_values_pass_from_row_to_row(db, load):
-    db.execute("create table t (k text primary key, seat integer unique); insert into t values ('A', 1), ('B', 2)")
+    db.execute(
+        "create table t (k text primary key, seat integer unique); insert into t values ('A', 1), ('B', 2)"
+    )
     result = load("t", "k,seat\nC,1\nA,2\nB,3\nD,3\n", key="k")
     assert rejects(result) == [(5, "seat", "an earlier row of the feed has this seat: 3")]
     assert db.rows("select * from t order by k") == [("A", 2), ("B", 3), ("C", 1)]
 
 
 def test_a_swap_of_unique_values_is_rejected_whole(db, load):
-    db.execute("create table t (k text primary key, seat integer unique); insert into t values ('A', 1), ('B', 2)")
+    db.execute(
+        "create table t (k text primary key, seat integer unique); insert into t values ('A', 1), ('B', 2)"
+    )
     assert rejected_lines(load("t", "k,seat\nA,2\nB,1\nC,3\n", key="k")) == [2, 3]
     assert db.rows("select * from t order by k") == [("A", 1), ("B", 2), ("C", 3)]
 

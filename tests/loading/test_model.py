@@ -14,8 +14,12 @@ SCHEMA = """
 """
 SITES = {"N": 1, "S": 2}
 
-cells = st.tuples(*map(st.sampled_from, (["A", "B", "a", ""], "NNSX", ["1", "02", "9", "x", ""], ["p", "q", ""])))
-loads = st.tuples(st.lists(cells, min_size=1, max_size=12), st.sampled_from(["upsert", "update"]), st.booleans())
+cells = st.tuples(
+    *map(st.sampled_from, (["A", "B", "a", ""], "NNSX", ["1", "02", "9", "x", ""], ["p", "q", ""]))
+)
+loads = st.tuples(
+    st.lists(cells, min_size=1, max_size=12), st.sampled_from(["upsert", "update"]), st.booleans()
+)
 
 
 def row_by_row(table, feed, mode, keep):
@@ -31,7 +35,9 @@ def row_by_row(table, feed, mode, keep):
         outcomes["superseded"] += key in seen
         seen.add(key)
     for key in seen:
-        outcomes["inserted" if key not in before else "unchanged" if before[key] == table[key] else "updated"] += 1
+        outcomes[
+            "inserted" if key not in before else "unchanged" if before[key] == table[key] else "updated"
+        ] += 1
     return dict(+outcomes)
 
 

@@ -17,7 +17,9 @@ import inlade
 def add_trigger(db, table, when, condition, effect="refuse"):
     if db.kind == "sqlite":
         action = "raise(abort, 'not today')" if effect == "refuse" else "raise(ignore)"
-        db.execute(f"create trigger on_{when} before {when} on {table} when {condition} begin select {action}; end")
+        db.execute(
+            f"create trigger on_{when} before {when} on {table} when {condition} begin select {action}; end"
+        )
         return
     action = "raise exception 'not today'" if effect == "refuse" else "return null"
     db.execute(f"""
@@ -83,7 +85,9 @@ def test_defaults_and_computed_columns_work(db, load):
 
 
 def test_a_deferred_constraint_costs_only_its_row(pg, load_pg):
-    pg.execute("create table t (k text primary key, span int4range, exclude using gist (span with &&) initially deferred)")
+    pg.execute(
+        "create table t (k text primary key, span int4range, exclude using gist (span with &&) initially deferred)"
+    )
     assert rejected_lines(load_pg("t", 'k,span\nA,"[1,5)"\nB,"[4,6)"\nC,"[6,7)"\n')) == [3]
 
 
@@ -121,7 +125,10 @@ def test_rows_that_moved_and_lost_races_are_compared_again(pg, load_pg):
             wait_for_a_lock(pg, job)
         result = job.result()
     assert counts(result) == {"inserted": 2, "updated": 2, "unchanged": 1}
-    assert {change.key["sku"]: change.before["qty"] for change in result.changes if change.before} == {"A": "2", "D": "1"}
+    assert {change.key["sku"]: change.before["qty"] for change in result.changes if change.before} == {
+        "A": "2",
+        "D": "1",
+    }
     assert pg.rows("select count(*), sum(qty), count(note) from item") == [(5, 25, 2)]
 
 
@@ -183,6 +190,8 @@ def test_a_disk_that_takes_no_more_leaves_the_table_as_it_was(pg, write, kilobyt
     pg.execute("create table t (k integer unique, secret text default md5(random()::text))")
     feed = write("t.csv", lines("k", map(str, range(30_000))))
     command = f'ulimit -f {kilobytes}; exec "$0" -m inlade load "$1" --into "$2"'
-    done = subprocess.run(["bash", "-c", command, sys.executable, feed, pg.url], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        ["bash", "-c", command, sys.executable, feed, pg.url], capture_output=True, text=True, check=False
+    )
     assert (done.returncode, "space" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
     assert pg.value("select count(*) from t") == 0

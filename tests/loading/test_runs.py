@@ -28,7 +28,12 @@ def test_parents_load_first_and_a_dry_run_counts_them_as_present(db, load):
 def test_a_dry_run_creates_no_ledger_and_shows_old_beside_new(db, load):
     db.execute(ITEM + "insert into item (sku, qty, note) values ('A', 1, 'x')")
     update, insert = load("item", "sku,qty,note\nA,2,x\nB,3,\n", dry_run=True).changes
-    assert (update.key, update.before, update.after, update.line) == ({"sku": "A"}, {"qty": "1"}, {"qty": "2"}, 2)
+    assert (update.key, update.before, update.after, update.line) == (
+        {"sku": "A"},
+        {"qty": "1"},
+        {"qty": "2"},
+        2,
+    )
     assert insert.after == {"id": "(new)", "sku": "B", "qty": "3", "note": None}
     with pytest.raises(Exception, match="inlade_ledger"):
         db.rows("select * from inlade_ledger")
@@ -66,7 +71,9 @@ def test_a_mended_rejects_file_loads_with_the_same_options(db, load, tmp_path):
     db.execute(ITEM)
     options = {"table": "item", "map": {"sku": "Art"}, "null": "-", "delimiter": "|"}
     path = tmp_path / "bad.csv"
-    inlade.load(load.write("a.csv", "Art|qty|note\nA|1|-\nB|x|=1+1\nC|x|-\n"), db.url, rejects=path, **options)
+    inlade.load(
+        load.write("a.csv", "Art|qty|note\nA|1|-\nB|x|=1+1\nC|x|-\n"), db.url, rejects=path, **options
+    )
     assert "'=1+1" in path.read_text()
     path.write_text(path.read_text().replace(",x,", ",7,"))
     assert counts(inlade.load(path, db.url, **options).imports[0]) == {"inserted": 2}
@@ -86,7 +93,10 @@ def test_files_of_one_table_load_as_one_feed(db, write):
     folder = write("in/item.2.csv", "qty;SKU\n2;A\n").parent
     (result,) = inlade.load(folder, db.url).imports
     assert counts(result) == {"inserted": 1, "superseded": 1, "rejected": 1}
-    assert [Path(each.file).name for each in (*result.reject_reasons, *result.changes)] == ["item.1.csv", "item.2.csv"]
+    assert [Path(each.file).name for each in (*result.reject_reasons, *result.changes)] == [
+        "item.1.csv",
+        "item.2.csv",
+    ]
 
 
 @pytest.mark.parametrize(("partitions", "writers"), [(1, 1), (4, 3)])
@@ -97,7 +107,9 @@ def test_partitions_and_writers_change_no_result(db, load, partitions, writers):
     rows = [f"S{n % 21_000},HAM,{n if n % 1000 else 'x'},{padding}" for n in range(24_000)]
     result = load("stock", lines("sku,warehouse,qty,note", rows), **options)
     assert counts(result) == {"inserted": 20_979, "superseded": 2997, "rejected": 24}
-    assert dict(db.rows("select sku, qty from stock")) == {f"S{n % 21_000}": n for n in range(24_000) if n % 1000}
+    assert dict(db.rows("select sku, qty from stock")) == {
+        f"S{n % 21_000}": n for n in range(24_000) if n % 1000
+    }
     result = load("stock", lines("sku,warehouse,qty", [f"S{n},HAM,0" for n in range(21_000)]), **options)
     assert counts(result) == {"inserted": 21, "updated": 20_979}
     assert db.value("select count(*) from inlade_ledger") == 2 * (writers if db.kind == "postgresql" else 1)

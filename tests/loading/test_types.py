@@ -35,7 +35,13 @@ POSTGRESQL = [
     ("boolean", "Yes", "true", "f", "2"),
     ("date", "1 May 2027", "2027-05-01", "0001-01-01", "2027-02-30"),
     ("time", "9:05", "09:05:00", "23:59:59.999999", "25:00"),
-    ("timestamp(3)", "2027-05-01T13:05:00.250", "2027-05-01 13:05:00.25", "2027-05-01", "2027-05-01 00:00:00.0001"),
+    (
+        "timestamp(3)",
+        "2027-05-01T13:05:00.250",
+        "2027-05-01 13:05:00.25",
+        "2027-05-01",
+        "2027-05-01 00:00:00.0001",
+    ),
     ("timestamptz", "2027-05-01T13:05+02:00", "2027-05-01 11:05:00+00", "2027-05-01T00:00Z", "soon"),
     ("interval", "24:10:00", "24:10:00", "1 day 00:10:00", "a while"),
     ("uuid", UUID.upper(), UUID, UUID.replace("-", "")[::-1], "123"),
@@ -127,7 +133,9 @@ def test_keys_match_as_sqlite_matches_them(lite, load_lite):
 
 
 def test_a_stored_time_without_a_zone_is_utc_in_sqlite(lite, load_lite):
-    lite.execute("create table t (k integer unique, v timestamptz); insert into t values (0, '2027-05-01T11:05:00Z')")
+    lite.execute(
+        "create table t (k integer unique, v timestamptz); insert into t values (0, '2027-05-01T11:05:00Z')"
+    )
     assert counts(load_lite("t", feed("2027-05-01 13:05+02"))) == {"unchanged": 1}
 
 
@@ -152,7 +160,13 @@ def test_an_ambiguous_comma_names_the_options(db, load):
 
 
 ROWS = [
-    {"k": 1, "price": Decimal("19.90"), "day": date(2027, 5, 1), "at": datetime(2027, 5, 1, tzinfo=UTC), "s": ""},
+    {
+        "k": 1,
+        "price": Decimal("19.90"),
+        "day": date(2027, 5, 1),
+        "at": datetime(2027, 5, 1, tzinfo=UTC),
+        "s": "",
+    },
     {"k": 2, "price": None, "day": None, "at": None, "s": None},
 ]
 
@@ -172,6 +186,8 @@ def test_typed_sources(db, tmp_path, kind):
 
 
 def test_a_dict_without_a_field_keeps_the_stored_value(db):
-    db.execute("create table t (k text unique, qty integer); insert into t values ('A', 5), ('B', 5), ('C', 5)")
+    db.execute(
+        "create table t (k text unique, qty integer); insert into t values ('A', 5), ('B', 5), ('C', 5)"
+    )
     inlade.load([{"k": "A", "qty": 0}, {"k": "B"}, {"k": "C", "qty": None}], db.url, table="t")
     assert db.rows("select qty from t order by k") == [(0,), (5,), (None,)]

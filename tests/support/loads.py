@@ -21,7 +21,9 @@ SHOP = """
     insert into warehouse (code, name) values ('HAM', 'Hamburg'), ('LYO', 'Lyon');
 """
 ITEM = "create table item (id integer primary key, sku text unique, qty integer, note text);"
-TREE = "create table node (id integer primary key, code text not null unique, parent_id bigint references node);"
+TREE = (
+    "create table node (id integer primary key, code text not null unique, parent_id bigint references node);"
+)
 LINKS = "select n.code, p.code from node n left join node p on p.id = n.parent_id order by 1"
 
 

@@ -16,7 +16,9 @@ class _Relay(socketserver.BaseRequestHandler):
                 if not (data := sender.recv(1 << 16)):
                     return
                 if sender is self.request:
-                    is_the_moment = isinstance(proxy.moment, bytes) and proxy.moment in data.replace(b"committed", b"")
+                    is_the_moment = isinstance(proxy.moment, bytes) and proxy.moment in data.replace(
+                        b"committed", b""
+                    )
                 else:
                     is_the_moment = proxy.moment == "after commit" and b"COMMIT\0" in data
                 if is_the_moment and not proxy.has_cut:

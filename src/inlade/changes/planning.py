@@ -97,7 +97,11 @@ class Planner:
     def _reject_bad_superseded_rows(self) -> bool:
         """A row that fails a check by its own cells must not lend them to a later row of its key."""
         workspace, table = self._workspace, self._binding.table
-        if not table.checks or self._binding.definition.mode is Mode.DELETE or not workspace.count(SUPERSEDED):
+        if (
+            not table.checks
+            or self._binding.definition.mode is Mode.DELETE
+            or not workspace.count(SUPERSEDED)
+        ):
             return False
         slots = {found.column.name: found.value.slot for found in self._binding.assignments}
         earlier = PendingChanges("earlier", table, (), (), tuple(slots))

@@ -32,8 +32,7 @@ def _connection() -> duckdb.DuckDBPyConnection:
 
 @cache
 def _tree(sql: str) -> Any:
-    [(text,)] = _connection().execute(f"select json_serialize_sql({literal(f'select {sql}')})").fetchall()
-    parsed = json.loads(text)
+    parsed = json.loads(_answer(f"json_serialize_sql({literal(f'select {sql}')})"))
     if parsed["error"]:
         raise UsageError(f"The SQL {sql!r} cannot be read: {parsed['error_message']}.")
     node = parsed["statements"][0]["node"]
@@ -82,15 +81,17 @@ def _rounding_test(sql: str) -> str | None:
 
 
 def _type_sql(cast_node: dict[str, Any]) -> str:
-    [(text,)] = _connection().execute("select json_serialize_sql('select 1')").fetchall()
-    statement = json.loads(text)
-    null = json.loads(_connection().execute("select json_serialize_sql('select null')").fetchall()[0][0])
-    child = null["statements"][0]["node"]["select_list"][0]
-    statement["statements"][0]["node"]["select_list"] = [cast_node | {"child": child, "alias": ""}]
-    [(query,)] = (
-        _connection().execute(f"select json_deserialize_sql({literal(json.dumps(statement))})").fetchall()
-    )
-    return str(_connection().execute(query).description[0][1])
+    """The type that a cast names, found by applying it to NULL."""
+    statement = json.loads(_answer("json_serialize_sql('select null')"))
+    node = statement["statements"][0]["node"]
+    node["select_list"] = [cast_node | {"child": node["select_list"][0], "alias": ""}]
+    query = _answer(f"json_deserialize_sql({literal(json.dumps(statement))})")
+    return _answer(f"typeof(({query}))")
+
+
+def _answer(expression: str) -> str:
+    [(text,)] = _connection().execute(f"select {expression}").fetchall()
+    return str(text)
 
 
 @dataclass(frozen=True)
