@@ -122,3 +122,13 @@ def test_an_unknown_value_can_be_skipped(db, load):
     assert counts(result) == {"inserted": 1, "unchanged": 1}
     assert "2 values skipped" in result.warnings[0]
     assert db.rows(LINKS) == [("A", None), ("B", "A"), ("C", None)]
+
+
+def test_a_code_is_never_taken_for_the_generated_id_of_its_parent(db, load):
+    db.execute("""
+        create table product (id integer primary key, code text not null unique);
+        create table price (k text primary key, product_code text references product (code));
+        insert into product (code) values ('2'), ('1')
+    """)
+    assert counts(load("price", "k,sku\na,1\n", map={"product_code": "sku"})) == {"inserted": 1}
+    assert db.rows("select * from price") == [("a", "1")]

@@ -26,7 +26,9 @@ def referenced_column(key: ForeignKey, column_name: str) -> str:
 
 
 def business_keys(parent: Table, referenced: str) -> list[tuple[str, ...]]:
-    return list(dict.fromkeys(key.columns for key in parent.unique_keys if referenced not in key.columns))
+    """The parent's other unique keys. A generated id is none: the code 42 must not find the row of id 42."""
+    unfit = {referenced, *(column.name for column in parent.columns if column.generated_id)}
+    return list(dict.fromkeys(key.columns for key in parent.unique_keys if unfit.isdisjoint(key.columns)))
 
 
 def header_test(definition: ImportDefinition, table: Table | None) -> Callable[[str], bool]:
