@@ -24,7 +24,8 @@ def add_trigger(db, table, when, condition, effect="refuse"):
     action = "raise exception 'not today'" if effect == "refuse" else "return null"
     db.execute(f"""
         create function on_{when}() returns trigger language plpgsql as $$ begin {action}; end $$;
-        create trigger on_{when} before {when} on {table} for each row when ({condition}) execute function on_{when}()
+        create trigger on_{when} before {when} on {table} for each row when ({condition})
+            execute function on_{when}()
     """)
 
 
@@ -86,7 +87,8 @@ def test_defaults_and_computed_columns_work(db, load):
 
 def test_a_deferred_constraint_costs_only_its_row(pg, load_pg):
     pg.execute(
-        "create table t (k text primary key, span int4range, exclude using gist (span with &&) initially deferred)"
+        "create table t (k text primary key, span int4range, "
+        "exclude using gist (span with &&) initially deferred)"
     )
     assert rejected_lines(load_pg("t", 'k,span\nA,"[1,5)"\nB,"[4,6)"\nC,"[6,7)"\n')) == [3]
 

@@ -102,7 +102,8 @@ def test_a_column_that_a_trigger_keeps_does_not_stand_in_the_way(db, load):
         db.execute("create trigger t after update of qty on item begin update item set note = random(); end")
     else:
         db.execute("""
-            create function f() returns trigger language plpgsql as 'begin new.note = random(); return new; end';
+            create function f() returns trigger language plpgsql
+                as 'begin new.note = random(); return new; end';
             create trigger t before update on item for each row execute function f()
         """)
     load("item", "sku,qty\nA,1\n")

@@ -14,7 +14,8 @@ CATALOGUE = """
                           name text not null, label text, unique (catalog_id, name));
     create table product (id integer primary key, code text not null, edition_id bigint references edition,
                           unique (code, edition_id));
-    create table price (id integer primary key, product_id bigint not null unique references product, net integer);
+    create table price (id integer primary key, product_id bigint not null unique references product,
+                        net integer);
 """
 NESTED = """
     columns:
@@ -35,14 +36,18 @@ LINKED = """
     create table product_tag (product_id bigint references product, tag_id bigint references tag,
                               primary key (product_id, tag_id));
 """
-TAGS = "select sku, code from product_tag join product p on p.id = product_id join tag t on t.id = tag_id order by 1, 2"
+TAGS = """
+    select sku, code from product_tag join product p on p.id = product_id join tag t on t.id = tag_id
+    order by 1, 2
+"""
 
 
 def test_every_origin_of_a_value(db, shop):
     db.execute(
         """
         create table t (k text primary key, origin text, state text, total integer, active boolean, day date,
-                        price numeric(6, 2), first_name text, note text, uid uuid, serial_no bigint, secret text)
+                        price numeric(6, 2), first_name text, note text, uid uuid,
+                        serial_no bigint, secret text)
     """
         + ("; create sequence numbers" if db.kind == "postgresql" else "")
     )
@@ -224,7 +229,8 @@ def test_the_limit_on_shrinkage_counts_new_rows(db, shop, new, allowed):
 )
 def test_soft_deletion_is_cleared_when_the_row_returns(db, shop, setting, is_gone):
     db.execute(
-        "create table t (k text primary key, active boolean not null default true, gone timestamptz, v integer)"
+        "create table t (k text primary key, active boolean not null default true, "
+        "gone timestamptz, v integer)"
     )
     shop.one("t", f"version_column: v\nprune: {{set: {{{setting}}}}}")
     gone = f"select k, v from t where {is_gone}"

@@ -47,9 +47,8 @@ class Constraints:
                 moved = f"{ACTION} = '{Action.UPDATE}' and not {is_keep(value)}"
                 faults.append((name, moved, "differs from the stored primary key, which is never updated"))
         if faults:
-            [counts] = self._workspace.run(
-                f"select {', '.join(f'count(*) filter ({condition})' for _, condition, _ in faults)} from {changes.name}"
-            )
+            counters = ", ".join(f"count(*) filter ({condition})" for _, condition, _ in faults)
+            [counts] = self._workspace.run(f"select {counters} from {changes.name}")
             for (name, condition, reason), count in zip(faults, counts, strict=True):
                 if count:
                     self._refuse(
@@ -87,7 +86,7 @@ class Constraints:
             )
 
     def check_unique_keys(self, settled: Sequence[UniqueKey]) -> None:
-        """A value goes to the stored row that keeps it, or else to the first row of the feed that wants it."""
+        """A value goes to the stored row that keeps it, or else to the first new row that wants it."""
         for key in self._table.unique_keys:
             if key not in settled and set(key.columns) & set(self._changes.written):
                 self._check_unique(key)
@@ -99,8 +98,8 @@ class Constraints:
             f"{changes.after(column)} as {name}" for column, name in zip(key.columns, names, strict=True)
         )
         known = " and ".join(f"not {is_keep(name)} and {name} <> {literal(NUMBER_TO_DRAW)}" for name in names)
-        claims = f"select * from (select {ROW}, {values} from {changes.name} where {changes.sets(key.columns)}) where {known}"
-        if not workspace.create("claims", claims):
+        claims = f"select {ROW}, {values} from {changes.name} where {changes.sets(key.columns)}"
+        if not workspace.create("claims", f"select * from ({claims}) where {known}"):
             return
         probes = [
             Probe(table.column(column), equality, name)

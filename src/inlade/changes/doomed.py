@@ -126,7 +126,7 @@ def _require_readable_keys(workspace: Workspace, rejects: Rejects, binding: Bind
 
 
 def _scope(workspace: Workspace, snapshots: Snapshots, binding: Binding) -> list[tuple[Column, str | None]]:
-    """Each scope column with its value. They are resolved on a row of their own, as the feed may have none."""
+    """Each scope column with its value, resolved on a row of its own, as the feed may have none."""
     if not binding.scope:
         return []
     constants = {

@@ -78,7 +78,10 @@ def fold(workspace: Workspace, rejects: Rejects, binding: Binding, rows: str, ke
     same_key = " and ".join(f"repeated.{name} is not distinct from winners.{name}" for name in names)
     superseded = workspace.create(
         SUPERSEDED,
-        f"select repeated.{ROW}, winners.{ROW} as winner from repeated join winners on {same_key} where place < copies",
+        f"""
+        select repeated.{ROW}, winners.{ROW} as winner
+        from repeated join winners on {same_key} where place < copies
+        """,
     )
     workspace.drop("repeated")
     workspace.view(

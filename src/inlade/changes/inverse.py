@@ -88,7 +88,8 @@ class Inverse:
         return self.workspace.create(
             RECORDED,
             f"""
-            select {first_row} + row_number() over (order by row) - 1 as {ROW}, concat_ws(', ', {label}) as label, *
+            select {first_row} + row_number() over (order by row) - 1 as {ROW},
+                   concat_ws(', ', {label}) as label, *
             from ({" union all ".join(selects)})
             """,
         )
@@ -137,7 +138,8 @@ class Inverse:
         as_left, as_before = self._holds(self._became), self._holds(self._was)
         return f"""
             case when done = '{Action.INSERT}' then
-                     case when not found then 'unchanged' when {as_left} then '{Action.DELETE}' else 'changed' end
+                     case when not found then 'unchanged'
+                          when {as_left} then '{Action.DELETE}' else 'changed' end
                  when not found then case when done = '{Action.DELETE}' then '{Action.INSERT}' else 'gone' end
                  when {as_before} then 'unchanged'
                  when done = '{Action.DELETE}' then 'taken'
@@ -151,8 +153,9 @@ class Inverse:
         return name not in self.managed and (name in written or not written or not self.table.has_triggers)
 
     def _holds(self, side: Callable[[str], str]) -> str:
+        table = self.table
         tests = [
-            f"({is_keep(side(name))} or {same(self.table.column(name).type, side(name), old(self.table, name))})"
+            f"({is_keep(side(name))} or {same(table.column(name).type, side(name), old(table, name))})"
             for name in filter(self._is_compared, self.columns)
         ]
         return " and ".join(tests) or "true"

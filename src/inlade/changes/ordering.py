@@ -51,7 +51,8 @@ def need_own_parents(workspace: Workspace, changes: PendingChanges) -> None:
             workspace.run(f"""
                 insert into {NEEDS}
                 select child.{ROW}, parent.{ROW}, true
-                from {_side(changes, key.columns, types)} as child join {_side(changes, key.parent_columns, types)} as parent
+                from {_side(changes, key.columns, types)} as child
+                join {_side(changes, key.parent_columns, types)} as parent
                 on {equal}
                 where child.{ROW} <> parent.{ROW}
             """)

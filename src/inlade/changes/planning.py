@@ -73,8 +73,9 @@ class Planner:
         if snapshot:
             workspace.drop(snapshot.name)
         if folded.differing:
+            keys_appear = "keys appear" if folded.differing > 1 else "key appears"
             warnings.append(
-                f"{folded.differing:,} key{'s appear' if folded.differing > 1 else ' appears'} more than once with "
+                f"{folded.differing:,} {keys_appear} more than once with "
                 f"different values (see line {folded.first_differing_line}). Later values win; "
                 "--duplicates reject would reject them."
             )
@@ -108,7 +109,10 @@ class Planner:
         cells = "".join(f", {slot} as {new(table, name)}" for name, slot in slots.items())
         workspace.create(
             earlier.name,
-            f"select {ROW}, '{Action.UPDATE}' as {ACTION} {cells} from live semi join {SUPERSEDED} using ({ROW})",
+            f"""
+            select {ROW}, '{Action.UPDATE}' as {ACTION} {cells}
+            from live semi join {SUPERSEDED} using ({ROW})
+            """,
         )
         before = self._rejects.count()
         Constraints(workspace, self._snapshots, earlier, self._reject).check_conditions([])

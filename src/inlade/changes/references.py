@@ -35,7 +35,7 @@ def check_references(
     never_cascade: bool = False,
     exempt: Collection[TableName] = (),
 ) -> list[ForeignKey]:
-    """Refuse the deletes of rows that stay referred to. Returns the keys along which the others would cascade."""
+    """Refuse the deletes of rows that stay referred to. Returns the keys along which others cascade."""
     table = changes.table
     if not workspace.count(f"{changes.name} where {ACTION} = '{Action.DELETE}'"):
         return []

@@ -24,7 +24,7 @@ def new(table: Table, column_name: str) -> str:
 
 @dataclass(frozen=True)
 class PendingChanges:
-    """Has ROW, LINE, ACTION, HANDLE, and `old` and `new` columns. A new value that changes nothing is KEEP."""
+    """Has ROW, LINE, ACTION, HANDLE, and `old` and `new` columns. A value that changes nothing is KEEP."""
 
     name: str
     table: Table
@@ -56,7 +56,8 @@ class PendingChanges:
     def sets(self, column_names: Iterable[str]) -> str:
         """SQL that is true for an insert, and for an update of any of the columns."""
         updates = [f"not {is_keep(new(self.table, name))}" for name in column_names if name in self.written]
-        return f"({ACTION} = '{Action.INSERT}' or ({ACTION} = '{Action.UPDATE}' and ({' or '.join(updates) or 'false'})))"
+        updates_any = " or ".join(updates) or "false"
+        return f"({ACTION} = '{Action.INSERT}' or ({ACTION} = '{Action.UPDATE}' and ({updates_any})))"
 
     def clears(self, column_names: Iterable[str]) -> str:
         """SQL that is true where a stored row gives up its values in the columns."""

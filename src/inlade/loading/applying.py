@@ -42,7 +42,7 @@ class Refusal:
 class Applied:
     counts: Counter[Action] = field(default_factory=Counter)
     refusals: list[Refusal] = field(default_factory=list)
-    # Not written, and to be compared again: the stored row had moved, or a row that they need was not written.
+    # Not written, and to be compared again: the stored row had moved, or a row that they need is unwritten.
     unsettled: set[int] = field(default_factory=set)
 
 
@@ -81,7 +81,7 @@ def apply(workspace: Workspace, transaction: Transaction, changes: PendingChange
 
 
 def _advance_sequences(workspace: Workspace, transaction: Transaction, changes: PendingChanges) -> None:
-    """Before the write, so that neither the application nor a row without an id draws one that the feed has."""
+    """Before the write, so that nobody draws an id that the feed has."""
     for column in map(changes.table.column, changes.written):
         if column.generated_id and column.type.kind is Kind.INTEGER:
             value = new(changes.table, column.name)

@@ -113,7 +113,8 @@ class Import:
         return self._put_off is not None
 
     def prune(self, transaction: Transaction) -> None:
-        assert self._put_off is not None and self.binding is not None
+        assert self._put_off is not None
+        assert self.binding is not None
         known = len(transaction.change_sets)
         self.tally.forget_pruning()
         with self._working(transaction) as (workspace, snapshots):
@@ -272,8 +273,8 @@ class Import:
             hooks.call(self.definition.hooks.on_changes, self._context(transaction.run))
         if written and self.database.ledger_is_forbidden:
             self.tally.warn(
-                "The table inlade_ledger may not be created or written, so after a lost connection it could not "
-                "be told whether the import had committed. Have it created, or pass --ledger off."
+                "The table inlade_ledger may not be created or written, so after a lost connection it "
+                "could not be told whether the import had committed. Have it created, or pass --ledger off."
             )
 
     def _context(self, run: RunContext) -> HookContext:

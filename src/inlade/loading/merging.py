@@ -38,7 +38,7 @@ class Merger:
 
     def merge(self, guard: Callable[[], None]) -> None:
         """`guard` may stop the import, each time that more rejects are known."""
-        workspace, tally, run = self._workspace, self._tally, self._transaction.run
+        tally, run = self._tally, self._transaction.run
         definition = self._binding.definition
         rounds, rows = Rounds(definition.max_refusals), MAPPED
         # A child that came between the check and the delete would go unnoticed.
@@ -68,9 +68,10 @@ class Merger:
     def _apply(self, plan: Plan, rounds: Rounds, writers: int) -> Applied:
         workspace, binding, changes = self._workspace, self._binding, plan.changes
         if plan.cascading and not binding.definition.cascade:
+            children = listed(key.child for key in plan.cascading)
             raise GuardError(
-                f"Deleting these rows would delete or alter rows of {listed(key.child for key in plan.cascading)}, "
-                "and could not be undone. Nothing was written. Delete those rows first, or allow it with --cascade."
+                f"Deleting these rows would delete or alter rows of {children}, and could not be undone. "
+                "Nothing was written. Delete those rows first, or allow it with --cascade."
             )
         total = workspace.count(changes.name)
         if not total:
@@ -123,7 +124,8 @@ class Merger:
         )
         rows = f"""
             select * from {MAPPED}
-            where {ROW} in (from unwritten union all select {ROW} from {SUPERSEDED} where winner in (from unwritten))
+            where {ROW} in (from unwritten
+                            union all select {ROW} from {SUPERSEDED} where winner in (from unwritten))
               and {self._rejects.lacks_row}
         """
         return workspace.create("retried", rows) > 0

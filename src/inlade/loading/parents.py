@@ -67,7 +67,8 @@ class ParentCreator:
 
     def _want(self, value: str, rows: str) -> None:
         self._workspace.run(f"""
-            insert into wanted select distinct {value} from {rows} where starts_with({value}, {literal(PARENT_TO_CREATE)})
+            insert into wanted select distinct {value} from {rows}
+            where starts_with({value}, {literal(PARENT_TO_CREATE)})
         """)
 
     def _write(self, lookup: Lookup, shared: Promises) -> None:

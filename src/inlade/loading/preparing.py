@@ -41,8 +41,8 @@ class Prepared:
         }
         if used & self.doubtful_columns:
             raise GuardError(
-                "Pruning is refused: a hook makes or alters the key, and it skipped or rejected rows, whose keys "
-                "are thus unknown. Nothing was written. Leave rows out with `where` or `checks` instead."
+                "Pruning is refused: a hook makes or alters the key, and it skipped or rejected rows, "
+                "whose keys are thus unknown. Nothing was written. Leave rows out with `where` or `checks`."
             )
 
 

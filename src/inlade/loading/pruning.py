@@ -44,7 +44,8 @@ def check_removal(binding: Binding) -> None:
         raise UsageError(f"The mode {definition.mode} cannot be combined with pruning.")
     if (definition.prune or definition.mode is Mode.REPLACE) and binding.layout.is_rejects_file:
         raise UsageError(
-            "A rejects file holds only a part of its feed. Load it without pruning or replacing: a project takes --no-prune."
+            "A rejects file holds only a part of its feed. Load it without pruning or replacing: "
+            "a project takes --no-prune."
         )
     within_columns(binding)
     soft_columns(binding)
@@ -86,8 +87,9 @@ class Pruner:
         allowed = limit.of(doomed.scope) if prune.limit else max(limit.of(doomed.scope), _ALWAYS_ALLOWED)
         if doomed.count > allowed and (prune.limit or not prune.max_shrink):
             raise GuardError(
-                f"Pruning is refused: it would remove {doomed.count:,} of {doomed.scope:,} rows of {table.name}, "
-                f"and the limit is {limit}. Nothing was written. If the feed is whole, raise --max-prune."
+                f"Pruning is refused: it would remove {doomed.count:,} of {doomed.scope:,} rows of "
+                f"{table.name}, and the limit is {limit}. Nothing was written. "
+                "If the feed is whole, raise --max-prune."
             )
         if not doomed.count:
             return None
@@ -100,8 +102,8 @@ class Pruner:
         shrinkage = removal.doomed.count - self._tally.counts["inserted"]
         if prune and prune.max_shrink and shrinkage > prune.max_shrink.of(removal.doomed.scope):
             raise GuardError(
-                f"Pruning is refused: {self._table.name} would shrink by {shrinkage:,} of {removal.doomed.scope:,} "
-                f"rows, and `max_shrink` is {prune.max_shrink}. Nothing was written."
+                f"Pruning is refused: {self._table.name} would shrink by {shrinkage:,} of "
+                f"{removal.doomed.scope:,} rows, and `max_shrink` is {prune.max_shrink}. Nothing was written."
             )
 
     def remove(self, removal: Removal) -> None:
@@ -142,9 +144,10 @@ class Pruner:
         exempt = [*loaded_later, self._table.name]
         catalog = self._transaction.database.catalog
         if cascading := check_references(workspace, self._snapshots, catalog, changes, leave, exempt=exempt):
+            children = listed(key.child for key in cascading)
             raise GuardError(
-                f"Pruning is refused: it would delete or alter rows of {listed(key.child for key in cascading)}, "
-                "and could not be undone. Nothing was written. Prune that table in the same run, or pass --cascade."
+                f"Pruning is refused: it would delete or alter rows of {children}, and could not be undone. "
+                "Nothing was written. Prune that table in the same run, or pass --cascade."
             )
 
     def _save(self) -> Path:

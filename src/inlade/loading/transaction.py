@@ -46,7 +46,7 @@ class Transaction:
             self._locks.add((table.name, block_writers))
 
     def altering(self) -> Target:
-        """For creating or widening a table. A dry run does so too, to compare with it, and then rolls back."""
+        """For creating or widening a table. A dry run does so too, to compare with it, and rolls back."""
         if self.run.dry_run and not self.has_altered:
             self.target.rollback()
             self.target.begin(writing=True)

@@ -25,7 +25,7 @@ _ORIGIN = (ROW, LINE, FAULT, COLUMN, SKIPPED, ABSENT)
 
 @dataclass(frozen=True)
 class Transformed:
-    """Each batch has the hook's columns and those of _ORIGIN. Batches may differ in both columns and types."""
+    """Each batch has the hook's columns and those of _ORIGIN. Batches may differ in columns and types."""
 
     passed: list[pa.RecordBatch]
     dropped: pa.RecordBatch  # with the cells as they were sent
@@ -131,7 +131,7 @@ class Transformer:
 
 
 def _batches(rows: list[dict[Any, Any]], origin: pa.RecordBatch) -> list[pa.RecordBatch]:
-    """Rows whose values differ in type go in different batches, so that a number is never read as a cell is."""
+    """Rows whose values differ in type go in different batches, so that no number is read as text is."""
     names = list(dict.fromkeys(name for row in rows for name in row))
     if odd := [name for name in names if not isinstance(name, str) or name in (*_ORIGIN, FILE)]:
         raise ValueError(f"{odd[0]!r} cannot name a column")

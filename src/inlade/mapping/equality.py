@@ -79,7 +79,7 @@ def ordered(column_type: ColumnType, value: str) -> str:
 def key_function(
     workspace: Workspace, target: Target, column: Column, equality: Equality, sources: Sequence[str]
 ) -> Callable[[str], str]:
-    """A function from SQL for a value to SQL for its key. `sources` are queries for all values it will meet."""
+    """A function from SQL for a value to SQL for its key. `sources` select all that it will meet."""
     if equality is Equality.COLLATION:
         union = " union ".join(f"({query})" for query in sources)
         values = workspace.arrow(

@@ -113,7 +113,8 @@ class Mapper:
         column_type = value.column.type
         tick = 1 if column_type.scale is None else 10 ** (6 - column_type.scale)
         moment = f"make_timestamptz(epoch_us({expression.sql}) // {tick} * {tick})"
-        local = f"timezone({literal(value.rule.timezone or self._binding.definition.read.timezone or 'UTC')}, {moment})"
+        zone = value.rule.timezone or self._binding.definition.read.timezone or "UTC"
+        local = f"timezone({literal(zone)}, {moment})"
         by_kind = {Kind.TIMESTAMP: local, Kind.DATE: f"{local}::date", Kind.TIME: f"{local}::time"}
         return Expression.compile(by_kind.get(column_type.kind, moment), schema)
 

@@ -100,7 +100,8 @@ def _parents(
     workspace.create(
         name,
         f"""
-        select {_aliased(stored_keys)}, any_value({old(parent, lookup.returns.name)}) as value, count(*) as matches
+        select {_aliased(stored_keys)}, any_value({old(parent, lookup.returns.name)}) as value,
+               count(*) as matches
         from {snapshot.name} group by all
         """,
     )
@@ -144,7 +145,8 @@ def _joined(
     values = " ".join(f"when {condition} then {value}" for condition, value, _ in cases)
     findings = " ".join(f"when {condition} then {found or 'null'}" for condition, _, found in cases)
     return f"""
-        select given.*, case {values} end as {lookup.slot}, (case {findings} end)::tinyint as {finding(lookup)}
+        select given.*, case {values} end as {lookup.slot},
+               (case {findings} end)::tinyint as {finding(lookup)}
         from {rows} as given {joins}
     """
 
@@ -157,7 +159,8 @@ def reject_unresolved(
     if not lookups:
         return []
     counts = ", ".join(
-        f"count(*) filter ({finding(lookup)} < {Finding.SKIPPED}), count(*) filter ({finding(lookup)} = {Finding.SKIPPED})"
+        f"count(*) filter ({finding(lookup)} < {Finding.SKIPPED}), "
+        f"count(*) filter ({finding(lookup)} = {Finding.SKIPPED})"
         for lookup in lookups
     )
     [found] = workspace.run(f"select {counts} from {resolved.view} where {LIVE}")

@@ -1,6 +1,5 @@
 """The entries of `connections`."""
 
-import re
 from typing import Annotated
 
 from pydantic import TypeAdapter
@@ -13,9 +12,7 @@ from inlade.project.document import Scalar, Tree
 from inlade.project.paths import located
 from inlade.project.shapes import Entry, Map, Shape, about, problem_at, short_for
 from inlade.project.values import STRING, ReadBy
-
-# What `targets.connecting.sqlite_path` takes for a file. Importing that would import pyarrow.
-_SQLITE = re.compile(r"sqlite(?:\+\w*)?:///?+(.+)|(?!.*://)(.*\.(?:db|sqlite3?))", re.IGNORECASE)
+from inlade.targets.connecting import sqlite_path
 
 
 def _url(value: Tree) -> Scalar:
@@ -67,5 +64,5 @@ def _address(entry: Entry, url: Scalar, keys: Keys) -> str | Problem:
             values.unset_message(url.unset) if url.unset else "is empty. Check the variable that fills it."
         )
         return problem_at(entry.document, (*entry.keys, *keys), reason)
-    file = _SQLITE.fullmatch(address)
-    return f"sqlite:///{located(entry.document.folder, file[1] or file[2])}" if file else address
+    file = sqlite_path(address)
+    return f"sqlite:///{located(entry.document.folder, file)}" if file else address

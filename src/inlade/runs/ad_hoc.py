@@ -92,7 +92,7 @@ def _files_by_table(
 
 
 def _means(given: str | os.PathLike[str], file: str) -> bool:
-    """Whether the FILE of `--table FILE=NAME` is this one: its path, its name, or that less its extensions."""
+    """Whether the FILE of `--table FILE=NAME` is this one: its path, its name, or its stem."""
     names = (file, Path(file).name, table_name_of(file))
     return os.fspath(given) in names or os.path.realpath(given) == os.path.realpath(file)
 

@@ -7,7 +7,7 @@ from inlade.project.finding import FILE_NAME, find_project
 
 
 def home_folder(project: Path | None = None) -> Path:
-    """$INLADE_HOME, or else .inlade beside the project file or, outside any project, in the working folder."""
+    """$INLADE_HOME, or else .inlade beside the project file or, with none, in the working folder."""
     if stated := os.environ.get("INLADE_HOME"):
         return Path(stated).absolute()
     if project is not None:

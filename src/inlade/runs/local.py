@@ -16,7 +16,7 @@ from inlade.runs.recording import RecordedRun, RunSettings, recorded_run, uninte
 
 
 def run_imports(imports: Sequence[Import], settings: RunSettings, atomic: bool = False) -> RunResult:
-    """A `UsageError` that the headers reveal is raised before a run begins. Other failures are in the result."""
+    """A `UsageError` that the headers reveal is raised at once. Other failures are in the result."""
     with ExitStack() as stack:
         for resource in {each.database for each in imports} | {each.feed for each in imports}:
             stack.enter_context(closing(resource))

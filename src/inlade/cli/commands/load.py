@@ -79,8 +79,8 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 @click.option(
     "--mode",
     type=click.Choice(["upsert", "insert", "update", "delete", "append", "replace"]),
-    help="`insert` skips keys that exist, `update` rejects keys that do not, and `delete` removes the feed's keys. "
-    "`append` and `replace` use no key. Default: `upsert`.",
+    help="`insert` skips keys that exist, `update` rejects keys that do not, and `delete` removes the "
+    "feed's keys. `append` and `replace` use no key. Default: `upsert`.",
 )
 @click.option("--prune", is_flag=True, help="Delete the stored rows whose key the feed lacks.")
 @click.option(
@@ -121,7 +121,8 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 @click.option(
     "--new-columns",
     type=click.Choice(["warn", "ignore", "fail", "add"]),
-    help="What a header that matches no column does; `add` needs a table that Inlade created. Default: `warn`.",
+    help="What a header that matches no column does; `add` needs a table that Inlade created. "
+    "Default: `warn`.",
 )
 @click.option("--partitions", metavar="N|auto", help="Map the rows in N import sets at once.")
 @click.option(

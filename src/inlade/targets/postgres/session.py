@@ -182,7 +182,7 @@ def _parse(url: str) -> dict[str, str]:
     if settings is None or re.search(r"[^\d,]", settings.get("port", "")) or _spilled(settings):
         raise UsageError(
             "The PostgreSQL URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with "
-            "characters such as @, / and % in the password percent-encoded, or put the password in PGPASSWORD."
+            "characters such as @, / and % in the password percent-encoded, or put it in PGPASSWORD."
         )
     return settings
 
