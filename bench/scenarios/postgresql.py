@@ -1,14 +1,12 @@
 """The stock feed, into PostgreSQL."""
 
-from bench.options import BenchmarkError, Options
+from bench.options import Options
 from bench.stock import methods
 from bench.stock.report import Bar, report
 from bench.stock.rounds import run_rounds
-from bench.stock.shops import PostgresShop
-from tests.support import postgres
+from bench.stock.shops import postgres_shop
 
 SMALL, LARGE = 50_000, 1_000_000
-SETTINGS = {"fsync": "on", "shared_buffers": "1GB", "max_wal_size": "8GB"}
 
 METHODS = (
     methods.ROW_BY_ROW,
@@ -31,9 +29,6 @@ BARS = (
 
 
 def run(options: Options) -> str:
-    if postgres.find_binaries() is None:
-        raise BenchmarkError("PostgreSQL is not installed. `--scenarios sqlite` does without it.")
-    with postgres.running_server(SETTINGS) as server:
-        shop = PostgresShop(server)
+    with postgres_shop() as shop:
         results = run_rounds(shop, options.chosen(METHODS), options.rows or (SMALL, LARGE), options.rounds)
         return report(shop.title(), results, BARS, options.rounds)

@@ -1,14 +1,17 @@
 """The shop's two tables, in each kind of database."""
 
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psycopg
 
+from bench.options import BenchmarkError
 from bench.stock.feeds import WAREHOUSES, warehouse_code
-from tests.support.postgres import Server
+from tests.support.postgres import Server, find_binaries, running_server
 
+SETTINGS = {"fsync": "on", "shared_buffers": "1GB", "max_wal_size": "8GB"}
 SCHEMA = """
 create table warehouse (id {identity} primary key, code text unique);
 create table stock_level (
@@ -50,6 +53,14 @@ class PostgresShop:
     def rows(self, query: str) -> list[tuple]:
         with psycopg.connect(self.url) as connection:
             return connection.execute(query).fetchall()
+
+
+@contextmanager
+def postgres_shop() -> Iterator[PostgresShop]:
+    if find_binaries() is None:
+        raise BenchmarkError("PostgreSQL is not installed. `--scenarios sqlite` does without it.")
+    with running_server(SETTINGS) as server:
+        yield PostgresShop(server)
 
 
 class SqliteShop:
