@@ -9,6 +9,7 @@ import os
 import shutil
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -160,11 +161,23 @@ class _OpenPart:
     writer: pq.ParquetWriter
     rows: int = 0
     waiting: list[pa.Table] = field(default_factory=list)
+    _thread: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1))
+    _writing: Future[None] | None = None
 
     def flush(self) -> None:
+        """In the background, so that the database need not wait for its next chunk."""
+        if self._writing:
+            self._writing.result()
+        self._writing = None
         if self.waiting:
-            self.writer.write_table(pa.concat_tables(self.waiting))
+            self._writing = self._thread.submit(self.writer.write_table, pa.concat_tables(self.waiting))
             self.waiting.clear()
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self.writer.close()
+        if self._writing:
+            self._writing.result()
 
 
 class Recorder:
@@ -214,7 +227,7 @@ class Recorder:
             self.folder.mkdir(parents=True, exist_ok=True)
             for opened in self._parts.values():
                 opened.flush()
-                opened.writer.close()
+                opened.close()
                 _sync(self.folder / opened.name)
             draft = self.folder / f"{_MANIFEST}.draft"
             draft.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
@@ -228,7 +241,7 @@ class Recorder:
     def discard(self) -> None:
         for opened in self._parts.values():
             with suppress(OSError):
-                opened.writer.close()
+                opened.close()
         shutil.rmtree(self.folder, ignore_errors=True)
 
 

@@ -14,7 +14,7 @@ from inlade.changes.ordering import Order
 from inlade.changes.store import Part, Recorder, Subject
 from inlade.changes.table import ACTION, Action, PendingChanges, new
 from inlade.errors import GuardError
-from inlade.loading.chunks import CIRCLE, by_action, chunks, halves, has_circles
+from inlade.loading.chunks import CIRCLE, by_action, chunks, halves, has_circles, one_ahead
 from inlade.loading.promises import Promises
 from inlade.loading.transaction import Transaction
 from inlade.loading.writers import Rehearsal, TargetWriter, Writer, Written
@@ -70,7 +70,7 @@ def apply(workspace: Workspace, transaction: Transaction, changes: PendingChange
     size = (
         _CHUNK_ROWS if how.writers == 1 else min(_SHARED_CHUNK_ROWS, -(-sum(counts.values()) // how.writers))
     )
-    with closing(chunks(workspace, changes, counts, how.order, size)) as queue:
+    with closing(one_ahead(chunks(workspace, changes, counts, how.order, size))) as queue:
         if how.writers == 1:
             applier.work(transaction, queue)
         else:

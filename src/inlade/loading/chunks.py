@@ -1,6 +1,8 @@
 """Cutting pending changes into chunks, in an order in which they can be written."""
 
 from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import groupby
 
 import pyarrow as pa
@@ -44,6 +46,16 @@ def chunks(
             )
     if order:
         yield from _waves(workspace, changes, size)
+
+
+def one_ahead(queue: Generator[pa.Table, None, None]) -> Generator[pa.Table, None, None]:
+    """Make each chunk while the database writes the one before."""
+    with closing(queue), ThreadPoolExecutor(1) as thread:
+        chunk = next(queue, None)
+        while chunk is not None:
+            coming = thread.submit(next, queue, None)
+            yield chunk
+            chunk = coming.result()
 
 
 def by_action(chunk: pa.Table) -> Iterator[tuple[Action, pa.Table]]:
