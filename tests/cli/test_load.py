@@ -71,7 +71,15 @@ def test_a_dry_run_shows_old_beside_new(cli, shop, write):
     assert stock(shop) == [("A", 1)]
 
 
-OF_OTHER_TESTS = ("--dry-run", "--create", "--new-columns", "--if-unknown", "--prune", "--max-prune", "--cascade")
+OF_OTHER_TESTS = (
+    "--dry-run",
+    "--create",
+    "--new-columns",
+    "--if-unknown",
+    "--prune",
+    "--max-prune",
+    "--cascade",
+)
 
 
 def test_options_that_create_and_prune_reach_the_engine(cli, lite, write):
@@ -81,7 +89,9 @@ def test_options_that_create_and_prune_reach_the_engine(cli, lite, write):
     assert load_tags("code\na\nb\n", "--create", "--key=code") == 0
     assert load_tags("code,name\na,A\n", "--new-columns=add") == 0
     lite.execute("create table use (k text primary key, tag_id text references tag (code) on delete cascade)")
-    assert load_tags("k,t\n1,b\n2,c\n", "--table=use", "--map=tag_id(code)=t", "--if-unknown=tag_id=create") == 0
+    assert (
+        load_tags("k,t\n1,b\n2,c\n", "--table=use", "--map=tag_id(code)=t", "--if-unknown=tag_id=create") == 0
+    )
     assert load_tags("code\na\n", "--prune") == 1
     assert load_tags("code\na\n", "--prune", "--cascade", "--max-prune=1") == 1
     assert load_tags("code\na\n", "--prune", "--cascade", "--max-prune=2") == 0

@@ -9,7 +9,9 @@ from typing import NoReturn
 import click
 
 from inlade.cli import terminal
+from inlade.cli.commands.check import check
 from inlade.cli.commands.demo import demo
+from inlade.cli.commands.init import init
 from inlade.cli.commands.load import load
 from inlade.cli.commands.run import run
 from inlade.cli.commands.runs import runs
@@ -21,7 +23,7 @@ from inlade.cli.options import Invocation, debug_option
 
 @click.group(
     "inlade",
-    commands=[load, run, undo, runs, show, demo],
+    commands=[load, init, check, run, undo, runs, show, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="New here? Try `inlade demo`.",
 )

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from inlade.errors import UsageError
-from inlade.mapping.names import Catalog, listed, loose, matches
+from inlade.mapping.mistakes import Mistakes
+from inlade.mapping.names import Catalog, find, listed, loose, matches
 from inlade.model.definitions import ColumnRule, ImportDefinition, LookupRule
 from inlade.model.feeds import Layout
 from inlade.model.tables import Column, ForeignKey, Table
@@ -31,15 +32,20 @@ def business_keys(parent: Table, referenced: str) -> list[tuple[str, ...]]:
     return list(dict.fromkeys(key.columns for key in parent.unique_keys if unfit.isdisjoint(key.columns)))
 
 
+def stem_of(column_name: str) -> str:
+    """What a foreign key's column refers to, loosely: `warehouse`, for `warehouse_id`."""
+    return loose(_ID_SUFFIX.sub("", column_name))
+
+
+def find_header(name: str, layout: Layout) -> str:
+    return find(name, layout.columns, "header", "the feed")
+
+
 def header_test(definition: ImportDefinition, table: Table | None) -> Callable[[str], bool]:
     """Whether a cell means something as a header, by which a reader finds the header row."""
     columns = table.columns if table else ()
     names = {loose(column.name) for column in columns} | set(map(loose, _named_sources(definition.columns)))
-    stems = {
-        loose(_ID_SUFFIX.sub("", name))
-        for key in (table.foreign_keys if table else ())
-        for name in key.columns
-    }
+    stems = {stem_of(name) for key in (table.foreign_keys if table else ()) for name in key.columns}
     names |= stems | {stem + suffix for stem in stems for suffix in ("code", "name", "key", "number")}
     return lambda header: loose(header.partition("(")[0]) in names or loose(header) in names
 
@@ -62,14 +68,16 @@ def needs_header(rule: ColumnRule) -> bool:
 
 
 def complete_rules(
-    given: Mapping[str, ColumnRule], table: Table, layout: Layout, catalog: Catalog
+    given: Mapping[str, ColumnRule], table: Table, layout: Layout, catalog: Catalog, mistakes: Mistakes
 ) -> dict[str, ColumnRule]:
     """A rule for each column that the import or a header fills, in the table's order."""
     explicit_sources = {loose(source) for rule in given.values() if (source := _plain_source(rule))}
     claims: dict[str, list[tuple[str, ColumnRule]]] = defaultdict(list)
     for name, header in zip(layout.columns, layout.headers, strict=True):
-        # The reader renames a repeated header, which must not hide it.
-        meaning = _meaning(header.strip() or name, table, catalog)
+        meaning = None
+        with mistakes.at("from"):
+            # The reader renames a repeated header, which must not hide it.
+            meaning = _meaning(header.strip() or name, table, catalog)
         if meaning is None:
             continue
         column, parent_column = meaning
@@ -84,14 +92,12 @@ def complete_rules(
         stated = given.get(column.name)
         if stated is not None and not needs_header(stated):
             rules[column.name] = stated
-        elif column.name in claims:
-            header, rule = _only_claim(column, claims[column.name])
-            rules[column.name] = _combined(column, header, rule, stated, table, catalog)
-        elif stated is not None:
-            raise UsageError(
-                f"No header fills {column.name}. The feed has {listed(layout.columns)}; "
-                f"name one with --map {column.name}=HEADER."
-            )
+        elif stated is not None or column.name in claims:
+            # Stands in if no header can be chosen, so that the column is not also reported as unfilled.
+            rules[column.name] = ColumnRule(constant="")
+            with mistakes.at("columns", column.name):
+                header, rule = _only_claim(column, claims[column.name], layout)
+                rules[column.name] = _combined(column, header, rule, stated, table, catalog)
     return {name: rule for name, rule in rules.items() if not rule.ignored}
 
 
@@ -108,7 +114,7 @@ def _meaning(header: str, table: Table, catalog: Catalog) -> tuple[Column, str |
         return table.column(found[0]), None
     bracketed = _BRACKETED.fullmatch(header)
     for name in dict.fromkeys(name for key in table.foreign_keys for name in key.columns):
-        stem = loose(_ID_SUFFIX.sub("", name))
+        stem = stem_of(name)
         if loose(header) == stem:
             return table.column(name), None
         if bracketed and loose(bracketed[1]) in (stem, loose(name)):
@@ -123,7 +129,14 @@ def _meaning(header: str, table: Table, catalog: Catalog) -> tuple[Column, str |
     return None
 
 
-def _only_claim(column: Column, claims: list[tuple[str, ColumnRule]]) -> tuple[str, ColumnRule]:
+def _only_claim(
+    column: Column, claims: list[tuple[str, ColumnRule]], layout: Layout
+) -> tuple[str, ColumnRule]:
+    if not claims:
+        raise UsageError(
+            f"No header fills {column.name}. The feed has {listed(layout.columns)}; "
+            f"name one with --map {column.name}=HEADER."
+        )
     exact = [claim for claim in claims if claim[0] == column.name]
     if len(claims) == 1 or len(exact) == 1:
         return (exact or claims)[0]

@@ -1,0 +1,227 @@
+"""Binding each column's rule to the cells, constants and look-ups that give its value."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from inlade.errors import UsageError
+from inlade.mapping.binding import Criterion, Drawn, Input, Lookup, Value, walk
+from inlade.mapping.casts import check_spelling
+from inlade.mapping.headers import business_keys, find_header, foreign_key_of, referenced_column
+from inlade.mapping.inputs import spelling_of
+from inlade.mapping.keys import equality_of
+from inlade.mapping.mistakes import Mistakes
+from inlade.mapping.names import Catalog, find_column, listed
+from inlade.model.definitions import ColumnRule, Empty, IfUnknown, ImportDefinition, LookupRule
+from inlade.model.feeds import Layout
+from inlade.model.tables import Column, ForeignKey, Table
+
+
+class ValueBinder:
+    def __init__(
+        self,
+        definition: ImportDefinition,
+        table: Table,
+        layout: Layout,
+        catalog: Catalog,
+        rules: Mapping[str, ColumnRule],
+        key: tuple[str, ...],
+        mistakes: Mistakes,
+    ) -> None:
+        self.used_headers: set[str] = set()
+        self._definition = definition
+        self._table = table
+        self._layout = layout
+        self._catalog = catalog
+        self._rules = rules
+        self._key = key
+        self._mistakes = mistakes
+        self._slots = 0
+        self._values: dict[str, Value] = {}
+
+    def scope_value(self, column: Column, text: str | None) -> Value:
+        """It is written as the feed would write it: by code, if the column is looked up."""
+        mapped = self._values.get(column.name)
+        rule = ColumnRule(constant=text or "")
+        if text is not None and isinstance(mapped, Lookup) and len(mapped.by) == 1:
+            by = ((mapped.by[0].column.name, rule),)
+            lookup = LookupRule(by, mapped.parent.name, mapped.returns.name)
+            return self._lookup(self._table, column, lookup, IfUnknown.SKIP_VALUE, Empty.NULL)
+        return self._input(self._table, column, rule, Empty.NULL)
+
+    def column_value(self, name: str) -> Value:
+        if name not in self._values:
+            rule = self._rules[name]
+            empty = rule.empty or self._definition.empty
+            if name in self._key and not (self._definition.key_nulls_match and empty is Empty.BLANK):
+                empty = Empty.NULL
+            self._values[name] = self._value(self._table, self._table.column(name), rule, empty, top=True)
+        return self._values[name]
+
+    def _value(
+        self, table: Table, column: Column, rule: ColumnRule, empty: Empty, top: bool = False
+    ) -> Value:
+        if rule.sequence:
+            return Drawn(self._slot(), column.name, rule.sequence)
+        lookup = rule.lookup
+        key = foreign_key_of(table, column.name)
+        if lookup is None and key and top:
+            referenced = referenced_column(key, column.name)
+            # A header that was mapped by hand holds codes, where the parent has any. The rest are ids.
+            has_codes = rule.source is not None and business_keys(self._catalog.table(key.parent), referenced)
+            lookup = LookupRule(((None if has_codes else referenced, replace(rule, if_unknown=None)),))
+        if lookup is None:
+            if rule.if_unknown:
+                raise UsageError(f"{column.name} is not looked up, so --if-unknown means nothing for it.")
+            return self._input(table, column, rule, empty)
+        return self._lookup(table, column, lookup, rule.if_unknown or IfUnknown.REJECT, empty, top)
+
+    def _input(self, table: Table, column: Column, rule: ColumnRule, empty: Empty) -> Input:
+        if not rule.has_origin:
+            rule = replace(rule, source=column.name)
+        if rule.source is not None:
+            with self._mistakes.at("from"):
+                rule = replace(rule, source=find_header(rule.source, self._layout))
+            self.used_headers.add(str(rule.source))
+        with self._mistakes.at():
+            check_spelling(spelling_of(rule, self._definition.read))
+        return Input(self._slot(), rule.source or column.name, rule, table, column, empty)
+
+    def _lookup(
+        self,
+        table: Table,
+        column: Column,
+        rule: LookupRule,
+        if_unknown: IfUnknown,
+        empty: Empty,
+        top: bool = False,
+    ) -> Value:
+        key = foreign_key_of(table, column.name)
+        if rule.table is not None:
+            parent = self._catalog.table(rule.table)
+            key = next(
+                (k for k in table.foreign_keys if k.parent == parent.name and column.name in k.columns), None
+            )
+        elif key is not None:
+            parent = self._catalog.table(key.parent)
+        else:
+            raise UsageError(
+                f"{table.name}.{column.name} has no foreign key to look up by. "
+                "In a project file, `lookup: {table: ...}` names the table."
+            )
+        returns = self._returned_column(column, rule, parent, key)
+        parts = self._named_parts(column, rule, parent, returns, key)
+        if top and key and returns.name in parts and not self._checks_whole_key(key, column):
+            return self._input(table, column, parts[returns.name], empty)
+        empty = Empty.KEEP if empty is Empty.KEEP else Empty.NULL
+        values: dict[str, Value] = {}
+        for name, part in parts.items():
+            with self._mistakes.at("lookup", "by", name):
+                values[name] = self._value(parent, parent.column(name), part, empty)
+        own = [name for name, part in parts.items() if part.constant is None and part.lookup is None]
+        essential = own or [name for name, part in parts.items() if part.lookup] or list(parts)
+        if top and key:
+            values |= self._shared_parts(key, column, parts)
+        by = tuple(
+            Criterion(
+                parent.column(name),
+                value,
+                equality_of(parent, values, name, rule.ignore_case),
+                name in essential,
+            )
+            for name, value in values.items()
+        )
+        on_create = {}
+        for name, part in rule.on_create.items():
+            with self._mistakes.at("lookup", "on_create", name):
+                filled = find_column(parent, name)
+                on_create[filled.name] = self._value(parent, filled, part, Empty.KEEP)
+        if if_unknown is IfUnknown.SKIP_VALUE and top and column.name in self._key:
+            message = f"{column.name} is part of the key, so an unknown value cannot be skipped."
+            self._mistakes.add(message, "if_unknown")
+        missing = unfilled_mandatory(parent, [*parts, *values, *on_create])
+        if if_unknown is IfUnknown.CREATE and missing and not parent.triggers_fill_rows:
+            self._mistakes.add(
+                f"Rows of {parent.name} cannot be created for {column.name}: nothing fills "
+                f"{listed(missing)}. In a project file, `lookup: {{on_create: ...}}` gives those values.",
+                "if_unknown",
+            )
+        found = [inner for name in essential if name in values for inner in walk(values[name])]
+        label = ", ".join(dict.fromkeys(inner.label for inner in found if isinstance(inner, Input)))
+        return Lookup(self._slot(), label, parent, returns, by, if_unknown, on_create)
+
+    def _returned_column(
+        self, column: Column, rule: LookupRule, parent: Table, key: ForeignKey | None
+    ) -> Column:
+        if rule.returns:
+            return find_column(parent, rule.returns)
+        if key:
+            return parent.column(referenced_column(key, column.name))
+        if len(parent.primary_key) != 1:
+            raise UsageError(f"Say which column of {parent.name} fills {column.name}, with `returns`.")
+        return parent.column(parent.primary_key[0])
+
+    def _named_parts(
+        self, column: Column, rule: LookupRule, parent: Table, returns: Column, key: ForeignKey | None
+    ) -> dict[str, ColumnRule]:
+        if rule.by[0][0] is not None:
+            parts = {}
+            for name, part in rule.by:
+                with self._mistakes.at("lookup", "by", str(name)):
+                    parts[find_column(parent, str(name)).name] = part
+            return parts
+        shared = [referenced_column(key, name) for name in key.columns if name != column.name] if key else []
+        keys = [
+            [name for name in names if name not in shared] for names in business_keys(parent, returns.name)
+        ]
+        fitting = [names for names in keys if len(names) == len(rule.by)]
+        if not keys and len(rule.by) == 1 and not returns.generated_id:
+            fitting = [[returns.name]]
+        if len(fitting) != 1:
+            sources = ",".join(part.source or "HEADER" for _, part in rule.by)
+            choices = ""
+            for names in [*keys, [returns.name]]:
+                by = ",".join(names)
+                headers = sources if len(names) == len(rule.by) else by.upper()
+                choices += f"\n  --map '{column.name}({by})={headers}'"
+            raise UsageError(f"Say which column of {parent.name} finds {column.name}, as in:{choices}")
+        return {name: part for name, (_, part) in zip(fitting[0], rule.by, strict=True)}
+
+    def _checks_whole_key(self, key: ForeignKey, column: Column) -> bool:
+        """One column of a foreign key given as ids checks them all. The database checks a partial one."""
+        own = [name for name in key.columns if foreign_key_of(self._table, name) == key]
+        by_code = [name for name in own if self._is_by_code(name, key)]
+        return not by_code and column.name == own[-1] and all(name in self._rules for name in key.columns)
+
+    def _is_by_code(self, name: str, key: ForeignKey) -> bool:
+        rule = self._rules.get(name)
+        return bool(rule and rule.lookup and rule.lookup.by[0][0] != referenced_column(key, name))
+
+    def _shared_parts(
+        self, key: ForeignKey, column: Column, parts: Mapping[str, ColumnRule]
+    ) -> dict[str, Value]:
+        """The other columns of a composite foreign key narrow the search, as a tenant's id does."""
+        return {
+            referenced_column(key, name): self.column_value(name)
+            for name in key.columns
+            if name != column.name
+            and name in self._rules
+            and referenced_column(key, name) not in parts
+            and not self._looks_up_same_parent(name, key)
+        }
+
+    def _looks_up_same_parent(self, name: str, key: ForeignKey) -> bool:
+        rule = self._rules[name]
+        stated = rule.lookup is not None and rule.lookup.table == key.parent
+        return stated or (foreign_key_of(self._table, name) == key and self._is_by_code(name, key))
+
+    def _slot(self) -> str:
+        self._slots += 1
+        return f"v{self._slots}"
+
+
+def unfilled_mandatory(table: Table, filled: Collection[str]) -> list[str]:
+    return [
+        column.name
+        for column in table.stored_columns
+        if not (column.nullable or column.has_default or column.name in filled)
+    ]

@@ -1,0 +1,183 @@
+"""The checks of one import, against its feed's headers and its table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from inlade.changes.doomed import within_columns
+from inlade.changes.soft import soft_columns
+from inlade.errors import InladeError
+from inlade.loading import hooks
+from inlade.loading.database import Database
+from inlade.loading.feeds import HeaderTest
+from inlade.loading.pruning import check_removal
+from inlade.mapping.binder import bind
+from inlade.mapping.binding import Binding, Input, Value, walk
+from inlade.mapping.constants import fitted
+from inlade.mapping.headers import find_header
+from inlade.mapping.keys import covering_key
+from inlade.mapping.mistakes import Mistake, Mistakes
+from inlade.mapping.names import Catalog, find_column, matches
+from inlade.model.definitions import NewColumns, Prune
+from inlade.model.feeds import Layout, ReadOptions
+from inlade.model.tables import Table
+from inlade.project.definitions import Keys, Place, ProjectImport
+from inlade.project.option_keys import with_project_keys
+from inlade.runs.checking.feeds import NoFeedError, check_reading, layouts_of
+from inlade.runs.checking.findings import Finding
+from inlade.runs.checking.rules import assumed_layout, check_formats, check_rules
+
+
+class ImportCheck:
+    def __init__(self, subject: ProjectImport, database: Database | None) -> None:
+        """Without a database, all that needs none is checked."""
+        self.subject = subject
+        self.database = database
+        self.table: Table | None = None
+        self._definition = subject.definition
+        self._errors = Mistakes(collecting=True)
+        self._warnings: list[Mistake] = []
+        try:
+            if database:
+                find = database.catalog.get if self._definition.create else database.catalog.table
+                self.table = find(self._definition.table)
+        except InladeError as error:
+            self._errors.add(str(error), "into")
+
+    def run(self, header_tests: Sequence[HeaderTest]) -> None:
+        definition, errors = self._definition, self._errors
+        for key, hook in vars(definition.hooks).items():
+            if hook:
+                with errors.at(key):
+                    hooks.resolved(hook)
+        with errors.at("from"):
+            check_formats(definition.read, errors)
+        layouts = self._layouts(lambda header: any(test(header) for test in header_tests))
+        for layout in layouts:
+            if definition.split:
+                with errors.at("split"):
+                    find_header(definition.split.column, layout)
+        if layouts and not definition.hooks.change_rows:
+            for layout in layouts:
+                self._check_against(layout, is_assumed=False)
+        else:
+            self._check_against(assumed_layout(definition, self.table), is_assumed=True)
+
+    def findings(self) -> Iterator[Finding]:
+        for each in (*self._errors.found, *self._warnings):
+            yield Finding(
+                "warning" if each in self._warnings else "error",
+                self._place(each.keys),
+                with_project_keys(each.message),
+                self._definition.name,
+            )
+
+    def _place(self, keys: Keys) -> Place:
+        """The definition does not tell which of two forms the file uses, so both are tried."""
+        forms = [keys]
+        if keys[-1:] == ("on_insert",):
+            forms.append((*keys[:-1], "sql"))
+        if keys[-4:-2] == ("lookup", "by"):
+            forms.append((*keys[:-4], keys[-1]))
+        return self.subject.place_of(*next((form for form in forms if form in self.subject.places), keys))
+
+    def _layouts(self, is_known: HeaderTest) -> list[Layout]:
+        read, errors = self._definition.read, self._errors
+        known = len(errors.found)
+        with errors.at("from", "delimiter"):
+            check_reading(ReadOptions(delimiter=read.delimiter))
+        with errors.at("from", "encoding"):
+            check_reading(ReadOptions(encoding=read.encoding))
+        try:
+            if len(errors.found) == known:
+                return list(dict.fromkeys(layouts_of(self.subject.source, read, is_known)))
+        except NoFeedError as absence:
+            self._warnings.append(Mistake(("from",), f"The feed's headers are not checked. {absence}"))
+        except InladeError as error:
+            errors.add(str(error), "from")
+        return []
+
+    def _check_against(self, layout: Layout, is_assumed: bool) -> None:
+        check_rules(self._definition, layout, self._errors)
+        if self.database and self.table:
+            try:
+                self._check_binding(self.table, layout, self.database.catalog, is_assumed)
+            except InladeError as error:
+                self._errors.add(str(error), "into")
+
+    def _check_binding(self, table: Table, layout: Layout, catalog: Catalog, is_assumed: bool) -> None:
+        definition, own = self._definition, Mistakes(collecting=True)
+        if is_assumed:
+            definition = replace(definition, new_columns=NewColumns.IGNORE)
+        binding = bind(definition, table, layout, catalog, own)
+        # Which key the feed supplies cannot be told without its headers.
+        key_is_open = is_assumed and not definition.key
+        told = {each.message for each in self._errors.found}
+        for each in dict.fromkeys(own.found):
+            if each.message not in told and not (key_is_open and each.keys in (("key",), ())):
+                self._errors.found.append(each)
+        if not is_assumed:
+            self._warnings += [Mistake(("from",), message) for message in binding.warnings]
+        if not key_is_open:
+            self._check_index(table, binding.key_columns)
+        self._check_constants(binding, told)
+        self._check_removal(binding)
+
+    def _check_index(self, table: Table, key: tuple[str, ...]) -> None:
+        is_indexed = any(index and index[0] in key for index in table.indexes) or covering_key(table, key)
+        if key and not is_indexed:
+            message = (
+                f"No index of {table.name} serves the key ({', '.join(key)}), so each run reads the whole "
+                "table, and keeps other writers waiting. Create a unique index on it."
+            )
+            self._warnings.append(Mistake(("key",), message))
+
+    def _check_constants(self, binding: Binding, told: set[str]) -> None:
+        definition, own = self._definition, Mistakes(collecting=True)
+
+        def check(value: Value) -> None:
+            for each in (inner for inner in walk(value) if isinstance(inner, Input)):
+                rule = each.rule
+                texts: dict[Keys, str | None] = {("values", cell): text for cell, text in rule.values.items()}
+                texts |= {("value",): rule.constant or None, ("default",): rule.default}
+                for keys, text in texts.items():
+                    with own.at(*keys):
+                        if text is not None:
+                            fitted(each.column, text, rule.timezone or definition.read.timezone)
+
+        for column, value in binding.scope:
+            with own.at("prune", "scope", column.name):
+                check(value)
+        told = told | {each.message for each in own.found}  # a scope also fills its column
+        self._errors.found += own.found
+        own.found = []
+        for assignment in binding.assignments:
+            name = assignment.column.name
+            with own.at("columns", next(iter(matches(name, list(definition.columns))), name)):
+                check(assignment.value)
+        self._errors.found += [each for each in own.found if each.message not in told]
+
+    def _check_removal(self, binding: Binding) -> None:
+        """The engine's own checks, given one column at a time so that none hides the next."""
+        prune, at = self._definition.prune, self._errors.at
+
+        def pruning(part: Prune) -> Binding:
+            return replace(binding, definition=replace(self._definition, prune=part))
+
+        with at("prune" if prune else "mode"):
+            check_removal(pruning(Prune()) if prune else binding)
+        if prune is None:
+            return
+        for name in prune.within:
+            with at("prune", "within"):
+                rules = self._definition.columns
+                # A column that has a rule is filled, or else its fault has been reported.
+                find_column(binding.table, name)
+                if all(rules[spelt].ignored for spelt in matches(name, list(rules))):
+                    within_columns(pruning(Prune(within=(name,))))
+        restore = {}
+        for name, text in prune.restore.items():
+            with at("prune", "restore", name):
+                restore[find_column(binding.table, name).name] = text
+        for name, text in prune.set.items():
+            with at("prune", "set", name):
+                soft_columns(pruning(Prune(set={name: text}, restore=restore)))

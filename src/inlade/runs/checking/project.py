@@ -1,0 +1,83 @@
+"""The checks of a project as a whole: its files, its connections, and tables that several imports write."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from inlade.errors import InladeError
+from inlade.loading.database import Database
+from inlade.mapping.headers import header_test
+from inlade.mapping.names import listed
+from inlade.model.definitions import Mode
+from inlade.project.definitions import Problem, ProjectFile
+from inlade.project.option_keys import with_project_keys
+from inlade.project.reading import read_project
+from inlade.runs.checking.findings import Finding, Report, Severity
+from inlade.runs.checking.imports import ImportCheck
+from inlade.targets.connecting import address_of, sqlite_path
+
+
+def check_project(path: Path, alias: str | None = None) -> Report:
+    """`path` is the project's file. Hooks' modules are imported, but no hook is called."""
+    project = read_project(path)
+    findings = [Finding("error", problem.place, problem.message) for problem in project.problems]
+    with ExitStack() as stack:
+        databases = _connect(project, alias, stack, findings)
+        checks = [ImportCheck(each, databases.get(each.connection)) for each in project.imports.values()]
+        for check in checks:
+            # As in a run, the imports of one feed together say which line holds the headers.
+            sharing = [other for other in checks if other.subject.source == check.subject.source]
+            check.run([header_test(other.subject.definition, other.table) for other in sharing])
+            findings += check.findings()
+        findings += _shared_tables(checks)
+    findings.sort(key=lambda finding: (finding.place.file != path.name, finding.place))
+    return Report(tuple(project.imports), tuple(dict.fromkeys(findings)))
+
+
+def _connect(
+    project: ProjectFile, alias: str | None, stack: ExitStack, findings: list[Finding]
+) -> dict[str, Database]:
+    """The databases that answer. A fault is an error only where a run under this alias would meet it."""
+    used = {each.connection for each in project.imports.values()}
+    databases = {}
+    for name, connection in project.connections.items():
+        severity: Severity = "error" if name in used else "warning"
+        for own_alias, url in connection.urls.items():
+            if isinstance(url, Problem):
+                findings.append(
+                    Finding(severity if own_alias == alias else "warning", url.place, url.message)
+                )
+        chosen = connection.urls.get(alias)
+        if isinstance(chosen, Problem):
+            continue
+        try:
+            # One that only hooks use may be of any kind.
+            if name in used or (chosen and (sqlite_path(chosen) or address_of(chosen))):
+                database = stack.enter_context(closing(Database(project.connection(name, alias))))
+                database.target.table_names()
+                databases[name] = database
+        except InladeError as error:
+            message = with_project_keys(str(error).removeprefix(f"{connection.place}: "))
+            findings.append(Finding(severity, connection.place, message))
+    return databases
+
+
+def _shared_tables(checks: Sequence[ImportCheck]) -> Iterator[Finding]:
+    writers = defaultdict(list)
+    for check in checks:
+        each = check.subject
+        # Two connections may lead to one database.
+        address = check.database.target.address if check.database else each.connection
+        writers[address, check.table.name if check.table else each.definition.table].append(each)
+    for (_, table), imports in writers.items():
+        for each in imports if len(imports) > 1 else ():
+            own = each.definition
+            others = listed(other.definition.name for other in imports if other is not each)
+            loss = f"would remove the rows that other imports write to {table}: {others}."
+            if own.mode is Mode.REPLACE:
+                message = f"Replacing {loss} Load it by key, and prune with a `scope`."
+                yield Finding("error", each.place_of("mode"), message, own.name)
+            elif own.prune and not (own.prune.scope or own.prune.within):
+                message = f"Pruning {loss} Say which rows are this import's, with `scope` or `within`."
+                yield Finding("error", each.place_of("prune"), message, own.name)
