@@ -18,6 +18,7 @@ from inlade.model.feeds import Feed, ReadOptions
 from inlade.model.options import parse_size
 from inlade.model.results import Progress, RunResult
 from inlade.project.definitions import FileSource, ProjectFile, ProjectImport
+from inlade.project.option_keys import with_project_keys
 from inlade.project.reading import read_project
 from inlade.project.wording import advice
 from inlade.runs.home import home_folder
@@ -58,8 +59,13 @@ def run_project(
         alias=alias,
         urls=project.urls(alias),
         details=details,
+        reword=with_project_keys,
     )
-    return run_imports(imports_of(project, chosen, alias, Lake(home / "lake")), settings, atomic)
+    try:
+        return run_imports(imports_of(project, chosen, alias, Lake(home / "lake")), settings, atomic)
+    except UsageError as error:
+        error.args = (with_project_keys(str(error)),)
+        raise
 
 
 def select(project: ProjectFile, names: Sequence[str]) -> list[ProjectImport]:

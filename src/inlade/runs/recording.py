@@ -6,7 +6,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -31,20 +31,23 @@ class RunSettings:
     alias: str | None = None
     urls: Mapping[str, str] = field(default_factory=dict, repr=False)
     details: Mapping[str, Any] = field(default_factory=dict)  # kept with each import, for an undo
+    reword: Callable[[str], str] = str  # puts a message's advice in the terms of whoever started the run
 
 
 class RecordedRun:
-    def __init__(self, history: History, context: RunContext, details: Mapping[str, Any]) -> None:
-        self._details = details
+    def __init__(self, history: History, context: RunContext, settings: RunSettings) -> None:
+        self._settings = settings
         self.context = context
         self._history = history
         self._results: dict[int, ImportResult] = {}
         self._told: set[tuple[int, str]] = set()
 
     def record(self, position: int, result: ImportResult) -> None:
-        self._results[position] = result
+        reword = self._settings.reword
+        error, warnings = result.error and reword(result.error), tuple(map(reword, result.warnings))
+        result = self._results[position] = replace(result, error=error, warnings=warnings)
         try:
-            self._history.record_import(self.context.number, position, result, self._details)
+            self._history.record_import(self.context.number, position, result, self._settings.details)
         except StorageError as error:
             # By now rows may be committed, and the caller must still learn of that.
             self._tell(-1, logging.WARNING, str(error))
@@ -101,7 +104,7 @@ def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
         # A history that was started afresh must not take over the change sets of the old one's runs.
         if context.folder.exists():
             context.folder.rename(context.folder.with_name(f"{number}.before-{uuid}"))
-        run = RecordedRun(history, context, settings.details)
+        run = RecordedRun(history, context, settings)
         try:
             yield run
         finally:

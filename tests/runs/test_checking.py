@@ -1,0 +1,161 @@
+import json
+from textwrap import dedent
+
+import pytest
+
+from inlade.runs.checking import check_project
+
+SCHEMA = """
+    create table brand (id integer primary key, code text not null unique);
+    create table product (
+        id integer primary key, code text not null unique, name text not null, price numeric(8, 2),
+        note text, brand_id bigint references brand (id)
+    )
+"""
+
+
+@pytest.fixture
+def check(db, write):
+    """Checks imports whose lines end in `# SEVERITY: words`, and holds the findings equal to those."""
+    db.execute(SCHEMA)
+    write("feed.csv", "code,name,price\na,A,1\n")
+
+    def check(imports, alias=None):
+        text = f"version: 1\nconnections:\n  db: '{db.url}'\n{dedent(imports).lstrip()}"
+        findings = check_project(write("inlade.yaml", text), alias).findings
+        expected = [
+            (number, *note.split(": ", 1))
+            for number, line in enumerate(text.splitlines(), 1)
+            for note in line.split(" # ")[1:]
+        ]
+        assert [(each.place.line, each.severity) for each in findings] == [each[:2] for each in expected], (
+            findings
+        )
+        for finding, (_, _, words) in zip(findings, expected, strict=True):
+            assert words in finding.message
+            assert "--" not in finding.message
+
+    return check
+
+
+def test_every_problem_is_reported_at_once_with_its_line(check):
+    check("""
+        imports:
+          misspelt:
+            from: feed.csv
+            into: db.product
+            colums: {} # error: columns
+          no_table:
+            from: feed.csv
+            into: db.produce # error: product
+          no_columns:
+            from: feed.csv
+            into: db.product
+            columns:
+              colour: {value: red} # error: colour
+              size: {value: XL} # error: size
+              note: remark # error: remark
+          bad_sql:
+            from: feed.csv
+            into: db.product
+            where: price >> # error: price >>
+            checks:
+              known: cost::int > 0 # error: cost
+            columns:
+              note: {sql: no_such_function(name)} # error: no_such_function
+          bad_formats:
+            from:
+              path: feed.csv
+              timezone: Mars/Olympus # error: Mars/Olympus
+            into: db.product
+            columns:
+              price: {value: cheap} # error: cheap
+          no_hook:
+            from: feed.csv
+            into: db.product
+            after: absent:report # error: absent
+    """)
+
+
+def test_an_unfilled_mandatory_column_is_named_with_the_key_that_fills_it(check, write):
+    write("short.csv", "code\na\n")
+    check("""
+        imports:
+          short: # error: name
+            from: short.csv
+            into: db.product
+    """)
+
+
+def test_warnings(check, write):
+    write("wide.csv", "code,name,prise\na,A,1\n")
+    check("""
+        imports:
+          unindexed:
+            from: feed.csv
+            into: db.product
+            key: [name] # warning: No index
+          not_there_yet:
+            from: later/*.csv # warning: No file matches
+            into: db.product
+          unknown_header:
+            from: wide.csv # warning: prise
+            into: db.product
+    """)
+
+
+def test_a_table_that_several_imports_write_is_pruned_only_within_a_scope(check):
+    check("""
+        imports:
+          whole:
+            from: feed.csv
+            into: db.product
+            prune: true # error: scoped
+          scoped:
+            from: feed.csv
+            into: db.PRODUCT
+            prune: {scope: {note: ours}}
+    """)
+
+
+def test_connections_that_do_not_answer(check):
+    check("""
+        # Indented under `connections`.
+          gone: sqlite:///gone.db # error: gone.db
+          unset: ${INLADE_TEST_UNSET} # warning: INLADE_TEST_UNSET
+        imports:
+          it:
+            from: feed.csv
+            into: gone.product
+            where: cost > 0 # error: cost
+    """)
+
+
+def test_the_command_writes_nothing_and_calls_no_hook(lite, write, cli, home):
+    lite.execute(SCHEMA)
+    write("feed.csv", "code,name\na,A\n")
+    write("hooks.py", "def fail(context):\n    raise RuntimeError\n")
+    project = f"version: 1\nconnections: {{db: '{lite.url}'}}\nimports:\n  it:\n    from: feed.csv\n"
+    write("inlade.yaml", project + "    into: db.product\n    before: hooks:fail\n")
+    stored = lite.path.read_bytes()
+    assert cli("check").returncode == 0
+    assert lite.path.read_bytes() == stored
+    assert not home.exists()
+
+    write("inlade.yaml", project + "    into: db.nothing\n")
+    plain, as_json = cli("check"), cli("check", "--json")
+    assert (plain.returncode, as_json.returncode) == (2, 2)
+    assert plain.stdout.startswith("inlade.yaml:6: error: it: ")
+    (problem,) = json.loads(as_json.stdout)["problems"]
+    assert (problem["file"], problem["line"], problem["import"]) == ("inlade.yaml", 6, "it")
+
+
+def test_a_run_advises_in_the_projects_words(lite_shop):
+    lite_shop.db.execute("create table event (code text primary key, day date, name text not null)")
+    lite_shop.one("event")
+    with pytest.raises(Exception, match="columns: ") as raised:
+        lite_shop.run("code,day\na,2027-01-02\n")
+    assert "--" not in str(raised.value)
+    error = lite_shop.run("code,day,name\na,01/02/2027,A\n").error
+    assert "`date_format" in error
+    assert "--" not in error
