@@ -54,12 +54,16 @@ def _sqlite_shell(shop: SqliteShop, feed: Feed) -> Command:
     ]
 
 
-def _sling(shop: PostgresShop, feed: Feed) -> Command:
+def sling_binary() -> Path:
     binary = next(peers_environment().glob("lib/*/site-packages/sling_*/bin/sling-*"), None)
     if binary is None:
         raise BenchmarkError("Sling is set up for x86-64 Linux only. Leave it out with --methods.")
+    return binary
+
+
+def _sling(shop: PostgresShop, feed: Feed) -> Command:
     return [
-        *(binary, "run", "--src-stream", f"file://{feed.with_ids}"),
+        *(sling_binary(), "run", "--src-stream", f"file://{feed.with_ids}"),
         *("--tgt-conn", f"{shop.url}?sslmode=disable", "--tgt-object", "public.stock_level"),
         *("--mode", "incremental", "--primary-key", "product_code,warehouse_id"),
     ]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, Unpack, cast
+from typing import Literal, Self, Unpack, cast
 
 from inlade.model.options import LoadOptions
 from inlade.model.results import Progress, RunResult
@@ -15,7 +15,7 @@ PathLike = str | os.PathLike[str]
 
 
 def load(source: object, into: PathLike | None = None, **options: Unpack[LoadOptions]) -> RunResult:
-    """Load a path, several paths, an Arrow-compatible frame or an iterable of dicts.
+    """Load a path, several paths, a database's URL, an Arrow-compatible frame or an iterable of dicts.
 
     The options are those of `inlade load`. Wrong ones raise `UsageError`. A run that fails is returned like
     any other, and `raise_for_status` turns it into an error.
@@ -58,22 +58,28 @@ class Project:
         atomic: bool = False,
         files: Sequence[PathLike] = (),
         prune: bool = True,
+        load: Literal["full", "incremental", "staged"] | None = None,
+        version: int | None = None,
         progress: Callable[[Progress], None] | None = None,
     ) -> RunResult:
         """Run imports, by name, pattern or `tag:NAME`, as `inlade run` does."""
-        from inlade.runs.projects import run_project
+        from inlade.runs.projects import Request, run_project
 
         paths = [os.fspath(file) for file in files]
-        return run_project(
-            self.path,
-            names,
-            dry_run=dry_run,
-            alias=alias,
-            atomic=atomic,
-            files=paths,
-            prune=prune,
-            progress=progress,
-        )
+        request = Request(names, dry_run, alias, atomic, paths, prune, load, version, progress)
+        return run_project(self.path, request)
+
+    def ingest(
+        self,
+        *sources: str,
+        load: str = "incremental",
+        alias: str | None = None,
+        progress: Callable[[Progress], None] | None = None,
+    ) -> RunResult:
+        """Extract sources into the lake, as `inlade ingest` does. `load` may also be "full"."""
+        from inlade.runs.ingesting import ingest
+
+        return ingest(self.path, sources, load, alias, progress)
 
     def undo(
         self, run: int, *, dry_run: bool = False, progress: Callable[[Progress], None] | None = None

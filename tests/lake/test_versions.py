@@ -5,6 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from decimal import Decimal
+from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
@@ -44,7 +45,7 @@ def stage(lake, source, name="stock"):
 
 
 def start(lake, script, *arguments):
-    command = [sys.executable, "-c", PRELUDE + script, lake.root, *arguments]
+    command = [sys.executable, "-c", PRELUDE + script, Path(lake.address), *arguments]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
@@ -59,7 +60,7 @@ def test_versions_are_numbered_and_can_be_opened_again(lake):
 def test_any_text_is_a_safe_name(lake):
     names = ["../up", "/", "", "a", "A", "\0\ud800", "é" * 500]
     assert [stage(lake, [{"k": 1}], name).number for name in names] == [1] * len(names)
-    assert len(list(lake.root.iterdir())) == len(names)
+    assert len(list(Path(lake.address).iterdir())) == len(names)
     assert [lake.open(name, 1).name for name in names] == names
 
 
@@ -114,7 +115,7 @@ def test_small_files_share_a_row_group(lake, write):
 def test_a_count_that_differs_leaves_nothing(lake):
     with open_frame([{"k": 1}]) as feed, pytest.raises(FeedError, match="2 records, but 1"):
         lake.stage("stock", replace(feed, counted=lambda: 2))
-    assert not list(lake.root.iterdir())
+    assert not list(Path(lake.address).iterdir())
 
 
 def test_a_write_that_the_system_refuses_leaves_nothing(lake):
@@ -126,7 +127,7 @@ with open_frame({"k": os.urandom(1000)} for _ in range(3000)) as feed:
 """
     output, _ = start(lake, script).communicate()
     assert "StorageError: Cannot stage the feed" in output.splitlines()[-1]
-    assert not list(lake.root.iterdir())
+    assert not list(Path(lake.address).iterdir())
 
 
 def test_processes_never_share_a_number(lake):
@@ -158,11 +159,11 @@ def through(feed):
     why = lambda batch: arrays.strings(["why"] * len(batch))
     batches = version.take([arrays.integers(range(version.rows))])
     batches = (b.append_column(rejects.COLUMN, why(b)).append_column(rejects.REASON, why(b)) for b in batches)
-    rejects.write_rejects(lake.root / "r.csv", version.layout, batches)
+    rejects.write_rejects(Path(lake.address) / "r.csv", version.layout, batches)
     return str(version.path)
 with open_frame([{"k": 1, "at": datetime.now()}, {"v": b"x"}]) as feed:
     parquet = through(feed)
-for paths in ([parquet], sys.argv[2:], [str(lake.root / "r.csv")], sys.argv[3:]):
+for paths in ([parquet], sys.argv[2:], [str(Path(lake.address) / "r.csv")], sys.argv[3:]):
     with open_files(paths, ReadOptions(), bool) as feed:
         through(feed)
 print("pandas" in sys.modules)

@@ -83,3 +83,26 @@ imports:
     on_changes: hooks:changes
     after: hooks:after
     on_reject: app.hooks:reject
+  items:
+    from: {source: erp, table: item, incremental: {column: changed, lookback: 5m, keys: [code]}}
+    into: shop.product
+    prune: true
+  joined:
+    from:
+      query: select * from a, b
+      feeds: {a: {connection: shop, query: select 1}, b: {python: "hooks:rows"}}
+    into: {file: out/joined.parquet}
+
+lake: s3://bucket/lake
+retention: 30d
+
+sources:
+  erp:
+    connection: erp
+    tables: ["inv*"]
+    threads: 2
+    refresh: scheduled
+    retries: 1
+    connect_timeout: 5s
+    query_timeout: 2h
+    wait_timeout: 1d

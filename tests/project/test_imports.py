@@ -20,8 +20,9 @@ from inlade.model.definitions import (
     Split,
 )
 from inlade.model.feeds import ReadOptions
+from inlade.model.sources import FileFeed
 from inlade.model.tables import TableName
-from inlade.project.definitions import FileSource, Place
+from inlade.project.definitions import Place
 from inlade.project.hooks import HookReference
 from inlade.project.reading import read_project
 from inlade.sources.files import find_files
@@ -97,7 +98,7 @@ def test_every_key_reaches_the_definition():
         ),
     )
     assert stock.definition.mode is Mode.INSERT
-    assert stock.source == FileSource((f"{folder}/feeds/stock-*.csv", f"{folder}/late.csv"), "newest")
+    assert stock.source == FileFeed((f"{folder}/feeds/stock-*.csv", f"{folder}/late.csv"), "newest")
     assert (stock.connection, stock.tags) == ("erp", ("inventory", "nightly"))
     assert (stock.order, stock.memory_limit) == (-5, "512MB")
 
@@ -105,7 +106,7 @@ def test_every_key_reaches_the_definition():
 def test_keys_left_out_take_the_defaults_of_the_model(stock, tmp_path):
     found = stock("")
     assert found.definition == ImportDefinition("stock", TableName("stock"))
-    assert found.source == FileSource((str(tmp_path / "stock.csv"),), None)
+    assert found.source == FileFeed((str(tmp_path / "stock.csv"),), None)
     assert (found.tags, found.order, found.memory_limit) == ((), 0, None)
 
 
@@ -164,8 +165,8 @@ def test_auto_partitions_follow_the_cores(stock, monkeypatch, cores, partitions)
         ("colums: {}", 5, "Unknown key colums in imports.stock. Did you mean columns?"),
         ("max-rejects: 1", 5, "Did you mean max_rejects?"),
         ("delimiter: ;", 5, "It belongs under `from`"),
-        ("from:\n  path: a\n  sheet_name: b", 7, "Choose from path, pick, format"),
-        ("from:\n  pick: all", 5, "imports.stock.from needs `path`."),
+        ("from:\n  path: a\n  sheet_name: b", 7, "Choose from source, connection, python, path"),
+        ("from:\n  pick: all", 5, "imports.stock.from needs `path`, `source`"),
         ("from: []", 5, "imports.stock.from is an empty list."),
         ("from: https://example.com/a.csv", 5, "not a URL"),
         ("from:\n  path: a\n  delimiter: |\n  pick: all", 7, "starts with | or >"),

@@ -84,7 +84,8 @@ def test_every_problem_is_listed_and_sound_imports_are_kept(project):
         "inlade.yaml:11: Unknown key form in imports.faulty.columns.b. Did you mean from?",
         "inlade.yaml:12: imports.'tag:a' needs a name of up to 100 letters, digits and underscores, "
         "with any - or . after the first.",
-        "inlade.yaml:13: Unknown key plans. Choose from version, include, connections, imports.",
+        "inlade.yaml:13: Unknown key plans. Choose from version, include, "
+        "lake, retention, connections, sources, imports.",
     ]
     assert list(found.imports) == ["sound"]
 
@@ -292,7 +293,7 @@ def test_any_value_anywhere_gives_definitions_or_problems(write, line, value):
     lines = SAMPLE.splitlines()
     lines[line] = f"{lines[line].partition(':')[0]}: {value}"
     found = read_project(write("inlade.yaml", "\n".join(lines)))
-    assert found.problems or len(found.imports) == 2
+    assert found.problems or len(found.runnable) == 4
     for problem in found.problems:
         assert 1 <= problem.place.line <= len(lines)
         assert "Input should" not in problem.message  # pydantic's own words

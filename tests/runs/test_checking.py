@@ -159,3 +159,16 @@ def test_a_run_advises_in_the_projects_words(lite_shop):
     error = lite_shop.run("code,day,name\na,01/02/2027,A\n").error
     assert "`date_format" in error
     assert "--" not in error
+
+
+def test_a_databases_feeds_are_checked_without_reading_rows(check):
+    check("""
+        sources:
+          erp: {connection: db, tables: [brand, "zz*"]} # error: zz*
+        imports:
+          sound: {from: {source: erp, table: brand, incremental: id}, into: db.brand, columns: {id: false}}
+          no_table: {from: {source: erp, table: brnd}, into: db.brand} # error: Did you mean brand
+          no_cursor: {from: {source: erp, table: product, incremental: at}, into: db.brand} # error: 'at'
+          bad_query: {from: {connection: db, query: select nope from brand}, into: db.brand} # error: nope
+          export: {from: {connection: db, table: gone}, into: {file: out.csv}} # error: gone
+    """)

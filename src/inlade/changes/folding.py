@@ -59,8 +59,11 @@ def fold(workspace: Workspace, rejects: Rejects, binding: Binding, rows: str, ke
     )
     if binding.definition.duplicates is Duplicates.REJECT:
         reason = literal("the feed has this key more than once")
-        rejects.add("repeated where copies > 1", key_label(binding), reason, shown_key(binding))
-        return Folded("keyed", workspace.count("keyed"))
+        # A later version may well repeat a key of an earlier one.
+        version = f"len(list_filter({list(binding.boundaries)}::bigint[], lambda start: start <= {ROW}))"
+        twice = f"repeated qualify count(*) over (partition by {key}, {version}) > 1"
+        if rejects.add(twice, key_label(binding), reason, shown_key(binding)):
+            return fold(workspace, rejects, binding, rows, keys)
     last_said = ", ".join(
         f"""case when bool_and({is_keep(slot)}) then {KEEP_SQL}
                  else arg_max_null({slot}, place) filter (not {is_keep(slot)}) end as {slot}"""
@@ -94,4 +97,4 @@ def fold(workspace: Workspace, rejects: Rejects, binding: Binding, rows: str, ke
     [(differing, line)] = workspace.run(
         f"select count(*), arg_min({LINE}, {ROW}) from winners where differing"
     )
-    return Folded("folded", count - superseded, differing, line)
+    return Folded("folded", count - superseded, 0 if binding.boundaries else differing, line)

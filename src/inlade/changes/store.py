@@ -94,7 +94,7 @@ class ChangeSet:
                 f"up to {FORMAT}. Upgrade Inlade."
             )
         parts = tuple(map(_part, manifest["parts"]))
-        return cls(folder, _origin(manifest["origin"]), _subject(manifest["subject"]), parts)
+        return cls(folder, origin_of(manifest["origin"]), _subject(manifest["subject"]), parts)
 
     @classmethod
     def all_in(cls, folder: Path) -> list["ChangeSet"]:
@@ -264,7 +264,7 @@ def _storing(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def _origin(stored: dict[str, Any]) -> Origin:
+def origin_of(stored: dict[str, Any]) -> Origin:
     ledger = stored["ledger"] and TableName(**stored["ledger"])
     return Origin(
         Marker(**stored["marker"]), stored["address"], stored["connection"], ledger, stored["dry_run"]

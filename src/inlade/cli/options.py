@@ -34,6 +34,10 @@ project_option = click.option(
     help="The project. Default: the nearest `inlade.yaml` upward.",
 )
 
+alias_option = click.option(
+    "--alias", metavar="NAME", help="Use this alias of each connection, such as `test`."
+)
+
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Show the counts and a sample of changes, and write nothing."
 )

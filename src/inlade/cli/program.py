@@ -10,8 +10,11 @@ import click
 
 from inlade.cli import terminal
 from inlade.cli.commands.check import check
+from inlade.cli.commands.clean import clean
 from inlade.cli.commands.demo import demo
+from inlade.cli.commands.ingest import ingest
 from inlade.cli.commands.init import init
+from inlade.cli.commands.lake import lake
 from inlade.cli.commands.load import load
 from inlade.cli.commands.run import run
 from inlade.cli.commands.runs import runs
@@ -23,7 +26,7 @@ from inlade.cli.options import Invocation, debug_option
 
 @click.group(
     "inlade",
-    commands=[load, init, check, run, undo, runs, show, demo],
+    commands=[load, init, check, run, ingest, undo, runs, show, lake, clean, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="New here? Try `inlade demo`.",
 )

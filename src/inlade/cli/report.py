@@ -37,7 +37,7 @@ def summary(result: RunResult, *, changes: bool) -> list[str]:
 def record(result: RunResult, started_at: datetime) -> list[str]:
     """All that the history holds of a run."""
     headline, *rest = summary(result, changes=True)
-    lines = [f"{headline}, started {_local(started_at)}", *rest]
+    lines = [f"{headline}, started {local_time(started_at)}", *rest]
     for each in result.imports:
         steps = ", ".join(f"{step} {seconds:.2f}" for step, seconds in each.timings.items())
         for title, texts in (
@@ -61,9 +61,13 @@ def listing(results: Sequence[RunResult]) -> list[str]:
         names = [_name(each.name) for each in result.imports[:1]]
         if len(result.imports) > 1:
             names.append(f"and {len(result.imports) - 1} more")
-        when = _local(started) if started else ""
+        when = local_time(started) if started else ""
         rows.append([str(result.run), when, " ".join(names), status, *_totals(result.imports, counts)])
     return grid(["run", "started", "imports", "status", *counts], rows, right=["run", *counts])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{f'{count:,}' if count else 'no'} {noun}{'s' * (count != 1)}"
 
 
 def _counts_to_show(imports: Sequence[ImportResult]) -> list[str]:
@@ -93,7 +97,7 @@ def _reason_row(reason: RejectReason) -> list[str]:
     place = "" if reason.line is None else f"line {reason.line}"
     if reason.file:
         place = _name(Path(reason.file).name) + ("" if reason.line is None else f":{reason.line}")
-    value = "" if reason.value is None else _value(reason.value)
+    value = "" if reason.value is None else shown_value(reason.value)
     # The reason is last and all but whole, as its end often names the option that mends it.
     return [f"{reason.count:,}", _name(reason.column or ""), place, value, printable(cut(reason.reason, 400))]
 
@@ -109,7 +113,7 @@ def _changes(result: ImportResult) -> list[str]:
 
 
 def _change_rows(change: Change) -> Iterator[list[str]]:
-    key = ", ".join(f"{_name(column)}={_value(value)}" for column, value in change.key.items())
+    key = ", ".join(f"{_name(column)}={shown_value(value)}" for column, value in change.key.items())
     lead = [change.action, cut(key, 2 * VALUE_LENGTH)]
     columns = [column for column in {**change.before, **change.after} if column not in change.key]
     for column in columns[:MOST_COLUMNS]:
@@ -117,8 +121,8 @@ def _change_rows(change: Change) -> Iterator[list[str]]:
         yield [
             *lead,
             _name(column),
-            _value(old) if column in change.before else "",
-            _value(new) if column in change.after else "",
+            shown_value(old) if column in change.before else "",
+            shown_value(new) if column in change.after else "",
         ]
         lead = ["", ""]
     if len(columns) > MOST_COLUMNS:
@@ -138,7 +142,7 @@ def _from_first_difference(old: str | None, new: str | None) -> tuple[str | None
     return "..." + old[same - 10 :], "..." + new[same - 10 :]
 
 
-def _value(value: str | None) -> str:
+def shown_value(value: str | None) -> str:
     if value is None:
         return "NULL"
     text = printable(cut(value, VALUE_LENGTH))
@@ -157,7 +161,7 @@ def _near(path: str) -> str:
         return path
 
 
-def _local(moment: datetime) -> str:
+def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 

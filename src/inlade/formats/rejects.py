@@ -1,10 +1,8 @@
 """The rejects file: CSV that is safe to open in a spreadsheet, and that loads again once it is mended."""
 
 import codecs
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -19,6 +17,7 @@ from inlade.formats.csv_header import read_header
 from inlade.formats.csv_records import BAD_QUOTING, QUOTED_CELL, is_blank
 from inlade.formats.delimited import Body, wrong_width
 from inlade.formats.registry import OpenFile
+from inlade.formats.replacing import replacing
 from inlade.formats.text import Text
 from inlade.formats.value_text import interval_text, value_text
 from inlade.model.feeds import ABSENT, CELLS, FAULT, FILE, LINE, Feed, Layout, ReadOptions
@@ -49,22 +48,16 @@ def write_rejects(
         sent if sent.strip() else name for sent, name in zip(layout.headers, layout.columns, strict=True)
     ]
     header = delimiter.join(_written(arrays.strings([*_HEADERS, *headers]), delimiter).to_pylist())
-    draft = path.with_name(f".inlade-{os.urandom(8).hex()}.tmp")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("xb") as file:
+        with replacing(path) as file:
             file.write(codecs.BOM_UTF8 * byte_order_mark + header.encode() + b"\n")
             for batch in batches:
                 _write_lines(file, _lines(batch, layout, delimiter))
-        draft.replace(path)
     except OSError as error:
         raise StorageError(
             f"Cannot write the rejects file {path}: {error.strerror or error}. "
             "Free some space, or name another place with --rejects."
         ) from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 def _write_lines(file: IO[bytes], lines: pa.Array) -> None:

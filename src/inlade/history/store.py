@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import groupby
 from operator import itemgetter
@@ -21,6 +21,7 @@ from inlade.history.schema import imports, runs
 from inlade.model.results import ImportResult, RunResult, Status
 
 _LARGEST_NUMBER = 2**31 - 1
+_ABOUT = (runs.c.uuid, runs.c.name, runs.c.kind, runs.c.started_at, runs.c.finished_at)
 
 
 @dataclass(frozen=True)
@@ -119,11 +120,24 @@ class History:
 
     def about(self, number: int) -> About:
         if self._exists() and 0 < number <= _LARGEST_NUMBER:
-            query = sa.select(runs.c.uuid, runs.c.name, runs.c.kind, runs.c.started_at, runs.c.finished_at)
+            query = sa.select(*_ABOUT)
             with self._connect() as connection:
                 if row := connection.execute(query.where(runs.c.number == number)).first():
                     return About(*row)
         raise UsageError(f"There is no run {number} in {self._home}. `inlade runs` lists the runs.")
+
+    def abouts(self) -> dict[int, About]:
+        """Every run, by its number."""
+        if not self._exists():
+            return {}
+        with self._connect() as connection:
+            return {
+                number: About(*row) for number, *row in connection.execute(sa.select(runs.c.number, *_ABOUT))
+            }
+
+    def is_alive(self, number: int) -> bool:
+        with storage_errors(self._path):
+            return self._locks.is_alive(number)
 
     def _read(self, chosen: sa.ColumnElement[bool], *, reports: bool) -> list[RunResult]:
         report = imports.c.report if reports else sa.null()
@@ -145,9 +159,9 @@ class History:
         """The run, or what became of it if it is recorded as running and its process is gone."""
         if run.status is not Status.RUNNING:
             return run
-        with storage_errors(self._path):
-            if self._locks.is_alive(run.run):
-                return run
+        if self.is_alive(run.run):
+            is_waiting = {each.status for each in run.imports} == {Status.PENDING}
+            return replace(run, status=Status.PENDING) if is_waiting else run
         (run,) = self._read(runs.c.number == run.run, reports=reports)  # it may have finished just now
         return cut_off(run, self.about(run.run).name) if run.status is Status.RUNNING else run
 

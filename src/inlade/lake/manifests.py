@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 from inlade.errors import StorageError
@@ -13,13 +15,37 @@ FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """Which of the source's rows a version holds, and where the next extract goes on."""
+
+    is_full: bool = True  # else it adds to the versions before it
+    recipe: str | None = None  # a digest of what was asked for; an increment needs the same one before it
+    since: str | None = None  # the cursor value from which an increment was read
+    watermark: str | None = None
+    files: Mapping[str, str] = field(default_factory=dict)  # each file staged so far, with its size and time
+
+
+@dataclass(frozen=True)
+class KeyList:
+    """The keys of all the source's rows at the time of an increment."""
+
+    columns: tuple[str, ...]
+    rows: int
+    checksum: str
+
+
+@dataclass(frozen=True)
 class Manifest:
     name: str
+    id: str  # tells it from the version of this number in another lake
+    created_at: datetime
     origin: tuple[str, ...]
     layout: Layout
     schema: tuple[tuple[str, str], ...]  # each column's name and Arrow type
     rows: int
     checksum: str
+    coverage: Coverage = field(default_factory=Coverage)
+    keys: KeyList | None = None
 
 
 def checksum_of(path: Path) -> str:
@@ -28,28 +54,35 @@ def checksum_of(path: Path) -> str:
 
 
 def write_manifest(path: Path, manifest: Manifest) -> None:
+    stored = {"format_version": FORMAT_VERSION, **asdict(manifest)}
     with path.open("x", encoding="ascii") as file:
-        json.dump({"format_version": FORMAT_VERSION, **asdict(manifest)}, file, indent=1)
+        json.dump(stored, file, indent=1, default=datetime.isoformat)
         file.flush()
         os.fsync(file.fileno())
 
 
-def read_manifest(path: Path) -> Manifest:
+def parse_manifest(content: bytes, where: str) -> Manifest:
     try:
-        stored = json.loads(path.read_bytes())
+        stored = json.loads(content)
         if stored["format_version"] > FORMAT_VERSION:
             raise StorageError(
-                f"{path} has format version {stored['format_version']}, and this Inlade reads up to "
+                f"{where} has format version {stored['format_version']}, and this Inlade reads up to "
                 f"version {FORMAT_VERSION}. Upgrade Inlade."
             )
-        layout = stored["layout"]
+        layout, keys = stored["layout"], stored["keys"]
         return Manifest(
             stored["name"],
+            stored["id"],
+            datetime.fromisoformat(stored["created_at"]),
             tuple(stored["origin"]),
             Layout(**{**layout, "columns": tuple(layout["columns"]), "headers": tuple(layout["headers"])}),
             tuple((name, kind) for name, kind in stored["schema"]),
             stored["rows"],
             stored["checksum"],
+            Coverage(**stored["coverage"]),
+            keys and KeyList(**{**keys, "columns": tuple(keys["columns"])}),
         )
     except (ValueError, KeyError, TypeError) as error:
-        raise StorageError(f"The manifest {path} is damaged ({error!r}). Load the feed again.") from error
+        raise StorageError(
+            f"The manifest {where} is damaged ({error!r}). Remove its folder, and run a full load."
+        ) from error

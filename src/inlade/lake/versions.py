@@ -1,169 +1,232 @@
-"""Keeps each feed as an immutable, numbered version, and reads it back."""
+"""Keeps each feed as immutable, numbered versions, and finds them again."""
 
-import errno
 import hashlib
 import os
 import re
 import shutil
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import accumulate
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
-
-import pyarrow as pa
-import pyarrow.parquet as pq
+from uuid import uuid4
 
 from inlade.errors import FeedError, StorageError
-from inlade.formats import arrays
-from inlade.lake.manifests import Manifest, checksum_of, read_manifest, write_manifest
+from inlade.lake.manifests import Coverage, KeyList, Manifest, checksum_of, parse_manifest, write_manifest
+from inlade.lake.staged import StagedVersion, reading
+from inlade.lake.stores import (
+    DRAFT_PREFIX,
+    MANIFEST,
+    LocalStore,
+    Store,
+    draft_name,
+    numbers_among,
+    version_folder,
+)
 from inlade.lake.writing import write_rows
-from inlade.model.feeds import ROW, Feed, Layout
+from inlade.model.feeds import Feed, Layout
 
 _ROWS = "rows.parquet"
-_MANIFEST = "manifest.json"
+_KEYS = "keys.parquet"
+_FEED_FOLDER = re.compile(r"[a-z0-9_]*-[0-9a-f]{16}")
+
+OnRows = Callable[[int], None]
 
 
 @dataclass(frozen=True)
-class StagedVersion:
-    """A feed as it was sent. Each reading opens the file anew, so threads and processes can share this."""
-
-    name: str
+class Version:
     number: int
-    layout: Layout
-    schema: pa.Schema  # the feed's columns, then the origin columns; ROW is not stored
-    path: Path
-    starts: tuple[int, ...]  # the first ROW of each batch, then the number of rows
+    manifest: Manifest
 
     @property
-    def rows(self) -> int:
-        return self.starts[-1]
-
-    @property
-    def batch_count(self) -> int:
-        return len(self.starts) - 1
-
-    def batches(
-        self, columns: Sequence[str] | None = None, only: Iterable[int] | None = None
-    ) -> Iterator[pa.RecordBatch]:
-        """The named columns and ROW, one batch for each row group, or for those that `only` lists."""
-        names = self.schema.names if columns is None else [name for name in columns if name != ROW]
-        with self._opened() as file:
-            for index in range(self.batch_count) if only is None else only:
-                yield self._batch(file, index, names)
-
-    def take(self, rows: Iterable[pa.Array]) -> Iterator[pa.RecordBatch]:
-        """For each chunk of ascending ROW numbers, those rows with all their columns."""
-        import pyarrow.compute as pc
-
-        held_index, held = None, None
-        with self._opened() as file:
-            for chunk in rows:
-                numbers = chunk.to_pylist()
-                pieces: list[pa.RecordBatch] = []
-                done = 0
-                while done < len(numbers) or not pieces:
-                    if numbers and not 0 <= numbers[done] < self.rows:
-                        raise IndexError(f"{self.name} has no row {numbers[done]}")
-                    index = bisect_right(self.starts, numbers[done]) - 1 if numbers else held_index or 0
-                    if held is None or index != held_index:
-                        held_index, held = index, self._batch(file, index, self.schema.names)
-                    end = bisect_left(numbers, self.starts[index + 1], done)
-                    first = arrays.integers([self.starts[index]])[0]
-                    pieces.append(held.take(pc.subtract(arrays.integers(numbers[done:end]), first)))
-                    done = end
-                yield pa.concat_batches(pieces)
-
-    @contextmanager
-    def _opened(self) -> Iterator[pq.ParquetFile]:
-        with _reading(self.path), pq.ParquetFile(self.path, pre_buffer=False) as file:
-            yield file
-
-    def _batch(self, file: pq.ParquetFile, index: int, names: Sequence[str]) -> pa.RecordBatch:
-        table = file.read_row_group(index, columns=names, use_threads=False)
-        columns = [arrays.whole(column) for column in table.select(names).columns]
-        numbers = pa.arange(self.starts[index], self.starts[index + 1])
-        return pa.RecordBatch.from_arrays([*columns, numbers], names=[*names, ROW])
+    def is_full(self) -> bool:
+        return self.manifest.coverage.is_full
 
 
 class Lake:
     """A folder with a folder for each name, and in that one for each version."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root.absolute()
+    def __init__(self, root: Path | Store) -> None:
+        self._store = LocalStore(root) if isinstance(root, Path) else root
+        self.address = self._store.address
+        self._verified: set[tuple[Path, int, int]] = set()  # files, each with its size and time
 
-    def stage(self, name: str, feed: Feed, on_rows: Callable[[int], None] | None = None) -> StagedVersion:
+    def stage(self, name: str, feed: Feed, on_rows: OnRows | None = None) -> StagedVersion:
         """Read the feed into the next version of `name`. `on_rows` is given the size of each batch."""
-        draft = self.root / f".draft-{os.urandom(8).hex()}"
+        with self.drafting(name) as draft:
+            draft.write(feed, on_rows)
+            version = draft.publish()
+        return self._rows_of(version)
+
+    @contextmanager
+    def drafting(self, name: str) -> Iterator["Draft"]:
+        """Nothing is left of a draft that the block does not publish."""
+        folder = self._store.drafts / draft_name()
+
+        def publish(manifest: Manifest) -> Version:
+            write_manifest(folder / MANIFEST, manifest)
+            version = Version(self._store.publish(folder, _folder(name)), manifest)
+            self._verified.add(_state(self._store.local(self._path(version, _ROWS))))
+            return version
+
         try:
-            draft.mkdir(parents=True)
-            write_rows(draft / _ROWS, feed.batches, on_rows)
-            schema, starts = _contents(draft / _ROWS)
-            if starts[-1] != (counted := feed.counted()):
-                raise FeedError(
-                    f"{', '.join(feed.origin)} has {counted:,} records, but {starts[-1]:,} were read. "
-                    "Nothing was loaded. Check that the source is whole and is not being written to."
-                )
-            types = tuple((field.name, str(field.type)) for field in schema)
-            manifest = Manifest(name, feed.origin, feed.layout, types, starts[-1], checksum_of(draft / _ROWS))
-            write_manifest(draft / _MANIFEST, manifest)
-            number = self._publish(draft, name)
+            folder.mkdir(parents=True)
+            yield Draft(name, folder, publish)
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno else error
             raise StorageError(
-                f"Cannot stage the feed in {self.root}: {cause}. "
+                f"Cannot stage the feed in {folder.parent}: {cause}. "
                 "Free some space there, or set INLADE_HOME to another folder."
             ) from error
         finally:
-            shutil.rmtree(draft, ignore_errors=True)
-        return StagedVersion(name, number, feed.layout, schema, self._version(name, number) / _ROWS, starts)
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def versions(self, name: str) -> Iterator[Version]:
+        """Newest first. A manifest is read only when its turn comes."""
+        return self._versions_in(_folder(name))
+
+    def chain(self, name: str, last: int | None = None) -> list[Version]:
+        """The newest full version up to `last` and the increments after it, in order; or none."""
+        chain = []
+        for version in self.versions(name):
+            if last is None or version.number <= last:
+                chain.append(version)
+                if version.is_full:
+                    return chain[::-1]
+        return []
+
+    def names(self) -> list[str]:
+        newest = (next(self._versions_in(folder), None) for folder in self._feed_folders())
+        return sorted(version.manifest.name for version in newest if version)
+
+    def version(self, name: str, number: int) -> Version | None:
+        return self._version_in(_folder(name), number)
 
     def open(self, name: str, number: int) -> StagedVersion:
-        folder = self._version(name, number)
-        if not folder.is_dir():
-            raise StorageError(f"{self.root} has no version {number} of {name!r}. Load the feed again.")
-        with _reading(folder):
-            manifest = read_manifest(folder / _MANIFEST)
-            if checksum_of(folder / _ROWS) != manifest.checksum:
-                raise StorageError(f"{folder / _ROWS} has changed since it was staged. Load the feed again.")
-            schema, starts = _contents(folder / _ROWS)
-        return StagedVersion(name, number, manifest.layout, schema, folder / _ROWS, starts)
+        if (version := self.version(name, number)) is None:
+            raise StorageError(f"{self.address} has no version {number} of {name!r}. Load the feed again.")
+        return self._rows_of(version)
 
-    def _folder(self, name: str) -> Path:
-        # The digest keeps names apart that differ in case, or in characters that a path cannot hold.
-        digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:16]
-        return self.root / f"{re.sub(r'[^a-z0-9]+', '_', name.lower())[:48]}-{digest}"
+    def open_keys(self, version: Version) -> StagedVersion:
+        keys = version.manifest.keys
+        assert keys is not None
+        layout = Layout(keys.columns, keys.columns, textual=False)
+        path = self._checked(version, _KEYS, keys.checksum)
+        return StagedVersion.of_file(version.manifest.name, version.number, layout, path)
 
-    def _version(self, name: str, number: int) -> Path:
-        return self._folder(name) / f"{number:06}"
+    def address_of(self, version: Version) -> str:
+        """Where other tools find its rows."""
+        return f"{self.address}/{self._path(version, _ROWS)}"
 
-    def _publish(self, draft: Path, name: str) -> int:
-        """Renaming onto a folder that has files fails, so of two processes only one gets a number."""
-        folder = self._folder(name)
-        folder.mkdir(exist_ok=True)
-        while True:
-            number = 1 + max(
-                (int(path.name) for path in folder.iterdir() if path.name.isdecimal()), default=0
+    def remove(self, version: Version) -> None:
+        self._remove(version_folder(_folder(version.manifest.name), version.number))
+
+    def remove_unfinished(self, before: datetime) -> None:
+        """Remove what killed processes left of their versions."""
+        with reading(self.address):
+            folders = [name for name in self._store.names("") if name.startswith(DRAFT_PREFIX)]
+            for feed in self._feed_folders():
+                numbers = numbers_among(self._store.names(feed))
+                folders += [
+                    version_folder(feed, each) for each in numbers if not self._version_in(feed, each)
+                ]
+            for folder in folders:
+                with suppress(FileNotFoundError):  # it was published just now
+                    if self._store.changed_at(folder) < before:
+                        self._remove(folder)
+
+    def _remove(self, folder: str) -> None:
+        try:
+            with suppress(FileNotFoundError):
+                self._store.remove(folder)
+        except OSError as error:
+            raise StorageError(f"Cannot remove {self.address}/{folder}: {error.strerror}.") from error
+
+    def _feed_folders(self) -> list[str]:
+        with reading(self.address):
+            return list(filter(_FEED_FOLDER.fullmatch, self._store.names("")))
+
+    def _versions_in(self, folder: str) -> Iterator[Version]:
+        with reading(f"{self.address}/{folder}"):
+            numbers = numbers_among(self._store.names(folder))
+        return filter(None, (self._version_in(folder, number) for number in reversed(numbers)))
+
+    def _version_in(self, folder: str, number: int) -> Version | None:
+        path = f"{version_folder(folder, number)}/{MANIFEST}"
+        with reading(f"{self.address}/{path}"):
+            content = self._store.read(path)
+        return None if content is None else Version(number, parse_manifest(content, f"{self.address}/{path}"))
+
+    def _rows_of(self, version: Version) -> StagedVersion:
+        manifest = version.manifest
+        path = self._checked(version, _ROWS, manifest.checksum)
+        return StagedVersion.of_file(manifest.name, version.number, manifest.layout, path)
+
+    def _checked(self, version: Version, file: str, checksum: str) -> Path:
+        shown = f"{self.address}/{self._path(version, file)}"
+        with reading(shown):
+            path = self._store.local(self._path(version, file))
+            if (state := _state(path)) not in self._verified and checksum_of(path) != checksum:
+                raise StorageError(
+                    f"{shown} has changed since it was staged. Remove its folder, and run a full load."
+                )
+        self._verified.add(state)
+        return path
+
+    def _path(self, version: Version, file: str) -> str:
+        return f"{version_folder(_folder(version.manifest.name), version.number)}/{file}"
+
+
+class Draft:
+    """A version that no reader can see yet."""
+
+    def __init__(self, name: str, folder: Path, publish: Callable[[Manifest], Version]) -> None:
+        self._name = name
+        self._folder = folder
+        self._publish = publish
+        self._manifest: Manifest | None = None
+        self._keys: KeyList | None = None
+
+    def write(self, feed: Feed, on_rows: OnRows | None = None) -> StagedVersion:
+        rows = self._write(_ROWS, feed, on_rows)
+        types = tuple((field.name, str(field.type)) for field in rows.schema)
+        self._manifest = Manifest(
+            self._name,
+            str(uuid4()),
+            datetime.now(UTC),
+            feed.origin,
+            feed.layout,
+            types,
+            rows.rows,
+            checksum_of(rows.path),
+        )
+        return rows
+
+    def write_keys(self, feed: Feed, on_rows: OnRows | None = None) -> None:
+        keys = self._write(_KEYS, feed, on_rows)
+        self._keys = KeyList(feed.layout.columns, keys.rows, checksum_of(keys.path))
+
+    def publish(self, coverage: Coverage | None = None) -> Version:
+        assert self._manifest is not None
+        return self._publish(replace(self._manifest, coverage=coverage or Coverage(), keys=self._keys))
+
+    def _write(self, file: str, feed: Feed, on_rows: OnRows | None) -> StagedVersion:
+        write_rows(self._folder / file, feed.batches, on_rows)
+        written = StagedVersion.of_file(self._name, 0, feed.layout, self._folder / file)
+        if written.rows != (counted := feed.counted()):
+            raise FeedError(
+                f"{', '.join(feed.origin)} has {counted:,} records, but {written.rows:,} were read. "
+                "Nothing was loaded. Check that the source is whole and is not being written to."
             )
-            try:
-                draft.rename(self._version(name, number))
-            except OSError as error:
-                if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
-                    raise
-            else:
-                return number
+        return written
 
 
-def _contents(path: Path) -> tuple[pa.Schema, tuple[int, ...]]:
-    with pq.ParquetFile(path) as file:
-        sizes = (file.metadata.row_group(index).num_rows for index in range(file.num_row_groups))
-        return file.schema_arrow, tuple(accumulate(sizes, initial=0))
+def _state(file: Path) -> tuple[Path, int, int]:
+    status = file.stat()
+    return file, status.st_size, status.st_mtime_ns
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, pa.ArrowInvalid) as error:
-        raise StorageError(f"Cannot read the staged version {path}: {error}. Load the feed again.") from error
+def _folder(name: str) -> str:
+    # The digest keeps names apart that differ in case, or in characters that a path cannot hold.
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:16]
+    return f"{re.sub(r'[^a-z0-9]+', '_', name.lower())[:48]}-{digest}"

@@ -20,3 +20,4 @@ class Attempt:
     binding: Binding
     subject: Subject
     tally: Tally
+    may_prune: bool = True  # the feed says which keys the source has

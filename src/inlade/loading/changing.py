@@ -24,7 +24,7 @@ def change_table(attempt: Attempt, loaded_later: Collection[TableName]) -> Remov
     removes_first = not loaded_later and not refers_to_itself and definition.writers == 1
     if definition.mode is Mode.REPLACE:
         pruner.empty_table()
-    elif definition.prune and (removal := pruner.find(loaded_later)) and removes_first:
+    elif definition.prune and attempt.may_prune and (removal := pruner.find(loaded_later)) and removes_first:
         pruner.remove(removal)
     Merger(attempt).merge(guard)
     if removal:

@@ -1,14 +1,63 @@
-"""A feed that is opened once and staged once, however many imports it fills."""
+"""What an import needs of its feed, and the feed that is staged as the import reads it."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from typing import Protocol
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
 
 from inlade.errors import InladeError
-from inlade.lake.versions import Lake, StagedVersion
+from inlade.lake.staged import StagedVersion
+from inlade.lake.versions import Lake, OnRows, Version
+from inlade.loading.context import RunContext
+from inlade.mapping.workspace import Workspace
+from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import Feed, Layout
 
+if TYPE_CHECKING:
+    from inlade.loading.positions import Position
+
 HeaderTest = Callable[[str], bool]
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """The rows for one import in one run."""
+
+    rows: StagedVersion | None  # None if nothing has come since the last run
+    origin: tuple[str, ...]
+    is_whole: bool = True  # a key that the rows lack is not in the source
+    boundaries: tuple[int, ...] = ()  # the first ROW of each version after the first
+    keys: StagedVersion | None = None  # all the source's keys, which are also the last of `rows`
+    reached: Version | None = None  # the import's position afterwards
+    has_news: Callable[[Workspace], bool] = lambda _: True  # false if an earlier run has read all these rows
+
+
+class Supply(Protocol):
+    header_tests: list[HeaderTest]  # one for each import; all are added before the first use
+
+    @property
+    def layout(self) -> Layout | None:
+        """None if it is known only on delivery."""
+
+    @property
+    def estimated_rows(self) -> int | None: ...
+
+    def refresh(self, run: RunContext) -> float:
+        """Outside a transaction: see that the lake is as fresh as it must be. Returns the seconds taken."""
+
+    def deliver(
+        self,
+        run: RunContext,
+        workspace: Workspace,
+        definition: ImportDefinition,
+        position: "Position | None",
+        on_rows: OnRows,
+    ) -> Delivery: ...
+
+    def whole(self, run: RunContext, on_rows: OnRows) -> StagedVersion:
+        """All the source's rows, each once."""
+
+    def close(self) -> None: ...
 
 
 class Source(Protocol):
@@ -16,9 +65,11 @@ class Source(Protocol):
 
 
 class SharedFeed:
+    """Opened once and staged once, however many imports it fills."""
+
     def __init__(self, name: str, source: Source, lake: Lake) -> None:
         self.name = name
-        self.header_tests: list[HeaderTest] = []  # one for each import; all are added before the first use
+        self.header_tests: list[HeaderTest] = []
         self._source = source
         self._lake = lake
         self._stack = ExitStack()
@@ -31,14 +82,23 @@ class SharedFeed:
         return self._opened().layout
 
     @property
-    def origin(self) -> tuple[str, ...]:
-        return self._opened().origin
-
-    @property
     def estimated_rows(self) -> int | None:
         return self._version.rows if self._version else self._opened().estimated_rows
 
-    def staged(self, on_rows: Callable[[int], None]) -> StagedVersion:
+    def refresh(self, run: RunContext) -> float:
+        return 0
+
+    def deliver(
+        self,
+        run: RunContext,
+        workspace: Workspace,
+        definition: ImportDefinition,
+        position: "Position | None",
+        on_rows: OnRows,
+    ) -> Delivery:
+        return Delivery(self.whole(run, on_rows), self._opened().origin)
+
+    def whole(self, run: RunContext, on_rows: OnRows) -> StagedVersion:
         if self._failure:
             raise self._failure
         if self._version is None:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -16,7 +17,7 @@ from inlade.loading.attempt import Attempt
 from inlade.loading.changing import change_table, guard_rejects
 from inlade.loading.context import RunContext
 from inlade.loading.database import Database
-from inlade.loading.feeds import SharedFeed
+from inlade.loading.feeds import Delivery, Supply
 from inlade.loading.preparing import Prepared, prepare
 from inlade.loading.pruning import Pruner, Removal, check_removal
 from inlade.loading.reporting import commonest_reasons, each_reject, file_starts, save_rejects
@@ -35,6 +36,9 @@ from inlade.model.feeds import Layout
 from inlade.model.hooks import HookContext
 from inlade.model.tables import Table, TableName
 
+if TYPE_CHECKING:
+    from inlade.loading.following import Follower
+
 # From this many rows on, it pays to read the table while the feed is read, though that locks it sooner.
 _WORTH_OVERLAPPING = 20_000
 
@@ -50,16 +54,22 @@ class Import:
         self,
         definition: ImportDefinition,
         database: Database,
-        feed: SharedFeed,
+        feed: Supply,
         memory_limit: int | None = None,
+        follower: "Follower | None" = None,
+        may_prune: bool = True,
     ) -> None:
         self.definition = definition
+        self.hooks = definition.hooks
         self.database = database
         self.feed = feed
         self.tally = Tally(definition.name, str(definition.table))
         self.table: Table | None = None  # None until it is found, or created
         self.binding: Binding | None = None  # None until the columns of the table and of the rows are known
         self._memory_limit = memory_limit
+        self._follower = follower
+        self._may_prune = may_prune  # the rule stays, as its scope and its `set` also bear on the rows
+        self._delivery: Delivery | None = None
         self._prepared: Prepared | None = None
         self._put_off: _PutOff | None = None
         self._has_altered = False
@@ -75,11 +85,11 @@ class Import:
 
     def check_headers(self) -> None:
         """Most mistakes show in the headers, before any row is read."""
-        own = self.definition.hooks
+        own = self.hooks
         for hook in filter(None, vars(own).values()):
             hooks.resolved(hook)
-        if self.table and not own.before and not own.change_rows:
-            self._bind(self.table, self.feed.layout)
+        if self.table and not own.before and not own.change_rows and (layout := self.feed.layout):
+            self._bind(self.table, layout)
 
     def start(self) -> None:
         """Begin an attempt."""
@@ -90,21 +100,23 @@ class Import:
     def write(self, transaction: Transaction, loaded_later: Collection[TableName]) -> None:
         """One attempt, up to COMMIT. If tables are loaded later, pruning is left for `prune`."""
         run, tally, known = transaction.run, self.tally, len(transaction.change_sets)
-        if self._prepared is None:
-            hooks.call(self.definition.hooks.before, replace(self._context(run), result=None))
+        if self._delivery is None:
+            hooks.call(self.hooks.before, replace(self._context(run), result=None))
+        tally.note_extract(self.feed.refresh(run))
         with self._working(transaction) as (workspace, snapshots):
             self._fetch_ahead(transaction, snapshots)
-            self._prepared = self._prepared or prepare(
-                run, self.definition, self.feed, tally, self.database.connection.name
-            )
-            tally.counts["read"] = self._prepared.sent.rows
-            rejects = Rejects(workspace)
-            try:
-                self._write_rows(workspace, snapshots, transaction, rejects, self._prepared, loaded_later)
-            except GuardError:
-                self._report_rejects(run, rejects, self._prepared)
-                raise
-            self._report_rejects(run, rejects, self._prepared)
+            delivery = self._delivery = self._delivery or self._receive(workspace, snapshots, transaction)
+            waiting = None
+            if delivery.rows is not None:
+                self._prepared = self._prepared or prepare(
+                    run, self.definition, delivery, tally, self.database.connection.name
+                )
+                rejects = self._load(workspace, snapshots, transaction, self._prepared, loaded_later)
+                if self._follower and self.binding and self._prepared.has_any_row:
+                    waiting = self._follower.waiting(workspace, rejects, self.binding, self._prepared)
+            if self._follower and self.table and not run.dry_run:
+                self.lock(transaction)
+                self._follower.advance(transaction, self.table, delivery, waiting)
         tally.check_sum()
         self._review(transaction, known)
 
@@ -136,7 +148,7 @@ class Import:
 
     def call_after(self, run: RunContext) -> None:
         if not run.dry_run:
-            hooks.call(self.definition.hooks.after, self._context(run))
+            hooks.call(self.hooks.after, self._context(run))
 
     def lock(self, transaction: Transaction) -> None:
         binding, mode = self.binding, self.definition.mode
@@ -147,10 +159,41 @@ class Import:
             with self.tally.timing("waiting"):
                 transaction.lock(self.table, block_writers=could_double or mode is Mode.REPLACE)
 
+    def _receive(self, workspace: Workspace, snapshots: Snapshots, transaction: Transaction) -> Delivery:
+        run, tally, position = transaction.run, self.tally, None
+        if self._follower:
+            self.lock(transaction)
+            position = self._follower.position(self.table)
+        with tally.timing("reading"):
+            on_rows = run.counter(tally.name, "reading", self.feed.estimated_rows)
+            delivery = self.feed.deliver(run, workspace, self.definition, position, on_rows)
+        if self.table and not self.binding and delivery.rows and not self.hooks.change_rows:
+            self._bind(self.table, delivery.rows.layout)
+            self._fetch_ahead(transaction, snapshots)
+        return delivery
+
+    def _load(
+        self,
+        workspace: Workspace,
+        snapshots: Snapshots,
+        transaction: Transaction,
+        prepared: Prepared,
+        loaded_later: Collection[TableName],
+    ) -> Rejects:
+        self.tally.counts["read"] = prepared.sent.rows - prepared.key_rows
+        rejects = Rejects(workspace)
+        try:
+            self._write_rows(workspace, snapshots, transaction, rejects, prepared, loaded_later)
+        except GuardError:
+            self._report_rejects(workspace, transaction.run, rejects, prepared)
+            raise
+        self._report_rejects(workspace, transaction.run, rejects, prepared)
+        return rejects
+
     def _bind(self, table: Table, layout: Layout) -> Binding:
         self.binding = bind(self.definition, table, layout, self.database.catalog)
-        check_removal(self.binding)
-        if layout.textual and not self.definition.hooks.change_rows:
+        check_removal(self.binding, self._may_prune)
+        if layout.textual and not self.hooks.change_rows:
             Mapper(self.binding, pa.schema((name, pa.string()) for name in layout.columns))
         return self.binding
 
@@ -213,22 +256,27 @@ class Import:
         loaded_later: Collection[TableName],
     ) -> None:
         definition, tally, rows = self.definition, self.tally, prepared.rows
+        may_prune = self._may_prune and (prepared.delivery.is_whole or prepared.delivery.keys is not None)
+        if definition.prune and self._may_prune and not may_prune:
+            tally.warn("Nothing was pruned: an increment does not say which rows are gone. A full load does.")
         if not prepared.has_any_row:
             prepared.reject_all_dropped(rejects)
             tally.counts["skipped"] = rows.rows - rejects.count()
-            if definition.prune or definition.mode is Mode.REPLACE:
+            if (definition.prune and may_prune) or definition.mode is Mode.REPLACE:
                 raise GuardError("No row came out of the hooks, so nothing was removed or written.")
             guard_rejects(definition, rows.rows, rejects.count())
             return
-        binding = self._bind_to_rows(workspace, transaction, prepared)
+        binding = replace(
+            self._bind_to_rows(workspace, transaction, prepared), boundaries=prepared.boundaries
+        )
         tally.warn(*binding.warnings)
-        if definition.prune:
+        if definition.prune and may_prune:
             prepared.require_known_keys(binding)
         with tally.timing("mapping"):
             mapped = map_rows(
                 workspace, rejects, binding, rows, transaction.run.counter(tally.name, "mapping", rows.rows)
             )
-        tally.counts["skipped"] += mapped.skipped
+        tally.counts["skipped"] += mapped.skipped - prepared.key_rows
         tally.has_decimal_commas = mapped.has_decimal_commas
         self.lock(transaction)
         respell(workspace, rejects, binding, snapshots)
@@ -238,14 +286,15 @@ class Import:
             binding.version.name if binding.version else None,
             binding.touch.name if binding.touch else None,
             definition.read.timezone,
-            files=file_starts(prepared.sent, self.feed.origin),
+            files=file_starts(prepared.sent, prepared.delivery.origin),
         )
-        removal = change_table(
-            Attempt(workspace, snapshots, transaction, rejects, binding, subject, tally), loaded_later
-        )
+        attempt = Attempt(workspace, snapshots, transaction, rejects, binding, subject, tally, may_prune)
+        removal = change_table(attempt, loaded_later)
         self._put_off = _PutOff(removal, subject) if removal else None
 
-    def _report_rejects(self, run: RunContext, rejects: Rejects, prepared: Prepared) -> None:
+    def _report_rejects(
+        self, workspace: Workspace, run: RunContext, rejects: Rejects, prepared: Prepared
+    ) -> None:
         tally, sent = self.tally, prepared.sent
         tally.counts["rejected"] = rejects.count()
         if not tally.counts["rejected"]:
@@ -257,8 +306,8 @@ class Import:
             tally.rejects_file = path.absolute()
         if not run.dry_run:
             context = replace(self._context(run), _rejects=partial(each_reject, rejects, sent))
-            hooks.call(self.definition.hooks.on_reject, context)
-        if tally.counts["rejected"] == sent.rows:
+            hooks.call(self.hooks.on_reject, context)
+        if tally.counts["rejected"] == tally.counts["read"] and prepared.delivery.has_news(workspace):
             first = tally.reject_reasons[0]
             column = f"{first.column}: " if first.column else ""
             raise GuardError(
@@ -270,7 +319,7 @@ class Import:
         written = transaction.change_sets[known:]
         self.tally.add_change_sets(written)
         if written:
-            hooks.call(self.definition.hooks.on_changes, self._context(transaction.run))
+            hooks.call(self.hooks.on_changes, self._context(transaction.run))
         if written and self.database.ledger_is_forbidden:
             self.tally.warn(
                 "The table inlade_ledger may not be created or written, so after a lost connection it "

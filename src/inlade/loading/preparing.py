@@ -4,16 +4,18 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from inlade.errors import GuardError
+from inlade.errors import GuardError, UsageError
 from inlade.formats.batches import COLUMN
-from inlade.lake.versions import Lake, StagedVersion
+from inlade.lake.staged import StagedVersion
+from inlade.lake.versions import Lake
 from inlade.loading.context import RunContext
-from inlade.loading.feeds import SharedFeed
+from inlade.loading.feeds import Delivery
 from inlade.loading.hooks import context_for
 from inlade.loading.tally import Tally
 from inlade.mapping.binding import Binding, Input, walk
 from inlade.mapping.expressions import referenced_columns
 from inlade.mapping.inputs import Rows
+from inlade.mapping.names import listed
 from inlade.mapping.rejects import Rejects
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import FAULT, ROW
@@ -21,10 +23,17 @@ from inlade.model.feeds import FAULT, ROW
 
 @dataclass(frozen=True)
 class Prepared:
+    delivery: Delivery
     sent: StagedVersion  # as a rejects file shows the rows
+    boundaries: tuple[int, ...]  # those of the delivery, among these rows
     rows: Rows
     has_any_row: bool = True  # false if hooks let none pass, so that the columns are unknown
     doubtful_columns: frozenset[str] = frozenset()  # in rows that a hook dropped before it had altered them
+
+    @property
+    def key_rows(self) -> int:
+        """How many of the rows are no records, but stand for a key of the source."""
+        return self.delivery.keys.rows if self.delivery.keys else 0
 
     def reject_all_dropped(self, rejects: Rejects) -> None:
         for batch in self.rows.batches([FAULT, COLUMN]):
@@ -39,6 +48,11 @@ class Prepared:
         used |= {
             name for rule in rules if rule.sql for name in referenced_columns(rule.sql, columns).values()
         }
+        if (keys := self.delivery.keys) and (unlisted := used - {None, *keys.layout.columns}):
+            raise UsageError(
+                f"Deletes cannot be found: the key needs {listed(sorted(map(str, unlisted)))}, which "
+                "`incremental.keys` does not list. Nothing was written. Add it there."
+            )
         if used & self.doubtful_columns:
             raise GuardError(
                 "Pruning is refused: a hook makes or alters the key, and it skipped or rejected rows, "
@@ -47,16 +61,18 @@ class Prepared:
 
 
 def prepare(
-    run: RunContext, definition: ImportDefinition, feed: SharedFeed, tally: Tally, connection: str | None
+    run: RunContext, definition: ImportDefinition, delivery: Delivery, tally: Tally, connection: str | None
 ) -> Prepared:
-    with tally.timing("reading"):
-        sent = feed.staged(run.counter(tally.name, "reading", feed.estimated_rows))
-        if definition.split:
-            from inlade.loading.splitting import split_rows
+    sent, boundaries = delivery.rows, delivery.boundaries
+    assert sent is not None
+    if definition.split:
+        from inlade.loading.splitting import boundaries_after_split, split_rows
 
+        with tally.timing("reading"):
             sent = split_rows(sent, definition.split, definition.read, Lake(run.scratch / "split"))
+            boundaries = boundaries_after_split(sent, boundaries)
     if not definition.hooks.change_rows:
-        return Prepared(sent, sent)
+        return Prepared(delivery, sent, boundaries, sent)
     from inlade.loading.transformed import TransformedRows
     from inlade.loading.transforming import Transformer
 
@@ -65,4 +81,4 @@ def prepare(
     with tally.timing("transforming"):
         rows = TransformedRows(sent, transformer, folder, run.counter(tally.name, "transforming", sent.rows))
     doubtful = frozenset(rows.layout.columns) - rows.unaltered if rows.dropped_by_hooks else frozenset()
-    return Prepared(sent, rows, rows.has_passed_any, doubtful)
+    return Prepared(delivery, sent, boundaries, rows, rows.has_passed_any, doubtful)

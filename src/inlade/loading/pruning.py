@@ -18,6 +18,7 @@ from inlade.loading.attempt import Attempt
 from inlade.loading.reporting import save_left_rows
 from inlade.mapping.binding import Binding
 from inlade.mapping.equality import shown_values
+from inlade.mapping.mapped import MAPPED
 from inlade.mapping.names import listed
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Probe, old
@@ -31,7 +32,7 @@ _USUAL_LIMIT = Limit(10, percent=True)
 _ALWAYS_ALLOWED = 10  # rows, where the import states no limit
 
 
-def check_removal(binding: Binding) -> None:
+def check_removal(binding: Binding, may_prune: bool = True) -> None:
     """What can be refused before any row is read."""
     definition, table = binding.definition, binding.table
     referring = [key.child for key in table.referenced_by if key.child != table.name]
@@ -42,7 +43,9 @@ def check_removal(binding: Binding) -> None:
         )
     if definition.prune and definition.mode not in (Mode.UPSERT, Mode.INSERT, Mode.UPDATE):
         raise UsageError(f"The mode {definition.mode} cannot be combined with pruning.")
-    if (definition.prune or definition.mode is Mode.REPLACE) and binding.layout.is_rejects_file:
+    if (
+        (definition.prune and may_prune) or definition.mode is Mode.REPLACE
+    ) and binding.layout.is_rejects_file:
         raise UsageError(
             "A rejects file holds only a part of its feed. Load it without pruning or replacing: "
             "a project takes --no-prune."
@@ -74,7 +77,7 @@ class Pruner:
         """`loaded_later` may still let go of these rows before they are removed."""
         prune, table = self._binding.definition.prune, self._table
         assert prune is not None
-        if not self._tally.counts["read"] and not prune.allow_empty:
+        if not self._workspace.count(MAPPED) and not prune.allow_empty:
             raise GuardError(
                 f"Pruning is refused: the feed is empty. Nothing was written. To empty {table.name} on "
                 "purpose, set `allow_empty` and `max` under `prune` in a project file."

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from inlade.formats.batches import feed_batch
 from inlade.formats.rejects import COLUMN, REASON, write_rejects
-from inlade.lake.versions import StagedVersion
+from inlade.lake.staged import StagedVersion
 from inlade.mapping.rejects import Rejects
 from inlade.model.feeds import FILE, LINE, ROW, Layout, ReadOptions
 from inlade.model.hooks import RejectedRow

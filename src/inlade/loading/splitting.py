@@ -6,11 +6,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import UsageError
-from inlade.lake.versions import Lake, StagedVersion
+from inlade.lake.staged import StagedVersion
+from inlade.lake.versions import Lake
 from inlade.mapping.inputs import SKIPPED, cleaned, is_text, lacking
 from inlade.mapping.names import find
 from inlade.model.definitions import Split
 from inlade.model.feeds import ABSENT, FAULT, ROW, Feed, ReadOptions
+
+OWNER = "_inlade_owner"  # int64: the ROW that an element came from
 
 _BATCH_ROWS = 50_000
 
@@ -25,18 +28,25 @@ def split_rows(sent: StagedVersion, split: Split, read: ReadOptions, lake: Lake)
         for batch in sent.batches():
             owners, elements = _elements(cleaned(batch[name], sent.layout, read)[0], split, name)
             for start in range(0, max(1, len(owners)), _BATCH_ROWS):
-                rows = batch.drop_columns([ROW]).take(owners[start : start + _BATCH_ROWS])
+                rows = batch.take(owners[start : start + _BATCH_ROWS])
                 own = elements[start : start + _BATCH_ROWS]
                 # Null says that nothing is known of the list: the record is broken, or lacks the field.
                 unknown = pc.or_(rows[FAULT].is_valid(), lacking(rows[ABSENT], name))
                 skipped = pc.if_else(unknown, None, own.is_null())
                 count += len(rows)
-                described = pa.RecordBatch.from_arrays(rows.columns, schema=sent.schema)
-                yield described.set_column(rows.column_names.index(name), name, own).append_column(
-                    SKIPPED, skipped
-                )
+                described = pa.RecordBatch.from_arrays(rows.columns[:-1], schema=sent.schema)
+                described = described.set_column(rows.column_names.index(name), name, own)
+                yield described.append_column(SKIPPED, skipped).append_column(OWNER, rows[ROW])
 
     return lake.stage(sent.name, Feed((), sent.layout, batches(), lambda: count))
+
+
+def boundaries_after_split(split: StagedVersion, boundaries: tuple[int, ...]) -> tuple[int, ...]:
+    before = [0] * len(boundaries)
+    for batch in split.batches([OWNER]) if boundaries else ():
+        for place, boundary in enumerate(boundaries):
+            before[place] += pc.less(batch[OWNER], boundary).true_count
+    return tuple(before)
 
 
 def _elements(cells: pa.Array, split: Split, name: str) -> tuple[pa.Array, pa.Array]:

@@ -48,6 +48,10 @@ class Tally:
         finally:
             self.timings[step] = round(self.timings.get(step, 0) + time.perf_counter() - start, 3)
 
+    def note_extract(self, seconds: float) -> None:
+        if seconds:
+            self.timings["extracting"] = round(seconds, 3)
+
     def add_change_sets(self, change_sets: list[ChangeSet]) -> None:
         self.change_sets += change_sets
         for change_set in change_sets:

@@ -1,16 +1,19 @@
 """One transaction on a target, with its ledger marker and the change sets of what it writes."""
 
+import logging
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from inlade.changes.store import ChangeSet, Origin, Recorder, Subject
-from inlade.errors import TargetError, TransientError
+from inlade.errors import StorageError, TargetError, TransientError
 from inlade.loading.context import RunContext
 from inlade.loading.database import Database
 from inlade.model.tables import Table, TableName
 from inlade.targets.protocol import Marker, Target
+
+logger = logging.getLogger("inlade")
 
 _RECONNECT_PAUSES = (0, 0.2, 1, 2, 4, 8)
 
@@ -29,6 +32,7 @@ class Transaction:
         self._rehearsed_before = len(database.rehearsed)
         self._may_have_committed = False
         self._locks: set[tuple[TableName, bool]] = set()
+        self.on_commit: list[Callable[[], None]] = []  # each may raise StorageError
         self.has_altered = False
         self.has_written = False
 
@@ -64,16 +68,20 @@ class Transaction:
         own = [*self._change_sets, *(each for writer in self._writers for each in writer.change_sets)]
         return sorted(own, key=lambda change_set: change_set.folder)
 
-    @contextmanager
-    def recording(self, subject: Subject) -> Iterator[Recorder]:
-        """Whatever the block writes, it adds to the recorder. The change set is on disk when it ends."""
+    def marked(self) -> Origin:
+        """Call it before each write: the first puts the transaction's marker in the ledger."""
         target = self.target
         if self._ledger and not self.has_written:
             target.mark(self._ledger, self._marker)
         self.has_written = True
-        origin = Origin(
+        return Origin(
             self._marker, target.address, self.database.connection.name, self._ledger, self.run.dry_run
         )
+
+    @contextmanager
+    def recording(self, subject: Subject) -> Iterator[Recorder]:
+        """Whatever the block writes, it adds to the recorder. The change set is on disk when it ends."""
+        origin = self.marked()
         recorder = Recorder(self.run.folder / f"{self.run.serial('change set'):06}", origin, subject)
         try:
             yield recorder
@@ -127,6 +135,11 @@ class Transaction:
             raise
         for change_set in self._change_sets:
             change_set.confirm()
+        for note in self.on_commit:
+            try:
+                note()
+            except StorageError as error:
+                logger.warning("%s The rows were written, and the next run will apply them again.", error)
 
     def _did_commit(self, cause: TransientError) -> bool:
         """The answer to COMMIT was lost, so ask the ledger."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from inlade.formats.batches import COLUMN
-from inlade.lake.versions import StagedVersion
+from inlade.lake.staged import StagedVersion
 from inlade.loading.transforming import Transformer, own_columns
 from inlade.mapping.inputs import SKIPPED, is_text
 from inlade.mapping.workspace import storage_errors

@@ -85,6 +85,7 @@ class Binding:
     newer: Column | None
     unknown_headers: tuple[str, ...]
     warnings: tuple[str, ...]
+    boundaries: tuple[int, ...] = ()  # where the rows are of several versions: each later one's first ROW
 
     @property
     def key_columns(self) -> tuple[str, ...]:

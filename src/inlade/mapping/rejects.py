@@ -35,6 +35,10 @@ class Rejects:
     def count(self) -> int:
         return self._workspace.count(self._name)
 
+    def rows_whose_reason(self, pattern: str) -> str:
+        """A query for ROW."""
+        return f"select {ROW} from {self._name} where regexp_matches(reason, {literal(pattern)})"
+
     def commonest(self, most: int) -> list[tuple[str | None, str, int, int, str | None]]:
         """Label, reason, count, and the first row with its value."""
         return self._workspace.run(f"""

@@ -90,6 +90,12 @@ class Workspace:
                 if batch.num_rows:
                     yield pa.Table.from_batches([batch])
 
+    @contextmanager
+    def reading(self, sql: str) -> Iterator[pa.RecordBatchReader]:
+        """A result with its schema and in its order."""
+        with storage_errors(), self._database.cursor() as connection:
+            yield connection.sql(sql).to_arrow_reader(_BATCH_ROWS)
+
     def create(self, name: str, query: str) -> int:
         return int(self.value(f"create or replace table {name} as {query}"))
 
@@ -104,7 +110,7 @@ class Workspace:
         """Make a table of one or more batches."""
         statement = f"create or replace table {name} as from batch"
         for gathered in self.gathered(batches):
-            self._using(gathered, statement)
+            self.using(gathered, statement)
             statement = f"insert into {name} from batch"
 
     def gathered(self, batches: Iterable[pa.Table | pa.RecordBatch], shares: int = 1) -> Iterator[pa.Table]:
@@ -121,9 +127,10 @@ class Workspace:
             yield pa.concat_tables(waiting)
 
     def append(self, name: str, batch: pa.Table | pa.RecordBatch) -> None:
-        self._using(batch, f"insert into {name} by name from batch")
+        self.using(batch, f"insert into {name} by name from batch")
 
-    def _using(self, batch: pa.Table | pa.RecordBatch, sql: str) -> None:
+    def using(self, batch: pa.Table | pa.RecordBatch, sql: str) -> None:
+        """Run a statement that reads the rows as `batch`."""
         if batch.num_rows:
             self.row_bytes = max(self.row_bytes, batch.get_total_buffer_size() // max(batch.num_rows, 8))
         connection = self._connection()

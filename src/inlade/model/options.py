@@ -3,15 +3,19 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
 from typing import Literal, TypedDict
 
 from inlade.errors import UsageError
 from inlade.model.results import Progress
 
 _SMALLEST_MEMORY = 256 * 10**6
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 class LoadOptions(TypedDict, total=False):
+    from_table: str | Sequence[str]
+    query: str
     table: str | Mapping[str, str]
     key: str | Sequence[str]
     map: Mapping[str, str]
@@ -48,6 +52,15 @@ class LoadOptions(TypedDict, total=False):
     verbatim: bool
     strict: bool
     progress: Callable[[Progress], None]
+
+
+def parse_duration(text: str) -> timedelta | None:
+    """None unless it is a number with a unit, or 0."""
+    match = re.fullmatch(r"(?a)0|(\d{1,9}(?:\.\d{1,9})?) *(ms|s|m|h|d)", text.strip().lower())
+    if match is None:
+        return None
+    seconds = float(match[1]) * _SECONDS[match[2]] if match[1] else 0
+    return timedelta(seconds=seconds) if seconds <= 100 * 365 * _SECONDS["d"] else None
 
 
 def parse_size(size: int | str) -> int:

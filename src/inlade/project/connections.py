@@ -11,7 +11,7 @@ from inlade.project.definitions import Keys, Problem, ProjectConnection
 from inlade.project.document import Scalar, Tree
 from inlade.project.paths import located
 from inlade.project.shapes import Entry, Map, Shape, about, problem_at, short_for
-from inlade.project.values import STRING, ReadBy
+from inlade.project.values import STRING, ReadBy, Seconds
 from inlade.targets.connecting import sqlite_path
 
 
@@ -39,7 +39,7 @@ class ConnectionShape(Shape):
     ledger: Annotated[TableName | None, ReadBy(_ledger, {"type": ["string", "boolean"]})] = about(
         "The [SCHEMA.]TABLE for commit markers, or off.", DEFAULT_LEDGER
     )
-    lock_timeout: Annotated[float, ReadBy(values.seconds, {"type": ["string", "number"]})] = about(
+    lock_timeout: Seconds = about(
         "How long to wait for another writer, such as 60s.", Connection.lock_timeout
     )
 

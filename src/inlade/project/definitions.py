@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
-from typing import Literal
 
 from inlade.errors import UsageError
-from inlade.model.definitions import Connection, ImportDefinition
+from inlade.model.definitions import Connection, Hooks, ImportDefinition
+from inlade.model.feeds import ReadOptions
+from inlade.model.sources import DEFAULT_RETENTION, Cursor, FeedDefinition, Source
 from inlade.model.tables import TableName
 from inlade.project.wording import advice, named
 
 Keys = tuple[str, ...]  # the way to a nested value; an item of a list has its index, as text
-Pick = Literal["all", "newest", "each"]
 
 _MOST_PROBLEMS_SHOWN = 20
 
@@ -35,21 +36,35 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class FileSource:
-    paths: tuple[str, ...]  # absolute files, folders and globs
-    pick: Pick | None = None
+class ProjectExport:
+    name: str
+    source: FeedDefinition
+    read: ReadOptions
+    file: Path
+    hooks: Hooks
+    tags: tuple[str, ...]
+    order: int
+    place: Place
 
 
 @dataclass(frozen=True)
 class ProjectImport:
     definition: ImportDefinition
-    source: FileSource
+    source: FeedDefinition
     connection: str
     tags: tuple[str, ...]
     order: int
     memory_limit: str | None
     place: Place
     places: Mapping[Keys, Place]
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    @property
+    def read(self) -> ReadOptions:
+        return self.definition.read
 
     def place_of(self, *keys: str) -> Place:
         """The line of a nested key or, if the file does not have it, of the nearest one that holds it."""
@@ -73,13 +88,23 @@ class ProjectConnection:
 
 @dataclass(frozen=True)
 class ProjectFile:
-    """Holds only the connections and imports that have no problem of their own."""
+    """Holds only the entries that have no problem of their own."""
 
     folder: Path
     connections: Mapping[str, ProjectConnection]
     imports: Mapping[str, ProjectImport]
     problems: tuple[Problem, ...]
     faulty_connections: frozenset[str] = field(default=frozenset(), repr=False)
+    sources: Mapping[str, Source] = field(default_factory=dict)
+    source_places: Mapping[str, Place] = field(default_factory=dict)
+    exports: Mapping[str, ProjectExport] = field(default_factory=dict)
+    cursors: Mapping[FeedDefinition, Cursor] = field(default_factory=dict)  # by each feed without its cursor
+    lake: str | None = field(default=None, repr=False)  # an absolute folder or a URL
+    retention: timedelta = DEFAULT_RETENTION
+
+    @property
+    def runnable(self) -> dict[str, ProjectImport | ProjectExport]:
+        return {**self.imports, **self.exports}
 
     @property
     def unset_urls(self) -> tuple[Problem, ...]:
@@ -101,6 +126,10 @@ class ProjectFile:
         """Each connection's URL under the alias, where it has one."""
         urls = {name: connection.urls.get(alias) for name, connection in self.connections.items()}
         return {name: url for name, url in urls.items() if isinstance(url, str)}
+
+    def reading_alias(self, name: str, alias: str | None) -> str | None:
+        """A connection that lacks the alias may still be read, at its own URL."""
+        return alias if name in self.connections and alias in self.connections[name].aliases else None
 
     def connection(self, name: str, alias: str | None = None) -> Connection:
         if name in self.faulty_connections:

@@ -1,28 +1,48 @@
-"""An import's `from`: which files it reads, and how."""
+"""An import's `from`: which feed it reads, and how."""
 
+from datetime import timedelta
+from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated, Self, cast, get_args
+
+from pydantic import ValidationInfo, model_validator
 
 from inlade.formats.registry import FORMATS
 from inlade.model.feeds import ReadOptions
+from inlade.model.options import parse_duration
+from inlade.model.sources import (
+    Cursor,
+    FeedDefinition,
+    FileFeed,
+    Pick,
+    PythonFeed,
+    QueryFeed,
+    Source,
+    SqlFeed,
+)
 from inlade.project import values
-from inlade.project.definitions import FileSource, Pick
 from inlade.project.document import Tree
+from inlade.project.hooks import HookReference
 from inlade.project.paths import located_pattern, may_name_several
-from inlade.project.shapes import Shape, about, short_for
+from inlade.project.shapes import ClashError, Entry, Map, OrShort, Shape, Validate, about, short_for
 from inlade.project.values import (
     ANY_TEXT,
     Characters,
     DecimalMark,
     Flag,
     GroupMark,
+    Hook,
+    Names,
     Positive,
     ReadBy,
+    Table,
     Text,
     one_of,
     one_or_list,
 )
 
+_FOR_FILES = ("pick", "format", "delimiter", "encoding", "header_row", "verbatim")
+_ORIGINS = ("source", "connection", "python", "path", "table", "query", "feeds")
 _PATHS = one_or_list(ANY_TEXT)
 _NULL_MARKERS = one_or_list({"type": [*ANY_TEXT["type"], "null"]})
 
@@ -39,11 +59,43 @@ def _null_markers(value: Tree) -> tuple[str, ...]:
     return tuple(map(values.spelling, values.items(value)))
 
 
-class FeedShape(Shape):
-    """Files, and how to read them."""
+def _lookback(value: Tree) -> timedelta | Decimal:
+    what = "a time such as 5m or, for a column of numbers, a number"
+    return parse_duration(values.spelling(value)) or Decimal(
+        values.matching(value, r"([0-9]{1,30}(?:\.[0-9]{1,30})?)|0 *(?:ms|[smhd])", what)[1] or 0
+    )
 
+
+class IncrementalShape(Shape):
+    """Read only what is new. For files, just true."""
+
+    column: Text | None = about("The cursor: a column whose value grows with each change of a row.")
+    lookback: Annotated[timedelta | Decimal, ReadBy(_lookback, {"type": ["string", "number"]})] = about(
+        "How far before the watermark to start, for rows that commit late.", Cursor.lookback
+    )
+    keys: Names = about("Columns to read for all rows, so that `prune` finds deletes.", ())
+
+
+def _short_incremental(value: Tree, validate: Validate) -> object:
+    if values.spelling(value).lower() in values.FLAGS:
+        return validate({}) if values.flag(value) else None
+    return validate({"column": value})
+
+
+class FeedShape(Shape):
+    """Where rows come from, and how to read them."""
+
+    source: Text | None = about("A source, by its name in `sources`.")
+    connection: Text | None = about("A database, by its name in `connections`.")
+    python: Hook | None = about("MODULE:FUNCTION that yields dicts, or returns a frame.")
     path: Annotated[tuple[str, ...], ReadBy(_paths, _PATHS)] = about(
-        "A file, folder or glob, or a list of them.", ...
+        "A file, folder or glob, or a list of them.", ()
+    )
+    table: Table | None = about("The database's [SCHEMA.]TABLE or view.")
+    query: Text | None = about("The database's SQL or, with `feeds`, DuckDB's.")
+    feeds: "Map[Feed]" = about("The feeds that `query` reads, each by its name there.", {})
+    incremental: Annotated[IncrementalShape | None, OrShort(_short_incremental, ANY_TEXT)] = about(
+        "Read only what is new: true for files, or else the cursor column."
     )
     pick: Annotated[Pick, one_of(get_args(Pick))] | None = about(
         "Of several files: all as one feed, only the newest, or each as a feed of its own."
@@ -61,11 +113,77 @@ class FeedShape(Shape):
     timezone: Text | None = about("The zone of times that name none, such as Europe/Berlin.")
     verbatim: Flag = about("Keep the spaces around cells.", False)
 
-    def may_be_several(self, folder: Path) -> bool:
-        return len(self.path) > 1 or may_name_several(folder, self.path[0])
+    @model_validator(mode="after")
+    def _check(self, info: ValidationInfo) -> Self:
+        entry = cast(Entry, info.context)
+        for kind in self.given("source", "connection"):
+            entry.require_declared(kind, getattr(self, kind))
+        if self.source and self.source not in entry.sources:
+            raise ClashError("source", "cannot be used until its definition is mended.")
+        source = self._source(entry)
+        if source.connection:
+            if not self.given("table", "query"):
+                raise ValueError("needs `table` or `query`.")
+            allowed = [self.given("source", "connection")[0], self.given("table", "query")[0], "incremental"]
+        elif source.function:
+            allowed = [self.given("source", "python")[0], "incremental"]
+        elif self.query and not self.source:
+            if not self.feeds:
+                raise ClashError("query", "needs a `connection` or `source` to run in, or `feeds` to read.")
+            allowed = ["query", "feeds"]
+        elif self.path:
+            allowed = ["path", "source", "incremental", *_FOR_FILES]
+        else:
+            raise ValueError(
+                "needs `path`" + ("." if self.source else ", `source`, `connection` or `python`.")
+            )
+        for key in self.given(*_ORIGINS, "incremental", *_FOR_FILES):
+            if key not in allowed:
+                raise ClashError(key, f"does not go with this feed's `{allowed[0]}`.")
+        if any(each.incremental or each.pick == "each" for each in self.feeds.values()):
+            raise ClashError("feeds", "are read whole, so none can be `incremental` or `pick: each`.")
+        if self.source and self.pick == "each":
+            raise ClashError(
+                "pick", "cannot be each for a source's files. `incremental: true` takes each once."
+            )
+        if self.incremental:
+            self._check_incremental(self.incremental, source)
+        return self
 
-    def source(self, folder: Path) -> FileSource:
-        return FileSource(tuple(located_pattern(folder, path) for path in self.path), self.pick)
+    def _check_incremental(self, cursor: IncrementalShape, source: Source) -> None:
+        if self.path and cursor.model_fields_set:
+            raise ClashError("incremental", "takes just true for files: those not yet loaded are read.")
+        if self.pick == "each":
+            raise ClashError("pick", "cannot be each with `incremental`, which takes each file once already.")
+        if not self.path and not cursor.column:
+            raise ClashError("incremental", "needs `column`, whose value grows with each change of a row.")
+        if cursor.keys and not source.connection:
+            raise ClashError("incremental", "can have `keys` only for a database's table or query.")
+
+    def may_be_several(self, entry: Entry) -> bool:
+        return len(self.path) > 1 or any(may_name_several(self._folder(entry), path) for path in self.path)
+
+    def definition(self, entry: Entry) -> FeedDefinition:
+        source, given = self._source(entry), self.incremental
+        cursor = Cursor(given.column, given.lookback, given.keys) if given and given.column else None
+        if source.connection:
+            return SqlFeed(source, self.table, self.query, cursor)
+        if source.function:
+            return PythonFeed(source, cursor)
+        if self.query:
+            inputs = ((name, each.definition(entry), each.options()) for name, each in self.feeds.items())
+            return QueryFeed(self.query, tuple(inputs))
+        paths = tuple(located_pattern(self._folder(entry), path) for path in self.path)
+        return FileFeed(paths, self.pick, given is not None, source)
+
+    def _source(self, entry: Entry) -> Source:
+        if self.source:
+            return entry.sources[self.source]
+        function = HookReference(entry.project_folder, self.python, entry.reading) if self.python else None
+        return Source(connection=self.connection, function=function)
+
+    def _folder(self, entry: Entry) -> Path:
+        return Path(self._source(entry).folder or entry.document.folder)
 
     def options(self) -> ReadOptions:
         return ReadOptions(

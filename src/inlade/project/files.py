@@ -4,20 +4,24 @@ import glob
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import SkipValidation, ValidationError
 
+from inlade.model.sources import DEFAULT_RETENTION
 from inlade.project import values
 from inlade.project.connections import ConnectionEntry
 from inlade.project.definitions import Keys, Place, Problem
 from inlade.project.document import Document, Scalar, Tree, read_document
+from inlade.project.exports import ExportShape
 from inlade.project.imports import ImportShape
 from inlade.project.paths import is_glob, located_pattern
 from inlade.project.shapes import Map, Shape, about, problem_at, problems_of
+from inlade.project.sources import SourceShape
 from inlade.project.syntax import UnreadableError
-from inlade.project.values import STRING, ReadBy, one_or_list
+from inlade.project.values import STRING, ReadBy, Text, one_or_list
 from inlade.project.wording import shown
 
 VERSION = 1
@@ -44,13 +48,18 @@ class FileShape(Shape):
     include: Annotated[tuple[str, ...], ReadBy(_patterns, one_or_list(STRING))] = about(
         "More files of this project, as paths or globs.", ()
     )
+    lake: Text | None = about("A folder or an fsspec URL for staged versions. Default: in `.inlade`.")
+    retention: Annotated[timedelta, ReadBy(values.duration, {"type": ["string", "integer"]})] = about(
+        "How long `inlade clean` keeps old versions and change sets.", DEFAULT_RETENTION
+    )
     # Each entry is validated on its own, so that one's problems do not cost the others.
     connections: Map[SkipValidation[ConnectionEntry]] = about("The databases, by name.", {})
-    imports: Map[SkipValidation[ImportShape]] = about("The imports, by name.", {})
+    sources: Map[SkipValidation[SourceShape]] = about("What is extracted into the lake, by name.", {})
+    imports: Map[SkipValidation[ImportShape | ExportShape]] = about("The imports, by name.", {})
 
 
-def read_files(path: Path) -> tuple[list[Document], list[Problem]]:
-    """The project's file, then each included one as it is met."""
+def read_files(path: Path) -> tuple[list[Document], FileShape, list[Problem]]:
+    """The project's file, then each included one as it is met; and the settings of the first."""
     files = _Files(path.parent)
     waiting: list[Iterator[tuple[Path, Place]]] = [iter([(path, Place(path.name, 1))])]
     while waiting:
@@ -58,7 +67,7 @@ def read_files(path: Path) -> tuple[list[Document], list[Problem]]:
             waiting.pop()
         elif document := files.read(*found):
             waiting.append(files.included_by(document, found[0]))
-    return files.documents, files.problems
+    return files.documents, files.settings, files.problems
 
 
 class _Files:
@@ -67,6 +76,7 @@ class _Files:
         self._included_at: dict[str, Place] = {}  # by real path
         self._open: dict[str, Place] = {}  # the files whose includes are being read, and the line reached
         self.documents: list[Document] = []
+        self.settings = FileShape.model_construct()
         self.problems: list[Problem] = []
 
     def read(self, path: Path, included_at: Place) -> Document | None:
@@ -85,9 +95,14 @@ class _Files:
                 self.problems.append(problem_at(document, (), f"needs `version: {VERSION}` at its top."))
             tree = {key: value for key, value in tree.items() if not key.startswith(OWN_KEY_PREFIX)}
         try:
-            FileShape.model_validate(tree)
+            shape = FileShape.model_validate(tree)
         except ValidationError as error:
             self.problems += problems_of(error, document, ())
+        else:
+            if is_root:
+                self.settings = shape
+            for key in () if is_root else shape.given("lake", "retention"):
+                self.problems.append(problem_at(document, (key,), "belongs in the project's own file."))
         self.documents.append(document)
         return document
 

@@ -8,6 +8,11 @@ from inlade.errors import UsageError
 FILE_NAME = "inlade.yaml"
 
 
+def nearest_project() -> Path | None:
+    files = (folder / FILE_NAME for folder in (Path.cwd(), *Path.cwd().parents))
+    return next(filter(os.path.isfile, files), None)
+
+
 def find_project(start: Path | None) -> Path:
     """The file that `start` is or holds; without it, the nearest one upward from the working folder."""
     # Unlike Path's, the tests of os.path do not raise for a folder that may not be read.

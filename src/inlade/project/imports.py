@@ -3,9 +3,9 @@
 import os
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, Self, cast
 
-from pydantic import ValidationInfo, field_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
 from inlade.model.definitions import Duplicates, Empty, Hooks, ImportDefinition, Mode, NewColumns, Split
 from inlade.model.tables import TableName
@@ -24,6 +24,7 @@ from inlade.project.values import (
     VARIABLE,
     Characters,
     Flag,
+    Hook,
     Names,
     Positive,
     ReadBy,
@@ -33,7 +34,6 @@ from inlade.project.values import (
     one_of,
     one_or_list,
 )
-from inlade.project.wording import advice, named, shown
 
 _MOST_AUTO_PARTITIONS = 10
 _COUNT = {"anyOf": [{"type": "integer", "minimum": 1}, {"const": "auto"}, VARIABLE]}
@@ -48,17 +48,6 @@ def _partition_count(value: Tree) -> int:
     if values.spelling(value).lower() == "auto":
         return min(os.cpu_count() or 1, _MOST_AUTO_PARTITIONS)
     return values.whole_number(value, 1, ", or auto")
-
-
-def _hook(value: Tree) -> str:
-    spec = values.text(value)
-    module, _, function = spec.partition(":")
-    if module.endswith(".py") or not all(name.isidentifier() for name in (*module.split("."), function)):
-        raise ValueError(f"takes MODULE:FUNCTION, as in hooks:clean for a file hooks.py, not {shown(spec)}.")
-    return spec
-
-
-Hook = Annotated[str, ReadBy(_hook, {"anyOf": [{"type": "string", "pattern": "^[^:/]+:[^:]+$"}, VARIABLE]})]
 
 
 class KeyShape(Shape):
@@ -94,7 +83,7 @@ class ImportShape(Shape):
     )
 
     # A validator below sees the keys above its own.
-    from_: Feed = about("A file, folder or glob, a list of them, or a map.", ..., alias="from")
+    from_: Feed = about("A file, folder or glob, a list of them, or a map for any feed.", ..., alias="from")
     into: Annotated[tuple[str, TableName], ReadBy(_destination, STRING)] = about(
         "CONNECTION.[SCHEMA.]TABLE.", ...
     )
@@ -148,11 +137,7 @@ class ImportShape(Shape):
     @field_validator("into")
     @classmethod
     def _check_connection(cls, into: tuple[str, TableName], info: ValidationInfo) -> tuple[str, TableName]:
-        name, known = into[0], cast(Entry, info.context).declared["connections"]
-        if name not in known:
-            raise ValueError(
-                f"names the connection {named(name)}, which is not defined. {advice(name, known)}"
-            )
+        cast(Entry, info.context).require_declared("connection", into[0], "into")
         return into
 
     @field_validator("mode")
@@ -160,6 +145,10 @@ class ImportShape(Shape):
     def _check_mode(cls, mode: Mode, info: ValidationInfo) -> Mode:
         if mode is Mode.REPLACE and "from_" in info.data and info.data["from_"].pick == "each":
             raise ValueError("cannot be replace with `pick: each`: each file would remove the others' rows.")
+        if mode is Mode.REPLACE and "from_" in info.data and info.data["from_"].incremental:
+            raise ValueError(
+                "cannot be replace with `incremental`: an increment would remove the other rows."
+            )
         return mode
 
     @field_validator("strict")
@@ -180,7 +169,7 @@ class ImportShape(Shape):
             raise ValueError(f"needs the mode upsert, insert or update, not {mode}.")
         if feed and feed.pick == "each":
             raise ValueError("cannot go with `pick: each`: each file would remove the others' rows.")
-        if feed and feed.pick is None and feed.may_be_several(cast(Entry, info.context).document.folder):
+        if feed and feed.pick is None and feed.may_be_several(cast(Entry, info.context)):
             raise ValueError(
                 "needs to know which files are the whole feed, as `from` may name several. "
                 "Write from: {path: ..., pick: all}, or pick: newest."
@@ -189,12 +178,27 @@ class ImportShape(Shape):
             raise ClashError("cascade", "contradicts the import's `cascade`. Keep one of them.")
         return prune
 
+    @model_validator(mode="after")
+    def _check_incremental(self) -> Self:
+        if (cursor := self.from_.incremental) is None:
+            return self
+        if self.mode is Mode.APPEND and (self.writers > 1 or self.split):
+            key = "split" if self.split else "writers"
+            raise ClashError(key, "cannot go with an incremental append: a retry would repeat rows.")
+        if cursor.keys and not self.prune:
+            raise ClashError("from", "has `incremental.keys`, which serves only `prune`. Add that.")
+        for key in self.given("split", "transform", "transform_batch") if cursor.keys else ():
+            raise ClashError(
+                key, "cannot go with `incremental.keys`, as a list of keys cannot pass through it."
+            )
+        return self
+
 
 def read_import(entry: Entry) -> ProjectImport:
     shape = ImportShape.model_validate(entry.tree, context=entry)
     return ProjectImport(
         definition=_definition(shape, entry),
-        source=shape.from_.source(entry.document.folder),
+        source=shape.from_.definition(entry),
         connection=shape.into[0],
         tags=shape.tags,
         order=shape.order,

@@ -2,31 +2,36 @@
 
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
 
+from inlade.model.sources import Cursor, FeedDefinition, PythonFeed, Source, SqlFeed
 from inlade.project.connections import read_connection
-from inlade.project.definitions import Place, Problem, ProjectFile
+from inlade.project.definitions import Place, Problem, ProjectExport, ProjectFile, ProjectImport
 from inlade.project.document import Document, Tree
+from inlade.project.exports import is_export, read_export
 from inlade.project.files import read_files
 from inlade.project.finding import find_project
 from inlade.project.imports import read_import
+from inlade.project.paths import located
 from inlade.project.shapes import Entry, problem_at, problems_of
+from inlade.project.sources import read_source
 
 Definition = TypeVar("Definition")
 
 # Each section, with the namespace of its entries. All that `inlade run` can name shares one.
-_NAMESPACES = {"connections": "connections", "imports": "runnable"}
+_NAMESPACES = {"connections": "connections", "sources": "sources", "imports": "runnable"}
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
 def read_project(path: Path) -> ProjectFile:
     """`path` is the file or its folder. This runs none of the user's code, and opens no database or feed."""
     path = find_project(path)
-    documents, problems = read_files(path)
+    documents, settings, problems = read_files(path)
     entries = _entries(documents, path.parent)
     misnamed = _check_names(entries, problems)
 
@@ -41,20 +46,56 @@ def read_project(path: Path) -> ProjectFile:
         return {name: each for name, each in found.items() if (_NAMESPACES[section], name) not in misnamed}
 
     connections = read_section("connections", read_connection)
-    imports = read_section("imports", read_import)
+    sources = read_section("sources", read_source)
+    both = read_section(
+        "imports", lambda entry: read_export(entry) if is_export(entry) else read_import(entry)
+    )
+    imports = {name: each for name, each in both.items() if isinstance(each, ProjectImport)}
+    cursors = _cursors(imports.values(), problems)
     faulty = {entry.keys[1] for entry in entries if entry.keys[0] == "connections"} - connections.keys()
     problems.sort(key=lambda problem: (problem.place.file != path.name, problem.place))
-    return ProjectFile(path.parent, connections, imports, tuple(dict.fromkeys(problems)), frozenset(faulty))
+    lake = settings.lake
+    return ProjectFile(
+        path.parent,
+        connections,
+        imports,
+        tuple(dict.fromkeys(problems)),
+        frozenset(faulty),
+        sources=sources,
+        source_places={entry.keys[1]: entry.place for entry in entries if entry.keys[0] == "sources"},
+        exports={name: each for name, each in both.items() if isinstance(each, ProjectExport)},
+        cursors=cursors,
+        lake=lake if lake is None or "://" in lake else located(path.parent, lake),
+        retention=settings.retention,
+    )
+
+
+def _cursors(imports: Iterable[ProjectImport], problems: list[Problem]) -> dict[FeedDefinition, Cursor]:
+    """A feed is extracted once for all its imports, so it has one cursor, with the keys that any lists."""
+    cursors: dict[FeedDefinition, Cursor] = {}
+    first: dict[FeedDefinition, ProjectImport] = {}
+    for each in imports:
+        if isinstance(each.source, SqlFeed | PythonFeed) and (own := each.source.cursor):
+            feed = replace(each.source, cursor=None)
+            known, other = cursors.get(feed, own), first.setdefault(feed, each)
+            if replace(own, keys=()) != replace(known, keys=()):
+                message = (
+                    f"{each.name} shares its feed with {other.name}. Give both one `column` and `lookback`."
+                )
+                problems.append(Problem(each.place_of("from", "incremental"), message))
+            cursors[feed] = replace(known, keys=tuple(dict.fromkeys((*known.keys, *own.keys))))
+    return cursors
 
 
 def _entries(documents: list[Document], folder: Path) -> list[Entry]:
     reading = uuid.uuid4().hex
     declared: dict[str, dict[str, Place]] = {section: {} for section in _NAMESPACES}
     entries = []
+    sources: dict[str, Source] = {}
     for document in documents:
         for section, name, tree in _named_trees(document):
             declared[section].setdefault(name, document.places[section, name])
-            entries.append(Entry(document, (section, name), tree, folder, reading, declared))
+            entries.append(Entry(document, (section, name), tree, folder, reading, declared, sources))
     return entries
 
 

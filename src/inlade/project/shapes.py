@@ -17,6 +17,7 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema, ErrorDetails, core_schema
 
+from inlade.model.sources import Source
 from inlade.project.definitions import Keys, Place, Problem
 from inlade.project.document import Document, Fault, Scalar, Tree
 from inlade.project.values import Schema
@@ -28,7 +29,7 @@ Validate = Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class Entry:
-    """A named connection or import, with all that reading it needs to know of the project."""
+    """A named connection, source or import, with all that reading it needs to know of the project."""
 
     document: Document
     keys: Keys  # its section and its name
@@ -36,10 +37,17 @@ class Entry:
     project_folder: Path
     reading: str  # tells this reading of the project from others
     declared: Mapping[str, Mapping[str, Place]]  # the names in each section
+    sources: dict[str, Source]  # the sound ones, which are read before the imports
 
     @property
     def place(self) -> Place:
         return self.document.places[self.keys]
+
+    def require_declared(self, kind: str, name: str, key: str | None = None) -> None:
+        """`kind` is connection or source, and by default also the key that names one."""
+        if name not in (known := self.declared[f"{kind}s"]):
+            message = f"names the {kind} {named(name)}, which is not defined. {advice(name, known)}"
+            raise ClashError(key or kind, message)
 
 
 class ClashError(ValueError):

@@ -6,6 +6,7 @@ A reader raises ValueError with the rest of a sentence that starts with the key.
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Annotated, Any, TypeVar
 
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
@@ -13,7 +14,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from inlade.errors import UsageError
 from inlade.model.definitions import Limit
-from inlade.model.options import parse_size
+from inlade.model.options import parse_duration, parse_size
 from inlade.model.tables import TableName
 from inlade.project.document import Fault, Scalar, Tree
 from inlade.project.wording import advice, shown
@@ -27,7 +28,6 @@ VARIABLE: Schema = {"type": "string", "pattern": r"\$\{"}
 FLAG: Schema = {"anyOf": [{"type": "boolean"}, VARIABLE]}
 
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _NAME_PART = r'"(?:[^"]|"")+"|[^."]+'
 
 
@@ -164,10 +164,25 @@ def limit(value: Tree) -> Limit:
         raise ValueError(f"takes {what}, not {shown(spelling(value))}.") from None
 
 
+def duration(value: Tree) -> timedelta:
+    if (found := parse_duration(spelling(value))) is None:
+        raise ValueError(f"takes a time, such as 30s, 5m, 12h or 7d, not {shown(spelling(value))}.")
+    return found
+
+
 def seconds(value: Tree) -> float:
-    pattern = r"(?a)(?=[0.]*[1-9])(\d{1,9}(?:\.\d{1,9})?) *(ms|s|m|h)?"
-    found = matching(value, pattern, "a time above zero, such as 30s or 5m")
-    return float(found[1]) * _SECONDS[(found[2] or "s").lower()]
+    given = spelling(value).strip()
+    if not (found := parse_duration(given) or parse_duration(f"{given}s")):
+        raise ValueError(f"takes a time above zero, such as 30s or 5m, not {shown(spelling(value))}.")
+    return found.total_seconds()
+
+
+def hook(value: Tree) -> str:
+    spec = text(value)
+    module, _, function = spec.partition(":")
+    if module.endswith(".py") or not all(name.isidentifier() for name in (*module.split("."), function)):
+        raise ValueError(f"takes MODULE:FUNCTION, as in hooks:clean for a file hooks.py, not {shown(spec)}.")
+    return spec
 
 
 def size(value: Tree) -> str:
@@ -199,6 +214,8 @@ Cell = Annotated[str | None, ReadBy(cell, {"type": [*ANY_TEXT["type"], "null"]})
 Flag = Annotated[bool, ReadBy(flag, FLAG)]
 Positive = Annotated[int, at_least(1)]
 Table = Annotated[TableName, ReadBy(table_name, STRING)]
+Hook = Annotated[str, ReadBy(hook, {"anyOf": [{"type": "string", "pattern": "^[^:/]+:[^:]+$"}, VARIABLE]})]
+Seconds = Annotated[float, ReadBy(seconds, {"type": ["string", "number"]})]
 DecimalMark = Annotated[
     str,
     ReadBy(

@@ -9,7 +9,7 @@ from pathlib import Path
 from inlade.errors import UsageError
 from inlade.lake.versions import Lake
 from inlade.loading.database import Database
-from inlade.loading.feeds import SharedFeed, Source
+from inlade.loading.feeds import SharedFeed, Source, Supply
 from inlade.loading.importing import Import
 from inlade.mapping.names import listed, loose
 from inlade.model.definitions import ImportDefinition
@@ -17,11 +17,13 @@ from inlade.model.options import LoadOptions, parse_size
 from inlade.model.results import RunResult
 from inlade.model.tables import TableName
 from inlade.runs.home import home_folder
-from inlade.runs.local import run_imports
+from inlade.runs.local import run_work
 from inlade.runs.options import check_names, connection_of, definition_of, table_name
 from inlade.runs.recording import RunSettings
+from inlade.runs.work import Work
 from inlade.sources.files import find_files, open_files, passed_over, table_name_of
 from inlade.sources.streams import STANDARD_INPUT
+from inlade.targets.connecting import sqlite_path
 
 logger = logging.getLogger("inlade")
 
@@ -29,29 +31,45 @@ logger = logging.getLogger("inlade")
 def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptions) -> RunResult:
     check_names(options)
     database, home = Database(connection_of(into, options)), home_folder()
-    sources = _sources(source, options)
-    if len(sources) > 1:
-        _refuse_shared_options(options, [definition for definition, _ in sources])
-    lake = Lake(home / "lake")
-    imports = [
-        Import(definition, database, SharedFeed(definition.name, each, lake)) for definition, each in sources
-    ]
+    lake, work = Lake(home / "lake"), Work()
+    feeds = _feeds(source, options, home, lake)
+    if len(feeds) > 1:
+        _refuse_shared_options(options, [definition for definition, _ in feeds])
+    for definition, feed in feeds:
+        work.add(Import(definition, database, feed))
     settings = RunSettings(
         home,
-        name=listed(each.definition.name for each in imports),
+        name=listed(each.definition.name for each in work.imports),
         kind="load",
         dry_run=options.get("dry_run", False),
         memory_limit=parse_size(options.get("memory_limit", "1GB")),
         progress=options.get("progress"),
     )
-    return run_imports(imports, settings, atomic=options.get("atomic", False))
+    return run_work(work, settings, atomic=options.get("atomic", False))
 
 
-def _sources(source: object, options: LoadOptions) -> list[tuple[ImportDefinition, Source]]:
-    table = options.get("table")
+def _feeds(
+    source: object, options: LoadOptions, home: Path, lake: Lake
+) -> list[tuple[ImportDefinition, Supply]]:
     given = source if isinstance(source, list | tuple) else [source]
     paths = [os.fspath(path) for path in given if isinstance(path, str | os.PathLike)]
-    if not paths or len(paths) < len(given):
+    if options.get("from_table") or options.get("query"):
+        from inlade.runs.copying import database_feeds
+
+        if len(paths) != 1 or len(given) != 1:
+            raise UsageError("--from-table and --query read one database. Give its URL as the only source.")
+        return [
+            (definition_of(t, options), feed) for t, feed in database_feeds(paths[0], options, home, lake)
+        ]
+    if any("://" in path or sqlite_path(path) for path in paths):
+        raise UsageError("A source is a local file or, with --from-table or --query, a database.")
+    sources = _sources(source, paths if len(paths) == len(given) else [], options)
+    return [(definition, SharedFeed(f"load/{definition.name}", each, lake)) for definition, each in sources]
+
+
+def _sources(source: object, paths: list[str], options: LoadOptions) -> list[tuple[ImportDefinition, Source]]:
+    table = options.get("table")
+    if not paths:
         from inlade.sources.frames import open_frame
 
         if not isinstance(table, str):

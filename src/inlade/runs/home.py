@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from inlade.project.finding import FILE_NAME, find_project
+from inlade.project.finding import find_project, nearest_project
 
 
 def home_folder(project: Path | None = None) -> Path:
@@ -12,7 +12,5 @@ def home_folder(project: Path | None = None) -> Path:
         return Path(stated).absolute()
     if project is not None:
         return find_project(project).parent / ".inlade"
-    here = Path.cwd()
-    # Unlike Path's, the test of os.path does not raise for a folder that may not be read.
-    folders = (each for each in (here, *here.parents) if os.path.isfile(each / FILE_NAME))  # noqa: PTH113
-    return next(folders, here) / ".inlade"
+    nearest = nearest_project()
+    return (nearest.parent if nearest else Path.cwd()) / ".inlade"

@@ -2,29 +2,53 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from datetime import UTC, datetime
 from functools import partial
+from typing import TYPE_CHECKING
 
 from inlade.errors import InladeError, UsageError
 from inlade.loading.importing import Import
 from inlade.loading.transaction import Transaction
 from inlade.mapping.binding import Lookup, walk
+from inlade.mapping.names import matches
 from inlade.model.results import Interrupted, RunResult, Status
 from inlade.model.tables import TableName
 from inlade.runs.attempts import in_transaction
 from inlade.runs.order import Footprint, Place, dependency_order
 from inlade.runs.recording import RecordedRun, RunSettings, recorded_run, uninterrupted
+from inlade.runs.work import Work
+
+if TYPE_CHECKING:
+    from inlade.ingest.extracts import Extract
+    from inlade.loading.exporting import Export
 
 
-def run_imports(imports: Sequence[Import], settings: RunSettings, atomic: bool = False) -> RunResult:
+def run_work(work: Work, settings: RunSettings, atomic: bool = False) -> RunResult:
     """A `UsageError` that the headers reveal is raised at once. Other failures are in the result."""
+    imports = work.imports
+    if (
+        atomic
+        and (derived := next((each for each in imports if work.needs[each].readings), None))
+        and imports[1:]
+    ):
+        raise UsageError(
+            f"{derived.definition.name} reads the database that it writes, and would not see the rows of an "
+            "open transaction. Run it after the others, without --atomic."
+        )
     with ExitStack() as stack:
-        for resource in {each.database for each in imports} | {each.feed for each in imports}:
-            stack.enter_context(closing(resource))
+        for database in {each.database for each in imports}:
+            stack.enter_context(closing(database))
+        for each in imports:
+            stack.enter_context(closing(each.feed))
         failures = _bind(imports)
         footprints = {each: _footprint(each, each in failures) for each in imports}
+        written = {footprint.writes for footprint in footprints.values()}
+        for each, own in footprints.items():
+            read = {place for place in written if any(r.names(place) for r in work.needs[each].readings)}
+            footprints[each] = Footprint(own.writes, own.needs | read, own.wants | read)
         ordered = [imports[position] for position in dependency_order(list(footprints.values()))]
         with recorded_run(settings) as run:
-            return _LocalRun(run, ordered, footprints, failures).execute(atomic)
+            return _LocalRun(run, work, ordered, footprints, failures).execute(atomic)
 
 
 def _bind(imports: Sequence[Import]) -> dict[Import, InladeError]:
@@ -55,6 +79,12 @@ def _footprint(each: Import, has_failed: bool) -> Footprint:
     if each.table is None:
         return Footprint(place(each.definition.table), frozenset(), frozenset())
     references = [(key.parent, key.columns) for key in each.table.foreign_keys]
+    for name, rule in each.definition.columns.items():
+        # Until its feed has come, an import's look-ups are known only from its rules.
+        if rule.lookup and rule.lookup.table and not has_failed and not each.binding:
+            parent = each.database.catalog.get(rule.lookup.table)
+            columns = matches(name, [column.name for column in each.table.columns])
+            references.append((parent.name if parent else rule.lookup.table, tuple(columns)))
     if not has_failed and (binding := each.binding):
         references = [
             (value.parent.name, (found.column.name,))
@@ -71,6 +101,7 @@ class _LocalRun:
     def __init__(
         self,
         run: RecordedRun,
+        work: Work,
         imports: list[Import],
         footprints: dict[Import, Footprint],
         failures: dict[Import, InladeError],
@@ -79,20 +110,22 @@ class _LocalRun:
         self._imports = imports
         self._footprints = footprints
         self._failures = failures
-        self._positions = {each: position for position, each in enumerate(imports)}
-        self._current: Import | None = None
+        self._work = work
+        jobs: list[Import | Export] = [*imports, *work.exports]
+        self._positions = {each: position for position, each in enumerate(jobs)}
+        self._current: Import | Export | None = None
 
     def execute(self, atomic: bool) -> RunResult:
         try:
-            for each in self._imports:
-                self._record(each, Status.PENDING)
-            if atomic:
+            for job in self._positions:
+                self._record(job, Status.PENDING)
+            self._extract_ahead()
+            if atomic and self._imports:
                 self._load(self._imports)
             else:
-                for each in self._imports:
-                    self._load([each])
-                for each in reversed(self._imports):
-                    self._prune(each)
+                self._load_each()
+            for export in self._work.exports:
+                self._export(export)
         except KeyboardInterrupt:
             with uninterrupted():
                 self._end_unfinished(Status.CANCELLED, "Cancelled. Nothing of this import was written.")
@@ -101,6 +134,52 @@ class _LocalRun:
             self._end_unfinished(Status.FAILED, f"Unexpected {type(error).__name__}; nothing was written.")
             raise
         return self._run.result
+
+    def _extract_ahead(self) -> None:
+        """Together, so that a source's tables are of one snapshot. The rest is extracted in its turn."""
+        readers: dict[Extract, list[Import | Export]] = {}
+        put_off: set[Extract] = set()
+        for job, needs in self._work.needs.items():
+            if needs.readings or job.hooks.before:
+                put_off.update(needs.extracts)
+            elif job not in self._failures:
+                for extract in needs.extracts:
+                    readers.setdefault(extract, []).append(job)
+
+        def watch(extract: "Extract") -> None:
+            for job in () if extract.has_ended else readers[extract]:
+                job.tally.started_at = job.tally.started_at or datetime.now(UTC)
+                self._record(job, Status.RUNNING)
+
+        if self._work.extractor:
+            self._work.extractor.run([each for each in readers if each not in put_off], watch)
+
+    def _load_each(self) -> None:
+        """Derived tables are to see what pruning leaves, so a last phase also comes before each."""
+        plain = [each for each in self._imports if not self._work.needs[each].readings]
+        last_plain = self._positions[plain[-1]] if plain else 0
+        for position, each in enumerate(self._imports):
+            self._load([each])
+            if position >= last_plain:
+                for loaded in reversed(self._imports[: position + 1]):
+                    self._prune(loaded)
+
+    def _export(self, export: "Export") -> None:
+        readings = self._work.needs[export].readings
+        for other in self._failed():
+            if any(reading.names(self._footprints[other].writes) for reading in readings):
+                self._record(
+                    export, Status.BLOCKED, f"Not written, as {other.definition.name} was not loaded."
+                )
+                return
+        self._current = export
+        self._record(export, Status.RUNNING)
+        try:
+            export.write(self._run.context)
+        except InladeError as error:
+            self._record(export, Status.FAILED, str(error))
+        else:
+            self._record(export)
 
     def _load(self, group: list[Import]) -> None:
         """Load the imports in one transaction."""
@@ -135,7 +214,8 @@ class _LocalRun:
                 raise self._failures[self._unbound(group)[0]]
             in_transaction(self._run.context, group[0].database, group[0].definition.name, write, on_commit)
         except InladeError as error:
-            self._fail(group, (self._unbound(group) or [self._current or group[0]])[0], error)
+            current = [each for each in group if each is self._current]
+            self._fail(group, (self._unbound(group) or current or group)[0], error)
             return
         for each in group:
             if not each.has_rows_to_prune:
@@ -181,7 +261,7 @@ class _LocalRun:
 
     def _failed(self) -> list[Import]:
         lost = (Status.FAILED, Status.BLOCKED)
-        return [each for each, position in self._positions.items() if self._run.status_at(position) in lost]
+        return [each for each in self._imports if self._run.status_at(self._positions[each]) in lost]
 
     def _refers(self, child: Import, parent: Import) -> bool:
         own, other = self._footprints[child], self._footprints[parent]
@@ -192,11 +272,14 @@ class _LocalRun:
     def _end_unfinished(self, status: Status, message: str) -> None:
         for each, position in self._positions.items():
             if self._run.status_at(position) in (Status.PENDING, Status.RUNNING):
-                each.end_pruning()
+                if isinstance(each, Import):
+                    each.end_pruning()
                 each.tally.forget_writes()
                 self._record(each, status, message if each is self._current else None)
-            elif each.has_rows_to_prune:
+            elif isinstance(each, Import) and each.has_rows_to_prune:
                 self._end_pruning(each, status, "The rows were loaded, but none was pruned.")
 
-    def _record(self, each: Import, status: Status | None = None, error: str | None = None) -> None:
+    def _record(
+        self, each: "Import | Export", status: Status | None = None, error: str | None = None
+    ) -> None:
         self._run.record(self._positions[each], each.tally.result(status, error))

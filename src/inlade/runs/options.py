@@ -68,12 +68,12 @@ def definition_of(table: TableName, options: LoadOptions) -> ImportDefinition:
         name=str(table),
         table=table,
         read=_read_options(options),
-        mode=_choice(Mode, options.get("mode", "upsert"), "--mode"),
+        mode=choice(Mode, options.get("mode", "upsert"), "--mode"),
         key=tuple(name.strip() for name in (key.split(",") if isinstance(key, str) else key)),
         columns=_column_rules(options),
-        duplicates=_choice(Duplicates, options.get("duplicates", "last"), "--duplicates"),
-        empty=_choice(Empty, options.get("empty", "null"), "--empty"),
-        new_columns=_choice(
+        duplicates=choice(Duplicates, options.get("duplicates", "last"), "--duplicates"),
+        empty=choice(Empty, options.get("empty", "null"), "--empty"),
+        new_columns=choice(
             NewColumns,
             "fail" if options.get("strict") else options.get("new_columns", "warn"),
             "--new-columns",
@@ -133,7 +133,7 @@ def _column_rules(options: LoadOptions) -> dict[str, ColumnRule]:
     for given, action in options.get("if_unknown", {}).items():
         name = next((name for name in rules if loose(name) == loose(given)), given)
         rules[name] = replace(
-            rules.get(name, ColumnRule()), if_unknown=_choice(IfUnknown, action, "--if-unknown")
+            rules.get(name, ColumnRule()), if_unknown=choice(IfUnknown, action, "--if-unknown")
         )
     return rules
 
@@ -151,7 +151,7 @@ def _mapping(target: str, source: str) -> tuple[str, ColumnRule]:
     return match[1], ColumnRule(lookup=LookupRule(by))
 
 
-def _choice(choices: type[Choice], given: str, option: str) -> Choice:
+def choice(choices: type[Choice], given: str, option: str) -> Choice:
     try:
         return choices(given)
     except ValueError:

@@ -1,5 +1,6 @@
 """The order of a run's imports: parents before the imports that look them up."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,18 @@ class Footprint:
     writes: Place
     needs: frozenset[Place]  # cannot be loaded without them
     wants: frozenset[Place]  # refers to them, but only through columns that may be empty
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A table's name or a query, with the database that it is read from."""
+
+    url: str
+    text: str
+
+    def names(self, place: Place) -> bool:
+        pattern = rf"(?<!\w){re.escape(place[1].name)}(?!\w)"
+        return place[0] == self.url and re.search(pattern, self.text, re.IGNORECASE) is not None
 
 
 def dependency_order(footprints: Sequence[Footprint]) -> list[int]:

@@ -1,127 +1,166 @@
 """Running the imports of a project."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import replace
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import partial
 from pathlib import Path
 
-from inlade.errors import UsageError
+from inlade.errors import InladeError, UsageError
 from inlade.lake.versions import Lake
 from inlade.loading.database import Database
-from inlade.loading.feeds import HeaderTest, SharedFeed
+from inlade.loading.exporting import Export
+from inlade.loading.feeds import Supply
+from inlade.loading.following import Follower
 from inlade.loading.importing import Import
 from inlade.mapping.names import listed
-from inlade.model.feeds import Feed, ReadOptions
 from inlade.model.options import parse_size
 from inlade.model.results import Progress, RunResult
-from inlade.project.definitions import FileSource, ProjectFile, ProjectImport
+from inlade.model.sources import FileFeed, Load, is_incremental
+from inlade.project.definitions import ProjectExport, ProjectFile, ProjectImport
 from inlade.project.option_keys import with_project_keys
 from inlade.project.reading import read_project
 from inlade.project.wording import advice
 from inlade.runs.home import home_folder
-from inlade.runs.local import run_imports
+from inlade.runs.lakes import open_lake
+from inlade.runs.local import run_work
+from inlade.runs.options import choice
 from inlade.runs.recording import RunSettings
-from inlade.sources.files import find_files, open_files
+from inlade.runs.supplying import Supplier
+from inlade.runs.work import Needs, Work
+from inlade.sources.files import find_files
+
+Entry = ProjectImport | ProjectExport
 
 
-def run_project(
-    path: Path,
-    names: Sequence[str],
-    *,
-    dry_run: bool,
-    alias: str | None,
-    atomic: bool,
-    files: Sequence[str],
-    prune: bool,
-    progress: Callable[[Progress], None] | None,
-) -> RunResult:
-    project, home = read_project(path), home_folder(path)
+@dataclass(frozen=True)
+class Request:
+    """The options of `inlade run`."""
+
+    names: Sequence[str]
+    dry_run: bool
+    alias: str | None
+    atomic: bool
+    files: Sequence[str]
+    prune: bool
+    load: str | None
+    version: int | None
+    progress: Callable[[Progress], None] | None
+
+
+def run_project(path: Path, request: Request) -> RunResult:
+    project, home, alias = read_project(path), home_folder(path), request.alias
     project.raise_for_problems()
-    chosen = sorted(select(project, names), key=lambda each: each.order)
-    if files:
-        chosen = [replace(each, source=FileSource(tuple(files))) for each in chosen]
-    if not prune:
-        chosen = [replace(each, definition=replace(each.definition, prune=None)) for each in chosen]
-    if atomic and (
-        len({each.connection for each in chosen}) > 1 or any(each.definition.writers > 1 for each in chosen)
+    chosen = sorted(select(project, request.names), key=lambda each: each.order)
+    imports = [each for each in chosen if isinstance(each, ProjectImport)]
+    load = _load_type(request, chosen)
+    if request.atomic and (
+        len({each.connection for each in imports}) > 1 or any(each.definition.writers > 1 for each in imports)
     ):
         raise UsageError("--atomic is one transaction, so it needs one connection and one writer.")
-    details = {"project": str(path), "alias": alias}
+    exports = [each.name for each in chosen if isinstance(each, ProjectExport)]
     settings = RunSettings(
         home,
-        listed(names),
+        listed(request.names),
         "run",
-        dry_run,
-        progress=progress,
+        request.dry_run,
+        progress=request.progress,
         alias=alias,
         urls=project.urls(alias),
-        details=details,
+        details={"project": str(path), "alias": alias, "exports": exports},
         reword=with_project_keys,
     )
-    try:
-        return run_imports(imports_of(project, chosen, alias, Lake(home / "lake")), settings, atomic)
-    except UsageError as error:
-        error.args = (with_project_keys(str(error)),)
-        raise
+    databases = {each.connection: Database(project.connection(each.connection, alias)) for each in imports}
+    written = {database.connection.url for database in databases.values()}
+    with (
+        _reworded(),
+        open_lake(home, project.lake) as lake,
+        closing(Supplier(project, home, lake, alias, load, request.progress, written)) as supplier,
+    ):
+        work = Work(extractor=supplier.extractor)
+        for each in chosen:
+            for feed, needs in _feeds(each, supplier, request):
+                if isinstance(each, ProjectExport):
+                    work.add(Export(each.name, feed, each.file, each.hooks), needs)
+                else:
+                    database = databases[each.connection]
+                    work.add(_import(each, database, feed, needs, home, lake, request), needs)
+        return run_work(work, settings, request.atomic)
 
 
-def select(project: ProjectFile, names: Sequence[str]) -> list[ProjectImport]:
+def select(project: ProjectFile, names: Sequence[str]) -> list[Entry]:
     """The imports that these names, patterns and tags mean, in the order of the file."""
+    entries = project.runnable
     chosen = set()
     for name in names:
         tag = name.removeprefix("tag:") if name.startswith("tag:") else None
-        found = {own for own, each in project.imports.items() if tag in each.tags or fnmatchcase(own, name)}
+        found = {own for own, each in entries.items() if tag in each.tags or fnmatchcase(own, name)}
         if not found:
-            known = [
-                *project.imports,
-                *sorted({f"tag:{tag}" for each in project.imports.values() for tag in each.tags}),
-            ]
+            known = [*entries, *sorted({f"tag:{tag}" for each in entries.values() for tag in each.tags})]
             raise UsageError(f"The project has no import {name!r}. {advice(name, known)}")
         chosen |= found
     if not chosen:
         raise UsageError("Name an import to run.")
-    return [each for name, each in project.imports.items() if name in chosen]
+    return [each for name, each in entries.items() if name in chosen]
 
 
-def imports_of(
-    project: ProjectFile, chosen: Sequence[ProjectImport], alias: str | None, lake: Lake
-) -> list[Import]:
-    """Imports that read the same files in the same way share one feed."""
-    databases = {each.connection: Database(project.connection(each.connection, alias)) for each in chosen}
-    feeds: dict[tuple[FileSource, ReadOptions], SharedFeed] = {}
-    imports = []
-    for each in chosen:
-        definition = each.definition
-        # The rest of the options bear on casts, not on how a file is cut into cells.
-        read = replace(
-            definition.read, nulls=(), decimal=None, thousands=None, date_format=None, timezone=None
-        )
-        limit = parse_size(each.memory_limit) if each.memory_limit else None
-        for source in _one_for_each_feed(each.source):
-            feed = feeds.setdefault(
-                (source, read), SharedFeed(definition.name, partial(_open, source, read), lake)
-            )
-            imports.append(Import(definition, databases[each.connection], feed, limit))
-    return imports
+def _load_type(request: Request, chosen: Sequence[Entry]) -> Load | None:
+    load = None if request.load is None else choice(Load, request.load, "--load")
+    if request.version is not None:
+        if load not in (None, Load.STAGED) or request.version < 1:
+            raise UsageError("--version takes a number from `inlade lake`, and goes with --load staged.")
+        if len({(each.source, each.read) for each in chosen}) > 1:
+            raise UsageError("--version names a version of one feed, and these imports have several.")
+        load = Load.STAGED
+    if load is Load.STAGED and request.files:
+        raise UsageError("--from reads a file, and a staged load reads the lake. Choose one.")
+    return load
 
 
-def _one_for_each_feed(source: FileSource) -> Iterator[FileSource]:
-    if source.pick == "each":
-        yield from (FileSource((file,)) for file in find_files(source.paths))
+def _feeds(entry: Entry, supplier: Supplier, request: Request) -> Iterator[tuple[Supply, Needs]]:
+    feed, read = entry.source, entry.read
+    if request.files:
+        # Under a name of its own, or a staged load would take it for the import's feed.
+        yield supplier.streamed(FileFeed(tuple(request.files)), read, f"given/{entry.name}"), Needs()
+    elif isinstance(feed, FileFeed) and feed.pick == "each":
+        for file in find_files(feed.paths):
+            needs, own = Needs(), replace(feed, paths=(file,), pick=None)
+            yield supplier.supply(own, read, needs, request.version), needs
     else:
-        yield source
+        needs = Needs()
+        yield supplier.supply(feed, read, needs, request.version), needs
 
 
-def _open(source: FileSource, read: ReadOptions, is_known: HeaderTest) -> AbstractContextManager[Feed]:
-    """Only now are the files looked for, as a `before` hook may fetch them."""
-    files = [_shortened(file) for file in find_files(source.paths)]
-    if source.pick == "newest":
-        files = [max(reversed(files), key=lambda file: Path(file).stat().st_mtime_ns)]
-    return open_files(files, read, is_known)
+def _import(
+    entry: ProjectImport,
+    database: Database,
+    feed: Supply,
+    needs: Needs,
+    home: Path,
+    lake: Lake,
+    request: Request,
+) -> Import:
+    definition = entry.definition
+    limit = parse_size(entry.memory_limit) if entry.memory_limit else None
+    follows = is_incremental(entry.source) and not request.files
+    follower = Follower(home, lake, database, definition) if follows else None
+    built = Import(definition, database, feed, limit, follower, may_prune=request.prune)
+
+    def is_first_run() -> bool:
+        try:
+            return follower is not None and follower.position(built.table) is None
+        except InladeError:
+            return False  # the import will meet it too, and report it
+
+    for extract in needs.extracts:
+        extract.full_if.append(is_first_run)
+    return built
 
 
-def _shortened(file: str) -> str:
-    return os.path.relpath(file) if Path(file).is_relative_to(Path.cwd()) else file
+@contextmanager
+def _reworded() -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        error.args = (with_project_keys(str(error)),)
+        raise

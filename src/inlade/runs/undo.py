@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -17,6 +17,7 @@ from inlade.history.store import History
 from inlade.loading import hooks
 from inlade.loading.context import run_folder
 from inlade.loading.database import Database
+from inlade.loading.positions import Move, take_back
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction, has_committed
 from inlade.loading.undoing import undo_change_sets
@@ -40,11 +41,16 @@ def undo(
 ) -> RunResult:
     with History(home) as history:
         original, details = history.run(number), next(iter(history.details(number)), {})
-    change_sets = _change_sets(home, original)
+        if history.about(number).kind == "ingest":
+            raise UsageError(
+                f"Run {number} only filled the lake, whose versions stay. There is nothing to undo."
+            )
+    change_sets = _change_sets(home, original, details.get("exports", ()))
     project = _project(details)
-    by_database: dict[str, list[ChangeSet]] = defaultdict(list)
-    for change_set in change_sets:
-        by_database[change_set.origin.address].append(change_set)
+    by_database: dict[str, list[ChangeSet | Move]] = defaultdict(list)
+    records: list[ChangeSet | Move] = [*change_sets, *Move.all_in(run_folder(home, number))]
+    for written in records:
+        by_database[written.origin.address].append(written)
     alias = details.get("alias")
     urls = project.urls(alias) if project else {}
     settings = RunSettings(
@@ -56,22 +62,27 @@ def undo(
             database = stack.enter_context(
                 closing(_database(own[0].origin, into, project, alias, len(by_database)))
             )
-            if committed := [each for each in own if _was_committed(database, each)]:
-                for each in committed:
-                    identity_of(each, database.catalog.table(each.subject.table))
-                work.append((database, committed))
+            committed = [
+                each for each in own if isinstance(each, ChangeSet) and _was_committed(database, each)
+            ]
+            for each in committed:
+                identity_of(each, database.catalog.table(each.subject.table))
+            moves = [each for each in own if isinstance(each, Move)]
+            if committed or moves:
+                work.append((database, committed, moves))
         run = stack.enter_context(recorded_run(replace(settings, details={**details, "undoes": number})))
-        return _Undo(run, original, project).execute(work)
+        return _Undo(run, original, project, details.get("exports", ())).execute(work)
 
 
-def _change_sets(home: Path, original: RunResult) -> list[ChangeSet]:
+def _change_sets(home: Path, original: RunResult, exports: Collection[str]) -> list[ChangeSet]:
     if original.dry_run:
         raise UsageError(f"Run {original.run} was a dry run, so there is nothing to undo.")
-    if original.status is Status.RUNNING:
+    if original.status in (Status.PENDING, Status.RUNNING):
         raise UsageError(f"Run {original.run} has not ended. Wait for it, or cancel it.")
     folder = run_folder(home, original.run)
     change_sets = [each for each in ChangeSet.all_in(folder) if each.parts]
-    written = sum(each.inserted + each.updated + each.deleted + each.pruned for each in original.imports)
+    loads = [each for each in original.imports if each.name not in exports]
+    written = sum(each.inserted + each.updated + each.deleted + each.pruned for each in loads)
     if sum(part.rows for each in change_sets for part in each.parts) < written:
         raise UsageError(
             f"Run {original.run} cannot be undone, as its change sets are no longer all in {folder}."
@@ -147,24 +158,32 @@ def _managed_columns(home: Path, undone: int, own: int, address: str) -> dict[Ta
     return managed
 
 
+def _subjects(change_sets: Sequence[ChangeSet], moves: Sequence[Move]) -> dict[str, TableName]:
+    tables = {each.subject.name: each.subject.table for each in change_sets}
+    return tables | {each.name: each.table for each in moves}
+
+
 class _Undo:
-    def __init__(self, run: RecordedRun, original: RunResult, project: ProjectFile | None) -> None:
+    def __init__(
+        self, run: RecordedRun, original: RunResult, project: ProjectFile | None, exports: Collection[str]
+    ) -> None:
         self._run = run
         self._undone = original.run
         self._project = project
-        self._tables = {each.name: each.table for each in reversed(original.imports) if each.table}
-        self._tallies = {name: Tally(name, table) for name, table in self._tables.items()}
+        loads = [each for each in reversed(original.imports) if each.table and each.name not in exports]
+        self._tallies = {each.name: Tally(each.name, each.table) for each in loads}
         self._unfinished: set[str] = set()
 
-    def execute(self, work: Sequence[tuple[Database, list[ChangeSet]]]) -> RunResult:
-        for each in (change_set for _, change_sets in work for change_set in change_sets):
-            self._unfinished.add(each.subject.name)
-            self._tallies.setdefault(each.subject.name, Tally(each.subject.name, str(each.subject.table)))
+    def execute(self, work: Sequence[tuple[Database, list[ChangeSet], list[Move]]]) -> RunResult:
+        for _, change_sets, moves in work:
+            for name, table in _subjects(change_sets, moves).items():
+                self._unfinished.add(name)
+                self._tallies.setdefault(name, Tally(name, str(table)))
         for name in self._tallies:
             self._record(name, Status.PENDING if name in self._unfinished else None)
         try:
-            for database, change_sets in reversed(work):
-                self._undo(database, change_sets)
+            for database, change_sets, moves in reversed(work):
+                self._undo(database, change_sets, moves)
         except InladeError as error:
             self._abandon(Status.FAILED, str(error))
         except KeyboardInterrupt:
@@ -172,15 +191,21 @@ class _Undo:
             raise Interrupted(self._run.result) from None
         return self._run.result
 
-    def _undo(self, database: Database, change_sets: list[ChangeSet]) -> None:
-        context = self._run.context
-        names = list(dict.fromkeys(each.subject.name for each in change_sets))
-        managed = _managed_columns(context.home, self._undone, context.number, change_sets[0].origin.address)
+    def _undo(self, database: Database, change_sets: list[ChangeSet], moves: list[Move]) -> None:
+        context, names = self._run.context, list(_subjects(change_sets, moves))
+        address = (change_sets or moves)[0].origin.address
+        managed = _managed_columns(context.home, self._undone, context.number, address)
 
         def work(transaction: Transaction) -> None:
             fresh = {name: Tally(name, self._tallies[name].table, datetime.now(UTC)) for name in names}
             self._tallies |= fresh
             undo_change_sets(transaction, change_sets, fresh, managed)
+            for move in reversed(moves):
+                if not take_back(transaction, move) and fresh[move.name].counts["read"]:
+                    fresh[move.name].warn(
+                        "Later runs have appended since, so the import's position stays, and its next run "
+                        "will not bring these rows back."
+                    )
 
         def on_commit() -> None:
             for name in names:

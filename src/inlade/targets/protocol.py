@@ -131,7 +131,10 @@ class Target(Protocol):
     def prepare_ledger(self, ledger: TableName) -> bool:
         """Outside a transaction: create the ledger if it is missing. False if that is not permitted."""
 
-    def mark(self, ledger: TableName, marker: Marker) -> None:
+    def mark(self, ledger: TableName, marker: Marker, watermark: str | None = None) -> None:
         """Insert the marker, or raise `TargetError` if it is there already."""
+
+    def last_watermark(self, ledger: TableName, run: str, import_name: str) -> tuple[int, str] | None:
+        """The highest part of these markers, with its watermark. Works without a transaction or a ledger."""
 
     def is_marked(self, ledger: TableName, marker: Marker) -> bool: ...

@@ -7,13 +7,14 @@ import click
 
 from inlade.cli import terminal
 from inlade.cli.failures import WRONG_USAGE
-from inlade.cli.options import debug_option, json_option, project_option
+from inlade.cli.options import alias_option, debug_option, json_option, project_option
+from inlade.cli.report import counted
 from inlade.project.finding import find_project
 
 
 @click.command(epilog="Exit status: 0 no errors, though there may be warnings, 2 errors.")
 @project_option
-@click.option("--alias", metavar="NAME", help="Use this alias of each connection, such as `test`.")
+@alias_option
 @json_option
 @debug_option
 def check(project: Path | None, alias: str | None, as_json: bool) -> int:
@@ -36,10 +37,6 @@ def check(project: Path | None, alias: str | None, as_json: bool) -> int:
         severity = click.style(each.severity, fg="red" if each.severity == "error" else "yellow", bold=True)
         message = f"{each.import_name}: {each.message}" if each.import_name else each.message
         terminal.out(f"{file}:{each.place.line}: {severity}: {terminal.printable_lines(message)}")
-    checked = _counted(len(report.imports), "import")
-    terminal.out(f"Checked {checked}: {_counted(errors, 'error')}, {_counted(warnings, 'warning')}.")
+    checked = counted(len(report.imports), "import")
+    terminal.out(f"Checked {checked}: {counted(errors, 'error')}, {counted(warnings, 'warning')}.")
     return WRONG_USAGE if errors else 0
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count or 'no'} {noun}{'s' * (count != 1)}"

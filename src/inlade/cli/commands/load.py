@@ -55,11 +55,20 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
     "file. Default: `$INLADE_INTO`.",
 )
 @click.option(
+    "--from-table",
+    metavar="NAME",
+    multiple=True,
+    callback=_list,
+    help="Read this table, view or pattern, such as `'inv*'`, of the database SOURCE; repeatable.",
+)
+@click.option("--query", metavar="SQL", help="Read this query's rows from the database SOURCE.")
+@click.option(
     "--table",
     metavar="[SCHEMA.]NAME",
     multiple=True,
     callback=_tables,
-    help="The table; for several files, `FILE=NAME`, repeated. Default: the file's name less its extensions.",
+    help="The table; for several files or source tables, `FILE=NAME`, repeated. Default: the file's name "
+    "less its extensions, or the source table's.",
 )
 @click.option(
     "--key",
@@ -163,9 +172,9 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 def load(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
     """Load feeds into tables.
 
-    SOURCE is a file, a glob, a folder, or `-` for standard input. Rows are matched by key, codes are
-    resolved to foreign keys, and only what differs is written. Files for several tables load in
-    foreign-key order, as one run.
+    SOURCE is a file, a glob, a folder, `-` for standard input, or a database's URL. Rows are matched by
+    key, codes are resolved to foreign keys, and only what differs is written. Feeds for several tables load
+    in foreign-key order, as one run.
     """
     # Defaults have one home, in the engine.
     given = {name: value for name, value in options.items() if value is not None and value is not False}

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import inlade
-from inlade.cli.options import debug_option, dry_run_option, json_option, project_option
+from inlade.cli.options import alias_option, debug_option, dry_run_option, json_option, project_option
 from inlade.cli.outcome import EXIT_STATUSES, run_and_report
 
 
@@ -14,7 +14,14 @@ from inlade.cli.outcome import EXIT_STATUSES, run_and_report
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
 @project_option
 @dry_run_option
-@click.option("--alias", metavar="NAME", help="Use this alias of each connection, such as `test`.")
+@click.option(
+    "--load",
+    type=click.Choice(["full", "incremental", "staged"]),
+    help="`full` reads everything; `staged` loads again from the lake, without touching the source. "
+    "Default: `incremental` for imports that declare it, and else `full`.",
+)
+@click.option("--version", metavar="N", type=int, help="A staged load of just this version of the feed.")
+@alias_option
 @click.option("--atomic", is_flag=True, help="Run the imports in one transaction.")
 @click.option(
     "--from",

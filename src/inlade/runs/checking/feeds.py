@@ -1,32 +1,51 @@
 """What can be known of an import's feed without reading its rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from io import BytesIO
 from pathlib import Path
 
 from inlade.errors import FeedError, UsageError
 from inlade.formats.registry import CSV, OpenFile
+from inlade.ingest.files import picked
+from inlade.loading import hooks
 from inlade.loading.feeds import HeaderTest
 from inlade.model.feeds import Layout, ReadOptions
-from inlade.project.definitions import FileSource
-from inlade.sources.files import find_files, open_files
+from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, SqlFeed
+from inlade.sources.files import open_files
+from inlade.sources.sql import Selection, SqlSource
+from inlade.sources.sql.names import find_column
 
 
 class NoFeedError(Exception):
     """There are no headers to read now, though there may be by the time of a run."""
 
 
-def layouts_of(source: FileSource, read: ReadOptions, is_known: HeaderTest) -> Iterator[Layout]:
-    """The layout of each feed that a run would read: one, except under `pick: each`."""
+def layouts_of(
+    source: FeedDefinition, read: ReadOptions, is_known: HeaderTest, databases: Mapping[str, SqlSource]
+) -> Iterator[Layout]:
+    """The layout of each feed that a run would read: none if only running it would tell."""
+    if isinstance(source, FileFeed):
+        yield from _file_layouts(source, read, is_known)
+    elif isinstance(source, QueryFeed):
+        for _, inner, own in source.feeds:
+            list(layouts_of(inner, own, is_known, databases))
+    elif source.source.function:
+        hooks.resolved(source.source.function)
+    elif isinstance(source, SqlFeed) and (database := databases.get(str(source.source.connection))):
+        layout = database.layout(Selection(source.table, source.query))
+        for name in (source.cursor.column, *source.cursor.keys) if source.cursor else ():
+            find_column(name, layout.columns, str(source.table or "the query"))
+        yield layout
+
+
+def _file_layouts(source: FileFeed, read: ReadOptions, is_known: HeaderTest) -> Iterator[Layout]:
     try:
-        files = find_files(source.paths)
+        files = picked(source)
     except UsageError as error:
         if isinstance(error.__cause__, OSError):
             raise
         raise NoFeedError(str(error)) from None
-    if source.pick == "newest":
-        files = [max(reversed(files), key=lambda file: Path(file).stat().st_mtime_ns)]
     if pipe := next((file for file in files if not Path(file).is_file()), None):
         raise NoFeedError(f"{pipe} is no plain file, so it is left unread.")
     for paths in [[file] for file in files] if source.pick == "each" else [files]:

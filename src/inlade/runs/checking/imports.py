@@ -1,6 +1,6 @@
 """The checks of one import, against its feed's headers and its table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from inlade.changes.doomed import within_columns
@@ -25,6 +25,7 @@ from inlade.project.option_keys import with_project_keys
 from inlade.runs.checking.feeds import NoFeedError, check_reading, layouts_of
 from inlade.runs.checking.findings import Finding
 from inlade.runs.checking.rules import assumed_layout, check_formats, check_rules
+from inlade.sources.sql import SqlSource
 
 
 class ImportCheck:
@@ -43,7 +44,7 @@ class ImportCheck:
         except InladeError as error:
             self._errors.add(str(error), "into")
 
-    def run(self, header_tests: Sequence[HeaderTest]) -> None:
+    def run(self, header_tests: Sequence[HeaderTest], sources: Mapping[str, SqlSource]) -> None:
         definition, errors = self._definition, self._errors
         for key, hook in vars(definition.hooks).items():
             if hook:
@@ -51,7 +52,7 @@ class ImportCheck:
                     hooks.resolved(hook)
         with errors.at("from"):
             check_formats(definition.read, errors)
-        layouts = self._layouts(lambda header: any(test(header) for test in header_tests))
+        layouts = self._layouts(lambda header: any(test(header) for test in header_tests), sources)
         for layout in layouts:
             if definition.split:
                 with errors.at("split"):
@@ -80,7 +81,7 @@ class ImportCheck:
             forms.append((*keys[:-4], keys[-1]))
         return self.subject.place_of(*next((form for form in forms if form in self.subject.places), keys))
 
-    def _layouts(self, is_known: HeaderTest) -> list[Layout]:
+    def _layouts(self, is_known: HeaderTest, sources: Mapping[str, SqlSource]) -> list[Layout]:
         read, errors = self._definition.read, self._errors
         known = len(errors.found)
         with errors.at("from", "delimiter"):
@@ -89,7 +90,7 @@ class ImportCheck:
             check_reading(ReadOptions(encoding=read.encoding))
         try:
             if len(errors.found) == known:
-                return list(dict.fromkeys(layouts_of(self.subject.source, read, is_known)))
+                return list(dict.fromkeys(layouts_of(self.subject.source, read, is_known, sources)))
         except NoFeedError as absence:
             self._warnings.append(Mistake(("from",), f"The feed's headers are not checked. {absence}"))
         except InladeError as error:

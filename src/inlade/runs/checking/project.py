@@ -1,20 +1,24 @@
 """The checks of a project as a whole: its files, its connections, and tables that several imports write."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from inlade.errors import InladeError
+from inlade.loading import hooks
 from inlade.loading.database import Database
 from inlade.mapping.headers import header_test
 from inlade.mapping.names import listed
 from inlade.model.definitions import Mode
+from inlade.model.sources import Source, inputs_of
 from inlade.project.definitions import Problem, ProjectFile
 from inlade.project.option_keys import with_project_keys
 from inlade.project.reading import read_project
+from inlade.runs.checking.feeds import NoFeedError, layouts_of
 from inlade.runs.checking.findings import Finding, Report, Severity
 from inlade.runs.checking.imports import ImportCheck
+from inlade.sources.sql import SqlSource, open_source
 from inlade.targets.connecting import address_of, sqlite_path
 
 
@@ -24,15 +28,17 @@ def check_project(path: Path, alias: str | None = None) -> Report:
     findings = [Finding("error", problem.place, problem.message) for problem in project.problems]
     with ExitStack() as stack:
         databases = _connect(project, alias, stack, findings)
+        sources = _open_sources(project, alias, stack, findings)
+        findings += _check_exports(project, sources)
         checks = [ImportCheck(each, databases.get(each.connection)) for each in project.imports.values()]
         for check in checks:
             # As in a run, the imports of one feed together say which line holds the headers.
             sharing = [other for other in checks if other.subject.source == check.subject.source]
-            check.run([header_test(other.subject.definition, other.table) for other in sharing])
+            check.run([header_test(other.subject.definition, other.table) for other in sharing], sources)
             findings += check.findings()
         findings += _shared_tables(checks)
     findings.sort(key=lambda finding: (finding.place.file != path.name, finding.place))
-    return Report(tuple(project.imports), tuple(dict.fromkeys(findings)))
+    return Report(tuple(project.runnable), tuple(dict.fromkeys(findings)))
 
 
 def _connect(
@@ -40,9 +46,10 @@ def _connect(
 ) -> dict[str, Database]:
     """The databases that answer. A fault is an error only where a run under this alias would meet it."""
     used = {each.connection for each in project.imports.values()}
+    read = _read_connections(project)
     databases = {}
     for name, connection in project.connections.items():
-        severity: Severity = "error" if name in used else "warning"
+        severity: Severity = "error" if name in used or name in read else "warning"
         for own_alias, url in connection.urls.items():
             if isinstance(url, Problem):
                 findings.append(
@@ -53,7 +60,7 @@ def _connect(
             continue
         try:
             # One that only hooks use may be of any kind.
-            if name in used or (chosen and (sqlite_path(chosen) or address_of(chosen))):
+            if name in used or (name not in read and chosen and (sqlite_path(chosen) or address_of(chosen))):
                 database = stack.enter_context(closing(Database(project.connection(name, alias))))
                 database.target.table_names()
                 databases[name] = database
@@ -61,6 +68,46 @@ def _connect(
             message = with_project_keys(str(error).removeprefix(f"{connection.place}: "))
             findings.append(Finding(severity, connection.place, message))
     return databases
+
+
+def _read_connections(project: ProjectFile) -> dict[str, Source]:
+    entries = project.runnable.values()
+    sources = [feed.source for each in entries for feed, _ in inputs_of(each.source, each.read)]
+    return {each.connection: each for each in (*sources, *project.sources.values()) if each.connection}
+
+
+def _open_sources(
+    project: ProjectFile, alias: str | None, stack: ExitStack, findings: list[Finding]
+) -> dict[str, SqlSource]:
+    opened = {}
+    for name, source in _read_connections(project).items():
+        if (declared := project.connections.get(name)) is None:
+            continue
+        try:
+            url = project.connection(name, project.reading_alias(name, alias)).url
+            opened[name] = stack.enter_context(open_source(url, connect_timeout=source.connect_timeout))
+        except InladeError as error:
+            if not any(each.place == declared.place and each.severity == "error" for each in findings):
+                findings.append(Finding("error", declared.place, str(error)))
+    for name, source in project.sources.items():
+        for pattern in source.tables if source.connection in opened else ():
+            try:
+                opened[str(source.connection)].matching(pattern)
+            except InladeError as error:
+                findings.append(Finding("error", project.source_places[name], str(error)))
+    return opened
+
+
+def _check_exports(project: ProjectFile, sources: Mapping[str, SqlSource]) -> Iterator[Finding]:
+    for each in project.exports.values():
+        try:
+            for hook in filter(None, vars(each.hooks).values()):
+                hooks.resolved(hook)
+            list(layouts_of(each.source, each.read, lambda _: False, sources))
+        except NoFeedError as absence:
+            yield Finding("warning", each.place, str(absence), each.name)
+        except InladeError as error:
+            yield Finding("error", each.place, with_project_keys(str(error)), each.name)
 
 
 def _shared_tables(checks: Sequence[ImportCheck]) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """The watermark of an extract, and where the next extract starts."""
 
+import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from decimal import MAX_PREC, Context, Decimal
@@ -37,6 +38,18 @@ def highest(batches: Iterable[pa.Array]) -> str | None:
         elif found := _highest_typed(values):
             best = max(best or found, found)
     return best[1] if best else texts.highest()
+
+
+def later(value: str, other: str | None) -> str:
+    """Of two watermarks, the one further on. If they cannot be compared, the first."""
+    if other is None:
+        return value
+    if (own := moment(value)) and (theirs := moment(other)):
+        return other if theirs.start > own.start else value
+    if (own_number := number(value)) is not None and (their_number := number(other)) is not None:
+        return other if their_number > own_number else value
+    are_codes = not own and all(re.fullmatch(_CODE, each) for each in (value, other))
+    return other if are_codes and (len(other), other) > (len(value), value) else value
 
 
 def rewound(value: str, lookback: timedelta | int | Decimal) -> str:

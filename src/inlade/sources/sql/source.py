@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING
 
 from inlade.errors import UsageError
-from inlade.model.feeds import Feed
+from inlade.model.feeds import Feed, Layout
 from inlade.model.tables import TableName
 from inlade.sources.sql.names import Listed, find_table, matching_tables
 from inlade.sources.sql.selection import Selection
@@ -45,6 +45,21 @@ class SqlSource(ABC):
         """The tables and views that match a glob on `[schema.]name`, in order."""
         return matching_tables(pattern, self._tables(all_schemas="." in pattern))
 
+    def matching(self, pattern: str) -> list[TableName]:
+        """As `table_names`, but at least one."""
+        tables = self._tables(all_schemas="." in pattern)
+        return matching_tables(pattern, tables) or [find_table(TableName(pattern), tables, self.address).name]
+
+    def layout(self, selection: Selection) -> Layout:
+        """The columns, for which no row is read."""
+        if selection.table is None:
+            rows = f"({single_query(str(selection.query), self._quoting)}\n) unread"
+        else:
+            table = find_table(selection.table, self._tables("." in str(selection.table)), self.address).name
+            rows = ".".join(map(self._quoted, filter(None, (table.schema, table.name))))
+        with self.open(Selection(query=f"select * from {rows} where 1 = 0")) as feed:
+            return feed.layout
+
     @contextmanager
     def open(self, selection: Selection) -> Iterator[Feed]:
         from inlade.sources.sql.results import as_feed
@@ -77,6 +92,9 @@ class SqlSource(ABC):
                 yield watch
             finally:
                 self._watches.discard(watch)
+
+    def _quoted(self, name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
 
     @abstractmethod
     def close(self) -> None: ...

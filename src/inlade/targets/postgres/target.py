@@ -221,11 +221,21 @@ class PostgresTarget:
             raise
         return bool(permitted)
 
-    def mark(self, ledger: TableName, marker: Marker) -> None:
+    def mark(self, ledger: TableName, marker: Marker, watermark: str | None = None) -> None:
         self._session.run(
-            f"insert into {qualified(ledger)} (run, import_name, part) values ($1, $2, $3)",
-            [marker.run, marker.import_name, marker.part],
+            f"insert into {qualified(ledger)} (run, import_name, part, watermark) values ($1, $2, $3, $4)",
+            [marker.run, marker.import_name, marker.part, watermark],
         )
+
+    def last_watermark(self, ledger: TableName, run: str, import_name: str) -> tuple[int, str] | None:
+        name = qualified(ledger)
+        if self._session.run("select has_table_privilege(to_regclass($1), 'select')", [name]) != [(True,)]:
+            return None
+        found = self._session.run(
+            f"select part, watermark from {name} where (run, import_name) = ($1, $2) order by 1 desc limit 1",
+            [run, import_name],
+        )
+        return (found[0][0], found[0][1]) if found else None
 
     def is_marked(self, ledger: TableName, marker: Marker) -> bool:
         return bool(

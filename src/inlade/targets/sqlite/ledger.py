@@ -32,14 +32,14 @@ def prepare(connection: Connection, ledger: TableName) -> bool:
     return True
 
 
-def mark(connection: Connection, ledger: TableName, marker: Marker) -> None:
+def mark(connection: Connection, ledger: TableName, marker: Marker, watermark: str | None) -> None:
     try:
         connection.run(
             f"""
-            INSERT INTO {_sql_name(ledger)} (run, import_name, part, committed_at, format)
-            VALUES (?, ?, ?, strftime('%Y-%m-%d %H:%M:%f+00:00', 'now'), {_FORMAT})
+            INSERT INTO {_sql_name(ledger)} (run, import_name, part, watermark, committed_at, format)
+            VALUES (?, ?, ?, ?, strftime('%Y-%m-%d %H:%M:%f+00:00', 'now'), {_FORMAT})
             """,
-            [marker.run, marker.import_name, marker.part],
+            [marker.run, marker.import_name, marker.part, watermark],
         )
     except RowRefusedError as error:
         raise TargetError(
@@ -57,6 +57,17 @@ def is_marked(connection: Connection, ledger: TableName, marker: Marker) -> bool
     )
     _refuse_newer(ledger, found)
     return found is not None
+
+
+def last_watermark(
+    connection: Connection, ledger: TableName, run: str, import_name: str
+) -> tuple[int, str] | None:
+    if not _exists(connection, ledger):
+        return None
+    among = f"FROM {_sql_name(ledger)} WHERE run = ? AND import_name = ?"
+    if (part := connection.value(f"SELECT max(part) {among}", [run, import_name])) is None:
+        return None
+    return part, connection.value(f"SELECT watermark {among} AND part = ?", [run, import_name, part])
 
 
 def _sql_name(ledger: TableName) -> str:

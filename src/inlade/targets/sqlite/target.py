@@ -162,9 +162,12 @@ class SqliteTarget:
     def prepare_ledger(self, ledger: TableName) -> bool:
         return markers.prepare(self._connection, ledger)
 
-    def mark(self, ledger: TableName, marker: Marker) -> None:
+    def mark(self, ledger: TableName, marker: Marker, watermark: str | None = None) -> None:
         self._require_writing()
-        markers.mark(self._connection, ledger, marker)
+        markers.mark(self._connection, ledger, marker, watermark)
+
+    def last_watermark(self, ledger: TableName, run: str, import_name: str) -> tuple[int, str] | None:
+        return markers.last_watermark(self._connection, ledger, run, import_name)
 
     def is_marked(self, ledger: TableName, marker: Marker) -> bool:
         return markers.is_marked(self._connection, ledger, marker)

@@ -1,0 +1,39 @@
+"""`inlade clean`: applies retention."""
+
+from pathlib import Path
+
+import click
+
+from inlade.cli import report, terminal
+from inlade.cli.options import debug_option, json_option, project_option
+from inlade.model.options import parse_duration
+
+
+@click.command()
+@click.option(
+    "--retention", metavar="TIME", help="Such as `12h` or `30d`. Default: the project's, or else `7d`."
+)
+@click.option("--dry-run", is_flag=True, help="Count what would go, and remove nothing.")
+@project_option
+@json_option
+@debug_option
+def clean(retention: str | None, dry_run: bool, project: Path | None, as_json: bool) -> None:
+    """Remove old versions from the lake, and old runs' change sets and rejects.
+
+    Each feed keeps its newest full version, the increments after it, and all that a run in flight or an undo
+    within retention needs. The history keeps every run's counts.
+    """
+    from inlade.runs.cleaning import clean
+
+    period = None if retention is None else parse_duration(retention)
+    if retention is not None and period is None:
+        raise click.BadParameter(f"{retention!r} is no time such as 12h or 30d.", param_hint="--retention")
+    cleaned = clean(project, period, dry_run)
+    if as_json:
+        terminal.out_json({"dry_run": dry_run, **cleaned.to_dict()})
+        return
+    versions, runs = (
+        report.counted(len(cleaned.versions), "version"),
+        report.counted(len(cleaned.runs), "run"),
+    )
+    terminal.out(f"{'Would remove' if dry_run else 'Removed'} {versions}, and the files of {runs}.")

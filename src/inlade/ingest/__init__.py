@@ -1,0 +1,1 @@
+"""Extracting feeds from their sources into the lake."""

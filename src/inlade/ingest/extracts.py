@@ -1,0 +1,109 @@
+"""One extract: all of a feed's rows, or those that are new, as its next version in the lake."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+
+from inlade.errors import InladeError, UsageError
+from inlade.ingest.naming import digest_of
+from inlade.lake.manifests import Coverage
+from inlade.lake.staged import StagedVersion
+from inlade.lake.versions import Lake, OnRows, Version
+from inlade.loading import hooks
+from inlade.loading.feeds import HeaderTest
+from inlade.model.definitions import Connection
+from inlade.model.feeds import Feed, ReadOptions
+from inlade.model.sources import Cursor, FileFeed, PythonFeed, SqlFeed
+from inlade.sources.sql import Selection, Since, SqlSource
+from inlade.sources.sql.cursors import highest, later, rewound
+from inlade.sources.sql.names import find_column
+
+Counter = Callable[[int | None], OnRows]  # from the rows expected to a function that counts each batch
+
+
+@dataclass(eq=False)
+class Extract:
+    """What a run asks of one feed, and how that went. All its imports share it."""
+
+    name: str
+    feed: FileFeed | SqlFeed | PythonFeed
+    read: ReadOptions = field(default_factory=ReadOptions)
+    connection: Connection | None = None
+    is_full: bool = False
+    full_if: list[Callable[[], bool]] = field(default_factory=list)  # asked just before it starts
+    header_tests: list[HeaderTest] = field(default_factory=list)
+    has_ended: bool = False
+    version: Version | None = None  # none if it failed, or no file was new
+    error: InladeError | None = None
+    seconds: float = 0
+
+
+def extract_sql(lake: Lake, extract: Extract, feed: SqlFeed, source: SqlSource, counter: Counter) -> Version:
+    cursor = feed.cursor
+    recipe = digest_of(source.address, feed.table, feed.query, cursor and cursor.column)
+
+    def rows(start: str | None) -> AbstractContextManager[Feed]:
+        since = Since(cursor.column, start) if cursor and start is not None else None
+        return source.open(Selection(feed.table, feed.query, since=since))
+
+    def keys(columns: tuple[str, ...]) -> AbstractContextManager[Feed]:
+        return source.open(Selection(feed.table, feed.query, columns))
+
+    return _extract(lake, extract, cursor, recipe, rows, keys, counter)
+
+
+def extract_python(lake: Lake, extract: Extract, feed: PythonFeed, counter: Counter) -> Version:
+    from inlade.sources.frames import open_frame
+
+    hook = feed.source.function
+    assert hook is not None
+    function = hooks.resolved(hook)
+    if feed.cursor and "since" not in inspect.signature(function).parameters:
+        raise UsageError(f"{hook} is incremental, so it must take the parameter `since`.")
+
+    def rows(start: str | None) -> AbstractContextManager[Feed]:
+        try:
+            return open_frame(function(since=start) if feed.cursor else function())
+        except (Exception, SystemExit) as error:
+            raise hooks.failure(hook, error) from error
+
+    recipe = digest_of(str(hook), feed.cursor and feed.cursor.column)
+    return _extract(lake, extract, feed.cursor, recipe, rows, None, counter)
+
+
+def _extract(
+    lake: Lake,
+    extract: Extract,
+    cursor: Cursor | None,
+    recipe: str,
+    rows: Callable[[str | None], AbstractContextManager[Feed]],
+    keys: Callable[[tuple[str, ...]], AbstractContextManager[Feed]] | None,
+    counter: Counter,
+) -> Version:
+    """The watermark is part of the manifest, so it moves only with a whole version."""
+    previous = None if extract.is_full or not cursor else next(lake.versions(extract.name), None)
+    known = previous.manifest.coverage if previous else Coverage()
+    watermark = known.watermark if known.recipe == recipe else None
+    since = rewound(watermark, cursor.lookback) if cursor and watermark is not None else None
+    with lake.drafting(extract.name) as draft:
+        with rows(since) as feed:
+            written = draft.write(feed, counter(None if since else feed.estimated_rows))
+        if cursor and (written.rows or written.layout.columns):
+            watermark = _watermark(written, cursor, watermark)
+        if cursor and cursor.keys and keys and since is not None:
+            # After the rows: without a shared snapshot, a list from before them would lack new keys.
+            with keys(cursor.keys) as feed:
+                draft.write_keys(feed, counter(feed.estimated_rows))
+        return draft.publish(Coverage(since is None, recipe, since, watermark))
+
+
+def _watermark(rows: StagedVersion, cursor: Cursor, before: str | None) -> str | None:
+    """A wrong name or lookback shows here, in the first extract."""
+    names = rows.layout.columns
+    column, *_ = (names[find_column(name, names, rows.name)] for name in (cursor.column, *cursor.keys))
+    found = highest(batch[column] for batch in rows.batches([column]))
+    if found is None:
+        return before
+    rewound(found, cursor.lookback)
+    return later(found, before)

@@ -1,0 +1,41 @@
+"""What a feed is called in the lake. The name is known without asking the source."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from inlade.model.feeds import ReadOptions
+from inlade.model.sources import FeedDefinition, FileFeed, PythonFeed, SqlFeed
+
+
+def cutting(read: ReadOptions) -> ReadOptions:
+    """The options that bear on how a file is cut into cells. The rest bear on casts."""
+    return replace(read, nulls=(), decimal=None, thousands=None, date_format=None, timezone=None)
+
+
+def digest_of(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:12]
+
+
+def feed_name(feed: FeedDefinition, read: ReadOptions, folder: Path, suffix_of: Callable[[str], str]) -> str:
+    """`folder` is the project's. `suffix_of` tells a connection under an alias from the same one without."""
+    source = feed.source
+    if isinstance(feed, FileFeed):
+        paths = ", ".join(os.path.relpath(path, source.folder or folder) for path in feed.paths)
+        manner = {name: value for name, value in asdict(cutting(read)).items() if value}
+        manner |= {"newest": True} if feed.pick == "newest" else {}
+        manner |= {"incremental": True} if feed.is_incremental else {}
+        return (
+            (f"{source.name}:" if source.name else "") + paths + (f"#{digest_of(manner)}" if manner else "")
+        )
+    if isinstance(feed, SqlFeed):
+        assert source.connection is not None
+        owner = f"{source.name or f'connection {source.connection}'}{suffix_of(source.connection)}"
+        return f"{owner}:{feed.table or f'query#{digest_of(feed.query)}'}"
+    if isinstance(feed, PythonFeed):
+        return source.name or f"python {source.function}"
+    inputs = [(name, feed_name(each, own, folder, suffix_of)) for name, each, own in feed.feeds]
+    return f"query#{digest_of(feed.query, inputs)}"

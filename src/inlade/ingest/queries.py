@@ -1,0 +1,62 @@
+"""A query that DuckDB runs over staged feeds."""
+
+from collections.abc import Iterator, Sequence
+
+import duckdb
+import pyarrow as pa
+
+from inlade.errors import FeedError, UsageError
+from inlade.formats.typed import typed_batches, typed_layout
+from inlade.lake.staged import StagedVersion
+from inlade.lake.versions import Lake, OnRows
+from inlade.loading.exporting import require_sound
+from inlade.mapping.inputs import cleaned
+from inlade.mapping.workspace import Workspace, identifier
+from inlade.model.feeds import Feed, ReadOptions
+
+_NAME = "<query>"
+
+
+def stage_query(
+    lake: Lake,
+    name: str,
+    query: str,
+    inputs: Sequence[tuple[str, StagedVersion, ReadOptions]],
+    workspace: Workspace,
+    on_rows: OnRows,
+) -> None:
+    for table, rows, read in inputs:
+        require_sound(rows)
+        workspace.load(identifier(table), _cells(rows, read))
+    try:
+        statements = duckdb.extract_statements(query)
+        if [each.type for each in statements] != [duckdb.StatementType.SELECT]:
+            raise UsageError("A query over feeds must be one SELECT statement.")
+        workspace.run("set global TimeZone = 'UTC'; set enable_external_access = false")
+        with workspace.reading(statements[0].query) as reader:
+            layout, count = typed_layout(reader.schema, _NAME), 0
+
+            def counted() -> Iterator[pa.RecordBatch]:
+                nonlocal count
+                try:
+                    for batch in reader:
+                        count += len(batch)
+                        yield batch
+                except (OSError, pa.ArrowException) as error:  # how DuckDB's errors come through Arrow
+                    raise _failure(error) from error
+
+            batches = typed_batches(reader.schema, counted(), _NAME)
+            lake.stage(name, Feed((_NAME,), layout, batches, lambda: count), on_rows)
+    except duckdb.Error as error:
+        raise _failure(error) from error
+
+
+def _cells(rows: StagedVersion, read: ReadOptions) -> Iterator[pa.Table]:
+    """As expressions see them: trimmed, and NULL where they are empty."""
+    layout = rows.layout
+    for batch in rows.batches(layout.columns):
+        yield pa.table({name: cleaned(batch[name], layout, read)[0] for name in layout.columns})
+
+
+def _failure(error: Exception) -> FeedError:
+    return FeedError(f"The query over feeds failed: {error}")

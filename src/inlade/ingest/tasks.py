@@ -1,0 +1,175 @@
+"""Running extracts: one task for each source at a time, and different sources side by side."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from inlade.errors import FeedError, InladeError, TransientError
+from inlade.ingest.extracts import Counter, Extract, extract_python, extract_sql
+from inlade.ingest.files import extract_files
+from inlade.ingest.locks import turn
+from inlade.lake.versions import Lake, OnRows, Version
+from inlade.model.definitions import Connection
+from inlade.model.results import Progress
+from inlade.model.sources import FileFeed, PythonFeed, Source, SqlFeed
+from inlade.sources.sql import SqlSource, open_source
+
+logger = logging.getLogger("inlade")
+
+Result = TypeVar("Result")
+Watcher = Callable[[Extract], None]
+
+_FIRST_PAUSE = 0.5  # seconds; each further one is four times as long
+_LONGEST_PAUSE = 60
+_MOST_SOURCES_AT_ONCE = 16
+
+
+class Extractor:
+    def __init__(
+        self, lake: Lake, home: Path, folder: Path, progress: Callable[[Progress], None] | None
+    ) -> None:
+        self._lake = lake
+        self._home = home
+        self._folder = folder
+        self._progress = progress
+        self._stopping = threading.Event()
+        self._open: set[SqlSource] = set()
+
+    def run(self, extracts: Sequence[Extract], watch: Watcher = lambda _: None) -> None:
+        """Each ends with a version or an error. `watch` is told, from any thread, of each start and end."""
+        tasks: dict[Source, list[Extract]] = defaultdict(list)
+        for each in dict.fromkeys(extracts):
+            if not each.has_ended:
+                each.is_full = each.is_full or any(test() for test in each.full_if)
+                tasks[each.feed.source].append(each)
+        self._at_once([partial(self._task, *each, watch) for each in tasks.items()], _MOST_SOURCES_AT_ONCE)
+
+    def refresh(self, extract: Extract, along_with: Sequence[Extract] = ()) -> float:
+        """Extract it, unless this run has. Returns the seconds that it took."""
+        self.run([extract, *along_with])
+        if extract.error:
+            raise extract.error
+        return extract.seconds
+
+    def wait_for(self, name: str, source: Source) -> None:
+        """Return once no extract of the feed is in flight."""
+        with turn(self._home, name, source.wait_timeout, self._stopping):
+            pass
+
+    def with_database(
+        self, source: Source, connection: Connection, work: Callable[[SqlSource], Result]
+    ) -> Result:
+        """After a fault that may pass, the work is done again, on a new connection and snapshot."""
+        attempt = 0
+        while True:
+            try:
+                with self._connected(source, connection) as database:
+                    return work(database)
+            except TransientError as error:
+                if attempt == source.retries:
+                    tried = f"\nThat was the last of {attempt + 1} attempts." if attempt else ""
+                    raise FeedError(f"{error}{tried}") from error
+                pause = min(_FIRST_PAUSE * 4**attempt, _LONGEST_PAUSE)
+                logger.warning("%s Trying again in %g s.", str(error).partition("\n")[0], pause)
+            attempt += 1
+            if self._stopping.wait(pause):
+                raise KeyboardInterrupt
+
+    def _task(self, source: Source, extracts: list[Extract], watch: Watcher) -> None:
+        subjects = [f"the source {source.name}"] if source.name else []
+        try:
+            with ExitStack() as turns:
+                for subject in (*subjects, *sorted(each.name for each in extracts)):
+                    turns.enter_context(turn(self._home, subject, source.wait_timeout, self._stopping))
+                if connection := extracts[0].connection:
+                    self.with_database(source, connection, partial(self._extract_all, extracts, watch))
+                else:
+                    self._extract_all(extracts, watch, None)
+        except InladeError as error:
+            for each in extracts:
+                if each.version is None and (each.error is None or isinstance(each.error, TransientError)):
+                    each.error = error
+        for each in extracts:
+            each.has_ended = True
+            watch(each)
+
+    def _extract_all(self, extracts: list[Extract], watch: Watcher, database: SqlSource | None) -> None:
+        """A retry reads every feed again, so that all are of one snapshot."""
+
+        def extract(each: Extract) -> None:
+            start, each.error = time.perf_counter(), None
+            watch(each)
+            try:
+                each.version = self._extract(each, database)
+            except InladeError as error:
+                each.version, each.error = None, error
+            each.seconds += time.perf_counter() - start
+
+        hopeful = [each for each in extracts if each.error is None or isinstance(each.error, TransientError)]
+        self._at_once([partial(extract, each) for each in hopeful], extracts[0].feed.source.threads)
+        if passing := next((each.error for each in hopeful if isinstance(each.error, TransientError)), None):
+            raise passing
+
+    def _extract(self, extract: Extract, database: SqlSource | None) -> Version | None:
+        counter: Counter = partial(self._counter, extract.name)
+        match extract.feed:
+            case FileFeed() as feed:
+                return extract_files(self._lake, extract, feed, self._folder, counter)
+            case PythonFeed() as feed:
+                return extract_python(self._lake, extract, feed, counter)
+            case SqlFeed() as feed:
+                assert database is not None
+                return extract_sql(self._lake, extract, feed, database, counter)
+
+    def _counter(self, name: str, total: int | None) -> OnRows:
+        done = 0
+
+        def advance(rows: int) -> None:
+            nonlocal done
+            if self._stopping.is_set():
+                raise KeyboardInterrupt
+            done += rows
+            if self._progress:
+                self._progress(Progress(name, "extracting", done, total))
+
+        advance(0)
+        return advance
+
+    @contextmanager
+    def _connected(self, source: Source, connection: Connection) -> Iterator[SqlSource]:
+        with open_source(
+            connection.url,
+            connect_timeout=source.connect_timeout,
+            query_timeout=source.query_timeout,
+            lock_timeout=connection.lock_timeout,
+        ) as database:
+            self._open.add(database)
+            try:
+                if self._stopping.is_set():
+                    raise KeyboardInterrupt
+                yield database
+            finally:
+                self._open.discard(database)
+
+    def _at_once(self, jobs: Sequence[Callable[[], None]], threads: int) -> None:
+        if len(jobs) < 2 or threads == 1:
+            for job in jobs:
+                job()
+            return
+        with ThreadPoolExecutor(threads) as pool:
+            try:
+                for future in [pool.submit(job) for job in jobs]:
+                    future.result()
+            except BaseException:
+                self._stopping.set()
+                pool.shutdown(wait=False, cancel_futures=True)
+                for database in self._open.copy():
+                    database.interrupt()
+                raise

@@ -1,0 +1,103 @@
+"""A lake at an fsspec URL. Versions are written and read through a folder on this machine."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import fsspec
+
+from inlade.errors import StorageError, UsageError
+from inlade.lake.stores import MANIFEST, draft_name, numbers_among, version_folder
+
+_CLAIM = ".claimed"  # holds the time at which the version's number was taken
+
+
+class RemoteStore:
+    """Object stores cannot rename a folder, so here a version exists from the moment its manifest does."""
+
+    def __init__(self, url: str, cache: Path) -> None:
+        self.address = re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", url).partition("?")[0].rstrip("/")
+        self.drafts = cache
+        with self._talking():
+            try:
+                self._files, root = fsspec.core.url_to_fs(url, skip_instance_cache=True)
+            except (ImportError, ValueError) as error:
+                advice = " Install inlade[s3]." if url.startswith("s3") else ""
+                raise UsageError(f"The lake {self.address} cannot be used: {error}.{advice}") from error
+        self._files.dircache.use_listings_cache = False  # other processes publish too
+        self._root = root.rstrip("/")
+
+    def names(self, folder: str) -> list[str]:
+        with self._talking(), suppress(FileNotFoundError):
+            paths = self._files.ls(self._at(folder), detail=False)
+            return [path.rstrip("/").rpartition("/")[2] for path in paths]
+        return []
+
+    def read(self, path: str) -> bytes | None:
+        with self._talking(), suppress(FileNotFoundError):
+            return bytes(self._files.cat_file(self._at(path)))
+        return None
+
+    def local(self, path: str) -> Path:
+        copy = self.drafts / path
+        if not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            partial = copy.with_name(draft_name())
+            with self._talking():
+                self._files.get_file(self._at(path), str(partial))
+            partial.replace(copy)
+        return copy
+
+    def publish(self, draft: Path, folder: str) -> int:
+        with self._talking():
+            number = self._claim(folder)
+            version = self._at(version_folder(folder, number))
+            for file in sorted(draft.iterdir(), key=lambda file: file.name == MANIFEST):
+                if file.name == MANIFEST:
+                    self._files.put_file(str(file), f"{version}/.manifest")
+                    self._files.mv(f"{version}/.manifest", f"{version}/{MANIFEST}")
+                else:
+                    self._files.put_file(str(file), f"{version}/{file.name}")
+        (self.drafts / folder).mkdir(exist_ok=True)
+        draft.rename(self.drafts / version_folder(folder, number))
+        return number
+
+    def changed_at(self, folder: str) -> datetime:
+        with suppress(ValueError):
+            return datetime.fromisoformat((self.read(f"{folder}/{_CLAIM}") or b"").decode())
+        return datetime.now(UTC)  # it is being claimed
+
+    def remove(self, folder: str) -> None:
+        with self._talking():
+            names = sorted(self.names(folder), key=lambda name: (name != MANIFEST, name == _CLAIM))
+            for name in names:
+                self._files.rm_file(self._at(f"{folder}/{name}"))
+            if self._files.isdir(self._at(folder)):
+                self._files.rmdir(self._at(folder))
+
+    def _claim(self, folder: str) -> int:
+        number = max(numbers_among(self.names(folder)), default=0)
+        while True:
+            number += 1
+            version, now = self._at(version_folder(folder, number)), datetime.now(UTC)
+            self._files.makedirs(version, exist_ok=True)
+            with suppress(FileExistsError):
+                self._files.pipe_file(f"{version}/{_CLAIM}", now.isoformat().encode(), mode="create")
+                return number
+
+    def _at(self, path: str) -> str:
+        return f"{self._root}/{path}".rstrip("/")
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            yield
+        except (StorageError, UsageError):
+            raise
+        except Exception as error:  # each file system has errors of its own
+            raise StorageError(
+                f"Cannot use the lake {self.address}: {type(error).__name__}: {error}. "
+                "Check its address, its credentials and its free space."
+            ) from error

@@ -1,0 +1,201 @@
+"""What an import takes from the lake: the versions of its feed that it has not yet applied."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, takewhile
+
+from inlade.errors import FeedError, GuardError, UsageError
+from inlade.lake.staged import StagedVersion
+from inlade.lake.versions import Lake, OnRows, Version
+from inlade.loading.concatenating import Piece, concatenated
+from inlade.loading.context import RunContext
+from inlade.loading.feeds import Delivery, HeaderTest
+from inlade.loading.pins import pin
+from inlade.loading.positions import Position
+from inlade.loading.repeats import still_listed, unrepeated
+from inlade.mapping.workspace import Workspace
+from inlade.model.definitions import ImportDefinition, Mode
+from inlade.model.feeds import Layout
+from inlade.model.sources import Load
+from inlade.sources.sql.cursors import later
+
+
+@dataclass(eq=False)
+class LakeFeed:
+    lake: Lake
+    name: str
+    extract: Callable[[RunContext | None], float]  # extracts or waits, as the source says; as `refresh`
+    header_tests: list[HeaderTest] = field(default_factory=list)
+    load: Load = Load.FULL
+    version: int | None = None
+    is_followed: bool = False
+    is_fetched_early: bool = False
+    estimated_rows: int | None = None
+
+    @property
+    def layout(self) -> Layout | None:
+        if not self.is_fetched_early:
+            return None
+        self.extract(None)
+        newest = self.newest_chain()[-1].manifest
+        self.estimated_rows = newest.rows
+        return newest.layout
+
+    def refresh(self, run: RunContext) -> float:
+        return self.extract(run)
+
+    def close(self) -> None:
+        """It holds nothing open."""
+
+    def whole(self, run: RunContext, on_rows: OnRows) -> StagedVersion:
+        version, *increments = [self._named()] if self.version else self.newest_chain()
+        if increments or not version.is_full:
+            raise _needs_full(self.name)
+        pin(run, self.name, version.number)
+        return self._open(version)
+
+    def deliver(
+        self,
+        run: RunContext,
+        workspace: Workspace,
+        definition: ImportDefinition,
+        position: Position | None,
+        on_rows: OnRows,
+    ) -> Delivery:
+        appends = definition.mode is Mode.APPEND
+        applied = (
+            position.applied.find(self.lake) if position and position.applied.feed == self.name else None
+        )
+        waiting = position.waiting.find(self.lake) if position and position.waiting else None
+        if position and (applied is None or (position.waiting and waiting is None)):
+            if appends and self.load is Load.INCREMENTAL:
+                raise GuardError(
+                    f"The lake no longer has the version of {position.applied.feed} that was appended last, "
+                    "or the feed has changed, so it is unknown which rows are new. Nothing was written. "
+                    "Empty the table, and run with --load full."
+                )
+            applied = waiting = None
+        versions = self._choose(definition, applied)
+        goes_on = applied is not None and (not versions or versions[0].number > applied.number)
+        goes_on &= not appends or self.load is Load.INCREMENTAL
+        has_full = any(each.is_full for each in versions)
+        if definition.mode is Mode.REPLACE and (len(versions) > 1 or not has_full):
+            raise _needs_full(self.name)
+        history = self.lake.chain(self.name, applied.number) if applied and goes_on and appends else []
+        pin(run, self.name, min(each.number for each in filter(None, [applied, *history, *versions])))
+        if waiting:
+            pin(run, waiting.manifest.name, waiting.number)
+        if has_full and not (appends and goes_on):
+            waiting = None  # those rows are read again, if the source still has them
+
+        lists_keys = definition.prune and versions and versions[-1].manifest.keys and not self.version
+        keys = self.lake.open_keys(versions[-1]) if lists_keys else None
+        pieces = self._pieces(workspace, versions, waiting, history if appends else None, keys)
+        is_whole = bool(versions) and versions[0].is_full
+        filled = [each for each in pieces if each.rows] or (pieces[-1:] if is_whole or keys else [])
+        rows = concatenated(filled, keys, Lake(run.scratch / "joined")) if filled else None
+        self.estimated_rows = rows.rows if rows else None
+
+        def has_news(workspace: Workspace) -> bool:
+            if not (applied and goes_on):
+                return True
+            known = [self._open(applied)]
+            return any(unrepeated(workspace, self._open(each), known).true_count for each in versions)
+
+        sources = [*filter(None, [waiting]), *versions]
+        return Delivery(
+            rows,
+            tuple(dict.fromkeys(file for each in sources for file in each.manifest.origin)),
+            is_whole,
+            tuple(accumulate(each.rows for each in filled[:-1])),
+            keys,
+            self._reached(versions, applied, appends),
+            has_news,
+        )
+
+    def newest_chain(self) -> list[Version]:
+        """The newest full version and the increments after it."""
+        if not (chain := self.lake.chain(self.name)):
+            raise FeedError(
+                f"The lake has no full version of {self.name}. Extract one first: run `inlade ingest` for "
+                "its source or, unless that is scheduled, this import with --load full."
+            )
+        return chain
+
+    def _named(self) -> Version:
+        assert self.version is not None
+        if (found := self.lake.version(self.name, self.version)) is None:
+            raise UsageError(f"The lake has no version {self.version} of {self.name}. See `inlade lake`.")
+        return found
+
+    def _choose(self, definition: ImportDefinition, applied: Version | None) -> list[Version]:
+        """Oldest first."""
+        appends = definition.mode is Mode.APPEND
+        if self.version:
+            if appends and self.is_followed and self.version > (applied.number if applied else 0):
+                raise UsageError(f"Version {self.version} is yet to be appended. Run without --version.")
+            return [self._named()]
+        if applied is None or (appends and self.load is not Load.INCREMENTAL):
+            return self.newest_chain()
+        versions = list(takewhile(lambda each: each.number > applied.number, self.lake.versions(self.name)))
+        has_full = any(each.is_full for each in versions)
+        # What came before a full version would only be pruned again.
+        if definition.prune if has_full else self.load is not Load.INCREMENTAL:
+            return self.newest_chain()
+        return versions[::-1]
+
+    def _reached(self, versions: Sequence[Version], applied: Version | None, appends: bool) -> Version | None:
+        if not self.version:
+            return versions[-1] if versions else applied
+        # A replay of an old version must be followed by the later ones again, and may skip none.
+        if applied is None:
+            return versions[0] if versions[0].is_full else None
+        return None if appends else min(applied, versions[0], key=lambda each: each.number)
+
+    def _pieces(
+        self,
+        workspace: Workspace,
+        versions: Sequence[Version],
+        waiting: Version | None,
+        appended: list[Version] | None,
+        keys: StagedVersion | None,
+    ) -> list[Piece]:
+        """`appended` is None for a keyed import, to which a repeated row does no harm."""
+        opened = [self._open(each) for each in versions]
+        pieces = [Piece(each) for each in opened]
+        if appended is not None:
+            chain = list(appended)
+            for place, version in enumerate(versions):
+                if earlier := _overlapping(version, chain):
+                    kept = unrepeated(workspace, opened[place], [self._open(each) for each in earlier])
+                    pieces[place] = Piece(opened[place], kept)
+                chain = [version] if version.is_full else [*chain, version]
+        if waiting and not (self.version and appended is not None):
+            rows = self._open(waiting)
+            are_read_again = bool(opened) and appended is None
+            pieces.insert(0, Piece(rows, unrepeated(workspace, rows, opened) if are_read_again else None))
+        for place, piece in enumerate(pieces[:-1] if keys else []):
+            assert keys is not None
+            pieces[place] = piece.narrowed(still_listed(workspace, piece.version, keys))
+        return pieces
+
+    def _open(self, version: Version) -> StagedVersion:
+        return self.lake.open(version.manifest.name, version.number)
+
+
+def _overlapping(version: Version, chain: list[Version]) -> list[Version]:
+    """Those of the versions before this one that may hold some of its rows."""
+    if not chain:
+        return []
+    own, previous = version.manifest.coverage, chain[-1].manifest.coverage
+    if own.files:
+        return [each for each in chain if set(each.manifest.origin) & set(version.manifest.origin)]
+    is_covered = own.since is not None and own.since == later(own.since, previous.since)
+    return chain[-1:] if is_covered else chain
+
+
+def _needs_full(name: str) -> FeedError:
+    return FeedError(
+        f"This needs all of {name} in one version, and the lake has increments. "
+        "Extract it with `inlade ingest SOURCE --load full` first."
+    )

@@ -1,0 +1,67 @@
+"""Finding the rows of a staged version that other versions hold too."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.lake.staged import StagedVersion
+from inlade.mapping.casts import as_text
+from inlade.mapping.workspace import Workspace
+from inlade.model.feeds import CELLS, FAULT, FILE, ROW
+
+
+def unrepeated(workspace: Workspace, rows: StagedVersion, others: Sequence[StagedVersion]) -> pa.Array:
+    """For each row, whether no other version has it. Of three equal rows that one has twice, one is new."""
+    columns = [name for name in rows.layout.columns if all(name in each.layout.columns for each in others)]
+    _digest(workspace, [rows, *others], [*columns, FILE, CELLS])
+    return _flags(
+        workspace,
+        f"""
+        with own as (select *, row_number() over (partition by digest order by {ROW}) as copy
+                     from digests where version = 0),
+             held as (select digest, count(*) as copies from digests
+                      where version > 0 and digest in (select digest from own) group by digest, version)
+        select copy > coalesce(most, 0)
+        from own left join (select digest, max(copies) as most from held group by digest) using (digest)
+        order by {ROW}
+        """,
+    )
+
+
+def still_listed(workspace: Workspace, rows: StagedVersion, keys: StagedVersion) -> pa.Array | None:
+    """For each row, whether the list has its key. None if the two might spell a key differently."""
+    names = keys.layout.columns
+    if any(
+        name not in rows.layout.columns or rows.schema.field(name).type != keys.schema.field(name).type
+        for name in names
+    ):
+        return None
+    _digest(workspace, [rows, keys], names)
+    listed = "select digest from digests where version = 1"
+    flags = _flags(workspace, f"select digest in ({listed}) from digests where version = 0 order by {ROW}")
+    is_unreadable = pa.concat_arrays([batch[FAULT].is_valid() for batch in rows.batches([FAULT])])
+    return pc.or_(flags, is_unreadable)
+
+
+def _digest(workspace: Workspace, versions: Sequence[StagedVersion], columns: Sequence[str]) -> None:
+    workspace.run(f"create or replace table digests (version int, {ROW} bigint, digest uhugeint)")
+    names = [f"cell_{number}" for number in range(len(columns))]
+    digest = f"md5_number(to_json([{', '.join(names)}]))"
+    for number, version in enumerate(versions):
+        texts = (
+            pa.table([batch[ROW], *(_texts(batch[name]) for name in columns)], [ROW, *names])
+            for batch in version.batches(columns)
+        )
+        for gathered in workspace.gathered(texts):
+            workspace.using(gathered, f"insert into digests select {number}, {ROW}, {digest} from batch")
+
+
+def _texts(cells: pa.Array) -> pa.Array:
+    return as_text(cells) if cells.null_count < len(cells) else pa.nulls(len(cells), pa.string())
+
+
+def _flags(workspace: Workspace, query: str) -> pa.Array:
+    flags = pa.chunked_array([batch[0].combine_chunks() for batch in workspace.batches(query)], pa.bool_())
+    workspace.drop("digests")
+    return flags.combine_chunks()

@@ -1,0 +1,96 @@
+"""Where an import's rows come from, and how they are kept fresh."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+from decimal import Decimal
+from enum import StrEnum
+from typing import Any, Literal
+
+from inlade.model.feeds import ReadOptions
+from inlade.model.tables import TableName
+
+Pick = Literal["all", "newest", "each"]
+
+DEFAULT_RETENTION = timedelta(days=7)
+
+
+class Load(StrEnum):
+    FULL = "full"
+    INCREMENTAL = "incremental"
+    STAGED = "staged"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A database, a folder or a function. One without a name stands for a single import's own."""
+
+    name: str | None = None
+    connection: str | None = None
+    folder: str | None = None
+    function: Callable[..., Any] | None = None
+    tables: tuple[str, ...] = ()  # names and patterns to ingest, besides what imports read
+    threads: int = 4
+    is_scheduled: bool = False  # imports read what the lake holds
+    retries: int = 3
+    connect_timeout: float = 10
+    query_timeout: float = 3600
+    wait_timeout: float = 6 * 3600
+
+
+@dataclass(frozen=True)
+class Cursor:
+    column: str
+    lookback: timedelta | Decimal = Decimal(0)
+    keys: tuple[str, ...] = ()  # columns to list for all rows, so that deletes are found
+
+
+@dataclass(frozen=True)
+class FileFeed:
+    paths: tuple[str, ...]  # absolute files, folders and globs
+    pick: Pick | None = None
+    is_incremental: bool = False
+    source: Source = field(default_factory=Source)
+
+
+@dataclass(frozen=True)
+class SqlFeed:
+    source: Source
+    table: TableName | None = None
+    query: str | None = None
+    cursor: Cursor | None = None
+
+
+@dataclass(frozen=True)
+class PythonFeed:
+    source: Source
+    cursor: Cursor | None = None
+
+
+@dataclass(frozen=True)
+class QueryFeed:
+    """DuckDB's SQL over other feeds."""
+
+    query: str
+    feeds: "tuple[tuple[str, FeedDefinition, ReadOptions], ...]"  # each by its name in the query
+    source: Source = field(default_factory=Source)
+
+
+FeedDefinition = FileFeed | SqlFeed | PythonFeed | QueryFeed
+
+
+def inputs_of(
+    feed: FeedDefinition, read: ReadOptions
+) -> Iterator[tuple[FileFeed | SqlFeed | PythonFeed, ReadOptions]]:
+    """The feed itself or, for a query over feeds, those."""
+    if isinstance(feed, QueryFeed):
+        for _, inner, own in feed.feeds:
+            yield from inputs_of(inner, own)
+    else:
+        yield feed, read
+
+
+def is_incremental(feed: FeedDefinition) -> bool:
+    if isinstance(feed, FileFeed):
+        return feed.is_incremental
+    return not isinstance(feed, QueryFeed) and feed.cursor is not None

@@ -1,0 +1,71 @@
+"""The entries of `sources`."""
+
+from typing import Annotated, Self, cast
+
+from pydantic import ValidationInfo, model_validator
+
+from inlade.model.sources import Source
+from inlade.project import values
+from inlade.project.document import Tree
+from inlade.project.hooks import HookReference
+from inlade.project.paths import located
+from inlade.project.shapes import ClashError, Entry, Shape, about
+from inlade.project.values import STRING, Hook, ReadBy, Seconds, Text, Texts, at_least, one_of
+
+_MOST_THREADS = 64
+
+
+def _folder(value: Tree) -> str:
+    if "://" in (path := values.text(value)):
+        raise ValueError("takes a local folder, not a URL.")
+    return path
+
+
+class SourceShape(Shape):
+    """A database, a folder or a function, which is extracted into the lake."""
+
+    connection: Text | None = about("The database, by its name in `connections`.")
+    path: Annotated[str, ReadBy(_folder, STRING)] | None = about("A folder of feeds.")
+    python: Hook | None = about("MODULE:FUNCTION that yields dicts, or returns a frame.")
+    tables: Texts = about("Tables or patterns to ingest, besides those that imports read.", ())
+    threads: Annotated[int, at_least(1)] = about("How many feeds are read at once.", Source.threads)
+    refresh: Annotated[str, one_of(["on_demand", "scheduled"])] = about(
+        "Whether an import extracts first, or reads what the lake holds.", "on_demand"
+    )
+    retries: Annotated[int, at_least(0)] = about("Attempts after a fault that may pass.", Source.retries)
+    connect_timeout: Seconds = about("How long connecting may take.", Source.connect_timeout)
+    query_timeout: Seconds = about("How long reading one table or query may take.", Source.query_timeout)
+    wait_timeout: Seconds = about("How long to wait for another run's extract.", Source.wait_timeout)
+
+    @model_validator(mode="after")
+    def _check(self, info: ValidationInfo) -> Self:
+        if not (origins := self.given("connection", "path", "python")):
+            raise ValueError("needs `connection`, `path` or `python`.")
+        if origins[1:]:
+            raise ClashError(origins[1], f"cannot go with `{origins[0]}`. Keep one of them.")
+        if self.connection:
+            cast(Entry, info.context).require_declared("connection", self.connection)
+        else:
+            for key in self.given("tables", "retries", "connect_timeout", "query_timeout"):
+                raise ClashError(key, "is for a source with a `connection`.")
+        if self.threads > _MOST_THREADS:
+            raise ClashError("threads", f"is at most {_MOST_THREADS}.")
+        return self
+
+
+def read_source(entry: Entry) -> Source:
+    shape = SourceShape.model_validate(entry.tree, context=entry)
+    source = entry.sources[entry.keys[-1]] = Source(
+        name=entry.keys[-1],
+        connection=shape.connection,
+        folder=shape.path and located(entry.document.folder, shape.path),
+        function=HookReference(entry.project_folder, shape.python, entry.reading) if shape.python else None,
+        tables=shape.tables,
+        threads=shape.threads,
+        is_scheduled=shape.refresh == "scheduled",
+        retries=shape.retries,
+        connect_timeout=shape.connect_timeout,
+        query_timeout=shape.query_timeout,
+        wait_timeout=shape.wait_timeout,
+    )
+    return source

@@ -1,0 +1,63 @@
+"""A load without a project whose source is a database."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from inlade.errors import UsageError
+from inlade.ingest.extracts import Extract
+from inlade.ingest.naming import digest_of
+from inlade.ingest.tasks import Extractor
+from inlade.lake.versions import Lake
+from inlade.loading.lake_feeds import LakeFeed
+from inlade.mapping.names import listed
+from inlade.model.definitions import Connection
+from inlade.model.options import LoadOptions
+from inlade.model.sources import Source, SqlFeed
+from inlade.model.tables import TableName
+from inlade.runs.options import table_name
+from inlade.sources.sql import SqlSource
+
+
+def database_feeds(
+    url: str, options: LoadOptions, home: Path, lake: Lake
+) -> list[tuple[TableName, LakeFeed]]:
+    """Each with the table that it fills. All are extracted together, when the first is needed."""
+    patterns, query = options.get("from_table", ()), options.get("query")
+    if patterns and query:
+        raise UsageError("Give either --from-table or --query.")
+    source, connection = Source(), Connection(url, lock_timeout=options.get("lock_timeout", 60))
+    extractor = Extractor(lake, home, Path.cwd(), options.get("progress"))
+
+    def describe(database: SqlSource) -> list[Extract]:
+        wanted = [patterns] if isinstance(patterns, str) else patterns
+        tables = dict.fromkeys(table for pattern in wanted for table in database.matching(pattern))
+        feeds = {str(table): SqlFeed(source, table) for table in tables}
+        feeds = feeds or {f"query#{digest_of(query)}": SqlFeed(source, query=query)}
+        return [
+            Extract(f"{database.address}:{name}", feed, connection=connection) for name, feed in feeds.items()
+        ]
+
+    extracts = extractor.with_database(source, connection, describe)
+
+    def feed_of(extract: Extract) -> LakeFeed:
+        return LakeFeed(
+            lake, extract.name, lambda _: extractor.refresh(extract, extracts), is_fetched_early=True
+        )
+
+    return list(zip(_targets(extracts, options), map(feed_of, extracts), strict=True))
+
+
+def _targets(extracts: Sequence[Extract], options: LoadOptions) -> Iterator[TableName]:
+    given = options.get("table")
+    tables = [each.feed.table for each in extracts if isinstance(each.feed, SqlFeed) and each.feed.table]
+    if isinstance(given, str):
+        yield from [table_name(given)] * len(extracts)
+        return
+    if not tables:
+        raise UsageError("Name the table for the query's rows, with --table.")
+    renamed = {name.casefold(): target for name, target in (given or {}).items()}
+    if unknown := renamed.keys() - {str(table).casefold() for table in tables}:
+        raise UsageError(f"--table names {listed(sorted(unknown))}, but the source's are {listed(tables)}.")
+    for table in tables:
+        target = renamed.get(str(table).casefold())
+        yield table_name(target) if target else TableName(table.name)

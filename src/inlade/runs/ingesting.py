@@ -1,0 +1,129 @@
+"""`inlade ingest`: extracting sources into the lake, as a run that loads nothing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from inlade.errors import InladeError, UsageError
+from inlade.ingest.extracts import Extract
+from inlade.mapping.headers import header_test
+from inlade.mapping.names import listed
+from inlade.model.feeds import ReadOptions
+from inlade.model.results import ImportResult, Interrupted, Progress, RunResult, Status
+from inlade.model.sources import FileFeed, Load, PythonFeed, Source, SqlFeed, inputs_of
+from inlade.model.tables import TableName
+from inlade.project.definitions import ProjectFile, ProjectImport
+from inlade.project.option_keys import with_project_keys
+from inlade.project.reading import read_project
+from inlade.project.wording import advice
+from inlade.runs.home import home_folder
+from inlade.runs.lakes import open_lake
+from inlade.runs.recording import RecordedRun, RunSettings, recorded_run, uninterrupted
+from inlade.runs.supplying import Supplier
+from inlade.sources.files import find_files
+from inlade.sources.sql import SqlSource
+
+
+def ingest(
+    path: Path,
+    names: Sequence[str],
+    load: str,
+    alias: str | None,
+    progress: Callable[[Progress], None] | None,
+) -> RunResult:
+    project, home = read_project(path), home_folder(path)
+    project.raise_for_problems()
+    if load not in (Load.FULL, Load.INCREMENTAL):
+        raise UsageError(f"--load takes full or incremental, not {load!r}.")
+    if not names:
+        raise UsageError("Name a source to ingest.")
+    for name in set(names) - project.sources.keys():
+        raise UsageError(f"The project has no source {name!r}. {advice(name, project.sources)}")
+    settings = RunSettings(home, listed(names), "ingest", alias=alias, reword=with_project_keys)
+    with open_lake(home, project.lake) as lake:
+        supplier = Supplier(project, home, lake, alias, None, progress)
+        extracts: list[Extract] = []
+        failures = {}
+        for name in dict.fromkeys(names):
+            try:
+                extracts += dict.fromkeys(
+                    _extracts(project, project.sources[name], supplier, Load(load), alias)
+                )
+            except UsageError:
+                raise
+            except InladeError as error:
+                failures[name] = error
+        with recorded_run(settings) as run:
+            for position, (name, failure) in enumerate(failures.items(), len(extracts)):
+                run.record(position, ImportResult(name, "", Status.FAILED, error=str(failure)))
+            return _execute(run, supplier, extracts)
+
+
+def _extracts(
+    project: ProjectFile, source: Source, supplier: Supplier, load: Load, alias: str | None
+) -> list[Extract]:
+    """The feeds that imports read from the source, and those of its `tables`; without either, all it has."""
+    extracts = []
+    for entry in project.runnable.values():
+        for feed, read in inputs_of(entry.source, entry.read):
+            if feed.source.name == source.name:
+                extracts.append(supplier.extract(feed, read, load))
+                if isinstance(entry, ProjectImport):
+                    extracts[-1].header_tests.append(header_test(entry.definition, None))
+    others: list[FileFeed | SqlFeed | PythonFeed] = []
+    if source.connection and (source.tables or not extracts):
+        taken = [each.feed.table for each in extracts if isinstance(each.feed, SqlFeed) and each.feed.table]
+        connection = project.connection(source.connection, project.reading_alias(source.connection, alias))
+        tables = supplier.extractor.with_database(
+            source, connection, lambda db: list(_tables(db, source, taken))
+        )
+        others = [SqlFeed(source, table) for table in tables]
+    elif source.folder and not extracts:
+        others = [FileFeed((file,), source=source) for file in find_files([source.folder])]
+    elif not extracts:
+        others = [PythonFeed(source)]
+    return extracts + [supplier.extract(feed, ReadOptions(), load) for feed in others]
+
+
+def _tables(database: SqlSource, source: Source, taken: Sequence[TableName]) -> Iterator[TableName]:
+    known = {found for table in taken for found in database.table_names(str(table))}
+    for pattern in source.tables or ["*"]:
+        yield from (table for table in database.matching(pattern) if table not in known)
+
+
+def _execute(run: RecordedRun, supplier: Supplier, extracts: list[Extract]) -> RunResult:
+    positions = {each: position for position, each in enumerate(extracts)}
+    started: dict[Extract, datetime] = {}
+
+    def record(each: Extract, status: Status) -> None:
+        rows = each.version.manifest.rows if each.version else 0
+        has_ended = status not in (Status.PENDING, Status.RUNNING)
+        result = ImportResult(
+            each.name,
+            "",
+            status,
+            read=rows,
+            inserted=rows,
+            error=str(each.error) if each.error and status is Status.FAILED else None,
+            started_at=started.get(each),
+            finished_at=datetime.now(UTC) if has_ended else None,
+            timings={"extracting": round(each.seconds, 3)} if has_ended else {},
+        )
+        run.record(positions[each], result)
+
+    def watch(each: Extract) -> None:
+        started.setdefault(each, datetime.now(UTC))
+        record(
+            each, Status.RUNNING if not each.has_ended else Status.FAILED if each.error else Status.SUCCEEDED
+        )
+
+    for each in extracts:
+        record(each, Status.PENDING)
+    try:
+        supplier.extractor.run(extracts, watch)
+    except KeyboardInterrupt:
+        with uninterrupted():
+            for each in extracts:
+                record(each, Status.SUCCEEDED if each.version else Status.CANCELLED)
+        raise Interrupted(run.result) from None
+    return run.result

@@ -1,0 +1,118 @@
+"""Opening a project's lake, and looking into it."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from inlade.errors import UsageError
+from inlade.history.folder import prepare_home
+from inlade.ingest.naming import feed_name
+from inlade.lake.versions import Lake, Version
+from inlade.mapping.casts import as_text
+from inlade.mapping.names import nearest
+from inlade.model.feeds import ReadOptions
+from inlade.model.sources import FeedDefinition
+from inlade.project.finding import nearest_project
+from inlade.runs.home import home_folder
+
+if TYPE_CHECKING:
+    from inlade.project.definitions import ProjectFile
+
+
+@contextmanager
+def open_lake(home: Path, address: str | None) -> Iterator[Lake]:
+    if address is None or "://" not in address:
+        yield Lake(Path(address or home / "lake"))
+        return
+    from inlade.lake.remote import RemoteStore
+
+    prepare_home(home)
+    copies = home / "work" / f"lake-{uuid4()}"
+    try:
+        yield Lake(RemoteStore(address, copies))
+    finally:
+        shutil.rmtree(copies, ignore_errors=True)
+
+
+def project_or_none(path: Path | None) -> "ProjectFile | None":
+    if (path := path or nearest_project()) is None:
+        return None
+    from inlade.project.reading import read_project
+
+    project = read_project(path)
+    project.raise_for_problems()
+    return project
+
+
+def name_in_lake(project: "ProjectFile", feed: FeedDefinition, read: ReadOptions, alias: str | None) -> str:
+    def suffix_of(connection: str) -> str:
+        return f"@{alias}" if project.reading_alias(connection, alias) else ""
+
+    return feed_name(feed, read, project.folder, suffix_of)
+
+
+class LakeView:
+    def __init__(self, lake: Lake, project: "ProjectFile | None", alias: str | None) -> None:
+        self._lake = lake
+        self._project = project
+        self._alias = alias
+
+    def versions(self, name: str | None) -> list[Version]:
+        """Of one feed, an import's feed, a source's feeds, or all. Each feed's newest comes first."""
+        return [version for feed in self._feeds(name) for version in self._lake.versions(feed)]
+
+    def version(self, name: str, number: int | None) -> Version:
+        feed, *others = self._feeds(name)
+        if others:
+            raise UsageError(f"{name} has several feeds. Name one, such as {feed!r}.")
+        found = self._lake.version(feed, number) if number else next(self._lake.versions(feed), None)
+        if found is None:
+            raise UsageError(f"The lake has no version {number} of {feed}.")
+        return found
+
+    def rows(self, version: Version, most: int) -> list[dict[str, str | None]]:
+        staged = self._lake.open(version.manifest.name, version.number)
+        found: list[dict[str, str | None]] = []
+        names = staged.layout.columns
+        for batch in staged.batches(names):
+            cells = [as_text(batch[name][: most - len(found)]).to_pylist() for name in names]
+            found += [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+            if len(found) >= most:
+                break
+        return found
+
+    def to_dict(self, version: Version) -> dict[str, object]:
+        manifest = version.manifest
+        return {
+            "feed": manifest.name,
+            "version": version.number,
+            "kind": "full" if version.is_full else "increment",
+            "created_at": manifest.created_at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "rows": manifest.rows,
+            "watermark": manifest.coverage.watermark,
+            "origin": list(manifest.origin),
+            "checksum": manifest.checksum,
+            "path": self._lake.address_of(version),
+        }
+
+    def _feeds(self, name: str | None) -> list[str]:
+        names, project = self._lake.names(), self._project
+        if name is None or name in names:
+            return [name] if name else names
+        entry = project.runnable.get(name) if project else None
+        own = name_in_lake(project, entry.source, entry.read, self._alias) if project and entry else None
+        if found := [own] if own in names else [each for each in names if each.partition(":")[0] == name]:
+            return list(filter(None, found))
+        near = nearest(name, names)
+        advice = f"Did you mean {near}?" if near else "`inlade lake` lists what it has."
+        raise UsageError(f"The lake has no version of {name!r}. {advice}")
+
+
+@contextmanager
+def view_lake(path: Path | None, alias: str | None) -> Iterator[LakeView]:
+    project = project_or_none(path)
+    with open_lake(home_folder(path), project.lake if project else None) as lake:
+        yield LakeView(lake, project, alias)

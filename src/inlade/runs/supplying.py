@@ -1,0 +1,123 @@
+"""Giving each import of a run its feed: read as it loads, extracted first, or taken from the lake."""
+
+import time
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from inlade.ingest.extracts import Extract
+from inlade.ingest.files import open_picked
+from inlade.ingest.naming import cutting
+from inlade.ingest.tasks import Extractor
+from inlade.lake.versions import Lake
+from inlade.loading.context import RunContext
+from inlade.loading.feeds import SharedFeed, Supply
+from inlade.loading.lake_feeds import LakeFeed
+from inlade.model.feeds import ReadOptions
+from inlade.model.results import Progress
+from inlade.model.sources import FeedDefinition, FileFeed, Load, QueryFeed, SqlFeed, is_incremental
+from inlade.project.definitions import ProjectFile
+from inlade.runs.lakes import name_in_lake
+from inlade.runs.order import Reading
+from inlade.runs.work import Needs
+
+
+class Supplier:
+    """Imports that read the same feed in the same way share one extract."""
+
+    def __init__(
+        self,
+        project: ProjectFile,
+        home: Path,
+        lake: Lake,
+        alias: str | None,
+        load: Load | None,
+        progress: Callable[[Progress], None] | None,
+        written: Collection[str] = (),
+    ) -> None:
+        """`written` has the URL of each connection that the run writes to."""
+        self.extractor = Extractor(lake, home, project.folder, progress)
+        self._project = project
+        self._lake = lake
+        self._alias = alias
+        self._load = load
+        self._written = written
+        self._extracts: dict[str, Extract] = {}
+        self._shared: dict[tuple[FileFeed, ReadOptions], SharedFeed] = {}
+
+    def name_of(self, feed: FeedDefinition, read: ReadOptions) -> str:
+        return name_in_lake(self._project, feed, read, self._alias)
+
+    def streamed(self, feed: FileFeed, read: ReadOptions, name: str | None = None) -> SharedFeed:
+        """The files are looked for only on first use, as a `before` hook may fetch them."""
+        read = cutting(read)
+        shared = SharedFeed(name or self.name_of(feed, read), partial(open_picked, feed, read), self._lake)
+        return self._shared.setdefault((feed, read), shared)
+
+    def supply(
+        self, feed: FeedDefinition, read: ReadOptions, needs: Needs, version: int | None = None
+    ) -> Supply:
+        is_staged = self._load is Load.STAGED
+        if isinstance(feed, FileFeed) and not (is_staged or feed.is_incremental or feed.source.name):
+            return self.streamed(feed, read)
+        name = self.name_of(feed, read)
+        load = (self._load or Load.INCREMENTAL) if is_incremental(feed) else Load.FULL
+        supply = partial(
+            LakeFeed, self._lake, name, load=load, version=version, is_followed=is_incremental(feed)
+        )
+        if version:
+            return supply(lambda _: 0)
+        if isinstance(feed, QueryFeed):
+            return supply(self._querying(name, feed, needs))
+        if is_staged or feed.source.is_scheduled:
+            return supply(lambda _: self._wait(name, feed))
+        extract = self.extract(feed, read, load)
+        needs.extracts.append(extract)
+        url = extract.connection.url if extract.connection else ""
+        if isinstance(feed, SqlFeed) and not feed.source.name and url in self._written:
+            needs.readings.append(Reading(url, feed.query or str(feed.table)))
+        return supply(lambda _: self.extractor.refresh(extract), extract.header_tests)
+
+    def extract(self, feed: FeedDefinition, read: ReadOptions, load: Load) -> Extract:
+        assert not isinstance(feed, QueryFeed)
+        name = self.name_of(feed, read)
+        if name not in self._extracts:
+            own, connection = feed.source.connection, None
+            if own is not None:
+                connection = self._project.connection(own, self._project.reading_alias(own, self._alias))
+            if not isinstance(feed, FileFeed):
+                feed = replace(feed, cursor=self._project.cursors.get(replace(feed, cursor=None)))
+            self._extracts[name] = Extract(name, feed, cutting(read), connection)
+        self._extracts[name].is_full |= load is Load.FULL
+        return self._extracts[name]
+
+    def close(self) -> None:
+        for each in self._shared.values():
+            each.close()
+
+    def _wait(self, name: str, feed: FeedDefinition) -> float:
+        self.extractor.wait_for(name, feed.source)
+        return 0
+
+    def _querying(self, name: str, feed: QueryFeed, needs: Needs) -> Callable[[RunContext | None], float]:
+        inputs = [(table, self.supply(each, read, needs), read) for table, each, read in feed.feeds]
+        seconds: list[float] = []
+
+        def query(run: RunContext | None) -> float:
+            from inlade.ingest.queries import stage_query
+
+            assert run is not None
+            if not seconds:
+                start = time.perf_counter()
+                for _, each, _ in inputs:
+                    each.refresh(run)
+                staged = [(t, each.whole(run, run.counter(t, "reading")), read) for t, each, read in inputs]
+                with run.workspace() as workspace:
+                    stage_query(
+                        self._lake, name, feed.query, staged, workspace, run.counter(name, "querying")
+                    )
+                seconds.append(time.perf_counter() - start)
+            return seconds[0]
+
+        return query
