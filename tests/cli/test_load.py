@@ -79,6 +79,8 @@ OF_OTHER_TESTS = (
     "--prune",
     "--max-prune",
     "--cascade",
+    "--from-table",
+    "--query",
 )
 
 

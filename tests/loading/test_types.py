@@ -191,3 +191,15 @@ def test_a_dict_without_a_field_keeps_the_stored_value(db):
     )
     inlade.load([{"k": "A", "qty": 0}, {"k": "B"}, {"k": "C", "qty": None}], db.url, table="t")
     assert db.rows("select qty from t order by k") == [(0,), (5,), (None,)]
+
+
+@pytest.mark.parametrize("moment", ["1999-12-31 23:59:59.999999+00", "infinity"])
+def test_copy_stores_the_same_in_both_its_formats(pg, moment):
+    """Arrow cannot read infinity, which sends a chunk as CSV."""
+    pg.execute("create table t (k int primary key, s smallint, b bigint, v varchar(9), at timestamptz)")
+    edges = [(-32768, 2**63 - 1, "", moment), (None, None, None, None), (32767, -(2**63), 'é"\\\n', None)]
+    rows = [(k, *edges[k % 3]) for k in range(10_001)]
+    feed = [dict(zip(("k", "s", "b", "v", "at"), row, strict=True)) for row in rows]
+    assert inlade.load(feed, pg.url, table="t").imports[0].inserted == len(rows)
+    pg.execute("set timezone = 'UTC'")
+    assert pg.rows("select k, s, b, v, at::text from t order by k") == rows

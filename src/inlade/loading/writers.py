@@ -68,7 +68,9 @@ class TargetWriter:
         if not stored[POSITION].equals(pa.chunked_array([pa.arange(0, len(chunk))])):
             chunk = chunk.take(stored[POSITION])
         before = {name: stored[name] for name in asked} | _old_values(self._changes, chunk)
-        after = before | {name: stored[name] for name in stored.column_names if name in before}
+        after = before | {
+            name: _unless_kept(stored[name], before[name]) for name in stored.column_names if name in before
+        }
         return Written(Action.UPDATE, chunk, before, after)
 
     def _whole_rows(self, stored: pa.Table) -> Values:
@@ -116,6 +118,11 @@ def _old_values(changes: PendingChanges, chunk: pa.Table) -> Values:
 
 def _repeated(texts: Mapping[str, str], count: int) -> Values:
     return {name: pa.repeat(pa.scalar(text, pa.string()), count) for name, text in texts.items()}
+
+
+def _unless_kept(cells: pa.ChunkedArray, before: pa.Array) -> pa.ChunkedArray:
+    kept = pc.equal(cells, KEEP).fill_null(False)
+    return pc.if_else(kept, before, cells) if pc.any(kept).as_py() else cells
 
 
 def _is_all_kept(cells: pa.Array | pa.ChunkedArray) -> bool:

@@ -108,7 +108,8 @@ class Target(Protocol):
         """Set the other columns of `rows` on the rows that HANDLE names; KEEP leaves a value as it is.
 
         A row that has changed since its handle was fetched is left out. Returns POSITION and the
-        given columns as stored, for each row that was updated.
+        given columns as stored, for each row that was updated. Where a column is set in some rows
+        only and the table has no trigger, the others may still say KEEP.
         """
 
     def delete(self, table: Table, handles: pa.Array) -> pa.Table:

@@ -3,7 +3,7 @@
 import os
 import re
 import selectors
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -73,11 +73,12 @@ class Session:
         with self._sorted_errors():
             yield from self._connection.cursor().stream(sql.encode(), parameters, binary=True)
 
-    def copy(self, sql: str, data: memoryview) -> int:
+    def copy(self, sql: str, data: Iterable[bytes | memoryview]) -> int:
         with self._sorted_errors(writes=True):
             cursor = self._connection.cursor()
             with cursor.copy(sql.encode()) as copy:
-                copy.write(data)
+                for piece in data:
+                    copy.write(piece)
             return cursor.rowcount
 
     def describe(self, sql: str) -> list[tuple[str, int, int]]:

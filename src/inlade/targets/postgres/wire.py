@@ -67,17 +67,11 @@ def array_literal(values: pa.Array | pa.ChunkedArray) -> "Packed":
     data = texts.buffers()[2].to_pybytes() if texts.buffers()[2] else b""
     if b"\\" in data or b'"' in data:
         texts = pc.replace_substring(pc.replace_substring(texts, "\\", "\\\\"), '"', '\\"')
+    if not texts.null_count:
+        whole = pa.ListArray.from_arrays([0, len(texts)], texts)
+        return Packed(b'{"' + _bytes(pc.binary_join(whole, '","')) + b'"}', _TEXT_ARRAY)
     elements = pc.binary_join_element_wise('"', texts, '",', "").fill_null("NULL,")
     return Packed(b"{" + _bytes(elements)[:-1] + b"}", _TEXT_ARRAY)
-
-
-def copy_data(rows: pa.Table) -> memoryview:
-    """The rows as COPY's CSV, in which a quoted cell is never NULL or the end of the data."""
-    from pyarrow import csv
-
-    sink = pa.BufferOutputStream()
-    csv.write_csv(rows, sink, csv.WriteOptions(include_header=False, batch_size=8192))
-    return memoryview(sink.getvalue()).cast("B")
 
 
 @dataclass(frozen=True)

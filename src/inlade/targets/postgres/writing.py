@@ -3,6 +3,7 @@
 import sys
 from array import array
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,10 +11,13 @@ import pyarrow.compute as pc
 from inlade.model.tables import Column, Kind
 from inlade.model.values import KEEP
 from inlade.targets.postgres.catalog import Relation
+from inlade.targets.postgres.copy_data import copy_data
 from inlade.targets.postgres.reading import packs_sql, sized_batches_sql, texts_sql, typed_sql
 from inlade.targets.postgres.session import Session
-from inlade.targets.postgres.wire import array_literal, copy_data, pack_sql, quoted, text_sql, unpack
+from inlade.targets.postgres.wire import array_literal, pack_sql, quoted, text_sql, unpack
 from inlade.targets.protocol import HANDLE, POSITION, RowRefusedError
+
+_WORTH_STEERING = 1000  # rows; for fewer, two more round trips cost more than a better plan saves
 
 
 def insert(session: Session, relation: Relation, rows: pa.Table) -> pa.Table:
@@ -74,10 +78,23 @@ def _copy(session: Session, relation: Relation, given: dict[str, pa.ChunkedArray
         else:
             whole[column.name] = sent[column.name] = defaults(session, relation, column, count)
     names = ", ".join(map(quoted, sent))
-    copied = session.copy(f"copy {relation.sql} ({names}) from stdin (format csv)", copy_data(pa.table(sent)))
+    form, data = copy_data(pa.table(sent), [relation.attributes[name].root_type_sql for name in sent])
+    # For each row's foreign key, the planner would read all of a small parent. Its index is quicker.
+    with _planning_without(session, ["seqscan"] if count >= _WORTH_STEERING else []):
+        copied = session.copy(f"copy {relation.sql} ({names}) from stdin (format {form})", data)
     if copied != count:
         raise RowRefusedError("the database did not take the row")
     return pa.table(whole)
+
+
+@contextmanager
+def _planning_without(session: Session, methods: Sequence[str]) -> Iterator[None]:
+    """After an error, the rollback puts the settings back."""
+    if methods:
+        session.script(";".join(f"set local enable_{each} = off" for each in methods))
+    yield
+    if methods:
+        session.script(";".join(f"set local enable_{each} to default" for each in methods))
 
 
 def defaults(session: Session, relation: Relation, column: Column, count: int) -> pa.Array:
@@ -108,28 +125,41 @@ def _update(session: Session, relation: Relation, rows: pa.Table) -> pa.Table:
     columns = [relation.table.column(name) for name in rows.column_names if name not in (HANDLE, POSITION)]
     handles, condition, parameters = relation.handles.match(rows[HANDLE])
     selected = [f"generate_series(0, {len(rows) - 1}::bigint) as position", handles]
+    changed = [column for column in columns if _kept(rows[column.name]).true_count < len(rows)]
     assignments = [
         f"{quoted(column.name)} = "
         + _value_sql(
             relation, column.name, rows[column.name], f"stored.{quoted(column.name)}", selected, parameters
         )
-        for column in columns
-        if _kept(rows[column.name]).true_count < len(rows)
+        for column in changed
     ]
-    [packed] = session.run(
-        f"""
-        with written as (
-            update {relation.sql} as stored set {", ".join(assignments)}
-            from (select {", ".join(selected)}) as given where {condition}
-            returning given.position {texts_sql(columns)}
+    # Sending values back takes a tenth of the server's time, and tells nothing unless it may alter them.
+    known = [column for column in changed if _stores_as_sent(relation, column)]
+    asked = [column for column in columns if column not in known]
+    # The planner prices a fetch by place as a read from disk, and would rather hash the whole range.
+    steers = relation.copyable and not relation.handles.partitioned and len(rows) >= _WORTH_STEERING
+    with _planning_without(session, ["hashjoin", "mergejoin"] if steers else []):
+        [packed] = session.run(
+            f"""
+            with written as (
+                update {relation.sql} as stored set {", ".join(assignments)}
+                from (select {", ".join(selected)}) as given where {condition}
+                returning given.position {texts_sql(asked)}
+            )
+            select string_agg(int8send(position), '') {packs_sql(asked)} from written
+            """,
+            parameters,
+            writes=True,
         )
-        select string_agg(int8send(position), '') {packs_sql(columns)} from written
-        """,
-        parameters,
-        writes=True,
-    )
-    written = _positioned(columns, packed)
-    return written.set_column(0, POSITION, rows[POSITION].take(written[POSITION]))
+    written = _positioned(asked, packed)
+    if not written[POSITION].equals(pa.chunked_array([pa.arange(0, len(rows))])):
+        rows = rows.take(written[POSITION])
+    stored = {each.name: (written if each in asked else rows)[each.name] for each in columns}
+    return pa.table({POSITION: rows[POSITION]} | stored)
+
+
+def _stores_as_sent(relation: Relation, column: Column) -> bool:
+    return relation.copyable and relation.attributes[column.name].root_type_sql != "money"
 
 
 def delete(session: Session, relation: Relation, handles: pa.Array) -> pa.Table:
