@@ -274,3 +274,11 @@ def test_the_history_lies_beside_the_project(lite, lite_shop, cli, tmp_path, mon
     assert lite.rows("select sku from item") == [("B",)]
     with History(tmp_path / "p/.inlade") as history:
         assert len(history.runs()) == 3
+
+
+@pytest.mark.parametrize(("options", "warnings"), [("", 1), ("where: code <> 'Total'", 0)])
+def test_a_last_line_that_looks_like_totals_is_pointed_out(lite_shop, options, warnings):
+    lite_shop.db.execute("create table sales (code text primary key, qty int)")
+    lite_shop.one("sales", options)
+    result = lite_shop.run("code,qty\nA,1\nB,2\nTotal,3\n")
+    assert (result.inserted, sum("Line 4" in each for each in result.warnings)) == (2 + warnings, warnings)

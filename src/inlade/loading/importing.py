@@ -20,7 +20,13 @@ from inlade.loading.database import Database
 from inlade.loading.feeds import Delivery, Supply
 from inlade.loading.preparing import Prepared, prepare
 from inlade.loading.pruning import Pruner, Removal, check_removal
-from inlade.loading.reporting import commonest_reasons, each_reject, file_starts, save_rejects
+from inlade.loading.reporting import (
+    commonest_reasons,
+    each_reject,
+    file_starts,
+    save_rejects,
+    suspected_totals,
+)
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.binder import bind
@@ -277,6 +283,7 @@ class Import:
                 workspace, rejects, binding, rows, transaction.run.counter(tally.name, "mapping", rows.rows)
             )
         tally.counts["skipped"] += mapped.skipped - prepared.key_rows
+        tally.warn(*suspected_totals(workspace, prepared.sent))
         tally.has_decimal_commas = mapped.has_decimal_commas
         self.lock(transaction)
         respell(workspace, rejects, binding, snapshots)

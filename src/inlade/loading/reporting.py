@@ -1,5 +1,6 @@
 """Telling of an import's rejects: the commonest reasons, and the file that holds every one."""
 
+import re
 from collections.abc import Iterator
 from itertools import tee
 from pathlib import Path
@@ -10,12 +11,16 @@ import pyarrow.compute as pc
 from inlade.formats.batches import feed_batch
 from inlade.formats.rejects import COLUMN, REASON, write_rejects
 from inlade.lake.staged import StagedVersion
+from inlade.mapping.inputs import LIVE
+from inlade.mapping.mapped import MAPPED
 from inlade.mapping.rejects import Rejects
+from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import FILE, LINE, ROW, Layout, ReadOptions
 from inlade.model.hooks import RejectedRow
 from inlade.model.results import RejectReason
 
 MOST_REASONS = 10
+_TOTALS = re.compile(r"(?:grand |sub-?)?(?:totals?|sum):?", re.IGNORECASE)
 
 
 def commonest_reasons(rejects: Rejects, rows: StagedVersion) -> tuple[RejectReason, ...]:
@@ -50,6 +55,20 @@ def each_reject(rejects: Rejects, rows: StagedVersion) -> Iterator[RejectedRow]:
         for row in batch.to_pylist():
             cells = {name: row[name] for name in rows.layout.columns}
             yield RejectedRow(row[FILE], row[LINE], row[COLUMN], row[REASON], cells)
+
+
+def suspected_totals(workspace: Workspace, rows: StagedVersion) -> list[str]:
+    """A warning if the last line looks like a spreadsheet's sums. It may as well be a record, so it loads."""
+    if not rows.layout.textual or rows.rows < 2:
+        return []
+    [last] = next(rows.take([pa.array([rows.rows - 1], pa.int64())])).to_pylist()
+    label = next(filter(None, ((last[name] or "").strip() for name in rows.layout.columns)), "")
+    if not _TOTALS.fullmatch(label) or not workspace.count(f"{MAPPED} where {LIVE} and {ROW} = {last[ROW]}"):
+        return []
+    return [
+        f"Line {last[LINE]} starts with {label!r}, and was read as a record. If it holds totals, remove it, "
+        "or leave it out with `where` in a project file."
+    ]
 
 
 def file_starts(rows: StagedVersion, origin: tuple[str, ...]) -> tuple[tuple[int, str], ...]:

@@ -45,20 +45,22 @@ def clean(path: Path | None, retention: timedelta | None, dry_run: bool) -> Clea
     for feed, number in (pin for run in kept for pin in pins_in(run_folder(home, run))):
         pins[feed] = min(number, pins.get(feed, number))
     expired = sorted(number for number in runs.keys() - kept if run_folder(home, number).exists())
-    with open_lake(home, project.lake if project else None) as lake:
-        began = min([now, *(runs[number].started_at for number in in_flight)])
-        versions = [each for name in lake.names() for each in _expired(lake, name, limit, began, pins)]
-        if not dry_run:
-            for version in versions:
-                lake.remove(version)
-            lake.remove_unfinished(now - _ABANDONED_AFTER)
-            with storage_errors():
-                for folder in (
-                    *(run_folder(home, number) for number in expired),
-                    *_leftovers(home, runs, in_flight),
-                ):
-                    with suppress(FileNotFoundError):
-                        shutil.rmtree(folder)
+    began = min([now, *(runs[number].started_at for number in in_flight)])
+    versions = []
+    # `inlade load` stages in the home, wherever the project keeps its lake.
+    for address in {project.lake if project else None, None} - {str(home / "lake")}:
+        with open_lake(home, address) as lake:
+            own = [each for name in lake.names() for each in _expired(lake, name, limit, began, pins)]
+            versions += own
+            if not dry_run:
+                for version in own:
+                    lake.remove(version)
+                lake.remove_unfinished(now - _ABANDONED_AFTER)
+    if not dry_run:
+        with storage_errors():
+            for folder in (*(run_folder(home, n) for n in expired), *_leftovers(home, runs, in_flight)):
+                with suppress(FileNotFoundError):
+                    shutil.rmtree(folder)
     return Cleaned(versions, expired)
 
 
