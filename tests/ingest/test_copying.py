@@ -72,3 +72,17 @@ def test_a_table_is_created_renamed_or_copied_within_one_database(erp, db):
 def test_wrong_usage(lite_flow, cli, options, words):
     done = cli("load", lite_flow.erp.url, "--into", lite_flow.shop.url, *options)
     assert (done.returncode, words in done.stderr) == (2, True), done.stderr
+
+
+def test_a_created_table_takes_its_sources_key(db, erp):
+    db.execute("create table line (qty int, no int, ord int, primary key (ord, no))")
+    for row in ("(5, 1, 1)", "(5, 2, 1)"):
+        db.execute(f"insert into line values {row}")
+        assert inlade.load(db.url, erp.url, from_table="line", create=True).imports[0].inserted == 1
+    assert erp.rows("select name from pragma_table_info('line') where pk order by pk") == [("ord",), ("no",)]
+
+
+def test_like_named_tables_are_not_merged_unasked(pg, lite):
+    pg.execute("create schema x; create table x.cat (k int); create table cat (k int)")
+    with pytest.raises(inlade.UsageError, match="Give each its own"):
+        inlade.load(pg.url, lite.url, from_table=["cat", "x.cat"])

@@ -131,3 +131,15 @@ def test_what_needs_a_whole_feed_refuses_increments(lite_flow):
     assert lite_flow.run("export").inserted == 1
     lite_flow.project.ingest("erp")
     assert "--load full" in lite_flow.run("export").error
+
+
+def test_a_staged_load_derives_anew_and_an_alias_exports_apart(lite_flow, write, tmp_path):
+    lite_flow.shop.execute("create table total (units int); create table doubled (units int)")
+    write("p.csv", "code,qty\na,1\n")
+    lite_flow.define(DERIVED.replace("prune: true", "columns: {qty: {value: 1000}}"))
+    lite_flow.project.run("*").raise_for_status()
+    lite_flow.define(DERIVED, shop=f"aliases: {{test: '{lite_flow.shop.url}'}}")
+    lite_flow.project.run("*", load="staged", alias="test").raise_for_status()
+    assert lite_flow.shop.rows("select units from doubled") == [(2,)]
+    exported = {file.name: file.read_text().split()[1] for file in (tmp_path / "out").iterdir()}
+    assert exported == {"total.csv": '"1000"', "total.test.csv": '"1"'}

@@ -73,7 +73,7 @@ def test_a_row_without_its_parent_is_tried_until_that_arrives(flow):
     assert counts(flow.run()) == {"read": 3, "inserted": 1, "rejected": 2}
     flow.put("moves_on", 2, 4)
     flow.put("fine", 1, 5)
-    assert counts(flow.run()) == {"read": 4, "inserted": 1, "unchanged": 1, "rejected": 2}
+    assert counts(flow.run()) == {"read": 4, "inserted": 1, "unchanged": 1, "superseded": 1, "rejected": 1}
     flow.shop.execute("insert into brand (code) values ('new')")
     assert counts(flow.run()) == {"read": 2, "inserted": 1, "unchanged": 1}
     assert flow.stock() == {"waits": 1, "moves_on": 2, "fine": 1}
@@ -338,3 +338,83 @@ def test_a_generator_is_a_source(lite_flow, write):
     assert counts(lite_flow.run("items")) == {"read": 3, "inserted": 2, "unchanged": 1}
     assert "cut off" in lite_flow.run("broken").error
     assert len(lite_flow.stock()) == 5
+
+
+def test_a_row_that_the_source_has_mended_no_longer_stops_the_import(flow):
+    flow.products("max_rejects: 0")
+    flow.put("a", 1, 1)
+    flow.run()
+    flow.put("b", "'x'", 2)
+    flow.put("c", 1, 2, brand="typo")
+    assert flow.run().status == "failed"
+    flow.put("b", 2, 3)
+    flow.put("c", 2, 3)
+    assert counts(flow.run()) == {"read": 5, "inserted": 2, "unchanged": 1, "superseded": 2}
+
+    flow.put("d", "'x'", 4)
+    assert flow.run().status == "failed"
+    flow.erp.execute("delete from item where code = 'd'")
+    assert flow.run().status == "failed"
+    result = flow.run(load="full")
+    assert (counts(result), "took the place of 2" in result.warnings[0]) == (
+        {"read": 3, "unchanged": 3},
+        True,
+    )
+    assert flow.run().status == "succeeded"
+
+
+def test_what_only_a_dry_run_has_seen_is_never_loaded(lite_flow, write, home):
+    lite_flow.define("products: {from: {path: in/, incremental: true}, into: shop.product}")
+    write("in/1.csv", "code,qty\na,1\n")
+    lite_flow.run()
+    write("in/2.csv", "code,qty\nwrong,1\n")
+    assert counts(lite_flow.run(dry_run=True)) == {"read": 1, "inserted": 1}
+    write("in/2.csv", "code,qty\nb,1\n")
+    lite_flow.run()
+    assert lite_flow.stock() == {"a": 1, "b": 1}
+    assert not list((home / "work").iterdir())
+
+
+def test_another_imports_first_run_leaves_rows_waiting(lite_flow, write):
+    lite_flow.shop.execute("create table seen (code text primary key)")
+    lite_flow.define("""
+        products: {from: {path: in/, incremental: true}, into: shop.product}
+        seen: {from: {path: in/, incremental: true}, into: shop.seen}
+    """)
+    first = write("in/1.csv", "code,brand\na,old\nb,new\nc,never\n")
+    lite_flow.run("products")
+    first.unlink()
+    write("in/2.csv", "code,brand\nd,old\n")
+    lite_flow.run("seen")
+    lite_flow.shop.execute("insert into brand (code) values ('new')")
+    assert counts(lite_flow.run("products")) == {"read": 3, "inserted": 2, "rejected": 1}
+    assert "no longer" in lite_flow.run("products", load="full").warnings[0]
+
+
+def test_a_waiting_row_never_overwrites_its_mended_copy(lite_flow, write):
+    lite_flow.products()
+    lite_flow.put("a", 1, 1, brand="new")
+    lite_flow.put("b", 1, 2)
+    lite_flow.run()
+    mended = lite_flow.run(files=[write("mended.csv", "code,brand,qty\na,old,99\n")])
+    assert "will not be tried again" in mended.warnings[0]
+    lite_flow.shop.execute("insert into brand (code) values ('new')")
+    assert (lite_flow.run().status, lite_flow.stock()) == ("succeeded", {"a": 99, "b": 1})
+
+
+@pytest.mark.parametrize(("prune", "status"), [("false", "succeeded"), ("true", "failed")])
+def test_a_generator_that_yields_nothing(lite_flow, write, prune, status):
+    write("api.py", "def items():\n    yield from ()\n")
+    lite_flow.define(f"it: {{from: {{python: api:items}}, into: shop.product, prune: {prune}}}")
+    assert lite_flow.run().status == status
+
+
+def test_a_sound_row_loads_though_its_later_version_is_rejected(lite_flow):
+    lite_flow.products(source="refresh: scheduled")
+    for changed, brand in enumerate(("old", "new")):
+        lite_flow.put("a", changed, changed, brand)
+        lite_flow.project.ingest("erp")
+    assert (counts(lite_flow.run()), lite_flow.stock()) == (
+        {"read": 2, "inserted": 1, "rejected": 1},
+        {"a": 0},
+    )

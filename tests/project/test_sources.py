@@ -31,6 +31,7 @@ imports:
         ("from: {path: in/, incremental: c}", "just true"),
         ("from: {query: q, feeds: {a: {path: a.csv, incremental: true}}}", "read whole"),
         ("from: a.csv, into: {file: a.xml}", "ends in .parquet"),
+        ("from: a.csv, into: {file: a.csv}", "its own feed"),
         ("from: a.csv, into: {file: b.csv}, where: x", "as they are"),
     ],
 )

@@ -60,8 +60,7 @@ def fold(workspace: Workspace, rejects: Rejects, binding: Binding, rows: str, ke
     if binding.definition.duplicates is Duplicates.REJECT:
         reason = literal("the feed has this key more than once")
         # A later version may well repeat a key of an earlier one.
-        version = f"len(list_filter({list(binding.boundaries)}::bigint[], lambda start: start <= {ROW}))"
-        twice = f"repeated qualify count(*) over (partition by {key}, {version}) > 1"
+        twice = f"repeated qualify count(*) over (partition by {key}, {binding.version_of(ROW)}) > 1"
         if rejects.add(twice, key_label(binding), reason, shown_key(binding)):
             return fold(workspace, rejects, binding, rows, keys)
     last_said = ", ".join(

@@ -75,7 +75,7 @@ def parse_manifest(content: bytes, where: str) -> Manifest:
             stored["id"],
             datetime.fromisoformat(stored["created_at"]),
             tuple(stored["origin"]),
-            Layout(**{**layout, "columns": tuple(layout["columns"]), "headers": tuple(layout["headers"])}),
+            Layout(**layout | {name: tuple(layout[name]) for name in ("columns", "headers", "key")}),
             tuple((name, kind) for name, kind in stored["schema"]),
             stored["rows"],
             stored["checksum"],

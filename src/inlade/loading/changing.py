@@ -5,6 +5,7 @@ from collections.abc import Collection
 from inlade.errors import GuardError
 from inlade.loading.attempt import Attempt
 from inlade.loading.merging import Merger
+from inlade.loading.overtaking import withdraw_mended
 from inlade.loading.pruning import Pruner, Removal
 from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.tables import TableName
@@ -16,6 +17,7 @@ def change_table(attempt: Attempt, loaded_later: Collection[TableName]) -> Remov
     pruner, removal = Pruner(attempt), None
 
     def guard() -> None:
+        tally.counts["superseded"] += withdraw_mended(attempt.workspace, attempt.rejects, attempt.binding)
         guard_rejects(definition, tally.counts["read"], attempt.rejects.count())
 
     guard()

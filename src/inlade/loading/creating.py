@@ -25,6 +25,9 @@ def create_table(workspace: Workspace, target: Target, definition: ImportDefinit
     ]
     key = [find(name, names, "column", "the new table") for name in definition.key]
     notes = []
+    columns_of = {header: name for name, header in sources.items()}
+    if definition.mode.keyed and not key and set(rows.layout.key) <= columns_of.keys():
+        key = [columns_of[header] for header in rows.layout.key]
     if definition.mode.keyed and not key:
         key = [_first_column_as_key(workspace, definition, rows, sources)]
         notes.append(f"Its key is {key[0]}, the first column; --key would choose another.")

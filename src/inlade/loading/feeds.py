@@ -29,6 +29,7 @@ class Delivery:
     boundaries: tuple[int, ...] = ()  # the first ROW of each version after the first
     keys: StagedVersion | None = None  # all the source's keys, which are also the last of `rows`
     reached: Version | None = None  # the import's position afterwards
+    warnings: tuple[str, ...] = ()
     has_news: Callable[[Workspace], bool] = lambda _: True  # false if an earlier run has read all these rows
 
 

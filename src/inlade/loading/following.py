@@ -19,7 +19,15 @@ from inlade.model.tables import Table
 
 
 class Follower:
-    def __init__(self, home: Path, lake: Lake, database: Database, definition: ImportDefinition) -> None:
+    def __init__(
+        self,
+        home: Path,
+        lake: Lake,
+        database: Database,
+        definition: ImportDefinition,
+        reads_other_files: bool,
+    ) -> None:
+        self._reads_other_files = reads_other_files
         self._home = home
         self._lake = lake
         self._database = database
@@ -39,16 +47,23 @@ class Follower:
 
     def advance(
         self, transaction: Transaction, table: Table, delivery: Delivery, waiting: Feed | None
-    ) -> None:
-        if delivery.reached is None:
-            return
-        bookmark = self._bookmark(table)
-        current = bookmark.read()
+    ) -> list[str]:
+        """Returns what the user should be told."""
+        bookmark, warnings = self._bookmark(table), []
+        position = current = bookmark.read()
         if self._read not in ([], [current]):  # the lock was lost with a connection
             raise GuardError("Another run of this import came between. Nothing was written. Run it again.")
-        position = Position(VersionName.of(delivery.reached), self._keep(waiting) if waiting else None)
+        if delivery.reached:
+            position = Position(VersionName.of(delivery.reached), self._keep(waiting) if waiting else None)
+        elif self._reads_other_files and current and current.waiting:
+            position = Position(current.applied)
+            warnings.append(
+                "The rows that were waiting for a parent will not be tried again, as they could overwrite "
+                "this file's. --load full reads them anew."
+            )
         if position != current:
             bookmark.move(transaction, position, self._definition.mode is Mode.APPEND)
+        return warnings
 
     def _keep(self, rows: Feed) -> VersionName:
         with self._lake.drafting(

@@ -112,6 +112,7 @@ class Import:
         with self._working(transaction) as (workspace, snapshots):
             self._fetch_ahead(transaction, snapshots)
             delivery = self._delivery = self._delivery or self._receive(workspace, snapshots, transaction)
+            tally.warn(*delivery.warnings)
             waiting = None
             if delivery.rows is not None:
                 self._prepared = self._prepared or prepare(
@@ -122,7 +123,7 @@ class Import:
                     waiting = self._follower.waiting(workspace, rejects, self.binding, self._prepared)
             if self._follower and self.table and not run.dry_run:
                 self.lock(transaction)
-                self._follower.advance(transaction, self.table, delivery, waiting)
+                tally.warn(*self._follower.advance(transaction, self.table, delivery, waiting))
         tally.check_sum()
         self._review(transaction, known)
 

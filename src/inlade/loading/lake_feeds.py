@@ -85,14 +85,30 @@ class LakeFeed:
         pin(run, self.name, min(each.number for each in filter(None, [applied, *history, *versions])))
         if waiting:
             pin(run, waiting.manifest.name, waiting.number)
-        if has_full and not (appends and goes_on):
-            waiting = None  # those rows are read again, if the source still has them
+        warnings = []
+        if applied and versions and not self.version and versions[0].number > applied.number + 1:
+            skipped = (self.lake.version(self.name, n) for n in range(applied.number + 1, versions[0].number))
+            if not definition.prune and (count := sum(map(bool, skipped))):
+                warnings.append(f"A full version took the place of {count:,} that had not been applied.")
+        # A database's full version has those rows again, but files that were loaded may be gone.
+        of_files = bool(versions and versions[-1].manifest.coverage.files)
+        starts_afresh = not of_files or bool(definition.prune) or self.load is not Load.INCREMENTAL
+        if waiting and has_full and starts_afresh and not (appends and goes_on):
+            if of_files and not set(waiting.manifest.origin) <= {
+                f for v in versions for f in v.manifest.origin
+            }:
+                warnings.append("Rows of files that are gone were waiting for a parent, and no longer do.")
+            waiting = None
 
         lists_keys = definition.prune and versions and versions[-1].manifest.keys and not self.version
         keys = self.lake.open_keys(versions[-1]) if lists_keys else None
         pieces = self._pieces(workspace, versions, waiting, history if appends else None, keys)
         is_whole = bool(versions) and versions[0].is_full
         filled = [each for each in pieces if each.rows] or (pieces[-1:] if is_whole or keys else [])
+        if filled and not filled[-1].version.layout.columns:  # a function that yielded nothing
+            if definition.prune or definition.mode is Mode.REPLACE:
+                raise GuardError("The feed is empty, so nothing was removed or written.")
+            filled = []
         rows = concatenated(filled, keys, Lake(run.scratch / "joined")) if filled else None
         self.estimated_rows = rows.rows if rows else None
 
@@ -110,6 +126,7 @@ class LakeFeed:
             tuple(accumulate(each.rows for each in filled[:-1])),
             keys,
             self._reached(versions, applied, appends),
+            tuple(warnings),
             has_news,
         )
 
@@ -135,12 +152,12 @@ class LakeFeed:
             if appends and self.is_followed and self.version > (applied.number if applied else 0):
                 raise UsageError(f"Version {self.version} is yet to be appended. Run without --version.")
             return [self._named()]
-        if applied is None or (appends and self.load is not Load.INCREMENTAL):
+        # This is also the way past a version that cannot be applied.
+        if applied is None or self.load is not Load.INCREMENTAL:
             return self.newest_chain()
         versions = list(takewhile(lambda each: each.number > applied.number, self.lake.versions(self.name)))
-        has_full = any(each.is_full for each in versions)
         # What came before a full version would only be pruned again.
-        if definition.prune if has_full else self.load is not Load.INCREMENTAL:
+        if definition.prune and any(each.is_full for each in versions):
             return self.newest_chain()
         return versions[::-1]
 

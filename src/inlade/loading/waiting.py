@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from inlade.lake.staged import StagedVersion
+from inlade.loading.overtaking import leaves_gaps, overtakes
 from inlade.loading.splitting import OWNER
-from inlade.mapping.binding import Binding, Input, walk
-from inlade.mapping.equality import is_keep, ordered
+from inlade.mapping.binding import Binding
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import Workspace
-from inlade.model.feeds import ORIGIN_COLUMNS, ROW, Feed
+from inlade.model.feeds import FILE, ORIGIN_COLUMNS, ROW, Feed
 
 # As a look-up, a self-reference and the databases word it.
 _LACKS_PARENT = "^no .+ with this |is in the feed, but is not loaded$|(?i:foreign key)"
@@ -27,13 +27,15 @@ def waiting_rows(
         workspace.load("owners", sent.batches([OWNER]))
     else:
         workspace.view("owners", f"select {ROW}, {ROW} as {OWNER} from {MAPPED}")
+    # Once a later row of its key has had its say, a waiting row would bring back older values.
     count = workspace.create(
         "waiting",
         f"""
         with given as (select *, {ROW} in (from lacking) as waits from {MAPPED} join owners using ({ROW})),
              held as (from given where {OWNER} in (select {OWNER} from given where waits))
         select {OWNER} from held
-        except select held.{OWNER} from held join given as later on {_overtakes(binding)}
+        except select held.{OWNER} from held join given as later on {overtakes(binding)}
+                  and later.{OWNER} > held.{OWNER} and not (later.waits and {leaves_gaps(binding)})
         """,
     )
 
@@ -44,21 +46,5 @@ def waiting_rows(
             schema = pa.schema(map(delivered.schema.field, names))
             yield pa.RecordBatch.from_arrays(batch.select(names).columns, schema=schema)
 
-    return Feed((delivered.name,), delivered.layout, batches(), lambda: count) if count else None
-
-
-def _overtakes(binding: Binding) -> str:
-    """Once a later row of its key has had its say, a waiting row would bring back older values."""
-    if not binding.key:
-        return "false"
-    definition = binding.definition
-    equal = "is not distinct from" if definition.key_nulls_match else "="
-    fold = "lower" if definition.key_ignores_case else ""
-    slots = {each.slot for part in binding.key for each in walk(part.value) if isinstance(each, Input)}
-    conditions = [f"{fold}(held.{slot}) {equal} {fold}(later.{slot})" for slot in slots]
-    leaves_gaps = " or ".join(f"coalesce({is_keep(f'later.{each.slot}')}, false)" for each in binding.inputs)
-    conditions += [f"later.{OWNER} > held.{OWNER}", f"not (later.waits and ({leaves_gaps}))"]
-    if (newer := binding.newer and binding.assignment(binding.newer.name)) and isinstance(newer.value, Input):
-        later, held = (ordered(newer.column.type, f"{side}.{newer.value.slot}") for side in ("later", "held"))
-        conditions.append(f"coalesce({later} >= {held}, {held} is null)")
-    return " and ".join(conditions)
+    files = {file for batch in batches() for file in batch[FILE].unique().to_pylist()} if count else set()
+    return Feed(tuple(sorted(files)), delivered.layout, batches(), lambda: count) if count else None

@@ -112,6 +112,10 @@ class Binding:
         found = [value for value in self.values if isinstance(value, Lookup)]
         return sorted(found, key=lambda lookup: any(map(self.is_self_reference, walk(lookup))))
 
+    def version_of(self, row: str) -> str:
+        """SQL for which of the versions, from 0, has the row of this number."""
+        return f"len(list_filter({list(self.boundaries)}::bigint[], lambda start: start <= {row}))"
+
     def is_self_reference(self, value: Value) -> bool:
         return isinstance(value, Lookup) and value.parent.name == self.table.name
 

@@ -32,6 +32,9 @@ class Rejects:
         """)
         return int(added)
 
+    def withdraw(self, rows: str) -> None:
+        self._workspace.run(f"delete from {self._name} where {ROW} in (select {ROW} from {rows})")
+
     def count(self) -> int:
         return self._workspace.count(self._name)
 

@@ -44,6 +44,7 @@ class Layout:
     textual: bool  # a text file: every cell is a string, untrimmed, and an empty one is ''
     delimiter: str | None = None
     is_rejects_file: bool = False
+    key: tuple[str, ...] = ()  # the columns of a source table's primary key
 
 
 @dataclass(frozen=True)

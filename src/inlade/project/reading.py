@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from inlade.model.sources import Cursor, FeedDefinition, PythonFeed, Source, SqlFeed
+from inlade.model.sources import Cursor, FeedDefinition, FileFeed, PythonFeed, Source, SqlFeed, inputs_of
 from inlade.project.connections import read_connection
 from inlade.project.definitions import Place, Problem, ProjectExport, ProjectFile, ProjectImport
 from inlade.project.document import Document, Tree
@@ -51,6 +51,8 @@ def read_project(path: Path) -> ProjectFile:
         "imports", lambda entry: read_export(entry) if is_export(entry) else read_import(entry)
     )
     imports = {name: each for name, each in both.items() if isinstance(each, ProjectImport)}
+    exports = {name: each for name, each in both.items() if isinstance(each, ProjectExport)}
+    problems += _overwritten(exports.values())
     cursors = _cursors(imports.values(), problems)
     faulty = {entry.keys[1] for entry in entries if entry.keys[0] == "connections"} - connections.keys()
     problems.sort(key=lambda problem: (problem.place.file != path.name, problem.place))
@@ -63,11 +65,21 @@ def read_project(path: Path) -> ProjectFile:
         frozenset(faulty),
         sources=sources,
         source_places={entry.keys[1]: entry.place for entry in entries if entry.keys[0] == "sources"},
-        exports={name: each for name, each in both.items() if isinstance(each, ProjectExport)},
+        exports=exports,
         cursors=cursors,
         lake=lake if lake is None or "://" in lake else located(path.parent, lake),
         retention=settings.retention,
     )
+
+
+def _overwritten(exports: Iterable[ProjectExport]) -> Iterator[Problem]:
+    writers: dict[Path, str] = {}
+    for each in exports:
+        feeds = (feed for feed, _ in inputs_of(each.source, each.read) if isinstance(feed, FileFeed))
+        if (other := writers.setdefault(each.file, each.name)) != each.name:
+            yield Problem(each.place, f"{each.name} writes the same file as {other}. Name another.")
+        elif any(str(each.file) in feed.paths for feed in feeds):
+            yield Problem(each.place, f"{each.name} would overwrite its own feed. Name another file.")
 
 
 def _cursors(imports: Iterable[ProjectImport], problems: list[Problem]) -> dict[FeedDefinition, Cursor]:

@@ -44,7 +44,13 @@ def database_feeds(
             lake, extract.name, lambda _: extractor.refresh(extract, extracts), is_fetched_early=True
         )
 
-    return list(zip(_targets(extracts, options), map(feed_of, extracts), strict=True))
+    targets = list(_targets(extracts, options))
+    may_share = "table" in options and not options.get("prune") and options.get("mode") != "replace"
+    for table in () if may_share else (each for each in targets if targets.count(each) > 1):
+        raise UsageError(
+            f"Several source tables would go into {table}. Give each its own, with --table FROM=NAME."
+        )
+    return list(zip(targets, map(feed_of, extracts), strict=True))
 
 
 def _targets(extracts: Sequence[Extract], options: LoadOptions) -> Iterator[TableName]:

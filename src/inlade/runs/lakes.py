@@ -10,6 +10,8 @@ from uuid import uuid4
 from inlade.errors import UsageError
 from inlade.history.folder import prepare_home
 from inlade.ingest.naming import feed_name
+from inlade.lake.overlay import OverlayStore
+from inlade.lake.stores import LocalStore, Store
 from inlade.lake.versions import Lake, Version
 from inlade.mapping.casts import as_text
 from inlade.mapping.names import nearest
@@ -23,18 +25,18 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_lake(home: Path, address: str | None) -> Iterator[Lake]:
-    if address is None or "://" not in address:
-        yield Lake(Path(address or home / "lake"))
-        return
-    from inlade.lake.remote import RemoteStore
+def open_lake(home: Path, address: str | None, dry_run: bool = False) -> Iterator[Lake]:
+    scratch = home / "work" / f"lake-{uuid4()}"
+    store: Store = LocalStore(Path(address or home / "lake"))
+    if address and "://" in address:
+        from inlade.lake.remote import RemoteStore
 
-    prepare_home(home)
-    copies = home / "work" / f"lake-{uuid4()}"
+        prepare_home(home)
+        store = RemoteStore(address, scratch / "copies")
     try:
-        yield Lake(RemoteStore(address, copies))
+        yield Lake(OverlayStore(store, scratch / "rehearsed") if dry_run else store)
     finally:
-        shutil.rmtree(copies, ignore_errors=True)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def project_or_none(path: Path | None) -> "ProjectFile | None":

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from urllib.parse import quote
 
 from inlade.errors import InladeError, UsageError
 from inlade.lake.versions import Lake
@@ -74,14 +75,14 @@ def run_project(path: Path, request: Request) -> RunResult:
     written = {database.connection.url for database in databases.values()}
     with (
         _reworded(),
-        open_lake(home, project.lake) as lake,
+        open_lake(home, project.lake, request.dry_run) as lake,
         closing(Supplier(project, home, lake, alias, load, request.progress, written)) as supplier,
     ):
         work = Work(extractor=supplier.extractor)
         for each in chosen:
             for feed, needs in _feeds(each, supplier, request):
                 if isinstance(each, ProjectExport):
-                    work.add(Export(each.name, feed, each.file, each.hooks), needs)
+                    work.add(Export(each.name, feed, _under_alias(each.file, alias), each.hooks), needs)
                 else:
                     database = databases[each.connection]
                     work.add(_import(each, database, feed, needs, home, lake, request), needs)
@@ -142,8 +143,9 @@ def _import(
 ) -> Import:
     definition = entry.definition
     limit = parse_size(entry.memory_limit) if entry.memory_limit else None
-    follows = is_incremental(entry.source) and not request.files
-    follower = Follower(home, lake, database, definition) if follows else None
+    follower = None
+    if is_incremental(entry.source):
+        follower = Follower(home, lake, database, definition, reads_other_files=bool(request.files))
     built = Import(definition, database, feed, limit, follower, may_prune=request.prune)
 
     def is_first_run() -> bool:
@@ -155,6 +157,11 @@ def _import(
     for extract in needs.extracts:
         extract.full_if.append(is_first_run)
     return built
+
+
+def _under_alias(file: Path, alias: str | None) -> Path:
+    """Rows of a test database must not take the place of the real ones."""
+    return file if alias is None else file.with_stem(f"{file.stem}.{quote(alias, safe='')}")
 
 
 @contextmanager

@@ -70,13 +70,13 @@ class Supplier:
             return supply(lambda _: 0)
         if isinstance(feed, QueryFeed):
             return supply(self._querying(name, feed, needs))
-        if is_staged or feed.source.is_scheduled:
+        reading = self._reading_of_target(feed)
+        # A derived table follows its target, whatever that has been loaded from.
+        if (is_staged or feed.source.is_scheduled) and not reading:
             return supply(lambda _: self._wait(name, feed))
         extract = self.extract(feed, read, load)
         needs.extracts.append(extract)
-        url = extract.connection.url if extract.connection else ""
-        if isinstance(feed, SqlFeed) and not feed.source.name and url in self._written:
-            needs.readings.append(Reading(url, feed.query or str(feed.table)))
+        needs.readings += [reading] if reading else []
         return supply(lambda _: self.extractor.refresh(extract), extract.header_tests)
 
     def extract(self, feed: FeedDefinition, read: ReadOptions, load: Load) -> Extract:
@@ -95,6 +95,14 @@ class Supplier:
     def close(self) -> None:
         for each in self._shared.values():
             each.close()
+
+    def _reading_of_target(self, feed: FeedDefinition) -> Reading | None:
+        if not isinstance(feed, SqlFeed) or feed.source.name:
+            return None
+        own = self._project.connections.get(str(feed.source.connection))
+        url = own and own.urls[self._project.reading_alias(str(feed.source.connection), self._alias)]
+        is_written = isinstance(url, str) and url in self._written
+        return Reading(str(url), feed.query or str(feed.table)) if is_written else None
 
     def _wait(self, name: str, feed: FeedDefinition) -> float:
         self.extractor.wait_for(name, feed.source)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 
 import sqlalchemy as sa
 
@@ -77,6 +78,9 @@ class AlchemySource(SqlSource):
                     columns, _ = choose([(header, None) for header in found.keys()], selection, origin)  # noqa: SIM118
                 groups = grouped(found.fetchmany, _MOST_FETCHED, watch.check)
                 result = spooled(columns, groups, spool, lambda: spool.rows if count is None else count)
+                if isinstance(subject, Listed) and not subject.view:
+                    key = sa.inspect(connection).get_pk_constraint(subject.table, subject.name.schema)
+                    result = replace(result, key=key["constrained_columns"])
             yield result
 
     @contextmanager

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -62,6 +63,16 @@ _REPLACED = """
 _SET_SINCE = "select set_config('inlade.since', $1, true)"
 _SINCE = "current_setting('inlade.since')"
 
+_PRIMARY_KEY = """
+    select attname::text
+    from pg_constraint
+    join pg_class on pg_class.oid = conrelid
+    join pg_namespace on pg_namespace.oid = relnamespace
+    join pg_attribute on attrelid = conrelid and attnum = any(conkey)
+    where contype = 'p' and nspname = $1::text and relname = $2::text
+    order by array_position(conkey, attnum)
+"""
+
 
 class PostgresSource(SqlSource):
     _quoting = POSTGRES
@@ -99,8 +110,10 @@ class PostgresSource(SqlSource):
             watch = held.enter_context(self._watched(origin, session.interrupt))
             with watch.explained(), _as_source_errors():
                 self._join_snapshot(session)
+                table = [subject.schema, subject.table] if isinstance(subject, Listed) else None
+                key = [name for (name,) in session.run(_PRIMARY_KEY, table)] if table else []
                 result = _Extract(session, watch, subject, selection, origin).start(held)
-            yield result
+            yield replace(result, key=key)
 
     def _connect(self) -> Session:
         try:

@@ -50,6 +50,7 @@ class Result:
     chunks: Iterator[Chunk]
     counted: Callable[[], int | None]  # None until the database has sent its last row
     estimated_rows: int | None
+    key: Sequence[str] = ()  # the headers of a table's primary key
 
 
 def choose(
@@ -92,7 +93,9 @@ def as_feed(result: Result, name: str, origin: str) -> Feed:
         if not rows:
             yield batch(Chunk([pa.nulls(0, field.type) for field in result.fields]), 1)
 
-    layout = Layout(names, tuple(column.header for column in result.columns), textual=False)
+    by_header = {column.header: column.name for column in result.columns}
+    key = tuple(by_header[header] for header in result.key) if set(result.key) <= by_header.keys() else ()
+    layout = Layout(names, tuple(column.header for column in result.columns), textual=False, key=key)
     return Feed((origin,), layout, batches(), counted, result.estimated_rows)
 
 

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from datetime import date
 from operator import methodcaller
 from pathlib import Path
@@ -91,6 +92,11 @@ class SqliteSource(SqlSource):
                         f"An earlier failure ended the snapshot of {self.address}. Try again."
                     )
                 result = self._extract(subject, selection, origin, watch, spool)
+                if isinstance(subject, Listed):
+                    query = "SELECT name FROM pragma_table_info(?, 'main') WHERE pk ORDER BY pk"
+                    result = replace(
+                        result, key=[name for (name,) in self._driver.execute(query, [subject.table])]
+                    )
             yield result
 
     def _extract(

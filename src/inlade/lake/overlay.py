@@ -1,0 +1,36 @@
+"""A lake as a dry run sees it: what it stages lies on top, and nobody else's run meets it."""
+
+from datetime import datetime
+from pathlib import Path
+
+from inlade.lake.stores import LocalStore, Store, numbers_among, version_folder
+
+
+class OverlayStore:
+    def __init__(self, base: Store, folder: Path) -> None:
+        self.address = base.address
+        self.drafts = folder
+        self._base = base
+        self._own = LocalStore(folder)
+
+    def names(self, folder: str) -> list[str]:
+        return list({*self._base.names(folder), *self._own.names(folder)})
+
+    def read(self, path: str) -> bytes | None:
+        return self._own.read(path) or self._base.read(path)
+
+    def local(self, path: str) -> Path:
+        own = self._own.local(path)
+        return own if own.exists() else self._base.local(path)
+
+    def publish(self, draft: Path, folder: str) -> int:
+        number = 1 + max(numbers_among(self.names(folder)), default=0)
+        (self.drafts / folder).mkdir(exist_ok=True)
+        draft.rename(self.drafts / version_folder(folder, number))
+        return number
+
+    def changed_at(self, folder: str) -> datetime:
+        return self._own.changed_at(folder)
+
+    def remove(self, folder: str) -> None:
+        self._own.remove(folder)

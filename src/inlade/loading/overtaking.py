@@ -1,0 +1,48 @@
+"""Rows of one key in several versions, matched by their cells, before any look-up."""
+
+from inlade.mapping.binding import Binding, Input, walk
+from inlade.mapping.equality import is_keep, ordered
+from inlade.mapping.inputs import LIVE, UNREADABLE_KEY
+from inlade.mapping.mapped import MAPPED
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.workspace import Workspace
+from inlade.model.definitions import IfUnknown
+from inlade.model.feeds import ROW
+
+
+def withdraw_mended(workspace: Workspace, rejects: Rejects, binding: Binding) -> int:
+    """Drop the rejects that a later version replaces: the source has mended them. Returns how many."""
+    if not binding.boundaries or not rejects.count():
+        return 0
+    versions = " > ".join(binding.version_of(f"{side}.{ROW}") for side in ("later", "held"))
+    faulty = f"from {MAPPED} where not {rejects.lacks_row} and not {UNREADABLE_KEY}"
+    sound = f"from {MAPPED} as later where {LIVE} and {rejects.lacks_row} and not {leaves_gaps(binding)}"
+    count = workspace.create(
+        "overtaken",
+        f"select {ROW} from ({faulty}) held semi join ({sound}) later on {overtakes(binding)} and {versions}",
+    )
+    workspace.run(f"delete from {MAPPED} where {ROW} in (from overtaken)")
+    rejects.withdraw("overtaken")
+    return count
+
+
+def overtakes(binding: Binding) -> str:
+    """SQL that is true where the row `later` has the key of the row `held`, and is not stale beside it."""
+    if not binding.key:
+        return "false"
+    definition = binding.definition
+    equal = "is not distinct from" if definition.key_nulls_match else "="
+    fold = "lower" if definition.key_ignores_case else ""
+    slots = {each.slot for part in binding.key for each in walk(part.value) if isinstance(each, Input)}
+    conditions = [f"{fold}(held.{slot}) {equal} {fold}(later.{slot})" for slot in slots]
+    if (newer := binding.newer and binding.assignment(binding.newer.name)) and isinstance(newer.value, Input):
+        later, held = (ordered(newer.column.type, f"{side}.{newer.value.slot}") for side in ("later", "held"))
+        conditions.append(f"coalesce({later} >= {held}, {held} is null)")
+    return " and ".join(conditions)
+
+
+def leaves_gaps(binding: Binding) -> str:
+    """SQL that is true where the row `later` keeps some stored value, which an earlier row may have set."""
+    if any(lookup.if_unknown is IfUnknown.SKIP_VALUE for lookup in binding.lookups):
+        return "true"
+    return f"({' or '.join(is_keep(f'later.{each.slot}') for each in binding.inputs)})"
