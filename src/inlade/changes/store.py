@@ -20,6 +20,7 @@ import pyarrow.parquet as pq
 
 from inlade.changes.table import Action
 from inlade.errors import StorageError
+from inlade.formats.replacing import replacing, sync
 from inlade.mapping.snapshots import Rehearsed
 from inlade.model.results import Change
 from inlade.model.tables import TableName
@@ -228,14 +229,11 @@ class Recorder:
             for opened in self._parts.values():
                 opened.flush()
                 opened.close()
-                _sync(self.folder / opened.name)
-            draft = self.folder / f"{_MANIFEST}.draft"
-            draft.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
-            _sync(draft)
-            draft.replace(self.folder / _MANIFEST)
-            if os.name == "posix":
-                for folder in (self.folder, self.folder.parent, self.folder.parent.parent):
-                    _sync(folder)
+                sync(self.folder / opened.name)
+            with replacing(self.folder / _MANIFEST) as file:
+                file.write(json.dumps(manifest, indent=1).encode())
+            for folder in (self.folder, self.folder.parent, self.folder.parent.parent):
+                sync(folder)
         return ChangeSet(self.folder, self.origin, self.subject, parts)
 
     def discard(self) -> None:
@@ -243,14 +241,6 @@ class Recorder:
             with suppress(OSError):
                 opened.close()
         shutil.rmtree(self.folder, ignore_errors=True)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Writing a file so that no reader sees a part of it."""
+"""Writing files so that neither a reader nor a crash meets a part of one."""
 
 import os
 from collections.abc import Iterator
@@ -21,3 +21,15 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def sync(path: Path) -> None:
+    """Put a file, or a folder's entries, on disk. Only POSIX can open a folder."""
+    is_folder = path.is_dir()
+    if is_folder and os.name != "posix":
+        return
+    descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

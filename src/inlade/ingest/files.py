@@ -14,7 +14,7 @@ from inlade.formats.batches import printable
 from inlade.ingest.extracts import Counter, Extract
 from inlade.lake.manifests import Coverage, checksum_of
 from inlade.lake.versions import Lake, Version
-from inlade.loading.feeds import HeaderTest
+from inlade.loading.feeds import HeaderTest, known_to_any
 from inlade.model.feeds import FILE, Feed, ReadOptions
 from inlade.model.sources import FileFeed
 from inlade.sources.files import find_files, open_files
@@ -50,10 +50,7 @@ def extract_files(
         names = {file: name for file, name in names.items() if name in marks}
     if not names:
         return None
-
-    def is_known(header: str) -> bool:
-        return any(test(header) for test in extract.header_tests)
-
+    is_known = known_to_any(extract.header_tests)
     with open_files(list(names), extract.read, is_known) as opened, lake.drafting(extract.name) as draft:
         renamed = replace(opened, origin=tuple(names.values()), batches=_renamed(opened.batches, names))
         draft.write(renamed, counter(opened.estimated_rows))

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 from inlade.errors import StorageError
+from inlade.formats.replacing import replacing
 from inlade.model.feeds import Layout
 
 FORMAT_VERSION = 1
@@ -55,10 +55,8 @@ def checksum_of(path: Path) -> str:
 
 def write_manifest(path: Path, manifest: Manifest) -> None:
     stored = {"format_version": FORMAT_VERSION, **asdict(manifest)}
-    with path.open("x", encoding="ascii") as file:
-        json.dump(stored, file, indent=1, default=datetime.isoformat)
-        file.flush()
-        os.fsync(file.fileno())
+    with replacing(path) as file:
+        file.write(json.dumps(stored, indent=1, default=datetime.isoformat).encode())
 
 
 def parse_manifest(content: bytes, where: str) -> Manifest:

@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol
 
+from inlade.formats.replacing import sync
+
 MANIFEST = "manifest.json"
 DRAFT_PREFIX = ".draft-"
 
@@ -69,7 +71,7 @@ class LocalStore:
     def publish(self, draft: Path, folder: str) -> int:
         """Renaming onto a folder that has files fails, so of two processes only one gets a number."""
         (self._root / folder).mkdir(exist_ok=True)
-        _sync(draft)
+        sync(draft)
         while True:
             number = 1 + max(numbers_among(self.names(folder)), default=0)
             try:
@@ -78,7 +80,7 @@ class LocalStore:
                 if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
                     raise
             else:
-                _sync(self._root / folder)
+                sync(self._root / folder)
                 return number
 
     def changed_at(self, folder: str) -> datetime:
@@ -87,12 +89,3 @@ class LocalStore:
 
     def remove(self, folder: str) -> None:
         shutil.rmtree((self._root / folder).rename(self._root / draft_name()))
-
-
-def _sync(folder: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -56,7 +56,7 @@ class Lake:
         with self.drafting(name) as draft:
             draft.write(feed, on_rows)
             version = draft.publish()
-        return self._rows_of(version)
+        return self.rows_of(version)
 
     @contextmanager
     def drafting(self, name: str) -> Iterator["Draft"]:
@@ -105,7 +105,12 @@ class Lake:
     def open(self, name: str, number: int) -> StagedVersion:
         if (version := self.version(name, number)) is None:
             raise StorageError(f"{self.address} has no version {number} of {name!r}. Load the feed again.")
-        return self._rows_of(version)
+        return self.rows_of(version)
+
+    def rows_of(self, version: Version) -> StagedVersion:
+        manifest = version.manifest
+        path = self._checked(version, _ROWS, manifest.checksum)
+        return StagedVersion.of_file(manifest.name, version.number, manifest.layout, path)
 
     def open_keys(self, version: Version) -> StagedVersion:
         keys = version.manifest.keys
@@ -156,11 +161,6 @@ class Lake:
         with reading(f"{self.address}/{path}"):
             content = self._store.read(path)
         return None if content is None else Version(number, parse_manifest(content, f"{self.address}/{path}"))
-
-    def _rows_of(self, version: Version) -> StagedVersion:
-        manifest = version.manifest
-        path = self._checked(version, _ROWS, manifest.checksum)
-        return StagedVersion.of_file(manifest.name, version.number, manifest.layout, path)
 
     def _checked(self, version: Version, file: str, checksum: str) -> Path:
         shown = f"{self.address}/{self._path(version, file)}"

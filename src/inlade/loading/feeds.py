@@ -1,6 +1,6 @@
 """What an import needs of its feed, and the feed that is staged as the import reads it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from inlade.loading.positions import Position
 
 HeaderTest = Callable[[str], bool]
+
+
+def known_to_any(tests: Sequence[HeaderTest]) -> HeaderTest:
+    """The imports of one feed together say which line holds the headers."""
+    return lambda header: any(test(header) for test in tests)
 
 
 @dataclass(frozen=True)
@@ -119,7 +124,7 @@ class SharedFeed:
             if self._failure:
                 raise self._failure
             try:
-                opening = self._source(lambda header: any(test(header) for test in self.header_tests))
+                opening = self._source(known_to_any(self.header_tests))
                 self._feed = self._stack.enter_context(opening)
             except InladeError as error:
                 self._failure = error

@@ -119,7 +119,7 @@ class Import:
                     run, self.definition, delivery, tally, self.database.connection.name
                 )
                 rejects = self._load(workspace, snapshots, transaction, self._prepared, loaded_later)
-                if self._follower and self.binding and self._prepared.has_any_row:
+                if self._follower and self.binding and self._prepared.has_any_row and not run.dry_run:
                     waiting = self._follower.waiting(workspace, rejects, self.binding, self._prepared)
             if self._follower and self.table and not run.dry_run:
                 self.lock(transaction)

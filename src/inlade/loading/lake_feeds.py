@@ -52,7 +52,7 @@ class LakeFeed:
         if increments or not version.is_full:
             raise _needs_full(self.name)
         pin(run, self.name, version.number)
-        return self._open(version)
+        return self.lake.rows_of(version)
 
     def deliver(
         self,
@@ -115,8 +115,8 @@ class LakeFeed:
         def has_news(workspace: Workspace) -> bool:
             if not (applied and goes_on):
                 return True
-            known = [self._open(applied)]
-            return any(unrepeated(workspace, self._open(each), known).true_count for each in versions)
+            known = [self.lake.rows_of(applied)]
+            return any(unrepeated(workspace, self.lake.rows_of(each), known).true_count for each in versions)
 
         sources = [*filter(None, [waiting]), *versions]
         return Delivery(
@@ -178,26 +178,23 @@ class LakeFeed:
         keys: StagedVersion | None,
     ) -> list[Piece]:
         """`appended` is None for a keyed import, to which a repeated row does no harm."""
-        opened = [self._open(each) for each in versions]
+        opened = [self.lake.rows_of(each) for each in versions]
         pieces = [Piece(each) for each in opened]
         if appended is not None:
             chain = list(appended)
             for place, version in enumerate(versions):
                 if earlier := _overlapping(version, chain):
-                    kept = unrepeated(workspace, opened[place], [self._open(each) for each in earlier])
+                    kept = unrepeated(workspace, opened[place], [self.lake.rows_of(each) for each in earlier])
                     pieces[place] = Piece(opened[place], kept)
                 chain = [version] if version.is_full else [*chain, version]
         if waiting and not (self.version and appended is not None):
-            rows = self._open(waiting)
+            rows = self.lake.rows_of(waiting)
             are_read_again = bool(opened) and appended is None
             pieces.insert(0, Piece(rows, unrepeated(workspace, rows, opened) if are_read_again else None))
         for place, piece in enumerate(pieces[:-1] if keys else []):
             assert keys is not None
             pieces[place] = piece.narrowed(still_listed(workspace, piece.version, keys))
         return pieces
-
-    def _open(self, version: Version) -> StagedVersion:
-        return self.lake.open(version.manifest.name, version.number)
 
 
 def _overlapping(version: Version, chain: list[Version]) -> list[Version]:

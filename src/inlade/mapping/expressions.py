@@ -51,13 +51,16 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
         yield from _nodes(child)
 
 
+def names_in(sql: str) -> list[str]:
+    """Every name that the expression uses as a column's."""
+    return [node["column_names"][0] for node in _nodes(_tree(sql)) if node.get("class") == "COLUMN_REF"]
+
+
 def referenced_columns(sql: str, columns: Sequence[str]) -> dict[str, str]:
     """Each name that the expression uses, with the feed's column that it means."""
-    nodes = list(_nodes(_tree(sql)))
-    names = [node["column_names"][0] for node in nodes if node.get("class") == "COLUMN_REF"]
-    has_own_names = any(node.get("class") in ("LAMBDA", "SUBQUERY") for node in nodes)
+    has_own_names = any(node.get("class") in ("LAMBDA", "SUBQUERY") for node in _nodes(_tree(sql)))
     found: dict[str, tuple[str, str]] = {}
-    for name in names:
+    for name in names_in(sql):
         if matches(name, columns) or not (has_own_names or name.lower() in _KEYWORDS):
             found[name.lower()] = (
                 name,

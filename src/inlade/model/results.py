@@ -71,8 +71,8 @@ class ImportResult:
     def to_dict(self, details: bool = False) -> dict[str, Any]:
         """The result as `--json` prints it; with `details`, as `inlade show --json` does."""
         fields = asdict(self)
-        fields["started_at"] = _timestamp(self.started_at)
-        fields["finished_at"] = _timestamp(self.finished_at)
+        fields["started_at"] = json_time(self.started_at)
+        fields["finished_at"] = json_time(self.finished_at)
         if not details:
             for name in ("warnings", "reject_reasons", "changes", "timings"):
                 del fields[name]
@@ -119,7 +119,7 @@ class Interrupted(KeyboardInterrupt):
         self.result = result
 
 
-def _timestamp(moment: datetime | None) -> str | None:
+def json_time(moment: datetime | None) -> str | None:
     if moment is None:
         return None
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -131,6 +131,9 @@ class ProjectFile:
         """A connection that lacks the alias may still be read, at its own URL."""
         return alias if name in self.connections and alias in self.connections[name].aliases else None
 
+    def connection_to_read(self, name: str, alias: str | None) -> Connection:
+        return self.connection(name, self.reading_alias(name, alias))
+
     def connection(self, name: str, alias: str | None = None) -> Connection:
         if name in self.faulty_connections:
             raise UsageError(f"The connection {named(name)} cannot be used until its definition is mended.")

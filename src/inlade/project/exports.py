@@ -10,7 +10,6 @@ from inlade.project import values
 from inlade.project.definitions import ProjectExport
 from inlade.project.document import Tree
 from inlade.project.feeds import Feed
-from inlade.project.hooks import HookReference
 from inlade.project.imports import ImportShape
 from inlade.project.paths import located
 from inlade.project.shapes import ClashError, Entry, Shape, about
@@ -58,16 +57,12 @@ def is_export(entry: Entry) -> bool:
 
 def read_export(entry: Entry) -> ProjectExport:
     shape = ExportShape.model_validate(entry.tree, context=entry)
-    before, after = (
-        HookReference(entry.project_folder, spec, entry.reading) if spec else None
-        for spec in (shape.before, shape.after)
-    )
     return ProjectExport(
         name=entry.keys[-1],
         source=shape.from_.definition(entry),
         read=shape.from_.options(),
         file=Path(located(entry.document.folder, shape.into.file)),
-        hooks=Hooks(before=before, after=after),
+        hooks=Hooks(before=entry.hook(shape.before), after=entry.hook(shape.after)),
         tags=shape.tags,
         order=shape.order,
         place=entry.place,

@@ -22,7 +22,6 @@ from inlade.model.sources import (
 )
 from inlade.project import values
 from inlade.project.document import Tree
-from inlade.project.hooks import HookReference
 from inlade.project.paths import located_pattern, may_name_several
 from inlade.project.shapes import ClashError, Entry, Map, OrShort, Shape, Validate, about, short_for
 from inlade.project.values import (
@@ -179,8 +178,7 @@ class FeedShape(Shape):
     def _source(self, entry: Entry) -> Source:
         if self.source:
             return entry.sources[self.source]
-        function = HookReference(entry.project_folder, self.python, entry.reading) if self.python else None
-        return Source(connection=self.connection, function=function)
+        return Source(connection=self.connection, function=entry.hook(self.python))
 
     def _folder(self, entry: Entry) -> Path:
         return Path(self._source(entry).folder or entry.document.folder)

@@ -14,7 +14,6 @@ from inlade.project.columns import Column, column_rule
 from inlade.project.definitions import ProjectImport
 from inlade.project.document import Tree
 from inlade.project.feeds import Feed, FeedShape
-from inlade.project.hooks import HookReference
 from inlade.project.paths import located
 from inlade.project.pruning import PruneShape, Pruning
 from inlade.project.shapes import ClashError, Entry, Map, Shape, about, short_for
@@ -210,11 +209,7 @@ def read_import(entry: Entry) -> ProjectImport:
 
 def _definition(shape: ImportShape, entry: Entry) -> ImportDefinition:
     key = shape.key or KeyShape()
-    hooks = {
-        hook.name: HookReference(entry.project_folder, spec, entry.reading)
-        for hook in fields(Hooks)
-        if (spec := getattr(shape, hook.name))
-    }
+    hooks = {hook.name: entry.hook(getattr(shape, hook.name)) for hook in fields(Hooks)}
     return ImportDefinition(
         name=entry.keys[-1],
         table=shape.into[1],

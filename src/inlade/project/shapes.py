@@ -20,6 +20,7 @@ from pydantic_core import CoreSchema, ErrorDetails, core_schema
 from inlade.model.sources import Source
 from inlade.project.definitions import Keys, Place, Problem
 from inlade.project.document import Document, Fault, Scalar, Tree
+from inlade.project.hooks import HookReference
 from inlade.project.values import Schema
 from inlade.project.wording import advice, named
 
@@ -42,6 +43,9 @@ class Entry:
     @property
     def place(self) -> Place:
         return self.document.places[self.keys]
+
+    def hook(self, spec: str | None) -> HookReference | None:
+        return HookReference(self.project_folder, spec, self.reading) if spec else None
 
     def require_declared(self, kind: str, name: str, key: str | None = None) -> None:
         """`kind` is connection or source, and by default also the key that names one."""

@@ -7,7 +7,6 @@ from pydantic import ValidationInfo, model_validator
 from inlade.model.sources import Source
 from inlade.project import values
 from inlade.project.document import Tree
-from inlade.project.hooks import HookReference
 from inlade.project.paths import located
 from inlade.project.shapes import ClashError, Entry, Shape, about
 from inlade.project.values import STRING, Hook, ReadBy, Seconds, Text, Texts, at_least, one_of
@@ -59,7 +58,7 @@ def read_source(entry: Entry) -> Source:
         name=entry.keys[-1],
         connection=shape.connection,
         folder=shape.path and located(entry.document.folder, shape.path),
-        function=HookReference(entry.project_folder, shape.python, entry.reading) if shape.python else None,
+        function=entry.hook(shape.python),
         tables=shape.tables,
         threads=shape.threads,
         is_scheduled=shape.refresh == "scheduled",

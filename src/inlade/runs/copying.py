@@ -46,7 +46,7 @@ def database_feeds(
 
     targets = list(_targets(extracts, options))
     may_share = "table" in options and not options.get("prune") and options.get("mode") != "replace"
-    for table in () if may_share else (each for each in targets if targets.count(each) > 1):
+    if not may_share and (table := next((each for each in targets if targets.count(each) > 1), None)):
         raise UsageError(
             f"Several source tables would go into {table}. Give each its own, with --table FROM=NAME."
         )

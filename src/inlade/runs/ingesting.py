@@ -73,7 +73,7 @@ def _extracts(
     others: list[FileFeed | SqlFeed | PythonFeed] = []
     if source.connection and (source.tables or not extracts):
         taken = [each.feed.table for each in extracts if isinstance(each.feed, SqlFeed) and each.feed.table]
-        connection = project.connection(source.connection, project.reading_alias(source.connection, alias))
+        connection = project.connection_to_read(source.connection, alias)
         tables = supplier.extractor.with_database(
             source, connection, lambda db: list(_tables(db, source, taken))
         )

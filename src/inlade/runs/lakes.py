@@ -16,6 +16,7 @@ from inlade.lake.versions import Lake, Version
 from inlade.mapping.casts import as_text
 from inlade.mapping.names import nearest
 from inlade.model.feeds import ReadOptions
+from inlade.model.results import json_time
 from inlade.model.sources import FeedDefinition
 from inlade.project.finding import nearest_project
 from inlade.runs.home import home_folder
@@ -76,7 +77,7 @@ class LakeView:
         return found
 
     def rows(self, version: Version, most: int) -> list[dict[str, str | None]]:
-        staged = self._lake.open(version.manifest.name, version.number)
+        staged = self._lake.rows_of(version)
         found: list[dict[str, str | None]] = []
         names = staged.layout.columns
         for batch in staged.batches(names):
@@ -92,7 +93,7 @@ class LakeView:
             "feed": manifest.name,
             "version": version.number,
             "kind": "full" if version.is_full else "increment",
-            "created_at": manifest.created_at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "created_at": json_time(manifest.created_at),
             "rows": manifest.rows,
             "watermark": manifest.coverage.watermark,
             "origin": list(manifest.origin),

@@ -26,11 +26,8 @@ if TYPE_CHECKING:
 def run_work(work: Work, settings: RunSettings, atomic: bool = False) -> RunResult:
     """A `UsageError` that the headers reveal is raised at once. Other failures are in the result."""
     imports = work.imports
-    if (
-        atomic
-        and (derived := next((each for each in imports if work.needs[each].readings), None))
-        and imports[1:]
-    ):
+    derived = next((each for each in imports if work.needs[each].readings), None)
+    if atomic and derived and len(imports) > 1:
         raise UsageError(
             f"{derived.definition.name} reads the database that it writes, and would not see the rows of an "
             "open transaction. Run it after the others, without --atomic."

@@ -85,7 +85,7 @@ class Supplier:
         if name not in self._extracts:
             own, connection = feed.source.connection, None
             if own is not None:
-                connection = self._project.connection(own, self._project.reading_alias(own, self._alias))
+                connection = self._project.connection_to_read(own, self._alias)
             if not isinstance(feed, FileFeed):
                 feed = replace(feed, cursor=self._project.cursors.get(replace(feed, cursor=None)))
             self._extracts[name] = Extract(name, feed, cutting(read), connection)

@@ -8,7 +8,7 @@ from inlade.changes.soft import soft_columns
 from inlade.errors import InladeError
 from inlade.loading import hooks
 from inlade.loading.database import Database
-from inlade.loading.feeds import HeaderTest
+from inlade.loading.feeds import HeaderTest, known_to_any
 from inlade.loading.pruning import check_removal
 from inlade.mapping.binder import bind
 from inlade.mapping.binding import Binding, Input, Value, walk
@@ -52,7 +52,7 @@ class ImportCheck:
                     hooks.resolved(hook)
         with errors.at("from"):
             check_formats(definition.read, errors)
-        layouts = self._layouts(lambda header: any(test(header) for test in header_tests), sources)
+        layouts = self._layouts(known_to_any(header_tests), sources)
         for layout in layouts:
             if definition.split:
                 with errors.at("split"):

@@ -84,7 +84,7 @@ def _open_sources(
         if (declared := project.connections.get(name)) is None:
             continue
         try:
-            url = project.connection(name, project.reading_alias(name, alias)).url
+            url = project.connection_to_read(name, alias).url
             opened[name] = stack.enter_context(open_source(url, connect_timeout=source.connect_timeout))
         except InladeError as error:
             if not any(each.place == declared.place and each.severity == "error" for each in findings):

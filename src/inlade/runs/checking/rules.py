@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from inlade.errors import UsageError
 from inlade.mapping.casts import Spelling, check_spelling
-from inlade.mapping.expressions import Expression, _nodes, _tree, referenced_columns
+from inlade.mapping.expressions import Expression, names_in, referenced_columns
 from inlade.mapping.headers import find_header, needs_header
 from inlade.mapping.mistakes import Mistakes
 from inlade.mapping.names import loose, matches
@@ -46,7 +46,7 @@ def assumed_layout(definition: ImportDefinition, table: Table | None) -> Layout:
     names = [rule.source for _, rule in _rules(definition) if rule.source is not None]
     for _, sql, _ in _expressions(definition):
         with suppress(UsageError):
-            names += [node["column_names"][0] for node in _nodes(_tree(sql)) if "column_names" in node]
+            names += names_in(sql)
     if table:
         prune = definition.prune
         needed = [*definition.key, *filter(None, [definition.newer]), *(prune.within if prune else ())]
