@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 from support import postgres
 from support.databases import PostgresDatabase, SqliteDatabase
+from support.sites import Site
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 
@@ -115,3 +116,41 @@ def cli(tmp_path):
         return done
 
     return cli
+
+
+@pytest.fixture
+def site(pg, tmp_path, write):
+    with closing(Site(pg, tmp_path, write)) as made:
+        yield made
+
+
+@pytest.fixture
+def lite_site(lite, tmp_path, write):
+    with closing(Site(lite, tmp_path, write)) as made:
+        yield made
+
+
+@pytest.fixture
+def any_site(db, tmp_path, write):
+    with closing(Site(db, tmp_path, write)) as made:
+        yield made
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """The URL of a bucket on a server of the test's own."""
+    import boto3
+    import fsspec
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    settings = {"ACCESS_KEY_ID": "dummy", "SECRET_ACCESS_KEY": "dummy", "DEFAULT_REGION": "us-east-1"}
+    for name, value in (settings | {"ENDPOINT_URL": endpoint, "EC2_METADATA_DISABLED": "true"}).items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": endpoint})
+    monkeypatch.setenv("FSSPEC_S3_ENDPOINT_URL", endpoint)
+    boto3.client("s3", endpoint_url=endpoint).create_bucket(Bucket="bucket")
+    yield "s3://bucket/lake"
+    server.stop()

@@ -9,7 +9,6 @@ from typing import Literal, Self, Unpack, cast
 from inlade.model.options import LoadOptions
 from inlade.model.results import Progress, RunResult
 from inlade.project.finding import find_project
-from inlade.runs.home import home_folder
 
 PathLike = str | os.PathLike[str]
 
@@ -36,7 +35,7 @@ def undo(
     """Take a run back. `into` is needed only for a password, which is never kept."""
     from inlade.runs.undo import undo
 
-    return undo(run, home_folder(), into, dry_run, progress)
+    return undo(run, None, into, dry_run, progress)
 
 
 @dataclass(frozen=True)
@@ -60,14 +59,31 @@ class Project:
         prune: bool = True,
         load: Literal["full", "incremental", "staged"] | None = None,
         version: int | None = None,
+        detach: bool = False,
         progress: Callable[[Progress], None] | None = None,
     ) -> RunResult:
-        """Run imports, by name, pattern or `tag:NAME`, as `inlade run` does."""
-        from inlade.runs.projects import Request, run_project
+        """Run a plan, or imports by name, pattern or `tag:NAME`, as `inlade run` does."""
+        from inlade.engine.choosing import run
+        from inlade.model.plans import Request
 
-        paths = [os.fspath(file) for file in files]
-        request = Request(names, dry_run, alias, atomic, paths, prune, load, version, progress)
-        return run_project(self.path, request)
+        paths = tuple(str(Path(file).absolute()) for file in files)
+        return run(
+            self.path, Request(names, alias, atomic, paths, prune, load, version), dry_run, detach, progress
+        )
+
+    def cancel(self, run: int) -> RunResult:
+        """Stop a run, and return it once it has stopped."""
+        from inlade.engine.steering import cancel
+
+        return cancel(self.path, run)
+
+    def resume(
+        self, run: int, *, detach: bool = False, progress: Callable[[Progress], None] | None = None
+    ) -> RunResult:
+        """Continue a failed or cancelled run."""
+        from inlade.engine.steering import resume
+
+        return resume(self.path, run, detach, progress)
 
     def ingest(
         self,
@@ -86,4 +102,4 @@ class Project:
     ) -> RunResult:
         from inlade.runs.undo import undo
 
-        return undo(run, home_folder(self.path), None, dry_run, progress)
+        return undo(run, self.path, None, dry_run, progress)

@@ -13,7 +13,8 @@ from inlade.history.store import History
 
 def definitions(connection):
     if connection.dialect.name == "sqlite":
-        return sorted(connection.exec_driver_sql("select name, sql from sqlite_master").all())
+        found = connection.exec_driver_sql("select name, coalesce(sql, '') from sqlite_master")
+        return sorted((name, sql.split()) for name, sql in found)  # ADD COLUMN has its own spacing
     inspector = sa.inspect(connection)
     parts = (
         inspector.get_columns,
@@ -37,6 +38,21 @@ def test_replaying_the_migrations_gives_the_fresh_schema(db):
     assert len(fresh) >= 3
     assert built_by(migrations.upgrade, db) == fresh
     assert db.value("select version_num from alembic_version") == schema.HEAD
+
+
+def test_a_history_of_the_first_revision_opens_whole(home):
+    home.mkdir()
+    engine = sa.create_engine(f"sqlite:///{home}/history.db", poolclass=sa.NullPool)
+    with engine.begin() as connection:
+        migrations.upgrade(connection, "0001")
+        connection.exec_driver_sql(
+            "insert into runs values (7, 'u', 'stock', 'load', 0, 'partial', '2027-01-04', null)"
+        )
+    with History(home) as history:
+        assert (history.run(7).status, history.start_run(uuid="v", name="x", kind="load", dry_run=False)) == (
+            "partial",
+            8,
+        )
 
 
 def test_a_newer_revision_is_refused_by_name(home):

@@ -11,25 +11,6 @@ from inlade import UsageError
 
 
 @pytest.fixture
-def s3(monkeypatch):
-    """The URL of a bucket on a server of the test's own."""
-    import boto3
-    import fsspec
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    settings = {"ACCESS_KEY_ID": "dummy", "SECRET_ACCESS_KEY": "dummy", "DEFAULT_REGION": "us-east-1"}
-    for name, value in (settings | {"ENDPOINT_URL": endpoint, "EC2_METADATA_DISABLED": "true"}).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": endpoint})
-    boto3.client("s3", endpoint_url=endpoint).create_bucket(Bucket="bucket")
-    yield "s3://bucket/lake"
-    server.stop()
-
-
-@pytest.fixture
 def json_of(cli):
     def json_of(*arguments):
         done = cli(*arguments, "--json")

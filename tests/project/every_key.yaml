@@ -12,6 +12,7 @@ connections:
     aliases: {test: "${ERP_TEST_URL}"}
     ledger: ops.markers
     lock_timeout: 2m
+    max_jobs: 6
 
 imports:
   warehouses:
@@ -87,6 +88,9 @@ imports:
     from: {source: erp, table: item, incremental: {column: changed, lookback: 5m, keys: [code]}}
     into: shop.product
     prune: true
+    needs: warehouses
+    timeout: 5m
+    partitions: {count: auto, max: 3, by: {size: 100}}
   joined:
     from:
       query: select * from a, b
@@ -95,6 +99,17 @@ imports:
 
 lake: s3://bucket/lake
 retention: 30d
+state: postgresql://db.example.com/state
+lease: 20s
+
+plans:
+  nightly:
+    groups: [[warehouses], {imports: [{import: "tag:inventory", load: full}], name: rest, atomic: true}]
+    exclusive: shop
+    when: {sql: select true, connection: shop}
+    after_group: hooks:group
+    on_event: hooks:event
+  exports: {imports: [joined], schedule: {after: nightly, active: true}}
 
 sources:
   erp:

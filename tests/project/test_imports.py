@@ -1,6 +1,5 @@
 """The keys of an import."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -16,6 +15,7 @@ from inlade.model.definitions import (
     LookupRule,
     Mode,
     NewColumns,
+    Partitions,
     Prune,
     Split,
 )
@@ -87,7 +87,7 @@ def test_every_key_reaches_the_definition():
         max_rejects=Limit(2.5, percent=True),
         max_refusals=50,
         rejects_file=folder / "out" / "rejects.csv",
-        partitions=4,
+        partitions=Partitions(4),
         writers=2,
         hooks=Hooks(
             *(
@@ -123,7 +123,10 @@ def test_keys_left_out_take_the_defaults_of_the_model(stock, tmp_path):
         ("mode: Append", "mode", Mode.APPEND),
         ("strict: true", "new_columns", NewColumns.FAIL),
         ("new_columns: add", "new_columns", NewColumns.ADD),
-        ("partitions: 3", "partitions", 3),
+        ("partitions: 3", "partitions", Partitions(3)),
+        ("partitions: auto", "partitions", Partitions()),
+        ("partitions: {max: 3, by: {key: [a, b]}}", "partitions", Partitions(None, 3, ("a", "b"))),
+        ("partitions: {by: {size: 5}}", "partitions", Partitions(size=5)),
         ("split: tags", "split", Split("tags", ",")),
         ("split: {column: tags, separator: ' '}", "split", Split("tags", " ")),
         ("prune: true", "prune", Prune()),
@@ -151,12 +154,6 @@ def test_keys_left_out_take_the_defaults_of_the_model(stock, tmp_path):
 )
 def test_short_forms(stock, keys, field, value):
     assert getattr(stock(keys).definition, field) == value
-
-
-@pytest.mark.parametrize(("cores", "partitions"), [(None, 1), (6, 6), (64, 10)])
-def test_auto_partitions_follow_the_cores(stock, monkeypatch, cores, partitions):
-    monkeypatch.setattr(os, "cpu_count", lambda: cores)
-    assert stock("partitions: auto").definition.partitions == partitions
 
 
 @pytest.mark.parametrize(
@@ -189,7 +186,9 @@ def test_auto_partitions_follow_the_cores(stock, monkeypatch, cores, partitions)
         ("max_rejects: 101%", 5, "such as 100 or 5%, not '101%'."),
         ("writers: 1.5", 5, "a whole number from 1, not '1.5'."),
         ("partitions: many", 5, ", or auto, not 'many'."),
-        ("partitions: {count: 2, by: size}", 5, "Choose from round_robin."),
+        ("partitions: {count: 2, by: size}", 5, "or {size: ROWS}, not 'size'."),
+        ("partitions: {by: {size: 2, key: a}}", 5, "cannot go with `key`. Keep one of them."),
+        ("partitions: 257", 5, "write by: {size: ROWS}."),
         ("memory_limit: 512", 5, "a size from 256MB"),
         ("transform: hooks.clean", 5, "takes MODULE:FUNCTION"),
         ("transform: hooks.py:clean", 5, "takes MODULE:FUNCTION"),

@@ -70,7 +70,7 @@ def test_every_problem_is_listed_and_sound_imports_are_kept(project):
               a: {from: x, value: y}
               b: {form: x}
           "tag:a": {from: a.csv, into: shop.a}
-        plans: {}
+        jobs: {}
     """)
     assert problems(found) == [
         "inlade.yaml:1: The file needs `version: 1` at its top.",
@@ -84,8 +84,8 @@ def test_every_problem_is_listed_and_sound_imports_are_kept(project):
         "inlade.yaml:11: Unknown key form in imports.faulty.columns.b. Did you mean from?",
         "inlade.yaml:12: imports.'tag:a' needs a name of up to 100 letters, digits and underscores, "
         "with any - or . after the first.",
-        "inlade.yaml:13: Unknown key plans. Choose from version, include, "
-        "lake, retention, connections, sources, imports.",
+        "inlade.yaml:13: Unknown key jobs. Choose from version, include, "
+        "lake, state, lease, retention, connections, sources, imports, plans.",
     ]
     assert list(found.imports) == ["sound"]
 

@@ -55,7 +55,7 @@ def test_the_examples_of_the_page_are_sound(project, example):
     ("right", "wrong"),
     [
         ("version: 1", "version: 2"),
-        ("include: []", "plans: {}"),
+        ("include: []", "jobs: {}"),
         ("    into: shop.warehouse\n", ""),
         ("mode: insert", "mode: merge"),
         ("writers: 2", "writers: 0"),

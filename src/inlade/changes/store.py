@@ -100,7 +100,7 @@ class ChangeSet:
     @classmethod
     def all_in(cls, folder: Path) -> list["ChangeSet"]:
         """The change sets of a run, in the order in which they were begun."""
-        return [cls.open(manifest.parent) for manifest in sorted(folder.glob(f"*/{_MANIFEST}"))]
+        return [cls.open(manifest.parent) for manifest in sorted(folder.glob(f"**/{_MANIFEST}"))]
 
     @property
     def is_confirmed(self) -> bool:

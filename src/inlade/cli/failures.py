@@ -43,9 +43,14 @@ def explain(error: BaseException, *, debug: bool) -> int:
 
 def explain_imports(result: RunResult) -> None:
     """Say on standard error why each import that failed did so."""
-    for each in result.imports:
-        if each.error:
-            _complain(f"{each.name}: {each.error}" if len(result.imports) > 1 else each.error)
+    for run in result.tree:
+        if run.error:
+            _complain(f"{run.name}: {run.error}" if result.children else run.error)
+        for each in run.imports:
+            if each.error and each.error != run.error:
+                _complain(
+                    f"{each.name}: {each.error}" if len(run.imports) > 1 or result.children else each.error
+                )
 
 
 def _complain(message: str) -> None:

@@ -42,6 +42,10 @@ dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Show the counts and a sample of changes, and write nothing."
 )
 
+detach_option = click.option(
+    "--detach", is_flag=True, help="Leave the run to the workers, and print its number."
+)
+
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as JSON, and nothing else, on standard output."
 )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from inlade.cli import report, terminal
 from inlade.cli.failures import exit_status, explain_imports
 from inlade.cli.progress import progress_bar
-from inlade.model.results import Interrupted, Progress, RunResult
+from inlade.model.results import Interrupted, Progress, RunResult, overall
 
 EXIT_STATUSES = "Exit status: 0 succeeded, 1 failed or cancelled, 2 wrong usage, 3 ended with rejects."
 
@@ -22,4 +22,4 @@ def run_and_report(start: Callable[[Callable[[Progress], None]], RunResult], as_
     else:
         terminal.out(*report.summary(result, changes=result.dry_run))
     explain_imports(result)
-    return exit_status(result.status)
+    return exit_status(overall(each.status for each in result.tree if each.status.has_ended))

@@ -1,6 +1,7 @@
 """The `inlade` program: its commands, and the process that they run in."""
 
 import gc
+import os
 import signal
 import sys
 from types import FrameType
@@ -9,24 +10,45 @@ from typing import NoReturn
 import click
 
 from inlade.cli import terminal
+from inlade.cli.commands.cancel import cancel
 from inlade.cli.commands.check import check
 from inlade.cli.commands.clean import clean
 from inlade.cli.commands.demo import demo
+from inlade.cli.commands.explain import explain as explain_plan
 from inlade.cli.commands.ingest import ingest
 from inlade.cli.commands.init import init
 from inlade.cli.commands.lake import lake
 from inlade.cli.commands.load import load
+from inlade.cli.commands.resume import resume
 from inlade.cli.commands.run import run
 from inlade.cli.commands.runs import runs
 from inlade.cli.commands.show import show
 from inlade.cli.commands.undo import undo
+from inlade.cli.commands.worker import worker
 from inlade.cli.failures import explain
 from inlade.cli.options import Invocation, debug_option
+from inlade.runs.cancelling import on_cancel
 
 
 @click.group(
     "inlade",
-    commands=[load, init, check, run, ingest, undo, runs, show, lake, clean, demo],
+    commands=[
+        load,
+        init,
+        check,
+        explain_plan,
+        run,
+        ingest,
+        cancel,
+        resume,
+        undo,
+        worker,
+        runs,
+        show,
+        lake,
+        clean,
+        demo,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="New here? Try `inlade demo`.",
 )
@@ -41,6 +63,7 @@ def main() -> NoReturn:
     gc.set_threshold(200_000)
     terminal.prepare()
     signal.signal(signal.SIGTERM, _interrupt)
+    on_cancel.set(lambda: os.kill(os.getpid(), signal.SIGTERM))
     invocation = Invocation()
     try:
         status = program.main(prog_name="inlade", obj=invocation, standalone_mode=False)

@@ -20,7 +20,17 @@ _COLOURS = {Status.SUCCEEDED: "green", Status.PARTIAL: "yellow", Status.FAILED: 
 
 
 def summary(result: RunResult, *, changes: bool) -> list[str]:
-    """A run's counts and rejects and, if asked, its sample of changes."""
+    """A run's counts and rejects and, if asked, its sample of changes; then the same for its children."""
+    return [*_own_summary(result, changes), *_children(result)]
+
+
+def _children(result: RunResult) -> Iterator[str]:
+    for child in result.children:
+        headline, *rest = summary(child, changes=False)
+        yield from ("", f"{headline} ({_name(child.name)}, after run {result.run})", *rest)
+
+
+def _own_summary(result: RunResult, changes: bool) -> list[str]:
     note = " (a dry run: nothing was written)" if result.dry_run else ""
     lines = [f"{_bold(f'Run {result.run}')}: {_status(result.status)}{note}"]
     if result.imports:
@@ -34,11 +44,23 @@ def summary(result: RunResult, *, changes: bool) -> list[str]:
     return lines
 
 
-def record(result: RunResult, started_at: datetime) -> list[str]:
+def record(result: RunResult, started_at: datetime, jobs: Sequence[str] = ()) -> list[str]:
     """All that the history holds of a run."""
-    headline, *rest = summary(result, changes=True)
-    lines = [f"{headline}, started {local_time(started_at)}", *rest]
+    headline, *rest = _own_summary(result, changes=True)
+    lines = [f"{headline}, started {local_time(started_at)}", *rest, *jobs]
+    if result.error:
+        lines += [
+            "",
+            _bold("Error of the run"),
+            *(f"  {line}" for line in printable_lines(result.error).split("\n")),
+        ]
     for each in result.imports:
+        if each.sets:
+            rows = [
+                [str(own.number), f"{own.rows:,}", _status(own.status), own.worker or ""] for own in each.sets
+            ]
+            header = ["set", "rows", "status", "worker"]
+            lines += ["", _bold(f"Sets of {_name(each.name)}"), *grid(header, rows, right=header[:2])]
         steps = ", ".join(f"{step} {seconds:.2f}" for step, seconds in each.timings.items())
         for title, texts in (
             ("Warnings of", each.warnings),
@@ -48,7 +70,7 @@ def record(result: RunResult, started_at: datetime) -> list[str]:
             if texts:
                 lines += ["", _bold(f"{title} {_name(each.name)}")]
                 lines += [f"  {line}" for text in texts for line in printable_lines(text).split("\n")]
-    return lines
+    return [*lines, *_children(result)]
 
 
 def listing(results: Sequence[RunResult]) -> list[str]:

@@ -20,7 +20,7 @@ def prepare() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("inlade")
-    logger.addHandler(_Warnings(logging.WARNING))
+    logger.addHandler(_Warnings(logging.INFO))
     logger.propagate = False
 
 
@@ -85,5 +85,7 @@ def _discard(stream: TextIO) -> None:
 
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno == logging.WARNING:  # errors are in the result, and are told from there
+        if record.levelno == logging.INFO:
+            err(printable_lines(record.getMessage()))
+        elif record.levelno == logging.WARNING:  # errors are in the result, and are told from there
             err(click.style("Warning: ", fg="yellow", bold=True) + printable_lines(record.getMessage()))

@@ -1,17 +1,79 @@
-"""Opens the history's SQLite file, at the current revision."""
+"""Opens the history's database, at the current revision."""
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from filelock import FileLock
 
 from inlade.errors import StorageError
 from inlade.history import schema
+from inlade.targets.connecting import address_of
 
 WAIT_SECONDS = 60
+SCHEMA = "inlade"  # in PostgreSQL, where the database may also be an application's
+_LOCK = "select pg_advisory_xact_lock(1229868115, 0)"  # "INLS"
+_MOST_IDLE = "5s"  # a process that is paused must not keep its locks from the others
+_KEEPALIVES: dict[str, Any] = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+
+
+class StateUnreachableError(StorageError):
+    """The state database does not answer, and may again."""
+
+
+def server_engine(url: str, **options: Any) -> sa.Engine:
+    """libpq reads the URL, so that it may be spelt as a connection's is."""
+    import psycopg
+
+    address_of(url)  # refuses one that cannot be read, without repeating it
+
+    def connect() -> Any:
+        connection = psycopg.connect(url, connect_timeout=10, application_name="inlade state", **_KEEPALIVES)
+        connection.execute(f"set idle_in_transaction_session_timeout = '{_MOST_IDLE}'")
+        connection.commit()
+        return connection
+
+    return sa.create_engine("postgresql+psycopg://", creator=connect, hide_parameters=True, **options)
+
+
+def open_server(url: str) -> sa.Engine:
+    engine = server_engine(url, pool_size=2, max_overflow=-1, pool_pre_ping=True)
+    engine = engine.execution_options(schema_translate_map={None: SCHEMA})
+    try:
+        with engine.connect() as connection:
+            if _revision(connection, SCHEMA) != schema.HEAD:
+                connection.exec_driver_sql(_LOCK)
+                if not connection.dialect.has_schema(connection, SCHEMA):
+                    connection.exec_driver_sql(f"create schema {SCHEMA}")
+                connection.exec_driver_sql(f"set local search_path = {SCHEMA}")
+                _bring_up_to_date(connection, _revision(connection, SCHEMA), address_of(url))
+    except BaseException:
+        engine.dispose()
+        raise
+    return engine
+
+
+def lock(connection: sa.Connection) -> None:
+    """Begin a transaction that takes turns with all others that call this."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("begin immediate")
+    else:
+        connection.exec_driver_sql(_LOCK)
+
+
+@contextmanager
+def server_errors(url: str) -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.DBAPIError as error:
+        reason = " ".join(str(error.orig).partition("\n")[0].split())
+        is_passing = isinstance(error, sa.exc.OperationalError) or error.connection_invalidated
+        raise (StateUnreachableError if is_passing else StorageError)(
+            f"Cannot use the state database {address_of(url)}: {reason}.\nCheck `state` in the project."
+        ) from error
 
 
 def open_database(path: Path) -> sa.Engine:
@@ -19,13 +81,17 @@ def open_database(path: Path) -> sa.Engine:
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=str(path)),
         connect_args={"timeout": WAIT_SECONDS},
+        max_overflow=-1,
         hide_parameters=True,
     )
     try:
         # SQLite does not wait its turn to switch to WAL, so processes that start together take turns here.
         with FileLock(path.with_suffix(".lock"), timeout=WAIT_SECONDS), engine.connect() as connection:
             found = _revision(connection)
+            if found is None:
+                connection.exec_driver_sql("pragma journal_mode = wal")
             if found != schema.HEAD:
+                lock(connection)  # the driver opens no transaction for DDL, and half a schema is of no use
                 _bring_up_to_date(connection, found, path)
     except BaseException:
         engine.dispose()
@@ -49,18 +115,14 @@ def storage_errors(path: Path) -> Iterator[None]:
         raise StorageError(f"Cannot use the history in {path}: {reason}.\n{advice}") from error
 
 
-def _revision(connection: sa.Connection) -> str | None:
-    if not connection.dialect.has_table(connection, schema.revision.name):
+def _revision(connection: sa.Connection, within: str | None = None) -> str | None:
+    if not connection.dialect.has_table(connection, schema.revision.name, within):
         return None
     found: str | None = connection.scalar(sa.select(schema.revision.c.version_num))
     return found
 
 
-def _bring_up_to_date(connection: sa.Connection, found: str | None, path: Path) -> None:
-    if found is None:
-        connection.exec_driver_sql("pragma journal_mode = wal")
-    # The driver opens no transaction for DDL, and a crash must not leave half a schema.
-    connection.exec_driver_sql("begin immediate")
+def _bring_up_to_date(connection: sa.Connection, found: str | None, path: Path | str) -> None:
     if found is None:
         schema.metadata.create_all(connection, checkfirst=False)
         connection.execute(schema.revision.insert(), {"version_num": schema.HEAD})

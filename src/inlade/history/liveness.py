@@ -16,29 +16,34 @@ CUT_OFF = (
 
 
 class RunLocks:
-    """One lock file for each run that is going on."""
+    """One lock file for each run, or worker, that is going on."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._held: dict[int, FileLock] = {}
+        self._held: dict[int | str, FileLock] = {}
 
-    def hold(self, run: int) -> None:
-        self._folder.mkdir(exist_ok=True)
+    def hold(self, run: int | str) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self._path(run), thread_local=False)
         lock.acquire(timeout=10)
         self._held[run] = lock
 
-    def release(self, run: int) -> None:
+    def release(self, run: int | str, leaves_file: bool = False) -> None:
         if lock := self._held.pop(run, None):
             lock.release()
-            with suppress(OSError):
-                self._path(run).unlink()
+            if not leaves_file:
+                self.clear_away(run)
+
+    def clear_away(self, run: int | str) -> None:
+        with suppress(OSError):
+            self._path(run).unlink()
+            self._path(run).with_suffix(".cancel").unlink()
 
     def release_all(self) -> None:
         for run in list(self._held):
             self.release(run)
 
-    def is_alive(self, run: int) -> bool:
+    def is_alive(self, run: int | str) -> bool:
         if run in self._held:
             return True
         if not self._path(run).exists():
@@ -50,7 +55,17 @@ class RunLocks:
         except Timeout:
             return True
 
-    def _path(self, run: int) -> Path:
+    def has_died(self, run: int | str) -> bool:
+        """False also for one that never had a lock here."""
+        return self._path(run).exists() and not self.is_alive(run)
+
+    def ask_to_stop(self, run: int) -> None:
+        self._path(run).with_suffix(".cancel").touch()
+
+    def is_asked_to_stop(self, run: int) -> bool:
+        return self._path(run).with_suffix(".cancel").exists()
+
+    def _path(self, run: int | str) -> Path:
         return self._folder / f"{run}.lock"
 
 

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from inlade.model.results import OUTCOMES
 
-HEAD = "0001"
+HEAD = "0002"
 COUNTS = ("read", *OUTCOMES, "pruned")
 
 
@@ -46,7 +46,10 @@ runs = sa.Table(
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("started_at", Moment, nullable=False),
     sa.Column("finished_at", Moment),
+    sa.Column("error", AnyText),
+    sa.Column("machine", AnyText),  # whose lock file tells if it is alive; none for a run that workers do
     sa.UniqueConstraint("uuid", name="runs_uuid_key"),
+    sa.Index("runs_name_idx", "name", "number"),
     sqlite_autoincrement=True,  # the number of a removed run is never given out again
 )
 
@@ -64,9 +67,85 @@ imports = sa.Table(
     sa.Column("started_at", Moment),
     sa.Column("finished_at", Moment),
     # The two large columns come last, where a listing need not read past them.
-    sa.Column("report", sa.JSON, nullable=False),  # warnings, reject reasons, changes and timings
+    sa.Column("report", sa.JSON, nullable=False),  # warnings, reject reasons, changes, timings and sets
     sa.Column("details", sa.JSON, nullable=False),
     sa.ForeignKeyConstraint(["run"], ["runs.number"], name="imports_run_fkey", ondelete="CASCADE"),
+)
+
+
+def _of_a_run(table: str) -> sa.ForeignKeyConstraint:
+    return sa.ForeignKeyConstraint(["run"], ["runs.number"], name=f"{table}_run_fkey", ondelete="CASCADE")
+
+
+plan_runs = sa.Table(
+    "plan_runs",
+    metadata,
+    sa.Column("run", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("context", sa.Integer, nullable=False),  # the first run of its tree
+    sa.Column("parent", sa.Integer),
+    sa.Column("is_open", sa.Boolean, nullable=False),
+    sa.Column("fingerprint", sa.Text, nullable=False),  # of the project
+    sa.Column("host", sa.Text),  # the worker of an `inlade run` that sees to it
+    sa.Column("turn_at", Moment),
+    sa.Column("waits_for", sa.Integer),
+    sa.Column("stop", sa.Text),  # the status that it is to end with, at once
+    sa.Column("is_wrong_usage", sa.Boolean, nullable=False),
+    sa.Column("attempts", sa.Integer, nullable=False),
+    sa.Column("request", sa.JSON, nullable=False),
+    _of_a_run("plan_runs"),
+    sa.Index("plan_runs_is_open_idx", "is_open"),
+    sa.Index("plan_runs_context_idx", "context"),
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("run", sa.Integer, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("position", sa.Integer, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("ticket", sa.Text),  # of the one attempt that may go on
+    sa.Column("queue", sa.Text),
+    sa.Column("worker", sa.Text),
+    sa.Column("old_tickets", sa.JSON, nullable=False),  # of attempts that may have left sessions
+    sa.Column("stop", sa.Text),  # the status that it ends with, once those are cleared up
+    sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("losses", sa.Integer, nullable=False),  # of its worker
+    sa.Column("not_before", Moment),
+    sa.Column("started_at", Moment),
+    sa.Column("finished_at", Moment),
+    sa.Column("error", AnyText),
+    sa.Column("progress", sa.JSON),
+    sa.Column("definition", sa.JSON, nullable=False),
+    sa.Column("checkpoint", sa.JSON),
+    sa.Column("output", sa.JSON),
+    _of_a_run("jobs"),
+    sa.Index("jobs_ticket_idx", "ticket"),
+)
+
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("run", sa.Integer, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("name", AnyText, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("at", Moment, nullable=False),
+    _of_a_run("events"),
+    sa.Index("events_run_idx", "run"),
+)
+
+workers = sa.Table(
+    "workers",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("fingerprint", sa.Text, nullable=False),
+    sa.Column("slots", sa.Integer, nullable=False),
+    sa.Column("is_shared", sa.Boolean, nullable=False),
+    sa.Column("is_draining", sa.Boolean, nullable=False),
+    sa.Column("expires_at", Moment, nullable=False),
 )
 
 # As Alembic makes it, so that a fresh history is stamped without importing Alembic.

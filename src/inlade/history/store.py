@@ -1,12 +1,12 @@
 """Records runs and their imports, and reads them back."""
 
+import socket
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,14 +14,16 @@ import sqlalchemy as sa
 
 from inlade.errors import UsageError
 from inlade.history import records
-from inlade.history.database import open_database, storage_errors
+from inlade.history.database import lock, open_database, open_server, server_errors, storage_errors
 from inlade.history.folder import prepare_home
 from inlade.history.liveness import RunLocks, cut_off
-from inlade.history.schema import imports, runs
+from inlade.history.schema import imports, plan_runs, runs
 from inlade.model.results import ImportResult, RunResult, Status
+from inlade.targets.connecting import address_of, for_libpq
 
+PLAN = "plan"  # the kind of a run that workers do
 _LARGEST_NUMBER = 2**31 - 1
-_ABOUT = (runs.c.uuid, runs.c.name, runs.c.kind, runs.c.started_at, runs.c.finished_at)
+_ABOUT = (runs.c.uuid, runs.c.name, runs.c.kind, runs.c.started_at, runs.c.finished_at, runs.c.machine)
 
 
 @dataclass(frozen=True)
@@ -33,18 +35,25 @@ class About:
     kind: str
     started_at: datetime
     finished_at: datetime | None
+    machine: str | None
+
+
+def undo_name(number: int) -> str:
+    return f"undo of run {number}"
 
 
 class History:
-    """The history under one home folder. Nothing is created before the first run starts.
+    """The history in a state database, or in a home folder, where nothing is created before the first run.
 
     Any thread may call any method, and several processes may share the folder.
     """
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, state: str | None = None) -> None:
         self._home = home.absolute()
         self._path = self._home / "history.db"
-        self._locks = RunLocks(self._home / "running")
+        self._state = state and for_libpq(state)
+        self._machine = f"{socket.gethostname()}:{self._home}"
+        self.locks = RunLocks(self._home / "running")
         self._opening = threading.Lock()
         self._engine: sa.Engine | None = None
 
@@ -56,7 +65,7 @@ class History:
 
     def close(self) -> None:
         """Close the database. A run that was started here and not finished now reads as cut off."""
-        self._locks.release_all()
+        self.locks.release_all()
         with self._opening:
             if self._engine is not None:
                 self._engine.dispose()
@@ -65,15 +74,17 @@ class History:
     def start_run(self, *, uuid: str, name: str, kind: str, dry_run: bool) -> int:
         """Record a new run as running, and return its number."""
         row = {"uuid": uuid, "name": name, "kind": kind, "dry_run": dry_run, "status": str(Status.RUNNING)}
-        with self._connect() as connection:
-            inserted = connection.execute(runs.insert(), {**row, "started_at": datetime.now(UTC)})
+        with self.connect() as connection:
+            inserted = connection.execute(
+                runs.insert(), {**row, "started_at": datetime.now(UTC), "machine": self._machine}
+            )
             assert inserted.inserted_primary_key is not None
             number: int = inserted.inserted_primary_key[0]
-            self._locks.hold(number)  # before any reader can see the run
+            self.locks.hold(number)  # before any reader can see the run
             try:
                 connection.commit()
             except BaseException:
-                self._locks.release(number)
+                self.locks.release(number)
                 raise
         return number
 
@@ -81,24 +92,22 @@ class History:
         self, run: int, position: int, result: ImportResult, details: Mapping[str, Any]
     ) -> None:
         """Record an import, in place of any earlier record at that position."""
-        row = {"run": run, "position": position, "details": dict(details), **records.to_row(result)}
-        with self._connect() as connection:
-            connection.execute(imports.delete().where(imports.c.run == run, imports.c.position == position))
-            connection.execute(imports.insert(), row)
+        with self.connect() as connection:
+            records.save(connection, run, position, result, details)
             connection.commit()
 
-    def finish_run(self, run: int, status: Status) -> None:
-        ending = {"status": str(status), "finished_at": datetime.now(UTC)}
+    def finish_run(self, run: int, status: Status, error: str | None = None) -> None:
+        ending = {"status": str(status), "finished_at": datetime.now(UTC), "error": error}
         try:
-            with self._connect() as connection:
+            with self.connect() as connection:
                 connection.execute(runs.update().where(runs.c.number == run), ending)
                 connection.commit()
         finally:
-            self._locks.release(run)
+            self.locks.release(run)
 
     def runs(self, limit: int | None = None) -> list[RunResult]:
         """The latest runs, newest first, without their warnings, reject reasons, changes and timings."""
-        if not self._exists():
+        if not self.exists():
             return []
         limit = limit and min(limit, _LARGEST_NUMBER)
         latest = sa.select(runs.c.number).order_by(runs.c.number.desc()).limit(limit)
@@ -109,50 +118,80 @@ class History:
         """One run, with all that was recorded of its imports."""
         self.about(number)
         (run,) = self._read(runs.c.number == number, reports=True)
-        return self._settled(run, reports=True)
+        query = sa.select(plan_runs.c.run).where(plan_runs.c.parent == number).order_by(plan_runs.c.run)
+        context = sa.select(plan_runs.c.context).where(plan_runs.c.run == number).scalar_subquery()
+        with self.connect() as connection:
+            children = list(connection.scalars(query.where(plan_runs.c.context == context)))
+        return replace(self._settled(run, reports=True), children=tuple(map(self.run, children)))
 
     def details(self, number: int) -> list[dict[str, Any]]:
         """The details given to `record_import`, in order of position."""
         self.about(number)
         query = sa.select(imports.c.details).where(imports.c.run == number).order_by(imports.c.position)
-        with self._connect() as connection:
+        with self.connect() as connection:
             return list(connection.scalars(query))
 
     def about(self, number: int) -> About:
-        if self._exists() and 0 < number <= _LARGEST_NUMBER:
+        if self.exists() and 0 < number <= _LARGEST_NUMBER:
             query = sa.select(*_ABOUT)
-            with self._connect() as connection:
+            with self.connect() as connection:
                 if row := connection.execute(query.where(runs.c.number == number)).first():
                     return About(*row)
-        raise UsageError(f"There is no run {number} in {self._home}. `inlade runs` lists the runs.")
+        raise UsageError(f"There is no run {number} in {self}. `inlade runs` lists the runs.")
 
     def abouts(self) -> dict[int, About]:
         """Every run, by its number."""
-        if not self._exists():
+        if not self.exists():
             return {}
-        with self._connect() as connection:
+        with self.connect() as connection:
             return {
                 number: About(*row) for number, *row in connection.execute(sa.select(runs.c.number, *_ABOUT))
             }
 
+    def was_undone(self, number: int) -> bool:
+        query = sa.select(runs.c.number).where(runs.c.name == undo_name(number), ~runs.c.dry_run)
+        with self.connect() as connection:
+            return (
+                connection.scalar(query.where(runs.c.kind == "undo", runs.c.status != Status.FAILED))
+                is not None
+            )
+
     def is_alive(self, number: int) -> bool:
+        """A plan's run outlives its workers, and only its own machine can tell that another has died."""
+        about = self.about(number)
+        if about.kind == PLAN or (self._state and about.machine != self._machine):
+            return about.finished_at is None
         with storage_errors(self._path):
-            return self._locks.is_alive(number)
+            return self.locks.is_alive(number)
+
+    @contextmanager
+    def in_turn(self) -> Iterator[sa.Connection]:
+        """A transaction that no other of its kind overlaps, on any machine."""
+        with self.connect() as connection:
+            lock(connection)
+            yield connection
+            connection.commit()
+
+    def __str__(self) -> str:
+        return address_of(self._state) if self._state else str(self._home)
 
     def _read(self, chosen: sa.ColumnElement[bool], *, reports: bool) -> list[RunResult]:
         report = imports.c.report if reports else sa.null()
         # One statement, so that a run and its imports are seen at the same moment.
         query = (
-            sa.select(runs.c.number, runs.c.status, runs.c.dry_run, report, *records.SUMMARY)
+            sa.select(runs.c.number, runs.c.status, runs.c.dry_run, runs.c.name, runs.c.error)
+            .add_columns(report, *records.SUMMARY)
             .select_from(runs.outerjoin(imports))
             .where(chosen)
             .order_by(runs.c.number.desc(), imports.c.position)
         )
         found = []
-        with self._connect() as connection:
-            for (number, status, dry_run), rows in groupby(connection.execute(query), itemgetter(0, 1, 2)):
-                results = tuple(records.from_row(row[4:], row[3]) for row in rows if row[4] is not None)
-                found.append(RunResult(number, Status(status), dry_run, results))
+        with self.connect() as connection:
+            for (number, status, dry_run, *rest), rows in groupby(
+                connection.execute(query), lambda row: row[:5]
+            ):
+                results = tuple(records.from_row(row[6:], row[5]) for row in rows if row[6] is not None)
+                found.append(RunResult(number, Status(status), dry_run, results, *rest))
         return found
 
     def _settled(self, run: RunResult, *, reports: bool) -> RunResult:
@@ -161,21 +200,22 @@ class History:
             return run
         if self.is_alive(run.run):
             is_waiting = {each.status for each in run.imports} == {Status.PENDING}
+            is_waiting = is_waiting and self.about(run.run).kind != PLAN
             return replace(run, status=Status.PENDING) if is_waiting else run
         (run,) = self._read(runs.c.number == run.run, reports=reports)  # it may have finished just now
         return cut_off(run, self.about(run.run).name) if run.status is Status.RUNNING else run
 
-    def _exists(self) -> bool:
+    def exists(self) -> bool:
         with storage_errors(self._path):
-            return self._path.exists()
+            return bool(self._state) or self._path.exists()
 
     @contextmanager
-    def _connect(self) -> Iterator[sa.Connection]:
-        with storage_errors(self._path):
+    def connect(self) -> Iterator[sa.Connection]:
+        with server_errors(self._state) if self._state else storage_errors(self._path):
             with self._opening:
                 if self._engine is None:
                     prepare_home(self._home)
-                    self._engine = open_database(self._path)
+                    self._engine = open_server(self._state) if self._state else open_database(self._path)
                 engine = self._engine
             with engine.connect() as connection:
                 yield connection

@@ -50,6 +50,25 @@ class RemoteStore:
             partial.replace(copy)
         return copy
 
+    def put(self, path: str) -> None:
+        """Send the file that this machine has at that path."""
+        with self._talking():
+            self._files.makedirs(self._at(path).rpartition("/")[0], exist_ok=True)
+            self._files.put_file(str(self.drafts / path), self._at(path))
+
+    def files_under(self, path: str) -> list[str]:
+        with self._talking():
+            return [each.removeprefix(f"{self._root}/") for each in self._files.find(self._at(path))]
+
+    def move_all(self, folder: str, to: str) -> None:
+        if self.files_under(folder):
+            with self._talking():
+                self._files.mv(self._at(folder), self._at(to), recursive=True)
+
+    def remove_all(self, folder: str) -> None:
+        with self._talking(), suppress(FileNotFoundError):
+            self._files.rm(self._at(folder), recursive=True)
+
     def publish(self, draft: Path, folder: str) -> int:
         with self._talking():
             number = self._claim(folder)

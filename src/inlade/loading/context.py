@@ -6,19 +6,20 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from inlade.lake.shelf import Shelf
 from inlade.mapping.workspace import Workspace, storage_errors
 from inlade.model.results import Progress
 
-
-def run_folder(home: Path, number: int) -> Path:
-    """Where a run keeps its change sets and rejects."""
-    return home / "runs" / str(number)
+if TYPE_CHECKING:
+    from inlade.loading.sets.pools import SetPool
 
 
 @dataclass
 class RunContext:
     home: Path
+    shelf: Shelf
     number: int
     uuid: str
     dry_run: bool
@@ -27,16 +28,25 @@ class RunContext:
     is_undo: bool = False
     alias: str | None = None
     urls: Mapping[str, str] = field(default_factory=dict, repr=False)  # of the project's connections
+    # A plan's jobs have these. Each attempt at a job has a number of its own in the run.
+    attempt: int | None = None
+    execution_context: int | None = None
+    set_pool: "Callable[[str], SetPool] | None" = None  # by the import's name
     _serials: dict[str, Iterator[int]] = field(default_factory=lambda: defaultdict(itertools.count))
 
     @property
+    def run_folder(self) -> Path:
+        return self.shelf.folder_of(self.number)
+
+    @property
     def folder(self) -> Path:
-        return run_folder(self.home, self.number)
+        """For change sets and rejects. Sorted by path, those of a run are in the order of their beginning."""
+        return self.run_folder / f"job-{self.attempt:07}" if self.attempt else self.run_folder
 
     @property
     def scratch(self) -> Path:
-        """For files that are of no use once the run has ended."""
-        return self.home / "work" / self.uuid
+        """For files that are of no use once the run, or the job, has ended."""
+        return self.home / "work" / (f"{self.uuid}.{self.attempt}" if self.attempt else self.uuid)
 
     def serial(self, of: str) -> int:
         """0, 1, 2 and so on, for each name."""

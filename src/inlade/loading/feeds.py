@@ -1,9 +1,11 @@
 """What an import needs of its feed, and the feed that is staged as the import reads it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
+
+import pyarrow as pa
 
 from inlade.errors import InladeError
 from inlade.lake.staged import StagedVersion
@@ -76,6 +78,7 @@ class SharedFeed:
     def __init__(self, name: str, source: Source, lake: Lake) -> None:
         self.name = name
         self.header_tests: list[HeaderTest] = []
+        self.tap: Callable[[Layout, pa.RecordBatch], None] | None = None  # sees each batch as it is read
         self._source = source
         self._lake = lake
         self._stack = ExitStack()
@@ -110,7 +113,9 @@ class SharedFeed:
         if self._version is None:
             try:
                 with self._stack:
-                    self._version = self._lake.stage(self.name, self._opened(), on_rows)
+                    feed = self._opened()
+                    tapped = replace(feed, batches=self._tapped(feed))
+                    self._version = self._lake.stage(self.name, tapped, on_rows)
             except InladeError as error:
                 self._failure = error  # what was read is gone, so no other import may read on
                 raise
@@ -118,6 +123,12 @@ class SharedFeed:
 
     def close(self) -> None:
         self._stack.close()
+
+    def _tapped(self, feed: Feed) -> Iterator[pa.RecordBatch]:
+        for batch in feed.batches:
+            if self.tap:
+                self.tap(feed.layout, batch)
+            yield batch
 
     def _opened(self) -> Feed:
         if self._feed is None:

@@ -36,6 +36,7 @@ def context_for(
         run.urls,
         result,
         changes,
+        execution_context=run.execution_context or run.number,
     )
 
 

@@ -1,7 +1,8 @@
 """One import from start to end: bind, read, map, write and report."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -10,14 +11,16 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from inlade.changes.comparing import columns_to_fetch
-from inlade.changes.store import Subject
+from inlade.changes.store import ChangeSet, Subject
 from inlade.errors import GuardError
+from inlade.formats.replacing import replacing
 from inlade.loading import hooks
 from inlade.loading.attempt import Attempt
 from inlade.loading.changing import change_table, guard_rejects
 from inlade.loading.context import RunContext
 from inlade.loading.database import Database
-from inlade.loading.feeds import Delivery, Supply
+from inlade.loading.feeds import Delivery, SharedFeed, Supply
+from inlade.loading.passes import count_as_one, inserted_by
 from inlade.loading.preparing import Prepared, prepare
 from inlade.loading.pruning import Pruner, Removal, check_removal
 from inlade.loading.reporting import (
@@ -27,23 +30,26 @@ from inlade.loading.reporting import (
     save_rejects,
     suspected_totals,
 )
+from inlade.loading.suspending import PutOffPruning, Suspended
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.binder import bind
 from inlade.mapping.binding import Binding
 from inlade.mapping.headers import header_test
-from inlade.mapping.inputs import Mapper
+from inlade.mapping.inputs import Casting, Mapper
 from inlade.mapping.mapped import map_rows, respell
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots, is_worth_scanning
-from inlade.mapping.workspace import Workspace
+from inlade.mapping.workspace import Workspace, storage_errors
 from inlade.model.definitions import ImportDefinition, Mode, NewColumns
 from inlade.model.feeds import Layout
 from inlade.model.hooks import HookContext
+from inlade.model.results import SetResult
 from inlade.model.tables import Table, TableName
 
 if TYPE_CHECKING:
     from inlade.loading.following import Follower
+    from inlade.loading.sets.sharing import Sharing
 
 # From this many rows on, it pays to read the table while the feed is read, though that locks it sooner.
 _WORTH_OVERLAPPING = 20_000
@@ -64,8 +70,12 @@ class Import:
         memory_limit: int | None = None,
         follower: "Follower | None" = None,
         may_prune: bool = True,
+        is_first_pass: bool = False,
     ) -> None:
         self.definition = definition
+        self.is_first_pass = is_first_pass
+        self.first_pass: Import | None = None
+        self.on_sets: Callable[[], None] = lambda: None  # the tally's sets have moved on
         self.hooks = definition.hooks
         self.database = database
         self.feed = feed
@@ -99,33 +109,72 @@ class Import:
 
     def start(self) -> None:
         """Begin an attempt."""
-        self.tally = Tally(self.tally.name, self.tally.table, self.tally.started_at or datetime.now(UTC))
+        old = self.tally
+        started_at = (self.first_pass or self).tally.started_at or datetime.now(UTC)
+        self.tally = Tally(old.name, old.table, started_at, sets=old.sets)
         if self._has_altered:
             self._forget_table()
 
     def write(self, transaction: Transaction, loaded_later: Collection[TableName]) -> None:
         """One attempt, up to COMMIT. If tables are loaded later, pruning is left for `prune`."""
         run, tally, known = transaction.run, self.tally, len(transaction.change_sets)
-        if self._delivery is None:
+        if self._delivery is None and not self.first_pass:
             hooks.call(self.hooks.before, replace(self._context(run), result=None))
         tally.note_extract(self.feed.refresh(run))
-        with self._working(transaction) as (workspace, snapshots):
+        follower = None if run.dry_run or self.is_first_pass else self._follower
+        with self._working(transaction) as (workspace, snapshots), self._sharing(run) as sharing:
             self._fetch_ahead(transaction, snapshots)
             delivery = self._delivery = self._delivery or self._receive(workspace, snapshots, transaction)
             tally.warn(*delivery.warnings)
             waiting = None
             if delivery.rows is not None:
                 self._prepared = self._prepared or prepare(
-                    run, self.definition, delivery, tally, self.database.connection.name
+                    run, self.definition, delivery, tally, self.database.connection.name, sharing
                 )
-                rejects = self._load(workspace, snapshots, transaction, self._prepared, loaded_later)
-                if self._follower and self.binding and self._prepared.has_any_row and not run.dry_run:
-                    waiting = self._follower.waiting(workspace, rejects, self.binding, self._prepared)
-            if self._follower and self.table and not run.dry_run:
+                rejects = self._load(workspace, snapshots, transaction, self._prepared, loaded_later, sharing)
+                if self.first_pass:
+                    first, second = self.first_pass.tally.change_sets, transaction.change_sets[known:]
+                    count_as_one(workspace, rejects, tally, first, second)
+                if follower and self.binding and self._prepared.has_any_row:
+                    waiting = follower.waiting(workspace, rejects, self.binding, self._prepared)
+            if follower and self.table:
                 self.lock(transaction)
-                tally.warn(*self._follower.advance(transaction, self.table, delivery, waiting))
+                tally.warn(*follower.advance(transaction, self.table, delivery, waiting))
         tally.check_sum()
         self._review(transaction, known)
+        if self.first_pass:
+            tally.change_sets[:0] = self.first_pass.tally.change_sets
+
+    def forget_writes(self) -> None:
+        """They have been rolled back."""
+        self.end_pruning()
+        self.tally.forget_writes()
+        if self.first_pass and (count := inserted_by(self.first_pass.tally.change_sets, self.tally)):
+            self.tally.warn(
+                f"The first pass has inserted {count:,} rows, which stay without their references."
+            )
+
+    def suspended(self, run: RunContext) -> Suspended:
+        pruning = None
+        if (put_off := self._put_off) and self.binding:
+            copy = run.folder / put_off.removal.path.name
+            if copy != put_off.removal.path:
+                with storage_errors(), put_off.removal.path.open("rb") as rows, replacing(copy) as kept:
+                    shutil.copyfileobj(rows, kept)
+            file = copy.relative_to(run.run_folder).as_posix()
+            pruning = PutOffPruning(put_off.removal.doomed, file, put_off.subject, self.binding.layout)
+        folders = (each.folder.relative_to(run.run_folder).as_posix() for each in self.tally.change_sets)
+        return Suspended(self.tally.result(), tuple(folders), pruning)
+
+    def take_up(self, run: RunContext, state: Suspended) -> None:
+        """Go on from a COMMIT of another process."""
+        self.tally = Tally.of(state.result)
+        folders = (run.shelf.pull(run.run_folder / each) for each in state.change_sets)
+        self.tally.change_sets = list(map(ChangeSet.open, folders))
+        if pruning := state.pruning:
+            self._bind(self.database.catalog.table(self.definition.table), pruning.layout)
+            removal = Removal(pruning.doomed, run.shelf.pull(run.run_folder / pruning.file))
+            self._put_off = _PutOff(removal, pruning.subject)
 
     @property
     def has_rows_to_prune(self) -> bool:
@@ -186,11 +235,12 @@ class Import:
         transaction: Transaction,
         prepared: Prepared,
         loaded_later: Collection[TableName],
+        sharing: "Sharing | None",
     ) -> Rejects:
         self.tally.counts["read"] = prepared.sent.rows - prepared.key_rows
         rejects = Rejects(workspace)
         try:
-            self._write_rows(workspace, snapshots, transaction, rejects, prepared, loaded_later)
+            self._write_rows(workspace, snapshots, transaction, rejects, prepared, loaded_later, sharing)
         except GuardError:
             self._report_rejects(workspace, transaction.run, rejects, prepared)
             raise
@@ -201,7 +251,8 @@ class Import:
         self.binding = bind(self.definition, table, layout, self.database.catalog)
         check_removal(self.binding, self._may_prune)
         if layout.textual and not self.hooks.change_rows:
-            Mapper(self.binding, pa.schema((name, pa.string()) for name in layout.columns))
+            schema = pa.schema((name, pa.string()) for name in layout.columns)
+            Mapper(self.definition, Casting.of(self.binding), schema)
         return self.binding
 
     def _bind_to_rows(self, workspace: Workspace, transaction: Transaction, prepared: Prepared) -> Binding:
@@ -237,6 +288,25 @@ class Import:
             finally:
                 snapshots.stop()
 
+    @contextmanager
+    def _sharing(self, run: RunContext) -> Iterator["Sharing | None"]:
+        definition, feed = self.definition, self.feed
+        if not definition.partitions:
+            yield None
+            return
+        from inlade.loading.sets.sharing import Sharing
+
+        def note(sets: tuple[SetResult, ...]) -> None:
+            self.tally.sets = sets
+            self.on_sets()
+
+        with closing(
+            Sharing(run, definition, self.tally.table, self.database.connection.name, note)
+        ) as sharing:
+            if isinstance(feed, SharedFeed) and definition.partitions.size and not definition.split:
+                feed.tap = sharing.take_as_read if self.hooks.change_rows else None
+            yield sharing
+
     def _fetch_ahead(self, transaction: Transaction, snapshots: Snapshots) -> None:
         binding = self.binding
         if (
@@ -261,6 +331,7 @@ class Import:
         rejects: Rejects,
         prepared: Prepared,
         loaded_later: Collection[TableName],
+        sharing: "Sharing | None",
     ) -> None:
         definition, tally, rows = self.definition, self.tally, prepared.rows
         may_prune = self._may_prune and (prepared.delivery.is_whole or prepared.delivery.keys is not None)
@@ -280,9 +351,9 @@ class Import:
         if definition.prune and may_prune:
             prepared.require_known_keys(binding)
         with tally.timing("mapping"):
-            mapped = map_rows(
-                workspace, rejects, binding, rows, transaction.run.counter(tally.name, "mapping", rows.rows)
-            )
+            in_sets = sharing and rows is prepared.sent and partial(sharing.mapped, sent=prepared.sent)
+            on_rows = transaction.run.counter(tally.name, "mapping", rows.rows)
+            mapped = map_rows(workspace, rejects, binding, rows, on_rows, in_sets or None)
         tally.counts["skipped"] += mapped.skipped - prepared.key_rows
         tally.warn(*suspected_totals(workspace, prepared.sent))
         tally.has_decimal_commas = mapped.has_decimal_commas
@@ -311,7 +382,7 @@ class Import:
             tally.reject_reasons = commonest_reasons(rejects, sent)
             path = self.definition.rejects_file or run.report_path(tally.name, "rejects")
             save_rejects(path, rejects, sent, self.definition.read, tally.has_decimal_commas)
-            tally.rejects_file = path.absolute()
+            tally.rejects_file = run.shelf.address_of(path.absolute())
         if not run.dry_run:
             context = replace(self._context(run), _rejects=partial(each_reject, rejects, sent))
             hooks.call(self.hooks.on_reject, context)

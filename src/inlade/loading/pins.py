@@ -19,5 +19,5 @@ def pin(run: RunContext, feed: str, number: int) -> None:
 
 def pins_in(run_folder: Path) -> list[tuple[str, int]]:
     with storage_errors():
-        stored = [json.loads(path.read_bytes()) for path in run_folder.glob(f"{_FOLDER}/*.json")]
+        stored = [json.loads(path.read_bytes()) for path in run_folder.glob(f"**/{_FOLDER}/*.json")]
     return [(each["feed"], each["number"]) for each in stored]

@@ -59,7 +59,9 @@ class Move:
     @classmethod
     def all_in(cls, run_folder: Path) -> list["Move"]:
         with storage_errors():
-            stored = [_parsed(path.read_text(), path) for path in sorted(run_folder.glob(f"{_MOVES}/*.json"))]
+            stored = [
+                _parsed(path.read_text(), path) for path in sorted(run_folder.glob(f"**/{_MOVES}/*.json"))
+            ]
         return [
             cls(
                 origin_of(each["origin"]),

@@ -1,6 +1,7 @@
 """From an import's feed to the rows that are mapped: staged, split and transformed."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -19,6 +20,9 @@ from inlade.mapping.names import listed
 from inlade.mapping.rejects import Rejects
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import FAULT, ROW
+
+if TYPE_CHECKING:
+    from inlade.loading.sets.sharing import Sharing
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,12 @@ class Prepared:
 
 
 def prepare(
-    run: RunContext, definition: ImportDefinition, delivery: Delivery, tally: Tally, connection: str | None
+    run: RunContext,
+    definition: ImportDefinition,
+    delivery: Delivery,
+    tally: Tally,
+    connection: str | None,
+    sharing: "Sharing | None",
 ) -> Prepared:
     sent, boundaries = delivery.rows, delivery.boundaries
     assert sent is not None
@@ -73,12 +82,19 @@ def prepare(
             boundaries = boundaries_after_split(sent, boundaries)
     if not definition.hooks.change_rows:
         return Prepared(delivery, sent, boundaries, sent)
-    from inlade.loading.transformed import TransformedRows
+    from inlade.loading.transformed import TransformedRows, transform_into
     from inlade.loading.transforming import Transformer
 
-    transformer = Transformer(definition, sent.layout, context_for(run, tally, connection, with_result=False))
-    folder = run.scratch / f"transformed-{run.serial('transformed')}"
     with tally.timing("transforming"):
-        rows = TransformedRows(sent, transformer, folder, run.counter(tally.name, "transforming", sent.rows))
+        if sharing:
+            rows = sharing.transformed(sent)
+        else:
+            context = context_for(run, tally, connection, with_result=False)
+            transformer = Transformer(definition, sent.layout, context)
+            folder = run.scratch / f"transformed-{run.serial('transformed')}"
+            on_rows = run.counter(tally.name, "transforming", sent.rows)
+            rows = TransformedRows(
+                sent, [(folder, transform_into(sent.batches(), transformer, folder, on_rows))]
+            )
     doubtful = frozenset(rows.layout.columns) - rows.unaltered if rows.dropped_by_hooks else frozenset()
     return Prepared(delivery, sent, boundaries, rows, rows.has_passed_any, doubtful)

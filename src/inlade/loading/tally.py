@@ -7,12 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import islice
-from pathlib import Path
 
 from inlade.changes.store import ChangeSet
 from inlade.changes.table import Action
 from inlade.errors import GuardError
-from inlade.model.results import OUTCOMES, Change, ImportResult, RejectReason, Status
+from inlade.model.results import OUTCOMES, Change, ImportResult, RejectReason, SetResult, Status
 
 _OUTCOME_OF = {Action.INSERT: "inserted", Action.UPDATE: "updated", Action.DELETE: "deleted"}
 _SAMPLE_OF_EACH_PART = 10
@@ -29,10 +28,27 @@ class Tally:
     has_decimal_commas: bool = False
     warnings: list[str] = field(default_factory=list)
     reject_reasons: tuple[RejectReason, ...] = ()
-    rejects_file: Path | None = None
+    rejects_file: str | None = None
     change_sets: list[ChangeSet] = field(default_factory=list)
     sample: list[Change] = field(default_factory=list)
     timings: dict[str, float] = field(default_factory=dict)
+    sets: tuple[SetResult, ...] = ()
+
+    @classmethod
+    def of(cls, result: ImportResult) -> "Tally":
+        return cls(
+            result.name,
+            result.table,
+            result.started_at,
+            Counter({name: getattr(result, name) for name in ("read", *OUTCOMES, "pruned")}),
+            kept=int(result.status is Status.PARTIAL and not result.rejected),
+            warnings=list(result.warnings),
+            reject_reasons=result.reject_reasons,
+            rejects_file=result.rejects_file,
+            sample=list(result.changes),
+            timings=dict(result.timings),
+            sets=result.sets,
+        )
 
     def warn(self, *messages: str) -> None:
         self.warnings += [message for message in messages if message not in self.warnings]
@@ -96,7 +112,7 @@ class Tally:
             skipped=counts["skipped"],
             rejected=counts["rejected"],
             pruned=counts["pruned"],
-            rejects_file=str(self.rejects_file) if self.rejects_file else None,
+            rejects_file=self.rejects_file,
             error=error,
             started_at=self.started_at,
             finished_at=datetime.now(UTC) if has_ended else None,
@@ -104,4 +120,5 @@ class Tally:
             reject_reasons=self.reject_reasons,
             changes=tuple(self.sample),
             timings=dict(self.timings),
+            sets=self.sets,
         )

@@ -1,15 +1,20 @@
 """One transaction on a target, with its ledger marker and the change sets of what it writes."""
 
+import hashlib
 import logging
+import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from filelock import BaseFileLock, FileLock
+
 from inlade.changes.store import ChangeSet, Origin, Recorder, Subject
 from inlade.errors import StorageError, TargetError, TransientError
 from inlade.loading.context import RunContext
 from inlade.loading.database import Database
+from inlade.mapping.workspace import storage_errors
 from inlade.model.tables import Table, TableName
 from inlade.targets.protocol import Marker, Target
 
@@ -24,9 +29,12 @@ class Transaction:
     def __init__(self, run: RunContext, database: Database, name: str) -> None:
         self.run = run
         self.database = database
-        self._marker = Marker(run.uuid, name, run.serial(f"transaction of {name}"))
+        self._name = name
+        marked_as = f"{name} #{run.attempt}" if run.attempt else name
+        self._marker = Marker(run.uuid, marked_as, run.serial(f"transaction of {name}"))
         self._ledger: TableName | None = None
         self._target: Target | None = None
+        self._turn: BaseFileLock | None = None
         self._change_sets: list[ChangeSet] = []
         self._writers: list[Transaction] = []
         self._rehearsed_before = len(database.rehearsed)
@@ -41,6 +49,8 @@ class Transaction:
         if self._target is None:
             self._ledger = None if self.run.dry_run else self.database.ledger()
             self._target = self.database.target
+            if self.run.attempt and not self.run.dry_run and not self._target.concurrent_writers:
+                self._wait_for_other_jobs(self._target.address)
             self._target.begin(writing=not self.run.dry_run)
         return self._target
 
@@ -59,7 +69,7 @@ class Transaction:
 
     def another_writer(self) -> "Transaction":
         """A transaction on a connection of its own, which ends just before this one, and as it does."""
-        writer = Transaction(self.run, Database(self.database.connection), self._marker.import_name)
+        writer = Transaction(self.run, Database(self.database.connection), self._name)
         self._writers.append(writer)
         return writer
 
@@ -67,6 +77,11 @@ class Transaction:
     def change_sets(self) -> list[ChangeSet]:
         own = [*self._change_sets, *(each for writer in self._writers for each in writer.change_sets)]
         return sorted(own, key=lambda change_set: change_set.folder)
+
+    @property
+    def origins(self) -> list[Origin]:
+        """Of this transaction and its other writers, as far as they have written."""
+        return [each.marked() for each in (*self._writers, self) if each.has_written]
 
     def marked(self) -> Origin:
         """Call it before each write: the first puts the transaction's marker in the ledger."""
@@ -94,6 +109,7 @@ class Transaction:
             self.database.rehearsed += change_set.rehearsed()
 
     def commit(self) -> None:
+        self.run.shelf.push(self.run.folder)
         for committed, transaction in enumerate([*self._writers, self]):
             try:
                 transaction._commit()
@@ -112,6 +128,8 @@ class Transaction:
             writer.database.close()
         if self._target is not None:
             self._target.rollback()
+        if self._turn is not None:
+            self._turn.release()
         if self.run.dry_run and self.has_altered:
             self.database.catalog.forget()
             del self.database.rehearsed[self._rehearsed_before :]
@@ -119,6 +137,13 @@ class Transaction:
             del self.database.rehearsed[self._rehearsed_before :]
             while self._change_sets:
                 shutil.rmtree(self._change_sets.pop().folder, ignore_errors=True)
+
+    def _wait_for_other_jobs(self, address: str) -> None:
+        """The lock time-out is meant for the application's writes; a job has a time-out of its own."""
+        name = hashlib.sha256(os.fsencode(address)).hexdigest()[:32]
+        with storage_errors():
+            self._turn = FileLock(self.run.home / "locks" / name, thread_local=False)
+            self._turn.acquire(poll_interval=0.01)
 
     def _commit(self) -> None:
         self._may_have_committed = True

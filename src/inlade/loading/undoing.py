@@ -53,8 +53,9 @@ def _report(transaction: Transaction, left: Rejects, tally: Tally) -> None:
     tally.counts["rejected"] = left.count()
     tally.check_sum()
     if tally.counts["rejected"]:
-        tally.rejects_file = transaction.run.report_path(tally.name, "left")
-        save_left_rows(tally.rejects_file, left)
+        path = transaction.run.report_path(tally.name, "left")
+        tally.rejects_file = transaction.run.shelf.address_of(path)
+        save_left_rows(path, left)
         tally.reject_reasons = tuple(
             RejectReason(label, reason, count, None, None, value)
             for label, reason, count, _, value in left.commonest(MOST_REASONS)

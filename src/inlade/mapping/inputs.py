@@ -13,7 +13,7 @@ from inlade.mapping.casts import Spelling, as_text, cast, settle
 from inlade.mapping.constants import fitted
 from inlade.mapping.expressions import Expression
 from inlade.mapping.workspace import literal
-from inlade.model.definitions import ColumnRule, Empty
+from inlade.model.definitions import ColumnRule, Empty, ImportDefinition
 from inlade.model.feeds import ABSENT, FAULT, LINE, ROW, Layout, ReadOptions
 from inlade.model.tables import Kind
 from inlade.model.values import KEEP
@@ -41,7 +41,7 @@ class Rows(Protocol):
 
 @dataclass(frozen=True)
 class MappedBatch:
-    rows: pa.Table  # ROW, LINE, LIVE, UNREADABLE_KEY and a column for each input
+    rows: pa.Table | None  # ROW, LINE, LIVE, UNREADABLE_KEY and a column for each input
     rejects: list[pa.Table]
     skipped: int
 
@@ -72,16 +72,32 @@ def cleaned(cells: pa.Array, layout: Layout, read: ReadOptions) -> tuple[pa.Arra
     return _null_where(cells, marked), marked
 
 
+@dataclass(frozen=True)
+class Casting:
+    """All that mapping needs of a binding, as plain values that another process can be given."""
+
+    layout: Layout
+    inputs: tuple[Input, ...]
+    key_slots: tuple[str, ...]
+    spellings: dict[str, Spelling]
+
+    @classmethod
+    def of(cls, binding: Binding) -> "Casting":
+        key_slots = tuple(value.slot for part in binding.key for value in walk(part.value))
+        spellings = {value.slot: spelling_of(value.rule, binding.definition.read) for value in binding.inputs}
+        return cls(binding.layout, tuple(binding.inputs), key_slots, spellings)
+
+
 class Mapper:
     """Maps batches of one feed. Several threads may use it at once."""
 
-    def __init__(self, binding: Binding, schema: pa.Schema) -> None:
-        definition = binding.definition
-        self._binding = binding
-        self._inputs = binding.inputs
+    def __init__(self, definition: ImportDefinition, casting: Casting, schema: pa.Schema) -> None:
+        self.casting = casting
         self.found_decimal_commas = False
-        self._key_slots = {value.slot for part in binding.key for value in walk(part.value)}
-        own = pa.schema(schema.field(name) for name in binding.layout.columns)
+        self._definition = definition
+        self._inputs = casting.inputs
+        self._spellings = casting.spellings
+        own = pa.schema(schema.field(name) for name in casting.layout.columns if name in schema.names)
         self._where = Expression.compile(definition.where, own, "boolean") if definition.where else None
         self._checks = {
             name: Expression.compile(sql, own, "boolean") for name, sql in definition.checks.items()
@@ -89,7 +105,6 @@ class Mapper:
         self._expressions = {
             value.slot: self._compile(value, own) for value in self._inputs if value.rule.sql is not None
         }
-        self._spellings = {value.slot: spelling_of(value.rule, definition.read) for value in self._inputs}
         self._fixed = {
             value.slot: _Fixed.of(value, self._spellings[value.slot].timezone) for value in self._inputs
         }
@@ -113,7 +128,7 @@ class Mapper:
         column_type = value.column.type
         tick = 1 if column_type.scale is None else 10 ** (6 - column_type.scale)
         moment = f"make_timestamptz(epoch_us({expression.sql}) // {tick} * {tick})"
-        zone = value.rule.timezone or self._binding.definition.read.timezone or "UTC"
+        zone = value.rule.timezone or self._definition.read.timezone or "UTC"
         local = f"timezone({literal(zone)}, {moment})"
         by_kind = {Kind.TIMESTAMP: local, Kind.DATE: f"{local}::date", Kind.TIME: f"{local}::time"}
         return Expression.compile(by_kind.get(column_type.kind, moment), schema)
@@ -135,10 +150,8 @@ class Mapper:
             self._spellings[value.slot] = spelling
 
     def map(self, batch: pa.RecordBatch) -> MappedBatch:
-        binding, count = self._binding, batch.num_rows
-        clean = {
-            name: cleaned(batch[name], binding.layout, binding.definition.read) for name in self._sources
-        }
+        layout, count = self.casting.layout, batch.num_rows
+        clean = {name: cleaned(batch[name], layout, self._definition.read) for name in self._sources}
         cells = {name: values for name, (values, _) in clean.items()}
         verdicts = _Verdicts(batch)
         if SKIPPED in batch.column_names:
@@ -159,7 +172,7 @@ class Mapper:
             slots[value.slot], reasons, shown = self._input(value, batch, cells, clean)
             if reasons is not None:
                 verdicts.reject(value.label, reasons, shown)
-                if value.slot in self._key_slots:
+                if value.slot in self.casting.key_slots:
                     unreadable = pc.or_(unreadable, reasons.is_valid())
         origin = {ROW: batch[ROW], LINE: batch[LINE], LIVE: verdicts.live, UNREADABLE_KEY: unreadable}
         return MappedBatch(pa.table(origin | slots), verdicts.rejects, verdicts.skipped)
@@ -188,11 +201,10 @@ class Mapper:
                 else pc.if_else(failures.is_valid(), _shown(expression, cells, count), as_text(given))
             )
             spelling = replace(spelling, decimal=rule.decimal, thousands=rule.thousands)
-        if (
-            is_text(given.type)
-            and value.column.type.kind not in (Kind.TEXT, Kind.OTHER)
-            and not _has_no_blanks(self._binding, rule)
-        ):
+        is_trimmed = (
+            rule.source is not None and self.casting.layout.textual and not self._definition.read.verbatim
+        )
+        if is_text(given.type) and value.column.type.kind not in (Kind.TEXT, Kind.OTHER) and not is_trimmed:
             given = _null_where(given, pc.equal(pc.utf8_trim_whitespace(given.cast(pa.string())), ""))
         is_empty = given.is_null()
         if marked is not None:
@@ -283,10 +295,6 @@ def _raw_fault(batch: pa.RecordBatch) -> pa.Array:
 def _shown(expression: Expression, cells: dict[str, pa.Array], count: int) -> pa.Array:
     texts = [as_text(cells[source]).fill_null("") for source in expression.columns.values()]
     return pc.binary_join_element_wise(*texts, ", ") if texts else pa.nulls(count, pa.string())
-
-
-def _has_no_blanks(binding: Binding, rule: ColumnRule) -> bool:
-    return rule.source is not None and binding.layout.textual and not binding.definition.read.verbatim
 
 
 def lacking(absent: pa.Array, name: str) -> pa.Array:

@@ -1,14 +1,13 @@
 """Filling the workspace's `mapped` table from staged rows."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from inlade.mapping.binding import Binding, walk
 from inlade.mapping.equality import is_marker
-from inlade.mapping.inputs import LIVE, UNREADABLE_KEY, Mapper, Rows
+from inlade.mapping.inputs import LIVE, UNREADABLE_KEY, Casting, MappedBatch, Mapper, Rows
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
@@ -24,41 +23,32 @@ class Mapped:
 
 
 def map_rows(
-    workspace: Workspace, rejects: Rejects, binding: Binding, rows: Rows, on_rows: Callable[[int], None]
+    workspace: Workspace,
+    rejects: Rejects,
+    binding: Binding,
+    rows: Rows,
+    on_rows: Callable[[int], None],
+    in_sets: Callable[[Mapper], Iterator[MappedBatch]] | None = None,
 ) -> Mapped:
-    """Map all rows, in as many import sets as the import has partitions."""
-    mapper = Mapper(binding, rows.schema)
+    """`in_sets` has the batches mapped elsewhere."""
+    mapper = Mapper(binding.definition, Casting.of(binding), rows.schema)
     mapper.settle(rows)
     slots = "".join(f", {value.slot} varchar" for value in binding.inputs)
     flags = f"{LIVE} boolean, {UNREADABLE_KEY} boolean"
     workspace.run(f"create table {MAPPED} ({ROW} bigint, {LINE} bigint, {flags} {slots})")
-    sets = max(1, min(binding.definition.partitions, rows.batch_count))
-    stopping = False
     skipped: list[int] = []
 
-    def mapped_batches(first: int) -> Iterator[pa.Table]:
-        for batch in rows.batches(mapper.columns, range(first, rows.batch_count, sets)):
-            if stopping:
-                return
-            mapped = mapper.map(batch)
+    def mapped_batches() -> Iterator[pa.Table]:
+        for mapped in in_sets(mapper) if in_sets else map(mapper.map, rows.batches(mapper.columns)):
             for found in mapped.rejects:
                 rejects.append(found)
             skipped.append(mapped.skipped)
-            on_rows(batch.num_rows)
-            yield mapped.rows
+            if mapped.rows is not None:
+                on_rows(len(mapped.rows))
+                yield mapped.rows
 
-    def map_set(first: int) -> None:
-        for gathered in workspace.gathered(mapped_batches(first), shares=sets):
-            workspace.append(MAPPED, gathered)
-
-    if sets == 1:
-        map_set(0)
-    else:
-        with ThreadPoolExecutor(sets) as pool:
-            try:
-                list(pool.map(map_set, range(sets)))
-            finally:
-                stopping = True
+    for gathered in workspace.gathered(mapped_batches()):
+        workspace.append(MAPPED, gathered)
     return Mapped(sum(skipped), mapper.found_decimal_commas)
 
 

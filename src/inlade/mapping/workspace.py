@@ -113,14 +113,14 @@ class Workspace:
             self.using(gathered, statement)
             statement = f"insert into {name} from batch"
 
-    def gathered(self, batches: Iterable[pa.Table | pa.RecordBatch], shares: int = 1) -> Iterator[pa.Table]:
+    def gathered(self, batches: Iterable[pa.Table | pa.RecordBatch]) -> Iterator[pa.Table]:
         """Several batches as one table: DuckDB takes a large insert four times as fast as many small ones."""
         waiting: list[pa.Table] = []
         size = 0
         for batch in batches:
             waiting.append(batch if isinstance(batch, pa.Table) else pa.Table.from_batches([batch]))
             size += batch.get_total_buffer_size()
-            if size * shares >= self._gathered_bytes:
+            if size >= self._gathered_bytes:
                 yield pa.concat_tables(waiting)
                 waiting, size = [], 0
         if waiting:

@@ -137,6 +137,21 @@ class Split:
     separator: str = ","
 
 
+MOST_PARTITIONS = 256
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """How rows are dealt to import sets: by `key`, `sql`, `function` or `size`, and else round robin."""
+
+    count: int | None = None  # None: as many as there are slots, up to `most`
+    most: int = 10
+    key: tuple[str, ...] = ()
+    sql: str | None = None
+    function: Callable[..., Any] | None = None
+    size: int | None = None
+
+
 @dataclass(frozen=True)
 class Hooks:
     transform: Callable[..., Any] | None = None
@@ -180,7 +195,7 @@ class ImportDefinition:
     max_rejects: Limit | None = None
     max_refusals: int = DEFAULT_MOST_REFUSALS
     rejects_file: Path | None = None
-    partitions: int = 1
+    partitions: Partitions | None = None
     writers: int = 1
     hooks: Hooks = field(default_factory=Hooks)
 

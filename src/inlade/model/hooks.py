@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from inlade.model.results import Change, ImportResult
+from inlade.model.results import Change, Event, ImportResult
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,11 @@ class HookContext:
     result: ImportResult | None = None
     _changes: Callable[[], Iterator[Change]] = field(default=lambda: iter(()), repr=False)
     _rejects: Callable[[], Iterator[RejectedRow]] = field(default=lambda: iter(()), repr=False)
+    execution_context: int | None = None  # the number of the first run in a tree of plans
+    # A plan's hooks get these.
+    results: tuple[ImportResult, ...] = ()
+    group: str | None = None
+    event: Event | None = None
 
     def changes(self) -> Iterator[Change]:
         """Every change to the import's table."""

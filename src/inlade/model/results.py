@@ -1,5 +1,6 @@
 """What a run reports."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -19,6 +20,21 @@ class Status(StrEnum):
     CANCELLED = "cancelled"
     SKIPPED = "skipped"
     BLOCKED = "blocked"
+
+    @property
+    def has_ended(self) -> bool:
+        return self not in (Status.PENDING, Status.RUNNING)
+
+    @property
+    def is_loss(self) -> bool:
+        return self in (Status.FAILED, Status.CANCELLED, Status.BLOCKED)
+
+
+def overall(statuses: Iterable[Status]) -> Status:
+    """The status of a whole that has ended, from those of its parts."""
+    found = {each if each.has_ended and each is not Status.BLOCKED else Status.FAILED for each in statuses}
+    worst_first = (Status.CANCELLED, Status.FAILED, Status.PARTIAL)
+    return next((each for each in worst_first if each in found), Status.SUCCEEDED)
 
 
 @dataclass(frozen=True)
@@ -46,6 +62,26 @@ class Change:
 
 
 @dataclass(frozen=True)
+class SetResult:
+    number: int  # from 1
+    rows: int
+    status: Status
+    worker: str | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Event:
+    """The end of a set, an import, a group or a run."""
+
+    kind: str
+    name: str
+    status: Status
+    at: datetime
+
+
+@dataclass(frozen=True)
 class ImportResult:
     name: str
     table: str
@@ -67,14 +103,13 @@ class ImportResult:
     reject_reasons: tuple[RejectReason, ...] = ()  # the commonest first
     changes: tuple[Change, ...] = ()  # a sample
     timings: dict[str, float] = field(default_factory=dict)  # seconds for each step
+    sets: tuple[SetResult, ...] = ()
 
     def to_dict(self, details: bool = False) -> dict[str, Any]:
         """The result as `--json` prints it; with `details`, as `inlade show --json` does."""
-        fields = asdict(self)
-        fields["started_at"] = json_time(self.started_at)
-        fields["finished_at"] = json_time(self.finished_at)
+        fields = json_fields(self)
         if not details:
-            for name in ("warnings", "reject_reasons", "changes", "timings"):
+            for name in ("warnings", "reject_reasons", "changes", "timings", "sets"):
                 del fields[name]
         return fields
 
@@ -85,20 +120,33 @@ class RunResult:
     status: Status
     dry_run: bool
     imports: tuple[ImportResult, ...]
+    name: str = field(default="", compare=False)
+    error: str | None = None  # of the run itself, such as that of a plan's hook
+    children: "tuple[RunResult, ...]" = ()  # the runs of the plans that follow this one
+
+    @property
+    def tree(self) -> "Iterator[RunResult]":
+        yield self
+        for child in self.children:
+            yield from child.tree
 
     def to_dict(self, details: bool = False) -> dict[str, Any]:
+        children = [{"name": child.name, **child.to_dict(details)} for child in self.children]
         return {
             "run": self.run,
             "status": self.status,
             "dry_run": self.dry_run,
             "imports": [result.to_dict(details) for result in self.imports],
+            **({"error": self.error} if self.error else {}),
+            **({"children": children} if children else {}),
         }
 
     def raise_for_status(self) -> None:
-        """Raise `InladeError` if the run failed or was cancelled."""
-        if self.status in (Status.FAILED, Status.CANCELLED):
-            errors = [f"{result.name}: {result.error}" for result in self.imports if result.error]
-            raise InladeError("\n".join([f"Run {self.run} {self.status}.", *errors]))
+        """Raise `InladeError` if the run, or that of a child plan, failed or was cancelled."""
+        for run in self.tree:
+            if run.status in (Status.FAILED, Status.CANCELLED):
+                errors = [run.error, *(f"{each.name}: {each.error}" for each in run.imports if each.error)]
+                raise InladeError("\n".join([f"Run {run.run} {run.status}.", *filter(None, errors)]))
 
 
 @dataclass(frozen=True)
@@ -117,6 +165,15 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, result: RunResult) -> None:
         super().__init__()
         self.result = result
+
+
+def json_fields(value: Any) -> dict[str, Any]:
+    """Of a dataclass, with times as `--json` prints them."""
+
+    def spelt(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {name: json_time(each) if isinstance(each, datetime) else each for name, each in fields}
+
+    return asdict(value, dict_factory=spelt)
 
 
 def json_time(moment: datetime | None) -> str | None:

@@ -11,7 +11,7 @@ from inlade.project.definitions import Keys, Problem, ProjectConnection
 from inlade.project.document import Scalar, Tree
 from inlade.project.paths import located
 from inlade.project.shapes import Entry, Map, Shape, about, problem_at, short_for
-from inlade.project.values import STRING, ReadBy, Seconds
+from inlade.project.values import STRING, Positive, ReadBy, Seconds
 from inlade.targets.connecting import sqlite_path
 
 
@@ -42,6 +42,7 @@ class ConnectionShape(Shape):
     lock_timeout: Seconds = about(
         "How long to wait for another writer, such as 60s.", Connection.lock_timeout
     )
+    max_jobs: Positive | None = about("The most extracts and loads that plans run on it at once.")
 
 
 ConnectionEntry = Annotated[ConnectionShape, short_for("url", STRING)]
@@ -54,7 +55,7 @@ def read_connection(entry: Entry) -> ProjectConnection:
         None: _address(entry, shape.url, ("url",) if isinstance(entry.tree, dict) else ())
     }
     urls |= {alias: _address(entry, url, ("aliases", alias)) for alias, url in shape.aliases.items()}
-    return ProjectConnection(urls, shape.ledger, shape.lock_timeout, entry.place)
+    return ProjectConnection(urls, shape.ledger, shape.lock_timeout, entry.place, shape.max_jobs)
 
 
 def _address(entry: Entry, url: Scalar, keys: Keys) -> str | Problem:

@@ -8,6 +8,7 @@ from pathlib import Path
 from inlade.errors import UsageError
 from inlade.model.definitions import Connection, Hooks, ImportDefinition
 from inlade.model.feeds import ReadOptions
+from inlade.model.plans import DEFAULT_LEASE, PlanDefinition
 from inlade.model.sources import DEFAULT_RETENTION, Cursor, FeedDefinition, Source
 from inlade.model.tables import TableName
 from inlade.project.wording import advice, named
@@ -45,6 +46,8 @@ class ProjectExport:
     tags: tuple[str, ...]
     order: int
     place: Place
+    needs: tuple[str, ...] = ()
+    timeout: float | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,8 @@ class ProjectImport:
     memory_limit: str | None
     place: Place
     places: Mapping[Keys, Place]
+    needs: tuple[str, ...] = ()
+    timeout: float | None = None
 
     @property
     def name(self) -> str:
@@ -73,6 +78,9 @@ class ProjectImport:
         return self.places.get(keys, self.place)
 
 
+Runnable = ProjectImport | ProjectExport
+
+
 @dataclass(frozen=True)
 class ProjectConnection:
     # By alias, and under None the connection's own. A problem stands for a URL whose variable is unset.
@@ -80,6 +88,7 @@ class ProjectConnection:
     ledger: TableName | None
     lock_timeout: float
     place: Place
+    max_jobs: int | None = None
 
     @property
     def aliases(self) -> tuple[str, ...]:
@@ -101,10 +110,19 @@ class ProjectFile:
     cursors: Mapping[FeedDefinition, Cursor] = field(default_factory=dict)  # by each feed without its cursor
     lake: str | None = field(default=None, repr=False)  # an absolute folder or a URL
     retention: timedelta = DEFAULT_RETENTION
+    plans: Mapping[str, PlanDefinition] = field(default_factory=dict)
+    plan_places: Mapping[str, Place] = field(default_factory=dict)
+    state: str | None = field(default=None, repr=False)
+    lease: float = DEFAULT_LEASE
+    digest: str = field(default="", compare=False)  # of its files, and of the values of their variables
+    hook_modules: frozenset[str] = frozenset()
 
     @property
-    def runnable(self) -> dict[str, ProjectImport | ProjectExport]:
+    def runnable(self) -> dict[str, Runnable]:
         return {**self.imports, **self.exports}
+
+    def children_of(self, plan: str) -> list[PlanDefinition]:
+        return [each for each in self.plans.values() if each.parent == plan]
 
     @property
     def unset_urls(self) -> tuple[Problem, ...]:

@@ -13,7 +13,7 @@ from inlade.project.feeds import Feed
 from inlade.project.imports import ImportShape
 from inlade.project.paths import located
 from inlade.project.shapes import ClashError, Entry, Shape, about
-from inlade.project.values import STRING, Hook, Names, ReadBy, at_least
+from inlade.project.values import STRING, Hook, Names, ReadBy, Seconds, at_least
 
 _SUFFIXES = (".parquet", ".csv", ".tsv")
 
@@ -41,6 +41,8 @@ class ExportShape(Shape):
     into: DestinationShape = about("The file.", ...)
     tags: Names = about("Labels for this export.", ())
     order: Annotated[int, at_least(None)] = about("Among exports, lower goes first.", 0)
+    needs: Names = about("Imports that must have loaded first, where a run has them too.", ())
+    timeout: Seconds | None = about("How long its job in a plan may take.")
     before: Hook | None = about("MODULE:FUNCTION to call before the export.")
     after: Hook | None = about("MODULE:FUNCTION to call once the file is in place.")
 
@@ -66,4 +68,6 @@ def read_export(entry: Entry) -> ProjectExport:
         tags=shape.tags,
         order=shape.order,
         place=entry.place,
+        needs=shape.needs,
+        timeout=shape.timeout,
     )

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
@@ -10,6 +11,8 @@ from typing import Annotated
 
 from pydantic import SkipValidation, ValidationError
 
+from inlade.errors import UsageError
+from inlade.model.plans import DEFAULT_LEASE
 from inlade.model.sources import DEFAULT_RETENTION
 from inlade.project import values
 from inlade.project.connections import ConnectionEntry
@@ -17,16 +20,19 @@ from inlade.project.definitions import Keys, Place, Problem
 from inlade.project.document import Document, Scalar, Tree, read_document
 from inlade.project.exports import ExportShape
 from inlade.project.imports import ImportShape
-from inlade.project.paths import is_glob, located_pattern
+from inlade.project.paths import is_glob, located, located_pattern
+from inlade.project.plans import PlanShape
 from inlade.project.shapes import Map, Shape, about, problem_at, problems_of
 from inlade.project.sources import SourceShape
 from inlade.project.syntax import UnreadableError
 from inlade.project.values import STRING, ReadBy, Text, one_or_list
 from inlade.project.wording import shown
+from inlade.targets.connecting import is_postgresql
 
 VERSION = 1
 OWN_KEY_PREFIX = "x-"  # such keys at the top are the user's own, to hold anchors
 _MOST_FILES = 1000
+_SHORTEST_LEASE = 2
 
 
 def _version(value: Tree) -> int:
@@ -39,6 +45,20 @@ def _patterns(value: Tree) -> tuple[str, ...]:
     return tuple(map(values.text, values.items(value)))
 
 
+def _state(value: Tree) -> str:
+    if isinstance(value, Scalar) and not value.unset and not value.text.strip():
+        raise ValueError("is empty. Check the variable that fills it or, for one machine, remove the key.")
+    if not is_postgresql(url := values.text(value)):
+        raise ValueError("takes a PostgreSQL URL. For one machine, remove the key.")
+    return url
+
+
+def _lease(value: Tree) -> float:
+    if (seconds := values.seconds(value)) < _SHORTEST_LEASE:
+        raise ValueError(f"takes at least {_SHORTEST_LEASE} seconds.")
+    return seconds
+
+
 class FileShape(Shape):
     """An Inlade project, or a file that one includes."""
 
@@ -49,6 +69,12 @@ class FileShape(Shape):
         "More files of this project, as paths or globs.", ()
     )
     lake: Text | None = about("A folder or an fsspec URL for staged versions. Default: in `.inlade`.")
+    state: Annotated[str, ReadBy(_state, STRING)] | None = about(
+        "A PostgreSQL URL, for workers on several machines. Default: SQLite in `.inlade`."
+    )
+    lease: Annotated[float, ReadBy(_lease, {"type": ["string", "number"]})] = about(
+        "How long a worker may be silent before its jobs move to another.", DEFAULT_LEASE
+    )
     retention: Annotated[timedelta, ReadBy(values.duration, {"type": ["string", "integer"]})] = about(
         "How long `inlade clean` keeps old versions and change sets.", DEFAULT_RETENTION
     )
@@ -56,6 +82,7 @@ class FileShape(Shape):
     connections: Map[SkipValidation[ConnectionEntry]] = about("The databases, by name.", {})
     sources: Map[SkipValidation[SourceShape]] = about("What is extracted into the lake, by name.", {})
     imports: Map[SkipValidation[ImportShape | ExportShape]] = about("The imports, by name.", {})
+    plans: Map[SkipValidation[PlanShape]] = about("The load plans, by name.", {})
 
 
 def read_files(path: Path) -> tuple[list[Document], FileShape, list[Problem]]:
@@ -68,6 +95,28 @@ def read_files(path: Path) -> tuple[list[Document], FileShape, list[Problem]]:
         elif document := files.read(*found):
             waiting.append(files.included_by(document, found[0]))
     return files.documents, files.settings, files.problems
+
+
+def read_storage(path: Path) -> tuple[str | None, str | None]:
+    """The project's `state` and `lake`. Its other mistakes do not stand in the way."""
+    try:
+        document = read_document(path, path.name)
+    except UnreadableError as error:
+        if re.search(rb"(?m)^state\b", path.read_bytes() if os.access(path, os.R_OK) else b""):
+            raise UsageError(f"{Place(path.name, error.line)}: {error}") from error
+        return None, None
+    tree = document.tree if isinstance(document.tree, dict) else {}
+    if "state" not in tree:
+        return None, None
+    try:
+        shape = FileShape.model_validate({key: tree[key] for key in ("state", "lake") if key in tree})
+    except ValidationError as error:
+        raise UsageError(str(problems_of(error, document, ())[0])) from error
+    return shape.state, lake_address(path.parent, shape.lake)
+
+
+def lake_address(folder: Path, lake: str | None) -> str | None:
+    return lake if lake is None or "://" in lake else located(folder, lake)
 
 
 class _Files:
@@ -101,7 +150,7 @@ class _Files:
         else:
             if is_root:
                 self.settings = shape
-            for key in () if is_root else shape.given("lake", "retention"):
+            for key in () if is_root else shape.given("lake", "state", "lease", "retention"):
                 self.problems.append(problem_at(document, (key,), "belongs in the project's own file."))
         self.documents.append(document)
         return document

@@ -1,6 +1,5 @@
 """The entries of `imports`."""
 
-import os
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Self, cast
@@ -14,13 +13,13 @@ from inlade.project.columns import Column, column_rule
 from inlade.project.definitions import ProjectImport
 from inlade.project.document import Tree
 from inlade.project.feeds import Feed, FeedShape
+from inlade.project.partitions import Partitioning
 from inlade.project.paths import located
 from inlade.project.pruning import PruneShape, Pruning
 from inlade.project.shapes import ClashError, Entry, Map, Shape, about, short_for
 from inlade.project.values import (
     ANY_TEXT,
     STRING,
-    VARIABLE,
     Characters,
     Flag,
     Hook,
@@ -28,25 +27,17 @@ from inlade.project.values import (
     Positive,
     ReadBy,
     RowLimit,
+    Seconds,
     Text,
     at_least,
     one_of,
     one_or_list,
 )
 
-_MOST_AUTO_PARTITIONS = 10
-_COUNT = {"anyOf": [{"type": "integer", "minimum": 1}, {"const": "auto"}, VARIABLE]}
-
 
 def _destination(value: Tree) -> tuple[str, TableName]:
     connection, *table = values.dotted(value, "CONNECTION.[SCHEMA.]TABLE", 2)
     return connection, TableName(*reversed(table))
-
-
-def _partition_count(value: Tree) -> int:
-    if values.spelling(value).lower() == "auto":
-        return min(os.cpu_count() or 1, _MOST_AUTO_PARTITIONS)
-    return values.whole_number(value, 1, ", or auto")
 
 
 class KeyShape(Shape):
@@ -62,13 +53,6 @@ class SplitShape(Shape):
 
     column: Text = about("The header.", ...)
     separator: Characters = about("What stands between the elements.", Split.separator)
-
-
-class PartitionsShape(Shape):
-    """Map the rows in several import sets at once."""
-
-    count: Annotated[int, ReadBy(_partition_count, _COUNT)] = about("A number, or auto.", ...)
-    by: Annotated[str, one_of(["round_robin"])] = about("How rows are dealt to the sets.", "round_robin")
 
 
 class ImportShape(Shape):
@@ -117,15 +101,15 @@ class ImportShape(Shape):
         "The most rows that the database may refuse before the import fails.", ImportDefinition.max_refusals
     )
     rejects: Text | None = about("The file for rejected rows.")
-    partitions: Annotated[PartitionsShape, short_for("count", _COUNT)] | None = about(
-        "Map the rows in this many import sets at once, or auto."
-    )
+    partitions: Partitioning | None = about("Map the rows in this many import sets at once, or auto.")
     writers: Positive = about("Write over this many connections, each committing its part.", 1)
     memory_limit: Annotated[str, ReadBy(values.size, STRING)] | None = about("Spill to disk past this size.")
     tags: Names = about("Labels for this import.", ())
     order: Annotated[int, at_least(None)] = about(
         "Among imports that do not depend on each other, lower goes first.", 0
     )
+    needs: Names = about("Imports that must have loaded first, where a run has them too.", ())
+    timeout: Seconds | None = about("How long its job in a plan may take.")
     transform: Hook | None = about("MODULE:FUNCTION that changes, skips or rejects each row.")
     transform_batch: Hook | None = about("MODULE:FUNCTION that changes an Arrow batch of rows.")
     before: Hook | None = about("MODULE:FUNCTION to call before the import.")
@@ -204,6 +188,8 @@ def read_import(entry: Entry) -> ProjectImport:
         memory_limit=shape.memory_limit,
         place=entry.place,
         places=entry.document.places_within(entry.keys, entry.tree),
+        needs=shape.needs,
+        timeout=shape.timeout,
     )
 
 
@@ -234,7 +220,7 @@ def _definition(shape: ImportShape, entry: Entry) -> ImportDefinition:
         max_rejects=shape.max_rejects,
         max_refusals=shape.max_refusals,
         rejects_file=Path(located(entry.document.folder, shape.rejects)) if shape.rejects else None,
-        partitions=shape.partitions.count if shape.partitions else 1,
+        partitions=shape.partitions.rule(entry) if shape.partitions else None,
         writers=shape.writers,
         hooks=Hooks(**hooks),
     )

@@ -14,17 +14,18 @@ from inlade.project.connections import read_connection
 from inlade.project.definitions import Place, Problem, ProjectExport, ProjectFile, ProjectImport
 from inlade.project.document import Document, Tree
 from inlade.project.exports import is_export, read_export
-from inlade.project.files import read_files
+from inlade.project.files import lake_address, read_files
 from inlade.project.finding import find_project
+from inlade.project.fingerprint import digest_of_documents
 from inlade.project.imports import read_import
-from inlade.project.paths import located
+from inlade.project.plans import circular_plans, read_plan, unknown_needs
 from inlade.project.shapes import Entry, problem_at, problems_of
 from inlade.project.sources import read_source
 
 Definition = TypeVar("Definition")
 
 # Each section, with the namespace of its entries. All that `inlade run` can name shares one.
-_NAMESPACES = {"connections": "connections", "sources": "sources", "imports": "runnable"}
+_NAMESPACES = {"connections": "connections", "sources": "sources", "imports": "runnable", "plans": "runnable"}
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
@@ -53,10 +54,13 @@ def read_project(path: Path) -> ProjectFile:
     imports = {name: each for name, each in both.items() if isinstance(each, ProjectImport)}
     exports = {name: each for name, each in both.items() if isinstance(each, ProjectExport)}
     problems += _overwritten(exports.values())
+    problems += unknown_needs(both, entries)
+    plans = read_section("plans", lambda entry: read_plan(entry, both))
+    plan_places = {entry.keys[1]: entry.place for entry in entries if entry.keys[0] == "plans"}
+    problems += circular_plans(plans, plan_places)
     cursors = _cursors(imports.values(), problems)
     faulty = {entry.keys[1] for entry in entries if entry.keys[0] == "connections"} - connections.keys()
     problems.sort(key=lambda problem: (problem.place.file != path.name, problem.place))
-    lake = settings.lake
     return ProjectFile(
         path.parent,
         connections,
@@ -67,9 +71,21 @@ def read_project(path: Path) -> ProjectFile:
         source_places={entry.keys[1]: entry.place for entry in entries if entry.keys[0] == "sources"},
         exports=exports,
         cursors=cursors,
-        lake=lake if lake is None or "://" in lake else located(path.parent, lake),
+        lake=lake_address(path.parent, settings.lake),
         retention=settings.retention,
+        plans=plans,
+        plan_places=plan_places,
+        state=settings.state,
+        lease=settings.lease,
+        digest=digest_of_documents(documents),
+        hook_modules=frozenset(entries[0].hook_modules if entries else ()),
     )
+
+
+def read_sound_project(path: Path) -> ProjectFile:
+    project = read_project(path)
+    project.raise_for_problems()
+    return project
 
 
 def _overwritten(exports: Iterable[ProjectExport]) -> Iterator[Problem]:
@@ -104,10 +120,13 @@ def _entries(documents: list[Document], folder: Path) -> list[Entry]:
     declared: dict[str, dict[str, Place]] = {section: {} for section in _NAMESPACES}
     entries = []
     sources: dict[str, Source] = {}
+    modules: set[str] = set()
     for document in documents:
         for section, name, tree in _named_trees(document):
             declared[section].setdefault(name, document.places[section, name])
-            entries.append(Entry(document, (section, name), tree, folder, reading, declared, sources))
+            entries.append(
+                Entry(document, (section, name), tree, folder, reading, declared, sources, modules)
+            )
     return entries
 
 

@@ -30,7 +30,7 @@ Validate = Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class Entry:
-    """A named connection, source or import, with all that reading it needs to know of the project."""
+    """A named connection, source, import or plan, with all that reading it needs to know of the project."""
 
     document: Document
     keys: Keys  # its section and its name
@@ -39,13 +39,17 @@ class Entry:
     reading: str  # tells this reading of the project from others
     declared: Mapping[str, Mapping[str, Place]]  # the names in each section
     sources: dict[str, Source]  # the sound ones, which are read before the imports
+    hook_modules: set[str]  # those that the entries read so far name
 
     @property
     def place(self) -> Place:
         return self.document.places[self.keys]
 
     def hook(self, spec: str | None) -> HookReference | None:
-        return HookReference(self.project_folder, spec, self.reading) if spec else None
+        if not spec:
+            return None
+        self.hook_modules.add(spec.partition(":")[0])
+        return HookReference(self.project_folder, spec, self.reading)
 
     def require_declared(self, kind: str, name: str, key: str | None = None) -> None:
         """`kind` is connection or source, and by default also the key that names one."""

@@ -16,7 +16,7 @@ from inlade.model.definitions import ImportDefinition
 from inlade.model.options import LoadOptions, parse_size
 from inlade.model.results import RunResult
 from inlade.model.tables import TableName
-from inlade.runs.home import home_folder
+from inlade.runs.home import find_home
 from inlade.runs.local import run_work
 from inlade.runs.options import check_names, connection_of, definition_of, table_name
 from inlade.runs.recording import RunSettings
@@ -30,9 +30,9 @@ logger = logging.getLogger("inlade")
 
 def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptions) -> RunResult:
     check_names(options)
-    database, home = Database(connection_of(into, options)), home_folder()
-    lake, work = Lake(home / "lake"), Work()
-    feeds = _feeds(source, options, home, lake)
+    database, home = Database(connection_of(into, options)), find_home()
+    lake, work = Lake(home.folder / "lake"), Work()
+    feeds = _feeds(source, options, home.folder, lake)
     if len(feeds) > 1:
         _refuse_shared_options(options, [definition for definition, _ in feeds])
     for definition, feed in feeds:

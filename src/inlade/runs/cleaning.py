@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from inlade.history.store import About, History
+from inlade.history.store import About
 from inlade.lake.versions import Lake, Version
-from inlade.loading.context import run_folder
 from inlade.loading.pins import pins_in
 from inlade.mapping.workspace import storage_errors
 from inlade.model.sources import DEFAULT_RETENTION
-from inlade.runs.home import home_folder
+from inlade.runs.home import find_home
 from inlade.runs.lakes import open_lake, project_or_none
 
 _ABANDONED_AFTER = timedelta(days=1)  # for leftovers of which it cannot be told whose they are
@@ -30,10 +29,11 @@ class Cleaned:
 
 
 def clean(path: Path | None, retention: timedelta | None, dry_run: bool) -> Cleaned:
-    project, home, now = project_or_none(path), home_folder(path), datetime.now(UTC)
+    project, found, now = project_or_none(path), find_home(path), datetime.now(UTC)
+    home, shelf = found.folder, found.shelf()
     if retention is None:
         retention = project.retention if project else DEFAULT_RETENTION
-    with History(home) as history:
+    with found.history() as history:
         runs = history.abouts()
         in_flight = {
             number for number, about in runs.items() if not about.finished_at and history.is_alive(number)
@@ -42,9 +42,11 @@ def clean(path: Path | None, retention: timedelta | None, dry_run: bool) -> Clea
     limit = min([now - retention, *(runs[number].started_at for number in in_flight)])
     kept = in_flight | {n for n, about in runs.items() if (about.finished_at or about.started_at) >= limit}
     pins: dict[str, int] = {}
-    for feed, number in (pin for run in kept for pin in pins_in(run_folder(home, run))):
+    stored = shelf.runs()
+    folders = (shelf.pull(shelf.folder_of(run), ".json") for run in kept & stored)
+    for feed, number in (pin for folder in folders for pin in pins_in(folder)):
         pins[feed] = min(number, pins.get(feed, number))
-    expired = sorted(number for number in runs.keys() - kept if run_folder(home, number).exists())
+    expired = sorted((runs.keys() - kept) & stored)
     began = min([now, *(runs[number].started_at for number in in_flight)])
     versions = []
     # `inlade load` stages in the home, wherever the project keeps its lake.
@@ -58,7 +60,9 @@ def clean(path: Path | None, retention: timedelta | None, dry_run: bool) -> Clea
                 lake.remove_unfinished(now - _ABANDONED_AFTER)
     if not dry_run:
         with storage_errors():
-            for folder in (*(run_folder(home, n) for n in expired), *_leftovers(home, runs, in_flight)):
+            for number in expired:
+                shelf.remove(shelf.folder_of(number))
+            for folder in _leftovers(home, runs, in_flight):
                 with suppress(FileNotFoundError):
                     shutil.rmtree(folder)
     return Cleaned(versions, expired)
@@ -82,5 +86,7 @@ def _leftovers(home: Path, runs: dict[int, About], in_flight: set[int]) -> Itera
     ended = {about.uuid for number, about in runs.items() if number not in in_flight}
     for folder in (home / "work").glob("*"):
         changed_at = datetime.fromtimestamp(folder.stat().st_mtime, UTC)
-        if folder.name in ended or (not in_flight and changed_at < datetime.now(UTC) - _ABANDONED_AFTER):
+        if folder.name.partition(".")[0] in ended or (
+            not in_flight and changed_at < datetime.now(UTC) - _ABANDONED_AFTER
+        ):
             yield folder

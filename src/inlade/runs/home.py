@@ -1,16 +1,63 @@
 """Where the history, the lake and the change sets live."""
 
 import os
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from inlade.project.finding import find_project, nearest_project
+
+if TYPE_CHECKING:
+    from inlade.history.store import History
+    from inlade.lake.shelf import Shelf
+    from inlade.project.definitions import ProjectFile
+
+
+@dataclass(frozen=True)
+class Home:
+    """With `state`, the history is there and the runs' files are in the lake; else both are in the folder."""
+
+    folder: Path
+    state: str | None = field(default=None, repr=False)
+    lake: str | None = field(default=None, repr=False)
+
+    def history(self) -> "History":
+        from inlade.history.store import History
+
+        return History(self.folder, self.state)
+
+    def shelf(self) -> "Shelf":
+        from inlade.lake.shelf import Shelf
+
+        if not self.state:
+            return Shelf(self.folder)
+        if self.lake and "://" in self.lake:
+            return Shelf(self.folder / "copies", self.lake)
+        return Shelf(Path(self.lake or self.folder / "lake"))
 
 
 def home_folder(project: Path | None = None) -> Path:
     """$INLADE_HOME, or else .inlade beside the project file or, with none, in the working folder."""
-    if stated := os.environ.get("INLADE_HOME"):
-        return Path(stated).absolute()
+    if stated := _stated():
+        return stated
     if project is not None:
         return find_project(project).parent / ".inlade"
     nearest = nearest_project()
     return (nearest.parent if nearest else Path.cwd()) / ".inlade"
+
+
+def _stated() -> Path | None:
+    return Path(stated).absolute() if (stated := os.environ.get("INLADE_HOME")) else None
+
+
+def home_of(project: "ProjectFile") -> Home:
+    return Home(_stated() or project.folder / ".inlade", project.state, project.lake)
+
+
+def find_home(project: Path | None = None) -> Home:
+    """Every command in a project uses its `state`, so that a run's number means one run."""
+    if (path := nearest_project() if project is None else find_project(project)) is None:
+        return Home(home_folder())
+    from inlade.project.files import read_storage
+
+    return Home(home_folder(path), *read_storage(path))

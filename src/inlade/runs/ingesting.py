@@ -14,9 +14,9 @@ from inlade.model.sources import FileFeed, Load, PythonFeed, Source, SqlFeed, in
 from inlade.model.tables import TableName
 from inlade.project.definitions import ProjectFile, ProjectImport
 from inlade.project.option_keys import with_project_keys
-from inlade.project.reading import read_project
+from inlade.project.reading import read_sound_project
 from inlade.project.wording import advice
-from inlade.runs.home import home_folder
+from inlade.runs.home import home_of
 from inlade.runs.lakes import open_lake
 from inlade.runs.recording import RecordedRun, RunSettings, recorded_run, uninterrupted
 from inlade.runs.supplying import Supplier
@@ -31,8 +31,8 @@ def ingest(
     alias: str | None,
     progress: Callable[[Progress], None] | None,
 ) -> RunResult:
-    project, home = read_project(path), home_folder(path)
-    project.raise_for_problems()
+    project = read_sound_project(path)
+    home = home_of(project)
     if load not in (Load.FULL, Load.INCREMENTAL):
         raise UsageError(f"--load takes full or incremental, not {load!r}.")
     if not names:
@@ -40,8 +40,8 @@ def ingest(
     for name in set(names) - project.sources.keys():
         raise UsageError(f"The project has no source {name!r}. {advice(name, project.sources)}")
     settings = RunSettings(home, listed(names), "ingest", alias=alias, reword=with_project_keys)
-    with open_lake(home, project.lake) as lake:
-        supplier = Supplier(project, home, lake, alias, None, progress)
+    with open_lake(home.folder, project.lake) as lake:
+        supplier = Supplier(project, home.folder, lake, alias, progress)
         extracts: list[Extract] = []
         failures = {}
         for name in dict.fromkeys(names):

@@ -43,11 +43,9 @@ def open_lake(home: Path, address: str | None, dry_run: bool = False) -> Iterato
 def project_or_none(path: Path | None) -> "ProjectFile | None":
     if (path := path or nearest_project()) is None:
         return None
-    from inlade.project.reading import read_project
+    from inlade.project.reading import read_sound_project
 
-    project = read_project(path)
-    project.raise_for_problems()
-    return project
+    return read_sound_project(path)
 
 
 def name_in_lake(project: "ProjectFile", feed: FeedDefinition, read: ReadOptions, alias: str | None) -> str:

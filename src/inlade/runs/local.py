@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
-from functools import partial
 from typing import TYPE_CHECKING
 
 from inlade.errors import InladeError, UsageError
 from inlade.loading.importing import Import
-from inlade.loading.transaction import Transaction
 from inlade.mapping.binding import Lookup, walk
 from inlade.mapping.names import matches
 from inlade.model.results import Interrupted, RunResult, Status
 from inlade.model.tables import TableName
-from inlade.runs.attempts import in_transaction
-from inlade.runs.order import Footprint, Place, dependency_order
+from inlade.plans.graph import Place
+from inlade.runs.order import Footprint, dependency_order
 from inlade.runs.recording import RecordedRun, RunSettings, recorded_run, uninterrupted
+from inlade.runs.steps import Steps
 from inlade.runs.work import Work
 
 if TYPE_CHECKING:
@@ -43,7 +42,11 @@ def run_work(work: Work, settings: RunSettings, atomic: bool = False) -> RunResu
         for each, own in footprints.items():
             read = {place for place in written if any(r.names(place) for r in work.needs[each].readings)}
             footprints[each] = Footprint(own.writes, own.needs | read, own.wants | read)
-        ordered = [imports[position] for position in dependency_order(list(footprints.values()))]
+        stated = [
+            {at for at, other in enumerate(imports) if other.definition.name in work.needs[each].imports}
+            for each in imports
+        ]
+        ordered = [imports[position] for position in dependency_order(list(footprints.values()), stated)]
         with recorded_run(settings) as run:
             return _LocalRun(run, work, ordered, footprints, failures).execute(atomic)
 
@@ -110,12 +113,12 @@ class _LocalRun:
         self._work = work
         jobs: list[Import | Export] = [*imports, *work.exports]
         self._positions = {each: position for position, each in enumerate(jobs)}
-        self._current: Import | Export | None = None
+        self._steps = Steps(run.context, lambda each, result: run.record(self._positions[each], result))
 
     def execute(self, atomic: bool) -> RunResult:
         try:
             for job in self._positions:
-                self._record(job, Status.PENDING)
+                self._steps.record(job, Status.PENDING)
             self._extract_ahead()
             if atomic and self._imports:
                 self._load(self._imports)
@@ -137,7 +140,7 @@ class _LocalRun:
         readers: dict[Extract, list[Import | Export]] = {}
         put_off: set[Extract] = set()
         for job, needs in self._work.needs.items():
-            if needs.readings or job.hooks.before:
+            if needs.readings or needs.imports or job.hooks.before:
                 put_off.update(needs.extracts)
             elif job not in self._failures:
                 for extract in needs.extracts:
@@ -146,7 +149,7 @@ class _LocalRun:
         def watch(extract: "Extract") -> None:
             for job in () if extract.has_ended else readers[extract]:
                 job.tally.started_at = job.tally.started_at or datetime.now(UTC)
-                self._record(job, Status.RUNNING)
+                self._steps.record(job, Status.RUNNING)
 
         if self._work.extractor:
             self._work.extractor.run([each for each in readers if each not in put_off], watch)
@@ -162,99 +165,31 @@ class _LocalRun:
                     self._prune(loaded)
 
     def _export(self, export: "Export") -> None:
-        readings = self._work.needs[export].readings
+        needs = self._work.needs[export]
         for other in self._failed():
-            if any(reading.names(self._footprints[other].writes) for reading in readings):
-                self._record(
-                    export, Status.BLOCKED, f"Not written, as {other.definition.name} was not loaded."
-                )
+            name = other.definition.name
+            if name in needs.imports or any(
+                each.names(self._footprints[other].writes) for each in needs.readings
+            ):
+                self._steps.record(export, Status.BLOCKED, f"Not written, as {name} was not loaded.")
                 return
-        self._current = export
-        self._record(export, Status.RUNNING)
-        try:
-            export.write(self._run.context)
-        except InladeError as error:
-            self._record(export, Status.FAILED, str(error))
-        else:
-            self._record(export)
+        self._steps.export(export)
 
     def _load(self, group: list[Import]) -> None:
         """Load the imports in one transaction."""
         if blocker := next((other for other in self._failed() if self._refers(group[0], other)), None):
-            self._record(group[0], Status.BLOCKED, f"Not loaded, as {blocker.definition.name} was not.")
-            return
-
-        def write(transaction: Transaction) -> None:
-            if len(group) > 1:
-                # In one order, so that two such runs cannot each wait for the other.
-                for each in sorted(group, key=lambda each: each.tally.table):
-                    self._current = each
-                    each.lock(transaction)
-            for each in group:
-                self._current = each
-                each.start()
-                self._record(each, Status.RUNNING)
-                later = self._imports[self._positions[each] + 1 :]
-                each.write(transaction, [self._footprints[other].writes[1] for other in later])
-            for each in reversed(group if len(group) > 1 else []):
-                if each.has_rows_to_prune:
-                    self._current = each
-                    each.prune(transaction)
-                    each.end_pruning()
-
-        def on_commit() -> None:
-            for each in group:
-                self._record(each)
-
-        try:
-            if self._unbound(group):
-                raise self._failures[self._unbound(group)[0]]
-            in_transaction(self._run.context, group[0].database, group[0].definition.name, write, on_commit)
-        except InladeError as error:
-            current = [each for each in group if each is self._current]
-            self._fail(group, (self._unbound(group) or current or group)[0], error)
-            return
-        for each in group:
-            if not each.has_rows_to_prune:
-                self._call_after(each)
-
-    def _call_after(self, each: Import) -> None:
-        try:
-            each.call_after(self._run.context)
-        except InladeError as error:
-            self._record(each, Status.FAILED, f"The rows were written. {error}")
-
-    def _unbound(self, group: list[Import]) -> list[Import]:
-        return [each for each in group if each in self._failures]
-
-    def _fail(self, group: list[Import], culprit: Import, error: InladeError) -> None:
-        for each in group:
-            each.end_pruning()
-            each.tally.forget_writes()
-            if each is culprit or len(group) == 1:
-                self._record(each, Status.FAILED, str(error))
-            else:
-                self._record(each, Status.BLOCKED, f"Not loaded, as {culprit.definition.name} was not.")
+            self._steps.record(group[0], Status.BLOCKED, f"Not loaded, as {blocker.definition.name} was not.")
+        elif unbound := next((each for each in group if each in self._failures), None):
+            self._steps.fail(group, unbound, self._failures[unbound])
+        else:
+            tables = [self._footprints[each].writes[1] for each in self._imports]
+            later = {each: tables[self._positions[each] + 1 :] for each in group}
+            self._steps.load(group, later, pruned_apart=group if len(group) == 1 else ())
 
     def _prune(self, each: Import) -> None:
-        if not each.has_rows_to_prune:
-            return
-        if child := next((other for other in self._failed() if self._refers(other, each)), None):
-            each.tally.warn(f"Nothing was pruned, as {child.definition.name} was not loaded.")
-            self._end_pruning(each, Status.PARTIAL)
-        else:
-            try:
-                done = partial(self._end_pruning, each)
-                in_transaction(self._run.context, each.database, each.definition.name, each.prune, done)
-            except InladeError as error:
-                self._end_pruning(each, Status.FAILED, f"The rows were loaded, but none was pruned. {error}")
-        self._call_after(each)
-
-    def _end_pruning(self, each: Import, status: Status | None = None, error: str | None = None) -> None:
-        each.end_pruning()
-        if status:
-            each.tally.forget_pruning()
-        self._record(each, status, error)
+        if each.has_rows_to_prune:
+            lost = (other.definition.name for other in self._failed() if self._refers(other, each))
+            self._steps.prune(each, next(lost, None))
 
     def _failed(self) -> list[Import]:
         lost = (Status.FAILED, Status.BLOCKED)
@@ -264,7 +199,8 @@ class _LocalRun:
         own, other = self._footprints[child], self._footprints[parent]
         # The files of one import go in their order, or a later one would be overwritten on the next run.
         is_next_file = child is not parent and child.definition is parent.definition
-        return is_next_file or (other.writes != own.writes and other.writes in own.wants)
+        is_needed = parent.definition.name in self._work.needs[child].imports
+        return is_next_file or is_needed or (other.writes != own.writes and other.writes in own.wants)
 
     def _end_unfinished(self, status: Status, message: str) -> None:
         for each, position in self._positions.items():
@@ -272,11 +208,6 @@ class _LocalRun:
                 if isinstance(each, Import):
                     each.end_pruning()
                 each.tally.forget_writes()
-                self._record(each, status, message if each is self._current else None)
+                self._steps.record(each, status, message if each is self._steps.current else None)
             elif isinstance(each, Import) and each.has_rows_to_prune:
-                self._end_pruning(each, status, "The rows were loaded, but none was pruned.")
-
-    def _record(
-        self, each: "Import | Export", status: Status | None = None, error: str | None = None
-    ) -> None:
-        self._run.record(self._positions[each], each.tally.result(status, error))
+                self._steps.end_pruning(each, status, "The rows were loaded, but none was pruned.")

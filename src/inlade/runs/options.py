@@ -12,6 +12,7 @@ from typing import TypeVar
 from inlade.errors import UsageError
 from inlade.mapping.names import loose, nearest
 from inlade.model.definitions import (
+    MOST_PARTITIONS,
     ColumnRule,
     Connection,
     Duplicates,
@@ -22,6 +23,7 @@ from inlade.model.definitions import (
     LookupRule,
     Mode,
     NewColumns,
+    Partitions,
     Prune,
 )
 from inlade.model.feeds import ReadOptions
@@ -30,7 +32,6 @@ from inlade.model.tables import TableName
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
-_MOST_PARTITIONS = 10  # for `auto`
 _MOST_AT_ONCE = 64
 _NAME_PART = r'"(?:[^"]|"")+"|[^."]+'
 
@@ -61,8 +62,7 @@ def definition_of(table: TableName, options: LoadOptions) -> ImportDefinition:
         raise UsageError("--max-prune limits --prune, which is not given.")
     if options.get("atomic") and options.get("writers", 1) != 1:
         raise UsageError("--atomic is one transaction, and --writers makes several. Choose one.")
-    key, partitions = options.get("key", ()), options.get("partitions", 1)
-    automatic = min(os.cpu_count() or 1, _MOST_PARTITIONS)
+    key = options.get("key", ())
     prune_limit = Limit.parse(options["max_prune"], "--max-prune") if "max_prune" in options else None
     return ImportDefinition(
         name=str(table),
@@ -87,9 +87,16 @@ def definition_of(table: TableName, options: LoadOptions) -> ImportDefinition:
         if "max_rejects" in options
         else None,
         rejects_file=Path(options["rejects"]) if "rejects" in options else None,
-        partitions=automatic if partitions == "auto" else _count(partitions, "--partitions"),
+        partitions=_partitions(options["partitions"]) if "partitions" in options else None,
         writers=_count(options.get("writers", 1), "--writers"),
     )
+
+
+def _partitions(given: int | str) -> Partitions:
+    count = None if given == "auto" else _count(given, "--partitions")
+    if count and count > MOST_PARTITIONS:
+        raise UsageError(f"--partitions takes at most {MOST_PARTITIONS}.")
+    return Partitions(count)
 
 
 def table_name(text: str) -> TableName:

@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from inlade.model.tables import TableName
-
-Place = tuple[str, TableName]  # a database's address, and a table in it
+from inlade.errors import UsageError
+from inlade.plans.graph import Place
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,8 @@ class Reading:
         return place[0] == self.url and re.search(pattern, self.text, re.IGNORECASE) is not None
 
 
-def dependency_order(footprints: Sequence[Footprint]) -> list[int]:
-    """Positions, in the given order as far as the references allow."""
+def dependency_order(footprints: Sequence[Footprint], stated: Sequence[set[int]] = ()) -> list[int]:
+    """Positions, in the given order as far as the references allow. `stated` has those that each `needs`."""
     waiting, placed = list(range(len(footprints))), []
     while waiting:
         pending = {footprints[position].writes for position in waiting}
@@ -39,9 +38,12 @@ def dependency_order(footprints: Sequence[Footprint]) -> list[int]:
             return not (own.needs | (own.wants if wants_too else frozenset())) & (pending - {own.writes})  # noqa: B023
 
         # Of tables that refer to each other, the one that can do without the other goes first.
+        allowed = [position for position in waiting if not stated or stated[position].isdisjoint(waiting)]
+        if not allowed:
+            raise UsageError("The `needs` of these imports form a cycle, which `inlade explain` shows.")
         free = (
-            position for wants_too in (True, False) for position in waiting if is_free(position, wants_too)
+            position for wants_too in (True, False) for position in allowed if is_free(position, wants_too)
         )
-        placed.append(next(free, waiting[0]))
+        placed.append(next(free, allowed[0]))
         waiting.remove(placed[-1])
     return placed

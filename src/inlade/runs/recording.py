@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from types import FrameType
 from typing import Any
 from uuid import uuid4
@@ -15,14 +14,18 @@ from uuid import uuid4
 from inlade.errors import StorageError
 from inlade.history.store import History
 from inlade.loading.context import RunContext
-from inlade.model.results import ImportResult, Progress, RunResult, Status
+from inlade.model.results import ImportResult, Progress, RunResult, Status, overall
+from inlade.runs.cancelling import on_cancel
+from inlade.runs.home import Home
 
 logger = logging.getLogger("inlade")
+
+_LOOK_FOR_CANCEL = 0.2  # seconds
 
 
 @dataclass(frozen=True)
 class RunSettings:
-    home: Path
+    home: Home
     name: str
     kind: str
     dry_run: bool = False
@@ -38,6 +41,7 @@ class RecordedRun:
     def __init__(self, history: History, context: RunContext, settings: RunSettings) -> None:
         self._settings = settings
         self.context = context
+        self.error: str | None = None
         self._history = history
         self._results: dict[int, ImportResult] = {}
         self._told: set[tuple[int, str]] = set()
@@ -63,17 +67,16 @@ class RecordedRun:
     @property
     def result(self) -> RunResult:
         results = tuple(self._results[position] for position in sorted(self._results))
-        statuses = {result.status for result in results}
-        if statuses & {Status.PENDING, Status.RUNNING, Status.BLOCKED}:
-            statuses.add(Status.FAILED)
-        worst_first = (Status.CANCELLED, Status.FAILED, Status.PARTIAL)
-        status = next((each for each in worst_first if each in statuses), Status.SUCCEEDED)
-        return RunResult(self.context.number, status, self.context.dry_run, results)
+        statuses = {result.status for result in results} | ({Status.FAILED} if self.error else set())
+        status = Status.SKIPPED if statuses == {Status.SKIPPED} else overall(statuses)
+        context = self.context
+        return RunResult(context.number, status, context.dry_run, results, self._settings.name, self.error)
 
     def finish(self) -> None:
         shutil.rmtree(self.context.scratch, ignore_errors=True)
         try:
-            self._history.finish_run(self.context.number, self.result.status)
+            self._history.finish_run(self.context.number, self.result.status, self.error)
+            self.context.shelf.push(self.context.folder)
         except StorageError as error:
             self._tell(-1, logging.WARNING, str(error))
 
@@ -86,12 +89,13 @@ class RecordedRun:
 @contextmanager
 def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
     uuid = str(uuid4())
-    with History(settings.home) as history:
+    with settings.home.history() as history:
         number = history.start_run(
             uuid=uuid, name=settings.name, kind=settings.kind, dry_run=settings.dry_run
         )
         context = RunContext(
-            settings.home,
+            settings.home.folder,
+            settings.home.shelf(),
             number,
             uuid,
             settings.dry_run,
@@ -101,15 +105,32 @@ def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
             settings.alias,
             settings.urls,
         )
-        # A history that was started afresh must not take over the change sets of the old one's runs.
-        if context.folder.exists():
-            context.folder.rename(context.folder.with_name(f"{number}.before-{uuid}"))
+        context.shelf.make_way(number, uuid)
         run = RecordedRun(history, context, settings)
         try:
-            yield run
+            with _stopped_on_request(history, number):
+                yield run
         finally:
             with uninterrupted():
                 run.finish()
+
+
+@contextmanager
+def _stopped_on_request(history: History, number: int) -> Iterator[None]:
+    """`inlade cancel` does to the run what Ctrl-C does, where the program has made that possible."""
+    ended, interrupt = threading.Event(), on_cancel.get()
+
+    def watch() -> None:
+        while not ended.wait(_LOOK_FOR_CANCEL):
+            if interrupt and history.locks.is_asked_to_stop(number):
+                interrupt()
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 @contextmanager

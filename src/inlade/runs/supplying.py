@@ -32,18 +32,17 @@ class Supplier:
         home: Path,
         lake: Lake,
         alias: str | None,
-        load: Load | None,
         progress: Callable[[Progress], None] | None,
         written: Collection[str] = (),
     ) -> None:
         """`written` has the URL of each connection that the run writes to."""
         self.extractor = Extractor(lake, home, project.folder, progress)
         self._project = project
-        self._lake = lake
+        self.lake = lake
+        self.extracts: dict[str, Extract] = {}
+        self.through_lake: set[str] = set()  # files that are extracted first, as several jobs read them
         self._alias = alias
-        self._load = load
         self._written = written
-        self._extracts: dict[str, Extract] = {}
         self._shared: dict[tuple[FileFeed, ReadOptions], SharedFeed] = {}
 
     def name_of(self, feed: FeedDefinition, read: ReadOptions) -> str:
@@ -52,24 +51,29 @@ class Supplier:
     def streamed(self, feed: FileFeed, read: ReadOptions, name: str | None = None) -> SharedFeed:
         """The files are looked for only on first use, as a `before` hook may fetch them."""
         read = cutting(read)
-        shared = SharedFeed(name or self.name_of(feed, read), partial(open_picked, feed, read), self._lake)
+        shared = SharedFeed(name or self.name_of(feed, read), partial(open_picked, feed, read), self.lake)
         return self._shared.setdefault((feed, read), shared)
 
     def supply(
-        self, feed: FeedDefinition, read: ReadOptions, needs: Needs, version: int | None = None
+        self,
+        feed: FeedDefinition,
+        read: ReadOptions,
+        needs: Needs,
+        asked: Load | None,
+        version: int | None = None,
     ) -> Supply:
-        is_staged = self._load is Load.STAGED
-        if isinstance(feed, FileFeed) and not (is_staged or feed.is_incremental or feed.source.name):
+        name, is_staged = self.name_of(feed, read), asked is Load.STAGED
+        is_extracted = is_staged or is_incremental(feed) or feed.source.name or name in self.through_lake
+        if isinstance(feed, FileFeed) and not is_extracted:
             return self.streamed(feed, read)
-        name = self.name_of(feed, read)
-        load = (self._load or Load.INCREMENTAL) if is_incremental(feed) else Load.FULL
+        load = (asked or Load.INCREMENTAL) if is_incremental(feed) else Load.FULL
         supply = partial(
-            LakeFeed, self._lake, name, load=load, version=version, is_followed=is_incremental(feed)
+            LakeFeed, self.lake, name, load=load, version=version, is_followed=is_incremental(feed)
         )
         if version:
             return supply(lambda _: 0)
         if isinstance(feed, QueryFeed):
-            return supply(self._querying(name, feed, needs))
+            return supply(self._querying(name, feed, needs, asked))
         reading = self._reading_of_target(feed)
         # A derived table follows its target, whatever that has been loaded from.
         if (is_staged or feed.source.is_scheduled) and not reading:
@@ -82,15 +86,15 @@ class Supplier:
     def extract(self, feed: FeedDefinition, read: ReadOptions, load: Load) -> Extract:
         assert not isinstance(feed, QueryFeed)
         name = self.name_of(feed, read)
-        if name not in self._extracts:
+        if name not in self.extracts:
             own, connection = feed.source.connection, None
             if own is not None:
                 connection = self._project.connection_to_read(own, self._alias)
             if not isinstance(feed, FileFeed):
                 feed = replace(feed, cursor=self._project.cursors.get(replace(feed, cursor=None)))
-            self._extracts[name] = Extract(name, feed, cutting(read), connection)
-        self._extracts[name].is_full |= load is Load.FULL
-        return self._extracts[name]
+            self.extracts[name] = Extract(name, feed, cutting(read), connection)
+        self.extracts[name].is_full |= load is Load.FULL
+        return self.extracts[name]
 
     def close(self) -> None:
         for each in self._shared.values():
@@ -108,8 +112,10 @@ class Supplier:
         self.extractor.wait_for(name, feed.source)
         return 0
 
-    def _querying(self, name: str, feed: QueryFeed, needs: Needs) -> Callable[[RunContext | None], float]:
-        inputs = [(table, self.supply(each, read, needs), read) for table, each, read in feed.feeds]
+    def _querying(
+        self, name: str, feed: QueryFeed, needs: Needs, asked: Load | None
+    ) -> Callable[[RunContext | None], float]:
+        inputs = [(table, self.supply(each, read, needs, asked), read) for table, each, read in feed.feeds]
         seconds: list[float] = []
 
         def query(run: RunContext | None) -> float:
@@ -122,9 +128,7 @@ class Supplier:
                     each.refresh(run)
                 staged = [(t, each.whole(run, run.counter(t, "reading")), read) for t, each, read in inputs]
                 with run.workspace() as workspace:
-                    stage_query(
-                        self._lake, name, feed.query, staged, workspace, run.counter(name, "querying")
-                    )
+                    stage_query(self.lake, name, feed.query, staged, workspace, run.counter(name, "querying"))
                 seconds.append(time.perf_counter() - start)
             return seconds[0]
 

@@ -8,14 +8,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from inlade.changes.inverse import identity_of
 from inlade.changes.store import ChangeSet, Origin
 from inlade.errors import InladeError, TargetError, UsageError
-from inlade.history.store import History
+from inlade.history.store import undo_name
+from inlade.lake.shelf import Shelf
 from inlade.loading import hooks
-from inlade.loading.context import run_folder
 from inlade.loading.database import Database
 from inlade.loading.positions import Move, take_back
 from inlade.loading.tally import Tally
@@ -26,35 +25,42 @@ from inlade.model.results import Interrupted, Progress, RunResult, Status
 from inlade.model.tables import TableName
 from inlade.project.definitions import ProjectFile
 from inlade.runs.attempts import in_transaction
+from inlade.runs.home import find_home
+from inlade.runs.lakes import project_or_none
 from inlade.runs.recording import RecordedRun, RunSettings, recorded_run
-from inlade.targets.connecting import address_of, sqlite_path
+from inlade.targets.connecting import place_of
 
 _LATER_RUNS_SEARCHED = 200
 
 
 def undo(
     number: int,
-    home: Path,
+    path: Path | None,
     into: str | os.PathLike[str] | None = None,
     dry_run: bool = False,
     progress: Callable[[Progress], None] | None = None,
 ) -> RunResult:
-    with History(home) as history:
+    """`path` is the project, if one is named."""
+    home = find_home(path)
+    shelf = home.shelf()
+    with home.history() as history:
         original, details = history.run(number), next(iter(history.details(number)), {})
         if history.about(number).kind == "ingest":
             raise UsageError(
                 f"Run {number} only filled the lake, whose versions stay. There is nothing to undo."
             )
-    change_sets = _change_sets(home, original, details.get("exports", ()))
-    project = _project(details)
+    folder = shelf.pull(shelf.folder_of(number))
+    change_sets = _change_sets(folder, original, details.get("exports", ()))
+    # Each machine has the project in a place of its own.
+    project = project_or_none(path) if home.state and "project" in details else _project(details)
     by_database: dict[str, list[ChangeSet | Move]] = defaultdict(list)
-    records: list[ChangeSet | Move] = [*change_sets, *Move.all_in(run_folder(home, number))]
+    records: list[ChangeSet | Move] = [*change_sets, *Move.all_in(folder)]
     for written in records:
         by_database[written.origin.address].append(written)
     alias = details.get("alias")
     urls = project.urls(alias) if project else {}
     settings = RunSettings(
-        home, f"undo of run {number}", "undo", dry_run, progress=progress, alias=alias, urls=urls
+        home, undo_name(number), "undo", dry_run, progress=progress, alias=alias, urls=urls
     )
     with ExitStack() as stack:
         work = []
@@ -74,12 +80,11 @@ def undo(
         return _Undo(run, original, project, details.get("exports", ())).execute(work)
 
 
-def _change_sets(home: Path, original: RunResult, exports: Collection[str]) -> list[ChangeSet]:
+def _change_sets(folder: Path, original: RunResult, exports: Collection[str]) -> list[ChangeSet]:
     if original.dry_run:
         raise UsageError(f"Run {original.run} was a dry run, so there is nothing to undo.")
     if original.status in (Status.PENDING, Status.RUNNING):
         raise UsageError(f"Run {original.run} has not ended. Wait for it, or cancel it.")
-    folder = run_folder(home, original.run)
     change_sets = [each for each in ChangeSet.all_in(folder) if each.parts]
     loads = [each for each in original.imports if each.name not in exports]
     written = sum(each.inserted + each.updated + each.deleted + each.pruned for each in loads)
@@ -93,11 +98,9 @@ def _change_sets(home: Path, original: RunResult, exports: Collection[str]) -> l
 def _project(details: Mapping[str, Any]) -> ProjectFile | None:
     if "project" not in details or not Path(details["project"]).is_file():
         return None
-    from inlade.project.reading import read_project
+    from inlade.project.reading import read_sound_project
 
-    project = read_project(Path(details["project"]))
-    project.raise_for_problems()
-    return project
+    return read_sound_project(Path(details["project"]))
 
 
 def _database(
@@ -113,7 +116,7 @@ def _database(
         urls += [project.urls(alias).get(origin.connection or "", "")] if project else []
         urls += [os.environ.get("INLADE_INTO", ""), origin.address]
     for url in filter(None, urls):
-        if _place(url) == _place(origin.address):
+        if place_of(url) == place_of(origin.address):
             database = Database(Connection(url, origin.connection, origin.ledger))
             try:
                 database.target  # noqa: B018
@@ -123,17 +126,6 @@ def _database(
                 ) from error
             return database
     raise UsageError(f"The run wrote to {origin.address}, and --into names another database.")
-
-
-def _place(url: str) -> object:
-    if (path := sqlite_path(url)) is not None:
-        return os.path.realpath(path)
-    parts = urlsplit(address_of(url))
-    return (
-        parts.netloc.rpartition("@")[2].removesuffix(":5432"),
-        parts.path,
-        "" if parts.hostname else parts.query,
-    )
 
 
 def _was_committed(database: Database, change_set: ChangeSet) -> bool:
@@ -146,11 +138,11 @@ def _was_committed(database: Database, change_set: ChangeSet) -> bool:
     )
 
 
-def _managed_columns(home: Path, undone: int, own: int, address: str) -> dict[TableName, set[str]]:
+def _managed_columns(shelf: Shelf, undone: int, own: int, address: str) -> dict[TableName, set[str]]:
     """A later run may have moved a version or touch column that this one knew nothing of."""
     managed: dict[TableName, set[str]] = defaultdict(set)
     for number in {undone, *range(max(undone, own - _LATER_RUNS_SEARCHED), own)}:
-        for each in ChangeSet.all_in(run_folder(home, number)):
+        for each in ChangeSet.all_in(shelf.pull(shelf.folder_of(number), ".json")):
             if each.origin.address == address:
                 managed[each.subject.table].update(
                     filter(None, (each.subject.version_column, each.subject.touch_column))
@@ -194,7 +186,7 @@ class _Undo:
     def _undo(self, database: Database, change_sets: list[ChangeSet], moves: list[Move]) -> None:
         context, names = self._run.context, list(_subjects(change_sets, moves))
         address = (change_sets or moves)[0].origin.address
-        managed = _managed_columns(context.home, self._undone, context.number, address)
+        managed = _managed_columns(context.shelf, self._undone, context.number, address)
 
         def work(transaction: Transaction) -> None:
             fresh = {name: Tally(name, self._tallies[name].table, datetime.now(UTC)) for name in names}

@@ -18,6 +18,7 @@ class Needs:
 
     extracts: "list[Extract]" = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)  # of databases that the run writes to
+    imports: tuple[str, ...] = ()  # that its `needs` names
 
 
 @dataclass

@@ -1,6 +1,8 @@
 """From what a user calls a database to a connection to it."""
 
+import os
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from inlade.errors import UsageError
 
@@ -12,13 +14,10 @@ _SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 
 
 def connect(url: str, lock_timeout: float) -> "Target":
-    scheme, separator, rest = url.partition("://")
-    # SQLAlchemy's URLs name a driver, as in postgresql+psycopg://.
-    database = scheme.partition("+")[0].lower() if separator else None
-    if database in _POSTGRESQL_SCHEMES:
+    if is_postgresql(url):
         from inlade.targets.postgres import PostgresTarget
 
-        return PostgresTarget(f"postgresql://{rest}", lock_timeout)
+        return PostgresTarget(for_libpq(url), lock_timeout)
     path = sqlite_path(url)
     if path is not None:
         from inlade.targets.sqlite import SqliteTarget
@@ -31,14 +30,32 @@ def connect(url: str, lock_timeout: float) -> "Target":
     )
 
 
+def is_postgresql(url: str) -> bool:
+    scheme, separator, _ = url.partition("://")
+    # SQLAlchemy's URLs name a driver, as in postgresql+psycopg://.
+    return bool(separator) and scheme.partition("+")[0].lower() in _POSTGRESQL_SCHEMES
+
+
+def for_libpq(url: str) -> str:
+    return f"postgresql://{url.partition('://')[2]}"
+
+
+def place_of(url: str) -> str:
+    """The same for two URLs of one database, whatever their users and options."""
+    if (path := sqlite_path(url)) is not None:
+        return os.path.realpath(path)
+    parts = urlsplit(address_of(url) or url)
+    server = parts.netloc.rpartition("@")[2].removesuffix(":5432")
+    return f"{server}{parts.path}" + ("" if parts.hostname else f"?{parts.query}")
+
+
 def address_of(url: str) -> str:
     """A server's URL as `Target.address` has it, without connecting."""
-    scheme, _, rest = url.partition("://")
-    if scheme.partition("+")[0].lower() not in _POSTGRESQL_SCHEMES:
+    if not is_postgresql(url):
         return ""
     from inlade.targets.postgres.session import public_address
 
-    return public_address(f"postgresql://{rest}")
+    return public_address(for_libpq(url))
 
 
 def sqlite_path(url: str) -> str | None:

@@ -22,6 +22,9 @@ HANDLE = "_inlade_handle"
 # int64: which row of a write's input a returned row answers.
 POSITION = "_inlade_position"
 
+# A job names its sessions so, through PGAPPNAME, and whoever takes over can end them.
+JOB_PREFIX = "inlade job "
+
 
 class RowRefusedError(TargetError):
     """The database refused a write because of some row's values: a constraint or a trigger."""
@@ -56,6 +59,9 @@ class Target(Protocol):
 
     def describe(self, name: TableName) -> Table | None:
         """The table of exactly this name, or None. Works outside a transaction too."""
+
+    def view_query(self, name: TableName) -> str | None:
+        """The SQL of the view of this name, if there is one whose rows follow its tables."""
 
     def begin(self, writing: bool) -> None:
         """Start a transaction. One that is not `writing` blocks no other writer for long."""
@@ -128,6 +134,12 @@ class Target(Protocol):
         """In the transaction. `describe` then says that Inlade created it."""
 
     def add_columns(self, table: Table, columns: Sequence[Column]) -> None: ...
+
+    def execute(self, script: str) -> object:
+        """Run a user's statements in the transaction. Returns the first value of the last one, if any."""
+
+    def analyze(self, table: Table) -> None:
+        """Renew the statistics that the database plans its queries with."""
 
     def prepare_ledger(self, ledger: TableName) -> bool:
         """Outside a transaction: create the ledger if it is missing. False if that is not permitted."""

@@ -1,4 +1,4 @@
-"""`inlade run`: runs imports of a project."""
+"""`inlade run`: runs a plan, or imports of a project."""
 
 from pathlib import Path
 from typing import Any
@@ -6,7 +6,14 @@ from typing import Any
 import click
 
 import inlade
-from inlade.cli.options import alias_option, debug_option, dry_run_option, json_option, project_option
+from inlade.cli.options import (
+    alias_option,
+    debug_option,
+    detach_option,
+    dry_run_option,
+    json_option,
+    project_option,
+)
 from inlade.cli.outcome import EXIT_STATUSES, run_and_report
 
 
@@ -31,12 +38,14 @@ from inlade.cli.outcome import EXIT_STATUSES, run_and_report
     help="Read this file, such as a mended rejects file, in place of the import's own; repeatable.",
 )
 @click.option("--no-prune", is_flag=True, help="Do not prune this time.")
+@detach_option
 @json_option
 @debug_option
 def run(names: tuple[str, ...], project: Path | None, no_prune: bool, as_json: bool, **options: Any) -> int:
-    """Run imports of a project, parents first.
+    """Run a plan, or imports of a project, and wait for the end.
 
-    NAME is an import, a pattern such as `'stock_*'`, or `tag:NAME`. Imports that share a feed read it once.
+    NAME is a plan, an import, a pattern such as `'stock_*'`, or `tag:NAME`. Parents load first, and imports
+    that share a feed read it once. No worker needs to be running.
     """
     opened = inlade.Project.open(project)
     return run_and_report(

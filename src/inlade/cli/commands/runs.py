@@ -25,17 +25,15 @@ def runs(limit: int | None, project: Path | None, as_json: bool) -> None:
 
     The history is kept in `$INLADE_HOME`, by default `.inlade` in the project or else in the working folder.
     """
-    from inlade.history.store import History
-    from inlade.runs.home import home_folder
+    from inlade.runs.home import find_home
 
     shown = limit or SCREENFUL
-    home = home_folder(project)
-    with History(home) as history:
+    with find_home(project).history() as history:
         results = history.runs(limit if as_json else shown + 1)
     if as_json:
         terminal.out_json([result.to_dict() for result in results])
     elif not results:
-        terminal.out(f"No runs are recorded in {terminal.printable(str(home))}.")
+        terminal.out(f"No runs are recorded in {terminal.printable(str(history))}.")
     else:
         terminal.out(*report.listing(results[:shown]))
         if len(results) > shown:

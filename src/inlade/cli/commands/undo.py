@@ -6,7 +6,6 @@ import click
 
 from inlade.cli.options import debug_option, dry_run_option, json_option, project_option
 from inlade.cli.outcome import run_and_report
-from inlade.runs.home import home_folder
 
 
 @click.command(epilog="Exit status: 0 undone, 1 failed or cancelled, 2 refused, 3 some rows were left.")
@@ -28,4 +27,4 @@ def undo(run: int, project: Path | None, dry_run: bool, into: str | None, as_jso
     """
     from inlade.runs.undo import undo
 
-    return run_and_report(lambda bar: undo(run, home_folder(project), into, dry_run, bar), as_json)
+    return run_and_report(lambda bar: undo(run, project, into, dry_run, bar), as_json)

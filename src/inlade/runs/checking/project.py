@@ -11,13 +11,16 @@ from inlade.loading.database import Database
 from inlade.mapping.headers import header_test
 from inlade.mapping.names import listed
 from inlade.model.definitions import Mode
+from inlade.model.plans import Request
 from inlade.model.sources import Source, inputs_of
 from inlade.project.definitions import Problem, ProjectFile
 from inlade.project.option_keys import with_project_keys
 from inlade.project.reading import read_project
+from inlade.project.requests import plan_for
 from inlade.runs.checking.feeds import NoFeedError, layouts_of
 from inlade.runs.checking.findings import Finding, Report, Severity
 from inlade.runs.checking.imports import ImportCheck
+from inlade.runs.planning import plan_jobs
 from inlade.sources.sql import SqlSource, open_source
 from inlade.targets.connecting import address_of, sqlite_path
 
@@ -37,6 +40,8 @@ def check_project(path: Path, alias: str | None = None) -> Report:
             check.run([header_test(other.subject.definition, other.table) for other in sharing], sources)
             findings += check.findings()
         findings += _shared_tables(checks)
+        if not any(each.severity == "error" for each in findings):
+            findings += _check_plans(project, alias)
     findings.sort(key=lambda finding: (finding.place.file != path.name, finding.place))
     return Report(tuple(project.runnable), tuple(dict.fromkeys(findings)))
 
@@ -108,6 +113,15 @@ def _check_exports(project: ProjectFile, sources: Mapping[str, SqlSource]) -> It
             yield Finding("warning", each.place, str(absence), each.name)
         except InladeError as error:
             yield Finding("error", each.place, with_project_keys(str(error)), each.name)
+
+
+def _check_plans(project: ProjectFile, alias: str | None) -> Iterator[Finding]:
+    for name, place in project.plan_places.items():
+        request = Request((name,), alias)
+        try:
+            plan_jobs(project, plan_for(project, request), request, {})
+        except InladeError as error:
+            yield Finding("error", place, f"The plan {name}: {with_project_keys(str(error))}")
 
 
 def _shared_tables(checks: Sequence[ImportCheck]) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ import os
 import re
 import selectors
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -13,7 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from inlade.errors import TargetError, TransientError, UsageError
 from inlade.targets.postgres.wire import register_dumpers
-from inlade.targets.protocol import RowRefusedError
+from inlade.targets.protocol import JOB_PREFIX, RowRefusedError
 
 _OLDEST_SERVER = 14_00_00  # the first that scans a range of pages
 
@@ -43,6 +43,9 @@ class Session:
         if "PGCONNECT_TIMEOUT" in os.environ:
             del defaults["connect_timeout"]
         arguments: dict[str, Any] = defaults | settings | {"client_encoding": "utf8"}
+        if os.environ.get("PGAPPNAME", "").startswith(JOB_PREFIX):
+            del arguments["fallback_application_name"]
+            arguments["application_name"] = os.environ["PGAPPNAME"]
         try:
             # Prepared statements would outlive the transaction, which a pooler does not allow.
             self._connection = psycopg.connect(
@@ -65,9 +68,13 @@ class Session:
             cursor = self._connection.execute(sql.encode(), parameters, binary=True)
             return cursor.fetchall() if cursor.description else []
 
-    def script(self, sql: str) -> None:
+    def script(self, sql: str) -> object:
+        """Returns the first value of the last statement, if it has one."""
         with self._sorted_errors():
-            self._connection.execute(sql.encode())
+            cursor = self._connection.execute(sql.encode())
+            while cursor.nextset():
+                pass
+            return next(iter(cursor.fetchone() or ()), None) if cursor.description else None
 
     def stream(self, sql: str, parameters: Sequence[object] | None = None) -> Iterator[Any]:
         with self._sorted_errors():
@@ -168,6 +175,18 @@ class DatabaseError(TargetError):
     def __init__(self, message: str, state: str = "") -> None:
         super().__init__(message)
         self.state = state
+
+
+def end_sessions(url: str, names: Sequence[str]) -> None:
+    """End the sessions that have these application names, and wait until they have gone."""
+    with closing(Session(url)) as session:
+        session.run(
+            """
+            select pg_terminate_backend(pid, 5000) from pg_stat_activity
+            where application_name = any(string_to_array($1, ',')) and pid <> pg_backend_pid()
+            """,
+            [",".join(names)],
+        )
 
 
 def public_address(url: str) -> str:

@@ -73,6 +73,10 @@ class PostgresTarget:
         self._relations[relation.table.name] = relation
         return relation.table
 
+    def view_query(self, name: TableName) -> str | None:
+        query = "select pg_get_viewdef(oid) from pg_class where oid = to_regclass($1) and relkind = 'v'"
+        return next((text for (text,) in self._session.run(query, [qualified(name)])), None)
+
     def begin(self, writing: bool) -> None:
         access = "read write" if writing else "read only"
         self._session.script(_BEGIN.format(access=access, lock_milliseconds=self._lock_milliseconds))
@@ -199,6 +203,14 @@ class PostgresTarget:
         _check_lengths([column.name for column in columns])
         additions = ", ".join(f"add column {ddl.column_sql(column, quoted)}" for column in columns)
         self._session.script(f"alter table {self._relation(table).sql} {additions}")
+
+    def execute(self, script: str) -> object:
+        # A user's statements get the constraints as they are declared, or later.
+        self._session.script("set constraints all deferred")
+        return self._session.script(script)
+
+    def analyze(self, table: Table) -> None:
+        self._session.script(f"analyze {self._relation(table).sql}")
 
     def prepare_ledger(self, ledger: TableName) -> bool:
         name = qualified(ledger)

@@ -1,5 +1,6 @@
 """The `Target` protocol for one SQLite file."""
 
+import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -44,6 +45,11 @@ class SqliteTarget:
         with self._connection.one_state():
             layout = schema.read_layout(self._connection, name)
         return layout.table if layout else None
+
+    def view_query(self, name: TableName) -> str | None:
+        query = "SELECT sql FROM sqlite_master WHERE type = 'view' AND name = ? COLLATE NOCASE"
+        found: str | None = self._connection.value(query, [name.name])
+        return found
 
     def begin(self, writing: bool) -> None:
         self._forget()
@@ -158,6 +164,18 @@ class SqliteTarget:
         for column in columns:
             self._connection.run(f"ALTER TABLE {name} ADD COLUMN {ddl.column_sql(column, quote)}")
         del self._opened[table.name]
+
+    def execute(self, script: str) -> object:
+        # The driver's own way to run several statements commits first.
+        statement, value = "", None
+        for piece in script.split(";"):
+            statement += f"{piece};"
+            if sqlite3.complete_statement(statement):
+                value, statement = self._connection.value(statement) if piece.strip() else value, ""
+        return self._connection.value(statement) if statement else value
+
+    def analyze(self, table: Table) -> None:
+        self._connection.run(f"ANALYZE {self._open(table)[0].sql_name}")
 
     def prepare_ledger(self, ledger: TableName) -> bool:
         return markers.prepare(self._connection, ledger)

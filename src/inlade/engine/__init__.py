@@ -1,0 +1,1 @@
+"""Runs that outlive their processes: jobs in the state database, and the workers that do them."""

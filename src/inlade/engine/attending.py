@@ -1,0 +1,131 @@
+"""Waiting for a run and its children, with a worker of its own while no shared one can do them."""
+
+import logging
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from inlade.engine import roster
+from inlade.engine.board import Board, RunRow, changing, looking, patiently
+from inlade.engine.working import usual_slots
+from inlade.errors import InladeError
+from inlade.history.schema import jobs, plan_runs
+from inlade.history.store import History
+from inlade.model.results import Progress, Status
+
+logger = logging.getLogger("inlade")
+
+_LOOK_AGAIN = 0.05  # seconds
+_TIME_TO_START = 60
+_MOST_STARTS = 5
+
+
+class Attendant:
+    """DBOS and the helpers take a whole process, so the worker is not this one, which may be a user's."""
+
+    def __init__(self, history: History, path: Path, fingerprint: str) -> None:
+        self._history = history
+        self._path = path
+        self._fingerprint = fingerprint
+        self._name: str | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._starts = 0
+        self._told: set[tuple[int, int]] = set()
+
+    def has_shared_workers(self, board: Board, fingerprint: str) -> bool:
+        return any(
+            each.is_shared
+            and each.fingerprint == fingerprint
+            and not each.is_draining
+            and not roster.has_gone(each, board, self._history.locks)
+            for each in board.workers()
+        )
+
+    def wait_for(self, number: int, progress: Callable[[Progress], None] | None) -> None:
+        while patiently(lambda: self._look(number, progress)):
+            time.sleep(_LOOK_AGAIN)
+
+    def wait_for_others(self) -> None:
+        """The worker ends once it has also finished the runs that it found without one."""
+        if self._process:
+            with looking(self._history) as board:
+                for run in board.runs(plan_runs.c.is_open, plan_runs.c.host == self._name):
+                    logger.warning("Finishing run %d, of %s, which had no worker.", run.run, run.order.name)
+            self._process.wait()
+
+    def close(self) -> None:
+        if self._process:
+            assert self._process.stdin is not None
+            self._process.stdin.close()
+            self._process.wait()
+            # A lock that is free, and still there, tells the next worker that this one has gone.
+            self._history.locks.release(str(self._name), leaves_file=self._process.returncode != 0)
+            self._process = None
+
+    def _look(self, number: int, progress: Callable[[Progress], None] | None) -> bool:
+        with looking(self._history) as board:
+            runs = board.open_tree(number)
+            is_served = not runs or self._is_served(board, runs[0])
+            for run in runs:
+                self._tell_of_waiting(run, runs)
+            if progress and runs:
+                query = sa.select(jobs.c.progress).where(
+                    jobs.c.run == runs[0].run, jobs.c.ticket.is_not(None)
+                )
+                if latest := next(
+                    filter(None, board.connection.scalars(query.order_by(jobs.c.started_at))), None
+                ):
+                    progress(Progress(**latest))
+        if not is_served:
+            self._start_worker(number)
+        return bool(runs)
+
+    def _is_served(self, board: Board, run: RunRow) -> bool:
+        if self._process and run.host == self._name:
+            return self._process.poll() is None
+        hosts = (each for each in board.workers() if each.name == run.host)
+        return self.has_shared_workers(board, run.fingerprint) or any(
+            not roster.has_gone(each, board, self._history.locks) for each in hosts
+        )
+
+    def _tell_of_waiting(self, run: RunRow, own: list[RunRow]) -> None:
+        other = run.waits_for
+        if other and all(each.run != other for each in own) and (run.run, other) not in self._told:
+            self._told.add((run.run, other))
+            logger.warning(
+                "Run %d is waiting for run %d, of %s.", run.run, other, self._history.about(other).name
+            )
+
+    def _start_worker(self, number: int) -> None:
+        self.close()
+        if (starts := self._starts + 1) > _MOST_STARTS:
+            raise InladeError(
+                f"The worker keeps ending. Run {number} stays open, for the next worker or `inlade cancel`."
+            )
+        name = roster.new_worker_name()
+        with changing(self._history) as board:
+            if not (runs := board.open_tree(number)):
+                return
+            self._history.locks.hold(name)
+            slots = max(usual_slots(), *(run.order.most_threads for run in runs))
+            roster.renew(board, name, self._fingerprint, slots, False, _TIME_TO_START)
+            for run in runs:
+                if run.fingerprint != self._fingerprint and not run.stop:
+                    board.change_run(
+                        run, stop=Status.FAILED, error="Its workers had gone, and the project had changed."
+                    )
+                board.change_run(run, host=name, fingerprint=self._fingerprint)
+        self._name, self._starts = name, starts
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "inlade.engine", str(self._path), str(slots), name],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            env=os.environ
+            | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},  # hooks may be found there
+            start_new_session=True,  # Ctrl-C is for this process, which cancels the run
+        )

@@ -1,0 +1,238 @@
+"""The open runs, their jobs and the workers, as one transaction reads and changes them."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import sqlalchemy as sa
+
+from inlade.engine.orders import FORMAT, Order
+from inlade.errors import StorageError
+from inlade.history import records
+from inlade.history.database import StateUnreachableError
+from inlade.history.schema import imports, jobs, plan_runs, runs, workers
+from inlade.history.store import PLAN, History
+from inlade.model.plain import from_plain, to_plain
+from inlade.model.results import ImportResult, Status
+from inlade.plans.jobs import PLANNING, Job
+
+Result = TypeVar("Result")
+
+
+@dataclass
+class RunRow:
+    run: int
+    context: int
+    fingerprint: str
+    host: str | None
+    turn_at: datetime | None
+    waits_for: int | None
+    stop: str | None
+    attempts: int
+    is_open: bool
+    uuid: str
+    error: str | None
+    order: Order
+
+
+@dataclass
+class JobRow:
+    run: int
+    name: str
+    position: int
+    status: Status
+    ticket: str | None
+    queue: str | None
+    worker: str | None
+    old_tickets: list[str]
+    stop: str | None
+    failures: int
+    losses: int
+    not_before: datetime | None
+    started_at: datetime | None
+    finished_at: datetime | None
+    error: str | None
+    job: Job
+
+
+@dataclass(frozen=True)
+class WorkerRow:
+    name: str
+    fingerprint: str
+    slots: int
+    is_shared: bool
+    is_draining: bool
+    expires_at: datetime
+
+
+class Board:
+    def __init__(self, connection: sa.Connection) -> None:
+        self.connection = connection
+
+    @cached_property
+    def now(self) -> datetime:
+        """By one clock for all machines."""
+        if self.connection.dialect.name == "sqlite":
+            return datetime.now(UTC)
+        moment: datetime = self.connection.execute(sa.select(sa.func.clock_timestamp())).scalar_one()
+        return moment
+
+    def runs(self, *conditions: sa.ColumnElement[bool]) -> list[RunRow]:
+        own = [plan_runs.c[each.name] for each in fields(RunRow)[:-3]]
+        query = sa.select(*own, runs.c.uuid, runs.c.error, sa.cast(plan_runs.c.request, sa.Text))
+        found = self.connection.execute(
+            query.select_from(plan_runs.join(runs)).where(*conditions).order_by(plan_runs.c.run)
+        )
+        return [RunRow(*values, order=_order(order)) for *values, order in found]  # type: ignore[misc]
+
+    def open_runs(self) -> list[RunRow]:
+        return self.runs(plan_runs.c.is_open)
+
+    def run(self, number: int) -> RunRow:
+        return self.runs(plan_runs.c.run == number)[0]
+
+    def open_tree(self, number: int) -> list[RunRow]:
+        """The open ones among a run and those of its child plans, to any depth."""
+        own = self.run(number)
+        runs = self.runs(plan_runs.c.is_open, plan_runs.c.context == own.context)
+        return [run for run in runs if run.order.path[: len(own.order.path)] == own.order.path]
+
+    def jobs(self, *conditions: sa.ColumnElement[bool]) -> list[JobRow]:
+        own = [jobs.c[each.name] for each in fields(JobRow)[:-1]]
+        query = sa.select(*own, sa.cast(jobs.c.definition, sa.Text)).where(*conditions)
+        found = self.connection.execute(query.order_by(jobs.c.run, jobs.c.position))
+        rows = [JobRow(*values, job=_job(job)) for *values, job in found]  # type: ignore[misc]
+        for row in rows:
+            row.status = Status(row.status)
+        return rows
+
+    def jobs_of(self, run: int) -> list[JobRow]:
+        return self.jobs(jobs.c.run == run)
+
+    def job_with(self, ticket: str) -> JobRow | None:
+        return next(iter(self.jobs(jobs.c.ticket == ticket)), None)
+
+    def stored(self, column: str, run: int, names: Iterable[str]) -> dict[str, Any]:
+        """The checkpoints or the outputs of these jobs."""
+        query = sa.select(jobs.c.name, jobs.c[column]).where(jobs.c.run == run, jobs.c.name.in_(list(names)))
+        return {name: value for name, value in self.connection.execute(query) if value is not None}
+
+    def workers(self) -> list[WorkerRow]:
+        return [
+            WorkerRow(*row) for row in self.connection.execute(sa.select(workers).order_by(workers.c.name))
+        ]
+
+    def add_run(self, order: Order, fingerprint: str, host: str | None, parent: RunRow | None = None) -> int:
+        row = {
+            "uuid": str(uuid4()),
+            "name": order.name,
+            "kind": PLAN,
+            "dry_run": False,
+            "started_at": self.now,
+        }
+        number: int = self.connection.execute(
+            runs.insert().values(**row, status=Status.PENDING).returning(runs.c.number)
+        ).scalar_one()
+        self.open_run(number, order, fingerprint, host, parent)
+        for position, result in enumerate(order.imports):
+            records.save(self.connection, number, position, result, order.details)
+        return number
+
+    def open_run(
+        self, number: int, order: Order, fingerprint: str, host: str | None, parent: RunRow | None = None
+    ) -> None:
+        place = {
+            "run": number,
+            "context": parent.context if parent else number,
+            "parent": parent and parent.run,
+        }
+        state = {"is_open": True, "is_wrong_usage": False, "attempts": 0, "request": to_plain(order)}
+        self.connection.execute(
+            plan_runs.insert().values(**place, **state, fingerprint=fingerprint, host=host)
+        )
+        self.add_job(number, PLANNING)
+
+    def change_run(self, run: RunRow, **values: Any) -> None:
+        for table, key in ((plan_runs, plan_runs.c.run), (runs, runs.c.number)):
+            if own := {name: value for name, value in values.items() if name in table.c}:
+                self.connection.execute(table.update().where(key == run.run).values(own))
+        vars(run).update(values)
+
+    def add_job(self, run: int, job: Job, **values: Any) -> None:
+        last = sa.select(sa.func.coalesce(sa.func.max(jobs.c.position), 0) + 1).where(jobs.c.run == run)
+        row = {"run": run, "name": job.name, "kind": job.kind, "definition": to_plain(job), "old_tickets": []}
+        row |= {"status": Status.PENDING, "failures": 0, "losses": 0, "position": last.scalar_subquery()}
+        self.connection.execute(jobs.insert().values(row | values))
+
+    def change_job(self, row: JobRow, **values: Any) -> None:
+        self.connection.execute(
+            jobs.update().where(jobs.c.run == row.run, jobs.c.name == row.name).values(values)
+        )
+        vars(row).update(values)
+
+    def remove_job(self, row: JobRow) -> None:
+        self.connection.execute(jobs.delete().where(jobs.c.run == row.run, jobs.c.name == row.name))
+
+    def results(self, run: int, names: Iterable[str] | None = None) -> dict[int, ImportResult]:
+        """By their positions."""
+        query = sa.select(imports.c.position, imports.c.report, *records.SUMMARY).where(imports.c.run == run)
+        if names is not None:
+            query = query.where(imports.c.name.in_(list(names)))
+        found = self.connection.execute(query.order_by(imports.c.position))
+        return {position: records.from_row(summary, report) for position, report, *summary in found}
+
+    def record(self, run: RunRow, result: ImportResult, position: int | None) -> None:
+        """Without a position, after all others."""
+        if position is None:
+            last = sa.select(sa.func.max(imports.c.position)).where(imports.c.run == run.run)
+            position = (self.connection.scalar(last) or 0) + 1
+        records.save(self.connection, run.run, position, result, run.order.details)
+
+    def remove_result(self, run: int, position: int) -> None:
+        self.connection.execute(imports.delete().where(imports.c.run == run, imports.c.position == position))
+
+
+@contextmanager
+def changing(history: History) -> Iterator[Board]:
+    with history.in_turn() as connection:
+        yield Board(connection)
+
+
+@contextmanager
+def looking(history: History) -> Iterator[Board]:
+    """Each statement stands alone, so that a process that is paused here holds no lock."""
+    with history.connect() as connection:
+        yield Board(connection.execution_options(isolation_level="AUTOCOMMIT"))
+
+
+def patiently(work: Callable[[], Result], seconds: float = 120) -> Result:
+    """Outlast a restart of the state database. The work must bear repeating."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return work()
+        except StateUnreachableError:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.5)
+
+
+@lru_cache(maxsize=256)
+def _order(text: str) -> Order:
+    stored = json.loads(text)
+    if stored["format"] > FORMAT:
+        raise StorageError(
+            f"A run has format {stored['format']}, and this Inlade knows {FORMAT}. Upgrade Inlade."
+        )
+    return from_plain(Order, stored)
+
+
+@lru_cache(maxsize=30_000)
+def _job(text: str) -> Job:
+    return from_plain(Job, json.loads(text))

@@ -1,0 +1,34 @@
+"""Whether a run is done by workers, or in this process."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from inlade.errors import UsageError
+from inlade.model.plans import Request
+from inlade.model.results import Progress, RunResult
+from inlade.project.reading import read_sound_project
+from inlade.project.requests import plan_for
+
+
+def run(
+    path: Path, request: Request, dry_run: bool, detach: bool, progress: Callable[[Progress], None] | None
+) -> RunResult:
+    """Imports that are named directly are spared the start of a worker, unless they need one."""
+    if dry_run and detach:
+        raise UsageError("A dry run is done by the command itself, so it cannot be detached.")
+    project = read_sound_project(path)
+    plan = plan_for(project, request)
+    imports = [project.imports[name] for name in plan.names if name in project.imports]
+    is_for_workers = detach or project.state or plan.name in project.plans
+    is_for_workers = is_for_workers or any(each.definition.partitions or each.timeout for each in imports)
+    if not is_for_workers:
+        from inlade.runs.projects import run_imports
+
+        return run_imports(path, project, plan, request, dry_run, progress)
+    if dry_run:
+        from inlade.runs.rehearsing import rehearse
+
+        return rehearse(path, project, plan, request, progress)
+    from inlade.engine.steering import start
+
+    return start(path, project, plan, request, detach, progress)

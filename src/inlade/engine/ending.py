@@ -1,0 +1,156 @@
+"""What follows when an attempt, a job or a run ends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+from inlade.engine.board import Board, JobRow, RunRow
+from inlade.engine.replanning import adopt_jobs
+from inlade.history.schema import events, jobs
+from inlade.model.results import Event, ImportResult, Status, overall
+from inlade.plans.jobs import Job, Kind
+from inlade.plans.losses import after_loss
+
+RUN_EVENT = "event run"  # the job that tells a hook of the run's end
+_MOST_LOSSES = 5  # so that a job which kills its worker does not go round them all for ever
+_OF_IMPORTS = (Kind.LOAD, Kind.PRUNE)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an attempt went."""
+
+    status: Status
+    error: str | None = None
+    may_pass: bool = False
+    is_wrong_usage: bool = False
+    was_cut_off: bool = False  # its helper has gone, perhaps in the middle of a COMMIT
+    output: Any = None
+    jobs: Sequence[Job] = ()  # that planning has found
+
+
+def end_attempt(board: Board, ticket: str, outcome: Outcome) -> None:
+    if (row := board.job_with(ticket)) is None:
+        return  # another worker has taken over
+    run = board.run(row.run)
+    if row.stop:  # it has only cleared up
+        error = "\n".join(filter(None, [row.error, outcome.error]))
+        end_job(board, run, row, Status(row.stop), error or None)
+    elif outcome.may_pass and row.failures < run.order.retries and not run.stop:
+        again = board.now + timedelta(seconds=min(2**row.failures, 60))
+        take_back(board, row, failures=row.failures + 1, not_before=again, error=outcome.error)
+        for position, result in board.results(row.run, _names(row)).items():
+            if result.status.is_loss and row.job.kind in _OF_IMPORTS:
+                board.record(
+                    run, replace(result, status=Status.RUNNING, error=None, finished_at=None), position
+                )
+    elif outcome.was_cut_off:
+        take_back(board, row, stop=run.stop or outcome.status, error=run.error if run.stop else outcome.error)
+    else:
+        if outcome.output is not None:
+            board.change_job(row, output=outcome.output)
+        if outcome.is_wrong_usage and (row.job.kind is Kind.PLAN or len(run.order.imports) == 1):
+            board.change_run(run, is_wrong_usage=True)
+        if (
+            row.job.kind is Kind.PLAN
+            and not outcome.error
+            and (refusal := adopt_jobs(board, run, outcome.jobs))
+        ):
+            outcome = Outcome(Status.FAILED, refusal)
+        end_job(board, run, row, outcome.status, outcome.error)
+
+
+def take_back(board: Board, row: JobRow, **values: Any) -> None:
+    """From now on the attempt can save nothing, and so commit nothing."""
+    old_tickets = [*row.old_tickets, row.ticket] if row.status is Status.RUNNING else row.old_tickets
+    board.change_job(row, status=Status.PENDING, ticket=None, queue=None, old_tickets=old_tickets, **values)
+
+
+def lose_worker(board: Board, name: str) -> None:
+    for row in board.jobs(jobs.c.ticket.is_not(None), jobs.c.worker == name, jobs.c.status == Status.RUNNING):
+        take_back(board, row, losses=row.losses + 1)
+        if row.losses >= _MOST_LOSSES and not row.stop:
+            board.change_job(
+                row, stop=Status.FAILED, error=f"The job has lost its worker {row.losses} times."
+            )
+
+
+def end_job(board: Board, run: RunRow, row: JobRow, status: Status, error: str | None) -> None:
+    job = row.job
+    board.change_job(
+        row, status=status, error=error, ticket=None, queue=None, stop=None, finished_at=board.now
+    )
+    if job.kind is Kind.SET:
+        _tell(board, run, "set", job.name.rpartition(" (")[0], status)
+    elif job.kind in _OF_IMPORTS:
+        _end_imports(board, run, row)
+    elif job.kind is Kind.POST_LOAD and status is not Status.SKIPPED:
+        statuses = [
+            each.status for each in board.results(run.run, _names(row)).values() if each.status.has_ended
+        ]
+        _tell(board, run, "group", str(job.group), overall([*statuses, status]))
+    if status is Status.SKIPPED and job.kind is Kind.WHEN:
+        board.change_run(run, stop=Status.SKIPPED)
+    elif status is Status.FAILED and job.kind not in (*_OF_IMPORTS, Kind.SET, Kind.EVENT) and not run.error:
+        board.change_run(run, error=error if job.kind is Kind.PLAN else f"{job.name}: {error}")
+
+
+def _end_imports(board: Board, run: RunRow, row: JobRow) -> None:
+    job, status = row.job, row.status
+    results = board.results(run.run, _names(row))
+    if status not in (Status.SUCCEEDED, Status.PARTIAL):
+        if job.kind is Kind.LOAD or _has_rows_to_prune(board, row):
+            for position, result in results.items():
+                results[position] = after_loss(result, job, status, row.error)
+                board.record(run, results[position], position)
+        for each in board.jobs(jobs.c.run == run.run, jobs.c.kind == Kind.SET):
+            if not each.status.has_ended and each.job.parts[0].name in _names(row):
+                end_job(board, run, each, Status.CANCELLED, None)
+    for part in (part for part in job.parts if part.is_last and status is not Status.SKIPPED):
+        _tell(
+            board, run, "import", part.name, _status_of([e for e in results.values() if e.name == part.name])
+        )
+
+
+def _has_rows_to_prune(board: Board, row: JobRow) -> bool:
+    outputs = board.stored("output", row.run, [row.job.after[0].job])
+    return any(row.job.parts[0].name in each["imports"] for each in outputs.values())
+
+
+def _status_of(results: Sequence[ImportResult]) -> Status:
+    return results[0].status if len(results) == 1 else overall(each.status for each in results)
+
+
+def end_run(board: Board, run: RunRow, rows: Sequence[JobRow]) -> None:
+    """All its jobs have ended. If a hook is to be told, that is one more job."""
+    results = board.results(run.run)
+    for position, result in results.items():
+        if not result.status.has_ended:
+            results[position] = after_loss(
+                result, Job("", Kind.LOAD), Status(run.stop or Status.BLOCKED), None
+            )
+            board.record(run, results[position], position)
+    own = (row.status for row in rows if row.job.kind not in (Kind.SET, Kind.EVENT))
+    status = Status(run.stop) if run.stop else overall([*own, *(each.status for each in results.values())])
+    if not any(row.name == RUN_EVENT for row in rows):
+        _tell(board, run, "run", run.order.name, status)
+        if run.order.tells_events:
+            return
+    board.change_run(run, is_open=False, waits_for=None, status=status, finished_at=board.now)
+    for child in run.order.children if status in (Status.SUCCEEDED, Status.PARTIAL) else ():
+        board.add_run(child, run.fingerprint, run.host, run)
+
+
+def _tell(board: Board, run: RunRow, kind: str, name: str, status: Status) -> None:
+    event = Event(kind, name, status, board.now)
+    inserting = events.insert().values(run=run.run, **vars(event)).returning(events.c.id)
+    number = board.connection.execute(inserting).scalar_one()
+    if run.order.tells_events:
+        board.add_job(
+            run.run, Job(RUN_EVENT if kind == "run" else f"event {number}", Kind.EVENT, event=event)
+        )
+
+
+def _names(row: JobRow) -> list[str]:
+    return [part.name for part in row.job.parts]

@@ -1,0 +1,231 @@
+"""The life of a helper process: it does the jobs that it is handed, and dies with its worker."""
+
+import gc
+import logging
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+import threading
+from contextlib import closing, suppress
+from functools import partial
+from multiprocessing.connection import Connection, wait
+from typing import NoReturn
+
+import inlade.targets.postgres
+import inlade.targets.sqlite  # noqa: F401  (loaded once, before the fork)
+from inlade.engine.board import JobRow, RunRow, looking, patiently
+from inlade.engine.desks import JobDesk, LostJob
+from inlade.engine.ending import Outcome
+from inlade.engine.helpers import Briefing
+from inlade.engine.reports import earlier_seconds
+from inlade.engine.set_jobs import JobSets, sets_folder
+from inlade.errors import InladeError, StorageError, UsageError
+from inlade.history.schema import jobs
+from inlade.history.store import History
+from inlade.loading.context import RunContext
+from inlade.loading.sets.tasks import SetTask, work_on
+from inlade.model.options import parse_size
+from inlade.model.plain import from_plain, to_plain
+from inlade.model.results import Status
+from inlade.plans.jobs import Job, Kind
+from inlade.project.fingerprint import fingerprint
+from inlade.project.option_keys import with_project_keys
+from inlade.project.requests import plan_for
+from inlade.runs.assembling import Databases
+from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending, Output, may_pass
+from inlade.runs.jobs.loading import load
+from inlade.runs.jobs.performing import perform
+from inlade.runs.jobs.recovering import end_sessions_of
+from inlade.runs.lakes import open_lake
+from inlade.runs.planning import plan_jobs
+from inlade.targets.protocol import JOB_PREFIX
+
+logger = logging.getLogger("inlade")
+
+_LOOK_UP = 0.5  # seconds between reports of progress
+
+
+def serve(pipe: Connection, briefing: Briefing) -> NoReturn:
+    os.setsid()
+    for number in (signal.SIGINT, signal.SIGTERM):  # its worker decides when it stops
+        signal.signal(number, lambda *_: None)
+    sys.stdout = sys.stderr
+    os.dup2(2, 1)
+    gc.freeze()
+    gc.set_threshold(200_000)
+    helper = _Helper(briefing)
+    threading.Thread(target=helper.watch, daemon=True).start()
+    try:
+        while True:
+            pipe.send(helper.attempt(*pipe.recv()))
+    finally:
+        _die()
+
+
+def _die() -> NoReturn:
+    os.killpg(0, signal.SIGKILL)
+    raise SystemExit
+
+
+class _Helper:
+    def __init__(self, briefing: Briefing) -> None:
+        self._briefing = briefing
+        self._project = briefing.project
+        self._history: History = briefing.home.history()
+        self._desk: JobDesk | None = None
+        self._has_checked_files = False
+
+    def watch(self) -> None:
+        """A worker that is paused cannot tell its helper that another has taken over."""
+        worker = multiprocessing.parent_process()
+        assert worker is not None
+        while not wait([worker.sentinel], _LOOK_UP):
+            with suppress(StorageError):
+                if (desk := self._desk) and not desk.report() and desk is self._desk:
+                    break
+        _die()
+
+    def attempt(self, ticket: str, attempt: int) -> Outcome:
+        os.environ["PGAPPNAME"] = JOB_PREFIX + ticket
+        try:
+            return self._attempt(ticket, attempt)
+        except LostJob:
+            _die()
+        except InladeError as error:
+            return _outcome(Ending(Status.FAILED, error))
+        except Exception as error:
+            logger.exception("A job met a fault in Inlade. Please report it.")
+            return Outcome(Status.FAILED, f"Unexpected {type(error).__name__}.", was_cut_off=True)
+        finally:
+            self._desk = None
+
+    def _attempt(self, ticket: str, attempt: int) -> Outcome:
+        run, row = patiently(partial(self._look_up, ticket))
+        self._desk = desk = JobDesk(self._history, run, row, self._briefing.home.shelf())
+        alias, home = run.order.request.alias, self._briefing.home.folder
+        context = RunContext(
+            home,
+            desk.shelf,
+            run.run,
+            run.uuid,
+            False,
+            0,
+            desk.note,
+            False,
+            alias,
+            self._project.urls(alias),
+            attempt,
+            run.context,
+        )
+        context.set_pool = partial(JobSets, desk)
+        desk.folder = context.folder
+        try:
+            if not row.stop:
+                self._check_files()
+                desk.check_shelf()
+            if row.job.kind is Kind.SET:
+                return self._work_on_set(desk, context)
+            return self._do(desk, context)
+        finally:
+            shutil.rmtree(context.scratch, ignore_errors=True)
+
+    def _look_up(self, ticket: str) -> tuple[RunRow, JobRow]:
+        with looking(self._history) as board:
+            if (row := board.job_with(ticket)) is None:
+                raise LostJob
+            return board.run(row.run), row
+
+    def _check_files(self) -> None:
+        if not self._has_checked_files and fingerprint(self._project) != self._briefing.fingerprint:
+            raise InladeError(
+                f"The project's hooks have been edited since the worker {self._briefing.worker} started. "
+                "Restart it if it is a shared one, and resume the run."
+            )
+        self._has_checked_files = True
+
+    def _work_on_set(self, desk: JobDesk, run: RunContext) -> Outcome:
+        task = from_plain(SetTask, desk.stored("checkpoint"))
+        folder = sets_folder(run.shelf, run.number, task.name)
+        source, own = run.shelf.pull(folder / task.file), folder / desk.ticket
+        definition = self._project.imports[task.name].definition
+        output = work_on(task, definition, run, source, own, run.counter(task.name, "mapping", task.rows))
+        run.shelf.push(own)
+        return Outcome(Status.SUCCEEDED, output=to_plain(output))
+
+    def _do(self, desk: JobDesk, context: RunContext) -> Outcome:
+        project, row, order = self._project, desk.row, desk.run.order
+        if row.job.kind is Kind.PLAN and row.stop:
+            return Outcome(Status.SUCCEEDED)
+        plan = plan_for(project, order.request)
+        if row.job.kind is Kind.PLAN:
+            seconds = earlier_seconds(self._history, plan.name)
+            is_patient = row.failures < order.retries
+            return Outcome(
+                Status.SUCCEEDED, jobs=plan_jobs(project, plan, order.request, seconds, is_patient)
+            )
+        context.memory_limit = parse_size(plan.memory_limit)
+        with (
+            open_lake(context.home, project.lake) as lake,
+            closing(Databases(project, context.alias)) as databases,
+        ):
+            checkpoint, output = (
+                from_plain(Checkpoint, desk.stored("checkpoint")),
+                from_plain(Output, desk.stored("output")),
+            )
+            given = Assignment(
+                row.job,
+                project,
+                plan,
+                order.request,
+                context,
+                lake,
+                databases,
+                desk,
+                self._earlier(row),
+                checkpoint,
+                output,
+            )
+            if row.old_tickets:
+                end_sessions_of(given, [JOB_PREFIX + each for each in row.old_tickets])
+            if row.stop:
+                has_rows = row.job.kind in (Kind.LOAD, Kind.PRUNE)
+                return _outcome(load(given, only_settle=True) if has_rows else Ending(Status.SUCCEEDED))
+            ending = perform(given)
+        context.shelf.push(context.folder)
+        for part in row.job.parts if row.job.kind is Kind.LOAD and not ending.error else ():
+            if (
+                part.name in project.imports
+                and project.imports[part.name].definition.partitions
+                and not part.without
+            ):
+                context.shelf.remove(sets_folder(context.shelf, row.run, part.name))
+        return _outcome(ending)
+
+    def _earlier(self, row: JobRow) -> dict[str, tuple[Job, Status, Output]]:
+        names = [edge.job for edge in row.job.after] if row.job.kind in (Kind.LOAD, Kind.PRUNE) else []
+
+        def look() -> dict[str, tuple[Job, Status, Output]]:
+            with looking(self._history) as board:
+                rows, outputs = (
+                    board.jobs(jobs.c.run == row.run, jobs.c.name.in_(names)),
+                    board.stored("output", row.run, names),
+                )
+            return {
+                each.name: (each.job, each.status, from_plain(Output, outputs.get(each.name, {})))
+                for each in rows
+            }
+
+        return patiently(look) if names else {}
+
+
+def _outcome(ending: Ending) -> Outcome:
+    error = ending.error
+    return Outcome(
+        ending.status,
+        with_project_keys(str(error)) if error else None,
+        may_pass(error),
+        isinstance(error, UsageError),
+        output=None if error else to_plain(ending.output),
+    )

@@ -1,0 +1,94 @@
+"""DBOS's part: durable queues, from which each ticket goes to exactly one worker that has a free slot."""
+
+import logging
+import sqlite3
+from collections.abc import Callable, Collection
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer
+from filelock import FileLock
+
+from inlade.engine.dispatching import queue_name
+from inlade.history.database import SCHEMA, server_engine
+from inlade.runs.home import Home
+from inlade.targets.connecting import for_libpq
+
+_VERSION = "1"  # by default a hash of the code, which would strand runs at an upgrade
+_WORKFLOW = "attempt"
+_LAST_PRIORITY = 2**31 - 1
+_KEPT = timedelta(hours=1)
+
+
+class Queues:
+    """A process can have one."""
+
+    def __init__(
+        self, home: Home, worker: str, pool: str, slots: int, attempt: Callable[[str], None]
+    ) -> None:
+        config: DBOSConfig = {
+            "name": "inlade",
+            "executor_id": worker,
+            "application_version": _VERSION,
+            "enable_otlp": False,
+            "serializer": DBOSPortableJSONSerializer(),
+            "log_level": "CRITICAL",
+            "use_listen_notify": False,
+            "notification_listener_polling_interval_sec": 60,
+        }
+        if home.state:
+            config["system_database_engine"] = server_engine(
+                for_libpq(home.state), max_overflow=-1, pool_pre_ping=True
+            )
+            config["system_database_url"] = "postgresql://state/state"  # only says which kind it is
+            config["dbos_system_schema"] = f"{SCHEMA}_dbos"
+        else:
+            file = home.folder / "queues.db"
+            with FileLock(file.with_suffix(".lock")), closing(sqlite3.connect(file)) as connection:
+                connection.execute("pragma journal_mode = wal")
+            config["system_database_url"] = f"sqlite:///{file}"
+        registry = DBOS(config=config)._registry
+        logging.getLogger("dbos").propagate = False
+
+        @DBOS.workflow(name=_WORKFLOW)
+        def workflow(ticket: str) -> None:
+            attempt(ticket)
+
+        # A queue that `register_queue` makes has one number of slots for all machines.
+        self.names = [queue_name(pool, is_for_sets) for is_for_sets in (False, True)]
+        self._queues = [
+            registry._register_internal_queue(name, worker_concurrency=slots, polling_interval_sec=5)
+            for name in self.names
+        ]
+        DBOS.launch()
+
+    def send(self, ticket: str, queue: str, seconds: float) -> None:
+        priority = max(1, _LAST_PRIORITY - int(seconds * 1000))
+        DBOS.enqueue_workflow_with_options(
+            {
+                "workflow_name": _WORKFLOW,
+                "workflow_id": ticket,
+                "queue_name": queue,
+                "priority": priority,
+                "app_version": _VERSION,
+            },
+            ticket,
+        )
+
+    def wake(self, queue: str) -> None:
+        if queue in self.names:
+            DBOS.wake_queue(queue)
+
+    def take_only_sets(self) -> None:
+        self._queues[0]._worker_concurrency = 0
+
+    def recover(self, worker: str) -> None:
+        """Put back the tickets that it had taken."""
+        DBOS.recover_workflows([worker])
+
+    def forget_all_but(self, tickets: Collection[str]) -> None:
+        """DBOS keeps every workflow until it is told otherwise."""
+        before = (datetime.now(UTC) - _KEPT).isoformat()
+        old = DBOS.list_workflows(end_time=before, limit=5000, load_input=False, load_output=False)
+        if spent := [each.workflow_id for each in old if each.workflow_id not in tickets]:
+            DBOS.delete_workflows(spent)

@@ -1,0 +1,91 @@
+"""Import sets as jobs, which any worker claims."""
+
+import hashlib
+from pathlib import Path
+
+from inlade.engine.board import Board
+from inlade.engine.desks import JobDesk
+from inlade.engine.dispatching import pool_of
+from inlade.engine.replanning import AFRESH
+from inlade.errors import HookError
+from inlade.history.schema import jobs
+from inlade.lake.shelf import Shelf
+from inlade.loading.sets.pools import SetState
+from inlade.loading.sets.tasks import SetOutput, SetTask
+from inlade.model.plain import from_plain, to_plain
+from inlade.model.results import SetResult, Status
+from inlade.plans.jobs import Job, Kind, Part
+
+
+def sets_folder(shelf: Shelf, run: int, name: str) -> Path:
+    """The digest keeps names apart that differ in case."""
+    return shelf.folder_of(run) / "sets" / hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+class JobSets:
+    def __init__(self, desk: JobDesk, name: str) -> None:
+        self.folder = sets_folder(desk.shelf, desk.run.run, name)
+        self._desk = desk
+        self._run = desk.run.run
+        self._tasks: dict[str, SetTask] = {}
+        self._states: dict[str, SetState] = {}
+
+    @property
+    def slots(self) -> int:
+        workers = self._desk.look(Board.workers)
+        pool = pool_of(self._desk.look(lambda board: board.run(self._run)), workers, is_for_sets=True)
+        return max(
+            1,
+            sum(
+                each.slots for each in workers if (each.fingerprint if each.is_shared else each.name) == pool
+            ),
+        )
+
+    def submit(self, task: SetTask) -> None:
+        """A set that an earlier attempt has had done, or under way, is not done again."""
+        # Edited hooks may make something else of the same rows.
+        name = f"set {task.number} of {task.name} ({task.file[:16]}{self._desk.run.fingerprint[:8]})"
+        job = Job(
+            name,
+            Kind.SET,
+            self._desk.row.job.group,
+            (Part(task.name),),
+            remaining=self._desk.row.job.remaining,
+        )
+        self._desk.shelf.push(self.folder / task.file)
+
+        def write(board: Board) -> None:
+            if not (found := board.jobs(jobs.c.run == self._run, jobs.c.name == name)):
+                board.add_job(self._run, job, checkpoint=to_plain(task))
+            elif found[0].status.is_loss or is_gone:
+                board.change_job(found[0], **AFRESH, ticket=None, queue=None)
+
+        known = self._desk.look(lambda board: board.stored("output", self._run, [name])).get(name)
+        is_gone = known and not self._desk.shelf.pull(self.folder / known["folder"]).exists()
+        self._desk.change(write)
+        self._tasks[name] = task
+
+    def states(self) -> list[SetState]:
+        self._desk.look(self._refresh)
+        return [self._states[name] for name in self._tasks]
+
+    def fetch(self, output: SetOutput) -> Path:
+        return self._desk.shelf.pull(self.folder / output.folder)
+
+    def close(self) -> None:
+        """Sets that are left end with the import's job."""
+
+    def _refresh(self, board: Board) -> None:
+        names = [name for name in self._tasks if name not in self._states or not self._states[name].output]
+        rows = board.jobs(jobs.c.run == self._run, jobs.c.name.in_(names))
+        outputs = board.stored(
+            "output", self._run, (row.name for row in rows if row.status is Status.SUCCEEDED)
+        )
+        for row in rows:
+            task, worker = self._tasks[row.name], None if row.status is Status.PENDING else row.worker
+            result = SetResult(task.number, task.rows, row.status, worker, row.started_at, row.finished_at)
+            output = from_plain(SetOutput, outputs[row.name]) if row.name in outputs else None
+            error = (
+                HookError(row.error or f"Set {task.number} was cancelled.") if row.status.is_loss else None
+            )
+            self._states[row.name] = SetState(result, output, error)

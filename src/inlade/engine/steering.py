@@ -1,0 +1,137 @@
+"""Starting, cancelling and resuming the runs that workers do."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from inlade.engine.attending import Attendant
+from inlade.engine.board import Board, changing, looking
+from inlade.engine.dispatching import settle
+from inlade.engine.orders import order_for
+from inlade.engine.resuming import reopen, request_of
+from inlade.errors import UsageError
+from inlade.history.schema import jobs, plan_runs
+from inlade.history.store import PLAN, History
+from inlade.model.plans import PlanDefinition, Request
+from inlade.model.results import Interrupted, Progress, RunResult, Status
+from inlade.plans.jobs import Kind
+from inlade.project.definitions import ProjectFile
+from inlade.project.finding import find_project
+from inlade.project.fingerprint import fingerprint
+from inlade.project.reading import read_sound_project
+from inlade.project.requests import plan_for
+from inlade.runs.home import find_home, home_of
+
+logger = logging.getLogger("inlade")
+
+OnProgress = Callable[[Progress], None] | None
+
+_TIME_TO_STOP = 10  # seconds, for a run in one process
+
+
+def start(
+    path: Path,
+    project: ProjectFile,
+    plan: PlanDefinition,
+    request: Request,
+    detach: bool,
+    progress: OnProgress,
+) -> RunResult:
+    order, own = order_for(path, project, plan, request), fingerprint(project)
+    with home_of(project).history() as history:
+        with changing(history) as board:
+            number = board.add_run(order, own, None)
+        return _see_through(history, path, own, number, detach, progress)
+
+
+def resume(path: Path, number: int, detach: bool, progress: OnProgress) -> RunResult:
+    project = read_sound_project(path)
+    home, own = home_of(project), fingerprint(project)
+    with home.history() as history:
+        request = request_of(history, home, project, number)
+        order = order_for(path, project, plan_for(project, request), request)
+        with changing(history) as board:
+            reopen(board, number, order, own)
+        return _see_through(history, path, own, number, detach, progress)
+
+
+def cancel(path: Path | None, number: int) -> RunResult:
+    """Returns once the run, and its children, have stopped."""
+    with find_home(path).history() as history:
+        if all(each.status.has_ended for each in history.run(number).tree):
+            raise UsageError(f"Run {number} has ended already: it is {history.run(number).status}.")
+        if history.about(number).kind != PLAN:
+            return _cancel_in_one_process(history, number)
+        if _ask_to_stop(history, number):
+            file = find_project(path)
+            with closing(Attendant(history, file, fingerprint(read_sound_project(file)))) as attendant:
+                attendant.wait_for(number, None)
+        return history.run(number)
+
+
+def _cancel_in_one_process(history: History, number: int) -> RunResult:
+    if history.locks.is_alive(number):
+        history.locks.ask_to_stop(number)
+        deadline = time.monotonic() + _TIME_TO_STOP
+        while time.monotonic() < deadline:
+            if not history.is_alive(number):
+                return history.run(number)
+            time.sleep(0.05)
+    raise UsageError(
+        f"Run {number} has not stopped. It is done by one process, in {history.about(number).machine}, which "
+        "may be a Python program. Interrupt that."
+    )
+
+
+def _ask_to_stop(history: History, number: int) -> bool:
+    """True if a worker has yet to stop something."""
+    with changing(history) as board:
+        numbers = [run.run for run in board.open_tree(number)]
+        for run in board.open_tree(number):
+            if not run.stop:
+                board.change_run(run, stop=Status.CANCELLED)
+        return any(run.run in numbers for run, _ in settle(board))
+
+
+def _see_through(
+    history: History, path: Path, own: str, number: int, detach: bool, progress: OnProgress
+) -> RunResult:
+    with closing(Attendant(history, path, own)) as attendant:
+        if detach:
+            with looking(history) as board:
+                if not attendant.has_shared_workers(board, own):
+                    logger.warning("No worker has this project as it is now. Run %d waits for one.", number)
+            return history.run(number)
+        try:
+            attendant.wait_for(number, progress)
+        except KeyboardInterrupt:
+            with suppress(KeyboardInterrupt):
+                if _ask_to_stop(history, number):
+                    attendant.wait_for(number, None)
+            raise Interrupted(history.run(number)) from None
+        with suppress(KeyboardInterrupt):
+            attendant.wait_for_others()
+    result = history.run(number)
+    with looking(history) as board:
+        _tell(board, result)
+    return result
+
+
+def _tell(board: Board, result: RunResult) -> None:
+    """Log and raise what a run in this process would have."""
+    if board.connection.scalar(sa.select(plan_runs.c.is_wrong_usage).where(plan_runs.c.run == result.run)):
+        raise UsageError(result.error or next(filter(None, (each.error for each in result.imports)), ""))
+    for run in result.tree:
+        for each in run.imports:
+            prefix = f"{each.name}: " if len(run.imports) > 1 or result.children else ""
+            for warning in each.warnings:
+                logger.warning("%s", prefix + warning)
+            if each.error:
+                logger.error("%s", prefix + each.error)
+        failed = board.jobs(jobs.c.run == run.run, jobs.c.kind == Kind.EVENT, jobs.c.status == Status.FAILED)
+        for error in dict.fromkeys(row.error for row in failed):
+            logger.warning("%s", error)

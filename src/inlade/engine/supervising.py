@@ -1,0 +1,108 @@
+"""Seeing one attempt at a job through: claiming it, watching its helper, and storing how it went."""
+
+import math
+import shutil
+import threading
+import time
+from functools import partial
+
+from inlade.engine.board import JobRow, RunRow, changing, patiently
+from inlade.engine.ending import Outcome, end_attempt
+from inlade.engine.helpers import Briefing, Helper, Helpers
+from inlade.history.store import History
+from inlade.model.options import parse_size
+from inlade.model.plans import PlanDefinition
+from inlade.model.results import Status
+from inlade.plans.jobs import Kind
+from inlade.project.definitions import ProjectImport
+
+_LOOK_AGAIN = 0.05  # seconds
+_BRIEF_JOB = 600  # the time-out of an event's hook, and of clearing up
+_HEADROOM = 1.5  # the limit is what Inlade keeps to; a helper is killed only well past it
+
+
+class Supervisor:
+    def __init__(self, briefing: Briefing, history: History, on_end: threading.Event) -> None:
+        self.running: dict[str, threading.Event] = {}  # each ticket, with the event that stops its helper
+        self._briefing = briefing
+        self._history = history
+        self._helpers = Helpers(briefing)
+        self._on_end = on_end
+
+    def attempt(self, ticket: str) -> None:
+        stop = threading.Event()
+        if self.running.setdefault(ticket, stop) is not stop:
+            return
+        try:
+            if claimed := patiently(partial(self._claim, ticket), math.inf):
+                outcome = self._supervise(*claimed, stop)
+                patiently(partial(self._end, ticket, outcome), math.inf)
+        finally:
+            del self.running[ticket]
+            self._on_end.set()
+
+    def _claim(self, ticket: str) -> tuple[RunRow, JobRow] | None:
+        worker = self._briefing.worker
+        with changing(self._history) as board:
+            row = board.job_with(ticket)
+            is_known = any(each.name == worker for each in board.workers())
+            if row is None or not is_known or (row.status is Status.RUNNING and row.worker != worker):
+                return None
+            run = board.run(row.run)
+            board.change_run(run, attempts=run.attempts + 1)
+            started_at = row.started_at if row.stop else board.now
+            board.change_job(row, status=Status.RUNNING, worker=worker, started_at=started_at, progress=None)
+            return run, row
+
+    def _end(self, ticket: str, outcome: Outcome) -> None:
+        with changing(self._history) as board:
+            end_attempt(board, ticket, outcome)
+
+    def _supervise(self, run: RunRow, row: JobRow, stop: threading.Event) -> Outcome:
+        try:
+            helper = self._helpers.take()
+        except (OSError, EOFError) as error:
+            return Outcome(Status.FAILED, f"No helper process could be started: {error}", may_pass=True)
+        helper.begin(str(row.ticket), run.attempts)
+        outcome = self._watch(helper, stop, *self._limits(run, row))
+        if outcome.was_cut_off:
+            helper.kill()
+            shutil.rmtree(
+                self._briefing.home.folder / "work" / f"{run.uuid}.{run.attempts}", ignore_errors=True
+            )
+        else:
+            self._helpers.give_back(helper)
+        return outcome
+
+    def _watch(self, helper: Helper, stop: threading.Event, seconds: float, memory: str) -> Outcome:
+        cut_off = partial(Outcome, Status.FAILED, was_cut_off=True)
+        deadline, most = time.monotonic() + seconds, parse_size(memory) * _HEADROOM
+        while not stop.is_set():
+            try:
+                if outcome := helper.outcome(_LOOK_AGAIN):
+                    return outcome
+            except EOFError:
+                return cut_off(
+                    "The job's helper process died. Was it killed, or out of memory?", may_pass=True
+                )
+            if helper.memory > most:
+                return cut_off(f"The job went well past its `memory_limit` of {memory}, and was stopped.")
+            if time.monotonic() > deadline:
+                return cut_off(f"The job took more than its `timeout` of {seconds:g} s, and was stopped.")
+        return cut_off("The job was stopped.", may_pass=True)
+
+    def _limits(self, run: RunRow, row: JobRow) -> tuple[float, str]:
+        """The run's own time-out is the dispatcher's to keep."""
+        project = self._briefing.project
+        plan = project.plans.get(run.order.name)
+        memory = plan.memory_limit if plan else PlanDefinition.memory_limit
+        if row.stop or row.job.kind is Kind.EVENT:
+            return _BRIEF_JOB, memory
+        if row.job.kind not in (Kind.LOAD, Kind.PRUNE, Kind.SET):
+            return math.inf, memory
+        runnable = project.runnable
+        entries = [runnable[part.name] for part in row.job.parts]
+        limits = (
+            each.memory_limit or memory if isinstance(each, ProjectImport) else memory for each in entries
+        )
+        return sum(each.timeout or math.inf for each in entries), max(limits, key=parse_size)

@@ -1,0 +1,156 @@
+"""A worker: it renews its lease, dispatches jobs for all runs, and does those of its own project."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+
+import sqlalchemy as sa
+
+from inlade.engine import roster
+from inlade.engine.board import Board, changing, looking
+from inlade.engine.dispatching import dispatch
+from inlade.engine.ending import lose_worker
+from inlade.engine.helpers import Briefing
+from inlade.engine.queues import Queues
+from inlade.engine.supervising import Supervisor
+from inlade.errors import InladeError
+from inlade.history.database import StateUnreachableError
+from inlade.history.schema import jobs, plan_runs
+from inlade.model.results import Status
+from inlade.plans.jobs import Kind
+
+logger = logging.getLogger("inlade")
+
+# Seconds
+_BUSY_TICK, _IDLE_TICK = 0.05, 0.25
+_DISPATCH_EVERY = 0.5  # for what only time brings about
+_TIDY_EVERY = 3600
+_GRACE = 3  # after an outage of the state database every worker looks dead, until each has renewed its lease
+
+
+class Worker:
+    """A shared one takes the jobs of all runs of its project; another ends with the runs that it hosts."""
+
+    def __init__(self, briefing: Briefing, slots: int, is_shared: bool) -> None:
+        self.name = briefing.worker
+        self._briefing = briefing
+        self._slots = slots
+        self._is_shared = is_shared
+        self._history = briefing.home.history()
+        self._nudged = threading.Event()
+        self._leaving = threading.Event()
+        self._supervisor = Supervisor(briefing, self._history, self._nudged)
+        self._is_draining = False
+        self._in_touch_since = float("inf")
+        self._seen: object = None
+        self._dispatch_at = self._tidy_at = 0.0
+
+    def drain(self) -> None:
+        """Finish the jobs in hand, take no more, and end. A signal's handler may call this."""
+        self._is_draining = True
+
+    def work(self) -> None:
+        briefing = self._briefing
+        with looking(self._history):  # a wrong `state` shows here, in Inlade's words
+            pass
+        pool = briefing.fingerprint if self._is_shared else self.name
+        queues = Queues(briefing.home, self.name, pool, self._slots, self._supervisor.attempt)
+        if self._is_shared:
+            self._history.locks.hold(self.name)
+        self._renew()
+        heart = threading.Thread(target=self._beat, daemon=True)
+        heart.start()
+        logger.info("The worker %s is ready, with %d slots.", self.name, self._slots)
+        while self._go_on(queues):
+            pass
+        self._leaving.set()
+        heart.join()
+        with suppress(StateUnreachableError), changing(self._history) as board:
+            self._remove(board, queues, self.name)
+        self._history.close()
+
+    def _go_on(self, queues: Queues) -> bool:
+        if self._is_draining:
+            queues.take_only_sets()
+            if not self._supervisor.running:
+                return False
+        try:
+            hosts = self._tick(queues)
+        except (StateUnreachableError, sa.exc.DBAPIError) as error:
+            if self._seen is not None:
+                logger.warning("The state database does not answer; trying on. (%s)", type(error).__name__)
+            self._seen, self._dispatch_at = None, 0
+            time.sleep(_IDLE_TICK)
+            return True
+        if not self._is_shared and self.name not in hosts and not self._supervisor.running:
+            return False
+        self._nudged.wait(_BUSY_TICK if hosts else _IDLE_TICK)
+        return True
+
+    def _tick(self, queues: Queues) -> list[str | None]:
+        """Returns the host of each open run."""
+        is_nudged, mine, now = self._nudged.is_set(), dict(self._supervisor.running), time.monotonic()
+        self._nudged.clear()
+        with looking(self._history) as board:
+            open_runs = sa.select(plan_runs.c.run, plan_runs.c.stop, plan_runs.c.host).where(
+                plan_runs.c.is_open
+            )
+            runs = board.connection.execute(open_runs).all()
+            stops = {run: stop for run, stop, _ in runs}
+            columns = (jobs.c.ticket, jobs.c.run, jobs.c.kind, jobs.c.status, jobs.c.queue, jobs.c.stop)
+            chosen = jobs.c.ticket.is_not(None) | (
+                (jobs.c.kind == Kind.SET) & (jobs.c.status == Status.PENDING)
+            )
+            query = sa.select(*columns).where(jobs.c.run.in_(list(stops)), chosen)
+            rows = board.connection.execute(query).all() if runs else []
+        wanted = {row.ticket for row in rows if not stops[row.run] or row.stop or row.kind == Kind.EVENT}
+        for ticket in mine.keys() - wanted:
+            mine[ticket].set()
+        waking = {row.queue for row in rows if row.status == Status.PENDING}
+        if is_nudged or runs != self._seen or None in waking or now >= self._dispatch_at:
+            self._seen, self._dispatch_at = (
+                runs,
+                now + (_DISPATCH_EVERY if runs else self._briefing.project.lease),
+            )
+            with changing(self._history) as board:
+                self._reap(board, queues)
+                if dispatch(board, queues.send):
+                    self._nudged.set()
+            waking.update(queues.names)
+        for queue in waking:
+            queues.wake(queue)
+        if now >= self._tidy_at and not (self._is_shared and runs):
+            self._tidy_at = now + _TIDY_EVERY
+            queues.forget_all_but({row.ticket for row in rows})
+        return [host for *_, host in runs]
+
+    def _reap(self, board: Board, queues: Queues) -> None:
+        trusts_leases = time.monotonic() - self._in_touch_since >= _GRACE
+        for each in board.workers():
+            if each.name != self.name and roster.has_gone(each, board, self._history.locks, trusts_leases):
+                if each.is_shared:
+                    logger.warning("The worker %s has gone; its jobs move on.", each.name)
+                self._remove(board, queues, each.name)
+                self._history.locks.clear_away(each.name)
+
+    def _remove(self, board: Board, queues: Queues, name: str) -> None:
+        lose_worker(board, name)
+        queues.recover(name)
+        roster.strike_off(board, name)
+
+    def _beat(self) -> None:
+        while not self._leaving.wait(min(1, self._briefing.project.lease / 5)):
+            try:
+                self._renew()
+            except InladeError:
+                self._in_touch_since = float("inf")
+
+    def _renew(self) -> None:
+        briefing = self._briefing
+        with looking(self._history) as board:
+            lease = briefing.project.lease
+            roster.renew(
+                board, self.name, briefing.fingerprint, self._slots, self._is_shared, lease, self._is_draining
+            )
+        self._in_touch_since = min(self._in_touch_since, time.monotonic())

@@ -1,0 +1,67 @@
+"""Where runs keep their change sets, rejects and import sets, so that every machine can reach them."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from inlade.lake.stores import numbers_among
+
+_RUNS = "runs"
+
+
+class Shelf:
+    """A folder. With a URL, the folder holds this machine's copies of what is there."""
+
+    def __init__(self, root: Path, url: str | None = None) -> None:
+        self._root = root
+        self._remote = None
+        self._sent: set[tuple[Path, int]] = set()
+        if url:
+            from inlade.lake.remote import RemoteStore
+
+            self._remote = RemoteStore(url, root)
+
+    def folder_of(self, run: int) -> Path:
+        return self._root / _RUNS / str(run)
+
+    def make_way(self, run: int, uuid: str) -> None:
+        """A history that was started afresh must not take over the change sets of the old one's runs."""
+        if (folder := self.folder_of(run)).exists():
+            folder.rename(folder.with_name(f"{run}.before-{uuid}"))
+        if self._remote:
+            self._remote.move_all(self._key(folder), f"{self._key(folder)}.before-{uuid}")
+
+    def runs(self) -> set[int]:
+        """Those that have files here."""
+        names = [each.name for each in (self._root / _RUNS).glob("*")]
+        return set(numbers_among([*names, *(self._remote.names(_RUNS) if self._remote else ())]))
+
+    def push(self, path: Path) -> None:
+        """Let other machines see a file, or all files of a folder."""
+        if self._remote:
+            for file in [path] if path.is_file() else filter(Path.is_file, sorted(path.rglob("*"))):
+                if (state := (file, file.stat().st_mtime_ns)) not in self._sent:
+                    self._remote.put(self._key(file))
+                    self._sent.add(state)
+
+    def pull(self, path: Path, suffix: str = "") -> Path:
+        """See that this machine has a file, or those of a folder whose names end so."""
+        if self._remote:
+            for key in self._remote.files_under(self._key(path)):
+                if key.endswith(suffix):
+                    self._remote.local(key)
+        return path
+
+    def remove(self, folder: Path) -> None:
+        if self._remote:
+            self._remote.remove_all(self._key(folder))
+        with suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+
+    def address_of(self, path: Path) -> str:
+        if self._remote and path.is_relative_to(self._root):
+            return f"{self._remote.address}/{self._key(path)}"
+        return str(path)
+
+    def _key(self, path: Path) -> str:
+        return path.relative_to(self._root).as_posix()

@@ -1,0 +1,23 @@
+"""An import's state at a COMMIT, from which another process can go on."""
+
+from dataclasses import dataclass
+
+from inlade.changes.doomed import Doomed
+from inlade.changes.store import Subject
+from inlade.model.feeds import Layout
+from inlade.model.results import ImportResult
+
+
+@dataclass(frozen=True)
+class PutOffPruning:
+    doomed: Doomed
+    file: str  # paths are from the run's folder
+    subject: Subject
+    layout: Layout
+
+
+@dataclass(frozen=True)
+class Suspended:
+    result: ImportResult
+    change_sets: tuple[str, ...]
+    pruning: PutOffPruning | None = None

@@ -1,0 +1,199 @@
+"""Which of a plan's imports depends on which, and why."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+from heapq import heappop, heappush
+
+from inlade.errors import UsageError
+from inlade.model.definitions import Mode
+from inlade.model.sources import Load
+from inlade.model.tables import TableName
+
+Place = tuple[str, TableName]  # a database, and a table in it
+
+
+@dataclass(frozen=True)
+class Reference:
+    place: Place
+    reason: str
+    is_reading: bool = False  # a query reads the table; else a foreign key or look-up refers to its rows
+    optional: tuple[str, ...] = ()  # the columns that refer, if a row can be written without them
+
+
+@dataclass(frozen=True)
+class Extraction:
+    feed: str
+    source: str | None
+    connection: str | None
+    threads: int
+    is_of_files: bool
+
+
+@dataclass(frozen=True)
+class Node:
+    """One import or export of a plan."""
+
+    name: str
+    group: int
+    writes: Place
+    mode: Mode | None = None  # none for an export
+    connection: str | None = None
+    references: tuple[Reference, ...] = ()
+    needs: tuple[str, ...] = ()
+    prunes: bool = False
+    load: Load | None = None
+    extractions: tuple[Extraction, ...] = ()
+    is_extracted_ahead: bool = True  # false if a hook, or another import, must come first
+    fault: str | None = None  # why nothing is known of its table
+
+
+@dataclass(frozen=True, order=True)
+class Step:
+    name: str
+    is_first_pass: bool = False
+
+
+@dataclass(frozen=True)
+class Dependency:
+    on: Step
+    reason: str
+    blocks: bool = True  # false if it only settles the order
+    reference: Reference | None = None
+
+    @property
+    def wants_rows_only(self) -> bool:
+        """Met once the table has its new rows."""
+        return self.reference is not None and not self.reference.is_reading
+
+
+@dataclass(frozen=True)
+class Graph:
+    steps: Mapping[Step, tuple[Dependency, ...]]  # each after all that it depends on
+    left_out: Mapping[str, tuple[str, ...]]  # the columns that each first pass does without
+
+
+def graph_of(nodes: Sequence[Node], groups: Sequence[str]) -> Graph:
+    by_name = {node.name: node for node in nodes}
+    steps: dict[Step, list[Dependency]] = {Step(node.name): [] for node in nodes}
+    for name, dependency in _dependencies(nodes):
+        own, other = by_name[name], by_name[dependency.on.name]
+        if other.group <= own.group:
+            steps[Step(name)].append(dependency)
+        elif dependency.blocks:
+            raise UsageError(
+                f"{name}, in group {groups[own.group]}, depends on {other.name}, in the later group "
+                f"{groups[other.group]}: {dependency.reason}. Move one of them."
+            )
+    left_out: dict[str, tuple[str, ...]] = {}
+    while cycle := _cycle_in(steps):
+        if not _untangle(steps, cycle, by_name, left_out):
+            raise UsageError(_shown(cycle, steps))
+    ordered = _ordered(steps, nodes)
+    latest: dict[Place, Step] = {}
+    for step in ordered:
+        place = by_name[step.name].writes
+        if (before := latest.get(place)) and before.name != step.name:
+            steps[step].append(Dependency(before, f"both write {place[1]}, so they take turns", blocks=False))
+        latest[place] = step
+    return Graph({step: tuple(steps[step]) for step in ordered}, left_out)
+
+
+def _dependencies(nodes: Sequence[Node]) -> Iterator[tuple[str, Dependency]]:
+    writers: dict[Place, list[Node]] = defaultdict(list)
+    for node in nodes:
+        writers[node.writes].append(node)
+    for node in nodes:
+        yield from ((node.name, Dependency(Step(need), "`needs` says so")) for need in node.needs)
+        for reference in (each for each in node.references if each.place != node.writes):
+            found = writers.get(reference.place, [])
+            # Of several imports into one table, some may have been put after this one on purpose.
+            earlier = [each for each in found if node.name not in each.needs and each.group <= node.group]
+            for writer in earlier or found:
+                if writer.mode is Mode.DELETE and not reference.is_reading:
+                    reason = f"rows are deleted children first ({reference.reason})"
+                    if writer.name not in node.needs:
+                        yield writer.name, Dependency(Step(node.name), reason, blocks=False)
+                else:
+                    yield node.name, Dependency(Step(writer.name), reference.reason, reference=reference)
+
+
+def _cycle_in(steps: Mapping[Step, Sequence[Dependency]]) -> list[Step]:
+    """Each step of it depends on the one before, and the first on the last."""
+    try:
+        TopologicalSorter({step: [each.on for each in own] for step, own in steps.items()}).prepare()
+    except CycleError as error:
+        return list(error.args[1][:-1])
+    return []
+
+
+def _untangle(
+    steps: dict[Step, list[Dependency]],
+    cycle: list[Step],
+    nodes: Mapping[str, Node],
+    left_out: dict[str, tuple[str, ...]],
+) -> bool:
+    """Take one edge out of the cycle, or prepare for that with a first pass. False if that cannot be."""
+
+    def edges(on: Step, step: Step) -> list[Dependency]:
+        return [each for each in steps[step] if each.on == on]
+
+    def remove(on: Step, step: Step) -> None:
+        steps[step] = [each for each in steps[step] if each.on != on]
+
+    triples = [(cycle[at - 1], step, cycle[(at + 1) % len(cycle)]) for at, step in enumerate(cycle)]
+    for _, step, after in triples:
+        outgoing = edges(step, after)
+        if (
+            not step.is_first_pass
+            and step.name in left_out
+            and all(each.wants_rows_only for each in outgoing)
+        ):
+            remove(step, after)
+            steps[after] += [replace(each, on=Step(step.name, True)) for each in outgoing]
+            return True
+    for before, step, after in triples:
+        incoming, mode = edges(before, step), nodes[step.name].mode
+        columns = [each.reference.optional if each.reference else () for each in incoming]
+        if not all(columns):
+            continue
+        first = Step(step.name, True)
+        if not step.is_first_pass:
+            if not all(each.wants_rows_only for each in edges(step, after)):
+                continue
+            if mode is Mode.UPDATE:  # it brings no rows that the others could want
+                remove(step, after)
+                return True
+            if mode is not Mode.UPSERT:
+                continue
+            steps[first] = list(steps[step])
+            steps[step].append(Dependency(first, "its first pass has inserted the new rows"))
+        remove(before, first)
+        left_out[step.name] = tuple(dict.fromkeys(sum(columns, left_out.get(step.name, ()))))
+        return True
+    return False
+
+
+def _shown(cycle: list[Step], steps: Mapping[Step, Sequence[Dependency]]) -> str:
+    lines = []
+    for at, step in reversed(list(enumerate(cycle))):
+        reasons = dict.fromkeys(each.reason for each in steps[step] if each.on == cycle[at - 1])
+        lines.append(f"  {step.name} depends on {cycle[at - 1].name}: {'; '.join(reasons)}")
+    advice = "Two passes need an upsert whose foreign key may be empty, and that is no part of its key."
+    return "\n".join(["These imports depend on each other in a cycle:", *lines, advice])
+
+
+def _ordered(steps: Mapping[Step, Sequence[Dependency]], nodes: Sequence[Node]) -> list[Step]:
+    """In the plan's own order, as far as the dependencies allow."""
+    places = {node.name: place for place, node in enumerate(nodes)}
+    sorter = TopologicalSorter({step: [each.on for each in own] for step, own in steps.items()})
+    sorter.prepare()
+    ready: list[tuple[int, Step]] = []
+    ordered = []
+    while sorter.is_active():
+        for step in sorter.get_ready():
+            heappush(ready, (places[step.name], step))
+        ordered.append(heappop(ready)[1])
+        sorter.done(ordered[-1])
+    return ordered

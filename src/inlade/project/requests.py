@@ -1,0 +1,111 @@
+"""What `inlade run` is asked for, as a plan: one of the project's, or one made of the named imports."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from inlade.errors import UsageError
+from inlade.model.plain import to_plain
+from inlade.model.plans import Group, Member, PlanDefinition, Request, SqlHook
+from inlade.model.results import ImportResult, Status
+from inlade.model.sources import FileFeed, Load, is_incremental
+from inlade.project.definitions import ProjectFile, Runnable
+from inlade.project.selecting import meant_by, selectors
+from inlade.project.wording import advice
+
+_MOST_NAMES_SHOWN = 12
+
+
+def plan_for(project: ProjectFile, request: Request) -> PlanDefinition:
+    if named := [name for name in request.names if name in project.plans]:
+        if len(request.names) > 1:
+            raise UsageError(f"{named[0]} is a plan. Run it alone, or put the others in it.")
+        if request.files:
+            raise UsageError(f"--from gives one import another file, and {named[0]} is a plan.")
+        plan = project.plans[named[0]]
+    else:
+        plan = _of_imports(project, request.names)
+    if request.atomic and len(plan.groups) > 1:
+        raise UsageError(f"{plan.name} has several groups, which commit apart. Mark each as `atomic`.")
+    load = _load_type(project, plan, request)
+    groups = tuple(
+        Group(
+            tuple(Member(each.name, load or each.load) for each in group.members),
+            group.name,
+            group.is_atomic or request.atomic,
+        )
+        for group in plan.groups
+    )
+    plan = replace(plan, groups=groups)
+    _check_connections(project, plan, request)
+    return plan
+
+
+def details_of(path: Path, project: ProjectFile, plan: PlanDefinition, request: Request) -> dict[str, Any]:
+    """What the history keeps with each import, for an undo or a resume."""
+    exports = [name for name in plan.names if name in project.exports]
+    return {"project": str(path), "alias": request.alias, "exports": exports, "request": to_plain(request)}
+
+
+def _of_imports(project: ProjectFile, names: tuple[str, ...]) -> PlanDefinition:
+    entries, chosen = project.runnable, set()
+    for name in names:
+        if not (found := meant_by(name, entries)):
+            known, what = (
+                [*selectors(entries), *project.plans],
+                "plan or import" if project.plans else "import",
+            )
+            raise UsageError(f"The project has no {what} {name!r}. {advice(name, known)}")
+        chosen.update(found)
+    if not chosen:
+        raise UsageError("Name an import to run.")
+    ordered = sorted((name for name in entries if name in chosen), key=lambda name: entries[name].order)
+    more = f" and {len(names) - _MOST_NAMES_SHOWN} more" if len(names) > _MOST_NAMES_SHOWN else ""
+    return PlanDefinition(", ".join(names[:_MOST_NAMES_SHOWN]) + more, (Group(tuple(map(Member, ordered))),))
+
+
+def _load_type(project: ProjectFile, plan: PlanDefinition, request: Request) -> Load | None:
+    if request.load not in (None, *Load):
+        raise UsageError(f"--load takes {', '.join(Load)}, not {request.load!r}.")
+    load, entries = Load(request.load) if request.load else None, project.runnable
+    if request.version is not None:
+        if load not in (None, Load.STAGED) or request.version < 1:
+            raise UsageError("--version takes a number from `inlade lake`, and goes with --load staged.")
+        if len({(entries[name].source, entries[name].read) for name in plan.names}) > 1:
+            raise UsageError("--version names a version of one feed, and these imports have several.")
+        load = Load.STAGED
+    if load is Load.STAGED and request.files:
+        raise UsageError("--from reads a file, and a staged load reads the lake. Choose one.")
+    return load
+
+
+def _check_connections(project: ProjectFile, plan: PlanDefinition, request: Request) -> None:
+    for hook in plan.hooks:
+        if isinstance(hook, SqlHook):
+            project.connection(hook.connection, request.alias)
+    for group in plan.groups:
+        imports = [project.imports[each.name] for each in group.members if each.name in project.imports]
+        for each in imports:
+            connection = project.connection(each.connection, request.alias)
+            if project.state and connection.ledger is None and is_incremental(each.source):
+                raise UsageError(
+                    f"{each.name} is incremental, and machines that share a `state` keep its position in the "
+                    f"ledger. Switch that on for {each.connection}."
+                )
+        is_apart = len({each.connection for each in imports}) > 1 or any(
+            e.definition.writers > 1 for e in imports
+        )
+        if group.is_atomic and is_apart:
+            what = "--atomic" if request.atomic else f"The atomic group {group.name}"
+            raise UsageError(f"{what} is one transaction, so it needs one connection and one writer.")
+
+
+def picks_each(entry: Runnable, request: Request) -> bool:
+    feed = entry.source
+    return isinstance(feed, FileFeed) and feed.pick == "each" and not request.files
+
+
+def pending_results(project: ProjectFile, plan: PlanDefinition) -> list[ImportResult]:
+    tables = {name: str(each.definition.table) for name, each in project.imports.items()}
+    tables |= {name: str(each.file) for name, each in project.exports.items()}
+    return [ImportResult(name, tables[name], Status.PENDING) for name in plan.names]

@@ -1,0 +1,110 @@
+"""Making a project's entries into imports and exports that are ready to run."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import quote
+
+from inlade.errors import InladeError, UsageError
+from inlade.loading.database import Database
+from inlade.loading.exporting import Export
+from inlade.loading.feeds import Supply
+from inlade.loading.following import Follower
+from inlade.loading.importing import Import
+from inlade.loading.passes import for_first_pass
+from inlade.model.options import parse_size
+from inlade.model.plans import Request
+from inlade.model.sources import FileFeed, Load, is_incremental
+from inlade.project.definitions import ProjectExport, ProjectFile, Runnable
+from inlade.project.option_keys import with_project_keys
+from inlade.project.requests import picks_each
+from inlade.runs.supplying import Supplier
+from inlade.runs.work import Needs
+from inlade.sources.files import find_files
+
+
+class Assembler:
+    def __init__(
+        self, project: ProjectFile, home: Path, request: Request, supplier: Supplier, databases: "Databases"
+    ) -> None:
+        self._project = project
+        self._home = home
+        self._request = request
+        self._supplier = supplier
+        self._databases = databases
+
+    def files_of(self, entry: Runnable) -> list[str | None]:
+        """Each is loaded apart. None stands for the whole feed."""
+        if isinstance(entry.source, FileFeed) and picks_each(entry, self._request):
+            return list(find_files(entry.source.paths))
+        return [None]
+
+    def assemble(
+        self, entry: Runnable, load: Load | None, file: str | None = None, without: Collection[str] = ()
+    ) -> tuple[Import | Export, Needs]:
+        needs, request = Needs(), self._request
+        feed = self._feed(entry, load, file, needs)
+        if isinstance(entry, ProjectExport):
+            return Export(entry.name, feed, export_file(entry, request.alias), entry.hooks), needs
+        definition = for_first_pass(entry.definition, without) if without else entry.definition
+        database = self._databases.of(entry.connection)
+        limit = parse_size(entry.memory_limit) if entry.memory_limit else None
+        follower = None
+        if is_incremental(entry.source):
+            follower = Follower(self._home, self._supplier.lake, database, definition, bool(request.files))
+        built = Import(
+            definition, database, feed, limit, follower, request.prune and not without, bool(without)
+        )
+
+        def is_first_run() -> bool:
+            try:
+                return follower is not None and follower.position(built.table) is None
+            except InladeError:
+                return False  # the import will meet it too, and report it
+
+        for extract in needs.extracts:
+            extract.full_if.append(is_first_run)
+        return built, needs
+
+    def _feed(self, entry: Runnable, load: Load | None, file: str | None, needs: Needs) -> Supply:
+        feed, request = entry.source, self._request
+        if request.files:
+            # Under a name of its own, or a staged load would take it for the import's feed.
+            return self._supplier.streamed(FileFeed(request.files), entry.read, f"given/{entry.name}")
+        if file is not None and isinstance(feed, FileFeed):
+            feed = replace(feed, paths=(file,), pick=None)
+        return self._supplier.supply(feed, entry.read, needs, load, request.version)
+
+
+class Databases:
+    """One connection for each of a project's databases that is asked for."""
+
+    def __init__(self, project: ProjectFile, alias: str | None) -> None:
+        self._project = project
+        self._alias = alias
+        self._open: dict[str, Database] = {}
+
+    def of(self, name: str) -> Database:
+        if name not in self._open:
+            self._open[name] = Database(self._project.connection(name, self._alias))
+        return self._open[name]
+
+    def close(self) -> None:
+        for each in self._open.values():
+            each.close()
+
+
+def export_file(entry: ProjectExport, alias: str | None) -> Path:
+    """Rows of a test database must not take the place of the real ones."""
+    file = entry.file
+    return file if alias is None else file.with_stem(f"{file.stem}.{quote(alias, safe='')}")
+
+
+@contextmanager
+def reworded() -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        error.args = (with_project_keys(str(error)),)
+        raise

@@ -1,0 +1,7 @@
+"""How a run in this process can be stopped from another."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+
+# The command line sets it. A program that embeds Inlade is not sent signals.
+on_cancel: ContextVar[Callable[[], None] | None] = ContextVar("on_cancel", default=None)

@@ -1,0 +1,1 @@
+"""Doing one job of a plan. A worker's helper calls this, and so does a dry run."""

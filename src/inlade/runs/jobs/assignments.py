@@ -1,0 +1,88 @@
+"""What a job is given, and what it hands back. These are stored, so that another process can go on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from inlade.changes.store import Origin
+from inlade.errors import FeedError, TransientError, UsageError
+from inlade.lake.versions import Lake
+from inlade.loading.context import RunContext
+from inlade.loading.suspending import Suspended
+from inlade.model.plans import PlanDefinition, Request
+from inlade.model.results import ImportResult, Status
+from inlade.plans.jobs import Job
+from inlade.project.definitions import ProjectFile
+from inlade.runs.assembling import Databases
+
+
+@dataclass(frozen=True)
+class Extracted:
+    seconds: float
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Output:
+    """For the jobs that follow."""
+
+    imports: dict[str, Suspended] = field(default_factory=dict)  # those that have a pass or pruning to come
+    feeds: dict[str, Extracted] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Saved before each COMMIT. If the job is cut off, the ledger says whether that came to pass."""
+
+    done: tuple[str | None, ...] = ()  # the files that have been loaded before it
+    origins: tuple[Origin, ...] = ()
+    files: tuple[tuple[str | None, ...], ...] = ()  # for each of the job's parts, those in the transaction
+    states: tuple[Suspended, ...] = ()  # one for each of those files
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    error: BaseException | None = None
+    output: Output = field(default_factory=Output)
+
+
+class Desk(Protocol):
+    """A job's way to its run."""
+
+    def record(self, result: ImportResult, nth: int) -> None:
+        """`nth` tells apart the files of an import that loads each on its own."""
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Raises if the job is no longer this process's to do."""
+
+    def results(self) -> tuple[ImportResult, ...]: ...
+
+
+@dataclass(frozen=True)
+class Assignment:
+    job: Job
+    project: ProjectFile
+    plan: PlanDefinition
+    request: Request
+    run: RunContext
+    lake: Lake
+    databases: Databases
+    desk: Desk
+    earlier: Mapping[str, tuple[Job, Status, Output]]  # the jobs that it follows
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    output: Output = field(default_factory=Output)  # of its last attempt
+
+    def suspended(self, name: str) -> Suspended | None:
+        """As the last of the earlier jobs that had a part of the import left it."""
+        own = (output for job, _, output in self.earlier.values() if any(p.name == name for p in job.parts))
+        return next((output.imports[name] for output in own if name in output.imports), None)
+
+
+def may_pass(error: BaseException | None) -> bool:
+    """A source has had retries of its own."""
+    while error is not None and not isinstance(error, FeedError | UsageError):
+        if isinstance(error, TransientError | ConnectionError | TimeoutError):
+            return True
+        error = error.__cause__
+    return False

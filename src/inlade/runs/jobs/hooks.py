@@ -1,0 +1,103 @@
+"""The jobs that call a plan's hooks, and its post-load work."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+
+from inlade.errors import HookError, InladeError
+from inlade.loading import hooks
+from inlade.loading.database import Database
+from inlade.loading.tally import Tally
+from inlade.loading.transaction import Transaction
+from inlade.model.hooks import HookContext
+from inlade.model.plans import PlanHook, SqlHook
+from inlade.model.results import Status
+from inlade.model.tables import TableName
+from inlade.plans.jobs import Kind
+from inlade.runs.attempts import in_transaction
+from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending
+from inlade.runs.jobs.recovering import checkpoint_has_committed
+
+# As PostgreSQL's autovacuum reckons it.
+_MUCH_ROWS, _MUCH_SHARE = 50, 0.1
+
+
+def call_hook(given: Assignment) -> Ending:
+    plan, kind = given.plan, given.job.kind
+    if kind is Kind.WHEN:
+        assert plan.when is not None
+        return Ending(Status.SUCCEEDED if _holds(given, plan.when) else Status.SKIPPED)
+    if kind is Kind.POST_LOAD and not given.run.dry_run:
+        _analyze(given)
+    hook = {Kind.BEFORE: plan.before, Kind.POST_LOAD: plan.after_group, Kind.AFTER: plan.after}.get(
+        kind, plan.on_event
+    )
+    if isinstance(hook, SqlHook):
+        if not given.run.dry_run:
+            _execute(given, hook)
+    elif hook and (kind is Kind.BEFORE or not given.run.dry_run):
+        hooks.call(hook, _context(given))
+    return Ending(Status.SUCCEEDED)
+
+
+def _context(given: Assignment) -> HookContext:
+    job, names = given.job, {part.name for part in given.job.parts}
+    results = tuple(
+        each for each in given.desk.results() if job.kind is not Kind.POST_LOAD or each.name in names
+    )
+    context = hooks.context_for(given.run, Tally(given.plan.name, ""), None, with_result=False)
+    return replace(context, results=results, group=job.group, event=job.event)
+
+
+def _holds(given: Assignment, hook: PlanHook) -> bool:
+    if isinstance(hook, SqlHook):
+        target = given.databases.of(hook.connection).target
+        target.begin(writing=False)
+        try:
+            answer = target.execute(hook.sql)
+        finally:
+            target.rollback()
+        if isinstance(answer, str):
+            raise HookError(f"The SQL of `when` gave the text {answer!r}. It must give true or false.")
+        return bool(answer)
+    try:
+        answer = hooks.resolved(hook)(_context(given))
+    except InladeError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise hooks.failure(hook, error) from error
+    if answer is None:
+        raise HookError(f"The hook {hook} returned nothing. For `when`, return True or False.")
+    return bool(answer)
+
+
+def _execute(given: Assignment, hook: SqlHook) -> None:
+    def work(transaction: Transaction) -> None:
+        # Saved first, as the user's SQL may hold a COMMIT of its own.
+        given.desk.save(Checkpoint(origins=(transaction.marked(),)))
+        transaction.target.execute(hook.sql)
+
+    if not checkpoint_has_committed(given, may_repeat=False):
+        name = f"{given.job.name} of {given.plan.name}"
+        in_transaction(given.run, given.databases.of(hook.connection), name, work, lambda: None)
+
+
+def _analyze(given: Assignment) -> None:
+    names = {part.name for part in given.job.parts} & given.project.imports.keys()
+    changed: Counter[tuple[str, TableName]] = Counter()
+    for each in (each for each in given.desk.results() if each.name in names):
+        entry = given.project.imports[each.name]
+        changed[entry.connection, entry.definition.table] += (
+            each.inserted + each.updated + each.deleted + each.pruned
+        )
+    for (connection, name), count in changed.items():
+        # Statistics only speed queries up, so a failure here is none of the run's.
+        with suppress(InladeError):
+            if count > _MUCH_ROWS:
+                _analyze_table(given, given.databases.of(connection), name, count)
+
+
+def _analyze_table(given: Assignment, database: Database, name: TableName, changed: int) -> None:
+    table = database.catalog.table(name)
+    if changed > _MUCH_ROWS + _MUCH_SHARE * database.target.estimate_rows(table):
+        in_transaction(given.run, database, "analyze", lambda own: own.target.analyze(table), lambda: None)

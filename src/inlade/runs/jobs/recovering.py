@@ -1,0 +1,43 @@
+"""Finding out what an attempt that was cut off has done."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from inlade.errors import InladeError, TargetError
+from inlade.loading.transaction import has_committed
+from inlade.model.plans import SqlHook
+from inlade.runs.jobs.assignments import Assignment
+from inlade.targets.connecting import for_libpq, is_postgresql, place_of
+
+
+def end_sessions_of(given: Assignment, names: Sequence[str]) -> None:
+    """They may hold locks, or still be running a statement."""
+    hooked = [
+        hook.connection for hook in given.plan.hooks if isinstance(hook, SqlHook) and not given.job.parts
+    ]
+    for name in dict.fromkeys([*given.job.connections, *hooked]):
+        with suppress(InladeError):  # the ledger waits for a session that is left
+            if is_postgresql(url := given.project.connection_to_read(name, given.request.alias).url):
+                from inlade.targets.postgres.session import end_sessions
+
+                end_sessions(for_libpq(url), names)
+
+
+def checkpoint_has_committed(given: Assignment, may_repeat: bool) -> bool:
+    """`may_repeat` says that doing the work twice does no harm."""
+    answers: set[bool | None] = set()
+    for origin in given.checkpoint.origins:
+        target = given.databases.of(str(origin.connection)).target
+        can_tell = origin.ledger and place_of(origin.address) == place_of(target.address)
+        answers.add(has_committed(target, origin.ledger, origin.marker) if can_tell else None)
+    if may_repeat or answers <= {True} or answers == {False}:
+        return answers == {True}
+    if None in answers:
+        raise TargetError(
+            "The job was cut off during COMMIT, and without a ledger it is unknown whether it took effect. "
+            "It is not repeated. Look at the table before you start a new run."
+        )
+    raise TargetError(
+        "The job was cut off when only some of its writers had committed, and an append is not repeated. "
+        f"Take it back with `inlade undo {given.run.number}`, and start a new run."
+    )
