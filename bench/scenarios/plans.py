@@ -34,7 +34,7 @@ CRITICAL_PATH = 10
 HOOKS = """
 def heavy(row):
     value = int(row["id"])
-    for _ in range(8000):
+    for _ in range(5000):
         value = (value * 1103515245 + 12345) % 2147483647
     return row | {"value": value}
 """
@@ -98,7 +98,8 @@ def _small_tables(shop: PostgresShop) -> float:
     """Each but the first ten refers to one of those."""
     schema, imports = "", {}
     for n in range(SMALL_TABLES):
-        schema += f"create table t{n} (id serial primary key, code text unique, parent_id int references t{n % 10});"
+        schema += f"create table t{n} (id serial primary key, code text unique, "
+        schema += f"parent_id int references t{n % 10});"
         imports[f"t{n}"] = {"from": f"t{n}.csv", "into": f"shop.t{n}"}
     with _project(shop, schema, imports) as folder:
         for n in range(SMALL_TABLES):

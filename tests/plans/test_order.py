@@ -33,7 +33,7 @@ IMPORTS = {
     "sales": "from: x.csv, into: db.sale, "
     "columns: {currency: {lookup: {table: currency, by: name, returns: code}}}",
     "currencies": "from: y.csv, into: db.currency",
-    "totals": "from: {connection: db, query: 'with region as (select 1) select 1 n from sold_again, region'}, "
+    "totals": "from: {connection: db, query: 'with region as (select 1) select 1 from sold_again, region'}, "
     "into: db.total",
     "listed": "from: {connection: db, table: region}, into: {file: out.csv}",
     "read_back": "from: out.csv, into: db.total, needs: currencies",

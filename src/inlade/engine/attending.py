@@ -20,7 +20,8 @@ from inlade.model.results import Progress, Status
 
 logger = logging.getLogger("inlade")
 
-_LOOK_AGAIN = 0.05  # seconds
+_LOOK_AGAIN = 0.5  # seconds
+_GLANCES = 8
 _TIME_TO_START = 60
 _MOST_STARTS = 5
 
@@ -35,6 +36,7 @@ class Attendant:
         self._name: str | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._starts = 0
+        self._watched = 0
         self._told: set[tuple[int, int]] = set()
 
     def has_shared_workers(self, board: Board, fingerprint: str) -> bool:
@@ -48,7 +50,7 @@ class Attendant:
 
     def wait_for(self, number: int, progress: Callable[[Progress], None] | None) -> None:
         while patiently(lambda: self._look(number, progress)):
-            time.sleep(_LOOK_AGAIN)
+            patiently(self._pause)
 
     def wait_for_others(self) -> None:
         """The worker ends once it has also finished the runs that it found without one."""
@@ -67,9 +69,20 @@ class Attendant:
             self._history.locks.release(str(self._name), leaves_file=self._process.returncode != 0)
             self._process = None
 
+    def _pause(self) -> None:
+        """Until the next look is due, or the run that was open at the last one has ended."""
+        query = sa.select(plan_runs.c.is_open).where(plan_runs.c.run == self._watched)
+        with looking(self._history) as board:
+            for _ in range(_GLANCES):
+                time.sleep(_LOOK_AGAIN / _GLANCES)
+                if not board.connection.scalar(query):
+                    return
+
     def _look(self, number: int, progress: Callable[[Progress], None] | None) -> bool:
         with looking(self._history) as board:
             runs = board.open_tree(number)
+            runs.sort(key=lambda run: run.order.path)
+            self._watched = runs[0].run if runs else number
             is_served = not runs or self._is_served(board, runs[0])
             for run in runs:
                 self._tell_of_waiting(run, runs)

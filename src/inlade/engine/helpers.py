@@ -33,7 +33,7 @@ class Briefing:
 
 def warm_up() -> None:
     """Start the process that helpers are forked from. It imports the engine once for them all."""
-    _CONTEXT.set_forkserver_preload(["inlade.engine.helping"])
+    _CONTEXT.set_forkserver_preload(["inlade.engine.warming"])
     multiprocessing.forkserver.ensure_running()
 
 

@@ -1,6 +1,5 @@
 """The life of a helper process: it does the jobs that it is handed, and dies with its worker."""
 
-import gc
 import logging
 import multiprocessing
 import os
@@ -13,8 +12,6 @@ from functools import partial
 from multiprocessing.connection import Connection, wait
 from typing import NoReturn
 
-import inlade.targets.postgres
-import inlade.targets.sqlite  # noqa: F401  (loaded once, before the fork)
 from inlade.engine.board import JobRow, RunRow, looking, patiently
 from inlade.engine.desks import JobDesk, LostJob
 from inlade.engine.ending import Outcome
@@ -53,8 +50,6 @@ def serve(pipe: Connection, briefing: Briefing) -> NoReturn:
         signal.signal(number, lambda *_: None)
     sys.stdout = sys.stderr
     os.dup2(2, 1)
-    gc.freeze()
-    gc.set_threshold(200_000)
     helper = _Helper(briefing)
     threading.Thread(target=helper.watch, daemon=True).start()
     try:

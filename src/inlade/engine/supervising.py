@@ -16,7 +16,7 @@ from inlade.model.results import Status
 from inlade.plans.jobs import Kind
 from inlade.project.definitions import ProjectImport
 
-_LOOK_AGAIN = 0.05  # seconds
+_LOOK_AGAIN = 0.1  # seconds
 _BRIEF_JOB = 600  # the time-out of an event's hook, and of clearing up
 _HEADROOM = 1.5  # the limit is what Inlade keeps to; a helper is killed only well past it
 

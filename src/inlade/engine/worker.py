@@ -23,7 +23,7 @@ from inlade.plans.jobs import Kind
 logger = logging.getLogger("inlade")
 
 # Seconds
-_BUSY_TICK, _IDLE_TICK = 0.05, 0.25
+_BUSY_TICK, _IDLE_TICK = 0.1, 0.25
 _DISPATCH_EVERY = 0.5  # for what only time brings about
 _TIDY_EVERY = 3600
 _GRACE = 3  # after an outage of the state database every worker looks dead, until each has renewed its lease

@@ -24,7 +24,7 @@ from inlade.model.feeds import ROW, Layout
 from inlade.model.plain import to_plain
 from inlade.model.results import SetResult, Status
 
-_LOOK_AGAIN = 0.05  # seconds
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2  # seconds between looks at the sets
 
 
 class Sharing:
@@ -116,12 +116,13 @@ class Sharing:
         for number in sorted(self._files):
             self._submit(number)
         advance, counted = self._run.counter(self._definition.name, step, self._taken), 0
+        pause = _FIRST_PAUSE
         while (outputs := self._outputs()) is None:
             done = sum(each.rows for each in self._told if each.status.has_ended)
             if done > counted:
                 advance(done - counted)
                 counted = done
-            time.sleep(_LOOK_AGAIN)
+            time.sleep(pause := min(pause * 1.2, _LONGEST_PAUSE))
         return [(self._pool.fetch(each), each) for each in outputs]
 
     def _outputs(self) -> list[SetOutput] | None:

@@ -1,0 +1,16 @@
+"""Imported once by the process that helpers are forked from, so that each starts ready to work."""
+
+import gc
+from importlib import import_module
+
+gc.set_threshold(200_000)  # as in the command: importing makes many objects, and no garbage
+for module in (
+    "engine.helping",
+    "project.reading",
+    "sources.sql.postgres",
+    "targets.postgres",
+    "targets.sqlite",
+    "loading.sets.sharing",
+):
+    import_module(f"inlade.{module}")
+gc.freeze()
