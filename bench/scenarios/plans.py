@@ -53,7 +53,7 @@ def run(options: Options) -> str:
     with postgres_shop() as shop:
         if "workers" in chosen:
             one, two = map(median, zip(*((_hooked(shop, 1), _hooked(shop, 2)) for _ in rounds), strict=True))
-            title = f"a CPU-heavy row hook, {HOOKED_ROWS:,} rows in 4 sets"
+            title = f"a CPU-heavy row hook, {HOOKED_ROWS:,} rows in 10 sets"
             rows += [[f"{title}, one worker", f"{one:.2f}", ""]]
             rows += [
                 [
@@ -84,7 +84,7 @@ def _verdict(bar: str, is_met: bool) -> str:
 
 def _hooked(shop: PostgresShop, count: int) -> float:
     imports = {
-        "items": {"from": "items.csv", "into": "shop.item", "transform": "hooks:heavy", "partitions": 4}
+        "items": {"from": "items.csv", "into": "shop.item", "transform": "hooks:heavy", "partitions": 10}
     }
     with _project(
         shop, "create table item (id int primary key, value int)", imports, state=shop.url
@@ -114,7 +114,7 @@ def _small_tables(shop: PostgresShop) -> float:
 def _waiting(shop: PostgresShop) -> float:
     imports = {
         name: {
-            "from": {"connection": "shop", "query": f"select 1 as id from pg_sleep({seconds})"},
+            "from": {"connection": "shop", "query": f"select 1 as id from pg_sleep({seconds}) as {name}"},
             "into": f"shop.{name}",
         }
         | {"needs": list(needs)}

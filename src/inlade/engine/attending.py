@@ -1,9 +1,6 @@
 """Waiting for a run and its children, with a worker of its own while no shared one can do them."""
 
 import logging
-import os
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +9,7 @@ import sqlalchemy as sa
 
 from inlade.engine import roster
 from inlade.engine.board import Board, RunRow, changing, looking, patiently
+from inlade.engine.own_worker import OwnWorker
 from inlade.engine.working import usual_slots
 from inlade.errors import InladeError
 from inlade.history.schema import jobs, plan_runs
@@ -27,14 +25,15 @@ _MOST_STARTS = 5
 
 
 class Attendant:
-    """DBOS and the helpers take a whole process, so the worker is not this one, which may be a user's."""
-
-    def __init__(self, history: History, path: Path, fingerprint: str) -> None:
+    def __init__(
+        self, history: History, path: Path, fingerprint: str, ready: OwnWorker | None = None
+    ) -> None:
+        self._ready = ready
         self._history = history
         self._path = path
         self._fingerprint = fingerprint
         self._name: str | None = None
-        self._process: subprocess.Popen[bytes] | None = None
+        self._worker: OwnWorker | None = None
         self._starts = 0
         self._watched = 0
         self._told: set[tuple[int, int]] = set()
@@ -54,20 +53,18 @@ class Attendant:
 
     def wait_for_others(self) -> None:
         """The worker ends once it has also finished the runs that it found without one."""
-        if self._process:
+        if self._worker:
             with looking(self._history) as board:
                 for run in board.runs(plan_runs.c.is_open, plan_runs.c.host == self._name):
                     logger.warning("Finishing run %d, of %s, which had no worker.", run.run, run.order.name)
-            self._process.wait()
+            self._worker.process.wait()
 
     def close(self) -> None:
-        if self._process:
-            assert self._process.stdin is not None
-            self._process.stdin.close()
-            self._process.wait()
+        if self._worker:
+            self._worker.close()
             # A lock that is free, and still there, tells the next worker that this one has gone.
-            self._history.locks.release(str(self._name), leaves_file=self._process.returncode != 0)
-            self._process = None
+            self._history.locks.release(str(self._name), leaves_file=self._worker.process.returncode != 0)
+            self._worker = None
 
     def _pause(self) -> None:
         """Until the next look is due, or the run that was open at the last one has ended."""
@@ -99,8 +96,8 @@ class Attendant:
         return bool(runs)
 
     def _is_served(self, board: Board, run: RunRow) -> bool:
-        if self._process and run.host == self._name:
-            return self._process.poll() is None
+        if self._worker and run.host == self._name:
+            return self._worker.process.poll() is None
         hosts = (each for each in board.workers() if each.name == run.host)
         return self.has_shared_workers(board, run.fingerprint) or any(
             not roster.has_gone(each, board, self._history.locks) for each in hosts
@@ -134,11 +131,5 @@ class Attendant:
                     )
                 board.change_run(run, host=name, fingerprint=self._fingerprint)
         self._name, self._starts = name, starts
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "inlade.engine", str(self._path), str(slots), name],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            env=os.environ
-            | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},  # hooks may be found there
-            start_new_session=True,  # Ctrl-C is for this process, which cancels the run
-        )
+        self._worker, self._ready = self._ready or OwnWorker(self._path), None
+        self._worker.begin(name, slots)

@@ -1,8 +1,10 @@
 """Whether a run is done by workers, or in this process."""
 
 from collections.abc import Callable
+from contextlib import closing, nullcontext
 from pathlib import Path
 
+from inlade.engine.own_worker import OwnWorker
 from inlade.errors import UsageError
 from inlade.model.plans import Request
 from inlade.model.results import Progress, RunResult
@@ -29,6 +31,8 @@ def run(
         from inlade.runs.rehearsing import rehearse
 
         return rehearse(path, project, plan, request, progress)
-    from inlade.engine.steering import start
+    # On one machine there is seldom a shared worker, so this one's start overlaps with the imports below.
+    with nullcontext() if detach or project.state else closing(OwnWorker(path)) as ready:
+        from inlade.engine.steering import start
 
-    return start(path, project, plan, request, detach, progress)
+        return start(path, project, plan, request, detach, progress, ready)

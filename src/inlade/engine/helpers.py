@@ -91,6 +91,12 @@ class Helpers:
                     return helper
         return Helper(self._briefing)
 
+    def start(self, count: int) -> None:
+        """Ahead of need. Each gets ready by itself."""
+        with suppress(OSError, EOFError):
+            for _ in range(count - len(self._idle)):
+                self._idle.append(Helper(self._briefing))
+
     def give_back(self, helper: Helper) -> None:
         if helper.memory > _MOST_IDLE_BYTES:
             helper.kill()

@@ -23,8 +23,10 @@ from inlade.history.schema import jobs
 from inlade.history.store import History
 from inlade.loading.context import RunContext
 from inlade.loading.sets.tasks import SetTask, work_on
+from inlade.mapping.workspace import Workspace
 from inlade.model.options import parse_size
 from inlade.model.plain import from_plain, to_plain
+from inlade.model.plans import PlanDefinition
 from inlade.model.results import Status
 from inlade.plans.jobs import Job, Kind
 from inlade.project.fingerprint import fingerprint
@@ -53,6 +55,8 @@ def serve(pipe: Connection, briefing: Briefing) -> NoReturn:
     helper = _Helper(briefing)
     threading.Thread(target=helper.watch, daemon=True).start()
     try:
+        if not pipe.poll(0.01):
+            helper.get_ready()
         while True:
             pipe.send(helper.attempt(*pipe.recv()))
     finally:
@@ -71,6 +75,16 @@ class _Helper:
         self._history: History = briefing.home.history()
         self._desk: JobDesk | None = None
         self._has_checked_files = False
+
+    def get_ready(self) -> None:
+        with suppress(InladeError), looking(self._history) as board:
+            board.job_with("")
+            board.open_runs()
+        for kind in (Checkpoint, Output):
+            from_plain(kind, {})
+        Workspace(
+            self._briefing.home.folder / "work" / "unused", parse_size(PlanDefinition.memory_limit)
+        ).close()
 
     def watch(self) -> None:
         """A worker that is paused cannot tell its helper that another has taken over."""

@@ -12,6 +12,7 @@ from inlade.engine.attending import Attendant
 from inlade.engine.board import Board, changing, looking
 from inlade.engine.dispatching import settle
 from inlade.engine.orders import order_for
+from inlade.engine.own_worker import OwnWorker
 from inlade.engine.resuming import reopen, request_of
 from inlade.errors import UsageError
 from inlade.history.schema import jobs, plan_runs
@@ -40,12 +41,13 @@ def start(
     request: Request,
     detach: bool,
     progress: OnProgress,
+    ready: OwnWorker | None,
 ) -> RunResult:
     order, own = order_for(path, project, plan, request), fingerprint(project)
     with home_of(project).history() as history:
         with changing(history) as board:
             number = board.add_run(order, own, None)
-        return _see_through(history, path, own, number, detach, progress)
+        return _see_through(history, path, own, number, detach, progress, ready)
 
 
 def resume(path: Path, number: int, detach: bool, progress: OnProgress) -> RunResult:
@@ -98,9 +100,15 @@ def _ask_to_stop(history: History, number: int) -> bool:
 
 
 def _see_through(
-    history: History, path: Path, own: str, number: int, detach: bool, progress: OnProgress
+    history: History,
+    path: Path,
+    own: str,
+    number: int,
+    detach: bool,
+    progress: OnProgress,
+    ready: OwnWorker | None = None,
 ) -> RunResult:
-    with closing(Attendant(history, path, own)) as attendant:
+    with closing(Attendant(history, path, own, ready)) as attendant:
         if detach:
             with looking(history) as board:
                 if not attendant.has_shared_workers(board, own):

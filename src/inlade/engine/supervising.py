@@ -1,6 +1,7 @@
 """Seeing one attempt at a job through: claiming it, watching its helper, and storing how it went."""
 
 import math
+import os
 import shutil
 import threading
 import time
@@ -64,6 +65,8 @@ class Supervisor:
         except (OSError, EOFError) as error:
             return Outcome(Status.FAILED, f"No helper process could be started: {error}", may_pass=True)
         helper.begin(str(row.ticket), run.attempts)
+        if row.job.kind is Kind.PLAN:
+            self._helpers.start(min(run.order.threads, len(run.order.imports), os.cpu_count() or 1) - 1)
         outcome = self._watch(helper, stop, *self._limits(run, row))
         if outcome.was_cut_off:
             helper.kill()

@@ -24,9 +24,18 @@ logger = logging.getLogger("inlade")
 
 # Seconds
 _BUSY_TICK, _IDLE_TICK = 0.1, 0.25
-_DISPATCH_EVERY = 0.5  # for what only time brings about
+_SLOT_RELEASE = 0.01  # DBOS frees a slot just after its job has ended, and wakes no queue for that
+_DISPATCH_EVERY = 1  # for what only time brings about
 _TIDY_EVERY = 3600
 _GRACE = 3  # after an outage of the state database every worker looks dead, until each has renewed its lease
+
+_IS_IN_HAND = jobs.c.ticket.is_not(None) | ((jobs.c.kind == Kind.SET) & (jobs.c.status == Status.PENDING))
+_IN_HAND = (
+    sa.select(plan_runs.c.run, plan_runs.c.stop.label("run_stop"), plan_runs.c.host)
+    .add_columns(jobs.c.ticket, jobs.c.kind, jobs.c.status, jobs.c.queue, jobs.c.stop)
+    .select_from(plan_runs.outerjoin(jobs, (jobs.c.run == plan_runs.c.run) & _IS_IN_HAND))
+    .where(plan_runs.c.is_open)
+)
 
 
 class Worker:
@@ -75,6 +84,7 @@ class Worker:
             queues.take_only_sets()
             if not self._supervisor.running:
                 return False
+        has_ended_one = self._nudged.is_set()
         try:
             hosts = self._tick(queues)
         except (StateUnreachableError, sa.exc.DBAPIError) as error:
@@ -85,7 +95,7 @@ class Worker:
             return True
         if not self._is_shared and self.name not in hosts and not self._supervisor.running:
             return False
-        self._nudged.wait(_BUSY_TICK if hosts else _IDLE_TICK)
+        self._nudged.wait(_SLOT_RELEASE if has_ended_one else _BUSY_TICK if hosts else _IDLE_TICK)
         return True
 
     def _tick(self, queues: Queues) -> list[str | None]:
@@ -93,18 +103,9 @@ class Worker:
         is_nudged, mine, now = self._nudged.is_set(), dict(self._supervisor.running), time.monotonic()
         self._nudged.clear()
         with looking(self._history) as board:
-            open_runs = sa.select(plan_runs.c.run, plan_runs.c.stop, plan_runs.c.host).where(
-                plan_runs.c.is_open
-            )
-            runs = board.connection.execute(open_runs).all()
-            stops = {run: stop for run, stop, _ in runs}
-            columns = (jobs.c.ticket, jobs.c.run, jobs.c.kind, jobs.c.status, jobs.c.queue, jobs.c.stop)
-            chosen = jobs.c.ticket.is_not(None) | (
-                (jobs.c.kind == Kind.SET) & (jobs.c.status == Status.PENDING)
-            )
-            query = sa.select(*columns).where(jobs.c.run.in_(list(stops)), chosen)
-            rows = board.connection.execute(query).all() if runs else []
-        wanted = {row.ticket for row in rows if not stops[row.run] or row.stop or row.kind == Kind.EVENT}
+            found = board.connection.execute(_IN_HAND).all()
+        runs, rows = {(row.run, row.run_stop, row.host) for row in found}, [row for row in found if row.kind]
+        wanted = {row.ticket for row in rows if not row.run_stop or row.stop or row.kind == Kind.EVENT}
         for ticket in mine.keys() - wanted:
             mine[ticket].set()
         waking = {row.queue for row in rows if row.status == Status.PENDING}
@@ -119,7 +120,8 @@ class Worker:
                     self._nudged.set()
             waking.update(queues.names)
         for queue in waking:
-            queues.wake(queue)
+            if sum(row.queue == queue for row in rows if row.ticket in mine) < self._slots or is_nudged:
+                queues.wake(queue)
         if now >= self._tidy_at and not (self._is_shared and runs):
             self._tidy_at = now + _TIDY_EVERY
             queues.forget_all_but({row.ticket for row in rows})

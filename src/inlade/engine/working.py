@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
@@ -14,8 +14,8 @@ def usual_slots() -> int:
     return max(2, os.cpu_count() or 1)
 
 
-def work(path: Path, slots: int | None, name: str | None = None) -> None:
-    """`name` is given to the worker of an `inlade run`. SIGTERM drains, and a second ends at once."""
+def work(path: Path, slots: int | None, hired: Callable[[], tuple[str, int]] | None = None) -> None:
+    """`hired` gives the worker of an `inlade run` its name and slots. SIGTERM drains; a second ends it."""
     helpers.warm_up()  # first, so that its imports overlap with these
     from inlade.engine.roster import new_worker_name
     from inlade.engine.worker import Worker
@@ -24,8 +24,9 @@ def work(path: Path, slots: int | None, name: str | None = None) -> None:
     from inlade.runs.home import home_of
 
     project = read_sound_project(path)
-    briefing = helpers.Briefing(project, fingerprint(project), home_of(project), name or new_worker_name())
-    worker = Worker(briefing, slots or usual_slots(), is_shared=name is None)
+    name, slots = hired() if hired else (new_worker_name(), slots or usual_slots())
+    briefing = helpers.Briefing(project, fingerprint(project), home_of(project), name)
+    worker = Worker(briefing, slots, is_shared=hired is None)
 
     def drain(*_: object) -> None:
         worker.drain()
@@ -41,13 +42,3 @@ def leave(status: int) -> NoReturn:
     """At once: DBOS's threads would be waited for, and the helpers end when this process has."""
     sys.stderr.flush()
     os._exit(status)
-
-
-def leave_with_parent() -> None:
-    """The parent holds the other end of standard input."""
-
-    def wait() -> None:
-        os.read(0, 1)
-        leave(1)
-
-    threading.Thread(target=wait, daemon=True).start()

@@ -32,7 +32,7 @@ def stage_query(
         statements = duckdb.extract_statements(query)
         if [each.type for each in statements] != [duckdb.StatementType.SELECT]:
             raise UsageError("A query over feeds must be one SELECT statement.")
-        workspace.run("set global TimeZone = 'UTC'; set enable_external_access = false")
+        workspace.shut_out_files()
         with workspace.reading(statements[0].query) as reader:
             layout, count = typed_layout(reader.schema, _NAME), 0
 

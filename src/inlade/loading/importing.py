@@ -53,6 +53,7 @@ if TYPE_CHECKING:
 
 # From this many rows on, it pays to read the table while the feed is read, though that locks it sooner.
 _WORTH_OVERLAPPING = 20_000
+_FEW_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -281,7 +282,9 @@ class Import:
 
     @contextmanager
     def _working(self, transaction: Transaction) -> Iterator[tuple[Workspace, Snapshots]]:
-        with transaction.run.workspace(self._memory_limit) as workspace:
+        reads_all = self.definition.prune or self.definition.mode is Mode.REPLACE
+        is_small = not reads_all and (self.feed.estimated_rows or _FEW_ROWS) < _FEW_ROWS
+        with transaction.run.workspace(self._memory_limit, is_small) as workspace:
             snapshots = Snapshots(workspace, lambda: transaction.target, self.database.rehearsed)
             try:
                 yield workspace, snapshots

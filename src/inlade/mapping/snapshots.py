@@ -65,6 +65,7 @@ class Snapshots:
         self._ahead: Future[str] | None = None
         self._ahead_of: tuple[TableName, tuple[str, ...]] | None = None
         self._stopping = False
+        self._sizes: dict[TableName, int] = {}
 
     @property
     def target(self) -> Target:
@@ -117,7 +118,9 @@ class Snapshots:
 
     def _sought(self, table: Table, probes: Sequence[Probe], rows: str, lock: bool) -> pa.Table | None:
         """The values to send to the database, or None if it is better to read everything."""
-        stored = self._target().estimate_rows(table)
+        if table.name not in self._sizes:
+            self._sizes[table.name] = self._target().estimate_rows(table)
+        stored = self._sizes[table.name]
         # The database can only search by a column's own equality, and for values that are not NULL.
         usable = [probe for probe in probes if probe.equality is probe.column.equality]
         if not usable or (stored <= _SMALL_TABLE and not lock):

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,10 @@ NO_EXTENSIONS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoloa
 _BATCH_BYTES = 8 << 20
 _BATCH_ROWS = 50_000
 _MEMORY_FOR_EACH_THREAD = 128 << 20
+_MOST_BYTES_BEFORE_REUSE = 1 << 20
+
+# Opening a database takes as long as a small import's work in it, so one that has held little serves again.
+_spare: dict[tuple[int, ...], duckdb.DuckDBPyConnection] = {}  # by its process and settings
 
 
 def literal(text: str | None) -> str:
@@ -44,25 +48,46 @@ class Stream:
 class Workspace:
     """Any thread may use it; each has its own connection."""
 
-    def __init__(self, folder: Path, memory_limit: int) -> None:
+    def __init__(self, folder: Path, memory_limit: int, is_small: bool = False) -> None:
+        """For a few rows, handing work to other threads costs more than it saves."""
         # The rest is for Python, its libraries and the batches in flight.
         own_memory = max(memory_limit - (400 << 20), memory_limit // 4, 64 << 20) * 4 // 5
-        self._database = duckdb.connect(
+        self._folder = folder
+        threads = 1 if is_small else max(1, min(os.cpu_count() or 1, own_memory // _MEMORY_FOR_EACH_THREAD))
+        self._kind = os.getpid(), own_memory, threads
+        spare = _spare.pop(self._kind, None)
+        self._database: duckdb.DuckDBPyConnection = spare or duckdb.connect(
             config=NO_EXTENSIONS
             | {
-                "temp_directory": str(folder),
                 "memory_limit": f"{own_memory}B",
-                "threads": max(1, min(os.cpu_count() or 1, own_memory // _MEMORY_FOR_EACH_THREAD)),
+                "threads": threads,
                 "preserve_insertion_order": False,
             }
         )
+        self._database.execute(f"set temp_directory = {literal(str(folder))}; create schema work")
+        self._connections: list[duckdb.DuckDBPyConnection] = []
+        self._room_left = _MOST_BYTES_BEFORE_REUSE
         self._gathered_bytes = min(memory_limit // 25, 64 << 20)
         self._local = threading.local()
         self._names = iter(range(1 << 62))
         self.row_bytes = 100  # of the widest rows that were appended, on average
 
     def close(self) -> None:
+        if self._room_left > 0 and not self._folder.exists():
+            with suppress(duckdb.Error):
+                for each in self._connections:
+                    each.close()
+                self._database.execute("drop schema work cascade")
+                if len(_spare) > 1:
+                    _spare.clear()
+                _spare[self._kind] = self._database
+                return
         self._database.close()
+
+    def shut_out_files(self) -> None:
+        """For users' queries. It cannot be taken back."""
+        self._room_left = 0
+        self.run("set global TimeZone = 'UTC'; set enable_external_access = false")
 
     def unique_name(self, prefix: str) -> str:
         return f"{prefix}_{next(self._names)}"
@@ -85,7 +110,7 @@ class Workspace:
     def batches(self, sql: str, most_rows: int = _BATCH_ROWS) -> Iterator[pa.Table]:
         """Stream a result in batches of bounded size. Other statements may run meanwhile."""
         rows = max(1, min(most_rows, _BATCH_BYTES // self.row_bytes))
-        with storage_errors(), self._database.cursor() as connection:
+        with storage_errors(), self._cursor() as connection:
             for batch in connection.sql(sql).to_arrow_reader(rows):
                 if batch.num_rows:
                     yield pa.Table.from_batches([batch])
@@ -93,7 +118,7 @@ class Workspace:
     @contextmanager
     def reading(self, sql: str) -> Iterator[pa.RecordBatchReader]:
         """A result with its schema and in its order."""
-        with storage_errors(), self._database.cursor() as connection:
+        with storage_errors(), self._cursor() as connection:
             yield connection.sql(sql).to_arrow_reader(_BATCH_ROWS)
 
     def create(self, name: str, query: str) -> int:
@@ -133,16 +158,20 @@ class Workspace:
         """Run a statement that reads the rows as `batch`."""
         if batch.num_rows:
             self.row_bytes = max(self.row_bytes, batch.get_total_buffer_size() // max(batch.num_rows, 8))
+        self._room_left -= batch.get_total_buffer_size()
         connection = self._connection()
         with storage_errors():
             connection.register("batch", Stream(batch))
             connection.execute(sql)
             connection.unregister("batch")
 
+    def _cursor(self) -> duckdb.DuckDBPyConnection:
+        self._connections.append(cursor := self._database.cursor())
+        return cursor.execute("set enable_progress_bar = false; use work")
+
     def _connection(self) -> duckdb.DuckDBPyConnection:
         if not hasattr(self._local, "connection"):
-            self._local.connection = self._database.cursor()
-            self._local.connection.execute("set enable_progress_bar = false")
+            self._local.connection = self._cursor()
         connection: duckdb.DuckDBPyConnection = self._local.connection
         return connection
 

@@ -88,7 +88,9 @@ class _Builder:
             for job in own:
                 self._follow(job.name, gate)
             ends = tuple(Edge(job.name, "its group ends", blocks=False) for job in own)
-            parts = tuple(Part(member.name) for member in group.members)
+            parts = tuple(
+                Part(member.name, table=self._nodes[member.name].writes[1]) for member in group.members
+            )
             name = f"post-load {group.name}"
             self._add(Job(name, Kind.POST_LOAD, group.name, parts, (*gate, *ends), connections=everywhere))
             gate = [Edge(name, f"group {group.name} comes first")]
@@ -149,7 +151,7 @@ class _Builder:
             each.on.name for each in self._graph.steps[step] if each.reference and each.reference.is_reading
         )
         is_apart = node.name in self._prune_groups
-        return Part(node.name, node.load, (), bool(left_out), later, is_apart, node.fault, reads)
+        return Part(node.name, node.load, None, (), bool(left_out), later, is_apart, node.fault, reads)
 
     def _add_extracts(self, number: int) -> dict[str, str]:
         """A source's feeds are extracted together, and a shared feed once. Returns each feed's job."""

@@ -44,6 +44,7 @@ class Part:
 
     name: str
     load: Load | None = None
+    table: TableName | None = None  # for post-load work, as the database spells it
     without: tuple[str, ...] = ()  # in a first pass: the columns that it leaves out
     is_second_pass: bool = False
     later: tuple[TableName, ...] = ()  # pruning waits for the imports of these tables

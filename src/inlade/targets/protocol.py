@@ -138,8 +138,8 @@ class Target(Protocol):
     def execute(self, script: str) -> object:
         """Run a user's statements in the transaction. Returns the first value of the last one, if any."""
 
-    def analyze(self, table: Table) -> None:
-        """Renew the statistics that the database plans its queries with."""
+    def analyze(self, name: TableName, most_rows: int) -> None:
+        """Renew the statistics that queries are planned with, unless the table had more rows than this."""
 
     def prepare_ledger(self, ledger: TableName) -> bool:
         """Outside a transaction: create the ledger if it is missing. False if that is not permitted."""

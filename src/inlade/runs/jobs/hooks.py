@@ -1,12 +1,11 @@
 """The jobs that call a plan's hooks, and its post-load work."""
 
-from collections import Counter
-from contextlib import suppress
+from collections import Counter, defaultdict
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from inlade.errors import HookError, InladeError
 from inlade.loading import hooks
-from inlade.loading.database import Database
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.model.hooks import HookContext
@@ -19,7 +18,7 @@ from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending
 from inlade.runs.jobs.recovering import checkpoint_has_committed
 
 # As PostgreSQL's autovacuum reckons it.
-_MUCH_ROWS, _MUCH_SHARE = 50, 0.1
+_MUCH_ROWS, _MUCH_SHARE = 50, 10  # more than so many rows, and one in so many
 
 
 def call_hook(given: Assignment) -> Ending:
@@ -83,21 +82,17 @@ def _execute(given: Assignment, hook: SqlHook) -> None:
 
 
 def _analyze(given: Assignment) -> None:
-    names = {part.name for part in given.job.parts} & given.project.imports.keys()
-    changed: Counter[tuple[str, TableName]] = Counter()
-    for each in (each for each in given.desk.results() if each.name in names):
-        entry = given.project.imports[each.name]
-        changed[entry.connection, entry.definition.table] += (
-            each.inserted + each.updated + each.deleted + each.pruned
-        )
-    for (connection, name), count in changed.items():
-        # Statistics only speed queries up, so a failure here is none of the run's.
-        with suppress(InladeError):
-            if count > _MUCH_ROWS:
-                _analyze_table(given, given.databases.of(connection), name, count)
-
-
-def _analyze_table(given: Assignment, database: Database, name: TableName, changed: int) -> None:
-    table = database.catalog.table(name)
-    if changed > _MUCH_ROWS + _MUCH_SHARE * database.target.estimate_rows(table):
-        in_transaction(given.run, database, "analyze", lambda own: own.target.analyze(table), lambda: None)
+    tables = {part.name: part.table for part in given.job.parts}
+    changed: dict[str, Counter[TableName]] = defaultdict(Counter)
+    for each in given.desk.results():
+        if (table := tables.get(each.name)) and (entry := given.project.imports.get(each.name)):
+            changed[entry.connection][table] += each.inserted + each.updated + each.deleted + each.pruned
+    for connection, counts in changed.items():
+        for table in (table for table, count in counts.items() if count > _MUCH_ROWS):
+            # Statistics only speed queries up, so a failure here is none of the run's.
+            with (
+                suppress(InladeError),
+                closing(Transaction(given.run, given.databases.of(connection), "")) as own,
+            ):
+                own.target.analyze(table, (counts[table] - _MUCH_ROWS) * _MUCH_SHARE)
+                own.commit()

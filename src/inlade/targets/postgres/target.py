@@ -209,8 +209,10 @@ class PostgresTarget:
         self._session.script("set constraints all deferred")
         return self._session.script(script)
 
-    def analyze(self, table: Table) -> None:
-        self._session.script(f"analyze {self._relation(table).sql}")
+    def analyze(self, name: TableName, most_rows: int) -> None:
+        query = "select from pg_class where oid = to_regclass($1) and reltuples <= $2::bigint"
+        if self._session.run(f"select exists({query})", [qualified(name), most_rows]) == [(True,)]:
+            self._session.script(f"analyze {qualified(name)}")
 
     def prepare_ledger(self, ledger: TableName) -> bool:
         name = qualified(ledger)

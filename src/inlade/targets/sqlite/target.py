@@ -174,8 +174,9 @@ class SqliteTarget:
                 value, statement = self._connection.value(statement) if piece.strip() else value, ""
         return self._connection.value(statement) if statement else value
 
-    def analyze(self, table: Table) -> None:
-        self._connection.run(f"ANALYZE {self._open(table)[0].sql_name}")
+    def analyze(self, name: TableName, most_rows: int) -> None:
+        if (table := self.describe(name)) and self.estimate_rows(table) <= most_rows:
+            self._connection.run(f"ANALYZE {self._open(table)[0].sql_name}")
 
     def prepare_ledger(self, ledger: TableName) -> bool:
         return markers.prepare(self._connection, ledger)
