@@ -196,6 +196,19 @@ def test_an_append_in_doubt_is_not_repeated_without_a_ledger(site):
     assert "unknown whether it took effect" in site.jobs(result.run)["load log"].error
 
 
+def test_a_job_whose_ticket_is_mislaid_gets_another(site):
+    site.db.execute("create table log (what text)")
+    site.define("imports: {log: {from: log.csv, into: db.log, mode: append}}", shared=True)
+    site.write("log.csv", "what\none\n")
+    number = site.project.run("log", detach=True).run
+    site.db.execute(
+        "update inlade.jobs set ticket = 'lost', "
+        "queue = (select 'jobs-' || fingerprint from inlade.plan_runs)"
+    )
+    site.workers()
+    assert site.ended(number).imports[0].inserted == 1
+
+
 def test_workers_outlast_lost_connections_to_the_state(site):
     site.db.execute("create table log (what text)")
     site.define(

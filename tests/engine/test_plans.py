@@ -74,6 +74,13 @@ def test_a_plan_finds_its_order_prunes_last_and_can_be_rehearsed(any_site, cli):
     assert [note for note in site.notes if note[:2] == ("changed", "warehouses")][1:] == [
         ("changed", "warehouses", ["2", "3"])
     ]
+    site.write("stock.csv", "not read")
+    site.db.execute(
+        "update stock set units = 0; drop view stocked; "
+        "create view stocked as select 7 warehouse_id, units from stock"
+    )
+    assert site.project.run("nightly", load="staged").status == "succeeded"
+    assert site.db.rows("select * from total") == [(7, 3)]
 
 
 def test_groups_hooks_and_child_plans(site, cli):

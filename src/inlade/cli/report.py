@@ -83,6 +83,8 @@ def listing(results: Sequence[RunResult]) -> list[str]:
         names = [_name(each.name) for each in result.imports[:1]]
         if len(result.imports) > 1:
             names.append(f"and {len(result.imports) - 1} more")
+        if result.name and not any(each.name in result.name for each in result.imports):  # a plan, or an undo
+            names = [_name(result.name)]
         when = local_time(started) if started else ""
         rows.append([str(result.run), when, " ".join(names), status, *_totals(result.imports, counts)])
     return grid(["run", "started", "imports", "status", *counts], rows, right=["run", *counts])

@@ -103,7 +103,7 @@ class _Helper:
         except LostJob:
             _die()
         except InladeError as error:
-            return _outcome(Ending(Status.FAILED, error))
+            return _outcome(Ending(Status.FAILED, error, is_wrong_usage=isinstance(error, UsageError)))
         except Exception as error:
             logger.exception("A job met a fault in Inlade. Please report it.")
             return Outcome(Status.FAILED, f"Unexpected {type(error).__name__}.", was_cut_off=True)
@@ -235,6 +235,6 @@ def _outcome(ending: Ending) -> Outcome:
         ending.status,
         with_project_keys(str(error)) if error else None,
         may_pass(error),
-        isinstance(error, UsageError),
+        ending.is_wrong_usage,
         output=None if error else to_plain(ending.output),
     )

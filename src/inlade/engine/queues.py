@@ -82,6 +82,12 @@ class Queues:
     def take_only_sets(self) -> None:
         self._queues[0]._worker_concurrency = 0
 
+    def waiting_among(self, tickets: Collection[str]) -> set[str]:
+        found = DBOS.list_workflows(
+            workflow_ids=list(tickets), status="ENQUEUED", load_input=False, load_output=False
+        )
+        return {each.workflow_id for each in found}
+
     def recover(self, worker: str) -> None:
         """Put back the tickets that it had taken."""
         DBOS.recover_workflows([worker])

@@ -8,7 +8,7 @@ import time
 from functools import partial
 
 from inlade.engine.board import JobRow, RunRow, changing, patiently
-from inlade.engine.ending import Outcome, end_attempt
+from inlade.engine.ending import Outcome, end_attempt, take_back
 from inlade.engine.helpers import Briefing, Helper, Helpers
 from inlade.history.store import History
 from inlade.model.options import parse_size
@@ -47,7 +47,10 @@ class Supervisor:
         with changing(self._history) as board:
             row = board.job_with(ticket)
             is_known = any(each.name == worker for each in board.workers())
-            if row is None or not is_known or (row.status is Status.RUNNING and row.worker != worker):
+            if row is None or (row.status is Status.RUNNING and row.worker != worker):
+                return None
+            if not is_known:  # taken for dead, so nobody would notice if it did die
+                take_back(board, row)
                 return None
             run = board.run(row.run)
             board.change_run(run, attempts=run.attempts + 1)

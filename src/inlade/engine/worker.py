@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from inlade.engine import roster
 from inlade.engine.board import Board, changing, looking
 from inlade.engine.dispatching import dispatch
-from inlade.engine.ending import lose_worker
+from inlade.engine.ending import lose_worker, take_back
 from inlade.engine.helpers import Briefing
 from inlade.engine.queues import Queues
 from inlade.engine.supervising import Supervisor
@@ -26,9 +26,11 @@ logger = logging.getLogger("inlade")
 _BUSY_TICK, _IDLE_TICK = 0.1, 0.25
 _SLOT_RELEASE = 0.01  # DBOS frees a slot just after its job has ended, and wakes no queue for that
 _DISPATCH_EVERY = 1  # for what only time brings about
+_SEARCH_EVERY = 3
 _TIDY_EVERY = 3600
 _GRACE = 3  # after an outage of the state database every worker looks dead, until each has renewed its lease
 
+_MOST_SEARCHED = 1000
 _IS_IN_HAND = jobs.c.ticket.is_not(None) | ((jobs.c.kind == Kind.SET) & (jobs.c.status == Status.PENDING))
 _IN_HAND = (
     sa.select(plan_runs.c.run, plan_runs.c.stop.label("run_stop"), plan_runs.c.host)
@@ -53,7 +55,8 @@ class Worker:
         self._is_draining = False
         self._in_touch_since = float("inf")
         self._seen: object = None
-        self._dispatch_at = self._tidy_at = 0.0
+        self._missing: set[str] = set()
+        self._dispatch_at = self._search_at = self._tidy_at = 0.0
 
     def drain(self) -> None:
         """Finish the jobs in hand, take no more, and end. A signal's handler may call this."""
@@ -122,10 +125,25 @@ class Worker:
         for queue in waking:
             if sum(row.queue == queue for row in rows if row.ticket in mine) < self._slots or is_nudged:
                 queues.wake(queue)
+        if now >= self._search_at and rows:
+            self._search_at = now + _SEARCH_EVERY
+            self._replace_mislaid(
+                queues, [row.ticket for row in rows if row.ticket and row.status == Status.PENDING]
+            )
         if now >= self._tidy_at and not (self._is_shared and runs):
             self._tidy_at = now + _TIDY_EVERY
             queues.forget_all_but({row.ticket for row in rows})
         return [host for *_, host in runs]
+
+    def _replace_mislaid(self, queues: Queues, unclaimed: list[str]) -> None:
+        """A worker that is leaving may yet take a ticket from its queue, and never claim the job."""
+        some = unclaimed[:_MOST_SEARCHED]
+        missing = set(some) - queues.waiting_among(some) if some else set()
+        if mislaid := missing & self._missing:
+            with changing(self._history) as board:
+                for row in board.jobs(jobs.c.ticket.in_(mislaid), jobs.c.status == Status.PENDING):
+                    take_back(board, row)
+        self._missing = missing
 
     def _reap(self, board: Board, queues: Queues) -> None:
         trusts_leases = time.monotonic() - self._in_touch_since >= _GRACE

@@ -100,6 +100,11 @@ def _check_connections(project: ProjectFile, plan: PlanDefinition, request: Requ
             raise UsageError(f"{what} is one transaction, so it needs one connection and one writer.")
 
 
+def written_urls(project: ProjectFile, plan: PlanDefinition, alias: str | None) -> set[str]:
+    names = {project.imports[name].connection for name in plan.names if name in project.imports}
+    return {project.connection(name, alias).url for name in names}
+
+
 def picks_each(entry: Runnable, request: Request) -> bool:
     feed = entry.source
     return isinstance(feed, FileFeed) and feed.pick == "each" and not request.files

@@ -8,7 +8,7 @@ from inlade.model.plans import PlanDefinition, Request
 from inlade.model.results import Progress, RunResult
 from inlade.project.definitions import ProjectFile
 from inlade.project.option_keys import with_project_keys
-from inlade.project.requests import details_of
+from inlade.project.requests import details_of, written_urls
 from inlade.project.selecting import needed_by
 from inlade.runs.assembling import Assembler, Databases, reworded
 from inlade.runs.home import home_of
@@ -29,11 +29,7 @@ def run_imports(
 ) -> RunResult:
     home, alias = home_of(project), request.alias
     settings = settings_for(path, project, plan, request, dry_run, progress)
-    written = {
-        project.connection(project.imports[n].connection, alias).url
-        for n in plan.names
-        if n in project.imports
-    }
+    written = written_urls(project, plan, alias)
     with (
         reworded(),
         open_lake(home.folder, project.lake, dry_run) as lake,

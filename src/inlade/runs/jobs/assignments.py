@@ -45,6 +45,7 @@ class Ending:
     status: Status
     error: BaseException | None = None
     output: Output = field(default_factory=Output)
+    is_wrong_usage: bool = False  # found before any row was read
 
 
 class Desk(Protocol):

@@ -12,6 +12,7 @@ from inlade.model.definitions import Mode
 from inlade.model.results import ImportResult, Status
 from inlade.model.sources import inputs_of
 from inlade.plans.jobs import Kind, Part
+from inlade.project.requests import written_urls
 from inlade.runs.assembling import Assembler
 from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending, Extracted, Output
 from inlade.runs.jobs.recovering import checkpoint_has_committed
@@ -24,7 +25,9 @@ Files = tuple[tuple[str | None, ...], ...]  # for each part of a job
 @contextmanager
 def _supplied(given: Assignment) -> Iterator[tuple[Supplier, Assembler]]:
     project, run, job = given.project, given.run, given.job
-    supplier = Supplier(project, run.home, given.lake, run.alias, run.progress)
+    supplier = Supplier(
+        project, run.home, given.lake, run.alias, run.progress, written_urls(project, given.plan, run.alias)
+    )
     supplier.through_lake.update(job.feeds)
     for part in (each for each in job.parts if each.without or each.is_second_pass):
         entry = project.runnable[part.name]
@@ -73,6 +76,7 @@ class _Loader:
         self._steps = Steps(given.run, self._record, self._save)
         self._done = list(given.checkpoint.done)
         self._files: Files = ()
+        self._is_wrong_usage = False
         self._built: dict[Import | Export, tuple[Part, int]] = {}
 
     def run(self, only_settle: bool) -> Ending:
@@ -94,7 +98,7 @@ class _Loader:
         elif not only_settle:
             self._load_all()
         if steps.errors:
-            return Ending(Status.FAILED, steps.errors[0])
+            return Ending(Status.FAILED, steps.errors[0], is_wrong_usage=self._is_wrong_usage)
         open_ends = {
             part.name: each.suspended(given.run)
             for each, (part, _) in self._built.items()
@@ -155,6 +159,9 @@ class _Loader:
                     each.first_pass = self._first_pass(part, group)
             except InladeError as error:
                 steps.fail(group, each, error)
+                self._is_wrong_usage = (
+                    isinstance(error, UsageError) and not self._done and not part.is_second_pass
+                )
                 return
         later = {each: self._built[each][0].later for each in group}
         steps.load(group, later, [each for each in group if self._built[each][0].is_pruned_apart])
