@@ -196,6 +196,25 @@ def test_an_append_in_doubt_is_not_repeated_without_a_ledger(site):
     assert "unknown whether it took effect" in site.jobs(result.run)["load log"].error
 
 
+def test_a_command_replaces_its_own_worker_if_that_is_paused(lite_site):
+    site = lite_site
+    site.db.execute("create table log (what text)")
+    site.define(
+        """
+        lease: 2s
+        imports: {log: {from: log.csv, into: db.log, mode: append, on_changes: "hooks:wait"}}
+        plans: {p: {imports: [log]}}
+        """,
+        "def wait(context): gate('written')",
+    )
+    site.write("log.csv", "what\none\n")
+    site.shut("written")
+    running = site.start("run", "p", "--json")
+    site.reached("written")
+    site.pause(psutil.Process(running.pid).children())
+    assert (running.result()[0], site.db.rows("select * from log")) == (0, [("one",)])
+
+
 def test_a_job_whose_ticket_is_mislaid_gets_another(site):
     site.db.execute("create table log (what text)")
     site.define("imports: {log: {from: log.csv, into: db.log, mode: append}}", shared=True)

@@ -6,7 +6,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
-from support.sites import eventually, statuses
+from support.sites import eventually, is_alive, statuses
 
 BUSY = """
     def busy(context):
@@ -150,6 +150,20 @@ def test_cancel_stops_the_helper_and_its_statement_and_ctrl_c_does_the_same(site
     site.db.execute("update pause set seconds = 0")
     assert site.project.resume(1).status == "succeeded"
     assert (site.db.rows("table a"), site.db.rows("table b")) == ([(1,)], [(1,)])
+
+
+def test_cancel_stops_an_event_hook_and_tells_it_of_the_end(lite_site):
+    site = lite_site
+    hooks = (
+        "def told(context):\n    gate('told')\n    note(context.event.kind, context.event.status)\nbusy = str"
+    )
+    site.define(busy_imports(site, "a") + "plans: {p: {imports: [a], on_event: 'hooks:told'}}", hooks)
+    site.shut("told")
+    site.workers()
+    number = site.project.run("p", detach=True).run
+    helper = site.reached("told")
+    assert (site.project.cancel(number).status, site.notes[-1]) == ("cancelled", ("run", "cancelled"))
+    eventually(lambda: not is_alive(helper))
 
 
 def test_time_outs_memory_limits_and_retries(site):

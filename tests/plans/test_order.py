@@ -14,6 +14,7 @@ from inlade.plans.building import jobs_of
 from inlade.plans.graph import Node, Reference, graph_of
 from inlade.plans.queries import tables_in
 from inlade.project.reading import read_project
+from inlade.runs.checking import check_project
 
 SCHEMA = """
     create table region (id integer primary key, code text unique);
@@ -77,6 +78,37 @@ def test_each_kind_of_dependency_is_found_with_its_reason(follows):
     assert set(follows("{imports: [closed_regions, more_shops]}")) == {
         ("load closed_regions", "load more_shops")
     }
+
+
+def test_a_query_of_a_partition_waits_for_the_import_of_its_table(pg, write):
+    pg.execute("create table t (n int) partition by list (n); create table part partition of t default")
+    file = write(
+        "inlade.yaml",
+        f"""
+        version: 1
+        connections: {{db: '{pg.url}', same: '{pg.url.replace("127.0.0.1", "localhost")}'}}
+        imports:
+          out: {{from: {{connection: same, query: table part}}, into: {{file: out.csv}}}}
+          t: {{from: t.csv, into: db.t, mode: append}}
+    """,
+    )
+    assert [job.name for job in explanation_of(file, ("*",), None).critical_path] == [
+        "load t",
+        "load out",
+        "post-load 1",
+    ]
+
+
+def test_check_finds_mistakes_in_plans_sets_and_the_state(lite, write):
+    lite.execute(SCHEMA)
+    write("r.csv", "code\na\n")
+    head = f"version: 1\nconnections: {{db: '{lite.url}'}}\nimports:\n  r: {{from: r.csv, into: db.region, "
+    for rest, words in (
+        ("partitions: {by: {key: cod}}}", "There is no header 'cod'"),
+        ("needs: r}\nplans: {p: {imports: [r]}}", "r depends on r"),
+        ("}\nstate: 'postgresql://127.0.0.1:x/y'", "The `state` cannot be used"),
+    ):
+        assert words in str(check_project(write("inlade.yaml", head + rest)).findings)
 
 
 def test_pruning_comes_last_children_first_and_before_readers(follows):

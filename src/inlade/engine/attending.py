@@ -1,8 +1,10 @@
 """Waiting for a run and its children, with a worker of its own while no shared one can do them."""
 
 import logging
+import subprocess
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -21,7 +23,9 @@ logger = logging.getLogger("inlade")
 _LOOK_AGAIN = 0.5  # seconds
 _GLANCES = 8
 _TIME_TO_START = 60
+_TIME_TO_LEAVE = 2
 _MOST_STARTS = 5
+_MOST_SILENT_LOOKS = 6
 
 
 class Attendant:
@@ -36,6 +40,7 @@ class Attendant:
         self._worker: OwnWorker | None = None
         self._starts = 0
         self._watched = 0
+        self._silent_looks = 0
         self._told: set[tuple[int, int]] = set()
 
     def has_shared_workers(self, board: Board, fingerprint: str) -> bool:
@@ -52,12 +57,18 @@ class Attendant:
             patiently(self._pause)
 
     def wait_for_others(self) -> None:
-        """The worker ends once it has also finished the runs that it found without one."""
-        if self._worker:
+        """Finish the runs that the worker has found without one."""
+        while self._worker:
             with looking(self._history) as board:
-                for run in board.runs(plan_runs.c.is_open, plan_runs.c.host == self._name):
-                    logger.warning("Finishing run %d, of %s, which had no worker.", run.run, run.order.name)
-            self._worker.process.wait()
+                hosted = board.runs(plan_runs.c.is_open, plan_runs.c.host == self._name)
+            if not hosted:
+                with suppress(subprocess.TimeoutExpired):
+                    self._worker.process.wait(_TIME_TO_LEAVE)
+                return
+            logger.warning(
+                "Finishing run %d, of %s, which had no worker.", hosted[0].run, hosted[0].order.name
+            )
+            self.wait_for(hosted[0].run, None)
 
     def close(self) -> None:
         if self._worker:
@@ -97,7 +108,12 @@ class Attendant:
 
     def _is_served(self, board: Board, run: RunRow) -> bool:
         if self._worker and run.host == self._name:
-            return self._worker.process.poll() is None
+            # Not at the first look, which may follow an outage of the state database.
+            is_silent = all(
+                each.name != self._name or each.expires_at < board.now for each in board.workers()
+            )
+            self._silent_looks = self._silent_looks + 1 if is_silent else 0
+            return self._worker.process.poll() is None and self._silent_looks < _MOST_SILENT_LOOKS
         hosts = (each for each in board.workers() if each.name == run.host)
         return self.has_shared_workers(board, run.fingerprint) or any(
             not roster.has_gone(each, board, self._history.locks) for each in hosts

@@ -65,8 +65,11 @@ class JobDesk:
             self.shelf.push(self.folder)
 
         def write(board: Board) -> None:
-            positions = list(board.results(self.run.run, [result.name]))
-            board.record(self.run, worded, positions[nth] if nth < len(positions) else None)
+            known = list(board.results(self.run.run, [result.name]).items())
+            position, earlier = known[nth] if nth < len(known) else (None, worded)
+            board.record(
+                self.run, replace(worded, started_at=earlier.started_at or worded.started_at), position
+            )
 
         self.change(write)
 

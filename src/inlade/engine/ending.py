@@ -100,7 +100,10 @@ def _end_imports(board: Board, run: RunRow, row: JobRow) -> None:
     job, status = row.job, row.status
     results = board.results(run.run, _names(row))
     if status not in (Status.SUCCEEDED, Status.PARTIAL):
-        if job.kind is Kind.LOAD or _has_rows_to_prune(board, row):
+        # Pruning that has held back by itself has said so in a warning.
+        if job.kind is Kind.LOAD or (
+            (row.error or status is not Status.BLOCKED) and _has_rows_to_prune(board, row)
+        ):
             for position, result in results.items():
                 results[position] = after_loss(result, job, status, row.error)
                 board.record(run, results[position], position)

@@ -134,6 +134,8 @@ class _Helper:
             if not row.stop:
                 self._check_files()
                 desk.check_shelf()
+            if row.stop and row.job.kind in (Kind.PLAN, Kind.SET):
+                return Outcome(Status.SUCCEEDED)  # they leave nothing to clear up
             if row.job.kind is Kind.SET:
                 return self._work_on_set(desk, context)
             return self._do(desk, context)
@@ -165,8 +167,6 @@ class _Helper:
 
     def _do(self, desk: JobDesk, context: RunContext) -> Outcome:
         project, row, order = self._project, desk.row, desk.run.order
-        if row.job.kind is Kind.PLAN and row.stop:
-            return Outcome(Status.SUCCEEDED)
         plan = plan_for(project, order.request)
         if row.job.kind is Kind.PLAN:
             seconds = earlier_seconds(self._history, plan.name)

@@ -31,4 +31,5 @@ class OwnWorker:
     def close(self) -> None:
         assert self.process.stdin is not None
         self.process.stdin.close()
+        self.process.kill()
         self.process.wait()

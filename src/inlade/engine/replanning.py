@@ -1,6 +1,6 @@
 """Giving a run the jobs that planning has found. A run that is resumed keeps the work that it has done."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -35,6 +35,7 @@ def adopt_jobs(board: Board, run: RunRow, planned: Sequence[Job]) -> str | None:
     ]
     kept = {name for name, row in old.items() if row.status is Status.SUCCEEDED}
     kept |= {job.name for job in planned if job.kind in (Kind.LOAD, Kind.PRUNE) and not job.parts}
+    kept -= _overtaken(planned, kept, board.stored("checkpoint", run.run, old.keys() - kept))
     for job in (each for each in planned if each.kind is Kind.LOAD and each.name not in kept):
         kept -= {
             each.name for each in planned if each.is_of_files and any(e.job == each.name for e in job.after)
@@ -50,6 +51,28 @@ def adopt_jobs(board: Board, run: RunRow, planned: Sequence[Job]) -> str | None:
     for row in old.values():
         board.remove_job(row)
     return None
+
+
+def _overtaken(planned: Sequence[Job], kept: set[str], begun: Container[str]) -> set[str]:
+    """Jobs that have ended, and must be done again for the run to come out as an unbroken one would."""
+    loads = {job.name: job for job in planned if job.kind is Kind.LOAD}
+    again: set[str] = set()
+    for job in loads.values():
+        if job.name not in kept and job.name not in begun and job.parts[0].is_second_pass:
+            # Its feed may have been mended.
+            again |= {
+                e.job
+                for e in job.after
+                if e.job in loads
+                and any(p.without and p.name == job.parts[0].name for p in loads[e.job].parts)
+            }
+        # A later import into the same table is to have the last word.
+        turns = (edge.job for edge in job.after if not edge.blocks and edge.job in loads)
+        if all(part.may_repeat for part in job.parts) and any(
+            name not in kept or name in again for name in turns
+        ):
+            again.add(job.name)
+    return again | {job.name for job in planned if job.kind is Kind.PRUNE and job.after[0].job in again}
 
 
 def _refusal(board: Board, run: RunRow, old: dict[str, JobRow], planned: Sequence[Job]) -> str | None:

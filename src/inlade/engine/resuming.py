@@ -1,18 +1,22 @@
 """Opening a run again that has failed or was cancelled."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+
+import sqlalchemy as sa
 
 from inlade.engine.board import Board
 from inlade.engine.orders import Order
 from inlade.engine.replanning import AFRESH
 from inlade.errors import UsageError
-from inlade.history.schema import plan_runs
+from inlade.history.schema import imports, plan_runs, runs
 from inlade.history.store import PLAN, History
 from inlade.model.definitions import Mode
 from inlade.model.plain import from_plain, to_plain
 from inlade.model.plans import Request
-from inlade.model.results import Status
+from inlade.model.results import ImportResult, Status
 from inlade.plans.jobs import Kind
+from inlade.plans.losses import HELD_BACK
 from inlade.project.definitions import ProjectFile
 from inlade.runs.home import Home
 
@@ -33,6 +37,11 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
         raise UsageError(f"Run {number} is no run of a project's imports that wrote. Give its command again.")
     if history.was_undone(number):
         raise UsageError(f"Run {number} has been undone. Start a new run.")
+    if overtaken := _loaded_since(history, number, _unfinished(run.imports)):
+        raise UsageError(
+            f"Run {overtaken[0]} has loaded {overtaken[1]} since, and resuming run {number} could repeat or "
+            "undo its work. Start a new run."
+        )
     shelf = home.shelf()
     folder = shelf.pull(shelf.folder_of(number), ".json")
     if not folder.exists() and any(each.inserted + each.updated + each.deleted for each in run.imports):
@@ -51,6 +60,30 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
                     f"{name} may have appended rows in run {number}. Undo the run, and start a new one."
                 )
     return from_plain(Request, details["request"])
+
+
+def _unfinished(results: Iterable[ImportResult]) -> set[str]:
+    return {each.name for each in results if each.status.is_loss or _awaits_pruning(each)}
+
+
+def _awaits_pruning(result: ImportResult) -> bool:
+    return any(each.startswith(HELD_BACK) for each in result.warnings)
+
+
+def _loaded_since(history: History, number: int, names: set[str]) -> tuple[int, str] | None:
+    about = history.about(number)
+    query = (
+        sa.select(imports.c.run, imports.c.name)
+        .join(runs)
+        .where(
+            imports.c.name.in_(names),
+            imports.c.status.in_([Status.SUCCEEDED, Status.PARTIAL]),
+            imports.c.finished_at > (about.finished_at or about.started_at),
+            runs.c.kind.in_([PLAN, "run"]) & ~runs.c.dry_run & (runs.c.number != number),
+        )
+    )
+    with history.connect() as connection:
+        return next(((run, name) for run, name in connection.execute(query.limit(1))), None)
 
 
 def reopen(board: Board, number: int, order: Order, fingerprint: str) -> None:
@@ -79,13 +112,25 @@ def reopen(board: Board, number: int, order: Order, fingerprint: str) -> None:
         elif row.job.kind is Kind.EVENT:
             board.remove_job(row)
     wanted, seen = {each.name: each for each in order.imports}, set()
-    for position, result in board.results(number).items():
-        if result.status not in (Status.SUCCEEDED, Status.PARTIAL):
+    results = board.results(number)
+    gone = {each.name for each in results.values() if each.read} - wanted.keys()
+    if gone and (new := wanted.keys() - {each.name for each in results.values()}):
+        raise UsageError(
+            f"{min(gone)} has left the plan and {min(new)} has come, which may load the same "
+            "rows again. Start a new run."
+        )
+    for position, result in results.items():
+        # A run in one process has not kept the rows to prune, so they are found again.
+        if result.status not in (Status.SUCCEEDED, Status.PARTIAL) or (
+            not is_plan and _awaits_pruning(result)
+        ):
             if (result.name in seen and is_plan) or result.name not in wanted:
                 board.remove_result(number, position)
             else:
                 board.record(
-                    run, replace(result, status=Status.PENDING, error=None, finished_at=None), position
+                    run,
+                    replace(result, status=Status.PENDING, error=None, started_at=None, finished_at=None),
+                    position,
                 )
         seen.add(result.name)
     for name in wanted.keys() - seen:

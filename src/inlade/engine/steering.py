@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from inlade.engine.attending import Attendant
 from inlade.engine.board import Board, changing, looking
 from inlade.engine.dispatching import settle
+from inlade.engine.ending import end_job
 from inlade.engine.orders import order_for
 from inlade.engine.own_worker import OwnWorker
 from inlade.engine.resuming import reopen, request_of
@@ -94,6 +95,10 @@ def _ask_to_stop(history: History, number: int) -> bool:
     with changing(history) as board:
         numbers = [run.run for run in board.open_tree(number)]
         for run in board.open_tree(number):
+            # The `on_event` hook is told of the cancelling, unless that is asked for twice.
+            for row in board.jobs(jobs.c.run == run.run, jobs.c.kind == Kind.EVENT):
+                if row.status is Status.RUNNING or (run.stop and row.status is Status.PENDING):
+                    end_job(board, run, row, Status.CANCELLED, None)
             if not run.stop:
                 board.change_run(run, stop=Status.CANCELLED)
         return any(run.run in numbers for run, _ in settle(board))

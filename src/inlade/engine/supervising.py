@@ -19,6 +19,7 @@ from inlade.project.definitions import ProjectImport
 
 _LOOK_AGAIN = 0.1  # seconds
 _BRIEF_JOB = 600  # the time-out of an event's hook, and of clearing up
+_LAST_WORD = 10  # that of an event's hook in a run that is being stopped
 _HEADROOM = 1.5  # the limit is what Inlade keeps to; a helper is killed only well past it
 
 
@@ -103,7 +104,7 @@ class Supervisor:
         plan = project.plans.get(run.order.name)
         memory = plan.memory_limit if plan else PlanDefinition.memory_limit
         if row.stop or row.job.kind is Kind.EVENT:
-            return _BRIEF_JOB, memory
+            return _LAST_WORD if run.stop and not row.stop else _BRIEF_JOB, memory
         if row.job.kind not in (Kind.LOAD, Kind.PRUNE, Kind.SET):
             return math.inf, memory
         runnable = project.runnable

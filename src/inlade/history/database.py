@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from filelock import FileLock
 
-from inlade.errors import StorageError
+from inlade.errors import StorageError, UsageError
 from inlade.history import schema
 from inlade.targets.connecting import address_of
 
@@ -24,11 +24,18 @@ class StateUnreachableError(StorageError):
     """The state database does not answer, and may again."""
 
 
+def check_url(url: str) -> None:
+    try:
+        address_of(url)
+    except UsageError as error:
+        raise UsageError(f"`state` is wrong. {error}") from None
+
+
 def server_engine(url: str, **options: Any) -> sa.Engine:
     """libpq reads the URL, so that it may be spelt as a connection's is."""
     import psycopg
 
-    address_of(url)  # refuses one that cannot be read, without repeating it
+    check_url(url)
 
     def connect() -> Any:
         connection = psycopg.connect(url, connect_timeout=10, application_name="inlade state", **_KEEPALIVES)

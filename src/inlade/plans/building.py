@@ -6,6 +6,7 @@ from dataclasses import replace
 from graphlib import TopologicalSorter
 
 from inlade.errors import UsageError
+from inlade.model.definitions import Mode
 from inlade.model.plans import PlanDefinition
 from inlade.plans.graph import Extraction, Graph, Node, Step
 from inlade.plans.jobs import Edge, Hold, Job, Kind, Part
@@ -151,7 +152,18 @@ class _Builder:
             each.on.name for each in self._graph.steps[step] if each.reference and each.reference.is_reading
         )
         is_apart = node.name in self._prune_groups
-        return Part(node.name, node.load, None, (), bool(left_out), later, is_apart, node.fault, reads)
+        return Part(
+            node.name,
+            node.load,
+            None,
+            (),
+            bool(left_out),
+            later,
+            is_apart,
+            node.fault,
+            node.mode is not Mode.APPEND,
+            reads,
+        )
 
     def _add_extracts(self, number: int) -> dict[str, str]:
         """A source's feeds are extracted together, and a shared feed once. Returns each feed's job."""

@@ -180,7 +180,10 @@ def _shown(cycle: list[Step], steps: Mapping[Step, Sequence[Dependency]]) -> str
     for at, step in reversed(list(enumerate(cycle))):
         reasons = dict.fromkeys(each.reason for each in steps[step] if each.on == cycle[at - 1])
         lines.append(f"  {step.name} depends on {cycle[at - 1].name}: {'; '.join(reasons)}")
-    advice = "Two passes need an upsert whose foreign key may be empty, and that is no part of its key."
+    advice = (
+        "Two passes need an upsert, without `pick: each`, whose foreign key may be empty and is neither "
+        "part of its key nor `insert_only`."
+    )
     return "\n".join(["These imports depend on each other in a cycle:", *lines, advice])
 
 

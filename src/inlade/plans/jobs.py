@@ -50,6 +50,7 @@ class Part:
     later: tuple[TableName, ...] = ()  # pruning waits for the imports of these tables
     is_pruned_apart: bool = False  # by a job of its own
     fault: str | None = None
+    may_repeat: bool = False  # loading it again doubles nothing
     reads: tuple[str, ...] = ()  # the imports whose tables or files are its feed
 
     @property

@@ -15,7 +15,7 @@ from inlade.loading.importing import Import
 from inlade.loading.passes import for_first_pass
 from inlade.model.options import parse_size
 from inlade.model.plans import Request
-from inlade.model.sources import FileFeed, Load, is_incremental
+from inlade.model.sources import FeedDefinition, FileFeed, Load, QueryFeed, is_incremental
 from inlade.project.definitions import ProjectExport, ProjectFile, Runnable
 from inlade.project.option_keys import with_project_keys
 from inlade.project.requests import picks_each
@@ -35,9 +35,10 @@ class Assembler:
         self._databases = databases
 
     def files_of(self, entry: Runnable) -> list[str | None]:
-        """Each is loaded apart. None stands for the whole feed."""
+        """Each is loaded apart, and named as every machine names it. None stands for the whole feed."""
         if isinstance(entry.source, FileFeed) and picks_each(entry, self._request):
-            return list(find_files(entry.source.paths))
+            folder, files = self._project.folder, map(Path, find_files(entry.source.paths))
+            return [str(each.relative_to(folder) if each.is_relative_to(folder) else each) for each in files]
         return [None]
 
     def assemble(
@@ -68,12 +69,13 @@ class Assembler:
         return built, needs
 
     def _feed(self, entry: Runnable, load: Load | None, file: str | None, needs: Needs) -> Supply:
-        feed, request = entry.source, self._request
+        request = self._request
+        feed = under_alias(entry.source, self._project, request.alias)
         if request.files:
             # Under a name of its own, or a staged load would take it for the import's feed.
             return self._supplier.streamed(FileFeed(request.files), entry.read, f"given/{entry.name}")
         if file is not None and isinstance(feed, FileFeed):
-            feed = replace(feed, paths=(file,), pick=None)
+            feed = replace(feed, paths=(str(self._project.folder / file),), pick=None)
         return self._supplier.supply(feed, entry.read, needs, load, request.version)
 
 
@@ -99,6 +101,19 @@ def export_file(entry: ProjectExport, alias: str | None) -> Path:
     """Rows of a test database must not take the place of the real ones."""
     file = entry.file
     return file if alias is None else file.with_stem(f"{file.stem}.{quote(alias, safe='')}")
+
+
+def under_alias(feed: FeedDefinition, project: ProjectFile, alias: str | None) -> FeedDefinition:
+    """An import that reads an export reads that of its own alias."""
+    if isinstance(feed, QueryFeed):
+        return replace(
+            feed,
+            feeds=tuple((name, under_alias(own, project, alias), read) for name, own, read in feed.feeds),
+        )
+    if not isinstance(feed, FileFeed):
+        return feed
+    moved = {str(each.file): str(export_file(each, alias)) for each in project.exports.values()}
+    return replace(feed, paths=tuple(moved.get(path, path) for path in feed.paths))
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from inlade.plans.jobs import Job
 from inlade.project.definitions import ProjectExport, ProjectFile, ProjectImport, Runnable
 from inlade.project.requests import picks_each
 from inlade.project.selecting import needed_by
-from inlade.runs.assembling import Databases
+from inlade.runs.assembling import Databases, under_alias
 from inlade.runs.lakes import name_in_lake
 from inlade.targets.connecting import is_postgresql, place_of
 
@@ -190,11 +190,14 @@ class _Survey:
                 )
             else:
                 yield Reference(self._place(database, name), f"it reads {name}{way}", is_reading=True)
+                for other in target.relatives(name) if target else ():
+                    yield Reference(
+                        (database, other), f"it reads {name}{way}, which shares rows with {other}", True
+                    )
 
     def _extractions(self, entry: Runnable, load: Load | None) -> Iterator[Extraction]:
-        for feed, read in (
-            () if self._request.files or load is Load.STAGED else inputs_of(entry.source, entry.read)
-        ):
+        feeds = inputs_of(under_alias(entry.source, self._project, self._request.alias), entry.read)
+        for feed, read in () if self._request.files or load is Load.STAGED else feeds:
             if not (source := feed.source).is_scheduled:
                 name = name_in_lake(self._project, feed, read, self._request.alias)
                 yield Extraction(

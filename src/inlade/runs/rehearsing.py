@@ -43,6 +43,9 @@ def rehearse(
         for result in pending_results(project, plan):
             desk.record(result, 0)
         ended: dict[str, tuple[Job, Status, Output]] = {}
+        created = {
+            name for name in plan.names if name in project.imports and project.imports[name].definition.create
+        }
         for job in jobs:
             earlier = {edge.job: ended[edge.job] for edge in job.after}
             if blocker := job.blocker({name: status for name, (_, status, _) in earlier.items()}):
@@ -56,7 +59,7 @@ def rehearse(
                     desk.end_all(Status.CANCELLED)
                     raise Interrupted(run.result) from None
                 reason = str(ending.error or "")
-                ending = desk.allow_for_unseen_changes(job, ending)
+                ending = desk.allow_for_unseen_changes(job, ending, created)
             ended[job.name] = job, ending.status, ending.output
             if ending.status is Status.SKIPPED:
                 desk.end_all(Status.SKIPPED)
@@ -82,7 +85,7 @@ class _Desk:
     def results(self) -> tuple[ImportResult, ...]:
         return self._run.result.imports
 
-    def allow_for_unseen_changes(self, job: Job, ending: Ending) -> Ending:
+    def allow_for_unseen_changes(self, job: Job, ending: Ending, created: set[str]) -> Ending:
         """A query runs in the database, which does not have what the dry run would have written."""
         results = self.results()
         changing = {
@@ -90,12 +93,16 @@ class _Desk:
             for each in results
             if each.inserted + each.updated + each.deleted + each.pruned or each.status is Status.SKIPPED
         }
-        for part in (each for each in job.parts if changing.intersection(each.reads)):
-            unseen = listed(name for name in part.reads if name in changing)
-            warning = f"Its feed lacks what {unseen} would write, so a real run may count otherwise."
+        # A table that a dry run creates is gone again when its import ends.
+        missing = [
+            name for name in created if ending.error and any(e.job == f"load {name}" for e in job.after)
+        ]
+        for part in (each for each in job.parts if missing or changing.intersection(each.reads)):
+            unseen = listed(missing or (name for name in part.reads if name in changing))
+            warning = f"It lacks what {unseen} would write, so a real run may count otherwise."
             position = self._positions[part.name, 0]
             result = replace(results[position], warnings=(*results[position].warnings, warning))
-            if isinstance(ending.error, GuardError | UsageError) and len(job.parts) == 1:
+            if (missing or isinstance(ending.error, GuardError | UsageError)) and len(job.parts) == 1:
                 warnings = (*result.warnings, f"As things are now: {result.error}")
                 result, ending = (
                     replace(result, status=Status.SKIPPED, error=None, warnings=warnings),

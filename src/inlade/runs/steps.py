@@ -10,6 +10,7 @@ from inlade.loading.importing import Import
 from inlade.loading.transaction import Transaction
 from inlade.model.results import ImportResult, Status
 from inlade.model.tables import TableName
+from inlade.plans.losses import HELD_BACK
 from inlade.runs.attempts import in_transaction
 
 if TYPE_CHECKING:
@@ -100,7 +101,7 @@ class Steps:
             self._before_commit(transaction, [each])
 
         if lost_child:
-            each.tally.warn(f"Nothing was pruned, as {lost_child} was not loaded.")
+            each.tally.warn(f"{HELD_BACK}{lost_child} was not loaded.")
             self.end_pruning(each, Status.PARTIAL)
         else:
             try:
@@ -125,3 +126,8 @@ class Steps:
             except InladeError as error:
                 self.errors.append(error)
                 self.record(each, Status.FAILED, f"The rows were written. {error}")
+            except KeyboardInterrupt:
+                self.record(
+                    each, Status.CANCELLED, "The rows were written, but its `after` hook did not end."
+                )
+                raise

@@ -1,6 +1,7 @@
 """From what a user calls a database to a connection to it."""
 
 import os
+import re
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -46,6 +47,7 @@ def place_of(url: str) -> str:
         return os.path.realpath(path)
     parts = urlsplit(address_of(url) or url)
     server = parts.netloc.rpartition("@")[2].removesuffix(":5432")
+    server = re.sub(r"^localhost(?=:|$)", "127.0.0.1", server)
     return f"{server}{parts.path}" + ("" if parts.hostname else f"?{parts.query}")
 
 

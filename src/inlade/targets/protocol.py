@@ -60,6 +60,9 @@ class Target(Protocol):
     def describe(self, name: TableName) -> Table | None:
         """The table of exactly this name, or None. Works outside a transaction too."""
 
+    def relatives(self, name: TableName) -> list[TableName]:
+        """The tables that this one is a partition of, and its own partitions."""
+
     def view_query(self, name: TableName) -> str | None:
         """The SQL of the view of this name, if there is one whose rows follow its tables."""
 

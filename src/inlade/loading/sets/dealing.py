@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from inlade.errors import UsageError
 from inlade.loading import hooks
 from inlade.mapping.casts import as_text
-from inlade.mapping.expressions import Expression
+from inlade.mapping.expressions import Expression, referenced_columns
 from inlade.mapping.headers import find_header
 from inlade.mapping.inputs import cleaned
 from inlade.mapping.names import matches
@@ -30,6 +30,8 @@ class Dealer:
         self._layout = layout
         self._count = count
         self._headers = [self._header(name) for name in self._rule.key]
+        if self._rule.sql:
+            referenced_columns(self._rule.sql, layout.columns)  # refuses a wrong one before any row is read
         self._sets: dict[str | None, int] = {}
 
     def deal(self, batch: pa.RecordBatch) -> Iterator[tuple[int, pa.RecordBatch]]:

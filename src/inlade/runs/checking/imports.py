@@ -10,6 +10,7 @@ from inlade.loading import hooks
 from inlade.loading.database import Database
 from inlade.loading.feeds import HeaderTest, known_to_any
 from inlade.loading.pruning import check_removal
+from inlade.loading.sets.dealing import Dealer
 from inlade.mapping.binder import bind
 from inlade.mapping.binding import Binding, Input, Value, walk
 from inlade.mapping.constants import fitted
@@ -50,6 +51,9 @@ class ImportCheck:
             if hook:
                 with errors.at(key):
                     hooks.resolved(hook)
+        if definition.partitions and definition.partitions.function:
+            with errors.at("partitions"):
+                hooks.resolved(definition.partitions.function)
         with errors.at("from"):
             check_formats(definition.read, errors)
         layouts = self._layouts(known_to_any(header_tests), sources)
@@ -57,6 +61,9 @@ class ImportCheck:
             if definition.split:
                 with errors.at("split"):
                     find_header(definition.split.column, layout)
+            if definition.partitions:
+                with errors.at("partitions"):
+                    Dealer(definition, layout, 1)
         if layouts and not definition.hooks.change_rows:
             for layout in layouts:
                 self._check_against(layout, is_assumed=False)

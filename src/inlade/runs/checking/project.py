@@ -13,7 +13,7 @@ from inlade.mapping.names import listed
 from inlade.model.definitions import Mode
 from inlade.model.plans import Request
 from inlade.model.sources import Source, inputs_of
-from inlade.project.definitions import Problem, ProjectFile
+from inlade.project.definitions import Place, Problem, ProjectFile
 from inlade.project.option_keys import with_project_keys
 from inlade.project.reading import read_project
 from inlade.project.requests import plan_for
@@ -22,7 +22,7 @@ from inlade.runs.checking.findings import Finding, Report, Severity
 from inlade.runs.checking.imports import ImportCheck
 from inlade.runs.planning import plan_jobs
 from inlade.sources.sql import SqlSource, open_source
-from inlade.targets.connecting import address_of, sqlite_path
+from inlade.targets.connecting import address_of, connect, sqlite_path
 
 
 def check_project(path: Path, alias: str | None = None) -> Report:
@@ -40,6 +40,7 @@ def check_project(path: Path, alias: str | None = None) -> Report:
             check.run([header_test(other.subject.definition, other.table) for other in sharing], sources)
             findings += check.findings()
         findings += _shared_tables(checks)
+        findings += _check_state(project, Place(path.name, 1))
         if not any(each.severity == "error" for each in findings):
             findings += _check_plans(project, alias)
     findings.sort(key=lambda finding: (finding.place.file != path.name, finding.place))
@@ -113,6 +114,14 @@ def _check_exports(project: ProjectFile, sources: Mapping[str, SqlSource]) -> It
             yield Finding("warning", each.place, str(absence), each.name)
         except InladeError as error:
             yield Finding("error", each.place, with_project_keys(str(error)), each.name)
+
+
+def _check_state(project: ProjectFile, place: Place) -> Iterator[Finding]:
+    try:
+        if project.state:
+            connect(project.state, 1).close()
+    except InladeError as error:
+        yield Finding("error", place, f"The `state` cannot be used. {error}")
 
 
 def _check_plans(project: ProjectFile, alias: str | None) -> Iterator[Finding]:

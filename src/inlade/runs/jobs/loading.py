@@ -13,7 +13,7 @@ from inlade.model.results import ImportResult, Status
 from inlade.model.sources import inputs_of
 from inlade.plans.jobs import Kind, Part
 from inlade.project.requests import written_urls
-from inlade.runs.assembling import Assembler
+from inlade.runs.assembling import Assembler, under_alias
 from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending, Extracted, Output
 from inlade.runs.jobs.recovering import checkpoint_has_committed
 from inlade.runs.steps import Steps
@@ -31,7 +31,8 @@ def _supplied(given: Assignment) -> Iterator[tuple[Supplier, Assembler]]:
     supplier.through_lake.update(job.feeds)
     for part in (each for each in job.parts if each.without or each.is_second_pass):
         entry = project.runnable[part.name]
-        supplier.through_lake.update(supplier.name_of(*each) for each in inputs_of(entry.source, entry.read))
+        feeds = inputs_of(under_alias(entry.source, project, run.alias), entry.read)
+        supplier.through_lake.update(supplier.name_of(*each) for each in feeds)
     with closing(supplier):
         yield supplier, Assembler(project, run.home, given.request, supplier, given.databases)
 
@@ -199,7 +200,7 @@ class _Loader:
         lost = (job for job, status, _ in given.earlier.values() if job.kind is Kind.LOAD and status.is_loss)
         child = next((job.parts[0].name for job in lost), None)
         self._steps.prune(each, child)
-        return Status.PARTIAL if child else Status.SUCCEEDED
+        return Status.BLOCKED if child else Status.SUCCEEDED
 
     def _imports(self, files: Files) -> list[Import]:
         return [each for each in self._assemble(files) if isinstance(each, Import)]

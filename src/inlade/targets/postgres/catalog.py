@@ -68,6 +68,13 @@ VISIBLE_TABLES = """
     order by 1
 """
 
+RELATIVES = f"""
+    select {_NAME.format("found.relid")}
+    from (select relid from pg_partition_ancestors(to_regclass($1))
+          union select relid from pg_partition_tree(to_regclass($1))) as found
+    where found.relid <> to_regclass($1)
+"""
+
 SIZES = f"""
     {_FAMILY}
     select max(pages)::bigint, count(*),

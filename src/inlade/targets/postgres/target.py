@@ -10,7 +10,14 @@ from inlade.errors import TargetError, UsageError
 from inlade.model.tables import Check, Column, ColumnType, Kind, Table, TableName
 from inlade.targets import ddl
 from inlade.targets.postgres import reading, writing
-from inlade.targets.postgres.catalog import SIZES, VISIBLE_TABLES, Relation, qualified, read_relation
+from inlade.targets.postgres.catalog import (
+    RELATIVES,
+    SIZES,
+    VISIBLE_TABLES,
+    Relation,
+    qualified,
+    read_relation,
+)
 from inlade.targets.postgres.session import DatabaseError, Session
 from inlade.targets.postgres.types import TypeCatalog
 from inlade.targets.postgres.wire import quoted
@@ -72,6 +79,9 @@ class PostgresTarget:
             return None
         self._relations[relation.table.name] = relation
         return relation.table
+
+    def relatives(self, name: TableName) -> list[TableName]:
+        return [TableName(*found) for (found,) in self._session.run(RELATIVES, [qualified(name)])]
 
     def view_query(self, name: TableName) -> str | None:
         query = "select pg_get_viewdef(oid) from pg_class where oid = to_regclass($1) and relkind = 'v'"

@@ -46,6 +46,9 @@ class SqliteTarget:
             layout = schema.read_layout(self._connection, name)
         return layout.table if layout else None
 
+    def relatives(self, name: TableName) -> list[TableName]:
+        return []
+
     def view_query(self, name: TableName) -> str | None:
         query = "SELECT sql FROM sqlite_master WHERE type = 'view' AND name = ? COLLATE NOCASE"
         found: str | None = self._connection.value(query, [name.name])
