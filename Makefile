@@ -14,7 +14,7 @@ demo: .venv/.runtime ## Load two days of feeds into a small shop in SQLite
 
 test: .venv/.dev ## Run the tests; ARGS go to pytest
 	@scripts/install_servers.sh
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check

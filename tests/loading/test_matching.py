@@ -3,6 +3,7 @@
 import pytest
 from support.loads import ITEM, SHOP, counts, lines, rejected_lines, rejects
 
+import inlade
 from inlade import UsageError
 
 ITEMS = "select sku, qty, note from item order by sku"
@@ -196,6 +197,17 @@ def test_awkward_text_arrives_as_it_is(db, load):
 def test_a_nul_byte_costs_its_row(db, load):
     db.execute(ITEM)
     assert [each[:2] for each in rejects(load("item", "sku,note\nA,a\nB,b\0c\n"))] == [(3, "note")]
+
+
+def test_a_version_that_outgrows_its_type_costs_its_row(pg, write):
+    pg.execute("""
+        create table item (sku text primary key, qty smallint, version smallint);
+        insert into item values ('A', 1, 32767), ('B', 1, 5), ('C', 1, null)
+    """)
+    feed = write("item.csv", "sku,qty\nA,2\nB,-32768\nC,\n")
+    [result] = inlade.load(feed, pg.url, version_column="version").imports
+    assert (result.updated, result.rejected) == (2, 1)
+    assert pg.rows("select * from item order by 1") == [("A", 1, 32767), ("B", -32768, 6), ("C", None, 1)]
 
 
 def test_version_and_touch_columns_move_only_with_a_change(db, load):

@@ -1,4 +1,4 @@
-"""Rows in the forms that COPY reads. The binary one spares the server from parsing numbers and times."""
+"""Rows as COPY and array parameters take them. In binary, the server need not parse numbers and times."""
 
 import struct
 import sys
@@ -8,12 +8,20 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inlade.targets.postgres.wire import ArrayType, Packed
+
 _PIECE_ROWS = 4096  # so that the server starts on one piece while the next is made
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _NULL = struct.pack(">i", -1)
 _MICROSECONDS_TO_2000 = 946_684_800 * 10**6
 
 _INTEGERS = {"smallint": pa.int16(), "integer": pa.int32(), "bigint": pa.int64()}
+_ARRAY_TYPES = {
+    "smallint": ArrayType(1005, 21),
+    "integer": ArrayType(1007, 23),
+    "bigint": ArrayType(1016, 20),
+    "text": ArrayType(1009, 25),
+}
 _TEXTS = ("text", "character varying")
 _ARRAY_CODES = {2: "h", 4: "i", 8: "q"}
 
@@ -27,6 +35,18 @@ def copy_data(rows: pa.Table, types: Sequence[str]) -> tuple[str, Iterator[bytes
     if any(cells is None for cells in typed):
         return "csv", _csv(rows)
     return "binary", _binary(pa.table(typed, rows.column_names))
+
+
+def binary_array(cells: pa.Array | pa.ChunkedArray, type: str) -> Packed:
+    """An array parameter: of integers for such a type, and else of texts."""
+    values = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    try:
+        values = values.cast(_INTEGERS.get(type, pa.binary()))
+    except pa.ArrowInvalid:  # a version that has outgrown its type, which the database is to refuse
+        return binary_array(values, "text")
+    array_type = _ARRAY_TYPES.get(type, _ARRAY_TYPES["text"])
+    elements = pc.binary_join_element_wise(*_length_and_value(values), b"")
+    return array_type.holding(elements, has_nulls=values.null_count > 0)
 
 
 def _typed(cells: pa.ChunkedArray, type: str) -> pa.ChunkedArray | None:

@@ -120,16 +120,21 @@ class Handles:
 
 
 @dataclass(frozen=True)
-class _ArrayType:
+class ArrayType:
     oid: int
     element_oid: int
     format: Format = Format.BINARY
 
+    def holding(self, elements: pa.Array, has_nulls: bool = False) -> "Packed":
+        """Each element is its length and then its bytes."""
+        header = struct.pack(">iiIii", 1, has_nulls, self.element_oid, len(elements), 1)
+        return Packed(header + _bytes(elements), self)
 
-_TEXT_ARRAY = _ArrayType(1009, 25, Format.TEXT)
-_TID_ARRAY = _ArrayType(1010, 27)
-_XID_ARRAY = _ArrayType(1011, 28)
-_OID_ARRAY = _ArrayType(1028, 26)
+
+_TEXT_ARRAY = ArrayType(1009, 25, Format.TEXT)
+_TID_ARRAY = ArrayType(1010, 27)
+_XID_ARRAY = ArrayType(1011, 28)
+_OID_ARRAY = ArrayType(1028, 26)
 
 
 @dataclass(frozen=True)
@@ -137,7 +142,7 @@ class Packed:
     """An array parameter, already in the form that the server reads."""
 
     data: bytes
-    type: _ArrayType
+    type: ArrayType
 
 
 class _PackedDumper(Dumper):
@@ -157,10 +162,8 @@ def register_dumpers(connection: psycopg.Connection[Any]) -> None:
     connection.adapters.register_dumper(Packed, _PackedDumper)
 
 
-def _binary_array(values: pa.Array, width: int, array_type: _ArrayType) -> Packed:
-    header = struct.pack(">iiIii", 1, 0, array_type.element_oid, len(values), 1)
-    elements = pc.binary_join_element_wise(struct.pack(">i", width), values, b"")
-    return Packed(header + _bytes(elements), array_type)
+def _binary_array(values: pa.Array, width: int, array_type: ArrayType) -> Packed:
+    return array_type.holding(pc.binary_join_element_wise(struct.pack(">i", width), values, b""))
 
 
 def _whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:

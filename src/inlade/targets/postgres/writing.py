@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from inlade.model.tables import Column, Kind
 from inlade.model.values import KEEP
 from inlade.targets.postgres.catalog import Relation
-from inlade.targets.postgres.copy_data import copy_data
+from inlade.targets.postgres.copy_data import binary_array, copy_data
 from inlade.targets.postgres.reading import packs_sql, sized_batches_sql, texts_sql, typed_sql
 from inlade.targets.postgres.session import Session
-from inlade.targets.postgres.wire import array_literal, pack_sql, quoted, text_sql, unpack
+from inlade.targets.postgres.wire import pack_sql, quoted, text_sql, unpack
 from inlade.targets.protocol import HANDLE, POSITION, RowRefusedError
 
 _WORTH_STEERING = 1000  # rows; for fewer, two more round trips cost more than a better plan saves
@@ -193,21 +193,21 @@ def _value_sql(
 ) -> str:
     """Add a column to `given` and its parameters, and return the SQL for its typed value."""
 
-    def send(values: pa.ChunkedArray | pa.Array) -> str:
-        parameters.append(array_literal(values))
+    def send(values: pa.ChunkedArray | pa.Array, type: str = "text") -> str:
+        parameters.append(binary_array(values, type))
         selected.append(f"unnest(${len(parameters)}) as p{len(parameters)}")
         return f"given.p{len(parameters)}"
 
-    kept = _kept(cells)
+    kept, root = _kept(cells), relation.attributes[name].root_type_sql
     if kept.true_count:
-        value = typed_sql(relation, name, send(pc.if_else(kept, None, cells)))
+        value = typed_sql(relation, name, send(pc.if_else(kept, None, cells), root))
         return (
             f"case when {send(pc.if_else(kept, 'k', None))} is null then {value} else {instead_of_keep} end"
         )
     if not cells.null_count and pc.all(pc.equal(cells, cells[0])).as_py():
         parameters.append(cells[0].as_py())
         return f"(select {typed_sql(relation, name, f'${len(parameters)}::text')})"
-    return typed_sql(relation, name, send(cells))
+    return typed_sql(relation, name, send(cells, root))
 
 
 def _kept(cells: pa.ChunkedArray) -> pa.Array:
