@@ -1,21 +1,14 @@
 """What a second worker gains, and what a plan costs beyond its imports."""
 
-import json
-import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-
-import psycopg
 
 from bench.environments import inlade_environment
 from bench.markdown import table
 from bench.measure import measure
 from bench.options import BenchmarkError, Options
+from bench.projects import Trial, plan_project, workers
 from bench.stock.shops import PostgresShop, postgres_shop
 
 HOOKED_ROWS, SMALL_TABLES, SMALL_ROWS = 40_000, 100, 100
@@ -40,12 +33,7 @@ def heavy(row):
 """
 
 
-@dataclass(frozen=True)
-class Method:
-    name: str
-
-
-METHODS = (Method("workers"), Method("tables"), Method("waiting"))
+METHODS = (Trial("workers"), Trial("tables"), Trial("waiting"))
 
 
 def run(options: Options) -> str:
@@ -54,27 +42,17 @@ def run(options: Options) -> str:
         if "workers" in chosen:
             one, two = map(median, zip(*((_hooked(shop, 1), _hooked(shop, 2)) for _ in rounds), strict=True))
             title = f"a CPU-heavy row hook, {HOOKED_ROWS:,} rows in 10 sets"
-            rows += [[f"{title}, one worker", f"{one:.2f}", ""]]
-            rows += [
-                [
-                    "the same, two workers",
-                    f"{two:.2f}",
-                    _verdict(f"{one / two:.2f} times faster; 1.7", one / two >= 1.7),
-                ]
-            ]
+            rows.append([f"{title}, one worker", f"{one:.2f}", ""])
+            verdict = _verdict(f"{one / two:.2f} times faster; 1.7", one / two >= 1.7)
+            rows.append(["the same, two workers", f"{two:.2f}", verdict])
         if "tables" in chosen:
             seconds = median(_small_tables(shop) for _ in rounds)
-            rows += [
-                [
-                    f"{SMALL_TABLES} tables of {SMALL_ROWS} rows",
-                    f"{seconds:.2f}",
-                    _verdict("under 15 s", seconds < 15),
-                ]
-            ]
+            title = f"{SMALL_TABLES} tables of {SMALL_ROWS} rows"
+            rows.append([title, f"{seconds:.2f}", _verdict("under 15 s", seconds < 15)])
         if "waiting" in chosen:
             seconds, bar = median(_waiting(shop) for _ in rounds), 1.15 * CRITICAL_PATH + 2
             title = f"{len(WAITS)} imports that wait, with a critical path of {CRITICAL_PATH} s"
-            rows += [[title, f"{seconds:.2f}", _verdict(f"within {bar:g} s", seconds <= bar)]]
+            rows.append([title, f"{seconds:.2f}", _verdict(f"within {bar:g} s", seconds <= bar)])
     return f"## Plans\n\nThe median of {options.rounds} rounds.\n\n" + table(["plan", "s", "bar"], rows)
 
 
@@ -86,11 +64,11 @@ def _hooked(shop: PostgresShop, count: int) -> float:
     imports = {
         "items": {"from": "items.csv", "into": "shop.item", "transform": "hooks:heavy", "partitions": 10}
     }
-    with _project(
-        shop, "create table item (id int primary key, value int)", imports, state=shop.url
+    with plan_project(
+        shop, "create table item (id int primary key, value int)", imports, HOOKS, state=shop.url
     ) as folder:
         (folder / "items.csv").write_text("id\n" + "".join(f"{n}\n" for n in range(HOOKED_ROWS)))
-        with _workers(folder, count):
+        with workers(folder, count):
             return _timed(shop, folder, "select count(distinct value) from item", HOOKED_ROWS)
 
 
@@ -101,7 +79,7 @@ def _small_tables(shop: PostgresShop) -> float:
         schema += f"create table t{n} (id serial primary key, code text unique, "
         schema += f"parent_id int references t{n % 10});"
         imports[f"t{n}"] = {"from": f"t{n}.csv", "into": f"shop.t{n}"}
-    with _project(shop, schema, imports) as folder:
+    with plan_project(shop, schema, imports) as folder:
         for n in range(SMALL_TABLES):
             lines = "".join(f"c{row},{f'c{row}' * (n >= 10)}\n" for row in range(SMALL_ROWS))
             (folder / f"t{n}.csv").write_text(f"code,parent\n{lines}")
@@ -120,7 +98,7 @@ def _waiting(shop: PostgresShop) -> float:
         | {"needs": list(needs)}
         for name, (seconds, needs) in WAITS.items()
     }
-    with _project(
+    with plan_project(
         shop, "".join(f"create table {name} (id int primary key);" for name in WAITS), imports
     ) as folder:
         return _timed(
@@ -129,40 +107,6 @@ def _waiting(shop: PostgresShop) -> float:
             "select " + " + ".join(f"(select count(*) from {name})" for name in WAITS),
             len(WAITS),
         )
-
-
-@contextmanager
-def _project(shop: PostgresShop, schema: str, imports: dict, **settings: str) -> Iterator[Path]:
-    shop.start_afresh()
-    with psycopg.connect(shop.url) as connection:
-        connection.execute(schema)
-    project = {
-        "version": 1,
-        "connections": {"shop": shop.url},
-        "imports": imports,
-        "plans": {"all": {"imports": ["*"]}},
-    }
-    with tempfile.TemporaryDirectory() as name:
-        Path(name, "inlade.yaml").write_text(json.dumps(project | settings))
-        Path(name, "hooks.py").write_text(HOOKS)
-        yield Path(name)
-
-
-@contextmanager
-def _workers(folder: Path, count: int) -> Iterator[None]:
-    command = [inlade_environment() / "bin" / "inlade", "worker", "--slots", "1"]
-    workers = [
-        subprocess.Popen(command, cwd=folder, env={}, stderr=subprocess.PIPE, text=True) for _ in range(count)
-    ]
-    try:
-        for each in workers:
-            if "is ready" not in (said := each.stderr.readline()):
-                raise BenchmarkError(f"A worker did not start: {said}")
-        yield
-    finally:
-        for each in workers:
-            each.terminate()
-            each.communicate()
 
 
 def _timed(shop: PostgresShop, folder: Path, count: str, expected: int) -> float:
