@@ -20,12 +20,12 @@ from inlade.model.results import Progress, Status
 
 logger = logging.getLogger("inlade")
 
-_LOOK_AGAIN = 0.5  # seconds
-_GLANCES = 8
+_LOOK_AGAIN = 1  # seconds
+_GLANCES = 10
 _TIME_TO_START = 60
 _TIME_TO_LEAVE = 2
 _MOST_STARTS = 5
-_MOST_SILENT_LOOKS = 6
+_MOST_SILENT_LOOKS = 4
 
 
 class Attendant:
@@ -51,6 +51,18 @@ class Attendant:
             and not roster.has_gone(each, board, self._history.locks)
             for each in board.workers()
         )
+
+    def take_on(self, open_run: Callable[[Board], int]) -> int:
+        """The run gets its worker as it is opened, or that of another command would take it for an orphan."""
+        with changing(self._history) as board:
+            runs = board.open_tree(number := open_run(board))
+            if not runs or self.has_shared_workers(board, runs[0].fingerprint):
+                return number
+            self._name, slots = self._hire(board, runs)
+        self._starts, self._silent_looks = self._starts + 1, 0
+        self._worker, self._ready = self._ready or OwnWorker(self._path), None
+        self._worker.begin(self._name, slots)
+        return number
 
     def wait_for(self, number: int, progress: Callable[[Progress], None] | None) -> None:
         while patiently(lambda: self._look(number, progress)):
@@ -129,23 +141,19 @@ class Attendant:
 
     def _start_worker(self, number: int) -> None:
         self.close()
-        if (starts := self._starts + 1) > _MOST_STARTS:
+        if self._starts >= _MOST_STARTS:
             raise InladeError(
                 f"The worker keeps ending. Run {number} stays open, for the next worker or `inlade cancel`."
             )
-        name = roster.new_worker_name()
-        with changing(self._history) as board:
-            if not (runs := board.open_tree(number)):
-                return
-            self._history.locks.hold(name)
-            slots = max(usual_slots(), *(run.order.most_threads for run in runs))
-            roster.renew(board, name, self._fingerprint, slots, False, _TIME_TO_START)
-            for run in runs:
-                if run.fingerprint != self._fingerprint and not run.stop:
-                    board.change_run(
-                        run, stop=Status.FAILED, error="Its workers had gone, and the project had changed."
-                    )
-                board.change_run(run, host=name, fingerprint=self._fingerprint)
-        self._name, self._starts = name, starts
-        self._worker, self._ready = self._ready or OwnWorker(self._path), None
-        self._worker.begin(name, slots)
+        self.take_on(lambda _: number)
+
+    def _hire(self, board: Board, runs: list[RunRow]) -> tuple[str, int]:
+        name, slots = roster.new_worker_name(), max(usual_slots(), *(run.order.most_threads for run in runs))
+        self._history.locks.hold(name)
+        roster.renew(board, name, self._fingerprint, slots, False, _TIME_TO_START)
+        for run in runs:
+            if run.fingerprint != self._fingerprint and not run.stop:
+                error = "Its workers had gone, and the project had changed."
+                board.change_run(run, stop=Status.FAILED, error=error)
+            board.change_run(run, host=name, fingerprint=self._fingerprint)
+        return name, slots

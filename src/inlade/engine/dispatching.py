@@ -107,11 +107,8 @@ def _end_what_is_over(board: Board, run: RunRow, rows: list[JobRow]) -> bool:
         board.change_run(
             run, stop=Status.FAILED, error=f"The run took more than its `timeout` of {run.order.timeout:g} s."
         )
-    by_name, statuses, has_ended_any = (
-        {row.name: row for row in rows},
-        {r.name: r.status for r in rows},
-        False,
-    )
+    by_name, statuses = {row.name: row for row in rows}, {row.name: row.status for row in rows}
+    has_ended_any = False
     for row in (each for each in waiting if each.job.kind is not Kind.EVENT):
         if row.stop or (row.status is Status.RUNNING and row.job.kind is not Kind.SET):
             continue  # its worker sees to it
@@ -130,9 +127,8 @@ def _end_what_is_over(board: Board, run: RunRow, rows: list[JobRow]) -> bool:
 
 
 def _may_start(board: Board, run: RunRow, row: JobRow) -> bool:
-    if row.stop or row.job.kind is Kind.EVENT:
-        return not row.not_before or row.not_before <= board.now
-    return bool(run.turn_at) and not run.stop and (not row.not_before or row.not_before <= board.now)
+    is_wanted = row.stop or row.job.kind is Kind.EVENT or (run.turn_at and not run.stop)
+    return bool(is_wanted) and (not row.not_before or row.not_before <= board.now)
 
 
 def _holds(run: RunRow, row: JobRow) -> tuple[Hold, ...]:

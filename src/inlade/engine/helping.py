@@ -43,7 +43,7 @@ from inlade.targets.protocol import JOB_PREFIX
 
 logger = logging.getLogger("inlade")
 
-_LOOK_UP = 0.5  # seconds between reports of progress
+_LOOK_UP = 1  # seconds between reports of progress
 
 
 def serve(pipe: Connection, briefing: Briefing) -> NoReturn:

@@ -57,7 +57,7 @@ class Queues:
         # A queue that `register_queue` makes has one number of slots for all machines.
         self.names = [queue_name(pool, is_for_sets) for is_for_sets in (False, True)]
         self._queues = [
-            registry._register_internal_queue(name, worker_concurrency=slots, polling_interval_sec=5)
+            registry._register_internal_queue(name, worker_concurrency=slots, polling_interval_sec=10)
             for name in self.names
         ]
         DBOS.launch()

@@ -86,7 +86,7 @@ def _loaded_since(history: History, number: int, names: set[str]) -> tuple[int, 
         return next(((run, name) for run, name in connection.execute(query.limit(1))), None)
 
 
-def reopen(board: Board, number: int, order: Order, fingerprint: str) -> None:
+def reopen(board: Board, number: int, order: Order, fingerprint: str) -> int:
     """It is planned anew, from the project as it is now."""
     if not (is_plan := bool(board.runs(plan_runs.c.run == number))):
         board.open_run(number, order, fingerprint, None)
@@ -135,6 +135,7 @@ def reopen(board: Board, number: int, order: Order, fingerprint: str) -> None:
         seen.add(result.name)
     for name in wanted.keys() - seen:
         board.record(run, wanted[name], None)
+    return number
 
 
 def _placed(order: Order, path: tuple[int, ...]) -> Order:

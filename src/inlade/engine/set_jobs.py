@@ -3,6 +3,8 @@
 import hashlib
 from pathlib import Path
 
+import sqlalchemy as sa
+
 from inlade.engine.board import Board
 from inlade.engine.desks import JobDesk
 from inlade.engine.dispatching import pool_of
@@ -15,6 +17,10 @@ from inlade.loading.sets.tasks import SetOutput, SetTask
 from inlade.model.plain import from_plain, to_plain
 from inlade.model.results import SetResult, Status
 from inlade.plans.jobs import Job, Kind, Part
+
+_STATUSES = sa.select(jobs.c.name, jobs.c.status, jobs.c.started_at).where(
+    jobs.c.run == sa.bindparam("run"), jobs.c.name.in_(sa.bindparam("names", expanding=True))
+)
 
 
 def sets_folder(shelf: Shelf, run: int, name: str) -> Path:
@@ -75,8 +81,15 @@ class JobSets:
     def close(self) -> None:
         """Sets that are left end with the import's job."""
 
+    def _last_seen(self, name: str) -> list[object]:
+        return [self._states[name].result.status, self._states[name].result.started_at]
+
     def _refresh(self, board: Board) -> None:
         names = [name for name in self._tasks if name not in self._states or not self._states[name].output]
+        found = board.connection.execute(_STATUSES, {"run": self._run, "names": names})
+        names = [name for name, *now in found if name not in self._states or now != self._last_seen(name)]
+        if not names:
+            return
         rows = board.jobs(jobs.c.run == self._run, jobs.c.name.in_(names))
         outputs = board.stored(
             "output", self._run, (row.name for row in rows if row.status is Status.SUCCEEDED)

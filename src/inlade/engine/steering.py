@@ -46,9 +46,9 @@ def start(
 ) -> RunResult:
     order, own = order_for(path, project, plan, request), fingerprint(project)
     with home_of(project).history() as history:
-        with changing(history) as board:
-            number = board.add_run(order, own, None)
-        return _see_through(history, path, own, number, detach, progress, ready)
+        return _see_through(
+            history, path, own, lambda board: board.add_run(order, own, None), detach, progress, ready
+        )
 
 
 def resume(path: Path, number: int, detach: bool, progress: OnProgress) -> RunResult:
@@ -57,9 +57,9 @@ def resume(path: Path, number: int, detach: bool, progress: OnProgress) -> RunRe
     with home.history() as history:
         request = request_of(history, home, project, number)
         order = order_for(path, project, plan_for(project, request), request)
-        with changing(history) as board:
-            reopen(board, number, order, own)
-        return _see_through(history, path, own, number, detach, progress)
+        return _see_through(
+            history, path, own, lambda board: reopen(board, number, order, own), detach, progress
+        )
 
 
 def cancel(path: Path | None, number: int) -> RunResult:
@@ -108,17 +108,19 @@ def _see_through(
     history: History,
     path: Path,
     own: str,
-    number: int,
+    open_run: Callable[[Board], int],
     detach: bool,
     progress: OnProgress,
     ready: OwnWorker | None = None,
 ) -> RunResult:
     with closing(Attendant(history, path, own, ready)) as attendant:
         if detach:
-            with looking(history) as board:
+            with changing(history) as board:
+                number = open_run(board)
                 if not attendant.has_shared_workers(board, own):
                     logger.warning("No worker has this project as it is now. Run %d waits for one.", number)
             return history.run(number)
+        number = attendant.take_on(open_run)
         try:
             attendant.wait_for(number, progress)
         except KeyboardInterrupt:

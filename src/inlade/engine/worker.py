@@ -23,10 +23,10 @@ from inlade.plans.jobs import Kind
 logger = logging.getLogger("inlade")
 
 # Seconds
-_BUSY_TICK, _IDLE_TICK = 0.1, 0.25
+_SHORTEST_TICK, _LONGEST_TICK = 0.05, 0.3  # it lengthens while nothing happens
 _SLOT_RELEASE = 0.01  # DBOS frees a slot just after its job has ended, and wakes no queue for that
-_DISPATCH_EVERY = 1  # for what only time brings about
-_SEARCH_EVERY = 3
+_DISPATCH_EVERY = 2  # for what only time brings about
+_SEARCH_EVERY = 4
 _TIDY_EVERY = 3600
 _GRACE = 3  # after an outage of the state database every worker looks dead, until each has renewed its lease
 
@@ -55,6 +55,8 @@ class Worker:
         self._is_draining = False
         self._in_touch_since = float("inf")
         self._seen: object = None
+        self._found: object = None
+        self._pause = _SHORTEST_TICK
         self._missing: set[str] = set()
         self._dispatch_at = self._search_at = self._tidy_at = 0.0
 
@@ -94,11 +96,11 @@ class Worker:
             if self._seen is not None:
                 logger.warning("The state database does not answer; trying on. (%s)", type(error).__name__)
             self._seen, self._dispatch_at = None, 0
-            time.sleep(_IDLE_TICK)
+            time.sleep(_LONGEST_TICK)
             return True
         if not self._is_shared and self.name not in hosts and not self._supervisor.running:
             return False
-        self._nudged.wait(_SLOT_RELEASE if has_ended_one else _BUSY_TICK if hosts else _IDLE_TICK)
+        self._nudged.wait(_SLOT_RELEASE if has_ended_one else self._pause)
         return True
 
     def _tick(self, queues: Queues) -> list[str | None]:
@@ -107,16 +109,16 @@ class Worker:
         self._nudged.clear()
         with looking(self._history) as board:
             found = board.connection.execute(_IN_HAND).all()
+        self._pause = min(self._pause * 1.15, _LONGEST_TICK) if set(found) == self._found else _SHORTEST_TICK
+        self._found = set(found)
         runs, rows = {(row.run, row.run_stop, row.host) for row in found}, [row for row in found if row.kind]
         wanted = {row.ticket for row in rows if not row.run_stop or row.stop or row.kind == Kind.EVENT}
         for ticket in mine.keys() - wanted:
             mine[ticket].set()
         waking = {row.queue for row in rows if row.status == Status.PENDING}
         if is_nudged or runs != self._seen or None in waking or now >= self._dispatch_at:
-            self._seen, self._dispatch_at = (
-                runs,
-                now + (_DISPATCH_EVERY if runs else self._briefing.project.lease),
-            )
+            self._seen, lease = runs, self._briefing.project.lease
+            self._dispatch_at = now + (min(_DISPATCH_EVERY, lease / 4) if runs else lease)
             with changing(self._history) as board:
                 self._reap(board, queues)
                 if dispatch(board, queues.send):
@@ -160,7 +162,7 @@ class Worker:
         roster.strike_off(board, name)
 
     def _beat(self) -> None:
-        while not self._leaving.wait(min(1, self._briefing.project.lease / 5)):
+        while not self._leaving.wait(min(2, self._briefing.project.lease / 5)):
             try:
                 self._renew()
             except InladeError:

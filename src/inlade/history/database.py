@@ -24,9 +24,10 @@ class StateUnreachableError(StorageError):
     """The state database does not answer, and may again."""
 
 
-def check_url(url: str) -> None:
+def _address(url: str) -> str:
+    """Refuses a URL that cannot be read, as the driver's own message may repeat its password."""
     try:
-        address_of(url)
+        return address_of(url)
     except UsageError as error:
         raise UsageError(f"`state` is wrong. {error}") from None
 
@@ -34,8 +35,6 @@ def check_url(url: str) -> None:
 def server_engine(url: str, **options: Any) -> sa.Engine:
     """libpq reads the URL, so that it may be spelt as a connection's is."""
     import psycopg
-
-    check_url(url)
 
     def connect() -> Any:
         connection = psycopg.connect(url, connect_timeout=10, application_name="inlade state", **_KEEPALIVES)
@@ -76,10 +75,11 @@ def server_errors(url: str) -> Iterator[None]:
     try:
         yield
     except sa.exc.DBAPIError as error:
+        address = _address(url)
         reason = " ".join(str(error.orig).partition("\n")[0].split())
         is_passing = isinstance(error, sa.exc.OperationalError) or error.connection_invalidated
         raise (StateUnreachableError if is_passing else StorageError)(
-            f"Cannot use the state database {address_of(url)}: {reason}.\nCheck `state` in the project."
+            f"Cannot use the state database {address}: {reason}.\nCheck `state` in the project."
         ) from error
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from inlade.cli.options import debug_option, project_option
+from inlade.cli.failures import explain
+from inlade.cli.options import Invocation, debug_option, project_option
 from inlade.project.finding import find_project
 
 
@@ -27,5 +28,8 @@ def worker(slots: int | None, project: Path | None) -> None:
     from inlade.engine.working import leave, work
 
     logging.getLogger("inlade").setLevel(logging.INFO)
-    work(find_project(project), slots)
+    try:
+        work(find_project(project), slots)
+    except (Exception, KeyboardInterrupt) as error:  # an ordinary exit would wait for the idle helpers
+        leave(explain(error, debug=click.get_current_context().ensure_object(Invocation).debug))
     leave(0)
