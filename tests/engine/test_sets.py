@@ -115,7 +115,7 @@ def test_rows_are_dealt_as_stated_and_each_set_is_done_once(site, cli):
 
 
 def test_sets_by_size_start_while_the_feed_is_read(site):
-    """The feed's second file is a pipe, which stays unread until a set has begun."""
+    """Each set notes whether the lake has the feed yet, which it has once all is read."""
     site.db.execute("create table item (n integer primary key, text text)")
     site.define(
         'imports: {items: {from: items.csv, into: db.item, transform_batch: "hooks:see", '

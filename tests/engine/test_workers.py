@@ -42,9 +42,9 @@ def test_two_runs_of_a_plan_never_overlap_and_the_second_says_why(any_site):
     with ThreadPoolExecutor() as pool:
         commands = [site.start("run", "p", "--json") for _ in range(2)]
         site.reached("a")
-        called = pool.submit(site.project.run, "p")
         said = eventually(lambda: [each.said() for each in commands if "waiting" in each.said()])
         assert said == ["Warning: Run 2 is waiting for run 1, of p.\n"]
+        called = pool.submit(site.project.run, "p")
         assert (site.result(2).status, site.report(2).waiting_for) == ("pending", 1)
         site.open("a")
         assert (called.result().status, [each.result()[0] for each in commands]) == ("succeeded", [0, 0])
