@@ -45,7 +45,6 @@ class RunRow:
 class JobRow:
     run: int
     name: str
-    position: int
     status: Status
     ticket: str | None
     queue: str | None

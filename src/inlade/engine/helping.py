@@ -12,7 +12,7 @@ from functools import partial
 from multiprocessing.connection import Connection, wait
 from typing import NoReturn
 
-from inlade.engine.board import JobRow, RunRow, looking, patiently
+from inlade.engine.board import Board, JobRow, RunRow, looking, patiently
 from inlade.engine.desks import JobDesk, LostJob
 from inlade.engine.ending import Outcome
 from inlade.engine.helpers import Briefing
@@ -192,7 +192,7 @@ class _Helper:
                 lake,
                 databases,
                 desk,
-                self._earlier(row),
+                desk.look(lambda board: _earlier(board, row)),
                 checkpoint,
                 output,
             )
@@ -212,21 +212,15 @@ class _Helper:
                 context.shelf.remove(sets_folder(context.shelf, row.run, part.name))
         return _outcome(ending)
 
-    def _earlier(self, row: JobRow) -> dict[str, tuple[Job, Status, Output]]:
-        names = [edge.job for edge in row.job.after] if row.job.kind in (Kind.LOAD, Kind.PRUNE) else []
 
-        def look() -> dict[str, tuple[Job, Status, Output]]:
-            with looking(self._history) as board:
-                rows, outputs = (
-                    board.jobs(jobs.c.run == row.run, jobs.c.name.in_(names)),
-                    board.stored("output", row.run, names),
-                )
-            return {
-                each.name: (each.job, each.status, from_plain(Output, outputs.get(each.name, {})))
-                for each in rows
-            }
-
-        return patiently(look) if names else {}
+def _earlier(board: Board, row: JobRow) -> dict[str, tuple[Job, Status, Output]]:
+    if row.job.kind not in (Kind.LOAD, Kind.PRUNE) or not (names := [edge.job for edge in row.job.after]):
+        return {}
+    outputs = board.stored("output", row.run, names)
+    return {
+        each.name: (each.job, each.status, from_plain(Output, outputs.get(each.name, {})))
+        for each in board.jobs(jobs.c.run == row.run, jobs.c.name.in_(names))
+    }
 
 
 def _outcome(ending: Ending) -> Outcome:

@@ -65,8 +65,9 @@ def resume(path: Path, number: int, detach: bool, progress: OnProgress) -> RunRe
 def cancel(path: Path | None, number: int) -> RunResult:
     """Returns once the run, and its children, have stopped."""
     with find_home(path).history() as history:
-        if all(each.status.has_ended for each in history.run(number).tree):
-            raise UsageError(f"Run {number} has ended already: it is {history.run(number).status}.")
+        found = history.run(number)
+        if all(each.status.has_ended for each in found.tree):
+            raise UsageError(f"Run {number} has ended already: it is {found.status}.")
         if history.about(number).kind != PLAN:
             return _cancel_in_one_process(history, number)
         if _ask_to_stop(history, number):
@@ -93,15 +94,15 @@ def _cancel_in_one_process(history: History, number: int) -> RunResult:
 def _ask_to_stop(history: History, number: int) -> bool:
     """True if a worker has yet to stop something."""
     with changing(history) as board:
-        numbers = [run.run for run in board.open_tree(number)]
-        for run in board.open_tree(number):
+        stopping = {run.run: run for run in board.open_tree(number)}
+        for run in stopping.values():
             # The `on_event` hook is told of the cancelling, unless that is asked for twice.
             for row in board.jobs(jobs.c.run == run.run, jobs.c.kind == Kind.EVENT):
                 if row.status is Status.RUNNING or (run.stop and row.status is Status.PENDING):
                     end_job(board, run, row, Status.CANCELLED, None)
             if not run.stop:
                 board.change_run(run, stop=Status.CANCELLED)
-        return any(run.run in numbers for run, _ in settle(board))
+        return any(run.run in stopping for run, _ in settle(board))
 
 
 def _see_through(

@@ -33,6 +33,10 @@ class AnyText(sa.TypeDecorator[str]):
         return value and value.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
 
 
+def _of_a_run(table: str) -> sa.ForeignKeyConstraint:
+    return sa.ForeignKeyConstraint(["run"], ["runs.number"], name=f"{table}_run_fkey", ondelete="CASCADE")
+
+
 metadata = sa.MetaData()
 
 runs = sa.Table(
@@ -69,12 +73,8 @@ imports = sa.Table(
     # The two large columns come last, where a listing need not read past them.
     sa.Column("report", sa.JSON, nullable=False),  # warnings, reject reasons, changes, timings and sets
     sa.Column("details", sa.JSON, nullable=False),
-    sa.ForeignKeyConstraint(["run"], ["runs.number"], name="imports_run_fkey", ondelete="CASCADE"),
+    _of_a_run("imports"),
 )
-
-
-def _of_a_run(table: str) -> sa.ForeignKeyConstraint:
-    return sa.ForeignKeyConstraint(["run"], ["runs.number"], name=f"{table}_run_fkey", ondelete="CASCADE")
 
 
 plan_runs = sa.Table(

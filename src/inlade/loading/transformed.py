@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from inlade.formats.batches import COLUMN
 from inlade.lake.staged import StagedVersion
+from inlade.loading.batch_files import BatchFile, read_batches
 from inlade.loading.transforming import Transformer, own_columns
 from inlade.mapping.inputs import SKIPPED, is_text
 from inlade.mapping.workspace import storage_errors
@@ -45,14 +46,8 @@ def transform_into(
             files.append(
                 Piece(f"{len(files)}.arrow", piece[ROW][0].as_py(), piece is not result.dropped, filled)
             )
-            with storage_errors():
-                folder.mkdir(parents=True, exist_ok=True)
-                options = pa.ipc.IpcWriteOptions(compression="lz4")
-                with (
-                    pa.OSFile(str(folder / files[-1].file), "wb") as sink,
-                    pa.ipc.new_stream(sink, piece.schema, options=options) as file,
-                ):
-                    file.write(piece)
+            with BatchFile(folder / files[-1].file) as file:
+                file.write(piece)
         on_rows(len(batch))
     return Pieces(tuple(files), dropped, tuple(sorted(altered)))
 
@@ -87,17 +82,10 @@ class TransformedRows:
         ]
         self.schema = pa.schema([*fields, (SKIPPED, pa.bool_()), (COLUMN, pa.string())])
 
-    @property
-    def batch_count(self) -> int:
-        return len(self._files)
-
-    def batches(
-        self, columns: Sequence[str] | None = None, only: Iterable[int] | None = None
-    ) -> Iterator[pa.RecordBatch]:
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         names = list(dict.fromkeys([*(self.layout.columns if columns is None else columns), ROW]))
-        for index in range(self.batch_count) if only is None else only:
-            with storage_errors(), pa.OSFile(str(self._files[index])) as file:
-                piece = pa.ipc.open_stream(file).read_next_batch()
+        for path in self._files:
+            [piece] = read_batches(path)
             found = {name: piece[name] for name in piece.column_names}
             missing = [name for name in self.layout.columns if name not in found]
             if missing and ABSENT in names:

@@ -1,6 +1,6 @@
 """Mapping a batch of staged rows: filters, checks, expressions and casts. It needs no database."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -32,11 +32,7 @@ class Rows(Protocol):
     def rows(self) -> int: ...
     @property
     def schema(self) -> pa.Schema: ...
-    @property
-    def batch_count(self) -> int: ...
-    def batches(
-        self, columns: Sequence[str] | None = None, only: Iterable[int] | None = None
-    ) -> Iterator[pa.RecordBatch]: ...
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]: ...
 
 
 @dataclass(frozen=True)

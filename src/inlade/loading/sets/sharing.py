@@ -12,10 +12,11 @@ import pyarrow as pa
 
 from inlade.lake.manifests import checksum_of
 from inlade.lake.staged import StagedVersion
+from inlade.loading.batch_files import BatchFile, read_batches
 from inlade.loading.context import RunContext
 from inlade.loading.sets.dealing import Dealer
 from inlade.loading.sets.pools import SetPool, ThreadPool
-from inlade.loading.sets.tasks import MAPPED_ROWS, REJECTS, BatchFile, SetOutput, SetTask, read_batches
+from inlade.loading.sets.tasks import MAPPED_ROWS, REJECTS, SetOutput, SetTask
 from inlade.loading.transformed import TransformedRows
 from inlade.mapping.inputs import Casting, MappedBatch, Mapper
 from inlade.mapping.workspace import storage_errors

@@ -7,18 +7,17 @@ from pathlib import Path
 import pyarrow as pa
 
 from inlade.formats.batches import BATCH_BYTES
+from inlade.loading.batch_files import BatchFile, read_batches
 from inlade.loading.context import RunContext
 from inlade.loading.hooks import context_for
 from inlade.loading.tally import Tally
 from inlade.loading.transformed import Pieces, transform_into
 from inlade.loading.transforming import Transformer
 from inlade.mapping.inputs import Casting, Mapper
-from inlade.mapping.workspace import storage_errors
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import Layout
 
 MAPPED_ROWS, REJECTS = "rows.arrow", "rejects.arrow"
-_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4")
 
 
 @dataclass(frozen=True)
@@ -66,41 +65,6 @@ def work_on(
             skipped += mapped.skipped
             on_rows(len(batch))
     return SetOutput(folder.name, skipped=skipped)
-
-
-class BatchFile:
-    """It exists only once something is written."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.rows = 0
-        self._open: tuple[pa.OSFile, pa.ipc.RecordBatchStreamWriter] | None = None
-
-    def __enter__(self) -> "BatchFile":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def write(self, batch: pa.RecordBatch | pa.Table) -> None:
-        with storage_errors():
-            if self._open is None:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                file = pa.OSFile(str(self.path), "wb")
-                self._open = file, pa.ipc.new_stream(file, batch.schema, options=_COMPRESSED)
-            self._open[1].write(batch)
-        self.rows += len(batch)
-
-    def close(self) -> None:
-        opened, self._open = self._open, None
-        with storage_errors():
-            for each in reversed(opened or ()):
-                each.close()
-
-
-def read_batches(path: Path) -> Iterator[pa.RecordBatch]:
-    with storage_errors(), pa.OSFile(str(path)) as file:
-        yield from pa.ipc.open_stream(file)
 
 
 def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
