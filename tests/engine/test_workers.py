@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
@@ -81,9 +82,16 @@ def test_threads_exclusive_and_max_jobs_hold_across_plans_and_workers(site):
 
 def test_the_longest_path_of_earlier_runs_starts_first(lite_site, cli):
     site = lite_site
-    hooks = "def busy(context):\n    note(context.name)\n    time.sleep(context.name == 'slow')"
+    # However long the quick one has taken, on a busy machine, the slow one takes longer.
+    hooks = """
+        def busy(context):
+            note(context.name)
+            if (context.run, context.name) == (1, "slow"):
+                time.sleep(time.time() - float((HERE / "began").read_text()))
+    """
     site.define(busy_imports(site, "quick", "slow") + "plans: {p: {imports: ['*'], threads: 1}}", hooks)
     site.workers()
+    site.write("began", str(time.time()))
     for _ in range(2):
         site.project.run("p")
     assert site.notes == [("quick",), ("slow",), ("slow",), ("quick",)]
