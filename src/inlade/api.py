@@ -60,6 +60,7 @@ class Project:
         load: Literal["full", "incremental", "staged"] | None = None,
         version: int | None = None,
         detach: bool = False,
+        run_as: str | None = None,
         progress: Callable[[Progress], None] | None = None,
     ) -> RunResult:
         """Run a plan, or imports by name, pattern or `tag:NAME`, as `inlade run` does."""
@@ -68,7 +69,11 @@ class Project:
 
         paths = tuple(str(Path(file).absolute()) for file in files)
         return run(
-            self.path, Request(names, alias, atomic, paths, prune, load, version), dry_run, detach, progress
+            self.path,
+            Request(names, alias, atomic, paths, prune, load, version, run_as),
+            dry_run,
+            detach,
+            progress,
         )
 
     def cancel(self, run: int) -> RunResult:

@@ -44,7 +44,7 @@ def explain(error: BaseException, *, debug: bool) -> int:
 def explain_imports(result: RunResult) -> None:
     """Say on standard error why each import that failed did so."""
     for run in result.tree:
-        if run.error:
+        if run.error and run.status is not Status.SKIPPED:
             _complain(f"{run.name}: {run.error}" if result.children else run.error)
         for each in run.imports:
             if each.error and each.error != run.error:

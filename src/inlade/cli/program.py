@@ -22,6 +22,7 @@ from inlade.cli.commands.load import load
 from inlade.cli.commands.resume import resume
 from inlade.cli.commands.run import run
 from inlade.cli.commands.runs import runs
+from inlade.cli.commands.schedules import schedules
 from inlade.cli.commands.show import show
 from inlade.cli.commands.undo import undo
 from inlade.cli.commands.worker import worker
@@ -43,6 +44,7 @@ from inlade.runs.cancelling import on_cancel
         resume,
         undo,
         worker,
+        schedules,
         runs,
         show,
         lake,

@@ -32,10 +32,14 @@ def _children(result: RunResult) -> Iterator[str]:
 
 def _own_summary(result: RunResult, changes: bool) -> list[str]:
     note = " (a dry run: nothing was written)" if result.dry_run else ""
-    lines = [f"{_bold(f'Run {result.run}')}: {_status(result.status)}{note}"]
+    lines = [f"{_bold(f'Run {result.run}')}: {coloured(result.status)}{note}"]
+    if result.status is Status.SKIPPED and result.error:
+        lines.append(f"  {printable(result.error)}")
     if result.imports:
         counts = _counts_to_show(result.imports)
-        rows = [[_name(each.name), _status(each.status), *_totals([each], counts)] for each in result.imports]
+        rows = [
+            [_name(each.name), coloured(each.status), *_totals([each], counts)] for each in result.imports
+        ]
         lines += ["", *grid(["import", "status", *counts], rows, right=counts)]
     for each in result.imports:
         if changes:
@@ -48,7 +52,10 @@ def record(result: RunResult, started_at: datetime, jobs: Sequence[str] = ()) ->
     """All that the history holds of a run."""
     headline, *rest = _own_summary(result, changes=True)
     lines = [f"{headline}, started {local_time(started_at)}", *rest, *jobs]
-    if result.error:
+    lines.insert(
+        1, f"  Started by {_starter(result)}" + (f", as {result.start.run_as}" if result.start.run_as else "")
+    )
+    if result.error and result.status is not Status.SKIPPED:
         lines += [
             "",
             _bold("Error of the run"),
@@ -57,7 +64,8 @@ def record(result: RunResult, started_at: datetime, jobs: Sequence[str] = ()) ->
     for each in result.imports:
         if each.sets:
             rows = [
-                [str(own.number), f"{own.rows:,}", _status(own.status), own.worker or ""] for own in each.sets
+                [str(own.number), f"{own.rows:,}", coloured(own.status), own.worker or ""]
+                for own in each.sets
             ]
             header = ["set", "rows", "status", "worker"]
             lines += ["", _bold(f"Sets of {_name(each.name)}"), *grid(header, rows, right=header[:2])]
@@ -78,16 +86,31 @@ def listing(results: Sequence[RunResult]) -> list[str]:
     counts = _counts_to_show([each for result in results for each in result.imports])
     rows = []
     for result in results:
-        started = min((each.started_at for each in result.imports if each.started_at), default=None)
-        status = _status(result.status) + (" (dry run)" if result.dry_run else "")
+        started = min(
+            (each.started_at for each in result.imports if each.started_at), default=result.start.due_at
+        )
+        status = coloured(result.status) + (" (dry run)" if result.dry_run else "")
         names = [_name(each.name) for each in result.imports[:1]]
         if len(result.imports) > 1:
             names.append(f"and {len(result.imports) - 1} more")
         if result.name and not any(each.name in result.name for each in result.imports):  # a plan, or an undo
             names = [_name(result.name)]
         when = local_time(started) if started else ""
-        rows.append([str(result.run), when, " ".join(names), status, *_totals(result.imports, counts)])
-    return grid(["run", "started", "imports", "status", *counts], rows, right=["run", *counts])
+        rows.append(
+            [
+                str(result.run),
+                when,
+                " ".join(names),
+                status,
+                *_totals(result.imports, counts),
+                cut(_starter(result), 40),
+            ]
+        )
+    return grid(["run", "started", "imports", "status", *counts, "by"], rows, right=["run", *counts])
+
+
+def _starter(result: RunResult) -> str:
+    return printable(result.start.started_by or "someone")
 
 
 def counted(count: int, noun: str) -> str:
@@ -189,7 +212,7 @@ def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
-def _status(status: Status) -> str:
+def coloured(status: Status) -> str:
     return click.style(status, fg=_COLOURS.get(status))
 
 

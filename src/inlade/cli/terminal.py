@@ -12,6 +12,7 @@ from typing import TextIO
 import click
 
 from inlade.errors import InladeError
+from inlade.model.text import printable as printable
 
 
 def prepare() -> None:
@@ -50,13 +51,6 @@ def err(text: str) -> None:
         click.echo(text, file=sys.stderr, err=True)
     except OSError:
         _discard(sys.stderr)
-
-
-def printable(text: str) -> str:
-    """The text on one line, with control and invisible characters spelt as escapes."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def printable_lines(text: str) -> str:

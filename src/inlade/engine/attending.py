@@ -11,12 +11,13 @@ import sqlalchemy as sa
 
 from inlade.engine import roster
 from inlade.engine.board import Board, RunRow, changing, looking, patiently
+from inlade.engine.ending import give_up
 from inlade.engine.own_worker import OwnWorker
 from inlade.engine.working import usual_slots
 from inlade.errors import InladeError
 from inlade.history.schema import jobs, plan_runs
 from inlade.history.store import History
-from inlade.model.results import Progress, Status
+from inlade.model.results import Progress
 
 logger = logging.getLogger("inlade")
 
@@ -45,8 +46,7 @@ class Attendant:
 
     def has_shared_workers(self, board: Board, fingerprint: str) -> bool:
         return any(
-            each.is_shared
-            and each.fingerprint == fingerprint
+            each.serves(fingerprint)
             and not each.is_draining
             and not roster.has_gone(each, board, self._history.locks)
             for each in board.workers()
@@ -152,8 +152,7 @@ class Attendant:
         self._history.locks.hold(name)
         roster.renew(board, name, self._fingerprint, slots, False, _TIME_TO_START)
         for run in runs:
-            if run.fingerprint != self._fingerprint and not run.stop:
-                error = "Its workers had gone, and the project had changed."
-                board.change_run(run, stop=Status.FAILED, error=error)
-            board.change_run(run, host=name, fingerprint=self._fingerprint)
+            if run.fingerprint != self._fingerprint:
+                give_up(board, run, self._fingerprint, name)
+            board.change_run(run, host=name)
         return name, slots

@@ -1,10 +1,11 @@
 """The open runs, their jobs and the workers, as one transaction reads and changes them."""
 
 import json
+import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
+from inlade.engine.logs import journal
 from inlade.engine.orders import FORMAT, Order
 from inlade.errors import StorageError
 from inlade.history import records
@@ -19,7 +21,7 @@ from inlade.history.database import StateUnreachableError
 from inlade.history.schema import imports, jobs, plan_runs, runs, workers
 from inlade.history.store import PLAN, History
 from inlade.model.plain import from_plain, to_plain
-from inlade.model.results import ImportResult, Status
+from inlade.model.results import ImportResult, Start, Status
 from inlade.plans.jobs import PLANNING, Job
 
 Result = TypeVar("Result")
@@ -68,11 +70,20 @@ class WorkerRow:
     is_shared: bool
     is_draining: bool
     expires_at: datetime
+    former: list[str] | None
+
+    def serves(self, fingerprint: str) -> bool:
+        return self.is_shared and (fingerprint == self.fingerprint or fingerprint in (self.former or ()))
 
 
 class Board:
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
+        self.said: list[tuple[int, str, dict[str, object]]] = []
+
+    def say(self, level: int, message: str, **about: object) -> None:
+        """For the log, once the transaction has committed."""
+        self.said.append((level, message, about))
 
     @cached_property
     def now(self) -> datetime:
@@ -127,7 +138,39 @@ class Board:
             WorkerRow(*row) for row in self.connection.execute(sa.select(workers).order_by(workers.c.name))
         ]
 
-    def add_run(self, order: Order, fingerprint: str, host: str | None, parent: RunRow | None = None) -> int:
+    def start_of(self, run: RunRow) -> Start:
+        query = sa.select(*(runs.c[each.name] for each in fields(Start))).where(runs.c.number == run.run)
+        return Start(*self.connection.execute(query).one())
+
+    def add_run(
+        self, order: Order, fingerprint: str, host: str | None, start: Start, parent: RunRow | None = None
+    ) -> int:
+        number = self._add_record(order, start, status=Status.PENDING)
+        self.open_run(number, order, fingerprint, host, parent)
+        for position, result in enumerate(order.imports):
+            records.save(self.connection, number, position, result, order.details)
+        self.say(logging.INFO, f"{order.name} is started by {start.started_by}.", plan=order.name, run=number)
+        return number
+
+    def add_skipped(self, order: Order, start: Start, reason: str, parent: RunRow | None = None) -> int:
+        number = self._add_record(order, start, status=Status.SKIPPED, error=reason, finished_at=self.now)
+        self._place(number, replace(order, imports=(), children=()), parent, is_open=False, fingerprint="")
+        self.say(
+            logging.WARNING,
+            f"{order.name} is skipped. {reason}",
+            plan=order.name,
+            run=number,
+            status=Status.SKIPPED,
+        )
+        return number
+
+    def open_run(
+        self, number: int, order: Order, fingerprint: str, host: str | None, parent: RunRow | None = None
+    ) -> None:
+        self._place(number, order, parent, is_open=True, fingerprint=fingerprint, host=host)
+        self.add_job(number, PLANNING)
+
+    def _add_record(self, order: Order, start: Start, **values: Any) -> int:
         row = {
             "uuid": str(uuid4()),
             "name": order.name,
@@ -135,27 +178,18 @@ class Board:
             "dry_run": False,
             "started_at": self.now,
         }
-        number: int = self.connection.execute(
-            runs.insert().values(**row, status=Status.PENDING).returning(runs.c.number)
-        ).scalar_one()
-        self.open_run(number, order, fingerprint, host, parent)
-        for position, result in enumerate(order.imports):
-            records.save(self.connection, number, position, result, order.details)
+        inserting = runs.insert().values(**row, **vars(start), **values).returning(runs.c.number)
+        number: int = self.connection.execute(inserting).scalar_one()
         return number
 
-    def open_run(
-        self, number: int, order: Order, fingerprint: str, host: str | None, parent: RunRow | None = None
-    ) -> None:
+    def _place(self, number: int, order: Order, parent: RunRow | None, **values: Any) -> None:
         place = {
             "run": number,
             "context": parent.context if parent else number,
             "parent": parent and parent.run,
         }
-        state = {"is_open": True, "is_wrong_usage": False, "attempts": 0, "request": to_plain(order)}
-        self.connection.execute(
-            plan_runs.insert().values(**place, **state, fingerprint=fingerprint, host=host)
-        )
-        self.add_job(number, PLANNING)
+        state = {"is_wrong_usage": False, "attempts": 0, "request": to_plain(order)}
+        self.connection.execute(plan_runs.insert().values(**place, **state, **values))
 
     def change_run(self, run: RunRow, **values: Any) -> None:
         for table, key in ((plan_runs, plan_runs.c.run), (runs, runs.c.number)):
@@ -200,7 +234,9 @@ class Board:
 @contextmanager
 def changing(history: History) -> Iterator[Board]:
     with history.in_turn() as connection:
-        yield Board(connection)
+        yield (board := Board(connection))
+    for level, message, about in board.said:
+        journal.log(level, "%s", message, extra=about)
 
 
 @contextmanager

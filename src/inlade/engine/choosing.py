@@ -8,6 +8,7 @@ from inlade.engine.own_worker import OwnWorker
 from inlade.errors import UsageError
 from inlade.model.plans import Request
 from inlade.model.results import Progress, RunResult
+from inlade.project.identities import as_identity
 from inlade.project.reading import read_sound_project
 from inlade.project.requests import plan_for
 
@@ -21,18 +22,20 @@ def run(
     project = read_sound_project(path)
     plan = plan_for(project, request)
     imports = [project.imports[name] for name in plan.names if name in project.imports]
-    is_for_workers = detach or project.state or plan.name in project.plans
+    is_for_workers = detach or project.state or plan.name in project.duties
     is_for_workers = is_for_workers or any(each.definition.partitions or each.timeout for each in imports)
+    if dry_run and plan.source:
+        raise UsageError("An extract writes only to the lake, so it has no dry run.")
     if not is_for_workers:
         from inlade.runs.projects import run_imports
 
-        return run_imports(path, project, plan, request, dry_run, progress)
+        return run_imports(path, as_identity(project, request.run_as), plan, request, dry_run, progress)
     if dry_run:
         from inlade.runs.rehearsing import rehearse
 
-        return rehearse(path, project, plan, request, progress)
+        return rehearse(path, as_identity(project, request.run_as), plan, request, progress)
     # On one machine there is seldom a shared worker, so this one's start overlaps with the imports below.
     with nullcontext() if detach or project.state else closing(OwnWorker(path)) as ready:
         from inlade.engine.steering import start
 
-        return start(path, project, plan, request, detach, progress, ready)
+        return start(path, project, request, detach, progress, ready)

@@ -6,7 +6,7 @@ from datetime import timedelta
 from uuid import uuid4
 
 from inlade.engine.board import Board, JobRow, RunRow, WorkerRow
-from inlade.engine.ending import end_job, end_run, take_back
+from inlade.engine.ending import end_job, end_run, give_up, take_back
 from inlade.model.results import Status
 from inlade.plans.jobs import Hold, Kind
 from inlade.plans.losses import blocked_by
@@ -24,7 +24,7 @@ def queue_name(pool: str, is_for_sets: bool) -> str:
 
 def pool_of(run: RunRow, workers: Sequence[WorkerRow], is_for_sets: bool = False) -> str | None:
     """The shared workers that have the run's project or, failing those, the worker of an `inlade run`."""
-    shared = [each for each in workers if each.is_shared and each.fingerprint == run.fingerprint]
+    shared = [each for each in workers if each.serves(run.fingerprint)]
     if any(not each.is_draining for each in shared):
         return run.fingerprint
     if any(each.name == run.host for each in workers):
@@ -86,11 +86,7 @@ def _give_turns(board: Board, runs: Sequence[RunRow], workers: Sequence[WorkerRo
             if ahead is None:
                 board.change_run(run, turn_at=board.now, status=Status.RUNNING)
             elif not pool_of(ahead, workers, is_for_sets=True):
-                error = (
-                    f"Its worker had gone, and the project had changed, when run {run.run} needed its turn."
-                )
-                stop = {} if ahead.stop else {"stop": Status.FAILED, "error": error}
-                board.change_run(ahead, fingerprint=run.fingerprint, host=run.host, **stop)
+                give_up(board, ahead, run.fingerprint, run.host)
         if run.waits_for != (ahead and ahead.run):
             board.change_run(run, waits_for=ahead and ahead.run)
 

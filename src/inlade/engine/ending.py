@@ -1,14 +1,17 @@
 """What follows when an attempt, a job or a run ends."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
+from inlade.engine.announcing import announce_delay, announce_end
 from inlade.engine.board import Board, JobRow, RunRow
+from inlade.engine.pauses import Pauses
 from inlade.engine.replanning import adopt_jobs
-from inlade.history.schema import events, jobs
-from inlade.model.results import Event, ImportResult, Status, overall
+from inlade.history.schema import COUNTS, events, jobs
+from inlade.model.results import Event, ImportResult, Start, Status, overall
 from inlade.plans.jobs import Job, Kind
 from inlade.plans.losses import after_loss
 
@@ -37,8 +40,11 @@ def end_attempt(board: Board, ticket: str, outcome: Outcome) -> None:
     if row.stop:  # it has only cleared up
         error = "\n".join(filter(None, [row.error, outcome.error]))
         end_job(board, run, row, Status(row.stop), error or None)
-    elif outcome.may_pass and row.failures < run.order.retries and not run.stop:
-        again = board.now + timedelta(seconds=min(2**row.failures, 60))
+    elif outcome.may_pass and may_retry(run, row, outcome.was_cut_off) and not run.stop:
+        again = board.now + timedelta(seconds=(pause := min(2**row.failures, 60)))
+        board.say(logging.WARNING, f"Trying again in {pause} s. {outcome.error}", **about(run, row))
+        if row.failures == run.order.retries:
+            announce_delay(board, run, str(outcome.error))
         take_back(board, row, failures=row.failures + 1, not_before=again, error=outcome.error)
         for position, result in board.results(row.run, _names(row)).items():
             if result.status.is_loss and row.job.kind in _OF_IMPORTS:
@@ -61,6 +67,24 @@ def end_attempt(board: Board, ticket: str, outcome: Outcome) -> None:
         end_job(board, run, row, outcome.status, outcome.error)
 
 
+def may_retry(run: RunRow, row: JobRow, was_cut_off: bool = False) -> bool:
+    """A hot folder's file outlasts an outage, or all files that arrived during one would end in error/."""
+    is_patient = run.order.request.arrival and not was_cut_off and row.job.kind is not Kind.EVENT
+    return row.failures < run.order.retries or bool(is_patient)
+
+
+def about(run: RunRow, row: JobRow | None = None) -> dict[str, object]:
+    """The ids of a line of the log."""
+    return {"plan": run.order.name, "run": run.run, "job": row and row.name}
+
+
+def give_up(board: Board, run: RunRow, fingerprint: str, host: str | None) -> None:
+    """For a run whose project no worker has. Those of another one clear up after it."""
+    stop = {"stop": Status.FAILED, "error": "Its workers had gone, and the project had changed."}
+    board.change_run(run, fingerprint=fingerprint, host=host, **({} if run.stop else stop))
+    board.say(logging.WARNING, stop["error"], **about(run))
+
+
 def take_back(board: Board, row: JobRow, **values: Any) -> None:
     """From now on the attempt can save nothing, and so commit nothing."""
     old_tickets = [*row.old_tickets, row.ticket] if row.status is Status.RUNNING else row.old_tickets
@@ -81,6 +105,11 @@ def end_job(board: Board, run: RunRow, row: JobRow, status: Status, error: str |
     board.change_job(
         row, status=status, error=error, ticket=None, queue=None, stop=None, finished_at=board.now
     )
+    if row.started_at or error:
+        level = logging.ERROR if status is Status.FAILED else logging.INFO
+        board.say(
+            level, f"The job has ended: {status}. {error or ''}".strip(), status=status, **about(run, row)
+        )
     if job.kind is Kind.SET:
         _tell(board, run, "set", job.name.rpartition(" (")[0], status)
     elif job.kind in _OF_IMPORTS:
@@ -91,7 +120,7 @@ def end_job(board: Board, run: RunRow, row: JobRow, status: Status, error: str |
         ]
         _tell(board, run, "group", str(job.group), overall([*statuses, status]))
     if status is Status.SKIPPED and job.kind is Kind.WHEN:
-        board.change_run(run, stop=Status.SKIPPED)
+        board.change_run(run, stop=Status.SKIPPED, error="Its `when` condition was false.")
     elif status is Status.FAILED and job.kind not in (*_OF_IMPORTS, Kind.SET, Kind.EVENT) and not run.error:
         board.change_run(run, error=error if job.kind is Kind.PLAN else f"{job.name}: {error}")
 
@@ -141,8 +170,28 @@ def end_run(board: Board, run: RunRow, rows: Sequence[JobRow]) -> None:
         if run.order.tells_events:
             return
     board.change_run(run, is_open=False, waits_for=None, status=status, finished_at=board.now)
-    for child in run.order.children if status in (Status.SUCCEEDED, Status.PARTIAL) else ():
-        board.add_run(child, run.fingerprint, run.host, run)
+    counts = ", ".join(
+        f"{count:,} {name}" for name in COUNTS if (count := sum(getattr(e, name) for e in results.values()))
+    )
+    level = {Status.FAILED: logging.ERROR, Status.PARTIAL: logging.WARNING}.get(status, logging.INFO)
+    board.say(
+        level,
+        f"{run.order.name} has ended: {status}{counts and f' ({counts})'}.",
+        status=status,
+        **about(run),
+    )
+    announce_end(board, run, status, list(results.values()))
+    if status is not Status.CANCELLED:
+        _start_children(board, run, status in (Status.SUCCEEDED, Status.PARTIAL))
+
+
+def _start_children(board: Board, run: RunRow, has_succeeded: bool) -> None:
+    for child in (each for each in run.order.children if has_succeeded or each.follows_always):
+        start = Start("parent", f"run {run.run}", child.request.run_as)
+        if Pauses(board).of(child.name).is_paused:
+            board.add_skipped(child, start, "Its schedules are paused.", run)
+        else:
+            board.add_run(child, run.fingerprint, run.host, start, run)
 
 
 def _tell(board: Board, run: RunRow, kind: str, name: str, status: Status) -> None:

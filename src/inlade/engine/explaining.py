@@ -54,4 +54,9 @@ def explanation_of(path: Path, names: tuple[str, ...], alias: str | None) -> Exp
         jobs = plan_jobs(project, plan, request, seconds)
     for fault in (part.fault for job in jobs for part in job.parts if part.fault):
         raise TargetError(fault)
-    return Explanation(plan, jobs, frozenset(seconds), [each.name for each in project.children_of(plan.name)])
+    return Explanation(
+        plan,
+        jobs,
+        frozenset(seconds),
+        list(dict.fromkeys(each.plan for each in project.children_of(plan.name))),
+    )

@@ -5,12 +5,16 @@ import multiprocessing.forkserver
 import os
 import signal
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import psutil
+
+from inlade.errors import UsageError
 
 if TYPE_CHECKING:
     from inlade.engine.ending import Outcome
@@ -25,10 +29,13 @@ _MOST_IDLE_BYTES = 350 << 20
 class Briefing:
     """A helper works from the project as its worker has read it."""
 
+    path: Path
     project: "ProjectFile"
+    code: Mapping[str, bytes] = field(repr=False)  # of its hooks
     fingerprint: str
     home: "Home"
     worker: str
+    log_format: str | None = None  # none for the worker of a command, which reports for itself
 
 
 def warm_up() -> None:
@@ -45,7 +52,8 @@ class Helper:
         theirs.close()
         self._process = psutil.Process(process.pid)
 
-    def begin(self, ticket: str, attempt: int) -> None:
+    def begin(self, ticket: str | None, attempt: int = 0) -> None:
+        """With no ticket, it only imports the hooks."""
         with suppress(OSError):  # it has died, which `outcome` tells
             self._pipe.send((ticket, attempt))
 
@@ -80,7 +88,8 @@ class Helper:
 
 class Helpers:
     def __init__(self, briefing: Briefing) -> None:
-        self._briefing = briefing
+        self.briefing = briefing
+        self._is_closed = False
         self._idle: list[Helper] = []
         self._turn = threading.Lock()
 
@@ -89,19 +98,39 @@ class Helpers:
             while self._idle:
                 if (helper := self._idle.pop()).memory:
                     return helper
-        return Helper(self._briefing)
+        return Helper(self.briefing)
 
     def start(self, count: int) -> None:
         """Ahead of need. Each gets ready by itself."""
         with suppress(OSError, EOFError):
             for _ in range(count - len(self._idle)):
-                self._idle.append(Helper(self._briefing))
+                self._idle.append(Helper(self.briefing))
 
     def give_back(self, helper: Helper) -> None:
-        if helper.memory > _MOST_IDLE_BYTES:
+        with self._turn:
+            if self._is_closed or helper.memory > _MOST_IDLE_BYTES:
+                helper.kill()
+            else:
+                self._idle.append(helper)
+
+    def try_hooks(self, seconds: float) -> None:
+        """Raises if one cannot be imported."""
+        (helper := self.take()).begin(None)
+        try:
+            outcome = helper.outcome(seconds)
+            error = outcome.error if outcome else f"Importing the hooks took more than {seconds:g} s."
+        except EOFError:
+            error = "Importing the hooks has ended the process."
+        if error:
             helper.kill()
-        else:
-            self._idle.append(helper)
+            raise UsageError(error)
+        self.give_back(helper)
+
+    def close(self) -> None:
+        with self._turn:
+            self._is_closed = True
+            while self._idle:
+                self._idle.pop().kill()
 
 
 def _serve(pipe: Connection, briefing: Briefing) -> None:

@@ -10,11 +10,12 @@ import threading
 from contextlib import closing, suppress
 from functools import partial
 from multiprocessing.connection import Connection, wait
-from typing import NoReturn
+from typing import NoReturn, TextIO, cast
 
+from inlade.engine import logs
 from inlade.engine.board import Board, JobRow, RunRow, looking, patiently
 from inlade.engine.desks import JobDesk, LostJob
-from inlade.engine.ending import Outcome
+from inlade.engine.ending import Outcome, about, may_retry
 from inlade.engine.helpers import Briefing
 from inlade.engine.reports import earlier_seconds
 from inlade.engine.set_jobs import JobSets, sets_folder
@@ -29,7 +30,8 @@ from inlade.model.plain import from_plain, to_plain
 from inlade.model.plans import PlanDefinition
 from inlade.model.results import Status
 from inlade.plans.jobs import Job, Kind
-from inlade.project.fingerprint import fingerprint
+from inlade.project.hook_modules import pin
+from inlade.project.identities import as_identity
 from inlade.project.option_keys import with_project_keys
 from inlade.project.requests import plan_for
 from inlade.runs.assembling import Databases
@@ -52,6 +54,10 @@ def serve(pipe: Connection, briefing: Briefing) -> NoReturn:
         signal.signal(number, lambda *_: None)
     sys.stdout = sys.stderr
     os.dup2(2, 1)
+    if briefing.log_format:
+        logs.configure(briefing.log_format)
+        sys.stdout = sys.stderr = cast(TextIO, logs.Prints())
+    pin(briefing.code)
     helper = _Helper(briefing)
     threading.Thread(target=helper.watch, daemon=True).start()
     try:
@@ -74,7 +80,6 @@ class _Helper:
         self._project = briefing.project
         self._history: History = briefing.home.history()
         self._desk: JobDesk | None = None
-        self._has_checked_files = False
 
     def get_ready(self) -> None:
         with suppress(InladeError), looking(self._history) as board:
@@ -96,9 +101,14 @@ class _Helper:
                     break
         _die()
 
-    def attempt(self, ticket: str, attempt: int) -> Outcome:
-        os.environ["PGAPPNAME"] = JOB_PREFIX + ticket
+    def attempt(self, ticket: str | None, attempt: int) -> Outcome:
+        logs.ids = {"worker": self._briefing.worker}
         try:
+            if ticket is None:
+                for hook in sorted(self._briefing.project.hooks, key=str):
+                    hook.resolve()
+                return Outcome(Status.SUCCEEDED)
+            os.environ["PGAPPNAME"] = JOB_PREFIX + ticket
             return self._attempt(ticket, attempt)
         except LostJob:
             _die()
@@ -109,9 +119,12 @@ class _Helper:
             return Outcome(Status.FAILED, f"Unexpected {type(error).__name__}.", was_cut_off=True)
         finally:
             self._desk = None
+            sys.stdout.flush()
 
     def _attempt(self, ticket: str, attempt: int) -> Outcome:
         run, row = patiently(partial(self._look_up, ticket))
+        logs.ids |= about(run, row)
+        self._project = as_identity(self._briefing.project, run.order.request.run_as)
         self._desk = desk = JobDesk(self._history, run, row, self._briefing.home.shelf())
         alias, home = run.order.request.alias, self._briefing.home.folder
         context = RunContext(
@@ -132,7 +145,6 @@ class _Helper:
         desk.folder = context.folder
         try:
             if not row.stop:
-                self._check_files()
                 desk.check_shelf()
             if row.stop and row.job.kind in (Kind.PLAN, Kind.SET):
                 return Outcome(Status.SUCCEEDED)  # they leave nothing to clear up
@@ -148,14 +160,6 @@ class _Helper:
                 raise LostJob
             return board.run(row.run), row
 
-    def _check_files(self) -> None:
-        if not self._has_checked_files and fingerprint(self._project) != self._briefing.fingerprint:
-            raise InladeError(
-                f"The project's hooks have been edited since the worker {self._briefing.worker} started. "
-                "Restart it if it is a shared one, and resume the run."
-            )
-        self._has_checked_files = True
-
     def _work_on_set(self, desk: JobDesk, run: RunContext) -> Outcome:
         task = from_plain(SetTask, desk.stored("checkpoint"))
         folder = sets_folder(run.shelf, run.number, task.name)
@@ -167,10 +171,10 @@ class _Helper:
 
     def _do(self, desk: JobDesk, context: RunContext) -> Outcome:
         project, row, order = self._project, desk.row, desk.run.order
-        plan = plan_for(project, order.request)
+        plan = plan_for(self._briefing.project, order.request)
         if row.job.kind is Kind.PLAN:
             seconds = earlier_seconds(self._history, plan.name)
-            is_patient = row.failures < order.retries
+            is_patient = may_retry(desk.run, row)
             return Outcome(
                 Status.SUCCEEDED, jobs=plan_jobs(project, plan, order.request, seconds, is_patient)
             )

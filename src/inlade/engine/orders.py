@@ -1,13 +1,14 @@
 """What is stored with a plan's run, so that a worker of any project can tell what is due."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from inlade.model.plans import PlanDefinition, Request
+from inlade.model.plans import Request
 from inlade.model.results import ImportResult
+from inlade.model.schedules import After, Occasion
 from inlade.project.definitions import ProjectFile
-from inlade.project.requests import details_of, pending_results, plan_for
+from inlade.project.requests import details_of, pending_results, plan_for, request_for
 
 FORMAT = 1  # of this, and of the definitions, checkpoints and outputs of the run's jobs
 
@@ -25,6 +26,8 @@ class Order:
     details: dict[str, Any]
     children: "tuple[Order, ...]"
     path: tuple[int, ...] = ()  # sorted by this, the runs of a tree are in their order
+    audience: dict[Occasion, tuple[str, ...]] = field(default_factory=dict)  # the channels to tell
+    follows_always: bool = False  # however its parent ends, unless that is cancelled
     format: int = FORMAT
 
     @property
@@ -32,13 +35,12 @@ class Order:
         return max([self.threads, *(child.most_threads for child in self.children)])
 
 
-def order_for(
-    file: Path, project: ProjectFile, plan: PlanDefinition, request: Request, path: tuple[int, ...] = ()
-) -> Order:
-    children = []
+def order_for(file: Path, project: ProjectFile, request: Request, path: tuple[int, ...] = ()) -> Order:
+    plan, children = plan_for(project, request), []
     for place, child in enumerate(project.children_of(plan.name)):
-        own = Request((child.name,), request.alias, prune=request.prune)
-        children.append(order_for(file, project, plan_for(project, own), own, (*path, place)))
+        order = order_for(file, project, request_for(child, request), (*path, place))
+        children.append(replace(order, follows_always=isinstance(child.rule, After) and child.rule.is_always))
+    audience = {each: project.audience(each, plan.name) for each in Occasion if plan.name in project.duties}
     return Order(
         plan.name,
         request,
@@ -51,4 +53,5 @@ def order_for(
         details_of(file, project, plan, request),
         tuple(children),
         path,
+        {occasion: channels for occasion, channels in audience.items() if channels},
     )

@@ -2,11 +2,11 @@
 
 import logging
 import sqlite3
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
-from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer
+from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, Queue
 from filelock import FileLock
 
 from inlade.engine.dispatching import queue_name
@@ -54,13 +54,19 @@ class Queues:
         def workflow(ticket: str) -> None:
             attempt(ticket)
 
-        # A queue that `register_queue` makes has one number of slots for all machines.
-        self.names = [queue_name(pool, is_for_sets) for is_for_sets in (False, True)]
-        self._queues = [
-            registry._register_internal_queue(name, worker_concurrency=slots, polling_interval_sec=10)
-            for name in self.names
-        ]
+        self._registry = registry
+        self._queues: dict[str, Queue] = {}
+        self.listen({queue_name(pool, is_for_sets): slots for is_for_sets in (False, True)})
         DBOS.launch()
+
+    def listen(self, slots: Mapping[str, int]) -> None:
+        """To these queues, each with so many slots, and to no others."""
+        for name in slots.keys() - self._queues.keys():
+            # A queue that `register_queue` makes has one number of slots for all machines.
+            self._queues[name] = self._registry._register_internal_queue(name, worker_concurrency=1)
+        for name, queue in self._queues.items():
+            queue._worker_concurrency = slots.get(name, 0)
+            queue._polling_interval_sec = 10 if name in slots else 86400  # DBOS cannot remove one
 
     def send(self, ticket: str, queue: str, seconds: float) -> None:
         priority = max(1, _LAST_PRIORITY - int(seconds * 1000))
@@ -76,11 +82,8 @@ class Queues:
         )
 
     def wake(self, queue: str) -> None:
-        if queue in self.names:
+        if queue in self._queues:
             DBOS.wake_queue(queue)
-
-    def take_only_sets(self) -> None:
-        self._queues[0]._worker_concurrency = 0
 
     def waiting_among(self, tickets: Collection[str]) -> set[str]:
         found = DBOS.list_workflows(

@@ -15,6 +15,7 @@ from inlade.model.definitions import Mode
 from inlade.model.plain import from_plain, to_plain
 from inlade.model.plans import Request
 from inlade.model.results import ImportResult, Status
+from inlade.model.schedules import SOURCE_PREFIX
 from inlade.plans.jobs import Kind
 from inlade.plans.losses import HELD_BACK
 from inlade.project.definitions import ProjectFile
@@ -33,8 +34,15 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
         raise UsageError(
             f"Run {number} is {run.status}, and only a failed or cancelled one is resumed.{advice}"
         )
+    if run.name.startswith(SOURCE_PREFIX):
+        raise UsageError(f"Run {number} was an extract, which starts afresh: `inlade run {run.name}`.")
     if run.dry_run or kind not in (PLAN, "run") or "request" not in details:
         raise UsageError(f"Run {number} is no run of a project's imports that wrote. Give its command again.")
+    if (request := from_plain(Request, details["request"])).arrival:
+        raise UsageError(
+            f"Run {number} loaded a file of a hot folder. Undo what it has appended, if anything, and move "
+            "the file from error/ back into the folder."
+        )
     if history.was_undone(number):
         raise UsageError(f"Run {number} has been undone. Start a new run.")
     if overtaken := _loaded_since(history, number, _unfinished(run.imports)):
@@ -59,7 +67,7 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
                 raise UsageError(
                     f"{name} may have appended rows in run {number}. Undo the run, and start a new one."
                 )
-    return from_plain(Request, details["request"])
+    return request
 
 
 def _unfinished(results: Iterable[ImportResult]) -> set[str]:

@@ -28,6 +28,12 @@ def renew(
         board.connection.execute(workers.insert().values(own | state))
 
 
+def note_editions(board: Board, name: str, fingerprint: str, former: list[str]) -> None:
+    board.connection.execute(
+        workers.update().where(workers.c.name == name).values(fingerprint=fingerprint, former=former)
+    )
+
+
 def strike_off(board: Board, name: str) -> None:
     board.connection.execute(workers.delete().where(workers.c.name == name))
 

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -15,17 +16,16 @@ from inlade.engine.ending import end_job
 from inlade.engine.orders import order_for
 from inlade.engine.own_worker import OwnWorker
 from inlade.engine.resuming import reopen, request_of
-from inlade.errors import UsageError
+from inlade.errors import StorageError, UsageError
 from inlade.history.schema import jobs, plan_runs
-from inlade.history.store import PLAN, History
-from inlade.model.plans import PlanDefinition, Request
+from inlade.history.store import PLAN, History, started_here
+from inlade.model.plans import Request
 from inlade.model.results import Interrupted, Progress, RunResult, Status
 from inlade.plans.jobs import Kind
 from inlade.project.definitions import ProjectFile
 from inlade.project.finding import find_project
 from inlade.project.fingerprint import fingerprint
 from inlade.project.reading import read_sound_project
-from inlade.project.requests import plan_for
 from inlade.runs.home import find_home, home_of
 
 logger = logging.getLogger("inlade")
@@ -38,16 +38,18 @@ _TIME_TO_STOP = 10  # seconds, for a run in one process
 def start(
     path: Path,
     project: ProjectFile,
-    plan: PlanDefinition,
     request: Request,
     detach: bool,
     progress: OnProgress,
     ready: OwnWorker | None,
 ) -> RunResult:
-    order, own = order_for(path, project, plan, request), fingerprint(project)
+    order, own = order_for(path, project, request), fingerprint(project)
     with home_of(project).history() as history:
-        return _see_through(
-            history, path, own, lambda board: board.add_run(order, own, None), detach, progress, ready
+        opening = partial(
+            Board.add_run, order=order, fingerprint=own, host=None, start=started_here(request.run_as)
+        )
+        return _notifying(
+            history, project, _see_through(history, path, own, opening, detach, progress, ready)
         )
 
 
@@ -56,10 +58,19 @@ def resume(path: Path, number: int, detach: bool, progress: OnProgress) -> RunRe
     home, own = home_of(project), fingerprint(project)
     with home.history() as history:
         request = request_of(history, home, project, number)
-        order = order_for(path, project, plan_for(project, request), request)
-        return _see_through(
-            history, path, own, lambda board: reopen(board, number, order, own), detach, progress
-        )
+        order = order_for(path, project, request)
+        opening = partial(reopen, number=number, order=order, fingerprint=own)
+        return _notifying(history, project, _see_through(history, path, own, opening, detach, progress))
+
+
+def _notifying(history: History, project: ProjectFile, result: RunResult) -> RunResult:
+    """There may be no shared worker to deliver the run's notices."""
+    if project.channels and result.status.has_ended:
+        from inlade.engine.unattended.notifying import deliver
+
+        with suppress(StorageError):
+            deliver(history, project)
+    return result
 
 
 def cancel(path: Path | None, number: int) -> RunResult:

@@ -1,5 +1,6 @@
 """Seeing one attempt at a job through: claiming it, watching its helper, and storing how it went."""
 
+import logging
 import math
 import os
 import shutil
@@ -8,14 +9,15 @@ import time
 from functools import partial
 
 from inlade.engine.board import JobRow, RunRow, changing, patiently
-from inlade.engine.ending import Outcome, end_attempt, take_back
-from inlade.engine.helpers import Briefing, Helper, Helpers
+from inlade.engine.editions import Editions
+from inlade.engine.ending import Outcome, about, end_attempt, take_back
+from inlade.engine.helpers import Helper
 from inlade.history.store import History
 from inlade.model.options import parse_size
 from inlade.model.plans import PlanDefinition
 from inlade.model.results import Status
 from inlade.plans.jobs import Kind
-from inlade.project.definitions import ProjectImport
+from inlade.project.definitions import ProjectFile, ProjectImport
 
 _LOOK_AGAIN = 0.1  # seconds
 _BRIEF_JOB = 600  # the time-out of an event's hook, and of clearing up
@@ -24,11 +26,10 @@ _HEADROOM = 1.5  # the limit is what Inlade keeps to; a helper is killed only we
 
 
 class Supervisor:
-    def __init__(self, briefing: Briefing, history: History, on_end: threading.Event) -> None:
+    def __init__(self, editions: Editions, history: History, on_end: threading.Event) -> None:
         self.running: dict[str, threading.Event] = {}  # each ticket, with the event that stops its helper
-        self._briefing = briefing
+        self._editions = editions
         self._history = history
-        self._helpers = Helpers(briefing)
         self._on_end = on_end
 
     def attempt(self, ticket: str) -> None:
@@ -44,7 +45,7 @@ class Supervisor:
             self._on_end.set()
 
     def _claim(self, ticket: str) -> tuple[RunRow, JobRow] | None:
-        worker = self._briefing.worker
+        worker = self._editions.current.worker
         with changing(self._history) as board:
             row = board.job_with(ticket)
             is_known = any(each.name == worker for each in board.workers())
@@ -57,6 +58,7 @@ class Supervisor:
             board.change_run(run, attempts=run.attempts + 1)
             started_at = row.started_at if row.stop else board.now
             board.change_job(row, status=Status.RUNNING, worker=worker, started_at=started_at, progress=None)
+            board.say(logging.INFO, "The job has started.", **about(run, row))
             return run, row
 
     def _end(self, ticket: str, outcome: Outcome) -> None:
@@ -64,21 +66,23 @@ class Supervisor:
             end_attempt(board, ticket, outcome)
 
     def _supervise(self, run: RunRow, row: JobRow, stop: threading.Event) -> Outcome:
+        editions = self._editions.helpers
+        helpers = editions.get(run.fingerprint) or next(reversed(editions.values()))
         try:
-            helper = self._helpers.take()
+            helper = helpers.take()
         except (OSError, EOFError) as error:
             return Outcome(Status.FAILED, f"No helper process could be started: {error}", may_pass=True)
         helper.begin(str(row.ticket), run.attempts)
         if row.job.kind is Kind.PLAN:
-            self._helpers.start(min(run.order.threads, len(run.order.imports), os.cpu_count() or 1) - 1)
-        outcome = self._watch(helper, stop, *self._limits(run, row))
+            helpers.start(min(run.order.threads, len(run.order.imports), os.cpu_count() or 1) - 1)
+        outcome = self._watch(helper, stop, *self._limits(helpers.briefing.project, run, row))
         if outcome.was_cut_off:
             helper.kill()
             shutil.rmtree(
-                self._briefing.home.folder / "work" / f"{run.uuid}.{run.attempts}", ignore_errors=True
+                helpers.briefing.home.folder / "work" / f"{run.uuid}.{run.attempts}", ignore_errors=True
             )
         else:
-            self._helpers.give_back(helper)
+            helpers.give_back(helper)
         return outcome
 
     def _watch(self, helper: Helper, stop: threading.Event, seconds: float, memory: str) -> Outcome:
@@ -98,9 +102,8 @@ class Supervisor:
                 return cut_off(f"The job took more than its `timeout` of {seconds:g} s, and was stopped.")
         return cut_off("The job was stopped.", may_pass=True)
 
-    def _limits(self, run: RunRow, row: JobRow) -> tuple[float, str]:
+    def _limits(self, project: ProjectFile, run: RunRow, row: JobRow) -> tuple[float, str]:
         """The run's own time-out is the dispatcher's to keep."""
-        project = self._briefing.project
         plan = project.plans.get(run.order.name)
         memory = plan.memory_limit if plan else PlanDefinition.memory_limit
         if row.stop or row.job.kind is Kind.EVENT:

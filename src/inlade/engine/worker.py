@@ -3,13 +3,16 @@
 import logging
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from inlade.engine import roster
 from inlade.engine.board import Board, changing, looking
-from inlade.engine.dispatching import dispatch
+from inlade.engine.dispatching import dispatch, queue_name
+from inlade.engine.editions import Editions
 from inlade.engine.ending import lose_worker, take_back
 from inlade.engine.helpers import Briefing
 from inlade.engine.queues import Queues
@@ -19,6 +22,9 @@ from inlade.history.database import StateUnreachableError
 from inlade.history.schema import jobs, plan_runs
 from inlade.model.results import Status
 from inlade.plans.jobs import Kind
+
+if TYPE_CHECKING:
+    from inlade.engine.unattended.duties import Duties
 
 logger = logging.getLogger("inlade")
 
@@ -43,15 +49,15 @@ _IN_HAND = (
 class Worker:
     """A shared one takes the jobs of all runs of its project; another ends with the runs that it hosts."""
 
-    def __init__(self, briefing: Briefing, slots: int, is_shared: bool) -> None:
+    def __init__(self, briefing: Briefing, slots: int) -> None:
         self.name = briefing.worker
-        self._briefing = briefing
+        self._editions = Editions(briefing)
         self._slots = slots
-        self._is_shared = is_shared
+        self._duties: Duties | None = None
         self._history = briefing.home.history()
         self._nudged = threading.Event()
         self._leaving = threading.Event()
-        self._supervisor = Supervisor(briefing, self._history, self._nudged)
+        self._supervisor = Supervisor(self._editions, self._history, self._nudged)
         self._is_draining = False
         self._in_touch_since = float("inf")
         self._seen: object = None
@@ -60,12 +66,24 @@ class Worker:
         self._missing: set[str] = set()
         self._dispatch_at = self._search_at = self._tidy_at = 0.0
 
+    @property
+    def _is_shared(self) -> bool:
+        return self._duties is not None
+
+    def share(self, read_at: float) -> None:
+        """Before it works. `read_at` is from just before the project was read."""
+        from inlade.engine.unattended.duties import Duties
+
+        self._duties = Duties(self._editions, self._history, read_at, self._nudged.set)
+
     def drain(self) -> None:
         """Finish the jobs in hand, take no more, and end. A signal's handler may call this."""
         self._is_draining = True
+        if self._duties:
+            self._duties.stop()
 
     def work(self) -> None:
-        briefing = self._briefing
+        briefing = self._editions.current
         with looking(self._history):  # a wrong `state` shows here, in Inlade's words
             pass
         pool = briefing.fingerprint if self._is_shared else self.name
@@ -76,6 +94,8 @@ class Worker:
         heart = threading.Thread(target=self._beat, daemon=True)
         heart.start()
         logger.info("The worker %s is ready, with %d slots.", self.name, self._slots)
+        if self._duties:
+            self._duties.start()
         while self._go_on(queues):
             pass
         self._leaving.set()
@@ -85,10 +105,9 @@ class Worker:
         self._history.close()
 
     def _go_on(self, queues: Queues) -> bool:
-        if self._is_draining:
-            queues.take_only_sets()
-            if not self._supervisor.running:
-                return False
+        if self._is_draining and not self._supervisor.running:
+            queues.listen({})
+            return False
         has_ended_one = self._nudged.is_set()
         try:
             hosts = self._tick(queues)
@@ -116,16 +135,23 @@ class Worker:
         for ticket in mine.keys() - wanted:
             mine[ticket].set()
         waking = {row.queue for row in rows if row.status == Status.PENDING}
-        if is_nudged or runs != self._seen or None in waking or now >= self._dispatch_at:
-            self._seen, lease = runs, self._briefing.project.lease
+        has_news, briefing = runs != self._seen, self._editions.current
+        if is_nudged or has_news or None in waking or now >= self._dispatch_at:
+            self._seen, lease = runs, briefing.project.lease
             self._dispatch_at = now + (min(_DISPATCH_EVERY, lease / 4) if runs else lease)
             with changing(self._history) as board:
                 self._reap(board, queues)
+                self._renew_editions(board)
                 if dispatch(board, queues.send):
                     self._nudged.set()
-            waking.update(queues.names)
-        for queue in waking:
-            if sum(row.queue == queue for row in rows if row.ticket in mine) < self._slots or is_nudged:
+            waking.update(self._queue_names(False), self._queue_names(True))
+        if self._duties and (has_news or briefing is not self._editions.current):
+            self._duties.wake()
+        busy = Counter(row.queue for row in rows if row.ticket in mine)
+        slots = self._share_slots(busy, {row.queue for row in rows if row.status == Status.PENDING})
+        queues.listen(slots)
+        for queue in waking & slots.keys():
+            if busy[queue] < slots[queue] or is_nudged:
                 queues.wake(queue)
         if now >= self._search_at and rows:
             self._search_at = now + _SEARCH_EVERY
@@ -136,6 +162,34 @@ class Worker:
             self._tidy_at = now + _TIDY_EVERY
             queues.forget_all_but({row.ticket for row in rows})
         return [host for *_, host in runs]
+
+    def _queue_names(self, is_for_sets: bool) -> list[str]:
+        return [
+            queue_name(each, is_for_sets)
+            for each in (self._editions.helpers if self._is_shared else [self.name])
+        ]
+
+    def _share_slots(self, busy: Counter[str], waiting: set[str]) -> dict[str, int]:
+        """Each edition has its own queues, so the free slots go to the oldest that has work."""
+        slots: dict[str, int] = {}
+        for is_for_sets in (False, True):
+            names = self._queue_names(is_for_sets)
+            slots |= dict.fromkeys(names, 0)
+            if is_for_sets or not self._is_draining:
+                first = next((each for each in names if each in waiting), names[-1])
+                slots[first] = max(0, self._slots - sum(busy[each] for each in names if each != first))
+        return slots
+
+    def _renew_editions(self, board: Board) -> None:
+        editions = self._editions
+        if editions.offered:
+            board.say(logging.INFO, "The worker has taken up the edited project.")
+        if editions.offered or editions.former:
+            editions.renew({run.fingerprint for run in board.open_runs()})
+        own = next((each for each in board.workers() if each.name == self.name), None)
+        state = editions.current.fingerprint, editions.former
+        if self._is_shared and own and (own.fingerprint, own.former or []) != state:
+            roster.note_editions(board, self.name, *state)
 
     def _replace_mislaid(self, queues: Queues, unclaimed: list[str]) -> None:
         """A worker that is leaving may yet take a ticket from its queue, and never claim the job."""
@@ -162,14 +216,14 @@ class Worker:
         roster.strike_off(board, name)
 
     def _beat(self) -> None:
-        while not self._leaving.wait(min(2, self._briefing.project.lease / 5)):
+        while not self._leaving.wait(min(2, self._editions.current.project.lease / 5)):
             try:
                 self._renew()
             except InladeError:
                 self._in_touch_since = float("inf")
 
     def _renew(self) -> None:
-        briefing = self._briefing
+        briefing = self._editions.current
         with looking(self._history) as board:
             lease = briefing.project.lease
             roster.renew(

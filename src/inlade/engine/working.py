@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
@@ -14,19 +15,33 @@ def usual_slots() -> int:
     return max(2, os.cpu_count() or 1)
 
 
-def work(path: Path, slots: int | None, hired: Callable[[], tuple[str, int]] | None = None) -> None:
+def work(
+    path: Path,
+    slots: int | None,
+    hired: Callable[[], tuple[str, int]] | None = None,
+    log_format: str | None = None,
+) -> None:
     """`hired` gives the worker of an `inlade run` its name and slots. SIGTERM drains; a second ends it."""
     helpers.warm_up()  # first, so that its imports overlap with these
+    from inlade.engine import logs
     from inlade.engine.roster import new_worker_name
     from inlade.engine.worker import Worker
-    from inlade.project.fingerprint import fingerprint
+    from inlade.project.fingerprint import code_of, fingerprint
     from inlade.project.reading import read_sound_project
     from inlade.runs.home import home_of
 
-    project = read_sound_project(path)
+    read_at, project = time.time(), read_sound_project(path)
+    code = code_of(project)
     name, slots = hired() if hired else (new_worker_name(), slots or usual_slots())
-    briefing = helpers.Briefing(project, fingerprint(project), home_of(project), name)
-    worker = Worker(briefing, slots, is_shared=hired is None)
+    briefing = helpers.Briefing(
+        path, project, code, fingerprint(project, code), home_of(project), name, log_format
+    )
+    worker = Worker(briefing, slots)
+    if log_format:
+        logs.configure(log_format)
+        logs.ids = {"worker": name}
+    if not hired:
+        worker.share(read_at)
 
     def drain(*_: object) -> None:
         worker.drain()

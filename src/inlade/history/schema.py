@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from inlade.model.results import OUTCOMES
 
-HEAD = "0002"
+HEAD = "0003"
 COUNTS = ("read", *OUTCOMES, "pruned")
 
 
@@ -52,6 +52,10 @@ runs = sa.Table(
     sa.Column("finished_at", Moment),
     sa.Column("error", AnyText),
     sa.Column("machine", AnyText),  # whose lock file tells if it is alive; none for a run that workers do
+    sa.Column("trigger", sa.Text, nullable=False, server_default="manual"),
+    sa.Column("started_by", AnyText),
+    sa.Column("run_as", sa.Text),
+    sa.Column("due_at", Moment),
     sa.UniqueConstraint("uuid", name="runs_uuid_key"),
     sa.Index("runs_name_idx", "name", "number"),
     sqlite_autoincrement=True,  # the number of a removed run is never given out again
@@ -146,6 +150,54 @@ workers = sa.Table(
     sa.Column("is_shared", sa.Boolean, nullable=False),
     sa.Column("is_draining", sa.Boolean, nullable=False),
     sa.Column("expires_at", Moment, nullable=False),
+    sa.Column("former", sa.JSON),  # the fingerprints of its project before edits, while runs need them
+)
+
+ticks = sa.Table(
+    "ticks",
+    metadata,
+    sa.Column("schedule", sa.Text, primary_key=True),
+    sa.Column("done_until", Moment, nullable=False),
+)
+
+pauses = sa.Table(
+    "pauses",
+    metadata,
+    sa.Column("plan", sa.Text, primary_key=True),  # * for those that have no row
+    sa.Column("is_paused", sa.Boolean, nullable=False),
+    sa.Column("since", Moment, nullable=False),
+    sa.Column("changed_by", AnyText),
+)
+
+# The one file that each hot folder has in hand.
+arrivals = sa.Table(
+    "arrivals",
+    metadata,
+    sa.Column("folder", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("run", sa.Integer, nullable=False),
+)
+
+# What is wrong now, so that it is told once.
+alerts = sa.Table(
+    "alerts",
+    metadata,
+    sa.Column("topic", AnyText, primary_key=True),
+    sa.Column("item", AnyText, primary_key=True),
+    sa.Column("message", AnyText, nullable=False),
+    sa.Column("since", Moment, nullable=False),
+)
+
+# Those that are yet to be delivered.
+notices = sa.Table(
+    "notices",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("channel", sa.Text, nullable=False),
+    sa.Column("attempts", sa.Integer, nullable=False),
+    sa.Column("not_before", Moment, nullable=False),
+    sa.Column("body", sa.JSON, nullable=False),
 )
 
 # As Alembic makes it, so that a fresh history is stamped without importing Alembic.

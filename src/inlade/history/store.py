@@ -1,10 +1,12 @@
 """Records runs and their imports, and reads them back."""
 
+import getpass
+import os
 import socket
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from itertools import groupby
 from pathlib import Path
@@ -18,11 +20,12 @@ from inlade.history.database import lock, open_database, open_server, server_err
 from inlade.history.folder import prepare_home
 from inlade.history.liveness import RunLocks, cut_off
 from inlade.history.schema import imports, plan_runs, runs
-from inlade.model.results import ImportResult, RunResult, Status
+from inlade.model.results import ImportResult, RunResult, Start, Status
 from inlade.targets.connecting import address_of, for_libpq
 
 PLAN = "plan"  # the kind of a run that workers do
 _LARGEST_NUMBER = 2**31 - 1
+_START = tuple(runs.c[each.name] for each in fields(Start))
 _ABOUT = (runs.c.uuid, runs.c.name, runs.c.kind, runs.c.started_at, runs.c.finished_at, runs.c.machine)
 
 
@@ -36,6 +39,14 @@ class About:
     started_at: datetime
     finished_at: datetime | None
     machine: str | None
+
+
+def started_here(run_as: str | None = None) -> Start:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # as in a container
+        user = f"user {os.getuid()}"
+    return Start("manual", f"{user}@{socket.gethostname()}", run_as)
 
 
 def undo_name(number: int) -> str:
@@ -71,9 +82,10 @@ class History:
                 self._engine.dispose()
                 self._engine = None
 
-    def start_run(self, *, uuid: str, name: str, kind: str, dry_run: bool) -> int:
+    def start_run(self, *, uuid: str, name: str, kind: str, dry_run: bool, start: Start | None = None) -> int:
         """Record a new run as running, and return its number."""
         row = {"uuid": uuid, "name": name, "kind": kind, "dry_run": dry_run, "status": str(Status.RUNNING)}
+        row |= vars(start or started_here())
         with self.connect() as connection:
             inserted = connection.execute(
                 runs.insert(), {**row, "started_at": datetime.now(UTC), "machine": self._machine}
@@ -180,18 +192,19 @@ class History:
         # One statement, so that a run and its imports are seen at the same moment.
         query = (
             sa.select(runs.c.number, runs.c.status, runs.c.dry_run, runs.c.name, runs.c.error)
-            .add_columns(report, *records.SUMMARY)
+            .add_columns(*_START, report, *records.SUMMARY)
             .select_from(runs.outerjoin(imports))
             .where(chosen)
             .order_by(runs.c.number.desc(), imports.c.position)
         )
         found = []
         with self.connect() as connection:
-            for (number, status, dry_run, *rest), rows in groupby(
-                connection.execute(query), lambda row: row[:5]
-            ):
-                results = tuple(records.from_row(row[6:], row[5]) for row in rows if row[6] is not None)
-                found.append(RunResult(number, Status(status), dry_run, results, *rest))
+            for own, rows in groupby(connection.execute(query), lambda row: row[:9]):
+                number, status, dry_run, name, error, *start = own
+                results = tuple(records.from_row(row[10:], row[9]) for row in rows if row[10] is not None)
+                found.append(
+                    RunResult(number, Status(status), dry_run, results, name, error, (), Start(*start))
+                )
         return found
 
     def _settled(self, run: RunResult, *, reports: bool) -> RunResult:

@@ -95,6 +95,7 @@ class ColumnRule:
 
     source: str | None = None
     constant: str | None = None
+    name_part: str | None = None  # of the file, which becomes `constant` once that is known
     sql: str | None = None
     sequence: str | None = None
     lookup: LookupRule | None = None

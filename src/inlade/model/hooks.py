@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from inlade.model.results import Change, Event, ImportResult
@@ -34,6 +35,8 @@ class HookContext:
     results: tuple[ImportResult, ...] = ()
     group: str | None = None
     event: Event | None = None
+    due_at: datetime | None = None
+    file: str | None = None
 
     def changes(self) -> Iterator[Change]:
         """Every change to the import's table."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from inlade.model.sources import Load
@@ -42,12 +43,12 @@ class PlanDefinition:
     retries: int = 2
     exclusive: tuple[str, ...] = ()
     memory_limit: str = "1GB"
-    when: PlanHook | None = None
+    when: tuple[PlanHook, ...] = ()  # its schedule's, and its own
     before: PlanHook | None = None
     after_group: PlanHook | None = None
     after: PlanHook | None = None
     on_event: PlanHook | None = None
-    parent: str | None = None  # the plan that this one follows
+    source: str | None = None  # it only extracts this source, and has no groups
 
     @property
     def names(self) -> list[str]:
@@ -55,12 +56,21 @@ class PlanDefinition:
 
     @property
     def hooks(self) -> list[PlanHook]:
-        return list(filter(None, (self.when, self.before, self.after_group, self.after, self.on_event)))
+        return list(filter(None, (*self.when, self.before, self.after_group, self.after, self.on_event)))
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A file of a hot folder."""
+
+    path: str  # from the project's folder, if it lies within that
+    imports: tuple[str, ...]
+    pattern: str
 
 
 @dataclass(frozen=True)
 class Request:
-    """The options of `inlade run`."""
+    """The options of `inlade run`, and what a schedule adds to them."""
 
     names: tuple[str, ...]
     alias: str | None = None
@@ -69,3 +79,7 @@ class Request:
     prune: bool = True
     load: str | None = None
     version: int | None = None
+    run_as: str | None = None
+    schedule: str | None = None  # its key
+    due_at: datetime | None = None
+    arrival: Arrival | None = None

@@ -115,14 +115,25 @@ class ImportResult:
 
 
 @dataclass(frozen=True)
+class Start:
+    """Who or what started a run."""
+
+    trigger: str = "manual"  # or schedule, parent or file
+    started_by: str | None = None
+    run_as: str | None = None
+    due_at: datetime | None = None
+
+
+@dataclass(frozen=True)
 class RunResult:
     run: int
     status: Status
     dry_run: bool
     imports: tuple[ImportResult, ...]
     name: str = field(default="", compare=False)
-    error: str | None = None  # of the run itself, such as that of a plan's hook
+    error: str | None = None  # of the run itself, such as that of a plan's hook; or why it was skipped
     children: "tuple[RunResult, ...]" = ()  # the runs of the plans that follow this one
+    start: Start = field(default_factory=Start, compare=False)
 
     @property
     def tree(self) -> "Iterator[RunResult]":
@@ -131,11 +142,13 @@ class RunResult:
             yield from child.tree
 
     def to_dict(self, details: bool = False) -> dict[str, Any]:
-        children = [{"name": child.name, **child.to_dict(details)} for child in self.children]
+        children = [child.to_dict(details) for child in self.children]
         return {
             "run": self.run,
+            "name": self.name,
             "status": self.status,
             "dry_run": self.dry_run,
+            **json_fields(self.start),
             "imports": [result.to_dict(details) for result in self.imports],
             **({"error": self.error} if self.error else {}),
             **({"children": children} if children else {}),

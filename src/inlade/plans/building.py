@@ -8,6 +8,7 @@ from graphlib import TopologicalSorter
 from inlade.errors import UsageError
 from inlade.model.definitions import Mode
 from inlade.model.plans import PlanDefinition
+from inlade.model.sources import Source
 from inlade.plans.graph import Extraction, Graph, Node, Step
 from inlade.plans.jobs import Edge, Hold, Job, Kind, Part
 
@@ -39,6 +40,19 @@ def jobs_of(
     return sorted(
         ordered, key=lambda job: places.get(str(job.group), len(places) if job.kind is Kind.AFTER else -1)
     )
+
+
+def jobs_of_source(plan: PlanDefinition, source: Source, max_jobs: Mapping[str, int]) -> list[Job]:
+    """For a run that only extracts a source."""
+    connections, holds = tuple(filter(None, [source.connection])), [Hold(f"the source {source.name}", 1)]
+    for name in (each for each in connections if each in max_jobs):
+        holds.append(Hold(f"the connection {name}", max_jobs[name], min(source.threads, max_jobs[name])))
+    first = [Job(str(Kind.WHEN), Kind.WHEN)] if plan.when else []
+    after = tuple(Edge(each.name, "the `when` hook comes first") for each in first)
+    return [
+        *first,
+        Job(f"extract {source.name}", Kind.EXTRACT, after=after, connections=connections, holds=tuple(holds)),
+    ]
 
 
 def critical_path(jobs: Sequence[Job]) -> list[Job]:
@@ -80,8 +94,8 @@ class _Builder:
             self._let_readers_wait(name)
         everywhere = tuple(dict.fromkeys(name for job in self._jobs.values() for name in job.connections))
         gate: list[Edge] = []
-        for kind, hook in ((Kind.WHEN, plan.when), (Kind.BEFORE, plan.before)):
-            if hook:
+        for kind, is_wanted in ((Kind.WHEN, bool(plan.when)), (Kind.BEFORE, bool(plan.before))):
+            if is_wanted:
                 self._add(Job(str(kind), kind, after=tuple(gate), connections=everywhere))
                 gate = [Edge(str(kind), f"the `{kind}` hook comes first")]
         for group in plan.groups:

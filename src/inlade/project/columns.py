@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, model_validator
 
 from inlade.model.definitions import ColumnRule, Empty, IfUnknown, LookupRule
+from inlade.model.file_names import PARTS
 from inlade.project import values
 from inlade.project.document import Scalar, Tree
 from inlade.project.shapes import ClashError, Map, OrShort, Shape, Validate, about
@@ -21,7 +22,7 @@ from inlade.project.values import (
     one_or_list,
 )
 
-_ORIGINS = ("from", "value", "sql", "on_insert", "sequence")
+_ORIGINS = ("from", "value", "file", "sql", "on_insert", "sequence")
 _REPLACEMENTS = ("default", "values")
 _SPELLINGS = ("date_format", "decimal", "thousands", "round")
 _READING = (*_REPLACEMENTS, *_SPELLINGS, "timezone")
@@ -82,6 +83,7 @@ class ColumnShape(Shape):
 
     from_: Texts = about("The header to read; for a look-up by several columns, a list.", (), alias="from")
     value: Cell = about("A constant, or null.")
+    file: Annotated[str, one_of(PARTS)] | None = about("A part of the name of the file that is loaded.")
     sql: Text | None = about("A SQL expression over the feed's headers.")
     on_insert: Text | None = about("A SQL expression for new rows only, such as uuid().")
     sequence: Text | None = about("A sequence that numbers new rows.")
@@ -113,7 +115,7 @@ class ColumnShape(Shape):
             raise ClashError(origins[1], f"cannot go with `{origins[0]}`: a column has one origin.")
         if self.sequence:
             self.forbid((*_READING, "empty", "lookup", "if_unknown"), "means nothing for a sequence.")
-        if self.given("value"):
+        if self.given("value", "file"):
             self.forbid(
                 (*_REPLACEMENTS, *_SPELLINGS), "means nothing for a constant, which is written plainly."
             )
@@ -149,7 +151,8 @@ class ColumnShape(Shape):
     def _inputs(self) -> list[ColumnRule]:
         """The origin and spelling of the value, or of each header's."""
         rule = ColumnRule(
-            constant=(self.value or "") if self.given("value") else None,
+            constant=(self.value or "") if self.given("value", "file") else None,
+            name_part=self.file,
             sql=self.sql or self.on_insert,
             sequence=self.sequence,
             default=self.default,

@@ -3,14 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from inlade.errors import UsageError
 from inlade.model.definitions import Connection, Hooks, ImportDefinition
 from inlade.model.feeds import ReadOptions
 from inlade.model.plans import DEFAULT_LEASE, PlanDefinition
+from inlade.model.schedules import After, Email, Login, Occasion, Schedule, Webhook
 from inlade.model.sources import DEFAULT_RETENTION, Cursor, FeedDefinition, Source
 from inlade.model.tables import TableName
+from inlade.project.hooks import HookReference
 from inlade.project.wording import advice, named
 
 Keys = tuple[str, ...]  # the way to a nested value; an item of a list has its index, as text
@@ -96,6 +99,22 @@ class ProjectConnection:
 
 
 @dataclass(frozen=True)
+class Duty:
+    """What workers do for a plan or a source without being asked."""
+
+    schedules: tuple[Schedule, ...]
+    late_after: float | None
+    place: Place
+
+
+@dataclass(frozen=True)
+class Channel:
+    way: Webhook | Email | Problem  # a problem stands for one whose variable is unset
+    occasions: frozenset[Occasion]
+    plans: tuple[str, ...]  # patterns
+
+
+@dataclass(frozen=True)
 class ProjectFile:
     """Holds only the entries that have no problem of their own."""
 
@@ -111,18 +130,35 @@ class ProjectFile:
     lake: str | None = field(default=None, repr=False)  # an absolute folder or a URL
     retention: timedelta = DEFAULT_RETENTION
     plans: Mapping[str, PlanDefinition] = field(default_factory=dict)
-    plan_places: Mapping[str, Place] = field(default_factory=dict)
     state: str | None = field(default=None, repr=False)
     lease: float = DEFAULT_LEASE
     digest: str = field(default="", compare=False)  # of its files, and of the values of their variables
-    hook_modules: frozenset[str] = frozenset()
+    hooks: frozenset[HookReference] = frozenset()
+    duties: Mapping[str, Duty] = field(default_factory=dict)  # of each plan, and each source:NAME
+    identities: Mapping[str, Mapping[str, Login | Problem]] = field(default_factory=dict)
+    channels: Mapping[str, Channel] = field(default_factory=dict)
+    file_patterns: tuple[str, ...] = field(default=(), compare=False)  # globs for the files it is read from
 
     @property
     def runnable(self) -> dict[str, Runnable]:
         return {**self.imports, **self.exports}
 
-    def children_of(self, plan: str) -> list[PlanDefinition]:
-        return [each for each in self.plans.values() if each.parent == plan]
+    @property
+    def schedules(self) -> list[Schedule]:
+        return [each for duty in self.duties.values() for each in duty.schedules]
+
+    def children_of(self, plan: str) -> list[Schedule]:
+        active = (each for each in self.schedules if each.is_active)
+        return [each for each in active if isinstance(each.rule, After) and each.rule.plan == plan]
+
+    def audience(self, occasion: Occasion, *plans: str) -> tuple[str, ...]:
+        """The channels to tell. With no plan named, it concerns them all."""
+        return tuple(
+            name
+            for name, each in self.channels.items()
+            if occasion in each.occasions
+            and (not plans or any(fnmatchcase(plan, pattern) for plan in plans for pattern in each.plans))
+        )
 
     @property
     def unset_urls(self) -> tuple[Problem, ...]:

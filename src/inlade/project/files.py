@@ -19,7 +19,9 @@ from inlade.project.connections import ConnectionEntry
 from inlade.project.definitions import Keys, Place, Problem
 from inlade.project.document import Document, Scalar, Tree, read_document
 from inlade.project.exports import ExportShape
+from inlade.project.identities import IdentityShape
 from inlade.project.imports import ImportShape
+from inlade.project.notices import NoticeShape
 from inlade.project.paths import is_glob, located, located_pattern
 from inlade.project.plans import PlanShape
 from inlade.project.shapes import Map, Shape, about, problem_at, problems_of
@@ -83,18 +85,19 @@ class FileShape(Shape):
     sources: Map[SkipValidation[SourceShape]] = about("What is extracted into the lake, by name.", {})
     imports: Map[SkipValidation[ImportShape | ExportShape]] = about("The imports, by name.", {})
     plans: Map[SkipValidation[PlanShape]] = about("The load plans, by name.", {})
+    identities: Map[SkipValidation[IdentityShape]] = about("Whom a run can act as, by name.", {})
+    notices: Map[SkipValidation[NoticeShape]] = about("Who is told how runs go, by name.", {})
 
 
-def read_files(path: Path) -> tuple[list[Document], FileShape, list[Problem]]:
-    """The project's file, then each included one as it is met; and the settings of the first."""
-    files = _Files(path.parent)
+def read_files(path: Path) -> "Files":
+    files = Files(path)
     waiting: list[Iterator[tuple[Path, Place]]] = [iter([(path, Place(path.name, 1))])]
     while waiting:
         if (found := next(waiting[-1], None)) is None:
             waiting.pop()
         elif document := files.read(*found):
             waiting.append(files.included_by(document, found[0]))
-    return files.documents, files.settings, files.problems
+    return files
 
 
 def read_storage(path: Path) -> tuple[str | None, str | None]:
@@ -119,9 +122,12 @@ def lake_address(folder: Path, lake: str | None) -> str | None:
     return lake if lake is None or "://" in lake else located(folder, lake)
 
 
-class _Files:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+class Files:
+    """The project's file, then each included one as it is met; and the settings of the first."""
+
+    def __init__(self, path: Path) -> None:
+        self._folder = path.parent
+        self.patterns = [glob.escape(str(path))]
         self._included_at: dict[str, Place] = {}  # by real path
         self._open: dict[str, Place] = {}  # the files whose includes are being read, and the line reached
         self.documents: list[Document] = []
@@ -159,7 +165,9 @@ class _Files:
         own = os.path.realpath(path)
         for keys, pattern in _includes(document):
             self._open[own] = document.places[keys]
-            matches = _matches(document.folder, pattern)
+            whole = located_pattern(document.folder, pattern)
+            self.patterns.append(whole if is_glob(document.folder, pattern) else glob.escape(whole))
+            matches = files_matching(self.patterns[-1])
             if not matches:
                 self._complain(document, keys, f"finds no file for {shown(pattern)}.")
             for match in matches:
@@ -204,7 +212,6 @@ def _includes(document: Document) -> Iterator[tuple[Keys, str]]:
             yield ("include", str(index)) if isinstance(given, list) else ("include",), values.text(item)
 
 
-def _matches(folder: Path, pattern: str) -> list[Path]:
-    whole = located_pattern(folder, pattern)
-    found = sorted(glob.glob(whole, recursive=True)) if is_glob(folder, pattern) else [whole]  # noqa: PTH207
+def files_matching(pattern: str) -> list[Path]:
+    found = sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
     return [Path(path) for path in found if os.path.isfile(path)]  # noqa: PTH113

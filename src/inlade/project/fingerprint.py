@@ -12,7 +12,10 @@ from inlade.project.definitions import ProjectFile
 from inlade.project.document import Document, Scalar, Tree
 
 # Each machine may log in as a user of its own, and no digest of a password is stored.
-_CREDENTIALS = re.compile(r"(?<=://)[^/]*@|[?&](?:user|password|application_name)=[^&]*")
+_CREDENTIALS = re.compile(r"(?<=://)[^/]*@|[?&](?:user|password|application_name)=[^&]*|password: *[^\s,}]*")
+_OWN_VALUES = ("state", "identities", "notices")  # each machine may fill their variables in its own way
+
+Code = dict[str, bytes]  # by the path of each file
 
 
 def digest_of_documents(documents: Sequence[Document]) -> str:
@@ -20,25 +23,38 @@ def digest_of_documents(documents: Sequence[Document]) -> str:
     for document in documents:
         tree, file = document.tree, document.folder / Path(document.places[()].file).name
         if isinstance(tree, dict):
-            tree = {key: value for key, value in tree.items() if key != "state"}
+            tree = {key: value for key, value in tree.items() if key not in _OWN_VALUES}
         texts = [*file.read_text("latin-1").splitlines(), *_texts(tree)]
         digest.update(ascii([_CREDENTIALS.sub("", text) for text in texts]).encode())
     return digest.hexdigest()
 
 
-def fingerprint(project: ProjectFile) -> str:
-    """Of the project's files as they were read, and of its hooks' files as they are now."""
-    digest = hashlib.sha256(f"{version('inlade')} {project.digest}".encode())
-    finder = ModuleFinder([str(project.folder)])
-    for module in project.hook_modules:
+def code_files(project: ProjectFile) -> list[str]:
+    """The hooks' modules, and the files of the project that these import. Some may not exist."""
+    finder, modules = (
+        ModuleFinder([str(project.folder)]),
+        {each.spec.partition(":")[0] for each in project.hooks},
+    )
+    for module in modules:
         with suppress(Exception):  # calling the hook will tell what is wrong
             finder.import_hook(module)
-    files = {Path(file) for each in finder.modules.values() if (file := getattr(each, "__file__", None))}
-    for module in project.hook_modules:
-        files.add(project.folder / f"{module.replace('.', '/')}.py")
-    for file in sorted(files):
+    files = {file for each in finder.modules.values() if (file := getattr(each, "__file__", None))}
+    return sorted(files | {str(project.folder / f"{each.replace('.', '/')}.py") for each in modules})
+
+
+def code_of(project: ProjectFile) -> Code:
+    code = {}
+    for file in code_files(project):
         with suppress(OSError):
-            digest.update(file.read_bytes())
+            code[file] = Path(file).read_bytes()
+    return code
+
+
+def fingerprint(project: ProjectFile, code: Code | None = None) -> str:
+    """Of the project's files as they were read, and of its hooks' files: by default, as they are now."""
+    digest = hashlib.sha256(f"{version('inlade')} {project.digest}".encode())
+    for text in (code_of(project) if code is None else code).values():
+        digest.update(text)
     return digest.hexdigest()[:24]
 
 

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from importlib.machinery import FileFinder, ModuleSpec, SourceFileLoader
-from importlib.util import find_spec, module_from_spec
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
 
@@ -21,6 +21,12 @@ _MOST_PACKAGES = 32  # so that a process that reads projects for months does not
 
 _lock = threading.Lock()
 _packages: dict[str, "_Package"] = {}
+_pinned: dict[str, bytes] = {}
+
+
+def pin(code: Mapping[str, bytes]) -> None:
+    """For the rest of this process, these files have this text, whatever becomes of them."""
+    _pinned.update(code)
 
 
 def import_from(folder: Path, reading: str, module: str) -> ModuleType:
@@ -97,7 +103,9 @@ class _Package:
 class _Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         # Cached bytecode would miss an edit that keeps the file's size and its second.
-        return self.source_to_code(self.get_data(self.path), self.path)
+        return self.source_to_code(
+            _pinned[self.path] if self.path in _pinned else self.get_data(self.path), self.path
+        )
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__builtins__"] = _packages[self.name.partition(".")[0]].builtins
@@ -111,5 +119,8 @@ class _Finder:
 
 
 def _spec_in(folder: str, name: str) -> ModuleSpec | None:
+    stem = Path(folder, name.rpartition(".")[2])
+    for file in (each for each in (str(stem / "__init__.py"), f"{stem}.py") if each in _pinned):
+        return spec_from_file_location(name, file, loader=_Loader(name, file))
     # A new finder each time, as one remembers the folder's listing.
     return FileFinder(folder, (_Loader, [".py"])).find_spec(name)

@@ -1,48 +1,23 @@
 """The entries of `plans`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, Self, cast
+from functools import partial
+from typing import Annotated, Self, cast
 
 from pydantic import BeforeValidator, ValidationInfo, field_validator, model_validator
 
-from inlade.model.plans import Group, Member, PlanDefinition, PlanHook, SqlHook
+from inlade.model.plans import Group, Member, PlanDefinition
 from inlade.model.sources import Load
 from inlade.project import values
-from inlade.project.definitions import Place, Problem, Runnable
-from inlade.project.document import Tree
+from inlade.project.definitions import Duty, Problem, ProjectImport, Runnable
+from inlade.project.plan_hooks import AnyHook, plan_hook
+from inlade.project.schedules import Schedules, schedules_of
 from inlade.project.selecting import meant_by, selectors
-from inlade.project.shapes import ClashError, Entry, OrShort, Shape, about, problem_at, short_for
+from inlade.project.shapes import ClashError, Entry, Shape, about, problem_at, short_for
 from inlade.project.values import STRING, Flag, Names, Positive, ReadBy, Seconds, Text, at_least, one_of
 from inlade.project.wording import advice, named
 
 LoadType = Annotated[Load, one_of(Load)]
-
-
-def _context(info: ValidationInfo) -> tuple[Entry, Mapping[str, Runnable]]:
-    return cast(tuple[Entry, Mapping[str, Runnable]], info.context)
-
-
-def _filled_list(value: Tree) -> list[Tree]:
-    if value == []:
-        raise ValueError("is an empty list.")
-    return values.items(value)
-
-
-class SqlHookShape(Shape):
-    """SQL to run in one transaction."""
-
-    sql: Text = about("One or more statements; for `when`, a query that gives true or false.", ...)
-    connection: Text = about("The connection to run it on.", ...)
-
-    @field_validator("connection")
-    @classmethod
-    def _check_connection(cls, name: str, info: ValidationInfo) -> str:
-        _context(info)[0].require_declared("connection", name)
-        return name
-
-
-# In its short form it is MODULE:FUNCTION, and stays text.
-AnyHook = Annotated[SqlHookShape, OrShort(lambda value, _: values.hook(value), STRING)]
 
 
 class MemberShape(Shape):
@@ -54,7 +29,8 @@ class MemberShape(Shape):
     @field_validator("import_")
     @classmethod
     def _check_selector(cls, selector: str, info: ValidationInfo) -> str:
-        entry, runnable = _context(info)
+        entry = cast(Entry, info.context)
+        runnable = entry.runnable
         # An import that has a problem of its own is not among the runnable ones.
         declared = entry.declared["imports"]
         may_be_faulty = selector in declared or (
@@ -69,7 +45,9 @@ class MemberShape(Shape):
         return selector
 
 
-Members = Annotated[list[Annotated[MemberShape, short_for("import", STRING)]], BeforeValidator(_filled_list)]
+Members = Annotated[
+    list[Annotated[MemberShape, short_for("import", STRING)]], BeforeValidator(values.some_items)
+]
 
 
 class GroupShape(Shape):
@@ -81,19 +59,6 @@ class GroupShape(Shape):
     load: LoadType | None = about("The load type of the group's imports.")
 
 
-class ScheduleShape(Shape):
-    """When the plan starts by itself."""
-
-    after: Text = about("The plan that this one follows.", ...)
-    active: Flag = about("False switches the schedule off.", True)
-
-    @field_validator("after")
-    @classmethod
-    def _check_parent(cls, name: str, info: ValidationInfo) -> str:
-        _context(info)[0].require_declared("plan", name, "after")
-        return name
-
-
 _GROUP = short_for("imports", {"type": ["array", "string"]})
 
 
@@ -101,7 +66,7 @@ class PlanShape(Shape):
     """Imports that run together, in an order that is worked out."""
 
     imports: Members | None = about("Names, patterns and tags.")
-    groups: Annotated[list[Annotated[GroupShape, _GROUP]], BeforeValidator(_filled_list)] | None = about(
+    groups: Annotated[list[Annotated[GroupShape, _GROUP]], BeforeValidator(values.some_items)] | None = about(
         "In place of `imports`: lists of them, which run in sequence."
     )
     atomic: Flag = about("Commit each group's imports as one.", False)
@@ -120,7 +85,8 @@ class PlanShape(Shape):
     after_group: AnyHook | None = about("Runs as each group ends.")
     after: AnyHook | None = about("Runs once, after the last job, unless one has failed.")
     on_event: values.Hook | None = about("MODULE:FUNCTION to call as each set, import, group and run ends.")
-    schedule: ScheduleShape | None = about("When the plan starts by itself.")
+    schedule: Schedules = about("When the plan starts by itself; or a list of such schedules.", [])
+    late_after: Seconds | None = about("Its feed is late once no run has read a row for so long.")
 
     @model_validator(mode="after")
     def _check_members(self, info: ValidationInfo) -> Self:
@@ -128,7 +94,7 @@ class PlanShape(Shape):
             raise ClashError("groups", "cannot go with `imports`. Keep one of them.")
         if not self.imports and not self.groups:
             raise ValueError("needs `imports` or `groups`.")
-        names = [group.name for group in self.pooled(_context(info)[1])]
+        names = [group.name for group in self.pooled(cast(Entry, info.context).runnable)]
         if len(set(names)) < len(names):
             raise ClashError("groups", "has two groups of one name.")
         return self
@@ -155,27 +121,28 @@ class PlanShape(Shape):
         return groups
 
 
-def read_plan(entry: Entry, runnable: Mapping[str, Runnable]) -> PlanDefinition:
-    shape = PlanShape.model_validate(entry.tree, context=(entry, runnable))
-
-    def hook(given: Any) -> PlanHook | None:
-        return SqlHook(given.sql, given.connection) if isinstance(given, SqlHookShape) else entry.hook(given)
-
-    return PlanDefinition(
+def read_plan(entry: Entry) -> tuple[PlanDefinition, Duty]:
+    shape = PlanShape.model_validate(entry.tree, context=entry)
+    hook = partial(plan_hook, entry=entry)
+    plan = PlanDefinition(
         name=entry.keys[-1],
-        groups=tuple(shape.pooled(runnable)),
+        groups=tuple(shape.pooled(entry.runnable)),
         threads=shape.threads,
         timeout=shape.timeout,
         retries=shape.retries,
         exclusive=shape.exclusive,
         memory_limit=shape.memory_limit,
-        when=hook(shape.when),
+        when=tuple(filter(None, [hook(shape.when)])),
         before=hook(shape.before),
         after_group=hook(shape.after_group),
         after=hook(shape.after),
         on_event=hook(shape.on_event),
-        parent=shape.schedule.after if shape.schedule and shape.schedule.active else None,
     )
+    imports = {name: each for name in plan.names if isinstance(each := entry.runnable[name], ProjectImport)}
+    # An import that has a problem of its own would make the routes look wrong too.
+    is_sound = len(entry.runnable) == len(entry.declared["imports"])
+    shapes = [each for each in shape.schedule if is_sound or not each.watch]
+    return plan, Duty(schedules_of(shapes, plan.name, entry, imports), shape.late_after, entry.place)
 
 
 def unknown_needs(runnable: Mapping[str, Runnable], entries: Sequence[Entry]) -> Iterator[Problem]:
@@ -185,12 +152,3 @@ def unknown_needs(runnable: Mapping[str, Runnable], entries: Sequence[Entry]) ->
             if need not in entry.declared["imports"] and not meant_by(need, runnable):
                 message = f"finds no import for {named(need)}. {advice(need, selectors(runnable))}"
                 yield problem_at(entry.document, (*entry.keys, "needs"), message)
-
-
-def circular_plans(plans: Mapping[str, PlanDefinition], places: Mapping[str, Place]) -> Iterator[Problem]:
-    for name in plans:
-        way = [name]
-        while way[-1] in plans and (parent := plans[way[-1]].parent) and parent not in way[1:]:
-            way.append(parent)
-        if len(way) > 1 and way[-1] == name == min(way):
-            yield Problem(places[name], f"Plans follow each other in a cycle: {' after '.join(way)}.")

@@ -9,31 +9,39 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from inlade.model.schedules import SOURCE_PREFIX
 from inlade.model.sources import Cursor, FeedDefinition, FileFeed, PythonFeed, Source, SqlFeed, inputs_of
 from inlade.project.connections import read_connection
-from inlade.project.definitions import Place, Problem, ProjectExport, ProjectFile, ProjectImport
+from inlade.project.definitions import Place, Problem, ProjectExport, ProjectFile, ProjectImport, Runnable
 from inlade.project.document import Document, Tree
 from inlade.project.exports import is_export, read_export
 from inlade.project.files import lake_address, read_files
 from inlade.project.finding import find_project
 from inlade.project.fingerprint import digest_of_documents
+from inlade.project.hooks import HookReference
+from inlade.project.identities import read_identity
 from inlade.project.imports import read_import
-from inlade.project.plans import circular_plans, read_plan, unknown_needs
-from inlade.project.shapes import Entry, problem_at, problems_of
+from inlade.project.notices import read_channel
+from inlade.project.plans import read_plan, unknown_needs
+from inlade.project.schedules import circular_plans
+from inlade.project.shapes import ClashError, Entry, problem_at, problems_of
 from inlade.project.sources import read_source
 
 Definition = TypeVar("Definition")
 
 # Each section, with the namespace of its entries. All that `inlade run` can name shares one.
 _NAMESPACES = {"connections": "connections", "sources": "sources", "imports": "runnable", "plans": "runnable"}
+_NAMESPACES |= {"identities": "identities", "notices": "notices"}
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
 def read_project(path: Path) -> ProjectFile:
     """`path` is the file or its folder. This runs none of the user's code, and opens no database or feed."""
     path = find_project(path)
-    documents, settings, problems = read_files(path)
-    entries = _entries(documents, path.parent)
+    files = read_files(path)
+    documents, settings, problems = files.documents, files.settings, files.problems
+    both: dict[str, Runnable] = {}
+    entries = _entries(documents, path.parent, both)
     misnamed = _check_names(entries, problems)
 
     def read_section(section: str, read: Callable[[Entry], Definition]) -> dict[str, Definition]:
@@ -42,22 +50,24 @@ def read_project(path: Path) -> ProjectFile:
             if entry.keys[0] == section:
                 try:
                     found[entry.keys[1]] = read(entry)
-                except ValidationError as error:
+                except (ValidationError, ClashError) as error:
                     problems.extend(problems_of(error, entry.document, entry.keys))
         return {name: each for name, each in found.items() if (_NAMESPACES[section], name) not in misnamed}
 
     connections = read_section("connections", read_connection)
     sources = read_section("sources", read_source)
-    both = read_section(
+    both |= read_section(
         "imports", lambda entry: read_export(entry) if is_export(entry) else read_import(entry)
     )
     imports = {name: each for name, each in both.items() if isinstance(each, ProjectImport)}
     exports = {name: each for name, each in both.items() if isinstance(each, ProjectExport)}
     problems += _overwritten(exports.values())
     problems += unknown_needs(both, entries)
-    plans = read_section("plans", lambda entry: read_plan(entry, both))
-    plan_places = {entry.keys[1]: entry.place for entry in entries if entry.keys[0] == "plans"}
-    problems += circular_plans(plans, plan_places)
+    plans = read_section("plans", read_plan)
+    duties = {SOURCE_PREFIX + name: duty for name, (_, duty) in sources.items()}
+    duties |= {name: duty for name, (_, duty) in plans.items()}
+    problems += circular_plans(duties)
+    identities, channels = read_section("identities", read_identity), read_section("notices", read_channel)
     cursors = _cursors(imports.values(), problems)
     faulty = {entry.keys[1] for entry in entries if entry.keys[0] == "connections"} - connections.keys()
     problems.sort(key=lambda problem: (problem.place.file != path.name, problem.place))
@@ -67,18 +77,21 @@ def read_project(path: Path) -> ProjectFile:
         imports,
         tuple(dict.fromkeys(problems)),
         frozenset(faulty),
-        sources=sources,
+        sources={name: source for name, (source, _) in sources.items()},
         source_places={entry.keys[1]: entry.place for entry in entries if entry.keys[0] == "sources"},
         exports=exports,
         cursors=cursors,
         lake=lake_address(path.parent, settings.lake),
         retention=settings.retention,
-        plans=plans,
-        plan_places=plan_places,
+        plans={name: plan for name, (plan, _) in plans.items()},
         state=settings.state,
         lease=settings.lease,
         digest=digest_of_documents(documents),
-        hook_modules=frozenset(entries[0].hook_modules if entries else ()),
+        hooks=frozenset(entries[0].hooks if entries else ()),
+        duties=duties,
+        identities=identities,
+        channels=channels,
+        file_patterns=tuple(files.patterns),
     )
 
 
@@ -115,17 +128,17 @@ def _cursors(imports: Iterable[ProjectImport], problems: list[Problem]) -> dict[
     return cursors
 
 
-def _entries(documents: list[Document], folder: Path) -> list[Entry]:
+def _entries(documents: list[Document], folder: Path, runnable: dict[str, Runnable]) -> list[Entry]:
     reading = uuid.uuid4().hex
     declared: dict[str, dict[str, Place]] = {section: {} for section in _NAMESPACES}
     entries = []
     sources: dict[str, Source] = {}
-    modules: set[str] = set()
+    hooks: set[HookReference] = set()
     for document in documents:
         for section, name, tree in _named_trees(document):
             declared[section].setdefault(name, document.places[section, name])
             entries.append(
-                Entry(document, (section, name), tree, folder, reading, declared, sources, modules)
+                Entry(document, (section, name), tree, folder, reading, declared, sources, runnable, hooks)
             )
     return entries
 

@@ -8,37 +8,72 @@ from inlade.errors import UsageError
 from inlade.model.plain import to_plain
 from inlade.model.plans import Group, Member, PlanDefinition, Request, SqlHook
 from inlade.model.results import ImportResult, Status
+from inlade.model.schedules import SOURCE_PREFIX, Schedule, Watch
 from inlade.model.sources import FileFeed, Load, is_incremental
 from inlade.project.definitions import ProjectFile, Runnable
+from inlade.project.identities import as_identity
 from inlade.project.selecting import meant_by, selectors
 from inlade.project.wording import advice
+from inlade.targets.connecting import sqlite_path
 
 _MOST_NAMES_SHOWN = 12
 
 
 def plan_for(project: ProjectFile, request: Request) -> PlanDefinition:
-    if named := [name for name in request.names if name in project.plans]:
-        if len(request.names) > 1:
-            raise UsageError(f"{named[0]} is a plan. Run it alone, or put the others in it.")
-        if request.files:
-            raise UsageError(f"--from gives one import another file, and {named[0]} is a plan.")
-        plan = project.plans[named[0]]
-    else:
-        plan = _of_imports(project, request.names)
+    plan = _named_plan(project, request)
+    schedule = next((each for each in project.schedules if each.key == request.schedule), None)
+    watch = schedule.rule if schedule and isinstance(schedule.rule, Watch) else None
+    left_out = watch.imports - set(request.arrival.imports) if watch and request.arrival else set()
     if request.atomic and len(plan.groups) > 1:
         raise UsageError(f"{plan.name} has several groups, which commit apart. Mark each as `atomic`.")
     load = _load_type(project, plan, request)
     groups = tuple(
         Group(
-            tuple(Member(each.name, load or each.load) for each in group.members),
+            tuple(
+                Member(each.name, load or each.load) for each in group.members if each.name not in left_out
+            ),
             group.name,
             group.is_atomic or request.atomic,
         )
         for group in plan.groups
     )
-    plan = replace(plan, groups=groups)
-    _check_connections(project, plan, request)
+    when = (schedule.when, *plan.when) if schedule and schedule.when else plan.when
+    plan = replace(plan, groups=tuple(each for each in groups if each.members or not left_out), when=when)
+    _check_connections(as_identity(project, request.run_as), plan, request)
     return plan
+
+
+def request_for(schedule: Schedule, parent: Request | None = None) -> Request:
+    inherited = parent or Request(())
+    return Request(
+        (schedule.plan,),
+        schedule.alias or inherited.alias,
+        prune=inherited.prune or bool(inherited.arrival),
+        load=schedule.load,
+        run_as=schedule.run_as or inherited.run_as,
+        schedule=schedule.key,
+    )
+
+
+def given_files(project: ProjectFile, request: Request, name: str) -> tuple[str, ...]:
+    """Those that take the place of an import's own feed."""
+    if request.arrival and name in request.arrival.imports:
+        return (str(project.folder / request.arrival.path),)
+    return request.files
+
+
+def _named_plan(project: ProjectFile, request: Request) -> PlanDefinition:
+    for name in (each for each in request.names if each in project.duties):
+        if len(request.names) > 1:
+            raise UsageError(f"{name} is a plan. Run it alone, or put the others in it.")
+        if request.files:
+            raise UsageError(f"--from gives one import another file, and {name} is a plan.")
+        if name in project.plans:
+            return project.plans[name]
+        if request.load == Load.STAGED or request.version:
+            raise UsageError(f"{name} is an extract, which is full or incremental.")
+        return PlanDefinition(name, (), source=name.removeprefix(SOURCE_PREFIX))
+    return _of_imports(project, request.names)
 
 
 def details_of(path: Path, project: ProjectFile, plan: PlanDefinition, request: Request) -> dict[str, Any]:
@@ -52,7 +87,7 @@ def _of_imports(project: ProjectFile, names: tuple[str, ...]) -> PlanDefinition:
     for name in names:
         if not (found := meant_by(name, entries)):
             known, what = (
-                [*selectors(entries), *project.plans],
+                [*selectors(entries), *project.duties],
                 "plan or import" if project.plans else "import",
             )
             raise UsageError(f"The project has no {what} {name!r}. {advice(name, known)}")
@@ -87,6 +122,15 @@ def _check_connections(project: ProjectFile, plan: PlanDefinition, request: Requ
         imports = [project.imports[each.name] for each in group.members if each.name in project.imports]
         for each in imports:
             connection = project.connection(each.connection, request.alias)
+            if (
+                request.run_as
+                and not sqlite_path(connection.url)
+                and each.connection not in project.identities[request.run_as]
+            ):
+                raise UsageError(
+                    f"{each.name} writes to {each.connection}, for which the identity {request.run_as} has "
+                    "no `user` or `role`."
+                )
             if project.state and connection.ledger is None and is_incremental(each.source):
                 raise UsageError(
                     f"{each.name} is incremental, and machines that share a `state` keep its position in the "
@@ -107,7 +151,8 @@ def written_urls(project: ProjectFile, plan: PlanDefinition, alias: str | None) 
 
 def picks_each(entry: Runnable, request: Request) -> bool:
     feed = entry.source
-    return isinstance(feed, FileFeed) and feed.pick == "each" and not request.files
+    is_given = request.files or (request.arrival and entry.name in request.arrival.imports)
+    return isinstance(feed, FileFeed) and feed.pick == "each" and not is_given
 
 
 def pending_results(project: ProjectFile, plan: PlanDefinition) -> list[ImportResult]:

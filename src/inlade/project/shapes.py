@@ -18,10 +18,10 @@ from pydantic import (
 from pydantic_core import CoreSchema, ErrorDetails, core_schema
 
 from inlade.model.sources import Source
-from inlade.project.definitions import Keys, Place, Problem
+from inlade.project.definitions import Keys, Place, Problem, Runnable
 from inlade.project.document import Document, Fault, Scalar, Tree
 from inlade.project.hooks import HookReference
-from inlade.project.values import Schema
+from inlade.project.values import Schema, one_or_list, some_items, unset_message
 from inlade.project.wording import advice, named
 
 Value = TypeVar("Value")
@@ -30,7 +30,7 @@ Validate = Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class Entry:
-    """A named connection, source, import or plan, with all that reading it needs to know of the project."""
+    """A named part of a project, such as an import, with all that reading it needs to know of the project."""
 
     document: Document
     keys: Keys  # its section and its name
@@ -39,7 +39,8 @@ class Entry:
     reading: str  # tells this reading of the project from others
     declared: Mapping[str, Mapping[str, Place]]  # the names in each section
     sources: dict[str, Source]  # the sound ones, which are read before the imports
-    hook_modules: set[str]  # those that the entries read so far name
+    runnable: dict[str, Runnable]  # likewise, before the plans
+    hooks: set[HookReference]  # those that the entries read so far name
 
     @property
     def place(self) -> Place:
@@ -48,12 +49,16 @@ class Entry:
     def hook(self, spec: str | None) -> HookReference | None:
         if not spec:
             return None
-        self.hook_modules.add(spec.partition(":")[0])
-        return HookReference(self.project_folder, spec, self.reading)
+        self.hooks.add(reference := HookReference(self.project_folder, spec, self.reading))
+        return reference
+
+    def lacks(self, *secrets: Scalar | None) -> Problem | None:
+        unset = [name for each in secrets if each for name in each.unset]
+        return problem_at(self.document, self.keys, unset_message(unset)) if unset else None
 
     def require_declared(self, kind: str, name: str, key: str | None = None) -> None:
-        """`kind` is connection or source, and by default also the key that names one."""
-        if name not in (known := self.declared[f"{kind}s"]):
+        """`kind` is such as connection, and by default also the key that names one."""
+        if name not in (known := self.declared["identities" if kind == "identity" else f"{kind}s"]):
             message = f"names the {kind} {named(name)}, which is not defined. {advice(name, known)}"
             raise ClashError(key or kind, message)
 
@@ -129,6 +134,16 @@ class OrShort:
         return validate(value) if isinstance(value, dict | Fault) else self.read(value, validate)
 
 
+class OneOrList:
+    """Annotates a list whose only item may stand alone."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_before_validator_function(some_items, handler(source))
+
+    def __get_pydantic_json_schema__(self, core: CoreSchema, handler: GetJsonSchemaHandler) -> Schema:
+        return one_or_list(handler(core)["items"])
+
+
 def short_for(key: str, schema: Schema) -> OrShort:
     return OrShort(lambda value, validate: validate({key: value}), schema)
 
@@ -137,7 +152,10 @@ def problem_at(document: Document, keys: Keys, predicate: str) -> Problem:
     return Problem(document.places[keys], f"{_subject(keys)} {predicate}")
 
 
-def problems_of(error: ValidationError, document: Document, keys: Keys) -> list[Problem]:
+def problems_of(error: ValidationError | ClashError, document: Document, keys: Keys) -> list[Problem]:
+    if isinstance(error, ClashError):
+        within = (place for place in document.places if place[: len(keys)] == keys and place[-1] == error.key)
+        return [problem_at(document, next(within, keys), str(error))]
     return [_problem(details, document, keys) for details in error.errors(include_url=False)]
 
 

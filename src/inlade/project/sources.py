@@ -4,27 +4,22 @@ from typing import Annotated, Self, cast
 
 from pydantic import ValidationInfo, model_validator
 
+from inlade.model.schedules import SOURCE_PREFIX
 from inlade.model.sources import Source
-from inlade.project import values
-from inlade.project.document import Tree
+from inlade.project.definitions import Duty
 from inlade.project.paths import located
+from inlade.project.schedules import Schedules, schedules_of
 from inlade.project.shapes import ClashError, Entry, Shape, about
-from inlade.project.values import STRING, Hook, ReadBy, Seconds, Text, Texts, at_least, one_of
+from inlade.project.values import Hook, LocalFolder, Seconds, Text, Texts, at_least, one_of
 
 _MOST_THREADS = 64
-
-
-def _folder(value: Tree) -> str:
-    if "://" in (path := values.text(value)):
-        raise ValueError("takes a local folder, not a URL.")
-    return path
 
 
 class SourceShape(Shape):
     """A database, a folder or a function, which is extracted into the lake."""
 
     connection: Text | None = about("The database, by its name in `connections`.")
-    path: Annotated[str, ReadBy(_folder, STRING)] | None = about("A folder of feeds.")
+    path: LocalFolder | None = about("A folder of feeds.")
     python: Hook | None = about("MODULE:FUNCTION that yields dicts, or returns a frame.")
     tables: Texts = about("Tables or patterns to ingest, besides those that imports read.", ())
     threads: Annotated[int, at_least(1)] = about("How many feeds are read at once.", Source.threads)
@@ -35,6 +30,8 @@ class SourceShape(Shape):
     connect_timeout: Seconds = about("How long connecting may take.", Source.connect_timeout)
     query_timeout: Seconds = about("How long reading one table or query may take.", Source.query_timeout)
     wait_timeout: Seconds = about("How long to wait for another run's extract.", Source.wait_timeout)
+    schedule: Schedules = about("When workers extract it; or a list of such schedules.", [])
+    late_after: Seconds | None = about("It is late once no scheduled extract has read a row for so long.")
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
@@ -52,7 +49,7 @@ class SourceShape(Shape):
         return self
 
 
-def read_source(entry: Entry) -> Source:
+def read_source(entry: Entry) -> tuple[Source, Duty]:
     shape = SourceShape.model_validate(entry.tree, context=entry)
     source = entry.sources[entry.keys[-1]] = Source(
         name=entry.keys[-1],
@@ -67,4 +64,5 @@ def read_source(entry: Entry) -> Source:
         query_timeout=shape.query_timeout,
         wait_timeout=shape.wait_timeout,
     )
-    return source
+    schedules = schedules_of(shape.schedule, f"{SOURCE_PREFIX}{source.name}", entry, {})
+    return source, Duty(schedules, shape.late_after, entry.place)

@@ -66,6 +66,13 @@ def scalar(value: Tree, may_be_unset: bool = False) -> Scalar:
     return value
 
 
+def secret(value: Tree) -> Scalar:
+    """Its variable may be unset, as only some machines need it."""
+    if not (found := scalar(value, may_be_unset=True)).unset:
+        characters(found)
+    return found
+
+
 def spelling(value: Tree) -> str:
     return scalar(value).text
 
@@ -94,10 +101,14 @@ def items(value: Tree) -> list[Tree]:
     return value if isinstance(value, list) else [value]
 
 
-def texts(value: Tree) -> tuple[str, ...]:
+def some_items(value: Tree) -> list[Tree]:
     if value == []:
         raise ValueError("is an empty list.")
-    return tuple(map(text, items(value)))
+    return items(value)
+
+
+def texts(value: Tree) -> tuple[str, ...]:
+    return tuple(map(text, some_items(value)))
 
 
 def distinct(found: tuple[str, ...]) -> tuple[str, ...]:
@@ -185,6 +196,12 @@ def hook(value: Tree) -> str:
     return spec
 
 
+def local_folder(value: Tree) -> str:
+    if "://" in (path := text(value)):
+        raise ValueError("takes a local folder, not a URL.")
+    return path
+
+
 def size(value: Tree) -> str:
     try:
         parse_size(spelling(value))
@@ -207,6 +224,8 @@ def table_name(value: Tree) -> TableName:
 
 
 Text = Annotated[str, ReadBy(text, ANY_TEXT)]
+Secret = Annotated[Scalar, ReadBy(secret, ANY_TEXT)]
+LocalFolder = Annotated[str, ReadBy(local_folder, STRING)]
 Texts = Annotated[tuple[str, ...], ReadBy(texts, one_or_list(ANY_TEXT))]
 Characters = Annotated[str, ReadBy(characters, STRING)]
 Names = Annotated[tuple[str, ...], ReadBy(names, one_or_list(ANY_TEXT))]

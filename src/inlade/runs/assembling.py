@@ -17,8 +17,9 @@ from inlade.model.options import parse_size
 from inlade.model.plans import Request
 from inlade.model.sources import FeedDefinition, FileFeed, Load, QueryFeed, is_incremental
 from inlade.project.definitions import ProjectExport, ProjectFile, Runnable
+from inlade.project.name_parts import with_name_parts
 from inlade.project.option_keys import with_project_keys
-from inlade.project.requests import picks_each
+from inlade.project.requests import given_files, picks_each
 from inlade.runs.supplying import Supplier
 from inlade.runs.work import Needs
 from inlade.sources.files import find_files
@@ -48,12 +49,16 @@ class Assembler:
         feed = self._feed(entry, load, file, needs)
         if isinstance(entry, ProjectExport):
             return Export(entry.name, feed, export_file(entry, request.alias), entry.hooks), needs
-        definition = for_first_pass(entry.definition, without) if without else entry.definition
+        given = given_files(self._project, request, entry.name)
+        definition = with_name_parts(
+            self._project, entry, request.arrival, given or tuple(filter(None, [file]))
+        )
+        definition = for_first_pass(definition, without) if without else definition
         database = self._databases.of(entry.connection)
         limit = parse_size(entry.memory_limit) if entry.memory_limit else None
         follower = None
         if is_incremental(entry.source):
-            follower = Follower(self._home, self._supplier.lake, database, definition, bool(request.files))
+            follower = Follower(self._home, self._supplier.lake, database, definition, bool(given))
         built = Import(
             definition, database, feed, limit, follower, request.prune and not without, bool(without)
         )
@@ -71,9 +76,9 @@ class Assembler:
     def _feed(self, entry: Runnable, load: Load | None, file: str | None, needs: Needs) -> Supply:
         request = self._request
         feed = under_alias(entry.source, self._project, request.alias)
-        if request.files:
+        if given := given_files(self._project, request, entry.name):
             # Under a name of its own, or a staged load would take it for the import's feed.
-            return self._supplier.streamed(FileFeed(request.files), entry.read, f"given/{entry.name}")
+            return self._supplier.streamed(FileFeed(given), entry.read, f"given/{entry.name}")
         if file is not None and isinstance(feed, FileFeed):
             feed = replace(feed, paths=(str(self._project.folder / file),), pick=None)
         return self._supplier.supply(feed, entry.read, needs, load, request.version)

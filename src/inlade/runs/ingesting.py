@@ -18,7 +18,7 @@ from inlade.project.reading import read_sound_project
 from inlade.project.wording import advice
 from inlade.runs.home import home_of
 from inlade.runs.lakes import open_lake
-from inlade.runs.recording import RecordedRun, RunSettings, recorded_run, uninterrupted
+from inlade.runs.recording import RunSettings, recorded_run, uninterrupted
 from inlade.runs.supplying import Supplier
 from inlade.sources.files import find_files
 from inlade.sources.sql import SqlSource
@@ -46,9 +46,7 @@ def ingest(
         failures = {}
         for name in dict.fromkeys(names):
             try:
-                extracts += dict.fromkeys(
-                    _extracts(project, project.sources[name], supplier, Load(load), alias)
-                )
+                extracts += extracts_of(project, project.sources[name], supplier, Load(load), alias)
             except UsageError:
                 raise
             except InladeError as error:
@@ -56,10 +54,14 @@ def ingest(
         with recorded_run(settings) as run:
             for position, (name, failure) in enumerate(failures.items(), len(extracts)):
                 run.record(position, ImportResult(name, "", Status.FAILED, error=str(failure)))
-            return _execute(run, supplier, extracts)
+            try:
+                extract_all(supplier, extracts, run.record)
+            except KeyboardInterrupt:
+                raise Interrupted(run.result) from None
+            return run.result
 
 
-def _extracts(
+def extracts_of(
     project: ProjectFile, source: Source, supplier: Supplier, load: Load, alias: str | None
 ) -> list[Extract]:
     """The feeds that imports read from the source, and those of its `tables`; without either, all it has."""
@@ -82,7 +84,7 @@ def _extracts(
         others = [FileFeed((file,), source=source) for file in find_files([source.folder])]
     elif not extracts:
         others = [PythonFeed(source)]
-    return extracts + [supplier.extract(feed, ReadOptions(), load) for feed in others]
+    return list(dict.fromkeys(extracts + [supplier.extract(feed, ReadOptions(), load) for feed in others]))
 
 
 def _tables(database: SqlSource, source: Source, taken: Sequence[TableName]) -> Iterator[TableName]:
@@ -91,7 +93,10 @@ def _tables(database: SqlSource, source: Source, taken: Sequence[TableName]) -> 
         yield from (table for table in database.matching(pattern) if table not in known)
 
 
-def _execute(run: RecordedRun, supplier: Supplier, extracts: list[Extract]) -> RunResult:
+def extract_all(
+    supplier: Supplier, extracts: list[Extract], keep: Callable[[int, ImportResult], None]
+) -> None:
+    """`keep` is given each result as it changes, with its position."""
     positions = {each: position for position, each in enumerate(extracts)}
     started: dict[Extract, datetime] = {}
 
@@ -109,7 +114,7 @@ def _execute(run: RecordedRun, supplier: Supplier, extracts: list[Extract]) -> R
             finished_at=datetime.now(UTC) if has_ended else None,
             timings={"extracting": round(each.seconds, 3)} if has_ended else {},
         )
-        run.record(positions[each], result)
+        keep(positions[each], result)
 
     def watch(each: Extract) -> None:
         started.setdefault(each, datetime.now(UTC))
@@ -125,5 +130,4 @@ def _execute(run: RecordedRun, supplier: Supplier, extracts: list[Extract]) -> R
         with uninterrupted():
             for each in extracts:
                 record(each, Status.SUCCEEDED if each.version else Status.CANCELLED)
-        raise Interrupted(run.result) from None
-    return run.result
+        raise

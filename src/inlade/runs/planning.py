@@ -13,11 +13,11 @@ from inlade.model.definitions import ColumnRule, ImportDefinition, Mode
 from inlade.model.plans import Member, PlanDefinition, Request, SqlHook
 from inlade.model.sources import FileFeed, Load, SqlFeed, inputs_of
 from inlade.model.tables import Table, TableName
-from inlade.plans.building import jobs_of
+from inlade.plans.building import jobs_of, jobs_of_source
 from inlade.plans.graph import Extraction, Node, Place, Reference, graph_of
 from inlade.plans.jobs import Job
 from inlade.project.definitions import ProjectExport, ProjectFile, ProjectImport, Runnable
-from inlade.project.requests import picks_each
+from inlade.project.requests import given_files, picks_each
 from inlade.project.selecting import needed_by
 from inlade.runs.assembling import Databases, under_alias
 from inlade.runs.lakes import name_in_lake
@@ -37,10 +37,18 @@ def plan_jobs(
     for hook in plan.hooks:
         if not isinstance(hook, SqlHook):
             hooks.resolved(hook)
-    with closing(Databases(project, request.alias)) as databases:
-        nodes = _Survey(project, plan, request, databases, is_patient).nodes()
     limits = {name: each.max_jobs for name, each in project.connections.items() if each.max_jobs}
+    if plan.source:
+        return jobs_of_source(plan, project.sources[plan.source], limits)
+    nodes = survey(project, plan, request, is_patient)
     return jobs_of(plan, nodes, graph_of(nodes, [group.name for group in plan.groups]), limits, seconds)
+
+
+def survey(
+    project: ProjectFile, plan: PlanDefinition, request: Request, is_patient: bool = False
+) -> list[Node]:
+    with closing(Databases(project, request.alias)) as databases:
+        return _Survey(project, plan, request, databases, is_patient).nodes()
 
 
 class _Survey:
@@ -76,7 +84,8 @@ class _Survey:
 
     def _node(self, member: Member, group: int) -> Node:
         entry = self._entries[member.name]
-        readings = [] if self._request.files else list(self._readings(entry))
+        is_given = bool(given_files(self._project, self._request, entry.name))
+        readings = [] if is_given else list(self._readings(entry))
         is_derived = any(each.place in self._writes.values() for each in readings)
         needs = tuple(name for name in needed_by(entry, self._entries) if name in self._writes)
         before = entry.hooks.before if isinstance(entry, ProjectExport) else entry.definition.hooks.before
@@ -91,7 +100,7 @@ class _Survey:
             needs,
             bool(own and own.definition.prune and self._request.prune),
             member.load,
-            tuple(self._extractions(entry, member.load)),
+            () if is_given else tuple(self._extractions(entry, member.load)),
             is_extracted_ahead=not (is_derived or before or needs or picks_each(entry, self._request)),
             fault=self._faults.get(own.connection) if own else None,
         )
@@ -197,7 +206,7 @@ class _Survey:
 
     def _extractions(self, entry: Runnable, load: Load | None) -> Iterator[Extraction]:
         feeds = inputs_of(under_alias(entry.source, self._project, self._request.alias), entry.read)
-        for feed, read in () if self._request.files or load is Load.STAGED else feeds:
+        for feed, read in () if load is Load.STAGED else feeds:
             if not (source := feed.source).is_scheduled:
                 name = name_in_lake(self._project, feed, read, self._request.alias)
                 yield Extraction(

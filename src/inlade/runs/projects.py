@@ -64,4 +64,5 @@ def settings_for(
         urls=project.urls(request.alias),
         details=details_of(path, project, plan, request),
         reword=with_project_keys,
+        run_as=request.run_as,
     )

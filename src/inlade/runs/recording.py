@@ -12,9 +12,9 @@ from typing import Any
 from uuid import uuid4
 
 from inlade.errors import StorageError
-from inlade.history.store import History
+from inlade.history.store import History, started_here
 from inlade.loading.context import RunContext
-from inlade.model.results import ImportResult, Progress, RunResult, Status, overall
+from inlade.model.results import ImportResult, Progress, RunResult, Start, Status, overall
 from inlade.runs.cancelling import on_cancel
 from inlade.runs.home import Home
 
@@ -35,11 +35,13 @@ class RunSettings:
     urls: Mapping[str, str] = field(default_factory=dict, repr=False)
     details: Mapping[str, Any] = field(default_factory=dict)  # kept with each import, for an undo
     reword: Callable[[str], str] = str  # puts a message's advice in the terms of whoever started the run
+    run_as: str | None = None
 
 
 class RecordedRun:
-    def __init__(self, history: History, context: RunContext, settings: RunSettings) -> None:
+    def __init__(self, history: History, context: RunContext, settings: RunSettings, start: Start) -> None:
         self._settings = settings
+        self._start = start
         self.context = context
         self.error: str | None = None
         self._history = history
@@ -70,7 +72,9 @@ class RecordedRun:
         statuses = {result.status for result in results} | ({Status.FAILED} if self.error else set())
         status = Status.SKIPPED if statuses == {Status.SKIPPED} else overall(statuses)
         context = self.context
-        return RunResult(context.number, status, context.dry_run, results, self._settings.name, self.error)
+        return RunResult(
+            context.number, status, context.dry_run, results, self._settings.name, self.error, (), self._start
+        )
 
     def finish(self) -> None:
         shutil.rmtree(self.context.scratch, ignore_errors=True)
@@ -88,10 +92,10 @@ class RecordedRun:
 
 @contextmanager
 def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
-    uuid = str(uuid4())
+    uuid, start = str(uuid4()), started_here(settings.run_as)
     with settings.home.history() as history:
         number = history.start_run(
-            uuid=uuid, name=settings.name, kind=settings.kind, dry_run=settings.dry_run
+            uuid=uuid, name=settings.name, kind=settings.kind, dry_run=settings.dry_run, start=start
         )
         context = RunContext(
             settings.home.folder,
@@ -106,7 +110,7 @@ def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
             settings.urls,
         )
         context.shelf.make_way(number, uuid)
-        run = RecordedRun(history, context, settings)
+        run = RecordedRun(history, context, settings, start)
         try:
             with _stopped_on_request(history, number):
                 yield run

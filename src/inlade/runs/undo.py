@@ -22,6 +22,7 @@ from inlade.loading.transaction import Transaction, has_committed
 from inlade.loading.undoing import undo_change_sets
 from inlade.model.definitions import Connection
 from inlade.model.results import Interrupted, Progress, RunResult, Status
+from inlade.model.schedules import SOURCE_PREFIX
 from inlade.model.tables import TableName
 from inlade.project.definitions import ProjectFile
 from inlade.runs.attempts import in_transaction
@@ -45,7 +46,7 @@ def undo(
     shelf = home.shelf()
     with home.history() as history:
         original, details = history.run(number), next(iter(history.details(number)), {})
-        if history.about(number).kind == "ingest":
+        if history.about(number).kind == "ingest" or original.name.startswith(SOURCE_PREFIX):
             raise UsageError(
                 f"Run {number} only filled the lake, whose versions stay. There is nothing to undo."
             )
@@ -57,10 +58,15 @@ def undo(
     records: list[ChangeSet | Move] = [*change_sets, *Move.all_in(folder)]
     for written in records:
         by_database[written.origin.address].append(written)
-    alias = details.get("alias")
+    alias, run_as = details.get("alias"), original.start.run_as
+    if project and run_as:
+        from inlade.project.identities import as_identity
+
+        run_as = run_as if run_as in project.identities else None
+        project = as_identity(project, run_as)
     urls = project.urls(alias) if project else {}
     settings = RunSettings(
-        home, undo_name(number), "undo", dry_run, progress=progress, alias=alias, urls=urls
+        home, undo_name(number), "undo", dry_run, progress=progress, alias=alias, urls=urls, run_as=run_as
     )
     with ExitStack() as stack:
         work = []

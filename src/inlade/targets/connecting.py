@@ -48,7 +48,8 @@ def place_of(url: str) -> str:
     parts = urlsplit(address_of(url) or url)
     server = parts.netloc.rpartition("@")[2].removesuffix(":5432")
     server = re.sub(r"^localhost(?=:|$)", "127.0.0.1", server)
-    return f"{server}{parts.path}" + ("" if parts.hostname else f"?{parts.query}")
+    where = [each for each in parts.query.split("&") if not each.startswith("options=")]
+    return f"{server}{parts.path}" + ("" if parts.hostname else f"?{'&'.join(where)}")
 
 
 def address_of(url: str) -> str:

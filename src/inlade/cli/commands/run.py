@@ -29,6 +29,7 @@ from inlade.cli.outcome import EXIT_STATUSES, run_and_report
 )
 @click.option("--version", metavar="N", type=int, help="A staged load of just this version of the feed.")
 @alias_option
+@click.option("--run-as", metavar="NAME", help="Use the users and roles of this identity.")
 @click.option("--atomic", is_flag=True, help="Run the imports in one transaction.")
 @click.option(
     "--from",
@@ -44,8 +45,8 @@ from inlade.cli.outcome import EXIT_STATUSES, run_and_report
 def run(names: tuple[str, ...], project: Path | None, no_prune: bool, as_json: bool, **options: Any) -> int:
     """Run a plan, or imports of a project, and wait for the end.
 
-    NAME is a plan, an import, a pattern such as `'stock_*'`, or `tag:NAME`. Parents load first, and imports
-    that share a feed read it once. No worker needs to be running.
+    NAME is a plan, an import, a pattern such as `'stock_*'`, `tag:NAME`, or `source:NAME` for an extract.
+    Parents load first, and imports that share a feed read it once. No worker needs to be running.
     """
     opened = inlade.Project.open(project)
     return run_and_report(

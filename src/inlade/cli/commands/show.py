@@ -26,6 +26,6 @@ def show(run: int, project: Path | None, as_json: bool) -> None:
     with find_home(project).history() as history:
         result, about, more = history.run(run), history.about(run), report_of(history, run)
     if as_json:
-        terminal.out_json({"name": result.name, **result.to_dict(details=True), **json_fields(more)})
+        terminal.out_json(result.to_dict(details=True) | json_fields(more))
     else:
         terminal.out(*report.record(result, about.started_at, jobs_and_place(more, run)))

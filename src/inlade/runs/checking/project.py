@@ -11,12 +11,14 @@ from inlade.loading.database import Database
 from inlade.mapping.headers import header_test
 from inlade.mapping.names import listed
 from inlade.model.definitions import Mode
-from inlade.model.plans import Request
+from inlade.model.plans import Request, SqlHook
+from inlade.model.schedules import Schedule
 from inlade.model.sources import Source, inputs_of
 from inlade.project.definitions import Place, Problem, ProjectFile
+from inlade.project.identities import as_identity
 from inlade.project.option_keys import with_project_keys
 from inlade.project.reading import read_project
-from inlade.project.requests import plan_for
+from inlade.project.requests import plan_for, request_for, written_urls
 from inlade.runs.checking.feeds import NoFeedError, layouts_of
 from inlade.runs.checking.findings import Finding, Report, Severity
 from inlade.runs.checking.imports import ImportCheck
@@ -125,12 +127,32 @@ def _check_state(project: ProjectFile, place: Place) -> Iterator[Finding]:
 
 
 def _check_plans(project: ProjectFile, alias: str | None) -> Iterator[Finding]:
-    for name, place in project.plan_places.items():
+    for name, duty in project.duties.items():
         request = Request((name,), alias)
         try:
             plan_jobs(project, plan_for(project, request), request, {})
         except InladeError as error:
-            yield Finding("error", place, f"The plan {name}: {with_project_keys(str(error))}")
+            yield Finding("error", duty.place, f"The plan {name}: {with_project_keys(str(error))}")
+        for each in (each for each in duty.schedules if each.is_active):
+            try:
+                _try_schedule(project, each)
+            except InladeError as error:
+                yield Finding(
+                    "error", duty.place, f"The schedule {each.key}: {with_project_keys(str(error))}"
+                )
+    for channel in project.channels.values():
+        if isinstance(channel.way, Problem):
+            yield Finding("warning", channel.way.place, channel.way.message)
+
+
+def _try_schedule(project: ProjectFile, schedule: Schedule) -> None:
+    plan = plan_for(project, request_for(schedule))
+    for hook in (each for each in plan.when if not isinstance(each, SqlHook)):
+        hooks.resolved(hook)
+    for url in (
+        written_urls(as_identity(project, schedule.run_as), plan, schedule.alias) if schedule.run_as else ()
+    ):
+        connect(url, 1).close()
 
 
 def _shared_tables(checks: Sequence[ImportCheck]) -> Iterator[Finding]:

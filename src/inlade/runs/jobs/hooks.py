@@ -24,8 +24,7 @@ _MUCH_ROWS, _MUCH_SHARE = 50, 10  # more than so many rows, and one in so many
 def call_hook(given: Assignment) -> Ending:
     plan, kind = given.plan, given.job.kind
     if kind is Kind.WHEN:
-        assert plan.when is not None
-        return Ending(Status.SUCCEEDED if _holds(given, plan.when) else Status.SKIPPED)
+        return Ending(Status.SUCCEEDED if all(_holds(given, each) for each in plan.when) else Status.SKIPPED)
     if kind is Kind.POST_LOAD and not given.run.dry_run:
         _analyze(given)
     hook = {Kind.BEFORE: plan.before, Kind.POST_LOAD: plan.after_group, Kind.AFTER: plan.after}.get(
@@ -45,7 +44,9 @@ def _context(given: Assignment) -> HookContext:
         each for each in given.desk.results() if job.kind is not Kind.POST_LOAD or each.name in names
     )
     context = hooks.context_for(given.run, Tally(given.plan.name, ""), None, with_result=False)
-    return replace(context, results=results, group=job.group, event=job.event)
+    arrival, due_at = given.request.arrival, given.request.due_at
+    file = str(given.project.folder / arrival.path) if arrival else None
+    return replace(context, results=results, group=job.group, event=job.event, due_at=due_at, file=file)
 
 
 def _holds(given: Assignment, hook: PlanHook) -> bool:

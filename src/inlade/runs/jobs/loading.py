@@ -5,15 +5,18 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
 from inlade.errors import FeedError, InladeError, TargetError, UsageError
+from inlade.ingest.extracts import Extract
 from inlade.loading.exporting import Export
 from inlade.loading.importing import Import
 from inlade.loading.transaction import Transaction
+from inlade.mapping.names import listed
 from inlade.model.definitions import Mode
 from inlade.model.results import ImportResult, Status
-from inlade.model.sources import inputs_of
+from inlade.model.sources import Load, inputs_of
 from inlade.plans.jobs import Kind, Part
 from inlade.project.requests import written_urls
 from inlade.runs.assembling import Assembler, under_alias
+from inlade.runs.ingesting import extract_all, extracts_of
 from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending, Extracted, Output
 from inlade.runs.jobs.recovering import checkpoint_has_committed
 from inlade.runs.steps import Steps
@@ -49,16 +52,37 @@ def extract(given: Assignment) -> Ending:
                 if isinstance(reader, Import):
                     reader.find_table()
         extracts = [supplier.extracts[name] for name in given.job.feeds if name not in done]
-        for each in extracts:
-            source = each.feed.source
-            limit = source.connection and given.project.connections[source.connection].max_jobs
-            each.feed = replace(
-                each.feed, source=replace(source, threads=min(source.threads, limit or source.threads))
-            )
+        _keep_to_max_jobs(given, extracts)
         supplier.extractor.run(extracts)
     done |= {each.name: Extracted(each.seconds, str(each.error) if each.error else None) for each in extracts}
     has_failed = any(each.error for each in done.values())
     return Ending(Status.PARTIAL if has_failed else Status.SUCCEEDED, output=Output(feeds=done))
+
+
+def ingest(given: Assignment) -> Ending:
+    """The whole of a source, as `inlade ingest` extracts it."""
+    project, load = given.project, Load(given.request.load or Load.INCREMENTAL)
+    with _supplied(given) as (supplier, _):
+        extracts = extracts_of(
+            project, project.sources[str(given.plan.source)], supplier, load, given.run.alias
+        )
+        _keep_to_max_jobs(given, extracts)
+        extract_all(supplier, extracts, lambda _, result: given.desk.record(result, 0))
+    failed = [each.name for each in extracts if each.error]
+    return (
+        Ending(Status.FAILED, FeedError(f"Not extracted: {listed(failed)}."))
+        if failed
+        else Ending(Status.SUCCEEDED)
+    )
+
+
+def _keep_to_max_jobs(given: Assignment, extracts: Sequence[Extract]) -> None:
+    for each in extracts:
+        source = each.feed.source
+        limit = source.connection and given.project.connections[source.connection].max_jobs
+        each.feed = replace(
+            each.feed, source=replace(source, threads=min(source.threads, limit or source.threads))
+        )
 
 
 def load(given: Assignment, only_settle: bool = False) -> Ending:

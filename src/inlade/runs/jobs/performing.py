@@ -12,6 +12,8 @@ def perform(given: Assignment) -> Ending:
     try:
         if given.job.kind in (Kind.LOAD, Kind.PRUNE):
             return loading.load(given)
+        if given.job.kind is Kind.EXTRACT and given.plan.source:
+            return loading.ingest(given)
         return loading.extract(given) if given.job.kind is Kind.EXTRACT else call_hook(given)
     except InladeError as error:
         return Ending(Status.FAILED, error)

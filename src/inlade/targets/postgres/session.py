@@ -180,6 +180,7 @@ class DatabaseError(TargetError):
 def end_sessions(url: str, names: Sequence[str]) -> None:
     """End the sessions that have these application names, and wait until they have gone."""
     with closing(Session(url)) as session:
+        session.run("set role none")  # it is the user who logged in that owns them
         session.run(
             """
             select pg_terminate_backend(pid, 5000) from pg_stat_activity

@@ -1,0 +1,66 @@
+"""Each of a shared worker's duties, in a thread of its own, so that none can hold up another."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+from inlade.engine.editions import Editions
+from inlade.engine.unattended.firing import Timekeeper
+from inlade.engine.unattended.intake import Intakes
+from inlade.engine.unattended.notifying import deliver
+from inlade.engine.unattended.reloading import Reloader
+from inlade.history.database import StateUnreachableError
+from inlade.history.store import History
+
+logger = logging.getLogger("inlade")
+
+Duty = Callable[[], float]  # returns the seconds until it is next due
+
+# Seconds
+_AFTER_OUTAGE = 1
+_AFTER_FAULT = 30
+_LOOK_FOR_NOTICES = 3
+
+
+class Duties:
+    def __init__(
+        self, editions: Editions, history: History, read_at: float, nudge: Callable[[], None]
+    ) -> None:
+        self._is_draining = False
+        self._wakers: list[threading.Event] = []
+
+        def notify() -> float:
+            deliver(history, editions.current.project)
+            return _LOOK_FOR_NOTICES
+
+        self._duties: list[Duty] = [
+            Timekeeper(editions, history, nudge).look,
+            Intakes(editions, history, nudge).look,
+            notify,
+            Reloader(editions, history, nudge, read_at).look,
+        ]
+
+    def start(self) -> None:
+        for duty in self._duties:
+            self._wakers.append(threading.Event())
+            threading.Thread(target=self._repeat, args=(duty, self._wakers[-1]), daemon=True).start()
+
+    def wake(self) -> None:
+        """A run has ended, or the project has changed."""
+        for each in self._wakers:
+            each.set()
+
+    def stop(self) -> None:
+        self._is_draining = True
+
+    def _repeat(self, duty: Duty, waker: threading.Event) -> None:
+        while not self._is_draining:
+            waker.clear()
+            try:
+                seconds = duty()
+            except StateUnreachableError:  # the worker has said so
+                seconds = _AFTER_OUTAGE
+            except Exception:
+                logger.exception("A duty of the worker has failed, and will be tried again.")
+                seconds = _AFTER_FAULT
+            waker.wait(seconds)

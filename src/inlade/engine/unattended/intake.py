@@ -1,0 +1,217 @@
+"""Loading the files of hot folders, one of each folder at a time.
+
+A file is moved while the state's lock is held, just before the COMMIT that says so. After a crash between the
+two, a file in processing/ that has no run gets one, and a run whose file has gone from there is done with.
+"""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from inlade.engine.alerts import FOLDER, post, replace_alerts
+from inlade.engine.announcing import announce_end
+from inlade.engine.board import Board, changing, looking
+from inlade.engine.editions import Editions
+from inlade.engine.helpers import Briefing
+from inlade.engine.orders import order_for
+from inlade.engine.pauses import Pauses
+from inlade.engine.unattended.folders import ARCHIVE, ERROR, PROCESSING, HotFolder
+from inlade.engine.unattended.sorting import Routed, Sighting, Sorted, Sorter
+from inlade.history.schema import arrivals, plan_runs
+from inlade.history.store import History
+from inlade.model.plans import Arrival
+from inlade.model.results import Start, Status
+from inlade.model.schedules import Occasion, Schedule, Watch
+from inlade.model.text import printable
+from inlade.project.requests import request_for
+
+_LIST_EVERY = 0.5  # seconds
+_SHARE_OF_TIME = 20  # a large folder is listed less often
+_ASK_AGAIN = timedelta(seconds=60)  # after a `when` that was false
+_MOST_TROUBLES = 100
+
+
+class Intakes:
+    def __init__(self, editions: Editions, history: History, nudge: Callable[[], None]) -> None:
+        self._editions = editions
+        self._history = history
+        self._nudge = nudge
+        self._briefing: Briefing | None = None
+        self._intakes: dict[Path, Intake] = {}
+
+    def look(self) -> float:
+        if (briefing := self._editions.current) is not self._briefing:
+            self._take_up(briefing)
+        for each in self._intakes.values():
+            if each.look():
+                self._nudge()
+        return _LIST_EVERY if self._intakes else 3600
+
+    def _take_up(self, briefing: Briefing) -> None:
+        watched: dict[Path, list[Schedule]] = defaultdict(list)
+        with looking(self._history) as board:  # a file in hand is seen through, even if its schedule has gone
+            for name in board.connection.scalars(sa.select(arrivals.c.folder)):
+                watched[briefing.project.folder / name] = []
+        for each in briefing.project.schedules:
+            if isinstance(each.rule, Watch):
+                watched[each.rule.folder].append(each)
+        earlier = {path: each.files for path, each in self._intakes.items()}
+        self._intakes = {
+            path: Intake(self._history, briefing, path, own, earlier.get(path, {}))
+            for path, own in watched.items()
+        }
+        self._briefing = briefing
+
+
+class Intake:
+    def __init__(
+        self,
+        history: History,
+        briefing: Briefing,
+        path: Path,
+        schedules: list[Schedule],
+        files: dict[str, Sighting],
+    ) -> None:
+        self.files = files
+        self._history = history
+        self._briefing = briefing
+        self._folder = HotFolder(path)
+        root = briefing.project.folder
+        # The same on each machine.
+        self._name = str(path.relative_to(root) if path.is_relative_to(root) else path)
+        self._plans = [each.plan for each in schedules]
+        self._is_active = any(each.is_active for each in schedules)
+        self._sorter = Sorter(schedules)
+        self._sorted = Sorted()
+        self._list_at = 0.0
+        self._told: dict[str, str] | None = None
+
+    def look(self) -> bool:
+        """True if a run has been opened."""
+        troubles: dict[str, str] = {}
+        has_opened = False
+        try:
+            if self._is_active and time.monotonic() >= self._list_at:
+                self._list()
+            if self._sorted.ready or self._folder.in_processing():
+                has_opened = self._see_to_held() and self._take_next(troubles)
+        except OSError as error:
+            place = f" ({printable(str(error.filename))})" if error.filename else ""
+            troubles[""] = f"it cannot be used: {error.strerror}{place}."
+        self._tell(troubles | dict(islice(sorted(self._sorted.troubles.items()), _MOST_TROUBLES)))
+        return has_opened
+
+    def _list(self) -> None:
+        now, known = time.monotonic(), self.files
+        self.files = {
+            name: known[name] if name in known and known[name].looks == looks else Sighting(looks, now)
+            for name, looks in self._folder.waiting().items()
+        }
+        self._list_at = now + max(_LIST_EVERY * 0.9, (time.monotonic() - now) * _SHARE_OF_TIME)
+        self._sorted = Sorted()
+        if self.files:
+            with looking(self._history) as board:
+                pauses = Pauses(board)
+            self._sorted = self._sorter.sort(
+                self.files, now, {each: pauses.of(each).is_paused for each in self._plans}
+            )
+
+    def _held(self, board: Board) -> sa.Row[Any] | None:
+        return board.connection.execute(sa.select(arrivals).where(arrivals.c.folder == self._name)).first()
+
+    def _see_to_held(self) -> bool:
+        """Put away the file in hand, once its run and their children have ended. False until then."""
+        with looking(self._history) as board:
+            if (held := self._held(board)) is None:
+                return True
+            if board.runs(plan_runs.c.is_open, plan_runs.c.context == held.run):
+                return False
+        result, looks = self._history.run(held.run), self._folder.looks_of(PROCESSING, held.name)
+        place, fault = None, None
+        if looks and result.status is Status.SKIPPED:  # it stays, and gets another run
+            if board.now - (self._history.about(held.run).finished_at or board.now) < _ASK_AGAIN:
+                return False
+        elif looks:
+            if looks.size != held.size:
+                fault = (
+                    "Its file grew after it was taken, so it may have been loaded in part. Raise `settle`."
+                )
+                result = replace(result, status=Status.FAILED, error=fault)
+            place = self._folder.prepare_place(held.name, ERROR if result.status.is_loss else ARCHIVE, result)
+        with changing(self._history) as board:
+            if self._held(board) == held:
+                if fault:
+                    self._fail(board, held.run, fault)
+                if place and self._folder.looks_of(PROCESSING, held.name):
+                    self._folder.put_away(held.name, place)
+                    board.say(logging.INFO, f"The file is now {place}.", plan=result.name, run=held.run)
+                board.connection.execute(arrivals.delete().where(arrivals.c.folder == self._name))
+        return True
+
+    def _fail(self, board: Board, number: int, fault: str) -> None:
+        board.change_run(run := board.run(number), status=Status.FAILED, error=fault)
+        board.say(logging.ERROR, fault, plan=run.order.name, run=number)
+        announce_end(board, run, Status.FAILED, list(board.results(number).values()))
+
+    def _take_next(self, troubles: dict[str, str]) -> bool:
+        with changing(self._history) as board:
+            if self._held(board):
+                return False
+            pauses, ready = Pauses(board), self._sorted.ready
+            for name in self._folder.in_processing():
+                routed = self._sorter.route(name)
+                if routed is None or not name.isprintable():
+                    troubles[f"{PROCESSING}/{printable(name)}"] = (
+                        f"{PROCESSING}/{printable(name)} matches no route."
+                    )
+                elif routed.schedule.is_active and not pauses.of(routed.schedule.plan).is_paused:
+                    return self._open_run(board, routed)
+            while ready:
+                routed = ready.pop(0)
+                if (looks := self._folder.looks_of(routed.name)) is None:
+                    continue  # another worker has loaded it
+                if looks != self.files[routed.name].looks or self._folder.looks_of(PROCESSING, routed.name):
+                    ready.clear()
+                elif not pauses.of(routed.schedule.plan).is_paused:
+                    self._folder.take(routed.name)
+                    return self._open_run(board, routed)
+        return False
+
+    def _open_run(self, board: Board, routed: Routed) -> bool:
+        """For a file that is in processing/."""
+        briefing, schedule = self._briefing, routed.schedule
+        if (looks := self._folder.looks_of(PROCESSING, routed.name)) is None or not looks.is_plain:
+            return False
+        for marker in () if self._folder.looks_of(routed.name) else routed.markers:
+            self._folder.remove(marker)
+        arrival = Arrival(str(Path(self._name, PROCESSING, routed.name)), routed.imports, routed.pattern)
+        request = replace(request_for(schedule), arrival=arrival, prune=not routed.is_of_rejects)
+        start = Start("file", str(Path(self._name, routed.name)), schedule.run_as)
+        number = board.add_run(
+            order_for(briefing.path, briefing.project, request), briefing.fingerprint, None, start
+        )
+        board.connection.execute(
+            arrivals.insert().values(folder=self._name, name=routed.name, size=looks.size, run=number)
+        )
+        return True
+
+    def _tell(self, troubles: dict[str, str]) -> None:
+        if troubles == self._told:
+            return
+        messages = {item: f"In the hot folder {self._name}, {text}" for item, text in troubles.items()}
+        with changing(self._history) as board:
+            if new := replace_alerts(board, FOLDER + self._name, messages):
+                for each in new:
+                    board.say(logging.WARNING, each)
+                channels = self._briefing.project.audience(Occasion.TROUBLE, *self._plans)
+                plan, text = next(iter(self._plans), None), f"The hot folder {self._name} needs a look."
+                post(board, channels, Occasion.TROUBLE, plan, text, "\n".join(new))
+        self._told = troubles

@@ -1,0 +1,66 @@
+"""Patterns for the names of files, and the sequence number and language that a name holds."""
+
+import fnmatch
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+PARTS = ("sequence", "language", "name")
+_GROUPS = {
+    "{sequence}": "(?P<sequence>[0-9]+)",
+    "{language}": "(?P<language>[a-z]{2,3}(?:[_-][a-z]{2,4})?)",
+}
+_TOKEN = re.compile(r"(\{\w*\}|(?:[*?]|\[[^\]]+\])+)")  # a name in braces, or a row of wildcards
+_MOST_STARS = 3  # each multiplies the time that a mismatch takes
+
+
+@dataclass(frozen=True)
+class FileName:
+    name: str
+    numbers: tuple[int, ...]  # what files are ordered by
+    sequence: str | None
+    language: str | None
+
+
+def read_name(pattern: str, name: str) -> FileName | None:
+    """Without {sequence}, the numbers are those in what the wildcards stand for."""
+    if (found := compiled(pattern).fullmatch(name)) is None:
+        return None
+    parts = found.groupdict()
+    open_ends = (found[at] for at in range(1, found.re.groups + 1))
+    digits = [parts["sequence"]] if "sequence" in parts else re.findall("[0-9]+", " ".join(open_ends))
+    return FileName(
+        name, tuple(map(int, digits)), digits[0] if len(digits) == 1 else None, parts.get("language")
+    )
+
+
+def rejects_name(name: str, of_import: str) -> str:
+    return f"{name}.{of_import}.rejects.csv"
+
+
+def sent_name(name: str, of_import: str) -> str:
+    """For a file of rejects, the name of the file that they came from."""
+    while (shorter := name.removesuffix(rejects_name("", of_import))) != name:
+        name = shorter
+    return name
+
+
+@lru_cache(maxsize=1024)
+def compiled(pattern: str) -> re.Pattern[str]:
+    """Raises ValueError, with the rest of a sentence about the pattern."""
+    pieces = _TOKEN.split(pattern)
+    tokens = pieces[1::2]
+    for token in (each for each in tokens if each.startswith("{")):
+        if token not in _GROUPS or tokens.count(token) > 1:
+            raise ValueError(f"may hold {{sequence}} and {{language}}, once each, and not {token}.")
+    if pattern.count("*") > _MOST_STARS:
+        raise ValueError(f"may hold {_MOST_STARS} stars at most.")
+    pieces[::2] = map(re.escape, pieces[::2])
+    pieces[1::2] = (_GROUPS.get(each) or _wildcards(each) for each in tokens)
+    return re.compile("".join(pieces), re.IGNORECASE | re.DOTALL)
+
+
+def _wildcards(token: str) -> str:
+    """A star takes as little as it can, which leaves {sequence} all its digits."""
+    each = re.findall(r"[*?]|\[[^\]]+\]", token)
+    return "(" + "".join(".*?" if one == "*" else fnmatch.translate(one)[:-2] for one in each) + ")"

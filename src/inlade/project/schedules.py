@@ -1,0 +1,156 @@
+"""The `schedule` of a plan or a source."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Annotated, Self, cast
+from zoneinfo import ZoneInfo
+
+from pydantic import ValidationInfo, model_validator
+
+from inlade.model.schedules import SOURCE_PREFIX, After, CatchUp, Completion, Schedule, Watch
+from inlade.model.sources import Load
+from inlade.model.timing import EPOCH, Calendar, Interval, Once, Timing
+from inlade.project import timing
+from inlade.project.definitions import Duty, Problem, ProjectImport
+from inlade.project.paths import located
+from inlade.project.plan_hooks import AnyHook, plan_hook
+from inlade.project.shapes import ClashError, Entry, OneOrList, Shape, about, short_for
+from inlade.project.timing import Cron, Length, Moment, MonthlyShape, Times, WeeklyShape, Zone
+from inlade.project.values import ANY_TEXT, STRING, Flag, LocalFolder, Seconds, Text, one_of, one_or_list
+from inlade.project.watching import RouteShape, check_completion, routes_of
+
+_TIMED = ("cron", "daily", "weekly", "monthly", "every", "once")
+_KINDS = (*_TIMED, "after", "watch")
+_OWN_KEYS = {"starting": ("every",), "on": ("after",), "catch_up": _TIMED}
+_OWN_KEYS |= dict.fromkeys(("routes", "complete", "marker", "settle", "wait"), ("watch",))
+_DAYS = short_for("day", one_or_list(ANY_TEXT))
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+class ScheduleShape(Shape):
+    """When a run starts by itself."""
+
+    cron: Cron | None = about("Five fields, six with the second first, or a word such as @daily.")
+    daily: Times | None = about("A time of day, or a list of them.")
+    weekly: Annotated[WeeklyShape, _DAYS] | None = about("{day: mon, at: '02:00'}.")
+    monthly: Annotated[MonthlyShape, _DAYS] | None = about("{day: last, at: '02:00'}.")
+    every: Length | None = about("An interval, such as 90m.")
+    starting: Moment | None = about("The first time of `every`.")
+    once: Moment | None = about("A date and time.")
+    after: Text | None = about("The plan, or source:NAME, that this one follows.")
+    on: Annotated[str, one_of(["success", "always"])] = about("How that must have ended.", "success")
+    watch: LocalFolder | None = about("A hot folder. Each file that arrives starts a run.")
+    routes: Annotated[list[Annotated[RouteShape, short_for("files", STRING)]], OneOrList()] | None = about(
+        "Which files go to which imports. Default: as each import's `from` says."
+    )
+    complete: Annotated[Completion, one_of(Completion)] = about(
+        "How it is known that the sender has finished a file.", Watch.completion
+    )
+    marker: Text = about("The ending of a marker file's name.", Watch.marker)
+    settle: Seconds = about("How long a file must stay as it is to count as settled.", Watch.settle)
+    wait: Seconds = about("How long an unfinished file that does not grow holds up later ones.", Watch.wait)
+    timezone: Zone | None = about("The zone of its times. Default: UTC.")
+    active: Flag = about("False switches the schedule off.", True)
+    load: Annotated[Load, one_of(Load)] | None = about("The load type of its runs.")
+    alias: Text | None = about("The alias of each connection that its runs use.")
+    when: AnyHook | None = about("Its run is skipped unless this gives true.")
+    run_as: Text | None = about("The identity that its runs use.")
+    catch_up: Annotated[CatchUp, one_of(CatchUp)] = about(
+        "How many of the times that were missed are run after downtime.", Schedule.catch_up
+    )
+
+    @model_validator(mode="after")
+    def _check(self, info: ValidationInfo) -> Self:
+        entry = cast(Entry, info.context)
+        if not (kinds := self.given(*_KINDS)):
+            raise ValueError(f"needs one of {', '.join(_KINDS)}.")
+        if kinds[1:]:
+            raise ClashError(kinds[1], f"cannot go with `{kinds[0]}`. For both, make `schedule` a list.")
+        for key in (key for key in self.given(*_OWN_KEYS) if kinds[0] not in _OWN_KEYS[key]):
+            raise ClashError(key, f"does not go with `{kinds[0]}`.")
+        if self.after:
+            kind = "source" if self.after.startswith(SOURCE_PREFIX) else "plan"
+            entry.require_declared(kind, self.after.removeprefix(SOURCE_PREFIX), "after")
+        if self.run_as:
+            entry.require_declared("identity", self.run_as, "run_as")
+        if self.given("marker") and self.complete is not Completion.MARKER:
+            raise ClashError("marker", "needs `complete: marker`.")
+        if self.load is Load.STAGED and (self.watch or entry.keys[0] == "sources"):
+            raise ClashError("load", "cannot be staged here, as that reads only the lake.")
+        if self.watch and entry.keys[0] == "sources":
+            raise ClashError("watch", "is for a plan.")
+        return self
+
+    def schedule(self, plan: str, entry: Entry, imports: Mapping[str, ProjectImport]) -> Schedule:
+        zone = self.timezone or ZoneInfo("UTC")
+        rule: Timing | After | Watch
+        if self.after:
+            rule = After(self.after, self.on == "always")
+            text = f"after {self.after}" + " (always)" * rule.is_always
+        elif self.watch:
+            folder = Path(located(entry.document.folder, self.watch))
+            marker = self.marker if self.marker[0] in "._-" else f".{self.marker}"
+            routes = routes_of(self.routes, folder, imports)
+            rule = Watch(folder, routes, self.complete, marker, self.settle, self.wait)
+            check_completion(rule, imports)
+            text = f"watch {self.watch}"
+        else:
+            rule, text = self._timing(zone)
+            text += f" {zone.key}" if self.timezone and (self.starting or not self.every) else ""
+        when = plan_hook(self.when, entry)
+        return Schedule(
+            plan, rule, text, zone.key, self.active, self.load, self.alias, when, self.run_as, self.catch_up
+        )
+
+    def _timing(self, zone: ZoneInfo) -> tuple[Timing, str]:
+        if self.cron:
+            return Calendar((self.cron,), zone), f"cron {self.cron}"
+        if self.once:
+            return Once(timing.instant(self.once, zone)), f"once {self.once}"
+        if self.every:
+            start = timing.instant(self.starting, zone) if self.starting else EPOCH
+            text = f"every {spelt_length(self.every)}" + (f" from {self.starting}" if self.starting else "")
+            return Interval(self.every, start), text
+        if self.weekly:
+            times, days = self.weekly.at, [f"* * {day}" for day in self.weekly.day]
+            text = f"weekly on {' and '.join(self.weekly.day)}"
+        elif self.monthly:
+            times, days = self.monthly.at, self.monthly.cron_days
+            text = f"monthly on day {' and '.join(self.monthly.day)}"
+        else:
+            times, days, text = self.daily or (), ["* * *"], "daily"
+        return Calendar(timing.expressions(times, days), zone), f"{text} at {timing.spelt(times)}"
+
+
+Schedules = Annotated[list[ScheduleShape], OneOrList()]
+
+
+def spelt_length(length: timedelta) -> str:
+    seconds = round(length.total_seconds())
+    return next(f"{seconds // size}{unit}" for unit, size in _UNITS.items() if seconds % size == 0)
+
+
+def schedules_of(
+    shapes: Sequence[ScheduleShape], plan: str, entry: Entry, imports: Mapping[str, ProjectImport]
+) -> tuple[Schedule, ...]:
+    found: dict[str, Schedule] = {}
+    for each in (shape.schedule(plan, entry, imports) for shape in shapes):
+        if found.setdefault(each.key, each) is not each:
+            raise ClashError("schedule", f"has `{each.text}` twice. Keep one.")
+    return tuple(found.values())
+
+
+def circular_plans(duties: Mapping[str, Duty]) -> Iterator[Problem]:
+    sorter: TopologicalSorter[str] = TopologicalSorter()
+    for each in (each for duty in duties.values() for each in duty.schedules):
+        if each.is_active and isinstance(each.rule, After):
+            sorter.add(each.plan, each.rule.plan)
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        cycle = error.args[1][:0:-1]
+        first = cycle.index(min(cycle))
+        way = [*cycle[first:], *cycle[: first + 1]]
+        yield Problem(duties[way[0]].place, f"Plans follow each other in a cycle: {' after '.join(way)}.")
