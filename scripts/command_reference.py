@@ -28,18 +28,20 @@ def reference() -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def section(command: click.Command) -> list[str]:
-    context = click.Context(command, info_name=f"inlade {command.name}")
+def section(command: click.Command, parent: str = "inlade") -> list[str]:
+    context = click.Context(command, info_name=f"{parent} {command.name}")
     usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
     options = [each for each in command.params if isinstance(each, click.Option) and each.name != "debug"]
     rows = [option_row(option, context) for option in options]
     parts = [
-        f"## inlade {command.name}",
+        f"## {context.command_path}",
         f"```text\n{usage}\n```",
         inspect.cleandoc(command.help or ""),
         "\n".join(["| option | meaning |", "|---|---|", *rows]) if rows else "",
         command.epilog,
     ]
+    for each in command.commands.values() if isinstance(command, click.Group) else ():
+        parts += section(each, context.command_path)
     return [part for part in parts if part]
 
 

@@ -1,6 +1,8 @@
 """`inlade runs` and `inlade show`."""
 
+import getpass
 import json
+import socket
 from datetime import UTC, datetime
 
 from inlade.history.store import History
@@ -36,7 +38,9 @@ def test_no_history_is_no_error_and_creates_nothing(cli, home):
 def test_runs_lists_a_screenful_and_json_lists_all(cli, home):
     record_runs(home, 21)
     _header, first, *rest = cli("runs", env={"TZ": "UTC"}).stdout.splitlines()
-    assert first.split() == ["21", "2027-01-04", "02:00:00", "stock", "failed", "2", "0", "0", "0", "0"]
+    *cells, by = first.split()
+    assert cells == ["21", "2027-01-04", "02:00:00", "stock", "failed", "2", "0", "0", "0", "0"]
+    assert by == f"{getpass.getuser()}@{socket.gethostname()}"
     assert rest[18].split()[0] == "2"
     assert "--limit" in rest[-1]
     assert [run["run"] for run in json.loads(cli("runs", "--json").stdout)] == list(range(21, 0, -1))

@@ -109,7 +109,30 @@ plans:
     when: {sql: select true, connection: shop}
     after_group: hooks:group
     on_event: hooks:event
-  exports: {imports: [joined], schedule: {after: nightly, active: true}}
+  exports: {imports: [joined], schedule: {after: nightly, on: always, active: true}}
+  timed:
+    imports: [warehouses]
+    late_after: 26h
+    schedule:
+      - {cron: "0 2 * * *", timezone: Europe/Berlin, catch_up: none, run_as: loader}
+      - {daily: ["02:00", "14:00"], when: "hooks:is_open"}
+      - {weekly: {day: sun, at: "02:00"}, load: full}
+      - {monthly: {day: last, at: "02:00"}}
+      - {every: 90m, starting: "2027-01-04 02:00", alias: prod}
+      - {once: "2027-01-04 02:00"}
+      - watch: in
+        routes: {files: "warehouse-{sequence}.csv", import: warehouses, priority: 1}
+        complete: marker
+        marker: .ok
+        settle: 2s
+        wait: 1h
+
+identities:
+  loader: {shop: {user: loader, password: secret, role: writer}}
+
+notices:
+  chat: {webhook: "https://chat.example.com/hook", headers: {X-Team: data}, on: failure, plans: nightly}
+  team: {email: data@example.com, smtp: "smtps://mail.example.com", from: inlade@example.com}
 
 sources:
   erp:

@@ -85,7 +85,7 @@ def test_every_problem_is_listed_and_sound_imports_are_kept(project):
         "inlade.yaml:12: imports.'tag:a' needs a name of up to 100 letters, digits and underscores, "
         "with any - or . after the first.",
         "inlade.yaml:13: Unknown key jobs. Choose from version, include, "
-        "lake, state, lease, retention, connections, sources, imports, plans.",
+        "lake, state, lease, retention, connections, sources, imports, plans, identities, notices.",
     ]
     assert list(found.imports) == ["sound"]
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from datetime import UTC, datetime
 from textwrap import dedent
 
 import psutil
@@ -60,6 +61,7 @@ class Site:
         self.write = write
         self._processes = []
         self._paused = []
+        self.now = f"{{once: '{datetime.now(UTC):%F %T}'}}"  # a schedule that the first worker fires at once
 
     def define(self, text, hooks="", shared=False, connection=""):
         """With `shared`, the state is in the database of the test."""
@@ -121,6 +123,11 @@ class Site:
     def result(self, number):
         with find_home(self.folder).history() as history:
             return history.run(number)
+
+    def runs(self, *statuses):
+        """The oldest first."""
+        with find_home(self.folder).history() as history:
+            return [each for each in history.runs()[::-1] if not statuses or each.status in statuses]
 
     def report(self, number):
         with find_home(self.folder).history() as history:

@@ -10,6 +10,7 @@ from typing import NoReturn
 import click
 
 from inlade.cli import terminal
+from inlade.cli.commands.advise import advise
 from inlade.cli.commands.cancel import cancel
 from inlade.cli.commands.check import check
 from inlade.cli.commands.clean import clean
@@ -45,6 +46,7 @@ from inlade.runs.cancelling import on_cancel
         undo,
         worker,
         schedules,
+        advise,
         runs,
         show,
         lake,

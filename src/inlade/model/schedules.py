@@ -10,6 +10,7 @@ from inlade.model.sources import Load
 from inlade.model.timing import Timing
 
 SOURCE_PREFIX = "source:"  # with a source's name, it stands wherever a plan's name does
+STILL_RUNNING = "was still going on."  # how the reason ends, for a tick that is skipped so
 
 
 class CatchUp(StrEnum):

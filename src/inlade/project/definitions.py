@@ -137,7 +137,7 @@ class ProjectFile:
     duties: Mapping[str, Duty] = field(default_factory=dict)  # of each plan, and each source:NAME
     identities: Mapping[str, Mapping[str, Login | Problem]] = field(default_factory=dict)
     channels: Mapping[str, Channel] = field(default_factory=dict)
-    file_patterns: tuple[str, ...] = field(default=(), compare=False)  # globs for the files it is read from
+    file_patterns: tuple[str, ...] = field(default=(), compare=False, repr=False)  # those it is read from
 
     @property
     def runnable(self) -> dict[str, Runnable]:

@@ -37,11 +37,15 @@ def plan_jobs(
     for hook in plan.hooks:
         if not isinstance(hook, SqlHook):
             hooks.resolved(hook)
-    limits = {name: each.max_jobs for name, each in project.connections.items() if each.max_jobs}
+    limits = job_limits(project)
     if plan.source:
         return jobs_of_source(plan, project.sources[plan.source], limits)
     nodes = survey(project, plan, request, is_patient)
     return jobs_of(plan, nodes, graph_of(nodes, [group.name for group in plan.groups]), limits, seconds)
+
+
+def job_limits(project: ProjectFile) -> dict[str, int]:
+    return {name: each.max_jobs for name, each in project.connections.items() if each.max_jobs}
 
 
 def survey(

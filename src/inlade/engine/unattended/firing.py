@@ -20,7 +20,7 @@ from inlade.engine.unattended.orphans import adopt_orphans
 from inlade.history.schema import ticks
 from inlade.history.store import History
 from inlade.model.results import Start, json_time
-from inlade.model.schedules import CatchUp, Occasion, Schedule
+from inlade.model.schedules import STILL_RUNNING, CatchUp, Occasion, Schedule
 from inlade.model.sources import Load
 from inlade.model.timing import Once, Timing, latest_times
 from inlade.project.requests import request_for
@@ -102,7 +102,7 @@ def _fire(
         else:
             open_run(missed[-1], "No worker was running at its time, and its `catch_up` is none.")
     for each in timely:
-        number = open_run(each, f"Run {running} of {schedule.plan} was still going on." if running else None)
+        number = open_run(each, f"Run {running} of {schedule.plan} {STILL_RUNNING}" if running else None)
         running = running or number
 
 
@@ -132,7 +132,7 @@ def find_late(board: Board, briefing: Briefing) -> list[datetime]:
 class _Ticks:
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._rows: dict[str, datetime] = dict(board.connection.execute(sa.select(ticks)).tuples().all())
+        self._rows: dict[str, datetime] = dict(board.connection.execute(sa.select(ticks)).all())
 
     def until(self, key: str, if_new: datetime) -> datetime:
         if key not in self._rows:
