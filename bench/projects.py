@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ class Trial:
 
 @contextmanager
 def plan_project(
-    shop: PostgresShop, schema: str, imports: dict, hooks: str = "", **settings: str
+    shop: PostgresShop, schema: str, imports: dict, hooks: str = "", **settings: object
 ) -> Iterator[Path]:
     shop.start_afresh()
     with psycopg.connect(shop.url) as connection:
@@ -45,17 +46,20 @@ def plan_project(
 @contextmanager
 def workers(folder: Path, count: int) -> Iterator[list[subprocess.Popen]]:
     """Each has one slot, and a home of its own, as on another machine."""
-    homes = [{"INLADE_HOME": str(folder / f"home-{number}")} for number in range(count)]
-    command = [inlade_environment() / "bin" / "inlade", "worker", "--slots", "1"]
-    started = [
-        subprocess.Popen(command, cwd=folder, env=home, stderr=subprocess.PIPE, text=True) for home in homes
-    ]
+    logs = [folder / f"worker-{number}.log" for number in range(count)]
+    command, started = [inlade_environment() / "bin" / "inlade", "worker", "--slots", "1"], []
     try:
-        for each in started:
-            if "is ready" not in (said := each.stderr.readline()):
-                raise BenchmarkError(f"A worker did not start: {said}")
+        for log in logs:
+            with log.open("w") as file:
+                home = {"INLADE_HOME": str(log.with_suffix(""))}
+                started.append(subprocess.Popen(command, cwd=folder, env=home, stderr=file))
+        for each, log in zip(started, logs, strict=True):
+            while "is ready" not in log.read_text():
+                if each.poll() is not None:
+                    raise BenchmarkError(f"A worker did not start: {log.read_text()}")
+                time.sleep(0.05)
         yield started
     finally:
         for each in started:
             each.terminate()
-            each.communicate()
+            each.wait()

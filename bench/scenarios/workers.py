@@ -1,9 +1,11 @@
-"""Where an import's time goes when workers share it, and how soon a job stops or moves."""
+"""Where an import's time goes on workers, how soon a job stops or moves, and what idling costs."""
 
 import json
 import subprocess
 import time
 from pathlib import Path
+
+import psutil
 
 from bench.environments import inlade_environment
 from bench.markdown import table
@@ -15,7 +17,8 @@ from bench.stock.shops import PostgresShop, postgres_shop
 ROWS = 1_000_000
 STEPS = ("reading", "transforming", "mapping", "comparing", "writing")
 SLEEPERS = "select pid from pg_stat_activity where wait_event = 'PgSleep'"
-METHODS = (Trial("costs"), Trial("recovery"))
+METHODS = (Trial("costs"), Trial("recovery"), Trial("idle"))
+IDLE_SECONDS, IDLE_BAR = 60, 3  # per cent of a core
 
 
 def run(options: Options) -> str:
@@ -25,7 +28,32 @@ def run(options: Options) -> str:
             parts.append(table(["phase", *STEPS], _costs(shop, options.rows[0] if options.rows else ROWS)))
         if "recovery" in chosen:
             parts.append(table(["from", "until", "s"], _recovery(shop)))
+        if "idle" in chosen:
+            rows = [_idle(shop, "SQLite"), _idle(shop, "PostgreSQL", state=shop.url)]
+            parts.append(table(["an idle worker, with its state in", "% of a core", "bar"], rows))
     return "\n\n".join(parts)
+
+
+def _idle(shop: PostgresShop, name: str, **settings: str) -> list[str]:
+    """With 20 schedules, a hot folder and a notice, and the helper that one run has left."""
+    imports = {"t": {"from": "t.csv", "into": "shop.t"}}
+    plans = {f"p{day}": {"imports": "t", "schedule": {"cron": f"0 2 {day} 2 *"}} for day in range(1, 21)}
+    plans["all"] = {"imports": "t", "schedule": {"watch": "in"}, "late_after": "1d"}
+    notices = {"hook": {"webhook": "http://127.0.0.1:9/", "on": "late"}}
+    schema = "create table t (id int primary key)"
+    with (
+        plan_project(shop, schema, imports, plans=plans, notices=notices, **settings) as folder,
+        workers(folder, 1) as [worker],
+    ):
+        (folder / "in").mkdir(exist_ok=True)
+        (folder / "in" / "t.csv").write_text("id\n1\n")
+        _seconds_until((folder / "in" / "archive" / "t.csv").exists)
+        time.sleep(5)
+        family = [own := psutil.Process(worker.pid), *own.children(recursive=True)]
+        before = sum(sum(each.cpu_times()[:2]) for each in family)
+        time.sleep(IDLE_SECONDS)
+        share = (sum(sum(each.cpu_times()[:2]) for each in family) - before) / IDLE_SECONDS * 100
+    return [name, f"{share:.1f}", f"under {IDLE_BAR}: {'met' if share < IDLE_BAR else 'missed'}"]
 
 
 def _costs(shop: PostgresShop, size: int) -> list[list[str]]:
