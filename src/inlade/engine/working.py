@@ -1,10 +1,13 @@
 """Being a worker, from this process's start to its end."""
 
 import os
+import shutil
 import signal
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.util import get_temp_dir
 from pathlib import Path
 from typing import NoReturn
 
@@ -56,4 +59,6 @@ def work(
 def leave(status: int) -> NoReturn:
     """At once: DBOS's threads would be waited for, and the helpers end when this process has."""
     sys.stderr.flush()
+    with suppress(OSError):
+        shutil.rmtree(get_temp_dir())  # with the socket of the helpers' server
     os._exit(status)
