@@ -13,7 +13,7 @@ demo: .venv/.runtime ## Load two days of feeds into a small shop in SQLite
 	@$(BIN)/inlade demo
 
 test: .venv/.dev ## Run the tests; ARGS go to pytest
-	@scripts/install_servers.sh
+	@scripts/install_servers.sh chromium
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/.dev ## Check style, types and the direction of imports

@@ -9,6 +9,10 @@ class UsageError(InladeError):
     """An option, name or definition is wrong. Nothing was written."""
 
 
+class NotFoundError(UsageError):
+    """There is no run, plan or user of that number or name."""
+
+
 class FeedError(InladeError):
     """A feed cannot be read as a whole, or can be read in more than one way."""
 

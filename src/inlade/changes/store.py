@@ -112,18 +112,28 @@ class ChangeSet:
             (self.folder / _COMMITTED).touch()
 
     def batches(self, part: Part, rows: int = _GROUP_ROWS) -> Iterator[pa.RecordBatch]:
-        with _storing(self.folder), pq.ParquetFile(self.folder / part.file) as file:
+        with self.opened(part) as file:
             yield from file.iter_batches(rows, use_threads=False)
 
     def changes(self, part: Part, batch_rows: int = 1000) -> Iterator[Change]:
-        starts = [start for start, _ in self.subject.files]
         for batch in self.batches(part, batch_rows):
-            for row in batch.to_pylist():
-                from_feed = row["line"] is not None and starts
-                file = self.subject.files[bisect_right(starts, row["row"]) - 1][1] if from_feed else None
-                before = {name: row[part.before(name)] for name in part.columns if part.before(name) in row}
-                after = {name: row[part.after(name)] for name in part.columns if part.after(name) in row}
-                yield change_of(part.action, part.key or part.identity, before, after, file, row["line"])
+            yield from self.changes_in(part, batch)
+
+    def changes_in(self, part: Part, rows: pa.RecordBatch | pa.Table) -> Iterator[Change]:
+        starts, present = [start for start, _ in self.subject.files], set(rows.column_names)
+        befores = {name: own for name in part.columns if (own := part.before(name)) in present}
+        afters = {name: own for name in part.columns if (own := part.after(name)) in present}
+        for row in rows.to_pylist():
+            from_feed = row["line"] is not None and starts
+            file = self.subject.files[bisect_right(starts, row["row"]) - 1][1] if from_feed else None
+            before = {name: row[own] for name, own in befores.items()}
+            after = {name: row[own] for name, own in afters.items()}
+            yield change_of(part.action, part.key or part.identity, before, after, file, row["line"])
+
+    @contextmanager
+    def opened(self, part: Part) -> Iterator[pq.ParquetFile]:
+        with _storing(self.folder), pq.ParquetFile(self.folder / part.file) as file:
+            yield file
 
     def rehearsed(self) -> list[Rehearsed]:
         found = []

@@ -18,6 +18,7 @@ from inlade.engine.orders import FORMAT, Order
 from inlade.errors import StorageError
 from inlade.history import records
 from inlade.history.database import StateUnreachableError
+from inlade.history.logs import keep
 from inlade.history.schema import imports, jobs, plan_runs, runs, workers
 from inlade.history.store import PLAN, History
 from inlade.model.plain import from_plain, to_plain
@@ -82,8 +83,10 @@ class Board:
         self.said: list[tuple[int, str, dict[str, object]]] = []
 
     def say(self, level: int, message: str, **about: object) -> None:
-        """For the log, once the transaction has committed."""
+        """For the run's own log and, once the transaction has committed, the worker's."""
         self.said.append((level, message, about))
+        if run := about.get("run"):
+            keep(self.connection, run, self.now, logging.getLevelName(level), about.get("job"), message)
 
     @cached_property
     def now(self) -> datetime:

@@ -6,14 +6,16 @@ from typing import Any
 
 from inlade.engine.reports import earlier_seconds
 from inlade.errors import TargetError
+from inlade.history.store import History
 from inlade.model.plans import PlanDefinition, Request
 from inlade.plans.building import critical_path
 from inlade.plans.jobs import Job
+from inlade.project.definitions import ProjectFile
 from inlade.project.reading import read_sound_project
 from inlade.project.requests import plan_for
 from inlade.runs.assembling import reworded
 from inlade.runs.home import home_of
-from inlade.runs.planning import plan_jobs
+from inlade.runs.planning import surveyed_jobs
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,16 @@ class Explanation:
 
 
 def explanation_of(path: Path, names: tuple[str, ...], alias: str | None) -> Explanation:
-    project, request = read_sound_project(path), Request(names, alias)
-    plan = plan_for(project, request)
+    project = read_sound_project(path)
     with home_of(project).history() as history:
-        seconds = earlier_seconds(history, plan.name)
+        return explain(project, history, Request(names, alias))
+
+
+def explain(project: ProjectFile, history: History, request: Request) -> Explanation:
+    plan = plan_for(project, request)
+    seconds = earlier_seconds(history, plan.name)
     with reworded():
-        jobs = plan_jobs(project, plan, request, seconds)
+        jobs = surveyed_jobs(project, plan, request, seconds)
     for fault in (part.fault for job in jobs for part in job.parts if part.fault):
         raise TargetError(fault)
     return Explanation(

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from inlade.project.definitions import ProjectFile
     from inlade.runs.home import Home
 
-_CONTEXT = multiprocessing.get_context("forkserver")
+PROCESSES = multiprocessing.get_context("forkserver")
 _MOST_IDLE_BYTES = 350 << 20
 
 
@@ -40,14 +40,14 @@ class Briefing:
 
 def warm_up() -> None:
     """Start the process that helpers are forked from. It imports the engine once for them all."""
-    _CONTEXT.set_forkserver_preload(["inlade.engine.warming"])
+    PROCESSES.set_forkserver_preload(["inlade.engine.warming"])
     multiprocessing.forkserver.ensure_running()
 
 
 class Helper:
     def __init__(self, briefing: Briefing) -> None:
-        self._pipe, theirs = _CONTEXT.Pipe()
-        process = _CONTEXT.Process(target=_serve, args=(theirs, briefing))
+        self._pipe, theirs = PROCESSES.Pipe()
+        process = PROCESSES.Process(target=_serve, args=(theirs, briefing))
         process.start()
         theirs.close()
         self._process = psutil.Process(process.pid)

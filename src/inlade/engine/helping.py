@@ -17,11 +17,11 @@ from inlade.engine.board import Board, JobRow, RunRow, looking, patiently
 from inlade.engine.desks import JobDesk, LostJob
 from inlade.engine.ending import Outcome, about, may_retry
 from inlade.engine.helpers import Briefing
+from inlade.engine.keeping import Keeper
 from inlade.engine.reports import earlier_seconds
 from inlade.engine.set_jobs import JobSets, sets_folder
 from inlade.errors import InladeError, StorageError, UsageError
 from inlade.history.schema import jobs
-from inlade.history.store import History
 from inlade.loading.context import RunContext
 from inlade.loading.sets.tasks import SetTask, work_on
 from inlade.mapping.workspace import Workspace
@@ -48,17 +48,24 @@ logger = logging.getLogger("inlade")
 _LOOK_UP = 1  # seconds between reports of progress
 
 
-def serve(pipe: Connection, briefing: Briefing) -> NoReturn:
+def settle_in(briefing: Briefing) -> Keeper:
+    """Make this process one that hooks may run in."""
     os.setsid()
     for number in (signal.SIGINT, signal.SIGTERM):  # its worker decides when it stops
         signal.signal(number, lambda *_: None)
     sys.stdout = sys.stderr
     os.dup2(2, 1)
+    keeper = Keeper(briefing.home.history())
     if briefing.log_format:
         logs.configure(briefing.log_format)
+        logging.getLogger().addHandler(keeper)
         sys.stdout = sys.stderr = cast(TextIO, logs.Prints())
     pin(briefing.code)
-    helper = _Helper(briefing)
+    return keeper
+
+
+def serve(pipe: Connection, briefing: Briefing) -> NoReturn:
+    helper = _Helper(briefing, settle_in(briefing))
     threading.Thread(target=helper.watch, daemon=True).start()
     try:
         if not pipe.poll(0.01):
@@ -66,19 +73,20 @@ def serve(pipe: Connection, briefing: Briefing) -> NoReturn:
         while True:
             pipe.send(helper.attempt(*pipe.recv()))
     finally:
-        _die()
+        die()
 
 
-def _die() -> NoReturn:
+def die() -> NoReturn:
     os.killpg(0, signal.SIGKILL)
     raise SystemExit
 
 
 class _Helper:
-    def __init__(self, briefing: Briefing) -> None:
+    def __init__(self, briefing: Briefing, keeper: Keeper) -> None:
+        self._keeper = keeper
         self._briefing = briefing
         self._project = briefing.project
-        self._history: History = briefing.home.history()
+        self._history = keeper.history
         self._desk: JobDesk | None = None
 
     def get_ready(self) -> None:
@@ -96,10 +104,11 @@ class _Helper:
         worker = multiprocessing.parent_process()
         assert worker is not None
         while not wait([worker.sentinel], _LOOK_UP):
+            self._keeper.flush()
             with suppress(StorageError):
                 if (desk := self._desk) and not desk.report() and desk is self._desk:
                     break
-        _die()
+        die()
 
     def attempt(self, ticket: str | None, attempt: int) -> Outcome:
         logs.ids = {"worker": self._briefing.worker}
@@ -111,7 +120,7 @@ class _Helper:
             os.environ["PGAPPNAME"] = JOB_PREFIX + ticket
             return self._attempt(ticket, attempt)
         except LostJob:
-            _die()
+            die()
         except InladeError as error:
             return _outcome(Ending(Status.FAILED, error, is_wrong_usage=isinstance(error, UsageError)))
         except Exception as error:
@@ -120,6 +129,7 @@ class _Helper:
         finally:
             self._desk = None
             sys.stdout.flush()
+            self._keeper.flush()
 
     def _attempt(self, ticket: str, attempt: int) -> Outcome:
         run, row = patiently(partial(self._look_up, ticket))

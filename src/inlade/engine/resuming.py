@@ -43,6 +43,10 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
             f"Run {number} loaded a file of a hot folder. Undo what it has appended, if anything, and move "
             "the file from error/ back into the folder."
         )
+    if request.upload:
+        raise UsageError(
+            f"Run {number} loaded an upload, which is applied only as previewed. Preview it again."
+        )
     if history.was_undone(number):
         raise UsageError(f"Run {number} has been undone. Start a new run.")
     if overtaken := _loaded_since(history, number, _unfinished(run.imports)):

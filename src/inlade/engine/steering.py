@@ -76,27 +76,40 @@ def _notifying(history: History, project: ProjectFile, result: RunResult) -> Run
 def cancel(path: Path | None, number: int) -> RunResult:
     """Returns once the run, and its children, have stopped."""
     with find_home(path).history() as history:
-        found = history.run(number)
-        if all(each.status.has_ended for each in found.tree):
-            raise UsageError(f"Run {number} has ended already: it is {found.status}.")
+        has_work_to_stop = ask_to_cancel(history, number)
         if history.about(number).kind != PLAN:
-            return _cancel_in_one_process(history, number)
-        if _ask_to_stop(history, number):
+            return _stopped_in_one_process(history, number)
+        if has_work_to_stop:
             file = find_project(path)
             with closing(Attendant(history, file, fingerprint(read_sound_project(file)))) as attendant:
                 attendant.wait_for(number, None)
         return history.run(number)
 
 
-def _cancel_in_one_process(history: History, number: int) -> RunResult:
-    if history.locks.is_alive(number):
-        history.locks.ask_to_stop(number)
-        deadline = time.monotonic() + _TIME_TO_STOP
-        while time.monotonic() < deadline:
-            if not history.is_alive(number):
-                return history.run(number)
-            time.sleep(0.05)
-    raise UsageError(
+def ask_to_cancel(history: History, number: int) -> bool:
+    """Without waiting. True if something has yet to be stopped."""
+    found = history.run(number)
+    if all(each.status.has_ended for each in found.tree):
+        raise UsageError(f"Run {number} has ended already: it is {found.status}.")
+    if history.about(number).kind == PLAN:
+        return _ask_to_stop(history, number)
+    if not history.locks.is_alive(number):
+        raise _out_of_reach(history, number)
+    history.locks.ask_to_stop(number)
+    return True
+
+
+def _stopped_in_one_process(history: History, number: int) -> RunResult:
+    deadline = time.monotonic() + _TIME_TO_STOP
+    while time.monotonic() < deadline:
+        if not history.is_alive(number):
+            return history.run(number)
+        time.sleep(0.05)
+    raise _out_of_reach(history, number)
+
+
+def _out_of_reach(history: History, number: int) -> UsageError:
+    return UsageError(
         f"Run {number} has not stopped. It is done by one process, in {history.about(number).machine}, which "
         "may be a Python program. Interrupt that."
     )

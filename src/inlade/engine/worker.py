@@ -51,13 +51,13 @@ class Worker:
 
     def __init__(self, briefing: Briefing, slots: int) -> None:
         self.name = briefing.worker
-        self._editions = Editions(briefing)
+        self.editions = Editions(briefing)
         self._slots = slots
         self._duties: Duties | None = None
         self._history = briefing.home.history()
         self._nudged = threading.Event()
         self._leaving = threading.Event()
-        self._supervisor = Supervisor(self._editions, self._history, self._nudged)
+        self._supervisor = Supervisor(self.editions, self._history, self._nudged)
         self._is_draining = False
         self._in_touch_since = float("inf")
         self._seen: object = None
@@ -74,7 +74,7 @@ class Worker:
         """Before it works. `read_at` is from just before the project was read."""
         from inlade.engine.unattended.duties import Duties
 
-        self._duties = Duties(self._editions, self._history, read_at, self._nudged.set)
+        self._duties = Duties(self.editions, self._history, read_at, self._nudged.set)
 
     def drain(self) -> None:
         """Finish the jobs in hand, take no more, and end. A signal's handler may call this."""
@@ -83,7 +83,7 @@ class Worker:
             self._duties.stop()
 
     def work(self) -> None:
-        briefing = self._editions.current
+        briefing = self.editions.current
         with looking(self._history):  # a wrong `state` shows here, in Inlade's words
             pass
         pool = briefing.fingerprint if self._is_shared else self.name
@@ -135,7 +135,7 @@ class Worker:
         for ticket in mine.keys() - wanted:
             mine[ticket].set()
         waking = {row.queue for row in rows if row.status == Status.PENDING}
-        has_news, briefing = runs != self._seen, self._editions.current
+        has_news, briefing = runs != self._seen, self.editions.current
         if is_nudged or has_news or None in waking or now >= self._dispatch_at:
             self._seen, lease = runs, briefing.project.lease
             self._dispatch_at = now + (min(_DISPATCH_EVERY, lease / 4) if runs else lease)
@@ -145,7 +145,7 @@ class Worker:
                 if dispatch(board, queues.send):
                     self._nudged.set()
             waking.update(self._queue_names(False), self._queue_names(True))
-        if self._duties and (has_news or briefing is not self._editions.current):
+        if self._duties and (has_news or briefing is not self.editions.current):
             self._duties.wake()
         busy = Counter(row.queue for row in rows if row.ticket in mine)
         slots = self._share_slots(busy, {row.queue for row in rows if row.status == Status.PENDING})
@@ -166,7 +166,7 @@ class Worker:
     def _queue_names(self, is_for_sets: bool) -> list[str]:
         return [
             queue_name(each, is_for_sets)
-            for each in (self._editions.helpers if self._is_shared else [self.name])
+            for each in (self.editions.helpers if self._is_shared else [self.name])
         ]
 
     def _share_slots(self, busy: Counter[str], waiting: set[str]) -> dict[str, int]:
@@ -181,7 +181,7 @@ class Worker:
         return slots
 
     def _renew_editions(self, board: Board) -> None:
-        editions = self._editions
+        editions = self.editions
         if editions.offered:
             board.say(logging.INFO, "The worker has taken up the edited project.")
         if editions.offered or editions.former:
@@ -216,14 +216,14 @@ class Worker:
         roster.strike_off(board, name)
 
     def _beat(self) -> None:
-        while not self._leaving.wait(min(2, self._editions.current.project.lease / 5)):
+        while not self._leaving.wait(min(2, self.editions.current.project.lease / 5)):
             try:
                 self._renew()
             except InladeError:
                 self._in_touch_since = float("inf")
 
     def _renew(self) -> None:
-        briefing = self._editions.current
+        briefing = self.editions.current
         with looking(self._history) as board:
             lease = briefing.project.lease
             roster.renew(

@@ -6,12 +6,15 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from multiprocessing.util import get_temp_dir
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from inlade.engine import helpers
+
+if TYPE_CHECKING:
+    from inlade.engine.editions import Editions
 
 
 def usual_slots() -> int:
@@ -23,6 +26,7 @@ def work(
     slots: int | None,
     hired: Callable[[], tuple[str, int]] | None = None,
     log_format: str | None = None,
+    beside: Callable[["Editions"], AbstractContextManager[object]] = nullcontext,
 ) -> None:
     """`hired` gives the worker of an `inlade run` its name and slots. SIGTERM drains; a second ends it."""
     helpers.warm_up()  # first, so that its imports overlap with these
@@ -53,7 +57,8 @@ def work(
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, drain)
-    worker.work()
+    with beside(worker.editions):
+        worker.work()
 
 
 def leave(status: int) -> NoReturn:

@@ -1,7 +1,9 @@
 """The rejects file: CSV that is safe to open in a spreadsheet, and that loads again once it is mended."""
 
 import codecs
+import csv
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +24,7 @@ from inlade.formats.text import Text
 from inlade.formats.value_text import interval_text, value_text
 from inlade.model.feeds import ABSENT, CELLS, FAULT, FILE, LINE, Feed, Layout, ReadOptions
 
-__all__ = ["COLUMN", "REASON", "read_rejects", "write_rejects"]
+__all__ = ["COLUMN", "REASON", "read_rejects", "records_from", "write_rejects"]
 
 _HEADERS = ("_file", "_line", "_column", "_reason")
 
@@ -173,6 +175,20 @@ def read_rejects(file: OpenFile, options: ReadOptions, is_known: Callable[[str],
     headers = tuple(_unescaped(arrays.strings(header.cells[4:])).to_pylist())
     layout = Layout(column_names(headers), headers, True, header.delimiter, is_rejects_file=True)
     return Feed((file.name,), layout, _restored(body, layout, file.name), lambda: body.counted)
+
+
+def records_from(file: IO[bytes], offset: int) -> Iterator[tuple[list[str], int]]:
+    """The header, then the records from a byte on, as they were sent. Each comes with the byte after it."""
+    csv.field_size_limit(sys.maxsize)
+    lines = (line.decode("utf-8-sig" if file.tell() == len(line) else "utf-8", "replace") for line in file)
+    stated = re.match(rb"(?:\xef\xbb\xbf)?_file([,;])_line", file.read(16))
+    if not stated:
+        raise FeedError("The file of these rejects has been replaced by another.")
+    file.seek(0)
+    for cells in csv.reader(lines, delimiter=stated[1].decode()):
+        yield [_unescaped_cell(each, False) if each[:1] == "'" else each for each in cells], file.tell()
+        if file.tell() < offset:
+            file.seek(offset)
 
 
 def _restored(body: Body, layout: Layout, name: str) -> Iterator[pa.RecordBatch]:

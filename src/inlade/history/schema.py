@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from inlade.model.results import OUTCOMES
 
-HEAD = "0003"
+HEAD = "0004"
 COUNTS = ("read", *OUTCOMES, "pruned")
 
 
@@ -35,6 +35,10 @@ class AnyText(sa.TypeDecorator[str]):
 
 def _of_a_run(table: str) -> sa.ForeignKeyConstraint:
     return sa.ForeignKeyConstraint(["run"], ["runs.number"], name=f"{table}_run_fkey", ondelete="CASCADE")
+
+
+def _serial() -> sa.Column[int]:
+    return sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)
 
 
 metadata = sa.MetaData()
@@ -131,7 +135,7 @@ jobs = sa.Table(
 events = sa.Table(
     "events",
     metadata,
-    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    _serial(),
     sa.Column("run", sa.Integer, nullable=False),
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("name", AnyText, nullable=False),
@@ -193,11 +197,67 @@ alerts = sa.Table(
 notices = sa.Table(
     "notices",
     metadata,
-    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    _serial(),
     sa.Column("channel", sa.Text, nullable=False),
     sa.Column("attempts", sa.Integer, nullable=False),
     sa.Column("not_before", Moment, nullable=False),
     sa.Column("body", sa.JSON, nullable=False),
+)
+
+logs = sa.Table(
+    "logs",
+    metadata,
+    _serial(),
+    sa.Column("run", sa.Integer, nullable=False),
+    sa.Column("at", Moment, nullable=False),
+    sa.Column("level", sa.Text, nullable=False),
+    sa.Column("job", sa.Text),
+    sa.Column("message", AnyText, nullable=False),
+    sa.Index("logs_run_idx", "run", "id"),
+)
+
+users = sa.Table(
+    "users",
+    metadata,
+    sa.Column("name", AnyText, primary_key=True),
+    sa.Column("roles", sa.JSON, nullable=False),
+    sa.Column("password", sa.Text),  # as Argon2 encodes its hash
+    sa.Column("created_at", Moment, nullable=False),
+)
+
+# Sessions, API tokens and one-time links, each by the SHA-256 of its secret.
+credentials = sa.Table(
+    "credentials",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("owner", AnyText),  # none for the link that makes the first admin
+    sa.Column("label", AnyText, nullable=False),
+    sa.Column("created_at", Moment, nullable=False),
+    sa.Column("expires_at", Moment),
+)
+
+# Recent tries at a password that were wrong, or are still being checked.
+guesses = sa.Table(
+    "guesses",
+    metadata,
+    _serial(),
+    sa.Column("name", sa.Text, nullable=False),  # its SHA-256, as it may be a password in the wrong field
+    sa.Column("address", AnyText, nullable=False),
+    sa.Column("at", Moment, nullable=False),
+)
+
+audit = sa.Table(
+    "audit",
+    metadata,
+    _serial(),
+    sa.Column("at", Moment, nullable=False),
+    sa.Column("actor", AnyText, nullable=False),
+    sa.Column("via", sa.Text, nullable=False),
+    sa.Column("address", AnyText),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("subject", AnyText, nullable=False),
+    sa.Column("run", sa.Integer),
 )
 
 # As Alembic makes it, so that a fresh history is stamped without importing Alembic.

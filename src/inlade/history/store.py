@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
-from inlade.errors import UsageError
+from inlade.errors import NotFoundError
 from inlade.history import records
 from inlade.history.database import lock, open_database, open_server, server_errors, storage_errors
 from inlade.history.folder import prepare_home
@@ -117,13 +117,13 @@ class History:
         finally:
             self.locks.release(run)
 
-    def runs(self, limit: int | None = None) -> list[RunResult]:
+    def runs(self, limit: int | None = None, *conditions: sa.ColumnElement[bool]) -> list[RunResult]:
         """The latest runs, newest first, without their warnings, reject reasons, changes and timings."""
         if not self.exists():
             return []
         limit = limit and min(limit, _LARGEST_NUMBER)
-        latest = sa.select(runs.c.number).order_by(runs.c.number.desc()).limit(limit)
-        chosen = sa.true() if limit is None else runs.c.number.in_(latest)
+        latest = sa.select(runs.c.number).where(*conditions).order_by(runs.c.number.desc()).limit(limit)
+        chosen = runs.c.number.in_(latest) if limit or conditions else sa.true()
         return [self._settled(run, reports=False) for run in self._read(chosen, reports=False)]
 
     def run(self, number: int) -> RunResult:
@@ -149,16 +149,15 @@ class History:
             with self.connect() as connection:
                 if row := connection.execute(query.where(runs.c.number == number)).first():
                     return About(*row)
-        raise UsageError(f"There is no run {number} in {self}. `inlade runs` lists the runs.")
+        raise NotFoundError(f"There is no run {number} in {self}. `inlade runs` lists the runs.")
 
-    def abouts(self) -> dict[int, About]:
-        """Every run, by its number."""
+    def abouts(self, *conditions: sa.ColumnElement[bool]) -> dict[int, About]:
+        """By their runs' numbers."""
         if not self.exists():
             return {}
+        query = sa.select(runs.c.number, *_ABOUT).where(*conditions)
         with self.connect() as connection:
-            return {
-                number: About(*row) for number, *row in connection.execute(sa.select(runs.c.number, *_ABOUT))
-            }
+            return {number: About(*row) for number, *row in connection.execute(query)}
 
     def was_undone(self, number: int) -> bool:
         query = sa.select(runs.c.number).where(runs.c.name == undo_name(number), ~runs.c.dry_run)

@@ -63,5 +63,10 @@ class Shelf:
             return f"{self._remote.address}/{self._key(path)}"
         return str(path)
 
+    def path_of(self, run: int, address: str) -> Path | None:
+        """For a file of the run's folder, wherever the machine that wrote it has that."""
+        _, found, within = address.rpartition(f"/{_RUNS}/{run}/")
+        return self.pull(self.folder_of(run) / within) if found else None
+
     def _key(self, path: Path) -> str:
         return path.relative_to(self._root).as_posix()

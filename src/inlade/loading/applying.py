@@ -64,6 +64,8 @@ def apply(workspace: Workspace, transaction: Transaction, changes: PendingChange
     counts = {Action(action): count for action, count in counted}
     if not counts:
         return Applied()
+    if review := transaction.run.review:
+        review.note(workspace, changes)
     if Action.INSERT in counts and not transaction.run.dry_run:
         _advance_sequences(workspace, transaction, changes)
     applier = _Applier(changes, how)

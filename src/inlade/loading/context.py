@@ -13,6 +13,7 @@ from inlade.mapping.workspace import Workspace, storage_errors
 from inlade.model.results import Progress
 
 if TYPE_CHECKING:
+    from inlade.loading.reviewing import Review
     from inlade.loading.sets.pools import SetPool
 
 
@@ -32,6 +33,7 @@ class RunContext:
     attempt: int | None = None
     execution_context: int | None = None
     set_pool: "Callable[[str], SetPool] | None" = None  # by the import's name
+    review: "Review | None" = None  # of an upload
     _serials: dict[str, Iterator[int]] = field(default_factory=lambda: defaultdict(itertools.count))
 
     @property

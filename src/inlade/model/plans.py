@@ -83,3 +83,4 @@ class Request:
     schedule: str | None = None  # its key
     due_at: datetime | None = None
     arrival: Arrival | None = None
+    upload: str | None = None  # its id; `files` has its path

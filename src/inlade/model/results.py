@@ -118,7 +118,7 @@ class ImportResult:
 class Start:
     """Who or what started a run."""
 
-    trigger: str = "manual"  # or schedule, parent or file
+    trigger: str = "manual"  # or schedule, parent, file, console or api
     started_by: str | None = None
     run_as: str | None = None
     due_at: datetime | None = None

@@ -37,6 +37,17 @@ def plan_jobs(
     for hook in plan.hooks:
         if not isinstance(hook, SqlHook):
             hooks.resolved(hook)
+    return surveyed_jobs(project, plan, request, seconds, is_patient)
+
+
+def surveyed_jobs(
+    project: ProjectFile,
+    plan: PlanDefinition,
+    request: Request,
+    seconds: Mapping[str, float],
+    is_patient: bool = False,
+) -> list[Job]:
+    """Runs none of the project's code."""
     limits = job_limits(project)
     if plan.source:
         return jobs_of_source(plan, project.sources[plan.source], limits)

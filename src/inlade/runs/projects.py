@@ -14,7 +14,7 @@ from inlade.runs.assembling import Assembler, Databases, reworded
 from inlade.runs.home import home_of
 from inlade.runs.lakes import open_lake
 from inlade.runs.local import run_work
-from inlade.runs.recording import RunSettings
+from inlade.runs.recording import Caller, RunSettings
 from inlade.runs.supplying import Supplier
 from inlade.runs.work import Work
 
@@ -26,9 +26,10 @@ def run_imports(
     request: Request,
     dry_run: bool,
     progress: Callable[[Progress], None] | None,
+    caller: Caller | None = None,
 ) -> RunResult:
     home, alias = home_of(project), request.alias
-    settings = settings_for(path, project, plan, request, dry_run, progress)
+    settings = settings_for(path, project, plan, request, dry_run, progress, caller)
     written = written_urls(project, plan, alias)
     with (
         reworded(),
@@ -53,6 +54,7 @@ def settings_for(
     request: Request,
     dry_run: bool,
     progress: Callable[[Progress], None] | None,
+    caller: Caller | None = None,
 ) -> RunSettings:
     return RunSettings(
         home_of(project),
@@ -65,4 +67,5 @@ def settings_for(
         details=details_of(path, project, plan, request),
         reword=with_project_keys,
         run_as=request.run_as,
+        caller=caller,
     )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from inlade.errors import StorageError
@@ -18,9 +18,22 @@ from inlade.model.results import ImportResult, Progress, RunResult, Start, Statu
 from inlade.runs.cancelling import on_cancel
 from inlade.runs.home import Home
 
+if TYPE_CHECKING:
+    from inlade.loading.reviewing import Review
+
 logger = logging.getLogger("inlade")
 
 _LOOK_FOR_CANCEL = 0.2  # seconds
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who has asked for a run, if not this process's own user."""
+
+    trigger: str
+    name: str
+    on_start: Callable[[int], None] | None = None
+    review: "Review | None" = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,7 @@ class RunSettings:
     details: Mapping[str, Any] = field(default_factory=dict)  # kept with each import, for an undo
     reword: Callable[[str], str] = str  # puts a message's advice in the terms of whoever started the run
     run_as: str | None = None
+    caller: Caller | None = None
 
 
 class RecordedRun:
@@ -92,7 +106,8 @@ class RecordedRun:
 
 @contextmanager
 def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
-    uuid, start = str(uuid4()), started_here(settings.run_as)
+    uuid, caller = str(uuid4()), settings.caller
+    start = Start(caller.trigger, caller.name, settings.run_as) if caller else started_here(settings.run_as)
     with settings.home.history() as history:
         number = history.start_run(
             uuid=uuid, name=settings.name, kind=settings.kind, dry_run=settings.dry_run, start=start
@@ -108,10 +123,13 @@ def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
             settings.kind == "undo",
             settings.alias,
             settings.urls,
+            review=caller.review if caller else None,
         )
         context.shelf.make_way(number, uuid)
         run = RecordedRun(history, context, settings, start)
         try:
+            if caller and caller.on_start:
+                caller.on_start(number)
             with _stopped_on_request(history, number):
                 yield run
         finally:

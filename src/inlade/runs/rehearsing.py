@@ -20,7 +20,7 @@ from inlade.runs.jobs.performing import perform
 from inlade.runs.lakes import open_lake
 from inlade.runs.planning import plan_jobs
 from inlade.runs.projects import settings_for
-from inlade.runs.recording import RecordedRun, recorded_run
+from inlade.runs.recording import Caller, RecordedRun, recorded_run
 
 
 def rehearse(
@@ -29,8 +29,9 @@ def rehearse(
     plan: PlanDefinition,
     request: Request,
     progress: Callable[[Progress], None] | None,
+    caller: Caller | None = None,
 ) -> RunResult:
-    settings = settings_for(path, project, plan, request, True, progress)
+    settings = settings_for(path, project, plan, request, True, progress, caller)
     with reworded():
         jobs = plan_jobs(project, plan, request, {})
     with (

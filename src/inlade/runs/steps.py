@@ -57,6 +57,8 @@ class Steps:
         """In one transaction. `later` has the tables whose imports each one's pruning waits for."""
 
         def write(transaction: Transaction) -> None:
+            if self._run.review:
+                self._run.review.begin()
             if len(group) > 1:
                 # In one order, so that two such runs cannot each wait for the other.
                 for each in sorted(group, key=lambda each: each.tally.table):
@@ -73,6 +75,8 @@ class Steps:
                     self.current = each
                     each.prune(transaction)
                     each.end_pruning()
+            if self._run.review:
+                self._run.review.conclude()
             self._before_commit(transaction, group)
 
         def on_commit() -> None:

@@ -28,7 +28,7 @@ from inlade.project.definitions import ProjectFile
 from inlade.runs.attempts import in_transaction
 from inlade.runs.home import find_home
 from inlade.runs.lakes import project_or_none
-from inlade.runs.recording import RecordedRun, RunSettings, recorded_run
+from inlade.runs.recording import Caller, RecordedRun, RunSettings, recorded_run
 from inlade.targets.connecting import place_of
 
 _LATER_RUNS_SEARCHED = 200
@@ -40,6 +40,7 @@ def undo(
     into: str | os.PathLike[str] | None = None,
     dry_run: bool = False,
     progress: Callable[[Progress], None] | None = None,
+    caller: Caller | None = None,
 ) -> RunResult:
     """`path` is the project, if one is named."""
     home = find_home(path)
@@ -66,7 +67,15 @@ def undo(
         project = as_identity(project, run_as)
     urls = project.urls(alias) if project else {}
     settings = RunSettings(
-        home, undo_name(number), "undo", dry_run, progress=progress, alias=alias, urls=urls, run_as=run_as
+        home,
+        undo_name(number),
+        "undo",
+        dry_run,
+        progress=progress,
+        alias=alias,
+        urls=urls,
+        run_as=run_as,
+        caller=caller,
     )
     with ExitStack() as stack:
         work = []

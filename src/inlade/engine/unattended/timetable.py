@@ -13,7 +13,7 @@ from inlade.engine.board import Board, changing, looking
 from inlade.engine.pauses import Pause, Pauses
 from inlade.errors import UsageError
 from inlade.history.schema import runs
-from inlade.history.store import PLAN, started_here
+from inlade.history.store import PLAN, History, started_here
 from inlade.model.results import Status
 from inlade.model.schedules import Schedule
 from inlade.model.timing import Timing, times_after
@@ -50,7 +50,14 @@ class Timetable:
 
 
 def timetable_of(project: ProjectFile, count: int, start: datetime | None) -> Timetable:
-    with home_of(project).history() as history, looking(history) as board:
+    with home_of(project).history() as history:
+        return timetable_in(history, project, count, start)
+
+
+def timetable_in(
+    history: History, project: ProjectFile, count: int, start: datetime | None = None
+) -> Timetable:
+    with looking(history) as board:
         pauses, plans = Pauses(board), []
         for name, duty in project.duties.items():
             pause = pauses.of(name)

@@ -1,0 +1,1 @@
+"""The console and the REST API, over HTTP."""
