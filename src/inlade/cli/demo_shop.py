@@ -1,7 +1,8 @@
 """The demo's shop: its tables, and three days of feeds."""
 
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from inlade.errors import StorageError, UsageError
@@ -78,8 +79,7 @@ product_code,warehouse,available
 
 def build_shop(folder: Path) -> None:
     """Write an empty shop and its feeds, in place of the demo's earlier files and of no others."""
-    try:
-        _claim(folder)
+    with building(folder):
         for name, text in FEEDS.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
@@ -87,6 +87,13 @@ def build_shop(folder: Path) -> None:
             (folder / f"shop.db{suffix}").unlink(missing_ok=True)
         with closing(sqlite3.connect(folder / "shop.db")) as connection:
             connection.executescript(SCHEMA)
+
+
+@contextmanager
+def building(folder: Path) -> Iterator[None]:
+    try:
+        _claim(folder)
+        yield
     except (OSError, sqlite3.OperationalError) as error:
         raise StorageError(
             f"Cannot build the demo in {folder}: {error}.\nRun it in a folder that you can write to."

@@ -49,3 +49,17 @@ detach_option = click.option(
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as JSON, and nothing else, on standard output."
 )
+
+slots_option = click.option(
+    "--slots",
+    metavar="N",
+    type=click.IntRange(1, 1000),
+    help="Do up to N jobs at once, and N import sets besides. Default: one for each core, and at least 2.",
+)
+
+log_format_option = click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="`json` writes an object on each line of standard error, with its `run` and `job`.",
+)

@@ -24,8 +24,10 @@ from inlade.cli.commands.resume import resume
 from inlade.cli.commands.run import run
 from inlade.cli.commands.runs import runs
 from inlade.cli.commands.schedules import schedules
+from inlade.cli.commands.serve import serve
 from inlade.cli.commands.show import show
 from inlade.cli.commands.undo import undo
+from inlade.cli.commands.users import users
 from inlade.cli.commands.worker import worker
 from inlade.cli.failures import explain
 from inlade.cli.options import Invocation, debug_option
@@ -45,6 +47,8 @@ from inlade.runs.cancelling import on_cancel
         resume,
         undo,
         worker,
+        serve,
+        users,
         schedules,
         advise,
         runs,

@@ -45,12 +45,12 @@ def dispatch(board: Board, send: Send) -> bool:
             if row.ticket and row.status is Status.PENDING and row.queue != queue:
                 take_back(board, row)
             if row.ticket:
-                used.update({hold.name: hold.units for hold in _holds(run, row)})
+                used.update({hold.name: hold.units for hold in holds_of(run, row)})
             elif queue and _may_start(board, run, row) and row.job.is_due(statuses):
                 ready.append((run, row, queue))
     sent = 0
     for run, row, queue in sorted(ready, key=lambda each: (each[0].run, -each[1].job.remaining)):
-        holds = () if row.stop else _holds(run, row)
+        holds = () if row.stop else holds_of(run, row)
         if all(used[hold.name] + hold.units <= hold.limit for hold in holds):
             if (sent := sent + 1) > _MOST_AT_A_TIME:
                 return True
@@ -127,7 +127,7 @@ def _may_start(board: Board, run: RunRow, row: JobRow) -> bool:
     return bool(is_wanted) and (not row.not_before or row.not_before <= board.now)
 
 
-def _holds(run: RunRow, row: JobRow) -> tuple[Hold, ...]:
+def holds_of(run: RunRow, row: JobRow) -> tuple[Hold, ...]:
     if row.job.kind is Kind.EVENT:
         return (Hold(f"the events of run {run.run}", 1),)
     return () if row.job.kind is Kind.SET else (Hold(f"run {run.run}", run.order.threads), *row.job.holds)

@@ -1,7 +1,7 @@
 """What a run reports."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
@@ -82,7 +82,7 @@ class Event:
 
 
 @dataclass(frozen=True)
-class ImportResult:
+class ImportSummary:
     name: str
     table: str
     status: Status
@@ -99,6 +99,10 @@ class ImportResult:
     error: str | None = None
     started_at: datetime | None = None
     finished_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class ImportResult(ImportSummary):
     warnings: tuple[str, ...] = ()
     reject_reasons: tuple[RejectReason, ...] = ()  # the commonest first
     changes: tuple[Change, ...] = ()  # a sample
@@ -107,11 +111,11 @@ class ImportResult:
 
     def to_dict(self, details: bool = False) -> dict[str, Any]:
         """The result as `--json` prints it; with `details`, as `inlade show --json` does."""
-        fields = json_fields(self)
-        if not details:
-            for name in ("warnings", "reject_reasons", "changes", "timings", "sets"):
-                del fields[name]
-        return fields
+        return json_fields(self if details else summary_of(self))
+
+
+def summary_of(result: ImportResult) -> ImportSummary:
+    return ImportSummary(*(getattr(result, each.name) for each in fields(ImportSummary)))
 
 
 @dataclass(frozen=True)
@@ -183,8 +187,8 @@ class Interrupted(KeyboardInterrupt):
 def json_fields(value: Any) -> dict[str, Any]:
     """Of a dataclass, with times as `--json` prints them."""
 
-    def spelt(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-        return {name: json_time(each) if isinstance(each, datetime) else each for name, each in fields}
+    def spelt(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {name: json_time(each) if isinstance(each, datetime) else each for name, each in pairs}
 
     return asdict(value, dict_factory=spelt)
 

@@ -1,15 +1,23 @@
 """`inlade demo`: loads two days of feeds into a small shop."""
 
+import logging
+import os
 import shlex
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 import inlade
 from inlade.cli import report, terminal
+from inlade.cli.commands.serve import port_option
 from inlade.cli.options import debug_option, json_option
 from inlade.model.results import RunResult
+from inlade.web.settings import Settings
+
+if TYPE_CHECKING:
+    from inlade.console.station import Station
 
 FOLDER = "inlade-demo"
 SHOP = f"{FOLDER}/shop.db"
@@ -21,14 +29,18 @@ DAYS = (
 
 
 @click.command()
+@click.option("--serve", is_flag=True, help="Instead, build a project with a history, and serve its console.")
+@port_option
 @json_option
 @debug_option
-def demo(as_json: bool) -> None:
+def demo(serve: bool, port: int, as_json: bool) -> None:
     """Build a small shop in SQLite and load two days of feeds.
 
     The shop and its feeds go in `./inlade-demo`, and start afresh each time. The two loads are recorded
     in the history like any other.
     """
+    if serve:
+        _serve(port)
     from inlade.cli.demo_shop import build_shop
 
     build_shop(Path(FOLDER))
@@ -50,7 +62,28 @@ def demo(as_json: bool) -> None:
         "  # Look back.",
         f"  {program} runs",
         f"  {program} show {result.run}",
+        "  # See a larger shop in the console.",
+        f"  {program} demo --serve",
     )
+
+
+def _serve(port: int) -> NoReturn:
+    from inlade.cli.demo_project import build_project, make_history
+    from inlade.cli.serving import serve_until_stopped
+    from inlade.web.serving import Server
+
+    def prepare(station: "Station") -> None:
+        (journal := logging.getLogger("inlade.journal")).disabled = True
+        make_history(station)
+        journal.disabled = False
+        terminal.out(
+            f"To try an upload, send {FOLDER}/shop/stock-count.csv to the import stock. Ctrl-C stops."
+        )
+
+    server, path = Server(Settings(port=port)), build_project(Path(FOLDER))
+    terminal.out(f"Built a project in {FOLDER}/shop. Loading five nights of feeds...")
+    os.environ["INLADE_HOME"] = str(path.parent / ".inlade")  # never among the runs and users of another
+    serve_until_stopped(path, server, prepare=prepare)
 
 
 def _load(day: str) -> RunResult:

@@ -4,24 +4,13 @@ from pathlib import Path
 
 import click
 
-from inlade.cli.failures import explain
-from inlade.cli.options import Invocation, debug_option, project_option
+from inlade.cli.options import debug_option, log_format_option, project_option, slots_option
 from inlade.project.finding import find_project
 
 
 @click.command()
-@click.option(
-    "--slots",
-    metavar="N",
-    type=click.IntRange(1, 1000),
-    help="Do up to N jobs at once, and N import sets besides. Default: one for each core, and at least 2.",
-)
-@click.option(
-    "--log-format",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    help="`json` writes an object on each line of standard error, with its `run` and `job`.",
-)
+@slots_option
+@log_format_option
 @project_option
 @debug_option
 def worker(slots: int | None, log_format: str, project: Path | None) -> None:
@@ -31,10 +20,6 @@ def worker(slots: int | None, log_format: str, project: Path | None) -> None:
     `lake`. SIGTERM or Ctrl-C lets the jobs in hand finish; a second one ends the worker at once, and its jobs
     move to another.
     """
-    from inlade.engine.working import leave, work
+    from inlade.cli.serving import work_until_stopped
 
-    try:
-        work(find_project(project), slots, log_format=log_format)
-    except (Exception, KeyboardInterrupt) as error:  # an ordinary exit would wait for the idle helpers
-        leave(explain(error, debug=click.get_current_context().ensure_object(Invocation).debug))
-    leave(0)
+    work_until_stopped(find_project(project), slots, log_format)

@@ -1,0 +1,172 @@
+"""`inlade users`: manages the accounts of the console and the API."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from inlade.accounts.roles import Actor, Role
+from inlade.cli import terminal
+from inlade.cli.grid import grid
+from inlade.cli.options import debug_option, json_option, project_option
+from inlade.model.results import json_fields
+from inlade.project.finding import find_project
+
+if TYPE_CHECKING:
+    from inlade.accounts.users import User, Users
+
+role_option = click.option(
+    "--role",
+    "roles",
+    type=click.Choice([str(each) for each in Role]),
+    multiple=True,
+    required=True,
+    help="What the user may do; repeatable.",
+)
+
+
+@click.group(invoke_without_command=True)
+@project_option
+@json_option
+@debug_option
+def users(project: Path | None, as_json: bool) -> None:
+    """List the accounts of the console and the REST API, or change them.
+
+    They are kept in the project's state, and a running console sees a change at once.
+    """
+    if click.get_current_context().invoked_subcommand:
+        return
+    with _accounts(project) as accounts:
+        found = accounts.all()
+    if as_json:
+        terminal.out_json(list(map(json_fields, found)))
+    elif found:
+        terminal.out(*grid(["name", "roles", "password", "tokens"], list(map(_row, found))))
+    else:
+        terminal.out(
+            "There are no users. `inlade users add` makes one, and so does the first `inlade serve`."
+        )
+
+
+@users.command()
+@click.argument("name")
+@role_option
+@click.option(
+    "--password-stdin", is_flag=True, help="Read the password from standard input, in place of a link."
+)
+@project_option
+@json_option
+@debug_option
+def add(name: str, roles: tuple[str, ...], password_stdin: bool, project: Path | None, as_json: bool) -> None:
+    """Add a user, and print a one-time link at which they set their password."""
+    password = sys.stdin.readline().rstrip("\r\n") if password_stdin else None
+    with _accounts(project) as accounts:
+        link, user = accounts.add(name, map(Role, roles), password), accounts.get(name)
+    _tell(as_json, json_fields(user) | {"link": link}, f"Added {user.name}.", *_about(link))
+
+
+@users.command()
+@click.argument("name")
+@click.option("--label", metavar="TEXT", default="", help="What the token is for.")
+@project_option
+@json_option
+@debug_option
+def token(name: str, label: str, project: Path | None, as_json: bool) -> None:
+    """Print a new API token, which may do what the user may. It is not shown again."""
+    from inlade.accounts.credentials import id_of
+
+    with _accounts(project) as accounts:
+        secret = accounts.add_token(name, label)
+    _tell(as_json, {"token": secret, "id": id_of(secret)}, secret)
+
+
+@users.command()
+@click.argument("name")
+@click.argument("token_id", metavar="ID")
+@project_option
+@json_option
+@debug_option
+def revoke(name: str, token_id: str, project: Path | None, as_json: bool) -> None:
+    """Revoke one of a user's tokens. `inlade users` lists their ids."""
+    with _accounts(project) as accounts:
+        accounts.revoke_token(name, token_id)
+        _tell(as_json, json_fields(accounts.get(name)), f"Revoked the token {token_id}.")
+
+
+@users.command("set-role")
+@click.argument("name")
+@role_option
+@project_option
+@json_option
+@debug_option
+def set_role(name: str, roles: tuple[str, ...], project: Path | None, as_json: bool) -> None:
+    """Give a user these roles, in place of those they have."""
+    with _accounts(project) as accounts:
+        accounts.set_roles(name, map(Role, roles))
+        user = accounts.get(name)
+    _tell(as_json, json_fields(user), f"{user.name} is now {' and '.join(user.roles)}.")
+
+
+@users.command()
+@click.argument("name")
+@project_option
+@json_option
+@debug_option
+def reset(name: str, project: Path | None, as_json: bool) -> None:
+    """End a user's password, sessions and tokens, and print a link at which they set a new password."""
+    with _accounts(project) as accounts:
+        link, user = accounts.reset(name), accounts.get(name)
+    _tell(as_json, json_fields(user) | {"link": link}, f"Reset {user.name}.", *_about(link))
+
+
+@users.command()
+@click.argument("name")
+@project_option
+@json_option
+@debug_option
+def remove(name: str, project: Path | None, as_json: bool) -> None:
+    """Remove a user. The record of what they did stays."""
+    with _accounts(project) as accounts:
+        user = accounts.get(name)
+        accounts.remove(name)
+    _tell(as_json, {"removed": user.name}, f"Removed {user.name}.")
+
+
+@contextmanager
+def _accounts(project: Path | None) -> Iterator["Users"]:
+    from inlade.accounts.users import Users
+    from inlade.history.store import started_here
+    from inlade.runs.home import find_home
+
+    with find_home(find_project(project or _of_the_group("project"))).history() as history:
+        yield Users(history, Actor(str(started_here().started_by), "command"))
+
+
+def _of_the_group(option: str) -> Any:
+    """An option may as well stand before the subcommand."""
+    outer = click.get_current_context().parent
+    return outer and outer.params.get(option)
+
+
+def _tell(as_json: bool, value: object, *lines: str) -> None:
+    if as_json or _of_the_group("as_json"):
+        terminal.out_json(value)
+    else:
+        terminal.out(*lines)
+
+
+def _about(link: str | None) -> list[str]:
+    return ["They set a password at this path of the console, once, within three days:", link] if link else []
+
+
+def _row(user: "User") -> list[str]:
+    tokens = ", ".join(f"{each.id} {each.label}".strip() for each in user.tokens)
+    return [
+        user.name,
+        ", ".join(user.roles),
+        "set" if user.has_password else "not set",
+        terminal.printable(tokens),
+    ]

@@ -1,0 +1,90 @@
+"""Starting, stopping and undoing runs, and pausing schedules. Each is recorded as its actor's."""
+
+from functools import partial
+
+from inlade.accounts import audit
+from inlade.accounts.roles import Actor
+from inlade.console import errands
+from inlade.console.station import Station
+from inlade.engine.board import changing
+from inlade.engine.orders import order_for
+from inlade.engine.pauses import Pauses
+from inlade.engine.resuming import reopen, request_of
+from inlade.engine.steering import ask_to_cancel
+from inlade.errors import NotFoundError, UsageError
+from inlade.model.plans import Request
+from inlade.model.results import Start
+from inlade.model.sources import Load
+from inlade.project.definitions import ProjectFile
+from inlade.project.requests import plan_for
+from inlade.project.wording import advice, named
+
+
+def require_plan(project: ProjectFile, name: str) -> None:
+    if name not in project.duties:
+        raise NotFoundError(f"The project has no plan {named(name)}. {advice(name, project.duties)}")
+
+
+def require_import(project: ProjectFile, name: str) -> None:
+    if name not in project.runnable:
+        raise NotFoundError(f"The project has no import {named(name)}. {advice(name, project.runnable)}")
+
+
+def request_to_run(project: ProjectFile, name: str, load: Load | None = None) -> Request:
+    """A plan that is only ever scheduled on a test database, or as a lesser user, stays there."""
+    schedules = project.duties[name].schedules if name in project.duties else ()
+    ways = {(each.alias, each.run_as) for each in schedules}
+    alias, run_as = ways.pop() if len(ways) == 1 else (None, None)
+    return Request((name,), alias, load=load, run_as=run_as)
+
+
+def start(station: Station, actor: Actor, name: str, load: Load | None, dry_run: bool) -> int:
+    if dry_run:
+        request = request_to_run(station.project, name, load)
+        if plan_for(station.project, request).source:
+            raise UsageError("An extract writes only to the lake, so it has no dry run.")
+        number = station.send(partial(errands.preview, request), actor)
+        station.record(actor, "preview", name, number)
+        return number
+    with changing(station.history) as board:
+        briefing = station.briefing  # it changes only in such a transaction
+        request = request_to_run(briefing.project, name, load)
+        order = order_for(briefing.path, briefing.project, request)
+        number = board.add_run(
+            order, briefing.fingerprint, None, Start(actor.via, actor.name, request.run_as)
+        )
+        audit.record(board.connection, actor, "run", name, number)
+    return number
+
+
+def cancel(station: Station, actor: Actor, number: int) -> None:
+    ask_to_cancel(station.history, number)
+    station.record(actor, "cancel", station.history.about(number).name, number)
+
+
+def resume(station: Station, actor: Actor, number: int) -> None:
+    request = request_of(station.history, station.briefing.home, station.project, number)
+    with changing(station.history) as board:
+        briefing = station.briefing
+        order = order_for(briefing.path, briefing.project, request)
+        reopen(board, number, order, briefing.fingerprint)
+        audit.record(board.connection, actor, "resume", order.name, number)
+
+
+def undo(station: Station, actor: Actor, number: int, dry_run: bool) -> int:
+    station.history.about(number)
+    own = station.send(partial(errands.take_back, number, dry_run), actor)
+    station.record(actor, "preview undo" if dry_run else "undo", f"run {number}", own)
+    return own
+
+
+def set_paused(station: Station, actor: Actor, plan: str | None, is_paused: bool) -> None:
+    """With no plan, for all."""
+    if plan is not None:
+        require_plan(project := station.project, plan)
+        if not project.duties[plan].schedules:
+            raise UsageError(f"{plan} has no schedule.")
+    with changing(station.history) as board:
+        Pauses(board).set(plan, is_paused, actor.name)
+        action = "pause schedules" if is_paused else "resume schedules"
+        audit.record(board.connection, actor, action, plan or "all")

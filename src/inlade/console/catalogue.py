@@ -1,0 +1,116 @@
+"""The project's imports, and the tables that they write. No SQL or address is given out."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from inlade.console.listing import RunSummary, summaries
+from inlade.console.station import Station
+from inlade.errors import NotFoundError
+from inlade.history.schema import imports, runs
+from inlade.model.results import Status
+from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, SqlFeed, is_incremental
+from inlade.project.definitions import ProjectExport, ProjectFile, Runnable
+from inlade.project.wording import advice, named
+
+_IS_A_LOAD = ~runs.c.dry_run & runs.c.kind.in_(["plan", "run"])
+
+
+@dataclass(frozen=True)
+class LastLoad:
+    run: int
+    status: Status
+    finished_at: datetime
+
+
+@dataclass(frozen=True)
+class Writer:
+    """An import, or an export."""
+
+    name: str
+    into: str  # CONNECTION.TABLE, or a file
+    feed: str
+    mode: str
+    key: list[str]  # if the project states it
+    prunes: bool
+    is_incremental: bool
+    plans: list[str]
+    defined_at: str
+    last: LastLoad | None
+
+
+@dataclass(frozen=True)
+class WrittenTable:
+    name: str
+    table: str  # without its connection
+    writers: list[Writer]
+
+
+def writers_of(station: Station) -> list[Writer]:
+    project = station.project
+    latest = sa.select(imports.c.name, sa.func.max(imports.c.run).label("run")).join(runs)
+    is_done = imports.c.finished_at.is_not(None)
+    found = latest.where(_IS_A_LOAD, is_done).group_by(imports.c.name).subquery()
+    query = sa.select(imports.c.name, imports.c.run, imports.c.status, imports.c.finished_at).where(is_done)
+    query = query.join(found, (found.c.name == imports.c.name) & (found.c.run == imports.c.run))
+    with station.history.connect() as connection:
+        rows = connection.execute(query.order_by(imports.c.position))
+        last = {name: LastLoad(run, Status(status), at) for name, run, status, at in rows}
+    return [_writer(project, each, last.get(name)) for name, each in project.runnable.items()]
+
+
+def tables_of(station: Station) -> list[WrittenTable]:
+    tables: dict[str, WrittenTable] = {}
+    for each in sorted(writers_of(station), key=lambda each: each.into):
+        if entry := station.project.imports.get(each.name):
+            own = WrittenTable(each.into, str(entry.definition.table), [])
+            tables.setdefault(each.into, own).writers.append(each)
+    return list(tables.values())
+
+
+def table_named(station: Station, name: str) -> WrittenTable:
+    tables = {each.name: each for each in tables_of(station)}
+    if name not in tables:
+        raise NotFoundError(f"No import writes a table {named(name)}. {advice(name, tables)}")
+    return tables[name]
+
+
+def loads_of(station: Station, table: WrittenTable, limit: int) -> list[RunSummary]:
+    """Each with only the imports that write the table."""
+    names = [each.name for each in table.writers]
+    own = sa.select(imports.c.run).where(imports.c.name.in_(names))
+    found = summaries(station.history, limit, runs.c.number.in_(own), ~runs.c.dry_run)
+    for run in found:
+        run.imports[:] = [each for each in run.imports if each.name in names]
+    return found
+
+
+def _writer(project: ProjectFile, entry: Runnable, last: LastLoad | None) -> Writer:
+    key: list[str] = []
+    if isinstance(entry, ProjectExport):
+        into, mode, prunes = _near(project, entry.file), "export", False
+    else:
+        own = entry.definition
+        into, mode, key, prunes = f"{entry.connection}.{own.table}", own.mode, list(own.key), bool(own.prune)
+    plans = [name for name, plan in project.plans.items() if entry.name in plan.names]
+    feed = _described(project, entry.source)
+    return Writer(
+        entry.name, into, feed, mode, key, prunes, is_incremental(entry.source), plans, str(entry.place), last
+    )
+
+
+def _described(project: ProjectFile, feed: FeedDefinition) -> str:
+    source = feed.source.name or feed.source.connection
+    if isinstance(feed, FileFeed):
+        return ", ".join(_near(project, Path(each)) for each in feed.paths)
+    if isinstance(feed, QueryFeed):
+        return "a query over " + " and ".join(_described(project, own) for _, own, _ in feed.feeds)
+    if isinstance(feed, SqlFeed):
+        return f"the table {feed.table} of {source}" if feed.table else f"a query on {source}"
+    return "a Python function" + (f" of {source}" if source else "")
+
+
+def _near(project: ProjectFile, path: Path) -> str:
+    return str(path.relative_to(project.folder) if path.is_relative_to(project.folder) else path)

@@ -1,0 +1,92 @@
+"""An import's rejects, a page at a time, from its rejects file."""
+
+import csv
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from inlade.console.station import Station
+from inlade.errors import NotFoundError, UsageError
+from inlade.formats.rejects import records_from
+from inlade.mapping.workspace import storage_errors
+from inlade.model.results import ImportResult, RejectReason
+
+_SECONDS = 2.0  # for one page of a rare reason
+_CLOCKS_DIFFER = timedelta(milliseconds=50)
+
+
+@dataclass(frozen=True)
+class RejectedLine:
+    file: str
+    line: int | None
+    column: str | None
+    reason: str  # with the value
+    cells: list[str]  # as they were sent
+
+
+@dataclass(frozen=True)
+class RejectPage:
+    name: str
+    rejected: int
+    reasons: list[RejectReason]  # the commonest
+    headers: list[str]
+    rejects: list[RejectedLine]
+    next: int | None  # the `start` of the page after this
+
+
+def rejects_of(
+    station: Station, number: int, position: int, reason: int | None, start: int, limit: int
+) -> RejectPage:
+    """`reason` is an index into the page's `reasons`."""
+    result, path = rejects_file(station, number, position)
+    if reason is not None and reason >= len(result.reject_reasons):
+        raise NotFoundError(f"The rejects of {result.name} have no reason {reason}.")
+    wanted = None if reason is None else result.reject_reasons[reason]
+    found: list[RejectedLine] = []
+    following, deadline = None, time.monotonic() + _SECONDS
+    with storage_errors(), path.open("rb") as file:
+        try:
+            records = records_from(file, start)
+            headers, place = next(records)
+            for cells, end in records:
+                if len(cells) > 3 and (wanted is None or _has(cells, wanted)):
+                    if len(found) == limit:
+                        following = place
+                        break
+                    line = int(cells[1]) if cells[1].isdecimal() else None
+                    found.append(RejectedLine(cells[0], line, cells[2] or None, cells[3], cells[4:]))
+                elif time.monotonic() > deadline:
+                    following = end
+                    break
+                place = end
+        except csv.Error as error:
+            raise UsageError("No page of these rejects starts there. Go back to the first.") from error
+    return RejectPage(
+        result.name, result.rejected, list(result.reject_reasons), headers[4:], found, following
+    )
+
+
+def rejects_file(station: Station, number: int, position: int) -> tuple[ImportResult, Path]:
+    """`position` is an index into the run's imports."""
+    results = station.history.run(number).imports
+    if position >= len(results) or not (address := results[position].rejects_file):
+        raise NotFoundError(f"Run {number} has no rejects at the position {position}.")
+    result, path = results[position], station.shelf.path_of(number, address)
+    with storage_errors():
+        if path and path.is_file():
+            return result, path
+        if (path := Path(address)).is_file():  # one that the import names, and that each run writes anew
+            written_at = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+            began_at, ended_at = result.started_at or written_at, result.finished_at or written_at
+            if began_at - _CLOCKS_DIFFER <= written_at <= ended_at + _CLOCKS_DIFFER:
+                return result, path
+            raise NotFoundError(
+                f"The rejects file of {result.name} has been written anew since run {number}."
+            )
+    raise NotFoundError(f"The rejects file of {result.name} is past retention, or on another machine.")
+
+
+def _has(cells: list[str], wanted: RejectReason) -> bool:
+    is_alike = cells[3] == wanted.reason or cells[3].startswith(f"{wanted.reason}: ")
+    return is_alike and cells[2] == (wanted.column or "")

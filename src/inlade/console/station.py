@@ -1,0 +1,43 @@
+"""What all requests to one console share."""
+
+from typing import Self
+
+from inlade.accounts import audit
+from inlade.accounts.roles import Actor
+from inlade.engine.editions import Editions
+from inlade.engine.errands import Errand, Errands
+from inlade.engine.helpers import Briefing
+from inlade.project.definitions import ProjectFile
+from inlade.runs.recording import Caller
+
+
+class Station:
+    """The project is the worker's, so edits reach the console as they reach that."""
+
+    def __init__(self, editions: Editions) -> None:
+        self._editions = editions
+        self._errands = Errands()
+        self.history = self.briefing.home.history()
+        self.shelf = self.briefing.home.shelf()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._errands.close()
+        self.history.close()
+
+    @property
+    def briefing(self) -> Briefing:
+        return self._editions.current
+
+    @property
+    def project(self) -> ProjectFile:
+        return self.briefing.project
+
+    def send(self, errand: Errand, actor: Actor, briefing: Briefing | None = None) -> int:
+        return self._errands.start(briefing or self.briefing, Caller(actor.via, actor.name), errand)
+
+    def record(self, actor: Actor, action: str, subject: str, run: int) -> None:
+        with self.history.in_turn() as connection:
+            audit.record(connection, actor, action, subject, run)

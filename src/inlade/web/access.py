@@ -1,0 +1,105 @@
+"""Who is asking, and whether they may. Every route that is not open takes one of these."""
+
+import hmac
+from collections.abc import AsyncIterator, Callable
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from inlade.accounts.credentials import Kind, digest_of
+from inlade.accounts.logins import SESSION_LIFE, Logins
+from inlade.accounts.roles import Actor, Role
+from inlade.console.station import Station
+from inlade.web.settings import Settings
+
+_bearer = HTTPBearer(auto_error=False, description="A token from `inlade users token NAME`.")
+
+
+def station_of(request: Request) -> Station:
+    station: Station = request.app.state.station
+    return station
+
+
+def settings_of(request: Request) -> Settings:
+    settings: Settings = request.app.state.settings
+    return settings
+
+
+def logins_for(request: Request) -> Logins:
+    return Logins(station_of(request).history, request.client.host if request.client else "")
+
+
+def session_of(request: Request) -> str:
+    return request.cookies.get(_cookie(request), "")
+
+
+def form_token(request: Request) -> str:
+    return digest_of(f"form {session_of(request)}")
+
+
+def set_session(request: Request, response: Response, secret: str | None) -> Response:
+    life = int(SESSION_LIFE.total_seconds()) if secret else 0
+    is_secure = request.url.scheme == "https"
+    response.set_cookie(_cookie(request), secret or "", life, secure=is_secure, httponly=True, samesite="lax")
+    return response
+
+
+def _cookie(request: Request) -> str:
+    """Browsers share a host's cookies between its ports."""
+    port = request.headers["host"].rpartition(":")[2]
+    return f"inlade_{port}" if port.isdecimal() else "inlade"
+
+
+def _require(actor: Actor, role: Role) -> Actor:
+    if not actor.may(role):
+        raise HTTPException(403, f"That takes the role {role}, which {actor.name} does not have.")
+    return actor
+
+
+def _by_token(role: Role) -> Callable[..., Actor]:
+    """A cookie counts for nothing here, so no other site can make a browser call the API."""
+
+    def admit(
+        request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+    ) -> Actor:
+        if not (actor := given and logins_for(request).holder_of(Kind.TOKEN, given.credentials)):
+            advice = "Send `Authorization: Bearer TOKEN`, with a token from `inlade users token NAME`."
+            raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
+        request.state.actor = actor
+        return _require(actor, role)
+
+    return admit
+
+
+def _by_session(role: Role) -> Callable[..., Any]:
+    async def admit(request: Request) -> AsyncIterator[Actor]:
+        actor = await run_in_threadpool(logins_for(request).holder_of, Kind.SESSION, session_of(request))
+        if actor is None:
+            raise HTTPException(401, "Log in first.")
+        request.state.actor = actor
+        _require(actor, role)
+        if request.method == "GET":
+            yield actor
+            return
+        async with request.form(max_files=1) as form:
+            if not hmac.compare_digest(digest_of(str(form.get("csrf"))), digest_of(form_token(request))):
+                raise HTTPException(403, "This form is from before you last logged in. Load its page again.")
+            yield actor
+
+    return admit
+
+
+Here = Annotated[Station, Depends(station_of)]
+Door = Annotated[Logins, Depends(logins_for)]
+
+Viewer = Annotated[Actor, Depends(_by_session(Role.VIEWER))]
+Operator = Annotated[Actor, Depends(_by_session(Role.OPERATOR))]
+Scheduler = Annotated[Actor, Depends(_by_session(Role.SCHEDULER))]
+Admin = Annotated[Actor, Depends(_by_session(Role.ADMIN))]
+
+ViewerToken = Annotated[Actor, Depends(_by_token(Role.VIEWER))]
+OperatorToken = Annotated[Actor, Depends(_by_token(Role.OPERATOR))]
+SchedulerToken = Annotated[Actor, Depends(_by_token(Role.SCHEDULER))]
+AdminToken = Annotated[Actor, Depends(_by_token(Role.ADMIN))]

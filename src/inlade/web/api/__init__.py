@@ -1,0 +1,13 @@
+"""The REST API. Each route's `response_model` is what the console's pages are made from."""
+
+from fastapi import APIRouter
+
+from inlade.web.api import project, runs, users
+from inlade.web.api.bodies import Refusal
+
+PREFIX = "/api/v1"
+
+router = APIRouter(prefix=PREFIX, responses={"4XX": {"model": Refusal}, "5XX": {"model": Refusal}})
+router.include_router(project.router)
+router.include_router(runs.router)
+router.include_router(users.router)

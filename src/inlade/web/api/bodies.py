@@ -1,0 +1,46 @@
+"""What the API is sent. An unknown field is refused, so that a mistyped `dry_run` writes nothing."""
+
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
+
+from inlade.accounts.roles import Role
+from inlade.model.sources import Load
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Preview(Body):
+    dry_run: StrictBool = False
+
+
+class RunOptions(Preview):
+    load: Load | None = None
+
+
+class Roles(Body):
+    roles: list[Role] = Field(min_length=1)
+
+
+class NewUser(Roles):
+    name: str
+    password: str | None = Field(None, description="Without one, the answer has a link to set it.")
+
+
+class NewToken(Body):
+    label: str = ""
+
+
+class Refusal(BaseModel):
+    error: str
+
+
+def _refuse_query(request: Request) -> None:
+    for name in request.query_params:
+        raise HTTPException(422, f"{name}: This route takes no query. Its options go in a JSON body.")
+
+
+NoQuery = Annotated[None, Depends(_refuse_query)]

@@ -1,0 +1,122 @@
+"""Routes for plans, imports and tables."""
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from inlade.console import actions
+from inlade.console.activity import WorkerLoad
+from inlade.console.catalogue import Writer, WrittenTable, table_named, tables_of, writers_of
+from inlade.console.overview import Overview, PlanState, overview_of, plan_states
+from inlade.console.plans import PlanGraph, graph_of
+from inlade.console.record import RunRecord
+from inlade.console.searching import Findings, search
+from inlade.web.access import Here, OperatorToken, SchedulerToken, ViewerToken
+from inlade.web.answers import answer
+from inlade.web.api.bodies import NoQuery, RunOptions
+from inlade.web.api.runs import accepted
+from inlade.web.files import preview_upload
+from inlade.web.parameters import Before, Key
+
+router = APIRouter(tags=["project"])
+
+_FILE = {
+    "type": "object",
+    "required": ["file"],
+    "properties": {"file": {"type": "string", "format": "binary"}},
+}
+_UPLOAD = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FILE}}}}
+
+
+@router.get("/overview", response_model=Overview)
+def get_overview(station: Here, _: ViewerToken) -> Response:
+    return answer(overview_of(station))
+
+
+@router.get("/workers", response_model=list[WorkerLoad])
+def list_workers(station: Here, _: ViewerToken) -> Response:
+    return answer(overview_of(station).workers)
+
+
+@router.get("/plans", response_model=list[PlanState])
+def list_plans(station: Here, _: ViewerToken) -> Response:
+    return answer(plan_states(station))
+
+
+@router.get("/plans/{name}", response_model=PlanGraph)
+def get_plan(station: Here, _: ViewerToken, name: str) -> Response:
+    return answer(graph_of(station, name))
+
+
+@router.post("/plans/{name}/runs", response_model=RunRecord, status_code=202)
+def run_plan(
+    station: Here, actor: OperatorToken, _: NoQuery, name: str, options: RunOptions | None = None
+) -> Response:
+    actions.require_plan(station.project, name)
+    options = options or RunOptions()
+    return accepted(station, actions.start(station, actor, name, options.load, options.dry_run))
+
+
+@router.post("/plans/{name}/pause", status_code=204)
+def pause_plan(station: Here, actor: SchedulerToken, name: str) -> None:
+    actions.set_paused(station, actor, name, True)
+
+
+@router.post("/plans/{name}/resume", status_code=204)
+def resume_plan(station: Here, actor: SchedulerToken, name: str) -> None:
+    actions.set_paused(station, actor, name, False)
+
+
+@router.post("/schedules/pause", status_code=204)
+def pause_all(station: Here, actor: SchedulerToken) -> None:
+    actions.set_paused(station, actor, None, True)
+
+
+@router.post("/schedules/resume", status_code=204)
+def resume_all(station: Here, actor: SchedulerToken) -> None:
+    actions.set_paused(station, actor, None, False)
+
+
+@router.get("/imports", response_model=list[Writer])
+def list_imports(station: Here, _: ViewerToken) -> Response:
+    return answer(writers_of(station))
+
+
+@router.post("/imports/{name}/runs", response_model=RunRecord, status_code=202)
+def run_import(
+    station: Here, actor: OperatorToken, _: NoQuery, name: str, options: RunOptions | None = None
+) -> Response:
+    actions.require_import(station.project, name)
+    options = options or RunOptions()
+    return accepted(station, actions.start(station, actor, name, options.load, options.dry_run))
+
+
+@router.post("/imports/{name}/uploads", response_model=RunRecord, status_code=202, openapi_extra=_UPLOAD)
+async def upload(
+    request: Request, station: Here, actor: OperatorToken, name: str, prune: bool = True
+) -> Response:
+    """Start a dry run of the import on this file. `/runs/{run}/confirm` then loads what it has shown."""
+    async with request.form(max_files=1) as form:
+        for field in form.keys() - {"file"}:
+            raise HTTPException(
+                422, f"{field}: The form has only the field `file`. `prune` goes in the query."
+            )
+        number = await preview_upload(request, actor, name, form, prune)
+    return await run_in_threadpool(accepted, station, number)
+
+
+@router.get("/tables", response_model=list[WrittenTable])
+def list_tables(station: Here, _: ViewerToken) -> Response:
+    return answer(tables_of(station))
+
+
+@router.get("/tables/{name:path}", response_model=WrittenTable)
+def get_table(station: Here, _: ViewerToken, name: str) -> Response:
+    return answer(table_named(station, name))
+
+
+@router.get("/search", response_model=Findings)
+def search_by_key(
+    station: Here, _: ViewerToken, key: Key, table: str | None = None, before: Before = None
+) -> Response:
+    """Which runs changed a row, and from which line. Ask again with `before` until that is null."""
+    return answer(search(station, key, table, before))

@@ -1,0 +1,111 @@
+"""Routes for runs."""
+
+from fastapi import APIRouter, Response
+from fastapi.responses import FileResponse
+
+from inlade.changes.table import Action
+from inlade.console import actions, listing, uploads
+from inlade.console.changes import ChangePage, changes_of
+from inlade.console.listing import RunSummary
+from inlade.console.record import RunRecord, log_of, record_of
+from inlade.console.rejects import RejectPage, rejects_of
+from inlade.console.station import Station
+from inlade.history.logs import LogLine
+from inlade.model.results import Status
+from inlade.web.access import AdminToken, Here, OperatorToken, ViewerToken
+from inlade.web.answers import answer
+from inlade.web.api.bodies import NoQuery, Preview
+from inlade.web.files import rejects_download
+from inlade.web.parameters import Before, ImportName, Limit, Offset, Position, Reason, Start
+
+router = APIRouter(prefix="/runs", tags=["runs"])
+
+
+def accepted(station: Station, run: int) -> Response:
+    return answer(record_of(station, run), 202, {"Location": f"/api/v1/runs/{run}"})
+
+
+@router.get("", response_model=list[RunSummary])
+def list_runs(
+    station: Here,
+    _: ViewerToken,
+    limit: Limit = 100,
+    before: Before = None,
+    name: str | None = None,
+    status: Status | None = None,
+) -> Response:
+    """The newest first."""
+    return answer(listing.list_runs(station.history, limit, before, name, status))
+
+
+@router.get("/{run}", response_model=RunRecord)
+def get_run(station: Here, _: ViewerToken, run: int) -> Response:
+    return answer(record_of(station, run))
+
+
+@router.get("/{run}/logs", response_model=list[LogLine])
+def get_logs(station: Here, _: ViewerToken, run: int, limit: Limit = 100, before: Before = None) -> Response:
+    """The latest lines, in their order."""
+    return answer(log_of(station, run, before, limit))
+
+
+@router.get("/{run}/changes", response_model=ChangePage)
+def get_changes(
+    station: Here,
+    _: ViewerToken,
+    run: int,
+    name: ImportName = None,
+    action: Action | None = None,
+    offset: Offset = 0,
+    limit: Limit = 100,
+) -> Response:
+    return answer(changes_of(station, run, name, action, offset, limit))
+
+
+@router.get("/{run}/imports/{position}/rejects", response_model=RejectPage)
+def get_rejects(
+    station: Here,
+    _: ViewerToken,
+    run: int,
+    position: Position,
+    reason: Reason = None,
+    start: Start = 0,
+    limit: Limit = 100,
+) -> Response:
+    return answer(rejects_of(station, run, position, reason, start, limit))
+
+
+@router.get("/{run}/imports/{position}/rejects.csv", response_class=FileResponse)
+def download_rejects(station: Here, _: ViewerToken, run: int, position: Position) -> Response:
+    return rejects_download(station, run, position)
+
+
+@router.post("/{run}/cancel", response_model=RunRecord, status_code=202)
+def cancel_run(station: Here, actor: OperatorToken, _: NoQuery, run: int) -> Response:
+    actions.cancel(station, actor, run)
+    return accepted(station, run)
+
+
+@router.post("/{run}/resume", response_model=RunRecord, status_code=202)
+def resume_run(station: Here, actor: OperatorToken, _: NoQuery, run: int) -> Response:
+    actions.resume(station, actor, run)
+    return accepted(station, run)
+
+
+@router.post("/{run}/undo", response_model=RunRecord, status_code=202)
+def undo_run(
+    station: Here, actor: AdminToken, _: NoQuery, run: int, options: Preview | None = None
+) -> Response:
+    """The answer is the run that undoes."""
+    return accepted(station, actions.undo(station, actor, run, (options or Preview()).dry_run))
+
+
+@router.post("/{run}/confirm", response_model=RunRecord, status_code=202)
+def confirm_upload(station: Here, actor: OperatorToken, _: NoQuery, run: int) -> Response:
+    """Load the upload that this run has previewed. The new run fails unless it makes the same changes."""
+    return accepted(station, uploads.confirm(station, actor, run))
+
+
+@router.post("/{run}/preview", response_model=RunRecord, status_code=202)
+def preview_upload_again(station: Here, actor: OperatorToken, _: NoQuery, run: int) -> Response:
+    return accepted(station, uploads.preview_again(station, actor, run))

@@ -1,0 +1,80 @@
+"""Routes for accounts, and for the record of who did what."""
+
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Response
+
+from inlade.accounts import audit
+from inlade.accounts.audit import Deed
+from inlade.accounts.credentials import id_of
+from inlade.accounts.users import User, Users
+from inlade.web.access import AdminToken, Here, ViewerToken
+from inlade.web.answers import answer
+from inlade.web.api.bodies import NewToken, NewUser, Roles
+from inlade.web.parameters import Before, Limit
+
+router = APIRouter(tags=["accounts"])
+
+
+@dataclass(frozen=True)
+class InvitedUser(User):
+    link: str | None  # the path at which to set a password, once
+
+
+@dataclass(frozen=True)
+class IssuedToken:
+    id: str
+    token: str
+
+
+@router.get("/me", response_model=User)
+def get_me(station: Here, actor: ViewerToken) -> Response:
+    return answer(Users(station.history, actor).get(actor.name))
+
+
+@router.get("/users", response_model=list[User])
+def list_users(station: Here, actor: AdminToken) -> Response:
+    return answer(Users(station.history, actor).all())
+
+
+@router.post("/users", response_model=InvitedUser, status_code=201)
+def add_user(station: Here, actor: AdminToken, user: NewUser) -> Response:
+    link = (users := Users(station.history, actor)).add(user.name, user.roles, user.password)
+    return answer(InvitedUser(**vars(users.get(user.name)), link=link), 201)
+
+
+@router.put("/users/{name}/roles", response_model=User)
+def set_roles(station: Here, actor: AdminToken, name: str, given: Roles) -> Response:
+    (users := Users(station.history, actor)).set_roles(name, given.roles)
+    return answer(users.get(name))
+
+
+@router.post("/users/{name}/reset", response_model=InvitedUser)
+def reset_user(station: Here, actor: AdminToken, name: str) -> Response:
+    """End the user's password, sessions and tokens."""
+    link = (users := Users(station.history, actor)).reset(name)
+    return answer(InvitedUser(**vars(users.get(name)), link=link))
+
+
+@router.delete("/users/{name}", status_code=204)
+def remove_user(station: Here, actor: AdminToken, name: str) -> None:
+    Users(station.history, actor).remove(name)
+
+
+@router.post("/users/{name}/tokens", response_model=IssuedToken, status_code=201)
+def add_token(station: Here, actor: AdminToken, name: str, given: NewToken | None = None) -> Response:
+    token = Users(station.history, actor).add_token(name, (given or NewToken()).label)
+    return answer(IssuedToken(id_of(token), token), 201)
+
+
+@router.delete("/users/{name}/tokens/{token}", status_code=204)
+def revoke_token(station: Here, actor: AdminToken, name: str, token: str) -> None:
+    """`token` is its id."""
+    Users(station.history, actor).revoke_token(name, token)
+
+
+@router.get("/audit", response_model=list[Deed])
+def get_audit(station: Here, _: AdminToken, limit: Limit = 100, before: Before = None) -> Response:
+    """The newest first."""
+    with station.history.connect() as connection:
+        return answer(audit.latest(connection, before, limit))

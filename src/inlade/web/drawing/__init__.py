@@ -1,0 +1,1 @@
+"""Where the shapes of the pages' pictures go."""

@@ -1,0 +1,32 @@
+"""Files that come and go, for pages and the API alike."""
+
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse
+from starlette.datastructures import FormData, UploadFile
+
+from inlade.accounts.roles import Actor
+from inlade.console import uploads
+from inlade.console.rejects import rejects_file
+from inlade.console.station import Station
+from inlade.errors import UsageError
+from inlade.web.access import settings_of, station_of
+from inlade.web.guard import too_large
+
+
+async def preview_upload(request: Request, actor: Actor, name: str, form: FormData, prune: bool) -> int:
+    """Routes read this form themselves: FastAPI would store the file before it asks who has sent it."""
+    file = form.get("file")
+    if not isinstance(file, UploadFile) or not file.filename:
+        raise UsageError("Choose a file. It goes in the field `file` of a multipart form.")
+    if (file.size or 0) > settings_of(request).upload_bytes:
+        raise too_large(settings_of(request))
+    return await run_in_threadpool(
+        uploads.preview, station_of(request), actor, name, file.filename, file.file, prune
+    )
+
+
+def rejects_download(station: Station, number: int, position: int) -> FileResponse:
+    result, path = rejects_file(station, number, position)
+    stem = "".join(each if each.isalnum() or each in "-." else "_" for each in result.name)[:60]
+    return FileResponse(path, media_type="text/csv", filename=f"run-{number}-{stem}.rejects.csv")

@@ -1,0 +1,24 @@
+"""The routes that load balancers and Prometheus call."""
+
+from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from inlade.console.metrics import Metrics, is_healthy
+from inlade.web.access import Here, ViewerToken
+from inlade.web.answers import answer
+
+router = APIRouter(tags=["monitoring"])
+
+
+@router.get("/healthz", response_model=dict[str, str])
+def health(station: Here) -> Response:
+    """200 while the state database answers and the worker holds its lease, and else 503."""
+    if not is_healthy(station):
+        raise HTTPException(503, "The worker is starting, or has lost its lease.")
+    return answer({"status": "ok"})
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(station: Here, _: ViewerToken) -> Response:
+    return Response(generate_latest(Metrics(station)), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,95 @@
+"""The pages of plans, tables and uploads."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from inlade.console import actions
+from inlade.console.catalogue import loads_of, table_named, writers_of
+from inlade.console.listing import list_runs
+from inlade.console.overview import overview_of
+from inlade.console.plans import graph_of
+from inlade.console.searching import search
+from inlade.model.sources import Load
+from inlade.web.access import Here, Operator, Scheduler, Viewer, settings_of
+from inlade.web.drawing.graph import drawings_of
+from inlade.web.files import preview_upload
+from inlade.web.parameters import Before, ImportName, Key
+from inlade.web.rendering import link, page, see
+
+router = APIRouter()
+
+Switch = Annotated[bool, Form()]
+LoadType = Annotated[Load | None, Form()]
+
+_RECENT = 10
+
+
+@router.get("/")
+def overview_page(request: Request, station: Here, _: Viewer) -> Response:
+    return page(request, "overview", overview=overview_of(station), runs=list_runs(station.history, _RECENT))
+
+
+@router.get("/plans/{name}")
+def plan_page(request: Request, station: Here, _: Viewer, name: str) -> Response:
+    plan, runs = graph_of(station, name), list_runs(station.history, _RECENT, name=name)
+    return page(request, "plan", plan=plan, drawings=drawings_of(plan.jobs), runs=runs)
+
+
+@router.post("/plans/{name}/runs")
+def run_plan(
+    station: Here, actor: Operator, name: str, load: LoadType = None, dry_run: Switch = False
+) -> Response:
+    actions.require_plan(station.project, name)
+    return see(link("runs", actions.start(station, actor, name, load, dry_run)))
+
+
+@router.post("/plans/{name}/pause")
+def pause_plan(station: Here, actor: Scheduler, name: str, paused: Switch, stay: Switch = False) -> Response:
+    actions.set_paused(station, actor, name, paused)
+    return see(link("plans", name) if stay else "/")
+
+
+@router.post("/schedules/pause")
+def pause_all(station: Here, actor: Scheduler, paused: Switch) -> Response:
+    actions.set_paused(station, actor, None, paused)
+    return see("/")
+
+
+@router.post("/imports/{name}/runs")
+def run_import(station: Here, actor: Operator, name: str, dry_run: Switch = False) -> Response:
+    actions.require_import(station.project, name)
+    return see(link("runs", actions.start(station, actor, name, None, dry_run)))
+
+
+@router.get("/tables")
+def tables_page(request: Request, station: Here, _: Viewer) -> Response:
+    return page(request, "tables", writers=writers_of(station))
+
+
+@router.get("/tables/{name:path}")
+def table_page(request: Request, station: Here, _: Viewer, name: str) -> Response:
+    table = table_named(station, name)
+    return page(request, "table", table=table, runs=loads_of(station, table, _RECENT))
+
+
+@router.get("/search")
+def search_page(
+    request: Request, station: Here, _: Viewer, key: Key = "", table: str = "", before: Before = None
+) -> Response:
+    tables = sorted({str(each.definition.table) for each in station.project.imports.values()})
+    found = search(station, key, table.strip(), before) if key.strip() else None
+    return page(request, "search", key=key, table=table, tables=tables, found=found, before=before)
+
+
+@router.get("/uploads")
+def upload_page(request: Request, station: Here, _: Operator, chosen: ImportName = None) -> Response:
+    writers = [each for each in writers_of(station) if each.mode != "export"]
+    return page(request, "upload", writers=writers, chosen=chosen, settings=settings_of(request))
+
+
+@router.post("/uploads")
+async def upload(request: Request, actor: Operator) -> Response:
+    form = await request.form()
+    number = await preview_upload(request, actor, str(form.get("import", "")), form, "no_prune" not in form)
+    return see(link("runs", number))

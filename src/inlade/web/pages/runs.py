@@ -1,0 +1,111 @@
+"""The pages of runs."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Query, Request, Response
+
+from inlade.changes.table import Action
+from inlade.console import actions, uploads
+from inlade.console.changes import changes_of
+from inlade.console.listing import list_runs
+from inlade.console.record import log_of, record_of
+from inlade.console.rejects import rejects_of
+from inlade.model.results import Status
+from inlade.web.access import Admin, Here, Operator, Viewer
+from inlade.web.drawing.timeline import chart_of
+from inlade.web.files import rejects_download
+from inlade.web.parameters import Before, ImportName, Position, Reason, Start
+from inlade.web.rendering import link, page, see
+
+router = APIRouter(prefix="/runs")
+
+_PAGE = 50
+_LINES = 200
+
+
+@router.get("")
+def runs_page(
+    request: Request,
+    station: Here,
+    _: Viewer,
+    name: str = "",
+    status: Status | Literal[""] = "",
+    before: Before = None,
+) -> Response:
+    runs = list_runs(station.history, _PAGE + 1, before, name.strip(), status or None)
+    older = runs[_PAGE - 1].run if len(runs) > _PAGE else None
+    names = [*station.project.plans, *station.project.runnable]
+    return page(
+        request, "runs", runs=runs[:_PAGE], older=older, before=before, name=name, chosen=status, names=names
+    )
+
+
+@router.get("/{number}")
+def run_page(request: Request, station: Here, _: Viewer, number: int, before: Before = None) -> Response:
+    run, lines = record_of(station, number), log_of(station, number, before, _LINES + 1)
+    earlier = lines[1].id if len(lines) > _LINES else None
+    is_plan = run.name in station.project.duties
+    return page(
+        request, "run", run=run, chart=chart_of(run), lines=lines[-_LINES:], earlier=earlier, is_plan=is_plan
+    )
+
+
+@router.get("/{number}/changes")
+def changes_page(
+    request: Request,
+    station: Here,
+    _: Viewer,
+    number: int,
+    name: ImportName = None,
+    action: Action | None = None,
+    at: Annotated[int, Query(alias="page", ge=1)] = 1,
+) -> Response:
+    found = changes_of(station, number, name, action, (at - 1) * _PAGE, _PAGE)
+    pages, run = -(-found.total // _PAGE), station.history.run(number)
+    return page(request, "changes", run=run, found=found, name=name, action=action, at=at, pages=pages)
+
+
+@router.get("/{number}/imports/{position}/rejects")
+def rejects_page(
+    request: Request,
+    station: Here,
+    _: Viewer,
+    number: int,
+    position: Position,
+    reason: Reason = None,
+    start: Start = 0,
+) -> Response:
+    found = rejects_of(station, number, position, reason, start, _PAGE)
+    return page(request, "rejects", number=number, position=position, found=found, reason=reason, start=start)
+
+
+@router.get("/{number}/imports/{position}/rejects.csv")
+def download_rejects(station: Here, _: Viewer, number: int, position: Position) -> Response:
+    return rejects_download(station, number, position)
+
+
+@router.post("/{number}/cancel")
+def cancel_run(station: Here, actor: Operator, number: int) -> Response:
+    actions.cancel(station, actor, number)
+    return see(link("runs", number))
+
+
+@router.post("/{number}/resume")
+def resume_run(station: Here, actor: Operator, number: int) -> Response:
+    actions.resume(station, actor, number)
+    return see(link("runs", number))
+
+
+@router.post("/{number}/undo")
+def undo_run(station: Here, actor: Admin, number: int, dry_run: Annotated[bool, Form()] = False) -> Response:
+    return see(link("runs", actions.undo(station, actor, number, dry_run)))
+
+
+@router.post("/{number}/confirm")
+def confirm_upload(station: Here, actor: Operator, number: int) -> Response:
+    return see(link("runs", uploads.confirm(station, actor, number)))
+
+
+@router.post("/{number}/preview")
+def preview_upload_again(station: Here, actor: Operator, number: int) -> Response:
+    return see(link("runs", uploads.preview_again(station, actor, number)))

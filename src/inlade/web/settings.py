@@ -1,0 +1,19 @@
+"""How a console is reached."""
+
+from dataclasses import dataclass
+
+DEFAULT_PORT = 8640
+DEFAULT_UPLOAD_MB = 1000
+
+
+@dataclass(frozen=True)
+class Settings:
+    host: str = "127.0.0.1"
+    port: int = DEFAULT_PORT
+    allowed_hosts: tuple[str, ...] = ()
+    proxies: tuple[str, ...] = ()  # whose X-Forwarded headers count
+    upload_mb: int = DEFAULT_UPLOAD_MB
+
+    @property
+    def upload_bytes(self) -> int:
+        return self.upload_mb * 10**6
