@@ -13,6 +13,15 @@ class NotFoundError(UsageError):
     """There is no run, plan or user of that number or name."""
 
 
+class NoSuchRunError(NotFoundError):
+    def __init__(self, number: int, history: str) -> None:
+        super().__init__(number, history)
+        self.number, self.history = number, history
+
+    def __str__(self) -> str:
+        return f"There is no run {self.number} in {self.history}. `inlade runs` lists the runs."
+
+
 class FeedError(InladeError):
     """A feed cannot be read as a whole, or can be read in more than one way."""
 

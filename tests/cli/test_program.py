@@ -12,6 +12,7 @@ from inlade.cli.failures import explain
 from inlade.cli.program import program
 
 HEAVY = {"alembic", "duckdb", "filelock", "numpy", "pandas", "psycopg", "pyarrow", "rich", "sqlalchemy"}
+WEB = {"argon2", "fastapi", "jinja2", "prometheus_client", "starlette", "uvicorn"}
 
 
 @pytest.mark.parametrize("command", [[], *([name] for name in program.commands)], ids=str)
@@ -21,7 +22,15 @@ def test_help_imports_nothing_heavy(cli, command):
     assert done.returncode == 0
     assert done.stdout.startswith("Usage: inlade")
     assert "click" in imported
-    assert not imported & HEAVY
+    assert not imported & (HEAVY | WEB)
+
+
+def test_a_load_imports_no_web_server(cli, write, lite):
+    lite.execute("create table t (id integer primary key)")
+    done = cli("load", write("t.csv", "id\n1\n"), "--into", lite.url, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "duckdb" in imported
+    assert not imported & WEB
 
 
 def test_version(cli):

@@ -81,7 +81,7 @@ class Site:
                 stdout=output,
                 stderr=errors,
             )
-        process.said = log.read_text
+        process.said, process.printed = log.read_text, log.with_suffix(".out").read_text
         process.result = lambda: (process.wait(90), json.loads(log.with_suffix(".out").read_text()))
         self._processes.append(process)
         return process

@@ -93,7 +93,8 @@ def listing(results: Sequence[RunResult]) -> list[str]:
         names = [_name(each.name) for each in result.imports[:1]]
         if len(result.imports) > 1:
             names.append(f"and {len(result.imports) - 1} more")
-        if result.name and not any(each.name in result.name for each in result.imports):  # a plan, or an undo
+        given = result.name.split(", ")
+        if result.name and not any(each.name in given for each in result.imports):  # a plan, or an undo
             names = [_name(result.name)]
         when = local_time(started) if started else ""
         rows.append(

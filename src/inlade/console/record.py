@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 from inlade.console.activity import Activity
+from inlade.console.changes import change_sets_of
 from inlade.console.listing import RunHead, RunSummary, head_of, summaries
 from inlade.console.station import Station
 from inlade.console.timeline import Span, spans_of_imports, spans_of_jobs
@@ -20,6 +21,8 @@ from inlade.model.results import ImportResult, Status
 @dataclass(frozen=True)
 class RunRecord(RunHead):
     imports: list[ImportResult]
+    alias: str | None
+    changed: list[str]  # once it has ended: the imports whose changes are stored
     context: int  # the first run of its tree
     parent: int | None
     children: list[RunSummary]  # and theirs
@@ -45,11 +48,14 @@ def record_of(station: Station, number: int) -> RunRecord:
         doing, now = activity.of_run(number), activity.now
     else:
         timeline = spans_of_imports(result, about)
+    stored = change_sets_of(station.shelf, number) if result.status.has_ended else []
     below = [each.run for each in result.tree][1:]
     undos = history.runs(None, runs.c.name == undo_name(number), runs.c.kind == "undo", ~runs.c.dry_run)
     return RunRecord(
         **vars(head_of(result, about)),
         imports=list(result.imports),
+        alias=details.get("alias"),
+        changed=list(dict.fromkeys(each.subject.name for each in stored if each.parts)),
         context=context,
         parent=parent,
         children=summaries(history, len(below), runs.c.number.in_(below))[::-1] if below else [],

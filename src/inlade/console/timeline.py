@@ -17,6 +17,7 @@ class Span:
 
     name: str
     kind: Kind
+    imports: list[str]
     status: Status
     worker: str | None
     ready_at: datetime | None
@@ -69,6 +70,7 @@ def spans_of_jobs(rows: Sequence[JobRow], opened_at: datetime, activity: Activit
         Span(
             row.name.rpartition(" (")[0] if row.job.kind is Kind.SET else row.name,
             row.job.kind,
+            list(dict.fromkeys(part.name for part in row.job.parts)),
             row.status,
             row.worker if row.started_at else None,
             ready_at(row),
@@ -91,8 +93,10 @@ def spans_of_imports(result: RunResult, about: About) -> list[Span]:
     for each in result.imports:
         worker = machine if each.started_at else None
         times = each.started_at, each.started_at, each.finished_at
-        spans.append(Span(each.name, kind, each.status, worker, *times))
+        spans.append(Span(each.name, kind, [each.name], each.status, worker, *times))
         for own in each.sets:
             times = own.started_at, own.started_at, own.finished_at
-            spans.append(Span(f"set {own.number} of {each.name}", Kind.SET, own.status, worker, *times))
+            spans.append(
+                Span(f"set {own.number} of {each.name}", Kind.SET, [each.name], own.status, worker, *times)
+            )
     return spans

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
-from inlade.errors import NotFoundError
+from inlade.errors import NoSuchRunError
 from inlade.history import records
 from inlade.history.database import lock, open_database, open_server, server_errors, storage_errors
 from inlade.history.folder import prepare_home
@@ -149,7 +149,7 @@ class History:
             with self.connect() as connection:
                 if row := connection.execute(query.where(runs.c.number == number)).first():
                     return About(*row)
-        raise NotFoundError(f"There is no run {number} in {self}. `inlade runs` lists the runs.")
+        raise NoSuchRunError(number, str(self))
 
     def abouts(self, *conditions: sa.ColumnElement[bool]) -> dict[int, About]:
         """By their runs' numbers."""

@@ -56,6 +56,12 @@ def settings_for(
     progress: Callable[[Progress], None] | None,
     caller: Caller | None = None,
 ) -> RunSettings:
+    def reword(text: str) -> str:
+        """Whoever sent an upload knows it by its name alone."""
+        return with_project_keys(
+            text.replace(f"{Path(request.files[0]).parent}/", "") if request.upload else text
+        )
+
     return RunSettings(
         home_of(project),
         plan.name,
@@ -65,7 +71,7 @@ def settings_for(
         alias=request.alias,
         urls=project.urls(request.alias),
         details=details_of(path, project, plan, request),
-        reword=with_project_keys,
+        reword=reword,
         run_as=request.run_as,
         caller=caller,
     )

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import RedirectResponse, Response
 
 from inlade.accounts.logins import ThrottledError, WrongPasswordError
-from inlade.errors import InladeError, NotFoundError, UsageError
+from inlade.errors import InladeError, NoSuchRunError, NotFoundError, UsageError
 from inlade.web.answers import answer
 from inlade.web.rendering import page
 
@@ -37,6 +37,8 @@ def explain(request: Request, error: Exception) -> Response:
         return refusal(request, 422, " ".join(faults))
     if isinstance(error, ClientDisconnect):
         return Response(status_code=400)
+    if isinstance(error, NoSuchRunError):
+        return refusal(request, 404, f"There is no run {error.number}.")
     if isinstance(error, InladeError):
         if status_of(error) != 503:
             return refusal(request, status_of(error), str(error))
@@ -45,7 +47,6 @@ def explain(request: Request, error: Exception) -> Response:
         return refusal(
             request, 503, str(error) if is_known else "The console cannot use its state. See its log."
         )
-    logger.error("A request to the console met a fault in Inlade. Please report it.", exc_info=error)
     return refusal(request, 500, "This is a fault in Inlade. The console's log has the details.")
 
 

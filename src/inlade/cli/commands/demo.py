@@ -62,8 +62,7 @@ def demo(serve: bool, port: int, as_json: bool) -> None:
         "  # Look back.",
         f"  {program} runs",
         f"  {program} show {result.run}",
-        "  # See a larger shop in the console.",
-        f"  {program} demo --serve",
+        f"  # `{program} demo --serve` opens a larger shop in the console.",
     )
 
 

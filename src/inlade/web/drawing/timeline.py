@@ -39,7 +39,7 @@ def chart_of(run: RunRecord) -> Chart:
         each for span in run.timeline for each in (span.ready_at, span.started_at, span.finished_at) if each
     ]
     start = min(times, default=run.started_at)
-    end = max(times, default=start) if run.status.has_ended else run.as_of
+    end = max([start, *times, *([] if run.status.has_ended else [run.as_of])])
     length = max((end - start).total_seconds(), _STEPS[0])
 
     def stretch(begun: datetime | None, ended: datetime | None, thinnest: float) -> Stretch | None:
@@ -51,8 +51,21 @@ def chart_of(run: RunRecord) -> Chart:
 
     sets = sorted((each for each in run.timeline if each.kind is Kind.SET), key=_dullness)
     spans = [each for each in run.timeline if each.kind is not Kind.SET] + sets[:MOST_SETS]
+    loads = {name: each for each in spans if each.kind is Kind.LOAD for name in each.imports}
+
+    def place(span: Span) -> tuple[object, ...]:
+        """Sets stand under their import."""
+        lead = loads.get(span.imports[0], span) if span.kind is Kind.SET else span
+        return (
+            span.worker is None,
+            lead.started_at or end,
+            spans.index(lead),
+            span is not lead,
+            span.started_at or end,
+        )
+
     lanes: dict[str | None, list[Bar]] = {}
-    for span in sorted(spans, key=lambda each: (each.worker is None, each.started_at or end)):
+    for span in sorted(spans, key=place):
         waiting = stretch(span.ready_at, span.started_at or span.finished_at, 0)
         lanes.setdefault(span.worker, []).append(
             Bar(span, waiting, stretch(span.started_at, span.finished_at, _THINNEST))

@@ -2,6 +2,7 @@
 
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
 const relative = new Intl.RelativeTimeFormat("en", { style: "short" });
+const zone = new Intl.DateTimeFormat("en-GB", { timeZoneName: "short" });
 const two = (number) => String(number).padStart(2, "0");
 
 function showLocalTimes() {
@@ -9,7 +10,8 @@ function showLocalTimes() {
     const moment = new Date(time.dateTime);
     const clock = [moment.getHours(), moment.getMinutes(), moment.getSeconds()].map(two).join(":");
     const full = `${moment.getFullYear()}-${two(moment.getMonth() + 1)}-${two(moment.getDate())} ${clock}`;
-    time.textContent = { full, clock, relative: fromNow(moment) }[time.dataset.form];
+    const zoned = `${full} ${zone.formatToParts(moment).at(-1).value}`;
+    time.textContent = { full, zoned, clock, relative: fromNow(moment) }[time.dataset.form];
     time.title = moment.toString();
   }
 }

@@ -1,0 +1,198 @@
+"""The console in Chromium."""
+
+import csv
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support.consoles import PASSWORD, SCHEMA
+
+PATIENCE = 60_000  # ms, as other tests share the machine
+MARKUP = "<script>document.title='ran'</script><img src=x onerror=alert(1)>"
+
+
+@pytest.fixture
+def page():
+    """It fails the test on any error of a script, and on anything that the content policy blocks."""
+    if not (program := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=["--no-proxy-server"])
+        page, faults = browser.new_page(), []
+        page.set_default_timeout(PATIENCE)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda each: "Content Security Policy" in each.text and faults.append(each.text))
+        yield page
+        browser.close()
+    assert faults == []
+
+
+def log_in(page, console, name="admin"):
+    page.goto(console.url)
+    page.get_by_label("Name").fill(name)
+    page.get_by_label("Password").fill(PASSWORD)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def choose(page, name, file_name, content):
+    page.get_by_role("link", name="Upload", exact=True).click()
+    page.get_by_label("Import").select_option(name)
+    page.get_by_label("Drop a file").set_input_files(
+        {"name": file_name, "mimeType": "text/csv", "buffer": content.encode()}
+    )
+
+
+def test_a_plan_is_run_and_watched_and_an_upload_confirmed_and_undone(console, page):
+    db, status = console.site.db, page.locator("#status")
+    page.goto(console.first_link)
+    page.get_by_label("New password").fill(PASSWORD)
+    page.get_by_label("The same again").fill(PASSWORD)
+    press(page, "Save and log in")
+    press(page, "Log out")
+    log_in(page, console)
+
+    console.site.shut("items")
+    page.get_by_role("button", name="Run now: nightly").dblclick()
+    console.site.reached("items")
+    expect(page.locator("#timeline")).to_contain_text("waiting for load items")
+    expect(status).to_have_text("running")
+    page.evaluate("window.stayed = true")
+    page.get_by_role("link", name="nightly").focus()
+    console.site.open("items")
+    expect(status).to_have_text("partial")
+    expect(page.get_by_role("link", name="nightly")).to_be_focused()
+    assert (page.evaluate("window.stayed"), len(console.site.runs())) == (True, 1)
+    expect(page.locator("#timeline .critical .job")).to_have_count(4)
+    requests = []
+    page.on("request", requests.append)
+    page.wait_for_timeout(2500)
+    assert requests == []
+
+    page.get_by_role("link", name="not a whole number").click()
+    expect(page.locator("#rows tbody td")).to_have_text(
+        ["items.csv:4", "qty", "not a whole number: 2.6", "C", "Mug", "2.6", "BER"]
+    )
+
+    choose(page, "items", "count.csv", "code,qty\nA,50\n")
+    press(page, "Preview")
+    expect(page.locator(".changes tbody td")).to_have_text(
+        ["update", "code A", "qty", "1", "50", "count.csv:2"]
+    )
+    db.execute("update item set qty = 7 where code = 'A'")
+    press(page, "Confirm and load")
+    expect(page.locator("#notes")).to_contain_text("The table has moved since the preview")
+    press(page, "Preview again")
+    expect(page.locator(".changes .old")).to_have_text("7")
+    press(page, "Confirm and load")
+    expect(page.get_by_role("button", name="Undo…")).to_be_visible()
+    assert db.value("select qty from item where code = 'A'") == 50
+
+    press(page, "Undo…")
+    expect(page.locator("#notes")).to_contain_text("Nothing has been undone yet")
+    assert db.value("select qty from item where code = 'A'") == 50
+    press(page, "Undo run 5")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Run 7 undo of run 5 succeeded")
+    assert db.value("select qty from item where code = 'A'") == 7
+
+    page.keyboard.press("/")
+    page.get_by_label("Key").fill("A")
+    page.keyboard.press("Enter")
+    expect(page.locator("h2 a")).to_have_text(["Run 7", "Run 5", "Run 1"])
+
+
+def test_markup_and_formulas_stay_text_on_each_page_and_in_the_download(lite_site, serve, page):
+    lite_site.db.execute(f'{SCHEMA} create table "<img src=x>" (code text primary key, "<img src=y>" text)')
+    lite_site.define(
+        """
+        imports:
+          items: {from: "<img src=x>.csv", into: db.item, before: "hooks:say"}
+          odd: {from: odd.csv, into: 'db."<img src=x>"', needs: [items]}
+        plans: {nightly: {imports: [items, odd], after: "hooks:fail"}}
+        """,
+        f"def say(context): print({MARKUP!r})\ndef fail(context): raise ValueError({MARKUP!r})",
+    )
+    feed = f"code,name,qty,{MARKUP}\n{MARKUP},=1+1,1,\n=1+1,{MARKUP},2,\nC,=1+1,{MARKUP},\nD,{MARKUP},=1+1,\n"
+    lite_site.write("<img src=x>.csv", feed)
+    lite_site.write("odd.csv", "code,<img src=y>\nA,B\n")
+    console = serve(lite_site)
+    api = console.api()
+    api.run("/plans/nightly/runs")
+    api.post("/users/admin/tokens", label=MARKUP)
+    api.upload("items", feed.replace(",1,", ",3,"), "<img src=x>.csv")
+    log_in(page, console)
+    for path, texts in {
+        "/runs/1": [MARKUP, "<img src=x>.csv:4"],
+        "/runs/2": [MARKUP, "<img src=x>.csv"],
+        "/runs/1/changes": [MARKUP, "=1+1", "<img src=y>"],
+        "/runs/1/imports/0/rejects": [MARKUP, "=1+1"],
+        f"/search?key={MARKUP}&table=item": [MARKUP, "=1+1"],
+        f'/search?key==1%2B1&table=">{MARKUP}': [],
+        f'/runs?name=">{MARKUP}': [],
+        "/plans/nightly": [],
+        "/plans/<img src=x>": ["<img src=x>"],
+        "/tables": ["db.<img src=x>", "<img src=x>.csv"],
+        "/tables/db.<img src=x>": ["db.<img src=x>"],
+        "/uploads": ["db.<img src=x>"],
+        "/account": [MARKUP],
+        "/audit": ["<img src=x>.csv for items"],
+    }.items():
+        page.goto(console.url + path)
+        assert page.locator("main script, main img").count() == 0, path
+        assert [each for each in texts if each not in page.locator("main").text_content()] == [], path
+
+    page.goto(console.url + "/runs/1/imports/0/rejects")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").click()
+    assert download.value.suggested_filename == "run-1-items.rejects.csv"
+    with download.value.path().open(newline="") as file:
+        assert [row[4:7] for row in csv.reader(file)][1:] == [["C", "'=1+1", MARKUP], ["D", MARKUP, "'=1+1"]]
+
+
+def test_a_file_is_dropped_and_a_console_that_has_gone_is_noticed(lite_site, serve, page):
+    lite_site.db.execute(SCHEMA)
+    lite_site.define("imports: {items: {from: items.csv, into: db.item}}")
+    console = serve(lite_site, "--max-upload", 1)
+    console.add_user("operator")
+    log_in(page, console, "operator")
+    choose(page, "items", "large.csv", "x" * 1_000_001)
+    assert page.evaluate("document.forms[1].file.validationMessage") == "The file is larger than 1 MB."
+    dragged = page.evaluate_handle(
+        "() => { const d = new DataTransfer(); d.items.add(new File(['code\\nA\\n'], 'a.csv')); return d }"
+    )
+    page.locator(".drop").dispatch_event("drop", {"dataTransfer": dragged})
+    press(page, "Preview")
+    expect(page.locator(".decision")).to_contain_text("Confirming changes 1 row,")
+    page.goto(console.url)
+    console.process.terminate()
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+
+
+def test_the_demo_has_a_history_and_its_pages_fit_a_phone_in_both_themes(lite_site, serve, page):
+    console = serve(lite_site, "demo", "--serve")
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(console.first_link)
+    for label in ("New password", "The same again"):
+        page.get_by_label(label).fill(PASSWORD)
+    press(page, "Save and log in")
+    expect(page.locator("#plan-nightly .trend rect")).to_have_count(5)
+    assert set(page.locator("#recent .badge").all_text_contents()) == {"succeeded", "partial", "failed"}
+    paths = "/runs /runs/11 /runs/11/changes /runs/11/imports/4/rejects /plans/nightly /tables /tables/shop.product"
+    for path in f"/ {paths} /search?key=0042 /uploads /users /audit /account".split():
+        assert page.goto(console.url + path).status == 200
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+    def ground():
+        return page.evaluate("getComputedStyle(document.body).backgroundColor")
+
+    light = ground()
+    page.emulate_media(color_scheme="dark")
+    assert ground() != light
+    press(page, "Switch between light and dark")
+    page.reload()
+    assert ground() == light
