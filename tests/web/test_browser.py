@@ -182,8 +182,8 @@ def test_the_demo_has_a_history_and_its_pages_fit_a_phone_in_both_themes(lite_si
     press(page, "Save and log in")
     expect(page.locator("#plan-nightly .trend rect")).to_have_count(5)
     assert set(page.locator("#recent .badge").all_text_contents()) == {"succeeded", "partial", "failed"}
-    paths = "/runs /runs/11 /runs/11/changes /runs/11/imports/4/rejects /plans/nightly /tables /tables/shop.product"
-    for path in f"/ {paths} /search?key=0042 /uploads /users /audit /account".split():
+    paths = "/ /runs /runs/11 /runs/11/changes /runs/11/imports/4/rejects /plans/nightly /tables"
+    for path in f"{paths} /tables/shop.product /search?key=0042 /uploads /users /audit /account".split():
         assert page.goto(console.url + path).status == 200
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
 

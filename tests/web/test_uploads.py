@@ -63,7 +63,7 @@ def test_every_kind_of_import_takes_an_upload(any_site, serve):
         create table note (body text, uid text);
         create table kind (id {serial} primary key, code text not null unique);
         create table box (code text primary key, kind_id integer references kind (id));
-        create table node (id {serial} primary key, code text not null unique, parent_id integer references node (id));
+        create table node (id {serial} primary key, code text unique, parent_id int references node (id));
     """)
     any_site.define(KINDS.replace("WRITERS", "2" if is_postgresql else "1"))
     api = serve(any_site).api()
@@ -89,6 +89,9 @@ def test_every_kind_of_import_takes_an_upload(any_site, serve):
     db.execute("insert into item (code) values ('unseen')")
     assert "has moved" in api.confirm(preview)["imports"][0]["error"]
     assert db.rows("select code, qty from item where code <> 'B' order by 1") == [("A", 8), ("unseen", None)]
+    preview = api.upload("replacing", "body\nnew\n")
+    db.execute("insert into note select * from note")
+    assert "has moved" in api.confirm(preview)["imports"][0]["error"]
     assert "is an export" in api.refusal(
         409, "POST", "/imports/sending/uploads", files={"file": ("a.csv", "a")}
     )

@@ -14,11 +14,13 @@ import pyarrow.compute as pc
 from inlade.changes.store import ChangeSet, Part
 from inlade.console.changes import RowChange, change_sets_of, changes_among
 from inlade.console.station import Station
+from inlade.formats import arrays
 from inlade.history.schema import runs
 
 MOST_HITS = 100
-_SECONDS = 1.0  # for one page, though a run is always searched to its end
-_RUNS_AT_A_TIME = 500
+# One page searches whole runs, for so long but within these numbers.
+_SECONDS = 1.0
+_FEWEST_RUNS, _MOST_RUNS = 10, 500
 
 Test = tuple[Sequence[str], str]  # one of the columns has the value
 
@@ -41,10 +43,10 @@ class Findings:
 def search(station: Station, key: str, table: str | None, before: int | None) -> Findings:
     """`key` has values apart by commas, each of which may be `COLUMN=VALUE`."""
     numbers = sorted((each for each in station.shelf.runs() if not before or each < before), reverse=True)
-    some, deadline = numbers[:_RUNS_AT_A_TIME], time.monotonic() + _SECONDS
+    some, deadline = numbers[:_MOST_RUNS], time.monotonic() + _SECONDS
     abouts = station.history.abouts(runs.c.number.in_(some), ~runs.c.dry_run)
     found: list[RunHits] = []
-    for number in some:
+    for count, number in enumerate(some, 1):
         if about := abouts.get(number):
             hits = list(islice(_hits(station, number, key, table), MOST_HITS + 1))
             if hits:
@@ -53,7 +55,7 @@ def search(station: Station, key: str, table: str | None, before: int | None) ->
                 )
         if (
             number == some[-1]
-            or time.monotonic() > deadline
+            or (count >= _FEWEST_RUNS and time.monotonic() > deadline)
             or sum(len(e.changes) for e in found) >= MOST_HITS
         ):
             return Findings(found, None if number == numbers[-1] else number)
@@ -108,6 +110,7 @@ def _matches(change_set: ChangeSet, part: Part, key: str) -> Iterator[pa.Table]:
 
 def _passing(rows: pa.Table, tests: Sequence[Test]) -> pa.ChunkedArray:
     passes = (
-        reduce(pc.or_kleene, (pc.equal(rows[own], value) for own in columns)) for columns, value in tests
+        reduce(pc.or_kleene, (pc.equal(rows[own], arrays.string(value)) for own in columns))
+        for columns, value in tests
     )
     return reduce(pc.and_kleene, passes)

@@ -128,7 +128,7 @@ class Pruner:
     def empty_table(self) -> None:
         table = self._table
         wanted = [*table.primary_key, *referenced_columns(table)]
-        if self._transaction.run.dry_run:
+        if self._transaction.run.dry_run or self._transaction.run.review:
             wanted += [column.name for column in table.stored_columns]
         columns = tuple(column.name for column in table.columns if column.name in wanted)
         self._write(self._changes(self._snapshots.fetch(table, columns, [], "").name, columns))

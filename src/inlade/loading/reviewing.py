@@ -54,7 +54,11 @@ class Review:
         ]
         place = f"if({LINE} is null, null, {ROW})::varchar"
         change = ", ".join([literal(str(table.name)), f"{ACTION}::varchar", place, *cells])
-        found = workspace.arrow(f"select md5_number_lower([{change}]::varchar) from {changes.name}")
+        hashed = f"select md5_number_lower([{change}]::varchar) as own from {changes.name}"
+        # A table without a key may hold a row twice.
+        found = workspace.arrow(
+            f"select xor(own, (row_number() over (partition by own))::ubigint) from ({hashed})"
+        )
         self._decided.append(hashes := found[0].combine_chunks())
         if self._shown is not None:
             _require_within(hashes, self._shown)
