@@ -35,6 +35,11 @@ def test_the_installed_wheel_runs_the_demo_and_a_load(tmp_path, write, db, insta
     assert db.rows("select code from item") == [("0042",)]
 
 
+def test_the_installed_wheel_has_all_that_the_console_imports(tmp_path, installed):
+    program = "import uvicorn, inlade.web.app as app; print(*app.routes().openapi()['paths'])"
+    assert "/api/v1/runs" in run(installed / "bin" / "python", "-c", program, cwd=tmp_path).split()
+
+
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")

@@ -20,7 +20,7 @@ from inlade.console import errands
 from inlade.console.actions import require_import
 from inlade.console.station import Station
 from inlade.engine.helpers import Briefing
-from inlade.errors import UsageError
+from inlade.errors import InladeError, UsageError
 from inlade.mapping.workspace import storage_errors
 from inlade.model.plain import from_plain
 from inlade.model.plans import Request
@@ -120,7 +120,7 @@ def _take_turn(station: Station, briefing: Briefing, actor: Actor, request: Requ
             new.write_text(briefing.fingerprint)
     try:
         number = station.send(partial(_load, request, new.parent, is_preview), actor, briefing)
-    except UsageError:  # nothing has begun
+    except InladeError:  # nothing has begun
         new.rename(old)
         raise
     subject = f"{Path(request.files[0]).name} for {request.names[0]}"

@@ -48,7 +48,7 @@ def check_removal(binding: Binding, may_prune: bool = True) -> None:
     ) and binding.layout.is_rejects_file:
         raise UsageError(
             "A rejects file holds only a part of its feed. Load it without pruning or replacing: "
-            "a project takes --no-prune."
+            "a project takes --no-prune, and an upload has a box to tick."
         )
     within_columns(binding)
     soft_columns(binding)
