@@ -45,7 +45,17 @@ def test_runs_lists_a_screenful_and_json_lists_all(cli, home):
     assert "--limit" in rest[-1]
     assert [run["run"] for run in json.loads(cli("runs", "--json").stdout)] == list(range(21, 0, -1))
     assert json.loads(cli("runs", "--json", "--limit", "1").stdout) == [
-        {"run": 21, "status": "failed", "dry_run": False, "imports": [STOCK.to_dict()]}
+        {
+            "run": 21,
+            "name": "stock",
+            "status": "failed",
+            "dry_run": False,
+            "trigger": "manual",
+            "started_by": by,
+            "run_as": None,
+            "due_at": None,
+            "imports": [STOCK.to_dict()],
+        }
     ]
 
 
@@ -57,3 +67,12 @@ def test_show_prints_the_whole_record_in_any_encoding(cli, home):
         assert part in done.stdout
     shown = json.loads(cli("show", "1", "--json", env={"PYTHONIOENCODING": "ascii"}).stdout)
     assert shown["imports"][0]["changes"][0]["after"] == {"name": "茶"}
+
+
+def test_runs_names_a_plan_by_its_own_name_and_chosen_imports_by_theirs(cli, home):
+    with History(home) as history:
+        for name in ("stock_refresh", "prices, stock"):
+            run = history.start_run(uuid=name, name=name, kind="run", dry_run=False)
+            history.record_import(run, 0, STOCK, {})
+            history.finish_run(run, Status.FAILED)
+    assert [line.split()[3] for line in cli("runs").stdout.splitlines()[1:]] == ["stock", "stock_refresh"]
