@@ -1,6 +1,7 @@
 """Import sets: how rows are dealt, who does them, and that they change no result."""
 
 import json
+import os
 import random
 
 import pytest
@@ -115,20 +116,27 @@ def test_rows_are_dealt_as_stated_and_each_set_is_done_once(site, cli):
 
 
 def test_sets_by_size_start_while_the_feed_is_read(site):
-    """Each set notes whether the lake has the feed yet, which it has once all is read."""
+    """The feed is a pipe, whose last row is sent only once a set has begun."""
     site.db.execute("create table item (n integer primary key, text text)")
     site.define(
         'imports: {items: {from: items.csv, into: db.item, transform_batch: "hooks:see", '
         "partitions: {by: {size: 500}}}}",
         """
         def see(batch):
-            note(len(list(Path(os.environ["INLADE_HOME"]).glob("lake/*/*/manifest.json"))))
+            note("begun")
             return batch
         """,
     )
-    site.write("items.csv", "n,text\n" + "".join(f"{n},{'x' * 1000}\n" for n in range(40_000)))
-    [result] = site.project.run("items").imports
-    assert (result.inserted, len(result.sets), site.notes[0], site.notes[-1]) == (40_000, 80, (0,), (1,))
+    os.mkfifo(feed := site.folder / "items.csv")
+    site.workers()
+    number = site.project.run("items", detach=True).run
+    with feed.open("w") as pipe:
+        pipe.writelines(["n,text\n", *(f"{n},{'x' * 1000}\n" for n in range(1, 40_000))])
+        pipe.flush()
+        eventually(lambda: site.notes)
+        pipe.write("0,last\n")
+    [result] = site.ended(number).imports
+    assert (result.inserted, len(result.sets)) == (40_000, 80)
 
 
 def test_a_failing_set_fails_its_import_and_resume_does_only_the_rest(site):
