@@ -97,6 +97,18 @@ def test_every_kind_of_import_takes_an_upload(any_site, serve):
     )
 
 
+def test_a_rejects_file_is_taken_only_without_pruning(lite_site, serve):
+    lite_site.db.execute(f"{SCHEMA} insert into item (code, qty) values ('A', 1);")
+    lite_site.define("imports: {items: {from: x.csv, into: db.item, prune: {max: 100%}}}")
+    api = serve(lite_site).api()
+    mended = "_file,_line,_column,_reason,code,qty\nx.csv,4,qty,no number,E,7\n"
+    assert "a box to tick" in api.refusal(
+        409, "POST", "/imports/items/uploads", files={"file": ("a.csv", mended)}
+    )
+    assert counts(api.confirm(api.upload("items", mended, prune=False))) == {"inserted": 1}
+    assert lite_site.db.rows("select code, qty from item order by code") == [("A", 1), ("E", 7)]
+
+
 def test_an_edit_of_the_project_takes_another_preview(console):
     api = console.api()
     preview = api.upload("items", FEED)
