@@ -13,10 +13,10 @@ import pytest
 from formats.reading import is_known
 
 from inlade.errors import FeedError, StorageError
+from inlade.formats.frames import open_frame
 from inlade.lake.versions import Lake
 from inlade.model.feeds import FILE, ORIGIN_COLUMNS, ROW, ReadOptions
 from inlade.sources.files import open_files
-from inlade.sources.frames import open_frame
 
 PRELUDE = """
 import sys
@@ -24,7 +24,7 @@ from pathlib import Path
 from inlade.lake.versions import Lake
 from inlade.model.feeds import ReadOptions
 from inlade.sources.files import open_files
-from inlade.sources.frames import open_frame
+from inlade.formats.frames import open_frame
 lake = Lake(Path(sys.argv[1]))
 """
 

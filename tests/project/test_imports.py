@@ -25,7 +25,7 @@ from inlade.model.tables import TableName
 from inlade.project.definitions import Place
 from inlade.project.hooks import HookReference
 from inlade.project.reading import read_project
-from inlade.sources.files import find_files
+from inlade.sources.finding import find_files
 
 EVERY_KEY = Path(__file__).with_name("every_key.yaml").resolve()
 

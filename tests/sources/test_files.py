@@ -11,7 +11,8 @@ from formats.reading import is_known, read
 
 from inlade.errors import FeedError, UsageError
 from inlade.model.feeds import ABSENT, CELLS, FILE, LINE, ReadOptions
-from inlade.sources.files import find_files, open_files, passed_over, table_name_of
+from inlade.sources.files import open_files
+from inlade.sources.finding import find_files, table_name_of
 
 
 @pytest.fixture

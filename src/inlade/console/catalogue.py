@@ -13,6 +13,7 @@ from inlade.history.schema import imports, runs
 from inlade.model.results import Status
 from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, SqlFeed, is_incremental
 from inlade.project.definitions import ProjectExport, ProjectFile, Runnable
+from inlade.project.paths import from_project
 from inlade.project.wording import advice, named
 
 _IS_A_LOAD = ~runs.c.dry_run & runs.c.kind.in_(["plan", "run"])
@@ -104,7 +105,7 @@ def _writer(project: ProjectFile, entry: Runnable, last: LastLoad | None) -> Wri
 def _described(project: ProjectFile, feed: FeedDefinition) -> str:
     source = feed.source.name or feed.source.connection
     if isinstance(feed, FileFeed):
-        return ", ".join(_near(project, Path(each)) for each in feed.paths)
+        return ", ".join(from_project(project.folder, each) for each in feed.paths)
     if isinstance(feed, QueryFeed):
         return "a query over " + " and ".join(_described(project, own) for _, own, _ in feed.feeds)
     if isinstance(feed, SqlFeed):

@@ -45,13 +45,13 @@ def read_header(
     knows = cache(is_known)
     candidates = [stated] if stated else dict.fromkeys((usual_delimiter, *_DELIMITERS))
     readings = [
-        _Reading(delimiter, rows, knows, search=options.header_row is None)
+        Reading(delimiter, rows, knows, search=options.header_row is None)
         for delimiter in candidates
         if (rows := _sample(lines, delimiter, text))
     ]
     if not readings:
         raise FeedError(f"{text.name} is empty: it has no header row. Check that it was written in full.")
-    reading = max(readings, key=_Reading.merit)
+    reading = max(readings, key=Reading.merit)
     position = reading.header_position(text.name)
     row, below = reading.rows[position], reading.rows[position + 1 :]
     if row.badly_quoted:
@@ -72,7 +72,7 @@ def read_header(
     )
 
 
-class _Reading:
+class Reading:
     """The first rows that are not blank, as one delimiter splits them."""
 
     def __init__(

@@ -9,7 +9,7 @@ from inlade.formats.batches import BATCH_BYTES, column_names, feed_batch
 from inlade.formats.csv_header import Header, read_header
 from inlade.formats.csv_records import BAD_QUOTING, BLANKS, Record, is_blank, read_records
 from inlade.formats.registry import OpenFile
-from inlade.formats.text import Text, count_lines
+from inlade.formats.text import Text, count_lines, estimate_lines
 from inlade.model.feeds import Feed, Layout, ReadOptions
 
 _PIECES = 64  # A block that Arrow cannot take is tried again in pieces, so that one odd row costs little.
@@ -30,10 +30,7 @@ def read_delimited(
 ) -> Feed:
     text = Text(file.stream, file.name, options.encoding)
     header = read_header(text, options, usual_delimiter, is_known)
-    sample = text.peek(2**16)
-    estimate = round(file.size * count_lines(sample) / len(sample)) if file.size and sample else None
-    if len(sample) < 2**16:
-        estimate = count_lines(sample)
+    estimate = estimate_lines(text, file.size)
     body = Body(text, header)
     layout = Layout(body.names, header.cells, textual=True, delimiter=header.delimiter)
     return Feed((file.name,), layout, body.batches(), lambda: body.counted, estimate)

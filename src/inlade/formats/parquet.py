@@ -1,15 +1,12 @@
 """Reads Parquet, keeping its types."""
 
-import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from inlade.errors import FeedError, StorageError
+from inlade.errors import FeedError
 from inlade.formats.batches import BATCH_BYTES
 from inlade.formats.registry import OpenFile
 from inlade.formats.typed import typed_batches, typed_layout
@@ -17,25 +14,12 @@ from inlade.model.feeds import Feed, ReadOptions
 
 
 def read_parquet(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
-    stream = file.stream if file.size is not None else _seekable_copy(file)
+    stream = file.seekable()
     with _reading(file.name):
         parquet = pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True)
         schema, rows = parquet.schema_arrow, parquet.metadata.num_rows
     batches = typed_batches(schema, _batches(parquet, file.name), file.name)
     return Feed((file.name,), typed_layout(schema, file.name), batches, lambda: rows, rows)
-
-
-def _seekable_copy(file: OpenFile) -> IO[bytes]:
-    """Parquet is read from its end, which a pipe or a gzipped file cannot do."""
-    try:
-        copy = file.resources.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
-        shutil.copyfileobj(file.stream, copy)
-    except OSError as error:
-        raise StorageError(
-            f"Cannot keep a copy of {file.name} in {tempfile.gettempdir()}: {error.strerror}. "
-            "Free some space there, or set TMPDIR."
-        ) from error
-    return copy
 
 
 def _batches(parquet: pq.ParquetFile, name: str) -> Iterator[pa.RecordBatch]:

@@ -1,6 +1,8 @@
 """The file formats that Inlade reads, and which of them a file is in."""
 
 import re
+import shutil
+import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -8,8 +10,14 @@ from importlib import import_module
 from pathlib import PurePath
 from typing import IO
 
-from inlade.errors import FeedError, UsageError
+from inlade.errors import FeedError, StorageError, UsageError
+from inlade.model.extras import plugins
 from inlade.model.feeds import Feed, ReadOptions
+from inlade.model.urls import file_name
+
+PACKED_EXTENSIONS = (".gz", ".bz2", ".zst", ".xz")
+ZIP_START = b"PK\x03\x04"
+OLE_START = b"\xd0\xcf\x11\xe0"
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,25 @@ class OpenFile:
     size: int | None  # known only for a plain file, whose stream can also seek
     resources: ExitStack  # closed with the file, for whatever its reader opens
 
+    def seekable(self) -> IO[bytes]:
+        """The stream or, for a pipe or a packed file, a copy of it. Call it once."""
+        if self.size is not None:
+            return self.stream
+        try:
+            copy = self.resources.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+            shutil.copyfileobj(self.stream, copy)
+        except OSError as error:
+            raise no_room_for(f"a copy of {self.name}", error) from error
+        copy.seek(0)
+        return copy
+
+
+def no_room_for(what: str, error: OSError) -> StorageError:
+    return StorageError(
+        f"Cannot keep {what} in {tempfile.gettempdir()}: {error.strerror}. Free some space there, or set "
+        "TMPDIR."
+    )
+
 
 Reader = Callable[[OpenFile, ReadOptions, Callable[[str], bool]], Feed]
 
@@ -29,63 +56,97 @@ class Format:
     name: str
     reader: str  # MODULE.FUNCTION in this package, imported when first needed
     extensions: tuple[str, ...] = ()
-    signature: re.Pattern[bytes] | None = None
 
     def load_reader(self) -> Reader:
-        module, function = self.reader.split(".")
+        module, _, function = self.reader.rpartition(".")
         reader: Reader = getattr(import_module(f"inlade.formats.{module}"), function)
         return reader
 
 
+_WORKBOOK = "sheets.reading.read_workbook"
+
 CSV = Format("csv", "delimited.read_csv", (".csv",))
+_PARQUET = Format("parquet", "parquet.read_parquet", (".parquet", ".pq"))
+_JSON = Format("json", "json_documents.read_json", (".json",))
+_XML = Format("xml", "xml_documents.read_xml", (".xml",))
+_FIXED = Format("fixed", "fixed_width.read_fixed_width")
+_XLSX = Format("xlsx", _WORKBOOK, (".xlsx", ".xlsm"))
 FORMATS = (
     CSV,
     Format("tsv", "delimited.read_tsv", (".tsv", ".tab")),
-    Format("parquet", "parquet.read_parquet", (".parquet", ".pq"), re.compile(rb"PAR1[\x00-\x1f]")),
+    _PARQUET,
+    _JSON,
+    Format("jsonl", "json_lines.read_json_lines", (".jsonl", ".ndjson")),
+    _XML,
+    _FIXED,
+    _XLSX,
+    *(Format(name, _WORKBOOK, (f".{name}",)) for name in ("xls", "xlsb", "ods")),
 )
 _REJECTS = Format("rejects", "rejects.read_rejects")
 
 _REJECTS_HEADER = re.compile(
-    rb'(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?(?:"?sep=.*?[\r\n]+)?'
-    rb'"?_file"?([^"]{1,4})"?_line"?\1"?_column"?\1"?_reason(?![a-z_])'
+    rb'(?:"?sep=.*?[\r\n]+)?"?_file"?([^"]{1,4})"?_line"?\1"?_column"?\1"?_reason(?![a-z_])'
 )
-
-# Not read, but told apart from CSV so that the message can say what the file is.
-_OTHER_EXTENSIONS = (".json", ".jsonl", ".ndjson", ".xml", ".html", ".xlsx", ".xlsb", ".xls", ".ods", ".zip")
-_OTHER_SIGNATURES = {
-    b"PK\x03\x04": "a zip archive or a spreadsheet",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"%PDF-": "a PDF document",
-    b"<?xml": "XML",
+_PARQUET_START = re.compile(rb"PAR1[\x00-\x1f]")
+_JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:')
+_XML_START = re.compile(rb"\s*<(?:\?xml\s|!--|!DOCTYPE\s)")
+_UNREAD_STARTS = {
+    re.compile(rb"%PDF-"): "a PDF document",
+    re.compile(rb"(?i)\s*<(?:!doctype html|html[\s>]|table[\s>])"): "a web page",
 }
+_MARKS = re.compile(rb"\A(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)")
 
 
 def extension_of(path: str) -> str:
-    return PurePath(path.lower().removesuffix(".gz")).suffix
+    name = PurePath(file_name(path).lower())
+    return (name.with_suffix("") if name.suffix in PACKED_EXTENSIONS else name).suffix
+
+
+def format_named(name: str) -> Format | None:
+    if own := next((format for format in FORMATS if format.name == name), None):
+        return own
+    return Format(name, "plugins.read_with_plugin") if name in plugins("formats") else None
 
 
 def format_by_extension(path: str) -> Format | None:
-    return next((format for format in FORMATS if extension_of(path) in format.extensions), None)
+    extension = extension_of(path)
+    own = next((format for format in FORMATS if extension in format.extensions), None)
+    return own or (format_named(extension[1:]) if extension[1:] in plugins("formats") else None)
 
 
-def format_of(file: OpenFile, stated: str | None) -> Format:
-    """A rejects file is always known as one. Then come --format, the first bytes, and the extension."""
-    names = {format.name: format for format in FORMATS}
-    if stated is not None and stated.lower() not in names:
-        raise UsageError(f"--format {stated} is not known. Choose from {', '.join(names)}.")
-    if _REJECTS_HEADER.match(file.start.replace(b"\0", b"")):  # Without NULs, UTF-16 matches too.
+def is_workbook(format: Format | None) -> bool:
+    return format is not None and format.reader == _WORKBOOK
+
+
+def stated_format(name: str) -> Format:
+    if format := format_named(name.lower()):
+        return format
+    names = [*(format.name for format in FORMATS), *plugins("formats")]
+    raise UsageError(f"--format {name} is not known. Choose from {', '.join(names)}.")
+
+
+def format_of(file: OpenFile, options: ReadOptions) -> Format:
+    """A rejects file is always known as one. Then come the options, the first bytes, and the extension."""
+    stated = stated_format(options.format) if options.format else _FIXED if options.widths else None
+    text = _MARKS.sub(b"", file.start).replace(b"\0", b"")  # Without NULs, UTF-16 matches too.
+    if _REJECTS_HEADER.match(text):
         return _REJECTS
-    if stated is not None:
-        return names[stated.lower()]
-    for format in FORMATS:
-        if format.signature and format.signature.match(file.start):
-            return format
-    other = next((kind for start, kind in _OTHER_SIGNATURES.items() if file.start.startswith(start)), None)
-    if other is None and extension_of(file.name) in _OTHER_EXTENSIONS:
-        other = f"a {extension_of(file.name)} file"
-    if other is not None:
+    if stated:
+        return stated
+    named = format_by_extension(file.name)
+    if named and named not in FORMATS:
+        return named
+    if _PARQUET_START.match(file.start):
+        return _PARQUET
+    if file.start.startswith((ZIP_START, OLE_START)):
+        return _XLSX
+    if other := next((kind for start, kind in _UNREAD_STARTS.items() if start.match(text)), None):
         raise FeedError(
-            f"{file.name} is {other}, a format that Inlade does not read. "
-            f"Save it as one of {', '.join(names)}, or give --format if it is one."
+            f"{file.name} is {other}, which Inlade does not read. Save it as CSV or as a workbook. If it was "
+            "downloaded, check that the server did not send its log-in page."
         )
-    return format_by_extension(file.name) or CSV
+    if _XML_START.match(text):
+        return _XML
+    if _JSON_START.match(text) and named in (None, CSV):
+        return _JSON
+    return named or CSV

@@ -28,6 +28,14 @@ def count_lines(block: bytes) -> int:
     return count_line_ends(block) + (block[-1:] not in b"\r\n")
 
 
+def estimate_lines(text: "Text", size: int | None) -> int | None:
+    """`size` is the whole file's."""
+    sample = text.peek(2**16)
+    if len(sample) < 2**16:
+        return count_lines(sample)
+    return round(size * count_lines(sample) / len(sample)) if size else None
+
+
 def row_too_long(name: str, line: int) -> FeedError:
     return FeedError(
         f"{name}, line {line}: the row is longer than the limit of {MAX_ROW_BYTES // 2**20} MB for a row or "
@@ -66,6 +74,20 @@ class Text:
         self._start += size
         self.line += lines
 
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Each line that is left, with its number and without its end."""
+        while block := self.peek(_CHUNK_BYTES):
+            lines = block.splitlines()
+            yield from enumerate(map(bytes.decode, lines), self.line)
+            self.skip(len(block), len(lines))
+
+    def chunks(self) -> Iterator[str]:
+        """All that is left, for a format whose lines may be of any length."""
+        while self._fill(1):
+            block = self._buffer
+            self.skip(len(block), count_line_ends(block))
+            yield block.decode()
+
     def _fill(self, size: int) -> bool:
         """Read until `size` bytes are held, and say whether any were added."""
         held = len(self._buffer) - self._start
@@ -87,7 +109,7 @@ class Text:
         return FeedError(
             f"{self.name}, line {self.line + count_line_ends(before)}: this is not valid "
             f"{self._encoding or 'UTF-8'} text. Name the file's encoding with --encoding "
-            "(Excel on Windows often saves cp1252), or save the file as CSV in UTF-8."
+            "(Excel on Windows often saves cp1252), or save the file in UTF-8."
         )
 
 

@@ -54,7 +54,7 @@ def extract_sql(lake: Lake, extract: Extract, feed: SqlFeed, source: SqlSource, 
 
 
 def extract_python(lake: Lake, extract: Extract, feed: PythonFeed, counter: Counter) -> Version:
-    from inlade.sources.frames import open_frame
+    from inlade.formats.frames import open_frame
 
     hook = feed.source.function
     assert hook is not None

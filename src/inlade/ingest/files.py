@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,19 +17,30 @@ from inlade.lake.versions import Lake, Version
 from inlade.loading.feeds import HeaderTest, known_to_any
 from inlade.model.feeds import FILE, Feed, ReadOptions
 from inlade.model.sources import FileFeed
-from inlade.sources.files import find_files, open_files
+from inlade.model.urls import WEB, is_url, split_url
+from inlade.sources.archives import split_member
+from inlade.sources.files import open_files
+from inlade.sources.finding import Finder, is_plugged_in
+from inlade.sources.remote import Remote
+from inlade.sources.streams import local_path
 
 
-def picked(feed: FileFeed) -> list[str]:
-    files = find_files(feed.paths)
-    if feed.pick == "newest":
-        return [max(reversed(files), key=lambda file: Path(file).stat().st_mtime_ns)]
+def picked(feed: FileFeed, remote: Remote) -> list[str]:
+    """Archives are still closed."""
+    files = Finder(remote).stored(feed.paths)
+    if feed.pick == "newest" and len(files) > 1:
+        return [max(reversed(files), key=lambda file: _changed_at(split_member(file)[0], remote))]
     return files
 
 
-def open_picked(feed: FileFeed, read: ReadOptions, is_known: HeaderTest) -> AbstractContextManager[Feed]:
-    files = [os.path.relpath(f) if Path(f).is_relative_to(Path.cwd()) else f for f in picked(feed)]
-    return open_files(files, read, is_known)
+@contextmanager
+def open_picked(feed: FileFeed, read: ReadOptions, is_known: HeaderTest) -> Iterator[Feed]:
+    with closing(Remote(feed.source.access)) as remote:
+        files = [
+            os.path.relpath(f) if Path(f).is_relative_to(Path.cwd()) else f for f in picked(feed, remote)
+        ]
+        with open_files(Finder(remote).unpacked(files), read, is_known, remote) as opened:
+            yield opened
 
 
 def extract_files(
@@ -38,42 +49,71 @@ def extract_files(
     """Files are known by their path from `folder`, so that a project can move."""
     chain = lake.chain(extract.name) if feed.is_incremental and not extract.is_full else []
     known = {name: mark for each in chain for name, mark in each.manifest.coverage.files.items()}
-    try:
-        names = {file: printable(os.path.relpath(file, folder)) for file in picked(feed)}
-    except UsageError as error:
-        if not chain or isinstance(error.__cause__, OSError):
-            raise
-        return None  # the loaded files have been taken away
-    marks = {}
-    if feed.is_incremental:
-        marks = {name: mark for file, name in names.items() if (mark := _news(file, known.get(name)))}
-        names = {file: name for file, name in names.items() if name in marks}
-    if not names:
-        return None
-    is_known = known_to_any(extract.header_tests)
-    with open_files(list(names), extract.read, is_known) as opened, lake.drafting(extract.name) as draft:
-        renamed = replace(opened, origin=tuple(names.values()), batches=_renamed(opened.batches, names))
-        draft.write(renamed, counter(opened.estimated_rows))
-        return draft.publish(Coverage(is_full=not chain or feed.pick == "newest", files=marks))
-
-
-def _news(file: str, known: str | None) -> str | None:
-    """The file's mark, unless its content is known. A file that was only touched or copied is not new."""
-    try:
-        status = Path(file).stat()
-        stamp = f"{status.st_size} {status.st_mtime_ns} "
-        if known and known.startswith(stamp):
+    with closing(Remote(feed.source.access)) as remote:
+        try:
+            names = {file: _name_from(folder, file) for file in picked(feed, remote)}
+        except UsageError as error:
+            if not chain or error.__cause__:
+                raise
+            return None  # the loaded files have been taken away
+        marks = {}
+        if feed.is_incremental:
+            marks = {
+                name: mark for file, name in names.items() if (mark := _news(file, known.get(name), remote))
+            }
+            names = {file: name for file, name in names.items() if name in marks}
+        if not names:
             return None
-        checksum = checksum_of(Path(file))
+        files, is_known = Finder(remote).unpacked(names), known_to_any(extract.header_tests)
+        with (
+            open_files(files, extract.read, is_known, remote) as opened,
+            lake.drafting(extract.name) as draft,
+        ):
+            origin = tuple(_name_from(folder, each) for each in opened.origin)
+            draft.write(
+                replace(opened, origin=origin, batches=_renamed(opened.batches, folder)),
+                counter(opened.estimated_rows),
+            )
+            return draft.publish(Coverage(is_full=not chain or feed.pick == "newest", files=marks))
+
+
+def _name_from(folder: Path, file: str) -> str:
+    return printable(file if is_url(file) else os.path.relpath(file, folder))
+
+
+def _changed_at(file: str, remote: Remote) -> str:
+    if not is_url(file):
+        return f"{Path(file).stat().st_mtime_ns:020}"
+    if split_url(file).scheme in WEB or is_plugged_in(file):
+        raise UsageError(f"`pick: newest` needs the times of files, which {file} does not give.")
+    entry = remote.server(file).entry(file)
+    return entry.changed_at if entry else ""
+
+
+def _news(path: str, known: str | None, remote: Remote) -> str | None:
+    """The file's mark, unless its content is known. A file that was only touched or copied is not new."""
+    if is_plugged_in(path):
+        raise UsageError(f"{path} gives rows and no files, so it cannot be `incremental`.")
+    file, (known_stamp, _, known_checksum) = split_member(path)[0], (known or "").rpartition(" ")
+    try:
+        if is_url(file):
+            stamp = remote.stamp(file, known_stamp or None)
+            is_same = not remote.has(file)
+        else:
+            status = Path(file).stat()
+            stamp = f"{status.st_size} {status.st_mtime_ns}"
+            is_same = stamp == known_stamp
+        if is_same:
+            return None
+        checksum = checksum_of(local_path(file, remote))
     except OSError as error:
         raise FeedError(f"Cannot read {file}: {error.strerror}.") from error
-    return None if known and known.endswith(checksum) else stamp + checksum
+    return None if checksum == known_checksum else f"{stamp} {checksum}"
 
 
-def _renamed(batches: Iterator[pa.RecordBatch], names: dict[str, str]) -> Iterator[pa.RecordBatch]:
-    by_shown = {printable(file): name for file, name in names.items()}
+def _renamed(batches: Iterator[pa.RecordBatch], folder: Path) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         files = batch[FILE]
-        own = arrays.strings([by_shown[file] for file in files.dictionary.to_pylist()])
+        own = arrays.strings([_name_from(folder, file) for file in files.dictionary.to_pylist()])
         place = batch.schema.get_field_index(FILE)
         yield batch.set_column(place, FILE, pa.DictionaryArray.from_arrays(files.indices, own))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from inlade.model.feeds import ReadOptions
 from inlade.model.sources import FeedDefinition, FileFeed, PythonFeed, SqlFeed
+from inlade.model.urls import is_url
 
 
 def cutting(read: ReadOptions) -> ReadOptions:
@@ -20,11 +21,15 @@ def digest_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:12]
 
 
+def _from(folder: str, path: str) -> str:
+    return path.removeprefix(f"{folder}/") if is_url(path) else os.path.relpath(path, folder)
+
+
 def feed_name(feed: FeedDefinition, read: ReadOptions, folder: Path, suffix_of: Callable[[str], str]) -> str:
     """`folder` is the project's. `suffix_of` tells a connection under an alias from the same one without."""
     source = feed.source
     if isinstance(feed, FileFeed):
-        paths = ", ".join(os.path.relpath(path, source.folder or folder) for path in feed.paths)
+        paths = ", ".join(_from(str(source.folder or folder), path) for path in feed.paths)
         manner = {name: value for name, value in asdict(cutting(read)).items() if value}
         manner |= {"newest": True} if feed.pick == "newest" else {}
         manner |= {"incremental": True} if feed.is_incremental else {}

@@ -68,6 +68,7 @@ def parse_manifest(content: bytes, where: str) -> Manifest:
                 f"version {FORMAT_VERSION}. Upgrade Inlade."
             )
         layout, keys = stored["layout"], stored["keys"]
+        layout["held"] = tuple(map(tuple, layout.get("held", ())))
         return Manifest(
             stored["name"],
             stored["id"],

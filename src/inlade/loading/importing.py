@@ -105,7 +105,13 @@ class Import:
         own = self.hooks
         for hook in filter(None, vars(own).values()):
             hooks.resolved(hook)
-        if self.table and not own.before and not own.change_rows and (layout := self.feed.layout):
+        if (
+            self.table
+            and not own.before
+            and not own.change_rows
+            and (layout := self.feed.layout)
+            and layout.columns
+        ):
             self._bind(self.table, layout)
 
     def start(self) -> None:
@@ -224,7 +230,13 @@ class Import:
         with tally.timing("reading"):
             on_rows = run.counter(tally.name, "reading", self.feed.estimated_rows)
             delivery = self.feed.deliver(run, workspace, self.definition, position, on_rows)
-        if self.table and not self.binding and delivery.rows and not self.hooks.change_rows:
+        if (
+            self.table
+            and not self.binding
+            and delivery.rows
+            and delivery.rows.layout.columns
+            and not self.hooks.change_rows
+        ):
             self._bind(self.table, delivery.rows.layout)
             self._fetch_ahead(transaction, snapshots)
         return delivery
@@ -344,7 +356,8 @@ class Import:
             prepared.reject_all_dropped(rejects)
             tally.counts["skipped"] = rows.rows - rejects.count()
             if (definition.prune and may_prune) or definition.mode is Mode.REPLACE:
-                raise GuardError("No row came out of the hooks, so nothing was removed or written.")
+                cause = "No row came out of the hooks" if rows.rows else "The feed is empty"
+                raise GuardError(f"{cause}, so nothing was removed or written.")
             guard_rejects(definition, rows.rows, rejects.count())
             return
         binding = replace(
@@ -384,7 +397,7 @@ class Import:
         with tally.timing("reporting"):
             tally.reject_reasons = commonest_reasons(rejects, sent)
             path = self.definition.rejects_file or run.report_path(tally.name, "rejects")
-            save_rejects(path, rejects, sent, self.definition.read, tally.has_decimal_commas)
+            save_rejects(path, rejects, sent, self.definition.read, tally.has_decimal_commas, self.binding)
             tally.rejects_file = run.shelf.address_of(path.absolute())
         if not run.dry_run:
             context = replace(self._context(run), _rejects=partial(each_reject, rejects, sent))

@@ -40,7 +40,7 @@ class Prepared:
         return self.delivery.keys.rows if self.delivery.keys else 0
 
     def reject_all_dropped(self, rejects: Rejects) -> None:
-        for batch in self.rows.batches([FAULT, COLUMN]):
+        for batch in self.rows.batches([FAULT, COLUMN]) if self.rows.rows else ():
             faulty = batch.filter(batch[FAULT].is_valid())
             rejects.append(pa.table({ROW: faulty[ROW], "label": faulty[COLUMN], "reason": faulty[FAULT]}))
 
@@ -74,6 +74,8 @@ def prepare(
 ) -> Prepared:
     sent, boundaries = delivery.rows, delivery.boundaries
     assert sent is not None
+    if not sent.rows and not sent.layout.columns:  # such as an empty JSON list
+        return Prepared(delivery, sent, boundaries, sent, has_any_row=False)
     if definition.split:
         from inlade.loading.splitting import boundaries_after_split, split_rows
 

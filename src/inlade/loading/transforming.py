@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 
 from inlade.errors import HookError, Reject
 from inlade.formats.batches import COLUMN, printable
+from inlade.formats.dicts import column_of, plain_value
 from inlade.loading.hooks import Hook, failure, with_context
 from inlade.mapping.inputs import SKIPPED, cleaned
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import ABSENT, FAULT, FILE, LINE, ROW, Layout
 from inlade.model.hooks import HookContext
-from inlade.sources.dicts import column_of, plain_value
 
 _SKIP, _REJECT = "_skip", "_reject"  # columns by which a batch hook gives its verdicts
 _ORIGIN = (ROW, LINE, FAULT, COLUMN, SKIPPED, ABSENT)

@@ -137,6 +137,8 @@ def _only_claim(
             f"No header fills {column.name}. The feed has {listed(layout.columns)}; "
             f"name one with --map {column.name}=HEADER."
         )
+    # Of the JSON object `warehouse` and its field `warehouse.code`, the field is meant.
+    claims = [each for each in claims if not any(other.startswith(f"{each[0]}.") for other, _ in claims)]
     exact = [claim for claim in claims if claim[0] == column.name]
     if len(claims) == 1 or len(exact) == 1:
         return (exact or claims)[0]

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.mapping.casts import Spelling, cast
-from inlade.mapping.inputs import Rows, cleaned, is_text, spelling_of
+from inlade.mapping.inputs import Rows, cleaned, error_cells, is_text, spelling_of
 from inlade.model.definitions import ColumnRule
-from inlade.model.feeds import ReadOptions
+from inlade.model.feeds import Held, ReadOptions
 from inlade.model.tables import ColumnType, Kind
 
 _DAY = r"\d{4}-\d\d-\d\d"
@@ -25,6 +25,12 @@ _PLAIN_SPELLINGS = {
     Kind.TIMESTAMP: _MOMENT,
     Kind.TIMESTAMPTZ: rf"{_MOMENT}(Z|\+00(:00)?)",
     Kind.UUID: r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+}
+
+_HELD_KINDS = {
+    Held.NUMBER: (Kind.INTEGER, Kind.DECIMAL),
+    Held.BOOLEAN: (Kind.BOOLEAN,),
+    Held.DOCUMENT: (Kind.JSON,),
 }
 
 _ARROW_KINDS: tuple[tuple[Callable[[pa.DataType], bool], tuple[Kind, ...]], ...] = (
@@ -76,7 +82,11 @@ def infer_kinds(
     spelling, mark = spelling_of(ColumnRule(), read), read.decimal or "."
     for batch in rows.batches(names):
         for name, candidates in columns.items():
-            cells = cleaned(batch[name], rows.layout, read)[0].drop_null() if candidates.kinds else []
+            if not candidates.kinds:
+                continue
+            cells = cleaned(batch[name], rows.layout, read)[0].drop_null()
+            if (failed := error_cells(cells)) is not None:
+                cells = cells.filter(pc.invert(failed))
             if len(cells):
                 candidates.has_values = True
                 candidates.kinds = list(_fitting(candidates, cells, spelling, mark, type_for))
@@ -87,6 +97,8 @@ def _candidates(rows: Rows, name: str, is_key: bool, read: ReadOptions) -> _Cand
     described = rows.schema.field(name)
     if stated := (described.metadata or {}).get(b"inlade.kind"):
         return _Candidates([Kind(stated.decode())], guessed=False)
+    if rows.layout.held and not rows.layout.textual and is_text(described.type):
+        return _Candidates(list(_HELD_KINDS.get(rows.layout.held_in(name), ())), guessed=False)
     if not (is_text(described.type) and rows.layout.textual):
         return _Candidates(list(kinds_of(described.type)), guessed=False)
     # Between semicolons, 1.234 may well be a thousand and more.

@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 from inlade.formats.batches import COLUMN
 from inlade.mapping.binding import Binding, Input, walk
 from inlade.mapping.casts import Spelling, as_text, cast, settle
+from inlade.mapping.casts.buffers import content
 from inlade.mapping.constants import fitted
 from inlade.mapping.expressions import Expression
 from inlade.mapping.workspace import literal
 from inlade.model.definitions import ColumnRule, Empty, ImportDefinition
-from inlade.model.feeds import ABSENT, FAULT, LINE, ROW, Layout, ReadOptions
+from inlade.model.feeds import ABSENT, ERROR_CELL, FAULT, LINE, ROW, Layout, ReadOptions
 from inlade.model.tables import Kind
 from inlade.model.values import KEEP
 
@@ -64,8 +65,17 @@ def cleaned(cells: pa.Array, layout: Layout, read: ReadOptions) -> tuple[pa.Arra
         cells = _null_where(cells, pc.equal(pc.binary_length(cells), 0))
     if not read.nulls:
         return cells, None
-    marked = pc.is_in(cells, pa.array(read.nulls, pa.string()))
+    marked = pc.is_in(
+        cells, pa.array([*read.nulls, *(each + ERROR_CELL for each in read.nulls)], pa.string())
+    )
     return _null_where(cells, marked), marked
+
+
+def error_cells(cells: pa.Array) -> pa.Array | None:
+    """Where clean cells stand for a spreadsheet's errors, if any do. They also come back in rejects files."""
+    if cells.type != pa.string() or ERROR_CELL.encode() not in content(cells):
+        return None
+    return pc.ends_with(cells, ERROR_CELL).fill_null(False)
 
 
 @dataclass(frozen=True)
@@ -108,6 +118,9 @@ class Mapper:
         sources = [value.rule.source for value in self._inputs if value.rule.source is not None]
         sources += [source for expression in expressions for source in expression.columns.values()]
         self._sources = list(dict.fromkeys(sources))
+        self._key_sources = {value.rule.source for value in self._inputs if value.slot in casting.key_slots}
+        for slot in self._expressions.keys() & set(casting.key_slots):
+            self._key_sources.update(self._expressions[slot].columns.values())
         self.columns = [
             *self._sources,
             LINE,
@@ -155,6 +168,12 @@ class Mapper:
         if batch[FAULT].null_count < count:
             verdicts.reject(batch[COLUMN] if COLUMN in batch.column_names else None, batch[FAULT], None)
         unreadable = batch[FAULT].is_valid() if SKIPPED not in batch.column_names else _raw_fault(batch)
+        for name in self._sources:
+            if (failed := error_cells(cells[name])) is not None:
+                verdicts.reject(
+                    name, pc.if_else(failed, "the spreadsheet has no value here", None), cells[name]
+                )
+                unreadable = pc.or_(unreadable, failed) if name in self._key_sources else unreadable
         if self._where:
             wanted, reasons = self._where.evaluate(cells, count)
             verdicts.reject_expression(self._where, reasons, cells)

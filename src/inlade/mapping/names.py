@@ -11,7 +11,7 @@ from inlade.targets.protocol import Target
 
 
 def loose(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name)).casefold()
+    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 def matches(name: str, candidates: Sequence[str]) -> list[str]:

@@ -1,7 +1,9 @@
 """A feed: rows as their sender wrote them, each with its origin."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from enum import IntFlag
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -18,6 +20,24 @@ ORIGIN_COLUMNS = (FILE, LINE, FAULT, CELLS, ABSENT)
 # int64: a row's place in its staged version, from 0. Added on reading the version.
 ROW = "_inlade_row"
 
+# Ends the text of a spreadsheet's cell that has no value to give. Its row is rejected if the cell is used.
+ERROR_CELL = " (error cell)"
+
+ALL_SHEETS = "*"
+
+LOOKS_GROUPED = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{3}\s*\Z")
+
+
+class Held(IntFlag):
+    """What a file with typed cells held in a column. All arrive as text. The values are stored."""
+
+    TEXT = 1
+    GROUPED = 2  # text such as 1.234, which cannot be told from a NUMBER
+    NUMBER = 4  # written plainly and with a point, whatever the options say of text
+    FLOAT = 8  # the numbers are a spreadsheet's, of which 15 digits are sure
+    BOOLEAN = 16
+    DOCUMENT = 32  # JSON
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -27,6 +47,9 @@ class ReadOptions:
     delimiter: str | None = None
     encoding: str | None = None
     header_row: int | None = None  # a line number, from 1
+    sheet: str | None = None  # a name, a number from 1, or ALL_SHEETS
+    records: str | None = None  # their path in JSON or XML
+    widths: tuple[str, ...] = ()
     nulls: tuple[str, ...] = ()
     decimal: str | None = None
     thousands: str | None = None
@@ -45,6 +68,14 @@ class Layout:
     delimiter: str | None = None
     is_rejects_file: bool = False
     key: tuple[str, ...] = ()  # the columns of a source table's primary key
+    held: tuple[tuple[str, int], ...] = ()  # for a workbook or JSON: each column, with its flags of `Held`
+
+    def held_in(self, column: str) -> Held:
+        """Where a file has no types, or a hook has made the column, the cells may be any text."""
+        anything = Held.TEXT | Held.GROUPED
+        if self.held:
+            anything |= Held.NUMBER
+        return Held(next((flags for name, flags in self.held if name == column), anything))
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,12 @@ class LoadOptions(TypedDict, total=False):
     delimiter: str
     encoding: str
     header_row: int
+    sheet: str | int
+    records: str
+    widths: str | Sequence[str | int]
+    http_headers: Mapping[str, str]
+    known_hosts: str | os.PathLike[str]
+    ssh_key: str | os.PathLike[str]
     null: str | Sequence[str]
     decimal: str
     thousands: str

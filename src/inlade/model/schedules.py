@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from pathlib import Path
 
 from inlade.model.plans import PlanHook
 from inlade.model.sources import Load
 from inlade.model.timing import Timing
+from inlade.model.urls import Access
 
 SOURCE_PREFIX = "source:"  # with a source's name, it stands wherever a plan's name does
 STILL_RUNNING = "was still going on."  # how the reason ends, for a tick that is skipped so
@@ -43,12 +43,13 @@ class Route:
 
 @dataclass(frozen=True)
 class Watch:
-    folder: Path
+    folder: str  # an absolute path, or a public URL
     routes: tuple[Route, ...]
     completion: Completion = Completion.SETTLED
     marker: str = ".done"
     settle: float = 5
     wait: float = 600  # how long an unfinished file that no longer grows holds up later ones
+    access: Access = field(default_factory=Access)
 
     @property
     def imports(self) -> set[str]:

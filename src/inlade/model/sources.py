@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from inlade.model.feeds import ReadOptions
 from inlade.model.tables import TableName
+from inlade.model.urls import Access
 
 Pick = Literal["all", "newest", "each"]
 
@@ -28,6 +29,7 @@ class Source:
     name: str | None = None
     connection: str | None = None
     folder: str | None = None
+    access: Access = field(default_factory=Access)
     function: Callable[..., Any] | None = None
     tables: tuple[str, ...] = ()  # names and patterns to ingest, besides what imports read
     threads: int = 4
@@ -47,7 +49,7 @@ class Cursor:
 
 @dataclass(frozen=True)
 class FileFeed:
-    paths: tuple[str, ...]  # absolute files, folders and globs
+    paths: tuple[str, ...]  # absolute files, folders and globs, or public URLs
     pick: Pick | None = None
     is_incremental: bool = False
     source: Source = field(default_factory=Source)

@@ -1,5 +1,6 @@
 """An import's `from`: which feed it reads, and how."""
 
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated, Self, cast, get_args
 from pydantic import ValidationInfo, model_validator
 
 from inlade.formats.registry import FORMATS
+from inlade.model.extras import plugins
 from inlade.model.feeds import ReadOptions
 from inlade.model.options import parse_duration
 from inlade.model.sources import (
@@ -20,12 +22,15 @@ from inlade.model.sources import (
     Source,
     SqlFeed,
 )
+from inlade.model.urls import is_url, split_url
 from inlade.project import values
+from inlade.project.access import ACCESS_KEYS, AccessShape
 from inlade.project.document import Tree
 from inlade.project.paths import located_pattern, may_name_several
 from inlade.project.shapes import ClashError, Entry, Map, OrShort, Shape, Validate, about, short_for
 from inlade.project.values import (
     ANY_TEXT,
+    STRING,
     Characters,
     DecimalMark,
     Flag,
@@ -40,7 +45,18 @@ from inlade.project.values import (
     one_or_list,
 )
 
-_FOR_FILES = ("pick", "format", "delimiter", "encoding", "header_row", "verbatim")
+_FOR_FILES = (
+    "pick",
+    "format",
+    "delimiter",
+    "encoding",
+    "header_row",
+    "sheet",
+    "records",
+    "widths",
+    "verbatim",
+    *ACCESS_KEYS,
+)
 _ORIGINS = ("source", "connection", "python", "path", "table", "query", "feeds")
 _PATHS = one_or_list(ANY_TEXT)
 _NULL_MARKERS = one_or_list({"type": [*ANY_TEXT["type"], "null"]})
@@ -48,9 +64,23 @@ _NULL_MARKERS = one_or_list({"type": [*ANY_TEXT["type"], "null"]})
 
 def _paths(value: Tree) -> tuple[str, ...]:
     paths = values.texts(value)
-    if any("://" in path or path == "-" for path in paths):
-        raise ValueError("takes local files, folders and globs, not a URL or standard input.")
+    if "-" in paths:
+        raise ValueError("takes files, folders, globs and URLs, not standard input.")
+    for url in filter(is_url, paths):
+        split_url(url)
     return paths
+
+
+def _format(value: Tree) -> str:
+    if (name := values.text(value).lower()) in plugins("formats"):
+        return name
+    return values.choice(value, [each.name for each in FORMATS])
+
+
+def _widths(value: Tree) -> tuple[str, ...]:
+    if isinstance(value, dict):
+        return tuple(f"{name}:{values.spelling(width)}" for name, width in value.items())
+    return tuple(part for each in values.items(value) for part in values.spelling(each).split(","))
 
 
 def _null_markers(value: Tree) -> tuple[str, ...]:
@@ -81,14 +111,14 @@ def _short_incremental(value: Tree, validate: Validate) -> object:
     return validate({"column": value})
 
 
-class FeedShape(Shape):
+class FeedShape(AccessShape):
     """Where rows come from, and how to read them."""
 
     source: Text | None = about("A source, by its name in `sources`.")
     connection: Text | None = about("A database, by its name in `connections`.")
     python: Hook | None = about("MODULE:FUNCTION that yields dicts, or returns a frame.")
     path: Annotated[tuple[str, ...], ReadBy(_paths, _PATHS)] = about(
-        "A file, folder or glob, or a list of them.", ()
+        "A file, folder, glob or URL, or a list of them.", ()
     )
     table: Table | None = about("The database's [SCHEMA.]TABLE or view.")
     query: Text | None = about("The database's SQL or, with `feeds`, DuckDB's.")
@@ -99,10 +129,17 @@ class FeedShape(Shape):
     pick: Annotated[Pick, one_of(get_args(Pick))] | None = about(
         "Of several files: all as one feed, only the newest, or each as a feed of its own."
     )
-    format: Annotated[str, one_of(each.name for each in FORMATS)] | None = about("Default: by the file.")
+    format: Annotated[str, ReadBy(_format, STRING)] | None = about(
+        f"{', '.join(each.name for each in FORMATS)}. Default: by the file."
+    )
     delimiter: Characters | None = about("What separates cells: one character, or the word tab.")
     encoding: Text | None = about("Such as windows-1252. Default: UTF-8, or what a byte order mark says.")
     header_row: Positive | None = about("The line of the headers, counted from 1.")
+    sheet: Text | None = about("A workbook's sheet, by name or by number from 1; '*' is all.")
+    records: Text | None = about("Where the records are in JSON or XML, such as data.items.")
+    widths: Annotated[tuple[str, ...], ReadBy(_widths, {"type": ["object", "array", "string"]})] = about(
+        "The columns of a fixed-width file, as {sku: 10, qty: 5} or {sku: 1-10}.", ()
+    )
     null: Annotated[tuple[str, ...], ReadBy(_null_markers, _NULL_MARKERS)] = about(
         "Text that stands for no value, or a list of such texts.", ()
     )
@@ -147,6 +184,7 @@ class FeedShape(Shape):
             )
         if self.incremental:
             self._check_incremental(self.incremental, source)
+        self.access(entry, self.path, source.access)
         return self
 
     def _check_incremental(self, cursor: IncrementalShape, source: Source) -> None:
@@ -173,6 +211,7 @@ class FeedShape(Shape):
             inputs = ((name, each.definition(entry), each.options()) for name, each in self.feeds.items())
             return QueryFeed(self.query, tuple(inputs))
         paths = tuple(located_pattern(self._folder(entry), path) for path in self.path)
+        source = replace(source, access=self.access(entry, self.path, source.access))
         return FileFeed(paths, self.pick, given is not None, source)
 
     def _source(self, entry: Entry) -> Source:
@@ -180,8 +219,8 @@ class FeedShape(Shape):
             return entry.sources[self.source]
         return Source(connection=self.connection, function=entry.hook(self.python))
 
-    def _folder(self, entry: Entry) -> Path:
-        return Path(self._source(entry).folder or entry.document.folder)
+    def _folder(self, entry: Entry) -> Path | str:
+        return self._source(entry).folder or entry.document.folder
 
     def options(self) -> ReadOptions:
         return ReadOptions(
@@ -189,6 +228,9 @@ class FeedShape(Shape):
             delimiter=self.delimiter,
             encoding=self.encoding,
             header_row=self.header_row,
+            sheet=self.sheet,
+            records=self.records,
+            widths=self.widths,
             nulls=self.null,
             decimal=self.decimal,
             thousands=self.thousands,

@@ -4,7 +4,8 @@ import re
 
 _SAME_NAME = (
     "cascade date-format decimal delimiter duplicates empty encoding format header-row if-unknown key ledger "
-    "lock-timeout max-rejects memory-limit mode prune rejects thousands timezone touch-column version-column"
+    "lock-timeout max-rejects memory-limit mode prune rejects thousands timezone touch-column version-column "
+    "known-hosts records sheet ssh-key widths"
 )
 _KEYS = {option: option.replace("-", "_") for option in _SAME_NAME.split()} | {
     "map": "columns",

@@ -4,6 +4,8 @@ import glob
 import os
 from pathlib import Path
 
+from inlade.model.urls import WEB, file_name, is_url, public, split_url
+
 
 def located(folder: Path, path: str) -> str:
     return os.path.normpath(folder / os.path.expanduser(path))  # noqa: PTH111 (Path's raises for ~nobody)
@@ -14,10 +16,29 @@ def is_glob(folder: Path, path: str) -> bool:
     return glob.escape(path) != path and not os.path.lexists(located(folder, path))
 
 
-def located_pattern(folder: Path, path: str) -> str:
+def located_folder(folder: Path, path: str) -> str:
+    return public(path).rstrip("/") if is_url(path) else located(folder, path)
+
+
+def from_project(folder: Path, path: str) -> str:
+    """A path as every machine names it. `within` turns it back."""
+    return str(Path(path).relative_to(folder)) if Path(path).is_relative_to(folder) else path
+
+
+def within(folder: Path, path: str) -> str:
+    return path if is_url(path) else str(folder / path)
+
+
+def located_pattern(folder: Path | str, path: str) -> str:
     """In a glob, brackets in the name of the folder itself must not count as wildcards."""
+    if is_url(path) or is_url(str(folder)):
+        return public(path if is_url(path) else f"{folder}/{path.removeprefix('./')}".removesuffix("/."))
+    folder = Path(folder)
     return located(Path(glob.escape(str(folder))) if is_glob(folder, path) else folder, path)
 
 
-def may_name_several(folder: Path, path: str) -> bool:
+def may_name_several(folder: Path | str, path: str) -> bool:
+    if is_url(url := located_pattern(folder, path)):
+        return split_url(url).scheme not in WEB and (glob.has_magic(url) or "." not in file_name(url))
+    folder = Path(folder)
     return is_glob(folder, path) or path.endswith("/") or os.path.isdir(located(folder, path))  # noqa: PTH112

@@ -10,8 +10,10 @@ from inlade.model.plans import Group, Member, PlanDefinition, Request, SqlHook
 from inlade.model.results import ImportResult, Status
 from inlade.model.schedules import SOURCE_PREFIX, Schedule, Watch
 from inlade.model.sources import FileFeed, Load, is_incremental
+from inlade.model.urls import Access
 from inlade.project.definitions import ProjectFile, Runnable
 from inlade.project.identities import as_identity
+from inlade.project.paths import within
 from inlade.project.selecting import meant_by, selectors
 from inlade.project.wording import advice
 from inlade.targets.connecting import sqlite_path
@@ -58,8 +60,15 @@ def request_for(schedule: Schedule, parent: Request | None = None) -> Request:
 def given_files(project: ProjectFile, request: Request, name: str) -> tuple[str, ...]:
     """Those that take the place of an import's own feed."""
     if request.arrival and name in request.arrival.imports:
-        return (str(project.folder / request.arrival.path),)
+        return (within(project.folder, request.arrival.path),)
     return request.files
+
+
+def access_to_given(project: ProjectFile, request: Request) -> Access:
+    """That of the hot folder in which the file has arrived."""
+    watches = (each.rule for each in project.schedules if isinstance(each.rule, Watch))
+    path = request.arrival.path if request.arrival else ""
+    return next((each.access for each in watches if path.startswith(f"{each.folder}/")), Access())
 
 
 def _named_plan(project: ProjectFile, request: Request) -> PlanDefinition:

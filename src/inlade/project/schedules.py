@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
-from pathlib import Path
 from typing import Annotated, Self, cast
 from zoneinfo import ZoneInfo
 
@@ -12,24 +11,26 @@ from pydantic import ValidationInfo, model_validator
 from inlade.model.schedules import SOURCE_PREFIX, After, CatchUp, Completion, Schedule, Watch
 from inlade.model.sources import Load
 from inlade.model.timing import EPOCH, Calendar, Interval, Once, Timing
+from inlade.model.urls import is_url, public, split_url
 from inlade.project import timing
+from inlade.project.access import ACCESS_KEYS, AccessShape
 from inlade.project.definitions import Duty, Problem, ProjectImport
-from inlade.project.paths import located
+from inlade.project.paths import located_folder
 from inlade.project.plan_hooks import AnyHook, plan_hook
-from inlade.project.shapes import ClashError, Entry, OneOrList, Shape, about, short_for
+from inlade.project.shapes import ClashError, Entry, OneOrList, about, short_for
 from inlade.project.timing import Cron, Length, Moment, MonthlyShape, Times, WeeklyShape, Zone
-from inlade.project.values import ANY_TEXT, STRING, Flag, LocalFolder, Seconds, Text, one_of, one_or_list
+from inlade.project.values import ANY_TEXT, STRING, Flag, Location, Seconds, Text, one_of, one_or_list
 from inlade.project.watching import RouteShape, check_completion, routes_of
 
 _TIMED = ("cron", "daily", "weekly", "monthly", "every", "once")
 _KINDS = (*_TIMED, "after", "watch")
 _OWN_KEYS = {"starting": ("every",), "on": ("after",), "catch_up": _TIMED}
-_OWN_KEYS |= dict.fromkeys(("routes", "complete", "marker", "settle", "wait"), ("watch",))
+_OWN_KEYS |= dict.fromkeys(("routes", "complete", "marker", "settle", "wait", *ACCESS_KEYS), ("watch",))
 _DAYS = short_for("day", one_or_list(ANY_TEXT))
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
-class ScheduleShape(Shape):
+class ScheduleShape(AccessShape):
     """When a run starts by itself."""
 
     cron: Cron | None = about("Five fields, six with the second first, or a word such as @daily.")
@@ -41,7 +42,9 @@ class ScheduleShape(Shape):
     once: Moment | None = about("A date and time.")
     after: Text | None = about("The plan, or source:NAME, that this one follows.")
     on: Annotated[str, one_of(["success", "always"])] = about("How that must have ended.", "success")
-    watch: LocalFolder | None = about("A hot folder. Each file that arrives starts a run.")
+    watch: Location | None = about(
+        "A hot folder: here, or at an sftp:// or s3:// URL. Each file that arrives starts a run."
+    )
     routes: Annotated[list[Annotated[RouteShape, short_for("files", STRING)]], OneOrList()] | None = about(
         "Which files go to which imports. Default: as each import's `from` says."
     )
@@ -81,6 +84,8 @@ class ScheduleShape(Shape):
             raise ClashError("load", "cannot be staged here, as that reads only the lake.")
         if self.watch and entry.keys[0] == "sources":
             raise ClashError("watch", "is for a plan.")
+        if self.watch and is_url(self.watch) and split_url(self.watch).scheme not in ("sftp", "s3"):
+            raise ClashError("watch", "takes a local folder, or an sftp:// or s3:// URL.")
         return self
 
     def schedule(self, plan: str, entry: Entry, imports: Mapping[str, ProjectImport]) -> Schedule:
@@ -90,12 +95,16 @@ class ScheduleShape(Shape):
             rule = After(self.after, self.on == "always")
             text = f"after {self.after}" + " (always)" * rule.is_always
         elif self.watch:
-            folder = Path(located(entry.document.folder, self.watch))
+            folder = located_folder(entry.document.folder, self.watch)
             marker = self.marker if self.marker[0] in "._-" else f".{self.marker}"
             routes = routes_of(self.routes, folder, imports)
-            rule = Watch(folder, routes, self.complete, marker, self.settle, self.wait)
+            of_source = (
+                each.access for each in entry.sources.values() if is_url(folder) and each.folder == folder
+            )
+            access = self.access(entry, [self.watch], next(of_source, None))
+            rule = Watch(folder, routes, self.complete, marker, self.settle, self.wait, access)
             check_completion(rule, imports)
-            text = f"watch {self.watch}"
+            text = f"watch {public(self.watch)}"
         else:
             rule, text = self._timing(zone)
             text += f" {zone.key}" if self.timezone and (self.starting or not self.every) else ""

@@ -6,20 +6,21 @@ from pydantic import ValidationInfo, model_validator
 
 from inlade.model.schedules import SOURCE_PREFIX
 from inlade.model.sources import Source
+from inlade.project.access import AccessShape
 from inlade.project.definitions import Duty
-from inlade.project.paths import located
+from inlade.project.paths import located_folder
 from inlade.project.schedules import Schedules, schedules_of
-from inlade.project.shapes import ClashError, Entry, Shape, about
-from inlade.project.values import Hook, LocalFolder, Seconds, Text, Texts, at_least, one_of
+from inlade.project.shapes import ClashError, Entry, about
+from inlade.project.values import Hook, Location, Seconds, Text, Texts, at_least, one_of
 
 _MOST_THREADS = 64
 
 
-class SourceShape(Shape):
+class SourceShape(AccessShape):
     """A database, a folder or a function, which is extracted into the lake."""
 
     connection: Text | None = about("The database, by its name in `connections`.")
-    path: LocalFolder | None = about("A folder of feeds.")
+    path: Location | None = about("A folder of feeds, here or at a URL.")
     python: Hook | None = about("MODULE:FUNCTION that yields dicts, or returns a frame.")
     tables: Texts = about("Tables or patterns to ingest, besides those that imports read.", ())
     threads: Annotated[int, at_least(1)] = about("How many feeds are read at once.", Source.threads)
@@ -54,7 +55,8 @@ def read_source(entry: Entry) -> tuple[Source, Duty]:
     source = entry.sources[entry.keys[-1]] = Source(
         name=entry.keys[-1],
         connection=shape.connection,
-        folder=shape.path and located(entry.document.folder, shape.path),
+        folder=shape.path and located_folder(entry.document.folder, shape.path),
+        access=shape.access(entry, filter(None, [shape.path])),
         function=entry.hook(shape.python),
         tables=shape.tables,
         threads=shape.threads,

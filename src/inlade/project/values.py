@@ -16,6 +16,7 @@ from inlade.errors import UsageError
 from inlade.model.definitions import Limit
 from inlade.model.options import parse_duration, parse_size
 from inlade.model.tables import TableName
+from inlade.model.urls import is_url, split_url
 from inlade.project.document import Fault, Scalar, Tree
 from inlade.project.wording import advice, shown
 
@@ -196,9 +197,9 @@ def hook(value: Tree) -> str:
     return spec
 
 
-def local_folder(value: Tree) -> str:
-    if "://" in (path := text(value)):
-        raise ValueError("takes a local folder, not a URL.")
+def location(value: Tree) -> str:
+    if is_url(path := text(value)):
+        split_url(path)
     return path
 
 
@@ -225,7 +226,7 @@ def table_name(value: Tree) -> TableName:
 
 Text = Annotated[str, ReadBy(text, ANY_TEXT)]
 Secret = Annotated[Scalar, ReadBy(secret, ANY_TEXT)]
-LocalFolder = Annotated[str, ReadBy(local_folder, STRING)]
+Location = Annotated[str, ReadBy(location, STRING)]
 Texts = Annotated[tuple[str, ...], ReadBy(texts, one_or_list(ANY_TEXT))]
 Characters = Annotated[str, ReadBy(characters, STRING)]
 Names = Annotated[tuple[str, ...], ReadBy(names, one_or_list(ANY_TEXT))]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated
 
-from inlade.formats.registry import FORMATS
+from inlade.formats.registry import FORMATS, PACKED_EXTENSIONS
 from inlade.model.definitions import Mode
 from inlade.model.file_names import compiled
 from inlade.model.schedules import Completion, Route, Watch
@@ -39,7 +39,7 @@ class RouteShape(Shape):
 
 
 def routes_of(
-    shapes: list[RouteShape] | None, folder: Path, imports: Mapping[str, ProjectImport]
+    shapes: list[RouteShape] | None, folder: str, imports: Mapping[str, ProjectImport]
 ) -> tuple[Route, ...]:
     """`imports` are the plan's."""
     paths = {name: each.source.paths for name, each in imports.items() if isinstance(each.source, FileFeed)}
@@ -71,18 +71,18 @@ def routes_of(
     return tuple(routes)
 
 
-def name_patterns(path: str, folder: Path | None = None) -> Iterator[str]:
+def name_patterns(path: str, folder: str | None = None) -> Iterator[str]:
     """For the names of the files that a `from` means."""
-    if Path(path) == folder or os.path.isdir(path):  # noqa: PTH112
-        yield from (
-            f"*{each}{end}" for format in FORMATS for each in format.extensions for end in ("", ".gz")
-        )
+    if path.rstrip("/") == folder or os.path.isdir(path):  # noqa: PTH112
+        ends = ("", *PACKED_EXTENSIONS)
+        yield from (f"*{each}{end}" for format in FORMATS for each in format.extensions for end in ends)
+        yield "*.zip"
     else:
         yield Path(path).name
 
 
-def _is_in(folder: Path, path: str) -> bool:
-    return bool({str(folder), glob.escape(str(folder))} & {path, str(Path(path).parent)})
+def _is_in(folder: str, path: str) -> bool:
+    return bool({folder, glob.escape(folder)} & {path.rstrip("/"), path.rpartition("/")[0]})
 
 
 def check_completion(watch: Watch, imports: Mapping[str, ProjectImport]) -> None:

@@ -2,7 +2,9 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,28 +13,37 @@ from inlade.lake.versions import Lake
 from inlade.loading.database import Database
 from inlade.loading.feeds import SharedFeed, Source, Supply
 from inlade.loading.importing import Import
-from inlade.mapping.names import listed, loose
+from inlade.mapping.names import Catalog, listed
 from inlade.model.definitions import ImportDefinition
 from inlade.model.options import LoadOptions, parse_size
 from inlade.model.results import RunResult
-from inlade.model.tables import TableName
+from inlade.model.urls import public
+from inlade.runs.file_tables import Share, Sorting
 from inlade.runs.home import find_home
 from inlade.runs.local import run_work
-from inlade.runs.options import check_names, connection_of, definition_of, table_name
+from inlade.runs.options import access_of, check_names, connection_of, definition_of, read_options, table_name
 from inlade.runs.recording import RunSettings
 from inlade.runs.work import Work
-from inlade.sources.files import find_files, open_files, passed_over, table_name_of
-from inlade.sources.streams import STANDARD_INPUT
-from inlade.targets.connecting import sqlite_path
+from inlade.sources.files import open_files, sheets_of
+from inlade.sources.finding import find_files
+from inlade.sources.remote import Remote
+from inlade.targets.connecting import is_database
 
 logger = logging.getLogger("inlade")
 
 
 def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptions) -> RunResult:
     check_names(options)
-    database, home = Database(connection_of(into, options)), find_home()
+    with ExitStack() as stack:
+        return _load(
+            source, stack.enter_context(closing(Database(connection_of(into, options)))), options, stack
+        )
+
+
+def _load(source: object, database: Database, options: LoadOptions, stack: ExitStack) -> RunResult:
+    home = find_home()
     lake, work = Lake(home.folder / "lake"), Work()
-    feeds = _feeds(source, options, home.folder, lake)
+    feeds = _feeds(source, options, home.folder, lake, database.catalog, stack)
     if len(feeds) > 1:
         _refuse_shared_options(options, [definition for definition, _ in feeds])
     for definition, feed in feeds:
@@ -49,7 +60,7 @@ def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptio
 
 
 def _feeds(
-    source: object, options: LoadOptions, home: Path, lake: Lake
+    source: object, options: LoadOptions, home: Path, lake: Lake, catalog: Catalog, stack: ExitStack
 ) -> list[tuple[ImportDefinition, Supply]]:
     given = source if isinstance(source, list | tuple) else [source]
     paths = [os.fspath(path) for path in given if isinstance(path, str | os.PathLike)]
@@ -61,58 +72,41 @@ def _feeds(
         return [
             (definition_of(t, options), feed) for t, feed in database_feeds(paths[0], options, home, lake)
         ]
-    if any("://" in path or sqlite_path(path) for path in paths):
-        raise UsageError("A source is a local file or, with --from-table or --query, a database.")
-    sources = _sources(source, paths if len(paths) == len(given) else [], options)
+    if any(map(is_database, paths)):
+        raise UsageError("To read a database, say which rows: with --from-table or --query.")
+    remote = stack.enter_context(closing(Remote(access_of(paths, options))))
+    sources = _sources(source, paths if len(paths) == len(given) else [], options, catalog, remote)
     return [(definition, SharedFeed(f"load/{definition.name}", each, lake)) for definition, each in sources]
 
 
-def _sources(source: object, paths: list[str], options: LoadOptions) -> list[tuple[ImportDefinition, Source]]:
-    table = options.get("table")
+def _sources(
+    source: object, paths: list[str], options: LoadOptions, catalog: Catalog, remote: Remote
+) -> list[tuple[ImportDefinition, Source]]:
+    table, read = options.get("table"), read_options(options)
     if not paths:
-        from inlade.sources.frames import open_frame
+        from inlade.formats.frames import open_frame
 
         if not isinstance(table, str):
             raise UsageError("Name the table for these rows, with table=NAME.")
         return [(definition_of(table_name(table), options), lambda _: open_frame(source))]
-    for path in paths:
-        if Path(path).is_dir() and (others := passed_over(path)):
-            logger.warning("Not loaded, as their format is unknown: %s.", listed(others))
-    found: list[tuple[ImportDefinition, Source]] = []
-    for name, files in _files_by_table(find_files(paths), table).items():
-        definition = definition_of(name, options)
-        _refuse_overwriting(definition, files)
-        found.append((definition, partial(open_files, files, definition.read)))
-    return found
-
-
-def _files_by_table(
-    files: Sequence[str], table: str | Mapping[str, str] | None
-) -> dict[TableName, list[str]]:
+    others: list[str] = []
+    files = find_files(list(map(public, paths)), remote, others)
+    if others:
+        logger.warning("Not loaded, as their format is unknown: %s.", listed(others))
+    groups: dict[Share, list[str]]
     if isinstance(table, str):
-        return {table_name(table): list(files)}
-    unused = dict(table or {})
-    spellings: dict[tuple[str | None, str], TableName] = {}
-    groups: dict[TableName, list[str]] = {}
-    for file in files:
-        given = next((name for name in table or () if _means(name, file)), None)
-        if table and given is not None:
-            name = table_name(table[given])
-            unused.pop(given, None)
-        elif file == STANDARD_INPUT:
-            raise UsageError("Name the table for standard input, with --table.")
-        else:
-            name = TableName(table_name_of(file))
-        groups.setdefault(spellings.setdefault((name.schema, loose(name.name)), name), []).append(file)
-    if unused:
-        raise UsageError(f"--table names {listed(unused)}, but the files are {listed(files)}.")
-    return groups
-
-
-def _means(given: str | os.PathLike[str], file: str) -> bool:
-    """Whether the FILE of `--table FILE=NAME` is this one: its path, its name, or its stem."""
-    names = (file, Path(file).name, table_name_of(file))
-    return os.fspath(given) in names or os.path.realpath(given) == os.path.realpath(file)
+        groups = {(table_name(table), None): files}
+    else:
+        sheets = partial(sheets_of, options=read, remote=remote)
+        groups = Sorting(
+            table or {}, read.sheet, options.get("create", False), catalog, sheets
+        ).files_by_table(files)
+    found: list[tuple[ImportDefinition, Source]] = []
+    for (name, sheet), own in groups.items():
+        definition = replace(definition_of(name, options), read=replace(read, sheet=sheet or read.sheet))
+        _refuse_overwriting(definition, own)
+        found.append((definition, partial(open_files, own, definition.read, remote=remote)))
+    return found
 
 
 def _refuse_overwriting(definition: ImportDefinition, files: Sequence[str]) -> None:

@@ -1,7 +1,7 @@
 """Making a project's entries into imports and exports that are ready to run."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
@@ -15,14 +15,16 @@ from inlade.loading.importing import Import
 from inlade.loading.passes import for_first_pass
 from inlade.model.options import parse_size
 from inlade.model.plans import Request
-from inlade.model.sources import FeedDefinition, FileFeed, Load, QueryFeed, is_incremental
+from inlade.model.sources import FeedDefinition, FileFeed, Load, QueryFeed, Source, is_incremental
 from inlade.project.definitions import ProjectExport, ProjectFile, Runnable
 from inlade.project.name_parts import with_name_parts
 from inlade.project.option_keys import with_project_keys
-from inlade.project.requests import given_files, picks_each
+from inlade.project.paths import from_project, within
+from inlade.project.requests import access_to_given, given_files, picks_each
 from inlade.runs.supplying import Supplier
 from inlade.runs.work import Needs
-from inlade.sources.files import find_files
+from inlade.sources.finding import find_files
+from inlade.sources.remote import Remote
 
 
 class Assembler:
@@ -38,8 +40,11 @@ class Assembler:
     def files_of(self, entry: Runnable) -> list[str | None]:
         """Each is loaded apart, and named as every machine names it. None stands for the whole feed."""
         if isinstance(entry.source, FileFeed) and picks_each(entry, self._request):
-            folder, files = self._project.folder, map(Path, find_files(entry.source.paths))
-            return [str(each.relative_to(folder) if each.is_relative_to(folder) else each) for each in files]
+            with closing(Remote(entry.source.source.access)) as remote:
+                return [
+                    from_project(self._project.folder, each)
+                    for each in find_files(entry.source.paths, remote)
+                ]
         return [None]
 
     def assemble(
@@ -78,9 +83,10 @@ class Assembler:
         feed = under_alias(entry.source, self._project, request.alias)
         if given := given_files(self._project, request, entry.name):
             # Under a name of its own, or a staged load would take it for the import's feed.
-            return self._supplier.streamed(FileFeed(given), entry.read, f"given/{entry.name}")
+            own = FileFeed(given, source=Source(access=access_to_given(self._project, request)))
+            return self._supplier.streamed(own, entry.read, f"given/{entry.name}")
         if file is not None and isinstance(feed, FileFeed):
-            feed = replace(feed, paths=(str(self._project.folder / file),), pick=None)
+            feed = replace(feed, paths=(within(self._project.folder, file),), pick=None)
         return self._supplier.supply(feed, entry.read, needs, load, request.version)
 
 

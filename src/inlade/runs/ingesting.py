@@ -1,6 +1,7 @@
 """`inlade ingest`: extracting sources into the lake, as a run that loads nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -20,7 +21,8 @@ from inlade.runs.home import home_of
 from inlade.runs.lakes import open_lake
 from inlade.runs.recording import RunSettings, recorded_run, uninterrupted
 from inlade.runs.supplying import Supplier
-from inlade.sources.files import find_files
+from inlade.sources.finding import find_files
+from inlade.sources.remote import Remote
 from inlade.sources.sql import SqlSource
 
 
@@ -81,7 +83,8 @@ def extracts_of(
         )
         others = [SqlFeed(source, table) for table in tables]
     elif source.folder and not extracts:
-        others = [FileFeed((file,), source=source) for file in find_files([source.folder])]
+        with closing(Remote(source.access)) as remote:
+            others = [FileFeed((file,), source=source) for file in find_files([source.folder], remote)]
     elif not extracts:
         others = [PythonFeed(source)]
     return list(dict.fromkeys(extracts + [supplier.extract(feed, ReadOptions(), load) for feed in others]))

@@ -29,6 +29,7 @@ from inlade.model.definitions import (
 from inlade.model.feeds import ReadOptions
 from inlade.model.options import LoadOptions
 from inlade.model.tables import TableName
+from inlade.model.urls import Access, is_url, split_url
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
@@ -57,6 +58,19 @@ def connection_of(into: str | os.PathLike[str] | None, options: LoadOptions) -> 
     return connection
 
 
+def access_of(paths: Sequence[str], options: LoadOptions) -> Access:
+    for url in filter(is_url, paths):
+        try:
+            split_url(url)
+        except ValueError as error:
+            raise UsageError(f"A source's URL {error}") from None
+    known_hosts, key = (
+        str(each) if each else None for each in (options.get("known_hosts"), options.get("ssh_key"))
+    )
+    headers = tuple(options.get("http_headers", {}).items())
+    return Access((), headers, known_hosts, key).knowing(paths)
+
+
 def definition_of(table: TableName, options: LoadOptions) -> ImportDefinition:
     if "max_prune" in options and not options.get("prune"):
         raise UsageError("--max-prune limits --prune, which is not given.")
@@ -67,7 +81,7 @@ def definition_of(table: TableName, options: LoadOptions) -> ImportDefinition:
     return ImportDefinition(
         name=str(table),
         table=table,
-        read=_read_options(options),
+        read=read_options(options),
         mode=choice(Mode, options.get("mode", "upsert"), "--mode"),
         key=tuple(name.strip() for name in (key.split(",") if isinstance(key, str) else key)),
         columns=_column_rules(options),
@@ -111,13 +125,17 @@ def table_name(text: str) -> TableName:
     return TableName(name, schema)
 
 
-def _read_options(options: LoadOptions) -> ReadOptions:
+def read_options(options: LoadOptions) -> ReadOptions:
     nulls: str | Sequence[str] = options.get("null", ())
+    widths: str | Sequence[str | int] = options.get("widths", ())
     return ReadOptions(
         format=options.get("format"),
         delimiter=options.get("delimiter"),
         encoding=options.get("encoding"),
         header_row=options.get("header_row"),
+        sheet=str(options["sheet"]) if "sheet" in options else None,
+        records=options.get("records"),
+        widths=tuple(widths.split(",") if isinstance(widths, str) else map(str, widths)),
         nulls=(nulls,) if isinstance(nulls, str) else tuple(nulls),
         decimal=options.get("decimal"),
         thousands=options.get("thousands"),

@@ -1,62 +1,149 @@
-"""Opens a file, a pipe or standard input as a stream of bytes, unpacking gzip."""
+"""Opens a file, a pipe, standard input or a URL as a stream of bytes, unpacked."""
 
 import io
 import os
+import re
 import stat
 import sys
-import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from inlade.errors import FeedError
-from inlade.formats.registry import OpenFile
+from inlade.formats.packing import DAMAGE, check_ratio
+from inlade.formats.registry import ZIP_START, OpenFile, format_by_extension, is_workbook
+from inlade.model.urls import is_url
+from inlade.sources.archives import members, open_archive, open_member, split_member
+from inlade.sources.remote import Remote
 
 STANDARD_INPUT = "-"
 _START_BYTES = 256
+_WORKBOOK_PARTS = {"[Content_Types].xml", "content.xml"}
+
+
+def _gunzip(packed: Any) -> Any:
+    import gzip
+
+    return gzip.GzipFile(fileobj=packed, mode="rb")
+
+
+def _bunzip(packed: Any) -> Any:
+    import bz2
+
+    return bz2.BZ2File(packed)
+
+
+def _unxz(packed: Any) -> Any:
+    import lzma
+
+    return lzma.LZMAFile(packed)
+
+
+def _unzstd(packed: Any) -> Any:
+    import pyarrow as pa
+
+    return pa.CompressedInputStream(pa.PythonFile(packed, mode="r"), "zstd")
+
+
+_PACKINGS: dict[str, tuple[re.Pattern[bytes], Callable[[Any], Any]]] = {
+    "gzip": (re.compile(rb"\x1f\x8b"), _gunzip),
+    "bzip2": (re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P)"), _bunzip),
+    "xz": (re.compile(rb"\xfd7zXZ\0"), _unxz),
+    "zstd": (re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"), _unzstd),
+}
+
+
+def local_path(path: str, remote: Remote) -> Path:
+    return remote.local(path) if is_url(path) else Path(path)
 
 
 def can_reopen(path: str) -> bool:
-    return path != STANDARD_INPUT and Path(path).is_file()
+    file = split_member(path)[0]
+    return path != STANDARD_INPUT and (is_url(file) or Path(file).is_file())
 
 
 @contextmanager
-def open_file(path: str) -> Iterator[OpenFile]:
+def open_file(path: str, remote: Remote) -> Iterator[OpenFile]:
+    """A file may be in an archive, and may be packed. Nothing deeper is opened."""
+    outer, member = split_member(path)
     with ExitStack() as resources:
-        size = None
-        with _reading(path):
-            stream: IO[bytes]
-            if path == STANDARD_INPUT:
-                stream = sys.stdin.buffer
-            else:
-                stream = resources.enter_context(Path(path).open("rb"))
+        stream, size = sys.stdin.buffer if path == STANDARD_INPUT else None, None
+        if stream is None:
+            with _reading(path, "file"):
+                stream = resources.enter_context(local_path(outer, remote).open("rb"))
                 status = os.fstat(stream.fileno())
                 size = status.st_size if stat.S_ISREG(status.st_mode) else None
-            start = stream.read(_START_BYTES)
-            if start.startswith(b"\x1f\x8b"):
-                import gzip
+        if member:
+            archive = resources.enter_context(open_archive(stream, outer))
+            file = _started(
+                path, resources.enter_context(open_member(archive, member, path)), "zip", resources
+            )
+        else:
+            file = replace(_started(path, stream, "file", resources), size=size)
+            if file.start.startswith(ZIP_START) and not is_workbook(format_by_extension(path)):
+                file = _only_member(file)
+        yield _unpacked(file)
 
-                unpacked = gzip.GzipFile(fileobj=_Rewound(path, start, stream), mode="rb")
-                stream, size = cast("IO[bytes]", resources.enter_context(unpacked)), None
-                start = stream.read(_START_BYTES)
-        rewound = resources.enter_context(_Rewound(path, start, stream))
-        yield OpenFile(path, cast("IO[bytes]", rewound), start, size, resources)
+
+def _started(
+    path: str, stream: IO[bytes], kind: str, resources: ExitStack, packed: "_Rewound | None" = None
+) -> OpenFile:
+    with _reading(path, kind):
+        start = stream.read(_START_BYTES)
+    rewound = resources.enter_context(_Rewound(path, start, stream, kind, packed))
+    return OpenFile(path, cast("IO[bytes]", rewound), start, None, resources)
+
+
+def _unpacked(file: OpenFile) -> OpenFile:
+    for kind, (start, unpack) in _PACKINGS.items():
+        if start.match(file.start):
+            stream = file.resources.enter_context(unpack(file.stream))
+            inner = _started(file.name, stream, kind, file.resources, cast(_Rewound, file.stream))
+            if any(again.match(inner.start) for again, _ in _PACKINGS.values()):
+                raise FeedError(f"{file.name} is packed twice, and the limit is once. Unpack it first.")
+            return inner
+    return file
+
+
+def _only_member(file: OpenFile) -> OpenFile:
+    """For an archive that no name has given away, such as one on standard input."""
+    stream, resources = file.seekable(), file.resources
+    archive = resources.enter_context(open_archive(stream, file.name))
+    if _WORKBOOK_PARTS & set(archive.namelist()):
+        size = stream.seek(0, os.SEEK_END)
+        stream.seek(0)
+        return replace(file, stream=stream, size=size)
+    if len(names := members(archive)) != 1:
+        raise FeedError(
+            f"{file.name} is a zip archive of {len(names)} files. Save it under a name that ends in .zip."
+        )
+    path = f"{file.name}/{names[0]}"
+    return _started(path, resources.enter_context(open_member(archive, names[0], path)), "zip", resources)
 
 
 class _Rewound(io.BufferedIOBase):
     """A stream with its first bytes put back, whose faults are the feed's."""
 
-    def __init__(self, path: str, start: bytes, rest: IO[bytes]) -> None:
+    def __init__(
+        self, path: str, start: bytes, rest: IO[bytes], kind: str, packed: "_Rewound | None"
+    ) -> None:
+        self.taken = 0
         self._path, self._start, self._rest = path, start, rest
+        self._kind, self._packed = kind, packed
 
     def read(self, size: int | None = -1, /) -> bytes:
         if size is None or size < 0:
-            size = -1
-        start = self._start if size < 0 else self._start[:size]
+            return b"".join(iter(lambda: self.read(2**20), b""))
+        start = self._start[:size]
         self._start = self._start[len(start) :]
-        with _reading(self._path):
-            return start + self._rest.read(size if size < 0 else size - len(start))
+        with _reading(self._path, self._kind):
+            data = start + self._rest.read(size - len(start)) if size > len(start) else start
+        self.taken += len(data)
+        if self._packed:
+            check_ratio(self._packed.taken, self.taken, self._path)
+        return data
 
     def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
         if whence == os.SEEK_CUR:
@@ -70,16 +157,19 @@ class _Rewound(io.BufferedIOBase):
     def readable(self) -> bool:
         return True
 
+    def seekable(self) -> bool:
+        return self._kind == "file" and self._rest.seekable()
+
 
 @contextmanager
-def _reading(path: str) -> Iterator[None]:
+def _reading(path: str, kind: str) -> Iterator[None]:
     try:
         yield
-    except (EOFError, zlib.error, OSError) as error:
+    except DAMAGE as error:
         if isinstance(error, OSError) and error.errno:
             raise FeedError(
                 f"Cannot read {path}: {error.strerror}. Check the path and its rights."
             ) from error
         raise FeedError(
-            f"{path} is a gzip file that is truncated or damaged ({error}). Copy or download it again."
+            f"{path} is a {kind} file that is truncated or damaged ({error}). Copy or download it again."
         ) from error

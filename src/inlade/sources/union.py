@@ -12,7 +12,6 @@ from inlade.errors import FeedError
 from inlade.formats import arrays
 from inlade.formats.batches import BATCH_BYTES, check_width, column_names
 from inlade.model.feeds import ABSENT, CELLS, FAULT, FILE, LINE, ORIGIN_COLUMNS, Feed, Layout
-from inlade.sources.streams import can_reopen
 
 Opener = Callable[[str], AbstractContextManager[Feed]]
 
@@ -20,6 +19,7 @@ Opener = Callable[[str], AbstractContextManager[Feed]]
 @dataclass(frozen=True)
 class _Part:
     path: str
+    origin: tuple[str, ...]
     layout: Layout
     types: tuple[pa.DataType, ...]
     estimated_rows: int | None
@@ -27,8 +27,10 @@ class _Part:
 
 
 class Union:
-    def __init__(self, paths: Sequence[str], open_one: Opener, stack: ExitStack) -> None:
-        self._open_one = open_one
+    def __init__(
+        self, paths: Sequence[str], open_one: Opener, stack: ExitStack, reopens: Callable[[str], bool] = bool
+    ) -> None:
+        self._open_one, self._reopens = open_one, reopens
         self._parts = [self._inspect(path, stack) for path in paths]
         self._headers: list[str] = []
         self._types: list[pa.DataType] = []
@@ -41,21 +43,29 @@ class Union:
     def feed(self) -> Feed:
         layouts = [part.layout for part in self._parts]
         layout = replace(
-            layouts[0],
+            next((layout for layout in layouts if layout.columns), layouts[0]),
             columns=self._names,
             headers=tuple(self._headers),
             is_rejects_file=any(layout.is_rejects_file for layout in layouts),
+            held=self._held() if any(layout.held for layout in layouts) else (),
         )
         estimates = [part.estimated_rows for part in self._parts]
         estimate = None if None in estimates else sum(filter(None, estimates))
-        origin = tuple(part.path for part in self._parts)
+        origin = tuple(name for part in self._parts for name in part.origin)
         return Feed(origin, layout, self._batches, lambda: self._counted, estimate)
 
     def close(self) -> None:
         self._batches.close()
 
+    def _held(self) -> tuple[tuple[str, int], ...]:
+        held = dict.fromkeys(self._names, 0)
+        for part, places in zip(self._parts, self._places, strict=True):
+            for name, place in zip(part.layout.columns, places, strict=True):
+                held[self._names[place]] |= part.layout.held_in(name).value
+        return tuple(held.items())
+
     def _inspect(self, path: str, stack: ExitStack) -> _Part:
-        reopens = can_reopen(path)
+        reopens = self._reopens(path)
         with ExitStack() as briefly:
             feed = (briefly if reopens else stack).enter_context(self._open_one(path))
             types = [pa.string()] * len(feed.layout.columns)
@@ -63,12 +73,14 @@ class Union:
                 first = next(feed.batches)
                 types = first.schema.types[: len(types)]
                 feed = replace(feed, batches=chain([first], feed.batches))
-            return _Part(path, feed.layout, tuple(types), feed.estimated_rows, None if reopens else feed)
+            return _Part(
+                path, feed.origin, feed.layout, tuple(types), feed.estimated_rows, None if reopens else feed
+            )
 
     def _place(self, part: _Part) -> list[int]:
         """Where each of a file's columns goes among the united ones, which grow to take it."""
-        first = self._parts[0]
-        if part.layout.textual != first.layout.textual:
+        first = next((each for each in self._parts if each.layout.columns), part)
+        if part.layout.columns and part.layout.textual != first.layout.textual:
             raise FeedError(
                 f"{first.path} and {part.path} cannot be one feed, as one holds text and the other typed "
                 "values. Load them one after the other."
@@ -140,7 +152,7 @@ class Union:
 
 
 def _loosely(header: str) -> str:
-    return re.sub(r"[\s_-]+", "", header.casefold())
+    return re.sub(r"[\s_.-]+", "", header.casefold())
 
 
 def _common_type(known: pa.DataType, new: pa.DataType, header: str, path: str) -> pa.DataType:

@@ -31,6 +31,10 @@ def connect(url: str, lock_timeout: float) -> "Target":
     )
 
 
+def is_database(url: str) -> bool:
+    return bool(is_postgresql(url) or sqlite_path(url))
+
+
 def is_postgresql(url: str) -> bool:
     scheme, separator, _ = url.partition("://")
     # SQLAlchemy's URLs name a driver, as in postgresql+psycopg://.

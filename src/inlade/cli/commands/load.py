@@ -42,6 +42,12 @@ def _columns(_context: click.Context, _option: click.Parameter, given: tuple[str
     return columns or None
 
 
+def _headers(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> object:
+    if any(":" not in each for each in given):  # The text is not repeated, as it may be a secret.
+        raise click.BadParameter("a header is written as 'NAME: VALUE'.")
+    return {name.strip(): value.strip() for name, _, value in (each.partition(":") for each in given)} or None
+
+
 def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> object:
     return list(given) or None
 
@@ -150,7 +156,12 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 @click.option(
     "--lock-timeout", metavar="SECONDS", type=float, help="How long to wait for another writer. Default: 60."
 )
-@click.option("--format", metavar="NAME", help="`csv`, `tsv` or `parquet`. Default: by the file's name.")
+@click.option(
+    "--format",
+    metavar="NAME",
+    help="`csv`, `tsv`, `parquet`, `json`, `jsonl`, `xml`, `fixed`, `xlsx`, `xls`, `xlsb` or `ods`. "
+    "Default: by the file's name and first bytes.",
+)
 @click.option("--delimiter", metavar="CHARACTER", help="What separates cells. Default: found from the file.")
 @click.option(
     "--encoding",
@@ -159,6 +170,13 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 )
 @click.option("--header-row", metavar="LINE", type=int, help="The line of the headers, counted from 1.")
 @click.option(
+    "--sheet", metavar="NAME|N|*", help="A workbook's sheet, by name or by number from 1; `'*'` is all."
+)
+@click.option("--records", metavar="PATH", help="Where the records are in JSON or XML, such as `data.items`.")
+@click.option(
+    "--widths", metavar="NAME:N,...", help="The columns of a fixed-width file, such as `sku:10,qty:5`."
+)
+@click.option(
     "--null", metavar="TEXT", multiple=True, callback=_list, help="Text that stands for no value; repeatable."
 )
 @click.option("--decimal", metavar="CHARACTER", help="The decimal mark in numbers.")
@@ -166,15 +184,25 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 @click.option("--date-format", metavar="FORMAT", help="How dates are written, such as `%d/%m/%Y`.")
 @click.option("--timezone", metavar="ZONE", help="The zone of times that name none, such as `Europe/Berlin`.")
 @click.option("--verbatim", is_flag=True, help="Keep the spaces around cells.")
+@click.option(
+    "--http-header",
+    "http_headers",
+    metavar="'NAME: VALUE'",
+    multiple=True,
+    callback=_headers,
+    help="A header for HTTP requests, such as `Authorization`; repeatable.",
+)
+@click.option("--known-hosts", metavar="FILE", help="Trusted SFTP host keys. Default: `~/.ssh/known_hosts`.")
+@click.option("--ssh-key", metavar="FILE", help="The private key for SFTP. Default: the agent, and `~/.ssh`.")
 @click.option("--strict", is_flag=True, help="Make a header that matches no column an error.")
 @json_option
 @debug_option
 def load(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
     """Load feeds into tables.
 
-    SOURCE is a file, a glob, a folder, `-` for standard input, or a database's URL. Rows are matched by
-    key, codes are resolved to foreign keys, and only what differs is written. Feeds for several tables load
-    in foreign-key order, as one run.
+    SOURCE is a file, a glob, a folder, a zip, a URL, `-` for standard input, or a database's URL. Rows are
+    matched by key, codes are resolved to foreign keys, and only what differs is written. Feeds for several
+    tables load in foreign-key order, as one run.
     """
     # Defaults have one home, in the engine.
     given = {name: value for name, value in options.items() if value is not None and value is not False}

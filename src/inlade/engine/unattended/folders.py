@@ -4,9 +4,10 @@ import json
 import os
 import shutil
 import stat
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import IO
 
 from inlade.formats.replacing import replacing, sync
 from inlade.model.file_names import rejects_name
@@ -21,18 +22,25 @@ class Looks:
     """What tells that a file has changed."""
 
     size: int
-    changed_at: int
+    changed_at: int | str
     is_plain: bool = True  # a link could lead to any file of the machine
 
 
 class HotFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    """One on this machine."""
+
+    list_every = 0.5  # seconds
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+
+    def at(self, *parts: str) -> str:
+        return "/".join([self.address.rstrip("/"), *parts])
 
     def waiting(self) -> dict[str, Looks]:
-        self.path.mkdir(parents=True, exist_ok=True)
+        Path(self.address).mkdir(parents=True, exist_ok=True)
         found = {}
-        with os.scandir(self.path) as entries:
+        with os.scandir(self.address) as entries:
             for entry in entries:
                 if not entry.is_dir() and (looks := self.looks_of(entry.name)):
                     found[entry.name] = looks
@@ -41,63 +49,70 @@ class HotFolder:
     def in_processing(self) -> list[str]:
         try:
             return sorted(
-                each.name for each in (self.path / PROCESSING).iterdir() if not each.name.startswith(".")
+                each.name for each in Path(self.at(PROCESSING)).iterdir() if not each.name.startswith(".")
             )
         except FileNotFoundError:
             return []
 
     def looks_of(self, *parts: str) -> Looks | None:
         try:
-            found = self.path.joinpath(*parts).lstat()
+            found = os.lstat(self.at(*parts))
         except FileNotFoundError:
             return None
         return Looks(found.st_size, found.st_mtime_ns, stat.S_ISREG(found.st_mode))
 
     def take(self, name: str) -> None:
-        self._move(self.path / name, self.path / PROCESSING / name)
+        self._move(self.at(name), self.at(PROCESSING, name))
+
+    def finish_taking(self, name: str) -> None:
+        """After a crash in `take`. A rename leaves nothing to finish."""
 
     def remove(self, name: str) -> None:
-        (self.path / name).unlink(missing_ok=True)
+        Path(self.at(name)).unlink(missing_ok=True)
 
-    def prepare_place(self, name: str, shelf: str, result: RunResult) -> Path:
+    def prepare_place(self, name: str, shelf: str, result: RunResult) -> str:
         """Where the file is to go, with its rejects and result there already. This bears repeating."""
-        place = self.path / shelf / name
-        if os.path.lexists(place):
-            place = place.parent / f"run-{result.run}" / name
-        imports = tuple(_with_rejects_beside(place, each) for each in result.imports)
-        with replacing(_beside(place, f"{name}.result.json")) as file:
+        folder = self.at(shelf, f"run-{result.run}") if self.looks_of(shelf, name) else self.at(shelf)
+        imports = tuple(self._with_rejects_in(folder, name, each) for each in result.imports)
+        with self._writing(_within(folder, f"{name}.result.json")) as file:
             file.write(json.dumps(replace(result, imports=imports).to_dict(details=True), indent=2).encode())
-        return place
+        return f"{folder}/{name}"
 
-    def put_away(self, name: str, place: Path) -> None:
-        self._move(self.path / PROCESSING / name, place)
+    def put_away(self, name: str, place: str) -> None:
+        self._move(self.at(PROCESSING, name), place)
 
-    def _move(self, file: Path, place: Path) -> None:
+    def close(self) -> None:
+        """The next use connects anew."""
+
+    def _move(self, address: str, to: str) -> None:
         """On disk before the state says so, or a power cut could bring a loaded file back."""
+        file, place = Path(address), Path(to)
         place.parent.mkdir(exist_ok=True)
         file.rename(place)
         for folder in (place.parent, file.parent):
             with suppress(OSError):  # some network file systems cannot
                 sync(folder)
 
+    def _writing(self, address: str) -> AbstractContextManager[IO[bytes]]:
+        return replacing(Path(address))
 
-def _beside(place: Path, name: str) -> Path:
+    def _with_rejects_in(self, folder: str, name: str, result: ImportResult) -> ImportResult:
+        import fsspec
+
+        if not (address := result.rejects_file):
+            return result
+        copy = _within(folder, rejects_name(name, result.name))
+        try:
+            rejects = fsspec.open(address).open() if "://" in address else Path(address).open("rb")  # noqa: SIM115
+        except FileNotFoundError:  # on another machine, or past retention
+            return result
+        with rejects, self._writing(copy) as file:
+            shutil.copyfileobj(rejects, file)
+        return replace(result, rejects_file=copy)
+
+
+def _within(folder: str, name: str) -> str:
     """A name that would be too long for the file system loses its start."""
     while len(os.fsencode(name)) > _LONGEST_NAME:
         name = name[1:]
-    return place.with_name(name)
-
-
-def _with_rejects_beside(place: Path, result: ImportResult) -> ImportResult:
-    import fsspec
-
-    if not (address := result.rejects_file):
-        return result
-    copy = _beside(place, rejects_name(place.name, result.name))
-    try:
-        rejects = fsspec.open(address).open() if "://" in address else Path(address).open("rb")  # noqa: SIM115
-    except FileNotFoundError:  # on another machine, or past retention
-        return result
-    with rejects, replacing(copy) as file:
-        shutil.copyfileobj(rejects, file)
-    return replace(result, rejects_file=str(copy))
+    return f"{folder}/{name}"

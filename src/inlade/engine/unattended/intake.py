@@ -11,7 +11,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -25,15 +24,18 @@ from inlade.engine.orders import order_for
 from inlade.engine.pauses import Pauses
 from inlade.engine.unattended.folders import ARCHIVE, ERROR, PROCESSING, HotFolder
 from inlade.engine.unattended.sorting import Routed, Sighting, Sorted, Sorter
+from inlade.errors import FeedError
 from inlade.history.schema import arrivals, plan_runs
 from inlade.history.store import History
 from inlade.model.plans import Arrival
 from inlade.model.results import Start, Status
 from inlade.model.schedules import Occasion, Schedule, Watch
 from inlade.model.text import printable
+from inlade.model.urls import Access, is_url
+from inlade.project.paths import from_project, within
 from inlade.project.requests import request_for
 
-_LIST_EVERY = 0.5  # seconds
+_AFTER_FAULT = 15  # seconds until a server is tried again
 _SHARE_OF_TIME = 20  # a large folder is listed less often
 _ASK_AGAIN = timedelta(seconds=60)  # after a `when` that was false
 _MOST_TROUBLES = 100
@@ -45,7 +47,7 @@ class Intakes:
         self._history = history
         self._nudge = nudge
         self._briefing: Briefing | None = None
-        self._intakes: dict[Path, Intake] = {}
+        self._intakes: dict[str, Intake] = {}
 
     def look(self) -> float:
         if (briefing := self._editions.current) is not self._briefing:
@@ -53,17 +55,19 @@ class Intakes:
         for each in self._intakes.values():
             if each.look():
                 self._nudge()
-        return _LIST_EVERY if self._intakes else 3600
+        return HotFolder.list_every if self._intakes else 3600
 
     def _take_up(self, briefing: Briefing) -> None:
-        watched: dict[Path, list[Schedule]] = defaultdict(list)
+        watched: dict[str, list[Schedule]] = defaultdict(list)
         with looking(self._history) as board:  # a file in hand is seen through, even if its schedule has gone
             for name in board.connection.scalars(sa.select(arrivals.c.folder)):
-                watched[briefing.project.folder / name] = []
+                watched[within(briefing.project.folder, name)] = []
         for each in briefing.project.schedules:
             if isinstance(each.rule, Watch):
                 watched[each.rule.folder].append(each)
         earlier = {path: each.files for path, each in self._intakes.items()}
+        for intake in self._intakes.values():
+            intake.folder.close()
         self._intakes = {
             path: Intake(self._history, briefing, path, own, earlier.get(path, {}))
             for path, own in watched.items()
@@ -71,38 +75,54 @@ class Intakes:
         self._briefing = briefing
 
 
+def _folder_at(path: str, schedules: list[Schedule]) -> HotFolder:
+    if not is_url(path):
+        return HotFolder(path)
+    from inlade.engine.unattended.remote_folders import RemoteFolder
+
+    return RemoteFolder(
+        path, next((each.rule.access for each in schedules if isinstance(each.rule, Watch)), Access())
+    )
+
+
 class Intake:
     def __init__(
         self,
         history: History,
         briefing: Briefing,
-        path: Path,
+        path: str,
         schedules: list[Schedule],
         files: dict[str, Sighting],
     ) -> None:
         self.files = files
         self._history = history
         self._briefing = briefing
-        self._folder = HotFolder(path)
-        root = briefing.project.folder
-        # The same on each machine.
-        self._name = str(path.relative_to(root) if path.is_relative_to(root) else path)
+        self.folder = _folder_at(path, schedules)
+        self._name = from_project(briefing.project.folder, path)
         self._plans = [each.plan for each in schedules]
         self._is_active = any(each.is_active for each in schedules)
         self._sorter = Sorter(schedules)
         self._sorted = Sorted()
-        self._list_at = 0.0
+        self._list_at = self._look_at = 0.0
         self._told: dict[str, str] | None = None
 
     def look(self) -> bool:
         """True if a run has been opened."""
         troubles: dict[str, str] = {}
-        has_opened = False
+        has_opened, now = False, time.monotonic()
+        if now < self._look_at:
+            return False
         try:
             if self._is_active and time.monotonic() >= self._list_at:
                 self._list()
-            if self._sorted.ready or self._folder.in_processing():
+            if self._sorted.ready or self.folder.in_processing():
                 has_opened = self._see_to_held() and self._take_next(troubles)
+            elif is_url(self._name):
+                self._look_at = now + self.folder.list_every
+        except FeedError as error:
+            troubles[""] = f"it cannot be used. {error}"
+            self.folder.close()
+            self._look_at = time.monotonic() + _AFTER_FAULT
         except OSError as error:
             place = f" ({printable(str(error.filename))})" if error.filename else ""
             troubles[""] = f"it cannot be used: {error.strerror}{place}."
@@ -113,9 +133,9 @@ class Intake:
         now, known = time.monotonic(), self.files
         self.files = {
             name: known[name] if name in known and known[name].looks == looks else Sighting(looks, now)
-            for name, looks in self._folder.waiting().items()
+            for name, looks in self.folder.waiting().items()
         }
-        self._list_at = now + max(_LIST_EVERY * 0.9, (time.monotonic() - now) * _SHARE_OF_TIME)
+        self._list_at = now + max(self.folder.list_every * 0.9, (time.monotonic() - now) * _SHARE_OF_TIME)
         self._sorted = Sorted()
         if self.files:
             with looking(self._history) as board:
@@ -134,7 +154,7 @@ class Intake:
                 return True
             if board.runs(plan_runs.c.is_open, plan_runs.c.context == held.run):
                 return False
-        result, looks = self._history.run(held.run), self._folder.looks_of(PROCESSING, held.name)
+        result, looks = self._history.run(held.run), self.folder.looks_of(PROCESSING, held.name)
         place, fault = None, None
         if looks and result.status is Status.SKIPPED:  # it stays, and gets another run
             if board.now - (self._history.about(held.run).finished_at or board.now) < _ASK_AGAIN:
@@ -145,13 +165,13 @@ class Intake:
                     "Its file grew after it was taken, so it may have been loaded in part. Raise `settle`."
                 )
                 result = replace(result, status=Status.FAILED, error=fault)
-            place = self._folder.prepare_place(held.name, ERROR if result.status.is_loss else ARCHIVE, result)
+            place = self.folder.prepare_place(held.name, ERROR if result.status.is_loss else ARCHIVE, result)
         with changing(self._history) as board:
             if self._held(board) == held:
                 if fault:
                     self._fail(board, held.run, fault)
-                if place and self._folder.looks_of(PROCESSING, held.name):
-                    self._folder.put_away(held.name, place)
+                if place and self.folder.looks_of(PROCESSING, held.name):
+                    self.folder.put_away(held.name, place)
                     board.say(logging.INFO, f"The file is now {place}.", plan=result.name, run=held.run)
                 board.connection.execute(arrivals.delete().where(arrivals.c.folder == self._name))
         return True
@@ -166,35 +186,36 @@ class Intake:
             if self._held(board):
                 return False
             pauses, ready = Pauses(board), self._sorted.ready
-            for name in self._folder.in_processing():
+            for name in self.folder.in_processing():
                 routed = self._sorter.route(name)
                 if routed is None or not name.isprintable():
                     troubles[f"{PROCESSING}/{printable(name)}"] = (
                         f"{PROCESSING}/{printable(name)} matches no route."
                     )
                 elif routed.schedule.is_active and not pauses.of(routed.schedule.plan).is_paused:
+                    self.folder.finish_taking(name)
                     return self._open_run(board, routed)
             while ready:
                 routed = ready.pop(0)
-                if (looks := self._folder.looks_of(routed.name)) is None:
+                if (looks := self.folder.looks_of(routed.name)) is None:
                     continue  # another worker has loaded it
-                if looks != self.files[routed.name].looks or self._folder.looks_of(PROCESSING, routed.name):
+                if looks != self.files[routed.name].looks or self.folder.looks_of(PROCESSING, routed.name):
                     ready.clear()
                 elif not pauses.of(routed.schedule.plan).is_paused:
-                    self._folder.take(routed.name)
+                    self.folder.take(routed.name)
                     return self._open_run(board, routed)
         return False
 
     def _open_run(self, board: Board, routed: Routed) -> bool:
         """For a file that is in processing/."""
         briefing, schedule = self._briefing, routed.schedule
-        if (looks := self._folder.looks_of(PROCESSING, routed.name)) is None or not looks.is_plain:
+        if (looks := self.folder.looks_of(PROCESSING, routed.name)) is None or not looks.is_plain:
             return False
-        for marker in () if self._folder.looks_of(routed.name) else routed.markers:
-            self._folder.remove(marker)
-        arrival = Arrival(str(Path(self._name, PROCESSING, routed.name)), routed.imports, routed.pattern)
+        for marker in () if self.folder.looks_of(routed.name) else routed.markers:
+            self.folder.remove(marker)
+        arrival = Arrival(f"{self._name}/{PROCESSING}/{routed.name}", routed.imports, routed.pattern)
         request = replace(request_for(schedule), arrival=arrival, prune=not routed.is_of_rejects)
-        start = Start("file", str(Path(self._name, routed.name)), schedule.run_as)
+        start = Start("file", f"{self._name}/{routed.name}", schedule.run_as)
         number = board.add_run(
             order_for(briefing.path, briefing.project, request), briefing.fingerprint, None, start
         )

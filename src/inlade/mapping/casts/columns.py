@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from inlade.mapping.casts.array_literals import Elements, array_literal
 from inlade.mapping.casts.buffers import strings
+from inlade.mapping.casts.held import Outcome, cast_held
 from inlade.mapping.casts.misfit import Misfit
 from inlade.mapping.casts.rules import RULES, element_of, parse
 from inlade.mapping.casts.spelling import Spelling
@@ -22,8 +23,6 @@ from inlade.mapping.casts.typed import (
 )
 from inlade.model.tables import ColumnType, Kind
 
-Outcome = tuple[pa.Array, pa.Array | None]
-
 _NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
 
 
@@ -31,6 +30,8 @@ def cast(values: pa.Array, type: ColumnType, spelling: Spelling) -> Outcome:
     """Each value's text form, and the reasons why some have none, or None if all fit."""
     values = unwrapped(values)
     if is_string(values.type):
+        if spelling.held and type.kind in _NUMBERS:
+            return cast_held(values, type, spelling, _cast_cells)
         return _cast_cells(values, type, spelling)
     if is_list(values.type) and type.kind is Kind.ARRAY:
         return _fit_each(_elements(values, *element_of(type, spelling)), array_literal)

@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 
 from inlade.errors import FeedError
 from inlade.mapping.casts.buffers import content, integer, part, text, translated
+from inlade.mapping.casts.held import are_numbers
 from inlade.mapping.casts.moments import readings_by_order
 from inlade.mapping.casts.numbers import decimal_mark, other_mark, readings
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.typed import is_string, unwrapped
-from inlade.model.feeds import FILE, LINE, Layout
+from inlade.model.feeds import FILE, LINE, Held, Layout
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql import metadata
 
@@ -103,6 +104,8 @@ def settle(
     """
     if schema is not None:
         columns = [(name, type, _as_noted(spelling, schema.field(name))) for name, type, spelling in columns]
+    if layout.held:
+        columns = [(name, type, replace(own, held=layout.held_in(name))) for name, type, own in columns]
     marks = {name: _Marks() for name, type, spelling in columns if _has_open_marks(type, spelling)}
     orders = {name: _Orders() for name, type, spelling in columns if _has_open_order(type, spelling)}
     takers = [(name, evidence.take) for found in (marks, orders) for name, evidence in found.items()]
@@ -110,6 +113,8 @@ def settle(
         for batch in version_columns(list(marks | orders)):
             for name, take in takers:
                 if (cells := _string_cells(batch, name)) is not None:
+                    if layout.held and Held.NUMBER in (held := layout.held_in(name)):
+                        cells = cells.filter(pc.invert(are_numbers(cells, held)))  # they are no evidence
                     take(cells)
     settled = []
     for name, type, spelling in columns:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from inlade.errors import UsageError
 from inlade.mapping.casts.date_formats import compile_format
 from inlade.mapping.casts.zones import find_zone
+from inlade.model.feeds import Held
 from inlade.model.tables import Kind
 
 # Each mark that may group digits, and the plain one that it stands for.
@@ -24,6 +25,7 @@ class Spelling:
     doubted: str = field(default="", kw_only=True)  # the marks that leave 1,234 or 1.234 ambiguous
     typed: bool = field(default=False, kw_only=True)  # the cells are Inlade's texts of typed values
     stored: Kind | None = field(default=None, kw_only=True)  # what a database held the cells as
+    held: Held = field(default=Held(0), kw_only=True)  # the same, for a workbook or JSON
 
 
 def check_spelling(spelling: Spelling) -> None:

@@ -1,9 +1,8 @@
 """What can be known of an import's feed without reading its rows."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from io import BytesIO
-from pathlib import Path
 
 from inlade.errors import FeedError, UsageError
 from inlade.formats.registry import CSV, OpenFile
@@ -13,8 +12,11 @@ from inlade.loading.feeds import HeaderTest
 from inlade.model.feeds import Layout, ReadOptions
 from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, SqlFeed
 from inlade.sources.files import open_files
+from inlade.sources.finding import Finder
+from inlade.sources.remote import Remote
 from inlade.sources.sql import Selection, SqlSource
 from inlade.sources.sql.names import find_column
+from inlade.sources.streams import can_reopen
 
 
 class NoFeedError(Exception):
@@ -40,18 +42,19 @@ def layouts_of(
 
 
 def _file_layouts(source: FileFeed, read: ReadOptions, is_known: HeaderTest) -> Iterator[Layout]:
-    try:
-        files = picked(source)
-    except UsageError as error:
-        if isinstance(error.__cause__, OSError):
-            raise
-        raise NoFeedError(str(error)) from None
-    if pipe := next((file for file in files if not Path(file).is_file()), None):
-        raise NoFeedError(f"{pipe} is no plain file, so it is left unread.")
-    for paths in [[file] for file in files] if source.pick == "each" else [files]:
-        with open_files(paths, read, is_known) as feed:
-            layout = feed.layout
-        yield layout
+    with closing(Remote(source.source.access)) as remote:
+        try:
+            files = Finder(remote).unpacked(picked(source, remote))
+        except UsageError as error:
+            if error.__cause__:
+                raise
+            raise NoFeedError(str(error)) from None
+        if pipe := next((file for file in files if not can_reopen(file)), None):
+            raise NoFeedError(f"{pipe} is no plain file, so it is left unread.")
+        for paths in [[file] for file in files] if source.pick == "each" else [files]:
+            with open_files(paths, read, is_known, remote) as feed:
+                layout = feed.layout
+            yield from [layout] if layout.columns else []
 
 
 def check_reading(read: ReadOptions) -> None:

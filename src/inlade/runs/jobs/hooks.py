@@ -13,6 +13,7 @@ from inlade.model.plans import PlanHook, SqlHook
 from inlade.model.results import Status
 from inlade.model.tables import TableName
 from inlade.plans.jobs import Kind
+from inlade.project.paths import within
 from inlade.runs.attempts import in_transaction
 from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending
 from inlade.runs.jobs.recovering import checkpoint_has_committed
@@ -45,7 +46,7 @@ def _context(given: Assignment) -> HookContext:
     )
     context = hooks.context_for(given.run, Tally(given.plan.name, ""), None, with_result=False)
     arrival, due_at = given.request.arrival, given.request.due_at
-    file = str(given.project.folder / arrival.path) if arrival else None
+    file = within(given.project.folder, arrival.path) if arrival else None
     return replace(context, results=results, group=job.group, event=job.event, due_at=due_at, file=file)
 
 

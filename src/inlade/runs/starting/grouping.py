@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from inlade.mapping.names import Catalog, loose
 from inlade.model.tables import Table, TableName
-from inlade.sources.files import table_name_of
+from inlade.sources.finding import table_name_of
 
 # A date, a time or a part's number, after the name or before it.
 _STAMP = r"[0-9](?:[0-9T_ -]*[0-9]Z?)?"

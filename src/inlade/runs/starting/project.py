@@ -19,7 +19,8 @@ from inlade.runs.options import connection_of
 from inlade.runs.starting import spelling
 from inlade.runs.starting.drafting import Draft, draft_import
 from inlade.runs.starting.grouping import FeedFiles, group_files
-from inlade.sources.files import find_files, passed_over
+from inlade.sources.finding import Finder
+from inlade.sources.remote import Remote
 from inlade.targets.connecting import sqlite_path
 
 _CONNECTION = "db"
@@ -95,11 +96,12 @@ def _connection(database: Database, started: Started, from_environment: bool) ->
 
 
 def _imports(database: Database, folder: Path, started: Started) -> list[str]:
-    files, others = [], []
+    files: list[str] = []
+    passed_over: list[str] = []
     if folder.is_dir():
-        others = [Path(file).name for file in passed_over(folder)]
         with suppress(UsageError):  # it has no feed yet
-            files = [file for file in find_files([folder]) if Path(file).is_file()]
+            files = [file for file in Finder(Remote(), passed_over).stored([folder]) if Path(file).is_file()]
+    others = [Path(file).name for file in passed_over]
     feeds = group_files(files, database.catalog)
     fed = {DEFAULT_LEDGER.name, *(feed.table.name.name for feed in feeds if feed.table)}
     unfed = [table.name for table in database.target.table_names() if table.name not in fed]

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from inlade.errors import FeedError, StorageError
+from inlade.errors import FeedError
 from inlade.formats import arrays
 from inlade.formats.batches import (
     BATCH_BYTES,
@@ -23,10 +23,10 @@ from inlade.formats.batches import (
     feed_batch,
     printable,
 )
+from inlade.formats.registry import no_room_for
 from inlade.formats.value_text import value_text
 from inlade.model.feeds import Feed, Layout
 
-_NAME = "<dicts>"
 _CELL_BYTES = 16  # counted for each cell, besides its text
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
@@ -54,13 +54,13 @@ class _Chunk:
 
 
 @contextmanager
-def open_dicts(records: Iterable[object]) -> Iterator[Feed]:
+def open_dicts(records: Iterable[object], name: str) -> Iterator[Feed]:
     with tempfile.SpooledTemporaryFile(BATCH_BYTES) as file:
-        spool = _Spool(file)
+        spool = _Spool(file, name)
         spool.fill(_guarded(records))
         headers = tuple(spool.types)
         layout = Layout(column_names(headers), headers, textual=False)
-        yield Feed((_NAME,), layout, spool.batches(layout), lambda: spool.count, spool.count)
+        yield Feed((name,), layout, spool.batches(layout), lambda: spool.count, spool.count)
 
 
 def _guarded(records: Iterable[object]) -> Iterator[object]:
@@ -76,10 +76,10 @@ def _guarded(records: Iterable[object]) -> Iterator[object]:
 
 
 class _Spool:
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], name: str) -> None:
         self.types: dict[str, set[type]] = {}  # by header, in order of appearance
         self.count = 0
-        self._file, self._chunks = file, 0
+        self._file, self._name, self._chunks = file, name, 0
 
     def fill(self, records: Iterable[object]) -> None:
         chunk = _Chunk()
@@ -138,10 +138,7 @@ class _Spool:
             pickle.dump(chunk, self._file, pickle.HIGHEST_PROTOCOL)
             self._file.flush()
         except OSError as error:
-            raise StorageError(
-                f"Cannot keep the records in {tempfile.gettempdir()}: {error.strerror}. "
-                "Free some space there, or set TMPDIR."
-            ) from error
+            raise no_room_for("the records", error) from error
         self._chunks += 1
 
     def batches(self, layout: Layout) -> Iterator[pa.RecordBatch]:
@@ -174,7 +171,7 @@ class _Spool:
         sound = [{} if fault else row for row, fault in zip(rows, faults, strict=True)]
         columns = [column_of([row.get(header) for row in sound], self.types[header]) for header in names]
         lines = pa.arange(line, line + len(rows))
-        return feed_batch(layout.columns, columns, _NAME, lines, faults, cells, absent)
+        return feed_batch(layout.columns, columns, self._name, lines, faults, cells, absent)
 
 
 def plain_value(value: Any) -> tuple[object, type | None]:

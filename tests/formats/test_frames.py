@@ -11,8 +11,8 @@ import pytest
 from formats.reading import drain
 
 from inlade.errors import FeedError, UsageError
+from inlade.formats.frames import open_frame
 from inlade.model.feeds import ABSENT, CELLS, FAULT, LINE
-from inlade.sources.frames import open_frame
 
 DATA = {"sku": ["A", "B"], "qty": [1.5, None]}
 

@@ -1,34 +1,42 @@
 """Opens a data frame, or an iterable of dicts, as a feed."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
 
 from inlade.errors import FeedError, UsageError
+from inlade.formats.dicts import open_dicts
 from inlade.formats.typed import typed_batches, typed_layout
 from inlade.model.feeds import Feed
-from inlade.sources.dicts import open_dicts
 
 
 @contextmanager
-def open_frame(source: object) -> Iterator[Feed]:
+def open_frame(source: object, name: str | None = None) -> Iterator[Feed]:
     if hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__"):
-        name = f"<{type(source).__name__}>"
+        name = name or f"<{type(source).__name__}>"
         with _reading(name):
             reader, rows = _reader(source)
         with reader:
             yield _feed(reader, name, rows)
     elif isinstance(source, Iterable) and not isinstance(source, str | bytes | Mapping):
-        with open_dicts(source) as feed:
+        with open_dicts(source, name or "<dicts>") as feed:
             yield feed
     else:
         raise UsageError(
             f"A value of type {type(source).__name__} cannot be loaded. "
             "Give a path, a data frame, or an iterable of dicts, one for each row."
         )
+
+
+def produced_by(function: Callable[[Any], object], argument: object, name: str) -> object:
+    """What another package's function gives for `open_frame`."""
+    try:
+        return function(argument)
+    except Exception as error:
+        raise FeedError(f"{name} cannot be read: {type(error).__name__}: {error}") from error
 
 
 def _reader(source: Any) -> tuple[pa.RecordBatchReader, int | None]:

@@ -1,0 +1,73 @@
+"""A hot folder on an SFTP server or in S3."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from inlade.engine.unattended.folders import PROCESSING, HotFolder, Looks
+from inlade.model.urls import Access
+from inlade.sources.remote import Remote
+from inlade.sources.remote.servers import Entry, Server
+
+
+class RemoteFolder(HotFolder):
+    """Its faults are `FeedError`s."""
+
+    list_every = 2.0
+
+    def __init__(self, address: str, access: Access) -> None:
+        super().__init__(address)
+        self._remote = Remote(access)
+
+    @property
+    def _server(self) -> Server:
+        return self._remote.server(self.address)
+
+    def waiting(self) -> dict[str, Looks]:
+        return self._files_in(self.address)
+
+    def in_processing(self) -> list[str]:
+        return sorted(name for name in self._files_in(self.at(PROCESSING)) if not name.startswith("."))
+
+    def looks_of(self, *parts: str) -> Looks | None:
+        entry = self._server.entry(self.at(*parts))
+        return _looks(entry) if entry else None
+
+    def finish_taking(self, name: str) -> None:
+        """S3 moves by copying. A file that is like its copy, and no newer, was about to be removed."""
+        left, copy = self._server.entry(self.at(name)), self._server.entry(self.at(PROCESSING, name))
+        if not (left and copy and left.tag and left.size == copy.size and left.changed_at <= copy.changed_at):
+            return
+        # A file that came in parts has a tag of another kind than its copy.
+        if left.tag == copy.tag or "-" in left.tag + copy.tag:
+            self.remove(name)
+
+    def remove(self, name: str) -> None:
+        self._server.remove(self.at(name))
+
+    def close(self) -> None:
+        self._remote.close()
+
+    def _move(self, address: str, to: str) -> None:
+        self._server.move(address, to)
+
+    @contextmanager
+    def _writing(self, address: str) -> Iterator[IO[bytes]]:
+        folder = tempfile.mkdtemp("-inlade")
+        try:
+            with Path(folder, "file").open("wb") as file:
+                yield file
+            self._server.write(address, Path(folder, "file"))
+        finally:
+            shutil.rmtree(folder)
+
+    def _files_in(self, folder: str) -> dict[str, Looks]:
+        entries = (each for each in self._server.entries(folder) if each.kind != "directory")
+        return {each.address.rpartition("/")[2]: _looks(each) for each in entries}
+
+
+def _looks(entry: Entry) -> Looks:
+    return Looks(entry.size, entry.tag or entry.changed_at, entry.kind == "file")

@@ -1,0 +1,111 @@
+"""Reads a JSON document: a list of records, or an object that holds one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from inlade.errors import FeedError
+from inlade.formats.json_records import JsonRecords, steps_of
+from inlade.formats.json_scanner import Scanner
+from inlade.formats.registry import OpenFile
+from inlade.model.feeds import Feed, ReadOptions
+
+Steps = tuple[str, ...]
+
+_SAMPLE_RECORDS = 100
+_MOST_SHOWN = 8
+
+
+def read_json(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+    stream, steps = file.stream, steps_of(options.records)
+    if options.records is None and not file.start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"["):
+        stream = file.seekable()
+        steps = _find_records(Scanner(stream, file.name, options.encoding), file.name, is_known)
+        stream.seek(0)
+    scanner, records = Scanner(stream, file.name, options.encoding), JsonRecords(file, is_known)
+    if not scanner.peek():
+        raise FeedError(f"{file.name} is empty. Check that it was written in full.")
+    while scanner.peek():  # more than once, for JSON Lines under this extension
+        line = scanner.line
+        if not _read(scanner, steps, records):
+            raise FeedError(
+                f"{file.name}, line {line}: the document has no {'.'.join(steps)}. Check --records, and that "
+                "the sender has not answered with an error."
+            )
+    return records.feed()
+
+
+def _read(scanner: Scanner, steps: Steps, records: JsonRecords) -> bool:
+    """Whether the path was there. It leads through lists on its way."""
+    start = scanner.peek()
+    if start == "[" and not steps:
+        for _ in scanner.items():
+            records.add(scanner.line, scanner.value())
+        return True
+    if start == "[":
+        found = [_read(scanner, steps, records) for _ in scanner.items()]
+        return any(found) or not found
+    if not steps:
+        line, value = scanner.line, scanner.value()
+        if value is not None:
+            records.add(line, value)
+        return True
+    if start != "{":
+        scanner.skip()
+        return False
+    was_there = False
+    for key in scanner.members():
+        own = tuple(key.split("."))
+        if steps[: len(own)] == own:
+            was_there |= _read(scanner, steps[len(own) :], records)
+        else:
+            scanner.skip()
+    return was_there
+
+
+@dataclass
+class _Survey:
+    knows: Callable[[str], bool]
+    lists: dict[Steps, set[str]] = field(default_factory=dict)  # of objects, each with its known keys
+    empty_lists: list[Steps] = field(default_factory=list)
+    own_keys: set[str] = field(default_factory=set)  # the known fields of the top object itself
+    has_plain_value: bool = False
+
+    def take(self, scanner: Scanner, path: Steps) -> None:
+        if scanner.peek() == "{":
+            for key in scanner.members():
+                self.take(scanner, (*path, *key.split(".")))
+        elif scanner.peek() == "[":
+            count = 0
+            for count, _ in enumerate(scanner.items(), 1):
+                if isinstance(item := scanner.value(), tuple) and count <= _SAMPLE_RECORDS:
+                    self.lists.setdefault(path, set()).update(key for key, _ in item if self.knows(key))
+            self.empty_lists += [] if count else [path]
+        else:
+            scanner.value()
+            self.has_plain_value |= len(path) == 1
+            self.own_keys.update(filter(self.knows, [".".join(path)]))
+
+
+def _find_records(scanner: Scanner, name: str, is_known: Callable[[str], bool]) -> Steps:
+    """The one list that fits the table better than the object around it; or else that object."""
+    if scanner.peek() != "{":
+        return ()
+    survey = _Survey(lru_cache(2**12)(is_known))
+    survey.take(scanner, ())
+    own, is_one_of_many = len(survey.own_keys), bool(scanner.peek())
+    fitting = [path for path, keys in survey.lists.items() if keys]
+    if not fitting and survey.has_plain_value and (own or is_one_of_many):
+        return ()
+    choices = fitting or list(survey.lists) or survey.empty_lists
+    if len(choices) == 1 and (not own or len(survey.lists.get(choices[0], ())) > own):
+        return choices[0]
+    if own > max(map(len, survey.lists.values()), default=0) or (survey.has_plain_value and not choices):
+        return ()
+    if not choices:
+        raise FeedError(
+            f'{name} holds no list of records, such as [{{"sku": "A", "qty": 1}}]. From pandas, write it '
+            "with orient='records'. If the whole object is one record, give --records '$'."
+        )
+    paths = [".".join(path) for path in choices[:_MOST_SHOWN]] + ["'$' (the whole object)"] * bool(own)
+    raise FeedError(f"{name} may have its records at {' or at '.join(paths)}. Choose with --records.")

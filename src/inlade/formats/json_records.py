@@ -1,0 +1,121 @@
+"""From JSON objects to records: dotted paths for nested fields, and numbers with every digit."""
+
+import json
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from inlade.errors import FeedError
+from inlade.formats.batches import printable
+from inlade.formats.records import MAX_DEPTH, Fields, Records
+from inlade.formats.registry import OpenFile
+from inlade.model.feeds import LOOKS_GROUPED, Feed, Held
+
+_TEXT, _GROUPED, _NUMBER = Held.TEXT.value, (Held.TEXT | Held.GROUPED).value, Held.NUMBER.value
+_BOOLEAN, _DOCUMENT = Held.BOOLEAN.value, Held.DOCUMENT.value
+
+# A number is the bytes that spell it, and an object is a tuple of pairs, which shows a repeated key.
+Members = tuple[tuple[str, Any], ...]
+DECODER = json.JSONDecoder(
+    parse_int=str.encode,
+    parse_float=str.encode,
+    parse_constant=str.encode,
+    object_pairs_hook=tuple,
+    strict=False,  # a tab or a line break in a string has only one meaning
+)
+
+
+class _TooDeepError(Exception):
+    pass
+
+
+def steps_of(path: str | None) -> tuple[str, ...]:
+    """`data.items`, which may also be written `$.data.items[*]`. A lone `$` or `.` is the top."""
+    return tuple(filter(None, re.sub(r"^\$(?=$|[.\[])|\[\*?\]", "", (path or "").strip()).split(".")))
+
+
+def too_deep(name: str, line: int) -> FeedError:
+    return FeedError(f"{name}, line {line}: this is nested deeper than the limit of {MAX_DEPTH} levels.")
+
+
+class JsonRecords:
+    def __init__(self, file: OpenFile, is_known: Callable[[str], bool]) -> None:
+        self._name = file.name
+        self._records = Records(file)
+        self._knows = lru_cache(2**16)(is_known)
+        self._fault: str | None = None
+        self._first_refusal: str | None = None
+
+    def add(self, line: int, value: object) -> None:
+        try:
+            if not isinstance(value, tuple):
+                self.refuse(line, "the record is not a JSON object", _written(value, 0))
+                return
+            fields: Fields = {}
+            self._fault = None
+            self._flatten(value, "", fields, 1, only_known=False)
+        except _TooDeepError:
+            raise too_deep(self._name, line) from None
+        self._records.add(line, fields, self._fault)
+
+    def refuse(self, line: int, reason: str, text: str) -> None:
+        """A record without fields. Its text stands in the first column of the rejects file."""
+        self._first_refusal = self._first_refusal or f"line {line}: {reason}"
+        first = next(iter(self._records.held), None)
+        self._records.add(line, {first: printable(text)} if first else {}, reason)
+
+    def feed(self) -> Feed:
+        if self._first_refusal and not self._records.held:
+            raise FeedError(
+                f"{self._name}, {self._first_refusal}. Each record must be an object, such as "
+                '{"sku": "A", "qty": 1}. Check --format and --records.'
+            )
+        return self._records.feed(textual=False)
+
+    def _flatten(self, members: Members, prefix: str, fields: Fields, depth: int, only_known: bool) -> None:
+        """An object that means something as a whole is one field. Of its own, only the known ones are."""
+        if depth > MAX_DEPTH:
+            raise _TooDeepError
+        held = self._records.held
+        for key, value in members:
+            path, kind = prefix + (key if key.isascii() else printable(key)), type(value)
+            if kind is tuple:
+                is_whole = self._knows(path)
+                self._flatten(value, path + ".", fields, depth + 1, only_known or is_whole)
+                if not is_whole:
+                    continue
+            elif only_known and not self._knows(path):
+                continue
+            text: str | None
+            if kind is str:
+                text, flags = value, _GROUPED if value[-4:-3] == "." and LOOKS_GROUPED.match(value) else _TEXT
+            elif kind is bytes:
+                text, flags = value.decode(), _NUMBER
+            elif value is None:
+                text, flags = None, 0
+            elif kind is bool:
+                text, flags = "true" if value else "false", _BOOLEAN
+            else:
+                text, flags = _written(value, depth), _DOCUMENT
+            if text and not text.isascii() and printable(text) != text:
+                text, self._fault = (
+                    printable(text),
+                    f"{path} has half a surrogate pair, which is no character",
+                )
+            if path in fields:
+                self._fault = f"the record has {path} twice"
+            fields[path] = text
+            held[path] = held.get(path, 0) | flags
+
+
+def _written(value: Any, depth: int) -> str:
+    if isinstance(value, bytes):
+        return value.decode()
+    if not isinstance(value, tuple | list):
+        return json.dumps(value, ensure_ascii=False)
+    if depth >= MAX_DEPTH:
+        raise _TooDeepError
+    if isinstance(value, list):
+        return "[" + ", ".join(_written(item, depth + 1) for item in value) + "]"
+    return "{" + ", ".join(f"{_written(key, 0)}: {_written(item, depth + 1)}" for key, item in value) + "}"

@@ -1,0 +1,118 @@
+"""Makes a feed of records with named fields. They wait in a file, as only the last settles the columns."""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from inlade.formats import arrays
+from inlade.formats.batches import BATCH_BYTES, MAX_ROW_BYTES, check_width, column_names, feed_batch
+from inlade.formats.registry import OpenFile, no_room_for
+from inlade.formats.text import row_too_long
+from inlade.model.feeds import Feed, Held, Layout
+
+MAX_DEPTH = 100
+_CELL_BYTES = 16  # counted for each cell, besides its text
+
+Fields = dict[str, str | None]  # by dotted path. None clears a value, and all values below that path
+
+
+@dataclass
+class _Chunk:
+    lines: list[int] = field(default_factory=list)
+    rows: list[Fields] = field(default_factory=list)
+    faults: list[str | None] = field(default_factory=list)
+    size: int = 0
+
+
+class Records:
+    def __init__(self, file: OpenFile) -> None:
+        self.held: dict[str, int] = {}  # each path in order of appearance, with the flags of `Held`
+        self.count = 0
+        self._name = file.name
+        self._spool = file.resources.enter_context(tempfile.SpooledTemporaryFile(BATCH_BYTES))  # noqa: SIM115
+        self._chunk, self._chunks = _Chunk(), 0
+
+    def add(self, line: int, fields: Fields, fault: str | None = None) -> None:
+        """The caller has entered each path in `held`."""
+        size = sum(map(len, filter(None, fields.values())))
+        if size > MAX_ROW_BYTES:
+            raise row_too_long(self._name, line)
+        check_width(len(self.held), f"By line {line}, {self._name}")
+        chunk = self._chunk
+        chunk.lines.append(line)
+        chunk.rows.append(fields)
+        chunk.faults.append(fault)
+        chunk.size += size + _CELL_BYTES * (len(fields) + 4)
+        self.count += 1
+        if chunk.size >= BATCH_BYTES:
+            self._store()
+
+    def feed(self, textual: bool, named: Callable[[list[str]], list[str]] = list) -> Feed:
+        """`named` gives the headers for all the paths."""
+        self._store()
+        above = {path: list(_ancestors(path)) for path in self.held}
+        parents = {parent for own in above.values() for parent in own}
+        paths = [path for path, held in self.held.items() if held or path not in parents]
+        headers = tuple(named(paths))
+        names = column_names(headers)
+        held = (
+            () if textual else tuple((name, self.held[path]) for name, path in zip(names, paths, strict=True))
+        )
+        layout = Layout(names, headers, textual, held=held)
+        clearing = {path: [each for each in above[path] if each in self.held] for path in paths}
+        return Feed((self._name,), layout, self._batches(names, clearing), lambda: self.count, self.count)
+
+    def note(self, path: str, held: int = Held.TEXT.value) -> None:
+        self.held[path] = self.held.get(path, 0) | held
+
+    def _store(self) -> None:
+        try:
+            pickle.dump(self._chunk, self._spool, pickle.HIGHEST_PROTOCOL)
+            self._spool.flush()
+        except OSError as error:
+            raise no_room_for(f"the records of {self._name}", error) from error
+        self._chunk = _Chunk()
+        self._chunks += 1
+
+    def _batches(self, names: tuple[str, ...], clearing: Mapping[str, list[str]]) -> Iterator[pa.RecordBatch]:
+        self._spool.seek(0)
+        # Records with few fields each may still have many between them.
+        step = BATCH_BYTES // (_CELL_BYTES * max(1, len(names)))
+        for _ in range(self._chunks):
+            chunk: _Chunk = pickle.load(self._spool)
+            for start in range(0, max(1, len(chunk.rows)), step):
+                piece = slice(start, start + step)
+                yield self._batch(names, clearing, chunk.lines[piece], chunk.rows[piece], chunk.faults[piece])
+
+    def _batch(
+        self,
+        names: tuple[str, ...],
+        clearing: Mapping[str, list[str]],
+        lines: list[int],
+        rows: list[Fields],
+        faults: list[str | None],
+    ) -> pa.RecordBatch:
+        cells = [
+            [row.get(path) or "" for path in clearing] if fault else None
+            for row, fault in zip(rows, faults, strict=True)
+        ]
+        sound = [{} if fault else row for row, fault in zip(rows, faults, strict=True)]
+        absent: list[list[str]] = [[] for _ in rows]
+        columns = []
+        for name, (path, above) in zip(names, clearing.items(), strict=True):
+            values = [row.get(path) for row in sound]
+            if None in values:
+                for lacking, row, fault in zip(absent, rows, faults, strict=True):
+                    if path not in row and not fault and not any(row.get(each, "") is None for each in above):
+                        lacking.append(name)
+            columns.append(arrays.optional_strings(values))
+        lacks = [each or None for each in absent]
+        return feed_batch(names, columns, self._name, arrays.integers(lines), faults, cells, lacks)
+
+
+def _ancestors(path: str) -> Iterator[str]:
+    while path := path.rpartition(".")[0]:
+        yield path

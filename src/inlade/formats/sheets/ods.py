@@ -1,0 +1,170 @@
+"""Reads OpenDocument spreadsheets. Calamine would lose their errors, merges and tabs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+from zipfile import ZipFile
+
+from inlade.errors import FeedError
+from inlade.formats.batches import MAX_ROW_BYTES
+from inlade.formats.packing import DAMAGE
+from inlade.formats.sheets.cells import NOT_CALCULATED, Fault, Merge, Number, Sheet, check_extent
+from inlade.formats.xml_events import XmlEvents, local_name
+
+_SPAN = re.compile(r"(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?")
+_CELLS = ("table-cell", "covered-table-cell")
+_ASIDES = ("annotation", "frame", "custom-shape", "shapes", "ruby-text")  # their text is not the cell's
+_SPACES = {"s": " ", "tab": "\t", "line-break": "\n"}
+
+_local = lru_cache(2**10)(local_name)
+
+
+class OdsBook:
+    def __init__(self, archive: ZipFile, name: str) -> None:
+        self._archive, self._name = archive, name
+        self.sheets: dict[str, bool] = {}
+        hidden, style = set(), ""
+
+        def start(tag: str, attributes: dict[str, str]) -> None:
+            nonlocal style
+            if (tag := _local(tag)) in ("style", "table-properties", "table"):
+                own = {_local(key): value for key, value in attributes.items()}
+                if tag == "style":
+                    style = own.get("name", "")
+                elif tag == "table":
+                    self.sheets[own.get("name", "")] = own.get("style-name") not in hidden
+                elif own.get("display") == "false":
+                    hidden.add(style)
+
+        list(self._parsed(start, lambda _: None, None))
+
+    def sheet(self, name: str) -> Sheet:
+        table = _Table(name, f"{self._name}[{name}]")
+
+        def rows() -> Iterator[tuple[int, list[Any]]]:
+            for _ in self._parsed(table.start, table.end, table.text):
+                ready, table.ready = table.ready, []
+                for first, count, cells in ready:
+                    yield from ((number, list(cells)) for number in range(first, first + count))
+
+        return Sheet(rows(), table.merges)
+
+    def _parsed(self, *handlers: Any) -> Iterator[None]:
+        try:
+            with self._archive.open("content.xml") as stream:
+                yield from XmlEvents(stream, f"{self._name} (content.xml)").run(*handlers)
+        except (*DAMAGE, KeyError) as error:
+            raise FeedError(
+                f"{self._name} cannot be read as a workbook ({error}). Check that it was copied in full and "
+                "has no password."
+            ) from error
+
+
+class _Table:
+    def __init__(self, name: str, where: str) -> None:
+        self.ready: list[tuple[int, int, list[Any]]] = []  # the first row's number, how many, and their cells
+        self.merges: dict[int, list[Merge]] = defaultdict(list)
+        self._name, self._where = name, where
+        self._is_inside = self._is_in_paragraph = False
+        self._asides = self._paragraphs = self._filled = self._width = 0
+        self._row, self._repeats, self._column = 1, 1, 0
+        self._cells: list[Any] = []
+        self._cell: dict[str, str] = {}
+        self._texts: list[str] = []
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        tag = _local(tag)
+        if self._asides or tag in _ASIDES:
+            self._asides += 1
+            return
+        if not self._is_inside and tag != "table":
+            return
+        own = {_local(key): value for key, value in attributes.items() if "calcext" not in key}
+        if tag == "table":
+            self._is_inside = own.get("name", "") == self._name
+        elif tag == "table-row":
+            self._cells, self._column, self._repeats = [], 0, self._count(own, "number-rows-repeated")
+        elif tag in _CELLS:
+            self._cell, self._texts, self._paragraphs = own, [], 0
+            if any("calcext" in key and value == "error" for key, value in attributes.items()):
+                own["value-type"] = "error"
+        elif tag in ("p", "h"):
+            self._texts += ["\n"] * bool(self._paragraphs)
+            self._is_in_paragraph, self._paragraphs = True, self._paragraphs + 1
+        elif tag in _SPACES:
+            self.text(_SPACES[tag] * min(self._count(own, "c"), 2**15))
+
+    def text(self, text: str) -> None:
+        if self._is_in_paragraph and not self._asides:
+            self._texts.append(text)
+
+    def end(self, tag: str) -> None:
+        tag = _local(tag)
+        if self._asides:
+            self._asides -= 1
+        elif not self._is_inside:
+            return
+        elif tag in ("p", "h"):
+            self._is_in_paragraph = False
+        elif tag in _CELLS:
+            self._end_cell(is_covered=tag != _CELLS[0])
+        elif tag == "table-row":
+            self.ready += [(self._row, self._repeats, self._cells)] if self._cells else []
+            self._row += self._repeats
+        elif tag == "table":
+            self._is_inside = False
+
+    def _end_cell(self, is_covered: bool) -> None:
+        cell, text = self._cell, "".join(self._texts)
+        count = self._count(cell, "number-columns-repeated")
+        try:
+            value = "" if is_covered else _value(cell, text)
+        except (ArithmeticError, ValueError, KeyError):
+            value = Fault(f"a {cell.get('value-type')} that cannot be read")
+        if value != "":
+            self._filled += 1  # what only repeats is not counted, so that a small file stays a small sheet
+            self._width = max(self._width, self._column + count)
+            check_extent(self._row + self._repeats - 1, self._width, self._filled, self._where)
+            if len(text) * count * self._repeats > MAX_ROW_BYTES:
+                raise FeedError(
+                    f"{self._where}, row {self._row}: a cell is past {MAX_ROW_BYTES // 2**20} MB."
+                )
+            self._cells += [""] * (self._column - len(self._cells)) + [value] * count
+        height, width = self._count(cell, "number-rows-spanned"), self._count(cell, "number-columns-spanned")
+        if height * width > 1:
+            self.merges[self._row].append(Merge(self._column, height, width))
+        self._column += count
+
+    def _count(self, attributes: dict[str, str], name: str) -> int:
+        return max(1, int(attributes[name][:18])) if name in attributes else 1
+
+
+def _value(cell: dict[str, str], text: str) -> Any:
+    match cell.get("value-type"):
+        case "float" | "percentage" | "currency":
+            written = cell["value"]
+            return Number(written) if written.lstrip("-").isdigit() else float(written)
+        case "date":
+            written = cell["date-value"]
+            return datetime.fromisoformat(written) if "T" in written else date.fromisoformat(written)
+        case "time":
+            return _span(cell["time-value"])
+        case "boolean":
+            return cell["boolean-value"] in ("true", "1")
+        case "error":
+            return Fault(text or "#ERROR")
+        case None if "formula" in cell and not text:
+            return "" if cell["formula"].startswith("of:") and "string-value" in cell else NOT_CALCULATED
+    return cell.get("string-value") or text
+
+
+def _span(written: str) -> timedelta:
+    if (found := _SPAN.fullmatch(written)) is None:
+        raise ValueError(written)
+    days, hours, minutes, seconds = (Decimal(each or 0) for each in found.groups()[1:])
+    span = timedelta(microseconds=int((((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 10**6))
+    return -span if found[1] else span

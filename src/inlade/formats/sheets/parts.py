@@ -1,0 +1,167 @@
+"""Looks into the parts of an xlsx or xlsb file, for what calamine hides: errors, stale formulas and size."""
+
+import posixpath
+import re
+import struct
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from zipfile import ZipFile
+
+from inlade.formats.sheets.cells import NOT_CALCULATED, Fault, Merge, Number
+from inlade.formats.xml_events import XmlEvents, local_name
+
+_CHUNK_BYTES = 2**22
+
+_FILLED_PLACE = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Z]+)([0-9]+)["'][^>]*(?<!/)><(?!/)""")
+_SUSPECT = re.compile(rb"""t=["']e["']|<(?:\w+:)?f[\s>/]|>-?[0-9]{16,}<""")
+_PLACE = re.compile(rb"""\br=["']([A-Z]*)([0-9]+)["']""")
+_TYPE = re.compile(rb"""\bt=["'](\w+)""")
+_VALUE = re.compile(rb"<(?:\w+:)?v\b[^>/]*>([^<]*)")
+_FORMULA = re.compile(rb"<(?:\w+:)?f[\s>/]")
+_TAG = re.compile(rb"<(?:\w+:)?(row|c)\b([^>]*)>")
+_CELL_END = re.compile(rb"</(?:\w+:)?c>")
+_ROW_END = re.compile(rb".*</(?:\w+:)?row>", re.S)
+
+# Record types of the binary format.
+_ROW, _SHEET, _MERGE = 0, 156, 176
+_VALUES, _ERRORS = range(2, 12), (3, 11)
+_ERROR_NAMES = {0: "#NULL!", 7: "#DIV/0!", 15: "#VALUE!", 23: "#REF!", 29: "#NAME?", 36: "#NUM!", 42: "#N/A"}
+
+
+@dataclass
+class Findings:
+    last_row: int = 0
+    width: int = 0
+    filled: int = 0
+    cells: dict[int, dict[int, object]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )  # by row and column
+    merges: dict[int, list[Merge]] = field(default_factory=lambda: defaultdict(list))
+
+
+def look_into(archive: ZipFile, sheet: str) -> Findings:
+    names = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
+
+    def related(part: str) -> list[dict[str, str]]:
+        folder, name = posixpath.split(part)
+        links = _elements(archive, names[posixpath.join(folder, "_rels", f"{name}.rels")])["Relationship"]
+        return [
+            link | {"part": posixpath.normpath(posixpath.join("/", folder, link["Target"]))[1:].lower()}
+            for link in links
+        ]
+
+    book = next(link["part"] for link in related("") if link["Type"].endswith("/officeDocument"))
+    parts = {link["Id"]: link["part"] for link in related(book)}
+    if book.endswith(".bin"):
+        links = dict(_sheet_link(data) for kind, data in _records(archive, names[book]) if kind == _SHEET)
+        return _look_into_binary(archive, names[parts[links[sheet]]])
+    elements = _elements(archive, names[book])
+    link = next(each["id"] for each in elements["sheet"] if each["name"] == sheet)
+    is_stale = any(each.get("fullCalcOnLoad") in ("1", "true") for each in elements["calcPr"])
+    return _look_into_xml(archive, names[parts[link]], is_stale)
+
+
+def _elements(archive: ZipFile, part: str) -> dict[str, list[dict[str, str]]]:
+    found: dict[str, list[dict[str, str]]] = defaultdict(list)
+
+    def start(name: str, attributes: dict[str, str]) -> None:
+        found[local_name(name)].append({local_name(key): value for key, value in attributes.items()})
+
+    with archive.open(part) as stream:
+        list(XmlEvents(stream, part).run(start, lambda _: None, None))
+    return found
+
+
+def _look_into_xml(archive: ZipFile, part: str, is_stale: bool) -> Findings:
+    """By patterns, as a parser would take several times as long as calamine takes for the whole sheet."""
+    found, rest, row = Findings(), b"", 0
+    with archive.open(part) as stream:
+        while chunk := stream.read(max(_CHUNK_BYTES, len(rest))):
+            whole = _ROW_END.match(text := rest + chunk)
+            text, rest = (whole[0], text[whole.end() :]) if whole else (b"", text)
+            places = _FILLED_PLACE.findall(text)
+            if places and len(places) == len(_CELL_END.findall(text)) and not _SUSPECT.search(text):
+                row = int(places[-1][1])
+                found.last_row = max(found.last_row, *map(int, {number for _, number in places}))
+                found.width = max(found.width, *map(_column_number, {letters for letters, _ in places}))
+                found.filled += len(places)
+            else:
+                row = _look_at_each(text, row, is_stale, found)
+    return found
+
+
+def _look_at_each(text: bytes, row: int, is_stale: bool, found: Findings) -> int:
+    """A row or a cell that states no place follows the one before."""
+    column = 0
+    for tag in _TAG.finditer(text):
+        place = _PLACE.search(tag[2])
+        if tag[1] == b"row":
+            row, column = int(place[2]) if place else row + 1, 0
+            continue
+        row, column = (int(place[2]), _column_number(place[1])) if place else (row, column + 1)
+        end = None if tag[2].endswith(b"/") else _CELL_END.search(text, tag.end())
+        if not end or not (content := text[tag.end() : end.start()]).strip():
+            continue
+        found.last_row, found.width = max(found.last_row, row), max(found.width, column)
+        found.filled += 1
+        kind, value = _TYPE.search(tag[2]), _VALUE.search(content)
+        has_formula = bool(_FORMULA.search(content))
+        if own := _amended(kind[1] if kind else b"n", value[1] if value else b"", has_formula, is_stale):
+            found.cells[row][column - 1] = own
+    return row
+
+
+def _amended(kind: bytes, value: bytes, has_formula: bool, is_stale: bool) -> str | None:
+    if kind == b"e":
+        return Fault(value.decode(errors="replace") or "#ERROR")
+    # Libraries that write formulas store no result, or a zero and a note to calculate on opening.
+    if has_formula and ((not value and kind not in (b"str", b"inlineStr")) or (is_stale and value == b"0")):
+        return NOT_CALCULATED
+    return (
+        Number(value.decode()) if kind == b"n" and len(value) > 15 and value.lstrip(b"-").isdigit() else None
+    )
+
+
+@lru_cache(2**14)
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters[:8])))
+
+
+def _look_into_binary(archive: ZipFile, part: str) -> Findings:
+    found, row = Findings(), 0
+    for kind, data in _records(archive, part):
+        if kind == _ROW:
+            row = int.from_bytes(data[:4], "little") + 1
+        elif kind in _VALUES:
+            column = int.from_bytes(data[:4], "little")
+            found.last_row, found.width = max(found.last_row, row), max(found.width, column + 1)
+            found.filled += 1
+            if kind in _ERRORS:
+                found.cells[row][column] = Fault(_ERROR_NAMES.get(data[8], "#ERROR"))
+        elif kind == _MERGE:
+            top, bottom, left, right = struct.unpack_from("<4I", data)
+            found.merges[top + 1].append(Merge(left, bottom - top + 1, right - left + 1))
+    return found
+
+
+def _records(archive: ZipFile, part: str) -> Iterator[tuple[int, bytes]]:
+    """Each starts with its type and its length, in seven bits a byte."""
+    data, at = archive.read(part), 0
+    while at < len(data):
+        numbers = []
+        for _ in range(2):
+            number = shift = 0
+            while data[at] & 128 and shift < 21:
+                number, shift, at = number | (data[at] & 127) << shift, shift + 7, at + 1
+            numbers.append(number | data[at] << shift)
+            at += 1
+        kind, size = numbers
+        yield kind, data[at : at + size]
+        at += size
+
+
+def _sheet_link(data: bytes) -> tuple[str, str]:
+    end = 12 + 2 * int.from_bytes(data[8:12], "little")
+    return data[end + 4 :].decode("utf-16-le"), data[12:end].decode("utf-16-le")

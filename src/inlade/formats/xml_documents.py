@@ -1,0 +1,171 @@
+"""Reads XML as it streams by: each record's elements and attributes are fields, named by dotted paths."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+from xml.etree.ElementTree import Element, TreeBuilder, tostring
+from xml.sax.saxutils import escape
+
+from inlade.errors import FeedError
+from inlade.formats.batches import MAX_ROW_BYTES
+from inlade.formats.records import Fields, Records
+from inlade.formats.registry import OpenFile
+from inlade.formats.xml_events import XmlEvents
+from inlade.formats.xml_paths import Path, find_records, path_test
+from inlade.model.feeds import Feed, ReadOptions
+
+_SCHEMA_INSTANCE = "http://www.w3.org/2001/XMLSchema-instance"
+_QUALIFIERS = re.compile(r"@|[^.@:]+:")
+_NODE_BYTES = 64  # counted for each element, besides its text
+
+
+def read_xml(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+    stream, path = file.stream, options.records
+    if path is None:
+        stream = file.seekable()
+        path = find_records(XmlEvents(stream, file.name, options.encoding), is_known)
+        stream.seek(0)
+    records = Records(file)
+    flattener = _Flattener(records, is_known)
+    if path is not None:
+        _Collector(XmlEvents(stream, file.name, options.encoding), path, flattener.add).run()
+    return records.feed(textual=True, named=flattener.headers)
+
+
+class _Collector:
+    """Builds a tree for each record, and for nothing else."""
+
+    def __init__(self, events: XmlEvents, path: str, on_record: Callable[[int, Element], None]) -> None:
+        self._events, self._path, self._on_record = events, path, on_record
+        self._is_record = path_test(path)
+        self._stack: list[Path] = [()]
+        self._builder: TreeBuilder | None = None
+        self._open: list[Element] = []
+        self._found: list[tuple[int, Element, Element | None]] = []  # each with its line and its parent
+        self._size = 0
+        self._has_records = self._has_other_fields = False
+        self._prefixes: dict[str, str] = {_SCHEMA_INSTANCE: "xsi:"}
+        self._named = lru_cache(2**12)(self._name)
+
+    def run(self) -> None:
+        for _ in self._events.run(self._start, self._end, self._text):
+            if self._size > MAX_ROW_BYTES:
+                raise self._events.error(
+                    f"the record is longer than the limit of {MAX_ROW_BYTES // 2**20} MB. Check --records"
+                )
+        if self._has_other_fields and not self._has_records:
+            raise FeedError(f"{self._events.name} has no element {self._path}. Check --records.")
+
+    def _name(self, name: str) -> tuple[str, str]:
+        """The local name, and the one with its namespace's first prefix."""
+        if " " not in name:
+            return name, name
+        space, local, *prefix = name.split(" ")
+        if space not in self._prefixes:
+            own = f"{prefix[0]}:" if prefix else ""
+            self._prefixes[space] = f"ns{len(self._prefixes)}:" if own in self._prefixes.values() else own
+        return local, self._prefixes[space] + local
+
+    def _start(self, name: str, attributes: dict[str, str]) -> None:
+        local, tag = self._named(name)
+        path = (*self._stack[-1], local)
+        self._stack.append(path)
+        self._events.check_depth(len(path))
+        is_record = self._is_record(path)
+        if self._builder is None:
+            if not is_record:
+                self._has_other_fields |= len(path) > 2 or (len(path) > 1 and bool(attributes))
+                return
+            self._builder = TreeBuilder()
+        if attributes:
+            attributes = {self._named(key)[1]: value for key, value in attributes.items()}
+        element = self._builder.start(tag, attributes)
+        if is_record:
+            self._found.append((self._events.line, element, self._open[-1] if self._open else None))
+        self._open.append(element)
+        self._size += _NODE_BYTES
+
+    def _text(self, text: str) -> None:
+        if self._builder is not None:
+            self._builder.data(text)
+            self._size += len(text)
+
+    def _end(self, _: str) -> None:
+        self._stack.pop()
+        if self._builder is None:
+            return
+        self._builder.end(self._open.pop().tag)
+        if not self._open:
+            # Inside a record, a bare element of the same name is one of its fields.
+            records = [each for each in self._found if each[2] is None or len(each[1]) or each[1].attrib]
+            for _line, element, parent in records:
+                if parent is not None:
+                    parent.remove(element)
+            for line, element, _parent in records:
+                self._on_record(line, element)
+            self._builder, self._found, self._size, self._has_records = None, [], 0, True
+
+
+class _Flattener:
+    def __init__(self, records: Records, is_known: Callable[[str], bool]) -> None:
+        self._records = records
+        self._is_known = is_known
+        self._knows = lru_cache(2**13)(lambda path: is_known(path) or is_known(_plain(path)))
+
+    def add(self, line: int, record: Element) -> None:
+        found: dict[str, list[str | None]] = {}
+        self._gather(record, "", found)
+        if not len(record) and (record.text or "").strip():
+            found.setdefault(record.tag, []).append(record.text)
+        fields: Fields = {}
+        fault = None
+        for path, values in found.items():
+            if self._knows(f"{path}[]"):
+                fields[f"{path}[]"] = json.dumps(values, ensure_ascii=False)
+            elif len(values) == 1:
+                fields[path] = values[0]
+            else:
+                fields[path] = json.dumps(values, ensure_ascii=False)
+                if self._knows(path):
+                    fault = (
+                        f"the record has {_plain(path)} {len(values)} times; {_plain(path)}[] is their list"
+                    )
+        if not fields.keys() <= self._records.held.keys():
+            for path, value in fields.items():
+                self._records.note(path, value is not None)
+        self._records.add(line, fields, fault)
+
+    def headers(self, paths: list[str]) -> list[str]:
+        """A prefix or an @ stays where it tells two fields apart, or where the mapping has it."""
+        plain = Counter(_plain(path).casefold() for path in paths)
+        return [
+            path if plain[_plain(path).casefold()] > 1 or self._is_known(path) else _plain(path)
+            for path in paths
+        ]
+
+    def _gather(self, element: Element, prefix: str, found: dict[str, list[str | None]]) -> None:
+        for name, value in element.attrib.items():
+            if not name.startswith("xsi:"):
+                found.setdefault(f"{prefix}@{name}", []).append(value)
+        for child in element:
+            path = prefix + child.tag
+            if not len(child):
+                is_nil = child.get("xsi:nil") in ("true", "1")
+                if child.text or is_nil or not child.attrib or self._knows(path):
+                    found.setdefault(path, []).append(None if is_nil else child.text or "")
+            elif (child.text or "").strip() or any((each.tail or "").strip() for each in child):
+                found.setdefault(path, []).append(_markup(child))
+                continue
+            if len(child) or child.attrib:
+                self._gather(child, path + ".", found)
+
+
+def _plain(path: str) -> str:
+    return _QUALIFIERS.sub("", path)
+
+
+def _markup(element: Element) -> str:
+    """Text with elements in it, such as a description with <b>, stays one value."""
+    return escape(element.text or "") + "".join(tostring(each, encoding="unicode") for each in element)

@@ -1,0 +1,58 @@
+"""Casts a column in which a workbook or JSON had typed cells among text, each cell by what it was."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.mapping.casts.buffers import each_distinct, only
+from inlade.mapping.casts.spelling import Spelling
+from inlade.model.feeds import Held
+from inlade.model.tables import ColumnType, Kind
+
+Outcome = tuple[pa.Array, pa.Array | None]
+
+_PLAIN = r"^-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?$"
+_GROUPED = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
+
+
+def are_numbers(cells: pa.Array, held: Held) -> pa.Array:
+    """Text that is spelt as a number reads the same under any options, unless it is like 1.234."""
+    plain = pc.match_substring_regex(cells, _PLAIN)
+    if Held.GROUPED in held:
+        plain = pc.and_not(plain, pc.match_substring_regex(cells, _GROUPED))
+    return plain.fill_null(False)
+
+
+def cast_held(
+    cells: pa.Array,
+    type: ColumnType,
+    spelling: Spelling,
+    cast: Callable[[pa.Array, ColumnType, Spelling], Outcome],
+) -> Outcome:
+    held, for_text = spelling.held, replace(spelling, held=Held(0))
+    if Held.BOOLEAN in held:
+        cells = pc.if_else(pc.equal(cells, "true"), "1", pc.if_else(pc.equal(cells, "false"), "0", cells))
+    if Held.NUMBER not in held:
+        return cast(cells, type, for_text)
+    typed = are_numbers(cells, held)
+    for_numbers = Spelling(".", "", rounding=spelling.rounding, typed=Held.FLOAT not in held)
+    numbers = only(typed, cells)
+    texts, reasons = cast(numbers, type, for_numbers)
+    if reasons is not None and Held.FLOAT in held and type.kind is not Kind.FLOAT:
+        shown = each_distinct(only(reasons.is_valid(), numbers), _as_shown)
+        texts, reasons = cast(pc.coalesce(shown, numbers), type, for_numbers)
+    if typed.true_count + cells.null_count == len(cells):
+        return texts, reasons
+    # Where the text groups with points, 1.234 may be a number or a text.
+    if Held.GROUPED in held and (for_text.decimal == "," or for_text.thousands == "."):
+        for_text = replace(for_text, doubted=for_text.doubted + ".")
+    others, other_reasons = cast(only(pc.invert(typed), cells), type, for_text)
+    found = [each for each in (reasons, other_reasons) if each is not None]
+    return pc.coalesce(texts, others), pc.coalesce(*found) if found else None
+
+
+def _as_shown(number: str) -> str:
+    """0.1 + 0.2 is stored as 0.30000000000000004, of which a spreadsheet knows 15 digits."""
+    return f"{float(number):.15g}" if "." in number and abs(float(number)) < 10**13 else number

@@ -1,0 +1,43 @@
+"""What Inlade can do only with more installed: its own extras, and other packages' entry points."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
+
+from inlade.errors import UsageError
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+Group = Literal["formats", "sources", "targets"]
+
+
+@contextmanager
+def needing(extra: str, purpose: str) -> Iterator[None]:
+    """For the imports of an extra's libraries."""
+    try:
+        yield
+    except ImportError as error:
+        raise UsageError(
+            f"{purpose} needs the package {error.name or error}. Install it with: pip install "
+            f"'inlade[{extra}]'"
+        ) from error
+
+
+@cache
+def plugins(group: Group) -> "dict[str, EntryPoint]":
+    from importlib.metadata import entry_points
+
+    return {each.name.lower(): each for each in entry_points(group=f"inlade.{group}")}
+
+
+def load_plugin(group: Group, name: str) -> Any:
+    entry = plugins(group)[name]
+    try:
+        return entry.load()
+    except Exception as error:  # another package's code may raise anything
+        raise UsageError(
+            f"The entry point {name} = {entry.value} in inlade.{group} cannot be loaded: "
+            f"{type(error).__name__}: {error}"
+        ) from error

@@ -1,0 +1,73 @@
+"""A zip archive, read as a folder: `feeds.zip/stock.csv` is a file in it."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+from zipfile import ZipFile
+
+from inlade.errors import FeedError
+from inlade.formats.packing import DAMAGE, check_archive
+from inlade.model.urls import is_url
+
+_ARCHIVE = re.compile(r"\.zip(?:\?[^/]*)?(?=/|$)", re.IGNORECASE)
+MAX_MEMBERS = 10_000
+
+
+def split_member(path: str) -> tuple[str, str]:
+    """The file that holds the bytes, and the path within it if it is an archive."""
+    for found in _ARCHIVE.finditer(path):
+        archive = path[: found.end()]
+        if archive.count("/") > 2 if is_url(archive) else Path(archive).is_file():
+            return archive, path[found.end() + 1 :]
+    return path, ""
+
+
+def is_archive(path: str) -> bool:
+    file, member = split_member(path)
+    return (
+        not member
+        and any(found.end() == len(file) for found in _ARCHIVE.finditer(file))
+        and not Path(file).is_dir()
+    )
+
+
+@contextmanager
+def open_archive(stream: IO[bytes], name: str) -> Iterator[ZipFile]:
+    try:
+        archive = ZipFile(stream)
+    except DAMAGE as error:
+        raise FeedError(
+            f"{name} is no zip archive, or is truncated ({error}). Copy or download it again."
+        ) from error
+    with archive:
+        names = archive.namelist()
+        if len(names) > MAX_MEMBERS:
+            raise FeedError(
+                f"{name} has {len(names):,} files, and the limit is {MAX_MEMBERS:,}. Unpack it first."
+            )
+        if len(set(names)) < len(names):
+            raise FeedError(f"{name} has two files of one name, of which one would be lost. Pack it again.")
+        check_archive(archive, stream.seek(0, os.SEEK_END), name)
+        yield archive
+
+
+def members(archive: ZipFile) -> list[str]:
+    """The files at any depth, less the hidden ones and those that macOS adds."""
+    return [
+        name
+        for name in archive.namelist()
+        if not name.endswith("/") and not re.search(r"(?:^|/)(?:\.(?!/)|__MACOSX/|~\$)", name)
+    ]
+
+
+def open_member(archive: ZipFile, member: str, name: str) -> IO[bytes]:
+    try:
+        return archive.open(member)
+    except KeyError:
+        raise FeedError(f"There is no file {name}.") from None
+    except (*DAMAGE, RuntimeError) as error:
+        cause = "it has a password" if "password" in str(error) else error
+        raise FeedError(f"{name} cannot be unpacked: {cause}. Unpack it first.") from error

@@ -1,0 +1,66 @@
+"""The connections and the downloaded files of one feed or one load."""
+
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inlade.formats.registry import no_room_for
+from inlade.model.urls import WEB, Access, split_url
+
+if TYPE_CHECKING:
+    from inlade.sources.remote.servers import Server
+
+
+class Remote:
+    """It connects on first use, so a feed of local files pays nothing for it."""
+
+    def __init__(self, access: Access | None = None) -> None:
+        self.access = access or Access()
+        self._stack = ExitStack()
+        self._servers: dict[str, Server] = {}
+        self._folder: Path | None = None
+        self._copies: dict[str, tuple[Path, str]] = {}  # each with its stamp
+
+    def server(self, address: str) -> "Server":
+        from inlade.sources.remote.servers import Server
+
+        url = self.access.whole(address)
+        if url.origin not in self._servers:
+            self._servers[url.origin] = self._stack.enter_context(closing(Server(url, self.access)))
+        return self._servers[url.origin]
+
+    def has(self, address: str) -> bool:
+        return address in self._copies
+
+    def local(self, address: str) -> Path:
+        self.stamp(address)
+        return self._copies[address][0]
+
+    def stamp(self, address: str, known: str | None = None) -> str:
+        """What tells one state of the file from another. Unless it is `known`, the file is downloaded."""
+        if address not in self._copies:
+            copy = self._new_path(address)
+            if split_url(address).scheme in WEB:
+                from inlade.sources.remote.web import download
+
+                stamp = download(address, self.access, copy, known)
+            else:
+                stamp = self.server(address).download(address, copy, known)
+            if not copy.exists():
+                return stamp
+            self._copies[address] = copy, stamp
+        return self._copies[address][1]
+
+    def close(self) -> None:
+        self._stack.close()
+        self._servers, self._copies, self._folder = {}, {}, None
+
+    def _new_path(self, address: str) -> Path:
+        try:
+            self._folder = self._folder or Path(
+                self._stack.enter_context(tempfile.TemporaryDirectory("-inlade"))
+            )
+        except OSError as error:
+            raise no_room_for(f"a copy of {address}", error) from error
+        return self._folder / str(len(self._copies))
