@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
-from support import postgres
+from support import pgbouncer, postgres
 from support.databases import PostgresDatabase, SqliteDatabase
 from support.sites import Site
 
@@ -74,14 +74,31 @@ def pg(postgres_database):
     return postgres_database
 
 
+@pytest.fixture(scope="session")
+def pooled_database(postgres_database):
+    if pgbouncer.find_binary() is None:
+        pytest.skip("PgBouncer is not installed")
+    with pgbouncer.running_pooler(postgres_database.server) as pooler:
+        yield pgbouncer.PooledDatabase(postgres_database, pooler)
+
+
+@pytest.fixture
+def pooled(pooled_database):
+    pooled_database.reset()
+    return pooled_database
+
+
 @pytest.fixture
 def lite(tmp_path_factory):
     return SqliteDatabase(tmp_path_factory.mktemp("sqlite") / "shop.db")
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+DATABASES = {"sqlite": "lite", "postgresql": "pg", "pooled": "pooled"}
+
+
+@pytest.fixture(params=DATABASES)
 def db(request):
-    return request.getfixturevalue({"sqlite": "lite", "postgresql": "pg"}[request.param])
+    return request.getfixturevalue(DATABASES[request.param])
 
 
 @pytest.fixture
@@ -130,8 +147,9 @@ def lite_site(lite, tmp_path, write):
         yield made
 
 
-@pytest.fixture
-def any_site(db, tmp_path, write):
+@pytest.fixture(params=[name for name in DATABASES if name != "pooled"])
+def any_site(request, tmp_path, write):
+    db = request.getfixturevalue(DATABASES[request.param])
     with closing(Site(db, tmp_path, write)) as made:
         yield made
 
