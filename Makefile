@@ -13,7 +13,7 @@ demo: .venv/.runtime ## Load two days of feeds into a small shop in SQLite
 	@$(BIN)/inlade demo
 
 test: .venv/.dev ## Run the tests; ARGS go to pytest
-	@scripts/install_servers.sh chromium
+	@scripts/install_servers.sh chromium mariadbd=mariadb-server pgbouncer
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/.dev ## Check style, types and the direction of imports
@@ -36,7 +36,7 @@ lock: $(BIN)/uv ## Bring requirements.lock into line with pyproject.toml; ARGS=-
 		--custom-compile-command "make lock" --output-file requirements.lock pyproject.toml $(ARGS)
 
 bench: .venv/.runtime ## Time Inlade beside its peers; ARGS=--help shows how to run a part
-	@scripts/install_servers.sh sqlite3
+	@scripts/install_servers.sh sqlite3 mariadbd=mariadb-server
 	@$(BIN)/python -m bench $(ARGS)
 
 $(BIN)/uv:

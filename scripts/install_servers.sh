@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs Debian's PostgreSQL, and the commands named as arguments, where they are missing and that is allowed.
+# Installs Debian's PostgreSQL, and each COMMAND or COMMAND=PACKAGE named, where missing and where that is allowed.
 # Otherwise it says what is missing, and still succeeds. INSTALL_SERVERS=no forbids installing.
 set -eu
 
@@ -8,7 +8,7 @@ if ! command -v initdb > /dev/null && ! ls /usr/lib/postgresql/*/bin/initdb > /d
     missing=" postgresql"
 fi
 for name in "$@"; do
-    command -v "$name" > /dev/null || missing="$missing $name"
+    PATH="$PATH:/usr/sbin" command -v "${name%=*}" > /dev/null || missing="$missing ${name#*=}"
 done
 [ -n "$missing" ] || exit 0
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
-from support import pgbouncer, postgres
+from support import mariadb, pgbouncer, postgres
 from support.databases import PostgresDatabase, SqliteDatabase
 from support.sites import Site
 
@@ -88,12 +88,26 @@ def pooled(pooled_database):
     return pooled_database
 
 
+@pytest.fixture(scope="session")
+def mysql_database():
+    if mariadb.find_server() is None:
+        pytest.skip("MariaDB is not installed")
+    with mariadb.running_server() as server, closing(mariadb.MysqlDatabase(server)) as database:
+        yield database
+
+
+@pytest.fixture
+def my(mysql_database):
+    mysql_database.reset()
+    return mysql_database
+
+
 @pytest.fixture
 def lite(tmp_path_factory):
     return SqliteDatabase(tmp_path_factory.mktemp("sqlite") / "shop.db")
 
 
-DATABASES = {"sqlite": "lite", "postgresql": "pg", "pooled": "pooled"}
+DATABASES = {"mysql": "my", "sqlite": "lite", "postgresql": "pg", "pooled": "pooled"}
 
 
 @pytest.fixture(params=DATABASES)

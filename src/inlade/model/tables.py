@@ -40,6 +40,7 @@ class ColumnType:
     kind: Kind
     name: str  # as the database spells it
     bits: int = 64  # of an integer or float
+    unsigned: bool = False  # of an integer
     length: int | None = None  # most characters of a text
     padded: bool = False  # char(n): trailing spaces are no part of the value
     precision: int | None = None  # most digits of a decimal

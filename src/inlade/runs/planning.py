@@ -21,7 +21,7 @@ from inlade.project.requests import given_files, picks_each
 from inlade.project.selecting import needed_by
 from inlade.runs.assembling import Databases, under_alias
 from inlade.runs.lakes import name_in_lake
-from inlade.targets.connecting import is_postgresql, place_of
+from inlade.targets.connecting import dialect_of, place_of
 
 _FILES = "files"  # stands for a database, in the place that an export writes
 
@@ -196,7 +196,7 @@ class _Survey:
             elif isinstance(feed, SqlFeed):
                 url = self._project.connection_to_read(str(feed.source.connection), self._request.alias).url
                 if (database := place_of(url)) in self._places.values():
-                    dialect = "postgres" if is_postgresql(url) else "sqlite"
+                    dialect = dialect_of(url)
                     names = [feed.table] if feed.table else _tables_in(str(feed.query), dialect)
                     yield from self._through_views(database, dialect, names, "", set())
 

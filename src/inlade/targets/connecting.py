@@ -2,10 +2,12 @@
 
 import os
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from inlade.errors import UsageError
+from inlade.model.extras import load_plugin, plugins
 
 if TYPE_CHECKING:
     from inlade.targets.protocol import Target
@@ -24,21 +26,59 @@ def connect(url: str, lock_timeout: float) -> "Target":
         from inlade.targets.sqlite import SqliteTarget
 
         return SqliteTarget(path, lock_timeout)
+    if is_mysql(url):
+        from inlade.targets.mysql.target import MysqlTarget
+
+        return MysqlTarget(url, lock_timeout)
+    if _scheme(url) in plugins("targets"):
+        target: Target = load_plugin("targets", _scheme(url))(url, lock_timeout)
+        return target
+    if _is_duckdb(url):
+        raise UsageError("DuckDB is a source only: it has no savepoints, by which a refused row is found.")
     # The text is not repeated, as it may hold a password.
     raise UsageError(
         "The target is not a database that Inlade can write to. Give postgresql://USER@HOST/DATABASE, "
-        "sqlite:///PATH, or the path of a .db or .sqlite file."
+        "mysql://USER@HOST/DATABASE, sqlite:///PATH, or the path of a .db or .sqlite file."
     )
 
 
 def is_database(url: str) -> bool:
-    return bool(is_postgresql(url) or sqlite_path(url))
+    return bool(is_postgresql(url) or is_mysql(url) or sqlite_path(url) or _is_duckdb(url))
 
 
 def is_postgresql(url: str) -> bool:
+    return _scheme(url) in _POSTGRESQL_SCHEMES
+
+
+def is_mysql(url: str) -> bool:
+    return _scheme(url) in ("mysql", "mariadb")
+
+
+def dialect_of(url: str) -> str:
+    """As sqlglot names it."""
+    return "postgres" if is_postgresql(url) else "mysql" if is_mysql(url) else "sqlite"
+
+
+def end_sessions(url: str, names: Sequence[str]) -> None:
+    """End the sessions of these jobs, where the database has sessions."""
+    if is_postgresql(url):
+        from inlade.targets.postgres import session
+
+        session.end_sessions(for_libpq(url), names)
+    elif is_mysql(url):
+        from inlade.targets.mysql.session import end_sessions
+
+        end_sessions(url, names)
+
+
+def _is_duckdb(url: str) -> bool:
+    return _scheme(url) == "duckdb" or url.lower().endswith(".duckdb")
+
+
+def _scheme(url: str) -> str:
     scheme, separator, _ = url.partition("://")
     # SQLAlchemy's URLs name a driver, as in postgresql+psycopg://.
-    return bool(separator) and scheme.partition("+")[0].lower() in _POSTGRESQL_SCHEMES
+    return scheme.partition("+")[0].lower() if separator else ""
 
 
 def for_libpq(url: str) -> str:
@@ -50,7 +90,7 @@ def place_of(url: str) -> str:
     if (path := sqlite_path(url)) is not None:
         return os.path.realpath(path)
     parts = urlsplit(address_of(url) or url)
-    server = parts.netloc.rpartition("@")[2].removesuffix(":5432")
+    server = parts.netloc.rpartition("@")[2].removesuffix(":3306" if is_mysql(url) else ":5432")
     server = re.sub(r"^localhost(?=:|$)", "127.0.0.1", server)
     where = [each for each in parts.query.split("&") if not each.startswith("options=")]
     return f"{server}{parts.path}" + ("" if parts.hostname else f"?{'&'.join(where)}")
@@ -58,6 +98,10 @@ def place_of(url: str) -> str:
 
 def address_of(url: str) -> str:
     """A server's URL as `Target.address` has it, without connecting."""
+    if is_mysql(url):
+        from inlade.targets.mysql import urls
+
+        return urls.public_address(url)
     if not is_postgresql(url):
         return ""
     from inlade.targets.postgres.session import public_address

@@ -23,6 +23,8 @@ def matching(cells: pa.Array, pattern: str) -> pa.Array:
 
 
 def integers(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
+    if type.unsigned:
+        cells = only(pc.invert(pc.starts_with(cells, "-")), cells)
     data = content(cells)
     if b"," in data or b"." in data:
         cells = _with_plain_marks(cells, spelling)

@@ -67,8 +67,8 @@ def parse_integer(cell: str, type: ColumnType, spelling: Spelling) -> str:
     if whole != value and not spelling.rounding:
         raise Misfit("not a whole number")
     limit = 1 << (type.bits - 1)
-    if not -limit <= whole < limit:
-        raise Misfit(f"out of range for a {type.bits}-bit integer")
+    if not -limit <= whole - limit * type.unsigned < limit:
+        raise Misfit(f"out of range for {'an unsigned' if type.unsigned else 'a'} {type.bits}-bit integer")
     _refuse_shortened(value)
     return str(int(whole))
 

@@ -7,7 +7,7 @@ from inlade.errors import InladeError, TargetError
 from inlade.loading.transaction import has_committed
 from inlade.model.plans import SqlHook
 from inlade.runs.jobs.assignments import Assignment
-from inlade.targets.connecting import for_libpq, is_postgresql, place_of
+from inlade.targets.connecting import end_sessions, place_of
 
 
 def end_sessions_of(given: Assignment, names: Sequence[str]) -> None:
@@ -17,10 +17,7 @@ def end_sessions_of(given: Assignment, names: Sequence[str]) -> None:
     ]
     for name in dict.fromkeys([*given.job.connections, *hooked]):
         with suppress(InladeError):  # the ledger waits for a session that is left
-            if is_postgresql(url := given.project.connection_to_read(name, given.request.alias).url):
-                from inlade.targets.postgres.session import end_sessions
-
-                end_sessions(for_libpq(url), names)
+            end_sessions(given.project.connection_to_read(name, given.request.alias).url, names)
 
 
 def checkpoint_has_committed(given: Assignment, may_repeat: bool) -> bool:

@@ -1,0 +1,174 @@
+"""Inserts rows as VALUES lists. Those fail where LOAD DATA LOCAL only warns, and are always allowed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.errors import TargetError
+from inlade.model.tables import Column, Kind
+from inlade.model.values import KEEP
+from inlade.targets.mysql.catalog import Relation, quoted
+from inlade.targets.mysql.reading import row_sql, unpacked
+from inlade.targets.mysql.session import Session
+from inlade.targets.mysql.staging import STAGE, STATEMENT_BYTES, in_utc, stage, type_sql
+from inlade.targets.mysql.wire import epochs, is_kept, literals, value_lists
+from inlade.targets.protocol import POSITION, RowRefusedError
+
+Given = Mapping[str, pa.Array]
+
+
+def insert(session: Session, relation: Relation, rows: pa.Table, ids_above: int | None) -> pa.Table:
+    table = relation.table
+    given = {name: rows[name].combine_chunks() for name in rows.column_names}
+    if ids_above is not None and relation.auto_id in given:
+        given[relation.auto_id] = _with_first_id(session, relation, given[relation.auto_id], ids_above)
+    given = {name: cells for name, cells in given.items() if is_kept(cells).true_count < len(cells)}
+    links = _links_ahead(relation, given)
+    sent = given | {name: pc.if_else(ahead, None, given[name]) for name, ahead in links.items()}
+    stored = _Insert(session, relation, len(rows)).run(
+        sent or {table.stored_columns[0].name: pa.repeat(KEEP, len(rows))}
+    )
+    for name, ahead in links.items():
+        column, key = table.column(name), list(map(table.column, relation.identity))
+        staged = {
+            f"k{at}": (type_sql(each), literals(each, stored[each.name].filter(ahead)))
+            for at, each in enumerate(key)
+        }
+        stage(session, staged | {"link": (type_sql(column), literals(column, given[name].filter(ahead)))})
+        same = " and ".join(f"t.{quoted(each.name)} = s.k{at}" for at, each in enumerate(key))
+        session.write(
+            f"update {STAGE} as s straight_join {relation.sql} as t on {same} set t.{quoted(name)} = s.link"
+        )
+        stored[name] = pc.if_else(ahead, given[name], stored[name])
+    return pa.table(stored)
+
+
+def next_id(session: Session, relation: Relation) -> int:
+    """The counter cannot be moved within a transaction, but follows the highest id that is inserted."""
+    name = relation.table.name
+    counter = (
+        "select auto_increment from information_schema.tables where table_schema = %s and table_name = %s"
+    )
+    highest = session.value(f"select max({quoted(str(relation.auto_id))}) from {relation.sql}")
+    return int(
+        max((highest or 0) + 1, session.value(counter, [name.schema or session.database, name.name]) or 1)
+    )
+
+
+def zoned_literals(session: Session, cells: pa.Array, keep: str) -> pa.Array:
+    """For a session in the server's zone, where a time of the repeated hour may stand for another."""
+    kept = is_kept(cells)
+    seconds = epochs(pc.if_else(kept, None, cells))
+    stage(session, {"epoch": ("decimal(18, 6)", seconds.unique().fill_null("null"))})
+    if session.value(
+        f"select count(*) from {STAGE} where epoch and unix_timestamp(from_unixtime(epoch)) <> epoch"
+    ):
+        raise RowRefusedError(
+            "a time falls in the hour that the server's time zone repeats, and would be stored wrongly"
+        )
+    written = pc.if_else(
+        pc.equal(seconds, "0.000000"), "0", pc.binary_join_element_wise("from_unixtime(", seconds, ")", "")
+    )
+    return pc.if_else(kept, keep, written.fill_null("null"))
+
+
+def _with_first_id(session: Session, relation: Relation, ids: pa.Array, above: int) -> pa.Array:
+    """The first row without an id gets one past the feed's own, so that none of those is drawn."""
+    first = pc.index(pc.or_(is_kept(ids), ids.is_null()), True).as_py()
+    if first < 0 or next_id(session, relation) > above:
+        return ids
+    return pc.if_else(pc.equal(pa.arange(0, len(ids)), first), str(above + 1), ids)
+
+
+def _links_ahead(relation: Relation, given: Given) -> dict[str, pa.Array]:
+    """Where rows refer to later ones. InnoDB checks row by row, so those links are set afterwards."""
+    table, links = relation.table, {}
+    for key in (each for each in table.foreign_keys if each.parent == table.name and relation.identity):
+        name, referenced = key.columns[-1], key.parent_columns[-1]
+        if name in given and referenced in given and table.column(name).nullable:
+            places = pc.index_in(given[name], given[referenced])
+            ahead = pc.and_not(
+                pc.greater(places, pa.arange(0, len(places))).fill_null(False), is_kept(given[name])
+            )
+            links |= {name: ahead} if ahead.true_count else {}
+    return links
+
+
+@dataclass(frozen=True)
+class _Insert:
+    session: Session
+    relation: Relation
+    count: int
+
+    def run(self, given: Given) -> dict[str, pa.Array]:
+        session, table = self.session, self.relation.table
+        columns, stored = list(map(table.column, given)), table.stored_columns
+        values = [self._literals(each, given[each.name]) for each in columns]
+        start = f"insert into {self.relation.sql} ({', '.join(map(quoted, given))}) values ".encode()
+        end = f" returning {row_sql('0', stored, '')}".encode() if session.is_mariadb else b""
+        key = () if end else self._supplied_key(given)
+        is_one_by_one = not end and not key and self.relation.auto_id in given
+        returned: list[bytes | None] = []
+        ids: list[int] = []
+        with in_utc(
+            session,
+            not self.relation.reads_clock and any(each.type.kind is Kind.TIMESTAMPTZ for each in columns),
+        ):
+            for count, rows in value_lists(values, 0 if is_one_by_one else STATEMENT_BYTES):
+                written, answers = session.write(start + rows + end)
+                if written != count:
+                    raise RowRefusedError("a trigger kept the row out of the table")
+                returned += [row for (row,) in answers]
+                ids += [] if end or key or not self.relation.auto_id else session.last_ids(count)
+        if ids:
+            key, given = (
+                (str(self.relation.auto_id),),
+                {str(self.relation.auto_id): pa.array(list(map(str, ids)))},
+            )
+        if not end and not key:
+            return {each.name: self._as_sent(each, given.get(each.name)) for each in stored}
+        cells = unpacked(returned if end else self._read_back(key, given), stored)[1:]
+        return {each.name: own for each, own in zip(stored, cells, strict=True)}
+
+    def _literals(self, column: Column, cells: pa.Array) -> pa.Array:
+        # As DEFAULT, an id would be 0, and a mandatory enum its first label.
+        keep = "default" if column.has_default and column.name != self.relation.auto_id else "null"
+        if column.type.kind is Kind.TIMESTAMPTZ and self.relation.reads_clock:
+            return zoned_literals(self.session, cells, keep)
+        return literals(column, cells, keep)
+
+    def _supplied_key(self, given: Given) -> tuple[str, ...]:
+        whole = {
+            name for name, cells in given.items() if not cells.null_count and not is_kept(cells).true_count
+        }
+        keys = (each.columns for each in self.relation.table.unique_keys if set(each.columns) <= whole)
+        return next((key for key in keys if key[0] in self.relation.searchable), ())
+
+    def _read_back(self, key: tuple[str, ...], given: Given) -> list[bytes | None]:
+        """MySQL has no RETURNING."""
+        table = self.relation.table
+        columns = list(map(table.column, key))
+        stage(
+            self.session,
+            {quoted(each.name): (type_sql(each), literals(each, given[each.name])) for each in columns},
+        )
+        same = " and ".join(f"t.{quoted(name)} = s.{quoted(name)}" for name in key)
+        rows = self.session.run(f"""
+            select {row_sql("0", table.stored_columns)}
+            from {STAGE} as s straight_join {self.relation.sql} as t on {same} order by s.{POSITION}
+        """)
+        if len(rows) != self.count:
+            raise RowRefusedError("a trigger altered the row's key, so that it cannot be found again")
+        return [row for (row,) in rows]
+
+    def _as_sent(self, column: Column, cells: pa.Array | None) -> pa.Array:
+        cells = pa.repeat(KEEP, self.count) if cells is None else cells
+        is_unknown = is_kept(cells).true_count and column.name in self.relation.defaults
+        if self.relation.table.has_triggers or (is_unknown and column.name in self.relation.identity):
+            raise TargetError(
+                f"MySQL does not say what it has stored in {self.relation.table.name}, which the feed fills "
+                "no unique key of. Fill one, as with --on-insert id=uuid()."
+            )
+        return pc.if_else(is_kept(cells), pa.scalar(column.constant_default, pa.string()), cells)

@@ -1,0 +1,238 @@
+"""The target protocol on MySQL and MariaDB: transactions, locks and what they cannot do."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+
+import pyarrow as pa
+
+from inlade.errors import TargetError, UsageError
+from inlade.model.tables import Check, Column, ColumnType, Kind, Table, TableName
+from inlade.targets.mysql import altering, inserting, reading
+from inlade.targets.mysql import ledger as markers
+from inlade.targets.mysql.catalog import Relation, qualified, quoted, read_relation
+from inlade.targets.mysql.changing import Changer
+from inlade.targets.mysql.session import Session, lock_name
+from inlade.targets.mysql.staging import STAGE, stage
+from inlade.targets.mysql.wire import as_text_form, packed_sql, text_sql, unpack
+from inlade.targets.protocol import POSITION, Marker
+
+_TURN_WAITS = 30  # another import may hold its table for this many lock time-outs
+_OF_TABLE = "where table_schema = %s and table_name = %s"
+
+
+class MysqlTarget:
+    """See `inlade.targets.protocol.Target` for what each method promises."""
+
+    concurrent_writers = True
+
+    def __init__(self, url: str, lock_timeout: float) -> None:
+        self._session = Session(url, lock_timeout)
+        self._lock_timeout = lock_timeout
+        self._relations: dict[TableName, Relation] = {}
+        self._savepoints = 0
+        self.address = self._session.address
+        self._forget()
+
+    @property
+    def is_lost(self) -> bool:
+        return self._session.is_lost
+
+    def table_names(self) -> list[TableName]:
+        rows = self._session.run("""
+            select table_name from information_schema.tables
+            where table_schema = database() and table_type in ('BASE TABLE', 'SYSTEM VERSIONED') order by 1
+        """)
+        return [TableName(name) for (name,) in rows]
+
+    def describe(self, name: TableName) -> Table | None:
+        if (relation := read_relation(self._session, name)) is None:
+            return None
+        self._relations[relation.table.name] = relation
+        return relation.table
+
+    def relatives(self, name: TableName) -> list[TableName]:
+        return []
+
+    def view_query(self, name: TableName) -> str | None:
+        query = f"select view_definition from information_schema.views {_OF_TABLE}"
+        found: str | None = self._session.value(query, self._place(name))
+        return found or None
+
+    def begin(self, writing: bool) -> None:
+        """Never READ ONLY, under which there would be no stage."""
+        self._forget()
+        self._start()
+
+    def commit(self) -> None:
+        self._taking_back = []  # if the answer is lost, the rows may be there
+        self._session.run("commit")
+        self._end()
+
+    def rollback(self) -> None:
+        with suppress(TargetError):
+            self._session.run("rollback")
+        for statement in reversed(self._taking_back):
+            with suppress(TargetError), closing(self._session.another()) as other:
+                other.run(statement)
+        self._end()
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        self._savepoints += 1  # one of the same name would replace the outer one
+        name = f"inlade_{self._savepoints}"
+        try:
+            self._session.run(f"savepoint {name}")
+            yield
+        except Exception:
+            with suppress(TargetError):
+                self._session.run(f"rollback to {name}")
+            raise
+        finally:
+            self._savepoints -= 1
+
+    def interrupt(self) -> None:
+        self._session.interrupt()
+
+    def close(self) -> None:
+        self._session.close()
+
+    def lock(self, table: Table, block_writers: bool) -> None:
+        relation = self._writable(table)
+        self._session.take_lock(lock_name(*self._place(table.name)), self._lock_timeout * _TURN_WAITS)
+        if not block_writers:
+            return
+        # Only REPEATABLE READ locks the gaps between rows, and a transaction cannot change to it.
+        if not self._blocks_writers:
+            if self._has_written:
+                raise UsageError(
+                    f"MySQL cannot keep other writers off {table.name} once the transaction has written. "
+                    "Give the key a unique index, or load this table in a transaction of its own."
+                )
+            self._blocks_writers = True
+            self._start()
+        self._session.run(f"select count(*) from {relation.sql} use index () for update")
+
+    def estimate_rows(self, table: Table) -> int:
+        query = f"select table_rows from information_schema.tables {_OF_TABLE}"
+        return int(self._session.value(query, self._place(table.name)) or 0)
+
+    def fetch(
+        self, table: Table, columns: Sequence[str], among: pa.Table | None = None, lock: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        # Under REPEATABLE READ, only a locking read sees what others have committed meanwhile.
+        locking = "for update" if lock else "lock in share mode" if self._blocks_writers else ""
+        return reading.fetch(self._session, self._relation(table), columns, among, locking)
+
+    def respell(self, table: Table, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
+        return reading.respell(self._session, column, values)
+
+    def equivalents(self, column: Column, values: pa.Array) -> pa.Array:
+        return reading.equivalents(self._session, column, values)
+
+    def violations(self, table: Table, check: Check, rows: pa.Table) -> list[int]:
+        return reading.violations(self._session, self._relation(table), check, rows)
+
+    def insert(self, table: Table, rows: pa.Table) -> pa.Table:
+        return inserting.insert(self._session, self._written(table), rows, self._ids_above.get(table.name))
+
+    def update(self, table: Table, rows: pa.Table) -> pa.Table:
+        return Changer(self._session, self._written(table)).update(rows)
+
+    def delete(self, table: Table, handles: pa.Array) -> pa.Table:
+        return Changer(self._session, self._written(table)).delete(handles)
+
+    def advance_sequence(self, table: Table, column: Column, past: int) -> None:
+        if column.name == self._relation(table).auto_id:
+            self._ids_above[table.name] = max(past, self._ids_above.get(table.name, past))
+
+    def draw(self, table: Table, column: Column, count: int, sequence: str | None) -> pa.Array:
+        relation = self._relation(table)
+        if sequence is None and column.name == relation.auto_id:
+            first = max(inserting.next_id(self._session, relation), self._ids_above.get(table.name, 0) + 1)
+            self._ids_above[table.name] = first + count - 1
+            return pa.arange(first, first + count).cast(pa.string())
+        if sequence is not None and not self._session.is_mariadb:
+            raise UsageError(
+                f"MySQL has no sequences, such as {sequence}. Let {column.name} be auto_increment."
+            )
+        value = relation.defaults.get(column.name, "null")
+        if sequence is not None:
+            value = f"nextval({'.'.join(map(quoted, sequence.split('.')))})"
+        stage(self._session, {"nothing": ("int", pa.repeat("null", count))})
+        rows = self._session.run(
+            f"select {packed_sql([text_sql(column, f'({value})')])} from {STAGE} order by {POSITION}"
+        )
+        return as_text_form(column, unpack([row for (row,) in rows], 1)[0])
+
+    def type_for(self, kind: Kind) -> ColumnType:
+        return altering.type_for(kind)
+
+    def create_table(self, name: TableName, columns: Sequence[Column], key: Sequence[str]) -> None:
+        with closing(self._session.another()) as other:
+            self._taking_back.append(altering.create_table(other, name, columns, key))
+
+    def add_columns(self, table: Table, columns: Sequence[Column]) -> None:
+        if self._has_written or self._blocks_writers:
+            raise UsageError(
+                f"On MySQL, adding columns to {table.name} would commit the transaction or give up its "
+                "locks. Add them first, with ALTER TABLE."
+            )
+        self._taking_back.append(altering.add_columns(self._session, table.name, columns))
+        self._start()
+
+    def execute(self, script: str) -> object:
+        self._has_written = True
+        return self._session.script(script)
+
+    def analyze(self, name: TableName, most_rows: int) -> None:
+        """InnoDB renews its statistics by itself, and ANALYZE would commit."""
+
+    def prepare_ledger(self, ledger: TableName) -> bool:
+        return markers.prepare(self._session, ledger)
+
+    def mark(self, ledger: TableName, marker: Marker, watermark: str | None = None) -> None:
+        self._has_written = True
+        markers.mark(self._session, ledger, marker, watermark)
+
+    def last_watermark(self, ledger: TableName, run: str, import_name: str) -> tuple[int, str] | None:
+        return markers.last_watermark(self._session, ledger, run, import_name)
+
+    def is_marked(self, ledger: TableName, marker: Marker) -> bool:
+        return markers.is_marked(self._session, ledger, marker)
+
+    def _start(self) -> None:
+        self._session.run("rollback")
+        level = "repeatable read" if self._blocks_writers else "read committed"
+        self._session.run(f"set transaction isolation level {level}")
+        self._session.run("start transaction")
+
+    def _end(self) -> None:
+        self._forget()
+        with suppress(TargetError):
+            self._session.release_locks()
+
+    def _forget(self) -> None:
+        """These last for one transaction."""
+        self._has_written = self._blocks_writers = False
+        self._ids_above: dict[TableName, int] = {}
+        self._taking_back: list[str] = []
+
+    def _place(self, name: TableName) -> list[str]:
+        return [name.schema or self._session.database, name.name]
+
+    def _relation(self, table: Table) -> Relation:
+        if table.name not in self._relations and self.describe(table.name) is None:
+            raise UsageError(f"The table {table.name} is no longer in {self.address}.")
+        return self._relations[table.name]
+
+    def _writable(self, table: Table) -> Relation:
+        if (relation := self._relation(table)).engine != "InnoDB":
+            raise UsageError(
+                f"{table.name} is a {relation.engine} table, which cannot roll a load back. Convert it: "
+                f"ALTER TABLE {qualified(table.name)} ENGINE = InnoDB."
+            )
+        return relation
+
+    def _written(self, table: Table) -> Relation:
+        self._has_written = True
+        return self._writable(table)
