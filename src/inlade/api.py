@@ -38,6 +38,25 @@ def undo(
     return undo(run, None, into, dry_run, progress)
 
 
+def _given_file(path: str) -> str:
+    """As another process can find it, and fit for the history."""
+    from inlade.errors import UsageError
+    from inlade.model.urls import is_url, public
+
+    if not is_url(path):
+        return str(Path(path).absolute())
+    try:
+        address = public(path)
+    except ValueError as error:
+        raise UsageError(f"The URL of --from {error}") from None
+    if address.partition(":")[2] != path.partition(":")[2]:
+        raise UsageError(
+            "--from is kept in the history, so its URL can hold no password or token. Give them to the "
+            "import's `from`, or to a source on that server."
+        )
+    return address
+
+
 @dataclass(frozen=True)
 class Project:
     """An inlade.yaml. It is read anew for each run."""
@@ -67,7 +86,7 @@ class Project:
         from inlade.engine.choosing import run
         from inlade.model.plans import Request
 
-        paths = tuple(str(Path(file).absolute()) for file in files)
+        paths = tuple(_given_file(os.fspath(file)) for file in files)
         return run(
             self.path,
             Request(names, alias, atomic, paths, prune, load, version, run_as),

@@ -27,6 +27,9 @@ imports:
       delimiter: ";"
       encoding: windows-1252
       header_row: 3
+      sheet: 2
+      records: data.items
+      widths: {sku: 10, qty: 11-15}
       null: [NULL, N/A]
       decimal: ","
       thousands: .
@@ -135,6 +138,8 @@ notices:
   team: {email: data@example.com, smtp: "smtps://mail.example.com", from: inlade@example.com}
 
 sources:
+  supplier: {path: "sftp://feeds@files.example.com/out", known_hosts: keys/hosts, ssh_key: keys/feeds}
+  prices: {path: "https://example.com/prices", http_headers: {X-Key: secret}}
   erp:
     connection: erp
     tables: ["inv*"]

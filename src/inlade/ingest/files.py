@@ -25,12 +25,22 @@ from inlade.sources.remote import Remote
 from inlade.sources.streams import local_path
 
 
-def picked(feed: FileFeed, remote: Remote) -> list[str]:
-    """Archives are still closed."""
-    files = Finder(remote).stored(feed.paths)
+def picked(feed: FileFeed, remote: Remote, may_be_gone: bool = False) -> list[str]:
+    """Archives are still closed. Files `may_be_gone` once they have been loaded."""
+    finder = Finder(remote)
+    files = finder.stored([path for path in feed.paths if not (may_be_gone and _is_gone(path, finder))])
     if feed.pick == "newest" and len(files) > 1:
         return [max(reversed(files), key=lambda file: _changed_at(split_member(file)[0], remote))]
     return files
+
+
+def _is_gone(path: str, finder: Finder) -> bool:
+    try:
+        return not finder.stored([path])
+    except UsageError as error:
+        if error.__cause__:
+            raise
+        return True
 
 
 @contextmanager
@@ -50,12 +60,7 @@ def extract_files(
     chain = lake.chain(extract.name) if feed.is_incremental and not extract.is_full else []
     known = {name: mark for each in chain for name, mark in each.manifest.coverage.files.items()}
     with closing(Remote(feed.source.access)) as remote:
-        try:
-            names = {file: _name_from(folder, file) for file in picked(feed, remote)}
-        except UsageError as error:
-            if not chain or error.__cause__:
-                raise
-            return None  # the loaded files have been taken away
+        names = {file: _name_from(folder, file) for file in picked(feed, remote, may_be_gone=bool(chain))}
         marks = {}
         if feed.is_incremental:
             marks = {
@@ -87,6 +92,8 @@ def _changed_at(file: str, remote: Remote) -> str:
     if split_url(file).scheme in WEB or is_plugged_in(file):
         raise UsageError(f"`pick: newest` needs the times of files, which {file} does not give.")
     entry = remote.server(file).entry(file)
+    if entry and not entry.changed_at:
+        raise UsageError(f"`pick: newest` needs the times of files, which {file} does not give.")
     return entry.changed_at if entry else ""
 
 

@@ -15,6 +15,11 @@ class AccessShape(Shape):
     known_hosts: Text | None = about("The file of trusted SFTP host keys. Default: ~/.ssh/known_hosts.")
     ssh_key: Text | None = about("The file of the private key for SFTP. Default: the agent, and ~/.ssh.")
 
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        """Advice names the first few, and these are the least likely."""
+        return sorted(super().known_keys(), key=lambda key: key in ACCESS_KEYS)
+
     def access(self, entry: Entry, paths: Iterable[str], base: Access | None = None) -> Access:
         """What is not stated here is taken from `base`."""
         folder, base = entry.document.folder, (base or Access()).knowing(paths)

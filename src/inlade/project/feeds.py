@@ -26,7 +26,7 @@ from inlade.model.urls import is_url, split_url
 from inlade.project import values
 from inlade.project.access import ACCESS_KEYS, AccessShape
 from inlade.project.document import Tree
-from inlade.project.paths import located_pattern, may_name_several
+from inlade.project.paths import joined_url, located_pattern, may_name_several
 from inlade.project.shapes import ClashError, Entry, Map, OrShort, Shape, Validate, about, short_for
 from inlade.project.values import (
     ANY_TEXT,
@@ -211,7 +211,8 @@ class FeedShape(AccessShape):
             inputs = ((name, each.definition(entry), each.options()) for name, each in self.feeds.items())
             return QueryFeed(self.query, tuple(inputs))
         paths = tuple(located_pattern(self._folder(entry), path) for path in self.path)
-        source = replace(source, access=self.access(entry, self.path, source.access))
+        urls = (joined_url(self._folder(entry), path) for path in self.path)
+        source = replace(source, access=self.access(entry, urls, source.access))
         return FileFeed(paths, self.pick, given is not None, source)
 
     def _source(self, entry: Entry) -> Source:

@@ -29,10 +29,19 @@ def within(folder: Path, path: str) -> str:
     return path if is_url(path) else str(folder / path)
 
 
+def joined_url(folder: Path | str, path: str) -> str:
+    """With its secrets. A path that is in no folder at a URL stays as it is."""
+    if is_url(path) or isinstance(folder, Path) or not is_url(folder):
+        return path
+    base, _, query = folder.partition("?") if split_url(folder).scheme in WEB else (folder, "", "")
+    url = f"{base.rstrip('/')}/{path.removeprefix('./')}".removesuffix("/.")
+    return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
+
+
 def located_pattern(folder: Path | str, path: str) -> str:
     """In a glob, brackets in the name of the folder itself must not count as wildcards."""
     if is_url(path) or is_url(str(folder)):
-        return public(path if is_url(path) else f"{folder}/{path.removeprefix('./')}".removesuffix("/."))
+        return public(joined_url(folder, path))
     folder = Path(folder)
     return located(Path(glob.escape(str(folder))) if is_glob(folder, path) else folder, path)
 

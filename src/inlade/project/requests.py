@@ -10,7 +10,7 @@ from inlade.model.plans import Group, Member, PlanDefinition, Request, SqlHook
 from inlade.model.results import ImportResult, Status
 from inlade.model.schedules import SOURCE_PREFIX, Schedule, Watch
 from inlade.model.sources import FileFeed, Load, is_incremental
-from inlade.model.urls import Access
+from inlade.model.urls import Access, is_url
 from inlade.project.definitions import ProjectFile, Runnable
 from inlade.project.identities import as_identity
 from inlade.project.paths import within
@@ -64,11 +64,16 @@ def given_files(project: ProjectFile, request: Request, name: str) -> tuple[str,
     return request.files
 
 
-def access_to_given(project: ProjectFile, request: Request) -> Access:
-    """That of the hot folder in which the file has arrived."""
-    watches = (each.rule for each in project.schedules if isinstance(each.rule, Watch))
-    path = request.arrival.path if request.arrival else ""
-    return next((each.access for each in watches if path.startswith(f"{each.folder}/")), Access())
+def access_to_given(project: ProjectFile, request: Request, entry: Runnable) -> Access:
+    """That of the hot folder in which the file has arrived, or else of what the project has on its server."""
+    if request.arrival:
+        watches = (each.rule for each in project.schedules if isinstance(each.rule, Watch))
+        folder = request.arrival.path.rsplit("/", 2)[0]
+        return next((each.access for each in watches if each.folder == folder), Access())
+    sources = [entry.source.source] if isinstance(entry.source, FileFeed) else []
+    accesses = (each.access for each in (*sources, *project.sources.values()))
+    urls = list(filter(is_url, request.files))
+    return next((each for each in accesses if all(map(each.reaches, urls))), Access())
 
 
 def _named_plan(project: ProjectFile, request: Request) -> PlanDefinition:

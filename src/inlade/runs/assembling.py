@@ -83,7 +83,7 @@ class Assembler:
         feed = under_alias(entry.source, self._project, request.alias)
         if given := given_files(self._project, request, entry.name):
             # Under a name of its own, or a staged load would take it for the import's feed.
-            own = FileFeed(given, source=Source(access=access_to_given(self._project, request)))
+            own = FileFeed(given, source=Source(access=access_to_given(self._project, request, entry)))
             return self._supplier.streamed(own, entry.read, f"given/{entry.name}")
         if file is not None and isinstance(feed, FileFeed):
             feed = replace(feed, paths=(within(self._project.folder, file),), pick=None)

@@ -5,11 +5,13 @@ two, a file in processing/ that has no run gets one, and a run whose file has go
 """
 
 import logging
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -24,7 +26,7 @@ from inlade.engine.orders import order_for
 from inlade.engine.pauses import Pauses
 from inlade.engine.unattended.folders import ARCHIVE, ERROR, PROCESSING, HotFolder
 from inlade.engine.unattended.sorting import Routed, Sighting, Sorted, Sorter
-from inlade.errors import FeedError
+from inlade.errors import FeedError, UsageError
 from inlade.history.schema import arrivals, plan_runs
 from inlade.history.store import History
 from inlade.model.plans import Arrival
@@ -41,6 +43,24 @@ _ASK_AGAIN = timedelta(seconds=60)  # after a `when` that was false
 _MOST_TROUBLES = 100
 
 
+class _Errand(threading.Thread):
+    """A server may be slow to answer, which must not hold up the other folders."""
+
+    def __init__(self, task: Callable[[], None], after: threading.Thread | None = None) -> None:
+        super().__init__(daemon=True)
+        self._task, self._after = task, after
+        self.fault: Exception | None = None
+        self.start()
+
+    def run(self) -> None:
+        if self._after:
+            self._after.join()
+        try:
+            self._task()
+        except Exception as error:  # for the duty's own thread, which knows what to do
+            self.fault = error
+
+
 class Intakes:
     def __init__(self, editions: Editions, history: History, nudge: Callable[[], None]) -> None:
         self._editions = editions
@@ -48,14 +68,24 @@ class Intakes:
         self._nudge = nudge
         self._briefing: Briefing | None = None
         self._intakes: dict[str, Intake] = {}
+        self._errands: dict[str, _Errand] = {}
 
     def look(self) -> float:
         if (briefing := self._editions.current) is not self._briefing:
             self._take_up(briefing)
-        for each in self._intakes.values():
-            if each.look():
-                self._nudge()
+        for path, each in self._intakes.items():
+            if not is_url(path):
+                self._look_into(each)
+            elif not (errand := self._errands.get(path)) or not errand.is_alive():
+                if errand and errand.fault:
+                    del self._errands[path]
+                    raise errand.fault
+                self._errands[path] = _Errand(partial(self._look_into, each))
         return HotFolder.list_every if self._intakes else 3600
+
+    def _look_into(self, intake: "Intake") -> None:
+        if intake.look():
+            self._nudge()
 
     def _take_up(self, briefing: Briefing) -> None:
         watched: dict[str, list[Schedule]] = defaultdict(list)
@@ -66,8 +96,9 @@ class Intakes:
             if isinstance(each.rule, Watch):
                 watched[each.rule.folder].append(each)
         earlier = {path: each.files for path, each in self._intakes.items()}
-        for intake in self._intakes.values():
-            intake.folder.close()
+        for path, errand in self._errands.items():
+            _Errand(self._intakes[path].folder.close, after=errand)
+        self._errands = {}
         self._intakes = {
             path: Intake(self._history, briefing, path, own, earlier.get(path, {}))
             for path, own in watched.items()
@@ -119,7 +150,7 @@ class Intake:
                 has_opened = self._see_to_held() and self._take_next(troubles)
             elif is_url(self._name):
                 self._look_at = now + self.folder.list_every
-        except FeedError as error:
+        except (FeedError, UsageError) as error:
             troubles[""] = f"it cannot be used. {error}"
             self.folder.close()
             self._look_at = time.monotonic() + _AFTER_FAULT

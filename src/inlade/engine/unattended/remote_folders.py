@@ -1,9 +1,10 @@
 """A hot folder on an SFTP server or in S3."""
 
+import filecmp
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -27,7 +28,9 @@ class RemoteFolder(HotFolder):
         return self._remote.server(self.address)
 
     def waiting(self) -> dict[str, Looks]:
-        return self._files_in(self.address)
+        if not (files := self._files_in(self.address)) and not self._server.entry(self.address):
+            self._server.make_folder(self.address)
+        return files
 
     def in_processing(self) -> list[str]:
         return sorted(name for name in self._files_in(self.at(PROCESSING)) if not name.startswith("."))
@@ -41,9 +44,13 @@ class RemoteFolder(HotFolder):
         left, copy = self._server.entry(self.at(name)), self._server.entry(self.at(PROCESSING, name))
         if not (left and copy and left.tag and left.size == copy.size and left.changed_at <= copy.changed_at):
             return
-        # A file that came in parts has a tag of another kind than its copy.
-        if left.tag == copy.tag or "-" in left.tag + copy.tag:
+        # A file that came in parts, or is encrypted, has another tag than its copy.
+        if left.tag == copy.tag or self._are_alike(left.address, copy.address):
             self.remove(name)
+
+    def _are_alike(self, one: str, other: str) -> bool:
+        with closing(Remote(self._remote.access)) as remote:
+            return filecmp.cmp(remote.local(one), remote.local(other), shallow=False)
 
     def remove(self, name: str) -> None:
         self._server.remove(self.at(name))

@@ -18,6 +18,7 @@ from inlade.model.results import Status
 from inlade.model.schedules import Schedule
 from inlade.model.timing import Timing, times_after
 from inlade.project.definitions import ProjectFile
+from inlade.project.paths import within
 from inlade.project.reading import read_project
 from inlade.project.wording import advice
 from inlade.runs.home import find_home, home_of
@@ -106,6 +107,6 @@ def _still_counts(alert: Alert, project: ProjectFile) -> bool:
     if alert.topic == alerts.LATE:
         return alert.item in project.duties and bool(project.duties[alert.item].late_after)
     if alert.topic.startswith(alerts.FOLDER):
-        folder = project.folder / alert.topic.removeprefix(alerts.FOLDER)
+        folder = within(project.folder, alert.topic.removeprefix(alerts.FOLDER))
         return any(getattr(each.rule, "folder", None) == folder for each in project.schedules)
     return alert.topic == alerts.PROJECT or (alert.topic == alerts.CHANNEL and alert.item in project.channels)

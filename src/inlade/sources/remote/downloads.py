@@ -63,4 +63,6 @@ class Remote:
             )
         except OSError as error:
             raise no_room_for(f"a copy of {address}", error) from error
-        return self._folder / str(len(self._copies))
+        copy = self._folder / str(len(self._copies))
+        copy.unlink(missing_ok=True)  # what a failed download has left
+        return copy

@@ -1,20 +1,22 @@
-"""One server of files, through fsspec: SFTP, FTP, S3 and the like. Files are named by their public URLs."""
+"""One server of files: SFTP, FTP, S3 and the like. Files are named by their public URLs."""
 
 import errno
 import glob
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from inlade.errors import FeedError, InladeError
 from inlade.model.urls import Access, Url
-from inlade.sources.remote.file_systems import close_file_system, open_file_system
+from inlade.sources.remote.file_systems import open_file_system
 
-_TIMES = ("mtime", "LastModified", "modify", "last_modified", "updated")
+_TIMES = ("mtime", "LastModified", "last_modified", "updated")
+_JUST_NOW = timedelta(seconds=2)
 _HOME = "/~"  # in SFTP, the folder that the user logs in to
 
 
@@ -44,27 +46,40 @@ class Server:
             except FileNotFoundError:
                 return None
 
-    def entries(self, folder: str) -> list[Entry]:
+    def entries(self, folder: str, is_there: bool = False) -> list[Entry]:
+        """Unless it `is_there`, a missing folder is an empty one."""
         with self._talking(folder):
             path = self._path(folder)
             try:
                 found = self._files.ls(path, detail=True)
-            except FileNotFoundError:
+            except FileNotFoundError as error:
+                if is_there or "NoSuchBucket" in str(error.__cause__):
+                    raise
                 return []
             # In an object store, a folder may also be an empty object of its own name.
-            own = (
-                each for each in found if each["name"].rstrip("/") != path and not each["name"].endswith("/")
-            )
+            own = (each for each in found if each["name"] != path and not each["name"].endswith("/"))
             return [_entry(f"{folder.rstrip('/')}/{posixpath.basename(each['name'])}", each) for each in own]
 
     def matching(self, pattern: str) -> list[Entry]:
-        folder, path = pattern, self._path(pattern)
-        while glob.has_magic(self._path(folder)):
-            folder = folder.rpartition("/")[0]
-        start = len(self._path(folder).rstrip("/.") if self._path(folder) in "/." else self._path(folder))
-        with self._talking(pattern):
-            found = self._files.glob(path, detail=True)
-        return [_entry(f"{folder}/{name[start:].lstrip('/')}", each) for name, each in found.items()]
+        """fsspec's glob passes over a folder that it fails to list, which would make a shorter feed."""
+        parts = pattern.removeprefix(self._origin).strip("/").split("/")
+        plain = next((n for n, part in enumerate(parts) if glob.has_magic(part)), len(parts) - 1)
+        return list(self._matching("/".join([self._origin, *parts[:plain]]), parts[plain:], False))
+
+    def _matching(self, folder: str, parts: list[str], is_there: bool) -> Iterator[Entry]:
+        part, *rest = parts
+        if part == "**":
+            yield from self._matching(folder, rest or ["*"], is_there)
+        for each in self.entries(folder, is_there):
+            name = each.address.rpartition("/")[2]
+            if not fnmatchcase(name, part) or (name.startswith(".") and not part.startswith(".")):
+                continue
+            if part != "**" and not rest:
+                yield each
+                continue
+            found = self.entry(each.address) if each.kind == "link" and part != "**" else each
+            if found and found.kind == "directory":
+                yield from self._matching(each.address, parts if part == "**" else rest, True)
 
     def download(self, address: str, copy: Path, known: str | None) -> str:
         """Returns the file's stamp. If that is `known`, there is no copy."""
@@ -72,12 +87,10 @@ class Server:
             raise FeedError(f"There is no file {address}. It may have been taken away.")
         if before.stamp == known and (before.tag or before.changed_at):
             return known
+        # Times are in whole seconds, so a file that was written just now may change and keep its stamp.
+        is_unsure = not before.tag and before.changed_at > (datetime.now(UTC) - _JUST_NOW).isoformat()
         with self._talking(address):
-            if hasattr(self._files, "ftp"):  # given a path, it leaves the file open when it fails
-                with copy.open("wb") as file:
-                    self._files.get_file(self._path(address), file)
-            else:
-                self._files.get_file(self._path(address), str(copy))
+            self._files.get_file(self._path(address), str(copy))
         after, size = self.entry(address), copy.stat().st_size
         if after is None or after.stamp != before.stamp:
             raise FeedError(
@@ -88,7 +101,13 @@ class Server:
                 f"The download of {address} was cut short ({size:,} of {before.size:,} bytes came). Try "
                 "again."
             )
-        return before.stamp
+        return f"{before.stamp}?" if is_unsure else before.stamp
+
+    def make_folder(self, address: str) -> None:
+        """An object store has none."""
+        if self._is_sftp:
+            with self._talking(address):
+                self._files.makedirs(self._path(address))
 
     def write(self, address: str, content: Path) -> None:
         with self._talking(address):
@@ -101,13 +120,10 @@ class Server:
 
     def move(self, address: str, to: str) -> None:
         """In one step on SFTP. In an object store, a crash can leave the file in both places."""
-        from fsspec.asyn import sync
-
         source, target = self._path(address), self._path(to)
         with self._talking(address):
             if self._is_sftp:
-                self._files.makedirs(posixpath.dirname(target), exist_ok=True)
-                sync(self._files.loop, self._rename, source, target)
+                self._files.rename(source, target)
                 return
             before = self.entry(address)
             self._files.cp_file(source, target)
@@ -115,12 +131,8 @@ class Server:
                 self._files.rm_file(source)
 
     def close(self) -> None:
-        close_file_system(self._files)
-
-    async def _rename(self, source: str, target: str) -> None:
-        """sshfs's own falls back on a shell's cp, and removes the file even when that fails."""
-        async with self._files.client.start_sftp_client() as sftp:
-            await sftp.rename(source, target)
+        with suppress(Exception):  # the server may have gone, and most file systems have no `close`
+            self._files.close()
 
     def _path(self, address: str) -> str:
         path = address.removeprefix(self._origin).rstrip("/")
@@ -145,5 +157,5 @@ class Server:
 
 def _entry(address: str, info: dict[str, Any]) -> Entry:
     time = next((info[name] for name in _TIMES if info.get(name)), "")
-    changed_at = time.isoformat() if isinstance(time, datetime) else str(time)
+    changed_at = time.astimezone(UTC).isoformat() if isinstance(time, datetime) else str(time)
     return Entry(address, info["type"], int(info.get("size") or 0), changed_at, str(info.get("ETag", "")))

@@ -1,6 +1,8 @@
 """Downloads over HTTP and HTTPS."""
 
+import errno
 import json
+import re
 import shutil
 import urllib.request
 from base64 import b64encode
@@ -13,9 +15,13 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import quote, unquote
 
 from inlade.errors import FeedError, UsageError
+from inlade.formats.registry import no_room_for
 from inlade.model.urls import Access, split_url
 
 _TIMEOUT = 120  # seconds of silence
+_PAGE = re.compile(
+    rb"(?is)(?:\xef\xbb\xbf)?(?:\s|<\?xml[^>]*>|<!--.*?-->)*+<(?:!doctype\s+html|html|head)[\s>]"
+)
 _CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 
 
@@ -23,7 +29,7 @@ def download(address: str, access: Access, copy: Path, known: str | None) -> str
     """Returns the file's stamp. If the server says that `known` still holds, there is no copy."""
     url = access.whole(address)
     headers = {"User-Agent": "inlade"}
-    if url.user:
+    if url.user or url.password:
         headers["Authorization"] = (
             "Basic " + b64encode(unquote(f"{url.user}:{url.password}").encode()).decode()
         )
@@ -54,7 +60,15 @@ def download(address: str, access: Access, copy: Path, known: str | None) -> str
         ) from None
     except (HTTPException, EOFError, OSError, ValueError) as error:
         copy.unlink(missing_ok=True)
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            raise no_room_for(f"a copy of {address}", error) from error
         raise FeedError(f"The download of {address} was cut short ({error}). Try again.") from None
+    with copy.open("rb") as file:
+        if _PAGE.match(file.read(4096)):
+            raise FeedError(
+                f"{address} answered with a web page, perhaps one for logging in, and not with a feed. "
+                "Check the address and its credentials."
+            )
     return stamp
 
 
@@ -70,6 +84,8 @@ def _fetch(location: str, headers: dict[str, str], copy: Path) -> tuple[str, boo
             if length is not None and file.tell() != length:
                 raise EOFError(f"{file.tell():,} of {length:,} bytes came")
         conditions = {own: value for name, own in _CONDITIONS.items() if (value := answer.headers[name])}
+        if answer.headers["Last-Modified"] == answer.headers["Date"]:  # it may change again in that second
+            conditions.pop("If-Modified-Since", None)
         return json.dumps(conditions), length is not None or answer.chunked
 
 

@@ -1,0 +1,113 @@
+"""SFTP, with the methods of an fsspec file system that `Server` calls.
+
+fsspec's own would copy a link as a link, wait for ever for an answer, and rename by a shell's cp.
+"""
+
+import asyncio
+import posixpath
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+import asyncssh
+from fsspec.asyn import get_loop
+
+from inlade.errors import FeedError
+from inlade.model.urls import Access
+
+T = TypeVar("T")
+
+_KINDS = {
+    asyncssh.FILEXFER_TYPE_REGULAR: "file",
+    asyncssh.FILEXFER_TYPE_DIRECTORY: "directory",
+    asyncssh.FILEXFER_TYPE_SYMLINK: "link",
+}
+_PIECE = 2**20  # bytes, for which the server has the time of one answer
+
+
+class Sftp:
+    def __init__(self, host: str, port: int, login: dict[str, str], access: Access, silence: float) -> None:
+        self._silence = silence
+        known = Path(access.known_hosts or "~/.ssh/known_hosts").expanduser()
+        for file in filter(None, (access.known_hosts, access.ssh_key)):
+            if not Path(file).expanduser().is_file():
+                raise FeedError(f"There is no file {file}. Check --known-hosts and --ssh-key.")
+        options: dict[str, Any] = {**login, **({"client_keys": [access.ssh_key]} if access.ssh_key else {})}
+        options["known_hosts"] = str(known) if known.is_file() else asyncssh.import_known_hosts("")
+        try:
+            self._connection = self._wait(lambda: asyncssh.connect(host, port, **options))
+        except (asyncssh.HostKeyNotVerifiable, asyncssh.KeyExchangeFailed) as error:
+            if "host key" not in error.reason.lower():
+                raise
+            raise FeedError(
+                f"The host key of {host} is not in {known}, or has changed. Get it with `ssh-keyscan -p "
+                f"{port} {host}`, compare its fingerprint with the owner's, and add it there or to a file "
+                "for --known-hosts."
+            ) from None
+        try:
+            self._client = self._wait(
+                lambda: self._connection.start_sftp_client(path_errors="surrogateescape")
+            )
+        except BaseException:
+            self.close()
+            raise
+
+    def info(self, path: str) -> dict[str, Any]:
+        return _described(path, self._wait(lambda: self._client.stat(path)))
+
+    def ls(self, path: str, detail: bool = True) -> list[dict[str, Any]]:
+        found = self._wait(lambda: self._client.readdir(path))
+        names = ((str(each.filename), each.attrs) for each in found if each.filename not in (".", ".."))
+        return [_described(posixpath.join(path, name), attributes) for name, attributes in names]
+
+    def get_file(self, path: str, copy: str) -> None:
+        """One piece after another, so that a fault leaves a short file and never one with a hole."""
+        remote = self._wait(lambda: self._client.open(path, "rb"))
+        with Path(copy).open("wb") as file:
+            while piece := self._wait(lambda: remote.read(_PIECE, file.tell())):
+                assert isinstance(piece, bytes)
+                file.write(piece)
+        self._wait(remote.close)
+
+    def put_file(self, content: str, path: str) -> None:
+        self.makedirs(posixpath.dirname(path))
+        remote = self._wait(lambda: self._client.open(path, "wb"))
+        with Path(content).open("rb") as file:
+            while piece := file.read(_PIECE):
+                self._wait(lambda: remote.write(piece))
+        self._wait(remote.close)
+
+    def makedirs(self, path: str) -> None:
+        self._wait(lambda: self._client.makedirs(path, exist_ok=True))
+
+    def rename(self, path: str, to: str) -> None:
+        self.makedirs(posixpath.dirname(to))
+        self._wait(lambda: self._client.rename(path, to))
+
+    def rm_file(self, path: str) -> None:
+        self._wait(lambda: self._client.remove(path))
+
+    def close(self) -> None:
+        async def end() -> None:
+            self._connection.abort()
+            await self._connection.wait_closed()
+
+        with suppress(TimeoutError):
+            self._wait(end)
+
+    def _wait(self, ask: Callable[[], Awaitable[T]]) -> T:
+        async def answer() -> T:
+            async with asyncio.timeout(self._silence):
+                return await ask()
+
+        try:
+            return asyncio.run_coroutine_threadsafe(answer(), get_loop()).result()
+        except (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath) as error:
+            raise FileNotFoundError(error.reason) from None
+
+
+def _described(path: str, attributes: asyncssh.SFTPAttrs) -> dict[str, Any]:
+    time = attributes.mtime and datetime.fromtimestamp(attributes.mtime, UTC)
+    return {"name": path, "type": _KINDS.get(attributes.type, "file"), "size": attributes.size, "mtime": time}
