@@ -135,7 +135,7 @@ def test_a_lone_column_that_repeats_its_header_is_reported(write):
         (CLEAN.encode("utf-16-be"), {}, "UTF-16 without"),
         (CLEAN.encode("utf-16-le"), {"encoding": "utf-16"}, "--encoding utf-16-le"),
         (b"\x7fELF\x02\x01\x00\x00\n", {}, "binary"),
-        (b"PK\x03\x04", {}, "zip archive or a spreadsheet"),
+        (b"PK\x03\x04", {}, "no zip archive, or is truncated"),
         ("\ufeff\n,,\n", {}, "is empty"),
         (CLEAN, {"header_row": 9}, "line 9 is blank or past the end"),
     ],

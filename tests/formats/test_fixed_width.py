@@ -1,4 +1,5 @@
 import csv
+from decimal import Decimal
 
 import pytest
 from formats.contract import ReaderContract
@@ -26,6 +27,12 @@ class TestFixedWidth(ReaderContract):
         """No extension says that a file is of fixed width."""
         with pytest.raises(UsageError, match="needs --widths"):
             read(sample, format="fixed")
+
+    def test_column_names_are_made_unique(self, write):
+        """Cells come with their padding, as those of any text file do."""
+        feed = self.read(write("feed.txt", self.encode(self.odd_headers, [tuple("12345")])))
+        assert (feed.layout.headers, feed.layout.columns) == (self.odd_headers, self.odd_columns)
+        assert feed.rows == [(*(cell.ljust(16) for cell in "1234"), "5")]
 
     def test_too_many_columns(self, sample):
         with pytest.raises(Exception, match="4,001 columns"):
@@ -69,9 +76,16 @@ def test_the_census_file_reads_as_its_csv(shared_data):
     folder = shared_data / "csvkit" / "realdata" / "census_2010"
     with (folder / "census2010_geo_schema.csv").open() as file:
         spans = [(row["column"], int(row["start"]), int(row["length"])) for row in csv.DictReader(file)]
-    widths = tuple(f"{name}:{start}-{start + length - 1}" for name, start, length in spans)
+    widths = tuple(f"{name}:{start + 1}-{start + length}" for name, start, length in spans)
     fixed = read(folder / "ilgeo2010_excerpt.pl", widths=widths, encoding="latin-1")
     with (folder / "ilgeo2010_excerpt.csv").open(encoding="latin-1", newline="") as file:
         header, *expected = csv.reader(file)
     assert list(fixed.layout.headers) == header
-    assert [[cell.strip() for cell in row] for row in fixed.rows] == expected
+    # The CSV was written by a program that took these columns for numbers and a boolean.
+    typed = dict.fromkeys(("GEOCOMP", "CHARITER", "INTPTLAT", "INTPTLON"), Decimal)
+    typed["MEMI"] = lambda cell: {"True": "1"}.get(cell, cell)
+
+    def values(cells):
+        return [typed.get(name, str)(cell) for name, cell in zip(header, cells, strict=True)]
+
+    assert [values(map(str.strip, row)) for row in fixed.rows] == list(map(values, expected))

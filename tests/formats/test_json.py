@@ -40,7 +40,8 @@ A, B = '{"sku": "A", "qty": 1}', '{"sku": "B", "qty": 2}'
         f"{A}\n{B}\n",
         f"[{A}][{B}]",
         f'{{"items": [{A},{B}]}}',
-        f'{{"name": "export", "errors": [], "links": [{{"href": "x"}}], "data": {{"items": [{A},{B}]}}, "n": 2}}',
+        '{"name": "export", "errors": [], "links": [{"href": "x"}], '
+        f'"data": {{"items": [{A},{B}]}}, "n": 2}}',
         f'{{"items": [{A}]}}\n{{"items": [{B}]}}',
     ],
 )
@@ -131,3 +132,9 @@ def test_where_the_text_is_cut_into_pieces_changes_nothing(write, monkeypatch):
         monkeypatch.setattr(text, "_CHUNK_BYTES", size)
         assert read(path).table == whole.table
     assert whole["v"] == list(map(str, range(200)))
+
+
+@pytest.mark.parametrize("data", ['[["A", 1]]', '{"A": {"qty": 1}}', '{"sku": {"0": "A"}}'])
+def test_an_empty_list_beside_rows_of_another_shape_is_no_empty_feed(write, data):
+    with pytest.raises(FeedError, match="holds no list of records"):
+        read(write("feed.json", f'{{"ok": true, "errors": [], "data": {data}}}'))

@@ -73,6 +73,12 @@ def test_cells_without_a_value_are_marked(write):
     assert ("never calculated" in stale, zero) == (True, "0")
 
 
+def test_the_leap_day_that_1900_did_not_have(write):
+    content = xlsx([("k", "v"), ("A", date(1900, 2, 28)), ("B", date(1900, 3, 1))])
+    feed = read(write("book.xlsx", edited(content, SHEET, b"<v>61<", b"<v>60<")))
+    assert feed["v"] == ["1900-02-28", "1900-02-29 (error cell)"]
+
+
 def test_an_error_of_a_newer_excel(write):
     content = edited(xlsx([("k", "v"), ("A", "#N/A")]), SHEET, b"#N/A", b"#SPILL!")
     assert read(write("book.xlsx", content))["v"] == ["#SPILL! (error cell)"]
@@ -87,7 +93,10 @@ def test_cells_that_state_no_place(write):
 
 
 def test_ods_errors_repeats_and_merges(write):
-    number = '<table:table-cell office:value-type="float" office:value="{}" {}><text:p>x</text:p></table:table-cell>'
+    number = (
+        '<table:table-cell office:value-type="float" office:value="{}" {}>'
+        "<text:p>x</text:p></table:table-cell>"
+    )
     error = (
         '<table:table-cell table:formula="of:=1/0" office:value-type="string" office:string-value="" '
         'calcext:value-type="error"><text:p>#DIV/0!</text:p></table:table-cell>'
@@ -106,6 +115,20 @@ def test_ods_errors_repeats_and_merges(write):
     bomb = ods([["k"], number.format(1, 'table:number-columns-repeated="999999999"')])
     with pytest.raises(FeedError, match="The limit is 50,000,000 cells"):
         read(write("book.ods", bomb))
+
+
+def test_an_ods_formula_whose_result_is_empty_was_calculated(write):
+    formula = '<table:table-cell table:formula="of:=A9">{}</table:table-cell>'
+    rows = [["k", "v"], formula.format("<text:p/>") + formula.format("")]
+    [(empty, stale)] = read(write("book.ods", ods(rows))).rows
+    assert (empty, "never calculated" in stale) == ("", True)
+
+
+def test_a_sheet_that_is_left_out_is_named(write, caplog):
+    path = write("book.xlsx", xlsx(Stock=[("sku", "qty"), ("A", 1)], More=[("B", 2)]))
+    assert (read(path, sheet="Stock").rows, caplog.text) == ([("A", "1")], "")
+    assert read(path).rows == [("A", "1")]
+    assert "only the sheet Stock is read, and not More" in caplog.text
 
 
 def test_an_error_in_a_binary_workbook(write, shared_data):
@@ -200,9 +223,9 @@ def is_same(text, value):
         return hours * 3600 + minutes * 60 + seconds == value.total_seconds()
     if isinstance(value, int | float):
         return float(text) == value
-    return text.removesuffix(" (error cell)").replace("\r", "") == value.replace("_x000D_", "").replace(
-        "\r", ""
-    )
+    # openpyxl leaves the escape for a carriage return as it is, so it cannot be told from that text.
+    spellings = (value, value.replace("_x000D_", ""))
+    return text.removesuffix(" (error cell)").replace("\r", "") in [s.replace("\r", "") for s in spellings]
 
 
 def test_public_workbooks_hold_what_another_reader_finds(shared_data):
@@ -267,5 +290,5 @@ def test_every_other_public_workbook_opens(shared_data):
     assert all(read(path, sheet="*").layout.columns for path in [*paths, *shared_data.rglob("strict*.xlsx")])
     special = read(shared_data / "spreadsheets-calamine" / "special_cells.ods")
     assert (special.layout.headers, special.rows[0]) == (("Split\nLine",), ("Value  With spaces",))
-    repeated = read(shared_data / "spreadsheets-calamine" / "number_rows_repeated.ods")
+    repeated = read(shared_data / "spreadsheets-calamine" / "number_rows_repeated.ods", sheet="1")
     assert (repeated[LINE], set(repeated.rows)) == ([2, 3, 6, 8], {("C", "D")})

@@ -34,7 +34,8 @@ A, B = "<i><sku>Ä</sku><qty>1</qty></i>", "<i><sku>B</sku><qty>2</qty></i>"
         f"\ufeff<r>{A}{B}</r>",
         f'<?xml version="1.0" encoding="UTF-16"?><r>{A}{B}</r>'.encode("utf-16"),
         f'<?xml version="1.0" encoding="windows-1252"?><r>{A}{B}</r>'.encode("cp1252"),
-        f'<!DOCTYPE r SYSTEM "r.dtd"><r><head><name>x</name></head><body><list>{A}</list><list>{B}</list></body></r>',
+        '<!DOCTYPE r SYSTEM "r.dtd"><r><head><name>x</name></head>'
+        f"<body><list>{A}</list><list>{B}</list></body></r>",
         '<r><i sku="&#196;" qty="1"/><!-- none --><i sku="B"><qty><![CDATA[2]]></qty></i></r>',
         '<r xmlns="urn:a" xmlns:g="urn:g"><i><g:sku>Ä</g:sku><qty>1</qty></i>'
         '<i xmlns:h="urn:g"><h:sku>B</h:sku><qty>2</qty></i></r>',
@@ -51,6 +52,11 @@ def test_the_records_are_found(write, document):
 )
 def test_a_path_chooses(write, path, skus):
     assert read(write("feed.xml", f"<r><new>{A}</new><old>{B}</old></r>"), records=path)["sku"] == list(skus)
+
+
+def test_an_attribute_beside_an_element_of_its_name_stays_apart(write):
+    feed = read(write("feed.xml", '<r><i k="1"/><i><k>2</k></i><i k="3"><k>4</k></i></r>'))
+    assert (feed.layout.columns, feed.rows) == (("@k", "k"), [("1", None), (None, "2"), ("3", "4")])
 
 
 def test_records_within_records(write):
@@ -88,6 +94,7 @@ def test_fields(write):
         ('<!DOCTYPE r [<!ENTITY e SYSTEM "secret.txt">]><r><i><sku>&e;</sku></i></r>', "no entities"),
         ('<!DOCTYPE r SYSTEM "r.dtd"><r><i><sku>M&uuml;ller</sku></i></r>', "&uuml;"),
         ('<!DOCTYPE r SYSTEM "r.dtd"><r><i sku="M&uuml;ller"/></r>', "&uuml;"),
+        ("<error>Not allowed</error>", "only the text 'Not allowed'"),
         ("<a>" * 101, "limit of 100 levels"),
         ('<?xml version="1.0" encoding="Shift_JIS"?><r/>', "Give --encoding"),
         ('<Workbook xmlns="urn:schemas-microsoft-com:office:spreadsheet"/>', r"Save it as \.xlsx"),
@@ -103,6 +110,8 @@ def test_what_cannot_be_read_is_named(write, document, message):
 def test_a_wrong_path_is_no_empty_feed(write):
     with pytest.raises(FeedError, match="has no element item"):
         read(write("feed.xml", f"<r>{A}</r>"), records="item")
+    with pytest.raises(FeedError, match="has no element item"):
+        read(write("feed.xml", "<r><code>A</code><code>B</code></r>"), records="item")
     assert read(write("feed.xml", "<r><items/></r>"), records="item").rows == []
 
 

@@ -43,7 +43,9 @@ def test_finding_nothing_is_an_error(folder, source):
 
 
 def test_files_passed_over(folder):
-    assert passed_over("in") == ["in/notes.txt"]
+    passed_over = []
+    find_files(["in"], passed_over=passed_over)
+    assert passed_over == ["in/notes.txt"]
 
 
 def test_table_name():
@@ -51,8 +53,8 @@ def test_table_name():
 
 
 def test_a_format_that_is_not_read_is_named(write):
-    with pytest.raises(FeedError, match=r"is a \.json file"):
-        read(write("a.json", '[{"k": 1}]'))
+    with pytest.raises(FeedError, match="is a PDF document"):
+        read(write("a.csv", "%PDF-1.7\n"))
 
 
 def test_a_file_that_is_gone(tmp_path):

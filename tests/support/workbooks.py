@@ -11,7 +11,9 @@ _ODS = """<?xml version="1.0"?>
   xmlns:table="urn:oasis:names:tc:opendocument:xmlns:table:1.0"
   xmlns:text="urn:oasis:names:tc:opendocument:xmlns:text:1.0"
   xmlns:calcext="urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0">
-<office:body><office:spreadsheet><table:table table:name="Sheet">{}</table:table></office:spreadsheet></office:body>
+<office:body><office:spreadsheet>
+<table:table table:name="Sheet">{}</table:table>
+</office:spreadsheet></office:body>
 </office:document-content>"""
 
 
@@ -35,7 +37,8 @@ def ods(rows):
 
     def cell(text):
         spaces = {"\r": "&#13;", "\t": "<text:tab/>", "\n": "</text:p><text:p>"}
-        return f'<table:table-cell office:value-type="string"><text:p>{escape(text, spaces)}</text:p></table:table-cell>'
+        content = f"<text:p>{escape(text, spaces)}</text:p>"
+        return f'<table:table-cell office:value-type="string">{content}</table:table-cell>'
 
     cells = (row if isinstance(row, str) else "".join(map(cell, row)) for row in rows)
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:

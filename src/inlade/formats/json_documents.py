@@ -70,6 +70,7 @@ class _Survey:
     empty_lists: list[Steps] = field(default_factory=list)
     own_keys: set[str] = field(default_factory=set)  # the known fields of the top object itself
     has_plain_value: bool = False
+    has_other_data: bool = False  # in a shape that is no list of records, so the feed is not empty
 
     def take(self, scanner: Scanner, path: Steps) -> None:
         if scanner.peek() == "{":
@@ -81,9 +82,11 @@ class _Survey:
                 if isinstance(item := scanner.value(), tuple) and count <= _SAMPLE_RECORDS:
                     self.lists.setdefault(path, set()).update(key for key, _ in item if self.knows(key))
             self.empty_lists += [] if count else [path]
+            self.has_other_data |= bool(count)
         else:
             scanner.value()
             self.has_plain_value |= len(path) == 1
+            self.has_other_data |= len(path) > 1 and any(map(self.knows, path))
             self.own_keys.update(filter(self.knows, [".".join(path)]))
 
 
@@ -97,15 +100,16 @@ def _find_records(scanner: Scanner, name: str, is_known: Callable[[str], bool]) 
     fitting = [path for path, keys in survey.lists.items() if keys]
     if not fitting and survey.has_plain_value and (own or is_one_of_many):
         return ()
-    choices = fitting or list(survey.lists) or survey.empty_lists
+    choices = fitting or list(survey.lists) or ([] if survey.has_other_data else survey.empty_lists)
     if len(choices) == 1 and (not own or len(survey.lists.get(choices[0], ())) > own):
         return choices[0]
-    if own > max(map(len, survey.lists.values()), default=0) or (survey.has_plain_value and not choices):
+    is_flat = survey.has_plain_value and not choices and not survey.empty_lists
+    if is_flat or own > max(map(len, survey.lists.values()), default=0):
         return ()
     if not choices:
         raise FeedError(
             f'{name} holds no list of records, such as [{{"sku": "A", "qty": 1}}]. From pandas, write it '
-            "with orient='records'. If the whole object is one record, give --records '$'."
+            "with orient='records'. Otherwise give --records their path, or '$' if the object is one record."
         )
     paths = [".".join(path) for path in choices[:_MOST_SHOWN]] + ["'$' (the whole object)"] * bool(own)
     raise FeedError(f"{name} may have its records at {' or at '.join(paths)}. Choose with --records.")

@@ -34,6 +34,7 @@ class Records:
         self._name = file.name
         self._spool = file.resources.enter_context(tempfile.SpooledTemporaryFile(BATCH_BYTES))  # noqa: SIM115
         self._chunk, self._chunks = _Chunk(), 0
+        self._moved: dict[str, str] = {}
 
     def add(self, line: int, fields: Fields, fault: str | None = None) -> None:
         """The caller has entered each path in `held`."""
@@ -68,6 +69,11 @@ class Records:
     def note(self, path: str, held: int = Held.TEXT.value) -> None:
         self.held[path] = self.held.get(path, 0) | held
 
+    def unite(self, path: str, into: str) -> None:
+        """For two spellings of one field, of which no record has both. Call it after the last record."""
+        self.held[into] |= self.held.pop(path)
+        self._moved[path] = into
+
     def _store(self) -> None:
         try:
             pickle.dump(self._chunk, self._spool, pickle.HIGHEST_PROTOCOL)
@@ -83,6 +89,8 @@ class Records:
         step = BATCH_BYTES // (_CELL_BYTES * max(1, len(names)))
         for _ in range(self._chunks):
             chunk: _Chunk = pickle.load(self._spool)
+            if self._moved:
+                chunk.rows = [{self._moved.get(path, path): row[path] for path in row} for row in chunk.rows]
             for start in range(0, max(1, len(chunk.rows)), step):
                 piece = slice(start, start + step)
                 yield self._batch(names, clearing, chunk.lines[piece], chunk.rows[piece], chunk.faults[piece])

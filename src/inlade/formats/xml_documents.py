@@ -31,6 +31,7 @@ def read_xml(file: OpenFile, options: ReadOptions, is_known: Callable[[str], boo
     flattener = _Flattener(records, is_known)
     if path is not None:
         _Collector(XmlEvents(stream, file.name, options.encoding), path, flattener.add).run()
+    flattener.unite_spellings()
     return records.feed(textual=True, named=flattener.headers)
 
 
@@ -91,6 +92,8 @@ class _Collector:
         if self._builder is not None:
             self._builder.data(text)
             self._size += len(text)
+        elif text.strip():
+            self._has_other_fields = True
 
     def _end(self, _: str) -> None:
         self._stack.pop()
@@ -113,6 +116,7 @@ class _Flattener:
         self._records = records
         self._is_known = is_known
         self._knows = lru_cache(2**13)(lambda path: is_known(path) or is_known(_plain(path)))
+        self._distinct: set[str] = set()  # attributes that some record has beside an element of their name
 
     def add(self, line: int, record: Element) -> None:
         found: dict[str, list[str | None]] = {}
@@ -135,7 +139,15 @@ class _Flattener:
         if not fields.keys() <= self._records.held.keys():
             for path, value in fields.items():
                 self._records.note(path, value is not None)
+        self._distinct.update(path for path in fields if "@" in path and path.replace("@", "") in fields)
         self._records.add(line, fields, fault)
+
+    def unite_spellings(self) -> None:
+        """An attribute in some records and an element in others is one field, unless the mapping has both."""
+        held = self._records.held
+        for path in [each for each in held if "@" in each and each not in self._distinct]:
+            if (element := path.replace("@", "")) in held and not self._is_known(path):
+                self._records.unite(path, element)
 
     def headers(self, paths: list[str]) -> list[str]:
         """A prefix or an @ stays where it tells two fields apart, or where the mapping has it."""

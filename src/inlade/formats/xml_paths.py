@@ -88,6 +88,13 @@ def _survey(events: XmlEvents) -> tuple[Counter[Path], dict[Path, set[str]]]:
     def end(_: str) -> None:
         stack.pop()
 
-    for _ in events.run(start, end, None):
-        pass
+    def text(content: str) -> None:
+        if not fields and content.strip():
+            said.append(content.strip()[:80])
+
+    said: list[str] = []
+    for _ in events.run(start, end, text):
+        del said[1:]
+    if said and not fields:
+        raise FeedError(f"{events.name} holds no records, only the text {said[0]!r}. Check what was sent.")
     return counts, fields

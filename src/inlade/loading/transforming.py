@@ -14,7 +14,7 @@ from inlade.errors import HookError, Reject
 from inlade.formats.batches import COLUMN, printable
 from inlade.formats.dicts import column_of, plain_value
 from inlade.loading.hooks import Hook, failure, with_context
-from inlade.mapping.inputs import SKIPPED, cleaned
+from inlade.mapping.inputs import NO_VALUE, SKIPPED, cleaned, error_cells
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import ABSENT, FAULT, FILE, LINE, ROW, Layout
 from inlade.model.hooks import HookContext
@@ -54,6 +54,11 @@ class Transformer:
         whole = pa.record_batch(cells | origin | {COLUMN: pa.nulls(count, pa.string()), SKIPPED: skipped})
         given = whole.filter(pc.invert(pc.or_(faulty, skipped.fill_null(False))))
         verdicts: dict[int, Reject | None] = {}  # by ROW; None skips
+        for name in cells:  # a hook may use any cell, and would make a value of an error's text
+            if (failed := error_cells(given[name])) is not None:
+                for row, cell in zip(*given.filter(failed).select([ROW, name]).columns, strict=True):
+                    verdicts[row.as_py()] = Reject(f"{NO_VALUE}: {cell}", column=name)
+                given = given.filter(pc.invert(failed))
         batches = [given] if len(given) else []
         if hooks.transform_batch and batches:
             batches = [self._by_batch(hooks.transform_batch, given, verdicts)]

@@ -20,6 +20,7 @@ from inlade.model.tables import Kind
 from inlade.model.values import KEEP
 
 LIVE = "_live"  # neither rejected nor filtered out
+NO_VALUE = "the spreadsheet has no value here"
 UNREADABLE_KEY = "_unreadable_key"
 SKIPPED = "_inlade_skipped"  # boolean; rows that a step before mapping has left out have it
 
@@ -170,9 +171,7 @@ class Mapper:
         unreadable = batch[FAULT].is_valid() if SKIPPED not in batch.column_names else _raw_fault(batch)
         for name in self._sources:
             if (failed := error_cells(cells[name])) is not None:
-                verdicts.reject(
-                    name, pc.if_else(failed, "the spreadsheet has no value here", None), cells[name]
-                )
+                verdicts.reject(name, pc.if_else(failed, NO_VALUE, None), cells[name])
                 unreadable = pc.or_(unreadable, failed) if name in self._key_sources else unreadable
         if self._where:
             wanted, reasons = self._where.evaluate(cells, count)

@@ -83,17 +83,18 @@ class _Serials:
         self._book, self._sheet = book, sheet
 
     @cached_property
-    def _numbers(self) -> Any:
-        return self._book.loaded_as(self._sheet, "float").to_arrow()
+    def _spans(self) -> Any:
+        """Only as a span of time does a date's cell give the number that it holds."""
+        return self._book.loaded_as(self._sheet, "duration").to_arrow()
 
     def check(self, row: int, cells: list[Any]) -> None:
         for column, cell in enumerate(cells):
             day = cell.date() if isinstance(cell, datetime) else cell
             if isinstance(cell, time) or day == _BEFORE_FALSE_LEAP_DAY:
-                serial = self._numbers[column - len(cells) + self._numbers.num_columns][row - 1].as_py() or 0
-                if serial < 0:
+                span = self._spans[column - len(cells) + self._spans.num_columns][row - 1].as_py()
+                if span and span.days < 0:
                     cells[column] = Fault("a date before 1900, or a negative time")
-                elif int(serial) == _FALSE_LEAP_DAY:
+                elif span and span.days == _FALSE_LEAP_DAY:
                     cells[column] = Fault("1900-02-29")
 
 

@@ -122,7 +122,7 @@ class _Table:
         cell, text = self._cell, "".join(self._texts)
         count = self._count(cell, "number-columns-repeated")
         try:
-            value = "" if is_covered else _value(cell, text)
+            value = "" if is_covered else _value(cell, text, bool(self._paragraphs))
         except (ArithmeticError, ValueError, KeyError):
             value = Fault(f"a {cell.get('value-type')} that cannot be read")
         if value != "":
@@ -143,7 +143,7 @@ class _Table:
         return max(1, int(attributes[name][:18])) if name in attributes else 1
 
 
-def _value(cell: dict[str, str], text: str) -> Any:
+def _value(cell: dict[str, str], text: str, has_paragraph: bool) -> Any:
     match cell.get("value-type"):
         case "float" | "percentage" | "currency":
             written = cell["value"]
@@ -157,8 +157,8 @@ def _value(cell: dict[str, str], text: str) -> Any:
             return cell["boolean-value"] in ("true", "1")
         case "error":
             return Fault(text or "#ERROR")
-        case None if "formula" in cell and not text:
-            return "" if cell["formula"].startswith("of:") and "string-value" in cell else NOT_CALCULATED
+        case None if "formula" in cell and not has_paragraph and "string-value" not in cell:
+            return NOT_CALCULATED  # where the result is '', LibreOffice writes an empty paragraph
     return cell.get("string-value") or text
 
 

@@ -1,5 +1,6 @@
 """Opens a workbook, and chooses the sheet to read."""
 
+import logging
 import os
 from collections.abc import Callable
 from zipfile import ZipFile
@@ -10,6 +11,8 @@ from inlade.formats.registry import OLE_START, ZIP_START, OpenFile
 from inlade.formats.sheets.cells import Book
 from inlade.formats.sheets.grid import Grid
 from inlade.model.feeds import Feed, ReadOptions
+
+logger = logging.getLogger("inlade")
 
 
 def read_workbook(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
@@ -34,6 +37,9 @@ def read_workbook(file: OpenFile, options: ReadOptions, is_known: Callable[[str]
             f"{file.name} may have its rows in the sheets {', '.join(fitting)}. Choose one with --sheet, or "
             "give --sheet '*' for all."
         )
+    if others := [name for name in known if name not in fitting]:
+        message = "Of %s, only the sheet %s is read, and not %s. --sheet settles that."
+        logger.warning(message, file.name, *fitting, ", ".join(others))
     return grid.feed()
 
 
@@ -85,6 +91,8 @@ def _open(file: OpenFile) -> Book:
             from inlade.formats.sheets.ods import OdsBook
 
             return OdsBook(archive, file.name)
+        if not any(name.lower().endswith(".rels") for name in archive.namelist()):
+            raise FeedError(f"{file.name} is a zip archive that holds no workbook's parts. Unpack it first.")
     from inlade.formats.sheets.excel import ExcelBook
 
     return ExcelBook(stream, archive, file.name)
