@@ -35,7 +35,7 @@ lock: $(BIN)/uv ## Bring requirements.lock into line with pyproject.toml; ARGS=-
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
 		--custom-compile-command "make lock" --output-file requirements.lock pyproject.toml $(ARGS)
 
-bench: .venv/.runtime ## Time Inlade beside its peers; ARGS=--help shows how to run a part
+bench: .venv/.dev ## Time Inlade beside its peers; ARGS=--help shows how to run a part
 	@scripts/install_servers.sh sqlite3 mariadbd=mariadb-server
 	@$(BIN)/python -m bench $(ARGS)
 

@@ -12,9 +12,9 @@ PEERS = CHECKOUT / "bench" / "peers"
 
 @cache
 def inlade_environment() -> Path:
-    """The checkout as it is now, built afresh, with its runtime dependencies only."""
+    """The checkout as it is now, built afresh, with only what it needs to run."""
     lock = CHECKOUT / "requirements.lock"
-    return _environment("inlade", "--constraint", lock, "--reinstall-package", "inlade", CHECKOUT)
+    return _environment("inlade", "--constraint", lock, "--reinstall-package", "inlade", f"{CHECKOUT}[mysql]")
 
 
 @cache

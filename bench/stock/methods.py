@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.environments import PEERS, inlade_environment, peers_environment
 from bench.options import BenchmarkError
 from bench.stock.feeds import Feed
-from bench.stock.shops import PostgresShop, Shop, SqliteShop
+from bench.stock.shops import MariadbShop, PostgresShop, Shop, SqliteShop
 
 Command = list[str | Path]
 
@@ -61,10 +61,13 @@ def sling_binary() -> Path:
     return binary
 
 
-def _sling(shop: PostgresShop, feed: Feed) -> Command:
+def _sling(shop: Shop, feed: Feed) -> Command:
+    url, schema = f"{shop.url}?sslmode=disable", "public"
+    if isinstance(shop, MariadbShop):
+        url, schema = shop.url.replace("mysql:", "mariadb:"), "shop"
     return [
         *(sling_binary(), "run", "--src-stream", f"file://{feed.with_ids}"),
-        *("--tgt-conn", f"{shop.url}?sslmode=disable", "--tgt-object", "public.stock_level"),
+        *("--tgt-conn", url, "--tgt-object", f"{schema}.stock_level"),
         *("--mode", "incremental", "--primary-key", "product_code,warehouse_id"),
     ]
 

@@ -9,9 +9,11 @@ import psycopg
 
 from bench.options import BenchmarkError
 from bench.stock.feeds import WAREHOUSES, warehouse_code
+from tests.support import mariadb
 from tests.support.postgres import Server, find_binaries, running_server
 
 SETTINGS = {"fsync": "on", "shared_buffers": "1GB", "max_wal_size": "8GB"}
+MARIADB_SETTINGS = {"innodb-buffer-pool-size": "1G", "innodb-log-file-size": "2G", "local-infile": 1}
 SCHEMA = """
 create table warehouse (id {identity} primary key, code text unique);
 create table stock_level (
@@ -87,7 +89,35 @@ class SqliteShop:
             connection.executescript(script)
 
 
-Shop = PostgresShop | SqliteShop
+class MariadbShop:
+    def __init__(self, server: mariadb.Server) -> None:
+        self.database = mariadb.MysqlDatabase(server)
+        self.url = self.database.url
+
+    def title(self) -> str:
+        return f"MariaDB {self.database.value('select version()').partition('-')[0]}"
+
+    def start_afresh(self) -> None:
+        self.database.reset()
+        self.database.execute(_schema("integer", "bigint"))
+
+    def settle(self) -> None:
+        self.database.run("analyze table stock_level, warehouse; set global innodb_max_purge_lag_wait = 0")
+        self.database.run("flush tables stock_level for export")  # writes its pages, as a checkpoint would
+
+    def rows(self, query: str) -> list[tuple]:
+        return self.database.rows(query.replace(" as text)", " as char)"))
+
+
+@contextmanager
+def mariadb_shop() -> Iterator[MariadbShop]:
+    if mariadb.find_server() is None:
+        raise BenchmarkError("MariaDB is not installed.")
+    with mariadb.running_server(MARIADB_SETTINGS) as server:
+        yield MariadbShop(server)
+
+
+Shop = PostgresShop | SqliteShop | MariadbShop
 
 
 def _execute(url: str, *statements: str) -> None:

@@ -25,21 +25,32 @@ COLUMNS = {
     "zoned": (["2027-05-01T13:05+02:00", ""], "text"),
     "nothing": (["", ""], "text"),
 }
+IN_MYSQL = {
+    "text": "longtext",
+    "numeric": "decimal(65,30)",
+    "boolean": "tinyint(1)",
+    "timestamp": "datetime(6)",
+    "timestamptz": "longtext",
+}
 FEED = lines(",".join(COLUMNS), map(",".join, zip(*(cells for cells, _ in COLUMNS.values()), strict=True)))
 
 
 def test_types_lose_nothing(db, load):
     dry, result = load("t", FEED, create=True, dry_run=True), load("t", FEED, create=True)
     assert counts(dry) == counts(result) == {"inserted": 2}
-    assert ", ".join(f"{name} {kind}" for name, (_, kind) in COLUMNS.items()) in result.warnings[0]
-    assert db.rows("select zip, release from t order by id") == [("01067", "1.1"), ("20095", "1.10")]
+    own = IN_MYSQL if db.kind == "mysql" else {}
+    assert (
+        ", ".join(f"{name} {own.get(kind, kind)}" for name, (_, kind) in COLUMNS.items())
+        in result.warnings[0]
+    )
+    assert db.rows('select zip, "release" from t order by id') == [("01067", "1.1"), ("20095", "1.10")]
     assert counts(load("t", FEED, create=True)) == {"unchanged": 2}
 
 
 def test_types_are_chosen_from_all_rows(db, load):
     rows = [f"{n},3,{'x' * 200}" for n in range(30_000)]
     load("t", lines("k,n,pad", [*rows, "30000,12345678901234567890.5,"]), create=True, key="k")
-    assert str(db.value("select n from t where k = 30000")) == "12345678901234567890.5"
+    assert str(db.value("select n from t where k = 30000")).rstrip("0") == "12345678901234567890.5"
 
 
 def test_typed_sources_keep_their_types(pg):

@@ -1,6 +1,7 @@
 """Keys, modes, repeated keys and empty cells, on every target."""
 
 import pytest
+from support.databases import beyond_mysql
 from support.loads import ITEM, SHOP, counts, lines, rejected_lines, rejects
 
 import inlade
@@ -246,6 +247,7 @@ def test_a_swap_of_unique_values_is_rejected_whole(db, load):
     assert db.rows("select * from t order by k") == [("A", 1), ("B", 2), ("C", 3)]
 
 
+@beyond_mysql
 def test_keys_match_as_an_index_on_lower_does(db, load):
     db.execute("create table t (mail text, v text); create unique index folded on t (lower(mail))")
     load("t", "mail,v\nA@x,1\n")

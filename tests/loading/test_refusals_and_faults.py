@@ -5,8 +5,10 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import pytest
+from support.databases import beyond_mysql
 from support.loads import ITEM, LINKS, TREE, counts, lines, rejected_lines, rejects
 from support.postgres import free_port
 from support.proxy import cutting_proxy
@@ -19,6 +21,13 @@ def add_trigger(db, table, when, condition, effect="refuse"):
         action = "raise(abort, 'not today')" if effect == "refuse" else "raise(ignore)"
         db.execute(
             f"create trigger on_{when} before {when} on {table} when {condition} begin select {action}; end"
+        )
+        return
+    if db.kind == "mysql":
+        action = "signal sqlstate '45000' set message_text = 'not today'"
+        db.run(
+            f"create trigger on_{when} before {when} on {table} for each row if {condition} then {action}; "
+            "end if"
         )
         return
     action = "raise exception 'not today'" if effect == "refuse" else "return null"
@@ -35,7 +44,12 @@ def wait_for_a_lock(pg, job):
         time.sleep(0.01)
 
 
-@pytest.mark.parametrize("effect", ["refuse", "drop"])
+@pytest.mark.parametrize(
+    ("db", "effect"),
+    # A trigger of MySQL's cannot drop a row.
+    [("mysql", "refuse"), *product(["sqlite", "postgresql", "pooled"], ["refuse", "drop"])],
+    indirect=["db"],
+)
 def test_a_trigger_costs_only_its_rows(db, load, effect):
     db.execute(ITEM)
     load("item", lines("sku,qty", [f"S{n},0" for n in range(50)]))
@@ -70,6 +84,7 @@ def test_too_many_refusals_roll_back(db, load):
     assert db.value("select count(*) from item") == 0
 
 
+@beyond_mysql
 def test_a_partial_unique_index_costs_the_later_row(db, load):
     db.execute(ITEM + "create unique index one_note on item (note) where qty > 0")
     assert rejected_lines(load("item", "sku,qty,note\nA,1,x\nB,0,x\nC,1,x\nD,1,y\n")) == [4]
@@ -146,8 +161,8 @@ def test_simultaneous_loads_take_turns_even_without_a_unique_index(db, write):
 def test_a_wait_for_a_lock_ends(db, load):
     db.execute(ITEM + "insert into item (sku, qty) values ('A', 1)")
     other = db.connect()
-    other.execute("begin")
-    other.execute("update item set qty = 3")
+    other.cursor().execute("begin")
+    other.cursor().execute("update item set qty = 3")
     result = load("item", "sku,qty\nA,2\n", lock_timeout=0.05)
     other.close()
     assert (result.status, "lock" in result.error) == ("failed", True)

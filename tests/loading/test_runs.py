@@ -112,7 +112,7 @@ def test_partitions_and_writers_change_no_result(db, load, partitions, writers):
     }
     result = load("stock", lines("sku,warehouse,qty", [f"S{n},HAM,0" for n in range(21_000)]), **options)
     assert counts(result) == {"inserted": 21, "updated": 20_979}
-    assert db.value("select count(*) from inlade_ledger") == 2 * (writers if db.kind == "postgresql" else 1)
+    assert db.value("select count(*) from inlade_ledger") == 2 * (1 if db.kind == "sqlite" else writers)
 
 
 def test_the_change_set_holds_what_was_stored(db, load, home):

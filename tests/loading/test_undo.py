@@ -100,6 +100,8 @@ def test_a_column_that_a_trigger_keeps_does_not_stand_in_the_way(db, load):
     db.execute(ITEM)
     if db.kind == "sqlite":
         db.execute("create trigger t after update of qty on item begin update item set note = random(); end")
+    elif db.kind == "mysql":
+        db.run("create trigger t before update on item for each row set new.note = rand()")
     else:
         db.execute("""
             create function f() returns trigger language plpgsql

@@ -5,9 +5,13 @@ import sqlite3
 from contextlib import closing
 
 import psycopg
+import pytest
 from psycopg import sql
 
 DATABASE = "shop"
+
+# For a test of what MySQL does not have, such as a partial index.
+beyond_mysql = pytest.mark.parametrize("db", ["sqlite", "postgresql", "pooled"], indirect=True)
 
 
 class Database:

@@ -29,10 +29,13 @@ NOT_DURABLE = {
 # From the tests' plain SQL to MariaDB's.
 _SPELLINGS = {
     r"\binteger primary key\b": "bigint auto_increment primary key",
+    r"\btext (check \(.*?\)+) ((?:not null )?unique)": r"text \2 \1",
+    r"\bnote text\b": "note varchar(4000)",
     r"\btext\b": "varchar(255)",
     r"\btimestamptz\b": "timestamp(6)",
     r"\btimestamp\b(?!\()": "datetime(6)",
     r"\bnumeric\b(?!\()": "decimal(65, 20)",
+    r"(foreign key \((\w+), \w+\) references \w+)\b(?! *\()": r"\1 (\2, id)",
     r"\breferences (\w+)\b(?! *\()": r"references \1 (id)",
 }
 
@@ -157,9 +160,8 @@ class MysqlDatabase(Database):
             for (session,) in cursor.fetchall():
                 with suppress(pymysql.Error):
                     cursor.execute(f"kill {session}")
-            cursor.execute(
-                "set global time_zone = default, global sql_mode = default, foreign_key_checks = 0"
-            )
+            for setting in ("time_zone", "sql_mode", "max_allowed_packet"):
+                cursor.execute(f"set global {setting} = default")
             cursor.execute(f"select user from mysql.user where host = '%' and user <> '{USER}'")
             for (user,) in cursor.fetchall():
                 cursor.execute(f"drop user {user}")

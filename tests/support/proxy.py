@@ -1,4 +1,4 @@
-"""A relay to the test's own PostgreSQL that cuts one connection at a chosen moment."""
+"""A relay to the test's own database that cuts one connection at a chosen moment."""
 
 import select
 import socket
@@ -9,18 +9,21 @@ from contextlib import contextmanager, suppress
 
 class _Relay(socketserver.BaseRequestHandler):
     def handle(self):
-        proxy = self.server
+        proxy, request = self.server, b""
         with socket.create_connection(("127.0.0.1", proxy.upstream)) as server, suppress(ConnectionError):
             while True:
                 sender = select.select([self.request, server], [], [])[0][0]
                 if not (data := sender.recv(1 << 16)):
                     return
                 if sender is self.request:
+                    request = data
                     is_the_moment = isinstance(proxy.moment, bytes) and proxy.moment in data.replace(
                         b"committed", b""
                     )
                 else:
-                    is_the_moment = proxy.moment == "after commit" and b"COMMIT\0" in data
+                    is_the_moment = proxy.moment == "after commit" and (
+                        b"COMMIT\0" in data or request.endswith(b"\x03commit")
+                    )
                 if is_the_moment and not proxy.has_cut:
                     proxy.has_cut = True
                     return

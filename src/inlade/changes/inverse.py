@@ -150,7 +150,8 @@ class Inverse:
     def _is_compared(self, name: str) -> bool:
         # Triggers keep columns of their own, which move with every write, an undo's too.
         written = self.change_set.subject.written_columns
-        return name not in self.managed and (name in written or not written or not self.table.has_triggers)
+        is_the_databases = self.table.has_triggers or self.table.column(name).follows_updates
+        return name not in self.managed and (name in written or not written or not is_the_databases)
 
     def _holds(self, side: Callable[[str], str]) -> str:
         table = self.table

@@ -61,6 +61,7 @@ class Column:
     constant_default: str | None = None  # the default's text, where it is a plain literal
     generated_id: bool = False  # identity, serial, rowid, or a primary key with a computed default
     computed: bool = False  # GENERATED ALWAYS AS (...): never written
+    follows_updates: bool = False  # ON UPDATE CURRENT_TIMESTAMP
     equality: Equality = Equality.EXACT
     collation: str | None = None  # as SQL, where it is not the database's default
 

@@ -89,7 +89,7 @@ def read_relation(session: Session, name: TableName) -> Relation | None:
         columns[column.name] = column
         defaults |= {column.name: default_sql} if default_sql else {}
         auto_id = column.name if "auto_increment" in row[6] else auto_id
-        is_live = default_sql or "on update" in row[6] or column.computed
+        is_live = default_sql or column.follows_updates or column.computed
         reads_clock |= bool(is_live) and column.type.kind is not Kind.TIMESTAMPTZ
     indexes: dict[tuple[str, bool, bool], list[str]] = defaultdict(list)
     for index, is_plain, kind, column_name in session.run(_INDEXES, place):
@@ -157,6 +157,7 @@ def _column(row: tuple[Any, ...], is_mariadb: bool, checks: tuple[Check, ...]) -
         constant_default=constant,
         generated_id="auto_increment" in extra,
         computed=bool(is_computed),
+        follows_updates="on update" in extra,
         equality=equality_of(type, collation) if base_of(type_name) != "json" else Equality.EXACT,
         collation=collation,
     )

@@ -26,11 +26,13 @@ def insert(session: Session, relation: Relation, rows: pa.Table, ids_above: int 
         given[relation.auto_id] = _with_first_id(session, relation, given[relation.auto_id], ids_above)
     given = {name: cells for name, cells in given.items() if is_kept(cells).true_count < len(cells)}
     links = _links_ahead(relation, given)
-    sent = given | {name: pc.if_else(ahead, None, given[name]) for name, ahead in links.items()}
+    sent = given | {
+        name: pc.if_else(ahead, meanwhile, given[name]) for name, (ahead, meanwhile) in links.items()
+    }
     stored = _Insert(session, relation, len(rows)).run(
         sent or {table.stored_columns[0].name: pa.repeat(KEEP, len(rows))}
     )
-    for name, ahead in links.items():
+    for name, (ahead, _) in links.items():
         column, key = table.column(name), list(map(table.column, relation.identity))
         staged = {
             f"k{at}": (type_sql(each), literals(each, stored[each.name].filter(ahead)))
@@ -82,17 +84,18 @@ def _with_first_id(session: Session, relation: Relation, ids: pa.Array, above: i
     return pc.if_else(pc.equal(pa.arange(0, len(ids)), first), str(above + 1), ids)
 
 
-def _links_ahead(relation: Relation, given: Given) -> dict[str, pa.Array]:
-    """Where rows refer to later ones. InnoDB checks row by row, so those links are set afterwards."""
+def _links_ahead(relation: Relation, given: Given) -> dict[str, tuple[pa.Array, pa.Array | None]]:
+    """Where rows refer to later ones. InnoDB checks each, so they first refer to none or to themselves."""
     table, links = relation.table, {}
     for key in (each for each in table.foreign_keys if each.parent == table.name and relation.identity):
         name, referenced = key.columns[-1], key.parent_columns[-1]
-        if name in given and referenced in given and table.column(name).nullable:
+        if name in given and referenced in given:
             places = pc.index_in(given[name], given[referenced])
             ahead = pc.and_not(
                 pc.greater(places, pa.arange(0, len(places))).fill_null(False), is_kept(given[name])
             )
-            links |= {name: ahead} if ahead.true_count else {}
+            meanwhile = None if table.column(name).nullable else given[referenced]
+            links |= {name: (ahead, meanwhile)} if ahead.true_count else {}
     return links
 
 
