@@ -12,6 +12,7 @@ from inlade.project.document import Scalar, Tree
 from inlade.project.paths import located
 from inlade.project.shapes import Entry, Map, Shape, about, problem_at, short_for
 from inlade.project.values import STRING, Positive, ReadBy, Seconds
+from inlade.sources.sql.connecting import duckdb_path
 from inlade.targets.connecting import sqlite_path
 
 
@@ -65,5 +66,7 @@ def _address(entry: Entry, url: Scalar, keys: Keys) -> str | Problem:
             values.unset_message(url.unset) if url.unset else "is empty. Check the variable that fills it."
         )
         return problem_at(entry.document, (*entry.keys, *keys), reason)
+    if file := duckdb_path(address):
+        return f"duckdb:///{located(entry.document.folder, file)}"
     file = sqlite_path(address)
     return f"sqlite:///{located(entry.document.folder, file)}" if file else address

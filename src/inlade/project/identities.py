@@ -14,6 +14,7 @@ from inlade.project.definitions import Problem, ProjectFile
 from inlade.project.shapes import Entry, Map, Shape, about
 from inlade.project.values import Secret, Text
 from inlade.project.wording import advice, named
+from inlade.sources.sql.connecting import duckdb_path
 from inlade.targets.connecting import is_postgresql, sqlite_path
 
 _URL = re.compile(r"(.*?://)([^/]*@)?([^?]*)\??(.*)", re.DOTALL)
@@ -71,7 +72,7 @@ def as_identity(project: ProjectFile, identity: str | None) -> ProjectFile:
 
 
 def _logged_in(url: str | Problem, login: Login | Problem, connection: str) -> str | Problem:
-    if isinstance(url, Problem) or sqlite_path(url):
+    if isinstance(url, Problem) or sqlite_path(url) or duckdb_path(url):
         return url
     if isinstance(login, Problem):
         return login

@@ -135,16 +135,12 @@ class AlchemySource(SqlSource):
         )
 
     def _canceller(self, connection: sa.Connection) -> Callable[[], None]:
-        driver, dialect = connection.connection.driver_connection, self._dialect
-        own_id = dialect.own_id and connection.exec_driver_sql(dialect.own_id).scalar_one()
+        driver = connection.connection.driver_connection
 
         def cancel() -> None:
             # If this fails, the read still ends at its next rows.
             with suppress(Exception):
-                if dialect.cancel:
-                    with self._connect() as other:
-                        other.exec_driver_sql(dialect.cancel.format(own_id))
-                elif stop := getattr(driver, "interrupt", None) or getattr(driver, "cancel", None):
+                if stop := getattr(driver, "interrupt", None) or getattr(driver, "cancel", None):
                     stop()
 
         return cancel
@@ -178,8 +174,6 @@ def _parse(url: str) -> sa.URL:
             "The source's URL cannot be read. Write DIALECT://USER:PASSWORD@HOST:PORT/DATABASE, with "
             "characters such as @, / and % in the password percent-encoded."
         )
-    if parsed.drivername in ("mysql", "mariadb"):
-        return parsed.set(drivername=f"{parsed.drivername}+pymysql")
     return parsed
 
 

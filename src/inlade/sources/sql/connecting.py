@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from inlade.errors import UsageError
+from inlade.model.extras import needing
 from inlade.sources.sql.source import SqlSource, Timeouts
 
 
@@ -16,18 +17,35 @@ def open_source(
         yield source
 
 
+def duckdb_path(url: str) -> str | None:
+    """The file that the URL or path names, if it is a DuckDB database."""
+    scheme, separator, rest = url.partition("://")
+    if not separator:
+        return url if url.lower().endswith(".duckdb") else None
+    return rest.removeprefix("/") if scheme.lower() == "duckdb" else None
+
+
 def _connect(url: str, timeouts: Timeouts) -> SqlSource:
-    from inlade.targets.connecting import sqlite_path
+    from inlade.targets.connecting import is_mysql, sqlite_path
 
     scheme, separator, rest = url.partition("://")
     if separator and scheme.partition("+")[0].lower() in ("postgresql", "postgres"):
         from inlade.sources.sql.postgres import PostgresSource
 
         return PostgresSource(f"postgresql://{rest}", timeouts)
+    if is_mysql(url):
+        with needing("mysql", "MySQL or MariaDB"):
+            from inlade.sources.sql.mysql import MysqlSource
+
+        return MysqlSource(url, timeouts)
     if (path := sqlite_path(url)) is not None:
         from inlade.sources.sql.sqlite import SqliteSource
 
         return SqliteSource(path, timeouts)
+    if (path := duckdb_path(url)) is not None:
+        from inlade.sources.sql.duckdb_file import DuckdbSource
+
+        return DuckdbSource(path, timeouts)
     if separator:
         from inlade.sources.sql.alchemy import AlchemySource
 
@@ -35,5 +53,5 @@ def _connect(url: str, timeouts: Timeouts) -> SqlSource:
     # The text is not repeated, as it may hold a password.
     raise UsageError(
         "The source is not a database. Give a URL such as postgresql://USER@HOST/DATABASE, "
-        "or the path of a .db or .sqlite file."
+        "or the path of a .db, .sqlite or .duckdb file."
     )

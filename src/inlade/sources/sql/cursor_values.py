@@ -56,6 +56,10 @@ def number(text: str) -> Decimal | None:
     return Decimal(text) if _NUMBER.fullmatch(text) else None
 
 
+def binary(text: str) -> bytes | None:
+    return bytes.fromhex(text[2:]) if re.fullmatch(r"\\x(?:[0-9a-f]{2})*", text) else None
+
+
 def misfit(value: str, column: str, type_name: str) -> UsageError:
     return UsageError(
         f"The watermark {value!r} cannot be compared with the {type_name or 'cursor'} column {column!r}. "

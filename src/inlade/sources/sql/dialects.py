@@ -1,4 +1,4 @@
-"""What SQLAlchemy leaves to each database: read-only transactions, cancelling, and the meaning of errors."""
+"""What SQLAlchemy leaves to each database: read-only transactions, and the meaning of errors."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,23 +14,9 @@ from inlade.sources.sql import statements
 class Dialect:
     quoting: statements.Quoting = statements.STANDARD
     begin: tuple[str, ...] = ()  # statements that start a read-only transaction with a snapshot
-    own_id: str | None = None  # a query for the connection's id, where the driver cannot cancel
-    cancel: str | None = None  # a statement for another connection, with that id
-
-
-def _mysql() -> Dialect:
-    begin = (
-        "SET SESSION time_zone = '+00:00', lock_wait_timeout = {lock_seconds}",
-        f"SET SESSION sql_select_limit = {2**64 - 1}",  # a server's own limit would cut results silently
-        "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
-        "START TRANSACTION WITH CONSISTENT SNAPSHOT",
-    )
-    return Dialect(statements.MYSQL, begin, "SELECT connection_id()", "KILL QUERY {}")
 
 
 DIALECTS = {
-    "mysql": _mysql(),
-    "mariadb": _mysql(),
     "postgresql": Dialect(
         statements.POSTGRES,
         (
@@ -107,9 +93,6 @@ def selected(column: sa.ColumnElement[Any], of: ColumnType | None, dialect: str)
     """A column in a form of which the driver loses nothing."""
     if of is None:
         return column
-    if dialect in ("mysql", "mariadb"):
-        # A FLOAT is sent with six digits, and a DOUBLE with all.
-        return column.op("*")(sa.literal_column("1e0")) if of.kind is Kind.FLOAT else column
     # Drivers read JSON's numbers as floats, and a month as 30 days.
     if dialect == "postgresql" and of.kind in (Kind.JSON, Kind.INTERVAL, Kind.ARRAY, Kind.OTHER):
         return sa.cast(column, sa.Text)

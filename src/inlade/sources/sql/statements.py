@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from inlade.errors import UsageError
-
-_FIRST_WORDS = ("select", "with", "values", "table", "(")
 
 
 @dataclass(frozen=True)
@@ -16,6 +14,7 @@ class Quoting:
     quoted: str
     line_comment: str = r"--[^\n]*"
     nested_comments: bool = False
+    first_words: tuple[str, ...] = ("select", "with", "values", "table", "(")
 
 
 _PLAIN = r"'[^']*'" + r'|"[^"]*"'  # a doubled quote reads as two strings in a row
@@ -23,6 +22,7 @@ _ESCAPED = r"'(?:[^'\\]|\\.|'')*+'"
 STANDARD = Quoting(_PLAIN)
 BRACKETS = Quoting(rf"{_PLAIN}|`[^`]*`|\[[^\]]*\]")
 POSTGRES = Quoting(rf"[eE]{_ESCAPED}|{_PLAIN}|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)", nested_comments=True)
+DUCKDB = replace(POSTGRES, first_words=(*POSTGRES.first_words, "from"))
 MYSQL = Quoting(rf'{_ESCAPED}|"(?:[^"\\]|\\.)*+"|`[^`]*`', line_comment=r"(?:#|--(?!\S))[^\n]*")
 
 
@@ -37,7 +37,7 @@ def single_query(text: str, quoting: Quoting) -> str:
         raise UsageError("The query is empty. Give one SELECT.")
     if any(token[0] == ";" for token in tokens):
         raise UsageError("The query has more than one statement. Give one SELECT.")
-    if tokens[0][0].lower() not in _FIRST_WORDS:
+    if tokens[0][0].lower() not in quoting.first_words:
         raise UsageError(f"The query starts with {tokens[0][0]!r}, and a source only reads. Give one SELECT.")
     depth = 0
     for token in tokens:
@@ -47,6 +47,25 @@ def single_query(text: str, quoting: Quoting) -> str:
     if depth:
         raise UsageError("The query has a bracket without its partner. Check its brackets and quotes.")
     return text[: tokens[-1].end()]
+
+
+def unbracketed(query: str, quoting: Quoting) -> str:
+    """Without any brackets that hold all of it."""
+    while outer_words(query, quoting) == {")"}:
+        first, *_, last = _tokens(query, quoting)
+        query = query[first.end() : last.start()]
+    return query
+
+
+def outer_words(query: str, quoting: Quoting) -> set[str]:
+    """The words that stand in no brackets, in lower case."""
+    words, depth, previous = set(), 0, ""
+    for token in _tokens(query, quoting):
+        depth += (token[0] == "(") - (token[0] == ")")
+        if not depth and previous not in (".", "@"):  # after those, a keyword is a name
+            words.add(token[0].lower())
+        previous = token[0]
+    return words
 
 
 def _tokens(text: str, quoting: Quoting) -> Iterator[re.Match[str]]:

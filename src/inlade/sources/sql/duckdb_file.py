@@ -1,0 +1,201 @@
+"""A DuckDB file as a source. Its shared lock keeps writers out, so all feeds see one state."""
+
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from inlade.errors import FeedError, InladeError, TransientError, UsageError
+from inlade.model.tables import Kind
+from inlade.sources.sql import cursor_values, duckdb_types, statements
+from inlade.sources.sql.names import Listed
+from inlade.sources.sql.results import NUMBERS, Chunk, Result, SourceColumn, choose
+from inlade.sources.sql.selection import Selection
+from inlade.sources.sql.source import SqlSource, Timeouts
+from inlade.sources.sql.watch import Watch
+
+_WAIT_SECONDS = 0.05
+_BATCH_ROWS = 8192
+_MOMENTS = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
+
+_SETTINGS: dict[str, str | bool] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,  # or a missing table's name would find a Python variable
+    "memory_limit": "512MB",
+}
+_SEAL = """
+    SET GLOBAL TimeZone = 'UTC';
+    SET GLOBAL Calendar = 'gregorian';
+    SET enable_external_access = false;
+    SET lock_configuration = true
+"""
+
+_TABLES = """
+    SELECT table_schema, table_name, table_schema = 'main', table_type = 'VIEW'
+    FROM system.information_schema.tables WHERE table_catalog = ?
+"""
+_PRIMARY_KEY = """
+    SELECT unnest(constraint_column_names) FROM system.main.duckdb_constraints()
+    WHERE constraint_type = 'PRIMARY KEY' AND database_name = ? AND schema_name = ? AND table_name = ?
+"""
+
+
+class DuckdbSource(SqlSource):
+    consistent = True
+    _quoting = statements.DUCKDB
+
+    def __init__(self, path: str, timeouts: Timeouts) -> None:
+        super().__init__(timeouts)
+        self._path = Path(path).absolute()
+        self.address = f"duckdb:///{self._path}"
+        if not self._path.is_file():
+            raise UsageError(f"There is no DuckDB database at {self._path}. Check the path.")
+        with ExitStack() as held, self._sorted_errors():
+            # An instance of its own, so that it neither spills beside the file nor shares its settings.
+            spill = held.enter_context(tempfile.TemporaryDirectory(prefix="inlade-duckdb-"))
+            self._driver = held.enter_context(duckdb.connect(config={**_SETTINGS, "temp_directory": spill}))
+            self._attach()
+            self._driver.execute(_SEAL).fetchall()
+            [(self._catalog,)] = self._driver.execute(
+                "SELECT database_name FROM duckdb_databases() WHERE path IS NOT NULL"
+            ).fetchall()
+            self._listed = [Listed(*row) for row in self._driver.execute(_TABLES, [self._catalog]).fetchall()]
+            self._held = held.pop_all()
+
+    def _attach(self) -> None:
+        """Under the file's own name, which its views may use."""
+        path, deadline = str(self._path).replace("'", "''"), time.monotonic() + self._timeouts.lock
+        alias = "AS file" if self._path.name.lower().startswith("memory.") else ""  # that name is taken
+        while True:
+            try:
+                self._driver.execute(f"ATTACH '{path}' {alias} (TYPE duckdb, READ_ONLY)").fetchall()
+            except duckdb.Error as error:
+                if "Conflicting lock" not in str(error) or time.monotonic() >= deadline:
+                    raise self._refusal(_message(error)) from error
+                time.sleep(_WAIT_SECONDS)
+            else:
+                return
+
+    def _refusal(self, cause: str) -> InladeError:
+        if "Conflicting lock" in cause or "file handle conflict" in cause:
+            return TransientError(
+                f"{self._path} is locked: a program has it open for writing, and DuckDB then lets no other "
+                "read it. Close it there, or read a copy."
+            )
+        if "not a valid DuckDB database" in cause:
+            return UsageError(f"{self._path} is not a DuckDB database. Check the path.")
+        return UsageError(f"Cannot read {self._path}: {cause}")
+
+    def close(self) -> None:
+        self.interrupt()
+        self._held.close()
+
+    def _tables(self, all_schemas: bool) -> Sequence[Listed]:
+        return self._listed
+
+    @contextmanager
+    def _read(self, subject: Listed | str, selection: Selection, origin: str) -> Iterator[Result]:
+        with ExitStack() as held:
+            with self._sorted_errors():
+                driver = held.enter_context(closing(self._driver.cursor()))
+            watch = held.enter_context(self._watched(origin, driver.interrupt))
+            with watch.explained(), self._sorted_errors():
+                driver.execute(f"USE {self._quoted(self._catalog)}.main").fetchall()
+                driver.execute("BEGIN TRANSACTION READ ONLY").fetchall()
+                result = self._extract(driver, subject, selection, origin, watch)
+            yield result
+
+    def _extract(
+        self,
+        driver: duckdb.DuckDBPyConnection,
+        subject: Listed | str,
+        selection: Selection,
+        origin: str,
+        watch: Watch,
+    ) -> Result:
+        key: list[str] = []
+        if isinstance(subject, Listed):
+            names = [self._catalog, str(subject.schema), subject.table]
+            query = f"FROM {'.'.join(map(self._quoted, names))}"
+            key = [name for (name,) in driver.execute(_PRIMARY_KEY, names).fetchall()]
+        else:
+            query = subject
+        relation = driver.sql(query)
+        if relation is None:
+            raise UsageError("The query gives no rows. Give one SELECT.")
+        types = [duckdb_types.column_type(str(each)) for each in relation.types]
+        columns, cursor = choose(list(zip(relation.columns, types, strict=True)), selection, origin)
+        # By position, as a query may repeat a name.
+        rows = f"FROM (\n{query}\n) source ({', '.join(f'c{at}' for at in range(len(types)))})"
+        if cursor and selection.since:
+            rows += f" WHERE {_since(driver, cursor, selection.since.value)}"
+        count = None
+        if isinstance(subject, Listed) and not subject.view:
+            [(count,)] = driver.execute(f"SELECT count(*) {rows}").fetchall()
+        values = ", ".join(duckdb_types.sent_as(types[c.position], f"c{c.position}") for c in columns)
+        reader = driver.sql(f"SELECT {values} {rows}").to_arrow_reader(_BATCH_ROWS)
+
+        def chunks() -> Iterator[Chunk]:
+            nonlocal count
+            arrived = 0
+            with watch.explained(), self._sorted_errors():
+                for batch in reader:
+                    watch.check()
+                    arrived += batch.num_rows
+                    yield Chunk(batch.columns)
+            count = arrived if count is None else count
+
+        fields = [
+            column.field(sent, types[column.position].kind)
+            for column, sent in zip(columns, reader.schema.types, strict=True)
+        ]
+        return Result(columns, fields, chunks(), lambda: count, count, key)
+
+    @contextmanager
+    def _sorted_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.PermissionException as error:
+            raise UsageError(
+                f"{self.address} says: {_message(error)}. A source reads only its own file: "
+                "load other files directly."
+            ) from error
+        except (duckdb.Error, pa.ArrowException, OSError) as error:  # Arrow relays what fails part-way
+            is_usage = isinstance(
+                error, duckdb.ParserException | duckdb.BinderException | duckdb.CatalogException
+            )
+            raise (UsageError if is_usage else FeedError)(
+                f"{self.address} says: {_message(error)}"
+            ) from error
+
+
+def _since(driver: duckdb.DuckDBPyConnection, cursor: SourceColumn, value: str) -> str:
+    assert cursor.type
+    of, column = cursor.type, f"c{cursor.position}"
+    if of.kind in (*NUMBERS, *_MOMENTS):
+        if (cursor_values.number if of.kind in NUMBERS else cursor_values.moment)(value) is None:
+            raise cursor_values.misfit(value, cursor.name, of.name)
+        # Rounding to the column's type passes no value of it. A look-back may leave the type's range.
+        least = f"TRY_CAST('{value}' AS {of.name})"
+        [(fits,)] = driver.execute(f"SELECT {least} IS NOT NULL").fetchall()
+        return f"{column} IS NULL OR {column} >= {least}" if fits else "true"
+    if of.kind is Kind.BYTES:
+        if (data := cursor_values.binary(value)) is None:
+            raise cursor_values.misfit(value, cursor.name, of.name)
+        return f"{column} IS NULL OR {column} >= unhex('{data.hex()}')"
+    # The watermark is the highest by its bytes, and a collation may have another order: either will do.
+    least, shape = cursor_values.text_bound(value)
+    text, bound = duckdb_types.sent_as(of, column), f"unhex('{least.encode().hex()}')"
+    return (
+        f"{column} IS NULL OR encode({text}) >= {bound} OR {text} >= decode({bound}) "
+        f"OR {text} NOT LIKE '{shape}'"
+    )
+
+
+def _message(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -1,0 +1,221 @@
+"""MySQL or MariaDB as a source. Connections cannot share a snapshot, so feeds take turns in one."""
+
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import pymysql
+from pymysql.cursors import Cursor, SSCursor
+
+from inlade.errors import FeedError, InladeError, TransientError, UsageError
+from inlade.model.tables import Kind
+from inlade.sources.sql import mysql_statements, mysql_types
+from inlade.sources.sql.driver_rows import grouped, spooled
+from inlade.sources.sql.mysql_statements import ALL_ROWS, Statement
+from inlade.sources.sql.names import Listed
+from inlade.sources.sql.results import Chunk, Result, Spool
+from inlade.sources.sql.selection import Selection
+from inlade.sources.sql.source import SqlSource, Timeouts
+from inlade.sources.sql.statements import MYSQL
+from inlade.sources.sql.watch import Watch
+from inlade.targets.mysql.session import sorted_error
+from inlade.targets.mysql.urls import connect_arguments, public_address
+
+_MOST_FETCHED = 256  # rows at a time: few, as the next may be far wider than the last
+_GRACE_SECONDS = 5  # for a server to answer a cancel, after which it counts as gone
+
+# A server's own limits would cut results silently, or drop the connection while a feed is being staged.
+_BEGIN = (
+    f"""
+    set session time_zone = '+00:00', lock_wait_timeout = {{lock}}, sql_select_limit = {ALL_ROWS},
+        group_concat_max_len = {2**30}, max_error_count = 65535, sql_notes = 0, sql_auto_is_null = 0,
+        net_write_timeout = {{query}}, wait_timeout = 86400,
+        sql_mode = replace(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', '')
+    """,
+    "set session transaction isolation level repeatable read, read only",
+    "start transaction with consistent snapshot",
+)
+_TABLES = """
+    select table_schema, table_name, cast(table_schema as binary) <=> cast(database() as binary),
+           table_type like '%VIEW',
+           table_schema in ('information_schema', 'performance_schema', 'mysql', 'sys')
+               or table_type = 'SEQUENCE'
+    from information_schema.tables
+"""
+
+# These only warn: GROUP_CONCAT cut, a value past max_allowed_packet made NULL, a recursion or scan ended
+# early, and a character replaced.
+_CUT_SHORT = (1260, 1301, 1931, 1977)
+_TABLE_CHANGED = 1412
+_DEADLOCK = 1213
+# Rights, names, syntax, and a write in a read-only transaction.
+_MISUSE = (1044, 1046, 1052, 1054, 1064, 1142, 1143, 1146, 1305, 1792)
+
+
+class MysqlSource(SqlSource):
+    consistent = True
+    _quoting = MYSQL
+
+    def __init__(self, url: str, timeouts: Timeouts) -> None:
+        super().__init__(timeouts)
+        self.address = public_address(url)
+        self._arguments = connect_arguments(url)
+        self._turn = threading.Lock()
+        self._listed: dict[bool, list[Listed]] = {}
+        self._driver = self._connect()
+        # PyMySQL has one time-out for the greeting and for all later answers, and no call that changes it.
+        self._driver._read_timeout = timeouts.query + _GRACE_SECONDS
+        with ExitStack() as on_failure, self._sorted_errors():
+            on_failure.callback(self._disconnect)
+            [(self._id,)] = self._run("select connection_id()")
+            for statement in _BEGIN:
+                self._run(statement.format(lock=math.ceil(timeouts.lock), query=math.ceil(timeouts.query)))
+            self._tables(all_schemas=False)
+            on_failure.pop_all()
+
+    def close(self) -> None:
+        self.interrupt()
+        with self._turn:
+            self._disconnect()
+
+    def _quoted(self, name: str) -> str:
+        return mysql_statements.quoted(name)
+
+    def _tables(self, all_schemas: bool) -> Sequence[Listed]:
+        if all_schemas not in self._listed:
+            with self._my_turn(f"the list of tables in {self.address}"):
+                found = self._run(_TABLES + ("" if all_schemas else "where table_schema = database()"))
+            self._listed[all_schemas] = [Listed(row[0], row[1], *map(bool, row[2:])) for row in found]
+        return self._listed[all_schemas]
+
+    @contextmanager
+    def _read(self, subject: Listed | str, selection: Selection, origin: str) -> Iterator[Result]:
+        with closing(Spool()) as spool:
+            with self._my_turn(origin) as watch:
+                if isinstance(subject, Listed):
+                    statement = mysql_statements.table_statement(self._run, subject, selection, origin)
+                else:
+                    statement = mysql_statements.query_statement(self._describe, subject, selection, origin)
+                self.consistent &= statement.has_snapshot
+                result = self._extract(statement, origin, watch, spool)
+            yield _with_narrow_floats(replace(result, key=statement.key))
+
+    def _extract(self, statement: Statement, origin: str, watch: Watch, spool: Spool) -> Result:
+        count = self._run(statement.count)[0][0] if statement.count else None
+        with self._streamed(statement.rows) as cursor:
+            groups = grouped(cursor.fetchmany, _MOST_FETCHED, watch.check)
+            result = spooled(statement.columns, groups, spool, lambda: spool.rows if count is None else count)
+            has_warnings = cursor.warning_count
+        for _, code, message in self._run("show warnings") if has_warnings else ():
+            if code in _CUT_SHORT:
+                raise FeedError(
+                    f"{origin} would arrive cut or altered: {message.rstrip('.')}. "
+                    "Change the query, or raise the server's limit."
+                )
+        return result
+
+    def _run(self, sql: str) -> Sequence[Any]:
+        with Cursor(self._driver) as cursor:
+            cursor.execute(sql)
+            return cursor.fetchall()
+
+    def _describe(self, query: str) -> list[tuple[str, int]]:
+        self._run("set session sql_select_limit = 0")
+        try:
+            with self._streamed(query) as cursor:
+                described = [(column[0], column[1]) for column in cursor.description or ()]
+                for _ in cursor:  # a query's own LIMIT comes first
+                    pass
+                return described
+        finally:
+            if self._driver.open:
+                self._run(f"set session sql_select_limit = {ALL_ROWS}")
+
+    @contextmanager
+    def _streamed(self, sql: str) -> Iterator[Any]:
+        cursor = SSCursor(self._driver)
+        try:
+            cursor.execute(sql)
+            yield cursor
+        finally:
+            # PyMySQL would read all the rows that are left, even from a connection that has gone.
+            if (result := self._driver._result) and result.unbuffered_active:
+                result.unbuffered_active = False
+                self._disconnect()
+            cursor.close()
+
+    @contextmanager
+    def _my_turn(self, origin: str) -> Iterator[Watch]:
+        with self._turn, self._watched(origin, self._cancel) as watch, watch.explained():
+            if not self._driver.open:
+                raise TransientError(f"An earlier failure ended the snapshot of {self.address}. Try again.")
+            with self._sorted_errors():
+                yield watch
+
+    def _connect(self) -> Any:
+        own: dict[str, Any] = {
+            **dict.fromkeys(("connect_timeout", "read_timeout", "write_timeout"), self._timeouts.connect),
+            "conv": mysql_types.DECODERS,
+            "charset": "utf8mb4",
+            "use_unicode": True,
+            "autocommit": True,
+            "local_infile": False,
+            "client_flag": 0,
+        }
+        try:
+            return pymysql.connect(**self._arguments | own)
+        except (pymysql.Error, RuntimeError) as error:  # the latter for a log-in method that lacks a package
+            failure = sorted_error(error, self.address)
+            raise (failure if isinstance(failure, TransientError) else UsageError(str(failure))) from None
+
+    def _disconnect(self) -> None:
+        with suppress(pymysql.Error):
+            self._driver.close()
+
+    def _cancel(self) -> None:
+        # If this fails, the read still ends at its next rows, or at the driver's time-out.
+        with suppress(InladeError, pymysql.Error), closing(self._connect()) as other:
+            other.query(f"kill query {self._id}")
+
+    @contextmanager
+    def _sorted_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeDecodeError as error:
+            raise FeedError(
+                f"{self.address} sent text that is not UTF-8. Cast the column to binary in a query."
+            ) from error
+        except pymysql.Error as error:
+            raise self._sort(error) from error
+
+    def _sort(self, error: pymysql.Error) -> InladeError:
+        code = error.args[0] if error.args else None
+        if code == _TABLE_CHANGED:
+            return TransientError(
+                f"A table of {self.address} was truncated or rebuilt after the snapshot was taken. Try again."
+            )
+        if code == _DEADLOCK:
+            self._disconnect()  # the transaction has gone, and its snapshot with it
+        failure = sorted_error(error, self.address)
+        if isinstance(failure, TransientError):
+            return failure
+        return (UsageError if code in _MISUSE else FeedError)(str(failure))
+
+
+def _with_narrow_floats(result: Result) -> Result:
+    """A FLOAT travels as a double, as which 0.1 would be written 0.10000000149011612."""
+    fields = [
+        field.with_type(pa.float32())
+        if (of := column.type) and (of.kind, of.bits) == (Kind.FLOAT, 32)
+        else field
+        for column, field in zip(result.columns, result.fields, strict=True)
+    ]
+    chunks = (
+        Chunk([cells.cast(f.type) for cells, f in zip(chunk.columns, fields, strict=True)], chunk.faults)
+        for chunk in result.chunks
+    )
+    return replace(result, fields=fields, chunks=chunks)
