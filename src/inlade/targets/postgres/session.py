@@ -32,6 +32,8 @@ _ROW_STATES = ("22", "23", "09", "27", "44", "P0", "54000")
 _PASSING_STATES = ("08", "40", "55P03", "53300", "57P")
 _COLLISION_STATES = ("23505", "23P01")
 
+_ROLE_OPTION = re.compile(r"(?:-c\s*|--)role=(?!none(?!\S))")
+
 
 class Session:
     def __init__(self, url: str, connect_timeout: int | None = None) -> None:
@@ -57,6 +59,17 @@ class Session:
             self._connection.close()
             raise UsageError(f"{self.address} is older than PostgreSQL 14, which Inlade needs.")
         register_dumpers(self._connection)
+        if _ROLE_OPTION.search(settings.get("options", "")):
+            self._confirm_role()
+
+    def _confirm_role(self) -> None:
+        """A pooler may be set to drop start-up options, which would leave the rights of the log-in."""
+        try:
+            if self.run("select current_setting('role') = 'none'") == [(True,)]:
+                raise _options_error(self.address, "drops")
+        except BaseException:
+            self.close()
+            raise
 
     @property
     def is_lost(self) -> bool:
@@ -180,7 +193,7 @@ class DatabaseError(TargetError):
 def end_sessions(url: str, names: Sequence[str]) -> None:
     """End the sessions that have these application names, and wait until they have gone."""
     with closing(Session(url)) as session:
-        session.run("set role none")  # it is the user who logged in that owns them
+        session.script("begin; set local role none")  # it is the user who logged in that owns them
         session.run(
             """
             select pg_terminate_backend(pid, 5000) from pg_stat_activity
@@ -188,6 +201,7 @@ def end_sessions(url: str, names: Sequence[str]) -> None:
             """,
             [",".join(names)],
         )
+        session.commit()
 
 
 def public_address(url: str) -> str:
@@ -222,14 +236,23 @@ def _address(settings: dict[str, str]) -> str:
     return f"postgresql://{user}{place}/{database}" + ("?" + urlencode(rest, quote_via=quote) if rest else "")
 
 
+def _options_error(address: str, verb: str) -> TargetError:
+    return TargetError(
+        f"The pooler at {address} {verb} start-up options, by which an identity's `role` is set. Give the "
+        "identity a `user` of its own, set other options with ALTER ROLE, or connect to PostgreSQL directly."
+    )
+
+
 def _connection_error(error: psycopg.Error, address: str) -> TargetError:
     # Errors before a session exists carry no SQLSTATE, only libpq's text.
     cause = str(error).strip().splitlines()[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()
-    if "password" in cause:
+    if "unsupported startup parameter" in cause:
+        return _options_error(address, "refuses")
+    if "password" in cause or "authentication failed" in cause:
         return TargetError(
             f"Cannot log in to {address}: {cause}. Check the password in the URL, PGPASSWORD or ~/.pgpass."
         )
-    if "does not exist" in cause or "pg_hba" in cause or "permission denied" in cause:
+    if re.search("does not exist|pg_hba|permission denied|no such (?:database|user)", cause):
         return TargetError(f"Cannot connect to {address}: {cause}. Check the user and the database's name.")
     return TransientError(
         f"Cannot connect to {address}: {cause}. Check the host and the port, and that the server is running."
