@@ -95,6 +95,14 @@ def test_each_format_creates_a_table(send, db, name):
     assert db.rows("select * from item order by 1") == [("0042", 1), ("B", 2)]
 
 
+@pytest.mark.parametrize("name", ["item.xlsx", "item.json"])
+def test_typed_numbers_make_a_column_of_numbers_whatever_the_marks(send, db, name):
+    content = '[{"sku": "A", "qty": 1.234}]' if name.endswith("json") else xlsx([HEAD, ("A", 1.234)])
+    assert counts(send(name, content, create=True, key="sku", decimal=",", thousands=".")) == {"inserted": 1}
+    stored = db.value("select qty from item")
+    assert (isinstance(stored, str), Decimal(str(stored))) == (False, Decimal("1.234"))
+
+
 def test_a_created_table_keeps_json_text_as_text(send, db):
     send("item.json", '[{"sku": "1", "code": "7310", "n": 9007199254740993}]', create=True, key="sku")
     assert db.rows("select * from item") == [("1", "7310", 9007199254740993)]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -79,7 +79,8 @@ def infer_kinds(
     type_for: Callable[[Kind], ColumnType],
 ) -> dict[str, Kind]:
     columns = {name: _candidates(rows, name, name in keys, read) for name in names}
-    spelling, mark = spelling_of(ColumnRule(), read), read.decimal or "."
+    for_text = spelling_of(ColumnRule(), read)
+    plain = replace(for_text, decimal=".", thousands="")
     for batch in rows.batches(names):
         for name, candidates in columns.items():
             if not candidates.kinds:
@@ -89,7 +90,9 @@ def infer_kinds(
                 cells = cells.filter(pc.invert(failed))
             if len(cells):
                 candidates.has_values = True
-                candidates.kinds = list(_fitting(candidates, cells, spelling, mark, type_for))
+                # The options speak of text, and not of the numbers of a workbook or of JSON.
+                spelling = for_text if Held.TEXT in rows.layout.held_in(name) else plain
+                candidates.kinds = list(_fitting(candidates, cells, spelling, type_for))
     return {name: candidates.best for name, candidates in columns.items()}
 
 
@@ -113,9 +116,9 @@ def _fitting(
     candidates: _Candidates,
     cells: pa.Array,
     spelling: Spelling,
-    mark: str,
     type_for: Callable[[Kind], ColumnType],
 ) -> Iterator[Kind]:
+    mark = spelling.decimal or "."
     for kind in candidates.kinds:
         if is_text(cells.type) and candidates.guessed:
             pattern = _PLAIN_SPELLINGS[kind].replace("{mark}", re.escape(mark))
