@@ -29,6 +29,12 @@ COUNTING = "with recursive n (i) as (select 1 union all select i + 1 from n {}) 
 ENDLESS = COUNTING.format("") + "select count(*) from n"
 
 
+@pytest.fixture(params=["lite", "pg", "pooled"], ids=["sqlite", "postgresql", "pooled"])
+def db(request):
+    """MySQL has neither this SQL nor a path through SQLAlchemy: see test_sql_mysql.py."""
+    return request.getfixturevalue(request.param)
+
+
 @pytest.fixture(params=[False, True], ids=["direct", "generic"])
 def connect(request, db):
     return partial(opened, db, request.param)

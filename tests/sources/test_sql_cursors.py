@@ -17,6 +17,12 @@ from inlade.sources.sql.cursors import highest, rewound
 MINUTES = timedelta(minutes=5)
 
 
+@pytest.fixture(params=["lite", "pg", "pooled"], ids=["sqlite", "postgresql", "pooled"])
+def db(request):
+    """MySQL has neither this SQL nor a path through SQLAlchemy: see test_sql_mysql.py."""
+    return request.getfixturevalue(request.param)
+
+
 @pytest.mark.parametrize(
     ("values", "type"),
     [
