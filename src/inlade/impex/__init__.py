@@ -1,0 +1,1 @@
+"""ImpEx: the language, its binding to tables, and running its lines."""

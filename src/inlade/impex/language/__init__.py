@@ -1,0 +1,1 @@
+"""ImpEx text to values. Knows no database."""
