@@ -40,7 +40,7 @@ class Ftp(FTPFileSystem):  # type: ignore[misc]
             return {"name": path, "type": "directory"}
         self.ftp.voidcmd("TYPE I")
         try:
-            found = {"name": path, "type": "file", "size": self.ftp.size(path)}
+            found: dict[str, Any] = {"name": path, "type": "file", "size": self.ftp.size(path)}
         except ftplib.error_perm as error:
             if str(error).startswith(_UNKNOWN_COMMAND):
                 raise

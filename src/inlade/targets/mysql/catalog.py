@@ -83,7 +83,8 @@ def read_relation(session: Session, name: TableName) -> Relation | None:
     place = [schema, spelt]
     described = [_texts(row) for row in session.run(_COLUMNS, place)]
     checks = _checks(session, place, [row[0] for row in described])
-    columns, defaults, auto_id, reads_clock = {}, {}, None, False
+    columns, auto_id, reads_clock = {}, None, False
+    defaults: dict[str, str] = {}
     for row in described:
         column, default_sql = _column(row, session.is_mariadb, checks)
         columns[column.name] = column

@@ -86,7 +86,8 @@ def _with_first_id(session: Session, relation: Relation, ids: pa.Array, above: i
 
 def _links_ahead(relation: Relation, given: Given) -> dict[str, tuple[pa.Array, pa.Array | None]]:
     """Where rows refer to later ones. InnoDB checks each, so they first refer to none or to themselves."""
-    table, links = relation.table, {}
+    table = relation.table
+    links: dict[str, tuple[pa.Array, pa.Array | None]] = {}
     for key in (each for each in table.foreign_keys if each.parent == table.name and relation.identity):
         name, referenced = key.columns[-1], key.parent_columns[-1]
         if name in given and referenced in given:

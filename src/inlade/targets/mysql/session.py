@@ -105,7 +105,7 @@ class Session:
         if len(sql) >= self.most_bytes:
             raise RowRefusedError("the row is larger than the server's max_allowed_packet")
         with self._sorted_errors(writes=True), self._connection.cursor() as cursor:
-            cursor.execute(sql)  # type: ignore[arg-type]
+            cursor.execute(sql)
             count, rows, warnings = cursor.rowcount, list(cursor.fetchall()), cursor.warning_count
         for _, code, message in self.run("show warnings") if warnings and not is_lenient else ():
             if code in _ALTERED:
@@ -114,7 +114,7 @@ class Session:
 
     def last_ids(self, count: int) -> list[int]:
         """Of the last insert. A VALUES list that states no id draws all of them at once."""
-        first = self._connection.insert_id()
+        first = self._connection.insert_id()  # type: ignore[no-untyped-call]
         step = self.value("select @@auto_increment_increment") if count > 1 else 1
         return list(range(first, first + count * step, step))
 

@@ -25,6 +25,12 @@ class MysqlTarget:
 
     concurrent_writers = True
 
+    # These last for one transaction.
+    _has_written: bool
+    _blocks_writers: bool
+    _ids_above: dict[TableName, int]
+    _taking_back: list[str]
+
     def __init__(self, url: str, lock_timeout: float) -> None:
         self._session = Session(url, lock_timeout)
         self._lock_timeout = lock_timeout
@@ -212,10 +218,8 @@ class MysqlTarget:
             self._session.release_locks()
 
     def _forget(self) -> None:
-        """These last for one transaction."""
         self._has_written = self._blocks_writers = False
-        self._ids_above: dict[TableName, int] = {}
-        self._taking_back: list[str] = []
+        self._ids_above, self._taking_back = {}, []
 
     def _place(self, name: TableName) -> list[str]:
         return [name.schema or self._session.database, name.name]
