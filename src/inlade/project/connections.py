@@ -35,7 +35,10 @@ Url = Annotated[Scalar, ReadBy(_url, STRING)]
 class ConnectionShape(Shape):
     """A database."""
 
-    url: Url = about("postgresql://USER@HOST/NAME, sqlite:///PATH, or the path of a SQLite file.", ...)
+    url: Url = about(
+        "postgresql://USER@HOST/NAME, mysql://USER@HOST/NAME, sqlite:///PATH, or the path of a SQLite file.",
+        ...,
+    )
     aliases: Map[Url] = about("Other URLs for this connection, by the name that --alias takes.", {})
     ledger: Annotated[TableName | None, ReadBy(_ledger, {"type": ["string", "boolean"]})] = about(
         "The [SCHEMA.]TABLE for commit markers, or off.", DEFAULT_LEDGER

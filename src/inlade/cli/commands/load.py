@@ -57,8 +57,8 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 @click.option(
     "--into",
     metavar="TARGET",
-    help="The database: `postgresql://USER@HOST/NAME`, `sqlite:///PATH`, or the path of a .db or .sqlite "
-    "file. Default: `$INLADE_INTO`.",
+    help="The database: `postgresql://USER@HOST/NAME`, `mysql://USER@HOST/NAME`, `sqlite:///PATH`, or the "
+    "path of a .db or .sqlite file. Default: `$INLADE_INTO`.",
 )
 @click.option(
     "--from-table",
