@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Protocol
 
 IGNORE = "<ignore>"
+FILE_TRANSLATORS = frozenset({"MediaDataTranslator", "FileLoaderValueTranslator"})
 
 
 class Mode(StrEnum):
@@ -126,7 +127,22 @@ class Reading:
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)
     locale: str = "en"
     encoding: str | None = None
+    delimiter: str = ";"  # of plain CSV rows under a stored header
+    skip_lines: int = 0  # before those rows
 
 
 def blocks_of(files: Sequence[ImpexFile]) -> Iterator[Block]:
     return (block for file in files for block in file.blocks)
+
+
+def short_name(java_class: str) -> str:
+    return java_class.rpartition(".")[2]
+
+
+class Malformed(ValueError):
+    """A statement breaks the language's rules. The parser notes it with its line, and reads on."""
+
+
+def excerpt(text: str) -> str:
+    """Enough of a user's text to find it by, for a message."""
+    return repr(text if len(text) <= 40 else text[:40] + "...")
