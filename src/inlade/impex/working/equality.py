@@ -1,0 +1,95 @@
+"""When two texts are the same value, or the same key. `inlade.mapping.equality` says the same in SQL."""
+
+import re
+from array import array
+from collections.abc import Callable, Hashable
+from datetime import datetime, time
+from string import ascii_lowercase, ascii_uppercase
+
+from inlade.formats import arrays
+from inlade.model.tables import Column, ColumnType, Equality, Kind
+from inlade.model.values import FOREIGN, MARKER
+from inlade.targets.protocol import Target
+
+# Gives one thing for all texts that are equal.
+Fold = Callable[[str], Hashable]
+
+_ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
+_HOLDS_ONLY_TEXT = re.compile("char|text|clob", re.IGNORECASE)
+_FOREIGN_NUMBERS = (FOREIGN + "i", FOREIGN + "r")
+
+
+def value_fold(type: ColumnType) -> Fold | None:
+    """None if a value has only one spelling."""
+    if type.kind is Kind.FLOAT:
+        return _or_text(lambda text: repr(array("f" if type.bits == 32 else "d", [float(text)])[0] + 0))
+    if type.kind is Kind.DECIMAL:
+        return lambda text: text.rstrip("0").rstrip(".") if "." in text else text
+    if type.kind in (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
+        return _or_text(datetime.fromisoformat)
+    if type.kind is Kind.TIME:
+        return _or_text(time.fromisoformat)
+    if type.kind is Kind.UUID:
+        return lambda text: text.replace("-", "").lower()
+    if type.kind in (Kind.TEXT, Kind.JSON) and not _HOLDS_ONLY_TEXT.search(type.name):
+        return _untyped
+    return None
+
+
+def key_fold(type: ColumnType, equality: Equality) -> Fold | None:
+    """For all but `Equality.COLLATION`."""
+    if type.kind is not Kind.TEXT or equality is Equality.EXACT:
+        return value_fold(type)
+    if equality is Equality.TRAILING_SPACES:
+        return lambda text: _untyped(text).rstrip(" ")
+    if equality is Equality.ANY_CASE:
+        return lambda text: _untyped(text).lower()
+    return lambda text: _untyped(text).translate(_ASCII_LOWER)
+
+
+class Collation:
+    """Takes each new text to equal no other, until `settle` has asked the database."""
+
+    def __init__(self, column: Column) -> None:
+        self._column = column
+        self._standing: dict[str, str] = {}
+        self._doubted: set[str] = set()
+
+    def fold(self, text: str) -> str:
+        if (standing := self._standing.get(text)) is not None:
+            return standing
+        if not text.startswith(MARKER):
+            self._doubted.add(text)
+        return text
+
+    def settle(self, target: Target) -> bool:
+        """Whether that held."""
+        if not self._doubted:
+            return True
+        new = sorted(self._doubted)
+        texts = [*set(self._standing.values()), *new]
+        classes = target.equivalents(self._column, arrays.strings(texts)).to_pylist()
+        firsts: dict[str, str] = {}
+        for text, found in zip(texts, classes, strict=True):
+            self._standing[text] = firsts.setdefault(found, text)
+        self._doubted.clear()
+        return all(self._standing[text] == text for text in new)
+
+    def forget(self) -> None:
+        self._standing.clear()
+        self._doubted.clear()
+
+
+def _untyped(text: str) -> str:
+    """SQLite may hold the number 42 where a file says 42."""
+    return text[len(FOREIGN) + 1 :] if text.startswith(_FOREIGN_NUMBERS) else text
+
+
+def _or_text(read: Fold) -> Fold:
+    def fold(text: str) -> Hashable:
+        try:
+            return read(text)
+        except ValueError:
+            return text
+
+    return fold

@@ -1,0 +1,221 @@
+"""The rows of one table that the working set holds."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Protocol
+
+import pyarrow as pa
+
+from inlade.formats import arrays
+from inlade.impex.working.equality import Collation, Fold, key_fold, value_fold
+from inlade.impex.working.records import Index, Record, Value, Values
+from inlade.mapping.constants import default_of
+from inlade.model.tables import Column, Equality, Table
+from inlade.model.values import KEEP, PENDING
+from inlade.targets.protocol import HANDLE, Target
+
+Journal = list[tuple[Record, Values | None]]  # each change, with the values before it
+
+
+class Surroundings(Protocol):
+    journal: Journal
+    is_dry: bool
+
+    @property
+    def target(self) -> Target: ...
+
+    def is_worth_holding(self, table: Table) -> bool: ...
+
+    def fetch(self, table: Table, columns: Sequence[str], among: pa.Table | None) -> Iterator[pa.RecordBatch]: ...
+
+
+class Rows:
+    """A record has only the columns that have been given a `place`."""
+
+    def __init__(self, table: Table, surroundings: Surroundings) -> None:
+        self.table = table
+        self.columns: list[Column] = []
+        self.folds: list[Fold | None] = []
+        self.initial: list[Value] = []  # of a new row
+        self.written: set[int] = set()
+        self.key: tuple[str, ...] = ()  # that people know its rows by
+        self.is_owned = False  # its rows are a part of others, as links and translations are
+        self.is_whole = False
+        self.touched: dict[Record, None] = {}
+        self._around = surroundings
+        self._journal = surroundings.journal
+        self._places: dict[str, int] = {}
+        self._records: list[Record] = []  # those that are stored
+        self._handles: list[pa.Array] = []
+        self._seen: set[object] = set()
+        self._indexes: dict[tuple[tuple[int, Equality], ...], Index] = {}
+        self._built: list[Index] = []
+        self._collations: dict[int, Collation] = {}
+        self._has_chosen = False
+        for name in table.primary_key:
+            self.place(name)
+        # A dry run cannot fetch its own rows again, so it must never need another column.
+        for column in table.columns if surroundings.is_dry else ():
+            self.place(column.name)
+
+    def place(self, name: str) -> int:
+        """Call it only while nothing is unwritten."""
+        if name not in self._places:
+            column = self.table.column(name)
+            self.forget()
+            self._places[name] = len(self.columns)
+            self.columns.append(column)
+            self.folds.append(value_fold(column.type))
+            is_unknown = column.computed or (column.has_default and column.constant_default is None)
+            self.initial.append(KEEP if is_unknown else default_of(column) if column.has_default else None)
+        return self._places[name]
+
+    def index(self, parts: Iterable[tuple[int, Equality]]) -> Index:
+        own = tuple(parts)
+        if own not in self._indexes:
+            folds = [self._fold(*part) for part in own]
+            searchable = [equality is self.columns[place].equality for place, equality in own]
+            self._indexes[own] = Index(self, [place for place, _ in own], folds, searchable)
+        return self._indexes[own]
+
+    def index_on(self, names: Iterable[str]) -> Index:
+        return self.index((self.place(name), self.table.column(name).equality) for name in names)
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return self.table.primary_key or self.key
+
+    def anchor(self, record: Record) -> Hashable:
+        """What a written record is known by, even once it has been fetched anew."""
+        values = tuple(record[self._places[name]] for name in self.identity)
+        return (self, values) if values and KEEP not in values else record
+
+    def current(self, record: Record) -> Record | None:
+        """The record that now stands for one from before the last write."""
+        if record.values is None or not self.identity:
+            return None
+        index = self.index_on(self.identity)
+        found = index.find(index.pick(record.values))
+        return found[0] if len(found) == 1 else None
+
+    def is_same(self, place: int, one: Value, other: Value) -> bool:
+        if one == other:
+            return True
+        fold = self.folds[place]
+        return fold is not None and one is not None and other is not None and fold(one) == fold(other)
+
+    def put(self, record: Record, values: Values | None) -> None:
+        self._journal.append((record, record.values))
+        self.move(record, values)
+
+    def set(self, record: Record, place: int, value: Value) -> None:
+        assert record.values is not None
+        if not self.is_same(place, record.values[place], value):
+            self.put(record, [*record.values[:place], value, *record.values[place + 1 :]])
+
+    def add(self, given: Iterable[tuple[int, Value]]) -> Record:
+        values, record = self.initial.copy(), Record(self)
+        for place, value in given:
+            values[place] = value
+        self.put(record, values)
+        return record
+
+    def move(self, record: Record, values: Values | None) -> None:
+        """Without a journal entry."""
+        for index in self._built:
+            index.move(record, record.values, values)
+        record.values = values
+        self.touched[record] = None
+
+    def opened(self, index: Index) -> Iterable[Record]:
+        """All records, for an index that is to be kept up from now on."""
+        if not self._has_chosen:
+            self._has_chosen = True
+            if not self.is_whole and self._around.is_worth_holding(self.table):
+                self._fetch(None)
+        self._built.append(index)
+        return chain(self._records, (record for record in self.touched if record.stored is None))
+
+    def handles_of(self, records: Iterable[Record]) -> pa.Array:
+        return pa.concat_arrays(self._handles).take(arrays.integers(record.handle for record in records))
+
+    def settle(self) -> bool:
+        """Whether every look-up has had the right answer."""
+        known = len(self._records)
+        for index in self._indexes.values():
+            self._ask(index)
+        verdicts = [each.settle(self._around.target) for each in self._collations.values()]
+        if len(self._records) == known and all(verdicts):
+            return True
+        self._drop_indexes()
+        return False
+
+    def reset(self) -> None:
+        """Take back what has not been written."""
+        if self.touched:
+            self._drop_indexes()
+        for record in self.touched:
+            record.values = record.stored
+        self.touched = {}
+
+    def keep(self) -> None:
+        """A dry run's changes are stored nowhere else."""
+        self._records += (record for record in self.touched if record.stored is None and record.values)
+        for record in self.touched:
+            record.stored = record.values
+        self.touched = {}
+        self._has_chosen = False
+        self._drop_indexes()
+
+    def forget(self) -> None:
+        self._drop_indexes()
+        self._records, self._handles, self._seen, self.touched = [], [], set(), {}
+        self.is_whole = self._has_chosen = False
+        for index in self._indexes.values():
+            index.asked.clear()
+            index.doubted.clear()
+        for collation in self._collations.values():
+            collation.forget()
+
+    def _fold(self, place: int, equality: Equality) -> Fold | None:
+        column = self.columns[place]
+        if equality is not Equality.COLLATION:
+            return key_fold(column.type, equality)
+        return self._collations.setdefault(place, Collation(column)).fold
+
+    def _drop_indexes(self) -> None:
+        while self._built:
+            self._built.pop().drop()
+
+    def _ask(self, index: Index) -> None:
+        """The database can only search by a column's own equality, and for values that are not NULL."""
+        by_parts: dict[tuple[int, ...], set[tuple[Value, ...]]] = defaultdict(set)
+        for sought in index.doubted:
+            if not any(value and value.startswith(PENDING) for value in sought):
+                parts = tuple(
+                    part for part, value in enumerate(sought) if value is not None and index.is_searchable[part]
+                )
+                by_parts[parts].add(tuple([sought[part] for part in parts]))
+        index.asked |= index.doubted
+        index.doubted.clear()
+        for parts, keys in sorted(by_parts.items()):
+            names = [self.columns[index.places[part]].name for part in parts]
+            cells = map(arrays.optional_strings, zip(*keys, strict=True))
+            if not self.is_whole:
+                self._fetch(pa.table(dict(zip(names, cells, strict=True))) if parts else None)
+
+    def _fetch(self, among: pa.Table | None) -> None:
+        names = [column.name for column in self.columns]
+        may_repeat, count = bool(self._records), sum(map(len, self._handles))
+        for batch in self._around.fetch(self.table, names, among):
+            fetched = zip(*(batch[name].to_pylist() for name in names), strict=True)
+            records = [Record(self, values, handle) for handle, values in enumerate(fetched, count)]
+            if may_repeat or among is not None:
+                handles = batch[HANDLE].to_pylist()
+                records = [each for each, own in zip(records, handles, strict=True) if own not in self._seen]
+                self._seen.update(handles)
+            self._records += records
+            self._handles.append(batch[HANDLE])
+            count += len(batch)
+        self.is_whole = among is None
