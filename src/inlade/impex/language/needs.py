@@ -20,7 +20,7 @@ def switches_properties_on(header: Header) -> bool:
 @lru_cache(maxsize=512)
 def needs_of(header: Header) -> tuple[tuple[str, Need, str], ...]:
     """The message, need and name of each Java class and special column, once each."""
-    found = {}
+    found: dict[tuple[Need, str], str] = {}
     for _, modifiers in _modified(header):
         for modifier, need in _CLASSES.items():
             name = modifiers.get(modifier)
