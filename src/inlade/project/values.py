@@ -197,6 +197,11 @@ def hook(value: Tree) -> str:
     return spec
 
 
+def locale(value: Tree) -> str:
+    found = matching(value, "(?a:([a-z]{2,3})(?:[-_]([a-z]{2}))?)", "a locale, such as en or de_CH")
+    return found[1].lower() + (f"_{found[2].upper()}" if found[2] else "")
+
+
 def location(value: Tree) -> str:
     if is_url(path := text(value)):
         split_url(path)
@@ -235,6 +240,8 @@ Flag = Annotated[bool, ReadBy(flag, FLAG)]
 Positive = Annotated[int, at_least(1)]
 Table = Annotated[TableName, ReadBy(table_name, STRING)]
 Hook = Annotated[str, ReadBy(hook, {"anyOf": [{"type": "string", "pattern": "^[^:/]+:[^:]+$"}, VARIABLE]})]
+Locale = Annotated[str, ReadBy(locale, STRING)]
+Spelling = Annotated[str, ReadBy(spelling, ANY_TEXT)]
 Seconds = Annotated[float, ReadBy(seconds, {"type": ["string", "number"]})]
 DecimalMark = Annotated[
     str,
