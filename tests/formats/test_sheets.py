@@ -193,6 +193,22 @@ def test_a_stray_cell_is_refused_before_it_costs_memory(write):
         read(write("book.xlsx", content))
 
 
+@pytest.mark.parametrize(
+    ("column", "complaint"), [(99, "spans 65,536 rows and 100 columns"), (65_535, "together span more than")]
+)
+def test_a_stray_cell_of_an_xls_is_refused_too(write, shared_data, column, complaint):
+    content = (shared_data / "spreadsheets-readxl" / "deaths.xls").read_bytes()
+    text_cell = struct.pack("<HH", 0xFD, 10)
+    moved = content.replace(text_cell + bytes(4), text_cell + struct.pack("<HH", 65_535, column), 1)
+    with pytest.raises(FeedError, match=complaint):
+        read(write("book.xls", moved), sheet="1")
+
+
+def test_a_sheet_of_what_is_no_workbook_is_pointed_out(write, caplog):
+    assert read(write("book.csv", "sku,qty\nA,1\n"), sheet="May").rows == [("A", "1")]
+    assert caplog.text.count("book.csv is no workbook, so --sheet does not apply") == 1
+
+
 def test_what_is_no_workbook(write):
     content = xlsx([("k", "v"), ("A", 1)])
     for damaged in (

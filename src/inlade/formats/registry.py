@@ -118,6 +118,11 @@ def is_workbook(format: Format | None) -> bool:
     return format is not None and format.reader == _WORKBOOK
 
 
+def lacks_sheets(format: Format) -> bool:
+    """A rejects file does not count, as it is loaded with the options of the feed that it came from."""
+    return not is_workbook(format) and format is not _REJECTS
+
+
 def stated_format(name: str) -> Format:
     if format := format_named(name.lower()):
         return format

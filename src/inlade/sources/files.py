@@ -1,17 +1,20 @@
 """Opens files as one feed."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
 from inlade.errors import FeedError, UsageError
-from inlade.formats.registry import format_of, is_workbook
+from inlade.formats.registry import format_of, is_workbook, lacks_sheets
 from inlade.model.extras import load_plugin
 from inlade.model.feeds import ALL_SHEETS, Feed, ReadOptions
 from inlade.model.urls import split_url
 from inlade.sources.finding import is_plugged_in
 from inlade.sources.remote import Remote
 from inlade.sources.streams import can_reopen, open_file
+
+logger = logging.getLogger("inlade")
 
 
 @contextmanager
@@ -26,6 +29,7 @@ def open_files(
         parts = {path: (path, options) for path in paths}
         if options.sheet == ALL_SHEETS:
             parts = dict(part for path in paths for part in _sheets_as_parts(path, options, reaching))
+        warned: set[str] = set()
 
         @contextmanager
         def open_one(part: str) -> Iterator[Feed]:
@@ -38,7 +42,11 @@ def open_files(
                     yield feed
             else:
                 with open_file(path, reaching) as file:
-                    yield format_of(file, own).load_reader()(file, own, is_known)
+                    format = format_of(file, own)
+                    if own.sheet not in (None, ALL_SHEETS) and lacks_sheets(format) and path not in warned:
+                        warned.add(path)  # one of several files is opened more than once
+                        logger.warning("%s is no workbook, so --sheet does not apply to it.", path)
+                    yield format.load_reader()(file, own, is_known)
 
         if len(parts) == 1:
             yield stack.enter_context(open_one(*parts))

@@ -11,6 +11,7 @@ from zipfile import ZipFile
 from inlade.errors import FeedError, InladeError
 from inlade.formats.sheets.cells import Fault, Merge, Sheet, check_extent
 from inlade.formats.sheets.parts import Findings, look_into
+from inlade.formats.sheets.xls import measure_sheets
 from inlade.model.extras import needing
 
 with needing("excel", "Reading a workbook"):
@@ -29,6 +30,7 @@ class ExcelBook:
         stream.seek(0)
         self._content = stream.read()
         with _reading(name):
+            self._extents = [] if archive else measure_sheets(self._content, name)
             stream.seek(0)
             self._book = CalamineWorkbook.from_filelike(stream)
         self.sheets = {
@@ -40,8 +42,13 @@ class ExcelBook:
     def sheet(self, name: str) -> Sheet:
         where = f"{self._name}[{name}]"
         with _reading(where):
-            found = look_into(self._archive, name) if self._archive else self._errors(name)
+            if self._archive:
+                found = look_into(self._archive, name)
+            else:
+                found = self._extents[self._book.sheet_names.index(name)]
             check_extent(found.last_row, found.width, found.filled, where)
+            if not self._archive:
+                found = self._errors(name)
             sheet = self._book.get_sheet_by_name(name)
             for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
                 found.merges[top + 1].append(Merge(left, bottom - top + 1, right - left + 1))
