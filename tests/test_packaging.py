@@ -1,4 +1,4 @@
-"""The wheel works outside the checkout, with its runtime dependencies alone."""
+"""The wheel works outside the checkout, with its runtime dependencies alone, and with each extra alone."""
 
 import json
 import re
@@ -6,9 +6,12 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from support.file_servers import Bucket, SftpServer
+from support.workbooks import xlsx
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 LOCK = CHECKOUT / "requirements.lock"
@@ -24,6 +27,7 @@ def uv(*arguments, cwd):
     return run(sys.executable, "-m", "uv", *arguments, cwd=cwd)
 
 
+@pytest.mark.parametrize("db", ["sqlite", "postgresql"], indirect=True)
 def test_the_installed_wheel_runs_the_demo_and_a_load(tmp_path, write, db, installed):
     inlade = installed / "bin" / "inlade"
     assert "Try next" in run(inlade, "demo", cwd=tmp_path)
@@ -40,6 +44,39 @@ def test_the_installed_wheel_has_all_that_the_console_imports(tmp_path, installe
     assert "/api/v1/runs" in run(installed / "bin" / "python", "-c", program, cwd=tmp_path).split()
 
 
+@pytest.fixture(params=["excel", "mysql", "s3", "sftp"])
+def extra(request, tmp_path, write, lite, monkeypatch):
+    """An extra's name, and the database and the arguments of a load that needs it."""
+    feed = write("served/item.csv", "code\n0042\n")
+    if request.param == "excel":
+        yield "excel", lite, [write("item.xlsx", xlsx([["code"], ["0042"]]))]
+    elif request.param == "mysql":
+        yield "mysql", request.getfixturevalue("my"), [feed]
+    elif request.param == "s3":
+        request.getfixturevalue("s3")
+        with closing(Bucket()) as bucket:
+            bucket.put(feed.name, feed.read_bytes())
+            yield "s3", lite, [f"{bucket.url}/{feed.name}"]
+    else:
+        monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
+        with closing(SftpServer(feed.parent, tmp_path / "keys")) as server:
+            yield "sftp", lite, [f"{server.url}/{feed.name}", "--known-hosts", server.known_hosts]
+
+
+def test_an_extra_is_named_when_missing_and_is_enough(tmp_path, wheel, installed, extra):
+    name, db, arguments = extra
+    db.execute("create table item (code text primary key)")
+    load = ["load", *arguments, "--into", db.url]
+    done = subprocess.run(
+        [installed / "bin" / "inlade", *load], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert done.returncode != 0
+    assert f"pip install 'inlade[{name}]'" in " ".join((done.stdout + done.stderr).split())
+
+    run(install(f"{wheel}[{name}]", tmp_path / "environment") / "bin" / "inlade", *load, cwd=tmp_path)
+    assert db.rows("select code from item") == [("0042",)]
+
+
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
@@ -50,9 +87,12 @@ def wheel(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def installed(wheel):
-    environment = wheel.parent / "environment"
-    uv("venv", "--python", sys.executable, environment, cwd=wheel.parent)
-    uv("pip", "install", "--python", environment, "--constraint", LOCK, wheel, cwd=wheel.parent)
+    return install(wheel, wheel.parent / "environment")
+
+
+def install(requirement, environment):
+    uv("venv", "--python", sys.executable, environment, cwd=environment.parent)
+    uv("pip", "install", "--python", environment, "--constraint", LOCK, requirement, cwd=environment.parent)
     return environment
 
 
