@@ -173,6 +173,7 @@ def s3(monkeypatch):
     """The URL of a bucket on a server of the test's own."""
     import boto3
     import fsspec
+    from moto.backends import get_backend
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
@@ -186,3 +187,4 @@ def s3(monkeypatch):
     boto3.client("s3", endpoint_url=endpoint).create_bucket(Bucket="bucket")
     yield "s3://bucket/lake"
     server.stop()
+    get_backend("s3").reset()  # or the objects would outlive the server

@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 
 import pytest
+from support.workbooks import xlsx
 
 from inlade.cli.commands.load import load
 
@@ -72,6 +73,12 @@ def test_a_dry_run_shows_old_beside_new(cli, shop, write):
 
 
 OF_OTHER_TESTS = (
+    "--sheet",
+    "--records",
+    "--widths",
+    "--http-header",
+    "--ssh-key",
+    "--known-hosts",
     "--dry-run",
     "--create",
     "--new-columns",
@@ -98,6 +105,24 @@ def test_options_that_create_and_prune_reach_the_engine(cli, lite, write):
     assert load_tags("code\na\n", "--prune", "--cascade", "--max-prune=1") == 1
     assert load_tags("code\na\n", "--prune", "--cascade", "--max-prune=2") == 0
     assert (lite.rows("select * from tag"), lite.rows("select * from use")) == ([("a", "A")], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "option"),
+    [
+        ("stock.xlsx", xlsx(May=[("sku", "qty"), ("A", 3)], June=[("sku", "qty"), ("A", 2)]), "--sheet=June"),
+        (
+            "stock.json",
+            '{"may": [{"sku": "A", "qty": 3}], "june": [{"sku": "A", "qty": 2}]}',
+            "--records=june",
+        ),
+        ("stock.txt", "skuqty\nA    2\n", "--widths=3,3"),
+    ],
+    ids=["sheet", "records", "widths"],
+)
+def test_the_options_of_a_format_reach_its_reader(cli, shop, write, name, content, option):
+    assert cli("load", write(name, content), "--into", shop.url, option).returncode == 0
+    assert shop.rows("select * from stock") == [("A", 2)]
 
 
 def test_every_option_reaches_the_engine(cli, lite, write):

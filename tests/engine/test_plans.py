@@ -9,7 +9,7 @@ import inlade
 
 SHOP = """
     create table warehouse (id integer primary key, code text not null unique);
-    create table stock (sku text primary key, warehouse_id integer references warehouse, units integer);
+    create table stock (sku text primary key, warehouse_id bigint references warehouse, units integer);
     create view stocked as select warehouse_id, units from stock;
     create table total (warehouse_id integer, units integer);
     create table log (what text);

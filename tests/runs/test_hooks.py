@@ -121,7 +121,8 @@ def test_a_hook_may_let_no_row_pass(lite, lite_shop):
 
 
 def test_rows_that_a_hook_drops_are_never_pruned(db, shop):
-    db.execute(ITEM + "insert into item (sku) values ('bad'), ('BAD'), ('old')")
+    exact = ITEM.replace("sku text", "sku text collate utf8mb4_bin") if db.kind == "mysql" else ITEM
+    db.execute(exact + "insert into item (sku) values ('bad'), ('BAD'), ('old')")
     shop.one("item", "transform: hooks:clean\nprune: true", BY_ROW)
     assert "Pruning is refused: a hook" in shop.run("Art,qty\na,1\nbad,1\n").error
     shop.one(

@@ -49,7 +49,7 @@ def test_every_origin_of_a_value(db, shop):
                         price numeric(6, 2), first_name text, note text, uid uuid,
                         serial_no bigint, secret text)
     """
-        + ("; create sequence numbers" if db.kind == "postgresql" else "")
+        + ("; create sequence numbers" if db.kind != "sqlite" else "")
     )
     shop.one(
         "t",

@@ -241,7 +241,6 @@ class Bucket:
         import boto3
 
         self.client = boto3.client("s3")
-        self._empty()
 
     def put(self, name, content):
         self.client.put_object(Bucket="bucket", Key=name, Body=content)
@@ -255,10 +254,4 @@ class Bucket:
         )
 
     def close(self):
-        self._empty()
         self.client.close()
-
-    def _empty(self):
-        """moto's objects outlive its server."""
-        for name in self.names():
-            self.client.delete_object(Bucket="bucket", Key=name)
