@@ -83,6 +83,8 @@ class _Reader:
         return Attribute(name, self._modifiers(modifiers), tuple(parts), type_name, sigil)
 
     def _modifiers(self, earlier: Modifiers) -> Modifiers:
+        if self._peek() != "[":
+            return earlier
         pairs = dict(earlier.pairs)
         while self._take("["):
             while not self._take("]"):
@@ -107,6 +109,9 @@ class _Reader:
 
     def _peek(self) -> str:
         """The next character that is not a blank; empty at the end."""
+        mark = self._text[self._at : self._at + 1]
+        if not mark.isspace():
+            return mark
         blanks = _BLANKS.match(self._text, self._at)
         self._at = blanks.end() if blanks else self._at
         return self._text[self._at : self._at + 1]

@@ -26,6 +26,19 @@ class SplitRow:
     cells: list[str]
 
 
+def simple_cells(line: str) -> list[str] | None:
+    """A quick split of a whole record, unless a quote in it is doubled, stray or hides a `;`."""
+    cells = [cell.strip() for cell in line.split(";")]
+    if '"' not in line:
+        return cells
+    quoted = [place for place, cell in enumerate(cells) if len(cell) > 1 and cell[0] == '"' == cell[-1]]
+    if line.count('"') != 2 * len(quoted):
+        return None
+    for place in quoted:
+        cells[place] = cells[place][1:-1]
+    return cells
+
+
 class Lines:
     def __init__(self, text: str, delimiter: str = ";", *, continued: bool = True) -> None:
         """`continued` says whether a backslash at the end of a line joins the next one to it."""

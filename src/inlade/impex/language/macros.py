@@ -37,6 +37,9 @@ class Macros:
         """`within` names the macros whose bodies led to this text."""
         if "$" not in text:
             return text
+        if text[0] == "$" and (whole := self._expanded.get(text[1:])) is not None:  # The commonest use.
+            self._spend(len(whole))
+            return whole
         growth = 0
 
         def substitute(use: re.Match[str]) -> str:

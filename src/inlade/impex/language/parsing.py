@@ -7,7 +7,7 @@ from typing import BinaryIO
 from inlade.errors import UsageError
 from inlade.formats.text import Text
 from inlade.impex.language.headers import OPENING, read_header
-from inlade.impex.language.lines import Lines, PlainRow, SplitRow
+from inlade.impex.language.lines import Lines, PlainRow, SplitRow, simple_cells
 from inlade.impex.language.macros import NAME, Macros
 from inlade.impex.language.needs import doubts_about, needs_of, switches_properties_on
 from inlade.impex.language.scripts import condition_step, read_script
@@ -83,8 +83,8 @@ class _Parser:
         for number, written in lines.numbered:
             line = written.strip()
             block = self._block
-            is_plain = line[:1] == ";" and '"' not in line and "$" not in line and line[-1] != "\\"
-            if is_plain and block and not self._conditions:
+            is_row = line[:1] == ";" and line[-1] != "\\" and not self._conditions
+            if is_row and block and '"' not in line and "$" not in line:
                 if line[-1] != ";" or not _PADDING.fullmatch(line):
                     self._rows.append(PlainRow(number, line))
                     if line.count(";") >= block.header.width:
@@ -92,8 +92,10 @@ class _Parser:
             elif line:
                 self._line = number
                 try:
-                    # Files that were joined keep their byte order marks.
-                    self._statement(written.lstrip("\ufeff").lstrip(), lines)
+                    if is_row and (cells := simple_cells(line)) and any(cells):
+                        self._row(cells)
+                    else:  # Files that were joined keep their byte order marks.
+                        self._statement(written.lstrip("\ufeff").lstrip(), lines)
                 except Malformed as error:
                     self._errors.append(Note(number, str(error)))
         self._errors += [Note(line, "This `if:` has no `#% endif:`.") for line in self._conditions]
@@ -155,7 +157,7 @@ class _Parser:
         elif OPENING.match(first if self._conditions else self._macros.expand(first)):
             self._header(";".join(cells))
         elif not self._conditions:
-            self._row([self._macros.expand(cell) for cell in cells])
+            self._row(cells)
 
     def _define(self, name: str, body: str) -> None:
         if not self._conditions:
@@ -181,7 +183,8 @@ class _Parser:
         self._blocks.append(self._block)
 
     def _row(self, cells: list[str]) -> None:
-        if len(cells) == 1 or not _SUBTYPE.fullmatch(cells[0]):
+        cells = [self._macros.expand(cell) if "$" in cell else cell for cell in cells]
+        if len(cells) == 1 or (cells[0] and not _SUBTYPE.fullmatch(cells[0])):
             if len(cells) > 1 and _MISSPELT_HEADER.match(cells[0]):
                 self._block = self._no_block = None  # The rows below are not the previous header's.
             raise Malformed(
@@ -190,7 +193,8 @@ class _Parser:
             )
         if self._block:
             self._rows.append(SplitRow(self._line, cells))
-            self._check_surplus(self._line, cells[self._block.header.width :], self._block.header)
+            if len(cells) > self._block.header.width:
+                self._check_surplus(self._line, cells[self._block.header.width :], self._block.header)
         elif self._no_block:
             reason, self._no_block = self._no_block, None
             raise Malformed(reason)
