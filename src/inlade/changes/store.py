@@ -73,6 +73,7 @@ class Subject:
     written_columns: tuple[str, ...] = ()
     cascaded: bool = False
     files: tuple[tuple[int, str], ...] = ()  # each file of the feed, with its first row
+    by_lines: bool = False  # its import counts lines of ImpEx, of which several may make one change
 
     def cascading(self, cascaded: bool) -> "Subject":
         return replace(self, cascaded=cascaded)

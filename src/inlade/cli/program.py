@@ -16,6 +16,7 @@ from inlade.cli.commands.check import check
 from inlade.cli.commands.clean import clean
 from inlade.cli.commands.demo import demo
 from inlade.cli.commands.explain import explain as explain_plan
+from inlade.cli.commands.impex import impex
 from inlade.cli.commands.ingest import ingest
 from inlade.cli.commands.init import init
 from inlade.cli.commands.lake import lake
@@ -38,6 +39,7 @@ from inlade.runs.cancelling import on_cancel
     "inlade",
     commands=[
         load,
+        impex,
         init,
         check,
         explain_plan,

@@ -1,6 +1,10 @@
-"""Why a line is not written."""
+"""Why a line is not written, or a header cannot run."""
 
 from collections.abc import Callable
+
+
+class HeaderError(Exception):
+    """A header does not fit the tables. Whoever catches it adds the file and line."""
 
 
 class LineError(Exception):
@@ -11,15 +15,10 @@ class LineError(Exception):
         self.column = column
         self.value = value
 
-    def at(self, column: str, value: str | None) -> "LineError":
-        return LineError(str(self), column, value)
-
 
 class UnresolvedError(LineError):
-    """The line needs a row that a later line may yet create."""
+    """The line waits for a row that a later line may yet create, or remove."""
 
-    def __init__(
-        self, reason: str, column: str | None, value: str | None, may_have_come: Callable[[], object]
-    ) -> None:
-        super().__init__(reason, column, value)
-        self.may_have_come = may_have_come  # far cheaper than running the line again
+    def __init__(self, reason: str, value: str | None, may_succeed: Callable[[], object]) -> None:
+        super().__init__(reason, None, value)
+        self.may_succeed = may_succeed  # far cheaper than running the line again

@@ -71,7 +71,7 @@ class Tally:
     def add_change_sets(self, change_sets: list[ChangeSet]) -> None:
         self.change_sets += change_sets
         for change_set in change_sets:
-            if str(change_set.subject.table) == self.table:
+            if str(change_set.subject.table) == self.table or change_set.subject.by_lines:
                 for part in change_set.parts:
                     wanted = min(_SAMPLE_OF_EACH_PART, _SAMPLE - len(self.sample))
                     self.sample += islice(change_set.changes(part, _SAMPLE_OF_EACH_PART), wanted)

@@ -101,7 +101,8 @@ def _change_sets(folder: Path, original: RunResult, exports: Collection[str]) ->
     if original.status in (Status.PENDING, Status.RUNNING):
         raise UsageError(f"Run {original.run} has not ended. Wait for it, or cancel it.")
     change_sets = [each for each in ChangeSet.all_in(folder) if each.parts]
-    loads = [each for each in original.imports if each.name not in exports]
+    uncounted = {*exports, *(each.subject.name for each in change_sets if each.subject.by_lines)}
+    loads = [each for each in original.imports if each.name not in uncounted]
     written = sum(each.inserted + each.updated + each.deleted + each.pruned for each in loads)
     if sum(part.rows for each in change_sets for part in each.parts) < written:
         raise UsageError(

@@ -62,7 +62,9 @@ class Constraints:
         if None in new and (old is not None or not self._table.triggers_fill_rows):
             for place in self._mandatory:
                 if new[place] is None and (old is None or old[place] is not None):
-                    raise LineError("has no value, and the column is mandatory", self._rows.columns[place].name)
+                    raise LineError(
+                        "has no value, and the column is mandatory", self._rows.columns[place].name
+                    )
         for place in self._fixed if old is not None else ():
             if old and old[place] != new[place]:
                 reason = "differs from the stored primary key, which is never updated"

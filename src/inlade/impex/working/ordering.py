@@ -28,7 +28,9 @@ def has_changed(record: Record) -> bool:
     if stored is None or values is None:
         return stored is not values
     is_same = record.rows.is_same
-    return any(stored[at] != values[at] and not is_same(at, stored[at], values[at]) for at in record.rows.written)
+    return any(
+        stored[at] != values[at] and not is_same(at, stored[at], values[at]) for at in record.rows.written
+    )
 
 
 def lots(tables: Sequence[Rows], awaited: Mapping[str, Record]) -> Iterator[Lot]:
@@ -38,7 +40,9 @@ def lots(tables: Sequence[Rows], awaited: Mapping[str, Record]) -> Iterator[Lot]
     updated = {rows: [each for each in own if each.stored and each.values] for rows, own in changed.items()}
     gone = {rows: [each for each in own if each.values is None] for rows, own in changed.items()}
     yield from _lots(Action.DELETE, {rows: own for rows, own in gone.items() if rows.is_owned})
-    removed = sorted((e for rows, own in gone.items() if not rows.is_owned for e in own), key=lambda e: e.line)
+    removed = sorted(
+        (e for rows, own in gone.items() if not rows.is_owned for e in own), key=lambda e: e.line
+    )
     deletes = [Lot(Action.DELETE, rows, list(own)) for rows, own in groupby(removed, lambda each: each.rows)]
     waiting = {rows: [each for each in own if _awaits(each, awaited)] for rows, own in updated.items()}
     ready = {rows: [each for each in own if not _awaits(each, awaited)] for rows, own in updated.items()}

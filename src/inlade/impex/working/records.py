@@ -81,6 +81,11 @@ class Index:
         if after is not None and KEEP not in after:
             found.setdefault(self._folded(after) if self._folds else after, []).append(record)
 
+    def fold_last(self, value: Value) -> Hashable:
+        """One thing for all values that are equal in the last of its columns."""
+        fold = self._folds[-1] if self._folds else None
+        return fold(value) if fold and value is not None else value
+
     def drop(self) -> None:
         self._found = None
 

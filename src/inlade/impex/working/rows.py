@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from inlade.formats import arrays
 from inlade.impex.working.equality import Collation, Fold, key_fold, value_fold
-from inlade.impex.working.records import Index, Record, Value, Values
+from inlade.impex.working.records import Index, Record, Value, Values, picker
 from inlade.mapping.constants import default_of
 from inlade.model.tables import Column, Equality, Table
 from inlade.model.values import KEEP, PENDING
@@ -27,7 +27,9 @@ class Surroundings(Protocol):
 
     def is_worth_holding(self, table: Table) -> bool: ...
 
-    def fetch(self, table: Table, columns: Sequence[str], among: pa.Table | None) -> Iterator[pa.RecordBatch]: ...
+    def fetch(
+        self, table: Table, columns: Sequence[str], among: pa.Table | None
+    ) -> Iterator[pa.RecordBatch]: ...
 
 
 class Rows:
@@ -89,12 +91,14 @@ class Rows:
     def anchor(self, record: Record) -> Hashable:
         """What a written record is known by, even once it has been fetched anew."""
         values = tuple(record[self._places[name]] for name in self.identity)
-        return (self, values) if values and KEEP not in values else record
+        return (self, values) if values and KEEP not in values and not self._around.is_dry else record
 
     def current(self, record: Record) -> Record | None:
         """The record that now stands for one from before the last write."""
         if record.values is None or not self.identity:
             return None
+        if self._around.is_dry:
+            return record
         index = self.index_on(self.identity)
         found = index.find(index.pick(record.values))
         return found[0] if len(found) == 1 else None
@@ -151,6 +155,17 @@ class Rows:
         self._drop_indexes()
         return False
 
+    def revive(self) -> None:
+        """An owned row that is removed and added again stays as it is. Only writing may follow."""
+        pick, gone = picker(sorted(self.written)), defaultdict(list)
+        for record in self.touched if self.is_owned else ():
+            if record.stored and record.values is None:
+                gone[pick(record.stored)].append(record)
+        for record in self.touched if gone else ():
+            if record.stored is None and record.values and (twins := gone.get(pick(record.values))):
+                twin = twins.pop()
+                twin.values, record.values = twin.stored, None
+
     def reset(self) -> None:
         """Take back what has not been written."""
         if self.touched:
@@ -194,7 +209,9 @@ class Rows:
         for sought in index.doubted:
             if not any(value and value.startswith(PENDING) for value in sought):
                 parts = tuple(
-                    part for part, value in enumerate(sought) if value is not None and index.is_searchable[part]
+                    part
+                    for part, value in enumerate(sought)
+                    if value is not None and index.is_searchable[part]
                 )
                 by_parts[parts].add(tuple([sought[part] for part in parts]))
         index.asked |= index.doubted

@@ -20,16 +20,23 @@ _SMALL_TABLE = 300
 
 
 class WorkingSet:
-    def __init__(self, transaction: Transaction) -> None:
-        self.transaction = transaction
-        self.is_dry = transaction.run.dry_run
+    """Without a transaction, it serves only to compile headers against."""
+
+    def __init__(self, transaction: Transaction | None) -> None:
+        self._transaction = transaction
+        self.is_dry = bool(transaction and transaction.run.dry_run)
         self.journal: Journal = []
         self.expected_lines = 0
         self.stand_ins: dict[tuple[Record, int], str] = {}  # for what a new row gets when it is written
         self.constraints: dict[Rows, Constraints] = {}
         self._tables: dict[TableName, Rows] = {}
         self._sizes: dict[TableName, int] = {}
-        self._rehearsed = list(transaction.database.rehearsed)
+        self._rehearsed = list(transaction.database.rehearsed) if transaction else []
+
+    @property
+    def transaction(self) -> Transaction:
+        assert self._transaction is not None
+        return self._transaction
 
     @property
     def target(self) -> Target:
@@ -96,7 +103,8 @@ class WorkingSet:
                 rows.forget()
 
     def forget(self) -> None:
-        for rows in self.tables:
+        """What has been fetched may be out of date. A dry run's rows are stored nowhere else, and stay."""
+        for rows in () if self.is_dry else self.tables:
             rows.forget()
 
     def is_worth_holding(self, table: Table) -> bool:
@@ -110,7 +118,9 @@ class WorkingSet:
             yield from self.target.fetch(table, columns, among)
             return
         with self.transaction.run.workspace() as workspace:
-            snapshot = Snapshots(workspace, lambda: self.target, self._rehearsed).fetch(table, columns, [], "")
+            snapshot = Snapshots(workspace, lambda: self.target, self._rehearsed).fetch(
+                table, columns, [], ""
+            )
             cells = ", ".join([HANDLE, *(old(table, name) for name in columns)])
             for batch in workspace.batches(f"select {cells} from {snapshot.name}"):
                 yield from batch.rename_columns([HANDLE, *columns]).to_batches()

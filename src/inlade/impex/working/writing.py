@@ -105,7 +105,9 @@ class Writer:
             if not column.computed
         }
 
-    def _update(self, rows: Rows, pairs: Sequence[tuple[Record, Values]], handles: pa.Array | None) -> Written:
+    def _update(
+        self, rows: Rows, pairs: Sequence[tuple[Record, Values]], handles: pa.Array | None
+    ) -> Written:
         """Each record comes with its stored values."""
         records = [record for record, _ in pairs]
         if any(not self._awaited.keys().isdisjoint(each.values or ()) for each in records if self._awaited):
@@ -135,7 +137,9 @@ class Writer:
     def _delete(self, lot: Lot) -> Written:
         rows, records = lot.rows, lot.records
         if self._is_dry:
-            cells = map(arrays.optional_strings, zip(*(record.stored or () for record in records), strict=True))
+            cells = map(
+                arrays.optional_strings, zip(*(record.stored or () for record in records), strict=True)
+            )
             gone = pa.table(dict(zip((column.name for column in rows.columns), cells, strict=True)))
         else:
             gone = _in_order(self._working.target.delete(rows.table, rows.handles_of(records)), len(records))

@@ -1,0 +1,123 @@
+"""Finding rows: by the values of some columns, or by a label."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from inlade.impex.compiling.labels import Label, Labels
+from inlade.impex.compiling.scalars import Expression, Leaves
+from inlade.impex.compiling.schema import ItemType
+from inlade.impex.faults import LineError, UnresolvedError
+from inlade.impex.working.records import Record, Value
+from inlade.impex.working.rows import Rows
+from inlade.impex.working.working_set import WorkingSet
+from inlade.model.tables import Equality
+
+
+class Finder:
+    """Finds the rows of a type, and of its subtypes."""
+
+    def __init__(self, rows: Rows, item: ItemType, parts: Sequence[tuple[int, Equality]]) -> None:
+        self.rows = rows
+        self.item = item
+        self._index = rows.index(parts)
+        self._accepted = item.accepted or frozenset()
+        self._kind = rows.place(item.discriminator.name) if item.discriminator else 0
+        self.find = self._find_kin if self._accepted else self._index.find
+
+    def _find_kin(self, sought: tuple[Value, ...]) -> Sequence[Record]:
+        return [record for record in self._index.find(sought) if record[self._kind] in self._accepted]
+
+
+@dataclass(frozen=True)
+class Part:
+    """One attribute between a reference's brackets."""
+
+    expression: Expression
+    leaves: slice
+
+
+class Reference:
+    def __init__(
+        self, working: WorkingSet, finder: Finder, parts: Sequence[Part], names: str, place: int
+    ) -> None:
+        """`parts` are in the finder's order. `place` is of the column that the reference holds."""
+        self._working = working
+        self._finder = finder
+        self._parts = parts
+        self._resolves = [part.expression.resolve for part in parts]
+        self._is_nested = any(self._resolves)
+        self._place = place
+        self._missing = f"no {finder.item.name} has this {names}"
+        self._several = f"more than one {finder.item.name} has this {names}"
+
+    def prepare(self, given: Sequence[Leaves]) -> list[Any]:
+        columns = [part.expression.prepare([own[part.leaves] for own in given]) for part in self._parts]
+        found: list[Any] = []
+        for leaves, parts in zip(given, zip(*columns, strict=True), strict=True):
+            error = next((part for part in parts if isinstance(part, LineError)), None)
+            found.append(error or ((leaves, parts) if any(leaves) else None))
+        return found
+
+    def record(self, prepared: tuple[Leaves, tuple[Any, ...]]) -> Record:
+        leaves, sought = prepared
+        if self._is_nested:
+            sought = tuple(
+                [
+                    resolve(part) if resolve and part is not None else part
+                    for resolve, part in zip(self._resolves, sought, strict=True)
+                ]
+            )
+        find = self._finder.find
+        found = find(sought)
+        if len(found) == 1:
+            return found[0]
+        text = ":".join(leaf or "" for leaf in leaves)
+        if found:
+            raise LineError(self._several, None, text)
+        raise UnresolvedError(self._missing, text, lambda: find(sought))
+
+    def resolve(self, prepared: tuple[Leaves, tuple[Any, ...]]) -> Value:
+        return _held(self._working, self.record(prepared), self._place)
+
+
+class LabelReference:
+    def __init__(
+        self, working: WorkingSet, labels: Labels, path: str, name: str, parent: tuple[Rows, int] | None
+    ) -> None:
+        """Without `parent`, the table that it refers to, it holds the primary key of any row."""
+        self._working = working
+        self._labels = labels
+        self._path = path
+        self._name = name
+        self._parent = parent
+
+    def prepare(self, given: Sequence[Leaves]) -> list[Any]:
+        return [text and Label(self._path, self._name.lower(), text) for (text,) in given]
+
+    def record(self, label: Label) -> Record:
+        record = self._labels.find(label)
+        if record is None:
+            reason = f"no row has this &{self._name}"
+            raise UnresolvedError(reason, label.text, lambda: self._labels.find(label))
+        table = record.rows.table
+        if self._parent and record.rows is not self._parent[0]:
+            reason = f"labels a row of {table.name}, not of {self._parent[0].table.name}"
+            raise LineError(reason, None, label.text)
+        if not self._parent and len(table.primary_key) != 1:
+            reason = f"labels a row of {table.name}, which has no primary key of one column"
+            raise LineError(reason, None, label.text)
+        return record
+
+    def resolve(self, label: Label) -> Value:
+        record = self.record(label)
+        place = self._parent[1] if self._parent else record.rows.place(record.rows.table.primary_key[0])
+        return _held(self._working, record, place)
+
+
+def _held(working: WorkingSet, record: Record, place: int) -> str:
+    value = working.referable(record, place)
+    if value is None:
+        rows = record.rows
+        raise LineError(f"the row of {rows.table.name} has no {rows.columns[place].name} to refer to")
+    return value

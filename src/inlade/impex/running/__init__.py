@@ -1,0 +1,1 @@
+"""Running compiled lines: in windows that are each written in bulk, and in passes."""

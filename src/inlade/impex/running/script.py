@@ -1,0 +1,218 @@
+"""ImpEx files as one piece of work: checked against the tables, and then run in a transaction."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from inlade.errors import GuardError, UsageError
+from inlade.impex.binding import Binding
+from inlade.impex.compiling.compiler import Compiler
+from inlade.impex.compiling.schema import Schema
+from inlade.impex.compiling.statements import Statement
+from inlade.impex.faults import HeaderError
+from inlade.impex.language.syntax import Block, ImpexFile, Need, Note, blocks_of
+from inlade.impex.running.lines import Line, Stray, number_lines, subtype_of
+from inlade.impex.running.passes import WINDOW_LINES, Passes, Results
+from inlade.impex.running.recording import Recording
+from inlade.impex.running.rejects import Rejected, commonest_reasons, write_impex, write_reasons
+from inlade.impex.working.working_set import WorkingSet
+from inlade.loading.context import RunContext
+from inlade.loading.database import Database
+from inlade.loading.tally import Tally
+from inlade.loading.transaction import Transaction
+from inlade.mapping.casts.misfit import counted
+from inlade.model.tables import Table
+
+logger = logging.getLogger("inlade.impex")
+
+_SKIPPABLE = (Need.SCRIPT, Need.USER_RIGHTS, Need.PROCESSOR)
+_MOST_SHOWN = 20
+
+
+class Script:
+    """Raises `UsageError` for all that can be told without running a line."""
+
+    def __init__(
+        self,
+        files: Sequence[ImpexFile],
+        binding: Binding,
+        database: Database,
+        skip_scripts: bool = False,
+        window_lines: int = WINDOW_LINES,
+    ) -> None:
+        _refuse(list(_unreadable(files, skip_scripts)))
+        self._files = files
+        self._blocks = [block for block in blocks_of(files) if block.rows]
+        self._binding = binding
+        self._database = database
+        self._window_lines = window_lines
+        self._has_logged = False
+        working = WorkingSet(None)
+        compiler = Compiler(Schema(database.catalog, binding), working)
+        _refuse(list(self._unfit(compiler)))
+        statements = compiler.statements
+        removed = {rows for each in statements if each.remover for rows in each.remover.tables}
+        self.tables = list({each.rows: each.rows.table for each in statements}.values())
+        self.written = [rows.table for rows in working.tables if rows.written or rows in removed]
+        self.read = [rows.table for rows in working.tables if not rows.written and rows not in removed]
+        self._could_double = {each.rows.table.name for each in statements if _could_double(each)}
+
+    def lock(self, transaction: Transaction) -> None:
+        """In one order, so that two runs cannot each wait for the other."""
+        for table in sorted(self.written, key=lambda table: str(table.name)):
+            transaction.lock(table, block_writers=table.name in self._could_double)
+
+    def write(
+        self, transaction: Transaction, tally_of: Callable[[Table], Tally], rejects_file: Path | None = None
+    ) -> None:
+        """One attempt, up to COMMIT. There must be a table in `tables` for any line to be counted."""
+        self._log()
+        if not self.tables:
+            return
+        run, first, working = transaction.run, tally_of(self.tables[0]), WorkingSet(transaction)
+        first.warn(*_shortened(list(self._warnings()), "warnings"))
+        schema = Schema(self._database.catalog, self._binding)
+        compiler = Compiler(schema, working)
+        lines, strays = number_lines(self._blocks, compiler)
+        with first.timing("waiting"):
+            self.lock(transaction)
+        recording = Recording(transaction, lines, tally_of, self._binding.timezone)
+        on_lines = run.counter(first.name, "writing", len(lines))
+        with first.timing("writing"):
+            passes = Passes(working, compiler.labels, recording.record, on_lines, self._window_lines)
+            results = passes.run(lines)
+
+        def tally_for(stray: Stray) -> Tally:
+            item = schema.get(stray.block.header.type)
+            return tally_of(item.table) if item and item.table in self.tables else first
+
+        rejected = _count(lines, results, [(each, tally_for(each)) for each in strays], tally_of)
+        _report(run, rejected, compiler, rejects_file)
+        if len(rejected) == len(lines) + len(strays):
+            example = rejected[0][0]
+            column = f"{example.error.column}: " if example.error.column else ""
+            raise GuardError(
+                f"Every line was rejected, so nothing was written. {example.block.path}, "
+                f"line {example.row.line}: {column}{example.reason}"
+            )
+
+    def _unfit(self, compiler: Compiler) -> Iterator[str]:
+        """A subtype that does not fit rejects its rows, unless no row of the block is left."""
+        told: set[str] = set()
+        for block in self._blocks:
+            found = {
+                own: compiler.statement(block, own) for own in dict.fromkeys(map(subtype_of, block.rows))
+            }
+            faults = [each for each in found.values() if isinstance(each, HeaderError)]
+            if isinstance(found.get(""), HeaderError) or len(faults) == len(found):
+                new = [each for fault in faults for each in str(fault).splitlines() if each not in told]
+                told.update(new)
+                yield from (f"{_place(block)}: {each}" for each in dict.fromkeys(new))
+
+    def _warnings(self) -> Iterator[str]:
+        for file in self._files:
+            skipped = [each for each in file.unsupported if each.need in _SKIPPABLE]
+            yield from (f"{_at(file, each)}: Skipped. {each.message}" for each in skipped)
+            yield from (f"{_at(file, each)}: {each.message}" for each in file.warnings)
+
+    def _log(self) -> None:
+        for file in () if self._has_logged else self._files:
+            for each in file.logged:
+                logger.log(min(each.level, logging.WARNING), "%s: %s", _at(file, each), each.message)
+        self._has_logged = True
+
+
+def _count(
+    lines: Sequence[Line],
+    results: Results,
+    strays: Sequence[tuple[Stray, Tally]],
+    tally_of: Callable[[Table], Tally],
+) -> list[tuple[Rejected, Tally]]:
+    """Fill in the tallies. Returns the rejected lines, in order."""
+    read: dict[Statement, int] = defaultdict(int)
+    for line in lines:
+        read[line.statement] += 1
+    tallies = {statement: tally_of(statement.rows.table) for statement in read}
+    for statement, count in read.items():
+        tallies[statement].counts["read"] += count
+    for (statement, outcome), count in results.counts.items():
+        tallies[statement].counts[outcome] += count
+    rejected = [(Rejected(e.serial, e.block, e.row, e.error), tally) for e, tally in strays]
+    for _, tally in strays:
+        tally.counts["read"] += 1
+    rejected += [
+        (Rejected(e.serial, e.block, e.row, error), tallies[e.statement]) for e, error in results.rejected
+    ]
+    for _, tally in rejected:
+        tally.counts["rejected"] += 1
+    for tally in {each.name: each for each in tallies.values()}.values():
+        tally.check_sum()
+        if unmatched := [line for line in results.unmatched if tallies[line.statement] is tally]:
+            many = counted(len(unmatched), "REMOVE line")
+            example = min(unmatched, key=lambda line: line.serial)
+            tally.warn(f"{many} matched no row, from {example.block.path}, line {example.row.line}.")
+    return sorted(rejected, key=lambda each: each[0].serial)
+
+
+def _report(
+    run: RunContext, rejected: Sequence[tuple[Rejected, Tally]], compiler: Compiler, named: Path | None
+) -> None:
+    """One file of ImpEx holds all rejected lines, as they may refer to each other."""
+    if not rejected:
+        return
+    every, tallies = [each for each, _ in rejected], {tally.name: tally for _, tally in rejected}
+    impex = (named or run.report_path(rejected[0][1].name, "rejects")).with_suffix(".impex")
+    if named and named.suffix.lower() == ".csv":
+        write_reasons(named, every)
+    elif named:
+        impex = named
+    write_impex(impex, every, compiler.labels)
+    for position, tally in enumerate(tallies.values()):
+        own = [each for each, its in rejected if its is tally]
+        path = named or (run.report_path(tally.name, "rejects") if position else impex.with_suffix(".csv"))
+        if not named:
+            write_reasons(path, own)
+        tally.reject_reasons = commonest_reasons(own)
+        tally.rejects_file = run.shelf.address_of(path.absolute())
+    if impex != named:
+        address = run.shelf.address_of(impex.absolute())
+        rejected[0][1].warn(f"To mend the rejected lines and run them again, use {address}")
+
+
+def _could_double(statement: Statement) -> bool:
+    """Whether another writer could add a row with a line's key, and no index would refuse the second."""
+    rows = statement.rows
+    key = {rows.columns[place].name for _, place, _ in statement.keys}
+    is_unique = any(set(each.columns) <= key for each in rows.table.unique_keys)
+    return statement.inserts and bool(key) and not is_unique
+
+
+def _unreadable(files: Sequence[ImpexFile], skip_scripts: bool) -> Iterator[str]:
+    for file in files:
+        notes = [(each, "") for each in file.errors]
+        for each in file.unsupported:
+            if each.need is Need.PROPERTY:
+                notes.append((each, ""))
+            elif each.need in _SKIPPABLE and not skip_scripts:
+                notes.append((each, " To run the rest without it, pass --skip-scripts."))
+        for note, advice in sorted(notes, key=lambda pair: pair[0].line):
+            yield f"{_at(file, note)}: {note.message}{advice}"
+
+
+def _refuse(faults: list[str]) -> None:
+    if faults:
+        raise UsageError("\n".join([*_shortened(faults, "faults"), "Nothing was written."]))
+
+
+def _shortened(messages: list[str], noun: str) -> list[str]:
+    more = len(messages) - _MOST_SHOWN
+    return [*messages[:_MOST_SHOWN], f"There are {more:,} more {noun}."] if more > 1 else messages
+
+
+def _at(file: ImpexFile, note: Note) -> str:
+    return f"{file.path}, line {note.line}" if note.line else file.path
+
+
+def _place(block: Block) -> str:
+    return f"{block.path}, line {block.line}" if block.line else block.path
