@@ -1,0 +1,1 @@
+"""A schema and a binding, proposed from ImpEx files alone."""

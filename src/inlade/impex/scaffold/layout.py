@@ -1,0 +1,200 @@
+"""The model laid out in tables, with the binding that leads from its types to them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from inlade.impex.language.syntax import Attribute
+from inlade.impex.scaffold import platform
+from inlade.impex.scaffold.fields import Field, Shape, Side
+from inlade.impex.scaffold.kinds import ValueType, value_type
+from inlade.impex.scaffold.modelling import Family, Model
+from inlade.impex.scaffold.survey import step_of
+from inlade.impex.scaffold.tables import ID, Names, NewColumn, NewIndex, NewTable
+from inlade.impex.scaffold.words import sql_name
+from inlade.mapping.names import loose
+from inlade.model.tables import Kind
+
+_CODE = ValueType(Kind.TEXT)
+
+
+@dataclass
+class Layout:
+    tables: list[NewTable] = field(default_factory=list)
+    types: dict[str, dict[str, Any]] = field(default_factory=dict)  # as in a binding's file
+
+
+def layout_of(model: Model) -> Layout:
+    return _Builder(model).build()
+
+
+class _Builder:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._spelling = model.hierarchy.spelling
+        self._names = Names()  # of tables and indexes, which PostgreSQL and SQLite keep together
+        self._layout = Layout()
+        self._relations = {
+            root: link for root, each in model.families.items() if (link := self._link_of(each))
+        }
+        self._tables = {
+            root: NewTable(self._names.claim(sql_name(self._spelling(root))))
+            for root in sorted(model.families)
+            if root not in self._relations
+        }
+
+    def build(self) -> Layout:
+        for root, table in self._tables.items():
+            self._family(self._model.families[root], table)
+        for root, (owner, relation) in self._relations.items():
+            bound = self._layout.types[self._spelling(owner.root)]["attributes"]
+            link = bound[owner.fields[relation.collection].name]
+            attributes = {relation.owner: link["owner"], relation.element: link["column"]}
+            self._layout.types[self._spelling(root)] = {"table": link["link"], "attributes": attributes}
+        return self._layout
+
+    def _family(self, family: Family, table: NewTable) -> None:
+        self._layout.tables.append(table)
+        names, attributes = Names(), dict[str, Any]()
+        implied = {"pk", "itemtype"} if family.types else {"pk"}
+        fields = [each for name, each in family.fields.items() if name not in implied]
+        for each in fields:
+            if inverse := self._inverse(family, each):
+                attributes[each.name] = inverse
+            elif each.shape is not Shape.ONE:
+                attributes[each.name] = self._link(table, each)
+        singles = [each for each in fields if each.name not in attributes]
+        # Plain attributes claim their names first, so that those which must be bound are few.
+        claims = sorted(singles, key=lambda each: (each.name[0] == "@", bool(each.value.target)))
+        stems = {each.name: names.claim(_wanted(each)) for each in claims}
+        places: dict[str, str] = {}
+        translated = []
+        for each in singles:
+            column = self._column(stems[each.name], each.name, each.value)
+            if _needs_binding(each, column.name, family, stems):
+                attributes[each.name] = column.name
+            for step, attribute in _own_steps(each).items():
+                name = column.name
+                if language := attribute.modifiers.get("lang"):
+                    name = names.claim(f"{name}_{sql_name(language)}")
+                    attributes[f"{each.name}[lang={language}]"] = name
+                places[step] = name
+                table.columns.append(NewColumn(name, column.type, column.parent))
+            if any(
+                step_of(attribute) not in places and _has_language(attribute) for attribute in each.attributes
+            ):
+                translated.append(column)
+        table.primary_key = names.claim("id", "pk")
+        bound: dict[str, Any] = {}
+        if loose(table.name) != loose(family.root):
+            bound["table"] = table.name
+        if family.types:
+            bound["discriminator"] = names.claim("item_type")
+            table.columns.insert(0, NewColumn(bound["discriminator"], _CODE, is_required=True))
+        if translated:
+            bound["translations"] = self._translations(table, translated, names)
+        if attributes:
+            bound["attributes"] = attributes
+        if bound:
+            self._layout.types[self._spelling(family.root)] = bound
+        for type in family.types:
+            parent = self._model.hierarchy.lineage(type)[1]
+            self._layout.types[self._spelling(type)] = {"extends": self._spelling(parent)}
+        self._index(table, [[places[step] for step in key if step in places] for key in family.keys])
+
+    def _column(self, name: str, attribute: str, side: Side, is_required: bool = False) -> NewColumn:
+        if side.target:
+            return NewColumn(name, ID, self._tables[self._model.family(side.target).root], is_required)
+        return NewColumn(name, value_type(attribute, side.values), None, is_required)
+
+    def _link(self, owner: NewTable, own: Field) -> dict[str, str]:
+        table = self._child(owner, sql_name(own.name), "owner_id")
+        bound = {"link": table.name, "owner": "owner_id"}
+        if any(map(_has_language, own.attributes)):
+            bound["language"] = "language"
+            table.columns.append(NewColumn("language", _CODE, is_required=True))
+        if own.key:
+            bound["key"] = "key_id" if own.key.target else "key"
+            table.columns.append(self._column(bound["key"], "code", own.key, is_required=True))
+        bound["column"] = "value_id" if own.value.target else "value"
+        is_required = not own.key and bool(own.value.target)
+        table.columns.append(self._column(bound["column"], own.name, own.value, is_required))
+        # A unique index makes it a set, so that `mode=append` adds nothing when a file is run again.
+        identity = tuple(column.name for column in table.columns[: -1 if own.key else None])
+        self._add_index(table, identity, is_unique=not own.repeats)
+        if not own.key:
+            bound["position"] = "position"
+            table.columns.append(NewColumn("position", ID))
+        return bound
+
+    def _translations(self, owner: NewTable, columns: list[NewColumn], names: Names) -> dict[str, str]:
+        table = self._child(owner, "translation", names.claim("owner_id", "item_id"))
+        table.primary_key = owner.primary_key
+        table.columns += [NewColumn(names.claim("language", "lang"), _CODE, is_required=True), *columns]
+        key = (table.columns[0].name, table.columns[1].name)
+        self._add_index(table, key, is_unique=True)
+        return {"table": table.name, "owner": key[0], "language": key[1]}
+
+    def _child(self, owner: NewTable, suffix: str, column: str) -> NewTable:
+        table = NewTable(self._names.claim(f"{owner.name}_{suffix}"))
+        table.columns.append(NewColumn(column, ID, owner, is_required=True))
+        self._layout.tables.append(table)
+        return table
+
+    def _index(self, table: NewTable, keys: list[list[str]]) -> None:
+        """None is unique, since headers may find one type's rows by several keys, with NULL in them."""
+        references = {column.name for column in table.columns if column.parent}
+        wanted = {tuple(sorted(set(key), key=lambda name: (name in references, name))) for key in keys if key}
+        for key in sorted(wanted):
+            if not any(other != key and other[: len(key)] == key for other in wanted):
+                self._add_index(table, key, is_unique=False)
+
+    def _add_index(self, table: NewTable, columns: tuple[str, ...], is_unique: bool) -> None:
+        name = self._names.claim(f"{'uq' if is_unique else 'ix'}_{table.name}")
+        table.indexes.append(NewIndex(name, columns, is_unique))
+
+    def _inverse(self, family: Family, own: Field) -> dict[str, str] | None:
+        back = platform.INVERSES.get(f"{family.root}.{own.name.lower()}")
+        if not back or not own.value.target or own.shape is not Shape.MANY:
+            return None
+        other = self._model.family(own.value.target)
+        theirs = other.fields.get(back)
+        if not theirs or not theirs.value.target or self._model.family(theirs.value.target) is not family:
+            return None
+        return {"type": self._spelling(other.root), "inverse": theirs.name}
+
+    def _link_of(self, family: Family) -> tuple[Family, platform.Relation] | None:
+        """If the type's rows are the elements of a collection that the files also fill, its owner."""
+        relation = platform.RELATIONS.get(family.root)
+        if not relation or family.types or set(family.fields) != {relation.owner, relation.element}:
+            return None
+        owner, element = (family.fields[name].value.target for name in (relation.owner, relation.element))
+        collection = self._model.family(owner).fields.get(relation.collection) if owner else None
+        if not (
+            owner and element and collection and collection.shape is Shape.MANY and collection.value.target
+        ):
+            return None
+        is_same = self._model.family(collection.value.target) is self._model.family(element)
+        return (self._model.family(owner), relation) if is_same else None
+
+
+def _wanted(own: Field) -> str:
+    return sql_name(own.name) + ("_id" if own.value.target else "")
+
+
+def _has_language(attribute: Attribute) -> bool:
+    return bool(attribute.modifiers.get("lang"))
+
+
+def _own_steps(own: Field) -> dict[str, Attribute]:
+    """What needs a column of the type's own table. Of a localized attribute, only what rows are found by."""
+    attributes = own.sought if any(map(_has_language, own.attributes)) else own.attributes
+    return {step_of(attribute): attribute for attribute in attributes}
+
+
+def _needs_binding(own: Field, column: str, family: Family, stems: dict[str, str]) -> bool:
+    """Whether the attribute's name alone might lead elsewhere, or nowhere."""
+    bare = own.name.removeprefix("@")
+    by_name = {loose(bare), loose(f"{bare}_id")}
+    has_rival = any(loose(other) in by_name for name, other in stems.items() if name != own.name)
+    has_twin = own.name != bare and bare.lower() in family.fields
+    return has_rival or has_twin or loose(column) not in by_name
