@@ -277,11 +277,12 @@ def test_files_as_editors_save_them(end, mark, encoding, named):
     "text",
     [
         SAVED + "\x1a",
+        "sep=;\n" + SAVED,
         SAVED.replace("INSERT", "\ufeffINSERT"),
         '$n=Größe;;\n# note;;\nINSERT_UPDATE Item;code[unique=true];name\n;a;$n\n;b;"x\ny"\n;;\n',
         '"$n=Größe";""\n"# note";""\n"INSERT_UPDATE Item";"code[unique=true]";"name"\n"";"a";"$n"\n;b;"x\ny"',
     ],
-    ids=["ctrl-z", "joined", "padded", "all quoted"],
+    ids=["ctrl-z", "hint for Excel", "joined", "padded", "all quoted"],
 )
 def test_files_as_other_tools_leave_them(text):
     assert rows(parse(text)) == [["", "a", "Größe"], ["", "b", "x\ny"]]

@@ -50,7 +50,7 @@ class _Reader:
         columns = []
         place = 0
         while self._peek():
-            self._expect(";", "; before the next column")
+            self._expect(";", "; before the next column (not a comma or a tab)")
             if self._peek() in ("", ";"):
                 place += 1
                 continue

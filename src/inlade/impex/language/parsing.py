@@ -29,6 +29,7 @@ _DEFINITION = re.compile(rf"\$({NAME})\s*=\s*")
 _USER_RIGHTS = re.compile(r'[\s"]*\$(START|END)_USERRIGHTS\b', re.IGNORECASE)
 _SUBTYPE = re.compile(r"\w*")
 _MISSPELT_HEADER = re.compile(r"\S+\s+\w")
+_EXCEL_HINT = re.compile(r"sep=;[\s;]*")
 _PADDING = re.compile(r"[\s;]*")
 
 
@@ -132,6 +133,8 @@ class _Parser:
                 self._check_surplus(number, cells[self._block.header.width - 1 :], self._block.header)
 
     def _statement(self, line: str, lines: Lines) -> None:
+        if self._line == 1 and _EXCEL_HINT.fullmatch(line):
+            return
         if line.startswith("#%"):
             self._script(lines.joined(line)[2:])
         elif line.startswith("#") or _PADDING.fullmatch(line):
