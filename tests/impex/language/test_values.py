@@ -19,6 +19,7 @@ from inlade.impex.language.values import check_date_pattern, moment_text, number
         ("123456789012345678901234567890.123456789", None, None, "123456789012345678901234567890.123456789"),
         ("1.234,5", None, "de", "1234.5"),
         ("1.234", None, "de_XX", "1234"),
+        ("1 234,5", None, "de_AT", "1234.5"),
         ("1'234.5", None, "de_CH", "1234.5"),
         ("1 234\u00a0567,5", None, "fr", "1234567.5"),
         ("12,34,567", None, "en_IN", "1234567"),
@@ -83,7 +84,9 @@ def test_moments(cell, pattern, expected):
     assert moment_text(cell, pattern, None) == expected
 
 
-@pytest.mark.parametrize(("cell", "locale"), [("3 März 2024", "de"), ("3 mars 2024", "fr_FR")])
+@pytest.mark.parametrize(
+    ("cell", "locale"), [("3 März 2024", "de"), ("3 mars 2024", "fr_FR"), ("3 Mar 2024", "en_GB")]
+)
 def test_months_are_named_in_the_locale(cell, locale):
     assert moment_text(cell, "d MMMM yyyy", locale) == "2024-03-03"
 

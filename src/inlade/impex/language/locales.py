@@ -28,7 +28,12 @@ def marks_of(locale: str) -> Marks:
     known = _known(locale)
     grouping = get_group_symbol(known)
     grouping = next((marks for marks in _ALIKE if grouping in marks), grouping)
-    return Marks(get_decimal_symbol(known), grouping, known.decimal_formats[None].grouping[1])
+    decimal = get_decimal_symbol(known)
+    if decimal == "," and " " not in grouping:
+        grouping += _ALIKE[
+            0
+        ]  # Editions of the CLDR differ on these locales, and a blank has no other meaning.
+    return Marks(decimal, grouping, known.decimal_formats[None].grouping[1])
 
 
 def names_of(locale: str, what: Literal["months", "days", "periods"]) -> dict[str, int]:
@@ -37,9 +42,10 @@ def names_of(locale: str, what: Literal["months", "days", "periods"]) -> dict[st
     if what == "periods":
         periods = known.day_periods["format"]["abbreviated"]
         return {"AM": 0, "PM": 12, periods.get("am", "AM"): 0, periods.get("pm", "PM"): 12}
-    names = known.months if what == "months" else known.days
+    locales = [_known("en"), known] if known.language == "en" else [known]  # British has Sept, and not Sep.
     return {
         name: number
+        for names in (each.months if what == "months" else each.days for each in locales)
         for context in ("stand-alone", "format")
         for width in ("abbreviated", "wide")
         for number, name in names[context][width].items()
