@@ -1,12 +1,16 @@
 """What `inlade impex` prints of files that it does not run."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from inlade.cli import terminal
+from inlade.errors import StorageError, UsageError
 from inlade.impex.language.checking import report
 from inlade.impex.language.syntax import ImpexFile
 from inlade.mapping.casts.misfit import counted
+
+logger = logging.getLogger("inlade")
 
 
 def check(files: Sequence[ImpexFile], as_json: bool) -> int:
@@ -22,7 +26,38 @@ def check(files: Sequence[ImpexFile], as_json: bool) -> int:
     return int(any(file.errors for file in files))
 
 
-def scaffold(
-    files: Sequence[ImpexFile], dialect: str | None, into: str | None, out: Path | None, as_json: bool
-) -> int:
-    raise NotImplementedError
+def scaffold(files: Sequence[ImpexFile], dialect: str, out: Path | None, as_json: bool) -> int:
+    from inlade.impex.scaffold.proposing import propose
+
+    errors = [f"{file.path}, line {note.line}: {note.message}" for file in files for note in file.errors]
+    for error in errors:
+        logger.warning("%s", error)
+    proposal = propose(files, dialect)
+    texts = {"schema.sql": proposal.schema, "binding.yaml": proposal.binding, "missing.impex": proposal.seed}
+    if out:
+        _save(texts, out)
+    if as_json:
+        missing = [each.as_json() for each in proposal.missing]
+        shown = {"schema": proposal.schema, "binding": proposal.binding, "seed": proposal.seed}
+        terminal.out_json(shown | {"missing": missing})
+        return int(bool(errors))
+    lines = [f"Wrote {', '.join(texts)} to {out}."] if out else []
+    for name in () if out else ("schema.sql", "binding.yaml"):
+        lines += [f"==> {name} <==", *texts[name].splitlines(), ""]
+    if proposal.missing:
+        lines += [f"The files refer to {counted(len(proposal.missing), 'row')} that they do not define:"]
+    terminal.out(*map(terminal.printable, [*lines, *(f"  {each}" for each in proposal.missing)]))
+    return int(bool(errors))
+
+
+def _save(texts: Mapping[str, str], folder: Path) -> None:
+    if taken := [name for name in texts if (folder / name).exists()]:
+        raise UsageError(
+            f"{folder} has {', '.join(taken)} already, which you may have edited. Name another folder."
+        )
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in texts.items():
+            (folder / name).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise StorageError(f"Cannot write to {folder}: {error.strerror}.") from error

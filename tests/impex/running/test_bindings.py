@@ -29,7 +29,7 @@ types:
 """
 MEDIA = (
     "INSERT Media;code;@media[translator=de.shop.MediaDataTranslator];"
-    "text[translator=FileLoaderValueTranslator]\n"
+    "body[translator=FileLoaderValueTranslator]\n"
 )
 
 
@@ -80,7 +80,7 @@ def test_properties_come_from_the_binding_or_the_options(lite_shop):
 
 def test_files_are_read_only_from_the_named_folder(run, write, tmp_path):
     blob = {"postgresql": "bytea"}.get(run.db.kind, "blob")
-    run.db.execute(f"create table media (id integer primary key, code varchar(10), media {blob}, text text)")
+    run.db.execute(f"create table media (id integer primary key, code varchar(10), media {blob}, body text)")
     write("files/images/a.png", b"\x89PNG\x00")
     write("files/a.txt", "\ufeffGrüße\r\n")
     secret = write("secret.txt", "secret")
@@ -96,7 +96,7 @@ def test_files_are_read_only_from_the_named_folder(run, write, tmp_path):
     result = run(MEDIA + "\n".join(lines), files=tmp_path / "files")
 
     assert outcomes(result) == {"inserted": 1, "rejected": 4}
-    assert [(bytes(data), text) for data, text in run.rows("select media, text from media")] == [
+    assert [(bytes(data), text) for data, text in run.rows("select media, body from media")] == [
         (b"\x89PNG\x00", "Grüße\r\n")
     ]
     with pytest.raises(UsageError, match="--files"):

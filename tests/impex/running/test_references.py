@@ -155,10 +155,10 @@ one"
 
 def test_a_reference_without_a_foreign_key_names_its_type(shop):
     shop.db.execute(
-        "create table note (id integer primary key, text varchar(20), owner bigint, unit_id bigint)"
+        "create table note (id integer primary key, body varchar(20), owner bigint, unit_id bigint)"
     )
 
-    shop("INSERT Note;text;owner(Category.code);unit(code)\n;hello;toys;boxes")
+    shop("INSERT Note;body;owner(Category.code);unit(code)\n;hello;toys;boxes")
 
     assert shop.rows("""
         select c.code, u.code from note join category c on c.id = owner join unit u on u.id = unit_id

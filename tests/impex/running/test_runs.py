@@ -190,3 +190,20 @@ def test_check_needs_no_database(cli, write):
         ("good.impex", 0, 1),
         ("bad.impex", 1, 0),
     ]
+
+
+def test_a_scaffold_is_saved_and_takes_its_files(lite, cli, write, tmp_path):
+    write("a.impex", "INSERT_UPDATE Product;code[unique=true];unit(code)\n;saw;pieces")
+
+    printed = cli("impex", "--scaffold", "a.impex")
+    saved = cli("impex", "--scaffold", "a.impex", "--into", lite.url, "--out", "shop", "--json")
+    lite.execute((tmp_path / "shop" / "schema.sql").read_text())
+    done = cli("impex", "shop/missing.impex", "a.impex", "--into", lite.url, "--binding", "shop/binding.yaml")
+
+    assert "a.impex, line 2: Unit code=pieces" in printed.stdout
+    assert [each["key"] for each in json.loads(saved.stdout)["missing"]] == [{"code": "pieces"}]
+    assert done.returncode == 0
+    assert lite.rows("select p.code, u.code from product p join unit u on u.id = unit_id") == [
+        ("saw", "pieces")
+    ]
+    assert cli("impex", "--scaffold", "a.impex", "--out", "shop").returncode == 2

@@ -19,6 +19,12 @@ def _properties(_context: click.Context, _option: click.Parameter, given: tuple[
     return {name: value for name, _, value in (each.partition("=") for each in given)}
 
 
+def _dialect(into: str | None) -> str:
+    from inlade.targets.connecting import dialect_of
+
+    return dialect_of(into).replace("postgres", "postgresql") if into else "postgresql"
+
+
 @click.command(epilog=EXIT_STATUSES)
 @click.argument("sources", metavar="FILE...", nargs=-1, required=True)
 @click.option("--into", metavar="TARGET", help="The database, as for `inlade load`. Default: `$INLADE_INTO`.")
@@ -109,6 +115,6 @@ def impex(
     if check:
         return impex_report.check(impex.read(sources, options)[0], as_json)
     if scaffold:
-        return impex_report.scaffold(impex.read(sources, options)[0], dialect, into, out, as_json)
+        return impex_report.scaffold(impex.read(sources, options)[0], dialect or _dialect(into), out, as_json)
     logging.getLogger("inlade.impex").setLevel(logging.INFO)
     return run_and_report(lambda bar: impex.run(sources, into, options, bar), as_json)
