@@ -58,6 +58,7 @@ _REFERRERS = (
     ("Principal", "uid", "PrincipalGroupRelation.source"),
     ("UserGroup", "uid", "groups PrincipalGroupRelation.target"),
     ("User", "uid", "user"),
+    ("ContentPage", "uid", "startingPage"),
     ("BaseSite", "uid", "site sites baseSite contentSite"),
     ("BaseStore", "uid", "stores baseStore"),
 )

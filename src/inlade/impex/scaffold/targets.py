@@ -37,7 +37,7 @@ class Targets:
             chosen.append(type)
         if chosen or names == {"code"}:
             return chosen[0] if chosen else None
-        return self._by_name(name, names) or self._invented(owners[0], name)
+        return self._by_name(name, names, bool(keys)) or self._invented(owners[0], name)
 
     def _stated(self, owners: Sequence[str], name: str, parts: Sequence[Attribute]) -> str | None:
         """By the brackets, the platform or the attribute's own name."""
@@ -51,7 +51,7 @@ class Targets:
         if written:
             return max(written, key=lambda type: len(hierarchy.lineage(type)))
         namesake = singular(name).lower()
-        return namesake if names <= self._attributes.get(namesake, set()) else None
+        return namesake if 2 * len(names & self._attributes.get(namesake, set())) > len(names) else None
 
     def _next(self, owners: Sequence[str], name: str, keys: list[Key], chosen: list[str]) -> str | None:
         """The type that best accounts for the keys that the chosen ones do not."""
@@ -106,13 +106,16 @@ class Targets:
     def _is_standard(self, type: str) -> bool:
         return self._hierarchy.lineage(type)[-1] in self._hierarchy.standard
 
-    def _by_name(self, name: str, names: set[str]) -> str | None:
+    def _by_name(self, name: str, names: set[str], has_values: bool) -> str | None:
         """With no row to go by, the only family that has these attributes and a name like this one."""
         own, is_label = stems(name), any(each[0] == "&" for each in names)
+        needed = (
+            len(set(own)) if has_values else min(2, len(own))
+        )  # A wrong guess would list rows as missing.
         found = []
         for type, attributes in self._attributes.items():
             theirs = stems(self._hierarchy.spelling(type))
-            is_alike = theirs[-1:] == own[-1:] and len(set(own) & set(theirs)) >= min(2, len(own))
+            is_alike = theirs[-1:] == own[-1:] and len(set(own) & set(theirs)) >= needed
             if names <= attributes and (is_alike or is_label):
                 found.append(type)
         return found[0] if len({self._hierarchy.family(type) for type in found}) == 1 else None
