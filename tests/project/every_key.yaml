@@ -99,6 +99,17 @@ imports:
       query: select * from a, b
       feeds: {a: {connection: shop, query: select 1}, b: {python: "hooks:rows"}}
     into: {file: out/joined.parquet}
+  levels:
+    from: {path: levels/, delimiter: ","}
+    into: shop
+    impex:
+      binding: binding.yaml
+      header: INSERT_UPDATE StockLevel;productCode[unique=true];available
+      skip_lines: 1
+      skip_scripts: true
+      properties: {site: berlin}
+      locale: de
+      files: media
 
 lake: s3://bucket/lake
 retention: 30d

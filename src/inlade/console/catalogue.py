@@ -31,7 +31,7 @@ class Writer:
     """An import, or an export."""
 
     name: str
-    into: str  # CONNECTION.TABLE, or a file
+    into: str  # CONNECTION.TABLE, a file or, for ImpEx, the connection
     feed: str
     mode: str
     key: list[str]  # if the project states it
@@ -65,7 +65,7 @@ def writers_of(station: Station) -> list[Writer]:
 def tables_of(station: Station) -> list[WrittenTable]:
     tables: dict[str, WrittenTable] = {}
     for each in sorted(writers_of(station), key=lambda each: each.into):
-        if entry := station.project.imports.get(each.name):
+        if (entry := station.project.imports.get(each.name)) and not entry.impex:
             own = WrittenTable(each.into, str(entry.definition.table), [])
             tables.setdefault(each.into, own).writers.append(each)
     return list(tables.values())
@@ -92,6 +92,8 @@ def _writer(project: ProjectFile, entry: Runnable, last: LastLoad | None) -> Wri
     key: list[str] = []
     if isinstance(entry, ProjectExport):
         into, mode, prunes = _near(project, entry.file), "export", False
+    elif entry.impex:
+        into, mode, prunes = entry.connection, "impex", False
     else:
         own = entry.definition
         into, mode, key, prunes = f"{entry.connection}.{own.table}", own.mode, list(own.key), bool(own.prune)

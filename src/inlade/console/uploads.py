@@ -46,6 +46,8 @@ def preview(
     require_import(station.project, name)
     if name not in station.project.imports:
         raise UsageError(f"{name} is an export, so it takes no file.")
+    if station.project.imports[name].impex:
+        raise UsageError(f"{name} is ImpEx, which takes no upload. Use a hot folder, or `inlade run --from`.")
     work = station.briefing.home.folder / "work"
     _remove_old(work)
     turn = f"upload-{uuid4().hex}/{uuid4().hex}"

@@ -12,7 +12,7 @@ from inlade.formats.text import Text
 from inlade.model.feeds import ReadOptions
 
 _DELIMITERS = (",", ";", "\t", "|")
-_DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
 _NUMBER_OR_DATE = re.compile(r"[\d\s.,:/+-]+")
 _SAMPLE_BYTES = 2**17
@@ -167,7 +167,7 @@ def _width(row: Record) -> int:
 def _stated_delimiter(option: str | None) -> str | None:
     if option is None:
         return None
-    delimiter = _DELIMITER_NAMES.get(option.lower(), option)
+    delimiter = DELIMITER_NAMES.get(option.lower(), option)
     if len(delimiter) != 1 or delimiter in '"\r\n\0':
         raise UsageError(
             f"--delimiter {option!r} must be one character other than a quote or a line end, "

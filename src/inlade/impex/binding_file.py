@@ -26,13 +26,13 @@ _MOST_PROBLEMS_SHOWN = 20
 _OF_A_LINK = ("owner", "key", "position", "language")
 
 
-def read_binding(path: Path) -> Binding:
-    """This imports the modules that `translators` names."""
+def read_binding(path: Path, runs_code: bool = True) -> Binding:
+    """This imports the modules that `translators` names. Without `runs_code`, each keeps its cell."""
     document = _document(path)
     shape = _shape(document)
     return Binding(
         types={name.lower(): each.binding(name) for name, each in shape.types.items()},
-        translators=_translators(shape.translators, document),
+        translators=_translators(shape.translators, document, runs_code),
         properties=shape.properties,
         locale=shape.locale,
         timezone=shape.timezone,
@@ -202,13 +202,18 @@ def _refuse_newer(document: Document, given: Tree | None) -> None:
         _refuse([problem_at(document, ("version",), message)])
 
 
-def _translators(specs: Mapping[str, str], document: Document) -> dict[str, Translator | Treatment]:
+def _translators(
+    specs: Mapping[str, str], document: Document, runs_code: bool
+) -> dict[str, Translator | Treatment]:
     reading = uuid.uuid4().hex
     found: dict[str, Translator | Treatment] = {}
     problems = []
     for java_class, spec in specs.items():
         if isinstance(spec, Treatment):
             found[java_class] = spec
+            continue
+        if not runs_code:
+            found[java_class] = lambda cell, _modifiers: cell
             continue
         found[java_class] = function = HookReference(document.folder, spec, reading)
         try:

@@ -20,7 +20,7 @@ def context_for(
 ) -> HookContext:
     def changes() -> Iterator[Change]:
         for change_set in tally.change_sets:
-            if str(change_set.subject.table) == tally.table:
+            if str(change_set.subject.table) == tally.table or change_set.subject.by_lines:
                 for part in change_set.parts:
                     yield from change_set.changes(part)
 

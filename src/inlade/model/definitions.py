@@ -202,6 +202,19 @@ class ImportDefinition:
 
 
 @dataclass(frozen=True)
+class ImpexDefinition:
+    """How an import's files are run as ImpEx. What is stated here wins over the binding."""
+
+    binding: Path | None = None
+    header: str | None = None  # put over files of plain CSV rows
+    skip_lines: int = 0  # before those rows
+    skip_scripts: bool = False
+    properties: Mapping[str, str] = field(default_factory=dict, repr=False)
+    locale: str | None = None
+    files: Path | None = None
+
+
+@dataclass(frozen=True)
 class Connection:
     """A database, and how patiently to use it."""
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 PARTS = ("sequence", "language", "name")
+IMPEX_SUFFIX = ".impex"
+REJECTS = "rejects"
 _GROUPS = {
     "{sequence}": "(?P<sequence>[0-9]+)",
     "{language}": "(?P<language>[a-z]{2,3}(?:[_-][a-z]{2,4})?)",
@@ -34,14 +36,15 @@ def read_name(pattern: str, name: str) -> FileName | None:
     )
 
 
-def rejects_name(name: str, of_import: str) -> str:
-    return f"{name}.{of_import}.rejects.csv"
+def rejects_name(name: str, of_import: str, suffix: str = ".csv") -> str:
+    return f"{name}.{of_import}.{REJECTS}{suffix}"
 
 
 def sent_name(name: str, of_import: str) -> str:
     """For a file of rejects, the name of the file that they came from."""
-    while (shorter := name.removesuffix(rejects_name("", of_import))) != name:
-        name = shorter
+    endings = (rejects_name("", of_import), rejects_name("", of_import, IMPEX_SUFFIX))
+    while ending := next(filter(name.endswith, endings), None):
+        name = name.removesuffix(ending)
     return name
 
 

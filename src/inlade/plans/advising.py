@@ -66,8 +66,8 @@ def _merging(one: Outline, other: Outline) -> Iterator[Advice]:
 
 def _ties(user: Outline, writer: Outline) -> Iterator[str]:
     """A plan that loads a table itself does not rely on another for it."""
-    own = {node.writes for node in user.nodes}
-    writers = {node.writes: node.name for node in writer.nodes if node.writes not in own}
+    own = {place for node in user.nodes for place in node.places}
+    writers = {place: node.name for node in writer.nodes for place in node.places if place not in own}
     for node in user.nodes:
         for each in (each for each in node.references if each.place in writers):
             other = f"{writers[each.place]} in {writer.plan.name}"

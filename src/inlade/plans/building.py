@@ -123,7 +123,7 @@ class _Builder:
             if other is not own
             and (
                 at > place
-                if other.writes == own.writes
+                if own.writes in other.places
                 else any(each.place == own.writes and not each.is_reading for each in other.references)
             )
         ]
@@ -161,7 +161,8 @@ class _Builder:
         node, left_out = self._nodes[step.name], self._graph.left_out.get(step.name, ())
         if step.is_first_pass:
             return Part(node.name, node.load, without=left_out, fault=node.fault)
-        later = tuple(dict.fromkeys(self._nodes[each].writes[1] for each in self._users.get(node.name, ())))
+        users = (self._nodes[each] for each in self._users.get(node.name, ()))
+        later = tuple(dict.fromkeys(table for each in users for _, table in each.places))
         reads = tuple(
             each.on.name for each in self._graph.steps[step] if each.reference and each.reference.is_reading
         )

@@ -20,6 +20,7 @@ class Reference:
     reason: str
     is_reading: bool = False  # a query reads the table; else a foreign key or look-up refers to its rows
     optional: tuple[str, ...] = ()  # the columns that refer, if a row can be written without them
+    is_tentative: bool = False  # it gives way to the plan's own order, where the two cannot both be kept
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ class Node:
     extractions: tuple[Extraction, ...] = ()
     is_extracted_ahead: bool = True  # false if a hook, or another import, must come first
     fault: str | None = None  # why nothing is known of its table
+    also_writes: tuple[Place, ...] = ()  # ImpEx may write several tables
+
+    @property
+    def places(self) -> tuple[Place, ...]:
+        return (self.writes, *self.also_writes)
 
 
 @dataclass(frozen=True, order=True)
@@ -67,6 +73,10 @@ class Dependency:
         """Met once the table has its new rows."""
         return self.reference is not None and not self.reference.is_reading
 
+    @property
+    def is_tentative(self) -> bool:
+        return self.reference is not None and self.reference.is_tentative
+
 
 @dataclass(frozen=True)
 class Graph:
@@ -81,32 +91,34 @@ def graph_of(nodes: Sequence[Node], groups: Sequence[str]) -> Graph:
         own, other = by_name[name], by_name[dependency.on.name]
         if other.group <= own.group:
             steps[Step(name)].append(dependency)
-        elif dependency.blocks:
+        elif dependency.blocks and not dependency.is_tentative:
             raise UsageError(
                 f"{name}, in group {groups[own.group]}, depends on {other.name}, in the later group "
                 f"{groups[other.group]}: {dependency.reason}. Move one of them."
             )
     left_out: dict[str, tuple[str, ...]] = {}
     while cycle := _cycle_in(steps):
-        if not _untangle(steps, cycle, by_name, left_out):
+        if not _untangle(steps, cycle, by_name, left_out) and not _give_way(steps, cycle, list(by_name)):
             raise UsageError(_shown(cycle, steps))
     ordered = _ordered(steps, nodes)
     latest: dict[Place, Step] = {}
     for step in ordered:
-        place = by_name[step.name].writes
-        if (before := latest.get(place)) and before.name != step.name:
-            steps[step].append(Dependency(before, f"both write {place[1]}, so they take turns", blocks=False))
-        latest[place] = step
+        for place in by_name[step.name].places:
+            if (before := latest.get(place)) and before.name != step.name:
+                reason = f"both write {place[1]}, so they take turns"
+                steps[step].append(Dependency(before, reason, blocks=False))
+            latest[place] = step
     return Graph({step: tuple(steps[step]) for step in ordered}, left_out)
 
 
 def _dependencies(nodes: Sequence[Node]) -> Iterator[tuple[str, Dependency]]:
     writers: dict[Place, list[Node]] = defaultdict(list)
     for node in nodes:
-        writers[node.writes].append(node)
+        for place in node.places:
+            writers[place].append(node)
     for node in nodes:
         yield from ((node.name, Dependency(Step(need), "`needs` says so")) for need in node.needs)
-        for reference in (each for each in node.references if each.place != node.writes):
+        for reference in (each for each in node.references if each.place not in node.places):
             found = writers.get(reference.place, [])
             # Of several imports into one table, some may have been put after this one on purpose.
             earlier = [each for each in found if node.name not in each.needs and each.group <= node.group]
@@ -172,6 +184,15 @@ def _untangle(
         remove(before, first)
         left_out[step.name] = tuple(dict.fromkeys(sum(columns, left_out.get(step.name, ()))))
         return True
+    return False
+
+
+def _give_way(steps: dict[Step, list[Dependency]], cycle: list[Step], names: Sequence[str]) -> bool:
+    """Take out the tentative edge of the import that the plan names first. False if there is none."""
+    for at, step in sorted(enumerate(cycle), key=lambda each: names.index(each[1].name)):
+        if all(each.is_tentative for each in steps[step] if each.on == cycle[at - 1]):
+            steps[step] = [each for each in steps[step] if each.on != cycle[at - 1]]
+            return True
     return False
 
 

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from inlade.errors import UsageError
-from inlade.model.definitions import Connection, Hooks, ImportDefinition
+from inlade.model.definitions import Connection, Hooks, ImpexDefinition, ImportDefinition
 from inlade.model.feeds import ReadOptions
 from inlade.model.plans import DEFAULT_LEASE, PlanDefinition
 from inlade.model.schedules import After, Email, Login, Occasion, Schedule, Webhook
@@ -65,6 +65,9 @@ class ProjectImport:
     places: Mapping[Keys, Place]
     needs: tuple[str, ...] = ()
     timeout: float | None = None
+    impex: ImpexDefinition | None = (
+        None  # with these, the files say what is written, and `definition` does not
+    )
 
     @property
     def name(self) -> str:

@@ -20,6 +20,7 @@ from inlade.project.definitions import Keys, Place, Problem
 from inlade.project.document import Document, Scalar, Tree, read_document
 from inlade.project.exports import ExportShape
 from inlade.project.identities import IdentityShape
+from inlade.project.impex import ImpexShape
 from inlade.project.imports import ImportShape
 from inlade.project.notices import NoticeShape
 from inlade.project.paths import is_glob, located, located_pattern
@@ -83,7 +84,7 @@ class FileShape(Shape):
     # Each entry is validated on its own, so that one's problems do not cost the others.
     connections: Map[SkipValidation[ConnectionEntry]] = about("The databases, by name.", {})
     sources: Map[SkipValidation[SourceShape]] = about("What is extracted into the lake, by name.", {})
-    imports: Map[SkipValidation[ImportShape | ExportShape]] = about("The imports, by name.", {})
+    imports: Map[SkipValidation[ImportShape | ExportShape | ImpexShape]] = about("The imports, by name.", {})
     plans: Map[SkipValidation[PlanShape]] = about("The load plans, by name.", {})
     identities: Map[SkipValidation[IdentityShape]] = about("Whom a run can act as, by name.", {})
     notices: Map[SkipValidation[NoticeShape]] = about("Who is told how runs go, by name.", {})

@@ -5,11 +5,12 @@ import re
 _SAME_NAME = (
     "cascade date-format decimal delimiter duplicates empty encoding format header-row if-unknown key ledger "
     "lock-timeout max-rejects memory-limit mode prune rejects thousands timezone touch-column version-column "
-    "known-hosts records sheet ssh-key widths"
+    "known-hosts records sheet skip-scripts ssh-key widths"
 )
 _KEYS = {option: option.replace("-", "_") for option in _SAME_NAME.split()} | {
     "map": "columns",
     "max-prune": "prune.max",
+    "property": "properties",
     "table": "into",
 }
 # The values that messages advise. Any other word after an option is a part of the sentence.
@@ -40,6 +41,7 @@ def with_project_keys(message: str) -> str:
         lambda found: f"{found[1]} `key: [{found[2].replace(',', ', ')}]`",
         message,
     )
+    message = message.replace("--files or `files`", "`files`")
     message = message.replace("load without --strict", "set `new_columns: warn`")
     message = re.sub(
         rf"(?<![^\s(])--(?P<option>{'|'.join(_KEYS)})(?![\w-])(?: (?P<value>{_ADVISED})\b)?",

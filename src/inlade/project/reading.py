@@ -20,6 +20,7 @@ from inlade.project.finding import find_project
 from inlade.project.fingerprint import digest_of_documents
 from inlade.project.hooks import HookReference
 from inlade.project.identities import read_identity
+from inlade.project.impex import is_impex, read_impex
 from inlade.project.imports import read_import
 from inlade.project.notices import read_channel
 from inlade.project.plans import read_plan, unknown_needs
@@ -56,9 +57,7 @@ def read_project(path: Path) -> ProjectFile:
 
     connections = read_section("connections", read_connection)
     sources = read_section("sources", read_source)
-    both |= read_section(
-        "imports", lambda entry: read_export(entry) if is_export(entry) else read_import(entry)
-    )
+    both |= read_section("imports", _read_runnable)
     imports = {name: each for name, each in both.items() if isinstance(each, ProjectImport)}
     exports = {name: each for name, each in both.items() if isinstance(each, ProjectExport)}
     problems += _overwritten(exports.values())
@@ -99,6 +98,12 @@ def read_sound_project(path: Path) -> ProjectFile:
     project = read_project(path)
     project.raise_for_problems()
     return project
+
+
+def _read_runnable(entry: Entry) -> Runnable:
+    if is_impex(entry):
+        return read_impex(entry)
+    return read_export(entry) if is_export(entry) else read_import(entry)
 
 
 def _overwritten(exports: Iterable[ProjectExport]) -> Iterator[Problem]:

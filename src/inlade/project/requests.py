@@ -41,6 +41,7 @@ def plan_for(project: ProjectFile, request: Request) -> PlanDefinition:
     )
     when = (schedule.when, *plan.when) if schedule and schedule.when else plan.when
     plan = replace(plan, groups=tuple(each for each in groups if each.members or not left_out), when=when)
+    _check_staged(project, plan)
     _check_connections(as_identity(project, request.run_as), plan, request)
     return plan
 
@@ -126,6 +127,14 @@ def _load_type(project: ProjectFile, plan: PlanDefinition, request: Request) -> 
     if load is Load.STAGED and request.files:
         raise UsageError("--from reads a file, and a staged load reads the lake. Choose one.")
     return load
+
+
+def _check_staged(project: ProjectFile, plan: PlanDefinition) -> None:
+    for member in (each for group in plan.groups for each in group.members if each.load is Load.STAGED):
+        if member.name in project.imports and project.imports[member.name].impex:
+            raise UsageError(
+                f"{member.name} is ImpEx, which the lake does not hold, so it has no staged load."
+            )
 
 
 def _check_connections(project: ProjectFile, plan: PlanDefinition, request: Request) -> None:

@@ -16,11 +16,12 @@ from inlade.loading.passes import for_first_pass
 from inlade.model.options import parse_size
 from inlade.model.plans import Request
 from inlade.model.sources import FeedDefinition, FileFeed, Load, QueryFeed, Source, is_incremental
-from inlade.project.definitions import ProjectExport, ProjectFile, Runnable
+from inlade.project.definitions import ProjectExport, ProjectFile, ProjectImport, Runnable
 from inlade.project.name_parts import with_name_parts
 from inlade.project.option_keys import with_project_keys
 from inlade.project.paths import from_project, within
 from inlade.project.requests import access_to_given, given_files, picks_each
+from inlade.runs.impex_entries import AnyImport, ImpexImport
 from inlade.runs.supplying import Supplier
 from inlade.runs.work import Needs
 from inlade.sources.finding import find_files
@@ -49,8 +50,14 @@ class Assembler:
 
     def assemble(
         self, entry: Runnable, load: Load | None, file: str | None = None, without: Collection[str] = ()
-    ) -> tuple[Import | Export, Needs]:
+    ) -> tuple[AnyImport | Export, Needs]:
         needs, request = Needs(), self._request
+        if isinstance(entry, ProjectImport) and entry.impex:
+            files, database = (
+                impex_files(self._project, request, entry, file),
+                self._databases.of(entry.connection),
+            )
+            return ImpexImport(entry.definition, entry.impex, database, files), needs
         feed = self._feed(entry, load, file, needs)
         if isinstance(entry, ProjectExport):
             return Export(entry.name, feed, export_file(entry, request.alias), entry.hooks), needs
@@ -106,6 +113,17 @@ class Databases:
     def close(self) -> None:
         for each in self._open.values():
             each.close()
+
+
+def impex_files(
+    project: ProjectFile, request: Request, entry: ProjectImport, file: str | None = None
+) -> FileFeed:
+    """Those that the request gives, or the one of `pick: each`, or else the import's own."""
+    if given := given_files(project, request, entry.name):
+        return FileFeed(given, source=Source(access=access_to_given(project, request, entry)))
+    feed = under_alias(entry.source, project, request.alias)
+    assert isinstance(feed, FileFeed)
+    return feed if file is None else replace(feed, paths=(within(project.folder, file),), pick=None)
 
 
 def export_file(entry: ProjectExport, alias: str | None) -> Path:

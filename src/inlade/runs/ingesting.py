@@ -69,6 +69,8 @@ def extracts_of(
     """The feeds that imports read from the source, and those of its `tables`; without either, all it has."""
     extracts = []
     for entry in project.runnable.values():
+        if isinstance(entry, ProjectImport) and entry.impex:
+            continue
         for feed, read in inputs_of(entry.source, entry.read):
             if feed.source.name == source.name:
                 extracts.append(supplier.extract(feed, read, load))

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from inlade.errors import InladeError, UsageError
@@ -12,6 +14,7 @@ from inlade.mapping.names import matches
 from inlade.model.results import Interrupted, RunResult, Status
 from inlade.model.tables import TableName
 from inlade.plans.graph import Place
+from inlade.runs.impex_entries import AnyImport, ImpexImport
 from inlade.runs.order import Footprint, dependency_order
 from inlade.runs.recording import RecordedRun, RunSettings, recorded_run, uninterrupted
 from inlade.runs.steps import Steps
@@ -34,48 +37,54 @@ def run_work(work: Work, settings: RunSettings, atomic: bool = False) -> RunResu
     with ExitStack() as stack:
         for database in {each.database for each in imports}:
             stack.enter_context(closing(database))
-        for each in imports:
-            stack.enter_context(closing(each.feed))
+        for feed in (each.feed for each in imports if isinstance(each, Import)):
+            stack.enter_context(closing(feed))
         failures = _bind(imports)
         footprints = {each: _footprint(each, each in failures) for each in imports}
-        written = {footprint.writes for footprint in footprints.values()}
+        written = {place for footprint in footprints.values() for place in footprint.places}
         for each, own in footprints.items():
             read = {place for place in written if any(r.names(place) for r in work.needs[each].readings)}
-            footprints[each] = Footprint(own.writes, own.needs | read, own.wants | read)
+            footprints[each] = replace(own, needs=own.needs | read, wants=own.wants | read)
         stated = [
             {at for at, other in enumerate(imports) if other.definition.name in work.needs[each].imports}
             for each in imports
         ]
+        # The files of one ImpEx import may write different tables, and yet must keep their order.
+        for at in range(1, len(imports)):
+            if imports[at].definition is imports[at - 1].definition:
+                stated[at].add(at - 1)
         ordered = [imports[position] for position in dependency_order(list(footprints.values()), stated)]
         with recorded_run(settings) as run:
             return _LocalRun(run, work, ordered, footprints, failures).execute(atomic)
 
 
-def _bind(imports: Sequence[Import]) -> dict[Import, InladeError]:
-    failures: dict[Import, InladeError] = {}
-    for step in (Import.find_table, Import.check_headers):
+def _bind(imports: Sequence[AnyImport]) -> dict[AnyImport, InladeError]:
+    failures: dict[AnyImport, InladeError] = {}
+    for is_connecting in (True, False):
         for each in imports:
             try:
                 if each not in failures:
-                    step(each)
+                    step = each.find_table if is_connecting else each.check_headers
+                    step()
             except UsageError as error:
                 if len(imports) == 1:
                     raise
                 raise UsageError(f"{each.definition.name}: {error}") from error
             except InladeError as error:
-                failed = [
-                    other
-                    for other in imports
-                    if other.database is each.database and step is Import.find_table
-                ]
+                failed = [other for other in imports if other.database is each.database and is_connecting]
                 failures |= dict.fromkeys([each, *failed], error)
     return failures
 
 
-def _footprint(each: Import, has_failed: bool) -> Footprint:
+def _footprint(each: AnyImport, has_failed: bool) -> Footprint:
     def place(name: TableName) -> Place:
         return each.database.connection.url, name
 
+    if isinstance(each, ImpexImport):
+        script = None if has_failed else each.foreseen()
+        own = [place(table.name) for table in (*script.tables, *script.written)] if script else []
+        read = frozenset(place(table.name) for table in (script.read if script else ()))
+        return Footprint(own[0] if own else place(each.definition.table), frozenset(), read, frozenset(own))
     if each.table is None:
         return Footprint(place(each.definition.table), frozenset(), frozenset())
     references = [(key.parent, key.columns) for key in each.table.foreign_keys]
@@ -102,16 +111,16 @@ class _LocalRun:
         self,
         run: RecordedRun,
         work: Work,
-        imports: list[Import],
-        footprints: dict[Import, Footprint],
-        failures: dict[Import, InladeError],
+        imports: list[AnyImport],
+        footprints: dict[AnyImport, Footprint],
+        failures: dict[AnyImport, InladeError],
     ) -> None:
         self._run = run
         self._imports = imports
         self._footprints = footprints
         self._failures = failures
         self._work = work
-        jobs: list[Import | Export] = [*imports, *work.exports]
+        jobs: list[AnyImport | Export] = [*imports, *work.exports]
         self._positions = {each: position for position, each in enumerate(jobs)}
         self._steps = Steps(run.context, lambda each, result: run.record(self._positions[each], result))
 
@@ -137,7 +146,7 @@ class _LocalRun:
 
     def _extract_ahead(self) -> None:
         """Together, so that a source's tables are of one snapshot. The rest is extracted in its turn."""
-        readers: dict[Extract, list[Import | Export]] = {}
+        readers: dict[Extract, list[AnyImport | Export]] = {}
         put_off: set[Extract] = set()
         for job, needs in self._work.needs.items():
             if needs.readings or needs.imports or job.hooks.before:
@@ -169,45 +178,45 @@ class _LocalRun:
         for other in self._failed():
             name = other.definition.name
             if name in needs.imports or any(
-                each.names(self._footprints[other].writes) for each in needs.readings
+                each.names(place) for each in needs.readings for place in self._footprints[other].places
             ):
                 self._steps.record(export, Status.BLOCKED, f"Not written, as {name} was not loaded.")
                 return
         self._steps.export(export)
 
-    def _load(self, group: list[Import]) -> None:
+    def _load(self, group: list[AnyImport]) -> None:
         """Load the imports in one transaction."""
         if blocker := next((other for other in self._failed() if self._refers(group[0], other)), None):
             self._steps.record(group[0], Status.BLOCKED, f"Not loaded, as {blocker.definition.name} was not.")
         elif unbound := next((each for each in group if each in self._failures), None):
             self._steps.fail(group, unbound, self._failures[unbound])
         else:
-            tables = [self._footprints[each].writes[1] for each in self._imports]
-            later = {each: tables[self._positions[each] + 1 :] for each in group}
+            tables = [[table for _, table in self._footprints[each].places] for each in self._imports]
+            later = {each: list(chain(*tables[self._positions[each] + 1 :])) for each in group}
             self._steps.load(group, later, pruned_apart=group if len(group) == 1 else ())
 
-    def _prune(self, each: Import) -> None:
+    def _prune(self, each: AnyImport) -> None:
         if each.has_rows_to_prune:
             lost = (other.definition.name for other in self._failed() if self._refers(other, each))
             self._steps.prune(each, next(lost, None))
 
-    def _failed(self) -> list[Import]:
+    def _failed(self) -> list[AnyImport]:
         lost = (Status.FAILED, Status.BLOCKED)
         return [each for each in self._imports if self._run.status_at(self._positions[each]) in lost]
 
-    def _refers(self, child: Import, parent: Import) -> bool:
+    def _refers(self, child: AnyImport, parent: AnyImport) -> bool:
         own, other = self._footprints[child], self._footprints[parent]
         # The files of one import go in their order, or a later one would be overwritten on the next run.
         is_next_file = child is not parent and child.definition is parent.definition
         is_needed = parent.definition.name in self._work.needs[child].imports
-        return is_next_file or is_needed or (other.writes != own.writes and other.writes in own.wants)
+        return is_next_file or is_needed or not own.wants.isdisjoint(other.places - own.places)
 
     def _end_unfinished(self, status: Status, message: str) -> None:
         for each, position in self._positions.items():
             if self._run.status_at(position) in (Status.PENDING, Status.RUNNING):
-                if isinstance(each, Import):
+                if isinstance(each, AnyImport):
                     each.end_pruning()
                 each.tally.forget_writes()
                 self._steps.record(each, status, message if each is self._steps.current else None)
-            elif isinstance(each, Import) and each.has_rows_to_prune:
+            elif isinstance(each, AnyImport) and each.has_rows_to_prune:
                 self._steps.end_pruning(each, status, "The rows were loaded, but none was pruned.")

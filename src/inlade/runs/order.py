@@ -13,6 +13,11 @@ class Footprint:
     writes: Place
     needs: frozenset[Place]  # cannot be loaded without them
     wants: frozenset[Place]  # refers to them, but only through columns that may be empty
+    also_writes: frozenset[Place] = frozenset()  # ImpEx may write several tables
+
+    @property
+    def places(self) -> frozenset[Place]:
+        return self.also_writes | {self.writes}
 
 
 @dataclass(frozen=True)
@@ -31,11 +36,11 @@ def dependency_order(footprints: Sequence[Footprint], stated: Sequence[set[int]]
     """Positions, in the given order as far as the references allow. `stated` has those that each `needs`."""
     waiting, placed = list(range(len(footprints))), []
     while waiting:
-        pending = {footprints[position].writes for position in waiting}
+        pending = {place for position in waiting for place in footprints[position].places}
 
         def is_free(position: int, wants_too: bool) -> bool:
             own = footprints[position]
-            return not (own.needs | (own.wants if wants_too else frozenset())) & (pending - {own.writes})  # noqa: B023
+            return not (own.needs | (own.wants if wants_too else frozenset())) & (pending - own.places)  # noqa: B023
 
         # Of tables that refer to each other, the one that can do without the other goes first.
         allowed = [position for position in waiting if not stated or stated[position].isdisjoint(waiting)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from inlade.errors import InladeError, TransientError
 from inlade.loading import hooks
@@ -19,9 +20,12 @@ from inlade.plans.jobs import Job
 from inlade.project.definitions import ProjectExport, ProjectFile, ProjectImport, Runnable
 from inlade.project.requests import given_files, picks_each
 from inlade.project.selecting import needed_by
-from inlade.runs.assembling import Databases, under_alias
+from inlade.runs.assembling import Databases, impex_files, under_alias
 from inlade.runs.lakes import name_in_lake
 from inlade.targets.connecting import dialect_of, place_of
+
+if TYPE_CHECKING:
+    from inlade.impex.running.script import Script
 
 _FILES = "files"  # stands for a database, in the place that an export writes
 
@@ -92,7 +96,11 @@ class _Survey:
                 if is_patient and isinstance(error, TransientError):
                     raise
                 self._faults[name] = str(error)
+        self._scripts = {
+            name: script for name in plan.names if (script := self._foreseen(self._entries[name]))
+        }
         self._writes = {name: self._written_by(self._entries[name]) for name in plan.names}
+        self._written = [place for places in self._writes.values() for place in places]
 
     def nodes(self) -> list[Node]:
         return [self._node(each, at) for at, group in enumerate(self._plan.groups) for each in group.members]
@@ -101,29 +109,43 @@ class _Survey:
         entry = self._entries[member.name]
         is_given = bool(given_files(self._project, self._request, entry.name))
         readings = [] if is_given else list(self._readings(entry))
-        is_derived = any(each.place in self._writes.values() for each in readings)
+        is_derived = any(each.place in self._written for each in readings)
         needs = tuple(name for name in needed_by(entry, self._entries) if name in self._writes)
         before = entry.hooks.before if isinstance(entry, ProjectExport) else entry.definition.hooks.before
         own = entry if isinstance(entry, ProjectImport) else None
         return Node(
             entry.name,
             group,
-            self._writes[entry.name],
+            self._writes[entry.name][0],
             own.definition.mode if own else None,
             own.connection if own else None,
             (*(self._references(own) if own else ()), *readings),
             needs,
             bool(own and own.definition.prune and self._request.prune),
             member.load,
-            () if is_given else tuple(self._extractions(entry, member.load)),
+            () if is_given or (own and own.impex) else tuple(self._extractions(entry, member.load)),
             is_extracted_ahead=not (is_derived or before or needs or picks_each(entry, self._request)),
             fault=self._faults.get(own.connection) if own else None,
+            also_writes=self._writes[entry.name][1:],
         )
 
-    def _written_by(self, entry: Runnable) -> Place:
+    def _foreseen(self, entry: Runnable) -> "Script | None":
+        if not isinstance(entry, ProjectImport) or not entry.impex or entry.connection in self._faults:
+            return None
+        from inlade.runs.impex_scripts import foreseen_script
+
+        files = impex_files(self._project, self._request, entry)
+        return foreseen_script(
+            entry.impex, entry.read, files, self._databases[self._places[entry.connection]]
+        )
+
+    def _written_by(self, entry: Runnable) -> tuple[Place, ...]:
         if isinstance(entry, ProjectExport):
-            return _FILES, TableName(str(entry.file))
-        return self._place(self._places[entry.connection], entry.definition.table)
+            return ((_FILES, TableName(str(entry.file))),)
+        database, script = self._places[entry.connection], self._scripts.get(entry.name)
+        if script and script.tables:
+            return tuple(dict.fromkeys((database, table.name) for table in (*script.tables, *script.written)))
+        return (self._place(database, entry.definition.table),)
 
     def _table(self, database: str, name: TableName) -> Table | None:
         try:
@@ -141,6 +163,10 @@ class _Survey:
 
     def _references(self, entry: ProjectImport) -> Iterator[Reference]:
         definition, database = entry.definition, self._places[entry.connection]
+        if script := self._scripts.get(entry.name):
+            for each in script.read:
+                yield Reference((database, each.name), f"its lines refer to {each.name}", is_tentative=True)
+            return
         table = self._table(database, definition.table)
         rules = {loose(name): rule for name, rule in definition.columns.items()}
         is_whole = not picks_each(entry, self._request)
@@ -190,7 +216,7 @@ class _Survey:
             if feed.source.is_scheduled:
                 continue
             if isinstance(feed, FileFeed):
-                for kind, file in self._writes.values():
+                for kind, file in self._written:
                     if kind == _FILES and any(fnmatchcase(file.name, path) for path in feed.paths):
                         yield Reference((kind, file), "it reads the exported file", is_reading=True)
             elif isinstance(feed, SqlFeed):

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from inlade.errors import InladeError
 from inlade.loading.context import RunContext
-from inlade.loading.importing import Import
 from inlade.loading.transaction import Transaction
 from inlade.model.results import ImportResult, Status
 from inlade.model.tables import TableName
 from inlade.plans.losses import HELD_BACK
 from inlade.runs.attempts import in_transaction
+from inlade.runs.impex_entries import AnyImport
 
 if TYPE_CHECKING:
     from inlade.loading.exporting import Export
@@ -23,17 +23,19 @@ class Steps:
     def __init__(
         self,
         run: RunContext,
-        record: "Callable[[Import | Export, ImportResult], None]",
-        before_commit: Callable[[Transaction, Sequence[Import]], None] = lambda *_: None,
+        record: "Callable[[AnyImport | Export, ImportResult], None]",
+        before_commit: Callable[[Transaction, Sequence[AnyImport]], None] = lambda *_: None,
     ) -> None:
         self._run = run
         self._record = record
         self._before_commit = before_commit
-        self.current: Import | Export | None = None
+        self.current: AnyImport | Export | None = None
         self.errors: list[InladeError] = []
 
-    def record(self, each: "Import | Export", status: Status | None = None, error: str | None = None) -> None:
-        if status is None and isinstance(each, Import) and each.is_first_pass:
+    def record(
+        self, each: "AnyImport | Export", status: Status | None = None, error: str | None = None
+    ) -> None:
+        if status is None and isinstance(each, AnyImport) and each.is_first_pass:
             status = Status.RUNNING
         self._record(each, each.tally.result(status, error))
 
@@ -50,9 +52,9 @@ class Steps:
 
     def load(
         self,
-        group: Sequence[Import],
-        later: Mapping[Import, Collection[TableName]],
-        pruned_apart: Collection[Import],
+        group: Sequence[AnyImport],
+        later: Mapping[AnyImport, Collection[TableName]],
+        pruned_apart: Collection[AnyImport],
     ) -> None:
         """In one transaction. `later` has the tables whose imports each one's pruning waits for."""
 
@@ -90,7 +92,7 @@ class Steps:
         else:
             self.call_after(group)
 
-    def fail(self, group: Sequence[Import], culprit: Import, error: InladeError) -> None:
+    def fail(self, group: Sequence[AnyImport], culprit: AnyImport, error: InladeError) -> None:
         self.errors.append(error)
         for each in group:
             each.forget_writes()
@@ -99,7 +101,7 @@ class Steps:
             else:
                 self.record(each, Status.BLOCKED, f"Not loaded, as {culprit.definition.name} was not.")
 
-    def prune(self, each: Import, lost_child: str | None) -> None:
+    def prune(self, each: AnyImport, lost_child: str | None) -> None:
         def prune(transaction: Transaction) -> None:
             each.prune(transaction)
             self._before_commit(transaction, [each])
@@ -117,13 +119,13 @@ class Steps:
                 self.end_pruning(each, Status.FAILED, f"The rows were loaded, but none was pruned. {error}")
         self.call_after([each])
 
-    def end_pruning(self, each: Import, status: Status | None = None, error: str | None = None) -> None:
+    def end_pruning(self, each: AnyImport, status: Status | None = None, error: str | None = None) -> None:
         each.end_pruning()
         if status:
             each.tally.forget_pruning()
         self.record(each, status, error)
 
-    def call_after(self, group: Sequence[Import]) -> None:
+    def call_after(self, group: Sequence[AnyImport]) -> None:
         for each in (each for each in group if not each.has_rows_to_prune):
             try:
                 each.call_after(self._run)

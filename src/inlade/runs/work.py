@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from inlade.loading.importing import Import
+from inlade.runs.impex_entries import AnyImport
 from inlade.runs.order import Reading
 
 if TYPE_CHECKING:
@@ -23,18 +23,18 @@ class Needs:
 
 @dataclass
 class Work:
-    needs: "dict[Import | Export, Needs]" = field(default_factory=dict)  # of each job, in the given order
+    needs: "dict[AnyImport | Export, Needs]" = field(default_factory=dict)  # of each job, in the given order
     extractor: "Extractor | None" = None
 
-    def add(self, job: "Import | Export", needs: Needs | None = None) -> None:
+    def add(self, job: "AnyImport | Export", needs: Needs | None = None) -> None:
         self.needs[job] = needs or Needs()
 
     @property
-    def imports(self) -> list[Import]:
+    def imports(self) -> list[AnyImport]:
         """Derived tables come last, as a view may hide what they depend on."""
-        found = [job for job in self.needs if isinstance(job, Import)]
+        found = [job for job in self.needs if isinstance(job, AnyImport)]
         return sorted(found, key=lambda each: bool(self.needs[each].readings))
 
     @property
     def exports(self) -> "list[Export]":
-        return [job for job in self.needs if not isinstance(job, Import)]
+        return [job for job in self.needs if not isinstance(job, AnyImport)]

@@ -4,13 +4,14 @@ import json
 import os
 import shutil
 import stat
+from collections.abc import Collection
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 from inlade.formats.replacing import replacing, sync
-from inlade.model.file_names import rejects_name
+from inlade.model.file_names import IMPEX_SUFFIX, rejects_name
 from inlade.model.results import ImportResult, RunResult
 
 PROCESSING, ARCHIVE, ERROR = "processing", "archive", "error"
@@ -70,10 +71,15 @@ class HotFolder:
     def remove(self, name: str) -> None:
         Path(self.at(name)).unlink(missing_ok=True)
 
-    def prepare_place(self, name: str, shelf: str, result: RunResult) -> str:
-        """Where the file is to go, with its rejects and result there already. This bears repeating."""
+    def prepare_place(self, name: str, shelf: str, result: RunResult, of_impex: Collection[str]) -> str:
+        """Where the file is to go, with its rejects and result there already. This bears repeating.
+
+        `of_impex` names the imports whose rejects are mended as ImpEx.
+        """
         folder = self.at(shelf, f"run-{result.run}") if self.looks_of(shelf, name) else self.at(shelf)
-        imports = tuple(self._with_rejects_in(folder, name, each) for each in result.imports)
+        imports = tuple(
+            self._with_rejects_in(folder, name, each, each.name in of_impex) for each in result.imports
+        )
         with self._writing(_within(folder, f"{name}.result.json")) as file:
             file.write(json.dumps(replace(result, imports=imports).to_dict(details=True), indent=2).encode())
         return f"{folder}/{name}"
@@ -96,12 +102,14 @@ class HotFolder:
     def _writing(self, address: str) -> AbstractContextManager[IO[bytes]]:
         return replacing(Path(address))
 
-    def _with_rejects_in(self, folder: str, name: str, result: ImportResult) -> ImportResult:
+    def _with_rejects_in(self, folder: str, name: str, result: ImportResult, is_impex: bool) -> ImportResult:
         import fsspec
 
         if not (address := result.rejects_file):
             return result
-        copy = _within(folder, rejects_name(name, result.name))
+        suffix = IMPEX_SUFFIX if is_impex else ".csv"
+        address = address.removesuffix(".csv") + suffix if is_impex else address
+        copy = _within(folder, rejects_name(name, result.name, suffix))
         try:
             rejects = fsspec.open(address).open() if "://" in address else Path(address).open("rb")  # noqa: SIM115
         except FileNotFoundError:  # on another machine, or past retention

@@ -196,7 +196,9 @@ class Intake:
                     "Its file grew after it was taken, so it may have been loaded in part. Raise `settle`."
                 )
                 result = replace(result, status=Status.FAILED, error=fault)
-            place = self.folder.prepare_place(held.name, ERROR if result.status.is_loss else ARCHIVE, result)
+            shelf = ERROR if result.status.is_loss else ARCHIVE
+            of_impex = [name for name, each in self._briefing.project.imports.items() if each.impex]
+            place = self.folder.prepare_place(held.name, shelf, result, of_impex)
         with changing(self._history) as board:
             if self._held(board) == held:
                 if fault:

@@ -41,16 +41,21 @@ def layouts_of(
         yield layout
 
 
+def readable_files(source: FileFeed, remote: Remote) -> list[str]:
+    try:
+        files = Finder(remote).unpacked(picked(source, remote))
+    except UsageError as error:
+        if error.__cause__:
+            raise
+        raise NoFeedError(str(error)) from None
+    if pipe := next((file for file in files if not can_reopen(file)), None):
+        raise NoFeedError(f"{pipe} is no plain file, so it is left unread.")
+    return files
+
+
 def _file_layouts(source: FileFeed, read: ReadOptions, is_known: HeaderTest) -> Iterator[Layout]:
     with closing(Remote(source.source.access)) as remote:
-        try:
-            files = Finder(remote).unpacked(picked(source, remote))
-        except UsageError as error:
-            if error.__cause__:
-                raise
-            raise NoFeedError(str(error)) from None
-        if pipe := next((file for file in files if not can_reopen(file)), None):
-            raise NoFeedError(f"{pipe} is no plain file, so it is left unread.")
+        files = readable_files(source, remote)
         for paths in [[file] for file in files] if source.pick == "each" else [files]:
             with open_files(paths, read, is_known, remote) as feed:
                 layout = feed.layout

@@ -35,7 +35,9 @@ def check_project(path: Path, alias: str | None = None) -> Report:
         databases = _connect(project, alias, stack, findings)
         sources = _open_sources(project, alias, stack, findings)
         findings += _check_exports(project, sources)
-        checks = [ImportCheck(each, databases.get(each.connection)) for each in project.imports.values()]
+        findings += _check_impex(project, databases)
+        plain = (each for each in project.imports.values() if not each.impex)
+        checks = [ImportCheck(each, databases.get(each.connection)) for each in plain]
         for check in checks:
             # As in a run, the imports of one feed together say which line holds the headers.
             sharing = [other for other in checks if other.subject.source == check.subject.source]
@@ -116,6 +118,14 @@ def _check_exports(project: ProjectFile, sources: Mapping[str, SqlSource]) -> It
             yield Finding("warning", each.place, str(absence), each.name)
         except InladeError as error:
             yield Finding("error", each.place, with_project_keys(str(error)), each.name)
+
+
+def _check_impex(project: ProjectFile, databases: Mapping[str, Database]) -> Iterator[Finding]:
+    for each in project.imports.values():
+        if each.impex:
+            from inlade.runs.checking.impex import check_impex
+
+            yield from check_impex(each, each.impex, databases.get(each.connection))
 
 
 def _check_state(project: ProjectFile, place: Place) -> Iterator[Finding]:

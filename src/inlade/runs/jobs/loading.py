@@ -16,6 +16,7 @@ from inlade.model.sources import Load, inputs_of
 from inlade.plans.jobs import Kind, Part
 from inlade.project.requests import written_urls
 from inlade.runs.assembling import Assembler, under_alias
+from inlade.runs.impex_entries import AnyImport
 from inlade.runs.ingesting import extract_all, extracts_of
 from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending, Extracted, Output
 from inlade.runs.jobs.recovering import checkpoint_has_committed
@@ -102,7 +103,7 @@ class _Loader:
         self._done = list(given.checkpoint.done)
         self._files: Files = ()
         self._is_wrong_usage = False
-        self._built: dict[Import | Export, tuple[Part, int]] = {}
+        self._built: dict[AnyImport | Export, tuple[Part, int]] = {}
 
     def run(self, only_settle: bool) -> Ending:
         given, steps = self._given, self._steps
@@ -172,7 +173,7 @@ class _Loader:
         if isinstance(built[0], Export):
             steps.export(built[0])
             return
-        group = [each for each in built if isinstance(each, Import)]
+        group = [each for each in built if isinstance(each, AnyImport)]
         for each in group:
             part = self._built[each][0]
             try:
@@ -180,8 +181,8 @@ class _Loader:
                     raise TargetError(part.fault)
                 each.find_table()
                 each.check_headers()
-                if part.is_second_pass:
-                    each.first_pass = self._first_pass(part, group)
+                if part.is_second_pass and isinstance(each, Import):
+                    each.first_pass = self._first_pass(part, each, group)
             except InladeError as error:
                 steps.fail(group, each, error)
                 self._is_wrong_usage = (
@@ -191,15 +192,14 @@ class _Loader:
         later = {each: self._built[each][0].later for each in group}
         steps.load(group, later, [each for each in group if self._built[each][0].is_pruned_apart])
 
-    def _first_pass(self, part: Part, group: Sequence[Import]) -> Import:
-        if first := next(
-            (each for each in group if each.is_first_pass and each.tally.name == part.name), None
-        ):
+    def _first_pass(self, part: Part, second: Import, group: Sequence[AnyImport]) -> Import:
+        firsts = (each for each in group if isinstance(each, Import) and each.is_first_pass)
+        if first := next((each for each in firsts if each.tally.name == part.name), None):
             return first
         state = self._given.suspended(part.name)
         assert state is not None
         entry = self._given.project.imports[part.name]
-        first = Import(entry.definition, group[0].database, group[0].feed, is_first_pass=True)
+        first = Import(entry.definition, second.database, second.feed, is_first_pass=True)
         first.take_up(self._given.run, state)
         return first
 
@@ -226,10 +226,10 @@ class _Loader:
         self._steps.prune(each, child)
         return Status.BLOCKED if child else Status.SUCCEEDED
 
-    def _imports(self, files: Files) -> list[Import]:
-        return [each for each in self._assemble(files) if isinstance(each, Import)]
+    def _imports(self, files: Files) -> list[AnyImport]:
+        return [each for each in self._assemble(files) if isinstance(each, AnyImport)]
 
-    def _assemble(self, files: Files) -> list[Import | Export]:
+    def _assemble(self, files: Files) -> list[AnyImport | Export]:
         self._files, self._built = files, {}
         for part, own in zip(self._parts, files, strict=True):
             for nth, file in enumerate(own, len(self._done)):
@@ -237,10 +237,10 @@ class _Loader:
                 self._built[self._assembler.assemble(entry, part.load, file, part.without)[0]] = part, nth
         return list(self._built)
 
-    def _record(self, each: Import | Export, result: ImportResult) -> None:
+    def _record(self, each: AnyImport | Export, result: ImportResult) -> None:
         self._given.desk.record(result, self._built[each][1])
 
-    def _save(self, transaction: Transaction, group: Sequence[Import]) -> None:
+    def _save(self, transaction: Transaction, group: Sequence[AnyImport]) -> None:
         run = self._given.run
         if origins := tuple(transaction.origins):
             states = tuple(each.suspended(run) for each in group)

@@ -77,14 +77,16 @@ def table_page(request: Request, station: Here, _: Viewer, name: str) -> Respons
 def search_page(
     request: Request, station: Here, _: Viewer, key: Key = "", table: str = "", before: Before = None
 ) -> Response:
-    tables = sorted({str(each.definition.table) for each in station.project.imports.values()})
+    tables = sorted(
+        {str(each.definition.table) for each in station.project.imports.values() if not each.impex}
+    )
     found = search(station, key, table.strip(), before) if key.strip() else None
     return page(request, "search", key=key, table=table, tables=tables, found=found, before=before)
 
 
 @router.get("/uploads")
 def upload_page(request: Request, station: Here, _: Operator, chosen: ImportName = None) -> Response:
-    writers = [each for each in writers_of(station) if each.mode != "export"]
+    writers = [each for each in writers_of(station) if each.mode not in ("export", "impex")]
     return page(request, "upload", writers=writers, chosen=chosen, settings=settings_of(request))
 
 

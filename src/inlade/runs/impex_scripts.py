@@ -1,0 +1,107 @@
+"""Reading and compiling the files of a project's ImpEx import."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from inlade.errors import InladeError, TransientError, UsageError
+from inlade.formats.csv_header import DELIMITER_NAMES
+from inlade.impex.binding import Binding
+from inlade.impex.binding_file import read_binding
+from inlade.impex.language.lines import SplitRow
+from inlade.impex.language.parsing import parse_text
+from inlade.impex.language.syntax import ImpexFile, Reading
+from inlade.impex.reading import read_files
+from inlade.impex.running.script import Script
+from inlade.ingest.files import picked
+from inlade.loading.database import Database
+from inlade.model.definitions import ImpexDefinition
+from inlade.model.feeds import ReadOptions
+from inlade.model.file_names import IMPEX_SUFFIX, REJECTS
+from inlade.model.sources import FileFeed
+from inlade.model.urls import file_name, is_url
+from inlade.sources.finding import Finder
+from inlade.sources.remote import Remote
+
+
+def binding_of(options: ImpexDefinition, runs_code: bool = True) -> Binding:
+    """The entry's own keys win over those of its binding file."""
+    stored = read_binding(_near(options.binding), runs_code) if options.binding else Binding()
+    return replace(
+        stored,
+        properties={**stored.properties, **options.properties},
+        locale=options.locale or stored.locale,
+        files=options.files or stored.files,
+    )
+
+
+def script_of(options: ImpexDefinition, read: ReadOptions, feed: FileFeed, database: Database) -> Script:
+    binding = binding_of(options)
+    return Script(files_of(options, read, feed, binding), binding, database, options.skip_scripts)
+
+
+def foreseen_script(
+    options: ImpexDefinition, read: ReadOptions, feed: FileFeed, database: Database
+) -> Script | None:
+    """To tell its tables by. This runs none of the project's code, and downloads nothing."""
+    try:
+        binding = binding_of(options, runs_code=False)
+        if options.header:
+            files = [stored_header(options, read, binding)]
+        elif any(map(is_url, feed.paths)):
+            return None
+        else:
+            files = files_of(options, read, feed, binding)
+        return Script(files, binding, database, skip_scripts=True)
+    except TransientError:
+        raise
+    except InladeError:
+        return None  # the import will meet it too, and report it
+
+
+def stored_header(options: ImpexDefinition, read: ReadOptions, binding: Binding) -> ImpexFile:
+    """Over one empty row, as a header without any is not compiled."""
+    file = parse_text("", "impex.header", _reading(options, read, binding), options.header)
+    return replace(file, blocks=tuple(replace(each, rows=[SplitRow(1, [""])]) for each in file.blocks))
+
+
+def files_of(
+    options: ImpexDefinition, read: ReadOptions, feed: FileFeed, binding: Binding
+) -> list[ImpexFile]:
+    with closing(Remote(feed.source.access)) as remote:
+        paths = Finder(remote).unpacked(picked(feed, remote))
+        return parsed(paths, options, read, binding, remote)
+
+
+def parsed(
+    paths: Sequence[str], options: ImpexDefinition, read: ReadOptions, binding: Binding, remote: Remote
+) -> list[ImpexFile]:
+    reading, files = _reading(options, read, binding), []
+    for path in paths:
+        name, near = file_name(path).lower(), path if is_url(path) else str(_near(Path(path)))
+        if name.endswith(f".{REJECTS}.csv"):
+            raise UsageError(
+                f"{near} only lists rejected lines. Mend and run the {IMPEX_SUFFIX} file of that name."
+            )
+        if name.endswith(f".{REJECTS}{IMPEX_SUFFIX}"):  # these are UTF-8, and have headers of their own
+            files += read_files([near], replace(reading, encoding=None), None, remote)
+        else:
+            files += read_files(
+                [near], reading, None if name.endswith(IMPEX_SUFFIX) else options.header, remote
+            )
+    return files
+
+
+def _reading(options: ImpexDefinition, read: ReadOptions, binding: Binding) -> Reading:
+    delimiter = (
+        DELIMITER_NAMES.get(read.delimiter.lower(), read.delimiter) if read.delimiter else Reading.delimiter
+    )
+    locale = binding.locale or Reading.locale
+    return Reading(binding.properties, locale, read.encoding, delimiter, options.skip_lines)
+
+
+def _near(path: Path) -> Path:
+    """As messages are to name it."""
+    return Path(os.path.relpath(path)) if path.is_relative_to(Path.cwd()) else path
