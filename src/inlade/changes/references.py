@@ -17,7 +17,12 @@ _RESTRICTING = ("no action", "restrict")
 
 
 def could_cascade(table: Table) -> bool:
-    return any(key.on_delete not in _RESTRICTING for key in table.referenced_by)
+    return bool(cascading_keys(table))
+
+
+def cascading_keys(table: Table) -> list[ForeignKey]:
+    """Those by which a delete would change other rows."""
+    return [key for key in table.referenced_by if key.on_delete not in _RESTRICTING]
 
 
 def referenced_columns(table: Table) -> list[str]:

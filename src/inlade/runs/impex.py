@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from inlade.errors import InladeError, UsageError
+from inlade.errors import FeedError, InladeError, TargetError, UsageError
 from inlade.impex.binding import Binding
 from inlade.impex.language.syntax import ImpexFile, Reading
-from inlade.impex.reading import find_impex, read_files
+from inlade.impex.reading import find_impex, read_files, read_or_explain
 from inlade.impex.running.script import Script
 from inlade.loading.database import Database
 from inlade.loading.tally import Tally
@@ -19,7 +19,7 @@ from inlade.mapping.casts import Spelling, check_spelling
 from inlade.mapping.names import listed
 from inlade.model.options import LoadOptions
 from inlade.model.results import Interrupted, Progress, RunResult, Status
-from inlade.model.urls import file_name, public
+from inlade.model.urls import file_name
 from inlade.runs.attempts import in_transaction
 from inlade.runs.home import find_home
 from inlade.runs.options import access_of, connection_of
@@ -43,12 +43,11 @@ class ImpexOptions:
     connection: LoadOptions = field(default_factory=LoadOptions)
 
 
-def read(sources: Sequence[str], options: ImpexOptions) -> tuple[list[ImpexFile], Binding]:
-    binding = _binding(options)
-    reading = Reading(binding.properties, binding.locale or "en", options.encoding)
+def inspect(sources: Sequence[str], options: ImpexOptions) -> list[ImpexFile]:
+    """Parse, with no database. What is wrong with a file is in its `errors`."""
+    reading = _reading(_binding(options), options)
     with closing(Remote(access_of(sources, options.connection))) as remote:
-        paths = find_impex(list(map(public, sources)), remote)
-        return read_files(paths, reading, remote=remote), binding
+        return [read_or_explain(path, reading, remote) for path in find_impex(sources, remote)]
 
 
 def run(
@@ -57,14 +56,25 @@ def run(
     options: ImpexOptions,
     progress: Callable[[Progress], None] | None = None,
 ) -> RunResult:
-    with closing(Database(connection_of(into, options.connection))) as database:
-        files, binding = read(sources, options)
-        _refuse_overwriting(options.rejects, files)
-        script = Script(files, binding, database, options.skip_scripts)
-        name = listed((file_name(file.path) for file in files), most=3)
+    binding, remote = _binding(options), Remote(access_of(sources, options.connection))
+    with closing(Database(connection_of(into, options.connection))) as database, closing(remote):
+        paths = find_impex(sources, remote)
+        _refuse_overwriting(options.rejects, paths)
+        name = listed(map(file_name, paths), most=3)
         settings = RunSettings(find_home(), name, "load", options.dry_run, progress=progress)
+        try:
+            files = read_files(paths, _reading(binding, options), remote=remote)
+            script = Script(files, binding, database, options.skip_scripts)
+        except (FeedError, TargetError) as error:
+            with recorded_run(settings) as recorded:
+                recorded.error = str(error)
+                return recorded.result
         with recorded_run(settings) as recorded:
             return _Run(recorded, script, options.rejects).execute(database, name)
+
+
+def _reading(binding: Binding, options: ImpexOptions) -> Reading:
+    return Reading(binding.properties, binding.locale or "en", options.encoding)
 
 
 def _binding(options: ImpexOptions) -> Binding:
@@ -83,11 +93,11 @@ def _binding(options: ImpexOptions) -> Binding:
     )
 
 
-def _refuse_overwriting(rejects: Path | None, files: Sequence[ImpexFile]) -> None:
+def _refuse_overwriting(rejects: Path | None, paths: Sequence[str]) -> None:
     written = {os.path.realpath(each) for each in (rejects, rejects.with_suffix(".impex"))} if rejects else ()
-    for file in files:
-        if os.path.realpath(file.path) in written:
-            raise UsageError(f"--rejects would overwrite {file.path}. Name another file.")
+    for path in paths:
+        if os.path.realpath(path) in written:
+            raise UsageError(f"--rejects would overwrite {path}. Name another file.")
 
 
 class _Run:

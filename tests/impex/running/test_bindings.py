@@ -58,7 +58,7 @@ UPDATE Product;code[unique=true];name[lang=fr]
         (5, "the stored row is no Shoe, and "),
         (6, "The type Hat has no table hat. "),
         (10, "no Variant has this key, and UP"),
-        (12, "no languages has this isocode"),
+        (12, "no languages with this isocode"),
     ]
     assert run.rows("select sku, kind, colour from items") == [
         ("boot", "Shoe", "Black"),

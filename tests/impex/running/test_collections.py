@@ -56,7 +56,7 @@ def test_a_line_is_written_whole_or_not_at_all(shop):
     )
 
     assert reasons(result) == [
-        (2, "categories", "no category has this code", "gone"),
+        (2, "categories", "no category with this code", "gone"),
         (3, "categories", "has an empty element, which ignoreNull=true would drop", None),
     ]
     assert shop.rows("select code from product") == [("awl",)]

@@ -19,8 +19,8 @@ INSERT_UPDATE Product;code[unique=true];$cv
 
     assert shop.rows(VERSIONS) == [("axe", "Staged"), ("saw", "Online"), ("saw", "Staged")]
     assert reasons(result) == [
-        (6, "catalogVersion", "no catalog has this code", "mall"),
-        (7, "catalogVersion", "no catalog_version has this catalog, version", "shop:Draft"),
+        (6, "catalogVersion", "no catalog with this code", "mall"),
+        (7, "catalogVersion", "no catalog_version with this catalog, version", "shop:Draft"),
     ]
 
 
@@ -30,7 +30,7 @@ def test_a_reference_without_brackets_is_a_primary_key(shop):
     result = shop(f"INSERT Product;code;unit\n;saw;{boxes}\n;axe;999")
 
     assert shop.rows("select code, unit_id from product") == [("saw", boxes)]
-    assert reasons(result) == [(3, "unit", "no unit has this id", "999")]
+    assert reasons(result) == [(3, "unit", "no unit with this id", "999")]
 
 
 def test_an_ambiguous_reference_is_rejected(shop):
@@ -49,7 +49,7 @@ INSERT Product;code;catalogVersion(version)
 """)
 
     assert reasons(result) == [
-        (11, "catalogVersion", "more than one catalog_version has this version", "Staged")
+        (11, "catalogVersion", "more than one catalog_version with this version", "Staged")
     ]
     assert shop.rows(VERSIONS) == [("saw", "Staged")]
 
@@ -145,7 +145,7 @@ one"
 """)
     rejects = rejects_of(result)
     text = rejects.read_text(encoding="utf-8")
-    assert "a.impex, line 7: unit: no unit has this code ('peices')" in text
+    assert "a.impex, line 7: unit: no unit with this code ('peices')" in text
     mended = shop(text.replace(";peices", ";pieces"))
 
     assert outcomes(mended) == {"inserted": 1, "unchanged": 1}

@@ -3,12 +3,15 @@
 import json
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
+from functools import partial
 
 import pytest
 from support.impex import SHOP, Runner, dump, outcomes, reasons
 
 import inlade
+from inlade.impex.running.script import Script
+from inlade.runs import impex
 
 TABLES = ("category", "product", "product_categories", "product_keywords", "product_translation", "unit")
 FIRST = """
@@ -30,6 +33,22 @@ REMOVE Product;code[unique=true]
 ;axe
 """
 STOCK = "b2ctelcospastore/sampledata/productCatalogs/telcospaProductCatalog/products-pos-stocklevels.impex"
+
+
+@contextmanager
+def committed_once_waited_for(pg, statement):
+    def commit(other):
+        deadline = time.monotonic() + 30
+        while not pg.value("select count(*) from pg_locks where not granted") and time.monotonic() < deadline:
+            time.sleep(0.02)
+        other.execute("commit")
+
+    with closing(pg.connect()) as other:
+        other.execute(f"begin; {statement}")
+        committer = threading.Thread(target=commit, args=[other])
+        committer.start()
+        yield
+        committer.join()
 
 
 def test_a_dry_run_foretells_the_run_and_undo_takes_that_back(shop):
@@ -81,23 +100,60 @@ def test_a_trigger_refuses_one_line_and_feeds_a_later_one(lite_shop):
 def test_another_sessions_write_is_seen(pg, tmp_path, statement):
     pg.execute(SHOP + "insert into category (code) values ('tools'), ('toys')")
 
-    def commit_once_waited_for(other):
-        deadline = time.monotonic() + 30
-        while not pg.value("select count(*) from pg_locks where not granted") and time.monotonic() < deadline:
-            time.sleep(0.02)
-        other.execute("commit")
-
-    with closing(pg.connect()) as other:
-        other.execute(f"begin; {statement}")
-        committer = threading.Thread(target=commit_once_waited_for, args=[other])
-        committer.start()
+    with committed_once_waited_for(pg, statement):
         result = Runner(pg, tmp_path)(
             "INSERT_UPDATE Category;code[unique=true];parent(code)\n;new;tools\n;toys;tools"
         )
-        committer.join()
 
     assert outcomes(result) == ({"updated": 2} if "insert" in statement else {"inserted": 2})
     assert sorted(pg.rows("select code from category where parent_id is not null")) == [("new",), ("toys",)]
+
+
+def test_a_child_that_another_session_adds_is_not_lost_to_a_cascade(pg, tmp_path):
+    pg.execute("""
+        create table unit (id integer primary key, code text);
+        create table price (unit_id bigint references unit on delete cascade, amount integer);
+        insert into unit (code) values ('pieces'), ('boxes')
+    """)
+
+    with committed_once_waited_for(pg, "insert into price values (1, 5)"):
+        result = Runner(pg, tmp_path)("REMOVE Unit;code[unique=true]\n;pieces\n;boxes")
+
+    assert outcomes(result) == {"deleted": 1, "rejected": 1}
+    assert pg.rows("select * from price") == [(1, 5)]
+
+
+def test_a_label_does_not_pass_to_a_row_that_gets_the_same_id(lite_shop, monkeypatch):
+    monkeypatch.setattr(impex, "Script", partial(Script, window_lines=1))
+
+    result = lite_shop("""
+INSERT Unit;&u;code
+;old;litres
+REMOVE Unit;code[unique=true]
+;litres
+INSERT Unit;code
+;metres
+INSERT Product;code;unit(&u)
+;saw;old
+""")
+
+    assert reasons(result) == [(8, "unit", "no row has this &u", "old")]
+
+
+def test_a_file_or_database_that_cannot_be_read_is_a_failed_run(lite_shop, cli, write):
+    write("a.impex", "INSERT Unit;code\n;Stück".encode("cp1252"))
+    write("empty.impex", "# nothing yet")
+
+    failed = cli("impex", "a.impex", "--into", lite_shop.db.url, "--json")
+    checked = cli("impex", "--check", "a.impex", "--json")
+    named = cli("impex", "a.impex", "--into", lite_shop.db.url, "--encoding", "cp1252")
+    empty = cli("impex", "empty.impex", "--into", lite_shop.db.url)
+
+    assert (failed.returncode, json.loads(failed.stdout)["status"]) == (1, "failed")
+    assert "a.impex, line 2" in failed.stderr
+    assert [each["line"] for each in json.loads(checked.stdout)["files"][0]["errors"]] == [2]
+    assert (named.returncode, empty.returncode) == (0, 0)
+    assert "no rows" in empty.stderr
 
 
 def test_it_runs_through_a_pooler(pooled, tmp_path):
@@ -148,9 +204,9 @@ def test_the_command_runs_logs_and_reports(lite_shop, cli, write):
         ("product", 1, 1),
     ]
     assert "1.impex, line 1: Units" in done.stderr
-    assert "in/2.impex,3,unit,no unit has this code ('gone')" in (lite_shop.folder / "left.csv").read_text()
+    assert "in/2.impex,3,unit,no unit with this code ('gone')" in (lite_shop.folder / "left.csv").read_text()
     assert ";=axe;gone" in (lite_shop.folder / "left.impex").read_text()
-    assert "no unit has this code" in cli("show", result["run"]).stdout
+    assert "no unit with this code" in cli("show", result["run"]).stdout
     refused = cli("impex", "left.impex", "--into", lite_shop.db.url, "--rejects", "left.csv")
     assert (refused.returncode, "would overwrite" in refused.stderr) == (2, True)
 

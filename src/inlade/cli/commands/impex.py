@@ -113,8 +113,8 @@ def impex(
         connection["lock_timeout"] = lock_timeout
     options = impex.ImpexOptions(**given, connection=connection)
     if check:
-        return impex_report.check(impex.read(sources, options)[0], as_json)
+        return impex_report.check(impex.inspect(sources, options), as_json)
     if scaffold:
-        return impex_report.scaffold(impex.read(sources, options)[0], dialect or _dialect(into), out, as_json)
+        return impex_report.scaffold(impex.inspect(sources, options), dialect or _dialect(into), out, as_json)
     logging.getLogger("inlade.impex").setLevel(logging.INFO)
     return run_and_report(lambda bar: impex.run(sources, into, options, bar), as_json)

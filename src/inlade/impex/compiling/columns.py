@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from inlade.impex.compiling.slots import Own, Slot, attempt
@@ -19,13 +20,13 @@ class CompiledColumn:
     translation: Translation
     holds_bytes: bool
 
-    @property
+    @cached_property
     def label(self) -> str:
         attribute = self.source.attribute
         language = attribute.modifiers.get("lang")
         return attribute.sigil + attribute.name + (f"[lang={language}]" if language else "")
 
-    @property
+    @cached_property
     def is_key(self) -> bool:
         return self.source.attribute.modifiers.is_on("unique")
 

@@ -25,6 +25,7 @@ class Compiler:
         self._schema = schema
         self._working = working
         self._statements: dict[tuple[Header, str, str, str], Statement | HeaderError] = {}
+        self._compiled: dict[tuple[str, HeaderColumn, str, str], CompiledColumn | None] = {}
         self._removers: dict[Rows, Remover] = {}
 
     @property
@@ -82,32 +83,41 @@ class Compiler:
 
     def _columns(self, header: Header, item: ItemType, expressions: Expressions) -> Iterator[CompiledColumn]:
         """Every fault of the header is told at once."""
-        placer, faults = Placer(expressions, item), []
+        faults = []
         for source in header.columns:
             attribute = source.attribute
-            is_key = attribute.modifiers.is_on("unique")
-            is_idle = attribute.sigil == "&" or (header.mode is Mode.REMOVE and not is_key)
-            if not is_idle and not expressions.binding_of(item, attribute)[0].ignored:
-                try:
-                    yield from self._column(placer, source)
-                except HeaderError as error:
-                    faults.append(str(error))
+            if attribute.sigil == "&" or (
+                header.mode is Mode.REMOVE and not attribute.modifiers.is_on("unique")
+            ):
+                continue
+            key = (item.name, source, expressions.locale, expressions.path)
+            try:
+                if key not in self._compiled:
+                    self._compiled[key] = self._column(item, source, expressions)
+            except HeaderError as error:
+                faults.append(str(error))
+            else:
+                yield from filter(None, [self._compiled[key]])
         if faults:
             raise HeaderError("\n".join(dict.fromkeys(faults)))
 
-    def _column(self, placer: Placer, source: HeaderColumn) -> Iterator[CompiledColumn]:
-        translation = Translation(source.attribute, self._schema.binding)
-        if translation.is_ignored:
-            return
-        slot, column = placer.place(source.attribute)
-        found = CompiledColumn(
-            source, slot, translation, column is not None and column.type.kind is Kind.BYTES
-        )
+    def _column(
+        self, item: ItemType, source: HeaderColumn, expressions: Expressions
+    ) -> CompiledColumn | None:
+        """None if the binding leaves it out."""
+        attribute = source.attribute
+        is_ignored = expressions.binding_of(item, attribute)[0].ignored
+        translation = None if is_ignored else Translation(attribute, self._schema.binding)
+        if translation is None or translation.is_ignored:
+            if attribute.modifiers.is_on("unique"):
+                raise HeaderError(f"{attribute.name} is a part of the key, so the binding cannot ignore it.")
+            return None
+        slot, column = Placer(expressions, item).place(attribute)
+        holds_bytes = column is not None and column.type.kind is Kind.BYTES
+        found = CompiledColumn(source, slot, translation, holds_bytes)
         if found.is_key and not isinstance(slot, Own):
-            raise HeaderError(
-                f"{found.label} cannot be a key, as it is not a column of the type's own table."
-            )
-        yield found
+            raise HeaderError(f"{found.label} cannot be a key, as it is no column of the type's own table.")
+        return found
 
     def _own_cells(
         self, header: Header, rows: Rows, columns: list[CompiledColumn]

@@ -1,7 +1,7 @@
 """Document ids: the labels that `&name` columns give to rows, for as long as the run lasts."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import dataclass, replace
 
 from inlade.impex.faults import LineError
 from inlade.impex.working.records import Record
@@ -44,7 +44,14 @@ class Labels:
     def reset(self) -> None:
         self._fresh = {}
 
-    def note_written(self) -> None:
+    def note_written(self, removed: Collection[Hashable]) -> None:
+        if removed:
+            self._written = {
+                label: replace(own, record=Record(own.record.rows))
+                if own.record.rows.anchor(own.record) in removed
+                else own
+                for label, own in self._written.items()
+            }
         self._written |= self._fresh
         self._fresh = {}
 

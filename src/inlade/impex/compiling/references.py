@@ -48,8 +48,8 @@ class Reference:
         self._resolves = [part.expression.resolve for part in parts]
         self._is_nested = any(self._resolves)
         self._place = place
-        self._missing = f"no {finder.item.name} has this {names}"
-        self._several = f"more than one {finder.item.name} has this {names}"
+        self._missing = f"no {finder.item.name} with this {names}"
+        self._several = f"more than one {finder.item.name} with this {names}"
 
     def prepare(self, given: Sequence[Leaves]) -> list[Any]:
         columns = [part.expression.prepare([own[part.leaves] for own in given]) for part in self._parts]

@@ -143,8 +143,9 @@ class Passes:
         self._results.rejected += window.rejected
         self._results.unmatched += window.unmatched
         self._waiting += [(each.line, _plain(each.error)) for each in window.waiting]
-        self._labels.note_written()
-        self._precedence.note_written()
+        removed = self._working.removed()
+        self._labels.note_written(removed)
+        self._precedence.note_written(removed)
         self._working.note_written()
 
     def _reset(self) -> None:

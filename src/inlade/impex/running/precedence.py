@@ -1,7 +1,7 @@
 """Later lines win, even over an earlier line that had to wait for a later pass."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from inlade.impex.running.lines import Line
 from inlade.impex.working.records import Record
@@ -27,7 +27,9 @@ class Precedence:
         self._fresh.clear()
         self.is_needed = self._was_needed
 
-    def note_written(self) -> None:
+    def note_written(self, removed: Iterable[Hashable]) -> None:
+        for anchor in removed:
+            self._written.pop(anchor, None)
         for record, lines in self._fresh.items():
             if record.values is not None:
                 self._written[record.rows.anchor(record)] += lines

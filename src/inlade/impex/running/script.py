@@ -69,6 +69,8 @@ class Script:
         """One attempt, up to COMMIT. There must be a table in `tables` for any line to be counted."""
         self._log()
         if not self.tables:
+            for warning in [*_shortened(list(self._warnings()), "warnings"), "The files hold no rows."]:
+                logger.warning("%s", warning)
             return
         run, first, working = transaction.run, tally_of(self.tables[0]), WorkingSet(transaction)
         first.warn(*_shortened(list(self._warnings()), "warnings"))

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from inlade.changes.references import cascading_keys
 from inlade.formats import arrays
 from inlade.impex.working.equality import Collation, Fold, key_fold, value_fold
 from inlade.impex.working.records import Index, Record, Value, Values, picker
@@ -57,6 +58,9 @@ class Rows:
         self._has_chosen = False
         for name in table.primary_key:
             self.place(name)
+        for key in cascading_keys(table):
+            for name in key.parent_columns:
+                self.place(name)
         # A dry run cannot fetch its own rows again, so it must never need another column.
         for column in table.columns if surroundings.is_dry else ():
             self.place(column.name)
@@ -90,7 +94,8 @@ class Rows:
 
     def anchor(self, record: Record) -> Hashable:
         """What a written record is known by, even once it has been fetched anew."""
-        values = tuple(record[self._places[name]] for name in self.identity)
+        held = record.values or record.stored or ()
+        values = tuple(held[self._places[name]] for name in self.identity) if held else ()
         return (self, values) if values and KEEP not in values and not self._around.is_dry else record
 
     def current(self, record: Record) -> Record | None:

@@ -1,6 +1,6 @@
 """All tables of the working set, and the changes of the line that is running."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from uuid import uuid4
 
 import pyarrow as pa
@@ -88,6 +88,15 @@ class WorkingSet:
         self.stand_ins.clear()
         for rows in self.tables:
             rows.reset()
+
+    def removed(self) -> set[Hashable]:
+        """The anchors of the stored rows that are going. The database may give their ids to new ones."""
+        return {
+            rows.anchor(each)
+            for rows in self.tables
+            for each in rows.touched
+            if each.stored and not each.values
+        }
 
     def note_written(self) -> None:
         """Writing has moved the rows, and a trigger may have changed any table."""
