@@ -62,13 +62,17 @@ def sling_binary() -> Path:
 
 
 def _sling(shop: Shop, feed: Feed) -> Command:
-    url, schema = f"{shop.url}?sslmode=disable", "public"
+    url, schema, options = f"{shop.url}?sslmode=disable", "public", []
     if isinstance(shop, MariadbShop):
         url, schema = shop.url.replace("mysql:", "mariadb:"), "shop"
+        # Without a key on its staging table, Sling's DELETE scans that table once for each stored row.
+        options = ["--columns", '{"product_code": "string(255)"}']
+        options += ["--tgt-options", '{"table_keys": {"primary": ["product_code", "warehouse_id"]}}']
     return [
         *(sling_binary(), "run", "--src-stream", f"file://{feed.with_ids}"),
         *("--tgt-conn", url, "--tgt-object", f"{schema}.stock_level"),
         *("--mode", "incremental", "--primary-key", "product_code,warehouse_id"),
+        *options,
     ]
 
 
