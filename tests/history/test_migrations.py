@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
+from support.databases import beyond_mysql
 
 from inlade.errors import StorageError
 from inlade.history import migrations, schema
@@ -33,6 +34,7 @@ def built_by(build, db):
         return definitions(connection)
 
 
+@beyond_mysql  # which never holds the history
 def test_replaying_the_migrations_gives_the_fresh_schema(db):
     fresh = built_by(schema.metadata.create_all, db)
     assert len(fresh) >= 3
