@@ -1,6 +1,7 @@
 """Files loaded into the schema that was proposed from them, on real databases."""
 
 import csv
+import io
 from pathlib import Path
 
 import pytest
@@ -45,9 +46,8 @@ def catalogue(shared_data, store):
 
 
 def rejected(result):
-    (path,) = {each.rejects_file for each in result.imports if each.rejects_file}
-    with Path(path).open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
+    texts = (Path(each.rejects_file).read_text("utf-8-sig") for each in result.imports if each.rejects_file)
+    return [row for text in texts for row in csv.DictReader(io.StringIO(text))]
 
 
 def test_awkward_names_and_values(db, write):
