@@ -15,7 +15,7 @@ _BLANKS = re.compile(r"\s*")
 _TYPE = re.compile(r"\w+")
 _NAME = re.compile(r"(?:(\w+)\.)?(\w+)")
 _LABEL = re.compile(r"[\w.-]+")
-_SPECIAL_NAME = re.compile(r"[^\[\]();\n]+")  # Classification attributes have blanks and commas in theirs.
+_SPECIAL_NAME = re.compile(r"[^\[\]();\0-\x1f]+")  # Classification attributes have blanks and commas.
 _MODIFIER_NAME = re.compile(r"[\w.-]+")
 _BARE_VALUE = re.compile(r"[^,\[\]]*")
 # A quote closes a value only before a comma or a bracket, so that an apostrophe may come from a macro.
