@@ -158,6 +158,20 @@ def test_a_hot_folder_takes_impex_and_rows_under_a_stored_header_and_mended_reje
     assert levels(site.db) == LEVELS
 
 
+def test_a_file_whose_lines_are_all_rejected_goes_to_error_with_them_on_several_machines(site):
+    stocked(site).define(
+        """
+        imports: {stock: {from: in/, into: db, impex: true}}
+        plans: {incoming: {imports: [stock], schedule: {watch: in, complete: renamed}}}
+        """,
+        shared=True,
+    )
+    site.write("in/stock.impex", STOCK)
+    site.workers(2, apart=True)
+    eventually((site.folder / "in/error/stock.impex").exists)
+    assert ";B;BER;2" in (site.folder / "in/error/stock.impex.stock.rejects.impex").read_text()
+
+
 def test_the_console_shows_runs_and_undoes_it_and_takes_no_upload(shop):
     shop.write("stock.impex", STOCK + ";C;BER;3\n" + PRODUCTS)
     shop.define(PLAN)

@@ -183,6 +183,14 @@ def test_a_script_stops_the_run_before_any_import_writes(shop, cli):
     assert shop.db.rows("select * from product") == []
 
 
+def test_a_fault_of_the_stored_header_is_named_by_its_own_line(shop):
+    shop.define(
+        WHOLE.replace("shop.impex", "products.csv").replace("true", "{header: 'INSERT Product;kode'}")
+    )
+    with pytest.raises(inlade.UsageError, match=r"^impex\.header\b.*Product\.kode"):
+        shop.project.run("shop")
+
+
 def test_there_is_no_staged_load(shop):
     shop.define(WHOLE)
     with pytest.raises(inlade.UsageError, match="shop is ImpEx, which the lake does not hold"):

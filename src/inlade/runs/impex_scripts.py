@@ -39,6 +39,8 @@ def binding_of(options: ImpexDefinition, runs_code: bool = True) -> Binding:
 
 def script_of(options: ImpexDefinition, read: ReadOptions, feed: FileFeed, database: Database) -> Script:
     binding = binding_of(options)
+    if options.header:  # alone first, so that its faults are not laid at a line of the files
+        Script([stored_header(options, read, binding)], binding, database, options.skip_scripts)
     return Script(files_of(options, read, feed, binding), binding, database, options.skip_scripts)
 
 

@@ -41,7 +41,7 @@ def check_impex(
     except NoFeedError as absence:
         yield Finding("warning", entry.place_of("from"), f"The files are not checked. {absence}", entry.name)
     except InladeError as error:
-        errors.add(str(error), *keys)
+        errors.add(str(error).removesuffix("\nNothing was written."), *keys)
     for each in errors.found:
         yield Finding("error", entry.place_of(*each.keys), with_project_keys(each.message), entry.name)
 
