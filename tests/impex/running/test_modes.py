@@ -241,3 +241,9 @@ def test_a_run_of_nothing_but_rejects_fails(lite_shop):
 
     assert result.status == "failed"
     assert "Every line was rejected" in result.imports[0].error
+
+
+def test_a_warning_goes_with_the_table_of_its_line(lite_shop):
+    result = lite_shop("INSERT Unit;code\n;litres\nINSERT Catalog;code\n;mall;surplus")
+
+    assert [len(each.warnings) for each in result.imports] == [0, 1]

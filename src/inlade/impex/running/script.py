@@ -1,6 +1,7 @@
 """ImpEx files as one piece of work: checked against the tables, and then run in a transaction."""
 
 import logging
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -69,12 +70,24 @@ class Script:
         """One attempt, up to COMMIT. There must be a table in `tables` for any line to be counted."""
         self._log()
         if not self.tables:
-            for warning in [*_shortened(list(self._warnings()), "warnings"), "The files hold no rows."]:
+            for warning in [
+                *_shortened([text for _, text in self._warnings()], "warnings"),
+                "The files hold no rows.",
+            ]:
                 logger.warning("%s", warning)
             return
         run, first, working = transaction.run, tally_of(self.tables[0]), WorkingSet(transaction)
-        first.warn(*_shortened(list(self._warnings()), "warnings"))
         schema = Schema(self._database.catalog, self._binding)
+
+        def tally_for(block: Block | None) -> Tally:
+            item = schema.get(block.header.type) if block else None
+            return tally_of(item.table) if item and item.table in self.tables else first
+
+        warnings = list(self._warnings())
+        for (block, _), text in zip(
+            warnings, _shortened([text for _, text in warnings], "warnings"), strict=False
+        ):
+            tally_for(block).warn(text)
         compiler = Compiler(schema, working)
         lines, strays = number_lines(self._blocks, compiler)
         with first.timing("waiting"):
@@ -84,12 +97,7 @@ class Script:
         with first.timing("writing"):
             passes = Passes(working, compiler.labels, recording.record, on_lines, self._window_lines)
             results = passes.run(lines)
-
-        def tally_for(stray: Stray) -> Tally:
-            item = schema.get(stray.block.header.type)
-            return tally_of(item.table) if item and item.table in self.tables else first
-
-        rejected = _count(lines, results, [(each, tally_for(each)) for each in strays], tally_of)
+        rejected = _count(lines, results, [(each, tally_for(each.block)) for each in strays], tally_of)
         _report(run, rejected, compiler, rejects_file)
         if len(rejected) == len(lines) + len(strays):
             example = rejected[0][0]
@@ -112,11 +120,14 @@ class Script:
                 told.update(new)
                 yield from (f"{_place(block)}: {each}" for each in dict.fromkeys(new))
 
-    def _warnings(self) -> Iterator[str]:
+    def _warnings(self) -> Iterator[tuple[Block | None, str]]:
+        """Each with the block that it stands in, or else the first of its file."""
         for file in self._files:
-            skipped = [each for each in file.unsupported if each.need in _SKIPPABLE]
-            yield from (f"{_at(file, each)}: Skipped. {each.message}" for each in skipped)
-            yield from (f"{_at(file, each)}: {each.message}" for each in file.warnings)
+            skipped = [(each, "Skipped. ") for each in file.unsupported if each.need in _SKIPPABLE]
+            blocks = [block for block in file.blocks if block.rows]
+            for note, opening in [*skipped, *((each, "") for each in file.warnings)]:
+                place = max(bisect_right(blocks, note.line, key=lambda block: block.line) - 1, 0)
+                yield blocks[place] if blocks else None, f"{_at(file, note)}: {opening}{note.message}"
 
     def _log(self) -> None:
         for file in () if self._has_logged else self._files:
