@@ -47,7 +47,7 @@ class Loader:
 
 def counts(result):
     """The outcomes that occurred, of an import that did not fail."""
-    assert result.error is None
+    assert result.error is None, result.error
     assert result.read == sum(getattr(result, name) for name in OUTCOMES)
     return {name: getattr(result, name) for name in (*OUTCOMES, "pruned") if getattr(result, name)}
 

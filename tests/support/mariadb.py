@@ -130,6 +130,10 @@ class MysqlDatabase(Database):
     def connect(self):
         return self.server.connect(DATABASE)
 
+    @property
+    def is_mariadb(self):
+        return "MariaDB" in self.value("select version()")
+
     def execute(self, script):
         def respelt(statement):
             text = statement[0]

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from inlade.model.tables import Column, Kind
 from inlade.targets.mysql.catalog import Relation, quoted
 from inlade.targets.mysql.staging import Staged, type_sql
-from inlade.targets.mysql.wire import as_text_form, literals, packed_sql, quoted_texts, text_sql
+from inlade.targets.mysql.wire import as_text_form, hash_sql, literals, packed_sql, quoted_texts, text_sql
 
 DIGEST = "_inlade_digest"
 _DIGITS = 20  # numbers are padded, so that handles sort as the table does
@@ -22,7 +22,7 @@ class Handles:
 
     def digest_of(self, alias: str) -> str:
         texts = [_digested(each, alias + quoted(each.name)) for each in self._columns]
-        return f"left(md5({packed_sql(texts)}), {16 if self._key else 32})"
+        return hash_sql(packed_sql(texts), 16 if self._key else 32)
 
     @property
     def sql(self) -> str:
@@ -66,5 +66,5 @@ def _part_sql(column: Column) -> str:
 
 def _digested(column: Column, value: str) -> str:
     if column.type.kind is Kind.BYTES or column.type.name.endswith(("text", "json")):
-        return f"md5({value})"  # together, large values could pass the limit of a string
+        return hash_sql(value)  # together, large values could pass the limit of a string
     return text_sql(column, value)

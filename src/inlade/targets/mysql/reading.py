@@ -14,14 +14,22 @@ from inlade.targets.mysql.handles import Handles
 from inlade.targets.mysql.session import DatabaseError, Session
 from inlade.targets.mysql.staging import STAGE, stage, type_sql
 from inlade.targets.mysql.types import base_of, is_padding
-from inlade.targets.mysql.wire import as_text_form, literals, packed_sql, quoted_texts, text_sql, unpack
+from inlade.targets.mysql.wire import (
+    as_text_form,
+    hash_sql,
+    literals,
+    packed_sql,
+    quoted_texts,
+    text_sql,
+    unpack,
+)
 from inlade.targets.protocol import HANDLE, POSITION
 
 _BATCH_BYTES = 4 << 20
 
 # Among printable ASCII, these equate only the two cases of a letter.
 PLAIN_COLLATIONS = re.compile(
-    r"(?:utf8\w*?|latin1|ascii)_(?:general|unicode|unicode_520|0900_ai|uca1400_ai)_ci"
+    r"(?:utf8(?:mb[34])?|latin1|ascii)_(?:general|unicode|unicode_520|0900_ai|uca1400_ai)_ci"
 )
 
 
@@ -95,7 +103,7 @@ def equivalents(session: Session, column: Column, values: pa.Array) -> pa.Array:
     stage(
         session, {"value": (f"longtext collate {collation}", quoted_texts(trimmed).fill_null("null"))}, True
     )
-    query = f"select cast(md5(weight_string(value)) as binary) from {STAGE} order by {POSITION}"
+    query = f"select cast({hash_sql('weight_string(value)')} as binary) from {STAGE} order by {POSITION}"
     return pa.concat_arrays([pa.array(rows, pa.string()) for rows in session.stream(query, _BATCH_BYTES)])
 
 

@@ -39,6 +39,11 @@ def packed_sql(texts: Sequence[str]) -> str:
     return f"concat_ws(x'{_SEPARATOR.hex()}', {cells})"
 
 
+def hash_sql(value: str, digits: int = 32) -> str:
+    """MySQL has no MD5 from 9.6 on."""
+    return f"left(sha2({value}, 256), {digits})"
+
+
 def unpack(rows: Sequence[bytes | None], width: int) -> list[pa.Array]:
     if None in rows:
         raise TargetError("A stored row is larger than the server's max_allowed_packet. Raise that.")
