@@ -297,6 +297,7 @@ def test_csv_rows_under_a_stored_header_are_only_data():
     text = 'code,name\n#1,$a\n"x,y",back\\\nUPDATE a,b\n'
     file = parse_text(text, "a.csv", Reading(delimiter=",", skip_lines=1), "$a=1\n" + HEADER)
     assert rows(file) == [["", "#1", "$a"], ["", "x,y", "back\\"], ["", "UPDATE a", "b"]]
+    assert [block.line for block in file.blocks] == [0]
 
 
 @pytest.mark.parametrize("stored", ["", HEADER + ";a", HEADER + HEADER, "UPDATE A;("])

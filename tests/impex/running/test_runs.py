@@ -140,6 +140,24 @@ INSERT Product;code;unit(&u)
     assert reasons(result) == [(8, "unit", "no row has this &u", "old")]
 
 
+def test_the_lines_of_a_removed_row_do_not_pass_to_one_that_gets_its_id(lite_shop, monkeypatch):
+    monkeypatch.setattr(impex, "Script", partial(Script, window_lines=1))
+
+    lite_shop("""
+INSERT_UPDATE Product;code[unique=true];unit(code);stock
+;saw;litres;<ignore>
+;axe;;9
+REMOVE Product;code[unique=true]
+;axe
+INSERT Product;code
+;saw
+INSERT Unit;code
+;litres
+""")
+
+    assert lite_shop.rows("select code, stock from product") == [("saw", 0)]
+
+
 def test_a_file_or_database_that_cannot_be_read_is_a_failed_run(lite_shop, cli, write):
     write("a.impex", "INSERT Unit;code\n;Stück".encode("cp1252"))
     write("empty.impex", "# nothing yet")

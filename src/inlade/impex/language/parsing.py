@@ -107,6 +107,7 @@ class _Parser:
             self._errors.append(Note(1, "It must end in a header line, and hold no rows."))
         elif len({block.line for block in self._blocks}) > 1:
             self._errors.append(Note(self._blocks[-1].line, "It must hold only one header line."))
+        self._blocks = [replace(block, line=0) for block in self._blocks]
         for notes in (self._errors, self._unsupported, self._warnings):
             notes[:] = [
                 replace(note, line=0, message=f"Stored header, line {note.line}: {note.message}")  # type: ignore[misc]
