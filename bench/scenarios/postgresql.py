@@ -15,6 +15,7 @@ METHODS = (
     methods.DLT,
     methods.INLADE,
     methods.INLADE_TWO_WRITERS,
+    methods.INLADE_BULK_CHECK,
 )
 
 BARS = (
@@ -23,8 +24,10 @@ BARS = (
     Bar(methods.SLING, methods.INLADE, SMALL, second=(1, 1.5, 1)),
     Bar(methods.PSQL, methods.INLADE, LARGE, first=(0.9, 0.7, 0.9), second=(1.1, 1, 1.2)),
     Bar(methods.PSQL, methods.INLADE_TWO_WRITERS, LARGE, first=(1.3, 0.7, 1.3), second=(1.5, 1, 1.6)),
+    Bar(methods.PSQL, methods.INLADE_BULK_CHECK, LARGE, second=(3, 0, 0)),  # only create has a bar
     Bar(methods.DLT, methods.INLADE, LARGE),
     Bar(methods.DLT, methods.INLADE_TWO_WRITERS, LARGE),
+    Bar(methods.DLT, methods.INLADE_BULK_CHECK, LARGE, second=(1.5, 5, 1.1)),
 )
 
 

@@ -87,6 +87,12 @@ INLADE_TWO_WRITERS = Method(
     partial(_inlade, options=("--writers", "2")),
     keeps_versions=True,
 )
+INLADE_BULK_CHECK = Method(
+    "inlade-bulk-fk-check",
+    "Inlade `--writers 2 --bulk-fk-check`",
+    partial(_inlade, options=("--writers", "2", "--bulk-fk-check")),
+    keeps_versions=True,
+)
 ROW_BY_ROW = Method("row-by-row", "row by row", _row_by_row, most_rows=50_000)
 PSQL = Method("sql", "hand-written SQL", _psql, keeps_versions=True)
 SQLITE_SHELL = Method("sqlite3", "the `sqlite3` shell", _sqlite_shell, keeps_versions=True)

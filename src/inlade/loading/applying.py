@@ -57,6 +57,7 @@ class Applying:
     writers: int = 1
     expects_races: bool = False  # a collision unsettles its whole chunk, which is cheaper than halving it
     on_rows: Callable[[int], None] | None = None
+    bulk_fk_check: bool = False
 
 
 def apply(workspace: Workspace, transaction: Transaction, changes: PendingChanges, how: Applying) -> Applied:
@@ -122,7 +123,7 @@ class _Applier:
     def work(self, transaction: Transaction, queue: Iterator[pa.Table]) -> None:
         writer: Writer = Rehearsal(self._changes, self._stamps)
         if not transaction.run.dry_run:
-            writer = TargetWriter(transaction.target, self._changes, self._stamps)
+            writer = TargetWriter(transaction.target, self._changes, self._stamps, self._how.bulk_fk_check)
         with transaction.recording(
             replace(self._how.subject, written_columns=self._changes.written)
         ) as recorder:

@@ -9,6 +9,7 @@ from inlade.changes.hierarchy import PROMISES
 from inlade.changes.ordering import Order, order_of
 from inlade.changes.planning import Plan, Planner
 from inlade.changes.references import could_cascade
+from inlade.changes.table import ACTION, Action, PendingChanges
 from inlade.errors import GuardError
 from inlade.loading.applying import Applied, Applying, Refusal, apply
 from inlade.loading.attempt import Attempt
@@ -18,6 +19,7 @@ from inlade.mapping.mapped import MAPPED
 from inlade.mapping.names import listed
 from inlade.model.definitions import Mode
 from inlade.model.feeds import ROW
+from inlade.targets.protocol import ChecksInBulk
 
 _WORTH_SHARING = 100  # changes; for fewer, a second connection costs more than it saves
 
@@ -94,8 +96,22 @@ class Merger:
             writers if total >= _WORTH_SHARING and not self._transaction.run.dry_run else 1,
             expects_races=rounds.is_first and bool(binding.key),
             on_rows=self._transaction.run.counter(self._tally.name, "writing", total),
+            bulk_fk_check=self._checks_in_bulk(changes),
         )
         return apply(workspace, self._transaction, changes, how)
+
+    def _checks_in_bulk(self, changes: PendingChanges) -> bool:
+        table, target = changes.table, self._transaction.target
+        if not (self._binding.definition.bulk_fk_check and table.foreign_keys):
+            return False
+        if not self._workspace.count(f"{changes.name} where {ACTION} = '{Action.INSERT}'"):
+            return False
+        obstacle: str | None = "only PostgreSQL can do otherwise"
+        if isinstance(target, ChecksInBulk):
+            obstacle = target.obstacle_to_bulk_check(table)
+        if obstacle:
+            self._tally.warn(f"Foreign keys were checked row by row, as {obstacle}.")
+        return not obstacle
 
     def _obstacle_to_writers(self, order: Order | None) -> str | None:
         binding, table = self._binding, self._binding.table

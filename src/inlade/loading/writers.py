@@ -14,7 +14,7 @@ from inlade.mapping.constants import default_of
 from inlade.mapping.snapshots import old
 from inlade.model.tables import Column
 from inlade.model.values import KEEP, PENDING
-from inlade.targets.protocol import HANDLE, POSITION, Target
+from inlade.targets.protocol import HANDLE, POSITION, ChecksInBulk, Target
 
 Values = dict[str, pa.Array | pa.ChunkedArray]
 
@@ -36,8 +36,12 @@ class Writer(Protocol):
 
 
 class TargetWriter:
-    def __init__(self, target: Target, changes: PendingChanges, stamps: Mapping[str, str]) -> None:
+    def __init__(
+        self, target: Target, changes: PendingChanges, stamps: Mapping[str, str], bulk_fk_check: bool
+    ) -> None:
         self._target = target
+        in_bulk = target if bulk_fk_check and isinstance(target, ChecksInBulk) else None
+        self._insert = in_bulk.insert_checked_in_bulk if in_bulk else target.insert
         self._changes = changes
         self._table = changes.table
         self._stamps = stamps
@@ -55,7 +59,7 @@ class TargetWriter:
         given = _new_values(self._changes, chunk) | _repeated(self._stamps, len(chunk))
         if action is Action.UPDATE:
             return self._update(chunk, given)
-        return Written(action, chunk, {}, self._whole_rows(self._target.insert(self._table, pa.table(given))))
+        return Written(action, chunk, {}, self._whole_rows(self._insert(self._table, pa.table(given))))
 
     def _update(self, chunk: pa.Table, given: Values) -> Written:
         before = _old_values(self._changes, chunk)

@@ -198,6 +198,7 @@ class ImportDefinition:
     rejects_file: Path | None = None
     partitions: Partitions | None = None
     writers: int = 1
+    bulk_fk_check: bool = False
     hooks: Hooks = field(default_factory=Hooks)
 
 

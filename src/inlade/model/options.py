@@ -36,6 +36,7 @@ class LoadOptions(TypedDict, total=False):
     new_columns: Literal["warn", "ignore", "fail", "add"]
     partitions: int | str
     writers: int
+    bulk_fk_check: bool
     atomic: bool
     ledger: str
     memory_limit: int | str

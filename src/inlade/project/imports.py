@@ -103,6 +103,7 @@ class ImportShape(Shape):
     rejects: Text | None = about("The file for rejected rows.")
     partitions: Partitioning | None = about("Map the rows in this many import sets at once, or auto.")
     writers: Positive = about("Write over this many connections, each committing its part.", 1)
+    bulk_fk_check: Flag = about("On PostgreSQL, check the foreign keys of new rows all at once.", False)
     memory_limit: Annotated[str, ReadBy(values.size, STRING)] | None = about("Spill to disk past this size.")
     tags: Names = about("Labels for this import.", ())
     order: Annotated[int, at_least(None)] = about(
@@ -222,5 +223,6 @@ def _definition(shape: ImportShape, entry: Entry) -> ImportDefinition:
         rejects_file=Path(located(entry.document.folder, shape.rejects)) if shape.rejects else None,
         partitions=shape.partitions.rule(entry) if shape.partitions else None,
         writers=shape.writers,
+        bulk_fk_check=shape.bulk_fk_check,
         hooks=Hooks(**hooks),
     )

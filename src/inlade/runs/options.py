@@ -103,6 +103,7 @@ def definition_of(table: TableName, options: LoadOptions) -> ImportDefinition:
         rejects_file=Path(options["rejects"]) if "rejects" in options else None,
         partitions=_partitions(options["partitions"]) if "partitions" in options else None,
         writers=_count(options.get("writers", 1), "--writers"),
+        bulk_fk_check=options.get("bulk_fk_check", False),
     )
 
 

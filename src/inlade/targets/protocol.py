@@ -8,7 +8,7 @@ forms of `inlade.model.values`. Driver errors never cross it: they become `RowRe
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import pyarrow as pa
 
@@ -154,3 +154,14 @@ class Target(Protocol):
         """The highest part of these markers, with its watermark. Works without a transaction or a ledger."""
 
     def is_marked(self, ledger: TableName, marker: Marker) -> bool: ...
+
+
+@runtime_checkable
+class ChecksInBulk(Protocol):
+    """A target that can check the foreign keys of new rows all at once."""
+
+    def obstacle_to_bulk_check(self, table: Table) -> str | None:
+        """Why it cannot for this table, if so. Ask once the table is locked."""
+
+    def insert_checked_in_bulk(self, table: Table, rows: pa.Table) -> pa.Table:
+        """As `Target.insert`."""

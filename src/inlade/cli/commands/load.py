@@ -146,6 +146,9 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
     type=int,
     help="Write over N connections, each of which commits its own part. Default: 1, in one transaction.",
 )
+@click.option(
+    "--bulk-fk-check", is_flag=True, help="On PostgreSQL, check the foreign keys of new rows all at once."
+)
 @click.option("--atomic", is_flag=True, help="Load several tables in one transaction.")
 @click.option(
     "--ledger",

@@ -129,7 +129,7 @@ _INDEXES = """
     order by indisprimary desc, indexrelid
 """
 
-_COLUMN_NAMES = """
+COLUMN_NAMES = """
     array(select attname::text from unnest({numbers}) with ordinality as listed (number, place)
           join pg_attribute on (attrelid, attnum) = ({table}, number) order by place)
 """
@@ -137,8 +137,8 @@ _COLUMN_NAMES = """
 # A key to a partitioned table has a copy for each partition, which is left out.
 _FOREIGN_KEYS = f"""
     select conrelid = $1, confrelid = $1, confdeltype::text,
-           {_NAME.format("conrelid")}, {_COLUMN_NAMES.format(numbers="conkey", table="conrelid")},
-           {_NAME.format("confrelid")}, {_COLUMN_NAMES.format(numbers="confkey", table="confrelid")}
+           {_NAME.format("conrelid")}, {COLUMN_NAMES.format(numbers="conkey", table="conrelid")},
+           {_NAME.format("confrelid")}, {COLUMN_NAMES.format(numbers="confkey", table="confrelid")}
     from pg_constraint as own
     where contype = 'f' and $1 in (conrelid, confrelid)
       and not exists (select from pg_constraint as original where original.oid = own.conparentid
@@ -148,7 +148,7 @@ _FOREIGN_KEYS = f"""
 
 _CHECKS = f"""
     select conname::text, pg_get_expr(conbin, conrelid),
-           {_COLUMN_NAMES.format(numbers="conkey", table="conrelid")}
+           {COLUMN_NAMES.format(numbers="conkey", table="conrelid")}
     from pg_constraint where contype = 'c' and conrelid = $1 and 0 < all(conkey)
     order by conname
 """

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from inlade.errors import TargetError, UsageError
 from inlade.model.tables import Check, Column, ColumnType, Kind, Table, TableName
 from inlade.targets import ddl
-from inlade.targets.postgres import reading, writing
+from inlade.targets.postgres import bulk_keys, reading, writing
 from inlade.targets.postgres.catalog import (
     RELATIVES,
     SIZES,
@@ -160,6 +160,18 @@ class PostgresTarget:
 
     def insert(self, table: Table, rows: pa.Table) -> pa.Table:
         return writing.insert(self._session, self._relation(table), rows)
+
+    def obstacle_to_bulk_check(self, table: Table) -> str | None:
+        try:
+            with self.savepoint():
+                return bulk_keys.obstacle(self._session, self._relation(table))
+        except DatabaseError as error:
+            if error.state != "42501":
+                raise
+        return "this role may not set session_replication_role"
+
+    def insert_checked_in_bulk(self, table: Table, rows: pa.Table) -> pa.Table:
+        return bulk_keys.insert(self._session, self._relation(table), rows)
 
     def update(self, table: Table, rows: pa.Table) -> pa.Table:
         return writing.update(self._session, self._relation(table), rows)
