@@ -18,8 +18,8 @@ from inlade.runs.checking import check_project
 
 SCHEMA = """
     create table region (id integer primary key, code text unique);
-    create table "Shop" (id integer primary key, code text unique, region_id integer references region);
-    create table sale (id integer primary key, shop_id integer not null references "Shop", currency text);
+    create table "Shop" (id integer primary key, code text unique, region_id bigint references region);
+    create table sale (id integer primary key, shop_id bigint not null references "Shop" (id), currency text);
     create table currency (code text primary key, name text);
     create table total (n integer);
     create view sold as select * from sale;

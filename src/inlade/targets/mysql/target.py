@@ -1,5 +1,6 @@
 """The target protocol on MySQL and MariaDB: transactions, locks and what they cannot do."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
@@ -62,7 +63,10 @@ class MysqlTarget:
     def view_query(self, name: TableName) -> str | None:
         query = f"select view_definition from information_schema.views {_OF_TABLE}"
         found: str | None = self._session.value(query, self._place(name))
-        return found or None
+        if not found or name.schema not in (None, self._session.database):
+            return found or None
+        # The server spells out each table's database, where Inlade's names leave out its own.
+        return re.sub(rf"(?<![.`]){re.escape(quoted(self._session.database))}\.", "", found)
 
     def begin(self, writing: bool) -> None:
         """Never READ ONLY, under which there would be no stage."""
