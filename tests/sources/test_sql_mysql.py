@@ -31,6 +31,20 @@ ENDLESS = "select count(*) from seq_1_to_1000000000000 where seq % 7 = 9"
 
 
 @pytest.fixture
+def my(my):
+    """On MySQL, views stand in for MariaDB's tables of numbers."""
+    digits = " union all ".join(f"select {digit} as d" for digit in range(10))
+    for last in () if my.is_mariadb else (200, 9999, 20_000, 10**12):
+        places = range(len(str(last - 1)))
+        number = " + ".join(f"t{at}.d * {10**at}" for at in places) + " + 1"
+        tables = ", ".join(f"({digits}) as t{at}" for at in places)
+        my.run(
+            f"create view seq_1_to_{last} as select {number} as seq from {tables} where {number} <= {last}"
+        )
+    return my
+
+
+@pytest.fixture
 def source(my):
     my.execute(ITEM)
     with opened(my) as source:
@@ -78,7 +92,10 @@ def test_queries_keep_their_text_order_and_limit(source):
         ("select id from item limit 1 into @a", "only reads"),
         ("select * from item for update", "READ ONLY"),
         ("select repeat('x', 2000000000)", "cut or altered"),
-        ("with recursive n (i) as (select 1 union select i + 1 from n) select i from n", "cut or altered"),
+        (
+            "with recursive n (i) as (select 1 union select i + 1 from n) select i from n",
+            "cut or altered|aborted",
+        ),
         ("select 9223372036854775800 + cast(seq div 2000 as signed) from seq_1_to_20000", "out of range"),
     ],
 )
@@ -121,18 +138,20 @@ VALUES = [
 
 @pytest.mark.parametrize("subject", ["odd", "seen", "select * from odd"])
 def test_values_are_exact(my, subject):
+    # MySQL has no uuid, and itself keeps a number in JSON as a double.
+    values = [each for each in VALUES if my.is_mariadb or each[0] not in ("uuid", "json")]
     run(
         my,
-        f"create table odd ({', '.join(f'c{at} {each[0]}' for at, each in enumerate(VALUES))})",
-        f"insert into odd values ({', '.join(str(each[1]) for each in VALUES)})",
+        f"create table odd ({', '.join(f'c{at} {each[0]}' for at, each in enumerate(values))})",
+        f"insert into odd values ({', '.join(str(each[1]) for each in values)})",
         "insert into odd values ()",
         "create view seen as select * from odd",
     )
-    expected = [written if value is None else value for _, written, value in VALUES]
+    expected = [written if value is None else value for _, written, value in values]
     if " " in subject:  # a query does not tell which integers are unsigned
         expected = [str(value) if value == 2**64 - 1 else value for value in expected]
     with opened(my) as source:
-        assert rows(source, subject) == [tuple(expected), (None,) * len(VALUES)]
+        assert rows(source, subject) == [tuple(expected), (None,) * len(values)]
 
 
 @pytest.mark.parametrize("subject", ["t", "select * from t"])
@@ -199,7 +218,8 @@ def test_a_table_replaced_after_the_snapshot_does_not_look_empty(my, source, cha
 def test_a_server_s_limits_cut_nothing(my):
     my.execute(ITEM)
     limits = {"sql_select_limit": "1", "group_concat_max_len": "4", "time_zone": "'+05:00'"}
-    limits["sql_mode"] = "'ANSI_QUOTES,NO_BACKSLASH_ESCAPES,PAD_CHAR_TO_FULL_LENGTH,TIME_ROUND_FRACTIONAL'"
+    fractions = "TIME_ROUND_FRACTIONAL" if my.is_mariadb else "TIME_TRUNCATE_FRACTIONAL"
+    limits["sql_mode"] = f"'ANSI_QUOTES,NO_BACKSLASH_ESCAPES,PAD_CHAR_TO_FULL_LENGTH,{fractions}'"
     run(my, "create table code (c char(5))", "insert into code values ('a')")
     before = {name: my.value(f"select @@global.{name}") for name in limits}
     run(my, *(f"set global {name} = {value}" for name, value in limits.items()))

@@ -139,6 +139,8 @@ class MysqlDatabase(Database):
             text = statement[0]
             for plain, own in _SPELLINGS.items():
                 text = re.sub(plain, own, text, flags=re.I)
+            if re.search(r" uuid\b(?!\()", text) and not self.is_mariadb:
+                text = re.sub(r" uuid\b(?!\()", " char(36)", text)
             # MySQL itself ignores a reference that is written with its column.
             inline = r"([(,]\s*)(\w+)( [^,()]*(?:\([\d, ]+\))?[^,()]*?) "
             inline += r"(references \w+ *\(\w+\)(?: on delete (?:set )?\w+)?)([^,)]*)"
@@ -164,7 +166,7 @@ class MysqlDatabase(Database):
             for (session,) in cursor.fetchall():
                 with suppress(pymysql.Error):
                     cursor.execute(f"kill {session}")
-            for setting in ("time_zone", "sql_mode", "max_allowed_packet"):
+            for setting in ("time_zone", "sql_mode", "max_allowed_packet", "sql_select_limit"):
                 cursor.execute(f"set global {setting} = default")
             cursor.execute(f"select user from mysql.user where host = '%' and user <> '{USER}'")
             for (user,) in cursor.fetchall():

@@ -32,7 +32,7 @@ _GRACE_SECONDS = 5  # for a server to answer a cancel, after which it counts as 
 _BEGIN = (
     f"""
     set session time_zone = '+00:00', lock_wait_timeout = {{lock}}, sql_select_limit = {ALL_ROWS},
-        group_concat_max_len = {2**30}, max_error_count = 65535, sql_notes = 0, sql_auto_is_null = 0,
+        group_concat_max_len = {2**30}, sql_notes = 0, sql_auto_is_null = 0,
         net_write_timeout = {{query}}, wait_timeout = 86400,
         sql_mode = replace(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', '')
     """,
@@ -74,6 +74,8 @@ class MysqlSource(SqlSource):
             [(self._id,)] = self._run("select connection_id()")
             for statement in _BEGIN:
                 self._run(statement.format(lock=math.ceil(timeouts.lock), query=math.ceil(timeouts.query)))
+            with suppress(pymysql.OperationalError):  # MySQL keeps this for administrators
+                self._run("set session max_error_count = 65535")
             self._tables(all_schemas=False)
             on_failure.pop_all()
 

@@ -100,7 +100,9 @@ def since(cursor: SourceColumn, column: str, value: str) -> str:
         test = f"{column}{' + 0' * of.name.startswith('year')} >= {number:f}"
     elif of.kind in _MOMENTS and moment:
         start = moment.start.date().isoformat() if of.kind is Kind.DATE else moment.start.isoformat(" ")
-        test = f"{column} >= '{start}' or {column} < '1000-01-01'"  # a zero date is as good as NULL
+        # A zero date is as good as NULL. MySQL finds none below a bound that the type cannot hold.
+        earliest = "1970-01-01 00:00:01" if of.kind is Kind.TIMESTAMPTZ else "1000-01-01"
+        test = f"{column} >= '{start}' or {column} < '{earliest}'"
     elif of.kind in (*NUMBERS, *_MOMENTS):
         raise cursor_values.misfit(value, cursor.name, of.name)
     elif (data := cursor_values.binary(value)) is not None:
