@@ -97,3 +97,9 @@ def test_the_applications_own_table_is_never_altered(db, load):
     db.execute(ITEM)
     with pytest.raises(UsageError, match="only to a table that it created"):
         load("item", "sku,colour\nA,red\n", new_columns="add")
+
+
+def test_a_column_without_a_header_is_created_under_its_number(db, load):
+    assert counts(load("t", "k,,v\nA,x,1\n", create=True)) == {"inserted": 1}
+    assert counts(load("t", "k,,v\nA,y,1\n")) == {"updated": 1}
+    assert db.rows('select k, "column #2" from t') == [("A", "y")]

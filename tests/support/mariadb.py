@@ -34,6 +34,7 @@ _SPELLINGS = {
     r"\btext\b": "varchar(255)",
     r"\btimestamptz\b": "timestamp(6)",
     r"\btimestamp\b(?!\()": "datetime(6)",
+    r"\bdefault current_timestamp\b(?!\()": "default current_timestamp(6)",
     r"\bnumeric\b(?!\()": "decimal(65, 20)",
     r"(foreign key \((\w+), \w+\) references \w+)\b(?! *\()": r"\1 (\2, id)",
     r"\breferences (\w+)\b(?! *\()": r"references \1 (id)",

@@ -73,11 +73,11 @@ def complete_rules(
     """A rule for each column that the import or a header fills, in the table's order."""
     explicit_sources = {loose(source) for rule in given.values() if (source := _plain_source(rule))}
     claims: dict[str, list[tuple[str, ColumnRule]]] = defaultdict(list)
-    for name, header in zip(layout.columns, layout.headers, strict=True):
-        meaning = None
+    for name, sent in zip(layout.columns, layout.headers, strict=True):
+        # The reader renames a repeated header, which must not hide it.
+        header, meaning = sent.strip() or name, None
         with mistakes.at("from"):
-            # The reader renames a repeated header, which must not hide it.
-            meaning = _meaning(header.strip() or name, table, catalog)
+            meaning = _meaning(header, table, catalog)
         if meaning is None:
             continue
         column, parent_column = meaning
@@ -86,7 +86,7 @@ def complete_rules(
             rule = ColumnRule(source=name)
             if not is_column:
                 rule = ColumnRule(lookup=LookupRule(((parent_column, rule),)))
-            claims[column.name].append((header.strip(), rule))
+            claims[column.name].append((header, rule))
     rules = {}
     for column in table.columns:
         stated = given.get(column.name)
