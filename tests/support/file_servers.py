@@ -6,6 +6,7 @@ import ipaddress
 import socket
 import ssl
 import threading
+import time
 import warnings
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -101,6 +102,7 @@ class SftpServer:
         self.folder, self.port, self.limit, self.fault = folder, 0, None, "end"
         self.host_key, self.user_key = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
         self.closed_folders, self.connections = set(), set()
+        self.delays = []  # seconds, one for each of the next listings
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever)
         self._thread.start()
@@ -189,6 +191,8 @@ class _Files(asyncssh.SFTPServer):
     def scandir(self, path):
         if path.decode() in self._site.closed_folders:
             raise asyncssh.SFTPPermissionDenied("Permission denied")
+        if self._site.delays:
+            time.sleep(self._site.delays.pop(0))
         return super().scandir(path)
 
 

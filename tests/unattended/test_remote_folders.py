@@ -83,7 +83,17 @@ def test_files_load_once_and_in_order_and_end_beside_their_results(site, request
         *map(server.read, server.names())
     ]
     assert PASSWORD not in "".join(told)
+    assert "SSH connection" not in "".join(told)
     assert PASSWORD.encode() not in b"".join(kept)
+
+
+def test_one_slow_listing_does_not_put_off_the_next(site, sftp):
+    site.define(PROJECT % f"{{{sftp.watch}, complete: renamed}}")
+    sftp.put("in/log-1.csv", b"n\n1\n")
+    sftp.delays.append(6)
+    site.workers(1)
+    eventually(lambda: loaded(site) == [1], 90)
+    assert sftp.delays == []
 
 
 @pytest.mark.parametrize(("left", "expected"), [(b"n\n1\n", [1]), (b"n\n2\n", [1, 2])])

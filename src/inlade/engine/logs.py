@@ -24,7 +24,7 @@ def configure(form: str) -> None:
     handler.setFormatter(_Json() if form == "json" else _Text())
     logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
     logging.captureWarnings(True)
-    for library in ("alembic", "botocore", "aiobotocore"):
+    for library in ("alembic", "asyncssh", "botocore", "aiobotocore"):
         logging.getLogger(library).setLevel(logging.WARNING)
     own = logging.getLogger("inlade")
     own.handlers.clear()

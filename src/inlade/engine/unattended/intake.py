@@ -134,7 +134,7 @@ class Intake:
         self._is_active = any(each.is_active for each in schedules)
         self._sorter = Sorter(schedules)
         self._sorted = Sorted()
-        self._list_at = self._look_at = 0.0
+        self._list_at = self._look_at = self._listing_took = 0.0
         self._told: dict[str, str] | None = None
 
     def look(self) -> bool:
@@ -166,7 +166,10 @@ class Intake:
             name: known[name] if name in known and known[name].looks == looks else Sighting(looks, now)
             for name, looks in self.folder.waiting().items()
         }
-        self._list_at = now + max(self.folder.list_every * 0.9, (time.monotonic() - now) * _SHARE_OF_TIME)
+        # One slow listing, such as the first with its log-in, does not make a large folder.
+        before, self._listing_took = self._listing_took, time.monotonic() - now
+        usual = min(before, self._listing_took)
+        self._list_at = now + max(self.folder.list_every * 0.9, usual * _SHARE_OF_TIME)
         self._sorted = Sorted()
         if self.files:
             with looking(self._history) as board:
