@@ -67,7 +67,7 @@ def run(
             script = Script(files, binding, database, options.skip_scripts)
         except (FeedError, TargetError) as error:
             with recorded_run(settings) as recorded:
-                recorded.error = str(error)
+                recorded.record(0, Tally(name, "", datetime.now(UTC)).result(Status.FAILED, str(error)))
                 return recorded.result
         with recorded_run(settings) as recorded:
             return _Run(recorded, script, options.rejects).execute(database, name)
