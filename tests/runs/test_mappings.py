@@ -43,6 +43,8 @@ TAGS = """
 
 
 def test_every_origin_of_a_value(db, shop):
+    if db.kind == "mysql" and not db.is_mariadb:
+        pytest.skip("MySQL has no sequences")
     db.execute(
         """
         create table t (k text primary key, origin text, state text, total integer, active boolean, day date,

@@ -15,7 +15,7 @@ PASSWORD = "correct horse battery"
 SCHEMA = """
 create table site (id integer primary key, code text not null unique);
 create table item (
-    code text primary key, name text, qty integer check (qty >= 0), site_id integer references site (id)
+    code text primary key, name text, qty integer check (qty >= 0), site_id bigint references site (id)
 );
 """
 PROJECT = """

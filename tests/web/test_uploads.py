@@ -62,8 +62,8 @@ def test_every_kind_of_import_takes_an_upload(any_site, serve):
     db.execute(f"""{SCHEMA}
         create table note (body text, uid text);
         create table kind (id {serial} primary key, code text not null unique);
-        create table box (code text primary key, kind_id integer references kind (id));
-        create table node (id {serial} primary key, code text unique, parent_id int references node (id));
+        create table box (code text primary key, kind_id bigint references kind (id));
+        create table node (id {serial} primary key, code text unique, parent_id bigint references node (id));
     """)
     any_site.define(KINDS.replace("WRITERS", "2" if is_postgresql else "1"))
     api = serve(any_site).api()
