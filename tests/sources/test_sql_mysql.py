@@ -299,7 +299,7 @@ def test_select_is_the_only_grant_needed(my):
         with pytest.raises(UsageError, match="denied"):
             read(source, "part")
         with pytest.raises(FeedError, match="not read within"):
-            read(source, "select sleep(50)")
+            read(source, "select id from item where sleep(50)")
         assert ids(source, "item") == [1, 2, 3]
     with pytest.raises(UsageError, match="password") as caught, open_source(url.replace("dummy", "hunter2")):
         pass
