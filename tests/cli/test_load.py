@@ -159,7 +159,7 @@ def test_every_option_reaches_the_engine(cli, lite, write):
         "--date-format": "%d/%m/%Y",
         "--timezone": "Europe/Berlin",
     }
-    flags = ["--atomic", "--verbatim", "--strict", "--json", "--debug"]
+    flags = ["--atomic", "--bulk-fk-check", "--verbatim", "--strict", "--json", "--debug"]
     assert {*options, *flags, *OF_OTHER_TESTS, "sources"} == {parameter.opts[0] for parameter in load.params}
 
     done = cli("load", "v=9/in.txt", *flags, *(f"{name}={value}" for name, value in options.items()))

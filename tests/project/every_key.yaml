@@ -78,6 +78,7 @@ imports:
     rejects: out/rejects.csv
     partitions: {count: 4, by: round_robin}
     writers: 2
+    bulk_fk_check: true
     memory_limit: 512MB
     tags: [inventory, nightly]
     order: -5

@@ -101,6 +101,7 @@ def test_every_key_reaches_the_definition():
         rejects_file=folder / "out" / "rejects.csv",
         partitions=Partitions(4),
         writers=2,
+        bulk_fk_check=True,
         hooks=Hooks(
             *(
                 HookReference(folder, f"hooks:{name}")
