@@ -1,5 +1,6 @@
 """`inlade impex`: runs ImpEx files, checks them, or proposes tables for them."""
 
+import gc
 import logging
 from pathlib import Path
 from typing import Any
@@ -116,5 +117,6 @@ def impex(
         return impex_report.check(impex.inspect(sources, options), as_json)
     if scaffold:
         return impex_report.scaffold(impex.inspect(sources, options), dialect or _dialect(into), out, as_json)
+    gc.set_threshold(5_000_000)  # a window makes many objects that all stay in use
     logging.getLogger("inlade.impex").setLevel(logging.INFO)
     return run_and_report(lambda bar: impex.run(sources, into, options, bar), as_json)

@@ -12,6 +12,7 @@ from inlade.impex.working.records import Record, Value
 from inlade.impex.working.rows import Rows
 from inlade.impex.working.working_set import WorkingSet
 from inlade.model.tables import Equality
+from inlade.model.values import KEEP
 
 
 class Finder:
@@ -116,7 +117,9 @@ class LabelReference:
 
 
 def _held(working: WorkingSet, record: Record, place: int) -> str:
-    value = working.referable(record, place)
+    value = record[place]
+    if value is KEEP:
+        value = working.referable(record, place)
     if value is None:
         rows = record.rows
         raise LineError(f"the row of {rows.table.name} has no {rows.columns[place].name} to refer to")

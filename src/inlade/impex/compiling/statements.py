@@ -142,7 +142,8 @@ class Statement:
         old = list(record.values)
         values = old.copy()
         self._fill(values, given, self.cells)
-        self._finish(values, old, given)
+        if self.twins or self._defaulted:
+            self._finish(values, old, given)
         if values != old:
             self.rows.put(record, values)
         if self.slots:

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count, groupby, repeat
 
 from inlade.impex.compiling.compiler import Compiler
 from inlade.impex.compiling.statements import Given, Statement
-from inlade.impex.faults import HeaderError, LineError
+from inlade.impex.faults import LineError
 from inlade.impex.language.lines import PlainRow
 from inlade.impex.language.syntax import Block, Row
 from inlade.impex.working.rows import Rows
@@ -42,17 +43,15 @@ def number_lines(blocks: Sequence[Block], compiler: Compiler) -> tuple[list[Line
     strays: list[Stray] = []
     serial = 0
     for block in blocks:
-        statements: dict[str, Statement | HeaderError] = {}
-        for row in block.rows:
-            subtype = subtype_of(row)
-            found = statements.get(subtype) or statements.setdefault(
-                subtype, compiler.statement(block, subtype)
-            )
+        for subtype, group in groupby(block.rows, subtype_of):
+            found, rows = compiler.statement(block, subtype), list(group)
             if isinstance(found, Statement):
-                lines.append(Line(serial, block, row, found))
+                lines += map(Line, count(serial), repeat(block), rows, repeat(found))
             else:
-                strays.append(Stray(serial, block, row, LineError(str(found), None, subtype)))
-            serial += 1
+                strays += map(
+                    Stray, count(serial), repeat(block), rows, repeat(LineError(str(found), None, subtype))
+                )
+            serial += len(rows)
     return lines, strays
 
 

@@ -1,7 +1,7 @@
 """Runs all lines, window by window, and then in passes those that had to wait."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -12,7 +12,8 @@ from inlade.impex.faults import LineError
 from inlade.impex.running.lines import Line, prepare, windows
 from inlade.impex.running.precedence import Precedence
 from inlade.impex.running.window import Window
-from inlade.impex.working.ordering import has_changed
+from inlade.impex.working.records import Record
+from inlade.impex.working.rows import Rows
 from inlade.impex.working.working_set import WorkingSet
 from inlade.impex.working.writing import MovedError, Writer, Written
 from inlade.model.definitions import DEFAULT_MOST_REFUSALS
@@ -83,18 +84,17 @@ class Passes:
     def _write(self, lines: Prepared, stage: Stage, tries: int = 1) -> None:
         """Where the database refuses, halve the lines until the one at fault stands alone."""
         window = self._settled(lines, stage)
-        for rows in self._working.tables:
-            rows.revive()
-        outcomes = window.outcomes()
+        changed = {rows: own for rows in self._working.tables if (own := rows.net_changes())}
+        outcomes = window.outcomes(set().union(*changed.values()))
         try:
-            written = self._write_changes()
+            written = self._write_changes(changed) if changed else []
         except (RowRefusedError, MovedError) as error:
             refusal = error.with_traceback(None)
         else:
             self._keep(window, outcomes, written)
             self._on_lines(len(lines) - len(window.waiting))
             return
-        del window
+        del window, changed
         self._reset()
         self._working.forget()
         if len(lines) > 1:
@@ -126,15 +126,13 @@ class Passes:
                 tries -= 1
             self._reset()
 
-    def _write_changes(self) -> list[Written]:
+    def _write_changes(self, changed: Mapping[Rows, Sequence[Record]]) -> list[Written]:
         working = self._working
-        if not any(has_changed(record) for rows in working.tables for record in rows.touched):
-            return []
         if working.is_dry:
-            return Writer(working).write()
+            return Writer(working).write(changed)
         working.transaction.marked()
         with working.target.savepoint():
-            return Writer(working).write()
+            return Writer(working).write(changed)
 
     def _keep(self, window: Window, outcomes: Counter[tuple[Statement, str]], written: list[Written]) -> None:
         for each in written:

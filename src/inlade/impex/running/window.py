@@ -1,16 +1,14 @@
 """One run through a window's lines, in memory. Nothing here waits for a write."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Set
 from dataclasses import dataclass
 
 from inlade.impex.compiling.statements import Given, Statement
 from inlade.impex.faults import LineError, UnresolvedError
 from inlade.impex.running.lines import Line
 from inlade.impex.running.precedence import Precedence
-from inlade.impex.working.ordering import has_changed
 from inlade.impex.working.records import Record
-from inlade.impex.working.rows import Journal
 from inlade.impex.working.working_set import WorkingSet
 
 
@@ -25,7 +23,7 @@ class Waiting:
 class _Done:
     statement: Statement
     outcome: str
-    changes: Journal
+    records: list[Record]  # that it has changed
 
 
 class Window:
@@ -76,11 +74,11 @@ class Window:
             self.run_again()
         return set(self._shells)
 
-    def outcomes(self) -> Counter[tuple[Statement, str]]:
+    def outcomes(self, changed: Set[Record]) -> Counter[tuple[Statement, str]]:
         """Of the lines that have run. Changes that cancel out are no changes."""
         counts = self._idle.copy()
         for done in self._done:
-            if not any(has_changed(record) for record, _ in done.changes):
+            if changed.isdisjoint(done.records):
                 done.outcome = "superseded" if done.outcome in ("inserted", "superseded") else "unchanged"
         counts.update((done.statement, done.outcome) for done in self._done)
         return counts
@@ -117,7 +115,7 @@ class Window:
         if self._working.journal or shell:
             changes = self._working.conclude_line(line.serial)
             if shell:
-                changes.append((shell, None))
+                changes.append(shell)
             self._note_changes(_Done(statement, "inserted" if is_new else "updated", changes), records[0])
         else:
             self._idle[statement, "unchanged"] += 1
@@ -131,7 +129,7 @@ class Window:
     def _note_changes(self, done: _Done, record: Record) -> None:
         """As in a feed, the last of the lines that one header has for a row counts, and the rest do not."""
         earlier, statement = self._last.get(record), done.statement
-        if earlier and earlier.statement is statement and not statement.slots and len(done.changes) == 1:
+        if earlier and earlier.statement is statement and not statement.slots and len(done.records) == 1:
             done.outcome, earlier.outcome = earlier.outcome, "superseded"
         self._last[record] = done
         self._done.append(done)

@@ -71,8 +71,10 @@ class Constraints:
                 raise LineError(reason, self._rows.columns[place].name, shown(new[place]))
         for key, index in self._unique.items():
             claimed = index.pick(new)
+            if old is not None and claimed == index.pick(old):
+                continue
             is_free = KEEP in claimed or (None in claimed and not key.nulls_equal)
-            if not is_free and (old is None or claimed != index.pick(old)) and len(index.find(claimed)) > 1:
+            if not is_free and len(index.find(claimed)) > 1:
                 names = ", ".join(key.columns)
                 raise LineError(f"another row of {self._table.name} has this {names}", names, _shown(claimed))
         for check, condition in self._conditions.items():

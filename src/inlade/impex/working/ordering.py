@@ -6,6 +6,7 @@ Where they do not, the database refuses, and the lines are written in smaller lo
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from operator import attrgetter
 
 from inlade.changes.table import Action
 from inlade.impex.working.records import Record, Value
@@ -23,29 +24,22 @@ class Lot:
     records: Sequence[Record]
 
 
-def has_changed(record: Record) -> bool:
-    stored, values = record.stored, record.values
-    if stored is None or values is None:
-        return stored is not values
-    is_same = record.rows.is_same
-    return any(
-        stored[at] != values[at] and not is_same(at, stored[at], values[at]) for at in record.rows.written
-    )
-
-
-def lots(tables: Sequence[Rows], awaited: Mapping[str, Record]) -> Iterator[Lot]:
+def lots(changed: Mapping[Rows, Sequence[Record]], awaited: Mapping[str, Record]) -> Iterator[Lot]:
     """`awaited` has the stand-ins whose rows are unwritten. The caller keeps it up as it writes each lot."""
-    changed = {rows: [record for record in rows.touched if has_changed(record)] for rows in tables}
     new = {rows: [each for each in own if each.stored is None] for rows, own in changed.items()}
     updated = {rows: [each for each in own if each.stored and each.values] for rows, own in changed.items()}
+    for own in updated.values():
+        own.sort(key=attrgetter("handle"))  # as they lie in the table
     gone = {rows: [each for each in own if each.values is None] for rows, own in changed.items()}
     yield from _lots(Action.DELETE, {rows: own for rows, own in gone.items() if rows.is_owned})
     removed = sorted(
         (e for rows, own in gone.items() if not rows.is_owned for e in own), key=lambda e: e.line
     )
     deletes = [Lot(Action.DELETE, rows, list(own)) for rows, own in groupby(removed, lambda each: each.rows)]
-    waiting = {rows: [each for each in own if _awaits(each, awaited)] for rows, own in updated.items()}
-    ready = {rows: [each for each in own if not _awaits(each, awaited)] for rows, own in updated.items()}
+    ready, waiting = updated, {}
+    if awaited:
+        waiting = {rows: [each for each in own if _awaits(each, awaited)] for rows, own in updated.items()}
+        ready = {rows: [each for each in own if not _awaits(each, awaited)] for rows, own in updated.items()}
     yield from _lots(Action.UPDATE, ready)
     # A row that is yet to be pointed elsewhere may still point to one that goes.
     parents = {key.parent for rows, own in waiting.items() if own for key in rows.table.foreign_keys}

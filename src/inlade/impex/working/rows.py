@@ -160,8 +160,27 @@ class Rows:
         self._drop_indexes()
         return False
 
-    def revive(self) -> None:
-        """An owned row that is removed and added again stays as it is. Only writing may follow."""
+    def net_changes(self) -> list[Record]:
+        """The records that differ from what is stored. Only writing, or a `reset`, may follow."""
+        self._revive()
+        pick = picker(sorted(self.written))
+        has_folds = any(self.folds[place] for place in self.written)
+        return [
+            each
+            for each in self.touched
+            if (
+                each.stored is not each.values
+                if each.stored is None or each.values is None
+                else pick(each.stored) != pick(each.values)
+                and not (has_folds and self._is_respelt(each.stored, each.values))
+            )
+        ]
+
+    def _is_respelt(self, stored: Values, values: Values) -> bool:
+        return all(self.is_same(place, stored[place], values[place]) for place in self.written)
+
+    def _revive(self) -> None:
+        """An owned row that is removed and added again stays as it is."""
         pick, gone = picker(sorted(self.written)), defaultdict(list)
         for record in self.touched if self.is_owned else ():
             if record.stored and record.values is None:

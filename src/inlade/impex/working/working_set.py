@@ -61,14 +61,15 @@ class WorkingSet:
             self.stand_ins[record, place] = stand_in()
         return self.stand_ins[record, place]
 
-    def conclude_line(self, serial: int) -> Journal:
-        """Raises `LineError` if the line has broken a constraint. Returns its changes."""
+    def conclude_line(self, serial: int) -> list[Record]:
+        """Raises `LineError` if the line has broken a constraint. Returns what it has changed."""
+        changes = []
         for record, before in self.journal:
             if record.values is not None:
                 self.constraints[record.rows].verify(before, record.values)
-        changes = self.journal.copy()
+            changes.append(record)
         self.journal.clear()
-        for record, _ in changes:
+        for record in changes:
             record.line = serial
         return changes
 

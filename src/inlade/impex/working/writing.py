@@ -44,9 +44,9 @@ class Writer:
         self._given: dict[Value, Value] = {}  # for each stand-in whose row has been written
         self._unfinished: dict[Rows, list[tuple[Record, Values]]] = defaultdict(list)  # each as inserted
 
-    def write(self) -> list[Written]:
+    def write(self, changed: Mapping[Rows, Sequence[Record]]) -> list[Written]:
         written = []
-        for lot in lots(self._working.tables, self._awaited):
+        for lot in lots(changed, self._awaited):
             if lot.action is Action.INSERT:
                 written.append(self._insert(lot))
             elif lot.action is Action.DELETE:
