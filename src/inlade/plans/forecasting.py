@@ -25,7 +25,7 @@ def forecast(jobs: Sequence[Job], threads: int, has_holds: bool = True) -> dict[
     while sorter.is_active():
         due += map(by_name.__getitem__, sorter.get_ready())
         for job in sorted(due, key=lambda each: -each.remaining):
-            if len(running) < threads and (not has_holds or _fits(job, running)):
+            if len(running) < threads and (not has_holds or fits(job, running)):
                 spans[job.name] = Span(now, now + job.seconds)
                 running.append(job)
         due = [job for job in due if job.name not in spans]
@@ -47,6 +47,7 @@ def _sorter(jobs: Sequence[Job]) -> TopologicalSorter[str]:
     return TopologicalSorter({job.name: [each.job for each in job.after] for job in jobs})
 
 
-def _fits(job: Job, running: Sequence[Job]) -> bool:
+def fits(job: Job, running: Sequence[Job]) -> bool:
+    """Whether what it holds is free."""
     used = Counter(hold.name for each in running for hold in each.holds for _ in range(hold.units))
     return all(used[hold.name] + hold.units <= hold.limit for hold in job.holds)

@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_lake(home: Path, address: str | None, dry_run: bool = False) -> Iterator[Lake]:
+def open_lake(
+    home: Path, address: str | None, dry_run: bool = False, overlay: Path | None = None
+) -> Iterator[Lake]:
+    """The processes of one dry run share what they stage through `overlay`."""
     scratch = home / "work" / f"lake-{uuid4()}"
     store: Store = LocalStore(Path(address or home / "lake"))
     if address and "://" in address:
@@ -35,7 +38,7 @@ def open_lake(home: Path, address: str | None, dry_run: bool = False) -> Iterato
         prepare_home(home)
         store = RemoteStore(address, scratch / "copies")
     try:
-        yield Lake(OverlayStore(store, scratch / "rehearsed") if dry_run else store)
+        yield Lake(OverlayStore(store, overlay or scratch / "rehearsed") if dry_run else store)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
