@@ -4,7 +4,7 @@ PYTHON ?= $(shell python3.11 --version > /dev/null 2>&1 && echo python3.11 || ec
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 
-.PHONY: help demo test lint format docs lock bench
+.PHONY: help demo test faults lint format docs lock bench
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1@/p' Makefile | awk -F@ '{ printf "%-13s%s\n", $$1, $$2 }'
@@ -15,6 +15,10 @@ demo: .venv/.runtime ## Load two days of feeds into a small shop in SQLite
 test: .venv/.dev ## Run the tests; ARGS go to pytest
 	@scripts/install_servers.sh chromium mariadbd=mariadb-server pgbouncer
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+faults: .venv/.dev ## Strike a plan on two workers with some 200 seeded faults; ARGS=--help shows how to run a part
+	@scripts/install_servers.sh
+	@PYTHONPATH=tests $(BIN)/python -m faults $(ARGS)
 
 lint: .venv/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check

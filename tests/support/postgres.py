@@ -12,6 +12,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -51,8 +52,29 @@ def free_port():
         return probe.getsockname()[1]
 
 
+class Cluster:
+    """A server that can be stopped, and started again on its port."""
+
+    def __init__(self, binaries, folder, password, account, settings):
+        self.log = folder / "log"
+        self._start = partial(_start, binaries, folder, password, account, settings)
+        self._process, self.server = self._start()
+
+    def stop(self, cleanly=False):
+        """Unless it is `cleanly`, there is no checkpoint, and the next start recovers as from a crash."""
+        self._process.send_signal(signal.SIGINT if cleanly else signal.SIGQUIT)
+        self._process.wait()
+
+    def start(self):
+        self._process, self.server = self._start(self.server.port)
+
+    def give(self, folder):
+        """Make the server the owner of a folder."""
+        _give(folder, _account())
+
+
 @contextmanager
-def running_server(settings=NOT_DURABLE):
+def running_cluster(settings=NOT_DURABLE):
     """Start a server with these settings; afterwards stop it and remove its files."""
     binaries = find_binaries()
     if binaries is None:
@@ -60,15 +82,25 @@ def running_server(settings=NOT_DURABLE):
     with tempfile.TemporaryDirectory(prefix="inlade-postgres-") as name:
         folder = Path(name)
         account = _account()
-        if account:
-            os.chown(folder, account["user"], account["group"])
+        _give(folder, account)
         password = secrets.token_hex(12)
         _create_cluster(binaries, folder, password, account)
-        process, server = _start(binaries, folder, password, account, settings)
+        cluster = Cluster(binaries, folder, password, account, settings)
         try:
-            yield server
+            yield cluster
         finally:
-            _stop(process)
+            cluster.stop()
+
+
+@contextmanager
+def running_server(settings=NOT_DURABLE):
+    with running_cluster(settings) as cluster:
+        yield cluster.server
+
+
+def _give(folder, account):
+    if account:
+        os.chown(folder, account["user"], account["group"])
 
 
 def _account():
@@ -98,10 +130,10 @@ def _create_cluster(binaries, folder, password, account):
         raise RuntimeError(f"initdb failed:\n{done.stderr}")
 
 
-def _start(binaries, folder, password, account, settings):
+def _start(binaries, folder, password, account, settings, own_port=None):
     log = folder / "log"
     for _ in range(3):  # another process may take the port between the probe and the server
-        port = free_port()
+        port = own_port or free_port()
         options = {"listen_addresses": "127.0.0.1", "port": port, "unix_socket_directories": "", **settings}
         command = [binaries / "postgres", "-D", folder / "data"]
         command += [f"--{name}={value}" for name, value in options.items()]

@@ -1,4 +1,4 @@
-"""A relay to the test's own database that cuts one connection at a chosen moment."""
+"""A relay to the test's own database that cuts connections at a chosen moment."""
 
 import select
 import socket
@@ -7,37 +7,79 @@ import threading
 from contextlib import contextmanager, suppress
 
 
-class _Relay(socketserver.BaseRequestHandler):
+class _Link(socketserver.BaseRequestHandler):
+    """One client's connection."""
+
+    said = b""  # what the client sent last
+    has_marked = False  # its transaction has put a marker in the ledger
+
     def handle(self):
-        proxy, request = self.server, b""
-        with socket.create_connection(("127.0.0.1", proxy.upstream)) as server, suppress(ConnectionError):
-            while True:
-                sender = select.select([self.request, server], [], [])[0][0]
-                if not (data := sender.recv(1 << 16)):
-                    return
-                if sender is self.request:
-                    request = data
-                    is_the_moment = isinstance(proxy.moment, bytes) and proxy.moment in data.replace(
-                        b"committed", b""
-                    )
-                else:
-                    is_the_moment = proxy.moment == "after commit" and (
-                        b"COMMIT\0" in data or request.endswith(b"\x03commit")
-                    )
-                if is_the_moment and not proxy.has_cut:
-                    proxy.has_cut = True
-                    return
-                (server if sender is self.request else self.request).sendall(data)
+        relay = self.server
+        with suppress(OSError), socket.create_connection(("127.0.0.1", relay.upstream)) as server:
+            for end in (self.request, server):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            relay.links.add(self)
+            try:
+                while self._pass_on(server):
+                    pass
+            finally:
+                relay.links.discard(self)
+
+    def cut(self):
+        with suppress(OSError):
+            self.request.shutdown(socket.SHUT_RDWR)
+
+    def _pass_on(self, server):
+        sender = select.select([self.request, server], [], [])[0][0]
+        if not (data := sender.recv(1 << 16)):
+            return False
+        if is_request := sender is self.request:
+            self.said = data
+            self.has_marked |= b"(run, import_name, part, watermark)" in data
+        if self.server.cuts(self, data, is_request):
+            return False
+        if not is_request and (b"COMMIT\0" in data or b"ROLLBACK\0" in data):
+            self.has_marked = False
+        (server if is_request else self.request).sendall(data)
+        return True
+
+
+@contextmanager
+def relaying(database, cuts=lambda link, data, is_request: False):
+    """Where the relay's `cuts` says so, that data is not passed on, and the connection ends."""
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Link, bind_and_activate=False) as relay:
+        relay.request_queue_size = 128
+        relay.server_bind()
+        relay.server_activate()
+        relay.upstream, relay.cuts, relay.links = database.server.port, cuts, set()
+        relay.url = database.url.replace(f":{relay.upstream}/", f":{relay.server_address[1]}/")
+        threading.Thread(target=relay.serve_forever, args=(0.01,)).start()
+        try:
+            yield relay
+        finally:
+            relay.shutdown()
+            for link in list(relay.links):
+                link.cut()
 
 
 @contextmanager
 def cutting_proxy(database, moment):
-    """`moment` is bytes that the client sends and the server never gets, or "after commit"."""
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Relay) as proxy:
-        proxy.upstream, proxy.moment, proxy.has_cut = database.server.port, moment, False
-        proxy.url = database.url.replace(f":{proxy.upstream}/", f":{proxy.server_address[1]}/")
-        threading.Thread(target=proxy.serve_forever, args=(0.01,)).start()
-        try:
-            yield proxy
-        finally:
-            proxy.shutdown()
+    """Cuts once. `moment` is bytes that the client sends and the server never gets, or "after commit"."""
+
+    def cuts(link, data, is_request):
+        if is_request:
+            is_the_moment = isinstance(proxy.moment, bytes) and proxy.moment in data.replace(
+                b"committed", b""
+            )
+        else:
+            is_the_moment = proxy.moment == "after commit" and (
+                b"COMMIT\0" in data or link.said.endswith(b"\x03commit")
+            )
+        if is_the_moment and not proxy.has_cut:
+            proxy.has_cut = True
+            return True
+        return False
+
+    with relaying(database, cuts) as proxy:
+        proxy.moment, proxy.has_cut = moment, False
+        yield proxy

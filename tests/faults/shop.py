@@ -1,0 +1,100 @@
+"""The tables, feeds and plan that every round loads."""
+
+SCHEMA = """
+    create table warehouse (id serial primary key, code text not null unique, name text not null);
+    create table product (
+        id serial primary key, code text not null unique, price numeric(8, 2) not null,
+        version integer not null default 1
+    );
+    create table stock (
+        id serial primary key,
+        product_id integer not null references product,
+        warehouse_id integer not null references warehouse,
+        available integer not null check (available >= 0),
+        picked integer not null default 0,  -- the application's own
+        unique (product_id, warehouse_id)
+    );
+    create table sale (
+        id serial primary key, receipt text not null, product_id integer not null references product,
+        quantity integer not null
+    );
+    create table journal (what text not null);
+"""
+START = """
+    truncate warehouse, product, stock, sale, journal restart identity;
+    insert into warehouse (code, name) select 'W' || n, 'Depot ' || n from generate_series(1, 4) n;
+    insert into product (code, price) select 'P' || n, n from generate_series(1, 2000) n;
+    insert into stock (product_id, warehouse_id, available)
+        select p, w, 10 from generate_series(1, 2000) p, generate_series(1, 3) w;
+    insert into sale (receipt, product_id, quantity) select 'OLD' || n, n, 1 from generate_series(1, 500) n;
+    analyze warehouse, product, stock, sale
+"""
+KEPT_PRODUCTS = range(1, 1901)
+_PRODUCTS = [*KEPT_PRODUCTS, *range(2001, 2501)]
+
+PROJECT = """
+version: 1
+connections: {{db: {{url: '{target}', lock_timeout: 20s}}}}
+state: '{state}'
+lake: '{lake}'
+lease: {lease}s
+imports:
+  warehouses: {{from: warehouses.csv, into: db.warehouse}}
+  products: {{from: products.csv, into: db.product, prune: true, version_column: version}}
+  stock:
+    from: stock.csv
+    into: db.stock
+    columns: {{product_id: {{from: product, lookup: code}}, warehouse_id: {{from: warehouse, lookup: code}}}}
+    prune: true
+    partitions: 2
+    writers: 2
+    after: hooks:count_changes
+  sales:
+    from: sales.csv
+    into: db.sale
+    mode: append
+    columns: {{product_id: {{from: product, lookup: code}}}}
+    partitions: 2
+    transform: hooks:tidy
+plans:
+  nightly:
+    imports: ["*"]
+    after: {{sql: "insert into journal values ('loaded')", connection: db}}
+"""
+HOOKS = """
+def tidy(row):
+    return row | {"receipt": row["receipt"].upper()}
+
+def count_changes(context):
+    note(context.run, sum(1 for _ in context.changes()))
+"""
+
+FEEDS = {
+    "warehouses.csv": ["code,name", "W1,Depot 1", "W2,Harbour", "W3,Depot 3", "W4,Depot 4", "W5,Airport"],
+    "products.csv": [
+        "code,price",
+        "P1,0.01",
+        *(f"P{n},{n}.{50 if n % 2 else 0}" for n in _PRODUCTS),
+        *(f"BAD{n},dear" for n in range(10)),
+    ],
+    "stock.csv": [
+        "product,warehouse,available",
+        *(f"P{n},W{w},{10 + n % 4}" for n in _PRODUCTS for w in (1, 2, 3, 4 if n <= 2000 else 5)),
+        *(f"P{n},NOWHERE,1" for n in range(1, 21)),
+    ],
+    "sales.csv": [
+        "receipt,product,quantity",
+        *(f"r{n // 2},P{_PRODUCTS[n // 2]},{1 + n // 2 % 5}" for n in range(3000)),  # each line twice
+        *(f"r{n},UNKNOWN,1" for n in range(30)),
+    ],
+}
+
+# Worked out from the feeds and the start, not taken from a run.
+COUNTS = {
+    "warehouses": {"read": 5, "inserted": 1, "updated": 1, "unchanged": 3},
+    "products": {"read": 2411, "inserted": 500, "updated": 950, "unchanged": 950}
+    | {"superseded": 1, "rejected": 10, "pruned": 100},
+    "stock": {"read": 9620, "inserted": 3900, "updated": 4275, "unchanged": 1425}
+    | {"rejected": 20, "pruned": 300},
+    "sales": {"read": 3030, "inserted": 3000, "rejected": 30},
+}
