@@ -27,6 +27,7 @@ from inlade.cli.commands.runs import runs
 from inlade.cli.commands.schedules import schedules
 from inlade.cli.commands.serve import serve
 from inlade.cli.commands.show import show
+from inlade.cli.commands.tune import tune
 from inlade.cli.commands.undo import undo
 from inlade.cli.commands.users import users
 from inlade.cli.commands.worker import worker
@@ -53,6 +54,7 @@ from inlade.runs.cancelling import on_cancel
         users,
         schedules,
         advise,
+        tune,
         runs,
         show,
         lake,

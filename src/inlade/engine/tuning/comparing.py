@@ -1,0 +1,120 @@
+"""Timing an import's `partitions`, or a plan's `threads`, at each count."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import median
+from uuid import uuid4
+
+from inlade.engine.helpers import warm_up
+from inlade.engine.reports import earlier_seconds
+from inlade.engine.tuning.jobs import Trial
+from inlade.engine.tuning.trials import Timing, timed
+from inlade.engine.tuning.verdicts import (
+    COUNTS,
+    dealt_into,
+    heavy_writers,
+    import_lines,
+    plan_lines,
+    recommended,
+)
+from inlade.engine.working import usual_slots
+from inlade.errors import UsageError
+from inlade.history.folder import prepare_home
+from inlade.model.definitions import Partitions
+from inlade.model.plans import PlanDefinition, Request
+from inlade.project.definitions import ProjectFile
+from inlade.project.reading import read_sound_project
+from inlade.project.requests import plan_for
+from inlade.runs.assembling import reworded
+from inlade.runs.home import home_of
+from inlade.runs.planning import surveyed_jobs
+
+logger = logging.getLogger("inlade")
+
+
+@dataclass(frozen=True)
+class Tried:
+    count: int
+    slots: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Tuning:
+    name: str
+    setting: str
+    rows: int
+    heavy_writers: int  # imports that would write for a second or more, which is not timed
+    trials: list[Tried]
+    recommended: int
+    lines: list[str]  # for the project file; none if the setting is best left out
+
+
+def tune(path: Path, request: Request, slots: int | None, rounds: int) -> Tuning:
+    """Without `slots`, there are as many as `inlade run` gives its own worker."""
+    warm_up()
+    project = read_sound_project(path)
+    plan, home = _plan_to_tune(project, request), home_of(project)
+    is_plan = plan.name in project.plans
+    setting = "threads" if is_plan else "partitions"
+    with home.history() as history, reworded():
+        jobs = surveyed_jobs(project, plan, request, earlier_seconds(history, plan.name))
+    prepare_home(home.folder)
+
+    def trial_of(count: int) -> Trial:
+        own = replace(plan, threads=count) if is_plan else plan
+        rules = {} if is_plan else {plan.name: dealt_into(_rule_of(project, plan.name), count)}
+        own_slots = slots or max(usual_slots(), own.threads)
+        return Trial(_for_trial(project, rules), own, request, own_slots, home.folder, str(uuid4()))
+
+    logger.info("Warming up.")
+    first = timed(trial_of(COUNTS[-1]), jobs)
+    _warn_of_gaps(first)
+    times: dict[int, list[float]] = {count: [] for count in COUNTS}
+    for count in COUNTS * rounds:  # in turns, so that a busy spell does not fall on one count alone
+        logger.info("Timing %s: %d.", setting, count)
+        times[count].append(timed(trial_of(count), jobs).seconds)
+    seconds = {count: round(median(own), 3) for count, own in times.items()}
+    rows, writers = sum(each.read for each in first.results), heavy_writers(first.results)
+    best = trial_of(count := recommended(seconds, writers if is_plan else 1))
+    lines = plan_lines(best.plan) if is_plan else import_lines(plan.name, _rule_of(best.project, plan.name))
+    trials = [Tried(each, trial_of(each).slots, own) for each, own in seconds.items()]
+    return Tuning(plan.name, setting, rows, writers, trials, count, lines)
+
+
+def _plan_to_tune(project: ProjectFile, request: Request) -> PlanDefinition:
+    """Without its `when`, so that it can be timed on any day."""
+    plan, (name,) = plan_for(project, request), request.names
+    if plan.source:
+        raise UsageError("An extract writes only to the lake, so it has no dry run to time.")
+    if name in project.exports or (name in project.imports and project.imports[name].impex):
+        what = "an export" if name in project.exports else "ImpEx"
+        raise UsageError(f"{name} is {what}, which has no `partitions`. Tune a plan that has it.")
+    if name not in project.plans and name not in project.imports:
+        raise UsageError(f"Name one plan or one import, such as {plan.names[0]}.")
+    return replace(plan, when=())
+
+
+def _rule_of(project: ProjectFile, name: str) -> Partitions | None:
+    return project.imports[name].definition.partitions
+
+
+def _for_trial(project: ProjectFile, rules: dict[str, Partitions | None]) -> ProjectFile:
+    """A rejects file that an import names is the last real run's, and must stay so."""
+    imports = {}
+    for name, each in project.imports.items():
+        rule = rules.get(name, each.definition.partitions)
+        imports[name] = replace(each, definition=replace(each.definition, partitions=rule, rejects_file=None))
+    return replace(project, imports=imports)
+
+
+def _warn_of_gaps(timing: Timing) -> None:
+    if not any(each.read for each in timing.results):
+        raise UsageError(
+            "The dry run read no rows, so there is nothing to time. For an incremental feed, try --load full."
+        )
+    for name in timing.untimed:
+        logger.warning(
+            "The job %s fails without what the plan would write, so its time is not counted.", name
+        )
