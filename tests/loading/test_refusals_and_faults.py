@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import product
 
 import pytest
@@ -147,6 +148,30 @@ def test_rows_that_moved_and_lost_races_are_compared_again(pg, load_pg):
         "D": "1",
     }
     assert pg.rows("select count(*), sum(qty), count(note) from item") == [(5, 25, 2)]
+
+
+@pytest.mark.parametrize("db", ["postgresql", "mysql"], indirect=True)
+def test_writers_do_not_wait_for_each_other_over_rows_that_moved(db, load):
+    """A writer that has waited for a row keeps its lock, though it does not write it."""
+    db.execute(ITEM)
+    load("item", lines("sku,qty", [f"S{n},0" for n in range(400)]))
+    waits = {
+        "postgresql": "select count(*) from pg_locks where not granted",
+        "mysql": "select count(*) from information_schema.innodb_trx where trx_state = 'LOCK WAIT'",
+    }
+    with ThreadPoolExecutor() as pool, closing(db.connect()) as other:
+        other.cursor().execute("begin")
+        other.cursor().execute("update item set qty = 1, note = 'theirs' where sku in ('S0', 'S399')")
+        feed = lines("sku,qty", [f"S{n},5" for n in range(400)])
+        job = pool.submit(load, "item", feed, writers=2, lock_timeout=40)
+        while db.value(waits[db.kind]) < 2:
+            assert not job.done(), job.result()
+            time.sleep(0.2)  # InnoDB renews its list only after a pause
+        other.cursor().execute("commit")
+        assert counts(job.result(30)) == {"updated": 400}
+    assert db.rows("select sum(qty), count(note) from item") == [(2000, 2)]
+    assert inlade.undo(load.last.run, into=db.url).status == "succeeded"
+    assert db.rows("select sku, qty from item where qty > 0 order by 1") == [("S0", 1), ("S399", 1)]
 
 
 def test_simultaneous_loads_take_turns_even_without_a_unique_index(db, write):

@@ -93,6 +93,11 @@ def _advance_sequences(workspace: Workspace, transaction: Transaction, changes: 
                 transaction.target.advance_sequence(changes.table, column, highest)
 
 
+class _RowsMovedError(Exception):
+    def __init__(self, answers: list[Written]) -> None:
+        self.answers = answers
+
+
 class _Applier:
     def __init__(self, changes: PendingChanges, how: Applying) -> None:
         self._changes = changes
@@ -109,7 +114,10 @@ class _Applier:
     def work_together(self, transactions: list[Transaction], queue: Iterator[pa.Table]) -> None:
         targets = [transaction.target for transaction in transactions]
         with ThreadPoolExecutor(len(transactions)) as pool:
-            jobs = [pool.submit(self.work, transaction, queue) for transaction in transactions]
+            jobs = [
+                pool.submit(self.work, each, queue, place > 0 and each.target.savepoints_free_rows)
+                for place, each in enumerate(transactions)
+            ]
             try:
                 ended = wait(jobs, return_when=FIRST_EXCEPTION).done
             finally:
@@ -120,7 +128,8 @@ class _Applier:
             for job in ended:
                 job.result()
 
-    def work(self, transaction: Transaction, queue: Iterator[pa.Table]) -> None:
+    def work(self, transaction: Transaction, queue: Iterator[pa.Table], lets_go: bool = False) -> None:
+        """With `lets_go`, it keeps no lock on a row that has moved, as another connection will write that."""
         writer: Writer = Rehearsal(self._changes, self._stamps)
         if not transaction.run.dry_run:
             writer = TargetWriter(transaction.target, self._changes, self._stamps, self._how.bulk_fk_check)
@@ -133,7 +142,7 @@ class _Applier:
                 if chunk is None:
                     return
                 if len(ready := self._ready(chunk, writer)):
-                    self._write(ready, writer, recorder)
+                    self._write(ready, writer, recorder, lets_go)
                 if self._how.on_rows:
                     self._how.on_rows(len(chunk))
 
@@ -160,10 +169,21 @@ class _Applier:
                 self._unsettle([row])
         return chunk.filter(pc.invert(left_out))
 
-    def _write(self, chunk: pa.Table, writer: Writer, recorder: Recorder) -> None:
+    def _write(
+        self, chunk: pa.Table, writer: Writer, recorder: Recorder, lets_go: bool, is_again: bool = False
+    ) -> None:
         try:
             with writer.savepoint():
                 answers = [writer.write(action, rows) for action, rows in by_action(chunk)]
+                if lets_go and sum(len(written.rows) for written in answers) < len(chunk):
+                    raise _RowsMovedError(answers)
+        except _RowsMovedError as moved:
+            # Only once more, as rows of a busy table go on moving.
+            steady = pa.repeat(False, len(chunk)) if is_again else _is_written(chunk, moved.answers)
+            self._unsettle(chunk[ROW].filter(pc.invert(steady)).to_pylist())
+            if len(rest := chunk.filter(steady)):
+                self._write(rest, writer, recorder, lets_go, is_again=True)
+            return
         except RowRefusedError as error:
             refusal = error.with_traceback(None)
         else:
@@ -173,7 +193,7 @@ class _Applier:
             self._unsettle(chunk[ROW].to_pylist())
         elif parts := halves(chunk):
             for part in parts:
-                self._write(part, writer, recorder)
+                self._write(part, writer, recorder, lets_go)
         else:
             self._refuse_all(chunk, refusal)
 
@@ -186,8 +206,7 @@ class _Applier:
             with self._turn:
                 self.applied.counts[written.action] += len(written.rows)
         if sum(len(written.rows) for written in answers) < len(chunk):
-            done = pa.chunked_array([written.rows[ROW].combine_chunks() for written in answers])
-            self._unsettle(chunk[ROW].filter(pc.invert(pc.is_in(chunk[ROW], done))).to_pylist())
+            self._unsettle(chunk[ROW].filter(pc.invert(_is_written(chunk, answers))).to_pylist())
 
     def _refuse_all(self, chunk: pa.Table, error: RowRefusedError) -> None:
         table = self._changes.table
@@ -210,6 +229,10 @@ class _Applier:
     def _unsettle(self, rows: list[int]) -> None:
         self._unwritten.update(rows)
         self.applied.unsettled.update(rows)
+
+
+def _is_written(chunk: pa.Table, answers: list[Written]) -> pa.ChunkedArray:
+    return pc.is_in(chunk[ROW], pa.chunked_array([written.rows[ROW].combine_chunks() for written in answers]))
 
 
 def _as_part(changes: PendingChanges, written: Written) -> tuple[Part, pa.Table]:

@@ -54,8 +54,10 @@ class Merger:
             guard()
             with tally.timing("writing"):
                 applied = self._apply(plan, rounds, definition.writers if rounds.is_first else 1)
-            tally.count_actions(applied.counts)
             refused, again = rounds.settle(applied)
+            if again or (refused and self._workspace.count(SUPERSEDED)):
+                again = again | self._take_from_other_writers(applied)
+            tally.count_actions(applied.counts)
             reject_refusals(self._rejects, refused, self._binding.label)
             if not self._queue(refused, again):
                 break
@@ -99,6 +101,18 @@ class Merger:
             bulk_fk_check=self._checks_in_bulk(changes),
         )
         return apply(workspace, self._transaction, changes, how)
+
+    def _take_from_other_writers(self, applied: Applied) -> set[int]:
+        """They may have locked rows that the next round needs. Returns the rows that they had written."""
+        transaction, rows = self._transaction, set()
+        if transaction.writers and not transaction.target.savepoints_free_rows:
+            for change_set in (each for writer in transaction.writers for each in writer.change_sets):
+                for part in change_set.parts:
+                    applied.counts[part.action] -= part.rows
+                    for batch in change_set.batches(part):
+                        rows.update(batch["row"].to_pylist())
+            transaction.drop_writers()
+        return rows
 
     def _checks_in_bulk(self, changes: PendingChanges) -> bool:
         table, target = changes.table, self._transaction.target

@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from filelock import BaseFileLock, FileLock
@@ -72,6 +72,16 @@ class Transaction:
         writer = Transaction(self.run, Database(self.database.connection), self._name)
         self._writers.append(writer)
         return writer
+
+    @property
+    def writers(self) -> Sequence["Transaction"]:
+        return self._writers
+
+    def drop_writers(self) -> None:
+        """Roll the other writers back."""
+        while self._writers:
+            (writer := self._writers.pop()).close()
+            writer.database.close()
 
     @property
     def change_sets(self) -> list[ChangeSet]:

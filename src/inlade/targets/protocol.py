@@ -49,6 +49,7 @@ class Target(Protocol):
 
     address: str  # an absolute URL without its password, fit for messages, history and `connect`
     concurrent_writers: bool
+    savepoints_free_rows: bool  # rolling back to one lets go of the rows that were locked since
 
     @property
     def is_lost(self) -> bool:

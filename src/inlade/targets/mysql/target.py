@@ -25,6 +25,7 @@ class MysqlTarget:
     """See `inlade.targets.protocol.Target` for what each method promises."""
 
     concurrent_writers = True
+    savepoints_free_rows = False
 
     # These last for one transaction.
     _has_written: bool

@@ -58,6 +58,7 @@ _LEDGER = """
 
 class PostgresTarget:
     concurrent_writers = True
+    savepoints_free_rows = True
 
     def __init__(self, url: str, lock_timeout: float) -> None:
         self._session = Session(url)

@@ -27,6 +27,7 @@ class SqliteTarget:
     """See `inlade.targets.protocol.Target` for what each method promises."""
 
     concurrent_writers = False
+    savepoints_free_rows = False
     is_lost = False
 
     def __init__(self, path: str, lock_timeout: float) -> None:
