@@ -3,14 +3,15 @@
 import logging
 import sqlite3
 from collections.abc import Callable, Collection, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from datetime import UTC, datetime, timedelta
 
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, Queue
 from filelock import FileLock
 
 from inlade.engine.dispatching import queue_name
-from inlade.history.database import SCHEMA, server_engine
+from inlade.errors import StorageError
+from inlade.history.database import SCHEMA, server_engine, server_errors
 from inlade.runs.home import Home
 from inlade.targets.connecting import for_libpq
 
@@ -57,7 +58,12 @@ class Queues:
         self._registry = registry
         self._queues: dict[str, Queue] = {}
         self.listen({queue_name(pool, is_for_sets): slots for is_for_sets in (False, True)})
-        DBOS.launch()
+        try:
+            with server_errors(home.state) if home.state else nullcontext():
+                DBOS.launch()
+        except StorageError:
+            DBOS.destroy(destroy_registry=True)  # so that the process may try again
+            raise
 
     def listen(self, slots: Mapping[str, int]) -> None:
         """To these queues, each with so many slots, and to no others."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 
 from inlade.engine import roster
-from inlade.engine.board import Board, changing, looking
+from inlade.engine.board import Board, changing, looking, patiently
 from inlade.engine.dispatching import dispatch, queue_name
 from inlade.engine.editions import Editions
 from inlade.engine.ending import lose_worker, take_back
@@ -87,10 +87,12 @@ class Worker:
         with looking(self._history):  # a wrong `state` shows here, in Inlade's words
             pass
         pool = briefing.fingerprint if self._is_shared else self.name
-        queues = Queues(briefing.home, self.name, pool, self._slots, self._supervisor.attempt)
+        queues = patiently(
+            lambda: Queues(briefing.home, self.name, pool, self._slots, self._supervisor.attempt)
+        )
         if self._is_shared:
             self._history.locks.hold(self.name)
-        self._renew()
+        patiently(self._renew)
         heart = threading.Thread(target=self._beat, daemon=True)
         heart.start()
         logger.info("The worker %s is ready, with %d slots.", self.name, self._slots)

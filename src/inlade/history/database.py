@@ -49,17 +49,28 @@ def open_server(url: str) -> sa.Engine:
     engine = server_engine(url, pool_size=2, max_overflow=-1, pool_pre_ping=True)
     engine = engine.execution_options(schema_translate_map={None: SCHEMA})
     try:
-        with engine.connect() as connection:
-            if _revision(connection, SCHEMA) != schema.HEAD:
-                connection.exec_driver_sql(_LOCK)
-                if not connection.dialect.has_schema(connection, SCHEMA):
-                    connection.exec_driver_sql(f"create schema {SCHEMA}")
-                connection.exec_driver_sql(f"set local search_path = {SCHEMA}")
-                _bring_up_to_date(connection, _revision(connection, SCHEMA), address_of(url))
+        # A process that is starting on a busy machine may stall for longer than `_MOST_IDLE`.
+        for is_last in (False, False, True):
+            try:
+                _prepare_server(engine, url)
+                break
+            except sa.exc.DBAPIError as error:
+                if is_last or not error.connection_invalidated:
+                    raise
     except BaseException:
         engine.dispose()
         raise
     return engine
+
+
+def _prepare_server(engine: sa.Engine, url: str) -> None:
+    with engine.connect() as connection:
+        if _revision(connection, SCHEMA) != schema.HEAD:
+            connection.exec_driver_sql(_LOCK)
+            if not connection.dialect.has_schema(connection, SCHEMA):
+                connection.exec_driver_sql(f"create schema {SCHEMA}")
+            connection.exec_driver_sql(f"set local search_path = {SCHEMA}")
+            _bring_up_to_date(connection, _revision(connection, SCHEMA), address_of(url))
 
 
 def lock(connection: sa.Connection) -> None:
