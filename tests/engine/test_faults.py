@@ -2,9 +2,12 @@
 
 import time
 from contextlib import closing
+from itertools import count
 
 import psutil
 import pytest
+from support.loads import counts, lines
+from support.proxy import cutting_proxy, relaying
 from support.sites import eventually, is_alive
 
 SCHEMA = """
@@ -246,3 +249,55 @@ def test_workers_outlast_lost_connections_to_the_state(site):
         time.sleep(0.05)
     site.open("written")
     assert (running.result()[0], site.db.rows("table log")) == (0, [("one",)])
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [b"CREATE TABLE inlade.jobs", b"dbos_migrations", b"workflow_status", b"INSERT INTO inlade.workers"],
+    ids=bytes.decode,
+)
+def test_a_starting_worker_outlasts_a_lost_connection_to_the_state(site, moment):
+    site.db.execute("create table log (what text)")
+    site.write("log.csv", "what\none\n")
+    with cutting_proxy(site.db, moment) as proxy:
+        site.define("imports: {log: {from: log.csv, into: db.log, mode: append}}", shared=True, url=proxy.url)
+        site.workers()
+        assert proxy.has_cut
+        assert site.ended(site.project.run("log", detach=True).run).imports[0].inserted == 1
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"),
+    [
+        ("upsert", {"inserted": 30_000, "updated": 29_000, "unchanged": 1000}),
+        ("insert", {"inserted": 30_000, "skipped": 30_000}),
+        ("delete", {"deleted": 30_000, "skipped": 30_000}),
+    ],
+)
+def test_what_some_writers_had_committed_is_counted_and_told_to_the_hook(site, mode, expected):
+    site.db.execute("""
+        create table item (n integer primary key, v integer);
+        insert into item select n, (n <= 2000)::int from generate_series(2, 60000, 2) n
+    """)
+    start, commits = site.db.rows("table item order by 1"), count(1)
+    site.write("items.csv", lines("n,v", [f"{n},1" for n in range(1, 60_001)]))
+
+    def cuts(link, data, is_request):
+        """In two attempts in a row, only the first of the two writers commits."""
+        return is_request and link.has_marked and data.endswith(b"commit\0") and next(commits) in (2, 4)
+
+    with relaying(site.db, cuts) as relay:
+        site.define(
+            f"""
+            imports:
+              items: {{from: items.csv, into: db.item, mode: {mode}, writers: 2, after: "hooks:told"}}
+            plans: {{p: {{imports: [items]}}}}
+            """,
+            "def told(context): note(sum(1 for _ in context.changes()))",
+            url=relay.url,
+        )
+        result = site.project.run("p")
+        assert (counts(result.imports[0]), site.jobs(result.run)["load items"].attempts) == (expected, 3)
+        assert site.notes == [(60_000 - expected.get("unchanged", 30_000),)]
+        assert site.project.undo(result.run).status == "succeeded"
+    assert site.db.rows("table item order by 1") == start

@@ -63,11 +63,12 @@ class Site:
         self._paused = []
         self.now = f"{{once: '{datetime.now(UTC):%F %T}'}}"  # a schedule that the first worker fires at once
 
-    def define(self, text, hooks="", shared=False, connection=""):
-        """With `shared`, the state is in the database of the test."""
-        head = f"version: 1\nconnections: {{db: {{url: '{self.db.url}', {connection}}}}}\n"
+    def define(self, text, hooks="", shared=False, connection="", url=None):
+        """With `shared`, the state is in the database of the test. `url` is another way to that."""
+        url = url or self.db.url
+        head = f"version: 1\nconnections: {{db: {{url: '{url}', {connection}}}}}\n"
         if shared:
-            head += f"state: '{self.db.url}'\nlease: 2s\n" + ("" if "lake:" in text else "lake: lake\n")
+            head += f"state: '{url}'\nlease: 2s\n" + ("" if "lake:" in text else "lake: lake\n")
         self.write("hooks.py", HOOKS + dedent(hooks))
         self.project = inlade.Project.open(self.write("inlade.yaml", head + dedent(text)))
 

@@ -98,6 +98,10 @@ class ChangeSet:
         parts = tuple(map(_part, manifest["parts"]))
         return cls(folder, origin_of(manifest["origin"]), _subject(manifest["subject"]), parts)
 
+    @staticmethod
+    def is_in(folder: Path) -> bool:
+        return (folder / _MANIFEST).exists()
+
     @classmethod
     def all_in(cls, folder: Path) -> list["ChangeSet"]:
         """The change sets of a run, in the order in which they were begun."""

@@ -1,7 +1,7 @@
 """One import from start to end: bind, read, map, write and report."""
 
 import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -76,6 +76,7 @@ class Import:
         self.definition = definition
         self.is_first_pass = is_first_pass
         self.first_pass: Import | None = None
+        self.committed_before: Sequence[ChangeSet] = ()  # by some writers of an attempt that was cut off
         self.on_sets: Callable[[], None] = lambda: None  # the tally's sets have moved on
         self.hooks = definition.hooks
         self.database = database
@@ -147,6 +148,8 @@ class Import:
             if follower and self.table:
                 self.lock(transaction)
                 tally.warn(*follower.advance(transaction, self.table, delivery, waiting))
+        skips = self.definition.mode in (Mode.INSERT, Mode.DELETE)
+        tally.adopt(self.committed_before, "skipped" if skips else "unchanged")
         tally.check_sum()
         self._review(transaction, known)
         if self.first_pass:

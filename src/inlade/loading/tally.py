@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -75,6 +75,13 @@ class Tally:
                 for part in change_set.parts:
                     wanted = min(_SAMPLE_OF_EACH_PART, _SAMPLE - len(self.sample))
                     self.sample += islice(change_set.changes(part, _SAMPLE_OF_EACH_PART), wanted)
+
+    def adopt(self, earlier: Sequence[ChangeSet], found_as: str) -> None:
+        """Count what an earlier attempt had committed, whose rows this one has found in place."""
+        for part in (part for change_set in earlier for part in change_set.parts):
+            rows = min(part.rows, self.counts[found_as])
+            self.counts.update({found_as: -rows, _OUTCOME_OF[part.action]: rows})
+        self.change_sets[:0] = earlier
 
     def check_sum(self) -> None:
         outcomes = {name: self.counts[name] for name in OUTCOMES}

@@ -38,6 +38,7 @@ class Checkpoint:
     origins: tuple[Origin, ...] = ()
     files: tuple[tuple[str | None, ...], ...] = ()  # for each of the job's parts, those in the transaction
     states: tuple[Suspended, ...] = ()  # one for each of those files
+    adopted: tuple[str, ...] = ()  # the change sets that some writers of earlier attempts had committed
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
+from inlade.changes.store import ChangeSet
 from inlade.errors import FeedError, InladeError, TargetError, UsageError
 from inlade.ingest.extracts import Extract
 from inlade.loading.exporting import Export
@@ -19,7 +20,7 @@ from inlade.runs.assembling import Assembler, under_alias
 from inlade.runs.impex_entries import AnyImport
 from inlade.runs.ingesting import extract_all, extracts_of
 from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending, Extracted, Output
-from inlade.runs.jobs.recovering import checkpoint_has_committed
+from inlade.runs.jobs.recovering import checkpoint_has_committed, committed_in_part
 from inlade.runs.steps import Steps
 from inlade.runs.supplying import Supplier
 
@@ -102,6 +103,7 @@ class _Loader:
         self._steps = Steps(given.run, self._record, self._save)
         self._done = list(given.checkpoint.done)
         self._files: Files = ()
+        self._adopted: list[ChangeSet] = []
         self._is_wrong_usage = False
         self._built: dict[AnyImport | Export, tuple[Part, int]] = {}
 
@@ -189,6 +191,9 @@ class _Loader:
                     isinstance(error, UsageError) and not self._done and not part.is_second_pass
                 )
                 return
+        self._adopted = committed_in_part(self._given) if files == self._given.checkpoint.files else []
+        if self._adopted and isinstance(group[0], Import):  # with several writers, it is alone in its job
+            group[0].committed_before = self._adopted
         later = {each: self._built[each][0].later for each in group}
         steps.load(group, later, [each for each in group if self._built[each][0].is_pruned_apart])
 
@@ -244,4 +249,5 @@ class _Loader:
         run = self._given.run
         if origins := tuple(transaction.origins):
             states = tuple(each.suspended(run) for each in group)
-            self._given.desk.save(Checkpoint(tuple(self._done), origins, self._files, states))
+            adopted = tuple(each.folder.relative_to(run.run_folder).as_posix() for each in self._adopted)
+            self._given.desk.save(Checkpoint(tuple(self._done), origins, self._files, states, adopted))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from inlade.changes.store import ChangeSet, Origin
 from inlade.errors import InladeError, TargetError
 from inlade.loading.transaction import has_committed
 from inlade.model.plans import SqlHook
@@ -22,11 +23,7 @@ def end_sessions_of(given: Assignment, names: Sequence[str]) -> None:
 
 def checkpoint_has_committed(given: Assignment, may_repeat: bool) -> bool:
     """`may_repeat` says that doing the work twice does no harm."""
-    answers: set[bool | None] = set()
-    for origin in given.checkpoint.origins:
-        target = given.databases.of(str(origin.connection)).target
-        can_tell = origin.ledger and place_of(origin.address) == place_of(target.address)
-        answers.add(has_committed(target, origin.ledger, origin.marker) if can_tell else None)
+    answers = {_has_committed(given, origin) for origin in given.checkpoint.origins}
     if may_repeat or answers <= {True} or answers == {False}:
         return answers == {True}
     if None in answers:
@@ -38,3 +35,23 @@ def checkpoint_has_committed(given: Assignment, may_repeat: bool) -> bool:
         "The job was cut off when only some of its writers had committed, and an append is not repeated. "
         f"Take it back with `inlade undo {given.run.number}`, and start a new run."
     )
+
+
+def committed_in_part(given: Assignment) -> list[ChangeSet]:
+    """What some writers have committed, of a checkpoint that has not committed as a whole."""
+    checkpoint, run = given.checkpoint, given.run
+    markers = {each.marker for each in checkpoint.origins[:-1] if _has_committed(given, each)}
+    names = [name for state in checkpoint.states for name in state.change_sets] if markers else []
+    folders = {name: run.shelf.pull(run.run_folder / name) for name in (*checkpoint.adopted, *names)}
+    # That of a writer which rolled back may have been removed.
+    found = {name: ChangeSet.open(folder) for name, folder in folders.items() if ChangeSet.is_in(folder)}
+    return [
+        each for name, each in found.items() if name in checkpoint.adopted or each.origin.marker in markers
+    ]
+
+
+def _has_committed(given: Assignment, origin: Origin) -> bool | None:
+    """None if no ledger can tell."""
+    target = given.databases.of(str(origin.connection)).target
+    can_tell = origin.ledger and place_of(origin.address) == place_of(target.address)
+    return has_committed(target, origin.ledger, origin.marker) if can_tell else None
