@@ -3,6 +3,7 @@
 import json
 import os
 import random
+from contextlib import suppress
 
 import pytest
 from support.sites import eventually
@@ -130,7 +131,14 @@ def test_sets_by_size_start_while_the_feed_is_read(site):
     os.mkfifo(feed := site.folder / "items.csv")
     site.workers()
     number = site.project.run("items", detach=True).run
-    with feed.open("w") as pipe:
+
+    def opened():
+        with suppress(OSError):  # until a worker reads it
+            return os.open(feed, os.O_WRONLY | os.O_NONBLOCK)
+        return None
+
+    os.set_blocking(descriptor := eventually(opened), True)
+    with os.fdopen(descriptor, "w") as pipe:
         pipe.writelines(["n,text\n", *(f"{n},{'x' * 1000}\n" for n in range(1, 40_000))])
         pipe.flush()
         eventually(lambda: site.notes)

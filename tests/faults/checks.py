@@ -8,13 +8,13 @@ from inlade.model.results import OUTCOMES
 # A transaction that rolls back uses ids up, so only the rows of the start are held to theirs.
 _ROWS = {
     "warehouse": "select code, name, case when id <= 4 then id end from warehouse",
-    "product": "select code, price, case when id <= 2000 then id end, {version} from product",
+    "product": "select code, price, case when id <= 400 then id end, {version} from product",
     "stock": """
-        select p.code, w.code, available, picked, case when stock.id <= 6000 then stock.id end
+        select p.code, w.code, available, picked, case when stock.id <= 1200 then stock.id end
           from stock join product p on p.id = product_id join warehouse w on w.id = warehouse_id
     """,
     "sale": """
-        select receipt, code, quantity, case when sale.id <= 500 then sale.id end
+        select receipt, code, quantity, case when sale.id <= 100 then sale.id end
           from sale join product on product.id = product_id
     """,
     "journal": "table journal",

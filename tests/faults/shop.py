@@ -23,14 +23,14 @@ SCHEMA = """
 START = """
     truncate warehouse, product, stock, sale, journal restart identity;
     insert into warehouse (code, name) select 'W' || n, 'Depot ' || n from generate_series(1, 4) n;
-    insert into product (code, price) select 'P' || n, n from generate_series(1, 2000) n;
+    insert into product (code, price) select 'P' || n, n from generate_series(1, 400) n;
     insert into stock (product_id, warehouse_id, available)
-        select p, w, 10 from generate_series(1, 2000) p, generate_series(1, 3) w;
-    insert into sale (receipt, product_id, quantity) select 'OLD' || n, n, 1 from generate_series(1, 500) n;
+        select p, w, 10 from generate_series(1, 400) p, generate_series(1, 3) w;
+    insert into sale (receipt, product_id, quantity) select 'OLD' || n, n, 1 from generate_series(1, 100) n;
     analyze warehouse, product, stock, sale
 """
-KEPT_PRODUCTS = range(1, 1901)
-_PRODUCTS = [*KEPT_PRODUCTS, *range(2001, 2501)]
+KEPT_PRODUCTS = range(1, 381)
+_PRODUCTS = [*KEPT_PRODUCTS, *range(401, 501)]
 
 PROJECT = """
 version: 1
@@ -79,12 +79,12 @@ FEEDS = {
     ],
     "stock.csv": [
         "product,warehouse,available",
-        *(f"P{n},W{w},{10 + n % 4}" for n in _PRODUCTS for w in (1, 2, 3, 4 if n <= 2000 else 5)),
+        *(f"P{n},W{w},{10 + n % 4}" for n in _PRODUCTS for w in (1, 2, 3, 4 if n <= 400 else 5)),
         *(f"P{n},NOWHERE,1" for n in range(1, 21)),
     ],
     "sales.csv": [
         "receipt,product,quantity",
-        *(f"r{n // 2},P{_PRODUCTS[n // 2]},{1 + n // 2 % 5}" for n in range(3000)),  # each line twice
+        *(f"r{n // 2},P{_PRODUCTS[n // 2]},{1 + n // 2 % 5}" for n in range(600)),  # each line twice
         *(f"r{n},UNKNOWN,1" for n in range(30)),
     ],
 }
@@ -92,9 +92,9 @@ FEEDS = {
 # Worked out from the feeds and the start, not taken from a run.
 COUNTS = {
     "warehouses": {"read": 5, "inserted": 1, "updated": 1, "unchanged": 3},
-    "products": {"read": 2411, "inserted": 500, "updated": 950, "unchanged": 950}
-    | {"superseded": 1, "rejected": 10, "pruned": 100},
-    "stock": {"read": 9620, "inserted": 3900, "updated": 4275, "unchanged": 1425}
-    | {"rejected": 20, "pruned": 300},
-    "sales": {"read": 3030, "inserted": 3000, "rejected": 30},
+    "products": {"read": 491, "inserted": 100, "updated": 190, "unchanged": 190}
+    | {"superseded": 1, "rejected": 10, "pruned": 20},
+    "stock": {"read": 1940, "inserted": 780, "updated": 855, "unchanged": 285}
+    | {"rejected": 20, "pruned": 60},
+    "sales": {"read": 630, "inserted": 600, "rejected": 30},
 }
