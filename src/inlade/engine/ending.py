@@ -92,7 +92,8 @@ def take_back(board: Board, row: JobRow, **values: Any) -> None:
 
 
 def lose_worker(board: Board, name: str) -> None:
-    for row in board.jobs(jobs.c.ticket.is_not(None), jobs.c.worker == name, jobs.c.status == Status.RUNNING):
+    is_in_hand = jobs.c.run.in_([run.run for run in board.open_runs()]) & jobs.c.ticket.is_not(None)
+    for row in board.jobs(is_in_hand, jobs.c.worker == name, jobs.c.status == Status.RUNNING):
         take_back(board, row, losses=row.losses + 1)
         if row.losses >= _MOST_LOSSES and not row.stop:
             board.change_job(
