@@ -1,5 +1,6 @@
 """Where runs keep their change sets, rejects and import sets, so that every machine can reach them."""
 
+import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -33,7 +34,9 @@ class Shelf:
 
     def runs(self) -> set[int]:
         """Those that have files here."""
-        names = [each.name for each in (self._root / _RUNS).glob("*")]
+        names = []
+        with suppress(FileNotFoundError):
+            names = os.listdir(self._root / _RUNS)  # noqa: PTH208 (a Path for each takes many times as long)
         return set(numbers_among([*names, *(self._remote.names(_RUNS) if self._remote else ())]))
 
     def push(self, path: Path) -> None:
