@@ -18,6 +18,7 @@ from inlade.model.feeds import LINE, ROW
 from inlade.targets.protocol import HANDLE
 
 _OUTCOMES = ("unchanged", "skipped", "unknown", *Action)
+_AMBIGUOUS = "ambiguous"
 
 
 @dataclass(frozen=True)
@@ -53,49 +54,57 @@ def compare(
     updates = _updates(binding) if snapshot else {}
     inserts = _inserts(binding)
     written = tuple(column.name for column in table.columns if column.name in inserts | updates)
+    changes = PendingChanges("changes", table, binding.key_columns, fetched, written)
     cells = [old(table, name) for name in fetched] + [
-        f"case when found then {updates.get(name, KEEP_SQL)} else {inserts.get(name, KEEP_SQL)} end"
+        f"case when found then {updates.get(name, KEEP_SQL)} else {inserts.get(name, KEEP_SQL)} end "
+        f"as {new(table, name)}"
         for name in written
     ]
-    # Every row gets an outcome, to be counted. Only changes carry their values along, as one list.
-    total = workspace.create(
-        "outcomes",
-        f"""
-        select {ROW}, outcome, case when outcome in {tuple(map(str, Action))} then {LINE} end as {LINE},
-               case when outcome in ('update', 'delete') then {HANDLE} end as {HANDLE},
-               case when outcome in {tuple(map(str, Action))} then [{", ".join(cells)}] end as cells
-        from (select *, ({_outcome(binding)})::enum{tuple(map(str, _OUTCOMES))} as outcome
-              from ({_joined(binding, folded, snapshot)}))
-        """,
-    )
-    if total > folded.rows:
-        several = f"(select {ROW} from outcomes group by {ROW} having count(*) > 1)"
-        _reject_keys(workspace, rejects, binding, several, f"more than one row of {table.name} has this key")
-    counts = Counter(dict(workspace.run("select outcome, count(*) from outcomes group by outcome")))
-    if counts["unknown"]:
-        unknown = f"(select {ROW} from outcomes where outcome = 'unknown')"
-        _reject_keys(workspace, rejects, binding, unknown, f"no row of {table.name} has this key")
-    changes = PendingChanges("changes", table, binding.key_columns, fetched, written)
-    names = [old(table, name) for name in fetched] + [new(table, name) for name in written]
-    workspace.create(
+    joined = _joined(binding, folded, snapshot)
+    ambiguous = _find_ambiguous(workspace, binding, joined, snapshot)
+    # The joined rows are those of `folded`, once each. Most are idle, and it is slow to store them all.
+    idle = "skipped" if binding.definition.mode in (Mode.INSERT, Mode.DELETE) else "unchanged"
+    stored = workspace.create(
         changes.name,
         f"""
-        select {ROW}, {LINE}, outcome as {ACTION}, {HANDLE},
-               {", ".join(f"cells[{place}] as {name}" for place, name in enumerate(names, 1))}
-        from outcomes where cells is not null
+        select {ROW}, {LINE}, outcome as {ACTION}, {HANDLE}, {", ".join(cells)}
+        from (select *, ({_outcome(binding)})::enum{tuple(map(str, _OUTCOMES))} as outcome from ({joined}))
+        where outcome <> '{idle}' {f"and {ROW} not in (from {_AMBIGUOUS})" if ambiguous else ""}
         """,
     )
-    workspace.drop("outcomes")
+    counts = Counter(dict(workspace.run(f"select {ACTION}, count(*) from {changes.name} group by all")))
+    counts[idle] = folded.rows - ambiguous - stored
+    if ambiguous:
+        reason = f"more than one row of {table.name} has this key"
+        _reject_keys(workspace, rejects, binding, f"(from {_AMBIGUOUS})", reason)
+    if counts["unknown"]:
+        unknown = f"(select {ROW} from {changes.name} where {ACTION} = 'unknown')"
+        _reject_keys(workspace, rejects, binding, unknown, f"no row of {table.name} has this key")
+    if stored > sum(counts[action] for action in Action):
+        workspace.run(f"delete from {changes.name} where {ACTION} not in {tuple(map(str, Action))}")
     return Compared(changes, counts["unchanged"], counts["skipped"])
+
+
+def _find_ambiguous(workspace: Workspace, binding: Binding, joined: str, snapshot: Snapshot | None) -> int:
+    """The rows that match several stored ones. An index is not trusted: it may tell more spellings apart."""
+    if snapshot is None:
+        return 0
+    digest = f"hash({', '.join(_stored_keys(binding, snapshot))})"
+    if not workspace.value(f"select count(*) > count(distinct {digest}) from {snapshot.name}"):
+        return 0
+    return workspace.create(_AMBIGUOUS, f"select {ROW} from ({joined}) group by {ROW} having count(*) > 1")
+
+
+def _stored_keys(binding: Binding, snapshot: Snapshot) -> list[str]:
+    names = binding.key_columns
+    return [key(old(binding.table, name)) for key, name in zip(snapshot.keys, names, strict=True)]
 
 
 def _joined(binding: Binding, folded: Folded, snapshot: Snapshot | None) -> str:
     if snapshot is None:
         return f"select *, null::bigint as {HANDLE}, false as found from {folded.view}"
     operator = "is not distinct from" if binding.definition.key_nulls_match else "="
-    keys = [
-        key(old(binding.table, name)) for key, name in zip(snapshot.keys, binding.key_columns, strict=True)
-    ]
+    keys = _stored_keys(binding, snapshot)
     equal = " and ".join(f"key_{number} {operator} ({key})" for number, key in enumerate(keys))
     return f"""
         select * exclude (is_stored), is_stored is not null as found
@@ -124,6 +133,11 @@ def _outcome(binding: Binding) -> str:
         differing += [is_pruned_sql(binding, soft)] * any(
             binding.assignment(s.column.name) is None for s in soft
         )
+    elif differing:  # what settles most rows at a fraction of the cost
+        alike = (
+            f"{each.value.slot} = {old(binding.table, each.column.name)}" for each in _updatable(binding)
+        )
+        cases.append(f"when {' and '.join(alike)} then 'unchanged'")
     return (
         f"case {' '.join(cases)} when {' or '.join(differing) or 'false'} then 'update' else 'unchanged' end"
     )
@@ -196,5 +210,4 @@ def _reject_keys(workspace: Workspace, rejects: Rejects, binding: Binding, winne
     workspace.create("faulty", f"{winners} union select {ROW} from {SUPERSEDED} where winner in {winners}")
     faulty = f"{ROW} in (select {ROW} from faulty)"
     rejects.add(f"keyed where {faulty}", key_label(binding), literal(reason), shown_key(binding))
-    for name in ("outcomes", SUPERSEDED):
-        workspace.run(f"delete from {name} where {faulty}")
+    workspace.run(f"delete from {SUPERSEDED} where {faulty}")

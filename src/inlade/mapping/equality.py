@@ -52,8 +52,7 @@ def comparable(column_type: ColumnType, value: str) -> str:
         return f"coalesce(case when regexp_full_match({value}, '{pattern}') then {moment} end, {value})"
     if kind is Kind.UUID:
         return f"lower(replace({value}, '-', ''))"
-    if kind in (Kind.TEXT, Kind.JSON):
-        # SQLite may hold the number 42 where a feed says 42.
+    if column_type.holds_numbers:
         is_number = f"starts_with({value}, {literal(FOREIGN)}) and {value}[{len(FOREIGN) + 1}] in ('i', 'r')"
         return f"case when {is_number} then {value}[{len(FOREIGN) + 2}:] else {value} end"
     return value

@@ -46,6 +46,7 @@ class ColumnType:
     precision: int | None = None  # most digits of a decimal
     scale: int | None = None  # most digits after the point, of a decimal or of seconds
     held_as_float: bool = False  # a decimal that the database keeps as a 64-bit integer or float
+    holds_numbers: bool = False  # a text or JSON column in which the database may keep 42 as a number
     has_nan: bool = True
     labels: tuple[str, ...] = ()  # of an enum
     element: "ColumnType | None" = None  # of an array

@@ -55,7 +55,8 @@ def column_type(declared: str, strict: bool) -> ColumnType:
         case Affinity.TEXT:
             return ColumnType(Kind.TEXT, declared, length=size if "CHAR" in name else None)
         case Affinity.BLOB:
-            return ColumnType(Kind.BYTES if "BLOB" in name else Kind.TEXT, declared or "ANY")
+            kind = Kind.BYTES if "BLOB" in name else Kind.TEXT
+            return ColumnType(kind, declared or "ANY", holds_numbers=kind is Kind.TEXT)
         case Affinity.REAL:
             return ColumnType(Kind.FLOAT, declared, has_nan=False)
     kind = next((kind for pattern, kind in _KINDS if re.fullmatch(pattern, name)), Kind.TEXT)
@@ -63,4 +64,5 @@ def column_type(declared: str, strict: bool) -> ColumnType:
         scale = int(sizes[2] or 0) if sizes and size else None
         return ColumnType(kind, declared, precision=size, scale=scale, held_as_float=True, has_nan=False)
     # Only these two kinds have values that look like numbers without being meant as numbers.
-    return ColumnType(kind, declared, respelled=kind in (Kind.TEXT, Kind.JSON))
+    is_text = kind in (Kind.TEXT, Kind.JSON)
+    return ColumnType(kind, declared, holds_numbers=is_text, respelled=is_text)
