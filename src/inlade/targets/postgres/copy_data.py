@@ -45,6 +45,9 @@ def binary_array(cells: pa.Array | pa.ChunkedArray, type: str) -> Packed:
     except pa.ArrowInvalid:  # a version that has outgrown its type, which the database is to refuse
         return binary_array(values, "text")
     array_type = _ARRAY_TYPES.get(type, _ARRAY_TYPES["text"])
+    if type in _INTEGERS and not values.null_count:
+        places = range(values.type.byte_width)
+        return array_type.picking(values, places[::-1] if sys.byteorder == "little" else places)
     elements = pc.binary_join_element_wise(*_length_and_value(values), b"")
     return array_type.holding(elements, has_nulls=values.null_count > 0)
 

@@ -92,15 +92,17 @@ class Handles:
 
     def match(self, handles: pa.Array | pa.ChunkedArray) -> tuple[str, str, list[object]]:
         """A select list for `given`, the condition that joins it with `stored`, and their parameters."""
-        handles = _whole(handles)
         start = 4 if self.partitioned else 0
-        places = pc.binary_slice(handles, start, start + 6)
+        handles = _whole(handles)
+        fixed = handles.cast(pa.binary(start + 10))
+        places = pc.binary_slice(handles, start, start + 6) if start else handles
         first, last = (
-            "({},{})".format(*struct.unpack(">IH", place)) for place in pc.min_max(places).as_py().values()
+            "({},{})".format(*struct.unpack_from(">IH", place))
+            for place in pc.min_max(places).as_py().values()
         )
         parameters: list[object] = [
-            _binary_array(places, 6, _TID_ARRAY),
-            _binary_array(pc.binary_slice(handles, start + 6, start + 10), 4, _XID_ARRAY),
+            _TID_ARRAY.picking(fixed, range(start, start + 6)),
+            _XID_ARRAY.picking(fixed, range(start + 6, start + 10)),
         ]
         select = "unnest($1) as place, unnest($2) as writer"
         # The bounds keep the planner from reading the whole table for each batch.
@@ -109,7 +111,7 @@ class Handles:
             f"and stored.ctid between '{first}' and '{last}'"
         )
         if self.partitioned:
-            parameters.append(_binary_array(pc.binary_slice(handles, 0, 4), 4, _OID_ARRAY))
+            parameters.append(_OID_ARRAY.picking(fixed, range(4)))
             select += ", unnest($3) as part"
             condition += " and stored.tableoid = given.part"
         return select, condition, parameters
@@ -127,8 +129,19 @@ class ArrayType:
 
     def holding(self, elements: pa.Array, has_nulls: bool = False) -> "Packed":
         """Each element is its length and then its bytes."""
-        header = struct.pack(">iiIii", 1, has_nulls, self.element_oid, len(elements), 1)
-        return Packed(header + _bytes(elements), self)
+        return Packed(self._header(len(elements), has_nulls) + _bytes(elements), self)
+
+    def picking(self, values: pa.Array, places: Sequence[int]) -> "Packed":
+        """Each element is these bytes of a value of fixed width. Slices are far quicker here than a join."""
+        width, size = values.type.byte_width, 4 + len(places)
+        data = values.buffers()[1].slice(values.offset * width, len(values) * width).to_pybytes()
+        elements = bytearray(struct.pack(">i", len(places)).ljust(size, b"\0") * len(values))
+        for to, place in enumerate(places, 4):
+            elements[to::size] = data[place::width]
+        return Packed(self._header(len(values), has_nulls=False) + elements, self)
+
+    def _header(self, count: int, has_nulls: bool) -> bytes:
+        return struct.pack(">iiIii", 1, has_nulls, self.element_oid, count, 1)
 
 
 _TEXT_ARRAY = ArrayType(1009, 25, Format.TEXT)
@@ -160,10 +173,6 @@ class _PackedDumper(Dumper):
 
 def register_dumpers(connection: psycopg.Connection[Any]) -> None:
     connection.adapters.register_dumper(Packed, _PackedDumper)
-
-
-def _binary_array(values: pa.Array, width: int, array_type: ArrayType) -> Packed:
-    return array_type.holding(pc.binary_join_element_wise(struct.pack(">i", width), values, b""))
 
 
 def _whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -200,10 +200,10 @@ def _value_sql(
 
     kept, root = _kept(cells), relation.attributes[name].root_type_sql
     if kept.true_count:
-        value = typed_sql(relation, name, send(pc.if_else(kept, None, cells), root))
-        return (
-            f"case when {send(pc.if_else(kept, 'k', None))} is null then {value} else {instead_of_keep} end"
-        )
+        sent = send(pc.if_else(kept, None, cells), root)
+        # Unless some value is NULL, NULL itself can say KEEP.
+        is_set = f"{send(pc.if_else(kept, 'k', None))} is null" if cells.null_count else f"{sent} is not null"
+        return f"case when {is_set} then {typed_sql(relation, name, sent)} else {instead_of_keep} end"
     if not cells.null_count and pc.all(pc.equal(cells, cells[0])).as_py():
         parameters.append(cells[0].as_py())
         return f"(select {typed_sql(relation, name, f'${len(parameters)}::text')})"

@@ -23,7 +23,11 @@ def stage(
     connection.run(f"DROP TABLE IF EXISTS {STAGE}")
     connection.run(f"CREATE TABLE {STAGE} ({', '.join([f'{POSITION} INTEGER PRIMARY KEY', *declared])})")
 
-    lists = [positions, *(column.values for column in columns.values())]
+    uniform = {name: column.values[0] for name, column in columns.items() if column.is_uniform}
+    varying = {name: column.values for name, column in columns.items() if not column.is_uniform}
+    names = ", ".join([*map(quote, uniform), POSITION, *map(quote, varying)])
+    insert = f"INSERT OR FAIL INTO {STAGE} ({names}) SELECT {'?, ' * len(uniform)} * FROM"
+    lists = [positions, *varying.values()]
     width = len(lists)
     parameters: list[object] = [None] * (width * len(positions))
     for offset, values in enumerate(lists):
@@ -31,10 +35,13 @@ def stage(
 
     # Many rows to a statement cost about half as much as `executemany`.
     row = f"({','.join('?' * width)})"
-    step = width * max(1, min(_PARAMETERS_PER_STATEMENT, connection.most_parameters) // width)
+    step = width * max(
+        1, (min(_PARAMETERS_PER_STATEMENT, connection.most_parameters) - len(uniform)) // width
+    )
     for start in range(0, len(parameters), step):
         part = parameters[start : start + step]
-        connection.run(f"INSERT OR FAIL INTO {STAGE} VALUES {','.join([row] * (len(part) // width))}", part)
+        rows = ",".join([row] * (len(part) // width))
+        connection.run(f"{insert} (VALUES {rows})", [*uniform.values(), *part])
 
     for name, column in columns.items():
         if column.raw_texts:

@@ -46,6 +46,7 @@ class Bound:
     values: Sequence[Stored]
     as_stored: pa.Array | None = None  # what a fetch would give, where that is known without one
     raw_texts: Sequence[int] = ()  # the positions of the RawText values
+    is_uniform: bool = False  # all values are the same
 
 
 def as_number(text: str) -> int | float | None:
@@ -167,6 +168,11 @@ def _parse_foreign(text: str) -> Stored:
 
 def bind(column: Column, texts: pa.Array) -> Bound:
     """Parse a whole column, in Arrow where its values allow that."""
+    if len(texts) > 1 and texts[0] == texts[-1] and texts[1:].equals(texts[:-1]):
+        one = bind(column, texts[:1])
+        if not one.raw_texts:
+            as_stored = None if one.as_stored is None else pa.repeat(one.as_stored[0], len(texts))
+            return Bound([*one.values] * len(texts), as_stored, is_uniform=True)
     if plain := _bind_plain(column.type, texts):
         return plain
     try:

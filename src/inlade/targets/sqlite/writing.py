@@ -30,8 +30,16 @@ class _Given:
     """One column of a write. Where it is KEEP, its values are NULL."""
 
     bound: Bound
-    kept: Sequence[bool] | None  # None if no row is KEEP
+    kept: Sequence[int] | None  # None if no row is KEEP; the driver binds 1 much faster than True
     kept_by: str  # the staged column that holds `kept`
+    mask: pa.Array | None = None  # `kept` again
+
+    def saying_keep(self) -> "_Given":
+        """For an update's answer, which need not read back the values that it left."""
+        if not self.kept or self.bound.as_stored is None:
+            return self
+        texts = pc.if_else(self.mask, arrays.text(KEEP), self.bound.as_stored)
+        return _Given(Bound(self.bound.values, texts), None, self.kept_by)
 
 
 class Writer:
@@ -75,7 +83,8 @@ class Writer:
             }
             self._write(self._update_sql(settings, f"SELECT {POSITION} FROM {STAGE}"))
             changed = self._connection.value("SELECT changes()")
-        return _answered(self._as_stored(handles, names, given, all_there=changed == len(handles)))
+        told = {name: column.saying_keep() for name, column in given.items()}
+        return _answered(self._as_stored(handles, names, told, all_there=changed == len(handles)))
 
     def delete(self, handles: pa.Array) -> pa.Table:
         before = self._reader([column.name for column in self._table.stored_columns]).rows(handles)
@@ -107,7 +116,8 @@ class Writer:
             if kept.true_count < len(texts):
                 some = kept.true_count > 0
                 bound = values.bind(self._table.column(name), arrays.nulled(texts, kept) if some else texts)
-                given[name] = _Given(bound, kept.to_pylist() if some else None, f"_inlade_kept_{number}")
+                flags = kept.cast(pa.int8()).to_pylist() if some else None
+                given[name] = _Given(bound, flags, f"_inlade_kept_{number}", kept)
         return given
 
     def _stage(self, positions: Sequence[int], given: Mapping[str, _Given]) -> None:
