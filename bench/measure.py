@@ -24,8 +24,8 @@ class Measurement:
     peak_bytes: int  # of the largest process, not counting the database server
 
 
-def measure(command: Sequence[str | Path], folder: Path) -> Measurement:
-    """Run the command in a bare environment, with the folder as its home and working folder."""
+def measure(command: Sequence[str | Path], folder: Path, status: int = 0) -> Measurement:
+    """Run the command in a bare environment, in the folder as its home. It must exit with `status`."""
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # never listens: whatever calls home is refused at once
         proxy = f"http://127.0.0.1:{closed.getsockname()[1]}"
@@ -47,7 +47,7 @@ def measure(command: Sequence[str | Path], folder: Path) -> Measurement:
             text=True,
             check=False,
         )
-    if done.returncode or done.stdout.split()[-1] != "0":
+    if done.returncode or done.stdout.split()[-1] != str(status):
         raise BenchmarkError(f"{Path(command[0]).name} failed:\n{done.stderr[-4000:]}")
     seconds, peak_bytes, _ = done.stdout.split()
     return Measurement(float(seconds), int(peak_bytes))
