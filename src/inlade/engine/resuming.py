@@ -14,10 +14,9 @@ from inlade.history.store import PLAN, History
 from inlade.model.definitions import Mode
 from inlade.model.plain import from_plain, to_plain
 from inlade.model.plans import Request
-from inlade.model.results import ImportResult, Status
+from inlade.model.results import HELD_BACK, ImportResult, Status
 from inlade.model.schedules import SOURCE_PREFIX
 from inlade.plans.jobs import Kind
-from inlade.plans.losses import HELD_BACK
 from inlade.project.definitions import ProjectFile
 from inlade.runs.home import Home
 

@@ -13,8 +13,8 @@ from inlade.lake.versions import Lake
 from inlade.mapping.casts import as_text
 from inlade.mapping.inputs import SKIPPED
 from inlade.mapping.names import loose
+from inlade.model import metadata
 from inlade.model.feeds import FAULT, ORIGIN_COLUMNS, ROW, Feed
-from inlade.sources.sql import metadata
 from inlade.sources.union import Union
 
 _NUMBERS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)

@@ -10,6 +10,8 @@ from inlade.errors import InladeError
 
 OUTCOMES = ("inserted", "updated", "deleted", "unchanged", "superseded", "skipped", "rejected")
 
+HELD_BACK = "Nothing was pruned, as "  # starts a warning
+
 
 class Status(StrEnum):
     PENDING = "pending"

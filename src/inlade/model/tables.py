@@ -76,6 +76,9 @@ class TableName:
         return f"{self.schema}.{self.name}" if self.schema else self.name
 
 
+Place = tuple[str, TableName]  # a database, and a table in it
+
+
 @dataclass(frozen=True)
 class UniqueKey:
     """A primary key, unique constraint or unique index that covers every row."""

@@ -9,9 +9,7 @@ from heapq import heappop, heappush
 from inlade.errors import UsageError
 from inlade.model.definitions import Mode
 from inlade.model.sources import Load
-from inlade.model.tables import TableName
-
-Place = tuple[str, TableName]  # a database, and a table in it
+from inlade.model.tables import Place
 
 
 @dataclass(frozen=True)

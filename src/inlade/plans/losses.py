@@ -6,8 +6,6 @@ from datetime import UTC, datetime
 from inlade.model.results import ImportResult, Status
 from inlade.plans.jobs import Job, Kind
 
-HELD_BACK = "Nothing was pruned, as "  # starts a warning
-
 
 def blocked_by(job: Job) -> str:
     if job.kind is Kind.LOAD:

@@ -17,11 +17,11 @@ from inlade.loading.transaction import Transaction
 from inlade.mapping.names import listed
 from inlade.model.definitions import ImpexDefinition, ImportDefinition
 from inlade.model.hooks import HookContext
-from inlade.model.sources import FileFeed
 from inlade.model.tables import TableName
 
 if TYPE_CHECKING:
     from inlade.impex.running.script import Script
+    from inlade.model.sources import FileFeed
 
 
 class ImpexImport:
@@ -31,7 +31,7 @@ class ImpexImport:
     has_rows_to_prune = False
 
     def __init__(
-        self, definition: ImportDefinition, options: ImpexDefinition, database: Database, files: FileFeed
+        self, definition: ImportDefinition, options: ImpexDefinition, database: Database, files: "FileFeed"
     ) -> None:
         self.definition = definition
         self.hooks = definition.hooks

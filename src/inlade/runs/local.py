@@ -12,8 +12,7 @@ from inlade.loading.importing import Import
 from inlade.mapping.binding import Lookup, walk
 from inlade.mapping.names import matches
 from inlade.model.results import Interrupted, RunResult, Status
-from inlade.model.tables import TableName
-from inlade.plans.graph import Place
+from inlade.model.tables import Place, TableName
 from inlade.runs.impex_entries import AnyImport, ImpexImport
 from inlade.runs.order import Footprint, dependency_order
 from inlade.runs.recording import RecordedRun, RunSettings, recorded_run, uninterrupted

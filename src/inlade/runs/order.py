@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inlade.errors import UsageError
-from inlade.plans.graph import Place
+from inlade.model.tables import Place
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from inlade.mapping.names import loose
 from inlade.model.definitions import ColumnRule, ImportDefinition, Mode
 from inlade.model.plans import Member, PlanDefinition, Request, SqlHook
 from inlade.model.sources import FileFeed, Load, SqlFeed, inputs_of
-from inlade.model.tables import Table, TableName
+from inlade.model.tables import Place, Table, TableName
 from inlade.plans.building import jobs_of, jobs_of_source
-from inlade.plans.graph import Extraction, Node, Place, Reference, graph_of
+from inlade.plans.graph import Extraction, Node, Reference, graph_of
 from inlade.plans.jobs import Job
 from inlade.project.definitions import ProjectExport, ProjectFile, ProjectImport, Runnable
 from inlade.project.requests import given_files, picks_each

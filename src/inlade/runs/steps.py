@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 from inlade.errors import InladeError
 from inlade.loading.context import RunContext
 from inlade.loading.transaction import Transaction
-from inlade.model.results import ImportResult, Status
+from inlade.model.results import HELD_BACK, ImportResult, Status
 from inlade.model.tables import TableName
-from inlade.plans.losses import HELD_BACK
 from inlade.runs.attempts import in_transaction
 from inlade.runs.impex_entries import AnyImport
 

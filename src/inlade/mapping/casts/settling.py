@@ -14,9 +14,9 @@ from inlade.mapping.casts.moments import readings_by_order
 from inlade.mapping.casts.numbers import decimal_mark, other_mark, readings
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.typed import is_string, unwrapped
+from inlade.model import metadata
 from inlade.model.feeds import FILE, LINE, Held, Layout
 from inlade.model.tables import ColumnType, Kind
-from inlade.sources.sql import metadata
 
 VersionColumns = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
 

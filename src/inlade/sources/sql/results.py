@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from inlade.errors import FeedError, StorageError
 from inlade.formats.batches import BATCH_BYTES, check_width, column_names, feed_batch, sliced
+from inlade.model import metadata
 from inlade.model.feeds import Feed, Layout
 from inlade.model.tables import ColumnType, Kind
-from inlade.sources.sql import metadata
 from inlade.sources.sql.names import find_column
 from inlade.sources.sql.selection import Selection
 
