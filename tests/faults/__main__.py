@@ -22,7 +22,7 @@ _COLUMNS = {
     "struck": lambda each: bool(each.what),
     "missed": lambda each: each.misses,
     "job repeated": lambda each: each.was_repeated,
-    "resumed": lambda each: bool(each.resumes),
+    "resumed": lambda each: bool(each.failure),
     "failed": lambda each: bool(each.problems),
 }
 
@@ -73,10 +73,10 @@ def _keep_logs(rig, seed):
 
 
 def _line(played):
-    verdict = "FAILED" if played.problems else "resumed" if played.resumes else "ok"
+    verdict = "FAILED" if played.problems else "resumed" if played.failure else "ok"
     jobs = ", ".join(job.partition(" (")[0] for job in played.jobs)
     head = f"{played.seed:>5}  {verdict:<7} {played.seconds:5.1f} s  {played.fault}: {played.what} [{jobs}]"
-    return "\n         ".join([head, *played.problems])
+    return "\n         ".join([head, *filter(None, [played.failure]), *played.problems])
 
 
 def _table(rounds):

@@ -13,7 +13,6 @@ from faults import checks, shop
 from faults.strikes import FAULTS, Scene
 
 _MOST_MISSES = 15
-_MOST_RESUMES = 1  # the fault is over by then
 _SECONDS_TO_RECOVER = 90
 
 
@@ -25,7 +24,7 @@ class Round:
     jobs: list[str] = field(default_factory=list)
     misses: int = 0
     was_repeated: bool = False  # a job was tried again, or moved to the other worker
-    resumes: int = 0
+    failure: str | None = None  # the error that called for `inlade resume`
     seconds: float = 0
     problems: list[str] = field(default_factory=list)
 
@@ -75,10 +74,11 @@ class Trial:
     def _play(self, played, chance, strike):
         rig = self.rig
         rig.reset()
+        played.was_repeated, played.failure = False, None
         scene = Scene(rig, chance, self.span if self._spans else 0)
         played.what, played.jobs = strike(scene) or None, scene.jobs
         result = self._recover(scene, played)
-        if not played.what and not played.was_repeated:
+        if not (played.what or played.was_repeated or played.failure):
             took = f"select finished_at - started_at from inlade.runs where number = {scene.run}"
             self._spans.append(rig.state.db.value(took).total_seconds())
         played.problems += self._problems(scene, result)
@@ -91,9 +91,14 @@ class Trial:
             eventually(lambda: not scene.is_open(), _SECONDS_TO_RECOVER)
             played.was_repeated |= rig.state.db.value(repeats)
             result = rig.site.result(scene.run)
-            if result.status != "failed" or played.resumes == _MOST_RESUMES:
+            if result.status != "failed" or played.failure:  # the fault is over, so once must do
                 return result
-            played.resumes += 1
+            played.failure = next(
+                filter(
+                    None, [*(each.error for each in result.imports if each.status == "failed"), result.error]
+                ),
+                "?",
+            )
             command = rig.site.start("resume", scene.run, "--detach")
             if command.wait(_SECONDS_TO_RECOVER):
                 played.problems.append(f"`inlade resume` says: {command.said()}")

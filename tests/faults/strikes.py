@@ -131,7 +131,7 @@ def _cut(scene, relay):
     links = links if scene.chance.random() < 0.5 else [scene.chance.choice(links)]
     for link in links:
         link.cut()
-    return scene.is_open() and f"{len(links)} connections"
+    return scene.is_open() and f"{len(links)} of its connections"
 
 
 def cut_target_commit(scene):
