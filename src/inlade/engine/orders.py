@@ -8,7 +8,6 @@ from inlade.model.plans import Request
 from inlade.model.results import ImportResult
 from inlade.model.schedules import After, Occasion
 from inlade.project.definitions import ProjectFile
-from inlade.project.requests import details_of, pending_results, plan_for, request_for
 
 FORMAT = 1  # of this, and of the definitions, checkpoints and outputs of the run's jobs
 
@@ -36,6 +35,8 @@ class Order:
 
 
 def order_for(file: Path, project: ProjectFile, request: Request, path: tuple[int, ...] = ()) -> Order:
+    from inlade.project.requests import details_of, pending_results, plan_for, request_for
+
     plan, children = plan_for(project, request), []
     for place, child in enumerate(project.children_of(plan.name)):
         order = order_for(file, project, request_for(child, request), (*path, place))
