@@ -35,7 +35,7 @@ def test_no_history_is_no_error_and_creates_nothing(cli, home):
     assert not home.exists()
 
 
-def test_runs_lists_a_screenful_and_json_lists_all(cli, home):
+def test_runs_lists_a_screenful_and_json_lists_more(cli, home):
     record_runs(home, 21)
     _header, first, *rest = cli("runs", env={"TZ": "UTC"}).stdout.splitlines()
     *cells, by = first.split()

@@ -39,8 +39,8 @@ class Activity:
             self._jobs[row.run][row.name] = row
             if row.ticket:
                 self._held.update({each.name: each.units for each in holds_of(self.runs[row.run], row)})
-        query = sa.select(jobs.c.ticket, jobs.c.progress).where(jobs.c.ticket.is_not(None))
-        self._progress = dict(board.connection.execute(query).all())
+        query = sa.select(jobs.c.ticket, jobs.c.progress).where(jobs.c.run.in_(self.runs))
+        self._progress = {ticket: progress for ticket, progress in board.connection.execute(query) if ticket}
 
     def workers(self, fingerprint: str) -> list[WorkerLoad]:
         rows = (row for own in self._jobs.values() for row in own.values() if row.status is Status.RUNNING)

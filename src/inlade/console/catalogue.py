@@ -51,14 +51,16 @@ class WrittenTable:
 
 def writers_of(station: Station) -> list[Writer]:
     project = station.project
-    latest = sa.select(imports.c.name, sa.func.max(imports.c.run).label("run")).join(runs)
-    is_done = imports.c.finished_at.is_not(None)
-    found = latest.where(_IS_A_LOAD, is_done).group_by(imports.c.name).subquery()
-    query = sa.select(imports.c.name, imports.c.run, imports.c.status, imports.c.finished_at).where(is_done)
-    query = query.join(found, (found.c.name == imports.c.name) & (found.c.run == imports.c.run))
+    is_done = (imports.c.name == sa.bindparam("name")) & imports.c.finished_at.is_not(None)
+    latest = sa.select(imports.c.run).join(runs).where(is_done, _IS_A_LOAD).order_by(imports.c.run.desc())
+    query = sa.select(imports.c.run, imports.c.status, imports.c.finished_at).order_by(imports.c.position)
+    query = query.where(is_done, imports.c.run == latest.limit(1).correlate(None).scalar_subquery())
     with station.history.connect() as connection:
-        rows = connection.execute(query.order_by(imports.c.position))
-        last = {name: LastLoad(run, Status(status), at) for name, run, status, at in rows}
+        last = {
+            name: LastLoad(run, Status(status), at)
+            for name in project.runnable
+            for run, status, at in connection.execute(query, {"name": name})
+        }
     return [_writer(project, each, last.get(name)) for name, each in project.runnable.items()]
 
 
@@ -81,8 +83,11 @@ def table_named(station: Station, name: str) -> WrittenTable:
 def loads_of(station: Station, table: WrittenTable, limit: int) -> list[RunSummary]:
     """Each with only the imports that write the table."""
     names = [each.name for each in table.writers]
-    own = sa.select(imports.c.run).where(imports.c.name.in_(names))
-    found = summaries(station.history, limit, runs.c.number.in_(own), ~runs.c.dry_run)
+    query = sa.select(imports.c.run).distinct().join(runs).where(~runs.c.dry_run)
+    query = query.order_by(imports.c.run.desc()).limit(limit)
+    with station.history.connect() as connection:
+        numbers = {run for name in names for run in connection.scalars(query.where(imports.c.name == name))}
+    found = summaries(station.history, limit, runs.c.number.in_(numbers))
     for run in found:
         run.imports[:] = [each for each in run.imports if each.name in names]
     return found

@@ -68,6 +68,8 @@ def list_runs(
         return summaries(history, limit, *conditions)
     # One that is recorded as running may be waiting, or its process may have died.
     unsettled = history.runs(None, runs.c.status == Status.RUNNING, *conditions)
-    is_settled = (runs.c.status == status) & (runs.c.status != Status.RUNNING)
-    chosen = is_settled | runs.c.number.in_([each.run for each in unsettled if each.status is status])
-    return summaries(history, limit, chosen, *conditions)
+    found = summaries(history, limit, runs.c.number.in_([e.run for e in unsettled if e.status is status]))
+    if status is not Status.RUNNING:
+        found += summaries(history, limit, runs.c.status == status, *conditions)
+    once = {each.run: each for each in found}  # one may have ended between the two
+    return [once[number] for number in sorted(once, reverse=True)[:limit]]

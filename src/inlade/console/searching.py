@@ -19,7 +19,7 @@ from inlade.history.schema import runs
 
 MOST_HITS = 100
 # One page searches whole runs, for so long but within these numbers.
-_SECONDS = 1.0
+_SECONDS = 0.4
 _FEWEST_RUNS, _MOST_RUNS = 10, 500
 
 Test = tuple[Sequence[str], str]  # one of the columns has the value

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from inlade.model.results import OUTCOMES
 
-HEAD = "0004"
+HEAD = "0005"
 COUNTS = ("read", *OUTCOMES, "pruned")
 
 
@@ -41,6 +41,8 @@ def _serial() -> sa.Column[int]:
     return sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)
 
 
+_IS_UNFINISHED = sa.text("finished_at IS NULL")
+
 metadata = sa.MetaData()
 
 runs = sa.Table(
@@ -62,6 +64,8 @@ runs = sa.Table(
     sa.Column("due_at", Moment),
     sa.UniqueConstraint("uuid", name="runs_uuid_key"),
     sa.Index("runs_name_idx", "name", "number"),
+    sa.Index("runs_status_idx", "status", "number"),
+    sa.Index("runs_unfinished_idx", "number", sqlite_where=_IS_UNFINISHED, postgresql_where=_IS_UNFINISHED),
     sqlite_autoincrement=True,  # the number of a removed run is never given out again
 )
 
@@ -82,6 +86,7 @@ imports = sa.Table(
     sa.Column("report", sa.JSON, nullable=False),  # warnings, reject reasons, changes, timings and sets
     sa.Column("details", sa.JSON, nullable=False),
     _of_a_run("imports"),
+    sa.Index("imports_name_idx", "name", "run", *COUNTS),  # with the counts, which metrics add up
 )
 
 

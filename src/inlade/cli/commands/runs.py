@@ -8,6 +8,7 @@ from inlade.cli import report, terminal
 from inlade.cli.options import debug_option, json_option, project_option
 
 SCREENFUL = 20
+_IN_JSON = 1000
 
 
 @click.command()
@@ -15,7 +16,7 @@ SCREENFUL = 20
     "--limit",
     metavar="N",
     type=click.IntRange(min=1),
-    help=f"List the latest N runs. Default: {SCREENFUL}, or with `--json` all of them.",
+    help=f"List the latest N runs. Default: {SCREENFUL}, or with `--json` {_IN_JSON:,}.",
 )
 @project_option
 @json_option
@@ -27,14 +28,16 @@ def runs(limit: int | None, project: Path | None, as_json: bool) -> None:
     """
     from inlade.runs.home import find_home
 
-    shown = limit or SCREENFUL
+    shown, more = limit or (_IN_JSON if as_json else SCREENFUL), "There are older runs: --limit lists more."
     with find_home(project).history() as history:
-        results = history.runs(limit if as_json else shown + 1)
+        results = history.runs(shown + 1)
     if as_json:
-        terminal.out_json([result.to_dict() for result in results])
+        terminal.out_json([result.to_dict() for result in results[:shown]])
+        if len(results) > shown and not limit:
+            terminal.err(more)
     elif not results:
         terminal.out(f"No runs are recorded in {terminal.printable(str(history))}.")
     else:
         terminal.out(*report.listing(results[:shown]))
         if len(results) > shown:
-            terminal.out("", "There are older runs: --limit lists more.")
+            terminal.out("", more)
