@@ -39,6 +39,7 @@ def record_of(station: Station, number: int) -> RunRecord:
     result, about = history.run(number), history.about(number)
     details = next(iter(history.details(number)), {})
     context, parent, doing, now = number, None, None, datetime.now(UTC)
+    timeline: list[Span] = []
     if about.kind == PLAN:
         with looking(history) as board:
             activity = Activity(board, history.locks)
@@ -46,8 +47,7 @@ def record_of(station: Station, number: int) -> RunRecord:
             context, parent = board.connection.execute(place).one()
             timeline = spans_of_jobs(board.jobs_of(number), about.started_at, activity)
         doing, now = activity.of_run(number), activity.now
-    else:
-        timeline = spans_of_imports(result, about)
+    timeline = timeline or spans_of_imports(result, about)
     stored = change_sets_of(station.shelf, number) if result.status.has_ended else []
     below = [each.run for each in result.tree][1:]
     undos = history.runs(None, runs.c.name == undo_name(number), runs.c.kind == "undo", ~runs.c.dry_run)

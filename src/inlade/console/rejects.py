@@ -1,7 +1,10 @@
 """An import's rejects, a page at a time, from its rejects file."""
 
 import csv
+import os
+import re
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -14,6 +17,12 @@ from inlade.model.results import ImportResult, RejectReason
 
 _SECONDS = 2.0  # for one page of a rare reason
 _CLOCKS_DIFFER = timedelta(milliseconds=50)
+_CHUNK_BYTES = 2**20
+# The folders in a record's first cell, `_file`, which `_line` follows.
+_FOLDERS = re.compile(
+    rb"""^(?:(")(/(?:[^"\n]|"")*/)(?=(?:[^"\n]|"")*"[,;]\d*[,;])|(/[^",;\n]*/)(?=[^",;\n]*[,;]\d*[,;]))(.)""",
+    re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,22 @@ def rejects_file(station: Station, number: int, position: int) -> tuple[ImportRe
                 f"The rejects file of {result.name} has been written anew since run {number}."
             )
     raise NotFoundError(f"The rejects file of {result.name} is past retention, or on another machine.")
+
+
+def without_server_paths(path: Path, project: Path, home: Path) -> Iterator[bytes]:
+    """A rejects file whose `_file` is from the project's folder or, for any other file, its name alone."""
+    own, uploads = (os.fsencode(each).replace(b'"', b'""') + b"/" for each in (project, home))
+
+    def shortened(found: re.Match[bytes]) -> bytes:
+        quote, folders, first = found[1] or b"", found[2] or found[3], found[4]
+        is_own = folders.startswith(own) and not folders.startswith(uploads)
+        start = (folders.removeprefix(own) if is_own else b"") + first
+        could_be_formula = start[:1] in b"=+-@' \t\r"
+        return quote + b"./" * could_be_formula + start
+
+    with storage_errors(), path.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            yield _FOLDERS.sub(shortened, chunk + file.readline())
 
 
 def _has(cells: list[str], wanted: RejectReason) -> bool:

@@ -86,7 +86,7 @@ def spans_of_jobs(rows: Sequence[JobRow], opened_at: datetime, activity: Activit
 
 
 def spans_of_imports(result: RunResult, about: About) -> list[Span]:
-    """For a run that one process does."""
+    """For a run that one process does, or whose jobs are past retention."""
     machine = about.machine and about.machine.partition(":")[0]
     kind = Kind.EXTRACT if about.kind == "ingest" else Kind.LOAD
     spans = []

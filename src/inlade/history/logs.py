@@ -30,9 +30,3 @@ def latest_lines(connection: sa.Connection, run: int, before: int | None, limit:
     if before is not None:
         query = query.where(logs.c.id < before)
     return [LogLine(*row) for row in connection.execute(query.order_by(logs.c.id.desc()).limit(limit))][::-1]
-
-
-def forget(connection: sa.Connection, runs: set[int]) -> None:
-    for run in runs.intersection(connection.scalars(sa.select(logs.c.run).distinct())):
-        connection.execute(logs.delete().where(logs.c.run == run))
-        connection.commit()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from inlade.history import logs
+from inlade.history.retention import forget_details
 from inlade.history.store import About
 from inlade.lake.versions import Lake, Version
 from inlade.loading.pins import pins_in
@@ -61,8 +61,8 @@ def clean(path: Path | None, retention: timedelta | None, dry_run: bool) -> Clea
                 lake.remove_unfinished(now - _ABANDONED_AFTER)
     if not dry_run:
         if past := runs.keys() - kept:
-            with found.history() as history, history.connect() as connection:
-                logs.forget(connection, past)
+            with found.history() as history:
+                forget_details(history, past)
         with storage_errors():
             for number in expired:
                 shelf.remove(shelf.folder_of(number))

@@ -1,13 +1,15 @@
 """Files that come and go, for pages and the API alike."""
 
+from urllib.parse import quote
+
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import FileResponse
+from fastapi.responses import StreamingResponse
 from starlette.datastructures import FormData, UploadFile
 
 from inlade.accounts.roles import Actor
 from inlade.console import uploads
-from inlade.console.rejects import rejects_file
+from inlade.console.rejects import rejects_file, without_server_paths
 from inlade.console.station import Station
 from inlade.errors import UsageError
 from inlade.web.access import settings_of, station_of
@@ -26,7 +28,13 @@ async def preview_upload(request: Request, actor: Actor, name: str, form: FormDa
     )
 
 
-def rejects_download(station: Station, number: int, position: int) -> FileResponse:
+def rejects_download(station: Station, number: int, position: int) -> StreamingResponse:
     result, path = rejects_file(station, number, position)
     stem = "".join(each if each.isalnum() or each in "-." else "_" for each in result.name)[:60]
-    return FileResponse(path, media_type="text/csv", filename=f"run-{number}-{stem}.rejects.csv")
+    name = f"run-{number}-{stem}.rejects.csv"
+    stated = f'filename="{name}"' if name.isascii() else f"filename*=utf-8''{quote(name)}"
+    return StreamingResponse(
+        without_server_paths(path, station.project.folder, station.briefing.home.folder),
+        headers={"Content-Disposition": f"attachment; {stated}"},
+        media_type="text/csv",
+    )

@@ -18,7 +18,7 @@ from inlade.model.options import parse_duration
 @json_option
 @debug_option
 def clean(retention: str | None, dry_run: bool, project: Path | None, as_json: bool) -> None:
-    """Remove old versions from the lake, and old runs' change sets and rejects.
+    """Remove old versions from the lake, and old runs' change sets, rejects, logs, jobs and events.
 
     Each feed keeps its newest full version, the increments after it, and all that a run in flight or an undo
     within retention needs. The history keeps every run's counts.
