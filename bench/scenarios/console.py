@@ -37,7 +37,7 @@ def run(options: Options) -> str:
             (folder / "feed.csv").write_text("code,name,qty,price\n" + "".join(lines))
             _inlade(folder, "run", "all")
         _inlade(folder, "users", "add", "bench", "--role", "viewer", "--password-stdin", sent=PASSWORD)
-        with _console(folder) as seconds_for:
+        with serving(folder) as seconds_for:
             times = {
                 name: [seconds_for(*page) for _ in range(1 + options.rounds)] for name, page in pages.items()
             }
@@ -50,7 +50,8 @@ def run(options: Options) -> str:
 
 
 @contextmanager
-def _console(folder: Path) -> Iterator:
+def serving(folder: Path, token: str = "") -> Iterator:
+    """Gives a function that times a page. The API needs the token."""
     command = [inlade_environment() / "bin" / "inlade", "serve", "--port", "0"]
     with subprocess.Popen(command, cwd=folder, env={}, stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -62,8 +63,12 @@ def _console(folder: Path) -> Iterator:
             client.open(f"{url}/login", f"name=bench&password={PASSWORD}".encode()).close()
 
             def seconds_for(path: str, wanted: str) -> float:
+                is_api = path.startswith(("/api/", "/metrics"))
+                request = urllib.request.Request(
+                    url + path, headers={"Authorization": f"Bearer {token}"} if is_api else {}
+                )
                 start = time.perf_counter()
-                with client.open(url + path) as response:
+                with client.open(request) as response:
                     if wanted not in response.read().decode():
                         raise BenchmarkError(f"The page {path} lacks {wanted}.")
                 return time.perf_counter() - start
