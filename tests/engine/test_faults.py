@@ -301,3 +301,16 @@ def test_what_some_writers_had_committed_is_counted_and_told_to_the_hook(site, m
         assert site.notes == [(60_000 - expected.get("unchanged", 30_000),)]
         assert site.project.undo(result.run).status == "succeeded"
     assert site.db.rows("table item order by 1") == start
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [b"runs.finished_at IS NOT NULL", b"SELECT inlade.plan_runs.is_wrong_usage"],
+    ids=["planning", "reporting"],
+)
+def test_a_run_outlasts_a_lost_connection_to_the_state(site, moment):
+    site.db.execute("create table log (what text)")
+    site.write("log.csv", "what\none\n")
+    with cutting_proxy(site.db, moment) as proxy:
+        site.define("imports: {log: {from: log.csv, into: db.log, mode: append}}", shared=True, url=proxy.url)
+        assert (site.project.run("log").status, proxy.has_cut) == ("succeeded", True)

@@ -183,7 +183,7 @@ class _Helper:
         project, row, order = self._project, desk.row, desk.run.order
         plan = plan_for(self._briefing.project, order.request)
         if row.job.kind is Kind.PLAN:
-            seconds = earlier_seconds(self._history, plan.name)
+            seconds = patiently(partial(earlier_seconds, self._history, plan.name))
             is_patient = may_retry(desk.run, row)
             return Outcome(
                 Status.SUCCEEDED, jobs=plan_jobs(project, plan, order.request, seconds, is_patient)

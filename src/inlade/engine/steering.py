@@ -10,7 +10,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from inlade.engine.attending import Attendant
-from inlade.engine.board import Board, changing, looking
+from inlade.engine.board import Board, JobRow, changing, looking, patiently
 from inlade.engine.dispatching import settle
 from inlade.engine.ending import end_job
 from inlade.engine.orders import order_for
@@ -154,16 +154,24 @@ def _see_through(
                     attendant.wait_for(number, None)
             raise Interrupted(history.run(number)) from None
         with suppress(KeyboardInterrupt):
-            attendant.wait_for_others()
-    result = history.run(number)
-    with looking(history) as board:
-        _tell(board, result)
+            patiently(attendant.wait_for_others)
+    result = patiently(partial(history.run, number))
+    _tell(result, *patiently(partial(_troubles, history, number)))
     return result
 
 
-def _tell(board: Board, result: RunResult) -> None:
+def _troubles(history: History, number: int) -> tuple[bool, list[JobRow]]:
+    """Whether the run was wrongly asked for, and the `on_event` calls of its tree that have failed."""
+    with looking(history) as board:
+        own = sa.select(plan_runs.c.is_wrong_usage).where(plan_runs.c.run == number)
+        tree = sa.select(plan_runs.c.run).where(plan_runs.c.context == board.run(number).context)
+        failed = board.jobs(jobs.c.run.in_(tree), jobs.c.kind == Kind.EVENT, jobs.c.status == Status.FAILED)
+        return bool(board.connection.scalar(own)), failed
+
+
+def _tell(result: RunResult, is_wrong_usage: bool, failed: list[JobRow]) -> None:
     """Log and raise what a run in this process would have."""
-    if board.connection.scalar(sa.select(plan_runs.c.is_wrong_usage).where(plan_runs.c.run == result.run)):
+    if is_wrong_usage:
         raise UsageError(result.error or next(filter(None, (each.error for each in result.imports)), ""))
     for run in result.tree:
         for each in run.imports:
@@ -172,6 +180,5 @@ def _tell(board: Board, result: RunResult) -> None:
                 logger.warning("%s", prefix + warning)
             if each.error:
                 logger.error("%s", prefix + each.error)
-        failed = board.jobs(jobs.c.run == run.run, jobs.c.kind == Kind.EVENT, jobs.c.status == Status.FAILED)
-        for error in dict.fromkeys(row.error for row in failed):
+        for error in dict.fromkeys(row.error for row in failed if row.run == run.run):
             logger.warning("%s", error)
