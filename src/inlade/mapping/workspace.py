@@ -18,6 +18,9 @@ _BATCH_BYTES = 8 << 20
 _BATCH_ROWS = 50_000
 _MEMORY_FOR_EACH_THREAD = 128 << 20
 _MOST_BYTES_BEFORE_REUSE = 1 << 20
+_FEW_COLUMNS = 32
+# A thread holds a block of each column that it reads or writes, and a join does not reckon with those.
+_HELD_FOR_EACH_COLUMN = 1 << 20
 
 # Opening a database takes as long as a small import's work in it, so one that has held little serves again.
 _spare: dict[tuple[int, ...], duckdb.DuckDBPyConnection] = {}  # by its process and settings
@@ -54,6 +57,7 @@ class Workspace:
         own_memory = max(memory_limit - (400 << 20), memory_limit // 4, 64 << 20) * 4 // 5
         self._folder = folder
         threads = 1 if is_small else max(1, min(os.cpu_count() or 1, own_memory // _MEMORY_FOR_EACH_THREAD))
+        self._memory, self._threads = own_memory, threads
         self._kind = os.getpid(), own_memory, threads
         spare = _spare.pop(self._kind, None)
         self._database: duckdb.DuckDBPyConnection = spare or duckdb.connect(
@@ -62,6 +66,7 @@ class Workspace:
                 "memory_limit": f"{own_memory}B",
                 "threads": threads,
                 "preserve_insertion_order": False,
+                "checkpoint_threshold": "1000TB",  # or a wide table is compressed anew after each insert
             }
         )
         self._database.execute(f"set temp_directory = {literal(str(folder))}; create schema work")
@@ -69,6 +74,8 @@ class Workspace:
         self._room_left = _MOST_BYTES_BEFORE_REUSE
         self._gathered_bytes = min(memory_limit // 25, 64 << 20)
         self._local = threading.local()
+        self._columns = _FEW_COLUMNS  # of the widest rows that were appended
+        self._settings = ""  # for each connection
         self._names = iter(range(1 << 62))
         self.row_bytes = 100  # of the widest rows that were appended, on average
 
@@ -159,18 +166,30 @@ class Workspace:
         if batch.num_rows:
             self.row_bytes = max(self.row_bytes, batch.get_total_buffer_size() // max(batch.num_rows, 8))
         self._room_left -= batch.get_total_buffer_size()
+        if batch.num_columns > self._columns:
+            self._leave_room_for(batch.num_columns)
         connection = self._connection()
         with storage_errors():
             connection.register("batch", Stream(batch))
             connection.execute(sql)
             connection.unregister("batch")
 
+    def _leave_room_for(self, columns: int) -> None:
+        """Have sorts and joins spill sooner, and do with fewer threads if need be."""
+        self._columns, held, eighth = columns, columns * _HELD_FOR_EACH_COLUMN, self._memory // 8
+        threads = max(1, min(self._threads, 6 * eighth // held))
+        self._settings = f"set operator_memory_limit = '{max(eighth, 7 * eighth - threads * held)}B';"
+        if threads < self._threads:
+            self._threads, self._room_left = threads, 0
+            self.run(f"set threads = {threads}")
+
     def _cursor(self) -> duckdb.DuckDBPyConnection:
         self._connections.append(cursor := self._database.cursor())
-        return cursor.execute("set enable_progress_bar = false; use work")
+        return cursor.execute(f"{self._settings} set enable_progress_bar = false; use work")
 
     def _connection(self) -> duckdb.DuckDBPyConnection:
-        if not hasattr(self._local, "connection"):
+        if getattr(self._local, "settings", None) != self._settings:
+            self._local.settings = self._settings
             self._local.connection = self._cursor()
         connection: duckdb.DuckDBPyConnection = self._local.connection
         return connection
