@@ -1,9 +1,11 @@
 """Joining folded rows with the snapshot: what each row would do to the table."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from inlade.changes.folding import SUPERSEDED, Folded, key_label, shown_key
+from inlade.changes.joining import in_slices, with_stored
 from inlade.changes.references import referenced_columns
 from inlade.changes.soft import is_pruned_sql, soft_columns
 from inlade.changes.table import ACTION, Action, PendingChanges, new
@@ -60,17 +62,20 @@ def compare(
         f"as {new(table, name)}"
         for name in written
     ]
-    joined = _joined(binding, folded, snapshot)
-    ambiguous = _find_ambiguous(workspace, binding, joined, snapshot)
+    ambiguous = _find_ambiguous(workspace, binding, folded, snapshot) if snapshot else 0
     # The joined rows are those of `folded`, once each. Most are idle, and it is slow to store them all.
     idle = "skipped" if binding.definition.mode in (Mode.INSERT, Mode.DELETE) else "unchanged"
-    stored = workspace.create(
+    outcome = f"({_outcome(binding)})::enum{tuple(map(str, _OUTCOMES))}"
+    stored = workspace.create_in_parts(
         changes.name,
-        f"""
-        select {ROW}, {LINE}, outcome as {ACTION}, {HANDLE}, {", ".join(cells)}
-        from (select *, ({_outcome(binding)})::enum{tuple(map(str, _OUTCOMES))} as outcome from ({joined}))
-        where outcome <> '{idle}' {f"and {ROW} not in (from {_AMBIGUOUS})" if ambiguous else ""}
-        """,
+        (
+            f"""
+            select {ROW}, {LINE}, outcome as {ACTION}, {HANDLE}, {", ".join(cells)}
+            from (select *, {outcome} as outcome from ({joined}))
+            where outcome <> '{idle}' {f"and {ROW} not in (from {_AMBIGUOUS})" if ambiguous else ""}
+            """
+            for joined in _joined(workspace, binding, folded, snapshot)
+        ),
     )
     counts = Counter(dict(workspace.run(f"select {ACTION}, count(*) from {changes.name} group by all")))
     counts[idle] = folded.rows - ambiguous - stored
@@ -85,13 +90,12 @@ def compare(
     return Compared(changes, counts["unchanged"], counts["skipped"])
 
 
-def _find_ambiguous(workspace: Workspace, binding: Binding, joined: str, snapshot: Snapshot | None) -> int:
+def _find_ambiguous(workspace: Workspace, binding: Binding, folded: Folded, snapshot: Snapshot) -> int:
     """The rows that match several stored ones. An index is not trusted: it may tell more spellings apart."""
-    if snapshot is None:
-        return 0
     digest = f"hash({', '.join(_stored_keys(binding, snapshot))})"
     if not workspace.value(f"select count(*) > count(distinct {digest}) from {snapshot.name}"):
         return 0
+    joined = with_stored(folded.view, snapshot.name, _same_key(binding, snapshot))
     return workspace.create(_AMBIGUOUS, f"select {ROW} from ({joined}) group by {ROW} having count(*) > 1")
 
 
@@ -100,16 +104,18 @@ def _stored_keys(binding: Binding, snapshot: Snapshot) -> list[str]:
     return [key(old(binding.table, name)) for key, name in zip(snapshot.keys, names, strict=True)]
 
 
-def _joined(binding: Binding, folded: Folded, snapshot: Snapshot | None) -> str:
+def _joined(
+    workspace: Workspace, binding: Binding, folded: Folded, snapshot: Snapshot | None
+) -> Iterable[str]:
     if snapshot is None:
-        return f"select *, null::bigint as {HANDLE}, false as found from {folded.view}"
+        return [f"select *, null::bigint as {HANDLE}, false as found from {folded.view}"]
+    return in_slices(workspace, folded.view, ROW, snapshot.name, _same_key(binding, snapshot))
+
+
+def _same_key(binding: Binding, snapshot: Snapshot) -> str:
     operator = "is not distinct from" if binding.definition.key_nulls_match else "="
     keys = _stored_keys(binding, snapshot)
-    equal = " and ".join(f"key_{number} {operator} ({key})" for number, key in enumerate(keys))
-    return f"""
-        select * exclude (is_stored), is_stored is not null as found
-        from {folded.view} left join (select *, true as is_stored from {snapshot.name}) on {equal}
-    """
+    return " and ".join(f"key_{number} {operator} ({key})" for number, key in enumerate(keys))
 
 
 def _outcome(binding: Binding) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from inlade.changes.comparing import next_version
+from inlade.changes.joining import in_slices
 from inlade.changes.references import referenced_columns
 from inlade.changes.store import ChangeSet
 from inlade.changes.table import ACTION, Action, PendingChanges, new
@@ -18,7 +19,7 @@ from inlade.model.feeds import LINE, ROW
 from inlade.model.tables import Table
 from inlade.targets.protocol import HANDLE
 
-RECORDED = "recorded"  # ROW, `done` (the action), `label`, and each column as it `was` and `became`
+RECORDED = "recorded"  # ROW, `place`, `done` (the action), `label`, and each column as it `was` and `became`
 
 _REASONS = {
     "changed": "has changed since the run",
@@ -66,7 +67,8 @@ class Inverse:
 
     def load(self, first_row: int) -> int:
         """Make RECORDED, with its rows numbered from `first_row`."""
-        selects = []
+        self.workspace.leave_room_for(2 * len(self.columns))
+        selects, start = [], 0
         for part in self.change_set.parts:
             cells = ""
             for name in self.columns:
@@ -82,15 +84,19 @@ class Inverse:
                 )
                 cells += f", {was} as {self._was(name)}, {became} as {self._became(name)}"
             rows = parquet_sql(self.change_set.folder / part.file)
-            selects.append(f"select row, '{part.action}' as done {cells} from {rows}")
+            place = f"{start} + file_row_number as place"
+            selects.append(f"select row, {place}, '{part.action}' as done {cells} from {rows}")
+            start += part.rows
         shown = self.key or identity_of(self.change_set, self.table)
         label = ", ".join(f"{literal(name + '=')} || coalesce({self._held(name)}, '')" for name in shown)
+        whole = f"({' union all '.join(selects)})"
+        # The numbers are sorted without the cells, of which a window cannot take hundreds in a row.
+        numbers = f"select place, {first_row} + row_number() over (order by row) - 1 as {ROW} from {whole}"
         return self.workspace.create(
             RECORDED,
             f"""
-            select {first_row} + row_number() over (order by row) - 1 as {ROW},
-                   concat_ws(', ', {label}) as label, *
-            from ({" union all ".join(selects)})
+            select concat_ws(', ', {label}) as label, * exclude (row)
+            from {whole} join ({numbers}) using (place)
             """,
         )
 
@@ -114,16 +120,13 @@ class Inverse:
             values[version] = next_version(
                 f"case when found then {old(table, version)} else {self._was(version)} end"
             )
-        workspace.create(
-            "outcomes",
-            f"""
+        outcomes = f"""
             select {ROW}, null::bigint as {LINE}, label, {self._outcome()} as {ACTION}, {HANDLE},
                    {", ".join(old(table, name) for name in fetched)},
                    {", ".join(f"{value} as {new(table, name)}" for name, value in values.items())}
-            from (select *, is_stored is not null as found
-                  from {RECORDED} left join (select *, true as is_stored from {stored.name}) on {equal})
-            """,
-        )
+        """
+        joined = in_slices(workspace, RECORDED, "place", stored.name, equal)
+        workspace.create_in_parts("outcomes", (f"{outcomes} from ({each})" for each in joined))
         workspace.drop(stored.name)
         several = f"(select {ROW} from outcomes group by {ROW} having count(*) > 1)"
         workspace.run(f"update outcomes set {ACTION} = 'several' where {ROW} in {several}")

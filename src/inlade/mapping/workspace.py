@@ -57,7 +57,7 @@ class Workspace:
         own_memory = max(memory_limit - (400 << 20), memory_limit // 4, 64 << 20) * 4 // 5
         self._folder = folder
         threads = 1 if is_small else max(1, min(os.cpu_count() or 1, own_memory // _MEMORY_FOR_EACH_THREAD))
-        self._memory, self._threads = own_memory, threads
+        self._memory, self._working_memory, self._threads = own_memory, own_memory, threads
         self._kind = os.getpid(), own_memory, threads
         spare = _spare.pop(self._kind, None)
         self._database: duckdb.DuckDBPyConnection = spare or duckdb.connect(
@@ -131,6 +131,13 @@ class Workspace:
     def create(self, name: str, query: str) -> int:
         return int(self.value(f"create or replace table {name} as {query}"))
 
+    def create_in_parts(self, name: str, queries: Iterable[str]) -> int:
+        count, statement = 0, f"create or replace table {name} as"
+        for query in queries:
+            count += self.value(f"{statement} {query}")
+            statement = f"insert into {name}"
+        return count
+
     def view(self, name: str, query: str) -> None:
         self.run(f"create or replace view {name} as {query}")
 
@@ -166,22 +173,30 @@ class Workspace:
         if batch.num_rows:
             self.row_bytes = max(self.row_bytes, batch.get_total_buffer_size() // max(batch.num_rows, 8))
         self._room_left -= batch.get_total_buffer_size()
-        if batch.num_columns > self._columns:
-            self._leave_room_for(batch.num_columns)
+        self.leave_room_for(batch.num_columns)
         connection = self._connection()
         with storage_errors():
             connection.register("batch", Stream(batch))
             connection.execute(sql)
             connection.unregister("batch")
 
-    def _leave_room_for(self, columns: int) -> None:
-        """Have sorts and joins spill sooner, and do with fewer threads if need be."""
+    def leave_room_for(self, columns: int) -> None:
+        """For wide rows: have sorts and joins spill sooner, and do with fewer threads if need be."""
+        if columns <= self._columns:
+            return
         self._columns, held, eighth = columns, columns * _HELD_FOR_EACH_COLUMN, self._memory // 8
         threads = max(1, min(self._threads, 6 * eighth // held))
-        self._settings = f"set operator_memory_limit = '{max(eighth, 7 * eighth - threads * held)}B';"
+        self._working_memory = max(2 * eighth, 7 * eighth - threads * held)
+        self._settings = f"set operator_memory_limit = '{self._working_memory}B';"
         if threads < self._threads:
             self._threads, self._room_left = threads, 0
             self.run(f"set threads = {threads}")
+
+    def most_rows_to_join(self) -> int | None:
+        """How many a join can hold without spilling, if the rows are too wide for it to spill."""
+        if self._columns <= _FEW_COLUMNS:
+            return None
+        return max(1, self._working_memory // 2 // (16 * self._columns + self.row_bytes))
 
     def _cursor(self) -> duckdb.DuckDBPyConnection:
         self._connections.append(cursor := self._database.cursor())
