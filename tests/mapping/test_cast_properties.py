@@ -165,6 +165,20 @@ def test_no_text_makes_a_cast_fail(cells):
         assert not any("\0" in text for text in texts.drop_null().to_pylist())
 
 
+@given(cells=st.lists(st.text("019 .,-+eExXnNaAiIfFtyP%$()_", min_size=1, max_size=6) | st.just("-InFinity")))
+def test_words_in_a_column_of_numbers_get_the_parsers_own_reasons(cells):
+    for type in (column("integer"), column("decimal"), column("float")):
+        expected = []
+        for cell in cells:
+            try:
+                parse(cell, type, Spelling())
+                expected.append(None)
+            except Misfit as misfit:
+                expected.append(str(misfit))
+        _, reasons = cast(pa.array(cells, pa.string()), type, Spelling())
+        assert (reasons.to_pylist() if reasons else [None] * len(cells)) == expected
+
+
 @given(doubles=st.lists(st.floats(allow_nan=False)), reals=st.lists(st.floats(allow_nan=False, width=32)))
 def test_a_float_fits_a_column_of_its_own_width(doubles, reals):
     for floats, type in ((doubles, pa.float64()), (reals, pa.float32())):

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from inlade.mapping.casts.array_literals import Elements, array_literal
 from inlade.mapping.casts.buffers import strings
+from inlade.mapping.casts.fast_paths import with_words_alike
 from inlade.mapping.casts.held import Outcome, cast_held
 from inlade.mapping.casts.misfit import Misfit
 from inlade.mapping.casts.rules import RULES, element_of, parse
@@ -54,7 +55,8 @@ def _cast_cells(cells: pa.Array, type: ColumnType, spelling: Spelling) -> Outcom
     if texts.null_count == cells.null_count:
         return texts, None
     left = pc.and_(texts.is_null(), cells.is_valid())
-    parsed, reasons = _parse_distinct(cells.filter(left), type, spelling)
+    odd = cells.filter(left)
+    parsed, reasons = _parse_distinct(with_words_alike(odd) if type.kind in _NUMBERS else odd, type, spelling)
     if reasons is not None:
         reasons = pc.replace_with_mask(pa.nulls(len(cells), pa.string()), left, reasons)
     return pc.replace_with_mask(texts, left, parsed), reasons

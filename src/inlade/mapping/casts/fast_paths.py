@@ -80,6 +80,14 @@ def floats(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
     return only(pc.equal(shortest.cast(pa.float64()), cells.cast(pa.float64())), cells)
 
 
+def with_words_alike(cells: pa.Array) -> pa.Array:
+    """One word for all cells that are plainly no number, so that the parser need refuse only one."""
+    # A letter that no exponent, NaN or Infinity has, and no sign that would get a reason of its own.
+    others = r"[0-9A-Za-z _.,:/+-]{0,50}"
+    is_word = pc.match_substring_regex(cells, rf"^{others}[b-dghj-mo-su-xzB-DGHJ-MO-SU-XZ]{others}$")
+    return pc.if_else(is_word, text("word"), cells) if is_word.true_count else cells
+
+
 def texts(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
     if b"\0" in content(cells):
         cells = only(pc.invert(pc.match_substring(cells, "\0")), cells)
