@@ -293,3 +293,15 @@ def test_unknown_headers_give_one_warning(db, load):
     db.execute(ITEM)
     (warning,) = load("item", "SKU,notes,colour\nA,x,red\n").warnings
     assert "notes (did you mean note?), colour" in warning
+
+
+def test_a_long_feed_keeps_its_order_and_its_lines(lite, load_lite):
+    lite.execute(ITEM)
+    rows = (f"K{n % 100_000},{'many' if n % 50_000 == 7 else n},{'.' * 60}\n" for n in range(150_000))
+    result = load_lite("item", "sku,qty,note\n" + "".join(rows))
+    assert counts(result) == {"inserted": 99_998, "superseded": 49_999, "rejected": 3}
+    assert lite.rows("select qty from item where sku in ('K8', 'K99999') order by sku") == [
+        (100_008,),
+        (99_999,),
+    ]
+    assert rejected_lines(result) == [9, 50_009, 100_009]

@@ -26,7 +26,9 @@ from inlade.model.values import MARKER
 from inlade.targets.protocol import RowRefusedError
 
 _CHUNK_ROWS = 50_000
-_SHARED_CHUNK_ROWS = 10_000  # smaller, so that several writers end together
+# Several writers take smaller chunks, so that they end together.
+_FEWEST_SHARED_ROWS = 10_000
+_CHUNKS_FOR_EACH_WRITER = 20
 
 
 @dataclass(frozen=True)
@@ -70,9 +72,7 @@ def apply(workspace: Workspace, transaction: Transaction, changes: PendingChange
     if Action.INSERT in counts and not transaction.run.dry_run:
         _advance_sequences(workspace, transaction, changes)
     applier = _Applier(changes, how)
-    size = (
-        _CHUNK_ROWS if how.writers == 1 else min(_SHARED_CHUNK_ROWS, -(-sum(counts.values()) // how.writers))
-    )
+    size = _chunk_rows(sum(counts.values()), how.writers)
     with closing(one_ahead(chunks(workspace, changes, counts, how.order, size))) as queue:
         if how.writers == 1:
             applier.work(transaction, queue)
@@ -81,6 +81,13 @@ def apply(workspace: Workspace, transaction: Transaction, changes: PendingChange
                 [transaction, *(transaction.another_writer() for _ in range(1, how.writers))], queue
             )
     return applier.applied
+
+
+def _chunk_rows(total: int, writers: int) -> int:
+    if writers == 1:
+        return _CHUNK_ROWS
+    share = -(-total // writers)
+    return min(share, _CHUNK_ROWS, max(_FEWEST_SHARED_ROWS, share // _CHUNKS_FOR_EACH_WRITER))
 
 
 def _advance_sequences(workspace: Workspace, transaction: Transaction, changes: PendingChanges) -> None:

@@ -1,6 +1,8 @@
 """Filling the workspace's `mapped` table from staged rows."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -14,6 +16,9 @@ from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import LINE, ROW
 
 MAPPED = "mapped"
+
+_WORTH_THREADS = 100_000  # rows
+_THREADS = 2
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ def map_rows(
     skipped: list[int] = []
 
     def mapped_batches() -> Iterator[pa.Table]:
-        for mapped in in_sets(mapper) if in_sets else map(mapper.map, rows.batches(mapper.columns)):
+        for mapped in in_sets(mapper) if in_sets else _in_threads(mapper, rows):
             for found in mapped.rejects:
                 rejects.append(found)
             skipped.append(mapped.skipped)
@@ -50,6 +55,22 @@ def map_rows(
     for gathered in workspace.gathered(mapped_batches()):
         workspace.append(MAPPED, gathered)
     return Mapped(sum(skipped), mapper.found_decimal_commas)
+
+
+def _in_threads(mapper: Mapper, rows: Rows) -> Iterator[MappedBatch]:
+    """In order. The next batches are mapped while this thread reads and stores others."""
+    batches = rows.batches(mapper.columns)
+    if rows.rows < _WORTH_THREADS:
+        yield from map(mapper.map, batches)
+        return
+    coming: deque[Future[MappedBatch]] = deque()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for batch in batches:
+            coming.append(pool.submit(mapper.map, batch))
+            if len(coming) > _THREADS:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
 
 
 def respell(workspace: Workspace, rejects: Rejects, binding: Binding, snapshots: Snapshots) -> None:
