@@ -30,12 +30,13 @@ def undo(
     *,
     into: PathLike | None = None,
     dry_run: bool = False,
+    memory_limit: str = "1GB",
     progress: Callable[[Progress], None] | None = None,
 ) -> RunResult:
     """Take a run back. `into` is needed only for a password, which is never kept."""
     from inlade.runs.undo import undo
 
-    return undo(run, None, into, dry_run, progress)
+    return undo(run, None, into, dry_run, progress, memory_limit=memory_limit)
 
 
 def _given_file(path: str) -> str:

@@ -30,7 +30,7 @@ def test_slices_give_the_rows_of_the_whole_join(tmp_path):
     assert {found for _, found, _ in whole} == {True, False}
 
 
-def test_a_wide_table_is_loaded_with_little_memory_and_undone(pg):
+def test_a_wide_table_is_loaded_and_undone_with_little_memory(pg):
     pg.execute(
         f"create table wide (id serial primary key, code int unique, {', '.join(f'{n} int' for n in NAMES)})"
     )
@@ -44,5 +44,5 @@ def test_a_wide_table_is_loaded_with_little_memory_and_undone(pg):
     run = inlade.load(feed, into=pg.url, table="wide", memory_limit="256MB")
     assert counts(*run.imports) == {"inserted": 100, "updated": 4000, "unchanged": 8000}
     assert pg.rows(everything) == rows[::-1]
-    inlade.undo(1, into=pg.url)
+    inlade.undo(1, into=pg.url, memory_limit="256MB")
     assert pg.rows(everything) == before

@@ -18,13 +18,20 @@ from inlade.cli.outcome import run_and_report
     help="The run's database, with its password, which is never kept. Default: the project's connection, "
     "`$INLADE_INTO`, or the address alone.",
 )
+@click.option(
+    "--memory-limit", metavar="SIZE", default="1GB", help="Spill to disk past this size. Default: `1GB`."
+)
 @json_option
 @debug_option
-def undo(run: int, project: Path | None, dry_run: bool, into: str | None, as_json: bool) -> int:
+def undo(
+    run: int, project: Path | None, dry_run: bool, into: str | None, memory_limit: str, as_json: bool
+) -> int:
     """Take a run back, children first.
 
     Rows that have changed since are left and reported. The undo is itself a run, which can be undone.
     """
     from inlade.runs.undo import undo
 
-    return run_and_report(lambda bar: undo(run, project, into, dry_run, bar), as_json)
+    return run_and_report(
+        lambda bar: undo(run, project, into, dry_run, bar, memory_limit=memory_limit), as_json
+    )
