@@ -1,8 +1,9 @@
 """The stock feed, into PostgreSQL."""
 
+from bench.environments import FOLDER
 from bench.options import Options
 from bench.stock import methods
-from bench.stock.report import Bar, report
+from bench.stock.report import Bar, draw, report
 from bench.stock.rounds import run_rounds
 from bench.stock.shops import postgres_shop
 
@@ -34,4 +35,5 @@ BARS = (
 def run(options: Options) -> str:
     with postgres_shop() as shop:
         results = run_rounds(shop, options.chosen(METHODS), options.rows or (SMALL, LARGE), options.rounds)
+        draw(FOLDER / "performance.svg", results, BARS)
         return report(shop.title(), results, BARS, options.rounds)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 from bench.markdown import table
 from bench.measure import Measurement
+from bench.stock.chart import chart
 from bench.stock.feeds import PHASES
 from bench.stock.methods import Method
 from bench.stock.rounds import Results
@@ -45,14 +47,27 @@ def report(title: str, results: Results, bars: Sequence[Bar], rounds: int) -> st
     return "\n\n".join(parts)
 
 
-def _ratio_rows(results: Results, bars: Sequence[Bar]) -> Iterator[list[str]]:
+def draw(path: Path, results: Results, bars: Sequence[Bar]) -> None:
+    lines = []
+    for bar, size, ratios in _ratios(results, bars):
+        setting = bar.inlade.label.removeprefix("Inlade")
+        lines.append((f"{bar.peer.label}, {size:,} rows{setting}".replace("`", ""), ratios))
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(chart(lines))
+
+
+def _ratios(results: Results, bars: Sequence[Bar]) -> Iterator[tuple[Bar, int, list[float]]]:
     for bar in bars:
         sizes = [size for size, method in results if method == bar.peer and (size, bar.inlade) in results]
         if not sizes:
             continue
         size = min(sizes, key=lambda each: abs(each - bar.rows))
         pairs = zip(_medians(results[size, bar.peer]), _medians(results[size, bar.inlade]), strict=True)
-        ratios = [peer / inlade for peer, inlade in pairs]
+        yield bar, size, [peer / inlade for peer, inlade in pairs]
+
+
+def _ratio_rows(results: Results, bars: Sequence[Bar]) -> Iterator[list[str]]:
+    for bar, size, ratios in _ratios(results, bars):
         yield [
             f"{size:,}",
             bar.peer.label,
