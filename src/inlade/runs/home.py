@@ -1,7 +1,6 @@
 """Where the history, the lake and the change sets live."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -59,10 +58,6 @@ def find_home(project: Path | None = None) -> Home:
     """Every command in a project uses its `state`, so that a run's number means one run."""
     if (path := nearest_project() if project is None else find_project(project)) is None:
         return Home(home_folder())
-    with suppress(OSError):
-        # Parsing the project would add half to a short command. The zeros are those of UTF-16.
-        if b"state" not in path.read_bytes().replace(b"\0", b""):
-            return Home(home_folder(path))
     from inlade.project.files import read_storage
 
     return Home(home_folder(path), *read_storage(path))
