@@ -100,7 +100,10 @@ class Rig:
 
     def _start_worker(self, place):
         """Each has a home of its own, as on another machine."""
-        return self.site.start("worker", "--slots", 2, env={"INLADE_HOME": str(self.disk / f"home-{place}")})
+        env = {"INLADE_HOME": str(self.disk / f"home-{place}")}
+        if not self.has_disks:  # under a limit on the size of files, Python may cache half a module
+            env["PYTHONDONTWRITEBYTECODE"] = "1"
+        return self.site.start("worker", "--slots", 2, env=env)
 
 
 @contextmanager
