@@ -36,14 +36,12 @@ def chunks(
         free = f"{ROW} not in (select {ROW} from waves)"
     for action in (Action.DELETE, Action.UPDATE, Action.INSERT):
         if counts.get(action):
-            yield from workspace.batches(
-                f"""
+            query = f"""
                 select {ROW}, {LINE}, {ACTION}::varchar as {ACTION} {_columns(changes, action)}
                 from {changes.name} where {ACTION} = '{action}' and {free}
-                order by {_cheapest_order(changes, action, counts[action])}
-                """,
-                size,
-            )
+            """
+            for ending in _sorted_parts(workspace, changes, action, counts[action]):
+                yield from workspace.batches(f"{query} {ending}", size)
     if order:
         yield from _waves(workspace, changes, size)
 
@@ -84,6 +82,21 @@ def _columns(changes: PendingChanges, action: Action) -> str:
     names = [] if action is Action.INSERT else [HANDLE, *(old(changes.table, n) for n in changes.fetched)]
     names += [] if action is Action.DELETE else [new(changes.table, name) for name in changes.written]
     return "".join(f", {name}" for name in names)
+
+
+def _sorted_parts(workspace: Workspace, changes: PendingChanges, action: Action, count: int) -> list[str]:
+    """The end of each query. Wide rows are sorted in parts; new ones then keep the feed's order."""
+    most = workspace.most_rows_at_once()
+    if most is None or count <= min(most, _WORTH_SORTING - 1):
+        return [f"order by {_cheapest_order(changes, action, count)}"]
+    place, order = (ROW, ROW) if action is Action.INSERT else ("rowid", HANDLE)
+    parts = workspace.run(
+        f"select distinct {place} // {most} from {changes.name} where {ACTION} = '{action}'"
+    )
+    return [
+        f"and {place} between {part * most} and {(part + 1) * most - 1} order by {order}"
+        for (part,) in sorted(parts)
+    ]
 
 
 def _cheapest_order(changes: PendingChanges, action: Action, count: int) -> str:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
@@ -96,6 +97,15 @@ class Workspace:
         self._room_left = 0
         self.run("set global TimeZone = 'UTC'; set enable_external_access = false")
 
+    @contextmanager
+    def own_folder(self) -> Iterator[Path]:
+        """For working files."""
+        with (
+            storage_errors(),
+            TemporaryDirectory(dir=self._folder.parent, ignore_cleanup_errors=True) as name,
+        ):
+            yield Path(name)
+
     def unique_name(self, prefix: str) -> str:
         return f"{prefix}_{next(self._names)}"
 
@@ -184,16 +194,17 @@ class Workspace:
         """For wide rows: have sorts and joins spill sooner, and do with fewer threads if need be."""
         if columns <= self._columns:
             return
-        self._columns, held, eighth = columns, columns * _HELD_FOR_EACH_COLUMN, self._memory // 8
+        memory = self._memory * 7 // 8  # so many small arrays leave more of the process's memory in pieces
+        self._gathered_bytes = min(self._gathered_bytes, memory // 20)
+        self._columns, held, eighth = columns, columns * _HELD_FOR_EACH_COLUMN, memory // 8
         threads = max(1, min(self._threads, 6 * eighth // held))
         self._working_memory = max(2 * eighth, 7 * eighth - threads * held)
         self._settings = f"set operator_memory_limit = '{self._working_memory}B';"
-        if threads < self._threads:
-            self._threads, self._room_left = threads, 0
-            self.run(f"set threads = {threads}")
+        self._threads, self._room_left = threads, 0
+        self.run(f"set threads = {threads}; set memory_limit = '{memory}B'")
 
-    def most_rows_to_join(self) -> int | None:
-        """How many a join can hold without spilling, if the rows are too wide for it to spill."""
+    def most_rows_at_once(self) -> int | None:
+        """How many rows a join or sort may take, if they are too wide for it to spill."""
         if self._columns <= _FEW_COLUMNS:
             return None
         return max(1, self._working_memory // 2 // (16 * self._columns + self.row_bytes))
