@@ -1,7 +1,7 @@
 """What a run reports."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
@@ -187,12 +187,18 @@ class Interrupted(KeyboardInterrupt):
 
 
 def json_fields(value: Any) -> dict[str, Any]:
-    """Of a dataclass, with times as `--json` prints them."""
+    """Of a dataclass, with times as `--json` prints them. `asdict` copies each value, which is slow."""
+    return {each.name: _json_value(getattr(value, each.name)) for each in fields(value)}
 
-    def spelt(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        return {name: json_time(each) if isinstance(each, datetime) else each for name, each in pairs}
 
-    return asdict(value, dict_factory=spelt)
+def _json_value(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return json_time(value)
+    if isinstance(value, list | tuple):
+        return [_json_value(each) for each in value]
+    if isinstance(value, dict):
+        return {key: _json_value(each) for key, each in value.items()}
+    return json_fields(value) if is_dataclass(value) else value
 
 
 def json_time(moment: datetime | None) -> str | None:

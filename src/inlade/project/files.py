@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
@@ -11,7 +10,6 @@ from typing import Annotated
 
 from pydantic import SkipValidation, ValidationError
 
-from inlade.errors import UsageError
 from inlade.model.plans import DEFAULT_LEASE
 from inlade.model.sources import DEFAULT_RETENTION
 from inlade.project import values
@@ -23,14 +21,14 @@ from inlade.project.identities import IdentityShape
 from inlade.project.impex import ImpexShape
 from inlade.project.imports import ImportShape
 from inlade.project.notices import NoticeShape
-from inlade.project.paths import is_glob, located, located_pattern
+from inlade.project.paths import is_glob, located_pattern
 from inlade.project.plans import PlanShape
 from inlade.project.shapes import Map, Shape, about, problem_at, problems_of
 from inlade.project.sources import SourceShape
+from inlade.project.storage import state_url
 from inlade.project.syntax import UnreadableError
 from inlade.project.values import STRING, ReadBy, Text, one_or_list
 from inlade.project.wording import shown
-from inlade.targets.connecting import is_postgresql
 
 VERSION = 1
 OWN_KEY_PREFIX = "x-"  # such keys at the top are the user's own, to hold anchors
@@ -46,14 +44,6 @@ def _patterns(value: Tree) -> tuple[str, ...]:
     if isinstance(value, Scalar) and value.is_missing:
         return ()
     return tuple(map(values.text, values.items(value)))
-
-
-def _state(value: Tree) -> str:
-    if isinstance(value, Scalar) and not value.unset and not value.text.strip():
-        raise ValueError("is empty. Check the variable that fills it or, for one machine, remove the key.")
-    if not is_postgresql(url := values.text(value)):
-        raise ValueError("takes a PostgreSQL URL. For one machine, remove the key.")
-    return url
 
 
 def _lease(value: Tree) -> float:
@@ -72,7 +62,7 @@ class FileShape(Shape):
         "More files of this project, as paths or globs.", ()
     )
     lake: Text | None = about("A folder or an fsspec URL for staged versions. Default: in `.inlade`.")
-    state: Annotated[str, ReadBy(_state, STRING)] | None = about(
+    state: Annotated[str, ReadBy(state_url, STRING)] | None = about(
         "A PostgreSQL URL, for workers on several machines. Default: SQLite in `.inlade`."
     )
     lease: Annotated[float, ReadBy(_lease, {"type": ["string", "number"]})] = about(
@@ -99,28 +89,6 @@ def read_files(path: Path) -> "Files":
         elif document := files.read(*found):
             waiting.append(files.included_by(document, found[0]))
     return files
-
-
-def read_storage(path: Path) -> tuple[str | None, str | None]:
-    """The project's `state` and `lake`. Its other mistakes do not stand in the way."""
-    try:
-        document = read_document(path, path.name)
-    except UnreadableError as error:
-        if re.search(rb"(?m)^state\b", path.read_bytes() if os.access(path, os.R_OK) else b""):
-            raise UsageError(f"{Place(path.name, error.line)}: {error}") from error
-        return None, None
-    tree = document.tree if isinstance(document.tree, dict) else {}
-    if "state" not in tree:
-        return None, None
-    try:
-        shape = FileShape.model_validate({key: tree[key] for key in ("state", "lake") if key in tree})
-    except ValidationError as error:
-        raise UsageError(str(problems_of(error, document, ())[0])) from error
-    return shape.state, lake_address(path.parent, shape.lake)
-
-
-def lake_address(folder: Path, lake: str | None) -> str | None:
-    return lake if lake is None or "://" in lake else located(folder, lake)
 
 
 class Files:

@@ -15,7 +15,7 @@ from inlade.project.connections import read_connection
 from inlade.project.definitions import Place, Problem, ProjectExport, ProjectFile, ProjectImport, Runnable
 from inlade.project.document import Document, Tree
 from inlade.project.exports import is_export, read_export
-from inlade.project.files import lake_address, read_files
+from inlade.project.files import read_files
 from inlade.project.finding import find_project
 from inlade.project.fingerprint import digest_of_documents
 from inlade.project.hooks import HookReference
@@ -27,6 +27,7 @@ from inlade.project.plans import read_plan, unknown_needs
 from inlade.project.schedules import circular_plans
 from inlade.project.shapes import ClashError, Entry, problem_at, problems_of
 from inlade.project.sources import read_source
+from inlade.project.storage import lake_address
 
 Definition = TypeVar("Definition")
 

@@ -58,6 +58,6 @@ def find_home(project: Path | None = None) -> Home:
     """Every command in a project uses its `state`, so that a run's number means one run."""
     if (path := nearest_project() if project is None else find_project(project)) is None:
         return Home(home_folder())
-    from inlade.project.files import read_storage
+    from inlade.project.storage import read_storage
 
     return Home(home_folder(path), *read_storage(path))
