@@ -8,7 +8,7 @@ from bench.stock.feeds import PHASES
 
 COLOURS = ("#1f6feb", "#e08a00", "#6e40c9")
 LEAST, MOST = 0.25, 32
-LEFT, WIDTH, TOP, BAR, GROUP = 400, 380, 56, 12, 48
+LEFT, WIDTH, TOP, BAR, GROUP = 440, 380, 56, 12, 48
 
 
 def chart(ratios: Sequence[tuple[str, Sequence[float]]]) -> str:

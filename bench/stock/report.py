@@ -80,7 +80,7 @@ def _ratio_rows(results: Results, bars: Sequence[Bar]) -> Iterator[list[str]]:
 def _verdict(ratios: Sequence[float], wanted: Sequence[float], size: int, stated_size: int) -> str:
     if not wanted:
         return ""
-    figures = ", ".join(f"{each:g}" for each in wanted)
+    figures = ", ".join(f"{each:g}" if each else "none" for each in wanted)
     if size != stated_size:
         return f"{figures} (set for {stated_size:,} rows)"
     missed = [phase for phase, ratio, least in zip(PHASES, ratios, wanted, strict=True) if ratio < least]
