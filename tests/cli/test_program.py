@@ -25,6 +25,12 @@ def test_help_imports_nothing_heavy(cli, command):
     assert not imported & (HEAVY | WEB)
 
 
+def test_the_list_of_commands_cuts_no_summary_off(cli):
+    listed = " ".join(cli("--help").stdout.partition("Commands:")[2].split())
+    assert "..." not in listed
+    assert "and the runs of its child plans." in listed
+
+
 def test_a_load_imports_no_web_server(cli, write, lite):
     lite.execute("create table t (id integer primary key)")
     done = cli("load", write("t.csv", "id\n1\n"), "--into", lite.url, env={"PYTHONPROFILEIMPORTTIME": "1"})

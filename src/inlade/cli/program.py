@@ -70,6 +70,10 @@ def program() -> None:
     """Load feeds into the tables that an application already owns."""
 
 
+for command in program.commands.values():  # click cuts a summary off at the line's end, unless it is stated
+    command.short_help = command.get_short_help_str(limit=200)
+
+
 def main() -> NoReturn:
     # Importing the libraries makes a great many objects and no garbage: collect rarely.
     gc.set_threshold(200_000)
