@@ -105,6 +105,9 @@ def test_a_download_of_rejects_names_no_folder_of_the_server(console):
         ('"/else,where/a ""b"".csv",2,,bad\n', '"a ""b"".csv",2,,bad\n'),
         ("/shop/=1+1.csv,2,,bad\n", "./=1+1.csv,2,,bad\n"),
         ('sftp://host/a.csv,2,,bad,"a cell of\n/two/lines",3\n', None),
+        ('/shop/a.csv,2,,bad,"see\n/docs/a.pdf,3,x\n"\n', 'a.csv,2,,bad,"see\n/docs/a.pdf,3,x\n"\n'),
+        ('/shop/a.csv;2;;bad;"see\n/docs/a.pdf;3;x\n"\n', 'a.csv;2;;bad;"see\n/docs/a.pdf;3;x\n"\n'),
+        ('/shop/a.csv,2,,bad,"Bolt" 5"\n', 'a.csv,2,,bad,"Bolt" 5"\n'),
     ],
 )
 def test_only_the_file_of_a_reject_is_shortened(write, tmp_path, stored, given):

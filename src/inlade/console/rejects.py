@@ -11,7 +11,7 @@ from pathlib import Path
 
 from inlade.console.station import Station
 from inlade.errors import NotFoundError, UsageError
-from inlade.formats.rejects import records_from
+from inlade.formats.rejects import raw_records, records_from
 from inlade.mapping.workspace import storage_errors
 from inlade.model.results import ImportResult, RejectReason
 
@@ -20,8 +20,7 @@ _CLOCKS_DIFFER = timedelta(milliseconds=50)
 _CHUNK_BYTES = 2**20
 # The folders in a record's first cell, `_file`, which `_line` follows.
 _FOLDERS = re.compile(
-    rb"""^(?:(")(/(?:[^"\n]|"")*/)(?=(?:[^"\n]|"")*"[,;]\d*[,;])|(/[^",;\n]*/)(?=[^",;\n]*[,;]\d*[,;]))(.)""",
-    re.MULTILINE,
+    rb"""^(?:(")(/(?:[^"\n]|"")*/)(?=(?:[^"\n]|"")*"[,;]\d*[,;])|(/[^",;\n]*/)(?=[^",;\n]*[,;]\d*[,;]))(.)"""
 )
 
 
@@ -108,8 +107,13 @@ def without_server_paths(path: Path, project: Path, home: Path) -> Iterator[byte
         return quote + b"./" * could_be_formula + start
 
     with storage_errors(), path.open("rb") as file:
-        while chunk := file.read(_CHUNK_BYTES):
-            yield _FOLDERS.sub(shortened, chunk + file.readline())
+        chunk = bytearray()
+        for record in raw_records(file):
+            chunk += _FOLDERS.sub(shortened, record)
+            if len(chunk) >= _CHUNK_BYTES:
+                yield bytes(chunk)
+                chunk.clear()
+        yield bytes(chunk)
 
 
 def _has(cells: list[str], wanted: RejectReason) -> bool:

@@ -24,7 +24,7 @@ from inlade.formats.text import Text
 from inlade.formats.value_text import interval_text, value_text
 from inlade.model.feeds import ABSENT, CELLS, FAULT, FILE, LINE, Feed, Layout, ReadOptions
 
-__all__ = ["COLUMN", "REASON", "read_rejects", "records_from", "write_rejects"]
+__all__ = ["COLUMN", "REASON", "raw_records", "read_rejects", "records_from", "write_rejects"]
 
 _HEADERS = ("_file", "_line", "_column", "_reason")
 
@@ -189,6 +189,21 @@ def records_from(file: IO[bytes], offset: int) -> Iterator[tuple[list[str], int]
         yield [_unescaped_cell(each, False) if each[:1] == "'" else each for each in cells], file.tell()
         if file.tell() < offset:
             file.seek(offset)
+
+
+def raw_records(file: IO[bytes]) -> Iterator[bytes]:
+    """Each record's own bytes, which may be several lines."""
+    csv.field_size_limit(sys.maxsize)
+    taken: list[bytes] = []
+
+    def lines() -> Iterator[str]:
+        for line in file:
+            taken.append(line)
+            yield line.decode("latin-1").replace(";", ",")  # a cell that holds either is quoted
+
+    for _ in csv.reader(lines()):
+        yield b"".join(taken)
+        taken.clear()
 
 
 def _restored(body: Body, layout: Layout, name: str) -> Iterator[pa.RecordBatch]:
