@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self, Unpack, cast
 
-from inlade.model.options import LoadOptions
+from inlade.model.options import DEFAULT_MEMORY, LoadOptions
 from inlade.model.results import Progress, RunResult
 from inlade.project.finding import find_project
 
@@ -30,7 +30,7 @@ def undo(
     *,
     into: PathLike | None = None,
     dry_run: bool = False,
-    memory_limit: str = "1GB",
+    memory_limit: str = DEFAULT_MEMORY,
     progress: Callable[[Progress], None] | None = None,
 ) -> RunResult:
     """Take a run back. `into` is needed only for a password, which is never kept."""

@@ -139,7 +139,7 @@ class Workspace:
             yield connection.sql(sql).to_arrow_reader(_BATCH_ROWS)
 
     def create(self, name: str, query: str) -> int:
-        return int(self.value(f"create or replace table {name} as {query}"))
+        return self.create_in_parts(name, [query])
 
     def create_in_parts(self, name: str, queries: Iterable[str]) -> int:
         count, statement = 0, f"create or replace table {name} as"

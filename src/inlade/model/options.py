@@ -9,6 +9,7 @@ from typing import Literal, TypedDict
 from inlade.errors import UsageError
 from inlade.model.results import Progress
 
+DEFAULT_MEMORY = "1GB"
 _SMALLEST_MEMORY = 256 * 10**6
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from inlade.model.options import DEFAULT_MEMORY
 from inlade.model.sources import Load
 
 DEFAULT_LEASE = 10.0  # seconds
@@ -42,7 +43,7 @@ class PlanDefinition:
     timeout: float = 24 * 3600
     retries: int = 2
     exclusive: tuple[str, ...] = ()
-    memory_limit: str = "1GB"
+    memory_limit: str = DEFAULT_MEMORY
     when: tuple[PlanHook, ...] = ()  # its schedule's, and its own
     before: PlanHook | None = None
     after_group: PlanHook | None = None

@@ -15,7 +15,7 @@ from inlade.loading.feeds import SharedFeed, Source, Supply
 from inlade.loading.importing import Import
 from inlade.mapping.names import Catalog, listed
 from inlade.model.definitions import ImportDefinition
-from inlade.model.options import LoadOptions, parse_size
+from inlade.model.options import DEFAULT_MEMORY, LoadOptions, parse_size
 from inlade.model.results import RunResult
 from inlade.model.urls import public
 from inlade.runs.file_tables import Share, Sorting
@@ -53,7 +53,7 @@ def _load(source: object, database: Database, options: LoadOptions, stack: ExitS
         name=listed(each.definition.name for each in work.imports),
         kind="load",
         dry_run=options.get("dry_run", False),
-        memory_limit=parse_size(options.get("memory_limit", "1GB")),
+        memory_limit=parse_size(options.get("memory_limit", DEFAULT_MEMORY)),
         progress=options.get("progress"),
     )
     return run_work(work, settings, atomic=options.get("atomic", False))

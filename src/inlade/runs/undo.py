@@ -21,7 +21,7 @@ from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction, has_committed
 from inlade.loading.undoing import undo_change_sets
 from inlade.model.definitions import Connection
-from inlade.model.options import parse_size
+from inlade.model.options import DEFAULT_MEMORY, parse_size
 from inlade.model.results import Interrupted, Progress, RunResult, Status
 from inlade.model.schedules import SOURCE_PREFIX
 from inlade.model.tables import TableName
@@ -42,7 +42,7 @@ def undo(
     dry_run: bool = False,
     progress: Callable[[Progress], None] | None = None,
     caller: Caller | None = None,
-    memory_limit: str = "1GB",
+    memory_limit: str = DEFAULT_MEMORY,
 ) -> RunResult:
     """`path` is the project, if one is named."""
     home = find_home(path)

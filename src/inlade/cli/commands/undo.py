@@ -6,6 +6,7 @@ import click
 
 from inlade.cli.options import debug_option, dry_run_option, json_option, project_option
 from inlade.cli.outcome import run_and_report
+from inlade.model.options import DEFAULT_MEMORY
 
 
 @click.command(epilog="Exit status: 0 undone, 1 failed or cancelled, 2 refused, 3 some rows were left.")
@@ -19,7 +20,10 @@ from inlade.cli.outcome import run_and_report
     "`$INLADE_INTO`, or the address alone.",
 )
 @click.option(
-    "--memory-limit", metavar="SIZE", default="1GB", help="Spill to disk past this size. Default: `1GB`."
+    "--memory-limit",
+    metavar="SIZE",
+    default=DEFAULT_MEMORY,
+    help="Spill to disk past this size. Default: `1GB`.",
 )
 @json_option
 @debug_option

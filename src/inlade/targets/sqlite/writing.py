@@ -30,15 +30,14 @@ class _Given:
     """One column of a write. Where it is KEEP, its values are NULL."""
 
     bound: Bound
-    kept: Sequence[int] | None  # None if no row is KEEP; the driver binds 1 much faster than True
+    kept: pa.Array | None  # None if no row is KEEP
     kept_by: str  # the staged column that holds `kept`
-    mask: pa.Array | None = None  # `kept` again
 
     def saying_keep(self) -> "_Given":
         """For an update's answer, which need not read back the values that it left."""
         if not self.kept or self.bound.as_stored is None:
             return self
-        texts = pc.if_else(self.mask, arrays.text(KEEP), self.bound.as_stored)
+        texts = pc.if_else(self.kept, arrays.text(KEEP), self.bound.as_stored)
         return _Given(Bound(self.bound.values, texts), None, self.kept_by)
 
 
@@ -116,12 +115,14 @@ class Writer:
             if kept.true_count < len(texts):
                 some = kept.true_count > 0
                 bound = values.bind(self._table.column(name), arrays.nulled(texts, kept) if some else texts)
-                flags = kept.cast(pa.int8()).to_pylist() if some else None
-                given[name] = _Given(bound, flags, f"_inlade_kept_{number}", kept)
+                given[name] = _Given(bound, kept if some else None, f"_inlade_kept_{number}")
         return given
 
     def _stage(self, positions: Sequence[int], given: Mapping[str, _Given]) -> None:
-        flags = {column.kept_by: Bound(column.kept) for column in given.values() if column.kept}
+        # The driver binds 1 much faster than True.
+        flags = {
+            each.kept_by: Bound(each.kept.cast(pa.int8()).to_pylist()) for each in given.values() if each.kept
+        }
         columns = {name: column.bound for name, column in given.items()}
         stage(self._connection, positions, columns | flags)
 
@@ -166,7 +167,8 @@ class Writer:
         # The defaults of key columns are worked out in the stage, which then tells each row's key.
         for number, name in enumerate(self._table.primary_key):
             if name not in given:
-                given[name] = _Given(Bound([None] * count), [True] * count, f"_inlade_unset_{number}")
+                everywhere = pa.nulls(count).is_null()
+                given[name] = _Given(Bound([None] * count), everywhere, f"_inlade_unset_{number}")
         self._insert_staged(given, count)
         if self._connection.value("SELECT changes()") < count:
             raise RowRefusedError(_DROPPED)
@@ -180,7 +182,7 @@ class Writer:
         Returns the handles of the rows that were not updated.
         """
         groups = defaultdict(list)
-        flags = [column.kept or [False] * len(handles) for column in given.values()]
+        flags = [each.kept.to_pylist() if each.kept else [False] * len(handles) for each in given.values()]
         for handle, *kept in zip(handles, *flags, strict=True):
             groups[tuple(kept)].append(handle)
         self._stage(handles, given)
