@@ -103,6 +103,9 @@ class SftpServer:
         self.host_key, self.user_key = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
         self.closed_folders, self.connections = set(), set()
         self.delays = []  # seconds, one for each of the next listings
+        self.slow_paths = {}  # seconds, for the next look at each
+        self.opened = []  # the paths that were opened to write
+        self.can_overwrite = True  # by renaming, which is an extension of OpenSSH
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever)
         self._thread.start()
@@ -187,6 +190,20 @@ class _Files(asyncssh.SFTPServer):
         elif fault == "silence":
             await self.connection.wait_closed()
         return b""
+
+    async def stat(self, path):
+        await asyncio.sleep(self._site.slow_paths.pop(path.decode(), 0))
+        return super().stat(path)
+
+    def open(self, path, flags, attributes):
+        if flags & asyncssh.FXF_WRITE:
+            self._site.opened.append(path.decode())
+        return super().open(path, flags, attributes)
+
+    def posix_rename(self, path, to):
+        if not self._site.can_overwrite:
+            raise asyncssh.SFTPOpUnsupported("Unsupported")
+        return super().posix_rename(path, to)
 
     def scandir(self, path):
         if path.decode() in self._site.closed_folders:

@@ -1,6 +1,7 @@
 """Hot folders on SFTP and in S3, which real workers watch."""
 
 import json
+import time
 from contextlib import closing
 
 import pytest
@@ -78,6 +79,7 @@ def test_files_load_once_and_in_order_and_end_beside_their_results(site, request
     server.put("in/log-9.done", b"")
     eventually(lambda: "in/archive/run-5/log-9.csv" in server.names())
     assert loaded(site) == [9, 10, 11, 99]
+    site.close()  # so that no draft comes and goes while the files are read
     told = [each.said() for each in workers] + [cli("schedules").stdout, cli("schedules", "--json").stdout]
     kept = [each.read_bytes() for each in home.rglob("*") if each.is_file()] + [
         *map(server.read, server.names())
@@ -85,6 +87,29 @@ def test_files_load_once_and_in_order_and_end_beside_their_results(site, request
     assert PASSWORD not in "".join(told)
     assert "SSH connection" not in "".join(told)
     assert PASSWORD.encode() not in b"".join(kept)
+
+
+def test_a_worker_that_comes_second_leaves_no_second_result(site, sftp):
+    site.define(PROJECT % f"{{{sftp.watch}, complete: renamed}}")
+    site.workers(2)
+    sftp.slow_paths["in/archive/log-1.csv"] = 8
+    sftp.put("in/log-1.csv", b"n\n1\n")
+    eventually(lambda: "in/archive/log-1.csv" in sftp.names())
+    assert sftp.slow_paths == {}
+    time.sleep(9)  # until the slow one has had its answer
+    assert sftp.names() == ["in/archive/log-1.csv", "in/archive/log-1.csv.result.json"]
+
+
+@pytest.mark.parametrize("can_overwrite", [True, False])
+def test_a_result_appears_whole_in_the_place_of_an_old_one(site, sftp, can_overwrite):
+    site.define(PROJECT % f"{{{sftp.watch}, complete: renamed}}")
+    sftp.can_overwrite = can_overwrite
+    sftp.put(result := "in/archive/log-1.csv.result.json", b"old")
+    sftp.put("in/log-1.csv", b"n\n1\n")
+    site.workers()
+    eventually(lambda: sftp.names() == ["in/archive/log-1.csv", result])
+    assert json.loads(sftp.read(result))["status"] == "succeeded"
+    assert [each.endswith(".tmp") for each in sftp.opened] == [True]
 
 
 def test_one_slow_listing_does_not_put_off_the_next(site, sftp):

@@ -71,12 +71,14 @@ class HotFolder:
     def remove(self, name: str) -> None:
         Path(self.at(name)).unlink(missing_ok=True)
 
-    def prepare_place(self, name: str, shelf: str, result: RunResult, of_impex: Collection[str]) -> str:
+    def folder_for(self, name: str, shelf: str, run: int) -> str:
+        return self.at(shelf, f"run-{run}") if self.looks_of(shelf, name) else self.at(shelf)
+
+    def prepare_place(self, name: str, folder: str, result: RunResult, of_impex: Collection[str]) -> str:
         """Where the file is to go, with its rejects and result there already. This bears repeating.
 
         `of_impex` names the imports whose rejects are mended as ImpEx.
         """
-        folder = self.at(shelf, f"run-{result.run}") if self.looks_of(shelf, name) else self.at(shelf)
         imports = tuple(
             self._with_rejects_in(folder, name, each, each.name in of_impex) for each in result.imports
         )

@@ -30,7 +30,7 @@ from inlade.errors import FeedError, UsageError
 from inlade.history.schema import arrivals, plan_runs
 from inlade.history.store import History
 from inlade.model.plans import Arrival
-from inlade.model.results import Start, Status
+from inlade.model.results import RunResult, Start, Status
 from inlade.model.schedules import Occasion, Schedule, Watch
 from inlade.model.text import printable
 from inlade.model.urls import Access, is_url
@@ -199,9 +199,7 @@ class Intake:
                     "Its file grew after it was taken, so it may have been loaded in part. Raise `settle`."
                 )
                 result = replace(result, status=Status.FAILED, error=fault)
-            shelf = ERROR if result.status.is_loss else ARCHIVE
-            of_impex = [name for name, each in self._briefing.project.imports.items() if each.impex]
-            place = self.folder.prepare_place(held.name, shelf, result, of_impex)
+            place = self._prepare_place(held, result)
         with changing(self._history) as board:
             if self._held(board) == held:
                 if fault:
@@ -211,6 +209,15 @@ class Intake:
                     board.say(logging.INFO, f"The file is now {place}.", plan=result.name, run=held.run)
                 board.connection.execute(arrivals.delete().where(arrivals.c.folder == self._name))
         return True
+
+    def _prepare_place(self, held: sa.Row[Any], result: RunResult) -> str | None:
+        folder = self.folder.folder_for(held.name, ERROR if result.status.is_loss else ARCHIVE, held.run)
+        # Another worker may have put the file away meanwhile, so that it seems to be in its own way.
+        with changing(self._history) as board:
+            if self._held(board) != held or not self.folder.looks_of(PROCESSING, held.name):
+                return None
+        of_impex = [name for name, each in self._briefing.project.imports.items() if each.impex]
+        return self.folder.prepare_place(held.name, folder, result, of_impex)
 
     def _fail(self, board: Board, number: int, fault: str) -> None:
         board.change_run(run := board.run(number), status=Status.FAILED, error=fault)

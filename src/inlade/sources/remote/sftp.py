@@ -4,6 +4,7 @@ fsspec's own would copy a link as a link, wait for ever for an answer, and renam
 """
 
 import asyncio
+import os
 import posixpath
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -72,12 +73,20 @@ class Sftp:
         self._wait(remote.close)
 
     def put_file(self, content: str, path: str) -> None:
-        self.makedirs(posixpath.dirname(path))
-        remote = self._wait(lambda: self._client.open(path, "wb"))
+        """Under another name until it is whole, as a reader or a second writer may come at any time."""
+        self.makedirs(folder := posixpath.dirname(path))
+        draft = posixpath.join(folder, f".inlade-{os.urandom(8).hex()}.tmp")
+        remote = self._wait(lambda: self._client.open(draft, "wb"))
         with Path(content).open("rb") as file:
             while piece := file.read(_PIECE):
                 self._wait(lambda: remote.write(piece))
         self._wait(remote.close)
+        try:
+            self._wait(lambda: self._client.rename(draft, path, asyncssh.FXR_OVERWRITE))
+        except asyncssh.SFTPOpUnsupported:  # SFTP 3 has it only as an extension
+            with suppress(FileNotFoundError):
+                self.rm_file(path)
+            self._wait(lambda: self._client.rename(draft, path))
 
     def makedirs(self, path: str) -> None:
         self._wait(lambda: self._client.makedirs(path, exist_ok=True))
