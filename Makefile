@@ -30,10 +30,12 @@ format: .venv/.dev ## Format the code
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-docs: .venv/.runtime ## Write the command reference and the project file's JSON Schema
+docs: .venv/.runtime ## Write the command reference, the project file's JSON Schema, and a new history's SQL
 	$(BIN)/python scripts/command_reference.py > .venv/commands.md
 	$(BIN)/python scripts/project_schema.py > .venv/inlade.schema.json
+	$(BIN)/python scripts/fresh_history.py > .venv/fresh.sql
 	mv .venv/commands.md .venv/inlade.schema.json docs/
+	mv .venv/fresh.sql src/inlade/history/
 
 lock: $(BIN)/uv ## Bring requirements.lock into line with pyproject.toml; ARGS=--upgrade renews every pin
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \

@@ -31,12 +31,12 @@ def test_the_list_of_commands_cuts_no_summary_off(cli):
     assert "and the runs of its child plans." in listed
 
 
-def test_a_load_imports_no_web_server(cli, write, lite):
+def test_a_load_imports_no_web_server_and_no_sqlalchemy(cli, write, lite):
     lite.execute("create table t (id integer primary key)")
     done = cli("load", write("t.csv", "id\n1\n"), "--into", lite.url, env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "duckdb" in imported
-    assert not imported & WEB
+    assert not imported & {*WEB, "sqlalchemy"}
 
 
 def test_version(cli):

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from support.databases import beyond_mysql
 
 from inlade.errors import StorageError
-from inlade.history import migrations, schema
+from inlade.history import HEAD, migrations, schema
 from inlade.history.store import History
 
 
@@ -39,7 +39,14 @@ def test_replaying_the_migrations_gives_the_fresh_schema(db):
     fresh = built_by(schema.metadata.create_all, db)
     assert len(fresh) >= 3
     assert built_by(migrations.upgrade, db) == fresh
-    assert db.value("select version_num from alembic_version") == schema.HEAD
+    assert db.value("select version_num from alembic_version") == HEAD
+
+
+def test_a_new_file_has_the_fresh_schema(lite, home):
+    with History(home) as history, history.connect() as connection:
+        assert definitions(connection) == built_by(schema.metadata.create_all, lite), "Run make docs."
+        assert connection.exec_driver_sql("select * from alembic_version").all() == [(HEAD,)]
+        assert connection.exec_driver_sql("pragma journal_mode").scalar() == "wal"
 
 
 def test_a_history_of_the_first_revision_opens_whole(home):

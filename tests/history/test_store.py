@@ -10,8 +10,11 @@ from datetime import UTC, datetime, timedelta, timezone
 from uuid import uuid4
 
 import pytest
+import sqlalchemy as sa
+from support.databases import beyond_mysql
 
 from inlade.errors import StorageError, UsageError
+from inlade.history import records, schema
 from inlade.history.store import History
 from inlade.model.results import Change, ImportResult, RejectReason, RunResult, Status
 
@@ -79,6 +82,18 @@ def test_a_run_reads_back_as_recorded(history, home):
     assert (about.uuid, about.name, about.kind) == ("u-1", "nightly", "load")
     assert about.started_at <= about.finished_at <= datetime.now(UTC)
     assert not list((home / "running").iterdir())
+
+
+@beyond_mysql  # which never holds the history
+def test_a_record_is_stored_alike_with_and_without_sqlalchemy(db, home):
+    result, details = replace(STOCK, error="caf\udce9 :run 100%\0"), {"path": "caf\udce9\0"}
+    with History(home, db.url if db.url.startswith("postgres") else None) as history:
+        history.record_import(run := start(history), 0, result, details)
+        with history.connect() as connection:
+            records.save(connection, run, 1, result, details)
+            stored = [sa.cast(each, sa.Text) for each in schema.imports.c if each.name != "position"]
+            one, other = connection.execute(sa.select(*stored))
+    assert one == other
 
 
 def test_the_limit_counts_runs_and_not_imports(history):

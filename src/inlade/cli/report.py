@@ -8,9 +8,8 @@ import click
 
 from inlade.cli.grid import grid
 from inlade.cli.terminal import cut, printable, printable_lines
-from inlade.model.results import OUTCOMES, Change, ImportResult, RejectReason, RunResult, Status
+from inlade.model.results import COUNTS, Change, ImportResult, RejectReason, RunResult, Status
 
-COUNTS = ("read", *OUTCOMES, "pruned")
 ALWAYS_SHOWN = ("read", "inserted", "updated", "unchanged", "rejected")
 MOST_REASONS = 5
 MOST_COLUMNS = 8  # of one change

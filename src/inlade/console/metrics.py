@@ -10,8 +10,8 @@ from inlade.console.overview import Overview, overview_of
 from inlade.console.station import Station
 from inlade.engine.board import looking
 from inlade.engine.roster import has_gone
-from inlade.history.schema import COUNTS, imports, runs
-from inlade.model.results import Status
+from inlade.history.schema import imports, runs
+from inlade.model.results import COUNTS, Status
 
 _LOADED = (Status.SUCCEEDED, Status.PARTIAL)
 

@@ -19,6 +19,7 @@ from inlade.errors import StorageError
 from inlade.history import records
 from inlade.history.database import StateUnreachableError
 from inlade.history.logs import keep
+from inlade.history.rows import from_row
 from inlade.history.schema import imports, jobs, plan_runs, runs, workers
 from inlade.history.store import PLAN, History
 from inlade.model.plain import from_plain, to_plain
@@ -221,7 +222,7 @@ class Board:
         if names is not None:
             query = query.where(imports.c.name.in_(list(names)))
         found = self.connection.execute(query.order_by(imports.c.position))
-        return {position: records.from_row(summary, report) for position, report, *summary in found}
+        return {position: from_row(summary, report) for position, report, *summary in found}
 
     def record(self, run: RunRow, result: ImportResult, position: int | None) -> None:
         """Without a position, after all others."""

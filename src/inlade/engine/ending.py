@@ -10,8 +10,8 @@ from inlade.engine.announcing import announce_delay, announce_end
 from inlade.engine.board import Board, JobRow, RunRow
 from inlade.engine.pauses import Pauses
 from inlade.engine.replanning import adopt_jobs
-from inlade.history.schema import COUNTS, events, jobs
-from inlade.model.results import Event, ImportResult, Start, Status, overall
+from inlade.history.schema import events, jobs
+from inlade.model.results import COUNTS, Event, ImportResult, Start, Status, overall
 from inlade.plans.jobs import Job, Kind
 from inlade.plans.losses import after_loss
 

@@ -17,8 +17,9 @@ from inlade.engine.orders import order_for
 from inlade.engine.own_worker import OwnWorker
 from inlade.engine.resuming import reopen, request_of
 from inlade.errors import StorageError, UsageError
+from inlade.history.recorder import started_here
 from inlade.history.schema import jobs, plan_runs
-from inlade.history.store import PLAN, History, started_here
+from inlade.history.store import PLAN, History
 from inlade.model.plans import Request
 from inlade.model.results import Interrupted, Progress, RunResult, Status
 from inlade.plans.jobs import Kind

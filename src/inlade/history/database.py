@@ -1,19 +1,17 @@
 """Opens the history's database, at the current revision."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from filelock import FileLock
 
 from inlade.errors import StorageError, UsageError
-from inlade.history import schema
+from inlade.history import HEAD, schema
+from inlade.history.file import WAIT_SECONDS, open_file
 from inlade.targets.connecting import address_of
 
-WAIT_SECONDS = 60
 SCHEMA = "inlade"  # in PostgreSQL, where the database may also be an application's
 _LOCK = "select pg_advisory_xact_lock(1229868115, 0)"  # "INLS"
 _MOST_IDLE = "5s"  # a process that is paused must not keep its locks from the others
@@ -65,12 +63,12 @@ def open_server(url: str) -> sa.Engine:
 
 def _prepare_server(engine: sa.Engine, url: str) -> None:
     with engine.connect() as connection:
-        if _revision(connection, SCHEMA) != schema.HEAD:
+        if _revision(connection) != HEAD:
             connection.exec_driver_sql(_LOCK)
             if not connection.dialect.has_schema(connection, SCHEMA):
                 connection.exec_driver_sql(f"create schema {SCHEMA}")
             connection.exec_driver_sql(f"set local search_path = {SCHEMA}")
-            _bring_up_to_date(connection, _revision(connection, SCHEMA), address_of(url))
+            _bring_up_to_date(connection, _revision(connection), address_of(url))
 
 
 def lock(connection: sa.Connection) -> None:
@@ -96,62 +94,32 @@ def server_errors(url: str) -> Iterator[None]:
 
 def open_database(path: Path) -> sa.Engine:
     """An engine for the file, which is created or migrated if need be."""
-    engine = sa.create_engine(
+    open_file(path).close()
+    return file_engine(path)
+
+
+def file_engine(path: Path) -> sa.Engine:
+    return sa.create_engine(
         sa.URL.create("sqlite", database=str(path)),
         connect_args={"timeout": WAIT_SECONDS},
         max_overflow=-1,
         hide_parameters=True,
     )
-    try:
-        # SQLite does not wait its turn to switch to WAL, so processes that start together take turns here.
-        with FileLock(path.with_suffix(".lock"), timeout=WAIT_SECONDS), engine.connect() as connection:
-            found = _revision(connection)
-            if found is None:
-                connection.exec_driver_sql("pragma journal_mode = wal")
-            if found != schema.HEAD:
-                lock(connection)  # the driver opens no transaction for DDL, and half a schema is of no use
-                _bring_up_to_date(connection, found, path)
-    except BaseException:
-        engine.dispose()
-        raise
-    return engine
 
 
-@contextmanager
-def storage_errors(path: Path) -> Iterator[None]:
-    """Turn a failure of the disk or the file into a `StorageError`."""
-    try:
-        yield
-    except (OSError, sa.exc.DatabaseError) as error:
-        cause = error.orig if isinstance(error, sa.exc.DatabaseError) else error
-        if isinstance(cause, sqlite3.IntegrityError | sqlite3.ProgrammingError):
-            raise  # a fault of the caller's, not of the disk
-        advice = "Check that the disk has free space and that you can write there, or set INLADE_HOME."
-        if getattr(cause, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            advice = "Restore the file from a backup, or move it away to start a new history."
-        reason = getattr(cause, "strerror", None) or str(cause).rstrip(".")
-        raise StorageError(f"Cannot use the history in {path}: {reason}.\n{advice}") from error
-
-
-def _revision(connection: sa.Connection, within: str | None = None) -> str | None:
-    if not connection.dialect.has_table(connection, schema.revision.name, within):
+def _revision(connection: sa.Connection) -> str | None:
+    if not connection.dialect.has_table(connection, schema.revision.name, SCHEMA):
         return None
     found: str | None = connection.scalar(sa.select(schema.revision.c.version_num))
     return found
 
 
-def _bring_up_to_date(connection: sa.Connection, found: str | None, path: Path | str) -> None:
+def _bring_up_to_date(connection: sa.Connection, found: str | None, address: str) -> None:
     if found is None:
         schema.metadata.create_all(connection, checkfirst=False)
-        connection.execute(schema.revision.insert(), {"version_num": schema.HEAD})
+        connection.execute(schema.revision.insert(), {"version_num": HEAD})
     else:
-        from inlade.history import migrations
+        from inlade.history.migrations import upgrade_from
 
-        if found not in migrations.known_revisions():
-            raise StorageError(
-                f"The history in {path} is at revision {found}, from a newer Inlade; "
-                f"this one knows revisions up to {schema.HEAD}.\n"
-                "Upgrade Inlade, or set INLADE_HOME to another folder."
-            )
-        migrations.upgrade(connection)
+        upgrade_from(connection, found, address)
     connection.commit()

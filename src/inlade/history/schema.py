@@ -4,10 +4,8 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from inlade.model.results import OUTCOMES
-
-HEAD = "0005"
-COUNTS = ("read", *OUTCOMES, "pruned")
+from inlade.history.rows import storable
+from inlade.model.results import COUNTS
 
 
 class Moment(sa.TypeDecorator[datetime]):
@@ -24,13 +22,13 @@ class Moment(sa.TypeDecorator[datetime]):
 
 
 class AnyText(sa.TypeDecorator[str]):
-    """Text from anywhere. What a database would refuse, such as a file name's stray byte, is escaped."""
+    """Text from anywhere."""
 
     impl = sa.Text
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return value and value.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
+        return value and storable(value)
 
 
 def _of_a_run(table: str) -> sa.ForeignKeyConstraint:

@@ -1,26 +1,27 @@
-"""Records runs and their imports, and reads them back."""
+"""Reads runs and their imports back, and opens the history for all else that it holds."""
 
-import getpass
-import os
-import socket
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
-from datetime import UTC, datetime
+from datetime import datetime
+from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import sqlalchemy as sa
 
 from inlade.errors import NoSuchRunError
 from inlade.history import records
-from inlade.history.database import lock, open_database, open_server, server_errors, storage_errors
+from inlade.history.database import SCHEMA, lock, open_database, open_server, server_errors
+from inlade.history.file import storage_errors
 from inlade.history.folder import prepare_home
-from inlade.history.liveness import RunLocks, cut_off
+from inlade.history.liveness import cut_off
+from inlade.history.recorder import Execute, Recorder, as_stored
+from inlade.history.rows import from_row
 from inlade.history.schema import imports, plan_runs, runs
-from inlade.model.results import ImportResult, RunResult, Start, Status
+from inlade.model.results import RunResult, Start, Status
 from inlade.targets.connecting import address_of, for_libpq
 
 PLAN = "plan"  # the kind of a run that workers do
@@ -41,81 +42,25 @@ class About:
     machine: str | None
 
 
-def started_here(run_as: str | None = None) -> Start:
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):  # as in a container
-        user = f"user {os.getuid()}"
-    return Start("manual", f"{user}@{socket.gethostname()}", run_as)
-
-
 def undo_name(number: int) -> str:
     return f"undo of run {number}"
 
 
-class History:
-    """The history in a state database, or in a home folder, where nothing is created before the first run.
-
-    Any thread may call any method, and several processes may share the folder.
-    """
+class History(Recorder):
+    """The history in a state database, or in a home folder."""
 
     def __init__(self, home: Path, state: str | None = None) -> None:
-        self._home = home.absolute()
-        self._path = self._home / "history.db"
+        super().__init__(home)
         self._state = state and for_libpq(state)
-        self._machine = f"{socket.gethostname()}:{self._home}"
-        self.locks = RunLocks(self._home / "running")
         self._opening = threading.Lock()
         self._engine: sa.Engine | None = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def close(self) -> None:
-        """Close the database. A run that was started here and not finished now reads as cut off."""
-        self.locks.release_all()
+        super().close()
         with self._opening:
             if self._engine is not None:
                 self._engine.dispose()
                 self._engine = None
-
-    def start_run(self, *, uuid: str, name: str, kind: str, dry_run: bool, start: Start | None = None) -> int:
-        """Record a new run as running, and return its number."""
-        row = {"uuid": uuid, "name": name, "kind": kind, "dry_run": dry_run, "status": str(Status.RUNNING)}
-        row |= vars(start or started_here())
-        with self.connect() as connection:
-            inserted = connection.execute(
-                runs.insert(), {**row, "started_at": datetime.now(UTC), "machine": self._machine}
-            )
-            assert inserted.inserted_primary_key is not None
-            number: int = inserted.inserted_primary_key[0]
-            self.locks.hold(number)  # before any reader can see the run
-            try:
-                connection.commit()
-            except BaseException:
-                self.locks.release(number)
-                raise
-        return number
-
-    def record_import(
-        self, run: int, position: int, result: ImportResult, details: Mapping[str, Any]
-    ) -> None:
-        """Record an import, in place of any earlier record at that position."""
-        with self.connect() as connection:
-            records.save(connection, run, position, result, details)
-            connection.commit()
-
-    def finish_run(self, run: int, status: Status, error: str | None = None) -> None:
-        ending = {"status": str(status), "finished_at": datetime.now(UTC), "error": error}
-        try:
-            with self.connect() as connection:
-                connection.execute(runs.update().where(runs.c.number == run), ending)
-                connection.commit()
-        finally:
-            self.locks.release(run)
 
     def runs(self, limit: int | None = None, *conditions: sa.ColumnElement[bool]) -> list[RunResult]:
         """The latest runs, newest first, without their warnings, reject reasons, changes and timings."""
@@ -200,7 +145,7 @@ class History:
         with self.connect() as connection:
             for own, rows in groupby(connection.execute(query), lambda row: row[:9]):
                 number, status, dry_run, name, error, *start = own
-                results = tuple(records.from_row(row[10:], row[9]) for row in rows if row[10] is not None)
+                results = tuple(from_row(row[10:], row[9]) for row in rows if row[10] is not None)
                 found.append(
                     RunResult(number, Status(status), dry_run, results, name, error, (), Start(*start))
                 )
@@ -231,3 +176,19 @@ class History:
                 engine = self._engine
             with engine.connect() as connection:
                 yield connection
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Execute]:
+        if not self._state:
+            with super()._transaction() as execute:
+                yield execute
+            return
+        with self.connect() as connection:
+            connection.exec_driver_sql(f"set local search_path = {SCHEMA}")
+            yield partial(_execute, connection)
+            connection.commit()
+
+
+def _execute(connection: sa.Connection, sql: str, values: Mapping[str, Any]) -> Sequence[Sequence[Any]]:
+    result = connection.execute(sa.text(sql), as_stored(values))
+    return result.all() if result.returns_rows else []

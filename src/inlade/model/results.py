@@ -9,6 +9,7 @@ from typing import Any
 from inlade.errors import InladeError
 
 OUTCOMES = ("inserted", "updated", "deleted", "unchanged", "superseded", "skipped", "rejected")
+COUNTS = ("read", *OUTCOMES, "pruned")
 
 HELD_BACK = "Nothing was pruned, as "  # starts a warning
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from inlade.project.finding import find_project, nearest_project
 
 if TYPE_CHECKING:
+    from inlade.history.recorder import Recorder
     from inlade.history.store import History
     from inlade.lake.shelf import Shelf
     from inlade.project.definitions import ProjectFile
@@ -25,6 +26,11 @@ class Home:
         from inlade.history.store import History
 
         return History(self.folder, self.state)
+
+    def recorder(self) -> "Recorder":
+        from inlade.history.recorder import Recorder
+
+        return self.history() if self.state else Recorder(self.folder)
 
     def shelf(self) -> "Shelf":
         from inlade.lake.shelf import Shelf

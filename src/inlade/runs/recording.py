@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from inlade.errors import StorageError
-from inlade.history.store import History, started_here
+from inlade.history.recorder import Recorder, started_here
 from inlade.loading.context import RunContext
 from inlade.model.results import ImportResult, Progress, RunResult, Start, Status, overall
 from inlade.runs.cancelling import on_cancel
@@ -53,7 +53,7 @@ class RunSettings:
 
 
 class RecordedRun:
-    def __init__(self, history: History, context: RunContext, settings: RunSettings, start: Start) -> None:
+    def __init__(self, history: Recorder, context: RunContext, settings: RunSettings, start: Start) -> None:
         self._settings = settings
         self._start = start
         self.context = context
@@ -108,7 +108,7 @@ class RecordedRun:
 def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
     uuid, caller = str(uuid4()), settings.caller
     start = Start(caller.trigger, caller.name, settings.run_as) if caller else started_here(settings.run_as)
-    with settings.home.history() as history:
+    with settings.home.recorder() as history:
         number = history.start_run(
             uuid=uuid, name=settings.name, kind=settings.kind, dry_run=settings.dry_run, start=start
         )
@@ -138,7 +138,7 @@ def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
 
 
 @contextmanager
-def _stopped_on_request(history: History, number: int) -> Iterator[None]:
+def _stopped_on_request(history: Recorder, number: int) -> Iterator[None]:
     """`inlade cancel` does to the run what Ctrl-C does, where the program has made that possible."""
     ended, interrupt = threading.Event(), on_cancel.get()
 

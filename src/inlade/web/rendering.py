@@ -9,8 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from inlade.history.schema import COUNTS
-from inlade.model.results import ImportSummary, Status, json_time
+from inlade.model.results import COUNTS, ImportSummary, Status, json_time
 from inlade.model.text import printable
 from inlade.web.access import form_token
 

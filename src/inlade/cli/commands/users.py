@@ -138,7 +138,7 @@ def remove(name: str, project: Path | None, as_json: bool) -> None:
 @contextmanager
 def _accounts(project: Path | None) -> Iterator["Users"]:
     from inlade.accounts.users import Users
-    from inlade.history.store import started_here
+    from inlade.history.recorder import started_here
     from inlade.runs.home import find_home
 
     with find_home(find_project(project or _of_the_group("project"))).history() as history:

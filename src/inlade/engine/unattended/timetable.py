@@ -12,8 +12,9 @@ from inlade.engine.alerts import Alert
 from inlade.engine.board import Board, changing, looking
 from inlade.engine.pauses import Pause, Pauses
 from inlade.errors import UsageError
+from inlade.history.recorder import started_here
 from inlade.history.schema import runs
-from inlade.history.store import PLAN, History, started_here
+from inlade.history.store import PLAN, History
 from inlade.model.results import Status
 from inlade.model.schedules import Schedule
 from inlade.model.timing import Timing, times_after
