@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,7 +25,7 @@ _FEW_COLUMNS = 32
 _HELD_FOR_EACH_COLUMN = 1 << 20
 
 # Opening a database takes as long as a small import's work in it, so one that has held little serves again.
-_spare: dict[tuple[int, ...], duckdb.DuckDBPyConnection] = {}  # by its process and settings
+_spare: dict[tuple[int, int], Callable[[], duckdb.DuckDBPyConnection]] = {}  # by its process and memory
 
 
 def literal(text: str | None) -> str:
@@ -49,28 +50,53 @@ class Stream:
         return self._data.__arrow_c_stream__(requested_schema)
 
 
+def open_ahead(memory_limit: int) -> None:
+    """Have a database opened for the next workspace, while the caller does something else."""
+    kind = os.getpid(), _own_memory(memory_limit)
+    if kind not in _spare:
+        thread = ThreadPoolExecutor(1)
+        _set_aside(kind, thread.submit(_connect, kind[1]).result)
+        thread.shutdown(wait=False)
+
+
+def _set_aside(kind: tuple[int, int], database: Callable[[], duckdb.DuckDBPyConnection]) -> None:
+    if len(_spare) > 1:
+        _spare.clear()
+    _spare[kind] = database
+
+
+def _own_memory(memory_limit: int) -> int:
+    """The rest is for Python, its libraries and the batches in flight."""
+    return max(memory_limit - (400 << 20), memory_limit // 4, 64 << 20) * 4 // 5
+
+
+def _connect(memory: int) -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(
+        config=NO_EXTENSIONS
+        | {
+            "memory_limit": f"{memory}B",
+            "threads": 1,
+            "preserve_insertion_order": False,
+            "checkpoint_threshold": "1000TB",  # or a wide table is compressed anew after each insert
+        }
+    )
+
+
 class Workspace:
     """Any thread may use it; each has its own connection."""
 
     def __init__(self, folder: Path, memory_limit: int, is_small: bool = False) -> None:
         """For a few rows, handing work to other threads costs more than it saves."""
-        # The rest is for Python, its libraries and the batches in flight.
-        own_memory = max(memory_limit - (400 << 20), memory_limit // 4, 64 << 20) * 4 // 5
+        own_memory = _own_memory(memory_limit)
         self._folder = folder
         threads = 1 if is_small else max(1, min(os.cpu_count() or 1, own_memory // _MEMORY_FOR_EACH_THREAD))
         self._memory, self._working_memory, self._threads = own_memory, own_memory, threads
-        self._kind = os.getpid(), own_memory, threads
+        self._kind = os.getpid(), own_memory
         spare = _spare.pop(self._kind, None)
-        self._database: duckdb.DuckDBPyConnection = spare or duckdb.connect(
-            config=NO_EXTENSIONS
-            | {
-                "memory_limit": f"{own_memory}B",
-                "threads": threads,
-                "preserve_insertion_order": False,
-                "checkpoint_threshold": "1000TB",  # or a wide table is compressed anew after each insert
-            }
+        self._database = spare() if spare else _connect(own_memory)
+        self._database.execute(
+            f"set threads = {threads}; set temp_directory = {literal(str(folder))}; create schema work"
         )
-        self._database.execute(f"set temp_directory = {literal(str(folder))}; create schema work")
         self._connections: list[duckdb.DuckDBPyConnection] = []
         self._room_left = _MOST_BYTES_BEFORE_REUSE
         self._gathered_bytes = min(memory_limit // 25, 64 << 20)
@@ -86,9 +112,8 @@ class Workspace:
                 for each in self._connections:
                     each.close()
                 self._database.execute("drop schema work cascade")
-                if len(_spare) > 1:
-                    _spare.clear()
-                _spare[self._kind] = self._database
+                database = self._database
+                _set_aside(self._kind, lambda: database)
                 return
         self._database.close()
 

@@ -14,6 +14,7 @@ from inlade.loading.database import Database
 from inlade.loading.feeds import SharedFeed, Source, Supply
 from inlade.loading.importing import Import
 from inlade.mapping.names import Catalog, listed
+from inlade.mapping.workspace import open_ahead
 from inlade.model.definitions import ImportDefinition
 from inlade.model.options import DEFAULT_MEMORY, LoadOptions, parse_size
 from inlade.model.results import RunResult
@@ -41,7 +42,8 @@ def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptio
 
 
 def _load(source: object, database: Database, options: LoadOptions, stack: ExitStack) -> RunResult:
-    home = find_home()
+    home, memory_limit = find_home(), parse_size(options.get("memory_limit", DEFAULT_MEMORY))
+    open_ahead(memory_limit)
     lake, work = Lake(home.folder / "lake"), Work()
     feeds = _feeds(source, options, home.folder, lake, database.catalog, stack)
     if len(feeds) > 1:
@@ -53,7 +55,7 @@ def _load(source: object, database: Database, options: LoadOptions, stack: ExitS
         name=listed(each.definition.name for each in work.imports),
         kind="load",
         dry_run=options.get("dry_run", False),
-        memory_limit=parse_size(options.get("memory_limit", DEFAULT_MEMORY)),
+        memory_limit=memory_limit,
         progress=options.get("progress"),
     )
     return run_work(work, settings, atomic=options.get("atomic", False))
