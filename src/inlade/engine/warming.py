@@ -13,4 +13,5 @@ for module in (
     "loading.sets.sharing",
 ):
     import_module(f"inlade.{module}")
+import_module("pyarrow").array([0])  # at its first array, pyarrow imports pandas if that is installed
 gc.freeze()
