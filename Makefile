@@ -14,6 +14,8 @@ demo: .venv/.runtime ## Load two days of feeds into a small shop in SQLite
 
 test: .venv/.dev ## Run the tests; ARGS go to pytest
 	@scripts/install_servers.sh chromium mariadbd=mariadb-server pgbouncer
+	@# Tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile the source anew.
+	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 faults: .venv/.dev ## Strike a plan on two workers with some 200 seeded faults; ARGS=--help shows how to run a part
