@@ -1,6 +1,7 @@
 """Fixtures for every test: empty databases, files, the real command, and a private home."""
 
 import os
+import signal
 import subprocess
 import sys
 from contextlib import closing
@@ -24,6 +25,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+# A background job ignores Ctrl-C, and so would every process that its tests start and then interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _forbid_skips(report):
