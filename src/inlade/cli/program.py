@@ -77,7 +77,7 @@ for command in program.commands.values():  # click cuts a summary off at the lin
 def main() -> NoReturn:
     # Importing the libraries makes a great many objects and no garbage: collect rarely.
     gc.set_threshold(200_000)
-    # Arrow's allocator reads this as it loads. Clearing a huge page for each passing buffer slows a load.
+    # Arrow's allocator reads this as it loads. Clearing a huge page for each buffer can slow a small load.
     os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
     terminal.prepare()
     signal.signal(signal.SIGTERM, _interrupt)
