@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self, Unpack, cast
 
+from inlade.model.guards import guards_named
 from inlade.model.options import DEFAULT_MEMORY, LoadOptions
 from inlade.model.results import Progress, RunResult
 from inlade.project.finding import find_project
@@ -81,6 +82,7 @@ class Project:
         version: int | None = None,
         detach: bool = False,
         run_as: str | None = None,
+        accept: str | Sequence[str] = (),
         progress: Callable[[Progress], None] | None = None,
     ) -> RunResult:
         """Run a plan, or imports by name, pattern or `tag:NAME`, as `inlade run` does."""
@@ -90,7 +92,7 @@ class Project:
         paths = tuple(_given_file(os.fspath(file)) for file in files)
         return run(
             self.path,
-            Request(names, alias, atomic, paths, prune, load, version, run_as),
+            Request(names, alias, atomic, paths, prune, load, version, run_as, accept=guards_named(accept)),
             dry_run,
             detach,
             progress,
@@ -103,12 +105,17 @@ class Project:
         return cancel(self.path, run)
 
     def resume(
-        self, run: int, *, detach: bool = False, progress: Callable[[Progress], None] | None = None
+        self,
+        run: int,
+        *,
+        detach: bool = False,
+        accept: str | Sequence[str] = (),
+        progress: Callable[[Progress], None] | None = None,
     ) -> RunResult:
         """Continue a failed or cancelled run."""
         from inlade.engine.steering import resume
 
-        return resume(self.path, run, detach, progress)
+        return resume(self.path, run, detach, progress, guards_named(accept))
 
     def ingest(
         self,

@@ -43,7 +43,11 @@ class DamagedFileError(StorageError):
 
 
 class GuardError(InladeError):
-    """A limit or check stopped an import before it committed."""
+    """A limit or check stopped an import before it committed. `guard` names one that can be accepted."""
+
+    def __init__(self, message: str, guard: str | None = None) -> None:
+        super().__init__(message)
+        self.guard = guard
 
 
 class HookError(InladeError):

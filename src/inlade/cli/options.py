@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from inlade.model.guards import Guard
+
 
 @dataclass
 class Invocation:
@@ -62,4 +64,11 @@ log_format_option = click.option(
     type=click.Choice(["text", "json"]),
     default="text",
     help="`json` writes an object on each line of standard error, with its `run` and `job`.",
+)
+
+accept_option = click.option(
+    "--accept",
+    metavar="GUARD",
+    multiple=True,
+    help=f"Let this run through a guard: {', '.join(f'`{name}`' for name in Guard)}. Repeatable.",
 )

@@ -166,7 +166,14 @@ def reopen(board: Board, number: int, order: Order, fingerprint: str) -> int:
             else:
                 board.record(
                     run,
-                    replace(result, status=Status.PENDING, error=None, started_at=None, finished_at=None),
+                    replace(
+                        result,
+                        status=Status.PENDING,
+                        error=None,
+                        guard=None,
+                        started_at=None,
+                        finished_at=None,
+                    ),
                     position,
                 )
         seen.add(result.name)

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -54,11 +55,13 @@ def start(
         )
 
 
-def resume(path: Path, number: int, detach: bool, progress: OnProgress) -> RunResult:
+def resume(
+    path: Path, number: int, detach: bool, progress: OnProgress, accept: tuple[str, ...] = ()
+) -> RunResult:
     project = read_sound_project(path)
     home, own = home_of(project), fingerprint(project)
     with home.history() as history:
-        request = request_of(history, home, project, number)
+        request = replace(request_of(history, home, project, number), accept=accept)
         order = order_for(path, project, request)
         opening = partial(reopen, number=number, order=order, fingerprint=own)
         return _notifying(history, project, _see_through(history, path, own, opening, detach, progress))

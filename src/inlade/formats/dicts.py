@@ -63,7 +63,7 @@ def open_dicts(
         spool = _Spool(file, name, is_known)
         spool.fill(_guarded(records))
         headers = tuple(spool.types)
-        layout = Layout(column_names(headers), headers, textual=False)
+        layout = Layout(column_names(headers), headers, textual=False, is_sparse=True)
         yield Feed((name,), layout, spool.batches(layout), lambda: spool.count, spool.count)
 
 

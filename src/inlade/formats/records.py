@@ -74,7 +74,7 @@ class Records:
         if textual:  # any cell may hold any text, so only documents are worth noting
             has_documents = any(flags & Held.DOCUMENT for _, flags in held)
             held = tuple((name, flags | _ANY_TEXT) for name, flags in held if has_documents)
-        layout = Layout(names, headers, textual, held=held)
+        layout = Layout(names, headers, textual, held=held, is_sparse=True)
         clearing = {path: above[path] for path in paths}
         return Feed((self._name,), layout, self._batches(names, clearing), lambda: self.count, self.count)
 

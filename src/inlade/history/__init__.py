@@ -1,3 +1,3 @@
 """The record of past runs."""
 
-HEAD = "0005"  # the revision of `schema`
+HEAD = "0006"  # the revision of `schema`

@@ -7,7 +7,7 @@ from typing import Any
 from inlade.model.plain import from_plain, to_plain
 from inlade.model.results import COUNTS, Change, ImportResult, RejectReason, SetResult, Status
 
-SAME_NAME = (*COUNTS, "rejects_file", "error", "started_at", "finished_at")
+SAME_NAME = (*COUNTS, "rejects_file", "error", "started_at", "finished_at", "guard")
 
 
 def storable(text: str) -> str:

@@ -83,6 +83,7 @@ imports = sa.Table(
     # The two large columns come last, where a listing need not read past them.
     sa.Column("report", sa.JSON, nullable=False),  # warnings, reject reasons, changes, timings and sets
     sa.Column("details", sa.JSON, nullable=False),
+    sa.Column("guard", sa.Text),
     _of_a_run("imports"),
     sa.Index("imports_name_idx", "name", "run", *COUNTS),  # with the counts, which metrics add up
 )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from inlade.changes.store import Subject
+from inlade.loading.guards.checks import Guards
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.binding import Binding
@@ -20,4 +21,5 @@ class Attempt:
     binding: Binding
     subject: Subject
     tally: Tally
+    guards: Guards
     may_prune: bool = True  # the feed says which keys the source has

@@ -20,6 +20,7 @@ def change_table(attempt: Attempt, loaded_later: Collection[TableName]) -> Remov
     def guard() -> None:
         tally.counts["superseded"] += withdraw_mended(attempt.workspace, attempt.rejects, attempt.binding)
         guard_rejects(definition, tally.counts["read"], attempt.rejects.count())
+        attempt.guards.check_rejects(attempt.workspace, tally.counts["read"], attempt.rejects.count())
 
     guard()
     guard_padded_keys(attempt)
@@ -27,6 +28,7 @@ def change_table(attempt: Attempt, loaded_later: Collection[TableName]) -> Remov
     refers_to_itself = any(key.parent == table.name for key in table.foreign_keys)
     removes_first = not loaded_later and not refers_to_itself and definition.writers == 1
     if definition.mode is Mode.REPLACE:
+        attempt.guards.check_replacing(attempt.workspace, attempt.snapshots, attempt.binding)
         pruner.empty_table()
     elif definition.prune and attempt.may_prune and (removal := pruner.find(loaded_later)) and removes_first:
         pruner.remove(removal)

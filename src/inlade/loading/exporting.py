@@ -1,6 +1,6 @@
 """Writing a feed's rows to a file, as they are."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
@@ -15,20 +15,34 @@ from inlade.lake.staged import StagedVersion
 from inlade.loading import hooks
 from inlade.loading.context import RunContext
 from inlade.loading.feeds import Supply
+from inlade.loading.guards.baseline import NewLoad
+from inlade.loading.guards.measures import exported_rows
+from inlade.loading.guards.rules import enforce, tripped
 from inlade.loading.reporting import skipped_notes
 from inlade.loading.tally import Tally
 from inlade.mapping.casts import as_text
-from inlade.model.definitions import Hooks
+from inlade.model.definitions import Hooks, Mode
 from inlade.model.feeds import FAULT, FILE, LINE
+from inlade.model.guards import Guard
 
 
 class Export:
-    def __init__(self, name: str, feed: Supply, file: Path, own_hooks: Hooks) -> None:
+    def __init__(
+        self,
+        name: str,
+        feed: Supply,
+        file: Path,
+        own_hooks: Hooks,
+        guards_off: Collection[Guard],
+        accepted: Collection[Guard],
+    ) -> None:
         self.name = name
         self.feed = feed
         self.tally = Tally(name, str(file))
         self._file = file
         self.hooks = own_hooks
+        self._guards_off = guards_off
+        self._accepted = accepted
 
     def write(self, run: RunContext) -> None:
         tally = self.tally
@@ -38,6 +52,9 @@ class Export:
         rows = self.feed.whole(run, run.counter(self.name, "reading"))
         tally.counts["read"] = rows.rows
         require_sound(rows)
+        if not rows.rows:
+            load = NewLoad(tally.table, Mode.REPLACE, stored=exported_rows(self._file), left=0)
+            tally.warn(*enforce(tripped(None, load), self._guards_off, self._accepted))
         if not run.dry_run:
             with tally.timing("writing"):
                 self._save(rows, run.counter(self.name, "writing", rows.rows))

@@ -39,6 +39,15 @@ class Delivery:
     warnings: tuple[str, ...] = ()
     has_news: Callable[[Workspace], bool] = lambda _: True  # false if an earlier run has read all these rows
     skipped: tuple[SkippedRow, ...] = ()
+    # For the guards:
+    versions: tuple[StagedVersion, ...] = ()  # as they were staged, oldest first
+    origins: tuple[tuple[str, ...], ...] = ()  # of each of those
+    seen_files: frozenset[str] = frozenset()  # of which an append gets only the rows that are new
+    is_chosen: bool = False  # the user has named a version or a range
+    starts_again: bool = False  # an append gets rows of versions that its position has passed
+    read_again: Callable[[Workspace], int] = lambda _: 0  # how many rows the last load read too
+    went_back: str | None = None  # how it shows that the source has gone back
+    failed_extract: str | None = None  # a sentence on the source's latest extract, if that failed
 
 
 class Supply(Protocol):
@@ -106,8 +115,8 @@ class SharedFeed:
         position: "Position | None",
         on_rows: OnRows,
     ) -> Delivery:
-        rows = self.whole(run, on_rows)
-        return Delivery(rows, self._opened().origin, skipped=rows.skipped)
+        rows, origin = self.whole(run, on_rows), self._opened().origin
+        return Delivery(rows, origin, skipped=rows.skipped, versions=(rows,), origins=(origin,))
 
     def whole(self, run: RunContext, on_rows: OnRows) -> StagedVersion:
         if self._failure:

@@ -1,12 +1,14 @@
-"""An incremental import's position: read under the table's lock, and moved on with its rows."""
+"""An import's position and baseline: read before a load, and moved on with its rows."""
 
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from inlade.errors import GuardError
 from inlade.lake.versions import Lake
 from inlade.loading.database import Database
 from inlade.loading.feeds import Delivery
-from inlade.loading.positions import Bookmark, Position, VersionName
+from inlade.loading.guards.baseline import Baseline
+from inlade.loading.positions import Bookmark, ImportState, Position, VersionName
 from inlade.loading.preparing import Prepared
 from inlade.loading.transaction import Transaction
 from inlade.loading.waiting import waiting_rows
@@ -25,19 +27,37 @@ class Follower:
         lake: Lake,
         database: Database,
         definition: ImportDefinition,
+        is_incremental: bool,
         reads_other_files: bool,
+        project_names: Collection[str],
     ) -> None:
+        self.is_incremental = is_incremental
         self._reads_other_files = reads_other_files
+        self._project_names = project_names
         self._home = home
         self._lake = lake
         self._database = database
         self._definition = definition
         self._read: list[Position | None] = []  # the last reading, if there was a table to read it for
 
-    def position(self, table: Table | None) -> Position | None:
+    def state(self, table: Table | None) -> ImportState:
         """A table that is yet to be created has none, whatever an earlier one of its name had."""
-        self._read = [self._bookmark(table).read()] if table else []
+        names = filter(None, (self._definition.name, self._definition.renamed_from)) if table else ()
+        states = (self._bookmark(table, name).read() for name in names if table)
+        return next((state for state in states if state != ImportState()), ImportState())
+
+    def position(self, table: Table | None) -> Position | None:
+        self._read = [self.state(table).position] if table else []
         return next(iter(self._read), None)
+
+    def former(self, table: Table | None, feed: str) -> tuple[str, Baseline] | None:
+        """For an append that has no state: one that has left the project, and may be this one renamed."""
+        if table is None or self._definition.mode is not Mode.APPEND:
+            return None
+        names = self._bookmark(table, self._definition.name).appenders()
+        gone = (name for name in reversed(names) if name not in self._project_names)
+        found = [(name, own) for name in gone if (own := self._bookmark(table, name).read().baseline)]
+        return max(found, key=lambda named: named[1].feed == feed, default=None)
 
     def waiting(
         self, workspace: Workspace, rejects: Rejects, binding: Binding, prepared: Prepared
@@ -46,23 +66,34 @@ class Follower:
         return waiting_rows(workspace, rejects, binding, prepared.sent, prepared.delivery.rows)
 
     def advance(
-        self, transaction: Transaction, table: Table, delivery: Delivery, waiting: Feed | None
+        self,
+        transaction: Transaction,
+        table: Table,
+        delivery: Delivery,
+        waiting: Feed | None,
+        next_baseline: Callable[[Baseline | None], Baseline | None],
     ) -> list[str]:
-        """Returns what the user should be told."""
-        bookmark, warnings = self._bookmark(table), []
-        position = current = bookmark.read()
-        if self._read not in ([], [current]):  # the lock was lost with a connection
+        """With the table locked. Returns what the user should be told."""
+        current, warnings = self.state(table), []
+        position = current.position
+        if self._read not in ([], [position]):  # the lock was lost with a connection
             raise GuardError("Another run of this import came between. Nothing was written. Run it again.")
-        if delivery.reached:
+        baseline = next_baseline(current.baseline)
+        if self.is_incremental and delivery.reached:
             position = Position(VersionName.of(delivery.reached), self._keep(waiting) if waiting else None)
-        elif self._reads_other_files and current and current.waiting:
-            position = Position(current.applied)
+        elif self._reads_other_files and position and position.waiting:
+            position = Position(position.applied)
             warnings.append(
                 "The rows that were waiting for a parent will not be tried again, as they could overwrite "
                 "this file's. --load full reads them anew."
             )
-        if position != current:
-            bookmark.move(transaction, position, self._definition.mode is Mode.APPEND)
+        state, bookmark = ImportState(position, baseline), self._bookmark(table, self._definition.name)
+        is_new_load = transaction.has_written and baseline is not current.baseline
+        if is_new_load or state != bookmark.read():
+            appends = self._definition.mode is Mode.APPEND
+            bookmark.move(transaction, state, appends)
+            if appends:
+                bookmark.note_appender(transaction)
         return warnings
 
     def _keep(self, rows: Feed) -> VersionName:
@@ -72,5 +103,5 @@ class Follower:
             draft.write(rows)
             return VersionName.of(draft.publish())
 
-    def _bookmark(self, table: Table) -> Bookmark:
-        return Bookmark(self._home, self._database, self._definition.name, table.name)
+    def _bookmark(self, table: Table, name: str) -> Bookmark:
+        return Bookmark(self._home, self._database, name, table.name)

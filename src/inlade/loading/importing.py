@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from inlade.changes.comparing import columns_to_fetch
 from inlade.changes.store import ChangeSet, Subject
-from inlade.errors import GuardError
+from inlade.errors import GuardError, UsageError
 from inlade.formats.replacing import replacing
 from inlade.loading import hooks
 from inlade.loading.attempt import Attempt
@@ -20,6 +20,7 @@ from inlade.loading.changing import change_table, guard_rejects
 from inlade.loading.context import RunContext
 from inlade.loading.database import Database
 from inlade.loading.feeds import Delivery, SharedFeed, Supply
+from inlade.loading.guards.checks import Guards, GuardSettings
 from inlade.loading.passes import count_as_one, inserted_by
 from inlade.loading.preparing import Prepared, prepare
 from inlade.loading.pruning import Pruner, Removal, check_removal
@@ -41,6 +42,7 @@ from inlade.mapping.casts import Spelling
 from inlade.mapping.headers import header_test
 from inlade.mapping.inputs import Casting, Mapper
 from inlade.mapping.mapped import map_rows, respell
+from inlade.mapping.mistakes import Mistakes
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots, is_worth_scanning
 from inlade.mapping.workspace import Workspace, storage_errors
@@ -83,6 +85,7 @@ class Import:
         follower: "Follower | None" = None,
         may_prune: bool = True,
         is_first_pass: bool = False,
+        guard_settings: GuardSettings | None = None,
     ) -> None:
         self.definition = definition
         self.is_first_pass = is_first_pass
@@ -97,6 +100,7 @@ class Import:
         self.binding: Binding | None = None  # None until the columns of the table and of the rows are known
         self._memory_limit = memory_limit
         self._follower = follower
+        self._guard_settings = guard_settings or GuardSettings()
         self._may_prune = may_prune  # the rule stays, as its scope and its `set` also bear on the rows
         self._delivery: Delivery | None = None
         self._prepared: Prepared | None = None
@@ -157,23 +161,39 @@ class Import:
         tally.note_extract(self.feed.refresh(run))
         follower = None if run.dry_run or self.is_first_pass else self._follower
         with self._working(transaction) as (workspace, snapshots), self._sharing(run) as sharing:
+            if self._follower and self._follower.is_incremental:
+                self.lock(transaction)
+            guards, was_bound = self._guards(), self.binding is not None
             self._fetch_ahead(transaction, snapshots)
-            delivery = self._delivery = self._delivery or self._receive(workspace, snapshots, transaction)
+            delivery = self._delivery = self._delivery or self._receive(workspace, transaction)
             tally.warn(*delivery.warnings, *skipped_notes(delivery.skipped))
+            guards.check_delivery(workspace, snapshots, self.table, delivery)
+            if not was_bound:
+                self._fetch_ahead(transaction, snapshots)
             waiting = None
             if delivery.rows is not None:
                 self._prepared = self._prepared or prepare(
                     run, self.definition, delivery, tally, self.database.connection.name, sharing
                 )
-                rejects = self._load(workspace, snapshots, transaction, self._prepared, loaded_later, sharing)
+                rejects = self._load(
+                    workspace, snapshots, transaction, guards, self._prepared, loaded_later, sharing
+                )
                 if self.first_pass:
                     first, second = self.first_pass.tally.change_sets, transaction.change_sets[known:]
                     count_as_one(workspace, rejects, tally, first, second)
-                if follower and self.binding and self._prepared.has_any_row:
+                if follower and follower.is_incremental and self.binding and self._prepared.has_any_row:
                     waiting = follower.waiting(workspace, rejects, self.binding, self._prepared)
             if follower and self.table:
                 self.lock(transaction)
-                tally.warn(*follower.advance(transaction, self.table, delivery, waiting))
+                prune, put_off = self.definition.prune, self._put_off
+                next_baseline = partial(
+                    guards.conclude,
+                    run=run.number,
+                    table=self.table,
+                    written=transaction.change_sets[known:],
+                    to_delete=put_off.removal.doomed.count if put_off and prune and not prune.set else 0,
+                )
+                tally.warn(*follower.advance(transaction, self.table, delivery, waiting, next_baseline))
         # Only now, so that no guard takes a feed of nothing but totals for one with rows.
         tally.counts.update(read=len(delivery.skipped), skipped=len(delivery.skipped))
         skips = self.definition.mode in (Mode.INSERT, Mode.DELETE)
@@ -234,6 +254,7 @@ class Import:
                 self.binding,
                 self._put_off.subject,
                 self.tally,
+                Guards(self.definition, self._guard_settings, self.tally, None),
             )
             Pruner(attempt).remove(self._put_off.removal)
         self._review(transaction, known)
@@ -254,10 +275,17 @@ class Import:
             with self.tally.timing("waiting"):
                 transaction.lock(self.table, block_writers=could_double or mode is Mode.REPLACE)
 
-    def _receive(self, workspace: Workspace, snapshots: Snapshots, transaction: Transaction) -> Delivery:
+    def _guards(self) -> Guards:
+        follower, settings, baseline, former = self._follower, self._guard_settings, None, None
+        if follower:
+            state = follower.state(self.table)
+            baseline = state.baseline
+            former = None if baseline or state.position else follower.former(self.table, settings.feed)
+        return Guards(self.definition, settings, self.tally, baseline, former)
+
+    def _receive(self, workspace: Workspace, transaction: Transaction) -> Delivery:
         run, tally, position = transaction.run, self.tally, None
-        if self._follower:
-            self.lock(transaction)
+        if self._follower and self._follower.is_incremental:
             position = self._follower.position(self.table)
         with tally.timing("reading"):
             on_rows = run.counter(tally.name, "reading", self.feed.estimated_rows)
@@ -270,7 +298,6 @@ class Import:
             and not self.hooks.change_rows
         ):
             self._bind(self.table, delivery.rows.layout)
-            self._fetch_ahead(transaction, snapshots)
         return delivery
 
     def _load(
@@ -278,6 +305,7 @@ class Import:
         workspace: Workspace,
         snapshots: Snapshots,
         transaction: Transaction,
+        guards: Guards,
         prepared: Prepared,
         loaded_later: Collection[TableName],
         sharing: "Sharing | None",
@@ -285,25 +313,42 @@ class Import:
         self.tally.counts["read"] = prepared.sent.rows - prepared.key_rows
         rejects = Rejects(workspace)
         try:
-            self._write_rows(workspace, snapshots, transaction, rejects, prepared, loaded_later, sharing)
-        except GuardError:
-            self._report_rejects(workspace, transaction.run, rejects, prepared)
+            self._write_rows(
+                workspace, snapshots, transaction, rejects, guards, prepared, loaded_later, sharing
+            )
+        except GuardError as error:
+            self._report_rejects(workspace, transaction.run, rejects, prepared, error.guard)
             raise
         self._report_rejects(workspace, transaction.run, rejects, prepared)
         return rejects
 
     def _bind(self, table: Table, layout: Layout) -> Binding:
-        self.binding = bind(self.definition, table, layout, self.database.catalog)
+        try:
+            self.binding = bind(self.definition, table, layout, self.database.catalog)
+        except UsageError:
+            # The guard says better why an import that used to load no longer can.
+            if self._guard_settings.is_own_feed and not self.hooks.change_rows:
+                with suppress(UsageError):
+                    rest = bind(
+                        self.definition, table, layout, self.database.catalog, Mistakes(collecting=True)
+                    )
+                    self._guards().check_columns(rest, [layout])
+            raise
         check_removal(self.binding, self._may_prune or self.is_first_pass)
         if layout.textual and not self.hooks.change_rows:
             schema = pa.schema((name, pa.string()) for name in layout.columns)
             Mapper(self.definition, Casting.of(self.binding), schema)
         return self.binding
 
-    def _bind_to_rows(self, workspace: Workspace, transaction: Transaction, prepared: Prepared) -> Binding:
+    def _bind_to_rows(
+        self, workspace: Workspace, transaction: Transaction, guards: Guards, prepared: Prepared
+    ) -> Binding:
         """Create or widen the table first, where the import asks for that."""
         definition, rows = self.definition, prepared.rows
         binding = self.table and (self.binding or self._bind(self.table, rows.layout))
+        layouts = [version.layout for version in prepared.delivery.versions]
+        if binding:
+            guards.check_columns(binding, layouts)
         if binding and not self._adds_columns(binding):
             return binding
         from inlade.loading.creating import add_columns, create_table
@@ -314,7 +359,9 @@ class Import:
         else:
             self.tally.warn(*create_table(workspace, target, definition, rows))
         self._forget_table()
-        return self._bind(self.database.catalog.table(definition.table), rows.layout)
+        binding = self._bind(self.database.catalog.table(definition.table), rows.layout)
+        guards.check_columns(binding, layouts)
+        return binding
 
     def _adds_columns(self, binding: Binding) -> bool:
         return self.definition.new_columns is NewColumns.ADD and bool(binding.unknown_headers)
@@ -376,6 +423,7 @@ class Import:
         snapshots: Snapshots,
         transaction: Transaction,
         rejects: Rejects,
+        guards: Guards,
         prepared: Prepared,
         loaded_later: Collection[TableName],
         sharing: "Sharing | None",
@@ -392,9 +440,10 @@ class Import:
                 cause = "No row came out of the hooks" if rows.rows else "The feed is empty"
                 raise GuardError(f"{cause}, so nothing was removed or written.")
             guard_rejects(definition, rows.rows, rejects.count())
+            guards.check_rejects(workspace, rows.rows, rejects.count())
             return
         binding = replace(
-            self._bind_to_rows(workspace, transaction, prepared),
+            self._bind_to_rows(workspace, transaction, guards, prepared),
             boundaries=prepared.boundaries,
             files=file_starts(prepared.sent, prepared.delivery.origin),
             totals=tuple(row.cells for row in prepared.delivery.skipped if row.kind == "totals"),
@@ -420,12 +469,19 @@ class Import:
             definition.read.timezone,
             files=binding.files,
         )
-        attempt = Attempt(workspace, snapshots, transaction, rejects, binding, subject, tally, may_prune)
+        attempt = Attempt(
+            workspace, snapshots, transaction, rejects, binding, subject, tally, guards, may_prune
+        )
         removal = change_table(attempt, loaded_later)
         self._put_off = _PutOff(removal, subject) if removal else None
 
     def _report_rejects(
-        self, workspace: Workspace, run: RunContext, rejects: Rejects, prepared: Prepared
+        self,
+        workspace: Workspace,
+        run: RunContext,
+        rejects: Rejects,
+        prepared: Prepared,
+        guard: str | None = None,
     ) -> None:
         tally, sent = self.tally, prepared.sent
         tally.counts["rejected"] = rejects.count()
@@ -444,7 +500,8 @@ class Import:
             first = tally.reject_reasons[0]
             column = f"{first.column}: " if first.column else ""
             raise GuardError(
-                f"Every row was rejected, so nothing was written. Line {first.line}: {column}{first.reason}"
+                f"Every row was rejected, so nothing was written. Line {first.line}: {column}{first.reason}",
+                guard,
             )
 
     def _review(self, transaction: Transaction, known: int) -> None:

@@ -1,5 +1,6 @@
 """What an import takes from the lake: the versions of its feed that it has not yet applied."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
@@ -118,6 +119,17 @@ class LakeFeed:
             known = [self.lake.rows_of(applied)]
             return any(unrepeated(workspace, self.lake.rows_of(each), known).true_count for each in versions)
 
+        def read_again(workspace: Workspace) -> int:
+            if not (applied and goes_on and rows):
+                return 0
+            known = [self.lake.rows_of(each) for each in filter(None, [applied, waiting])]
+            return int(unrepeated(workspace, rows, known).false_count)
+
+        starts_again = appends and position is not None and not goes_on and bool(rows and rows.rows)
+        if starts_again and of_files and applied:  # the files that were appended may all be gone
+            earlier = _files_of(self.lake.chain(self.name, applied.number))
+            starts_again = not earlier.isdisjoint(_files_of(versions))
+        seen = Counter(file for each in (*history, *versions) for file in each.manifest.origin)
         sources = [*filter(None, [waiting]), *versions]
         return Delivery(
             rows,
@@ -129,6 +141,12 @@ class LakeFeed:
             tuple(warnings),
             has_news,
             tuple(row for version in versions for row in version.manifest.skipped),
+            versions=tuple(map(self.lake.rows_of, versions)),
+            origins=tuple(version.manifest.origin for version in versions),
+            seen_files=frozenset(file for file, count in seen.items() if count > 1),
+            is_chosen=self.version is not None,
+            starts_again=starts_again,
+            read_again=read_again,
         )
 
     def newest_chain(self) -> list[Version]:
@@ -207,6 +225,10 @@ def _overlapping(version: Version, chain: list[Version]) -> list[Version]:
         return [each for each in chain if set(each.manifest.origin) & set(version.manifest.origin)]
     is_covered = own.since is not None and own.since == later(own.since, previous.since)
     return chain[-1:] if is_covered else chain
+
+
+def _files_of(versions: Sequence[Version]) -> set[str]:
+    return {file for version in versions for file in version.manifest.origin}
 
 
 def _needs_full(name: str) -> FeedError:

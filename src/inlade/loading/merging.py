@@ -31,6 +31,7 @@ class Merger:
         self._binding = attempt.binding
         self._subject = attempt.subject
         self._tally = attempt.tally
+        self._guards = attempt.guards
         catalog = attempt.transaction.database.catalog
         self._planner = Planner(
             attempt.workspace, attempt.snapshots, catalog, attempt.rejects, attempt.binding
@@ -51,6 +52,8 @@ class Merger:
             tally.warn(*plan.warnings)
             tally.counts.update(unchanged=plan.unchanged, skipped=plan.skipped)
             guard()
+            if rounds.is_first:
+                self._guards.check_changes(self._workspace, self._binding, plan.changes)
             with tally.timing("writing"):
                 applied = self._apply(plan, rounds, definition.writers if rounds.is_first else 1)
             refused, again = rounds.settle(applied)

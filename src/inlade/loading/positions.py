@@ -1,8 +1,10 @@
-"""How far an incremental import has come: the version of its feed that its table holds."""
+"""What an import remembers between loads: its baseline and, if it is incremental, its position."""
 
+import base64
 import hashlib
 import json
-from dataclasses import asdict, dataclass, fields
+import zlib
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -14,14 +16,17 @@ from inlade.errors import DamagedFileError, StorageError
 from inlade.formats.replacing import replacing
 from inlade.lake.versions import Lake, Version
 from inlade.loading.database import Database
+from inlade.loading.guards.baseline import Baseline
 from inlade.loading.transaction import Transaction
 from inlade.mapping.workspace import storage_errors
 from inlade.model.tables import TableName
 from inlade.targets.protocol import Marker
 
-FORMAT = 1
+FORMAT = 2
 _NAMESPACE = UUID("6f1d1f0c-3c0b-4a55-9d0e-0b6a4c1e7a21")
 _MOVES = "positions"
+_MOVE_KEYS = {"format", "origin", "name", "table", "before", "after", "appends"}
+_LONGEST_PLAIN = 60_000  # characters; MySQL's `text` takes 65,535 bytes
 
 
 @dataclass(frozen=True)
@@ -47,14 +52,25 @@ class Position:
 
 
 @dataclass(frozen=True)
+class ImportState:
+    position: Position | None = None
+    baseline: Baseline | None = None
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        baseline = stored.get("baseline")
+        return cls(_position(stored["position"]), baseline and Baseline.from_stored(baseline))
+
+
+@dataclass(frozen=True)
 class Move:
-    """What a run did to a position, kept for its undo."""
+    """What a run did to an import's state, kept for its undo."""
 
     origin: Origin
     name: str
     table: TableName
-    before: Position | None
-    after: Position | None
+    before: ImportState
+    after: ImportState
     appends: bool
 
     @classmethod
@@ -66,8 +82,8 @@ class Move:
                 origin_of(each["origin"]),
                 each["name"],
                 TableName(**each["table"]),
-                _position(each["before"]),
-                _position(each["after"]),
+                ImportState.from_stored(each["before"]),
+                ImportState.from_stored(each["after"]),
                 each["appends"],
             )
             for each in stored
@@ -75,7 +91,7 @@ class Move:
 
 
 class Bookmark:
-    """A position is a row of the ledger, so that it commits with the rows. With no ledger, it is a file."""
+    """The state is a row of the ledger, so that it commits with the rows. With no ledger, it is a file."""
 
     def __init__(
         self, home: Path, database: Database, name: str, table: TableName, address: str | None = None
@@ -88,34 +104,50 @@ class Bookmark:
         self._series = str(uuid5(_NAMESPACE, str(table)))
         self._home = home
 
-    def read(self) -> Position | None:
-        return self._latest()[1]
+    def read(self) -> ImportState:
+        return ImportState.from_stored(self._latest()[1])
 
-    def move(self, transaction: Transaction, position: Position | None, appends: bool) -> None:
+    def move(self, transaction: Transaction, state: ImportState, appends: bool) -> None:
         """With the table locked."""
         run, origin = transaction.run, transaction.marked(self._table)
         serial, before = self._latest()
-        move = Move(origin, self._name, self._table, before, position, appends)
+        move = Move(origin, self._name, self._table, ImportState.from_stored(before), state, appends)
         _save(run.folder / _MOVES / f"{run.serial('position'):06}.json", asdict(move))
-        stored = {"format": FORMAT, "position": position and asdict(position)}
-        if origin.ledger:
-            marker = Marker(self._series, self._name, serial + 1)
-            transaction.target.mark(origin.ledger, marker, json.dumps(stored))
-        else:
-            transaction.on_commit.append(partial(_save, self._file(), stored | {"serial": serial + 1}))
+        self._write(transaction, serial + 1, asdict(state))
 
-    def _latest(self) -> tuple[int, Position | None]:
+    def appenders(self) -> list[str]:
+        """The imports that have appended to the table, by which a renamed one is noticed."""
+        return list(self._of_table()._latest()[1].get("appenders", ()))
+
+    def note_appender(self, transaction: Transaction) -> None:
+        """With the table locked. No undo takes it back, as a name without a state does no harm."""
+        serial, stored = (shared := self._of_table())._latest()
+        if self._name not in (names := stored.get("appenders", [])):
+            shared._write(transaction, serial + 1, {"position": None, "appenders": [*names, self._name]})
+
+    def _of_table(self) -> "Bookmark":
+        return Bookmark(self._home, self._database, "", self._table, self._address)
+
+    def _write(self, transaction: Transaction, serial: int, content: dict[str, Any]) -> None:
+        if ledger := transaction.marked(self._table).ledger:
+            if len(text := json.dumps({"format": FORMAT, **content})) > _LONGEST_PLAIN:
+                packed = base64.b64encode(zlib.compress(text.encode())).decode()
+                text = json.dumps({"format": FORMAT, "packed": packed})
+            transaction.target.mark(ledger, Marker(self._series, self._name, serial), text)
+        else:
+            transaction.on_commit.append(partial(_save, self._file(), content | {"serial": serial}))
+
+    def _latest(self) -> tuple[int, dict[str, Any]]:
         """The ledger may have been switched on or off, so both places are asked."""
         ledger, file = self._database.connection.ledger, self._file()
-        found: list[tuple[int, Any]] = [(0, None)]
+        found: list[tuple[int, dict[str, Any]]] = [(0, {"position": None})]
         if ledger and (row := self._database.target.last_watermark(ledger, self._series, self._name)):
-            found.append((row[0], _parsed(row[1], ledger)["position"]))
+            found.append((row[0], _parsed(row[1], ledger)))
         with storage_errors():
             if file.exists():
                 stored = _parsed(file.read_bytes(), file)
-                found.append((stored["serial"], stored["position"]))
-        serial, position = max(found, key=lambda each: each[0])
-        return serial, _position(position)
+                found.append((stored["serial"], stored))
+        return max(found, key=lambda each: each[0])
 
     def _file(self) -> Path:
         identity = json.dumps([self._address or self._database.target.address, self._series, self._name])
@@ -129,18 +161,29 @@ def take_back(transaction: Transaction, move: Move) -> bool:
     )
     if table := transaction.database.catalog.get(move.table):
         transaction.lock(table)
-    current, before = bookmark.read(), move.before
-    if current != move.after:
-        is_further = current is not None and (
-            before is None or before.applied.number < current.applied.number
-        )
-        if not is_further:
-            return True
-        if move.appends:  # the later runs' rows would be appended a second time
-            return False
-    if not transaction.run.dry_run:
-        bookmark.move(transaction, before, move.appends)
-    return True
+    current, before, after = bookmark.read(), move.before, move.after
+    is_further = current.position is not None and (
+        before.position is None or before.position.applied.number < current.position.applied.number
+    )
+    is_latest = current.position == after.position
+    # The later runs' rows would be appended a second time.
+    is_held_back = not is_latest and is_further and move.appends
+    if before.position != after.position and (is_latest or is_further) and not is_held_back:
+        state = before
+    elif is_latest and _is_of_one_load(current.baseline, after.baseline):
+        state = replace(current, baseline=before.baseline)
+    elif current.baseline and after.baseline:
+        state = replace(current, baseline=current.baseline.without_appends(before.baseline, after.baseline))
+    else:
+        state = current
+    is_moved = state.position != current.position or not _is_of_one_load(state.baseline, current.baseline)
+    if is_moved and not transaction.run.dry_run:
+        bookmark.move(transaction, state, move.appends)
+    return not is_held_back
+
+
+def _is_of_one_load(one: Baseline | None, other: Baseline | None) -> bool:
+    return one == other and (one and one.run) == (other and other.run)
 
 
 def _position(stored: dict[str, Any] | None) -> Position | None:
@@ -151,8 +194,10 @@ def _position(stored: dict[str, Any] | None) -> Position | None:
 
 def _read_move(path: Path) -> dict[str, Any]:
     stored = _parsed(path.read_bytes(), path)
-    if stored.keys() - {CHECKSUM} != {"format", *(field.name for field in fields(Move))}:
+    if stored.keys() - {CHECKSUM} != _MOVE_KEYS:
         raise _damaged(path)
+    if stored["format"] == 1:
+        stored |= {side: {"position": stored[side]} for side in ("before", "after")}
     return stored
 
 
@@ -164,7 +209,9 @@ def _parsed(text: str | bytes, where: object) -> dict[str, Any]:
     try:
         stored: dict[str, Any] = json.loads(text)
         is_newer = stored["format"] > FORMAT
-    except (ValueError, KeyError, TypeError) as error:
+        if not is_newer and "packed" in stored:
+            stored = json.loads(zlib.decompress(base64.b64decode(stored["packed"])))
+    except (ValueError, KeyError, TypeError, zlib.error) as error:
         raise _damaged(where) from error
     if is_newer:
         raise StorageError(

@@ -10,11 +10,13 @@ from inlade.mapping.casts import as_text
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import CELLS, FAULT, FILE, ROW
 
+DIGESTS = "digests"
+
 
 def unrepeated(workspace: Workspace, rows: StagedVersion, others: Sequence[StagedVersion]) -> pa.Array:
     """For each row, whether no other version has it. Of three equal rows that one has twice, one is new."""
     columns = [name for name in rows.layout.columns if all(name in each.layout.columns for each in others)]
-    _digest(workspace, [rows, *others], [*columns, FILE, CELLS])
+    digest_rows(workspace, [rows, *others], [*columns, FILE, CELLS])
     return _flags(
         workspace,
         f"""
@@ -37,14 +39,15 @@ def still_listed(workspace: Workspace, rows: StagedVersion, keys: StagedVersion)
         for name in names
     ):
         return None
-    _digest(workspace, [rows, keys], names)
+    digest_rows(workspace, [rows, keys], names)
     listed = "select digest from digests where version = 1"
     flags = _flags(workspace, f"select digest in ({listed}) from digests where version = 0 order by {ROW}")
     is_unreadable = pa.concat_arrays([batch[FAULT].is_valid() for batch in rows.batches([FAULT])])
     return pc.or_(flags, is_unreadable)
 
 
-def _digest(workspace: Workspace, versions: Sequence[StagedVersion], columns: Sequence[str]) -> None:
+def digest_rows(workspace: Workspace, versions: Sequence[StagedVersion], columns: Sequence[str]) -> None:
+    """Makes the table DIGESTS, with each row's `version` from 0, its ROW and its `digest`."""
     workspace.run(f"create or replace table digests (version int, {ROW} bigint, digest uhugeint)")
     names = [f"cell_{number}" for number in range(len(columns))]
     digest = f"md5_number(to_json([{', '.join(names)}]))"

@@ -32,6 +32,7 @@ class Tally:
     sample: list[Change] = field(default_factory=list)
     timings: dict[str, float] = field(default_factory=dict)
     sets: tuple[SetResult, ...] = ()
+    guard: str | None = None  # that stopped the import
 
     @classmethod
     def of(cls, result: ImportResult) -> "Tally":
@@ -122,6 +123,7 @@ class Tally:
             error=error,
             started_at=self.started_at,
             finished_at=datetime.now(UTC) if has_ended else None,
+            guard=self.guard if status is Status.FAILED else None,
             warnings=tuple(self.warnings),
             reject_reasons=self.reject_reasons,
             changes=tuple(self.sample),

@@ -10,6 +10,7 @@ from typing import Any
 
 from inlade.errors import UsageError
 from inlade.model.feeds import ReadOptions
+from inlade.model.guards import Guard
 from inlade.model.tables import TableName
 
 
@@ -200,6 +201,8 @@ class ImportDefinition:
     writers: int = 1
     bulk_fk_check: bool = False
     hooks: Hooks = field(default_factory=Hooks)
+    guards_off: frozenset[Guard] = frozenset()
+    renamed_from: str | None = None  # the name under which its position and baseline may still be kept
 
     def require_keeps_other_rows(self) -> None:
         """For a run that is told not to prune."""

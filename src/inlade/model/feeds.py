@@ -89,6 +89,7 @@ class Layout:
     byte_order_mark: bool = field(default=False, compare=False)  # whether its rejects file gets one
     read_as: str = ""  # a rejects file's note of how its feed wrote values; see `conventions`
     mixes_rejects: bool = False  # some of its files are rejects files, and some are not
+    is_sparse: bool = False  # its columns are the fields that its records happen to have
 
     def held_in(self, column: str) -> Held:
         """Where a file has no types, or a hook has made the column, the cells may be any text."""

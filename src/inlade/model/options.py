@@ -34,6 +34,7 @@ class LoadOptions(TypedDict, total=False):
     touch_column: str
     max_rejects: int | str
     rejects: str | os.PathLike[str]
+    accept: str | Sequence[str]
     dry_run: bool
     create: bool
     new_columns: Literal["warn", "ignore", "fail", "add"]

@@ -102,6 +102,7 @@ class ImportSummary:
     error: str | None = None
     started_at: datetime | None = None
     finished_at: datetime | None = None
+    guard: str | None = None  # that stopped it
 
 
 @dataclass(frozen=True)

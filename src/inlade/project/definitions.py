@@ -9,6 +9,7 @@ from pathlib import Path
 from inlade.errors import UsageError
 from inlade.model.definitions import Connection, Hooks, ImpexDefinition, ImportDefinition
 from inlade.model.feeds import ReadOptions
+from inlade.model.guards import Guard
 from inlade.model.plans import DEFAULT_LEASE, PlanDefinition
 from inlade.model.schedules import After, Email, Login, Occasion, Schedule, Webhook
 from inlade.model.sources import DEFAULT_RETENTION, Cursor, FeedDefinition, Source
@@ -51,6 +52,7 @@ class ProjectExport:
     place: Place
     needs: tuple[str, ...] = ()
     timeout: float | None = None
+    guards_off: frozenset[Guard] = frozenset()
 
 
 @dataclass(frozen=True)

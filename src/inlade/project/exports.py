@@ -10,6 +10,7 @@ from inlade.project import values
 from inlade.project.definitions import ProjectExport
 from inlade.project.document import Tree
 from inlade.project.feeds import Feed
+from inlade.project.guards import GuardsShape
 from inlade.project.imports import ImportShape
 from inlade.project.paths import located
 from inlade.project.shapes import ClashError, Entry, Shape, about
@@ -43,6 +44,7 @@ class ExportShape(Shape):
     order: Annotated[int, at_least(None)] = about("Among exports, lower goes first.", 0)
     needs: Names = about("Imports that must have loaded first, where a run has them too.", ())
     timeout: Seconds | None = about("How long its job in a plan may take.")
+    guards: GuardsShape | None = about("The guards to switch off, as in {shrink: false}.")
     before: Hook | None = about("MODULE:FUNCTION to call before the export.")
     after: Hook | None = about("MODULE:FUNCTION to call once the file is in place.")
 
@@ -70,4 +72,5 @@ def read_export(entry: Entry) -> ProjectExport:
         place=entry.place,
         needs=shape.needs,
         timeout=shape.timeout,
+        guards_off=shape.guards.switched_off() if shape.guards else frozenset(),
     )

@@ -13,6 +13,7 @@ from inlade.project.columns import Column, column_rule
 from inlade.project.definitions import ProjectImport
 from inlade.project.document import Tree
 from inlade.project.feeds import Feed, FeedShape
+from inlade.project.guards import GuardsShape
 from inlade.project.partitions import Partitioning
 from inlade.project.paths import located
 from inlade.project.pruning import PruneShape, Pruning
@@ -100,6 +101,8 @@ class ImportShape(Shape):
     max_refusals: Annotated[int, at_least(0)] = about(
         "The most rows that the database may refuse before the import fails.", ImportDefinition.max_refusals
     )
+    guards: GuardsShape | None = about("The guards to switch off, as in {cleared: false}.")
+    renamed_from: Text | None = about("Its former name, whose position and baseline it takes over.")
     rejects: Text | None = about("The file for rejected rows.")
     partitions: Partitioning | None = about("Map the rows in this many import sets at once, or auto.")
     writers: Positive = about("Write over this many connections, each committing its part.", 1)
@@ -123,6 +126,13 @@ class ImportShape(Shape):
     def _check_connection(cls, into: tuple[str, TableName], info: ValidationInfo) -> tuple[str, TableName]:
         cast(Entry, info.context).require_declared("connection", into[0], "into")
         return into
+
+    @field_validator("renamed_from")
+    @classmethod
+    def _check_former_name(cls, name: str | None, info: ValidationInfo) -> str | None:
+        if name in cast(Entry, info.context).declared["imports"]:
+            raise ValueError("names an import that the project still has.")
+        return name
 
     @field_validator("mode")
     @classmethod
@@ -225,4 +235,6 @@ def _definition(shape: ImportShape, entry: Entry) -> ImportDefinition:
         writers=shape.writers,
         bulk_fk_check=shape.bulk_fk_check,
         hooks=Hooks(**hooks),
+        guards_off=shape.guards.switched_off() if shape.guards else frozenset(),
+        renamed_from=shape.renamed_from,
     )

@@ -48,4 +48,4 @@ def with_project_keys(message: str) -> str:
         _plain,
         message,
     )
-    return message.replace("pass `", "set `")
+    return re.sub("pass `(?!--)", "set `", message)

@@ -13,10 +13,12 @@ from inlade.formats.unused_options import options_for, refuse_file_options
 from inlade.lake.versions import Lake
 from inlade.loading.database import Database
 from inlade.loading.feeds import SharedFeed, Source, Supply
+from inlade.loading.guards.checks import GuardSettings
 from inlade.loading.importing import Import
 from inlade.mapping.names import Catalog, listed
 from inlade.mapping.workspace import open_ahead
 from inlade.model.definitions import ImportDefinition
+from inlade.model.guards import guards_named
 from inlade.model.options import DEFAULT_MEMORY, LoadOptions, parse_size
 from inlade.model.results import RunResult
 from inlade.model.urls import public
@@ -49,8 +51,10 @@ def _load(source: object, database: Database, options: LoadOptions, stack: ExitS
     feeds = _feeds(source, options, home.folder, lake, database.catalog, stack)
     if len(feeds) > 1:
         _refuse_shared_options(options, [definition for definition, _ in feeds])
+    is_of_files = bool(_paths_of(source)) and not (options.get("from_table") or options.get("query"))
+    guarding = GuardSettings(guards_named(options.get("accept", ())), is_of_files=is_of_files)
     for definition, feed in feeds:
-        work.add(Import(definition, database, feed))
+        work.add(Import(definition, database, feed, guard_settings=guarding))
     settings = RunSettings(
         home,
         name=listed(each.definition.name for each in work.imports),
@@ -62,11 +66,16 @@ def _load(source: object, database: Database, options: LoadOptions, stack: ExitS
     return run_work(work, settings, atomic=options.get("atomic", False))
 
 
+def _paths_of(source: object) -> list[str]:
+    given = source if isinstance(source, list | tuple) else [source]
+    return [os.fspath(path) for path in given if isinstance(path, str | os.PathLike)]
+
+
 def _feeds(
     source: object, options: LoadOptions, home: Path, lake: Lake, catalog: Catalog, stack: ExitStack
 ) -> list[tuple[ImportDefinition, Supply]]:
     given = source if isinstance(source, list | tuple) else [source]
-    paths = [os.fspath(path) for path in given if isinstance(path, str | os.PathLike)]
+    paths = _paths_of(source)
     if options.get("from_table") or options.get("query"):
         from inlade.runs.copying import database_feeds
 

@@ -14,6 +14,7 @@ from inlade.loading.following import Follower
 from inlade.loading.importing import Import
 from inlade.loading.passes import for_first_pass
 from inlade.model.definitions import Duplicates
+from inlade.model.guards import guards_named
 from inlade.model.options import parse_size
 from inlade.model.plans import Request
 from inlade.model.sources import (
@@ -32,6 +33,7 @@ from inlade.project.name_parts import with_name_parts
 from inlade.project.option_keys import with_project_keys
 from inlade.project.paths import from_project, within
 from inlade.project.requests import access_to_given, given_files, picks_each
+from inlade.runs.guard_settings import guard_settings
 from inlade.runs.impex_entries import AnyImport, ImpexImport
 from inlade.runs.supplying import Supplier
 from inlade.runs.work import Needs
@@ -48,15 +50,15 @@ class Assembler:
         self._request = request
         self._supplier = supplier
         self._databases = databases
+        self._picked: dict[str, list[str]] = {}
 
     def files_of(self, entry: Runnable) -> list[str | None]:
         """Each is loaded apart, and named as every machine names it. None stands for the whole feed."""
         if isinstance(entry.source, FileFeed) and picks_each(entry, self._request):
             with closing(Remote(entry.source.source.access)) as remote:
-                return [
-                    from_project(self._project.folder, each)
-                    for each in find_files(entry.source.paths, remote)
-                ]
+                found = find_files(entry.source.paths, remote)
+            self._picked[entry.name] = [from_project(self._project.folder, file) for file in found]
+            return [*self._picked[entry.name]]
         return [None]
 
     def assemble(
@@ -71,7 +73,8 @@ class Assembler:
             return ImpexImport(entry.definition, entry.impex, database, files), needs
         feed = self._feed(entry, load, file, needs)
         if isinstance(entry, ProjectExport):
-            return Export(entry.name, feed, export_file(entry, request.alias), entry.hooks), needs
+            path, accepted = export_file(entry, request.alias), guards_named(request.accept)
+            return Export(entry.name, feed, path, entry.hooks, entry.guards_off, accepted), needs
         given = given_files(self._project, request, entry.name)
         definition = with_name_parts(
             self._project, entry, request.arrival, given or tuple(filter(None, [file]))
@@ -81,16 +84,32 @@ class Assembler:
             definition = replace(definition, duplicates=definition.duplicates or Duplicates.LAST)
         database = self._databases.of(entry.connection)
         limit = parse_size(entry.memory_limit) if entry.memory_limit else None
-        follower = None
-        if is_incremental(entry.source):
-            follower = Follower(self._home, self._supplier.lake, database, definition, bool(given))
+        follower = Follower(
+            self._home,
+            self._supplier.lake,
+            database,
+            definition,
+            is_incremental=is_incremental(entry.source),
+            reads_other_files=bool(given),
+            project_names=self._project.imports.keys(),
+        )
+        picked = self._picked.get(entry.name, [])
+        later_files = picked[picked.index(file) + 1 :] if file in picked else []
+        feed_name = self._supplier.name_of(entry.source, entry.read)
         built = Import(
-            definition, database, feed, limit, follower, request.prune and not without, bool(without)
+            definition,
+            database,
+            feed,
+            limit,
+            follower,
+            may_prune=request.prune and not without,
+            is_first_pass=bool(without),
+            guard_settings=guard_settings(self._project, request, entry, feed_name, later_files),
         )
 
         def is_first_run() -> bool:
             try:
-                return follower is not None and follower.position(built.table) is None
+                return follower.is_incremental and follower.position(built.table) is None
             except InladeError:
                 return False  # the import will meet it too, and report it
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from inlade.errors import InladeError
+from inlade.errors import GuardError, InladeError
 from inlade.loading.context import RunContext
 from inlade.loading.transaction import Transaction
 from inlade.model.results import HELD_BACK, ImportResult, Status
@@ -45,6 +45,7 @@ class Steps:
             export.write(self._run)
         except InladeError as error:
             self.errors.append(error)
+            export.tally.guard = error.guard if isinstance(error, GuardError) else None
             self.record(export, Status.FAILED, str(error))
         else:
             self.record(export)
@@ -97,6 +98,7 @@ class Steps:
         for each in group:
             each.forget_writes()
             if each.definition.name == culprit.definition.name:
+                each.tally.guard = error.guard if isinstance(error, GuardError) else None
                 self.record(each, Status.FAILED, str(error))
             else:
                 self.record(each, Status.BLOCKED, f"Not loaded, as {culprit.definition.name} was not.")

@@ -54,6 +54,7 @@ class Union:
             ),
             # Saved pages are whole once the last is among them, which promises no more.
             next_page=layouts[0].next_page if all(layout.next_page for layout in layouts) else None,
+            is_sparse=any(layout.is_sparse for layout in layouts),
             held=self._held() if any(layout.held for layout in layouts) else (),
         )
         estimates = [part.estimated_rows for part in self._parts]

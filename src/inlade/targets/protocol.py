@@ -189,6 +189,14 @@ class CountsChanges(Protocol):
 
 
 @runtime_checkable
+class CountsRows(Protocol):
+    """A target that counts a table's rows without sending them."""
+
+    def count_rows(self, table: Table, most: int | None) -> int:
+        """With `most`, it stops counting there."""
+
+
+@runtime_checkable
 class ChecksInBulk(Protocol):
     """A target that can check the foreign keys of new rows all at once."""
 

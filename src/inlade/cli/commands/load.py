@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import inlade
-from inlade.cli.options import debug_option, dry_run_option, json_option
+from inlade.cli.options import accept_option, debug_option, dry_run_option, json_option
 from inlade.cli.outcome import EXIT_STATUSES, run_and_report
 
 Split = Callable[[str, str], tuple[str, str, str]]
@@ -145,6 +145,7 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 @click.option("--touch-column", metavar="COLUMN", help="A column to set to the time of an insert or update.")
 @click.option("--max-rejects", metavar="N|N%", help="With more rejects, write nothing. Default: no limit.")
 @click.option("--rejects", metavar="FILE", help="Where rejected rows go. Default: under `$INLADE_HOME`.")
+@accept_option
 @dry_run_option
 @click.option("--create", is_flag=True, help="Create a missing table, with types that lose nothing.")
 @click.option(

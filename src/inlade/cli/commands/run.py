@@ -7,6 +7,7 @@ import click
 
 import inlade
 from inlade.cli.options import (
+    accept_option,
     alias_option,
     debug_option,
     detach_option,
@@ -39,6 +40,7 @@ from inlade.cli.outcome import EXIT_STATUSES, run_and_report
     help="Read this file, such as a mended rejects file, in place of the import's own; repeatable.",
 )
 @click.option("--no-prune", is_flag=True, help="Do not prune this time. Refused for `mode: replace`.")
+@accept_option
 @detach_option
 @json_option
 @debug_option

@@ -35,6 +35,7 @@ class ImportCheck:
         self.subject = subject
         self.database = database
         self.table: Table | None = None
+        self.binding: Binding | None = None  # to the feed's own headers, if it has no mistake
         self._definition = subject.definition
         self._errors = Mistakes(collecting=True)
         self._warnings: list[Mistake] = []
@@ -126,6 +127,7 @@ class ImportCheck:
             if each.message not in told and not (key_is_open and each.keys in (("key",), ())):
                 self._errors.found.append(each)
         if not is_assumed:
+            self.binding = None if own.found else binding
             self._warnings += [Mistake(("from",), message) for message in binding.warnings]
         if not key_is_open:
             self._check_index(table, binding.key_columns)

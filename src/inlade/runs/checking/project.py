@@ -19,6 +19,7 @@ from inlade.project.identities import as_identity
 from inlade.project.option_keys import with_project_keys
 from inlade.project.reading import read_project
 from inlade.project.requests import plan_for, request_for, written_urls
+from inlade.runs.checking.baselines import check_baseline
 from inlade.runs.checking.feeds import NoFeedError, layouts_of
 from inlade.runs.checking.findings import Finding, Report, Severity
 from inlade.runs.checking.imports import ImportCheck
@@ -43,6 +44,7 @@ def check_project(path: Path, alias: str | None = None) -> Report:
             sharing = [other for other in checks if other.subject.source == check.subject.source]
             check.run([header_test(other.subject.definition, other.table) for other in sharing], sources)
             findings += check.findings()
+            findings += check_baseline(project, check)
         findings += _shared_tables(checks)
         findings += _check_state(project, Place(path.name, 1))
         if not any(each.severity == "error" for each in findings):

@@ -137,6 +137,10 @@ class MysqlTarget:
         query = f"select table_rows from information_schema.tables {_OF_TABLE}"
         return int(self._session.value(query, self._place(table.name)) or 0)
 
+    def count_rows(self, table: Table, most: int | None) -> int:
+        rows = f"select 1 from {self._relation(table).sql}" + (f" limit {most:d}" if most else "")
+        return int(self._session.value(f"select count(*) from ({rows}) as counted"))
+
     def fetch(
         self, table: Table, columns: Sequence[str], among: pa.Table | None = None, lock: bool = False
     ) -> Iterator[pa.RecordBatch]:

@@ -174,6 +174,10 @@ class PostgresTarget:
         [(_, _, rows, _)] = self._session.run(SIZES, [self._relation(table).oid])
         return int(rows)
 
+    def count_rows(self, table: Table, most: int | None) -> int:
+        rows = f"select from {self._relation(table).sql} limit $1::bigint"
+        return int(self._session.run(f"select count(*) from ({rows}) as counted", [most])[0][0])
+
     def fetch(
         self, table: Table, columns: Sequence[str], among: pa.Table | None = None, lock: bool = False
     ) -> Iterator[pa.RecordBatch]:

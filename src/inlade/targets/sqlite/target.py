@@ -104,6 +104,11 @@ class SqliteTarget:
         with self._connection.one_state():
             return estimating.estimate_rows(self._connection, self._open(table)[0])
 
+    def count_rows(self, table: Table, most: int | None) -> int:
+        with self._connection.one_state():
+            rows = f"SELECT 1 FROM {self._open(table)[0].sql_name} LIMIT ?"
+            return int(self._connection.value(f"SELECT count(*) FROM ({rows})", [most or -1]))
+
     def fetch(
         self, table: Table, columns: Sequence[str], among: pa.Table | None = None, lock: bool = False
     ) -> Iterator[pa.RecordBatch]:

@@ -1,0 +1,180 @@
+"""What an import remembers of its last load, and what is known of the new one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from inlade.mapping.names import listed
+from inlade.model.definitions import Mode
+from inlade.model.file_stamps import newest_of_each_series
+
+UPLOAD = "upload"  # as a `selection`
+_MOST_SERIES = 200
+_MOST_APPENDED = 1000
+
+
+@dataclass(frozen=True)
+class Baseline:
+    run: int = field(default=0, compare=False)
+    feed: str = ""  # its name in the lake
+    selection: str = ""  # a digest of what the project says about the feed's columns, such as its query
+    mapping: str = ""  # a digest of the mapping, as of the last load of all rows
+    filled: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each column, with its headers
+    unused: tuple[str, ...] = ()  # the headers that filled nothing
+    late: tuple[str, ...] = ()  # the columns that only increments have filled
+    read: int = 0
+    rejected: int = 0
+    left: int | None = None  # rows in the table; counted only for the guard `emptied`
+    last_file: str | None = None
+    newest_files: tuple[str, ...] = ()  # of each series of names
+    # For an append:
+    appended: tuple[str, ...] = ()  # digests of the rows of each file, oldest first
+    content: tuple[int, str] | None = None  # the number and the digest of all rows of the load
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        values: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
+        }
+        values["filled"] = {name: tuple(headers) for name, headers in stored["filled"].items()}
+        return cls(**values)
+
+    def without_appends(self, before: "Baseline | None", after: "Baseline") -> "Baseline":
+        """For the undo of a load that later ones have followed."""
+        undone = set(after.appended) - set(before.appended if before else ())
+        return replace(self, appended=tuple(digest for digest in self.appended if digest not in undone))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """How a feed with fixed columns fills the table."""
+
+    headers: tuple[str, ...]
+    unused: tuple[str, ...]
+    filled: Mapping[str, tuple[str, ...]]  # each column, with its headers; none for a constant
+    writable: frozenset[str]  # the table's columns, but for those that the mapping leaves out
+    late: tuple[str, ...] = ()  # the columns that the oldest of the delivered versions lacks
+
+
+@dataclass(frozen=True)
+class AppendedFile:
+    name: str
+    rows: int
+    digest: str
+    is_trimmed: bool  # its name has been appended before, so only its new rows are delivered
+
+
+@dataclass(frozen=True)
+class NewLoad:
+    """What has been measured so far. What has not, trips no guard."""
+
+    table: str
+    mode: Mode
+    run: int = 0
+    feed: str = ""
+    selection: str = ""
+    mapping: str = ""
+    is_own_feed: bool = False  # else it is not held against the baseline, and does not move it
+    is_whole: bool = False  # no increment
+    is_incremental: bool = False
+    is_of_files: bool = False
+    is_rejects_file: bool = False
+    is_chosen: bool = False  # by --version, --since or --until
+    has_newer: bool = False
+    has_max_rejects: bool = False
+    columns: Columns | None = None
+    files: tuple[str, ...] = ()  # in the order of loading
+    later_files: tuple[str, ...] = ()  # that the same run loads after this one
+    patterns: tuple[str, ...] = ()  # that may find a {sequence} in their names
+    stored: int | None = None  # rows in the table before
+    left: int | None = None  # and afterwards
+    read: int = 0
+    rejected: int = 0
+    read_again: int = 0  # rows that the last load read too: in the look-back, or waiting for a parent
+    cleared: Mapping[str, int] = field(default_factory=dict)  # each empty header, with the values it clears
+    went_back: str | None = None  # how it shows that the source has gone back
+    failed_extract: str | None = None  # a sentence on the source's latest extract, if that failed
+    # For an append:
+    appended: tuple[AppendedFile, ...] = ()
+    content: tuple[int, str] | None = None
+    starts_with_last_load: bool = False
+    starts_again: bool = False  # from a version that the position has passed
+    former: tuple[str, Baseline] | None = None  # an append to this table that has left the project
+
+
+def is_replay(baseline: Baseline, load: NewLoad) -> bool:
+    """With `pick: each`, a file that the run follows with the one that was loaded last."""
+    return baseline.last_file in load.later_files
+
+
+def next_baseline(baseline: Baseline | None, load: NewLoad) -> Baseline | None:
+    if not load.is_own_feed or load.is_rejects_file or (baseline and is_replay(baseline, load)):
+        return baseline
+    last = baseline or Baseline(mapping=load.mapping)
+    known = load.former[1].appended if load.former else last.appended
+    digests = [*(known if load.stored != 0 else ()), *(file.digest for file in load.appended)]
+    moved = replace(
+        last,
+        run=load.run,
+        read=load.read,
+        rejected=load.rejected,
+        left=load.left,
+        last_file=load.files[-1] if load.files else last.last_file,
+        newest_files=_newest_files(last, load),
+        appended=tuple(dict.fromkeys(digests))[-_MOST_APPENDED:],
+        content=load.content,
+    )
+    # A clerk's extra column is none that the nightly feed will have.
+    if load.selection == UPLOAD and baseline and baseline.selection != UPLOAD:
+        return moved
+    moved = replace(moved, feed=load.feed, mapping=load.mapping if load.is_whole else last.mapping)
+    if load.columns is None:
+        return (
+            moved
+            if not load.read
+            else replace(moved, selection=load.selection, filled={}, unused=(), late=())
+        )
+    return replace(
+        moved,
+        selection=load.selection,
+        filled=load.columns.filled,
+        unused=load.columns.unused,
+        late=_late_columns(last, load, load.columns),
+    )
+
+
+def overdue(baseline: Baseline, mapping: str) -> list[str]:
+    """Why the rows that an incremental import loaded earlier are not what it would load today."""
+    notes = []
+    if baseline.mapping != mapping:
+        notes.append(
+            "The import has been edited since it last loaded all rows, so earlier rows are as they were. "
+            "A staged or full load is due: run it with --load staged."
+        )
+    if baseline.late:
+        notes.append(
+            f"The rows that were loaded before the import came to fill {listed(baseline.late)} still lack "
+            "those values. A full load is due: run it with --load full."
+        )
+    return notes
+
+
+def _late_columns(last: Baseline, load: NewLoad, columns: Columns) -> tuple[str, ...]:
+    if load.is_whole:
+        return columns.late if load.is_incremental and not load.is_of_files else ()
+    # A file's new column says nothing of the rows in older files, so no reload would fill it.
+    is_gained = last.filled and not load.is_of_files
+    return tuple(
+        name
+        for name, headers in columns.filled.items()
+        if name in last.late or (is_gained and headers and name not in last.filled)
+    )
+
+
+def _newest_files(last: Baseline, load: NewLoad) -> tuple[str, ...]:
+    """An older whole feed that was accepted starts its series anew, as when a counter is reset."""
+    newest = newest_of_each_series(last.newest_files, load.patterns)
+    for series, stamp in newest_of_each_series(load.files, load.patterns).items():
+        known = newest.pop(series, stamp)
+        newest[series] = stamp if load.is_whole or stamp.rank >= known.rank else known
+    return tuple(stamp.name for stamp in newest.values())[-_MOST_SERIES:]

@@ -1,0 +1,176 @@
+"""Holding one attempt at an import to its guards, each time that more is known of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from inlade.changes.store import ChangeSet
+from inlade.changes.table import Action, PendingChanges
+from inlade.loading.feeds import Delivery
+from inlade.loading.guards import measures
+from inlade.loading.guards.baseline import Baseline, NewLoad, next_baseline, overdue
+from inlade.loading.guards.rules import FEW, enforce, tripped
+from inlade.loading.tally import Tally
+from inlade.mapping.binding import Binding
+from inlade.mapping.inputs import LIVE
+from inlade.mapping.mapped import MAPPED
+from inlade.mapping.snapshots import Snapshots
+from inlade.mapping.workspace import Workspace
+from inlade.model.definitions import ImportDefinition, Mode
+from inlade.model.feeds import Layout
+from inlade.model.file_names import sent_name
+from inlade.model.guards import Guard
+from inlade.model.tables import Table
+from inlade.sources.archives import split_member
+
+_GROWTH = {Action.INSERT: 1, Action.UPDATE: 0, Action.DELETE: -1}
+
+
+@dataclass(frozen=True)
+class GuardSettings:
+    """What the guards must know of the way by which a load comes. The fields are those of `NewLoad`."""
+
+    accepted: tuple[Guard, ...] = ()
+    is_own_feed: bool = False
+    is_incremental: bool = False
+    is_of_files: bool = False
+    feed: str = ""
+    selection: str = ""
+    mapping: str = ""
+    patterns: tuple[str, ...] = ()
+    later_files: tuple[str, ...] = ()
+    name_depth: int = 1  # how many parts, at the end of a file's path, tell it from the feed's other files
+
+
+class Guards:
+    """Each check raises `GuardError` if a guard trips."""
+
+    def __init__(
+        self,
+        definition: ImportDefinition,
+        settings: GuardSettings,
+        tally: Tally,
+        baseline: Baseline | None,
+        former: tuple[str, Baseline] | None = None,
+    ) -> None:
+        self._definition = definition
+        self._settings = settings
+        self._tally = tally
+        self._baseline = baseline
+        self._delivery: Delivery | None = None
+        self._load = NewLoad(
+            table=tally.table,
+            mode=definition.mode,
+            feed=settings.feed,
+            selection=settings.selection,
+            mapping=settings.mapping,
+            is_own_feed=settings.is_own_feed,
+            is_incremental=settings.is_incremental,
+            is_of_files=settings.is_of_files,
+            has_newer=definition.newer is not None,
+            has_max_rejects=definition.max_rejects is not None,
+            patterns=settings.patterns,
+            later_files=tuple(map(self._short_name, settings.later_files)),
+            former=former,
+        )
+
+    def check_delivery(
+        self, workspace: Workspace, snapshots: Snapshots, table: Table | None, delivery: Delivery
+    ) -> None:
+        self._delivery = delivery
+        files = (file for origin in delivery.origins for file in origin) if self._settings.is_of_files else ()
+        load = replace(
+            self._load,
+            is_whole=delivery.is_whole,
+            is_rejects_file=any(version.layout.is_rejects_file for version in delivery.versions),
+            is_chosen=delivery.is_chosen,
+            files=tuple(dict.fromkeys(map(self._short_name, files))),
+            went_back=delivery.went_back,
+            failed_extract=delivery.failed_extract,
+            starts_again=delivery.starts_again,
+        )
+        if load.mode is Mode.APPEND and load.feed and not load.is_rejects_file:
+            load = self._with_appended(workspace, load, delivery)
+            load = replace(load, stored=measures.count_rows(snapshots.target, table, 1) if table else 0)
+        elif self._watches_size:
+            left = self._baseline.left if self._baseline and not load.is_whole else None
+            load = replace(
+                load, stored=measures.rows_before_increment(snapshots.target, table, left) if table else 0
+            )
+        self._check(load)
+
+    def check_columns(self, binding: Binding, layouts: Sequence[Layout]) -> None:
+        if self._settings.is_own_feed and layouts:
+            columns = measures.columns_of(binding, layouts[0], layouts[-1])
+            self._check(replace(self._load, columns=columns, is_rejects_file=layouts[-1].is_rejects_file))
+
+    def check_rejects(self, workspace: Workspace, read: int, rejected: int) -> None:
+        load = replace(self._load, read=read, rejected=rejected)
+        if rejected > FEW and rejected * 2 > read and self._delivery and not load.read_again:
+            load = replace(load, read_again=self._delivery.read_again(workspace))
+        self._check(load)
+
+    def check_replacing(self, workspace: Workspace, snapshots: Snapshots, binding: Binding) -> None:
+        load = replace(self._load, cleared=measures.cleared_by_replacing(workspace, snapshots, binding))
+        if load.is_of_files:
+            stored = measures.count_rows(snapshots.target, binding.table)
+            load = replace(load, stored=stored, left=workspace.count(f"{MAPPED} where {LIVE}"))
+        self._check(load)
+
+    def check_changes(self, workspace: Workspace, binding: Binding, changes: PendingChanges) -> None:
+        if self._load.is_whole and self._load.mode.keyed:
+            self._check(replace(self._load, cleared=measures.cleared_by_updates(workspace, binding, changes)))
+
+    def conclude(
+        self, baseline: Baseline | None, run: int, table: Table, written: Sequence[ChangeSet], to_delete: int
+    ) -> Baseline | None:
+        """The next baseline. `baseline` is as read under the lock, so another run may have moved it."""
+        if baseline != self._baseline:
+            self._baseline = baseline
+            self._check(self._load)
+        left = None
+        if self._watches_size and self._load.stored is not None:
+            parts = (part for own in written if own.subject.table == table.name for part in own.parts)
+            left = self._load.stored + sum(_GROWTH[part.action] * part.rows for part in parts) - to_delete
+        moved = next_baseline(baseline, replace(self._load, run=run, left=left))
+        if moved and self._watches_size:
+            self._tally.warn(*overdue(moved, self._load.mapping))
+        return moved
+
+    @property
+    def _watches_size(self) -> bool:
+        settings, mode = self._settings, self._definition.mode
+        return settings.is_own_feed and settings.is_incremental and mode.keyed and mode is not Mode.DELETE
+
+    def _with_appended(self, workspace: Workspace, load: NewLoad, delivery: Delivery) -> NewLoad:
+        if load.is_incremental and not load.is_of_files:  # the position says which rows are new
+            return load
+        files = [
+            replace(file, name=self._short_name(file.name))
+            for file in measures.appended_files(workspace, delivery)
+        ]
+        if load.is_incremental or not files:
+            return replace(load, appended=tuple(files))
+        last = (load.former[1] if load.former else self._baseline or Baseline()).content
+        return replace(
+            load,
+            appended=tuple(files),
+            content=measures.content_of(workspace, sum(file.rows for file in files)),
+            starts_with_last_load=last is not None
+            and last[0] > 1
+            and measures.content_of(workspace, last[0]) == last,
+        )
+
+    def _short_name(self, path: str) -> str:
+        parts = split_member(path)[0].replace("\\", "/").split("/")
+        return sent_name("/".join(parts[-self._settings.name_depth :]), self._definition.name)
+
+    def _check(self, load: NewLoad) -> None:
+        self._load = load
+        trips = tripped(self._baseline, load)
+        notes = enforce(trips, self._definition.guards_off, self._settings.accepted)
+        # A finding's figures grow with each check, and only the last are told.
+        openings = tuple(note.partition(":")[0] for note in notes)
+        self._tally.warnings = [
+            warning for warning in self._tally.warnings if not warning.startswith(openings)
+        ]
+        self._tally.warn(*notes)

@@ -1,0 +1,162 @@
+"""Measuring a load for the guards: its columns, what it clears, its files' contents and the table's size."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import pyarrow as pa
+
+from inlade.changes.table import ACTION, Action, PendingChanges, new
+from inlade.lake.staged import StagedVersion
+from inlade.loading.feeds import Delivery
+from inlade.loading.guards.baseline import AppendedFile, Columns
+from inlade.loading.guards.rules import FEW
+from inlade.loading.repeats import DIGESTS, digest_rows
+from inlade.loading.reporting import file_starts
+from inlade.mapping.binding import Binding, Input, Value, walk
+from inlade.mapping.equality import is_keep
+from inlade.mapping.expressions import referenced_columns
+from inlade.mapping.mapped import MAPPED
+from inlade.mapping.names import loose
+from inlade.mapping.snapshots import Snapshots, old
+from inlade.mapping.workspace import Workspace
+from inlade.model.feeds import CELLS, ROW, Layout
+from inlade.model.tables import Table
+from inlade.targets.protocol import CountsRows, Target
+
+_COUNTED_EACH_TIME = 100_000  # rows
+_DIGEST_BITS = 40
+
+
+def columns_of(binding: Binding, oldest: Layout, newest: Layout) -> Columns | None:
+    """None if a record may lack any field, as in JSON. The layouts are those of the delivered versions."""
+    if newest.is_sparse or not newest.columns:
+        return None
+    first, last = (set(map(loose, layout.columns)) for layout in (oldest, newest))
+    sources = {found.column.name: _headers(found.value, binding.layout) for found in binding.assignments}
+    filled = {name: headers for name, headers in sources.items() if last.issuperset(map(loose, headers))}
+    ignored = {loose(name) for name, rule in binding.definition.columns.items() if rule.ignored}
+    used = {loose(header) for headers in filled.values() for header in headers}
+    return Columns(
+        headers=newest.columns,
+        unused=tuple(header for header in newest.columns if loose(header) not in used),
+        filled=filled,
+        writable=frozenset(
+            column.name for column in binding.table.columns if loose(column.name) not in ignored
+        ),
+        late=tuple(name for name, headers in filled.items() if not first.issuperset(map(loose, headers))),
+    )
+
+
+def cleared_by_updates(workspace: Workspace, binding: Binding, changes: PendingChanges) -> dict[str, int]:
+    updates = f"{changes.name} where {ACTION} = '{Action.UPDATE}'"
+    if workspace.count(f"(from {updates} limit {FEW + 1})") <= FEW:
+        return {}
+    table = binding.table
+    return {
+        binding.label(name): workspace.count(
+            f"{updates} and {old(table, name)} <> '' and not {is_keep(new(table, name))}"
+        )
+        for name in _empty_columns(workspace, binding)
+        if name in changes.written and name in changes.fetched
+    }
+
+
+def cleared_by_replacing(workspace: Workspace, snapshots: Snapshots, binding: Binding) -> dict[str, int]:
+    table, empty = binding.table, list(_empty_columns(workspace, binding))
+    # An empty cell may stand for the column's default, which the stored rows then hold too.
+    if not (empty := [name for name in empty if not table.column(name).has_default]):
+        return {}
+    stored = snapshots.fetch(table, empty, [], "").name
+    cleared = {
+        binding.label(name): workspace.count(f"{stored} where {old(table, name)} <> ''") for name in empty
+    }
+    workspace.drop(stored)
+    return cleared
+
+
+def count_rows(target: Target, table: Table, most: int | None = None) -> int:
+    """With `most`, a higher count may be cut to that."""
+    if isinstance(target, CountsRows):
+        return target.count_rows(table, most)
+    return sum(map(len, target.fetch(table, [])))
+
+
+def rows_before_increment(target: Target, table: Table, left: int | None) -> int:
+    """Cost must follow the feed, so a large table is counted only if it seems to have shrunk."""
+    counted = count_rows(target, table, _COUNTED_EACH_TIME)
+    if counted < _COUNTED_EACH_TIME:
+        return counted
+    seems_whole = left is not None and target.estimate_rows(table) * 4 >= left * 3
+    return max(counted, left or 0) if seems_whole else count_rows(target, table)
+
+
+def appended_files(workspace: Workspace, delivery: Delivery) -> Iterator[AppendedFile]:
+    """A digest stands for the rows, whatever their order, the file's name or how it is packed."""
+    for version, origin in zip(delivery.versions, delivery.origins, strict=True):
+        if not version.rows:
+            continue
+        starts = file_starts(version, origin) or ((0, origin[0] if origin else version.name),)
+        workspace.load("file_starts", [pa.table({"start": pa.array([row for row, _ in starts], pa.int64())})])
+        _digest_content(workspace, version)
+        names = dict(starts)
+        for start, rows, total in workspace.run(
+            f"""
+            select start, count(*), sum((digest % {2**_DIGEST_BITS})::bigint)
+            from {DIGESTS} asof join file_starts on {ROW} >= start
+            group by start order by start
+            """
+        ):
+            yield AppendedFile(names[start], rows, _hex(total), names[start] in delivery.seen_files)
+
+
+def content_of(workspace: Workspace, rows: int) -> tuple[int, str]:
+    """Of the first rows of the version that `appended_files` has read last."""
+    [(count, total)] = workspace.run(
+        f"select count(*), sum((digest % {2**_DIGEST_BITS})::bigint) from {DIGESTS} where {ROW} < {rows}"
+    )
+    return count, _hex(total or 0)
+
+
+def exported_rows(file: Path) -> int:
+    """The rows of an earlier export; none if it cannot be read."""
+    import pyarrow.csv
+    import pyarrow.parquet as pq
+
+    try:
+        if file.suffix.lower() == ".parquet":
+            return int(pq.read_metadata(file).num_rows)
+        delimiter = "\t" if file.suffix.lower() == ".tsv" else ","
+        parsing = pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True)
+        none = pyarrow.csv.ConvertOptions(include_columns=[""], include_missing_columns=True)
+        with closing(pyarrow.csv.open_csv(file, parse_options=parsing, convert_options=none)) as batches:
+            return sum(map(len, batches))
+    except (OSError, pa.ArrowInvalid):
+        return 0
+
+
+def _digest_content(workspace: Workspace, version: StagedVersion) -> None:
+    digest_rows(workspace, [version], [*sorted(version.layout.columns, key=loose), CELLS])
+
+
+def _hex(total: int) -> str:
+    return f"{total % 2**_DIGEST_BITS:0{_DIGEST_BITS // 4}x}"
+
+
+def _inputs(value: Value) -> Sequence[Input]:
+    return [part for part in walk(value) if isinstance(part, Input)]
+
+
+def _headers(value: Value, layout: Layout) -> tuple[str, ...]:
+    headers = [part.rule.source for part in _inputs(value)]
+    for sql in filter(None, (part.rule.sql for part in _inputs(value))):
+        headers += referenced_columns(sql, layout.columns).values()
+    return tuple(dict.fromkeys(filter(None, headers)))
+
+
+def _empty_columns(workspace: Workspace, binding: Binding) -> Iterator[str]:
+    for found in binding.assignments:
+        slots = [part.slot for part in _inputs(found.value) if part.rule.source]
+        is_filled = " or ".join(f"({slot} <> '' and not {is_keep(slot)})" for slot in slots)
+        if slots and not workspace.count(f"(from {MAPPED} where {is_filled} limit 1)"):
+            yield found.column.name

@@ -1,0 +1,225 @@
+"""Which guards a load trips, as a pure function of the baseline and of what is known of the load."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from inlade.errors import GuardError
+from inlade.loading.guards.baseline import UPLOAD, Baseline, NewLoad, is_replay
+from inlade.mapping.names import loose
+from inlade.model.definitions import Mode
+from inlade.model.file_stamps import newest_of_each_series, stamp_of
+from inlade.model.guards import Guard
+
+FEW = 10  # rows or values; no guard that counts trips on so few
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Trip:
+    guard: Guard
+    finding: str  # the figures, and the likely cause
+    remedy: str  # an imperative, without its full stop
+
+    @property
+    def message(self) -> str:
+        return f"{self.finding} {self.remedy}, or pass `--accept {self.guard}`."
+
+
+Verdict = tuple[str, str] | None  # the finding and the remedy
+
+
+def tripped(baseline: Baseline | None, load: NewLoad) -> list[Trip]:
+    last = baseline or Baseline()
+    return [Trip(guard, *verdict) for guard, rule in _RULES.items() if (verdict := rule(last, load))]
+
+
+def enforce(trips: Sequence[Trip], off: Collection[Guard], accepted: Collection[Guard]) -> list[str]:
+    """Raises for the guards that hold. Returns a warning for each that was accepted."""
+    trips = [trip for trip in trips if trip.guard not in off]
+    if holding := [trip for trip in trips if trip.guard not in accepted]:
+        raise GuardError("\n".join(trip.message for trip in holding), holding[0].guard)
+    return [f"The guard `{trip.guard}` was accepted: {trip.finding}" for trip in trips]
+
+
+def _stale(last: Baseline, load: NewLoad) -> Verdict:
+    if not load.failed_extract or load.is_chosen:
+        return None
+    return (
+        f"{load.failed_extract} The lake has only older rows.",
+        "Extract the source again with `inlade ingest`",
+    )
+
+
+def _cursor(last: Baseline, load: NewLoad) -> Verdict:
+    if not load.went_back or load.mode is not Mode.APPEND:
+        return None
+    return (
+        f"The source has gone back, as after a restore: {load.went_back}. So {load.table} holds rows that "
+        "the source no longer has, and may lack some that it has.",
+        "Empty the table and run with --load full",
+    )
+
+
+def _order(last: Baseline, load: NewLoad) -> Verdict:
+    is_harmless = load.has_newer or load.mode is Mode.APPEND
+    if not _is_held(last, load) or load.is_chosen or is_harmless:
+        return None
+    newest = newest_of_each_series(last.newest_files, load.patterns)
+    # A whole feed may hold old files, as long as it has the newest too.
+    names = load.files
+    if load.is_whole:
+        own = newest_of_each_series((*load.files, *load.later_files), load.patterns)
+        names = tuple(stamp.name for stamp in own.values())
+    for stamp in filter(None, (stamp_of(name, load.patterns) for name in names)):
+        if (known := newest.get(stamp.series)) and stamp.rank < known.rank:
+            which = "comes before it" if known.name in load.files else "has been loaded"
+            return (
+                f"{stamp.name} is older than {known.name}, which {which}, so it would bring back old values. "
+                "It may have been sent again.",
+                "Load the newer file" if load.is_whole else "Remove it and run with --load full",
+            )
+        newest[stamp.series] = stamp
+    return None
+
+
+def _columns(last: Baseline, load: NewLoad) -> Verdict:
+    columns = load.columns
+    # Whoever edits a query, `select` or `exclude` means to change the columns.
+    if columns is None or not _is_held(last, load) or load.selection not in (last.selection, UPLOAD):
+        return None
+    present = set(map(loose, columns.headers))
+    lost = dict.fromkeys(
+        header
+        for name, headers in last.filled.items()
+        if name in columns.writable and name not in columns.filled
+        for header in headers
+        if loose(header) not in present
+    )
+    if not lost:
+        return None
+    known = {*map(loose, last.unused), *(loose(header) for own in last.filled.values() for header in own)}
+    new = [header for header in columns.unused if loose(header) not in known]
+    was, is_ = ("was", "is") if len(lost) == 1 else ("were", "are")
+    finding = f"{_named(lost)} {was} filled by run {last.run}, and {is_} not in this feed"
+    if not new:
+        return (
+            f"{finding}. Stored rows would keep stale values, and new rows would get none.",
+            "Have it sent again",
+        )
+    has = "a new header" if len(new) == 1 else "the new headers"
+    return f"{finding}, which has {has} {_named(new)}.", "Map it" if len(new) == 1 else "Map them"
+
+
+def _repeat(last: Baseline, load: NewLoad) -> Verdict:
+    if load.mode is not Mode.APPEND or load.is_rejects_file or load.stored == 0:
+        return None
+    twice = f"would be in {load.table} twice"
+    if load.former:
+        name, last = load.former
+        if load.is_incremental and load.feed == last.feed:
+            return (
+                f"The import {name} appended this feed up to run {last.run}, and is no longer in the "
+                f"project. This one starts from the beginning, so those rows {twice}.",
+                f"If it is the same import, give it `renamed_from: {name}`",
+            )
+    if load.starts_again:
+        return (
+            f"This load reads rows again that earlier runs have appended, so they {twice}.",
+            "Run it as an incremental load, or empty the table first",
+        )
+    known = dict.fromkeys(last.appended, "a file that was appended before")
+    for file in load.appended:
+        if file.digest in known and not file.is_trimmed:
+            if not load.is_of_files:
+                return f"The feed's {file.rows:,} rows were appended before, and {twice}.", _ONLY_NEW
+            return (
+                f"{file.name} has the same rows as {known[file.digest]}, so those {file.rows:,} {twice}.",
+                "Remove the file" if load.is_incremental or len(load.files) < 2 else _ONLY_NEW,
+            )
+        known[file.digest] = file.name
+    if load.starts_with_last_load and last.content:
+        return (
+            f"The feed starts with the {last.content[0]:,} rows that run {last.run} appended, "
+            f"so they {twice}.",
+            _ONLY_NEW,
+        )
+    return None
+
+
+def _emptied(last: Baseline, load: NewLoad) -> Verdict:
+    if load.is_whole or not _is_held(last, load) or load.stored is None or last.left is None:
+        return None
+    if last.left <= FEW or load.stored * 2 >= last.left:
+        return None
+    return (
+        f"{load.table} has {load.stored:,} of the {last.left:,} rows that run {last.run} left. Someone may "
+        "have emptied it, and an increment does not bring those rows back.",
+        "Run with --load full",
+    )
+
+
+def _shrink(last: Baseline, load: NewLoad) -> Verdict:
+    if load.mode is not Mode.REPLACE or load.stored is None or load.left is None or load.stored <= FEW:
+        return None
+    if not load.left:
+        return (
+            f"The feed has no rows, and would replace the {load.stored:,} in {load.table}.",
+            "Check its source",
+        )
+    if not load.is_of_files or load.left * 2 >= load.stored:
+        return None
+    return (
+        f"The feed would leave {load.left:,} of the {load.stored:,} rows in {load.table}. "
+        "It may have been cut short.",
+        "Check that it is whole",
+    )
+
+
+def _rejects(last: Baseline, load: NewLoad) -> Verdict:
+    if load.has_max_rejects or load.is_rejects_file:
+        return None
+    known = min(load.read_again, last.rejected)
+    if load.rejected - known <= FEW or (load.rejected - known) * 2 <= load.read - known:
+        return None
+    return (
+        f"{load.rejected:,} of {load.read:,} rows were rejected, so the feed's format may have changed, or a "
+        "table that it refers to may be empty.",
+        "See the rejects file for the reasons, and mend the cause",
+    )
+
+
+def _cleared(last: Baseline, load: NewLoad) -> Verdict:
+    cleared = {header: count for header, count in load.cleared.items() if count > FEW}
+    if not cleared or not load.is_whole or load.is_rejects_file:
+        return None
+    return (
+        f"{_named(cleared)} {'is' if len(cleared) == 1 else 'are'} empty in all {load.read:,} rows, "
+        f"which would clear {sum(cleared.values()):,} stored values. The sender's export may have failed.",
+        "Have it sent again",
+    )
+
+
+def _is_held(last: Baseline, load: NewLoad) -> bool:
+    return load.is_own_feed and not load.is_rejects_file and not is_replay(last, load)
+
+
+def _named(names: Collection[str]) -> str:
+    shown = [f"`{name}`" for name in list(names)[:_MOST_NAMED]]
+    shown += [f"{len(names) - _MOST_NAMED:,} more"] * (len(names) > _MOST_NAMED)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+_ONLY_NEW = "Make the import `incremental`, or give it only the new rows"
+
+# The first that trips names the result, so causes come before their effects.
+_RULES: dict[Guard, Callable[[Baseline, NewLoad], Verdict]] = {
+    Guard.STALE: _stale,
+    Guard.CURSOR: _cursor,
+    Guard.ORDER: _order,
+    Guard.COLUMNS: _columns,
+    Guard.REPEAT: _repeat,
+    Guard.EMPTIED: _emptied,
+    Guard.SHRINK: _shrink,
+    Guard.REJECTS: _rejects,
+    Guard.CLEARED: _cleared,
+}
