@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -61,8 +62,7 @@ def test_a_field_that_no_json_record_has_tonight_is_no_alarm(lite_shop):
 def test_a_given_file_and_a_rejects_file_leave_the_baseline(lite_shop, feed):
     lite_shop.one("stock")
     rejects = lite_shop.run(feed(3) + "x,many,1\n").rejects_file
-    with open(rejects) as file:
-        mended = lite_shop.write("mended.csv", file.read().replace("many", "9"))
+    mended = lite_shop.write("mended.csv", Path(rejects).read_text().replace("many", "9"))
     for given in (mended, lite_shop.write("some.csv", feed(1, "sku,qty"))):
         assert lite_shop.project.run("it", files=[given]).status == "succeeded"
     assert "filled by run 1," in lite_shop.run(feed(3, "sku,qty")).error

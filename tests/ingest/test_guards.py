@@ -4,7 +4,8 @@ import pytest
 
 from inlade.loading.guards import measures
 
-APPEND = "{from: {source: erp, table: item, incremental: changed}, into: shop.log, mode: append, new_columns: ignore"
+ITEMS = "{source: erp, table: item, incremental: changed}"
+APPEND = f"{{from: {ITEMS}, into: shop.log, mode: append, new_columns: ignore"
 
 
 def fill(flow, first, count, brand="old", changed=None):

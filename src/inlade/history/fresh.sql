@@ -75,6 +75,7 @@ CREATE TABLE imports (
     finished_at DATETIME,
     report JSON NOT NULL,
     details JSON NOT NULL,
+    guard TEXT,
     PRIMARY KEY (run, position),
     CONSTRAINT imports_run_fkey FOREIGN KEY(run) REFERENCES runs (number) ON DELETE CASCADE
 );
@@ -190,4 +191,4 @@ CREATE INDEX plan_runs_is_open_idx ON plan_runs (is_open);
 CREATE INDEX runs_name_idx ON runs (name, number);
 CREATE INDEX runs_status_idx ON runs (status, number);
 CREATE INDEX runs_unfinished_idx ON runs (number) WHERE finished_at IS NULL;
-INSERT INTO alembic_version VALUES ('0005');
+INSERT INTO alembic_version VALUES ('0006');
