@@ -89,6 +89,9 @@ class Target(Protocol):
     def estimate_rows(self, table: Table) -> int:
         """Roughly how many rows there are, without reading them."""
 
+    def count_rows(self, table: Table, most: int | None) -> int:
+        """Exactly how many rows there are. With `most`, it stops counting there."""
+
     def fetch(
         self, table: Table, columns: Sequence[str], among: pa.Table | None = None, lock: bool = False
     ) -> Iterator[pa.RecordBatch]:
@@ -186,14 +189,6 @@ class CountsChanges(Protocol):
 
     def changed_rows(self, table: Table) -> int:
         """A count that rises by one for each row of the table that this transaction updates or deletes."""
-
-
-@runtime_checkable
-class CountsRows(Protocol):
-    """A target that counts a table's rows without sending them."""
-
-    def count_rows(self, table: Table, most: int | None) -> int:
-        """With `most`, it stops counting there."""
 
 
 @runtime_checkable

@@ -90,7 +90,7 @@ class Guards:
         )
         if load.mode is Mode.APPEND and load.feed and not load.is_rejects_file:
             load = self._with_appended(workspace, load, delivery)
-            load = replace(load, stored=measures.count_rows(snapshots.target, table, 1) if table else 0)
+            load = replace(load, stored=snapshots.target.count_rows(table, 1) if table else 0)
         elif self._watches_size:
             left = self._baseline.left if self._baseline and not load.is_whole else None
             load = replace(
@@ -112,7 +112,7 @@ class Guards:
     def check_replacing(self, workspace: Workspace, snapshots: Snapshots, binding: Binding) -> None:
         load = replace(self._load, cleared=measures.cleared_by_replacing(workspace, snapshots, binding))
         if load.is_of_files:
-            stored = measures.count_rows(snapshots.target, binding.table)
+            stored = snapshots.target.count_rows(binding.table, None)
             load = replace(load, stored=stored, left=workspace.count(f"{MAPPED} where {LIVE}"))
         self._check(load)
 

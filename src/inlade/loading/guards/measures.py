@@ -22,7 +22,7 @@ from inlade.mapping.snapshots import Snapshots, old
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import CELLS, ROW, Layout
 from inlade.model.tables import Table
-from inlade.targets.protocol import CountsRows, Target
+from inlade.targets.protocol import Target
 
 _COUNTED_EACH_TIME = 100_000  # rows
 _DIGEST_BITS = 40
@@ -75,20 +75,13 @@ def cleared_by_replacing(workspace: Workspace, snapshots: Snapshots, binding: Bi
     return cleared
 
 
-def count_rows(target: Target, table: Table, most: int | None = None) -> int:
-    """With `most`, a higher count may be cut to that."""
-    if isinstance(target, CountsRows):
-        return target.count_rows(table, most)
-    return sum(map(len, target.fetch(table, [])))
-
-
 def rows_before_increment(target: Target, table: Table, left: int | None) -> int:
     """Cost must follow the feed, so a large table is counted only if it seems to have shrunk."""
-    counted = count_rows(target, table, _COUNTED_EACH_TIME)
+    counted = target.count_rows(table, _COUNTED_EACH_TIME)
     if counted < _COUNTED_EACH_TIME:
         return counted
     seems_whole = left is not None and target.estimate_rows(table) * 4 >= left * 3
-    return max(counted, left or 0) if seems_whole else count_rows(target, table)
+    return max(counted, left or 0) if seems_whole else target.count_rows(table, None)
 
 
 def appended_files(workspace: Workspace, delivery: Delivery) -> Iterator[AppendedFile]:
