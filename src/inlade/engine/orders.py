@@ -9,7 +9,7 @@ from inlade.model.results import ImportResult
 from inlade.model.schedules import After, Occasion
 from inlade.project.definitions import ProjectFile
 
-FORMAT = 1  # of this, and of the definitions, checkpoints and outputs of the run's jobs
+FORMAT = 2  # of this, and of the definitions, checkpoints and outputs of the run's jobs
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from inlade.model.guards import Trip
 from inlade.model.plain import from_plain, to_plain
 from inlade.model.results import COUNTS, Change, ImportResult, RejectReason, SetResult, Status
 
@@ -29,6 +30,7 @@ def to_row(run: int, position: int, result: ImportResult, details: Mapping[str, 
             "changes": [asdict(change) for change in result.changes],
             "timings": result.timings,
             "sets": to_plain(result.sets),
+            "trips": to_plain(result.trips),
         },
         "details": dict(details),
     }
@@ -46,4 +48,5 @@ def from_row(summary: Sequence[Any], report: dict[str, Any] | None) -> ImportRes
         changes=tuple(Change(**change) for change in report["changes"]),
         timings=report["timings"],
         sets=tuple(from_plain(SetResult, each) for each in report.get("sets", ())),
+        trips=tuple(from_plain(Trip, trip) for trip in report.get("trips", ())),
     )

@@ -15,9 +15,10 @@ from inlade.lake.staged import StagedVersion
 from inlade.loading import hooks
 from inlade.loading.context import RunContext
 from inlade.loading.feeds import Supply
+from inlade.loading.guards.acceptance import enforce, judge
 from inlade.loading.guards.baseline import NewLoad
 from inlade.loading.guards.measures import exported_rows
-from inlade.loading.guards.rules import enforce, tripped
+from inlade.loading.guards.rules import tripped
 from inlade.loading.reporting import skipped_notes
 from inlade.loading.tally import Tally
 from inlade.mapping.casts import as_text
@@ -34,7 +35,7 @@ class Export:
         file: Path,
         own_hooks: Hooks,
         guards_off: Collection[Guard],
-        accepted: Collection[Guard],
+        accepted: Collection[str],
     ) -> None:
         self.name = name
         self.feed = feed
@@ -54,7 +55,8 @@ class Export:
         require_sound(rows)
         if not rows.rows:
             load = NewLoad(tally.table, Mode.REPLACE, stored=exported_rows(self._file), left=0)
-            tally.warn(*enforce(tripped(None, load), self._guards_off, self._accepted))
+            judge(tally, tripped(None, load), self._guards_off, self._accepted)
+            enforce(tally)
         if not run.dry_run:
             with tally.timing("writing"):
                 self._save(rows, run.counter(self.name, "writing", rows.rows))

@@ -163,7 +163,8 @@ class Import:
         with self._working(transaction) as (workspace, snapshots), self._sharing(run) as sharing:
             if self._follower and self._follower.is_incremental:
                 self.lock(transaction)
-            guards, was_bound = self._guards(), self.binding is not None
+            guards = self._guards(goes_on=run.dry_run and run.review is not None)
+            was_bound = self.binding is not None
             self._fetch_ahead(transaction, snapshots)
             delivery = self._delivery = self._delivery or self._receive(workspace, transaction)
             tally.warn(*delivery.warnings, *skipped_notes(delivery.skipped))
@@ -275,8 +276,9 @@ class Import:
             with self.tally.timing("waiting"):
                 transaction.lock(self.table, block_writers=could_double or mode is Mode.REPLACE)
 
-    def _guards(self) -> Guards:
-        follower, settings, baseline, former = self._follower, self._guard_settings, None, None
+    def _guards(self, goes_on: bool = False) -> Guards:
+        follower, baseline, former = self._follower, None, None
+        settings = replace(self._guard_settings, goes_on=goes_on)
         if follower:
             state = follower.state(self.table)
             baseline = state.baseline
@@ -497,6 +499,7 @@ class Import:
             context = replace(self._context(run), _rejects=partial(each_reject, rejects, sent))
             hooks.call(self.hooks.on_reject, context)
         if tally.counts["rejected"] == tally.counts["read"] and prepared.delivery.has_news(workspace):
+            tally.note_trips(())  # accepting them would load nothing
             first = tally.reject_reasons[0]
             column = f"{first.column}: " if first.column else ""
             raise GuardError(

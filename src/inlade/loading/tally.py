@@ -11,6 +11,7 @@ from itertools import islice
 from inlade.changes.store import ChangeSet
 from inlade.changes.table import Action
 from inlade.errors import GuardError
+from inlade.model.guards import Trip, holding, message_of
 from inlade.model.results import OUTCOMES, Change, ImportResult, RejectReason, SetResult, Status
 
 _OUTCOME_OF = {Action.INSERT: "inserted", Action.UPDATE: "updated", Action.DELETE: "deleted"}
@@ -33,6 +34,7 @@ class Tally:
     timings: dict[str, float] = field(default_factory=dict)
     sets: tuple[SetResult, ...] = ()
     guard: str | None = None  # that stopped the import
+    trips: tuple[Trip, ...] = ()
 
     @classmethod
     def of(cls, result: ImportResult) -> "Tally":
@@ -48,10 +50,18 @@ class Tally:
             sample=list(result.changes),
             timings=dict(result.timings),
             sets=result.sets,
+            trips=result.trips,
         )
 
     def warn(self, *messages: str) -> None:
         self.warnings += [message for message in messages if message not in self.warnings]
+
+    def note_trips(self, trips: Sequence[Trip]) -> None:
+        """In place of the earlier ones, as a finding's figures grow while the load is measured."""
+        outdated = _acceptances(self.trips)
+        self.warnings = [warning for warning in self.warnings if warning not in outdated]
+        self.trips = tuple(trips)
+        self.warn(*_acceptances(trips))
 
     def count_actions(self, counts: Mapping[Action, int]) -> None:
         self.counts.update({_OUTCOME_OF[action]: count for action, count in counts.items()})
@@ -103,6 +113,9 @@ class Tally:
         self.sample = [change for change in self.sample if change.line is not None]
 
     def result(self, status: Status | None = None, error: str | None = None) -> ImportResult:
+        guard = self.guard
+        if status is None and (held := holding(self.trips)):  # a preview has gone on past them
+            status, error, guard = Status.FAILED, message_of(self.trips), held[0].guard
         status = status or (Status.PARTIAL if self.counts["rejected"] or self.kept else Status.SUCCEEDED)
         has_ended = self.started_at is not None and status is not Status.RUNNING
         counts = self.counts
@@ -123,10 +136,15 @@ class Tally:
             error=error,
             started_at=self.started_at,
             finished_at=datetime.now(UTC) if has_ended else None,
-            guard=self.guard if status is Status.FAILED else None,
+            guard=guard if status is Status.FAILED else None,
             warnings=tuple(self.warnings),
             reject_reasons=self.reject_reasons,
             changes=tuple(self.sample),
             timings=dict(self.timings),
             sets=self.sets,
+            trips=self.trips,
         )
+
+
+def _acceptances(trips: Sequence[Trip]) -> list[str]:
+    return [f"The guard `{trip.guard}` was accepted: {trip.finding}" for trip in trips if trip.is_accepted]

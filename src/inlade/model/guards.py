@@ -1,6 +1,8 @@
 """The guards that stop a load which looks wrong."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 
 from inlade.errors import UsageError
@@ -16,6 +18,34 @@ class Guard(StrEnum):
     CURSOR = "cursor"
     EMPTIED = "emptied"
     STALE = "stale"
+
+
+@dataclass(frozen=True)
+class Trip:
+    """What one guard has found in one load."""
+
+    guard: Guard
+    finding: str  # the figures, and the likely cause
+    remedy: str  # an imperative, without its full stop
+    id: str = ""  # the same only if that import meets the same thing in the same files
+    is_accepted: bool = False
+
+
+def holding(trips: Iterable[Trip]) -> list[Trip]:
+    return [trip for trip in trips if not trip.is_accepted]
+
+
+def message_of(trips: Sequence[Trip]) -> str:
+    """A line for each trip that holds. Its flags include those that brought the load this far."""
+    given = "".join(f"--accept {trip.guard} " for trip in trips if trip.is_accepted)
+    return "\n".join(
+        f"{trip.finding} {trip.remedy}, or pass `{given}--accept {trip.guard}`." for trip in holding(trips)
+    )
+
+
+def without_flags(message: str) -> str:
+    """For someone who is not at a command line."""
+    return re.sub(r", or pass `--accept [-a-z ]+`\.$", ", or accept it.", message, flags=re.MULTILINE)
 
 
 def guards_named(names: str | Iterable[str]) -> tuple[Guard, ...]:

@@ -85,4 +85,4 @@ class Request:
     due_at: datetime | None = None
     arrival: Arrival | None = None
     upload: str | None = None  # its id; `files` has its path
-    accept: tuple[str, ...] = ()  # the guards to let it through
+    accept: tuple[str, ...] = ()  # the guards to let it through, or the ids of single trips

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from inlade.errors import InladeError
+from inlade.model.guards import Trip
 
 OUTCOMES = ("inserted", "updated", "deleted", "unchanged", "superseded", "skipped", "rejected")
 COUNTS = ("read", *OUTCOMES, "pruned")
@@ -112,6 +113,7 @@ class ImportResult(ImportSummary):
     changes: tuple[Change, ...] = ()  # a sample
     timings: dict[str, float] = field(default_factory=dict)  # seconds for each step
     sets: tuple[SetResult, ...] = ()
+    trips: tuple[Trip, ...] = ()  # those that stopped it, and those that were accepted
 
     def to_dict(self, details: bool = False) -> dict[str, Any]:
         """The result as `--json` prints it; with `details`, as `inlade show --json` does."""

@@ -14,7 +14,6 @@ from inlade.loading.following import Follower
 from inlade.loading.importing import Import
 from inlade.loading.passes import for_first_pass
 from inlade.model.definitions import Duplicates
-from inlade.model.guards import guards_named
 from inlade.model.options import parse_size
 from inlade.model.plans import Request
 from inlade.model.sources import (
@@ -73,8 +72,8 @@ class Assembler:
             return ImpexImport(entry.definition, entry.impex, database, files), needs
         feed = self._feed(entry, load, file, needs)
         if isinstance(entry, ProjectExport):
-            path, accepted = export_file(entry, request.alias), guards_named(request.accept)
-            return Export(entry.name, feed, path, entry.hooks, entry.guards_off, accepted), needs
+            path = export_file(entry, request.alias)
+            return Export(entry.name, feed, path, entry.hooks, entry.guards_off, request.accept), needs
         given = given_files(self._project, request, entry.name)
         definition = with_name_parts(
             self._project, entry, request.arrival, given or tuple(filter(None, [file]))

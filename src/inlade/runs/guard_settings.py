@@ -9,7 +9,6 @@ from inlade.ingest.naming import digest_of
 from inlade.loading.guards.baseline import UPLOAD
 from inlade.loading.guards.checks import GuardSettings
 from inlade.model.definitions import ImportDefinition
-from inlade.model.guards import guards_named
 from inlade.model.plans import Request
 from inlade.model.schedules import Watch
 from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, SqlFeed, is_incremental
@@ -40,7 +39,7 @@ def guard_settings(
     is_whole_upload = bool(request.upload) and request.prune and reads_whole_files
     watches = (schedule.rule for schedule in project.schedules if isinstance(schedule.rule, Watch))
     return GuardSettings(
-        accepted=guards_named(request.accept),
+        accepted=request.accept,
         is_own_feed=not request.files or is_whole_upload,
         is_incremental=is_incremental(feed) and not is_given,
         is_of_files=is_given or isinstance(feed, FileFeed),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from inlade.model.guards import without_flags
 from inlade.model.plans import PlanDefinition, Request
 from inlade.model.results import Progress, RunResult
 from inlade.project.definitions import ProjectFile
@@ -57,10 +58,10 @@ def settings_for(
     caller: Caller | None = None,
 ) -> RunSettings:
     def reword(text: str) -> str:
-        """Whoever sent an upload knows it by its name alone."""
-        return with_project_keys(
-            text.replace(f"{Path(request.files[0]).parent}/", "") if request.upload else text
-        )
+        """Whoever sent an upload knows it by its name alone, and can pass no flag."""
+        if request.upload:
+            text = without_flags(text.replace(f"{Path(request.files[0]).parent}/", ""))
+        return with_project_keys(text)
 
     return RunSettings(
         home_of(project),

@@ -1,14 +1,16 @@
 """Holding one attempt at an import to its guards, each time that more is known of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from inlade.changes.store import ChangeSet
 from inlade.changes.table import Action, PendingChanges
 from inlade.loading.feeds import Delivery
 from inlade.loading.guards import measures
+from inlade.loading.guards.acceptance import enforce, judge
 from inlade.loading.guards.baseline import Baseline, NewLoad, next_baseline, overdue
-from inlade.loading.guards.rules import FEW, enforce, tripped
+from inlade.loading.guards.rules import FEW, tripped
 from inlade.loading.tally import Tally
 from inlade.mapping.binding import Binding
 from inlade.mapping.inputs import LIVE
@@ -18,7 +20,6 @@ from inlade.mapping.workspace import Workspace
 from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.feeds import Layout
 from inlade.model.file_names import sent_name
-from inlade.model.guards import Guard
 from inlade.model.tables import Table
 from inlade.sources.archives import split_member
 
@@ -29,7 +30,8 @@ _GROWTH = {Action.INSERT: 1, Action.UPDATE: 0, Action.DELETE: -1}
 class GuardSettings:
     """What the guards must know of the way by which a load comes. The fields are those of `NewLoad`."""
 
-    accepted: tuple[Guard, ...] = ()
+    accepted: tuple[str, ...] = ()  # guards, and ids of trips
+    goes_on: bool = False  # past a trip, so that a preview shows all of them, and the changes
     is_own_feed: bool = False
     is_incremental: bool = False
     is_of_files: bool = False
@@ -57,6 +59,7 @@ class Guards:
         self._tally = tally
         self._baseline = baseline
         self._delivery: Delivery | None = None
+        self._files_digest: Callable[[], str] = str
         self._load = NewLoad(
             table=tally.table,
             mode=definition.mode,
@@ -88,6 +91,8 @@ class Guards:
             failed_extract=delivery.failed_extract,
             starts_again=delivery.starts_again,
         )
+        if load.is_of_files:
+            self._files_digest = cache(lambda: f"{load.files} {measures.rows_digest(workspace, delivery)}")
         if load.mode is Mode.APPEND and load.feed and not load.is_rejects_file:
             load = self._with_appended(workspace, load, delivery)
             load = replace(load, stored=snapshots.target.count_rows(table, 1) if table else 0)
@@ -166,11 +171,7 @@ class Guards:
 
     def _check(self, load: NewLoad) -> None:
         self._load = load
-        trips = tripped(self._baseline, load)
-        notes = enforce(trips, self._definition.guards_off, self._settings.accepted)
-        # A finding's figures grow with each check, and only the last are told.
-        openings = tuple(note.partition(":")[0] for note in notes)
-        self._tally.warnings = [
-            warning for warning in self._tally.warnings if not warning.startswith(openings)
-        ]
-        self._tally.warn(*notes)
+        trips, settings = tripped(self._baseline, load), self._settings
+        judge(self._tally, trips, self._definition.guards_off, settings.accepted, self._files_digest)
+        if not settings.goes_on:
+            enforce(self._tally)

@@ -111,6 +111,15 @@ def content_of(workspace: Workspace, rows: int) -> tuple[int, str]:
     return count, _hex(total or 0)
 
 
+def rows_digest(workspace: Workspace, delivery: Delivery) -> str:
+    """It is the same however the rows are divided among versions."""
+    total = 0
+    for version in (version for version in delivery.versions if version.rows):
+        _digest_content(workspace, version)
+        total += int(content_of(workspace, version.rows)[1], 16)
+    return _hex(total)
+
+
 def exported_rows(file: Path) -> int:
     """The rows of an earlier export; none if it cannot be read."""
     import pyarrow.csv

@@ -1,28 +1,15 @@
 """Which guards a load trips, as a pure function of the baseline and of what is known of the load."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
 
-from inlade.errors import GuardError
 from inlade.loading.guards.baseline import UPLOAD, Baseline, NewLoad, is_replay
 from inlade.mapping.names import loose
 from inlade.model.definitions import Mode
 from inlade.model.file_stamps import newest_of_each_series, stamp_of
-from inlade.model.guards import Guard
+from inlade.model.guards import Guard, Trip
 
 FEW = 10  # rows or values; no guard that counts trips on so few
 _MOST_NAMED = 5
-
-
-@dataclass(frozen=True)
-class Trip:
-    guard: Guard
-    finding: str  # the figures, and the likely cause
-    remedy: str  # an imperative, without its full stop
-
-    @property
-    def message(self) -> str:
-        return f"{self.finding} {self.remedy}, or pass `--accept {self.guard}`."
 
 
 Verdict = tuple[str, str] | None  # the finding and the remedy
@@ -31,14 +18,6 @@ Verdict = tuple[str, str] | None  # the finding and the remedy
 def tripped(baseline: Baseline | None, load: NewLoad) -> list[Trip]:
     last = baseline or Baseline()
     return [Trip(guard, *verdict) for guard, rule in _RULES.items() if (verdict := rule(last, load))]
-
-
-def enforce(trips: Sequence[Trip], off: Collection[Guard], accepted: Collection[Guard]) -> list[str]:
-    """Raises for the guards that hold. Returns a warning for each that was accepted."""
-    trips = [trip for trip in trips if trip.guard not in off]
-    if holding := [trip for trip in trips if trip.guard not in accepted]:
-        raise GuardError("\n".join(trip.message for trip in holding), holding[0].guard)
-    return [f"The guard `{trip.guard}` was accepted: {trip.finding}" for trip in trips]
 
 
 def _stale(last: Baseline, load: NewLoad) -> Verdict:
