@@ -57,6 +57,11 @@ def rejects_name(name: str, of_import: str, suffix: str = ".csv") -> str:
     return f"{name}.{of_import}.{REJECTS}{suffix}"
 
 
+def holds_rejected_lines(name: str) -> bool:
+    """Whether it is the ImpEx file in which a run has saved its rejects."""
+    return name.lower().endswith(f".{REJECTS}{IMPEX_SUFFIX}")
+
+
 def sent_name(name: str, of_import: str) -> str:
     """For a file of rejects, the name of the file that they came from."""
     ending = re.escape(rejects_name("", of_import, "")) + _ANY_FORMAT

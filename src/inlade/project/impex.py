@@ -18,6 +18,7 @@ from inlade.project.access import ACCESS_KEYS
 from inlade.project.definitions import ProjectImport
 from inlade.project.document import Tree
 from inlade.project.feeds import Feed, FeedShape
+from inlade.project.guards import GuardsShape
 from inlade.project.imports import ImportShape
 from inlade.project.paths import located
 from inlade.project.shapes import ClashError, Entry, Map, OrShort, Shape, Validate, about
@@ -97,6 +98,7 @@ class ImpexShape(Shape):
         "true, or a map: the files are ImpEx.", ...
     )
     max_rejects: RowLimit | None = about("With more rejects than this number or share, write nothing.")
+    guards: GuardsShape | None = about("The guards to switch off, of `rejects` and `order`.")
     tags: Names = about("Labels for this import.", ())
     order: Annotated[int, at_least(None)] = about(
         "Among imports that do not depend on each other, lower goes first.", 0
@@ -149,6 +151,7 @@ def read_impex(entry: Entry) -> ProjectImport:
         mode=Mode.APPEND,  # as INSERT lines and appended elements do, so it is never simply repeated
         max_rejects=shape.max_rejects,
         hooks=Hooks(before=entry.hook(shape.before), after=entry.hook(shape.after)),
+        guards_off=shape.guards.switched_off() if shape.guards else frozenset(),
     )
     return ProjectImport(
         definition=definition,

@@ -64,12 +64,15 @@ class Assembler:
         self, entry: Runnable, load: Load | None, file: str | None = None, without: Collection[str] = ()
     ) -> tuple[AnyImport | Export, Needs]:
         needs, request = Needs(), self._request
+        picked = self._picked.get(entry.name, [])
+        later_files = picked[picked.index(file) + 1 :] if file in picked else []
         if isinstance(entry, ProjectImport) and entry.impex:
             files, database = (
                 impex_files(self._project, request, entry, file),
                 self._databases.of(entry.connection),
             )
-            return ImpexImport(entry.definition, entry.impex, database, files), needs
+            settings = guard_settings(self._project, request, entry, "", later_files)
+            return ImpexImport(entry.definition, entry.impex, database, files, settings), needs
         feed = self._feed(entry, load, file, needs)
         if isinstance(entry, ProjectExport):
             path = export_file(entry, request.alias)
@@ -92,8 +95,6 @@ class Assembler:
             reads_other_files=bool(given),
             project_names=self._project.imports.keys(),
         )
-        picked = self._picked.get(entry.name, [])
-        later_files = picked[picked.index(file) + 1 :] if file in picked else []
         feed_name = self._supplier.name_of(entry.source, entry.read)
         built = Import(
             definition,

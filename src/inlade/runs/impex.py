@@ -7,16 +7,22 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from inlade.errors import FeedError, InladeError, TargetError, UsageError
+from inlade.errors import FeedError, GuardError, InladeError, TargetError, UsageError
 from inlade.impex.binding import Binding
 from inlade.impex.language.syntax import ImpexFile, Reading
 from inlade.impex.reading import find_impex, read_files, read_or_explain
 from inlade.impex.running.script import Script
 from inlade.loading.database import Database
+from inlade.loading.guards.acceptance import enforce, judge
+from inlade.loading.guards.baseline import NewLoad
+from inlade.loading.guards.rules import tripped
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.casts import Spelling, check_spelling
 from inlade.mapping.names import listed
+from inlade.model.definitions import Mode
+from inlade.model.file_names import holds_rejected_lines
+from inlade.model.guards import Guard, guards_named
 from inlade.model.options import LoadOptions
 from inlade.model.results import Interrupted, Progress, RunResult, Status
 from inlade.model.urls import file_name
@@ -39,6 +45,7 @@ class ImpexOptions:
     encoding: str | None = None
     skip_scripts: bool = False
     rejects: Path | None = None
+    accept: Sequence[str] = ()
     dry_run: bool = False
     connection: LoadOptions = field(default_factory=LoadOptions)
 
@@ -56,6 +63,7 @@ def run(
     options: ImpexOptions,
     progress: Callable[[Progress], None] | None = None,
 ) -> RunResult:
+    accepted = guards_named(options.accept)
     binding, remote = _binding(options), Remote(access_of(sources, options.connection))
     with closing(Database(connection_of(into, options.connection))) as database, closing(remote):
         paths = find_impex(sources, remote)
@@ -70,7 +78,7 @@ def run(
                 recorded.record(0, Tally(name, "", datetime.now(UTC)).result(Status.FAILED, str(error)))
                 return recorded.result
         with recorded_run(settings) as recorded:
-            return _Run(recorded, script, options.rejects).execute(database, name)
+            return _Run(recorded, script, options.rejects, accepted).execute(database, name)
 
 
 def _reading(binding: Binding, options: ImpexOptions) -> Reading:
@@ -101,10 +109,13 @@ def _refuse_overwriting(rejects: Path | None, paths: Sequence[str]) -> None:
 
 
 class _Run:
-    def __init__(self, run: RecordedRun, script: Script, rejects: Path | None) -> None:
+    def __init__(
+        self, run: RecordedRun, script: Script, rejects: Path | None, accepted: Sequence[Guard]
+    ) -> None:
         self._run = run
         self._script = script
         self._rejects = rejects
+        self._accepted = accepted
         self._tallies: dict[str, Tally] = {}
         self._has_committed = False
 
@@ -113,7 +124,7 @@ class _Run:
             self._start()
             in_transaction(self._run.context, database, name, self._write, self._note_commit)
         except InladeError as error:
-            self._abandon(Status.FAILED, str(error))
+            self._abandon(Status.FAILED, str(error), error.guard if isinstance(error, GuardError) else None)
         except KeyboardInterrupt:
             with uninterrupted():
                 self._abandon(Status.CANCELLED, "Cancelled. Nothing was written.")
@@ -131,17 +142,32 @@ class _Run:
     def _write(self, transaction: Transaction) -> None:
         self._tallies = {name: Tally(name, name, old.started_at) for name, old in self._tallies.items()}
         self._script.write(transaction, lambda table: self._tallies[str(table.name)], self._rejects)
-        for position, tally in enumerate(self._tallies.values()):
+        if tallies := list(self._tallies.values()):
+            self._check_rejects(tallies)
+        for position, tally in enumerate(tallies):
             self._run.expect(transaction.origins, position, tally.result())
+
+    def _check_rejects(self, tallies: Sequence[Tally]) -> None:
+        """Of all tables together. The first one's result tells of it."""
+        load = NewLoad(
+            tallies[0].table,
+            Mode.UPSERT,
+            is_rejects_file=all(map(holds_rejected_lines, self._script.paths)),
+            read=sum(tally.counts["read"] for tally in tallies),
+            rejected=sum(tally.counts["rejected"] for tally in tallies),
+        )
+        judge(tallies[0], tripped(None, load), (), self._accepted)
+        enforce(tallies[0])
 
     def _note_commit(self) -> None:
         self._has_committed = True
         self._record(None)
 
-    def _abandon(self, status: Status, message: str) -> None:
+    def _abandon(self, status: Status, message: str, guard: str | None = None) -> None:
         if not self._has_committed:
             for tally in self._tallies.values():
                 tally.forget_writes()
+                tally.guard = guard
             self._record(status, message)
 
     def _record(self, status: Status | None, error: str | None = None) -> None:

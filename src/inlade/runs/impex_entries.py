@@ -10,12 +10,14 @@ from inlade.loading import hooks
 from inlade.loading.changing import guard_rejects
 from inlade.loading.context import RunContext
 from inlade.loading.database import Database
+from inlade.loading.guards.checks import Guards, GuardSettings
 from inlade.loading.importing import Import
+from inlade.loading.positions import Bookmark, ImportState
 from inlade.loading.suspending import Suspended
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.names import listed
-from inlade.model.definitions import ImpexDefinition, ImportDefinition
+from inlade.model.definitions import ImpexDefinition, ImportDefinition, Mode
 from inlade.model.hooks import HookContext
 from inlade.model.tables import TableName
 
@@ -31,7 +33,12 @@ class ImpexImport:
     has_rows_to_prune = False
 
     def __init__(
-        self, definition: ImportDefinition, options: ImpexDefinition, database: Database, files: "FileFeed"
+        self,
+        definition: ImportDefinition,
+        options: ImpexDefinition,
+        database: Database,
+        files: "FileFeed",
+        guard_settings: GuardSettings,
     ) -> None:
         self.definition = definition
         self.hooks = definition.hooks
@@ -41,6 +48,7 @@ class ImpexImport:
         self.on_sets: Callable[[], None] = lambda: None
         self._options = options
         self._files = files
+        self._guard_settings = guard_settings
 
     def find_table(self) -> None:
         """Only its files can name its tables, so this just reaches the database."""
@@ -78,8 +86,16 @@ class ImpexImport:
             hooks.call(self.hooks.before, replace(self._context(transaction.run), result=None))
             script = self._compile()
         self.lock(transaction)
+        run, definition, counts = transaction.run, self.definition, self.tally.counts
+        bookmark = Bookmark(run.home, self.database, definition.name, definition.table)
+        guards = Guards(definition, self._guard_settings, self.tally, last := bookmark.read().baseline)
+        guards.check_script(script.paths, Mode.APPEND if script.only_inserts else Mode.UPSERT, script.digest)
         script.write(transaction, lambda _: self.tally)
-        guard_rejects(self.definition, self.tally.counts["read"], self.tally.counts["rejected"])
+        guard_rejects(definition, counts["read"], counts["rejected"])
+        baseline = guards.check_lines(counts["read"], counts["rejected"], run.number)
+        # Only `order` needs it, so files without a date or a sequence number leave none.
+        if baseline and baseline.newest_files and baseline != last and not run.dry_run:
+            bookmark.move(transaction, ImportState(baseline=baseline), appends=False)
 
     def forget_writes(self) -> None:
         """They have been rolled back."""

@@ -19,7 +19,7 @@ from inlade.ingest.files import picked
 from inlade.loading.database import Database
 from inlade.model.definitions import ImpexDefinition
 from inlade.model.feeds import ReadOptions
-from inlade.model.file_names import IMPEX_SUFFIX, REJECTS
+from inlade.model.file_names import IMPEX_SUFFIX, REJECTS, holds_rejected_lines
 from inlade.model.sources import FileFeed
 from inlade.model.urls import file_name, is_url
 from inlade.sources.finding import Finder
@@ -87,7 +87,7 @@ def parsed(
             raise UsageError(
                 f"{near} only lists rejected lines. Mend and run the {IMPEX_SUFFIX} file of that name."
             )
-        if name.endswith(f".{REJECTS}{IMPEX_SUFFIX}"):  # these are UTF-8, and have headers of their own
+        if holds_rejected_lines(name):  # these are UTF-8, and have headers of their own
             files += read_files([near], replace(reading, encoding=None), None, remote)
         else:
             files += read_files(

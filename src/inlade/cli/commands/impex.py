@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from inlade.cli.options import debug_option, dry_run_option, json_option
+from inlade.cli.options import accept_option, debug_option, dry_run_option, json_option
 from inlade.cli.outcome import EXIT_STATUSES, run_and_report
 from inlade.model.options import LoadOptions
 
@@ -56,6 +56,7 @@ def _dialect(into: str | None) -> str:
     help="Where rejected lines go, as ImpEx. A .csv gets the reasons, with the ImpEx beside it. "
     "Default: under `$INLADE_HOME`.",
 )
+@accept_option
 @dry_run_option
 @click.option(
     "--ledger",

@@ -1,5 +1,6 @@
 """ImpEx files as one piece of work: checked against the tables, and then run in a transaction."""
 
+import hashlib
 import logging
 from bisect import bisect_right
 from collections import defaultdict
@@ -12,7 +13,7 @@ from inlade.impex.compiling.compiler import Compiler
 from inlade.impex.compiling.schema import Schema
 from inlade.impex.compiling.statements import Statement
 from inlade.impex.faults import HeaderError
-from inlade.impex.language.syntax import Block, ImpexFile, Need, Note, blocks_of
+from inlade.impex.language.syntax import Block, ImpexFile, Mode, Need, Note, blocks_of
 from inlade.impex.running.lines import Line, Stray, number_lines, subtype_of
 from inlade.impex.running.passes import WINDOW_LINES, Passes, Results
 from inlade.impex.running.recording import Recording
@@ -62,6 +63,21 @@ class Script:
         self.written = [rows.table for rows in working.tables if rows.written or rows in removed]
         self.read = [rows.table for rows in working.tables if not rows.written and rows not in removed]
         self._could_double = {each.rows.table.name for each in statements if _could_double(each)}
+
+    @property
+    def paths(self) -> list[str]:
+        return [file.path for file in self._files]
+
+    @property
+    def only_inserts(self) -> bool:
+        return all(block.header.mode is Mode.INSERT for block in self._blocks)
+
+    def digest(self) -> str:
+        """Of its headers and rows."""
+        digest = hashlib.sha256()
+        for block in self._blocks:
+            digest.update(ascii((block.header.text, [row.cells for row in block.rows])).encode())
+        return digest.hexdigest()
 
     def lock(self, transaction: Transaction) -> None:
         """In one order, so that two runs cannot each wait for the other."""

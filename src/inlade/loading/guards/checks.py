@@ -19,7 +19,7 @@ from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
 from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.feeds import Layout
-from inlade.model.file_names import sent_name
+from inlade.model.file_names import holds_rejected_lines, sent_name
 from inlade.model.tables import Table
 from inlade.sources.archives import split_member
 
@@ -102,6 +102,19 @@ class Guards:
                 load, stored=measures.rows_before_increment(snapshots.target, table, left) if table else 0
             )
         self._check(load)
+
+    def check_script(self, paths: Sequence[str], mode: Mode, digest: Callable[[], str]) -> None:
+        """For ImpEx, which has files and no delivery."""
+        is_rejects_file = all(map(holds_rejected_lines, paths))
+        files = tuple(dict.fromkeys(map(self._short_name, paths)))
+        self._files_digest = cache(lambda: f"{files} {digest()}")
+        load = replace(self._load, mode=mode, is_whole=True, is_rejects_file=is_rejects_file, files=files)
+        self._check(load)
+
+    def check_lines(self, read: int, rejected: int, run: int) -> Baseline | None:
+        """Once ImpEx has run. Returns the next baseline."""
+        self._check(replace(self._load, read=read, rejected=rejected, run=run))
+        return next_baseline(self._baseline, self._load)
 
     def check_columns(self, binding: Binding, layouts: Sequence[Layout]) -> None:
         if self._settings.is_own_feed and layouts:
