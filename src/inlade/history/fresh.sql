@@ -28,6 +28,15 @@ CREATE TABLE audit (
     run INTEGER,
     PRIMARY KEY (id)
 );
+CREATE TABLE cleaning (
+    id INTEGER NOT NULL,
+    since DATETIME NOT NULL,
+    cleaned_at DATETIME,
+    machine TEXT,
+    held_until DATETIME,
+    readers JSON NOT NULL,
+    PRIMARY KEY (id)
+);
 CREATE TABLE credentials (
     digest TEXT NOT NULL,
     kind TEXT NOT NULL,

@@ -264,6 +264,18 @@ audit = sa.Table(
     sa.Column("run", sa.Integer),
 )
 
+# Its one row has what the machines that apply retention must all know.
+cleaning = sa.Table(
+    "cleaning",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("since", Moment, nullable=False),  # the first run of an Inlade that applies it by itself
+    sa.Column("cleaned_at", Moment),
+    sa.Column("machine", AnyText),  # that is cleaning
+    sa.Column("held_until", Moment),
+    sa.Column("readers", sa.JSON, nullable=False),  # the positions at which expired runs left their imports
+)
+
 # As Alembic makes it, so that a fresh history is stamped without importing Alembic.
 revision = sa.Table(
     "alembic_version",

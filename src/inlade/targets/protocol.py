@@ -25,6 +25,8 @@ POSITION = "_inlade_position"
 # A job names its sessions so, through PGAPPNAME, and whoever takes over can end them.
 JOB_PREFIX = "inlade job "
 
+WATERMARK_START = 80  # characters
+
 
 class RowRefusedError(TargetError):
     """The database refused a write because of some row's values: a constraint or a trigger."""
@@ -161,6 +163,12 @@ class Target(Protocol):
         """The highest part of these markers, with its watermark. Works without a transaction or a ledger."""
 
     def is_marked(self, ledger: TableName, marker: Marker) -> bool: ...
+
+    def ledger_rows(self, ledger: TableName, after: Marker, most: int) -> list[tuple[Marker, str | None]]:
+        """The next rows in the order of the key, each with the `WATERMARK_START` of its watermark."""
+
+    def unmark(self, ledger: TableName, spent: Sequence[Marker]) -> None:
+        """In a transaction: delete these rows, and lock no others."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from inlade.model.tables import TableName
 from inlade.targets.mysql.catalog import qualified
 from inlade.targets.mysql.session import FORBIDDEN, DatabaseError, Session
-from inlade.targets.protocol import Marker
+from inlade.targets.protocol import WATERMARK_START, Marker
 
 _NO_TABLE = 1146
 _LEDGER = """
@@ -59,6 +59,25 @@ def last_watermark(session: Session, ledger: TableName, run: str, import_name: s
 def is_marked(session: Session, ledger: TableName, marker: Marker) -> bool:
     query = f"select 1 from {_as_template(ledger)} where run = %s and import_name = %s and part = %s"
     return bool(session.run(query, [marker.run, marker.import_name, marker.part]))
+
+
+def rows_after(
+    session: Session, ledger: TableName, after: Marker, most: int
+) -> list[tuple[Marker, str | None]]:
+    rows = session.run(
+        f"""
+        select run, import_name, part, left(watermark, {WATERMARK_START}) from {_as_template(ledger)}
+        where run >= %s and (run, import_name, part) > (%s, %s, %s) order by 1, 2, 3 limit {most}
+        """,
+        [after.run, after.run, after.import_name, after.part],
+    )
+    return [(Marker(*key), start) for *key, start in rows]
+
+
+def unmark(session: Session, ledger: TableName, marker: Marker) -> None:
+    """By its key: for a list of them, MySQL may scan the table, and wait for the markers of running loads."""
+    statement = f"delete from {_as_template(ledger)} where run = %s and import_name = %s and part = %s"
+    session.run(statement, [marker.run, marker.import_name, marker.part])
 
 
 def _as_template(ledger: TableName) -> str:

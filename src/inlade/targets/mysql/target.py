@@ -230,6 +230,13 @@ class MysqlTarget:
     def is_marked(self, ledger: TableName, marker: Marker) -> bool:
         return markers.is_marked(self._session, ledger, marker)
 
+    def ledger_rows(self, ledger: TableName, after: Marker, most: int) -> list[tuple[Marker, str | None]]:
+        return markers.rows_after(self._session, ledger, after, most)
+
+    def unmark(self, ledger: TableName, spent: Sequence[Marker]) -> None:
+        for marker in spent:
+            markers.unmark(self._session, ledger, marker)
+
     def _start(self) -> None:
         self._session.run("rollback")
         level = "repeatable read" if self._blocks_writers else "read committed"

@@ -1,5 +1,6 @@
 """The target protocol on PostgreSQL: transactions, locks, sequences and the ledger."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from string import digits
@@ -26,7 +27,7 @@ from inlade.targets.postgres.encoding import Repertoire
 from inlade.targets.postgres.session import DatabaseError, Session
 from inlade.targets.postgres.types import TypeCatalog
 from inlade.targets.postgres.wire import quoted
-from inlade.targets.protocol import Marker, RowRefusedError
+from inlade.targets.protocol import WATERMARK_START, Marker, RowRefusedError
 
 _LOCK_SPACE = 0x494E4C44  # "INLD": keeps our advisory locks apart from the application's
 _TURN_WAITS = 30  # another import may hold its table for this many lock time-outs
@@ -372,6 +373,26 @@ class PostgresTarget:
                 f"select 1 from {qualified(ledger)} where (run, import_name, part) = ($1, $2, $3)",
                 [marker.run, marker.import_name, marker.part],
             )
+        )
+
+    def ledger_rows(self, ledger: TableName, after: Marker, most: int) -> list[tuple[Marker, str | None]]:
+        rows = self._session.run(
+            f"""
+            select run, import_name, part, left(watermark, {WATERMARK_START}) from {qualified(ledger)}
+            where (run, import_name, part) > ($1, $2, $3) order by 1, 2, 3 limit {most}
+            """,
+            [after.run, after.import_name, after.part],
+        )
+        return [(Marker(*key), start) for *key, start in rows]
+
+    def unmark(self, ledger: TableName, spent: Sequence[Marker]) -> None:
+        self._session.run(
+            f"""
+            delete from {qualified(ledger)} where (run, import_name, part) in (
+                select * from json_to_recordset($1::text::json) spent (run text, import_name text, part int)
+            )
+            """,
+            [json.dumps(list(map(vars, spent)))],
         )
 
     @contextmanager

@@ -2,7 +2,7 @@
 
 from inlade.errors import TargetError, UsageError
 from inlade.model.tables import TableName
-from inlade.targets.protocol import Marker, RowRefusedError
+from inlade.targets.protocol import WATERMARK_START, Marker, RowRefusedError
 from inlade.targets.sqlite.connection import Connection, ReadOnlyError
 from inlade.targets.sqlite.schema import in_main
 from inlade.targets.sqlite.syntax import quote
@@ -68,6 +68,24 @@ def last_watermark(
     if (part := connection.value(f"SELECT max(part) {among}", [run, import_name])) is None:
         return None
     return part, connection.value(f"SELECT watermark {among} AND part = ?", [run, import_name, part])
+
+
+def rows_after(
+    connection: Connection, ledger: TableName, after: Marker, most: int
+) -> list[tuple[Marker, str | None]]:
+    rows = connection.run(
+        f"""
+        SELECT run, import_name, part, substr(watermark, 1, {WATERMARK_START}) FROM {_sql_name(ledger)}
+        WHERE (run, import_name, part) > (?, ?, ?) ORDER BY 1, 2, 3 LIMIT {most}
+        """,
+        [after.run, after.import_name, after.part],
+    )
+    return [(Marker(*key), start) for *key, start in rows]
+
+
+def unmark(connection: Connection, ledger: TableName, marker: Marker) -> None:
+    statement = f"DELETE FROM {_sql_name(ledger)} WHERE run = ? AND import_name = ? AND part = ?"
+    connection.run(statement, [marker.run, marker.import_name, marker.part])
 
 
 def _sql_name(ledger: TableName) -> str:

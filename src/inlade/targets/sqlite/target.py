@@ -216,6 +216,14 @@ class SqliteTarget:
     def is_marked(self, ledger: TableName, marker: Marker) -> bool:
         return markers.is_marked(self._connection, ledger, marker)
 
+    def ledger_rows(self, ledger: TableName, after: Marker, most: int) -> list[tuple[Marker, str | None]]:
+        return markers.rows_after(self._connection, ledger, after, most)
+
+    def unmark(self, ledger: TableName, spent: Sequence[Marker]) -> None:
+        self._require_writing()
+        for marker in spent:
+            markers.unmark(self._connection, ledger, marker)
+
     def _forget(self) -> None:
         self._opened.clear()
         self._written.clear()
