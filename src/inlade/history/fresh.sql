@@ -85,6 +85,7 @@ CREATE TABLE imports (
     report JSON NOT NULL,
     details JSON NOT NULL,
     guard TEXT,
+    open_rejects BIGINT,
     PRIMARY KEY (run, position),
     CONSTRAINT imports_run_fkey FOREIGN KEY(run) REFERENCES runs (number) ON DELETE CASCADE
 );

@@ -8,7 +8,7 @@ from inlade.model.guards import Trip
 from inlade.model.plain import from_plain, to_plain
 from inlade.model.results import COUNTS, Change, ImportResult, RejectReason, SetResult, Status
 
-SAME_NAME = (*COUNTS, "rejects_file", "error", "started_at", "finished_at", "guard")
+SAME_NAME = (*COUNTS, "rejects_file", "error", "started_at", "finished_at", "guard", "open_rejects")
 
 
 def storable(text: str) -> str:

@@ -84,6 +84,7 @@ imports = sa.Table(
     sa.Column("report", sa.JSON, nullable=False),  # warnings, reject reasons, changes, timings and sets
     sa.Column("details", sa.JSON, nullable=False),
     sa.Column("guard", sa.Text),
+    sa.Column("open_rejects", sa.BigInteger),
     _of_a_run("imports"),
     sa.Index("imports_name_idx", "name", "run", *COUNTS),  # with the counts, which metrics add up
 )

@@ -35,6 +35,7 @@ class Tally:
     sets: tuple[SetResult, ...] = ()
     guard: str | None = None  # that stopped the import
     trips: tuple[Trip, ...] = ()
+    open_rejects: int | None = None
 
     @classmethod
     def of(cls, result: ImportResult) -> "Tally":
@@ -51,6 +52,7 @@ class Tally:
             timings=dict(result.timings),
             sets=result.sets,
             trips=result.trips,
+            open_rejects=result.open_rejects,
         )
 
     def warn(self, *messages: str) -> None:
@@ -104,7 +106,7 @@ class Tally:
     def forget_writes(self) -> None:
         """They have been rolled back."""
         self.counts = Counter(read=self.counts["read"], rejected=self.counts["rejected"])
-        self.change_sets, self.sample, self.kept = [], [], 0
+        self.change_sets, self.sample, self.kept, self.open_rejects = [], [], 0, None
 
     def forget_pruning(self) -> None:
         """What a last phase had done has been rolled back."""
@@ -137,6 +139,7 @@ class Tally:
             started_at=self.started_at,
             finished_at=datetime.now(UTC) if has_ended else None,
             guard=guard if status is Status.FAILED else None,
+            open_rejects=self.open_rejects,
             warnings=tuple(self.warnings),
             reject_reasons=self.reject_reasons,
             changes=tuple(self.sample),

@@ -104,6 +104,7 @@ class ImportSummary:
     started_at: datetime | None = None
     finished_at: datetime | None = None
     guard: str | None = None  # that stopped it
+    open_rejects: int | None = None  # of an incremental import that has loaded, from this run and earlier
 
 
 @dataclass(frozen=True)

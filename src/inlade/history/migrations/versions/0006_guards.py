@@ -9,6 +9,7 @@ down_revision = "0005"
 
 def upgrade() -> None:
     op.add_column("imports", sa.Column("guard", sa.Text))
+    op.add_column("imports", sa.Column("open_rejects", sa.BigInteger))
     op.create_table(
         "cleaning",
         sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
