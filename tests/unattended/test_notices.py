@@ -78,6 +78,21 @@ def test_failure_recovery_and_rejects_reach_a_webhook_and_a_mailbox(lite_site, w
 
 
 @pytest.mark.slow
+def test_a_notice_carries_a_guard_s_name_and_words(lite_site, web, mail):
+    site, team = lite_site, f"{{email: [a@example.com], smtp: 'smtp://127.0.0.1:{mail.port}'}}"
+    define(site, f"{{hook: {{webhook: '{web.url}'}}, team: {team}}}")
+    site.write("a.csv", "n\n1\n" + "x\n" * 11)
+    [result] = site.project.run("p").imports
+    [notice], [letter] = web.notices, mail.letters
+    assert notice["text"] == "p has failed, in run 1. The guard `rejects` has stopped a."
+    assert notice["run"]["imports"][0]["guard"] == "rejects"
+    assert letter["Subject"].endswith(notice["text"])
+    for text in (notice["detail"], letter.get_content()):
+        assert f"a: stopped by the guard `rejects`. {result.error}" in text
+        assert "`inlade resume 1 --accept rejects`" in text
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [503, 307])
 def test_a_failing_notice_fails_no_run_and_is_delivered_later(lite_site, web, cli_process, status):
     site, web.status = lite_site, status

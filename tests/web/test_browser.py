@@ -256,3 +256,50 @@ def test_the_demo_has_a_history_and_its_pages_fit_a_phone_in_both_themes(lite_si
     press(page, "Switch between light and dark")
     page.reload()
     assert ground() == light
+
+
+def test_an_operator_accepts_what_guards_have_stopped(lite_site, serve, page):
+    site, status, guards = lite_site, page.locator("#status"), page.locator(".guard")
+
+    def send(name, headers, cells):
+        return site.write(name, headers + "".join(f"\n{n},{cells}" for n in range(12)) + "\n")
+
+    for name in "ab":
+        site.db.execute(f"create table {name} (sku integer primary key, qty int, price int)")
+        send(f"{name}.csv", "sku,qty,price", "1,9")
+    site.define("""
+        imports: {a: {from: a.csv, into: db.a}, b: {from: b.csv, into: db.b}}
+        plans: {nightly: {imports: [a, b]}}
+    """)
+    site.project.run("a", "b").raise_for_status()
+    console = serve(site)
+    for role in ("viewer", "operator"):
+        console.add_user(role)
+    send("a.csv", f"sku,qty,{MARKUP}", "2,9")
+    send("b.csv", "sku,qty,price", "2,")
+    run = site.project.run("nightly")
+
+    log_in(page, console, "viewer")
+    page.goto(f"{console.url.rstrip('/')}/runs/{run.run}")
+    expect(guards.first).to_contain_text(run.imports[0].error.replace("pass `--accept columns`", "accept it"))
+    expect(page.locator("#notes").locator("button, input[type=checkbox], script, img")).to_have_count(0)
+    press(page, "Log out")
+    log_in(page, console, "operator")
+    page.goto(f"{console.url.rstrip('/')}/runs/{run.run}")
+    page.get_by_label("Accept cleared for b").uncheck()
+    press(page, "Accept and resume")
+    expect(guards).to_contain_text(["b was stopped by the guard cleared"])
+    expect(page.locator("#notes")).to_contain_text("The guard `columns` was accepted")
+    expect(status).to_have_text("failed")
+    assert site.db.rows("select max(a.qty), max(b.qty) from a, b") == [(2, 1)]
+    press(page, "Accept and resume")
+    expect(status).to_have_text("succeeded")
+
+    choose(page, "b", "count.csv", send("count.csv", "sku,qty", "").read_bytes())
+    press(page, "Preview")
+    expect(guards).to_contain_text(["by the guard columns", "by the guard cleared"])
+    expect(page.locator("#notes")).to_contain_text("Accepting changes 12 rows")
+    expect(page.locator("main")).not_to_contain_text("--accept")
+    press(page, "Accept and load")
+    expect(status).to_have_text("succeeded")
+    assert site.db.value("select count(qty) from b") == 0

@@ -1,15 +1,17 @@
 """Starting, stopping and undoing runs, and pausing schedules. Each is recorded as its actor's."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from inlade.accounts import audit
 from inlade.accounts.roles import Actor
 from inlade.console import errands
+from inlade.console.acceptances import acceptances_among, latest_stops, record_acceptances, with_acceptances
 from inlade.console.station import Station
 from inlade.engine.board import changing
 from inlade.engine.orders import order_for
 from inlade.engine.pauses import Pauses
-from inlade.engine.resuming import reopen, request_of
+from inlade.engine.resuming import request_of, resume_run
 from inlade.engine.steering import ask_to_cancel
 from inlade.errors import NotFoundError, UsageError
 from inlade.model.plans import Request
@@ -38,21 +40,28 @@ def request_to_run(project: ProjectFile, name: str, load: Load | None = None) ->
     return Request((name,), alias, load=load, run_as=run_as)
 
 
-def start(station: Station, actor: Actor, name: str, load: Load | None, dry_run: bool) -> int:
+def start(
+    station: Station, actor: Actor, name: str, load: Load | None, dry_run: bool, accept: Sequence[str] = ()
+) -> int:
+    """`accept` is of what has stopped its imports most lately, in a run or a dry run."""
+    request = request_to_run(station.project, name, load)
+    plan = plan_for(station.project, request)
+    stops = latest_stops(station.history, plan.names, request.alias) if accept else ()
+    acceptances = acceptances_among(stops, accept)
     if dry_run:
-        request = request_to_run(station.project, name, load)
-        if plan_for(station.project, request).source:
+        if plan.source:
             raise UsageError("An extract writes only to the lake, so it has no dry run.")
-        number = station.send(partial(errands.preview, request), actor)
-        station.record(actor, "preview", name, number)
+        number = station.send(partial(errands.preview, with_acceptances(request, acceptances)), actor)
+        station.record(actor, "preview", name, number, acceptances)
         return number
     with changing(station.history) as board:
         briefing = station.briefing  # it changes only in such a transaction
-        request = request_to_run(briefing.project, name, load)
+        request = with_acceptances(request_to_run(briefing.project, name, load), acceptances)
         order = order_for(briefing.path, briefing.project, request)
         number = board.add_run(
             order, briefing.fingerprint, None, Start(actor.via, actor.name, request.run_as)
         )
+        record_acceptances(board.connection, actor, acceptances, number)
         audit.record(board.connection, actor, "run", name, number)
     return number
 
@@ -62,12 +71,15 @@ def cancel(station: Station, actor: Actor, number: int) -> None:
     station.record(actor, "cancel", station.history.about(number).name, number)
 
 
-def resume(station: Station, actor: Actor, number: int) -> None:
+def resume(station: Station, actor: Actor, number: int, accept: Sequence[str] = ()) -> None:
     request = request_of(station.history, station.briefing.home, station.project, number)
+    acceptances = acceptances_among(station.history.run(number).imports, accept)
+    request = with_acceptances(request, acceptances)
     with changing(station.history) as board:
         briefing = station.briefing
         order = order_for(briefing.path, briefing.project, request)
-        reopen(board, number, order, briefing.fingerprint)
+        resume_run(board, briefing.project, number, order, briefing.fingerprint)
+        record_acceptances(board.connection, actor, acceptances, number)
         audit.record(board.connection, actor, "resume", order.name, number)
 
 

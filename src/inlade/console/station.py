@@ -1,9 +1,11 @@
 """What all requests to one console share."""
 
+from collections.abc import Iterable
 from typing import Self
 
 from inlade.accounts import audit
 from inlade.accounts.roles import Actor
+from inlade.console.acceptances import Acceptance, record_acceptances
 from inlade.engine.editions import Editions
 from inlade.engine.errands import Errand, Errands
 from inlade.engine.helpers import Briefing
@@ -38,6 +40,9 @@ class Station:
     def send(self, errand: Errand, actor: Actor, briefing: Briefing | None = None) -> int:
         return self._errands.start(briefing or self.briefing, Caller(actor.via, actor.name), errand)
 
-    def record(self, actor: Actor, action: str, subject: str, run: int) -> None:
+    def record(
+        self, actor: Actor, action: str, subject: str, run: int, acceptances: Iterable[Acceptance] = ()
+    ) -> None:
         with self.history.in_turn() as connection:
+            record_acceptances(connection, actor, acceptances, run)
             audit.record(connection, actor, action, subject, run)

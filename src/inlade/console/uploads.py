@@ -7,7 +7,7 @@ renames it, so of two people who confirm at once, one is refused.
 import re
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,11 +17,13 @@ from uuid import uuid4
 
 from inlade.accounts.roles import Actor
 from inlade.console import errands
+from inlade.console.acceptances import Acceptance, acceptances_among, with_acceptances
 from inlade.console.actions import require_import
 from inlade.console.station import Station
 from inlade.engine.helpers import Briefing
 from inlade.errors import InladeError, UsageError
 from inlade.mapping.workspace import storage_errors
+from inlade.model.guards import holding
 from inlade.model.plain import from_plain
 from inlade.model.plans import Request
 from inlade.model.results import RunResult, Status
@@ -65,20 +67,26 @@ def preview(
         raise
 
 
-def confirm(station: Station, actor: Actor, number: int) -> int:
+def confirm(station: Station, actor: Actor, number: int, accept: Sequence[str] = ()) -> int:
     (upload, request), briefing = _upload_in(station, number), station.briefing
     if not upload.can_confirm:
         raise UsageError(f"Run {number} is no preview that has succeeded. Preview the file again.")
+    results = station.history.run(number).imports
+    request = with_acceptances(request, acceptances := acceptances_among(results, accept))
+    for trip in (trip for result in results for trip in result.trips if trip.id not in request.accept):
+        raise UsageError(
+            f"The guard `{trip.guard}` has stopped this upload. Accept it, or send another file."
+        )
     with storage_errors(), suppress(FileNotFoundError):  # someone else has just taken the turn
         if _turn_of(station, request).read_text() != briefing.fingerprint:
             raise UsageError("The project has been edited since the preview. Preview the file again.")
-    return _take_turn(station, briefing, actor, request, is_preview=False)
+    return _take_turn(station, briefing, actor, request, is_preview=False, acceptances=acceptances)
 
 
 def preview_again(station: Station, actor: Actor, number: int) -> int:
     _, request = _upload_in(station, number)
     require_import(station.project, request.names[0])
-    return _take_turn(station, station.briefing, actor, request, is_preview=True)
+    return _take_turn(station, station.briefing, actor, replace(request, accept=()), is_preview=True)
 
 
 def upload_of(station: Station, run: RunResult, details: Mapping[str, Any]) -> Upload | None:
@@ -89,7 +97,9 @@ def upload_of(station: Station, run: RunResult, details: Mapping[str, Any]) -> U
     has_loaded = run.status in (Status.SUCCEEDED, Status.PARTIAL)
     has_written = any(each.inserted + each.updated + each.deleted + each.pruned for each in run.imports)
     is_open = run.status.has_ended and turn.exists() and (run.dry_run or not (has_loaded or has_written))
-    can_confirm = is_open and has_loaded and turn.with_name(_REVIEW).exists()
+    # A preview goes on past its guards, and has failed only by them if it has come to write its review.
+    is_stopped = run.dry_run and any(result.guard and holding(result.trips) for result in run.imports)
+    can_confirm = is_open and (has_loaded or is_stopped) and turn.with_name(_REVIEW).exists()
     return Upload(Path(request.files[0]).name, can_confirm, is_open)
 
 
@@ -108,7 +118,14 @@ def _turn_of(station: Station, request: Request) -> Path:
     return station.briefing.home.folder / "work" / str(request.upload)
 
 
-def _take_turn(station: Station, briefing: Briefing, actor: Actor, request: Request, is_preview: bool) -> int:
+def _take_turn(
+    station: Station,
+    briefing: Briefing,
+    actor: Actor,
+    request: Request,
+    is_preview: bool,
+    acceptances: Sequence[Acceptance] = (),
+) -> int:
     old = _turn_of(station, request)
     new = old.with_name(uuid4().hex)
     request = replace(request, upload=f"{new.parent.name}/{new.name}")
@@ -126,7 +143,7 @@ def _take_turn(station: Station, briefing: Briefing, actor: Actor, request: Requ
         new.rename(old)
         raise
     subject = f"{Path(request.files[0]).name} for {request.names[0]}"
-    station.record(actor, "preview upload" if is_preview else "confirm upload", subject, number)
+    station.record(actor, "preview upload" if is_preview else "confirm upload", subject, number, acceptances)
     return number
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from inlade.engine.alerts import FAILING, LATE, clear_alert, post, raise_alert
 from inlade.engine.board import Board, RunRow
 from inlade.history.schema import ticks
+from inlade.model.guards import holding
 from inlade.model.results import ImportResult, RunResult, Status
 from inlade.model.schedules import Occasion
 
@@ -37,7 +38,10 @@ def announce_end(board: Board, run: RunRow, status: Status, results: Sequence[Im
     if status is Status.FAILED:
         if order.audience:
             raise_alert(board, FAILING, _subject(run), "")
-        tell(Occasion.FAILURE, f"has failed, in run {run.run}.")
+        stops = [
+            f" The guard `{result.guard}` has stopped {result.name}." for result in results if result.guard
+        ]
+        tell(Occasion.FAILURE, f"has failed, in run {run.run}.{''.join(stops[:_MOST_REASONS])}")
         told.update(order.audience.get(Occasion.FAILURE, ()))
     elif status in (Status.SUCCEEDED, Status.PARTIAL):
         has_recovered = clear_alert(board, FAILING, _subject(run))
@@ -70,10 +74,14 @@ def _lines(result: RunResult) -> Iterator[str]:
     yield from filter(None, [result.error])
     for each in result.imports:
         if each.status.is_loss or each.rejected:
-            counts = f"{each.rejected:,} of {each.read:,} rows rejected"
-            yield f"{each.name}: {each.status}, {counts}. {each.error or ''}".strip()
+            outcome = f"{each.status}, {each.rejected:,} of {each.read:,} rows rejected"
+            outcome = f"stopped by the guard `{each.guard}`" if each.guard else outcome
+            yield f"{each.name}: {outcome}. {each.error or ''}".strip()
             for reason in each.reject_reasons[:_MOST_REASONS]:
                 why = ": ".join(filter(None, [reason.column, reason.reason]))
                 yield f"  {reason.count:,} like line {reason.line}: {why}"
             yield from [f"  Saved in {each.rejects_file}"] if each.rejects_file else []
+    if guards := dict.fromkeys(trip.guard for own in result.imports for trip in holding(own.trips)):
+        command = " --accept ".join([f"inlade resume {result.run}", *guards])
+        yield f"To let it through, accept it on the run's page in the console, or run `{command}`."
     yield f"`inlade show {result.run}` has the rest."

@@ -14,8 +14,10 @@ from inlade.errors import TargetError, UsageError
 from inlade.history.schema import imports, plan_runs, runs
 from inlade.history.store import PLAN, History
 from inlade.model.definitions import Mode
+from inlade.model.file_stamps import stamp_of
+from inlade.model.guards import Guard
 from inlade.model.plain import from_plain, to_plain
-from inlade.model.plans import Request
+from inlade.model.plans import Arrival, Request
 from inlade.model.results import HELD_BACK, ImportResult, Status
 from inlade.model.schedules import SOURCE_PREFIX
 from inlade.plans.jobs import Kind
@@ -26,7 +28,7 @@ _RESUMABLE = (Status.FAILED, Status.CANCELLED)
 
 
 def request_of(history: History, home: Home, project: ProjectFile, number: int) -> Request:
-    """Refuses a run that cannot be resumed."""
+    """Refuses a run that cannot be resumed. It accepts only the trips that have been accepted in the run."""
     run, kind = history.run(number), history.about(number).kind
     details = next(iter(history.details(number)), {})
     if run.status not in _RESUMABLE:
@@ -39,7 +41,8 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
         raise UsageError(f"Run {number} was an extract, which starts afresh: `inlade run {run.name}`.")
     if run.dry_run or kind not in (PLAN, "run") or "request" not in details:
         raise UsageError(f"Run {number} is no run of a project's imports that wrote. Give its command again.")
-    if (request := from_plain(Request, details["request"])).arrival:
+    request, unfinished = from_plain(Request, details["request"]), _unfinished(run.imports)
+    if request.arrival and not any(result.guard for result in run.imports):
         raise UsageError(
             f"Run {number} loaded a file of a hot folder. Undo what it has appended, if anything, and move "
             "the file from error/ back into the folder."
@@ -50,10 +53,13 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
         )
     if history.was_undone(number):
         raise UsageError(f"Run {number} has been undone. Start a new run.")
-    if overtaken := _loaded_since(history, number, _unfinished(run.imports)):
+    if request.arrival:
+        unfinished -= _safe_out_of_turn(project, request.arrival, run.imports)
+    if overtaken := _loaded_since(history, number, unfinished):
+        advice = "Move the file from error/ back into the folder" if request.arrival else "Start a new run"
         raise UsageError(
             f"Run {overtaken[0]} has loaded {overtaken[1]} since, and resuming run {number} could repeat or "
-            "undo its work. Start a new run."
+            f"undo its work. {advice}."
         )
     shelf = home.shelf()
     folder = shelf.pull(shelf.folder_of(number), ".json")
@@ -73,7 +79,22 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
                 raise UsageError(
                     f"{name} may have appended rows in run {number}. Undo the run, and start a new one."
                 )
-    return request
+    given = (name for own in history.details(number) for name in own.get("request", {}).get("accept", ()))
+    passed = (trip.id for result in run.imports for trip in result.trips if trip.is_accepted)
+    return replace(request, accept=tuple(sorted({*given, *passed} - set(Guard))))
+
+
+def _safe_out_of_turn(project: ProjectFile, arrival: Arrival, results: Iterable[ImportResult]) -> set[str]:
+    """The imports to which later files make no difference, or which the guard `order` looks after."""
+    is_ordered = stamp_of(arrival.path.rpartition("/")[2], [arrival.pattern]) is not None
+    return {
+        result.name
+        for result in results
+        if (entry := project.imports.get(result.name))
+        and (
+            is_ordered or entry.definition.newer or (entry.definition.mode is Mode.APPEND and not entry.impex)
+        )
+    }
 
 
 def _check_databases(folder: Path, project: ProjectFile, request: Request, number: int) -> None:
@@ -121,6 +142,15 @@ def _loaded_since(history: History, number: int, names: set[str]) -> tuple[int, 
     )
     with history.connect() as connection:
         return next(((run, name) for run, name in connection.execute(query.limit(1))), None)
+
+
+def resume_run(board: Board, project: ProjectFile, number: int, order: Order, fingerprint: str) -> int:
+    reopen(board, number, order, fingerprint)
+    if arrival := order.request.arrival:
+        from inlade.engine.unattended.returns import return_file
+
+        return_file(board, project, number, arrival)
+    return number
 
 
 def reopen(board: Board, number: int, order: Order, fingerprint: str) -> int:
@@ -171,6 +201,7 @@ def reopen(board: Board, number: int, order: Order, fingerprint: str) -> int:
                         status=Status.PENDING,
                         error=None,
                         guard=None,
+                        trips=(),
                         started_at=None,
                         finished_at=None,
                     ),

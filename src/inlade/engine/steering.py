@@ -16,7 +16,7 @@ from inlade.engine.dispatching import settle
 from inlade.engine.ending import end_job
 from inlade.engine.orders import order_for
 from inlade.engine.own_worker import OwnWorker
-from inlade.engine.resuming import reopen, request_of
+from inlade.engine.resuming import request_of, resume_run
 from inlade.errors import StorageError, UsageError
 from inlade.history.recorder import started_here
 from inlade.history.schema import jobs, plan_runs
@@ -61,9 +61,16 @@ def resume(
     project = read_sound_project(path)
     home, own = home_of(project), fingerprint(project)
     with home.history() as history:
-        request = replace(request_of(history, home, project, number), accept=accept)
-        order = order_for(path, project, request)
-        opening = partial(reopen, number=number, order=order, fingerprint=own)
+        request = request_of(history, home, project, number)
+        order = order_for(path, project, replace(request, accept=(*request.accept, *accept)))
+
+        def opening(board: Board) -> int:
+            if accept:  # the run's `started_by` may be someone else
+                guards = ", ".join(f"`{name}`" for name in accept)
+                text = f"{order.name} is resumed by {started_here().started_by}, who accepts {guards}."
+                board.say(logging.INFO, text, plan=order.name, run=number)
+            return resume_run(board, project, number, order, own)
+
         return _notifying(history, project, _see_through(history, path, own, opening, detach, progress))
 
 

@@ -89,6 +89,20 @@ class HotFolder:
     def put_away(self, name: str, place: str) -> None:
         self._move(self.at(PROCESSING, name), place)
 
+    def take_back(self, name: str, run: int, imports: Collection[str]) -> Looks | None:
+        """From error/ to processing/, without the result and rejects beside it. None if it has gone."""
+        for folder in (f"{ERROR}/run-{run}", ERROR):
+            if (looks := self.looks_of(folder, name)) and looks.is_plain:
+                self._move(self.at(folder, name), self.at(PROCESSING, name))
+                rejects = (
+                    rejects_name(name, own, suffix) for own in imports for suffix in (".csv", IMPEX_SUFFIX)
+                )
+                for report in (_within(folder, own) for own in (f"{name}.result.json", *rejects)):
+                    if self.looks_of(report):
+                        self.remove(report)
+                return looks
+        return None
+
     def close(self) -> None:
         """The next use connects anew."""
 

@@ -106,7 +106,7 @@ class Intakes:
         self._briefing = briefing
 
 
-def _folder_at(path: str, schedules: list[Schedule]) -> HotFolder:
+def folder_at(path: str, schedules: list[Schedule]) -> HotFolder:
     if not is_url(path):
         return HotFolder(path)
     from inlade.engine.unattended.remote_folders import RemoteFolder
@@ -128,7 +128,7 @@ class Intake:
         self.files = files
         self._history = history
         self._briefing = briefing
-        self.folder = _folder_at(path, schedules)
+        self.folder = folder_at(path, schedules)
         self._name = from_project(briefing.project.folder, path)
         self._plans = [each.plan for each in schedules]
         self._is_active = any(each.is_active for each in schedules)
@@ -201,6 +201,8 @@ class Intake:
                 result = replace(result, status=Status.FAILED, error=fault)
             place = self._prepare_place(held, result)
         with changing(self._history) as board:
+            if board.runs(plan_runs.c.is_open, plan_runs.c.context == held.run):
+                return False  # it has been resumed meanwhile
             if self._held(board) == held:
                 if fault:
                     self._fail(board, held.run, fault)

@@ -14,7 +14,13 @@ class Preview(Body):
     dry_run: StrictBool = False
 
 
-class RunOptions(Preview):
+class Accepting(Body):
+    accept: list[str] = Field(
+        [], description="Guards that have tripped, or the `id` of single trips. It lets only those through."
+    )
+
+
+class RunOptions(Preview, Accepting):
     load: Load | None = None
 
 

@@ -51,7 +51,9 @@ def get_plan(station: Here, _: ViewerToken, name: str) -> Response:
 def run_plan(station: Here, actor: OperatorToken, name: str, options: RunOptions | None = None) -> Response:
     actions.require_plan(station.project, name)
     options = options or RunOptions()
-    return accepted(station, actions.start(station, actor, name, options.load, options.dry_run))
+    return accepted(
+        station, actions.start(station, actor, name, options.load, options.dry_run, options.accept)
+    )
 
 
 @router.post("/plans/{name}/pause", status_code=204)
@@ -83,7 +85,9 @@ def list_imports(station: Here, _: ViewerToken) -> Response:
 def run_import(station: Here, actor: OperatorToken, name: str, options: RunOptions | None = None) -> Response:
     actions.require_import(station.project, name)
     options = options or RunOptions()
-    return accepted(station, actions.start(station, actor, name, options.load, options.dry_run))
+    return accepted(
+        station, actions.start(station, actor, name, options.load, options.dry_run, options.accept)
+    )
 
 
 @router.post("/imports/{name}/uploads", response_model=RunRecord, status_code=202, openapi_extra=_UPLOAD)

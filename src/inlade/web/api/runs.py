@@ -14,7 +14,7 @@ from inlade.history.logs import LogLine
 from inlade.model.results import Status
 from inlade.web.access import AdminToken, Here, OperatorToken, ViewerToken
 from inlade.web.answers import answer
-from inlade.web.api.bodies import Preview
+from inlade.web.api.bodies import Accepting, Preview
 from inlade.web.files import rejects_download
 from inlade.web.parameters import Before, ImportName, Limit, Offset, Position, Reason, Start
 
@@ -87,8 +87,8 @@ def cancel_run(station: Here, actor: OperatorToken, run: int) -> Response:
 
 
 @router.post("/{run}/resume", response_model=RunRecord, status_code=202)
-def resume_run(station: Here, actor: OperatorToken, run: int) -> Response:
-    actions.resume(station, actor, run)
+def resume_run(station: Here, actor: OperatorToken, run: int, options: Accepting | None = None) -> Response:
+    actions.resume(station, actor, run, (options or Accepting()).accept)
     return accepted(station, run)
 
 
@@ -99,9 +99,11 @@ def undo_run(station: Here, actor: AdminToken, run: int, options: Preview | None
 
 
 @router.post("/{run}/confirm", response_model=RunRecord, status_code=202)
-def confirm_upload(station: Here, actor: OperatorToken, run: int) -> Response:
+def confirm_upload(
+    station: Here, actor: OperatorToken, run: int, options: Accepting | None = None
+) -> Response:
     """Load the upload that this run has previewed. The new run fails unless it makes the same changes."""
-    return accepted(station, uploads.confirm(station, actor, run))
+    return accepted(station, uploads.confirm(station, actor, run, (options or Accepting()).accept))
 
 
 @router.post("/{run}/preview", response_model=RunRecord, status_code=202)

@@ -19,6 +19,8 @@ from inlade.web.rendering import link, page, see
 
 router = APIRouter(prefix="/runs")
 
+Accept = Annotated[tuple[str, ...], Form()]
+
 _PAGE = 50
 _LINES = 200
 
@@ -91,8 +93,8 @@ def cancel_run(station: Here, actor: Operator, number: int) -> Response:
 
 
 @router.post("/{number}/resume")
-def resume_run(station: Here, actor: Operator, number: int) -> Response:
-    actions.resume(station, actor, number)
+def resume_run(station: Here, actor: Operator, number: int, accept: Accept = ()) -> Response:
+    actions.resume(station, actor, number, accept)
     return see(link("runs", number))
 
 
@@ -102,8 +104,8 @@ def undo_run(station: Here, actor: Admin, number: int, dry_run: Annotated[bool, 
 
 
 @router.post("/{number}/confirm")
-def confirm_upload(station: Here, actor: Operator, number: int) -> Response:
-    return see(link("runs", uploads.confirm(station, actor, number)))
+def confirm_upload(station: Here, actor: Operator, number: int, accept: Accept = ()) -> Response:
+    return see(link("runs", uploads.confirm(station, actor, number, accept)))
 
 
 @router.post("/{number}/preview")
