@@ -4,6 +4,7 @@ from inlade.api import Project, load, undo
 from inlade.errors import InladeError, Reject, UsageError
 from inlade.model.hooks import HookContext
 from inlade.model.results import ImportResult, RunResult, Status
+from inlade.model.verification import Verification
 
 __all__ = [
     "HookContext",
@@ -14,6 +15,7 @@ __all__ = [
     "RunResult",
     "Status",
     "UsageError",
+    "Verification",
     "load",
     "undo",
 ]

@@ -9,6 +9,7 @@ from typing import Literal, Self, Unpack, cast
 from inlade.model.guards import guards_named
 from inlade.model.options import DEFAULT_MEMORY, LoadOptions
 from inlade.model.results import Progress, RunResult
+from inlade.model.verification import Verification
 from inlade.project.finding import find_project
 
 PathLike = str | os.PathLike[str]
@@ -97,6 +98,21 @@ class Project:
             detach,
             progress,
         )
+
+    def verify(
+        self,
+        *names: str,
+        alias: str | None = None,
+        files: Sequence[PathLike] = (),
+        run_as: str | None = None,
+        progress: Callable[[Progress], None] | None = None,
+    ) -> Verification:
+        """Compare the tables of a plan, or of imports, with their whole sources, as `inlade verify` does."""
+        from inlade.model.plans import Request
+        from inlade.runs.verification import verify
+
+        paths = tuple(_given_file(os.fspath(file)) for file in files)
+        return verify(self.path, Request(names, alias, files=paths, run_as=run_as), progress)
 
     def cancel(self, run: int) -> RunResult:
         """Stop a run, and return it once it has stopped."""

@@ -60,7 +60,7 @@ def compare(
     table = binding.table
     fetched = columns_to_fetch(binding) if snapshot else ()
     updates = _updates(binding) if snapshot else {}
-    inserts = _inserts(binding)
+    inserts = inserted_values(binding)
     written = tuple(column.name for column in table.columns if column.name in inserts | updates)
     changes = PendingChanges("changes", table, binding.key_columns, fetched, written)
     cells = [old(table, name) for name in fetched] + [
@@ -215,7 +215,8 @@ def next_version(stored: str) -> str:
     return f"(coalesce(try_cast({stored} as hugeint), 0) + 1)::varchar"
 
 
-def _inserts(binding: Binding) -> dict[str, str]:
+def inserted_values(binding: Binding) -> dict[str, str]:
+    """For each column that an insert sets, SQL for its value."""
     inserts = {}
     for found in binding.assignments:
         takes_default = found.column.has_default and not found.column.nullable

@@ -39,10 +39,14 @@ def within_columns(binding: Binding) -> list[Assignment]:
     return found
 
 
-def find_doomed(workspace: Workspace, snapshots: Snapshots, rejects: Rejects, binding: Binding) -> Doomed:
+def find_doomed(
+    workspace: Workspace, snapshots: Snapshots, rejects: Rejects, binding: Binding, only_counts: bool = False
+) -> Doomed:
+    """Unless it `only_counts`, it refuses a feed that might have a stored key in a line it cannot match."""
     table, soft = binding.table, soft_columns(binding)
     feed = resolve(workspace, snapshots, binding, MAPPED).view
-    _require_readable_keys(workspace, rejects, binding, feed)
+    if not only_counts:
+        _require_readable_keys(workspace, rejects, binding, feed)
     within = [Probe(each.column, each.column.equality, each.value.slot) for each in within_columns(binding)]
     scope = [
         Probe(column, column.equality, literal(text))
@@ -89,7 +93,7 @@ def find_doomed(workspace: Workspace, snapshots: Snapshots, rejects: Rejects, bi
         where {named or "true"} and {_is_not_newer(binding, feed)} and {_is_not_in_totals(binding)}
         """,
     )
-    if count:
+    if count and not only_counts:
         _require_visible_parents(workspace, binding, feed)
     [(total, keyless)] = workspace.run(
         f"select count(*), count(*) filter (not ({named or 'true'})) from in_scope"

@@ -52,9 +52,7 @@ class Planner:
     def plan(self, rows: str, lock: bool, dry_run: bool) -> Plan:
         """The changes for a relation of mapped rows. Rows that cannot be written are rejected."""
         workspace, binding = self._workspace, self._binding
-        resolved = resolve(workspace, self._snapshots, binding, rows)
-        warnings = reject_unresolved(workspace, self._rejects, binding, resolved)
-        workspace.view("live", f"select * from {resolved.view} where {LIVE} and {self._rejects.lacks_row}")
+        resolved, warnings = self.look_up(rows)
         self._reject_empty_keys()
         snapshot = self._snapshot(lock and not dry_run)
         keys = [
@@ -83,6 +81,14 @@ class Planner:
                 "--duplicates reject would reject them."
             )
         return Plan(compared.changes, resolved, compared.unchanged, compared.skipped, reach, tuple(warnings))
+
+    def look_up(self, rows: str) -> tuple[Resolved, list[str]]:
+        """Make the view `live`, of the rows that are neither left out nor rejected. Also returns warnings."""
+        workspace, binding = self._workspace, self._binding
+        resolved = resolve(workspace, self._snapshots, binding, rows)
+        warnings = reject_unresolved(workspace, self._rejects, binding, resolved)
+        workspace.view("live", f"select * from {resolved.view} where {LIVE} and {self._rejects.lacks_row}")
+        return resolved, warnings
 
     def _reject_empty_keys(self) -> None:
         nulls_match = self._binding.definition.key_nulls_match

@@ -30,6 +30,7 @@ from inlade.cli.commands.show import show
 from inlade.cli.commands.tune import tune
 from inlade.cli.commands.undo import undo
 from inlade.cli.commands.users import users
+from inlade.cli.commands.verify import verify
 from inlade.cli.commands.worker import worker
 from inlade.cli.failures import explain
 from inlade.cli.options import Invocation, debug_option
@@ -45,6 +46,7 @@ from inlade.runs.cancelling import on_cancel
         check,
         explain_plan,
         run,
+        verify,
         ingest,
         cancel,
         resume,

@@ -9,6 +9,7 @@ import click
 from inlade.cli.grid import grid
 from inlade.cli.terminal import cut, printable, printable_lines
 from inlade.model.results import COUNTS, Change, ImportResult, RejectReason, RunResult, Status
+from inlade.model.verification import ImportVerification, Verdict, Verification
 
 ALWAYS_SHOWN = ("read", "inserted", "updated", "unchanged", "rejected")
 MOST_REASONS = 5
@@ -16,6 +17,7 @@ MOST_COLUMNS = 8  # of one change
 VALUE_LENGTH = 40
 
 _COLOURS = {Status.SUCCEEDED: "green", Status.PARTIAL: "yellow", Status.FAILED: "red"}
+_VERDICT_COLOURS = {Verdict.EQUAL: "green", Verdict.DIFFERS: "yellow", Verdict.FAILED: "red"}
 
 
 def summary(result: RunResult, *, changes: bool) -> list[str]:
@@ -109,6 +111,39 @@ def listing(results: Sequence[RunResult]) -> list[str]:
     return grid(["run", "started", "imports", "status", *counts, "by"], rows, right=["run", *counts])
 
 
+def verification(result: Verification) -> list[str]:
+    """Each import's counts, and then its sample, rejects and notes."""
+    counts = ["read", "matching", "missing", "differing", "extra"]
+    counts += [name for name in ("rejected", "spared") if any(getattr(own, name) for own in result.imports)]
+    rows = []
+    for own in result.imports:
+        cells = ["" if own.error else f"{getattr(own, name):,}" for name in counts]
+        status = click.style(own.status, fg=_VERDICT_COLOURS.get(own.status))
+        rows.append([_name(own.name), status, *cells])
+    lines = grid(["import", "status", *counts], rows, right=counts)
+    for own in result.imports:
+        lines += _findings(own)
+    return lines
+
+
+def _findings(result: ImportVerification) -> list[str]:
+    lines, name = [], _name(result.name)
+    if result.sample:
+        total = result.missing + result.differing + result.extra
+        share = f" ({len(result.sample):,} of {total:,})" if total > len(result.sample) else ""
+        rows = [row for change in result.sample for row in _change_rows(change)]
+        header = ["row", "key", "column", "table", "source"]
+        lines += ["", _bold(f"Differences of {name}") + share, *grid(header, rows)]
+    if result.reject_reasons:
+        lines += ["", _bold(f"Rejects of {name}"), *_reasons(result.reject_reasons, result.rejected)]
+    title = "Error of" if result.status is Verdict.FAILED else "Not checked:"
+    for heading, texts in ((title, [result.error] if result.error else []), ("Warnings of", result.warnings)):
+        if texts:
+            lines += ["", _bold(f"{heading} {name}")]
+            lines += [f"  {line}" for text in texts for line in printable_lines(text).split("\n")]
+    return lines
+
+
 def _starter(result: RunResult) -> str:
     return printable(result.start.started_by or "someone")
 
@@ -129,14 +164,19 @@ def _rejects(result: ImportResult) -> list[str]:
     if not result.reject_reasons and not result.rejects_file:
         return []
     lines = ["", _bold(f"Rejects of {_name(result.name)}")]
-    reasons = result.reject_reasons[:MOST_REASONS]
-    if reasons:
-        header = ["rows", "column", "first at", "value", "reason"]
-        lines += grid(header, [_reason_row(reason) for reason in reasons], right=["rows"])
-        if (others := result.rejected - sum(reason.count for reason in reasons)) > 0:
-            lines.append(f"  and {others:,} more, for other reasons")
+    if result.reject_reasons:
+        lines += _reasons(result.reject_reasons, result.rejected)
     if result.rejects_file:
         lines.append(f"  Saved in {printable(_near(result.rejects_file))}")
+    return lines
+
+
+def _reasons(reasons: Sequence[RejectReason], rejected: int) -> list[str]:
+    shown = reasons[:MOST_REASONS]
+    header = ["rows", "column", "first at", "value", "reason"]
+    lines = grid(header, [_reason_row(reason) for reason in shown], right=["rows"])
+    if (others := rejected - sum(reason.count for reason in shown)) > 0:
+        lines.append(f"  and {others:,} more, for other reasons")
     return lines
 
 

@@ -204,6 +204,20 @@ class Import:
         if self.first_pass:
             tally.change_sets[:0] = self.first_pass.tally.change_sets
 
+    @contextmanager
+    def mapped(self, transaction: Transaction) -> Iterator[tuple[Prepared | None, Attempt | None]]:
+        """Read and map the feed as `write` does, and stop there. With no row to map, there is no attempt."""
+        run, connection = transaction.run, self.database.connection.name
+        self.feed.refresh(run)
+        with self._working(transaction) as (workspace, snapshots):
+            delivery, prepared, attempt = self._receive(workspace, transaction), None, None
+            if delivery.rows is not None:
+                prepared = prepare(run, self.definition, delivery, self.tally, connection, None)
+            if prepared and prepared.has_any_row:
+                rejects, guards = Rejects(workspace), self._guards()
+                attempt = self._map(workspace, snapshots, transaction, rejects, guards, prepared, False, None)
+            yield prepared, attempt
+
     def forget_writes(self) -> None:
         """They have been rolled back."""
         self.end_pruning()
@@ -444,6 +458,22 @@ class Import:
             guard_rejects(definition, rows.rows, rejects.count())
             guards.check_rejects(workspace, rows.rows, rejects.count())
             return
+        attempt = self._map(workspace, snapshots, transaction, rejects, guards, prepared, may_prune, sharing)
+        removal = change_table(attempt, loaded_later)
+        self._put_off = _PutOff(removal, attempt.subject) if removal else None
+
+    def _map(
+        self,
+        workspace: Workspace,
+        snapshots: Snapshots,
+        transaction: Transaction,
+        rejects: Rejects,
+        guards: Guards,
+        prepared: Prepared,
+        may_prune: bool,
+        sharing: "Sharing | None",
+    ) -> Attempt:
+        definition, tally, rows = self.definition, self.tally, prepared.rows
         binding = replace(
             self._bind_to_rows(workspace, transaction, guards, prepared),
             boundaries=prepared.boundaries,
@@ -471,11 +501,7 @@ class Import:
             definition.read.timezone,
             files=binding.files,
         )
-        attempt = Attempt(
-            workspace, snapshots, transaction, rejects, binding, subject, tally, guards, may_prune
-        )
-        removal = change_table(attempt, loaded_later)
-        self._put_off = _PutOff(removal, subject) if removal else None
+        return Attempt(workspace, snapshots, transaction, rejects, binding, subject, tally, guards, may_prune)
 
     def _report_rejects(
         self,

@@ -34,7 +34,7 @@ class Review:
 
     def __init__(self, definition: ImportDefinition, file: Path, is_preview: bool) -> None:
         self._file = file
-        self._volatile = set(_volatile_among(definition.columns))
+        self._volatile = set(volatile_columns(definition.columns))
         with storage_errors():
             self._shown = None if is_preview else pq.read_table(file)["hash"].combine_chunks()
         self._decided: list[pa.Array] = []
@@ -78,10 +78,10 @@ def _require_within(some: pa.Array, others: pa.Array) -> None:
         raise GuardError(MOVED)
 
 
-def _volatile_among(rules: Mapping[str, ColumnRule]) -> Iterator[str]:
+def volatile_columns(rules: Mapping[str, ColumnRule]) -> Iterator[str]:
     """The columns that are meant to get another value each time."""
     for name, rule in rules.items():
         if rule.sql and _VOLATILE.search(rule.sql):
             yield loose(name)
         if rule.lookup:
-            yield from _volatile_among(rule.lookup.on_create)
+            yield from volatile_columns(rule.lookup.on_create)

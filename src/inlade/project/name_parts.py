@@ -30,17 +30,24 @@ def with_name_parts(
                 f"{entry.name} takes a value from its file's name, so it loads one file at a time: from a "
                 "hot folder, with `pick: each`, or with --from."
             )
-        read = _read(project, entry, arrival, sent_name(Path(files[0]).name, entry.name))
-        if (value := getattr(read, rule.name_part)) is None:
-            raise UsageError(
-                f"{entry.name} needs the {rule.name_part} in the name {read.name}. Say where it stands, with "
-                f"{{{rule.name_part}}} in the `files` of a route."
-            )
-        return replace(rule, constant=value)
+        return replace(rule, constant=name_part(project, entry, arrival, files[0], rule.name_part))
 
     return replace(
         entry.definition, columns={name: filled(each) for name, each in entry.definition.columns.items()}
     )
+
+
+def name_part(
+    project: ProjectFile, entry: ProjectImport, arrival: Arrival | None, file: str, part: str
+) -> str:
+    read = _read(project, entry, arrival, sent_name(Path(file).name, entry.name))
+    value: str | None = getattr(read, part)
+    if value is None:
+        raise UsageError(
+            f"{entry.name} needs the {part} in the name {read.name}. Say where it stands, with "
+            f"{{{part}}} in the `files` of a route."
+        )
+    return value
 
 
 def _read(project: ProjectFile, entry: ProjectImport, arrival: Arrival | None, name: str) -> FileName:

@@ -1,0 +1,195 @@
+"""Whether a table equals an import's feed: the changes that a load would plan, counted and not applied."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from inlade.changes.doomed import DOOMED, find_doomed
+from inlade.changes.multisets import compare_multisets
+from inlade.changes.planning import Planner
+from inlade.changes.table import ACTION, Action, PendingChanges, new
+from inlade.loading.attempt import Attempt
+from inlade.loading.importing import Import
+from inlade.loading.overtaking import withdraw_mended
+from inlade.loading.preparing import Prepared
+from inlade.loading.reporting import commonest_reasons
+from inlade.loading.reviewing import volatile_columns
+from inlade.loading.transaction import Transaction
+from inlade.mapping.binding import Binding, Drawn
+from inlade.mapping.constants import fitted
+from inlade.mapping.mapped import MAPPED
+from inlade.mapping.names import listed, loose
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import old
+from inlade.mapping.workspace import literal
+from inlade.model.definitions import Mode
+from inlade.model.feeds import LINE, ROW
+from inlade.model.results import Change
+from inlade.model.values import KEEP, shown
+from inlade.model.verification import ImportVerification, Verdict
+
+_SAMPLE_OF_EACH_KIND = 10
+
+
+@dataclass(frozen=True)
+class Series:
+    """Says that the feed's files load one after another, so that a later file mends an earlier one."""
+
+    name_part: Callable[[str, str], str]  # from a file, and the name of a part of its name, to that part
+
+
+def verify_import(job: Import, transaction: Transaction, series: Series | None) -> ImportVerification:
+    """In a dry run, on a feed that is whole."""
+    job.start()
+    with job.mapped(transaction) as (prepared, attempt):
+        result = ImportVerification(job.tally.name, job.tally.table, Verdict.EQUAL)
+        if prepared and attempt:
+            transaction.run.counter(result.name, "comparing")
+            binding = _without_volatile_columns(attempt.binding)
+            attempt = replace(attempt, binding=_in_series(attempt, binding, series) if series else binding)
+            compare = _compare_by_key if binding.definition.mode.keyed else _compare_as_multisets
+            result = _with_rejects(compare(attempt, result), attempt.rejects, prepared)
+        else:
+            result = _compare_with_nothing(job, transaction, prepared, result)
+    if job.table and job.table.hides_rows:
+        job.tally.warn(f"Row security limits this to the rows of {job.table.name} that this role sees.")
+    is_wrong = result.missing or result.differing or result.rejected
+    status = Verdict.DIFFERS if is_wrong else Verdict.EXTRA if result.extra else Verdict.EQUAL
+    return replace(result, status=status, warnings=tuple(job.tally.warnings))
+
+
+def _compare_by_key(attempt: Attempt, result: ImportVerification) -> ImportVerification:
+    workspace, binding, mode = attempt.workspace, attempt.binding, attempt.binding.definition.mode
+    withdraw_mended(workspace, attempt.rejects, binding)
+    plan = _planner(attempt).plan(MAPPED, lock=False, dry_run=True)
+    attempt.tally.warn(*plan.warnings)
+    # A row that `mode: delete` lists, and that is still there, is not as the source says.
+    kinds = {Action.INSERT: "missing", Action.UPDATE: "differing", Action.DELETE: "differing"}
+    counts = dict(workspace.run(f"select {ACTION}, count(*) from {plan.changes.name} group by all"))
+    sample = list(_sample(attempt, plan.changes, kinds))
+    updates, extra = mode in (Mode.UPSERT, Mode.UPDATE), 0
+    if mode is not Mode.DELETE:
+        doomed = find_doomed(workspace, attempt.snapshots, attempt.rejects, binding, only_counts=True)
+        extra = doomed.count
+        if doomed.without_key:
+            attempt.tally.warn(f"{doomed.without_key:,} stored rows have an empty key, and were left out.")
+        workspace.view(
+            "surplus", f"select '{Action.DELETE}' as {ACTION}, null as {ROW}, null as {LINE}, * from {DOOMED}"
+        )
+        surplus = PendingChanges("surplus", binding.table, binding.key_columns, binding.key_columns, ())
+        sample += _sample(attempt, surplus, {Action.DELETE: "extra"})
+    compared = [found.column.name for found in binding.assignments if updates and not found.insert_only]
+    return replace(
+        result,
+        matching=plan.unchanged if updates else plan.skipped,
+        missing=counts.get(Action.INSERT, 0),
+        differing=counts.get(Action.UPDATE, 0) + counts.get(Action.DELETE, 0),
+        extra=extra,
+        spared=plan.skipped if updates else 0,
+        columns=tuple(dict.fromkeys([*binding.key_columns, *compared])),
+        sample=tuple(sample),
+    )
+
+
+def _compare_as_multisets(attempt: Attempt, result: ImportVerification) -> ImportVerification:
+    workspace, binding = attempt.workspace, attempt.binding
+    attempt.tally.warn(*_planner(attempt).look_up(MAPPED)[1])
+    volatile = set(volatile_columns(binding.definition.columns))
+    names = [
+        found.column.name
+        for found in binding.assignments
+        if not isinstance(found.value, Drawn) and loose(found.column.name) not in volatile
+    ]
+    unmatched = compare_multisets(workspace, attempt.snapshots, binding, "live", names)
+    if unmatched.uncompared:
+        attempt.tally.warn(
+            f"Not compared, as empty cells take a default that varies: {listed(unmatched.uncompared)}."
+        )
+    changes = unmatched.changes
+    counts = dict(workspace.run(f"select {ACTION}, count(*) from {changes.name} group by all"))
+    return replace(
+        result,
+        matching=unmatched.matched,
+        missing=counts.get(Action.INSERT, 0),
+        extra=counts.get(Action.DELETE, 0),
+        columns=changes.written,
+        sample=tuple(_sample(attempt, changes, {Action.INSERT: "missing", Action.DELETE: "extra"})),
+    )
+
+
+def _compare_with_nothing(
+    job: Import, transaction: Transaction, prepared: Prepared | None, result: ImportVerification
+) -> ImportVerification:
+    """For a feed that has neither rows nor columns, or whose hooks let no row pass."""
+    assert job.table is not None
+    prune = job.definition.prune
+    if prune and (prune.scope or prune.set):
+        job.tally.warn("The feed has no rows, so the extra rows in its scope were not counted.")
+    elif job.definition.mode is not Mode.DELETE and not (prune and prune.within):
+        result = replace(result, extra=transaction.target.count_rows(job.table, None))
+    if prepared is None:
+        return result
+    with transaction.run.workspace() as workspace:
+        prepared.reject_all_dropped(rejects := Rejects(workspace))
+        return _with_rejects(result, rejects, prepared)
+
+
+def _planner(attempt: Attempt) -> Planner:
+    catalog = attempt.transaction.database.catalog
+    return Planner(attempt.workspace, attempt.snapshots, catalog, attempt.rejects, attempt.binding)
+
+
+def _without_volatile_columns(binding: Binding) -> Binding:
+    """A column such as `sql: now()` would differ in every row."""
+    volatile = set(volatile_columns(binding.definition.columns))
+    assignments = (
+        replace(found, insert_only=True) if loose(found.column.name) in volatile else found
+        for found in binding.assignments
+    )
+    return replace(binding, assignments=tuple(assignments))
+
+
+def _in_series(attempt: Attempt, binding: Binding, series: Series) -> Binding:
+    """The files were mapped as one feed, so each file's rows are yet to get the parts of its own name."""
+    starts, zone = [start for start, _ in binding.files], binding.definition.read.timezone
+    for value in binding.inputs:
+        if (part := value.rule.name_part) and starts:
+            texts = (fitted(value.column, series.name_part(file, part), zone) for _, file in binding.files)
+            rows = ", ".join(f"({start}, {literal(text)})" for start, text in zip(starts, texts, strict=True))
+            attempt.workspace.run(f"""
+                update {MAPPED} set {value.slot} = named.part
+                from (select {ROW}, part from {MAPPED}
+                      asof join (values {rows}) as files (start, part) on {ROW} >= start) as named
+                where named.{ROW} = {MAPPED}.{ROW}
+            """)
+    return replace(binding, boundaries=tuple(starts[1:]))
+
+
+def _with_rejects(result: ImportVerification, rejects: Rejects, prepared: Prepared) -> ImportVerification:
+    count = rejects.count()
+    reasons = commonest_reasons(rejects, prepared.sent) if count else ()
+    return replace(result, read=prepared.sent.rows, rejected=count, reject_reasons=reasons)
+
+
+def _sample(attempt: Attempt, changes: PendingChanges, kinds: dict[Action, str]) -> Iterator[Change]:
+    table, files = changes.table, attempt.binding.files
+    starts, version = [start for start, _ in files], attempt.subject.version_column
+    order = ", ".join([ROW, *(old(table, name) for name in changes.fetched)])
+    for action, kind in kinds.items():
+        rows = f"from {changes.name} where {ACTION} = '{action}' order by {order}"
+        for row in attempt.workspace.arrow(f"{rows} limit {_SAMPLE_OF_EACH_KIND}").to_pylist():
+            stored = {name: row[old(table, name)] for name in changes.fetched if action is not Action.INSERT}
+            given = {
+                name: value
+                for name in changes.written
+                if action is not Action.DELETE
+                and name != version
+                and (value := row[new(table, name)]) != KEEP
+            }
+            key = {name: shown((stored or given).get(name)) for name in changes.key}
+            if action is Action.UPDATE:
+                given = {name: value for name, value in given.items() if value != stored.get(name)}
+                stored = {name: stored.get(name) for name in given}
+            file = files[bisect_right(starts, row[ROW]) - 1][1] if files and row[ROW] is not None else None
+            before, after = ({name: shown(value) for name, value in own.items()} for own in (stored, given))
+            yield Change(kind, key, before, after, file, row[LINE])

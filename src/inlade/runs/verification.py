@@ -1,0 +1,201 @@
+"""`inlade verify`: each import's whole source against its table, as a dry run that leaves no trace."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
+from inlade.errors import InladeError, UsageError
+from inlade.history.folder import prepare_home
+from inlade.ingest.files import picked
+from inlade.lake.shelf import Shelf
+from inlade.loading.context import RunContext
+from inlade.loading.importing import Import
+from inlade.loading.transaction import Transaction
+from inlade.loading.verification import Series, verify_import
+from inlade.mapping.names import listed
+from inlade.model.definitions import Duplicates, Hooks, ImportDefinition, NewColumns
+from inlade.model.guards import Guard
+from inlade.model.options import parse_size
+from inlade.model.plans import Request
+from inlade.model.results import Progress
+from inlade.model.schedules import Watch
+from inlade.model.sources import FeedDefinition, FileFeed, Load, QueryFeed, Source
+from inlade.model.verification import ImportVerification, Verdict, Verification
+from inlade.project.definitions import ProjectFile, ProjectImport
+from inlade.project.identities import as_identity
+from inlade.project.name_parts import name_part, with_name_parts
+from inlade.project.option_keys import with_project_keys
+from inlade.project.reading import read_sound_project
+from inlade.project.requests import access_to_given, plan_for
+from inlade.runs.assembling import Databases, export_file, reworded, under_alias
+from inlade.runs.attempts import in_transaction
+from inlade.runs.home import home_of
+from inlade.runs.lakes import open_lake
+from inlade.runs.supplying import Supplier
+from inlade.runs.work import Needs
+from inlade.sources.remote import Remote
+
+
+def verify(path: Path, request: Request, progress: Callable[[Progress], None] | None) -> Verification:
+    project = read_sound_project(path)
+    plan = plan_for(project, request)
+    if plan.source:
+        raise UsageError(f"{plan.name} is an extract, which fills no table. Name the imports that read it.")
+    project, alias = as_identity(project, request.run_as), request.alias
+    with (
+        reworded(),
+        _dry_run(project, alias, parse_size(plan.memory_limit), progress) as run,
+        ExitStack() as stack,
+    ):
+        # In a home of its own, it neither waits for a run's extracts nor holds them up.
+        lake = stack.enter_context(open_lake(run.scratch, None))
+        supplier = stack.enter_context(closing(Supplier(project, run.scratch, lake, alias, progress)))
+        databases = stack.enter_context(closing(Databases(project, alias)))
+        verifier = _Verifier(project, request, run, supplier, databases)
+        return Verification(plan.name, verifier.verify(list(dict.fromkeys(plan.names))))
+
+
+@contextmanager
+def _dry_run(
+    project: ProjectFile, alias: str | None, memory_limit: int, progress: Callable[[Progress], None] | None
+) -> Iterator[RunContext]:
+    """It has no number and no place in the history, and all its files go when it ends."""
+    prepare_home(home := home_of(project).folder)
+    run = RunContext(
+        home,
+        Shelf(home),
+        0,
+        str(uuid4()),
+        True,
+        memory_limit,
+        progress,
+        alias=alias,
+        urls=project.urls(alias),
+    )
+    run.shelf = Shelf(run.scratch)
+    try:
+        yield run
+    finally:
+        shutil.rmtree(run.scratch, ignore_errors=True)
+
+
+class _NotCheckedError(InladeError):
+    """An import has nothing that its table could be compared with."""
+
+
+class _Verifier:
+    def __init__(
+        self,
+        project: ProjectFile,
+        request: Request,
+        run: RunContext,
+        supplier: Supplier,
+        databases: Databases,
+    ) -> None:
+        self._project = project
+        self._request = request
+        self._run = run
+        self._supplier = supplier
+        self._databases = databases
+        self._results: dict[str, ImportVerification] = {}
+
+    def verify(self, names: list[str]) -> tuple[ImportVerification, ...]:
+        jobs, needs = {}, Needs()
+        for name in names:
+            with self._noting_errors(name):
+                jobs[name] = self._import(name, needs)
+        self._supplier.extractor.run(needs.extracts)  # together, so that a source gives one snapshot
+        for name, job in jobs.items():
+            with self._noting_errors(name):
+                in_transaction(self._run, job.database, name, partial(self._compare, job), lambda: None)
+        return tuple(self._results[name] for name in names)
+
+    @contextmanager
+    def _noting_errors(self, name: str) -> Iterator[None]:
+        """One import's fault does not keep the others from being verified."""
+        try:
+            yield
+        except InladeError as error:
+            entry = self._project.runnable[name]
+            is_import = isinstance(entry, ProjectImport)
+            table = entry.definition.table if is_import else export_file(entry, self._request.alias)
+            status = Verdict.UNCHECKED if isinstance(error, _NotCheckedError) else Verdict.FAILED
+            self._results[name] = ImportVerification(
+                name, str(table), status, error=with_project_keys(str(error))
+            )
+
+    def _import(self, name: str, needs: Needs) -> Import:
+        project, request, entry = self._project, self._request, self._project.imports.get(name)
+        if entry is None:
+            raise _NotCheckedError("It is an export, which fills no table.")
+        if entry.impex:
+            raise _NotCheckedError("It is ImpEx. A dry run shows what its lines would change.")
+        feed, files = _whole(under_alias(entry.source, project, request.alias)), request.files
+        if files:
+            feed = FileFeed(files, source=Source(access=access_to_given(project, request, entry)))
+        elif isinstance(feed, FileFeed):
+            files = self._files(entry, feed)
+        job = Import(
+            _read_only(with_name_parts(project, entry, None, files[-1:])),
+            self._databases.of(entry.connection),
+            self._supplier.supply(feed, entry.read, needs, Load.FULL),
+            parse_size(entry.memory_limit) if entry.memory_limit else None,
+        )
+        job.find_table()
+        return job
+
+    def _files(self, entry: ProjectImport, feed: FileFeed) -> tuple[str, ...]:
+        """Files that have been loaded may be gone, and a hot folder's never were at the import's `from`."""
+        assert isinstance(entry.source, FileFeed)
+        may_be_gone = entry.source.is_incremental or self._has_hot_folder(entry)
+        with closing(Remote(feed.source.access)) as remote:
+            if files := picked(feed, remote, may_be_gone):
+                return tuple(files)
+        raise _NotCheckedError("None of its files is there now. Name the ones to compare with --from.")
+
+    def _has_hot_folder(self, entry: ProjectImport) -> bool:
+        rules = (schedule.rule for schedule in self._project.schedules)
+        return any(isinstance(rule, Watch) and entry.name in rule.imports for rule in rules)
+
+    def _compare(self, job: Import, transaction: Transaction) -> None:
+        project, entry = self._project, self._project.imports[job.definition.name]
+        feed = entry.source
+        is_series = isinstance(feed, FileFeed) and (feed.is_incremental or feed.pick == "each")
+        series = Series(partial(name_part, project, entry, None))
+        result = verify_import(job, transaction, series if is_series or self._has_hot_folder(entry) else None)
+        notes = list(result.warnings)
+        if entry.definition.hooks.before:
+            notes.append("Its `before` hook was not called, so the source was read as it stands.")
+        lacking = job.binding.unknown_headers if job.binding else ()
+        if lacking and entry.definition.new_columns is NewColumns.ADD:
+            notes.append(f"{result.table} has no column yet for {listed(lacking)}, so no row matches.")
+            differing = result.differing + result.matching
+            result = replace(result, status=Verdict.DIFFERS, matching=0, differing=differing)
+        self._results[entry.name] = replace(result, warnings=tuple(map(with_project_keys, notes)))
+
+
+def _whole(feed: FeedDefinition) -> FeedDefinition:
+    """As the source is now, whatever the lake holds."""
+    if isinstance(feed, QueryFeed):
+        return replace(feed, feeds=tuple((name, _whole(own), read) for name, own, read in feed.feeds))
+    feed = replace(feed, source=replace(feed.source, is_scheduled=False))
+    if isinstance(feed, FileFeed):
+        return replace(feed, is_incremental=False, pick="all" if feed.pick == "each" else feed.pick)
+    return feed
+
+
+def _read_only(definition: ImportDefinition) -> ImportDefinition:
+    """Without what alters the table, acts on the outcome, or would stop the import."""
+    hooks = definition.hooks
+    return replace(
+        definition,
+        create=False,
+        new_columns=NewColumns.IGNORE if definition.new_columns is NewColumns.IGNORE else NewColumns.WARN,
+        duplicates=definition.duplicates or Duplicates.LAST,
+        hooks=Hooks(hooks.transform, hooks.transform_batch),
+        guards_off=frozenset(Guard),
+    )
