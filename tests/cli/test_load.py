@@ -73,6 +73,7 @@ def test_a_dry_run_shows_old_beside_new(cli, shop, write):
 
 
 OF_OTHER_TESTS = (
+    "--accept",
     "--sheet",
     "--records",
     "--widths",

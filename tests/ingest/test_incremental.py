@@ -218,11 +218,11 @@ def test_a_growing_file_is_appended_once(lite_flow, write):
     lite_flow.define("log: {from: {path: in/, incremental: true}, into: shop.log, mode: append}")
     write("in/1.csv", "what\na\n")
     lite_flow.run()
-    write("in/2.csv", "what\na\n")
-    lite_flow.run()
+    write("in/2.csv", "what\na\nc\n")
+    assert lite_flow.run().inserted == 2
     write("in/1.csv", "what\na\na\nb\n")
     assert lite_flow.run().inserted == 2
-    assert lite_flow.shop.value("select count(*) from log") == 4
+    assert lite_flow.shop.value("select count(*) from log") == 5
 
 
 def test_versions_may_differ_in_columns_and_types(flow):

@@ -81,6 +81,10 @@ imports:
     rejects: out/rejects.csv
     partitions: {count: 4, by: round_robin}
     writers: 2
+    renamed_from: levels
+    guards:
+      {columns: false, cleared: true, rejects: true, shrink: true, order: true,
+       repeat: true, cursor: true, emptied: true, stale: true}
     bulk_fk_check: true
     memory_limit: 512MB
     tags: [inventory, nightly]

@@ -20,6 +20,7 @@ from inlade.model.definitions import (
     Split,
 )
 from inlade.model.feeds import ReadOptions
+from inlade.model.guards import Guard
 from inlade.model.sources import FileFeed
 from inlade.model.tables import TableName
 from inlade.project.definitions import Place
@@ -105,6 +106,8 @@ def test_every_key_reaches_the_definition():
         partitions=Partitions(4),
         writers=2,
         bulk_fk_check=True,
+        renamed_from="levels",
+        guards_off=frozenset({Guard.COLUMNS}),
         hooks=Hooks(
             *(
                 HookReference(folder, f"hooks:{name}")
