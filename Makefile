@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest -n 3 --dist worksteal
 # Tests start many processes. Under PYTHONDONTWRITEBYTECODE, each would compile the source anew.
 COMPILE := $(BIN)/python -m compileall -q src
 
-.PHONY: help demo test test-slow test-versions faults lint format docs lock bench
+.PHONY: help demo test test-slow test-versions faults nights lint format docs lock bench
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1@/p' Makefile | awk -F@ '{ printf "%-20s%s\n", $$1, $$2 }'
@@ -32,6 +32,9 @@ test-versions: $(BIN)/uv ## Test with the lowest allowed dependencies, and the n
 faults: .venv/.dev ## Strike a plan on two workers with some 200 seeded faults; ARGS=--help shows how to run a part
 	@scripts/install_servers.sh
 	@PYTHONPATH=tests $(BIN)/python -m faults $(ARGS)
+
+nights: .venv/.dev ## Simulate a year of nightly loads, and mishaps among them; ARGS=--help shows the options
+	@PYTHONPATH=tests $(BIN)/python -m nights $(ARGS)
 
 lint: .venv/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check

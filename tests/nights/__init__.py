@@ -1,0 +1,1 @@
+"""A year of nightly loads, with mishaps among them. `make nights` plays it."""
