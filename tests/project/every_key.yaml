@@ -81,7 +81,7 @@ imports:
     rejects: out/rejects.csv
     partitions: {count: 4, by: round_robin}
     writers: 2
-    renamed_from: levels
+    renamed_from: old_stock
     guards:
       {columns: false, cleared: true, rejects: true, shrink: true, order: true,
        repeat: true, cursor: true, emptied: true, stale: true}

@@ -106,7 +106,7 @@ def test_every_key_reaches_the_definition():
         partitions=Partitions(4),
         writers=2,
         bulk_fk_check=True,
-        renamed_from="levels",
+        renamed_from="old_stock",
         guards_off=frozenset({Guard.COLUMNS}),
         hooks=Hooks(
             *(
