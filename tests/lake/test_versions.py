@@ -147,8 +147,8 @@ def test_a_changed_or_newer_version_is_refused(lake):
     version.path.write_bytes(version.path.read_bytes() + b"x")
     with pytest.raises(StorageError, match="has changed"):
         lake.open("stock", 1)
-    version.path.with_name("manifest.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(StorageError, match="format version 2"):
+    version.path.with_name("manifest.json").write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(StorageError, match="format version 3"):
         lake.open("stock", 1)
 
 

@@ -11,7 +11,7 @@ from inlade.errors import StorageError
 from inlade.formats.replacing import replacing
 from inlade.model.feeds import Layout, SkippedRow
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,14 @@ class Coverage:
     since: str | None = None  # the cursor value from which an increment was read
     watermark: str | None = None
     files: Mapping[str, str] = field(default_factory=dict)  # each file staged so far, with its size and time
+    column: str | None = None  # the cursor
+    read_at: str | None = None  # when the source was asked, in UTC
+    is_range: bool = False  # read by --since; the next extract goes on from the version before it
+    has_late_rows: bool = False  # some rows that the version before lacks are not past its watermark
+    ignored: str | None = None  # the highest cursor value, if that is in the future
+    fell_from: str | None = None  # a higher watermark, whose rows have gone from the source
+    reread: str | None = None  # why it is full, though an increment was asked for
+    went_back: str | None = None  # which rows hold other values than when they were read
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,16 @@ class Manifest:
     coverage: Coverage = field(default_factory=Coverage)
     keys: KeyList | None = None
     skipped: tuple[SkippedRow, ...] = ()
+    repeats_to: str | None = None  # a cursor value, up to which the version before has all these rows
+    news_at: datetime | None = None  # if this version has nothing new, when the last one came that had
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An extract that left no version."""
+
+    at: datetime
+    error: str
 
 
 def checksum_of(path: Path) -> str:
@@ -82,6 +100,8 @@ def parse_manifest(content: bytes, where: str) -> Manifest:
             Coverage(**stored["coverage"]),
             keys and KeyList(**{**keys, "columns": tuple(keys["columns"])}),
             tuple(SkippedRow(**row | {"cells": tuple(row["cells"])}) for row in stored.get("skipped", ())),
+            stored.get("repeats_to"),
+            datetime.fromisoformat(stored["news_at"]) if stored.get("news_at") else None,
         )
     except (ValueError, KeyError, TypeError) as error:
         raise StorageError(

@@ -19,6 +19,9 @@ class OverlayStore:
     def read(self, path: str) -> bytes | None:
         return self._own.read(path) or self._base.read(path)
 
+    def write(self, path: str, content: bytes) -> None:
+        self._own.write(path, content)
+
     def local(self, path: str) -> Path:
         own = self._own.local(path)
         return own if own.exists() else self._base.local(path)

@@ -78,6 +78,12 @@ class RemoteStore:
             return bytes(self._files.cat_file(self._at(path)))
         return None
 
+    def write(self, path: str, content: bytes) -> None:
+        folder = self._at(path).rpartition("/")[0]
+        with self._talking():
+            self._files.makedirs(folder, exist_ok=True)
+            self._files.pipe_file(self._at(path), content)
+
     def local(self, path: str) -> Path:
         copy = self.drafts / path
         if not copy.exists():

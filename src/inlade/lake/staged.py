@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import accumulate
 from pathlib import Path
 from typing import Self
@@ -27,6 +28,7 @@ class StagedVersion:
     path: Path
     starts: tuple[int, ...]  # the first ROW of each batch, then the number of rows
     skipped: tuple[SkippedRow, ...] = ()  # which are not among those rows
+    news_at: datetime | None = None  # when the feed last had anything new, as of this version
 
     @classmethod
     def of_file(cls, name: str, number: int, layout: Layout, path: Path) -> Self:

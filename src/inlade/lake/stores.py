@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol
 
-from inlade.formats.replacing import sync
+from inlade.formats.replacing import replacing, sync
 
 MANIFEST = "manifest.json"
 DRAFT_PREFIX = ".draft-"
@@ -22,6 +22,9 @@ class Store(Protocol):
         """What the folder holds; nothing, if there is no such folder."""
 
     def read(self, path: str) -> bytes | None: ...
+
+    def write(self, path: str, content: bytes) -> None:
+        """Write a small file, in place of any that is there."""
 
     def local(self, path: str) -> Path:
         """The file on this machine's disk."""
@@ -64,6 +67,10 @@ class LocalStore:
             return (self._root / path).read_bytes()
         except FileNotFoundError:
             return None
+
+    def write(self, path: str, content: bytes) -> None:
+        with replacing(self._root / path) as file:
+            file.write(content)
 
     def local(self, path: str) -> Path:
         return self._root / path

@@ -1,6 +1,7 @@
 """Keeps each feed as immutable, numbered versions, and finds them again."""
 
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -12,7 +13,15 @@ from pathlib import Path
 from uuid import uuid4
 
 from inlade.errors import FeedError, StorageError
-from inlade.lake.manifests import Coverage, KeyList, Manifest, checksum_of, parse_manifest, write_manifest
+from inlade.lake.manifests import (
+    Coverage,
+    Failure,
+    KeyList,
+    Manifest,
+    checksum_of,
+    parse_manifest,
+    write_manifest,
+)
 from inlade.lake.staged import StagedVersion, reading
 from inlade.lake.stores import (
     DRAFT_PREFIX,
@@ -28,6 +37,7 @@ from inlade.model.feeds import Feed, Layout
 
 _ROWS = "rows.parquet"
 _KEYS = "keys.parquet"
+_FAILURE = "failure.json"
 _FEED_FOLDER = re.compile(r"[a-z0-9_]*-[0-9a-f]{16}")
 
 OnRows = Callable[[int], None]
@@ -41,6 +51,10 @@ class Version:
     @property
     def is_full(self) -> bool:
         return self.manifest.coverage.is_full
+
+    @property
+    def news_at(self) -> datetime:
+        return self.manifest.news_at or self.manifest.created_at
 
 
 class Lake:
@@ -64,6 +78,9 @@ class Lake:
         folder = self._store.drafts / draft_name()
 
         def publish(manifest: Manifest) -> Version:
+            last = next(self.versions(name), None)
+            if last and not manifest.news_at and last.manifest.checksum == manifest.checksum:
+                manifest = replace(manifest, news_at=last.news_at)
             write_manifest(folder / MANIFEST, manifest)
             version = Version(self._store.publish(folder, _folder(name)), manifest)
             self._verified.add(_state(self._store.local(self._path(version, _ROWS))))
@@ -111,7 +128,7 @@ class Lake:
         manifest = version.manifest
         path = self._checked(version, _ROWS, manifest.checksum)
         rows = StagedVersion.of_file(manifest.name, version.number, manifest.layout, path)
-        return replace(rows, skipped=manifest.skipped)
+        return replace(rows, skipped=manifest.skipped, news_at=version.news_at)
 
     def open_keys(self, version: Version) -> StagedVersion:
         keys = version.manifest.keys
@@ -119,6 +136,27 @@ class Lake:
         layout = Layout(keys.columns, keys.columns, textual=False)
         path = self._checked(version, _KEYS, keys.checksum)
         return StagedVersion.of_file(version.manifest.name, version.number, layout, path)
+
+    def failure(self, name: str) -> Failure | None:
+        """That of the feed's latest extract, if it failed."""
+        path = f"{_folder(name)}/{_FAILURE}"
+        with reading(f"{self.address}/{path}"):
+            content = self._store.read(path)
+        try:
+            stored = content is not None and json.loads(content)
+            return Failure(datetime.fromisoformat(stored["at"]), stored["error"]) if stored else None
+        except (ValueError, KeyError, TypeError):
+            return Failure(datetime.now(UTC), f"{self.address}/{path} is damaged.")
+
+    def note_outcome(self, name: str, error: str | None) -> None:
+        """Let every machine that shares the lake know how the feed's latest extract ended."""
+        if error is None and self.failure(name) is None:
+            return
+        stored = {} if error is None else {"at": datetime.now(UTC).isoformat(), "error": error}
+        try:
+            self._store.write(f"{_folder(name)}/{_FAILURE}", json.dumps(stored).encode())
+        except OSError as fault:
+            raise StorageError(f"Cannot write in {self.address}: {fault.strerror}.") from fault
 
     def address_of(self, version: Version) -> str:
         """Where other tools find its rows."""
@@ -208,9 +246,15 @@ class Draft:
         keys = self._write(_KEYS, feed, on_rows)
         self._keys = KeyList(feed.layout.columns, keys.rows, checksum_of(keys.path))
 
-    def publish(self, coverage: Coverage | None = None) -> Version:
+    def publish(
+        self,
+        coverage: Coverage | None = None,
+        repeats_to: str | None = None,
+        news_at: datetime | None = None,
+    ) -> Version:
         assert self._manifest is not None
-        return self._publish(replace(self._manifest, coverage=coverage or Coverage(), keys=self._keys))
+        manifest = replace(self._manifest, repeats_to=repeats_to, news_at=news_at)
+        return self._publish(replace(manifest, coverage=coverage or Coverage(), keys=self._keys))
 
     def _write(self, file: str, feed: Feed, on_rows: OnRows | None) -> StagedVersion:
         write_rows(self._folder / file, feed.batches, on_rows)
