@@ -1,6 +1,7 @@
 """Files that come late, or twice."""
 
 import gzip
+import os
 
 import pytest
 
@@ -30,6 +31,24 @@ def test_other_names_are_not():
         None
     ] * 4
     assert stamp_of("sales-20270104-0007.csv").series != stamp_of("sales-20270104-0012.csv").series
+
+
+@pytest.mark.parametrize(
+    ("names", "newest"),
+    [
+        (["stock-2027-01-05.csv", "stock-2027-01-04.csv"], 0),
+        (["stock-01.01.2027.csv", "stock-31.12.2026-again.csv"], 0),
+        (["stock-2027-01-05-b.csv", "stock-2027-01-05-a.csv", "stock-2027-01-04.csv"], 1),
+        (["stock-2027-01-05.csv", "stock-2027-01-04.csv", "stock-latest.csv"], 2),
+        (["stock-2.csv", "stock-1.csv"], 1),
+    ],
+)
+def test_newest_goes_by_full_dates_and_otherwise_by_time(lite_shop, feed, names, newest):
+    lite_shop.define("it: {from: {path: '2026-01-01/stock-*', pick: newest}, into: db.stock, prune: true}")
+    for number, name in enumerate(names):
+        os.utime(lite_shop.write(f"2026-01-01/{name}", feed(1, qty=str(number))), (number, number))
+    lite_shop.project.run("it").raise_for_status()
+    assert lite_shop.db.rows("select qty from stock") == [(newest,)]
 
 
 def test_an_older_file_does_not_roll_the_table_back(shop, feed, tmp_path):

@@ -1,7 +1,10 @@
 """The migrations and the fresh schema agree, and a newer history is refused."""
 
+import json
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -62,6 +65,36 @@ def test_a_history_of_the_first_revision_opens_whole(home):
             "partial",
             8,
         )
+
+
+@beyond_mysql
+def test_earlier_runs_get_the_alias_of_their_request(db):
+    """The runs are those that 8c7c5ca stored, with the alias put in."""
+    with closing(sqlite3.connect(":memory:")) as stored:
+        stored.executescript((Path(__file__).parents[1] / "loading/format_1/project/history.sql").read_text())
+        [(details,), _] = stored.execute("select details from imports")
+        [(request,)] = stored.execute("select request from plan_runs")
+
+    def build(connection):
+        migrations.upgrade(connection, "0005")
+        old = sa.MetaData()
+        old.reflect(connection)
+
+        def add(table, **values):
+            columns = (column for column in old.tables[table].c if not column.nullable)
+            usual = {int: 0, bool: False, str: str(values), datetime: datetime.now(UTC)}
+            row = {column.name: usual.get(column.type.python_type, {}) for column in columns}
+            connection.execute(old.tables[table].insert().values(row | values))
+
+        for number in (1, 2, 3):
+            add("runs", number=number)
+        add("imports", run=1, details=json.loads(details.replace('"alias": null', '"alias": "test"')))
+        add("plan_runs", run=2, request=json.loads(request.replace('"alias": null', '"alias": "eu"')))
+        add("imports", run=3, details=json.loads(details))
+        migrations.upgrade(connection)
+
+    built_by(build, db)
+    assert db.rows("select alias from runs order by number") == [("test",), ("eu",), (None,)]
 
 
 def test_a_newer_revision_is_refused_by_name(home):

@@ -172,3 +172,28 @@ def test_a_databases_feeds_are_checked_without_reading_rows(check):
           bad_query: {from: {connection: db, query: select nope from brand}, into: db.brand} # error: nope
           export: {from: {connection: db, table: gone}, into: {file: out.csv}} # error: gone
     """)
+
+
+def test_no_is_false_and_may_have_been_meant_as_a_column(check):
+    check("""
+        imports:
+          unsure:
+            from: {connection: db, table: brand, incremental: no} # warning: {column: no}
+            into: db.brand
+          plain: {from: {connection: db, table: brand, incremental: false}, into: db.brand}
+          files: {from: {path: feed.csv, incremental: no}, into: db.product}
+    """)
+
+
+def test_an_incremental_append_is_not_loaded_in_full_by_a_plan(check):
+    check("""
+        imports:
+          log: {from: {path: feed.csv, incremental: true}, into: db.product, mode: append}
+          keyed: {from: {path: feed.csv, incremental: true}, into: db.product}
+          meant:
+            {from: {path: feed.csv, incremental: true}, into: db.product, mode: append, guards: {repeat: no}}
+        plans:
+          weekly: {imports: log, schedule: [{every: 1h}, {every: 7d, load: full}]} # error: add its rows again
+          staged: {imports: log, load: staged} # error: `load: staged` would add
+          fine: {imports: [keyed, meant], schedule: {every: 7d, load: full}}
+    """)

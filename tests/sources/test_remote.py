@@ -331,6 +331,10 @@ def test_pick_in_a_named_source(start, shop, scheme):
     assert shop.numbers() == [2]
     assert rows_read(shop.project(f"{{path: '{server.url}/out/*.csv', pick: each}}")) == 3
     assert shop.numbers() == [1, 2, 3]
+    server.put("out/day-2027-01-05.csv", csv(5), LONG_AGO)
+    server.put("out/day-2027-01-04.csv", csv(4), LONG_AGO + 86400)
+    assert rows_read(shop.project("{source: supplier, path: 'day-*.csv', pick: newest}", source)) == 1
+    assert shop.numbers() == [1, 2, 3, 5]
 
 
 def test_a_source_that_no_import_reads_is_ingested_whole(start, shop):

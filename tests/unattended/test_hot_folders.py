@@ -5,13 +5,18 @@ import os
 import random
 import threading
 import time
+from types import SimpleNamespace
 
 import openpyxl
 import pytest
 from support.sites import eventually
 
-from inlade.engine.unattended.folders import Looks
+from inlade.engine.board import changing
+from inlade.engine.unattended.folders import HotFolder, Looks
+from inlade.engine.unattended.growth import GrowthWatch, ending_of, sightings
 from inlade.engine.unattended.sorting import Sighting, Sorter
+from inlade.history.store import History
+from inlade.model.schedules import Watch
 from inlade.project.reading import read_sound_project
 
 LOG = "create table log (id integer primary key, n integer not null, name text);"
@@ -178,20 +183,108 @@ def test_a_crash_leaves_no_file_stranded_or_loaded_twice(any_site):
     assert [each.status for each in site.runs()] == ["succeeded"] * 2
 
 
+def add_to(site, name, text):
+    """As a sender does whose handle the worker cannot see."""
+    with (site.folder / "in" / name).open("a") as file:
+        file.write(text)
+
+
 @pytest.mark.slow
-def test_a_file_that_grows_after_it_was_taken_is_an_error(lite_site):
+def test_a_file_that_grows_during_its_run_is_loaded_again_before_the_next(lite_site):
     site = lite_site
     site.db.execute(LOG)
-    site.define(APPEND % ("before: 'hooks:held'", "settle: 0.1s"), GATE)
+    site.define(APPEND % ("after: 'hooks:held'", "settle: 0.1s"), GATE)
     site.shut("log")
-    with site.write("in/log-1.csv", "n\n1\n").open("a") as file:
-        site.workers()
-        site.reached("log")
-        file.write("2\n")
+    site.write("in/log-1.csv", "n\n1\n")
+    site.write("in/log-2.csv", "n\n3\n")
+    site.workers()
+    site.reached("log")
+    add_to(site, "processing/log-1.csv", "2\n")
     site.open("log")
-    eventually(lambda: site.runs("failed"))
+    archived(site, 2)
     assert "grew after it was taken" in site.result(1).error
-    assert "log-1.csv" in names(site, "error")
+    assert (site.db.rows("select n from log order by id"), names(site, "error")) == ([(1,), (2,), (3,)], [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["upsert", "append"])
+def test_a_stalled_sender_is_waited_for_and_its_file_is_loaded_again_if_it_grows(lite_site, mode):
+    site = lite_site
+    site.db.execute("create table t (id integer primary key, sku text unique, qty integer)")
+    site.define(f"""
+        imports: {{t: {{from: 'in/t-*.csv', into: db.t, mode: {mode}}}}}
+        plans: {{p: {{imports: t, schedule: {{watch: in, settle: 0.05s, wait: 0.5s}}}}}}
+    """)
+    with site.write("in/t-1.csv", "").open("a") as file:
+        print("sku,qty\nA,100\nB,12", end="", file=file, flush=True)
+        [worker] = site.workers()
+        eventually(lambda: "t-1.csv is still open for writing" in worker.said())
+        assert site.runs() == []
+    archived(site, 1)
+    add_to(site, "archive/t-1.csv", "50\nC,300\n")
+    eventually(lambda: len(site.runs("succeeded")) == 3 and "t-1.csv" in names(site, "archive"))
+    assert site.db.rows("select sku, qty from t order by sku") == [("A", 100), ("B", 1250), ("C", 300)]
+    assert "archive/t-1.csv has grown since run 1 took it" in worker.said()
+    assert [run.name for run in site.runs()] == ["p", "p", "undo of run 1"]
+
+
+@pytest.mark.slow
+def test_a_repeat_is_archived_and_a_guard_speaks_in_the_report_until_it_is_accepted(lite_site, cli):
+    site = lite_site
+    site.db.execute("create table t (sku text primary key, qty integer)")
+    site.define("""
+        imports: {t: {from: t.csv, into: db.t, prune: true, partitions: {size: 1}}}
+        plans: {p: {imports: t, schedule: {watch: in, complete: renamed, routes: 't-{sequence}.csv'}}}
+    """)
+    site.workers()
+
+    def send(name, qty, place):
+        site.write("draft", f"sku,qty\nA,{qty}\n").rename(site.write("in/.keep", "").parent / name)
+        eventually(lambda: name in names(site, place))
+        return json.loads((site.folder / "in" / place / f"{name}.result.json").read_text())["imports"][0]
+
+    send("t-1.csv", 1, "archive")
+    send("t-2.csv", 2, "archive")
+    assert "t-1.csv is a repeat" in send("t-1.csv", 1, "archive/run-3")["warnings"][0]
+    stopped = send("t-1.csv", 3, "error")
+    assert (stopped["guard"], site.db.rows("select * from t")) == ("order", [("A", 2)])
+    assert "t-1.csv is older than t-2.csv" in stopped["error"]
+    assert cli("resume", 4, "--accept", "order").returncode == 0
+    eventually(lambda: "t-1.csv" in names(site, "archive/run-4"))
+    assert (site.db.rows("select * from t"), names(site, "error")) == ([("A", 3)], [])
+
+
+def test_only_a_file_that_was_added_to_has_grown(write, tmp_path, home):
+    folder = HotFolder(str(tmp_path))
+    with History(home) as history:
+        watch = GrowthWatch(history, folder, "in")
+        for run, later in enumerate(["n\n1", "n\n12\n", "n\n2\n3\n", "n"], 1):
+            write(place := f"error/{run}.csv", "n\n1")
+            with changing(history) as board:
+                watch.add(board, SimpleNamespace(run=run, size=3), place, ending_of(folder, place, 3))
+            write(place, later)
+        watch.look()
+    assert [(grown.run, grown.was_cut_in_line, grown.file.is_cut_in_line) for grown in watch.grown] == [
+        (2, True, False)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "seconds"),
+    [
+        ("a.csv", b"n\n1", 60),
+        ("a.txt", b"", 60),
+        ("a.csv", b"n\n1\r\n", 5),
+        ("a.csv", "n\n1\n".encode("utf-16"), 5),
+        ("a.csv.gz", b"n\n1", 5),
+        ("a.json", b"[]", 5),
+    ],
+)
+def test_a_file_without_a_last_line_end_settles_later(write, tmp_path, name, content, seconds):
+    write(f"in/{name}", content)
+    folder = HotFolder(str(tmp_path / "in"))
+    file = sightings(folder, folder.waiting(), {}, 0, (), [name])[name]
+    assert [file.has_settled(Watch("in", ()), now) for now in (seconds - 1, seconds)] == [False, True]
 
 
 @pytest.fixture

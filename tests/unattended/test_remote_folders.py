@@ -171,3 +171,16 @@ def test_a_silent_server_holds_up_no_other_folder(site):
         [worker] = site.workers()
         eventually((site.folder / "in/archive/log-1.csv").exists)
         assert "cannot be used" not in worker.said()  # it is still waiting for the server
+
+
+def test_a_file_that_grows_on_the_server_is_loaded_again_and_a_repeat_is_not(site, sftp, tmp_path):
+    site.define(PROJECT % f"{{{sftp.watch}, settle: 0.1s}}")
+    sftp.put("in/log-1.csv", b"n\n1\n2")
+    site.workers()
+    eventually(lambda: "in/archive/log-1.csv" in sftp.names())
+    with (tmp_path / "served/in/archive/log-1.csv").open("a") as file:
+        file.write("0\n3\n")
+    eventually(lambda: len(site.runs("succeeded")) == 3)
+    sftp.put("in/log-1.csv", b"n\n1\n20\n3\n")
+    eventually(lambda: "in/archive/run-4/log-1.csv" in sftp.names())
+    assert loaded(site) == [1, 20, 3]

@@ -31,9 +31,13 @@ def _children(result: RunResult) -> Iterator[str]:
         yield from ("", f"{headline} ({_name(child.name)}, after run {result.run})", *rest)
 
 
+def _alias(result: RunResult) -> str:
+    return f" (alias {_name(result.start.alias)})" if result.start.alias else ""
+
+
 def _own_summary(result: RunResult, changes: bool) -> list[str]:
     note = " (a dry run: nothing was written)" if result.dry_run else ""
-    lines = [f"{_bold(f'Run {result.run}')}: {coloured(result.status)}{note}"]
+    lines = [f"{_bold(f'Run {result.run}')}: {coloured(result.status)}{_alias(result)}{note}"]
     if result.status is Status.SKIPPED and result.error:
         lines.append(f"  {printable(result.error)}")
     if result.imports:
@@ -90,7 +94,7 @@ def listing(results: Sequence[RunResult]) -> list[str]:
         started = min(
             (each.started_at for each in result.imports if each.started_at), default=result.start.due_at
         )
-        status = coloured(result.status) + (" (dry run)" if result.dry_run else "")
+        status = coloured(result.status) + _alias(result) + (" (dry run)" if result.dry_run else "")
         names = [_name(each.name) for each in result.imports[:1]]
         if len(result.imports) > 1:
             names.append(f"and {len(result.imports) - 1} more")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from inlade.console.listing import RunSummary, summaries
+from inlade.console.listing import RunSummary, is_own_run, summaries
 from inlade.console.station import Station
 from inlade.errors import NotFoundError
 from inlade.history.schema import imports, runs
@@ -52,7 +52,8 @@ class WrittenTable:
 def writers_of(station: Station) -> list[Writer]:
     project = station.project
     is_done = (imports.c.name == sa.bindparam("name")) & imports.c.finished_at.is_not(None)
-    latest = sa.select(imports.c.run).join(runs).where(is_done, _IS_A_LOAD).order_by(imports.c.run.desc())
+    latest = sa.select(imports.c.run).join(runs).where(is_done, _IS_A_LOAD, is_own_run(project))
+    latest = latest.order_by(imports.c.run.desc())
     query = sa.select(imports.c.run, imports.c.status, imports.c.finished_at).order_by(imports.c.position)
     query = query.where(is_done, imports.c.run == latest.limit(1).correlate(None).scalar_subquery())
     with station.history.connect() as connection:

@@ -6,8 +6,9 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from inlade.history.schema import runs
-from inlade.history.store import About, History
+from inlade.history.store import About, History, is_under
 from inlade.model.results import ImportSummary, RunResult, Status, summary_of
+from inlade.project.definitions import ProjectFile
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class RunHead:
     started_by: str | None
     run_as: str | None
     due_at: datetime | None
+    alias: str | None
     started_at: datetime
     finished_at: datetime | None
     error: str | None
@@ -29,6 +31,15 @@ class RunHead:
 @dataclass(frozen=True)
 class RunSummary(RunHead):
     imports: list[ImportSummary]
+
+
+def is_own_run(project: ProjectFile) -> sa.ColumnElement[bool]:
+    """The condition that a run is under its plan's own alias, which for most is none."""
+    own = {name: aliases for name in project.duties if (aliases := project.own_aliases(name)) != {None}}
+    return sa.or_(
+        runs.c.name.not_in(own) & is_under(None),
+        *((runs.c.name == name) & is_under(*aliases) for name, aliases in own.items()),
+    )
 
 
 def head_of(result: RunResult, about: About) -> RunHead:

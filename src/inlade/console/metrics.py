@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from inlade.console.listing import is_own_run
 from inlade.console.overview import Overview, overview_of
 from inlade.console.station import Station
 from inlade.engine.board import looking
@@ -36,6 +37,7 @@ class Metrics(Collector):
     def _of_history(self) -> Iterator[Metric]:
         project = self._station.project
         is_done = runs.c.finished_at.is_not(None) & ~runs.c.dry_run & runs.c.kind.in_(["plan", "run"])
+        is_done &= is_own_run(project)
         ended = sa.select(runs.c.name, runs.c.status, sa.func.count(), sa.func.max(runs.c.finished_at))
         ended = ended.where(is_done, runs.c.name.in_(project.duties)).group_by(runs.c.name, runs.c.status)
         sums = sa.select(imports.c.name, *(sa.func.sum(imports.c[each]) for each in COUNTS)).join(runs)

@@ -12,7 +12,9 @@ from inlade.engine.alerts import Alert
 from inlade.engine.board import Board, looking
 from inlade.engine.unattended.timetable import PlanTimes, Timetable, timetable_in
 from inlade.history.schema import plan_runs, runs
+from inlade.history.store import is_under
 from inlade.model.results import Status
+from inlade.project.definitions import ProjectFile
 
 TREND = 20
 _MOST_OPEN = 100
@@ -74,26 +76,30 @@ def plan_states(station: Station, timetable: Timetable | None = None) -> list[Pl
     times = {each.name: each for each in (timetable or timetable_in(station.history, project, 1)).plans}
     members = {name: plan.names for name, plan in project.plans.items()}
     with looking(station.history) as board:
-        return [_state(board, name, members.get(name, []), times.get(name)) for name in members | times]
+        return [
+            _state(name, members.get(name, []), times.get(name), _trend(board, project, name))
+            for name in members | times
+        ]
 
 
-def _state(board: Board, name: str, imports: list[str], times: PlanTimes | None) -> PlanState:
+def _state(name: str, imports: list[str], times: PlanTimes | None, trend: list[PastRun]) -> PlanState:
     if times is None:
-        return PlanState(name, imports, [], None, False, None, _trend(board, name))
+        return PlanState(name, imports, [], None, False, None, trend)
     schedules = [
         each.key.removeprefix(f"{name}: ") + " (not active)" * (not each.is_active)
         for each, _ in times.schedules
     ]
     pause, next_at = times.pause, min(times.coming, default=None)
     paused_by = pause.changed_by if pause.is_paused else None
-    return PlanState(name, imports, schedules, next_at, pause.is_paused, paused_by, _trend(board, name))
+    return PlanState(name, imports, schedules, next_at, pause.is_paused, paused_by, trend)
 
 
-def _trend(board: Board, name: str) -> list[PastRun]:
+def _trend(board: Board, project: ProjectFile, name: str) -> list[PastRun]:
     query = (
         sa.select(runs.c.number, runs.c.status, runs.c.finished_at, plan_runs.c.turn_at)
         .join(plan_runs)
         .where(runs.c.name == name, runs.c.finished_at.is_not(None), runs.c.status != Status.SKIPPED)
+        .where(is_under(*project.own_aliases(name)))
     )
     found = board.connection.execute(query.order_by(runs.c.number.desc()).limit(TREND)).all()
     return [

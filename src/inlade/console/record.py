@@ -22,7 +22,6 @@ from inlade.model.results import ImportResult, Status
 @dataclass(frozen=True)
 class RunRecord(RunHead):
     imports: list[ImportResult]
-    alias: str | None
     changed: list[str]  # once it has ended: the imports whose changes are stored
     context: int  # the first run of its tree
     parent: int | None
@@ -59,7 +58,6 @@ def record_of(station: Station, number: int) -> RunRecord:
     return RunRecord(
         **vars(head_of(result, about)),
         imports=list(result.imports),
-        alias=details.get("alias"),
         changed=list(dict.fromkeys(each.subject.name for each in stored if each.parts)),
         context=context,
         parent=parent,

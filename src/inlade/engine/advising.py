@@ -44,11 +44,11 @@ def _outline(project: ProjectFile, request: Request, history: History, now: date
     return Outline(
         plan,
         nodes,
-        earlier_seconds(history, plan.name),
+        earlier_seconds(history, plan.name, request.alias),
         sorted(times)[:_TIMES_COMPARED],
         _parents(project, plan.name),
         any(isinstance(each, Watch) for each in rules),
-        _overruns(history, plan.name),
+        _overruns(history, plan.name, request.alias),
     )
 
 
@@ -61,10 +61,12 @@ def _parents(project: ProjectFile, plan: str) -> frozenset[str]:
     return frozenset(own).union(*(_parents(project, each) for each in own))
 
 
-def _overruns(history: History, plan: str) -> int:
+def _overruns(history: History, plan: str, alias: str | None) -> int:
     if not history.exists():
         return 0
-    query = sa.select(runs.c.status, runs.c.error).where(runs.c.name == plan, runs.c.kind == PLAN)
+    query = sa.select(runs.c.status, runs.c.error).where(
+        runs.c.name == plan, runs.c.alias == alias, runs.c.kind == PLAN
+    )
     with looking(history) as board:
         latest = board.connection.execute(query.order_by(runs.c.number.desc()).limit(_RUNS_CONSULTED))
         return sum(

@@ -45,7 +45,7 @@ def announce_end(board: Board, run: RunRow, status: Status, results: Sequence[Im
         told.update(order.audience.get(Occasion.FAILURE, ()))
     elif status in (Status.SUCCEEDED, Status.PARTIAL):
         has_recovered = clear_alert(board, FAILING, _subject(run))
-        if any(each.read for each in results):
+        if not order.is_aside and any(each.read for each in results):
             feeding = ticks.update().where(ticks.c.schedule == last_fed(order.name))
             board.connection.execute(feeding.values(done_until=board.now))
             has_recovered |= clear_alert(board, LATE, order.name)

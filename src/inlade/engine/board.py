@@ -182,6 +182,7 @@ class Board:
             "dry_run": False,
             "started_at": self.now,
         }
+        start = replace(start, alias=order.request.alias)
         inserting = runs.insert().values(**row, **vars(start), **values).returning(runs.c.number)
         number: int = self.connection.execute(inserting).scalar_one()
         return number

@@ -55,7 +55,7 @@ def explanation_of(path: Path, names: tuple[str, ...], alias: str | None) -> Exp
 
 def explain(project: ProjectFile, history: History, request: Request) -> Explanation:
     plan = plan_for(project, request)
-    seconds = earlier_seconds(history, plan.name)
+    seconds = earlier_seconds(history, plan.name, request.alias)
     with reworded():
         jobs = surveyed_jobs(project, plan, request, seconds)
     for fault in (part.fault for job in jobs for part in job.parts if part.fault):
@@ -64,5 +64,5 @@ def explain(project: ProjectFile, history: History, request: Request) -> Explana
         plan,
         jobs,
         frozenset(seconds),
-        list(dict.fromkeys(each.plan for each in project.children_of(plan.name))),
+        list(dict.fromkeys(each.plan for each in project.children_of(plan.name, request.alias))),
     )

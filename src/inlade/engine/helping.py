@@ -183,7 +183,11 @@ class _Helper:
         project, row, order = self._project, desk.row, desk.run.order
         plan = plan_for(self._briefing.project, order.request)
         if row.job.kind is Kind.PLAN:
-            seconds = patiently(partial(earlier_seconds, self._history, plan.name))
+            if (arrival := order.request.arrival) and arrival.grown_from:
+                from inlade.engine.partial_loads import undo_partial_load
+
+                undo_partial_load(self._briefing.path, project, self._history, arrival, context.number)
+            seconds = patiently(partial(earlier_seconds, self._history, plan.name, context.alias))
             is_patient = may_retry(desk.run, row)
             return Outcome(
                 Status.SUCCEEDED, jobs=plan_jobs(project, plan, order.request, seconds, is_patient)

@@ -27,6 +27,7 @@ class Order:
     path: tuple[int, ...] = ()  # sorted by this, the runs of a tree are in their order
     audience: dict[Occasion, tuple[str, ...]] = field(default_factory=dict)  # the channels to tell
     follows_always: bool = False  # however its parent ends, unless that is cancelled
+    is_aside: bool = False  # under another alias than the plan's own, so it says nothing of how that is doing
     format: int = FORMAT
 
     @property
@@ -38,7 +39,7 @@ def order_for(file: Path, project: ProjectFile, request: Request, path: tuple[in
     from inlade.project.requests import details_of, pending_results, plan_for, request_for
 
     plan, children = plan_for(project, request), []
-    for place, child in enumerate(project.children_of(plan.name)):
+    for place, child in enumerate(project.children_of(plan.name, request.alias)):
         order = order_for(file, project, request_for(child, request), (*path, place))
         children.append(replace(order, follows_always=isinstance(child.rule, After) and child.rule.is_always))
     audience = {each: project.audience(each, plan.name) for each in Occasion if plan.name in project.duties}
@@ -55,4 +56,5 @@ def order_for(file: Path, project: ProjectFile, request: Request, path: tuple[in
         tuple(children),
         path,
         {occasion: channels for occasion, channels in audience.items() if channels},
+        is_aside=request.alias not in project.own_aliases(plan.name),
     )

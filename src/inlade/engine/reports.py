@@ -73,12 +73,12 @@ def report_of(history: History, number: int) -> RunReport:
     )
 
 
-def earlier_seconds(history: History, plan: str) -> dict[str, float]:
-    """What each job has usually taken in the plan's latest runs."""
+def earlier_seconds(history: History, plan: str, alias: str | None) -> dict[str, float]:
+    """What each job has usually taken in the plan's latest runs under that alias."""
     if not history.exists():
         return {}
     latest = sa.select(runs.c.number).where(
-        runs.c.name == plan, runs.c.kind == PLAN, runs.c.finished_at.is_not(None)
+        runs.c.name == plan, runs.c.alias == alias, runs.c.kind == PLAN, runs.c.finished_at.is_not(None)
     )
     latest = (
         latest.where(runs.c.status != Status.SKIPPED).order_by(runs.c.number.desc()).limit(_RUNS_CONSULTED)

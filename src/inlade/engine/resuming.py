@@ -55,7 +55,7 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
         raise UsageError(f"Run {number} has been undone. Start a new run.")
     if request.arrival:
         unfinished -= _safe_out_of_turn(project, request.arrival, run.imports)
-    if overtaken := _loaded_since(history, number, unfinished):
+    if overtaken := loaded_since(history, number, unfinished):
         advice = "Move the file from error/ back into the folder" if request.arrival else "Start a new run"
         raise UsageError(
             f"Run {overtaken[0]} has loaded {overtaken[1]} since, and resuming run {number} could repeat or "
@@ -128,13 +128,14 @@ def _awaits_pruning(result: ImportResult) -> bool:
     return any(each.startswith(HELD_BACK) for each in result.warnings)
 
 
-def _loaded_since(history: History, number: int, names: set[str]) -> tuple[int, str] | None:
+def loaded_since(history: History, number: int, names: set[str]) -> tuple[int, str] | None:
     about = history.about(number)
     query = (
         sa.select(imports.c.run, imports.c.name)
         .join(runs)
         .where(
             imports.c.name.in_(names),
+            runs.c.alias == history.run(number).start.alias,
             imports.c.status.in_([Status.SUCCEEDED, Status.PARTIAL]),
             imports.c.finished_at > (about.finished_at or about.started_at),
             runs.c.kind.in_([PLAN, "run"]) & ~runs.c.dry_run & (runs.c.number != number),

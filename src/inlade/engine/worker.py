@@ -97,7 +97,7 @@ class Worker:
         heart.start()
         logger.info("The worker %s is ready, with %d slots.", self.name, self._slots)
         if self._duties:
-            self._duties.start()
+            patiently(self._duties.start)
         while self._go_on(queues):
             pass
         self._leaving.set()
@@ -186,6 +186,8 @@ class Worker:
         editions = self.editions
         if editions.offered:
             board.say(logging.INFO, "The worker has taken up the edited project.")
+            if self._duties:
+                self._duties.review(board, editions.offered.briefing.project)
         if editions.offered or editions.former:
             editions.renew({run.fingerprint for run in board.open_runs()})
         own = next((each for each in board.workers() if each.name == self.name), None)

@@ -61,6 +61,12 @@ def open_server(url: str) -> sa.Engine:
     return engine
 
 
+def is_up_to_date(url: str) -> bool:
+    """Whether `open_server` would find nothing to create or migrate."""
+    with server_errors(url), server_engine(url, poolclass=sa.NullPool).connect() as connection:
+        return _revision(connection.execution_options(schema_translate_map={None: SCHEMA})) == HEAD
+
+
 def _prepare_server(engine: sa.Engine, url: str) -> None:
     with engine.connect() as connection:
         if _revision(connection) != HEAD:

@@ -130,11 +130,21 @@ CREATE TABLE notices (
     body JSON NOT NULL,
     PRIMARY KEY (id)
 );
+CREATE TABLE past_arrivals (
+    run INTEGER NOT NULL,
+    folder TEXT NOT NULL,
+    place TEXT NOT NULL,
+    size BIGINT NOT NULL,
+    ending TEXT NOT NULL,
+    at DATETIME NOT NULL,
+    PRIMARY KEY (run)
+);
 CREATE TABLE pauses (
     "plan" TEXT NOT NULL,
     is_paused BOOLEAN NOT NULL,
     since DATETIME NOT NULL,
     changed_by TEXT,
+    renamed_from TEXT,
     PRIMARY KEY ("plan")
 );
 CREATE TABLE plan_runs (
@@ -168,6 +178,7 @@ CREATE TABLE runs (
     started_by TEXT,
     run_as TEXT,
     due_at DATETIME,
+    alias TEXT,
     CONSTRAINT runs_uuid_key UNIQUE (uuid)
 );
 CREATE TABLE ticks (

@@ -14,7 +14,7 @@ _FINAL = (Status.SUCCEEDED, Status.PARTIAL, Status.SKIPPED)  # any other run can
 
 
 def forget_details(history: History, past: Set[int]) -> None:
-    place = sa.func.row_number().over(partition_by=runs.c.name, order_by=runs.c.number.desc())
+    place = sa.func.row_number().over(partition_by=(runs.c.name, runs.c.alias), order_by=runs.c.number.desc())
     is_timed = runs.c.finished_at.is_not(None) & (runs.c.status != Status.SKIPPED)
     timed = sa.select(runs.c.number, place.label("place")).where(runs.c.kind == PLAN, is_timed).subquery()
     with history.connect() as connection:

@@ -60,6 +60,7 @@ runs = sa.Table(
     sa.Column("started_by", AnyText),
     sa.Column("run_as", sa.Text),
     sa.Column("due_at", Moment),
+    sa.Column("alias", AnyText),
     sa.UniqueConstraint("uuid", name="runs_uuid_key"),
     sa.Index("runs_name_idx", "name", "number"),
     sa.Index("runs_status_idx", "status", "number"),
@@ -176,6 +177,7 @@ pauses = sa.Table(
     sa.Column("is_paused", sa.Boolean, nullable=False),
     sa.Column("since", Moment, nullable=False),
     sa.Column("changed_by", AnyText),
+    sa.Column("renamed_from", sa.Text),  # the plan that this one has its pause from
 )
 
 # The one file that each hot folder has in hand.
@@ -186,6 +188,18 @@ arrivals = sa.Table(
     sa.Column("name", sa.Text, nullable=False),
     sa.Column("size", sa.BigInteger, nullable=False),
     sa.Column("run", sa.Integer, nullable=False),
+)
+
+# The files that hot folders have put away lately, as a sender that has stalled may still write to one.
+past_arrivals = sa.Table(
+    "past_arrivals",
+    metadata,
+    sa.Column("run", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("folder", sa.Text, nullable=False),
+    sa.Column("place", sa.Text, nullable=False),  # its path from the folder
+    sa.Column("size", sa.BigInteger, nullable=False),  # when it was taken
+    sa.Column("ending", sa.Text, nullable=False),  # a digest of its last bytes then
+    sa.Column("at", Moment, nullable=False),
 )
 
 # What is wrong now, so that it is told once.

@@ -53,6 +53,11 @@ def undo_name(number: int) -> str:
     return f"undo of run {number}"
 
 
+def is_under(*aliases: str | None) -> sa.ColumnElement[bool]:
+    """The condition that a run has one of these aliases. None stands for a run without any."""
+    return sa.or_(*(runs.c.alias == alias for alias in aliases))
+
+
 class History(Recorder):
     """The history in a state database, or in a home folder."""
 
@@ -150,11 +155,11 @@ class History(Recorder):
             .where(chosen)
             .order_by(runs.c.number.desc(), imports.c.position)
         )
-        found = []
+        found, at = [], 5 + len(_START)  # where the columns of an import begin
         with self.connect() as connection:
-            for own, rows in groupby(connection.execute(query), lambda row: row[:9]):
+            for own, rows in groupby(connection.execute(query), lambda row: row[:at]):
                 number, status, dry_run, name, error, *start = own
-                results = tuple(from_row(row[10:], row[9]) for row in rows if row[10] is not None)
+                results = tuple(from_row(row[at + 1 :], row[at]) for row in rows if row[at + 1] is not None)
                 found.append(
                     RunResult(number, Status(status), dry_run, results, name, error, (), Start(*start))
                 )

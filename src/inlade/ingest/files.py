@@ -16,6 +16,7 @@ from inlade.lake.manifests import Coverage, checksum_of
 from inlade.lake.versions import Lake, Version
 from inlade.loading.feeds import HeaderTest, known_to_any
 from inlade.model.feeds import FILE, Feed, ReadOptions
+from inlade.model.file_stamps import stamp_of
 from inlade.model.sources import FileFeed
 from inlade.model.urls import WEB, is_url, split_url
 from inlade.sources.archives import split_member
@@ -30,8 +31,20 @@ def picked(feed: FileFeed, remote: Remote, may_be_gone: bool = False) -> list[st
     finder = Finder(remote)
     files = finder.stored([path for path in feed.paths if not (may_be_gone and _is_gone(path, finder))])
     if feed.pick == "newest" and len(files) > 1:
-        return [max(reversed(files), key=lambda file: _changed_at(split_member(file)[0], remote))]
+        return [_newest(files, remote)]
     return files
+
+
+def _newest(files: list[str], remote: Remote) -> str:
+    """By the dates in their names, as an old file that is sent again has the latest modification time."""
+    stamps = [stamp_of(split_member(file)[0]) for file in files]
+    ranks = [stamp.rank if stamp else () for stamp in stamps]
+    if len(set(map(len, ranks))) == 1:  # all have as many dates, counting any in their folders' names
+        highest = max(ranks)
+        files = [file for file, rank in zip(files, ranks, strict=True) if rank == highest]
+    if len(files) == 1:
+        return files[0]
+    return max(reversed(files), key=lambda file: _changed_at(split_member(file)[0], remote))
 
 
 def _is_gone(path: str, finder: Finder) -> bool:
@@ -44,13 +57,19 @@ def _is_gone(path: str, finder: Finder) -> bool:
 
 
 @contextmanager
-def open_picked(feed: FileFeed, read: ReadOptions, is_known: HeaderTest) -> Iterator[Feed]:
+def open_picked(
+    feed: FileFeed, read: ReadOptions, is_known: HeaderTest, with_checksum: bool = False
+) -> Iterator[Feed]:
     with closing(Remote(feed.source.access)) as remote:
         files = [
             os.path.relpath(f) if Path(f).is_relative_to(Path.cwd()) else f for f in picked(feed, remote)
         ]
         with open_files(Finder(remote).unpacked(files), read, is_known, remote) as opened:
-            yield opened
+            yield (
+                replace(opened, checksum=checksum_of(local_path(files[0], remote)))
+                if with_checksum
+                else opened
+            )
 
 
 def extract_files(

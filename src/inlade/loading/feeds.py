@@ -43,6 +43,7 @@ class Delivery:
     versions: tuple[StagedVersion, ...] = ()  # as they were staged, oldest first
     origins: tuple[tuple[str, ...], ...] = ()  # of each of those
     seen_files: frozenset[str] = frozenset()  # of which an append gets only the rows that are new
+    checksum: str = ""  # of the bytes of a hot folder's file
     is_chosen: bool = False  # the user has named a version or a range
     starts_again: bool = False  # an append gets rows of versions that its position has passed
     read_again: Callable[[Workspace], int] = lambda _: 0  # how many rows the last load read too
@@ -115,8 +116,15 @@ class SharedFeed:
         position: "Position | None",
         on_rows: OnRows,
     ) -> Delivery:
-        rows, origin = self.whole(run, on_rows), self._opened().origin
-        return Delivery(rows, origin, skipped=rows.skipped, versions=(rows,), origins=(origin,))
+        rows, feed = self.whole(run, on_rows), self._opened()
+        return Delivery(
+            rows,
+            feed.origin,
+            skipped=rows.skipped,
+            versions=(rows,),
+            origins=(feed.origin,),
+            checksum=feed.checksum,
+        )
 
     def whole(self, run: RunContext, on_rows: OnRows) -> StagedVersion:
         if self._failure:

@@ -169,6 +169,8 @@ class Import:
             delivery = self._delivery = self._delivery or self._receive(workspace, transaction)
             tally.warn(*delivery.warnings, *skipped_notes(delivery.skipped))
             guards.check_delivery(workspace, snapshots, self.table, delivery)
+            if guards.is_repeat:
+                delivery = Delivery(None, delivery.origin, is_whole=False)
             if not was_bound:
                 self._fetch_ahead(transaction, snapshots)
             waiting = None

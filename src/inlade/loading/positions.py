@@ -173,7 +173,7 @@ def take_back(transaction: Transaction, move: Move) -> bool:
     elif is_latest and _is_of_one_load(current.baseline, after.baseline):
         state = replace(current, baseline=before.baseline)
     elif current.baseline and after.baseline:
-        state = replace(current, baseline=current.baseline.without_appends(before.baseline, after.baseline))
+        state = replace(current, baseline=current.baseline.without_files(before.baseline, after.baseline))
     else:
         state = current
     is_moved = state.position != current.position or not _is_of_one_load(state.baseline, current.baseline)

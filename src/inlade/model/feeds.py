@@ -128,3 +128,4 @@ class Feed:
     estimated_rows: int | None = None
     skipped: Callable[[], Sequence[SkippedRow]] = tuple  # once read: the rows that no batch has
     page_counts: PageCounts | None = None
+    checksum: str = ""  # of the bytes of a hot folder's file

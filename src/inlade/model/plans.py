@@ -67,6 +67,8 @@ class Arrival:
     path: str  # from the project's folder, if it lies within that
     imports: tuple[str, ...]
     pattern: str
+    grown_from: int | None = None  # the run that took the file before it had grown
+    was_cut_in_line: bool = False  # in that run
 
 
 @dataclass(frozen=True)

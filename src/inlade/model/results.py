@@ -127,12 +127,13 @@ def summary_of(result: ImportResult) -> ImportSummary:
 
 @dataclass(frozen=True)
 class Start:
-    """Who or what started a run."""
+    """Who or what started a run, and under which identity and alias."""
 
     trigger: str = "manual"  # or schedule, parent, file, console or api
     started_by: str | None = None
     run_as: str | None = None
     due_at: datetime | None = None
+    alias: str | None = None
 
 
 @dataclass(frozen=True)

@@ -142,6 +142,7 @@ class ProjectFile:
     duties: Mapping[str, Duty] = field(default_factory=dict)  # of each plan, and each source:NAME
     identities: Mapping[str, Mapping[str, Login | Problem]] = field(default_factory=dict)
     channels: Mapping[str, Channel] = field(default_factory=dict)
+    warnings: tuple[Problem, ...] = field(default=(), compare=False)  # what may not be meant as it is read
     file_patterns: tuple[str, ...] = field(default=(), compare=False, repr=False)  # those it is read from
 
     @property
@@ -152,9 +153,23 @@ class ProjectFile:
     def schedules(self) -> list[Schedule]:
         return [each for duty in self.duties.values() for each in duty.schedules]
 
-    def children_of(self, plan: str) -> list[Schedule]:
-        active = (each for each in self.schedules if each.is_active)
+    def children_of(self, plan: str, alias: str | None) -> list[Schedule]:
+        """A run on a test database must not start one that its schedule sends to another database."""
+        is_own = alias in self.own_aliases(plan)
+        active = (
+            each for each in self.schedules if each.is_active and (is_own or each.alias in (None, alias))
+        )
         return [each for each in active if isinstance(each.rule, After) and each.rule.plan == plan]
+
+    def own_aliases(self, plan: str) -> set[str | None]:
+        """Those whose runs say how the plan is doing: none, unless all its schedules have one."""
+        schedules = self.duties[plan].schedules if plan in self.duties else ()
+        aliases: set[str | None] = set()
+        for schedule in schedules:
+            parent = schedule.rule.plan if isinstance(schedule.rule, After) else None
+            inherits = schedule.is_active and not schedule.alias and not self.problems  # there is no cycle
+            aliases |= self.own_aliases(parent) if parent and inherits else {schedule.alias}
+        return aliases if aliases and None not in aliases else {None}
 
     def audience(self, occasion: Occasion, *plans: str) -> tuple[str, ...]:
         """The channels to tell. With no plan named, it concerns them all."""

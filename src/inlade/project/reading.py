@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from inlade.model.schedules import SOURCE_PREFIX
 from inlade.model.sources import Cursor, FeedDefinition, FileFeed, PythonFeed, Source, SqlFeed, inputs_of
+from inlade.project.ambiguities import ambiguities
 from inlade.project.connections import read_connection
 from inlade.project.definitions import Place, Problem, ProjectExport, ProjectFile, ProjectImport, Runnable
 from inlade.project.document import Document, Tree
@@ -92,6 +93,7 @@ def read_project(path: Path) -> ProjectFile:
         duties=duties,
         identities=identities,
         channels=channels,
+        warnings=tuple(problem for entry in entries for problem in ambiguities(entry)),
         file_patterns=tuple(files.patterns),
     )
 

@@ -123,7 +123,9 @@ class Assembler:
         if given := given_files(self._project, request, entry.name):
             # Under a name of its own, or a staged load would take it for the import's feed.
             own = FileFeed(given, source=Source(access=access_to_given(self._project, request, entry)))
-            return self._supplier.streamed(own, entry.read, f"given/{entry.name}")
+            return self._supplier.streamed(
+                own, entry.read, f"given/{entry.name}", with_checksum=bool(request.arrival)
+            )
         if file is not None and isinstance(feed, FileFeed):
             feed = replace(feed, paths=(within(self._project.folder, file),), pick=None)
         return self._supplier.supply(feed, entry.read, needs, load, request.version)

@@ -38,6 +38,7 @@ def guard_settings(
     reads_whole_files = isinstance(feed, FileFeed) and not feed.is_incremental
     is_whole_upload = bool(request.upload) and request.prune and reads_whole_files
     watches = (schedule.rule for schedule in project.schedules if isinstance(schedule.rule, Watch))
+    arrival = request.arrival if is_given else None
     return GuardSettings(
         accepted=request.accept,
         is_own_feed=not request.files or is_whole_upload,
@@ -50,6 +51,8 @@ def guard_settings(
             route.pattern for watch in watches for route in watch.routes if entry.name in route.imports
         ),
         later_files=tuple(later_files),
+        is_arrival=bool(arrival),
+        grown_from=arrival.grown_from if arrival else None,
         name_depth=_name_depth(feed.paths) if isinstance(feed, FileFeed) and not is_given else 1,
     )
 

@@ -90,11 +90,13 @@ class ImpexImport:
         bookmark = Bookmark(run.home, self.database, definition.name, definition.table)
         guards = Guards(definition, self._guard_settings, self.tally, last := bookmark.read().baseline)
         guards.check_script(script.paths, Mode.APPEND if script.only_inserts else Mode.UPSERT, script.digest)
+        if guards.is_repeat:
+            return
         script.write(transaction, lambda _: self.tally)
         guard_rejects(definition, counts["read"], counts["rejected"])
         baseline = guards.check_lines(counts["read"], counts["rejected"], run.number)
-        # Only `order` needs it, so files without a date or a sequence number leave none.
-        if baseline and baseline.newest_files and baseline != last and not run.dry_run:
+        # Only `order` needs it, and a hot folder, so other files without a date or a number leave none.
+        if baseline and (baseline.newest_files or baseline.arrived) and baseline != last and not run.dry_run:
             bookmark.move(transaction, ImportState(baseline=baseline), appends=False)
 
     def forget_writes(self) -> None:

@@ -137,6 +137,7 @@ class RecordedRun:
 def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
     uuid, caller = str(uuid4()), settings.caller
     start = Start(caller.trigger, caller.name, settings.run_as) if caller else started_here(settings.run_as)
+    start = replace(start, alias=settings.alias)
     with settings.home.recorder() as history:
         number = history.start_run(
             uuid=uuid, name=settings.name, kind=settings.kind, dry_run=settings.dry_run, start=start

@@ -48,10 +48,13 @@ class Supplier:
     def name_of(self, feed: FeedDefinition, read: ReadOptions) -> str:
         return name_in_lake(self._project, feed, read, self._alias)
 
-    def streamed(self, feed: FileFeed, read: ReadOptions, name: str | None = None) -> SharedFeed:
+    def streamed(
+        self, feed: FileFeed, read: ReadOptions, name: str | None = None, with_checksum: bool = False
+    ) -> SharedFeed:
         """The files are looked for only on first use, as a `before` hook may fetch them."""
         read = cutting(read)
-        shared = SharedFeed(name or self.name_of(feed, read), partial(open_picked, feed, read), self.lake)
+        source = partial(open_picked, feed, read, with_checksum=with_checksum)
+        shared = SharedFeed(name or self.name_of(feed, read), source, self.lake)
         return self._shared.setdefault((feed, read), shared)
 
     def supply(

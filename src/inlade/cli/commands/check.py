@@ -1,6 +1,7 @@
 """`inlade check`: lists all that is wrong with a project."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -22,11 +23,13 @@ def check(project: Path | None, alias: str | None, as_json: bool) -> int:
 
     Every problem is listed with its file and line. Nothing is written, and no hook is called.
     """
+    from inlade.engine.checks import check_pauses
     from inlade.runs.checking import check_project
 
     path = find_project(project)
     with terminal.prints_diverted():
         report = check_project(path, alias)
+    report = replace(report, findings=(*report.findings, *check_pauses(path)))
     errors, warnings = report.count("error"), report.count("warning")
     if as_json:
         terminal.out_json(report.to_dict())

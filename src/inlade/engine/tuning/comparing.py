@@ -59,7 +59,7 @@ def tune(path: Path, request: Request, slots: int | None, rounds: int) -> Tuning
     is_plan = plan.name in project.plans
     setting = "threads" if is_plan else "partitions"
     with home.history() as history, reworded():
-        jobs = surveyed_jobs(project, plan, request, earlier_seconds(history, plan.name))
+        jobs = surveyed_jobs(project, plan, request, earlier_seconds(history, plan.name, request.alias))
     prepare_home(home.folder)
 
     def trial_of(count: int) -> Trial:

@@ -4,13 +4,16 @@ import logging
 import threading
 from collections.abc import Callable
 
+from inlade.engine.board import Board, changing
 from inlade.engine.editions import Editions
 from inlade.engine.unattended.firing import Timekeeper
 from inlade.engine.unattended.intake import Intakes
 from inlade.engine.unattended.notifying import deliver
 from inlade.engine.unattended.reloading import Reloader
+from inlade.engine.unattended.renames import carry_pauses_over, pause_warnings
 from inlade.history.database import StateUnreachableError
 from inlade.history.store import History
+from inlade.project.definitions import ProjectFile
 
 logger = logging.getLogger("inlade")
 
@@ -26,6 +29,8 @@ class Duties:
     def __init__(
         self, editions: Editions, history: History, read_at: float, nudge: Callable[[], None]
     ) -> None:
+        self._editions = editions
+        self._history = history
         self._is_draining = False
         self._wakers: list[threading.Event] = []
 
@@ -40,7 +45,15 @@ class Duties:
             Reloader(editions, history, nudge, read_at).look,
         ]
 
+    def review(self, board: Board, project: ProjectFile) -> None:
+        """Before any schedule of this version of the project can fire."""
+        carry_pauses_over(board, project)
+        for warning in (*project.warnings, *(text for _, text in pause_warnings(board, project))):
+            board.say(logging.WARNING, str(warning))
+
     def start(self) -> None:
+        with changing(self._history) as board:
+            self.review(board, self._editions.current.project)
         for duty in self._duties:
             self._wakers.append(threading.Event())
             threading.Thread(target=self._repeat, args=(duty, self._wakers[-1]), daemon=True).start()

@@ -58,7 +58,9 @@ def fire(board: Board, briefing: Briefing, watching_since: datetime) -> list[dat
     done, pauses, workers, coming = _Ticks(board), Pauses(board), board.workers(), []
     # From before this look, so that a plan's schedules which are due together all run, the full load first.
     running = {
-        run.order.name: run.run for run in board.open_runs() if pool_of(run, workers, is_for_sets=True)
+        (run.order.name, run.order.request.alias): run.run
+        for run in board.open_runs()
+        if pool_of(run, workers, is_for_sets=True)
     }
     for schedule in sorted(briefing.project.schedules, key=lambda each: each.load is not Load.FULL):
         if not isinstance(timing := schedule.rule, Timing):
@@ -69,7 +71,14 @@ def fire(board: Board, briefing: Briefing, watching_since: datetime) -> list[dat
                 times = latest_times(
                     timing, max(since, pause.since), board.now, _MOST_CAUGHT_UP + _ON_TIME.seconds
                 )
-                _fire(board, briefing, schedule, times, watching_since, running.get(schedule.plan))
+                _fire(
+                    board,
+                    briefing,
+                    schedule,
+                    times,
+                    watching_since,
+                    running.get((schedule.plan, schedule.alias)),
+                )
             done.advance(schedule.key)
             due = _next_after(timing, board.now)
         coming += [due] if due else []

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
+import psutil
+
 from inlade.formats.replacing import replacing, sync
 from inlade.model.file_names import IMPEX_SUFFIX, rejects_name
 from inlade.model.results import ImportResult, RunResult
@@ -31,6 +33,7 @@ class HotFolder:
     """One on this machine."""
 
     list_every = 0.5  # seconds
+    files_can_grow = True
 
     def __init__(self, address: str) -> None:
         self.address = address
@@ -62,6 +65,23 @@ class HotFolder:
             return None
         return Looks(found.st_size, found.st_mtime_ns, stat.S_ISREG(found.st_mode))
 
+    def read(self, path: str, start: int, end: int) -> bytes:
+        """Nothing, if the file has gone or may not be read."""
+        with suppress(FileNotFoundError, PermissionError), Path(self.at(path)).open("rb") as file:
+            file.seek(start)
+            return file.read(end - start)
+        return b""
+
+    def open_for_writing(self, paths: Collection[str]) -> set[str]:
+        """Only Linux tells, and only of this user's processes unless that is root."""
+        wanted = {os.path.realpath(self.at(path)): path for path in paths}
+        return {
+            wanted[file.path]
+            for process in (psutil.process_iter(["open_files"]) if wanted and psutil.LINUX else ())
+            for file in process.info["open_files"] or ()
+            if file.path in wanted and file.mode != "r"
+        }
+
     def take(self, name: str) -> None:
         self._move(self.at(name), self.at(PROCESSING, name))
 
@@ -90,18 +110,20 @@ class HotFolder:
         self._move(self.at(PROCESSING, name), place)
 
     def take_back(self, name: str, run: int, imports: Collection[str]) -> Looks | None:
-        """From error/ to processing/, without the result and rejects beside it. None if it has gone."""
+        """From error/ to processing/. None if it has gone."""
         for folder in (f"{ERROR}/run-{run}", ERROR):
             if (looks := self.looks_of(folder, name)) and looks.is_plain:
-                self._move(self.at(folder, name), self.at(PROCESSING, name))
-                rejects = (
-                    rejects_name(name, own, suffix) for own in imports for suffix in (".csv", IMPEX_SUFFIX)
-                )
-                for report in (_within(folder, own) for own in (f"{name}.result.json", *rejects)):
-                    if self.looks_of(report):
-                        self.remove(report)
+                self.take_from(folder, name, imports)
                 return looks
         return None
+
+    def take_from(self, folder: str, name: str, imports: Collection[str]) -> None:
+        """To processing/. The result and rejects beside it are removed."""
+        self._move(self.at(folder, name), self.at(PROCESSING, name))
+        rejects = (rejects_name(name, own, suffix) for own in imports for suffix in (".csv", IMPEX_SUFFIX))
+        for report in (_within(folder, own) for own in (f"{name}.result.json", *rejects)):
+            if self.looks_of(report):
+                self.remove(report)
 
     def close(self) -> None:
         """The next use connects anew."""

@@ -25,13 +25,14 @@ from inlade.engine.helpers import Briefing
 from inlade.engine.orders import order_for
 from inlade.engine.pauses import Pauses
 from inlade.engine.unattended.folders import ARCHIVE, ERROR, PROCESSING, HotFolder
+from inlade.engine.unattended.growth import Grown, GrowthWatch, ending_of, sightings
 from inlade.engine.unattended.sorting import Routed, Sighting, Sorted, Sorter
 from inlade.errors import FeedError, UsageError
 from inlade.history.schema import arrivals, plan_runs
 from inlade.history.store import History
 from inlade.model.plans import Arrival
 from inlade.model.results import RunResult, Start, Status
-from inlade.model.schedules import Occasion, Schedule, Watch
+from inlade.model.schedules import Completion, Occasion, Schedule, Watch
 from inlade.model.text import printable
 from inlade.model.urls import Access, is_url
 from inlade.project.paths import from_project, within
@@ -134,6 +135,7 @@ class Intake:
         self._is_active = any(each.is_active for each in schedules)
         self._sorter = Sorter(schedules)
         self._sorted = Sorted()
+        self._growth = GrowthWatch(history, self.folder, self._name)
         self._list_at = self._look_at = self._listing_took = 0.0
         self._told: dict[str, str] | None = None
 
@@ -146,7 +148,9 @@ class Intake:
         try:
             if self._is_active and time.monotonic() >= self._list_at:
                 self._list()
-            if self._sorted.ready or self.folder.in_processing():
+            if self._is_active:
+                self._growth.look()
+            if self._sorted.ready or self._growth.grown or self.folder.in_processing():
                 has_opened = self._see_to_held() and self._take_next(troubles)
             elif is_url(self._name):
                 self._look_at = now + self.folder.list_every
@@ -157,15 +161,18 @@ class Intake:
         except OSError as error:
             place = f" ({printable(str(error.filename))})" if error.filename else ""
             troubles[""] = f"it cannot be used: {error.strerror}{place}."
-        self._tell(troubles | dict(islice(sorted(self._sorted.troubles.items()), _MOST_TROUBLES)))
+        self._tell(
+            troubles
+            | self._growth.troubles
+            | dict(islice(sorted(self._sorted.troubles.items()), _MOST_TROUBLES))
+        )
         return has_opened
 
     def _list(self) -> None:
-        now, known = time.monotonic(), self.files
-        self.files = {
-            name: known[name] if name in known and known[name].looks == looks else Sighting(looks, now)
-            for name, looks in self.folder.waiting().items()
-        }
+        now, waiting = time.monotonic(), self.folder.waiting()
+        routes = {name: routed for name in waiting if (routed := self._sorter.route(name))}
+        settling = {name for name, routed in routes.items() if routed.watch.completion is Completion.SETTLED}
+        self.files = sightings(self.folder, waiting, self.files, now, routes, settling)
         # One slow listing, such as the first with its log-in, does not make a large folder.
         before, self._listing_took = self._listing_took, time.monotonic() - now
         usual = min(before, self._listing_took)
@@ -189,16 +196,16 @@ class Intake:
             if board.runs(plan_runs.c.is_open, plan_runs.c.context == held.run):
                 return False
         result, looks = self._history.run(held.run), self.folder.looks_of(PROCESSING, held.name)
-        place, fault = None, None
+        place, fault, ending = None, None, None
         if looks and result.status is Status.SKIPPED:  # it stays, and gets another run
             if board.now - (self._history.about(held.run).finished_at or board.now) < _ASK_AGAIN:
                 return False
         elif looks:
             if looks.size != held.size:
-                fault = (
-                    "Its file grew after it was taken, so it may have been loaded in part. Raise `settle`."
-                )
+                fault = "Its file grew after it was taken, so it may have been loaded in part."
                 result = replace(result, status=Status.FAILED, error=fault)
+            if self.folder.files_can_grow:
+                ending = ending_of(self.folder, f"{PROCESSING}/{held.name}", held.size)
             place = self._prepare_place(held, result)
         with changing(self._history) as board:
             if board.runs(plan_runs.c.is_open, plan_runs.c.context == held.run):
@@ -208,8 +215,13 @@ class Intake:
                     self._fail(board, held.run, fault)
                 if place and self.folder.looks_of(PROCESSING, held.name):
                     self.folder.put_away(held.name, place)
+                    if ending:
+                        self._growth.add(board, held, place.removeprefix(self.folder.at("")), ending)
                     board.say(logging.INFO, f"The file is now {place}.", plan=result.name, run=held.run)
                 board.connection.execute(arrivals.delete().where(arrivals.c.folder == self._name))
+        if fault:  # so that no later file overtakes it
+            self._growth.look(at_once=True)
+            return False
         return True
 
     def _prepare_place(self, held: sa.Row[Any], result: RunResult) -> str | None:
@@ -240,6 +252,13 @@ class Intake:
                 elif routed.schedule.is_active and not pauses.of(routed.schedule.plan).is_paused:
                     self.folder.finish_taking(name)
                     return self._open_run(board, routed)
+            for grown in self._growth.grown:
+                routed = self._sorter.route(grown.name)
+                if routed and routed.schedule.is_active and not pauses.of(routed.schedule.plan).is_paused:
+                    if grown.has_settled(routed.watch):
+                        return self._take_again(board, routed, grown)
+                    if grown.holds_up(routed.watch):
+                        return False
             while ready:
                 routed = ready.pop(0)
                 if (looks := self.folder.looks_of(routed.name)) is None:
@@ -251,7 +270,18 @@ class Intake:
                     return self._open_run(board, routed)
         return False
 
-    def _open_run(self, board: Board, routed: Routed) -> bool:
+    def _take_again(self, board: Board, routed: Routed, grown: Grown) -> bool:
+        if (
+            self.folder.looks_of(PROCESSING, grown.name)
+            or self.folder.looks_of(grown.place) != grown.file.looks
+        ):
+            self._growth.grown.remove(grown)  # the next look finds what has become of it
+            return False
+        self._growth.remove(board, grown)
+        self.folder.take_from(grown.place.rpartition("/")[0], grown.name, routed.imports)
+        return self._open_run(board, routed, grown)
+
+    def _open_run(self, board: Board, routed: Routed, grown: Grown | None = None) -> bool:
         """For a file that is in processing/."""
         briefing, schedule = self._briefing, routed.schedule
         if (looks := self.folder.looks_of(PROCESSING, routed.name)) is None or not looks.is_plain:
@@ -259,6 +289,8 @@ class Intake:
         for marker in () if self.folder.looks_of(routed.name) else routed.markers:
             self.folder.remove(marker)
         arrival = Arrival(f"{self._name}/{PROCESSING}/{routed.name}", routed.imports, routed.pattern)
+        if grown:
+            arrival = replace(arrival, grown_from=grown.run, was_cut_in_line=grown.was_cut_in_line)
         request = replace(request_for(schedule), arrival=arrival, prune=not routed.is_of_rejects)
         start = Start("file", f"{self._name}/{routed.name}", schedule.run_as)
         number = board.add_run(

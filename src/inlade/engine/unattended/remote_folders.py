@@ -3,13 +3,13 @@
 import filecmp
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO
 
 from inlade.engine.unattended.folders import PROCESSING, HotFolder, Looks
-from inlade.model.urls import Access
+from inlade.model.urls import Access, split_url
 from inlade.sources.remote import Remote
 from inlade.sources.remote.servers import Entry, Server
 
@@ -22,6 +22,7 @@ class RemoteFolder(HotFolder):
     def __init__(self, address: str, access: Access) -> None:
         super().__init__(address)
         self._remote = Remote(access)
+        self.files_can_grow = split_url(address).scheme == "sftp"
 
     @property
     def _server(self) -> Server:
@@ -38,6 +39,13 @@ class RemoteFolder(HotFolder):
     def looks_of(self, *parts: str) -> Looks | None:
         entry = self._server.entry(self.at(*parts))
         return _looks(entry) if entry else None
+
+    def read(self, path: str, start: int, end: int) -> bytes:
+        return self._server.read(self.at(path), start, end)
+
+    def open_for_writing(self, paths: Collection[str]) -> set[str]:
+        """A server does not tell."""
+        return set()
 
     def finish_taking(self, name: str) -> None:
         """S3 moves by copying. A file that is like its copy, and no newer, was about to be removed."""

@@ -9,11 +9,19 @@ from inlade.model.file_names import finished_name, is_unfinished, read_name, sen
 from inlade.model.schedules import Completion, Schedule, Watch
 from inlade.model.text import printable
 
+_LONGER_IN_LINE = 11  # times `settle`, which makes a minute in all by default
+
 
 @dataclass(frozen=True)
 class Sighting:
     looks: Looks
     since: float  # it has been as it is, by the worker's own clock
+    is_open: bool = False  # for writing
+    is_cut_in_line: bool = False  # its last line has no end
+
+    def has_settled(self, watch: Watch, now: float) -> bool:
+        longer = min(watch.settle * _LONGER_IN_LINE, watch.wait) if self.is_cut_in_line else 0
+        return not self.is_open and now - self.since >= watch.settle + longer
 
 
 @dataclass(frozen=True)
@@ -64,11 +72,13 @@ class Sorter:
                     found.troubles[printable(name)] = f"{printable(name)} {self._objection(name, routed)}"
             elif routed.schedule.is_active and not is_paused[routed.schedule.plan]:
                 # Only at its second sighting, as a listing can show a file and miss one from just before.
-                is_whole = not draft and age > 0 and _is_complete(routed, files, age)
-                if is_whole or age < max(routed.watch.wait, routed.watch.settle):
+                is_whole = not draft and age > 0 and _is_complete(routed, files, now)
+                will_settle = routed.watch.completion is Completion.SETTLED and not file.is_open
+                if is_whole or will_settle or age < max(routed.watch.wait, routed.watch.settle):
                     line.append((routed.rank, is_whole, routed))
                 else:
                     lack = "has not been renamed" if draft else f"has no {routed.watch.marker} marker"
+                    lack = "is still open for writing" if file.is_open else lack
                     found.troubles[name] = f"{name} {lack}, and no longer holds up later files."
         for _, is_whole, routed in sorted(line, key=lambda each: each[:2]):
             if not is_whole:
@@ -101,7 +111,9 @@ class Sorter:
         return f"matches no route ({', '.join(patterns)})."
 
 
-def _is_complete(routed: Routed, files: Mapping[str, Sighting], age: float) -> bool:
+def _is_complete(routed: Routed, files: Mapping[str, Sighting], now: float) -> bool:
+    if (file := files[routed.name]).is_open:
+        return False
     if routed.watch.completion is Completion.MARKER:
         return any(each in files for each in routed.markers)
-    return routed.watch.completion is Completion.RENAMED or age >= routed.watch.settle
+    return routed.watch.completion is Completion.RENAMED or file.has_settled(routed.watch, now)

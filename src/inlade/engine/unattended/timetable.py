@@ -11,10 +11,11 @@ from inlade.engine import alerts, roster
 from inlade.engine.alerts import Alert
 from inlade.engine.board import Board, changing, looking
 from inlade.engine.pauses import Pause, Pauses
+from inlade.engine.unattended.renames import carry_pauses_over
 from inlade.errors import UsageError
 from inlade.history.recorder import started_here
 from inlade.history.schema import runs
-from inlade.history.store import PLAN, History
+from inlade.history.store import PLAN, History, is_under
 from inlade.model.results import Status
 from inlade.model.schedules import Schedule
 from inlade.model.timing import Timing, times_after
@@ -67,7 +68,7 @@ def timetable_in(
                 (each, [] if pause.is_paused else _coming(each, start or board.now, count))
                 for each in duty.schedules
             ]
-            plans += [PlanTimes(name, pause, _last_run(board, name), own)] if own else []
+            plans += [PlanTimes(name, pause, _last_run(board, project, name), own)] if own else []
         workers = [
             each
             for each in board.workers()
@@ -81,10 +82,12 @@ def set_paused(path: Path, plan: str | None, is_paused: bool, by: str | None = N
     """A broken edit of the project does not stand in the way."""
     project = read_project(path)
     scheduled = [name for name, duty in project.duties.items() if duty.schedules]
-    if plan is not None and plan not in scheduled and not project.problems:
-        raise UsageError(f"The project has no plan {plan!r} with a schedule. {advice(plan, scheduled)}")
     with find_home(path).history() as history, changing(history) as board:
-        Pauses(board).set(plan, is_paused, by or started_here().started_by)
+        carry_pauses_over(board, project)
+        pauses = Pauses(board)
+        if plan is not None and plan not in {*scheduled, *pauses.paused} and not project.problems:
+            raise UsageError(f"The project has no plan {plan!r} with a schedule. {advice(plan, scheduled)}")
+        pauses.set(plan, is_paused, by or started_here().started_by)
 
 
 def _coming(schedule: Schedule, start: datetime, count: int) -> list[datetime]:
@@ -93,10 +96,10 @@ def _coming(schedule: Schedule, start: datetime, count: int) -> list[datetime]:
     return []
 
 
-def _last_run(board: Board, name: str) -> LastRun | None:
+def _last_run(board: Board, project: ProjectFile, name: str) -> LastRun | None:
     """A skipped one would hide how the plan is doing, so it counts only if there is no other."""
     query = sa.select(runs.c.number, runs.c.status, runs.c.started_at).where(
-        runs.c.name == name, runs.c.kind == PLAN
+        runs.c.name == name, runs.c.kind == PLAN, is_under(*project.own_aliases(name))
     )
     for chosen in (query.where(runs.c.status != Status.SKIPPED), query):
         if row := board.connection.execute(chosen.order_by(runs.c.number.desc()).limit(1)).first():

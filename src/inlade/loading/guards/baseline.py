@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from inlade.loading.guards.marks import with_mark
 from inlade.mapping.names import listed
 from inlade.model.definitions import Mode
-from inlade.model.file_stamps import newest_of_each_series
+from inlade.model.file_stamps import newest_of_each_series, stamp_of
 
 UPLOAD = "upload"  # as a `selection`
 _MOST_SERIES = 200
@@ -27,6 +28,7 @@ class Baseline:
     left: int | None = None  # rows in the table; counted only for the guard `emptied`
     last_file: str | None = None
     newest_files: tuple[str, ...] = ()  # of each series of names
+    arrived: tuple[str, ...] = ()  # a mark of the name and bytes of each file of a hot folder, oldest first
     # For an append:
     appended: tuple[str, ...] = ()  # digests of the rows of each file, oldest first
     content: tuple[int, str] | None = None  # the number and the digest of all rows of the load
@@ -39,10 +41,16 @@ class Baseline:
         values["filled"] = {name: tuple(headers) for name, headers in stored["filled"].items()}
         return cls(**values)
 
-    def without_appends(self, before: "Baseline | None", after: "Baseline") -> "Baseline":
+    def without_files(self, before: "Baseline | None", after: "Baseline") -> "Baseline":
         """For the undo of a load that later ones have followed."""
-        undone = set(after.appended) - set(before.appended if before else ())
-        return replace(self, appended=tuple(digest for digest in self.appended if digest not in undone))
+        undone = {*after.appended, *after.arrived} - set(
+            (*before.appended, *before.arrived) if before else ()
+        )
+        return replace(
+            self,
+            appended=tuple(digest for digest in self.appended if digest not in undone),
+            arrived=tuple(mark for mark in self.arrived if mark not in undone),
+        )
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,8 @@ class NewLoad:
     files: tuple[str, ...] = ()  # in the order of loading
     later_files: tuple[str, ...] = ()  # that the same run loads after this one
     patterns: tuple[str, ...] = ()  # that may find a {sequence} in their names
+    mark: str = ""  # of the name and bytes of a hot folder's file
+    grown_from: int | None = None  # the run that took that file before it had grown
     stored: int | None = None  # rows in the table before
     left: int | None = None  # and afterwards
     read: int = 0
@@ -107,7 +117,27 @@ def is_replay(baseline: Baseline, load: NewLoad) -> bool:
     return baseline.last_file in load.later_files
 
 
+def is_repeat(baseline: Baseline, load: NewLoad) -> bool:
+    """Whether a hot folder's file has been loaded, and would now double rows or bring back old values."""
+    if load.mark not in baseline.arrived or load.stored == 0:
+        return False
+    if load.mode is Mode.APPEND:
+        return True
+    if stamp := stamp_of(load.files[0], load.patterns):
+        newest = newest_of_each_series(baseline.newest_files, load.patterns).get(stamp.series)
+        if newest:
+            return stamp.rank < newest.rank
+    return load.mark != baseline.arrived[-1]
+
+
 def next_baseline(baseline: Baseline | None, load: NewLoad) -> Baseline | None:
+    moved = _after_load(baseline, load)
+    if moved and load.mark:
+        return replace(moved, arrived=with_mark(moved.arrived if load.stored != 0 else (), load.mark))
+    return moved
+
+
+def _after_load(baseline: Baseline | None, load: NewLoad) -> Baseline | None:
     if not load.is_own_feed or load.is_rejects_file or (baseline and is_replay(baseline, load)):
         return baseline
     last = baseline or Baseline(mapping=load.mapping)

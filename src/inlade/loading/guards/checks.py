@@ -9,7 +9,8 @@ from inlade.changes.table import Action, PendingChanges
 from inlade.loading.feeds import Delivery
 from inlade.loading.guards import measures
 from inlade.loading.guards.acceptance import enforce, judge
-from inlade.loading.guards.baseline import Baseline, NewLoad, next_baseline, overdue
+from inlade.loading.guards.baseline import Baseline, NewLoad, is_repeat, next_baseline, overdue
+from inlade.loading.guards.marks import mark_of
 from inlade.loading.guards.rules import FEW, tripped
 from inlade.loading.tally import Tally
 from inlade.mapping.binding import Binding
@@ -20,7 +21,9 @@ from inlade.mapping.workspace import Workspace
 from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.feeds import Layout
 from inlade.model.file_names import holds_rejected_lines, sent_name
+from inlade.model.guards import Guard
 from inlade.model.tables import Table
+from inlade.model.urls import file_name
 from inlade.sources.archives import split_member
 
 _GROWTH = {Action.INSERT: 1, Action.UPDATE: 0, Action.DELETE: -1}
@@ -40,6 +43,8 @@ class GuardSettings:
     mapping: str = ""
     patterns: tuple[str, ...] = ()
     later_files: tuple[str, ...] = ()
+    is_arrival: bool = False  # a hot folder's file
+    grown_from: int | None = None
     name_depth: int = 1  # how many parts, at the end of a file's path, tell it from the feed's other files
 
 
@@ -54,6 +59,7 @@ class Guards:
         baseline: Baseline | None,
         former: tuple[str, Baseline] | None = None,
     ) -> None:
+        self.is_repeat = False  # a hot folder's file has come again, and must not be loaded
         self._definition = definition
         self._settings = settings
         self._tally = tally
@@ -73,6 +79,7 @@ class Guards:
             has_max_rejects=definition.max_rejects is not None,
             patterns=settings.patterns,
             later_files=tuple(map(self._short_name, settings.later_files)),
+            grown_from=settings.grown_from,
             former=former,
         )
 
@@ -101,7 +108,9 @@ class Guards:
             load = replace(
                 load, stored=measures.rows_before_increment(snapshots.target, table, left) if table else 0
             )
-        self._check(load)
+        elif delivery.checksum:
+            load = replace(load, stored=snapshots.target.count_rows(table, 1) if table else 0)
+        self._check_files(load, delivery.origin, lambda: delivery.checksum)
 
     def check_script(self, paths: Sequence[str], mode: Mode, digest: Callable[[], str]) -> None:
         """For ImpEx, which has files and no delivery."""
@@ -109,7 +118,7 @@ class Guards:
         files = tuple(dict.fromkeys(map(self._short_name, paths)))
         self._files_digest = cache(lambda: f"{files} {digest()}")
         load = replace(self._load, mode=mode, is_whole=True, is_rejects_file=is_rejects_file, files=files)
-        self._check(load)
+        self._check_files(load, paths, digest)
 
     def check_lines(self, read: int, rejected: int, run: int) -> Baseline | None:
         """Once ImpEx has run. Returns the next baseline."""
@@ -158,6 +167,20 @@ class Guards:
     def _watches_size(self) -> bool:
         settings, mode = self._settings, self._definition.mode
         return settings.is_own_feed and settings.is_incremental and mode.keyed and mode is not Mode.DELETE
+
+    def _check_files(self, load: NewLoad, paths: Sequence[str], checksum: Callable[[], str]) -> None:
+        if self._settings.is_arrival:
+            name = file_name(split_member(paths[0])[0])
+            load = replace(load, mark=mark_of(name, checksum()))
+            is_off = (
+                Guard.REPEAT if load.mode is Mode.APPEND else Guard.ORDER
+            ) in self._definition.guards_off
+            if self._baseline and not is_off and is_repeat(self._baseline, load):
+                self._tally.warn(
+                    f"{name} is a repeat of a file that has been loaded, so nothing was written."
+                )
+                self.is_repeat, load = True, replace(self._load, is_own_feed=False)
+        self._check(load)
 
     def _with_appended(self, workspace: Workspace, load: NewLoad, delivery: Delivery) -> NewLoad:
         if load.is_incremental and not load.is_of_files:  # the position says which rows are new

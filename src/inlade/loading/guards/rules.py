@@ -43,6 +43,12 @@ def _order(last: Baseline, load: NewLoad) -> Verdict:
     is_harmless = load.has_newer or load.mode is Mode.APPEND
     if not _is_held(last, load) or load.is_chosen or is_harmless:
         return None
+    if load.grown_from and last.run > load.grown_from:
+        return (
+            f"{load.files[0]} has grown since run {load.grown_from} took it, and run {last.run} has loaded "
+            "later rows, so it may bring back old values.",
+            "Have a new file sent",
+        )
     newest = newest_of_each_series(last.newest_files, load.patterns)
     # A whole feed may hold old files, as long as it has the newest too.
     names = load.files

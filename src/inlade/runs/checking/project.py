@@ -1,19 +1,20 @@
 """The checks of a project as a whole: its files, its connections, and tables that several imports write."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from inlade.errors import InladeError
+from inlade.errors import InladeError, UsageError
 from inlade.loading import hooks
 from inlade.loading.database import Database
 from inlade.mapping.headers import header_test
 from inlade.mapping.names import listed
 from inlade.model.definitions import Mode
-from inlade.model.plans import Request, SqlHook
-from inlade.model.schedules import Schedule
-from inlade.model.sources import Source, inputs_of
+from inlade.model.guards import Guard
+from inlade.model.plans import PlanDefinition, Request, SqlHook
+from inlade.model.schedules import Schedule, Watch
+from inlade.model.sources import Load, Source, inputs_of, is_incremental
 from inlade.project.definitions import Place, Problem, ProjectFile
 from inlade.project.identities import as_identity
 from inlade.project.option_keys import with_project_keys
@@ -32,6 +33,7 @@ def check_project(path: Path, alias: str | None = None) -> Report:
     """`path` is the project's file. Hooks' modules are imported, but no hook is called."""
     project = read_project(path)
     findings = [Finding("error", problem.place, problem.message) for problem in project.problems]
+    findings += [Finding("warning", problem.place, problem.message) for problem in project.warnings]
     with ExitStack() as stack:
         databases = _connect(project, alias, stack, findings)
         sources = _open_sources(project, alias, stack, findings)
@@ -142,7 +144,8 @@ def _check_plans(project: ProjectFile, alias: str | None) -> Iterator[Finding]:
     for name, duty in project.duties.items():
         request = Request((name,), alias)
         try:
-            plan_jobs(project, plan_for(project, request), request, {})
+            plan_jobs(project, plan := plan_for(project, request), request, {})
+            _refuse_appending_again(project, plan)
         except InladeError as error:
             yield Finding("error", duty.place, f"The plan {name}: {with_project_keys(str(error))}")
         for each in (each for each in duty.schedules if each.is_active):
@@ -159,12 +162,30 @@ def _check_plans(project: ProjectFile, alias: str | None) -> Iterator[Finding]:
 
 def _try_schedule(project: ProjectFile, schedule: Schedule) -> None:
     plan = plan_for(project, request_for(schedule))
+    if schedule.load:
+        _refuse_appending_again(
+            project, plan, schedule.rule.imports if isinstance(schedule.rule, Watch) else ()
+        )
     for hook in (each for each in plan.when if not isinstance(each, SqlHook)):
         hooks.resolved(hook)
     for url in (
         written_urls(as_identity(project, schedule.run_as), plan, schedule.alias) if schedule.run_as else ()
     ):
         connect(url, 1).close()
+
+
+def _refuse_appending_again(project: ProjectFile, plan: PlanDefinition, given: Collection[str] = ()) -> None:
+    """The imports that are `given` a hot folder's file do not read their own feed."""
+    for member in (member for group in plan.groups for member in group.members):
+        entry = project.imports.get(member.name)
+        if not entry or member.name in given or member.load not in (Load.FULL, Load.STAGED):
+            continue
+        own = entry.definition
+        if own.mode is Mode.APPEND and is_incremental(entry.source) and Guard.REPEAT not in own.guards_off:
+            raise UsageError(
+                f"{member.name} appends incrementally, so `load: {member.load}` would add its rows again. "
+                "Remove that, or put the import into a plan without it."
+            )
 
 
 def _shared_tables(checks: Sequence[ImportCheck]) -> Iterator[Finding]:

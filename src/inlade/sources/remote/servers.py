@@ -113,6 +113,17 @@ class Server:
             with copy.open("rb") as file:
                 return hashlib.file_digest(file, "sha256").digest() == first
 
+    def read(self, address: str, start: int, end: int) -> bytes:
+        """Nothing, if the file has gone or may not be read."""
+        with (
+            self._talking(address),
+            suppress(FileNotFoundError, PermissionError),
+            self._files.open(self._path(address), "rb") as file,
+        ):
+            file.seek(start)
+            return bytes(file.read(end - start))
+        return b""
+
     def make_folder(self, address: str) -> None:
         """An object store has none."""
         if self._is_sftp:

@@ -9,6 +9,18 @@ down_revision = "0005"
 
 def upgrade() -> None:
     op.add_column("imports", sa.Column("guard", sa.Text))
+    op.add_column("runs", sa.Column("alias", sa.Text))
+    _fill_aliases()
+    op.add_column("pauses", sa.Column("renamed_from", sa.Text))
+    op.create_table(
+        "past_arrivals",
+        sa.Column("run", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("folder", sa.Text, nullable=False),
+        sa.Column("place", sa.Text, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("ending", sa.Text, nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+    )
     op.add_column("imports", sa.Column("open_rejects", sa.BigInteger))
     op.create_table(
         "cleaning",
@@ -19,3 +31,17 @@ def upgrade() -> None:
         sa.Column("held_until", sa.DateTime(timezone=True)),
         sa.Column("readers", sa.JSON, nullable=False),
     )
+
+
+def _fill_aliases() -> None:
+    runs = sa.table("runs", sa.column("number"), sa.column("alias"))
+    # A skipped run has no imports, and a run in one process has no row of `plan_runs`.
+    for name, column, path in (
+        ("imports", "details", "alias"),
+        ("plan_runs", "request", ("request", "alias")),
+    ):
+        table = sa.table(name, sa.column("run"), sa.column(column, sa.JSON))
+        alias = table.c[column][path].as_string()
+        own = sa.select(alias).where(table.c.run == runs.c.number).limit(1).scalar_subquery()
+        has_one = runs.c.number.in_(sa.select(table.c.run).where(alias.is_not(None)))
+        op.execute(runs.update().where(has_one).values(alias=own))
