@@ -9,7 +9,7 @@ from inlade.runs.home import find_home
 pytestmark = pytest.mark.slow
 
 TABLES = """
-    create table stock (sku int primary key, qty int check (qty >= 0), price int);
+    create table stock (sku int primary key, qty int, price int);
     create table item (sku int primary key, qty int, price int)
 """
 PUBLISH = "def publish(context):\n    note('published')"
@@ -54,10 +54,13 @@ def test_with_several_writers_a_guard_trips_before_the_first_commit(site, feed):
     site.workers()
     # Only the database refuses these, so the writers have written the others by then.
     site.db.execute("alter table stock add exclude (price with =)")
-    site.write("stock.csv", feed(90) + feed(100, start=90, price="0").partition("\n")[2])
+    site.db.execute("insert into stock select -1 - n, 0, n from generate_series(0, 50) as n")
+    site.write("stock.csv", feed(100))
     [result] = site.project.run("nightly").imports
-    assert (result.guard, len(result.sets), count(site.db)) == ("rejects", 2, 0)
+    assert (result.guard, len(result.sets), count(site.db)) == ("rejects", 2, 51)
     assert not [warning for warning in result.warnings if "One writer" in warning]
+    assert "writing" in result.timings
+    site.db.execute("delete from stock")
     site.write("stock.csv", feed(300))
     site.project.run("nightly").raise_for_status()
     site.write("stock.csv", feed(400, qty=""))

@@ -9,10 +9,10 @@ TABLES = ("a", "b", "stock")
 PROJECT = """
 imports:
   a: {from: a.csv, into: db.a}
-  b: {from: b.csv, into: db.b}
+  b: {from: b.csv, into: db.b, needs: a}
   stock: {from: 'in/stock-*.csv', into: db.stock}
 plans:
-  nightly: {groups: [[a], [b]]}
+  nightly: {imports: [a, b]}
   arriving: {imports: stock, schedule: {watch: in, complete: renamed}}
 """
 

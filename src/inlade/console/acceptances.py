@@ -25,68 +25,57 @@ class Acceptance:
 
 
 def acceptances_among(results: Iterable[ImportResult], accept: Sequence[str]) -> list[Acceptance]:
-    """`accept` has ids of trips, or names of guards. A name stands only for its trips in these results."""
+    """The new ones. `accept` has ids of trips, or names of guards, which stand for their trips here."""
     shown = {trip.id: Acceptance(result.name, trip) for result in results for trip in result.trips}
     known = {*shown, *(acceptance.trip.guard for acceptance in shown.values())}
     if unknown := [name for name in accept if name not in known]:
         raise UsageError(
-            f"{unknown[0]!r} is not what has stopped this, and only that can be accepted. "
-            "Look at the latest run, or start a dry run."
+            f"{unknown[0]!r} is not what has stopped this load, and only that can be accepted. "
+            "Look at the run as it is now, or start a dry run."
         )
-    return [shown[trip_id] for trip_id in shown if trip_id in accept or shown[trip_id].trip.guard in accept]
+    return [
+        acceptance
+        for acceptance in shown.values()
+        if not acceptance.trip.is_accepted and {acceptance.trip.id, acceptance.trip.guard} & set(accept)
+    ]
 
 
 def latest_stops(history: History, names: Sequence[str], alias: str | None) -> Iterator[ImportResult]:
-    """The results in which guards have stopped these imports, unless they have loaded since."""
-    latest = {name: _latest_run(history, name, alias) for name in names}
-    for number in sorted(set(filter(None, latest.values()))):
-        results = history.run(number).imports
-        if any(result.guard and latest.get(result.name) == number for result in results):
-            # What was accepted in that run must be accepted again in a new one.
-            for result in (result for result in results if result.name in latest):
-                is_latest = latest[result.name] == number
-                yield replace(
-                    result, trips=tuple(trip for trip in result.trips if is_latest or trip.is_accepted)
-                )
+    """What a new run of these imports may accept: the trips of the runs in which they are stopped."""
+    stopped_in = {name: _stopping_run(history, name, alias) for name in names}
+    for number in sorted(set(filter(None, stopped_in.values()))):
+        for result in (result for result in history.run(number).imports if result.name in names):
+            trips = (trip for trip in result.trips if trip.is_accepted or stopped_in[result.name] == number)
+            yield replace(result, trips=tuple(replace(trip, is_accepted=False) for trip in trips))
 
 
 def with_acceptances(request: Request, acceptances: Iterable[Acceptance]) -> Request:
-    trip_ids = (acceptance.trip.id for acceptance in acceptances)
-    return replace(request, accept=tuple(dict.fromkeys([*request.accept, *trip_ids])))
+    return replace(request, accept=(*request.accept, *(acceptance.trip.id for acceptance in acceptances)))
 
 
 def record_acceptances(
     connection: sa.Connection, actor: Actor, acceptances: Iterable[Acceptance], run: int
 ) -> None:
     for acceptance in acceptances:
-        trip = acceptance.trip
-        audit.record(
-            connection, actor, "accept", f"`{trip.guard}` for {acceptance.name}: {trip.finding}", run
-        )
+        subject = f"`{acceptance.trip.guard}` for {acceptance.name}: {acceptance.trip.finding}"
+        audit.record(connection, actor, "accept", subject, run)
 
 
-def _latest_run(history: History, name: str, alias: str | None) -> int | None:
-    """That has loaded the import's own feed, or was stopped at it by a guard."""
+def _stopping_run(history: History, name: str, alias: str | None) -> int | None:
+    """The latest in which a guard stopped the import at its own feed, unless that has loaded since."""
     has_loaded = imports.c.status.in_([Status.SUCCEEDED, Status.PARTIAL]) & ~runs.c.dry_run
     query = (
-        sa.select(imports.c.run, imports.c.details)
+        sa.select(imports.c.run, imports.c.guard, imports.c.details)
         .join(runs)
-        .where(
-            imports.c.name == name, runs.c.kind.in_([PLAN, "run"]), imports.c.guard.is_not(None) | has_loaded
-        )
-        .order_by(imports.c.run.desc())
+        .where(imports.c.name == name, runs.c.kind.in_([PLAN, "run"]))
+        .where(imports.c.guard.is_not(None) | has_loaded)
+        .order_by(imports.c.run.desc(), imports.c.position.desc())
         .limit(_MOST_RUNS_SEARCHED)
     )
     with history.connect() as connection:
         rows = connection.execute(query).all()
-    requests = (
-        (run, from_plain(Request, details["request"])) for run, details in rows if "request" in details
-    )
-    return next(
-        (
-            run
-            for run, request in requests
-            if request.alias == alias and not (request.files or request.arrival)
-        ),
-        None,
-    )
+    for run, guard, details in rows:
+        request = from_plain(Request, details.get("request", {"names": []}))
+        if request.alias == alias and not request.files and not request.arrival:
+            return run if guard else None
+    return None
