@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 from typing import Literal, Self, Unpack, cast
 
@@ -13,6 +15,7 @@ from inlade.model.verification import Verification
 from inlade.project.finding import find_project
 
 PathLike = str | os.PathLike[str]
+CursorValue = str | int | float | Decimal | date
 
 
 def load(source: object, into: PathLike | None = None, **options: Unpack[LoadOptions]) -> RunResult:
@@ -84,6 +87,8 @@ class Project:
         detach: bool = False,
         run_as: str | None = None,
         accept: str | Sequence[str] = (),
+        since: CursorValue | None = None,
+        until: CursorValue | None = None,
         progress: Callable[[Progress], None] | None = None,
     ) -> RunResult:
         """Run a plan, or imports by name, pattern or `tag:NAME`, as `inlade run` does."""
@@ -91,13 +96,20 @@ class Project:
         from inlade.model.plans import Request
 
         paths = tuple(_given_file(os.fspath(file)) for file in files)
-        return run(
-            self.path,
-            Request(names, alias, atomic, paths, prune, load, version, run_as, accept=guards_named(accept)),
-            dry_run,
-            detach,
-            progress,
+        request = Request(
+            names,
+            alias,
+            atomic,
+            paths,
+            prune,
+            load,
+            version,
+            run_as,
+            accept=guards_named(accept),
+            since=None if since is None else str(since),
+            until=None if until is None else str(until),
         )
+        return run(self.path, request, dry_run, detach, progress)
 
     def verify(
         self,

@@ -211,7 +211,7 @@ def test_a_feed_is_late_once_its_time_has_passed_unless_it_is_paused(clock):
             return [each.message for each in all_alerts(board)]
 
     assert late(0) == late(1.9) == []
-    assert late(2) == ["p is late: no run has read a row for 2h."]
+    assert late(2) == ["p is late: no run has read new data for 2h."]
     own.pause(hour(3), "p", True)
     assert late(3) == []
     own.pause(hour(9), "p", False)

@@ -13,7 +13,7 @@ _MOST_REASONS = 3
 
 
 def last_fed(plan: str) -> str:
-    """The row of `ticks` that says when a run of the plan last read a row."""
+    """The row of `ticks` that says when a run of the plan last read new data."""
     return f"{plan}: fed"
 
 
@@ -45,10 +45,12 @@ def announce_end(board: Board, run: RunRow, status: Status, results: Sequence[Im
         told.update(order.audience.get(Occasion.FAILURE, ()))
     elif status in (Status.SUCCEEDED, Status.PARTIAL):
         has_recovered = clear_alert(board, FAILING, _subject(run))
-        if not order.is_aside and any(each.read for each in results):
-            feeding = ticks.update().where(ticks.c.schedule == last_fed(order.name))
-            board.connection.execute(feeding.values(done_until=board.now))
-            has_recovered |= clear_alert(board, LATE, order.name)
+        # ImpEx is not staged, so whatever it reads counts as new.
+        news = [result.news_at or board.now for result in results if result.read]
+        if news and not order.is_aside:
+            is_older = (ticks.c.schedule == last_fed(order.name)) & (ticks.c.done_until < max(news))
+            if board.connection.execute(ticks.update().where(is_older).values(done_until=board.now)).rowcount:
+                has_recovered |= clear_alert(board, LATE, order.name)
         if has_recovered:
             tell(Occasion.RECOVERY, f"has recovered, in run {run.run}.")
     if rejected := sum(each.rejected for each in results):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from datetime import datetime
 from typing import Any
 
 from inlade.model.guards import Trip
@@ -31,6 +32,7 @@ def to_row(run: int, position: int, result: ImportResult, details: Mapping[str, 
             "timings": result.timings,
             "sets": to_plain(result.sets),
             "trips": to_plain(result.trips),
+            "news_at": to_plain(result.news_at),
         },
         "details": dict(details),
     }
@@ -49,4 +51,5 @@ def from_row(summary: Sequence[Any], report: dict[str, Any] | None) -> ImportRes
         timings=report["timings"],
         sets=tuple(from_plain(SetResult, each) for each in report.get("sets", ())),
         trips=tuple(from_plain(Trip, trip) for trip in report.get("trips", ())),
+        news_at=datetime.fromisoformat(report["news_at"]) if report.get("news_at") else None,
     )

@@ -6,18 +6,16 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 from inlade.errors import InladeError, UsageError
+from inlade.ingest.increments import CursorFeed, Readers, extract_news, extract_range
 from inlade.ingest.naming import digest_of
 from inlade.lake.manifests import Coverage
-from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake, OnRows, Version
 from inlade.loading import hooks
 from inlade.loading.feeds import HeaderTest, known_to_any
 from inlade.model.definitions import Connection
 from inlade.model.feeds import Feed, ReadOptions
-from inlade.model.sources import Cursor, FileFeed, PythonFeed, SqlFeed
+from inlade.model.sources import Cursor, CursorRange, FileFeed, PythonFeed, SqlFeed
 from inlade.sources.sql import Selection, Since, SqlSource
-from inlade.sources.sql.cursors import highest, later, rewound
-from inlade.sources.sql.names import find_column
 
 Counter = Callable[[int | None], OnRows]  # from the rows expected to a function that counts each batch
 
@@ -30,6 +28,8 @@ class Extract:
     feed: FileFeed | SqlFeed | PythonFeed
     read: ReadOptions = field(default_factory=ReadOptions)
     connection: Connection | None = None
+    readers: Readers = field(default_factory=Readers)
+    range: CursorRange | None = None
     is_full: bool = False
     full_if: list[Callable[[], bool]] = field(default_factory=list)  # asked just before it starts
     header_tests: list[HeaderTest] = field(default_factory=list)
@@ -82,29 +82,10 @@ def _extract(
     keys: Callable[[tuple[str, ...]], AbstractContextManager[Feed]] | None,
     counter: Counter,
 ) -> Version:
-    """The watermark is part of the manifest, so it moves only with a whole version."""
-    previous = None if extract.is_full or not cursor else next(lake.versions(extract.name), None)
-    known = previous.manifest.coverage if previous else Coverage()
-    watermark = known.watermark if known.recipe == recipe else None
-    since = rewound(watermark, cursor.lookback) if cursor and watermark is not None else None
+    if cursor:
+        feed = CursorFeed(lake, extract.name, cursor, recipe, extract.readers, rows, keys, counter)
+        return extract_range(feed, extract.range) if extract.range else extract_news(feed, extract.is_full)
     with lake.drafting(extract.name) as draft:
-        with rows(since) as feed:
-            written = draft.write(feed, counter(None if since else feed.estimated_rows))
-        if cursor and (written.rows or written.layout.columns):
-            watermark = _watermark(written, cursor, watermark)
-        if cursor and cursor.keys and keys and since is not None:
-            # After the rows: without a shared snapshot, a list from before them would lack new keys.
-            with keys(cursor.keys) as feed:
-                draft.write_keys(feed, counter(feed.estimated_rows))
-        return draft.publish(Coverage(since is None, recipe, since, watermark))
-
-
-def _watermark(rows: StagedVersion, cursor: Cursor, before: str | None) -> str | None:
-    """A wrong name or lookback shows here, in the first extract."""
-    names = rows.layout.columns
-    column, *_ = (names[find_column(name, names, rows.name)] for name in (cursor.column, *cursor.keys))
-    found = highest(batch[column] for batch in rows.batches([column]))
-    if found is None:
-        return before
-    rewound(found, cursor.lookback)
-    return later(found, before)
+        with rows(None) as opened:
+            draft.write(opened, counter(opened.estimated_rows))
+        return draft.publish(Coverage(recipe=recipe))

@@ -63,6 +63,15 @@ class Extractor:
         with turn(self._home, name, source.wait_timeout, self._stopping):
             pass
 
+    def note_outcome(self, extract: Extract) -> None:
+        """The imports of a scheduled source read the lake alone, so that must tell them of a failure."""
+        if extract.range or (extract.error and not extract.feed.source.is_scheduled):
+            return
+        try:
+            self._lake.note_outcome(extract.name, extract.error and str(extract.error))
+        except InladeError as error:
+            extract.error = extract.error or error
+
     def with_database(
         self, source: Source, connection: Connection, work: Callable[[SqlSource], Result]
     ) -> Result:
@@ -84,18 +93,23 @@ class Extractor:
 
     def _task(self, source: Source, extracts: list[Extract], watch: Watcher) -> None:
         subjects = [f"the source {source.name}"] if source.name else []
-        try:
-            with ExitStack() as turns:
+        with ExitStack() as turns:
+            try:
                 for subject in (*subjects, *sorted(each.name for each in extracts)):
                     turns.enter_context(turn(self._home, subject, source.wait_timeout, self._stopping))
                 if connection := extracts[0].connection:
                     self.with_database(source, connection, partial(self._extract_all, extracts, watch))
                 else:
                     self._extract_all(extracts, watch, None)
-        except InladeError as error:
-            for each in extracts:
-                if each.version is None and (each.error is None or isinstance(each.error, TransientError)):
-                    each.error = error
+            except InladeError as error:
+                for each in extracts:
+                    if each.version is None and (
+                        each.error is None or isinstance(each.error, TransientError)
+                    ):
+                        each.error = error
+            # Before the turn ends, as imports wait for that.
+            for extract in extracts:
+                self.note_outcome(extract)
         for each in extracts:
             each.has_ended = True
             watch(each)

@@ -1,6 +1,7 @@
 """Writing a feed's rows to a file, as they are."""
 
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
@@ -19,6 +20,7 @@ from inlade.loading.guards.acceptance import enforce, judge
 from inlade.loading.guards.baseline import NewLoad
 from inlade.loading.guards.measures import exported_rows
 from inlade.loading.guards.rules import tripped
+from inlade.loading.lake_feeds import failed_extract_of
 from inlade.loading.reporting import skipped_notes
 from inlade.loading.tally import Tally
 from inlade.mapping.casts import as_text
@@ -51,12 +53,13 @@ class Export:
         hooks.call(self.hooks.before, hooks.context_for(run, tally, None, with_result=False))
         tally.note_extract(self.feed.refresh(run))
         rows = self.feed.whole(run, run.counter(self.name, "reading"))
-        tally.counts["read"] = rows.rows
+        tally.counts["read"], tally.news_at = rows.rows, rows.news_at
         require_sound(rows)
+        load = NewLoad(tally.table, Mode.REPLACE, failed_extract=failed_extract_of([self.feed]))
         if not rows.rows:
-            load = NewLoad(tally.table, Mode.REPLACE, stored=exported_rows(self._file), left=0)
-            judge(tally, tripped(None, load), self._guards_off, self._accepted)
-            enforce(tally)
+            load = replace(load, stored=exported_rows(self._file), left=0)
+        judge(tally, tripped(None, load), self._guards_off, self._accepted)
+        enforce(tally)
         if not run.dry_run:
             with tally.timing("writing"):
                 self._save(rows, run.counter(self.name, "writing", rows.rows))

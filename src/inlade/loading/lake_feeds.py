@@ -10,10 +10,11 @@ from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake, OnRows, Version
 from inlade.loading.concatenating import Piece, concatenated
 from inlade.loading.context import RunContext
-from inlade.loading.feeds import Delivery, HeaderTest
+from inlade.loading.cursor_versions import cursor_notes, went_back, without_repeats
+from inlade.loading.feeds import Delivery, HeaderTest, Supply
 from inlade.loading.pins import pin
 from inlade.loading.positions import Position
-from inlade.loading.repeats import still_listed, unrepeated
+from inlade.loading.repeats import history_of, reaching, still_listed, unrepeated
 from inlade.mapping.workspace import Workspace
 from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.feeds import Layout
@@ -30,6 +31,8 @@ class LakeFeed:
     load: Load = Load.FULL
     version: int | None = None
     is_followed: bool = False
+    is_range: bool = False
+    failed_extract: Callable[[], str | None] = lambda: None
     is_fetched_early: bool = False
     estimated_rows: int | None = None
 
@@ -82,11 +85,11 @@ class LakeFeed:
         has_full = any(each.is_full for each in versions)
         if definition.mode is Mode.REPLACE and (len(versions) > 1 or not has_full):
             raise _needs_full(self.name)
-        history = self.lake.chain(self.name, applied.number) if applied and goes_on and appends else []
+        history = history_of(self.lake, self.name, applied.number) if applied and goes_on and appends else []
         pin(run, self.name, min(each.number for each in filter(None, [applied, *history, *versions])))
         if waiting:
             pin(run, waiting.manifest.name, waiting.number)
-        warnings = []
+        warnings = cursor_notes(applied if goes_on else None, versions, appends)
         if applied and versions and not self.version and versions[0].number > applied.number + 1:
             skipped = (self.lake.version(self.name, n) for n in range(applied.number + 1, versions[0].number))
             if not definition.prune and (count := sum(map(bool, skipped))):
@@ -103,7 +106,13 @@ class LakeFeed:
 
         lists_keys = definition.prune and versions and versions[-1].manifest.keys and not self.version
         keys = self.lake.open_keys(versions[-1]) if lists_keys else None
-        pieces = self._pieces(workspace, versions, waiting, history if appends else None, keys)
+        opened = [
+            without_repeats(self.lake, version, Lake(run.scratch / "new"))
+            if goes_on and not appends and not self.version
+            else self.lake.rows_of(version)
+            for version in versions
+        ]
+        pieces = self._pieces(workspace, versions, opened, waiting, history if appends else None, keys)
         is_whole = bool(versions) and versions[0].is_full
         filled = [each for each in pieces if each.rows] or (pieces[-1:] if is_whole or keys else [])
         if filled and not filled[-1].version.layout.columns:  # a function that yielded nothing
@@ -144,7 +153,9 @@ class LakeFeed:
             versions=tuple(map(self.lake.rows_of, versions)),
             origins=tuple(version.manifest.origin for version in versions),
             seen_files=frozenset(file for file, count in seen.items() if count > 1),
-            is_chosen=self.version is not None,
+            is_chosen=self.version is not None or self.is_range,
+            went_back=went_back(versions) if goes_on else None,
+            failed_extract=self.failed_extract(),
             starts_again=starts_again,
             read_again=read_again,
         )
@@ -192,12 +203,12 @@ class LakeFeed:
         self,
         workspace: Workspace,
         versions: Sequence[Version],
+        opened: Sequence[StagedVersion],
         waiting: Version | None,
         appended: list[Version] | None,
         keys: StagedVersion | None,
     ) -> list[Piece]:
         """`appended` is None for a keyed import, to which a repeated row does no harm."""
-        opened = [self.lake.rows_of(each) for each in versions]
         pieces = [Piece(each) for each in opened]
         if appended is not None:
             chain = list(appended)
@@ -205,7 +216,8 @@ class LakeFeed:
                 if earlier := _overlapping(version, chain):
                     kept = unrepeated(workspace, opened[place], [self.lake.rows_of(each) for each in earlier])
                     pieces[place] = Piece(opened[place], kept)
-                chain = [version] if version.is_full else [*chain, version]
+                is_restart = version.is_full and not version.manifest.coverage.fell_from
+                chain = [version] if is_restart else [*chain, version]
         if waiting and not (self.version and appended is not None):
             rows = self.lake.rows_of(waiting)
             are_read_again = bool(opened) and appended is None
@@ -216,6 +228,11 @@ class LakeFeed:
         return pieces
 
 
+def failed_extract_of(feeds: Sequence[Supply]) -> str | None:
+    """After their `refresh`: a sentence on the first whose latest scheduled extract failed."""
+    return next(filter(None, (feed.failed_extract() for feed in feeds if isinstance(feed, LakeFeed))), None)
+
+
 def _overlapping(version: Version, chain: list[Version]) -> list[Version]:
     """Those of the versions before this one that may hold some of its rows."""
     if not chain:
@@ -224,7 +241,9 @@ def _overlapping(version: Version, chain: list[Version]) -> list[Version]:
     if own.files:
         return [each for each in chain if set(each.manifest.origin) & set(version.manifest.origin)]
     is_covered = own.since is not None and own.since == later(own.since, previous.since)
-    return chain[-1:] if is_covered else chain
+    if is_covered and not (own.has_late_rows or own.is_range or previous.is_range):
+        return chain[-1:]
+    return reaching(chain, own.since)
 
 
 def _files_of(versions: Sequence[Version]) -> set[str]:

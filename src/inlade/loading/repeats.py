@@ -1,14 +1,16 @@
 """Finding the rows of a staged version that other versions hold too."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.lake.staged import StagedVersion
+from inlade.lake.versions import Lake, Version
 from inlade.mapping.casts import as_text
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import CELLS, FAULT, FILE, ROW
+from inlade.sources.sql.cursors import later
 
 DIGESTS = "digests"
 
@@ -31,6 +33,27 @@ def unrepeated(workspace: Workspace, rows: StagedVersion, others: Sequence[Stage
     )
 
 
+def history_of(lake: Lake, name: str, last: int | None = None) -> list[Version]:
+    """The chain up to `last`, and before it those with rows that the source has lost and may bring back."""
+    history = lake.chain(name, last)
+    while history and history[0].manifest.coverage.fell_from:
+        if not (earlier := lake.chain(name, history[0].number - 1)):
+            break
+        history[:0] = earlier
+    return history
+
+
+def reaching(versions: Sequence[Version], since: str | None) -> list[Version]:
+    """Those that may hold rows from this cursor value on. The last has those whose cursor is NULL."""
+
+    def reaches(version: Version) -> bool:
+        coverage = version.manifest.coverage
+        top = coverage.watermark
+        return since is None or top is None or coverage.is_range or later(top, since) == top
+
+    return [*filter(reaches, versions[:-1]), *versions[-1:]]
+
+
 def still_listed(workspace: Workspace, rows: StagedVersion, keys: StagedVersion) -> pa.Array | None:
     """For each row, whether the list has its key. None if the two might spell a key differently."""
     names = keys.layout.columns
@@ -50,17 +73,21 @@ def digest_rows(workspace: Workspace, versions: Sequence[StagedVersion], columns
     """Makes the table DIGESTS, with each row's `version` from 0, its ROW and its `digest`."""
     workspace.run(f"create or replace table digests (version int, {ROW} bigint, digest uhugeint)")
     names = [f"cell_{number}" for number in range(len(columns))]
-    digest = f"md5_number(to_json([{', '.join(names)}]))"
+    digest = digest_sql(names)
     for number, version in enumerate(versions):
         texts = (
-            pa.table([batch[ROW], *(_texts(batch[name]) for name in columns)], [ROW, *names])
+            pa.table([batch[ROW], *(cell_texts(batch[name]) for name in columns)], [ROW, *names])
             for batch in version.batches(columns)
         )
         for gathered in workspace.gathered(texts):
             workspace.using(gathered, f"insert into digests select {number}, {ROW}, {digest} from batch")
 
 
-def _texts(cells: pa.Array) -> pa.Array:
+def digest_sql(columns: Iterable[str]) -> str:
+    return f"md5_number(to_json([{', '.join(columns)}]))"
+
+
+def cell_texts(cells: pa.Array) -> pa.Array:
     return as_text(cells) if cells.null_count < len(cells) else pa.nulls(len(cells), pa.string())
 
 

@@ -35,6 +35,7 @@ class Tally:
     sets: tuple[SetResult, ...] = ()
     guard: str | None = None  # that stopped the import
     trips: tuple[Trip, ...] = ()
+    news_at: datetime | None = None
     open_rejects: int | None = None
 
     @classmethod
@@ -52,6 +53,7 @@ class Tally:
             timings=dict(result.timings),
             sets=result.sets,
             trips=result.trips,
+            news_at=result.news_at,
             open_rejects=result.open_rejects,
         )
 
@@ -146,6 +148,7 @@ class Tally:
             timings=dict(self.timings),
             sets=self.sets,
             trips=self.trips,
+            news_at=self.news_at,
         )
 
 

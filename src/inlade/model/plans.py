@@ -88,3 +88,5 @@ class Request:
     arrival: Arrival | None = None
     upload: str | None = None  # its id; `files` has its path
     accept: tuple[str, ...] = ()  # the guards to let it through, or the ids of single trips
+    since: str | None = None  # with `until`, a range of the cursor to load again
+    until: str | None = None

@@ -115,6 +115,7 @@ class ImportResult(ImportSummary):
     timings: dict[str, float] = field(default_factory=dict)  # seconds for each step
     sets: tuple[SetResult, ...] = ()
     trips: tuple[Trip, ...] = ()  # those that stopped it, and those that were accepted
+    news_at: datetime | None = None  # when its feed last had anything new
 
     def to_dict(self, details: bool = False) -> dict[str, Any]:
         """The result as `--json` prints it; with `details`, as `inlade show --json` does."""

@@ -43,8 +43,16 @@ class Source:
 @dataclass(frozen=True)
 class Cursor:
     column: str
-    lookback: timedelta | Decimal = Decimal(0)
+    lookback: timedelta | Decimal | None = None  # None leaves it to the kind of column
     keys: tuple[str, ...] = ()  # columns to list for all rows, so that deletes are found
+
+
+@dataclass(frozen=True)
+class CursorRange:
+    """The values of --since and --until."""
+
+    since: str
+    until: str | None = None
 
 
 @dataclass(frozen=True)
@@ -95,6 +103,8 @@ def inputs_of(
 
 
 def is_incremental(feed: FeedDefinition) -> bool:
-    if isinstance(feed, FileFeed):
-        return feed.is_incremental
-    return not isinstance(feed, QueryFeed) and feed.cursor is not None
+    return feed.is_incremental if isinstance(feed, FileFeed) else has_cursor(feed)
+
+
+def has_cursor(feed: FeedDefinition) -> bool:
+    return isinstance(feed, SqlFeed | PythonFeed) and feed.cursor is not None

@@ -103,8 +103,11 @@ class IncrementalShape(Shape):
     """Read only what is new. For files, just true."""
 
     column: Text | None = about("The cursor: a column whose value grows with each change of a row.")
-    lookback: Annotated[timedelta | Decimal, ReadBy(_lookback, {"type": ["string", "number"]})] = about(
-        "How far before the watermark to start, for rows that commit late.", Cursor.lookback
+    lookback: Annotated[timedelta | Decimal | None, ReadBy(_lookback, {"type": ["string", "number"]})] = (
+        about(
+            "How far before the watermark to start, for rows that commit late. "
+            "Default: 10m for times, and otherwise 1,000 rows."
+        )
     )
     keys: Names = about("Columns to read for all rows, so that `prune` finds deletes.", ())
 

@@ -86,7 +86,7 @@ class PlanShape(Shape):
     after: AnyHook | None = about("Runs once, after the last job, unless one has failed.")
     on_event: values.Hook | None = about("MODULE:FUNCTION to call as each set, import, group and run ends.")
     schedule: Schedules = about("When the plan starts by itself; or a list of such schedules.", [])
-    late_after: Seconds | None = about("Its feed is late once no run has read a row for so long.")
+    late_after: Seconds | None = about("Its feed is late once no run has read new data for so long.")
 
     @model_validator(mode="after")
     def _check_members(self, info: ValidationInfo) -> Self:

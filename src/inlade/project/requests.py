@@ -9,7 +9,7 @@ from inlade.model.plain import to_plain
 from inlade.model.plans import Group, Member, PlanDefinition, Request, SqlHook
 from inlade.model.results import ImportResult, Status
 from inlade.model.schedules import SOURCE_PREFIX, Schedule, Watch
-from inlade.model.sources import FileFeed, Load, is_incremental
+from inlade.model.sources import FileFeed, Load, has_cursor, is_incremental
 from inlade.model.urls import Access, is_url
 from inlade.project.definitions import ProjectFile, Runnable
 from inlade.project.identities import as_identity
@@ -120,6 +120,8 @@ def _load_type(project: ProjectFile, plan: PlanDefinition, request: Request) -> 
     if request.load not in (None, *Load):
         raise UsageError(f"--load takes {', '.join(Load)}, not {request.load!r}.")
     load, entries = Load(request.load) if request.load else None, project.runnable
+    if request.since is not None or request.until is not None:
+        _check_range(project, plan, request)
     if request.version is not None:
         if load not in (None, Load.STAGED) or request.version < 1:
             raise UsageError("--version takes a number from `inlade lake`, and goes with --load staged.")
@@ -129,6 +131,22 @@ def _load_type(project: ProjectFile, plan: PlanDefinition, request: Request) -> 
     if load is Load.STAGED and request.files:
         raise UsageError("--from reads a file, and a staged load reads the lake. Choose one.")
     return load
+
+
+def _check_range(project: ProjectFile, plan: PlanDefinition, request: Request) -> None:
+    if request.since is None:
+        raise UsageError("--until ends the range that --since starts. Give --since too.")
+    if request.load not in (None, Load.INCREMENTAL) or request.version is not None or request.files:
+        raise UsageError(
+            "--since reads a range of the source, so it goes with no --load, --version or --from."
+        )
+    lacking = [name for name in plan.names if not has_cursor(project.runnable[name].source)]
+    if len(lacking) == len(plan.names) or (lacking and plan.name not in project.plans):
+        name = plan.name if plan.name in project.duties else lacking[0]
+        raise UsageError(
+            f"--since loads a range of a cursor, and {name} has none. It needs an import of a table, a query "
+            "or a function, with a column in `incremental`."
+        )
 
 
 def _check_staged(project: ProjectFile, plan: PlanDefinition) -> None:

@@ -32,7 +32,7 @@ class SourceShape(AccessShape):
     query_timeout: Seconds = about("How long reading one table or query may take.", Source.query_timeout)
     wait_timeout: Seconds = about("How long to wait for another run's extract.", Source.wait_timeout)
     schedule: Schedules = about("When workers extract it; or a list of such schedules.", [])
-    late_after: Seconds | None = about("It is late once no scheduled extract has read a row for so long.")
+    late_after: Seconds | None = about("It is late once no scheduled extract has read new data for so long.")
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:

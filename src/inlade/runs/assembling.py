@@ -17,6 +17,7 @@ from inlade.model.definitions import Duplicates
 from inlade.model.options import parse_size
 from inlade.model.plans import Request
 from inlade.model.sources import (
+    CursorRange,
     FeedDefinition,
     FileFeed,
     Load,
@@ -24,6 +25,7 @@ from inlade.model.sources import (
     QueryFeed,
     Source,
     SqlFeed,
+    has_cursor,
     inputs_of,
     is_incremental,
 )
@@ -128,6 +130,9 @@ class Assembler:
             )
         if file is not None and isinstance(feed, FileFeed):
             feed = replace(feed, paths=(within(self._project.folder, file),), pick=None)
+        if request.since is not None and has_cursor(feed):
+            asked = CursorRange(request.since, request.until)
+            return self._supplier.supply(feed, entry.read, needs, Load.INCREMENTAL, cursor_range=asked)
         return self._supplier.supply(feed, entry.read, needs, load, request.version)
 
 

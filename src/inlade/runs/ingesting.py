@@ -78,20 +78,30 @@ def extracts_of(
                 if isinstance(entry, ProjectImport):
                     table = _table_of(project, entry, alias) if feed == entry.source else None
                     extracts[-1].header_tests.append(header_test(entry.definition, table))
-    others: list[FileFeed | SqlFeed | PythonFeed] = []
+    try:
+        others = _other_feeds(project, source, supplier, extracts, alias)
+    except InladeError as error:
+        for extract in extracts:
+            extract.error = error
+            supplier.extractor.note_outcome(extract)
+        raise
+    return list(dict.fromkeys(extracts + [supplier.extract(feed, ReadOptions(), load) for feed in others]))
+
+
+def _other_feeds(
+    project: ProjectFile, source: Source, supplier: Supplier, extracts: Sequence[Extract], alias: str | None
+) -> Sequence[FileFeed | SqlFeed | PythonFeed]:
     if source.connection and (source.tables or not extracts):
         taken = [each.feed.table for each in extracts if isinstance(each.feed, SqlFeed) and each.feed.table]
         connection = project.connection_to_read(source.connection, alias)
         tables = supplier.extractor.with_database(
             source, connection, lambda db: list(_tables(db, source, taken))
         )
-        others = [SqlFeed(source, table) for table in tables]
-    elif source.folder and not extracts:
+        return [SqlFeed(source, table) for table in tables]
+    if source.folder and not extracts:
         with closing(Remote(source.access)) as remote:
-            others = [FileFeed((file,), source=source) for file in find_files([source.folder], remote)]
-    elif not extracts:
-        others = [PythonFeed(source)]
-    return list(dict.fromkeys(extracts + [supplier.extract(feed, ReadOptions(), load) for feed in others]))
+            return [FileFeed((file,), source=source) for file in find_files([source.folder], remote)]
+    return [] if extracts else [PythonFeed(source)]
 
 
 def _table_of(project: ProjectFile, entry: ProjectImport, alias: str | None) -> Table | None:
@@ -128,6 +138,7 @@ def extract_all(
             error=str(each.error) if each.error and status is Status.FAILED else None,
             started_at=started.get(each),
             finished_at=datetime.now(UTC) if has_ended else None,
+            news_at=each.version.news_at if each.version else None,
             timings={"extracting": round(each.seconds, 3)} if has_ended else {},
         )
         keep(positions[each], result)

@@ -1,22 +1,34 @@
 """Giving each import of a run its feed: read as it loads, extracted first, or taken from the lake."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from inlade.ingest.extracts import Extract
 from inlade.ingest.files import open_picked
+from inlade.ingest.increments import Readers
 from inlade.ingest.naming import cutting
 from inlade.ingest.tasks import Extractor
 from inlade.lake.versions import Lake
 from inlade.loading.context import RunContext
 from inlade.loading.feeds import SharedFeed, Supply
-from inlade.loading.lake_feeds import LakeFeed
+from inlade.loading.lake_feeds import LakeFeed, failed_extract_of
+from inlade.mapping.casts.zones import find_zone
+from inlade.model.definitions import Mode
 from inlade.model.feeds import ReadOptions
 from inlade.model.results import Progress
-from inlade.model.sources import FeedDefinition, FileFeed, Load, QueryFeed, SqlFeed, is_incremental
+from inlade.model.sources import (
+    CursorRange,
+    FeedDefinition,
+    FileFeed,
+    Load,
+    PythonFeed,
+    QueryFeed,
+    SqlFeed,
+    is_incremental,
+)
 from inlade.project.definitions import ProjectFile
 from inlade.runs.lakes import name_in_lake
 from inlade.runs.order import Reading
@@ -64,6 +76,7 @@ class Supplier:
         needs: Needs,
         asked: Load | None,
         version: int | None = None,
+        cursor_range: CursorRange | None = None,
     ) -> Supply:
         name, is_staged = self.name_of(feed, read), asked is Load.STAGED
         is_extracted = is_staged or is_incremental(feed) or feed.source.name or name in self.through_lake
@@ -76,15 +89,22 @@ class Supplier:
         if version:
             return supply(lambda _: 0)
         if isinstance(feed, QueryFeed):
-            return supply(self._querying(name, feed, needs, asked))
+            inputs = [(table, self.supply(own, how, needs, asked), how) for table, own, how in feed.feeds]
+            return supply(
+                self._querying(name, feed.query, inputs),
+                failed_extract=partial(failed_extract_of, [own for _, own, _ in inputs]),
+            )
         reading = self._reading_of_target(feed)
         # A derived table follows its target, whatever that has been loaded from.
-        if (is_staged or feed.source.is_scheduled) and not reading:
-            return supply(lambda _: self._wait(name, feed))
+        if (is_staged or feed.source.is_scheduled) and not reading and not cursor_range:
+            return supply(lambda _: self._wait(name, feed), failed_extract=partial(self._failure, name, feed))
         extract = self.extract(feed, read, load)
+        extract.range = extract.range or cursor_range
         needs.extracts.append(extract)
         needs.readings += [reading] if reading else []
-        return supply(lambda _: self.extractor.refresh(extract), extract.header_tests)
+        return supply(
+            lambda _: self.extractor.refresh(extract), extract.header_tests, is_range=bool(cursor_range)
+        )
 
     def extract(self, feed: FeedDefinition, read: ReadOptions, load: Load) -> Extract:
         assert not isinstance(feed, QueryFeed)
@@ -93,15 +113,36 @@ class Supplier:
             own, connection = feed.source.connection, None
             if own is not None:
                 connection = self._project.connection_to_read(own, self._alias)
+            readers = Readers()
             if not isinstance(feed, FileFeed):
                 feed = replace(feed, cursor=self._project.cursors.get(replace(feed, cursor=None)))
-            self.extracts[name] = Extract(name, feed, cutting(read), connection)
+                readers = self._readers(feed) if feed.cursor else readers
+            self.extracts[name] = Extract(name, feed, cutting(read), connection, readers)
         self.extracts[name].is_full |= load is Load.FULL
         return self.extracts[name]
 
     def close(self) -> None:
         for each in self._shared.values():
             each.close()
+
+    def _readers(self, feed: SqlFeed | PythonFeed) -> Readers:
+        entries = [
+            entry
+            for entry in self._project.imports.values()
+            if isinstance(own := entry.source, SqlFeed | PythonFeed)
+            and own.cursor
+            and replace(own, cursor=feed.cursor) == feed
+        ]
+        appends = {entry.definition.mode is Mode.APPEND for entry in entries}
+        zones = {entry.read.timezone for entry in entries}
+        zone = zones.pop() if len(zones) == 1 else None
+        return Readers(False in appends, True in appends, find_zone(zone) if zone else None)
+
+    def _failure(self, name: str, feed: FeedDefinition) -> str | None:
+        if not (feed.source.is_scheduled and (failure := self.lake.failure(name))):
+            return None
+        cause = failure.error.partition("\n")[0].removesuffix(".")
+        return f"The latest extract of {name} failed at {failure.at:%Y-%m-%d %H:%M} UTC: {cause}."
 
     def _reading_of_target(self, feed: FeedDefinition) -> Reading | None:
         if not isinstance(feed, SqlFeed) or feed.source.name:
@@ -116,9 +157,8 @@ class Supplier:
         return 0
 
     def _querying(
-        self, name: str, feed: QueryFeed, needs: Needs, asked: Load | None
+        self, name: str, sql: str, inputs: Sequence[tuple[str, Supply, ReadOptions]]
     ) -> Callable[[RunContext | None], float]:
-        inputs = [(table, self.supply(each, read, needs, asked), read) for table, each, read in feed.feeds]
         seconds: list[float] = []
 
         def query(run: RunContext | None) -> float:
@@ -131,7 +171,7 @@ class Supplier:
                     each.refresh(run)
                 staged = [(t, each.whole(run, run.counter(t, "reading")), read) for t, each, read in inputs]
                 with run.workspace() as workspace:
-                    stage_query(self.lake, name, feed.query, staged, workspace, run.counter(name, "querying"))
+                    stage_query(self.lake, name, sql, staged, workspace, run.counter(name, "querying"))
                 seconds.append(time.perf_counter() - start)
             return seconds[0]
 

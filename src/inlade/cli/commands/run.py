@@ -29,6 +29,8 @@ from inlade.cli.outcome import EXIT_STATUSES, run_and_report
     "Default: `incremental` for imports that declare it, and else `full`.",
 )
 @click.option("--version", metavar="N", type=int, help="A staged load of just this version of the feed.")
+@click.option("--since", metavar="VALUE", help="Load again the rows whose cursor is at or past this value.")
+@click.option("--until", metavar="VALUE", help="With --since: the last cursor value, or day, to load again.")
 @alias_option
 @click.option("--run-as", metavar="NAME", help="Use the users and roles of this identity.")
 @click.option("--atomic", is_flag=True, help="Run the imports in one transaction.")

@@ -130,7 +130,7 @@ def find_late(board: Board, briefing: Briefing) -> list[datetime]:
         elif (deadline := max(fed_at, pause.since) + limit) > board.now:
             coming.append(deadline)
         elif raise_alert(
-            board, LATE, name, text := f"{name} is late: no run has read a row for {spelt_length(limit)}."
+            board, LATE, name, text := f"{name} is late: no run has read new data for {spelt_length(limit)}."
         ):
             board.say(logging.WARNING, text, plan=name)
             detail = f"It has been waiting since {json_time(deadline - limit)}."

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
@@ -14,6 +15,9 @@ DAY = r"[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])"
 CLOCK = r"[Tt ](?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:[.,][0-9]+)?)?"
 ZONE = r" ?(?:[Zz]|UTC|[+-][0-9][0-9](?::?[0-5][0-9])?)"
 NUMBER = r"-?[0-9]+(?:\.[0-9]+)?"
+CODE = r"[0-9A-Za-z_-]*[0-9][0-9A-Za-z_-]*"  # such as a ULID or INV-0042
+
+EPOCH = datetime(1970, 1, 1)
 
 _MOMENT = re.compile(f"({DAY})(?:({CLOCK})({ZONE})?)?")
 _NUMBER = re.compile(NUMBER + r"(?:e[+-][0-9]{1,3})?")
@@ -50,6 +54,17 @@ def moment(text: str) -> Moment | None:
     seconds = {0: 86_400, len("T13:05"): 60, len("T13:05:00"): 1}.get(len(clock))
     span = timedelta(seconds=seconds or 10 ** (len("T13:05:00.") - len(clock)))
     return Moment(start, max(span, _TICK), bool(zone))
+
+
+def spelt_like(start: datetime, model: str) -> str:
+    """A time in the zone and spelling of another, and cut to its precision."""
+    found, known = _MOMENT.fullmatch(model), moment(model)
+    assert found is not None
+    assert known is not None
+    day, clock, zone = (part or "" for part in found.groups())
+    with suppress(OverflowError):
+        start += datetime.fromisoformat(day + clock) - known.start
+    return start.isoformat(clock[:1] or " ", "microseconds")[: len(day + clock)] + zone
 
 
 def number(text: str) -> Decimal | None:

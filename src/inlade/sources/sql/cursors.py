@@ -10,14 +10,12 @@ import pyarrow.compute as pc
 
 from inlade.errors import UsageError
 from inlade.formats import arrays
-from inlade.sources.sql.cursor_values import CLOCK, DAY, NUMBER, ZONE, Moment, moment, number
+from inlade.sources.sql.cursor_values import CLOCK, CODE, DAY, EPOCH, NUMBER, ZONE, Moment, moment, number
 
 _EXACT = Context(MAX_PREC)
-_EPOCH = datetime(1970, 1, 1)
 _NANOS_IN = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}
 
-# Such as a ULID or INV-0042. Words, and dates with the day or month first, do not grow with time.
-_CODE = r"[0-9A-Za-z_-]*[0-9][0-9A-Za-z_-]*"
+# These look like codes, but do not grow with time.
 _DAY_OR_MONTH_FIRST = r"(?:[0-9]{1,2}|[A-Za-z]{3,9})-[0-9A-Za-z]{1,9}-[0-9]{2,4}"
 
 
@@ -48,7 +46,7 @@ def later(value: str, other: str | None) -> str:
         return other if theirs.start > own.start else value
     if (own_number := number(value)) is not None and (their_number := number(other)) is not None:
         return other if their_number > own_number else value
-    are_codes = not own and all(re.fullmatch(_CODE, each) for each in (value, other))
+    are_codes = not own and all(re.fullmatch(CODE, each) for each in (value, other))
     return other if are_codes and (len(other), other) > (len(value), value) else value
 
 
@@ -97,13 +95,13 @@ def _highest_typed(values: pa.Array) -> tuple[Decimal | datetime | bytes, str] |
 
 def _latest(ticks: pa.Array, nanos: int, span: timedelta, zoned: bool) -> tuple[datetime, str] | None:
     ends = (
-        (end - _EPOCH) // timedelta(microseconds=1) * 1000 // nanos for end in (datetime.min, datetime.max)
+        (end - EPOCH) // timedelta(microseconds=1) * 1000 // nanos for end in (datetime.min, datetime.max)
     )
     least, most = arrays.integers(min(max(end, 2 - 2**63), 2**63 - 2) for end in ends)
     tick = pc.max(ticks.filter(pc.and_(pc.greater_equal(ticks, least), pc.less_equal(ticks, most)))).as_py()
     if tick is None:
         return None
-    start = _EPOCH + timedelta(microseconds=tick * nanos // 1000)
+    start = EPOCH + timedelta(microseconds=tick * nanos // 1000)
     return start, Moment(start, span, zoned).text()
 
 
@@ -121,7 +119,7 @@ class _Texts:
             self._take_moments(moments)
         if self._moments:
             return
-        numbers, codes = _matching(texts, NUMBER), _matching(texts, _CODE)
+        numbers, codes = _matching(texts, NUMBER), _matching(texts, CODE)
         if len(numbers):
             # Floats are coarse, so they only pick the candidates.
             floats = numbers.cast(pa.float64())

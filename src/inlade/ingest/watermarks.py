@@ -1,0 +1,159 @@
+"""Where an extract of a cursor feed has got to, and where the next one starts."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.errors import UsageError
+from inlade.lake.staged import StagedVersion
+from inlade.lake.versions import Version
+from inlade.mapping.casts import as_text
+from inlade.model.sources import Cursor, CursorRange
+from inlade.sources.sql.cursor_ranks import rank, ranks, within
+from inlade.sources.sql.cursor_values import Moment, moment, number, spelt_like
+from inlade.sources.sql.cursors import highest, later, rewound
+from inlade.sources.sql.names import find_column
+
+LOOKBACK_TIME = timedelta(minutes=10)
+LOOKBACK_ROWS = 1000  # for numbers and codes, whose unit is unknown
+
+_CLOCK_ERROR = timedelta(minutes=5)
+_FURTHEST_WEST, _FURTHEST_EAST = timedelta(hours=-12), timedelta(hours=14)
+_AROUND_A_CLOCK_CHANGE = (timedelta(hours=-3), timedelta(), timedelta(hours=3))
+
+
+def column_in(rows: StagedVersion, name: str) -> str:
+    return rows.layout.columns[find_column(name, rows.layout.columns, rows.name)]
+
+
+def watermark_of(rows: StagedVersion, cursor: Cursor, zone: tzinfo | None) -> tuple[str | None, str | None]:
+    """The highest value that is not in the future, and the highest that is.
+
+    A wrong name or look-back shows here, in the first extract.
+    """
+    if not rows.layout.columns:  # a function that yielded nothing
+        return None, None
+    for name in cursor.keys:
+        column_in(rows, name)
+    if (top := highest(_values(rows, cursor))) is None:
+        return None, None
+    rewound(top, cursor.lookback or 0)
+    if time := moment(top):
+        limit = _clock(time, datetime.now(UTC), zone)[1] + _CLOCK_ERROR
+        if time.start > limit:
+            most = limit.isoformat(" ")
+            return highest(own.filter(within(own, None, most, False)) for own in _values(rows, cursor)), top
+    return top, None
+
+
+def was_ahead(version: Version) -> bool:
+    """Whether a version of format 1, which took any value for a watermark, may have hidden later rows."""
+    coverage = version.manifest.coverage
+    time = None if coverage.read_at else moment(coverage.watermark or "")
+    return time is not None and time.start > _in_utc(version.manifest.created_at) + _CLOCK_ERROR
+
+
+def next_start(last: Version, rows: StagedVersion, cursor: Cursor, zone: tzinfo | None) -> str:
+    """The cursor value from which to read what has been committed since `last`, whose `rows` these are."""
+    coverage, watermark = last.manifest.coverage, last.manifest.coverage.watermark
+    assert watermark is not None
+    if time := moment(watermark):
+        return _start_in_time(last, time, rows, cursor, zone)
+    if cursor.lookback is not None:
+        return rewound(watermark, cursor.lookback)
+    edge, lowest = _rows_back(rows, cursor, watermark)
+    if start := edge or coverage.since:
+        return start
+    # The source has few rows, and one that is yet to commit may come before them all.
+    if (least := number(lowest)) is None:
+        return lowest
+    return rewound(lowest, min(Decimal(LOOKBACK_ROWS), least) if least >= 0 else LOOKBACK_ROWS)
+
+
+def bounds_of(asked: CursorRange, column: str, watermark: str) -> tuple[str, str | None]:
+    """The first and last value of a range. A day or a minute stands for all of it."""
+    for option, value in (("--since", asked.since), ("--until", asked.until)):
+        if value is not None and (_kind(value) != _kind(watermark) or not rank(value).is_valid):
+            raise UsageError(
+                f"{option} takes {_kind(watermark)}, as the cursor `{column}` holds values such as "
+                f"{watermark}. {value!r} is none."
+            )
+    since, until = asked.since, asked.until
+    if first := moment(since):
+        since = spelt_like(first.start, watermark)
+    if last := moment(until or ""):
+        until = (last.start + (last.span - timedelta(microseconds=1))).isoformat(" ")
+    if until is not None and later(until, since) != until:
+        raise UsageError(f"--until {asked.until} comes before --since {asked.since}. Swap them.")
+    return since, until
+
+
+def _kind(value: str) -> str:
+    return "a date or time" if moment(value) else "a code" if number(value) is None else "a number"
+
+
+def _start_in_time(
+    last: Version, time: Moment, rows: StagedVersion, cursor: Cursor, zone: tzinfo | None
+) -> str:
+    """A row that is stamped ahead of the source's clock must not hide those that come after it."""
+    coverage, watermark = last.manifest.coverage, str(last.manifest.coverage.watermark)
+    read_at = datetime.fromisoformat(coverage.read_at) if coverage.read_at else last.manifest.created_at
+
+    def before(point: datetime) -> str:
+        if cursor.lookback is None:
+            return spelt_like(max(point, datetime.min + LOOKBACK_TIME) - LOOKBACK_TIME, watermark)
+        return rewound(spelt_like(point, watermark), cursor.lookback)
+
+    surely_past = before(min(time.start, _clock(time, read_at, zone)[0]))
+    if time.zoned or time.is_day or zone:
+        return surely_past
+    # Half a day of a busy source is too much to read each time. Up to UTC, so many rows may be wrong.
+    likely_past = min(time.start, _in_utc(read_at))
+    if (start := before(likely_past)) == surely_past:
+        return start
+    edge = _rows_back(rows, cursor, likely_past.isoformat(" "))[0] or coverage.since
+    if (reached := moment(edge or "")) is None:
+        return surely_past
+    further = later(surely_past, spelt_like(reached.start, watermark))
+    return further if later(start, further) == start else start
+
+
+def _clock(time: Moment, now: datetime, zone: tzinfo | None) -> tuple[datetime, datetime]:
+    """The earliest and the latest that a row which is written at about `now` may rightly be stamped."""
+    offsets = [_FURTHEST_WEST, _FURTHEST_EAST]
+    if time.zoned:
+        offsets = [timedelta()]
+    elif zone:
+        offsets = [(now + by).astimezone(zone).utcoffset() or timedelta() for by in _AROUND_A_CLOCK_CHANGE]
+    return _in_utc(now) + min(offsets), _in_utc(now) + max(offsets)
+
+
+def _in_utc(time: datetime) -> datetime:
+    return time.astimezone(UTC).replace(tzinfo=None)
+
+
+def _rows_back(rows: StagedVersion, cursor: Cursor, top: str) -> tuple[str | None, str]:
+    """The value that lies LOOKBACK_ROWS rows below `top`, if there are so many, and the lowest of those."""
+    most, best = 2 * LOOKBACK_ROWS, None
+    for values in _values(rows, cursor):
+        table = pa.table([ranks(values, top), values], ["rank", "value"])
+        if table := table.filter(pc.less(table["rank"], rank(top))):
+            table = pa.concat_tables([best, table]) if best else table
+            best = table.take(pc.select_k_unstable(table, most, [("rank", "descending")]))
+    found: list[str] = as_text(best["value"]).to_pylist() if best else []
+    if len(found) < LOOKBACK_ROWS:
+        return None, found[-1] if found else top
+    edge = found[LOOKBACK_ROWS - 1]
+    if len(found) == most and found[-1] == edge:  # a bulk write's one value, which is not read for ever
+        higher = [top, *found][found.index(edge)]
+        edge = str(int(edge) + 1) if edge.isdecimal() and higher.isdecimal() else higher
+    return (f"{exact:f}" if "e" in edge and (exact := number(edge)) is not None else edge), edge
+
+
+def _values(rows: StagedVersion, cursor: Cursor) -> Iterator[pa.Array]:
+    if rows.rows:
+        column = column_in(rows, cursor.column)
+        yield from (batch[column] for batch in rows.batches([column]))

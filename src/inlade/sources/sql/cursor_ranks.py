@@ -1,0 +1,82 @@
+"""Cursor values in a form that Arrow and DuckDB can compare, whatever their type or spelling."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.formats import arrays
+from inlade.sources.sql.cursor_values import CLOCK, CODE, DAY, EPOCH, NUMBER, ZONE, binary, moment, number
+
+_MICROS_IN = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+_MICROS_IN_A_DAY = 86_400e6
+_LONGEST_CODE = 64
+
+
+def ranks(values: pa.Array, like: str) -> pa.Array:
+    """They sort as the values do. Null for a value of another kind than `like`.
+
+    Times and numbers become floats, so two that are very close may tie. They never change places.
+    """
+    if pa.types.is_large_string(values.type):
+        values = values.cast(pa.string())
+    if moment(like):
+        return _of_times(values)
+    if number(like) is not None:
+        return _of_numbers(values)
+    if binary(like) is not None:
+        return values if pa.types.is_binary(values.type) else pa.nulls(len(values), pa.binary())
+    return pc.utf8_lpad(_only(values, CODE), _LONGEST_CODE)
+
+
+def rank(value: str) -> pa.Scalar:
+    if (exact := number(value)) is not None:
+        return arrays.floats([float(exact)])[0]
+    data = binary(value)
+    return ranks(arrays.strings([value]) if data is None else arrays.binaries([data]), value)[0]
+
+
+def within(values: pa.Array, least: str | None, most: str | None, if_unknown: bool) -> pa.Array:
+    """For each value, whether it is from `least` to `most`. `if_unknown` is for those that have no rank."""
+    own = ranks(values, least or most or "")
+    bounds = ((pc.greater_equal, least), (pc.less_equal, most))
+    first, *others = (test(own, rank(bound)) for test, bound in bounds if bound is not None)
+    return pc.fill_null(pc.and_(first, *others) if others else first, arrays.booleans([if_unknown])[0])
+
+
+def _of_times(values: pa.Array) -> pa.Array:
+    kind = values.type
+    if pa.types.is_date32(kind):
+        return _scaled(values.view(pa.int32()), _MICROS_IN_A_DAY)
+    if pa.types.is_timestamp(kind):
+        return _scaled(values.view(pa.int64()), _MICROS_IN[kind.unit])
+    texts = _only(values, f"{DAY}(?:{CLOCK}(?:{ZONE})?)?")
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):  # Arrow knows fewer spellings, and takes one sort at a time
+            return _of_times(texts.cast(pa.timestamp("us", zone)))
+    coded = texts.dictionary_encode()
+    found = list(map(moment, coded.dictionary.to_pylist()))
+    micros = arrays.floats((time.start - EPOCH) / timedelta(microseconds=1) if time else 0 for time in found)
+    return arrays.with_nulls(micros, found).take(coded.indices)
+
+
+def _of_numbers(values: pa.Array) -> pa.Array:
+    if pa.types.is_integer(values.type):
+        return values.cast(pa.float64(), safe=False)
+    if pa.types.is_floating(values.type) or pa.types.is_decimal(values.type):
+        values = values.cast(pa.string())  # so that each has the rank of its text
+    return _only(values, NUMBER + r"(?:e[+-]?[0-9]{1,2})?").cast(pa.float64())
+
+
+def _scaled(ticks: pa.Array, micros: float) -> pa.Array:
+    if micros < 1:  # as the watermark, without its nanoseconds
+        ticks, micros = pc.divide(ticks, arrays.integers([round(1 / micros)])[0]), 1
+    return pc.multiply(ticks.cast(pa.float64(), safe=False), arrays.floats([micros])[0])
+
+
+def _only(values: pa.Array, pattern: str) -> pa.Array:
+    nothing = pa.nulls(len(values), pa.string())
+    if not pa.types.is_string(values.type):
+        return nothing
+    return pc.if_else(pc.match_substring_regex(values, f"^(?:{pattern})$"), values, nothing)
