@@ -1,6 +1,8 @@
+from datetime import UTC, datetime, timedelta
 from textwrap import dedent, indent
 
 import pytest
+import time_machine
 from support.databases import SqliteDatabase
 
 import inlade
@@ -78,3 +80,10 @@ def lite_flow(erp, lite, pipeline_of):
 def pg_flow(pg, lite, pipeline_of):
     """From PostgreSQL."""
     return pipeline_of(pg, lite)
+
+
+@pytest.fixture
+def wait_days():
+    """Moves this process's clock on."""
+    with time_machine.travel(datetime.now(UTC)) as clock:
+        yield lambda days: clock.shift(timedelta(days=days))

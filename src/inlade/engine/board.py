@@ -121,7 +121,7 @@ class Board:
         own = [jobs.c[each.name] for each in fields(JobRow)[:-1]]
         query = sa.select(*own, sa.cast(jobs.c.definition, sa.Text)).where(*conditions)
         found = self.connection.execute(query.order_by(jobs.c.run, jobs.c.position))
-        rows = [JobRow(*values, job=_job(job)) for *values, job in found]  # type: ignore[misc]
+        rows = [JobRow(*row[:-1], job=_job_parser(row.name)(row[-1])) for row in found]  # type: ignore[misc]
         for row in rows:
             row.status = Status(row.status)
         return rows
@@ -274,5 +274,6 @@ def _order(text: str) -> Order:
 
 
 @lru_cache(maxsize=30_000)
-def _job(text: str) -> Job:
-    return from_plain(Job, json.loads(text))
+def _job_parser(name: str) -> Callable[[str], Job]:
+    """A job has another text in each run, with new estimates, so each name remembers only its latest."""
+    return lru_cache(maxsize=8)(lambda text: from_plain(Job, json.loads(text)))

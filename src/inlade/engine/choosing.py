@@ -1,5 +1,6 @@
 """Whether a run is done by workers, or in this process."""
 
+import time
 from collections.abc import Callable
 from contextlib import closing, nullcontext
 from pathlib import Path
@@ -34,8 +35,14 @@ def run(
         from inlade.runs.rehearsing import rehearse
 
         return rehearse(path, as_identity(project, request.run_as), plan, request, progress)
+    began = time.monotonic()
     # On one machine there is seldom a shared worker, so this one's start overlaps with the imports below.
     with nullcontext() if detach or project.state else closing(OwnWorker(path)) as ready:
         from inlade.engine.steering import start
 
-        return start(path, project, request, detach, progress, ready)
+        result = start(path, project, request, detach, progress, ready)
+    from inlade.runs.home import home_of
+    from inlade.runs.upkeep import clean_after_run
+
+    clean_after_run(home_of(project), result, time.monotonic() - began)
+    return result

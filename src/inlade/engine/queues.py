@@ -20,6 +20,7 @@ _VERSION = "1"  # by default a hash of the code, which would strand runs at an u
 _WORKFLOW = "attempt"
 _LAST_PRIORITY = 2**31 - 1
 _KEPT = timedelta(hours=1)
+_MOST_FORGOTTEN = 5000  # at a time
 
 
 class Queues:
@@ -103,9 +104,10 @@ class Queues:
         """Put back the tickets that it had taken."""
         DBOS.recover_workflows([worker])
 
-    def forget_all_but(self, tickets: Collection[str]) -> None:
-        """DBOS keeps every workflow until it is told otherwise."""
+    def forget_all_but(self, tickets: Collection[str]) -> bool:
+        """DBOS keeps every workflow until it is told otherwise. True if there may be more to forget."""
         before = (datetime.now(UTC) - _KEPT).isoformat()
-        old = DBOS.list_workflows(end_time=before, limit=5000, load_input=False, load_output=False)
+        old = DBOS.list_workflows(end_time=before, limit=_MOST_FORGOTTEN, load_input=False, load_output=False)
         if spent := [each.workflow_id for each in old if each.workflow_id not in tickets]:
             DBOS.delete_workflows(spent)
+        return bool(spent) and len(old) == _MOST_FORGOTTEN

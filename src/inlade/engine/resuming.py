@@ -11,6 +11,7 @@ from inlade.engine.board import Board
 from inlade.engine.orders import Order
 from inlade.engine.replanning import AFRESH
 from inlade.errors import TargetError, UsageError
+from inlade.history.retention import resumable_runs
 from inlade.history.schema import imports, plan_runs, runs
 from inlade.history.store import PLAN, History
 from inlade.model.definitions import Mode
@@ -61,6 +62,8 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
             f"Run {overtaken[0]} has loaded {overtaken[1]} since, and resuming run {number} could repeat or "
             f"undo its work. {advice}."
         )
+    if kind == PLAN and number not in resumable_runs(history):
+        raise UsageError(f"Run {number} cannot be resumed, as its jobs are past retention. Start a new run.")
     shelf = home.shelf()
     folder = shelf.pull(shelf.folder_of(number), ".json")
     if not folder.exists() and any(each.inserted + each.updated + each.deleted for each in run.imports):

@@ -160,9 +160,10 @@ class Worker:
             self._replace_mislaid(
                 queues, [row.ticket for row in rows if row.ticket and row.status == Status.PENDING]
             )
-        if now >= self._tidy_at and not (self._is_shared and runs):
-            self._tidy_at = now + _TIDY_EVERY
-            queues.forget_all_but({row.ticket for row in rows})
+        # A shared worker waits for a quiet moment, but may never have one.
+        if now >= self._tidy_at + (_TIDY_EVERY if self._is_shared and runs else 0):
+            has_more = queues.forget_all_but({row.ticket for row in rows})
+            self._tidy_at = self._tidy_at if has_more else now + _TIDY_EVERY
         return [host for *_, host in runs]
 
     def _queue_names(self, is_for_sets: bool) -> list[str]:

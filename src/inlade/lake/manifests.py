@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from inlade.errors import StorageError
 from inlade.formats.replacing import replacing
@@ -43,6 +44,18 @@ class KeyList:
 
 
 @dataclass(frozen=True)
+class Merged:
+    """Says that a version has taken the place of those from the number `first` up to its own."""
+
+    first: int
+    lineages: tuple[str, ...]  # of their ids
+    at: datetime
+    shared_columns: tuple[str, ...]  # which all of them had
+    last_columns: tuple[str, ...]
+    checksum: str = ""  # of the marks, which say in which of them each row was
+
+
+@dataclass(frozen=True)
 class Manifest:
     name: str
     id: str  # tells it from the version of this number in another lake
@@ -57,6 +70,10 @@ class Manifest:
     skipped: tuple[SkippedRow, ...] = ()
     repeats_to: str | None = None  # a cursor value, up to which the version before has all these rows
     news_at: datetime | None = None  # if this version has nothing new, when the last one came that had
+    merged: Merged | None = None
+    paths: Mapping[str, str] = field(
+        default_factory=dict
+    )  # in the feed's folder, of files that lie elsewhere
 
 
 @dataclass(frozen=True)
@@ -65,6 +82,11 @@ class Failure:
 
     at: datetime
     error: str
+
+
+def lineage_of(version_id: str) -> str:
+    """The start of an id, which each version takes over from the one before it."""
+    return version_id[:8]
 
 
 def checksum_of(path: Path) -> str:
@@ -102,8 +124,17 @@ def parse_manifest(content: bytes, where: str) -> Manifest:
             tuple(SkippedRow(**row | {"cells": tuple(row["cells"])}) for row in stored.get("skipped", ())),
             stored.get("repeats_to"),
             datetime.fromisoformat(stored["news_at"]) if stored.get("news_at") else None,
+            _merged(stored["merged"]) if stored.get("merged") else None,
+            stored.get("paths", {}),
         )
     except (ValueError, KeyError, TypeError) as error:
         raise StorageError(
             f"The manifest {where} is damaged ({error!r}). Remove its folder, and run a full load."
         ) from error
+
+
+def _merged(stored: dict[str, Any]) -> Merged:
+    values: dict[str, Any] = {
+        name: tuple(own) if isinstance(own, list) else own for name, own in stored.items()
+    }
+    return Merged(**values | {"at": datetime.fromisoformat(stored["at"])})

@@ -32,6 +32,15 @@ class OverlayStore:
         draft.rename(self.drafts / version_folder(folder, number))
         return number
 
+    def share(self, path: str, file: Path) -> bool:
+        return False
+
+    def add(self, file: Path, path: str) -> None:
+        self._own.add(file, path)
+
+    def discard(self, path: str) -> None:
+        self._own.discard(path)
+
     def changed_at(self, folder: str) -> datetime:
         return self._own.changed_at(folder)
 

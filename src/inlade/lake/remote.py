@@ -116,16 +116,32 @@ class RemoteStore:
     def publish(self, draft: Path, folder: str) -> int:
         with self._talking():
             number = self._claim(folder)
-            version = self._at(version_folder(folder, number))
-            for file in sorted(draft.iterdir(), key=lambda file: file.name == MANIFEST):
-                if file.name == MANIFEST:
-                    self._files.put_file(str(file), f"{version}/.manifest")
-                    self._files.mv(f"{version}/.manifest", f"{version}/{MANIFEST}")
-                else:
-                    self._files.put_file(str(file), f"{version}/{file.name}")
+        for file in sorted(draft.iterdir(), key=lambda file: file.name == MANIFEST):
+            self.add(file, f"{version_folder(folder, number)}/{file.name}")
         (self.drafts / folder).mkdir(exist_ok=True)
         draft.rename(self.drafts / version_folder(folder, number))
         return number
+
+    def share(self, path: str, file: Path) -> bool:
+        file.unlink()
+        return True
+
+    def add(self, file: Path, path: str) -> None:
+        """Only a manifest must appear at once, as no reader knows of another file before that."""
+        folder, _, name = self._at(path).rpartition("/")
+        with self._talking():
+            if name == MANIFEST:
+                self._files.put_file(str(file), f"{folder}/.manifest")
+                self._files.mv(f"{folder}/.manifest", f"{folder}/{MANIFEST}")
+            else:
+                self._files.put_file(str(file), f"{folder}/{name}")
+
+    def discard(self, path: str) -> None:
+        with self._talking(), suppress(FileNotFoundError):
+            if not self._files.isdir(self._at(path)):
+                self._files.rm_file(self._at(path))
+            elif not self.names(path):
+                self._files.rmdir(self._at(path))
 
     def changed_at(self, folder: str) -> datetime:
         with suppress(ValueError):

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol
@@ -31,6 +32,15 @@ class Store(Protocol):
 
     def publish(self, draft: Path, folder: str) -> int:
         """Make the draft the folder's next version, whole or not at all, and return its number."""
+
+    def share(self, path: str, file: Path) -> bool:
+        """Spare a draft's file that equals the one at `path`. True if the version must name that path."""
+
+    def add(self, file: Path, path: str) -> None:
+        """Move a file from `drafts` into a version's folder, whole or not at all."""
+
+    def discard(self, path: str) -> None:
+        """Remove a file, or a folder if it is empty."""
 
     def changed_at(self, folder: str) -> datetime:
         """When a file of the folder was last written."""
@@ -77,18 +87,38 @@ class LocalStore:
 
     def publish(self, draft: Path, folder: str) -> int:
         """Renaming onto a folder that has files fails, so of two processes only one gets a number."""
-        (self._root / folder).mkdir(exist_ok=True)
         sync(draft)
         while True:
+            (self._root / folder).mkdir(exist_ok=True)
             number = 1 + max(numbers_among(self.names(folder)), default=0)
             try:
                 draft.rename(self._root / version_folder(folder, number))
             except OSError as error:
-                if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
+                was_discarded = error.errno == errno.ENOENT and draft.exists()  # the empty folder
+                if error.errno not in (errno.EEXIST, errno.ENOTEMPTY) and not was_discarded:
                     raise
             else:
                 sync(self._root / folder)
                 return number
+
+    def share(self, path: str, file: Path) -> bool:
+        """By a hard link, so that each version's folder stays whole by itself."""
+        link = file.with_suffix(".link")
+        with suppress(OSError):  # the file system has no links, or the file has just gone
+            link.hardlink_to(self._root / path)
+            link.replace(file)
+        return False
+
+    def add(self, file: Path, path: str) -> None:
+        sync(file)
+        sync(file.replace(self._root / path).parent)
+
+    def discard(self, path: str) -> None:
+        if (found := self._root / path).is_dir():
+            with suppress(OSError):
+                found.rmdir()
+        else:
+            found.unlink(missing_ok=True)
 
     def changed_at(self, folder: str) -> datetime:
         path = self._root / folder

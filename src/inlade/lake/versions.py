@@ -1,16 +1,22 @@
 """Keeps each feed as immutable, numbered versions, and finds them again."""
 
+import filecmp
 import hashlib
 import json
+import math
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import islice, takewhile
 from pathlib import Path
 from uuid import uuid4
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from inlade.errors import FeedError, StorageError
 from inlade.lake.manifests import (
@@ -19,6 +25,7 @@ from inlade.lake.manifests import (
     KeyList,
     Manifest,
     checksum_of,
+    lineage_of,
     parse_manifest,
     write_manifest,
 )
@@ -37,8 +44,10 @@ from inlade.model.feeds import Feed, Layout
 
 _ROWS = "rows.parquet"
 _KEYS = "keys.parquet"
+_MARKS = "marks.parquet"
 _FAILURE = "failure.json"
 _FEED_FOLDER = re.compile(r"[a-z0-9_]*-[0-9a-f]{16}")
+_COMPARED = 4  # the latest versions, among which a new one's files are looked for
 
 OnRows = Callable[[int], None]
 
@@ -47,10 +56,16 @@ OnRows = Callable[[int], None]
 class Version:
     number: int
     manifest: Manifest
+    after: int = 0  # of a merged version, only what came after the version of this number is meant
 
     @property
     def is_full(self) -> bool:
-        return self.manifest.coverage.is_full
+        return self.manifest.coverage.is_full and not self.after
+
+    @property
+    def first_number(self) -> int:
+        """Of the versions that it stands for."""
+        return max(self.manifest.merged.first, self.after + 1) if self.manifest.merged else self.number
 
     @property
     def news_at(self) -> datetime:
@@ -78,17 +93,31 @@ class Lake:
         folder = self._store.drafts / draft_name()
 
         def publish(manifest: Manifest) -> Version:
-            last = next(self.versions(name), None)
+            recent = list(islice(self.versions(name), _COMPARED))
+            if last := next(iter(recent), None):
+                lineage = lineage_of(last.manifest.id)
+                manifest = replace(manifest, id=lineage + manifest.id[len(lineage) :])
             if last and not manifest.news_at and last.manifest.checksum == manifest.checksum:
                 manifest = replace(manifest, news_at=last.news_at)
-            write_manifest(folder / MANIFEST, manifest)
+            holders = self._share(folder, manifest, recent)
+            paths = {file: _path_in_feed(holder, file) for file, holder in holders.items()}
+            write_manifest(folder / MANIFEST, manifest := replace(manifest, paths=paths))
             version = Version(self._store.publish(folder, _folder(name)), manifest)
+            # Whoever removes a version looks for others that need its files only once its manifest has gone.
+            if not all(self.version(name, holder.number) for holder in holders.values()):
+                copies = {file: self._store.local(self._path(version, file)) for file in holders}
+                version = self._amend(Version(version.number, replace(manifest, paths={})), copies, folder)
             self._verified.add(_state(self._store.local(self._path(version, _ROWS))))
             return version
 
+        with self._drafting_in(folder):
+            yield Draft(name, folder, publish)
+
+    @contextmanager
+    def _drafting_in(self, folder: Path) -> Iterator[None]:
         try:
             folder.mkdir(parents=True)
-            yield Draft(name, folder, publish)
+            yield
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno else error
             raise StorageError(
@@ -106,11 +135,30 @@ class Lake:
         """The newest full version up to `last` and the increments after it, in order; or none."""
         chain = []
         for version in self.versions(name):
-            if last is None or version.number <= last:
-                chain.append(version)
+            if last is None or version.first_number <= last:
+                chain.append(version if last is None else replace(version, number=min(version.number, last)))
                 if version.is_full:
                     return chain[::-1]
         return []
+
+    def after(self, name: str, number: int) -> list[Version]:
+        """What came after the version of this number, oldest first."""
+        later = takewhile(lambda version: version.number > number, self.versions(name))
+        return [replace(own, after=number) if own.first_number <= number else own for own in later][::-1]
+
+    def find(self, name: str, number: int, version_id: str) -> Version | None:
+        """The version, or the merged one that stands for it. None if it has gone, or this is another lake."""
+        if found := self.version(name, number):
+            return found if found.manifest.id == version_id else None
+        holder = next(iter(self.after(name, number)), None)
+        if (
+            holder
+            and holder.after
+            and (merged := holder.manifest.merged)
+            and lineage_of(version_id) in merged.lineages
+        ):
+            return Version(number, replace(holder.manifest, id=version_id))
+        return None
 
     def names(self) -> list[str]:
         newest = (next(self._versions_in(folder), None) for folder in self._feed_folders())
@@ -162,29 +210,123 @@ class Lake:
         """Where other tools find its rows."""
         return f"{self.address}/{self._path(version, _ROWS)}"
 
-    def remove(self, version: Version) -> None:
-        self._remove(version_folder(_folder(version.manifest.name), version.number))
+    def marks_of(self, version: Version) -> pa.Table:
+        """For each row of a merged version, the columns `first` and `last`."""
+        assert version.manifest.merged is not None
+        path = self._checked(version, _MARKS, version.manifest.merged.checksum)
+        with reading(path), pq.ParquetFile(path) as file:
+            return file.read(use_threads=False)
+
+    def merge(self, number: int, manifest: Manifest, rows: StagedVersion, marks: pa.Table) -> None:
+        """Put a merged version in the place of its last one. The old files stay, until `remove_merged`."""
+        assert manifest.merged is not None
+        folder = self._store.drafts / draft_name()
+        with self._drafting_in(folder):
+            files = {_ROWS: Path(shutil.move(rows.path, folder / _ROWS)), _MARKS: folder / _MARKS}
+            pq.write_table(marks, files[_MARKS])
+            manifest = replace(
+                manifest,
+                layout=rows.layout,
+                schema=_types_of(rows),
+                rows=rows.rows,
+                checksum=checksum_of(files[_ROWS]),
+                merged=replace(manifest.merged, checksum=checksum_of(files[_MARKS])),
+                paths={file: f"{number:06}/{uuid4().hex[:8]}-{file}" for file in files},
+            )
+            self._amend(Version(number, manifest), files, folder)
+
+    def remove(self, name: str, versions: Sequence[Version]) -> None:
+        """A file that another version shares stays, until that goes too."""
+        with self._removing():
+            for version in versions:
+                self._store.discard(f"{version_folder(_folder(name), version.number)}/{MANIFEST}")
+            holders = {
+                int(path.partition("/")[0]) for version in versions for path in _paths_in_feed(version)
+            }
+            self._clear(_folder(name), holders | {version.number for version in versions})
+
+    def remove_merged(self, name: str, before: datetime | None) -> None:
+        """Remove the versions and files whose place a merged version took before that time, or at any."""
+        folder, replaced, merged = _folder(name), [], []
+        with self._removing():
+            numbers = numbers_among(self._store.names(folder))
+            for version in self.versions(name):
+                if version.manifest.merged and (before is None or version.manifest.merged.at < before):
+                    within = (own for own in numbers if version.first_number <= own < version.number)
+                    replaced += filter(None, (self._version_in(folder, number) for number in within))
+                    merged.append(version.number)
+            self.remove(name, replaced)
+            self._clear(folder, merged, are_whole=True)
 
     def remove_unfinished(self, before: datetime) -> None:
-        """Remove what killed processes left of their versions."""
-        with reading(self.address):
-            folders = [name for name in self._store.names("") if name.startswith(DRAFT_PREFIX)]
+        """Remove what killed processes left of their versions, and the folders of feeds that have none."""
+
+        def is_old(folder: str) -> bool:
+            with suppress(FileNotFoundError):  # it was published just now
+                return self._store.changed_at(folder) < before
+            return False
+
+        with self._removing():
+            for name in self._store.names(""):
+                if name.startswith(DRAFT_PREFIX) and is_old(name):
+                    with suppress(FileNotFoundError):
+                        self._store.remove(name)
             for feed in self._feed_folders():
                 numbers = numbers_among(self._store.names(feed))
-                folders += [
-                    version_folder(feed, each) for each in numbers if not self._version_in(feed, each)
-                ]
-            for folder in folders:
-                with suppress(FileNotFoundError):  # it was published just now
-                    if self._store.changed_at(folder) < before:
-                        self._remove(folder)
+                unfinished = [number for number in numbers if not self._version_in(feed, number)]
+                self._clear(feed, [number for number in unfinished if is_old(version_folder(feed, number))])
+                if not numbers:
+                    self._store.discard(f"{feed}/{_FAILURE}")
+                    self._store.discard(feed)
 
-    def _remove(self, folder: str) -> None:
+    def _share(self, draft: Path, manifest: Manifest, recent: list[Version]) -> dict[str, Version]:
+        """Keep no second copy. Returns each file that the draft now lacks, with a version that has it."""
+        holders = {}
+        for file, checksum in _checksums(manifest).items():
+            if holder := next(
+                (own for own in recent if _checksums(own.manifest).get(file) == checksum), None
+            ):
+                path = self._path(holder, file)
+                with suppress(OSError, StorageError):  # a file that is damaged or gone is not shared
+                    is_whole = filecmp.cmp(self._store.local(path), draft / file, shallow=False)
+                    if is_whole and self._store.share(path, draft / file):
+                        holders[file] = holder
+        return holders
+
+    def _amend(self, version: Version, files: dict[str, Path], draft: Path) -> Version:
+        for file, source in files.items():
+            self._store.add(source, self._path(version, file))
+        write_manifest(draft / MANIFEST, version.manifest)
+        self._store.add(draft / MANIFEST, self._path(version, MANIFEST))
+        return version
+
+    def _clear(self, folder: str, numbers: Collection[int], are_whole: bool = False) -> None:
+        """Remove the files that no manifest names from these versions' folders."""
+        if not numbers:
+            return
+        stored = numbers_among(self._store.names(folder))
+        versions = {own.number: own for own in filter(None, (self._version_in(folder, n) for n in stored))}
+        needed = {path for version in versions.values() for path in _paths_in_feed(version)}
+        holders = {int(path.partition("/")[0]) for path in needed}
+        # A run in flight may still read the files that a version had before it was merged.
+        for number in sorted(numbers if are_whole else set(numbers) - versions.keys()):
+            own = version_folder(folder, number)
+            if number in holders or number in versions:
+                for name in self._store.names(own):
+                    if name.endswith(".parquet") and f"{number:06}/{name}" not in needed:
+                        self._store.discard(f"{own}/{name}")
+            else:
+                with suppress(FileNotFoundError):
+                    self._store.remove(own)
+
+    @contextmanager
+    def _removing(self) -> Iterator[None]:
         try:
-            with suppress(FileNotFoundError):
-                self._store.remove(folder)
+            yield
         except OSError as error:
-            raise StorageError(f"Cannot remove {self.address}/{folder}: {error.strerror}.") from error
+            raise StorageError(
+                f"Cannot remove {error.filename or self.address}: {error.strerror}."
+            ) from error
 
     def _feed_folders(self) -> list[str]:
         with reading(self.address):
@@ -193,7 +335,11 @@ class Lake:
     def _versions_in(self, folder: str) -> Iterator[Version]:
         with reading(f"{self.address}/{folder}"):
             numbers = numbers_among(self._store.names(folder))
-        return filter(None, (self._version_in(folder, number) for number in reversed(numbers)))
+        below = math.inf  # those that have been merged may still be there
+        for number in reversed(numbers):
+            if number < below and (version := self._version_in(folder, number)):
+                below = version.first_number
+                yield version
 
     def _version_in(self, folder: str, number: int) -> Version | None:
         path = f"{version_folder(folder, number)}/{MANIFEST}"
@@ -213,7 +359,7 @@ class Lake:
         return path
 
     def _path(self, version: Version, file: str) -> str:
-        return f"{version_folder(_folder(version.manifest.name), version.number)}/{file}"
+        return f"{_folder(version.manifest.name)}/{_path_in_feed(version, file)}"
 
 
 class Draft:
@@ -228,14 +374,13 @@ class Draft:
 
     def write(self, feed: Feed, on_rows: OnRows | None = None) -> StagedVersion:
         rows = self._write(_ROWS, feed, on_rows)
-        types = tuple((field.name, str(field.type)) for field in rows.schema)
         self._manifest = Manifest(
             self._name,
             str(uuid4()),
             datetime.now(UTC),
             feed.origin,
             feed.layout,
-            types,
+            _types_of(rows),
             rows.rows,
             checksum_of(rows.path),
             skipped=tuple(feed.skipped()),
@@ -265,6 +410,24 @@ class Draft:
                 "Nothing was loaded. Check that the source is whole and is not being written to."
             )
         return written
+
+
+def _types_of(rows: StagedVersion) -> tuple[tuple[str, str], ...]:
+    return tuple((field.name, str(field.type)) for field in rows.schema)
+
+
+def _checksums(manifest: Manifest) -> dict[str, str]:
+    """Of each of the version's files."""
+    others = {_KEYS: manifest.keys, _MARKS: manifest.merged}
+    return {_ROWS: manifest.checksum} | {file: own.checksum for file, own in others.items() if own}
+
+
+def _path_in_feed(version: Version, file: str) -> str:
+    return version.manifest.paths.get(file, f"{version.number:06}/{file}")
+
+
+def _paths_in_feed(version: Version) -> list[str]:
+    return [_path_in_feed(version, file) for file in _checksums(version.manifest)]
 
 
 def _state(file: Path) -> tuple[Path, int, int]:

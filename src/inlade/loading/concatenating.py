@@ -40,7 +40,8 @@ def concatenated(pieces: Sequence[Piece], keys: StagedVersion | None, scratch: L
     if len(pieces) == 1 and pieces[0].rows == pieces[0].version.rows and keys is None:
         return pieces[0].version
     fields = _common_fields([each.version for each in pieces] + ([keys] if keys else []))
-    by_path = {str(each.version.path): each for each in pieces}
+    # Equal versions may share a file.
+    by_path = {f"{piece.version.path}#{place}": piece for place, piece in enumerate(pieces)}
     # A rejects file's conventions say nothing of the versions beside it.
     share_note = len({piece.version.layout.read_as for piece in pieces}) == 1
 

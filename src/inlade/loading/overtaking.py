@@ -6,7 +6,7 @@ from inlade.mapping.inputs import LIVE, UNREADABLE_KEY
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import Workspace
-from inlade.model.definitions import IfUnknown
+from inlade.model.definitions import Duplicates, Empty, IfUnknown, Mode
 from inlade.model.feeds import ROW
 
 
@@ -46,3 +46,20 @@ def leaves_gaps(binding: Binding) -> str:
     if any(lookup.if_unknown is IfUnknown.SKIP_VALUE for lookup in binding.lookups):
         return "true"
     return f"({' or '.join(is_keep(f'later.{each.slot}') for each in binding.inputs)})"
+
+
+def replacing_key(binding: Binding) -> tuple[str, ...]:
+    """The feed's columns that make the key, if a row leaves no trace of an earlier one with that key."""
+    definition = binding.definition
+    rules = [value.rule for part in binding.key for value in walk(part.value) if isinstance(value, Input)]
+    leaves_traces = (
+        definition.mode not in (Mode.UPSERT, Mode.UPDATE)
+        or definition.duplicates is Duplicates.REJECT
+        or any((definition.where, definition.checks, definition.newer, definition.split))
+        or definition.hooks.change_rows
+        or any(assignment.insert_only for assignment in binding.assignments)
+        or any(value.empty is Empty.KEEP for value in binding.inputs)
+        or any(lookup.if_unknown is not IfUnknown.REJECT for lookup in binding.lookups)
+        or any(rule.source is None and rule.constant is None for rule in rules)
+    )
+    return () if leaves_traces else tuple(dict.fromkeys(rule.source for rule in rules if rule.source))

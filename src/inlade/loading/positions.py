@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import zlib
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -101,7 +102,7 @@ class Bookmark:
         self._address = address
         self._name = name
         self._table = table
-        self._series = str(uuid5(_NAMESPACE, str(table)))
+        self._series = series_of(table)
         self._home = home
 
     def read(self) -> ImportState:
@@ -130,9 +131,10 @@ class Bookmark:
 
     def _write(self, transaction: Transaction, serial: int, content: dict[str, Any]) -> None:
         if ledger := transaction.marked(self._table).ledger:
-            if len(text := json.dumps({"format": FORMAT, **content})) > _LONGEST_PLAIN:
+            head = {"format": FORMAT, "run": transaction.run.uuid}
+            if len(text := json.dumps({**head, **content})) > _LONGEST_PLAIN:
                 packed = base64.b64encode(zlib.compress(text.encode())).decode()
-                text = json.dumps({"format": FORMAT, "packed": packed})
+                text = json.dumps({**head, "packed": packed})
             transaction.target.mark(ledger, Marker(self._series, self._name, serial), text)
         else:
             transaction.on_commit.append(partial(_save, self._file(), content | {"serial": serial}))
@@ -152,6 +154,17 @@ class Bookmark:
     def _file(self) -> Path:
         identity = json.dumps([self._address or self._database.target.address, self._series, self._name])
         return self._home / "positions" / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.json"
+
+
+def series_of(table: TableName) -> str:
+    """What the ledger has as the `run` of the table's positions."""
+    return str(uuid5(_NAMESPACE, str(table)))
+
+
+def writer_of(watermark: str) -> str | None:
+    """The UUID of the run that wrote a position, from the start of its text. Format 1 does not say."""
+    found = re.match(r'{"format": \d+, "run": "([^"]+)"', watermark)
+    return found[1] if found else None
 
 
 def take_back(transaction: Transaction, move: Move) -> bool:

@@ -144,6 +144,7 @@ class ProjectFile:
     channels: Mapping[str, Channel] = field(default_factory=dict)
     warnings: tuple[Problem, ...] = field(default=(), compare=False)  # what may not be meant as it is read
     file_patterns: tuple[str, ...] = field(default=(), compare=False, repr=False)  # those it is read from
+    file: Path | None = field(default=None, compare=False, repr=False)
 
     @property
     def runnable(self) -> dict[str, Runnable]:

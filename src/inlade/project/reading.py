@@ -95,6 +95,7 @@ def read_project(path: Path) -> ProjectFile:
         channels=channels,
         warnings=tuple(problem for entry in entries for problem in ambiguities(entry)),
         file_patterns=tuple(files.patterns),
+        file=path,
     )
 
 

@@ -62,6 +62,7 @@ def _load(source: object, database: Database, options: LoadOptions, stack: ExitS
         dry_run=options.get("dry_run", False),
         memory_limit=memory_limit,
         progress=options.get("progress"),
+        into=database.connection.url,
     )
     return run_work(work, settings, atomic=options.get("atomic", False))
 

@@ -1,96 +1,322 @@
-"""`inlade clean`: removing the versions and the runs' files that are past retention."""
+"""One round of retention, for `inlade clean` and for the runs and workers that apply it by themselves."""
 
+import math
+import random
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from pathlib import Path
 
-from inlade.history.retention import forget_details
-from inlade.history.store import About
+from filelock import FileLock, Timeout
+
+from inlade.changes.store import ChangeSet, Origin
+from inlade.errors import DamagedFileError, InladeError, UsageError
+from inlade.history import retention as records
+from inlade.history.recovery import IN_DOUBT
+from inlade.history.schema import runs
+from inlade.history.store import PLAN, History
 from inlade.lake.versions import Lake, Version
 from inlade.loading.pins import pins_in
+from inlade.loading.positions import Move, series_of
 from inlade.mapping.workspace import storage_errors
+from inlade.model.plain import to_plain
 from inlade.model.sources import DEFAULT_RETENTION
-from inlade.runs.home import find_home
+from inlade.project.definitions import ProjectFile
+from inlade.runs.home import Home, find_home
 from inlade.runs.lakes import open_lake, project_or_none
+from inlade.runs.ledger_rows import delete_spent_rows
+from inlade.runs.origins import Destination, fallback_urls
+from inlade.runs.readers import Reader, Readership, moved_on
+from inlade.runs.upkeep import Upkeep
 
 _ABANDONED_AFTER = timedelta(days=1)  # for leftovers of which it cannot be told whose they are
+_CLOCKS_DIFFER_BY = timedelta(minutes=5)
+_AT_A_TIME = 100  # runs, between two looks at the clock
+_MOST_VERSIONS = 1000  # that a round with little time removes of one feed
+_LOCK_TIMEOUT = 1  # seconds
 
 
 @dataclass(frozen=True)
 class Cleaned:
-    versions: list[Version]
-    runs: list[int]  # whose change sets and rejects went
+    versions: list[Version] = field(default_factory=list)
+    runs: list[int] = field(default_factory=list)  # whose change sets and rejects went
+    compacted: list[Version] = field(default_factory=list)  # as they were before
 
     def to_dict(self) -> dict[str, object]:
-        versions = [{"feed": each.manifest.name, "version": each.number} for each in self.versions]
-        return {"versions": versions, "runs": self.runs}
+        def named(versions: list[Version]) -> list[dict[str, object]]:
+            return [{"feed": version.manifest.name, "version": version.number} for version in versions]
+
+        return {"versions": named(self.versions), "runs": self.runs, "compacted": named(self.compacted)}
 
 
 def clean(path: Path | None, retention: timedelta | None, dry_run: bool) -> Cleaned:
-    project, found, now = project_or_none(path), find_home(path), datetime.now(UTC)
-    home, shelf = found.folder, found.shelf()
-    if retention is None:
-        retention = project.retention if project else DEFAULT_RETENTION
-    with found.history() as history:
-        runs = history.abouts()
-        in_flight = {
-            number for number, about in runs.items() if not about.finished_at and history.is_alive(number)
+    project_or_none(path)  # to show its mistakes
+    home = find_home(path)
+    with home.history() as history:
+        if dry_run:
+            upkeep = Upkeep.read(home) or Upkeep(time.time())
+            return _Round(home, history, upkeep, retention, dry_run=True).apply()
+        with storage_errors(), _sole_cleaner(home, history, waits=True) as upkeep:
+            cleaned = _Round(home, history, upkeep, retention).apply()
+            _note_cleaned(home, history, upkeep)
+            return cleaned
+
+
+def clean_for(home: Home, seconds: float, into: str | None) -> None:
+    """Work for about so long. What is left is still due, but a round that fails waits for its next time."""
+    with (
+        home.history(into) as history,
+        suppress(Timeout, records.BusyError),
+        _sole_cleaner(home, history, waits=False) as upkeep,
+    ):
+        is_finished = True
+        try:
+            round_ = _Round(home, history, upkeep, into=into, seconds=seconds)
+            if upkeep.is_due(home):  # by the projects as they are now
+                round_.apply()
+                is_finished = not round_.was_cut_short
+        finally:
+            if is_finished:
+                _note_cleaned(home, history, upkeep)
+
+
+@contextmanager
+def _sole_cleaner(home: Home, history: History, waits: bool) -> Iterator[Upkeep]:
+    records.cleaning_record(history, datetime.now(UTC))
+    with (
+        FileLock(home.folder / "locks" / "cleaning", timeout=-1 if waits else 0),
+        records.cleaning_lease(history),
+    ):
+        yield Upkeep.read(home) or Upkeep.begin(home)
+
+
+def _note_cleaned(home: Home, history: History, upkeep: Upkeep) -> None:
+    upkeep.note_cleaned(home)
+    upkeep.save(home)
+    records.update_cleaning_record(history, cleaned_at=datetime.now(UTC))
+
+
+def _projects_of(home: Home, history: History, upkeep: Upkeep) -> tuple[list[ProjectFile], bool]:
+    """Those whose runs are in the history, and whether others use the home. Notes the retention of each."""
+    files = {*upkeep.retentions, *filter(None, [home.project and str(home.project)])}
+    if not home.state and history.exists() and not upkeep.has_cleaned(home):
+        files |= records.project_files(history)  # which may not have run since the upgrade
+    projects, has_strangers = [], False
+    for file in sorted(files):
+        project = None
+        try:
+            project = project_or_none(Path(file)) if Path(file).exists() else None
+        except UsageError:
+            if file not in upkeep.retentions:
+                raise
+            upkeep.seen_at[file] = time.time()
+        if project:
+            upkeep.note_project(Path(file), project.retention)
+        elif time.time() > upkeep.seen_at.get(file, 0) + upkeep.retentions.get(file, 0):
+            upkeep.retentions.pop(file, None)
+            upkeep.seen_at.pop(file, None)
+            continue
+        if project and project.state == home.state:
+            projects.append(project)
+        else:
+            has_strangers = True
+    return projects, has_strangers
+
+
+class _Round:
+    def __init__(
+        self,
+        home: Home,
+        history: History,
+        upkeep: Upkeep,
+        retention: timedelta | None = None,
+        dry_run: bool = False,
+        into: str | None = None,
+        seconds: float = math.inf,
+    ) -> None:
+        self._home, self._history, self._shelf = home, history, home.shelf()
+        self._dry_run, self._into, self._seconds = dry_run, into, seconds
+        self._projects, self._has_strangers = _projects_of(home, history, upkeep)
+        self._retention = upkeep.retention if retention is None else retention
+        self._cleaned = Cleaned()
+        self._deadline = math.inf
+        self.was_cut_short = False
+
+    def apply(self) -> Cleaned:
+        now, history = datetime.now(UTC), self._history
+        # A run in flight may come to read whatever was current when it started.
+        began = self._oldest_in_flight() or now
+        limit = min(now - self._retention, began)
+        stored = self._shelf.runs()
+        kept = records.runs_since(history, limit) if history.exists() else set()
+        pins: dict[str, int] = {}
+        for run in kept & stored:
+            for feed, number in pins_in(self._shelf.pull(self._shelf.folder_of(run), ".json")):
+                pins[feed] = min(number, pins.get(feed, number))
+        expired = (
+            sorted((stored - kept) & history.abouts(runs.c.number >= min(stored, default=0)).keys())
+            if stored
+            else []
+        )
+        readers = self._clean_runs(expired, limit)
+        if readers is not None:
+            self._allow(1 / 2)
+            for address in {project.lake for project in self._projects} - {
+                str(self._home.folder / "lake")
+            } | {None}:
+                with open_lake(self._home.folder, address) as lake:
+                    readership = Readership(self._projects, readers, self._has_strangers)
+                    self._clean_lake(lake, readership, limit, began, pins)
+        if not self._dry_run:
+            self._allow(1 / 8)
+            records.forget_details(history, limit, self._is_time_up)
+            self._remove_leftovers(began)
+        return self._cleaned
+
+    def _allow(self, share: float) -> None:
+        """Each step has its own time, so that none starves the others."""
+        self._deadline = time.monotonic() + self._seconds * share
+
+    def _is_time_up(self) -> bool:
+        is_up = time.monotonic() > self._deadline
+        self.was_cut_short |= is_up
+        return is_up
+
+    def _oldest_in_flight(self) -> datetime | None:
+        """When it started. A command that was killed on another machine would count as alive for ever."""
+        earliest = datetime.now(UTC) - max(self._retention, DEFAULT_RETENTION)
+        starts = [
+            about.started_at
+            for number, about in self._history.abouts(runs.c.finished_at.is_(None)).items()
+            if (about.kind == PLAN or about.started_at > earliest or self._history.locks.is_alive(number))
+            and self._history.is_alive(number)
+        ]
+        return min(starts, default=None)
+
+    def _clean_runs(self, expired: list[int], limit: datetime) -> list[Reader] | None:
+        """Returns where expired runs left their imports, once all those runs have been read."""
+        history, shelf = self._history, self._shelf
+        stored = records.stored_readers(history)
+        readers = [Reader(**reader | {"key": tuple(reader["key"])}) for reader in stored]
+        ledgers: dict[tuple[str, object], Origin] = {}
+        series: dict[str, set[tuple[str, str]]] = {}
+        self._allow(1 / 4)
+        for start in range(0, len(expired), _AT_A_TIME):
+            if start and self._is_time_up():
+                break
+            numbers = self._settled(expired[start : start + _AT_A_TIME], limit)
+            for number in numbers:
+                folder = shelf.pull(shelf.folder_of(number), ".json")
+                with suppress(DamagedFileError):
+                    moves, details = Move.all_in(folder), next(iter(history.details(number)), {})
+                    readers = moved_on(readers, moves, details.get("alias"))
+                    for move in moves:
+                        series.setdefault(move.origin.address, set()).add((series_of(move.table), move.name))
+                    for origin in (written.origin for written in moves or ChangeSet.all_in(folder)):
+                        if origin.ledger and not origin.dry_run:
+                            ledgers[origin.address, origin.qualified_ledger] = origin
+            self._cleaned.runs.extend(numbers)
+            if not self._dry_run:
+                records.update_cleaning_record(history, readers=to_plain(readers))
+                with storage_errors():
+                    for number in numbers:
+                        shelf.remove(shelf.folder_of(number))
+                        history.locks.clear_away(number)
+        has_read_all = not self.was_cut_short
+        for origin in () if self._dry_run else ledgers.values():
+            self._clean_ledger(origin, series.get(origin.address, set()), limit)
+        return readers if has_read_all else None
+
+    def _settled(self, numbers: list[int], limit: datetime) -> list[int]:
+        """Reading a killed run asks its ledger. One still in doubt stays, as does one just resumed."""
+        recent = records.runs_since(self._history, limit, numbers)
+        unfinished = self._history.runs(None, runs.c.number.in_(numbers), runs.c.finished_at.is_(None))
+        needed = {
+            run.run
+            for run in unfinished
+            if self._history.about(run.run).kind == PLAN or any(own.error == IN_DOUBT for own in run.imports)
         }
-    # A run in flight may come to read whatever was current when it started.
-    limit = min([now - retention, *(runs[number].started_at for number in in_flight)])
-    kept = in_flight | {n for n, about in runs.items() if (about.finished_at or about.started_at) >= limit}
-    pins: dict[str, int] = {}
-    stored = shelf.runs()
-    folders = (shelf.pull(shelf.folder_of(run), ".json") for run in kept & stored)
-    for feed, number in (pin for folder in folders for pin in pins_in(folder)):
-        pins[feed] = min(number, pins.get(feed, number))
-    expired = sorted((runs.keys() - kept) & stored)
-    began = min([now, *(runs[number].started_at for number in in_flight)])
-    versions = []
-    # `inlade load` stages in the home, wherever the project keeps its lake.
-    for address in {project.lake if project else None, None} - {str(home / "lake")}:
-        with open_lake(home, address) as lake:
-            own = [each for name in lake.names() for each in _expired(lake, name, limit, began, pins)]
-            versions += own
-            if not dry_run:
-                for version in own:
-                    lake.remove(version)
-                lake.remove_unfinished(now - _ABANDONED_AFTER)
-    if not dry_run:
-        if past := runs.keys() - kept:
-            with found.history() as history:
-                forget_details(history, past)
+        return [number for number in numbers if number not in recent | needed]
+
+    def _clean_ledger(self, origin: Origin, series: set[tuple[str, str]], limit: datetime) -> None:
+        """One that is out of reach, or whose rows the role may not delete, is left for a later round."""
+        history, destination = self._history, Destination((origin,))
+        connections = (own for project in self._projects for own in project.connections.values())
+        stated = [
+            url for connection in connections for url in connection.urls.values() if isinstance(url, str)
+        ]
+        urls = filter(None, [self._into, *stated, *fallback_urls(destination, {})])
+        with (
+            suppress(InladeError),
+            closing(
+                destination.connect(None, filter(destination.is_same_route, urls), _LOCK_TIMEOUT)
+            ) as database,
+        ):
+            needed = self._shelf.runs() | records.resumable_runs(history)
+            self._allow(1 / 8)
+            ledger = origin.qualified_ledger
+            delete_spent_rows(database.target, ledger, history, limit, needed, series, self._is_time_up)
+
+    def _clean_lake(
+        self, lake: Lake, readership: Readership, limit: datetime, began: datetime, pins: dict[str, int]
+    ) -> None:
+        feeds = [feed for feed in lake.names() if readership.may_clean(feed, feed in pins)]
+        if self._seconds < math.inf:
+            random.shuffle(feeds)  # so that each has its turn, if time is short
+        for place, feed in enumerate(feeds):
+            if place and self._is_time_up():
+                return
+            needed = [*readership.first_needed(lake, feed), *([pins[feed]] if feed in pins else [])]
+            expired = _expired(list(lake.versions(feed)), readership, limit, began, needed)
+            if self._seconds < math.inf and len(expired) > _MOST_VERSIONS:
+                expired, self.was_cut_short = expired[:_MOST_VERSIONS], True
+            self._cleaned.versions.extend(expired)
+            if self._dry_run:
+                continue
+            lake.remove(feed, expired)
+            # A run that listed the versions before they were merged may yet open them.
+            oldest = self._oldest_in_flight()
+            lake.remove_merged(feed, oldest and oldest - _CLOCKS_DIFFER_BY)
+        if not self._dry_run:
+            lake.remove_unfinished(began - _ABANDONED_AFTER)
+
+    def _remove_leftovers(self, began: datetime) -> None:
+        """The working files of processes that were killed, and uploads that nobody confirmed."""
         with storage_errors():
-            for number in expired:
-                shelf.remove(shelf.folder_of(number))
-            for folder in _leftovers(home, runs, in_flight):
+            folders = list((self._home.folder / "work").glob("*"))
+            numbers = records.runs_among(self._history, {folder.name.partition(".")[0] for folder in folders})
+            for folder in folders:
                 with suppress(FileNotFoundError):
-                    shutil.rmtree(folder)
-    return Cleaned(versions, expired)
+                    if number := numbers.get(folder.name.partition(".")[0]):
+                        is_left = not self._history.is_alive(number)
+                    else:
+                        is_left = folder.stat().st_mtime < (began - _ABANDONED_AFTER).timestamp()
+                    if is_left:
+                        shutil.rmtree(folder)
+            # There is one for each feed ever extracted. A process that has it open notices that it has gone.
+            for file in (self._home.folder / "locks").iterdir():
+                with suppress(Timeout, OSError), FileLock(file, timeout=0):
+                    file.unlink()
 
 
 def _expired(
-    lake: Lake, name: str, limit: datetime, began: datetime, pins: dict[str, int]
-) -> Iterator[Version]:
+    newest_first: list[Version], readership: Readership, limit: datetime, began: datetime, needed: list[int]
+) -> list[Version]:
     """Oldest first, so that what stays has no gaps."""
-    versions = list(lake.versions(name))[::-1]
-    fulls = [each.number for each in versions if each.is_full and each.manifest.created_at < began]
-    first_kept = min(max(fulls, default=0), pins.get(name, versions[-1].number))
-    for each in versions:
-        if each.number >= first_kept or each.manifest.created_at >= limit:
-            return
-        yield each
-
-
-def _leftovers(home: Path, runs: dict[int, About], in_flight: set[int]) -> Iterator[Path]:
-    """The working files of processes that were killed."""
-    ended = {about.uuid for number, about in runs.items() if number not in in_flight}
-    for folder in (home / "work").glob("*"):
-        changed_at = datetime.fromtimestamp(folder.stat().st_mtime, UTC)
-        if folder.name.partition(".")[0] in ended or (
-            not in_flight and changed_at < datetime.now(UTC) - _ABANDONED_AFTER
-        ):
-            yield folder
+    versions = newest_first[::-1]
+    if (
+        versions
+        and not needed
+        and versions[-1].manifest.created_at < limit
+        and readership.is_unread(versions[-1])
+    ):
+        return versions
+    fulls = [
+        version.number for version in versions if version.is_full and version.manifest.created_at < began
+    ]
+    first_kept = min([max(fulls, default=0), *needed])
+    return list(takewhile(lambda own: own.number < first_kept and own.manifest.created_at < limit, versions))

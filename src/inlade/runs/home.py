@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ class Home:
     state: str | None = field(default=None, repr=False)
     lake: str | None = field(default=None, repr=False)
     project: Path | None = field(default=None, compare=False)
+    retention: timedelta | None = field(default=None, compare=False)  # the project's, if that has been read
 
     def history(self, into: str | None = None) -> "History":
         """`into` is a URL by which the ledger of a killed run may be read."""
@@ -65,7 +67,8 @@ def _stated() -> Path | None:
 
 
 def home_of(project: "ProjectFile") -> Home:
-    return Home(_stated() or project.folder / ".inlade", project.state, project.lake, project.folder)
+    folder = _stated() or project.folder / ".inlade"
+    return Home(folder, project.state, project.lake, project.file, project.retention)
 
 
 def find_home(project: Path | None = None) -> Home:

@@ -43,7 +43,7 @@ class Destination:
         first = self.origins[0]
         urls = [url for url in dict.fromkeys([into, *others]) if url]
         refusal: TargetError | UsageError | None = None
-        for url in sorted(urls, key=lambda url: not self._is_same_route(url)):
+        for url in sorted(urls, key=lambda url: not self.is_same_route(url)):
             connection = Connection(url, first.connection, first.ledger)
             database = Database(replace(connection, lock_timeout=lock_timeout or connection.lock_timeout))
             with ExitStack() as on_refusal:
@@ -71,7 +71,7 @@ class Destination:
                 return reason
         return self._by_schemas(target) if isinstance(target, Locates) else None
 
-    def _is_same_route(self, url: str) -> bool:
+    def is_same_route(self, url: str) -> bool:
         with suppress(UsageError):  # a URL that cannot be read
             return place_of(url) in (place_of(self.address), place_of(self.origins[0].address))
         return False
@@ -80,7 +80,7 @@ class Destination:
         url, first = database.connection.url, self.origins[0]
         may_lead_there = first.location and dialect_of(url) == dialect_of(self.address)
         reason: str | None = "it names another database."
-        if may_lead_there or self._is_same_route(url):
+        if may_lead_there or self.is_same_route(url):
             try:
                 target = database.target
             except TargetError as error:
@@ -88,7 +88,7 @@ class Destination:
                     f"{error}\nNo password is kept with a run; --into takes a URL with one."
                 ) from error
             except UsageError:
-                if self._is_same_route(url):
+                if self.is_same_route(url):
                     raise
             else:
                 reason = self.mismatch(target, is_named)

@@ -4,6 +4,7 @@ import logging
 import shutil
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -18,6 +19,7 @@ from inlade.loading.context import RunContext
 from inlade.model.results import ImportResult, Progress, RunResult, Start, Status, overall
 from inlade.runs.cancelling import on_cancel
 from inlade.runs.home import Home
+from inlade.runs.upkeep import clean_after_run
 
 if TYPE_CHECKING:
     from inlade.changes.store import Origin
@@ -52,6 +54,7 @@ class RunSettings:
     reword: Callable[[str], str] = str  # puts a message's advice in the terms of whoever started the run
     run_as: str | None = None
     caller: Caller | None = None
+    into: str | None = field(default=None, repr=False)  # the target's URL, if no project has it
 
 
 class RecordedRun:
@@ -135,7 +138,7 @@ class RecordedRun:
 
 @contextmanager
 def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
-    uuid, caller = str(uuid4()), settings.caller
+    uuid, caller, began = str(uuid4()), settings.caller, time.monotonic()
     start = Start(caller.trigger, caller.name, settings.run_as) if caller else started_here(settings.run_as)
     start = replace(start, alias=settings.alias)
     with settings.home.recorder() as history:
@@ -165,6 +168,7 @@ def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
         finally:
             with uninterrupted():
                 run.finish()
+    clean_after_run(settings.home, run.result, time.monotonic() - began, settings.into)
 
 
 @contextmanager

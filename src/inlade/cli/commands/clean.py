@@ -18,10 +18,11 @@ from inlade.model.options import parse_duration
 @json_option
 @debug_option
 def clean(retention: str | None, dry_run: bool, project: Path | None, as_json: bool) -> None:
-    """Remove old versions from the lake, and old runs' change sets, rejects, logs, jobs and events.
+    """Remove old versions from the lake, and old runs' change sets, rejects, logs, jobs and ledger rows.
 
-    Each feed keeps its newest full version, the increments after it, and all that a run in flight or an undo
-    within retention needs. The history keeps every run's counts.
+    Runs and workers do this by themselves. Each feed keeps its newest full version, the increments after it,
+    compacted, and all that a run in flight or an undo within retention needs. The history keeps every run's
+    counts.
     """
     from inlade.runs.cleaning import clean
 
@@ -37,3 +38,5 @@ def clean(retention: str | None, dry_run: bool, project: Path | None, as_json: b
         report.counted(len(cleaned.runs), "run"),
     )
     terminal.out(f"{'Would remove' if dry_run else 'Removed'} {versions}, and the files of {runs}.")
+    if cleaned.compacted:
+        terminal.out(f"Compacted {report.counted(len(cleaned.compacted), 'version')}.")

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 
 from inlade.engine.board import Board, changing
@@ -14,6 +15,8 @@ from inlade.engine.unattended.renames import carry_pauses_over, pause_warnings
 from inlade.history.database import StateUnreachableError
 from inlade.history.store import History
 from inlade.project.definitions import ProjectFile
+from inlade.runs import upkeep
+from inlade.runs.home import home_of
 
 logger = logging.getLogger("inlade")
 
@@ -23,6 +26,8 @@ Duty = Callable[[], float]  # returns the seconds until it is next due
 _AFTER_OUTAGE = 1
 _AFTER_FAULT = 30
 _LOOK_FOR_NOTICES = 3
+_LOOK_AT_RETENTION = 60
+_BETWEEN_CLEANINGS = 5
 
 
 class Duties:
@@ -32,16 +37,25 @@ class Duties:
         self._editions = editions
         self._history = history
         self._is_draining = False
+        self._may_clean_at = 0.0
         self._wakers: list[threading.Event] = []
 
         def notify() -> float:
             deliver(history, editions.current.project)
             return _LOOK_FOR_NOTICES
 
+        def apply_retention() -> float:
+            briefing = editions.current
+            if upkeep.is_due(home_of(briefing.project)) and time.monotonic() >= self._may_clean_at:
+                upkeep.clean_in_own_process(briefing.path)
+                self._may_clean_at = time.monotonic() + _BETWEEN_CLEANINGS
+            return min(_LOOK_AT_RETENTION, max(1, briefing.project.retention.total_seconds()))
+
         self._duties: list[Duty] = [
             Timekeeper(editions, history, nudge).look,
             Intakes(editions, history, nudge).look,
             notify,
+            apply_retention,
             Reloader(editions, history, nudge, read_at).look,
         ]
 

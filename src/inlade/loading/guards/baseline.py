@@ -29,6 +29,7 @@ class Baseline:
     last_file: str | None = None
     newest_files: tuple[str, ...] = ()  # of each series of names
     arrived: tuple[str, ...] = ()  # a mark of the name and bytes of each file of a hot folder, oldest first
+    key: tuple[str, ...] = ()  # see `replacing_key`
     # For an append:
     appended: tuple[str, ...] = ()  # digests of the rows of each file, oldest first
     content: tuple[int, str] | None = None  # the number and the digest of all rows of the load
@@ -91,6 +92,7 @@ class NewLoad:
     has_newer: bool = False
     has_max_rejects: bool = False
     columns: Columns | None = None
+    key: tuple[str, ...] | None = None
     files: tuple[str, ...] = ()  # in the order of loading
     later_files: tuple[str, ...] = ()  # that the same run loads after this one
     patterns: tuple[str, ...] = ()  # that may find a {sequence} in their names
@@ -153,6 +155,7 @@ def _after_load(baseline: Baseline | None, load: NewLoad) -> Baseline | None:
         newest_files=_newest_files(last, load),
         appended=tuple(dict.fromkeys(digests))[-_MOST_APPENDED:],
         content=load.content,
+        key=last.key if load.key is None else load.key,
     )
     # A clerk's extra column is none that the nightly feed will have.
     if load.selection == UPLOAD and baseline and baseline.selection != UPLOAD:

@@ -12,6 +12,7 @@ from inlade.loading.guards.acceptance import enforce, judge
 from inlade.loading.guards.baseline import Baseline, NewLoad, is_repeat, next_baseline, overdue
 from inlade.loading.guards.marks import mark_of
 from inlade.loading.guards.rules import FEW, tripped
+from inlade.loading.overtaking import replacing_key
 from inlade.loading.tally import Tally
 from inlade.mapping.binding import Binding
 from inlade.mapping.inputs import LIVE
@@ -128,7 +129,8 @@ class Guards:
     def check_columns(self, binding: Binding, layouts: Sequence[Layout]) -> None:
         if self._settings.is_own_feed and layouts:
             columns = measures.columns_of(binding, layouts[0], layouts[-1])
-            self._check(replace(self._load, columns=columns, is_rejects_file=layouts[-1].is_rejects_file))
+            load = replace(self._load, key=replacing_key(binding) if self._settings.is_incremental else ())
+            self._check(replace(load, columns=columns, is_rejects_file=layouts[-1].is_rejects_file))
 
     def check_rejects(self, workspace: Workspace, read: int, rejected: int) -> None:
         load = replace(self._load, read=read, rejected=rejected)
