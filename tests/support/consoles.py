@@ -39,6 +39,16 @@ def define_shop(site, more="", **options):
     site.define(PROJECT + more, HOOKS, **options)
 
 
+def define_feed_folder(site, rows):
+    """The import `items` is incremental, and has one file of these rows."""
+    site.db.execute(SCHEMA)
+    site.write("in/1.csv", f"code,qty\n{rows}")
+    site.define("""
+        imports: {items: {from: {path: in/, incremental: true}, into: db.item}}
+        plans: {nightly: {imports: [items]}}
+    """)
+
+
 class Console:
     def __init__(self, site, *arguments, env=None):
         self.site = site

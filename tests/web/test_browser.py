@@ -6,7 +6,7 @@ import shutil
 import openpyxl
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support.consoles import PASSWORD, SCHEMA
+from support.consoles import PASSWORD, SCHEMA, define_feed_folder
 
 pytestmark = pytest.mark.slow
 
@@ -303,3 +303,26 @@ def test_an_operator_accepts_what_guards_have_stopped(lite_site, serve, page):
     press(page, "Accept and load")
     expect(status).to_have_text("succeeded")
     assert site.db.value("select count(qty) from b") == 0
+
+
+def test_an_operator_dismisses_open_rejects(page, lite_site, serve):
+    define_feed_folder(lite_site, f"A,1\nB,x\nC,y\nD,{MARKUP}\n")
+    lite_site.project.run("items")
+    console = serve(lite_site)
+    console.add_user("operator")
+    log_in(page, console, "operator")
+    page.get_by_role("link", name="Tables").click()
+    page.get_by_role("link", name="3 open rejects").click()
+    expect(page.get_by_role("cell", name=MARKUP, exact=True)).to_be_visible()
+    page.get_by_label("1-2").check()
+    press(page, "Dismiss chosen")
+    page.get_by_role("link", name="2 open rejects").click()
+    lite_site.write("in/2.csv", "code,qty\nE,1\nF,x\n")
+    lite_site.project.run("items")
+    page.once("dialog", lambda dialog: dialog.accept())
+    press(page, "Dismiss all 2")
+    page.get_by_role("link", name="1 open reject").click()
+    expect(page.get_by_label("3-1")).to_be_visible()
+    deeds = console.api().get("/audit")
+    dismissed = [(deed["actor"], deed["subject"]) for deed in deeds if deed["action"] == "dismiss rejects"]
+    assert dismissed == [("operator", "items: all"), ("operator", "items: 1-2")]

@@ -2,7 +2,7 @@
 
 import pytest
 from fastapi.routing import iter_route_contexts
-from support.consoles import PASSWORD
+from support.consoles import HOOKS, PASSWORD, PROJECT, define_shop
 
 from inlade.web.app import routes
 
@@ -28,6 +28,9 @@ PAGES = {
     "GET /runs/{number}/changes": VIEWER,
     "GET /runs/{number}/imports/{position}/rejects": VIEWER,
     "GET /runs/{number}/imports/{position}/rejects.csv": VIEWER,
+    "GET /imports/{name}/rejects": VIEWER,
+    "GET /imports/{name}/rejects.csv": VIEWER,
+    "POST /imports/{name}/rejects/dismiss": OPERATOR,
     "GET /account": VIEWER,
     "POST /account/password": VIEWER,
     "POST /account/tokens": VIEWER,
@@ -69,6 +72,9 @@ API = {
     "GET /api/v1/runs/{run}/changes": VIEWER,
     "GET /api/v1/runs/{run}/imports/{position}/rejects": VIEWER,
     "GET /api/v1/runs/{run}/imports/{position}/rejects.csv": VIEWER,
+    "GET /api/v1/imports/{name}/rejects": VIEWER,
+    "GET /api/v1/imports/{name}/rejects.csv": VIEWER,
+    "POST /api/v1/imports/{name}/rejects/dismiss": OPERATOR,
     "GET /api/v1/me": VIEWER,
     "POST /api/v1/plans/{name}/runs": OPERATOR,
     "POST /api/v1/imports/{name}/runs": OPERATOR,
@@ -93,6 +99,7 @@ API = {
 }
 VALUES = {
     "plans/{name}": "plans/nightly",
+    "imports/{name}/rejects": "imports/late/rejects",
     "imports/{name}": "imports/sites",
     "users/{name}": "users/spare",
     "{name:path}": "db.item",
@@ -123,9 +130,19 @@ def parts_of(route):
 
 
 @pytest.fixture
+def console(lite_site, serve):
+    define_shop(lite_site)
+    lite_site.write("in/1.csv", "code,qty\nY,1\nZ,x\n")
+    late = "imports:\n  late: {from: {path: in/, incremental: true}, into: db.item}\n"
+    lite_site.define(PROJECT.replace("imports:\n", late), HOOKS)
+    return serve(lite_site)
+
+
+@pytest.fixture
 def tokens(console):
     console.add_user("spare", "viewer")
     assert console.site.project.run("nightly").status == "partial"
+    assert console.site.project.run("late").status == "partial"
     return {role: console.add_user(role) for role in VIEWER}
 
 
@@ -169,6 +186,7 @@ def test_each_route_of_the_api_admits_just_its_roles(console, tokens):
     }
     clients[None] = console.session("admin")  # a cookie is no token
     bodies = {
+        "POST /api/v1/imports/{name}/rejects/dismiss": {"ids": ["9-9"]},
         "POST /api/v1/users": {"name": "new", "roles": ["admin"]},
         "PUT /api/v1/users/{name}/roles": {"roles": ["operator"]},
     }

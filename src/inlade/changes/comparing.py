@@ -8,7 +8,7 @@ from inlade.changes.cascades import update_cascades
 from inlade.changes.folding import SUPERSEDED, Folded, key_label, shown_key
 from inlade.changes.joining import in_slices, with_stored
 from inlade.changes.references import referenced_columns
-from inlade.changes.soft import is_pruned_sql, soft_columns
+from inlade.changes.soft import check_record, is_filled, is_pruned_sql, recorded_columns, soft_columns
 from inlade.changes.table import ACTION, Action, PendingChanges, new
 from inlade.mapping.binding import Assignment, Binding, Input
 from inlade.mapping.constants import default_of
@@ -36,7 +36,7 @@ class Compared:
 def columns_to_fetch(binding: Binding) -> tuple[str, ...]:
     """What a snapshot needs for comparing, and for checking constraints on the result."""
     table, mode = binding.table, binding.definition.mode
-    names = list(binding.key_columns)
+    names = [*binding.key_columns, *recorded_columns(binding)]
     if mode is Mode.DELETE:
         names += [*binding.identity, *referenced_columns(table)]
         names += [binding.newer.name] if binding.newer else []
@@ -50,7 +50,7 @@ def columns_to_fetch(binding: Binding) -> tuple[str, ...]:
         names += [name for key in update_cascades(table, {*updated, *names}) for name in key.parent_columns]
         names += [lookup.returns.name for lookup in binding.lookups if binding.is_self_reference(lookup)]
     if condition := key_condition(table, binding.key_columns):
-        names += [*condition.columns, *(soft.column.name for soft in soft_columns(binding))]
+        names += condition.columns
     return tuple(column.name for column in table.columns if column.name in names)
 
 
@@ -68,6 +68,9 @@ def compare(
         f"as {new(table, name)}"
         for name in written
     ]
+    if snapshot:
+        is_in_feed = f"exists (from {folded.view} where {_same_key(binding, snapshot)})"
+        check_record(workspace, binding, snapshot.name, is_in_feed)
     ambiguous = _find_ambiguous(workspace, binding, folded, snapshot) if snapshot else 0
     # The joined rows are those of `folded`, once each. Most are idle, and it is slow to store them all.
     idle = "skipped" if binding.definition.mode in (Mode.INSERT, Mode.DELETE) else "unchanged"
@@ -144,9 +147,7 @@ def _outcome(binding: Binding) -> str:
         return f"case {' '.join(cases)} else 'delete' end"
     differing = [f"not {_stays(binding, found)}" for found in _updatable(binding)]
     if soft := soft_columns(binding):
-        differing += [is_pruned_sql(binding, soft)] * any(
-            binding.assignment(s.column.name) is None for s in soft
-        )
+        differing += [is_pruned_sql(binding, soft)] * any(not is_filled(binding, s.column) for s in soft)
     elif differing:  # what settles most rows at a fraction of the cost
         alike = (
             f"{each.value.slot} = {old(binding.table, each.column.name)}" for each in _updatable(binding)

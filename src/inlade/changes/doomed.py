@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from inlade.changes.references import referenced_columns
-from inlade.changes.soft import is_pruned_sql, partial_match, soft_columns
+from inlade.changes.soft import has_marks_sql, partial_match, soft_columns
 from inlade.errors import GuardError, UsageError
 from inlade.mapping.binding import Assignment, Binding, Input, Lookup, walk
 from inlade.mapping.constants import fitted
@@ -76,7 +76,7 @@ def find_doomed(
             f"exists (from {feed} where {' and '.join(f'{a} = {b}' for a, b in sides(within))})"
         )
     if soft:
-        conditions.append(f"not coalesce({is_pruned_sql(binding, soft)}, false)")
+        conditions.append(f"not coalesce({has_marks_sql(binding, soft)}, false)")
     if match:
         conditions.append(f"not {match.passed_over(workspace, snapshots.target, stored.name, feed)}")
     workspace.view("in_scope", f"select * from {stored.name} where {' and '.join(conditions) or 'true'}")

@@ -3,16 +3,23 @@
 from dataclasses import dataclass
 
 from inlade.errors import UsageError
-from inlade.mapping.binding import Binding
+from inlade.mapping.binding import Binding, Record
 from inlade.mapping.constants import default_of, fitted, time_text
 from inlade.mapping.equality import same
 from inlade.mapping.names import find_column
-from inlade.mapping.partial_keys import PartialMatch, PrunedRows
+from inlade.mapping.partial_keys import PRUNED, PartialMatch, PrunedRows, identity_sql, is_recorded_sql
 from inlade.mapping.snapshots import old
-from inlade.mapping.workspace import literal
+from inlade.mapping.workspace import Workspace, literal
 from inlade.model.tables import Column, Kind
 
 _NOW = "now()"
+
+# Tables of `id`, from which the record of pruned rows is brought up to date.
+NEWLY_PRUNED = "newly_pruned"
+NO_LONGER_PRUNED = "no_longer_pruned"
+NOT_RESTORED = "not_restored"  # as the record is lost
+
+_HIDDEN_BY_OTHERS = "hidden_by_others"
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ def soft_columns(binding: Binding) -> list[SoftColumn]:
             restored = "false" if removed == "true" else "true"
         else:
             restored = None if default_of(column) == removed else default_of(column)
-        if binding.assignment(column.name) is None and (
+        if not is_filled(binding, column) and (
             restored == removed or (restored is None and not column.nullable)
         ):
             raise UsageError(f"Say what {column.name} holds when a pruned row returns, with `restore`.")
@@ -54,11 +61,66 @@ def partial_match(binding: Binding) -> PartialMatch | None:
     soft, pruned = soft_columns(binding), PrunedRows()
     if soft:
         time = next((marked.column for marked in soft if marked.is_time), None)
-        pruned = PrunedRows(is_pruned_sql(binding, soft), tuple(marked.column.name for marked in soft), time)
+        is_own = f"({has_marks_sql(binding, soft)} and {is_recorded_sql(binding)})"
+        pruned = PrunedRows(is_own, tuple(marked.column.name for marked in soft), time)
     return PartialMatch.of_key(binding, pruned)
 
 
+def is_filled(binding: Binding, column: Column) -> bool:
+    """Whether the feed says what the column holds in a stored row, in which case nothing is restored."""
+    assignment = binding.assignment(column.name)
+    return assignment is not None and not assignment.insert_only
+
+
+def recorded_columns(binding: Binding) -> tuple[str, ...]:
+    """What a snapshot needs to be held against the record."""
+    soft = [marked.column.name for marked in soft_columns(binding)]
+    return (*binding.identity, *soft) if soft else ()
+
+
+def check_record(workspace: Workspace, binding: Binding, stored: str, is_in_feed: str) -> None:
+    """Find the rows of a snapshot that someone else has hidden, or has brought back."""
+    if not binding.record:
+        return
+    marks, identity = has_marks_sql(binding, soft_columns(binding)), identity_sql(binding)
+    workspace.create(
+        "unrecorded",
+        f"""
+        select own.*
+        from (select {identity} as id, coalesce({marks}, false) as has_marks from {stored}) as own
+        left join {PRUNED} as recorded on recorded.id = own.id
+        where has_marks = (recorded.id is null)
+        """,
+    )
+    workspace.view(_HIDDEN_BY_OTHERS, "select id from unrecorded where has_marks")
+    workspace.run(f"insert into {NO_LONGER_PRUNED} select id from unrecorded where not has_marks")
+    if binding.record is Record.LOST and any(not is_filled(binding, s.column) for s in soft_columns(binding)):
+        workspace.run(
+            f"insert into {NOT_RESTORED} select {identity} from {stored} where {marks} and {is_in_feed}"
+        )
+
+
+def note_pruned(workspace: Workspace, binding: Binding, rows: str) -> None:
+    if binding.record:
+        workspace.run(f"insert into {NEWLY_PRUNED} select {identity_sql(binding)} from {rows}")
+
+
+def note_updated(workspace: Workspace, binding: Binding, rows: str) -> None:
+    """An update restores a row that was pruned."""
+    if binding.record:
+        is_pruned = is_pruned_sql(binding, soft_columns(binding))
+        workspace.run(
+            f"insert into {NO_LONGER_PRUNED} select {identity_sql(binding)} from ({rows}) where {is_pruned}"
+        )
+
+
 def is_pruned_sql(binding: Binding, columns: list[SoftColumn]) -> str:
+    """After `check_record`: SQL that is true for the rows that the import itself has hidden."""
+    is_own = f"{identity_sql(binding)} not in (from {_HIDDEN_BY_OTHERS})" if binding.record else "true"
+    return f"({has_marks_sql(binding, columns)} and {is_own})"
+
+
+def has_marks_sql(binding: Binding, columns: list[SoftColumn]) -> str:
     return " and ".join(
         f"{old(binding.table, soft.column.name)} is not null"
         if soft.is_time

@@ -21,6 +21,7 @@ from inlade.cli.commands.ingest import ingest
 from inlade.cli.commands.init import init
 from inlade.cli.commands.lake import lake
 from inlade.cli.commands.load import load
+from inlade.cli.commands.rejects import rejects
 from inlade.cli.commands.resume import resume
 from inlade.cli.commands.run import run
 from inlade.cli.commands.runs import runs
@@ -59,6 +60,7 @@ from inlade.runs.cancelling import on_cancel
         tune,
         runs,
         show,
+        rejects,
         lake,
         clean,
         demo,

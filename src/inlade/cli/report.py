@@ -50,7 +50,14 @@ def _own_summary(result: RunResult, changes: bool) -> list[str]:
         if changes:
             lines += _changes(each)
         lines += _rejects(each)
+    if notes := [_open_rejects(own) for own in result.imports if own.open_rejects]:
+        lines += ["", *notes]
     return lines
+
+
+def _open_rejects(result: ImportResult) -> str:
+    name = _name(result.name)
+    return f"{name} has {counted(result.open_rejects or 0, 'open reject')}. See `inlade rejects {name}`."
 
 
 def record(result: RunResult, started_at: datetime, jobs: Sequence[str] = ()) -> list[str]:

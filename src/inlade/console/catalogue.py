@@ -15,6 +15,7 @@ from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, SqlFeed, i
 from inlade.project.definitions import ProjectExport, ProjectFile, Runnable
 from inlade.project.paths import from_project
 from inlade.project.wording import advice, named
+from inlade.runs.open_rejects import incremental_imports
 
 _IS_A_LOAD = ~runs.c.dry_run & runs.c.kind.in_(["plan", "run"])
 
@@ -40,6 +41,7 @@ class Writer:
     plans: list[str]
     defined_at: str
     last: LastLoad | None
+    open_rejects: int | None  # as the last run that counted them found
 
 
 @dataclass(frozen=True)
@@ -56,13 +58,18 @@ def writers_of(station: Station) -> list[Writer]:
     latest = latest.order_by(imports.c.run.desc())
     query = sa.select(imports.c.run, imports.c.status, imports.c.finished_at).order_by(imports.c.position)
     query = query.where(is_done, imports.c.run == latest.limit(1).correlate(None).scalar_subquery())
+    counted = sa.select(imports.c.open_rejects).join(runs).order_by(imports.c.run.desc()).limit(1)
+    counted = counted.where(is_done, is_own_run(project), imports.c.open_rejects.is_not(None))
     with station.history.connect() as connection:
+        counts = {name: connection.scalar(counted, {"name": name}) for name in incremental_imports(project)}
         last = {
             name: LastLoad(run, Status(status), at)
             for name in project.runnable
             for run, status, at in connection.execute(query, {"name": name})
         }
-    return [_writer(project, each, last.get(name)) for name, each in project.runnable.items()]
+    return [
+        _writer(project, each, last.get(name), counts.get(name)) for name, each in project.runnable.items()
+    ]
 
 
 def tables_of(station: Station) -> list[WrittenTable]:
@@ -94,7 +101,7 @@ def loads_of(station: Station, table: WrittenTable, limit: int) -> list[RunSumma
     return found
 
 
-def _writer(project: ProjectFile, entry: Runnable, last: LastLoad | None) -> Writer:
+def _writer(project: ProjectFile, entry: Runnable, last: LastLoad | None, open_rejects: int | None) -> Writer:
     key: list[str] = []
     if isinstance(entry, ProjectExport):
         into, mode, prunes = _near(project, entry.file), "export", False
@@ -106,7 +113,17 @@ def _writer(project: ProjectFile, entry: Runnable, last: LastLoad | None) -> Wri
     plans = [name for name, plan in project.plans.items() if entry.name in plan.names]
     feed = _described(project, entry.source)
     return Writer(
-        entry.name, into, feed, mode, key, prunes, is_incremental(entry.source), plans, str(entry.place), last
+        entry.name,
+        into,
+        feed,
+        mode,
+        key,
+        prunes,
+        is_incremental(entry.source),
+        plans,
+        str(entry.place),
+        last,
+        open_rejects,
     )
 
 

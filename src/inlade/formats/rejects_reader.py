@@ -20,7 +20,7 @@ from inlade.formats.rejects import MEND_ME, NOT_SENT, cell_texts, unescaped, une
 from inlade.formats.rejects_detection import OWN_HEADERS, holds_rejects, is_own_header
 from inlade.formats.text import Text
 from inlade.model.conventions import parse_note
-from inlade.model.feeds import ABSENT, CELLS, FAULT, LINE, Feed, Held, Layout, ReadOptions
+from inlade.model.feeds import ABSENT, CELLS, FAULT, LINE, SENT_AS, Feed, Held, Layout, ReadOptions
 
 _NAMELESS = re.compile(r"\s*|Unnamed: \d+")  # the second is what pandas calls such a column
 
@@ -75,9 +75,10 @@ def _restored(feed: Feed) -> Feed:
         read_as=note,
         held=tuple((renamed[old], flags) for old, flags in held.items() if old in renamed),
     )
-    return replace(
-        feed, layout=layout, batches=_batches(batches, renamed, places, spare, len(saved.headers), name)
-    )
+    own_places = {saved.headers[place].strip().lower(): place for place in own}
+    origin = [own_places[header] for header in OWN_HEADERS[:2] if header in own_places]
+    restored = _batches(batches, renamed, places, spare, origin, len(saved.headers), name)
+    return replace(feed, layout=layout, batches=restored)
 
 
 def _without_first_spaces(batch: pa.RecordBatch, places: list[int]) -> pa.RecordBatch:
@@ -101,6 +102,7 @@ def _batches(
     renamed: dict[str, str],
     places: list[int],
     spare: list[int],
+    origin: list[int],
     saved_width: int,
     file: str,
 ) -> Iterator[pa.RecordBatch]:
@@ -130,7 +132,15 @@ def _batches(
             for row in pc.indices_nonzero(not_sent).to_pylist():
                 absent[row].append(name)
             columns.append(unescaped(pc.if_else(pc.or_(not_sent, faulty), nothing, column)))
-        yield feed_batch(names, columns, file, batch[LINE], faults, records, [row or None for row in absent])
+        rows = feed_batch(names, columns, file, batch[LINE], faults, records, [row or None for row in absent])
+        yield rows.append_column(SENT_AS, _sent_as(batch, origin))
+
+
+def _sent_as(batch: pa.RecordBatch, origin: list[int]) -> pa.Array:
+    if not origin:
+        return pa.nulls(len(batch), pa.string())
+    parts = [unescaped(pc.utf8_trim_whitespace(cell_texts(batch.column(place)))) for place in origin]
+    return pc.binary_join_element_wise(*parts, arrays.string(":"))
 
 
 def _unmended_rows(texts: list[pa.Array], width: int) -> list[int]:

@@ -44,4 +44,4 @@ def _result(stored: dict[str, Any]) -> ImportResult:
         name: stored[name] and datetime.fromisoformat(stored[name]) for name in ("started_at", "finished_at")
     }
     values = stored | times
-    return from_row([values[name] for name in ("name", "table", "status", *SAME_NAME)], stored)
+    return from_row([values.get(name) for name in ("name", "table", "status", *SAME_NAME)], stored)

@@ -1,5 +1,6 @@
 """What the steps of one attempt at an import share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from inlade.changes.store import Subject
@@ -23,3 +24,4 @@ class Attempt:
     tally: Tally
     guards: Guards
     may_prune: bool = True  # the feed says which keys the source has
+    count_known_rejects: Callable[[], int] = lambda: 0  # those of rows that an earlier run has rejected

@@ -19,8 +19,10 @@ def change_table(attempt: Attempt, loaded_later: Collection[TableName]) -> Remov
 
     def guard() -> None:
         tally.counts["superseded"] += withdraw_mended(attempt.workspace, attempt.rejects, attempt.binding)
-        guard_rejects(definition, tally.counts["read"], attempt.rejects.count())
-        attempt.guards.check_rejects(attempt.workspace, tally.counts["read"], attempt.rejects.count())
+        known = attempt.count_known_rejects()
+        read, rejected = tally.counts["read"] - known, attempt.rejects.count() - known
+        guard_rejects(definition, read, rejected)
+        attempt.guards.check_rejects(attempt.workspace, read, rejected)
 
     guard()
     guard_padded_keys(attempt)

@@ -14,7 +14,7 @@ from inlade.mapping.casts import as_text
 from inlade.mapping.inputs import SKIPPED
 from inlade.mapping.names import loose
 from inlade.model import metadata
-from inlade.model.feeds import FAULT, ORIGIN_COLUMNS, ROW, Feed
+from inlade.model.feeds import FAULT, ORIGIN_COLUMNS, Feed
 from inlade.sources.union import Union
 
 _NUMBERS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
@@ -80,7 +80,7 @@ def _batches(piece: Piece, fields: dict[str, pa.Field]) -> Iterator[pa.RecordBat
         batch = batch if piece.kept is None else batch.filter(piece.kept.slice(start, len(batch)))
         for place, name in enumerate(version.layout.columns):
             batch = batch.set_column(place, name, _converted(batch[name], fields[loose(name)].type))
-        yield batch.drop_columns([ROW])
+        yield batch.select([*version.layout.columns, *ORIGIN_COLUMNS])
 
 
 def _converted(cells: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -1,5 +1,8 @@
 """A run's connection to one target, opened when first needed and again after a fault."""
 
+from pathlib import Path
+from typing import Any
+
 from inlade.errors import TargetError
 from inlade.mapping.names import Catalog
 from inlade.mapping.snapshots import Rehearsed
@@ -14,6 +17,7 @@ class Database:
         self.connection = connection
         self.catalog = Catalog(lambda: self.target)
         self.rehearsed: list[Rehearsed] = []  # what a dry run would have written so far
+        self.unsaved: dict[Path, dict[str, Any]] = {}  # with no ledger, the states that wait for COMMIT
         self.ledger_is_forbidden = False
         self._ledger_is_prepared = False
         self._target: Target | None = None

@@ -39,6 +39,11 @@ class Delivery:
     warnings: tuple[str, ...] = ()
     has_news: Callable[[Workspace], bool] = lambda _: True  # false if an earlier run has read all these rows
     skipped: tuple[SkippedRow, ...] = ()
+    # For the open rejects:
+    listed: Version | None = None  # their list
+    retried: int = 0  # how many of the first rows are from that list, where they wait for a parent
+    drops_rejects: bool = False  # the rows hold again all the listed ones that the source still has
+    gone_files: frozenset[str] = frozenset()  # but for those of these files
     # For the guards:
     versions: tuple[StagedVersion, ...] = ()  # as they were staged, oldest first
     origins: tuple[tuple[str, ...], ...] = ()  # of each of those
@@ -46,7 +51,7 @@ class Delivery:
     checksum: str = ""  # of the bytes of a hot folder's file
     is_chosen: bool = False  # the user has named a version or a range
     starts_again: bool = False  # an append gets rows of versions that its position has passed
-    read_again: Callable[[Workspace], int] = lambda _: 0  # how many rows the last load read too
+    read_again: Callable[[Workspace], int] = lambda _: 0
     went_back: str | None = None  # how it shows that the source has gone back
     failed_extract: str | None = None  # a sentence on the source's latest extract, if that failed
 

@@ -1,6 +1,7 @@
-"""An import's position and baseline: read before a load, and moved on with its rows."""
+"""An import's state: read before a load, and moved on with its rows."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 
 from inlade.errors import GuardError
@@ -8,15 +9,18 @@ from inlade.lake.versions import Lake
 from inlade.loading.database import Database
 from inlade.loading.feeds import Delivery
 from inlade.loading.guards.baseline import Baseline
-from inlade.loading.positions import Bookmark, ImportState, Position, VersionName
+from inlade.loading.open_rejects import OpenRejects
+from inlade.loading.positions import Bookmark, ImportState, Position, state_of
 from inlade.loading.preparing import Prepared
+from inlade.loading.pruned_rows import PrunedRecord, PruningMemory
+from inlade.loading.reject_list import RejectList
+from inlade.loading.state_versions import StateStore, VersionName
 from inlade.loading.transaction import Transaction
-from inlade.loading.waiting import waiting_rows
 from inlade.mapping.binding import Binding
 from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
 from inlade.model.definitions import ImportDefinition, Mode
-from inlade.model.feeds import Feed
 from inlade.model.tables import Table
 
 
@@ -41,10 +45,7 @@ class Follower:
         self._read: list[Position | None] = []  # the last reading, if there was a table to read it for
 
     def state(self, table: Table | None) -> ImportState:
-        """A table that is yet to be created has none, whatever an earlier one of its name had."""
-        names = filter(None, (self._definition.name, self._definition.renamed_from)) if table else ()
-        states = (self._bookmark(table, name).read() for name in names if table)
-        return next((state for state in states if state != ImportState()), ImportState())
+        return state_of(self._home, self._database, self._definition, table)
 
     def position(self, table: Table | None) -> Position | None:
         self._read = [self.state(table).position] if table else []
@@ -59,49 +60,84 @@ class Follower:
         found = [(name, own) for name in gone if (own := self._bookmark(table, name).read().baseline)]
         return max(found, key=lambda named: named[1].feed == feed, default=None)
 
-    def waiting(
-        self, workspace: Workspace, rejects: Rejects, binding: Binding, prepared: Prepared
-    ) -> Feed | None:
-        assert prepared.delivery.rows is not None
-        return waiting_rows(workspace, rejects, binding, prepared.sent, prepared.delivery.rows)
+    def open_rejects(self, workspace: Workspace, rejects: Rejects, prepared: Prepared) -> OpenRejects | None:
+        """After `position`. None if this load has no bearing on them."""
+        delivery, position, mode = prepared.delivery, next(iter(self._read), None), self._definition.mode
+        if self.is_incremental and delivery.reached:
+            listed = RejectList.of(self._lake, delivery.listed) if delivery.listed else None
+            return OpenRejects(workspace, rejects, prepared, mode, listed, is_own_feed=True)
+        if (
+            self._reads_other_files
+            and position
+            and (listed := RejectList.named(self._lake, position.waiting))
+        ):
+            return OpenRejects(workspace, rejects, prepared, mode, listed, is_own_feed=False)
+        return None
+
+    def pruning_memory(
+        self, workspace: Workspace, snapshots: Snapshots, transaction: Transaction, binding: Binding
+    ) -> PruningMemory | None:
+        """With the table locked. None unless the import prunes by setting columns."""
+        if not self._prunes_softly:
+            return None
+        snapshots.target  # noqa: B018 - waits for a fetch in the background, which has the connection
+        return PruningMemory(
+            workspace, snapshots, self._store(transaction), binding, self.state(binding.table).pruned
+        )
 
     def advance(
         self,
         transaction: Transaction,
         table: Table,
         delivery: Delivery,
-        waiting: Feed | None,
+        open_rejects: OpenRejects | None,
+        memory: PruningMemory | None,
         next_baseline: Callable[[Baseline | None], Baseline | None],
-    ) -> list[str]:
-        """With the table locked. Returns what the user should be told."""
-        current, warnings = self.state(table), []
+    ) -> ImportState:
+        """With the table locked."""
+        current, store = self.state(table), self._store(transaction)
         position = current.position
         if self._read not in ([], [position]):  # the lock was lost with a connection
             raise GuardError("Another run of this import came between. Nothing was written. Run it again.")
         baseline = next_baseline(current.baseline)
+        store.keep(current.versions)
         if self.is_incremental and delivery.reached:
-            position = Position(VersionName.of(delivery.reached), self._keep(waiting) if waiting else None)
-        elif self._reads_other_files and position and position.waiting:
-            position = Position(position.applied)
-            warnings.append(
-                "The rows that were waiting for a parent will not be tried again, as they could overwrite "
-                "this file's. --load full reads them anew."
+            applied = VersionName.of(delivery.reached)
+            keeps_list = delivery.listed and (
+                open_rejects or not delivery.drops_rejects or delivery.gone_files
             )
-        state, bookmark = ImportState(position, baseline), self._bookmark(table, self._definition.name)
+            position = replace(position, applied=applied) if position and keeps_list else Position(applied)
+        if position and open_rejects and open_rejects.is_changed:
+            position = Position(position.applied, *open_rejects.save(store))
+        pruned = memory.save() if memory else current.pruned
+        if baseline and not self._prunes_softly:  # so that a `set` that is added later restores no row
+            pruned = pruned or PrunedRecord()
+        state, bookmark = (
+            ImportState(position, baseline, pruned),
+            self._bookmark(table, self._definition.name),
+        )
         is_new_load = transaction.has_written and baseline is not current.baseline
         if is_new_load or state != bookmark.read():
             appends = self._definition.mode is Mode.APPEND
             bookmark.move(transaction, state, appends)
             if appends:
                 bookmark.note_appender(transaction)
-        return warnings
+        return state
 
-    def _keep(self, rows: Feed) -> VersionName:
-        with self._lake.drafting(
-            f"waiting/{self._definition.name} in {self._database.target.address}"
-        ) as draft:
-            draft.write(rows)
-            return VersionName.of(draft.publish())
+    def note_pruning(self, transaction: Transaction, table: Table, memory: PruningMemory) -> None:
+        """For the last phase of a run, with the table locked."""
+        current = self.state(table)
+        self._store(transaction).keep(current.versions)
+        if (pruned := memory.save()) != current.pruned:
+            bookmark = self._bookmark(table, self._definition.name)
+            bookmark.move(transaction, replace(current, pruned=pruned), appends=False)
+
+    @property
+    def _prunes_softly(self) -> bool:
+        return bool(self._definition.prune and self._definition.prune.set)
+
+    def _store(self, transaction: Transaction) -> StateStore:
+        return StateStore(transaction.run, self._lake, self._definition.name, self._database.target.address)
 
     def _bookmark(self, table: Table, name: str) -> Bookmark:
         return Bookmark(self._home, self._database, name, table.name)

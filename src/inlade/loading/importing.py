@@ -24,8 +24,9 @@ from inlade.loading.guards.checks import Guards, GuardSettings
 from inlade.loading.passes import count_as_one, inserted_by
 from inlade.loading.preparing import Prepared, prepare
 from inlade.loading.pruning import Pruner, Removal, check_removal
-from inlade.loading.rejects_file import save_rejects
+from inlade.loading.rejects_file import column_spellings, save_rejects
 from inlade.loading.reporting import (
+    as_first_sent,
     commonest_reasons,
     each_reject,
     file_starts,
@@ -54,6 +55,8 @@ from inlade.model.tables import Table, TableName
 
 if TYPE_CHECKING:
     from inlade.loading.following import Follower
+    from inlade.loading.open_rejects import OpenRejects
+    from inlade.loading.pruned_rows import PruningMemory
     from inlade.loading.sets.sharing import Sharing
 
 # From this many rows on, it pays to read the table while the feed is read, though that locks it sooner.
@@ -106,6 +109,8 @@ class Import:
         self._prepared: Prepared | None = None
         self._put_off: _PutOff | None = None
         self._spellings: dict[Input, Spelling] = {}
+        self._open_rejects: OpenRejects | None = None  # these two are of the present attempt
+        self._memory: PruningMemory | None = None
         self._has_altered = False
         self._revision = database.catalog.revision
         self._header_test = header_test(definition, None)
@@ -173,7 +178,7 @@ class Import:
                 delivery = Delivery(None, delivery.origin, is_whole=False)
             if not was_bound:
                 self._fetch_ahead(transaction, snapshots)
-            waiting = None
+            self._open_rejects = self._memory = None
             if delivery.rows is not None:
                 self._prepared = self._prepared or prepare(
                     run, self.definition, delivery, tally, self.database.connection.name, sharing
@@ -184,8 +189,7 @@ class Import:
                 if self.first_pass:
                     first, second = self.first_pass.tally.change_sets, transaction.change_sets[known:]
                     count_as_one(workspace, rejects, tally, first, second)
-                if follower and follower.is_incremental and self.binding and self._prepared.has_any_row:
-                    waiting = follower.waiting(workspace, rejects, self.binding, self._prepared)
+            tally.warn(*self._memory.warnings() if self._memory else ())
             if follower and self.table:
                 self.lock(transaction)
                 prune, put_off = self.definition.prune, self._put_off
@@ -196,7 +200,10 @@ class Import:
                     written=transaction.change_sets[known:],
                     to_delete=put_off.removal.doomed.count if put_off and prune and not prune.set else 0,
                 )
-                tally.warn(*follower.advance(transaction, self.table, delivery, waiting, next_baseline))
+                state = follower.advance(
+                    transaction, self.table, delivery, self._open_rejects, self._memory, next_baseline
+                )
+                tally.open_rejects = state.position.open_rejects if state.position else None
         # Only now, so that no guard takes a feed of nothing but totals for one with rows.
         tally.counts.update(read=len(delivery.skipped), skipped=len(delivery.skipped))
         skips = self.definition.mode in (Mode.INSERT, Mode.DELETE)
@@ -263,17 +270,20 @@ class Import:
         self.tally.forget_pruning()
         with self._working(transaction) as (workspace, snapshots):
             self.lock(transaction)
+            binding = self._with_record(workspace, snapshots, transaction, self.binding)
             attempt = Attempt(
                 workspace,
                 snapshots,
                 transaction,
                 Rejects(workspace),
-                self.binding,
+                binding,
                 self._put_off.subject,
                 self.tally,
                 Guards(self.definition, self._guard_settings, self.tally, None),
             )
             Pruner(attempt).remove(self._put_off.removal)
+            if self._follower and self._memory and not transaction.run.dry_run:
+                self._follower.note_pruning(transaction, binding.table, self._memory)
         self._review(transaction, known)
 
     def end_pruning(self) -> None:
@@ -330,6 +340,7 @@ class Import:
     ) -> Rejects:
         self.tally.counts["read"] = prepared.sent.rows - prepared.key_rows
         rejects = Rejects(workspace)
+        self._open_rejects = self._follower and self._follower.open_rejects(workspace, rejects, prepared)
         try:
             self._write_rows(
                 workspace, snapshots, transaction, rejects, guards, prepared, loaded_later, sharing
@@ -337,8 +348,24 @@ class Import:
         except GuardError as error:
             self._report_rejects(workspace, transaction.run, rejects, prepared, error.guard)
             raise
+        if self._open_rejects:
+            spellings = column_spellings(self._spellings, self.definition.read)
+            binding = self.binding if prepared.has_any_row else None
+            self.tally.warn(*self._open_rejects.settle(binding, spellings, transaction.run.number))
         self._report_rejects(workspace, transaction.run, rejects, prepared)
         return rejects
+
+    def _count_known_rejects(self) -> int:
+        return self._open_rejects.count_known() if self._open_rejects else 0
+
+    def _with_record(
+        self, workspace: Workspace, snapshots: Snapshots, transaction: Transaction, binding: Binding
+    ) -> Binding:
+        """With the table locked: let the workspace know which rows the import has pruned."""
+        self._memory = self._follower and self._follower.pruning_memory(
+            workspace, snapshots, transaction, binding
+        )
+        return replace(binding, record=self._memory.status) if self._memory else binding
 
     def _bind(self, table: Table, layout: Layout) -> Binding:
         try:
@@ -457,8 +484,9 @@ class Import:
             if (definition.prune and may_prune) or definition.mode is Mode.REPLACE:
                 cause = "No row came out of the hooks" if rows.rows else "The feed is empty"
                 raise GuardError(f"{cause}, so nothing was removed or written.")
-            guard_rejects(definition, rows.rows, rejects.count())
-            guards.check_rejects(workspace, rows.rows, rejects.count())
+            known = self._count_known_rejects()
+            guard_rejects(definition, rows.rows - known, rejects.count() - known)
+            guards.check_rejects(workspace, rows.rows - known, rejects.count() - known)
             return
         attempt = self._map(workspace, snapshots, transaction, rejects, guards, prepared, may_prune, sharing)
         removal = change_table(attempt, loaded_later)
@@ -494,6 +522,7 @@ class Import:
             tally.warn(*suspected_totals(workspace, prepared.sent))
         self._spellings = mapped.spellings
         self.lock(transaction)
+        binding = self._with_record(workspace, snapshots, transaction, binding)
         respell(workspace, rejects, binding, snapshots)
         subject = Subject(
             definition.name,
@@ -503,7 +532,18 @@ class Import:
             definition.read.timezone,
             files=binding.files,
         )
-        return Attempt(workspace, snapshots, transaction, rejects, binding, subject, tally, guards, may_prune)
+        return Attempt(
+            workspace,
+            snapshots,
+            transaction,
+            rejects,
+            binding,
+            subject,
+            tally,
+            guards,
+            may_prune,
+            self._count_known_rejects,
+        )
 
     def _report_rejects(
         self,
@@ -514,14 +554,17 @@ class Import:
         guard: str | None = None,
     ) -> None:
         tally, sent = self.tally, prepared.sent
+        tally.counts["skipped"] += self._open_rejects.withdraw_known() if self._open_rejects else 0
         tally.counts["rejected"] = rejects.count()
         if not tally.counts["rejected"]:
             return
         with tally.timing("reporting"):
             tally.reject_reasons = commonest_reasons(rejects, sent)
             path = self.definition.rejects_file or run.report_path(tally.name, "rejects")
-            rejected = partial(rejected_rows, rejects, sent)
-            save_rejects(path, rejected, sent.layout, self.definition.read, self._spellings)
+            # An open reject is known by its first origin, however often it has been mended.
+            rejected = partial(as_first_sent if self._open_rejects else rejected_rows, rejects, sent)
+            read = self.definition.read
+            save_rejects(path, rejected, sent.layout, read, column_spellings(self._spellings, read))
             tally.rejects_file = run.shelf.address_of(path.absolute())
         if not run.dry_run:
             context = replace(self._context(run), _rejects=partial(each_reject, rejects, sent))

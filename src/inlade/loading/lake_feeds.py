@@ -14,6 +14,7 @@ from inlade.loading.cursor_versions import cursor_notes, went_back, without_repe
 from inlade.loading.feeds import Delivery, HeaderTest, Supply
 from inlade.loading.pins import pin
 from inlade.loading.positions import Position
+from inlade.loading.reject_list import RejectList
 from inlade.loading.repeats import history_of, reaching, still_listed, unrepeated
 from inlade.mapping.workspace import Workspace
 from inlade.model.definitions import ImportDefinition, Mode
@@ -97,12 +98,11 @@ class LakeFeed:
         # A database's full version has those rows again, but files that were loaded may be gone.
         of_files = bool(versions and versions[-1].manifest.coverage.files)
         starts_afresh = not of_files or bool(definition.prune) or self.load is not Load.INCREMENTAL
-        if waiting and has_full and starts_afresh and not (appends and goes_on):
-            if of_files and not set(waiting.manifest.origin) <= {
-                f for v in versions for f in v.manifest.origin
-            }:
-                warnings.append("Rows of files that are gone were waiting for a parent, and no longer do.")
-            waiting = None
+        drops_rejects = has_full and starts_afresh and not (appends and goes_on)
+        gone_files = _files_of([waiting]) - _files_of(versions) if waiting and of_files else set()
+        is_retried = not drops_rejects and not (self.version and appends)
+        retried = RejectList.of(self.lake, waiting).waiting() if waiting and is_retried else None
+        retried = retried if retried and retried.rows else None
 
         lists_keys = definition.prune and versions and versions[-1].manifest.keys and not self.version
         keys = self.lake.open_keys(versions[-1]) if lists_keys else None
@@ -112,7 +112,7 @@ class LakeFeed:
             else self.lake.rows_of(version)
             for version in versions
         ]
-        pieces = self._pieces(workspace, versions, opened, waiting, history if appends else None, keys)
+        pieces = self._pieces(workspace, versions, opened, retried, history if appends else None, keys)
         is_whole = bool(versions) and versions[0].is_full
         filled = [each for each in pieces if each.rows] or (pieces[-1:] if is_whole or keys else [])
         if filled and not filled[-1].version.layout.columns:  # a function that yielded nothing
@@ -128,18 +128,12 @@ class LakeFeed:
             known = [self.lake.rows_of(applied)]
             return any(unrepeated(workspace, self.lake.rows_of(each), known).true_count for each in versions)
 
-        def read_again(workspace: Workspace) -> int:
-            if not (applied and goes_on and rows):
-                return 0
-            known = [self.lake.rows_of(each) for each in filter(None, [applied, waiting])]
-            return int(unrepeated(workspace, rows, known).false_count)
-
         starts_again = appends and position is not None and not goes_on and bool(rows and rows.rows)
         if starts_again and of_files and applied:  # the files that were appended may all be gone
             earlier = _files_of(self.lake.chain(self.name, applied.number))
             starts_again = not earlier.isdisjoint(_files_of(versions))
         seen = Counter(file for each in (*history, *versions) for file in each.manifest.origin)
-        sources = [*filter(None, [waiting]), *versions]
+        sources = [waiting, *versions] if waiting and retried else versions
         return Delivery(
             rows,
             tuple(dict.fromkeys(file for each in sources for file in each.manifest.origin)),
@@ -150,6 +144,10 @@ class LakeFeed:
             tuple(warnings),
             has_news,
             tuple(row for version in versions for row in version.manifest.skipped),
+            listed=waiting,
+            retried=pieces[0].rows if retried else 0,
+            drops_rejects=drops_rejects,
+            gone_files=frozenset(() if definition.prune else gone_files),
             versions=tuple(map(self.lake.rows_of, versions)),
             origins=tuple(version.manifest.origin for version in versions),
             seen_files=frozenset(file for file, count in seen.items() if count > 1),
@@ -157,7 +155,6 @@ class LakeFeed:
             went_back=went_back(versions) if goes_on else None,
             failed_extract=self.failed_extract(),
             starts_again=starts_again,
-            read_again=read_again,
         )
 
     def newest_chain(self) -> list[Version]:
@@ -204,7 +201,7 @@ class LakeFeed:
         workspace: Workspace,
         versions: Sequence[Version],
         opened: Sequence[StagedVersion],
-        waiting: Version | None,
+        waiting: Piece | None,
         appended: list[Version] | None,
         keys: StagedVersion | None,
     ) -> list[Piece]:
@@ -218,10 +215,12 @@ class LakeFeed:
                     pieces[place] = Piece(opened[place], kept)
                 is_restart = version.is_full and not version.manifest.coverage.fell_from
                 chain = [version] if is_restart else [*chain, version]
-        if waiting and not (self.version and appended is not None):
-            rows = self.lake.rows_of(waiting)
+        if waiting:
             are_read_again = bool(opened) and appended is None
-            pieces.insert(0, Piece(rows, unrepeated(workspace, rows, opened) if are_read_again else None))
+            pieces.insert(
+                0,
+                waiting.narrowed(unrepeated(workspace, waiting.version, opened) if are_read_again else None),
+            )
         for place, piece in enumerate(pieces[:-1] if keys else []):
             assert keys is not None
             pieces[place] = piece.narrowed(still_listed(workspace, piece.version, keys))

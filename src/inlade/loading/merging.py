@@ -10,6 +10,7 @@ from inlade.changes.hierarchy import PROMISES
 from inlade.changes.ordering import Order, order_of
 from inlade.changes.planning import Plan, Planner
 from inlade.changes.references import could_cascade
+from inlade.changes.soft import note_updated
 from inlade.changes.table import ACTION, Action, PendingChanges
 from inlade.loading.applying import Applied, Applying, Refusal, apply
 from inlade.loading.attempt import Attempt
@@ -61,6 +62,7 @@ class Merger:
                 again = again | self._take_from_other_writers(applied)
             tally.count_actions(applied.counts)
             reject_refusals(self._rejects, refused, self._binding.label)
+            self._note_updates(plan.changes, again)
             if not self._queue(refused, again):
                 break
             rows = "retried"
@@ -103,6 +105,13 @@ class Merger:
             on_cascade=self._guard_cascade,
         )
         return apply(workspace, self._transaction, changes, how)
+
+    def _note_updates(self, changes: PendingChanges, unwritten: set[int]) -> None:
+        if self._binding.record:
+            self._workspace.load("unwritten", [pa.table({ROW: pa.array(unwritten, pa.int64())})])
+            is_written = f"{self._rejects.lacks_row} and {ROW} not in (from unwritten)"
+            rows = f"from {changes.name} where {ACTION} = '{Action.UPDATE}' and {is_written}"
+            note_updated(self._workspace, self._binding, rows)
 
     def _guard_cascade(self, cascade: Cascade) -> None:
         definition = self._binding.definition

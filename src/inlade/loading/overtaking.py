@@ -1,11 +1,11 @@
 """Rows of one key in several versions, matched by their cells, before any look-up."""
 
-from inlade.mapping.binding import Binding, Input, walk
-from inlade.mapping.equality import is_keep, ordered
+from inlade.mapping.binding import Assignment, Binding, Input, walk
+from inlade.mapping.equality import comparable, is_keep, ordered
 from inlade.mapping.inputs import LIVE, UNREADABLE_KEY
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.rejects import Rejects
-from inlade.mapping.workspace import Workspace
+from inlade.mapping.workspace import Workspace, literal
 from inlade.model.definitions import Duplicates, Empty, IfUnknown, Mode
 from inlade.model.feeds import ROW
 
@@ -33,12 +33,41 @@ def overtakes(binding: Binding) -> str:
     definition = binding.definition
     equal = "is not distinct from" if definition.key_nulls_match else "="
     fold = "lower" if definition.key_ignores_case else ""
-    slots = {each.slot for part in binding.key for each in walk(part.value) if isinstance(each, Input)}
-    conditions = [f"{fold}(held.{slot}) {equal} {fold}(later.{slot})" for slot in slots]
-    if (newer := binding.newer and binding.assignment(binding.newer.name)) and isinstance(newer.value, Input):
-        later, held = (ordered(newer.column.type, f"{side}.{newer.value.slot}") for side in ("later", "held"))
-        conditions.append(f"coalesce({later} >= {held}, {held} is null)")
-    return " and ".join(conditions)
+    conditions = [f"{fold}(held.{key.slot}) {equal} {fold}(later.{key.slot})" for key in _key_inputs(binding)]
+    newer = newer_slot(binding)
+    return " and ".join([*conditions, is_not_older(binding, f"later.{newer}", f"held.{newer}")])
+
+
+def key_text(binding: Binding) -> str:
+    """SQL for a mapped row's key as one text, which can be kept for a later run. NULL if it has none."""
+    definition, parts = binding.definition, []
+    for key in _key_inputs(binding):
+        part = f"{'lower' if definition.key_ignores_case else ''}({comparable(key.column.type, key.slot)})"
+        part = f"coalesce({part}, {literal(chr(30))})" if definition.key_nulls_match else part
+        parts.append(f"case when not {is_keep(key.slot)} then {part} end")
+    return f"case when not {UNREADABLE_KEY} then {' || chr(31) || '.join(parts) or 'null'} end"
+
+
+def newer_slot(binding: Binding) -> str:
+    return newer.value.slot if (newer := _newer(binding)) else "null"
+
+
+def is_not_older(binding: Binding, later: str, held: str) -> str:
+    """SQL that compares two values of the column `newer`."""
+    if (newer := _newer(binding)) is None:
+        return "true"
+    later, held = (ordered(newer.column.type, value) for value in (later, held))
+    return f"coalesce({later} >= {held}, {held} is null)"
+
+
+def _newer(binding: Binding) -> Assignment | None:
+    newer = binding.assignment(binding.newer.name) if binding.newer else None
+    return newer if newer and isinstance(newer.value, Input) else None
+
+
+def _key_inputs(binding: Binding) -> list[Input]:
+    values = (value for part in binding.key for value in walk(part.value))
+    return list(dict.fromkeys(value for value in values if isinstance(value, Input)))
 
 
 def leaves_gaps(binding: Binding) -> str:

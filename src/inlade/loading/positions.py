@@ -1,4 +1,4 @@
-"""What an import remembers between loads: its baseline and, if it is incremental, its position."""
+"""What an import remembers between loads: its baseline, its position and the rows that it has pruned."""
 
 import base64
 import hashlib
@@ -15,12 +15,16 @@ from inlade.changes.checksums import CHECKSUM, matches_checksum, with_checksum
 from inlade.changes.store import Origin, origin_of
 from inlade.errors import DamagedFileError, StorageError
 from inlade.formats.replacing import replacing
-from inlade.lake.versions import Lake, Version
+from inlade.lake.versions import Lake
 from inlade.loading.database import Database
 from inlade.loading.guards.baseline import Baseline
+from inlade.loading.pruned_rows import PrunedRecord, reverted_record
+from inlade.loading.reject_list import reverted_list
+from inlade.loading.state_versions import StateStore, VersionName
 from inlade.loading.transaction import Transaction
 from inlade.mapping.workspace import storage_errors
-from inlade.model.tables import TableName
+from inlade.model.definitions import ImportDefinition
+from inlade.model.tables import Table, TableName
 from inlade.targets.protocol import Marker
 
 FORMAT = 2
@@ -31,36 +35,32 @@ _LONGEST_PLAIN = 60_000  # characters; MySQL's `text` takes 65,535 bytes
 
 
 @dataclass(frozen=True)
-class VersionName:
-    feed: str
-    number: int
-    id: str
-
-    @classmethod
-    def of(cls, version: Version) -> Self:
-        return cls(version.manifest.name, version.number, version.manifest.id)
-
-    def find(self, lake: Lake) -> Version | None:
-        """None if it has been removed, or if this is another lake."""
-        found = lake.version(self.feed, self.number)
-        return found if found and found.manifest.id == self.id else None
-
-
-@dataclass(frozen=True)
 class Position:
     applied: VersionName
-    waiting: VersionName | None = None  # the rows that lacked a parent
+    waiting: VersionName | None = None  # the list of open rejects, of which some may wait for a parent
+    open_rejects: int = 0
 
 
 @dataclass(frozen=True)
 class ImportState:
     position: Position | None = None
     baseline: Baseline | None = None
+    pruned: PrunedRecord | None = None
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
-        baseline = stored.get("baseline")
-        return cls(_position(stored["position"]), baseline and Baseline.from_stored(baseline))
+        baseline, pruned = stored.get("baseline"), stored.get("pruned")
+        return cls(
+            _position(stored["position"]),
+            baseline and Baseline.from_stored(baseline),
+            pruned and PrunedRecord.from_stored(pruned),
+        )
+
+    @property
+    def versions(self) -> list[VersionName | None]:
+        """Those in the lake that hold a part of this state."""
+        position, pruned = self.position, self.pruned or PrunedRecord()
+        return [position.waiting if position else None, pruned.base, pruned.changes]
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,8 @@ class Bookmark:
                 text = json.dumps({**head, "packed": packed})
             transaction.target.mark(ledger, Marker(self._series, self._name, serial), text)
         else:
-            transaction.on_commit.append(partial(_save, self._file(), content | {"serial": serial}))
+            unsaved = self._database.unsaved[self._file()] = content | {"serial": serial}
+            transaction.on_commit.append(partial(_save, self._file(), unsaved))
 
     def _latest(self) -> tuple[int, dict[str, Any]]:
         """The ledger may have been switched on or off, so both places are asked."""
@@ -145,6 +146,8 @@ class Bookmark:
         found: list[tuple[int, dict[str, Any]]] = [(0, {"position": None})]
         if ledger and (row := self._database.target.last_watermark(ledger, self._series, self._name)):
             found.append((row[0], _parsed(row[1], ledger)))
+        if unsaved := self._database.unsaved.get(file):
+            found.append((unsaved["serial"], unsaved))
         with storage_errors():
             if file.exists():
                 stored = _parsed(file.read_bytes(), file)
@@ -167,7 +170,16 @@ def writer_of(watermark: str) -> str | None:
     return found[1] if found else None
 
 
-def take_back(transaction: Transaction, move: Move) -> bool:
+def state_of(
+    home: Path, database: Database, definition: ImportDefinition, table: Table | None
+) -> ImportState:
+    """A table that is yet to be created has none, whatever an earlier one of its name had."""
+    names = filter(None, (definition.name, definition.renamed_from))
+    states = (Bookmark(home, database, name, table.name).read() for name in names if table)
+    return next((state for state in states if state != ImportState()), ImportState())
+
+
+def take_back(transaction: Transaction, move: Move, lake: Lake) -> bool:
     """Rewind, so that the next run applies again what is being undone. False if it must not."""
     bookmark = Bookmark(
         transaction.run.home, transaction.database, move.name, move.table, move.origin.address
@@ -178,10 +190,10 @@ def take_back(transaction: Transaction, move: Move) -> bool:
     is_further = current.position is not None and (
         before.position is None or before.position.applied.number < current.position.applied.number
     )
-    is_latest = current.position == after.position
+    is_latest = _applied(current) == _applied(after)
     # The later runs' rows would be appended a second time.
     is_held_back = not is_latest and is_further and move.appends
-    if before.position != after.position and (is_latest or is_further) and not is_held_back:
+    if _applied(before) != _applied(after) and (is_latest or is_further) and not is_held_back:
         state = before
     elif is_latest and _is_of_one_load(current.baseline, after.baseline):
         state = replace(current, baseline=before.baseline)
@@ -189,10 +201,36 @@ def take_back(transaction: Transaction, move: Move) -> bool:
         state = replace(current, baseline=current.baseline.without_files(before.baseline, after.baseline))
     else:
         state = current
-    is_moved = state.position != current.position or not _is_of_one_load(state.baseline, current.baseline)
-    if is_moved and not transaction.run.dry_run:
-        bookmark.move(transaction, state, move.appends)
+    if not transaction.run.dry_run:
+        store = StateStore(transaction.run, lake, move.name, move.origin.address)
+        store.keep([*current.versions, *before.versions])
+        state = replace(
+            state,
+            position=state.position and _with_reverted_rejects(store, state.position, current, move),
+            pruned=reverted_record(store, current.pruned, before.pruned, after.pruned),
+        )
+        if state != current or not _is_of_one_load(state.baseline, current.baseline):
+            bookmark.move(transaction, state, move.appends)
     return not is_held_back
+
+
+def _applied(state: ImportState) -> VersionName | None:
+    return state.position.applied if state.position else None
+
+
+def _with_reverted_rejects(
+    store: StateStore, position: Position, current: ImportState, move: Move
+) -> Position:
+    """What the run listed goes, and what it settled opens again. What later runs did stays."""
+    latest, before, after = (
+        state.position or Position(position.applied) for state in (current, move.before, move.after)
+    )
+    listed = None
+    if latest.waiting == after.waiting:
+        listed = before.waiting, before.open_rejects
+    elif before.waiting != after.waiting:
+        listed = reverted_list(store, latest.waiting, before.waiting, after.waiting)
+    return Position(position.applied, *(listed or (latest.waiting, latest.open_rejects)))
 
 
 def _is_of_one_load(one: Baseline | None, other: Baseline | None) -> bool:
@@ -202,7 +240,8 @@ def _is_of_one_load(one: Baseline | None, other: Baseline | None) -> bool:
 def _position(stored: dict[str, Any] | None) -> Position | None:
     if stored is None:
         return None
-    return Position(VersionName(**stored["applied"]), stored["waiting"] and VersionName(**stored["waiting"]))
+    waiting = stored["waiting"] and VersionName(**stored["waiting"])
+    return Position(VersionName(**stored["applied"]), waiting, stored.get("open_rejects", 0))
 
 
 def _read_move(path: Path) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from inlade.changes.comparing import next_version
 from inlade.changes.doomed import DOOMED, Doomed, find_doomed, within_columns
 from inlade.changes.ordering import clear_needs, order_of
 from inlade.changes.references import check_references, referenced_columns
-from inlade.changes.soft import soft_columns
+from inlade.changes.soft import note_pruned, soft_columns
 from inlade.changes.table import ACTION, Action, PendingChanges, new
 from inlade.errors import GuardError, UsageError
 from inlade.loading.applying import Applied, Applying, apply
@@ -236,6 +236,7 @@ class Pruner:
         self._tally.counts["pruned"] += applied.counts.total()
         for reason, rows in _left_by_reason(applied).items():
             keep(f"{changes.name} where {ROW} in (select unnest({rows}))", (), reason, "")
+        note_pruned(workspace, self._binding, changes.name)
         self._report(kept)
 
     def _report(self, kept: Rejects) -> None:

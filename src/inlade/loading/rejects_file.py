@@ -1,7 +1,9 @@
 """Saves an import's rejects in the conventions of their feed, so that they load with the same values."""
 
+import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -25,22 +27,68 @@ _FORMULA_AFTER_SPLIT = r"""[,;\r\n][\s"]*[=+\-@]"""
 Rejected = Callable[[], Iterator[pa.RecordBatch]]
 
 
+@dataclass(frozen=True)
+class ColumnSpelling:
+    """How a column of the feed writes its dates or numbers, as the whole feed has settled it."""
+
+    column: str
+    is_number: bool
+    stated: str | None  # the decimal mark, where the import states it
+    order: str | None
+    decimal: str | None
+    doubted: str
+    typed: bool
+
+
+def column_spellings(spellings: Mapping[Input, Spelling], read: ReadOptions) -> list[ColumnSpelling]:
+    return [
+        ColumnSpelling(
+            value.rule.source,
+            value.column.type.kind in _NUMBERS,
+            decimal_mark(spelling_of(value.rule, read)),
+            spelling.order,
+            spelling.decimal,
+            spelling.doubted,
+            spelling.typed,
+        )
+        for value, spelling in spellings.items()
+        if value.rule.source is not None
+    ]
+
+
+def stored_spellings(spellings: Sequence[ColumnSpelling]) -> str:
+    return json.dumps([asdict(spelling) for spelling in spellings if spelling.is_number or spelling.order])
+
+
+def merged_spellings(stored: Iterable[str]) -> list[ColumnSpelling]:
+    """For the rejects of several feeds in one file. What they disagree on is left in doubt."""
+    by_column: dict[str, list[ColumnSpelling]] = {}
+    for fields in (fields for text in stored for fields in json.loads(text)):
+        by_column.setdefault(fields["column"], []).append(ColumnSpelling(**fields))
+    merged = []
+    for spellings in by_column.values():
+        orders = {spelling.order for spelling in spellings if spelling.order}
+        marks = {spelling.decimal for spelling in spellings if spelling.decimal}
+        doubted = ",." if len(marks) > 1 else "".join(spelling.doubted for spelling in spellings)
+        order, decimal = (found.pop() if len(found) == 1 else None for found in (orders, marks))
+        merged.append(replace(spellings[-1], order=order, decimal=decimal, doubted=doubted))
+    return merged
+
+
 def save_rejects(
-    path: Path, rejected: Rejected, layout: Layout, read: ReadOptions, spellings: Mapping[Input, Spelling]
+    path: Path, rejected: Rejected, layout: Layout, read: ReadOptions, spellings: Sequence[ColumnSpelling]
 ) -> None:
-    """`spellings` are those that the whole feed has settled. It is empty if no row was mapped."""
+    """There are no `spellings` if no row was mapped."""
     read = with_conventions(read, layout)
     conventions = [*stated_conventions(read), *([] if spellings else parse_note(layout.read_as))]
-    with_commas: dict[str, Spelling] = {}
-    with_points: dict[str, Spelling] = {}
-    for value, spelling in spellings.items():
-        if (column := value.rule.source) is None:
-            continue
+    with_commas: dict[str, ColumnSpelling] = {}
+    with_points: dict[str, ColumnSpelling] = {}
+    for spelling in spellings:
+        column, stated = spelling.column, spelling.stated
         if spelling.order:
             conventions.append(Convention("order", spelling.order, column))
-        if value.column.type.kind not in _NUMBERS:
+        if not spelling.is_number:
             continue
-        stated = decimal_mark(spelling_of(value.rule, read))
         if (stated or spelling.decimal) == ",":
             with_commas[column] = spelling
         if stated:
@@ -74,7 +122,7 @@ def _marks(column: str, decimal: str | None, doubted: str) -> list[Convention]:
     return [Convention(name, value, column) for name, value in values.items() if value]
 
 
-def _needed_points(rejected: Rejected, spellings: Mapping[str, Spelling]) -> list[Convention]:
+def _needed_points(rejected: Rejected, spellings: Mapping[str, ColumnSpelling]) -> list[Convention]:
     """A number such as 2.50 reads the same alone, so most rejects files need no note."""
     needed: dict[str, list[Convention]] = {}
     for batch in rejected() if spellings else ():
@@ -86,7 +134,9 @@ def _needed_points(rejected: Rejected, spellings: Mapping[str, Spelling]) -> lis
     return [convention for column in spellings for convention in needed.get(column, ())]
 
 
-def _with_commas(batch: pa.RecordBatch, spellings: Mapping[str, Spelling], layout: Layout) -> pa.RecordBatch:
+def _with_commas(
+    batch: pa.RecordBatch, spellings: Mapping[str, ColumnSpelling], layout: Layout
+) -> pa.RecordBatch:
     """Typed numbers become text here, and must load again as the text of their column does."""
     for column, spelling in spellings.items():
         if column not in layout.columns:  # a hook has made it

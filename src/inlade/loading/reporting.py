@@ -16,7 +16,7 @@ from inlade.mapping.mapped import MAPPED
 from inlade.mapping.names import listed
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import Workspace
-from inlade.model.feeds import FILE, LINE, ROW, Layout, SkippedRow
+from inlade.model.feeds import FILE, LINE, ROW, SENT_AS, Layout, SkippedRow
 from inlade.model.hooks import RejectedRow
 from inlade.model.results import RejectReason
 
@@ -38,6 +38,17 @@ def rejected_rows(rejects: Rejects, rows: StagedVersion) -> Iterator[pa.RecordBa
     reasons, again = tee(rejects.in_order())
     for why, sent in zip(reasons, rows.take(batch[ROW] for batch in again), strict=True):
         yield _explained(sent, why)
+
+
+def as_first_sent(rejects: Rejects, rows: StagedVersion) -> Iterator[pa.RecordBatch]:
+    """As `rejected_rows`, but those of a rejects file keep the file and line that they had there."""
+    for batch in rejected_rows(rejects, rows):
+        if SENT_AS in batch.column_names:
+            origins = pc.extract_regex(batch[SENT_AS], r"(?s)^(?P<file>.*):(?P<line>\d{1,18})$")
+            for name, first in zip((FILE, LINE), origins.flatten(), strict=True):
+                first = pc.coalesce(first, batch[name].cast(pa.string()))
+                batch = batch.set_column(batch.column_names.index(name), name, first)
+        yield batch
 
 
 def each_reject(rejects: Rejects, rows: StagedVersion) -> Iterator[RejectedRow]:

@@ -150,6 +150,7 @@ class Transaction:
 
     def close(self) -> None:
         """Roll back whatever has not committed."""
+        self.database.unsaved.clear()
         for writer in self._writers:
             writer.close()
             writer.database.close()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from inlade.model.definitions import ColumnRule, Empty, IfUnknown, ImportDefinition
 from inlade.model.feeds import Layout
@@ -71,6 +72,13 @@ class KeyPart:
     equality: KeyEquality
 
 
+class Record(Enum):
+    """Whether the workspace can tell which rows the import's own soft pruning has hidden."""
+
+    KNOWN = auto()
+    LOST = auto()
+
+
 @dataclass(frozen=True)
 class Binding:
     definition: ImportDefinition
@@ -88,6 +96,7 @@ class Binding:
     boundaries: tuple[int, ...] = ()  # where the rows are of several versions: each later one's first ROW
     files: tuple[tuple[int, str], ...] = ()  # each file of the feed, after its first ROW
     totals: tuple[tuple[str, ...], ...] = ()  # the cells of each row that was skipped as totals
+    record: Record | None = None  # with none, every row that has the marks counts as pruned
 
     @property
     def key_columns(self) -> tuple[str, ...]:

@@ -85,6 +85,7 @@ def _parents(
     probes = [Probe(part.column, part.equality, part.value.slot) for part in lookup.by]
     match = PartialMatch.of_lookup(binding, lookup)
     columns = [*(part.column.name for part in lookup.by), lookup.returns.name]
+    columns += binding.identity if match and match.pruned.columns else ()
     columns = list(dict.fromkeys([*columns, *(match.condition.columns if match else ())]))
     seeking = f"(select * from {rows} where not ({_is_empty(lookup)}))"
     snapshot = snapshots.fetch(parent, columns, probes, seeking)

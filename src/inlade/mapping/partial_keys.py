@@ -12,13 +12,28 @@ import pyarrow as pa
 
 from inlade.mapping.binding import Assignment, Binding, Input, Lookup, Value
 from inlade.mapping.constants import default_of
-from inlade.mapping.equality import KEEP_SQL, is_keep, is_unknown, ordered, same
+from inlade.mapping.equality import KEEP_SQL, comparable, is_keep, is_unknown, ordered, same
 from inlade.mapping.keys import key_condition
 from inlade.mapping.names import find_column
 from inlade.mapping.snapshots import Snapshot, old
 from inlade.mapping.workspace import Workspace, literal
 from inlade.model.tables import Check, Column, Table
 from inlade.targets.protocol import Target
+
+PRUNED = (
+    "pruned_rows"  # a view of the `id` of each row that the import has pruned, if the binding has a record
+)
+
+
+def identity_sql(binding: Binding) -> str:
+    """SQL for a stored row's `id` in PRUNED."""
+    table = binding.table
+    parts = [comparable(table.column(name).type, old(table, name)) for name in binding.identity]
+    return f"coalesce({parts[0]}, '')" if len(parts) == 1 else f"to_json([{', '.join(parts)}])::varchar"
+
+
+def is_recorded_sql(binding: Binding) -> str:
+    return f"{identity_sql(binding)} in (from {PRUNED})" if binding.record else "true"
 
 
 @dataclass(frozen=True)
@@ -50,7 +65,7 @@ class PartialMatch:
             # This very feed may restore a parent that pruning has marked.
             soft = binding.definition.prune.set if binding.definition.prune else ()
             columns = tuple(find_column(binding.table, name).name for name in soft)
-            return cls._of_import(binding, by, PrunedRows("true", columns))
+            return cls._of_import(binding, by, PrunedRows(is_recorded_sql(binding), columns))
         condition = key_condition(lookup.parent, by)
         return cls(lookup.parent, by, condition, fixed=lookup.on_create) if condition else None
 

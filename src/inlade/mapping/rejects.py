@@ -50,11 +50,12 @@ class Rejects:
         """)
 
     def in_order(self, value_in_reason: bool = True) -> Iterator[pa.Table]:
-        """ROW, `label`, `reason` and `value`."""
+        return self._workspace.batches(f"{self.explained(value_in_reason)} order by {ROW}")
+
+    def explained(self, value_in_reason: bool = True) -> str:
+        """A query for ROW, `label`, `reason` and `value`."""
         reason = f"reason || coalesce(': ' || {_VALUE}, '')" if value_in_reason else "reason"
-        return self._workspace.batches(
-            f"select {ROW}, label, {reason} as reason, {_VALUE} as value from {self._name} order by {ROW}"
-        )
+        return f"select {ROW}, label, {reason} as reason, {_VALUE} as value from {self._name}"
 
 
 _VALUE = f"""

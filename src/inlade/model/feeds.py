@@ -17,6 +17,9 @@ CELLS = "_inlade_cells"  # list of strings: what a faulty record held; else null
 ABSENT = "_inlade_absent"  # list of strings: the columns that this record does not have; else null
 ORIGIN_COLUMNS = (FILE, LINE, FAULT, CELLS, ABSENT)
 
+# string: in a rejects file, its row's `_file` and `_line`, as FILE:LINE. It follows the origin columns.
+SENT_AS = "_inlade_sent_as"
+
 # int64: a row's place in its staged version, from 0. Added on reading the version.
 ROW = "_inlade_row"
 

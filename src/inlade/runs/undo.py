@@ -15,6 +15,7 @@ from inlade.errors import DamagedFileError, InladeError, UsageError
 from inlade.history.recovery import HOOK_NOT_ENDED
 from inlade.history.store import undo_name
 from inlade.lake.shelf import Shelf
+from inlade.lake.versions import Lake
 from inlade.loading import hooks
 from inlade.loading.database import Database
 from inlade.loading.positions import Move, take_back
@@ -28,6 +29,7 @@ from inlade.model.tables import TableName
 from inlade.project.definitions import ProjectFile
 from inlade.runs.attempts import in_transaction
 from inlade.runs.home import find_home
+from inlade.runs.lakes import open_lake
 from inlade.runs.origins import destinations, fallback_urls, project_of_run
 from inlade.runs.recording import Caller, RecordedRun, RunSettings, recorded_run
 
@@ -93,7 +95,9 @@ def undo(
             if committed or moves:
                 work.append((database, committed, moves))
         run = stack.enter_context(recorded_run(replace(settings, details={**details, "undoes": number})))
-        return _Undo(run, original, about.started_at, project, details.get("exports", ())).execute(work)
+        lake = stack.enter_context(open_lake(home.folder, project.lake if project else home.lake, dry_run))
+        exports = details.get("exports", ())
+        return _Undo(run, original, about.started_at, project, exports, lake).execute(work)
 
 
 def _change_sets(folder: Path, original: RunResult, exports: Collection[str]) -> list[ChangeSet]:
@@ -161,7 +165,9 @@ class _Undo:
         started_at: datetime,
         project: ProjectFile | None,
         exports: Collection[str],
+        lake: Lake,
     ) -> None:
+        self._lake = lake
         self._run = run
         self._undone = original.run
         self._started_at = started_at
@@ -197,7 +203,7 @@ class _Undo:
             self._tallies |= fresh
             undo_change_sets(transaction, change_sets, fresh, managed, self._started_at)
             for move in reversed(moves):
-                if not take_back(transaction, move) and fresh[move.name].counts["read"]:
+                if not take_back(transaction, move, self._lake) and fresh[move.name].counts["read"]:
                     fresh[move.name].warn(
                         "Later runs have appended since, so the import's position stays, and its next run "
                         "will not bring these rows back."

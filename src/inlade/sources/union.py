@@ -11,7 +11,18 @@ import pyarrow as pa
 from inlade.errors import FeedError
 from inlade.formats import arrays
 from inlade.formats.batches import BATCH_BYTES, check_width, column_names
-from inlade.model.feeds import ABSENT, CELLS, FAULT, FILE, LINE, ORIGIN_COLUMNS, Feed, Layout, SkippedRow
+from inlade.model.feeds import (
+    ABSENT,
+    CELLS,
+    FAULT,
+    FILE,
+    LINE,
+    ORIGIN_COLUMNS,
+    SENT_AS,
+    Feed,
+    Layout,
+    SkippedRow,
+)
 
 Opener = Callable[[str], AbstractContextManager[Feed]]
 
@@ -157,7 +168,10 @@ class Union:
         if cells.null_count < count and places != list(range(len(self._names))):
             cells = arrays.string_lists([row and self._moved(row, places) for row in cells.to_pylist()])
         origin = [batch[FILE], batch[LINE], batch[FAULT], cells, absent]
-        return pa.RecordBatch.from_arrays([*columns, *origin], names=[*self._names, *ORIGIN_COLUMNS])
+        united = pa.RecordBatch.from_arrays([*columns, *origin], names=[*self._names, *ORIGIN_COLUMNS])
+        if SENT_AS in batch.column_names and all(other.layout.is_rejects_file for other in self._parts):
+            return united.append_column(SENT_AS, batch[SENT_AS])
+        return united
 
     def _moved(self, cells: list[str], places: list[int]) -> list[str]:
         """A faulty record's cells under the united headers, which is where a rejects file shows them."""

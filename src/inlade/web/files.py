@@ -1,5 +1,7 @@
 """Files that come and go, for pages and the API alike."""
 
+from collections.abc import Iterator
+from itertools import chain
 from urllib.parse import quote
 
 from fastapi import Request
@@ -9,6 +11,7 @@ from starlette.datastructures import FormData, UploadFile
 
 from inlade.accounts.roles import Actor
 from inlade.console import uploads
+from inlade.console.open_rejects import rejects_file_of
 from inlade.console.rejects import rejects_file, without_server_paths
 from inlade.console.station import Station
 from inlade.errors import UsageError
@@ -30,11 +33,22 @@ async def preview_upload(request: Request, actor: Actor, name: str, form: FormDa
 
 def rejects_download(station: Station, number: int, position: int) -> StreamingResponse:
     result, path = rejects_file(station, number, position)
-    stem = "".join(each if each.isalnum() or each in "-." else "_" for each in result.name)[:60]
-    name = f"run-{number}-{stem}.rejects.csv"
+    chunks = without_server_paths(path, station.project.folder, station.briefing.home.folder)
+    return _download(chunks, f"run-{number}", result.name)
+
+
+def open_rejects_download(station: Station, name: str, alias: str | None) -> StreamingResponse:
+    chunks = rejects_file_of(station, name, alias)
+    first = next(chunks)  # now, while a fault can still be the answer
+    return _download(chain([first], chunks), "open", name)
+
+
+def _download(chunks: Iterator[bytes], prefix: str, import_name: str) -> StreamingResponse:
+    stem = "".join(each if each.isalnum() or each in "-." else "_" for each in import_name)[:60]
+    name = f"{prefix}-{stem}.rejects.csv"
     stated = f'filename="{name}"' if name.isascii() else f"filename*=utf-8''{quote(name)}"
     return StreamingResponse(
-        without_server_paths(path, station.project.folder, station.briefing.home.folder),
+        chunks,
         headers={"Content-Disposition": f"attachment; {stated}"},
         media_type="text/csv",
     )

@@ -1,0 +1,186 @@
+"""`inlade rejects`: listing an import's open rejects, saving them as a rejects file, and dismissing them."""
+
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+
+from inlade.errors import InladeError, NotFoundError, StorageError, UsageError
+from inlade.formats.batches import COLUMN, REASON
+from inlade.formats.rejects import cell_texts
+from inlade.lake.versions import Lake
+from inlade.loading.database import Database
+from inlade.loading.positions import Bookmark, ImportState, Position, state_of
+from inlade.loading.reject_list import (
+    IS_OPEN,
+    NOTE_ID,
+    NOTE_STATE,
+    RejectList,
+    State,
+    load_notes,
+    run_of,
+    save_list,
+)
+from inlade.loading.rejects_file import merged_spellings, save_rejects
+from inlade.loading.state_versions import StateStore
+from inlade.loading.tally import Tally
+from inlade.loading.transaction import Transaction
+from inlade.mapping.names import listed
+from inlade.model.definitions import ImportDefinition, Mode
+from inlade.model.feeds import CELLS, FILE, LINE
+from inlade.model.open_rejects import OpenReject, OpenRejectPage
+from inlade.model.results import RunResult, Status
+from inlade.model.sources import is_incremental
+from inlade.model.tables import Table
+from inlade.project.definitions import ProjectFile
+from inlade.project.wording import advice, named
+from inlade.runs.attempts import in_transaction
+from inlade.runs.home import home_of
+from inlade.runs.lakes import open_lake
+from inlade.runs.recording import Caller, RunSettings, recorded_run
+
+
+@dataclass(frozen=True)
+class _Opened:
+    home: Path
+    definition: ImportDefinition
+    database: Database
+    table: Table | None
+    lake: Lake
+
+    def state(self) -> ImportState:
+        return state_of(self.home, self.database, self.definition, self.table)
+
+    def rejects(self, state: ImportState) -> RejectList | None:
+        waiting = state.position.waiting if state.position else None
+        if waiting and not waiting.find(self.lake):
+            raise StorageError(
+                f"The lake no longer has the open rejects of {self.definition.name}. "
+                "A full load finds them anew."
+            )
+        return RejectList.named(self.lake, waiting)
+
+
+def incremental_imports(project: ProjectFile) -> list[str]:
+    return [
+        name for name, entry in project.imports.items() if is_incremental(entry.source) and not entry.impex
+    ]
+
+
+def list_rejects(
+    project: ProjectFile, name: str, alias: str | None, offset: int = 0, limit: int | None = None
+) -> OpenRejectPage:
+    with _opened(project, name, alias) as opened:
+        if (rejects := opened.rejects(opened.state())) is None:
+            return OpenRejectPage(name, 0, 0, [])
+        ids = rejects.open_ids()
+        rows = (row for batch in rejects.open_rows() for row in _described(batch, rejects))
+        page = list(islice(rows, offset, None if limit is None else offset + limit))
+        return OpenRejectPage(name, len(ids), max(map(run_of, ids), default=0), page)
+
+
+def save_rejects_file(project: ProjectFile, name: str, alias: str | None, path: Path) -> int:
+    """Returns how many there are. With none, no file is written."""
+    with _opened(project, name, alias) as opened:
+        rejects = opened.rejects(opened.state())
+        if rejects is None or not (count := len(rejects.open_ids())):
+            return 0
+        stored = (text for notes in rejects.open_notes() for text in notes["spellings"].unique().to_pylist())
+        spellings = merged_spellings(filter(None, dict.fromkeys(stored)))
+        save_rejects(path, rejects.open_rows, rejects.rows.layout, opened.definition.read, spellings)
+        return count
+
+
+def dismiss(
+    path: Path,
+    project: ProjectFile,
+    name: str,
+    alias: str | None,
+    ids: Collection[str] | None,
+    up_to_run: int | None = None,
+    caller: Caller | None = None,
+) -> RunResult:
+    """As a run, which can be undone. With no `ids`, all that runs up to `up_to_run` have rejected."""
+    with _opened(project, name, alias, is_writing=True) as opened:
+        rejects = opened.rejects(opened.state())
+        present = rejects.open_ids() if rejects else []
+        if ids is None:
+            ids = [own for own in present if up_to_run is None or run_of(own) <= up_to_run]
+        if unknown := sorted(set(ids) - set(present)):
+            raise NotFoundError(f"{name} has no open reject {listed(unknown)}. Nothing was dismissed.")
+        if not ids:
+            raise UsageError(f"There is no open reject of {name} to dismiss.")
+        details = {"project": str(path), "alias": alias}
+        settings = RunSettings(
+            home_of(project), f"dismissal in {name}", "dismiss", alias=alias, details=details, caller=caller
+        )
+        with recorded_run(settings) as run:
+            assert opened.table is not None
+            tally = Tally(name, str(opened.table.name), datetime.now(UTC))
+            run.record(0, tally.result(Status.RUNNING))
+
+            def work(transaction: Transaction) -> None:
+                _dismiss(transaction, opened, ids, tally)
+                run.expect(transaction.origins, 0, tally.result())
+
+            try:
+                in_transaction(
+                    run.context, opened.database, name, work, lambda: run.record(0, tally.result())
+                )
+            except InladeError as error:
+                tally.forget_writes()
+                run.record(0, tally.result(Status.FAILED, str(error)))
+            return run.result
+
+
+def _dismiss(transaction: Transaction, opened: _Opened, ids: Collection[str], tally: Tally) -> None:
+    run, definition, database = transaction.run, opened.definition, opened.database
+    assert opened.table is not None
+    transaction.lock(opened.table)
+    state = opened.state()
+    if state.position is None or (rejects := opened.rejects(state)) is None:  # a load has come between
+        return
+    store = StateStore(run, opened.lake, definition.name, database.target.address)
+    store.keep(state.versions)
+    with run.workspace() as workspace:
+        load_notes(workspace, "listed", rejects)
+        workspace.load("dismissed", [pa.table({"id": pa.array(list(ids), pa.string())})])
+        count = workspace.value(
+            f"update listed set state = '{State.SETTLED}' where {IS_OPEN} and id in (from dismissed)"
+        )
+        workspace.view("notes", "select *, 0 as source from listed")
+        position = Position(state.position.applied, *save_list(workspace, store, "notes", [rejects.rows]))
+    bookmark = Bookmark(run.home, database, definition.name, opened.table.name)
+    bookmark.move(transaction, replace(state, position=position), definition.mode is Mode.APPEND)
+    tally.counts["read"] = tally.counts["skipped"] = count
+    tally.open_rejects = position.open_rejects
+
+
+@contextmanager
+def _opened(
+    project: ProjectFile, name: str, alias: str | None, is_writing: bool = False
+) -> Iterator[_Opened]:
+    if name not in project.imports:
+        raise NotFoundError(f"The project has no import {named(name)}. {advice(name, project.imports)}")
+    if name not in incremental_imports(project):
+        raise UsageError(f"{name} is not incremental, so each run reports all its rejects. See its last run.")
+    entry, home = project.imports[name], home_of(project).folder
+    with (
+        closing(Database(project.connection(entry.connection, alias))) as database,
+        open_lake(home, project.lake, dry_run=not is_writing) as lake,
+    ):
+        yield _Opened(home, entry.definition, database, database.catalog.get(entry.definition.table), lake)
+
+
+def _described(batch: pa.RecordBatch, rejects: RejectList) -> Iterator[OpenReject]:
+    names = rejects.rows.layout.columns
+    texts = pa.table([cell_texts(batch[name]) for name in names], names).to_pylist()
+    notes = batch.select([NOTE_ID, NOTE_STATE, FILE, LINE, COLUMN, REASON, CELLS]).to_pylist()
+    for note, cells in zip(notes, texts, strict=True):
+        own_id, state, file, line, column, reason, broken = note.values()
+        cells |= dict(zip(names, broken or (), strict=False))
+        yield OpenReject(own_id, run_of(own_id), state == State.WAITING, file, line, column, reason, cells)

@@ -1,0 +1,50 @@
+"""Routes for an import's open rejects."""
+
+from typing import Self
+
+from fastapi import APIRouter, Response
+from fastapi.responses import FileResponse
+from pydantic import Field, StrictBool, model_validator
+
+from inlade.console import open_rejects
+from inlade.console.record import RunRecord
+from inlade.model.open_rejects import OpenRejectPage
+from inlade.runs.open_rejects import list_rejects
+from inlade.web.access import Here, OperatorToken, ViewerToken
+from inlade.web.answers import answer
+from inlade.web.api.bodies import Body
+from inlade.web.api.runs import accepted
+from inlade.web.files import open_rejects_download
+from inlade.web.parameters import Limit, Offset
+
+router = APIRouter(prefix="/imports/{name}", tags=["project"])
+
+
+class Dismissal(Body):
+    ids: list[str] | None = Field(None, min_length=1)
+    all: StrictBool = False
+
+    @model_validator(mode="after")
+    def _names_one_way(self) -> Self:
+        if self.all == (self.ids is not None):
+            raise ValueError("Send either `ids` or `all`.")
+        return self
+
+
+@router.get("/rejects", response_model=OpenRejectPage)
+def get_open_rejects(
+    station: Here, _: ViewerToken, name: str, offset: Offset = 0, limit: Limit = 100, alias: str | None = None
+) -> Response:
+    return answer(list_rejects(station.project, name, alias, offset, limit))
+
+
+@router.get("/rejects.csv", response_class=FileResponse)
+def download_open_rejects(station: Here, _: ViewerToken, name: str, alias: str | None = None) -> Response:
+    return open_rejects_download(station, name, alias)
+
+
+@router.post("/rejects/dismiss", response_model=RunRecord, status_code=202)
+def dismiss_rejects(
+    station: Here, actor: OperatorToken, name: str, chosen: Dismissal, alias: str | None = None
+) -> Response:
+    return accepted(station, open_rejects.dismiss(station, actor, name, alias, chosen.ids))

@@ -1,0 +1,42 @@
+"""The page of an import's open rejects."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from inlade.console import open_rejects
+from inlade.runs.open_rejects import list_rejects
+from inlade.web.access import Here, Operator, Viewer
+from inlade.web.files import open_rejects_download
+from inlade.web.parameters import Offset
+from inlade.web.rendering import link, page, see
+
+router = APIRouter(prefix="/imports/{name}")
+
+_PAGE = 100
+
+
+@router.get("/rejects")
+def open_rejects_page(
+    request: Request, station: Here, _: Viewer, name: str, offset: Offset = 0, alias: str | None = None
+) -> Response:
+    found = list_rejects(station.project, name, alias, offset, _PAGE)
+    return page(request, "open_rejects", found=found, offset=offset, alias=alias)
+
+
+@router.get("/rejects.csv")
+def download_open_rejects(station: Here, _: Viewer, name: str, alias: str | None = None) -> Response:
+    return open_rejects_download(station, name, alias)
+
+
+@router.post("/rejects/dismiss")
+def dismiss_rejects(
+    station: Here,
+    actor: Operator,
+    name: str,
+    ids: Annotated[list[str] | None, Form()] = None,
+    up_to_run: Annotated[int | None, Form()] = None,
+    alias: str | None = None,
+) -> Response:
+    chosen = (ids or []) if up_to_run is None else None
+    return see(link("runs", open_rejects.dismiss(station, actor, name, alias, chosen, up_to_run)))
