@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, Self, Unpack, cast
 
 from inlade.model.guards import guards_named
+from inlade.model.open_rejects import OpenReject
 from inlade.model.options import DEFAULT_MEMORY, LoadOptions
 from inlade.model.results import Progress, RunResult
 from inlade.model.verification import Verification
@@ -156,6 +157,32 @@ class Project:
         from inlade.runs.ingesting import ingest
 
         return ingest(self.path, sources, load, alias, progress)
+
+    def open_rejects(self, name: str, *, alias: str | None = None) -> list[OpenReject]:
+        """The rows that an incremental import has rejected, and that are not yet settled."""
+        from inlade.project.reading import read_sound_project
+        from inlade.runs.open_rejects import list_rejects
+
+        return list_rejects(read_sound_project(self.path), name, alias).rejects
+
+    def save_rejects(self, name: str, file: PathLike, *, alias: str | None = None) -> int:
+        """Write the open rejects as a rejects file, if there are any. Returns how many there are."""
+        from inlade.project.reading import read_sound_project
+        from inlade.runs.open_rejects import save_rejects_file
+
+        return save_rejects_file(read_sound_project(self.path), name, alias, Path(file))
+
+    def dismiss_rejects(
+        self, name: str, *ids: str, everything: bool = False, alias: str | None = None
+    ) -> RunResult:
+        """Take these open rejects off the list, or with `everything` all of them."""
+        from inlade.errors import UsageError
+        from inlade.project.reading import read_sound_project
+        from inlade.runs.open_rejects import dismiss
+
+        if everything == bool(ids):
+            raise UsageError("Give either the ids of the rejects to dismiss, or everything=True.")
+        return dismiss(self.path, read_sound_project(self.path), name, alias, ids or None)
 
     def undo(
         self, run: int, *, dry_run: bool = False, progress: Callable[[Progress], None] | None = None

@@ -22,7 +22,7 @@ def change_table(attempt: Attempt, loaded_later: Collection[TableName]) -> Remov
         known = attempt.count_known_rejects()
         read, rejected = tally.counts["read"] - known, attempt.rejects.count() - known
         guard_rejects(definition, read, rejected)
-        attempt.guards.check_rejects(attempt.workspace, read, rejected)
+        attempt.guards.check_rejects(read, rejected)
 
     guard()
     guard_padded_keys(attempt)

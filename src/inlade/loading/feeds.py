@@ -51,7 +51,6 @@ class Delivery:
     checksum: str = ""  # of the bytes of a hot folder's file
     is_chosen: bool = False  # the user has named a version or a range
     starts_again: bool = False  # an append gets rows of versions that its position has passed
-    read_again: Callable[[Workspace], int] = lambda _: 0
     went_back: str | None = None  # how it shows that the source has gone back
     failed_extract: str | None = None  # a sentence on the source's latest extract, if that failed
 

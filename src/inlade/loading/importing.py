@@ -486,7 +486,7 @@ class Import:
                 raise GuardError(f"{cause}, so nothing was removed or written.")
             known = self._count_known_rejects()
             guard_rejects(definition, rows.rows - known, rejects.count() - known)
-            guards.check_rejects(workspace, rows.rows - known, rejects.count() - known)
+            guards.check_rejects(rows.rows - known, rejects.count() - known)
             return
         attempt = self._map(workspace, snapshots, transaction, rejects, guards, prepared, may_prune, sharing)
         removal = change_table(attempt, loaded_later)

@@ -217,10 +217,8 @@ class LakeFeed:
                 chain = [version] if is_restart else [*chain, version]
         if waiting:
             are_read_again = bool(opened) and appended is None
-            pieces.insert(
-                0,
-                waiting.narrowed(unrepeated(workspace, waiting.version, opened) if are_read_again else None),
-            )
+            unread = unrepeated(workspace, waiting.version, opened) if are_read_again else None
+            pieces.insert(0, waiting.narrowed(unread))
         for place, piece in enumerate(pieces[:-1] if keys else []):
             assert keys is not None
             pieces[place] = piece.narrowed(still_listed(workspace, piece.version, keys))

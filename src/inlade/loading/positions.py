@@ -21,6 +21,7 @@ from inlade.loading.guards.baseline import Baseline
 from inlade.loading.pruned_rows import PrunedRecord, reverted_record
 from inlade.loading.reject_list import reverted_list
 from inlade.loading.state_versions import StateStore, VersionName
+from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.workspace import storage_errors
 from inlade.model.definitions import ImportDefinition
@@ -179,8 +180,8 @@ def state_of(
     return next((state for state in states if state != ImportState()), ImportState())
 
 
-def take_back(transaction: Transaction, move: Move, lake: Lake) -> bool:
-    """Rewind, so that the next run applies again what is being undone. False if it must not."""
+def take_back(transaction: Transaction, move: Move, lake: Lake, tally: Tally) -> None:
+    """Rewind, so that the next run applies again what is being undone."""
     bookmark = Bookmark(
         transaction.run.home, transaction.database, move.name, move.table, move.origin.address
     )
@@ -211,7 +212,12 @@ def take_back(transaction: Transaction, move: Move, lake: Lake) -> bool:
         )
         if state != current or not _is_of_one_load(state.baseline, current.baseline):
             bookmark.move(transaction, state, move.appends)
-    return not is_held_back
+        tally.open_rejects = state.position.open_rejects if state.position else None
+    if is_held_back and tally.counts["read"]:
+        tally.warn(
+            "Later runs have appended since, so the import's position stays, and its next run will not "
+            "bring these rows back."
+        )
 
 
 def _applied(state: ImportState) -> VersionName | None:

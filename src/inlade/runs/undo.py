@@ -203,11 +203,7 @@ class _Undo:
             self._tallies |= fresh
             undo_change_sets(transaction, change_sets, fresh, managed, self._started_at)
             for move in reversed(moves):
-                if not take_back(transaction, move, self._lake) and fresh[move.name].counts["read"]:
-                    fresh[move.name].warn(
-                        "Later runs have appended since, so the import's position stays, and its next run "
-                        "will not bring these rows back."
-                    )
+                take_back(transaction, move, self._lake, fresh[move.name])
             for name in names:
                 self._run.expect(
                     transaction.origins, self._position(name), fresh[name].result(), self._hook_error(name)

@@ -102,7 +102,6 @@ class NewLoad:
     left: int | None = None  # and afterwards
     read: int = 0
     rejected: int = 0
-    read_again: int = 0  # rows that the last load read too: in the look-back, or waiting for a parent
     cleared: Mapping[str, int] = field(default_factory=dict)  # each empty header, with the values it clears
     went_back: str | None = None  # how it shows that the source has gone back
     failed_extract: str | None = None  # a sentence on the source's latest extract, if that failed

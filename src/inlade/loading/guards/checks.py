@@ -11,7 +11,7 @@ from inlade.loading.guards import measures
 from inlade.loading.guards.acceptance import enforce, judge
 from inlade.loading.guards.baseline import Baseline, NewLoad, is_repeat, next_baseline, overdue
 from inlade.loading.guards.marks import mark_of
-from inlade.loading.guards.rules import FEW, tripped
+from inlade.loading.guards.rules import tripped
 from inlade.loading.overtaking import replacing_key
 from inlade.loading.tally import Tally
 from inlade.mapping.binding import Binding
@@ -132,11 +132,9 @@ class Guards:
             load = replace(self._load, key=replacing_key(binding) if self._settings.is_incremental else ())
             self._check(replace(load, columns=columns, is_rejects_file=layouts[-1].is_rejects_file))
 
-    def check_rejects(self, workspace: Workspace, read: int, rejected: int) -> None:
-        load = replace(self._load, read=read, rejected=rejected)
-        if rejected > FEW and rejected * 2 > read and self._delivery and not load.read_again:
-            load = replace(load, read_again=self._delivery.read_again(workspace))
-        self._check(load)
+    def check_rejects(self, read: int, rejected: int) -> None:
+        """Neither number counts the rows that an earlier run has rejected."""
+        self._check(replace(self._load, read=read, rejected=rejected))
 
     def check_replacing(self, workspace: Workspace, snapshots: Snapshots, binding: Binding) -> None:
         load = replace(self._load, cleared=measures.cleared_by_replacing(workspace, snapshots, binding))

@@ -163,8 +163,7 @@ def _shrink(last: Baseline, load: NewLoad) -> Verdict:
 def _rejects(last: Baseline, load: NewLoad) -> Verdict:
     if load.has_max_rejects or load.is_rejects_file:
         return None
-    known = min(load.read_again, last.rejected)
-    if load.rejected - known <= FEW or (load.rejected - known) * 2 <= load.read - known:
+    if load.rejected <= FEW or load.rejected * 2 <= load.read:
         return None
     return (
         f"{load.rejected:,} of {load.read:,} rows were rejected, so the feed's format may have changed, or a "
