@@ -318,6 +318,24 @@ def test_a_failed_scheduled_extract_stops_all_its_readers(hundred, tmp_path, mon
     assert project.run("*").status == "succeeded"
 
 
+def test_a_scheduled_extract_that_never_ends_is_stale_too(hundred, tmp_path, monkeypatch):
+    def interrupt(progress):
+        raise KeyboardInterrupt
+
+    def define(wait):
+        hundred.define("id", source=f"refresh: scheduled, wait_timeout: {wait}", rest="lake: shared")
+
+    define("1h")
+    hundred.flow.project.ingest("erp")
+    with pytest.raises(KeyboardInterrupt):
+        hundred.flow.project.ingest("erp", progress=interrupt)
+    assert hundred.run().guard == "stale"
+    monkeypatch.setenv("INLADE_HOME", str(tmp_path / "another machine"))
+    assert hundred.run().status == "succeeded"
+    define("1ms")
+    assert hundred.run().guard == "stale"
+
+
 def test_a_range_is_loaded_again_and_moves_nothing(hundred, cli):
     hundred.define("{column: id, lookback: 0, keys: id}", more="prune: true")
     hundred.run()

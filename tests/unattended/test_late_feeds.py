@@ -37,7 +37,7 @@ def test_rows_that_are_read_again_do_not_put_off_late_after(lite_site, tmp_path,
 
     def fed_at():
         with home_of(project).history() as history, changing(history) as board:
-            find_late(board, Briefing(path, project, "", 0))
+            find_late(board, Briefing(path, project, {}, "", home_of(project), "worker"))
             return board.connection.scalar(
                 sa.select(ticks.c.done_until).where(ticks.c.schedule == last_fed(name))
             )

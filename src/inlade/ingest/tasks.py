@@ -1,12 +1,14 @@
 """Running extracts: one task for each source at a time, and different sources side by side."""
 
 import logging
+import socket
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +17,8 @@ from inlade.errors import FeedError, InladeError, TransientError
 from inlade.ingest.extracts import Counter, Extract, extract_python, extract_sql
 from inlade.ingest.files import extract_files
 from inlade.ingest.locks import turn
+from inlade.ingest.naming import digest_of
+from inlade.lake.manifests import Failure
 from inlade.lake.versions import Lake, OnRows, Version
 from inlade.model.definitions import Connection
 from inlade.model.results import Progress
@@ -37,6 +41,7 @@ class Extractor:
     ) -> None:
         self._lake = lake
         self._home = home
+        self._place = digest_of(socket.gethostname(), home.absolute())
         self._folder = folder
         self._progress = progress
         self._stopping = threading.Event()
@@ -62,6 +67,14 @@ class Extractor:
         """Return once no extract of the feed is in flight."""
         with turn(self._home, name, source.wait_timeout, self._stopping):
             pass
+
+    def failure_of(self, name: str, source: Source) -> Failure | None:
+        """That of the feed's latest extract. One that another machine has begun may still be in flight."""
+        with turn(self._home, name, source.wait_timeout, self._stopping):
+            failure = self._lake.failure(name)
+        if failure is None or failure.home in (None, self._place):
+            return failure
+        return failure if (datetime.now(UTC) - failure.at).total_seconds() > source.wait_timeout else None
 
     def note_outcome(self, extract: Extract) -> None:
         """The imports of a scheduled source read the lake alone, so that must tell them of a failure."""
@@ -97,6 +110,9 @@ class Extractor:
             try:
                 for subject in (*subjects, *sorted(each.name for each in extracts)):
                     turns.enter_context(turn(self._home, subject, source.wait_timeout, self._stopping))
+                for extract in extracts if source.is_scheduled else ():
+                    if not extract.range and not self._lake.failure(extract.name):
+                        self._lake.note_outcome(extract.name, "It was stopped or killed.", self._place)
                 if connection := extracts[0].connection:
                     self.with_database(source, connection, partial(self._extract_all, extracts, watch))
                 else:

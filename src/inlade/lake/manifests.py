@@ -82,6 +82,7 @@ class Failure:
 
     at: datetime
     error: str
+    home: str | None = None  # if it has only begun: a digest of where it runs, or ran until it was killed
 
 
 def lineage_of(version_id: str) -> str:

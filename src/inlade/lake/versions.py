@@ -192,15 +192,19 @@ class Lake:
             content = self._store.read(path)
         try:
             stored = content is not None and json.loads(content)
-            return Failure(datetime.fromisoformat(stored["at"]), stored["error"]) if stored else None
+            return (
+                Failure(datetime.fromisoformat(stored["at"]), stored["error"], stored.get("home"))
+                if stored
+                else None
+            )
         except (ValueError, KeyError, TypeError):
             return Failure(datetime.now(UTC), f"{self.address}/{path} is damaged.")
 
-    def note_outcome(self, name: str, error: str | None) -> None:
+    def note_outcome(self, name: str, error: str | None, home: str | None = None) -> None:
         """Let every machine that shares the lake know how the feed's latest extract ended."""
         if error is None and self.failure(name) is None:
             return
-        stored = {} if error is None else {"at": datetime.now(UTC).isoformat(), "error": error}
+        stored = {} if error is None else {"at": datetime.now(UTC).isoformat(), "error": error, "home": home}
         try:
             self._store.write(f"{_folder(name)}/{_FAILURE}", json.dumps(stored).encode())
         except OSError as fault:

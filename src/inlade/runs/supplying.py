@@ -139,7 +139,7 @@ class Supplier:
         return Readers(False in appends, True in appends, find_zone(zone) if zone else None)
 
     def _failure(self, name: str, feed: FeedDefinition) -> str | None:
-        if not (feed.source.is_scheduled and (failure := self.lake.failure(name))):
+        if not (feed.source.is_scheduled and (failure := self.extractor.failure_of(name, feed.source))):
             return None
         cause = failure.error.partition("\n")[0].removesuffix(".")
         return f"The latest extract of {name} failed at {failure.at:%Y-%m-%d %H:%M} UTC: {cause}."
