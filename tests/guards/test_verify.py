@@ -124,6 +124,25 @@ def test_what_stops_a_load_does_not_stop_it(lite_shop, feed, options, text, expe
     assert counts(verified(lite_shop))[1] == expected
 
 
+def test_a_column_that_the_feed_has_lost_is_named(lite_shop, feed):
+    lite_shop.one("stock")
+    lite_shop.run(feed(2))
+    result = verified(lite_shop, feed(2, "sku,qty"))
+    assert result.columns == ("sku", "qty")
+    assert result.warnings == ("Not compared, as the feed no longer fills them: price.",)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [("prune: true", "extra"), ("mode: replace", "extra"), ("prune: {scope: {qty: 1}}", "unchecked")],
+)
+def test_an_empty_list_is_not_equal_to_a_table_with_rows(lite_shop, options, expected):
+    lite_shop.db.execute("insert into stock (sku, qty) values ('a', 1)")
+    lite_shop.define(f"it: {{from: feed.json, into: db.stock, {options}}}")
+    lite_shop.write("feed.json", "[]")
+    assert verified(lite_shop).status == expected
+
+
 def test_no_parent_table_or_column_is_created(lite_shop):
     lite_shop.db.execute("create table bin (code text primary key, stock_id int references stock (id))")
     lite_shop.one("bin", "columns: {stock_id: {from: sku, if_unknown: create}}")
@@ -146,14 +165,16 @@ def test_a_series_of_files_is_compared_as_it_loads(lite_shop, write):
           into: db.title
           columns: {file: {file: name}}
     """)
-    for day, rows in enumerate(["a,1\nb,many\n", "a,2\nb,3\n"]):
+    for day, rows in (("thu", "a,1\nb,many\n"), ("fri", "a,2\nb,3\n")):
         file = write(f"in/{day}.csv", f"sku,qty\n{rows}")
         lite_shop.project.run("it")
     assert counts(verified(lite_shop)) == ("equal", {"matching": 2})
+    write("in/thu.csv", "sku,qty\na,5\n")
+    assert counts(verified(lite_shop)) == ("differs", {"matching": 1, "differing": 1})
     for path in file.parent.iterdir():
         path.rename(path.parent.parent / path.name)
     assert verified(lite_shop).status == "unchecked"
-    assert counts(verified(lite_shop, files=[file.parent.parent / "1.csv"])) == ("equal", {"matching": 2})
+    assert counts(verified(lite_shop, files=[file.parent.parent / "fri.csv"])) == ("equal", {"matching": 2})
     for name, title in (("de", "Krug"), ("en", "Jug")):
         write(f"titles/{name}.csv", f"sku,title\na,{title}\n")
     assert counts(verified(lite_shop, name="titles")) == ("differs", {"missing": 2})
@@ -198,6 +219,7 @@ def test_a_plan_is_held_against_the_tables_as_they_are(lite_shop, feed, cli):
         copy: {from: {connection: db, query: 'select sku, qty from stock'}, into: db.log, mode: replace}
         list: {from: {connection: db, table: stock}, into: {file: list.csv}}
         lost: {from: lost.csv, into: db.stock}
+        script: {from: a.impex, into: db, impex: true}
         """,
         rest="plans: {nightly: {imports: [stock, bins, copy, list]}}",
     )
@@ -213,7 +235,7 @@ def test_a_plan_is_held_against_the_tables_as_they_are(lite_shop, feed, cli):
     lite_shop.project.run("stock", "bins", "copy")
     done = cli("verify", "nightly")
     assert (done.returncode, done.stdout.count(" equal "), "Not checked: list" in done.stdout) == (0, 3, True)
-    assert cli("verify", "list").returncode == 1
+    assert cli("verify", "list", "script").returncode == 1
     assert [result.status for result in lite_shop.project.verify("lost", "stock").imports] == [
         "equal",
         "failed",
@@ -252,3 +274,50 @@ def test_it_neither_waits_for_a_writer_nor_keeps_one_waiting(shop, feed):
 
         assert verified(shop, progress=write_meanwhile).status == "equal"
     assert "comparing" in steps
+
+
+def test_what_an_append_has_stored_equals_its_feed_in_any_type(shop):
+    shop.db.execute("""
+        create table sample (
+            ratio real, flag boolean, seen timestamp null, day date, doc json, code char(4), note text
+        )
+    """)
+    shop.one("sample", "mode: append")
+    rows = '0.1,yes,2027-01-04T09:30,2027-01-04,"{""b"": 1,  ""a"": 2.0}",ab,\n1e3,0,,,,,x\n'
+    assert shop.run(f"ratio,flag,seen,day,doc,code,note\n{rows}").inserted == 2
+    assert counts(verified(shop)) == ("equal", {"matching": 2})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "from: {source: api, incremental: qty}",
+        "from: {query: 'select * from own', feeds: {own: feed.csv}}",
+        "from: lists.csv, split: {column: sku, separator: '|'}",
+        "from: other.csv, transform: 'hooks:renamed', partitions: 2",
+    ],
+    ids=["function", "query over feeds", "split", "transform"],
+)
+def test_rows_are_made_as_a_load_makes_them(lite_shop, write, options):
+    hooks = """
+        def rows(since):
+            assert since is None
+            return [{"sku": "a", "qty": 1}, {"sku": "b", "qty": 1}]
+
+        def renamed(row):
+            return {"sku": row["code"], "qty": 1}
+    """
+    write("feed.csv", "sku,qty\na,1\nb,1\n")
+    write("lists.csv", "sku,qty\na|b,1\n")
+    write("other.csv", "code\na\nb\n")
+    lite_shop.db.execute("insert into stock (sku, qty) values ('a', 1)")
+    lite_shop.define(f"it: {{{options}, into: db.stock}}", hooks, "sources: {api: {python: 'hooks:rows'}}")
+    assert counts(verified(lite_shop)) == ("differs", {"matching": 1, "missing": 1})
+
+
+def test_a_hot_folder_is_compared_with_the_files_that_are_named(lite_shop, write, feed):
+    plans = "plans: {incoming: {imports: [it], schedule: {watch: in}}}"
+    lite_shop.define("it: {from: 'in/*.csv', into: db.stock}", rest=plans)
+    file = write("in/archive/1.csv", feed(2))
+    assert verified(lite_shop, name="incoming").status == "unchecked"
+    assert counts(verified(lite_shop, files=[file])) == ("differs", {"missing": 2})

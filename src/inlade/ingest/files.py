@@ -1,5 +1,6 @@
 """Extracting files: all that there are, or those that no version has yet."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -99,6 +100,18 @@ def extract_files(
                 counter(opened.estimated_rows),
             )
             return draft.publish(Coverage(is_full=not chain or feed.pick == "newest", files=marks))
+
+
+def in_order_of_arrival(files: list[str], chain: list[Version], folder: Path, remote: Remote) -> list[str]:
+    """As an incremental feed has staged them, and then those that its next extract would stage."""
+    marks = (named for version in chain for named in version.manifest.coverage.files.items())
+    staged = {name: (place, mark) for place, (name, mark) in enumerate(marks)}
+
+    def place_of(file: str) -> float:
+        place, mark = staged.get(_name_from(folder, file), (0, None))
+        return math.inf if mark is None or _news(file, mark, remote) else place
+
+    return sorted(files, key=place_of)
 
 
 def _name_from(folder: Path, file: str) -> str:

@@ -54,7 +54,7 @@ def verify_import(job: Import, transaction: Transaction, series: Series | None) 
     if job.table and job.table.hides_rows:
         job.tally.warn(f"Row security limits this to the rows of {job.table.name} that this role sees.")
     is_wrong = result.missing or result.differing or result.rejected
-    status = Verdict.DIFFERS if is_wrong else Verdict.EXTRA if result.extra else Verdict.EQUAL
+    status = Verdict.DIFFERS if is_wrong else Verdict.EXTRA if result.extra else result.status
     return replace(result, status=status, warnings=tuple(job.tally.warnings))
 
 
@@ -124,8 +124,9 @@ def _compare_with_nothing(
     assert job.table is not None
     prune = job.definition.prune
     if prune and (prune.scope or prune.set):
-        job.tally.warn("The feed has no rows, so the extra rows in its scope were not counted.")
-    elif job.definition.mode is not Mode.DELETE and not (prune and prune.within):
+        error = "The feed has no rows or columns, so it is unknown which stored rows pruning would remove."
+        return replace(result, status=Verdict.UNCHECKED, error=error)
+    if job.definition.mode is not Mode.DELETE and not (prune and prune.within):
         result = replace(result, extra=transaction.target.count_rows(job.table, None))
     if prepared is None:
         return result

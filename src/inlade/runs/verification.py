@@ -10,9 +10,10 @@ from uuid import uuid4
 
 from inlade.errors import InladeError, UsageError
 from inlade.history.folder import prepare_home
-from inlade.ingest.files import picked
+from inlade.ingest.files import in_order_of_arrival, picked
 from inlade.lake.shelf import Shelf
 from inlade.loading.context import RunContext
+from inlade.loading.following import Follower
 from inlade.loading.importing import Import
 from inlade.loading.transaction import Transaction
 from inlade.loading.verification import Series, verify_import
@@ -51,8 +52,8 @@ def verify(path: Path, request: Request, progress: Callable[[Progress], None] | 
         _dry_run(project, alias, parse_size(plan.memory_limit), progress) as run,
         ExitStack() as stack,
     ):
-        # In a home of its own, it neither waits for a run's extracts nor holds them up.
-        lake = stack.enter_context(open_lake(run.scratch, None))
+        lake = stack.enter_context(open_lake(run.home, project.lake, dry_run=True))
+        # With a home of its own for locks, it neither waits for a run's extracts nor holds them up.
         supplier = stack.enter_context(closing(Supplier(project, run.scratch, lake, alias, progress)))
         databases = stack.enter_context(closing(Databases(project, alias)))
         verifier = _Verifier(project, request, run, supplier, databases)
@@ -101,6 +102,7 @@ class _Verifier:
         self._run = run
         self._supplier = supplier
         self._databases = databases
+        self._followers: dict[str, Follower] = {}
         self._results: dict[str, ImportVerification] = {}
 
     def verify(self, names: list[str]) -> tuple[ImportVerification, ...]:
@@ -121,8 +123,8 @@ class _Verifier:
             yield
         except InladeError as error:
             entry = self._project.runnable[name]
-            is_import = isinstance(entry, ProjectImport)
-            table = entry.definition.table if is_import else export_file(entry, self._request.alias)
+            alias = self._request.alias
+            table = entry.definition.table if isinstance(entry, ProjectImport) else export_file(entry, alias)
             status = Verdict.UNCHECKED if isinstance(error, _NotCheckedError) else Verdict.FAILED
             self._results[name] = ImportVerification(
                 name, str(table), status, error=with_project_keys(str(error))
@@ -139,11 +141,24 @@ class _Verifier:
             feed = FileFeed(files, source=Source(access=access_to_given(project, request, entry)))
         elif isinstance(feed, FileFeed):
             files = self._files(entry, feed)
+            feed = replace(feed, paths=files)
+        definition = _read_only(with_name_parts(project, entry, None, files[-1:]))
+        database = self._databases.of(entry.connection)
+        follower = self._followers[name] = Follower(
+            self._run.home,
+            self._supplier.lake,
+            database,
+            definition,
+            is_incremental=False,
+            reads_other_files=False,
+            project_names=project.imports.keys(),
+        )
         job = Import(
-            _read_only(with_name_parts(project, entry, None, files[-1:])),
-            self._databases.of(entry.connection),
+            definition,
+            database,
             self._supplier.supply(feed, entry.read, needs, Load.FULL),
             parse_size(entry.memory_limit) if entry.memory_limit else None,
+            follower,
         )
         job.find_table()
         return job
@@ -153,9 +168,13 @@ class _Verifier:
         assert isinstance(entry.source, FileFeed)
         may_be_gone = entry.source.is_incremental or self._has_hot_folder(entry)
         with closing(Remote(feed.source.access)) as remote:
-            if files := picked(feed, remote, may_be_gone):
-                return tuple(files)
-        raise _NotCheckedError("None of its files is there now. Name the ones to compare with --from.")
+            files = picked(feed, remote, may_be_gone)
+            if entry.source.is_incremental:
+                chain = self._supplier.lake.chain(self._supplier.name_of(entry.source, entry.read))
+                files = in_order_of_arrival(files, chain, self._project.folder, remote)
+        if not files:
+            raise _NotCheckedError("None of its files is there now. Name the ones to compare with --from.")
+        return tuple(files)
 
     def _has_hot_folder(self, entry: ProjectImport) -> bool:
         rules = (schedule.rule for schedule in self._project.schedules)
@@ -165,12 +184,17 @@ class _Verifier:
         project, entry = self._project, self._project.imports[job.definition.name]
         feed = entry.source
         is_series = isinstance(feed, FileFeed) and (feed.is_incremental or feed.pick == "each")
-        series = Series(partial(name_part, project, entry, None))
-        result = verify_import(job, transaction, series if is_series or self._has_hot_folder(entry) else None)
-        notes = list(result.warnings)
+        is_series = is_series or bool(self._request.files) or self._has_hot_folder(entry)
+        series = Series(partial(name_part, project, entry, None)) if is_series else None
+        result = verify_import(job, transaction, series)
+        notes, binding = list(result.warnings), job.binding
+        baseline = self._followers[entry.name].state(job.table).baseline
+        filled = baseline.filled if baseline else {}
+        if dropped := [name for name in filled if binding and not binding.assignment(name)]:
+            notes.append(f"Not compared, as the feed no longer fills them: {listed(dropped)}.")
         if entry.definition.hooks.before:
             notes.append("Its `before` hook was not called, so the source was read as it stands.")
-        lacking = job.binding.unknown_headers if job.binding else ()
+        lacking = binding.unknown_headers if binding else ()
         if lacking and entry.definition.new_columns is NewColumns.ADD:
             notes.append(f"{result.table} has no column yet for {listed(lacking)}, so no row matches.")
             differing = result.differing + result.matching
