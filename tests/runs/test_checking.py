@@ -178,9 +178,9 @@ def test_no_is_false_and_may_have_been_meant_as_a_column(check):
     check("""
         imports:
           unsure:
-            from: {connection: db, table: brand, incremental: no} # warning: {column: no}
+            from: {connection: db, table: brand, select: code, incremental: no} # warning: {column: no}
             into: db.brand
-          plain: {from: {connection: db, table: brand, incremental: false}, into: db.brand}
+          plain: {from: {connection: db, table: brand, select: code, incremental: false}, into: db.brand}
           files: {from: {path: feed.csv, incremental: no}, into: db.product}
     """)
 

@@ -87,7 +87,7 @@ def test_each_file_ends_beside_its_result_and_rejects_and_a_stray_one_stays(lite
     site = lite_site
     site.db.execute(LOG)
     site.define(APPEND % ("", "complete: marker, settle: 0.1s"))
-    for name, text in (("log-1.csv", "n\n1\nx\n"), ("log-2.csv", "other\n1\n"), ("notes.txt", "")):
+    for name, text in (("log-1.csv", "n\n1\nx\n"), ("log-2.csv", "n\ny\n"), ("notes.txt", "")):
         site.write(f"in/{name}", text)
     for marker in ("log-1.csv.done", "log-2.done"):
         site.write(f"in/{marker}", "")
@@ -233,7 +233,7 @@ def test_a_repeat_is_archived_and_a_guard_speaks_in_the_report_until_it_is_accep
     site = lite_site
     site.db.execute("create table t (sku text primary key, qty integer)")
     site.define("""
-        imports: {t: {from: t.csv, into: db.t, prune: true, partitions: {size: 1}}}
+        imports: {t: {from: t.csv, into: db.t, prune: true, partitions: {by: {size: 1}}}}
         plans: {p: {imports: t, schedule: {watch: in, complete: renamed, routes: 't-{sequence}.csv'}}}
     """)
     site.workers()

@@ -115,13 +115,8 @@ class Server:
 
     def read(self, address: str, start: int, end: int) -> bytes:
         """Nothing, if the file has gone or may not be read."""
-        with (
-            self._talking(address),
-            suppress(FileNotFoundError, PermissionError),
-            self._files.open(self._path(address), "rb") as file,
-        ):
-            file.seek(start)
-            return bytes(file.read(end - start))
+        with self._talking(address), suppress(FileNotFoundError, PermissionError):
+            return bytes(self._files.cat_file(self._path(address), start, end))
         return b""
 
     def make_folder(self, address: str) -> None:

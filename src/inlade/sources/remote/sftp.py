@@ -79,6 +79,16 @@ class Sftp:
                 file.write(piece)
         self._wait(remote.close)
 
+    def cat_file(self, path: str, start: int, end: int) -> bytes:
+        try:
+            remote = self._wait(lambda: self._client.open(path, "rb"))
+        except asyncssh.SFTPPermissionDenied as error:
+            raise PermissionError(error.reason) from None
+        piece = self._wait(lambda: remote.read(end - start, start)) if end > start else b""
+        self._wait(remote.close)
+        assert isinstance(piece, bytes)
+        return piece
+
     def put_file(self, content: str, path: str) -> None:
         """Under another name until it is whole, as a reader or a second writer may come at any time."""
         self.makedirs(folder := posixpath.dirname(path))
