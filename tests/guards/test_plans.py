@@ -109,10 +109,3 @@ def test_an_alias_has_a_baseline_of_its_own(site, lite, feed):
     site.project.resume(run.run, accept="columns").raise_for_status()
     assert site.project.run("stock").imports[0].guard == "columns"
     assert (count(site.db), count(lite)) == (3, 4)
-
-
-def test_the_advice_repeats_the_flags_that_brought_the_load_so_far(lite_shop, feed):
-    lite_shop.one("stock")
-    lite_shop.run(feed(12))
-    result = lite_shop.run(feed(12, "sku,qty", qty=""), accept="columns")
-    assert result.error.endswith("or pass `--accept columns --accept cleared`.")

@@ -140,3 +140,9 @@ def test_a_hot_folder_s_file_is_taken_back_loaded_and_archived(console):
     assert send(2, 2, "error").imports[0].guard == "order"
     (site.folder / "in/error/stock-2027-01-04.csv").unlink()
     assert "no longer in in/error" in accept(other).json()["error"]
+
+    # No guard knows the order of these names, so the older must not follow the newer unseen.
+    stopped = send("a", "", "error")
+    send("b", 7, "archive")
+    refusal = api.refusal(409, "POST", f"/runs/{stopped.run}/resume", json={"accept": ["cleared"]})
+    assert ("has loaded stock since" in refusal, quantities(site)) == (True, [1, 1, 7])

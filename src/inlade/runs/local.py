@@ -52,7 +52,7 @@ def run_work(work: Work, settings: RunSettings, atomic: bool = False) -> RunResu
         ]
         # The files of one ImpEx import may write different tables, and yet must keep their order.
         for at in range(1, len(imports)):
-            if imports[at].definition is imports[at - 1].definition:
+            if imports[at].definition.name == imports[at - 1].definition.name:
                 stated[at].add(at - 1)
         ordered = [imports[position] for position in dependency_order(list(footprints.values()), stated)]
         with recorded_run(settings) as run:
@@ -234,7 +234,7 @@ class _LocalRun:
     def _refers(self, child: AnyImport, parent: AnyImport) -> bool:
         own, other = self._footprints[child], self._footprints[parent]
         # The files of one import go in their order, or a later one would be overwritten on the next run.
-        is_next_file = child is not parent and child.definition is parent.definition
+        is_next_file = child is not parent and child.definition.name == parent.definition.name
         is_needed = parent.definition.name in self._work.needs[child].imports
         return is_next_file or is_needed or not own.wants.isdisjoint(other.places - own.places)
 

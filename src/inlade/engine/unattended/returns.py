@@ -31,7 +31,7 @@ def return_file(board: Board, project: ProjectFile, number: int, arrival: Arriva
     if held:
         raise UsageError(
             f"The hot folder {folder_name} has {held.name} in hand, in run {held.run}. Try again when "
-            "that has been put away."
+            "a worker has put that away."
         )
     path = within(project.folder, folder_name)
     schedules = [
