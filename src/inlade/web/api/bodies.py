@@ -16,7 +16,8 @@ class Preview(Body):
 
 class Accepting(Body):
     accept: list[str] = Field(
-        [], description="Guards that have tripped, or the `id` of single trips. It lets only those through."
+        default=[],
+        description="Guards that have tripped, or the `id` of single trips. It lets only those through.",
     )
 
 
