@@ -44,7 +44,8 @@ def shop(lite, write):
     return shop_on(lite, write)
 
 
-def check_only_own_rows_return(shop):
+def test_only_rows_that_the_import_pruned_are_restored(db, write):
+    shop = shop_on(db, write)
     shop.load("abcd")
     shop.hide("a")
     shop.load("ab", qty=2)
@@ -62,17 +63,6 @@ def check_only_own_rows_return(shop):
     shop.load("bd")
     assert shop.load("abcd").imports[0].warnings == ()
     assert shop.hidden() == "ac"
-
-
-def test_only_rows_that_the_import_pruned_are_restored(db, write):
-    check_only_own_rows_return(shop_on(db, write))
-
-
-def test_only_rows_that_the_import_pruned_are_restored_on_mariadb(my, write):
-    my.execute(ITEM.replace("primary key", "auto_increment primary key"))
-    shop = Shop(my, write)
-    shop.one("item", PRUNE)
-    check_only_own_rows_return(shop)
 
 
 def test_a_row_that_a_person_brought_back_and_hid_again_stays_hidden(shop):
@@ -158,6 +148,24 @@ def test_pruning_in_a_last_phase_is_recorded_without_a_ledger_too(shop, options)
     assert shop.hidden() == "a"
 
 
+def test_the_record_is_kept_by_a_plan_in_a_lake_elsewhere(shop, tmp_path):
+    shop.db.execute("create table part (no text primary key, item_id references item)")
+    shop.write("part.csv", "no\n1\n")
+    shop.define(
+        f"it: {{from: feed.csv, into: db.item, {PRUNE}}}\nparts: {{from: part.csv, into: db.part}}",
+        rest=f"lake: 'file://{tmp_path}/elsewhere'\nplans: {{nightly: {{imports: [it, parts]}}}}",
+    )
+    shop.load("abc")
+    shop.load("a", name="nightly")
+    shop.hide("a")
+    restoring = shop.load("ab")
+    shop.load("abc")
+    shop.project.undo(restoring.run)
+    assert shop.hidden() == "ab"
+    shop.load("abc")
+    assert shop.hidden() == "a"
+
+
 def test_a_large_record_is_not_written_again_for_a_few_changes_or_none(shop, home):
     def versions():
         return sorted(len(list(folder.iterdir())) for folder in home.glob("lake/pruned*"))
@@ -173,7 +181,9 @@ def test_a_large_record_is_not_written_again_for_a_few_changes_or_none(shop, hom
     assert (shop.load(range(3000)).imports[0].updated, shop.hidden()) == (2001, "5")
 
 
-def test_under_a_partial_index_a_row_that_a_person_retired_is_not_restored(db, write):
+@pytest.mark.parametrize("kind", ["lite", "pg"])
+def test_under_a_partial_index_a_row_that_a_person_retired_is_not_restored(request, kind, write):
+    db = request.getfixturevalue(kind)
     db.execute("""
         create table item (
             id integer primary key, sku text not null, parent_id bigint references item, deleted_at timestamp

@@ -52,6 +52,7 @@ class OpenRejects:
         self._prepared = prepared
         self._delivery = prepared.delivery
         self._appends = mode is Mode.APPEND
+        self._replaces = mode is Mode.REPLACE  # which no reject may pass
         self._listed = listed
         self._is_own_feed = is_own_feed
         self._described: list[object] | None = None
@@ -61,7 +62,7 @@ class OpenRejects:
 
     def count_known(self) -> int:
         """How many of the rejects so far are of rows that an earlier run has rejected."""
-        if not (self._listed and self._is_own_feed and self._rejects.count()):
+        if self._replaces or not (self._listed and self._is_own_feed and self._rejects.count()):
             return 0
         self._describe_rejects()
         return self._workspace.create(

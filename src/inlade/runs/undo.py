@@ -95,7 +95,10 @@ def undo(
             if committed or moves:
                 work.append((database, committed, moves))
         run = stack.enter_context(recorded_run(replace(settings, details={**details, "undoes": number})))
-        lake = stack.enter_context(open_lake(home.folder, project.lake if project else home.lake, dry_run))
+        # Only a run that changed open rejects or pruned rows needs the project's lake to answer.
+        needs_lake = any(move.before.versions != move.after.versions for move in all_moves)
+        address_of_lake = (project.lake if project else home.lake) if needs_lake else None
+        lake = stack.enter_context(open_lake(home.folder, address_of_lake, dry_run))
         exports = details.get("exports", ())
         return _Undo(run, original, about.started_at, project, exports, lake).execute(work)
 

@@ -65,7 +65,6 @@ class Guards:
         self._settings = settings
         self._tally = tally
         self._baseline = baseline
-        self._delivery: Delivery | None = None
         self._files_digest: Callable[[], str] = str
         self._load = NewLoad(
             table=tally.table,
@@ -87,7 +86,6 @@ class Guards:
     def check_delivery(
         self, workspace: Workspace, snapshots: Snapshots, table: Table | None, delivery: Delivery
     ) -> None:
-        self._delivery = delivery
         files = (file for origin in delivery.origins for file in origin) if self._settings.is_of_files else ()
         load = replace(
             self._load,
