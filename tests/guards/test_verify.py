@@ -143,6 +143,16 @@ def test_an_empty_list_is_not_equal_to_a_table_with_rows(lite_shop, options, exp
     assert verified(lite_shop).status == expected
 
 
+def test_a_pruned_row_that_is_back_differs_and_one_that_a_person_hid_does_not(lite_shop, feed):
+    lite_shop.db.execute("alter table stock add active boolean not null default true")
+    lite_shop.one("stock", "prune: {set: {active: false}}")
+    lite_shop.run(feed(3))
+    lite_shop.run(feed(2))
+    lite_shop.db.execute("update stock set active = false where sku = '0'")
+    assert counts(verified(lite_shop)) == ("equal", {"matching": 2})
+    assert [row.key for row in verified(lite_shop, feed(3)).sample] == [{"sku": "2"}]
+
+
 def test_no_parent_table_or_column_is_created(lite_shop):
     lite_shop.db.execute("create table bin (code text primary key, stock_id int references stock (id))")
     lite_shop.one("bin", "columns: {stock_id: {from: sku, if_unknown: create}}")
@@ -183,7 +193,7 @@ def test_a_series_of_files_is_compared_as_it_loads(lite_shop, write):
 
 
 @pytest.mark.parametrize("refresh", ["on_demand", "scheduled"])
-def test_the_source_is_read_whole_and_the_next_increment_is_as_it_was(lite, write, tmp_path, refresh):
+def test_the_source_is_read_whole_and_the_next_increment_is_as_it_was(lite, write, tmp_path, home, refresh):
     erp = SqliteDatabase(tmp_path / "erp.db")
     erp.execute(
         "create table item (sku text, qty int, at int); insert into item values ('a', 1, 1), ('b', 1, 90000)"
@@ -208,6 +218,9 @@ def test_the_source_is_read_whole_and_the_next_increment_is_as_it_was(lite, writ
     project.ingest("erp")
     assert project.run("it").imports[0].inserted == 1
     assert counts(project.verify("it").imports[0]) == ("differs", {"matching": 2, "differing": 1})
+    erp.execute("drop table item")
+    before = files_under(home)
+    assert (project.verify("it").status, files_under(home)) == ("failed", before)
 
 
 def test_a_plan_is_held_against_the_tables_as_they_are(lite_shop, feed, cli):

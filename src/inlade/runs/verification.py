@@ -15,6 +15,7 @@ from inlade.lake.shelf import Shelf
 from inlade.loading.context import RunContext
 from inlade.loading.following import Follower
 from inlade.loading.importing import Import
+from inlade.loading.positions import state_of
 from inlade.loading.transaction import Transaction
 from inlade.loading.verification import Series, verify_import
 from inlade.mapping.names import listed
@@ -102,7 +103,6 @@ class _Verifier:
         self._run = run
         self._supplier = supplier
         self._databases = databases
-        self._followers: dict[str, Follower] = {}
         self._results: dict[str, ImportVerification] = {}
 
     def verify(self, names: list[str]) -> tuple[ImportVerification, ...]:
@@ -144,7 +144,7 @@ class _Verifier:
             feed = replace(feed, paths=files)
         definition = _read_only(with_name_parts(project, entry, None, files[-1:]))
         database = self._databases.of(entry.connection)
-        follower = self._followers[name] = Follower(
+        follower = Follower(
             self._run.home,
             self._supplier.lake,
             database,
@@ -188,7 +188,7 @@ class _Verifier:
         series = Series(partial(name_part, project, entry, None)) if is_series else None
         result = verify_import(job, transaction, series)
         notes, binding = list(result.warnings), job.binding
-        baseline = self._followers[entry.name].state(job.table).baseline
+        baseline = state_of(self._run.home, job.database, job.definition, job.table).baseline
         filled = baseline.filled if baseline else {}
         if dropped := [name for name in filled if binding and not binding.assignment(name)]:
             notes.append(f"Not compared, as the feed no longer fills them: {listed(dropped)}.")
