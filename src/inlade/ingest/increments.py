@@ -1,12 +1,10 @@
 """Extracting a feed that has a cursor: what is new, a range of it, or all again if the source went back."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, tzinfo
 from functools import reduce
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,14 +17,11 @@ from inlade.lake.manifests import Coverage
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Draft, Lake, OnRows, Version
 from inlade.loading.repeats import cell_texts, history_of, reaching
-from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import Feed
 from inlade.model.sources import Cursor, CursorRange
 from inlade.sources.sql.cursor_ranks import within
 from inlade.sources.sql.cursors import later, rewound
 from inlade.sources.sql.names import find_column
-
-_MEMORY_LIMIT = 10**9
 
 
 @dataclass(frozen=True)
@@ -162,21 +157,17 @@ def _compare(feed: CursorFeed, reading: _Reading, last: Version, since: str | No
     watermark = str(known.watermark)
     loaded_from = rewound(watermark, feed.cursor.lookback or 0)
     window = Window(column, since, watermark, known.fell_from or watermark, loaded_from)
-    with (
-        TemporaryDirectory(dir=reading.rows.path.parent) as folder,
-        closing(Workspace(Path(folder, "spill"), _MEMORY_LIMIT, is_small=True)) as workspace,
-    ):
 
-        def against(versions: Iterable[Version]) -> Overlap:
-            staged = list(map(feed.lake.rows_of, versions))
-            return overlap_of(workspace, reading.rows, reading.coverage.is_full, staged, window)
+    def against(versions: Iterable[Version]) -> Overlap:
+        staged = list(map(feed.lake.rows_of, versions))
+        return overlap_of(reading.rows, reading.coverage.is_full, staged, window)
 
-        if since is not None and not reading.coverage.is_range:
-            overlap = against([last])
-            if not (known.fell_from and overlap.has_late_rows):
-                return overlap
-        history = reaching(history_of(feed.lake, feed.name), since)
-        return against([last, *(version for version in history if version.number != last.number)])
+    if since is not None and not reading.coverage.is_range:
+        overlap = against([last])
+        if not (known.fell_from and overlap.has_late_rows):
+            return overlap
+    history = reaching(history_of(feed.lake, feed.name), since)
+    return against([last, *(version for version in history if version.number != last.number)])
 
 
 def _fall_in(feed: CursorFeed, reading: _Reading, last: Version) -> str | None:

@@ -1,7 +1,11 @@
 """Holding the rows that an extract has read again against what earlier extracts read."""
 
+import filecmp
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +18,9 @@ from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import ROW
 from inlade.sources.sql.cursor_ranks import rank, ranks, within
 from inlade.sources.sql.cursor_values import moment
+from inlade.sources.sql.cursors import highest
+
+_MEMORY_LIMIT = 10**9
 
 
 @dataclass(frozen=True)
@@ -40,39 +47,63 @@ class Overlap:
     newest_lost: int | None = None  # the ROW of one at the watermark, if none there is as it was
 
 
-def overlap_of(
-    workspace: Workspace, rows: StagedVersion, is_full: bool, known: Sequence[StagedVersion], window: Window
-) -> Overlap:
+def overlap_of(rows: StagedVersion, is_full: bool, known: Sequence[StagedVersion], window: Window) -> Overlap:
     """`known` starts with the version that `rows` follows."""
-    last, column = known[0], window.column
-    if not last.rows and len(known) == 1:
+    last = known[0]
+    known = [version for version in known if version is last or window.column in version.layout.columns]
+    if window.column not in last.layout.columns or not any(version.rows for version in known):
         return Overlap(has_news=bool(rows.rows))
-    known = [version for version in known if column in version.layout.columns]
-    if not known or column not in rows.layout.columns:
-        return Overlap(has_news=bool(rows.rows))
+    if len(known) == 1 and filecmp.cmp(rows.path, last.path, shallow=False):
+        return Overlap(False, False, _repeats_to(rows, window, None), intact=rows.rows)
+    with (
+        TemporaryDirectory(dir=rows.path.parent) as folder,
+        closing(Workspace(Path(folder, "spill"), _MEMORY_LIMIT, is_small=True)) as workspace,
+    ):
+        beyond = _digest(workspace, rows, is_full, known, window)
+        bounds = (window.since, window.watermark, window.top)
+        [found] = workspace.run(_FINDINGS, [bound and rank(bound).as_py() for bound in bounds])
+    fresh, late, first_new, intact, lost, changed, first_changed, replaced, newest_lost = found
+    # A row may be written twice within one tick of its cursor, which is why the watermark is read again.
+    replaced *= moment(window.watermark) is None
+    is_alike = not is_full and set(rows.layout.columns) == set(last.layout.columns)
+    return Overlap(
+        has_news=bool(fresh or beyond),
+        has_late_rows=bool(late),
+        repeats_to=_repeats_to(rows, window, first_new) if is_alike else None,
+        intact=intact,
+        lost=lost,
+        changed=changed + replaced if changed or replaced > 1 else 0,
+        first_changed=first_changed or window.watermark,
+        is_newest_replaced=bool(replaced),
+        newest_lost=newest_lost,
+    )
+
+
+def _digest(
+    workspace: Workspace, rows: StagedVersion, is_full: bool, known: Sequence[StagedVersion], window: Window
+) -> int:
+    """Makes the table `seen`. Returns how many rows are left out, as they lie above all known ones."""
+    column = window.column
     columns = [name for name in rows.layout.columns if all(name in own.layout.columns for own in known)]
-    is_time = moment(window.watermark) is not None
-    # Many rows may share a time. A number that is used again is a sign, whatever key its row has.
-    identity = [column, *(name for name in rows.layout.key if is_time and name in columns)]
     cells = {name: f"cell_{place}" for place, name in enumerate(columns)}
+    # Many rows may share a time. A number that is used again is a sign, whatever key its row has.
+    key = [cells[name] for name in rows.layout.key if name in cells] if moment(window.watermark) else []
     select = f"""
         select version, {ROW}, rank, {cells[column]} as value, {digest_sql(cells.values())} as digest,
-               {digest_sql(cells[name] for name in identity)} as identity
+               hash({", ".join(["rank", *key])}) as identity
         from batch
     """
     # A source may give more than it was asked for, and whether that is new must be known too.
-    gave_more = not is_full and not all(
-        pc.all(within(batch[column], window.since, None, True), min_count=0).as_py()
+    gave_more = not is_full and any(
+        within(batch[column], window.since, None, True).false_count
         for batch in (rows.batches([column]) if window.since else ())
     )
-    least = None if gave_more else window.since
-    most = _highest_rank(known, window)
-    beyond = 0
+    least, most, beyond = None if gave_more else window.since, _highest_rank(known, window), 0
 
     def compared(number: int, version: StagedVersion) -> Iterator[pa.Table]:
         nonlocal beyond
-        for index, values in enumerate(batch[column] for batch in version.batches([column])):
-            own = ranks(values, window.watermark)
+        for index, cursors in enumerate(version.batches([column])):
+            own = ranks(cursors[column], window.watermark)
             wanted = pc.less_equal(own, most)
             beyond += wanted.false_count
             wanted = pc.and_(wanted, pc.greater_equal(own, rank(least))) if least else wanted
@@ -81,32 +112,33 @@ def overlap_of(
                 batch = batch.filter(wanted)
                 numbers = pa.repeat(arrays.integers([number])[0], len(batch))
                 texts = [cell_texts(batch[name]) for name in columns]
-                yield pa.table(
-                    [numbers, batch[ROW], own.filter(wanted), *texts],
-                    ["version", ROW, "rank", *cells.values()],
-                )
+                names = ["version", ROW, "rank", *cells.values()]
+                yield pa.table([numbers, batch[ROW], own.filter(wanted), *texts], names)
 
     statement = "create or replace table seen as"
     for number, version in enumerate([rows, *known]):
         for gathered in workspace.gathered(compared(number, version)):
             workspace.using(gathered, f"{statement} {select}")
             statement = "insert into seen"
-    bounds = (window.since, window.watermark, window.top, window.loaded_from)
-    [found] = workspace.run(_FINDINGS, [bound and rank(bound).as_py() for bound in bounds])
-    fresh, late, repeats_to, intact, lost, changed, first_changed, replaced, newest_lost = found
-    # Rows of one time may be written twice within it. That is why the watermark's rows are read again.
-    replaced *= not is_time
-    return Overlap(
-        has_news=bool(fresh or beyond),
-        has_late_rows=bool(late),
-        repeats_to=repeats_to if set(rows.layout.columns) == set(last.layout.columns) else None,
-        intact=intact,
-        lost=lost,
-        changed=changed + replaced if changed or replaced > 1 else 0,
-        first_changed=first_changed or window.watermark,
-        is_newest_replaced=bool(replaced),
-        newest_lost=newest_lost,
-    )
+    return beyond
+
+
+def _repeats_to(rows: StagedVersion, window: Window, first_new: str | None) -> str | None:
+    """The highest cursor value up to which no row need be loaded again."""
+    bound, tied = window.loaded_from, 0
+    if first_new is not None and rank(first_new).as_py() < rank(bound).as_py():
+        bound = first_new
+
+    def below() -> Iterator[pa.Array]:
+        nonlocal tied
+        for batch in rows.batches([window.column]):
+            own = ranks(batch[window.column], window.watermark)
+            tied += pc.equal(own, rank(window.watermark)).true_count
+            yield batch[window.column].filter(pc.less(own, rank(bound)))
+
+    found = highest(below())
+    is_bulk_write = tied > LOOKBACK_ROWS and bound == window.watermark and first_new is None
+    return window.watermark if is_bulk_write else found
 
 
 def _highest_rank(versions: Sequence[StagedVersion], window: Window) -> pa.Scalar:
@@ -117,6 +149,7 @@ def _highest_rank(versions: Sequence[StagedVersion], window: Window) -> pa.Scala
 
 
 # Version 0 is the new one, and version 1 the one before it. Equal rows are counted together.
+# The parameters are the ranks of the window's `since`, `watermark` and `top`.
 _FINDINGS = f"""
     with copies as (
         select version, digest, count(*) as copies, any_value(rank) as rank, any_value(value) as value,
@@ -137,15 +170,11 @@ _FINDINGS = f"""
         where is_watched and now > ever and identity in (select identity from contents where ever > now)
     ),
     marks as (
-        select min(rank) filter (now > last) as first_new,
-               max(rank) filter (is_watched and now > 0 and ever > 0) as last_intact,
-               sum(now) filter (rank = $2) > {LOOKBACK_ROWS} and $4 = $2 as is_crowded
-        from contents
+        select max(rank) as last_intact from contents where is_watched and now > 0 and ever > 0
     )
     select count(*) filter (now > last),
            count(*) filter (now > last and rank <= $3),
-           max_by(value, rank) filter (
-               now > 0 and coalesce(rank < first_new, true) and (rank < $4 or is_crowded and rank = $2)),
+           min_by(value, rank) filter (now > last and rank <= $2),
            count(*) filter (is_watched and now > 0 and ever > 0),
            count(*) filter (is_watched and ever > now and coalesce(rank >= last_intact, true)),
            (select coalesce(sum(copies), 0) from changed where rank <> $2),

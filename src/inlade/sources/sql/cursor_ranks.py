@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import timedelta
+from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -30,6 +31,7 @@ def ranks(values: pa.Array, like: str) -> pa.Array:
     return pc.utf8_lpad(_only(values, CODE), _LONGEST_CODE)
 
 
+@lru_cache(maxsize=16)
 def rank(value: str) -> pa.Scalar:
     if (exact := number(value)) is not None:
         return arrays.floats([float(exact)])[0]
@@ -51,11 +53,11 @@ def _of_times(values: pa.Array) -> pa.Array:
         return _scaled(values.view(pa.int32()), _MICROS_IN_A_DAY)
     if pa.types.is_timestamp(kind):
         return _scaled(values.view(pa.int64()), _MICROS_IN[kind.unit])
-    texts = _only(values, f"{DAY}(?:{CLOCK}(?:{ZONE})?)?")
-    for zone in (None, "UTC"):
+    for zone in (None, "UTC") if pa.types.is_string(kind) else ():
         with suppress(pa.ArrowInvalid):  # Arrow knows fewer spellings, and takes one sort at a time
-            return _of_times(texts.cast(pa.timestamp("us", zone)))
-    coded = texts.dictionary_encode()
+            values[:1].cast(pa.timestamp("us", zone))  # it is slow to fail on many
+            return _of_times(values.cast(pa.timestamp("us", zone)))
+    coded = _only(values, f"{DAY}(?:{CLOCK}(?:{ZONE})?)?").dictionary_encode()
     found = list(map(moment, coded.dictionary.to_pylist()))
     micros = arrays.floats((time.start - EPOCH) / timedelta(microseconds=1) if time else 0 for time in found)
     return arrays.with_nulls(micros, found).take(coded.indices)
