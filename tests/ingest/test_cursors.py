@@ -294,6 +294,16 @@ def test_a_restore_that_a_scheduled_extract_found_reaches_each_import(hundred):
     assert hundred.run().guard == "cursor"
 
 
+def test_a_scheduled_append_starts_afresh_without_the_rows_that_a_restore_took(hundred):
+    hundred.define("id", "append", source="refresh: scheduled")
+    hundred.flow.project.ingest("erp")
+    hundred.run()
+    hundred.change("update sale set what = 'new' where id > 80")
+    hundred.flow.project.ingest("erp")
+    hundred.flow.shop.execute("delete from sale")
+    assert (hundred.run(load="full").inserted, hundred.is_right()) == (100, True)
+
+
 @pytest.mark.parametrize("tables", ["", ", tables: ['*']"])
 def test_a_failed_scheduled_extract_stops_all_its_readers(hundred, tmp_path, monkeypatch, tables):
     others = (

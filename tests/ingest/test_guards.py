@@ -58,6 +58,23 @@ def test_an_emptied_table_is_not_followed_by_increments(flow, monkeypatch, count
     assert flow.run().status == "succeeded"
 
 
+@pytest.mark.parametrize("name", ["*", pytest.param("nightly", marks=pytest.mark.slow)])
+def test_a_derived_table_does_not_follow_an_emptied_one(lite_flow, name):
+    lite_flow.shop.execute("create table total (products int primary key)")
+    counted = "{connection: shop, query: select count(*) as products from product}"
+    lite_flow.define(
+        f"products: {{from: {ITEMS}, into: shop.product, new_columns: ignore}}\n"
+        f"total: {{from: {counted}, into: shop.total, mode: replace}}",
+        rest="plans: {nightly: {imports: [products, total]}}",
+    )
+    fill(lite_flow, 0, 30)
+    lite_flow.project.run("*").raise_for_status()
+    lite_flow.shop.execute("delete from product")
+    products, total = lite_flow.project.run(name).imports
+    assert (products.guard, total.status) == ("emptied", "blocked")
+    assert lite_flow.shop.rows("select products from total") == [(30,)]
+
+
 def test_a_table_that_dwindles_is_no_alarm(lite_flow):
     lite_flow.products()
     fill(lite_flow, 0, 100)

@@ -28,10 +28,10 @@ def test_a_lookback_finds_a_row_that_committed_late(pg_flow):
     flow = pg_flow
     flow.erp.execute("alter table item alter changed type timestamptz using null")
     flow.products(incremental="{column: changed, lookback: 60s}")
-    flow.put("early", 1, "'2027-01-04 11:00+00'")
-    flow.put("a", 1, "'2027-01-04 12:00+00'")
+    flow.put("early", 1, "'2026-01-05 11:00+00'")
+    flow.put("a", 1, "'2026-01-05 12:00+00'")
     flow.run()
-    flow.put("late", 1, "'2027-01-04 11:59:50+00'")
+    flow.put("late", 1, "'2026-01-05 11:59:50+00'")
     assert counts(flow.run()) == {"read": 2, "inserted": 1, "unchanged": 1}
 
 
@@ -61,7 +61,8 @@ def test_a_failed_load_or_a_dry_run_skips_no_version(flow, ledger):
     assert flow.run(dry_run=True).inserted == 2
     flow.put("d", 1, 5)
     result = flow.run()
-    assert (result.inserted, result.rejected, result.warnings) == (3, 0, ())
+    (warning,) = result.warnings
+    assert (result.inserted, result.rejected, "has been edited" in warning) == (3, 0, True)
     assert flow.stock() == {"a": 1, "b": 10, "c": 2, "d": 1}
     assert flow.run().read == 1
 
@@ -148,13 +149,14 @@ def test_a_list_of_keys_finds_deletes(flow):
     for number, code in enumerate("abcd"):
         flow.put(code, 1, number, brand="new" if code == "b" else "old")
     flow.run()
-    flow.put("fleeting", 1, 8)
+    flow.put("fleeting", 1, 7)
+    flow.put("c", 1, 8)
     flow.project.ingest("erp")
     flow.erp.execute("delete from item where code in ('a', 'b', 'd', 'fleeting')")
-    assert counts(flow.run()) == {"pruned": 2}
+    assert counts(flow.run()) == {"read": 2, "unchanged": 1, "superseded": 1, "pruned": 2}
     flow.shop.execute("insert into brand (code) values ('new')")
     flow.put("e", 1, 9)
-    assert counts(flow.run()) == {"read": 1, "inserted": 1}
+    assert counts(flow.run()) == {"read": 2, "inserted": 1, "unchanged": 1}
     assert flow.stock() == {"c": 1, "e": 1}
     flow.erp.execute("delete from item")
     assert "the feed is empty" in flow.run().error
@@ -231,7 +233,8 @@ def test_versions_may_differ_in_columns_and_types(flow):
     flow.shop.execute(
         "create table part (code text primary key, price numeric(20, 2), note text default 'd')"
     )
-    part = "part: {from: {source: erp, table: part, incremental: at}, into: shop.part, new_columns: ignore%s}"
+    feed = "{source: erp, table: part, incremental: {column: at, lookback: 0}}"
+    part = f"part: {{from: {feed}, into: shop.part, new_columns: ignore%s}}"
     flow.define(part % ", where: coalesce(price > 0 or null) is not false", source="refresh: scheduled")
     for change in (
         "",
@@ -242,6 +245,7 @@ def test_versions_may_differ_in_columns_and_types(flow):
         flow.project.ingest("erp")
     assert flow.run().inserted == 3
     flow.erp.execute("insert into part values ('d', 9007199254740993, 9, null)")
+    flow.project.ingest("erp")
     flow.erp.execute("update part set at = 0 where code = 'c'")
     flow.project.ingest("erp")
     flow.define(part % "", source="refresh: scheduled")

@@ -76,11 +76,8 @@ def extract_news(feed: CursorFeed, is_full: bool) -> Version:
             if reason and (whole := _read(feed, second, None)).rows.rows:
                 reason = _fall_in(feed, whole, last) or reason
                 reading = replace(whole, coverage=replace(whole.coverage, reread=reason))
-            if (
-                feed.readers.do_append
-                and reading.coverage.is_full
-                and _is_unclear(feed, reading, last, overlap)
-            ):
+            is_in_doubt = reading.coverage.reread or (is_full and _is_unclear(feed, reading, last, overlap))
+            if feed.readers.do_append and is_in_doubt:
                 overlap = _compare(feed, reading, last, None)
             return _publish(feed, reading, last, overlap, starts_afresh=is_full)
 
@@ -186,7 +183,8 @@ def _is_unclear(feed: CursorFeed, reading: _Reading, last: Version, overlap: Ove
 
 def _reason_to_read_all(feed: CursorFeed, reading: _Reading, last: Version, overlap: Overlap) -> str | None:
     is_unclear = _is_unclear(feed, reading, last, overlap)
-    if not (feed.readers.are_keyed or is_unclear):
+    # After a change, even an append needs a full version to start afresh from.
+    if not (feed.readers.are_keyed or overlap.changed or is_unclear):
         return None
     if fall := _fall_in(feed, reading, last):
         return fall

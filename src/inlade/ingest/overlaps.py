@@ -54,7 +54,7 @@ def overlap_of(rows: StagedVersion, is_full: bool, known: Sequence[StagedVersion
     if window.column not in last.layout.columns or not any(version.rows for version in known):
         return Overlap(has_news=bool(rows.rows))
     if len(known) == 1 and filecmp.cmp(rows.path, last.path, shallow=False):
-        return Overlap(False, False, _repeats_to(rows, window, None), intact=rows.rows)
+        return Overlap(False, False, None if is_full else _repeats_to(rows, window, None), intact=rows.rows)
     with (
         TemporaryDirectory(dir=rows.path.parent) as folder,
         closing(Workspace(Path(folder, "spill"), _MEMORY_LIMIT, is_small=True)) as workspace,

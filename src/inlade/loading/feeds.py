@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import TYPE_CHECKING, Protocol
 
 import pyarrow as pa
@@ -53,6 +54,13 @@ class Delivery:
     starts_again: bool = False  # an append gets rows of versions that its position has passed
     went_back: str | None = None  # how it shows that the source has gone back
     failed_extract: str | None = None  # a sentence on the source's latest extract, if that failed
+
+    @property
+    def news_at(self) -> datetime | None:
+        """When the feed last had anything new."""
+        if self.reached:
+            return self.reached.news_at
+        return self.versions[-1].news_at if self.versions else None
 
 
 class Supply(Protocol):

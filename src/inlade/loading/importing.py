@@ -173,6 +173,7 @@ class Import:
             self._fetch_ahead(transaction, snapshots)
             delivery = self._delivery = self._delivery or self._receive(workspace, transaction)
             tally.warn(*delivery.warnings, *skipped_notes(delivery.skipped))
+            tally.news_at = delivery.news_at
             guards.check_delivery(workspace, snapshots, self.table, delivery)
             if guards.is_repeat:
                 delivery = Delivery(None, delivery.origin, is_whole=False)
