@@ -24,6 +24,7 @@ _NUMBERS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
 class Piece:
     version: StagedVersion
     kept: pa.Array | None = None  # a flag for each row
+    numbers: pa.Array | None = None  # if its rows are of several versions, that of each
 
     @property
     def rows(self) -> int:
@@ -32,7 +33,18 @@ class Piece:
     def narrowed(self, kept: pa.Array | None) -> "Piece":
         if kept is None:
             return self
-        return Piece(self.version, kept if self.kept is None else pc.and_(self.kept, kept))
+        return replace(self, kept=kept if self.kept is None else pc.and_(self.kept, kept))
+
+
+def boundaries_of(pieces: Sequence[Piece]) -> tuple[int, ...]:
+    """Once the pieces are concatenated, the first row of each version after the first."""
+    ends, start = [], 0
+    for piece in pieces:
+        if (numbers := piece.numbers) is not None:
+            numbers = numbers if piece.kept is None else numbers.filter(piece.kept)
+            ends += [start + end for end in pc.run_end_encode(numbers).run_ends.to_pylist()[:-1]]
+        ends.append(start := start + piece.rows)
+    return tuple(ends[:-1])
 
 
 def concatenated(pieces: Sequence[Piece], keys: StagedVersion | None, scratch: Lake) -> StagedVersion:

@@ -3,24 +3,24 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, takewhile
 
 from inlade.errors import FeedError, GuardError, UsageError
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake, OnRows, Version
-from inlade.loading.concatenating import Piece, concatenated
+from inlade.loading.appends import new_rows
+from inlade.loading.concatenating import Piece, boundaries_of, concatenated
 from inlade.loading.context import RunContext
 from inlade.loading.cursor_versions import cursor_notes, went_back, without_repeats
 from inlade.loading.feeds import Delivery, HeaderTest, Supply
+from inlade.loading.merged_rows import as_guards_see, unapplied_rows
 from inlade.loading.pins import pin
 from inlade.loading.positions import Position
 from inlade.loading.reject_list import RejectList
-from inlade.loading.repeats import history_of, reaching, still_listed, unrepeated
+from inlade.loading.repeats import history_of, still_listed, unrepeated
 from inlade.mapping.workspace import Workspace
 from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.feeds import Layout
 from inlade.model.sources import Load
-from inlade.sources.sql.cursors import later
 
 
 @dataclass(eq=False)
@@ -81,7 +81,7 @@ class LakeFeed:
                 )
             applied = waiting = None
         versions = self._choose(definition, applied)
-        goes_on = applied is not None and (not versions or versions[0].number > applied.number)
+        goes_on = applied is not None and (not versions or versions[0].first_number > applied.number)
         goes_on &= not appends or self.load is Load.INCREMENTAL
         has_full = any(each.is_full for each in versions)
         if definition.mode is Mode.REPLACE and (len(versions) > 1 or not has_full):
@@ -91,9 +91,10 @@ class LakeFeed:
         if waiting:
             pin(run, waiting.manifest.name, waiting.number)
         warnings = cursor_notes(applied if goes_on else None, versions, appends)
-        if applied and versions and not self.version and versions[0].number > applied.number + 1:
-            skipped = (self.lake.version(self.name, n) for n in range(applied.number + 1, versions[0].number))
-            if not definition.prune and (count := sum(map(bool, skipped))):
+        if applied and versions and not self.version and versions[0].first_number > applied.number + 1:
+            later = self.lake.after(self.name, applied.number)
+            count = sum(own.number - own.first_number + 1 for own in later if own.number < versions[0].number)
+            if count and not definition.prune:
                 warnings.append(f"A full version took the place of {count:,} that had not been applied.")
         # A database's full version has those rows again, but files that were loaded may be gone.
         of_files = bool(versions and versions[-1].manifest.coverage.files)
@@ -106,13 +107,17 @@ class LakeFeed:
 
         lists_keys = definition.prune and versions and versions[-1].manifest.keys and not self.version
         keys = self.lake.open_keys(versions[-1]) if lists_keys else None
-        opened = [
-            without_repeats(self.lake, version, Lake(run.scratch / "new"))
-            if goes_on and not appends and not self.version
-            else self.lake.rows_of(version)
-            for version in versions
+        scratch, skips_repeats = Lake(run.scratch / "new"), goes_on and not appends and not self.version
+        opened = [self._opened(version, appends, skips_repeats, scratch) for version in versions]
+        pieces = self._pieces(
+            workspace, versions, opened, retried, history if appends else None, keys, scratch
+        )
+        staged = [
+            as_guards_see(version, piece.version)
+            if version.manifest.merged
+            else (self.lake.rows_of(version), version.manifest.origin)
+            for version, piece in zip(versions, opened, strict=True)
         ]
-        pieces = self._pieces(workspace, versions, opened, retried, history if appends else None, keys)
         is_whole = bool(versions) and versions[0].is_full
         filled = [each for each in pieces if each.rows] or (pieces[-1:] if is_whole or keys else [])
         if filled and not filled[-1].version.layout.columns:  # a function that yielded nothing
@@ -133,12 +138,13 @@ class LakeFeed:
             earlier = _files_of(self.lake.chain(self.name, applied.number))
             starts_again = not earlier.isdisjoint(_files_of(versions))
         seen = Counter(file for each in (*history, *versions) for file in each.manifest.origin)
-        sources = [waiting, *versions] if waiting and retried else versions
+        origins = tuple(origin for _, origin in staged)
+        sources = [waiting.manifest.origin, *origins] if waiting and retried else origins
         return Delivery(
             rows,
-            tuple(dict.fromkeys(file for each in sources for file in each.manifest.origin)),
+            tuple(dict.fromkeys(file for origin in sources for file in origin)),
             is_whole,
-            tuple(accumulate(each.rows for each in filled[:-1])),
+            boundaries_of(filled),
             keys,
             self._reached(versions, applied, appends),
             tuple(warnings),
@@ -148,8 +154,8 @@ class LakeFeed:
             retried=pieces[0].rows if retried else 0,
             drops_rejects=drops_rejects,
             gone_files=frozenset(() if definition.prune else gone_files),
-            versions=tuple(map(self.lake.rows_of, versions)),
-            origins=tuple(version.manifest.origin for version in versions),
+            versions=tuple(own for own, _ in staged),
+            origins=origins,
             seen_files=frozenset(file for file, count in seen.items() if count > 1),
             is_chosen=self.version is not None or self.is_range,
             went_back=went_back(versions) if goes_on else None,
@@ -182,11 +188,11 @@ class LakeFeed:
         # This is also the way past a version that cannot be applied.
         if applied is None or self.load is not Load.INCREMENTAL:
             return self.newest_chain()
-        versions = list(takewhile(lambda each: each.number > applied.number, self.lake.versions(self.name)))
+        versions = self.lake.after(self.name, applied.number)
         # What came before a full version would only be pruned again.
         if definition.prune and any(each.is_full for each in versions):
             return self.newest_chain()
-        return versions[::-1]
+        return versions
 
     def _reached(self, versions: Sequence[Version], applied: Version | None, appends: bool) -> Version | None:
         if not self.version:
@@ -196,28 +202,37 @@ class LakeFeed:
             return versions[0] if versions[0].is_full else None
         return None if appends else min(applied, versions[0], key=lambda each: each.number)
 
+    def _opened(self, version: Version, appends: bool, skips_repeats: bool, scratch: Lake) -> Piece:
+        if version.manifest.merged:
+            return unapplied_rows(self.lake, version, appends, scratch)
+        return Piece(
+            without_repeats(self.lake, version, scratch) if skips_repeats else self.lake.rows_of(version)
+        )
+
     def _pieces(
         self,
         workspace: Workspace,
         versions: Sequence[Version],
-        opened: Sequence[StagedVersion],
+        opened: Sequence[Piece],
         waiting: Piece | None,
         appended: list[Version] | None,
         keys: StagedVersion | None,
+        scratch: Lake,
     ) -> list[Piece]:
         """`appended` is None for a keyed import, to which a repeated row does no harm."""
-        pieces = [Piece(each) for each in opened]
+        pieces = list(opened)
         if appended is not None:
             chain = list(appended)
             for place, version in enumerate(versions):
-                if earlier := _overlapping(version, chain):
-                    kept = unrepeated(workspace, opened[place], [self.lake.rows_of(each) for each in earlier])
-                    pieces[place] = Piece(opened[place], kept)
+                if not version.manifest.merged:
+                    pieces[place] = pieces[place].narrowed(
+                        new_rows(self.lake, workspace, version, chain, scratch)
+                    )
                 is_restart = version.is_full and not version.manifest.coverage.fell_from
                 chain = [version] if is_restart else [*chain, version]
         if waiting:
-            are_read_again = bool(opened) and appended is None
-            unread = unrepeated(workspace, waiting.version, opened) if are_read_again else None
+            read = [piece.version for piece in opened] if appended is None else []
+            unread = unrepeated(workspace, waiting.version, read) if read else None
             pieces.insert(0, waiting.narrowed(unread))
         for place, piece in enumerate(pieces[:-1] if keys else []):
             assert keys is not None
@@ -228,19 +243,6 @@ class LakeFeed:
 def failed_extract_of(feeds: Sequence[Supply]) -> str | None:
     """After their `refresh`: a sentence on the first whose latest scheduled extract failed."""
     return next(filter(None, (feed.failed_extract() for feed in feeds if isinstance(feed, LakeFeed))), None)
-
-
-def _overlapping(version: Version, chain: list[Version]) -> list[Version]:
-    """Those of the versions before this one that may hold some of its rows."""
-    if not chain:
-        return []
-    own, previous = version.manifest.coverage, chain[-1].manifest.coverage
-    if own.files:
-        return [each for each in chain if set(each.manifest.origin) & set(version.manifest.origin)]
-    is_covered = own.since is not None and own.since == later(own.since, previous.since)
-    if is_covered and not (own.has_late_rows or own.is_range or previous.is_range):
-        return chain[-1:]
-    return reaching(chain, own.since)
 
 
 def _files_of(versions: Sequence[Version]) -> set[str]:

@@ -37,7 +37,7 @@ def history_of(lake: Lake, name: str, last: int | None = None) -> list[Version]:
     """The chain up to `last`, and before it those with rows that the source has lost and may bring back."""
     history = lake.chain(name, last)
     while history and history[0].manifest.coverage.fell_from:
-        if not (earlier := lake.chain(name, history[0].number - 1)):
+        if not (earlier := lake.chain(name, history[0].first_number - 1)):
             break
         history[:0] = earlier
     return history

@@ -31,8 +31,7 @@ class VersionName:
 
     def find(self, lake: Lake) -> Version | None:
         """None if it has been removed, or if this is another lake."""
-        found = lake.version(self.feed, self.number)
-        return found if found and found.manifest.id == self.id else None
+        return lake.find(self.feed, self.number, self.id)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 from pathlib import Path
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
@@ -20,6 +21,7 @@ from inlade.history.recovery import IN_DOUBT
 from inlade.history.schema import runs
 from inlade.history.store import PLAN, History
 from inlade.lake.versions import Lake, Version
+from inlade.loading.compaction import compact
 from inlade.loading.pins import pins_in
 from inlade.loading.positions import Move, series_of
 from inlade.mapping.workspace import storage_errors
@@ -278,6 +280,11 @@ class _Round:
             if self._dry_run:
                 continue
             lake.remove(feed, expired)
+            scratch = self._home.folder / "work" / f"compaction-{uuid4()}"
+            while merged := compact(lake, feed, limit, readership.demands(feed), scratch):
+                self._cleaned.compacted.extend(merged)
+                if self._is_time_up():
+                    break
             # A run that listed the versions before they were merged may yet open them.
             oldest = self._oldest_in_flight()
             lake.remove_merged(feed, oldest and oldest - _CLOCKS_DIFFER_BY)

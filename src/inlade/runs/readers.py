@@ -5,9 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from inlade.lake.versions import Lake, Version
+from inlade.loading.compaction import Demands
 from inlade.loading.positions import Move
+from inlade.loading.repeats import history_of
+from inlade.model.definitions import Mode
 from inlade.model.sources import inputs_of
-from inlade.project.definitions import ProjectFile, Runnable
+from inlade.project.definitions import ProjectFile, ProjectImport, Runnable
 from inlade.runs.lakes import name_in_lake
 
 _OF_ONE_RUN = ("load/", "given/")
@@ -89,7 +92,17 @@ class Readership:
         """For each import that a later full version would not bring up to date."""
         needed = []
         for reader in self._readers.get(feed, ()):
-            chain = lake.chain(feed, reader.number)
+            chain = history_of(lake, feed, reader.number)
             if chain and (reader.appends or chain[-1].manifest.coverage.files):
                 needed.append(chain[0].number)
         return needed
+
+    def demands(self, feed: str) -> Demands:
+        entries, readers = list(self._entries.get(feed, {}).values()), self._readers.get(feed, [])
+        definitions = [entry.definition for entry in entries if isinstance(entry, ProjectImport)]
+        if self._has_strangers or not definitions or any(own.mode is Mode.APPEND for own in definitions):
+            return Demands()
+        has_keys = {own.name for own in definitions} <= {own.name for own in readers}
+        has_keys = has_keys and all(reader.key for reader in readers)
+        key = sorted({header for reader in readers for header in reader.key}) if has_keys else []
+        return Demands(tuple(key), all(own.prune for own in definitions))
