@@ -119,7 +119,7 @@ def test_compaction_changes_no_table(case, seed, erp, tmp_path, wait_days, monke
         sender.change()
         last = run("t0")
         for place in range(1, len(options) - 1) if day in (1, behind_since, 11) else ():
-            run(f"t{place}")
+            run(f"t{place}", load="staged" if day == 1 else None)  # a first run would extract in full
         if day == 9:
             assert [twin.project.undo(last).status for twin in twins] == ["succeeded"] * 2
             assert cleaned.rows("t0") == whole.rows("t0")
@@ -127,8 +127,8 @@ def test_compaction_changes_no_table(case, seed, erp, tmp_path, wait_days, monke
         twin.shop.execute("delete from t0")
         twin.define(len(options))
     run("t0", load="staged")
-    run(f"t{len(options) - 1}")
-    assert cleaned.stored(bool) <= 5 < whole.stored(bool)
+    run(f"t{len(options) - 1}", load="staged")
+    assert cleaned.stored(bool) <= 7 < whole.stored(bool)  # the last days' versions, and two merged ones
     if "append" not in case:
         merged_rows = cleaned.stored(lambda manifest: manifest["rows"] if manifest["merged"] else 0)
-        assert 0 < merged_rows <= (12 if feed != FILES else 24)
+        assert 0 < merged_rows <= 14  # each of seven keys, with and without the new column

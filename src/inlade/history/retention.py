@@ -68,7 +68,8 @@ def runs_since(history: History, limit: datetime, among: Collection[int] | None 
 
 def runs_among(history: History, uuids: Collection[str]) -> dict[str, int]:
     """Those that are of this history, each with its number."""
-    found, listed = {}, list(uuids)
+    found: dict[str, int] = {}
+    listed = list(uuids)
     with history.connect() as connection:
         for start in range(0, len(listed), _RUNS_AT_A_TIME):
             is_chosen = runs.c.uuid.in_(listed[start : start + _RUNS_AT_A_TIME])

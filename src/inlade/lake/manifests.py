@@ -138,4 +138,5 @@ def _merged(stored: dict[str, Any]) -> Merged:
     values: dict[str, Any] = {
         name: tuple(own) if isinstance(own, list) else own for name, own in stored.items()
     }
-    return Merged(**values | {"at": datetime.fromisoformat(stored["at"])})
+    values["at"] = datetime.fromisoformat(stored["at"])
+    return Merged(**values)

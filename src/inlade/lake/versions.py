@@ -251,7 +251,8 @@ class Lake:
 
     def remove_merged(self, name: str, before: datetime | None) -> None:
         """Remove the versions and files whose place a merged version took before that time, or at any."""
-        folder, replaced, merged = _folder(name), [], []
+        folder, merged = _folder(name), []
+        replaced: list[Version] = []
         with self._removing():
             numbers = numbers_among(self._store.names(folder))
             for version in self.versions(name):

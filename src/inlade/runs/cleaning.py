@@ -104,7 +104,7 @@ def _note_cleaned(home: Home, history: History, upkeep: Upkeep) -> None:
 
 def _projects_of(home: Home, history: History, upkeep: Upkeep) -> tuple[list[ProjectFile], bool]:
     """Those whose runs are in the history, and whether others use the home. Notes the retention of each."""
-    files = {*upkeep.retentions, *filter(None, [home.project and str(home.project)])}
+    files = {*upkeep.retentions, *([str(home.project)] if home.project else [])}
     if not home.state and history.exists() and not upkeep.has_cleaned(home):
         files |= records.project_files(history)  # which may not have run since the upgrade
     projects, has_strangers = [], False
@@ -203,7 +203,7 @@ class _Round:
         """Returns where expired runs left their imports, once all those runs have been read."""
         history, shelf = self._history, self._shelf
         stored = records.stored_readers(history)
-        readers = [Reader(**reader | {"key": tuple(reader["key"])}) for reader in stored]
+        readers = [Reader(**reader) for reader in stored]
         ledgers: dict[tuple[str, object], Origin] = {}
         series: dict[str, set[tuple[str, str]]] = {}
         self._allow(1 / 4)

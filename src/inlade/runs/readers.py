@@ -26,7 +26,7 @@ class Reader:
     feed: str
     number: int
     appends: bool
-    key: tuple[str, ...]  # see `replacing_key`
+    key: Sequence[str]  # see `replacing_key`
 
 
 def moved_on(readers: Iterable[Reader], moves: Iterable[Move], alias: str | None) -> list[Reader]:
