@@ -31,3 +31,20 @@ def test_waiting_rows_are_open_and_hidden_rows_count_as_pruned(home, tmp_path):
     (result,) = project.run("items").imports
     assert (result.status, result.open_rejects) == ("succeeded", 0)
     assert shop.rows("select sku from item where active order by sku") == [("A",), ("C",), ("W",)]
+
+
+@pytest.mark.slow
+def test_old_versions_stay_for_one_period_and_are_then_compacted(home, tmp_path, wait_days):
+    shutil.copytree(STORED / "lake", home / "lake")
+    shop = SqliteDatabase(tmp_path / "shop.db")
+    shop.execute((STORED / "shop.sql").read_text())
+    project = inlade.Project.open(shutil.copy(STORED / "inlade.yaml", tmp_path))
+    shop.execute("insert into brand (code) values ('new')")
+    for at, days, kept in ((5, 100, [1, 2, 3]), (6, 6, [1, 2, 3, 4]), (7, 14, [4, 5]), (8, 8, [5, 6])):
+        wait_days(days)
+        shop.execute(f"insert into sent values ('{at}', null, {at})")
+        assert project.run("items").status == "succeeded"
+        assert sorted(int(path.name) for path in home.glob("lake/erp_sent*/0*")) == kept
+    shop.execute("delete from item")
+    assert project.run("items", load="staged").status == "succeeded"
+    assert shop.rows("select sku from item order by sku") == shop.rows("select sku from sent order by sku")

@@ -71,7 +71,7 @@ def test_clean_keeps_what_is_needed(lite_flow, json_of, home):
     lite_flow.project.undo(run)
     assert lite_flow.run().inserted == 1
     assert clean("--retention=0") == [2]
-    assert [each["version"] for each in json_of("lake")] == [5, 4, 3]
+    assert [(each["version"], each["kind"]) for each in json_of("lake")] == [(5, "increment"), (4, "full")]
 
 
 @pytest.mark.slow

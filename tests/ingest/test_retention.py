@@ -33,6 +33,7 @@ def ledger_of(db):
     return set(db.rows("select run, import_name, part from inlade_ledger"))
 
 
+@pytest.mark.slow
 def test_runs_remove_their_old_files_and_ledger_rows_and_no_others(db, write, home, wait_days, monkeypatch):
     def run(qty, **options):
         write("stock.csv", f"code,qty\na,{qty}\n")
@@ -186,7 +187,8 @@ def test_an_append_that_is_behind_keeps_its_versions_past_a_full_one(lite_flow, 
     assert lite_flow.shop.rows("select qty from log") == [(qty,) for qty in range(5)]
 
 
-@pytest.mark.parametrize("kind", ["local", "file", pytest.param("s3", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["local", "file", "s3"])
+@pytest.mark.slow
 def test_equal_content_is_stored_once(lite, write, cli, tmp_path, request, wait_days, kind):
     lite.execute(ITEM)
     lake = request.getfixturevalue("s3") if kind == "s3" else f"{'file://' * (kind == 'file')}{tmp_path}/lake"

@@ -58,6 +58,8 @@ class Cleaned:
 def clean(path: Path | None, retention: timedelta | None, dry_run: bool) -> Cleaned:
     project_or_none(path)  # to show its mistakes
     home = find_home(path)
+    if not (home.project or home.folder.exists()):
+        return Cleaned()
     with home.history() as history:
         if dry_run:
             upkeep = Upkeep.read(home) or Upkeep(time.time())
