@@ -57,6 +57,7 @@ def test_runs_lists_a_screenful_and_json_lists_more(cli_process, home):
             "started_by": by,
             "run_as": None,
             "due_at": None,
+            "alias": None,
             "imports": [STOCK.to_dict()],
         }
     ]

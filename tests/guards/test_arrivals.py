@@ -3,7 +3,11 @@
 import pytest
 
 from inlade.engine.choosing import run
+from inlade.engine.partial_loads import undo_partial_load
+from inlade.errors import GuardError
 from inlade.model.plans import Arrival, Request
+from inlade.project.reading import read_sound_project
+from inlade.runs.home import home_of
 
 PLAN = "plans: {p: {imports: it, schedule: {watch: in, complete: renamed, routes: '%s'}}}"
 NUMBERED = "stock-{sequence}.csv"
@@ -90,6 +94,16 @@ def test_a_file_that_has_grown_does_not_overwrite_a_later_one(lite_shop, folder)
     assert [send("stock-1.csv", 1), send("stock-1.csv", 12, grown_from=1)] == ["loaded", "loaded"]
     assert [send("stock-2.csv", 2), send("stock-1.csv", 125, grown_from=2)] == ["loaded", "order"]
     assert stock(lite_shop) == [("A", 2)]
+
+
+def test_an_append_that_cannot_be_undone_is_not_loaded_again(lite_shop, folder, tmp_path):
+    lite_shop.db.execute("create table keyless (sku text, qty int)")
+    assert folder(lite_shop, NUMBERED, "into: db.keyless, mode: append")("stock-1.csv", 12) == "loaded"
+    project = read_sound_project(path := tmp_path / "inlade.yaml")
+    arrival = Arrival("in/processing/stock-1.csv", ("it",), NUMBERED, grown_from=1)
+    with home_of(project).history() as history, pytest.raises(GuardError, match="cannot be undone"):
+        undo_partial_load(path, project, history, arrival, 2)
+    assert lite_shop.db.rows("select * from keyless") == [("A", 12)]
 
 
 def test_impex_knows_a_repeat_too(lite_shop, folder):
