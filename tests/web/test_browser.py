@@ -83,7 +83,7 @@ def test_a_plan_is_run_and_watched_and_an_upload_confirmed_and_undone(console, p
         ["items.csv:4", "qty", "not a whole number: 2.6", "C", "Mug", "2.6", "BER"]
     )
 
-    choose(page, "items", "count.csv", "code,qty\nA,50\n")
+    choose(page, "items", "count.csv", "code,name,qty,site\nA,Kettle,50,BER\n")
     press(page, "Preview")
     expect(page.locator(".changes tbody td")).to_have_text(
         ["update", "code A", "qty", "1", "50", "count.csv:2"]

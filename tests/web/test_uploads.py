@@ -15,7 +15,7 @@ def test_an_upload_is_loaded_as_shown_or_not_at_all(any_site, serve, home):
     define_shop(any_site)
     db, api = any_site.db, serve(any_site).api("operator")
     api.run("/plans/nightly/runs")
-    preview = api.upload("items", FEED)
+    preview = api.upload("items", "code,name,qty,site\nA,Kettle,5,BER\nD,,6,\nE,,many,\n")
     assert counts(preview) == {"inserted": 1, "updated": 1, "rejected": 1}
     assert preview["upload"] == {"file": "sent.csv", "can_confirm": True, "can_preview_again": True}
 
