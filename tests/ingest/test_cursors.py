@@ -149,7 +149,7 @@ def test_a_future_watermark_of_format_1_heals(sales, home, mode):
 )
 def test_a_row_that_commits_late_is_loaded_once(sales, mode, cursor, seen, late):
     sales.define(cursor, mode)
-    if seen and seen.isdecimal():
+    if seen and seen.isdecimal():  # milliseconds
         sales.add(0, 1578128000000)
     sales.add(2, seen)
     sales.run()
@@ -225,6 +225,7 @@ def test_a_second_change_within_one_day_is_no_alarm(sales):
     assert (sales.run().inserted, sales.run().inserted) == (2, 0)
 
 
+@pytest.mark.slow
 @RESTORES
 def test_an_append_stops_at_a_restored_source_until_that_is_accepted(hundred, cursor, new_orders):
     hundred.define(cursor, "append")
@@ -269,6 +270,7 @@ def test_deleting_the_newest_row_is_no_alarm_though_its_id_is_used_again(hundred
     assert stored == [(100, "old"), (100, "new"), (101, "newer")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gone", ["true", "id > 10", "id = 50"])
 def test_rows_that_vanish_and_return_are_not_appended_again(hundred, gone):
     hundred.define("{column: id, lookback: 60}", "append")
@@ -304,6 +306,7 @@ def test_a_scheduled_append_starts_afresh_without_the_rows_that_a_restore_took(h
     assert (hundred.run(load="full").inserted, hundred.is_right()) == (100, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tables", ["", ", tables: ['*']"])
 def test_a_failed_scheduled_extract_stops_all_its_readers(hundred, tmp_path, monkeypatch, tables):
     others = (

@@ -59,8 +59,8 @@ def extract_news(feed: CursorFeed, is_full: bool) -> Version:
         if last is None:
             return draft.publish(_read(feed, draft, None).coverage)
         if not last.manifest.coverage.read_at and any(map(was_ahead, lake.chain(feed.name))):
-            reason = "its watermark may have been in the future, and have hidden rows"
-            return draft.publish(replace(_read(feed, draft, None).coverage, reread=reason))
+            cause = "a watermark in the future may have hidden some rows"
+            return draft.publish(replace(_read(feed, draft, None).coverage, reread=cause))
         try:
             known = lake.rows_of(last)
             since = next_start(last, known, feed.cursor, feed.readers.zone)

@@ -90,7 +90,7 @@ def _digest(
     key = [cells[name] for name in rows.layout.key if name in cells] if moment(window.watermark) else []
     select = f"""
         select version, {ROW}, rank, {cells[column]} as value, {digest_sql(cells.values())} as digest,
-               hash({", ".join(["rank", *key])}) as identity
+               hash({", ".join([cells[column], *key])}) as identity
         from batch
     """
     # A source may give more than it was asked for, and whether that is new must be known too.

@@ -81,7 +81,7 @@ class Extractor:
         if extract.range or (extract.error and not extract.feed.source.is_scheduled):
             return
         try:
-            self._lake.note_outcome(extract.name, extract.error and str(extract.error))
+            self._lake.note_outcome(extract.name, str(extract.error) if extract.error else None)
         except InladeError as error:
             extract.error = extract.error or error
 
