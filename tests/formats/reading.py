@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from inlade.model.feeds import ORIGIN_COLUMNS, Layout, ReadOptions
+from inlade.model.feeds import ORIGIN_COLUMNS, SENT_AS, Layout, ReadOptions
 from inlade.sources.files import open_files
 
 KNOWN = {"sku", "name", "qty", "k", "v"}
@@ -33,7 +33,8 @@ def drain(feed):
     for batch in batches:
         batch.validate(full=True)
     table = pa.Table.from_batches(batches)
-    assert table.schema.names == [*feed.layout.columns, *ORIGIN_COLUMNS]
+    has_first_origin = feed.layout.is_rejects_file and not feed.layout.mixes_rejects
+    assert table.schema.names == [*feed.layout.columns, *ORIGIN_COLUMNS, *[SENT_AS] * has_first_origin]
     assert table.num_rows == feed.counted()
     return Read(feed.layout, table)
 

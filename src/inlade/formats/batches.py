@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from inlade.errors import FeedError
 from inlade.formats import arrays
-from inlade.model.feeds import ORIGIN_COLUMNS, ROW
+from inlade.model.feeds import ORIGIN_COLUMNS, ROW, SENT_AS
 
 MAX_COLUMNS = 4_000
 MAX_ROW_BYTES = 32 * 2**20
@@ -29,7 +29,7 @@ def column_names(headers: Sequence[str]) -> tuple[str, ...]:
     """The headers, trimmed, and made unique and non-empty whatever the letter case."""
     trimmed = [header.strip() for header in headers]
     sent = {header.casefold() for header in trimmed}
-    taken = {*ORIGIN_COLUMNS, ROW, COLUMN, REASON}
+    taken = {*ORIGIN_COLUMNS, ROW, SENT_AS, COLUMN, REASON}
     names = []
     for position, header in enumerate(trimmed, 1):
         name = header

@@ -341,7 +341,8 @@ class Import:
     ) -> Rejects:
         self.tally.counts["read"] = prepared.sent.rows - prepared.key_rows
         rejects = Rejects(workspace)
-        self._open_rejects = self._follower and self._follower.open_rejects(workspace, rejects, prepared)
+        if self._follower:
+            self._open_rejects = self._follower.open_rejects(workspace, rejects, prepared)
         try:
             self._write_rows(
                 workspace, snapshots, transaction, rejects, guards, prepared, loaded_later, sharing
@@ -363,9 +364,8 @@ class Import:
         self, workspace: Workspace, snapshots: Snapshots, transaction: Transaction, binding: Binding
     ) -> Binding:
         """With the table locked: let the workspace know which rows the import has pruned."""
-        self._memory = self._follower and self._follower.pruning_memory(
-            workspace, snapshots, transaction, binding
-        )
+        if self._follower:
+            self._memory = self._follower.pruning_memory(workspace, snapshots, transaction, binding)
         return replace(binding, record=self._memory.status) if self._memory else binding
 
     def _bind(self, table: Table, layout: Layout) -> Binding:

@@ -104,7 +104,8 @@ class OpenRejects:
         return [_NO_LONGER_WAITING] if has_stopped else []
 
     def save(self, store: StateStore) -> tuple[VersionName | None, int]:
-        return save_list(self._workspace, store, "notes", [self._listed and self._listed.rows, self._rows])
+        listed = self._listed.rows if self._listed else None
+        return save_list(self._workspace, store, "notes", [listed, self._rows])
 
     def _describe_rejects(self) -> None:
         workspace, rejects = self._workspace, self._rejects.explained()

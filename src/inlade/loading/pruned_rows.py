@@ -35,8 +35,8 @@ class PrunedRecord:
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
-        versions = {name: stored[name] and VersionName(**stored[name]) for name in ("base", "changes")}
-        return cls(**stored | versions)
+        base, changes = (stored[name] and VersionName(**stored[name]) for name in ("base", "changes"))
+        return cls(base, changes, stored["rows"], stored["digest"])
 
 
 class PruningMemory:
@@ -55,7 +55,7 @@ class PruningMemory:
         self._snapshots = snapshots
         self._store = store
         self._binding = binding
-        self._record: PrunedRecord | None = record if record and _open(workspace, store, record) else None
+        self._record = record if record and _open(workspace, store, record) else None
         self.status = Record.KNOWN
         for name in (NEWLY_PRUNED, NO_LONGER_PRUNED, NOT_RESTORED):
             workspace.run(f"create table {name} (id varchar)")

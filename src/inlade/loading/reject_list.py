@@ -146,7 +146,7 @@ def reverted_list(
               and id not in (select id from later except select id from earlier)
             """,
         )
-        sources = [found and found.rows for found in (lists["earlier"], lists["latest"])]
+        sources = [found.rows if found else None for found in (lists["earlier"], lists["latest"])]
         return save_list(workspace, store, "reverted", sources)
 
 
@@ -158,4 +158,6 @@ def _as_feed(workspace: Workspace, rows: StagedVersion, numbers: str) -> Feed:
         pa.RecordBatch.from_arrays(batch.select(names).columns, schema=schema)
         for batch in taken(workspace, rows, numbers)
     )
-    return Feed(tuple(sorted(files)), rows.layout, batches, lambda: workspace.count(f"({numbers})"))
+    # What held of their delivery, such as that it may not prune, must not pass to the next with these rows.
+    layout = replace(rows.layout, is_rejects_file=False, mixes_rejects=False, next_page=None)
+    return Feed(tuple(sorted(files)), layout, batches, lambda: workspace.count(f"({numbers})"))

@@ -7,16 +7,11 @@ from typing import Self
 import pyarrow as pa
 
 from inlade.formats.batches import feed_batch
-from inlade.lake.manifests import Coverage
 from inlade.lake.versions import Lake, Version
 from inlade.loading.context import RunContext
 from inlade.loading.pins import pin
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import Feed, Layout
-
-# The `recipe` of such a version. After a rollback or an undo, the one in force is not the newest, so
-# retention goes by the pins alone.
-STATE = "state"
 
 
 @dataclass(frozen=True)
@@ -48,11 +43,12 @@ class StateStore:
             draft.write(rows)
             if keys:
                 draft.write_keys(keys)
-            saved = VersionName.of(draft.publish(Coverage(recipe=STATE)))
+            saved = VersionName.of(draft.publish())
         self.keep([saved])
         return saved
 
     def keep(self, versions: Iterable[VersionName | None]) -> None:
+        """After a rollback or an undo, the version in force is not the newest, so retention goes by pins."""
         for version in filter(None, versions):
             pin(self.run, version.feed, version.number)
 
