@@ -9,6 +9,8 @@ import pytest
 from support.databases import SqliteDatabase
 
 import inlade
+from inlade.history.store import History
+from inlade.lake.versions import Lake
 
 SEEDS = range(int(os.environ.get("INLADE_TEST_SEEDS", "1")))
 COLUMNS = "code text, qty int, changed int"
@@ -132,3 +134,41 @@ def test_compaction_changes_no_table(case, seed, erp, tmp_path, wait_days, monke
     if "append" not in case:
         merged_rows = cleaned.stored(lambda manifest: manifest["rows"] if manifest["merged"] else 0)
         assert 0 < merged_rows <= 14  # each of seven keys, with and without the new column
+
+
+@pytest.mark.slow
+def test_a_run_in_flight_keeps_the_versions_that_are_merged_meanwhile(lite, write, home, cli, wait_days):
+    lite.execute("create table log (id int, note text)")
+    sent = home / "sent"
+    write(
+        "hooks.py",
+        f"import json, pathlib\ndef rows(since): return json.loads(pathlib.Path('{sent}').read_text())",
+    )
+    project = inlade.Project.open(
+        write(
+            "inlade.yaml",
+            f"version: 1\nconnections: {{db: '{lite.url}'}}\nsources: {{api: {{python: 'hooks:rows'}}}}\n"
+            "imports: {log: {from: {source: api, incremental: id}, into: db.log, mode: append}}",
+        )
+    )
+    for rows in ([{"id": 1}], [], [], []):
+        write(sent, json.dumps(rows))
+        assert project.run("log").status == "succeeded"
+    wait_days(8)
+    lake = Lake(home / "lake")
+    listed = lake.chain("api")
+    with History(home) as history:
+        history.start_run(uuid="in flight", name="log", kind="run", dry_run=False)
+        assert "Compacted 3 versions." in cli("clean").stdout
+        assert [lake.rows_of(version).rows for version in listed] == [1, 0, 0, 0]
+    assert cli("clean").returncode == 0
+    assert sorted(path.parent.name for path in home.glob("lake/api*/*/*.parquet")) == [
+        "000003",
+        "000003",
+        "000004",
+    ]
+    write(sent, json.dumps([{"id": 2, "note": "new"}]))
+    lite.execute("delete from log")
+    assert [result.error for result in project.ingest("api").imports] == [None]
+    assert project.run("log", load="staged").status == "succeeded"
+    assert lite.rows("select id, note from log") == [(1, None), (2, "new")]

@@ -226,7 +226,8 @@ class Lake:
         assert manifest.merged is not None
         folder = self._store.drafts / draft_name()
         with self._drafting_in(folder):
-            files = {_ROWS: Path(shutil.move(rows.path, folder / _ROWS)), _MARKS: folder / _MARKS}
+            files = {file: folder / file for file in (_ROWS, _MARKS)}
+            shutil.copyfile(rows.path, files[_ROWS])  # which may be an old version's own file
             pq.write_table(marks, files[_MARKS])
             manifest = replace(
                 manifest,

@@ -17,6 +17,8 @@ def new_rows(
 ) -> pa.Array | None:
     """A flag for each row, or None if all are new."""
     earlier = _overlapping(lake, version, chain, scratch) if chain and version.manifest.rows else []
+    # Rows are compared by the columns that all have, and an empty version may have none.
+    earlier = [rows for rows in earlier if rows.rows]
     return unrepeated(workspace, lake.rows_of(version), earlier) if earlier else None
 
 
