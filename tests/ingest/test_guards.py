@@ -96,7 +96,7 @@ def test_rejects_that_are_only_read_again_are_no_alarm(lite_flow):
     lite_flow.products()
     fill(lite_flow, 0, 50)
     fill(lite_flow, 50, 20, brand="unknown", changed=1000)
-    assert [lite_flow.run().status for _ in range(2)] == ["partial", "succeeded"]
+    assert [lite_flow.run().status for _ in range(2)] == ["partial"] * 2
     lite_flow.put("new", 1, 1001)
     assert lite_flow.run().inserted == 1
     fill(lite_flow, 2000, 60, brand="unknown")

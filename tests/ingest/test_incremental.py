@@ -76,7 +76,7 @@ def test_a_row_without_its_parent_is_tried_until_that_arrives(flow):
     assert counts(flow.run()) == {"read": 3, "inserted": 1, "rejected": 2}
     flow.put("moves_on", 2, 4)
     flow.put("fine", 1, 5)
-    assert counts(flow.run()) == {"read": 4, "inserted": 1, "unchanged": 1, "superseded": 1, "skipped": 1}
+    assert counts(flow.run()) == {"read": 4, "inserted": 1, "unchanged": 1, "superseded": 1, "rejected": 1}
     flow.shop.execute("insert into brand (code) values ('new')")
     assert counts(flow.run()) == {"read": 2, "inserted": 1, "unchanged": 1}
     assert flow.stock() == {"waits": 1, "moves_on": 2, "fine": 1}
@@ -88,12 +88,11 @@ def test_a_reject_at_the_watermark_does_not_fail_quiet_runs(lite_flow):
     lite_flow.products()
     lite_flow.put("a", 1, 1)
     lite_flow.put("b", 1, 2, brand="new")
-    for status, rejected in (("partial", 1), ("succeeded", 0), ("succeeded", 0)):
+    for _ in range(3):
         result = lite_flow.run()
-        assert (result.status, result.rejected, result.open_rejects) == (status, rejected, 1)
+        assert (result.status, result.rejected, result.open_rejects) == ("partial", 1, 1)
     lite_flow.put("c", 1, 3, brand="new")
-    result = lite_flow.run()
-    assert (result.status, result.rejected, result.open_rejects) == ("partial", 1, 2)
+    assert "Every row was rejected" in lite_flow.run().error
     lite_flow.shop.execute("insert into brand (code) values ('new')")
     assert lite_flow.run().inserted == 2
 
@@ -403,7 +402,7 @@ def test_another_imports_first_run_leaves_rows_waiting(lite_flow, write):
     write("in/2.csv", "code,brand\nd,old\n")
     lite_flow.run("seen")
     lite_flow.shop.execute("insert into brand (code) values ('new')")
-    assert counts(lite_flow.run("products")) == {"read": 3, "inserted": 2, "skipped": 1}
+    assert counts(lite_flow.run("products")) == {"read": 3, "inserted": 2, "rejected": 1}
     assert lite_flow.run("products", load="full").open_rejects == 1
     lite_flow.shop.execute("insert into brand (code) values ('never')")
     assert counts(lite_flow.run("products")) == {"read": 1, "inserted": 1}

@@ -555,7 +555,7 @@ class Import:
         guard: str | None = None,
     ) -> None:
         tally, sent = self.tally, prepared.sent
-        tally.counts["skipped"] += self._open_rejects.withdraw_known() if self._open_rejects else 0
+        tally.counts["skipped"] += self._open_rejects.withdraw_settled() if self._open_rejects else 0
         tally.counts["rejected"] = rejects.count()
         if not tally.counts["rejected"]:
             return

@@ -56,12 +56,23 @@ class OpenRejects:
         self._listed = listed
         self._is_own_feed = is_own_feed
         self._described: list[object] | None = None
+        self._latest = "listed"  # the table that has the list as it is now
         assert prepared.delivery.rows is not None
         self._rows = prepared.delivery.rows
         self.is_changed = False
 
     def count_known(self) -> int:
         """How many of the rejects so far are of rows that an earlier run has rejected."""
+        return self._find_known("id is not null")
+
+    def withdraw_settled(self) -> int:
+        """A row that was mended, dismissed or overtaken is no reject, even if it is read again as it was."""
+        is_settled = f"id is not null and id not in (select id from {self._latest} where {IS_OPEN})"
+        if count := self._find_known(is_settled):
+            self._rejects.withdraw("known_rejects")
+        return count
+
+    def _find_known(self, condition: str) -> int:
         if self._replaces or not (self._listed and self._is_own_feed and self._rejects.count()):
             return 0
         self._describe_rejects()
@@ -69,16 +80,10 @@ class OpenRejects:
             "known_rejects",
             f"""
             select {ROW} from records
-            where record in (select record from rejected where id is not null)
+            where record in (select record from rejected where {condition})
               and not {self._rejects.lacks_row}
             """,
         )
-
-    def withdraw_known(self) -> int:
-        """A row is reported once. After that it counts as open."""
-        if count := self.count_known():
-            self._rejects.withdraw("known_rejects")
-        return count
 
     def settle(self, binding: Binding | None, spellings: Sequence[ColumnSpelling], run: int) -> list[str]:
         """Once the rows are written. There is no binding if no row was mapped. Returns warnings."""
@@ -96,6 +101,7 @@ class OpenRejects:
         has_stopped = not self._is_own_feed and mended < self._rows.rows and self._stop_waiting()
         if self._appends:  # it is never given a row twice
             workspace.run(f"delete from notes where not {IS_OPEN}")
+        self._latest = "notes"
         compared = "select id, state, label, reason, keys from"
         self.is_changed = bool(
             workspace.count("notes") != workspace.count("listed")
@@ -285,9 +291,7 @@ class OpenRejects:
         self._close("(select id from mended group by id having not bool_or(is_rejected))")
         return count
 
-    def _stop_waiting(
-        self,
-    ) -> int:
+    def _stop_waiting(self) -> int:
         """A waiting row with no key might overwrite, or repeat, a row of the file that was given."""
         return int(
             self._workspace.value(f"""
