@@ -9,6 +9,8 @@ import threading
 import time
 from contextlib import closing, contextmanager
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support.proxy import cutting_proxy
 
@@ -239,3 +241,26 @@ def test_two_runs_of_one_import_append_each_row_once(flow, write, start):
         ("succeeded", 0),
         ("succeeded", 20_000),
     ]
+
+
+@pytest.mark.parametrize("name", ["items.jsonl", "items.parquet", "items.csv"])
+def test_only_a_flat_feed_is_extracted_while_its_target_is_gone(lite, write, tmp_path, name):
+    lite.execute("create table item (sku text primary key, box text, size_cm int)")
+    record = {"sku": "a", "box": {"kind": "tin"}, "size": {"cm": 2}}
+    write("in/items.jsonl", json.dumps(record))
+    write("in/items.csv", 'sku,box,size.cm\na,"{""kind"": ""tin""}",2\n')
+    pq.write_table(pa.Table.from_pylist([record]), tmp_path / "in" / "items.parquet")
+
+    def project(url):
+        text = f"version: 1\nconnections: {{shop: '{url}'}}\nsources: {{drop: {{path: in, refresh: scheduled}}}}\n"
+        text += f"imports: {{items: {{from: {{source: drop, path: {name}}}, into: shop.item, new_columns: ignore}}}}"
+        return inlade.Project.open(write("inlade.yaml", text))
+
+    (extract,) = project("gone/shop.db").ingest("drop").imports
+    if name.endswith("csv"):
+        assert extract.status == "succeeded"
+    else:
+        assert "has nested fields" in extract.error
+        assert project(lite.url).ingest("drop").status == "succeeded"
+    assert project(lite.url).run("items").status == "succeeded"
+    assert lite.rows("select sku, box ->> 'kind', size_cm from item") == [("a", "tin", 2)]

@@ -1,11 +1,14 @@
 """One extract: all of a feed's rows, or those that are new, as its next version in the lake."""
 
 import inspect
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import chain
 
-from inlade.errors import InladeError, UsageError
+import pyarrow as pa
+
+from inlade.errors import FeedError, InladeError, UsageError
 from inlade.ingest.increments import CursorFeed, Readers, extract_news, extract_range
 from inlade.ingest.naming import digest_of
 from inlade.lake.manifests import Coverage
@@ -33,10 +36,25 @@ class Extract:
     is_full: bool = False
     full_if: list[Callable[[], bool]] = field(default_factory=list)  # asked just before it starts
     header_tests: list[HeaderTest] = field(default_factory=list)
+    target_error: InladeError | None = None  # why a table whose columns are header tests could not be read
     has_ended: bool = False
     version: Version | None = None  # none if it failed, or no file was new
     error: InladeError | None = None
     seconds: float = 0
+
+
+def with_known_fields(extract: Extract, feed: Feed) -> Feed:
+    """Refuses nested fields while it is unknown which of them the table takes whole, and which apart."""
+    if extract.target_error is None:
+        return feed
+    first = next(feed.batches)
+    has_objects = feed.layout.is_sparse and any("." in header for header in feed.layout.headers)
+    if has_objects or any(pa.types.is_struct(field.type) for field in first.schema):
+        raise FeedError(
+            f"{extract.name} has nested fields, and the columns of its table say how to stage them. "
+            f"Extract it again once that can be read: {extract.target_error}"
+        )
+    return replace(feed, batches=chain([first], feed.batches))
 
 
 def extract_sql(lake: Lake, extract: Extract, feed: SqlFeed, source: SqlSource, counter: Counter) -> Version:
@@ -62,12 +80,14 @@ def extract_python(lake: Lake, extract: Extract, feed: PythonFeed, counter: Coun
     if feed.cursor and "since" not in inspect.signature(function).parameters:
         raise UsageError(f"{hook} is incremental, so it must take the parameter `since`.")
 
-    def rows(start: str | None) -> AbstractContextManager[Feed]:
+    @contextmanager
+    def rows(start: str | None) -> Iterator[Feed]:
         try:
             source = function(since=start) if feed.cursor else function()
-            return open_frame(source, None, known_to_any(extract.header_tests))
         except (Exception, SystemExit) as error:
             raise hooks.failure(hook, error) from error
+        with open_frame(source, None, known_to_any(extract.header_tests)) as opened:
+            yield with_known_fields(extract, opened)
 
     recipe = digest_of(str(hook), feed.cursor and feed.cursor.column)
     return _extract(lake, extract, feed.cursor, recipe, rows, None, counter)

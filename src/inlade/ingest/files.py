@@ -12,7 +12,7 @@ import pyarrow as pa
 from inlade.errors import FeedError, UsageError
 from inlade.formats import arrays
 from inlade.formats.batches import printable
-from inlade.ingest.extracts import Counter, Extract
+from inlade.ingest.extracts import Counter, Extract, with_known_fields
 from inlade.lake.manifests import Coverage, checksum_of
 from inlade.lake.versions import Lake, Version
 from inlade.loading.feeds import HeaderTest, known_to_any
@@ -95,8 +95,9 @@ def extract_files(
             lake.drafting(extract.name) as draft,
         ):
             origin = tuple(_name_from(folder, each) for each in opened.origin)
+            batches = _renamed(with_known_fields(extract, opened).batches, folder)
             draft.write(
-                replace(opened, origin=origin, batches=_renamed(opened.batches, folder)),
+                replace(opened, origin=origin, batches=batches),
                 counter(opened.estimated_rows),
             )
             return draft.publish(Coverage(is_full=not chain or feed.pick == "newest", files=marks))

@@ -1,7 +1,7 @@
 """`inlade ingest`: extracting sources into the lake, as a run that loads nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -76,7 +76,7 @@ def extracts_of(
             if feed.source.name == source.name:
                 extracts.append(supplier.extract(feed, read, load))
                 if isinstance(entry, ProjectImport):
-                    table = _table_of(project, entry, alias) if feed == entry.source else None
+                    table = _table_of(project, entry, alias, extracts[-1]) if feed == entry.source else None
                     extracts[-1].header_tests.append(header_test(entry.definition, table))
     try:
         others = _other_feeds(project, source, supplier, extracts, alias)
@@ -104,13 +104,18 @@ def _other_feeds(
     return [] if extracts else [PythonFeed(source)]
 
 
-def _table_of(project: ProjectFile, entry: ProjectImport, alias: str | None) -> Table | None:
-    """Its columns say which nested fields to stage. Extracting does not depend on the target, though."""
+def _table_of(
+    project: ProjectFile, entry: ProjectImport, alias: str | None, extract: Extract
+) -> Table | None:
+    """Its columns say which nested fields to stage. A flat feed is extracted even if the target is down."""
     if isinstance(entry.source, SqlFeed):
         return None
-    with suppress(InladeError), closing(Database(project.connection(entry.connection, alias))) as database:
-        return database.catalog.get(entry.definition.table)
-    return None
+    try:
+        with closing(Database(project.connection(entry.connection, alias))) as database:
+            return database.catalog.get(entry.definition.table)
+    except InladeError as error:
+        extract.target_error = error
+        return None
 
 
 def _tables(database: SqlSource, source: Source, taken: Sequence[TableName]) -> Iterator[TableName]:
