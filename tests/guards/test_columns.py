@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -119,3 +120,26 @@ def test_the_command_line_shows_the_guard_and_resumes_past_it(lite_shop, feed, c
     assert (wrong.returncode, "The guards are columns, " in wrong.stderr) == (2, True)
     assert cli("resume", "2", "--accept", "columns").returncode == 0
     assert lite_shop.db.value("select count(*) from stock") == 4
+
+
+@pytest.mark.parametrize("lake", ["{}", "file://{}"])
+def test_with_no_ledger_machines_still_share_the_baseline(pg, write, feed, tmp_path, monkeypatch, lake):
+    pg.execute("create table stock (sku text primary key, qty int, price int)")
+    text = f"""
+        version: 1
+        connections: {{shop: {{url: '{pg.url}', ledger: off}}}}
+        state: '{pg.url}'
+        lake: '{lake.format(tmp_path / "lake")}'
+        imports: {{stock: {{from: stock.csv, into: shop.stock}}}}
+    """
+    project = inlade.Project.open(write("inlade.yaml", dedent(text)))
+
+    def guard_on(machine, headers, **options):
+        monkeypatch.setenv("INLADE_HOME", str(tmp_path / machine))
+        write("stock.csv", feed(2, headers))
+        return project.run("stock", **options).imports[0].guard
+
+    assert guard_on("one", "sku,qty,price") is None
+    assert guard_on("two", "sku,qty") == "columns"
+    assert guard_on("two", "sku,qty", accept="columns") is None
+    assert guard_on("one", "sku,qty") is None

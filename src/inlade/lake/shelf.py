@@ -30,6 +30,15 @@ class Shelf:
     def folder_of(self, run: int) -> Path:
         return self._root / _RUNS / str(run)
 
+    def position_file(self, name: str) -> Path:
+        return self._root / "positions" / name
+
+    def read(self, file: Path) -> bytes | None:
+        """For a file that is rewritten, so that this machine's copy may be out of date."""
+        if self._remote:
+            return self._remote.read(self._key(file))
+        return file.read_bytes() if file.exists() else None
+
     def make_way(self, run: int, uuid: str) -> None:
         """A history that was started afresh must not take over the change sets of the old one's runs."""
         prepare_lake(self._root)

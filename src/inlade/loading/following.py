@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from pathlib import Path
 
 from inlade.errors import GuardError
+from inlade.lake.shelf import Shelf
 from inlade.lake.versions import Lake
 from inlade.loading.database import Database
 from inlade.loading.feeds import Delivery
@@ -27,7 +27,7 @@ from inlade.model.tables import Table
 class Follower:
     def __init__(
         self,
-        home: Path,
+        shelf: Shelf,
         lake: Lake,
         database: Database,
         definition: ImportDefinition,
@@ -38,14 +38,14 @@ class Follower:
         self.is_incremental = is_incremental
         self._reads_other_files = reads_other_files
         self._project_names = project_names
-        self._home = home
+        self._shelf = shelf
         self._lake = lake
         self._database = database
         self._definition = definition
         self._read: list[Position | None] = []  # the last reading, if there was a table to read it for
 
     def state(self, table: Table | None) -> ImportState:
-        return state_of(self._home, self._database, self._definition, table)
+        return state_of(self._shelf, self._database, self._definition, table)
 
     def position(self, table: Table | None) -> Position | None:
         self._read = [self.state(table).position] if table else []
@@ -140,4 +140,4 @@ class Follower:
         return StateStore(transaction.run, self._lake, self._definition.name, self._database.target.address)
 
     def _bookmark(self, table: Table, name: str) -> Bookmark:
-        return Bookmark(self._home, self._database, name, table.name)
+        return Bookmark(self._shelf, self._database, name, table.name)

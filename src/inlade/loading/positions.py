@@ -15,6 +15,7 @@ from inlade.changes.checksums import CHECKSUM, matches_checksum, with_checksum
 from inlade.changes.store import Origin, origin_of
 from inlade.errors import DamagedFileError, StorageError
 from inlade.formats.replacing import replacing
+from inlade.lake.shelf import Shelf
 from inlade.lake.versions import Lake
 from inlade.loading.database import Database
 from inlade.loading.guards.baseline import Baseline
@@ -96,7 +97,7 @@ class Bookmark:
     """The state is a row of the ledger, so that it commits with the rows. With no ledger, it is a file."""
 
     def __init__(
-        self, home: Path, database: Database, name: str, table: TableName, address: str | None = None
+        self, shelf: Shelf, database: Database, name: str, table: TableName, address: str | None = None
     ) -> None:
         """`address` is the one that the import uses, if the database was reached by another."""
         self._database = database
@@ -104,7 +105,7 @@ class Bookmark:
         self._name = name
         self._table = table
         self._series = series_of(table)
-        self._home = home
+        self._shelf = shelf
 
     def read(self) -> ImportState:
         return ImportState.from_stored(self._latest()[1])
@@ -128,7 +129,7 @@ class Bookmark:
             shared._write(transaction, serial + 1, {"position": None, "appenders": [*names, self._name]})
 
     def _of_table(self) -> "Bookmark":
-        return Bookmark(self._home, self._database, "", self._table, self._address)
+        return Bookmark(self._shelf, self._database, "", self._table, self._address)
 
     def _write(self, transaction: Transaction, serial: int, content: dict[str, Any]) -> None:
         if ledger := transaction.marked(self._table).ledger:
@@ -139,7 +140,11 @@ class Bookmark:
             transaction.target.mark(ledger, Marker(self._series, self._name, serial), text)
         else:
             unsaved = self._database.unsaved[self._file()] = content | {"serial": serial}
-            transaction.on_commit.append(partial(_save, self._file(), unsaved))
+            transaction.on_commit.append(partial(self._save_file, unsaved))
+
+    def _save_file(self, content: dict[str, Any]) -> None:
+        _save(self._file(), content)
+        self._shelf.push(self._file())
 
     def _latest(self) -> tuple[int, dict[str, Any]]:
         """The ledger may have been switched on or off, so both places are asked."""
@@ -150,14 +155,14 @@ class Bookmark:
         if unsaved := self._database.unsaved.get(file):
             found.append((unsaved["serial"], unsaved))
         with storage_errors():
-            if file.exists():
-                stored = _parsed(file.read_bytes(), file)
+            if (content := self._shelf.read(file)) is not None:
+                stored = _parsed(content, self._shelf.address_of(file))
                 found.append((stored["serial"], stored))
         return max(found, key=lambda each: each[0])
 
     def _file(self) -> Path:
         identity = json.dumps([self._address or self._database.target.address, self._series, self._name])
-        return self._home / "positions" / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.json"
+        return self._shelf.position_file(f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.json")
 
 
 def series_of(table: TableName) -> str:
@@ -172,18 +177,18 @@ def writer_of(watermark: str) -> str | None:
 
 
 def state_of(
-    home: Path, database: Database, definition: ImportDefinition, table: Table | None
+    shelf: Shelf, database: Database, definition: ImportDefinition, table: Table | None
 ) -> ImportState:
     """A table that is yet to be created has none, whatever an earlier one of its name had."""
     names = filter(None, (definition.name, definition.renamed_from))
-    states = (Bookmark(home, database, name, table.name).read() for name in names if table)
+    states = (Bookmark(shelf, database, name, table.name).read() for name in names if table)
     return next((state for state in states if state != ImportState()), ImportState())
 
 
 def take_back(transaction: Transaction, move: Move, lake: Lake, tally: Tally) -> None:
     """Rewind, so that the next run applies again what is being undone."""
     bookmark = Bookmark(
-        transaction.run.home, transaction.database, move.name, move.table, move.origin.address
+        transaction.run.shelf, transaction.database, move.name, move.table, move.origin.address
     )
     if table := transaction.database.catalog.get(move.table):
         transaction.lock(table)

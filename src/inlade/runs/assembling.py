@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from inlade.errors import InladeError, UsageError
+from inlade.lake.shelf import Shelf
 from inlade.loading.database import Database
 from inlade.loading.exporting import Export
 from inlade.loading.feeds import Supply
@@ -44,10 +45,10 @@ from inlade.sources.remote import Remote
 
 class Assembler:
     def __init__(
-        self, project: ProjectFile, home: Path, request: Request, supplier: Supplier, databases: "Databases"
+        self, project: ProjectFile, shelf: Shelf, request: Request, supplier: Supplier, databases: "Databases"
     ) -> None:
         self._project = project
-        self._home = home
+        self._shelf = shelf
         self._request = request
         self._supplier = supplier
         self._databases = databases
@@ -89,7 +90,7 @@ class Assembler:
         database = self._databases.of(entry.connection)
         limit = parse_size(entry.memory_limit) if entry.memory_limit else None
         follower = Follower(
-            self._home,
+            self._shelf,
             self._supplier.lake,
             database,
             definition,

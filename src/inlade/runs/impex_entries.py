@@ -87,7 +87,7 @@ class ImpexImport:
             script = self._compile()
         self.lock(transaction)
         run, definition, counts = transaction.run, self.definition, self.tally.counts
-        bookmark = Bookmark(run.home, self.database, definition.name, definition.table)
+        bookmark = Bookmark(run.shelf, self.database, definition.name, definition.table)
         guards = Guards(definition, self._guard_settings, self.tally, last := bookmark.read().baseline)
         guards.check_script(script.paths, Mode.APPEND if script.only_inserts else Mode.UPSERT, script.digest)
         if guards.is_repeat:

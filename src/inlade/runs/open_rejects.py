@@ -12,6 +12,7 @@ import pyarrow as pa
 from inlade.errors import InladeError, NotFoundError, StorageError, UsageError
 from inlade.formats.batches import COLUMN, REASON
 from inlade.formats.rejects import cell_texts
+from inlade.lake.shelf import Shelf
 from inlade.lake.versions import Lake
 from inlade.loading.database import Database
 from inlade.loading.positions import Bookmark, ImportState, Position, state_of
@@ -46,14 +47,14 @@ from inlade.runs.recording import Caller, RunSettings, recorded_run
 
 @dataclass(frozen=True)
 class _Opened:
-    home: Path
+    shelf: Shelf
     definition: ImportDefinition
     database: Database
     table: Table | None
     lake: Lake
 
     def state(self) -> ImportState:
-        return state_of(self.home, self.database, self.definition, self.table)
+        return state_of(self.shelf, self.database, self.definition, self.table)
 
     def rejects(self, state: ImportState) -> RejectList | None:
         waiting = state.position.waiting if state.position else None
@@ -154,7 +155,7 @@ def _dismiss(transaction: Transaction, opened: _Opened, ids: Collection[str], ta
         )
         workspace.view("notes", "select *, 0 as source from listed")
         position = Position(state.position.applied, *save_list(workspace, store, "notes", [rejects.rows]))
-    bookmark = Bookmark(run.home, database, definition.name, opened.table.name)
+    bookmark = Bookmark(run.shelf, database, definition.name, opened.table.name)
     bookmark.move(transaction, replace(state, position=position), definition.mode is Mode.APPEND)
     tally.counts["read"] = tally.counts["skipped"] = count
     tally.open_rejects = position.open_rejects
@@ -168,12 +169,13 @@ def _opened(
         raise NotFoundError(f"The project has no import {named(name)}. {advice(name, project.imports)}")
     if name not in incremental_imports(project):
         raise UsageError(f"{name} is not incremental, so each run reports all its rejects. See its last run.")
-    entry, home = project.imports[name], home_of(project).folder
+    entry, home = project.imports[name], home_of(project)
     with (
         closing(Database(project.connection(entry.connection, alias))) as database,
-        open_lake(home, project.lake, dry_run=not is_writing) as lake,
+        open_lake(home.folder, project.lake, dry_run=not is_writing) as lake,
     ):
-        yield _Opened(home, entry.definition, database, database.catalog.get(entry.definition.table), lake)
+        table = database.catalog.get(entry.definition.table)
+        yield _Opened(home.shelf(), entry.definition, database, table, lake)
 
 
 def _described(batch: pa.RecordBatch, rejects: RejectList) -> Iterator[OpenReject]:

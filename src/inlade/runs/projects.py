@@ -37,7 +37,7 @@ def run_imports(
         open_lake(home.folder, project.lake, dry_run) as lake,
         closing(Supplier(project, home.folder, lake, alias, progress, written)) as supplier,
     ):
-        assembler = Assembler(project, home.folder, request, supplier, Databases(project, alias))
+        assembler = Assembler(project, home.shelf(), request, supplier, Databases(project, alias))
         work, entries = Work(extractor=supplier.extractor), project.runnable
         for member in plan.groups[0].members:
             entry = entries[member.name]

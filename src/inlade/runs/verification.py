@@ -145,7 +145,7 @@ class _Verifier:
         definition = _read_only(with_name_parts(project, entry, None, files[-1:]))
         database = self._databases.of(entry.connection)
         follower = Follower(
-            self._run.home,
+            home_of(project).shelf(),
             self._supplier.lake,
             database,
             definition,
@@ -188,7 +188,7 @@ class _Verifier:
         series = Series(partial(name_part, project, entry, None)) if is_series else None
         result = verify_import(job, transaction, series)
         notes, binding = list(result.warnings), job.binding
-        baseline = state_of(self._run.home, job.database, job.definition, job.table).baseline
+        baseline = state_of(home_of(self._project).shelf(), job.database, job.definition, job.table).baseline
         filled = baseline.filled if baseline else {}
         if dropped := [name for name in filled if binding and not binding.assignment(name)]:
             notes.append(f"Not compared, as the feed no longer fills them: {listed(dropped)}.")

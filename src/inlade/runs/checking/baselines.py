@@ -6,7 +6,7 @@ from contextlib import suppress
 from inlade.errors import InladeError
 from inlade.loading.guards.baseline import NewLoad, next_baseline, overdue
 from inlade.loading.guards.measures import columns_of
-from inlade.loading.positions import Bookmark
+from inlade.loading.positions import state_of
 from inlade.model.definitions import Mode
 from inlade.model.sources import FileFeed, is_incremental
 from inlade.project.definitions import ProjectFile
@@ -25,16 +25,14 @@ def check_baseline(project: ProjectFile, check: ImportCheck) -> Iterator[Finding
     ):
         return
     with suppress(InladeError):  # the run will report it
-        baseline = (
-            Bookmark(home_of(project).folder, check.database, entry.name, check.table.name).read().baseline
-        )
+        baseline = state_of(home_of(project).shelf(), check.database, entry.definition, check.table).baseline
     increment = NewLoad(
         str(check.table.name),
         mode,
         is_own_feed=True,
         is_incremental=True,
         is_of_files=isinstance(entry.source, FileFeed),
-        columns=binding and columns_of(binding, binding.layout, binding.layout),
+        columns=columns_of(binding, binding.layout, binding.layout) if binding else None,
     )
     if baseline and (moved := next_baseline(baseline, increment)):
         for note in overdue(moved, mapping_digest(entry.definition)):

@@ -39,7 +39,7 @@ def _supplied(given: Assignment) -> Iterator[tuple[Supplier, Assembler]]:
         feeds = inputs_of(under_alias(entry.source, project, run.alias), entry.read)
         supplier.through_lake.update(supplier.name_of(*each) for each in feeds)
     with closing(supplier):
-        yield supplier, Assembler(project, run.home, given.request, supplier, given.databases)
+        yield supplier, Assembler(project, run.shelf, given.request, supplier, given.databases)
 
 
 def extract(given: Assignment) -> Ending:
