@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import closing, contextmanager
+from textwrap import dedent
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -252,9 +253,14 @@ def test_only_a_flat_feed_is_extracted_while_its_target_is_gone(lite, write, tmp
     pq.write_table(pa.Table.from_pylist([record]), tmp_path / "in" / "items.parquet")
 
     def project(url):
-        text = f"version: 1\nconnections: {{shop: '{url}'}}\nsources: {{drop: {{path: in, refresh: scheduled}}}}\n"
-        text += f"imports: {{items: {{from: {{source: drop, path: {name}}}, into: shop.item, new_columns: ignore}}}}"
-        return inlade.Project.open(write("inlade.yaml", text))
+        text = f"""
+            version: 1
+            connections: {{shop: '{url}'}}
+            sources: {{drop: {{path: in, refresh: scheduled}}}}
+            imports:
+              items: {{from: {{source: drop, path: {name}}}, into: shop.item, new_columns: ignore}}
+        """
+        return inlade.Project.open(write("inlade.yaml", dedent(text)))
 
     (extract,) = project("gone/shop.db").ingest("drop").imports
     if name.endswith("csv"):
