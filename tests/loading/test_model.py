@@ -54,7 +54,8 @@ def test_tables_and_counts_equal_the_model(db, load, sequence):
     for feed, mode, keep in sequence:
         expected = row_by_row(table, feed, mode, keep)
         text = lines("sku,site,qty,note", map(",".join, feed))
-        result = load("stock", text, mode=mode, empty="keep" if keep else "null", duplicates="last")
+        options = {"mode": mode, "empty": "keep" if keep else "null", "duplicates": "last"}
+        result = load("stock", text, accept="rejects", **options)  # a random feed may be mostly bad
         assert {(sku, site): (qty, note) for sku, site, qty, note in db.rows("select * from stock")} == table
         if expected == {"rejected": len(feed)}:
             assert (result.status, result.rejected) == ("failed", len(feed))

@@ -215,7 +215,7 @@ def test_bulk_runs_match_a_model_that_runs_one_line_at_a_time(run, seed):
     for _ in range(5):
         lines = some_lines(dice, 40, with_circles=False)
 
-        result = run(as_text(lines))
+        result = run(as_text(lines), accept=["rejects"])  # random lines may be mostly bad
 
         assert rejected_numbers(result) == model.run(lines), as_text(lines)
         assert stored_state(run.db) == model.state(), as_text(lines)

@@ -38,7 +38,7 @@ def scaffold(db, paths, write):
     proposal = propose(files, db.kind)
     getattr(db, "run", db.execute)(proposal.schema)
     options = {"binding": write("binding.yaml", proposal.binding), "skip_scripts": True}
-    return proposal, lambda *own: Runner(db, None).files(*own, **options)
+    return proposal, lambda *own, **more: Runner(db, None).files(*own, **options, **more)
 
 
 def catalogue(shared_data, store):
@@ -100,7 +100,7 @@ def test_only_impossible_dates_keep_lines_of_the_telco_catalogue_out(lite, share
 def test_the_missing_rows_explain_every_unresolved_line(lite, shared_data, write):
     paths = catalogue(shared_data, "utilitiesspastore")
     proposal, load = scaffold(lite, paths, write)
-    rejects = rejected(result := load(*paths))
+    rejects = rejected(result := load(*paths, accept=["rejects"]))
     assert len(rejects) > 100
     assert [each["_reason"] for each in rejects if not each["_reason"].startswith("no ")] == []
     assert "rejected" not in outcomes(load(write("seed.impex", proposal.seed), rejects_of(result)))
