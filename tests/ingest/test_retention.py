@@ -171,6 +171,20 @@ def test_feeds_that_nothing_reads_go_whole(lite, write, home, wait_days):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("folder", ["load", "given", "waiting", "pruned"])
+def test_a_folder_s_name_does_not_bear_on_what_is_kept(lite, write, home, cli, wait_days, folder):
+    lite.execute(ITEM)
+    text = f"version: 1\nconnections: {{db: '{lite.url}'}}\n"
+    text += f"imports: {{stock: {{from: {folder}/stock.csv, into: db.stock}}}}"
+    project = inlade.Project.open(write("inlade.yaml", text))
+    for qty in (1, 2):
+        write(f"{folder}/stock.csv", f"code,qty\na,{qty}\n")
+        project.run("stock").raise_for_status()
+    wait_days(8)
+    cli("clean")
+    assert versions_in(home) == [2]
+
+
 def test_an_append_that_is_behind_keeps_its_versions_past_a_full_one(lite_flow, wait_days):
     lite_flow.shop.execute("create table log (code text, qty int)")
     source = "from: {source: erp, table: item, incremental: changed}, new_columns: ignore"

@@ -71,17 +71,18 @@ class Readership:
 
     def may_clean(self, feed: str, is_pinned: bool) -> bool:
         """Only a pin shows which version of an import's own state is in force."""
-        if feed.startswith(_OF_AN_IMPORT):
-            return is_pinned
-        is_known = is_pinned or feed in self._entries or feed.startswith("load/")
-        return is_known or not self._has_strangers
+        if is_pinned or feed in self._entries:  # first, as a project's files may lie in a folder of any name
+            return True
+        return not feed.startswith(_OF_AN_IMPORT) and (feed.startswith("load/") or not self._has_strangers)
 
     def is_unread(self, newest: Version) -> bool:
         """An incremental feed never is: an import that came back to it could not tell which rows are new."""
         feed, coverage = newest.manifest.name, newest.manifest.coverage
+        if feed in self._entries or feed in self._readers:
+            return False
         if feed.startswith(_OF_ONE_RUN):
             return True
-        if self._has_strangers or feed in self._entries or feed in self._readers:
+        if self._has_strangers:
             return False
         # A source's tables and files may be ingested for other tools, which no import shows.
         owner, _, within = feed.partition(":")
