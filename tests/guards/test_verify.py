@@ -130,6 +130,10 @@ def test_a_column_that_the_feed_has_lost_is_named(lite_shop, feed):
     result = verified(lite_shop, feed(2, "sku,qty"))
     assert result.columns == ("sku", "qty")
     assert result.warnings == ("Not compared, as the feed no longer fills them: price.",)
+    assert (result.status, result.differing) == ("differs", 0)
+    for options in ("columns: {price: false}", "guards: {columns: false}"):
+        lite_shop.one("stock", options)
+        assert verified(lite_shop).status == "equal"
 
 
 @pytest.mark.parametrize(

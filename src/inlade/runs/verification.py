@@ -14,10 +14,14 @@ from inlade.ingest.files import in_order_of_arrival, picked
 from inlade.lake.shelf import Shelf
 from inlade.loading.context import RunContext
 from inlade.loading.following import Follower
+from inlade.loading.guards.baseline import Baseline
+from inlade.loading.guards.checks import Guards
 from inlade.loading.importing import Import
 from inlade.loading.positions import state_of
+from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.loading.verification import Series, verify_import
+from inlade.mapping.binding import Binding
 from inlade.mapping.names import listed
 from inlade.model.definitions import Duplicates, Hooks, ImportDefinition, NewColumns
 from inlade.model.guards import Guard
@@ -35,6 +39,7 @@ from inlade.project.reading import read_sound_project
 from inlade.project.requests import access_to_given, plan_for
 from inlade.runs.assembling import Databases, export_file, reworded, under_alias
 from inlade.runs.attempts import in_transaction
+from inlade.runs.guard_settings import guard_settings
 from inlade.runs.home import home_of
 from inlade.runs.lakes import open_lake
 from inlade.runs.supplying import Supplier
@@ -192,6 +197,8 @@ class _Verifier:
         filled = baseline.filled if baseline else {}
         if dropped := [name for name in filled if binding and not binding.assignment(name)]:
             notes.append(f"Not compared, as the feed no longer fills them: {listed(dropped)}.")
+        if binding and baseline and self._has_lost_column(entry, binding, baseline):
+            result = replace(result, status=Verdict.DIFFERS)  # the stored values may be stale
         if entry.definition.hooks.before:
             notes.append("Its `before` hook was not called, so the source was read as it stands.")
         lacking = binding.unknown_headers if binding else ()
@@ -200,6 +207,14 @@ class _Verifier:
             differing = result.differing + result.matching
             result = replace(result, status=Verdict.DIFFERS, matching=0, differing=differing)
         self._results[entry.name] = replace(result, warnings=tuple(map(with_project_keys, notes)))
+
+    def _has_lost_column(self, entry: ProjectImport, binding: Binding, baseline: Baseline) -> bool:
+        """As the guard `columns` judges it, so that one which the user has left out does not count."""
+        settings = guard_settings(self._project, self._request, entry, "", ())
+        tally = Tally(entry.name, str(binding.table.name))
+        guards = Guards(entry.definition, replace(settings, is_own_feed=True, goes_on=True), tally, baseline)
+        guards.check_columns(binding, [binding.layout])
+        return bool(tally.trips)
 
 
 def _whole(feed: FeedDefinition) -> FeedDefinition:
