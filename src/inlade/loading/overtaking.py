@@ -80,7 +80,7 @@ def leaves_gaps(binding: Binding) -> str:
 def replacing_key(binding: Binding) -> tuple[str, ...]:
     """The feed's columns that make the key, if a row leaves no trace of an earlier one with that key."""
     definition = binding.definition
-    rules = [value.rule for part in binding.key for value in walk(part.value) if isinstance(value, Input)]
+    rules = [value.rule for value in _key_inputs(binding)]
     leaves_traces = (
         definition.mode not in (Mode.UPSERT, Mode.UPDATE)
         or definition.duplicates is Duplicates.REJECT
