@@ -14,6 +14,8 @@ from inlade.errors import StorageError
 from inlade.history import HEAD, migrations, schema
 from inlade.history.store import History
 
+RELEASED = Path(__file__).parents[1] / "loading/format_1/project/history.sql"  # as 8c7c5ca stored it
+
 
 def definitions(connection):
     if connection.dialect.name == "sqlite":
@@ -52,26 +54,21 @@ def test_a_new_file_has_the_fresh_schema(lite, home):
         assert connection.exec_driver_sql("pragma journal_mode").scalar() == "wal"
 
 
-def test_a_history_of_the_first_revision_opens_whole(home):
+def test_the_history_of_the_first_release_gets_the_fresh_schema(lite, home):
     home.mkdir()
-    engine = sa.create_engine(f"sqlite:///{home}/history.db", poolclass=sa.NullPool)
-    with engine.begin() as connection:
-        migrations.upgrade(connection, "0001")
-        connection.exec_driver_sql(
-            "insert into runs values (7, 'u', 'stock', 'load', 0, 'partial', '2027-01-04', null)"
-        )
-    with History(home) as history:
-        assert (history.run(7).status, history.start_run(uuid="v", name="x", kind="load", dry_run=False)) == (
-            "partial",
-            8,
-        )
+    with closing(sqlite3.connect(home / "history.db")) as connection:
+        connection.executescript(RELEASED.read_text())
+    with History(home) as history, history.connect() as connection:
+        assert definitions(connection) == built_by(schema.metadata.create_all, lite)
+        assert [run.name for run in history.runs(None)] == ["nightly", "items"]
+        assert history.start_run(uuid="v", name="x", kind="load", dry_run=False) == 3
 
 
 @beyond_mysql
 def test_earlier_runs_get_the_alias_of_their_request(db):
     """The runs are those that 8c7c5ca stored, with the alias put in."""
     with closing(sqlite3.connect(":memory:")) as stored:
-        stored.executescript((Path(__file__).parents[1] / "loading/format_1/project/history.sql").read_text())
+        stored.executescript(RELEASED.read_text())
         [(details,), _] = stored.execute("select details from imports")
         [(request,)] = stored.execute("select request from plan_runs")
 

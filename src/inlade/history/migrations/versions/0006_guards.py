@@ -1,4 +1,11 @@
-"""Record which guard stopped an import, and how far retention has been applied."""
+"""Add what guards, aliases, hot folders and retention record.
+
+- `imports.guard` and `imports.open_rejects`: the guard that stopped an import, and its rejects that are open.
+- `runs.alias`: the alias that a run was started with. It is filled in for earlier runs.
+- `pauses.renamed_from`: the plan that a renamed one has its pause from.
+- `past_arrivals`: the files that hot folders have put away lately.
+- `cleaning`: how far retention has been applied, and which machine is applying it.
+"""
 
 import sqlalchemy as sa
 from alembic import op
