@@ -1,12 +1,43 @@
 """Every error that Inlade raises on purpose. Each text says what, where and what to try."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from inlade.messages import Interface, Option, option, options_of, spell
+
 
 class InladeError(Exception):
     """The root: an expected failure, shown without a traceback."""
 
+    interface = Interface.FLAGS  # the one whose user reads the error
+
+    @property
+    def message(self) -> str:
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return self.message if self.interface is Interface.FLAGS else spell(self.message, self.interface)
+
+    @property
+    def options(self) -> tuple[Option, ...]:
+        """The options that the message names, in its order."""
+        return options_of(self.message)
+
 
 class UsageError(InladeError):
     """An option, name or definition is wrong. Nothing was written."""
+
+
+class OptionError(UsageError):
+    """One option has a wrong value, or does not go with another. `fault` is the rest of the sentence."""
+
+    def __init__(self, name: str, fault: str) -> None:
+        super().__init__(name, fault)
+        self.option, self.fault = name, fault
+
+    @property
+    def message(self) -> str:
+        return option(self.option) + " " + self.fault
 
 
 class NotFoundError(UsageError):
@@ -18,7 +49,8 @@ class NoSuchRunError(NotFoundError):
         super().__init__(number, history)
         self.number, self.history = number, history
 
-    def __str__(self) -> str:
+    @property
+    def message(self) -> str:
         return f"There is no run {self.number} in {self.history}. `inlade runs` lists the runs."
 
 
@@ -60,3 +92,13 @@ class Reject(Exception):
     def __init__(self, reason: str = "rejected by a hook", column: str | None = None) -> None:
         super().__init__(reason)
         self.column = column
+
+
+@contextmanager
+def in_project_terms() -> Iterator[None]:
+    """An error that leaves the block names a project file's keys, and not flags."""
+    try:
+        yield
+    except InladeError as error:
+        error.interface = Interface.PROJECT
+        raise

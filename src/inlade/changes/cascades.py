@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from inlade.errors import GuardError
 from inlade.mapping.names import Catalog, listed
+from inlade.messages import advice
 from inlade.model.tables import ForeignKey, Table, TableName
 from inlade.targets.protocol import CountsChanges, HidesReferrers, Target
 
@@ -20,7 +21,7 @@ class Cascade:
     def error(self, subject: str, remedy: str = "Delete those rows first") -> GuardError:
         return GuardError(
             f"{subject} {self.effect}, and could not be undone. Nothing was written. "
-            f"{self.remedy or remedy}, or allow it with --cascade."
+            + advice("{}, or allow it with {cascade}.", self.remedy or remedy)
         )
 
 

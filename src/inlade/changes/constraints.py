@@ -10,6 +10,7 @@ from inlade.mapping.equality import is_keep, is_marker, shown_values
 from inlade.mapping.lookups import NUMBER_TO_DRAW
 from inlade.mapping.snapshots import Probe, Snapshots, old
 from inlade.mapping.workspace import Workspace, literal
+from inlade.messages import advice
 from inlade.model.feeds import ROW
 from inlade.model.tables import Check, Kind, UniqueKey
 from inlade.targets.protocol import HANDLE
@@ -44,9 +45,8 @@ class Constraints:
                     lacking = f"{ACTION} = '{Action.INSERT}' and ({changes.after(name)}) is null"
                     faults.append((name, lacking, "is empty, and the column is mandatory"))
                 cleared = f"{ACTION} = '{Action.UPDATE}' and {value} is null"
-                faults.append(
-                    (name, cleared, "is empty, and the column is mandatory (--empty keep leaves it)")
-                )
+                reason = advice("is empty, and the column is mandatory ({empty:keep} leaves it)")
+                faults.append((name, cleared, reason))
             if name in table.primary_key:
                 moved = f"{ACTION} = '{Action.UPDATE}' and not {is_keep(value)}"
                 faults.append((name, moved, "differs from the stored primary key, which is never updated"))

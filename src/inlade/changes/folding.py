@@ -10,6 +10,7 @@ from inlade.mapping.equality import KEEP_SQL, is_keep, ordered
 from inlade.mapping.lookups import shown_sql
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import Workspace, literal
+from inlade.messages import advice, key_option
 from inlade.model.definitions import Duplicates, Empty, Mode
 from inlade.model.feeds import LINE, ROW
 
@@ -121,8 +122,9 @@ def _repeat_of_guessed_key(workspace: Workspace, binding: Binding, key: str) -> 
     [(row, line, shown)] = found
     return (
         f"{_place(binding, row, line)} repeats {shown!r} in {first}, which Inlade took for the key of "
-        f"{table.name}. Nothing was written. If {first} does identify a row, give --key {first}, and the "
-        "later row wins. Otherwise drop the table, and create it again with a --key that does."
+        f"{table.name}. Nothing was written. "
+        + advice("If {} does identify a row, give {}, and the later row wins. ", first, key_option([first]))
+        + advice("Otherwise drop the table, and create it again with a {key} that does.")
     )
 
 
@@ -156,9 +158,12 @@ def _cleared_by_repeat(workspace: Workspace, binding: Binding, key: str) -> str 
     )[0]
     earlier = workspace.value(f"select {LINE} from repeated where {ROW} = {filled_row}")
     return (
-        f"{_place(binding, empty_row, line)} repeats the key {shown!r} with an empty {values[number].label}, "
-        f"which would clear the value on line {earlier}. Nothing was written. Use --empty keep if an empty "
-        "cell leaves a value as it is, or --duplicates last if the later row replaces the earlier."
+        f"{_place(binding, empty_row, line)} repeats the key {shown!r} with an empty "
+        f"{values[number].label}, which would clear the value on line {earlier}. Nothing was written. "
+        + advice(
+            "Use {empty:keep} if an empty cell leaves a value as it is, or {duplicates:last} if the later "
+            "row replaces the earlier."
+        )
     )
 
 

@@ -19,6 +19,7 @@ from inlade.mapping.names import Catalog
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Probe, Snapshot, Snapshots
 from inlade.mapping.workspace import Workspace, literal
+from inlade.messages import advice, spell
 from inlade.model.definitions import Mode
 from inlade.model.feeds import ROW
 
@@ -76,9 +77,9 @@ class Planner:
         if folded.differing:
             keys_appear = "keys appear" if folded.differing > 1 else "key appears"
             warnings.append(
-                f"{folded.differing:,} {keys_appear} more than once with "
-                f"different values (see line {folded.first_differing_line}). Later values win; "
-                "--duplicates reject would reject them."
+                f"{folded.differing:,} {keys_appear} more than once with different values (see line "
+                f"{folded.first_differing_line}). Later values win; "
+                + advice("{duplicates:reject} would reject them.")
             )
         return Plan(compared.changes, resolved, compared.unchanged, compared.skipped, reach, tuple(warnings))
 
@@ -165,7 +166,7 @@ class Planner:
 
     def refuse(self, rows: str, columns: Sequence[str], reason: str, value: str) -> None:
         workspace = self._workspace
-        label = self._label(columns)
+        label, reason = self._label(columns), spell(reason, self._binding.definition.read.interface)
         if not self._rejects.add(rows, label, literal(reason), value):
             return
         rejected = f"not {self._rejects.lacks_row}"

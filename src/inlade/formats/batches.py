@@ -20,7 +20,7 @@ REASON = "_inlade_reason"
 def check_width(count: int, where: str) -> None:
     if count > MAX_COLUMNS:
         raise FeedError(
-            f"{where} has {count:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            where + f" has {count:,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Send only the columns that the table needs."
         )
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from string import punctuation
 
-from inlade.errors import FeedError, UsageError
+from inlade.errors import FeedError, OptionError, UsageError
 from inlade.formats.batches import MAX_COLUMNS, check_width
 from inlade.formats.csv_records import (
     BLANKS,
@@ -22,6 +22,7 @@ from inlade.formats.csv_records import (
 from inlade.formats.header_guess import guess_header, guessed_position
 from inlade.formats.stray_quotes import RowShape
 from inlade.formats.text import Text
+from inlade.messages import advice, option
 from inlade.model.feeds import ReadOptions
 
 _DELIMITERS = (",", ";", "\t", "|")
@@ -52,7 +53,7 @@ def read_header(
         stated = stated or declared[1]
         _skip_to(text, 2)
     if stated and stated == quote:
-        raise UsageError(f"--quote and --delimiter cannot both be {quote!r}.")
+        raise UsageError(advice("{quote} and {delimiter} cannot both be {}.", repr(quote)))
     if options.header_row is not None:
         _skip_to_stated_row(text, options.header_row)
     while (line := text.peek(1)) and not line.decode().strip(BLANKS + ",;|\r\n"):
@@ -81,7 +82,7 @@ def read_header(
     if header.badly_quoted:
         raise FeedError(
             f"{text.name}, line {header.line}: the header has a quote that is not closed at the end of its "
-            "cell. Mend it, or check --delimiter, --quote and --header-row."
+            "cell. " + advice("Mend it, or check {delimiter}, {quote} and {header_row}.")
         )
     width = filled_width(header)
     check_width(width, f"{text.name}, line {header.line}: the header")
@@ -117,18 +118,19 @@ def _fit_names(samples: Mapping[str, list[Record]], options: ReadOptions, name: 
     first = samples[delimiter][0]
     if not fitting(delimiter)[0]:
         raise FeedError(
-            f"{name}, line {first.line} has {len(first.cells)} cells, and --column-names has {len(names)}. "
-            "Give one name for each column, or check --delimiter."
+            f"{name}, line {first.line} has {len(first.cells)} cells, "
+            + advice("and {column_names} has {}. ", len(names))
+            + advice("Give one name for each column, or check {delimiter}.")
         )
     return delimiter, int(options.header_row is not None or spells_names(first.cells, names))
 
 
 def check_column_names(names: Sequence[str]) -> None:
-    check_width(len(names), "--column-names")
+    check_width(len(names), option("column_names"))
     if not all(names):
-        raise UsageError("--column-names has an empty name.")
+        raise OptionError("column_names", "has an empty name.")
     if repeated := [name for name, count in Counter(map(str.casefold, names)).items() if count > 1]:
-        raise UsageError(f"--column-names has {repeated[0]!r} twice.")
+        raise OptionError("column_names", f"has {repeated[0]!r} twice.")
 
 
 def spells_names(cells: Sequence[str], names: Sequence[str]) -> bool:
@@ -186,7 +188,8 @@ class Reading:
             return best
         raise FeedError(
             f"{name}, line {header.line} looks like the header, but the rows above it may be data. "
-            f"If they are titles, give --header-row {header.line}; if not, put the header first."
+            + advice("If they are titles, give {}; ", option("header_row", str(header.line)))
+            + "if not, put the header first."
         )
 
 
@@ -224,26 +227,27 @@ def _sample(lines: list[str], dialect: Dialect, text: Text) -> list[Record]:
     return rows
 
 
-def _stated_quote(option: str | None) -> str | None:
-    if option is None:
+def _stated_quote(given: str | None) -> str | None:
+    if given is None:
         return '"'
-    if option.lower() == "none":
+    if given.lower() == "none":
         return None
-    if len(option) != 1 or option not in punctuation or option in _DELIMITERS:
-        raise UsageError(
-            f"--quote {option!r} must be the word none, or one ASCII punctuation mark that is no delimiter."
+    if len(given) != 1 or given not in punctuation or given in _DELIMITERS:
+        raise OptionError(
+            "quote", f"{given!r} must be the word none, or one ASCII punctuation mark that is no delimiter."
         )
-    return option
+    return given
 
 
-def _stated_delimiter(option: str | None) -> str | None:
-    if option is None:
+def _stated_delimiter(given: str | None) -> str | None:
+    if given is None:
         return None
-    delimiter = DELIMITER_NAMES.get(option.lower(), option)
+    delimiter = DELIMITER_NAMES.get(given.lower(), given)
     if len(delimiter) != 1 or delimiter in '"\r\n\0':
-        raise UsageError(
-            f"--delimiter {option!r} must be one character other than a quote or a line end, "
-            "such as ';', or the word tab."
+        raise OptionError(
+            "delimiter",
+            f"{given!r} must be one character other than a quote or a line end, "
+            "such as ';', or the word tab.",
         )
     return delimiter
 
@@ -255,10 +259,10 @@ def _skip_to(text: Text, line: int) -> None:
 
 def _skip_to_stated_row(text: Text, line: int) -> None:
     if line < 1:
-        raise UsageError(f"--header-row {line} is not a line number. The first line is 1.")
+        raise OptionError("header_row", f"{line} is not a line number. The first line is 1.")
     _skip_to(text, line)
     if not text.peek(1).decode().strip(BLANKS + ",;|\r\n"):
         raise FeedError(
             f"{text.name}, line {line} is blank or past the end of the file. "
-            "Give --header-row the header's line number, as an editor shows it."
+            + advice("Give {header_row} the header's line number, as an editor shows it.")
         )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from inlade.errors import FeedError
 from inlade.formats.batches import MAX_ROW_BYTES
 from inlade.formats.text import Text, row_too_long
+from inlade.messages import advice
 
 BAD_QUOTING = "text follows a closing quote; a quote inside a quoted cell must be doubled"
 
@@ -42,8 +43,8 @@ class UnclosedQuoteError(FeedError):
     def __init__(self, name: str, line: int, how: str, quote: str) -> None:
         super().__init__(
             f"{name}, line {line}: a quote opened in this row {how}, so the rows after it cannot be told "
-            f"apart. Close the quote, and double ({quote * 2}) any quote that is part of a cell. If the "
-            "file does not quote its cells, give --quote none."
+            f"apart. Close the quote, and double ({quote * 2}) any quote that is part of a cell. "
+            + advice("If the file does not quote its cells, give {quote:none}.")
         )
 
 

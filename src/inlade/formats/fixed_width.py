@@ -7,12 +7,13 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
-from inlade.errors import FeedError, UsageError
+from inlade.errors import FeedError, OptionError, UsageError
 from inlade.formats import arrays
 from inlade.formats.batches import BATCH_BYTES, check_width, column_names, feed_batch
 from inlade.formats.csv_records import BLANKS
 from inlade.formats.registry import OpenFile
 from inlade.formats.text import Text, estimate_lines
+from inlade.messages import advice, option
 from inlade.model.feeds import Feed, Layout, ReadOptions
 
 _ENTRY = re.compile(r"(?:(?P<name>.+):)?\s*(?:(?P<first>[0-9]{1,7})-)?(?P<last>[0-9]{1,7})")
@@ -51,8 +52,8 @@ def read_fixed_width(file: OpenFile, options: ReadOptions, is_known: Callable[[s
 
 def _places(widths: tuple[str, ...]) -> _Places:
     if not widths:
-        raise UsageError(f"A fixed-width file needs --widths. {_HOW}")
-    check_width(len(widths), "--widths")
+        raise UsageError(advice("A fixed-width file needs {widths}. {}", _HOW))
+    check_width(len(widths), option("widths"))
     names, cuts, end, is_picked = [], [], 0, False
     for entry in widths:
         found = _ENTRY.fullmatch(entry.strip())
@@ -61,11 +62,11 @@ def _places(widths: tuple[str, ...]) -> _Places:
         elif found:
             start, end = end, end + int(found["last"])
         if not found or not 0 <= start < end:
-            raise UsageError(f"--widths cannot take {entry!r}. {_HOW} The first character is 1.")
+            raise OptionError("widths", f"cannot take {entry!r}. {_HOW} The first character is 1.")
         names += [found["name"].strip()] if found["name"] else []
         cuts.append(slice(start, end))
     if 0 < len(names) < len(cuts):
-        raise UsageError(f"--widths names only some of its columns. {_HOW}")
+        raise OptionError("widths", f"names only some of its columns. {_HOW}")
     return _Places(tuple(names), tuple(cuts), None if is_picked else end)
 
 

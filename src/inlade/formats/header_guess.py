@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from inlade.errors import FeedError
 from inlade.formats.csv_records import BLANKS, Record, filled_cells, filled_width
+from inlade.messages import advice, option
 
 _MOST_TITLE_ROWS = 10
 _NO_VALUE = frozenset(("", "-", "--", "?", "\\n", "n/a", "#n/a", "na", "nan", "none", "null"))
@@ -67,12 +68,13 @@ def guessed_position(rows: Sequence[Record], guess: Guess, name: str) -> int:
     if not is_sure:
         raise FeedError(
             f"{name}: the header may be line {rows[0].line} or, if there are titles above it, line {line}. "
-            "Say which with --header-row."
+            + advice("Say which with {header_row}.")
         )
     if _is_record(rows[at:]):
         raise FeedError(
             f"{name}, line {line} looks like a record and not a header. If the file has no header row, name "
-            f"its columns with --column-names. If that line is the header, give --header-row {line}."
+            + advice("its columns with {column_names}. ")
+            + advice("If that line is the header, give {}.", option("header_row", str(line)))
         )
     return at
 

@@ -9,6 +9,7 @@ from inlade.formats.json_records import JsonRecords, steps_of
 from inlade.formats.json_scanner import Scanner
 from inlade.formats.paging import Envelope
 from inlade.formats.registry import OpenFile
+from inlade.messages import advice
 from inlade.model.feeds import Feed, ReadOptions
 
 Steps = tuple[str, ...]
@@ -32,8 +33,8 @@ def read_json(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bo
         line, envelope = scanner.line, Envelope(envelope.records, envelope.pages + 1)
         if not _read(scanner, steps, records.add, envelope):
             raise FeedError(
-                f"{file.name}, line {line}: the document has no {'.'.join(steps)}. Check --records, and that "
-                "the sender has not answered with an error."
+                f"{file.name}, line {line}: the document has no {'.'.join(steps)}. "
+                + advice("Check {records}, and that the sender has not answered with an error.")
             )
     return envelope.marked(records.feed())
 
@@ -140,7 +141,10 @@ def _find_records(scanner: Scanner, name: str, is_known: Callable[[str], bool]) 
     if not choices:
         raise FeedError(
             f'{name} holds no list of records, such as [{{"sku": "A", "qty": 1}}]. From pandas, write it '
-            "with orient='records'. Otherwise give --records their path, or '$' if the object is one record."
+            "with orient='records'. "
+            + advice("Otherwise give {records} their path, or '$' if the object is one record.")
         )
     paths = [".".join(path) for path in choices[:_MOST_SHOWN]] + ["'$' (the whole object)"] * bool(own)
-    raise FeedError(f"{name} may have its records at {' or at '.join(paths)}. Choose with --records.")
+    raise FeedError(
+        f"{name} may have its records at {' or at '.join(paths)}. " + advice("Choose with {records}.")
+    )

@@ -10,6 +10,7 @@ from inlade.errors import FeedError
 from inlade.formats.batches import printable
 from inlade.formats.records import MAX_DEPTH, Fields, Records
 from inlade.formats.registry import OpenFile
+from inlade.messages import advice
 from inlade.model.feeds import LOOKS_GROUPED, Feed, Held
 
 _TEXT, _GROUPED, _NUMBER = Held.TEXT.value, (Held.TEXT | Held.GROUPED).value, Held.NUMBER.value
@@ -71,7 +72,7 @@ class JsonRecords:
         if self._first_refusal and not self._records.held:
             raise FeedError(
                 f"{self._name}, {self._first_refusal}. Each record must be an object, such as "
-                '{"sku": "A", "qty": 1}. Check --format and --records.'
+                '{"sku": "A", "qty": 1}. ' + advice("Check {format} and {records}.")
             )
         return self._records.feed(textual=False)
 

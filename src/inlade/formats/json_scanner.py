@@ -10,6 +10,7 @@ from inlade.formats.batches import MAX_ROW_BYTES
 from inlade.formats.json_records import DECODER, too_deep
 from inlade.formats.records import MAX_DEPTH
 from inlade.formats.text import Text
+from inlade.messages import advice
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _AHEAD = 2**16  # characters
@@ -100,7 +101,8 @@ class Scanner:
         if held > MAX_ROW_BYTES:
             raise FeedError(
                 f"{self._name}, line {self.line}: the record is longer than the limit of "
-                f"{MAX_ROW_BYTES // 2**20} MB. If it holds the records, give their path with --records."
+                f"{MAX_ROW_BYTES // 2**20} MB. "
+                + advice("If it holds the records, give their path with {records}.")
             )
         return self._read(max(held, _AHEAD))
 

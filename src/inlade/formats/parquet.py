@@ -12,6 +12,7 @@ from inlade.formats import arrays
 from inlade.formats.batches import BATCH_BYTES
 from inlade.formats.registry import OpenFile
 from inlade.formats.typed import typed_batches, typed_layout
+from inlade.messages import advice
 from inlade.model.feeds import Feed, ReadOptions
 
 
@@ -90,5 +91,5 @@ def _reading(name: str) -> Iterator[None]:
     except (pa.ArrowException, OSError) as error:
         raise FeedError(
             f"{name} cannot be read as Parquet: {str(error).strip().rstrip('.')}. "
-            "Check that it was copied in full, or name its format with --format."
+            + advice("Check that it was copied in full, or name its format with {format}.")
         ) from error

@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import PurePath
 from typing import IO
 
-from inlade.errors import FeedError, StorageError, UsageError
+from inlade.errors import FeedError, OptionError, StorageError
 from inlade.model.extras import plugins
 from inlade.model.feeds import Feed, ReadOptions
 from inlade.model.urls import file_name
@@ -133,7 +133,7 @@ def stated_format(name: str) -> Format:
     if format := format_named(name.lower()):
         return format
     names = [*(format.name for format in FORMATS), *plugins("formats")]
-    raise UsageError(f"--format {name} is not known. Choose from {', '.join(names)}.")
+    raise OptionError("format", f"{name} is not known. Choose from {', '.join(names)}.")
 
 
 def format_of(file: OpenFile, options: ReadOptions) -> Format:

@@ -18,6 +18,7 @@ from inlade.formats.csv_records import BAD_QUOTING, QUOTED_CELL, is_blank
 from inlade.formats.rejects_detection import OWN_HEADERS
 from inlade.formats.replacing import replacing
 from inlade.formats.value_text import interval_text, value_text
+from inlade.messages import advice
 from inlade.model.conventions import READ_AS
 from inlade.model.feeds import ABSENT, CELLS, FAULT, FILE, LINE, Layout
 
@@ -56,7 +57,7 @@ def write_rejects(
     except OSError as error:
         raise StorageError(
             f"Cannot write the rejects file {path}: {error.strerror or error}. "
-            "Free some space, or name another place with --rejects."
+            + advice("Free some space, or name another place with {rejects}.")
         ) from error
 
 

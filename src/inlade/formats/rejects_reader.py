@@ -19,6 +19,7 @@ from inlade.formats.registry import OpenFile
 from inlade.formats.rejects import MEND_ME, NOT_SENT, cell_texts, unescaped, unescaped_cell
 from inlade.formats.rejects_detection import OWN_HEADERS, holds_rejects, is_own_header
 from inlade.formats.text import Text
+from inlade.messages import advice
 from inlade.model.conventions import parse_note
 from inlade.model.feeds import ABSENT, CELLS, FAULT, LINE, SENT_AS, Feed, Held, Layout, ReadOptions
 
@@ -32,7 +33,9 @@ def read_rejects(file: OpenFile, options: ReadOptions, is_known: Callable[[str],
     own = ReadOptions(delimiter=stated and stated[1], quote='"')
     header = read_header(text, own, ",", is_own_header)
     if tuple(cell.strip() for cell in header.cells[:4]) != OWN_HEADERS:
-        raise FeedError(f"{file.name} is a rejects file, but cannot be read as one. Check --encoding.")
+        raise FeedError(
+            f"{file.name} is a rejects file, but cannot be read as one. " + advice("Check {encoding}.")
+        )
     # Rows that are all too long by an empty cell are no trailing separators here: they were rejected for it.
     body = Body(text, replace(header, rows_are_padded=False))
     layout = Layout(body.names, header.cells, True, header.delimiter)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from inlade.errors import FeedError
 from inlade.formats.csv_records import BLANKS, Record
+from inlade.messages import advice
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _NUMBER_OR_DATE = re.compile(r"\s*[+-]?[0-9][0-9\s.,:/-]*")
@@ -38,8 +39,11 @@ class RowShape:
         if record.last_line > record.line and self._looks_like_rows(record.cells):
             raise FeedError(
                 f"{name}, line {record.line}: a quote opens a cell that runs to line {record.last_line}, "
-                "yet those lines look like whole records. If the quotes are part of the text, give "
-                "--quote none. If it is one cell of several lines, give --quote '\"'."
+                "yet those lines look like whole records. "
+                + advice(
+                    "If the quotes are part of the text, give {quote:none}. If it is one cell of several "
+                    "lines, give {quote:'\"'}."
+                )
             )
 
     def _looks_like_rows(self, cells: list[str]) -> bool:

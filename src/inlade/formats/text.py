@@ -7,8 +7,9 @@ from typing import IO
 
 import webencodings
 
-from inlade.errors import FeedError, UsageError
+from inlade.errors import FeedError, OptionError
 from inlade.formats.batches import MAX_ROW_BYTES
+from inlade.messages import advice
 
 _CHUNK_BYTES = 2**18
 _LINE_END = re.compile(rb"\r\n?|\n")
@@ -108,8 +109,9 @@ class Text:
     def _undecodable(self, before: bytes) -> FeedError:
         return FeedError(
             f"{self.name}, line {self.line + count_line_ends(before)}: this is not valid "
-            f"{self._encoding or 'UTF-8'} text. Name the file's encoding with --encoding "
-            "(Excel on Windows often saves cp1252), or save the file in UTF-8."
+            f"{self._encoding or 'UTF-8'} text. "
+            + advice("Name the file's encoding with {encoding} ")
+            + "(Excel on Windows often saves cp1252), or save the file in UTF-8."
         )
 
 
@@ -117,8 +119,8 @@ def _encoding(label: str) -> webencodings.Encoding:
     try:
         "a".encode(label)  # Also refuses codecs that are not for text, such as base64.
     except (LookupError, ValueError):
-        raise UsageError(
-            f"--encoding {label} is not a known encoding. Try utf-8, cp1252, latin-1 or utf-16-le."
+        raise OptionError(
+            "encoding", f"{label} is not a known encoding. Try utf-8, cp1252, latin-1 or utf-16-le."
         ) from None
     return webencodings.Encoding(label, codecs.lookup(label))
 
@@ -132,12 +134,12 @@ def _decoded(stream: IO[bytes], name: str, encoding: webencodings.Encoding) -> I
         if _NUL_IN_FIRST_LINE.match(first):
             raise FeedError(
                 f"{name}, line 1: this is not text. It is a binary file, or UTF-16 without a byte order "
-                "mark, which needs --encoding utf-16-le or utf-16-be."
+                + advice("mark, which needs {encoding:utf-16-le} or utf-16-be.")
             )
         yield first
         yield from chunks
     except UnicodeError as error:
         raise FeedError(
             f"{name}, line 1: this cannot be read as {encoding.name} ({error}). "
-            "Give the byte order too, as in --encoding utf-16-le."
+            + advice("Give the byte order too, as in {encoding:utf-16-le}.")
         ) from None

@@ -14,6 +14,7 @@ from inlade.formats import arrays
 from inlade.formats.batches import BATCH_BYTES
 from inlade.formats.registry import OpenFile, no_room_for
 from inlade.formats.total_labels import is_totals_label
+from inlade.messages import advice
 from inlade.model.feeds import FAULT, FILE, LINE, Feed, SkippedRow
 
 Reopen = Callable[[], AbstractContextManager[Feed]]
@@ -40,7 +41,8 @@ def without_totals(feed: Feed, file: OpenFile, reopen: Reopen | None) -> Feed:
                 if min(rows) < lines[0]:
                     raise FeedError(
                         f"{name}, line {min(rows)} holds a subtotal, too far above the last row of totals "
-                        "to be skipped with it. Remove the subtotals, or read every row with --keep-totals."
+                        "to be skipped with it. "
+                        + advice("Remove the subtotals, or read every row with {keep_totals}.")
                     )
                 found.extend(SkippedRow(name, line, "totals", cells) for line, cells in rows.items())
                 last = last.filter(arrays.booleans(line not in rows for line in lines))

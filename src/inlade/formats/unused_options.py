@@ -4,8 +4,9 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from inlade.errors import UsageError
+from inlade.errors import OptionError
 from inlade.formats.registry import CSV, Format, format_by_extension, is_workbook
+from inlade.messages import advice, option, spell
 from inlade.model.feeds import ReadOptions
 
 logger = logging.getLogger("inlade")
@@ -26,22 +27,25 @@ _OF_CSV_SYNTAX = ("delimiter", "quote", "encoding")
 
 def check_file_options(options: ReadOptions, formats: Mapping[str, Format]) -> None:
     """`formats` has each file of one feed. An option that one of them uses is in order."""
-    for option in _unused(options, formats.values()):
+    for name in _unused(options, formats.values()):
         file, format = next(iter(formats.items()))
-        if option in _OF_CSV_SYNTAX and all(map(is_workbook, formats.values())):
-            logger.warning("%s is a workbook, so %s does not apply to it.", file, _flag(option))
+        if name in _OF_CSV_SYNTAX and all(map(is_workbook, formats.values())):
+            logger.warning(
+                "%s is a workbook, so %s does not apply to it.", file, spell(option(name), options.interface)
+            )
         else:
-            raise UsageError(
-                f"{_flag(option)} is for {_USES[option]}, but {file} is read as {format.name}. "
-                "Leave it out, or name the right format with --format."
+            raise OptionError(
+                name,
+                f"is for {_USES[name]}, but {file} is read as {format.name}. "
+                + advice("Leave it out, or name the right format with {format}."),
             )
 
 
 def refuse_file_options(options: ReadOptions, source: str) -> None:
     """For rows that come from no file."""
-    for option in _FILE_OPTIONS:
-        if _is_stated(options, option):
-            raise UsageError(f"{_flag(option)} is for files, and not for {source}. Leave it out.")
+    for name in _FILE_OPTIONS:
+        if _is_stated(options, name):
+            raise OptionError(name, f"is for files, and not for {source}. Leave it out.")
 
 
 def options_for(options: ReadOptions, own: Sequence[str], files: Sequence[str]) -> ReadOptions:
@@ -61,13 +65,9 @@ def without_options(options: ReadOptions, names: Iterable[str] = _FILE_OPTIONS) 
 
 
 def _unused(options: ReadOptions, formats: Iterable[Format]) -> list[str]:
-    used = {option for format in formats for option in format.options}
-    return [option for option in _USES if _is_stated(options, option) and option not in used]
+    used = {name for format in formats for name in format.options}
+    return [name for name in _USES if _is_stated(options, name) and name not in used]
 
 
-def _is_stated(options: ReadOptions, option: str) -> bool:
-    return getattr(options, option) not in (None, ())
-
-
-def _flag(option: str) -> str:
-    return f"--{option.replace('_', '-')}"
+def _is_stated(options: ReadOptions, name: str) -> bool:
+    return getattr(options, name) not in (None, ())

@@ -12,6 +12,7 @@ from inlade.formats.registry import OpenFile
 from inlade.formats.xml_events import XmlEvents
 from inlade.formats.xml_fields import Flattener
 from inlade.formats.xml_paths import Path, find_records, path_test
+from inlade.messages import advice
 from inlade.model.feeds import Feed, ReadOptions
 
 _SCHEMA_INSTANCE = "http://www.w3.org/2001/XMLSchema-instance"
@@ -59,10 +60,11 @@ class _Collector:
         for _ in self._events.run(self._start, self._end, self._text):
             if self._size > MAX_ROW_BYTES:
                 raise self._events.error(
-                    f"the record is longer than the limit of {MAX_ROW_BYTES // 2**20} MB. Check --records"
+                    f"the record is longer than the limit of {MAX_ROW_BYTES // 2**20} MB. "
+                    + advice("Check {records}")
                 )
         if self._has_other_fields and not self._has_records:
-            raise FeedError(f"{self._events.name} has no element {self._path}. Check --records.")
+            raise FeedError(f"{self._events.name} has no element {self._path}. " + advice("Check {records}."))
         self._fill_envelope()
 
     def _name(self, name: str) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from inlade.errors import FeedError
 from inlade.formats.batches import MAX_ROW_BYTES
 from inlade.formats.records import MAX_DEPTH
 from inlade.formats.text import Text
+from inlade.messages import advice
 
 _CHUNK_BYTES = 2**16
 _START_TAG = re.compile(rb"""(?:[^>"']|"[^"]*"|'[^']*')*""")
@@ -53,18 +54,22 @@ class XmlEvents:
             parser.Parse(b"", True)
         except expat.ExpatError as error:
             cause = expat.errors.messages[error.code]
-            advice = "Check that it was written in full, that & and < are escaped, and its --encoding."
+            remedy = advice(
+                "Check that it was written in full, that & and < are escaped, and its {encoding}."
+            )
             raise FeedError(
-                f"{self.name}, line {error.lineno}: this is not valid XML: {cause}. {advice}"
+                f"{self.name}, line {error.lineno}: this is not valid XML: {cause}. " + remedy
             ) from None
         except (ValueError, LookupError) as error:
-            raise self.error(f"its declared encoding cannot be used ({error}). Give --encoding") from None
+            raise self.error(
+                f"its declared encoding cannot be used ({error}). " + advice("Give {encoding}")
+            ) from None
         finally:  # the handlers and the parser hold each other
             parser.StartElementHandler = parser.EndElementHandler = parser.CharacterDataHandler = None
         yield
 
     def error(self, cause: str) -> FeedError:
-        return FeedError(f"{self.name}, line {self.line}: {cause}.")
+        return FeedError(advice("{}, line {}: {}.", self.name, self.line, cause))
 
     def check_depth(self, depth: int) -> None:
         if depth > MAX_DEPTH:

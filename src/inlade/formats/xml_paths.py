@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from inlade.errors import FeedError
 from inlade.formats.xml_events import XmlEvents, local_name
+from inlade.messages import advice
 
 Path = tuple[str, ...]
 
@@ -58,9 +59,11 @@ def find_records(events: XmlEvents, is_known: Callable[[str], bool]) -> str | No
     paths = ["/" + "/".join(path) for path in rivals]
     if len(paths) > 1:
         raise FeedError(
-            f"{events.name} may have its records at {' or at '.join(paths[:_MOST_SHOWN])}. Choose with "
-            "--records. A bare name there takes the elements of that name at any depth. A field within "
-            "another has a dotted header, such as DETAILS.EAN, which --map takes."
+            f"{events.name} may have its records at {' or at '.join(paths[:_MOST_SHOWN])}. "
+            + advice(
+                "Choose with {records}. A bare name there takes the elements of that name at any depth. A "
+                "field within another has a dotted header, such as DETAILS.EAN, which {map} takes."
+            )
         )
     return None if len(rivals[0]) == 1 and not any(known.values()) and len(counts) == 1 else paths[0]
 
@@ -99,7 +102,9 @@ def _survey(events: XmlEvents) -> tuple[Counter[Path], dict[Path, set[str]]]:
             if name.startswith(_OLD_SPREADSHEET):
                 raise events.error("this is an XML Spreadsheet 2003, which is not read. Save it as .xlsx")
             if len(counts) > _MOST_PATHS:
-                raise events.error(f"there are over {_MOST_PATHS:,} kinds of element. Give --records")
+                raise events.error(
+                    f"there are over {_MOST_PATHS:,} kinds of element. " + advice("Give {records}")
+                )
             events.check_depth(len(path))
             if stack[-1]:
                 fields[stack[-1]].add(path[-1])

@@ -38,6 +38,7 @@ def feed_name(feed: FeedDefinition, read: ReadOptions, folder: Path, suffix_of: 
     if isinstance(feed, FileFeed):
         paths = ", ".join(_from(str(source.folder or folder), path) for path in feed.paths)
         manner = {name: value for name, value in asdict(cutting(read)).items() if value}
+        del manner["interface"]
         manner |= {"newest": True} if feed.pick == "newest" else {}
         manner |= {"incremental": True} if feed.is_incremental else {}
         return (

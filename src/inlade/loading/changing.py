@@ -8,6 +8,7 @@ from inlade.loading.merging import Merger
 from inlade.loading.overtaking import withdraw_mended
 from inlade.loading.padded_keys import guard_padded_keys
 from inlade.loading.pruning import Pruner, Removal
+from inlade.messages import advice
 from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.tables import TableName
 
@@ -48,6 +49,6 @@ def guard_rejects(definition: ImportDefinition, read: int, rejected: int) -> Non
     if replaces and not read:
         raise GuardError(f"The feed is empty, so {definition.table} was not replaced.")
     if limit and rejected > limit.of(read):
-        raise GuardError(f"{share}, and --max-rejects is {limit}. Nothing was written.")
+        raise GuardError(advice("{}, and {max_rejects} is {}. Nothing was written.", share, limit))
     if replaces and rejected:
         raise GuardError(f"{share}, so {definition.table} was not replaced.")

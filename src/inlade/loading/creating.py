@@ -10,6 +10,7 @@ from inlade.mapping.inference import infer_kinds, kinds_of
 from inlade.mapping.inputs import Rows, cleaned
 from inlade.mapping.names import find, listed, loose, matches
 from inlade.mapping.workspace import Workspace
+from inlade.messages import advice, joined
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import FAULT
 from inlade.model.tables import Column, Kind, Table
@@ -32,7 +33,7 @@ def create_table(workspace: Workspace, target: Target, definition: ImportDefinit
     comment = WITH_STATED_KEY if key else CREATED_BY_INLADE
     if definition.mode.keyed and not key:
         key = [_first_column_as_key(workspace, definition, rows, sources)]
-        notes.append(f"Its key is {key[0]}, the first column; --key would choose another.")
+        notes.append(f"Its key is {key[0]}, the first column; " + advice("{key} would choose another."))
     keys = [sources[name] for name in key if name in sources]
     inferred = infer_kinds(
         rows, list(dict.fromkeys(sources.values())), keys, definition.read, target.type_for
@@ -52,7 +53,7 @@ def create_table(workspace: Workspace, target: Target, definition: ImportDefinit
         Column(name, target.type_for(kind), may_be_empty or name not in key) for name, kind in kinds.items()
     ]
     target.create_table(definition.table, columns, key, comment)
-    return [" ".join([f"New table {definition.table}: {_described(columns)}.", *notes])]
+    return [joined([f"New table {definition.table}: {_described(columns)}.", *notes], " ")]
 
 
 def add_columns(
@@ -106,6 +107,6 @@ def _first_column_as_key(
         if workspace.value("select count(distinct cell) = count(*) from first_column"):
             return name
     raise UsageError(
-        f"Say which columns identify a row of the new table {definition.table}, with --key. "
-        "If none do, load with --mode append or --mode replace."
+        advice("Say which columns identify a row of the new table {}, with {key}. ", definition.table)
+        + advice("If none do, load with {mode:append} or {mode:replace}.")
     )

@@ -47,6 +47,7 @@ from inlade.mapping.mistakes import Mistakes
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots, is_worth_scanning
 from inlade.mapping.workspace import Workspace, storage_errors
+from inlade.messages import PASS, advice
 from inlade.model.definitions import ImportDefinition, Mode, NewColumns
 from inlade.model.feeds import Layout
 from inlade.model.hooks import HookContext
@@ -588,7 +589,8 @@ class Import:
         if written and self.database.ledger_is_forbidden:
             self.tally.warn(
                 "The table inlade_ledger may not be created or written, so after a lost connection it "
-                "could not be told whether the import had committed. Have it created, or pass --ledger off."
+                "could not be told whether the import had committed. "
+                + advice("Have it created, or {} {ledger:off}.", PASS)
             )
 
     def _context(self, run: RunContext) -> HookContext:

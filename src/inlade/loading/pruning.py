@@ -24,6 +24,7 @@ from inlade.mapping.names import listed
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Probe, old
 from inlade.mapping.workspace import literal, storage_errors
+from inlade.messages import advice
 from inlade.model.definitions import Limit, Mode
 from inlade.model.feeds import LINE, ROW
 from inlade.model.tables import TableName
@@ -40,12 +41,15 @@ def check_removal(binding: Binding, may_prune: bool = True) -> None:
     if definition.mode is Mode.REPLACE and referring:
         raise UsageError(
             f"{table.name} cannot be replaced, as {listed(dict.fromkeys(referring))} refers to it. "
-            "Load it by key, with --prune."
+            + advice("Load it by key, with {prune}.")
         )
     if definition.mode is Mode.REPLACE and table.hides_rows:
         raise UsageError(
-            f"{table.name} cannot be replaced, as row security may hide rows that would stay. Load it as a "
-            "role that sees every row, or by key with --prune, which keeps to the rows that this role sees."
+            f"{table.name} cannot be replaced, as row security may hide rows that would stay. "
+            + advice(
+                "Load it as a role that sees every row, or by key with {prune}, which keeps to the rows "
+                "that this role sees."
+            )
         )
     if definition.prune and definition.mode not in (Mode.UPSERT, Mode.INSERT, Mode.UPDATE):
         raise UsageError(f"The mode {definition.mode} cannot be combined with pruning.")
@@ -110,7 +114,7 @@ class Pruner:
             raise GuardError(
                 f"Pruning is refused: it would remove {doomed.count:,} of {doomed.scope:,} rows of "
                 f"{table.name}, and the limit is {limit}. Nothing was written. "
-                "If the feed is whole, raise --max-prune."
+                + advice("If the feed is whole, raise {max_prune}.")
             )
         if not doomed.count:
             return None
@@ -157,7 +161,7 @@ class Pruner:
         self._write(self._changes(self._snapshots.fetch(table, columns, [], "").name, columns))
         if self._tally.kept:
             raise GuardError(
-                f"{table.name} cannot be emptied, so nothing was written. {self._tally.warnings.pop()}"
+                f"{table.name} cannot be emptied, so nothing was written. " + self._tally.warnings.pop()
             )
 
     def _refuse_cascades(self, doomed: Doomed, loaded_later: Collection[TableName]) -> None:

@@ -16,6 +16,7 @@ from inlade.mapping.mapped import MAPPED
 from inlade.mapping.names import listed
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import Workspace
+from inlade.messages import advice
 from inlade.model.feeds import FILE, LINE, ROW, SENT_AS, Layout, SkippedRow
 from inlade.model.hooks import RejectedRow
 from inlade.model.results import RejectReason
@@ -61,7 +62,9 @@ def each_reject(rejects: Rejects, rows: StagedVersion) -> Iterator[RejectedRow]:
 def skipped_notes(rows: Sequence[SkippedRow]) -> list[str]:
     notes = []
     if totals := [f"{row.file}:{row.line}" for row in rows if row.kind == "totals"]:
-        notes.append(f"Skipped as totals: {listed(totals, 5)}. --keep-totals reads such rows as records.")
+        notes.append(
+            f"Skipped as totals: {listed(totals, 5)}. " + advice("{keep_totals} reads such rows as records.")
+        )
     if headings := [f"{row.file}:{row.line}" for row in rows if row.kind == "heading"]:
         notes.append(f"Skipped as a heading merged across the table: {listed(headings, 5)}.")
     return notes

@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.mapping.casts.buffers import content, only, rewritten, strings, text
+from inlade.messages import Interface, advice, spell
 from inlade.model.feeds import Held
 
 # Zero-width spaces, the soft hyphen, the byte order mark, and the marks of text direction.
@@ -22,8 +23,8 @@ _SHORTENED = (
     r"^[1-9](?:[.,][0-9]+)?[eE]\+0?(?:1[1-9]|[23][0-9])$"
     r"|^[1-9][.,][0-9]{2,5}[1-9][eE]\+0{0,2}(?:[7-9]|10)$"
 )
-_SHORTENED_REASON = (
-    "a long number, which a spreadsheet may have shortened; send it as text, or see --verbatim"
+_SHORTENED_REASON = advice(
+    "a long number, which a spreadsheet may have shortened; send it as text, or see {verbatim}"
 )
 
 _NULL_WORDS = (
@@ -45,7 +46,7 @@ def without_invisible_edges(cells: pa.Array) -> pa.Array:
     return cells if content(cells).isascii() else pc.utf8_trim(cells, _BLANKS)
 
 
-def shortened_numbers(cells: pa.Array, held: Held) -> pa.Array | None:
+def shortened_numbers(cells: pa.Array, held: Held, interface: Interface) -> pa.Array | None:
     """A reason for each text such as 4.00638E+12 and each overlong number of a sheet, if there are any."""
     if Held.LONG in held:
         found = pc.match_substring_regex(cells, f"{_SHORTENED}|^-?[1-9][0-9]{{15,}}$")
@@ -53,11 +54,13 @@ def shortened_numbers(cells: pa.Array, held: Held) -> pa.Array | None:
         found = pc.match_substring_regex(cells, _SHORTENED)
     else:
         return None
-    return only(found, pa.repeat(text(_SHORTENED_REASON), len(cells))) if found.true_count else None
+    reason = spell(_SHORTENED_REASON, interface)
+    return only(found, pa.repeat(text(reason), len(cells))) if found.true_count else None
 
 
-def with_null_hints(reasons: pa.Array, cells: pa.Array) -> pa.Array:
-    """The reasons, naming --null for each cell that is a common word for no value."""
+def with_null_hints(reasons: pa.Array, cells: pa.Array, interface: Interface) -> pa.Array:
+    """The reasons, naming the option `null` for each cell that is a common word for no value."""
     words = pc.ascii_lower(pc.utf8_trim_whitespace(cells))
     hinted = pc.and_(reasons.is_valid(), pc.is_in(words, strings(_NULL_WORDS)))
-    return rewritten(reasons, hinted, reasons, lambda reason: f"{reason}; if it means no value, give --null")
+    hint = spell(advice("if it means no value, give {null}"), interface)
+    return rewritten(reasons, hinted, reasons, lambda reason: f"{reason}; {hint}")

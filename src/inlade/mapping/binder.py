@@ -12,6 +12,17 @@ from inlade.mapping.keys import choose_key, covering_key, equality_of, is_genera
 from inlade.mapping.mistakes import Mistakes
 from inlade.mapping.names import Catalog, find_column, listed, matches, nearest
 from inlade.mapping.value_binder import ValueBinder, unfilled_mandatory
+from inlade.messages import (
+    PASS,
+    Message,
+    Option,
+    advice,
+    joined,
+    key_option,
+    map_option,
+    on_insert_option,
+    option,
+)
 from inlade.model.definitions import ColumnRule, ImportDefinition, Mode, NewColumns
 from inlade.model.feeds import Held, Layout, ancestors
 from inlade.model.tables import Column, Kind, Table
@@ -68,9 +79,9 @@ class _Binder:
         version = touch = newer = None
         with at("version_column"):
             kinds = (Kind.INTEGER, Kind.DECIMAL)
-            version = self._managed(definition.version_column, "--version-column", kinds)
+            version = self._managed(definition.version_column, option("version_column"), kinds)
         with at("touch_column"):
-            touch = self._managed(definition.touch_column, "--touch-column", _TOUCH_KINDS)
+            touch = self._managed(definition.touch_column, option("touch_column"), _TOUCH_KINDS)
         self._drop_computed()
         self._complete_composite_references()
         self._fill_scope_columns()
@@ -143,16 +154,16 @@ class _Binder:
         self._used |= binder.used_headers
         return values, tuple(scope)
 
-    def _managed(self, name: str | None, option: str, kinds: Collection[Kind]) -> Column | None:
+    def _managed(self, name: str | None, role: str, kinds: Collection[Kind]) -> Column | None:
         if name is None:
             return None
         column = find_column(self._table, name)
         if column.type.kind not in kinds or column.computed or column.name in self._table.primary_key:
-            raise UsageError(f"{column.name} ({column.type.name}) cannot serve as {option}.")
+            raise UsageError(advice("{} ({}) cannot serve as {}.", column.name, column.type.name, role))
         if column.name in self._stated:
-            raise UsageError(f"{column.name} is the {option}, so it cannot be mapped too.")
+            raise UsageError(advice("{} is the {}, so it cannot be mapped too.", column.name, role))
         if self._rules.pop(column.name, None):
-            self._warnings.append(f"The feed's {column.name} is ignored, as it is the {option}.")
+            self._warnings.append(advice("The feed's {} is ignored, as it is the {}.", column.name, role))
         return column
 
     def _drop_computed(self) -> None:
@@ -174,7 +185,8 @@ class _Binder:
                 del self._rules[name]
                 self._warnings.append(
                     f"The feed's {name} is ignored: rows are matched by {', '.join(self._key)}, and "
-                    f"{self._table.name} generates its own. To match by it, pass --key {name}."
+                    f"{self._table.name} generates its own. "
+                    + advice("To match by it, {} {}.", PASS, key_option([name]))
                 )
 
     def _complete_composite_references(self) -> None:
@@ -211,12 +223,13 @@ class _Binder:
             return
         missing = unfilled_mandatory(self._table, [*self._rules, *managed])
         if missing:
-            advice = (
+            ways = map_option(missing[0]), on_insert_option(missing[0], "SQL")
+            message = (
                 f"Nothing fills the mandatory column{'s' * (len(missing) > 1)} {listed(missing, 50)} of "
-                f"{self._table.name}. Use --map {missing[0]}=HEADER or --on-insert {missing[0]}=SQL, "
-                "or --mode update if the feed has no new rows."
+                f"{self._table.name}. "
+                + advice("Use {} or {}, or {mode:update} if the feed has no new rows.", *ways)
             )
-            self._mistakes.add(self._with_unknown_headers(advice), "columns")
+            self._mistakes.add(self._with_unknown_headers(message), "columns")
 
     def _key_is_unique(self) -> bool:
         unique = covering_key(self._table, self._key)
@@ -260,13 +273,16 @@ class _Binder:
 
     def _with_unknown_headers(self, message: str) -> str:
         """They may be the cause. Where all mistakes are listed, they have a line of their own."""
-        return message if self._mistakes.collecting else " ".join([message, *self._unknown_headers()])
+        return message if self._mistakes.collecting else joined([message, *self._unknown_headers()], " ")
 
     def _report_unknown_headers(self) -> None:
         policy = self._definition.new_columns
         for message in self._unknown_headers():
             if policy is NewColumns.FAIL:
-                self._mistakes.add(f"{message} Map or remove them, or load without --strict.", "from")
+                allow = Message(
+                    "load without --strict", "set `new_columns: warn`", options=[Option("strict")]
+                )
+                self._mistakes.add(advice("{} Map or remove them, or {}.", message, allow), "from")
             if policy is NewColumns.ADD and not self._table.created_by_inlade:
                 self._mistakes.add(f"{message} Inlade adds columns only to a table that it created.", "from")
             if policy is NewColumns.WARN:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from inlade.errors import UsageError
 from inlade.mapping.casts import Spelling, cast, clock_type
+from inlade.messages import Interface
 from inlade.model.styles import Epoch, TimeStyle
 from inlade.model.tables import Column, ColumnType, Kind
 
@@ -15,7 +16,8 @@ _TIMESTAMP = ColumnType(Kind.TIMESTAMP, "timestamp")
 
 def fitted(column: Column, text: str | None, timezone: str | None = None) -> str | None:
     """A value that is written plainly, whatever the feed's conventions."""
-    values, reasons = cast(pa.array([text], pa.string()), column.type, Spelling(timezone=timezone))
+    spelling = Spelling(timezone=timezone, interface=Interface.PROJECT)  # only a project has constants
+    values, reasons = cast(pa.array([text], pa.string()), column.type, spelling)
     if reasons is not None and reasons[0].is_valid:
         raise UsageError(f"The value {text!r} does not fit {column.name}: {reasons[0].as_py()}.")
     fitting: str | None = values[0].as_py()

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from inlade.errors import UsageError
 from inlade.mapping.workspace import Workspace, literal
+from inlade.messages import advice
 from inlade.model.styles import LEAST_MILLISECONDS, UUID, Epoch, TimeStyle, UuidStyle
 from inlade.model.tables import Column, ColumnType, Equality, Folding, KeyEquality, Kind
 from inlade.model.values import FOREIGN, KEEP, MARKER, PENDING
@@ -131,8 +132,8 @@ def require_readable(column: Column) -> None:
     if isinstance(style := column.type.style, TimeStyle) and style.unreadable:
         raise UsageError(
             f"Rows cannot be matched by {column.name}: it holds times such as {style.unreadable!r}, in a "
-            "spelling that Inlade does not know, so they would be loaded twice. Convert them to ISO 8601, "
-            "declare the column TEXT, or choose another key with --key."
+            "spelling that Inlade does not know, so they would be loaded twice. "
+            + advice("Convert them to ISO 8601, declare the column TEXT, or choose another key with {key}.")
         )
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from inlade.errors import UsageError
 from inlade.mapping.mistakes import Mistakes
 from inlade.mapping.names import Catalog, find, listed, loose, matches
+from inlade.messages import advice, lookup_option, map_option
 from inlade.model.definitions import ColumnRule, ImportDefinition, LookupRule
 from inlade.model.feeds import SPLIT_MARK, Layout
 from inlade.model.tables import Column, ForeignKey, Kind, Table
@@ -123,7 +124,9 @@ def _meaning(header: str, table: Table, catalog: Catalog) -> tuple[Column, str |
     """The column that a header fills and, for a look-up, the parent's column if it names one."""
     found = matches(header, [column.name for column in table.columns])
     if len(found) > 1:
-        raise UsageError(f"The header {header!r} could be any of {listed(found)}. Settle it with --map.")
+        raise UsageError(
+            f"The header {header!r} could be any of {listed(found)}. " + advice("Settle it with {map}.")
+        )
     if found:
         return table.column(found[0]), None
     bracketed = _BRACKETED.fullmatch(header)
@@ -149,7 +152,7 @@ def _only_claim(
     if not claims:
         raise UsageError(
             f"No header fills {column.name}. The feed has {listed(layout.columns)}; "
-            f"name one with --map {column.name}=HEADER."
+            + advice("name one with {}.", map_option(column.name))
         )
     # Of the JSON object `warehouse` and its field `warehouse.code`, the field is meant.
     claims = [each for each in claims if not any(other.startswith(f"{each[0]}.") for other, _ in claims)]
@@ -158,7 +161,7 @@ def _only_claim(
         return (exact or claims)[0]
     raise UsageError(
         f"The headers {listed(repr(header) for header, _ in claims)} all fill {column.name}. "
-        f"Rename one, or choose with --map {column.name}=HEADER."
+        + advice("Rename one, or choose with {}.", map_option(column.name))
     )
 
 
@@ -181,10 +184,11 @@ def _combined(
     parent = catalog.table(key.parent)
     others = business_keys(parent, referenced)
     if header != column.name and others and _is_surrogate(parent.column(referenced)):
+        as_ids, as_codes = (lookup_option(column.name, by, [header]) for by in ([referenced], others[0]))
         raise UsageError(
             f"The header {header!r} may hold the sender's own ids, or those of {key.parent}. Choose one:\n"
-            f"  --map '{column.name}({referenced})={header}'  takes them as {key.parent}.{referenced}\n"
-            f"  --map '{column.name}({','.join(others[0])})={header}'  looks them up"
+            + advice("  {}  takes them as {}.{}\n", as_ids, key.parent, referenced)
+            + advice("  {}  looks them up", as_codes)
         )
     return replace(rule, lookup=LookupRule(((referenced, replace(rule, source=source, if_unknown=None)),)))
 

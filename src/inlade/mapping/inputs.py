@@ -69,6 +69,7 @@ def spelling_of(rule: ColumnRule, read: ReadOptions) -> Spelling:
         date_format=rule.date_format or read.date_format,
         timezone=rule.timezone or read.timezone,
         rounding=rule.rounding,
+        interface=read.interface,
     )
 
 
@@ -288,12 +289,14 @@ class Mapper:
         texts, reasons = cast(given, value.column.type, spelling)
         if value.column.type.kind is not Kind.TEXT:
             is_hinted = reasons is not None and is_text(given.type)
-            return texts, with_null_hints(reasons, as_text(given)) if is_hinted else reasons
+            return texts, with_null_hints(
+                reasons, as_text(given), spelling.interface
+            ) if is_hinted else reasons
         # The strings of a database or a frame are exact, but a file may have been through a spreadsheet.
         is_suspect = layout.textual or layout.held or pa.types.is_floating(given.type)
         if not is_suspect or self._read.verbatim:
             return texts, reasons
-        if (lost := shortened_numbers(as_text(given), spelling.held)) is None:
+        if (lost := shortened_numbers(as_text(given), spelling.held, spelling.interface)) is None:
             return texts, reasons
         return _null_where(texts, lost.is_valid()), lost if reasons is None else pc.coalesce(lost, reasons)
 

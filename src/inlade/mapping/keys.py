@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 from inlade.errors import UsageError
 from inlade.mapping.names import find_column, listed
+from inlade.messages import PASS, advice, joined, key_option, map_option
 from inlade.model.definitions import ImportDefinition
 from inlade.model.tables import Check, Equality, Folding, KeyEquality, PartialKey, Table, UniqueKey
 
@@ -11,7 +12,7 @@ from inlade.model.tables import Check, Equality, Folding, KeyEquality, PartialKe
 def choose_key(definition: ImportDefinition, table: Table, supplied: Collection[str]) -> tuple[str, ...]:
     if not definition.mode.keyed:
         if definition.key:
-            raise UsageError(f"The mode {definition.mode} matches no rows, so it takes no --key.")
+            raise UsageError(advice("The mode {} matches no rows, so it takes no {key}.", definition.mode))
         return ()
     if definition.key:
         key = tuple(dict.fromkeys(find_column(table, name).name for name in definition.key))
@@ -19,7 +20,7 @@ def choose_key(definition: ImportDefinition, table: Table, supplied: Collection[
         if missing:
             raise UsageError(
                 f"The feed does not supply the key column {listed(missing)} of {table.name}. "
-                f"Name its header with --map {missing[0]}=HEADER."
+                + advice("Name its header with {}.", map_option(missing[0]))
             )
         return key
     choices = {
@@ -31,13 +32,16 @@ def choose_key(definition: ImportDefinition, table: Table, supplied: Collection[
     if len(business or minimal) == 1:
         return (business or minimal)[0]
     if minimal:
-        options = " or ".join(f"--key {','.join(key)}" for key in minimal)
-        raise UsageError(f"The feed supplies several unique keys of {table.name}. Choose one: {options}.")
+        options = joined(map(key_option, minimal), " or ")
+        raise UsageError(
+            advice("The feed supplies several unique keys of {}. Choose one: {}.", table.name, options)
+        )
     for partial in _partial_keys(table, supplied):
         names = partial.key.columns
         raise UsageError(
             f"In {table.name}, {', '.join(names)} is unique only where {partial.condition.sql}. "
-            f"To match those rows by it, pass --key {','.join(names)}. Or add every row with --mode append."
+            + advice("To match those rows by it, {} {}. ", PASS, key_option(names))
+            + advice("Or add every row with {mode:append}.")
         )
     keys = listed(f"({', '.join(key.columns)})" for key in table.unique_keys)
     raise UsageError(
@@ -46,8 +50,9 @@ def choose_key(definition: ImportDefinition, table: Table, supplied: Collection[
             if keys
             else f"{table.name} has no unique key. "
         )
-        + f"The feed fills {listed(supplied) or 'no column'}. Name the columns to match on with --key, "
-        "fill a missing one with --map, or add every row with --mode append."
+        + f"The feed fills {listed(supplied) or 'no column'}. "
+        + advice("Name the columns to match on with {key}, fill a missing one with {map}, ")
+        + advice("or add every row with {mode:append}.")
     )
 
 

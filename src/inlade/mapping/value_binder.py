@@ -11,6 +11,7 @@ from inlade.mapping.inputs import spelling_of
 from inlade.mapping.keys import equality_of
 from inlade.mapping.mistakes import Mistakes
 from inlade.mapping.names import Catalog, find_column, listed
+from inlade.messages import advice, lookup_option
 from inlade.model.definitions import ColumnRule, Empty, IfUnknown, ImportDefinition, LookupRule
 from inlade.model.feeds import Layout
 from inlade.model.tables import Column, ForeignKey, Table
@@ -71,7 +72,9 @@ class ValueBinder:
             lookup = LookupRule(((None if has_codes else referenced, replace(rule, if_unknown=None)),))
         if lookup is None:
             if rule.if_unknown:
-                raise UsageError(f"{column.name} is not looked up, so --if-unknown means nothing for it.")
+                raise UsageError(
+                    advice("{} is not looked up, so {if_unknown} means nothing for it.", column.name)
+                )
             return self._input(table, column, rule, empty)
         return self._lookup(table, column, lookup, rule.if_unknown or IfUnknown.REJECT, empty, top)
 
@@ -177,13 +180,12 @@ class ValueBinder:
         if not keys and len(rule.by) == 1 and not returns.generated_id:
             fitting = [[returns.name]]
         if len(fitting) != 1:
-            sources = ",".join(part.source or "HEADER" for _, part in rule.by)
+            sources = [part.source or "HEADER" for _, part in rule.by]
             choices = ""
             for names in [*keys, [returns.name]]:
-                by = ",".join(names)
-                headers = sources if len(names) == len(rule.by) else by.upper()
-                choices += f"\n  --map '{column.name}({by})={headers}'"
-            raise UsageError(f"Say which column of {parent.name} finds {column.name}, as in:{choices}")
+                headers = sources if len(names) == len(rule.by) else [name.upper() for name in names]
+                choices += "\n  " + lookup_option(column.name, names, headers)
+            raise UsageError(f"Say which column of {parent.name} finds {column.name}, as in:" + choices)
         return {name: part for name, (_, part) in zip(fitting[0], rule.by, strict=True)}
 
     def _checks_whole_key(self, key: ForeignKey, column: Column) -> bool:

@@ -13,6 +13,7 @@ import duckdb
 import pyarrow as pa
 
 from inlade.errors import StorageError
+from inlade.messages import advice
 
 NO_EXTENSIONS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
@@ -253,7 +254,9 @@ def storage_errors() -> Iterator[None]:
     except duckdb.OutOfMemoryException as error:
         if "temp" in str(error).partition("\n")[0]:
             raise StorageError("The disk is too full for working files. Free some space.") from error
-        raise StorageError("The rows are too large for the memory limit. Raise --memory-limit.") from error
+        raise StorageError(
+            advice("The rows are too large for the memory limit. Raise {memory_limit}.")
+        ) from error
     except (duckdb.IOException, OSError) as error:
         raise StorageError(f"Working files cannot be written: {error}. Is the disk full?") from error
     except RuntimeError as error:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from enum import IntFlag
 from typing import TYPE_CHECKING
 
+from inlade.messages import Interface
+
 if TYPE_CHECKING:
     import pyarrow as pa
 
@@ -75,6 +77,8 @@ class ReadOptions:
     quote: str | None = None  # a character, or the word none
     column_names: tuple[str, ...] = ()  # the headers of a file that has no header row
     keep_totals: bool = False
+    # How these were given. Reject reasons and logged warnings are spelt for it as they are made.
+    interface: Interface = field(default=Interface.FLAGS, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from inlade.errors import UsageError
+from inlade.messages import Message, Option, advice, joined
 
 
 class Guard(StrEnum):
@@ -38,9 +39,12 @@ def holding(trips: Iterable[Trip]) -> list[Trip]:
 def message_of(trips: Sequence[Trip]) -> str:
     """A line for each trip that holds. Its flags include those that brought the load this far."""
     given = "".join(f"--accept {trip.guard} " for trip in trips if trip.is_accepted)
-    return "\n".join(
-        f"{trip.finding} {trip.remedy}, or pass `{given}--accept {trip.guard}`." for trip in holding(trips)
-    )
+    lines = []
+    for trip in holding(trips):
+        flags = f"pass `{given}--accept {trip.guard}`"  # `inlade run` has this flag too
+        accept = Message(flags, upload="accept it", options=[Option("accept", trip.guard)])
+        lines.append(advice("{} {}, or {}.", trip.finding, trip.remedy, accept))
+    return joined(lines, "\n")
 
 
 def without_flags(message: str) -> str:

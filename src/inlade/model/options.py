@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Literal, TypedDict
 
-from inlade.errors import UsageError
+from inlade.errors import OptionError
 from inlade.model.results import Progress
 
 DEFAULT_MEMORY = "1GB"
@@ -81,9 +81,9 @@ def parse_size(size: int | str) -> int:
     """A memory limit, in bytes."""
     match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *(?:([kmgt])(i?)b?|b)?", str(size).strip().lower())
     if match is None:
-        raise UsageError(f"--memory-limit takes a size such as 500MB or 2GB, not {size!r}.")
+        raise OptionError("memory_limit", f"takes a size such as 500MB or 2GB, not {size!r}.")
     power = " kmgt".index(match[2] or " ")
     count = int(float(match[1]) * (1024 if match[3] else 1000) ** power)
     if count < _SMALLEST_MEMORY:
-        raise UsageError(f"--memory-limit must be at least 256MB, not {size}.")
+        raise OptionError("memory_limit", f"must be at least 256MB, not {size}.")
     return count

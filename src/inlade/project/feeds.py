@@ -9,6 +9,7 @@ from typing import Annotated, Self, cast, get_args
 from pydantic import ValidationInfo, model_validator
 
 from inlade.formats.registry import FORMATS
+from inlade.messages import Interface
 from inlade.model.extras import plugins
 from inlade.model.feeds import ReadOptions
 from inlade.model.options import parse_duration
@@ -259,6 +260,7 @@ class FeedShape(AccessShape):
             keep_totals=self.keep_totals,
             quote=self.quote,
             column_names=self.column_names,
+            interface=Interface.PROJECT,
         )
 
 

@@ -14,6 +14,7 @@ from inlade.formats.rejects_detection import BYTE_ORDER_MARKS, reading_of
 from inlade.formats.rejects_reader import restored_if_rejects
 from inlade.formats.totals import without_totals
 from inlade.formats.unused_options import check_file_options, refuse_file_options
+from inlade.messages import advice, option, spell
 from inlade.model.extras import load_plugin
 from inlade.model.feeds import ALL_SHEETS, Feed, PageCounts, ReadOptions
 from inlade.model.urls import WEB, is_url, split_url
@@ -58,7 +59,8 @@ def open_files(
                 format = formats[path] = format_of(file, own)
                 if own.sheet not in (None, ALL_SHEETS) and lacks_sheets(format) and path not in warned:
                     warned.add(path)  # one of several files is opened more than once
-                    logger.warning("%s is no workbook, so --sheet does not apply to it.", path)
+                    sheet = spell(option("sheet"), own.interface)
+                    logger.warning("%s is no workbook, so %s does not apply to it.", path, sheet)
                 feed = restored_if_rejects(format.load_reader()(file, own, is_known))
                 if feed.layout.next_page and is_url(path) and split_url(path).scheme in WEB:
                     raise one_page(path, f"field {feed.layout.next_page}")
@@ -112,7 +114,9 @@ def _sheets_as_parts(
     path: str, options: ReadOptions, remote: Remote
 ) -> Iterator[tuple[str, tuple[str, ReadOptions]]]:
     if not can_reopen(path):
-        raise UsageError("--sheet '*' reads a workbook several times, so it needs a file and not a pipe.")
+        raise UsageError(
+            advice("{sheet:'*'} reads a workbook several times, so it needs a file and not a pipe.")
+        )
     sheets = sheets_of(path, options, remote)
     if sheets == []:
         raise FeedError(f"{path} is empty: no sheet has a header row.")

@@ -9,6 +9,7 @@ from inlade.formats.csv_header import Reading, check_column_names, spells_names
 from inlade.formats.csv_records import Record
 from inlade.formats.header_guess import guess_header
 from inlade.formats.sheets.cells import Merge
+from inlade.messages import advice
 
 Rows = Mapping[int, Sequence[str]]  # the first that are not blank, by number, and all of one length
 Merges = Mapping[int, Sequence[Merge]]
@@ -24,7 +25,9 @@ def find_header(
     rows: Rows, merges: Merges, stated: int | None, knows: Callable[[str], bool], name: str
 ) -> Header:
     if stated is not None and stated not in rows:
-        raise FeedError(f"{name}, row {stated} is blank. Give --header-row the number of the header's row.")
+        raise FeedError(
+            f"{name}, row {stated} is blank. " + advice("Give {header_row} the number of the header's row.")
+        )
     first = last = stated or _likeliest(rows, merges, knows, name)
     while _is_joined_below(rows, merges, first - 1):
         first -= 1
@@ -51,8 +54,8 @@ def named_header(rows: Rows, names: Sequence[str], stated: int | None, name: str
     start = left if right - left == len(names) else 0
     if right - start > len(names) or (start < left and right < len(names)):
         raise FeedError(
-            f"{name} has cells in {right - left} columns, and --column-names has {len(names)}. "
-            "Give one name for each column."
+            f"{name} has cells in {right - left} columns, "
+            + advice("and {column_names} has {}. Give one name for each column.", len(names))
         )
     first = next(iter(rows))
     has_header = first == stated or spells_names(rows[first][start:], names)

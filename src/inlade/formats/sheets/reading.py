@@ -10,6 +10,7 @@ from inlade.formats.packing import DAMAGE, check_archive
 from inlade.formats.registry import OLE_START, ZIP_START, OpenFile
 from inlade.formats.sheets.cells import Book
 from inlade.formats.sheets.grid import Grid
+from inlade.messages import advice, option, spell
 from inlade.model.feeds import Feed, ReadOptions
 
 logger = logging.getLogger("inlade")
@@ -30,16 +31,20 @@ def read_workbook(file: OpenFile, options: ReadOptions, is_known: Callable[[str]
     if grid is None:
         where = f"{file.name}[{names[0]}]" if len(names) == 1 else file.name
         below = f" from row {options.header_row} on" if options.header_row else ""
-        raise FeedError(f"{where} is empty{below}: it has no header row. Check the file, and --sheet.")
+        raise FeedError(
+            f"{where} is empty{below}: it has no header row. " + advice("Check the file, and {sheet}.")
+        )
     fitting = [name for name, count in known.items() if count >= min(2, max(known.values()))]
     if len(fitting) > 1:
         raise UsageError(
-            f"{file.name} may have its rows in the sheets {', '.join(fitting)}. Choose one with --sheet, or "
-            "give --sheet '*' for all."
+            f"{file.name} may have its rows in the sheets {', '.join(fitting)}. "
+            + advice("Choose one with {sheet}, or give {sheet:'*'} for all.")
         )
     if others := [name for name in known if name not in fitting]:
-        message = "Of %s, only the sheet %s is read, and not %s. --sheet settles that."
-        logger.warning(message, file.name, *fitting, ", ".join(others))
+        message = "Of %s, only the sheet %s is read, and not %s. %s settles that."
+        logger.warning(
+            message, file.name, *fitting, ", ".join(others), spell(option("sheet"), options.interface)
+        )
     return grid.feed(options)
 
 
@@ -66,14 +71,19 @@ def _named(book: Book, given: str, file: str) -> str:
     if given in map(str, range(1, len(names) + 1)):
         return names[int(given) - 1]
     listed = ", ".join(f"{number} {name}" for number, name in enumerate(names, 1))
-    raise UsageError(f"{file} has no sheet {given!r}. Give --sheet the name or the number of one: {listed}.")
+    raise UsageError(
+        f"{file} has no sheet {given!r}. " + advice("Give {sheet} the name or the number of one: {}.", listed)
+    )
 
 
 def _open(file: OpenFile) -> Book:
     if not file.start.startswith((ZIP_START, OLE_START)):
         raise FeedError(
-            f"{file.name} is no workbook. If it is text under a workbook's name, give --format csv; else "
-            "check that it was written in full."
+            f"{file.name} is no workbook. "
+            + advice(
+                "If it is text under a workbook's name, give {format:csv}; else check that it was written "
+                "in full."
+            )
         )
     stream, archive = file.seekable(), None
     if file.start.startswith(ZIP_START):

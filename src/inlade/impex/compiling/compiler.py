@@ -16,6 +16,7 @@ from inlade.impex.faults import HeaderError
 from inlade.impex.language.syntax import Block, Header, HeaderColumn, Mode
 from inlade.impex.working.rows import Rows
 from inlade.impex.working.working_set import WorkingSet
+from inlade.messages import joined
 from inlade.model.tables import KeyEquality, Kind
 
 
@@ -99,7 +100,7 @@ class Compiler:
             else:
                 yield from filter(None, [self._compiled[key]])
         if faults:
-            raise HeaderError("\n".join(dict.fromkeys(faults)))
+            raise HeaderError(joined(dict.fromkeys(faults), "\n"))
 
     def _column(
         self, item: ItemType, source: HeaderColumn, expressions: Expressions

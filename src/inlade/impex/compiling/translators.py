@@ -10,6 +10,7 @@ from inlade.impex.binding import Binding, Translator, Treatment
 from inlade.impex.compiling.scalars import Typed
 from inlade.impex.faults import HeaderError, LineError
 from inlade.impex.language.syntax import FILE_TRANSLATORS, Attribute, short_name
+from inlade.messages import Message, Option, advice
 
 MOST_FILE_BYTES = 100 << 20
 
@@ -86,8 +87,11 @@ def _calling(function: Translator, java_class: str, modifiers: dict[str, str]) -
 
 def _reading(folder: Path | None, java_class: str) -> Step:
     if folder is None:
+        setting = Message("--files or `files`", "`files`", options=[Option("files")])  # a binding has it too
         raise HeaderError(
-            f"{short_name(java_class)} reads files. Name the folder that holds them, with --files or `files`."
+            advice(
+                "{} reads files. Name the folder that holds them, with {}.", short_name(java_class), setting
+            )
         )
     if not folder.is_dir():
         raise HeaderError(f"{short_name(java_class)} reads files from {folder}, which is not a folder.")

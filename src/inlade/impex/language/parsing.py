@@ -24,6 +24,7 @@ from inlade.impex.language.syntax import (
     Unsupported,
     excerpt,
 )
+from inlade.messages import advice
 
 _DEFINITION = re.compile(rf"\$({NAME})\s*=\s*")
 _USER_RIGHTS = re.compile(r'[\s"]*\$(START|END)_USERRIGHTS\b', re.IGNORECASE)
@@ -251,7 +252,9 @@ class _Parser:
     def _note_missing(self, name: str) -> None:
         if name not in self._missing:
             self._missing.add(name)
-            message = f"The property {name} has no value. Give it with --property, or in the binding."
+            message = advice(
+                "The property {} has no value. Give it with {property}, or in the binding.", name
+            )
             self._unsupported.append(Unsupported(self._line, message, Need.PROPERTY, name))
 
 

@@ -18,6 +18,7 @@ from inlade.impex.faults import LineError
 from inlade.impex.language.syntax import Block, Row
 from inlade.impex.language.writing import locale_line, row_text
 from inlade.loading.reporting import MOST_REASONS
+from inlade.messages import advice
 from inlade.model.feeds import Layout
 from inlade.model.results import RejectReason
 from inlade.model.values import MARKER
@@ -70,7 +71,7 @@ def write_impex(path: Path, rejected: Sequence[Rejected], labels: Labels) -> Non
     except OSError as error:
         raise StorageError(
             f"Cannot write the rejects file {path}: {error.strerror or error}. "
-            "Free some space, or name another place with --rejects."
+            + advice("Free some space, or name another place with {rejects}.")
         ) from error
 
 

@@ -24,6 +24,7 @@ from inlade.loading.database import Database
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.casts.misfit import counted
+from inlade.messages import PASS, advice, joined, lines_of
 from inlade.model.tables import Table
 
 logger = logging.getLogger("inlade.impex")
@@ -139,9 +140,9 @@ class Script:
             }
             faults = [each for each in found.values() if isinstance(each, HeaderError)]
             if isinstance(found.get(""), HeaderError) or len(faults) == len(found):
-                new = [each for fault in faults for each in str(fault).splitlines() if each not in told]
+                new = [each for fault in faults for each in lines_of(str(fault)) if each not in told]
                 told.update(new)
-                yield from (f"{_place(block)}: {each}" for each in dict.fromkeys(new))
+                yield from (f"{_place(block)}: " + each for each in dict.fromkeys(new))
 
     def _warnings(self) -> Iterator[tuple[Block | None, str]]:
         """Each with the block that it stands in, or else the first of its file."""
@@ -231,14 +232,14 @@ def _unreadable(files: Sequence[ImpexFile], skip_scripts: bool) -> Iterator[str]
             if each.need is Need.PROPERTY:
                 notes.append((each, ""))
             elif each.need in _SKIPPABLE and not skip_scripts:
-                notes.append((each, " To run the rest without it, pass --skip-scripts."))
-        for note, advice in sorted(notes, key=lambda pair: pair[0].line):
-            yield f"{_at(file, note)}: {note.message}{advice}"
+                notes.append((each, advice(" To run the rest without it, {} {skip_scripts}.", PASS)))
+        for note, remedy in sorted(notes, key=lambda pair: pair[0].line):
+            yield f"{_at(file, note)}: " + note.message + remedy
 
 
 def _refuse(faults: list[str]) -> None:
     if faults:
-        raise UsageError("\n".join([*_shortened(faults, "faults"), "Nothing was written."]))
+        raise UsageError(joined([*_shortened(faults, "faults"), "Nothing was written."], "\n"))
 
 
 def _shortened(messages: list[str], noun: str) -> list[str]:

@@ -104,7 +104,7 @@ def _element(item: str | Misfit | None, fit: Callable[[str], str]) -> str:
             raise item
         text = fit(item)
     except Misfit as misfit:
-        raise Misfit(f"in an element: {misfit}") from None
+        raise Misfit("in an element: " + str(misfit)) from None
     if text and text.lower() != "null" and not _NEEDS_QUOTES.search(text):
         return text
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -23,6 +23,7 @@ from inlade.mapping.casts.typed import (
     regrouped,
     unwrapped,
 )
+from inlade.messages import spell
 from inlade.model.tables import ColumnType, Kind
 
 _NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
@@ -38,10 +39,14 @@ def cast(values: pa.Array, type: ColumnType, spelling: Spelling) -> Outcome:
             return cast_held(values, type, spelling, _cast_cells)
         return _cast_cells(values, type, spelling)
     if is_list(values.type) and type.kind is Kind.ARRAY:
-        return _fit_each(_elements(values, *element_of(type, spelling)), array_literal)
-    by_value = Spelling(timezone=spelling.timezone, rounding=spelling.rounding, typed=True)
+        return _fit_each(_elements(values, *element_of(type, spelling)), array_literal, spelling)
+    by_value = Spelling(
+        timezone=spelling.timezone, rounding=spelling.rounding, typed=True, interface=spelling.interface
+    )
     if is_binary(values.type) and type.kind is not Kind.BYTES:
-        return _fit_each(values.to_pylist(), lambda data: parse(_decoded(data, type), type, by_value))
+        return _fit_each(
+            values.to_pylist(), lambda data: parse(_decoded(data, type), type, by_value), spelling
+        )
     if pa.types.is_boolean(values.type) and type.kind in _NUMBERS:
         values = values.cast(pa.int8())
     cells = strings(json_texts(values)) if type.kind is Kind.JSON else as_text(values)
@@ -67,11 +72,13 @@ def _cast_cells(cells: pa.Array, type: ColumnType, spelling: Spelling) -> Outcom
 
 def _parse_distinct(cells: pa.Array, type: ColumnType, spelling: Spelling) -> Outcome:
     encoded = cells.dictionary_encode()
-    texts, reasons = _fit_each(encoded.dictionary.to_pylist(), lambda cell: parse(cell, type, spelling))
+    texts, reasons = _fit_each(
+        encoded.dictionary.to_pylist(), lambda cell: parse(cell, type, spelling), spelling
+    )
     return texts.take(encoded.indices), None if reasons is None else reasons.take(encoded.indices)
 
 
-def _fit_each(values: Iterable[Any], fit: Callable[[Any], str | None]) -> Outcome:
+def _fit_each(values: Iterable[Any], fit: Callable[[Any], str | None], spelling: Spelling) -> Outcome:
     texts: list[str | None] = []
     reasons: list[str | None] = []
     for value in values:
@@ -80,7 +87,7 @@ def _fit_each(values: Iterable[Any], fit: Callable[[Any], str | None]) -> Outcom
             reasons.append(None)
         except Misfit as misfit:
             texts.append(None)
-            reasons.append(str(misfit))
+            reasons.append(spell(str(misfit), spelling.interface))
     return strings(texts), strings(reasons) if any(reasons) else None
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from inlade.errors import UsageError
+from inlade.errors import OptionError, UsageError
 from inlade.mapping.casts.zones import OFFSET
 
 FLAGS = re.ASCII | re.IGNORECASE
@@ -144,7 +144,7 @@ def _token_pattern(tokens: list[str], place: int, given: str) -> str:
 
 
 def _bad_format(given: str, why: str) -> UsageError:
-    return UsageError(
-        f"--date-format {given!r} cannot be used: {why}. "
-        "Write it like %d/%m/%Y or DD/MM/YYYY, or give dmy, mdy or ymd."
+    return OptionError(
+        "date_format",
+        f"{given!r} cannot be used: {why}. Write it like %d/%m/%Y or DD/MM/YYYY, or give dmy, mdy or ymd.",
     )

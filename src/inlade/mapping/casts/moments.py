@@ -27,6 +27,7 @@ from inlade.mapping.casts.zones import (
     offset_at_wall_time,
     offset_seconds,
 )
+from inlade.messages import advice
 from inlade.model.tables import ColumnType, Kind
 
 NANOS = 10**9  # in a second
@@ -34,9 +35,9 @@ NANOS = 10**9  # in a second
 _EPOCH = date(1970, 1, 1).toordinal()
 _NO_FORMAT = DateFormat(None, None, short_years=False)
 _INFINITIES = {"infinity": "infinity", "+infinity": "infinity", "-infinity": "-infinity"}
-_NEEDS_ZONE = "has no time zone, and the column has; give --timezone"
-_HAS_ZONE = "has a time zone, and the column has none; give --timezone"
-_SHORT_YEAR = "a two-digit year; give a --date-format that has one"
+_NEEDS_ZONE = advice("has no time zone, and the column has; give {timezone}")
+_HAS_ZONE = advice("has a time zone, and the column has none; give {timezone}")
+_SHORT_YEAR = advice("a two-digit year; give a {date_format} that has one")
 
 _WEEKDAY = rf"(?:{WEEKDAY}\.?,? )?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
@@ -93,7 +94,7 @@ def parse_time(cell: str, type: ColumnType, spelling: Spelling) -> str:
             raise Misfit(_HAS_ZONE)
         fixed = find_zone(spelling.timezone).utcoffset(None)
         if fixed is None:
-            raise Misfit("has a time zone but no date; give --timezone as a fixed offset")
+            raise Misfit(advice("has a time zone but no date; give {timezone} as a fixed offset"))
         if shift := int(fixed.total_seconds()) - offset:
             seconds = (seconds + shift) % DAY
     return clock_text(seconds * NANOS + _fitted_fraction(fraction, type, spelling))
@@ -107,7 +108,7 @@ def parse_zoned_time(cell: str, type: ColumnType, spelling: Spelling) -> str:
             raise Misfit(_NEEDS_ZONE)
         fixed = find_zone(spelling.timezone).utcoffset(None)
         if fixed is None:
-            raise Misfit("has no time zone and no date; give --timezone as a fixed offset")
+            raise Misfit(advice("has no time zone and no date; give {timezone} as a fixed offset"))
         offset = int(fixed.total_seconds())
     clock = clock_text(seconds * NANOS + _fitted_fraction(fraction, type, spelling))
     zone = clock_text(abs(offset) * NANOS).removesuffix(":00").removesuffix(":00")
@@ -190,8 +191,8 @@ def _read(cell: str, spelling: Spelling, noun: str) -> Moment:
     if spelling.typed:
         raise Misfit(f"not a {noun} up to the year 9999")
     if spelling.date_format:
-        raise Misfit(f"not a {noun} as --date-format has it")
-    raise Misfit(f"not a {noun} in a known spelling; give --date-format")
+        raise Misfit(advice("not a {} as {date_format} has it", noun))
+    raise Misfit(f"not a {noun} in a known spelling; " + advice("give {date_format}"))
 
 
 def _by_order(fields: Fields, order: str | None, short_years: bool) -> Moment:
@@ -211,7 +212,7 @@ def _by_order(fields: Fields, order: str | None, short_years: bool) -> Moment:
     first, middle = int(fields["first"] or 0), int(fields["middle"] or 0)
     moment = _moment(_ordered(fields, "dmy" if first > 12 else "mdy"))
     if first != middle and max(first, middle) <= 12:
-        raise Misfit("day and month could be either way round; give --date-format")
+        raise Misfit(advice("day and month could be either way round; give {date_format}"))
     return moment
 
 

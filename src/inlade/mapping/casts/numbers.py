@@ -11,6 +11,7 @@ import pyarrow as pa
 from inlade.mapping.casts.buffers import strings
 from inlade.mapping.casts.misfit import Misfit, counted
 from inlade.mapping.casts.spelling import GROUP_MARKS, Spelling
+from inlade.messages import advice
 from inlade.model.tables import ColumnType, Kind
 
 # Passed to each operation, because the thread's own context keeps 28 digits and is the caller's to change.
@@ -30,6 +31,8 @@ _GROUPED = re.compile(
     re.ASCII,
 )
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "infinity": "Infinity"}
+
+_AMBIGUOUS = advice("could have a decimal or a thousands mark; give {decimal} or {thousands}")
 
 
 class Reading(NamedTuple):
@@ -133,18 +136,19 @@ def _choose(cell: str, spelling: Spelling, otherwise: str) -> Reading:
     if not ways:
         raise Misfit(_why_no_number(cell) or otherwise)
     decimal = decimal_mark(spelling)
-    ambiguous = "could have a decimal or a thousands mark; give --decimal or --thousands"
     if len(ways) == 2 and str(ways[0].decimal) in spelling.doubted:
-        raise Misfit(ambiguous)
+        raise Misfit(_AMBIGUOUS)
     ways = [way for way in ways if decimal is None or way.decimal in (None, decimal)]
     if not ways:
-        raise Misfit(f"not written with the column's decimal mark '{decimal}'; see --decimal")
+        raise Misfit(f"not written with the column's decimal mark '{decimal}'; " + advice("see {decimal}"))
     if spelling.thousands is not None:
         ways = [way for way in ways if way.group in (None, GROUP_MARKS.get(spelling.thousands))]
         if not ways:
-            raise Misfit("not grouped with the column's thousands mark; see --thousands and --decimal")
+            raise Misfit(
+                advice("not grouped with the column's thousands mark; see {thousands} and {decimal}")
+            )
     if len(ways) == 2 and ways[0].decimal == ",":
-        raise Misfit(ambiguous)
+        raise Misfit(_AMBIGUOUS)
     return ways[0]
 
 

@@ -14,6 +14,7 @@ from inlade.mapping.casts.moments import readings_by_order
 from inlade.mapping.casts.numbers import decimal_mark, other_mark, readings
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.typed import is_string, unwrapped
+from inlade.messages import advice
 from inlade.model import metadata
 from inlade.model.conventions import column_conventions
 from inlade.model.feeds import FILE, LINE, Held, Layout
@@ -213,14 +214,17 @@ def _order(name: str, orders: _Orders, version_columns: VersionColumns) -> str |
         raise FeedError(
             f"Column {name!r} has dates in both orders: the day is first in {day_first.strip()!r} "
             f"({_place(name, day_first, version_columns)}), and the month in {month_first.strip()!r} "
-            f"({_place(name, month_first, version_columns)}). Mend the feed, or give --date-format dmy "
-            "or --date-format mdy; dates that cannot be read that way are then rejected."
+            f"({_place(name, month_first, version_columns)}). "
+            + advice(
+                "Mend the feed, or give {date_format:dmy} or {date_format:mdy}; dates that cannot be read "
+                "that way are then rejected."
+            )
         )
     if not orders.witnesses and orders.ambiguous is not None:
         raise FeedError(
             f"{_place(name, orders.ambiguous, version_columns)}: {orders.ambiguous.strip()!r} in column "
             f"{name!r} could have the day or the month first, and no other row settles it. "
-            "Give --date-format dmy or --date-format mdy."
+            + advice("Give {date_format:dmy} or {date_format:mdy}.")
         )
     return next(iter(orders.witnesses), None)
 

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from inlade.errors import UsageError
+from inlade.errors import OptionError, UsageError
 from inlade.mapping.casts.date_formats import compile_format
 from inlade.mapping.casts.zones import find_zone
+from inlade.messages import Interface, advice
 from inlade.model.feeds import Held
 from inlade.model.tables import Kind
 
@@ -26,18 +27,21 @@ class Spelling:
     typed: bool = field(default=False, kw_only=True)  # the cells are Inlade's texts of typed values
     stored: Kind | None = field(default=None, kw_only=True)  # what a database held the cells as
     held: Held = field(default=Held(0), kw_only=True)  # the same, for a workbook or JSON
+    interface: Interface = field(default=Interface.FLAGS, kw_only=True)  # in which reasons name options
 
 
 def check_spelling(spelling: Spelling) -> None:
     """Raise UsageError for options that no cell could be read by."""
     if spelling.decimal not in (None, ".", ","):
-        raise UsageError(f"--decimal must be '.' or ',', not {spelling.decimal!r}.")
+        raise OptionError("decimal", f"must be '.' or ',', not {spelling.decimal!r}.")
     if spelling.thousands and spelling.thousands not in GROUP_MARKS:
-        raise UsageError(
-            f"--thousands must be ',', '.', a space or an apostrophe, not {spelling.thousands!r}."
+        raise OptionError(
+            "thousands", f"must be ',', '.', a space or an apostrophe, not {spelling.thousands!r}."
         )
     if spelling.decimal and spelling.decimal == spelling.thousands:
-        raise UsageError(f"--decimal and --thousands are both {spelling.decimal!r}. They must differ.")
+        raise UsageError(
+            advice("{decimal} and {thousands} are both {}. They must differ.", repr(spelling.decimal))
+        )
     if spelling.date_format is not None:
         compile_format(spelling.date_format)
     if spelling.timezone is not None:

@@ -61,7 +61,7 @@ def _part(written: str, type: ColumnType, fit: Fit, label: str) -> str:
     try:
         text = fit(_QUOTING.sub(lambda found: found[2] or _ESCAPE.sub(r"\1\2", found[1]), written), type)
     except Misfit as misfit:
-        raise Misfit(f"in {label}: {misfit}") from None
+        raise Misfit(f"in {label}: " + str(misfit)) from None
     if text and not _NEEDS_QUOTES.search(text):
         return text
     return '"' + text.replace("\\", "\\\\").replace('"', '""') + '"'

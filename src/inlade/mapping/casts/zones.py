@@ -4,8 +4,9 @@ import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
 
-from inlade.errors import UsageError
+from inlade.errors import OptionError
 from inlade.mapping.casts.misfit import Misfit
+from inlade.messages import advice
 
 DAY = 86_400  # seconds
 DAYS_IN_400_YEARS = 146_097  # after which the calendar repeats, weekdays included
@@ -39,9 +40,9 @@ def find_zone(name: str) -> tzinfo:
             return ZoneInfo(name)
     except (Misfit, KeyError, ValueError, OSError):
         pass
-    raise UsageError(
-        f"--timezone {name!r} is no known zone. Give a name such as Europe/Berlin or UTC, "
-        "or an offset such as +02:00."
+    raise OptionError(
+        "timezone",
+        f"{name!r} is no known zone. Give a name such as Europe/Berlin or UTC, or an offset such as +02:00.",
     )
 
 
@@ -55,9 +56,9 @@ def offset_at_wall_time(zone: tzinfo, seconds: int) -> int:
     wall = _stand_in(seconds).replace(tzinfo=zone)
     before, after = _offset(wall), _offset(wall.replace(fold=1))
     if before < after:
-        raise Misfit("a time that the clocks of --timezone skip")
+        raise Misfit(advice("a time that the clocks of {timezone} skip"))
     if before > after:
-        raise Misfit("a time that the clocks of --timezone show twice; write its offset")
+        raise Misfit(advice("a time that the clocks of {timezone} show twice; write its offset"))
     return before
 
 

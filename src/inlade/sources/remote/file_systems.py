@@ -6,6 +6,7 @@ from urllib.parse import unquote, urlsplit
 import fsspec
 
 from inlade.errors import UsageError
+from inlade.messages import advice
 from inlade.model.extras import needing
 from inlade.model.urls import Access, Url
 
@@ -42,6 +43,6 @@ def open_file_system(url: Url, access: Access) -> tuple[Any, str]:
         raise UsageError(f"{url.origin} needs another package: {error}.") from error
     except ValueError as error:
         raise UsageError(
-            f"{url.origin} is no place of files. Use https, http, sftp, ftps, ftp or s3; for a database, "
-            "give --from-table or --query."
+            f"{url.origin} is no place of files. Use https, http, sftp, ftps, ftp or s3; "
+            + advice("for a database, give {from_table} or {query}.")
         ) from error

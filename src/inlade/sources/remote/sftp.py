@@ -16,6 +16,7 @@ import asyncssh
 from fsspec.asyn import get_loop
 
 from inlade.errors import FeedError
+from inlade.messages import advice, option
 from inlade.model.urls import Access
 
 T = TypeVar("T")
@@ -30,7 +31,7 @@ _PIECE = 2**20  # bytes, for which the server has the time of one answer
 
 @contextmanager
 def checking_host_key(
-    host: str, port: int, known_hosts: str | None, option: str
+    host: str, port: int, known_hosts: str | None, setting: str
 ) -> Iterator[str | asyncssh.SSHKnownHosts]:
     """Gives asyncssh's `known_hosts` for a connection that the block makes. With no file, none is trusted."""
     known = Path(known_hosts or "~/.ssh/known_hosts").expanduser()
@@ -41,7 +42,9 @@ def checking_host_key(
             raise
         raise FeedError(
             f"The host key of {host} is not in {known}, or has changed. Get it with `ssh-keyscan -p {port} "
-            f"{host}`, compare its fingerprint with the owner's, and add it there or to a file for {option}."
+            f"{host}`, compare its fingerprint with the owner's, and add it there or to a file for "
+            + setting
+            + "."
         ) from None
 
 
@@ -50,9 +53,9 @@ class Sftp:
         self._silence = silence
         for file in filter(None, (access.known_hosts, access.ssh_key)):
             if not Path(file).expanduser().is_file():
-                raise FeedError(f"There is no file {file}. Check --known-hosts and --ssh-key.")
+                raise FeedError(f"There is no file {file}. " + advice("Check {known_hosts} and {ssh_key}."))
         options: dict[str, Any] = {**login, **({"client_keys": [access.ssh_key]} if access.ssh_key else {})}
-        with checking_host_key(host, port, access.known_hosts, "--known-hosts") as known:
+        with checking_host_key(host, port, access.known_hosts, option("known_hosts")) as known:
             self._connection = self._wait(lambda: asyncssh.connect(host, port, known_hosts=known, **options))
         try:
             self._client = self._wait(

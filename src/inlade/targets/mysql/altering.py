@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from inlade.errors import UsageError
+from inlade.messages import advice, map_option
 from inlade.model.tables import Column, ColumnType, Kind, TableName
 from inlade.targets import ddl
 from inlade.targets.mysql.catalog import qualified, quoted
@@ -49,4 +50,7 @@ def add_columns(session: Session, name: TableName, columns: Sequence[Column]) ->
 def _check_names(names: Sequence[str]) -> None:
     for name in names:
         if len(name) > _LONGEST_NAME or not name.isprintable() or max(name) > "\uffff":
-            raise UsageError(f"MySQL cannot have the name {name!r}. Give another, with --map NAME=HEADER.")
+            raise UsageError(
+                f"MySQL cannot have the name {name!r}. "
+                + advice("Give another, with {}.", map_option("NAME"))
+            )

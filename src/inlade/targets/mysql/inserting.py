@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import TargetError
+from inlade.messages import advice, on_insert_option
 from inlade.model.tables import Column, Kind, Table
 from inlade.model.values import KEEP
 from inlade.targets.mysql.catalog import Relation, quoted
@@ -183,6 +184,6 @@ class _Insert:
         if self.relation.table.has_triggers or (is_unknown and column.name in self.relation.identity):
             raise TargetError(
                 f"MySQL does not say what it has stored in {self.relation.table.name}, which the feed fills "
-                "no unique key of. Fill one, as with --on-insert id=uuid()."
+                "no unique key of. " + advice("Fill one, as with {}.", on_insert_option("id", "uuid()"))
             )
         return pc.if_else(is_kept(cells), pa.scalar(column.constant_default, pa.string()), cells)

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from inlade.errors import TargetError, TransientError, UsageError
+from inlade.messages import advice
 from inlade.model.extras import needing
 from inlade.targets.mysql.urls import connect_arguments, public_address
 from inlade.targets.protocol import JOB_PREFIX, RowRefusedError
@@ -223,7 +224,8 @@ def sorted_error(error: Exception, address: str) -> TargetError:
 
 def _lock_timed_out(address: str) -> TransientError:
     return TransientError(
-        f"Another session of {address} held a lock for too long. Try again later, or raise --lock-timeout."
+        f"Another session of {address} held a lock for too long. "
+        + advice("Try again later, or raise {lock_timeout}.")
     )
 
 

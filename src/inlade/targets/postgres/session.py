@@ -12,6 +12,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from inlade.errors import TargetError, TransientError, UsageError
+from inlade.messages import advice
 from inlade.model.urls import has_mask
 from inlade.targets.postgres.keepalive import KeepAlive
 from inlade.targets.postgres.parameters import shown_parameters
@@ -198,7 +199,7 @@ class Session:
         if state == "55P03":
             return TransientError(
                 f"Another session of {self.address} held a lock for too long. "
-                "Try again later, or raise --lock-timeout."
+                + advice("Try again later, or raise {lock_timeout}.")
             )
         if state.startswith(_PASSING_STATES) or self._connection.broken:
             lost = "The connection was lost" if self._connection.broken else "The transaction was ended"

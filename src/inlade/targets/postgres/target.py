@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import TargetError, UsageError
+from inlade.messages import PASS, advice, map_option
 from inlade.model.tables import Check, Column, ColumnType, Folding, Kind, Table, TableName
 from inlade.targets import ddl
 from inlade.targets.locations import Location
@@ -347,7 +348,7 @@ class PostgresTarget:
             raise TargetError(
                 f"Row security may hide rows of the ledger {ledger} from this role, so it could not be told "
                 f"what has committed. Give the role a policy on {ledger} with USING (true), "
-                "or pass --ledger off."
+                + advice("or {} {ledger:off}.", PASS)
             )
 
     def mark(self, ledger: TableName, marker: Marker, watermark: str | None = None) -> None:
@@ -427,5 +428,6 @@ def _check_lengths(names: Sequence[str]) -> None:
     for name in names:
         if len(name.encode()) > _LONGEST_NAME or "\0" in name:
             raise UsageError(
-                f"PostgreSQL would cut the name {name!r}. Give a shorter one, with --map NAME=HEADER."
+                f"PostgreSQL would cut the name {name!r}. "
+                + advice("Give a shorter one, with {}.", map_option("NAME"))
             )

@@ -1,6 +1,7 @@
 """Keeps the markers that prove which transactions committed."""
 
 from inlade.errors import TargetError, UsageError
+from inlade.messages import advice
 from inlade.model.tables import TableName
 from inlade.targets.protocol import WATERMARK_START, Marker, RowRefusedError
 from inlade.targets.sqlite.connection import Connection, ReadOnlyError
@@ -94,10 +95,14 @@ def _sql_name(ledger: TableName) -> str:
 
 def _exists(connection: Connection, ledger: TableName) -> bool:
     if not in_main(ledger):
-        raise UsageError(f"SQLite has no schema {ledger.schema}. Give --ledger a plain table name.")
+        raise UsageError(
+            f"SQLite has no schema {ledger.schema}. " + advice("Give {ledger} a plain table name.")
+        )
     rows = connection.run("SELECT name FROM pragma_table_info(?, 'main')", [ledger.name])
     if rows and not {name for (name,) in rows} >= _COLUMNS:
-        raise UsageError(f"The table {ledger} exists and is no ledger. Name another with --ledger.")
+        raise UsageError(
+            f"The table {ledger} exists and is no ledger. " + advice("Name another with {ledger}.")
+        )
     return bool(rows)
 
 

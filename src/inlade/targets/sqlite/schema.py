@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby, takewhile
 
 from inlade.errors import UsageError
+from inlade.messages import advice
 from inlade.model.tables import (
     Check,
     Column,
@@ -117,7 +118,9 @@ def read_layout(connection: Connection, wanted: TableName) -> Layout | None:
     name, sort, root_page, sql = found[0]
     if not root_page:
         what = "a view" if sort == "view" else "a virtual table"
-        raise UsageError(f"{name} in {connection.path} is {what}. Name an ordinary table with --table.")
+        raise UsageError(
+            f"{name} in {connection.path} is {what}. " + advice("Name an ordinary table with {table}.")
+        )
 
     clauses = syntax.table_clauses(sql)
     declared = connection.run(

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from inlade.errors import InladeError, TargetError, UsageError
+from inlade.messages import advice
 from inlade.model.tables import Check, Column, ColumnType, Equality, Kind, Table, TableName
 from inlade.targets import ddl
 from inlade.targets.locations import Location
@@ -128,7 +129,7 @@ class SqliteTarget:
         if column.equality is Equality.COLLATION:
             raise UsageError(
                 f"The column {column.name} compares by the collation {column.collation}, which only its "
-                "application has. Choose another key with --key."
+                "application has. " + advice("Choose another key with {key}.")
             )
         if column.equality is Equality.EXACT:
             return values
