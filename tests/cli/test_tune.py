@@ -170,7 +170,7 @@ def test_no_watermark_moves(shop, cli):
         ("out", 2, "out is an export, which has no `partitions`."),
         ("empty", 2, "The dry run read no rows"),
         ("faulty", 1, "The dry run failed at load faulty. The hook hooks:fail raised ValueError"),
-        ("fatal", 1, "A helper process has died."),
+        ("fatal", 1, "helper process died."),
     ],
 )
 def test_what_cannot_be_timed_is_told(shop, cli, write, home, name, status, message):

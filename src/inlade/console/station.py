@@ -6,8 +6,8 @@ from typing import Self
 from inlade.accounts import audit
 from inlade.accounts.roles import Actor
 from inlade.console.acceptances import Acceptance, record_acceptances
+from inlade.console.errands import Errand, Errands
 from inlade.engine.editions import Editions
-from inlade.engine.errands import Errand, Errands
 from inlade.engine.helpers import Briefing
 from inlade.project.definitions import ProjectFile
 from inlade.runs.recording import Caller

@@ -5,13 +5,13 @@ import math
 import os
 import shutil
 import threading
-import time
 from functools import partial
 
 from inlade.engine.board import JobRow, RunRow, changing, patiently
 from inlade.engine.editions import Editions
 from inlade.engine.ending import Outcome, about, end_attempt, take_back
-from inlade.engine.helpers import Helper
+from inlade.engine.helpers import Cause, HelperLost
+from inlade.engine.job_attempts import attempt_job
 from inlade.history.store import History
 from inlade.model.options import parse_size
 from inlade.model.plans import PlanDefinition
@@ -19,10 +19,8 @@ from inlade.model.results import Status
 from inlade.plans.jobs import Kind
 from inlade.project.definitions import ProjectFile, ProjectImport
 
-_LOOK_AGAIN = 0.1  # seconds
 _BRIEF_JOB = 600  # the time-out of an event's hook, and of clearing up
 _LAST_WORD = 10  # that of an event's hook in a run that is being stopped
-_HEADROOM = 1.5  # the limit is what Inlade keeps to; a helper is killed only well past it
 
 
 class Supervisor:
@@ -68,39 +66,18 @@ class Supervisor:
     def _supervise(self, run: RunRow, row: JobRow, stop: threading.Event) -> Outcome:
         editions = self._editions.helpers
         helpers = editions.get(run.fingerprint) or next(reversed(editions.values()))
+        seconds, memory = self._limits(helpers.briefing.project, run, row)
+        threads = min(run.order.threads, len(run.order.imports), os.cpu_count() or 1)
+        spares = threads - 1 if row.job.kind is Kind.PLAN else 0
+        task = partial(attempt_job, str(row.ticket), run.attempts)
         try:
-            helper = helpers.take()
-        except (OSError, EOFError) as error:
-            return Outcome(Status.FAILED, f"No helper process could be started: {error}", may_pass=True)
-        helper.begin(str(row.ticket), run.attempts)
-        if row.job.kind is Kind.PLAN:
-            helpers.start(min(run.order.threads, len(run.order.imports), os.cpu_count() or 1) - 1)
-        outcome = self._watch(helper, stop, *self._limits(helpers.briefing.project, run, row))
-        if outcome.was_cut_off:
-            helper.kill()
+            return helpers.run(task, stop=stop, timeout=seconds, memory_limit=memory, spares=spares)
+        except HelperLost as lost:
             shutil.rmtree(
                 helpers.briefing.home.folder / "work" / f"{run.uuid}.{run.attempts}", ignore_errors=True
             )
-        else:
-            helpers.give_back(helper)
-        return outcome
-
-    def _watch(self, helper: Helper, stop: threading.Event, seconds: float, memory: str) -> Outcome:
-        cut_off = partial(Outcome, Status.FAILED, was_cut_off=True)
-        deadline, most = time.monotonic() + seconds, parse_size(memory) * _HEADROOM
-        while not stop.is_set():
-            try:
-                if outcome := helper.outcome(_LOOK_AGAIN):
-                    return outcome
-            except EOFError:
-                return cut_off(
-                    "The job's helper process died. Was it killed, or out of memory?", may_pass=True
-                )
-            if helper.memory > most:
-                return cut_off(f"The job went well past its `memory_limit` of {memory}, and was stopped.")
-            if time.monotonic() > deadline:
-                return cut_off(f"The job took more than its `timeout` of {seconds:g} s, and was stopped.")
-        return cut_off("The job was stopped.", may_pass=True)
+            was_cut_off = lost.cause is not Cause.NO_START
+            return Outcome(Status.FAILED, str(lost), may_pass=lost.is_transient, was_cut_off=was_cut_off)
 
     def _limits(self, project: ProjectFile, run: RunRow, row: JobRow) -> tuple[float, str]:
         """The run's own time-out is the dispatcher's to keep."""

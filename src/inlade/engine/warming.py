@@ -5,7 +5,7 @@ from importlib import import_module
 
 gc.set_threshold(200_000)  # as in the command: importing makes many objects, and no garbage
 for module in (
-    "engine.helping",
+    "engine.job_attempts",
     "project.reading",
     "sources.sql.postgres",
     "targets.postgres",

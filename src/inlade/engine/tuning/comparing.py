@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 from uuid import uuid4
 
-from inlade.engine.helpers import warm_up
+from inlade.engine.helpers import Briefing, warm_up
 from inlade.engine.reports import earlier_seconds
 from inlade.engine.tuning.jobs import Trial
 from inlade.engine.tuning.trials import Timing, timed
@@ -66,7 +66,8 @@ def tune(path: Path, request: Request, slots: int | None, rounds: int) -> Tuning
         own = replace(plan, threads=count) if is_plan else plan
         rules = {} if is_plan else {plan.name: dealt_into(_rule_of(project, plan.name), count)}
         own_slots = slots or max(usual_slots(), own.threads)
-        return Trial(_for_trial(project, rules), own, request, own_slots, home.folder, str(uuid4()))
+        briefing = Briefing(path, _for_trial(project, rules), {}, "", home, "tune")
+        return Trial(briefing, own, request, own_slots, str(uuid4()))
 
     logger.info("Warming up.")
     first = timed(trial_of(COUNTS[-1]), jobs)
@@ -78,7 +79,11 @@ def tune(path: Path, request: Request, slots: int | None, rounds: int) -> Tuning
     seconds = {count: round(median(own), 3) for count, own in times.items()}
     rows, writers = sum(each.read for each in first.results), heavy_writers(first.results)
     best = trial_of(count := recommended(seconds, writers if is_plan else 1))
-    lines = plan_lines(best.plan) if is_plan else import_lines(plan.name, _rule_of(best.project, plan.name))
+    lines = (
+        plan_lines(best.plan)
+        if is_plan
+        else import_lines(plan.name, _rule_of(best.briefing.project, plan.name))
+    )
     trials = [Tried(each, trial_of(each).slots, own) for each, own in seconds.items()]
     return Tuning(plan.name, setting, rows, writers, trials, count, lines)
 

@@ -1,12 +1,12 @@
 """What a trial's processes do: a job of the plan, or an import set."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from inlade.engine.tuning.processes import Ask
+from inlade.engine.helpers import Briefing, TaskContext
 from inlade.lake.shelf import Shelf
 from inlade.loading.context import RunContext
 from inlade.loading.sets.pools import SetState
@@ -16,7 +16,6 @@ from inlade.model.options import parse_size
 from inlade.model.plans import PlanDefinition, Request
 from inlade.model.results import ImportResult, Status
 from inlade.plans.jobs import Job
-from inlade.project.definitions import ProjectFile
 from inlade.runs.assembling import Databases
 from inlade.runs.jobs.assignments import Assignment, Checkpoint, Output
 from inlade.runs.jobs.performing import perform
@@ -27,28 +26,27 @@ from inlade.runs.lakes import open_lake
 class Trial:
     """One dry run. All that it writes is in `folder`, or else in the home under its `uuid`."""
 
-    project: ProjectFile
+    briefing: Briefing
     plan: PlanDefinition
     request: Request
     slots: int
-    home: Path
     uuid: str
 
     @property
     def folder(self) -> Path:
-        return self.home / "work" / self.uuid
+        return self.briefing.home.folder / "work" / self.uuid
 
     def context(self, attempt: int) -> RunContext:
         alias, limit = self.request.alias, parse_size(self.plan.memory_limit)
         return RunContext(
-            self.home,
+            self.briefing.home.folder,
             Shelf(self.folder),
             0,
             self.uuid,
             dry_run=True,
             memory_limit=limit,
             alias=alias,
-            urls=self.project.urls(alias),
+            urls=self.briefing.project.urls(alias),
             attempt=attempt,
         )
 
@@ -62,13 +60,17 @@ class Done:
     results: dict[tuple[str, int], ImportResult]
 
 
-def do_job(trial: Trial, job: Job, attempt: int, earlier: Mapping[str, tuple[Job, Done]], ask: Ask) -> Done:
+def do_job(
+    trial: Trial, job: Job, attempt: int, earlier: Mapping[str, tuple[Job, Done]], helper: TaskContext
+) -> Done:
     """`earlier` has all jobs that have ended, in that order."""
-    run, desk, project = trial.context(attempt), _Desk(), trial.project
-    run.set_pool = partial(_Sets, run, trial.slots, ask)
+    run, desk, project = trial.context(attempt), _Desk(), trial.briefing.project
+    run.set_pool = partial(_Sets, run, trial.slots, helper.ask)
     written = {project.imports[name].connection for name in trial.plan.names if name in project.imports}
     with (
-        open_lake(trial.home, project.lake, dry_run=True, overlay=trial.folder / "lake") as lake,
+        open_lake(
+            helper.briefing.home.folder, project.lake, dry_run=True, overlay=trial.folder / "lake"
+        ) as lake,
         closing(Databases(project, run.alias)) as databases,
     ):
         for _, done in earlier.values():
@@ -86,8 +88,8 @@ def do_job(trial: Trial, job: Job, attempt: int, earlier: Mapping[str, tuple[Job
     return Done(ending.status, error, ending.output, rehearsed, desk.recorded)
 
 
-def do_set(trial: Trial, folder: Path, task: SetTask, _: Ask) -> SetOutput:
-    definition, own = trial.project.imports[task.name].definition, folder / str(task.number)
+def do_set(trial: Trial, folder: Path, task: SetTask, _: TaskContext) -> SetOutput:
+    definition, own = trial.briefing.project.imports[task.name].definition, folder / str(task.number)
     return work_on(task, definition, trial.context(0), folder / task.file, own, lambda _: None)
 
 
@@ -108,7 +110,7 @@ class _Desk:
 class _Sets:
     """The slots are the whole trial's, so the command hands the sets out."""
 
-    def __init__(self, run: RunContext, slots: int, ask: Ask, _name: str) -> None:
+    def __init__(self, run: RunContext, slots: int, ask: Callable[..., list[SetState]], _name: str) -> None:
         self.folder = run.scratch / f"sets-{run.serial('sets')}"
         self.slots = slots
         self._ask = ask
@@ -117,8 +119,7 @@ class _Sets:
         self._ask(self.folder, task)
 
     def states(self) -> list[SetState]:
-        states: list[SetState] = self._ask(self.folder, None)
-        return states
+        return self._ask(self.folder, None)
 
     def fetch(self, output: SetOutput) -> Path:
         return self.folder / output.folder

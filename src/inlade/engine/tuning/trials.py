@@ -1,6 +1,7 @@
 """Running one trial: as many jobs and sets at once as a worker would."""
 
 import shutil
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,8 +10,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from inlade.engine.helpers import Helpers
 from inlade.engine.tuning.jobs import Done, Trial, do_job, do_set
-from inlade.engine.tuning.processes import Processes
 from inlade.errors import InladeError
 from inlade.loading.sets.pools import SetState
 from inlade.loading.sets.tasks import SetOutput, SetTask
@@ -42,7 +43,8 @@ class _Running:
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
         self._threads = min(trial.plan.threads, trial.slots)
-        self._processes = Processes()
+        self._helpers, self._stop = Helpers(trial.briefing), threading.Event()
+        self._run_task = partial(self._helpers.run, stop=self._stop, answer=self._see_to_sets)
         self._for_jobs = ThreadPoolExecutor(self._threads)
         self._for_sets = ThreadPoolExecutor(trial.slots)
         self._sets: dict[Path, list[tuple[SetTask, Future[SetOutput]]]] = defaultdict(list)
@@ -57,7 +59,7 @@ class _Running:
                 is_due = all(edge.job in ended for edge in job.after)
                 if is_due and len(running) < self._threads and fits(job, list(running.values())):
                     work = partial(do_job, self._trial, waiting.pop(number), number, dict(ended))
-                    running[self._for_jobs.submit(self._processes.call, work, self._see_to_sets)] = job
+                    running[self._for_jobs.submit(self._run_task, work)] = job
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 job, done = running.pop(future), future.result()
                 if done.error:
@@ -71,13 +73,16 @@ class _Running:
         return Timing(time.perf_counter() - start, list(results.values()), untimed)
 
     def close(self) -> None:
-        self._processes.close()
+        self._stop.set()
+        self._helpers.close()
         for threads in (self._for_jobs, self._for_sets):
             threads.shutdown(cancel_futures=True)
 
     def _needs_writes(self, job: Job) -> bool:
         """A query does not see a dry run's rows, and a table that a dry run creates is gone again."""
-        creating = {f"load {name}" for name, e in self._trial.project.imports.items() if e.definition.create}
+        creating = {
+            f"load {name}" for name, e in self._trial.briefing.project.imports.items() if e.definition.create
+        }
         return any(part.reads for part in job.parts) or any(edge.job in creating for edge in job.after)
 
     def _see_to_sets(self, folder: Path, task: SetTask | None) -> list[SetState]:
@@ -85,7 +90,7 @@ class _Running:
         if task is None:
             return [_state(*each) for each in self._sets[folder]]
         work = partial(do_set, self._trial, folder, task)
-        self._sets[folder].append((task, self._for_sets.submit(self._processes.call, work)))
+        self._sets[folder].append((task, self._for_sets.submit(self._run_task, work)))
         return []
 
 

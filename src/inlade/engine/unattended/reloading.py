@@ -10,7 +10,7 @@ from pathlib import Path
 from inlade.engine.alerts import PROJECT, clear_alert, post, raise_alert
 from inlade.engine.board import changing
 from inlade.engine.editions import Editions
-from inlade.engine.helpers import Briefing, Helpers
+from inlade.engine.helpers import Briefing, Cause, HelperLost, Helpers, TaskContext
 from inlade.engine.orders import order_for
 from inlade.errors import InladeError, UsageError
 from inlade.history.store import History
@@ -93,7 +93,7 @@ class Reloader:
         check_schedules(current.path, project)
         helpers = Helpers(edited)
         if project.hooks:
-            helpers.try_hooks(_TIME_TO_IMPORT)
+            _try_hooks(helpers)
         return helpers
 
     def _stamp(self) -> Stamp:
@@ -116,6 +116,25 @@ def check_schedules(path: Path, project: ProjectFile) -> None:
             raise UsageError(
                 f"{project.duties[each.plan].place}: The schedule {each.key} cannot run. {error}"
             ) from None
+
+
+def _try_hooks(helpers: Helpers) -> None:
+    """Raises if one cannot be imported."""
+    try:
+        helpers.run(_import_hooks, timeout=_TIME_TO_IMPORT)
+    except InladeError as error:
+        helpers.close()
+        cause = error.cause if isinstance(error, HelperLost) else None
+        if cause is Cause.TIMEOUT:
+            raise UsageError(f"Importing the hooks took more than {_TIME_TO_IMPORT} s.") from None
+        if cause is Cause.DEATH:
+            raise UsageError("Importing the hooks has ended the process.") from None
+        raise
+
+
+def _import_hooks(helper: TaskContext) -> None:
+    for hook in sorted(helper.briefing.project.hooks, key=str):
+        hook.resolve()
 
 
 def _each_once(patterns: Iterable[str], files: Iterable[str]) -> set[Path]:

@@ -1,26 +1,18 @@
-"""The life of a helper process: it does the jobs that it is handed, and dies with its worker."""
+"""One attempt at a job, as a task for a helper process."""
 
-import logging
-import multiprocessing
 import os
 import shutil
-import signal
-import sys
-import threading
 from contextlib import closing, suppress
 from functools import partial
-from multiprocessing.connection import Connection, wait
-from typing import NoReturn, TextIO, cast
 
 from inlade.engine import logs
 from inlade.engine.board import Board, JobRow, RunRow, looking, patiently
 from inlade.engine.desks import JobDesk, LostJob
 from inlade.engine.ending import Outcome, about, may_retry
-from inlade.engine.helpers import Briefing
-from inlade.engine.keeping import Keeper
+from inlade.engine.helpers import TaskContext, die
 from inlade.engine.reports import earlier_seconds
 from inlade.engine.set_jobs import JobSets, sets_folder
-from inlade.errors import InladeError, StorageError, UsageError
+from inlade.errors import InladeError, UsageError
 from inlade.history.schema import jobs
 from inlade.loading.context import RunContext
 from inlade.loading.sets.tasks import SetTask, work_on
@@ -30,7 +22,6 @@ from inlade.model.plain import from_plain, to_plain
 from inlade.model.plans import PlanDefinition
 from inlade.model.results import Status
 from inlade.plans.jobs import Job, Kind
-from inlade.project.hook_modules import pin
 from inlade.project.identities import as_identity
 from inlade.project.option_keys import with_project_keys
 from inlade.project.requests import plan_for
@@ -43,99 +34,41 @@ from inlade.runs.lakes import open_lake
 from inlade.runs.planning import plan_jobs
 from inlade.targets.protocol import JOB_PREFIX
 
-logger = logging.getLogger("inlade")
 
-_LOOK_UP = 1  # seconds between reports of progress
-
-
-def settle_in(briefing: Briefing) -> Keeper:
-    """Make this process one that hooks may run in."""
-    os.setsid()
-    for number in (signal.SIGINT, signal.SIGTERM):  # its worker decides when it stops
-        signal.signal(number, lambda *_: None)
-    sys.stdout = sys.stderr
-    os.dup2(2, 1)
-    keeper = Keeper(briefing.home.history())
-    if briefing.log_format:
-        logs.configure(briefing.log_format)
-        logging.getLogger().addHandler(keeper)
-        sys.stdout = sys.stderr = cast(TextIO, logs.Prints())
-    pin(briefing.code)
-    return keeper
+def get_ready(helper: TaskContext) -> None:
+    """Do what is slow only the first time, while a new helper has no task."""
+    with suppress(InladeError), looking(helper.history) as board:
+        board.job_with("")
+        board.open_runs()
+    for kind in (Checkpoint, Output):
+        from_plain(kind, {})
+    unused = helper.briefing.home.folder / "work" / "unused"
+    Workspace(unused, parse_size(PlanDefinition.memory_limit)).close()
 
 
-def serve(pipe: Connection, briefing: Briefing) -> NoReturn:
-    helper = _Helper(briefing, settle_in(briefing))
-    threading.Thread(target=helper.watch, daemon=True).start()
+def attempt_job(ticket: str, attempt: int, helper: TaskContext) -> Outcome:
+    os.environ["PGAPPNAME"] = JOB_PREFIX + ticket
     try:
-        if not pipe.poll(0.01):
-            helper.get_ready()
-        while True:
-            pipe.send(helper.attempt(*pipe.recv()))
-    finally:
+        return _Attempt(helper).run(ticket, attempt)
+    except LostJob:
         die()
+    except InladeError as error:
+        return _outcome(Ending(Status.FAILED, error, is_wrong_usage=isinstance(error, UsageError)))
 
 
-def die() -> NoReturn:
-    os.killpg(0, signal.SIGKILL)
-    raise SystemExit
+class _Attempt:
+    def __init__(self, helper: TaskContext) -> None:
+        self._helper = helper
+        self._briefing = helper.briefing
+        self._project = helper.briefing.project
+        self._history = helper.history
 
-
-class _Helper:
-    def __init__(self, briefing: Briefing, keeper: Keeper) -> None:
-        self._keeper = keeper
-        self._briefing = briefing
-        self._project = briefing.project
-        self._history = keeper.history
-        self._desk: JobDesk | None = None
-
-    def get_ready(self) -> None:
-        with suppress(InladeError), looking(self._history) as board:
-            board.job_with("")
-            board.open_runs()
-        for kind in (Checkpoint, Output):
-            from_plain(kind, {})
-        Workspace(
-            self._briefing.home.folder / "work" / "unused", parse_size(PlanDefinition.memory_limit)
-        ).close()
-
-    def watch(self) -> None:
-        """A worker that is paused cannot tell its helper that another has taken over."""
-        worker = multiprocessing.parent_process()
-        assert worker is not None
-        while not wait([worker.sentinel], _LOOK_UP):
-            self._keeper.flush()
-            with suppress(StorageError):
-                if (desk := self._desk) and not desk.report() and desk is self._desk:
-                    break
-        die()
-
-    def attempt(self, ticket: str | None, attempt: int) -> Outcome:
-        logs.ids = {"worker": self._briefing.worker}
-        try:
-            if ticket is None:
-                for hook in sorted(self._briefing.project.hooks, key=str):
-                    hook.resolve()
-                return Outcome(Status.SUCCEEDED)
-            os.environ["PGAPPNAME"] = JOB_PREFIX + ticket
-            return self._attempt(ticket, attempt)
-        except LostJob:
-            die()
-        except InladeError as error:
-            return _outcome(Ending(Status.FAILED, error, is_wrong_usage=isinstance(error, UsageError)))
-        except Exception as error:
-            logger.exception("A job met a fault in Inlade. Please report it.")
-            return Outcome(Status.FAILED, f"Unexpected {type(error).__name__}.", was_cut_off=True)
-        finally:
-            self._desk = None
-            sys.stdout.flush()
-            self._keeper.flush()
-
-    def _attempt(self, ticket: str, attempt: int) -> Outcome:
+    def run(self, ticket: str, attempt: int) -> Outcome:
         run, row = patiently(partial(self._look_up, ticket))
         logs.ids |= about(run, row)
         self._project = as_identity(self._briefing.project, run.order.request.run_as)
-        self._desk = desk = JobDesk(self._history, run, row, self._briefing.home.shelf())
+        desk = JobDesk(self._history, run, row, self._briefing.home.shelf())
+        self._helper.heartbeat = desk.report  # a paused worker cannot tell it that another has taken over
         alias, home = run.order.request.alias, self._briefing.home.folder
         context = RunContext(
             home,
