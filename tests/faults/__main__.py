@@ -29,25 +29,27 @@ _COLUMNS = {
 
 def _options():
     parser = argparse.ArgumentParser(prog="make faults", description="Strike a plan with seeded faults.")
-    parser.add_argument("--rounds", type=int, default=17 * len(FAULTS), help="default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=15 * len(FAULTS), help="default: %(default)s")
     parser.add_argument("--first", type=int, default=0, help="the first round's seed")
     parser.add_argument("--seed", type=int, nargs="+", help="play just these rounds")
     parser.add_argument("--fault", default="", help="only the faults that have this in their name")
     parser.add_argument("--no-mounts", action="store_true", help="limit file sizes, and fill no tmpfs")
+    parser.add_argument("--no-namespaces", action="store_true", help="silence relays, and drop no packets")
     options = parser.parse_args()
     if not any(options.fault in name for name in FAULTS):
         parser.error(f"the faults are: {', '.join(FAULTS)}")
     return options
 
 
-def _rounds(seeds, mounts):
+def _rounds(seeds, mounts, namespaces):
     """A round that has failed may have left anything behind, so the next has a new rig."""
     waiting = deque(seeds)
     while waiting:
-        with running_rig(mounts) as rig:
+        with running_rig(mounts, namespaces) as rig:
             trial = Trial(rig)
             disk = "a tmpfs" if rig.has_disks else "a limit on the size of files"
-            print(f"Without a fault, a run takes {trial.span:.1f} s. A full disk is {disk}.", flush=True)
+            print(f"Without a fault, a run takes {trial.span:.1f} s. A full disk is {disk}.")
+            print(rig.network.description, flush=True)
             while waiting:
                 seed = waiting.popleft()
                 try:
@@ -88,11 +90,12 @@ def _table(rounds):
 
 def main():
     options, began, rounds = _options(), time.monotonic(), []
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # servers and mounts are to be cleared away
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the rig is cleared away
     logging.getLogger("inlade").setLevel(logging.CRITICAL)
     os.environ.pop("INLADE_HOME", None)
     wanted = (seed for seed in count(options.first) if options.fault in fault_of(seed))
-    for played in _rounds(options.seed or islice(wanted, options.rounds), not options.no_mounts):
+    seeds = options.seed or islice(wanted, options.rounds)
+    for played in _rounds(seeds, not options.no_mounts, not options.no_namespaces):
         rounds.append(played)
         print(_line(played), flush=True)
     print(f"\n{_table(rounds)}\n\n{len(rounds)} rounds in {(time.monotonic() - began) / 60:.0f} minutes.")

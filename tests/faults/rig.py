@@ -1,4 +1,4 @@
-"""Two PostgreSQL servers, a relay before each, small disks and two workers."""
+"""Two PostgreSQL servers, a relay before each, small disks, and two workers that can be cut off."""
 
 import shutil
 import tempfile
@@ -14,6 +14,7 @@ from support.proxy import relaying
 import inlade
 from faults import shop
 from faults.disks import small_disk
+from faults.network import WORKERS, running_network
 
 LEASE = 2  # seconds
 
@@ -39,9 +40,10 @@ class Store:
 
 
 class Rig:
-    def __init__(self, stack, folder, mounts):
+    def __init__(self, stack, folder, mounts, namespaces):
         self.disk = folder / "inlade"  # with the lake and the workers' homes
         self.target, self.state = Store(stack, folder / "target"), Store(stack, folder / "state")
+        self.network = stack.enter_context(running_network([self.target.relay, self.state.relay], namespaces))
         self.has_disks = stack.enter_context(small_disk(self.disk)) and mounts
         (project := folder / "project").mkdir()
         for name, lines in shop.FEEDS.items():
@@ -54,7 +56,7 @@ class Rig:
         self.target.db.execute(shop.SCHEMA)
         self.project = inlade.Project.open(project)
         self.site = stack.enter_context(closing(sites.Site(self.target.db, project, None)))
-        self.workers = [self._start_worker(place) for place in range(2)]
+        self.workers = [self._start_worker(place) for place in range(WORKERS)]
 
     def reset(self):
         self.target.db.execute(shop.START)
@@ -68,6 +70,10 @@ class Rig:
         worker.wait()
         place = self.workers.index(worker)
         self.workers[place] = self._start_worker(place)
+
+    def partition(self, worker, stores):
+        """Cut the worker and its helpers off from these databases, until the block ends."""
+        return self.network.partition(self.workers.index(worker), [store.relay for store in stores])
 
     def processes(self, worker=None):
         """Those of one worker, or of both. Each worker comes before its helpers."""
@@ -100,16 +106,17 @@ class Rig:
 
     def _start_worker(self, place):
         """Each has a home of its own, as on another machine."""
-        env = {"INLADE_HOME": str(self.disk / f"home-{place}")}
+        prefix, env = self.network.launch(place)
+        env["INLADE_HOME"] = str(self.disk / f"home-{place}")
         if not self.has_disks:  # under a limit on the size of files, Python may cache half a module
             env["PYTHONDONTWRITEBYTECODE"] = "1"
-        return self.site.start("worker", "--slots", 2, env=env)
+        return self.site.start("worker", "--slots", 2, env=env, prefix=prefix)
 
 
 @contextmanager
-def running_rig(mounts=True):
-    """Without `mounts`, a full disk is a limit on the size of files, as where mounting is not permitted."""
+def running_rig(mounts=True, namespaces=True):
+    """Without `mounts` or `namespaces`, the rig is as on a machine that does not permit them."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="inlade-faults-")))
         folder.chmod(0o711)  # the servers may run under another account
-        yield Rig(stack, folder, mounts)
+        yield Rig(stack, folder, mounts, namespaces)

@@ -60,7 +60,7 @@ def kill_worker(scene):
 def kill_helper(scene):
     def at_work():
         # A helper leads a process group. One that waits for a job is asleep, and has no way to the target.
-        port = scene.rig.target.relay.server_address[1]
+        port = scene.rig.target.relay.port
         for each in scene.chance.sample(found := scene.rig.processes(), len(found)):
             with suppress(psutil.NoSuchProcess, ProcessLookupError):
                 if os.getpgid(each.pid) == each.pid and (
@@ -132,6 +132,25 @@ def _cut(scene, relay):
     for link in links:
         link.cut()
     return scene.is_open() and f"{len(links)} of its connections"
+
+
+def partition(scene):
+    rig, chance = scene.rig, scene.chance
+    stores = chance.choice([[rig.state], [rig.target], [rig.state, rig.target]])
+    is_long, outlasts_run, share = chance.random() < 2 / 3, chance.random() < 0.5, chance.random()
+    if not (worker := scene.moment()):
+        return None
+    with rig.partition(worker, stores):
+        if worker not in (busy for _, busy in rig.running(scene.run)):
+            return None
+        length = "past the lease" if is_long else "within the lease"
+        time.sleep(LEASE * (1 + share if is_long else 0.1 + share / 2))
+        if is_long and rig.state in stores:
+            eventually(lambda: not rig.is_listed(worker))
+            if outlasts_run:  # the other worker must need nothing that this one holds
+                length = "until the run has ended"
+                scene.until(lambda: False)
+    return f"from the {' and the '.join(store.disk.name for store in stores)}, {length}"
 
 
 def cut_target_commit(scene):
@@ -242,4 +261,5 @@ FAULTS = {
     "cut in the state's COMMIT": cut_state_commit,
     "full disk": fill_disk,
     "application writer": write_beside,
+    "partition": partition,
 }

@@ -1,4 +1,4 @@
-"""A relay to the test's own database that cuts connections at a chosen moment."""
+"""A relay to the test's own database that cuts connections at a chosen moment, or goes silent."""
 
 import select
 import socket
@@ -14,7 +14,8 @@ class _Link(socketserver.BaseRequestHandler):
     has_marked = False  # its transaction has put a marker in the ledger
 
     def handle(self):
-        relay = self.server
+        relay = self.server.relay
+        self.server.passing.wait()
         with suppress(OSError), socket.create_connection(("127.0.0.1", relay.upstream)) as server:
             for end in (self.request, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -31,12 +32,13 @@ class _Link(socketserver.BaseRequestHandler):
 
     def _pass_on(self, server):
         sender = select.select([self.request, server], [], [])[0][0]
+        self.server.passing.wait()
         if not (data := sender.recv(1 << 16)):
             return False
         if is_request := sender is self.request:
             self.said = data
             self.has_marked |= b"(run, import_name, part, watermark)" in data
-        if self.server.cuts(self, data, is_request):
+        if self.server.relay.cuts(self, data, is_request):
             return False
         if not is_request and (b"COMMIT\0" in data or b"ROLLBACK\0" in data):
             self.has_marked = False
@@ -44,22 +46,50 @@ class _Link(socketserver.BaseRequestHandler):
         return True
 
 
+class _Entrance(socketserver.ThreadingTCPServer):
+    """One address at which a relay listens."""
+
+    def __init__(self, relay, listener):
+        super().__init__(listener.getsockname(), _Link, bind_and_activate=False)
+        self.socket.close()
+        self.socket, self.relay, self.passing = listener, relay, threading.Event()
+        self.passing.set()
+
+    @contextmanager
+    def silenced(self):
+        """Nothing is passed on until the block ends, not even the start or the end of a connection."""
+        self.passing.clear()
+        try:
+            yield
+        finally:
+            self.passing.set()
+
+
+class Relay:
+    def __init__(self, database, port, cuts):
+        self.upstream, self.port, self.cuts, self.links = database.server.port, port, cuts, set()
+        self.url = database.url.replace(f":{self.upstream}/", f":{port}/")
+
+    @contextmanager
+    def serving(self, listener):
+        """Relay the connections that come to a listening socket."""
+        with _Entrance(self, listener) as entrance:
+            threading.Thread(target=entrance.serve_forever, args=(0.01,)).start()
+            try:
+                yield entrance
+            finally:
+                entrance.shutdown()
+                for link in list(self.links):
+                    link.cut()
+
+
 @contextmanager
 def relaying(database, cuts=lambda link, data, is_request: False):
     """Where the relay's `cuts` says so, that data is not passed on, and the connection ends."""
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Link, bind_and_activate=False) as relay:
-        relay.request_queue_size = 128
-        relay.server_bind()
-        relay.server_activate()
-        relay.upstream, relay.cuts, relay.links = database.server.port, cuts, set()
-        relay.url = database.url.replace(f":{relay.upstream}/", f":{relay.server_address[1]}/")
-        threading.Thread(target=relay.serve_forever, args=(0.01,)).start()
-        try:
-            yield relay
-        finally:
-            relay.shutdown()
-            for link in list(relay.links):
-                link.cut()
+    listener = socket.create_server(("127.0.0.1", 0))
+    relay = Relay(database, listener.getsockname()[1], cuts)
+    with relay.serving(listener):
+        yield relay
 
 
 @contextmanager

@@ -72,11 +72,11 @@ class Site:
         self.write("hooks.py", HOOKS + dedent(hooks))
         self.project = inlade.Project.open(self.write("inlade.yaml", head + dedent(text)))
 
-    def start(self, *arguments, folder=None, env=None):
+    def start(self, *arguments, folder=None, env=None, prefix=()):
         log = self.folder / f"{len(self._processes)}.log"
         with log.open("wb") as errors, log.with_suffix(".out").open("wb") as output:
             process = subprocess.Popen(
-                [sys.executable, "-m", "inlade", *map(str, arguments)],
+                [*prefix, sys.executable, "-m", "inlade", *map(str, arguments)],
                 cwd=folder or self.folder,
                 env=os.environ | (env or {}),
                 stdout=output,
