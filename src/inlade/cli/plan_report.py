@@ -14,7 +14,7 @@ from inlade.plans.jobs import Edge, Job, Kind
 if TYPE_CHECKING:
     from inlade.engine.explaining import Explanation
 
-_ENDS = (Kind.POST_LOAD, Kind.AFTER)
+_ENDS = (Kind.POST_LOAD, Kind.GATE, Kind.AFTER)
 
 
 def order(explanation: "Explanation") -> list[str]:
@@ -50,7 +50,9 @@ def _notes(job: Job) -> Iterator[str]:
         )
     for part in (each for each in job.parts if each.without):
         yield f"inserts the new rows of {part.name} without {', '.join(part.without)}"
-    if job.kind in _ENDS:
+    if job.kind is Kind.GATE:
+        yield "blocks the later groups if a job of this one has failed"
+    elif job.kind in _ENDS:
         yield f"after all jobs of the {'group' if job.group else 'plan'}"
     else:
         yield from (f"after {edge.job}: {edge.reason}" for edge in job.after)
@@ -69,10 +71,13 @@ def mermaid(explanation: "Explanation") -> list[str]:
         )
     followed = {(edge.job, job.group) for job in jobs if job.kind not in _ENDS for edge in job.after}
     followed |= {(edge.job, None) for job in jobs if job.kind is not Kind.AFTER for edge in job.after}
+    gates = {job.name: job.after[-1:] for job in jobs if job.kind is Kind.GATE}
     for job in jobs:
         # The end of a group follows all its jobs; the last of them are enough to show that.
         edges = [edge for edge in job.after if job.kind not in _ENDS or (edge.job, job.group) not in followed]
-        lines += [f"  {ids[edge.job]} {_arrow(job, edge)} {ids[job.name]}" for edge in edges]
+        lines += [
+            f"  {ids[edge.job]} {_arrow(job, edge)} {ids[job.name]}" for edge in gates.get(job.name, edges)
+        ]
     path = ",".join(ids[job.name] for job in explanation.critical_path)
     return [*lines, "  classDef critical stroke-width:3px", f"  class {path} critical"]
 

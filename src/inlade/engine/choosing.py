@@ -27,14 +27,10 @@ def run(
     is_for_workers = is_for_workers or any(each.definition.partitions or each.timeout for each in imports)
     if dry_run and plan.source:
         raise UsageError("An extract writes only to the lake, so it has no dry run.")
-    if not is_for_workers:
+    if dry_run or not is_for_workers:
         from inlade.runs.projects import run_imports
 
         return run_imports(path, as_identity(project, request.run_as), plan, request, dry_run, progress)
-    if dry_run:
-        from inlade.runs.rehearsing import rehearse
-
-        return rehearse(path, as_identity(project, request.run_as), plan, request, progress)
     began = time.monotonic()
     # On one machine there is seldom a shared worker, so this one's start overlaps with the imports below.
     with nullcontext() if detach or project.state else closing(OwnWorker(path)) as ready:

@@ -10,6 +10,7 @@ from inlade.model.results import ImportResult, Status
 
 NOT_PRUNED = "The rows were loaded, but the process was killed before any was pruned. Run the import again."
 HOOK_NOT_ENDED = "The rows were written, but the process was killed before the `after` hook had ended."
+ONLY_FIRST_PASS = "It was stopped after its first pass, whose new rows lack their references. Run it again."
 NOT_COMMITTED = "The process was killed before its COMMIT, so nothing of this import was written."
 IN_DOUBT = (
     "The process was killed during COMMIT, and the database's ledger cannot be read to tell whether the rows "
@@ -19,7 +20,7 @@ IN_DOUBT = (
 
 @dataclass(frozen=True)
 class Recovery:
-    unfinished: str | None = None  # the error of an import that is recorded as loaded, and has more to do
+    unfinished: str | None = None  # the error of an import that has committed, and has more to do
     origins: tuple[dict[str, Any], ...] = ()  # the transactions that are about to commit
     committed: ImportResult | None = None  # the outcome if they do
 
@@ -32,7 +33,7 @@ class Recovery:
         """The outcome if nothing has committed since the import was recorded."""
         if recorded.status.has_ended:
             return if_killed(recorded, self.unfinished)
-        return replace(recorded, status=Status.FAILED, error=NOT_COMMITTED)
+        return replace(recorded, status=Status.FAILED, error=self.unfinished or NOT_COMMITTED)
 
 
 def if_killed(result: ImportResult, unfinished: str | None) -> ImportResult:

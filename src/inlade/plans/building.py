@@ -3,13 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from graphlib import TopologicalSorter
 
 from inlade.errors import UsageError
 from inlade.model.definitions import Mode
 from inlade.model.plans import PlanDefinition
 from inlade.model.sources import Source
-from inlade.plans.graph import Extraction, Graph, Node, Step
+from inlade.plans.graph import Extraction, Graph, Node, Step, in_order
 from inlade.plans.jobs import Edge, Hold, Job, Kind, Part
 
 _UNKNOWN_SECONDS = {Kind.EXTRACT: 1.0, Kind.LOAD: 1.0}
@@ -24,10 +23,10 @@ def jobs_of(
 ) -> list[Job]:
     """Each comes after those that it follows. `seconds` has what earlier runs took for each."""
     jobs = _Builder(plan, nodes, graph, max_jobs).build()
-    order = list(
-        TopologicalSorter(
-            {job.name: [each.job for each in job.after] for job in jobs.values()}
-        ).static_order()
+    groups = {group.name: place for place, group in enumerate(plan.groups)}
+    ranks = {name: (groups.get(str(job.group), -1), place) for place, (name, job) in enumerate(jobs.items())}
+    order = in_order(
+        {name: [edge.job for edge in job.after] for name, job in jobs.items()}, ranks.__getitem__
     )
     following: dict[str, float] = defaultdict(float)
     for name in reversed(order):
@@ -35,11 +34,7 @@ def jobs_of(
         job = jobs[name] = replace(jobs[name], seconds=own, remaining=own + following[name])
         for edge in job.after:
             following[edge.job] = max(following[edge.job], job.remaining)
-    places = {group.name: place for place, group in enumerate(plan.groups)}
-    ordered = (jobs[name] for name in order)
-    return sorted(
-        ordered, key=lambda job: places.get(str(job.group), len(places) if job.kind is Kind.AFTER else -1)
-    )
+    return [jobs[name] for name in order]
 
 
 def jobs_of_source(plan: PlanDefinition, source: Source, max_jobs: Mapping[str, int]) -> list[Job]:
@@ -108,7 +103,13 @@ class _Builder:
             )
             name = f"post-load {group.name}"
             self._add(Job(name, Kind.POST_LOAD, group.name, parts, (*gate, *ends), connections=everywhere))
-            gate = [Edge(name, f"group {group.name} comes first")]
+            if group is not plan.groups[-1]:
+                # Post-load work follows a failure too, so one more job stands for the group's success.
+                ends = tuple(
+                    Edge(earlier, "its group must succeed") for earlier in (*(j.name for j in own), name)
+                )
+                self._add(Job(name := f"end of group {group.name}", Kind.GATE, group.name, after=ends))
+                gate = [Edge(name, f"group {group.name} comes first")]
         if plan.after:
             ends = tuple(Edge(name, "the `after` hook comes last") for name in self._jobs)
             self._add(Job("after", Kind.AFTER, after=ends, connections=everywhere))
@@ -129,8 +130,8 @@ class _Builder:
         ]
 
     def _job_of(self, step: Step) -> str:
-        group = self._plan.groups[self._nodes[step.name].group]
-        if group.is_atomic:
+        node = self._nodes[step.name]
+        if (group := self._plan.groups[node.group]).is_atomic and node.mode is not None:
             return f"load group {group.name}"
         return f"load {step.name}" + " (first pass)" * step.is_first_pass
 
@@ -163,9 +164,7 @@ class _Builder:
             return Part(node.name, node.load, without=left_out, fault=node.fault)
         users = (self._nodes[each] for each in self._users.get(node.name, ()))
         later = tuple(dict.fromkeys(table for each in users for _, table in each.places))
-        reads = tuple(
-            each.on.name for each in self._graph.steps[step] if each.reference and each.reference.is_reading
-        )
+        reads = tuple(edge.on.name for edge in self._graph.steps[step] if edge.reads and edge.blocks)
         is_apart = node.name in self._prune_groups
         return Part(
             node.name,
@@ -186,10 +185,14 @@ class _Builder:
         nodes = [each for each in self._nodes.values() if each.group == number and each.is_extracted_ahead]
         readers = Counter(feed for node in nodes for feed in {each.feed for each in node.extractions})
         tasks: dict[str, dict[str, Extraction]] = defaultdict(dict)
-        for each in (each for node in nodes for each in node.extractions):
-            if each.source or readers[each.feed] > 1:
-                suffix = f" in group {group}" if len(self._plan.groups) > 1 else ""
-                tasks[f"extract {each.source or each.feed}{suffix}"][each.feed] = each
+        extractions = [extraction for node in nodes for extraction in node.extractions]
+        sharing = Counter(own.connection for own in set(extractions) if own.shares_snapshot)
+        suffix = f" in group {group}" if len(self._plan.groups) > 1 else ""
+        for own in extractions:
+            if own.shares_snapshot and sharing[own.connection] > 1:
+                tasks[f"extract from {own.connection}{suffix}"][own.feed] = own
+            elif own.source or readers[own.feed] > 1:
+                tasks[f"extract {own.source or own.feed}{suffix}"][own.feed] = own
         for name, feeds in tasks.items():
             first = next(iter(feeds.values()))
             parts = (Part(n.name, n.load) for n in nodes if any(each.feed in feeds for each in n.extractions))
@@ -226,13 +229,15 @@ class _Builder:
     def _let_readers_wait(self, name: str) -> None:
         """A derived table is to see what pruning leaves, unless pruning waits for it."""
         for step, dependencies in self._graph.steps.items():
-            reads = any(
-                each.on.name == name and each.blocks and not each.wants_rows_only for each in dependencies
-            )
-            if reads and step.name != name and self._nodes[step.name].group >= self._prune_groups[name]:
-                job = self._job_of(step)
+            edges = [
+                edge
+                for edge in dependencies
+                if edge.on.name == name and (edge.reads or (edge.blocks and not edge.wants_rows_only))
+            ]
+            if edges and step.name != name and self._nodes[step.name].group >= self._prune_groups[name]:
+                job, blocks = self._job_of(step), any(edge.blocks for edge in edges)
                 if job not in self._ancestors(f"prune {name}"):
-                    self._follow(job, [Edge(f"prune {name}", "it is to see what pruning leaves")])
+                    self._follow(job, [Edge(f"prune {name}", "it is to see what pruning leaves", blocks)])
 
     def _ancestors(self, name: str) -> set[str]:
         found: set[str] = set()
@@ -244,17 +249,20 @@ class _Builder:
         return found
 
     def _check_atomic(self, group: str, steps: Sequence[Step]) -> None:
-        nodes = [self._nodes[step.name] for step in steps]
+        """Its exports are jobs of their own, outside the transaction."""
+        imports = [step for step in steps if self._nodes[step.name].mode is not None]
         why = f"The atomic group {group} is one transaction, so"
-        for node in (each for each in nodes if each.mode is None):
-            raise UsageError(f"{why} it cannot hold the export {node.name}. Put that in a later group.")
-        if len({node.connection for node in nodes}) > 1:
+        if len({self._nodes[step.name].connection for step in imports}) > 1:
             raise UsageError(f"{why} its imports need one connection.")
-        for step in steps:
-            for each in self._graph.steps[step]:
-                if each.on in steps and each.reference and each.reference.is_reading:
+        for step in imports:
+            for edge in (edge for edge in self._graph.steps[step] if edge.on in steps):
+                if edge.on not in imports:
                     raise UsageError(
-                        f"{why} the query of {step.name} would not see the rows of {each.on.name}. "
+                        f"{why} {step.name} cannot wait for the export {edge.on.name}. Run that beforehand."
+                    )
+                if edge.reads and edge.blocks:
+                    raise UsageError(
+                        f"{why} the query of {step.name} would not see the rows of {edge.on.name}. "
                         "Put it in a later group."
                     )
 

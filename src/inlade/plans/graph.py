@@ -1,15 +1,19 @@
 """Which of a plan's imports depends on which, and why."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
+from math import inf
+from typing import TypeVar
 
 from inlade.errors import UsageError
 from inlade.model.definitions import Mode
 from inlade.model.sources import Load
 from inlade.model.tables import Place
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -17,8 +21,11 @@ class Reference:
     place: Place
     reason: str
     is_reading: bool = False  # a query reads the table; else a foreign key or look-up refers to its rows
-    optional: tuple[str, ...] = ()  # the columns that refer, if a row can be written without them
-    is_tentative: bool = False  # it gives way to the plan's own order, where the two cannot both be kept
+    columns: tuple[str, ...] = ()  # that refer
+    optional: tuple[str, ...] = ()  # those of them that a first pass may leave empty
+    # A cycle is broken where that costs least. Zero comes before a first pass; None must not be broken.
+    cost_of_breaking: int | None = None
+    blocks: bool = True  # false if it is only a guess, which settles the order
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class Extraction:
     connection: str | None
     threads: int
     is_of_files: bool
+    shares_snapshot: bool = False  # with the other such feeds of its connection, though no source names them
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,7 @@ class Node:
         return (self.writes, *self.also_writes)
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Step:
     name: str
     is_first_pass: bool = False
@@ -65,15 +73,16 @@ class Dependency:
     reason: str
     blocks: bool = True  # false if it only settles the order
     reference: Reference | None = None
+    cost_of_breaking: int | None = None
+
+    @property
+    def reads(self) -> bool:
+        return self.reference is not None and self.reference.is_reading
 
     @property
     def wants_rows_only(self) -> bool:
         """Met once the table has its new rows."""
         return self.reference is not None and not self.reference.is_reading
-
-    @property
-    def is_tentative(self) -> bool:
-        return self.reference is not None and self.reference.is_tentative
 
 
 @dataclass(frozen=True)
@@ -89,14 +98,18 @@ def graph_of(nodes: Sequence[Node], groups: Sequence[str]) -> Graph:
         own, other = by_name[name], by_name[dependency.on.name]
         if other.group <= own.group:
             steps[Step(name)].append(dependency)
-        elif dependency.blocks and not dependency.is_tentative:
+        elif dependency.blocks and dependency.cost_of_breaking is None:
             raise UsageError(
                 f"{name}, in group {groups[own.group]}, depends on {other.name}, in the later group "
                 f"{groups[other.group]}: {dependency.reason}. Move one of them."
             )
     left_out: dict[str, tuple[str, ...]] = {}
     while cycle := _cycle_in(steps):
-        if not _untangle(steps, cycle, by_name, left_out) and not _give_way(steps, cycle, list(by_name)):
+        if not (
+            _break(steps, cycle, list(by_name), most=0)
+            or _untangle(steps, cycle, by_name, left_out)
+            or _break(steps, cycle, list(by_name), most=inf)
+        ):
             raise UsageError(_shown(cycle, steps))
     ordered = _ordered(steps, nodes)
     latest: dict[Place, Step] = {}
@@ -120,13 +133,17 @@ def _dependencies(nodes: Sequence[Node]) -> Iterator[tuple[str, Dependency]]:
             found = writers.get(reference.place, [])
             # Of several imports into one table, some may have been put after this one on purpose.
             earlier = [each for each in found if node.name not in each.needs and each.group <= node.group]
+            cost = reference.cost_of_breaking
             for writer in earlier or found:
                 if writer.mode is Mode.DELETE and not reference.is_reading:
                     reason = f"rows are deleted children first ({reference.reason})"
                     if writer.name not in node.needs:
-                        yield writer.name, Dependency(Step(node.name), reason, blocks=False)
+                        yield writer.name, Dependency(Step(node.name), reason, False, None, cost)
                 else:
-                    yield node.name, Dependency(Step(writer.name), reference.reason, reference=reference)
+                    yield (
+                        node.name,
+                        Dependency(Step(writer.name), reference.reason, reference.blocks, reference, cost),
+                    )
 
 
 def _cycle_in(steps: Mapping[Step, Sequence[Dependency]]) -> list[Step]:
@@ -185,13 +202,17 @@ def _untangle(
     return False
 
 
-def _give_way(steps: dict[Step, list[Dependency]], cycle: list[Step], names: Sequence[str]) -> bool:
-    """Take out the tentative edge of the import that the plan names first. False if there is none."""
-    for at, step in sorted(enumerate(cycle), key=lambda each: names.index(each[1].name)):
-        if all(each.is_tentative for each in steps[step] if each.on == cycle[at - 1]):
-            steps[step] = [each for each in steps[step] if each.on != cycle[at - 1]]
-            return True
-    return False
+def _break(steps: dict[Step, list[Dependency]], cycle: list[Step], names: Sequence[str], most: float) -> bool:
+    """Take out the cheapest edge; of equal ones, that of the import named first. False if none may go."""
+    choices = []
+    for at, step in enumerate(cycle):
+        costs = [edge.cost_of_breaking for edge in steps[step] if edge.on == cycle[at - 1]]
+        if None not in costs and (cost := max(filter(None, costs), default=0)) <= most:
+            choices.append((cost, names.index(step.name), at))
+    if choices:
+        *_, at = min(choices)
+        steps[cycle[at]] = [edge for edge in steps[cycle[at]] if edge.on != cycle[at - 1]]
+    return bool(choices)
 
 
 def _shown(cycle: list[Step], steps: Mapping[Step, Sequence[Dependency]]) -> str:
@@ -209,13 +230,19 @@ def _shown(cycle: list[Step], steps: Mapping[Step, Sequence[Dependency]]) -> str
 def _ordered(steps: Mapping[Step, Sequence[Dependency]], nodes: Sequence[Node]) -> list[Step]:
     """In the plan's own order, as far as the dependencies allow."""
     places = {node.name: place for place, node in enumerate(nodes)}
-    sorter = TopologicalSorter({step: [each.on for each in own] for step, own in steps.items()})
+    earlier = {step: [edge.on for edge in edges] for step, edges in steps.items()}
+    return in_order(earlier, lambda step: (places[step.name], step.is_first_pass))
+
+
+def in_order(earlier: Mapping[Item, Sequence[Item]], rank: Callable[[Item], tuple[int, int]]) -> list[Item]:
+    """Each item after those that it follows, and otherwise by its rank, which is its own."""
+    sorter = TopologicalSorter(earlier)
     sorter.prepare()
-    ready: list[tuple[int, Step]] = []
+    ready: list[tuple[tuple[int, int], Item]] = []
     ordered = []
     while sorter.is_active():
-        for step in sorter.get_ready():
-            heappush(ready, (places[step.name], step))
+        for item in sorter.get_ready():
+            heappush(ready, (rank(item), item))
         ordered.append(heappop(ready)[1])
         sorter.done(ordered[-1])
     return ordered

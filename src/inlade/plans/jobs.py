@@ -18,6 +18,7 @@ class Kind(StrEnum):
     SET = "set"
     PRUNE = "prune"
     POST_LOAD = "post-load"
+    GATE = "gate"  # does nothing, and is blocked unless its group has succeeded
     AFTER = "after"
     EVENT = "event"
 

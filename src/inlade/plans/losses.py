@@ -10,6 +10,8 @@ from inlade.plans.jobs import Job, Kind
 def blocked_by(job: Job) -> str:
     if job.kind is Kind.LOAD:
         return f"Not loaded, as {job.parts[0].name} was not."
+    if job.kind is Kind.GATE:
+        return f"Not loaded, as group {job.group} did not succeed."
     return f"Not loaded, as the job `{job.name}` did not succeed."
 
 

@@ -25,3 +25,11 @@ def tables_in(sql: str, dialect: str) -> list[TableName]:
         return [TableName(word) for word in dict.fromkeys(re.findall(r"\w+", sql.lower()))]
     tables = (each for scope in scopes for each in scope.sources.values() if isinstance(each, exp.Table))
     return list(dict.fromkeys(TableName(each.name, each.db or None) for each in tables if each.name))
+
+
+def calls_function(sql: str, dialect: str) -> bool:
+    """Whether it calls a function that is not known to be built in, and so may read any table."""
+    try:
+        return sqlglot.parse_one(sql, dialect=dialect).find(exp.Anonymous) is not None
+    except sqlglot.errors.SqlglotError:
+        return True

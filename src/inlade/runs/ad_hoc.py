@@ -22,12 +22,11 @@ from inlade.model.guards import guards_named
 from inlade.model.options import DEFAULT_MEMORY, LoadOptions, parse_size
 from inlade.model.results import RunResult
 from inlade.model.urls import public
+from inlade.runs.ad_hoc_jobs import run_without_project
 from inlade.runs.file_tables import Share, Sorting
 from inlade.runs.home import find_home
-from inlade.runs.local import run_work
 from inlade.runs.options import access_of, check_names, connection_of, definition_of, read_options, table_name
 from inlade.runs.recording import RunSettings
-from inlade.runs.work import Work
 from inlade.sources.files import open_files, sheets_of
 from inlade.sources.finding import find_files
 from inlade.sources.remote import Remote
@@ -47,24 +46,26 @@ def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptio
 def _load(source: object, database: Database, options: LoadOptions, stack: ExitStack) -> RunResult:
     home, memory_limit = find_home(), parse_size(options.get("memory_limit", DEFAULT_MEMORY))
     open_ahead(memory_limit)
-    lake, work = Lake(home.folder / "lake"), Work()
+    lake = Lake(home.folder / "lake")
     feeds = _feeds(source, options, home.folder, lake, database.catalog, stack)
     if len(feeds) > 1:
         _refuse_shared_options(options, [definition for definition, _ in feeds])
     is_of_files = bool(_paths_of(source)) and not (options.get("from_table") or options.get("query"))
     guarding = GuardSettings(guards_named(options.get("accept", ())), is_of_files=is_of_files)
-    for definition, feed in feeds:
-        work.add(Import(definition, database, feed, guard_settings=guarding))
+    imports = [
+        Import(definition, database, stack.enter_context(closing(feed)), guard_settings=guarding)
+        for definition, feed in feeds
+    ]
     settings = RunSettings(
         home,
-        name=listed(each.definition.name for each in work.imports),
+        name=listed(definition.name for definition, _ in feeds),
         kind="load",
         dry_run=options.get("dry_run", False),
         memory_limit=memory_limit,
         progress=options.get("progress"),
         into=database.connection.url,
     )
-    return run_work(work, settings, atomic=options.get("atomic", False))
+    return run_without_project(imports, settings, options.get("atomic", False), guarding)
 
 
 def _paths_of(source: object) -> list[str]:

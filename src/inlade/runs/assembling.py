@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from inlade.errors import InladeError, UsageError
+from inlade.ingest.extracts import Extract
 from inlade.lake.shelf import Shelf
 from inlade.loading.database import Database
 from inlade.loading.exporting import Export
@@ -38,7 +39,6 @@ from inlade.project.requests import access_to_given, given_files, picks_each
 from inlade.runs.guard_settings import guard_settings
 from inlade.runs.impex_entries import AnyImport, ImpexImport
 from inlade.runs.supplying import Supplier
-from inlade.runs.work import Needs
 from inlade.sources.finding import find_files
 from inlade.sources.remote import Remote
 
@@ -52,34 +52,34 @@ class Assembler:
         self._request = request
         self._supplier = supplier
         self._databases = databases
-        self._picked: dict[str, list[str]] = {}
+        self.picked: dict[str, list[str | None]] = {}  # the files of each import that loads them apart
 
     def files_of(self, entry: Runnable) -> list[str | None]:
         """Each is loaded apart, and named as every machine names it. None stands for the whole feed."""
         if isinstance(entry.source, FileFeed) and picks_each(entry, self._request):
             with closing(Remote(entry.source.source.access)) as remote:
                 found = find_files(entry.source.paths, remote)
-            self._picked[entry.name] = [from_project(self._project.folder, file) for file in found]
-            return [*self._picked[entry.name]]
+            self.picked[entry.name] = [from_project(self._project.folder, file) for file in found]
+            return self.picked[entry.name]
         return [None]
 
     def assemble(
         self, entry: Runnable, load: Load | None, file: str | None = None, without: Collection[str] = ()
-    ) -> tuple[AnyImport | Export, Needs]:
-        needs, request = Needs(), self._request
-        picked = self._picked.get(entry.name, [])
-        later_files = picked[picked.index(file) + 1 :] if file in picked else []
+    ) -> AnyImport | Export:
+        request, extracts = self._request, list[Extract]()
+        picked = self.picked.get(entry.name, [])
+        later_files = list(filter(None, picked[picked.index(file) + 1 :])) if file in picked else []
         if isinstance(entry, ProjectImport) and entry.impex:
             files, database = (
                 impex_files(self._project, request, entry, file),
                 self._databases.of(entry.connection),
             )
             settings = guard_settings(self._project, request, entry, "", later_files)
-            return ImpexImport(entry.definition, entry.impex, database, files, settings), needs
-        feed = self._feed(entry, load, file, needs)
+            return ImpexImport(entry.definition, entry.impex, database, files, settings)
+        feed = self._feed(entry, load, file, extracts)
         if isinstance(entry, ProjectExport):
             path = export_file(entry, request.alias)
-            return Export(entry.name, feed, path, entry.hooks, entry.guards_off, request.accept), needs
+            return Export(entry.name, feed, path, entry.hooks, entry.guards_off, request.accept)
         given = given_files(self._project, request, entry.name)
         definition = with_name_parts(
             self._project, entry, request.arrival, given or tuple(filter(None, [file]))
@@ -116,11 +116,11 @@ class Assembler:
             except InladeError:
                 return False  # the import will meet it too, and report it
 
-        for extract in needs.extracts:
+        for extract in extracts:
             extract.full_if.append(is_first_run)
-        return built, needs
+        return built
 
-    def _feed(self, entry: Runnable, load: Load | None, file: str | None, needs: Needs) -> Supply:
+    def _feed(self, entry: Runnable, load: Load | None, file: str | None, extracts: list[Extract]) -> Supply:
         request = self._request
         feed = under_alias(entry.source, self._project, request.alias)
         if given := given_files(self._project, request, entry.name):
@@ -133,8 +133,8 @@ class Assembler:
             feed = replace(feed, paths=(within(self._project.folder, file),), pick=None)
         if request.since is not None and has_cursor(feed):
             asked = CursorRange(request.since, request.until)
-            return self._supplier.supply(feed, entry.read, needs, Load.INCREMENTAL, cursor_range=asked)
-        return self._supplier.supply(feed, entry.read, needs, load, request.version)
+            return self._supplier.supply(feed, entry.read, extracts, Load.INCREMENTAL, cursor_range=asked)
+        return self._supplier.supply(feed, entry.read, extracts, load, request.version)
 
 
 def _has_row_states(entry: ProjectImport) -> bool:

@@ -1,19 +1,16 @@
 """Asking the databases how a plan's imports bear on each other."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from inlade.errors import InladeError, TransientError
+from inlade.errors import InladeError, TransientError, UsageError
 from inlade.loading import hooks
 from inlade.loading.database import Database
-from inlade.mapping.headers import foreign_key_of
-from inlade.mapping.names import loose
-from inlade.model.definitions import ColumnRule, ImportDefinition, Mode
 from inlade.model.plans import Member, PlanDefinition, Request, SqlHook
 from inlade.model.sources import FileFeed, Load, SqlFeed, inputs_of
-from inlade.model.tables import Place, Table, TableName
+from inlade.model.tables import Place, TableName
 from inlade.plans.building import jobs_of, jobs_of_source
 from inlade.plans.graph import Extraction, Node, Reference, graph_of
 from inlade.plans.jobs import Job
@@ -22,6 +19,7 @@ from inlade.project.requests import given_files, picks_each
 from inlade.project.selecting import needed_by
 from inlade.runs.assembling import Databases, impex_files, under_alias
 from inlade.runs.lakes import name_in_lake
+from inlade.runs.references import Tables
 from inlade.targets.connecting import dialect_of, place_of
 
 if TYPE_CHECKING:
@@ -36,12 +34,13 @@ def plan_jobs(
     request: Request,
     seconds: Mapping[str, float],
     is_patient: bool = False,
+    databases: Databases | None = None,
 ) -> list[Job]:
     """If a database does not answer, its imports are to fail; with `is_patient` the error is raised."""
     for hook in plan.hooks:
         if not isinstance(hook, SqlHook):
             hooks.resolved(hook)
-    return surveyed_jobs(project, plan, request, seconds, is_patient)
+    return surveyed_jobs(project, plan, request, seconds, is_patient, databases)
 
 
 def surveyed_jobs(
@@ -50,12 +49,13 @@ def surveyed_jobs(
     request: Request,
     seconds: Mapping[str, float],
     is_patient: bool = False,
+    databases: Databases | None = None,
 ) -> list[Job]:
     """Runs none of the project's code."""
     limits = job_limits(project)
     if plan.source:
         return jobs_of_source(plan, project.sources[plan.source], limits)
-    nodes = survey(project, plan, request, is_patient)
+    nodes = survey(project, plan, request, is_patient, databases)
     return jobs_of(plan, nodes, graph_of(nodes, [group.name for group in plan.groups]), limits, seconds)
 
 
@@ -64,10 +64,14 @@ def job_limits(project: ProjectFile) -> dict[str, int]:
 
 
 def survey(
-    project: ProjectFile, plan: PlanDefinition, request: Request, is_patient: bool = False
+    project: ProjectFile,
+    plan: PlanDefinition,
+    request: Request,
+    is_patient: bool = False,
+    databases: Databases | None = None,
 ) -> list[Node]:
-    with closing(Databases(project, request.alias)) as databases:
-        return _Survey(project, plan, request, databases, is_patient).nodes()
+    with nullcontext(databases) if databases else closing(Databases(project, request.alias)) as own:
+        return _Survey(project, plan, request, own, is_patient).nodes()
 
 
 class _Survey:
@@ -83,6 +87,7 @@ class _Survey:
         self._plan = plan
         self._request = request
         self._entries = project.runnable
+        self._is_by_name = plan.name not in project.duties
         self._databases: dict[str, Database] = {}  # by their places
         self._faults: dict[str, str] = {}
         self._places: dict[str, str] = {}  # of the connections that are written to
@@ -93,7 +98,8 @@ class _Survey:
                 database.target.table_names()
                 self._databases.setdefault(place, database)
             except InladeError as error:
-                if is_patient and isinstance(error, TransientError):
+                is_wrong_usage = self._is_by_name and isinstance(error, UsageError)
+                if is_wrong_usage or (is_patient and isinstance(error, TransientError)):
                     raise
                 self._faults[name] = str(error)
         self._scripts = {
@@ -108,8 +114,13 @@ class _Survey:
     def _node(self, member: Member, group: int) -> Node:
         entry = self._entries[member.name]
         is_given = bool(given_files(self._project, self._request, entry.name))
-        readings = [] if is_given else list(self._readings(entry))
+        readings = [] if is_given or len(self._writes) == 1 else list(self._readings(entry))
         is_derived = any(each.place in self._written for each in readings)
+        if is_derived and self._is_by_name and self._request.atomic and isinstance(entry, ProjectImport):
+            raise UsageError(
+                f"{entry.name} reads what the run writes, and would not see the rows of an open transaction. "
+                "Run it after the others, without --atomic."
+            )
         needs = tuple(name for name in needed_by(entry, self._entries) if name in self._writes)
         before = entry.hooks.before if isinstance(entry, ProjectExport) else entry.definition.hooks.before
         own = entry if isinstance(entry, ProjectImport) else None
@@ -145,71 +156,22 @@ class _Survey:
         database, script = self._places[entry.connection], self._scripts.get(entry.name)
         if script and script.tables:
             return tuple(dict.fromkeys((database, table.name) for table in (*script.tables, *script.written)))
-        return (self._place(database, entry.definition.table),)
+        return (self._tables(database).place(entry.definition.table),)
 
-    def _table(self, database: str, name: TableName) -> Table | None:
-        try:
-            return self._databases[database].catalog.get(name) if database in self._databases else None
-        except TransientError:
-            raise
-        except InladeError:
-            return None  # the import will meet it too, and report it
-
-    def _place(self, database: str, name: TableName) -> Place:
-        """A table that is yet to be created is known by its name alone."""
-        table = self._table(database, name)
-        schema = None if name.schema in ("public", "main") else name.schema
-        return database, table.name if table else TableName(name.name.lower(), schema)
+    def _tables(self, database: str) -> Tables:
+        return Tables(database, self._databases[database].catalog if database in self._databases else None)
 
     def _references(self, entry: ProjectImport) -> Iterator[Reference]:
-        definition, database = entry.definition, self._places[entry.connection]
+        database = self._places[entry.connection]
         if script := self._scripts.get(entry.name):
-            for each in script.read:
-                yield Reference((database, each.name), f"its lines refer to {each.name}", is_tentative=True)
-            return
-        table = self._table(database, definition.table)
-        rules = {loose(name): rule for name, rule in definition.columns.items()}
-        is_whole = not picks_each(entry, self._request)
-
-        def optional(columns: tuple[str, ...]) -> tuple[str, ...]:
-            return _optional(definition, table, columns) if table and is_whole else ()
-
-        for key in table.foreign_keys if table else ():
-            if not all(rules.get(loose(name), ColumnRule()).ignored for name in key.columns):
-                reason = f"the foreign key {key.child}({', '.join(key.columns)}) refers to {key.parent}"
-                yield Reference((database, key.parent), reason, optional=optional(key.columns))
-        for name, rule in definition.columns.items():
-            columns = tuple(
-                each.name for each in (table.columns if table else ()) if loose(each.name) == loose(name)
-            )
-            for parent in self._looked_up(
-                database, table, columns[0] if columns else name, rule, is_outermost=True
-            ):
+            for table in script.read:
                 yield Reference(
-                    self._place(database, parent),
-                    f"{name} is looked up in {parent}",
-                    optional=optional(columns),
+                    (database, table.name), f"its lines refer to {table.name}", cost_of_breaking=1
                 )
-
-    def _looked_up(
-        self, database: str, table: Table | None, column: str, rule: ColumnRule, is_outermost: bool = False
-    ) -> Iterator[TableName]:
-        """The tables that a rule searches, other than the parent of the import's own foreign key."""
-        if not (lookup := rule.lookup):
-            return
-        key = foreign_key_of(table, column) if table else None
-        if (name := lookup.table or (key.parent if key else None)) is None:
-            return
-        if lookup.table or not is_outermost:
-            yield name
-        parent = self._table(database, name)
-        for inner, own in (*lookup.by, *lookup.on_create.items()):
-            spelt = (
-                each.name
-                for each in (parent.columns if parent else ())
-                if loose(each.name) == loose(inner or "")
+        else:
+            yield from self._tables(database).references(
+                entry.definition, not picks_each(entry, self._request)
             )
-            yield from self._looked_up(database, parent, next(spelt, ""), own)
 
     def _readings(self, entry: Runnable) -> Iterator[Reference]:
         for feed, _ in inputs_of(entry.source, entry.read):
@@ -224,51 +186,43 @@ class _Survey:
             elif isinstance(feed, SqlFeed):
                 url = self._project.connection_to_read(str(feed.source.connection), self._request.alias).url
                 if (database := place_of(url)) in self._places.values():
-                    dialect = dialect_of(url)
-                    names = [feed.table] if feed.table else _tables_in(str(feed.query), dialect)
-                    yield from self._through_views(database, dialect, names, "", set())
+                    yield from self._queried(feed, database, dialect_of(url))
 
-    def _through_views(
-        self, database: str, dialect: str, names: list[TableName], way: str, seen: set[TableName]
-    ) -> Iterator[Reference]:
-        for name in (each for each in names if each not in seen):
-            seen.add(name)
-            target = self._databases[database].target if database in self._databases else None
-            lower = TableName(name.name.lower(), name.schema and name.schema.lower())
-            if query := target and (target.view_query(name) or target.view_query(lower)):
-                inner = _tables_in(query, dialect)
-                yield from self._through_views(
-                    database, dialect, inner, way or f", through the view {name}", seen
-                )
-            else:
-                yield Reference(self._place(database, name), f"it reads {name}{way}", is_reading=True)
+    def _queried(self, feed: SqlFeed, database: str, dialect: str) -> Iterator[Reference]:
+        from inlade.plans.queries import calls_function, tables_in  # sqlglot is slow to load
+
+        target = self._databases[database].target if database in self._databases else None
+        queries, seen = [] if feed.table else [str(feed.query)], set()
+
+        def through_views(names: list[TableName], way: str) -> Iterator[Reference]:
+            for name in (name for name in names if name not in seen):
+                seen.add(name)
+                lower = TableName(name.name.lower(), name.schema and name.schema.lower())
+                if query := target and (target.view_query(name) or target.view_query(lower)):
+                    queries.append(query)
+                    yield from through_views(tables_in(query, dialect), way or f", through the view {name}")
+                    continue
+                yield Reference(self._tables(database).place(name), f"it reads {name}{way}", is_reading=True)
                 for other in target.relatives(name) if target else ():
-                    yield Reference(
-                        (database, other), f"it reads {name}{way}, which shares rows with {other}", True
-                    )
+                    reason = f"it reads {name}{way}, which shares rows with {other}"
+                    yield Reference((database, other), reason, is_reading=True)
+
+        yield from through_views([feed.table] if feed.table else tables_in(queries[0], dialect), "")
+        if not feed.source.name and any(calls_function(query, dialect) for query in queries):
+            for place in dict.fromkeys(place for place in self._written if place[0] == database):
+                reason = f"a function in its query may read {place[1]}"
+                yield Reference(place, reason, is_reading=True, cost_of_breaking=0, blocks=False)
 
     def _extractions(self, entry: Runnable, load: Load | None) -> Iterator[Extraction]:
         feeds = inputs_of(under_alias(entry.source, self._project, self._request.alias), entry.read)
+        has_timeout = isinstance(entry, ProjectImport) and entry.timeout  # it covers only its own job
         for feed, read in () if load is Load.STAGED else feeds:
             if not (source := feed.source).is_scheduled:
                 name = name_in_lake(self._project, feed, read, self._request.alias)
-                yield Extraction(
-                    name, source.name, source.connection, source.threads, isinstance(feed, FileFeed)
+                # A plan loads one table while it extracts the next, unless a source names both.
+                shares = (
+                    self._is_by_name and isinstance(feed, SqlFeed) and not source.name and not has_timeout
                 )
-
-
-def _optional(definition: ImportDefinition, table: Table, columns: tuple[str, ...]) -> tuple[str, ...]:
-    """The columns, if a first pass could leave them empty and a second fill them."""
-    rules = {loose(name): rule for name, rule in definition.columns.items()}
-    key = set(map(loose, definition.key))
-    nullable = tuple(name for name in columns if table.column(name).nullable)
-    is_bound = any(
-        loose(name) in key or rules.get(loose(name), ColumnRule()).insert_only for name in nullable
-    )
-    return () if is_bound or definition.mode is Mode.DELETE else nullable
-
-
-def _tables_in(sql: str, dialect: str) -> list[TableName]:
-    from inlade.plans.queries import tables_in  # sqlglot is slow to load
-
-    return tables_in(sql, dialect)
+                yield Extraction(
+                    name, source.name, source.connection, source.threads, isinstance(feed, FileFeed), shares
+                )

@@ -72,7 +72,7 @@ class RecordedRun:
     def record(self, position: int, result: ImportResult, unfinished: str | None = None) -> None:
         """`unfinished` is the error that the import ends with, should the process be killed from now on."""
         result = self._results[position] = self._reworded(result)
-        is_final = self._has_begun_to_commit and result.status.has_ended
+        is_final = self._has_begun_to_commit and (result.status.has_ended or unfinished)
         self._unfinished[position] = unfinished
         self._save(position, Recovery(unfinished) if is_final else None)
         prefix = f"{result.name}: " if len(self._results) > 1 else ""

@@ -31,8 +31,6 @@ from inlade.model.sources import (
 )
 from inlade.project.definitions import ProjectFile
 from inlade.runs.lakes import name_in_lake
-from inlade.runs.order import Reading
-from inlade.runs.work import Needs
 
 
 class Supplier:
@@ -73,11 +71,12 @@ class Supplier:
         self,
         feed: FeedDefinition,
         read: ReadOptions,
-        needs: Needs,
+        extracts: list[Extract],
         asked: Load | None,
         version: int | None = None,
         cursor_range: CursorRange | None = None,
     ) -> Supply:
+        """What must be extracted for it is added to `extracts`."""
         name, is_staged = self.name_of(feed, read), asked is Load.STAGED
         is_extracted = is_staged or is_incremental(feed) or feed.source.name or name in self.through_lake
         if isinstance(feed, FileFeed) and not is_extracted:
@@ -89,19 +88,17 @@ class Supplier:
         if version:
             return supply(lambda _: 0)
         if isinstance(feed, QueryFeed):
-            inputs = [(table, self.supply(own, how, needs, asked), how) for table, own, how in feed.feeds]
+            inputs = [(table, self.supply(own, how, extracts, asked), how) for table, own, how in feed.feeds]
             return supply(
                 self._querying(name, feed.query, inputs),
                 failed_extract=partial(failed_extract_of, [own for _, own, _ in inputs]),
             )
-        reading = self._reading_of_target(feed)
         # A derived table follows its target, whatever that has been loaded from.
-        if (is_staged or feed.source.is_scheduled) and not reading and not cursor_range:
+        if (is_staged or feed.source.is_scheduled) and not self._is_derived(feed) and not cursor_range:
             return supply(lambda _: self._wait(name, feed), failed_extract=partial(self._failure, name, feed))
         extract = self.extract(feed, read, load)
         extract.range = extract.range or cursor_range
-        needs.extracts.append(extract)
-        needs.readings += [reading] if reading else []
+        extracts.append(extract)
         return supply(
             lambda _: self.extractor.refresh(extract), extract.header_tests, is_range=bool(cursor_range)
         )
@@ -144,13 +141,12 @@ class Supplier:
         cause = failure.error.partition("\n")[0].removesuffix(".")
         return f"The latest extract of {name} failed at {failure.at:%Y-%m-%d %H:%M} UTC: {cause}."
 
-    def _reading_of_target(self, feed: FeedDefinition) -> Reading | None:
+    def _is_derived(self, feed: FeedDefinition) -> bool:
         if not isinstance(feed, SqlFeed) or feed.source.name:
-            return None
+            return False
         own = self._project.connections.get(str(feed.source.connection))
         url = own and own.urls[self._project.reading_alias(str(feed.source.connection), self._alias)]
-        is_written = isinstance(url, str) and url in self._written
-        return Reading(str(url), feed.query or str(feed.table)) if is_written else None
+        return isinstance(url, str) and url in self._written
 
     def _wait(self, name: str, feed: FeedDefinition) -> float:
         self.extractor.wait_for(name, feed.source)

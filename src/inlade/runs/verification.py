@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from inlade.errors import InladeError, UsageError
 from inlade.history.folder import prepare_home
+from inlade.ingest.extracts import Extract
 from inlade.ingest.files import in_order_of_arrival, picked
 from inlade.lake.shelf import Shelf
 from inlade.loading.context import RunContext
@@ -43,7 +44,6 @@ from inlade.runs.guard_settings import guard_settings
 from inlade.runs.home import home_of
 from inlade.runs.lakes import open_lake
 from inlade.runs.supplying import Supplier
-from inlade.runs.work import Needs
 from inlade.sources.remote import Remote
 
 
@@ -111,11 +111,11 @@ class _Verifier:
         self._results: dict[str, ImportVerification] = {}
 
     def verify(self, names: list[str]) -> tuple[ImportVerification, ...]:
-        jobs, needs = {}, Needs()
+        jobs, extracts = {}, list[Extract]()
         for name in names:
             with self._noting_errors(name):
-                jobs[name] = self._import(name, needs)
-        self._supplier.extractor.run(needs.extracts)  # together, so that a source gives one snapshot
+                jobs[name] = self._import(name, extracts)
+        self._supplier.extractor.run(extracts)  # together, so that a source gives one snapshot
         for name, job in jobs.items():
             with self._noting_errors(name):
                 in_transaction(self._run, job.database, name, partial(self._compare, job), lambda: None)
@@ -135,7 +135,7 @@ class _Verifier:
                 name, str(table), status, error=with_project_keys(str(error))
             )
 
-    def _import(self, name: str, needs: Needs) -> Import:
+    def _import(self, name: str, extracts: list[Extract]) -> Import:
         project, request, entry = self._project, self._request, self._project.imports.get(name)
         if entry is None:
             raise _NotCheckedError("It is an export, which fills no table.")
@@ -161,7 +161,7 @@ class _Verifier:
         job = Import(
             definition,
             database,
-            self._supplier.supply(feed, entry.read, needs, Load.FULL),
+            self._supplier.supply(feed, entry.read, extracts, Load.FULL),
             parse_size(entry.memory_limit) if entry.memory_limit else None,
             follower,
         )

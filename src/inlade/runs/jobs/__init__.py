@@ -1,1 +1,1 @@
-"""Doing one job of a plan. A worker's helper calls this, and so does a dry run."""
+"""Doing one job of a plan. A worker's helper calls this, and so does the inline executor."""

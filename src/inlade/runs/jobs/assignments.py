@@ -1,19 +1,22 @@
 """What a job is given, and what it hands back. These are stored, so that another process can go on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from inlade.changes.store import Origin
 from inlade.errors import FeedError, TransientError, UsageError
 from inlade.lake.versions import Lake
 from inlade.loading.context import RunContext
 from inlade.loading.suspending import Suspended
-from inlade.model.plans import PlanDefinition, Request
 from inlade.model.results import ImportResult, Status
 from inlade.plans.jobs import Job
-from inlade.project.definitions import ProjectFile
-from inlade.runs.assembling import Databases
+
+if TYPE_CHECKING:  # `inlade load` has no project
+    from inlade.model.plans import PlanDefinition, Request
+    from inlade.project.definitions import ProjectFile
+    from inlade.runs.assembling import Databases
+    from inlade.runs.jobs.loader import Imports
 
 
 @dataclass(frozen=True)
@@ -61,24 +64,29 @@ class Desk(Protocol):
     def results(self) -> tuple[ImportResult, ...]: ...
 
 
+EarlierJobs = Mapping[str, tuple[Job, Status, Output]]  # those that a job follows, by name
+# In an inline run, this takes the place of a checkpoint. Before COMMIT it is told the transactions, an
+# import's result and `nth`, and what would be left undone if the process were killed just after.
+Expect = Callable[[Sequence[Origin], ImportResult, int, str | None], None]
+
+
 @dataclass(frozen=True)
 class Assignment:
+    """A job of a project's run."""
+
     job: Job
-    project: ProjectFile
-    plan: PlanDefinition
-    request: Request
+    project: "ProjectFile"
+    plan: "PlanDefinition"
+    request: "Request"
     run: RunContext
     lake: Lake
-    databases: Databases
+    databases: "Databases"
     desk: Desk
-    earlier: Mapping[str, tuple[Job, Status, Output]]  # the jobs that it follows
+    earlier: EarlierJobs
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     output: Output = field(default_factory=Output)  # of its last attempt
-
-    def suspended(self, name: str) -> Suspended | None:
-        """As the last of the earlier jobs that had a part of the import left it."""
-        own = (output for job, _, output in self.earlier.values() if any(p.name == name for p in job.parts))
-        return next((output.imports[name] for output in own if name in output.imports), None)
+    made_ahead: "Imports | None" = None
+    expect: Expect | None = None
 
 
 def may_pass(error: BaseException | None) -> bool:

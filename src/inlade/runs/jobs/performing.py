@@ -9,6 +9,8 @@ from inlade.runs.jobs.hooks import call_hook
 
 
 def perform(given: Assignment) -> Ending:
+    if given.job.kind is Kind.GATE:
+        return Ending(Status.SUCCEEDED)
     try:
         if given.job.kind in (Kind.LOAD, Kind.PRUNE):
             return loading.load(given)

@@ -10,6 +10,7 @@ from inlade.plans.jobs import Kind
 
 WIDTH, HEIGHT = 200, 44
 _GAP_ACROSS, _GAP_DOWN, _LANE, _MARGIN = 96, 14, 12, 4
+_ENDS = (Kind.POST_LOAD, Kind.GATE)
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def drawings_of(jobs: Sequence[PlannedJob]) -> list[Drawing]:
     """The jobs come in an order in which they can run."""
     by_name = {job.name: job for job in jobs}
     groups: list[list[PlannedJob]] = []
-    for job in (each for each in jobs if each.kind is not Kind.POST_LOAD):
+    for job in (each for each in jobs if each.kind not in _ENDS):
         if not groups or groups[-1][0].group != job.group:
             groups.append([])
         groups[-1].append(job)
@@ -64,9 +65,7 @@ def drawings_of(jobs: Sequence[PlannedJob]) -> list[Drawing]:
         drawing = Drawing(own[0].group)
         for job in (each for each in own if each.group):
             # That groups and hooks take turns is shown by their order on the page.
-            edges = [
-                e for e in job.after if by_name[e.job].group and by_name[e.job].kind is not Kind.POST_LOAD
-            ]
+            edges = [e for e in job.after if by_name[e.job].group and by_name[e.job].kind not in _ENDS]
             for earlier in dict.fromkeys(each.job for each in edges):
                 same = [each for each in edges if each.job == earlier]
                 number = 1 + sum(len(each.arrows) for each in (*drawings, drawing))

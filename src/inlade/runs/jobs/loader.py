@@ -1,0 +1,230 @@
+"""A job that loads or prunes, with or without a project."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from inlade.changes.store import ChangeSet
+from inlade.errors import InladeError, TargetError, UsageError
+from inlade.history.recovery import HOOK_NOT_ENDED, NOT_PRUNED, ONLY_FIRST_PASS
+from inlade.loading.context import RunContext
+from inlade.loading.importing import Import
+from inlade.loading.suspending import Suspended
+from inlade.loading.transaction import Transaction
+from inlade.model.results import ImportResult, Status
+from inlade.plans.jobs import Job, Kind, Part
+from inlade.runs.impex_entries import AnyImport
+from inlade.runs.jobs.assignments import Checkpoint, Desk, EarlierJobs, Ending, Expect, Output
+from inlade.runs.steps import Steps
+
+if TYPE_CHECKING:
+    from inlade.loading.exporting import Export
+
+Files = tuple[tuple[str | None, ...], ...]  # for each part of a job
+
+
+@dataclass
+class Imports:
+    """The imports that a job's parts stand for. These were made before the run, and may be open."""
+
+    files: dict[str, list[str | None]] = field(default_factory=dict)  # by import
+    made: dict[tuple[str, str | None, bool], AnyImport] = field(default_factory=dict)  # by `key_of`
+    checked: set[AnyImport] = field(default_factory=set)
+
+    @staticmethod
+    def key_of(part: Part, file: str | None) -> tuple[str, str | None, bool]:
+        return part.name, file, bool(part.without)
+
+    def files_of(self, name: str) -> list[str | None]:
+        """Each is loaded apart. None stands for the whole feed."""
+        return self.files[name]
+
+    def get(self, part: Part, file: str | None) -> "AnyImport | Export":
+        return self.made[self.key_of(part, file)]
+
+    def check(self, entry: AnyImport) -> None:
+        """Find the mistakes that show before any row is read."""
+        if entry not in self.checked:
+            entry.find_table()
+            entry.check_headers()
+            self.checked.add(entry)
+
+    def check_ahead(self, entry: AnyImport, is_alone: bool) -> None:
+        """Raise only wrong usage. The import meets any other failure again in its turn, and reports it."""
+        try:
+            self.check(entry)
+        except UsageError as error:
+            if is_alone:
+                raise
+            raise UsageError(f"{entry.definition.name}: " + str(error)) from error
+        except InladeError:
+            pass
+
+
+@dataclass(frozen=True)
+class LastAttempt:
+    """What an attempt at the job had done when it was cut off."""
+
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    has_committed: bool = False
+    committed_in_part: Callable[[], list[ChangeSet]] = list
+
+
+class Loader:
+    def __init__(
+        self,
+        job: Job,
+        imports: Imports,
+        run: RunContext,
+        desk: Desk,
+        earlier: EarlierJobs,
+        is_atomic: bool,
+        expect: Expect | None = None,
+        last: LastAttempt | None = None,
+    ) -> None:
+        self._job = job
+        self._imports = imports
+        self._run = run
+        self._desk = desk
+        self._earlier = earlier
+        self._is_atomic = is_atomic
+        self._expect = expect
+        self._last = last or LastAttempt()
+        self._steps = Steps(run, self._record, self._before_commit)
+        self._done = list(self._last.checkpoint.done)
+        self._files: Files = ()
+        self._adopted: list[ChangeSet] = []
+        self._is_wrong_usage = False
+        self._built: dict[AnyImport | Export, tuple[Part, int]] = {}
+
+    def run(self, only_settle: bool = False) -> Ending:
+        """With `only_settle`, it records a COMMIT of the last attempt, and no more."""
+        steps, checkpoint = self._steps, self._last.checkpoint
+        is_pruning, status = self._job.kind is Kind.PRUNE, Status.SUCCEEDED
+        if self._last.has_committed:
+            group = self._imports_of(checkpoint.files)
+            for entry, state in zip(group, checkpoint.states, strict=True):
+                entry.take_up(self._run, replace(state, pruning=None) if is_pruning else state)
+                steps.record(entry)
+            if not only_settle:
+                steps.call_after(group)
+            is_one_file = len(self._files[0]) == 1 and self._files[0][0] is not None and not self._is_atomic
+            if is_one_file and not only_settle and not steps.errors:
+                self._note_done()
+                self._load_all()
+        elif is_pruning and not only_settle:
+            status = self._prune()
+        elif not only_settle:
+            self._load_all()
+        if steps.errors:
+            return Ending(Status.FAILED, steps.errors[0], is_wrong_usage=self._is_wrong_usage)
+        open_ends = {
+            part.name: entry.suspended(self._run)
+            for entry, (part, _) in self._built.items()
+            if isinstance(entry, Import)
+            and (entry.has_rows_to_prune or (part.without and not self._is_atomic))
+        }
+        return Ending(status, output=Output(imports=open_ends))
+
+    def _note_done(self) -> None:
+        self._done += self._files[0]
+        self._desk.save(Checkpoint(tuple(self._done)))
+
+    def _load_all(self) -> None:
+        try:
+            files = tuple(tuple(self._imports.files_of(part.name)) for part in self._job.parts)
+        except UsageError:
+            if self._done:
+                return  # a hook has moved the loaded files away
+            raise
+        if self._is_atomic or files == ((None,),):
+            self._load(files)
+            return
+        waiting = [file for file in files[0] if file not in self._done]
+        while waiting and not self._steps.errors:
+            self._load(((waiting.pop(0),),))
+            if not self._steps.errors:
+                self._note_done()
+        for nth in range(len(self._done) + 1, len(self._done) + 1 + len(waiting)):
+            failed, error = next(iter(self._built)).tally, "An earlier file was not loaded."
+            self._desk.record(ImportResult(failed.name, failed.table, Status.BLOCKED, error=error), nth)
+
+    def _load(self, files: Files) -> None:
+        steps, group = self._steps, self._imports_of(files)
+        if not isinstance(first := next(iter(self._built)), AnyImport):
+            steps.export(first)
+            return
+        for entry in group:
+            part = self._built[entry][0]
+            try:
+                if part.fault:
+                    raise TargetError(part.fault)
+                self._imports.check(entry)
+                if part.is_second_pass and isinstance(entry, Import):
+                    entry.first_pass = self._first_pass(part, entry, group)
+            except InladeError as error:
+                steps.fail(group, entry, error)
+                self._is_wrong_usage = (
+                    isinstance(error, UsageError) and not self._done and not part.is_second_pass
+                )
+                return
+        self._adopted = self._last.committed_in_part() if files == self._last.checkpoint.files else []
+        if self._adopted and isinstance(first, Import):  # with several writers, it is alone in its job
+            first.committed_before = self._adopted
+        later = {entry: self._built[entry][0].later for entry in group}
+        steps.load(group, later, [entry for entry in group if self._built[entry][0].is_pruned_apart])
+
+    def _first_pass(self, part: Part, second: Import, group: Sequence[AnyImport]) -> Import:
+        firsts = (entry for entry in group if isinstance(entry, Import) and entry.is_first_pass)
+        if first := next((entry for entry in firsts if entry.tally.name == part.name), None):
+            return first
+        state = _suspended(self._earlier, part.name)
+        assert state is not None
+        first = Import(second.definition, second.database, second.feed, is_first_pass=True)
+        first.take_up(self._run, state)
+        return first
+
+    def _prune(self) -> Status:
+        if (state := _suspended(self._earlier, self._job.parts[0].name)) is None or state.pruning is None:
+            return Status.SUCCEEDED
+        [entry] = self._imports_of(((None,),))
+        if not entry.has_rows_to_prune:  # else it has been loaded in this process
+            entry.take_up(self._run, state)
+        lost = (job for job, status, _ in self._earlier.values() if job.kind is Kind.LOAD and status.is_loss)
+        child = next((job.parts[0].name for job in lost), None)
+        self._steps.prune(entry, child)
+        return Status.BLOCKED if child else Status.SUCCEEDED
+
+    def _imports_of(self, files: Files) -> list[AnyImport]:
+        self._files, self._built = files, {}
+        for part, own in zip(self._job.parts, files, strict=True):
+            for nth, file in enumerate(own, len(self._done)):
+                self._built[self._imports.get(part, file)] = part, nth
+        return [entry for entry in self._built if isinstance(entry, AnyImport)]
+
+    def _record(self, entry: "AnyImport | Export", result: ImportResult) -> None:
+        self._desk.record(result, self._built[entry][1])
+
+    def _before_commit(self, transaction: Transaction, group: Sequence[AnyImport]) -> None:
+        run, origins = self._run, tuple(transaction.origins)
+        if self._expect:
+            for entry in group:
+                self._expect(origins, entry.tally.result(), self._built[entry][1], self._unfinished(entry))
+        elif origins:
+            states = tuple(entry.suspended(run) for entry in group)
+            adopted = tuple(own.folder.relative_to(run.run_folder).as_posix() for own in self._adopted)
+            self._desk.save(Checkpoint(tuple(self._done), origins, self._files, states, adopted))
+
+    def _unfinished(self, entry: AnyImport) -> str | None:
+        """What an import that has committed would leave undone, if the process were killed."""
+        if entry.is_first_pass:
+            return ONLY_FIRST_PASS
+        if entry.has_rows_to_prune and self._job.kind is Kind.LOAD:
+            return NOT_PRUNED
+        return HOOK_NOT_ENDED if entry.hooks.after else None
+
+
+def _suspended(earlier: EarlierJobs, name: str) -> Suspended | None:
+    """As the earlier job that had a part of the import left it."""
+    own = (output for job, _, output in earlier.values() if any(part.name == name for part in job.parts))
+    return next((output.imports[name] for output in own if name in output.imports), None)
