@@ -134,7 +134,7 @@ def test_pruning_comes_last_children_first_and_before_readers(follows):
             "shops, in group 1, depends on regions, in the later group 2: the foreign key",
         ),
         ("{imports: [sales, totals], atomic: true}", "the query of totals would not see the rows of sales"),
-        ("{imports: [listed], atomic: true}", "cannot hold the export listed"),
+        ("{imports: [listed, read_back], atomic: true}", "read_back cannot wait for the export listed"),
     ],
 )
 def test_a_plan_that_cannot_be_run_is_refused(follows, plan, words):

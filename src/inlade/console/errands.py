@@ -89,10 +89,12 @@ def _run(errand: Errand, caller: Caller, helper: TaskContext) -> None:
 
 
 def preview(request: Request, briefing: Briefing, caller: Caller) -> None:
-    from inlade.runs.rehearsing import rehearse
+    from inlade.runs.projects import run_imports
 
     plan = plan_for(briefing.project, request)
-    rehearse(briefing.path, as_identity(briefing.project, request.run_as), plan, request, None, caller)
+    run_imports(
+        briefing.path, as_identity(briefing.project, request.run_as), plan, request, True, None, caller
+    )
 
 
 def take_back(number: int, dry_run: bool, briefing: Briefing, caller: Caller) -> None:
