@@ -148,7 +148,7 @@ def test_a_file_that_cannot_be_read_says_why(write, content, options, message):
 
 @pytest.mark.parametrize(
     "options",
-    [{"encoding": "klingon"}, {"encoding": "hex"}, {"format": "doc"}, {"delimiter": ";;"}, {"header_row": 0}],
+    [{"encoding": "klingon"}, {"encoding": "hex"}, {"format": "doc"}, {"delimiter": ";;"}],
 )
 def test_a_wrong_option_is_named(write, options):
     with pytest.raises(UsageError, match="--" + next(iter(options)).replace("_", "-")):

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from inlade.engine.board import looking
 from inlade.engine.reports import earlier_seconds
-from inlade.errors import TargetError
+from inlade.errors import TargetError, in_project_terms
 from inlade.history.schema import runs
 from inlade.history.store import PLAN, History
 from inlade.model.plans import Request
@@ -19,7 +19,6 @@ from inlade.plans.advising import Advice, Outline, advice_for
 from inlade.project.definitions import ProjectFile
 from inlade.project.reading import read_sound_project
 from inlade.project.requests import plan_for
-from inlade.runs.assembling import reworded
 from inlade.runs.home import home_of
 from inlade.runs.planning import job_limits, survey
 
@@ -29,7 +28,7 @@ _RUNS_CONSULTED = 20
 
 def advice_on(path: Path, alias: str | None) -> list[Advice]:
     project, now = read_sound_project(path), datetime.now(UTC)
-    with home_of(project).history() as history, reworded():
+    with home_of(project).history() as history, in_project_terms():
         outlines = [_outline(project, Request((name,), alias), history, now) for name in project.plans]
     return advice_for(outlines, job_limits(project))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from inlade.engine.reports import earlier_seconds
-from inlade.errors import TargetError
+from inlade.errors import TargetError, in_project_terms
 from inlade.history.store import History
 from inlade.model.plans import PlanDefinition, Request
 from inlade.plans.building import critical_path
@@ -13,7 +13,6 @@ from inlade.plans.jobs import Job
 from inlade.project.definitions import ProjectFile
 from inlade.project.reading import read_sound_project
 from inlade.project.requests import plan_for
-from inlade.runs.assembling import reworded
 from inlade.runs.home import home_of
 from inlade.runs.planning import surveyed_jobs
 
@@ -56,7 +55,7 @@ def explanation_of(path: Path, names: tuple[str, ...], alias: str | None) -> Exp
 def explain(project: ProjectFile, history: History, request: Request) -> Explanation:
     plan = plan_for(project, request)
     seconds = earlier_seconds(history, plan.name, request.alias)
-    with reworded():
+    with in_project_terms():
         jobs = surveyed_jobs(project, plan, request, seconds)
     for fault in (part.fault for job in jobs for part in job.parts if part.fault):
         raise TargetError(fault)

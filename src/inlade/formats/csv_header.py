@@ -258,8 +258,6 @@ def _skip_to(text: Text, line: int) -> None:
 
 
 def _skip_to_stated_row(text: Text, line: int) -> None:
-    if line < 1:
-        raise OptionError("header_row", f"{line} is not a line number. The first line is 1.")
     _skip_to(text, line)
     if not text.peek(1).decode().strip(BLANKS + ",;|\r\n"):
         raise FeedError(

@@ -7,9 +7,11 @@ from typing import Annotated, NoReturn, Self
 
 from pydantic import ValidationError, field_validator, model_validator
 
-from inlade.errors import UsageError
+from inlade.errors import OptionError, UsageError
 from inlade.impex.binding import AttributeBinding, Binding, Translations, Translator, Treatment, TypeBinding
 from inlade.mapping.casts.zones import find_zone
+from inlade.model.options import POSITIVE
+from inlade.model.text import shown
 from inlade.project import values
 from inlade.project.definitions import Place, Problem
 from inlade.project.document import Document, Tree, read_document
@@ -19,7 +21,7 @@ from inlade.project.paths import located
 from inlade.project.shapes import ClashError, Map, Shape, about, problem_at, problems_of, short_for
 from inlade.project.syntax import UnreadableError
 from inlade.project.values import ANY_TEXT, STRING, Flag, Locale, ReadBy, Spelling, Table, Text
-from inlade.project.wording import named, nearest, shown
+from inlade.project.wording import named, nearest
 
 VERSION = 1
 _MOST_PROBLEMS_SHOWN = 20
@@ -194,8 +196,8 @@ def _shape(document: Document) -> BindingShape:
 def _refuse_newer(document: Document, given: Tree | None) -> None:
     """Nothing else is said of such a file, as its keys may mean other things."""
     try:
-        version = VERSION if given is None else values.whole_number(given, 1)
-    except ValueError:  # reported with the other keys
+        version = VERSION if given is None else POSITIVE.parse(values.spelling(given), "")
+    except (ValueError, OptionError):  # reported with the other keys
         return
     if version > VERSION:
         message = f"is {version}, and this Inlade reads version {VERSION}. Upgrade Inlade."

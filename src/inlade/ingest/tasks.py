@@ -20,6 +20,7 @@ from inlade.ingest.locks import turn
 from inlade.ingest.naming import digest_of
 from inlade.lake.manifests import Failure
 from inlade.lake.versions import Lake, OnRows, Version
+from inlade.messages import Interface, spell
 from inlade.model.definitions import Connection
 from inlade.model.results import Progress
 from inlade.model.sources import FileFeed, PythonFeed, Source, SqlFeed
@@ -81,7 +82,8 @@ class Extractor:
         if extract.range or (extract.error and not extract.feed.source.is_scheduled):
             return
         try:
-            self._lake.note_outcome(extract.name, str(extract.error) if extract.error else None)
+            failure = spell(str(extract.error), Interface.PROJECT) if extract.error else None
+            self._lake.note_outcome(extract.name, failure)
         except InladeError as error:
             extract.error = extract.error or error
 
@@ -97,7 +99,7 @@ class Extractor:
             except TransientError as error:
                 if attempt == source.retries:
                     tried = f"\nThat was the last of {attempt + 1} attempts." if attempt else ""
-                    raise FeedError(f"{error}{tried}") from error
+                    raise FeedError(str(error) + tried) from error
                 pause = min(_FIRST_PAUSE * 4**attempt, _LONGEST_PAUSE)
                 logger.warning("%s Trying again in %g s.", str(error).partition("\n")[0], pause)
             attempt += 1

@@ -51,8 +51,6 @@ def check_removal(binding: Binding, may_prune: bool = True) -> None:
                 "that this role sees."
             )
         )
-    if definition.prune and definition.mode not in (Mode.UPSERT, Mode.INSERT, Mode.UPDATE):
-        raise UsageError(f"The mode {definition.mode} cannot be combined with pruning.")
     if definition.mode is Mode.REPLACE and binding.layout.is_rejects_file:
         raise UsageError(
             f"A rejects file holds only a part of its feed, so it cannot replace {table.name}. Mend those "

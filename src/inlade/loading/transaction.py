@@ -144,7 +144,8 @@ class Transaction:
                 if not committed:
                     raise
                 raise TargetError(
-                    f"{error}\n{committed} of {len(self._writers) + 1} writers had committed their part. "
+                    str(error)
+                    + f"\n{committed} of {len(self._writers) + 1} writers had committed their part. "
                     f"Load again to finish, or take that back with `inlade undo {self.run.number}`."
                 ) from error
 
@@ -204,7 +205,7 @@ class Transaction:
             with suppress(TransientError):
                 return has_committed(self.database.target, self._ledger, self._marker)
         raise TargetError(
-            f"{cause}\nThat was during COMMIT, and it is unknown whether the rows were written. Loading "
+            str(cause) + "\nThat was during COMMIT, and it is unknown whether the rows were written. Loading "
             "again is safe for a keyed load; before you repeat an append, look at the table."
         ) from cause
 

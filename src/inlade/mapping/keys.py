@@ -11,8 +11,6 @@ from inlade.model.tables import Check, Equality, Folding, KeyEquality, PartialKe
 
 def choose_key(definition: ImportDefinition, table: Table, supplied: Collection[str]) -> tuple[str, ...]:
     if not definition.mode.keyed:
-        if definition.key:
-            raise UsageError(advice("The mode {} matches no rows, so it takes no {key}.", definition.mode))
         return ()
     if definition.key:
         key = tuple(dict.fromkeys(find_column(table, name).name for name in definition.key))

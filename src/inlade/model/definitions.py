@@ -8,10 +8,13 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from inlade.errors import UsageError
+from inlade.errors import OptionError, UsageError
+from inlade.messages import Message, advice, option
 from inlade.model.feeds import ReadOptions
 from inlade.model.guards import Guard
+from inlade.model.options import WholeNumber
 from inlade.model.tables import TableName
+from inlade.model.text import shown
 
 
 class Mode(StrEnum):
@@ -29,6 +32,10 @@ class Mode(StrEnum):
     @property
     def inserts(self) -> bool:
         return self not in (Mode.UPDATE, Mode.DELETE)
+
+    def require_can_prune(self) -> None:
+        if self not in (Mode.UPSERT, Mode.INSERT, Mode.UPDATE):
+            raise OptionError("prune", f"needs the mode upsert, insert or update, not {self}.")
 
 
 class Empty(StrEnum):
@@ -56,6 +63,15 @@ class NewColumns(StrEnum):
     FAIL = "fail"
     ADD = "add"
 
+    @classmethod
+    def of(cls, stated: "NewColumns | None", strict: bool | None) -> "NewColumns":
+        """`strict` is short for `fail`. None is an option that is not given."""
+        if stated and strict is not None and strict != (stated is cls.FAIL):
+            raise OptionError(
+                "strict", advice("contradicts {}. Keep one of them.", option("new_columns", stated))
+            )
+        return cls.FAIL if strict else stated or cls.WARN
+
 
 @dataclass(frozen=True)
 class Limit:
@@ -65,10 +81,12 @@ class Limit:
     percent: bool = False
 
     @classmethod
-    def parse(cls, text: str | int, option: str) -> "Limit":
+    def parse(cls, text: str | int, name: str) -> "Limit":
         match = re.fullmatch(r"(\d{1,18})|(\d{1,3}(?:\.\d+)?) *%", str(text).strip())
         if match is None or float(match[2] or 0) > 100:
-            raise UsageError(f"{option} takes a number of rows or a share, such as 100 or 5%, not {text!r}.")
+            raise OptionError(
+                name, f"takes a number of rows or a share, such as 100 or 5%, not {shown(str(text))}."
+            )
         return cls(int(match[1])) if match[1] else cls(float(match[2]), percent=True)
 
     def of(self, total: int) -> int:
@@ -139,7 +157,8 @@ class Split:
     separator: str = ","
 
 
-MOST_PARTITIONS = 256
+PARTITION_COUNT = WholeNumber(1, 256, Message("", " For many small sets, write by: {size: ROWS}."))
+WRITER_COUNT = WholeNumber(1, 64)
 
 
 @dataclass(frozen=True)
@@ -152,6 +171,11 @@ class Partitions:
     sql: str | None = None
     function: Callable[..., Any] | None = None
     size: int | None = None
+
+    @staticmethod
+    def parse_count(given: int | str) -> int | None:
+        is_auto = str(given).lower() == "auto"
+        return None if is_auto else PARTITION_COUNT.parse(given, "partitions", ", or auto")
 
 
 @dataclass(frozen=True)
@@ -203,6 +227,12 @@ class ImportDefinition:
     hooks: Hooks = field(default_factory=Hooks)
     guards_off: frozenset[Guard] = frozenset()
     renamed_from: str | None = None  # the name under which its position and baseline may still be kept
+
+    def __post_init__(self) -> None:
+        if self.prune:
+            self.mode.require_can_prune()
+        if self.key and not self.mode.keyed:
+            raise OptionError("key", f"does not go with the mode {self.mode}, which matches no rows.")
 
     def require_keeps_other_rows(self) -> None:
         """For a run that is told not to prune."""

@@ -1,17 +1,24 @@
-"""The options of `inlade.load`, which are those of `inlade load`."""
+"""The options of `inlade.load`, which are those of `inlade load`, and the rules for their values.
+
+A project file's keys are read by the same rules. Each raises `OptionError` for the option that it is given.
+"""
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal, TypedDict
 
 from inlade.errors import OptionError
 from inlade.model.results import Progress
+from inlade.model.text import shown
 
 DEFAULT_MEMORY = "1GB"
 _SMALLEST_MEMORY = 256 * 10**6
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_LONGEST_SECONDS = 100 * 365 * _SECONDS["d"]
 
 
 class LoadOptions(TypedDict, total=False):
@@ -44,7 +51,7 @@ class LoadOptions(TypedDict, total=False):
     atomic: bool
     ledger: str
     memory_limit: int | str
-    lock_timeout: float
+    lock_timeout: float | str
     format: str
     delimiter: str
     quote: str
@@ -74,16 +81,65 @@ def parse_duration(text: str) -> timedelta | None:
     if match is None:
         return None
     seconds = float(match[1]) * _SECONDS[match[2]] if match[1] else 0
-    return timedelta(seconds=seconds) if seconds <= 100 * 365 * _SECONDS["d"] else None
+    return timedelta(seconds=seconds) if seconds <= _LONGEST_SECONDS else None
+
+
+def parse_seconds(given: float | str, option: str) -> float:
+    """A time above zero. A number without a unit is seconds."""
+    duration = parse_duration(str(given))
+    with suppress(ValueError):
+        seconds = duration.total_seconds() if duration else float(str(given))
+        if 0 < seconds <= _LONGEST_SECONDS:
+            return seconds
+    raise OptionError(option, f"takes a time above zero, such as 30s or 5m, not {shown(str(given))}.")
 
 
 def parse_size(size: int | str) -> int:
     """A memory limit, in bytes."""
-    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *(?:([kmgt])(i?)b?|b)?", str(size).strip().lower())
-    if match is None:
-        raise OptionError("memory_limit", f"takes a size such as 500MB or 2GB, not {size!r}.")
-    power = " kmgt".index(match[2] or " ")
-    count = int(float(match[1]) * (1024 if match[3] else 1000) ** power)
-    if count < _SMALLEST_MEMORY:
-        raise OptionError("memory_limit", f"must be at least 256MB, not {size}.")
-    return count
+    if match := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *(?:([kmgt])(i?)b?|b)?", str(size).strip().lower()):
+        power = " kmgt".index(match[2] or " ")
+        if (count := int(float(match[1]) * (1024 if match[3] else 1000) ** power)) >= _SMALLEST_MEMORY:
+            return count
+    raise OptionError("memory_limit", f"takes a size from 256MB, such as 2GB, not {shown(str(size))}.")
+
+
+def parse_names(given: str | Iterable[str], option: str) -> tuple[str, ...]:
+    """Distinct names. In one text, commas separate them."""
+    names: dict[str, None] = {}
+    for name in map(str.strip, given.split(",") if isinstance(given, str) else given):
+        if not name:
+            raise OptionError(option, "has an empty name.")
+        if name in names:
+            raise OptionError(option, f"names {shown(name)} twice.")
+        names[name] = None
+    return tuple(names)
+
+
+def parse_decimal_mark(given: str) -> str:
+    if given not in (".", ","):
+        raise OptionError("decimal", f"takes '.' or ',', not {shown(str(given))}.")
+    return given
+
+
+@dataclass(frozen=True)
+class WholeNumber:
+    """The range of an option's number."""
+
+    least: int | None
+    most: int | None = None
+    hint: str = ""  # for a number above the most
+
+    def parse(self, given: int | str, option: str, otherwise: str = "") -> int:
+        """`otherwise` names what the option takes besides a number."""
+        what = "a whole number" if self.least is None else f"a whole number from {self.least}"
+        if not re.fullmatch(r"[-+]?[0-9]{1,18}", text := str(given).strip()):
+            raise OptionError(option, f"takes {what}{otherwise}, not {shown(str(given))}.")
+        number = int(text)
+        if self.least is not None and number < self.least:
+            raise OptionError(option, f"takes {what}{otherwise}, not {number}.")
+        if self.most is not None and number > self.most:
+            raise OptionError(option, f"takes at most {self.most}." + self.hint)
+        return number
+
+
+POSITIVE = WholeNumber(1)

@@ -1,9 +1,14 @@
 """A target table, as its database describes it."""
 
+import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from inlade.errors import OptionError
 from inlade.model.styles import TimeStyle, UuidStyle
+from inlade.model.text import shown
+
+_NAME_PART = r'"(?:[^"]|"")+"|[^."]+'
 
 
 class Kind(StrEnum):
@@ -189,3 +194,16 @@ class Table:
     def stored_columns(self) -> tuple[Column, ...]:
         """The columns that make up a whole row: all that can be written."""
         return tuple(column for column in self.columns if not column.computed)
+
+
+def name_parts(text: str, option: str, form: str, fewest: int) -> list[str]:
+    """The parts of a dotted name, of which the schema may be left out."""
+    given = text.strip()
+    parts = re.findall(_NAME_PART, given)
+    if ".".join(parts) != given or len(parts) not in (fewest, fewest + 1) or "://" in given:
+        raise OptionError(option, f"takes {form}, not {shown(given)}. A name with a dot needs double quotes.")
+    return [part[1:-1].replace('""', '"') if part.startswith('"') else part for part in parts]
+
+
+def parse_table_name(text: str, option: str = "table") -> TableName:
+    return TableName(*reversed(name_parts(text, option, "[SCHEMA.]TABLE", 1)))

@@ -62,7 +62,7 @@ Criterion = Annotated[
     "ColumnShape", _without("empty", "insert_only", "on_insert", "sequence"), OrShort(_header, _HEADER)
 ]
 ParentValue = Annotated["ColumnShape", _without("empty", "insert_only"), OrShort(_header, _HEADER)]
-_NAMES = OrShort(lambda value, _: values.distinct(values.texts(value)), one_or_list(_HEADER))
+_NAMES = OrShort(lambda value, _: values.names(values.some_items(value)), one_or_list(_HEADER))
 
 
 class LookupShape(Shape):

@@ -10,8 +10,11 @@ from typing import Annotated
 
 from pydantic import SkipValidation, ValidationError
 
+from inlade.errors import OptionError
+from inlade.model.options import POSITIVE
 from inlade.model.plans import DEFAULT_LEASE
 from inlade.model.sources import DEFAULT_RETENTION
+from inlade.model.text import shown
 from inlade.project import values
 from inlade.project.connections import ConnectionEntry
 from inlade.project.definitions import Keys, Place, Problem
@@ -28,7 +31,6 @@ from inlade.project.sources import SourceShape
 from inlade.project.storage import state_url
 from inlade.project.syntax import UnreadableError
 from inlade.project.values import STRING, ReadBy, Text, one_or_list
-from inlade.project.wording import shown
 
 VERSION = 1
 OWN_KEY_PREFIX = "x-"  # such keys at the top are the user's own, to hold anchors
@@ -160,8 +162,8 @@ class Files:
 
     def _is_newer(self, document: Document, tree: dict[str, Tree]) -> bool:
         """Nothing else is said of such a file, as its keys may mean other things."""
-        with suppress(KeyError, ValueError):
-            if (version := values.whole_number(tree["version"], 1)) > VERSION:
+        with suppress(KeyError, ValueError, OptionError):
+            if (version := POSITIVE.parse(values.spelling(tree["version"]), "")) > VERSION:
                 message = f"is {version}, and this Inlade reads version {VERSION}. Upgrade Inlade."
                 self.problems.append(problem_at(document, ("version",), message))
                 return True

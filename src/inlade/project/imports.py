@@ -6,8 +6,17 @@ from typing import Annotated, Self, cast
 
 from pydantic import ValidationInfo, field_validator, model_validator
 
-from inlade.model.definitions import Duplicates, Empty, Hooks, ImportDefinition, Mode, NewColumns, Split
-from inlade.model.tables import TableName
+from inlade.model.definitions import (
+    WRITER_COUNT,
+    Duplicates,
+    Empty,
+    Hooks,
+    ImportDefinition,
+    Mode,
+    NewColumns,
+    Split,
+)
+from inlade.model.tables import TableName, name_parts
 from inlade.project import values
 from inlade.project.columns import Column, column_rule
 from inlade.project.definitions import ProjectImport
@@ -25,7 +34,6 @@ from inlade.project.values import (
     Flag,
     Hook,
     Names,
-    Positive,
     ReadBy,
     RowLimit,
     Seconds,
@@ -37,7 +45,7 @@ from inlade.project.values import (
 
 
 def _destination(value: Tree) -> tuple[str, TableName]:
-    connection, *table = values.dotted(value, "CONNECTION.[SCHEMA.]TABLE", 2)
+    connection, *table = name_parts(values.text(value), "into", "CONNECTION.[SCHEMA.]TABLE", 2)
     return connection, TableName(*reversed(table))
 
 
@@ -105,7 +113,9 @@ class ImportShape(Shape):
     renamed_from: Text | None = about("Its former name, whose position and baseline it takes over.")
     rejects: Text | None = about("The file for rejected rows.")
     partitions: Partitioning | None = about("Map the rows in this many import sets at once, or auto.")
-    writers: Positive = about("Write over this many connections, each committing its part.", 1)
+    writers: Annotated[int, values.within(WRITER_COUNT)] = about(
+        "Write over this many connections, each committing its part.", 1
+    )
     bulk_fk_check: Flag = about("On PostgreSQL, check the foreign keys of new rows all at once.", False)
     memory_limit: Annotated[str, ReadBy(values.size, STRING)] | None = about("Spill to disk past this size.")
     tags: Names = about("Labels for this import.", ())
@@ -145,22 +155,14 @@ class ImportShape(Shape):
             )
         return mode
 
-    @field_validator("strict")
-    @classmethod
-    def _check_strict(cls, strict: bool, info: ValidationInfo) -> bool:
-        stated = info.data.get("new_columns")
-        if stated is not None and strict != (stated is NewColumns.FAIL):
-            raise ValueError(f"contradicts `new_columns: {stated}`. Keep one of them.")
-        return strict
-
     @field_validator("prune")
     @classmethod
     def _check_prune(cls, prune: PruneShape | None, info: ValidationInfo) -> PruneShape | None:
         if prune is None:
             return None
-        mode, feed = info.data.get("mode", Mode.UPSERT), info.data.get("from_")
-        if mode not in (Mode.UPSERT, Mode.INSERT, Mode.UPDATE):
-            raise ValueError(f"needs the mode upsert, insert or update, not {mode}.")
+        with values.shared_rules():
+            info.data.get("mode", Mode.UPSERT).require_can_prune()
+        feed = info.data.get("from_")
         if feed and feed.pick == "each":
             raise ValueError("cannot go with `pick: each`: each file would remove the others' rows.")
         if feed and feed.pick is None and feed.may_be_several(cast(Entry, info.context)):
@@ -218,7 +220,7 @@ def _definition(shape: ImportShape, entry: Entry) -> ImportDefinition:
         columns={name: column_rule(column, shape.empty) for name, column in shape.columns.items()},
         duplicates=shape.duplicates,
         empty=shape.empty,
-        new_columns=NewColumns.FAIL if shape.strict else shape.new_columns or ImportDefinition.new_columns,
+        new_columns=NewColumns.of(shape.new_columns, shape.strict if shape.given("strict") else None),
         create=shape.create,
         where=shape.where,
         checks=shape.checks,

@@ -9,12 +9,13 @@ from urllib.parse import urlsplit
 from pydantic import ValidationInfo, model_validator
 
 from inlade.model.schedules import SOURCE_PREFIX, Email, Occasion, Webhook
+from inlade.model.text import shown
 from inlade.project import values
 from inlade.project.definitions import Channel, Problem
 from inlade.project.document import Scalar, Tree
 from inlade.project.shapes import ClashError, Entry, Map, Shape, about
 from inlade.project.values import STRING, Names, ReadBy, Secret, one_or_list
-from inlade.project.wording import advice, named, shown
+from inlade.project.wording import advice, named
 
 
 def _url_of(*schemes: str) -> ReadBy:

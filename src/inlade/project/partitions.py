@@ -4,24 +4,17 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
-from inlade.model.definitions import MOST_PARTITIONS, Partitions
+from inlade.model.definitions import PARTITION_COUNT, Partitions
 from inlade.project import values
 from inlade.project.document import Tree
 from inlade.project.shapes import ClashError, Entry, OrShort, Shape, Validate, about, short_for
 from inlade.project.values import VARIABLE, Hook, Names, Positive, ReadBy, Text
 
-_NUMBER = {"type": "integer", "minimum": 1, "maximum": MOST_PARTITIONS}
-_COUNT = {"anyOf": [_NUMBER, {"const": "auto"}, VARIABLE]}
-
-
-def _number(value: Tree, otherwise: str = "") -> int:
-    if (number := values.whole_number(value, 1, otherwise)) > MOST_PARTITIONS:
-        raise ValueError(f"takes at most {MOST_PARTITIONS}. For many small sets, write by: {{size: ROWS}}.")
-    return number
+_COUNT = {"anyOf": [values.number_schema(PARTITION_COUNT), {"const": "auto"}, VARIABLE]}
 
 
 def _count(value: Tree) -> int | None:
-    return None if values.spelling(value).lower() == "auto" else _number(value, ", or auto")
+    return Partitions.parse_count(values.spelling(value))
 
 
 def _round_robin(value: Tree, validate: Validate) -> object:
@@ -49,7 +42,7 @@ class PartitionsShape(Shape):
     """Map the rows in several import sets at once."""
 
     count: Annotated[int | None, ReadBy(_count, _COUNT)] = about("A number, or auto.")
-    max: Annotated[int, ReadBy(_number, {"anyOf": [_NUMBER, VARIABLE]})] = about(
+    max: Annotated[int, values.within(PARTITION_COUNT)] = about(
         "The most sets that auto makes.", Partitions.most
     )
     by: Annotated[DealingShape, OrShort(_round_robin, {"const": "round_robin"})] | None = about(

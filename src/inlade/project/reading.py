@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from inlade.errors import OptionError
 from inlade.model.schedules import SOURCE_PREFIX
 from inlade.model.sources import Cursor, FeedDefinition, FileFeed, PythonFeed, Source, SqlFeed, inputs_of
 from inlade.project.ambiguities import ambiguities
@@ -53,7 +54,7 @@ def read_project(path: Path) -> ProjectFile:
             if entry.keys[0] == section:
                 try:
                     found[entry.keys[1]] = read(entry)
-                except (ValidationError, ClashError) as error:
+                except (ValidationError, ClashError, OptionError) as error:
                     problems.extend(problems_of(error, entry.document, entry.keys))
         return {name: each for name, each in found.items() if (_NAMESPACES[section], name) not in misnamed}
 

@@ -17,11 +17,13 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema, ErrorDetails, core_schema
 
+from inlade.errors import OptionError
+from inlade.messages import Interface, spell
 from inlade.model.sources import Source
 from inlade.project.definitions import Keys, Place, Problem, Runnable
 from inlade.project.document import Document, Fault, Scalar, Tree
 from inlade.project.hooks import HookReference
-from inlade.project.values import Schema, one_or_list, some_items, unset_message
+from inlade.project.values import Schema, one_or_list, shared_rules, some_items, unset_message
 from inlade.project.wording import advice, named
 
 Value = TypeVar("Value")
@@ -131,7 +133,8 @@ class OrShort:
         return {"anyOf": [*self.schema.get("anyOf", [self.schema]), handler(core)]}
 
     def _validate(self, value: Tree, validate: Validate) -> object:
-        return validate(value) if isinstance(value, dict | Fault) else self.read(value, validate)
+        with shared_rules():
+            return validate(value) if isinstance(value, dict | Fault) else self.read(value, validate)
 
 
 class OneOrList:
@@ -152,7 +155,13 @@ def problem_at(document: Document, keys: Keys, predicate: str) -> Problem:
     return Problem(document.places[keys], f"{_subject(keys)} {predicate}")
 
 
-def problems_of(error: ValidationError | ClashError, document: Document, keys: Keys) -> list[Problem]:
+def problems_of(
+    error: ValidationError | ClashError | OptionError, document: Document, keys: Keys
+) -> list[Problem]:
+    if isinstance(error, OptionError):
+        own = (*keys, error.option)
+        place = document.places.get(own, document.places[keys])
+        return [Problem(place, f"{_subject(own)} {spell(error.fault, Interface.PROJECT)}")]
     if isinstance(error, ClashError):
         within = (place for place in document.places if place[: len(keys)] == keys and place[-1] == error.key)
         return [problem_at(document, next(within, keys), str(error))]

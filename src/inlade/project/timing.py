@@ -5,12 +5,12 @@ from datetime import UTC, datetime, time, timedelta, tzinfo
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
+from inlade.model.text import shown
 from inlade.model.timing import EPOCH, first_instant
 from inlade.project import values
 from inlade.project.document import Tree
 from inlade.project.shapes import Shape, about
 from inlade.project.values import STRING, ReadBy, one_or_list
-from inlade.project.wording import shown
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _MACROS = {

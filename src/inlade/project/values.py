@@ -1,10 +1,12 @@
 """The kinds of value that keys take: how each is read from text, and its JSON Schema.
 
-A reader raises ValueError with the rest of a sentence that starts with the key.
+A reader raises ValueError with the rest of a sentence that starts with the key. The rules that flags
+share are in `inlade.model`; the reader knows the key by its place, so it gives them no option's name.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any, TypeVar
@@ -12,13 +14,23 @@ from typing import Annotated, Any, TypeVar
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
-from inlade.errors import UsageError
+from inlade.errors import OptionError
+from inlade.messages import Interface, spell
 from inlade.model.definitions import Limit
-from inlade.model.options import parse_duration, parse_size
-from inlade.model.tables import TableName
+from inlade.model.options import (
+    POSITIVE,
+    WholeNumber,
+    parse_decimal_mark,
+    parse_duration,
+    parse_names,
+    parse_seconds,
+    parse_size,
+)
+from inlade.model.tables import TableName, parse_table_name
+from inlade.model.text import shown
 from inlade.model.urls import is_url, split_url
 from inlade.project.document import Fault, Scalar, Tree
-from inlade.project.wording import advice, shown
+from inlade.project.wording import advice
 
 Schema = dict[str, Any]
 Choice = TypeVar("Choice", bound=str)
@@ -29,7 +41,15 @@ VARIABLE: Schema = {"type": "string", "pattern": r"\$\{"}
 FLAG: Schema = {"anyOf": [{"type": "boolean"}, VARIABLE]}
 
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_NAME_PART = r'"(?:[^"]|"")+"|[^."]+'
+
+
+@contextmanager
+def shared_rules() -> Iterator[None]:
+    """Turns the error of a rule that flags share into a reader's."""
+    try:
+        yield
+    except OptionError as error:
+        raise ValueError(spell(error.fault, Interface.PROJECT)) from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +60,14 @@ class ReadBy:
     schema: Schema
 
     def __get_pydantic_core_schema__(self, _type: Any, _handler: GetCoreSchemaHandler) -> CoreSchema:
-        return core_schema.no_info_plain_validator_function(self.read)
+        return core_schema.no_info_plain_validator_function(self._validate)
 
     def __get_pydantic_json_schema__(self, _core: CoreSchema, _handler: GetJsonSchemaHandler) -> Schema:
         return dict(self.schema)
+
+    def _validate(self, value: Tree) -> object:
+        with shared_rules():
+            return self.read(value)
 
 
 def one_or_list(schema: Schema) -> Schema:
@@ -112,21 +136,8 @@ def texts(value: Tree) -> tuple[str, ...]:
     return tuple(map(text, some_items(value)))
 
 
-def distinct(found: tuple[str, ...]) -> tuple[str, ...]:
-    seen = set()
-    for name in found:
-        if not name or name in seen:
-            raise ValueError(
-                f"names {shown(name)} twice." if name else "has an empty name between its commas."
-            )
-        seen.add(name)
-    return found
-
-
 def names(value: Tree) -> tuple[str, ...]:
-    if isinstance(value, list):
-        return distinct(tuple(map(text, value)))
-    return distinct(tuple(name.strip() for name in text(value).split(",")))
+    return parse_names(map(text, value) if isinstance(value, list) else text(value), "")
 
 
 def matching(value: Tree, pattern: str, what: str) -> re.Match[str]:
@@ -155,25 +166,23 @@ def one_of(choices: Iterable[str]) -> ReadBy:
     return ReadBy(lambda value: choice(value, listed), {"anyOf": [{"enum": allowed}, VARIABLE]})
 
 
-def whole_number(value: Tree, least: int | None, otherwise: str = "") -> int:
-    what = ("a whole number" if least is None else f"a whole number from {least}") + otherwise
-    number = int(matching(value, r"[-+]?[0-9]{1,18}", what)[0])
-    if least is not None and number < least:
-        raise ValueError(f"takes {what}, not {number}.")
-    return number
+def number_schema(numbers: WholeNumber) -> Schema:
+    bounds = {"minimum": numbers.least, "maximum": numbers.most}
+    return {"type": "integer"} | {name: bound for name, bound in bounds.items() if bound is not None}
+
+
+def within(numbers: WholeNumber) -> ReadBy:
+    return ReadBy(
+        lambda value: numbers.parse(spelling(value), ""), {"anyOf": [number_schema(numbers), VARIABLE]}
+    )
 
 
 def at_least(least: int | None) -> ReadBy:
-    schema = {"type": "integer"} | ({} if least is None else {"minimum": least})
-    return ReadBy(lambda value: whole_number(value, least), {"anyOf": [schema, VARIABLE]})
+    return within(WholeNumber(least))
 
 
 def limit(value: Tree) -> Limit:
-    try:
-        return Limit.parse(spelling(value), "")
-    except UsageError:
-        what = "a number of rows or a share, such as 100 or 5%"
-        raise ValueError(f"takes {what}, not {shown(spelling(value))}.") from None
+    return Limit.parse(spelling(value), "")
 
 
 def duration(value: Tree) -> timedelta:
@@ -183,10 +192,7 @@ def duration(value: Tree) -> timedelta:
 
 
 def seconds(value: Tree) -> float:
-    given = spelling(value).strip()
-    if not (found := parse_duration(given) or parse_duration(f"{given}s")):
-        raise ValueError(f"takes a time above zero, such as 30s or 5m, not {shown(spelling(value))}.")
-    return found.total_seconds()
+    return parse_seconds(spelling(value), "")
 
 
 def hook(value: Tree) -> str:
@@ -209,24 +215,12 @@ def location(value: Tree) -> str:
 
 
 def size(value: Tree) -> str:
-    try:
-        parse_size(spelling(value))
-    except UsageError:
-        raise ValueError(f"takes a size from 256MB, such as 2GB, not {shown(spelling(value))}.") from None
+    parse_size(spelling(value))
     return text(value)
 
 
-def dotted(value: Tree, form: str, fewest: int) -> list[str]:
-    """The parts of a name, of which the schema may be left out."""
-    given = text(value)
-    parts = re.findall(_NAME_PART, given)
-    if ".".join(parts) != given or len(parts) not in (fewest, fewest + 1) or "://" in given:
-        raise ValueError(f"takes {form}, not {shown(given)}. A name with a dot needs double quotes.")
-    return [part[1:-1].replace('""', '"') if part.startswith('"') else part for part in parts]
-
-
 def table_name(value: Tree) -> TableName:
-    return TableName(*reversed(dotted(value, "[SCHEMA.]TABLE", 1)))
+    return parse_table_name(text(value))
 
 
 Text = Annotated[str, ReadBy(text, ANY_TEXT)]
@@ -237,7 +231,7 @@ Characters = Annotated[str, ReadBy(characters, STRING)]
 Names = Annotated[tuple[str, ...], ReadBy(names, one_or_list(ANY_TEXT))]
 Cell = Annotated[str | None, ReadBy(cell, {"type": [*ANY_TEXT["type"], "null"]})]
 Flag = Annotated[bool, ReadBy(flag, FLAG)]
-Positive = Annotated[int, at_least(1)]
+Positive = Annotated[int, within(POSITIVE)]
 Table = Annotated[TableName, ReadBy(table_name, STRING)]
 Hook = Annotated[str, ReadBy(hook, {"anyOf": [{"type": "string", "pattern": "^[^:/]+:[^:]+$"}, VARIABLE]})]
 Locale = Annotated[str, ReadBy(locale, STRING)]
@@ -246,7 +240,7 @@ Seconds = Annotated[float, ReadBy(seconds, {"type": ["string", "number"]})]
 DecimalMark = Annotated[
     str,
     ReadBy(
-        lambda value: matching(value, "[.,]", "'.' or ','")[0], {"anyOf": [{"enum": [".", ","]}, VARIABLE]}
+        lambda value: parse_decimal_mark(spelling(value).strip()), {"anyOf": [{"enum": [".", ","]}, VARIABLE]}
     ),
 ]
 GroupMark = Annotated[str, ReadBy(spelling, {"type": "string"})]

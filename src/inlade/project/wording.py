@@ -4,16 +4,9 @@ import re
 from collections.abc import Collection
 from difflib import get_close_matches
 
-_MAY_HOLD_PASSWORD = re.compile(r":/|:.*@|(?:password|pwd)\s*=", re.IGNORECASE | re.DOTALL)
-_LONGEST = 60
+from inlade.model.text import shown
+
 _MOST_CHOICES = 15
-
-
-def shown(text: str) -> str:
-    """The text in quotes, cut short. What looks like a database's address is never repeated."""
-    if _MAY_HOLD_PASSWORD.search(text[:1000]):
-        return "<a URL>"
-    return repr(text if len(text) <= _LONGEST else f"{text[:_LONGEST]}...")
 
 
 def named(name: str) -> str:

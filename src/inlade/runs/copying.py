@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
-from inlade.errors import UsageError
+from inlade.errors import OptionError, UsageError
 from inlade.ingest.extracts import Extract
 from inlade.ingest.naming import name_in_database
 from inlade.ingest.tasks import Extractor
 from inlade.lake.versions import Lake
 from inlade.loading.lake_feeds import LakeFeed
 from inlade.mapping.names import listed
+from inlade.messages import advice
 from inlade.model.definitions import Connection
-from inlade.model.options import LoadOptions
+from inlade.model.options import LoadOptions, parse_names, parse_seconds
 from inlade.model.sources import Source, SqlFeed
-from inlade.model.tables import TableName
-from inlade.runs.options import split_names, table_name
+from inlade.model.tables import TableName, parse_table_name
 from inlade.sources.sql import SqlSource
 
 
@@ -25,8 +25,9 @@ def database_feeds(
     """Each with the table that it fills. All are extracted together, when the first is needed."""
     patterns, query = options.get("from_table", ()), options.get("query")
     if patterns and query:
-        raise UsageError("Give either --from-table or --query.")
-    source, connection = Source(), Connection(url, lock_timeout=options.get("lock_timeout", 60))
+        raise UsageError(advice("Give either {from_table} or {query}."))
+    lock_timeout = parse_seconds(options.get("lock_timeout", Connection.lock_timeout), "lock_timeout")
+    source, connection = Source(), Connection(url, lock_timeout=lock_timeout)
     extractor = Extractor(lake, home, Path.cwd(), options.get("progress"))
 
     def describe(database: SqlSource) -> list[Extract]:
@@ -54,7 +55,8 @@ def database_feeds(
     may_share = "table" in options and not options.get("prune") and options.get("mode") != "replace"
     if not may_share and (table := next((each for each in targets if targets.count(each) > 1), None)):
         raise UsageError(
-            f"Several source tables would go into {table}. Give each its own, with --table FROM=NAME."
+            f"Several source tables would go into {table}. "
+            + advice("Give each its own, with {table:FROM=NAME}.")
         )
     return list(zip(targets, map(feed_of, extracts), strict=True))
 
@@ -65,16 +67,17 @@ def _columns_by_table(
     """A name is TABLE.COLUMN or, where only one table is read, just the column."""
     columns: dict[TableName | None, tuple[str, ...]] = dict.fromkeys(tables, ())
     by_name = {str(table).casefold(): table for table in tables if table}
-    for name in split_names(options.get(option, ())):
+    for name in parse_names(options.get(option, ()), option):
         owner, _, column = name.rpartition(".")
         if table := by_name.get(owner.casefold()):
             columns[table] += (column,)
         elif len(tables) == 1:
             columns[tables[0]] += (name,)
         else:
-            raise UsageError(
-                f"--{option} takes TABLE.COLUMN where several tables are read, and {name!r} names none of "
-                f"{listed(tables)}."
+            raise OptionError(
+                option,
+                f"takes TABLE.COLUMN where several tables are read, and {name!r} names none of "
+                f"{listed(tables)}.",
             )
     return columns
 
@@ -83,13 +86,13 @@ def _targets(extracts: Sequence[Extract], options: LoadOptions) -> Iterator[Tabl
     given = options.get("table")
     tables = [each.feed.table for each in extracts if isinstance(each.feed, SqlFeed) and each.feed.table]
     if isinstance(given, str):
-        yield from [table_name(given)] * len(extracts)
+        yield from [parse_table_name(given)] * len(extracts)
         return
     if not tables:
-        raise UsageError("Name the table for the query's rows, with --table.")
+        raise UsageError(advice("Name the table for the query's rows, with {table}."))
     renamed = {name.casefold(): target for name, target in (given or {}).items()}
     if unknown := renamed.keys() - {str(table).casefold() for table in tables}:
-        raise UsageError(f"--table names {listed(sorted(unknown))}, but the source's are {listed(tables)}.")
+        raise OptionError("table", f"names {listed(sorted(unknown))}, but the source's are {listed(tables)}.")
     for table in tables:
         target = renamed.get(str(table).casefold())
-        yield table_name(target) if target else TableName(table.name)
+        yield parse_table_name(target) if target else TableName(table.name)

@@ -5,12 +5,12 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from inlade.errors import FeedError, UsageError
+from inlade.errors import FeedError, OptionError, UsageError
 from inlade.mapping.names import Catalog, listed, loose
+from inlade.messages import advice
 from inlade.model.feeds import ALL_SHEETS
-from inlade.model.tables import TableName
+from inlade.model.tables import TableName, parse_table_name
 from inlade.model.urls import file_name
-from inlade.runs.options import table_name
 from inlade.sources.finding import table_name_of
 from inlade.sources.streams import STANDARD_INPUT
 
@@ -36,7 +36,7 @@ class Sorting:
                 spelt = spellings.setdefault((name.schema, loose(name.name)), name)
                 groups.setdefault((spelt, sheet), []).append(file)
         if unused:
-            raise UsageError(f"--table names {listed(unused)}, but the files are {listed(files)}.")
+            raise OptionError("table", f"names {listed(unused)}, but the files are {listed(files)}.")
         tables = [table for table, _ in groups]
         if twice := next((each for each in tables if tables.count(each) > 1), None):
             raise UsageError(f"Files and sheets of different names would go into {twice}. Load them in turn.")
@@ -45,10 +45,10 @@ class Sorting:
     def _shares(self, file: str, unused: dict[str, str]) -> Iterator[Share]:
         if (given := next((name for name in self.tables if _means(name, file)), None)) is not None:
             unused.pop(given, None)
-            yield table_name(self.tables[given]), None
+            yield parse_table_name(self.tables[given]), None
             return
         if file == STANDARD_INPUT:
-            raise UsageError("Name the table for standard input, with --table.")
+            raise UsageError(advice("Name the table for standard input, with {table}."))
         own = TableName(table_name_of(file))
         try:
             sheets = self.sheets_of(file) or []
@@ -69,7 +69,7 @@ class Sorting:
             )
         for sheet in taken:
             unused.pop(stated.get(sheet, ""), None)
-            yield table_name(self.tables[stated[sheet]]) if sheet in stated else TableName(sheet), sheet
+            yield parse_table_name(self.tables[stated[sheet]]) if sheet in stated else TableName(sheet), sheet
 
 
 def _means(given: str | os.PathLike[str], file: str) -> bool:

@@ -1,6 +1,5 @@
 """From the options of a load to definitions."""
 
-import math
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -9,10 +8,11 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TypeVar
 
-from inlade.errors import UsageError
+from inlade.errors import OptionError, UsageError
 from inlade.mapping.names import loose, nearest
+from inlade.messages import advice
 from inlade.model.definitions import (
-    MOST_PARTITIONS,
+    WRITER_COUNT,
     ColumnRule,
     Connection,
     Duplicates,
@@ -27,34 +27,37 @@ from inlade.model.definitions import (
     Prune,
 )
 from inlade.model.feeds import ReadOptions
-from inlade.model.options import LoadOptions
-from inlade.model.tables import TableName
+from inlade.model.options import POSITIVE, LoadOptions, parse_names, parse_seconds
+from inlade.model.tables import TableName, parse_table_name
 from inlade.model.urls import Access, is_url, split_url
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
-_MOST_AT_ONCE = 64
-_NAME_PART = r'"(?:[^"]|"")+"|[^."]+'
+table_name = parse_table_name
 
 
 def check_names(options: Mapping[str, object]) -> None:
     for name in options.keys() - LoadOptions.__annotations__.keys():
         near = nearest(name, LoadOptions.__annotations__)
         raise UsageError(f"There is no option {name!r}." + (f" Did you mean {near}?" if near else ""))
+    for name, value in options.items():
+        # The text "false" would count as true, and `prune` would then delete rows.
+        if LoadOptions.__annotations__[name] is bool and value not in (True, False):
+            raise OptionError(name, f"takes True or False, not {value!r}.")
 
 
 def connection_of(into: str | os.PathLike[str] | None, options: LoadOptions) -> Connection:
     url = os.environ.get("INLADE_INTO") if into is None else os.fspath(into)
     if not url:
-        raise UsageError("Name the database with --into, or in $INLADE_INTO.")
+        raise UsageError(advice("Name the database with {into}, or in $INLADE_INTO."))
     connection = Connection(url)
     if "ledger" in options:
         ledger = options["ledger"]
-        connection = replace(connection, ledger=None if ledger == "off" else table_name(ledger))
+        connection = replace(
+            connection, ledger=None if ledger == "off" else parse_table_name(ledger, "ledger")
+        )
     if "lock_timeout" in options:
-        if not 0 < options["lock_timeout"] < math.inf:
-            raise UsageError("--lock-timeout must be a number of seconds above 0.")
-        connection = replace(connection, lock_timeout=options["lock_timeout"])
+        connection = replace(connection, lock_timeout=parse_seconds(options["lock_timeout"], "lock_timeout"))
     return connection
 
 
@@ -73,62 +76,39 @@ def access_of(paths: Sequence[str], options: LoadOptions) -> Access:
 
 def definition_of(table: TableName, options: LoadOptions) -> ImportDefinition:
     if "max_prune" in options and not options.get("prune"):
-        raise UsageError("--max-prune limits --prune, which is not given.")
-    if options.get("atomic") and options.get("writers", 1) != 1:
-        raise UsageError("--atomic is one transaction, and --writers makes several. Choose one.")
-    prune_limit = Limit.parse(options["max_prune"], "--max-prune") if "max_prune" in options else None
+        raise OptionError("max_prune", advice("limits {prune}, which is not given."))
+    writers = WRITER_COUNT.parse(options.get("writers", 1), "writers")
+    if options.get("atomic") and writers > 1:
+        raise OptionError("atomic", advice("is one transaction, and {writers} makes several. Choose one."))
+    prune_limit = Limit.parse(options["max_prune"], "max_prune") if "max_prune" in options else None
+    new_columns = (
+        _choice(NewColumns, options["new_columns"], "new_columns") if "new_columns" in options else None
+    )
     return ImportDefinition(
         name=str(table),
         table=table,
         read=read_options(options),
-        mode=choice(Mode, options.get("mode", "upsert"), "--mode"),
-        key=split_names(options.get("key", ())),
+        mode=_choice(Mode, options.get("mode", "upsert"), "mode"),
+        key=parse_names(options.get("key", ()), "key"),
         columns=_column_rules(options),
-        duplicates=choice(Duplicates, options["duplicates"], "--duplicates")
+        duplicates=_choice(Duplicates, options["duplicates"], "duplicates")
         if "duplicates" in options
         else None,
-        empty=choice(Empty, options.get("empty", "null"), "--empty"),
-        new_columns=choice(
-            NewColumns,
-            "fail" if options.get("strict") else options.get("new_columns", "warn"),
-            "--new-columns",
-        ),
+        empty=_choice(Empty, options.get("empty", "null"), "empty"),
+        new_columns=NewColumns.of(new_columns, options.get("strict") or None),
         create=options.get("create", False),
         prune=Prune(limit=prune_limit) if options.get("prune") else None,
         cascade=options.get("cascade", False),
         version_column=options.get("version_column"),
         touch_column=options.get("touch_column"),
-        max_rejects=Limit.parse(options["max_rejects"], "--max-rejects")
-        if "max_rejects" in options
-        else None,
+        max_rejects=Limit.parse(options["max_rejects"], "max_rejects") if "max_rejects" in options else None,
         rejects_file=Path(options["rejects"]) if "rejects" in options else None,
-        partitions=_partitions(options["partitions"]) if "partitions" in options else None,
-        writers=_count(options.get("writers", 1), "--writers"),
+        partitions=Partitions(Partitions.parse_count(options["partitions"]))
+        if "partitions" in options
+        else None,
+        writers=writers,
         bulk_fk_check=options.get("bulk_fk_check", False),
     )
-
-
-def _partitions(given: int | str) -> Partitions:
-    count = None if given == "auto" else _count(given, "--partitions")
-    if count and count > MOST_PARTITIONS:
-        raise UsageError(f"--partitions takes at most {MOST_PARTITIONS}.")
-    return Partitions(count)
-
-
-def table_name(text: str) -> TableName:
-    match = re.fullmatch(rf"(?:({_NAME_PART})\.)?({_NAME_PART})", text.strip())
-    if match is None:
-        raise UsageError(
-            f"{text!r} is no table name. Write NAME or SCHEMA.NAME, with a part that has a dot in quotes."
-        )
-    schema, name = (
-        part and (part[1:-1].replace('""', '"') if part[0] == '"' else part) for part in match.groups()
-    )
-    return TableName(name, schema)
-
-
-def split_names(given: str | Sequence[str]) -> tuple[str, ...]:
-    return tuple(name.strip() for name in (given.split(",") if isinstance(given, str) else given))
 
 
 def read_options(options: LoadOptions) -> ReadOptions:
@@ -138,7 +118,7 @@ def read_options(options: LoadOptions) -> ReadOptions:
         format=options.get("format"),
         delimiter=options.get("delimiter"),
         encoding=options.get("encoding"),
-        header_row=options.get("header_row"),
+        header_row=POSITIVE.parse(options["header_row"], "header_row") if "header_row" in options else None,
         sheet=str(options["sheet"]) if "sheet" in options else None,
         records=options.get("records"),
         widths=tuple(widths.split(",") if isinstance(widths, str) else map(str, widths)),
@@ -150,7 +130,7 @@ def read_options(options: LoadOptions) -> ReadOptions:
         verbatim=options.get("verbatim", False),
         keep_totals=options.get("keep_totals", False),
         quote=options.get("quote"),
-        column_names=split_names(options.get("column_names", ())),
+        column_names=parse_names(options.get("column_names", ()), "column_names"),
     )
 
 
@@ -162,12 +142,12 @@ def _column_rules(options: LoadOptions) -> dict[str, ColumnRule]:
     ]
     for name, rule in stated:
         if name in rules:
-            raise UsageError(f"{name} is given two values. Keep one --map or --on-insert for it.")
+            raise UsageError(advice("{} is given two values. Keep one {map} or {on_insert} for it.", name))
         rules[name] = rule
     for given, action in options.get("if_unknown", {}).items():
         name = next((name for name in rules if loose(name) == loose(given)), given)
         rules[name] = replace(
-            rules.get(name, ColumnRule()), if_unknown=choice(IfUnknown, action, "--if-unknown")
+            rules.get(name, ColumnRule()), if_unknown=_choice(IfUnknown, action, "if_unknown")
         )
     return rules
 
@@ -180,19 +160,13 @@ def _mapping(target: str, source: str) -> tuple[str, ColumnRule]:
     names = [name.strip() for name in match[2].split(",")]
     sources = [each.strip() for each in source.split(",")] if len(names) > 1 else [source]
     if len(sources) != len(names):
-        raise UsageError(f"--map {target}={source} needs one header for each of the {len(names)} columns.")
+        raise OptionError("map", f"{target}={source} needs one header for each of the {len(names)} columns.")
     by = tuple((name, ColumnRule(source=each)) for name, each in zip(names, sources, strict=True))
     return match[1], ColumnRule(lookup=LookupRule(by))
 
 
-def choice(choices: type[Choice], given: str, option: str) -> Choice:
+def _choice(choices: type[Choice], given: str, name: str) -> Choice:
     try:
         return choices(given)
     except ValueError:
-        raise UsageError(f"{option} takes {', '.join(choices)}, not {given!r}.") from None
-
-
-def _count(given: int | str, option: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,4}", str(given)) or not 1 <= int(given) <= _MOST_AT_ONCE:
-        raise UsageError(f"{option} takes a number from 1 to {_MOST_AT_ONCE}, not {given!r}.")
-    return int(given)
+        raise OptionError(name, f"takes {', '.join(choices)}, not {given!r}.") from None

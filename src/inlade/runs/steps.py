@@ -118,7 +118,9 @@ class Steps:
                 )
             except InladeError as error:
                 self.errors.append(error)
-                self.end_pruning(each, Status.FAILED, f"The rows were loaded, but none was pruned. {error}")
+                self.end_pruning(
+                    each, Status.FAILED, "The rows were loaded, but none was pruned. " + str(error)
+                )
         self.call_after([each])
 
     def end_pruning(self, each: AnyImport, status: Status | None = None, error: str | None = None) -> None:

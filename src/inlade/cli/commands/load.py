@@ -8,8 +8,14 @@ import click
 import inlade
 from inlade.cli.options import accept_option, debug_option, dry_run_option, json_option
 from inlade.cli.outcome import EXIT_STATUSES, run_and_report
+from inlade.model.definitions import Duplicates, Empty, Mode, NewColumns
+from inlade.model.options import parse_names
 
 Split = Callable[[str, str], tuple[str, str, str]]
+
+
+def _one_of(choices: Iterable[str]) -> click.Choice[str]:
+    return click.Choice(list(map(str, choices)))
 
 
 def _pairs(given: Iterable[str], form: str, split: Split = str.partition) -> dict[str, str]:
@@ -35,11 +41,8 @@ def _tables(_context: click.Context, _option: click.Parameter, given: tuple[str,
     return _pairs(given, "FILE=NAME, which several tables need", str.rpartition) or None
 
 
-def _columns(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> object:
-    columns = [column.strip() for each in given for column in each.split(",")]
-    if "" in columns:
-        raise click.BadParameter("a column's name is empty.")
-    return columns or None
+def _columns(_context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> object:
+    return parse_names(",".join(given), str(option.name)) if given else None
 
 
 def _headers(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> object:
@@ -107,7 +110,7 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 )
 @click.option(
     "--mode",
-    type=click.Choice(["upsert", "insert", "update", "delete", "append", "replace"]),
+    type=_one_of(Mode),
     help="`insert` skips keys that exist, `update` rejects keys that do not, and `delete` removes the "
     "feed's keys. `append` and `replace` use no key. Default: `upsert`.",
 )
@@ -133,12 +136,12 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 )
 @click.option(
     "--duplicates",
-    type=click.Choice(["last", "reject"]),
+    type=_one_of(Duplicates),
     help="What a repeated key does. By default later values win, but an empty cell over one stops the load.",
 )
 @click.option(
     "--empty",
-    type=click.Choice(["null", "keep", "blank"]),
+    type=_one_of(Empty),
     help="An empty cell clears the value, keeps it, or is '' in a text column. Default: `null`.",
 )
 @click.option("--version-column", metavar="COLUMN", help="A column to increment on each update.")
@@ -150,7 +153,7 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 @click.option("--create", is_flag=True, help="Create a missing table, with types that lose nothing.")
 @click.option(
     "--new-columns",
-    type=click.Choice(["warn", "ignore", "fail", "add"]),
+    type=_one_of(NewColumns),
     help="What a header that matches no column does; `add` needs a table that Inlade created. "
     "Default: `warn`.",
 )
@@ -158,7 +161,6 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 @click.option(
     "--writers",
     metavar="N",
-    type=int,
     help="Write over N connections, each of which commits its own part. Default: 1, in one transaction.",
 )
 @click.option(
@@ -171,9 +173,7 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
     help="Where commit markers go in the database. Default: `inlade_ledger`.",
 )
 @click.option("--memory-limit", metavar="SIZE", help="Spill to disk past this size. Default: `1GB`.")
-@click.option(
-    "--lock-timeout", metavar="SECONDS", type=float, help="How long to wait for another writer. Default: 60."
-)
+@click.option("--lock-timeout", metavar="SECONDS", help="How long to wait for another writer. Default: 60.")
 @click.option(
     "--format",
     metavar="NAME",
@@ -191,7 +191,7 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
     metavar="NAME",
     help="Such as `windows-1252`. Default: UTF-8, or what a byte order mark says.",
 )
-@click.option("--header-row", metavar="LINE", type=int, help="The line of the headers, counted from 1.")
+@click.option("--header-row", metavar="LINE", help="The line of the headers, counted from 1.")
 @click.option(
     "--column-names",
     metavar="A,B,C",

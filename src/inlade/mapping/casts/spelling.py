@@ -7,6 +7,7 @@ from inlade.mapping.casts.date_formats import compile_format
 from inlade.mapping.casts.zones import find_zone
 from inlade.messages import Interface, advice
 from inlade.model.feeds import Held
+from inlade.model.options import parse_decimal_mark
 from inlade.model.tables import Kind
 
 # Each mark that may group digits, and the plain one that it stands for.
@@ -32,8 +33,8 @@ class Spelling:
 
 def check_spelling(spelling: Spelling) -> None:
     """Raise UsageError for options that no cell could be read by."""
-    if spelling.decimal not in (None, ".", ","):
-        raise OptionError("decimal", f"must be '.' or ',', not {spelling.decimal!r}.")
+    if spelling.decimal is not None:
+        parse_decimal_mark(spelling.decimal)
     if spelling.thousands and spelling.thousands not in GROUP_MARKS:
         raise OptionError(
             "thousands", f"must be ',', '.', a space or an apostrophe, not {spelling.thousands!r}."

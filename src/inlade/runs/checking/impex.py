@@ -10,10 +10,10 @@ from inlade.impex.running.script import Script
 from inlade.loading import hooks
 from inlade.loading.database import Database
 from inlade.mapping.mistakes import Mistakes
+from inlade.messages import Interface, spell
 from inlade.model.definitions import ImpexDefinition
 from inlade.model.sources import FileFeed
 from inlade.project.definitions import ProjectImport
-from inlade.project.option_keys import with_project_keys
 from inlade.runs.checking.feeds import NoFeedError, readable_files
 from inlade.runs.checking.findings import Finding
 from inlade.runs.impex_scripts import binding_of, parsed, stored_header
@@ -41,9 +41,9 @@ def check_impex(
     except NoFeedError as absence:
         yield Finding("warning", entry.place_of("from"), f"The files are not checked. {absence}", entry.name)
     except InladeError as error:
-        errors.add(str(error).removesuffix("\nNothing was written."), *keys)
+        errors.add(spell(str(error), Interface.PROJECT).removesuffix("\nNothing was written."), *keys)
     for each in errors.found:
-        yield Finding("error", entry.place_of(*each.keys), with_project_keys(each.message), entry.name)
+        yield Finding("error", entry.place_of(*each.keys), each.message, entry.name)
 
 
 def _scripts(entry: ProjectImport, options: ImpexDefinition, binding: Binding) -> Iterator[list[ImpexFile]]:

@@ -22,7 +22,6 @@ from inlade.model.definitions import NewColumns, Prune
 from inlade.model.feeds import Layout, ReadOptions
 from inlade.model.tables import Table
 from inlade.project.definitions import Keys, Place, ProjectImport
-from inlade.project.option_keys import with_project_keys
 from inlade.runs.checking.feeds import NoFeedError, check_reading, layouts_of
 from inlade.runs.checking.findings import Finding
 from inlade.runs.checking.rules import assumed_layout, check_formats, check_rules
@@ -76,7 +75,7 @@ class ImportCheck:
             yield Finding(
                 "warning" if each in self._warnings else "error",
                 self._place(each.keys),
-                with_project_keys(each.message),
+                each.message,
                 self._definition.name,
             )
 
@@ -102,7 +101,7 @@ class ImportCheck:
             if len(errors.found) == known:
                 return list(dict.fromkeys(layouts_of(self.subject.source, read, is_known, sources)))
         except NoFeedError as absence:
-            self._warnings.append(Mistake(("from",), f"The feed's headers are not checked. {absence}"))
+            self._warnings.append(Mistake(("from",), "The feed's headers are not checked. " + str(absence)))
         except InladeError as error:
             errors.add(str(error), "from")
         return []

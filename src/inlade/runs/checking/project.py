@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 from inlade.errors import InladeError, UsageError
@@ -10,6 +11,7 @@ from inlade.loading import hooks
 from inlade.loading.database import Database
 from inlade.mapping.headers import header_test
 from inlade.mapping.names import listed
+from inlade.messages import Interface, spell
 from inlade.model.definitions import Mode
 from inlade.model.guards import Guard
 from inlade.model.plans import PlanDefinition, Request, SqlHook
@@ -17,7 +19,6 @@ from inlade.model.schedules import Schedule, Watch
 from inlade.model.sources import Load, Source, inputs_of, is_incremental
 from inlade.project.definitions import Place, Problem, ProjectFile
 from inlade.project.identities import as_identity
-from inlade.project.option_keys import with_project_keys
 from inlade.project.reading import read_project
 from inlade.project.requests import plan_for, request_for, written_urls
 from inlade.runs.checking.baselines import check_baseline
@@ -52,7 +53,8 @@ def check_project(path: Path, alias: str | None = None) -> Report:
         if not any(each.severity == "error" for each in findings):
             findings += _check_plans(project, alias)
     findings.sort(key=lambda finding: (finding.place.file != path.name, finding.place))
-    return Report(tuple(project.runnable), tuple(dict.fromkeys(findings)))
+    spelt = (replace(finding, message=spell(finding.message, Interface.PROJECT)) for finding in findings)
+    return Report(tuple(project.runnable), tuple(dict.fromkeys(spelt)))
 
 
 def _connect(
@@ -79,7 +81,7 @@ def _connect(
                 database.target.table_names()
                 databases[name] = database
         except InladeError as error:
-            message = with_project_keys(str(error).removeprefix(f"{connection.place}: "))
+            message = spell(str(error), Interface.PROJECT).removeprefix(f"{connection.place}: ")
             findings.append(Finding(severity, connection.place, message))
     return databases
 
@@ -121,7 +123,7 @@ def _check_exports(project: ProjectFile, sources: Mapping[str, SqlSource]) -> It
         except NoFeedError as absence:
             yield Finding("warning", each.place, str(absence), each.name)
         except InladeError as error:
-            yield Finding("error", each.place, with_project_keys(str(error)), each.name)
+            yield Finding("error", each.place, str(error), each.name)
 
 
 def _check_impex(project: ProjectFile, databases: Mapping[str, Database]) -> Iterator[Finding]:
@@ -147,14 +149,12 @@ def _check_plans(project: ProjectFile, alias: str | None) -> Iterator[Finding]:
             plan_jobs(project, plan := plan_for(project, request), request, {})
             _refuse_appending_again(project, plan)
         except InladeError as error:
-            yield Finding("error", duty.place, f"The plan {name}: {with_project_keys(str(error))}")
+            yield Finding("error", duty.place, f"The plan {name}: " + str(error))
         for each in (each for each in duty.schedules if each.is_active):
             try:
                 _try_schedule(project, each)
             except InladeError as error:
-                yield Finding(
-                    "error", duty.place, f"The schedule {each.key}: {with_project_keys(str(error))}"
-                )
+                yield Finding("error", duty.place, f"The schedule {each.key}: " + str(error))
     for channel in project.channels.values():
         if isinstance(channel.way, Problem):
             yield Finding("warning", channel.way.place, channel.way.message)

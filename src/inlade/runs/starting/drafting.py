@@ -18,9 +18,9 @@ from inlade.mapping.headers import (
 from inlade.mapping.mistakes import Mistakes
 from inlade.mapping.names import Catalog, listed, loose
 from inlade.mapping.value_binder import unfilled_mandatory
+from inlade.messages import Interface, spell
 from inlade.model.definitions import ColumnRule, ImportDefinition, LookupRule
 from inlade.model.tables import Table
-from inlade.project.option_keys import with_project_keys
 from inlade.runs.starting import spelling
 from inlade.sources.files import open_files
 
@@ -41,7 +41,7 @@ def draft_import(files: Sequence[str], table: Table, catalog: Catalog) -> Draft:
         with open_files(files, definition.read, header_test(definition, table)) as feed:
             layout = feed.layout
     except (FeedError, UsageError) as error:
-        return Draft(open_questions=[with_project_keys(str(error))])
+        return Draft(open_questions=[spell(str(error), Interface.PROJECT)])
     guesses = dict(_guesses(bind(definition, table, layout, catalog, Mistakes(collecting=True)), catalog))
     mistakes = Mistakes(collecting=True)
     binding = bind(replace(definition, columns=guesses), table, layout, catalog, mistakes)
@@ -55,11 +55,11 @@ def draft_import(files: Sequence[str], table: Table, catalog: Catalog) -> Draft:
     lines = [f"key: {spelling.values(binding.key_columns)}"] if binding.key else []
     lines += ["columns:", *(f"  {line}" for line in lookups)] if lookups else []
     for warning in binding.warnings:
-        lines += spelling.comment(with_project_keys(warning))
+        lines += spelling.comment(spell(warning, Interface.PROJECT))
     filled = {*from_headers, *(each.column.name for each in binding.assignments)}
     free = [each.name for each in table.stored_columns if each.name not in filled and not each.generated_id]
     lines += spelling.comment(f"Columns that nothing fills: {listed(free, 50)}.") if free else []
-    questions = [with_project_keys(each.message) for each in dict.fromkeys(mistakes.found)]
+    questions = [spell(each.message, Interface.PROJECT) for each in dict.fromkeys(mistakes.found)]
     return Draft(lines, questions, bool(guesses))
 
 
