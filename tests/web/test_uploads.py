@@ -163,3 +163,30 @@ def test_a_files_name_is_no_path_and_its_size_has_a_limit(lite_site, serve, home
     assert api.client.post(f"/api/v1{path}", **unannounced).status_code == 413
     assert "Choose a file" in api.refusal(409, "POST", path, data={"file": "/etc/hosts"})
     assert set(home.glob("work/upload-*")) == kept
+
+
+LIMITED = """
+imports:
+  slow: {from: x.csv, into: db.item, timeout: 5s}
+  greedy: {from: x.csv, into: db.item, memory_limit: 256MB, before: "hooks:greedy"}
+"""
+
+
+@pytest.mark.slow
+def test_an_upload_is_held_to_the_limits_of_its_import(site, serve):
+    site.db.execute(SCHEMA)
+    site.define(LIMITED, 'def greedy(context):\n    held = b"x" * 600_000_000\n    time.sleep(600)')
+    api = serve(site).api()
+    preview = api.upload("slow", "code,qty\nA,1\n")
+    site.db.execute("""
+        create function stall() returns trigger language plpgsql as 'begin perform pg_sleep(600); end';
+        create trigger stall before insert on item execute function stall()
+    """)
+    for run, words in [
+        (api.confirm(preview), "The job took more than its `timeout` of 5 s, and was stopped."),
+        (api.upload("greedy", FEED), "The job went well past its `memory_limit` of 256MB, and was stopped."),
+    ]:
+        assert (run["status"], [own["error"] for own in run["imports"]]) == ("failed", [words])
+        eventually(lambda run=run: api.get(f"/runs/{run['run']}")["finished_at"])
+    site.db.execute("drop trigger stall on item")  # no statement of the upload is left to hold the table
+    assert site.db.rows("select * from item") == []

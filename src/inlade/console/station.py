@@ -9,7 +9,7 @@ from inlade.console.acceptances import Acceptance, record_acceptances
 from inlade.console.errands import Errand, Errands
 from inlade.engine.editions import Editions
 from inlade.engine.helpers import Briefing
-from inlade.project.definitions import ProjectFile
+from inlade.project.definitions import ProjectFile, ProjectImport
 from inlade.runs.recording import Caller
 
 
@@ -18,8 +18,8 @@ class Station:
 
     def __init__(self, editions: Editions) -> None:
         self._editions = editions
-        self._errands = Errands()
         self.history = self.briefing.home.history()
+        self._errands = Errands(self.history)
         self.shelf = self.briefing.home.shelf()
 
     def __enter__(self) -> Self:
@@ -37,8 +37,14 @@ class Station:
     def project(self) -> ProjectFile:
         return self.briefing.project
 
-    def send(self, errand: Errand, actor: Actor, briefing: Briefing | None = None) -> int:
-        return self._errands.start(briefing or self.briefing, Caller(actor.via, actor.name), errand)
+    def send(
+        self,
+        errand: Errand,
+        actor: Actor,
+        briefing: Briefing | None = None,
+        into: ProjectImport | None = None,
+    ) -> int:
+        return self._errands.start(briefing or self.briefing, Caller(actor.via, actor.name), errand, into)
 
     def record(
         self, actor: Actor, action: str, subject: str, run: int, acceptances: Iterable[Acceptance] = ()

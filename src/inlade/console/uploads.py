@@ -138,7 +138,8 @@ def _take_turn(
             new.with_name(_REVIEW).unlink(missing_ok=True)
             new.write_text(briefing.fingerprint)
     try:
-        number = station.send(partial(_load, request, new.parent, is_preview), actor, briefing)
+        into = briefing.project.imports.get(request.names[0])
+        number = station.send(partial(_load, request, new.parent, is_preview), actor, briefing, into)
     except InladeError:  # nothing has begun
         new.rename(old)
         raise

@@ -4,6 +4,7 @@ This module is imported before the engine is, so it loads what a helper needs on
 """
 
 import logging
+import math
 import multiprocessing
 import multiprocessing.forkserver
 import os
@@ -101,13 +102,15 @@ class Helpers:
         stop: threading.Event | None = None,
         timeout: float | None = None,
         memory_limit: str | None = None,
-        answer: Callable[..., object] = lambda *_: None,
+        answer: Callable[..., object] | None = None,
+        before_kill: Callable[[HelperLost], None] = lambda _: None,
         spares: int = 0,
     ) -> Result:
         """Do the task in a helper, and return its result or raise its InladeError.
 
         The helper is killed, and HelperLost is raised, once `stop` is set or a limit is passed. What the
-        task asks meanwhile goes to `answer`, in this thread. `spares` helpers are started ahead of need.
+        task asks meanwhile goes to `answer`, in this thread; such a task is timed from its first question.
+        `spares` helpers are started ahead of need.
         """
         helper = self._take()
         try:
@@ -116,8 +119,12 @@ class Helpers:
                 for _ in range(spares - len(self._idle)):
                     self._idle.append(_Helper(self.briefing))
             result: Result | InladeError = helper.watch(stop, timeout, memory_limit, answer)
-        except BaseException:
-            helper.kill(_TIME_TO_DIE)
+        except BaseException as error:
+            try:
+                if isinstance(error, HelperLost):
+                    before_kill(error)
+            finally:
+                helper.kill(_TIME_TO_DIE)
             raise
         self._give_back(helper)
         if isinstance(result, InladeError):
@@ -167,9 +174,9 @@ class _Helper:
         stop: threading.Event | None,
         timeout: float | None,
         memory_limit: str | None,
-        answer: Callable[..., object],
+        answer: Callable[..., object] | None,
     ) -> Any:
-        began = time.monotonic()
+        began = math.inf if answer else time.monotonic()
         while not (stop and stop.is_set()):
             if message := self._receive():
                 is_question, value = message
@@ -177,7 +184,9 @@ class _Helper:
                     raise value
                 if not is_question:
                     return value
+                assert answer is not None
                 self.send(answer(*value))
+                began = min(began, time.monotonic())
             if memory_limit and self.memory > parse_size(memory_limit) * _HEADROOM:
                 text = f"The job went well past its `memory_limit` of {memory_limit}, and was stopped."
                 raise HelperLost(text, Cause.MEMORY)

@@ -70,13 +70,16 @@ class RunLocks:
 
 
 def cut_off(run: RunResult, name: str, is_explained: bool = False) -> RunResult:
-    """The run as it reads once its process has died. Imports that had ended keep their outcome."""
+    """The run as it reads once its process has died. Imports that had ended keep their outcome.
+
+    The run has an error if Inlade itself has killed the process, and that says why.
+    """
     imports = tuple(
-        replace(result, status=Status.FAILED, error=CUT_OFF)
+        replace(result, status=Status.FAILED, error=run.error or CUT_OFF)
         if result.status in (Status.PENDING, Status.RUNNING)
         else result
         for result in run.imports
     )
     if imports == run.imports and not is_explained:
-        imports += (ImportResult(name, table="", status=Status.FAILED, error=CUT_OFF),)
+        imports += (ImportResult(name, table="", status=Status.FAILED, error=run.error or CUT_OFF),)
     return replace(run, status=Status.FAILED, imports=imports)
