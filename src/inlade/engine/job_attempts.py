@@ -17,13 +17,13 @@ from inlade.history.schema import jobs
 from inlade.loading.context import RunContext
 from inlade.loading.sets.tasks import SetTask, work_on
 from inlade.mapping.workspace import Workspace
+from inlade.messages import Interface, spell
 from inlade.model.options import parse_size
 from inlade.model.plain import from_plain, to_plain
 from inlade.model.plans import PlanDefinition
 from inlade.model.results import Status
 from inlade.plans.jobs import Job, Kind
 from inlade.project.identities import as_identity
-from inlade.project.option_keys import with_project_keys
 from inlade.project.requests import plan_for
 from inlade.runs.assembling import Databases
 from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending, Output, may_pass
@@ -178,7 +178,7 @@ def _outcome(ending: Ending) -> Outcome:
     error = ending.error
     return Outcome(
         ending.status,
-        with_project_keys(str(error)) if error else None,
+        spell(str(error), Interface.PROJECT) if error else None,
         may_pass(error),
         ending.is_wrong_usage,
         output=None if error else to_plain(ending.output),

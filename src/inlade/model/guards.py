@@ -1,6 +1,5 @@
 """The guards that stop a load which looks wrong."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -45,11 +44,6 @@ def message_of(trips: Sequence[Trip]) -> str:
         accept = Message(flags, upload="accept it", options=[Option("accept", trip.guard)])
         lines.append(advice("{} {}, or {}.", trip.finding, trip.remedy, accept))
     return joined(lines, "\n")
-
-
-def without_flags(message: str) -> str:
-    """For someone who is not at a command line."""
-    return re.sub(r", or pass `--accept [-a-z ]+`\.$", ", or accept it.", message, flags=re.MULTILINE)
 
 
 def guards_named(names: str | Iterable[str]) -> tuple[Guard, ...]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from inlade.errors import UsageError
+from inlade.errors import OptionError, UsageError
 from inlade.formats.unused_options import options_for, refuse_file_options
 from inlade.lake.versions import Lake
 from inlade.loading.database import Database
@@ -17,15 +17,17 @@ from inlade.loading.guards.checks import GuardSettings
 from inlade.loading.importing import Import
 from inlade.mapping.names import Catalog, listed
 from inlade.mapping.workspace import open_ahead
+from inlade.messages import advice
 from inlade.model.definitions import ImportDefinition
 from inlade.model.guards import guards_named
 from inlade.model.options import DEFAULT_MEMORY, LoadOptions, parse_size
 from inlade.model.results import RunResult
+from inlade.model.tables import parse_table_name
 from inlade.model.urls import public
 from inlade.runs.ad_hoc_jobs import run_without_project
 from inlade.runs.file_tables import Share, Sorting
 from inlade.runs.home import find_home
-from inlade.runs.options import access_of, check_names, connection_of, definition_of, read_options, table_name
+from inlade.runs.options import access_of, check_names, connection_of, definition_of, read_options
 from inlade.runs.recording import RunSettings
 from inlade.sources.files import open_files, sheets_of
 from inlade.sources.finding import find_files
@@ -83,16 +85,20 @@ def _feeds(
 
         refuse_file_options(read_options(options), "a database")
         if len(paths) != 1 or len(given) != 1:
-            raise UsageError("--from-table and --query read one database. Give its URL as the only source.")
+            raise UsageError(
+                advice("{from_table} and {query} read one database. Give its URL as the only source.")
+            )
         # A database's NULL is a value, and no cell that was left empty.
         options = options if "duplicates" in options else {**options, "duplicates": "last"}
         return [
             (definition_of(t, options), feed) for t, feed in database_feeds(paths[0], options, home, lake)
         ]
     if any(map(is_database, paths)):
-        raise UsageError("To read a database, say which rows: with --from-table or --query.")
+        raise UsageError(advice("To read a database, say which rows: with {from_table} or {query}."))
     if options.get("select") or options.get("exclude"):
-        raise UsageError("--select and --exclude are for a database, read with --from-table or --query.")
+        raise UsageError(
+            advice("{select} and {exclude} are for a database, read with {from_table} or {query}.")
+        )
     remote = stack.enter_context(closing(Remote(access_of(paths, options))))
     sources = _sources(source, paths if len(paths) == len(given) else [], options, catalog, remote)
     return [(definition, SharedFeed(f"load/{definition.name}", each, lake)) for definition, each in sources]
@@ -108,16 +114,15 @@ def _sources(
         refuse_file_options(read, "rows from Python")
         if not isinstance(table, str):
             raise UsageError("Name the table for these rows, with table=NAME.")
-        return [
-            (definition_of(table_name(table), options), lambda is_known: open_frame(source, None, is_known))
-        ]
+        definition = definition_of(parse_table_name(table), options)
+        return [(definition, lambda is_known: open_frame(source, None, is_known))]
     others: list[str] = []
     files = find_files(list(map(public, paths)), remote, others)
     if others:
         logger.warning("Not loaded, as their format is unknown: %s.", listed(others))
     groups: dict[Share, list[str]]
     if isinstance(table, str):
-        groups = {(table_name(table), None): files}
+        groups = {(parse_table_name(table), None): files}
     else:
         sheets = partial(sheets_of, options=read, remote=remote)
         groups = Sorting(
@@ -134,10 +139,12 @@ def _sources(
 
 def _refuse_overwriting(definition: ImportDefinition, files: Sequence[str]) -> None:
     if definition.rejects_file and os.path.realpath(definition.rejects_file) in map(os.path.realpath, files):
-        raise UsageError(f"--rejects would overwrite the feed {definition.rejects_file}. Name another file.")
+        raise OptionError(
+            "rejects", f"would overwrite the feed {definition.rejects_file}. Name another file."
+        )
 
 
 def _refuse_shared_options(options: LoadOptions, definitions: Sequence[ImportDefinition]) -> None:
     if "rejects" in options:
         tables = listed(definition.table for definition in definitions)
-        raise UsageError(f"--rejects names one file, and {tables} each have their own. Leave it out.")
+        raise OptionError("rejects", f"names one file, and {tables} each have their own. Leave it out.")

@@ -33,8 +33,6 @@ from inlade.model.urls import Access, is_url, split_url
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
-table_name = parse_table_name
-
 
 def check_names(options: Mapping[str, object]) -> None:
     for name in options.keys() - LoadOptions.__annotations__.keys():

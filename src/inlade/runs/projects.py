@@ -5,19 +5,19 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from inlade.errors import in_project_terms
 from inlade.loading.feeds import SharedFeed
 from inlade.loading.importing import Import
+from inlade.messages import Interface, spell
 from inlade.model.definitions import NewColumns
-from inlade.model.guards import without_flags
 from inlade.model.options import parse_size
 from inlade.model.plans import PlanDefinition, Request
 from inlade.model.results import Progress, RunResult
 from inlade.plans.jobs import Job, Kind
 from inlade.project.definitions import ProjectFile
-from inlade.project.option_keys import with_project_keys
 from inlade.project.requests import details_of, pending_results, written_urls
 from inlade.project.selecting import needed_by
-from inlade.runs.assembling import Assembler, Databases, reworded
+from inlade.runs.assembling import Assembler, Databases
 from inlade.runs.home import home_of
 from inlade.runs.impex_entries import AnyImport
 from inlade.runs.inline_executor import InlineDesk, execute
@@ -43,7 +43,7 @@ def run_imports(
     settings = _settings_for(path, project, plan, request, dry_run, progress, caller)
     written = written_urls(project, plan, alias)
     with (
-        reworded(),
+        in_project_terms(),
         open_lake(home.folder, project.lake, dry_run) as lake,
         closing(Databases(project, alias)) as databases,
         closing(Supplier(project, home.folder, lake, alias, progress, written)) as supplier,
@@ -105,8 +105,8 @@ def _settings_for(
     def reword(text: str) -> str:
         """Whoever sent an upload knows it by its name alone, and can pass no flag."""
         if request.upload:
-            text = without_flags(text.replace(f"{Path(request.files[0]).parent}/", ""))
-        return with_project_keys(text)
+            return spell(text, Interface.UPLOAD).replace(f"{Path(request.files[0]).parent}/", "")
+        return spell(text, Interface.PROJECT)
 
     return RunSettings(
         home_of(project),

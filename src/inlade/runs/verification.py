@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
-from inlade.errors import InladeError, UsageError
+from inlade.errors import InladeError, UsageError, in_project_terms
 from inlade.history.folder import prepare_home
 from inlade.ingest.extracts import Extract
 from inlade.ingest.files import in_order_of_arrival, picked
@@ -24,6 +24,7 @@ from inlade.loading.transaction import Transaction
 from inlade.loading.verification import Series, verify_import
 from inlade.mapping.binding import Binding
 from inlade.mapping.names import listed
+from inlade.messages import Interface, spell
 from inlade.model.definitions import Duplicates, Hooks, ImportDefinition, NewColumns
 from inlade.model.guards import Guard
 from inlade.model.options import parse_size
@@ -35,10 +36,9 @@ from inlade.model.verification import ImportVerification, Verdict, Verification
 from inlade.project.definitions import ProjectFile, ProjectImport
 from inlade.project.identities import as_identity
 from inlade.project.name_parts import name_part, with_name_parts
-from inlade.project.option_keys import with_project_keys
 from inlade.project.reading import read_sound_project
 from inlade.project.requests import access_to_given, plan_for
-from inlade.runs.assembling import Databases, export_file, reworded, under_alias
+from inlade.runs.assembling import Databases, export_file, under_alias
 from inlade.runs.attempts import in_transaction
 from inlade.runs.guard_settings import guard_settings
 from inlade.runs.home import home_of
@@ -54,7 +54,7 @@ def verify(path: Path, request: Request, progress: Callable[[Progress], None] | 
         raise UsageError(f"{plan.name} is an extract, which fills no table. Name the imports that read it.")
     project, alias = as_identity(project, request.run_as), request.alias
     with (
-        reworded(),
+        in_project_terms(),
         _dry_run(project, alias, parse_size(plan.memory_limit), progress) as run,
         ExitStack() as stack,
     ):
@@ -132,7 +132,7 @@ class _Verifier:
             table = entry.definition.table if isinstance(entry, ProjectImport) else export_file(entry, alias)
             status = Verdict.UNCHECKED if isinstance(error, _NotCheckedError) else Verdict.FAILED
             self._results[name] = ImportVerification(
-                name, str(table), status, error=with_project_keys(str(error))
+                name, str(table), status, error=spell(str(error), Interface.PROJECT)
             )
 
     def _import(self, name: str, extracts: list[Extract]) -> Import:
@@ -206,7 +206,9 @@ class _Verifier:
             notes.append(f"{result.table} has no column yet for {listed(lacking)}, so no row matches.")
             differing = result.differing + result.matching
             result = replace(result, status=Verdict.DIFFERS, matching=0, differing=differing)
-        self._results[entry.name] = replace(result, warnings=tuple(map(with_project_keys, notes)))
+        self._results[entry.name] = replace(
+            result, warnings=tuple(spell(note, Interface.PROJECT) for note in notes)
+        )
 
     def _has_lost_column(self, entry: ProjectImport, binding: Binding, baseline: Baseline) -> bool:
         """As the guard `columns` judges it, so that one which the user has left out does not count."""

@@ -19,14 +19,13 @@ from inlade.engine.tuning.verdicts import (
     recommended,
 )
 from inlade.engine.working import usual_slots
-from inlade.errors import UsageError
+from inlade.errors import UsageError, in_project_terms
 from inlade.history.folder import prepare_home
 from inlade.model.definitions import Partitions
 from inlade.model.plans import PlanDefinition, Request
 from inlade.project.definitions import ProjectFile
 from inlade.project.reading import read_sound_project
 from inlade.project.requests import plan_for
-from inlade.runs.assembling import reworded
 from inlade.runs.home import home_of
 from inlade.runs.planning import surveyed_jobs
 
@@ -58,7 +57,7 @@ def tune(path: Path, request: Request, slots: int | None, rounds: int) -> Tuning
     plan, home = _plan_to_tune(project, request), home_of(project)
     is_plan = plan.name in project.plans
     setting = "threads" if is_plan else "partitions"
-    with home.history() as history, reworded():
+    with home.history() as history, in_project_terms():
         jobs = surveyed_jobs(project, plan, request, earlier_seconds(history, plan.name, request.alias))
     prepare_home(home.folder)
 

@@ -18,7 +18,6 @@ from inlade.loading.sets.tasks import SetOutput, SetTask
 from inlade.model.results import ImportResult, SetResult, Status
 from inlade.plans.forecasting import fits
 from inlade.plans.jobs import Job
-from inlade.project.option_keys import with_project_keys
 
 
 @dataclass(frozen=True)
@@ -64,9 +63,7 @@ class _Running:
                 job, done = running.pop(future), future.result()
                 if done.error:
                     if not self._needs_writes(job):
-                        raise InladeError(
-                            f"The dry run failed at {job.name}. {with_project_keys(done.error)}"
-                        )
+                        raise InladeError(f"The dry run failed at {job.name}. " + done.error)
                     untimed.append(job.name)
                 ended[job.name] = job, replace(done, status=Status.SUCCEEDED) if done.error else done
         results = {key: each for _, done in ended.values() for key, each in done.results.items()}
