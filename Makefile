@@ -29,7 +29,7 @@ test-versions: $(BIN)/uv ## Test with the lowest allowed dependencies, and the n
 	@scripts/install_servers.sh
 	@scripts/test_versions.sh $(ARGS)
 
-faults: .venv/.dev ## Strike a plan on two workers with some 200 seeded faults; ARGS=--help shows how to run a part
+faults: .venv/.dev ## Strike a plan on two workers with 180 seeded faults; ARGS=--help shows how to run a part
 	@scripts/install_servers.sh
 	@PYTHONPATH=tests $(BIN)/python -m faults $(ARGS)
 

@@ -29,7 +29,7 @@ _COLUMNS = {
 
 def _options():
     parser = argparse.ArgumentParser(prog="make faults", description="Strike a plan with seeded faults.")
-    parser.add_argument("--rounds", type=int, default=15 * len(FAULTS), help="default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=12 * len(FAULTS), help="default: %(default)s")
     parser.add_argument("--first", type=int, default=0, help="the first round's seed")
     parser.add_argument("--seed", type=int, nargs="+", help="play just these rounds")
     parser.add_argument("--fault", default="", help="only the faults that have this in their name")

@@ -134,9 +134,20 @@ def _cut(scene, relay):
     return scene.is_open() and f"{len(links)} of its connections"
 
 
-def partition(scene):
+def partition_target(scene):
+    return _partition(scene, [scene.rig.target])
+
+
+def partition_state(scene):
+    return _partition(scene, [scene.rig.state])
+
+
+def partition_both(scene):
+    return _partition(scene, [scene.rig.target, scene.rig.state])
+
+
+def _partition(scene, stores):
     rig, chance = scene.rig, scene.chance
-    stores = chance.choice([[rig.state], [rig.target], [rig.state, rig.target]])
     is_long, outlasts_run, share = chance.random() < 2 / 3, chance.random() < 0.5, chance.random()
     if not (worker := scene.moment()):
         return None
@@ -150,7 +161,7 @@ def partition(scene):
             if outlasts_run:  # the other worker must need nothing that this one holds
                 length = "until the run has ended"
                 scene.until(lambda: False)
-    return f"from the {' and the '.join(store.disk.name for store in stores)}, {length}"
+    return length
 
 
 def cut_target_commit(scene):
@@ -261,5 +272,7 @@ FAULTS = {
     "cut in the state's COMMIT": cut_state_commit,
     "full disk": fill_disk,
     "application writer": write_beside,
-    "partition": partition,
+    "partition from the target": partition_target,
+    "partition from the state": partition_state,
+    "partition from both": partition_both,
 }
