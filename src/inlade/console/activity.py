@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from inlade.engine.board import Board, JobRow, RunRow
-from inlade.engine.dispatching import holds_of, pool_of
-from inlade.engine.roster import has_gone
+from inlade.engine.dispatching import holds_of, run_ahead
+from inlade.engine.roster import live_workers, pool_of
 from inlade.history.liveness import RunLocks
 from inlade.history.schema import jobs
 from inlade.model.results import Status
@@ -32,12 +32,12 @@ class Activity:
     def __init__(self, board: Board, locks: RunLocks) -> None:
         self.now = board.now
         self.runs = {run.run: run for run in board.open_runs()}
-        self._workers = [each for each in board.workers() if not has_gone(each, board, locks)]
+        self._workers = live_workers(board, locks)
         self._jobs: dict[int, dict[str, JobRow]] = {number: {} for number in self.runs}
         self._held: Counter[str] = Counter()
         for row in board.jobs(jobs.c.run.in_(self.runs)):
             self._jobs[row.run][row.name] = row
-            if row.ticket:
+            if row.queue:
                 self._held.update({each.name: each.units for each in holds_of(self.runs[row.run], row)})
         query = sa.select(jobs.c.ticket, jobs.c.progress).where(jobs.c.run.in_(self.runs))
         self._progress = {ticket: progress for ticket, progress in board.connection.execute(query) if ticket}
@@ -83,7 +83,7 @@ class Activity:
             return hindrance
         if row.not_before and row.not_before > self.now:
             return f"trying again in {(row.not_before - self.now).total_seconds():.0f} s"
-        for hold in () if row.ticket else holds_of(run, row):
+        for hold in () if row.queue else holds_of(run, row):
             if self._held[hold.name] + hold.units > hold.limit:
                 return f"waiting for {hold.name}, which allows {hold.limit} at once"
         return "waiting for a free slot"
@@ -91,8 +91,8 @@ class Activity:
     def _hindrance(self, run: RunRow) -> str | None:
         if run.stop:
             return "stopping"
-        if run.waits_for:
-            return f"waiting for run {run.waits_for}"
+        if ahead := run_ahead(run, self.runs.values()):
+            return f"waiting for run {ahead.run}"
         if pool_of(run, self._workers, is_for_sets=True) is None:
             return "waiting for a worker that has its project"
         return None

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from inlade.engine import roster
 from inlade.engine.board import Board, RunRow, changing, looking, patiently
+from inlade.engine.dispatching import run_ahead
 from inlade.engine.ending import give_up
 from inlade.engine.own_worker import OwnWorker
 from inlade.engine.working import usual_slots
@@ -45,12 +46,8 @@ class Attendant:
         self._told: set[tuple[int, int]] = set()
 
     def has_shared_workers(self, board: Board, fingerprint: str) -> bool:
-        return any(
-            each.serves(fingerprint)
-            and not each.is_draining
-            and not roster.has_gone(each, board, self._history.locks)
-            for each in board.workers()
-        )
+        alive = roster.live_workers(board, self._history.locks)
+        return any(fingerprint in worker.pools and not worker.is_draining for worker in alive)
 
     def take_on(self, open_run: Callable[[Board], int]) -> int:
         """The run gets its worker as it is opened, or that of another command would take it for an orphan."""
@@ -104,8 +101,7 @@ class Attendant:
             runs.sort(key=lambda run: run.order.path)
             self._watched = runs[0].run if runs else number
             is_served = not runs or self._is_served(board, runs[0])
-            for run in runs:
-                self._tell_of_waiting(run, runs)
+            self._tell_of_waiting(board, runs)
             if progress and runs:
                 query = sa.select(jobs.c.progress).where(
                     jobs.c.run == runs[0].run, jobs.c.ticket.is_not(None)
@@ -126,18 +122,14 @@ class Attendant:
             )
             self._silent_looks = self._silent_looks + 1 if is_silent else 0
             return self._worker.process.poll() is None and self._silent_looks < _MOST_SILENT_LOOKS
-        hosts = (each for each in board.workers() if each.name == run.host)
-        return self.has_shared_workers(board, run.fingerprint) or any(
-            not roster.has_gone(each, board, self._history.locks) for each in hosts
-        )
+        return roster.pool_of(run, roster.live_workers(board, self._history.locks)) is not None
 
-    def _tell_of_waiting(self, run: RunRow, own: list[RunRow]) -> None:
-        other = run.waits_for
-        if other and all(each.run != other for each in own) and (run.run, other) not in self._told:
-            self._told.add((run.run, other))
-            logger.warning(
-                "Run %d is waiting for run %d, of %s.", run.run, other, self._history.about(other).name
-            )
+    def _tell_of_waiting(self, board: Board, own: list[RunRow]) -> None:
+        for run in (run for run in own if not run.turn_at):
+            ahead = run_ahead(run, board.open_runs())
+            if ahead and ahead.context != run.context and (run.run, ahead.run) not in self._told:
+                self._told.add((run.run, ahead.run))
+                logger.warning("Run %d is waiting for run %d, of %s.", run.run, ahead.run, ahead.order.name)
 
     def _start_worker(self, number: int) -> None:
         self.close()

@@ -17,7 +17,7 @@ from inlade.engine.logs import journal
 from inlade.engine.orders import FORMAT, Order
 from inlade.errors import StorageError
 from inlade.history import records
-from inlade.history.database import StateUnreachableError
+from inlade.history.database import StateUnreachableError, lock_limits
 from inlade.history.logs import keep
 from inlade.history.rows import from_row
 from inlade.history.schema import imports, jobs, plan_runs, runs, workers
@@ -36,7 +36,7 @@ class RunRow:
     fingerprint: str
     host: str | None
     turn_at: datetime | None
-    waits_for: int | None
+    workflow: str | None
     stop: str | None
     attempts: int
     is_open: bool
@@ -52,6 +52,7 @@ class JobRow:
     status: Status
     ticket: str | None
     queue: str | None
+    workflow: str | None
     worker: str | None
     old_tickets: list[str]
     stop: str | None
@@ -74,8 +75,10 @@ class WorkerRow:
     expires_at: datetime
     former: list[str] | None
 
-    def serves(self, fingerprint: str) -> bool:
-        return self.is_shared and (fingerprint == self.fingerprint or fingerprint in (self.former or ()))
+    @property
+    def pools(self) -> list[str]:
+        """A shared worker takes jobs by their project's fingerprint, and another by its own name."""
+        return [self.fingerprint, *(self.former or ())] if self.is_shared else [self.name]
 
 
 class Board:
@@ -96,6 +99,9 @@ class Board:
             return datetime.now(UTC)
         moment: datetime = self.connection.execute(sa.select(sa.func.clock_timestamp())).scalar_one()
         return moment
+
+    def lock_limits(self) -> None:
+        lock_limits(self.connection)
 
     def runs(self, *conditions: sa.ColumnElement[bool]) -> list[RunRow]:
         own = [plan_runs.c[each.name] for each in fields(RunRow)[:-3]]
@@ -237,8 +243,9 @@ class Board:
 
 
 @contextmanager
-def changing(history: History) -> Iterator[Board]:
-    with history.in_turn() as connection:
+def changing(history: History, run: int | None = None) -> Iterator[Board]:
+    """With `run`, it changes only that run, and others go on meanwhile."""
+    with history.in_turn(run) as connection:
         yield (board := Board(connection))
     for level, message, about in board.said:
         journal.log(level, "%s", message, extra=about)

@@ -43,7 +43,7 @@ class JobDesk:
 
     def change(self, write: Callable[[Board], None]) -> None:
         def work() -> None:
-            with changing(self._history) as board:
+            with changing(self._history, self.run.run) as board:
                 if board.job_with(self.ticket) is None:
                     raise LostJob
                 write(board)

@@ -1,114 +1,169 @@
-"""Deciding which runs have their turn and which jobs start. Any worker does this, for all runs."""
+"""What a run's workflow does next: which jobs it enqueues, which it cancels, and whether it has ended."""
 
+import hashlib
+import os
 from collections import Counter
-from collections.abc import Callable, Sequence
-from datetime import timedelta
-from uuid import uuid4
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
 
 from inlade.engine.board import Board, JobRow, RunRow, WorkerRow
-from inlade.engine.ending import end_job, end_run, give_up, take_back
+from inlade.engine.ending import end_job, end_run, take_back
+from inlade.engine.roster import pool_of, queue_of
+from inlade.history.schema import jobs, plan_runs
 from inlade.model.results import Status
 from inlade.plans.jobs import Hold, Kind
 from inlade.plans.losses import blocked_by
 
-Send = Callable[[str, str, float], None]  # a ticket, its queue, and the seconds that hang on it
-
-_MOST_AT_A_TIME = 50  # so that the transaction stays short
 _URGENT = 1e6
+_MOST_SETS = 256  # of a run, that are enqueued at once
+
+# Seconds
+_LONGEST_WAIT = 60
+_BRIEF_JOB = 600  # the time-out of an event's hook, and of clearing up
+_LAST_WORD = 10  # that of an event's hook in a run that is being stopped
 
 
-def queue_name(pool: str, is_for_sets: bool) -> str:
-    """An import waits for its sets, so they have slots of their own."""
-    return f"{'sets' if is_for_sets else 'jobs'}-{pool}"
+@dataclass(frozen=True)
+class Attempt:
+    workflow: str
+    job: str
+    queue: str
+    urgency: float  # the seconds of the run that hang on it
+    delay: float
+    timeout: float | None
 
 
-def pool_of(run: RunRow, workers: Sequence[WorkerRow], is_for_sets: bool = False) -> str | None:
-    """The shared workers that have the run's project or, failing those, the worker of an `inlade run`."""
-    shared = [each for each in workers if each.serves(run.fingerprint)]
-    if any(not each.is_draining for each in shared):
-        return run.fingerprint
-    if any(each.name == run.host for each in workers):
-        return run.host
-    return run.fingerprint if shared and is_for_sets else None
+@dataclass(frozen=True)
+class Moves:
+    attempts: tuple[Attempt, ...]  # to enqueue
+    over: tuple[str, ...]  # the children that are no longer waited for
+    cancelled: tuple[str, ...]  # those of them that have not ended by themselves
+    is_last: bool
+    seen: str  # as `news_for` has it now
+    wait: float  # the most seconds until the next look
 
 
-def dispatch(board: Board, send: Send) -> bool:
-    """True if more jobs are ready."""
-    workers, open_runs = board.workers(), settle(board)
-    used: Counter[str] = Counter()
-    ready: list[tuple[RunRow, JobRow, str]] = []
-    for run, rows in open_runs:
-        statuses = {row.name: row.status for row in rows}
-        for row in (each for each in rows if not each.status.has_ended):
-            is_set = row.job.kind is Kind.SET
-            queue = (pool := pool_of(run, workers, is_set)) and queue_name(pool, is_set)
-            if row.ticket and row.status is Status.PENDING and row.queue != queue:
+def advance(
+    board: Board,
+    number: int,
+    root: str,
+    children: Collection[str],
+    ended: str | None,
+    has_timed_out: Callable[[str], bool],
+) -> Moves:
+    """The answer follows from the record and from `children`, so a step that is repeated loses nothing."""
+    run, workers, rows = board.run(number), board.workers(), board.jobs_of(number)
+    finished = {row.workflow for row in rows if not row.queue} | {ended}
+    is_carried = run.is_open and run.workflow == root and _take_turn(board, run, workers)
+    if is_carried:
+        for row in (row for row in rows if row.queue):
+            if row.workflow == ended and row.ticket and has_timed_out(str(ended)):
+                error = (
+                    f"The job took more than its `timeout` of {_timeout(run, row) or 0:g} s, and was stopped."
+                )
+                _stop(board, run, row, error)
+            elif row.workflow in (ended, None) or (
+                not row.ticket and row.queue != queue_of(run, row, workers)
+            ):
                 take_back(board, row)
-            if row.ticket:
-                used.update({hold.name: hold.units for hold in holds_of(run, row)})
-            elif queue and _may_start(board, run, row) and row.job.is_due(statuses):
-                ready.append((run, row, queue))
-    sent = 0
-    for run, row, queue in sorted(ready, key=lambda each: (each[0].run, -each[1].job.remaining)):
-        holds = () if row.stop else holds_of(run, row)
-        if all(used[hold.name] + hold.units <= hold.limit for hold in holds):
-            if (sent := sent + 1) > _MOST_AT_A_TIME:
-                return True
-            used.update({hold.name: hold.units for hold in holds})
-            board.change_job(row, ticket=(ticket := uuid4().hex), queue=queue)
-            # Before COMMIT, so that no job is left with a ticket that no queue has.
-            send(ticket, queue, _URGENT if row.stop or row.job.kind is Kind.EVENT else row.job.remaining)
-    return False
+        rows = settle(board, run, rows)
+        for row in list(_startable(board, run, rows, workers)):
+            workflow = f"{root}-{os.urandom(4).hex()}"
+            board.change_job(row, workflow=workflow, queue=queue_of(run, row, workers))
+    in_hand = {str(row.workflow): row for row in rows if row.queue}
+    over = [child for child in children if child not in in_hand]
+    return Moves(
+        tuple(_attempt(board, run, row) for workflow, row in in_hand.items() if workflow not in children),
+        tuple(over),
+        tuple(child for child in over if child not in finished),
+        not (is_carried and run.is_open),
+        news_for(board, run, any(row.job.holds for row in rows)),
+        _LONGEST_WAIT if run.stop else min(_LONGEST_WAIT, _time_left(board, run)),
+    )
 
 
-def settle(board: Board) -> list[tuple[RunRow, list[JobRow]]]:
-    """Give turns, and end what cannot go on. Returns the runs that are still open, with their jobs."""
-    while True:
-        runs = board.open_runs()
-        _give_turns(board, runs, board.workers())
-        found = [(run, board.jobs_of(run.run)) for run in runs]
-        if not [run for run, rows in found if _end_what_is_over(board, run, rows)]:
-            return found
+def news_for(board: Board, run: RunRow, is_sharing: bool) -> str:
+    """A digest of what a run must react to, apart from the ends of its jobs.
+
+    With `is_sharing`, it has limits in common with other runs, and the digest begins with a plus.
+    """
+    workers = board.workers()
+    is_new = (jobs.c.kind == Kind.SET) & (jobs.c.status == Status.PENDING) & jobs.c.queue.is_(None)
+    seen: list[object] = [run.is_open, run.workflow, run.stop, [worker.name for worker in workers]]
+    seen += [pool_of(run, workers), pool_of(run, workers, is_for_sets=True)]
+    seen.append(board.connection.scalar(sa.select(sa.func.count()).where(jobs.c.run == run.run, is_new)))
+    if is_sharing:
+        in_hand = plan_runs.outerjoin(jobs, (jobs.c.run == plan_runs.c.run) & jobs.c.queue.is_not(None))
+        others = sa.select(plan_runs.c.run, jobs.c.workflow).select_from(in_hand)
+        others = others.where(plan_runs.c.is_open, plan_runs.c.run != run.run)
+        seen += sorted(map(str, board.connection.execute(others)))
+    return "+" * is_sharing + hashlib.sha256(repr(seen).encode()).hexdigest()[:16]
 
 
-def _give_turns(board: Board, runs: Sequence[RunRow], workers: Sequence[WorkerRow]) -> None:
-    for run in (each for each in runs if not pool_of(each, workers)):
-        own = (each.name for each in workers if each.fingerprint == run.fingerprint and not each.is_shared)
-        if host := next(own, None):
-            board.change_run(run, host=host)
-    holders = {turn: run for run in runs if run.turn_at for turn in run.order.turns}
-    for run in (each for each in runs if not each.turn_at and not each.stop):
-        before = (each for each in runs if each.context == run.context and each.order.path < run.order.path)
-        elder = min(before, key=lambda each: each.order.path, default=None)
-        ahead = elder or next((holders[turn] for turn in run.order.turns if turn in holders), None)
-        if not elder and pool_of(run, workers):
-            holders = dict.fromkeys(run.order.turns, run) | holders
-            if ahead is None:
-                board.change_run(run, turn_at=board.now, status=Status.RUNNING)
-            elif not pool_of(ahead, workers, is_for_sets=True):
-                give_up(board, ahead, run.fingerprint, run.host)
-        if run.waits_for != (ahead and ahead.run):
-            board.change_run(run, waits_for=ahead and ahead.run)
+def _take_turn(board: Board, run: RunRow, workers: Sequence[WorkerRow]) -> bool:
+    """False if the run must queue again: it has no worker, or one that was being recovered has its locks."""
+    if not run.turn_at and not run.stop:
+        ahead = run_ahead(run, board.open_runs())
+        if not pool_of(run, workers) or (ahead and ahead.turn_at):
+            return False
+        board.change_run(run, turn_at=board.now, status=Status.RUNNING)
+    return True
+
+
+def run_ahead(run: RunRow, open_runs: Collection[RunRow]) -> RunRow | None:
+    """The run that a pending one waits for: an earlier one of its tree, or one that wants the same lock."""
+    if run.turn_at or run.stop:
+        return None
+    elders = (
+        other for other in open_runs if other.context == run.context and other.order.path < run.order.path
+    )
+    rivals = (
+        other
+        for other in open_runs
+        if (other.turn_at or (other.workflow and other.run < run.run and not other.stop))
+        and not set(other.order.turns).isdisjoint(run.order.turns)
+    )
+    elder = min(elders, key=lambda other: other.order.path, default=None)
+    return elder or min(rivals, key=lambda other: not other.turn_at, default=None)
+
+
+def stop_run(board: Board, run: RunRow, status: Status, error: str | None = None) -> None:
+    board.change_run(run, stop=status, error=error or run.error)
+    if not run.turn_at:
+        board.change_run(run, workflow=None)  # it need not wait for its turn to end
+
+
+def settle(board: Board, run: RunRow, rows: list[JobRow]) -> list[JobRow]:
+    """End the jobs that cannot go on, and the run if none is left. Returns the jobs as they are then."""
+    has_work = any(row.job.kind is not Kind.EVENT and not row.status.has_ended for row in rows)
+    if has_work and not run.stop and _time_left(board, run) < 0:
+        error = f"The run took more than its `timeout` of {run.order.timeout:g} s."
+        stop_run(board, run, Status.FAILED, error)
+    while run.is_open and _end_what_is_over(board, run, rows):
+        rows = board.jobs_of(run.run)
+    return rows
+
+
+def _time_left(board: Board, run: RunRow) -> float:
+    return run.order.timeout - (board.now - (run.turn_at or board.now)).total_seconds()
+
+
+def _stop(board: Board, run: RunRow, row: JobRow, error: str) -> None:
+    """One more attempt clears up after the job, unless that is what has been stopped."""
+    if row.stop:
+        end_job(board, run, row, Status(row.stop), "\n".join(filter(None, [row.error, error])))
+    else:
+        take_back(board, row, stop=Status.FAILED, error=error)
 
 
 def _end_what_is_over(board: Board, run: RunRow, rows: list[JobRow]) -> bool:
     waiting = [row for row in rows if not row.status.has_ended]
-    has_work = any(row.job.kind is not Kind.EVENT for row in waiting)
-    if (
-        has_work
-        and run.turn_at
-        and not run.stop
-        and board.now - run.turn_at > timedelta(seconds=run.order.timeout)
-    ):
-        board.change_run(
-            run, stop=Status.FAILED, error=f"The run took more than its `timeout` of {run.order.timeout:g} s."
-        )
     by_name, statuses = {row.name: row for row in rows}, {row.name: row.status for row in rows}
     has_ended_any = False
-    for row in (each for each in waiting if each.job.kind is not Kind.EVENT):
-        if row.stop or (row.status is Status.RUNNING and row.job.kind is not Kind.SET):
-            continue  # its worker sees to it
-        if run.stop and row.old_tickets and row.job.kind is not Kind.SET:
+    for row in (row for row in waiting if row.job.kind is not Kind.EVENT and not row.stop):
+        if run.stop and (row.ticket or row.old_tickets) and row.job.kind is not Kind.SET:
             take_back(board, row, stop=run.stop, error=run.error, not_before=None)
         elif run.stop and row.job.is_due(statuses):
             status = Status.SKIPPED if run.stop == Status.SKIPPED else Status.CANCELLED
@@ -122,12 +177,50 @@ def _end_what_is_over(board: Board, run: RunRow, rows: list[JobRow]) -> bool:
     return has_ended_any or not waiting
 
 
-def _may_start(board: Board, run: RunRow, row: JobRow) -> bool:
-    is_wanted = row.stop or row.job.kind is Kind.EVENT or (run.turn_at and not run.stop)
-    return bool(is_wanted) and (not row.not_before or row.not_before <= board.now)
+def _startable(
+    board: Board, run: RunRow, rows: list[JobRow], workers: Sequence[WorkerRow]
+) -> Iterator[JobRow]:
+    """The run's jobs that are ready and within their limits. Older runs come first to a shared limit."""
+    runs = [(run, rows)]
+    if any(row.job.holds for row in rows):
+        board.lock_limits()
+        runs = [
+            (other, rows if other.run == run.run else board.jobs_of(other.run)) for other in board.open_runs()
+        ]
+    used: Counter[str] = Counter()
+    for owner, own in runs:
+        for hold in (hold for row in own if row.queue for hold in holds_of(owner, row)):
+            used[hold.name] += hold.units
+    for owner, own in runs:
+        statuses = {row.name: row.status for row in own}
+        waiting = (row for row in own if row.status is Status.PENDING and not row.queue)
+        for row in sorted(waiting, key=lambda row: -row.job.remaining):
+            is_wanted = row.stop or row.job.kind is Kind.EVENT or (owner.turn_at and not owner.stop)
+            if not (is_wanted and row.job.is_due(statuses)):
+                continue
+            holds = () if row.stop else holds_of(owner, row)
+            has_room = all(used[hold.name] + hold.units <= hold.limit for hold in holds)
+            if has_room and queue_of(owner, row, workers):
+                used.update({hold.name: hold.units for hold in holds})
+                yield from [row] if owner.run == run.run else []
 
 
 def holds_of(run: RunRow, row: JobRow) -> tuple[Hold, ...]:
     if row.job.kind is Kind.EVENT:
         return (Hold(f"the events of run {run.run}", 1),)
-    return () if row.job.kind is Kind.SET else (Hold(f"run {run.run}", run.order.threads), *row.job.holds)
+    if row.job.kind is Kind.SET:
+        return (Hold(f"the sets of run {run.run}", _MOST_SETS),)
+    return (Hold(f"run {run.run}", run.order.threads), *row.job.holds)
+
+
+def _attempt(board: Board, run: RunRow, row: JobRow) -> Attempt:
+    urgency = _URGENT if row.stop or row.job.kind is Kind.EVENT else row.job.remaining
+    delay = max(0, ((row.not_before or board.now) - board.now).total_seconds())
+    return Attempt(str(row.workflow), row.name, str(row.queue), urgency, delay, _timeout(run, row))
+
+
+def _timeout(run: RunRow, row: JobRow) -> float | None:
+    if row.stop or row.job.kind is Kind.EVENT:
+        return _LAST_WORD if run.stop and not row.stop else _BRIEF_JOB
+    limits = [run.order.timeouts.get(part.name, 0) for part in row.job.parts]
+    return sum(limits) if row.job.kind in (Kind.LOAD, Kind.PRUNE, Kind.SET) and all(limits) else None

@@ -10,7 +10,7 @@ from inlade.engine.announcing import announce_delay, announce_end
 from inlade.engine.board import Board, JobRow, RunRow
 from inlade.engine.pauses import Pauses
 from inlade.engine.replanning import adopt_jobs
-from inlade.history.schema import events, jobs
+from inlade.history.schema import events, jobs, workers
 from inlade.model.results import COUNTS, Event, ImportResult, Start, Status, overall
 from inlade.plans.jobs import Job, Kind
 from inlade.plans.losses import after_loss
@@ -18,6 +18,7 @@ from inlade.plans.losses import after_loss
 RUN_EVENT = "event run"  # the job that tells a hook of the run's end
 _MOST_LOSSES = 5  # so that a job which kills its worker does not go round them all for ever
 _OF_IMPORTS = (Kind.LOAD, Kind.PRUNE)
+_RELEASED: dict[str, Any] = dict.fromkeys(("ticket", "queue", "workflow"))
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Outcome:
 def end_attempt(board: Board, ticket: str, outcome: Outcome) -> None:
     if (row := board.job_with(ticket)) is None:
         return  # another worker has taken over
-    run = board.run(row.run)
+    run, workflow = board.run(row.run), row.workflow
     if row.stop:  # it has only cleared up
         error = "\n".join(filter(None, [row.error, outcome.error]))
         end_job(board, run, row, Status(row.stop), error or None)
@@ -65,6 +66,7 @@ def end_attempt(board: Board, ticket: str, outcome: Outcome) -> None:
         ):
             outcome = Outcome(Status.FAILED, refusal)
         end_job(board, run, row, outcome.status, outcome.error)
+    board.change_job(row, workflow=workflow)  # so that the run lets it end, and does not cancel it
 
 
 def may_retry(run: RunRow, row: JobRow, was_cut_off: bool = False) -> bool:
@@ -88,24 +90,24 @@ def give_up(board: Board, run: RunRow, fingerprint: str, host: str | None) -> No
 def take_back(board: Board, row: JobRow, **values: Any) -> None:
     """From now on the attempt can save nothing, and so commit nothing."""
     old_tickets = [*row.old_tickets, row.ticket] if row.status is Status.RUNNING else row.old_tickets
-    board.change_job(row, status=Status.PENDING, ticket=None, queue=None, old_tickets=old_tickets, **values)
+    board.change_job(row, **_RELEASED | values, status=Status.PENDING, old_tickets=old_tickets)
 
 
 def lose_worker(board: Board, name: str) -> None:
-    is_in_hand = jobs.c.run.in_([run.run for run in board.open_runs()]) & jobs.c.ticket.is_not(None)
-    for row in board.jobs(is_in_hand, jobs.c.worker == name, jobs.c.status == Status.RUNNING):
-        take_back(board, row, losses=row.losses + 1)
+    """Its jobs keep their workflows, which DBOS gives to other workers."""
+    is_open = jobs.c.run.in_([run.run for run in board.open_runs()])
+    for row in board.jobs(is_open, jobs.c.worker == name, jobs.c.status == Status.RUNNING):
+        take_back(board, row, losses=row.losses + 1, workflow=row.workflow, queue=row.queue)
         if row.losses >= _MOST_LOSSES and not row.stop:
             board.change_job(
                 row, stop=Status.FAILED, error=f"The job has lost its worker {row.losses} times."
             )
+    board.connection.execute(workers.delete().where(workers.c.name == name))
 
 
 def end_job(board: Board, run: RunRow, row: JobRow, status: Status, error: str | None) -> None:
     job = row.job
-    board.change_job(
-        row, status=status, error=error, ticket=None, queue=None, stop=None, finished_at=board.now
-    )
+    board.change_job(row, **_RELEASED, status=status, error=error, stop=None, finished_at=board.now)
     if row.started_at or error:
         level = logging.ERROR if status is Status.FAILED else logging.INFO
         board.say(
@@ -170,7 +172,7 @@ def end_run(board: Board, run: RunRow, rows: Sequence[JobRow]) -> None:
         _tell(board, run, "run", run.order.name, status)
         if run.order.tells_events:
             return
-    board.change_run(run, is_open=False, waits_for=None, status=status, finished_at=board.now)
+    board.change_run(run, is_open=False, status=status, finished_at=board.now)
     counts = ", ".join(
         f"{count:,} {name}" for name in COUNTS if (count := sum(getattr(e, name) for e in results.values()))
     )

@@ -28,6 +28,7 @@ class Order:
     audience: dict[Occasion, tuple[str, ...]] = field(default_factory=dict)  # the channels to tell
     follows_always: bool = False  # however its parent ends, unless that is cancelled
     is_aside: bool = False  # under another alias than the plan's own, so it says nothing of how that is doing
+    timeouts: dict[str, float] = field(default_factory=dict)  # of the imports that have one
     format: int = FORMAT
 
     @property
@@ -42,6 +43,7 @@ def order_for(file: Path, project: ProjectFile, request: Request, path: tuple[in
     for place, child in enumerate(project.children_of(plan.name, request.alias)):
         order = order_for(file, project, request_for(child, request), (*path, place))
         children.append(replace(order, follows_always=isinstance(child.rule, After) and child.rule.is_always))
+    entries = project.runnable
     audience = {each: project.audience(each, plan.name) for each in Occasion if plan.name in project.duties}
     return Order(
         plan.name,
@@ -57,4 +59,5 @@ def order_for(file: Path, project: ProjectFile, request: Request, path: tuple[in
         path,
         {occasion: channels for occasion, channels in audience.items() if channels},
         is_aside=request.alias not in project.own_aliases(plan.name),
+        timeouts={name: seconds for name in plan.names if (seconds := entries[name].timeout)},
     )

@@ -8,8 +8,8 @@ from statistics import median
 import sqlalchemy as sa
 
 from inlade.engine.board import looking
-from inlade.engine.dispatching import pool_of
-from inlade.engine.roster import has_gone
+from inlade.engine.dispatching import run_ahead
+from inlade.engine.roster import live_workers, pool_of
 from inlade.history.schema import events, jobs, plan_runs, runs
 from inlade.history.store import PLAN, History
 from inlade.model.results import Event, Status
@@ -50,11 +50,12 @@ def report_of(history: History, number: int) -> RunReport:
             events.c.run == number
         )
         told = board.connection.execute(query.order_by(events.c.id)).all()
-        workers = [each for each in board.workers() if not has_gone(each, board, history.locks)]
+        workers = live_workers(board, history.locks)
+        ahead = run_ahead(run, board.open_runs()) if run.is_open else None
     return RunReport(
         run.context,
         parent,
-        run.waits_for,
+        ahead and ahead.run,
         run.is_open and pool_of(run, workers, is_for_sets=True) is None,
         tuple(
             JobReport(

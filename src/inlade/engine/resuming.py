@@ -7,9 +7,11 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from inlade.engine.board import Board
+from inlade.engine.board import Board, RunRow, looking
+from inlade.engine.ending import take_back
 from inlade.engine.orders import Order
 from inlade.engine.replanning import AFRESH
+from inlade.engine.roster import live_workers, pool_of
 from inlade.errors import TargetError, UsageError
 from inlade.history.retention import resumable_runs
 from inlade.history.schema import imports, plan_runs, runs
@@ -26,17 +28,20 @@ from inlade.project.definitions import ProjectFile
 from inlade.runs.home import Home
 
 _RESUMABLE = (Status.FAILED, Status.CANCELLED)
+_LOADED = (Status.SUCCEEDED, Status.PARTIAL)
 
 
 def request_of(history: History, home: Home, project: ProjectFile, number: int) -> Request:
     """Refuses a run that cannot be resumed. It accepts only the trips that have been accepted in the run."""
     run, kind = history.run(number), history.about(number).kind
     details = next(iter(history.details(number)), {})
-    if run.status not in _RESUMABLE:
+    with looking(history) as board:
+        is_resumable = run.status in _RESUMABLE or is_stranded(board, history, number)
+    if not is_resumable:
         child = next((each for each in run.tree if each.status in _RESUMABLE), None)
         advice = f" Its child, run {child.run}, can be." if child else ""
         raise UsageError(
-            f"Run {number} is {run.status}, and only a failed or cancelled one is resumed.{advice}"
+            f"Run {number} is {run.status}, and only a failed or cancelled one is resumed, or one that has no worker.{advice}"
         )
     if run.name.startswith(SOURCE_PREFIX):
         raise UsageError(f"Run {number} was an extract, which starts afresh: `inlade run {run.name}`.")
@@ -124,7 +129,7 @@ def _check_databases(folder: Path, project: ProjectFile, request: Request, numbe
 
 
 def _unfinished(results: Iterable[ImportResult]) -> set[str]:
-    return {each.name for each in results if each.status.is_loss or _awaits_pruning(each)}
+    return {each.name for each in results if each.status not in _LOADED or _awaits_pruning(each)}
 
 
 def _awaits_pruning(result: ImportResult) -> bool:
@@ -139,13 +144,30 @@ def loaded_since(history: History, number: int, names: set[str]) -> tuple[int, s
         .where(
             imports.c.name.in_(names),
             runs.c.alias == history.run(number).start.alias,
-            imports.c.status.in_([Status.SUCCEEDED, Status.PARTIAL]),
+            imports.c.status.in_(_LOADED),
             imports.c.finished_at > (about.finished_at or about.started_at),
             runs.c.kind.in_([PLAN, "run"]) & ~runs.c.dry_run & (runs.c.number != number),
         )
     )
     with history.connect() as connection:
         return next(((run, name) for run, name in connection.execute(query.limit(1))), None)
+
+
+def is_stranded(board: Board, history: History, number: int) -> bool:
+    """Whether the run is open, and has no worker. That of a hot folder is left for the folder's worker."""
+    alive = live_workers(board, history.locks)
+    return any(
+        not run.order.request.arrival and not pool_of(run, alive, is_for_sets=True)
+        for run in board.runs(plan_runs.c.run == number, plan_runs.c.is_open)
+    )
+
+
+def abandon(board: Board, run: RunRow) -> None:
+    """Close a run that has no worker, so that it can be opened again."""
+    for row in (row for row in board.jobs_of(run.run) if not row.status.has_ended):
+        take_back(board, row, stop=None)
+        board.change_job(row, status=Status.CANCELLED)
+    board.change_run(run, is_open=False)
 
 
 def resume_run(board: Board, project: ProjectFile, number: int, order: Order, fingerprint: str) -> int:
@@ -166,7 +188,7 @@ def reopen(board: Board, number: int, order: Order, fingerprint: str) -> int:
     if run.is_open:
         raise UsageError(f"Run {number} has just been resumed by someone else.")
     order = _placed(order, run.order.path)
-    unset = dict.fromkeys(("host", "turn_at", "waits_for", "stop", "error", "finished_at", "machine"))
+    unset = dict.fromkeys(("host", "turn_at", "workflow", "stop", "error", "finished_at", "machine"))
     board.change_run(
         run,
         request=to_plain(order),
@@ -192,9 +214,7 @@ def reopen(board: Board, number: int, order: Order, fingerprint: str) -> int:
         )
     for position, result in results.items():
         # A run in one process has not kept the rows to prune, so they are found again.
-        if result.status not in (Status.SUCCEEDED, Status.PARTIAL) or (
-            not is_plan and _awaits_pruning(result)
-        ):
+        if result.status not in _LOADED or (not is_plan and _awaits_pruning(result)):
             if (result.name in seen and is_plan) or result.name not in wanted:
                 board.remove_result(number, position)
             else:

@@ -1,12 +1,14 @@
-"""Which workers there are. Each renews its lease; the jobs of one whose lease has ended move on."""
+"""Which workers there are, and whose queue a job goes to. Each renews its lease, or is taken for dead."""
 
 import os
 import socket
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
-from inlade.engine.board import Board, WorkerRow
+from inlade.engine.board import Board, JobRow, RunRow, WorkerRow
 from inlade.history.liveness import RunLocks
 from inlade.history.schema import workers
+from inlade.plans.jobs import Kind
 
 
 def new_worker_name() -> str:
@@ -34,10 +36,34 @@ def note_editions(board: Board, name: str, fingerprint: str, former: list[str]) 
     )
 
 
-def strike_off(board: Board, name: str) -> None:
-    board.connection.execute(workers.delete().where(workers.c.name == name))
-
-
 def has_gone(worker: WorkerRow, board: Board, locks: RunLocks, trusts_leases: bool = True) -> bool:
     """On its own machine, a lock tells of a worker's death at once."""
     return (trusts_leases and worker.expires_at < board.now) or locks.has_died(worker.name)
+
+
+def pool_of(run: RunRow, alive: Sequence[WorkerRow], is_for_sets: bool = False) -> str | None:
+    """The shared workers that have the run's project or, failing those, the worker of an `inlade run`."""
+    shared = [worker for worker in alive if run.fingerprint in worker.pools]
+    if any(not worker.is_draining for worker in shared):
+        return run.fingerprint
+    if any(worker.name == run.host for worker in alive):
+        return run.host
+    return run.fingerprint if shared and is_for_sets else None
+
+
+def live_workers(board: Board, locks: RunLocks) -> list[WorkerRow]:
+    return [worker for worker in board.workers() if not has_gone(worker, board, locks)]
+
+
+def queue_of(run: RunRow, row: JobRow, alive: Sequence[WorkerRow]) -> str | None:
+    """An import waits for its sets, so they have slots of their own."""
+    is_set = row.job.kind is Kind.SET
+    return (pool := pool_of(run, alive, is_set)) and f"{'sets' if is_set else 'jobs'}-{pool}"
+
+
+def queues_of(pools: Iterable[str]) -> list[str]:
+    return [f"{kind}-{pool}" for pool in pools for kind in ("jobs", "sets")]
+
+
+def is_for_sets(queue: str) -> bool:
+    return queue.startswith("sets-")

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from inlade.engine.board import Board
 from inlade.engine.desks import JobDesk
-from inlade.engine.dispatching import pool_of
 from inlade.engine.replanning import AFRESH
+from inlade.engine.roster import pool_of
 from inlade.errors import HookError
 from inlade.history.schema import jobs
 from inlade.lake.shelf import Shelf
@@ -40,12 +40,7 @@ class JobSets:
     def slots(self) -> int:
         workers = self._desk.look(Board.workers)
         pool = pool_of(self._desk.look(lambda board: board.run(self._run)), workers, is_for_sets=True)
-        return max(
-            1,
-            sum(
-                each.slots for each in workers if (each.fingerprint if each.is_shared else each.name) == pool
-            ),
-        )
+        return max(1, sum(worker.slots for worker in workers if pool in worker.pools))
 
     def submit(self, task: SetTask) -> None:
         """A set that an earlier attempt has had done, or under way, is not done again."""
@@ -64,7 +59,7 @@ class JobSets:
             if not (found := board.jobs(jobs.c.run == self._run, jobs.c.name == name)):
                 board.add_job(self._run, job, checkpoint=to_plain(task))
             elif found[0].status.is_loss or is_gone:
-                board.change_job(found[0], **AFRESH, ticket=None, queue=None)
+                board.change_job(found[0], **AFRESH)
 
         known = self._desk.look(lambda board: board.stored("output", self._run, [name])).get(name)
         is_gone = known and not self._desk.shelf.pull(self.folder / known["folder"]).exists()

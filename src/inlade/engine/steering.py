@@ -12,11 +12,11 @@ import sqlalchemy as sa
 
 from inlade.engine.attending import Attendant
 from inlade.engine.board import Board, JobRow, changing, looking, patiently
-from inlade.engine.dispatching import settle
-from inlade.engine.ending import end_job
+from inlade.engine.dispatching import settle, stop_run
+from inlade.engine.ending import end_job, take_back
 from inlade.engine.orders import order_for
 from inlade.engine.own_worker import OwnWorker
-from inlade.engine.resuming import request_of, resume_run
+from inlade.engine.resuming import abandon, is_stranded, request_of, resume_run
 from inlade.errors import StorageError, UsageError
 from inlade.history.recorder import started_here
 from inlade.history.schema import jobs, plan_runs
@@ -69,6 +69,8 @@ def resume(
                 guards = ", ".join(f"`{name}`" for name in accept)
                 text = f"{order.name} is resumed by {started_here().started_by}, who accepts {guards}."
                 board.say(logging.INFO, text, plan=order.name, run=number)
+            if is_stranded(board, history, number):
+                abandon(board, board.run(number))
             return resume_run(board, project, number, order, own)
 
         return _notifying(history, project, _see_through(history, path, own, opening, detach, progress))
@@ -129,15 +131,17 @@ def _out_of_reach(history: History, number: int) -> UsageError:
 def _ask_to_stop(history: History, number: int) -> bool:
     """True if a worker has yet to stop something."""
     with changing(history) as board:
-        stopping = {run.run: run for run in board.open_tree(number)}
-        for run in stopping.values():
+        for run in board.open_tree(number):
             # The `on_event` hook is told of the cancelling, unless that is asked for twice.
             for row in board.jobs(jobs.c.run == run.run, jobs.c.kind == Kind.EVENT):
                 if row.status is Status.RUNNING or (run.stop and row.status is Status.PENDING):
                     end_job(board, run, row, Status.CANCELLED, None)
+                elif row.queue:
+                    take_back(board, row)  # to be enqueued with less time
             if not run.stop:
-                board.change_run(run, stop=Status.CANCELLED)
-        return any(run.run in stopping for run, _ in settle(board))
+                stop_run(board, run, Status.CANCELLED)
+            settle(board, run, board.jobs_of(run.run))
+        return bool(board.open_tree(number))
 
 
 def _see_through(

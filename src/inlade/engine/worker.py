@@ -1,27 +1,25 @@
-"""A worker: it renews its lease, dispatches jobs for all runs, and does those of its own project."""
+"""A worker: it renews its lease, notices dead workers, and offers its slots to its project's queues."""
 
 import logging
+import os
 import threading
 import time
-from collections import Counter
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from inlade.engine import roster
-from inlade.engine.board import Board, changing, looking, patiently
-from inlade.engine.dispatching import dispatch, queue_name
+from inlade.engine.board import Board, RunRow, WorkerRow, changing, looking, patiently
+from inlade.engine.dispatching import run_ahead
 from inlade.engine.editions import Editions
-from inlade.engine.ending import lose_worker, take_back
+from inlade.engine.ending import give_up, lose_worker
 from inlade.engine.helpers import Briefing
-from inlade.engine.queues import Queues
 from inlade.engine.supervising import Supervisor
+from inlade.engine.workflows import RUNS, Workflows
 from inlade.errors import InladeError
 from inlade.history.database import StateUnreachableError
 from inlade.history.schema import jobs, plan_runs
-from inlade.model.results import Status
-from inlade.plans.jobs import Kind
 
 if TYPE_CHECKING:
     from inlade.engine.unattended.duties import Duties
@@ -30,18 +28,14 @@ logger = logging.getLogger("inlade")
 
 # Seconds
 _SHORTEST_TICK, _LONGEST_TICK = 0.05, 0.3  # it lengthens while nothing happens
-_SLOT_RELEASE = 0.01  # DBOS frees a slot just after its job has ended, and wakes no queue for that
-_DISPATCH_EVERY = 2  # for what only time brings about
-_SEARCH_EVERY = 4
+_REVIEW_EVERY = 2
 _TIDY_EVERY = 3600
 _GRACE = 3  # after an outage of the state database every worker looks dead, until each has renewed its lease
 
-_MOST_SEARCHED = 1000
-_IS_IN_HAND = jobs.c.ticket.is_not(None) | ((jobs.c.kind == Kind.SET) & (jobs.c.status == Status.PENDING))
 _IN_HAND = (
-    sa.select(plan_runs.c.run, plan_runs.c.stop.label("run_stop"), plan_runs.c.host)
-    .add_columns(jobs.c.ticket, jobs.c.kind, jobs.c.status, jobs.c.queue, jobs.c.stop)
-    .select_from(plan_runs.outerjoin(jobs, (jobs.c.run == plan_runs.c.run) & _IS_IN_HAND))
+    sa.select(plan_runs.c.run, plan_runs.c.host, plan_runs.c.workflow.label("root"), plan_runs.c.turn_at)
+    .add_columns(jobs.c.workflow, jobs.c.queue, jobs.c.ticket)
+    .select_from(plan_runs.outerjoin(jobs, (jobs.c.run == plan_runs.c.run) & jobs.c.queue.is_not(None)))
     .where(plan_runs.c.is_open)
 )
 
@@ -57,18 +51,28 @@ class Worker:
         self._history = briefing.home.history()
         self._nudged = threading.Event()
         self._leaving = threading.Event()
-        self._supervisor = Supervisor(self.editions, self._history, self._nudged)
+        self._supervisor = Supervisor(self.editions, self._history, slots, self._takes, self._nudged.set)
+        self._workflows = Workflows(
+            briefing.home, self._history, self.name, self._supervisor.attempt, self._nudged.set
+        )
         self._is_draining = False
         self._in_touch_since = float("inf")
-        self._seen: object = None
+        self._runs: set[tuple[int, str | None, str | None]] | None = None  # with their hosts and workflows
         self._found: object = None
         self._pause = _SHORTEST_TICK
-        self._missing: set[str] = set()
-        self._dispatch_at = self._search_at = self._tidy_at = 0.0
+        self._review_at = self._tidy_at = 0.0
 
     @property
     def _is_shared(self) -> bool:
         return self._duties is not None
+
+    @property
+    def _queues(self) -> list[str]:
+        return roster.queues_of(self.editions.helpers if self._is_shared else [self.name])
+
+    def _takes(self, queue: str) -> bool:
+        """The imports that a draining worker has in hand may yet need its slots for their sets."""
+        return queue in self._queues and (roster.is_for_sets(queue) or not self._is_draining)
 
     def share(self, read_at: float) -> None:
         """Before it works. `read_at` is from just before the project was read."""
@@ -83,105 +87,98 @@ class Worker:
             self._duties.stop()
 
     def work(self) -> None:
-        briefing = self.editions.current
         with looking(self._history):  # a wrong `state` shows here, in Inlade's words
             pass
-        pool = briefing.fingerprint if self._is_shared else self.name
-        queues = patiently(
-            lambda: Queues(briefing.home, self.name, pool, self._slots, self._supervisor.attempt)
-        )
         if self._is_shared:
             self._history.locks.hold(self.name)
         patiently(self._renew)
         heart = threading.Thread(target=self._beat, daemon=True)
         heart.start()
+        patiently(lambda: self._workflows.launch(self._queues))
         logger.info("The worker %s is ready, with %d slots.", self.name, self._slots)
         if self._duties:
             patiently(self._duties.start)
-        while self._go_on(queues):
+        while self._go_on():
             pass
         self._leaving.set()
         heart.join()
-        with suppress(StateUnreachableError), changing(self._history) as board:
-            self._remove(board, queues, self.name)
+        with suppress(StateUnreachableError, sa.exc.DBAPIError):
+            if self._runs is not None:
+                self._workflows.wait_for_ends({number for number, *_ in self._runs})
+            with changing(self._history) as board:
+                lose_worker(board, self.name)
         self._history.close()
 
-    def _go_on(self, queues: Queues) -> bool:
-        if self._is_draining and not self._supervisor.running:
-            queues.listen({})
+    def _go_on(self) -> bool:
+        if self._is_draining and not self._supervisor.slots:
             return False
-        has_ended_one = self._nudged.is_set()
+        self._nudged.clear()
         try:
-            hosts = self._tick(queues)
+            self._tick()
         except (StateUnreachableError, sa.exc.DBAPIError) as error:
-            if self._seen is not None:
+            if self._runs is not None:
                 logger.warning("The state database does not answer; trying on. (%s)", type(error).__name__)
-            self._seen, self._dispatch_at = None, 0
+            self._runs = None
             time.sleep(_LONGEST_TICK)
             return True
-        if not self._is_shared and self.name not in hosts and not self._supervisor.running:
+        hosts = [host for _, host, _ in self._runs or ()]
+        if not self._is_shared and self.name not in hosts and not self._supervisor.slots:
             return False
-        self._nudged.wait(_SLOT_RELEASE if has_ended_one else self._pause)
+        self._nudged.wait(self._pause)
         return True
 
-    def _tick(self, queues: Queues) -> list[str | None]:
-        """Returns the host of each open run."""
-        is_nudged, mine, now = self._nudged.is_set(), dict(self._supervisor.running), time.monotonic()
-        self._nudged.clear()
+    def _tick(self) -> None:
+        claimed, now = self._supervisor.claimed(), time.monotonic()
         with looking(self._history) as board:
-            found = board.connection.execute(_IN_HAND).all()
-        self._pause = min(self._pause * 1.15, _LONGEST_TICK) if set(found) == self._found else _SHORTEST_TICK
-        self._found = set(found)
-        runs, rows = {(row.run, row.run_stop, row.host) for row in found}, [row for row in found if row.kind]
-        wanted = {row.ticket for row in rows if not row.run_stop or row.stop or row.kind == Kind.EVENT}
-        for ticket in mine.keys() - wanted:
-            mine[ticket].set()
-        waking = {row.queue for row in rows if row.status == Status.PENDING}
-        has_news, briefing = runs != self._seen, self.editions.current
-        if is_nudged or has_news or None in waking or now >= self._dispatch_at:
-            self._seen, lease = runs, briefing.project.lease
-            self._dispatch_at = now + (min(_DISPATCH_EVERY, lease / 4) if runs else lease)
+            rows = set(board.connection.execute(_IN_HAND))
+        self._pause = min(self._pause * 1.15, _LONGEST_TICK) if rows == self._found else _SHORTEST_TICK
+        self._found = rows
+        for ticket in claimed.keys() - {row.ticket for row in rows}:
+            claimed[ticket].set()
+        runs, briefing = {(row.run, row.host, row.root) for row in rows}, self.editions.current
+        has_news, self._runs = runs != self._runs, runs
+        if has_news or self.editions.offered or now >= self._review_at:
+            lease = briefing.project.lease
+            self._review_at = now + (min(_REVIEW_EVERY, lease / 4) if runs else lease)
             with changing(self._history) as board:
-                self._reap(board, queues)
-                self._renew_editions(board)
-                if dispatch(board, queues.send):
-                    self._nudged.set()
-            waking.update(self._queue_names(False), self._queue_names(True))
+                self._review(board)
+            self._workflows.wake(RUNS)
+        elif any(not row.turn_at for row in rows):
+            self._workflows.wake(RUNS)
         if self._duties and (has_news or briefing is not self.editions.current):
             self._duties.wake()
-        busy = Counter(row.queue for row in rows if row.ticket in mine)
-        slots = self._share_slots(busy, {row.queue for row in rows if row.status == Status.PENDING})
-        queues.listen(slots)
-        for queue in waking & slots.keys():
-            if busy[queue] < slots[queue] or is_nudged:
-                queues.wake(queue)
-        if now >= self._search_at and rows:
-            self._search_at = now + _SEARCH_EVERY
-            self._replace_mislaid(
-                queues, [row.ticket for row in rows if row.ticket and row.status == Status.PENDING]
-            )
+        begun = {slot.workflow for slot in list(self._supervisor.slots)}
+        for queue in {
+            row.queue for row in rows if row.queue and not row.ticket and row.workflow not in begun
+        }:
+            if self._supervisor.offer_slot(queue):
+                self._workflows.wake(queue)
         # A shared worker waits for a quiet moment, but may never have one.
         if now >= self._tidy_at + (_TIDY_EVERY if self._is_shared and runs else 0):
-            has_more = queues.forget_all_but({row.ticket for row in rows})
+            has_more = self._workflows.delete_old({row.run for row in rows})
             self._tidy_at = self._tidy_at if has_more else now + _TIDY_EVERY
-        return [host for *_, host in runs]
 
-    def _queue_names(self, is_for_sets: bool) -> list[str]:
-        return [
-            queue_name(each, is_for_sets)
-            for each in (self.editions.helpers if self._is_shared else [self.name])
-        ]
-
-    def _share_slots(self, busy: Counter[str], waiting: set[str]) -> dict[str, int]:
-        """Each edition has its own queues, so the free slots go to the oldest that has work."""
-        slots: dict[str, int] = {}
-        for is_for_sets in (False, True):
-            names = self._queue_names(is_for_sets)
-            slots |= dict.fromkeys(names, 0)
-            if is_for_sets or not self._is_draining:
-                first = next((each for each in names if each in waiting), names[-1])
-                slots[first] = max(0, self._slots - sum(busy[each] for each in names if each != first))
-        return slots
+    def _review(self, board: Board) -> None:
+        """See that each open run has a worker and a workflow."""
+        self._reap(board)
+        self._renew_editions(board)
+        workers, runs = board.workers(), board.open_runs()
+        pools = [pool for worker in workers for pool in worker.pools]
+        self._workflows.keep_queues(self._queues, roster.queues_of(pools))
+        live = self._workflows.recover([worker.name for worker in workers], [run.workflow for run in runs])
+        for run in runs:
+            _find_host(board, run, workers)
+        for run in runs:
+            ahead, pool = run_ahead(run, runs), roster.pool_of(run, workers)
+            if pool and ahead and ahead.turn_at and not roster.pool_of(ahead, workers, is_for_sets=True):
+                give_up(board, ahead, run.fingerprint, run.host)
+            is_next = pool and not (ahead and ahead.context == run.context)
+            if run.workflow not in live and (run.turn_at or run.stop or is_next):
+                board.change_run(run, workflow=(root := f"run-{run.run}-{os.urandom(4).hex()}"))
+                # Before COMMIT, for which the workflow's first step waits.
+                self._workflows.start_run(
+                    run.run, root, run.order.turns if run.turn_at or not run.stop else ()
+                )
 
     def _renew_editions(self, board: Board) -> None:
         editions = self.editions
@@ -191,34 +188,19 @@ class Worker:
                 self._duties.review(board, editions.offered.briefing.project)
         if editions.offered or editions.former:
             editions.renew({run.fingerprint for run in board.open_runs()})
-        own = next((each for each in board.workers() if each.name == self.name), None)
+        own = next((worker for worker in board.workers() if worker.name == self.name), None)
         state = editions.current.fingerprint, editions.former
         if self._is_shared and own and (own.fingerprint, own.former or []) != state:
             roster.note_editions(board, self.name, *state)
 
-    def _replace_mislaid(self, queues: Queues, unclaimed: list[str]) -> None:
-        """A worker that is leaving may yet take a ticket from its queue, and never claim the job."""
-        some = unclaimed[:_MOST_SEARCHED]
-        missing = set(some) - queues.waiting_among(some) if some else set()
-        if mislaid := missing & self._missing:
-            with changing(self._history) as board:
-                for row in board.jobs(jobs.c.ticket.in_(mislaid), jobs.c.status == Status.PENDING):
-                    take_back(board, row)
-        self._missing = missing
-
-    def _reap(self, board: Board, queues: Queues) -> None:
-        trusts_leases = time.monotonic() - self._in_touch_since >= _GRACE
-        for each in board.workers():
-            if each.name != self.name and roster.has_gone(each, board, self._history.locks, trusts_leases):
-                if each.is_shared:
-                    logger.warning("The worker %s has gone; its jobs move on.", each.name)
-                self._remove(board, queues, each.name)
-                self._history.locks.clear_away(each.name)
-
-    def _remove(self, board: Board, queues: Queues, name: str) -> None:
-        lose_worker(board, name)
-        queues.recover(name)
-        roster.strike_off(board, name)
+    def _reap(self, board: Board) -> None:
+        trusts_leases, locks = time.monotonic() - self._in_touch_since >= _GRACE, self._history.locks
+        for worker in board.workers():
+            if worker.name != self.name and roster.has_gone(worker, board, locks, trusts_leases):
+                if worker.is_shared:
+                    logger.warning("The worker %s has gone; its jobs move on.", worker.name)
+                lose_worker(board, worker.name)
+                locks.clear_away(worker.name)
 
     def _beat(self) -> None:
         while not self._leaving.wait(min(2, self.editions.current.project.lease / 5)):
@@ -235,3 +217,12 @@ class Worker:
                 board, self.name, briefing.fingerprint, self._slots, self._is_shared, lease, self._is_draining
             )
         self._in_touch_since = min(self._in_touch_since, time.monotonic())
+
+
+def _find_host(board: Board, run: RunRow, workers: list[WorkerRow]) -> None:
+    """The worker of an `inlade run` takes on the runs of its project that have none."""
+    own = (
+        worker.name for worker in workers if worker.fingerprint == run.fingerprint and not worker.is_shared
+    )
+    if not roster.pool_of(run, workers) and (host := next(own, None)):
+        board.change_run(run, host=host)

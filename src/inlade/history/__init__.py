@@ -1,3 +1,3 @@
 """The record of past runs."""
 
-HEAD = "0006"  # the revision of `schema`
+HEAD = "0007"  # the revision of `schema`

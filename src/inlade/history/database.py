@@ -13,7 +13,8 @@ from inlade.history.file import WAIT_SECONDS, open_file
 from inlade.targets.connecting import address_of
 
 SCHEMA = "inlade"  # in PostgreSQL, where the database may also be an application's
-_LOCK = "select pg_advisory_xact_lock(1229868115, 0)"  # "INLS"
+_KEY = 1229868115  # "INLS"
+_LOCK = f"select pg_advisory_xact_lock({_KEY}, 0)"
 _MOST_IDLE = "5s"  # a process that is paused must not keep its locks from the others
 _KEEPALIVES: dict[str, Any] = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
 
@@ -77,12 +78,22 @@ def _prepare_server(engine: sa.Engine, url: str) -> None:
             _bring_up_to_date(connection, _revision(connection), address_of(url))
 
 
-def lock(connection: sa.Connection) -> None:
-    """Begin a transaction that takes turns with all others that call this."""
+def lock(connection: sa.Connection, run: int | None = None) -> None:
+    """Begin a transaction that takes turns with all others that call this, except those of other runs."""
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("begin immediate")
-    else:
+    elif run is None:
         connection.exec_driver_sql(_LOCK)
+    else:
+        connection.exec_driver_sql(
+            f"select pg_advisory_xact_lock_shared({_KEY}, 0), pg_advisory_xact_lock({_KEY}, {run:d})"
+        )
+
+
+def lock_limits(connection: sa.Connection) -> None:
+    """Within the transaction of a run, take turns with the others that share out a limit."""
+    if connection.dialect.name != "sqlite":
+        connection.exec_driver_sql(f"select pg_advisory_xact_lock({_KEY}, -1)")
 
 
 @contextmanager

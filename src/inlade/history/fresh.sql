@@ -110,6 +110,7 @@ CREATE TABLE jobs (
     definition JSON NOT NULL,
     checkpoint JSON,
     output JSON,
+    workflow TEXT,
     PRIMARY KEY (run, name),
     CONSTRAINT jobs_run_fkey FOREIGN KEY(run) REFERENCES runs (number) ON DELETE CASCADE
 );
@@ -155,11 +156,11 @@ CREATE TABLE plan_runs (
     fingerprint TEXT NOT NULL,
     host TEXT,
     turn_at DATETIME,
-    waits_for INTEGER,
     stop TEXT,
     is_wrong_usage BOOLEAN NOT NULL,
     attempts INTEGER NOT NULL,
     request JSON NOT NULL,
+    workflow TEXT,
     PRIMARY KEY (run),
     CONSTRAINT plan_runs_run_fkey FOREIGN KEY(run) REFERENCES runs (number) ON DELETE CASCADE
 );
@@ -206,10 +207,11 @@ CREATE TABLE workers (
 CREATE INDEX events_run_idx ON events (run);
 CREATE INDEX imports_name_idx ON imports (name, run, read, inserted, updated, deleted, unchanged, superseded, skipped, rejected, pruned);
 CREATE INDEX jobs_ticket_idx ON jobs (ticket);
+CREATE INDEX jobs_workflow_idx ON jobs (workflow);
 CREATE INDEX logs_run_idx ON logs (run, id);
 CREATE INDEX plan_runs_context_idx ON plan_runs (context);
 CREATE INDEX plan_runs_is_open_idx ON plan_runs (is_open);
 CREATE INDEX runs_name_idx ON runs (name, number);
 CREATE INDEX runs_status_idx ON runs (status, number);
 CREATE INDEX runs_unfinished_idx ON runs (number) WHERE finished_at IS NULL;
-INSERT INTO alembic_version VALUES ('0006');
+INSERT INTO alembic_version VALUES ('0007');

@@ -101,11 +101,11 @@ plan_runs = sa.Table(
     sa.Column("fingerprint", sa.Text, nullable=False),  # of the project
     sa.Column("host", sa.Text),  # the worker of an `inlade run` that sees to it
     sa.Column("turn_at", Moment),
-    sa.Column("waits_for", sa.Integer),
     sa.Column("stop", sa.Text),  # the status that it is to end with, at once
     sa.Column("is_wrong_usage", sa.Boolean, nullable=False),
     sa.Column("attempts", sa.Integer, nullable=False),
     sa.Column("request", sa.JSON, nullable=False),
+    sa.Column("workflow", sa.Text),  # the id of the DBOS workflow that carries it
     _of_a_run("plan_runs"),
     sa.Index("plan_runs_is_open_idx", "is_open"),
     sa.Index("plan_runs_context_idx", "context"),
@@ -120,7 +120,7 @@ jobs = sa.Table(
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("ticket", sa.Text),  # of the one attempt that may go on
-    sa.Column("queue", sa.Text),
+    sa.Column("queue", sa.Text),  # from when an attempt is enqueued until it ends
     sa.Column("worker", sa.Text),
     sa.Column("old_tickets", sa.JSON, nullable=False),  # of attempts that may have left sessions
     sa.Column("stop", sa.Text),  # the status that it ends with, once those are cleared up
@@ -134,7 +134,9 @@ jobs = sa.Table(
     sa.Column("definition", sa.JSON, nullable=False),
     sa.Column("checkpoint", sa.JSON),
     sa.Column("output", sa.JSON),
+    sa.Column("workflow", sa.Text),  # of its latest attempt, unless that was taken back
     _of_a_run("jobs"),
+    sa.Index("jobs_workflow_idx", "workflow"),
     sa.Index("jobs_ticket_idx", "ticket"),
 )
 

@@ -135,10 +135,10 @@ class History(Recorder):
             return self.locks.is_alive(number)
 
     @contextmanager
-    def in_turn(self) -> Iterator[sa.Connection]:
-        """A transaction that no other of its kind overlaps, on any machine."""
+    def in_turn(self, run: int | None = None) -> Iterator[sa.Connection]:
+        """A transaction that no other of its kind overlaps, on any machine, unless it is of another run."""
         with self.connect() as connection:
-            lock(connection)
+            lock(connection, run)
             yield connection
             connection.commit()
 

@@ -11,11 +11,11 @@ import sqlalchemy as sa
 from inlade.engine.alerts import LATE, clear_alert, post, raise_alert
 from inlade.engine.announcing import last_fed
 from inlade.engine.board import Board, changing
-from inlade.engine.dispatching import pool_of
 from inlade.engine.editions import Editions
 from inlade.engine.helpers import Briefing
 from inlade.engine.orders import order_for
 from inlade.engine.pauses import Pauses
+from inlade.engine.roster import pool_of
 from inlade.engine.unattended.orphans import adopt_orphans
 from inlade.history.schema import ticks
 from inlade.history.store import History

@@ -4,13 +4,12 @@ import logging
 from contextlib import suppress
 
 from inlade.engine.board import Board, RunRow
-from inlade.engine.dispatching import pool_of
 from inlade.engine.ending import give_up
 from inlade.engine.helpers import Briefing
 from inlade.engine.orders import Order, order_for
-from inlade.engine.resuming import reopen
+from inlade.engine.resuming import abandon, reopen
+from inlade.engine.roster import pool_of
 from inlade.errors import UsageError
-from inlade.model.results import Status
 
 
 def adopt_orphans(board: Board, briefing: Briefing) -> None:
@@ -24,9 +23,7 @@ def adopt_orphans(board: Board, briefing: Briefing) -> None:
         if run.stop or (order := _same_order(run, briefing)) is None:
             give_up(board, run, briefing.fingerprint, None)
             continue
-        for row in (each for each in board.jobs_of(run.run) if not each.status.has_ended):
-            board.change_job(row, status=Status.CANCELLED, ticket=None, queue=None, stop=None)
-        board.change_run(run, is_open=False)
+        abandon(board, run)
         reopen(board, run.run, order, briefing.fingerprint)
         board.say(logging.INFO, "It goes on with the project as it is now.", plan=order.name, run=run.run)
 
