@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from inlade.engine.board import Board, JobRow, RunRow, WorkerRow
 from inlade.engine.ending import end_job, end_run, take_back
+from inlade.engine.helpers import timeout_message
 from inlade.engine.roster import pool_of, queue_of
 from inlade.history.schema import jobs, plan_runs
 from inlade.model.results import Status
@@ -60,11 +61,8 @@ def advance(
     if is_carried:
         for row in (row for row in rows if row.queue):
             if row.workflow == ended and row.ticket and has_timed_out(str(ended)):
-                error = (
-                    f"The job took more than its `timeout` of {_timeout(run, row) or 0:g} s, and was stopped."
-                )
-                _stop(board, run, row, error)
-            elif row.workflow in (ended, None) or (
+                _time_out(board, run, row)
+            elif row.workflow in (ended, None) or (  # its workflow has not ended it, or its workers have gone
                 not row.ticket and row.queue != queue_of(run, row, workers)
             ):
                 take_back(board, row)
@@ -150,8 +148,9 @@ def _time_left(board: Board, run: RunRow) -> float:
     return run.order.timeout - (board.now - (run.turn_at or board.now)).total_seconds()
 
 
-def _stop(board: Board, run: RunRow, row: JobRow, error: str) -> None:
-    """One more attempt clears up after the job, unless that is what has been stopped."""
+def _time_out(board: Board, run: RunRow, row: JobRow) -> None:
+    """One more attempt clears up after the job, unless that is what has taken too long."""
+    error = timeout_message(_timeout(run, row) or 0)
     if row.stop:
         end_job(board, run, row, Status(row.stop), "\n".join(filter(None, [row.error, error])))
     else:
@@ -170,6 +169,8 @@ def _end_what_is_over(board: Board, run: RunRow, rows: list[JobRow]) -> bool:
             end_job(board, run, row, status, None)
         elif row.job.is_due(statuses) and (blocker := row.job.blocker(statuses)):
             end_job(board, run, row, Status.BLOCKED, blocked_by(by_name[blocker].job))
+        elif row.job.kind is Kind.GATE and row.job.is_due(statuses):
+            end_job(board, run, row, Status.SUCCEEDED, None)
         statuses[row.name] = row.status
         has_ended_any |= row.status.has_ended
     if not waiting:

@@ -80,6 +80,10 @@ class HelperLost(InladeError):
         return self.cause in (Cause.NO_START, Cause.DEATH, Cause.STOP)
 
 
+def timeout_message(seconds: float) -> str:
+    return f"The job took more than its `timeout` of {seconds:g} s, and was stopped."
+
+
 def warm_up() -> None:
     """Start the process that helpers are forked from. It imports the engine once for them all."""
     _PROCESSES.set_forkserver_preload(["inlade.engine.warming"])
@@ -191,7 +195,7 @@ class _Helper:
                 text = f"The job went well past its `memory_limit` of {memory_limit}, and was stopped."
                 raise HelperLost(text, Cause.MEMORY)
             if timeout and time.monotonic() - began > timeout:
-                text = f"The job took more than its `timeout` of {timeout:g} s, and was stopped."
+                text = timeout_message(timeout)
                 raise HelperLost(text, Cause.TIMEOUT)
         raise HelperLost("The job was stopped.", Cause.STOP)
 

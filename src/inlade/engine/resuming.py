@@ -41,7 +41,8 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
         child = next((each for each in run.tree if each.status in _RESUMABLE), None)
         advice = f" Its child, run {child.run}, can be." if child else ""
         raise UsageError(
-            f"Run {number} is {run.status}, and only a failed or cancelled one is resumed, or one that has no worker.{advice}"
+            f"Run {number} is {run.status}, and only a failed or cancelled one is resumed, or one that "
+            f"has no worker.{advice}"
         )
     if run.name.startswith(SOURCE_PREFIX):
         raise UsageError(f"Run {number} was an extract, which starts afresh: `inlade run {run.name}`.")
