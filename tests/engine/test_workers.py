@@ -4,11 +4,15 @@ import json
 import shutil
 import signal
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import pytest
+from dbos import DBOSClient
 from support.sites import eventually, is_alive, statuses
+
+from inlade.runs.home import find_home
 
 BUSY = """
     def busy(context):
@@ -251,3 +255,37 @@ def test_machines_share_sets_rejects_and_change_sets_through_a_remote_lake(site,
     assert site.project.undo(result.run).status == "succeeded"
     assert (site.db.rows("select code from parent"), site.db.rows("table child")) == ([("old",)], [])
     assert json.loads(cli("clean", "--retention", "0s", "--json").stdout)["runs"] == [1, 2]
+
+
+def workflows_of(site):
+    """As DBOS's own client lists them."""
+    if site.db.kind == "postgresql":
+        url, schema = site.db.url, "inlade_dbos"
+    else:
+        url, schema = f"sqlite:///{find_home(site.folder).folder / 'queues.db'}", None
+    client = DBOSClient(system_database_url=url, dbos_system_schema=schema, application_name="inlade")
+    try:
+        return client.list_workflows(load_output=False)
+    finally:
+        client.destroy()
+
+
+@pytest.mark.slow
+def test_a_run_is_a_workflow_whose_children_each_worker_takes_up_to_its_own_slots(any_site):
+    site, names = any_site, "abcdef"
+    plans = "plans: {p: {imports: ['*'], threads: 6}}"
+    site.define(busy_imports(site, *names) + plans, BUSY, shared=site.db.kind == "postgresql")
+    site.shut(*names)
+    site.workers(slots=1)
+    site.workers(slots=3)
+    number = site.project.run("p", detach=True).run
+    eventually(lambda: len(site.notes) == 4)
+    busy = Counter(job.worker for job in site.jobs(number).values() if job.status == "running")
+    assert sorted(busy.values()) == [1, 3]
+    for name in names:
+        site.open(name)
+    assert (site.ended(number).status, most_at_once(site.notes)) == ("succeeded", 4)
+    [run] = eventually(lambda: [w for w in workflows_of(site) if (w.name, w.status) == ("run", "SUCCESS")])
+    jobs = [workflow for workflow in workflows_of(site) if workflow.name == "job"]
+    assert {(job.parent_workflow_id, job.status) for job in jobs} == {(run.workflow_id, "SUCCESS")}
+    assert {job.input["args"][1] for job in jobs} == set(site.jobs(number))

@@ -55,7 +55,7 @@ def report_of(history: History, number: int) -> RunReport:
     return RunReport(
         run.context,
         parent,
-        ahead and ahead.run,
+        ahead.run if ahead else None,
         run.is_open and pool_of(run, workers, is_for_sets=True) is None,
         tuple(
             JobReport(

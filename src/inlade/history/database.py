@@ -17,6 +17,7 @@ _KEY = 1229868115  # "INLS"
 _LOCK = f"select pg_advisory_xact_lock({_KEY}, 0)"
 _MOST_IDLE = "5s"  # a process that is paused must not keep its locks from the others
 _KEEPALIVES: dict[str, Any] = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+_KEEPALIVES |= {"tcp_user_timeout": 25_000}  # none is sent while a statement is unacknowledged
 
 
 class StateUnreachableError(StorageError):
