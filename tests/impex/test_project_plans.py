@@ -5,7 +5,17 @@ from contextlib import closing
 
 import pytest
 from support.consoles import Console
-from support.impex_shop import LEVELS, PRODUCTS, SCHEMA, STOCK, STOCK_HEADER, WAREHOUSES, counts, levels
+from support.impex_shop import (
+    LEVELS,
+    PRODUCTS,
+    SCHEMA,
+    STOCK,
+    STOCK_HEADER,
+    WAREHOUSES,
+    counts,
+    levels,
+    tables_of,
+)
 from support.sites import eventually, statuses
 
 from inlade.engine.explaining import explanation_of
@@ -107,28 +117,40 @@ def test_a_resumed_run_repeats_no_line_that_has_committed(shop, atomic):
     shop.workers()
     failed = shop.project.run("all")
     assert (statuses(failed)["stock"], len(shop.db.rows("select * from note"))) == ("failed", int(not atomic))
-    shop.write("stock.impex", STOCK)
-    assert shop.project.resume(failed.run).status == "succeeded"
+    shop.write("stock.impex", STOCK + PRODUCTS)
+    resumed = shop.project.resume(failed.run)
+    assert resumed.status == "succeeded"
+    assert [(own.table, counts(own)) for own in resumed.imports if own.name == "stock"] == [
+        ("stock_level", {"read": 2, "inserted": 2}),
+        ("product", {"read": 2, "unchanged": 2}),
+    ]
     assert (levels(shop.db), shop.db.rows("select body from note")) == (LEVELS, [("once",)])
 
 
 @pytest.mark.slow
 def test_a_job_that_is_cut_off_after_its_commit_is_not_repeated(site):
     site.db.execute(SCHEMA)
-    site.write("notes.impex", "INSERT Note;body\n;once\n")
+    site.write("notes.impex", "INSERT Note;body\n;once\n" + PRODUCTS)
     site.define(
         """
         imports: {notes: {from: notes.impex, into: db, impex: true, after: "hooks:held"}}
         plans: {all: {imports: [notes]}}
         """,
-        "def held(context):\n    gate('notes')\n    note(len(list(context.changes())))",
+        """
+        def held(context):
+            gate("notes")
+            note(len(list(context.changes())), context.result.inserted)
+        """,
     )
     site.shut("notes")
     site.workers()
     run = site.project.run("all", detach=True).run
     site.reached("notes").kill()
-    assert counts(site.ended(run).imports[0]) == {"read": 1, "inserted": 1}
-    assert (site.db.rows("select body from note"), site.notes) == ([("once",)], [(1,)])
+    assert tables_of(site.ended(run).to_dict()["imports"]) == {
+        "note": ("succeeded", {"read": 1, "inserted": 1}),
+        "product": ("succeeded", {"read": 2, "inserted": 2}),
+    }
+    assert (site.db.rows("select body from note"), site.notes) == ([("once",)], [(3, 3)])
 
 
 @pytest.mark.slow
@@ -149,7 +171,12 @@ def test_a_hot_folder_takes_impex_and_rows_under_a_stored_header_and_mended_reje
         eventually((folder / shelf / name).exists)
         return json.loads((folder / shelf / f"{name}.result.json").read_text())["imports"]
 
-    assert [each["name"] for each in send("1.impex", WAREHOUSES + PRODUCTS)] == ["scripts"]
+    assert [
+        (own["name"], own["table"], own["inserted"]) for own in send("1.impex", WAREHOUSES + PRODUCTS)
+    ] == [
+        ("scripts", "warehouse", 1),
+        ("scripts", "product", 2),
+    ]
     [broken] = send("2.impex", "INSERT_UPDATE Nothing;code[unique=true]\n;x\n", "error")
     assert "2.impex, line 1" in broken["error"]
     [rows] = send("stock-1.csv", "A;BER;1\nB;BRE;2\n")
@@ -185,6 +212,7 @@ def test_the_console_shows_runs_and_undoes_it_and_takes_no_upload(shop):
         api = console.api()
         run = api.run("/plans/all/runs")
         number, at = run["run"], [each["name"] for each in run["imports"]].index("stock")
+        assert list(tables_of(run["imports"][at : at + 2])) == ["stock_level", "product"]
         [stock] = [each for each in api.get("/imports") if each["name"] == "stock"]
         assert (stock["into"], stock["mode"], stock["last"]["status"]) == ("db", "impex", "partial")
         assert [each["line"] for each in api.get(f"/runs/{number}/imports/{at}/rejects")["rejects"]] == [4]

@@ -1,5 +1,6 @@
 """ImpEx as an import of a project, run in this process."""
 
+import json
 import subprocess
 import sys
 from contextlib import closing
@@ -7,7 +8,17 @@ from pathlib import Path
 
 import pytest
 from support.file_servers import web_server
-from support.impex_shop import LEVELS, PRODUCTS, SCHEMA, STOCK, STOCK_HEADER, WAREHOUSES, counts, levels
+from support.impex_shop import (
+    LEVELS,
+    PRODUCTS,
+    SCHEMA,
+    STOCK,
+    STOCK_HEADER,
+    WAREHOUSES,
+    counts,
+    levels,
+    tables_of,
+)
 from support.sites import Site, statuses
 
 import inlade
@@ -45,14 +56,62 @@ def test_a_dry_run_a_run_a_second_run_and_an_undo(db, tmp_path, write):
     with closing(Site(db, tmp_path, write)) as site:
         site.define(WHOLE)
         assert findings(site) == []
-        [dry] = site.project.run("shop", dry_run=True).imports
-        assert (counts(dry), db.rows("select * from product")) == ({"read": 5, "inserted": 5}, [])
+        dry = site.project.run("shop", dry_run=True).imports
+        assert list(map(counts, dry)) == [{"read": rows, "inserted": rows} for rows in (2, 1, 2)]
+        assert db.rows("select * from product") == []
         first = site.project.run("shop")
-        assert (counts(first.imports[0]), levels(db)) == (counts(dry), LEVELS)
-        assert first.imports[0].table == "stock_level, warehouse, product"
-        assert counts(site.project.run("shop").imports[0]) == {"read": 5, "unchanged": 5}
+        assert (list(map(counts, first.imports)), levels(db)) == (list(map(counts, dry)), LEVELS)
+        assert [own.table for own in first.imports] == ["stock_level", "warehouse", "product"]
+        again = site.project.run("shop").imports
+        assert list(map(counts, again)) == [{"read": rows, "unchanged": rows} for rows in (2, 1, 2)]
         assert site.project.undo(first.run).status == "succeeded"
         assert [db.rows(f"select * from {name}") for name in ("stock_level", "product")] == [[], []]
+
+
+@pytest.mark.parametrize("command", [("run", "shop"), ("impex", "shop.impex")], ids=" ".join)
+def test_both_commands_count_by_table_and_so_do_the_history_and_an_undo(shop, cli, command):
+    shop.write(
+        "shop.impex", STOCK + ";C;BER;3\n" + WAREHOUSES + PRODUCTS + "UPDATE Product;code[unique=true]\n;D"
+    )
+    shop.define(WHOLE)
+    into = ("--into", shop.db.url) * (command[0] == "impex")
+    wanted = {
+        "stock_level": ("partial", {"read": 3, "inserted": 2, "rejected": 1}),
+        "warehouse": ("succeeded", {"read": 1, "inserted": 1}),
+        "product": ("partial", {"read": 3, "inserted": 2, "rejected": 1}),
+    }
+
+    dry, done = (json.loads(cli(*command, *into, "--json", *how).stdout) for how in (["--dry-run"], []))
+    shown = json.loads(cli("show", done["run"], "--json").stdout)
+    listed = json.loads(cli("runs", "--json").stdout)[0]
+    assert [tables_of(run["imports"]) for run in (dry, done, shown, listed)] == [wanted] * 4
+    assert [own["name"] for own in done["imports"]] == (list(wanted) if into else ["shop"] * 3)
+    assert [[reason["line"] for reason in own["reject_reasons"]] for own in shown["imports"]] == [
+        [4],
+        [],
+        [11],
+    ]
+    assert ["To mend" in str(own["warnings"]) for own in shown["imports"]] == [True, False, False]
+    assert "stock_level" in cli("show", done["run"]).stdout
+
+    assert tables_of(json.loads(cli("undo", done["run"], *into, "--json").stdout)["imports"]) == {
+        table: ("succeeded", {"read": own["inserted"], "deleted": own["inserted"]})
+        for table, (_, own) in wanted.items()
+    }
+
+
+def test_the_guard_of_rejects_counts_all_tables_together_and_fails_each(shop):
+    missing = "".join(f";{number}\n" for number in range(6))
+    headers = (f"UPDATE {name};code[unique=true]\n" for name in ("Warehouse", "Product"))
+    shop.write("shop.impex", WAREHOUSES + "".join(header + missing for header in headers))
+    shop.define(WHOLE)
+    stopped = shop.project.run("shop").imports
+    assert [(own.status, own.guard, counts(own)) for own in stopped] == [
+        ("failed", "rejects", {"read": 7, "rejected": 6}),
+        ("failed", "rejects", {"read": 6, "rejected": 6}),
+    ]
+    assert ["12 of 13 rows" in (own.error or "") for own in stopped] == [True, False]
+    assert shop.db.rows("select * from warehouse") == []
 
 
 @pytest.mark.parametrize("how", [{}, {"atomic": True}, {"dry_run": True}], ids=str)
@@ -108,7 +167,7 @@ def test_rejects_under_a_stored_header_are_mended_as_impex_and_given_with_from(s
                 $site=warehouse(code)[unique=true,default=$config-site]
                 INSERT_UPDATE StockLevel;product(code)[unique=true];available;$site
     """)
-    result = shop.project.run("*").imports[1]
+    result = shop.project.run("*").imports[-1]
     assert counts(result) == {"read": 2, "unchanged": 1, "rejected": 1}
     assert [(each.file, each.line) for each in result.reject_reasons] == [("rows.csv", 3)]
     with pytest.raises(inlade.UsageError, match="only lists rejected lines"):

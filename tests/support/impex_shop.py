@@ -1,5 +1,7 @@
 """Tables and ImpEx texts for the tests of ImpEx in projects."""
 
+from types import SimpleNamespace
+
 SCHEMA = """
     create table warehouse (id integer primary key, code text not null unique, name text);
     create table product (id integer primary key, code text not null unique, price numeric(8, 2));
@@ -29,3 +31,8 @@ def levels(db):
 def counts(result):
     names = ("read", "inserted", "updated", "deleted", "unchanged", "rejected")
     return {name: count for name in names if (count := getattr(result, name))}
+
+
+def tables_of(results):
+    """From results as `--json` gives them."""
+    return {own["table"]: (own["status"], counts(SimpleNamespace(**own))) for own in results}

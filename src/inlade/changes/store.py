@@ -85,6 +85,7 @@ class Subject:
     cascaded: bool = False
     files: tuple[tuple[int, str], ...] = ()  # each file of the feed, with its first row
     by_lines: bool = False  # its import counts lines of ImpEx, of which several may make one change
+    counted_in: str | None = None  # for ImpEx, the table of the type, whose result counts its links too
 
     def cascading(self, cascaded: bool) -> "Subject":
         return replace(self, cascaded=cascaded)

@@ -1,6 +1,8 @@
 """Renders results as lines for people to read."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -35,7 +37,18 @@ def _alias(result: RunResult) -> str:
     return f" (alias {_name(result.start.alias)})" if result.start.alias else ""
 
 
+def _with_tables_named(result: RunResult) -> RunResult:
+    """An import of ImpEx has a result for each table, which its name alone does not tell apart."""
+    tables = Counter(name for name, _ in {(own.name, own.table) for own in result.imports})
+    imports = (
+        replace(own, name=f"{own.name} ({own.table})") if tables[own.name] > 1 else own
+        for own in result.imports
+    )
+    return replace(result, imports=tuple(imports))
+
+
 def _own_summary(result: RunResult, changes: bool) -> list[str]:
+    result = _with_tables_named(result)
     note = " (a dry run: nothing was written)" if result.dry_run else ""
     lines = [f"{_bold(f'Run {result.run}')}: {coloured(result.status)}{_alias(result)}{note}"]
     if result.status is Status.SKIPPED and result.error:
@@ -73,7 +86,7 @@ def record(result: RunResult, started_at: datetime, jobs: Sequence[str] = ()) ->
             _bold("Error of the run"),
             *(f"  {line}" for line in printable_lines(result.error).split("\n")),
         ]
-    for each in result.imports:
+    for each in _with_tables_named(result).imports:
         if each.sets:
             rows = [
                 [str(own.number), f"{own.rows:,}", coloured(own.status), own.worker or ""]
@@ -102,9 +115,9 @@ def listing(results: Sequence[RunResult]) -> list[str]:
             (each.started_at for each in result.imports if each.started_at), default=result.start.due_at
         )
         status = coloured(result.status) + _alias(result) + (" (dry run)" if result.dry_run else "")
-        names = [_name(each.name) for each in result.imports[:1]]
-        if len(result.imports) > 1:
-            names.append(f"and {len(result.imports) - 1} more")
+        names = list(dict.fromkeys(_name(own.name) for own in result.imports))
+        if len(names) > 1:
+            names[1:] = [f"and {len(names) - 1} more"]
         given = result.name.split(", ")
         if result.name and not any(each.name in given for each in result.imports):  # a plan, or an undo
             names = [_name(result.name)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from inlade.model.guards import Trip
 from inlade.model.plain import from_plain, to_plain
-from inlade.model.results import COUNTS, Change, ImportResult, RejectReason, SetResult, Status
+from inlade.model.results import COUNTS, Change, ImportResult, RejectReason, ResultOfTables, SetResult, Status
 
 SAME_NAME = (*COUNTS, "rejects_file", "error", "started_at", "finished_at", "guard", "open_rejects")
 
@@ -33,6 +33,7 @@ def to_row(run: int, position: int, result: ImportResult, details: Mapping[str, 
             "sets": to_plain(result.sets),
             "trips": to_plain(result.trips),
             "news_at": to_plain(result.news_at),
+            **({"tables": to_plain(result.tables)} if isinstance(result, ResultOfTables) else {}),
         },
         "details": dict(details),
     }
@@ -43,6 +44,9 @@ def from_row(summary: Sequence[Any], report: dict[str, Any] | None) -> ImportRes
     result = ImportResult(name, table, Status(status), *rest)
     if report is None:
         return result
+    if "tables" in report:
+        tables = tuple(from_plain(ImportResult, table) for table in report["tables"])
+        result = ResultOfTables(**vars(result), tables=tables)
     return replace(
         result,
         warnings=tuple(report["warnings"]),

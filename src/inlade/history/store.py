@@ -23,7 +23,7 @@ from inlade.history.recorder import Execute, Recorder, as_stored
 from inlade.history.recovery import IN_DOUBT, Recovery
 from inlade.history.rows import from_row
 from inlade.history.schema import imports, plan_runs, runs
-from inlade.model.results import ImportResult, RunResult, Start, Status, overall
+from inlade.model.results import ImportResult, RunResult, Start, Status, by_table, overall
 from inlade.targets.connecting import address_of, for_libpq
 
 PLAN = "plan"  # the kind of a run that workers do
@@ -83,7 +83,8 @@ class History(Recorder):
         limit = limit and min(limit, _LARGEST_NUMBER)
         latest = sa.select(runs.c.number).where(*conditions).order_by(runs.c.number.desc()).limit(limit)
         chosen = runs.c.number.in_(latest) if limit or conditions else sa.true()
-        return [self._settled(run, reports=False) for run in self._read(chosen, reports=False)]
+        found = (self._settled(run, reports=False) for run in self._read(chosen, reports=False))
+        return [replace(run, imports=by_table(run.imports)) for run in found]
 
     def run(self, number: int) -> RunResult:
         """One run, with all that was recorded of its imports."""
@@ -93,7 +94,8 @@ class History(Recorder):
         context = sa.select(plan_runs.c.context).where(plan_runs.c.run == number).scalar_subquery()
         with self.connect() as connection:
             children = list(connection.scalars(query.where(plan_runs.c.context == context)))
-        return replace(self._settled(run, reports=True), children=tuple(map(self.run, children)))
+        run = self._settled(run, reports=True)
+        return replace(run, imports=by_table(run.imports), children=tuple(map(self.run, children)))
 
     def details(self, number: int) -> list[dict[str, Any]]:
         """The details given to `record_import`, in order of position."""
@@ -146,7 +148,9 @@ class History(Recorder):
         return address_of(self._state) if self._state else str(self._home)
 
     def _read(self, chosen: sa.ColumnElement[bool], *, reports: bool) -> list[RunResult]:
-        report = imports.c.report if reports else sa.null()
+        # A record that lists several tables has the counts of each in its report.
+        has_tables = imports.c.table_name.contains(", ")
+        report = imports.c.report if reports else sa.case((has_tables, imports.c.report))
         # One statement, so that a run and its imports are seen at the same moment.
         query = (
             sa.select(runs.c.number, runs.c.status, runs.c.dry_run, runs.c.name, runs.c.error)

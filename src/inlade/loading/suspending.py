@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from inlade.changes.doomed import Doomed
 from inlade.changes.store import Subject
 from inlade.model.feeds import Layout
-from inlade.model.results import ImportResult
+from inlade.model.results import ImportResult, ResultOfTables
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,6 @@ class PutOffPruning:
 
 @dataclass(frozen=True)
 class Suspended:
-    result: ImportResult
+    result: ResultOfTables | ImportResult
     change_sets: tuple[str, ...]
     pruning: PutOffPruning | None = None

@@ -11,8 +11,17 @@ from itertools import islice
 from inlade.changes.store import ChangeSet
 from inlade.changes.table import Action
 from inlade.errors import GuardError
+from inlade.mapping.names import listed
 from inlade.model.guards import Trip, holding, message_of
-from inlade.model.results import OUTCOMES, Change, ImportResult, RejectReason, SetResult, Status
+from inlade.model.results import (
+    OUTCOMES,
+    Change,
+    ImportResult,
+    RejectReason,
+    ResultOfTables,
+    SetResult,
+    Status,
+)
 
 _OUTCOME_OF = {Action.INSERT: "inserted", Action.UPDATE: "updated", Action.DELETE: "deleted"}
 _SAMPLE_OF_EACH_PART = 10
@@ -37,9 +46,11 @@ class Tally:
     trips: tuple[Trip, ...] = ()
     news_at: datetime | None = None
     open_rejects: int | None = None
+    tables: dict[str, "Tally"] = field(default_factory=dict)  # ImpEx counts in these, and then adds up
 
     @classmethod
     def of(cls, result: ImportResult) -> "Tally":
+        tables = result.tables if isinstance(result, ResultOfTables) else ()
         return cls(
             result.name,
             result.table,
@@ -55,7 +66,20 @@ class Tally:
             trips=result.trips,
             news_at=result.news_at,
             open_rejects=result.open_rejects,
+            tables={part.table: cls.of(part) for part in tables},
         )
+
+    def add_up(self) -> None:
+        """Take the totals of its tables."""
+        for part in self.tables.values():
+            self.counts.update(part.counts)
+            self.warn(*part.warnings)
+            self.reject_reasons += part.reject_reasons
+            self.rejects_file = self.rejects_file or part.rejects_file
+            for step, seconds in part.timings.items():
+                self.timings[step] = round(self.timings.get(step, 0) + seconds, 3)
+        self.reject_reasons = tuple(sorted(self.reject_reasons, key=lambda reason: -reason.count))
+        self.table = listed(self.tables, most=3) if self.tables else self.table
 
     def warn(self, *messages: str) -> None:
         self.warnings += [message for message in messages if message not in self.warnings]
@@ -109,6 +133,8 @@ class Tally:
         """They have been rolled back."""
         self.counts = Counter(read=self.counts["read"], rejected=self.counts["rejected"])
         self.change_sets, self.sample, self.kept, self.open_rejects = [], [], 0, None
+        for part in self.tables.values():
+            part.forget_writes()
 
     def forget_pruning(self) -> None:
         """What a last phase had done has been rolled back."""
@@ -123,7 +149,7 @@ class Tally:
         status = status or (Status.PARTIAL if self.counts["rejected"] or self.kept else Status.SUCCEEDED)
         has_ended = self.started_at is not None and status is not Status.RUNNING
         counts = self.counts
-        return ImportResult(
+        result = ImportResult(
             self.name,
             self.table,
             status,
@@ -150,6 +176,11 @@ class Tally:
             trips=self.trips,
             news_at=self.news_at,
         )
+        if len(self.tables) > 1:
+            return ResultOfTables(
+                **vars(result), tables=tuple(part.result() for part in self.tables.values())
+            )
+        return result
 
 
 def _acceptances(trips: Sequence[Trip]) -> list[str]:

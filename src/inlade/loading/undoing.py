@@ -10,7 +10,7 @@ from inlade.changes.constraints import Constraints
 from inlade.changes.inverse import RECORDED, Inverse
 from inlade.changes.ordering import need_own_parents, order_of
 from inlade.changes.references import Reach, check_references, could_cascade
-from inlade.changes.store import ChangeSet
+from inlade.changes.store import ChangeSet, Subject
 from inlade.changes.table import ACTION, Action, PendingChanges
 from inlade.loading.applying import Applying, apply
 from inlade.loading.reporting import MOST_REASONS, save_left_rows
@@ -42,17 +42,28 @@ def undo_change_sets(
         transaction.lock(catalog.table(table_name))
     with transaction.run.workspace() as workspace:
         snapshots = Snapshots(workspace, lambda: transaction.target, transaction.database.rehearsed)
-        left = {name: Rejects(workspace, f"left_{number}") for number, name in enumerate(tallies)}
+        left: dict[tuple[str, str | None], Rejects] = {}
         for change_set in reversed(change_sets):
             subject, known = change_set.subject, len(transaction.change_sets)
             table = _without_styles(catalog.table(subject.table), managed[subject.table])
             inverse = Inverse(workspace, change_set, table, managed[subject.table], since)
-            tally = tallies[subject.name]
+            tally, key = _tally_of(subject, tallies), (subject.name, subject.counted_in)
+            if key not in left:
+                left[key] = Rejects(workspace, f"left_{len(left)}")
             with tally.timing("undoing"):
-                _Undoer(workspace, snapshots, transaction, left[subject.name], tally).undo(inverse)
+                _Undoer(workspace, snapshots, transaction, left[key], tally).undo(inverse)
             tally.add_change_sets(transaction.change_sets[known:])
-        for name, tally in tallies.items():
-            _report(transaction, left[name], tally)
+            if subject.counted_in:
+                tallies[subject.name].add_change_sets(transaction.change_sets[known:])
+        for (name, counted_in), rejects in left.items():
+            _report(transaction, rejects, tallies[name].tables[counted_in] if counted_in else tallies[name])
+    for tally in tallies.values():
+        tally.add_up()
+
+
+def _tally_of(subject: Subject, tallies: Mapping[str, Tally]) -> Tally:
+    whole, table = tallies[subject.name], subject.counted_in
+    return whole.tables.setdefault(table, Tally(whole.name, table)) if table else whole
 
 
 def _without_styles(table: Table, managed: Collection[str]) -> Table:

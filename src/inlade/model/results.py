@@ -1,7 +1,7 @@
 """What a run reports."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
@@ -120,6 +120,42 @@ class ImportResult(ImportSummary):
     def to_dict(self, details: bool = False) -> dict[str, Any]:
         """The result as `--json` prints it; with `details`, as `inlade show --json` does."""
         return json_fields(self if details else summary_of(self))
+
+
+@dataclass(frozen=True)
+class ResultOfTables(ImportResult):
+    """The totals of ImpEx that writes several tables. They commit together, so they are one record."""
+
+    tables: tuple[ImportResult, ...] = field(kw_only=True)
+
+
+def by_table(results: Iterable[ImportResult]) -> tuple[ImportResult, ...]:
+    """The results as a run reports them."""
+    return tuple(
+        part
+        for result in results
+        for part in (_split(result) if isinstance(result, ResultOfTables) else [result])
+    )
+
+
+def _split(whole: ResultOfTables) -> Iterator[ImportResult]:
+    """What concerns all tables, such as an error, is told once, with the first."""
+    has_loaded = whole.status in (Status.SUCCEEDED, Status.PARTIAL)
+    of_tables = {warning for part in whole.tables for warning in part.warnings}
+    for position, part in enumerate(whole.tables):
+        result = replace(
+            part,
+            status=part.status if has_loaded else whole.status,
+            started_at=whole.started_at,
+            finished_at=whole.finished_at,
+            guard=whole.guard,
+        )
+        if position == 0:
+            warnings = (*part.warnings, *(warning for warning in whole.warnings if warning not in of_tables))
+            result = replace(
+                result, error=whole.error, warnings=warnings, timings=whole.timings, trips=whole.trips
+            )
+        yield result
 
 
 def summary_of(result: ImportResult) -> ImportSummary:

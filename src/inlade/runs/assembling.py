@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -70,12 +71,13 @@ class Assembler:
         picked = self.picked.get(entry.name, [])
         later_files = list(filter(None, picked[picked.index(file) + 1 :])) if file in picked else []
         if isinstance(entry, ProjectImport) and entry.impex:
-            files, database = (
-                impex_files(self._project, request, entry, file),
-                self._databases.of(entry.connection),
-            )
+            from inlade.runs.impex_scripts import script_of
+
+            files = impex_files(self._project, request, entry, file)
+            database = self._databases.of(entry.connection)
+            read_script = partial(script_of, entry.impex, entry.definition.read, files, database)
             settings = guard_settings(self._project, request, entry, "", later_files)
-            return ImpexImport(entry.definition, entry.impex, database, files, settings)
+            return ImpexImport(entry.definition, database, read_script, settings)
         feed = self._feed(entry, load, file, extracts)
         if isinstance(entry, ProjectExport):
             path = export_file(entry, request.alias)

@@ -1,4 +1,4 @@
-"""A project's ImpEx import, which stands in a run wherever an import of one table does."""
+"""An ImpEx import, with or without a project, which stands in a run wherever an import of one table does."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -16,18 +16,16 @@ from inlade.loading.positions import Bookmark, ImportState
 from inlade.loading.suspending import Suspended
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
-from inlade.mapping.names import listed
-from inlade.model.definitions import ImpexDefinition, ImportDefinition, Mode
+from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.hooks import HookContext
 from inlade.model.tables import TableName
 
 if TYPE_CHECKING:
     from inlade.impex.running.script import Script
-    from inlade.model.sources import FileFeed
 
 
 class ImpexImport:
-    """All its files are one script, with one tally for all tables."""
+    """All its files are one script. Guards and hooks see its totals, and a run reports each of its tables."""
 
     is_first_pass = False
     has_rows_to_prune = False
@@ -35,20 +33,21 @@ class ImpexImport:
     def __init__(
         self,
         definition: ImportDefinition,
-        options: ImpexDefinition,
         database: Database,
-        files: "FileFeed",
+        read_script: Callable[[], "Script"],
         guard_settings: GuardSettings,
+        is_in_project: bool = True,
     ) -> None:
+        """Outside a project, each result is named after its table, and no baseline is kept."""
         self.definition = definition
         self.hooks = definition.hooks
         self.database = database
         self.tally = Tally(definition.name, str(definition.table))
-        self.script: Script | None = None  # None until the files have been read
         self.on_sets: Callable[[], None] = lambda: None
-        self._options = options
-        self._files = files
+        self._script: Script | None = None  # None until the files have been read
+        self._read_script = read_script
         self._guard_settings = guard_settings
+        self._is_in_project = is_in_project
 
     def find_table(self) -> None:
         """Only its files can name its tables, so this just reaches the database."""
@@ -61,40 +60,41 @@ class ImpexImport:
         if not self.hooks.before:
             self._compile()
 
-    def foreseen(self) -> "Script | None":
-        """The script, as far as it can be known before the import's turn."""
-        from inlade.runs.impex_scripts import foreseen_script
-
-        return self.script or foreseen_script(self._options, self.definition.read, self._files, self.database)
-
     def start(self) -> None:
         """Begin an attempt."""
         old = self.tally
         self.tally = Tally(old.name, old.table, old.started_at or datetime.now(UTC))
+        self._begin_tables()
 
     def rebind_if_altered(self) -> None:
         """The script sees to that itself, before it locks."""
 
     def lock(self, transaction: Transaction) -> None:
-        if self.script:
+        if self._script:
             with self.tally.timing("waiting"):
-                self.script.lock(transaction)
+                self._script.lock(transaction)
 
     def write(self, transaction: Transaction, loaded_later: Collection[TableName]) -> None:
         """One attempt, up to COMMIT."""
-        if (script := self.script) is None:
+        if (script := self._script) is None:
             hooks.call(self.hooks.before, replace(self._context(transaction.run), result=None))
             script = self._compile()
         self.lock(transaction)
-        run, definition, counts = transaction.run, self.definition, self.tally.counts
+        run, definition, tally = transaction.run, self.definition, self.tally
         bookmark = Bookmark(run.shelf, self.database, definition.name, definition.table)
-        guards = Guards(definition, self._guard_settings, self.tally, last := bookmark.read().baseline)
+        last = bookmark.read().baseline if self._is_in_project else None
+        guards = Guards(definition, self._guard_settings, tally, last)
         guards.check_script(script.paths, Mode.APPEND if script.only_inserts else Mode.UPSERT, script.digest)
         if guards.is_repeat:
             return
-        script.write(transaction, lambda _: self.tally)
-        guard_rejects(definition, counts["read"], counts["rejected"])
-        baseline = guards.check_lines(counts["read"], counts["rejected"], run.number)
+        known = len(transaction.change_sets)
+        try:
+            script.write(transaction, lambda table: tally.tables[str(table.name)], definition.rejects_file)
+        finally:
+            tally.add_up()
+        tally.add_change_sets(transaction.change_sets[known:])
+        guard_rejects(definition, tally.counts["read"], tally.counts["rejected"])
+        baseline = guards.check_lines(tally.counts["read"], tally.counts["rejected"], run.number)
         # Only `order` needs it, and a hot folder, so other files without a date or a number leave none.
         if baseline and (baseline.newest_files or baseline.arrived) and baseline != last and not run.dry_run:
             bookmark.move(transaction, ImportState(baseline=baseline), appends=False)
@@ -124,12 +124,15 @@ class ImpexImport:
             hooks.call(self.hooks.after, self._context(run))
 
     def _compile(self) -> "Script":
-        from inlade.runs.impex_scripts import script_of
+        self._script = self._read_script()
+        self._begin_tables()
+        return self._script
 
-        self.script = script_of(self._options, self.definition.read, self._files, self.database)
-        if self.script.tables:
-            self.tally.table = listed((str(table.name) for table in self.script.tables), most=3)
-        return self.script
+    def _begin_tables(self) -> None:
+        tables = [str(table.name) for table in self._script.tables] if self._script else []
+        name = self.definition.name
+        self.tally.tables = {table: Tally(name if self._is_in_project else table, table) for table in tables}
+        self.tally.add_up()
 
     def _context(self, run: RunContext) -> HookContext:
         return hooks.context_for(run, self.tally, self.database.connection.name)

@@ -16,7 +16,7 @@ from inlade.errors import StorageError
 from inlade.history.recorder import Recorder, started_here
 from inlade.history.recovery import Recovery, if_killed
 from inlade.loading.context import RunContext
-from inlade.model.results import ImportResult, Progress, RunResult, Start, Status, overall
+from inlade.model.results import ImportResult, Progress, RunResult, Start, Status, by_table, overall
 from inlade.runs.cancelling import on_cancel
 from inlade.runs.home import Home
 from inlade.runs.upkeep import clean_after_run
@@ -75,11 +75,14 @@ class RecordedRun:
         is_final = self._has_begun_to_commit and (result.status.has_ended or unfinished)
         self._unfinished[position] = unfinished
         self._save(position, Recovery(unfinished) if is_final else None)
-        prefix = f"{result.name}: " if len(self._results) > 1 else ""
-        for warning in result.warnings:
-            self._tell(position, logging.WARNING, prefix + warning)
-        if result.error:
-            self._tell(position, logging.ERROR, prefix + result.error)
+        parts = by_table([result])
+        has_several = len(self._results) > 1 or len({part.name for part in parts}) > 1
+        for part in parts:
+            prefix = f"{part.name}: " if has_several else ""
+            for warning in part.warnings:
+                self._tell(position, logging.WARNING, prefix + warning)
+            if part.error:
+                self._tell(position, logging.ERROR, prefix + part.error)
 
     def expect(
         self, origins: "Sequence[Origin]", position: int, result: ImportResult, unfinished: str | None = None
@@ -100,7 +103,7 @@ class RecordedRun:
 
     @property
     def result(self) -> RunResult:
-        results = tuple(self._results[position] for position in sorted(self._results))
+        results = by_table(self._results[position] for position in sorted(self._results))
         statuses = {result.status for result in results} | ({Status.FAILED} if self.error else set())
         status = Status.SKIPPED if statuses == {Status.SKIPPED} else overall(statuses)
         context = self.context

@@ -45,6 +45,7 @@ class Recording:
             written_columns=tuple(rows.columns[place].name for place in sorted(rows.written)),
             files=self._files,
             by_lines=True,
+            counted_in=tally.table,
         )
         with self._transaction.recording(subject) as recorder:
             recorder.add(*self._as_part(written))

@@ -183,7 +183,7 @@ def _count(
     ]
     for _, tally in rejected:
         tally.counts["rejected"] += 1
-    for tally in {each.name: each for each in tallies.values()}.values():
+    for tally in {tally.table: tally for tally in tallies.values()}.values():
         tally.check_sum()
         if unmatched := [line for line in results.unmatched if tallies[line.statement] is tally]:
             many = counted(len(unmatched), "REMOVE line")
@@ -198,7 +198,7 @@ def _report(
     """One file of ImpEx holds all rejected lines, as they may refer to each other."""
     if not rejected:
         return
-    every, tallies = [each for each, _ in rejected], {tally.name: tally for _, tally in rejected}
+    every, tallies = [each for each, _ in rejected], {tally.table: tally for _, tally in rejected}
     impex = (named or run.report_path(rejected[0][1].name, "rejects")).with_suffix(".impex")
     if named and named.suffix.lower() == ".csv":
         write_reasons(named, every)
