@@ -66,6 +66,14 @@ def spell(text: str, interface: Interface) -> str:
     return text.texts[interface] if isinstance(text, Message) else text
 
 
+def for_flags(text: str) -> str:
+    return spell(text, Interface.FLAGS)
+
+
+def for_project(text: str) -> str:
+    return spell(text, Interface.PROJECT)
+
+
 def options_of(text: object) -> tuple[Option, ...]:
     return text.options if isinstance(text, Message) else ()
 

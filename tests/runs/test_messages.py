@@ -93,6 +93,16 @@ def test_an_error_that_a_project_raises_names_keys_and_has_its_options(lite_shop
     assert raised.value.options == (("key", "a"), ("key", "b"))
 
 
+def test_a_rejected_line_of_impex_names_keys_in_a_project(pg, write):
+    pg.execute("create table visit (code text primary key, at timestamptz)")
+    write("a.impex", "INSERT_UPDATE Visit;code[unique=true];at\n;a;2027-01-01 10:00:00\n")
+    entry = "{from: a.impex, into: db, impex: true}"
+    project = write("inlade.yaml", f"version: 1\nconnections: {{db: '{pg.url}'}}\nimports: {{it: {entry}}}")
+    [result] = inlade.Project.open(project).run("it").imports
+    assert result.reject_reasons[0].reason.endswith("give `timezone`")
+    assert "give `timezone`" in result.error
+
+
 def flags_of(*commands):
     return {flag for command in commands for parameter in command.params for flag in parameter.opts}
 

@@ -11,10 +11,10 @@ from inlade.history.schema import jobs
 from inlade.history.store import History
 from inlade.lake.shelf import Shelf
 from inlade.mapping.workspace import storage_errors
+from inlade.messages import for_project
 from inlade.model.plain import to_plain
 from inlade.model.results import ImportResult, Progress
 from inlade.plans.jobs import Kind
-from inlade.project.option_keys import with_project_keys
 from inlade.runs.jobs.assignments import Checkpoint
 
 Result = TypeVar("Result")
@@ -56,11 +56,7 @@ class JobDesk:
         )
 
     def record(self, result: ImportResult, nth: int) -> None:
-        error, warnings = (
-            result.error and with_project_keys(result.error),
-            map(with_project_keys, result.warnings),
-        )
-        worded = replace(result, error=error, warnings=tuple(warnings))
+        worded = result.spelt(for_project)
         if result.rejects_file and self.folder:
             self.shelf.push(self.folder)
 

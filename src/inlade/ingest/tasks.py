@@ -20,7 +20,7 @@ from inlade.ingest.locks import turn
 from inlade.ingest.naming import digest_of
 from inlade.lake.manifests import Failure
 from inlade.lake.versions import Lake, OnRows, Version
-from inlade.messages import Interface, spell
+from inlade.messages import for_project
 from inlade.model.definitions import Connection
 from inlade.model.results import Progress
 from inlade.model.sources import FileFeed, PythonFeed, Source, SqlFeed
@@ -82,7 +82,7 @@ class Extractor:
         if extract.range or (extract.error and not extract.feed.source.is_scheduled):
             return
         try:
-            failure = spell(str(extract.error), Interface.PROJECT) if extract.error else None
+            failure = for_project(str(extract.error)) if extract.error else None
             self._lake.note_outcome(extract.name, failure)
         except InladeError as error:
             extract.error = extract.error or error

@@ -1,10 +1,10 @@
 """What a run reports."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
 from inlade.errors import InladeError
 from inlade.model.guards import Trip
@@ -121,12 +121,21 @@ class ImportResult(ImportSummary):
         """The result as `--json` prints it; with `details`, as `inlade show --json` does."""
         return json_fields(self if details else summary_of(self))
 
+    def spelt(self, spell: Callable[[str], str]) -> Self:
+        """With its messages as the plain text that its reader gets."""
+        return replace(
+            self, error=self.error and spell(self.error), warnings=tuple(map(spell, self.warnings))
+        )
+
 
 @dataclass(frozen=True)
 class ResultOfTables(ImportResult):
     """The totals of ImpEx that writes several tables. They commit together, so they are one record."""
 
     tables: tuple[ImportResult, ...] = field(kw_only=True)
+
+    def spelt(self, spell: Callable[[str], str]) -> Self:
+        return replace(super().spelt(spell), tables=tuple(part.spelt(spell) for part in self.tables))
 
 
 def by_table(results: Iterable[ImportResult]) -> tuple[ImportResult, ...]:

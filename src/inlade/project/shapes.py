@@ -18,7 +18,7 @@ from pydantic import (
 from pydantic_core import CoreSchema, ErrorDetails, core_schema
 
 from inlade.errors import OptionError
-from inlade.messages import Interface, spell
+from inlade.messages import for_project
 from inlade.model.sources import Source
 from inlade.project.definitions import Keys, Place, Problem, Runnable
 from inlade.project.document import Document, Fault, Scalar, Tree
@@ -161,7 +161,7 @@ def problems_of(
     if isinstance(error, OptionError):
         own = (*keys, error.option)
         place = document.places.get(own, document.places[keys])
-        return [Problem(place, f"{_subject(own)} {spell(error.fault, Interface.PROJECT)}")]
+        return [Problem(place, f"{_subject(own)} {for_project(error.fault)}")]
     if isinstance(error, ClashError):
         within = (place for place in document.places if place[: len(keys)] == keys and place[-1] == error.key)
         return [problem_at(document, next(within, keys), str(error))]

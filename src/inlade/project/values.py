@@ -15,7 +15,7 @@ from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
 from inlade.errors import OptionError
-from inlade.messages import Interface, spell
+from inlade.messages import for_project
 from inlade.model.definitions import Limit
 from inlade.model.options import (
     POSITIVE,
@@ -49,7 +49,7 @@ def shared_rules() -> Iterator[None]:
     try:
         yield
     except OptionError as error:
-        raise ValueError(spell(error.fault, Interface.PROJECT)) from None
+        raise ValueError(for_project(error.fault)) from None
 
 
 @dataclass(frozen=True, eq=False)

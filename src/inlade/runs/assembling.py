@@ -1,13 +1,13 @@
 """Making a project's entries into imports and exports that are ready to run."""
 
-from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Collection
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from inlade.errors import InladeError, UsageError
+from inlade.errors import InladeError
 from inlade.ingest.extracts import Extract
 from inlade.lake.shelf import Shelf
 from inlade.loading.database import Database
@@ -34,7 +34,6 @@ from inlade.model.sources import (
 )
 from inlade.project.definitions import ProjectExport, ProjectFile, ProjectImport, Runnable
 from inlade.project.name_parts import with_name_parts
-from inlade.project.option_keys import with_project_keys
 from inlade.project.paths import from_project, within
 from inlade.project.requests import access_to_given, given_files, picks_each
 from inlade.runs.guard_settings import guard_settings
@@ -193,12 +192,3 @@ def under_alias(feed: FeedDefinition, project: ProjectFile, alias: str | None) -
         return feed
     moved = {str(each.file): str(export_file(each, alias)) for each in project.exports.values()}
     return replace(feed, paths=tuple(moved.get(path, path) for path in feed.paths))
-
-
-@contextmanager
-def reworded() -> Iterator[None]:
-    try:
-        yield
-    except UsageError as error:
-        error.args = (with_project_keys(str(error)),)
-        raise

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from inlade.errors import FeedError, TargetError, UsageError
+from inlade.errors import FeedError, OptionError, TargetError
 from inlade.impex.binding import Binding
 from inlade.impex.language.syntax import ImpexFile, Reading
 from inlade.impex.reading import find_impex, read_files, read_or_explain
@@ -107,4 +107,4 @@ def _refuse_overwriting(rejects: Path | None, paths: Sequence[str]) -> None:
     written = {os.path.realpath(each) for each in (rejects, rejects.with_suffix(".impex"))} if rejects else ()
     for path in paths:
         if os.path.realpath(path) in written:
-            raise UsageError(f"--rejects would overwrite {path}. Name another file.")
+            raise OptionError("rejects", f"would overwrite {path}. Name another file.")

@@ -41,7 +41,8 @@ def script_of(options: ImpexDefinition, read: ReadOptions, feed: FileFeed, datab
     binding = binding_of(options)
     if options.header:  # alone first, so that its faults are not laid at a line of the files
         Script([stored_header(options, read, binding)], binding, database, options.skip_scripts)
-    return Script(files_of(options, read, feed, binding), binding, database, options.skip_scripts)
+    files = files_of(options, read, feed, binding)
+    return Script(files, binding, database, options.skip_scripts, interface=read.interface)
 
 
 def foreseen_script(

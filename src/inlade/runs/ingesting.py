@@ -10,12 +10,12 @@ from inlade.ingest.extracts import Extract
 from inlade.loading.database import Database
 from inlade.mapping.headers import header_test
 from inlade.mapping.names import listed
+from inlade.messages import for_project
 from inlade.model.feeds import ReadOptions
 from inlade.model.results import ImportResult, Interrupted, Progress, RunResult, Status
 from inlade.model.sources import FileFeed, Load, PythonFeed, Source, SqlFeed, inputs_of
 from inlade.model.tables import Table, TableName
 from inlade.project.definitions import ProjectFile, ProjectImport
-from inlade.project.option_keys import with_project_keys
 from inlade.project.reading import read_sound_project
 from inlade.project.wording import advice
 from inlade.runs.home import home_of
@@ -42,7 +42,7 @@ def ingest(
         raise UsageError("Name a source to ingest.")
     for name in set(names) - project.sources.keys():
         raise UsageError(f"The project has no source {name!r}. {advice(name, project.sources)}")
-    settings = RunSettings(home, listed(names), "ingest", alias=alias, reword=with_project_keys)
+    settings = RunSettings(home, listed(names), "ingest", alias=alias, reword=for_project)
     with open_lake(home.folder, project.lake) as lake:
         supplier = Supplier(project, home.folder, lake, alias, progress)
         extracts: list[Extract] = []

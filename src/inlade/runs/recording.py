@@ -16,6 +16,7 @@ from inlade.errors import StorageError
 from inlade.history.recorder import Recorder, started_here
 from inlade.history.recovery import Recovery, if_killed
 from inlade.loading.context import RunContext
+from inlade.messages import for_flags
 from inlade.model.results import ImportResult, Progress, RunResult, Start, Status, by_table, overall
 from inlade.runs.cancelling import on_cancel
 from inlade.runs.home import Home
@@ -51,7 +52,7 @@ class RunSettings:
     alias: str | None = None
     urls: Mapping[str, str] = field(default_factory=dict, repr=False)
     details: Mapping[str, Any] = field(default_factory=dict)  # kept with each import, for an undo
-    reword: Callable[[str], str] = str  # puts a message's advice in the terms of whoever started the run
+    reword: Callable[[str], str] = for_flags  # spells a message for whoever started the run
     run_as: str | None = None
     caller: Caller | None = None
     into: str | None = field(default=None, repr=False)  # the target's URL, if no project has it
@@ -71,7 +72,7 @@ class RecordedRun:
 
     def record(self, position: int, result: ImportResult, unfinished: str | None = None) -> None:
         """`unfinished` is the error that the import ends with, should the process be killed from now on."""
-        result = self._results[position] = self._reworded(result)
+        result = self._results[position] = result.spelt(self._settings.reword)
         is_final = self._has_begun_to_commit and (result.status.has_ended or unfinished)
         self._unfinished[position] = unfinished
         self._save(position, Recovery(unfinished) if is_final else None)
@@ -90,7 +91,7 @@ class RecordedRun:
         """Before COMMIT: what `record` will be given after it. All of the run's imports must be recorded."""
         if not self.context.dry_run:
             self._has_begun_to_commit = True
-            committed = if_killed(self._reworded(result), unfinished)
+            committed = if_killed(result.spelt(self._settings.reword), unfinished)
             self._save(position, Recovery(self._unfinished[position], tuple(map(asdict, origins)), committed))
 
     def note_finished(self, position: int) -> None:
@@ -107,23 +108,19 @@ class RecordedRun:
         statuses = {result.status for result in results} | ({Status.FAILED} if self.error else set())
         status = Status.SKIPPED if statuses == {Status.SKIPPED} else overall(statuses)
         context = self.context
+        error = self.error and self._settings.reword(self.error)
         return RunResult(
-            context.number, status, context.dry_run, results, self._settings.name, self.error, (), self._start
+            context.number, status, context.dry_run, results, self._settings.name, error, (), self._start
         )
 
     def finish(self) -> None:
         shutil.rmtree(self.context.scratch, ignore_errors=True)
+        result = self.result
         try:
-            self._history.finish_run(self.context.number, self.result.status, self.error)
+            self._history.finish_run(self.context.number, result.status, result.error)
             self.context.shelf.push(self.context.folder)
         except StorageError as error:
             self._tell(-1, logging.WARNING, str(error))
-
-    def _reworded(self, result: ImportResult) -> ImportResult:
-        reword = self._settings.reword
-        return replace(
-            result, error=result.error and reword(result.error), warnings=tuple(map(reword, result.warnings))
-        )
 
     def _save(self, position: int, recovery: Recovery | None) -> None:
         number, result = self.context.number, self._results[position]

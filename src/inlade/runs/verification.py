@@ -24,7 +24,7 @@ from inlade.loading.transaction import Transaction
 from inlade.loading.verification import Series, verify_import
 from inlade.mapping.binding import Binding
 from inlade.mapping.names import listed
-from inlade.messages import Interface, spell
+from inlade.messages import for_project
 from inlade.model.definitions import Duplicates, Hooks, ImportDefinition, NewColumns
 from inlade.model.guards import Guard
 from inlade.model.options import parse_size
@@ -131,9 +131,7 @@ class _Verifier:
             alias = self._request.alias
             table = entry.definition.table if isinstance(entry, ProjectImport) else export_file(entry, alias)
             status = Verdict.UNCHECKED if isinstance(error, _NotCheckedError) else Verdict.FAILED
-            self._results[name] = ImportVerification(
-                name, str(table), status, error=spell(str(error), Interface.PROJECT)
-            )
+            self._results[name] = ImportVerification(name, str(table), status, error=for_project(str(error)))
 
     def _import(self, name: str, extracts: list[Extract]) -> Import:
         project, request, entry = self._project, self._request, self._project.imports.get(name)
@@ -206,9 +204,7 @@ class _Verifier:
             notes.append(f"{result.table} has no column yet for {listed(lacking)}, so no row matches.")
             differing = result.differing + result.matching
             result = replace(result, status=Verdict.DIFFERS, matching=0, differing=differing)
-        self._results[entry.name] = replace(
-            result, warnings=tuple(spell(note, Interface.PROJECT) for note in notes)
-        )
+        self._results[entry.name] = replace(result, warnings=tuple(for_project(note) for note in notes))
 
     def _has_lost_column(self, entry: ProjectImport, binding: Binding, baseline: Baseline) -> bool:
         """As the guard `columns` judges it, so that one which the user has left out does not count."""

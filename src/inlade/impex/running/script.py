@@ -24,7 +24,7 @@ from inlade.loading.database import Database
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.casts.misfit import counted
-from inlade.messages import PASS, advice, joined, lines_of
+from inlade.messages import PASS, Interface, advice, joined, lines_of, spell
 from inlade.model.tables import Table
 
 logger = logging.getLogger("inlade.impex")
@@ -43,6 +43,7 @@ class Script:
         database: Database,
         skip_scripts: bool = False,
         window_lines: int = WINDOW_LINES,
+        interface: Interface = Interface.FLAGS,
     ) -> None:
         _refuse(list(_unreadable(files, skip_scripts)))
         self._files = files
@@ -50,6 +51,7 @@ class Script:
         self._binding = binding
         self._database = database
         self._window_lines = window_lines
+        self._interface = interface
         self._has_logged = False
         self._check_against_tables()
 
@@ -122,6 +124,8 @@ class Script:
             passes = Passes(working, compiler.labels, recording.record, on_lines, self._window_lines)
             results = passes.run(lines)
         rejected = _count(lines, results, [(each, tally_for(each.block)) for each in strays], tally_of)
+        for line, _ in rejected:
+            line.error.args = (spell(str(line.error), self._interface),)
         _report(run, rejected, compiler, rejects_file)
         if len(rejected) == len(lines) + len(strays):
             example = rejected[0][0]

@@ -10,7 +10,7 @@ from inlade.impex.running.script import Script
 from inlade.loading import hooks
 from inlade.loading.database import Database
 from inlade.mapping.mistakes import Mistakes
-from inlade.messages import Interface, spell
+from inlade.messages import for_project
 from inlade.model.definitions import ImpexDefinition
 from inlade.model.sources import FileFeed
 from inlade.project.definitions import ProjectImport
@@ -41,7 +41,7 @@ def check_impex(
     except NoFeedError as absence:
         yield Finding("warning", entry.place_of("from"), f"The files are not checked. {absence}", entry.name)
     except InladeError as error:
-        errors.add(spell(str(error), Interface.PROJECT).removesuffix("\nNothing was written."), *keys)
+        errors.add(for_project(str(error)).removesuffix("\nNothing was written."), *keys)
     for each in errors.found:
         yield Finding("error", entry.place_of(*each.keys), each.message, entry.name)
 

@@ -11,7 +11,7 @@ from inlade.loading import hooks
 from inlade.loading.database import Database
 from inlade.mapping.headers import header_test
 from inlade.mapping.names import listed
-from inlade.messages import Interface, spell
+from inlade.messages import for_project
 from inlade.model.definitions import Mode
 from inlade.model.guards import Guard
 from inlade.model.plans import PlanDefinition, Request, SqlHook
@@ -53,7 +53,7 @@ def check_project(path: Path, alias: str | None = None) -> Report:
         if not any(each.severity == "error" for each in findings):
             findings += _check_plans(project, alias)
     findings.sort(key=lambda finding: (finding.place.file != path.name, finding.place))
-    spelt = (replace(finding, message=spell(finding.message, Interface.PROJECT)) for finding in findings)
+    spelt = (replace(finding, message=for_project(finding.message)) for finding in findings)
     return Report(tuple(project.runnable), tuple(dict.fromkeys(spelt)))
 
 
@@ -81,7 +81,7 @@ def _connect(
                 database.target.table_names()
                 databases[name] = database
         except InladeError as error:
-            message = spell(str(error), Interface.PROJECT).removeprefix(f"{connection.place}: ")
+            message = for_project(str(error)).removeprefix(f"{connection.place}: ")
             findings.append(Finding(severity, connection.place, message))
     return databases
 

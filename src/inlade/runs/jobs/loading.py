@@ -10,7 +10,7 @@ from inlade.ingest.extracts import Extract
 from inlade.loading.exporting import Export
 from inlade.loading.importing import Import
 from inlade.mapping.names import listed
-from inlade.messages import Interface, spell
+from inlade.messages import for_project
 from inlade.model.definitions import Mode
 from inlade.model.results import Status
 from inlade.model.sources import Load, inputs_of
@@ -90,7 +90,7 @@ def extract(given: Assignment) -> Ending:
         _keep_to_max_jobs(given, extracts)
         supplier.extractor.run(extracts)
     for extract in extracts:
-        error = spell(str(extract.error), Interface.PROJECT) if extract.error else None
+        error = for_project(str(extract.error)) if extract.error else None
         done[extract.name] = Extracted(extract.seconds, error)
     has_failed = any(each.error for each in done.values())
     return Ending(Status.PARTIAL if has_failed else Status.SUCCEEDED, output=Output(feeds=done))

@@ -18,7 +18,7 @@ from inlade.mapping.headers import (
 from inlade.mapping.mistakes import Mistakes
 from inlade.mapping.names import Catalog, listed, loose
 from inlade.mapping.value_binder import unfilled_mandatory
-from inlade.messages import Interface, spell
+from inlade.messages import for_project
 from inlade.model.definitions import ColumnRule, ImportDefinition, LookupRule
 from inlade.model.tables import Table
 from inlade.runs.starting import spelling
@@ -41,7 +41,7 @@ def draft_import(files: Sequence[str], table: Table, catalog: Catalog) -> Draft:
         with open_files(files, definition.read, header_test(definition, table)) as feed:
             layout = feed.layout
     except (FeedError, UsageError) as error:
-        return Draft(open_questions=[spell(str(error), Interface.PROJECT)])
+        return Draft(open_questions=[for_project(str(error))])
     guesses = dict(_guesses(bind(definition, table, layout, catalog, Mistakes(collecting=True)), catalog))
     mistakes = Mistakes(collecting=True)
     binding = bind(replace(definition, columns=guesses), table, layout, catalog, mistakes)
@@ -55,11 +55,11 @@ def draft_import(files: Sequence[str], table: Table, catalog: Catalog) -> Draft:
     lines = [f"key: {spelling.values(binding.key_columns)}"] if binding.key else []
     lines += ["columns:", *(f"  {line}" for line in lookups)] if lookups else []
     for warning in binding.warnings:
-        lines += spelling.comment(spell(warning, Interface.PROJECT))
+        lines += spelling.comment(for_project(warning))
     filled = {*from_headers, *(each.column.name for each in binding.assignments)}
     free = [each.name for each in table.stored_columns if each.name not in filled and not each.generated_id]
     lines += spelling.comment(f"Columns that nothing fills: {listed(free, 50)}.") if free else []
-    questions = [spell(each.message, Interface.PROJECT) for each in dict.fromkeys(mistakes.found)]
+    questions = [for_project(each.message) for each in dict.fromkeys(mistakes.found)]
     return Draft(lines, questions, bool(guesses))
 
 
