@@ -56,6 +56,10 @@ def advance(
 ) -> Moves:
     """The answer follows from the record and from `children`, so a step that is repeated loses nothing."""
     run, workers, rows = board.run(number), board.workers(), board.jobs_of(number)
+    others = None
+    if any(row.job.holds for row in rows):
+        board.lock_limits()
+        others = _others(board, run)  # now, so that a job which ends during this step is news
     finished = {row.workflow for row in rows if not row.queue} | {ended}
     is_carried = run.is_open and run.workflow == root and _take_turn(board, run, workers)
     if is_carried:
@@ -72,13 +76,14 @@ def advance(
             board.change_job(row, workflow=workflow, queue=queue_of(run, row, workers))
     in_hand = {str(row.workflow): row for row in rows if row.queue}
     over = [child for child in children if child not in in_hand]
+    left = _time_left(board, run)
     return Moves(
         tuple(_attempt(board, run, row) for workflow, row in in_hand.items() if workflow not in children),
         tuple(over),
         tuple(child for child in over if child not in finished),
         not (is_carried and run.is_open),
-        news_for(board, run, any(row.job.holds for row in rows)),
-        _LONGEST_WAIT if run.stop else min(_LONGEST_WAIT, _time_left(board, run)),
+        _digest(board, run, workers, others),
+        _LONGEST_WAIT if run.stop or left < 0 else min(_LONGEST_WAIT, left),
     )
 
 
@@ -87,22 +92,32 @@ def news_for(board: Board, run: RunRow, is_sharing: bool) -> str:
 
     With `is_sharing`, it has limits in common with other runs, and the digest begins with a plus.
     """
-    workers = board.workers()
-    is_new = (jobs.c.kind == Kind.SET) & (jobs.c.status == Status.PENDING) & jobs.c.queue.is_(None)
-    seen: list[object] = [run.is_open, run.workflow, run.stop, [worker.name for worker in workers]]
+    return _digest(board, run, board.workers(), _others(board, run) if is_sharing else None)
+
+
+def _others(board: Board, run: RunRow) -> list[str]:
+    """The other open runs, with the jobs that they have in hand."""
+    in_hand = plan_runs.outerjoin(jobs, (jobs.c.run == plan_runs.c.run) & jobs.c.queue.is_not(None))
+    query = sa.select(plan_runs.c.run, jobs.c.workflow).select_from(in_hand)
+    query = query.where(plan_runs.c.is_open, plan_runs.c.run != run.run)
+    return sorted(map(str, board.connection.execute(query)))
+
+
+def _digest(board: Board, run: RunRow, workers: Sequence[WorkerRow], others: list[str] | None) -> str:
+    counts = [sa.func.count().filter(jobs.c.kind == Kind.SET)]
+    if others is not None:
+        counts.append(sa.func.count().filter(jobs.c.not_before > board.now))
+    is_waiting = (jobs.c.run == run.run) & (jobs.c.status == Status.PENDING) & jobs.c.queue.is_(None)
+    seen: list[object] = [run.is_open, run.workflow, run.stop, [worker.name for worker in workers], others]
     seen += [pool_of(run, workers), pool_of(run, workers, is_for_sets=True)]
-    seen.append(board.connection.scalar(sa.select(sa.func.count()).where(jobs.c.run == run.run, is_new)))
-    if is_sharing:
-        in_hand = plan_runs.outerjoin(jobs, (jobs.c.run == plan_runs.c.run) & jobs.c.queue.is_not(None))
-        others = sa.select(plan_runs.c.run, jobs.c.workflow).select_from(in_hand)
-        others = others.where(plan_runs.c.is_open, plan_runs.c.run != run.run)
-        seen += sorted(map(str, board.connection.execute(others)))
-    return "+" * is_sharing + hashlib.sha256(repr(seen).encode()).hexdigest()[:16]
+    seen += board.connection.execute(sa.select(*counts).where(is_waiting)).one()
+    return "+" * (others is not None) + hashlib.sha256(repr(seen).encode()).hexdigest()[:16]
 
 
 def _take_turn(board: Board, run: RunRow, workers: Sequence[WorkerRow]) -> bool:
     """False if the run must queue again: it has no worker, or one that was being recovered has its locks."""
     if not run.turn_at and not run.stop:
+        board.lock_limits()
         ahead = run_ahead(run, board.open_runs())
         if not pool_of(run, workers) or (ahead and ahead.turn_at):
             return False
@@ -184,7 +199,6 @@ def _startable(
     """The run's jobs that are ready and within their limits. Older runs come first to a shared limit."""
     runs = [(run, rows)]
     if any(row.job.holds for row in rows):
-        board.lock_limits()
         runs = [
             (other, rows if other.run == run.run else board.jobs_of(other.run)) for other in board.open_runs()
         ]
@@ -199,6 +213,8 @@ def _startable(
             is_wanted = row.stop or row.job.kind is Kind.EVENT or (owner.turn_at and not owner.stop)
             if not (is_wanted and row.job.is_due(statuses)):
                 continue
+            if row.job.holds and row.not_before and row.not_before > board.now:
+                continue  # enqueued with a delay, it would keep its limits from other runs meanwhile
             holds = () if row.stop else holds_of(owner, row)
             has_room = all(used[hold.name] + hold.units <= hold.limit for hold in holds)
             if has_room and queue_of(owner, row, workers):
