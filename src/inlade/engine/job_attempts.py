@@ -17,7 +17,7 @@ from inlade.history.schema import jobs
 from inlade.loading.context import RunContext
 from inlade.loading.sets.tasks import SetTask, work_on
 from inlade.mapping.workspace import Workspace
-from inlade.messages import Interface, spell
+from inlade.messages import for_project
 from inlade.model.options import parse_size
 from inlade.model.plain import from_plain, to_plain
 from inlade.model.plans import PlanDefinition
@@ -180,7 +180,7 @@ def _outcome(ending: Ending) -> Outcome:
     error = ending.error
     return Outcome(
         ending.status,
-        spell(str(error), Interface.PROJECT) if error else None,
+        for_project(str(error)) if error else None,
         may_pass(error),
         ending.is_wrong_usage,
         output=None if error else to_plain(ending.output),

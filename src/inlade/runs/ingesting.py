@@ -42,7 +42,7 @@ def ingest(
         raise UsageError("Name a source to ingest.")
     for name in set(names) - project.sources.keys():
         raise UsageError(f"The project has no source {name!r}. {advice(name, project.sources)}")
-    settings = RunSettings(home, listed(names), "ingest", alias=alias, reword=for_project)
+    settings = RunSettings(home, listed(names), "ingest", alias=alias, spell=for_project)
     with open_lake(home.folder, project.lake) as lake:
         supplier = Supplier(project, home.folder, lake, alias, progress)
         extracts: list[Extract] = []

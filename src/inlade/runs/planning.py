@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from inlade.errors import InladeError, TransientError, UsageError
 from inlade.loading import hooks
 from inlade.loading.database import Database
-from inlade.messages import Interface, spell
+from inlade.messages import for_project
 from inlade.model.plans import Member, PlanDefinition, Request, SqlHook
 from inlade.model.sources import FileFeed, Load, SqlFeed, inputs_of
 from inlade.model.tables import Place, TableName
@@ -102,7 +102,7 @@ class _Survey:
                 is_wrong_usage = self._is_by_name and isinstance(error, UsageError)
                 if is_wrong_usage or (is_patient and isinstance(error, TransientError)):
                     raise
-                self._faults[name] = spell(str(error), Interface.PROJECT)
+                self._faults[name] = for_project(str(error))
         self._scripts = {
             name: script for name in plan.names if (script := self._foreseen(self._entries[name]))
         }

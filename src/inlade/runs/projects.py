@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from inlade.errors import in_project_terms
-from inlade.messages import Interface, spell
+from inlade.messages import Interface, for_project, spell
 from inlade.model.options import parse_size
 from inlade.model.plans import PlanDefinition, Request
 from inlade.model.results import Progress, RunResult
@@ -64,11 +64,11 @@ def _settings_for(
     progress: Callable[[Progress], None] | None,
     caller: Caller | None = None,
 ) -> RunSettings:
-    def reword(text: str) -> str:
+    def for_caller(text: str) -> str:
         """Whoever sent an upload knows it by its name alone, and can pass no flag."""
         if request.upload:
             return spell(text, Interface.UPLOAD).replace(f"{Path(request.files[0]).parent}/", "")
-        return spell(text, Interface.PROJECT)
+        return for_project(text)
 
     return RunSettings(
         home_of(project),
@@ -80,7 +80,7 @@ def _settings_for(
         alias=request.alias,
         urls=project.urls(request.alias),
         details=details_of(path, project, plan, request),
-        reword=reword,
+        spell=for_caller,
         run_as=request.run_as,
         caller=caller,
     )

@@ -52,7 +52,7 @@ class RunSettings:
     alias: str | None = None
     urls: Mapping[str, str] = field(default_factory=dict, repr=False)
     details: Mapping[str, Any] = field(default_factory=dict)  # kept with each import, for an undo
-    reword: Callable[[str], str] = for_flags  # spells a message for whoever started the run
+    spell: Callable[[str], str] = for_flags  # for whoever started the run
     run_as: str | None = None
     caller: Caller | None = None
     into: str | None = field(default=None, repr=False)  # the target's URL, if no project has it
@@ -72,7 +72,7 @@ class RecordedRun:
 
     def record(self, position: int, result: ImportResult, unfinished: str | None = None) -> None:
         """`unfinished` is the error that the import ends with, should the process be killed from now on."""
-        result = self._results[position] = result.spelt(self._settings.reword)
+        result = self._results[position] = result.spelt(self._settings.spell)
         is_final = self._has_begun_to_commit and (result.status.has_ended or unfinished)
         self._unfinished[position] = unfinished
         self._save(position, Recovery(unfinished) if is_final else None)
@@ -91,7 +91,7 @@ class RecordedRun:
         """Before COMMIT: what `record` will be given after it. All of the run's imports must be recorded."""
         if not self.context.dry_run:
             self._has_begun_to_commit = True
-            committed = if_killed(result.spelt(self._settings.reword), unfinished)
+            committed = if_killed(result.spelt(self._settings.spell), unfinished)
             self._save(position, Recovery(self._unfinished[position], tuple(map(asdict, origins)), committed))
 
     def note_finished(self, position: int) -> None:
@@ -108,7 +108,7 @@ class RecordedRun:
         statuses = {result.status for result in results} | ({Status.FAILED} if self.error else set())
         status = Status.SKIPPED if statuses == {Status.SKIPPED} else overall(statuses)
         context = self.context
-        error = self.error and self._settings.reword(self.error)
+        error = self.error and self._settings.spell(self.error)
         return RunResult(
             context.number, status, context.dry_run, results, self._settings.name, error, (), self._start
         )
