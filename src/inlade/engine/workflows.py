@@ -38,6 +38,7 @@ _VERSION = "2"  # by default a hash of the code, which would strand runs at an u
 _LAST_PRIORITY = 2**31 - 1
 _KEPT = timedelta(hours=1)
 _MOST_DELETED = 5000  # at a time
+_FAST_RUNS = 2  # a worker that carries more runs than this polls less often for each
 
 # Seconds
 _POLL_JOBS, _POLL_NEWS, _POLL_TURN = 0.04, 0.15, 0.1
@@ -65,6 +66,7 @@ class Workflows:
         self._attempt = attempt
         self._nudge = nudge
         self._executing: list[str] = []
+        self._runs: list[str] = []  # those of them that are a `run` or a `turn`
         self._silent_since: dict[str, float] = {}
 
     def launch(self, queues: Collection[str]) -> None:
@@ -115,14 +117,15 @@ class Workflows:
 
         @DBOS.workflow(name="turn", max_recovery_attempts=None)
         def turn(number: int, root: str, turns: list[str]) -> None:
-            with self._noted():
-                DBOS.wait_first([_enqueue_run(number, root, turns)], polling_interval_sec=_POLL_TURN)
+            with self._noted(self._runs):
+                rest = _enqueue_run(number, root, turns)
+                DBOS.wait_first([rest], polling_interval_sec=self._paced(_POLL_TURN))
 
         @DBOS.workflow(name="run", max_recovery_attempts=None)
         def run(number: int, root: str) -> None:
             children: dict[str, Any] = {}
             watcher, seen, ended = None, None, None
-            with self._noted():
+            with self._noted(self._runs):
                 while True:
                     moves = from_plain(Moves, next_moves(number, root, list(children), ended))
                     if moves.is_last and watcher:
@@ -139,7 +142,7 @@ class Workflows:
                     if watcher is None or watcher.workflow_id == ended or moves.seen != seen:
                         watcher, seen = DBOS.start_workflow(watch, number, moves.seen, moves.wait), moves.seen
                     handles = [watcher, *children.values()]
-                    ended = DBOS.wait_first(handles, polling_interval_sec=_POLL_JOBS).workflow_id
+                    ended = DBOS.wait_first(handles, polling_interval_sec=self._paced(_POLL_JOBS)).workflow_id
 
         @DBOS.step(name="advance")
         def next_moves(number: int, root: str, children: list[str], ended: str | None) -> Any:
@@ -164,21 +167,27 @@ class Workflows:
             deadline = time.monotonic() + seconds
             with self._noted():
                 while time.monotonic() < deadline:
-                    time.sleep(_POLL_NEWS)
+                    time.sleep(self._paced(_POLL_NEWS))
                     if patiently(has_news, math.inf):
                         return
 
+    def _paced(self, seconds: float) -> float:
+        """Thirty runs that each polled at full speed would leave the worker no time for their jobs."""
+        return seconds * max(1, len(self._runs) / _FAST_RUNS)
+
     @contextmanager
-    def _noted(self) -> Iterator[str]:
+    def _noted(self, *lists: list[str]) -> Iterator[str]:
         workflow = str(DBOS.workflow_id)
-        self._executing.append(workflow)
+        for noted in (self._executing, *lists):
+            noted.append(workflow)
         try:
             yield workflow
         except Exception:
             logging.getLogger("inlade").exception("The workflow %s has failed, and is replaced.", workflow)
             raise
         finally:
-            self._executing.remove(workflow)
+            for noted in (self._executing, *lists):
+                noted.remove(workflow)
             self._nudge()
 
     def start_run(self, number: int, root: str, turns: Collection[str]) -> None:
