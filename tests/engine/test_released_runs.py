@@ -84,3 +84,14 @@ def test_a_worker_finishes_the_open_runs_and_the_failed_one_is_resumed(any_site,
     any_site.write("late.csv", LINES)
     assert cli("resume", 1).returncode == 0
     assert_finished(any_site, 1)
+
+
+def test_each_run_is_resumed_though_the_project_has_changed(any_site, home, cli):
+    restore(any_site, home, is_same_project=False)
+    any_site.write("late.csv", LINES)
+    assert cli("resume", 2).returncode == 0
+    assert [run.status for run in any_site.runs()] == ["failed", "succeeded", "running", "pending"]
+    for number in (1, 3, 4):
+        assert cli("resume", number, "--detach").returncode == 0
+    any_site.workers()
+    assert_finished(any_site, 1, 2, 3, 4)
