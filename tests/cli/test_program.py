@@ -39,7 +39,15 @@ def test_a_load_imports_no_web_server_and_no_sqlalchemy(cli_process, write, lite
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "duckdb" in imported
-    assert not imported & {*WEB, "sqlalchemy"}
+    assert not imported & {
+        *WEB,
+        "sqlalchemy",
+        "sqlglot",
+        "dbos",
+        "ruamel",
+        "inlade.project.definitions",
+        "inlade.sources.sql",
+    }
 
 
 @pytest.mark.slow

@@ -10,7 +10,6 @@ from inlade.lake.versions import Lake, Version
 from inlade.mapping.casts import as_text
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import CELLS, FAULT, FILE, ROW
-from inlade.sources.sql.cursors import later
 
 DIGESTS = "digests"
 
@@ -45,6 +44,8 @@ def history_of(lake: Lake, name: str, last: int | None = None) -> list[Version]:
 
 def reaching(versions: Sequence[Version], since: str | None) -> list[Version]:
     """Those that may hold rows from this cursor value on. The last has those whose cursor is NULL."""
+
+    from inlade.sources.sql.cursors import later  # a load of a file is spared the SQL sources
 
     def reaches(version: Version) -> bool:
         coverage = version.manifest.coverage

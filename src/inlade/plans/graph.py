@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 from math import inf
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from inlade.errors import UsageError
 from inlade.model.definitions import Mode
@@ -28,8 +28,7 @@ class Reference:
     blocks: bool = True  # false if it is only a guess, which settles the order
 
 
-@dataclass(frozen=True)
-class Extraction:
+class Extraction(NamedTuple):
     feed: str
     source: str | None
     connection: str | None
@@ -61,8 +60,7 @@ class Node:
         return (self.writes, *self.also_writes)
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     name: str
     is_first_pass: bool = False
 
@@ -85,8 +83,7 @@ class Dependency:
         return self.reference is not None and not self.reference.is_reading
 
 
-@dataclass(frozen=True)
-class Graph:
+class Graph(NamedTuple):
     steps: Mapping[Step, tuple[Dependency, ...]]  # each after all that it depends on
     left_out: Mapping[str, tuple[str, ...]]  # the columns that each first pass does without
 

@@ -1,7 +1,7 @@
 """The tables that an import's foreign keys and look-ups refer to."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from inlade.errors import InladeError, TransientError
 from inlade.mapping.headers import foreign_key_of
@@ -11,8 +11,7 @@ from inlade.model.tables import Place, Table, TableName
 from inlade.plans.graph import Reference
 
 
-@dataclass(frozen=True)
-class Tables:
+class Tables(NamedTuple):
     """Those of one database."""
 
     database: str  # as `place_of` names it
