@@ -88,6 +88,20 @@ def test_threads_exclusive_and_max_jobs_hold_across_plans_and_workers(site):
 
 
 @pytest.mark.slow
+def test_runs_that_share_exclusive_names_go_in_the_order_of_their_starts(lite_site):
+    plans = """plans:
+      one: {imports: [a], exclusive: [x, y]}
+      two: {imports: [a], exclusive: [y, z]}
+      three: {imports: [a], exclusive: [z, x]}
+    """
+    lite_site.define(busy_imports(lite_site, "a") + plans, BUSY)
+    numbers = [lite_site.project.run(plan, detach=True).run for plan in ("one", "two", "three", "one")]
+    lite_site.workers()
+    assert {lite_site.ended(number).status for number in numbers} == {"succeeded"}
+    assert [run for _, run, _ in lite_site.notes] == [1, 1, 2, 2, 3, 3, 4, 4]
+
+
+@pytest.mark.slow
 def test_the_longest_path_of_earlier_runs_starts_first(lite_site, cli):
     site = lite_site
     # However long the quick one has taken, on a busy machine, the slow one takes longer.

@@ -168,12 +168,17 @@ class Worker:
         live = self._workflows.recover([worker.name for worker in workers], [run.workflow for run in runs])
         for run in runs:
             _find_host(board, run, workers)
+        # A run that needs several locks queues for one at a time, so a later one could pass it at the next.
+        reserved: set[str] = set()
         for run in runs:
             ahead, pool = run_ahead(run, runs), roster.pool_of(run, workers)
             if pool and ahead and ahead.turn_at and not roster.pool_of(ahead, workers, is_for_sets=True):
                 give_up(board, ahead, run.fingerprint, run.host)
             is_next = pool and not (ahead and ahead.context == run.context)
-            if run.workflow not in live and (run.turn_at or run.stop or is_next):
+            is_behind = not reserved.isdisjoint(run.order.turns)
+            if is_next and not run.turn_at and not run.stop and len(run.order.turns) > 1:
+                reserved.update(run.order.turns)
+            if run.workflow not in live and (run.turn_at or run.stop or (is_next and not is_behind)):
                 board.change_run(run, workflow=(root := f"run-{run.run}-{os.urandom(4).hex()}"))
                 # Before COMMIT, for which the workflow's first step waits.
                 self._workflows.start_run(
