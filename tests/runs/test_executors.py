@@ -10,7 +10,7 @@ import pytest
 from inlade.engine.explaining import explanation_of
 from inlade.model.results import COUNTS
 
-SEEDS = range(6)
+SEEDS = range(8)
 CODES = "abcde"
 
 
@@ -29,7 +29,9 @@ class Example:
     def __post_init__(self):
         self.chance = chance = random.Random(self.seed)
         self.names = [f"{self.prefix}_t{number}" for number in range(chance.randint(2, 4))]
-        self.modes = {name: chance.choice(["upsert", "prune", "prune", "delete"]) for name in self.names}
+        self.may_cycle = self.seed % 2 == 0  # the other examples have deletes, which cannot take two passes
+        modes = ["upsert", "prune", "prune" if self.may_cycle else "delete"]
+        self.modes = {name: chance.choice(modes) for name in self.names}
         for name in self.names:
             self.add_table(name)
         self.add_readers(chance.choice(self.names))
@@ -38,18 +40,17 @@ class Example:
     def add_table(self, name):
         """A reference to a later table may be empty, so two passes can untangle every cycle."""
         chance, mode = self.chance, self.modes[name]
-        may_cycle = "delete" not in self.modes.values()
         parents = [
             other
             for other in self.names
-            if other != name and (other < name or may_cycle) and chance.random() < 0.7
+            if other != name and (other < name or self.may_cycle) and chance.random() < 0.7
         ]
         keys = [
             f", {parent}_id bigint {'not null' * (parent < name)} references {parent}" for parent in parents
         ]
         self.tables[name] = f"id integer primary key, code text not null unique, n integer{''.join(keys)}"
         for number, code in enumerate(CODES[:3], 1):
-            ids = "".join(f", {number if parent < name else 'null'}" for parent in parents)
+            ids = "".join(f", {min(number, 2) if parent < name else 'null'}" for parent in parents)
             self.rows.append(f"insert into {name} values ({number}, '{code}', 0{ids})")
         codes = "".join(f", (select code from {parent} where id = own.{parent}_id)" for parent in parents)
         self.contents.append(f"select code, n{codes} from {name} as own order by 1")

@@ -44,7 +44,16 @@ def run_without_project(
         imports.files[part.name] = [None] if len(own) == 1 else [*map(str, range(len(own)))]
         if part.without and isinstance(whole := own[0], Import):
             first = for_first_pass(whole.definition, part.without)
-            own = [Import(first, whole.database, whole.feed, None, None, False, True, guards)]
+            own = [
+                Import(
+                    first,
+                    whole.database,
+                    whole.feed,
+                    may_prune=False,
+                    is_first_pass=True,
+                    guard_settings=guards,
+                )
+            ]
         for file, entry in zip(imports.files[part.name], own, strict=True):
             imports.made[imports.key_of(part, file)] = entry
 

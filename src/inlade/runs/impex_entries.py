@@ -12,7 +12,6 @@ from inlade.loading.context import RunContext
 from inlade.loading.database import Database
 from inlade.loading.guards.checks import Guards, GuardSettings
 from inlade.loading.importing import Import
-from inlade.loading.positions import Bookmark, ImportState
 from inlade.loading.suspending import Suspended
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
@@ -76,6 +75,8 @@ class ImpexImport:
 
     def write(self, transaction: Transaction, loaded_later: Collection[TableName]) -> None:
         """One attempt, up to COMMIT."""
+        from inlade.loading.positions import Bookmark, ImportState  # `inlade load` is spared these
+
         if (script := self._script) is None:
             hooks.call(self.hooks.before, replace(self._context(transaction.run), result=None))
             script = self._compile()

@@ -85,7 +85,10 @@ class InlineDesk:
     def follow(self, job: Job, perform: Perform, earlier: EarlierJobs, creating: Collection[str]) -> Ending:
         """Have a job done, and record what it has not recorded itself."""
         for position in self._positions_of(job) if job.kind is Kind.EXTRACT else ():
-            self._store(position, replace(self._results[position], started_at=datetime.now(UTC)))
+            self._store(
+                position,
+                replace(self._results[position], status=Status.RUNNING, started_at=datetime.now(UTC)),
+            )
         ending = perform(job, self, earlier)
         if self.context.dry_run and job.kind is Kind.LOAD:
             ending = self._allow_for_unseen_changes(job, ending, creating)
