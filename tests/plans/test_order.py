@@ -11,7 +11,7 @@ from inlade.model.definitions import Mode
 from inlade.model.plans import Group, Member, PlanDefinition
 from inlade.model.tables import TableName
 from inlade.plans.building import jobs_of
-from inlade.plans.graph import Node, Reference, graph_of
+from inlade.plans.graph import Node, Reference
 from inlade.plans.queries import tables_in
 from inlade.project.reading import read_project
 from inlade.runs.checking import check_project
@@ -233,7 +233,7 @@ def test_any_web_of_references_gets_an_order_in_which_every_row_finds_its_parent
     ]
     plan = PlanDefinition("p", (Group(tuple(Member(node.name) for node in nodes)),))
     before = {}
-    for job in jobs_of(plan, nodes, graph_of(nodes, ["1"]), {}, {}):
+    for job in jobs_of(plan, nodes, {}, {}):
         before[job.name] = {edge.job for edge in job.after}.union(*(before[edge.job] for edge in job.after))
         for part in job.parts if job.kind == "load" else ():
             for parent in (

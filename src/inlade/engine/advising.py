@@ -1,5 +1,6 @@
 """Gathers what `inlade advise` goes by."""
 
+from contextlib import closing
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -19,8 +20,9 @@ from inlade.plans.advising import Advice, Outline, advice_for
 from inlade.project.definitions import ProjectFile
 from inlade.project.reading import read_sound_project
 from inlade.project.requests import plan_for
+from inlade.runs.assembling import Databases
 from inlade.runs.home import home_of
-from inlade.runs.planning import job_limits, survey
+from inlade.runs.planning import Survey, job_limits
 
 _TIMES_COMPARED = 50
 _RUNS_CONSULTED = 20
@@ -35,7 +37,9 @@ def advice_on(path: Path, alias: str | None) -> list[Advice]:
 
 def _outline(project: ProjectFile, request: Request, history: History, now: datetime) -> Outline:
     plan = plan_for(project, request)
-    nodes, rules = survey(project, plan, request), [each.rule for each in _active(project, plan.name)]
+    with closing(Databases(project, request.alias)) as databases:
+        nodes = Survey(project, plan, request, databases, is_patient=False).nodes()
+    rules = [each.rule for each in _active(project, plan.name)]
     for fault in (each.fault for each in nodes if each.fault):
         raise TargetError(fault)
     timings = (each for each in rules if isinstance(each, Timing))

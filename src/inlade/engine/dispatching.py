@@ -14,8 +14,7 @@ from inlade.engine.helpers import timeout_message
 from inlade.engine.roster import pool_of, queue_of
 from inlade.history.schema import jobs, plan_runs
 from inlade.model.results import Status
-from inlade.plans.jobs import Hold, Kind
-from inlade.plans.losses import blocked_by
+from inlade.plans.jobs import Hold, Kind, blocked_by
 
 _URGENT = 1e6
 _MOST_SETS = 256  # of a run, that are enqueued at once

@@ -12,8 +12,7 @@ from inlade.engine.pauses import Pauses
 from inlade.engine.replanning import adopt_jobs
 from inlade.history.schema import events, jobs, workers
 from inlade.model.results import COUNTS, Event, ImportResult, Start, Status, overall
-from inlade.plans.jobs import Job, Kind
-from inlade.plans.losses import after_loss
+from inlade.plans.jobs import Job, Kind, after_loss
 
 RUN_EVENT = "event run"  # the job that tells a hook of the run's end
 _MOST_LOSSES = 5  # so that a job which kills its worker does not go round them all for ever

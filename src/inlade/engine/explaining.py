@@ -14,7 +14,7 @@ from inlade.project.definitions import ProjectFile
 from inlade.project.reading import read_sound_project
 from inlade.project.requests import plan_for
 from inlade.runs.home import home_of
-from inlade.runs.planning import surveyed_jobs
+from inlade.runs.planning import plan_jobs
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def explain(project: ProjectFile, history: History, request: Request) -> Explana
     plan = plan_for(project, request)
     seconds = earlier_seconds(history, plan.name, request.alias)
     with in_project_terms():
-        jobs = surveyed_jobs(project, plan, request, seconds)
+        jobs = plan_jobs(project, plan, request, seconds)
     for fault in (part.fault for job in jobs for part in job.parts if part.fault):
         raise TargetError(fault)
     return Explanation(

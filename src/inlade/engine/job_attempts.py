@@ -31,7 +31,7 @@ from inlade.runs.jobs.loading import load
 from inlade.runs.jobs.performing import perform
 from inlade.runs.jobs.recovering import end_sessions_of
 from inlade.runs.lakes import open_lake
-from inlade.runs.planning import plan_jobs
+from inlade.runs.planning import plan_jobs, resolve_hooks
 from inlade.runs.preflight import check_for_workers
 from inlade.targets.protocol import JOB_PREFIX
 
@@ -123,6 +123,7 @@ class _Attempt:
                 undo_partial_load(self._briefing.path, project, self._history, arrival, context.number)
             seconds = patiently(partial(earlier_seconds, self._history, plan.name, context.alias))
             is_patient = may_retry(desk.run, row)
+            resolve_hooks(plan)
             planned = plan_jobs(project, plan, order.request, seconds, is_patient)
             if not any(result.read for result in desk.results()):  # else loaded files may be gone by now
                 check_for_workers(project, plan, order.request, planned)

@@ -11,7 +11,7 @@ from itertools import combinations, pairwise
 from inlade.model.plans import Group, PlanDefinition
 from inlade.plans.building import jobs_of
 from inlade.plans.forecasting import Span, ancestors, forecast
-from inlade.plans.graph import Node, graph_of
+from inlade.plans.graph import Node
 from inlade.plans.jobs import Job, Kind
 
 _TOGETHER = timedelta(minutes=5)
@@ -45,7 +45,7 @@ class Advice:
 def advice_for(outlines: Sequence[Outline], max_jobs: Mapping[str, int]) -> list[Advice]:
     found = [each for pair in combinations(outlines, 2) for each in _merging(*pair)]
     for outline in outlines:
-        own = _jobs(outline.plan, outline.nodes, max_jobs, outline.seconds)
+        own = jobs_of(outline.plan, outline.nodes, max_jobs, outline.seconds)
         pooled = _pooled(outline, max_jobs)
         found += [*_ungrouping(outline, own, pooled), *_held_up(outline, own, pooled)]
     return found
@@ -102,11 +102,7 @@ def _ungrouping(outline: Outline, own: Sequence[Job], pooled: Sequence[Job]) -> 
 
 def _held_up(outline: Outline, own: Sequence[Job], pooled: Sequence[Job]) -> Iterator[Advice]:
     plan, spans = outline.plan, forecast(own, outline.plan.threads)
-    free, needs, groups = (
-        forecast(pooled, len(pooled), False),
-        ancestors(pooled),
-        {e.name: e.group for e in own},
-    )
+    free, needs = forecast(pooled, len(pooled), False), ancestors(pooled)
     measured = [
         each for each in own if each.kind in (Kind.LOAD, Kind.EXTRACT) and each.name in outline.seconds
     ]
@@ -121,7 +117,7 @@ def _held_up(outline: Outline, own: Sequence[Job], pooled: Sequence[Job]) -> Ite
         ]
         ahead = [each for each in slower if spans[each.name].start < span.start]
         if slow := max(ahead if wait >= _NOTICEABLE else [], key=lambda each: each.seconds, default=None):
-            is_by_group = groups[slow.name] != job.group
+            is_by_group = slow.group != job.group
             remedy = "Move them to an earlier group." if is_by_group else "Raise `threads` or `max_jobs`."
             held[slow.name, remedy].append(f"{_took(job, span)}, and waits {_time(wait)} to start.")
         elif outline.overruns and (slow := max(slower, key=lambda each: each.seconds, default=None)):
@@ -132,12 +128,6 @@ def _held_up(outline: Outline, own: Sequence[Job], pooled: Sequence[Job]) -> Ite
         yield Advice("held_up", (plan.name,), f"{text}, which they do not need. {remedy}", _first(reasons))
 
 
-def _jobs(
-    plan: PlanDefinition, nodes: Sequence[Node], max_jobs: Mapping[str, int], seconds: Mapping[str, float]
-) -> list[Job]:
-    return jobs_of(plan, nodes, graph_of(nodes, [group.name for group in plan.groups]), max_jobs, seconds)
-
-
 def _pooled(outline: Outline, max_jobs: Mapping[str, int]) -> list[Job]:
     """The plan's jobs, if it had one group."""
     group = Group(tuple(member for each in outline.plan.groups for member in each.members))
@@ -145,7 +135,7 @@ def _pooled(outline: Outline, max_jobs: Mapping[str, int]) -> list[Job]:
     for name, own in outline.seconds.items():
         seconds[_pooled_name(name)] += own
     nodes = [replace(each, group=0) for each in outline.nodes]
-    return _jobs(replace(outline.plan, groups=(group,)), nodes, max_jobs, seconds)
+    return jobs_of(replace(outline.plan, groups=(group,)), nodes, max_jobs, seconds)
 
 
 def _pooled_name(job: str) -> str:

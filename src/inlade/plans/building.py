@@ -8,21 +8,17 @@ from inlade.errors import UsageError
 from inlade.model.definitions import Mode
 from inlade.model.plans import PlanDefinition
 from inlade.model.sources import Source
-from inlade.plans.graph import Extraction, Graph, Node, Step, in_order
+from inlade.plans.graph import Extraction, Node, Step, graph_of, in_order
 from inlade.plans.jobs import Edge, Hold, Job, Kind, Part
 
 _UNKNOWN_SECONDS = {Kind.EXTRACT: 1.0, Kind.LOAD: 1.0}
 
 
 def jobs_of(
-    plan: PlanDefinition,
-    nodes: Sequence[Node],
-    graph: Graph,
-    max_jobs: Mapping[str, int],
-    seconds: Mapping[str, float],
+    plan: PlanDefinition, nodes: Sequence[Node], max_jobs: Mapping[str, int], seconds: Mapping[str, float]
 ) -> list[Job]:
     """Each comes after those that it follows. `seconds` has what earlier runs took for each."""
-    jobs = _Builder(plan, nodes, graph, max_jobs).build()
+    jobs = _Builder(plan, nodes, max_jobs).build()
     groups = {group.name: place for place, group in enumerate(plan.groups)}
     ranks = {name: (groups.get(str(job.group), -1), place) for place, (name, job) in enumerate(jobs.items())}
     order = in_order(
@@ -39,14 +35,13 @@ def jobs_of(
 
 def jobs_of_source(plan: PlanDefinition, source: Source, max_jobs: Mapping[str, int]) -> list[Job]:
     """For a run that only extracts a source."""
-    connections, holds = tuple(filter(None, [source.connection])), [Hold(f"the source {source.name}", 1)]
-    for name in (each for each in connections if each in max_jobs):
-        holds.append(Hold(f"the connection {name}", max_jobs[name], min(source.threads, max_jobs[name])))
+    connections = tuple(filter(None, [source.connection]))
+    holds = (Hold(f"the source {source.name}", 1), *_holds(max_jobs, connections, source.threads))
     first = [Job(str(Kind.WHEN), Kind.WHEN)] if plan.when else []
     after = tuple(Edge(each.name, "the `when` hook comes first") for each in first)
     return [
         *first,
-        Job(f"extract {source.name}", Kind.EXTRACT, after=after, connections=connections, holds=tuple(holds)),
+        Job(f"extract {source.name}", Kind.EXTRACT, after=after, connections=connections, holds=holds),
     ]
 
 
@@ -59,16 +54,19 @@ def critical_path(jobs: Sequence[Job]) -> list[Job]:
     return path
 
 
+def _holds(max_jobs: Mapping[str, int], connections: Iterable[str], units: int = 1) -> tuple[Hold, ...]:
+    limits = {name: max_jobs[name] for name in connections if name in max_jobs}
+    return tuple(Hold(f"the connection {name}", limit, min(units, limit)) for name, limit in limits.items())
+
+
 class _Builder:
-    def __init__(
-        self, plan: PlanDefinition, nodes: Sequence[Node], graph: Graph, max_jobs: Mapping[str, int]
-    ) -> None:
+    def __init__(self, plan: PlanDefinition, nodes: Sequence[Node], max_jobs: Mapping[str, int]) -> None:
         self._plan = plan
         self._nodes = {node.name: node for node in nodes}
-        self._graph = graph
+        self._graph = graph_of(nodes, [group.name for group in plan.groups])
         self._max_jobs = max_jobs
         self._jobs: dict[str, Job] = {}
-        self._names = [step.name for step in graph.steps if not step.is_first_pass]
+        self._names = [step.name for step in self._graph.steps if not step.is_first_pass]
         self._users = {name: self._users_of(name) for name in self._names if self._nodes[name].prunes}
         self._prune_groups: dict[str, int] = {}
         for name in reversed([name for name, users in self._users.items() if users]):
@@ -154,7 +152,7 @@ class _Builder:
             read = (each.connection for each in node.extractions if each not in ahead)
             connections = tuple(dict.fromkeys(filter(None, [*job.connections, node.connection, *read])))
             feeds = (*job.feeds, *(each.feed for each in ahead))
-            parts, holds = (*job.parts, self._part(step)), self._holds(connections)
+            parts, holds = (*job.parts, self._part(step)), _holds(self._max_jobs, connections)
             self._add(replace(job, parts=parts, feeds=feeds, connections=connections, holds=holds))
             self._follow(name, edges)
 
@@ -165,18 +163,15 @@ class _Builder:
         users = (self._nodes[each] for each in self._users.get(node.name, ()))
         later = tuple(dict.fromkeys(table for each in users for _, table in each.places))
         reads = tuple(edge.on.name for edge in self._graph.steps[step] if edge.reads and edge.blocks)
-        is_apart = node.name in self._prune_groups
         return Part(
             node.name,
             node.load,
-            None,
-            (),
-            bool(left_out),
-            later,
-            is_apart,
-            node.fault,
-            node.mode is not Mode.APPEND,
-            reads,
+            is_second_pass=bool(left_out),
+            later=later,
+            is_pruned_apart=node.name in self._prune_groups,
+            fault=node.fault,
+            may_repeat=node.mode is not Mode.APPEND,
+            reads=reads,
         )
 
     def _add_extracts(self, number: int) -> dict[str, str]:
@@ -197,21 +192,10 @@ class _Builder:
             first = next(iter(feeds.values()))
             parts = (Part(n.name, n.load) for n in nodes if any(each.feed in feeds for each in n.extractions))
             connections = tuple(filter(None, [first.connection]))
-            holds = self._holds(connections, min(first.threads, len(feeds)))
+            holds = _holds(self._max_jobs, connections, min(first.threads, len(feeds)))
             holds += (Hold(f"the source {first.source}", 1),) if first.source else ()
-            self._add(
-                Job(
-                    name,
-                    Kind.EXTRACT,
-                    group,
-                    tuple(parts),
-                    (),
-                    tuple(feeds),
-                    first.is_of_files,
-                    connections,
-                    holds,
-                )
-            )
+            job = Job(name, Kind.EXTRACT, group, tuple(parts), connections=connections, holds=holds)
+            self._add(replace(job, feeds=tuple(feeds), is_of_files=first.is_of_files))
         return {feed: name for name, feeds in tasks.items() for feed in feeds}
 
     def _add_pruning(self, name: str) -> None:
@@ -222,7 +206,7 @@ class _Builder:
             if user in self._prune_groups and self._names.index(user) > place:
                 edges.append(Edge(f"prune {user}", "children are pruned first", blocks=False))
         group, connections = self._plan.groups[self._prune_groups[name]].name, (str(node.connection),)
-        parts, holds = (Part(name, node.load),), self._holds(connections)
+        parts, holds = (Part(name, node.load),), _holds(self._max_jobs, connections)
         self._add(Job(f"prune {name}", Kind.PRUNE, group, parts, connections=connections, holds=holds))
         self._follow(f"prune {name}", edges)
 
@@ -265,12 +249,6 @@ class _Builder:
                         f"{why} the query of {step.name} would not see the rows of {edge.on.name}. "
                         "Put it in a later group."
                     )
-
-    def _holds(self, connections: Iterable[str], units: int = 1) -> tuple[Hold, ...]:
-        limits = {name: self._max_jobs[name] for name in connections if name in self._max_jobs}
-        return tuple(
-            Hold(f"the connection {name}", limit, min(units, limit)) for name, limit in limits.items()
-        )
 
     def _add(self, job: Job) -> None:
         self._jobs[job.name] = job

@@ -16,7 +16,8 @@ class Span:
 
 def forecast(jobs: Sequence[Job], threads: int, has_holds: bool = True) -> dict[str, Span]:
     """As the dispatcher goes: the longest remaining path first."""
-    by_name, sorter = {job.name: job for job in jobs}, _sorter(jobs)
+    by_name = {job.name: job for job in jobs}
+    sorter = TopologicalSorter({job.name: [edge.job for edge in job.after] for job in jobs})
     spans: dict[str, Span] = {}
     due: list[Job] = []
     running: list[Job] = []
@@ -36,15 +37,11 @@ def forecast(jobs: Sequence[Job], threads: int, has_holds: bool = True) -> dict[
 
 
 def ancestors(jobs: Sequence[Job]) -> dict[str, set[str]]:
-    by_name = {job.name: job for job in jobs}
+    """Each job must come after those that it follows, as `jobs_of` has them."""
     found: dict[str, set[str]] = {}
-    for name in _sorter(jobs).static_order():
-        found[name] = {each for edge in by_name[name].after for each in (edge.job, *found[edge.job])}
+    for job in jobs:
+        found[job.name] = {name for edge in job.after for name in (edge.job, *found[edge.job])}
     return found
-
-
-def _sorter(jobs: Sequence[Job]) -> TopologicalSorter[str]:
-    return TopologicalSorter({job.name: [each.job for each in job.after] for job in jobs})
 
 
 def fits(job: Job, running: Sequence[Job]) -> bool:

@@ -40,34 +40,30 @@ logger = logging.getLogger("inlade")
 def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptions) -> RunResult:
     check_names(options)
     with ExitStack() as stack:
-        return _load(
-            source, stack.enter_context(closing(Database(connection_of(into, options)))), options, stack
+        database = stack.enter_context(closing(Database(connection_of(into, options))))
+        home, memory_limit = find_home(), parse_size(options.get("memory_limit", DEFAULT_MEMORY))
+        open_ahead(memory_limit)
+        lake = Lake(home.folder / "lake")
+        feeds = _feeds(source, options, home.folder, lake, database.catalog, stack)
+        if len(feeds) > 1 and "rejects" in options:
+            tables = listed(definition.table for definition, _ in feeds)
+            raise OptionError("rejects", f"names one file, and {tables} each have their own. Leave it out.")
+        is_of_files = bool(_paths_of(source)) and not (options.get("from_table") or options.get("query"))
+        guarding = GuardSettings(guards_named(options.get("accept", ())), is_of_files=is_of_files)
+        imports = [
+            Import(definition, database, stack.enter_context(closing(feed)), guard_settings=guarding)
+            for definition, feed in feeds
+        ]
+        settings = RunSettings(
+            home,
+            name=listed(definition.name for definition, _ in feeds),
+            kind="load",
+            dry_run=options.get("dry_run", False),
+            memory_limit=memory_limit,
+            progress=options.get("progress"),
+            into=database.connection.url,
         )
-
-
-def _load(source: object, database: Database, options: LoadOptions, stack: ExitStack) -> RunResult:
-    home, memory_limit = find_home(), parse_size(options.get("memory_limit", DEFAULT_MEMORY))
-    open_ahead(memory_limit)
-    lake = Lake(home.folder / "lake")
-    feeds = _feeds(source, options, home.folder, lake, database.catalog, stack)
-    if len(feeds) > 1:
-        _refuse_shared_options(options, [definition for definition, _ in feeds])
-    is_of_files = bool(_paths_of(source)) and not (options.get("from_table") or options.get("query"))
-    guarding = GuardSettings(guards_named(options.get("accept", ())), is_of_files=is_of_files)
-    imports = [
-        Import(definition, database, stack.enter_context(closing(feed)), guard_settings=guarding)
-        for definition, feed in feeds
-    ]
-    settings = RunSettings(
-        home,
-        name=listed(definition.name for definition, _ in feeds),
-        kind="load",
-        dry_run=options.get("dry_run", False),
-        memory_limit=memory_limit,
-        progress=options.get("progress"),
-        into=database.connection.url,
-    )
-    return run_without_project(imports, settings, options.get("atomic", False), guarding)
+        return run_without_project(imports, settings, options.get("atomic", False), guarding)
 
 
 def _paths_of(source: object) -> list[str]:
@@ -142,9 +138,3 @@ def _refuse_overwriting(definition: ImportDefinition, files: Sequence[str]) -> N
         raise OptionError(
             "rejects", f"would overwrite the feed {definition.rejects_file}. Name another file."
         )
-
-
-def _refuse_shared_options(options: LoadOptions, definitions: Sequence[ImportDefinition]) -> None:
-    if "rejects" in options:
-        tables = listed(definition.table for definition in definitions)
-        raise OptionError("rejects", f"names one file, and {tables} each have their own. Leave it out.")

@@ -10,7 +10,7 @@ from inlade.loading.passes import for_first_pass
 from inlade.model.plans import Group, Member, PlanDefinition
 from inlade.model.results import RunResult, Status
 from inlade.plans.building import jobs_of
-from inlade.plans.graph import Node, Reference, graph_of
+from inlade.plans.graph import Node, Reference
 from inlade.plans.jobs import Job, Kind
 from inlade.runs.impex_entries import AnyImport
 from inlade.runs.inline_executor import InlineDesk, execute
@@ -38,7 +38,7 @@ def run_without_project(
         imports.check_ahead(entry, is_alone=len(entries) == 1)
     plan = PlanDefinition(settings.name, (Group(tuple(map(Member, by_name)), is_atomic=is_atomic),))
     nodes = [_node(own, fault, is_alone=len(by_name) == 1) for own in by_name.values()]
-    jobs = jobs_of(plan, nodes, graph_of(nodes, [Group.name]), {}, {})
+    jobs = jobs_of(plan, nodes, {}, {})
     for part in (part for job in jobs if job.kind is Kind.LOAD for part in job.parts):
         own = by_name[part.name]
         imports.files[part.name] = [None] if len(own) == 1 else [*map(str, range(len(own)))]

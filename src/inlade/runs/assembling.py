@@ -72,7 +72,7 @@ class Assembler:
         if isinstance(entry, ProjectImport) and entry.impex:
             from inlade.runs.impex_scripts import script_of
 
-            files = impex_files(self._project, request, entry, file)
+            files = feed_of(self._project, request, entry, file)
             database = self._databases.of(entry.connection)
             read_script = partial(script_of, entry.impex, entry.definition.read, files, database)
             settings = guard_settings(self._project, request, entry, "", later_files)
@@ -122,16 +122,12 @@ class Assembler:
         return built
 
     def _feed(self, entry: Runnable, load: Load | None, file: str | None, extracts: list[Extract]) -> Supply:
-        request = self._request
-        feed = under_alias(entry.source, self._project, request.alias)
-        if given := given_files(self._project, request, entry.name):
+        request, feed = self._request, feed_of(self._project, self._request, entry, file)
+        if isinstance(feed, FileFeed) and given_files(self._project, request, entry.name):
             # Under a name of its own, or a staged load would take it for the import's feed.
-            own = FileFeed(given, source=Source(access=access_to_given(self._project, request, entry)))
             return self._supplier.streamed(
-                own, entry.read, f"given/{entry.name}", with_checksum=bool(request.arrival)
+                feed, entry.read, f"given/{entry.name}", with_checksum=bool(request.arrival)
             )
-        if file is not None and isinstance(feed, FileFeed):
-            feed = replace(feed, paths=(within(self._project.folder, file),), pick=None)
         if request.since is not None and has_cursor(feed):
             asked = CursorRange(request.since, request.until)
             return self._supplier.supply(feed, entry.read, extracts, Load.INCREMENTAL, cursor_range=asked)
@@ -164,15 +160,16 @@ class Databases:
             each.close()
 
 
-def impex_files(
-    project: ProjectFile, request: Request, entry: ProjectImport, file: str | None = None
-) -> FileFeed:
-    """Those that the request gives, or the one of `pick: each`, or else the import's own."""
+def feed_of(
+    project: ProjectFile, request: Request, entry: Runnable, file: str | None = None
+) -> FeedDefinition:
+    """The files that the request gives, or the one of `pick: each`, or else the import's own feed."""
     if given := given_files(project, request, entry.name):
         return FileFeed(given, source=Source(access=access_to_given(project, request, entry)))
     feed = under_alias(entry.source, project, request.alias)
-    assert isinstance(feed, FileFeed)
-    return feed if file is None else replace(feed, paths=(within(project.folder, file),), pick=None)
+    if file is not None and isinstance(feed, FileFeed):
+        return replace(feed, paths=(within(project.folder, file),), pick=None)
+    return feed
 
 
 def export_file(entry: ProjectExport, alias: str | None) -> Path:

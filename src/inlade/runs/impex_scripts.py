@@ -20,7 +20,7 @@ from inlade.loading.database import Database
 from inlade.model.definitions import ImpexDefinition
 from inlade.model.feeds import ReadOptions
 from inlade.model.file_names import IMPEX_SUFFIX, REJECTS, holds_rejected_lines
-from inlade.model.sources import FileFeed
+from inlade.model.sources import FeedDefinition, FileFeed
 from inlade.model.urls import file_name, is_url
 from inlade.sources.finding import Finder
 from inlade.sources.remote import Remote
@@ -37,7 +37,9 @@ def binding_of(options: ImpexDefinition, runs_code: bool = True) -> Binding:
     )
 
 
-def script_of(options: ImpexDefinition, read: ReadOptions, feed: FileFeed, database: Database) -> Script:
+def script_of(
+    options: ImpexDefinition, read: ReadOptions, feed: FeedDefinition, database: Database
+) -> Script:
     binding = binding_of(options)
     if options.header:  # alone first, so that its faults are not laid at a line of the files
         Script([stored_header(options, read, binding)], binding, database, options.skip_scripts)
@@ -46,14 +48,14 @@ def script_of(options: ImpexDefinition, read: ReadOptions, feed: FileFeed, datab
 
 
 def foreseen_script(
-    options: ImpexDefinition, read: ReadOptions, feed: FileFeed, database: Database
+    options: ImpexDefinition, read: ReadOptions, feed: FeedDefinition, database: Database
 ) -> Script | None:
     """To tell its tables by. This runs none of the project's code, and downloads nothing."""
     try:
         binding = binding_of(options, runs_code=False)
         if options.header:
             files = [stored_header(options, read, binding)]
-        elif any(map(is_url, feed.paths)):
+        elif not isinstance(feed, FileFeed) or any(map(is_url, feed.paths)):
             return None
         else:
             files = files_of(options, read, feed, binding)
@@ -71,8 +73,9 @@ def stored_header(options: ImpexDefinition, read: ReadOptions, binding: Binding)
 
 
 def files_of(
-    options: ImpexDefinition, read: ReadOptions, feed: FileFeed, binding: Binding
+    options: ImpexDefinition, read: ReadOptions, feed: FeedDefinition, binding: Binding
 ) -> list[ImpexFile]:
+    assert isinstance(feed, FileFeed)
     with closing(Remote(feed.source.access)) as remote:
         paths = Finder(remote).unpacked(picked(feed, remote))
         return parsed(paths, options, read, binding, remote)

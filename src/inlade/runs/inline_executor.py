@@ -9,8 +9,7 @@ from inlade.errors import GuardError, UsageError
 from inlade.history.recovery import NOT_PRUNED, ONLY_FIRST_PASS
 from inlade.mapping.names import listed
 from inlade.model.results import ImportResult, Interrupted, RunResult, Status
-from inlade.plans.jobs import Job, Kind
-from inlade.plans.losses import after_loss, blocked_by
+from inlade.plans.jobs import Job, Kind, after_loss, blocked_by
 from inlade.runs.jobs.assignments import Checkpoint, EarlierJobs, Ending, Output
 from inlade.runs.recording import RecordedRun, RunSettings, recorded_run, uninterrupted
 

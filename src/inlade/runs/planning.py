@@ -13,12 +13,12 @@ from inlade.model.plans import Member, PlanDefinition, Request, SqlHook
 from inlade.model.sources import FileFeed, Load, SqlFeed, inputs_of
 from inlade.model.tables import Place, TableName
 from inlade.plans.building import jobs_of, jobs_of_source
-from inlade.plans.graph import Extraction, Node, Reference, graph_of
+from inlade.plans.graph import Extraction, Node, Reference
 from inlade.plans.jobs import Job
 from inlade.project.definitions import ProjectExport, ProjectFile, ProjectImport, Runnable
 from inlade.project.requests import given_files, picks_each
 from inlade.project.selecting import needed_by
-from inlade.runs.assembling import Databases, impex_files, under_alias
+from inlade.runs.assembling import Databases, feed_of, under_alias
 from inlade.runs.lakes import name_in_lake
 from inlade.runs.references import Tables
 from inlade.targets.connecting import dialect_of, place_of
@@ -29,6 +29,13 @@ if TYPE_CHECKING:
 _FILES = "files"  # stands for a database, in the place that an export writes
 
 
+def resolve_hooks(plan: PlanDefinition) -> None:
+    """Raises if one cannot be imported."""
+    for hook in plan.hooks:
+        if not isinstance(hook, SqlHook):
+            hooks.resolved(hook)
+
+
 def plan_jobs(
     project: ProjectFile,
     plan: PlanDefinition,
@@ -37,45 +44,23 @@ def plan_jobs(
     is_patient: bool = False,
     databases: Databases | None = None,
 ) -> list[Job]:
-    """If a database does not answer, its imports are to fail; with `is_patient` the error is raised."""
-    for hook in plan.hooks:
-        if not isinstance(hook, SqlHook):
-            hooks.resolved(hook)
-    return surveyed_jobs(project, plan, request, seconds, is_patient, databases)
+    """Runs none of the project's code.
 
-
-def surveyed_jobs(
-    project: ProjectFile,
-    plan: PlanDefinition,
-    request: Request,
-    seconds: Mapping[str, float],
-    is_patient: bool = False,
-    databases: Databases | None = None,
-) -> list[Job]:
-    """Runs none of the project's code."""
+    If a database does not answer, its imports are to fail; with `is_patient` the error is raised.
+    """
     limits = job_limits(project)
     if plan.source:
         return jobs_of_source(plan, project.sources[plan.source], limits)
-    nodes = survey(project, plan, request, is_patient, databases)
-    return jobs_of(plan, nodes, graph_of(nodes, [group.name for group in plan.groups]), limits, seconds)
+    with nullcontext(databases) if databases else closing(Databases(project, request.alias)) as own:
+        nodes = Survey(project, plan, request, own, is_patient).nodes()
+    return jobs_of(plan, nodes, limits, seconds)
 
 
 def job_limits(project: ProjectFile) -> dict[str, int]:
     return {name: each.max_jobs for name, each in project.connections.items() if each.max_jobs}
 
 
-def survey(
-    project: ProjectFile,
-    plan: PlanDefinition,
-    request: Request,
-    is_patient: bool = False,
-    databases: Databases | None = None,
-) -> list[Node]:
-    with nullcontext(databases) if databases else closing(Databases(project, request.alias)) as own:
-        return _Survey(project, plan, request, own, is_patient).nodes()
-
-
-class _Survey:
+class Survey:
     def __init__(
         self,
         project: ProjectFile,
@@ -146,7 +131,7 @@ class _Survey:
             return None
         from inlade.runs.impex_scripts import foreseen_script
 
-        files = impex_files(self._project, self._request, entry)
+        files = feed_of(self._project, self._request, entry)
         return foreseen_script(
             entry.impex, entry.read, files, self._databases[self._places[entry.connection]]
         )

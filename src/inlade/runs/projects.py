@@ -19,7 +19,7 @@ from inlade.runs.inline_executor import InlineDesk, execute
 from inlade.runs.jobs.assignments import Assignment, EarlierJobs, Ending
 from inlade.runs.jobs.performing import perform
 from inlade.runs.lakes import open_lake
-from inlade.runs.planning import plan_jobs
+from inlade.runs.planning import plan_jobs, resolve_hooks
 from inlade.runs.preflight import checked_imports
 from inlade.runs.recording import Caller, RunSettings
 
@@ -34,11 +34,32 @@ def run_imports(
     caller: Caller | None = None,
 ) -> RunResult:
     home, alias = home_of(project), request.alias
-    settings = _settings_for(path, project, plan, request, dry_run, progress, caller)
+
+    def for_caller(text: str) -> str:
+        """Whoever sent an upload knows it by its name alone, and can pass no flag."""
+        if request.upload:
+            return spell(text, Interface.UPLOAD).replace(f"{Path(request.files[0]).parent}/", "")
+        return for_project(text)
+
+    settings = RunSettings(
+        home,
+        plan.name,
+        "run",
+        dry_run,
+        parse_size(plan.memory_limit),
+        progress=progress,
+        alias=alias,
+        urls=project.urls(alias),
+        details=details_of(path, project, plan, request),
+        spell=for_caller,
+        run_as=request.run_as,
+        caller=caller,
+    )
     with ExitStack() as stack:
         stack.enter_context(in_project_terms())
         lake = stack.enter_context(open_lake(home.folder, project.lake, dry_run))
         databases = stack.enter_context(closing(Databases(project, alias)))
+        resolve_hooks(plan)
         jobs = plan_jobs(project, plan, request, {}, databases=databases)
         ahead = stack.enter_context(checked_imports(project, plan, request, jobs, lake, databases))
         pending = pending_results(project, plan)
@@ -53,34 +74,3 @@ def run_imports(
 
         creating = [name for name, entry in project.imports.items() if entry.definition.create]
         return execute(jobs, do, pending, settings, creating)
-
-
-def _settings_for(
-    path: Path,
-    project: ProjectFile,
-    plan: PlanDefinition,
-    request: Request,
-    dry_run: bool,
-    progress: Callable[[Progress], None] | None,
-    caller: Caller | None = None,
-) -> RunSettings:
-    def for_caller(text: str) -> str:
-        """Whoever sent an upload knows it by its name alone, and can pass no flag."""
-        if request.upload:
-            return spell(text, Interface.UPLOAD).replace(f"{Path(request.files[0]).parent}/", "")
-        return for_project(text)
-
-    return RunSettings(
-        home_of(project),
-        plan.name,
-        "run",
-        dry_run,
-        parse_size(plan.memory_limit),
-        progress=progress,
-        alias=request.alias,
-        urls=project.urls(request.alias),
-        details=details_of(path, project, plan, request),
-        spell=for_caller,
-        run_as=request.run_as,
-        caller=caller,
-    )

@@ -99,9 +99,6 @@ class RecordedRun:
         if self._unfinished[position]:
             self.record(position, self._results[position])
 
-    def status_at(self, position: int) -> Status:
-        return self._results[position].status
-
     @property
     def result(self) -> RunResult:
         results = by_table(self._results[position] for position in sorted(self._results))
@@ -192,11 +189,9 @@ def _stopped_on_request(history: Recorder, number: int) -> Iterator[None]:
 @contextmanager
 def uninterrupted() -> Iterator[None]:
     """Put off a first Ctrl-C until the block has ended, so that what was committed is also recorded."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
     usual = signal.getsignal(signal.SIGINT)
-    if usual is None:  # installed from outside Python, so it could not be put back
+    # A handler that was installed from outside Python could not be put back.
+    if usual is None or threading.current_thread() is not threading.main_thread():
         yield
         return
     pressed: list[FrameType | None] = []

@@ -27,7 +27,7 @@ from inlade.project.definitions import ProjectFile
 from inlade.project.reading import read_sound_project
 from inlade.project.requests import plan_for
 from inlade.runs.home import home_of
-from inlade.runs.planning import surveyed_jobs
+from inlade.runs.planning import plan_jobs
 
 logger = logging.getLogger("inlade")
 
@@ -58,7 +58,7 @@ def tune(path: Path, request: Request, slots: int | None, rounds: int) -> Tuning
     is_plan = plan.name in project.plans
     setting = "threads" if is_plan else "partitions"
     with home.history() as history, in_project_terms():
-        jobs = surveyed_jobs(project, plan, request, earlier_seconds(history, plan.name, request.alias))
+        jobs = plan_jobs(project, plan, request, earlier_seconds(history, plan.name, request.alias))
     prepare_home(home.folder)
 
     def trial_of(count: int) -> Trial:

@@ -25,7 +25,7 @@ from inlade.runs.checking.baselines import check_baseline
 from inlade.runs.checking.feeds import NoFeedError, layouts_of
 from inlade.runs.checking.findings import Finding, Report, Severity
 from inlade.runs.checking.imports import ImportCheck
-from inlade.runs.planning import plan_jobs
+from inlade.runs.planning import plan_jobs, resolve_hooks
 from inlade.sources.sql import SqlSource, open_source
 from inlade.targets.connecting import address_of, connect, sqlite_path
 
@@ -146,7 +146,8 @@ def _check_plans(project: ProjectFile, alias: str | None) -> Iterator[Finding]:
     for name, duty in project.duties.items():
         request = Request((name,), alias)
         try:
-            plan_jobs(project, plan := plan_for(project, request), request, {})
+            resolve_hooks(plan := plan_for(project, request))
+            plan_jobs(project, plan, request, {})
             _refuse_appending_again(project, plan)
         except InladeError as error:
             yield Finding("error", duty.place, f"The plan {name}: " + str(error))

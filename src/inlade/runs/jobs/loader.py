@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from inlade.changes.store import ChangeSet
-from inlade.errors import InladeError, TargetError, UsageError
+from inlade.errors import GuardError, InladeError, TargetError, UsageError
 from inlade.history.recovery import HOOK_NOT_ENDED, NOT_PRUNED, ONLY_FIRST_PASS
 from inlade.loading.context import RunContext
 from inlade.loading.importing import Import
 from inlade.loading.suspending import Suspended
 from inlade.loading.transaction import Transaction
-from inlade.model.results import ImportResult, Status
+from inlade.model.results import HELD_BACK, ImportResult, Status
 from inlade.plans.jobs import Job, Kind, Part
+from inlade.runs.attempts import in_transaction
 from inlade.runs.impex_entries import AnyImport
 from inlade.runs.jobs.assignments import Checkpoint, Desk, EarlierJobs, Ending, Expect, Output
-from inlade.runs.steps import Steps
 
 if TYPE_CHECKING:
     from inlade.loading.exporting import Export
@@ -71,6 +72,8 @@ class LastAttempt:
 
 
 class Loader:
+    """A failure is recorded, and the first is returned with the job's ending; it is not raised."""
+
     def __init__(
         self,
         job: Job,
@@ -90,7 +93,7 @@ class Loader:
         self._is_atomic = is_atomic
         self._expect = expect
         self._last = last or LastAttempt()
-        self._steps = Steps(run, self._record, self._before_commit)
+        self._errors: list[InladeError] = []
         self._done = list(self._last.checkpoint.done)
         self._files: Files = ()
         self._adopted: list[ChangeSet] = []
@@ -99,25 +102,25 @@ class Loader:
 
     def run(self, only_settle: bool = False) -> Ending:
         """With `only_settle`, it records a COMMIT of the last attempt, and no more."""
-        steps, checkpoint = self._steps, self._last.checkpoint
+        checkpoint = self._last.checkpoint
         is_pruning, status = self._job.kind is Kind.PRUNE, Status.SUCCEEDED
         if self._last.has_committed:
             group = self._imports_of(checkpoint.files)
             for entry, state in zip(group, checkpoint.states, strict=True):
                 entry.take_up(self._run, replace(state, pruning=None) if is_pruning else state)
-                steps.record(entry)
+                self._record(entry)
             if not only_settle:
-                steps.call_after(group)
+                self._call_after(group)
             is_one_file = len(self._files[0]) == 1 and self._files[0][0] is not None and not self._is_atomic
-            if is_one_file and not only_settle and not steps.errors:
+            if is_one_file and not only_settle and not self._errors:
                 self._note_done()
                 self._load_all()
         elif is_pruning and not only_settle:
             status = self._prune()
         elif not only_settle:
             self._load_all()
-        if steps.errors:
-            return Ending(Status.FAILED, steps.errors[0], is_wrong_usage=self._is_wrong_usage)
+        if self._errors:
+            return Ending(Status.FAILED, self._errors[0], is_wrong_usage=self._is_wrong_usage)
         open_ends = {
             part.name: entry.suspended(self._run)
             for entry, (part, _) in self._built.items()
@@ -141,18 +144,18 @@ class Loader:
             self._load(files)
             return
         waiting = [file for file in files[0] if file not in self._done]
-        while waiting and not self._steps.errors:
+        while waiting and not self._errors:
             self._load(((waiting.pop(0),),))
-            if not self._steps.errors:
+            if not self._errors:
                 self._note_done()
         for nth in range(len(self._done) + 1, len(self._done) + 1 + len(waiting)):
             failed, error = next(iter(self._built)).tally, "An earlier file was not loaded."
             self._desk.record(ImportResult(failed.name, failed.table, Status.BLOCKED, error=error), nth)
 
     def _load(self, files: Files) -> None:
-        steps, group = self._steps, self._imports_of(files)
+        group = self._imports_of(files)
         if not isinstance(first := next(iter(self._built)), AnyImport):
-            steps.export(first)
+            self._export(first)
             return
         for entry in group:
             part = self._built[entry][0]
@@ -163,7 +166,7 @@ class Loader:
                 if part.is_second_pass and isinstance(entry, Import):
                     entry.first_pass = self._first_pass(part, entry, group)
             except InladeError as error:
-                steps.fail(group, entry, error)
+                self._fail(group, entry, error)
                 self._is_wrong_usage = (
                     isinstance(error, UsageError) and not self._done and not part.is_second_pass
                 )
@@ -171,8 +174,66 @@ class Loader:
         self._adopted = self._last.committed_in_part() if files == self._last.checkpoint.files else []
         if self._adopted and isinstance(first, Import):  # with several writers, it is alone in its job
             first.committed_before = self._adopted
-        later = {entry: self._built[entry][0].later for entry in group}
-        steps.load(group, later, [entry for entry in group if self._built[entry][0].is_pruned_apart])
+        self._write(group)
+
+    def _write(self, group: Sequence[AnyImport]) -> None:
+        """In one transaction."""
+        current = group[0]
+
+        def write(transaction: Transaction) -> None:
+            nonlocal current
+            if self._run.review:
+                self._run.review.begin()
+            if len(group) > 1:
+                # In one order, so that two such runs cannot each wait for the other.
+                for current in sorted(group, key=lambda entry: entry.tally.table):
+                    current.rebind_if_altered()
+                    current.lock(transaction)
+            for current in group:
+                current.start()
+                current.on_sets = partial(self._record, current, Status.RUNNING)
+                self._record(current, Status.RUNNING)
+                current.write(transaction, self._built[current][0].later)
+            for entry in reversed(group):
+                if entry.has_rows_to_prune and not self._built[entry][0].is_pruned_apart:
+                    current = entry
+                    entry.prune(transaction)
+                    entry.end_pruning()
+            if self._run.review:
+                self._run.review.conclude()
+            self._before_commit(transaction, group)
+
+        def on_commit() -> None:
+            for entry in group:
+                self._record(entry)
+
+        try:
+            in_transaction(self._run, current.database, current.definition.name, write, on_commit)
+        except InladeError as error:
+            self._fail(group, current, error)
+        else:
+            self._call_after(group)
+
+    def _export(self, export: "Export") -> None:
+        self._record(export, Status.RUNNING)
+        try:
+            export.write(self._run)
+        except InladeError as error:
+            self._errors.append(error)
+            export.tally.guard = error.guard if isinstance(error, GuardError) else None
+            self._record(export, Status.FAILED, str(error))
+        else:
+            self._record(export)
+
+    def _fail(self, group: Sequence[AnyImport], culprit: AnyImport, error: InladeError) -> None:
+        self._errors.append(error)
+        for entry in group:
+            entry.forget_writes()
+            if entry.definition.name == culprit.definition.name:
+                entry.tally.guard = error.guard if isinstance(error, GuardError) else None
+                self._record(entry, Status.FAILED, str(error))
+            else:
+                self._record(entry, Status.BLOCKED, f"Not loaded, as {culprit.definition.name} was not.")
 
     def _first_pass(self, part: Part, second: Import, group: Sequence[AnyImport]) -> Import:
         firsts = (entry for entry in group if isinstance(entry, Import) and entry.is_first_pass)
@@ -191,9 +252,41 @@ class Loader:
         if not entry.has_rows_to_prune:  # else it has been loaded in this process
             entry.take_up(self._run, state)
         lost = (job for job, status, _ in self._earlier.values() if job.kind is Kind.LOAD and status.is_loss)
-        child = next((job.parts[0].name for job in lost), None)
-        self._steps.prune(entry, child)
+
+        def prune(transaction: Transaction) -> None:
+            entry.prune(transaction)
+            self._before_commit(transaction, [entry])
+
+        def end(status: Status | None = None, error: str | None = None) -> None:
+            entry.end_pruning()
+            if status:
+                entry.tally.forget_pruning()
+            self._record(entry, status, error)
+
+        if child := next((job.parts[0].name for job in lost), None):
+            entry.tally.warn(f"{HELD_BACK}{child} was not loaded.")
+            end(Status.PARTIAL)
+        else:
+            try:
+                in_transaction(self._run, entry.database, entry.definition.name, prune, end)
+            except InladeError as error:
+                self._errors.append(error)
+                end(Status.FAILED, "The rows were loaded, but none was pruned. " + str(error))
+        self._call_after([entry])
         return Status.BLOCKED if child else Status.SUCCEEDED
+
+    def _call_after(self, group: Sequence[AnyImport]) -> None:
+        for entry in (entry for entry in group if not entry.has_rows_to_prune):
+            try:
+                entry.call_after(self._run)
+            except InladeError as error:
+                self._errors.append(error)
+                self._record(entry, Status.FAILED, f"The rows were written. {error}")
+            except KeyboardInterrupt:
+                self._record(
+                    entry, Status.CANCELLED, "The rows were written, but its `after` hook did not end."
+                )
+                raise
 
     def _imports_of(self, files: Files) -> list[AnyImport]:
         self._files, self._built = files, {}
@@ -202,8 +295,12 @@ class Loader:
                 self._built[self._imports.get(part, file)] = part, nth
         return [entry for entry in self._built if isinstance(entry, AnyImport)]
 
-    def _record(self, entry: "AnyImport | Export", result: ImportResult) -> None:
-        self._desk.record(result, self._built[entry][1])
+    def _record(
+        self, entry: "AnyImport | Export", status: Status | None = None, error: str | None = None
+    ) -> None:
+        if status is None and isinstance(entry, AnyImport) and entry.is_first_pass:
+            status = Status.RUNNING
+        self._desk.record(entry.tally.result(status, error), self._built[entry][1])
 
     def _before_commit(self, transaction: Transaction, group: Sequence[AnyImport]) -> None:
         run, origins = self._run, tuple(transaction.origins)
