@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from support.sites import eventually, is_alive
 
-from inlade.engine.tuning.verdicts import dealt_into, heavy_writers, import_lines, recommended
+from inlade.engine.tuning.comparing import dealt_into, heavy_writers, import_lines, recommended
 from inlade.model.results import ImportResult, Status
 from inlade.project.reading import read_sound_project
 

@@ -14,7 +14,7 @@ from inlade.plans.building import jobs_of
 from inlade.plans.graph import Node, Reference
 from inlade.plans.queries import tables_in
 from inlade.project.reading import read_project
-from inlade.runs.checking import check_project
+from inlade.runs.checking.project import check_project
 
 SCHEMA = """
     create table region (id integer primary key, code text unique);

@@ -3,7 +3,7 @@ from textwrap import dedent
 
 import pytest
 
-from inlade.runs.checking import check_project
+from inlade.runs.checking.project import check_project
 
 SCHEMA = """
     create table brand (id integer primary key, code text not null unique);

@@ -6,8 +6,8 @@ from support import airports
 
 import inlade
 from inlade.errors import UsageError
-from inlade.runs.checking import check_project
-from inlade.runs.starting import start_project
+from inlade.runs.checking.project import check_project
+from inlade.runs.starting.project import start_project
 
 
 def test_a_started_project_passes_its_check_and_loads(db, write, cli, tmp_path):

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from support.databases import SqliteDatabase
 
 import inlade
-from inlade.engine.announcing import last_fed
+from inlade.engine.alerts import last_fed
 from inlade.engine.board import changing
 from inlade.engine.helpers import Briefing
 from inlade.engine.unattended.firing import find_late

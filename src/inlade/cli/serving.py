@@ -17,7 +17,7 @@ from inlade.errors import InladeError
 
 if TYPE_CHECKING:
     from inlade.console.station import Station
-    from inlade.engine.editions import Editions
+    from inlade.engine.helpers import Editions
     from inlade.web.serving import Server
 
 

@@ -58,9 +58,7 @@ def start(
         briefing = station.briefing  # it changes only in such a transaction
         request = with_acceptances(request_to_run(briefing.project, name, load), acceptances)
         order = order_for(briefing.path, briefing.project, request)
-        number = board.add_run(
-            order, briefing.fingerprint, None, Start(actor.via, actor.name, request.run_as)
-        )
+        number = board.add_run(order, briefing.fingerprint, Start(actor.via, actor.name, request.run_as))
         record_acceptances(board.connection, actor, acceptances, number)
         audit.record(board.connection, actor, "run", name, number)
     return number

@@ -7,8 +7,7 @@ from inlade.accounts import audit
 from inlade.accounts.roles import Actor
 from inlade.console.acceptances import Acceptance, record_acceptances
 from inlade.console.errands import Errand, Errands
-from inlade.engine.editions import Editions
-from inlade.engine.helpers import Briefing
+from inlade.engine.helpers import Briefing, Editions
 from inlade.project.definitions import ProjectFile, ProjectImport
 from inlade.runs.recording import Caller
 

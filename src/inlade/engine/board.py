@@ -17,7 +17,7 @@ from inlade.engine.logs import journal
 from inlade.engine.orders import FORMAT, Order
 from inlade.errors import StorageError
 from inlade.history import records
-from inlade.history.database import StateUnreachableError, lock_limits
+from inlade.history.database import StateUnreachableError
 from inlade.history.logs import keep
 from inlade.history.rows import from_row
 from inlade.history.schema import imports, jobs, plan_runs, runs, workers
@@ -100,9 +100,6 @@ class Board:
         moment: datetime = self.connection.execute(sa.select(sa.func.clock_timestamp())).scalar_one()
         return moment
 
-    def lock_limits(self) -> None:
-        lock_limits(self.connection)
-
     def runs(self, *conditions: sa.ColumnElement[bool]) -> list[RunRow]:
         own = [plan_runs.c[each.name] for each in fields(RunRow)[:-3]]
         query = sa.select(*own, runs.c.uuid, runs.c.error, sa.cast(plan_runs.c.request, sa.Text))
@@ -152,11 +149,9 @@ class Board:
         query = sa.select(*(runs.c[each.name] for each in fields(Start))).where(runs.c.number == run.run)
         return Start(*self.connection.execute(query).one())
 
-    def add_run(
-        self, order: Order, fingerprint: str, host: str | None, start: Start, parent: RunRow | None = None
-    ) -> int:
+    def add_run(self, order: Order, fingerprint: str, start: Start, parent: RunRow | None = None) -> int:
         number = self._add_record(order, start, status=Status.PENDING)
-        self.open_run(number, order, fingerprint, host, parent)
+        self.open_run(number, order, fingerprint, parent)
         for position, result in enumerate(order.imports):
             records.save(self.connection, number, position, result, order.details)
         self.say(logging.INFO, f"{order.name} is started by {start.started_by}.", plan=order.name, run=number)
@@ -174,10 +169,8 @@ class Board:
         )
         return number
 
-    def open_run(
-        self, number: int, order: Order, fingerprint: str, host: str | None, parent: RunRow | None = None
-    ) -> None:
-        self._place(number, order, parent, is_open=True, fingerprint=fingerprint, host=host)
+    def open_run(self, number: int, order: Order, fingerprint: str, parent: RunRow | None = None) -> None:
+        self._place(number, order, parent, is_open=True, fingerprint=fingerprint, host=parent and parent.host)
         self.add_job(number, PLANNING)
 
     def _add_record(self, order: Order, start: Start, **values: Any) -> int:

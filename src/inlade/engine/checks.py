@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from inlade.engine.board import looking
-from inlade.engine.unattended.renames import pause_warnings
+from inlade.engine.pauses import pause_warnings
 from inlade.errors import InladeError
 from inlade.history.database import is_up_to_date
 from inlade.project.definitions import Place

@@ -12,6 +12,7 @@ from inlade.engine.board import Board, JobRow, RunRow, WorkerRow
 from inlade.engine.ending import end_job, end_run, take_back
 from inlade.engine.helpers import timeout_message
 from inlade.engine.roster import pool_of, queue_of
+from inlade.history.database import lock_limits
 from inlade.history.schema import jobs, plan_runs
 from inlade.model.results import Status
 from inlade.plans.jobs import Hold, Kind, blocked_by
@@ -57,7 +58,7 @@ def advance(
     run, workers, rows = board.run(number), board.workers(), board.jobs_of(number)
     others = None
     if any(row.job.holds for row in rows):
-        board.lock_limits()
+        lock_limits(board.connection)
         others = _others(board, run)  # now, so that a job which ends during this step is news
     finished = {row.workflow for row in rows if not row.queue} | {ended}
     is_carried = run.is_open and run.workflow == root and _take_turn(board, run, workers)
@@ -116,7 +117,7 @@ def _digest(board: Board, run: RunRow, workers: Sequence[WorkerRow], others: lis
 def _take_turn(board: Board, run: RunRow, workers: Sequence[WorkerRow]) -> bool:
     """False if the run must queue again: it has no worker, or one that was being recovered has its locks."""
     if not run.turn_at and not run.stop:
-        board.lock_limits()
+        lock_limits(board.connection)
         ahead = run_ahead(run, board.open_runs())
         if not pool_of(run, workers) or (ahead and ahead.turn_at):
             return False

@@ -6,17 +6,16 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
-from inlade.engine.announcing import announce_delay, announce_end
+from inlade.engine.alerts import announce_delay, announce_end
 from inlade.engine.board import Board, JobRow, RunRow
 from inlade.engine.pauses import Pauses
 from inlade.engine.replanning import adopt_jobs
 from inlade.history.schema import events, jobs, workers
-from inlade.model.results import COUNTS, Event, ImportResult, Start, Status, overall
+from inlade.model.results import COUNTS, Event, Start, Status, overall
 from inlade.plans.jobs import Job, Kind, after_loss
 
 RUN_EVENT = "event run"  # the job that tells a hook of the run's end
 _MOST_LOSSES = 5  # so that a job which kills its worker does not go round them all for ever
-_OF_IMPORTS = (Kind.LOAD, Kind.PRUNE)
 _RELEASED: dict[str, Any] = dict.fromkeys(("ticket", "queue", "workflow"))
 
 
@@ -47,7 +46,7 @@ def end_attempt(board: Board, ticket: str, outcome: Outcome) -> None:
             announce_delay(board, run, str(outcome.error))
         take_back(board, row, failures=row.failures + 1, not_before=again, error=outcome.error)
         for position, result in board.results(row.run, _names(row)).items():
-            if result.status.is_loss and row.job.kind in _OF_IMPORTS:
+            if result.status.is_loss and row.job.writes_rows:
                 board.record(
                     run, replace(result, status=Status.RUNNING, error=None, finished_at=None), position
                 )
@@ -114,7 +113,7 @@ def end_job(board: Board, run: RunRow, row: JobRow, status: Status, error: str |
         )
     if job.kind is Kind.SET:
         _tell(board, run, "set", job.name.rpartition(" (")[0], status)
-    elif job.kind in _OF_IMPORTS:
+    elif job.writes_rows:
         _end_imports(board, run, row)
     elif job.kind is Kind.POST_LOAD and status is not Status.SKIPPED:
         statuses = [
@@ -123,7 +122,7 @@ def end_job(board: Board, run: RunRow, row: JobRow, status: Status, error: str |
         _tell(board, run, "group", str(job.group), overall([*statuses, status]))
     if status is Status.SKIPPED and job.kind is Kind.WHEN:
         board.change_run(run, stop=Status.SKIPPED, error="Its `when` condition was false.")
-    elif status is Status.FAILED and job.kind not in (*_OF_IMPORTS, Kind.SET, Kind.EVENT) and not run.error:
+    elif status is Status.FAILED and not (job.writes_rows or job.kind in (Kind.SET, Kind.EVENT) or run.error):
         board.change_run(run, error=error if job.kind is Kind.PLAN else f"{job.name}: {error}")
 
 
@@ -142,18 +141,13 @@ def _end_imports(board: Board, run: RunRow, row: JobRow) -> None:
             if not each.status.has_ended and each.job.parts[0].name in _names(row):
                 end_job(board, run, each, Status.CANCELLED, None)
     for part in (part for part in job.parts if part.is_last and status is not Status.SKIPPED):
-        _tell(
-            board, run, "import", part.name, _status_of([e for e in results.values() if e.name == part.name])
-        )
+        statuses = [result.status for result in results.values() if result.name == part.name]
+        _tell(board, run, "import", part.name, statuses[0] if len(statuses) == 1 else overall(statuses))
 
 
 def _has_rows_to_prune(board: Board, row: JobRow) -> bool:
     outputs = board.stored("output", row.run, [row.job.after[0].job])
     return any(row.job.parts[0].name in each["imports"] for each in outputs.values())
-
-
-def _status_of(results: Sequence[ImportResult]) -> Status:
-    return results[0].status if len(results) == 1 else overall(each.status for each in results)
 
 
 def end_run(board: Board, run: RunRow, rows: Sequence[JobRow]) -> None:
@@ -193,7 +187,7 @@ def _start_children(board: Board, run: RunRow, has_succeeded: bool) -> None:
         if Pauses(board).of(child.name).is_paused:
             board.add_skipped(child, start, "Its schedules are paused.", run)
         else:
-            board.add_run(child, run.fingerprint, run.host, start, run)
+            board.add_run(child, run.fingerprint, start, run)
 
 
 def _tell(board: Board, run: RunRow, kind: str, name: str, status: Status) -> None:

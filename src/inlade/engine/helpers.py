@@ -12,7 +12,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -195,8 +195,7 @@ class _Helper:
                 text = f"The job went well past its `memory_limit` of {memory_limit}, and was stopped."
                 raise HelperLost(text, Cause.MEMORY)
             if timeout and time.monotonic() - began > timeout:
-                text = timeout_message(timeout)
-                raise HelperLost(text, Cause.TIMEOUT)
+                raise HelperLost(timeout_message(timeout), Cause.TIMEOUT)
         raise HelperLost("The job was stopped.", Cause.STOP)
 
     def _receive(self) -> tuple[bool, Any] | None:
@@ -229,7 +228,7 @@ class TaskContext:
     """What a task has in its helper."""
 
     def __init__(self, pipe: Connection, briefing: Briefing) -> None:
-        from inlade.engine.keeping import Keeper
+        from inlade.engine.logs import Keeper
 
         self.briefing = briefing
         self.history = briefing.home.history()
@@ -302,3 +301,31 @@ def _watch_parent(context: TaskContext) -> None:
             if (heartbeat := context.heartbeat) and not heartbeat() and heartbeat is context.heartbeat:
                 break
     die()
+
+
+class Editions:
+    """A worker's project as it is now, and as it was before edits, for as long as runs need that.
+
+    Any thread may read. The worker's own changes them, while it has the state's lock.
+    """
+
+    def __init__(self, briefing: Briefing) -> None:
+        self.current = briefing
+        self.helpers = {briefing.fingerprint: Helpers(briefing)}  # the oldest first
+        self.offered: Helpers | None = None
+
+    @property
+    def former(self) -> list[str]:
+        return [each for each in self.helpers if each != self.current.fingerprint]
+
+    def renew(self, needed: Container[str]) -> None:
+        """Take up the edition that is offered, and drop those that are no longer needed."""
+        before, offered = self.helpers, self.offered
+        self.current = offered.briefing if offered else self.current
+        own = self.current.fingerprint
+        kept = {name: each for name, each in before.items() if name in needed and name != own}
+        self.helpers = kept | {own: offered or before[own]}
+        if offered:
+            self.offered = None
+        for each in set(before.values()) - set(self.helpers.values()):
+            each.close()

@@ -1,11 +1,15 @@
-"""The log of `inlade worker` and its helpers: a line for each event, as text or JSON."""
+"""The log of `inlade worker` and its helpers: as text or JSON, and kept with each run for the console."""
 
 import io
 import json
 import logging
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 
+from inlade.errors import StorageError
+from inlade.history.logs import keep
+from inlade.history.store import History
 from inlade.model.results import json_time
 from inlade.model.text import printable
 
@@ -17,6 +21,8 @@ journal.propagate = False
 journal.addHandler(logging.NullHandler())
 
 ids: dict[str, object] = {}  # what all lines of this process are about, for now
+
+MOST_LINES = 1000  # of one job
 
 
 def configure(form: str) -> None:
@@ -67,3 +73,41 @@ class _Text(_Json):
         about = ", ".join(f"{name} {fields[name]}" for name in ("run", "job") if name in fields)
         line = f"{fields['time']} {fields['level']:7} {f'[{about}] ' if about else ''}{fields['message']}"
         return "\n    ".join(map(printable, line.split("\n")))
+
+
+class Keeper(logging.Handler):
+    """Keeps what hooks print and log with their run. Lines wait in memory until `flush`."""
+
+    def __init__(self, history: History) -> None:
+        super().__init__(logging.INFO)
+        self.history = history
+        self._waiting: list[tuple[object, datetime, str, object, str]] = []
+        self._job: tuple[object, object] | None = None
+        self._count = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        run, job = ids.get("run"), ids.get("job")
+        if run is None or record.name == journal.name:  # the board keeps its own
+            return
+        self._count = self._count + 1 if (run, job) == self._job else 1
+        self._job = run, job
+        if self._count <= MOST_LINES + 1:
+            try:
+                message = record.getMessage()
+            except Exception:
+                return  # the handler of the worker's log reports it
+            if self._count > MOST_LINES:
+                message = "Further lines are only in the worker's own log."
+            self._waiting.append(
+                (run, datetime.fromtimestamp(record.created, UTC), record.levelname, job, message)
+            )
+
+    def flush(self) -> None:
+        assert self.lock is not None
+        with self.lock:
+            lines, self._waiting = self._waiting, []
+            if lines:
+                with suppress(StorageError), self.history.connect() as connection:
+                    for line in lines:
+                        keep(connection, *line)
+                    connection.commit()

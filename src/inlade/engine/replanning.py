@@ -23,24 +23,23 @@ def adopt_jobs(board: Board, run: RunRow, planned: Sequence[Job]) -> str | None:
     if refusal := _refusal(board, run, old, planned):
         return refusal
     results = board.results(run.run).values()
-    loaded = {each.name for each in results} - {
-        e.name for e in results if not e.status.has_ended or e.status.is_loss
-    }
+    unloaded = {result.name for result in results if not result.status.has_ended or result.status.is_loss}
+    loaded = {result.name for result in results} - unloaded
     # What was loaded under another arrangement of the plan, or by a run in one process, is not loaded again.
     planned = [
         replace(job, parts=tuple(part for part in job.parts if part.name not in loaded))
-        if job.kind in (Kind.LOAD, Kind.PRUNE) and job.name not in old
+        if job.writes_rows and job.name not in old
         else job
         for job in planned
     ]
     kept = {name for name, row in old.items() if row.status is Status.SUCCEEDED}
-    kept |= {job.name for job in planned if job.kind in (Kind.LOAD, Kind.PRUNE) and not job.parts}
+    kept |= {job.name for job in planned if job.writes_rows and not job.parts}
     kept -= _overtaken(planned, kept, board.stored("checkpoint", run.run, old.keys() - kept))
     for job in (each for each in planned if each.kind is Kind.LOAD and each.name not in kept):
         kept -= {
             each.name for each in planned if each.is_of_files and any(e.job == each.name for e in job.after)
         }
-    groups = {job.group for job in planned if job.kind in (Kind.LOAD, Kind.PRUNE) and job.name not in kept}
+    groups = {job.group for job in planned if job.writes_rows and job.name not in kept}
     kept -= {job.name for job in planned if job.kind is Kind.POST_LOAD and job.group in groups}
     for job in planned:
         if (row := old.pop(job.name, None)) is None:

@@ -1,15 +1,18 @@
-"""Opening a run again that has failed or was cancelled."""
+"""Opening a run again that has failed, was cancelled, or has lost its workers."""
 
+import logging
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from inlade.engine.board import Board, RunRow, looking
-from inlade.engine.ending import take_back
-from inlade.engine.orders import Order
+from inlade.engine.ending import give_up, take_back
+from inlade.engine.helpers import Briefing
+from inlade.engine.orders import Order, order_for
 from inlade.engine.replanning import AFRESH
 from inlade.engine.roster import live_workers, pool_of
 from inlade.errors import TargetError, UsageError
@@ -29,6 +32,8 @@ from inlade.runs.home import Home
 
 _RESUMABLE = (Status.FAILED, Status.CANCELLED)
 _LOADED = (Status.SUCCEEDED, Status.PARTIAL)
+_NOT_BEGUN: dict[str, Any] = {"status": Status.PENDING, "trips": ()}
+_NOT_BEGUN |= dict.fromkeys(("error", "guard", "started_at", "finished_at"))
 
 
 def request_of(history: History, home: Home, project: ProjectFile, number: int) -> Request:
@@ -180,10 +185,10 @@ def resume_run(board: Board, project: ProjectFile, number: int, order: Order, fi
     return number
 
 
-def reopen(board: Board, number: int, order: Order, fingerprint: str) -> int:
+def reopen(board: Board, number: int, order: Order, fingerprint: str) -> None:
     """It is planned anew, from the project as it is now."""
     if not (is_plan := bool(board.runs(plan_runs.c.run == number))):
-        board.open_run(number, order, fingerprint, None)
+        board.open_run(number, order, fingerprint)
         board.change_run(board.run(number), is_open=False, attempts=1)
     run = board.run(number)
     if run.is_open:
@@ -219,25 +224,41 @@ def reopen(board: Board, number: int, order: Order, fingerprint: str) -> int:
             if (result.name in seen and is_plan) or result.name not in wanted:
                 board.remove_result(number, position)
             else:
-                board.record(
-                    run,
-                    replace(
-                        result,
-                        status=Status.PENDING,
-                        error=None,
-                        guard=None,
-                        trips=(),
-                        started_at=None,
-                        finished_at=None,
-                    ),
-                    position,
-                )
+                board.record(run, replace(result, **_NOT_BEGUN), position)
         seen.add(result.name)
     for name in wanted.keys() - seen:
         board.record(run, wanted[name], None)
-    return number
 
 
 def _placed(order: Order, path: tuple[int, ...]) -> Order:
     children = tuple(_placed(child, (*path, place)) for place, child in enumerate(order.children))
     return replace(order, path=path, children=children)
+
+
+def adopt_orphans(board: Board, briefing: Briefing) -> None:
+    """For scheduled runs whose workers have gone, and whose project has been edited or upgraded since.
+
+    Each is resumed under the worker's project, as nobody is there to do that.
+    """
+    workers = board.workers()
+    for run in board.open_runs():
+        if not run.order.request.schedule or run.fingerprint == briefing.fingerprint:
+            continue
+        if pool_of(run, workers, is_for_sets=True):
+            continue
+        if run.stop or (order := _same_order(run, briefing)) is None:
+            give_up(board, run, briefing.fingerprint, None)
+            continue
+        abandon(board, run)
+        reopen(board, run.run, order, briefing.fingerprint)
+        board.say(logging.INFO, "It goes on with the project as it is now.", plan=order.name, run=run.run)
+
+
+def _same_order(run: RunRow, briefing: Briefing) -> Order | None:
+    """None if its schedule has gone, or its plan has other imports."""
+    with suppress(UsageError):
+        if any(each.key == run.order.request.schedule for each in briefing.project.schedules):
+            order = order_for(briefing.path, briefing.project, run.order.request)
+            if {each.name for each in order.imports} == {each.name for each in run.order.imports}:
+                return order
+    return None

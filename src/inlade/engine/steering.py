@@ -46,13 +46,10 @@ def start(
     ready: OwnWorker | None,
 ) -> RunResult:
     order, own = order_for(path, project, request), fingerprint(project)
+    opening = partial(Board.add_run, order=order, fingerprint=own, start=started_here(request.run_as))
     with home_of(project).history() as history:
-        opening = partial(
-            Board.add_run, order=order, fingerprint=own, host=None, start=started_here(request.run_as)
-        )
-        return _notifying(
-            history, project, _see_through(history, path, own, opening, detach, progress, ready)
-        )
+        result = _see_through(history, path, own, opening, detach, progress, ready)
+        return _notifying(history, project, result)
 
 
 def resume(

@@ -12,9 +12,8 @@ from functools import partial
 from uuid import uuid4
 
 from inlade.engine.board import JobRow, RunRow, changing, patiently
-from inlade.engine.editions import Editions
 from inlade.engine.ending import Outcome, about, end_attempt
-from inlade.engine.helpers import Cause, HelperLost
+from inlade.engine.helpers import Cause, Editions, HelperLost
 from inlade.engine.job_attempts import attempt_job
 from inlade.engine.roster import is_for_sets
 from inlade.history.schema import jobs

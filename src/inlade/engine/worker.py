@@ -12,9 +12,8 @@ import sqlalchemy as sa
 from inlade.engine import roster
 from inlade.engine.board import Board, RunRow, WorkerRow, changing, looking, patiently
 from inlade.engine.dispatching import run_ahead
-from inlade.engine.editions import Editions
 from inlade.engine.ending import give_up, lose_worker
-from inlade.engine.helpers import Briefing
+from inlade.engine.helpers import Briefing, Editions
 from inlade.engine.supervising import Supervisor
 from inlade.engine.workflows import RUNS, Workflows
 from inlade.errors import InladeError

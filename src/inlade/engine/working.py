@@ -9,12 +9,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from multiprocessing.util import get_temp_dir
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from inlade.engine import helpers
-
-if TYPE_CHECKING:
-    from inlade.engine.editions import Editions
 
 
 def usual_slots() -> int:
@@ -26,7 +23,7 @@ def work(
     slots: int | None,
     hired: Callable[[], tuple[str, int]] | None = None,
     log_format: str | None = None,
-    beside: Callable[["Editions"], AbstractContextManager[object]] = nullcontext,
+    beside: Callable[[helpers.Editions], AbstractContextManager[object]] = nullcontext,
 ) -> None:
     """`hired` gives the worker of an `inlade run` its name and slots. SIGTERM drains; a second ends it."""
     helpers.warm_up()  # first, so that its imports overlap with these

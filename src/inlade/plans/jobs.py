@@ -75,6 +75,10 @@ class Job:
     remaining: float = 0  # the same, for the longest path from its start
     event: Event | None = None
 
+    @property
+    def writes_rows(self) -> bool:
+        return self.kind in (Kind.LOAD, Kind.PRUNE)
+
     def blocker(self, statuses: Mapping[str, Status]) -> str | None:
         return next((each.job for each in self.after if each.blocks and statuses[each.job].is_loss), None)
 

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from inlade.errors import InladeError
 from inlade.ingest.extracts import Extract
 from inlade.lake.shelf import Shelf
+from inlade.loading.context import RunContext
 from inlade.loading.database import Database
 from inlade.loading.exporting import Export
 from inlade.loading.feeds import Supply
@@ -18,7 +19,7 @@ from inlade.loading.importing import Import
 from inlade.loading.passes import for_first_pass
 from inlade.model.definitions import Duplicates
 from inlade.model.options import parse_size
-from inlade.model.plans import Request
+from inlade.model.plans import PlanDefinition, Request
 from inlade.model.sources import (
     CursorRange,
     FeedDefinition,
@@ -158,6 +159,14 @@ class Databases:
     def close(self) -> None:
         for each in self._open.values():
             each.close()
+
+
+def unrecorded_run(
+    home: Path, project: ProjectFile, plan: PlanDefinition, alias: str | None, uuid: str
+) -> RunContext:
+    """A dry run with no number and no place in the history. All its files are among the working ones."""
+    shelf, limit, urls = Shelf(home / "work" / uuid), parse_size(plan.memory_limit), project.urls(alias)
+    return RunContext(home, shelf, 0, uuid, dry_run=True, memory_limit=limit, alias=alias, urls=urls)
 
 
 def feed_of(

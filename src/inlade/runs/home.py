@@ -33,7 +33,7 @@ class Home:
         def ask_ledger(*question: Any) -> "ImportResult | None":
             from inlade.runs.killed import LedgerReader
 
-            return LedgerReader(self.shelf(), self.project, bool(self.state), into).outcome(*question)
+            return LedgerReader(self, into).outcome(*question)
 
         return History(self.folder, self.state, ask_ledger)
 

@@ -133,7 +133,6 @@ def extract_all(
 
     def record(each: Extract, status: Status) -> None:
         rows = each.version.manifest.rows if each.version else 0
-        has_ended = status not in (Status.PENDING, Status.RUNNING)
         result = ImportResult(
             each.name,
             "",
@@ -142,9 +141,9 @@ def extract_all(
             inserted=rows,
             error=str(each.error) if each.error and status is Status.FAILED else None,
             started_at=started.get(each),
-            finished_at=datetime.now(UTC) if has_ended else None,
+            finished_at=datetime.now(UTC) if status.has_ended else None,
             news_at=each.version.news_at if each.version else None,
-            timings={"extracting": round(each.seconds, 3)} if has_ended else {},
+            timings={"extracting": round(each.seconds, 3)} if status.has_ended else {},
         )
         keep(positions[each], result)
 

@@ -91,7 +91,7 @@ class InlineDesk:
         ending = perform(job, self, earlier)
         if self.context.dry_run and job.kind is Kind.LOAD:
             ending = self._allow_for_unseen_changes(job, ending, creating)
-        if job.kind not in (Kind.LOAD, Kind.PRUNE):
+        if not job.writes_rows:
             if ending.error and not self._run.error:
                 self._run.error = f"{job.name}: " + str(ending.error)
             return ending
@@ -131,7 +131,7 @@ class InlineDesk:
         return tuple(self._results)
 
     def lose(self, job: Job, status: Status, error: str | None) -> None:
-        for position in self._positions_of(job) if job.kind in (Kind.LOAD, Kind.PRUNE) else ():
+        for position in self._positions_of(job) if job.writes_rows else ():
             if job.kind is Kind.LOAD or self._unfinished.get(position) == NOT_PRUNED:
                 self._store(position, after_loss(self._results[position], job, status, error))
 

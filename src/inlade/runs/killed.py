@@ -4,26 +4,24 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from inlade.changes.store import ChangeSet, Origin, confirm, origin_of
 from inlade.changes.table import Action
 from inlade.errors import InladeError
 from inlade.history.recovery import Recovery
-from inlade.lake.shelf import Shelf
 from inlade.loading.transaction import has_committed
 from inlade.model.results import ImportResult, RunResult, Status
+from inlade.runs.home import Home
 from inlade.runs.origins import Destination, fallback_urls, project_of_run
 
 _LOCK_TIMEOUT = 2  # seconds. Whoever reads the history should not wait for a long load
 
 
 class LedgerReader:
-    def __init__(self, shelf: Shelf, project: Path | None, is_shared: bool, into: str | None) -> None:
-        self._shelf = shelf
-        self._project = project
-        self._is_shared = is_shared
+    def __init__(self, home: Home, into: str | None) -> None:
+        self._home = home
+        self._shelf = home.shelf()
         self._into = into
 
     def outcome(
@@ -63,7 +61,7 @@ class LedgerReader:
     ) -> list[Origin]:
         urls: Mapping[str, str] = {}
         with suppress(InladeError):  # a project that cannot be read is only one URL less
-            project = project_of_run(details, run.start.run_as, self._project, self._is_shared)
+            project = project_of_run(details, run.start.run_as, self._home.project, bool(self._home.state))
             urls = project.urls(details.get("alias")) if project else {}
         destination = Destination(tuple(origins))
         database = destination.connect(self._into, fallback_urls(destination, urls), _LOCK_TIMEOUT)

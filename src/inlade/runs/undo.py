@@ -55,9 +55,9 @@ def undo(
             raise UsageError(
                 f"Run {number} only filled the lake, whose versions stay. There is nothing to undo."
             )
-    folder = shelf.pull(shelf.folder_of(number))
+    folder, exports = shelf.pull(shelf.folder_of(number)), details.get("exports", ())
     try:
-        change_sets = _change_sets(folder, original, details.get("exports", ()))
+        change_sets = _change_sets(folder, original, exports)
         all_moves = Move.all_in(folder)
     except DamagedFileError as error:
         raise UsageError(f"Run {number} cannot be undone, and nothing was written. {error}") from error
@@ -99,7 +99,6 @@ def undo(
         needs_lake = any(move.before.versions != move.after.versions for move in all_moves)
         address_of_lake = (project.lake if project else home.lake) if needs_lake else None
         lake = stack.enter_context(open_lake(home.folder, address_of_lake, dry_run))
-        exports = details.get("exports", ())
         return _Undo(run, original, about.started_at, project, exports, lake).execute(work)
 
 

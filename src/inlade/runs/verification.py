@@ -12,7 +12,6 @@ from inlade.errors import InladeError, UsageError, in_project_terms
 from inlade.history.folder import prepare_home
 from inlade.ingest.extracts import Extract
 from inlade.ingest.files import in_order_of_arrival, picked
-from inlade.lake.shelf import Shelf
 from inlade.loading.context import RunContext
 from inlade.loading.following import Follower
 from inlade.loading.guards.baseline import Baseline
@@ -38,7 +37,7 @@ from inlade.project.identities import as_identity
 from inlade.project.name_parts import name_part, with_name_parts
 from inlade.project.reading import read_sound_project
 from inlade.project.requests import access_to_given, plan_for
-from inlade.runs.assembling import Databases, export_file, under_alias
+from inlade.runs.assembling import Databases, export_file, under_alias, unrecorded_run
 from inlade.runs.attempts import in_transaction
 from inlade.runs.guard_settings import guard_settings
 from inlade.runs.home import home_of
@@ -53,41 +52,17 @@ def verify(path: Path, request: Request, progress: Callable[[Progress], None] | 
     if plan.source:
         raise UsageError(f"{plan.name} is an extract, which fills no table. Name the imports that read it.")
     project, alias = as_identity(project, request.run_as), request.alias
-    with (
-        in_project_terms(),
-        _dry_run(project, alias, parse_size(plan.memory_limit), progress) as run,
-        ExitStack() as stack,
-    ):
+    run = unrecorded_run(home_of(project).folder, project, plan, alias, str(uuid4()))
+    run.progress = progress
+    with in_project_terms(), ExitStack() as stack:
+        prepare_home(run.home)
+        stack.callback(shutil.rmtree, run.scratch, ignore_errors=True)
         lake = stack.enter_context(open_lake(run.home, project.lake, dry_run=True))
         # With a home of its own for locks, it neither waits for a run's extracts nor holds them up.
         supplier = stack.enter_context(closing(Supplier(project, run.scratch, lake, alias, progress)))
         databases = stack.enter_context(closing(Databases(project, alias)))
         verifier = _Verifier(project, request, run, supplier, databases)
         return Verification(plan.name, verifier.verify(list(dict.fromkeys(plan.names))))
-
-
-@contextmanager
-def _dry_run(
-    project: ProjectFile, alias: str | None, memory_limit: int, progress: Callable[[Progress], None] | None
-) -> Iterator[RunContext]:
-    """It has no number and no place in the history, and all its files go when it ends."""
-    prepare_home(home := home_of(project).folder)
-    run = RunContext(
-        home,
-        Shelf(home),
-        0,
-        str(uuid4()),
-        True,
-        memory_limit,
-        progress,
-        alias=alias,
-        urls=project.urls(alias),
-    )
-    run.shelf = Shelf(run.scratch)
-    try:
-        yield run
-    finally:
-        shutil.rmtree(run.scratch, ignore_errors=True)
 
 
 class _NotCheckedError(InladeError):

@@ -13,7 +13,7 @@ from inlade.web.settings import Settings
 
 if TYPE_CHECKING:
     from inlade.console.station import Station
-    from inlade.engine.editions import Editions
+    from inlade.engine.helpers import Editions
 
 _TIME_TO_FINISH = 5  # seconds, for the requests in hand
 

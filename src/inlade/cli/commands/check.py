@@ -24,7 +24,7 @@ def check(project: Path | None, alias: str | None, as_json: bool) -> int:
     Every problem is listed with its file and line. Nothing is written, and no hook is called.
     """
     from inlade.engine.checks import check_pauses
-    from inlade.runs.checking import check_project
+    from inlade.runs.checking.project import check_project
 
     path = find_project(project)
     with terminal.prints_diverted():

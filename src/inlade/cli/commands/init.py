@@ -28,7 +28,7 @@ def init(feeds: Path | None, into: str | None, project: Path, as_json: bool) -> 
     FEEDS_FOLDER defaults to `feeds` in the project's folder, or else to that folder itself. An existing
     project file is never overwritten, and no password is written.
     """
-    from inlade.runs.starting import start_project
+    from inlade.runs.starting.project import start_project
 
     started = start_project(project, feeds, into)
     if as_json:

@@ -1,6 +1,8 @@
-"""Timing an import's `partitions`, or a plan's `threads`, at each count."""
+"""Timing an import's `partitions`, or a plan's `threads`, at each count, and recommending one."""
 
+import json
 import logging
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
@@ -8,21 +10,13 @@ from uuid import uuid4
 
 from inlade.engine.helpers import Briefing, warm_up
 from inlade.engine.reports import earlier_seconds
-from inlade.engine.tuning.jobs import Trial
-from inlade.engine.tuning.trials import Timing, timed
-from inlade.engine.tuning.verdicts import (
-    COUNTS,
-    dealt_into,
-    heavy_writers,
-    import_lines,
-    plan_lines,
-    recommended,
-)
+from inlade.engine.tuning.trials import Timing, Trial, timed
 from inlade.engine.working import usual_slots
 from inlade.errors import UsageError, in_project_terms
 from inlade.history.folder import prepare_home
 from inlade.model.definitions import Partitions
 from inlade.model.plans import PlanDefinition, Request
+from inlade.model.results import ImportResult
 from inlade.project.definitions import ProjectFile
 from inlade.project.reading import read_sound_project
 from inlade.project.requests import plan_for
@@ -30,6 +24,12 @@ from inlade.runs.home import home_of
 from inlade.runs.planning import plan_jobs
 
 logger = logging.getLogger("inlade")
+
+COUNTS = (1, 2, 6, 10)
+
+# A real run also starts a worker and hands its jobs out, which eats up a gain of less than a second.
+_NOISE_SHARE, _NOISE_SECONDS = 0.1, 1.0
+_ROWS_IN_A_SECOND = 50_000  # that one connection writes
 
 
 @dataclass(frozen=True)
@@ -122,3 +122,42 @@ def _warn_of_gaps(timing: Timing) -> None:
         logger.warning(
             "The job %s fails without what the plan would write, so its time is not counted.", name
         )
+
+
+def recommended(seconds: Mapping[int, float], wanted: int = 1) -> int:
+    """The smallest count within noise of the fastest that is at least `wanted`, or comes nearest to that."""
+    least = min(seconds.values())
+    bound = least + max(least * _NOISE_SHARE, _NOISE_SECONDS)
+    fast = [count for count, own in seconds.items() if own <= bound]
+    return min((count for count in fast if count >= wanted), default=max(fast))
+
+
+def heavy_writers(results: Iterable[ImportResult]) -> int:
+    """Each is worth a thread, though a dry run does not show it."""
+    written = (each.inserted + each.updated + each.deleted + each.pruned for each in results)
+    return sum(rows >= _ROWS_IN_A_SECOND for rows in written)
+
+
+def dealt_into(rule: Partitions | None, count: int) -> Partitions | None:
+    """Hooks may rely on which rows are together, so that stays. A `size` gives way to round robin."""
+    if count == 1:
+        return None
+    return (
+        Partitions(count, key=rule.key, sql=rule.sql, function=rule.function) if rule else Partitions(count)
+    )
+
+
+def import_lines(name: str, rule: Partitions | None) -> list[str]:
+    """There are none for an import that is best without sets."""
+    if rule is None:
+        return []
+    ways = {"key": list(rule.key), "sql": rule.sql, "python": rule.function and str(rule.function)}
+    by = next(
+        (f"{way}: {json.dumps(value, ensure_ascii=False)}" for way, value in ways.items() if value), None
+    )
+    stated = f"{{count: {rule.count}, by: {{{by}}}}}" if by else rule.count
+    return ["imports:", f"  {name}:", f"    partitions: {stated}"]
+
+
+def plan_lines(plan: PlanDefinition) -> list[str]:
+    return ["plans:", f"  {plan.name}:", f"    threads: {plan.threads}"]

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable
 
 from inlade.engine.board import Board, changing
-from inlade.engine.editions import Editions
+from inlade.engine.helpers import Editions
+from inlade.engine.pauses import carry_pauses_over, pause_warnings
 from inlade.engine.unattended.firing import Timekeeper
 from inlade.engine.unattended.intake import Intakes
 from inlade.engine.unattended.notifying import deliver
 from inlade.engine.unattended.reloading import Reloader
-from inlade.engine.unattended.renames import carry_pauses_over, pause_warnings
 from inlade.history.database import StateUnreachableError
 from inlade.history.store import History
 from inlade.project.definitions import ProjectFile

@@ -8,15 +8,13 @@ from functools import lru_cache
 
 import sqlalchemy as sa
 
-from inlade.engine.alerts import LATE, clear_alert, post, raise_alert
-from inlade.engine.announcing import last_fed
+from inlade.engine.alerts import LATE, clear_alert, last_fed, post, raise_alert
 from inlade.engine.board import Board, changing
-from inlade.engine.editions import Editions
-from inlade.engine.helpers import Briefing
+from inlade.engine.helpers import Briefing, Editions
 from inlade.engine.orders import order_for
 from inlade.engine.pauses import Pauses
+from inlade.engine.resuming import adopt_orphans
 from inlade.engine.roster import pool_of
-from inlade.engine.unattended.orphans import adopt_orphans
 from inlade.history.schema import ticks
 from inlade.history.store import History
 from inlade.model.results import Start, json_time
@@ -71,14 +69,8 @@ def fire(board: Board, briefing: Briefing, watching_since: datetime) -> list[dat
                 times = latest_times(
                     timing, max(since, pause.since), board.now, _MOST_CAUGHT_UP + _ON_TIME.seconds
                 )
-                _fire(
-                    board,
-                    briefing,
-                    schedule,
-                    times,
-                    watching_since,
-                    running.get((schedule.plan, schedule.alias)),
-                )
+                unended = running.get((schedule.plan, schedule.alias))
+                _fire(board, briefing, schedule, times, watching_since, unended)
             done.advance(schedule.key)
             due = _next_after(timing, board.now)
         coming += [due] if due else []
@@ -98,7 +90,7 @@ def _fire(
         start = Start("schedule", schedule.text, schedule.run_as, due_at)
         if reason_to_skip:
             return board.add_skipped(order, start, reason_to_skip)
-        return board.add_run(order, briefing.fingerprint, None, start)
+        return board.add_run(order, briefing.fingerprint, start)
 
     missed = [each for each in times if each < max(watching_since, board.now - _ON_TIME)]
     timely = times[len(missed) :]

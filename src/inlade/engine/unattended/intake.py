@@ -17,11 +17,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from inlade.engine.alerts import FOLDER, post, replace_alerts
-from inlade.engine.announcing import announce_end
+from inlade.engine.alerts import FOLDER, announce_end, post, replace_alerts
 from inlade.engine.board import Board, changing, looking
-from inlade.engine.editions import Editions
-from inlade.engine.helpers import Briefing
+from inlade.engine.helpers import Briefing, Editions
 from inlade.engine.orders import order_for
 from inlade.engine.pauses import Pauses
 from inlade.engine.unattended.folders import ARCHIVE, ERROR, PROCESSING, HotFolder
@@ -294,7 +292,7 @@ class Intake:
         request = replace(request_for(schedule), arrival=arrival, prune=not routed.is_of_rejects)
         start = Start("file", f"{self._name}/{routed.name}", schedule.run_as)
         number = board.add_run(
-            order_for(briefing.path, briefing.project, request), briefing.fingerprint, None, start
+            order_for(briefing.path, briefing.project, request), briefing.fingerprint, start
         )
         board.connection.execute(
             arrivals.insert().values(folder=self._name, name=routed.name, size=looks.size, run=number)

@@ -3,14 +3,13 @@
 import logging
 import socket
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from inlade.engine.alerts import PROJECT, clear_alert, post, raise_alert
 from inlade.engine.board import changing
-from inlade.engine.editions import Editions
-from inlade.engine.helpers import Briefing, Cause, HelperLost, Helpers, TaskContext
+from inlade.engine.helpers import Briefing, Cause, Editions, HelperLost, Helpers, TaskContext
 from inlade.engine.orders import order_for
 from inlade.errors import InladeError, UsageError
 from inlade.history.store import History
@@ -98,7 +97,7 @@ class Reloader:
 
     def _stamp(self) -> Stamp:
         stamp: Stamp = {}
-        for file in _each_once(self._patterns, self._code):
+        for file in set(map(Path, self._code)).union(*map(files_matching, self._patterns)):
             try:
                 found = file.stat()
             except OSError:
@@ -135,10 +134,6 @@ def _try_hooks(helpers: Helpers) -> None:
 def _import_hooks(helper: TaskContext) -> None:
     for hook in sorted(helper.briefing.project.hooks, key=str):
         hook.resolve()
-
-
-def _each_once(patterns: Iterable[str], files: Iterable[str]) -> set[Path]:
-    return {*map(Path, files), *(file for each in patterns for file in files_matching(each))}
 
 
 def _tell(history: History, project: ProjectFile, fault: str | None) -> None:

@@ -10,8 +10,7 @@ import sqlalchemy as sa
 from inlade.engine import alerts, roster
 from inlade.engine.alerts import Alert
 from inlade.engine.board import Board, changing, looking
-from inlade.engine.pauses import Pause, Pauses
-from inlade.engine.unattended.renames import carry_pauses_over
+from inlade.engine.pauses import Pause, Pauses, carry_pauses_over
 from inlade.errors import UsageError
 from inlade.history.recorder import started_here
 from inlade.history.schema import runs
@@ -69,11 +68,7 @@ def timetable_in(
                 for each in duty.schedules
             ]
             plans += [PlanTimes(name, pause, _last_run(board, project, name), own)] if own else []
-        workers = [
-            each
-            for each in board.workers()
-            if each.is_shared and not roster.has_gone(each, board, history.locks)
-        ]
+        workers = [worker for worker in roster.live_workers(board, history.locks) if worker.is_shared]
         standing = [each for each in alerts.all_alerts(board) if _still_counts(each, project)]
     return Timetable(plans, len(workers), standing)
 

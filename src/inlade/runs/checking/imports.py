@@ -1,6 +1,7 @@
 """The checks of one import, against its feed's headers and its table."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from inlade.changes.doomed import within_columns
@@ -9,6 +10,9 @@ from inlade.errors import InladeError
 from inlade.loading import hooks
 from inlade.loading.database import Database
 from inlade.loading.feeds import HeaderTest, known_to_any
+from inlade.loading.guards.baseline import NewLoad, next_baseline, overdue
+from inlade.loading.guards.measures import columns_of
+from inlade.loading.positions import state_of
 from inlade.loading.pruning import check_removal
 from inlade.loading.sets.dealing import Dealer
 from inlade.mapping.binder import bind
@@ -18,13 +22,16 @@ from inlade.mapping.headers import find_header
 from inlade.mapping.keys import covering_key
 from inlade.mapping.mistakes import Mistake, Mistakes
 from inlade.mapping.names import Catalog, find_column, matches
-from inlade.model.definitions import NewColumns, Prune
+from inlade.model.definitions import Mode, NewColumns, Prune
 from inlade.model.feeds import Layout, ReadOptions
+from inlade.model.sources import FileFeed, is_incremental
 from inlade.model.tables import Table
-from inlade.project.definitions import Keys, Place, ProjectImport
+from inlade.project.definitions import Keys, Place, ProjectFile, ProjectImport
 from inlade.runs.checking.feeds import NoFeedError, check_reading, layouts_of
 from inlade.runs.checking.findings import Finding
 from inlade.runs.checking.rules import assumed_layout, check_formats, check_rules
+from inlade.runs.guard_settings import mapping_digest
+from inlade.runs.home import home_of
 from inlade.sources.sql import SqlSource
 
 
@@ -192,3 +199,25 @@ class ImportCheck:
         for name, text in prune.set.items():
             with at("prune", "set", name):
                 soft_columns(pruning(Prune(set={name: text}, restore=restore)))
+
+
+def check_baseline(project: ProjectFile, check: ImportCheck) -> Iterator[Finding]:
+    """Whether an incremental import's earlier rows are due to be loaded again."""
+    entry, binding, baseline = check.subject, check.binding, None
+    mode = entry.definition.mode
+    keeps_rows_current = mode not in (Mode.APPEND, Mode.DELETE)
+    if not (check.database and check.table and is_incremental(entry.source) and keeps_rows_current):
+        return
+    with suppress(InladeError):  # the run will report it
+        baseline = state_of(home_of(project).shelf(), check.database, entry.definition, check.table).baseline
+    increment = NewLoad(
+        str(check.table.name),
+        mode,
+        is_own_feed=True,
+        is_incremental=True,
+        is_of_files=isinstance(entry.source, FileFeed),
+        columns=columns_of(binding, binding.layout, binding.layout) if binding else None,
+    )
+    if baseline and (moved := next_baseline(baseline, increment)):
+        for note in overdue(moved, mapping_digest(entry.definition)):
+            yield Finding("warning", entry.place, note, entry.name)

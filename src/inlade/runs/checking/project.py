@@ -21,10 +21,9 @@ from inlade.project.definitions import Place, Problem, ProjectFile
 from inlade.project.identities import as_identity
 from inlade.project.reading import read_project
 from inlade.project.requests import plan_for, request_for, written_urls
-from inlade.runs.checking.baselines import check_baseline
 from inlade.runs.checking.feeds import NoFeedError, layouts_of
 from inlade.runs.checking.findings import Finding, Report, Severity
-from inlade.runs.checking.imports import ImportCheck
+from inlade.runs.checking.imports import ImportCheck, check_baseline
 from inlade.runs.planning import plan_jobs, resolve_hooks
 from inlade.sources.sql import SqlSource, open_source
 from inlade.targets.connecting import address_of, connect, sqlite_path

@@ -68,8 +68,10 @@ class Started:
 def start_project(folder: Path, feeds: Path | None, into: str | None) -> Started:
     folder = folder.resolve()
     for name in (FILE_NAME, "inlade.yml"):
-        if os.path.lexists(folder / name):
-            raise _exists(folder / name)
+        if os.path.lexists(path := folder / name):
+            raise UsageError(
+                f"{path} exists already, and is left as it is. Move it, or name another folder with -p."
+            )
     if feeds is None:
         feeds = folder / "feeds" if (folder / "feeds").is_dir() else folder
     elif not feeds.is_dir():
@@ -180,9 +182,3 @@ def _write(path: Path, text: str) -> None:
             raise
     except OSError as error:
         raise StorageError(f"Cannot write {path}: {error.strerror}. Name another folder with -p.") from error
-
-
-def _exists(path: Path) -> UsageError:
-    return UsageError(
-        f"{path} exists already, and is left as it is. Move it, or name another folder with -p."
-    )
