@@ -21,7 +21,8 @@ def undo_partial_load(path: Path, project: ProjectFile, history: History, arriva
     writers = {
         result.name: project.imports[result.name]
         for result in history.run(number).imports
-        if result.name in project.imports and result.inserted + result.updated + result.deleted
+        if result.name in project.imports
+        and result.inserted + result.updated + result.deleted + result.pruned
     }
     own = [writers[name] for name in arrival.imports if name in writers]
     appends = {entry.name for entry in own if entry.definition.mode is Mode.APPEND}
