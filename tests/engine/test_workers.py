@@ -88,6 +88,18 @@ def test_threads_exclusive_and_max_jobs_hold_across_plans_and_workers(site):
 
 
 @pytest.mark.slow
+def test_threads_hold_while_jobs_wait_in_the_queue_of_a_temporary_worker(lite_site):
+    site = lite_site
+    site.define(busy_imports(site, *"abcdef") + "plans: {p: {imports: ['*'], threads: 2}}", BUSY)
+    site.shut(*"abcdef")
+    command = site.start("run", "p", "--json")
+    eventually(lambda: len(site.notes) >= 2)
+    for gate in "abcdef":
+        site.open(gate)
+    assert (command.result()[0], len(site.notes), most_at_once(site.notes)) == (0, 12, 2)
+
+
+@pytest.mark.slow
 def test_runs_that_share_exclusive_names_go_in_the_order_of_their_starts(lite_site):
     plans = """plans:
       one: {imports: [a], exclusive: [x, y]}

@@ -44,6 +44,7 @@ class Moves:
     is_last: bool
     seen: str  # as `news_for` has it now
     wait: float  # the most seconds until the next look
+    has_backlog: bool  # every slot has its next job waiting, so the next step is not urgent
 
 
 def advance(
@@ -84,6 +85,7 @@ def advance(
         not (is_carried and run.is_open),
         _digest(board, run, workers, others),
         _LONGEST_WAIT if run.stop or left < 0 else min(_LONGEST_WAIT, left),
+        0 < 2 * _room_ahead(run, workers) <= len(in_hand),
     )
 
 
@@ -209,25 +211,38 @@ def _startable(
     for owner, own in runs:
         statuses = {row.name: row.status for row in own}
         waiting = (row for row in own if row.status is Status.PENDING and not row.queue)
+        ahead = _room_ahead(owner, workers)
         for row in sorted(waiting, key=lambda row: -row.job.remaining):
             is_wanted = row.stop or row.job.kind is Kind.EVENT or (owner.turn_at and not owner.stop)
+            ahead *= row.job.is_due(statuses) and not row.job.holds  # no job may get before a more urgent one
             if not (is_wanted and row.job.is_due(statuses)):
                 continue
             if row.job.holds and row.not_before and row.not_before > board.now:
                 continue  # enqueued with a delay, it would keep its limits from other runs meanwhile
-            holds = () if row.stop else holds_of(owner, row)
+            holds = () if row.stop else holds_of(owner, row, ahead)
             has_room = all(used[hold.name] + hold.units <= hold.limit for hold in holds)
             if has_room and queue_of(owner, row, workers):
                 used.update({hold.name: hold.units for hold in holds})
                 yield from [row] if owner.run == run.run else []
 
 
-def holds_of(run: RunRow, row: JobRow) -> tuple[Hold, ...]:
+def _room_ahead(run: RunRow, workers: Sequence[WorkerRow]) -> int:
+    """How many jobs may be enqueued beyond `threads`, so that a slot need not wait for the next step.
+
+    That is safe only on the worker of an `inlade run` whose slots alone keep the run within `threads`.
+    """
+    pool = pool_of(run, workers)
+    return sum(
+        worker.slots for worker in workers if worker.name == pool and worker.slots <= run.order.threads
+    )
+
+
+def holds_of(run: RunRow, row: JobRow, ahead: int = 0) -> tuple[Hold, ...]:
     if row.job.kind is Kind.EVENT:
         return (Hold(f"the events of run {run.run}", 1),)
     if row.job.kind is Kind.SET:
         return (Hold(f"the sets of run {run.run}", _MOST_SETS),)
-    return (Hold(f"run {run.run}", run.order.threads), *row.job.holds)
+    return (Hold(f"run {run.run}", run.order.threads + ahead), *row.job.holds)
 
 
 def _attempt(board: Board, run: RunRow, row: JobRow) -> Attempt:

@@ -141,6 +141,8 @@ class Workflows:
                     self._nudge()
                     if watcher is None or watcher.workflow_id == ended or moves.seen != seen:
                         watcher, seen = DBOS.start_workflow(watch, number, moves.seen, moves.wait), moves.seen
+                    if moves.has_backlog:
+                        time.sleep(_POLL_NEWS)  # so that one step sees to several jobs
                     handles = [watcher, *children.values()]
                     ended = DBOS.wait_first(handles, polling_interval_sec=self._paced(_POLL_JOBS)).workflow_id
 
