@@ -119,20 +119,41 @@ def test_an_export_follows_an_atomic_run(shop):
     assert sorted(exported(shop)) == ["N", "S", "code"]
 
 
-def test_a_query_that_calls_a_function_sees_all_that_the_run_loads_and_prunes(site):
+@pytest.mark.parametrize("origin", ["connection: db", "source: own"])
+def test_a_query_that_calls_a_function_sees_all_that_the_run_loads_and_prunes(site, origin):
     site.db.execute(
         SHOP + "create function codes() returns setof text language sql as 'select code from warehouse'"
     )
-    site.define("""
+    site.define(f"""
+        sources: {{own: {{connection: db}}}}
         imports:
-          copied: {from: {connection: db, query: select codes() as code}, into: db.code_copy}
-          warehouses: {from: w.csv, into: db.warehouse, key: id, prune: true}
-          stock: {from: stock.csv, into: db.stock}
+          copied: {{from: {{{origin}, query: select codes() as code}}, into: db.code_copy}}
+          warehouses: {{from: w.csv, into: db.warehouse, key: id, prune: true}}
+          stock: {{from: stock.csv, into: db.stock}}
     """)
     site.write("w.csv", "id,code\n2,S\n")
     site.write("stock.csv", "sku,warehouse\na,S\n")
     assert site.project.run("*").status == "succeeded"
     assert site.db.rows("select * from code_copy") == [("S",)]
+
+
+def test_only_the_functions_of_an_application_order_a_query_after_other_imports(any_site, cli):
+    site = any_site
+    built_in, own = {
+        "sqlite": ("sqlite_version()", None),
+        "postgresql": ("pg_backend_pid()", "create function Mine() returns int language sql as 'select 1'"),
+    }.get(site.db.kind, ("connection_id()", "create function Mine() returns int reads sql data return 1"))
+    site.db.execute("create table a (n integer primary key); create table b (n integer primary key)")
+    site.write("a.csv", "n\n1\n")
+    if own:
+        site.db.execute(own)
+    for call in (built_in, "MINE ()") if own else (built_in,):
+        site.define(f"""
+            imports:
+              a: {{from: a.csv, into: db.a}}
+              b: {{from: {{connection: db, query: "select {call} as n, 1 as mine"}}, into: db.b}}
+        """)
+        assert ("a function in its query" in cli("explain", "a", "b").stdout) == (call != built_in)
 
 
 def test_the_tables_of_one_connection_are_read_before_any_is_loaded(shop):

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Iterable
 
 import sqlglot
 from sqlglot import exp
@@ -27,9 +28,7 @@ def tables_in(sql: str, dialect: str) -> list[TableName]:
     return list(dict.fromkeys(TableName(each.name, each.db or None) for each in tables if each.name))
 
 
-def calls_function(sql: str, dialect: str) -> bool:
-    """Whether it calls a function that is not known to be built in, and so may read any table."""
-    try:
-        return sqlglot.parse_one(sql, dialect=dialect).find(exp.Anonymous) is not None
-    except sqlglot.errors.SqlglotError:
-        return True
+def calls_any(sql: str, functions: Iterable[str]) -> bool:
+    text = sql.lower()
+    names = (name for name in map(str.lower, functions) if name in text)
+    return any(re.search(rf"""(?<!\w){re.escape(name)}["`]?\s*(\(|/\*|--)""", text) for name in names)

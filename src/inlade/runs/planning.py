@@ -175,7 +175,7 @@ class Survey:
                     yield from self._queried(feed, database, dialect_of(url))
 
     def _queried(self, feed: SqlFeed, database: str, dialect: str) -> Iterator[Reference]:
-        from inlade.plans.queries import calls_function, tables_in  # sqlglot is slow to load
+        from inlade.plans.queries import calls_any, tables_in  # sqlglot is slow to load
 
         target = self._databases[database].target if database in self._databases else None
         queries, seen = [] if feed.table else [str(feed.query)], set()
@@ -194,7 +194,7 @@ class Survey:
                     yield Reference((database, other), reason, is_reading=True)
 
         yield from through_views([feed.table] if feed.table else tables_in(queries[0], dialect), "")
-        if not feed.source.name and any(calls_function(query, dialect) for query in queries):
+        if target and queries and calls_any("\n".join(queries), target.function_names()):
             for place in dict.fromkeys(place for place in self._written if place[0] == database):
                 reason = f"a function in its query may read {place[1]}"
                 yield Reference(place, reason, is_reading=True, cost_of_breaking=0, blocks=False)

@@ -66,6 +66,9 @@ class Target(Protocol):
     def relatives(self, name: TableName) -> list[TableName]:
         """The tables that this one is a partition of, and its own partitions."""
 
+    def function_names(self) -> list[str]:
+        """The functions that are not built in, and so may read any table."""
+
     def view_query(self, name: TableName) -> str | None:
         """The SQL of the view of this name, if there is one whose rows follow its tables."""
 

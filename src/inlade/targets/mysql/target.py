@@ -69,6 +69,10 @@ class MysqlTarget:
     def relatives(self, name: TableName) -> list[TableName]:
         return []
 
+    def function_names(self) -> list[str]:
+        query = "select routine_name from information_schema.routines where routine_schema <> 'sys'"
+        return [name for (name,) in self._session.run(query)]
+
     def view_query(self, name: TableName) -> str | None:
         query = f"select view_definition from information_schema.views {_OF_TABLE}"
         found: str | None = self._session.value(query, self._place(name))

@@ -73,6 +73,15 @@ VISIBLE_TABLES = """
     order by 1
 """
 
+# Extensions such as citext add immutable namesakes of built-in functions. `query_to_xml` runs any query.
+FUNCTIONS = """
+    select distinct proname::text from pg_proc
+    where proname ~ '_to_xml'
+       or pronamespace not in ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
+          and not (provolatile = 'i' and oid in (
+              select objid from pg_depend where classid = 'pg_proc'::regclass and deptype = 'e'))
+"""
+
 RELATIVES = f"""
     select {_NAME.format("found.relid")}
     from (select relid from pg_partition_ancestors(to_regclass($1))

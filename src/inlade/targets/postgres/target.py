@@ -16,6 +16,7 @@ from inlade.targets.locations import Location
 from inlade.targets.postgres import bulk_keys, initial_values, location, reading, writing
 from inlade.targets.postgres.catalog import (
     CHANGED_ROWS,
+    FUNCTIONS,
     RELATIVES,
     SIZES,
     VISIBLE_TABLES,
@@ -109,6 +110,9 @@ class PostgresTarget:
 
     def relatives(self, name: TableName) -> list[TableName]:
         return [TableName(*found) for (found,) in self._session.run(RELATIVES, [qualified(name)])]
+
+    def function_names(self) -> list[str]:
+        return [name for (name,) in self._session.run(FUNCTIONS)]
 
     def view_query(self, name: TableName) -> str | None:
         query = "select pg_get_viewdef(oid) from pg_class where oid = to_regclass($1) and relkind = 'v'"

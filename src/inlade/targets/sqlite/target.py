@@ -65,6 +65,9 @@ class SqliteTarget:
     def relatives(self, name: TableName) -> list[TableName]:
         return []
 
+    def function_names(self) -> list[str]:
+        return []  # an application's functions exist only on its own connections
+
     def view_query(self, name: TableName) -> str | None:
         query = "SELECT sql FROM sqlite_master WHERE type = 'view' AND name = ? COLLATE NOCASE"
         found: str | None = self._connection.value(query, [name.name])
