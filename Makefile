@@ -51,7 +51,7 @@ docs: .venv/.runtime ## Write the command reference, the project file's JSON Sch
 	$(BIN)/python scripts/project_schema.py > .venv/inlade.schema.json
 	$(BIN)/python scripts/fresh_history.py > .venv/fresh.sql
 	mv .venv/commands.md .venv/inlade.schema.json docs/
-	mv .venv/fresh.sql src/inlade/history/
+	mv .venv/fresh.sql src/inlade/state/
 
 lock: $(BIN)/uv ## Bring requirements.lock into line with pyproject.toml; ARGS=--upgrade renews every pin
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from inlade.history import HEAD, schema
+from inlade.state import HEAD, schema
 
 if __name__ == "__main__":
     print("-- A new history in SQLite. `make docs` writes this file from schema.py.")

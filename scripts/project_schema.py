@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from inlade.project.files import OWN_KEY_PREFIX, FileShape
+from inlade.project.sections.root import OWN_KEY_PREFIX, FileShape
 
 
 class AsTyped(GenerateJsonSchema):

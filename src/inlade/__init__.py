@@ -3,9 +3,7 @@
 from inlade.api import Project, load, undo
 from inlade.errors import InladeError, Reject, UsageError
 from inlade.model.hooks import HookContext
-from inlade.model.open_rejects import OpenReject
-from inlade.model.results import ImportResult, RunResult, Status
-from inlade.model.verification import Verification
+from inlade.model.results import ImportResult, OpenReject, RunResult, Status, Verification
 
 __all__ = [
     "HookContext",

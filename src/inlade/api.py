@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Literal, Self, Unpack, cast
 
 from inlade.model.guards import guards_named
-from inlade.model.open_rejects import OpenReject
 from inlade.model.options import DEFAULT_MEMORY, LoadOptions
-from inlade.model.results import Progress, RunResult
-from inlade.model.verification import Verification
-from inlade.project.finding import find_project
+from inlade.model.results import OpenReject, Progress, RunResult, Verification
+from inlade.project.location import find_project
 
 PathLike = str | os.PathLike[str]
 CursorValue = str | int | float | Decimal | date
@@ -25,7 +23,7 @@ def load(source: object, into: PathLike | None = None, **options: Unpack[LoadOpt
     The options are those of `inlade load`. Wrong ones raise `UsageError`. A run that fails is returned like
     any other, and `raise_for_status` turns it into an error.
     """
-    from inlade.runs import ad_hoc
+    from inlade.runs.ad_hoc import files as ad_hoc
 
     given = {name: value for name, value in options.items() if value is not None}
     return ad_hoc.load(source, into, cast(LoadOptions, given))
@@ -93,8 +91,8 @@ class Project:
         progress: Callable[[Progress], None] | None = None,
     ) -> RunResult:
         """Run a plan, or imports by name, pattern or `tag:NAME`, as `inlade run` does."""
-        from inlade.engine.choosing import run
         from inlade.model.plans import Request
+        from inlade.workers.executor_choice import run
 
         paths = tuple(_given_file(os.fspath(file)) for file in files)
         request = Request(
@@ -122,14 +120,14 @@ class Project:
     ) -> Verification:
         """Compare the tables of a plan, or of imports, with their whole sources, as `inlade verify` does."""
         from inlade.model.plans import Request
-        from inlade.runs.verification import verify
+        from inlade.tools.verify import verify
 
         paths = tuple(_given_file(os.fspath(file)) for file in files)
         return verify(self.path, Request(names, alias, files=paths, run_as=run_as), progress)
 
     def cancel(self, run: int) -> RunResult:
         """Stop a run, and return it once it has stopped."""
-        from inlade.engine.steering import cancel
+        from inlade.workers.control import cancel
 
         return cancel(self.path, run)
 
@@ -142,7 +140,7 @@ class Project:
         progress: Callable[[Progress], None] | None = None,
     ) -> RunResult:
         """Continue a failed or cancelled run."""
-        from inlade.engine.steering import resume
+        from inlade.workers.control import resume
 
         return resume(self.path, run, detach, progress, guards_named(accept))
 
@@ -154,20 +152,20 @@ class Project:
         progress: Callable[[Progress], None] | None = None,
     ) -> RunResult:
         """Extract sources into the lake, as `inlade ingest` does. `load` may also be "full"."""
-        from inlade.runs.ingesting import ingest
+        from inlade.runs.ingest import ingest
 
         return ingest(self.path, sources, load, alias, progress)
 
     def open_rejects(self, name: str, *, alias: str | None = None) -> list[OpenReject]:
         """The rows that an incremental import has rejected, and that are not yet settled."""
-        from inlade.project.reading import read_sound_project
+        from inlade.project.reader import read_sound_project
         from inlade.runs.open_rejects import list_rejects
 
         return list_rejects(read_sound_project(self.path), name, alias).rejects
 
     def save_rejects(self, name: str, file: PathLike, *, alias: str | None = None) -> int:
         """Write the open rejects as a rejects file, if there are any. Returns how many there are."""
-        from inlade.project.reading import read_sound_project
+        from inlade.project.reader import read_sound_project
         from inlade.runs.open_rejects import save_rejects_file
 
         return save_rejects_file(read_sound_project(self.path), name, alias, Path(file))
@@ -177,7 +175,7 @@ class Project:
     ) -> RunResult:
         """Take these open rejects off the list, or with `everything` all of them."""
         from inlade.errors import UsageError
-        from inlade.project.reading import read_sound_project
+        from inlade.project.reader import read_sound_project
         from inlade.runs.open_rejects import dismiss
 
         if everything == bool(ids):

@@ -102,3 +102,11 @@ def in_project_terms() -> Iterator[None]:
     except InladeError as error:
         error.interface = Interface.PROJECT
         raise
+
+
+class Misfit(Exception):
+    """Its text is the reject's reason. Rejects are grouped by reason, so it never holds the value."""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

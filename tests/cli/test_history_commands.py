@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from inlade.history.store import History
 from inlade.model.results import Change, ImportResult, Status
+from inlade.state.store import History
 
 STOCK = ImportResult(
     "stock",

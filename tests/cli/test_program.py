@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from inlade.cli.failures import explain
+from inlade.cli.errors import explain
 from inlade.cli.program import program
 
 HEAVY = {"alembic", "duckdb", "filelock", "numpy", "pandas", "psycopg", "pyarrow", "rich", "sqlalchemy"}

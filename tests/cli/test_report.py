@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inlade.cli import report
+from inlade.cli.render import results
 from inlade.model.results import Change, ImportResult, RejectReason, RunResult, Status
 
 
 def rendered(**fields):
     result = RunResult(3, Status.PARTIAL, True, (ImportResult("stock", "stock", Status.PARTIAL, **fields),))
-    return [click.unstyle(line) for line in report.summary(result, changes=True)]
+    return [click.unstyle(line) for line in results.summary(result, changes=True)]
 
 
 def test_a_summary_in_full():

@@ -16,7 +16,7 @@ from inlade.errors import FeedError
 from inlade.formats.batches import BATCH_BYTES, MAX_COLUMNS
 from inlade.model.feeds import ABSENT, CELLS, FAULT, FILE, LINE, ReadOptions
 from inlade.sources.files import open_files
-from inlade.sources.finding import find_files
+from inlade.sources.paths import find_files
 
 HEADERS = ["sku", "name"]
 ROWS = [("0042", ' a, "b"\r\n\tc '), ("NA", "é\0😀"), ("9007199254740993", "")]

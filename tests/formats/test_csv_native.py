@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inlade.errors import FeedError
-from inlade.formats import csv_native
-from inlade.formats.csv_header import Header
-from inlade.formats.csv_records import is_blank
-from inlade.formats.delimited import Body
+from inlade.formats.csv import reader as csv_native
+from inlade.formats.csv.header import Header
+from inlade.formats.csv.reader import Body
+from inlade.formats.csv.records import is_blank
 from inlade.formats.text import Text, count_lines
 from inlade.model.feeds import LINE
 

@@ -6,7 +6,8 @@ from formats.contract import ReaderContract
 from formats.reading import read
 
 from inlade.errors import FeedError
-from inlade.formats import json_scanner, text
+from inlade.formats import text
+from inlade.formats.json import scanner
 from inlade.model.feeds import ABSENT, FAULT, LINE
 
 
@@ -131,7 +132,7 @@ def test_where_the_text_is_cut_into_pieces_changes_nothing(write, monkeypatch):
     records = [f'{{"k": {draw.choice(values)},{draw.choice(["", chr(10)])} "v": {n}}}' for n in range(200)]
     path = write("feed.json", '{"count": 1234567890, "items": [' + ",\n".join(records) + "]}")
     whole = read(path)
-    monkeypatch.setattr(json_scanner, "_AHEAD", 1)
+    monkeypatch.setattr(scanner, "_AHEAD", 1)
     for size in (1, 3, 7, 50):
         monkeypatch.setattr(text, "_CHUNK_BYTES", size)
         assert read(path).table == whole.table

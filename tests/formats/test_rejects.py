@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from inlade.errors import StorageError
 from inlade.formats.batches import COLUMN, REASON
 from inlade.formats.frames import open_frame
-from inlade.formats.rejects import write_rejects
+from inlade.formats.rejects.file import write_rejects
 from inlade.model.feeds import ABSENT, CELLS, FAULT
 
 

@@ -6,8 +6,8 @@ import pytest
 from formats.reading import is_known, read
 
 from inlade.errors import FeedError, UsageError
-from inlade.formats.csv_header import read_header
-from inlade.formats.delimited import Body
+from inlade.formats.csv.header import read_header
+from inlade.formats.csv.reader import Body
 from inlade.formats.text import Text
 from inlade.model.feeds import FAULT, LINE, ReadOptions
 

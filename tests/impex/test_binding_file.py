@@ -6,8 +6,8 @@ import pytest
 
 from inlade.errors import UsageError
 from inlade.impex.binding import AttributeBinding, Binding, Translations, Treatment, TypeBinding
-from inlade.impex.binding_file import read_binding
 from inlade.model.tables import TableName
+from inlade.project.impex_binding import read_binding
 
 EVERY_KEY = """\
 version: 1

@@ -18,7 +18,7 @@ from support.impex_shop import (
 )
 from support.sites import eventually, statuses
 
-from inlade.engine.explaining import explanation_of
+from inlade.tools.explain import explanation_of
 
 IMPORTS = """
 imports:

@@ -22,7 +22,7 @@ from support.impex_shop import (
 from support.sites import Site, statuses
 
 import inlade
-from inlade.runs.checking.project import check_project
+from inlade.tools.check.project import check_project
 
 WHOLE = "imports: {shop: {from: shop.impex, into: db, impex: true}}"
 MIXED = """

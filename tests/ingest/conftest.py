@@ -85,6 +85,6 @@ def pg_flow(pg, lite, pipeline_of):
 @pytest.fixture
 def wait_days(monkeypatch):
     """Moves this process's clock on. Retention gets all the time that it needs, however busy the machine."""
-    monkeypatch.setattr("inlade.runs.upkeep._LEAST_SECONDS", 3600)
+    monkeypatch.setattr("inlade.runs.retention.automatic._LEAST_SECONDS", 3600)
     with time_machine.travel(datetime.now(UTC)) as clock:
         yield lambda days: clock.shift(timedelta(days=days))

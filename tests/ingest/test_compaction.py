@@ -9,8 +9,8 @@ import pytest
 from support.databases import SqliteDatabase
 
 import inlade
-from inlade.history.store import History
 from inlade.lake.versions import Lake
+from inlade.state.store import History
 
 SEEDS = range(int(os.environ.get("INLADE_TEST_SEEDS", "1")))
 COLUMNS = "code text, qty int, changed int"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from inlade import InladeError, UsageError
-from inlade.runs.cleaning import clean
+from inlade.runs.retention.clean import clean
 
 FILES = "it: {from: {path: in/, incremental: true}, into: shop.%s}"
 

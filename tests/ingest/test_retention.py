@@ -10,7 +10,7 @@ import pytest
 from filelock import FileLock
 
 import inlade
-from inlade.runs import cleaning, upkeep
+from inlade.runs.retention import automatic, clean
 
 ITEM = "create table stock (code varchar(20) primary key, qty integer)"
 
@@ -135,9 +135,9 @@ def test_a_fault_or_another_cleaner_fails_no_run(lite, write, home, wait_days, c
 
 
 def test_a_round_that_runs_out_of_time_goes_on_after_the_next_run(lite, write, home, wait_days, monkeypatch):
-    monkeypatch.setattr(upkeep, "_LEAST_SECONDS", 0)
-    monkeypatch.setattr(upkeep, "_SHARE_OF_RUN", 0)
-    monkeypatch.setattr(cleaning, "_AT_A_TIME", 1)
+    monkeypatch.setattr(automatic, "_LEAST_SECONDS", 0)
+    monkeypatch.setattr(automatic, "_SHARE_OF_RUN", 0)
+    monkeypatch.setattr(clean, "_AT_A_TIME", 1)
     lite.execute(ITEM)
     for qty in (1, 2):
         load(lite, write, qty)

@@ -11,7 +11,7 @@ from support.loads import counts, rejected_lines
 from support.projects import Workshop
 
 import inlade
-from inlade.formats.extension_types import as_meant
+from inlade.formats.arrow import as_meant
 
 EVENT = "create table event (id integer primary key, at timestamp, label varchar(30), day date);"
 

@@ -9,12 +9,11 @@ from support.loads import ITEM, SHOP, counts
 
 import inlade
 from inlade import UsageError
-from inlade.changes.store import ChangeSet
-from inlade.console.changes import changes_of
-from inlade.console.record import record_of
-from inlade.console.searching import search
+from inlade.changes.change_set import ChangeSet
 from inlade.errors import DamagedFileError, StorageError
 from inlade.runs.home import find_home
+from inlade.web.services.changes import changes_of, search
+from inlade.web.services.run_details import record_of
 
 ITEMS = "select id, sku, qty, note from item order by id"
 

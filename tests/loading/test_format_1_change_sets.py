@@ -11,7 +11,7 @@ from support.loads import counts
 
 import inlade
 from inlade import UsageError
-from inlade.loading.database import Database
+from inlade.loading.context import Database
 from inlade.model.definitions import Connection
 
 STORED = Path(__file__).with_name("format_1")

@@ -11,11 +11,11 @@ import pytest
 from support.loads import ITEM, counts, lines
 
 import inlade
-from inlade.changes.store import ChangeSet
+from inlade.changes.change_set import ChangeSet
 from inlade.errors import TargetError
 from inlade.loading import transaction
 from inlade.runs.home import find_home
-from inlade.runs.recording import RecordedRun
+from inlade.runs.recorder import RecordedRun
 
 ITEMS = "select id, sku, qty from item order by id"
 STOCKED = ITEM + "insert into item (sku, qty) values ('A', 1), ('B', 2)"

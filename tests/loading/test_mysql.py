@@ -13,7 +13,7 @@ from support.postgres import free_port
 from support.proxy import cutting_proxy
 
 import inlade
-from inlade.targets.connecting import connect, end_sessions
+from inlade.targets.connect import connect, end_sessions
 from inlade.targets.protocol import JOB_PREFIX
 
 
@@ -127,7 +127,7 @@ def test_keys_match_by_the_collation(my, collation, feed, expected):
 
 
 def test_the_collations_that_are_folded_here_fold_so_in_the_server(my):
-    from inlade.targets.mysql.reading import PLAIN_COLLATIONS
+    from inlade.targets.mysql.reader import PLAIN_COLLATIONS
 
     letters = [chr(code) for code in range(33, 127)]
     my.run("create table t (v varbinary(2))")
@@ -156,7 +156,7 @@ def test_defaults_and_triggers_keep_the_servers_zone(my, load):
 
 
 def test_equal_rows_of_a_table_without_a_key(my, load, monkeypatch):
-    monkeypatch.setattr("inlade.loading.applying._CHUNK_ROWS", 2)
+    monkeypatch.setattr("inlade.loading.write.apply._CHUNK_ROWS", 2)
     my.run("create table t (k int, v int); insert into t values (1, 1), (1, 1), (1, 1), (2, null), (1, 1)")
     assert counts(load("t", "k,v\n3,3\n3,3\n", mode="replace")) == {"inserted": 2, "pruned": 5}
     assert my.rows("select * from t") == [(3, 3), (3, 3)]

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from support.projects import Workshop
 
-from inlade.runs.cleaning import clean
+from inlade.runs.retention.clean import clean
 
 pytestmark = pytest.mark.slow
 

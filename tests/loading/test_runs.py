@@ -7,7 +7,7 @@ import pytest
 from support.loads import ITEM, SHOP, counts, lines, rejects
 
 import inlade
-from inlade.changes.store import ChangeSet
+from inlade.changes.change_set import ChangeSet
 from inlade.errors import StorageError
 
 FEEDS = {"stock": "sku,warehouse,qty\nA,OSL,1\n", "warehouse": "code\nOSL\n"}

@@ -10,8 +10,8 @@ from support.loads import ITEM, Loader, counts
 
 from inlade.errors import TransientError
 from inlade.model.tables import TableName
-from inlade.targets.connecting import connect
-from inlade.targets.postgres import keepalive
+from inlade.targets.connect import connect
+from inlade.targets.postgres import session
 
 NOTE_THE_LIMIT = """
     create function note_limit() returns trigger language plpgsql as $$
@@ -103,7 +103,7 @@ def test_a_busy_client_keeps_its_transaction(pg):
 
 
 def test_a_client_that_hangs_loses_its_locks(pg, monkeypatch):
-    monkeypatch.setattr(keepalive, "LONGEST_PAUSE", 0)
+    monkeypatch.setattr(session, "LONGEST_PAUSE", 0)
     pg.execute(ITEM + "alter role current_user set idle_in_transaction_session_timeout = '500ms'")
     with closing(connect(pg.url, 5)) as target:
         _begin_and_insert(target)

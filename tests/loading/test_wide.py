@@ -5,7 +5,7 @@ import pytest
 from support.loads import counts
 
 import inlade
-from inlade.changes.joining import in_slices, with_stored
+from inlade.changes.diff import in_slices, with_stored
 from inlade.mapping.workspace import Workspace
 
 NAMES = [f"c{number}" for number in range(40)]

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from inlade.errors import Misfit
 from inlade.mapping.casts import Spelling, cast
-from inlade.mapping.casts.misfit import Misfit
 from inlade.mapping.casts.rules import parse
 from inlade.model.tables import ColumnType, Kind
 

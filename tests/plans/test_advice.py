@@ -6,14 +6,13 @@ from datetime import timedelta
 
 import pytest
 
-from inlade.engine.advising import advice_on
-from inlade.history.schema import jobs
 from inlade.model.definitions import Mode
 from inlade.model.plans import Group, Member, PlanDefinition
 from inlade.model.tables import TableName
-from inlade.plans.advising import Outline, advice_for
 from inlade.plans.graph import Node
 from inlade.runs.home import find_home
+from inlade.state.schema import jobs
+from inlade.tools.advise import Outline, advice_for, advice_on
 
 SCHEMA = """
     create table region (id integer primary key);

@@ -6,15 +6,15 @@ from textwrap import dedent
 import pytest
 
 from inlade import UsageError
-from inlade.engine.explaining import explanation_of
 from inlade.model.definitions import Mode
 from inlade.model.plans import Group, Member, PlanDefinition
 from inlade.model.tables import TableName
-from inlade.plans.building import jobs_of
+from inlade.plans.builder import jobs_of
 from inlade.plans.graph import Node, Reference
-from inlade.plans.queries import tables_in
-from inlade.project.reading import read_project
-from inlade.runs.checking.project import check_project
+from inlade.plans.sql_tables import tables_in
+from inlade.project.reader import read_project
+from inlade.tools.check.project import check_project
+from inlade.tools.explain import explanation_of
 
 SCHEMA = """
     create table region (id integer primary key, code text unique);

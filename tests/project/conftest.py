@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from inlade.project.reading import read_project
+from inlade.project.reader import read_project
 
 HEAD = "version: 1\nconnections: {shop: shop.db}\n"
 

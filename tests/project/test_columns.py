@@ -9,7 +9,7 @@ from inlade.mapping.binding import Lookup
 from inlade.mapping.names import Catalog
 from inlade.model.definitions import ColumnRule, Empty, IfUnknown, LookupRule
 from inlade.model.feeds import Layout
-from inlade.targets.connecting import connect
+from inlade.targets.connect import connect
 
 SPELLINGS = [
     "0042",

@@ -7,7 +7,7 @@ import pytest
 from inlade.errors import UsageError
 from inlade.model.definitions import DEFAULT_LEDGER, Connection
 from inlade.model.tables import TableName
-from inlade.targets.connecting import sqlite_path
+from inlade.targets.connect import sqlite_path
 
 
 @pytest.fixture

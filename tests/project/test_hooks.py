@@ -9,7 +9,7 @@ import pytest
 
 from inlade.errors import UsageError
 from inlade.project.hooks import HookReference
-from inlade.project.reading import read_project
+from inlade.project.reader import read_project
 
 PROJECT = """\
 version: 1

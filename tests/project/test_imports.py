@@ -25,8 +25,8 @@ from inlade.model.sources import FileFeed
 from inlade.model.tables import TableName
 from inlade.project.definitions import Place
 from inlade.project.hooks import HookReference
-from inlade.project.reading import read_project
-from inlade.sources.finding import find_files
+from inlade.project.reader import read_project
+from inlade.sources.paths import find_files
 
 EVERY_KEY = Path(__file__).with_name("every_key.yaml").resolve()
 

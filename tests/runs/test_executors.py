@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import pytest
 
-from inlade.engine.explaining import explanation_of
 from inlade.model.results import COUNTS
+from inlade.tools.explain import explanation_of
 
 SEEDS = range(8)
 CODES = "abcde"

@@ -6,7 +6,7 @@ import pytest
 from support.loads import ITEM, SHOP, counts, lines, rejected_lines, rejects
 
 from inlade import UsageError
-from inlade.history.store import History
+from inlade.state.store import History
 
 CATALOGUE = """
     create table catalog (id integer primary key, code text not null unique);

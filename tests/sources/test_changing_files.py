@@ -22,7 +22,7 @@ import inlade
 from inlade.errors import FeedError, InladeError
 from inlade.model.results import Status
 from inlade.model.urls import Access, public
-from inlade.runs import impex
+from inlade.runs.ad_hoc import impex
 from inlade.sources.remote import Remote
 from inlade.sources.remote.sftp import Sftp
 

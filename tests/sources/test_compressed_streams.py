@@ -12,7 +12,7 @@ import pytest
 from formats.reading import read
 
 from inlade.errors import FeedError
-from inlade.sources.finding import find_files
+from inlade.sources.paths import find_files
 
 COMPRESS = {
     "gz": gzip.compress,

@@ -12,7 +12,7 @@ from formats.reading import is_known, read
 from inlade.errors import FeedError, UsageError
 from inlade.model.feeds import ABSENT, CELLS, FILE, LINE, ReadOptions
 from inlade.sources.files import open_files
-from inlade.sources.finding import find_files, table_name_of
+from inlade.sources.paths import find_files, table_name_of
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from support.file_servers import LOGIN, web_server
 
 import inlade
 from inlade.errors import InladeError
-from inlade.sources.remote import web
+from inlade.sources.remote import http
 
 STORED = [(1,), (2,), (3,)]
 RECORDS = [{"n": 1}, {"n": 2}]
@@ -27,7 +27,7 @@ def server(lite, tmp_path, monkeypatch):
 @pytest.fixture
 def waits(monkeypatch):
     asked = []
-    monkeypatch.setattr(web, "time", type("Clock", (), {"sleep": asked.append}))
+    monkeypatch.setattr(http, "time", type("Clock", (), {"sleep": asked.append}))
     return asked
 
 

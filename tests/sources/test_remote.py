@@ -29,7 +29,8 @@ from support.workbooks import xlsx
 import inlade
 from inlade.errors import InladeError
 from inlade.model.urls import public
-from inlade.sources.remote import file_systems, web
+from inlade.sources.remote import http as web
+from inlade.sources.remote import servers as file_systems
 
 WITH_FOLDERS = ["sftp", "ftp", "ftps", "ftp without MLSD", "s3"]
 SCHEMES = ["http", "https", *WITH_FOLDERS]

@@ -15,7 +15,7 @@ from inlade.mapping.casts import Spelling, cast, settle
 from inlade.model.feeds import CELLS, FAULT
 from inlade.model.tables import ColumnType, Kind, TableName
 from inlade.sources.sql import open_source
-from inlade.targets.connecting import connect
+from inlade.targets.connect import connect
 from inlade.targets.sqlite.values import parse
 
 # Options for a feed's text, which must not touch what a database has typed.

@@ -10,7 +10,7 @@ from support.file_servers import SftpServer
 import inlade
 from inlade.errors import UsageError
 from inlade.model.urls import Access, file_name, public
-from inlade.sources.finding import find_files
+from inlade.sources.paths import find_files
 from inlade.sources.remote import Remote
 
 UPLOADS = [f"stock-2.csv.{end}" for end in ("crdownload", "filepart", "part", "partial", "temp", "TMP")]

@@ -9,7 +9,7 @@ from support.file_servers import LOGIN, web_server
 import inlade
 from inlade.errors import TargetError
 from inlade.model.urls import Access, public
-from inlade.targets.connecting import address_of
+from inlade.targets.connect import address_of
 
 SECRET = "hunter2"
 

@@ -5,9 +5,9 @@ import re
 import httpx
 import jsonschema
 
-from inlade.accounts.roles import Actor, Role
-from inlade.accounts.users import Users
 from inlade.runs.home import find_home
+from inlade.web.accounts.roles import Actor, Role
+from inlade.web.accounts.users import Users
 from support.sites import eventually
 
 PASSWORD = "correct horse battery"

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from inlade.model.results import OUTCOMES
-from inlade.runs import impex
+from inlade.runs.ad_hoc import impex
 
 SHOP = """
 create table catalog (id integer primary key, code varchar(40) not null unique);

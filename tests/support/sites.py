@@ -13,8 +13,8 @@ from textwrap import dedent
 import psutil
 
 import inlade
-from inlade.engine.reports import report_of
 from inlade.runs.home import find_home
+from inlade.workers.reports import report_of
 
 # Hooks tell the test of themselves through files. A gate holds its first caller until the test opens it.
 HOOKS = """

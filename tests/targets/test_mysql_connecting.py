@@ -9,7 +9,7 @@ from support.mariadb import USER
 from support.postgres import free_port
 
 import inlade
-from inlade.targets.connecting import connect
+from inlade.targets.connect import connect
 from inlade.targets.mysql.urls import connect_arguments
 
 

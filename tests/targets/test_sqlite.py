@@ -492,7 +492,7 @@ class TestFetch:
 
     @pytest.mark.parametrize("declared", ["blob", "real"])
     def test_large_values_come_in_small_batches(self, make, monkeypatch, declared):
-        monkeypatch.setattr("inlade.targets.sqlite.reading._MOST_BYTES", 100_000)
+        monkeypatch.setattr("inlade.targets.sqlite.reader._MOST_BYTES", 100_000)
         rows = f"{numbers(100)} insert into t select randomblob(iif(i = 50, 200000, 10000)) from n"
         file = make(f"create table t (a {declared}); {rows}")
         batches = list(file.target.fetch(file.table, ["a"]))

@@ -8,8 +8,8 @@ import pytest
 import sqlalchemy as sa
 from support.consoles import PASSWORD, Api, define_shop
 
-from inlade.history.schema import credentials, guesses, metadata
 from inlade.runs.home import find_home
+from inlade.state.schema import credentials, guesses, metadata
 
 NEW = {"password": PASSWORD, "again": PASSWORD}
 

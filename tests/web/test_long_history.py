@@ -7,11 +7,11 @@ import pytest
 import sqlalchemy as sa
 from support.consoles import define_shop
 
-from inlade.console.rejects import without_server_paths
-from inlade.history import schema
-from inlade.history.store import History
 from inlade.model.results import ImportResult, Status
 from inlade.runs.home import find_home
+from inlade.state import schema
+from inlade.state.store import History
+from inlade.web.services.rejects import without_server_paths
 
 
 @pytest.mark.slow

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
-from inlade.changes.ordering import NEEDS, clear_needs
-from inlade.changes.table import ACTION, Action, PendingChanges, new
+from inlade.changes.pending import ACTION, NEEDS, Action, PendingChanges, clear_needs, new
 from inlade.mapping.equality import is_keep, is_marker, shown_values
 from inlade.mapping.lookups import NUMBER_TO_DRAW
 from inlade.mapping.snapshots import Probe, Snapshots, old

@@ -10,32 +10,24 @@ from typing import NoReturn
 import click
 
 from inlade.cli import terminal
-from inlade.cli.commands.advise import advise
-from inlade.cli.commands.cancel import cancel
-from inlade.cli.commands.check import check
 from inlade.cli.commands.clean import clean
 from inlade.cli.commands.demo import demo
-from inlade.cli.commands.explain import explain as explain_plan
 from inlade.cli.commands.impex import impex
-from inlade.cli.commands.ingest import ingest
-from inlade.cli.commands.init import init
-from inlade.cli.commands.lake import lake
+from inlade.cli.commands.lake import ingest, lake
 from inlade.cli.commands.load import load
+from inlade.cli.commands.plans import advise, tune
+from inlade.cli.commands.plans import explain as explain_plan
+from inlade.cli.commands.project import check, init
 from inlade.cli.commands.rejects import rejects
-from inlade.cli.commands.resume import resume
 from inlade.cli.commands.run import run
-from inlade.cli.commands.runs import runs
+from inlade.cli.commands.runs import cancel, resume, runs, show, undo
 from inlade.cli.commands.schedules import schedules
-from inlade.cli.commands.serve import serve
-from inlade.cli.commands.show import show
-from inlade.cli.commands.tune import tune
-from inlade.cli.commands.undo import undo
 from inlade.cli.commands.users import users
 from inlade.cli.commands.verify import verify
-from inlade.cli.commands.worker import worker
-from inlade.cli.failures import explain
+from inlade.cli.commands.workers import serve, worker
+from inlade.cli.errors import explain
 from inlade.cli.options import Invocation, debug_option
-from inlade.runs.cancelling import on_cancel
+from inlade.runs.cancellation import on_cancel
 
 
 @click.group(

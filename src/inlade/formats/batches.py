@@ -1,6 +1,9 @@
 """What every reader's batches share: column names, origin columns and limits."""
 
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
+from lzma import LZMAError
 
 import pyarrow as pa
 
@@ -15,6 +18,11 @@ BATCH_BYTES = 4 * 2**20
 # The columns that a batch of rejects adds.
 COLUMN = "_inlade_column"
 REASON = "_inlade_reason"
+
+MAX_RATIO = 500
+_ALWAYS_ALLOWED = 100 * 2**20  # bytes
+
+DAMAGE = (EOFError, OSError, zlib.error, LZMAError, zipfile.BadZipFile, NotImplementedError)
 
 
 def check_width(count: int, where: str) -> None:
@@ -75,3 +83,16 @@ def sliced(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     step = max(1, batch.num_rows * BATCH_BYTES // max(size, 1))
     for start in range(0, batch.num_rows, step):
         yield batch.slice(start, step)
+
+
+def check_ratio(packed: int, unpacked: int, name: str) -> None:
+    if unpacked > max(_ALWAYS_ALLOWED, packed * MAX_RATIO):
+        raise FeedError(
+            f"{name} unpacks to more than {MAX_RATIO} times its size, which is the limit past "
+            f"{_ALWAYS_ALLOWED // 2**20} MB. If you trust it, unpack it first."
+        )
+
+
+def check_archive(archive: zipfile.ZipFile, size: int, name: str) -> None:
+    """By the declared sizes. `zipfile` gives no more than those, and fails a member that had more."""
+    check_ratio(size, sum(each.file_size for each in archive.infolist()), name)

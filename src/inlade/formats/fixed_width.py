@@ -10,7 +10,7 @@ import pyarrow as pa
 from inlade.errors import FeedError, OptionError, UsageError
 from inlade.formats import arrays
 from inlade.formats.batches import BATCH_BYTES, check_width, column_names, feed_batch
-from inlade.formats.csv_records import BLANKS
+from inlade.formats.csv.records import BLANKS
 from inlade.formats.registry import OpenFile
 from inlade.formats.text import Text, estimate_lines
 from inlade.messages import advice, option

@@ -1,4 +1,4 @@
-"""Opens a data frame, or an iterable of dicts, as a feed."""
+"""Opens a data frame, an iterable of dicts, or a plug-in's format as a feed."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -8,10 +8,12 @@ from typing import Any
 import pyarrow as pa
 
 from inlade.errors import FeedError, UsageError
+from inlade.formats.arrow import HeaderTest, typed_batches, typed_layout
 from inlade.formats.dicts import open_dicts
-from inlade.formats.rejects_reader import restored_if_rejects
-from inlade.formats.typed import HeaderTest, typed_batches, typed_layout
-from inlade.model.feeds import Feed
+from inlade.formats.registry import OpenFile, extension_of
+from inlade.formats.rejects.reader import restored_if_rejects
+from inlade.model.extras import load_plugin
+from inlade.model.feeds import Feed, ReadOptions
 
 
 @contextmanager
@@ -80,3 +82,10 @@ def _reading(name: str) -> Iterator[None]:
             f"{name} cannot be read as a table: {type(error).__name__}: {error}. "
             "Give each column one name and one type, or pass the rows as dicts."
         ) from error
+
+
+def read_with_plugin(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+    read = load_plugin("formats", (options.format or extension_of(file.name)[1:]).lower())
+    return file.resources.enter_context(
+        open_frame(produced_by(read, file.seekable(), file.name), file.name, is_known)
+    )

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 
 from inlade.errors import FeedError
 from inlade.formats import arrays
+from inlade.formats.arrow import typed_batches, typed_layout
 from inlade.formats.batches import BATCH_BYTES
 from inlade.formats.registry import OpenFile
-from inlade.formats.typed import typed_batches, typed_layout
 from inlade.messages import advice
 from inlade.model.feeds import Feed, ReadOptions
 

@@ -1,16 +1,18 @@
-"""The file formats that Inlade reads, and which of them a file is in."""
+"""The file formats that Inlade reads, which of them a file is in, and which options each takes."""
 
+import logging
 import re
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import PurePath
 from typing import IO
 
 from inlade.errors import FeedError, OptionError, StorageError
+from inlade.messages import advice, option, spell
 from inlade.model.extras import plugins
 from inlade.model.feeds import Feed, ReadOptions
 from inlade.model.urls import file_name
@@ -18,6 +20,21 @@ from inlade.model.urls import file_name
 PACKED_EXTENSIONS = (".gz", ".bz2", ".zst", ".xz")
 ZIP_START = b"PK\x03\x04"
 OLE_START = b"\xd0\xcf\x11\xe0"
+
+logger = logging.getLogger("inlade")
+
+_USES = {
+    "delimiter": "CSV and TSV",
+    "quote": "CSV and TSV",
+    "encoding": "text files",
+    "header_row": "CSV, TSV, fixed-width files and sheets",
+    "column_names": "CSV, TSV and sheets",
+    "records": "JSON and XML",
+    "widths": "fixed-width files",
+}
+_FILE_OPTIONS = (*_USES, "format", "sheet")
+# An import of CSV may be sent the same table saved as a workbook, which has one reading without these.
+_OF_CSV_SYNTAX = ("delimiter", "quote", "encoding")
 
 
 @dataclass(frozen=True)
@@ -64,31 +81,31 @@ class Format:
         return reader
 
 
-_WORKBOOK = "sheets.reading.read_workbook"
+_WORKBOOK = "sheets.reader.read_workbook"
 _OF_DELIMITED = ("delimiter", "quote", "encoding", "header_row", "column_names", "keep_totals")
 _OF_DOCUMENTS = ("records", "encoding")
 _OF_SHEETS = ("sheet", "header_row", "column_names", "keep_totals")
 
-CSV = Format("csv", "delimited.read_csv", (".csv",), _OF_DELIMITED)
+CSV = Format("csv", "csv.reader.read_csv", (".csv",), _OF_DELIMITED)
 _PARQUET = Format("parquet", "parquet.read_parquet", (".parquet", ".pq"))
-_JSON = Format("json", "json_documents.read_json", (".json",), _OF_DOCUMENTS)
-_XML = Format("xml", "xml_documents.read_xml", (".xml",), _OF_DOCUMENTS)
+_JSON = Format("json", "json.reader.read_json", (".json",), _OF_DOCUMENTS)
+_XML = Format("xml", "xml.reader.read_xml", (".xml",), _OF_DOCUMENTS)
 _FIXED = Format(
     "fixed", "fixed_width.read_fixed_width", (), ("widths", "encoding", "header_row", "keep_totals")
 )
 _XLSX = Format("xlsx", _WORKBOOK, (".xlsx", ".xlsm"), _OF_SHEETS)
 FORMATS = (
     CSV,
-    Format("tsv", "delimited.read_tsv", (".tsv", ".tab"), _OF_DELIMITED),
+    Format("tsv", "csv.reader.read_tsv", (".tsv", ".tab"), _OF_DELIMITED),
     _PARQUET,
     _JSON,
-    Format("jsonl", "json_lines.read_json_lines", (".jsonl", ".ndjson"), _OF_DOCUMENTS),
+    Format("jsonl", "json.reader.read_json_lines", (".jsonl", ".ndjson"), _OF_DOCUMENTS),
     _XML,
     _FIXED,
     _XLSX,
     *(Format(name, _WORKBOOK, (f".{name}",), _OF_SHEETS) for name in ("xls", "xlsb", "ods")),
 )
-_REJECTS = Format("rejects", "rejects_reader.read_rejects")
+_REJECTS = Format("rejects", "rejects.reader.read_rejects")
 
 _REJECTS_HEADER = re.compile(
     rb'(?:"?sep=.*?[\r\n]+)?"?_file"?([^"]{1,4})"?_line"?\1"?_column"?\1"?_reason(?![a-z_])'
@@ -111,7 +128,7 @@ def extension_of(path: str) -> str:
 def format_named(name: str) -> Format | None:
     if own := next((format for format in FORMATS if format.name == name), None):
         return own
-    return Format(name, "plugins.read_with_plugin") if name in plugins("formats") else None
+    return Format(name, "frames.read_with_plugin") if name in plugins("formats") else None
 
 
 def format_by_extension(path: str) -> Format | None:
@@ -161,3 +178,51 @@ def format_of(file: OpenFile, options: ReadOptions) -> Format:
     if _JSON_START.match(text) and named in (None, CSV):
         return _JSON
     return named or CSV
+
+
+def check_file_options(options: ReadOptions, formats: Mapping[str, Format]) -> None:
+    """`formats` has each file of one feed. An option that one of them uses is in order."""
+    for name in _unused(options, formats.values()):
+        file, format = next(iter(formats.items()))
+        if name in _OF_CSV_SYNTAX and all(map(is_workbook, formats.values())):
+            logger.warning(
+                "%s is a workbook, so %s does not apply to it.", file, spell(option(name), options.interface)
+            )
+        else:
+            raise OptionError(
+                name,
+                f"is for {_USES[name]}, but {file} is read as {format.name}. "
+                + advice("Leave it out, or name the right format with {format}."),
+            )
+
+
+def refuse_file_options(options: ReadOptions, source: str) -> None:
+    """For rows that come from no file."""
+    for name in _FILE_OPTIONS:
+        if _is_stated(options, name):
+            raise OptionError(name, f"is for files, and not for {source}. Leave it out.")
+
+
+def options_for(options: ReadOptions, own: Sequence[str], files: Sequence[str]) -> ReadOptions:
+    """The options for one table's files, less those that are meant for other files of the same load."""
+    if options.format or options.widths:
+        return options
+    here, anywhere = (
+        _unused(options, {format_by_extension(file) or CSV for file in group}) for group in (own, files)
+    )
+    return without_options(options, set(here) - set(anywhere))
+
+
+def without_options(options: ReadOptions, names: Iterable[str] = _FILE_OPTIONS) -> ReadOptions:
+    """By default, without all that say how a file is laid out."""
+    defaults = ReadOptions()
+    return replace(options, **{name: getattr(defaults, name) for name in names})
+
+
+def _unused(options: ReadOptions, formats: Iterable[Format]) -> list[str]:
+    used = {name for format in formats for name in format.options}
+    return [name for name in _USES if _is_stated(options, name) and name not in used]
+
+
+def _is_stated(options: ReadOptions, name: str) -> bool:
+    return getattr(options, name) not in (None, ())

@@ -1,23 +1,157 @@
-"""Leaves out a report's last row of totals, and the subtotals above it."""
+"""Recognises a report's rows of totals and subtotals, and leaves them out."""
 
 import pickle
+import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from inlade.errors import FeedError
 from inlade.formats import arrays
 from inlade.formats.batches import BATCH_BYTES
 from inlade.formats.registry import OpenFile, no_room_for
-from inlade.formats.total_labels import is_totals_label
 from inlade.messages import advice
-from inlade.model.feeds import FAULT, FILE, LINE, Feed, SkippedRow
+from inlade.model.feeds import ERROR_CELL, FAULT, FILE, LINE, Feed, SkippedRow
+
+_WORDS = frozenset(
+    """
+    total totals subtotal subtotals sum totaux somme totale totali subtotale somma totales totais suma soma
+    summe gesamt gesamtsumme gesamtbetrag gesamtergebnis ergebnis insgesamt endsumme zwischensumme
+    teilergebnis totaal eindtotaal subtotaal summa totalt totalsumma delsumma totalsum hovedtotal ialt
+    yhteensä razem ogółem łącznie celkem součet spolu súčet összesen végösszeg ukupno skupaj kokku kopā viso
+    toplam σύνολο итого итог всего разом всього підсумок общо jumlah tổng المجموع الإجمالي 合計 総計 小計
+    總計 合计 总计 小计 합계 총계 소계
+    """.split()  # noqa: SIM905
+)
+# What may stand beside such a word, as in `Grand total` and `Total général`.
+_QUALIFIERS = frozenset(
+    """
+    grand sub net gross overall all sous général general geral generale complessivo final netto brutto
+    celkový końcowa kaikki genel общий загальний γενικό cộng iš
+    """.split()  # noqa: SIM905
+)
+_WORD = re.compile(r"\w+")
+_REMARK = re.compile(r"\(.*\)")
+_LONGEST_LABEL = 200
+
+# For Arrow: a cell with such a word anywhere, as in `Hardware Total`.
+HAS_TOTAL_WORD = rf"(?i)(?:^|\PL)(?:{'|'.join(sorted(_WORDS))})(?:\PL|$)"
+
+_DECIMAL_MARKS = ".,"
+_UNIT = r"[\p{Sc}%]|[A-Z]{3}|kr\.?|zł|Kč"
+_FILLER = re.compile(r"[-–—=*]*")  # noqa: RUF001
 
 Reopen = Callable[[], AbstractContextManager[Feed]]
+
+
+def is_totals_label(cell: str) -> bool:
+    """`Total:` and `Summe (EUR)` are; `Total Recall` and `SUM-3` are not."""
+    words = set(_WORD.findall(_REMARK.sub("", cell).lower())) if len(cell) <= _LONGEST_LABEL else set()
+    return bool(words & _WORDS) and words <= _WORDS | _QUALIFIERS
+
+
+@dataclass
+class _Sums:
+    """Of some rows. Numbers are added up under each decimal mark, as the file's is not yet known."""
+
+    rows: int = 0
+    numbers: dict[tuple[int, str], float] = field(default_factory=dict)  # by column and mark
+    counts: Counter[tuple[int, str]] = field(default_factory=Counter)
+    texts: dict[int, set[str]] = field(default_factory=dict)  # up to two different cells of each column
+
+    def add(
+        self, columns: Sequence[pa.Array], numbers: dict[tuple[int, str], pa.Array], piece: slice
+    ) -> None:
+        self.rows += len(columns[0][piece])
+        for key, values in numbers.items():
+            self.numbers[key] = self.numbers.get(key, 0) + (pc.sum(values[piece]).as_py() or 0)
+            self.counts[key] += pc.count(values[piece]).as_py()
+        for at, cells in enumerate(columns):
+            if len(texts := self.texts.setdefault(at, set())) < 2:
+                texts.update(pc.unique(cells[piece])[:2].to_pylist())
+
+    def explain(self, cells: Sequence[str], label: int, numbers: dict[tuple[int, str], float | None]) -> bool:
+        """Whether the cells beside the label are sums, or else what a row of totals has beside them."""
+        leads = not any(cells[:label])
+        verdicts = Counter(
+            self._verdict(at, cell, numbers, leads)
+            for at, cell in enumerate(cells)
+            if at != label and not _FILLER.fullmatch(cell)
+        )
+        if verdicts["text"]:
+            return False
+        # A ratio among several sums does not make a record. One beside one may be `3,Total,7`.
+        if verdicts["other number"]:
+            return leads and verdicts["sum"] > verdicts["other number"]
+        # Zeros and formulas with no result prove little, and so need a label that says only `Total`.
+        is_unproven = verdicts["formula"] or (verdicts["zero"] and not verdicts["mean or count"])
+        return bool(verdicts["sum"] or (is_unproven and is_totals_label(cells[label])))
+
+    def _verdict(self, at: int, cell: str, numbers: dict[tuple[int, str], float | None], leads: bool) -> str:
+        if cell.endswith(ERROR_CELL) and "never calculated" in cell:
+            return "formula" if leads else "text"
+        readings = {mark: value for mark in _DECIMAL_MARKS if (value := numbers.get((at, mark))) is not None}
+        if not readings:
+            return "constant" if self.texts.get(at) == {cell} else "text"
+        for mark, value in readings.items():
+            total, count = self.numbers.get((at, mark), 0), self.counts[at, mark]
+            # Where the total shows decimals, each number above may have been rounded on its own.
+            decimals = re.search(rf"[{mark}]([0-9]+)", cell)
+            rounding = 0.5 * 10 ** -len(decimals[1]) if decimals else 0
+            if abs(value - total) <= rounding * count + abs(total) * 1e-12:
+                return "sum" if value else "zero"
+            is_mean = count and abs(value - total / count) <= rounding + 1e-9
+            if leads and (is_mean or value == self.rows):
+                return "mean or count"
+        return "other number"
+
+
+def rows_of_sums(batches: Iterable[pa.RecordBatch], names: Sequence[str]) -> dict[int, tuple[str, ...]]:
+    """By line, each labelled row that adds up all the records above it, or those since the last such row."""
+    found = {}
+    overall, section = _Sums(), _Sums()
+    for batch in batches:
+        columns = [pc.utf8_trim_whitespace(batch[name].fill_null(arrays.string(""))) for name in names]
+        numbers = {
+            (at, mark): _numbers(cells, mark) for at, cells in enumerate(columns) for mark in _DECIMAL_MARKS
+        }
+        labels: dict[int, int] = {}
+        for at, cells in enumerate(columns):
+            for row in pc.indices_nonzero(pc.match_substring_regex(cells, HAS_TOTAL_WORD)).to_pylist():
+                labels.setdefault(row, at)
+        start = 0
+        for row, label in sorted(labels.items()):
+            for sums in (overall, section):
+                sums.add(columns, numbers, slice(start, row))
+            cells = tuple(column[row].as_py() for column in columns)
+            own = {key: values[row].as_py() for key, values in numbers.items()}
+            start = row
+            if overall.explain(cells, label, own) or (section.rows and section.explain(cells, label, own)):
+                found[batch[LINE][row].as_py()] = cells
+                section, start = _Sums(), row + 1
+        for sums in (overall, section):
+            sums.add(columns, numbers, slice(start, None))
+    return found
+
+
+def _numbers(cells: pa.Array, mark: str) -> pa.Array:
+    """Null where a cell is no number with this decimal mark."""
+    group = rf"[{_DECIMAL_MARKS.replace(mark, '')}'’\pZ]"  # noqa: RUF001
+    digits = rf"(?:[0-9]+(?:{group}[0-9]{{2,3}})*(?:[{mark}][0-9]+)?|[{mark}][0-9]+)"
+    pattern = rf"^[-+(]?(?:(?:{_UNIT})\pZ?)?-?{digits}(?:\pZ?(?:{_UNIT}))?[-)]?$"
+    is_number = pc.match_substring_regex(cells, pattern)
+    if not is_number.true_count:
+        return pa.nulls(len(cells), pa.float64())
+    cells = pc.if_else(is_number, cells, pa.nulls(len(cells), pa.string()))
+    bare = pc.replace_substring_regex(cells, rf"kr\.|[^0-9{mark}]", "")
+    values = pc.replace_substring(bare, mark, ".").cast(pa.float64())
+    return pc.if_else(pc.match_substring_regex(cells, "[-(]"), pc.negate(values), values)
 
 
 def without_totals(feed: Feed, file: OpenFile, reopen: Reopen | None) -> Feed:
@@ -33,8 +167,6 @@ def without_totals(feed: Feed, file: OpenFile, reopen: Reopen | None) -> Feed:
             last = batch
         end = _last_record(last)
         if end is not None and any(is_totals_label(last[name][end].as_py() or "") for name in names):
-            from inlade.formats.sums import rows_of_sums
-
             rows = rows_of_sums(chain(earlier.batches(), [last]), names)
             name, lines = last[FILE][0].as_py(), last[LINE].to_pylist()
             if lines[end] in rows:

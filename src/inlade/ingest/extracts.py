@@ -9,8 +9,8 @@ from itertools import chain
 import pyarrow as pa
 
 from inlade.errors import FeedError, InladeError, UsageError
+from inlade.ingest.feed_names import digest_of
 from inlade.ingest.increments import CursorFeed, Readers, extract_news, extract_range
-from inlade.ingest.naming import digest_of
 from inlade.lake.manifests import Coverage
 from inlade.lake.versions import Lake, OnRows, Version
 from inlade.loading import hooks

@@ -17,12 +17,12 @@ from inlade.lake.manifests import Coverage, checksum_of
 from inlade.lake.versions import Lake, Version
 from inlade.loading.feeds import HeaderTest, known_to_any
 from inlade.model.feeds import FILE, Feed, ReadOptions
-from inlade.model.file_stamps import stamp_of
+from inlade.model.file_names import stamp_of
 from inlade.model.sources import FileFeed
 from inlade.model.urls import WEB, is_url, split_url
 from inlade.sources.archives import split_member
 from inlade.sources.files import open_files
-from inlade.sources.finding import Finder, is_plugged_in
+from inlade.sources.paths import Finder, is_plugged_in
 from inlade.sources.remote import Remote
 from inlade.sources.streams import local_path, open_stored
 

@@ -16,7 +16,7 @@ from inlade.ingest.watermarks import bounds_of, column_in, next_start, was_ahead
 from inlade.lake.manifests import Coverage
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Draft, Lake, OnRows, Version
-from inlade.loading.repeats import cell_texts, history_of, reaching
+from inlade.loading.repeated_rows import cell_texts, history_of, reaching
 from inlade.model.feeds import Feed
 from inlade.model.sources import Cursor, CursorRange
 from inlade.sources.sql.cursor_ranks import within

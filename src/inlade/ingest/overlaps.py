@@ -13,12 +13,11 @@ import pyarrow.compute as pc
 from inlade.formats import arrays
 from inlade.ingest.watermarks import LOOKBACK_ROWS
 from inlade.lake.staged import StagedVersion
-from inlade.loading.repeats import cell_texts, digest_sql
+from inlade.loading.repeated_rows import cell_texts, digest_sql
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import ROW
 from inlade.sources.sql.cursor_ranks import rank, ranks, within
-from inlade.sources.sql.cursor_values import moment
-from inlade.sources.sql.cursors import highest
+from inlade.sources.sql.cursors import highest, moment
 
 _MEMORY_LIMIT = 10**9
 

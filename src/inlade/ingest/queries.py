@@ -7,11 +7,11 @@ import duckdb
 import pyarrow as pa
 
 from inlade.errors import FeedError, UsageError
-from inlade.formats.typed import typed_batches, typed_layout
+from inlade.formats.arrow import typed_batches, typed_layout
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake, OnRows
-from inlade.loading.exporting import require_sound
-from inlade.mapping.inputs import cleaned
+from inlade.loading.export import require_sound
+from inlade.mapping.mapper import cleaned
 from inlade.mapping.workspace import Workspace, identifier
 from inlade.model.feeds import Feed, ReadOptions
 

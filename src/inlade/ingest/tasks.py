@@ -1,4 +1,4 @@
-"""Running extracts: one task for each source at a time, and different sources side by side."""
+"""Runs extracts: one at a time for each source, and different sources side by side."""
 
 import logging
 import socket
@@ -7,24 +7,27 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from filelock import FileLock, Timeout
+
 from inlade.errors import FeedError, InladeError, TransientError
 from inlade.ingest.extracts import Counter, Extract, extract_python, extract_sql
+from inlade.ingest.feed_names import digest_of
 from inlade.ingest.files import extract_files
-from inlade.ingest.locks import turn
-from inlade.ingest.naming import digest_of
 from inlade.lake.manifests import Failure
 from inlade.lake.versions import Lake, OnRows, Version
+from inlade.mapping.workspace import storage_errors
 from inlade.messages import for_project
 from inlade.model.definitions import Connection
 from inlade.model.results import Progress
 from inlade.model.sources import FileFeed, PythonFeed, Source, SqlFeed
 from inlade.sources.sql import SqlSource, open_source
+from inlade.state.sqlite_file import prepare_home
 
 logger = logging.getLogger("inlade")
 
@@ -34,6 +37,26 @@ Watcher = Callable[[Extract], None]
 _FIRST_PAUSE = 0.5  # seconds; each further one is four times as long
 _LONGEST_PAUSE = 60
 _MOST_SOURCES_AT_ONCE = 16
+
+
+@contextmanager
+def turn(home: Path, subject: str, timeout: float, stopping: threading.Event) -> Iterator[None]:
+    prepare_home(home)
+    lock, deadline = FileLock(home / "locks" / digest_of(subject)), time.monotonic() + timeout
+    try:
+        while not lock.is_locked:
+            with storage_errors(), suppress(Timeout):
+                lock.acquire(timeout=0.2, poll_interval=0.02)
+            if stopping.is_set():
+                raise KeyboardInterrupt
+            if not lock.is_locked and time.monotonic() > deadline:
+                raise FeedError(
+                    f"Another run has been extracting {subject} for all of {timeout:g} seconds. "
+                    "Try again later, or raise the source's `wait_timeout`."
+                )
+        yield
+    finally:
+        lock.release()
 
 
 class Extractor:

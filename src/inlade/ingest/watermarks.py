@@ -13,8 +13,7 @@ from inlade.lake.versions import Version
 from inlade.mapping.casts import as_text
 from inlade.model.sources import Cursor, CursorRange
 from inlade.sources.sql.cursor_ranks import rank, ranks, within
-from inlade.sources.sql.cursor_values import Moment, moment, number, spelt_like
-from inlade.sources.sql.cursors import highest, later, rewound
+from inlade.sources.sql.cursors import Moment, highest, later, moment, number, rewound, spelt_like
 from inlade.sources.sql.names import find_column
 
 LOOKBACK_TIME = timedelta(minutes=10)

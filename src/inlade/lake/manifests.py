@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from inlade.errors import StorageError
-from inlade.formats.replacing import replacing
+from inlade.formats.atomic_files import replacing
 from inlade.model.feeds import Layout, SkippedRow
 
 FORMAT_VERSION = 2

@@ -12,8 +12,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from inlade.errors import FeedError, StorageError, UsageError
-from inlade.lake.privacy import prepare_lake
-from inlade.lake.stores import MANIFEST, draft_name, numbers_among, version_folder
+from inlade.lake.stores import MANIFEST, draft_name, numbers_among, prepare_lake, version_folder
 from inlade.model.extras import needing
 
 _CLAIM = ".claimed"  # holds the time at which the version's number was taken

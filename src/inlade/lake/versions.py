@@ -29,7 +29,7 @@ from inlade.lake.manifests import (
     parse_manifest,
     write_manifest,
 )
-from inlade.lake.staged import StagedVersion, reading
+from inlade.lake.staged import StagedVersion, reading, write_rows
 from inlade.lake.stores import (
     DRAFT_PREFIX,
     MANIFEST,
@@ -39,7 +39,6 @@ from inlade.lake.stores import (
     numbers_among,
     version_folder,
 )
-from inlade.lake.writing import write_rows
 from inlade.model.feeds import Feed, Layout
 
 _ROWS = "rows.parquet"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from inlade.changes.store import Subject
+from inlade.changes.change_set import Subject
 from inlade.loading.guards.checks import Guards
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction

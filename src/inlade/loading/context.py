@@ -1,4 +1,4 @@
-"""What the imports of one run share: its identity, its folders and its limits."""
+"""What the imports of one run share: its identity, folders, limits and connections."""
 
 import itertools
 from collections import defaultdict
@@ -6,15 +6,22 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from inlade.lake.shelf import Shelf
+from inlade.errors import TargetError
+from inlade.lake.run_files import Shelf
+from inlade.mapping.names import Catalog
+from inlade.mapping.snapshots import Rehearsed
 from inlade.mapping.workspace import Workspace, storage_errors
+from inlade.model.definitions import DEFAULT_LEDGER, Connection
 from inlade.model.results import Progress
+from inlade.model.tables import TableName
+from inlade.targets.connect import connect
+from inlade.targets.protocol import Target
 
 if TYPE_CHECKING:
-    from inlade.loading.reviewing import Review
-    from inlade.loading.sets.pools import SetPool
+    from inlade.loading.partitions.tasks import SetPool
+    from inlade.loading.preview import Review
 
 
 @dataclass
@@ -79,3 +86,35 @@ class RunContext:
 
         advance(0)
         return advance
+
+
+class Database:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.catalog = Catalog(lambda: self.target)
+        self.rehearsed: list[Rehearsed] = []  # what a dry run would have written so far
+        self.unsaved: dict[Path, dict[str, Any]] = {}  # with no ledger, the states that wait for COMMIT
+        self.ledger_is_forbidden = False
+        self._ledger_is_prepared = False
+        self._target: Target | None = None
+
+    @property
+    def target(self) -> Target:
+        if self._target is None:
+            self._target = connect(self.connection.url, self.connection.lock_timeout)
+        return self._target
+
+    def ledger(self) -> TableName | None:
+        """The table for commit markers, created if need be. Call it outside a transaction."""
+        name = self.connection.ledger
+        if name is not None and not self._ledger_is_prepared:
+            self.ledger_is_forbidden = not self.target.prepare_ledger(name)
+            if self.ledger_is_forbidden and name != DEFAULT_LEDGER:
+                raise TargetError(f"The ledger {name} may not be created or written. Name another.")
+            self._ledger_is_prepared = True
+        return None if self.ledger_is_forbidden else name
+
+    def close(self) -> None:
+        target, self._target = self._target, None
+        if target is not None:
+            target.close()

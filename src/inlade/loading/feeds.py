@@ -17,7 +17,7 @@ from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import Feed, Layout, SkippedRow
 
 if TYPE_CHECKING:
-    from inlade.loading.positions import Position
+    from inlade.loading.incremental.positions import Position
 
 HeaderTest = Callable[[str], bool]
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import islice
 
-from inlade.changes.store import ChangeSet
-from inlade.changes.table import Action
+from inlade.changes.change_set import ChangeSet
+from inlade.changes.pending import Action
 from inlade.errors import GuardError
 from inlade.mapping.names import listed
 from inlade.model.guards import Trip, holding, message_of

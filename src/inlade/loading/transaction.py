@@ -10,14 +10,12 @@ from contextlib import contextmanager, suppress
 
 from filelock import BaseFileLock, FileLock
 
-from inlade.changes.store import ChangeSet, Origin, Recorder, Subject, confirm
+from inlade.changes.change_set import ChangeSet, Origin, Recorder, Subject, confirm
 from inlade.errors import StorageError, TargetError, TransientError
-from inlade.loading.context import RunContext
-from inlade.loading.database import Database
+from inlade.loading.context import Database, RunContext
 from inlade.mapping.workspace import storage_errors
 from inlade.model.tables import Table, TableName
-from inlade.targets.locations import Locates, Location
-from inlade.targets.protocol import Marker, Target
+from inlade.targets.protocol import Locates, Location, Marker, Target
 
 logger = logging.getLogger("inlade")
 

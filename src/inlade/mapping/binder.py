@@ -5,11 +5,10 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from inlade.errors import UsageError
-from inlade.mapping.binding import Assignment, Binding, KeyPart, Value
+from inlade.mapping.binding import Assignment, Binding, KeyPart, Mistakes, Value
 from inlade.mapping.expressions import referenced_columns
 from inlade.mapping.headers import complete_rules, find_header, foreign_key_of, referenced_column
 from inlade.mapping.keys import choose_key, covering_key, equality_of, is_generated_key
-from inlade.mapping.mistakes import Mistakes
 from inlade.mapping.names import Catalog, find_column, listed, matches, nearest
 from inlade.mapping.value_binder import ValueBinder, unfilled_mandatory
 from inlade.messages import (

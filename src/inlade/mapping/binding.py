@@ -1,12 +1,47 @@
 """An import bound to a table and a feed: which value goes where, with every name resolved."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from inlade.errors import UsageError
 from inlade.model.definitions import ColumnRule, Empty, IfUnknown, ImportDefinition
 from inlade.model.feeds import Layout
 from inlade.model.tables import Column, KeyEquality, Table
+
+
+@dataclass(frozen=True)
+class Mistake:
+    keys: tuple[str, ...]  # the way to it from the import, as a project file has it
+    message: str
+
+
+class Mistakes:
+    """Unless it is `collecting`, the first mistake is raised."""
+
+    def __init__(self, collecting: bool = False) -> None:
+        self.collecting = collecting
+        self.found: list[Mistake] = []
+        self._keys: tuple[str, ...] = ()
+
+    @contextmanager
+    def at(self, *keys: str) -> Iterator[None]:
+        """A mistake ends this block only. The keys go on from those of the block around it."""
+        outer = self._keys
+        self._keys = (*outer, *keys)
+        try:
+            yield
+        except UsageError as error:
+            if not self.collecting:
+                raise
+            self.found.append(Mistake(self._keys, str(error)))
+        finally:
+            self._keys = outer
+
+    def add(self, message: str, *keys: str) -> None:
+        with self.at(*keys):
+            raise UsageError(message)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,7 @@ import pyarrow as pa
 from inlade.errors import UsageError
 from inlade.mapping.casts import Spelling, cast, clock_type
 from inlade.messages import Interface
-from inlade.model.styles import Epoch, TimeStyle
-from inlade.model.tables import Column, ColumnType, Kind
+from inlade.model.tables import Column, ColumnType, Epoch, Kind, TimeStyle
 
 _TIMESTAMP = ColumnType(Kind.TIMESTAMP, "timestamp")
 

@@ -8,10 +8,21 @@ import pyarrow as pa
 from inlade.errors import UsageError
 from inlade.mapping.workspace import Workspace, literal
 from inlade.messages import advice
-from inlade.model.styles import LEAST_MILLISECONDS, UUID, Epoch, TimeStyle, UuidStyle
-from inlade.model.tables import Column, ColumnType, Equality, Folding, KeyEquality, Kind
+from inlade.model.tables import (
+    LEAST_MILLISECONDS,
+    UUID,
+    Column,
+    ColumnType,
+    Epoch,
+    Equality,
+    Folding,
+    KeyEquality,
+    Kind,
+    TimeStyle,
+    UuidStyle,
+)
 from inlade.model.values import FOREIGN, KEEP, MARKER, PENDING
-from inlade.targets.folding import classes_of
+from inlade.targets.collation import classes_of
 from inlade.targets.protocol import Target
 
 KEEP_SQL = literal(KEEP)

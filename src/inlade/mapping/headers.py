@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from inlade.errors import UsageError
-from inlade.mapping.mistakes import Mistakes
+from inlade.mapping.binding import Mistakes
 from inlade.mapping.names import Catalog, find, listed, loose, matches
 from inlade.messages import advice, lookup_option, map_option
 from inlade.model.definitions import ColumnRule, ImportDefinition, LookupRule

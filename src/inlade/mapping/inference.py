@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.mapping.casts import Spelling, cast
-from inlade.mapping.inputs import Rows, cleaned, error_cells, is_text, spelling_of
+from inlade.mapping.mapper import Rows, cleaned, error_cells, is_text, spelling_of
 from inlade.model.conventions import with_conventions
 from inlade.model.definitions import ColumnRule
 from inlade.model.feeds import Held, ReadOptions

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from inlade.mapping.binding import Binding, Drawn, Input, Lookup, Value, walk
 from inlade.mapping.equality import KEEP_SQL, is_keep, key_function, shown_values
-from inlade.mapping.inputs import LIVE
+from inlade.mapping.mapper import LIVE
 from inlade.mapping.names import unless_hidden
 from inlade.mapping.partial_keys import PartialMatch
 from inlade.mapping.rejects import Rejects

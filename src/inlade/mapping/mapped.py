@@ -10,7 +10,7 @@ import pyarrow as pa
 from inlade.mapping.binding import Binding, Input, walk
 from inlade.mapping.casts import Spelling
 from inlade.mapping.equality import is_marker
-from inlade.mapping.inputs import LIVE, UNREADABLE_KEY, Casting, MappedBatch, Mapper, Rows
+from inlade.mapping.mapper import LIVE, UNREADABLE_KEY, Casting, MappedBatch, Mapper, Rows
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace

@@ -4,12 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from inlade.errors import UsageError
-from inlade.mapping.binding import Criterion, Drawn, Input, Lookup, Value, walk
+from inlade.mapping.binding import Criterion, Drawn, Input, Lookup, Mistakes, Value, walk
 from inlade.mapping.casts import check_spelling
 from inlade.mapping.headers import business_keys, code_keys, find_header, foreign_key_of, referenced_column
-from inlade.mapping.inputs import spelling_of
 from inlade.mapping.keys import equality_of
-from inlade.mapping.mistakes import Mistakes
+from inlade.mapping.mapper import spelling_of
 from inlade.mapping.names import Catalog, find_column, listed
 from inlade.messages import advice, lookup_option
 from inlade.model.definitions import ColumnRule, Empty, IfUnknown, ImportDefinition, LookupRule

@@ -37,6 +37,10 @@ LOOKS_GROUPED = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{3}\s*\Z")
 
 EMPTY_CONTAINERS = ("", "{}", "[]")  # PHP writes an empty object as []
 
+KIND = b"inlade.kind"  # a value of `inlade.model.tables.Kind`
+TYPE = b"inlade.type"  # the database's name for the type, where it has one and the values bear it out
+DECIMAL_MARK = b"inlade.decimal"  # on text into which Inlade or the database has written numbers: always "."
+
 
 def ancestors(path: str) -> Iterator[str]:
     """Of the header `box.size.width`: `box.size`, then `box`."""

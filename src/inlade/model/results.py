@@ -1,4 +1,4 @@
-"""What a run reports."""
+"""What a run, `inlade rejects` and `inlade verify` report."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields, is_dataclass, replace
@@ -257,3 +257,67 @@ def json_time(moment: datetime | None) -> str | None:
     if moment is None:
         return None
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+@dataclass(frozen=True)
+class OpenReject:
+    id: str
+    run: int  # that first rejected it; 0 if that is unknown
+    waits: bool  # for a parent, so that each run tries it again
+    file: str
+    line: int | None
+    column: str | None
+    reason: str  # with the value
+    cells: dict[str, str]  # as they were sent
+
+
+@dataclass(frozen=True)
+class OpenRejectPage:
+    name: str
+    open: int  # on all pages
+    last_run: int  # that has added to them
+    rejects: list[OpenReject]  # the oldest first
+
+
+class Verdict(StrEnum):
+    """The worst first."""
+
+    FAILED = "failed"
+    DIFFERS = "differs"
+    EXTRA = "extra"  # the table has all that the source has, and more
+    EQUAL = "equal"
+    UNCHECKED = "unchecked"
+
+
+@dataclass(frozen=True)
+class ImportVerification:
+    name: str
+    table: str
+    status: Verdict
+    read: int = 0
+    matching: int = 0
+    missing: int = 0
+    differing: int = 0
+    extra: int = 0
+    rejected: int = 0  # rows of the source that cannot load
+    spared: int = 0  # stored rows that the import leaves as they are, since they are newer
+    columns: tuple[str, ...] = ()  # that were compared
+    # The action of each is missing, differing or extra. `before` is the table's, and `after` the source's.
+    sample: tuple[Change, ...] = ()
+    reject_reasons: tuple[RejectReason, ...] = ()
+    warnings: tuple[str, ...] = ()
+    error: str | None = None  # why it failed, or was not checked
+
+
+@dataclass(frozen=True)
+class Verification:
+    name: str
+    imports: tuple[ImportVerification, ...]
+
+    @property
+    def status(self) -> Verdict:
+        found = {result.status for result in self.imports}
+        return next((verdict for verdict in Verdict if verdict in found), Verdict.UNCHECKED)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": self.name, "status": self.status} | json_fields(self)

@@ -10,8 +10,7 @@ from inlade.errors import UsageError
 from inlade.model.definitions import Connection, Hooks, ImpexDefinition, ImportDefinition
 from inlade.model.feeds import ReadOptions
 from inlade.model.guards import Guard
-from inlade.model.plans import DEFAULT_LEASE, PlanDefinition
-from inlade.model.schedules import After, Email, Login, Occasion, Schedule, Webhook
+from inlade.model.plans import DEFAULT_LEASE, After, Email, Login, Occasion, PlanDefinition, Schedule, Webhook
 from inlade.model.sources import DEFAULT_RETENTION, Cursor, FeedDefinition, Source
 from inlade.model.tables import TableName
 from inlade.project.hooks import HookReference
@@ -224,3 +223,23 @@ class ProjectFile:
         if isinstance(url, Problem):
             raise UsageError(str(url))
         return Connection(url, name, found.ledger, found.lock_timeout)
+
+
+def meant_by(selector: str, entries: Mapping[str, Runnable]) -> list[str]:
+    """In the order of the file."""
+    if selector in entries:
+        return [selector]
+    tag = selector.removeprefix("tag:") if selector.startswith("tag:") else None
+    return [name for name, each in entries.items() if tag in each.tags or fnmatchcase(name, selector)]
+
+
+def selectors(entries: Mapping[str, Runnable]) -> list[str]:
+    return [*entries, *sorted({f"tag:{tag}" for each in entries.values() for tag in each.tags})]
+
+
+def needed_by(entry: Runnable, entries: Mapping[str, Runnable]) -> tuple[str, ...]:
+    """A tag may also mean the import itself."""
+    names = (
+        name for need in entry.needs for name in meant_by(need, entries) if name != entry.name or name == need
+    )
+    return tuple(dict.fromkeys(names))

@@ -9,7 +9,7 @@ from modulefinder import ModuleFinder
 from pathlib import Path
 
 from inlade.project.definitions import ProjectFile
-from inlade.project.document import Document, Scalar, Tree
+from inlade.project.yaml.document import Document, Scalar, Tree
 
 # Each machine may log in as a user of its own, and no digest of a password is stored.
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@|[?&](?:user|password|application_name)=[^&]*|password: *[^\s,}]*")

@@ -5,18 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from inlade.errors import UsageError
-from inlade.model.plain import to_plain
-from inlade.model.plans import Group, Member, PlanDefinition, Request, SqlHook
+from inlade.model.plans import SOURCE_PREFIX, Group, Member, PlanDefinition, Request, Schedule, SqlHook, Watch
 from inlade.model.results import ImportResult, Status
-from inlade.model.schedules import SOURCE_PREFIX, Schedule, Watch
+from inlade.model.serialization import to_plain
 from inlade.model.sources import FileFeed, Load, has_cursor, is_incremental
 from inlade.model.urls import Access, is_url
-from inlade.project.definitions import ProjectFile, Runnable
-from inlade.project.identities import as_identity
+from inlade.project.definitions import ProjectFile, Runnable, meant_by, selectors
 from inlade.project.paths import within
-from inlade.project.selecting import meant_by, selectors
+from inlade.project.sections.identities import as_identity
 from inlade.project.wording import advice
-from inlade.targets.connecting import sqlite_path
+from inlade.targets.connect import sqlite_path
 
 _MOST_NAMES_SHOWN = 12
 

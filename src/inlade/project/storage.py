@@ -6,12 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from inlade.errors import UsageError
-from inlade.project import values
 from inlade.project.definitions import Place
-from inlade.project.document import Scalar, Tree, read_document
 from inlade.project.paths import located
-from inlade.project.syntax import UnreadableError
-from inlade.targets.connecting import is_postgresql
+from inlade.project.yaml import values
+from inlade.project.yaml.document import Scalar, Tree, read_document
+from inlade.project.yaml.syntax import UnreadableError
+from inlade.targets.connect import is_postgresql
 
 
 def read_storage(path: Path) -> tuple[str | None, str | None]:

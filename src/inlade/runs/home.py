@@ -6,14 +6,14 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from inlade.project.finding import find_project, nearest_project
+from inlade.project.location import find_project, nearest_project
 
 if TYPE_CHECKING:
-    from inlade.history.recorder import Recorder
-    from inlade.history.store import History
-    from inlade.lake.shelf import Shelf
+    from inlade.lake.run_files import Shelf
     from inlade.model.results import ImportResult
     from inlade.project.definitions import ProjectFile
+    from inlade.state.recorder import Recorder
+    from inlade.state.store import History
 
 
 @dataclass(frozen=True)
@@ -28,22 +28,22 @@ class Home:
 
     def history(self, into: str | None = None) -> "History":
         """`into` is a URL by which the ledger of a killed run may be read."""
-        from inlade.history.store import History
+        from inlade.state.store import History
 
         def ask_ledger(*question: Any) -> "ImportResult | None":
-            from inlade.runs.killed import LedgerReader
+            from inlade.runs.crash_recovery import LedgerReader
 
             return LedgerReader(self, into).outcome(*question)
 
         return History(self.folder, self.state, ask_ledger)
 
     def recorder(self) -> "Recorder":
-        from inlade.history.recorder import Recorder
+        from inlade.state.recorder import Recorder
 
         return self.history() if self.state else Recorder(self.folder)
 
     def shelf(self) -> "Shelf":
-        from inlade.lake.shelf import Shelf
+        from inlade.lake.run_files import Shelf
 
         if not self.state:
             return Shelf(self.folder)

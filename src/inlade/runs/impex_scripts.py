@@ -7,22 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from inlade.errors import InladeError, TransientError, UsageError
-from inlade.formats.csv_header import DELIMITER_NAMES
+from inlade.formats.csv.header import DELIMITER_NAMES
 from inlade.impex.binding import Binding
-from inlade.impex.binding_file import read_binding
-from inlade.impex.language.lines import SplitRow
-from inlade.impex.language.parsing import parse_text
-from inlade.impex.language.syntax import ImpexFile, Reading
-from inlade.impex.reading import read_files
-from inlade.impex.running.script import Script
+from inlade.impex.interpreter.script import Script
+from inlade.impex.parser.document import parse_text, read_files
+from inlade.impex.parser.lines import SplitRow
+from inlade.impex.parser.syntax import ImpexFile, Reading
 from inlade.ingest.files import picked
-from inlade.loading.database import Database
+from inlade.loading.context import Database
 from inlade.model.definitions import ImpexDefinition
 from inlade.model.feeds import ReadOptions
 from inlade.model.file_names import IMPEX_SUFFIX, REJECTS, holds_rejected_lines
 from inlade.model.sources import FeedDefinition, FileFeed
 from inlade.model.urls import file_name, is_url
-from inlade.sources.finding import Finder
+from inlade.project.impex_binding import read_binding
+from inlade.sources.paths import Finder
 from inlade.sources.remote import Remote
 
 

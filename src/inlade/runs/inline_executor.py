@@ -4,14 +4,14 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from inlade.changes.store import Origin
+from inlade.changes.change_set import Origin
 from inlade.errors import GuardError, UsageError
-from inlade.history.recovery import NOT_PRUNED, ONLY_FIRST_PASS
 from inlade.mapping.names import listed
 from inlade.model.results import ImportResult, Interrupted, RunResult, Status
 from inlade.plans.jobs import Job, Kind, after_loss, blocked_by
 from inlade.runs.jobs.assignments import Checkpoint, EarlierJobs, Ending, Output
-from inlade.runs.recording import RecordedRun, RunSettings, recorded_run, uninterrupted
+from inlade.runs.recorder import RecordedRun, RunSettings, recorded_run, uninterrupted
+from inlade.state.recovery import NOT_PRUNED, ONLY_FIRST_PASS
 
 Perform = Callable[[Job, "InlineDesk", EarlierJobs], Ending]
 

@@ -8,19 +8,18 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from inlade.errors import UsageError
-from inlade.history.folder import prepare_home
-from inlade.ingest.naming import feed_name
+from inlade.ingest.feed_names import feed_name
 from inlade.lake.overlay import OverlayStore
-from inlade.lake.privacy import prepare_lake
-from inlade.lake.stores import LocalStore, Store
+from inlade.lake.stores import LocalStore, Store, prepare_lake
 from inlade.lake.versions import Lake, Version
 from inlade.mapping.casts import as_text
 from inlade.mapping.names import nearest
 from inlade.model.feeds import ReadOptions
 from inlade.model.results import json_time
 from inlade.model.sources import FeedDefinition
-from inlade.project.finding import nearest_project
+from inlade.project.location import nearest_project
 from inlade.runs.home import home_folder
+from inlade.state.sqlite_file import prepare_home
 
 if TYPE_CHECKING:
     from inlade.project.definitions import ProjectFile
@@ -51,7 +50,7 @@ def open_lake(
 def project_or_none(path: Path | None) -> "ProjectFile | None":
     if (path := path or nearest_project()) is None:
         return None
-    from inlade.project.reading import read_sound_project
+    from inlade.project.reader import read_sound_project
 
     return read_sound_project(path)
 

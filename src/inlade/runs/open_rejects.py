@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from inlade.errors import InladeError, NotFoundError, StorageError, UsageError
 from inlade.formats.batches import COLUMN, REASON
-from inlade.formats.rejects import cell_texts
-from inlade.lake.shelf import Shelf
+from inlade.formats.rejects.file import cell_texts
+from inlade.lake.run_files import Shelf
 from inlade.lake.versions import Lake
-from inlade.loading.database import Database
-from inlade.loading.positions import Bookmark, ImportState, Position, state_of
-from inlade.loading.reject_list import (
+from inlade.loading.context import Database
+from inlade.loading.incremental.positions import Bookmark, ImportState, Position, state_of
+from inlade.loading.incremental.state_versions import StateStore
+from inlade.loading.rejects.open_list import (
     IS_OPEN,
     NOTE_ID,
     NOTE_STATE,
@@ -26,23 +27,21 @@ from inlade.loading.reject_list import (
     run_of,
     save_list,
 )
-from inlade.loading.rejects_file import merged_spellings, save_rejects
-from inlade.loading.state_versions import StateStore
+from inlade.loading.rejects.report import merged_spellings, save_rejects
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.names import listed
 from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.feeds import CELLS, FILE, LINE
-from inlade.model.open_rejects import OpenReject, OpenRejectPage
-from inlade.model.results import RunResult, Status
+from inlade.model.results import OpenReject, OpenRejectPage, RunResult, Status
 from inlade.model.sources import is_incremental
 from inlade.model.tables import Table
 from inlade.project.definitions import ProjectFile
 from inlade.project.wording import advice, named
-from inlade.runs.attempts import in_transaction
 from inlade.runs.home import home_of
 from inlade.runs.lakes import open_lake
-from inlade.runs.recording import Caller, RunSettings, recorded_run
+from inlade.runs.recorder import Caller, RunSettings, recorded_run
+from inlade.runs.retry import in_transaction
 
 
 @dataclass(frozen=True)

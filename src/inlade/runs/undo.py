@@ -9,29 +9,29 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from inlade.changes.change_set import ChangeSet, Origin
 from inlade.changes.inverse import identity_of
-from inlade.changes.store import ChangeSet, Origin
 from inlade.errors import DamagedFileError, InladeError, UsageError
-from inlade.history.recovery import HOOK_NOT_ENDED
-from inlade.history.store import undo_name
-from inlade.lake.shelf import Shelf
+from inlade.lake.run_files import Shelf
 from inlade.lake.versions import Lake
 from inlade.loading import hooks
-from inlade.loading.database import Database
-from inlade.loading.positions import Move, take_back
+from inlade.loading.context import Database
+from inlade.loading.incremental.positions import Move, take_back
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction, has_committed
-from inlade.loading.undoing import undo_change_sets
+from inlade.loading.undo import undo_change_sets
 from inlade.model.options import DEFAULT_MEMORY, parse_size
+from inlade.model.plans import SOURCE_PREFIX
 from inlade.model.results import Interrupted, Progress, RunResult, Status
-from inlade.model.schedules import SOURCE_PREFIX
 from inlade.model.tables import TableName
 from inlade.project.definitions import ProjectFile
-from inlade.runs.attempts import in_transaction
 from inlade.runs.home import find_home
 from inlade.runs.lakes import open_lake
-from inlade.runs.origins import destinations, fallback_urls, project_of_run
-from inlade.runs.recording import Caller, RecordedRun, RunSettings, recorded_run
+from inlade.runs.recorder import Caller, RecordedRun, RunSettings, recorded_run
+from inlade.runs.retry import in_transaction
+from inlade.runs.target_identity import destinations, fallback_urls, project_of_run
+from inlade.state.recovery import HOOK_NOT_ENDED
+from inlade.state.store import undo_name
 
 _LATER_RUNS_SEARCHED = 200
 

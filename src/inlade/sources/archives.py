@@ -10,7 +10,7 @@ from typing import IO
 from zipfile import ZipFile
 
 from inlade.errors import FeedError
-from inlade.formats.packing import DAMAGE, check_archive
+from inlade.formats.batches import DAMAGE, check_archive
 from inlade.formats.registry import ZIP_START
 from inlade.model.urls import is_url
 

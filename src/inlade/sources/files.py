@@ -8,17 +8,23 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from inlade.errors import FeedError, UsageError
-from inlade.formats.paging import missing_pages, one_page
-from inlade.formats.registry import Format, format_of, is_workbook, lacks_sheets
-from inlade.formats.rejects_detection import BYTE_ORDER_MARKS, reading_of
-from inlade.formats.rejects_reader import restored_if_rejects
+from inlade.formats.api_pages import missing_pages, one_page
+from inlade.formats.registry import (
+    Format,
+    check_file_options,
+    format_of,
+    is_workbook,
+    lacks_sheets,
+    refuse_file_options,
+)
+from inlade.formats.rejects.detection import BYTE_ORDER_MARKS, reading_of
+from inlade.formats.rejects.reader import restored_if_rejects
 from inlade.formats.totals import without_totals
-from inlade.formats.unused_options import check_file_options, refuse_file_options
 from inlade.messages import advice, option, spell
 from inlade.model.extras import load_plugin
 from inlade.model.feeds import ALL_SHEETS, Feed, PageCounts, ReadOptions
 from inlade.model.urls import WEB, is_url, split_url
-from inlade.sources.finding import is_plugged_in
+from inlade.sources.paths import is_plugged_in
 from inlade.sources.remote import Remote
 from inlade.sources.streams import can_reopen, check_unchanged, open_file
 
@@ -104,7 +110,7 @@ def sheets_of(path: str, options: ReadOptions, remote: Remote) -> list[str] | No
     with open_file(path, remote) as file:
         if not is_workbook(format_of(file, options)):
             return None
-        from inlade.formats.sheets.reading import filled_sheets, sheet_named
+        from inlade.formats.sheets.reader import filled_sheets, sheet_named
 
         is_named = options.sheet and options.sheet != ALL_SHEETS
         return [sheet_named(file, str(options.sheet))] if is_named else filled_sheets(file)

@@ -8,12 +8,12 @@ from fastapi import Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from inlade.accounts.credentials import Kind, digest_of
-from inlade.accounts.logins import SESSION_LIFE, Logins
-from inlade.accounts.roles import Actor, Role
-from inlade.console.station import Station
+from inlade.web.accounts.credentials import Kind, digest_of
+from inlade.web.accounts.logins import SESSION_LIFE, Logins
+from inlade.web.accounts.roles import Actor, Role
+from inlade.web.parameters import refuse_unknown_parameters
+from inlade.web.services.context import Station
 from inlade.web.settings import Settings
-from inlade.web.unknown_parameters import refuse_unknown_parameters
 
 _bearer = HTTPBearer(auto_error=False, description="A token from `inlade users token NAME`.")
 

@@ -10,11 +10,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
-from inlade.console.station import Station
 from inlade.errors import InladeError
 from inlade.web import api, monitoring, pages
-from inlade.web.failures import explain
-from inlade.web.guard import Guard
+from inlade.web.errors import explain
+from inlade.web.security import Guard
+from inlade.web.services.context import Station
 from inlade.web.settings import Settings
 
 

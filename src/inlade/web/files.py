@@ -9,14 +9,13 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from starlette.datastructures import FormData, UploadFile
 
-from inlade.accounts.roles import Actor
-from inlade.console import uploads
-from inlade.console.open_rejects import rejects_file_of
-from inlade.console.rejects import rejects_file, without_server_paths
-from inlade.console.station import Station
 from inlade.errors import UsageError
 from inlade.web.access import settings_of, station_of
-from inlade.web.guard import too_large
+from inlade.web.accounts.roles import Actor
+from inlade.web.security import too_large
+from inlade.web.services import uploads
+from inlade.web.services.context import Station
+from inlade.web.services.rejects import rejects_file, rejects_file_of, without_server_paths
 
 
 async def preview_upload(request: Request, actor: Actor, name: str, form: FormData, prune: bool) -> int:

@@ -4,9 +4,9 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client.exposition import choose_encoder
 
-from inlade.console.metrics import Metrics, is_healthy
 from inlade.web.access import Here, ViewerToken
-from inlade.web.answers import answer
+from inlade.web.responses import answer
+from inlade.web.services.metrics import Metrics, is_healthy
 
 router = APIRouter(tags=["monitoring"])
 

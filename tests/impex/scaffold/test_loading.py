@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from support.impex import Runner, outcomes, rejects_of
 
-from inlade.impex.language.parsing import parse_text
-from inlade.impex.language.syntax import Reading
-from inlade.impex.scaffold.proposing import propose
+from inlade.impex.parser.document import parse_text
+from inlade.impex.parser.syntax import Reading
+from inlade.impex.scaffold.proposal import propose
 
 LONG = "aVeryLongName" * 6
 AWKWARD = f"""

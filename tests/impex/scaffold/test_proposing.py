@@ -8,10 +8,10 @@ import pytest
 from ruamel.yaml import YAML
 
 from inlade.errors import UsageError
-from inlade.impex.binding_file import read_binding
-from inlade.impex.language.parsing import parse_text
-from inlade.impex.language.syntax import Reading
-from inlade.impex.scaffold.proposing import propose
+from inlade.impex.parser.document import parse_text
+from inlade.impex.parser.syntax import Reading
+from inlade.impex.scaffold.proposal import propose
+from inlade.project.impex_binding import read_binding
 
 VERSION = "$v=catalogVersion(catalog(id[default=shop]),version[default=Staged])[unique=true]\n"
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from inlade.cli import report, terminal
+from inlade.cli import terminal
 from inlade.cli.options import debug_option, json_option, project_option
+from inlade.cli.render import results
 from inlade.model.options import parse_duration
 
 
@@ -24,7 +25,7 @@ def clean(retention: str | None, dry_run: bool, project: Path | None, as_json: b
     compacted, and all that a run in flight or an undo within retention needs. The history keeps every run's
     counts.
     """
-    from inlade.runs.cleaning import clean
+    from inlade.runs.retention.clean import clean
 
     period = None if retention is None else parse_duration(retention)
     if retention is not None and period is None:
@@ -34,9 +35,9 @@ def clean(retention: str | None, dry_run: bool, project: Path | None, as_json: b
         terminal.out_json({"dry_run": dry_run, **cleaned.to_dict()})
         return
     versions, runs = (
-        report.counted(len(cleaned.versions), "version"),
-        report.counted(len(cleaned.runs), "run"),
+        results.counted(len(cleaned.versions), "version"),
+        results.counted(len(cleaned.runs), "run"),
     )
     terminal.out(f"{'Would remove' if dry_run else 'Removed'} {versions}, and the files of {runs}.")
     if cleaned.compacted:
-        terminal.out(f"Compacted {report.counted(len(cleaned.compacted), 'version')}.")
+        terminal.out(f"Compacted {results.counted(len(cleaned.compacted), 'version')}.")

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 import inlade
-from inlade.cli import report, terminal
-from inlade.cli.commands.serve import port_option
+from inlade.cli import terminal
+from inlade.cli.commands.workers import port_option
 from inlade.cli.options import debug_option, json_option
+from inlade.cli.render import results
 from inlade.model.results import RunResult
 from inlade.web.settings import Settings
 
 if TYPE_CHECKING:
-    from inlade.console.station import Station
+    from inlade.web.services.context import Station
 
 FOLDER = "inlade-demo"
 SHOP = f"{FOLDER}/shop.db"
@@ -41,7 +42,7 @@ def demo(serve: bool, port: int, as_json: bool) -> None:
     """
     if serve:
         _serve(port)
-    from inlade.cli.demo_shop import build_shop
+    from inlade.cli.demo.shop import build_shop
 
     build_shop(Path(FOLDER))
     if as_json:
@@ -52,7 +53,7 @@ def demo(serve: bool, port: int, as_json: bool) -> None:
     for day, story in DAYS:
         terminal.out("", story, "", click.style(f"$ {program} load {FOLDER}/{day} --into {SHOP}", fg="cyan"))
         result = _load(day)
-        terminal.out(*report.summary(result, changes=day == "tuesday"))
+        terminal.out(*results.summary(result, changes=day == "tuesday"))
     terminal.out(
         "",
         click.style("Try next", bold=True),
@@ -67,9 +68,9 @@ def demo(serve: bool, port: int, as_json: bool) -> None:
 
 
 def _serve(port: int) -> NoReturn:
-    from inlade.cli.demo_project import build_project, make_history
-    from inlade.cli.serving import serve_until_stopped
-    from inlade.web.serving import Server
+    from inlade.cli.demo.project import build_project, make_history
+    from inlade.cli.server import serve_until_stopped
+    from inlade.web.server import Server
 
     def prepare(station: "Station") -> None:
         (journal := logging.getLogger("inlade.journal")).disabled = True

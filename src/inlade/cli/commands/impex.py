@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from inlade.cli.options import accept_option, debug_option, dry_run_option, json_option
-from inlade.cli.outcome import EXIT_STATUSES, run_and_report
+from inlade.cli.render.progress import EXIT_STATUSES, run_and_report
 from inlade.model.options import LoadOptions
 
 _PATH = click.Path(path_type=Path)
@@ -21,7 +21,7 @@ def _properties(_context: click.Context, _option: click.Parameter, given: tuple[
 
 
 def _dialect(into: str | None) -> str:
-    from inlade.targets.connecting import dialect_of
+    from inlade.targets.connect import dialect_of
 
     return dialect_of(into).replace("postgres", "postgresql") if into else "postgresql"
 
@@ -105,8 +105,8 @@ def impex(
         raise click.UsageError("Choose one of --check and --scaffold.")
     if (dialect or out) and not scaffold:
         raise click.UsageError("--dialect and --out belong to --scaffold, which is not given.")
-    from inlade.cli import impex_report
-    from inlade.runs import impex
+    from inlade.cli.render import impex as impex_report
+    from inlade.runs.ad_hoc import impex
 
     connection = LoadOptions()
     if ledger is not None:

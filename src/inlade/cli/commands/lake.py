@@ -1,14 +1,41 @@
-"""`inlade lake`: lists staged versions, and prints their rows."""
+"""`inlade ingest`, which extracts sources to the lake, and `inlade lake`, which shows what is there."""
 
 from pathlib import Path
 
 import click
 
-from inlade.cli import report, terminal
-from inlade.cli.grid import grid
+import inlade
+from inlade.cli import terminal
 from inlade.cli.options import alias_option, debug_option, json_option, project_option
+from inlade.cli.render import results
+from inlade.cli.render.progress import run_and_report
+from inlade.cli.render.table import grid
 
 SCREENFUL = 20
+
+
+@click.command(epilog="Exit status: 0 succeeded, 1 failed or cancelled, 2 wrong usage.")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@project_option
+@click.option(
+    "--load",
+    type=click.Choice(["full", "incremental"]),
+    default="incremental",
+    help="`full` reads everything, also of feeds that are incremental. Default: `incremental`.",
+)
+@alias_option
+@json_option
+@debug_option
+def ingest(
+    sources: tuple[str, ...], project: Path | None, load: str, alias: str | None, as_json: bool
+) -> int:
+    """Extract a project's sources into the lake, and load nothing.
+
+    It reads the feeds that imports take from SOURCE, and its `tables`. With neither, it reads all that the
+    source has. A feed's rows count as inserted.
+    """
+    opened = inlade.Project.open(project)
+    return run_and_report(lambda bar: opened.ingest(*sources, load=load, alias=alias, progress=bar), as_json)
 
 
 @click.command()
@@ -46,7 +73,7 @@ def lake(
             cells = view.rows(found, rows or SCREENFUL)
             listing: object = cells
             header = list(map(terminal.printable, found.manifest.layout.columns))
-            lines = grid(header, [list(map(report.shown_value, row.values())) for row in cells])
+            lines = grid(header, [list(map(results.shown_value, row.values())) for row in cells])
         else:
             versions = view.versions(name)
             listing = [view.to_dict(each) for each in versions]
@@ -55,7 +82,7 @@ def lake(
                     terminal.printable(each.manifest.name),
                     str(each.number),
                     "full" if each.is_full else "increment",
-                    report.local_time(each.manifest.created_at),
+                    results.local_time(each.manifest.created_at),
                     f"{each.manifest.rows:,}",
                     terminal.printable(each.manifest.coverage.watermark or ""),
                 ]

@@ -7,7 +7,7 @@ import click
 
 import inlade
 from inlade.cli.options import accept_option, debug_option, dry_run_option, json_option
-from inlade.cli.outcome import EXIT_STATUSES, run_and_report
+from inlade.cli.render.progress import EXIT_STATUSES, run_and_report
 from inlade.model.definitions import Duplicates, Empty, Mode, NewColumns
 from inlade.model.options import parse_names
 

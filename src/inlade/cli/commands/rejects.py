@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from inlade.cli import report, terminal
-from inlade.cli.failures import exit_status, explain_imports
-from inlade.cli.grid import grid
+from inlade.cli import terminal
+from inlade.cli.errors import exit_status, explain_imports
 from inlade.cli.options import alias_option, debug_option, json_option, project_option
-from inlade.model.open_rejects import OpenRejectPage
-from inlade.model.results import RunResult, json_fields
+from inlade.cli.render import results
+from inlade.cli.render.table import grid
+from inlade.model.results import OpenRejectPage, RunResult, json_fields
 
 SCREENFUL = 20
 
@@ -49,8 +49,8 @@ def rejects(
     A rejected row stays open until a later row of its key loads. Without NAME, each import's are counted.
     A dismissal is a run, which can be undone.
     """
-    from inlade.project.finding import find_project
-    from inlade.project.reading import read_sound_project
+    from inlade.project.location import find_project
+    from inlade.project.reader import read_sound_project
     from inlade.runs import open_rejects
 
     asked = sum(map(bool, (rows, save, ids, dismiss_all)))
@@ -69,7 +69,7 @@ def rejects(
         return _report_dismissal(open_rejects.dismiss(path, read, name, alias, ids or None), as_json)
     elif save:
         count = open_rejects.save_rejects_file(read, name, alias, save)
-        said = f"Saved {report.counted(count, 'open reject')} in {save}." if count else _none(name)
+        said = f"Saved {results.counted(count, 'open reject')} in {save}." if count else _none(name)
         _print({"name": name, "open": count, "file": str(save) if count else None}, [said], as_json)
     else:
         page = open_rejects.list_rejects(read, name, alias, limit=rows or (None if as_json else SCREENFUL))
@@ -94,7 +94,7 @@ def _listing(page: OpenRejectPage) -> list[str]:
     rows = [
         [
             reject.id,
-            terminal.printable(terminal.cut(", ".join(reject.cells.values()), report.VALUE_LENGTH)),
+            terminal.printable(terminal.cut(", ".join(reject.cells.values()), results.VALUE_LENGTH)),
             terminal.printable(terminal.cut(f"{Path(reject.file).name}:{reject.line}", 64)),
             terminal.printable(reject.column or ""),
             terminal.printable(terminal.cut(reject.reason, 400))
@@ -102,7 +102,7 @@ def _listing(page: OpenRejectPage) -> list[str]:
         ]
         for reject in page.rejects
     ]
-    lines = [f"{terminal.printable(page.name)} has {report.counted(page.open, 'open reject')}", ""]
+    lines = [f"{terminal.printable(page.name)} has {results.counted(page.open, 'open reject')}", ""]
     lines += grid(["id", "row", "at", "column", "reason"], rows)
     if others := page.open - len(rows):
         lines.append(f"  and {others:,} more, which --rows lists")
@@ -111,7 +111,7 @@ def _listing(page: OpenRejectPage) -> list[str]:
 
 def _report_dismissal(result: RunResult, as_json: bool) -> int:
     (own,) = result.imports
-    dismissed = f"{report.counted(own.skipped, 'reject')} of {terminal.printable(own.name)}"
+    dismissed = f"{results.counted(own.skipped, 'reject')} of {terminal.printable(own.name)}"
     said = f"Run {result.run} dismissed {dismissed}, which leaves {own.open_rejects or 0:,} open."
     _print(result.to_dict(), [] if own.error else [said], as_json)
     explain_imports(result)

@@ -15,7 +15,7 @@ from inlade.cli.options import (
     json_option,
     project_option,
 )
-from inlade.cli.outcome import EXIT_STATUSES, run_and_report
+from inlade.cli.render.progress import EXIT_STATUSES, run_and_report
 
 
 @click.command(epilog=EXIT_STATUSES)

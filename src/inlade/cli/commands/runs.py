@@ -1,11 +1,29 @@
-"""`inlade runs`: lists past runs."""
+"""The commands for runs that have begun: `runs`, `show`, `cancel`, `resume` and `undo`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from inlade.cli import report, terminal
-from inlade.cli.options import debug_option, json_option, project_option
+import inlade
+from inlade.cli import terminal
+from inlade.cli.options import (
+    accept_option,
+    debug_option,
+    detach_option,
+    dry_run_option,
+    json_option,
+    project_option,
+)
+from inlade.cli.render import results
+from inlade.cli.render import results as report
+from inlade.cli.render.progress import EXIT_STATUSES, run_and_report
+from inlade.errors import StorageError
+from inlade.model.options import DEFAULT_MEMORY
+from inlade.model.results import json_fields
+
+if TYPE_CHECKING:
+    from inlade.lake.run_files import Shelf
 
 SCREENFUL = 20
 _IN_JSON = 1000
@@ -41,3 +59,108 @@ def runs(limit: int | None, project: Path | None, as_json: bool) -> None:
         terminal.out(*report.listing(results[:shown]))
         if len(results) > shown:
             terminal.out("", more)
+
+
+@click.command()
+@click.argument("run", type=int)
+@project_option
+@json_option
+@debug_option
+def show(run: int, project: Path | None, as_json: bool) -> None:
+    """Show one run: its counts, changes, rejects, sets, jobs and timings, and the runs of its child plans.
+
+    RUN is a number from `inlade runs`.
+    """
+    from inlade.cli.render.plans import jobs_and_place
+    from inlade.runs.home import find_home
+    from inlade.workers.reports import report_of
+
+    home = find_home(project)
+    with home.history() as history:
+        result, about, more = history.run(run), history.about(run), report_of(history, run)
+    if as_json:
+        terminal.out_json(result.to_dict(details=True) | json_fields(more))
+    else:
+        terminal.out(*results.record(result, about.started_at, jobs_and_place(more, run)))
+    if result.status.has_ended and not result.dry_run:
+        _warn_of_damage(home.shelf(), run)
+
+
+def _warn_of_damage(shelf: "Shelf", run: int) -> None:
+    """What is shown comes from the history, so a remote lake's change sets are not downloaded for this."""
+    if shelf.is_remote or not shelf.folder_of(run).exists():
+        return
+    from inlade.changes.change_set import ChangeSet
+
+    try:
+        ChangeSet.all_verified_in(shelf.folder_of(run))
+    except StorageError as error:
+        terminal.err(terminal.printable(f"Run {run} cannot be undone. {error}"))
+
+
+@click.command()
+@click.argument("run", type=int)
+@project_option
+@json_option
+@debug_option
+def cancel(run: int, project: Path | None, as_json: bool) -> None:
+    """Stop a run, and the runs of its child plans.
+
+    What has committed stays. `inlade resume` goes on from there, and `inlade undo` takes it back.
+    """
+    from inlade.workers import control
+
+    result = control.cancel(project, run)
+    if as_json:
+        terminal.out_json(result.to_dict())
+    else:
+        terminal.out(*results.summary(result, changes=False))
+
+
+@click.command(epilog=EXIT_STATUSES)
+@click.argument("run", type=int)
+@project_option
+@accept_option
+@detach_option
+@json_option
+@debug_option
+def resume(run: int, project: Path | None, accept: tuple[str, ...], detach: bool, as_json: bool) -> int:
+    """Continue a failed or cancelled run, without repeating what has ended.
+
+    The run keeps its number and its options, and uses the project as it is now.
+    """
+    opened = inlade.Project.open(project)
+    return run_and_report(lambda bar: opened.resume(run, detach=detach, accept=accept, progress=bar), as_json)
+
+
+@click.command(epilog="Exit status: 0 undone, 1 failed or cancelled, 2 refused, 3 some rows not restored.")
+@click.argument("run", type=int)
+@project_option
+@dry_run_option
+@click.option(
+    "--into",
+    metavar="TARGET",
+    help="The run's database, with its password, which is never kept. Default: the project's connection, "
+    "`$INLADE_INTO`, or the address alone.",
+)
+@click.option(
+    "--memory-limit",
+    metavar="SIZE",
+    default=DEFAULT_MEMORY,
+    help="Spill to disk past this size. Default: `1GB`.",
+)
+@json_option
+@debug_option
+def undo(
+    run: int, project: Path | None, dry_run: bool, into: str | None, memory_limit: str, as_json: bool
+) -> int:
+    """Take a run back, children first.
+
+    Rows that have changed since are left and listed. Rows that a trigger rewrites on their way back are
+    listed too. The undo is itself a run, which can be undone.
+    """
+    from inlade.runs.undo import undo
+
+    return run_and_report(
+        lambda bar: undo(run, project, into, dry_run, bar, memory_limit=memory_limit), as_json
+    )

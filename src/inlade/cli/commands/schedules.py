@@ -7,7 +7,7 @@ import click
 
 from inlade.cli import terminal
 from inlade.cli.options import debug_option, json_option, project_option
-from inlade.project.finding import find_project
+from inlade.project.location import find_project
 
 
 @click.group(invoke_without_command=True)
@@ -38,10 +38,10 @@ def schedules(count: int, start: str | None, details: bool, project: Path | None
     """
     if click.get_current_context().invoked_subcommand:
         return
-    from inlade.cli import schedule_report
-    from inlade.engine.unattended.timetable import timetable_of
-    from inlade.project.reading import read_sound_project
-    from inlade.project.timing import instant, parse_moment
+    from inlade.cli.render import schedules as schedule_report
+    from inlade.project.reader import read_sound_project
+    from inlade.project.sections.schedules import instant, parse_moment
+    from inlade.triggers.timetable import timetable_of
 
     moment = None if start is None else parse_moment(start)
     if start is not None and moment is None:
@@ -84,7 +84,7 @@ def resume(plan: str | None, project: Path | None, as_json: bool) -> None:
 
 
 def _set_paused(plan: str | None, is_paused: bool, project: Path | None, as_json: bool) -> None:
-    from inlade.engine.unattended.timetable import set_paused
+    from inlade.triggers.timetable import set_paused
 
     outer = click.get_current_context().parent
     assert outer is not None

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from inlade.accounts.roles import Actor, Role
 from inlade.cli import terminal
-from inlade.cli.grid import grid
 from inlade.cli.options import debug_option, json_option, project_option
+from inlade.cli.render.table import grid
 from inlade.model.results import json_fields
-from inlade.project.finding import find_project
+from inlade.project.location import find_project
+from inlade.web.accounts.roles import Actor, Role
 
 if TYPE_CHECKING:
-    from inlade.accounts.users import User, Users
+    from inlade.web.accounts.users import User, Users
 
 role_option = click.option(
     "--role",
@@ -76,7 +76,7 @@ def add(name: str, roles: tuple[str, ...], password_stdin: bool, project: Path |
 @debug_option
 def token(name: str, label: str, project: Path | None, as_json: bool) -> None:
     """Print a new API token, which may do what the user may. It is not shown again."""
-    from inlade.accounts.credentials import id_of
+    from inlade.web.accounts.credentials import id_of
 
     with _accounts(project) as accounts:
         secret = accounts.add_token(name, label)
@@ -137,9 +137,9 @@ def remove(name: str, project: Path | None, as_json: bool) -> None:
 
 @contextmanager
 def _accounts(project: Path | None) -> Iterator["Users"]:
-    from inlade.accounts.users import Users
-    from inlade.history.recorder import started_here
     from inlade.runs.home import find_home
+    from inlade.state.recorder import started_here
+    from inlade.web.accounts.users import Users
 
     with find_home(find_project(project or _of_the_group("project"))).history() as history:
         yield Users(history, Actor(str(started_here().started_by), "command"))

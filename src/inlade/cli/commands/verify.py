@@ -6,11 +6,12 @@ from typing import Any
 import click
 
 import inlade
-from inlade.cli import report, terminal
-from inlade.cli.failures import FAILED, PARTIAL
+from inlade.cli import terminal
+from inlade.cli.errors import FAILED, PARTIAL
 from inlade.cli.options import alias_option, debug_option, json_option, project_option
-from inlade.cli.progress import progress_bar
-from inlade.model.verification import Verdict
+from inlade.cli.render import results
+from inlade.cli.render.progress import progress_bar
+from inlade.model.results import Verdict
 
 _EXIT_STATUSES = {Verdict.EQUAL: 0, Verdict.EXTRA: 0, Verdict.DIFFERS: PARTIAL}
 
@@ -43,5 +44,5 @@ def verify(names: tuple[str, ...], project: Path | None, as_json: bool, **option
     if as_json:
         terminal.out_json(result.to_dict())
     else:
-        terminal.out(*report.verification(result))
+        terminal.out(*results.verification(result))
     return _EXIT_STATUSES.get(result.status, FAILED)

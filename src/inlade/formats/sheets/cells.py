@@ -1,6 +1,7 @@
 """What the readers of workbooks hand over, and the exact text of a cell."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -14,6 +15,9 @@ SURE_DIGITS = 15  # a spreadsheet keeps no more of a number
 MAX_CELLS = 50_000_000
 _FEW_CELLS = 2_000_000
 _SPARSEST = 50  # places for each cell that holds something
+
+# With any locale before it, and any spacing or sections for negative numbers after it.
+_PADDING = re.compile(r"(?:\[\$-[0-9A-Fa-f]+\])?(0{2,255})(?:_.)?(?:;.*)?")
 
 
 class Number(str):
@@ -90,3 +94,21 @@ TEXT_OF: dict[type, Callable[[Any], str]] = {
     time: _moment_text,
     timedelta: _span_text,
 }
+
+
+def padding_styles(codes: Mapping[int, str], styles: Iterable[int]) -> dict[int, int]:
+    """The width of each cell style that pads. `styles` gives their formats' ids, in the workbook's order."""
+    widths = {id: len(found[1]) for id, code in codes.items() if (found := _PADDING.fullmatch(code))}
+    return {style: widths[id] for style, id in enumerate(styles) if id in widths}
+
+
+def padded(cell: object, width: int) -> object:
+    """The cell with the zeros that its format shows before it, if it is a whole number that gets any."""
+    if type(cell) is float and cell.is_integer():
+        digits = str(int(cell))
+    elif type(cell) in (int, Number):
+        digits = str(cell)
+    else:
+        return cell
+    gets_zeros = digits.isdigit() and len(digits) < width and len(digits) <= SURE_DIGITS
+    return Padded(digits.zfill(width)) if gets_zeros else cell

@@ -1,24 +1,156 @@
-"""Makes a feed of a sheet's rows."""
+"""Makes a feed of a sheet's rows, under the header that it finds."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
 from functools import cache
 from itertools import chain, islice, zip_longest
 from typing import Any
 
 import pyarrow as pa
 
+from inlade.errors import FeedError
 from inlade.formats import arrays
 from inlade.formats.batches import check_width, column_names, feed_batch, printable, sliced
-from inlade.formats.sheets.cells import TEXT_OF, Merge, Number, Padded, Sheet
-from inlade.formats.sheets.headers import Header, find_header, named_header
-from inlade.formats.sheets.long_numbers import LongNumbers
+from inlade.formats.csv.header import Reading, check_column_names, spells_names
+from inlade.formats.csv.header_guess import guess_header
+from inlade.formats.csv.records import Record
+from inlade.formats.sheets.cells import SURE_DIGITS, TEXT_OF, Merge, Number, Padded, Sheet
+from inlade.messages import advice
 from inlade.model.feeds import LOOKS_GROUPED, Feed, Held, Layout, ReadOptions, SkippedRow
+
+_LONG = re.compile(rf"\s*-?[1-9][0-9]{{{SURE_DIGITS},}}\s*")
+
+Chunk = dict[int, pa.Array]  # some rows' cells, by column
+
+Rows = Mapping[int, Sequence[str]]  # the first that are not blank, by number, and all of one length
+Merges = Mapping[int, Sequence[Merge]]
 
 Row = tuple[int, list[Any]]
 
 _SAMPLE_ROWS = 100
 _CHUNK_CELLS = 2**17
 _FLAGS = {str: Held.TEXT, Number: Held.NUMBER | Held.FLOAT, bool: Held.BOOLEAN}
+
+
+class LongNumbers:
+    def __init__(self) -> None:
+        self._numbers: list[tuple[Chunk, int, list[int]]] = []  # each with its column and rows
+        self._columns_with_text: set[int] = set()
+
+    def note(self, chunk: Chunk, column: int, cells: Sequence[object], texts: Sequence[str]) -> None:
+        if max(map(len, texts)) <= SURE_DIGITS:
+            return
+        rows = [row for row, found in enumerate(map(_LONG.fullmatch, texts)) if found]
+        if numbers := [row for row in rows if type(cells[row]) is not str]:
+            self._numbers.append((chunk, column, numbers))
+        if len(numbers) < len(rows):
+            self._columns_with_text.add(column)
+
+    def mark(self, held: dict[int, Held]) -> None:
+        """By their column's flag; or, where it has such text too, by an exponent that keeps every digit."""
+        for chunk, column, rows in self._numbers:
+            if column in self._columns_with_text:
+                texts = chunk[column].to_pylist()
+                for row in rows:
+                    texts[row] = f"{Decimal(texts[row]):e}"
+                chunk[column] = arrays.strings(texts)
+            else:
+                held[column] |= Held.LONG
+
+
+@dataclass(frozen=True)
+class Header:
+    cells: list[str]
+    last_row: int
+
+
+def find_header(
+    rows: Rows, merges: Merges, stated: int | None, knows: Callable[[str], bool], name: str
+) -> Header:
+    if stated is not None and stated not in rows:
+        raise FeedError(
+            f"{name}, row {stated} is blank. " + advice("Give {header_row} the number of the header's row.")
+        )
+    first = last = stated or _likeliest(rows, merges, knows, name)
+    while _is_joined_below(rows, merges, first - 1):
+        first -= 1
+    while _is_joined_below(rows, merges, last):
+        last += 1
+    if first == last:
+        return Header(list(rows[first]), last)
+    levels = [_spread(rows, merges, number) for number in range(first, last + 1) if number in rows]
+    stacks = [list(dict.fromkeys(filter(str.strip, labels))) or [""] for labels in zip(*levels, strict=True)]
+    lowest = Counter(stack[-1] for stack in stacks)
+    cells = []
+    for stack in stacks:
+        whole = " ".join(label.strip() for label in stack)
+        cells.append(stack[-1] if lowest[stack[-1]] == 1 and knows(stack[-1]) and not knows(whole) else whole)
+    return Header(cells, last)
+
+
+def named_header(rows: Rows, names: Sequence[str], stated: int | None, name: str) -> Header:
+    """For a sheet with no header row, or with one that the names replace."""
+    check_column_names(names)
+    filled = [at for cells in rows.values() for at, cell in enumerate(cells) if cell.strip()]
+    left, right = min(filled), max(filled) + 1
+    # An empty column A is a margin if the names fit the rest, and otherwise a column with no values.
+    start = left if right - left == len(names) else 0
+    if right - start > len(names) or (start < left and right < len(names)):
+        raise FeedError(
+            f"{name} has cells in {right - left} columns, "
+            + advice("and {column_names} has {}. Give one name for each column.", len(names))
+        )
+    first = next(iter(rows))
+    has_header = first == stated or spells_names(rows[first][start:], names)
+    return Header([""] * start + list(names), first if has_header else 0)
+
+
+def _likeliest(rows: Rows, merges: Merges, knows: Callable[[str], bool], name: str) -> int:
+    left = min(next(at for at, cell in enumerate(cells) if cell.strip()) for cells in rows.values())
+    records = [Record(number, number, list(cells[left:]), False) for number, cells in rows.items()]
+    if not any(knows(cell) for cells in rows.values() for cell in cells if cell):
+        number = records[guess_header(records).position].line
+        # One row of a header of several may well look like a record.
+        if _is_joined_below(rows, merges, number - 1) or _is_joined_below(rows, merges, number):
+            return number
+    return records[Reading("", records, knows, search=True).header_position(name)].line
+
+
+def _is_joined_below(rows: Rows, merges: Merges, number: int) -> bool:
+    """Whether this row and the next are of one header: a cell spans both, or one heads a group of labels."""
+    if number not in rows or number + 1 not in rows:
+        return False
+    upper, lower = rows[number], rows[number + 1]
+    for top in (each for each in rows if each <= number):
+        if any(top + each.height > number + 1 and _label(rows[top], each) for each in merges.get(top, ())):
+            return True
+    groups = [each for each in merges.get(number, ()) if each.width > 1 and _label(upper, each)]
+    grouped = {at for each in groups for at in range(each.column, min(len(lower), each.column + each.width))}
+    labels = [lower[at].strip() for at in grouped]
+    is_title = len(groups) == 1 and all(at in grouped for at, cell in enumerate(lower) if cell.strip())
+    return (
+        bool(groups)
+        and not (is_title and sum(bool(cell.strip()) for cell in upper) == 1)
+        and all(any(map(str.isalpha, label)) for label in labels)
+        and not any(upper[at].strip() and lower[at].strip() for at in range(len(upper)) if at not in grouped)
+    )
+
+
+def _label(cells: Sequence[str], merge: Merge) -> str:
+    return cells[merge.column].strip() if merge.column < len(cells) else ""
+
+
+def _spread(rows: Rows, merges: Merges, number: int) -> list[str]:
+    cells = list(rows[number])
+    for merge in merges.get(number, ()):
+        for at in range(merge.column + 1, min(len(cells), merge.column + merge.width)):
+            cells[at] = cells[merge.column]
+    return cells
+
+
 _FLAGS |= dict.fromkeys((float, int), Held.NUMBER | Held.FLOAT)
 _FLAGS[Padded] = Held.NUMBER | Held.FLOAT | Held.PADDED
 

@@ -10,11 +10,9 @@ from typing import Any
 from zipfile import ZipFile
 
 from inlade.errors import FeedError
-from inlade.formats.batches import MAX_ROW_BYTES
-from inlade.formats.packing import DAMAGE
-from inlade.formats.sheets.cells import NOT_CALCULATED, Fault, Merge, Number, Sheet, check_extent
-from inlade.formats.sheets.padding import padded
-from inlade.formats.xml_events import XmlEvents, local_name
+from inlade.formats.batches import DAMAGE, MAX_ROW_BYTES
+from inlade.formats.sheets.cells import NOT_CALCULATED, Fault, Merge, Number, Sheet, check_extent, padded
+from inlade.formats.xml.events import XmlEvents, local_name
 
 _SPAN = re.compile(r"(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?")
 _CELLS = ("table-cell", "covered-table-cell")

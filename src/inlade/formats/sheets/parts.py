@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from zipfile import ZipFile
 
-from inlade.formats.sheets.cells import NOT_CALCULATED, Fault, Merge, Number
-from inlade.formats.sheets.padding import padding_styles
-from inlade.formats.xml_events import XmlEvents, local_name
+from inlade.formats.sheets.cells import NOT_CALCULATED, Fault, Merge, Number, padding_styles
+from inlade.formats.xml.events import XmlEvents, local_name
 
 _CHUNK_BYTES = 2**22
 

@@ -3,14 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from inlade.impex.language.syntax import Attribute
+from inlade.impex.parser.syntax import Attribute
 from inlade.impex.scaffold import platform
-from inlade.impex.scaffold.fields import Field, Shape, Side
-from inlade.impex.scaffold.kinds import ValueType, value_type
-from inlade.impex.scaffold.modelling import Family, Model
+from inlade.impex.scaffold.fields import Field, Shape, Side, ValueType, value_type
+from inlade.impex.scaffold.model import Family, Model
+from inlade.impex.scaffold.platform import sql_name
 from inlade.impex.scaffold.survey import step_of
 from inlade.impex.scaffold.tables import ID, Names, NewColumn, NewIndex, NewTable
-from inlade.impex.scaffold.words import sql_name
 from inlade.mapping.names import loose
 from inlade.model.tables import Kind
 

@@ -1,19 +1,104 @@
-"""What the files say, gathered by type: the rows that lines name, and the cells of each attribute."""
+"""What the files say: their types and which extends which, their rows, and each attribute's cells."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from inlade.impex.language.cells import CellError, leaf_values
-from inlade.impex.language.syntax import IGNORE, Attribute, Block, ImpexFile, Mode, blocks_of
-from inlade.impex.language.values import moment_text
-from inlade.impex.scaffold.hierarchy import Hierarchy
+from inlade.impex.parser.cells import CellError, leaf_values
+from inlade.impex.parser.syntax import IGNORE, Attribute, Block, ImpexFile, Mode, blocks_of
+from inlade.impex.parser.values import moment_text
+from inlade.impex.scaffold import platform
+from inlade.impex.scaffold.platform import better_spelt, singular, words
 
 Leaves = tuple[str | None, ...]
 Steps = tuple[str, ...]  # from a row to one of its values, as in ("catalogversion", "catalog", "id")
 Fact = tuple[Steps, str]
 Key = tuple[Fact, ...]
+
+
+class Hierarchy:
+    """Types go by their names in lower case."""
+
+    def __init__(self) -> None:
+        self.changes = 0
+        self._spellings: dict[str, str] = {}
+        self._parents: dict[str, str] = {}
+        self._joined: dict[str, str] = {}  # from a family to the one that it became part of
+        self._hints: dict[str, str] = {}
+        self.standard = frozenset(map(self.named, platform.TYPES))
+        for child, parent in platform.PARENTS.items():
+            self.extend(child.lower(), parent.lower())
+
+    def named(self, written: str) -> str:
+        type = written.lower()
+        self._spellings[type] = better_spelt(self._spellings.get(type, written), written)
+        return type
+
+    def spelling(self, type: str) -> str:
+        return self._spellings[type]
+
+    def respelt(self, attribute: str) -> str:
+        """`catalogversion` as `catalogVersion`, after the type."""
+        return better_spelt(attribute, attribute[0] + self._spellings.get(attribute.lower(), attribute)[1:])
+
+    def lineage(self, type: str) -> list[str]:
+        line = [type]
+        while parent := self._parents.get(line[-1]):
+            line.append(parent)
+        return line
+
+    def is_a(self, type: str, other: str) -> bool:
+        return type == other or other in self.lineage(type)
+
+    def family(self, type: str) -> str:
+        while type in self._joined:
+            type = self._joined[type]
+        return type
+
+    def extend(self, child: str, parent: str) -> None:
+        """If the child has a parent already, the new one goes into its lineage where it fits."""
+        above = self.lineage(parent)
+        if own := [type for type in self.lineage(child) if type not in above]:
+            if self.is_a(child, parent):
+                return
+            self._parents[own[-1]] = parent
+            self.changes += 1
+            self.join(parent, child)
+
+    def join(self, one: str, other: str, attribute: str = "") -> None:
+        """They have some ancestor in common, as `attribute` refers to both."""
+        one, other = self.family(one), self.family(other)
+        if one != other:
+            self._joined[other] = one
+            self._hints[one] = self._hints.get(one) or self._hints.get(other) or attribute
+            self.changes += 1
+
+    def give_roots(self, used: Iterable[str]) -> None:
+        """Give each family one type that all of its others extend."""
+        used = list(used)
+        tops: dict[str, dict[str, None]] = defaultdict(dict)
+        for type in used:
+            tops[self.family(type)][self.lineage(type)[-1]] = None
+        for family, own in tops.items():
+            if len(own) > 1:
+                name = _common_name([self.spelling(top) for top in own], self._hints[family])
+                while name.lower() not in own and (name.lower() in used or name.lower() in self._spellings):
+                    name = f"Any{name}"
+                root = self.named(name)
+                self._parents |= {top: root for top in own if top != root}
+                self.join(family, root)
+
+
+def _common_name(names: list[str], attribute: str) -> str:
+    """The words that most of the names have, such as PolicyCondition."""
+    counts = Counter(word for name in names for word in set(words(name)))
+    choices = [[word for word in words(name) if 2 * counts[word] > len(names)] for name in names]
+    common = max(choices, key=len)
+    is_only_prefix = len(common) == 1 and all(words(name)[-1:] != common for name in names)
+    own = singular(attribute) or "Item"
+    return "".join(common) + (own[0].upper() + own[1:] if is_only_prefix or not common else "")
 
 
 class Place(NamedTuple):
@@ -154,3 +239,61 @@ def _nested(attribute: Attribute) -> Iterator[Attribute]:
     for part in attribute.parts:
         yield part
         yield from _nested(part)
+
+
+@dataclass(eq=False, slots=True)
+class Item:
+    type: str
+    key_names: frozenset[str]
+    key: Key
+    facts: Key
+    place: Place
+    is_defined: bool  # or else only updated, or referred to
+
+
+class Items:
+    def __init__(self, lines: Sequence[Line], hierarchy: Hierarchy) -> None:
+        self.all: list[Item] = []
+        self.counts: Counter[str] = Counter()
+        self._having: dict[Fact, dict[Item, None]] = defaultdict(dict)
+        # An update waits for its row, so the order of the two does not count.
+        for line in sorted(lines, key=lambda line: line.mode is Mode.UPDATE):
+            if line.mode is Mode.REMOVE:
+                continue
+            found = [item for item in self.find(line.key) if hierarchy.is_a(item.type, line.type)]
+            creates = line.mode is not Mode.UPDATE
+            if not found and (creates or line.key):
+                found = [self.add(Item(line.type, line.key_names, line.key, (), line.place, creates))]
+            for item in found:
+                self._note(item, line.facts)
+
+    def add(self, item: Item) -> Item:
+        self.all.append(item)
+        self.counts[item.type] += 1
+        self._note(item, item.key)
+        return item
+
+    def find(self, key: Key) -> list[Item]:
+        """Rows of any type. They were written with the same attributes as the key, at each level."""
+        first, *others = sorted((self._having.get(fact, {}) for fact in key), key=len) or [{}]
+        return [item for item in first if all(item in each for each in others)]
+
+    def find_by_any_route(self, key: Key) -> list[Item]:
+        """Also rows that name a parent by other attributes than the key does."""
+        own = tuple(fact for fact in key if len(fact[0]) == 1)
+        parents = {step: set(self.find_by_any_route(nested)) for step, nested in nested_keys(key).items()}
+        if not parents or not all(parents.values()):
+            return self.find(key)
+        return self.find(key) or [
+            item
+            for item in self.find(own)
+            if all(
+                each & set(self.find(nested_keys(item.facts).get(step, ()))) for step, each in parents.items()
+            )
+        ]
+
+    def _note(self, item: Item, facts: Key) -> None:
+        for fact in facts:
+            if item not in self._having[fact]:
+                self._having[fact][item] = None
+                item.facts += (fact,)

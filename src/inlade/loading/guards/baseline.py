@@ -1,17 +1,36 @@
 """What an import remembers of its last load, and what is known of the new one."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from inlade.loading.guards.marks import with_mark
 from inlade.mapping.names import listed
 from inlade.model.definitions import Mode
-from inlade.model.file_stamps import newest_of_each_series, stamp_of
+from inlade.model.file_names import newest_of_each_series, stamp_of
+
+_MOST_FILES = 500
+_NAME_DIGITS = 8
+_CONTENT_DIGITS = 10
 
 UPLOAD = "upload"  # as a `selection`
 _MOST_SERIES = 200
 _MOST_APPENDED = 1000
+
+
+def mark_of(name: str, checksum: str) -> str:
+    """Short, as a baseline holds many."""
+    return _digest(name)[:_NAME_DIGITS] + _digest(checksum)[:_CONTENT_DIGITS]
+
+
+def with_mark(marks: tuple[str, ...], mark: str) -> tuple[str, ...]:
+    """Only the latest content of a name counts, as a sender who always uses one name may go back to it."""
+    others = (other for other in marks if other[:_NAME_DIGITS] != mark[:_NAME_DIGITS])
+    return (*others, mark)[-_MOST_FILES:]
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(ascii(text).encode()).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from inlade.changes.store import ChangeSet
-from inlade.changes.table import Action, PendingChanges
+from inlade.changes.change_set import ChangeSet
+from inlade.changes.pending import Action, PendingChanges
 from inlade.loading.feeds import Delivery
 from inlade.loading.guards import measures
-from inlade.loading.guards.acceptance import enforce, judge
-from inlade.loading.guards.baseline import Baseline, NewLoad, is_repeat, next_baseline, overdue
-from inlade.loading.guards.marks import mark_of
-from inlade.loading.guards.rules import tripped
-from inlade.loading.overtaking import replacing_key
+from inlade.loading.guards.baseline import Baseline, NewLoad, is_repeat, mark_of, next_baseline, overdue
+from inlade.loading.guards.rules import enforce, judge, tripped
+from inlade.loading.later_versions import replacing_key
 from inlade.loading.tally import Tally
 from inlade.mapping.binding import Binding
-from inlade.mapping.inputs import LIVE
 from inlade.mapping.mapped import MAPPED
+from inlade.mapping.mapper import LIVE
 from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
 from inlade.model.definitions import ImportDefinition, Mode

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from inlade.changes.table import ACTION, Action, PendingChanges, new
+from inlade.changes.pending import ACTION, Action, PendingChanges, new
 from inlade.lake.staged import StagedVersion
 from inlade.loading.feeds import Delivery
 from inlade.loading.guards.baseline import AppendedFile, Columns
 from inlade.loading.guards.rules import FEW
-from inlade.loading.repeats import DIGESTS, digest_rows
-from inlade.loading.reporting import file_starts
+from inlade.loading.rejects.report import file_starts
+from inlade.loading.repeated_rows import DIGESTS, digest_rows
 from inlade.mapping.binding import Binding, Input, Value, walk
 from inlade.mapping.equality import is_keep
 from inlade.mapping.expressions import referenced_columns

@@ -1,18 +1,25 @@
-"""Which guards a load trips, as a pure function of the baseline and of what is known of the load."""
+"""Which guards a load trips, as a pure function of the baseline and the load, and whether they stop it."""
 
-from collections.abc import Callable, Collection
+import hashlib
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
+from inlade.errors import GuardError
 from inlade.loading.guards.baseline import UPLOAD, Baseline, NewLoad, is_replay
+from inlade.loading.tally import Tally
 from inlade.mapping.names import loose
 from inlade.model.definitions import Mode
-from inlade.model.file_stamps import newest_of_each_series, stamp_of
-from inlade.model.guards import Guard, Trip
+from inlade.model.file_names import newest_of_each_series, stamp_of
+from inlade.model.guards import Guard, Trip, holding, message_of
 
 FEW = 10  # rows or values; no guard that counts trips on so few
 _MOST_NAMED = 5
 
 
 Verdict = tuple[str, str] | None  # the finding and the remedy
+
+_FIGURE = re.compile(r"(`[^`]*`)|[0-9][0-9,]*")  # a header, in backticks, keeps its digits
 
 
 def tripped(baseline: Baseline | None, load: NewLoad) -> list[Trip]:
@@ -207,3 +214,25 @@ _RULES: dict[Guard, Callable[[Baseline, NewLoad], Verdict]] = {
     Guard.REJECTS: _rejects,
     Guard.CLEARED: _cleared,
 }
+
+
+def judge(
+    tally: Tally,
+    trips: Sequence[Trip],
+    off: Collection[Guard],
+    accepted: Collection[str],
+    files_digest: Callable[[], str] = str,
+) -> None:
+    """Note the trips in the tally. `accepted` has names of guards, and ids of trips."""
+    judged = []
+    for trip in (trip for trip in trips if trip.guard not in off):
+        # The figures are left out, as they grow during a load, and a database is read anew by each.
+        seen = repr((tally.name, _FIGURE.sub(r"\1", trip.finding), files_digest()))
+        trip_id = f"{trip.guard}-{hashlib.sha256(seen.encode()).hexdigest()[:16]}"
+        judged.append(replace(trip, id=trip_id, is_accepted=trip.guard in accepted or trip_id in accepted))
+    tally.note_trips(judged)
+
+
+def enforce(tally: Tally) -> None:
+    if held := holding(tally.trips):
+        raise GuardError(message_of(tally.trips), held[0].guard)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import TypeAlias
 
-from inlade.mapping.casts.documents import Node, is_storable, read_json, write_json
-from inlade.mapping.casts.misfit import Misfit
+from inlade.errors import Misfit
+from inlade.mapping.casts.json_text import Node, is_storable, read_json, write_json
 
 # An element that was cast beforehand, and did not fit, is its Misfit.
 Elements: TypeAlias = "list[str | Misfit | Elements | None]"

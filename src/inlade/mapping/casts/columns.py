@@ -6,15 +6,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inlade.errors import Misfit
 from inlade.mapping.casts.array_literals import Elements, array_literal
-from inlade.mapping.casts.buffers import strings
-from inlade.mapping.casts.fast_paths import with_words_alike
-from inlade.mapping.casts.held import Outcome, cast_held
-from inlade.mapping.casts.misfit import Misfit
-from inlade.mapping.casts.rules import RULES, element_of, parse
-from inlade.mapping.casts.spelling import Spelling
-from inlade.mapping.casts.styles import cast_in_style
-from inlade.mapping.casts.typed import (
+from inlade.mapping.casts.arrow_text import (
     as_text,
     is_binary,
     is_list,
@@ -23,6 +17,12 @@ from inlade.mapping.casts.typed import (
     regrouped,
     unwrapped,
 )
+from inlade.mapping.casts.buffers import strings
+from inlade.mapping.casts.fast_paths import with_words_alike
+from inlade.mapping.casts.rules import RULES, element_of, parse
+from inlade.mapping.casts.spelling import Spelling
+from inlade.mapping.casts.styles import cast_in_style
+from inlade.mapping.casts.typed_cells import Outcome, cast_held
 from inlade.messages import spell
 from inlade.model.tables import ColumnType, Kind
 

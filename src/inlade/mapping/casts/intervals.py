@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache
 
+from inlade.errors import Misfit
 from inlade.mapping.casts.date_formats import FLAGS
-from inlade.mapping.casts.misfit import Misfit
-from inlade.mapping.casts.moments import NANOS, clock_text, second_digits, too_fine
+from inlade.mapping.casts.datetimes import NANOS, clock_text, second_digits, too_fine
 from inlade.mapping.casts.numbers import EXACT
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.zones import DAY

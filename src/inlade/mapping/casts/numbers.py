@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from inlade.errors import Misfit, counted
 from inlade.mapping.casts.buffers import strings
-from inlade.mapping.casts.misfit import Misfit, counted
 from inlade.mapping.casts.spelling import GROUP_MARKS, Spelling
 from inlade.messages import advice
 from inlade.model.tables import ColumnType, Kind

@@ -1,24 +1,76 @@
-"""The cast rule of each kind: the parser that defines it, and the fast path that agrees with it."""
+"""The cast rule of each kind of value: the parser that defines it, and the fast path that agrees with it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from inlade.errors import Misfit, counted
 from inlade.mapping.casts import (
-    documents,
-    fast_moments,
+    datetimes,
+    fast_datetimes,
     fast_paths,
     intervals,
-    moments,
+    json_text,
     numbers,
     structures,
-    words,
 )
 from inlade.mapping.casts.array_literals import array_literal, split_array
-from inlade.mapping.casts.misfit import Misfit
+from inlade.mapping.casts.numbers import parse_integer
 from inlade.mapping.casts.spelling import Spelling
 from inlade.model.tables import ColumnType, Kind, Structure
+
+_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), "true")
+
+_BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), "false")
+_MOST_LABELS_SHOWN = 12
+_UUID = re.compile(r"([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})")
+_HEX = re.compile(r"[\\0]x[0-9a-f]*")
+
+
+def parse_text(cell: str, type: ColumnType, spelling: Spelling) -> str:
+    if type.padded:
+        cell = cell.rstrip(" ")
+    if type.length is not None and len(cell) > type.length:
+        raise Misfit(f"longer than {counted(type.length, 'character')}")
+    return cell
+
+
+def parse_other(cell: str, type: ColumnType, spelling: Spelling) -> str:
+    return cell
+
+
+def parse_boolean(cell: str, type: ColumnType, spelling: Spelling) -> str:
+    if value := _BOOLEANS.get(cell.lower()):
+        return value
+    if type.takes_integers and any(map(str.isdigit, cell)):
+        number = parse_integer(cell, type, spelling)
+        return _BOOLEANS.get(number, number)
+    raise Misfit("not true/false, yes/no, y/n, t/f, on/off or 1/0")
+
+
+def parse_enum(cell: str, type: ColumnType, spelling: Spelling) -> str:
+    if cell in type.labels:
+        return cell
+    shown = ", ".join(type.labels[:_MOST_LABELS_SHOWN])
+    more = len(type.labels) - _MOST_LABELS_SHOWN
+    raise Misfit(f"not one of {shown}" + (f" and {more} more" if more > 0 else ""))
+
+
+def parse_uuid(cell: str, type: ColumnType, spelling: Spelling) -> str:
+    if cell[0] == "{" and cell[-1] == "}":
+        cell = cell[1:-1]
+    if found := _UUID.fullmatch(cell.lower()):
+        return "-".join(found.groups())
+    raise Misfit("not a UUID")
+
+
+def parse_bytes(cell: str, type: ColumnType, spelling: Spelling) -> str:
+    cell = cell.lower()
+    if len(cell) % 2 or not _HEX.fullmatch(cell):
+        raise Misfit(r"not bytes; write \x or 0x, then two hex digits a byte")
+    return r"\x" + cell[2:]
 
 
 @dataclass(frozen=True)
@@ -57,9 +109,9 @@ def _with_plain_numbers(spelling: Spelling) -> Spelling:
 def _parse_other(cell: str, type: ColumnType, spelling: Spelling) -> str:
     """Left to itself, the server would read a part by its own date order and zone, and round it."""
     if type.structure is None or not cell:
-        return words.parse_other(cell, type, spelling)
+        return parse_other(cell, type, spelling)
     if type.structure is Structure.ZONED_TIME:
-        return moments.parse_zoned_time(cell, type, spelling)
+        return datetimes.parse_zoned_time(cell, type, spelling)
     plain = _with_plain_numbers(spelling)
 
     def fit(item: str, part: ColumnType) -> str:
@@ -94,17 +146,17 @@ RULES: dict[Kind, Rule] = {
     Kind.INTEGER: Rule(numbers.parse_integer, fast_paths.integers),
     Kind.DECIMAL: Rule(numbers.parse_decimal, fast_paths.decimals),
     Kind.FLOAT: Rule(numbers.parse_float, fast_paths.floats),
-    Kind.TEXT: Rule(words.parse_text, fast_paths.texts, keeps_spaces=True, may_be_empty=True),
-    Kind.BOOLEAN: Rule(words.parse_boolean),
-    Kind.DATE: Rule(moments.parse_date, fast_moments.dates),
-    Kind.TIME: Rule(moments.parse_time, fast_moments.times),
-    Kind.TIMESTAMP: Rule(moments.parse_timestamp, fast_moments.timestamps),
-    Kind.TIMESTAMPTZ: Rule(moments.parse_timestamp, fast_moments.timestamps),
-    Kind.INTERVAL: Rule(intervals.parse_interval, fast_moments.intervals),
-    Kind.UUID: Rule(words.parse_uuid, fast_paths.uuids),
-    Kind.JSON: Rule(documents.parse_json),
-    Kind.ENUM: Rule(words.parse_enum, keeps_spaces=True, may_be_empty=True),
+    Kind.TEXT: Rule(parse_text, fast_paths.texts, keeps_spaces=True, may_be_empty=True),
+    Kind.BOOLEAN: Rule(parse_boolean),
+    Kind.DATE: Rule(datetimes.parse_date, fast_datetimes.dates),
+    Kind.TIME: Rule(datetimes.parse_time, fast_datetimes.times),
+    Kind.TIMESTAMP: Rule(datetimes.parse_timestamp, fast_datetimes.timestamps),
+    Kind.TIMESTAMPTZ: Rule(datetimes.parse_timestamp, fast_datetimes.timestamps),
+    Kind.INTERVAL: Rule(intervals.parse_interval, fast_datetimes.intervals),
+    Kind.UUID: Rule(parse_uuid, fast_paths.uuids),
+    Kind.JSON: Rule(json_text.parse_json),
+    Kind.ENUM: Rule(parse_enum, keeps_spaces=True, may_be_empty=True),
     Kind.ARRAY: Rule(_parse_array),
-    Kind.BYTES: Rule(words.parse_bytes, fast_paths.hex_bytes),
+    Kind.BYTES: Rule(parse_bytes, fast_paths.hex_bytes),
     Kind.OTHER: Rule(_parse_other, may_be_empty=True),
 }

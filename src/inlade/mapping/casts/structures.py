@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from inlade.mapping.casts.misfit import Misfit, counted
+from inlade.errors import Misfit, counted
 from inlade.model.tables import ColumnType
 
 Fit = Callable[[str, ColumnType], str]  # casts one part, or raises Misfit

@@ -6,12 +6,11 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inlade.mapping.casts.arrow_text import is_binary, is_string, unwrapped
 from inlade.mapping.casts.buffers import each_distinct, integer, only, part, text
-from inlade.mapping.casts.held import Outcome
 from inlade.mapping.casts.spelling import Spelling
-from inlade.mapping.casts.typed import is_binary, is_string, unwrapped
-from inlade.model.styles import Epoch, Field, TimeStyle, UuidStyle
-from inlade.model.tables import ColumnType, Kind
+from inlade.mapping.casts.typed_cells import Outcome
+from inlade.model.tables import ColumnType, Epoch, Field, Kind, TimeStyle, UuidStyle
 from inlade.model.values import FOREIGN
 
 Cast = Callable[[pa.Array, ColumnType, Spelling], Outcome]

@@ -4,8 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
 
-from inlade.errors import OptionError
-from inlade.mapping.casts.misfit import Misfit
+from inlade.errors import Misfit, OptionError
 from inlade.messages import advice
 
 DAY = 86_400  # seconds

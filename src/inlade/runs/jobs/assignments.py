@@ -4,18 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
-from inlade.changes.store import Origin
+from inlade.changes.change_set import Origin
 from inlade.errors import FeedError, TransientError, UsageError
 from inlade.lake.versions import Lake
+from inlade.loading.checkpoint import Suspended
 from inlade.loading.context import RunContext
-from inlade.loading.suspending import Suspended
 from inlade.model.results import ImportResult, Status
 from inlade.plans.jobs import Job
 
 if TYPE_CHECKING:  # `inlade load` has no project
     from inlade.model.plans import PlanDefinition, Request
     from inlade.project.definitions import ProjectFile
-    from inlade.runs.assembling import Databases
+    from inlade.runs.assembler import Databases
     from inlade.runs.jobs.loader import Imports
 
 

@@ -14,9 +14,9 @@ from inlade.model.results import Status
 from inlade.model.tables import TableName
 from inlade.plans.jobs import Kind
 from inlade.project.paths import within
-from inlade.runs.attempts import in_transaction
 from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending
-from inlade.runs.jobs.recovering import checkpoint_has_committed
+from inlade.runs.jobs.takeover import checkpoint_has_committed
+from inlade.runs.retry import in_transaction
 
 # As PostgreSQL's autovacuum reckons it.
 _MUCH_ROWS, _MUCH_SHARE = 50, 10  # more than so many rows, and one in so many

@@ -5,21 +5,21 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from inlade.changes.store import ChangeSet
+from inlade.changes.change_set import ChangeSet
 from inlade.errors import GuardError, InladeError, TargetError, UsageError
-from inlade.history.recovery import HOOK_NOT_ENDED, NOT_PRUNED, ONLY_FIRST_PASS
+from inlade.loading.checkpoint import Suspended
 from inlade.loading.context import RunContext
-from inlade.loading.importing import Import
-from inlade.loading.suspending import Suspended
+from inlade.loading.pipeline import Import
 from inlade.loading.transaction import Transaction
 from inlade.model.results import HELD_BACK, ImportResult, Status
 from inlade.plans.jobs import Job, Kind, Part
-from inlade.runs.attempts import in_transaction
-from inlade.runs.impex_entries import AnyImport
+from inlade.runs.impex_import import AnyImport
 from inlade.runs.jobs.assignments import Checkpoint, Desk, EarlierJobs, Ending, Expect, Output
+from inlade.runs.retry import in_transaction
+from inlade.state.recovery import HOOK_NOT_ENDED, NOT_PRUNED, ONLY_FIRST_PASS
 
 if TYPE_CHECKING:
-    from inlade.loading.exporting import Export
+    from inlade.loading.export import Export
 
 Files = tuple[tuple[str | None, ...], ...]  # for each part of a job
 

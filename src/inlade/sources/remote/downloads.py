@@ -44,7 +44,7 @@ class Remote:
         if address not in self._copies:
             copy = self._new_path(address)
             if split_url(address).scheme in WEB:
-                from inlade.sources.remote.web import download
+                from inlade.sources.remote.http import download
 
                 stamp = download(address, self.access, copy, known)
             else:

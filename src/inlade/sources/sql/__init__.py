@@ -1,6 +1,6 @@
 """A database's table or query as a feed. Drivers and Arrow are imported when a source is opened."""
 
-from inlade.sources.sql.connecting import open_source
+from inlade.sources.sql.connect import open_source
 from inlade.sources.sql.selection import Selection, Since
 from inlade.sources.sql.source import SqlSource
 

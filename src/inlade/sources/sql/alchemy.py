@@ -1,4 +1,4 @@
-"""Any other database as a source, through SQLAlchemy: each feed has its own connection and snapshot."""
+"""Any other database as a source, through SQLAlchemy. Each feed has its own connection and snapshot."""
 
 import math
 import re
@@ -6,23 +6,190 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import UTC
+from decimal import Decimal
+from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
 
 from inlade.errors import FeedError, TransientError, UsageError
-from inlade.sources.sql import dialects
-from inlade.sources.sql.alchemy_statements import query_statement, table_statement
+from inlade.model.tables import ColumnType, Kind
+from inlade.sources.sql import cursors, statements
 from inlade.sources.sql.driver_rows import grouped, spooled
 from inlade.sources.sql.names import Listed
-from inlade.sources.sql.results import Result, Spool, choose
-from inlade.sources.sql.selection import Selection
-from inlade.sources.sql.source import SqlSource, Timeouts
-from inlade.sources.sql.watch import Watch
+from inlade.sources.sql.results import Result, SourceColumn, Spool, choose
+from inlade.sources.sql.selection import Selection, Since
+from inlade.sources.sql.source import SqlSource, Timeouts, Watch
+
+_REAL_ERROR = Decimal("1e-6")  # a 32-bit float may lie this far below its shortest text
 
 _MOST_FETCHED = 256  # rows at a time: few, as the next may be far wider than the last
 _SYSTEM_SCHEMAS = ("information_schema", "performance_schema", "mysql", "sys")
 _REFUSAL = re.compile(r"(?i)password|denied|log(?:in|on)|authenticat|unknown database|does not exist")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    quoting: statements.Quoting = statements.STANDARD
+    begin: tuple[str, ...] = ()  # statements that start a read-only transaction with a snapshot
+
+
+DIALECTS = {
+    "postgresql": Dialect(
+        statements.POSTGRES,
+        (
+            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+            "SET LOCAL lock_timeout = '{lock_seconds}s'",
+            "SET LOCAL extra_float_digits = 3",
+        ),
+    ),
+    "sqlite": Dialect(statements.BRACKETS, ("PRAGMA query_only = ON", "BEGIN")),
+    "oracle": Dialect(begin=("SET TRANSACTION READ ONLY",)),
+    "mssql": Dialect(statements.BRACKETS),
+}
+
+# Connection, rollback, lock time-out, too many clients, and shutdown.
+_PASSING_STATES = ("08", "40", "55P03", "53300", "57P")
+# MySQL's too many connections, shutdown, lock time-out, deadlock and killed connection. SQL Server's
+# deadlock is 1205 too.
+_PASSING_NUMBERS = (1040, 1053, 1205, 1213, 1927)
+
+# The first that a reflected type derives from.
+_KINDS: dict[type, Kind] = {
+    sa.Boolean: Kind.BOOLEAN,
+    sa.Integer: Kind.INTEGER,
+    sa.Float: Kind.FLOAT,
+    sa.Numeric: Kind.DECIMAL,
+    sa.Enum: Kind.ENUM,
+    sa.Uuid: Kind.UUID,
+    sa.String: Kind.TEXT,
+    sa.DateTime: Kind.TIMESTAMP,
+    sa.Date: Kind.DATE,
+    sa.Time: Kind.TIME,
+    sa.JSON: Kind.JSON,
+    sa.ARRAY: Kind.ARRAY,
+}
+
+
+def may_pass(error: sa.exc.DBAPIError) -> bool:
+    first = error.orig.args[0] if error.orig and error.orig.args else None
+    state = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", None)
+    if state is None and isinstance(first, str) and len(first) == 5:  # as ODBC has it
+        state = first
+    is_busy = getattr(error.orig, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+    return (
+        error.connection_invalidated
+        or is_busy
+        or first in _PASSING_NUMBERS
+        or str(state).startswith(_PASSING_STATES)
+    )
+
+
+def column_type(reflected: Any, dialect: sa.Dialect) -> ColumnType | None:
+    if isinstance(reflected, sa.types.NullType):
+        return None
+    if isinstance(reflected, postgresql.DOMAIN):
+        return column_type(reflected.data_type, dialect)
+    kind = next((kind for base, kind in _KINDS.items() if isinstance(reflected, base)), Kind.OTHER)
+    name = reflected.compile(dialect)
+    if kind is Kind.DECIMAL:
+        return ColumnType(kind, name, precision=reflected.precision, scale=reflected.scale)
+    if kind is Kind.TIMESTAMP and reflected.timezone:
+        kind = Kind.TIMESTAMPTZ
+    elif kind is Kind.OTHER:
+        by_name = (
+            ("INTERVAL", Kind.INTERVAL),
+            ("BLOB", Kind.BYTES),
+            ("BINARY", Kind.BYTES),
+            ("BYTEA", Kind.BYTES),
+        )
+        kind = next((kind for word, kind in by_name if word in name), kind)
+    return ColumnType(kind, name)
+
+
+def selected(column: sa.ColumnElement[Any], of: ColumnType | None, dialect: str) -> sa.ColumnElement[Any]:
+    """A column in a form of which the driver loses nothing."""
+    if of is None:
+        return column
+    # Drivers read JSON's numbers as floats, and a month as 30 days.
+    if dialect == "postgresql" and of.kind in (Kind.JSON, Kind.INTERVAL, Kind.ARRAY, Kind.OTHER):
+        return sa.cast(column, sa.Text)
+    return column
+
+
+@dataclass(frozen=True)
+class Statement:
+    rows: sa.Executable
+    columns: list[SourceColumn] | None = None  # None where only running it will tell
+    count: sa.Executable | None = None
+
+
+def table_statement(connection: sa.Connection, table: Listed, selection: Selection, origin: str) -> Statement:
+    dialect, schema = connection.dialect, table.name.schema
+    reflected = sa.inspect(connection).get_columns(table.table, schema)
+    described = [(each["name"], column_type(each["type"], dialect)) for each in reflected]
+    columns, cursor = choose(described, selection, origin)
+    values = [selected(sa.column(c.header), c.type, dialect.name).label(None) for c in columns]
+    rows = sa.select(*values).select_from(sa.table(table.table, schema=schema))
+    if not selection.has_rows:
+        rows = rows.where(sa.false())
+    elif cursor and selection.since:
+        rows = rows.where(_since(cursor, selection.since, dialect.name))
+    return Statement(rows, columns, None if table.view else rows.with_only_columns(sa.func.count()))
+
+
+def query_statement(connection: sa.Connection, query: str, selection: Selection, origin: str) -> Statement:
+    query = query.replace(":", r"\:")
+    if not (selection.columns or selection.excluded or selection.since):
+        # As it stands: not every database takes repeated names, WITH or ORDER BY in a subquery.
+        return Statement(sa.text(query))
+    rows: sa.Select[*tuple[Any, ...]] = sa.select(sa.text("*")).select_from(
+        sa.text(f"(\n{query}\n) inlade_query")
+    )
+    with connection.execute(rows.where(sa.false())) as empty:
+        headers = list(empty.keys())
+    columns, cursor = choose([(header, None) for header in headers], selection, origin)
+    if cursor and selection.since:
+        # Drivers have no common way to tell a result's types, so one value shows whether it is text.
+        value: sa.ColumnClause[Any] = sa.column(cursor.header)
+        sample = connection.scalar(rows.with_only_columns(value).where(value.is_not(None)).limit(1))
+        if isinstance(sample, str):
+            cursor = replace(cursor, type=ColumnType(Kind.TEXT, ""))
+        if sample is not None:
+            rows = rows.where(_since(cursor, selection.since, connection.dialect.name))
+    if selection.columns or selection.excluded:
+        rows = rows.with_only_columns(*(sa.column(column.header) for column in columns))
+    return Statement(rows, columns)
+
+
+def _since(cursor: SourceColumn, since: Since, dialect: str) -> sa.ColumnElement[bool]:
+    column: sa.ColumnClause[Any] = sa.column(cursor.header)
+    kind = cursor.type.kind if cursor.type else None
+    least = _typed_bound(since.value, kind)
+    if kind is Kind.TEXT or (dialect == "sqlite" and cursors.moment(since.value)):
+        text, shape = cursors.text_bound(since.value)
+        return sa.or_(column.is_(None), column >= text, column.not_like(shape))
+    if least is None:
+        raise cursors.misfit(since.value, cursor.name, cursor.type.name if cursor.type else "")
+    return sa.or_(column.is_(None), column >= sa.literal(least))
+
+
+def _typed_bound(value: str, kind: Kind | None) -> object:
+    """The value as a driver binds it, or None if it does not suit the kind. A query's kinds are unknown."""
+    moment, number = cursors.moment(value), cursors.number(value)
+    if moment and kind in (None, Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
+        if moment.is_day or kind is Kind.DATE:
+            return moment.start.date()
+        return moment.start.replace(tzinfo=UTC if moment.zoned else None)
+    if number is not None and kind in (None, Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT):
+        if kind is Kind.FLOAT or (kind is None and "." in value):
+            return number - abs(number) * _REAL_ERROR
+        return int(number) if number == int(number) and abs(number) < 2**63 else number
+    if value.startswith("\\x") and kind in (None, Kind.BYTES, Kind.OTHER):  # such as SQL Server's rowversion
+        return bytes.fromhex(value[2:])
+    return None
 
 
 class AlchemySource(SqlSource):
@@ -35,7 +202,7 @@ class AlchemySource(SqlSource):
         # Options may hold a password too.
         self.address = parsed._replace(password=None).set(query={}).render_as_string()
         self._engine = _engine(parsed, self.address)
-        self._dialect = dialects.DIALECTS.get(self._engine.dialect.name, dialects.Dialect())
+        self._dialect = DIALECTS.get(self._engine.dialect.name, Dialect())
         self._quoting = self._dialect.quoting
         self._listed: dict[bool, list[Listed]] = {}
         self._tables(all_schemas=False)
@@ -147,7 +314,7 @@ class AlchemySource(SqlSource):
         try:
             yield
         except (sa.exc.SQLAlchemyError, UnicodeError) as error:
-            passing = isinstance(error, sa.exc.DBAPIError) and dialects.may_pass(error)
+            passing = isinstance(error, sa.exc.DBAPIError) and may_pass(error)
             raise (TransientError if passing else FeedError)(
                 f"{self.address} says: {self._message(error)}"
             ) from error

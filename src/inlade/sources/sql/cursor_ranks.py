@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.formats import arrays
-from inlade.sources.sql.cursor_values import CLOCK, CODE, DAY, EPOCH, NUMBER, ZONE, binary, moment, number
+from inlade.sources.sql.cursors import CLOCK, CODE, DAY, EPOCH, NUMBER, ZONE, binary, moment, number
 
 _MICROS_IN = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _MICROS_IN_A_DAY = 86_400e6

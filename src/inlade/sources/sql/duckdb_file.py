@@ -1,5 +1,6 @@
 """A DuckDB file as a source. Its shared lock keeps writers out, so all feeds see one state."""
 
+import re
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -10,13 +11,41 @@ import duckdb
 import pyarrow as pa
 
 from inlade.errors import FeedError, InladeError, TransientError, UsageError
-from inlade.model.tables import Kind
-from inlade.sources.sql import cursor_values, duckdb_types, statements
+from inlade.model.tables import ColumnType, Kind
+from inlade.sources.sql import cursors, statements
 from inlade.sources.sql.names import Listed
 from inlade.sources.sql.results import NUMBERS, Chunk, Result, SourceColumn, choose
 from inlade.sources.sql.selection import Selection
-from inlade.sources.sql.source import SqlSource, Timeouts
-from inlade.sources.sql.watch import Watch
+from inlade.sources.sql.source import SqlSource, Timeouts, Watch
+
+_TEXT = "{}::VARCHAR"
+
+# By the type's name without its arguments. Arrow has no room for 128-bit integers or a time's zone, and
+# infinity has one count only in microseconds.
+_FORMS = {
+    "BOOLEAN": (Kind.BOOLEAN, "{}"),
+    **dict.fromkeys(("SMALLINT", "INTEGER", "BIGINT"), (Kind.INTEGER, "{}")),
+    **dict.fromkeys(("TINYINT", "UTINYINT"), (Kind.INTEGER, "{}::SMALLINT")),
+    **dict.fromkeys(("USMALLINT", "UINTEGER"), (Kind.INTEGER, "{}::BIGINT")),
+    "UBIGINT": (Kind.DECIMAL, "{}::DECIMAL(20, 0)"),
+    **dict.fromkeys(("HUGEINT", "UHUGEINT", "BIGNUM", "VARINT"), (Kind.DECIMAL, _TEXT)),
+    "DECIMAL": (Kind.DECIMAL, "{}"),
+    **dict.fromkeys(("FLOAT", "DOUBLE"), (Kind.FLOAT, "{}")),
+    "DATE": (Kind.DATE, "{}"),
+    **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS"), (Kind.TIMESTAMP, "{}::TIMESTAMP")),
+    "TIMESTAMP_NS": (Kind.TIMESTAMP, _TEXT),
+    "TIMESTAMP WITH TIME ZONE": (Kind.TIMESTAMPTZ, "{}"),
+    "TIMESTAMPTZ_NS": (Kind.TIMESTAMPTZ, _TEXT),
+    **dict.fromkeys(("TIME", "TIME_NS"), (Kind.TIME, _TEXT)),
+    "INTERVAL": (Kind.INTERVAL, _TEXT),
+    "BLOB": (Kind.BYTES, "{}"),
+    "VARCHAR": (Kind.TEXT, _TEXT),
+    "UUID": (Kind.UUID, _TEXT),
+    "ENUM": (Kind.ENUM, _TEXT),
+    "JSON": (Kind.JSON, _TEXT),
+    "VARIANT": (Kind.JSON, "{}::JSON::VARCHAR"),
+}
+_NESTED = re.compile(r"(?s)(?:STRUCT|MAP|UNION|TUPLE)\b.*|.*\]")
 
 _WAIT_SECONDS = 0.05
 _BATCH_ROWS = 8192
@@ -43,6 +72,29 @@ _PRIMARY_KEY = """
     SELECT unnest(constraint_column_names) FROM system.main.duckdb_constraints()
     WHERE constraint_type = 'PRIMARY KEY' AND database_name = ? AND schema_name = ? AND table_name = ?
 """
+
+
+def column_type(name: str) -> ColumnType:
+    return ColumnType(Kind.JSON if _NESTED.fullmatch(name) else _form(name)[0], name)
+
+
+def sent_as(of: ColumnType, value: str) -> str:
+    if not _NESTED.fullmatch(of.name):
+        return _form(of.name)[1].format(value)
+    # to_json would read the numbers of a JSON or VARIANT member as floats, so that becomes a string.
+    name = of.name
+    for member, plainer in (("VARIANT", "JSON"), ("JSON", "VARCHAR")):
+        if (changed := _with_members(name, member, plainer)) != name:
+            name, value = changed, f"{value}::{changed}"
+    return f"to_json({value})::VARCHAR"
+
+
+def _with_members(name: str, old: str, new: str) -> str:
+    return re.sub(rf"""("[^"]*"|'[^']*')|\b{old}(?=[,)\[])""", lambda found: found[1] or new, name)
+
+
+def _form(name: str) -> tuple[Kind, str]:
+    return _FORMS.get(name.partition("(")[0], (Kind.OTHER, _TEXT))
 
 
 class DuckdbSource(SqlSource):
@@ -128,7 +180,7 @@ class DuckdbSource(SqlSource):
         relation = driver.sql(query)
         if relation is None:
             raise UsageError("The query gives no rows. Give one SELECT.")
-        types = [duckdb_types.column_type(str(each)) for each in relation.types]
+        types = [column_type(str(each)) for each in relation.types]
         columns, cursor = choose(list(zip(relation.columns, types, strict=True)), selection, origin)
         # By position, as a query may repeat a name.
         rows = f"FROM (\n{query}\n) source ({', '.join(f'c{at}' for at in range(len(types)))})"
@@ -139,7 +191,7 @@ class DuckdbSource(SqlSource):
         count = None
         if isinstance(subject, Listed) and not subject.view:
             [(count,)] = driver.execute(f"SELECT count(*) {rows}").fetchall()
-        values = ", ".join(duckdb_types.sent_as(types[c.position], f"c{c.position}") for c in columns)
+        values = ", ".join(sent_as(types[c.position], f"c{c.position}") for c in columns)
         reader = driver.sql(f"SELECT {values} {rows}").to_arrow_reader(_BATCH_ROWS)
 
         def chunks() -> Iterator[Chunk]:
@@ -184,19 +236,19 @@ def _since(driver: duckdb.DuckDBPyConnection, cursor: SourceColumn, value: str) 
     assert cursor.type
     of, column = cursor.type, f"c{cursor.position}"
     if of.kind in (*NUMBERS, *_MOMENTS):
-        if (cursor_values.number if of.kind in NUMBERS else cursor_values.moment)(value) is None:
-            raise cursor_values.misfit(value, cursor.name, of.name)
+        if (cursors.number if of.kind in NUMBERS else cursors.moment)(value) is None:
+            raise cursors.misfit(value, cursor.name, of.name)
         # Rounding to the column's type passes no value of it. A look-back may leave the type's range.
         least = f"TRY_CAST('{value}' AS {of.name})"
         [(fits,)] = driver.execute(f"SELECT {least} IS NOT NULL").fetchall()
         return f"{column} IS NULL OR {column} >= {least}" if fits else "true"
     if of.kind is Kind.BYTES:
-        if (data := cursor_values.binary(value)) is None:
-            raise cursor_values.misfit(value, cursor.name, of.name)
+        if (data := cursors.binary(value)) is None:
+            raise cursors.misfit(value, cursor.name, of.name)
         return f"{column} IS NULL OR {column} >= unhex('{data.hex()}')"
     # The watermark is the highest by its bytes, and a collation may have another order: either will do.
-    least, shape = cursor_values.text_bound(value)
-    text, bound = duckdb_types.sent_as(of, column), f"unhex('{least.encode().hex()}')"
+    least, shape = cursors.text_bound(value)
+    text, bound = sent_as(of, column), f"unhex('{least.encode().hex()}')"
     return (
         f"{column} IS NULL OR encode({text}) >= {bound} OR {text} >= decode({bound}) "
         f"OR {text} NOT LIKE '{shape}'"

@@ -8,7 +8,7 @@ from typing import Any
 from pymysql.constants import FIELD_TYPE
 
 from inlade.model.tables import ColumnType, Kind
-from inlade.sources.sql import cursor_values
+from inlade.sources.sql import cursors
 from inlade.sources.sql.results import NUMBERS, SourceColumn
 
 _REAL_ERROR = 1e-6  # a 32-bit float may lie this far below its shortest text
@@ -91,7 +91,7 @@ def since(cursor: SourceColumn, column: str, value: str) -> str:
     """A condition whose literal has the column's type. Text and numbers would be compared as floats."""
     assert cursor.type
     of = cursor.type
-    number, moment = cursor_values.number(value), cursor_values.moment(value)
+    number, moment = cursors.number(value), cursors.moment(value)
     if of.kind is Kind.FLOAT and number is not None:
         least = float(number) - abs(float(number)) * _REAL_ERROR * (of.bits == 32)
         test = f"{column} * 1e0 >= {least:.17e}"
@@ -104,14 +104,14 @@ def since(cursor: SourceColumn, column: str, value: str) -> str:
         earliest = "1970-01-01 00:00:01" if of.kind is Kind.TIMESTAMPTZ else "1000-01-01"
         test = f"{column} >= '{start}' or {column} < '{earliest}'"
     elif of.kind in (*NUMBERS, *_MOMENTS):
-        raise cursor_values.misfit(value, cursor.name, of.name)
-    elif (data := cursor_values.binary(value)) is not None:
+        raise cursors.misfit(value, cursor.name, of.name)
+    elif (data := cursors.binary(value)) is not None:
         test = f"cast({column} as binary) >= x'{data.hex()}'"
     elif of.kind is Kind.BYTES:
-        raise cursor_values.misfit(value, cursor.name, of.name)
+        raise cursors.misfit(value, cursor.name, of.name)
     else:
         # The watermark is the highest by its bytes, and the collation may have another order: either will do.
-        bound, shape = cursor_values.text_bound(value)
+        bound, shape = cursors.text_bound(value)
         text, literal = f"convert({column} using utf8mb4)", f"x'{bound.encode().hex()}'"
         test = f"cast({text} as binary) >= {literal} or {text} not like '{shape}'"
         if of.kind is Kind.TEXT and bound.isascii():  # which every character set can hold

@@ -12,13 +12,12 @@ import pyarrow.compute as pc
 from inlade.errors import FeedError, TargetError, TransientError, UsageError
 from inlade.formats.batches import BATCH_BYTES
 from inlade.model.tables import ColumnType, Kind
-from inlade.sources.sql import copy_text, cursor_values
+from inlade.sources.sql import copy_text, cursors
 from inlade.sources.sql.names import Listed
 from inlade.sources.sql.results import Chunk, Result, SourceColumn, Spool, choose
 from inlade.sources.sql.selection import Selection
-from inlade.sources.sql.source import SqlSource, Timeouts
+from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 from inlade.sources.sql.statements import POSTGRES
-from inlade.sources.sql.watch import Watch
 from inlade.targets.postgres.session import DatabaseError, Session
 from inlade.targets.postgres.types import TypeCatalog
 from inlade.targets.postgres.wire import quoted
@@ -176,17 +175,17 @@ class _Extract:
     def _since(self, cursor: SourceColumn, type_sql: str, value: str) -> str:
         kind, column, unlike = self._types[cursor.position].kind, f"c{cursor.position}", ""
         if kind is Kind.INTEGER:
-            value, type_sql = str(cursor_values.integer_bound(value, cursor.name)), "bigint"
+            value, type_sql = str(cursors.integer_bound(value, cursor.name)), "bigint"
         elif kind is Kind.DECIMAL:
             column, type_sql = f"{column}::numeric", "numeric"
         elif kind is Kind.TEXT:
-            value, shape = cursor_values.text_bound(value)
+            value, shape = cursors.text_bound(value)
             unlike = f" or {column}::text not like '{shape}'"
         self._session.run(_SET_SINCE, [value])
         try:
             self._session.run(f"select {_SINCE}::{type_sql} is null")
         except DatabaseError:
-            raise cursor_values.misfit(value, cursor.name, type_sql) from None
+            raise cursors.misfit(value, cursor.name, type_sql) from None
         return f"({column} is null or {column} >= {_SINCE}::{type_sql}{unlike})"
 
     def start(self, held: ExitStack) -> Result:

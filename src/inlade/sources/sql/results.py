@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from inlade.errors import FeedError, StorageError, UsageError
 from inlade.formats.batches import BATCH_BYTES, check_width, column_names, feed_batch, sliced
-from inlade.model import metadata
+from inlade.model import feeds
 from inlade.model.feeds import Feed, Layout
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql.names import find_column
@@ -27,11 +27,11 @@ class SourceColumn:
     type: ColumnType | None
 
     def field(self, arrow_type: pa.DataType, kind: Kind, holds_numbers: bool = False) -> pa.Field:
-        notes = {metadata.KIND: kind.value}
+        notes = {feeds.KIND: kind.value}
         if self.type and self.type.kind is kind and self.type.name:
-            notes[metadata.TYPE] = self.type.name
+            notes[feeds.TYPE] = self.type.name
         if arrow_type == pa.string() and (holds_numbers or kind in NUMBERS):
-            notes[metadata.DECIMAL_MARK] = "."
+            notes[feeds.DECIMAL_MARK] = "."
         return pa.field(self.name, arrow_type, metadata=notes)
 
 

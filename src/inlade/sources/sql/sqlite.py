@@ -13,17 +13,15 @@ from pathlib import Path
 
 from inlade.errors import FeedError, InladeError, TransientError, UsageError
 from inlade.model.tables import ColumnType
-from inlade.sources.sql import cursor_values
+from inlade.sources.sql import cursors
 from inlade.sources.sql.driver_rows import Row, grouped, spooled
 from inlade.sources.sql.names import Listed
 from inlade.sources.sql.results import NUMBERS, Result, SourceColumn, Spool, choose
 from inlade.sources.sql.selection import Selection
-from inlade.sources.sql.source import SqlSource, Timeouts
+from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 from inlade.sources.sql.statements import BRACKETS
-from inlade.sources.sql.watch import Watch
 from inlade.targets.sqlite.syntax import fold, quote
-from inlade.targets.sqlite.types import column_type
-from inlade.targets.sqlite.values import as_number
+from inlade.targets.sqlite.values import as_number, column_type
 
 _WAIT_SECONDS = 0.05  # SQLite's own wait is deaf to Ctrl-C, so it is kept short and repeated
 _MOST_FETCHED = 32  # rows at a time: few, as the next may be far wider than the last
@@ -148,15 +146,15 @@ class SqliteSource(SqlSource):
         self, cursor: SourceColumn, column: str, value: str, is_table: bool
     ) -> tuple[str, dict[str, object]]:
         """A condition that is true of every value that cannot be compared with `value`."""
-        self._driver.create_function("inlade_reaches", 1, cursor_values.reaches(value), deterministic=True)
+        self._driver.create_function("inlade_reaches", 1, cursors.reaches(value), deterministic=True)
         text, number = f"inlade_reaches({column})", "1"
         least: object = None
-        if cursor_values.number(value) is not None:
+        if cursors.number(value) is not None:
             least, number = as_number(value), f"{column} >= :least"
             if is_table and cursor.type and cursor.type.kind in NUMBERS:
                 # This can use an index. In such a column, all that is no number sorts above the numbers.
                 return f"{column} IS NULL OR {number}", {"least": least}
-        elif moment := cursor_values.moment(value):
+        elif moment := cursors.moment(value):
             # Only the last days need to be parsed.
             least = date.fromordinal(max(1, moment.start.toordinal() - 1)).isoformat()
             is_old = f"+{column} < :least AND {column} GLOB '[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*'"

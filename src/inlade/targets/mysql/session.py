@@ -11,7 +11,7 @@ from inlade.errors import TargetError, TransientError, UsageError
 from inlade.messages import advice
 from inlade.model.extras import needing
 from inlade.targets.mysql.urls import connect_arguments, public_address
-from inlade.targets.protocol import JOB_PREFIX, RowRefusedError
+from inlade.targets.protocol import JOB_PREFIX, Location, RowRefusedError
 
 with needing("mysql", "MySQL or MariaDB"):
     import pymysql
@@ -255,3 +255,11 @@ def _refusal(code: int, message: str) -> RowRefusedError:
     column = re.search(r"(?:[Cc]olumn|Field) (?:'([^']+)'|(?:`[^`]*`\.)*`([^`]+)`)", message)
     reason = re.sub(r" at row \d+$", "", message)
     return RowRefusedError(reason, column and (column[1] or column[2]), collision=code in _COLLISIONS)
+
+
+def locate(session: Session) -> Location:
+    # MariaDB has no id that is kept with its data.
+    own_id = "null" if session.is_mariadb else "@@server_uuid"
+    [(uuid, host, folder, port)] = session.run(f"select {own_id}, @@hostname, @@datadir, @@port")
+    server = uuid or f"{host}:{folder}"
+    return Location(session.address, session.database, server, instance=f"{server} {host}:{port}")

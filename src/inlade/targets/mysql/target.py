@@ -8,15 +8,14 @@ import pyarrow as pa
 
 from inlade.errors import TargetError, UsageError
 from inlade.model.tables import Check, Column, ColumnType, Kind, Table, TableName
-from inlade.targets.locations import Location
-from inlade.targets.mysql import altering, inserting, location, reading, referrers
+from inlade.targets.mysql import ddl, reader, referrers, session, writer
 from inlade.targets.mysql import ledger as markers
 from inlade.targets.mysql.catalog import Relation, qualified, quoted, read_relation
-from inlade.targets.mysql.changing import Changer
 from inlade.targets.mysql.session import Session, lock_name
-from inlade.targets.mysql.staging import STAGE, stage
+from inlade.targets.mysql.temporary_table import STAGE, stage
 from inlade.targets.mysql.wire import as_text_form, packed_sql, text_sql, unpack
-from inlade.targets.protocol import POSITION, HiddenReferrer, Marker
+from inlade.targets.mysql.writer import Changer
+from inlade.targets.protocol import POSITION, HiddenReferrer, Location, Marker
 
 _TURN_WAITS = 30  # another import may hold its table for this many lock time-outs
 _OF_TABLE = "where table_schema = %s and table_name = %s"
@@ -48,7 +47,7 @@ class MysqlTarget:
         return self._session.is_lost
 
     def locate(self) -> Location:
-        return location.locate(self._session)
+        return session.locate(self._session)
 
     def schema_of(self, name: TableName) -> str | None:
         return None
@@ -150,19 +149,19 @@ class MysqlTarget:
     ) -> Iterator[pa.RecordBatch]:
         # Under REPEATABLE READ, only a locking read sees what others have committed meanwhile.
         locking = "for update" if lock else "lock in share mode" if self._blocks_writers else ""
-        return reading.fetch(self._session, self._relation(table), columns, among, locking)
+        return reader.fetch(self._session, self._relation(table), columns, among, locking)
 
     def respell(self, table: Table, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
-        return reading.respell(self._session, column, values)
+        return reader.respell(self._session, column, values)
 
     def equivalents(self, column: Column, values: pa.Array) -> pa.Array:
-        return reading.equivalents(self._session, column, values)
+        return reader.equivalents(self._session, column, values)
 
     def violations(self, table: Table, check: Check, rows: pa.Table) -> list[int]:
-        return reading.violations(self._session, self._relation(table), check, rows)
+        return reader.violations(self._session, self._relation(table), check, rows)
 
     def insert(self, table: Table, rows: pa.Table) -> pa.Table:
-        return inserting.insert(self._session, self._written(table), rows, self._ids_above.get(table.name))
+        return writer.insert(self._session, self._written(table), rows, self._ids_above.get(table.name))
 
     def update(self, table: Table, rows: pa.Table) -> pa.Table:
         return Changer(self._session, self._written(table)).update(rows)
@@ -180,7 +179,7 @@ class MysqlTarget:
     def draw(self, table: Table, column: Column, count: int, sequence: str | None) -> pa.Array:
         relation = self._relation(table)
         if sequence is None and column.name == relation.auto_id:
-            first = max(inserting.next_id(self._session, relation), self._ids_above.get(table.name, 0) + 1)
+            first = max(writer.next_id(self._session, relation), self._ids_above.get(table.name, 0) + 1)
             self._ids_above[table.name] = first + count - 1
             return pa.arange(first, first + count).cast(pa.string())
         if sequence is not None and not self._session.is_mariadb:
@@ -197,13 +196,13 @@ class MysqlTarget:
         return as_text_form(column, unpack([row for (row,) in rows], 1)[0])
 
     def type_for(self, kind: Kind) -> ColumnType:
-        return altering.type_for(kind)
+        return ddl.type_for(kind)
 
     def create_table(
         self, name: TableName, columns: Sequence[Column], key: Sequence[str], comment: str
     ) -> None:
         with closing(self._session.another()) as other:
-            self._taking_back.append(altering.create_table(other, name, columns, key, comment))
+            self._taking_back.append(ddl.create_table(other, name, columns, key, comment))
 
     def add_columns(self, table: Table, columns: Sequence[Column]) -> None:
         if self._has_written or self._blocks_writers:
@@ -211,7 +210,7 @@ class MysqlTarget:
                 f"On MySQL, adding columns to {table.name} would commit the transaction or give up its "
                 "locks. Add them first, with ALTER TABLE."
             )
-        self._taking_back.append(altering.add_columns(self._session, table.name, columns))
+        self._taking_back.append(ddl.add_columns(self._session, table.name, columns))
         self._start()
 
     def execute(self, script: str) -> object:

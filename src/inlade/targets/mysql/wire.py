@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from inlade.errors import TargetError
 from inlade.model.tables import Column, Kind
 from inlade.model.values import FOREIGN, KEEP, MARKER
-from inlade.targets.mysql.types import base_of
+from inlade.targets.mysql.catalog import base_of
 
 # UTF-8 has neither of these bytes, so nothing needs escaping.
 _SEPARATOR, _NULL = b"\xff", b"\xfe"

@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.model.values import KEEP
-from inlade.targets.postgres import writing
+from inlade.targets.postgres import writer
 from inlade.targets.postgres.catalog import COLUMN_NAMES, HAS_PERIOD, Relation
-from inlade.targets.postgres.copy_data import binary_array
-from inlade.targets.postgres.reading import typed_sql
+from inlade.targets.postgres.reader import typed_sql
 from inlade.targets.postgres.session import Session
 from inlade.targets.postgres.wire import quoted
+from inlade.targets.postgres.writer import binary_array
 
 # The one switch that a transaction has for those triggers. It silences all others too, and rules.
 _SWITCH = "session_replication_role"
@@ -75,10 +75,10 @@ def insert(session: Session, relation: Relation, rows: pa.Table) -> pa.Table:
     keys = [_Key(*found) for found in session.run(_KEYS, [relation.oid])]
     given = _with_defaults(session, relation, rows, {name for key in keys for name in key.columns})
     if not all(_lock_parents(session, relation, key, given) for key in keys):
-        return writing.insert(session, relation, pa.table(given))
+        return writer.insert(session, relation, pa.table(given))
     [(usual,)] = session.run(f"select current_setting('{_SWITCH}')")
     session.script(f"set local {_SWITCH} = replica")  # after an error, the rollback puts it back
-    stored = writing.insert(session, relation, pa.table(given))
+    stored = writer.insert(session, relation, pa.table(given))
     session.run(f"select set_config('{_SWITCH}', $1, true)", [usual])
     return stored
 
@@ -97,7 +97,7 @@ def _with_defaults(
             )
             kept = pc.equal(cells, KEEP).fill_null(False)
             if kept.true_count:
-                defaults = writing.defaults(session, relation, column, kept.true_count)
+                defaults = writer.defaults(session, relation, column, kept.true_count)
                 given[column.name] = pa.chunked_array([pc.replace_with_mask(cells, kept, defaults)])
     return given
 

@@ -23,7 +23,19 @@ from inlade.targets.ddl import CREATED_BY_INLADE, WITH_STATED_KEY
 from inlade.targets.postgres.indexes import case_folding, read_indexes
 from inlade.targets.postgres.session import Session
 from inlade.targets.postgres.types import TypeCatalog
-from inlade.targets.postgres.wire import Handles, quoted
+from inlade.targets.postgres.wire import Handles, pack_sql, quoted, text_sql, unpack
+from inlade.targets.protocol import Location
+
+# A pooler may give a database another name, so the server is asked.
+_LOCATION = """
+    select datname::text, oid, extract(epoch from pg_postmaster_start_time())::text,
+           coalesce(has_function_privilege(to_regprocedure('pg_control_system()'), 'execute'), false)
+    from pg_database where datname = current_database()
+"""
+_SCHEMA = """
+    select nspname::text from pg_class join pg_namespace on pg_namespace.oid = relnamespace
+    where pg_class.oid = to_regclass($1)
+"""
 
 
 @dataclass(frozen=True)
@@ -340,3 +352,29 @@ def _constant(default: str | None, column_type: ColumnType) -> str | None:
 
 def _literal(text: str) -> str:
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def initial_value(session: Session, relation: Relation, column: Column) -> str | None:
+    """PostgreSQL keeps it in `attmissingval` until the table is rewritten, even if the default is dropped."""
+    value = f"((attmissingval::text::text[])[1]::{relation.attributes[column.name].root_type_sql})"
+    [(packed,)] = session.run(
+        f"""
+        select {pack_sql(column, text_sql(column, value))} from pg_attribute
+        where attrelid = $1 and attname = $2 and atthasmissing
+        """,
+        [relation.oid, column.name],
+    )
+    return next(iter(unpack(column, packed).to_pylist()), None)
+
+
+def locate(session: Session) -> Location:
+    [(database, oid, started, may_ask)] = session.run(_LOCATION)
+    cluster = (
+        session.run("select system_identifier::text from pg_control_system()")[0][0] if may_ask else None
+    )
+    server = cluster and f"{cluster}/{oid}"  # a database that is dropped and made again is another
+    return Location(session.resolved_address, database, server, instance=f"{cluster}/{oid} {started}")
+
+
+def schema_of(session: Session, name: TableName) -> str | None:
+    return next((schema for (schema,) in session.run(_SCHEMA, [qualified(name)])), None)

@@ -3,7 +3,9 @@
 import os
 import re
 import selectors
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -13,11 +15,29 @@ from psycopg.conninfo import conninfo_to_dict
 
 from inlade.errors import TargetError, TransientError, UsageError
 from inlade.messages import advice
-from inlade.model.urls import has_mask
-from inlade.targets.postgres.keepalive import KeepAlive
-from inlade.targets.postgres.parameters import shown_parameters
+from inlade.model.urls import has_mask, mask
 from inlade.targets.postgres.wire import register_dumpers
 from inlade.targets.protocol import JOB_PREFIX, RowRefusedError
+
+# libpq adds secrets under new names, such as oauth_client_secret and scram_client_key.
+_HARMLESS = frozenset(
+    """
+    application_name channel_binding client_encoding connect_timeout dbname fallback_application_name
+    gssdelegation gssencmode gsslib host hostaddr keepalives keepalives_count keepalives_idle
+    keepalives_interval krbsrvname load_balance_hosts max_protocol_version min_protocol_version
+    oauth_client_id oauth_issuer oauth_scope options passfile port replication require_auth requirepeer
+    service ssl_max_protocol_version ssl_min_protocol_version sslcert sslcertmode sslcompression sslcrl
+    sslcrldir sslkey sslmode sslnegotiation sslrootcert sslsni target_session_attrs tcp_user_timeout user
+    """.split()  # noqa: SIM905
+)
+# A setting with a dot is an application's own. It may be a key for pgcrypto, or say whose rows are seen.
+_CUSTOM_SETTING = re.compile(r"((?:^|\s)(?:-c|--)?[\w$-]+(?:\.[\w$-]+)+=)((?:\\.|[^\s\\])+)")
+_TENANT = re.compile(r"(?i).*\.(?:current_)?(?:tenant|user|org|organi[sz]ation|account|company)(?:_?id)?=")
+
+# After this long without a statement, the load is taken to hang, and the time-out may end it.
+LONGEST_PAUSE = 3600  # seconds
+
+_PINGS_PER_TIMEOUT = 5
 
 _OLDEST_SERVER = 14_00_00  # the first that scans a range of pages
 
@@ -37,6 +57,63 @@ _PASSING_STATES = ("08", "40", "55P03", "53300", "57P")
 _COLLISION_STATES = ("23505", "23P01")
 
 _ROLE_OPTION = re.compile(r"(?:-c\s*|--)role=(?!none(?!\S))")
+
+
+def shown_parameters(settings: Mapping[str, str]) -> dict[str, str]:
+    shown = {name: value for name, value in settings.items() if name in _HARMLESS}
+    if "options" in shown:
+        shown["options"] = _CUSTOM_SETTING.sub(_shown_setting, shown["options"])
+    return shown
+
+
+def _shown_setting(found: re.Match[str]) -> str:
+    return found[0] if _TENANT.fullmatch(found[1].strip()) else found[1] + mask(found[2])
+
+
+class KeepAlive:
+    """Sends empty queries between statements. A stopped process sends none, and so loses its locks."""
+
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self.error: psycopg.Error | None = None  # with which a ping found the session ended
+        self._connection = connection
+        self._lock = threading.Lock()
+        self._statements = 0
+        self._last_used = time.monotonic()
+        self._stopped = threading.Event()
+
+    def start(self, timeout: float) -> None:
+        self.stop()
+        self._stopped = threading.Event()
+        arguments = (timeout / _PINGS_PER_TIMEOUT, self._stopped)
+        threading.Thread(target=self._run, args=arguments, name="keepalive", daemon=True).start()
+
+    def stop(self) -> None:
+        """No ping is under way once this returns."""
+        with self._lock:
+            self._stopped.set()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """While a statement has the connection."""
+        with self._lock:
+            self._statements += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._statements -= 1
+                self._last_used = time.monotonic()
+
+    def _run(self, interval: float, stopped: threading.Event) -> None:
+        while not stopped.wait(interval):
+            with self._lock:
+                if stopped.is_set() or self._statements or time.monotonic() - self._last_used > LONGEST_PAUSE:
+                    continue
+                try:
+                    self._connection.execute(b"")  # unlike any statement, it works in a failed transaction
+                except psycopg.Error as error:
+                    self.error = error
+                    return
 
 
 class Session:

@@ -12,8 +12,9 @@ from inlade.errors import TargetError, UsageError
 from inlade.messages import PASS, advice, map_option
 from inlade.model.tables import Check, Column, ColumnType, Folding, Kind, Table, TableName
 from inlade.targets import ddl
-from inlade.targets.locations import Location
-from inlade.targets.postgres import bulk_keys, initial_values, location, reading, writing
+from inlade.targets.postgres import bulk_keys, reader, writer
+from inlade.targets.postgres import catalog as initial_values
+from inlade.targets.postgres import catalog as location
 from inlade.targets.postgres.catalog import (
     CHANGED_ROWS,
     FUNCTIONS,
@@ -25,11 +26,11 @@ from inlade.targets.postgres.catalog import (
     read_relation,
     row_security,
 )
-from inlade.targets.postgres.encoding import Repertoire
+from inlade.targets.postgres.reader import Repertoire
 from inlade.targets.postgres.session import DatabaseError, Session
 from inlade.targets.postgres.types import TypeCatalog
 from inlade.targets.postgres.wire import quoted
-from inlade.targets.protocol import WATERMARK_START, Marker, RowRefusedError
+from inlade.targets.protocol import WATERMARK_START, Location, Marker, RowRefusedError
 
 _LOCK_SPACE = 0x494E4C44  # "INLD": keeps our advisory locks apart from the application's
 _TURN_WAITS = 30  # another import may hold its table for this many lock time-outs
@@ -122,13 +123,13 @@ class PostgresTarget:
         return initial_values.initial_value(self._session, self._relation(table), column)
 
     def begin(self, writing: bool) -> None:
-        access = "" if writing else "read only"
+        access = "" if writer else "read only"
         settings = self._session.script(
             _BEGIN.format(access=access, lock_milliseconds=self._lock_milliseconds)
         )
         assert isinstance(settings, list)
         read_only, idle_limit = settings
-        if writing and read_only == "on":
+        if writer and read_only == "on":
             self.rollback()
             raise TargetError(
                 f"{self.address} is read-only, so nothing was written: it is a standby, or "
@@ -192,22 +193,22 @@ class PostgresTarget:
         if among is not None and table.encoding:
             for name in among.column_names:  # what cannot be stored equals nothing
                 among = among.filter(pc.invert(self._repertoire.lacks(among[name])))
-        return reading.fetch(self._session, self._relation(table), columns, among, lock)
+        return reader.fetch(self._session, self._relation(table), columns, among, lock)
 
     def respell(self, table: Table, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
         relation = self._relation(table)
         try:
             with self.savepoint():
-                return reading.respell(self._session, relation, column, values)
+                return reader.respell(self._session, relation, column, values)
         except DatabaseError:
             lacking = self._repertoire.lacks(values)
             sent = pc.if_else(lacking, None, values)
-            refusals = reading.refusals(self._session, relation, column, sent)
+            refusals = reader.refusals(self._session, relation, column, sent)
             refusals = pc.if_else(
                 lacking, f"has a character that the encoding {table.encoding} lacks", refusals
             )
         good = refusals.is_null()
-        texts, reasons = reading.respell(self._session, relation, column, values.filter(good))
+        texts, reasons = reader.respell(self._session, relation, column, values.filter(good))
         return (
             pc.replace_with_mask(pa.nulls(len(values), pa.string()), good, texts),
             pc.replace_with_mask(refusals, good, reasons),
@@ -218,19 +219,19 @@ class PostgresTarget:
 
     def fold(self, column: Column, folding: Folding, values: pa.Array) -> pa.Array:
         storable = pc.invert(self._repertoire.lacks(values))
-        folded = reading.fold(self._session, column, folding, values.filter(storable))
+        folded = reader.fold(self._session, column, folding, values.filter(storable))
         return pc.replace_with_mask(values, storable, folded)
 
     def violations(self, table: Table, check: Check, rows: pa.Table) -> list[int]:
         try:
             with self.savepoint():
-                return reading.violations(self._session, self._relation(table), check, rows)
+                return reader.violations(self._session, self._relation(table), check, rows)
         except RowRefusedError:
             return []  # the check itself failed on some row, which the write will find
 
     def insert(self, table: Table, rows: pa.Table) -> pa.Table:
         self._expect_row_locks()
-        return writing.insert(self._session, self._relation(table), rows)
+        return writer.insert(self._session, self._relation(table), rows)
 
     def obstacle_to_bulk_check(self, table: Table) -> str | None:
         try:
@@ -247,11 +248,11 @@ class PostgresTarget:
 
     def update(self, table: Table, rows: pa.Table) -> pa.Table:
         self._expect_row_locks()
-        return writing.update(self._session, self._relation(table), rows)
+        return writer.update(self._session, self._relation(table), rows)
 
     def delete(self, table: Table, handles: pa.Array) -> pa.Table:
         self._expect_row_locks()
-        return writing.delete(self._session, self._relation(table), handles)
+        return writer.delete(self._session, self._relation(table), handles)
 
     def counts_changes(self) -> bool:
         return self._session.run("select current_setting('track_counts')::boolean") == [(True,)]
@@ -286,7 +287,7 @@ class PostgresTarget:
 
     def draw(self, table: Table, column: Column, count: int, sequence: str | None) -> pa.Array:
         if sequence is None:
-            return writing.defaults(self._session, self._relation(table), column, count)
+            return writer.defaults(self._session, self._relation(table), column, count)
         [(numbers,)] = self._session.run(
             f"select array(select nextval($1::text::regclass)::text from generate_series(1, {count}))",
             [sequence],

@@ -21,10 +21,11 @@ from inlade.model.tables import (
 )
 from inlade.model.values import FOREIGN
 from inlade.targets.ddl import CREATED_BY_INLADE, WITH_STATED_KEY
-from inlade.targets.sqlite import syntax, types, values
+from inlade.targets.sqlite import syntax, values
+from inlade.targets.sqlite import values as types
 from inlade.targets.sqlite.connection import Connection
 from inlade.targets.sqlite.syntax import fold, quote
-from inlade.targets.sqlite.types import Affinity
+from inlade.targets.sqlite.values import Affinity
 
 _EQUALITIES = {"binary": Equality.EXACT, "nocase": Equality.ASCII_CASE, "rtrim": Equality.TRAILING_SPACES}
 _ROWID_NAMES = ("rowid", "_rowid_", "oid")

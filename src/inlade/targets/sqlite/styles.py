@@ -1,15 +1,23 @@
-"""Finds how each column spells its times or UUIDs: from its rows, or else from the schema."""
+"""Finds how each column spells its times or UUIDs: from its rows, or from the framework that made it."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median_high
 
-from inlade.model.styles import LEAST_MILLISECONDS, UUID, Epoch, Field, TimeStyle, UuidStyle
-from inlade.model.tables import Column, Kind, Table
+from inlade.model.tables import (
+    LEAST_MILLISECONDS,
+    UUID,
+    Column,
+    Epoch,
+    Field,
+    Kind,
+    Table,
+    TimeStyle,
+    UuidStyle,
+)
 from inlade.targets.sqlite.connection import Connection
-from inlade.targets.sqlite.frameworks import MICROSECONDS, PRISMA, Framework, framework_of
 from inlade.targets.sqlite.schema import Layout
 from inlade.targets.sqlite.syntax import quote
 from inlade.targets.sqlite.values import Stored
@@ -33,6 +41,60 @@ _TIMESTAMP = re.compile(
 )
 _WHOLE_SECOND = re.compile(r"(\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d")
 _CURRENT_TIME = re.compile(r"current_time|\b(date)?time *\(", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Framework:
+    migrations: str  # the table in which it records them
+    statement: str  # a pattern for the start of its CREATE TABLE
+    styles: Mapping[str, TimeStyle | UuidStyle]  # by declared type, in lower case
+
+
+_HEX = UuidStyle(hyphens=False)
+MICROSECONDS = TimeStyle(Field.FRACTION)
+
+SQLALCHEMY = Framework(
+    "alembic_version",
+    r"CREATE TABLE \S+ \(\n\t\S+ [A-Z][^\n]*, \n\t",
+    {
+        "datetime": MICROSECONDS,
+        "timestamp": MICROSECONDS,
+        "time": MICROSECONDS,
+        "char(32)": _HEX,
+        "uuid": _HEX,
+    },
+)
+DJANGO = Framework(
+    "django_migrations",
+    r'CREATE TABLE "[^"]+" \("[^"]+" [a-z]+(\(\d+\))? NOT NULL PRIMARY KEY',
+    {"datetime": TimeStyle(utc=True), "time": TimeStyle(), "char(32)": _HEX},
+)
+# Its driver adapters can write ISO 8601 instead, which only rows can show.
+PRISMA = Framework(
+    "_prisma_migrations",
+    r'CREATE TABLE "[^"]+" \(\n    "[^"]+" (INTEGER|BIGINT|TEXT) NOT NULL PRIMARY KEY',
+    {"datetime": TimeStyle(digits=3, epoch=Epoch.MILLISECONDS, utc=True)},
+)
+SEQUELIZE = Framework(
+    "SequelizeMeta",
+    r"CREATE TABLE `[^`]+` \(`[^`]+` [A-Z]",
+    {"datetime": TimeStyle(Field.FRACTION, digits=3, suffix=" +00:00", utc=True)},
+)
+_FRAMEWORKS = (DJANGO, PRISMA, SEQUELIZE, SQLALCHEMY)
+
+
+def framework_of(connection: Connection, table: str) -> Framework | None:
+    """By the table's own CREATE statement, or else by the other tables of the file."""
+    statement = connection.value(
+        "SELECT sql FROM main.sqlite_master WHERE type = 'table' AND name = ?", [table]
+    )
+    for framework in _FRAMEWORKS:
+        if re.match(framework.statement, statement):
+            return framework
+    names = [framework.migrations for framework in _FRAMEWORKS]
+    query = f"SELECT name FROM main.sqlite_master WHERE name IN ({', '.join('?' * len(names))})"
+    present = {name for (name,) in connection.run(query, names)}
+    return next((framework for framework in _FRAMEWORKS if framework.migrations in present), None)
 
 
 def with_styles(connection: Connection, layout: Layout) -> Table:

@@ -11,19 +11,17 @@ from inlade.errors import InladeError, TargetError, UsageError
 from inlade.messages import advice
 from inlade.model.tables import Check, Column, ColumnType, Equality, Kind, Table, TableName
 from inlade.targets import ddl
-from inlade.targets.locations import Location
-from inlade.targets.protocol import Marker, RowRefusedError
-from inlade.targets.sqlite import arrays, checking, estimating, schema, searching
+from inlade.targets.protocol import Location, Marker, RowRefusedError
+from inlade.targets.sqlite import arrays, reader, schema, writer
 from inlade.targets.sqlite import ledger as markers
 from inlade.targets.sqlite.connection import Connection
 from inlade.targets.sqlite.handles import Handles, KeyHandles, RowidHandles
-from inlade.targets.sqlite.reading import Reader
+from inlade.targets.sqlite.reader import Reader
 from inlade.targets.sqlite.schema import Layout
 from inlade.targets.sqlite.styles import with_styles
 from inlade.targets.sqlite.syntax import fold, quote
-from inlade.targets.sqlite.types import column_type
-from inlade.targets.sqlite.values import respell
-from inlade.targets.sqlite.writing import Writer
+from inlade.targets.sqlite.values import column_type, respell
+from inlade.targets.sqlite.writer import Writer
 
 
 class SqliteTarget:
@@ -106,7 +104,7 @@ class SqliteTarget:
 
     def estimate_rows(self, table: Table) -> int:
         with self._connection.one_state():
-            return estimating.estimate_rows(self._connection, self._open(table)[0])
+            return reader.estimate_rows(self._connection, self._open(table)[0])
 
     def count_rows(self, table: Table, most: int | None) -> int:
         with self._connection.one_state():
@@ -118,9 +116,7 @@ class SqliteTarget:
     ) -> Iterator[pa.RecordBatch]:
         with self._connection.one_state():
             layout, handles = self._open(table)
-            chosen = (
-                None if among is None else searching.find(self._connection, layout, handles, table, among)
-            )
+            chosen = None if among is None else reader.find(self._connection, layout, handles, table, among)
             if chosen is None:
                 handles.assign(f"{layout.sql_name} AS t")
             yield from Reader(self._connection, layout, handles, columns).batches(chosen)
@@ -143,7 +139,7 @@ class SqliteTarget:
 
     def violations(self, table: Table, check: Check, rows: pa.Table) -> list[int]:
         with self._connection.one_state():
-            return checking.violations(self._connection, self._open(table)[0], check, rows)
+            return writer.violations(self._connection, self._open(table)[0], check, rows)
 
     def insert(self, table: Table, rows: pa.Table) -> pa.Table:
         return self._writer(table).insert(rows, self._ids_above.get(table.name))

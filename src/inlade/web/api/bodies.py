@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
-from inlade.accounts.roles import Role
 from inlade.model.sources import Load
+from inlade.web.accounts.roles import Role
 
 
 class Body(BaseModel):

@@ -6,16 +6,16 @@ from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 from pydantic import Field, StrictBool, model_validator
 
-from inlade.console import open_rejects
-from inlade.console.record import RunRecord
-from inlade.model.open_rejects import OpenRejectPage
+from inlade.model.results import OpenRejectPage
 from inlade.runs.open_rejects import list_rejects
 from inlade.web.access import Here, OperatorToken, ViewerToken
-from inlade.web.answers import answer
 from inlade.web.api.bodies import Body
 from inlade.web.api.runs import accepted
 from inlade.web.files import open_rejects_download
 from inlade.web.parameters import Limit, Offset
+from inlade.web.responses import answer
+from inlade.web.services import rejects as open_rejects
+from inlade.web.services.run_details import RunRecord
 
 router = APIRouter(prefix="/imports/{name}", tags=["project"])
 

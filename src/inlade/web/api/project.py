@@ -3,19 +3,26 @@
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from inlade.console import actions
-from inlade.console.activity import WorkerLoad
-from inlade.console.catalogue import Writer, WrittenTable, table_named, tables_of, writers_of
-from inlade.console.overview import Overview, PlanState, overview_of, plan_states
-from inlade.console.plans import PlanGraph, graph_of
-from inlade.console.record import RunRecord
-from inlade.console.searching import Findings, search
 from inlade.web.access import Here, OperatorToken, SchedulerToken, ViewerToken
-from inlade.web.answers import answer
 from inlade.web.api.bodies import RunOptions
 from inlade.web.api.runs import accepted
 from inlade.web.files import preview_upload
 from inlade.web.parameters import Before, Key
+from inlade.web.responses import answer
+from inlade.web.services import actions
+from inlade.web.services.activity import WorkerLoad
+from inlade.web.services.changes import Findings, search
+from inlade.web.services.overview import Overview, PlanState, overview_of, plan_states
+from inlade.web.services.project import (
+    PlanGraph,
+    Writer,
+    WrittenTable,
+    graph_of,
+    table_named,
+    tables_of,
+    writers_of,
+)
+from inlade.web.services.run_details import RunRecord
 
 router = APIRouter(tags=["project"])
 

@@ -3,20 +3,20 @@
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
-from inlade.changes.table import Action
-from inlade.console import actions, listing, uploads
-from inlade.console.changes import ChangePage, changes_of
-from inlade.console.listing import RunSummary
-from inlade.console.record import RunRecord, log_of, record_of
-from inlade.console.rejects import RejectPage, rejects_of
-from inlade.console.station import Station
-from inlade.history.logs import LogLine
+from inlade.changes.pending import Action
 from inlade.model.results import Status
+from inlade.state.logs import LogLine
 from inlade.web.access import AdminToken, Here, OperatorToken, ViewerToken
-from inlade.web.answers import answer
 from inlade.web.api.bodies import Accepting, Preview
 from inlade.web.files import rejects_download
 from inlade.web.parameters import Before, ImportName, Limit, Offset, Position, Reason, Start
+from inlade.web.responses import answer
+from inlade.web.services import actions, run_list, uploads
+from inlade.web.services.changes import ChangePage, changes_of
+from inlade.web.services.context import Station
+from inlade.web.services.rejects import RejectPage, rejects_of
+from inlade.web.services.run_details import RunRecord, log_of, record_of
+from inlade.web.services.run_list import RunSummary
 
 router = APIRouter(prefix="/runs", tags=["runs"])
 
@@ -35,7 +35,7 @@ def list_runs(
     status: Status | None = None,
 ) -> Response:
     """The newest first."""
-    return answer(listing.list_runs(station.history, limit, before, name, status))
+    return answer(run_list.list_runs(station.history, limit, before, name, status))
 
 
 @router.get("/{run}", response_model=RunRecord)

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter, Response
 
-from inlade.accounts import audit
-from inlade.accounts.audit import Deed
-from inlade.accounts.credentials import id_of
-from inlade.accounts.users import User, Users
 from inlade.web.access import AdminToken, Here, ViewerToken
-from inlade.web.answers import answer
+from inlade.web.accounts import audit
+from inlade.web.accounts.audit import Deed
+from inlade.web.accounts.credentials import id_of
+from inlade.web.accounts.users import User, Users
 from inlade.web.api.bodies import NewToken, NewUser, Roles
 from inlade.web.parameters import Before, Limit
+from inlade.web.responses import answer
 
 router = APIRouter(tags=["accounts"])
 

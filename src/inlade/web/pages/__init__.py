@@ -2,11 +2,10 @@
 
 from fastapi import APIRouter
 
-from inlade.web.pages import entrance, open_rejects, project, runs, users
+from inlade.web.pages import accounts, open_rejects, project, runs
 
 router = APIRouter(include_in_schema=False)
-router.include_router(entrance.router)
+router.include_router(accounts.router)
 router.include_router(project.router)
 router.include_router(open_rejects.router)
 router.include_router(runs.router)
-router.include_router(users.router)

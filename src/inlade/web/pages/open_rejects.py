@@ -4,12 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from inlade.console import open_rejects
 from inlade.runs.open_rejects import list_rejects
 from inlade.web.access import Here, Operator, Viewer
 from inlade.web.files import open_rejects_download
 from inlade.web.parameters import Offset
-from inlade.web.rendering import link, page, see
+from inlade.web.responses import link, page, see
+from inlade.web.services import rejects as open_rejects
 
 router = APIRouter(prefix="/imports/{name}")
 

@@ -4,18 +4,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from inlade.console import actions
-from inlade.console.catalogue import loads_of, table_named, writers_of
-from inlade.console.listing import list_runs
-from inlade.console.overview import overview_of
-from inlade.console.plans import graph_of
-from inlade.console.searching import search
 from inlade.model.sources import Load
 from inlade.web.access import Here, Operator, Scheduler, Viewer, settings_of
-from inlade.web.drawing.graph import drawings_of
+from inlade.web.charts import drawings_of
 from inlade.web.files import preview_upload
 from inlade.web.parameters import Before, ImportName, Key
-from inlade.web.rendering import link, page, see
+from inlade.web.responses import link, page, see
+from inlade.web.services import actions
+from inlade.web.services.changes import search
+from inlade.web.services.overview import overview_of
+from inlade.web.services.project import graph_of, loads_of, table_named, writers_of
+from inlade.web.services.run_list import list_runs
 
 router = APIRouter()
 

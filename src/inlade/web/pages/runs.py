@@ -4,18 +4,18 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from inlade.changes.table import Action
-from inlade.console import actions, uploads
-from inlade.console.changes import changes_of
-from inlade.console.listing import list_runs
-from inlade.console.record import log_of, record_of
-from inlade.console.rejects import rejects_of
+from inlade.changes.pending import Action
 from inlade.model.results import Status
 from inlade.web.access import Admin, Here, Operator, Viewer
-from inlade.web.drawing.timeline import chart_of
+from inlade.web.charts import chart_of
 from inlade.web.files import rejects_download
 from inlade.web.parameters import Before, ImportName, Position, Reason, Start
-from inlade.web.rendering import link, page, see
+from inlade.web.responses import link, page, see
+from inlade.web.services import actions, uploads
+from inlade.web.services.changes import changes_of
+from inlade.web.services.rejects import rejects_of
+from inlade.web.services.run_details import log_of, record_of
+from inlade.web.services.run_list import list_runs
 
 router = APIRouter(prefix="/runs")
 

@@ -1,0 +1,291 @@
+"""Joins the feed's rows with the snapshot, to find what each row would do to the table."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.changes.cascades import update_cascades
+from inlade.changes.duplicates import SUPERSEDED, Folded, key_label, shown_key
+from inlade.changes.pending import ACTION, Action, PendingChanges, new
+from inlade.changes.referenced_rows import referenced_columns
+from inlade.changes.soft_delete import check_record, is_filled, is_pruned_sql, recorded_columns, soft_columns
+from inlade.mapping.binding import Assignment, Binding, Input
+from inlade.mapping.constants import default_of
+from inlade.mapping.equality import KEEP_SQL, is_keep, ordered, same
+from inlade.mapping.keys import key_condition
+from inlade.mapping.names import unless_hidden
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import Snapshot, old
+from inlade.mapping.workspace import Workspace, literal
+from inlade.model.definitions import Empty, Mode
+from inlade.model.feeds import LINE, ROW
+from inlade.targets.protocol import HANDLE
+
+_OUTCOMES = ("unchanged", "skipped", "unknown", *Action)
+_AMBIGUOUS = "ambiguous"
+
+
+def with_stored(given: str, stored: str, equal: str) -> str:
+    """A query for the rows of `given`, each with its stored row's columns and `found`."""
+    return f"""
+        select * exclude (is_stored), is_stored is not null as found
+        from {given} left join (select *, true as is_stored from {stored}) on {equal}
+    """
+
+
+def in_slices(workspace: Workspace, given: str, position: str, stored: str, equal: str) -> Iterator[str]:
+    """Queries that together give `with_stored`. `position` numbers the given rows, roughly in their order."""
+    size = workspace.most_rows_at_once()
+    if size is None or workspace.count(stored) <= size:
+        yield with_stored(given, stored, equal)
+        return
+    workspace.create(
+        "pairs",
+        f"select {position} as sought, {stored}.rowid as stored_at from {given} join {stored} on {equal}",
+    )
+    matched = f"select sought, {stored}.* from {stored} join pairs on {stored}.rowid = stored_at"
+    last = workspace.value(f"select max({position}) from {given}") or 0
+    with workspace.own_folder() as folder:
+        for rows in workspace.gathered(workspace.batches(matched)):
+            _deal(rows, size, folder)
+        for number in range(last // size + 1):
+            workspace.create("matched", f"{matched} limit 0")
+            for rows in workspace.gathered(_dealt(folder / str(number))):
+                workspace.append("matched", rows)
+            own = f"(from {given} where {position} between {number * size} and {(number + 1) * size - 1})"
+            yield with_stored(own, "matched", f"sought = {position}")
+    workspace.drop("pairs", "matched")
+
+
+def _deal(rows: pa.Table, size: int, folder: Path) -> None:
+    """Add each row to the file of its slice. A sort of all rows would need more memory the more they are."""
+    rows = rows.sort_by("sought")
+    slices = pc.run_end_encode(pc.divide(rows["sought"], size).combine_chunks())
+    bounds = pairwise([0, *slices.run_ends.to_pylist()])
+    for number, (start, end) in zip(slices.values.to_pylist(), bounds, strict=True):
+        with (folder / str(number)).open("ab") as file, pa.ipc.new_stream(file, rows.schema) as stream:
+            stream.write_table(rows[start:end])
+
+
+def _dealt(path: Path) -> Iterator[pa.RecordBatch]:
+    if path.exists():
+        with path.open("rb") as file:
+            while file.peek(1):
+                yield from pa.ipc.open_stream(file)
+        path.unlink()
+
+
+@dataclass(frozen=True)
+class Compared:
+    changes: PendingChanges
+    unchanged: int
+    skipped: int
+
+
+def columns_to_fetch(binding: Binding) -> tuple[str, ...]:
+    """What a snapshot needs for comparing, and for checking constraints on the result."""
+    table, mode = binding.table, binding.definition.mode
+    names = [*binding.key_columns, *recorded_columns(binding)]
+    if mode is Mode.DELETE:
+        names += [*binding.identity, *referenced_columns(table)]
+        names += [binding.newer.name] if binding.newer else []
+    elif mode in (Mode.UPSERT, Mode.UPDATE):
+        updated = {found.column.name for found in binding.assignments if not found.insert_only} - set(names)
+        updated |= {soft.column.name for soft in soft_columns(binding)}
+        groups = [check.columns for check in table.checks] + [key.columns for key in table.unique_keys]
+        groups += [key.columns for key in table.foreign_keys]
+        names += [*updated, *(name for group in groups if updated & set(group) for name in group)]
+        names += [column.name for column in (binding.version, binding.newer) if column]
+        names += [name for key in update_cascades(table, {*updated, *names}) for name in key.parent_columns]
+        names += [lookup.returns.name for lookup in binding.lookups if binding.is_self_reference(lookup)]
+    if condition := key_condition(table, binding.key_columns):
+        names += condition.columns
+    return tuple(column.name for column in table.columns if column.name in names)
+
+
+def compare(
+    workspace: Workspace, rejects: Rejects, binding: Binding, folded: Folded, snapshot: Snapshot | None
+) -> Compared:
+    table = binding.table
+    fetched = columns_to_fetch(binding) if snapshot else ()
+    updates = _updates(binding) if snapshot else {}
+    inserts = inserted_values(binding)
+    written = tuple(column.name for column in table.columns if column.name in inserts | updates)
+    changes = PendingChanges("changes", table, binding.key_columns, fetched, written)
+    cells = [old(table, name) for name in fetched] + [
+        f"case when found then {updates.get(name, KEEP_SQL)} else {inserts.get(name, KEEP_SQL)} end "
+        f"as {new(table, name)}"
+        for name in written
+    ]
+    if snapshot:
+        is_in_feed = f"exists (from {folded.view} where {_same_key(binding, snapshot)})"
+        check_record(workspace, binding, snapshot.name, is_in_feed)
+    ambiguous = _find_ambiguous(workspace, binding, folded, snapshot) if snapshot else 0
+    # The joined rows are those of `folded`, once each. Most are idle, and it is slow to store them all.
+    idle = "skipped" if binding.definition.mode in (Mode.INSERT, Mode.DELETE) else "unchanged"
+    outcome = f"({_outcome(binding)})::enum{tuple(map(str, _OUTCOMES))}"
+    stored = workspace.create_in_parts(
+        changes.name,
+        (
+            f"""
+            select {ROW}, {LINE}, outcome as {ACTION}, {HANDLE}, {", ".join(cells)}
+            from (select *, {outcome} as outcome from ({joined}))
+            where outcome <> '{idle}' {f"and {ROW} not in (from {_AMBIGUOUS})" if ambiguous else ""}
+            """
+            for joined in _joined(workspace, binding, folded, snapshot)
+        ),
+    )
+    counts = Counter(dict(workspace.run(f"select {ACTION}, count(*) from {changes.name} group by all")))
+    counts[idle] = folded.rows - ambiguous - stored
+    if ambiguous:
+        reason = f"more than one row of {table.name} has this key"
+        _reject_keys(workspace, rejects, binding, f"(from {_AMBIGUOUS})", reason)
+    if counts["unknown"]:
+        unknown = f"(select {ROW} from {changes.name} where {ACTION} = 'unknown')"
+        reason = f"no row of {table.name} has this key{unless_hidden(table)}"
+        _reject_keys(workspace, rejects, binding, unknown, reason)
+    if stored > sum(counts[action] for action in Action):
+        workspace.run(f"delete from {changes.name} where {ACTION} not in {tuple(map(str, Action))}")
+    return Compared(changes, counts["unchanged"], counts["skipped"])
+
+
+def _find_ambiguous(workspace: Workspace, binding: Binding, folded: Folded, snapshot: Snapshot) -> int:
+    """The rows that match several stored ones. An index is not trusted: it may tell more spellings apart."""
+    digest = f"hash({', '.join(_stored_keys(binding, snapshot))})"
+    if not workspace.value(f"select count(*) > count(distinct {digest}) from {snapshot.name}"):
+        return 0
+    joined = with_stored(folded.view, snapshot.name, _same_key(binding, snapshot))
+    return workspace.create(_AMBIGUOUS, f"select {ROW} from ({joined}) group by {ROW} having count(*) > 1")
+
+
+def _stored_keys(binding: Binding, snapshot: Snapshot) -> list[str]:
+    names = binding.key_columns
+    return [key(old(binding.table, name)) for key, name in zip(snapshot.keys, names, strict=True)]
+
+
+def _joined(
+    workspace: Workspace, binding: Binding, folded: Folded, snapshot: Snapshot | None
+) -> Iterable[str]:
+    if snapshot is None:
+        return [f"select *, null::bigint as {HANDLE}, false as found from {folded.view}"]
+    return in_slices(workspace, folded.view, ROW, snapshot.name, _same_key(binding, snapshot))
+
+
+def _same_key(binding: Binding, snapshot: Snapshot) -> str:
+    operator = "is not distinct from" if binding.definition.key_nulls_match else "="
+    keys = _stored_keys(binding, snapshot)
+    return " and ".join(f"key_{number} {operator} ({key})" for number, key in enumerate(keys))
+
+
+def _outcome(binding: Binding) -> str:
+    mode = binding.definition.mode
+    if not mode.keyed:
+        return "'insert'"
+    undeleted = "unknown" if binding.table.hides_rows else "skipped"  # a hidden row would stay
+    absent = {Mode.UPDATE: "unknown", Mode.DELETE: undeleted}.get(mode, "insert")
+    cases = [f"when not found then '{absent}'"]
+    if mode is Mode.INSERT:
+        return f"case {cases[0]} else 'skipped' end"
+    if binding.newer and (newer := binding.assignment(binding.newer.name)):
+        stored, given = (
+            ordered(newer.column.type, value)
+            for value in (old(binding.table, newer.column.name), newer.value.slot)
+        )
+        cases.append(f"when {stored} is not null and coalesce({given} < {stored}, true) then 'skipped'")
+    if mode is Mode.DELETE:
+        return f"case {' '.join(cases)} else 'delete' end"
+    differing = [f"not {_stays(binding, found)}" for found in _updatable(binding)]
+    if soft := soft_columns(binding):
+        differing += [is_pruned_sql(binding, soft)] * any(not is_filled(binding, s.column) for s in soft)
+    elif differing:  # what settles most rows at a fraction of the cost
+        alike = (
+            f"{each.value.slot} = {old(binding.table, each.column.name)}" for each in _updatable(binding)
+        )
+        cases.append(f"when {' and '.join(alike)} then 'unchanged'")
+    return (
+        f"case {' '.join(cases)} when {' or '.join(differing) or 'false'} then 'update' else 'unchanged' end"
+    )
+
+
+def _updatable(binding: Binding) -> list[Assignment]:
+    if binding.definition.mode not in (Mode.UPSERT, Mode.UPDATE):
+        return []
+    return [
+        found
+        for found in binding.assignments
+        if not found.insert_only and found.column.name not in binding.key_columns
+    ]
+
+
+def _stays(binding: Binding, assignment: Assignment) -> str:
+    """SQL that is true where the feed's value leaves the stored one as it is."""
+    column, value = assignment.column, assignment.value
+    given, stored = value.slot, old(binding.table, column.name)
+    when_empty = [f"{stored} is null"]
+    if binding.layout.textual and isinstance(value, Input) and value.empty is Empty.NULL:
+        when_empty.append(f"{stored} = ''")
+    if column.has_default and not column.nullable:
+        # The empty cell took the default when the row was new, and must not fail the second load.
+        constant = column.constant_default is not None
+        when_empty.append(same(column.type, stored, literal(default_of(column))) if constant else "true")
+    return f"""
+        case when {given} = {stored} or {is_keep(given)} then true
+             when {given} is null then coalesce({" or ".join(when_empty)}, false)
+             else {same(column.type, given, stored)} end
+    """
+
+
+def _updates(binding: Binding) -> dict[str, str]:
+    """For each column that an update can set, SQL for its new value."""
+    updates = {found.column.name: _updated_value(binding, found) for found in _updatable(binding)}
+    if binding.definition.mode in (Mode.UPSERT, Mode.UPDATE):
+        for name in binding.key_columns:
+            if binding.table.column(name).follows_updates and name not in binding.table.primary_key:
+                updates[name] = old(binding.table, name)
+        soft = soft_columns(binding)
+        for each in soft:
+            restored = (
+                f"case when {is_pruned_sql(binding, soft)} then {literal(each.restored)} else {KEEP_SQL} end"
+            )
+            updates.setdefault(each.column.name, restored)
+        if binding.version:
+            updates[binding.version.name] = next_version(old(binding.table, binding.version.name))
+    return updates
+
+
+def _updated_value(binding: Binding, assignment: Assignment) -> str:
+    given, is_kept = assignment.value.slot, _stays(binding, assignment)
+    if assignment.column.follows_updates:
+        # Unless the update names the column, ON UPDATE replaces the feed's value by the present time.
+        is_kept = f"({is_kept}) and {given} is distinct from {old(binding.table, assignment.column.name)}"
+    return f"case when {is_kept} then {KEEP_SQL} else {given} end"
+
+
+def next_version(stored: str) -> str:
+    return f"(coalesce(try_cast({stored} as hugeint), 0) + 1)::varchar"
+
+
+def inserted_values(binding: Binding) -> dict[str, str]:
+    """For each column that an insert sets, SQL for its value."""
+    inserts = {}
+    for found in binding.assignments:
+        takes_default = found.column.has_default and not found.column.nullable
+        inserts[found.column.name] = (
+            f"coalesce({found.value.slot}, {KEEP_SQL})" if takes_default else found.value.slot
+        )
+    if binding.version and not binding.version.has_default:
+        inserts[binding.version.name] = "'1'"
+    return inserts
+
+
+def _reject_keys(workspace: Workspace, rejects: Rejects, binding: Binding, winners: str, reason: str) -> None:
+    """The fault is the key's, so the rows that were folded into these go with them."""
+    workspace.create("faulty", f"{winners} union select {ROW} from {SUPERSEDED} where winner in {winners}")
+    faulty = f"{ROW} in (select {ROW} from faulty)"
+    rejects.add(f"keyed where {faulty}", key_label(binding), literal(reason), shown_key(binding))
+    workspace.run(f"delete from {SUPERSEDED} where {faulty}")

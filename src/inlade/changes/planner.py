@@ -1,0 +1,246 @@
+"""From mapped rows to checked changes: look-ups, self-references, duplicates, the diff and constraints."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from inlade.changes.constraints import Constraints, Refuse
+from inlade.changes.diff import columns_to_fetch, compare
+from inlade.changes.duplicates import SUPERSEDED, fold
+from inlade.changes.pending import ACTION, NEEDS, Action, PendingChanges, descendants, new
+from inlade.changes.referenced_rows import Reach, check_references
+from inlade.changes.soft_delete import partial_match
+from inlade.errors import GuardError
+from inlade.mapping.binding import Binding, Lookup
+from inlade.mapping.equality import is_keep
+from inlade.mapping.lookups import (
+    NUMBER_TO_DRAW,
+    ROW_OF_THIS_FEED,
+    Resolved,
+    providers_of,
+    reject_unresolved,
+    resolve,
+)
+from inlade.mapping.mapper import LIVE
+from inlade.mapping.names import Catalog
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import Probe, Snapshot, Snapshots
+from inlade.mapping.workspace import Workspace, literal
+from inlade.messages import advice, spell
+from inlade.model.definitions import Mode
+from inlade.model.feeds import ROW
+
+# `stand_in` is replaced by the value that `column_name` has in the row ROW, once that is written.
+PROMISES = "promises"
+
+# A key whose last row fails a constraint is folded again without it, this many times.
+_MOST_FOLDS = 20
+
+
+def clear_promises(workspace: Workspace) -> None:
+    workspace.run(f"create or replace table {PROMISES} (stand_in varchar, {ROW} bigint, column_name varchar)")
+
+
+def link_parents(
+    workspace: Workspace, binding: Binding, resolved: Resolved, changes: PendingChanges, refuse: Refuse
+) -> None:
+    """Give each child its parent's id where that is known, and else a promise of it."""
+    linked = [
+        (found.column.name, found.value)
+        for found in binding.assignments
+        if isinstance(found.value, Lookup) and providers_of(binding, found.value)
+    ]
+    workspace.run(f"create or replace table orphans ({ROW} bigint, column_name varchar, several boolean)")
+    for name, lookup in linked:
+        _link(workspace, resolved, changes, name, lookup)
+    for name, lookup in linked:
+        parent = f"{binding.table.name} with this {', '.join(part.column.name for part in lookup.by)}"
+        own = f"select {ROW} from orphans where column_name = {literal(name)}"
+        if workspace.count(f"({own})"):
+            refuse(f"({own} and several)", [name], f"more than one {parent}", "null")
+            refuse(f"({descendants(own)})", [name], f"the {parent} is in the feed, but is not loaded", "null")
+
+
+def _link(
+    workspace: Workspace, resolved: Resolved, changes: PendingChanges, name: str, lookup: Lookup
+) -> None:
+    value = new(changes.table, name)
+    by = [part.column.name for part in lookup.by]
+    stand_in = resolved.stand_in(ROW_OF_THIS_FEED, lookup, [f"({changes.after(column)})" for column in by])
+    waiting = f"starts_with({value}, {literal(ROW_OF_THIS_FEED)})"
+    workspace.create(
+        "offered",
+        f"""
+        select stand_in, min({ROW}) as parent, any_value(id) as id, count(*) as matches
+        from (select {stand_in} as stand_in, {ROW}, {changes.after(lookup.returns.name)} as id
+              from {changes.name} where {changes.sets(by)})
+        where stand_in in (select {value} from {changes.name} where {waiting})
+        group by stand_in
+        """,
+    )
+    children = f"{changes.name} left join offered on stand_in = {value} where {waiting}"
+    unknown = f"({is_keep('id')} or id is null or id = {literal(NUMBER_TO_DRAW)})"
+    workspace.run(f"""
+        insert into orphans
+        select {ROW}, {literal(name)}, matches is not null from {children} and matches is distinct from 1;
+
+        insert into {NEEDS} select {ROW}, parent, true from {children} and matches = 1;
+
+        insert into {PROMISES}
+        select stand_in, parent, {literal(lookup.returns.name)} from offered where {unknown};
+
+        update {changes.name} set {value} = id from offered where stand_in = {value} and not {unknown}
+    """)
+
+
+@dataclass(frozen=True)
+class Plan:
+    changes: PendingChanges
+    resolved: Resolved
+    unchanged: int
+    skipped: int
+    reach: Reach
+    warnings: tuple[str, ...]
+
+
+class Planner:
+    def __init__(
+        self, workspace: Workspace, snapshots: Snapshots, catalog: Catalog, rejects: Rejects, binding: Binding
+    ) -> None:
+        self._workspace = workspace
+        self._snapshots = snapshots
+        self._catalog = catalog
+        self._rejects = rejects
+        self._binding = binding
+        self._changes_table = ""
+        self._giving_up = False
+        self._must_fold_again = False
+
+    def plan(self, rows: str, lock: bool, dry_run: bool) -> Plan:
+        """The changes for a relation of mapped rows. Rows that cannot be written are rejected."""
+        workspace, binding = self._workspace, self._binding
+        resolved, warnings = self.look_up(rows)
+        self._reject_empty_keys()
+        snapshot = self._snapshot(lock and not dry_run)
+        keys = [
+            key(f"given.{part.value.slot}")
+            for key, part in zip(snapshot.keys if snapshot else (), binding.key, strict=True)
+        ]
+        folded = fold(workspace, self._rejects, binding, "live", keys)
+        self._must_fold_again = self._reject_bad_superseded_rows()
+        for attempt in range(1, _MOST_FOLDS + 1):
+            if self._must_fold_again:
+                folded = fold(workspace, self._rejects, binding, "live", keys)
+            self._giving_up, self._must_fold_again = attempt == _MOST_FOLDS, False
+            compared = compare(workspace, self._rejects, binding, folded, snapshot)
+            reach = self._check(resolved, compared.changes, dry_run)
+            if not self._must_fold_again:
+                break
+        if snapshot:
+            workspace.drop(snapshot.name)
+        if folded.doubt:
+            raise GuardError(folded.doubt)
+        if folded.differing:
+            keys_appear = "keys appear" if folded.differing > 1 else "key appears"
+            warnings.append(
+                f"{folded.differing:,} {keys_appear} more than once with different values (see line "
+                f"{folded.first_differing_line}). Later values win; "
+                + advice("{duplicates:reject} would reject them.")
+            )
+        return Plan(compared.changes, resolved, compared.unchanged, compared.skipped, reach, tuple(warnings))
+
+    def look_up(self, rows: str) -> tuple[Resolved, list[str]]:
+        """Make the view `live`, of the rows that are neither left out nor rejected. Also returns warnings."""
+        workspace, binding = self._workspace, self._binding
+        resolved = resolve(workspace, self._snapshots, binding, rows)
+        warnings = reject_unresolved(workspace, self._rejects, binding, resolved)
+        workspace.view("live", f"select * from {resolved.view} where {LIVE} and {self._rejects.lacks_row}")
+        return resolved, warnings
+
+    def _reject_empty_keys(self) -> None:
+        nulls_match = self._binding.definition.key_nulls_match
+        empty = {
+            part.value: is_keep(part.value.slot) + ("" if nulls_match else f" or {part.value.slot} is null")
+            for part in self._binding.key
+        }
+        if empty and self._workspace.count(f"live where {' or '.join(empty.values())}"):
+            for value, condition in empty.items():
+                self._rejects.add(
+                    f"live where {condition}", value.label, literal("is empty, and is part of the key")
+                )
+
+    def _reject_bad_superseded_rows(self) -> bool:
+        """A row that fails a check by its own cells must not lend them to a later row of its key."""
+        workspace, table = self._workspace, self._binding.table
+        if (
+            not table.checks
+            or self._binding.definition.mode is Mode.DELETE
+            or not workspace.count(SUPERSEDED)
+        ):
+            return False
+        slots = {found.column.name: found.value.slot for found in self._binding.assignments}
+        earlier = PendingChanges("earlier", table, (), (), tuple(slots))
+        cells = "".join(f", {slot} as {new(table, name)}" for name, slot in slots.items())
+        workspace.create(
+            earlier.name,
+            f"""
+            select {ROW}, '{Action.UPDATE}' as {ACTION} {cells}
+            from live semi join {SUPERSEDED} using ({ROW})
+            """,
+        )
+        before = self._rejects.count()
+        Constraints(workspace, self._snapshots, earlier, self._reject).check_conditions([])
+        return self._rejects.count() > before
+
+    def _reject(self, rows: str, columns: Sequence[str], reason: str, value: str) -> None:
+        self._rejects.add(rows, self._label(columns), literal(reason), value)
+
+    def _label(self, columns: Sequence[str]) -> str | None:
+        return ", ".join(map(self._binding.label, columns)) or None
+
+    def _snapshot(self, lock: bool) -> Snapshot | None:
+        binding = self._binding
+        if not binding.key:
+            return None
+        probes = [Probe(part.column, part.equality, part.value.slot) for part in binding.key]
+        snapshot = self._snapshots.fetch(binding.table, columns_to_fetch(binding), probes, "live", lock)
+        if match := partial_match(binding):
+            slots = [probe.sql for probe in probes]
+            return match.narrow(self._workspace, self._snapshots.target, snapshot, "live", slots)
+        return snapshot
+
+    def _check(self, resolved: Resolved, changes: PendingChanges, dry_run: bool) -> Reach:
+        workspace, binding = self._workspace, self._binding
+        mode = binding.definition.mode
+        self._changes_table = changes.name
+        constraints = Constraints(workspace, self._snapshots, changes, self.refuse)
+        clear_promises(workspace)
+        if mode is not Mode.DELETE and workspace.count(changes.name):
+            constraints.check_values([binding.touch.name] if binding.touch else [])
+            equalities = {part.column.name: part.equality for part in binding.key}
+            settled = [
+                key
+                for key in binding.table.unique_keys
+                if equalities and equalities.items() <= set(zip(key.columns, key.equalities, strict=True))
+            ]
+            constraints.check_unique_keys(settled)
+        if mode is not Mode.DELETE:
+            link_parents(workspace, binding, resolved, changes, self.refuse)
+        return check_references(
+            workspace, self._snapshots, self._catalog, changes, self.refuse, lock=not dry_run
+        )
+
+    def refuse(self, rows: str, columns: Sequence[str], reason: str, value: str) -> None:
+        workspace = self._workspace
+        label, reason = self._label(columns), spell(reason, self._binding.definition.read.interface)
+        if not self._rejects.add(rows, label, literal(reason), value):
+            return
+        rejected = f"not {self._rejects.lacks_row}"
+        workspace.run(f"delete from {self._changes_table} where {rejected}")
+        # Row by row, the earlier rows of these keys would have been written.
+        winners = f"(select winner as {ROW} from {SUPERSEDED})"
+        earlier = f"{SUPERSEDED} where winner in (from {winners} where {rejected})"
+        if self._giving_up:
+            self._rejects.add(earlier, label, literal(f"a later row of this key {reason}"))
+            workspace.run(f"delete from {earlier}")
+        elif workspace.count(earlier):
+            self._must_fold_again = True

@@ -1,0 +1,210 @@
+"""Rows that others refer to: they are kept, unless the foreign key cascades and the import allows that."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from inlade.changes.cascades import (
+    Cascade,
+    WatchedCascade,
+    delete_cascades,
+    hidden_cascades,
+    require_whole_rows,
+    sources_of,
+    to_children,
+    to_inheritor,
+    update_cascades,
+)
+from inlade.changes.constraints import Refuse
+from inlade.changes.pending import ACTION, NEEDS, Action, PendingChanges, descendants
+from inlade.mapping.equality import shown_values
+from inlade.mapping.names import Catalog
+from inlade.mapping.snapshots import Probe, Snapshots, old
+from inlade.mapping.workspace import Workspace
+from inlade.model.feeds import ROW
+from inlade.model.tables import ForeignKey, Table, TableName
+from inlade.targets.protocol import HANDLE
+
+_DELETES = f"{ACTION} = '{Action.DELETE}'"
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What pending changes do beyond their own rows."""
+
+    cascades: tuple[Cascade, ...] = ()  # that will happen, or may
+    watches: tuple[WatchedCascade, ...] = ()  # that only the write itself will show
+    has_locked_rows: bool = False
+
+    @property
+    def dry_run_warnings(self) -> list[str]:
+        return [f"Only a real run can tell whether it {watch.cascade.effect}." for watch in self.watches]
+
+
+def could_cascade(table: Table) -> bool:
+    return bool(delete_cascades(table))
+
+
+def referenced_columns(table: Table) -> list[str]:
+    """What must be known of a row to tell whether it may be deleted, and when."""
+    names = [name for key in table.referenced_by for name in key.parent_columns]
+    return names + [name for key in table.foreign_keys if key.parent == table.name for name in key.columns]
+
+
+def check_references(
+    workspace: Workspace,
+    snapshots: Snapshots,
+    catalog: Catalog,
+    changes: PendingChanges,
+    refuse: Refuse,
+    *,
+    never_cascade: bool = False,
+    exempt: Collection[TableName] = (),
+    lock: bool = False,
+) -> Reach:
+    """Refuse the deletes of rows that stay referred to and, with `never_cascade`, all that would cascade.
+
+    With `lock`, updated rows are locked before their children are read, so that they get no new ones.
+    """
+    check = _ReferenceCheck(workspace, snapshots, catalog, changes, refuse, never_cascade)
+    if workspace.count(f"{changes.name} where {_DELETES}"):
+        check.deletes(exempt)
+    if updated := _updated_columns(workspace, changes):
+        check.updates(updated, exempt, lock)
+    cascades, watches = tuple(dict.fromkeys(check.cascades)), tuple(check.watches)
+    return Reach(cascades, watches, check.has_locked_rows)
+
+
+def _updated_columns(workspace: Workspace, changes: PendingChanges) -> list[str]:
+    """Those that some update changes, as far as anything can refer to them."""
+    table = changes.table
+    referable = {name for index in table.indexes for name in index} | set(table.partition_columns)
+    referable |= {name for key in table.referenced_by for name in sources_of(table, key.parent_columns)}
+    names = [name for name in changes.written if name in referable]
+    if not names:
+        return []
+    tests = ", ".join(f"bool_or({changes.sets([name])})" for name in names)
+    [answers] = workspace.run(f"select {tests} from {changes.name} where {ACTION} = '{Action.UPDATE}'")
+    return [name for name, is_updated in zip(names, answers, strict=True) if is_updated]
+
+
+class _ReferenceCheck:
+    def __init__(
+        self,
+        workspace: Workspace,
+        snapshots: Snapshots,
+        catalog: Catalog,
+        changes: PendingChanges,
+        refuse: Refuse,
+        never_cascade: bool,
+    ) -> None:
+        self._workspace = workspace
+        self._snapshots = snapshots
+        self._catalog = catalog
+        self._changes = changes
+        self._table = changes.table
+        self._refuse = refuse
+        self._never_cascade = never_cascade
+        self.cascades: list[Cascade] = []
+        self.watches: list[WatchedCascade] = []
+        self.has_locked_rows = False
+
+    def deletes(self, exempt: Collection[TableName]) -> None:
+        table, workspace = self._table, self._workspace
+        require_whole_rows(table)
+        for inheritor in table.inheritors:
+            self._reaches(
+                to_inheritor(table, inheritor.name), f"{_DELETES} and {_is_in([inheritor.handle_prefix])}"
+            )
+        watches, assumed = hidden_cascades(self._snapshots.target, self._catalog, table, None)
+        self.watches += watches
+        for hidden in assumed:
+            self._reaches(hidden.cascade, _DELETES)
+        keys = [key for key in table.referenced_by if key.child not in exempt]
+        cascading = [] if self._never_cascade else [key for key in delete_cascades(table) if key in keys]
+        # Self-references come last: a child that is kept keeps its parent.
+        holding = sorted((key for key in keys if key not in cascading), key=lambda k: k.child == table.name)
+        for key in (*holding, *cascading):
+            self._find_referred(key, _DELETES)
+            held = f"select {ROW} from referred where leaver is null"
+            if key.child == table.name:
+                workspace.run(
+                    f"insert into {NEEDS} select {ROW}, leaver, true from referred where leaver <> {ROW}"
+                )
+            cascade = to_children(key, is_update=False)
+            if key in cascading:
+                self._reaches(cascade, f"{ROW} in ({held})")
+            else:
+                self._leave(cascade, f"{ROW} in ({descendants(held) if key.child == table.name else held})")
+
+    def updates(self, updated: Sequence[str], exempt: Collection[TableName], lock: bool) -> None:
+        """Restricting keys are left to the database, which refuses the row."""
+        table = self._table
+        watches, assumed = hidden_cascades(self._snapshots.target, self._catalog, table, updated)
+        self.watches += watches
+        for hidden in assumed:
+            self._reaches(hidden.cascade, self._updating(hidden.columns))
+        for key in (key for key in update_cascades(table, updated) if key.child not in exempt):
+            condition = self._updating(sources_of(table, key.parent_columns))
+            if lock:
+                self._lock(key.parent_columns, condition)
+            self._find_referred(key, condition)
+            # The cascade reaches even a child that this import is about to update itself.
+            self._reaches(to_children(key, is_update=True), f"{ROW} in (select {ROW} from referred)")
+
+    def _updating(self, columns: Sequence[str]) -> str:
+        return f"{ACTION} = '{Action.UPDATE}' and {self._changes.sets(columns)}"
+
+    def _reaches(self, cascade: Cascade, condition: str) -> None:
+        """The changes that meet the condition would set the cascade off."""
+        if self._never_cascade:
+            self._leave(cascade, condition)
+        elif self._workspace.count(f"{self._changes.name} where {condition}"):
+            self.cascades.append(cascade)
+
+    def _leave(self, cascade: Cascade, condition: str) -> None:
+        changes = self._changes
+        shown = shown_values([old(self._table, name) for name in changes.key or changes.identity] or ["''"])
+        self._refuse(f"{changes.name} where {condition}", changes.key, cascade.reason, shown)
+
+    def _lock(self, columns: Sequence[str], condition: str) -> None:
+        table = self._table
+        probes = [
+            Probe(table.column(name), table.column(name).equality, old(table, name)) for name in columns
+        ]
+        present = " and ".join(f"{probe.sql} is not null" for probe in probes)
+        rows = f"(select * from {self._changes.name} where {condition} and {present})"
+        self._workspace.drop(self._snapshots.fetch(table, columns, probes, rows, lock=True).name)
+        self.has_locked_rows = True
+
+    def _find_referred(self, key: ForeignKey, condition: str) -> None:
+        """Make `referred`: each such change that a stored row refers to, with that row's own change."""
+        table, changes, child = self._table, self._changes, self._catalog.table(key.child)
+        if key.handle_prefixes:
+            condition += f" and {_is_in(key.handle_prefixes)}"
+        parents = f"(select * from {changes.name} where {condition})"
+        probes = [
+            Probe(child.column(name), table.column(referenced).equality, old(table, referenced))
+            for name, referenced in zip(key.columns, key.parent_columns, strict=True)
+        ]
+        children = self._snapshots.fetch(child, key.columns, probes, parents)
+        equal = " and ".join(
+            f"({match(f'parents.{probe.sql}')}) = ({match(f'children.{old(child, probe.column.name)}')})"
+            for match, probe in zip(children.keys, probes, strict=True)
+        )
+        lets_go = changes.clears(key.columns) if key.child == table.name else "false"
+        self._workspace.create(
+            "referred",
+            f"""
+            select distinct parents.{ROW}, leaving.{ROW} as leaver
+            from {parents} as parents
+            join {children.name} as children on {equal}
+            left join (select {ROW}, {HANDLE} from {changes.name} where {lets_go}) as leaving
+                   on leaving.{HANDLE} = children.{HANDLE}
+            """,
+        )
+        self._workspace.drop(children.name)
+
+
+def _is_in(handle_prefixes: Sequence[str]) -> str:
+    """SQL that is true for the rows of these partitions or inheritors."""
+    return "(" + " or ".join(f"starts_with(hex({HANDLE}), '{prefix}')" for prefix in handle_prefixes) + ")"

@@ -1,0 +1,139 @@
+"""The commands that examine plans: `explain`, `advise` and `tune`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from inlade.cli import terminal
+from inlade.cli.options import alias_option, debug_option, json_option, project_option
+from inlade.cli.render import results
+from inlade.cli.render.table import grid
+from inlade.errors import UsageError
+from inlade.model.results import json_fields
+from inlade.project.location import find_project
+
+if TYPE_CHECKING:
+    from inlade.tools.tune import Tuning
+
+
+@click.command()
+@click.argument("names", metavar="PLAN", nargs=-1, required=True)
+@click.option("--mermaid", is_flag=True, help="Print the graph as a Mermaid flowchart.")
+@project_option
+@alias_option
+@json_option
+@debug_option
+def explain(
+    names: tuple[str, ...], mermaid: bool, project: Path | None, alias: str | None, as_json: bool
+) -> None:
+    """Show a plan's order, the reason for each dependency, and the critical path.
+
+    Imports can be named in place of a plan, as for `inlade run`. Times are those of the plan's latest runs.
+    """
+    from inlade.cli.render import plans
+    from inlade.tools.explain import explanation_of
+
+    if mermaid and as_json:
+        raise UsageError("Choose --mermaid or --json.")
+    explanation = explanation_of(find_project(project), names, alias)
+    if as_json:
+        terminal.out_json(explanation.to_dict())
+    else:
+        terminal.out(*(plans.mermaid if mermaid else plans.order)(explanation))
+
+
+@click.command()
+@project_option
+@alias_option
+@json_option
+@debug_option
+def advise(project: Path | None, alias: str | None, as_json: bool) -> None:
+    """Suggest plans to merge, groups that only cost time, and fast imports that wait for slow ones.
+
+    It goes by foreign keys, look-ups, queries, schedules and each plan's latest runs, and changes nothing.
+    """
+    from inlade.tools.advise import advice_on
+
+    found = advice_on(find_project(project), alias)
+    if as_json:
+        terminal.out_json({"advice": list(map(json_fields, found))})
+        return
+    paragraphs = (
+        [click.style(terminal.printable(each.text), bold=True), *map(terminal.printable, each.reasons)]
+        for each in found
+    )
+    terminal.out("\n\n".join(map("\n  ".join, paragraphs)) or "There is nothing to suggest.")
+
+
+@click.command()
+@click.argument("name")
+@project_option
+@click.option(
+    "--load",
+    type=click.Choice(["full", "incremental", "staged"]),
+    help="As for `inlade run`. An incremental feed that has no news needs `full`.",
+)
+@alias_option
+@click.option(
+    "--slots",
+    metavar="N",
+    type=click.IntRange(1, 1000),
+    help="Time it as on a worker with N slots. Default: as many as `inlade run` has without a worker.",
+)
+@click.option(
+    "--rounds",
+    metavar="N",
+    type=click.IntRange(min=1),
+    default=1,
+    help="Time each count N times, and take the median. Default: 1.",
+)
+@json_option
+@debug_option
+def tune(
+    name: str,
+    *,
+    project: Path | None,
+    load: str | None,
+    alias: str | None,
+    slots: int | None,
+    rounds: int,
+    as_json: bool,
+) -> None:
+    """Time dry runs with 1, 2, 6 and 10 threads or partitions, and recommend a setting.
+
+    NAME is a plan, for its `threads`, or an import, for its `partitions`. One more dry run comes first, to
+    warm up. Nothing is written to the target, the lake or the history.
+    """
+    from inlade.model.plans import Request
+    from inlade.tools.tune import tune
+
+    found = tune(find_project(project), Request((name,), alias, load=load), slots, rounds)
+    if as_json:
+        terminal.out_json(asdict(found))
+    else:
+        terminal.out(*_told(found))
+
+
+def _told(found: "Tuning") -> list[str]:
+    name, first = terminal.printable(found.name), found.trials[0].seconds
+    header = [found.setting, "slots", "seconds", "speed"]
+    rows = [
+        [str(each.count), str(each.slots), f"{each.seconds:.2f}", f"{first / each.seconds:.1f}x"]
+        for each in found.trials
+    ]
+    title = click.style(f"Dry runs of {name}", bold=True) + f": {results.counted(found.rows, 'row')}"
+    told = [title, *grid(header, rows, right=header), ""]
+    if found.setting == "threads" and found.heavy_writers > 1:
+        told.append(
+            f"Writing is not timed. {found.heavy_writers} imports write much, which favours a thread each."
+        )
+    if found.lines:
+        told += ["No other count is clearly faster than this one, for the project file:", ""]
+        told += map(terminal.printable, found.lines)
+    else:
+        told.append(f"No count is clearly faster than 1, so {name} is best without `partitions`.")
+    if any(each.count == found.recommended and each.slots < each.count for each in found.trials):
+        told += ["", "There were fewer slots than that. To see what more would gain, give --slots."]
+    return told

@@ -1,0 +1,1 @@
+"""The shop, feeds and project of `inlade demo`."""

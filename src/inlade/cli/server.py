@@ -1,0 +1,68 @@
+"""Being a worker until stopped, with or without a console."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from inlade.cli import terminal
+from inlade.cli.errors import explain
+from inlade.cli.options import Invocation
+from inlade.errors import InladeError
+from inlade.workers.process import leave, work
+
+if TYPE_CHECKING:
+    from inlade.web.server import Server
+    from inlade.web.services.context import Station
+    from inlade.workers.helper_pool import Editions
+
+
+def work_until_stopped(
+    path: Path,
+    slots: int | None,
+    log_format: str,
+    beside: Callable[["Editions"], AbstractContextManager[object]] = nullcontext,
+) -> NoReturn:
+    try:
+        work(path, slots, log_format=log_format, beside=beside)
+    except (Exception, KeyboardInterrupt) as error:  # an ordinary exit would wait for the idle helpers
+        leave(explain(error, debug=click.get_current_context().ensure_object(Invocation).debug))
+    leave(0)
+
+
+def serve_until_stopped(
+    path: Path,
+    server: "Server",
+    slots: int | None = None,
+    log_format: str = "text",
+    prepare: Callable[["Station"], None] = lambda _: None,
+) -> NoReturn:
+    """`prepare` runs beside the worker, before the console's address is printed."""
+
+    def announce(station: "Station", link: str | None) -> None:
+        try:
+            prepare(station)
+            terminal.out(f"The console is at {server.url}")
+            if link:
+                terminal.out(
+                    "To make the first admin, open this link within an hour. It works once.",
+                    server.url + link,
+                )
+        except InladeError as error:
+            logging.getLogger("inlade").error("%s", error)
+
+    @contextmanager
+    def beside(editions: "Editions") -> Iterator[None]:
+        from inlade.web.accounts.logins import first_link
+
+        with server.beside(editions) as station:
+            threading.Thread(
+                target=announce, args=(station, first_link(station.history)), daemon=True
+            ).start()
+            yield
+
+    work_until_stopped(path, slots, log_format, beside)

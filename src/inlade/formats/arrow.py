@@ -1,0 +1,165 @@
+"""Makes a feed of Arrow batches that have types of their own."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from inlade.formats import arrays
+from inlade.formats.batches import check_width, column_names, feed_batch, sliced
+from inlade.formats.value_text import interval_text
+from inlade.model.feeds import Layout
+
+# Those that the casts know, or whose storage is the value in a standard form.
+_READABLE = frozenset(("arrow.uuid", "arrow.json", "arrow.bool8", "geoarrow.wkb", "ogc.wkb"))
+
+# Periods count from the one that holds 1970-01-01. The texts are those that pandas prints.
+_PERIODS: dict[str, Callable[[int], str]] = {
+    "M": lambda months: f"{1970 + months // 12:04}-{months % 12 + 1:02}",
+    "Q-DEC": lambda quarters: f"{1970 + quarters // 4:04}Q{quarters % 4 + 1}",
+    "Y-DEC": lambda years: f"{1970 + years:04}",
+    "A-DEC": lambda years: f"{1970 + years:04}",
+}
+
+_UNNAMED_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+
+HeaderTest = Callable[[str], bool]
+
+
+def as_meant(column: pa.Array, field: pa.Field) -> pa.Array:
+    """A period as its day or its text. An unknown type is made opaque, which mapping refuses."""
+    unknown = unknown_extension(field)
+    if unknown is None or isinstance(column.type, pa.OpaqueType):
+        return column
+    name, parameters = _extension(field)
+    storage = column.storage if isinstance(column, pa.ExtensionArray) else column
+    frequency = json.loads(parameters or "{}").get("freq") if name == "pandas.period" else None
+    if frequency == "D":
+        return storage.cast(pa.int32()).view(pa.date32())
+    if frequency in _PERIODS:
+        write = _PERIODS[frequency]
+        return arrays.optional_strings([None if n is None else write(n) for n in storage.to_pylist()])
+    if pa.types.is_dictionary(storage.type):
+        return as_meant(storage.dictionary_decode(), field.with_type(storage.type.value_type))
+    return pa.ExtensionArray.from_storage(pa.opaque(storage.type, unknown, "inlade"), storage)
+
+
+def unknown_extension(field: pa.Field) -> str | None:
+    """The name of the first such type, at any depth. One that is stored as text is that text."""
+    name, kind = _extension(field)[0], getattr(field.type, "storage_type", field.type)
+    if name and name not in _READABLE and kind not in (pa.string(), pa.large_string(), pa.string_view()):
+        return str(getattr(field.type, "type_name", name))
+    if pa.types.is_dictionary(kind):
+        return unknown_extension(pa.field(field.name, kind.value_type))
+    return next(filter(None, (unknown_extension(kind.field(at)) for at in range(kind.num_fields))), None)
+
+
+def _extension(field: pa.Field) -> tuple[str | None, bytes]:
+    """Until its library has registered it, a type is only a note on its field."""
+    if isinstance(field.type, pa.ExtensionType):
+        return field.type.extension_name, field.type.__arrow_ext_serialize__()
+    if isinstance(field.type, pa.BaseExtensionType):
+        return field.type.extension_name, b""
+    notes = field.metadata or {}
+    return notes.get(b"ARROW:extension:name", b"").decode() or None, notes.get(
+        b"ARROW:extension:metadata", b""
+    )
+
+
+class _Column(NamedTuple):
+    header: str
+    field: pa.Field
+    places: tuple[int, ...]  # in the batch, then in each struct on the way
+
+
+def typed_layout(schema: pa.Schema, name: str, is_known: HeaderTest | None = None) -> Layout:
+    headers = tuple(column.header for column in _columns(schema, is_known))
+    check_width(len(headers), name)
+    return Layout(column_names(headers), headers, textual=False)
+
+
+def typed_batches(
+    schema: pa.Schema, batches: Iterable[pa.RecordBatch], name: str, is_known: HeaderTest | None = None
+) -> Iterator[pa.RecordBatch]:
+    columns = _columns(schema, is_known)
+    names = column_names([column.header for column in columns])
+
+    def numbered(line: int) -> Iterator[pa.RecordBatch]:
+        for whole in batches:
+            for batch in sliced(whole):
+                values = [_values(batch, column) for column in columns]
+                yield feed_batch(names, values, name, pa.arange(line, line + batch.num_rows))
+                line += batch.num_rows
+        if line == 1:
+            values = [_storable(as_meant(pa.nulls(0, own.field.type), own.field)) for own in columns]
+            yield feed_batch(names, values, name, arrays.integers([]))
+
+    return numbered(1)
+
+
+def _columns(schema: pa.Schema, is_known: HeaderTest | None) -> list[_Column]:
+    """A struct stays whole, for hooks, queries and exports. If any field is known, its fields follow it."""
+    columns = []
+    for position, field in enumerate(schema):
+        if not _UNNAMED_PANDAS_INDEX.fullmatch(field.name):
+            columns.append(column := _Column(field.name, field, (position,)))
+            if is_known and _is_struct(field):
+                fields = list(_fields(column, is_known, is_known(field.name)))
+                columns += fields if any(is_known(inner.header) for inner in fields) else []
+    return columns
+
+
+def _fields(struct: _Column, is_known: HeaderTest, only_known: bool) -> Iterator[_Column]:
+    """As in JSON, a struct that is known as a whole gives only those of its fields that are known too."""
+    for place, field in enumerate(struct.field.type):
+        column = _Column(f"{struct.header}.{field.name}", field, (*struct.places, place))
+        is_wanted = is_known(column.header)
+        if is_wanted or not (only_known or _is_struct(field)):
+            yield column
+        if _is_struct(field):
+            yield from _fields(column, is_known, only_known or is_wanted)
+
+
+def _is_struct(field: pa.Field) -> bool:
+    return pa.types.is_struct(field.type) and b"ARROW:extension:name" not in (field.metadata or {})
+
+
+def _values(batch: pa.RecordBatch, column: _Column) -> pa.Array:
+    values = batch.column(column.places[0])
+    for place in column.places[1:]:
+        values = values.flatten()[place]  # unlike `field`, this is null where the struct is
+    return _storable(as_meant(values, column.field))
+
+
+def _storable(column: pa.Array) -> pa.Array:
+    """Parquet, in which versions are staged, has no calendar interval and no run-end encoding."""
+    if column.type == pa.month_day_nano_interval():
+        spans = column.to_pylist()
+        return arrays.optional_strings([None if span is None else interval_text(*span) for span in spans])
+    if pa.types.is_run_end_encoded(column.type):
+        import pyarrow.compute as pc
+
+        column = pc.run_end_decode(column)
+    kind = _without_views(column.type)
+    return column if kind == column.type else column.cast(kind)
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Polars hands text over as views, which many of Arrow's functions and its Parquet writer refuse."""
+
+    def plain(field: pa.Field) -> pa.Field:
+        return field.with_type(_without_views(field.type))
+
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
+    if pa.types.is_struct(kind):
+        return pa.struct(map(plain, kind))
+    if pa.types.is_large_list(kind):
+        return pa.large_list(plain(kind.value_field))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(plain(kind.value_field), getattr(kind, "list_size", -1))
+    if pa.types.is_string_view(kind):
+        return pa.string()
+    return pa.binary() if pa.types.is_binary_view(kind) else kind

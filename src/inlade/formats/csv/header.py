@@ -1,0 +1,335 @@
+"""Finds a text file's delimiter and header row, and the rows that stray quotes have swallowed."""
+
+# In a file that quotes nothing, `"Best hose` on one line and `Pipe 12"` on a later one make a valid CSV cell.
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from string import punctuation
+
+from inlade.errors import FeedError, OptionError, UsageError
+from inlade.formats.batches import MAX_COLUMNS, check_width
+from inlade.formats.csv.header_guess import guess_header, guessed_position
+from inlade.formats.csv.records import (
+    BLANKS,
+    Dialect,
+    Record,
+    UnclosedQuoteError,
+    filled_cells,
+    filled_width,
+    is_blank,
+    split_records,
+)
+from inlade.formats.text import Text
+from inlade.messages import advice, option
+from inlade.model.feeds import ReadOptions
+
+_LINE_END = re.compile(r"\r\n?|\n")
+_STARTS_AS_NUMBER = re.compile(r"\s*[+-]?[0-9][0-9\s.,:/-]*")
+
+_DELIMITERS = (",", ";", "\t", "|")
+DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+_SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
+_NUMBER_OR_DATE = re.compile(r"[\d\s.,:/+-]+")
+_SAMPLE_BYTES = 2**17
+_SAMPLE_ROWS = 100
+
+
+@dataclass(frozen=True)
+class RowShape:
+    """What a whole record of one file looks like."""
+
+    delimiter: str
+    width: int
+    is_spaced: bool  # a space follows each delimiter, so that is no sign of prose
+    numeric: frozenset[int]  # the columns that hold only numbers or dates in the first rows
+
+    @classmethod
+    def of(cls, delimiter: str, width: int, rows: Sequence[Record]) -> "RowShape":
+        whole = [row.cells[:width] for row in rows if len(row.cells) >= width and not row.badly_quoted]
+        columns = ([cell for cell in column if cell] for column in zip(*whole, strict=True))
+        numeric = frozenset(
+            position
+            for position, cells in enumerate(columns)
+            if len(cells) > 1 and all(map(_STARTS_AS_NUMBER.fullmatch, cells))
+        )
+        spaced = sum(any(cell.startswith(" ") for cell in cells[1:]) for cells in whole)
+        return cls(delimiter, width, spaced > len(whole) / 2, numeric)
+
+    def refuse_swallowed_rows(self, record: Record, name: str) -> None:
+        if record.last_line > record.line and self._looks_like_rows(record.cells):
+            raise FeedError(
+                f"{name}, line {record.line}: a quote opens a cell that runs to line {record.last_line}, "
+                "yet those lines look like whole records. "
+                + advice(
+                    "If the quotes are part of the text, give {quote:none}. If it is one cell of several "
+                    "lines, give {quote:'\"'}."
+                )
+            )
+
+    def _looks_like_rows(self, cells: list[str]) -> bool:
+        delimiter = self.delimiter
+        spanning = [cell for cell in cells if "\n" in cell or "\r" in cell]
+        if self.width > 1 and all(map(self._is_prose, spanning)):
+            return False
+        if all(map(self._has_quoted_word, spanning)):
+            return False
+        # The record as it would be split if the quotes of its spanning cells were text.
+        text = delimiter.join(cell if cell in spanning else cell.replace(delimiter, "") for cell in cells)
+        lines = [line.split(delimiter) for line in _LINE_END.split(text) if line.strip(BLANKS + delimiter)]
+        whole = [line for line in lines if len(line) >= self.width and not "".join(line[self.width :])]
+        # One ragged row among those swallowed must not hide the others.
+        if len(whole) < max(2, len(lines) * 2 / 3):
+            return False
+        return not any(_lacks_numbers(whole, position) for position in self.numeric)
+
+    def _has_quoted_word(self, cell: str) -> bool:
+        """Its quotes were doubled in the file, which only a writer of real quoting does."""
+        return bool(re.search(rf'"[^"{re.escape(self.delimiter)}\r\n]+"', cell))
+
+    def _is_prose(self, cell: str) -> bool:
+        """Whether each delimiter in the cell is punctuation, as in `Springfield, IL`."""
+        if self.delimiter not in ",;" or self.is_spaced:
+            return self.delimiter not in cell
+        return not re.search(rf"{self.delimiter}(?![ \r\n]|\Z)", cell)
+
+
+def _lacks_numbers(lines: list[list[str]], position: int) -> bool:
+    """Whether a numeric column has words in every line but one, which may hold the record's own cell."""
+    cells = [line[position] for line in lines]
+    words = sum(sum(map(str.isalpha, cell)) > 4 for cell in cells)  # longer than n/a and NULL
+    return words >= len(cells) - 1
+
+
+@dataclass(frozen=True)
+class Header:
+    delimiter: str
+    cells: tuple[str, ...]  # as sent, less the empty ones that trailing separators make
+    line: int  # 0 if the names were stated
+    is_padded: bool  # the header ends in a separator
+    rows_are_padded: bool  # most of the first rows have empty cells past the header's last
+    quote: str | None = '"'
+    shape: RowShape | None = None  # to check cells of several lines against, unless the quote was stated
+
+
+def read_header(
+    text: Text, options: ReadOptions, usual_delimiter: str, is_known: Callable[[str], bool]
+) -> Header:
+    """Read up to the first record."""
+    stated, quote = _stated_delimiter(options.delimiter), _stated_quote(options.quote)
+    if declared := _SEP_LINE.fullmatch(text.peek(1).decode()):
+        stated = stated or declared[1]
+        _skip_to(text, 2)
+    if stated and stated == quote:
+        raise UsageError(advice("{quote} and {delimiter} cannot both be {}.", repr(quote)))
+    if options.header_row is not None:
+        _skip_to_stated_row(text, options.header_row)
+    while (line := text.peek(1)) and not line.decode().strip(BLANKS + ",;|\r\n"):
+        text.skip(len(line), 1)
+
+    lines = [line.decode() for line in text.peek(_SAMPLE_BYTES).splitlines(keepends=True)]
+    candidates = [stated] if stated else dict.fromkeys((usual_delimiter, *_DELIMITERS))
+    samples = {
+        delimiter: rows
+        for delimiter in candidates
+        if (rows := _sample(lines, Dialect(delimiter, quote), text))
+    }
+    if not samples:
+        lack = "" if options.column_names else ": it has no header row"
+        raise FeedError(f"{text.name} is empty{lack}. Check that it was written in full.")
+    if options.column_names:
+        delimiter, taken = _fit_names(samples, options, text.name)
+        header = Record(0, 0, list(options.column_names), badly_quoted=False)
+    else:
+        knows = cache(is_known)
+        readings = (Reading(*sample, knows, search=options.header_row is None) for sample in samples.items())
+        reading = max(readings, key=Reading.merit)
+        delimiter, taken = reading.delimiter, reading.header_position(text.name) + 1
+        header = reading.rows[taken - 1]
+    above, below = samples[delimiter][:taken], samples[delimiter][taken:]
+    if header.badly_quoted:
+        raise FeedError(
+            f"{text.name}, line {header.line}: the header has a quote that is not closed at the end of its "
+            "cell. " + advice("Mend it, or check {delimiter}, {quote} and {header_row}.")
+        )
+    width = filled_width(header)
+    check_width(width, f"{text.name}, line {header.line}: the header")
+    # Whoever states the quote has chosen the reading.
+    shape = RowShape.of(delimiter, width, below) if options.quote is None else None
+    for row in above:
+        if shape and width > 1:
+            shape.refuse_swallowed_rows(row, text.name)
+        _skip_to(text, row.last_line + 1)
+    padded = sum(len(row.cells) > width >= filled_width(row) for row in below)
+    return Header(
+        delimiter,
+        tuple(header.cells[:width]),
+        header.line,
+        is_padded=len(header.cells) > width,
+        rows_are_padded=padded > len(below) / 2,
+        quote=quote,
+        shape=shape,
+    )
+
+
+def _fit_names(samples: Mapping[str, list[Record]], options: ReadOptions, name: str) -> tuple[str, int]:
+    """The delimiter that gives rows as wide as the stated names, and how many header rows they replace."""
+    names = options.column_names
+    check_column_names(names)
+
+    def fitting(delimiter: str) -> tuple[int, int]:
+        rows = samples[delimiter]
+        return sum(filled_width(row) <= len(names) <= len(row.cells) for row in rows), len(rows[0].cells)
+
+    # With one name, any delimiter that the file lacks would fit.
+    delimiter = max(samples, key=fitting) if len(names) > 1 else next(iter(samples))
+    first = samples[delimiter][0]
+    if not fitting(delimiter)[0]:
+        raise FeedError(
+            f"{name}, line {first.line} has {len(first.cells)} cells, "
+            + advice("and {column_names} has {}. ", len(names))
+            + advice("Give one name for each column, or check {delimiter}.")
+        )
+    return delimiter, int(options.header_row is not None or spells_names(first.cells, names))
+
+
+def check_column_names(names: Sequence[str]) -> None:
+    check_width(len(names), option("column_names"))
+    if not all(names):
+        raise OptionError("column_names", "has an empty name.")
+    if repeated := [name for name, count in Counter(map(str.casefold, names)).items() if count > 1]:
+        raise OptionError("column_names", f"has {repeated[0]!r} twice.")
+
+
+def spells_names(cells: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether a row is a header after all: most of its cells are the stated names."""
+    pairs = zip(cells, names, strict=False)
+    return sum(cell.strip(BLANKS).casefold() == name.casefold() for cell, name in pairs) * 2 > len(names)
+
+
+class Reading:
+    """The first rows that are not blank, as one delimiter splits them."""
+
+    def __init__(
+        self, delimiter: str, rows: list[Record], knows: Callable[[str], bool], search: bool
+    ) -> None:
+        self.delimiter, self.rows = delimiter, rows
+        self._known: list[int] = []
+        for row in rows if search else rows[:1]:
+            self._known.append(sum(map(knows, filled_cells(row)[:MAX_COLUMNS])))
+            if self._known[-1] > 1:  # One known word may be a title's, but hardly two.
+                break
+        self._best = max(
+            range(len(self._known)),
+            key=lambda at: (self._known[at], self._known[at] > 0 and len(filled_cells(rows[at])) > 1),
+        )
+        self._guess = guess_header(rows) if search and not any(self._known) else None
+        if self._guess:
+            self._best = self._guess.position
+
+    def merit(self) -> tuple[int, ...]:
+        header, *below = self.rows[self._best :]
+        width, known = filled_width(header), self._known[self._best]
+        cells = 0 if header.badly_quoted else len(header.cells)
+        fitting = sum(filled_width(row) <= width <= len(row.cells) for row in below)
+        # A last row that happens to split has no rows below to bear it out.
+        splits_evenly = cells > 1 and (fitting >= len(below) / 2 if below else self._best == 0)
+        # With no names to go by, a title's comma must not outweigh a table that splits without fault.
+        is_clean = self._guess is not None and self._guess.is_sure and fitting == len(below)
+        return known > 0, splits_evenly, min(known, 2), splits_evenly and is_clean, -header.line, known, cells
+
+    def header_position(self, name: str) -> int:
+        """The likeliest header, unless taking it would pass over rows that may be data."""
+        if self._guess:
+            return guessed_position(self.rows, self._guess, name)
+        best = self._best
+        header, above, below = self.rows[best], self.rows[:best], self.rows[best + 1 :]
+        rival = next((at for at in range(best) if self._known[at]), None)
+        if rival is None and above and len(above) <= 5 and above[-1].last_line + 1 < header.line:
+            return best  # A few lines that a blank one sets apart.
+        if any(_may_be_data(row, filled_width(header), below) for row in above):
+            if rival is not None and filled_width(above[rival]) >= filled_width(header):
+                return rival
+            if rival is None and self._known[best] == 1 < len(filled_cells(header)):
+                return 0  # A data cell that happens to spell a column's name.
+        elif rival is None or rival == best - 1 or self._known[rival] < len(filled_cells(above[rival])):
+            return best
+        raise FeedError(
+            f"{name}, line {header.line} looks like the header, but the rows above it may be data. "
+            + advice("If they are titles, give {}; ", option("header_row", str(header.line)))
+            + "if not, put the header first."
+        )
+
+
+def _may_be_data(row: Record, width: int, below: Sequence[Record]) -> bool:
+    """Whether a row is as wide and as full as the rows below the header, with numbers in their places."""
+    filled = filled_cells(row)
+    below = [other for other in below if len(other.cells) >= width]
+    fewest = min((len(filled_cells(other)) for other in below), default=width)
+    if len(row.cells) < width or len(filled) < max(fewest, min(2, width)) or filled[0].endswith(":"):
+        return False
+
+    def kind(cell: str) -> tuple[bool, bool]:
+        # With one column, a title differs from a code only in being a phrase.
+        return bool(_NUMBER_OR_DATE.fullmatch(cell)), width == 1 and " " in cell.strip()
+
+    for position, cell in enumerate(row.cells[:width]):
+        kinds = {kind(other.cells[position]) for other in below if other.cells[position]}
+        if cell and kinds and kind(cell) not in kinds:
+            return False
+    return True
+
+
+def _sample(lines: list[str], dialect: Dialect, text: Text) -> list[Record]:
+    rows: list[Record] = []
+    at = 0
+    while at < len(lines) and len(rows) < _SAMPLE_ROWS:
+        line, rest = text.line + at, (lines[index] for index in range(at, len(lines)))
+        try:
+            row = next(split_records(rest, dialect, text.name, line))
+        except UnclosedQuoteError:  # This may be the wrong delimiter, a title, or the sample's end.
+            row = Record(line, line, lines[at].rstrip("\r\n").split(dialect.delimiter), badly_quoted=True)
+        at += row.last_line - row.line + 1
+        if not is_blank(row.cells):
+            rows.append(row)
+    return rows
+
+
+def _stated_quote(given: str | None) -> str | None:
+    if given is None:
+        return '"'
+    if given.lower() == "none":
+        return None
+    if len(given) != 1 or given not in punctuation or given in _DELIMITERS:
+        raise OptionError(
+            "quote", f"{given!r} must be the word none, or one ASCII punctuation mark that is no delimiter."
+        )
+    return given
+
+
+def _stated_delimiter(given: str | None) -> str | None:
+    if given is None:
+        return None
+    delimiter = DELIMITER_NAMES.get(given.lower(), given)
+    if len(delimiter) != 1 or delimiter in '"\r\n\0':
+        raise OptionError(
+            "delimiter",
+            f"{given!r} must be one character other than a quote or a line end, "
+            "such as ';', or the word tab.",
+        )
+    return delimiter
+
+
+def _skip_to(text: Text, line: int) -> None:
+    while text.line < line and (skipped := text.peek(1)):
+        text.skip(len(skipped), 1)
+
+
+def _skip_to_stated_row(text: Text, line: int) -> None:
+    _skip_to(text, line)
+    if not text.peek(1).decode().strip(BLANKS + ",;|\r\n"):
+        raise FeedError(
+            f"{text.name}, line {line} is blank or past the end of the file. "
+            + advice("Give {header_row} the header's line number, as an editor shows it.")
+        )

@@ -1,0 +1,197 @@
+"""Reads a JSON document, or JSON Lines, in which an invalid line costs only itself."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from io import BytesIO
+from json import JSONDecodeError
+
+from inlade.errors import FeedError
+from inlade.formats.api_pages import Envelope
+from inlade.formats.csv.records import BLANKS
+from inlade.formats.json.records import DECODER, JsonRecords, steps_of, too_deep
+from inlade.formats.json.scanner import Scanner
+from inlade.formats.registry import OpenFile
+from inlade.formats.text import Text
+from inlade.messages import advice
+from inlade.model.feeds import Feed, ReadOptions
+
+Steps = tuple[str, ...]
+OnRecord = Callable[[int, object], None]  # with its line
+
+_SAMPLE_RECORDS = 100
+_MOST_SHOWN = 8
+
+
+def read_json(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+    stream, steps = file.stream, steps_of(options.records)
+    if options.records is None and not file.start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"["):
+        stream = file.seekable()
+        steps = _find_records(Scanner(stream, file.name, options.encoding), file.name, is_known)
+        stream.seek(0)
+    scanner, records = Scanner(stream, file.name, options.encoding), JsonRecords(file, is_known)
+    if not scanner.peek():
+        raise FeedError(f"{file.name} is empty. Check that it was written in full.")
+    envelope = Envelope(pages=0)
+    while scanner.peek():  # more than once, for JSON Lines under this extension, or pages that were joined
+        line, envelope = scanner.line, Envelope(envelope.records, envelope.pages + 1)
+        if not _read(scanner, steps, records.add, envelope):
+            raise FeedError(
+                f"{file.name}, line {line}: the document has no {'.'.join(steps)}. "
+                + advice("Check {records}, and that the sender has not answered with an error.")
+            )
+    return envelope.marked(records.feed())
+
+
+def fill_envelope(envelope: Envelope, scanner: Scanner, steps: Steps) -> None:
+    """From one document, whose records are only counted."""
+    _read(scanner, steps, lambda _line, _record: None, envelope)
+
+
+def _read(scanner: Scanner, steps: Steps, add: OnRecord, envelope: Envelope | None, path: Steps = ()) -> bool:
+    """Whether the path was there. It leads through lists on its way, and the envelope ends at the first."""
+    start = scanner.peek()
+    if start == "[":
+        count, was_there = 0, not steps
+        for _ in scanner.items():
+            count += 1
+            if steps:
+                was_there |= _read(scanner, steps, add, None)
+            else:
+                add(scanner.line, scanner.value())
+        if envelope:
+            envelope.records += count
+        return was_there or not count
+    if not steps:
+        line, value = scanner.line, scanner.value()
+        if value is not None:
+            add(line, value)
+        return True
+    if start != "{":
+        scanner.skip()
+        return False
+    was_there = False
+    for key in scanner.members():
+        own = tuple(key.split("."))
+        if steps[: len(own)] == own:
+            was_there |= _read(scanner, steps[len(own) :], add, envelope, (*path, key))
+        elif envelope:
+            _read_envelope(scanner, (*path, key), envelope)
+        else:
+            scanner.skip()
+    return was_there
+
+
+def _read_envelope(scanner: Scanner, path: Steps, envelope: Envelope) -> None:
+    start = scanner.peek()
+    if start not in ("{", "["):
+        if (value := scanner.value()) is not None:
+            envelope.add(path, value.decode() if isinstance(value, bytes) else str(value))
+    elif not envelope.may_be_in(path[-1]):
+        scanner.skip()
+    elif start == "{":
+        for key in scanner.members():
+            _read_envelope(scanner, (*path, key), envelope)
+    else:
+        for _ in scanner.items():
+            link = dict(item) if isinstance(item := scanner.value(), tuple) else {}
+            if "next" in (link.get("rel"), link.get("relation")):
+                envelope.add((*path, "next"), str(link.get("href") or link.get("url") or ""))
+
+
+@dataclass
+class _Survey:
+    knows: Callable[[str], bool]
+    lists: dict[Steps, set[str]] = field(default_factory=dict)  # of objects, each with its known keys
+    empty_lists: list[Steps] = field(default_factory=list)
+    own_keys: set[str] = field(default_factory=set)  # the known fields of the top object itself
+    has_plain_value: bool = False
+    has_other_data: bool = False  # in a shape that is no list of records, so the feed is not empty
+
+    def take(self, scanner: Scanner, path: Steps) -> None:
+        if scanner.peek() == "{":
+            for key in scanner.members():
+                self.take(scanner, (*path, *key.split(".")))
+        elif scanner.peek() == "[":
+            count = 0
+            for count, _ in enumerate(scanner.items(), 1):
+                if isinstance(item := scanner.value(), tuple) and count <= _SAMPLE_RECORDS:
+                    self.lists.setdefault(path, set()).update(key for key, _ in item if self.knows(key))
+            self.empty_lists += [] if count else [path]
+            self.has_other_data |= bool(count)
+        else:
+            scanner.value()
+            self.has_plain_value |= len(path) == 1
+            self.has_other_data |= len(path) > 1 and any(map(self.knows, path))
+            self.own_keys.update(filter(self.knows, [".".join(path)]))
+
+
+def _find_records(scanner: Scanner, name: str, is_known: Callable[[str], bool]) -> Steps:
+    """The one list that fits the table better than the object around it; or else that object."""
+    if scanner.peek() != "{":
+        return ()
+    survey = _Survey(lru_cache(2**12)(is_known))
+    survey.take(scanner, ())
+    own, is_one_of_many = len(survey.own_keys), bool(scanner.peek())
+    fitting = [path for path, keys in survey.lists.items() if keys]
+    if not fitting and survey.has_plain_value and (own or is_one_of_many):
+        return ()
+    choices = fitting or list(survey.lists) or ([] if survey.has_other_data else survey.empty_lists)
+    if len(choices) == 1 and (not own or len(survey.lists.get(choices[0], ())) > own):
+        return choices[0]
+    is_flat = survey.has_plain_value and not choices and not survey.empty_lists
+    if is_flat or own > max(map(len, survey.lists.values()), default=0):
+        return ()
+    if not choices:
+        raise FeedError(
+            f'{name} holds no list of records, such as [{{"sku": "A", "qty": 1}}]. From pandas, write it '
+            "with orient='records'. "
+            + advice("Otherwise give {records} their path, or '$' if the object is one record.")
+        )
+    paths = [".".join(path) for path in choices[:_MOST_SHOWN]] + ["'$' (the whole object)"] * bool(own)
+    raise FeedError(
+        f"{name} may have its records at {' or at '.join(paths)}. " + advice("Choose with {records}.")
+    )
+
+
+def read_json_lines(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+    records, steps = JsonRecords(file, is_known), steps_of(options.records)
+    is_empty = True
+    last_line, records_before, count, pages = "", 0, 0, 0
+    for number, line in Text(file.stream, file.name, options.encoding).lines():
+        if not (line := line.strip(BLANKS)):
+            continue
+        is_empty = False
+        try:
+            found = list(_at(DECODER.decode(line), steps))
+        except JSONDecodeError as error:
+            records.refuse(number, f"the line is not valid JSON: {error.msg.removesuffix(' at')}", line)
+        except KeyError:
+            records.refuse(number, f"the line has no {options.records}", line)
+        except RecursionError:
+            raise too_deep(file.name, number) from None
+        else:
+            for value in found:
+                records.add(number, value)
+            last_line, records_before, count = line, count, count + len(found)
+            pages += 1
+    if is_empty:  # A transfer that failed looks just like a feed of no records.
+        raise FeedError(f"{file.name} is empty. Check that it was written in full.")
+    envelope = Envelope(records_before, pages)
+    if steps and last_line:  # each line may be a page
+        fill_envelope(envelope, Scanner(BytesIO(last_line.encode()), file.name, "utf-8"), steps)
+    return envelope.marked(records.feed())
+
+
+def _at(value: object, steps: tuple[str, ...]) -> Iterator[object]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _at(item, steps) if steps else [item]
+    elif not steps:
+        yield value
+    else:
+        inner = [item for key, item in value if key == steps[0]] if isinstance(value, tuple) else []
+        if not inner:
+            raise KeyError(steps[0])
+        for item in inner:
+            yield from () if item is None else _at(item, steps[1:])

@@ -1,0 +1,124 @@
+"""Walks a JSON text of any size. Python's `json` reads each value; this only steps between them."""
+
+import re
+from collections.abc import Iterator
+from json import JSONDecodeError
+from typing import IO
+
+from inlade.errors import FeedError
+from inlade.formats.batches import MAX_ROW_BYTES
+from inlade.formats.json.records import DECODER, too_deep
+from inlade.formats.records import MAX_DEPTH
+from inlade.formats.text import Text
+from inlade.messages import advice
+
+_SPACE = re.compile(r"[ \t\r\n]*")
+_AHEAD = 2**16  # characters
+_LONGEST_TOKEN = 32  # a value that ends, or fails, this near the end of what is held may only be cut off
+
+
+class Scanner:
+    def __init__(self, stream: IO[bytes], name: str, encoding: str | None) -> None:
+        self._name = name
+        self._chunks = Text(stream, name, encoding).chunks()
+        self._text, self._at = "", 0
+        self._line, self._counted = 1, 0
+        self._depth = 0
+
+    @property
+    def line(self) -> int:
+        self._line += self._text.count("\n", self._counted, self._at)
+        self._counted = self._at
+        return self._line
+
+    def peek(self) -> str:
+        """The next character that is no space, or '' at the end."""
+        while True:
+            self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if self._at < len(self._text) or not self._read(_AHEAD):
+                return self._text[self._at : self._at + 1]
+
+    def value(self) -> object:
+        self.peek()
+        while True:
+            try:
+                value, end = DECODER.raw_decode(self._text, self._at)
+            except JSONDecodeError as error:
+                is_cut = error.pos > len(self._text) - _LONGEST_TOKEN or error.msg.startswith("Unterminated")
+                if not (is_cut and self._read_more()):
+                    self._at = error.pos
+                    raise self._invalid(error.msg.removesuffix(" at")) from None
+            except RecursionError:
+                raise too_deep(self._name, self.line) from None
+            else:
+                if end <= len(self._text) - _LONGEST_TOKEN or not self._read_more():
+                    self._at = end
+                    return value
+
+    def items(self) -> Iterator[None]:
+        """Steps into a list. The caller takes each item."""
+        return self._parts("]")
+
+    def members(self) -> Iterator[str]:
+        """Steps into an object. The caller takes the value of each key."""
+        for _ in self._parts("}"):
+            if self.peek() != '"':
+                raise self._invalid("Expecting a key in double quotes")
+            key = str(self.value())
+            self._take(":")
+            yield key
+
+    def skip(self) -> None:
+        """Pass over a value, of which only the items of lists need fit the limit for a record."""
+        if self.peek() == "{":
+            for _ in self.members():
+                self.skip()
+        elif self.peek() == "[":
+            for _ in self.items():
+                self.value()
+        else:
+            self.value()
+
+    def _parts(self, closing: str) -> Iterator[None]:
+        self._at += 1
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise too_deep(self._name, self.line)
+        while self.peek() != closing:
+            yield
+            if self.peek() != closing:
+                self._take(",")
+        self._at += 1
+        self._depth -= 1
+
+    def _take(self, mark: str) -> None:
+        if self.peek() != mark:
+            raise self._invalid(f"Expecting '{mark}'")
+        self._at += 1
+
+    def _read_more(self) -> bool:
+        held = len(self._text) - self._at
+        if held > MAX_ROW_BYTES:
+            raise FeedError(
+                f"{self._name}, line {self.line}: the record is longer than the limit of "
+                f"{MAX_ROW_BYTES // 2**20} MB. "
+                + advice("If it holds the records, give their path with {records}.")
+            )
+        return self._read(max(held, _AHEAD))
+
+    def _read(self, size: int) -> bool:
+        """Drops what has been passed, unless there is nothing to add."""
+        added: list[str] = []
+        while size > 0 and (chunk := next(self._chunks, None)) is not None:
+            added.append(chunk)
+            size -= len(chunk)
+        if not any(added):
+            return False
+        self._line = self.line
+        self._text, self._at, self._counted = self._text[self._at :] + "".join(added), 0, 0
+        return True
+
+    def _invalid(self, cause: str) -> FeedError:
+        if not self.peek() or cause.startswith("Unterminated"):
+            cause = "it ends early, so check that it was written in full"
+        return FeedError(f"{self._name}, line {self.line}: this is not valid JSON: {cause}.")

@@ -1,0 +1,1 @@
+"""The rejects file: writing it, recognising it, and reading it again."""

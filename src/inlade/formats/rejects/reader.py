@@ -1,0 +1,154 @@
+"""Reads a rejects file, in whatever format it has been saved, as the feed that it came from."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import reduce
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.errors import FeedError
+from inlade.formats import arrays
+from inlade.formats.batches import column_names, feed_batch
+from inlade.formats.csv.header import read_header
+from inlade.formats.csv.reader import Body, wrong_width
+from inlade.formats.csv.records import BAD_QUOTING
+from inlade.formats.registry import OpenFile
+from inlade.formats.rejects.detection import OWN_HEADERS, holds_rejects, is_own_header
+from inlade.formats.rejects.file import MEND_ME, NOT_SENT, cell_texts, unescaped, unescaped_cell
+from inlade.formats.text import Text
+from inlade.messages import advice
+from inlade.model.conventions import parse_note
+from inlade.model.feeds import ABSENT, CELLS, FAULT, LINE, SENT_AS, Feed, Held, Layout, ReadOptions
+
+_NAMELESS = re.compile(r"\s*|Unnamed: \d+")  # the second is what pandas calls such a column
+
+
+def read_rejects(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+    """For delimited text that starts with the four headers. Of the options, only the encoding applies."""
+    text = Text(file.stream, file.name, options.encoding)
+    stated = re.search(r'_file"? *([^ _"])', text.peek(64).decode())
+    own = ReadOptions(delimiter=stated and stated[1], quote='"')
+    header = read_header(text, own, ",", is_own_header)
+    if tuple(cell.strip() for cell in header.cells[:4]) != OWN_HEADERS:
+        raise FeedError(
+            f"{file.name} is a rejects file, but cannot be read as one. " + advice("Check {encoding}.")
+        )
+    # Rows that are all too long by an empty cell are no trailing separators here: they were rejected for it.
+    body = Body(text, replace(header, rows_are_padded=False))
+    layout = Layout(body.names, header.cells, True, header.delimiter)
+    return _restored(Feed((file.name,), layout, body.batches(), lambda: body.counted))
+
+
+def restored_if_rejects(feed: Feed) -> Feed:
+    layout = feed.layout
+    if layout.is_rejects_file or all(map(_NAMELESS.fullmatch, layout.headers)):
+        return feed
+    return _restored(feed) if holds_rejects(feed.origin[0], layout) else feed
+
+
+def _restored(feed: Feed) -> Feed:
+    """The feed without the columns and escapes that a rejects file adds. Its cells are text, as in CSV."""
+    saved, batches, name = feed.layout, feed.batches, feed.origin[0]
+    held = dict(saved.held)
+    if not saved.textual and not held:
+        first = next(batches)
+        held = {column: _held_as(first[column].type).value for column in saved.columns}
+        batches = chain([first], batches)
+    own = [place for place, header in enumerate(saved.headers) if is_own_header(header)]
+    named = [place for place, header in enumerate(saved.headers) if not _NAMELESS.fullmatch(header)]
+    # Nameless columns in front are a frame's index. Those at the end hold the spare cells of faulty rows.
+    places = [place for place in range(named[0], named[-1] + 1) if place not in own]
+    spare = list(range(named[-1] + 1, len(saved.headers)))
+    if any(saved.headers[place].startswith(" ") for place in own):
+        batches = (_without_first_spaces(batch, places) for batch in batches)
+    note = " ".join(term for place in own for term in saved.headers[place].split()[1:])
+    parse_note(note, name)
+    headers = tuple(unescaped_cell(saved.headers[place]) for place in places)
+    names = column_names(headers)
+    renamed = {saved.columns[place]: new for place, new in zip(places, names, strict=True)}
+    layout = replace(
+        saved,
+        columns=names,
+        headers=headers,
+        textual=True,
+        is_rejects_file=True,
+        read_as=note,
+        held=tuple((renamed[old], flags) for old, flags in held.items() if old in renamed),
+    )
+    own_places = {saved.headers[place].strip().lower(): place for place in own}
+    origin = [own_places[header] for header in OWN_HEADERS[:2] if header in own_places]
+    restored = _batches(batches, renamed, places, spare, origin, len(saved.headers), name)
+    return replace(feed, layout=layout, batches=restored)
+
+
+def _without_first_spaces(batch: pa.RecordBatch, places: list[int]) -> pa.RecordBatch:
+    """An editor has put a space after each separator, where it would hide an escape."""
+    for place in places:
+        cells = pc.replace_substring_regex(cell_texts(batch.column(place)), "^ ", "")
+        batch = batch.set_column(place, batch.column_names[place], cells)
+    return batch
+
+
+def _held_as(kind: pa.DataType) -> Held:
+    if pa.types.is_floating(kind):
+        return Held.NUMBER | Held.FLOAT
+    if pa.types.is_integer(kind) or pa.types.is_decimal(kind):
+        return Held.NUMBER
+    return Held.BOOLEAN if pa.types.is_boolean(kind) else Held.TEXT | Held.GROUPED
+
+
+def _batches(
+    batches: Iterator[pa.RecordBatch],
+    renamed: dict[str, str],
+    places: list[int],
+    spare: list[int],
+    origin: list[int],
+    saved_width: int,
+    file: str,
+) -> Iterator[pa.RecordBatch]:
+    names, nothing, kept = list(renamed.values()), arrays.string(""), {*places, *spare}
+    for batch in batches:
+        texts = [cell_texts(batch.column(place)) for place in (*places, *spare)]
+        faults = batch[FAULT].to_pylist()
+        records = [
+            cells and [cell for place, cell in enumerate(cells) if place in kept or place >= saved_width]
+            for cells in batch[CELLS].to_pylist()
+        ]
+        for row in _unmended_rows(texts, len(names)):
+            cells = [column[row].as_py() for column in texts]
+            while len(cells) > len(names) and not cells[-1].strip():
+                cells.pop()
+            faults[row], records[row] = f"the row still has the cell {MEND_ME}", cells
+        for row, cells in enumerate(records):
+            if cells is not None:
+                is_raw = faults[row] == BAD_QUOTING
+                if not is_raw and len(cells) != len(names):
+                    faults[row] = wrong_width(len(cells), len(names))
+                records[row] = [unescaped_cell(cell, is_raw) for cell in cells if cell != MEND_ME]
+        absent = [[renamed[old] for old in row or () if old in renamed] for row in batch[ABSENT].to_pylist()]
+        faulty, columns = arrays.booleans([fault is not None for fault in faults]), []
+        for name, column in zip(names, texts, strict=False):
+            not_sent = pc.equal(column, arrays.string(NOT_SENT))
+            for row in pc.indices_nonzero(not_sent).to_pylist():
+                absent[row].append(name)
+            columns.append(unescaped(pc.if_else(pc.or_(not_sent, faulty), nothing, column)))
+        rows = feed_batch(names, columns, file, batch[LINE], faults, records, [row or None for row in absent])
+        yield rows.append_column(SENT_AS, _sent_as(batch, origin))
+
+
+def _sent_as(batch: pa.RecordBatch, origin: list[int]) -> pa.Array:
+    if not origin:
+        return pa.nulls(len(batch), pa.string())
+    parts = [unescaped(pc.utf8_trim_whitespace(cell_texts(batch.column(place)))) for place in origin]
+    return pc.binary_join_element_wise(*parts, arrays.string(":"))
+
+
+def _unmended_rows(texts: list[pa.Array], width: int) -> list[int]:
+    """In a sheet every row is as wide as the widest, so a faulty one shows only by its cells."""
+    signs = [pc.match_substring(column, MEND_ME) for column in texts[:width]]
+    signs += [pc.match_substring_regex(column, r"\S") for column in texts[width:]]
+    rows: list[int] = pc.indices_nonzero(reduce(pc.or_, signs)).to_pylist() if signs else []
+    return rows

@@ -1,0 +1,329 @@
+"""Collections and maps, stored in one column or as the rows of a link table."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from inlade.errors import Misfit
+from inlade.impex.compiler.references import LabelReference, Reference
+from inlade.impex.compiler.slots import Scope, Single, attempt
+from inlade.impex.errors import LineError
+from inlade.impex.parser.cells import Change, elements, mode_of, pairs
+from inlade.impex.parser.syntax import Attribute, Modifiers
+from inlade.impex.working_set.rows import Index, Record, Value
+from inlade.impex.working_set.tables import WorkingSet
+from inlade.mapping.casts.array_literals import array_literal, split_array
+from inlade.mapping.casts.json_text import Members, read_json, write_json
+from inlade.model.values import KEEP
+
+_EMPTY = "has an empty element, which ignoreNull=true would drop"
+
+
+class Entry(NamedTuple):
+    change: Change
+    key: Any  # None in a collection
+    value: Any
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Reads a cell to a list of entries. With `keys`, it is a map."""
+
+    attribute: Attribute
+    values: Single
+    keys: Single | None = None
+
+    def prepare(self, cells: Sequence[str]) -> list[Any]:
+        split = [attempt(self._split, cell) for cell in cells]
+        texts = [entry for own in split if not isinstance(own, LineError) for entry in own]
+        values = _by_text(self.values, (entry.value for entry in texts))
+        keys = _by_text(self.keys, (entry.key for entry in texts)) if self.keys else {None: None}
+        return [own if isinstance(own, LineError) else _read(own, keys, values) for own in split]
+
+    def clears(self, entries: Sequence[Entry]) -> bool:
+        """Whether the entries take the place of what is stored."""
+        return (entries[0].change if entries else mode_of(self.attribute)) is Change.REPLACE
+
+    def resolved(self, entries: Sequence[Entry], is_replay: bool) -> list[Entry]:
+        keys, merges = self.keys, is_replay and not self.keys and not self.clears(entries)
+        return [
+            Entry(
+                Change.MERGE if merges and change is Change.APPEND else change,
+                keys.value(key) if keys else None,
+                self.values.value(value),
+            )
+            for change, key, value in entries
+        ]
+
+    def _split(self, cell: str) -> list[Entry]:
+        if self.keys:
+            return [Entry(*each) for each in pairs(self.attribute, cell)]
+        found = [Entry(change, None, text) for change, text in elements(self.attribute, cell)]
+        while len(found) > 1 and not found[-1].value:  # a comma after the last element
+            found.pop()
+        return found
+
+
+def element_of(attribute: Attribute) -> Attribute:
+    """The column's default stands for a whole cell, and not for an element."""
+    kept = tuple(pair for pair in attribute.modifiers.pairs if pair[0] != "default")
+    return replace(attribute, modifiers=Modifiers(kept))
+
+
+def combined(
+    stored: Iterable[Entry], entries: Iterable[Entry], identity: Callable[[Entry], Hashable], is_set: bool
+) -> list[Entry]:
+    """A map is a set, whose entries are known by their keys."""
+    found = dict(enumerate(stored))
+    places: dict[Hashable, list[int]] = {}
+    for place, entry in found.items():
+        places.setdefault(identity(entry), []).append(place)
+    for place, entry in enumerate(entries, len(found)):
+        own = places.setdefault(identity(entry), [])
+        if entry.change is Change.REMOVE:
+            while own:
+                del found[own.pop()]
+        elif not own or not (is_set or entry.change is Change.MERGE):
+            own.append(place)
+            found[place] = entry
+        elif entry.change is not Change.MERGE:
+            found[own[0]] = entry
+    return list(found.values())
+
+
+def _by_text(reader: Single, texts: Iterable[str]) -> dict[Any, Any]:
+    distinct = list(dict.fromkeys(texts))
+    return dict(zip(distinct, reader.prepare(distinct), strict=True))
+
+
+def _read(entries: list[Entry], keys: dict[Any, Any], values: dict[Any, Any]) -> list[Entry] | LineError:
+    found = []
+    for change, key, value in entries:
+        for text, prepared in ((key, keys[key]), (value, values[value])):
+            if isinstance(prepared, LineError):
+                return LineError(str(prepared), None, text)
+        found.append(Entry(change, keys[key], values[value]))
+    return found
+
+
+class Packed:
+    """A cell that opens with a bracket or a brace is the column's own literal. `maps` is for JSON alone."""
+
+    def __init__(self, place: int, whole: Single, lists: Entries, maps: Entries | None) -> None:
+        self._place = place
+        self._whole = whole
+        self._lists = lists
+        self._maps = maps
+        self._arrow = lists.attribute.modifiers.get("key2value-delimiter") or "->"
+
+    def prepare(self, cells: Sequence[str]) -> list[Any]:
+        readers = [self._reader_of(cell) for cell in cells]
+        found: dict[str, Any] = {}
+        kinds: list[Single | Entries | None] = [self._whole, self._lists, self._maps]
+        for reader in filter(None, kinds):
+            own = [cell for cell, chosen in zip(cells, readers, strict=True) if chosen is reader]
+            for cell, prepared in zip(own, reader.prepare(own), strict=True):
+                found[cell] = prepared if isinstance(prepared, LineError) else (reader, prepared)
+        return [found[cell] for cell in cells]
+
+    def apply(self, record: Record, prepared: tuple[Single | Entries, Any], is_replay: bool) -> None:
+        (reader, given), rows, place = prepared, record.rows, self._place
+        if isinstance(reader, Single):
+            rows.set(record, place, given)
+            return
+        clears, stored = reader.clears(given), self._unpacked(record[place])
+        if not given:
+            if clears and stored != []:
+                rows.set(record, place, None if rows.columns[place].nullable else self._packed([], False))
+            return
+        is_map = bool(reader.keys)
+        if (
+            stored
+            and not clears
+            and stored[0].key is not None
+            and all(e.change is Change.REMOVE for e in given)
+        ):
+            given, is_map = [Entry(change, key or value, None) for change, key, value in given], True
+        else:
+            given = reader.resolved(given, is_replay)
+        if not clears and (stored is None or any((entry.key is not None) != is_map for entry in stored)):
+            raise LineError(f"the stored value is not a {'map' if is_map else 'list'} that can be added to")
+        identity = (lambda entry: entry.key) if is_map else (lambda entry: write_json(entry.value))
+        wanted = combined(() if clears else stored or (), given, identity, is_set=is_map)
+        if stored is None or _plain(wanted, is_map) != _plain(stored, is_map):
+            rows.set(record, place, self._packed(wanted, is_map))
+
+    def _reader_of(self, cell: str) -> Single | Entries:
+        if cell[:1] in ("[", "{"):
+            return self._whole
+        return self._maps if self._maps and self._arrow in cell else self._lists
+
+    def _unpacked(self, text: Value) -> list[Entry] | None:
+        """None if it is neither a list nor a map."""
+        if text is None or text == KEEP:
+            return []
+        try:
+            found = read_json(text) if self._maps else split_array(text, of_json=False)
+        except Misfit:
+            return None
+        if isinstance(found, Members):
+            return [Entry(Change.APPEND, key, value) for key, value in found.pairs]
+        return [Entry(Change.APPEND, None, value) for value in found] if isinstance(found, list) else None
+
+    def _packed(self, entries: Sequence[Entry], is_map: bool) -> str:
+        found = _plain(entries, is_map)
+        if not self._maps:
+            return array_literal(found)
+        return write_json(Members(list(found.items())) if is_map else found)
+
+
+def _plain(entries: Sequence[Entry], is_map: bool) -> Any:
+    return {key: value for _, key, value in entries} if is_map else [entry.value for entry in entries]
+
+
+@dataclass(frozen=True)
+class LinkColumns:
+    element: str
+    key: str | None
+    position: str | None
+
+
+class Links:
+    def __init__(self, working: WorkingSet, scope: Scope, columns: LinkColumns, reader: Entries) -> None:
+        rows = self._rows = scope.rows
+        constraints = self._constraints = working.constraints[rows]
+        constraints.expect_inserts()
+        self._theirs: tuple[int, Index] | None = None
+        self.prepare = reader.prepare
+        self._reader = reader
+        self._scope = scope
+        self._scope_places = [constraints.expect_writes(name) for name in scope.names]
+        self._element = constraints.expect_writes(columns.element)
+        self._key = constraints.expect_writes(columns.key) if columns.key else None
+        self._position = constraints.expect_writes(columns.position) if columns.position else None
+        identity = [*scope.names, columns.key or columns.element]
+        self._all = rows.index_on(scope.names)
+        self._each = rows.index_on(identity)
+        self._known_by = self._element if self._key is None else self._key
+        unique = [set(key.columns) for key in rows.table.unique_keys]
+        self._is_set = bool(columns.key) or any(own <= set(identity) for own in unique)
+        # Two rows cannot swap their places in one statement, if a place is unique.
+        self._can_move = not any(columns.position in own for own in unique)
+        self._takes_null = reader.values.expression.resolve is None and rows.columns[self._element].nullable
+        rows.key = rows.key or tuple(
+            identity + ([columns.position] if columns.position and not self._is_set else [])
+        )
+
+    def come_last_in(self, position: str, owner: str) -> None:
+        """A link that is added from the other side goes to the end of its owner's collection."""
+        place = self._constraints.expect_writes(position)
+        if place != self._position:
+            self._theirs = place, self._rows.index_on([owner])
+
+    def apply(self, record: Record, prepared: list[Entry], is_replay: bool) -> None:
+        entries, scope = self._reader.resolved(prepared, is_replay), self._scope.of(record)
+        if not self._takes_null and any(e.value is None and e.change is not Change.REMOVE for e in entries):
+            raise LineError(_EMPTY)
+        if self._reader.clears(prepared):
+            self._replace(scope, combined((), entries, self._identity, self._is_set))
+            return
+        for entry in entries:
+            found = self._each.find((*scope, entry.value if self._key is None else entry.key))
+            if entry.change is Change.REMOVE:
+                for link in list(found):
+                    self._rows.put(link, None)
+            elif not found or not (self._is_set or entry.change is Change.MERGE):
+                self._add(scope, entry, _next_position(self._all.find(scope), self._position))
+            elif self._key is not None and entry.change is not Change.MERGE:
+                self._rows.set(found[0], self._element, entry.value)
+
+    def _replace(self, scope: tuple[Value, ...], wanted: Sequence[Entry]) -> None:
+        rows, position = self._rows, self._position
+        stored = _in_order(self._all.find(scope), position)
+        known = [self._fold(link[self._known_by]) for link in stored]
+        is_in_order = known == [self._identity(entry) for entry in wanted]
+        spare: dict[Hashable, list[Record]] = defaultdict(list)
+        for own, link in zip(reversed(known), reversed(stored), strict=True):
+            spare[own].append(link)
+        for place, entry in enumerate(wanted):
+            links = spare[self._identity(entry)]
+            moves = (
+                position is not None and not is_in_order and bool(links) and links[-1][position] != str(place)
+            )
+            if not links or (moves and not self._can_move):
+                self._add(scope, entry, place)
+                continue
+            link = links.pop()
+            rows.set(link, self._element, entry.value)
+            if moves and position is not None:
+                rows.set(link, position, str(place))
+        for links in spare.values():
+            for link in links:
+                rows.put(link, None)
+
+    def _add(self, scope: tuple[Value, ...], entry: Entry, position: int) -> None:
+        given = [(self._element, entry.value), (self._key, entry.key), (self._position, str(position))]
+        own = [(place, value) for place, value in given if place is not None]
+        if self._theirs:
+            place, index = self._theirs
+            own.append((place, str(_next_position(index.find((entry.value,)), place))))
+        self._rows.add([*zip(self._scope_places, scope, strict=True), *own])
+
+    def _identity(self, entry: Entry) -> Hashable:
+        return self._fold(entry.value if self._key is None else entry.key)
+
+    def _fold(self, value: Value) -> Hashable:
+        return self._each.fold_last(value)
+
+
+class Children:
+    """Each element is a row with a column that points to the owner."""
+
+    def __init__(
+        self,
+        working: WorkingSet,
+        scope: Scope,
+        position: str | None,
+        reader: Entries,
+        reference: Reference | LabelReference,
+    ) -> None:
+        constraints = working.constraints[scope.rows]
+        self.prepare = reader.prepare
+        self._reader = reader
+        self._reference = reference
+        self._scope = scope
+        self._place = constraints.expect_writes(scope.names[0])
+        self._position = constraints.expect_writes(position) if position else None
+        self._all = scope.rows.index_on(scope.names)
+
+    def apply(self, record: Record, prepared: list[Entry], is_replay: bool) -> None:
+        if any(entry.value is None for entry in prepared):
+            raise LineError(_EMPTY)
+        rows, position, scope = self._scope.rows, self._position, self._scope.of(record)
+        entries = [Entry(change, None, self._reference.record(value)) for change, _, value in prepared]
+        stored = _in_order(self._all.find(scope), position)
+        kept = () if self._reader.clears(prepared) else (Entry(Change.APPEND, None, each) for each in stored)
+        wanted = [entry.value for entry in combined(kept, entries, lambda entry: entry.value, is_set=True)]
+        if wanted == stored:
+            return
+        staying = set(wanted)
+        for child in stored:
+            if child not in staying:
+                rows.set(child, self._place, None)
+        for place, child in enumerate(wanted):
+            rows.set(child, self._place, scope[0])
+            if position is not None:
+                rows.set(child, position, str(place))
+
+
+def _in_order(records: Sequence[Record], position: int | None) -> list[Record]:
+    return list(records) if position is None else sorted(records, key=lambda own: _number(own[position]))
+
+
+def _next_position(records: Sequence[Record], position: int | None) -> int:
+    return 0 if position is None else max((_number(own[position]) for own in records), default=-1) + 1
+
+
+def _number(position: Value) -> int:
+    return int(position) if position and position.removeprefix("-").isdecimal() else -1

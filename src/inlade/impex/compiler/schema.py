@@ -1,0 +1,170 @@
+"""Which table a type is, and which column, translation or link table an attribute is."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain
+
+from inlade.impex.binding import AttributeBinding, Binding, Translations, TypeBinding
+from inlade.impex.errors import HeaderError
+from inlade.impex.parser.syntax import Attribute
+from inlade.mapping.names import Catalog, listed, matches, nearest
+from inlade.model.tables import Column, ForeignKey, Table, TableName
+
+_LINK_COLUMNS = frozenset({"id", "value", "key", "position", "language"})
+
+
+@dataclass(frozen=True)
+class ItemType:
+    name: str
+    table: Table
+    lineage: tuple[TypeBinding, ...]
+    discriminator: Column | None = None
+    value: str | None = None  # of the discriminator, in a new row
+    accepted: frozenset[str] | None = None  # its values for the type and its subtypes; None for any
+
+    def bound(self, key: str) -> AttributeBinding | None:
+        return next((own.attributes[key] for own in self.lineage if key in own.attributes), None)
+
+    def binding_of(self, attribute: Attribute) -> AttributeBinding:
+        name = attribute.name.lower()
+        return self.bound(attribute.sigil + name) or self.bound(name) or AttributeBinding()
+
+
+class Schema:
+    def __init__(self, catalog: Catalog, binding: Binding) -> None:
+        self.catalog = catalog
+        self.binding = binding
+        self._types: dict[str, ItemType | None] = {}
+
+    def get(self, name: str) -> ItemType | None:
+        if name.lower() not in self._types:
+            self._types[name.lower()] = self._describe(name)
+        return self._types[name.lower()]
+
+    def type(self, name: str) -> ItemType:
+        if found := self.get(name):
+            return found
+        root = [*self.binding.lineage(name)][-1].name
+        raise HeaderError(
+            f"The type {name} has no table {snake_case(root)}. Name its `table`, or the type that it "
+            "`extends`, in a binding. `inlade impex --scaffold` proposes tables."
+        )
+
+    def table(self, name: TableName) -> Table:
+        if found := self.catalog.get(name):
+            return found
+        raise HeaderError(f"The binding names the table {name}, which does not exist.")
+
+    def type_of(self, name: TableName) -> ItemType:
+        """The most general type that the table holds."""
+        own = [each for each in map(self.get, self.binding.types) if each and each.table.name == name]
+        if len(roots := [each for each in own if each.accepted is None]) == 1 or len(own) == 1:
+            return (roots or own)[0]
+        return ItemType(name.name, self.table(name), tuple(chain.from_iterable(e.lineage for e in own)))
+
+    def beside(self, table: Table, suffix: str) -> Table | None:
+        """The table whose name is this one's, with a suffix."""
+        return self.catalog.get(TableName(f"{table.name.name}_{snake_case(suffix)}", table.name.schema))
+
+    def translations(self, item: ItemType) -> tuple[Table, Translations] | None:
+        if bound := next((own.translations for own in item.lineage if own.translations), None):
+            return self.table(bound.table), bound
+        table = self.beside(item.table, "translation")
+        return (table, Translations(table.name)) if table else None
+
+    def dependents(self, table: Table) -> list[tuple[ForeignKey, bool]]:
+        """What points to the table's rows, and whether it is a link or translation that goes with them."""
+        keys, owned = list(table.referenced_by), set()
+        for item in filter(None, map(self.get, self.binding.types)):
+            own = item.lineage[0]
+            bound = [(each.link, each.owner) for each in own.attributes.values() if each.link]
+            bound += [(own.translations.table, own.translations.owner)] if own.translations else []
+            for name, owner in bound:
+                if child := self.catalog.get(name):
+                    owned.add(child.name)
+                    if item.table.name == table.name:
+                        keys.append(owner_key(child, table, owner))
+        if translations := self.beside(table, "translation"):
+            owned.add(translations.name)
+        distinct = {(key.child, key.columns): key for key in keys}.values()
+        return [(key, key.child in owned or _is_bare_link(self.table(key.child), table)) for key in distinct]
+
+    def _describe(self, name: str) -> ItemType | None:
+        lineage = tuple(self.binding.lineage(name))
+        table_name = next((own.table for own in lineage if own.table), None)
+        table = self.catalog.get(table_name or TableName(snake_case(lineage[-1].name)))
+        if table is None:
+            return None
+        own = lineage[0]
+        discriminator = next((each.discriminator for each in lineage if each.discriminator), None)
+        if discriminator is None:
+            return ItemType(own.name, table, lineage)
+        kin = (each for each in self.binding.types.values() if own in self.binding.lineage(each.name))
+        accepted = frozenset(each.value or each.name for each in kin) if own.extends or own.value else None
+        column = bound_column(table, discriminator)
+        return ItemType(own.name, table, lineage, column, own.value or own.name, accepted)
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+
+
+def column_named(table: Table, *names: str) -> Column | None:
+    """The first of the names that the table has, however it is spelt."""
+    for name in names:
+        found = matches(name, [column.name for column in table.columns])
+        if len(found) > 1:
+            raise HeaderError(f"{name} could be any of {listed(found)} in {table.name}. Bind it to one.")
+        if found:
+            return table.column(found[0])
+    return None
+
+
+def bound_column(table: Table, name: str) -> Column:
+    if found := column_named(table, name):
+        return found
+    raise HeaderError(f"The table {table.name} has no column {name}.{closest_column(name, table)}")
+
+
+def closest_column(name: str, table: Table) -> str:
+    near = nearest(name, [column.name for column in table.columns])
+    return f" Did you mean {near}?" if near else ""
+
+
+def key_of(table: Table, column: Column) -> ForeignKey | None:
+    return next((key for key in table.foreign_keys if key.columns == (column.name,)), None)
+
+
+def only_key(table: Table) -> str:
+    """The column that a reference holds, where no foreign key says."""
+    if len(table.primary_key) != 1:
+        raise HeaderError(f"{table.name} has no primary key of one column, so nothing can refer to it.")
+    return table.primary_key[0]
+
+
+def owner_key(child: Table, parent: Table, named: str | None) -> ForeignKey:
+    """How the rows of a link or translation table point to their owner."""
+    keys = [key for key in child.foreign_keys if key.parent == parent.name and len(key.columns) == 1]
+    if not named and len(keys) == 1:
+        return keys[0]
+    column = (
+        bound_column(child, named) if named else column_named(child, "owner_id", f"{parent.name.name}_id")
+    )
+    if column is None:
+        raise HeaderError(f"Name the column of {child.name} that points to {parent.name}, as `owner`.")
+    return key_of(child, column) or ForeignKey(child.name, (column.name,), parent.name, (only_key(parent),))
+
+
+def _is_bare_link(table: Table, parent: Table) -> bool:
+    """Whether its rows say nothing but which rows, or values, belong together."""
+    references = set(_columns(table.foreign_keys))
+    others = {column.name.lower() for column in table.columns if column.name not in references}
+    has_elements = len(table.foreign_keys) == 2 or "value" in others
+    is_named_so = any(table.name.name.startswith(f"{key.parent.name}_") for key in table.foreign_keys)
+    is_apart = table.name != parent.name and not table.referenced_by
+    return is_apart and is_named_so and has_elements and others <= _LINK_COLUMNS
+
+
+def _columns(keys: Iterable[ForeignKey]) -> Iterable[str]:
+    return (name for key in keys for name in key.columns)

@@ -1,0 +1,120 @@
+"""Where a column's value goes: into the row itself, or into its translation."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from inlade.impex.compiler.scalars import Expression
+from inlade.impex.errors import LineError
+from inlade.impex.parser.cells import CellError, leaf_values
+from inlade.impex.parser.syntax import Attribute
+from inlade.impex.working_set.rows import Record, Rows, Value
+from inlade.impex.working_set.tables import WorkingSet
+
+Given = TypeVar("Given")
+
+
+class Slot(Protocol):
+    def prepare(self, cells: Sequence[str]) -> list[Any]:
+        """For each cell, a `LineError` or what `apply` takes."""
+
+    def apply(self, record: Record, prepared: Any, is_replay: bool) -> None:
+        """A replay follows an earlier line that had to wait, and must not append a second time."""
+
+
+@dataclass(frozen=True)
+class Single:
+    """Reads a cell that holds one value."""
+
+    attribute: Attribute
+    expression: Expression
+
+    def prepare(self, cells: Sequence[str]) -> list[Any]:
+        if not self.attribute.parts:
+            return self.expression.prepare([(cell or None,) for cell in cells])
+        leaves = [attempt(lambda own: leaf_values(self.attribute, own), cell) for cell in cells]
+        return unless_failed(leaves, self.expression.prepare)
+
+    def value(self, prepared: Any) -> Value:
+        resolve = self.expression.resolve
+        found: Value = resolve(prepared) if resolve and prepared is not None else prepared
+        return found
+
+
+@dataclass(frozen=True)
+class Own:
+    """A column of the row itself. A statement fills all of these at once."""
+
+    reader: Single
+    name: str
+
+    def prepare(self, cells: Sequence[str]) -> list[Any]:
+        return self.reader.prepare(cells)
+
+
+class Scope:
+    """The rows of a link or translation table that are one owner's, in one language."""
+
+    def __init__(self, working: WorkingSet, rows: Rows, owner: tuple[str, int]) -> None:
+        """`owner` is the column that points to the owner, and the place there of what it holds."""
+        self.rows = rows
+        self.names = [owner[0]]
+        self._working = working
+        self._held = owner[1]
+        self._language: tuple[Single, str] | None = None
+        self._prepared: list[Any] = []
+
+    def in_language(self, column: str, reader: Single, language: str) -> None:
+        self.names.append(column)
+        self._language = reader, language
+
+    def of(self, record: Record) -> tuple[Value, ...]:
+        owner = self._working.referable(record, self._held)
+        if owner is None:
+            raise LineError(f"the row has no {record.rows.columns[self._held].name} to be referred to by")
+        if not self._language:
+            return (owner,)
+        reader, language = self._language
+        self._prepared = self._prepared or reader.prepare([language])
+        if isinstance(self._prepared[0], LineError):
+            raise LineError(f"the language is {self._prepared[0]}", None, language)
+        return owner, reader.value(self._prepared[0])
+
+
+class Translated:
+    def __init__(self, working: WorkingSet, scope: Scope, column: str, reader: Single) -> None:
+        rows = scope.rows
+        constraints = working.constraints[rows]
+        constraints.expect_inserts()
+        self.prepare = reader.prepare
+        self._reader = reader
+        self._scope = scope
+        self._scope_places = [constraints.expect_writes(name) for name in scope.names]
+        self._place = constraints.expect_writes(column)
+        self._index = rows.index_on(scope.names)
+        rows.key = rows.key or tuple(scope.names)
+
+    def apply(self, record: Record, prepared: Any, is_replay: bool) -> None:
+        rows, value, scope = self._scope.rows, self._reader.value(prepared), self._scope.of(record)
+        found = self._index.find(scope)
+        if len(found) > 1:
+            raise LineError(f"{rows.table.name} has more than one row for this language")
+        if found:
+            rows.set(found[0], self._place, value)
+        elif value is not None:
+            rows.add([*zip(self._scope_places, scope, strict=True), (self._place, value)])
+
+
+def attempt(read: Callable[[str], Given], cell: str) -> Given | LineError:
+    try:
+        return read(cell)
+    except CellError as error:
+        return LineError(str(error))
+    except LineError as error:
+        return error.with_traceback(None)
+
+
+def unless_failed(given: Sequence[Any], prepare: Callable[[list[Any]], list[Any]]) -> list[Any]:
+    """Prepare all that are not errors, and leave those in their places."""
+    prepared = iter(prepare([each for each in given if not isinstance(each, LineError)]))
+    return [each if isinstance(each, LineError) else next(prepared) for each in given]

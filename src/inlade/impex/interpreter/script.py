@@ -1,0 +1,313 @@
+"""Checks ImpEx files against the tables, runs them in one transaction, and keeps their change sets."""
+
+import hashlib
+import logging
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from inlade.changes.change_set import Part, Subject
+from inlade.errors import GuardError, UsageError, counted
+from inlade.formats import arrays
+from inlade.impex.binding import Binding
+from inlade.impex.compiler.headers import Compiler
+from inlade.impex.compiler.schema import Schema
+from inlade.impex.compiler.statements import Statement
+from inlade.impex.errors import HeaderError
+from inlade.impex.interpreter.passes import WINDOW_LINES, Passes, Results
+from inlade.impex.interpreter.rejects import Rejected, commonest_reasons, write_impex, write_reasons
+from inlade.impex.interpreter.window import Line, Stray, number_lines, subtype_of
+from inlade.impex.parser.syntax import Block, ImpexFile, Mode, Need, Note, blocks_of
+from inlade.impex.working_set.tables import WorkingSet
+from inlade.impex.working_set.writer import Written
+from inlade.loading.context import Database, RunContext
+from inlade.loading.tally import Tally
+from inlade.loading.transaction import Transaction
+from inlade.messages import PASS, Interface, advice, joined, lines_of, spell
+from inlade.model.tables import Table
+
+logger = logging.getLogger("inlade.impex")
+
+_SKIPPABLE = (Need.SCRIPT, Need.USER_RIGHTS, Need.PROCESSOR)
+_MOST_SHOWN = 20
+
+
+class Recording:
+    def __init__(
+        self,
+        transaction: Transaction,
+        lines: Sequence[Line],
+        tally_of: Callable[[Table], Tally],
+        timezone: str | None,
+    ) -> None:
+        self._transaction = transaction
+        self._lines = lines
+        self._tally_of = tally_of
+        self._timezone = timezone
+        self._numbers = {line.serial: line.row.line for line in lines}
+        starts: list[tuple[int, str]] = []
+        for line in lines:
+            if not starts or starts[-1][1] != line.block.path:
+                starts.append((line.serial, line.block.path))
+        self._files = tuple(starts)
+
+    def record(self, written: Written) -> None:
+        """Links and translations are kept with the type of the first line that wrote them."""
+        rows, table = written.rows, written.rows.table
+        first = self._lines[bisect_left(self._lines, written.serials[0], key=lambda line: line.serial)]
+        tally = self._tally_of(first.statement.rows.table)
+        subject = Subject(
+            tally.name,
+            table.name,
+            timezone=self._timezone,
+            written_columns=tuple(rows.columns[place].name for place in sorted(rows.written)),
+            files=self._files,
+            by_lines=True,
+            counted_in=tally.table,
+        )
+        with self._transaction.recording(subject) as recorder:
+            recorder.add(*self._as_part(written))
+        tally.add_change_sets(self._transaction.change_sets[-1:])
+
+    def _as_part(self, written: Written) -> tuple[Part, pa.Table]:
+        rows, known = written.rows, written.after or written.before
+        columns = tuple(column.name for column in rows.table.columns if column.name in known)
+        identity, key = (own if set(own) <= set(columns) else () for own in (rows.identity, rows.key))
+        values = {
+            f"{side}_{place}": cells[name]
+            for side, cells in (("before", written.before), ("after", written.after))
+            if cells
+            for place, name in enumerate(columns)
+        }
+        lines = arrays.integers(map(self._numbers.__getitem__, written.serials))
+        origin = {"row": arrays.integers(written.serials), "line": lines}
+        return Part(written.action, columns, identity, key), pa.table(origin | values)
+
+
+class Script:
+    """Raises `UsageError` for all that can be told without running a line."""
+
+    def __init__(
+        self,
+        files: Sequence[ImpexFile],
+        binding: Binding,
+        database: Database,
+        skip_scripts: bool = False,
+        window_lines: int = WINDOW_LINES,
+        interface: Interface = Interface.FLAGS,
+    ) -> None:
+        _refuse(list(_unreadable(files, skip_scripts)))
+        self._files = files
+        self._blocks = [block for block in blocks_of(files) if block.rows]
+        self._binding = binding
+        self._database = database
+        self._window_lines = window_lines
+        self._interface = interface
+        self._has_logged = False
+        self._check_against_tables()
+
+    def _check_against_tables(self) -> None:
+        catalog, working = self._database.catalog, WorkingSet(None)
+        self._revision = catalog.revision
+        compiler = Compiler(Schema(catalog, self._binding), working)
+        _refuse(list(self._unfit(compiler)))
+        statements = compiler.statements
+        removed = {rows for each in statements if each.remover for rows in each.remover.tables}
+        self.tables = list({each.rows: each.rows.table for each in statements}.values())
+        self.written = [rows.table for rows in working.tables if rows.written or rows in removed]
+        self.read = [rows.table for rows in working.tables if not rows.written and rows not in removed]
+        self._could_double = {each.rows.table.name for each in statements if _could_double(each)}
+
+    @property
+    def paths(self) -> list[str]:
+        return [file.path for file in self._files]
+
+    @property
+    def only_inserts(self) -> bool:
+        return all(block.header.mode is Mode.INSERT for block in self._blocks)
+
+    def digest(self) -> str:
+        """Of its headers and rows."""
+        digest = hashlib.sha256()
+        for block in self._blocks:
+            digest.update(ascii((block.header.text, [row.cells for row in block.rows])).encode())
+        return digest.hexdigest()
+
+    def lock(self, transaction: Transaction) -> None:
+        """In one order, so that two runs cannot each wait for the other."""
+        if self._revision != self._database.catalog.revision:
+            self._check_against_tables()
+        for name in sorted((table.name for table in self.written), key=str):
+            transaction.lock(self._database.catalog.table(name), block_writers=name in self._could_double)
+
+    def write(
+        self, transaction: Transaction, tally_of: Callable[[Table], Tally], rejects_file: Path | None = None
+    ) -> None:
+        """One attempt, up to COMMIT. There must be a table in `tables` for any line to be counted."""
+        self._log()
+        if not self.tables:
+            for warning in [
+                *_shortened([text for _, text in self._warnings()], "warnings"),
+                "The files hold no rows.",
+            ]:
+                logger.warning("%s", warning)
+            return
+        run, first, working = transaction.run, tally_of(self.tables[0]), WorkingSet(transaction)
+        with first.timing("waiting"):
+            self.lock(transaction)
+        schema = Schema(self._database.catalog, self._binding)
+
+        def tally_for(block: Block | None) -> Tally:
+            item = schema.get(block.header.type) if block else None
+            is_counted = item and any(item.table.name == table.name for table in self.tables)
+            return tally_of(item.table) if item and is_counted else first
+
+        warnings = list(self._warnings())
+        for (block, _), text in zip(
+            warnings, _shortened([text for _, text in warnings], "warnings"), strict=False
+        ):
+            tally_for(block).warn(text)
+        compiler = Compiler(schema, working)
+        lines, strays = number_lines(self._blocks, compiler)
+        recording = Recording(transaction, lines, tally_of, self._binding.timezone)
+        on_lines = run.counter(first.name, "writing", len(lines))
+        with first.timing("writing"):
+            passes = Passes(working, compiler.labels, recording.record, on_lines, self._window_lines)
+            results = passes.run(lines)
+        rejected = _count(lines, results, [(each, tally_for(each.block)) for each in strays], tally_of)
+        for line, _ in rejected:
+            line.error.args = (spell(str(line.error), self._interface),)
+        _report(run, rejected, compiler, rejects_file)
+        if len(rejected) == len(lines) + len(strays):
+            example = rejected[0][0]
+            column = f"{example.error.column}: " if example.error.column else ""
+            raise GuardError(
+                f"Every line was rejected, so nothing was written. {example.block.path}, "
+                f"line {example.row.line}: {column}{example.reason}"
+            )
+
+    def _unfit(self, compiler: Compiler) -> Iterator[str]:
+        """A subtype that does not fit rejects its rows, unless no row of the block is left."""
+        told: set[str] = set()
+        for block in self._blocks:
+            found = {
+                own: compiler.statement(block, own) for own in dict.fromkeys(map(subtype_of, block.rows))
+            }
+            faults = [each for each in found.values() if isinstance(each, HeaderError)]
+            if isinstance(found.get(""), HeaderError) or len(faults) == len(found):
+                new = [each for fault in faults for each in lines_of(str(fault)) if each not in told]
+                told.update(new)
+                yield from (f"{_place(block)}: " + each for each in dict.fromkeys(new))
+
+    def _warnings(self) -> Iterator[tuple[Block | None, str]]:
+        """Each with the block that it stands in, or else the first of its file."""
+        for file in self._files:
+            skipped = [(each, "Skipped. ") for each in file.unsupported if each.need in _SKIPPABLE]
+            blocks = [block for block in file.blocks if block.rows]
+            for note, opening in [*skipped, *((each, "") for each in file.warnings)]:
+                place = max(bisect_right(blocks, note.line, key=lambda block: block.line) - 1, 0)
+                yield blocks[place] if blocks else None, f"{_at(file, note)}: {opening}{note.message}"
+
+    def _log(self) -> None:
+        for file in () if self._has_logged else self._files:
+            for each in file.logged:
+                logger.log(min(each.level, logging.WARNING), "%s: %s", _at(file, each), each.message)
+        self._has_logged = True
+
+
+def _count(
+    lines: Sequence[Line],
+    results: Results,
+    strays: Sequence[tuple[Stray, Tally]],
+    tally_of: Callable[[Table], Tally],
+) -> list[tuple[Rejected, Tally]]:
+    """Fill in the tallies. Returns the rejected lines, in order."""
+    read: dict[Statement, int] = defaultdict(int)
+    for line in lines:
+        read[line.statement] += 1
+    tallies = {statement: tally_of(statement.rows.table) for statement in read}
+    for statement, count in read.items():
+        tallies[statement].counts["read"] += count
+    for (statement, outcome), count in results.counts.items():
+        tallies[statement].counts[outcome] += count
+    rejected = [(Rejected(e.serial, e.block, e.row, e.error), tally) for e, tally in strays]
+    for _, tally in strays:
+        tally.counts["read"] += 1
+    rejected += [
+        (Rejected(e.serial, e.block, e.row, error), tallies[e.statement]) for e, error in results.rejected
+    ]
+    for _, tally in rejected:
+        tally.counts["rejected"] += 1
+    for tally in {tally.table: tally for tally in tallies.values()}.values():
+        tally.check_sum()
+        if unmatched := [line for line in results.unmatched if tallies[line.statement] is tally]:
+            many = counted(len(unmatched), "REMOVE line")
+            example = min(unmatched, key=lambda line: line.serial)
+            tally.warn(f"{many} matched no row, from {example.block.path}, line {example.row.line}.")
+    return sorted(rejected, key=lambda each: each[0].serial)
+
+
+def _report(
+    run: RunContext, rejected: Sequence[tuple[Rejected, Tally]], compiler: Compiler, named: Path | None
+) -> None:
+    """One file of ImpEx holds all rejected lines, as they may refer to each other."""
+    if not rejected:
+        return
+    every, tallies = [each for each, _ in rejected], {tally.table: tally for _, tally in rejected}
+    impex = (named or run.report_path(rejected[0][1].name, "rejects")).with_suffix(".impex")
+    if named and named.suffix.lower() == ".csv":
+        write_reasons(named, every)
+    elif named:
+        impex = named
+    write_impex(impex, every, compiler.labels)
+    for position, tally in enumerate(tallies.values()):
+        own = [each for each, its in rejected if its is tally]
+        path = named or (run.report_path(tally.name, "rejects") if position else impex.with_suffix(".csv"))
+        if not named:
+            write_reasons(path, own)
+        tally.reject_reasons = commonest_reasons(own)
+        tally.rejects_file = run.shelf.address_of(path.absolute())
+    if impex != named:
+        address = run.shelf.address_of(impex.absolute())
+        rejected[0][1].warn(f"To mend the rejected lines and run them again, use {address}")
+
+
+def _could_double(statement: Statement) -> bool:
+    """Whether another writer could add a row with a line's key, and no index would refuse the second."""
+    rows = statement.rows
+    key = {rows.columns[place].name for _, place, _ in statement.keys}
+    is_unique = any(set(each.columns) <= key for each in rows.table.unique_keys)
+    return statement.inserts and bool(key) and not is_unique
+
+
+def _unreadable(files: Sequence[ImpexFile], skip_scripts: bool) -> Iterator[str]:
+    for file in files:
+        notes = [(each, "") for each in file.errors]
+        for each in file.unsupported:
+            if each.need is Need.PROPERTY:
+                notes.append((each, ""))
+            elif each.need in _SKIPPABLE and not skip_scripts:
+                notes.append((each, advice(" To run the rest without it, {} {skip_scripts}.", PASS)))
+        for note, remedy in sorted(notes, key=lambda pair: pair[0].line):
+            yield f"{_at(file, note)}: " + note.message + remedy
+
+
+def _refuse(faults: list[str]) -> None:
+    if faults:
+        raise UsageError(joined([*_shortened(faults, "faults"), "Nothing was written."], "\n"))
+
+
+def _shortened(messages: list[str], noun: str) -> list[str]:
+    more = len(messages) - _MOST_SHOWN
+    return [*messages[:_MOST_SHOWN], f"There are {more:,} more {noun}."] if more > 1 else messages
+
+
+def _at(file: ImpexFile, note: Note) -> str:
+    return f"{file.path}, line {note.line}" if note.line else file.path
+
+
+def _place(block: Block) -> str:
+    return f"{block.path}, line {block.line}" if block.line else block.path

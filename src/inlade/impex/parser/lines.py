@@ -1,0 +1,112 @@
+"""The lines of a text, and the cells that one or more of them hold."""
+
+import re
+from dataclasses import dataclass
+
+from inlade.impex.parser.syntax import Malformed, excerpt
+
+_QUOTED = re.compile(r'(?:[^"]++|"")*+')
+
+
+@dataclass(slots=True)
+class PlainRow:
+    """A row with no quote and no macro, which is split only when its cells are needed."""
+
+    line: int
+    text: str
+
+    @property
+    def cells(self) -> list[str]:
+        return [cell.strip() for cell in self.text.split(";")]
+
+
+@dataclass(slots=True)
+class SplitRow:
+    line: int
+    cells: list[str]
+
+
+def simple_cells(line: str) -> list[str] | None:
+    """A quick split of a whole record, unless a quote in it is doubled, stray or hides a `;`."""
+    cells = [cell.strip() for cell in line.split(";")]
+    if '"' not in line:
+        return cells
+    quoted = [place for place, cell in enumerate(cells) if len(cell) > 1 and cell[0] == '"' == cell[-1]]
+    if line.count('"') != 2 * len(quoted):
+        return None
+    for place in quoted:
+        cells[place] = cells[place][1:-1]
+    return cells
+
+
+class Lines:
+    def __init__(self, text: str, delimiter: str = ";", *, continued: bool = True) -> None:
+        """`continued` says whether a backslash at the end of a line joins the next one to it."""
+        text = text.removeprefix("\ufeff").removesuffix("\x1a")  # DOS tools end a file with Ctrl-Z.
+        self.numbered = enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1)
+        self._delimiter = delimiter
+        self._continued = continued
+        self._opening = re.compile(rf'[^\S{re.escape(delimiter)}]*+"')
+
+    def joined(self, line: str) -> str:
+        """The line with those that continue it, whatever quotes they hold."""
+        parts = []
+        while (cut := self._cut(line)) is not None:
+            parts.append(cut)
+            line = self._next() or ""
+        return "".join(parts) + line
+
+    def cells(self, line: str) -> list[str]:
+        """The cells of the record that opens with this line. Its other lines are taken too."""
+        cells: list[str] = []
+        quoted: str | None = None
+        pieces: list[str] = []  # of the cell's text outside quotes, one for each line
+        begun = False
+        stray = ""
+        start = 0
+        while True:
+            if not begun and (opening := self._opening.match(line, start)):
+                quoted, line, start = self._quoted(line, opening.end())
+                begun = True
+            end = line.find(self._delimiter, start)
+            piece = line[start:end] if end >= 0 else line[start:]
+            if end < 0 and (cut := self._cut(piece)) is not None:
+                pieces.append(cut)
+                begun = begun or bool(cut.strip())
+                line, start = self._next() or "", 0
+                continue
+            bare = ("".join(pieces) + piece).strip()
+            if quoted is not None:
+                stray = stray or bare
+            cells.append(bare if quoted is None else quoted)
+            if end < 0:
+                break
+            quoted, pieces, begun, start = None, [], False, end + len(self._delimiter)
+        if stray:
+            raise Malformed(
+                f"{excerpt(stray)} follows a cell's closing quote. "
+                'Write a quote inside a cell as "", and check that each cell is closed.'
+            )
+        return cells
+
+    def _quoted(self, line: str, start: int) -> tuple[str, str, int]:
+        """The cell's text, the line that closes it, and the place after its closing quote."""
+        parts = []
+        while True:
+            inside = _QUOTED.match(line, start)
+            assert inside  # It matches the empty text too.
+            parts.append(inside[0])
+            if inside.end() < len(line):
+                return "\n".join(parts).replace('""', '"'), line, inside.end() + 1
+            following = self._next()
+            if following is None:
+                raise Malformed("A quote opens a cell here and is never closed.")
+            line, start = following, 0
+
+    def _cut(self, text: str) -> str | None:
+        """The text without the backslash that continues it, if one does."""
+        text = text.rstrip()
+        return text[:-1] if self._continued and text.endswith("\\") else None
+
+    def _next(self) -> str | None:
+        return next(self.numbered, (0, None))[1]

@@ -1,0 +1,375 @@
+"""Writes the working set's net changes in bulk, in an order that constraints allow. It never cascades."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.changes.cascades import (
+    CascadeMeter,
+    WatchedCascade,
+    delete_cascades,
+    hidden_cascades,
+    require_whole_rows,
+    sources_of,
+    to_children,
+    to_inheritor,
+    update_cascades,
+)
+from inlade.changes.pending import Action
+from inlade.formats import arrays
+from inlade.impex.working_set.equality import key_fold
+from inlade.impex.working_set.rows import Record, Rows, Value, Values, picker
+from inlade.impex.working_set.tables import WorkingSet, stand_in
+from inlade.mapping.equality import is_decided_by_server
+from inlade.model.tables import Column, ForeignKey, Kind
+from inlade.model.values import KEEP, MARKER
+from inlade.targets.collation import classes_of
+from inlade.targets.protocol import HANDLE, POSITION, RowRefusedError
+
+# A deeper hierarchy is inserted without its references, which an update then sets.
+_MOST_ROUNDS = 30
+
+Cells = Mapping[str, pa.Array | pa.ChunkedArray]
+
+
+def guard_delete(working: WorkingSet, rows: Rows, records: Sequence[Record]) -> list[WatchedCascade]:
+    """Returns the cascades that only the write will show."""
+    table = rows.table
+    require_whole_rows(table)
+    fetched = [record for record in records if record.handle >= 0]  # a dry run's own rows have no handle
+    handles = rows.handles_of(fetched).to_pylist() if fetched else []
+    for inheritor in table.inheritors:
+        prefix = bytes.fromhex(inheritor.handle_prefix)
+        if any(handle and handle.startswith(prefix) for handle in handles):
+            raise RowRefusedError(to_inheritor(table, inheritor.name).reason)
+    # The lines have seen to the children that there were, but another session may have added one.
+    for key in () if working.is_dry else delete_cascades(table):
+        going = set(handles) if key.child == table.name else ()
+        if _has_children(working, rows, key, [record.stored or () for record in records], going):
+            raise RowRefusedError(to_children(key, is_update=False).reason, collision=True)
+    return _watches(working, rows, None)
+
+
+def guard_update(
+    working: WorkingSet, rows: Rows, stored: Sequence[Values], given: Mapping[str, pa.Array]
+) -> list[WatchedCascade]:
+    """`given` has the new values of the `stored` rows. Returns the cascades that only the write will show."""
+    for key in update_cascades(rows.table, given):
+        sources = [
+            given[name].to_pylist() for name in sources_of(rows.table, key.parent_columns) if name in given
+        ]
+        changing = [values for values, *new in zip(stored, *sources, strict=True) if set(new) != {KEEP}]
+        if _has_children(working, rows, key, changing, ()):
+            raise RowRefusedError(to_children(key, is_update=True).reason)
+    return _watches(working, rows, list(given))
+
+
+def _watches(working: WorkingSet, rows: Rows, updated: Sequence[str] | None) -> list[WatchedCascade]:
+    watches, assumed = hidden_cascades(
+        working.target, working.transaction.database.catalog, rows.table, updated
+    )
+    if assumed:
+        raise RowRefusedError(assumed[0].cascade.reason)
+    return watches
+
+
+def _has_children(
+    working: WorkingSet, rows: Rows, key: ForeignKey, parents: Sequence[Values], going: Collection[object]
+) -> bool:
+    """Once the parents are locked, they can get no more. `going` has the handles of children that go too."""
+    pick, target = picker([rows.place(name) for name in key.parent_columns]), working.target
+    held = {
+        values
+        for values in map(pick, parents)
+        if not any(value is None or value.startswith(MARKER) for value in values)
+    }
+    if not held:
+        return False
+    cells = list(map(arrays.optional_strings, zip(*held, strict=True)))
+    if not working.is_dry:
+        list(
+            target.fetch(rows.table, key.parent_columns, pa.table(cells, names=key.parent_columns), lock=True)
+        )
+    child = working.transaction.database.catalog.table(key.child)
+    found = pa.Table.from_batches(target.fetch(child, key.columns, pa.table(cells, names=key.columns)))
+    children = zip(*(found[name].to_pylist() for name in (HANDLE, *key.columns)), strict=True)
+    referring = [values for handle, *values in children if handle not in going and None not in values]
+    # A child may spell its parent's key in another case, where the column takes the two for equal.
+    sides = zip(*held, *referring, strict=True)
+    columns = map(rows.table.column, key.parent_columns)
+    keys = list(zip(*(_keys(working, *side) for side in zip(columns, sides, strict=True)), strict=True))
+    return not set(keys[: len(held)]).isdisjoint(keys[len(held) :])
+
+
+def _keys(working: WorkingSet, column: Column, values: Sequence[Value]) -> Sequence[object]:
+    if is_decided_by_server(column, column.equality):
+        texts = arrays.optional_strings(values)
+        return list(classes_of(working.target, column, column.equality, texts).to_pylist())
+    fold = key_fold(column.type, column.equality)
+    return [fold(value) if fold and value is not None else value for value in values]
+
+
+@dataclass(frozen=True)
+class Lot:
+    action: Action
+    rows: Rows
+    records: Sequence[Record]
+
+
+def lots(changed: Mapping[Rows, Sequence[Record]], awaited: Mapping[str, Record]) -> Iterator[Lot]:
+    """`awaited` has the stand-ins whose rows are unwritten. The caller keeps it up as it writes each lot."""
+    new = {rows: [each for each in own if each.stored is None] for rows, own in changed.items()}
+    updated = {rows: [each for each in own if each.stored and each.values] for rows, own in changed.items()}
+    for own in updated.values():
+        own.sort(key=attrgetter("handle"))  # as they lie in the table
+    gone = {rows: [each for each in own if each.values is None] for rows, own in changed.items()}
+    yield from _lots(Action.DELETE, {rows: own for rows, own in gone.items() if rows.is_owned})
+    removed = sorted(
+        (e for rows, own in gone.items() if not rows.is_owned for e in own), key=lambda e: e.line
+    )
+    deletes = [Lot(Action.DELETE, rows, list(own)) for rows, own in groupby(removed, lambda each: each.rows)]
+    ready, waiting = updated, {}
+    if awaited:
+        waiting = {rows: [each for each in own if _awaits(each, awaited)] for rows, own in updated.items()}
+        ready = {rows: [each for each in own if not _awaits(each, awaited)] for rows, own in updated.items()}
+    yield from _lots(Action.UPDATE, ready)
+    # A row that is yet to be pointed elsewhere may still point to one that goes.
+    parents = {key.parent for rows, own in waiting.items() if own for key in rows.table.foreign_keys}
+    must_wait = any(lot.rows.table.name in parents for lot in deletes)
+    if not must_wait:
+        yield from deletes
+    yield from _inserts({rows: own for rows, own in new.items() if own}, awaited)
+    yield from _lots(Action.UPDATE, waiting)
+    if must_wait:
+        yield from deletes
+
+
+def _lots(action: Action, records: Mapping[Rows, Sequence[Record]]) -> Iterator[Lot]:
+    return (Lot(action, rows, own) for rows, own in records.items() if own)
+
+
+def _awaits(record: Record, awaited: Mapping[str, Record]) -> bool:
+    return bool(awaited) and not awaited.keys().isdisjoint(record.values or ())
+
+
+def _inserts(new: dict[Rows, list[Record]], awaited: Mapping[str, Record]) -> Iterator[Lot]:
+    rounds = dict.fromkeys(new, 0)
+    while new:
+        rows, chosen = _next_insert(new, awaited, [rows for rows in new if rounds[rows] >= _MOST_ROUNDS])
+        yield Lot(Action.INSERT, rows, chosen)
+        rounds[rows] += 1
+        done = set(chosen)
+        new[rows] = [record for record in new[rows] if record not in done]
+        if not new[rows]:
+            del new[rows]
+
+
+def _next_insert(
+    new: Mapping[Rows, list[Record]], awaited: Mapping[str, Record], impatient: Collection[Rows]
+) -> tuple[Rows, list[Record]]:
+    """A whole table at once where that can be, so that its ids follow the lines."""
+    for rows, own in new.items():
+        if not any(_awaits(record, awaited) for record in own) and _has_parents(rows, new):
+            return rows, own
+    parents_first = sorted(new, key=lambda rows: not _has_parents(rows, new))
+    for rows in parents_first:
+        can_go = _can_wait if rows in impatient else lambda record, _: not _awaits(record, awaited)
+        if chosen := [record for record in new[rows] if can_go(record, awaited)]:
+            return rows, chosen
+    for rows in parents_first:
+        if chosen := [record for record in new[rows] if _can_wait(record, awaited)]:
+            return rows, chosen
+    raise RowRefusedError("it is in a circle of mandatory references")
+
+
+def _has_parents(rows: Rows, new: Collection[Rows]) -> bool:
+    """A reference to a parent's own code has no stand-in to show that it must wait."""
+    unwritten = {other.table.name for other in new if other is not rows}
+    return not any(key.parent in unwritten for key in rows.table.foreign_keys)
+
+
+def _can_wait(record: Record, awaited: Mapping[str, Record]) -> bool:
+    """Whether it can be inserted now, and be given its references afterwards."""
+    values: Sequence[Value] = record.values or ()
+    lacking = [column for column, value in zip(record.rows.columns, values, strict=True) if value in awaited]
+    return not lacking or (bool(record.rows.table.primary_key) and all(each.nullable for each in lacking))
+
+
+class MovedError(Exception):
+    """Someone else has changed a row since it was fetched."""
+
+
+@dataclass(frozen=True)
+class Written:
+    action: Action
+    rows: Rows
+    serials: Sequence[int]  # of the line behind each row
+    before: Cells
+    after: Cells
+
+
+class Writer:
+    """For one write. Afterwards, each new record has the values that the database gave it."""
+
+    def __init__(self, working: WorkingSet) -> None:
+        self._working = working
+        self._is_dry = working.is_dry
+        self._awaited = {text: record for (record, _), text in working.stand_ins.items()}
+        self._given: dict[Value, Value] = {}  # for each stand-in whose row has been written
+        self._unfinished: dict[Rows, list[tuple[Record, Values]]] = defaultdict(list)  # each as inserted
+
+    def write(self, changed: Mapping[Rows, Sequence[Record]]) -> list[Written]:
+        written = []
+        for lot in lots(changed, self._awaited):
+            if lot.action is Action.INSERT:
+                written.append(self._insert(lot))
+            elif lot.action is Action.DELETE:
+                written.append(self._delete(lot))
+            else:
+                handles = None if self._is_dry else lot.rows.handles_of(lot.records)
+                written.append(self._update(lot.rows, [(e, e.stored or ()) for e in lot.records], handles))
+        for rows, unfinished in self._unfinished.items():
+            written.append(self._update(rows, unfinished, self._new_handles(rows, unfinished)))
+        return written
+
+    def _insert(self, lot: Lot) -> Written:
+        rows, records = lot.rows, lot.records
+        columns = self._columns([record.values or () for record in records])
+        if self._awaited:
+            columns = [[None if value in self._awaited else value for value in own] for own in columns]
+        after = self._pretend_insert(lot, columns) if self._is_dry else self._really_insert(lot, columns)
+        for place, column in enumerate(rows.columns):
+            if KEEP in columns[place] and column.name in after:
+                columns[place] = after[column.name].to_pylist()
+        inserted = dict(zip(records, zip(*columns, strict=True), strict=True))
+        for record, values in inserted.items():
+            if self._awaited and not self._awaited.keys().isdisjoint(own := record.values or ()):
+                self._unfinished[rows].append((record, values))
+                record.values = [a if a in self._awaited else b for a, b in zip(own, values, strict=True)]
+            else:
+                record.values = values
+        for (record, place), text in self._working.stand_ins.items():
+            if record in inserted:
+                self._given[text] = inserted[record][place]
+                del self._awaited[text]
+        return Written(Action.INSERT, rows, [record.line for record in records], {}, after)
+
+    def _really_insert(self, lot: Lot, columns: Sequence[Sequence[Value]]) -> Cells:
+        rows, target, count = lot.rows, self._working.target, len(lot.records)
+        sent = [at for at in sorted(rows.written) if columns[at].count(rows.initial[at]) < count]
+        for place in sent:
+            column = rows.columns[place]
+            if column.generated_id and column.type.kind is Kind.INTEGER:
+                ids = [int(value) for value in columns[place] if value and value is not KEEP]
+                target.advance_sequence(rows.table, column, max(ids, default=0))
+        given = {rows.columns[place].name: arrays.optional_strings(columns[place]) for place in sent}
+        given = given or {rows.table.stored_columns[0].name: arrays.strings([KEEP] * count)}
+        stored = target.insert(rows.table, pa.table(given))
+        return {column.name: stored[column.name] for column in rows.table.stored_columns}
+
+    def _pretend_insert(self, lot: Lot, columns: Sequence[Sequence[Value]]) -> Cells:
+        promised = self._working.stand_ins
+        return {
+            column.name: arrays.optional_strings(
+                [
+                    promised.get((record, place)) or stand_in() if value is KEEP else value
+                    for record, value in zip(lot.records, columns[place], strict=True)
+                ]
+            )
+            for place, column in enumerate(lot.rows.columns)
+            if not column.computed
+        }
+
+    def _update(
+        self, rows: Rows, pairs: Sequence[tuple[Record, Values]], handles: pa.Array | None
+    ) -> Written:
+        """Each record comes with its stored values."""
+        records = [record for record, _ in pairs]
+        if any(not self._awaited.keys().isdisjoint(each.values or ()) for each in records if self._awaited):
+            raise RowRefusedError("it refers to a row that has been removed")
+        olds = list(zip(*(stored for _, stored in pairs), strict=True))
+        news = self._columns([record.values or () for record in records])
+        given = {}
+        # Unless the update names such a column, ON UPDATE replaces the file's value by the present time.
+        following = {at for at in rows.written if rows.columns[at].follows_updates}
+        for place in sorted(following):
+            given[rows.columns[place].name] = arrays.optional_strings(
+                [
+                    new if new != old or record.stored is None or record in rows.stated[place] else KEEP
+                    for record, old, new in zip(records, olds[place], news[place], strict=True)
+                ]
+            )
+        for place in sorted(at for at in rows.written - following if olds[at] != news[at]):
+            cells = [
+                KEEP if old == new or (rows.folds[place] and rows.is_same(place, old, new)) else new
+                for old, new in zip(olds[place], news[place], strict=True)
+            ]
+            if cells.count(KEEP) < len(cells):
+                given[rows.columns[place].name] = arrays.optional_strings(cells)
+        names = dict.fromkeys([*rows.identity, *rows.key, *given])
+        before = {name: arrays.optional_strings(olds[rows.place(name)]) for name in names}
+        watches = guard_update(self._working, rows, [stored for _, stored in pairs], given)
+        if handles is not None:
+            meter = CascadeMeter(self._working.target, rows.table, watches)
+            stored = self._working.target.update(rows.table, pa.table({HANDLE: handles} | given))
+            stored = _in_order(stored, len(records))
+            _refuse_cascade(meter, len(records))
+            given = {name: stored[name] for name in given}
+        after = before | {name: _unless_kept(cells, before[name]) for name, cells in given.items()}
+        if self._given:
+            for record, values in zip(records, zip(*news, strict=True), strict=True):
+                record.values = values
+        return Written(Action.UPDATE, rows, [record.line for record in records], before, after)
+
+    def _delete(self, lot: Lot) -> Written:
+        rows, records = lot.rows, lot.records
+        watches = guard_delete(self._working, rows, records)
+        if self._is_dry:
+            cells = map(
+                arrays.optional_strings, zip(*(record.stored or () for record in records), strict=True)
+            )
+            gone = pa.table(dict(zip((column.name for column in rows.columns), cells, strict=True)))
+        else:
+            meter = CascadeMeter(self._working.target, rows.table, watches)
+            gone = _in_order(self._working.target.delete(rows.table, rows.handles_of(records)), len(records))
+            _refuse_cascade(meter, len(records))
+        before = {column.name: gone[column.name] for column in rows.table.stored_columns}
+        return Written(Action.DELETE, rows, [record.line for record in records], before, {})
+
+    def _columns(self, values: Sequence[Values]) -> list[Sequence[Value]]:
+        columns: list[Sequence[Value]] = list(zip(*values, strict=True))
+        given = self._given
+        return [own if given.keys().isdisjoint(own) else tuple(map(given.get, own, own)) for own in columns]
+
+    def _new_handles(self, rows: Rows, inserted: Sequence[tuple[Record, Values]]) -> pa.Array | None:
+        if self._is_dry:
+            return None
+        key = rows.table.primary_key
+        sought = [tuple(values[rows.place(name)] for name in key) for _, values in inserted]
+        among = pa.table(dict(zip(key, map(arrays.optional_strings, zip(*sought, strict=True)), strict=True)))
+        found = pa.Table.from_batches(self._working.target.fetch(rows.table, key, among))
+        keys = zip(*(found[name].to_pylist() for name in key), strict=True)
+        positions = {own: position for position, own in enumerate(keys)}
+        if not all(each in positions for each in sought):
+            raise RowRefusedError("a trigger has changed the key of the new row")
+        return arrays.whole(found[HANDLE]).take(arrays.integers(positions[each] for each in sought))
+
+
+def _refuse_cascade(meter: CascadeMeter, written: int) -> None:
+    if cascade := meter.cascade(written):
+        raise RowRefusedError(cascade.reason)
+
+
+def _in_order(answer: pa.Table, count: int) -> pa.Table:
+    if len(answer) < count:
+        raise MovedError
+    return answer.sort_by(POSITION)
+
+
+def _unless_kept(cells: pa.Array | pa.ChunkedArray, before: pa.Array) -> pa.Array | pa.ChunkedArray:
+    return pc.if_else(pc.is_in(cells, arrays.strings([KEEP])), before, cells)

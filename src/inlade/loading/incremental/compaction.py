@@ -1,0 +1,204 @@
+"""Merges a feed's old versions into one, without the rows that no import could tell were there.
+
+A merged version has the number of the last one in it. Each row has two marks: `last`, the latest version
+that held it, and `first`, the version in which it was new to an append, or 0. So an import whose position
+lies within the merged version still gets the rows that came after that.
+"""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import reduce
+from itertools import takewhile
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.lake.manifests import Manifest, Merged, lineage_of
+from inlade.lake.staged import StagedVersion
+from inlade.lake.versions import Lake, Version
+from inlade.loading.incremental.appends import new_rows
+from inlade.loading.incremental.concatenation import Piece, concatenated
+from inlade.loading.repeated_rows import DIGESTS, digest_rows, still_listed
+from inlade.mapping.casts import as_text
+from inlade.mapping.workspace import Workspace, storage_errors
+from inlade.model.feeds import ABSENT, CELLS, FAULT, FILE, ROW
+from inlade.model.options import DEFAULT_MEMORY, parse_size
+
+_MOST_VERSIONS = 100  # at a time
+_FEW_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What all of a feed's imports have in common. By default, every state of every row is kept."""
+
+    key: tuple[str, ...] = ()  # a row takes the place of an earlier one that is equal in these columns
+    prunes: bool = False  # a row that the list of keys lacks is of no use
+
+
+def compact(lake: Lake, name: str, limit: datetime, demands: Demands, folder: Path) -> list[Version]:
+    """Merge some of the versions from before `limit`, and return those. `folder` is for working files."""
+    chain = lake.chain(name)
+    if not (chosen := _chosen(lake, chain, limit, demands)):
+        return []
+    try:
+        with storage_errors():
+            folder.mkdir(parents=True)
+        with closing(Workspace(folder / "spill", parse_size(DEFAULT_MEMORY))) as workspace:
+            _merge(lake, chain[: chain.index(chosen[0])], chosen, demands, workspace, Lake(folder))
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    return chosen
+
+
+def _chosen(lake: Lake, chain: list[Version], limit: datetime, demands: Demands) -> list[Version]:
+    """The version that the next extract goes on from stays as it is, as that is compared with it."""
+    current = max((place for place, own in enumerate(chain) if not own.manifest.coverage.is_range), default=0)
+    old = list(takewhile(lambda version: version.manifest.created_at < limit, chain[:current]))
+    # An append that comes from an earlier chain must compare the full version with that.
+    if old and lake.chain(old[0].manifest.name, old[0].first_number - 1):
+        del old[0]
+    for versions in _alike(old, demands):
+        # A large version is written anew only once as many rows have followed it.
+        following = sum(version.manifest.rows for version in versions)
+        for place, version in enumerate(versions[:-1]):
+            following -= version.manifest.rows
+            if version.manifest.rows <= max(_FEW_ROWS, following):
+                return versions[place : place + _MOST_VERSIONS]
+    return []
+
+
+def _alike(versions: list[Version], demands: Demands) -> list[list[Version]]:
+    """The series of neighbours that can be merged."""
+    series: list[list[Version]] = []
+    last_kind = None
+    for version in versions:
+        layout, coverage = version.manifest.layout, version.manifest.coverage
+        kind: object = layout.textual, layout.read_as, layout.is_rejects_file
+        if not demands.key and (coverage.files or not layout.is_sparse):
+            kind = kind, frozenset(layout.columns)  # an append compares rows by the columns that both have
+        # A guard must still see the first, and an append compares the others with more versions than usual.
+        if coverage.went_back or (not demands.key and (coverage.fell_from or coverage.is_range)):
+            kind = None
+        elif not layout.columns:
+            kind = last_kind
+        if kind is None or kind != last_kind:
+            series.append([])
+        series[-1].append(version)
+        last_kind = kind
+    return series
+
+
+def _merge(
+    lake: Lake,
+    before: list[Version],
+    versions: list[Version],
+    demands: Demands,
+    workspace: Workspace,
+    scratch: Lake,
+) -> None:
+    marks = [
+        lake.marks_of(version)
+        if version.manifest.merged
+        else _marks(version, new_rows(lake, workspace, version, [*before, *versions[:place]], scratch))
+        for place, version in enumerate(versions)
+    ]
+    filled = [version for version in versions if version.manifest.rows] or versions[-1:]
+    rows = concatenated([Piece(lake.rows_of(version)) for version in filled], None, scratch)
+    workspace.load("marks", [pa.concat_tables(marks).append_column(ROW, pa.arange(0, rows.rows))])
+    _drop_repeats(workspace, rows)
+    last = versions[-1]
+    # Else a load would fall back on the full version's row, where the latest is rejected.
+    if demands.key and versions[0].is_full and set(demands.key) <= set(rows.layout.columns):
+        _drop_replaced(workspace, rows, demands.key)
+    if demands.prunes and last.manifest.keys and rows.rows:
+        _drop_unlisted(workspace, rows, lake.open_keys(last), last.number)
+    kept = workspace.arrow(f"select {ROW}, first, last from kept order by {ROW}")
+    flags = pc.is_in(pa.arange(0, rows.rows), kept[ROW].combine_chunks())
+    merged = concatenated([Piece(rows, flags)], None, scratch)
+    lake.merge(last.number, _manifest_of(versions, filled), merged, kept.drop_columns([ROW]))
+
+
+def _marks(version: Version, is_new: pa.Array | None) -> pa.Table:
+    numbers = pa.repeat(pa.scalar(version.number, pa.int64()), version.manifest.rows)
+    return pa.table({"first": numbers if is_new is None else pc.if_else(is_new, numbers, 0), "last": numbers})
+
+
+def _drop_repeats(workspace: Workspace, rows: StagedVersion) -> None:
+    """Of equal rows, a keyed import needs those of the latest version, and an append as many as were new.
+
+    So the last ones stay, and take over the marks of those that were new.
+    """
+    digest_rows(workspace, [rows], [*rows.layout.columns, FILE, FAULT, CELLS, ABSENT])
+    workspace.create(
+        "kept",
+        f"""
+        with placed as (
+            select *, row_number() over (partition by digest order by {ROW} desc) as place,
+                   row_number() over (partition by digest order by first desc) as place_by_first,
+                   max(last) over (partition by digest) as latest
+            from marks join {DIGESTS} using ({ROW})
+        )
+        select own.{ROW}, giver.first, own.last
+        from placed as own
+        join placed as giver on giver.digest = own.digest and giver.place_by_first = own.place
+        where own.last = own.latest or giver.first > 0
+        """,
+    )
+
+
+def _drop_replaced(workspace: Workspace, rows: StagedVersion, key: Sequence[str]) -> None:
+    """A row that lacks other columns than an earlier one does not take its place, nor one without a key."""
+    digest_rows(workspace, [rows], [*key, FAULT, CELLS, ABSENT])
+    workspace.load(
+        "keyless", (batch.select([ROW]).filter(_lacks_key(batch, key)) for batch in rows.batches(key))
+    )
+    workspace.run(f"""
+        delete from kept where {ROW} not in (from keyless) and {ROW} in (
+            select {ROW} from kept join {DIGESTS} using ({ROW})
+            qualify last < max(last) over (partition by digest)
+        )
+    """)
+
+
+def _drop_unlisted(workspace: Workspace, rows: StagedVersion, keys: StagedVersion, number: int) -> None:
+    if (listed := still_listed(workspace, rows, keys)) is not None:
+        workspace.load("unlisted", [pa.table({ROW: pc.indices_nonzero(pc.invert(listed))})])
+        workspace.run(f"delete from kept where {ROW} in (from unlisted) and last < {number}")
+
+
+def _lacks_key(batch: pa.RecordBatch, key: Sequence[str]) -> pa.Array:
+    blanks = [pc.equal(pc.utf8_trim_whitespace(as_text(batch[name])), "").fill_null(True) for name in key]
+    return reduce(pc.or_, blanks)
+
+
+def _manifest_of(versions: list[Version], filled: list[Version]) -> Manifest:
+    """But for what depends on the rows that are kept."""
+    manifests = [version.manifest for version in versions]
+    last, earlier = manifests[-1], [own.merged for own in manifests if own.merged]
+    shared = [
+        own.merged.shared_columns if own.merged else own.layout.columns
+        for own in (v.manifest for v in filled)
+    ]
+    lineages = {lineage_of(own.id) for own in manifests}.union(*(own.lineages for own in earlier))
+    merged = Merged(
+        versions[0].first_number,
+        tuple(sorted(lineages)),
+        datetime.now(UTC),
+        tuple(name for name in shared[-1] if all(name in columns for columns in shared)),
+        last.merged.last_columns if last.merged else last.layout.columns,
+    )
+    files = {file: mark for own in manifests for file, mark in own.coverage.files.items()}
+    return replace(
+        last,
+        origin=tuple(dict.fromkeys(file for own in manifests for file in own.origin)),
+        coverage=replace(last.coverage, is_full=versions[0].is_full, files=files),
+        keys=None,
+        repeats_to=None,
+        skipped=tuple({row.cells: row for own in manifests for row in own.skipped}.values()),
+        merged=merged,
+    )

@@ -1,0 +1,143 @@
+"""An import's state: read before a load, and moved on with its rows."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from inlade.errors import GuardError
+from inlade.lake.run_files import Shelf
+from inlade.lake.versions import Lake
+from inlade.loading.context import Database
+from inlade.loading.feeds import Delivery
+from inlade.loading.guards.baseline import Baseline
+from inlade.loading.incremental.positions import Bookmark, ImportState, Position, state_of
+from inlade.loading.incremental.pruned_rows import PrunedRecord, PruningMemory
+from inlade.loading.incremental.state_versions import StateStore, VersionName
+from inlade.loading.prepare import Prepared
+from inlade.loading.rejects.open_list import RejectList
+from inlade.loading.rejects.open_rejects import OpenRejects
+from inlade.loading.transaction import Transaction
+from inlade.mapping.binding import Binding
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import Snapshots
+from inlade.mapping.workspace import Workspace
+from inlade.model.definitions import ImportDefinition, Mode
+from inlade.model.tables import Table
+
+
+class Follower:
+    def __init__(
+        self,
+        shelf: Shelf,
+        lake: Lake,
+        database: Database,
+        definition: ImportDefinition,
+        is_incremental: bool,
+        reads_other_files: bool,
+        project_names: Collection[str],
+    ) -> None:
+        self.is_incremental = is_incremental
+        self._reads_other_files = reads_other_files
+        self._project_names = project_names
+        self._shelf = shelf
+        self._lake = lake
+        self._database = database
+        self._definition = definition
+        self._read: list[Position | None] = []  # the last reading, if there was a table to read it for
+
+    def state(self, table: Table | None) -> ImportState:
+        return state_of(self._shelf, self._database, self._definition, table)
+
+    def position(self, table: Table | None) -> Position | None:
+        self._read = [self.state(table).position] if table else []
+        return next(iter(self._read), None)
+
+    def former(self, table: Table | None, feed: str) -> tuple[str, Baseline] | None:
+        """For an append that has no state: one that has left the project, and may be this one renamed."""
+        if table is None or self._definition.mode is not Mode.APPEND:
+            return None
+        names = self._bookmark(table, self._definition.name).appenders()
+        gone = (name for name in reversed(names) if name not in self._project_names)
+        found = [(name, own) for name in gone if (own := self._bookmark(table, name).read().baseline)]
+        return max(found, key=lambda named: named[1].feed == feed, default=None)
+
+    def open_rejects(self, workspace: Workspace, rejects: Rejects, prepared: Prepared) -> OpenRejects | None:
+        """After `position`. None if this load has no bearing on them."""
+        delivery, position, mode = prepared.delivery, next(iter(self._read), None), self._definition.mode
+        if self.is_incremental and delivery.reached:
+            listed = RejectList.of(self._lake, delivery.listed) if delivery.listed else None
+            return OpenRejects(workspace, rejects, prepared, mode, listed, is_own_feed=True)
+        if (
+            self._reads_other_files
+            and position
+            and (listed := RejectList.named(self._lake, position.waiting))
+        ):
+            return OpenRejects(workspace, rejects, prepared, mode, listed, is_own_feed=False)
+        return None
+
+    def pruning_memory(
+        self, workspace: Workspace, snapshots: Snapshots, transaction: Transaction, binding: Binding
+    ) -> PruningMemory | None:
+        """With the table locked. None unless the import prunes by setting columns."""
+        if not self._prunes_softly:
+            return None
+        snapshots.target  # noqa: B018 - waits for a fetch in the background, which has the connection
+        return PruningMemory(
+            workspace, snapshots, self._store(transaction), binding, self.state(binding.table).pruned
+        )
+
+    def advance(
+        self,
+        transaction: Transaction,
+        table: Table,
+        delivery: Delivery,
+        open_rejects: OpenRejects | None,
+        memory: PruningMemory | None,
+        next_baseline: Callable[[Baseline | None], Baseline | None],
+    ) -> ImportState:
+        """With the table locked."""
+        current, store = self.state(table), self._store(transaction)
+        position = current.position
+        if self._read not in ([], [position]):  # the lock was lost with a connection
+            raise GuardError("Another run of this import came between. Nothing was written. Run it again.")
+        baseline = next_baseline(current.baseline)
+        store.keep(current.versions)
+        if self.is_incremental and delivery.reached:
+            applied = VersionName.of(delivery.reached)
+            keeps_list = delivery.listed and (
+                open_rejects or not delivery.drops_rejects or delivery.gone_files
+            )
+            position = replace(position, applied=applied) if position and keeps_list else Position(applied)
+        if position and open_rejects and open_rejects.is_changed:
+            position = Position(position.applied, *open_rejects.save(store))
+        pruned = memory.save() if memory else current.pruned
+        if baseline and not self._prunes_softly:  # so that a `set` that is added later restores no row
+            pruned = pruned or PrunedRecord()
+        state, bookmark = (
+            ImportState(position, baseline, pruned),
+            self._bookmark(table, self._definition.name),
+        )
+        is_new_load = transaction.has_written and baseline is not current.baseline
+        if is_new_load or state != bookmark.read():
+            appends = self._definition.mode is Mode.APPEND
+            bookmark.move(transaction, state, appends)
+            if appends:
+                bookmark.note_appender(transaction)
+        return state
+
+    def note_pruning(self, transaction: Transaction, table: Table, memory: PruningMemory) -> None:
+        """For the last phase of a run, with the table locked."""
+        current = self.state(table)
+        self._store(transaction).keep(current.versions)
+        if (pruned := memory.save()) != current.pruned:
+            bookmark = self._bookmark(table, self._definition.name)
+            bookmark.move(transaction, replace(current, pruned=pruned), appends=False)
+
+    @property
+    def _prunes_softly(self) -> bool:
+        return bool(self._definition.prune and self._definition.prune.set)
+
+    def _store(self, transaction: Transaction) -> StateStore:
+        return StateStore(transaction.run, self._lake, self._definition.name, self._database.target.address)
+
+    def _bookmark(self, table: Table, name: str) -> Bookmark:
+        return Bookmark(self._shelf, self._database, name, table.name)

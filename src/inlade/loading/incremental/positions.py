@@ -1,0 +1,290 @@
+"""What an import remembers between loads: its baseline, its position and the rows that it has pruned."""
+
+import base64
+import hashlib
+import json
+import re
+import zlib
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+from uuid import UUID, uuid5
+
+from inlade.changes.change_set import CHECKSUM, Origin, matches_checksum, origin_of, with_checksum
+from inlade.errors import DamagedFileError, StorageError
+from inlade.formats.atomic_files import replacing
+from inlade.lake.run_files import Shelf
+from inlade.lake.versions import Lake
+from inlade.loading.context import Database
+from inlade.loading.guards.baseline import Baseline
+from inlade.loading.incremental.pruned_rows import PrunedRecord, reverted_record
+from inlade.loading.incremental.state_versions import StateStore, VersionName
+from inlade.loading.rejects.open_list import reverted_list
+from inlade.loading.tally import Tally
+from inlade.loading.transaction import Transaction
+from inlade.mapping.workspace import storage_errors
+from inlade.model.definitions import ImportDefinition
+from inlade.model.tables import Table, TableName
+from inlade.targets.protocol import Marker
+
+FORMAT = 2
+_NAMESPACE = UUID("6f1d1f0c-3c0b-4a55-9d0e-0b6a4c1e7a21")
+_MOVES = "positions"
+_MOVE_KEYS = {"format", "origin", "name", "table", "before", "after", "appends"}
+_LONGEST_PLAIN = 60_000  # characters; MySQL's `text` takes 65,535 bytes
+
+
+@dataclass(frozen=True)
+class Position:
+    applied: VersionName
+    waiting: VersionName | None = None  # the list of open rejects, of which some may wait for a parent
+    open_rejects: int = 0
+
+
+@dataclass(frozen=True)
+class ImportState:
+    position: Position | None = None
+    baseline: Baseline | None = None
+    pruned: PrunedRecord | None = None
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        baseline, pruned = stored.get("baseline"), stored.get("pruned")
+        return cls(
+            _position(stored["position"]),
+            baseline and Baseline.from_stored(baseline),
+            pruned and PrunedRecord.from_stored(pruned),
+        )
+
+    @property
+    def versions(self) -> list[VersionName | None]:
+        """Those in the lake that hold a part of this state."""
+        position, pruned = self.position, self.pruned or PrunedRecord()
+        return [position.waiting if position else None, pruned.base, pruned.changes]
+
+
+@dataclass(frozen=True)
+class Move:
+    """What a run did to an import's state, kept for its undo."""
+
+    origin: Origin
+    name: str
+    table: TableName
+    before: ImportState
+    after: ImportState
+    appends: bool
+
+    @classmethod
+    def all_in(cls, run_folder: Path) -> list["Move"]:
+        with storage_errors():
+            stored = [_read_move(path) for path in sorted(run_folder.glob(f"**/{_MOVES}/*.json"))]
+        return [
+            cls(
+                origin_of(each["origin"]),
+                each["name"],
+                TableName(**each["table"]),
+                ImportState.from_stored(each["before"]),
+                ImportState.from_stored(each["after"]),
+                each["appends"],
+            )
+            for each in stored
+        ]
+
+
+class Bookmark:
+    """The state is a row of the ledger, so that it commits with the rows. With no ledger, it is a file."""
+
+    def __init__(
+        self, shelf: Shelf, database: Database, name: str, table: TableName, address: str | None = None
+    ) -> None:
+        """`address` is the one that the import uses, if the database was reached by another."""
+        self._database = database
+        self._address = address
+        self._name = name
+        self._table = table
+        self._series = series_of(table)
+        self._shelf = shelf
+
+    def read(self) -> ImportState:
+        return ImportState.from_stored(self._latest()[1])
+
+    def move(self, transaction: Transaction, state: ImportState, appends: bool) -> None:
+        """With the table locked."""
+        run, origin = transaction.run, transaction.marked(self._table)
+        serial, before = self._latest()
+        move = Move(origin, self._name, self._table, ImportState.from_stored(before), state, appends)
+        _save(run.folder / _MOVES / f"{run.serial('position'):06}.json", asdict(move))
+        self._write(transaction, serial + 1, asdict(state))
+
+    def appenders(self) -> list[str]:
+        """The imports that have appended to the table, by which a renamed one is noticed."""
+        return list(self._of_table()._latest()[1].get("appenders", ()))
+
+    def note_appender(self, transaction: Transaction) -> None:
+        """With the table locked. No undo takes it back, as a name without a state does no harm."""
+        serial, stored = (shared := self._of_table())._latest()
+        if self._name not in (names := stored.get("appenders", [])):
+            shared._write(transaction, serial + 1, {"position": None, "appenders": [*names, self._name]})
+
+    def _of_table(self) -> "Bookmark":
+        return Bookmark(self._shelf, self._database, "", self._table, self._address)
+
+    def _write(self, transaction: Transaction, serial: int, content: dict[str, Any]) -> None:
+        if ledger := transaction.marked(self._table).ledger:
+            head = {"format": FORMAT, "run": transaction.run.uuid}
+            if len(text := json.dumps({**head, **content})) > _LONGEST_PLAIN:
+                packed = base64.b64encode(zlib.compress(text.encode())).decode()
+                text = json.dumps({**head, "packed": packed})
+            transaction.target.mark(ledger, Marker(self._series, self._name, serial), text)
+        else:
+            unsaved = self._database.unsaved[self._file()] = content | {"serial": serial}
+            transaction.on_commit.append(partial(self._save_file, unsaved))
+
+    def _save_file(self, content: dict[str, Any]) -> None:
+        _save(self._file(), content)
+        self._shelf.push(self._file())
+
+    def _latest(self) -> tuple[int, dict[str, Any]]:
+        """The ledger may have been switched on or off, so both places are asked."""
+        ledger, file = self._database.connection.ledger, self._file()
+        found: list[tuple[int, dict[str, Any]]] = [(0, {"position": None})]
+        if ledger and (row := self._database.target.last_watermark(ledger, self._series, self._name)):
+            found.append((row[0], _parsed(row[1], ledger)))
+        if unsaved := self._database.unsaved.get(file):
+            found.append((unsaved["serial"], unsaved))
+        with storage_errors():
+            if (content := self._shelf.read(file)) is not None:
+                stored = _parsed(content, self._shelf.address_of(file))
+                found.append((stored["serial"], stored))
+        return max(found, key=lambda each: each[0])
+
+    def _file(self) -> Path:
+        identity = json.dumps([self._address or self._database.target.address, self._series, self._name])
+        return self._shelf.position_file(f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.json")
+
+
+def series_of(table: TableName) -> str:
+    """What the ledger has as the `run` of the table's positions."""
+    return str(uuid5(_NAMESPACE, str(table)))
+
+
+def writer_of(watermark: str) -> str | None:
+    """The UUID of the run that wrote a position, from the start of its text. Format 1 does not say."""
+    found = re.match(r'{"format": \d+, "run": "([^"]+)"', watermark)
+    return found[1] if found else None
+
+
+def state_of(
+    shelf: Shelf, database: Database, definition: ImportDefinition, table: Table | None
+) -> ImportState:
+    """A table that is yet to be created has none, whatever an earlier one of its name had."""
+    names = filter(None, (definition.name, definition.renamed_from))
+    states = (Bookmark(shelf, database, name, table.name).read() for name in names if table)
+    return next((state for state in states if state != ImportState()), ImportState())
+
+
+def take_back(transaction: Transaction, move: Move, lake: Lake, tally: Tally) -> None:
+    """Rewind, so that the next run applies again what is being undone."""
+    bookmark = Bookmark(
+        transaction.run.shelf, transaction.database, move.name, move.table, move.origin.address
+    )
+    if table := transaction.database.catalog.get(move.table):
+        transaction.lock(table)
+    current, before, after = bookmark.read(), move.before, move.after
+    is_further = current.position is not None and (
+        before.position is None or before.position.applied.number < current.position.applied.number
+    )
+    is_latest = _applied(current) == _applied(after)
+    # The later runs' rows would be appended a second time.
+    is_held_back = not is_latest and is_further and move.appends
+    if _applied(before) != _applied(after) and (is_latest or is_further) and not is_held_back:
+        state = before
+    elif is_latest and _is_of_one_load(current.baseline, after.baseline):
+        state = replace(current, baseline=before.baseline)
+    elif current.baseline and after.baseline:
+        state = replace(current, baseline=current.baseline.without_files(before.baseline, after.baseline))
+    else:
+        state = current
+    if not transaction.run.dry_run:
+        store = StateStore(transaction.run, lake, move.name, move.origin.address)
+        store.keep([*current.versions, *before.versions])
+        state = replace(
+            state,
+            position=state.position and _with_reverted_rejects(store, state.position, current, move),
+            pruned=reverted_record(store, current.pruned, before.pruned, after.pruned),
+        )
+        if state != current or not _is_of_one_load(state.baseline, current.baseline):
+            bookmark.move(transaction, state, move.appends)
+        tally.open_rejects = state.position.open_rejects if state.position else None
+    if is_held_back and tally.counts["read"]:
+        tally.warn(
+            "Later runs have appended since, so the import's position stays, and its next run will not "
+            "bring these rows back."
+        )
+
+
+def _applied(state: ImportState) -> VersionName | None:
+    return state.position.applied if state.position else None
+
+
+def _with_reverted_rejects(
+    store: StateStore, position: Position, current: ImportState, move: Move
+) -> Position:
+    """What the run listed goes, and what it settled opens again. What later runs did stays."""
+    latest, before, after = (
+        state.position or Position(position.applied) for state in (current, move.before, move.after)
+    )
+    listed = None
+    if latest.waiting == after.waiting:
+        listed = before.waiting, before.open_rejects
+    elif before.waiting != after.waiting:
+        listed = reverted_list(store, latest.waiting, before.waiting, after.waiting)
+    return Position(position.applied, *(listed or (latest.waiting, latest.open_rejects)))
+
+
+def _is_of_one_load(one: Baseline | None, other: Baseline | None) -> bool:
+    return one == other and (one and one.run) == (other and other.run)
+
+
+def _position(stored: dict[str, Any] | None) -> Position | None:
+    if stored is None:
+        return None
+    waiting = stored["waiting"] and VersionName(**stored["waiting"])
+    return Position(VersionName(**stored["applied"]), waiting, stored.get("open_rejects", 0))
+
+
+def _read_move(path: Path) -> dict[str, Any]:
+    stored = _parsed(path.read_bytes(), path)
+    if stored.keys() - {CHECKSUM} != _MOVE_KEYS:
+        raise _damaged(path)
+    if stored["format"] == 1:
+        stored |= {side: {"position": stored[side]} for side in ("before", "after")}
+    return stored
+
+
+def _damaged(where: object) -> DamagedFileError:
+    return DamagedFileError(f"A position in {where} is damaged. Remove it, and run a full load.")
+
+
+def _parsed(text: str | bytes, where: object) -> dict[str, Any]:
+    try:
+        stored: dict[str, Any] = json.loads(text)
+        is_newer = stored["format"] > FORMAT
+        if not is_newer and "packed" in stored:
+            stored = json.loads(zlib.decompress(base64.b64decode(stored["packed"])))
+    except (ValueError, KeyError, TypeError, zlib.error) as error:
+        raise _damaged(where) from error
+    if is_newer:
+        raise StorageError(
+            f"A position in {where} has format {stored['format']}, and this Inlade knows up to {FORMAT}. "
+            "Upgrade Inlade."
+        )
+    if CHECKSUM in stored and not matches_checksum(stored):
+        raise _damaged(where)
+    return stored
+
+
+def _save(path: Path, content: dict[str, Any]) -> None:
+    with storage_errors(), replacing(path) as file:
+        file.write(json.dumps(with_checksum({"format": FORMAT, **content})).encode())

@@ -1,0 +1,219 @@
+"""Divides an import's rows into sets, hands them out, and gathers the results."""
+
+import hashlib
+import json
+import os
+import time
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.errors import UsageError
+from inlade.lake.manifests import checksum_of
+from inlade.lake.staged import StagedVersion
+from inlade.loading import hooks
+from inlade.loading.context import RunContext
+from inlade.loading.partitions.tasks import MAPPED_ROWS, REJECTS, SetOutput, SetPool, SetTask, ThreadPool
+from inlade.loading.transforms.row_hooks import BatchFile, TransformedRows, read_batches
+from inlade.mapping.casts import as_text
+from inlade.mapping.expressions import Expression, referenced_columns
+from inlade.mapping.headers import find_header
+from inlade.mapping.mapper import Casting, MappedBatch, Mapper, cleaned
+from inlade.mapping.names import matches
+from inlade.mapping.workspace import storage_errors
+from inlade.model.definitions import ImportDefinition
+from inlade.model.feeds import FAULT, LINE, ROW, Layout
+from inlade.model.results import SetResult, Status
+from inlade.model.serialization import to_plain
+
+MOST_SETS = 10_000
+_KEYS_DEALT_IN_TURN = 10_000  # so that a few keys spread evenly; the rest are hashed, and cost no memory
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2  # seconds between looks at the sets
+
+
+class Dealer:
+    """Takes a feed's batches in their order. Sets are numbered from 0."""
+
+    def __init__(self, definition: ImportDefinition, layout: Layout, count: int) -> None:
+        assert definition.partitions is not None
+        self._rule = definition.partitions
+        self._definition = definition
+        self._layout = layout
+        self._count = count
+        self._headers = [self._header(name) for name in self._rule.key]
+        if self._rule.sql:
+            referenced_columns(self._rule.sql, layout.columns)  # refuses a wrong one before any row is read
+        self._sets: dict[str | None, int] = {}
+
+    def deal(self, batch: pa.RecordBatch) -> Iterator[tuple[int, pa.RecordBatch]]:
+        if not len(batch):
+            return
+        numbers = self._numbers(batch)
+        if pc.max(numbers).as_py() >= MOST_SETS:
+            raise UsageError(f"The feed makes more than {MOST_SETS:,} import sets. Raise `size`.")
+        order = pc.sort_indices(numbers)  # stable, so each set keeps the feed's order
+        rows, runs = batch.take(order), pc.run_end_encode(numbers.take(order))
+        ends = runs.run_ends.to_pylist()
+        for number, start, end in zip(runs.values.to_pylist(), [0, *ends], ends, strict=False):
+            yield number, rows.slice(start, end - start)
+
+    def _numbers(self, batch: pa.RecordBatch) -> pa.Array:
+        if self._rule.size:
+            return pc.divide(batch[ROW], self._rule.size)
+        if (keys := self._keys(batch)) is None:
+            return pc.subtract(batch[ROW], pc.multiply(pc.divide(batch[ROW], self._count), self._count))
+        encoded = pc.dictionary_encode(keys, null_encoding="encode")
+        return pa.array(map(self._set_of, encoded.dictionary.to_pylist()), pa.int64()).take(encoded.indices)
+
+    def _set_of(self, key: str | None) -> int:
+        if key not in self._sets and len(self._sets) >= _KEYS_DEALT_IN_TURN:
+            return zlib.crc32((key or "").encode()) % self._count
+        return self._sets.setdefault(key, len(self._sets) % self._count)
+
+    def _keys(self, batch: pa.RecordBatch) -> pa.Array | None:
+        rule = self._rule
+        if rule.key:
+            texts = [as_text(each).fill_null("") for each in self._cells(batch, self._headers).values()]
+            joined = pc.binary_join_element_wise(*texts, "\0")
+            return pc.utf8_lower(joined) if self._definition.key_ignores_case else joined
+        if not (rule.sql or rule.function):
+            return None
+        cells = self._cells(batch, self._layout.columns)
+        if rule.sql:
+            expression = Expression.compile(rule.sql, pa.record_batch(cells).schema)
+            return as_text(expression.evaluate(cells, len(batch))[0])
+        assert rule.function is not None
+        function, keys = hooks.resolved(rule.function), []
+        for row, line, fault in zip(pa.table(cells).to_pylist(), batch[LINE], batch[FAULT], strict=True):
+            try:
+                keys.append(None if fault.is_valid else ascii(function(row)))
+            except (Exception, SystemExit) as error:
+                raise hooks.failure(rule.function, error, f"line {line}") from error
+        return pa.array(keys, pa.string())
+
+    def _cells(self, batch: pa.RecordBatch, names: Sequence[str]) -> dict[str, pa.Array]:
+        return {name: cleaned(batch[name], self._layout, self._definition.read)[0] for name in names}
+
+    def _header(self, name: str) -> str:
+        """A column of the table serves for the header that it is mapped from."""
+        rule = self._definition.columns.get(name)
+        if rule and not matches(name, self._layout.columns):
+            rules = [rule, *(part for _, part in (rule.lookup.by if rule.lookup else ()))]
+            name = next((each.source for each in rules if each.source), name)
+        return find_header(name, self._layout)
+
+
+class Sharing:
+    """Serves once: for the hooks or, where there are none, for the casts."""
+
+    def __init__(
+        self,
+        run: RunContext,
+        definition: ImportDefinition,
+        table: str,
+        connection: str | None,
+        on_change: Callable[[tuple[SetResult, ...]], None],
+    ) -> None:
+        assert definition.partitions is not None
+        self._pool: SetPool = run.set_pool(definition.name) if run.set_pool else ThreadPool(run, definition)
+        self._run = run
+        self._definition = definition
+        self._rule = definition.partitions
+        self._about = definition.name, table, connection
+        self._on_change = on_change
+        self._dealing: tuple[Dealer, Layout, Casting | None] | None = None
+        self._files: dict[int, BatchFile] = {}
+        self._taken = 0
+        self._told: tuple[SetResult, ...] = ()
+
+    def take_as_read(self, layout: Layout, batch: pa.RecordBatch) -> None:
+        """Hooks can start on a set while the feed is still being read."""
+        if self._dealing is None:
+            self._begin(layout)
+        self._take(batch.append_column(ROW, pa.arange(self._taken, self._taken + len(batch))))
+        self._outputs()
+
+    def transformed(self, sent: StagedVersion) -> TransformedRows:
+        if self._dealing is None:
+            self._begin(sent.layout)
+            for batch in sent.batches():
+                self._take(batch)
+        done = self._finish("transforming")
+        return TransformedRows(sent, [(folder, each.pieces) for folder, each in done if each.pieces])
+
+    def mapped(self, mapper: Mapper, sent: StagedVersion) -> Iterator[MappedBatch]:
+        self._begin(sent.layout, mapper.casting)
+        for batch in sent.batches():
+            self._take(batch, [*mapper.columns, ROW])
+        for folder, output in self._finish("mapping"):
+            rejects = read_batches(folder / REJECTS) if (folder / REJECTS).exists() else ()
+            yield from (MappedBatch(None, [pa.table(batch)], 0) for batch in rejects)
+            yield from (MappedBatch(pa.table(batch), [], 0) for batch in read_batches(folder / MAPPED_ROWS))
+            yield MappedBatch(None, [], output.skipped)
+
+    def close(self) -> None:
+        for file in self._files.values():
+            file.close()
+        self._pool.close()
+        if not all(each.status.has_ended for each in self._told):
+            self._on_change(
+                tuple(
+                    each if each.status.has_ended else replace(each, status=Status.CANCELLED)
+                    for each in self._told
+                )
+            )
+
+    def _begin(self, layout: Layout, casting: Casting | None = None) -> None:
+        count = self._rule.count or min(self._pool.slots, self._rule.most)
+        self._dealing = Dealer(self._definition, layout, count), layout, casting
+
+    def _take(self, batch: pa.RecordBatch, columns: list[str] | None = None) -> None:
+        assert self._dealing is not None
+        self._taken += len(batch)
+        for number, rows in self._dealing[0].deal(batch):
+            if number not in self._files:
+                self._files[number] = BatchFile(self._pool.folder / f"dealt-{os.urandom(8).hex()}")
+            self._files[number].write(rows.select(columns) if columns else rows)
+            if self._files[number].rows == self._rule.size:
+                self._submit(number)
+
+    def _submit(self, number: int) -> None:
+        assert self._dealing is not None
+        file = self._files.pop(number)
+        file.close()
+        task = SetTask(*self._about, number + 1, file.rows, "", *self._dealing[1:])
+        with storage_errors():
+            content = json.dumps([checksum_of(file.path), to_plain(task)])
+            name = f"{hashlib.sha256(content.encode()).hexdigest()[:24]}.arrow"
+            file.path.replace(file.path.with_name(name))
+        self._pool.submit(replace(task, file=name))
+
+    def _finish(self, step: str) -> list[tuple[Path, SetOutput]]:
+        for number in sorted(self._files):
+            self._submit(number)
+        advance, counted = self._run.counter(self._definition.name, step, self._taken), 0
+        pause = _FIRST_PAUSE
+        while (outputs := self._outputs()) is None:
+            done = sum(each.rows for each in self._told if each.status.has_ended)
+            if done > counted:
+                advance(done - counted)
+                counted = done
+            time.sleep(pause := min(pause * 1.2, _LONGEST_PAUSE))
+        return [(self._pool.fetch(each), each) for each in outputs]
+
+    def _outputs(self) -> list[SetOutput] | None:
+        """None until every set that was submitted has ended. Raises the error of one that has failed."""
+        states = self._pool.states()
+        if (results := tuple(each.result for each in states)) != self._told:
+            self._told = results
+            self._on_change(results)
+        for each in states:
+            if each.error:
+                raise each.error
+        outputs = [each.output for each in states if each.output]
+        return outputs if len(outputs) == len(states) else None

@@ -1,0 +1,101 @@
+"""From an import's feed to the rows that are mapped: staged, split and transformed."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from inlade.errors import GuardError, UsageError
+from inlade.formats.batches import COLUMN
+from inlade.lake.staged import StagedVersion
+from inlade.lake.versions import Lake
+from inlade.loading.context import RunContext
+from inlade.loading.feeds import Delivery
+from inlade.loading.hooks import context_for
+from inlade.loading.tally import Tally
+from inlade.mapping.binding import Binding, Input, walk
+from inlade.mapping.expressions import referenced_columns
+from inlade.mapping.mapper import Rows
+from inlade.mapping.names import listed
+from inlade.mapping.rejects import Rejects
+from inlade.model.definitions import ImportDefinition
+from inlade.model.feeds import FAULT, ROW
+
+if TYPE_CHECKING:
+    from inlade.loading.partitions.sets import Sharing
+
+
+@dataclass(frozen=True)
+class Prepared:
+    delivery: Delivery
+    sent: StagedVersion  # as a rejects file shows the rows
+    boundaries: tuple[int, ...]  # those of the delivery, among these rows
+    rows: Rows
+    has_any_row: bool = True  # false if hooks let none pass, so that the columns are unknown
+    doubtful_columns: frozenset[str] = frozenset()  # in rows that a hook dropped before it had altered them
+
+    @property
+    def key_rows(self) -> int:
+        """How many of the rows are no records, but stand for a key of the source."""
+        return self.delivery.keys.rows if self.delivery.keys else 0
+
+    def reject_all_dropped(self, rejects: Rejects) -> None:
+        for batch in self.rows.batches([FAULT, COLUMN]) if self.rows.rows else ():
+            faulty = batch.filter(batch[FAULT].is_valid())
+            rejects.append(pa.table({ROW: faulty[ROW], "label": faulty[COLUMN], "reason": faulty[FAULT]}))
+
+    def require_known_keys(self, binding: Binding) -> None:
+        """Pruning must know the key of every row that was read."""
+        rules = [value.rule for part in binding.key for value in walk(part.value) if isinstance(value, Input)]
+        columns = self.rows.layout.columns
+        used = {rule.source for rule in rules}
+        used |= {
+            name for rule in rules if rule.sql for name in referenced_columns(rule.sql, columns).values()
+        }
+        if (keys := self.delivery.keys) and (unlisted := used - {None, *keys.layout.columns}):
+            raise UsageError(
+                f"Deletes cannot be found: the key needs {listed(sorted(map(str, unlisted)))}, which "
+                "`incremental.keys` does not list. Nothing was written. Add it there."
+            )
+        if used & self.doubtful_columns:
+            raise GuardError(
+                "Pruning is refused: a hook makes or alters the key, and it skipped or rejected rows, "
+                "whose keys are thus unknown. Nothing was written. Leave rows out with `where` or `checks`."
+            )
+
+
+def prepare(
+    run: RunContext,
+    definition: ImportDefinition,
+    delivery: Delivery,
+    tally: Tally,
+    connection: str | None,
+    sharing: "Sharing | None",
+) -> Prepared:
+    sent, boundaries = delivery.rows, delivery.boundaries
+    assert sent is not None
+    if not sent.rows and not sent.layout.columns:  # such as an empty JSON list
+        return Prepared(delivery, sent, boundaries, sent, has_any_row=False)
+    if definition.split:
+        from inlade.loading.transforms.split import boundaries_after_split, split_rows
+
+        with tally.timing("reading"):
+            sent = split_rows(sent, definition.split, definition.read, Lake(run.scratch / "split"))
+            boundaries = boundaries_after_split(sent, boundaries)
+    if not definition.hooks.change_rows:
+        return Prepared(delivery, sent, boundaries, sent)
+    from inlade.loading.transforms.row_hooks import TransformedRows, Transformer, transform_into
+
+    with tally.timing("transforming"):
+        if sharing:
+            rows = sharing.transformed(sent)
+        else:
+            context = context_for(run, tally, connection, with_result=False)
+            transformer = Transformer(definition, sent.layout, context)
+            folder = run.scratch / f"transformed-{run.serial('transformed')}"
+            on_rows = run.counter(tally.name, "transforming", sent.rows)
+            rows = TransformedRows(
+                sent, [(folder, transform_into(sent.batches(), transformer, folder, on_rows))]
+            )
+    doubtful = frozenset(rows.layout.columns) - rows.unaltered if rows.dropped_by_hooks else frozenset()
+    return Prepared(delivery, sent, boundaries, rows, rows.has_passed_any, doubtful)

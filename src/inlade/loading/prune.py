@@ -1,0 +1,262 @@
+"""Removing stored rows that no row of the feed stands for, within the guards."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from inlade.changes.cascades import Cascade
+from inlade.changes.diff import next_version
+from inlade.changes.pending import ACTION, Action, PendingChanges, clear_needs, new, order_of
+from inlade.changes.prune import DOOMED, Doomed, find_doomed, within_columns
+from inlade.changes.referenced_rows import check_references, referenced_columns
+from inlade.changes.soft_delete import note_pruned, soft_columns
+from inlade.errors import GuardError, UsageError
+from inlade.loading.attempt import Attempt
+from inlade.loading.rejects.report import save_left_rows
+from inlade.loading.write.apply import Applied, Applying, apply
+from inlade.mapping.binding import Binding
+from inlade.mapping.equality import shown_values
+from inlade.mapping.mapped import MAPPED
+from inlade.mapping.names import listed
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import Probe, old
+from inlade.mapping.workspace import literal, storage_errors
+from inlade.messages import advice
+from inlade.model.definitions import Limit, Mode
+from inlade.model.feeds import LINE, ROW
+from inlade.model.tables import TableName
+from inlade.targets.protocol import HANDLE
+
+_USUAL_LIMIT = Limit(10, percent=True)
+_ALWAYS_ALLOWED = 10  # rows, where the import states no limit
+
+
+def check_removal(binding: Binding, may_prune: bool = True) -> None:
+    """What can be refused before any row is read."""
+    definition, table = binding.definition, binding.table
+    referring = [key.child for key in table.referenced_by if key.child != table.name]
+    if definition.mode is Mode.REPLACE and referring:
+        raise UsageError(
+            f"{table.name} cannot be replaced, as {listed(dict.fromkeys(referring))} refers to it. "
+            + advice("Load it by key, with {prune}.")
+        )
+    if definition.mode is Mode.REPLACE and table.hides_rows:
+        raise UsageError(
+            f"{table.name} cannot be replaced, as row security may hide rows that would stay. "
+            + advice(
+                "Load it as a role that sees every row, or by key with {prune}, which keeps to the rows "
+                "that this role sees."
+            )
+        )
+    if definition.mode is Mode.REPLACE and binding.layout.is_rejects_file:
+        raise UsageError(
+            f"A rejects file holds only a part of its feed, so it cannot replace {table.name}. Mend those "
+            "rows in the feed itself, and load all of it."
+        )
+    if binding.layout.next_page and ((definition.prune and may_prune) or definition.mode is Mode.REPLACE):
+        raise GuardError(
+            f"The feed lacks some of its pages, as its field {binding.layout.next_page} shows, so absent "
+            "rows may be on those. Load all pages together, or load it without pruning or replacing."
+        )
+    if definition.prune and may_prune and binding.layout.mixes_rejects:
+        raise UsageError(
+            "One of these files is a rejects file, which holds only a part of its feed and never prunes. "
+            "Load it apart from the others."
+        )
+    if not may_prune:
+        definition.require_keeps_other_rows()
+    within_columns(binding)
+    soft_columns(binding)
+
+
+@dataclass(frozen=True)
+class Removal:
+    """Rows that have passed the guards. They wait in a file, as other imports may come first."""
+
+    doomed: Doomed
+    path: Path
+
+
+class Pruner:
+    def __init__(self, attempt: Attempt) -> None:
+        self._workspace = attempt.workspace
+        self._snapshots = attempt.snapshots
+        self._transaction = attempt.transaction
+        self._rejects = attempt.rejects
+        self._binding = attempt.binding
+        self._table = attempt.binding.table
+        self._subject = attempt.subject
+        self._tally = attempt.tally
+
+    def find(self, loaded_later: Collection[TableName]) -> Removal | None:
+        """`loaded_later` may still let go of these rows before they are removed."""
+        prune, table = self._binding.definition.prune, self._table
+        assert prune is not None
+        if not self._workspace.count(MAPPED) and not prune.allow_empty:
+            raise GuardError(
+                f"Pruning is refused: the feed is empty. Nothing was written. To empty {table.name} on "
+                "purpose, set `allow_empty` and `max` under `prune` in a project file."
+            )
+        with self._tally.timing("pruning"):
+            doomed = find_doomed(self._workspace, self._snapshots, self._rejects, self._binding)
+        if table.hides_rows:
+            self._tally.warn(f"Row security limits pruning to the rows of {table.name} that this role sees.")
+        if doomed.without_key:
+            self._tally.warn(f"{doomed.without_key:,} stored rows have an empty key, and are not pruned.")
+        limit = prune.limit or _USUAL_LIMIT
+        allowed = limit.of(doomed.scope) if prune.limit else max(limit.of(doomed.scope), _ALWAYS_ALLOWED)
+        if doomed.count > allowed and (prune.limit or not prune.max_shrink):
+            raise GuardError(
+                f"Pruning is refused: it would remove {doomed.count:,} of {doomed.scope:,} rows of "
+                f"{table.name}, and the limit is {limit}. Nothing was written. "
+                + advice("If the feed is whole, raise {max_prune}.")
+            )
+        if not doomed.count:
+            return None
+        if not self._binding.definition.cascade:
+            self._refuse_cascades(doomed, loaded_later)
+        return Removal(doomed, self._save())
+
+    def check_shrinkage(self, removal: Removal) -> None:
+        prune = self._binding.definition.prune
+        shrinkage = removal.doomed.count - self._tally.counts["inserted"]
+        if prune and prune.max_shrink and shrinkage > prune.max_shrink.of(removal.doomed.scope):
+            raise GuardError(
+                f"Pruning is refused: {self._table.name} would shrink by {shrinkage:,} of "
+                f"{removal.doomed.scope:,} rows, and `max_shrink` is {prune.max_shrink}. Nothing was written."
+            )
+
+    def remove(self, removal: Removal) -> None:
+        """Remove those of the rows that are still as they were found."""
+        workspace, table, columns = self._workspace, self._table, removal.doomed.columns
+        with storage_errors(), pq.ParquetFile(removal.path) as file:
+            # The file names columns by their places, and lacks those that a new foreign key refers to.
+            needed = {*columns, *referenced_columns(table)}
+            places = {old(table, column.name) for column in table.columns if column.name in needed}
+            if len(needed) > len(places) or not places <= set(file.schema_arrow.names):
+                raise GuardError(f"The table {table.name} was altered while the import ran. Load again.")
+            workspace.load(DOOMED, file.iter_batches())
+        probes = [Probe(c, c.equality, old(table, c.name)) for c in map(table.column, self._binding.identity)]
+        stored = self._snapshots.fetch(table, columns, probes, DOOMED, lock=not self._transaction.run.dry_run)
+        # An earlier write may have let go of a parent, and any write moves the version.
+        telling = set(columns) - set(referenced_columns(table)) - {self._subject.version_column}
+        telling |= {*self._binding.identity, *self._binding.key_columns}
+        telling |= {column.name for column, _ in self._binding.scope}
+        same = " and ".join(
+            f"stored.{old(table, n)} is not distinct from {DOOMED}.{old(table, n)}" for n in telling
+        )
+        self._write(self._changes(f"{stored.name} as stored semi join {DOOMED} on {same}", columns))
+
+    def empty_table(self) -> None:
+        table = self._table
+        wanted = [*table.primary_key, *referenced_columns(table)]
+        if self._transaction.run.dry_run or self._transaction.run.review:
+            wanted += [column.name for column in table.stored_columns]
+        columns = tuple(column.name for column in table.columns if column.name in wanted)
+        self._write(self._changes(self._snapshots.fetch(table, columns, [], "").name, columns))
+        if self._tally.kept:
+            raise GuardError(
+                f"{table.name} cannot be emptied, so nothing was written. " + self._tally.warnings.pop()
+            )
+
+    def _refuse_cascades(self, doomed: Doomed, loaded_later: Collection[TableName]) -> None:
+        workspace, changes = self._workspace, self._changes(DOOMED, doomed.columns)
+
+        def leave(rows: str, columns: Sequence[str], reason: str, value: str) -> None:
+            workspace.run(f"delete from {changes.name} where {ROW} in (select {ROW} from {rows})")
+
+        # The feed itself may give the children of a row another parent.
+        exempt = [*loaded_later, self._table.name]
+        catalog = self._transaction.database.catalog
+        reach = check_references(workspace, self._snapshots, catalog, changes, leave, exempt=exempt)
+        for cascade in reach.cascades:
+            self._guard_cascade(cascade)
+
+    def _guard_cascade(self, cascade: Cascade) -> None:
+        definition = self._binding.definition
+        if not definition.cascade:
+            subject = "Replacing" if definition.mode is Mode.REPLACE else "Pruning"
+            raise cascade.error(f"{subject} is refused: it", "Prune that table in the same run")
+
+    def _save(self) -> Path:
+        run = self._transaction.run
+        path = run.scratch / f"doomed-{run.serial('doomed')}.parquet"
+        query = f"select * exclude ({HANDLE}) from {DOOMED}"
+        with storage_errors():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with pq.ParquetWriter(path, self._workspace.arrow(f"{query} limit 0").schema) as file:
+                for batch in self._workspace.batches(query):
+                    file.write_table(batch)
+        return path
+
+    def _changes(self, rows: str, columns: tuple[str, ...]) -> PendingChanges:
+        binding, table = self._binding, self._table
+        values = {soft.column.name: literal(soft.removed) for soft in soft_columns(binding)}
+        if values and binding.version:
+            values[binding.version.name] = next_version(old(table, binding.version.name))
+        cells = "".join(f", {value} as {new(table, name)}" for name, value in values.items())
+        order = ", ".join(old(table, name) for name in binding.key_columns) or HANDLE
+        clear_needs(self._workspace)
+        self._workspace.create(
+            "removals",
+            f"""
+            select row_number() over (order by {order}) as {ROW}, null::bigint as {LINE},
+                   '{Action.UPDATE if values else Action.DELETE}' as {ACTION}, * {cells}
+            from {rows}
+            """,
+        )
+        return PendingChanges("removals", table, binding.key_columns, columns, tuple(values))
+
+    def _write(self, changes: PendingChanges) -> None:
+        workspace, definition, transaction = self._workspace, self._binding.definition, self._transaction
+        kept = Rejects(workspace, "kept")
+        key = shown_values([old(self._table, name) for name in changes.key or changes.identity] or ["''"])
+
+        def keep(rows: str, columns: Sequence[str], reason: str, value: str) -> None:
+            kept.add(rows, None, literal(reason), key)
+            workspace.run(f"delete from {changes.name} where not {kept.lacks_row}")
+
+        catalog = transaction.database.catalog
+        reach = check_references(
+            workspace, self._snapshots, catalog, changes, keep, never_cascade=not definition.cascade
+        )
+        if transaction.run.dry_run:
+            self._tally.warn(*reach.dry_run_warnings)
+        how = Applying(
+            self._subject.cascading(bool(reach.cascades)),
+            definition.max_refusals,
+            order_of(workspace, changes),
+            on_rows=transaction.run.counter(self._tally.name, "pruning", workspace.count(changes.name)),
+            watches=reach.watches,
+            on_cascade=self._guard_cascade,
+        )
+        with self._tally.timing("pruning"):
+            applied = apply(workspace, transaction, changes, how)
+        self._tally.counts["pruned"] += applied.counts.total()
+        for reason, rows in _left_by_reason(applied).items():
+            keep(f"{changes.name} where {ROW} in (select unnest({rows}))", (), reason, "")
+        note_pruned(workspace, self._binding, changes.name)
+        self._report(kept)
+
+    def _report(self, kept: Rejects) -> None:
+        self._tally.kept = kept.count()
+        if self._tally.kept:
+            path = self._transaction.run.report_path(self._tally.name, "kept")
+            save_left_rows(path, kept)
+            for _, reason, count, _, value in kept.commonest(3):
+                rows = f"{count:,} rows were" if count > 1 else "1 row was"
+                self._tally.warn(f"{rows} not pruned, such as {value}: {reason}. See {path}.")
+
+
+def _left_by_reason(applied: Applied) -> dict[str, list[int]]:
+    rows: dict[str, list[int]] = {}
+    for refusal in applied.refusals:
+        rows.setdefault(refusal.reason, []).append(refusal.row)
+    if applied.unsettled:
+        reason = (
+            "it changed meanwhile, a trigger or row security keeps it, or a row that refers to it is kept"
+        )
+        rows[reason] = [*applied.unsettled]
+    return rows

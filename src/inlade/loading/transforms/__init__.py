@@ -1,0 +1,1 @@
+"""Changes to a feed's rows before they are mapped: splitting, and Python hooks."""

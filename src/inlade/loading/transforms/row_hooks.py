@@ -1,0 +1,317 @@
+"""Passes a feed through the import's Python hooks. Rows keep their numbers and lines."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.errors import HookError, Reject
+from inlade.formats.batches import COLUMN, printable
+from inlade.formats.dicts import column_of, plain_value
+from inlade.lake.staged import StagedVersion
+from inlade.loading.hooks import Hook, failure, with_context
+from inlade.mapping.mapper import NO_VALUE, SKIPPED, cleaned, error_cells, is_text
+from inlade.mapping.workspace import storage_errors
+from inlade.model.definitions import ImportDefinition
+from inlade.model.feeds import ABSENT, FAULT, FILE, LINE, ROW, Layout
+from inlade.model.hooks import HookContext
+
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4")
+
+_SKIP, _REJECT = "_skip", "_reject"  # columns by which a batch hook gives its verdicts
+_ORIGIN = (ROW, LINE, FAULT, COLUMN, SKIPPED, ABSENT)
+
+
+class BatchFile:
+    """It exists only once something is written."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.rows = 0
+        self._open: tuple[pa.OSFile, pa.ipc.RecordBatchStreamWriter] | None = None
+
+    def __enter__(self) -> "BatchFile":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def write(self, batch: pa.RecordBatch | pa.Table) -> None:
+        with storage_errors():
+            if self._open is None:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                file = pa.OSFile(str(self.path), "wb")
+                self._open = file, pa.ipc.new_stream(file, batch.schema, options=_COMPRESSED)
+            self._open[1].write(batch)
+        self.rows += len(batch)
+
+    def close(self) -> None:
+        opened, self._open = self._open, None
+        with storage_errors():
+            for each in reversed(opened or ()):
+                each.close()
+
+
+def read_batches(path: Path) -> Iterator[pa.RecordBatch]:
+    with storage_errors(), pa.OSFile(str(path)) as file:
+        yield from pa.ipc.open_stream(file)
+
+
+@dataclass(frozen=True)
+class Transformed:
+    """Each batch has the hook's columns and those of _ORIGIN. Batches may differ in columns and types."""
+
+    passed: list[pa.RecordBatch]
+    dropped: pa.RecordBatch  # with the cells as they were sent
+    dropped_by_hooks: int
+    unaltered: frozenset[str]  # the columns that came out as they went in
+
+
+def own_columns(batch: pa.RecordBatch) -> list[str]:
+    return [name for name in batch.column_names if name not in (*_ORIGIN, FILE)]
+
+
+class Transformer:
+    def __init__(self, definition: ImportDefinition, layout: Layout, context: HookContext) -> None:
+        self._definition = definition
+        self._layout = layout
+        self._context = context
+
+    def transform(self, sent: pa.RecordBatch) -> Transformed:
+        count, hooks = len(sent), self._definition.hooks
+        cells = {
+            name: cleaned(sent[name], self._layout, self._definition.read)[0] for name in self._layout.columns
+        }
+        faulty = sent[FAULT].is_valid()
+        skipped = sent[SKIPPED] if SKIPPED in sent.column_names else pc.if_else(faulty, None, False)
+        origin = {name: sent[name] for name in (FILE, ROW, LINE, FAULT, ABSENT)}
+        whole = pa.record_batch(cells | origin | {COLUMN: pa.nulls(count, pa.string()), SKIPPED: skipped})
+        given = whole.filter(pc.invert(pc.or_(faulty, skipped.fill_null(False))))
+        verdicts: dict[int, Reject | None] = {}  # by ROW; None skips
+        for name in cells:  # a hook may use any cell, and would make a value of an error's text
+            if (failed := error_cells(given[name])) is not None:
+                for row, cell in zip(*given.filter(failed).select([ROW, name]).columns, strict=True):
+                    verdicts[row.as_py()] = Reject(f"{NO_VALUE}: {cell}", column=name)
+                given = given.filter(pc.invert(failed))
+        batches = [given] if len(given) else []
+        if hooks.transform_batch and batches:
+            batches = [self._by_batch(hooks.transform_batch, given, verdicts)]
+        if hooks.transform and batches:
+            batches = self._by_row(hooks.transform, batches[0], verdicts)
+        unaltered = set(cells)
+        for batch in batches:
+            before = whole.take(pc.index_in(batch[ROW], whole[ROW]))
+            unaltered = {
+                name for name in unaltered if name in batch.column_names and batch[name].equals(before[name])
+            }
+        passed = pa.chunked_array([batch[ROW] for batch in batches], pa.int64())
+        dropped = _judged(whole.filter(pc.invert(pc.is_in(whole[ROW], passed))), verdicts)
+        return Transformed(
+            [each for each in batches if len(each)], dropped, len(verdicts), frozenset(unaltered)
+        )
+
+    def _by_batch(
+        self, hook: Hook, given: pa.RecordBatch, verdicts: dict[int, Reject | None]
+    ) -> pa.RecordBatch:
+        function = with_context(hook, self._context)
+        rows = f"lines {given[LINE][0]} to {given[LINE][-1]} of {given[FILE][0]}"
+        try:
+            returned = function(given.select(own_columns(given)))
+        except (Exception, SystemExit) as error:
+            raise failure(hook, error, rows) from error
+        if not hasattr(returned, "__arrow_c_stream__") or len(result := pa.table(returned)) != len(given):
+            raise HookError(
+                f"The hook {hook} must return an Arrow batch with one row for each that it is given, and did "
+                f"not for {rows}. To leave rows out, add the boolean column {_SKIP}."
+            )
+        columns = {name: result[name].combine_chunks() for name in result.column_names}
+        for row in (
+            given[ROW].filter(columns.pop(_SKIP).cast(pa.bool_())).to_pylist() if _SKIP in columns else ()
+        ):
+            verdicts[row] = None
+        if (reasons := columns.pop(_REJECT, None)) is not None:
+            rejected = given[ROW].filter(reasons.is_valid()).to_pylist()
+            verdicts |= {
+                row: Reject(str(why)) for row, why in zip(rejected, reasons.drop_null(), strict=True)
+            }
+        batch = pa.record_batch(columns | {name: given[name] for name in (*_ORIGIN, FILE)})
+        return batch.filter(pc.invert(pc.is_in(batch[ROW], pa.array(list(verdicts), pa.int64()))))
+
+    def _by_row(
+        self, hook: Hook, given: pa.RecordBatch, verdicts: dict[int, Reject | None]
+    ) -> list[pa.RecordBatch]:
+        function, numbers = with_context(hook, self._context), given[ROW].to_pylist()
+        places, rows = [], []
+        cells = given.select(own_columns(given)).to_pylist()
+        for place, (row, absent) in enumerate(zip(cells, given[ABSENT].to_pylist(), strict=True)):
+            for name in absent or ():
+                row.pop(name, None)
+            try:
+                result = function(row)
+            except Reject as reject:
+                verdicts[numbers[place]] = reject.with_traceback(None)
+                continue
+            except (Exception, SystemExit) as error:
+                raise failure(hook, error, f"line {given[LINE][place]} of {given[FILE][place]}") from error
+            if result is None:
+                verdicts[numbers[place]] = None
+            elif isinstance(result, dict | Mapping):
+                places.append(place)
+                rows.append(dict(result))
+            else:
+                raise HookError(
+                    f"The hook {hook} returned a {type(result).__name__} for line {given[LINE][place]} of "
+                    f"{given[FILE][place]}. Return the row as a dict, or None to skip it."
+                )
+        try:
+            return _batches(rows, given.select(list(_ORIGIN)).take(pa.array(places, pa.int64())))
+        except ValueError as error:
+            raise HookError(f"The hook {hook} returned something that cannot be loaded: {error}") from error
+
+
+def _batches(rows: list[dict[Any, Any]], origin: pa.RecordBatch) -> list[pa.RecordBatch]:
+    """Rows whose values differ in type go in different batches, so that no number is read as text is."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    if odd := [name for name in names if not isinstance(name, str) or name in (*_ORIGIN, FILE)]:
+        raise ValueError(f"{odd[0]!r} cannot name a column")
+    values, kinds = {}, {}
+    for name in names:
+        column = [row.get(name) for row in rows]
+        if set(map(type, column)) <= {str, type(None)}:
+            values[name] = column
+        else:
+            values[name], kinds[name] = map(list, zip(*map(_typed, column), strict=True))
+    mixed = [own for own in kinds.values() if len(set(own) - {None}) > 1]
+    groups: dict[tuple[object, ...], list[int]] = defaultdict(list)
+    for place, signature in enumerate(zip(*mixed, strict=True) if mixed else [()] * len(rows)):
+        groups[signature].append(place)
+    batches = []
+    for places in groups.values():
+        columns = {
+            name: _array(
+                [values[name][p] for p in places],
+                {kinds[name][p] for p in places} if name in kinds else {str},
+            )
+            for name in names
+        }
+        absent = [
+            [name for name in names if name not in rows[p]] if len(rows[p]) < len(names) else None
+            for p in places
+        ]
+        own = origin.take(pa.array(places, pa.int64()))
+        described = {name: own[name] for name in _ORIGIN} | {ABSENT: pa.array(absent, pa.list_(pa.string()))}
+        batches.append(pa.record_batch(columns | described))
+    return batches
+
+
+def _typed(value: object) -> tuple[object, type | None]:
+    return (value, Decimal) if isinstance(value, Decimal) and value.is_finite() else plain_value(value)
+
+
+def _array(values: list[Any], kinds: set[Any]) -> pa.Array:
+    if kinds - {None} == {Decimal}:
+        with suppress(pa.ArrowInvalid):  # more than 76 digits
+            return pa.array(values)
+    return column_of(values, kinds - {None})
+
+
+def _judged(dropped: pa.RecordBatch, verdicts: dict[int, Reject | None]) -> pa.RecordBatch:
+    rows = dropped[ROW].to_pylist()
+    rejects = [verdicts.get(row) for row in rows]
+    columns = {name: dropped[name] for name in dropped.column_names}
+    reasons = pa.array(
+        [each and printable(str(each) or "rejected by a hook") for each in rejects], pa.string()
+    )
+    columns[FAULT] = pc.coalesce(reasons, dropped[FAULT])
+    columns[COLUMN] = pa.array([each and each.column and str(each.column) for each in rejects], pa.string())
+    skipped = pa.array([verdicts[row] is None if row in verdicts else None for row in rows], pa.bool_())
+    columns[SKIPPED] = pc.coalesce(skipped, dropped[SKIPPED])
+    return pa.record_batch(columns)
+
+
+@dataclass(frozen=True)
+class Piece:
+    file: str
+    first_row: int
+    has_passed: bool
+    filled: tuple[str, ...]  # the columns that hold a value
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """What hooks made of some of a feed's rows, as files of one folder."""
+
+    files: tuple[Piece, ...]
+    dropped_by_hooks: int
+    altered: tuple[str, ...]
+
+
+def transform_into(
+    batches: Iterable[pa.RecordBatch], transformer: Transformer, folder: Path, on_rows: Callable[[int], None]
+) -> Pieces:
+    files: list[Piece] = []
+    dropped, altered = 0, set()
+    for batch in batches:
+        result = transformer.transform(batch)
+        dropped += result.dropped_by_hooks
+        altered |= set(own_columns(batch)) - result.unaltered
+        for piece in filter(len, (*result.passed, result.dropped)):
+            filled = tuple(name for name in own_columns(piece) if piece[name].null_count < len(piece))
+            files.append(
+                Piece(f"{len(files)}.arrow", piece[ROW][0].as_py(), piece is not result.dropped, filled)
+            )
+            with BatchFile(folder / files[-1].file) as file:
+                file.write(piece)
+        on_rows(len(batch))
+    return Pieces(tuple(files), dropped, tuple(sorted(altered)))
+
+
+class TransformedRows:
+    """Its columns and their types do not depend on how the rows were shared out."""
+
+    def __init__(self, sent: StagedVersion, shares: Sequence[tuple[Path, Pieces]]) -> None:
+        pieces = [(piece, folder / piece.file) for folder, share in shares for piece in share.files]
+        pieces.sort(key=lambda each: each[0].first_row)
+        self.rows = sent.rows
+        self.dropped_by_hooks = sum(share.dropped_by_hooks for _, share in shares)
+        self.unaltered = frozenset(sent.layout.columns).difference(*(share.altered for _, share in shares))
+        self.has_passed_any = any(piece.has_passed for piece, _ in pieces)
+        self._files = [path for _, path in pieces]
+        types: dict[str, pa.DataType] = {}
+        filled: set[str] = set()
+        for piece, path in (each for each in pieces if each[0].has_passed):
+            with storage_errors(), pa.OSFile(str(path)) as file:
+                schema = pa.ipc.open_stream(file).schema
+            for name in own_columns(schema.empty_table()):
+                kind = schema.field(name).type
+                # Text prevails, as only text has spellings that must be settled.
+                if name not in types or (name in piece.filled and (name not in filled or is_text(kind))):
+                    types[name] = kind
+            filled.update(piece.filled)
+        self.layout = replace(sent.layout, columns=tuple(types), headers=tuple(types))
+        # A SQL source says in its fields what their texts stand for.
+        fields = [
+            sent.schema.field(name) if name in self.unaltered else (name, kind)
+            for name, kind in types.items()
+        ]
+        self.schema = pa.schema([*fields, (SKIPPED, pa.bool_()), (COLUMN, pa.string())])
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        names = list(dict.fromkeys([*(self.layout.columns if columns is None else columns), ROW]))
+        for path in self._files:
+            [piece] = read_batches(path)
+            found = {name: piece[name] for name in piece.column_names}
+            missing = [name for name in self.layout.columns if name not in found]
+            if missing and ABSENT in names:
+                absent = [[*(own or ()), *missing] for own in found[ABSENT].to_pylist()]
+                found[ABSENT] = pa.array(absent, pa.list_(pa.string()))
+            for name in set(names) & set(self.layout.columns):
+                if name in missing or found[name].null_count == len(piece):
+                    found[name] = pa.nulls(len(piece), self.schema.field(name).type)
+            yield pa.record_batch({name: found[name] for name in names})

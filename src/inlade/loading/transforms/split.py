@@ -1,0 +1,139 @@
+"""A column of lists, made into one row for each element."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.errors import Misfit, UsageError
+from inlade.formats.batches import printable
+from inlade.lake.staged import StagedVersion
+from inlade.lake.versions import Lake
+from inlade.mapping.casts.array_literals import Elements, split_array
+from inlade.mapping.casts.arrow_text import as_text, is_list, unwrapped
+from inlade.mapping.casts.buffers import integers, strings
+from inlade.mapping.casts.json_text import Node, read_json, write_json
+from inlade.mapping.mapper import SKIPPED, cleaned, lacking
+from inlade.mapping.names import find
+from inlade.model import feeds
+from inlade.model.definitions import Split
+from inlade.model.feeds import ABSENT, FAULT, ROW, Feed, Held, Layout, ReadOptions
+from inlade.model.tables import Kind
+
+OWNER = "_inlade_owner"  # int64: the ROW that an element came from
+
+_BATCH_ROWS = 50_000
+
+
+def split_rows(sent: StagedVersion, split: Split, read: ReadOptions, lake: Lake) -> StagedVersion:
+    """An empty list stays as one skipped row, so that pruning learns that its owner has no elements."""
+    name = find(split.column, sent.layout.columns, "header", "the feed")
+    is_array = (sent.schema.field(name).metadata or {}).get(feeds.KIND) == Kind.ARRAY.encode()
+    openings = "[{" if is_array else "["
+    count = 0
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        nonlocal count
+        for batch in sent.batches():
+            owners, elements = _elements(cleaned(batch[name], sent.layout, read)[0], split, name, openings)
+            for start in range(0, max(1, len(owners)), _BATCH_ROWS):
+                rows = batch.take(owners[start : start + _BATCH_ROWS])
+                own = elements[start : start + _BATCH_ROWS]
+                # Null says that nothing is known of the list: the record is broken, or lacks the field.
+                unknown = pc.or_(rows[FAULT].is_valid(), lacking(rows[ABSENT], name))
+                skipped = pc.if_else(unknown, None, own.is_null())
+                count += len(rows)
+                described = pa.RecordBatch.from_arrays(rows.columns[:-1], schema=sent.schema)
+                described = described.set_column(rows.column_names.index(name), name, own)
+                yield described.append_column(SKIPPED, skipped).append_column(OWNER, rows[ROW])
+
+    return lake.stage(sent.name, Feed((), _of_elements(sent.layout, name), batches(), lambda: count))
+
+
+def _of_elements(layout: Layout, name: str) -> Layout:
+    """The elements of JSON lists may be numbers or text."""
+    if layout.textual or Held.DOCUMENT not in layout.held_in(name):
+        return layout
+    anything = (Held.TEXT | Held.GROUPED | Held.NUMBER | Held.BOOLEAN).value
+    return replace(layout, held=tuple((own, anything if own == name else held) for own, held in layout.held))
+
+
+def boundaries_after_split(split: StagedVersion, boundaries: tuple[int, ...]) -> tuple[int, ...]:
+    before = [0] * len(boundaries)
+    for batch in split.batches([OWNER]) if boundaries else ():
+        for place, boundary in enumerate(boundaries):
+            before[place] += pc.less(batch[OWNER], boundary).true_count
+    return tuple(before)
+
+
+def _elements(cells: pa.Array, split: Split, name: str, openings: str) -> tuple[pa.Array, pa.Array]:
+    """Each element with the place of its row, in order. A row without any has one null."""
+    cells = unwrapped(cells)
+    if is_list(cells.type):
+        owners, elements = pa.arange(0, len(cells)), cells
+        while is_list(elements.type):
+            owners, elements = owners.take(_parents(elements)), unwrapped(elements.flatten())
+        present = elements.is_valid()
+    elif pa.types.is_nested(cells.type):
+        raise UsageError(f"{name} holds {cells.type}, which cannot be split.")
+    else:
+        owners, elements = _split_texts(as_text(cells), split.separator, openings)
+        present = pc.not_equal(elements, "")
+    owners = owners.filter(present)
+    places = pa.arange(0, len(cells))
+    bare = places.filter(pc.invert(pc.is_in(places, owners)))
+    owners = pa.concat_arrays([owners, bare])
+    order = pc.sort_indices(owners)
+    return owners.take(order), pa.concat_arrays(
+        [elements.filter(present), pa.nulls(len(bare), elements.type)]
+    ).take(order)
+
+
+def _parents(lists: pa.Array) -> pa.Array:
+    """The place of each flattened item's list. A null list may have items in its storage."""
+    parents = pc.list_parent_indices(lists)
+    return parents.filter(lists.is_valid().take(parents)) if lists.null_count else parents
+
+
+def _split_texts(cells: pa.Array, separator: str, openings: str) -> tuple[pa.Array, pa.Array]:
+    """A cell that is a JSON list, or a database's array, has its own elements, whatever the separator."""
+    places = pa.arange(0, len(cells))
+    candidates = pc.match_substring_regex(cells, rf"^\s*[{re.escape(openings)}]").fill_null(False)
+    whole: list[int] = []
+    owners: list[int] = []
+    items: list[str] = []
+    for place, cell in zip(
+        places.filter(candidates).to_pylist(), cells.filter(candidates).to_pylist(), strict=True
+    ):
+        if (own := _items(cell.strip())) is not None:
+            whole.append(place)
+            owners += [place] * len(own)
+            items += own
+    if whole:
+        cells = pc.if_else(pc.is_in(places, integers(whole)), None, cells)
+    lists = pc.split_pattern(cells, separator)
+    return (
+        pa.concat_arrays([pc.list_parent_indices(lists), integers(owners)]),
+        pc.utf8_trim_whitespace(pa.concat_arrays([lists.flatten(), strings(items)])),
+    )
+
+
+def _items(cell: str) -> list[str] | None:
+    """None if the cell only starts as a list does, as in `[new], sale`."""
+    try:
+        return list(_leaves(split_array(cell, of_json=False) if cell[0] == "{" else read_json(cell)))
+    except Misfit:
+        return None
+
+
+def _leaves(node: "Node | Elements") -> Iterator[str]:
+    if isinstance(node, list):
+        for item in node:
+            if not isinstance(item, Misfit):
+                yield from _leaves(item)
+    elif isinstance(node, str):
+        yield printable(node)
+    elif node is not None:
+        yield write_json(node)

@@ -1,0 +1,66 @@
+"""Loading a table in two passes, where it and another refer to each other.
+
+The first inserts the new rows, without the columns that refer ahead. The second is the import itself.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from inlade.changes.change_set import ChangeSet
+from inlade.changes.pending import Action
+from inlade.loading.tally import Tally
+from inlade.mapping.names import loose
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.workspace import Workspace
+from inlade.model.definitions import ColumnRule, ImportDefinition, Mode, NewColumns
+from inlade.model.feeds import ROW
+
+
+def for_first_pass(definition: ImportDefinition, without: Collection[str]) -> ImportDefinition:
+    left_out = set(map(loose, without))
+    kept = {name: rule for name, rule in definition.columns.items() if loose(name) not in left_out}
+    return replace(
+        definition,
+        mode=Mode.INSERT,
+        columns=kept | dict.fromkeys(without, ColumnRule(ignored=True)),
+        new_columns=NewColumns.IGNORE,
+        rejects_file=None,
+        hooks=replace(definition.hooks, after=None, on_reject=None),
+    )
+
+
+def inserted_by(change_sets: Sequence[ChangeSet], tally: Tally) -> int:
+    own = (each for each in change_sets if str(each.subject.table) == tally.table)
+    return sum(part.rows for each in own for part in each.parts)
+
+
+def count_as_one(
+    workspace: Workspace,
+    rejects: Rejects,
+    tally: Tally,
+    first: Sequence[ChangeSet],
+    second: Sequence[ChangeSet],
+) -> None:
+    """A row that the first pass inserted counts as inserted, whatever the second had left to do."""
+    if not (inserted := inserted_by(first, tally)):
+        return
+    for name, change_sets, action in (
+        ("first_pass", first, Action.INSERT),
+        ("linked", second, Action.UPDATE),
+    ):
+        workspace.run(f"create or replace table {name} ({ROW} bigint)")
+        for each in (each for each in change_sets if str(each.subject.table) == tally.table):
+            for part in (part for part in each.parts if part.action is action):
+                for batch in each.batches(part):
+                    workspace.append(name, pa.table({ROW: batch["row"]}))
+    linked = workspace.count(f"first_pass semi join linked using ({ROW})")
+    rejected = workspace.count(f"first_pass where not {rejects.lacks_row}")
+    complete = min(inserted - linked - rejected, tally.counts["unchanged"])
+    tally.counts.update(inserted=linked + complete, updated=-linked, unchanged=-complete)
+    if rejected:
+        tally.warn(
+            f"{rejected:,} of the rejected rows had been inserted by the first pass, as other rows may refer "
+            "to them. They stay, without their own references, until you load them again."
+        )

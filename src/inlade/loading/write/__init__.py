@@ -1,0 +1,1 @@
+"""Writes an import's changes to its table."""

@@ -1,0 +1,138 @@
+"""Cutting pending changes into chunks, in an order in which they can be written."""
+
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import groupby
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.changes.pending import ACTION, Action, Order, PendingChanges, new
+from inlade.mapping.snapshots import old
+from inlade.mapping.workspace import Workspace
+from inlade.model.feeds import LINE, ROW
+from inlade.model.tables import Kind
+from inlade.targets.protocol import HANDLE
+
+# Rows that need each other share a number here, and are written or refused together.
+CIRCLE = "_circle"
+
+# Fewer inserts than this keep the feed's order, so that ids follow it. More go faster in the key's order.
+_WORTH_SORTING = 10_000
+_WAVE = "_wave"
+
+
+def chunks(
+    workspace: Workspace, changes: PendingChanges, counts: dict[Action, int], order: Order | None, size: int
+) -> Generator[pa.Table, None, None]:
+    """Each chunk has one action, or else whole circles."""
+    free = "true"
+    if order:
+        rows = list(order.waves)
+        columns = {ROW: rows, _WAVE: list(order.waves.values()), CIRCLE: list(map(order.circles.get, rows))}
+        workspace.load("waves", [pa.table({name: pa.array(v, pa.int64()) for name, v in columns.items()})])
+        free = f"{ROW} not in (select {ROW} from waves)"
+    for action in (Action.DELETE, Action.UPDATE, Action.INSERT):
+        if counts.get(action):
+            query = f"""
+                select {ROW}, {LINE}, {ACTION}::varchar as {ACTION} {_columns(changes, action)}
+                from {changes.name} where {ACTION} = '{action}' and {free}
+            """
+            for ending in _sorted_parts(workspace, changes, action, counts[action]):
+                yield from workspace.batches(f"{query} {ending}", size)
+    if order:
+        yield from _waves(workspace, changes, size)
+
+
+def one_ahead(queue: Generator[pa.Table, None, None]) -> Generator[pa.Table, None, None]:
+    """Make each chunk while the database writes the one before."""
+    with closing(queue), ThreadPoolExecutor(1) as thread:
+        chunk = next(queue, None)
+        while chunk is not None:
+            coming = thread.submit(next, queue, None)
+            yield chunk
+            chunk = coming.result()
+
+
+def by_action(chunk: pa.Table) -> Iterator[tuple[Action, pa.Table]]:
+    if not has_circles(chunk):
+        yield Action(chunk[ACTION][0].as_py()), chunk
+        return
+    for action in Action:
+        if len(rows := chunk.filter(pc.equal(chunk[ACTION], str(action)))):
+            yield action, rows
+
+
+def has_circles(chunk: pa.Table) -> bool:
+    return CIRCLE in chunk.column_names and not chunk[CIRCLE].null_count
+
+
+def halves(chunk: pa.Table) -> list[pa.Table]:
+    """The chunk in two parts, or none if it is one row or one circle."""
+    middle = len(chunk) // 2
+    if has_circles(chunk):
+        circle = chunk[CIRCLE][middle]
+        middle = pc.index(chunk[CIRCLE], circle).as_py() or pc.sum(pc.equal(chunk[CIRCLE], circle)).as_py()
+    return [chunk[:middle], chunk[middle:]] if 0 < middle < len(chunk) else []
+
+
+def _columns(changes: PendingChanges, action: Action) -> str:
+    names = [] if action is Action.INSERT else [HANDLE, *(old(changes.table, n) for n in changes.fetched)]
+    names += [] if action is Action.DELETE else [new(changes.table, name) for name in changes.written]
+    return "".join(f", {name}" for name in names)
+
+
+def _sorted_parts(workspace: Workspace, changes: PendingChanges, action: Action, count: int) -> list[str]:
+    """The end of each query. Wide rows are sorted in parts; new ones then keep the feed's order."""
+    most = workspace.most_rows_at_once()
+    if most is None or count <= min(most, _WORTH_SORTING - 1):
+        return [f"order by {_cheapest_order(changes, action, count)}"]
+    place, order = (ROW, ROW) if action is Action.INSERT else ("rowid", HANDLE)
+    parts = workspace.run(
+        f"select distinct {place} // {most} from {changes.name} where {ACTION} = '{action}'"
+    )
+    return [
+        f"and {place} between {part * most} and {(part + 1) * most - 1} order by {order}"
+        for (part,) in sorted(parts)
+    ]
+
+
+def _cheapest_order(changes: PendingChanges, action: Action, count: int) -> str:
+    table = changes.table
+    if action is not Action.INSERT:
+        return HANDLE if count >= _WORTH_SORTING else ROW
+    if count < _WORTH_SORTING or not changes.key or not set(changes.key) <= set(changes.written):
+        return ROW
+    index = next((columns for columns in table.indexes if set(columns) == set(changes.key)), changes.key)
+    return ", ".join(
+        f"try_cast({new(table, name)} as bigint)"
+        if table.column(name).type.kind is Kind.INTEGER
+        else new(table, name)
+        for name in index
+    )
+
+
+def _waves(workspace: Workspace, changes: PendingChanges, size: int) -> Iterator[pa.Table]:
+    query = f"""
+        select * replace ({ACTION}::varchar as {ACTION}) from {changes.name} join waves using ({ROW})
+        order by {_WAVE}, {CIRCLE}, {ACTION}, {ROW}
+    """
+    held = None  # the last circle of a batch may go on in the next
+    for batch in workspace.batches(query, size):
+        rows = batch if held is None else pa.concat_tables([held, batch])
+        last = rows[CIRCLE][-1]
+        end = pc.index(rows[CIRCLE], last).as_py() if last.is_valid else len(rows)
+        held = rows[end:]
+        yield from _split(rows[:end])
+    if held is not None:
+        yield from _split(held)
+
+
+def _split(rows: pa.Table) -> Iterator[pa.Table]:
+    kinds = pc.if_else(rows[CIRCLE].is_valid(), "circle", rows[ACTION])
+    start = 0
+    for _, members in groupby(zip(rows[_WAVE].to_pylist(), kinds.to_pylist(), strict=True)):
+        length = sum(1 for _ in members)
+        yield rows.slice(start, length)
+        start += length

@@ -1,0 +1,177 @@
+"""Planning and applying mapped rows, round after round until each has its outcome."""
+
+from collections.abc import Callable
+
+import pyarrow as pa
+
+from inlade.changes.cascades import Cascade
+from inlade.changes.duplicates import SUPERSEDED
+from inlade.changes.pending import ACTION, Action, Order, PendingChanges, order_of
+from inlade.changes.planner import PROMISES, Plan, Planner
+from inlade.changes.referenced_rows import could_cascade
+from inlade.changes.soft_delete import note_updated
+from inlade.loading.attempt import Attempt
+from inlade.loading.write.apply import Applied, Applying, Refusal, apply
+from inlade.loading.write.missing_parents import ParentCreator, promises_for
+from inlade.loading.write.retries import Rounds, reject_refusals
+from inlade.mapping.mapped import MAPPED
+from inlade.model.definitions import Mode
+from inlade.model.feeds import ROW
+from inlade.targets.protocol import ChecksInBulk
+
+_WORTH_SHARING = 100  # changes; for fewer, a second connection costs more than it saves
+
+
+class Merger:
+    def __init__(self, attempt: Attempt) -> None:
+        self._workspace = attempt.workspace
+        self._transaction = attempt.transaction
+        self._rejects = attempt.rejects
+        self._binding = attempt.binding
+        self._subject = attempt.subject
+        self._tally = attempt.tally
+        self._guards = attempt.guards
+        catalog = attempt.transaction.database.catalog
+        self._planner = Planner(
+            attempt.workspace, attempt.snapshots, catalog, attempt.rejects, attempt.binding
+        )
+        self._parents = ParentCreator(attempt)
+
+    def merge(self, guard: Callable[[], None]) -> None:
+        """`guard` may stop the import, each time that more rejects are known."""
+        tally, run = self._tally, self._transaction.run
+        definition = self._binding.definition
+        rounds, rows = Rounds(definition.max_refusals), MAPPED
+        # A child that came between the check and the delete would go unnoticed.
+        must_lock = definition.mode is Mode.DELETE and could_cascade(self._binding.table)
+        while True:
+            run.counter(tally.name, "comparing")
+            with tally.timing("comparing"):
+                plan = self._planner.plan(rows, must_lock or not rounds.is_first, run.dry_run)
+            tally.warn(*plan.warnings)
+            tally.counts.update(unchanged=plan.unchanged, skipped=plan.skipped)
+            guard()
+            if rounds.is_first:
+                self._guards.check_changes(self._workspace, self._binding, plan.changes)
+            with tally.timing("writing"):
+                applied = self._apply(plan, rounds, definition.writers if rounds.is_first else 1)
+            refused, again = rounds.settle(applied)
+            if again or (refused and self._workspace.count(SUPERSEDED)):
+                again = again | self._take_from_other_writers(applied)
+            tally.count_actions(applied.counts)
+            reject_refusals(self._rejects, refused, self._binding.label)
+            self._note_updates(plan.changes, again)
+            if not self._queue(refused, again):
+                break
+            rows = "retried"
+        guard()
+        for table, count in self._parents.created.items():
+            verb = "would be" if run.dry_run else "was" if count == 1 else "were"
+            tally.warn(
+                f"{count:,} row{'s' * (count != 1)} of {table} {verb} created for unknown look-up values."
+            )
+
+    def _apply(self, plan: Plan, rounds: Rounds, writers: int) -> Applied:
+        workspace, binding, changes = self._workspace, self._binding, plan.changes
+        for cascade in plan.reach.cascades:
+            self._guard_cascade(cascade)
+        if self._transaction.run.dry_run:
+            self._tally.warn(*plan.reach.dry_run_warnings)
+        total = workspace.count(changes.name)
+        if not total:
+            return Applied()
+        order = order_of(workspace, changes)
+        promises = promises_for(
+            binding.table, {found.column.name: found.value for found in binding.assignments}
+        )
+        for stand_in, row, name in workspace.run(f"from {PROMISES}"):
+            promises.made_by[row].append((stand_in, name))
+        self._parents.create(plan, promises)
+        if writers > 1 and (obstacle := self._obstacle_to_writers(plan, order)):
+            self._tally.warn(f"One writer was used, as {obstacle}.")
+            writers = 1
+        how = Applying(
+            self._subject.cascading(bool(plan.reach.cascades)),
+            rounds.refusals_left,
+            order,
+            promises,
+            writers if total >= _WORTH_SHARING and not self._transaction.run.dry_run else 1,
+            expects_races=rounds.is_first and bool(binding.key),
+            on_rows=self._transaction.run.counter(self._tally.name, "writing", total),
+            bulk_fk_check=self._checks_in_bulk(changes),
+            watches=plan.reach.watches,
+            on_cascade=self._guard_cascade,
+        )
+        return apply(workspace, self._transaction, changes, how)
+
+    def _note_updates(self, changes: PendingChanges, unwritten: set[int]) -> None:
+        if self._binding.record:
+            self._workspace.load("unwritten", [pa.table({ROW: pa.array(unwritten, pa.int64())})])
+            is_written = f"{self._rejects.lacks_row} and {ROW} not in (from unwritten)"
+            rows = f"from {changes.name} where {ACTION} = '{Action.UPDATE}' and {is_written}"
+            note_updated(self._workspace, self._binding, rows)
+
+    def _guard_cascade(self, cascade: Cascade) -> None:
+        definition = self._binding.definition
+        if not definition.cascade:
+            verb = "Deleting" if definition.mode is Mode.DELETE else "Updating"
+            raise cascade.error(f"{verb} these rows")
+
+    def _take_from_other_writers(self, applied: Applied) -> set[int]:
+        """They may have locked rows that the next round needs. Returns the rows that they had written."""
+        transaction, rows = self._transaction, set()
+        if transaction.writers and not transaction.target.savepoints_free_rows:
+            for change_set in (each for writer in transaction.writers for each in writer.change_sets):
+                for part in change_set.parts:
+                    applied.counts[part.action] -= part.rows
+                    for batch in change_set.batches(part):
+                        rows.update(batch["row"].to_pylist())
+            transaction.drop_writers()
+        return rows
+
+    def _checks_in_bulk(self, changes: PendingChanges) -> bool:
+        table, target = changes.table, self._transaction.target
+        if not (self._binding.definition.bulk_fk_check and table.foreign_keys):
+            return False
+        if not self._workspace.count(f"{changes.name} where {ACTION} = '{Action.INSERT}'"):
+            return False
+        obstacle: str | None = "only PostgreSQL can do otherwise"
+        if isinstance(target, ChecksInBulk):
+            obstacle = target.obstacle_to_bulk_check(table)
+        if obstacle:
+            self._tally.warn(f"Foreign keys were checked row by row, as {obstacle}.")
+        return not obstacle
+
+    def _obstacle_to_writers(self, plan: Plan, order: Order | None) -> str | None:
+        binding, table = self._binding, self._binding.table
+        obstacles = {
+            "the database takes one writer at a time": not self._transaction.target.concurrent_writers,
+            "no unique index covers the key": bool(binding.key) and not binding.key_is_unique,
+            f"{table.name} has triggers": table.has_triggers,
+            f"{table.name} refers to itself": any(key.parent == table.name for key in table.foreign_keys),
+            "some rows must be written before others": order is not None,
+            "the rows to delete are locked": binding.definition.mode is Mode.DELETE and could_cascade(table),
+            "the rows whose referenced columns change are locked": plan.reach.has_locked_rows,
+            "the transaction holds other changes": self._transaction.has_written
+            or self._transaction.has_altered,
+        }
+        return next((reason for reason, applies in obstacles.items() if applies), None)
+
+    def _queue(self, refused: list[Refusal], again: set[int]) -> bool:
+        """Make `retried`. Rows that were folded into one that was not written get their turn too."""
+        workspace = self._workspace
+        if not refused and not again:
+            self._tally.counts["superseded"] += workspace.count(SUPERSEDED)
+            return False
+        unwritten = [*again, *(refusal.row for refusal in refused)]
+        workspace.load("unwritten", [pa.table({ROW: pa.array(unwritten, pa.int64())})])
+        self._tally.counts["superseded"] += workspace.count(
+            f"{SUPERSEDED} where winner not in (from unwritten)"
+        )
+        rows = f"""
+            select * from {MAPPED}
+            where {ROW} in (from unwritten
+                            union all select {ROW} from {SUPERSEDED} where winner in (from unwritten))
+              and {self._rejects.lacks_row}
+        """
+        return workspace.create("retried", rows) > 0

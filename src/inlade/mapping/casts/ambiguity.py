@@ -1,0 +1,238 @@
+"""Settles, from the whole of each column, what one cell leaves open: 03/04/2027 and 1,234."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.errors import FeedError
+from inlade.mapping.casts.arrow_text import is_string, unwrapped
+from inlade.mapping.casts.buffers import content, integer, part, text, translated
+from inlade.mapping.casts.datetimes import readings_by_order
+from inlade.mapping.casts.numbers import decimal_mark, other_mark, readings
+from inlade.mapping.casts.spelling import Spelling
+from inlade.mapping.casts.typed_cells import are_numbers
+from inlade.messages import advice
+from inlade.model import feeds
+from inlade.model.conventions import column_conventions
+from inlade.model.feeds import FILE, LINE, Held, Layout
+from inlade.model.tables import ColumnType, Kind
+
+VersionColumns = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
+
+_NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
+_DATES = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
+_DIGITS_AS_ONES = bytes.maketrans(b"0123456789", b"1" * 10)
+_LONGEST_EVIDENCE = 200  # characters
+
+# These only pick the cells that are worth parsing.
+_UP_TO_12, _OVER_12, _MARK = r"(?:0?[1-9]|1[0-2])", r"(?:1[3-9]|2\d|3[01])", r"[-/.][\s\pZ]*"
+_EITHER_ORDER = rf"^\D*{_UP_TO_12}{_MARK}{_UP_TO_12}{_MARK}\d{{4}}"
+_NEEDS_ORDER = {
+    "dmy": rf"^\D*{_OVER_12}{_MARK}{_UP_TO_12}{_MARK}\d{{4}}",
+    "mdy": rf"^\D*{_UP_TO_12}{_MARK}{_OVER_12}{_MARK}\d{{4}}",
+}
+
+
+@dataclass
+class _Marks:
+    """What a number column's cells show."""
+
+    decimal: Counter[str] = field(default_factory=Counter)  # the cells that need each decimal mark
+    ambiguous: Counter[str] = field(default_factory=Counter)  # those like 1,234, by their mark
+    groups: set[str] = field(default_factory=set)  # the marks that surely group digits
+
+    def take(self, cells: pa.Array) -> None:
+        marks = content(cells).translate(None, b"0123456789-")
+        if not marks:
+            return
+        if self.decimal["."] and marks.count(b".") == len(marks):
+            cells = self._take_plain_fractions(cells, points=len(marks))
+        shapes = _shapes(cells)
+        if any(way.group for shape in shapes for way in readings(shape)):
+            # A first digit of zero rules grouping out, and it is the one digit that matters.
+            zero_first = pc.match_substring_regex(cells, r"^[^0-9.,]*0")
+            shapes = _shapes(cells.filter(pc.invert(zero_first)))
+            zeroed = _shapes(cells.filter(zero_first))
+            shapes.update({shape.replace("1", "0", 1): count for shape, count in zeroed.items()})
+        for shape, count in shapes.items():
+            match readings(shape):
+                case [way]:
+                    self.decimal.update({way.decimal: count} if way.decimal else {})
+                    self.groups.update(way.group or ())
+                case [way, _]:
+                    self.ambiguous[str(way.decimal)] += count
+
+    def _take_plain_fractions(self, cells: pa.Array, points: int) -> pa.Array:
+        """Count the likes of 2.5 in cells that have no mark but points, and return those that may differ."""
+        point = pc.find_substring(cells, ".")
+        pointed = pc.greater_equal(point, integer(0))
+        if pointed.true_count != points:
+            return cells
+        from_point = pc.subtract(pc.binary_length(cells), point)
+        unsure = pc.and_(pointed, pc.or_(pc.equal(from_point, integer(4)), pc.equal(from_point, integer(1))))
+        self.decimal["."] += points - unsure.true_count
+        return cells.filter(unsure)
+
+
+@dataclass
+class _Orders:
+    """What a date column's cells show: the first that needs each order, and the first that needs one."""
+
+    witnesses: dict[str, str] = field(default_factory=dict)
+    ambiguous: str | None = None
+
+    def take(self, cells: pa.Array) -> None:
+        year_first = pc.ascii_is_decimal(part(cells, 0, 4))
+        cells = cells.filter(pc.invert(year_first))
+        for order, pattern in _NEEDS_ORDER.items():
+            if order not in self.witnesses and (cell := _first(cells, pattern, meanings=1)):
+                self.witnesses[order] = cell
+        if not self.witnesses and self.ambiguous is None:
+            self.ambiguous = _first(cells, _EITHER_ORDER, meanings=2)
+
+
+def settle(
+    version_columns: VersionColumns,
+    columns: Sequence[tuple[str, ColumnType, Spelling]],
+    layout: Layout,
+    schema: pa.Schema | None = None,
+) -> list[Spelling]:
+    """Each column's spelling, with what its options leave open filled in from the evidence.
+
+    `schema` is the version's, on whose fields a SQL source has noted what their text stands for.
+    """
+    if schema is not None:
+        columns = [(name, type, _as_noted(spelling, schema.field(name))) for name, type, spelling in columns]
+    if layout.held:
+        columns = [(name, type, replace(own, held=layout.held_in(name))) for name, type, own in columns]
+    marks = {name: _Marks() for name, type, spelling in columns if _has_open_marks(type, spelling)}
+    orders = {name: _Orders() for name, type, spelling in columns if _has_open_order(type, spelling)}
+    takers = [(name, evidence.take) for found in (marks, orders) for name, evidence in found.items()]
+    if takers:
+        for batch in version_columns(list(marks | orders)):
+            for name, take in takers:
+                if (cells := _string_cells(batch, name)) is not None:
+                    if layout.held and Held.NUMBER in (held := layout.held_in(name)):
+                        cells = cells.filter(pc.invert(are_numbers(cells, held)))  # they are no evidence
+                    take(cells)
+    settled, notes = [], column_conventions(layout)
+    for name, type, spelling in columns:
+        # The few rows of a rejects file show less than its whole feed did.
+        noted = notes.get(name.lower(), {})
+        if _has_open_marks(type, spelling):
+            if "decimal" in noted:
+                spelling = replace(spelling, decimal=noted["decimal"], doubted=noted.get("ambiguous", ""))
+            else:
+                spelling = _with_marks(spelling, type, marks[name], list(marks.values()), layout)
+                if "ambiguous" in noted and spelling.decimal is None and spelling.thousands is None:
+                    spelling = replace(spelling, doubted=noted["ambiguous"])
+        elif _has_open_order(type, spelling):
+            spelling = replace(
+                spelling, order=noted.get("order") or _order(name, orders[name], version_columns)
+            )
+        settled.append(spelling)
+    return settled
+
+
+def _as_noted(spelling: Spelling, column: pa.Field) -> Spelling:
+    """Numbers that a database has written need no evidence, give none, and are beyond the options."""
+    notes = column.metadata or {}
+    if feeds.DECIMAL_MARK in notes:
+        spelling = replace(spelling, decimal=".", thousands="", typed=True)
+    stored = next((kind for kind in Kind if kind.encode() == notes.get(feeds.KIND)), None)
+    return replace(spelling, stored=stored)
+
+
+def _has_open_marks(type: ColumnType, spelling: Spelling) -> bool:
+    return type.kind in _NUMBERS and decimal_mark(spelling) is None
+
+
+def _has_open_order(type: ColumnType, spelling: Spelling) -> bool:
+    return type.kind in _DATES and spelling.date_format is None
+
+
+def _string_cells(batch: pa.RecordBatch, name: str) -> pa.Array | None:
+    cells = unwrapped(batch.column(name))
+    return cells if is_string(cells.type) and cells.null_count < len(cells) else None
+
+
+def _shapes(cells: pa.Array) -> Counter[str]:
+    """The cells with every digit a one, counted. A batch has few shapes, however many values."""
+    shapes: Counter[str] = Counter()
+    if len(cells):
+        found, counts = translated(cells, _DIGITS_AS_ONES).value_counts().flatten()
+        for shape, count in zip(found.to_pylist(), counts.to_pylist(), strict=True):
+            if shape and len(shape := shape.strip()) <= _LONGEST_EVIDENCE:
+                shapes[shape] += count
+    return shapes
+
+
+def _with_marks(
+    spelling: Spelling, type: ColumnType, own: _Marks, feed: list[_Marks], layout: Layout
+) -> Spelling:
+    # Programs that write decimal commas part their cells with semicolons.
+    usual = "," if layout.textual and layout.delimiter == ";" else "."
+    point_is_plain = usual == "." and not (layout.textual and type.kind is Kind.INTEGER)
+    witnesses = [own] if own.decimal else feed
+    votes = sum((marks.decimal for marks in witnesses), Counter[str]())
+
+    if len(own.decimal) == 2:
+        decimal = usual if votes["."] == votes[","] else votes.most_common(1)[0][0]
+        doubted = "," if point_is_plain and votes["."] > votes[","] else ",."
+        return replace(spelling, decimal=decimal, doubted=doubted)
+    if len(votes) != 1:
+        if spelling.thousands is not None or point_is_plain or not own.ambiguous["."]:
+            return spelling
+        return replace(spelling, doubted=".")
+
+    (decimal,) = votes
+    other = str(other_mark(decimal))
+    # A stray 2,5 must not turn a column of 1.234 and the like into thousands.
+    shown = any(other in marks.groups for marks in witnesses)
+    outnumbered = other == usual and not shown and own.ambiguous[other] > votes[decimal]
+    thousands = spelling.thousands
+    if thousands is None and len(own.groups) == 1:
+        (thousands,) = own.groups
+    return replace(spelling, decimal=decimal, thousands=thousands, doubted=other if outnumbered else "")
+
+
+def _first(cells: pa.Array, pattern: str, meanings: int) -> str | None:
+    """The first cell that matches, and has that many meanings as a date."""
+    for scalar in cells.filter(pc.match_substring_regex(cells, pattern)).unique():
+        cell: str = scalar.as_py()
+        if len(set(readings_by_order(cell).values())) == meanings:
+            return cell
+    return None
+
+
+def _order(name: str, orders: _Orders, version_columns: VersionColumns) -> str | None:
+    if len(orders.witnesses) == 2:
+        day_first, month_first = orders.witnesses["dmy"], orders.witnesses["mdy"]
+        raise FeedError(
+            f"Column {name!r} has dates in both orders: the day is first in {day_first.strip()!r} "
+            f"({_place(name, day_first, version_columns)}), and the month in {month_first.strip()!r} "
+            f"({_place(name, month_first, version_columns)}). "
+            + advice(
+                "Mend the feed, or give {date_format:dmy} or {date_format:mdy}; dates that cannot be read "
+                "that way are then rejected."
+            )
+        )
+    if not orders.witnesses and orders.ambiguous is not None:
+        raise FeedError(
+            f"{_place(name, orders.ambiguous, version_columns)}: {orders.ambiguous.strip()!r} in column "
+            f"{name!r} could have the day or the month first, and no other row settles it. "
+            + advice("Give {date_format:dmy} or {date_format:mdy}.")
+        )
+    return next(iter(orders.witnesses), None)
+
+
+def _place(name: str, cell: str, version_columns: VersionColumns) -> str:
+    for batch in version_columns([name, FILE, LINE]):
+        rows = pc.indices_nonzero(pc.equal(unwrapped(batch.column(name)), text(cell)))
+        if len(rows):
+            row = rows[0].as_py()
+            return f"{batch.column(FILE)[row].as_py()}, line {batch.column(LINE)[row].as_py()}"
+    raise FeedError(f"Column {name!r} changed while it was being read. Load the feed again.")

@@ -1,0 +1,236 @@
+"""Reading a binding from its YAML file."""
+
+import uuid
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, NoReturn, Self
+
+from pydantic import ValidationError, field_validator, model_validator
+
+from inlade.errors import OptionError, UsageError
+from inlade.impex.binding import AttributeBinding, Binding, Translations, Translator, Treatment, TypeBinding
+from inlade.mapping.casts.zones import find_zone
+from inlade.model.options import POSITIVE
+from inlade.model.text import shown
+from inlade.project.definitions import Place, Problem
+from inlade.project.hooks import HookReference
+from inlade.project.paths import located
+from inlade.project.sections.root import OWN_KEY_PREFIX
+from inlade.project.wording import named, nearest
+from inlade.project.yaml import values
+from inlade.project.yaml.base_model import ClashError, Map, Shape, about, problem_at, problems_of, short_for
+from inlade.project.yaml.document import Document, Tree, read_document
+from inlade.project.yaml.syntax import UnreadableError
+from inlade.project.yaml.values import ANY_TEXT, STRING, Flag, Locale, ReadBy, Spelling, Table, Text
+
+VERSION = 1
+_MOST_PROBLEMS_SHOWN = 20
+_OF_A_LINK = ("owner", "key", "position", "language")
+
+
+def read_binding(path: Path, runs_code: bool = True) -> Binding:
+    """This imports the modules that `translators` names. Without `runs_code`, each keeps its cell."""
+    document = _document(path)
+    shape = _shape(document)
+    return Binding(
+        types={name.lower(): each.binding(name) for name, each in shape.types.items()},
+        translators=_translators(shape.translators, document, runs_code),
+        properties=shape.properties,
+        locale=shape.locale,
+        timezone=shape.timezone,
+        files=Path(located(document.folder, shape.files)) if shape.files else None,
+    )
+
+
+def _zone(value: Tree) -> str:
+    try:
+        find_zone(name := values.text(value))
+    except UsageError:
+        raise ValueError(f"takes a zone, such as Europe/Berlin or +02:00, not {shown(name)}.") from None
+    return name
+
+
+def _translator(value: Tree) -> str:
+    if ":" in (given := values.text(value)):
+        return values.hook(value)
+    if given.lower() not in tuple(Treatment):
+        near = nearest(given, tuple(Treatment))
+        guess = f" Did you mean {near}?" if near else ""
+        raise ValueError(f"takes text, ignore or MODULE:FUNCTION, not {shown(given)}.{guess}")
+    return Treatment(given.lower())
+
+
+def _refuse_twins(names: Iterable[str]) -> None:
+    first: dict[str, str] = {}
+    for name in names:
+        if (other := first.setdefault(name.lower(), name)) != name:
+            raise ClashError(name, f"is the same as {named(other)}, as ImpEx ignores letter case. Keep one.")
+
+
+class AttributeShape(Shape):
+    """Where an attribute is stored."""
+
+    column: Text | None = about("Of the type's table or, with `link`, the one that holds the element.")
+    type: Text | None = about("The type that it refers to, where no foreign key says so.")
+    link: Table | None = about("A table with one row for each element.")
+    owner: Text | None = about("The link table's column that points to the row.")
+    key: Text | None = about("The link table's column for a map's keys.")
+    position: Text | None = about("The link table's column for an element's place, from 0.")
+    language: Text | None = about("The link table's column for `lang`.")
+    inverse: Text | None = about("The attribute by which each element, a row of `type`, points back.")
+    ignore: Flag = about("Leave the attribute out.", False)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for key in self.given("column", "type", "link", "inverse", *_OF_A_LINK) if self.ignore else ():
+            raise ClashError(key, "does not go with `ignore`. Keep one of them.")
+        if self.link and self.inverse:
+            raise ClashError("inverse", "does not go with `link`. Keep one of them.")
+        for key in () if self.link or self.inverse else self.given(*_OF_A_LINK):
+            raise ClashError(key, "names a column of a link table, so it needs `link`.")
+        return self
+
+    def binding(self) -> AttributeBinding:
+        return AttributeBinding(
+            column=self.column,
+            type=self.type,
+            link=self.link,
+            owner=self.owner,
+            key=self.key,
+            position=self.position,
+            language=self.language,
+            inverse=self.inverse,
+            ignored=self.ignore,
+        )
+
+
+class TranslationsShape(Shape):
+    """A table with one row for each owner and language."""
+
+    table: Table = about("[SCHEMA.]TABLE.", ...)
+    owner: Text | None = about("Its column that points to the row.")
+    language: Text | None = about("Its column for `lang`.")
+
+
+class TypeShape(Shape):
+    """Where a type is stored."""
+
+    table: Table | None = about("[SCHEMA.]TABLE.")
+    extends: Text | None = about("The type whose table and attributes it shares.")
+    discriminator: Text | None = about("The column that holds each row's type.")
+    value: Text | None = about("What the discriminator holds for this type. Default: its name.")
+    translations: Annotated[TranslationsShape, short_for("table", STRING)] | None = about(
+        "The table of its localized attributes."
+    )
+    attributes: Map[Annotated[AttributeShape, short_for("column", ANY_TEXT)]] = about(
+        "For each attribute that its name does not settle: a column, or a map.", {}
+    )
+
+    @field_validator("attributes")
+    @classmethod
+    def _check_attributes(cls, attributes: dict[str, AttributeShape]) -> dict[str, AttributeShape]:
+        _refuse_twins(attributes)
+        return attributes
+
+    def binding(self, name: str) -> TypeBinding:
+        texts = self.translations
+        return TypeBinding(
+            name,
+            self.table,
+            self.extends,
+            self.discriminator,
+            self.value,
+            Translations(texts.table, texts.owner, texts.language) if texts else None,
+            {attribute.lower(): each.binding() for attribute, each in self.attributes.items()},
+        )
+
+
+class BindingShape(Shape):
+    """How ImpEx types lie in tables."""
+
+    version: Annotated[int, values.at_least(1)] = about("The version of this format.", VERSION)
+    properties: Map[Spelling] = about("What `$config-NAME` reads, by name.", {})
+    locale: Locale | None = about("How numbers and dates read until a file sets its own.")
+    timezone: Annotated[str, ReadBy(_zone, STRING)] | None = about("The zone of times that name none.")
+    files: Text | None = about("The only folder that the file-reading translators may read.")
+    translators: Map[Annotated[str, ReadBy(_translator, STRING)]] = about(
+        "For each Java class: text, ignore or MODULE:FUNCTION.", {}
+    )
+    types: Map[TypeShape] = about("The types that their names do not settle.", {})
+
+    @field_validator("types")
+    @classmethod
+    def _check_types(cls, types: dict[str, TypeShape]) -> dict[str, TypeShape]:
+        _refuse_twins(types)
+        parents = {name.lower(): each.extends for name, each in types.items()}
+        for name in types:
+            line = {name.lower(): name}
+            parent = parents[name.lower()]
+            while parent and parent.lower() not in line:
+                line[parent.lower()] = parent
+                parent = parents.get(parent.lower())
+            if parent and parent.lower() == name.lower():
+                circle = " extends ".join(map(named, [*line.values(), name]))
+                raise ClashError(name, f"is in a circle: {circle}. Remove one `extends`.")
+        return types
+
+
+def _document(path: Path) -> Document:
+    try:
+        return read_document(path, str(path))
+    except UnreadableError as error:
+        _refuse([Problem(Place(str(path), error.line), str(error))])
+
+
+def _shape(document: Document) -> BindingShape:
+    tree = document.tree
+    if isinstance(tree, dict):
+        _refuse_newer(document, tree.get("version"))
+        tree = {key: value for key, value in tree.items() if not key.startswith(OWN_KEY_PREFIX)}
+    try:
+        return BindingShape.model_validate(tree)
+    except ValidationError as error:
+        _refuse(problems_of(error, document, ()))
+
+
+def _refuse_newer(document: Document, given: Tree | None) -> None:
+    """Nothing else is said of such a file, as its keys may mean other things."""
+    try:
+        version = VERSION if given is None else POSITIVE.parse(values.spelling(given), "")
+    except (ValueError, OptionError):  # reported with the other keys
+        return
+    if version > VERSION:
+        message = f"is {version}, and this Inlade reads version {VERSION}. Upgrade Inlade."
+        _refuse([problem_at(document, ("version",), message)])
+
+
+def _translators(
+    specs: Mapping[str, str], document: Document, runs_code: bool
+) -> dict[str, Translator | Treatment]:
+    reading = uuid.uuid4().hex
+    found: dict[str, Translator | Treatment] = {}
+    problems = []
+    for java_class, spec in specs.items():
+        if isinstance(spec, Treatment):
+            found[java_class] = spec
+            continue
+        if not runs_code:
+            found[java_class] = lambda cell, _modifiers: cell
+            continue
+        found[java_class] = function = HookReference(document.folder, spec, reading)
+        try:
+            function.resolve()
+        except UsageError as error:
+            problems.append(Problem(document.places["translators", java_class], str(error)))
+    if problems:
+        _refuse(problems)
+    return found
+
+
+def _refuse(problems: list[Problem]) -> NoReturn:
+    lines = [str(each) for each in sorted(problems, key=lambda problem: problem.place)]
+    if len(lines) == 1:
+        raise UsageError(lines[0]) from None
+    more = len(lines) - _MOST_PROBLEMS_SHOWN
+    listed = [*lines[:_MOST_PROBLEMS_SHOWN], *([f"and {more:,} more."] if more > 0 else [])]
+    raise UsageError("\n  ".join([f"The binding has {len(lines):,} problems:", *listed])) from None

@@ -1,0 +1,228 @@
+"""Reads a whole project, and collects every problem that it has."""
+
+import re
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from inlade.errors import OptionError
+from inlade.model.plans import SOURCE_PREFIX
+from inlade.model.sources import Cursor, FeedDefinition, FileFeed, PythonFeed, Source, SqlFeed, inputs_of
+from inlade.project.definitions import (
+    Keys,
+    Place,
+    Problem,
+    ProjectExport,
+    ProjectFile,
+    ProjectImport,
+    Runnable,
+)
+from inlade.project.fingerprint import digest_of_documents
+from inlade.project.hooks import HookReference
+from inlade.project.location import find_project
+from inlade.project.sections.connections import read_connection
+from inlade.project.sections.exports import is_export, read_export
+from inlade.project.sections.identities import read_identity
+from inlade.project.sections.impex import is_impex, read_impex
+from inlade.project.sections.imports import read_import
+from inlade.project.sections.notices import read_channel
+from inlade.project.sections.plans import read_plan, unknown_needs
+from inlade.project.sections.root import read_files
+from inlade.project.sections.schedules import circular_plans
+from inlade.project.sections.sources import read_source
+from inlade.project.storage import lake_address
+from inlade.project.yaml.base_model import ClashError, Entry, problem_at, problems_of
+from inlade.project.yaml.document import Document, Scalar, Tree
+
+_FALSE_OR_NAME = ("no", "off")
+
+Definition = TypeVar("Definition")
+
+# Each section, with the namespace of its entries. All that `inlade run` can name shares one.
+_NAMESPACES = {"connections": "connections", "sources": "sources", "imports": "runnable", "plans": "runnable"}
+
+
+def ambiguities(entry: Entry) -> Iterator[Problem]:
+    if entry.keys[0] == "imports" and isinstance(entry.tree, dict):
+        yield from _of_feed(entry.document, (*entry.keys, "from"), entry.tree.get("from"))
+
+
+def _of_feed(document: Document, keys: Keys, feed: Tree | None) -> Iterator[Problem]:
+    if not isinstance(feed, dict) or "path" in feed:  # files have no cursor column
+        return
+    if isinstance(value := feed.get("incremental"), Scalar) and value.text.lower() in _FALSE_OR_NAME:
+        yield problem_at(
+            document,
+            (*keys, "incremental"),
+            f"is `{value.text}`, which is read as false, so each run reads all rows. For a cursor column of "
+            f"that name, write `{{column: {value.text}}}`. Otherwise write `false`.",
+        )
+
+
+_NAMESPACES |= {"identities": "identities", "notices": "notices"}
+_NAME = re.compile(r"\w[\w.-]{0,99}")
+
+
+def read_project(path: Path) -> ProjectFile:
+    """`path` is the file or its folder. This runs none of the user's code, and opens no database or feed."""
+    path = find_project(path)
+    files = read_files(path)
+    documents, settings, problems = files.documents, files.settings, files.problems
+    both: dict[str, Runnable] = {}
+    entries = _entries(documents, path.parent, both)
+    misnamed = _check_names(entries, problems)
+
+    def read_section(section: str, read: Callable[[Entry], Definition]) -> dict[str, Definition]:
+        found = {}
+        for entry in entries:
+            if entry.keys[0] == section:
+                try:
+                    found[entry.keys[1]] = read(entry)
+                except (ValidationError, ClashError, OptionError) as error:
+                    problems.extend(problems_of(error, entry.document, entry.keys))
+        return {name: each for name, each in found.items() if (_NAMESPACES[section], name) not in misnamed}
+
+    connections = read_section("connections", read_connection)
+    sources = read_section("sources", read_source)
+    both |= read_section("imports", _read_runnable)
+    imports = {name: each for name, each in both.items() if isinstance(each, ProjectImport)}
+    exports = {name: each for name, each in both.items() if isinstance(each, ProjectExport)}
+    problems += _overwritten(exports.values())
+    problems += _unexcluded(both.values())
+    problems += unknown_needs(both, entries)
+    plans = read_section("plans", read_plan)
+    duties = {SOURCE_PREFIX + name: duty for name, (_, duty) in sources.items()}
+    duties |= {name: duty for name, (_, duty) in plans.items()}
+    problems += circular_plans(duties)
+    identities, channels = read_section("identities", read_identity), read_section("notices", read_channel)
+    cursors = _cursors(imports.values(), problems)
+    faulty = {entry.keys[1] for entry in entries if entry.keys[0] == "connections"} - connections.keys()
+    problems.sort(key=lambda problem: (problem.place.file != path.name, problem.place))
+    return ProjectFile(
+        path.parent,
+        connections,
+        imports,
+        tuple(dict.fromkeys(problems)),
+        frozenset(faulty),
+        sources={name: source for name, (source, _) in sources.items()},
+        source_places={entry.keys[1]: entry.place for entry in entries if entry.keys[0] == "sources"},
+        exports=exports,
+        cursors=cursors,
+        lake=lake_address(path.parent, settings.lake),
+        retention=settings.retention,
+        plans={name: plan for name, (plan, _) in plans.items()},
+        state=settings.state,
+        lease=settings.lease,
+        digest=digest_of_documents(documents),
+        hooks=frozenset(entries[0].hooks if entries else ()),
+        duties=duties,
+        identities=identities,
+        channels=channels,
+        warnings=tuple(problem for entry in entries for problem in ambiguities(entry)),
+        file_patterns=tuple(files.patterns),
+        file=path,
+    )
+
+
+def read_sound_project(path: Path) -> ProjectFile:
+    project = read_project(path)
+    project.raise_for_problems()
+    return project
+
+
+def _read_runnable(entry: Entry) -> Runnable:
+    if is_impex(entry):
+        return read_impex(entry)
+    return read_export(entry) if is_export(entry) else read_import(entry)
+
+
+def _overwritten(exports: Iterable[ProjectExport]) -> Iterator[Problem]:
+    writers: dict[Path, str] = {}
+    for each in exports:
+        feeds = (feed for feed, _ in inputs_of(each.source, each.read) if isinstance(feed, FileFeed))
+        if (other := writers.setdefault(each.file, each.name)) != each.name:
+            yield Problem(each.place, f"{each.name} writes the same file as {other}. Name another.")
+        elif any(str(each.file) in feed.paths for feed in feeds):
+            yield Problem(each.place, f"{each.name} would overwrite its own feed. Name another file.")
+
+
+def _unexcluded(entries: Iterable[Runnable]) -> Iterator[Problem]:
+    """A column that one import keeps out of the lake gets there through another only by its name."""
+    readers: dict[tuple[str | None, str], list[tuple[Runnable, SqlFeed]]] = {}
+    for entry in entries:
+        for feed, _ in inputs_of(entry.source, entry.read):
+            if isinstance(feed, SqlFeed) and feed.table and not feed.select:
+                table = feed.source.connection, str(feed.table).casefold()
+                readers.setdefault(table, []).append((entry, feed))
+    for group in readers.values():
+        excluders = {column.casefold(): entry for entry, feed in group for column in feed.exclude}
+        for entry, feed in group:
+            for column in sorted(excluders.keys() - set(map(str.casefold, feed.exclude))):
+                yield Problem(
+                    entry.place,
+                    f"{entry.name} would extract {feed.table}.{column}, which {excluders[column].name} "
+                    "excludes. Add it to `exclude` here too, or list the columns in `select`.",
+                )
+
+
+def _cursors(imports: Iterable[ProjectImport], problems: list[Problem]) -> dict[FeedDefinition, Cursor]:
+    """A feed is extracted once for all its imports, so it has one cursor, with the keys that any lists."""
+    cursors: dict[FeedDefinition, Cursor] = {}
+    first: dict[FeedDefinition, ProjectImport] = {}
+    for each in imports:
+        if isinstance(each.source, SqlFeed | PythonFeed) and (own := each.source.cursor):
+            feed = replace(each.source, cursor=None)
+            known, other = cursors.get(feed, own), first.setdefault(feed, each)
+            if replace(own, keys=()) != replace(known, keys=()):
+                message = (
+                    f"{each.name} shares its feed with {other.name}. Give both one `column` and `lookback`."
+                )
+                problems.append(Problem(each.place_of("from", "incremental"), message))
+            cursors[feed] = replace(known, keys=tuple(dict.fromkeys((*known.keys, *own.keys))))
+    return cursors
+
+
+def _entries(documents: list[Document], folder: Path, runnable: dict[str, Runnable]) -> list[Entry]:
+    reading = uuid.uuid4().hex
+    declared: dict[str, dict[str, Place]] = {section: {} for section in _NAMESPACES}
+    entries = []
+    sources: dict[str, Source] = {}
+    hooks: set[HookReference] = set()
+    for document in documents:
+        for section, name, tree in _named_trees(document):
+            declared[section].setdefault(name, document.places[section, name])
+            entries.append(
+                Entry(document, (section, name), tree, folder, reading, declared, sources, runnable, hooks)
+            )
+    return entries
+
+
+def _named_trees(document: Document) -> Iterator[tuple[str, str, Tree]]:
+    for section in _NAMESPACES:
+        trees = document.tree.get(section) if isinstance(document.tree, dict) else None
+        if isinstance(trees, dict):
+            yield from ((section, name, tree) for name, tree in trees.items())
+
+
+def _check_names(entries: list[Entry], problems: list[Problem]) -> set[tuple[str, str]]:
+    """The names that cannot be used, each with its namespace. Of a name given twice, neither entry wins."""
+    first: dict[tuple[str, str], Entry] = {}
+    misnamed = set()
+    for entry in entries:
+        section, name = entry.keys
+        earlier = first.setdefault((_NAMESPACES[section], name), entry)
+        if earlier is not entry:
+            reason = f"is given twice: here and at {earlier.place}. Rename one."
+        elif not _NAME.fullmatch(name):
+            reason = (
+                "needs a name of up to 100 letters, digits and underscores, with any - or . after the first."
+            )
+        else:
+            continue
+        problems.append(problem_at(entry.document, entry.keys, reason))
+        misnamed.add((_NAMESPACES[section], name))
+    return misnamed

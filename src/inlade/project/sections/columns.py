@@ -1,0 +1,193 @@
+"""An import's `columns`: where each value comes from, and how it is looked up."""
+
+from dataclasses import replace
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, model_validator
+
+from inlade.model.definitions import ColumnRule, Empty, IfUnknown, LookupRule
+from inlade.model.file_names import PARTS
+from inlade.project.yaml import values
+from inlade.project.yaml.base_model import ClashError, Map, OrShort, Shape, Validate, about
+from inlade.project.yaml.document import Scalar, Tree
+from inlade.project.yaml.values import (
+    Cell,
+    DecimalMark,
+    Flag,
+    GroupMark,
+    Table,
+    Text,
+    Texts,
+    one_of,
+    one_or_list,
+)
+
+_ORIGINS = ("from", "value", "file", "sql", "on_insert", "sequence")
+_REPLACEMENTS = ("default", "values")
+_SPELLINGS = ("date_format", "decimal", "thousands", "round")
+_READING = (*_REPLACEMENTS, *_SPELLINGS, "timezone")
+_HEADER = {"type": ["string", "number"]}
+
+
+def _boolean(value: Tree) -> bool | None:
+    """Only a bare true or false, as `no` or "false" may be a name."""
+    return values.flag(value) if isinstance(value, Scalar) and value.kind == "bool" else None
+
+
+def _header(value: Tree, validate: Validate) -> object:
+    if _boolean(value) is not None:
+        raise ValueError("takes a header or a map. For a constant, write {value: ...}.")
+    return validate({"from": value})
+
+
+def _header_or_ignored(value: Tree, validate: Validate) -> object:
+    return None if _boolean(value) is False else _header(value, validate)
+
+
+def _short_lookup(value: Tree, validate: Validate) -> object:
+    if _boolean(value) is False:
+        raise ValueError("cannot be false. To take ids as they are, name the parent's id: `lookup: id`.")
+    return validate({} if _boolean(value) else {"by": value})
+
+
+def _without(*keys: str) -> AfterValidator:
+    def check(column: "ColumnShape") -> "ColumnShape":
+        column.forbid(keys, "means nothing for this column of the parent.")
+        return column
+
+    return AfterValidator(check)
+
+
+Criterion = Annotated[
+    "ColumnShape", _without("empty", "insert_only", "on_insert", "sequence"), OrShort(_header, _HEADER)
+]
+ParentValue = Annotated["ColumnShape", _without("empty", "insert_only"), OrShort(_header, _HEADER)]
+_NAMES = OrShort(lambda value, _: values.names(values.some_items(value)), one_or_list(_HEADER))
+
+
+class LookupShape(Shape):
+    """Find a row of another table, and take one of its columns."""
+
+    table: Table | None = about("The [SCHEMA.]TABLE to search. Default: the foreign key's.")
+    returns: Text | None = about("The parent's column to take. Default: the one that is referred to.")
+    # The short form gives a tuple of names instead.
+    by: Annotated[dict[str, Criterion], _NAMES] | None = about(
+        "The parent's column to search, a list of them, or a map from each to a header or a rule."
+    )
+    ignore_case: Flag = about("Match text whatever its letter case.", False)
+    on_create: Map[ParentValue] = about("More values for a parent that `if_unknown: create` adds.", {})
+
+
+class ColumnShape(Shape):
+    """How one column is filled."""
+
+    from_: Texts = about("The header to read; for a look-up by several columns, a list.", (), alias="from")
+    value: Cell = about("A constant, or null.")
+    file: Annotated[str, one_of(PARTS)] | None = about("A part of the name of the file that is loaded.")
+    sql: Text | None = about("A SQL expression over the feed's headers.")
+    on_insert: Text | None = about("A SQL expression for new rows only, such as uuid().")
+    sequence: Text | None = about("A sequence that numbers new rows.")
+    default: Cell = about("The value for an empty cell.")
+    values: Map[Cell] = about("Cells to replace, each with its value.", {})
+    empty: Annotated[Empty, one_of(Empty)] | None = about("What an empty cell does in this column.")
+    insert_only: Flag = about("Write the column in new rows only.", False)
+    date_format: Text | None = about("How this column's dates are written.")
+    decimal: DecimalMark | None = about("The decimal mark in this column.")
+    thousands: GroupMark | None = about("What groups the digits in this column.")
+    timezone: Text | None = about("The zone of this column's times that name none.")
+    round: Flag = about("Round a value with too many digits, instead of rejecting it.", False)
+    if_unknown: Annotated[IfUnknown, one_of(IfUnknown)] | None = about(
+        "What a value that the look-up does not find does."
+    )
+    lookup: (
+        Annotated[LookupShape, OrShort(_short_lookup, {"anyOf": [{"const": True}, *_NAMES.schema["anyOf"]]})]
+        | None
+    ) = about("The parent's column to search, a list of them, true for its only business key, or a map.")
+
+    def forbid(self, keys: tuple[str, ...], reason: str) -> None:
+        for key in self.given(*keys):
+            raise ClashError(key, reason)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        origins = self.given(*_ORIGINS)
+        if len(origins) > 1:
+            raise ClashError(origins[1], f"cannot go with `{origins[0]}`: a column has one origin.")
+        if self.sequence:
+            self.forbid((*_READING, "empty", "lookup", "if_unknown"), "means nothing for a sequence.")
+        if self.given("value", "file"):
+            self.forbid(
+                (*_REPLACEMENTS, *_SPELLINGS), "means nothing for a constant, which is written plainly."
+            )
+        if (self.sequence or self.on_insert) and not self.insert_only:
+            self.forbid(("insert_only",), f"cannot be false, as `{origins[0]}` fills new rows only.")
+        if "" in self.values:
+            raise ClashError("values", "cannot replace an empty cell. Use `default` for that.")
+        if self.lookup:
+            self._check_lookup(self.lookup)
+        elif len(self.from_) > 1:
+            raise ValueError("can take several headers only with `lookup`. To join them, use `sql`.")
+        return self
+
+    def _check_lookup(self, lookup: LookupShape) -> None:
+        if isinstance(lookup.by, dict):
+            if not lookup.by:
+                raise ClashError("lookup", "has an empty `by`.")
+            self.forbid((*_ORIGINS, *_READING), "belongs in `lookup.by`, under the column that it is for.")
+        elif lookup.by and len(lookup.by) != max(len(self.from_), 1):
+            count = len(lookup.by)
+            wanted = "one column, so `from` needs one header"
+            if count > 1:
+                wanted = f"{count} columns, so `from` needs a list of {count} headers"
+            raise ClashError("lookup", f"names {wanted}.")
+        elif len(self.from_) > 1:
+            self.forbid(_REPLACEMENTS, "could be for any of the headers. Give `lookup.by` a rule for each.")
+
+    def rule(self) -> ColumnRule:
+        insert_only = self.insert_only or bool(self.on_insert or self.sequence)
+        outer = ColumnRule(lookup=self._lookup_rule(self.lookup)) if self.lookup else self._inputs()[0]
+        return replace(outer, if_unknown=self.if_unknown, empty=self.empty, insert_only=insert_only)
+
+    def _inputs(self) -> list[ColumnRule]:
+        """The origin and spelling of the value, or of each header's."""
+        rule = ColumnRule(
+            constant=(self.value or "") if self.given("value", "file") else None,
+            name_part=self.file,
+            sql=self.sql or self.on_insert,
+            sequence=self.sequence,
+            default=self.default,
+            values=self.values,
+            date_format=self.date_format,
+            decimal=self.decimal,
+            thousands=self.thousands,
+            timezone=self.timezone,
+            rounding=self.round,
+        )
+        return [replace(rule, source=header) for header in self.from_] or [rule]
+
+    def _lookup_rule(self, lookup: LookupShape) -> LookupRule:
+        by: tuple[tuple[str | None, ColumnRule], ...]
+        if isinstance(lookup.by, dict):
+            by = tuple((name, column.rule()) for name, column in lookup.by.items())
+        else:
+            inputs = self._inputs()
+            by = tuple(zip(lookup.by or [None] * len(inputs), inputs, strict=True))
+        on_create = {name: column.rule() for name, column in lookup.on_create.items()}
+        return LookupRule(by, lookup.table, lookup.returns, lookup.ignore_case, on_create)
+
+
+# None stands for a column that is ignored.
+Column = Annotated[ColumnShape | None, OrShort(_header_or_ignored, {"anyOf": [{"const": False}, _HEADER]})]
+
+
+def column_rule(column: ColumnShape | None, empty: Empty) -> ColumnRule:
+    """`empty` is the import's own rule for empty cells."""
+    if column is None:
+        return ColumnRule(ignored=True)
+    rule = column.rule()
+    if column.given("value") and not column.value:
+        # The model takes an empty constant for an empty cell, but null and "" mean what they say.
+        meant = Empty.NULL if column.value is None else Empty.BLANK
+        if meant is not (rule.empty or empty):
+            return replace(rule, empty=meant)
+    return rule

@@ -1,0 +1,75 @@
+"""The entries of `imports` that write a file."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import model_validator
+
+from inlade.model.definitions import Hooks
+from inlade.project.definitions import ProjectExport
+from inlade.project.paths import located
+from inlade.project.sections.feeds import Feed
+from inlade.project.sections.imports import GuardsShape, ImportShape
+from inlade.project.yaml import values
+from inlade.project.yaml.base_model import ClashError, Entry, Shape, about
+from inlade.project.yaml.document import Tree
+from inlade.project.yaml.values import STRING, Hook, Names, ReadBy, Seconds, at_least
+
+_SUFFIXES = (".parquet", ".csv", ".tsv")
+
+
+def _file(value: Tree) -> str:
+    if "://" in (path := values.text(value)) or not path.lower().endswith(_SUFFIXES):
+        raise ValueError(f"takes a local file whose name ends in {', '.join(_SUFFIXES)}.")
+    return path
+
+
+class DestinationShape(Shape):
+    """A file to write."""
+
+    file: Annotated[str, ReadBy(_file, STRING)] = about("A .parquet, .csv or .tsv file.", ...)
+
+
+class ExportShape(Shape):
+    """One feed into one file, as it is."""
+
+    belongs_elsewhere = dict.fromkeys(
+        ImportShape.known_keys(), "An export writes rows as they are. Shape them with `query`, under `from`."
+    )
+
+    from_: Feed = about("The feed.", ..., alias="from")
+    into: DestinationShape = about("The file.", ...)
+    tags: Names = about("Labels for this export.", ())
+    order: Annotated[int, at_least(None)] = about("Among exports, lower goes first.", 0)
+    needs: Names = about("Imports that must have loaded first, where a run has them too.", ())
+    timeout: Seconds | None = about("How long its job in a plan may take.")
+    guards: GuardsShape | None = about("The guards to switch off, as in {shrink: false}.")
+    before: Hook | None = about("MODULE:FUNCTION to call before the export.")
+    after: Hook | None = about("MODULE:FUNCTION to call once the file is in place.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.from_.incremental or self.from_.pick == "each":
+            raise ClashError("from", "cannot be `incremental` or `pick: each`: an export replaces its file.")
+        return self
+
+
+def is_export(entry: Entry) -> bool:
+    return isinstance(entry.tree, dict) and isinstance(entry.tree.get("into"), dict)
+
+
+def read_export(entry: Entry) -> ProjectExport:
+    shape = ExportShape.model_validate(entry.tree, context=entry)
+    return ProjectExport(
+        name=entry.keys[-1],
+        source=shape.from_.definition(entry),
+        read=shape.from_.options(),
+        file=Path(located(entry.document.folder, shape.into.file)),
+        hooks=Hooks(before=entry.hook(shape.before), after=entry.hook(shape.after)),
+        tags=shape.tags,
+        order=shape.order,
+        place=entry.place,
+        needs=shape.needs,
+        timeout=shape.timeout,
+        guards_off=shape.guards.switched_off() if shape.guards else frozenset(),
+    )

@@ -1,0 +1,145 @@
+"""The keys of a hot folder, and the columns that an import fills from a file's name."""
+
+import glob
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from inlade.errors import UsageError
+from inlade.formats.registry import FORMATS, PACKED_EXTENSIONS
+from inlade.model.definitions import ColumnRule, ImportDefinition, Mode
+from inlade.model.file_names import FileName, compiled, read_name, sent_name
+from inlade.model.plans import Arrival, Completion, Route, Watch
+from inlade.model.sources import FileFeed
+from inlade.project.definitions import ProjectFile, ProjectImport
+from inlade.project.wording import advice, named
+from inlade.project.yaml import values
+from inlade.project.yaml.base_model import ClashError, Shape, about
+from inlade.project.yaml.document import Tree
+from inlade.project.yaml.values import STRING, Names, ReadBy, at_least, one_or_list
+
+
+def _patterns(value: Tree) -> tuple[str, ...]:
+    for pattern in (patterns := values.texts(value)):
+        if "/" in pattern:
+            raise ValueError("takes a pattern for names in the folder itself, without a slash.")
+        compiled(pattern)
+    return patterns
+
+
+class RouteShape(Shape):
+    """Which files go to which imports."""
+
+    files: Annotated[tuple[str, ...], ReadBy(_patterns, one_or_list(STRING))] = about(
+        "A pattern such as 'stock-{sequence}.csv', or a list of them.", ...
+    )
+    import_: Names = about("The imports of the plan that load such a file.", (), alias="import")
+    priority: Annotated[int, at_least(None)] = about("Files of a higher one go first.", 0)
+
+
+def routes_of(
+    shapes: list[RouteShape] | None, folder: str, imports: Mapping[str, ProjectImport]
+) -> tuple[Route, ...]:
+    """`imports` are the plan's."""
+    paths = {name: each.source.paths for name, each in imports.items() if isinstance(each.source, FileFeed)}
+    if not paths:
+        raise ClashError("watch", "needs an import in the plan whose `from` is a file.")
+    inside = {name: own for name in paths if (own := [each for each in paths[name] if _is_in(folder, each)])}
+    takers: dict[str, list[str]] = defaultdict(list)
+    for name in inside or paths:
+        for pattern in dict.fromkeys(
+            pattern for path in inside.get(name, paths[name]) for pattern in name_patterns(path, folder)
+        ):
+            takers[pattern].append(name)
+    if shapes is None:
+        try:
+            return tuple(
+                Route(each, tuple(takers[each]), is_implied=True) for each in takers if compiled(each)
+            )
+        except ValueError as error:
+            raise ClashError("watch", f"takes its patterns from each `from`, and one {error}") from None
+    choices = {tuple(names) for names in takers.values()}
+    routes = []
+    for shape in shapes:
+        for name in (each for each in shape.import_ if each not in paths):
+            message = f"names {named(name)}, which is no import of files in this plan. {advice(name, paths)}"
+            raise ClashError("routes", message)
+        if not shape.import_ and len(choices) > 1:
+            raise ClashError("routes", f"needs `import` for {shape.files[0]}, as the plan has several feeds.")
+        routes += [Route(each, shape.import_ or min(choices), shape.priority) for each in shape.files]
+    return tuple(routes)
+
+
+def name_patterns(path: str, folder: str | None = None) -> Iterator[str]:
+    """For the names of the files that a `from` means."""
+    if path.rstrip("/") == folder or os.path.isdir(path):  # noqa: PTH112
+        ends = ("", *PACKED_EXTENSIONS)
+        yield from (f"*{each}{end}" for format in FORMATS for each in format.extensions for end in ends)
+        yield "*.zip"
+    else:
+        yield Path(path).name
+
+
+def _is_in(folder: str, path: str) -> bool:
+    return bool({folder, glob.escape(folder)} & {path.rstrip("/"), path.rpartition("/")[0]})
+
+
+def check_completion(watch: Watch, imports: Mapping[str, ProjectImport]) -> None:
+    for name in sorted(watch.imports) if watch.completion is Completion.SETTLED else ():
+        if imports[name].definition.prune or imports[name].definition.mode is Mode.REPLACE:
+            raise ClashError(
+                "watch",
+                f"needs `complete: marker` or `complete: renamed`, as {name} removes the rows that a file "
+                "lacks, and one whose sender has only stalled would look whole.",
+            )
+
+
+def with_name_parts(
+    project: ProjectFile, entry: ProjectImport, arrival: Arrival | None, files: Sequence[str]
+) -> ImportDefinition:
+    def filled(rule: ColumnRule) -> ColumnRule:
+        if lookup := rule.lookup:
+            by = tuple((name, filled(part)) for name, part in lookup.by)
+            on_create = {name: filled(part) for name, part in lookup.on_create.items()}
+            return replace(rule, lookup=replace(lookup, by=by, on_create=on_create))
+        if not rule.name_part:
+            return rule
+        if len(files) != 1:
+            raise UsageError(
+                f"{entry.name} takes a value from its file's name, so it loads one file at a time: from a "
+                "hot folder, with `pick: each`, or with --from."
+            )
+        return replace(rule, constant=name_part(project, entry, arrival, files[0], rule.name_part))
+
+    return replace(
+        entry.definition, columns={name: filled(each) for name, each in entry.definition.columns.items()}
+    )
+
+
+def name_part(
+    project: ProjectFile, entry: ProjectImport, arrival: Arrival | None, file: str, part: str
+) -> str:
+    read = _read(project, entry, arrival, sent_name(Path(file).name, entry.name))
+    value: str | None = getattr(read, part)
+    if value is None:
+        raise UsageError(
+            f"{entry.name} needs the {part} in the name {read.name}. Say where it stands, with "
+            f"{{{part}}} in the `files` of a route."
+        )
+    return value
+
+
+def _read(project: ProjectFile, entry: ProjectImport, arrival: Arrival | None, name: str) -> FileName:
+    watches = (each.rule for each in project.schedules if isinstance(each.rule, Watch))
+    patterns = [arrival.pattern] if arrival else []
+    patterns += [each.pattern for watch in watches for each in watch.routes if entry.name in each.imports]
+    paths = entry.source.paths if isinstance(entry.source, FileFeed) else ()
+    for pattern in (*patterns, *(each for path in paths for each in name_patterns(path))):
+        with suppress(ValueError):  # a glob that is no such pattern
+            if found := read_name(pattern, name):
+                return found
+    return read_name("*", name) or FileName(name, (), None, None)

@@ -1,0 +1,323 @@
+"""The `schedule` of a plan or a source, and the hooks of plans and schedules."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime, time, timedelta, tzinfo
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Any, Self, cast
+from zoneinfo import ZoneInfo
+
+from pydantic import ValidationInfo, field_validator, model_validator
+
+from inlade.model.plans import SOURCE_PREFIX, After, CatchUp, Completion, PlanHook, Schedule, SqlHook, Watch
+from inlade.model.schedule_times import EPOCH, Calendar, Interval, Once, Timing, first_instant
+from inlade.model.sources import Load
+from inlade.model.text import shown
+from inlade.model.urls import is_url, public, split_url
+from inlade.project.definitions import Duty, Problem, ProjectImport
+from inlade.project.paths import located_folder
+from inlade.project.sections.connections import ACCESS_KEYS, AccessShape
+from inlade.project.sections.hot_folders import RouteShape, check_completion, routes_of
+from inlade.project.yaml import values
+from inlade.project.yaml.base_model import ClashError, Entry, OneOrList, OrShort, Shape, about, short_for
+from inlade.project.yaml.document import Tree
+from inlade.project.yaml.values import (
+    ANY_TEXT,
+    STRING,
+    Flag,
+    Location,
+    ReadBy,
+    Seconds,
+    Text,
+    one_of,
+    one_or_list,
+)
+
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_MACROS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_LAST_YEAR = 3000
+
+_TIMED = ("cron", "daily", "weekly", "monthly", "every", "once")
+_KINDS = (*_TIMED, "after", "watch")
+_OWN_KEYS = {"starting": ("every",), "on": ("after",), "catch_up": _TIMED}
+
+
+class SqlHookShape(Shape):
+    """SQL to run in one transaction."""
+
+    sql: Text = about("One or more statements; for `when`, a query that gives true or false.", ...)
+    connection: Text = about("The connection to run it on.", ...)
+
+    @field_validator("connection")
+    @classmethod
+    def _check_connection(cls, name: str, info: ValidationInfo) -> str:
+        cast(Entry, info.context).require_declared("connection", name)
+        return name
+
+
+# In its short form it is MODULE:FUNCTION, and stays text.
+AnyHook = Annotated[SqlHookShape, OrShort(lambda value, _: values.hook(value), STRING)]
+
+
+def plan_hook(given: Any, entry: Entry) -> PlanHook | None:
+    return SqlHook(given.sql, given.connection) if isinstance(given, SqlHookShape) else entry.hook(given)
+
+
+def _cron(value: Tree) -> str:
+    from cronsim import CronSim, CronSimError
+
+    given = " ".join(values.text(value).split())
+    expression = _MACROS.get(given.lower(), given)
+    try:
+        next(CronSim(expression, EPOCH))
+    except CronSimError as error:
+        fields = "minute, hour, day of the month, month and day of the week"
+        raise ValueError(f"takes {fields}, as in '0 2 * * *', not {shown(given)}: {error}.") from None
+    except StopIteration:
+        raise ValueError(f"names no day that exists: {shown(given)}.") from None
+    return expression
+
+
+def _times(value: Tree) -> tuple[time, ...]:
+    pattern, what = r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?", "a time of day, such as 02:00"
+    found = (values.matching(each, pattern, what).groups("0") for each in values.some_items(value))
+    return tuple(sorted({time(int(hour), int(minute), int(second)) for hour, minute, second in found}))
+
+
+def _weekdays(value: Tree) -> tuple[str, ...]:
+    pattern = "|".join(f"{day[:3]}(?:{day[3:]})?" for day in _WEEKDAYS)
+    found = {
+        values.matching(each, pattern, "a day such as mon")[0][:3].lower()
+        for each in values.some_items(value)
+    }
+    return tuple(day[:3] for day in _WEEKDAYS if day[:3] in found)
+
+
+def _days(value: Tree) -> tuple[str, ...]:
+    pattern, what = "0?([1-9])|([12][0-9]|3[01]|last)", "a day from 1 to 31, or last"
+    found = (
+        "".join(values.matching(each, pattern, what).groups("")).lower() for each in values.some_items(value)
+    )
+    return tuple(sorted(set(found), key=lambda day: day.zfill(2)))
+
+
+def _length(value: Tree) -> timedelta:
+    if not (length := values.duration(value)) or length.microseconds:
+        raise ValueError("takes a whole number of seconds, at least one.")
+    return length
+
+
+def parse_moment(text: str) -> datetime | None:
+    """ISO 8601, with or without a zone."""
+    try:
+        moment = datetime.fromisoformat(re.sub(r" +(?=[+Z-])", "", text.strip().upper()))
+    except ValueError:
+        return None
+    return moment if EPOCH.year <= moment.year < _LAST_YEAR else None
+
+
+def _moment(value: Tree) -> datetime:
+    if (moment := parse_moment(values.text(value))) is None:
+        raise ValueError(f"takes a date and time, such as 2027-01-04 02:00, not {shown(values.text(value))}.")
+    return moment
+
+
+def instant(moment: datetime, zone: tzinfo) -> datetime:
+    return moment.astimezone(UTC) if moment.tzinfo else first_instant(moment, zone)
+
+
+def _zone(value: Tree) -> ZoneInfo:
+    name = values.text(value)
+    try:
+        if name != "localtime":  # machines would differ
+            return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        pass
+    raise ValueError(f"takes the name of a zone, such as Europe/Berlin or UTC, not {shown(name)}.")
+
+
+Cron = Annotated[str, ReadBy(_cron, STRING)]
+Times = Annotated[tuple[time, ...], ReadBy(_times, one_or_list(STRING))]
+Length = Annotated[timedelta, ReadBy(_length, STRING)]
+Moment = Annotated[datetime, ReadBy(_moment, STRING)]
+Zone = Annotated[ZoneInfo, ReadBy(_zone, STRING)]
+
+
+class WeeklyShape(Shape):
+    """Days of the week."""
+
+    day: Annotated[tuple[str, ...], ReadBy(_weekdays, one_or_list(STRING))] = about(
+        "A day such as mon, or a list of them.", ...
+    )
+    at: Times = about("A time of day, or a list of them.", (time(),))
+
+
+class MonthlyShape(Shape):
+    """Days of the month."""
+
+    day: Annotated[tuple[str, ...], ReadBy(_days, one_or_list({"type": ["string", "integer"]}))] = about(
+        "From 1 to 31, or last; or a list of them. A day that a month lacks means its last.", ...
+    )
+    at: Times = about("A time of day, or a list of them.", (time(),))
+
+    @property
+    def cron_days(self) -> list[str]:
+        own = [f"{'L' if day in ('31', 'last') else day} * *" for day in self.day]
+        return own + ["L 2 *"] * bool({"29", "30"} & set(self.day))
+
+
+def expressions(times: tuple[time, ...], days: list[str]) -> tuple[str, ...]:
+    """`days` has the last three fields of each."""
+    return tuple(f"{at.second} {at.minute} {at.hour} {day}" for at in times for day in days)
+
+
+def spelt(times: tuple[time, ...]) -> str:
+    return " and ".join(at.isoformat("seconds" if at.second else "minutes") for at in times)
+
+
+_OWN_KEYS |= dict.fromkeys(("routes", "complete", "marker", "settle", "wait", *ACCESS_KEYS), ("watch",))
+_DAYS = short_for("day", one_or_list(ANY_TEXT))
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+class ScheduleShape(AccessShape):
+    """When a run starts by itself."""
+
+    cron: Cron | None = about("Five fields, six with the second first, or a word such as @daily.")
+    daily: Times | None = about("A time of day, or a list of them.")
+    weekly: Annotated[WeeklyShape, _DAYS] | None = about("{day: mon, at: '02:00'}.")
+    monthly: Annotated[MonthlyShape, _DAYS] | None = about("{day: last, at: '02:00'}.")
+    every: Length | None = about("An interval, such as 90m.")
+    starting: Moment | None = about("The first time of `every`.")
+    once: Moment | None = about("A date and time.")
+    after: Text | None = about("The plan, or source:NAME, that this one follows.")
+    on: Annotated[str, one_of(["success", "always"])] = about("How that must have ended.", "success")
+    watch: Location | None = about(
+        "A hot folder: here, or at an sftp:// or s3:// URL. Each file that arrives starts a run."
+    )
+    routes: Annotated[list[Annotated[RouteShape, short_for("files", STRING)]], OneOrList()] | None = about(
+        "Which files go to which imports. Default: as each import's `from` says."
+    )
+    complete: Annotated[Completion, one_of(Completion)] = about(
+        "How it is known that the sender has finished a file.", Watch.completion
+    )
+    marker: Text = about("The ending of a marker file's name.", Watch.marker)
+    settle: Seconds = about("How long a file must stay as it is to count as settled.", Watch.settle)
+    wait: Seconds = about("How long an unfinished file that does not grow holds up later ones.", Watch.wait)
+    timezone: Zone | None = about("The zone of its times. Default: UTC.")
+    active: Flag = about("False switches the schedule off.", True)
+    load: Annotated[Load, one_of(Load)] | None = about("The load type of its runs.")
+    alias: Text | None = about("The alias of each connection that its runs use.")
+    when: AnyHook | None = about("Its run is skipped unless this gives true.")
+    run_as: Text | None = about("The identity that its runs use.")
+    catch_up: Annotated[CatchUp, one_of(CatchUp)] = about(
+        "How many of the times that were missed are run after downtime.", Schedule.catch_up
+    )
+
+    @model_validator(mode="after")
+    def _check(self, info: ValidationInfo) -> Self:
+        entry = cast(Entry, info.context)
+        if not (kinds := self.given(*_KINDS)):
+            raise ValueError(f"needs one of {', '.join(_KINDS)}.")
+        if kinds[1:]:
+            raise ClashError(kinds[1], f"cannot go with `{kinds[0]}`. For both, make `schedule` a list.")
+        for key in (key for key in self.given(*_OWN_KEYS) if kinds[0] not in _OWN_KEYS[key]):
+            raise ClashError(key, f"does not go with `{kinds[0]}`.")
+        if self.after:
+            kind = "source" if self.after.startswith(SOURCE_PREFIX) else "plan"
+            entry.require_declared(kind, self.after.removeprefix(SOURCE_PREFIX), "after")
+        if self.run_as:
+            entry.require_declared("identity", self.run_as, "run_as")
+        if self.given("marker") and self.complete is not Completion.MARKER:
+            raise ClashError("marker", "needs `complete: marker`.")
+        if self.load is Load.STAGED and (self.watch or entry.keys[0] == "sources"):
+            raise ClashError("load", "cannot be staged here, as that reads only the lake.")
+        if self.watch and entry.keys[0] == "sources":
+            raise ClashError("watch", "is for a plan.")
+        if self.watch and is_url(self.watch) and split_url(self.watch).scheme not in ("sftp", "s3"):
+            raise ClashError("watch", "takes a local folder, or an sftp:// or s3:// URL.")
+        return self
+
+    def schedule(self, plan: str, entry: Entry, imports: Mapping[str, ProjectImport]) -> Schedule:
+        zone = self.timezone or ZoneInfo("UTC")
+        rule: Timing | After | Watch
+        if self.after:
+            rule = After(self.after, self.on == "always")
+            text = f"after {self.after}" + " (always)" * rule.is_always
+        elif self.watch:
+            folder = located_folder(entry.document.folder, self.watch)
+            marker = self.marker if self.marker[0] in "._-" else f".{self.marker}"
+            routes = routes_of(self.routes, folder, imports)
+            of_source = (
+                each.access for each in entry.sources.values() if is_url(folder) and each.folder == folder
+            )
+            access = self.access(entry, [self.watch], next(of_source, None))
+            rule = Watch(folder, routes, self.complete, marker, self.settle, self.wait, access)
+            check_completion(rule, imports)
+            text = f"watch {public(self.watch)}"
+        else:
+            rule, text = self._timing(zone)
+            text += f" {zone.key}" if self.timezone and (self.starting or not self.every) else ""
+        when = plan_hook(self.when, entry)
+        return Schedule(
+            plan, rule, text, zone.key, self.active, self.load, self.alias, when, self.run_as, self.catch_up
+        )
+
+    def _timing(self, zone: ZoneInfo) -> tuple[Timing, str]:
+        if self.cron:
+            return Calendar((self.cron,), zone), f"cron {self.cron}"
+        if self.once:
+            return Once(instant(self.once, zone)), f"once {self.once}"
+        if self.every:
+            start = instant(self.starting, zone) if self.starting else EPOCH
+            text = f"every {spelt_length(self.every)}" + (f" from {self.starting}" if self.starting else "")
+            return Interval(self.every, start), text
+        if self.weekly:
+            times, days = self.weekly.at, [f"* * {day}" for day in self.weekly.day]
+            text = f"weekly on {' and '.join(self.weekly.day)}"
+        elif self.monthly:
+            times, days = self.monthly.at, self.monthly.cron_days
+            text = f"monthly on day {' and '.join(self.monthly.day)}"
+        else:
+            times, days, text = self.daily or (), ["* * *"], "daily"
+        return Calendar(expressions(times, days), zone), f"{text} at {spelt(times)}"
+
+
+Schedules = Annotated[list[ScheduleShape], OneOrList()]
+
+
+def spelt_length(length: timedelta) -> str:
+    seconds = round(length.total_seconds())
+    return next(f"{seconds // size}{unit}" for unit, size in _UNITS.items() if seconds % size == 0)
+
+
+def schedules_of(
+    shapes: Sequence[ScheduleShape], plan: str, entry: Entry, imports: Mapping[str, ProjectImport]
+) -> tuple[Schedule, ...]:
+    found: dict[str, Schedule] = {}
+    for each in (shape.schedule(plan, entry, imports) for shape in shapes):
+        if found.setdefault(each.key, each) is not each:
+            raise ClashError("schedule", f"has `{each.text}` twice. Keep one.")
+    return tuple(found.values())
+
+
+def circular_plans(duties: Mapping[str, Duty]) -> Iterator[Problem]:
+    sorter: TopologicalSorter[str] = TopologicalSorter()
+    for each in (each for duty in duties.values() for each in duty.schedules):
+        if each.is_active and isinstance(each.rule, After):
+            sorter.add(each.plan, each.rule.plan)
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        cycle = error.args[1][:0:-1]
+        first = cycle.index(min(cycle))
+        way = [*cycle[first:], *cycle[: first + 1]]
+        yield Problem(duties[way[0]].place, f"Plans follow each other in a cycle: {' after '.join(way)}.")

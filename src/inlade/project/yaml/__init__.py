@@ -1,0 +1,1 @@
+"""Reads YAML into checked values, and reports each problem with its line."""

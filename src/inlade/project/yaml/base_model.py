@@ -1,0 +1,187 @@
+"""The base of every map in a project file, and pydantic's findings as problems with lines."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import CoreSchema, ErrorDetails, core_schema
+
+from inlade.errors import OptionError
+from inlade.messages import for_project
+from inlade.model.sources import Source
+from inlade.project.definitions import Keys, Place, Problem, Runnable
+from inlade.project.hooks import HookReference
+from inlade.project.wording import advice, named
+from inlade.project.yaml.document import Document, Fault, Scalar, Tree
+from inlade.project.yaml.values import Schema, one_or_list, shared_rules, some_items, unset_message
+
+Value = TypeVar("Value")
+Validate = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A named part of a project, such as an import, with all that reading it needs to know of the project."""
+
+    document: Document
+    keys: Keys  # its section and its name
+    tree: Tree
+    project_folder: Path
+    reading: str  # tells this reading of the project from others
+    declared: Mapping[str, Mapping[str, Place]]  # the names in each section
+    sources: dict[str, Source]  # the sound ones, which are read before the imports
+    runnable: dict[str, Runnable]  # likewise, before the plans
+    hooks: set[HookReference]  # those that the entries read so far name
+
+    @property
+    def place(self) -> Place:
+        return self.document.places[self.keys]
+
+    def hook(self, spec: str | None) -> HookReference | None:
+        if not spec:
+            return None
+        self.hooks.add(reference := HookReference(self.project_folder, spec, self.reading))
+        return reference
+
+    def lacks(self, *secrets: Scalar | None) -> Problem | None:
+        unset = [name for each in secrets if each for name in each.unset]
+        return problem_at(self.document, self.keys, unset_message(unset)) if unset else None
+
+    def require_declared(self, kind: str, name: str, key: str | None = None) -> None:
+        """`kind` is such as connection, and by default also the key that names one."""
+        if name not in (known := self.declared["identities" if kind == "identity" else f"{kind}s"]):
+            message = f"names the {kind} {named(name)}, which is not defined. {advice(name, known)}"
+            raise ClashError(key or kind, message)
+
+
+class ClashError(ValueError):
+    """One key of a map does not go with the others."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def as_map(value: Tree) -> dict[str, Tree]:
+    if isinstance(value, Fault):
+        raise ValueError(value.reason)
+    if isinstance(value, Scalar) and value.is_missing:  # as when all its lines are commented out
+        return {}
+    if not isinstance(value, dict):
+        raise ValueError(
+            "takes lines of `key: value`. Check for a dash before a key, and a space after each colon."
+        )
+    return value
+
+
+Map = Annotated[dict[str, Value], BeforeValidator(as_map)]
+
+
+def about(description: str, default: Any = None, alias: str | None = None) -> Any:
+    """A key, with the sentence that editors show for it. With `...` for a default, it is required."""
+    return Field(default, description=description, alias=alias)
+
+
+class Shape(BaseModel):
+    """A map with a fixed set of keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    belongs_elsewhere: ClassVar[Mapping[str, str]] = {}  # advice for keys that people try here
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    def given(self, *keys: str) -> list[str]:
+        """Those of the keys that the file states."""
+        return [key for key in keys if {key, f"{key}_"} & self.model_fields_set]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _advise_on_unknown_keys(cls, value: Tree) -> dict[str, Any]:
+        # pydantic reports an unknown key with its value, but not with the keys that it knows.
+        known = cls.known_keys()
+        return {
+            key: each if key in known else cls.belongs_elsewhere.get(key) or advice(key, known)
+            for key, each in as_map(value).items()
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class OrShort:
+    """Annotates a map that has a short form. `read` gets what is not a map, and the map's reader."""
+
+    read: Callable[[Tree, Validate], object]
+    schema: Schema
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_wrap_validator_function(self._validate, handler(source))
+
+    def __get_pydantic_json_schema__(self, core: CoreSchema, handler: GetJsonSchemaHandler) -> Schema:
+        return {"anyOf": [*self.schema.get("anyOf", [self.schema]), handler(core)]}
+
+    def _validate(self, value: Tree, validate: Validate) -> object:
+        with shared_rules():
+            return validate(value) if isinstance(value, dict | Fault) else self.read(value, validate)
+
+
+class OneOrList:
+    """Annotates a list whose only item may stand alone."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_before_validator_function(some_items, handler(source))
+
+    def __get_pydantic_json_schema__(self, core: CoreSchema, handler: GetJsonSchemaHandler) -> Schema:
+        return one_or_list(handler(core)["items"])
+
+
+def short_for(key: str, schema: Schema) -> OrShort:
+    return OrShort(lambda value, validate: validate({key: value}), schema)
+
+
+def problem_at(document: Document, keys: Keys, predicate: str) -> Problem:
+    return Problem(document.places[keys], f"{_subject(keys)} {predicate}")
+
+
+def problems_of(
+    error: ValidationError | ClashError | OptionError, document: Document, keys: Keys
+) -> list[Problem]:
+    if isinstance(error, OptionError):
+        own = (*keys, error.option)
+        place = document.places.get(own, document.places[keys])
+        return [Problem(place, f"{_subject(own)} {for_project(error.fault)}")]
+    if isinstance(error, ClashError):
+        within = (place for place in document.places if place[: len(keys)] == keys and place[-1] == error.key)
+        return [problem_at(document, next(within, keys), str(error))]
+    return [_problem(details, document, keys) for details in error.errors(include_url=False)]
+
+
+def _problem(details: ErrorDetails, document: Document, keys: Keys) -> Problem:
+    cause = details.get("ctx", {}).get("error")
+    steps = [*map(str, details["loc"]), *([cause.key] if isinstance(cause, ClashError) else [])]
+    for step in steps:
+        # A short form leaves out a key of the long one.
+        if (*keys, step) in document.places:
+            keys = (*keys, step)
+    if details["type"] == "missing":
+        return problem_at(document, keys, f"needs `{steps[-1]}`.")
+    if details["type"] == "extra_forbidden":
+        within = f" in {_subject(keys[:-1])}" if keys[:-1] else ""
+        return Problem(document.places[keys], f"Unknown key {named(steps[-1])}{within}. {details['input']}")
+    return problem_at(document, keys, str(cause or details["msg"]))
+
+
+def _subject(keys: Keys) -> str:
+    return ".".join(map(named, keys)) or "The file"

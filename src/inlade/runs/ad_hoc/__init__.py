@@ -1,0 +1,1 @@
+"""Runs without a project: `inlade load` and `inlade impex`."""

@@ -1,0 +1,103 @@
+"""Planning and running imports that no project defines. They all write to one database."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from inlade.errors import InladeError, UsageError
+from inlade.loading.guards.checks import GuardSettings
+from inlade.loading.pipeline import Import
+from inlade.loading.two_passes import for_first_pass
+from inlade.model.plans import Group, Member, PlanDefinition
+from inlade.model.results import RunResult, Status
+from inlade.plans.builder import jobs_of
+from inlade.plans.graph import Node, Reference
+from inlade.plans.jobs import Job, Kind
+from inlade.runs.impex_import import AnyImport
+from inlade.runs.inline_executor import InlineDesk, execute
+from inlade.runs.jobs.assignments import EarlierJobs, Ending
+from inlade.runs.jobs.loader import Imports, Loader
+from inlade.runs.recorder import RunSettings
+from inlade.runs.references import Tables
+
+
+def run_without_project(
+    entries: Sequence[AnyImport],
+    settings: RunSettings,
+    is_atomic: bool = False,
+    guards: GuardSettings | None = None,
+) -> RunResult:
+    """Wrong usage that the headers reveal is raised before a run is recorded.
+
+    Entries of one name load in turn, like the files of one import. `guards` are those of a first pass.
+    """
+    by_name: dict[str, list[AnyImport]] = {}
+    for entry in entries:
+        by_name.setdefault(entry.definition.name, []).append(entry)
+    imports, fault = Imports(), _fault_in_connecting(entries[0])
+    for entry in () if fault else entries:
+        imports.check_ahead(entry, is_alone=len(entries) == 1)
+    plan = PlanDefinition(settings.name, (Group(tuple(map(Member, by_name)), is_atomic=is_atomic),))
+    nodes = [_node(own, fault, is_alone=len(by_name) == 1) for own in by_name.values()]
+    jobs = jobs_of(plan, nodes, {}, {})
+    for part in (part for job in jobs if job.kind is Kind.LOAD for part in job.parts):
+        own = by_name[part.name]
+        imports.files[part.name] = [None] if len(own) == 1 else [*map(str, range(len(own)))]
+        if part.without and isinstance(whole := own[0], Import):
+            first = for_first_pass(whole.definition, part.without)
+            own = [
+                Import(
+                    first,
+                    whole.database,
+                    whole.feed,
+                    may_prune=False,
+                    is_first_pass=True,
+                    guard_settings=guards,
+                )
+            ]
+        for file, entry in zip(imports.files[part.name], own, strict=True):
+            imports.made[imports.key_of(part, file)] = entry
+
+    def do(job: Job, desk: InlineDesk, earlier: EarlierJobs) -> Ending:
+        if job.kind is Kind.POST_LOAD:  # there is no hook, and statistics are left to the database
+            return Ending(Status.SUCCEEDED)
+        try:
+            return Loader(job, imports, desk.context, desk, earlier, is_atomic, desk.expect).run()
+        except InladeError as error:
+            return Ending(Status.FAILED, error)
+
+    pending = [entry.tally.result(Status.PENDING) for name in imports.files for entry in by_name[name]]
+    return execute(jobs, do, pending, settings)
+
+
+def _fault_in_connecting(entry: AnyImport) -> str | None:
+    """Tried once, and not by each import."""
+    try:
+        _ = entry.database.target
+    except UsageError:
+        raise
+    except InladeError as error:
+        return str(error)
+    return None
+
+
+def _node(own: Sequence[AnyImport], fault: str | None, is_alone: bool) -> Node:
+    entry, definition = own[0], own[0].definition
+    tables = Tables("", None if fault or is_alone else entry.database.catalog)
+    return Node(
+        definition.name,
+        0,
+        tables.place(definition.table),
+        definition.mode,
+        references=tuple(_references(entry, tables, len(own) == 1)) if isinstance(entry, Import) else (),
+        prunes=bool(definition.prune),
+        fault=fault,
+    )
+
+
+def _references(entry: Import, tables: Tables, is_whole: bool) -> Iterator[Reference]:
+    """With no project in which to settle a cycle, any reference may be broken, the least needed first."""
+    binding = entry.binding
+    definition = replace(entry.definition, key=binding.key_columns) if binding else entry.definition
+    for reference in tables.references(definition, is_whole):
+        is_filled = not binding or not reference.columns or any(map(binding.assignment, reference.columns))
+        yield replace(reference, cost_of_breaking=(1 if reference.optional else 2) if is_filled else 0)

@@ -1,0 +1,276 @@
+"""Builds imports and exports that are ready to run from a project's entries."""
+
+import glob
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing
+from dataclasses import fields, is_dataclass, replace
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+from urllib.parse import quote
+
+from inlade.errors import InladeError
+from inlade.ingest.extracts import Extract
+from inlade.ingest.feed_names import digest_of
+from inlade.lake.run_files import Shelf
+from inlade.loading.context import Database, RunContext
+from inlade.loading.export import Export
+from inlade.loading.feeds import Supply
+from inlade.loading.guards.baseline import UPLOAD
+from inlade.loading.guards.checks import GuardSettings
+from inlade.loading.incremental.import_state import Follower
+from inlade.loading.pipeline import Import
+from inlade.loading.two_passes import for_first_pass
+from inlade.model.definitions import Duplicates, ImportDefinition
+from inlade.model.options import parse_size
+from inlade.model.plans import PlanDefinition, Request, Watch
+from inlade.model.sources import (
+    CursorRange,
+    FeedDefinition,
+    FileFeed,
+    Load,
+    PythonFeed,
+    QueryFeed,
+    Source,
+    SqlFeed,
+    has_cursor,
+    inputs_of,
+    is_incremental,
+)
+from inlade.project.definitions import ProjectExport, ProjectFile, ProjectImport, Runnable
+from inlade.project.paths import from_project, within
+from inlade.project.requests import access_to_given, given_files, picks_each
+from inlade.project.sections.hot_folders import with_name_parts
+from inlade.runs.feeds import Supplier
+from inlade.runs.impex_import import AnyImport, ImpexImport
+from inlade.sources.archives import split_member
+from inlade.sources.paths import find_files
+from inlade.sources.remote import Remote
+
+# What decides which rows are written, and with which values.
+_MAPPING = (
+    "mode",
+    "key",
+    "key_ignores_case",
+    "key_nulls_match",
+    "columns",
+    "empty",
+    "where",
+    "checks",
+    "split",
+)
+_CASTING = ("nulls", "decimal", "thousands", "date_format", "timezone", "verbatim")
+
+
+def guard_settings(
+    project: ProjectFile, request: Request, entry: ProjectImport, feed_name: str, later_files: Sequence[str]
+) -> GuardSettings:
+    feed, is_given = entry.source, bool(given_files(project, request, entry.name))
+    reads_whole_files = isinstance(feed, FileFeed) and not feed.is_incremental
+    is_whole_upload = bool(request.upload) and request.prune and reads_whole_files
+    watches = (schedule.rule for schedule in project.schedules if isinstance(schedule.rule, Watch))
+    arrival = request.arrival if is_given else None
+    return GuardSettings(
+        accepted=request.accept,
+        is_own_feed=not request.files or is_whole_upload,
+        is_incremental=is_incremental(feed) and not is_given,
+        is_of_files=is_given or isinstance(feed, FileFeed),
+        feed=feed_name,
+        selection=UPLOAD if request.upload else "" if is_given else _selection(feed),
+        mapping=mapping_digest(entry.definition),
+        patterns=tuple(
+            route.pattern for watch in watches for route in watch.routes if entry.name in route.imports
+        ),
+        later_files=tuple(later_files),
+        is_arrival=bool(arrival),
+        grown_from=arrival.grown_from if arrival else None,
+        name_depth=_name_depth(feed.paths) if isinstance(feed, FileFeed) and not is_given else 1,
+    )
+
+
+def mapping_digest(definition: ImportDefinition) -> str:
+    stated = {name: getattr(definition, name) for name in _MAPPING}
+    stated |= {name: getattr(definition.read, name) for name in _CASTING}
+    stated |= {name: str(getattr(definition.hooks, name) or "") for name in ("transform", "transform_batch")}
+    return digest_of(_without_defaults(stated))
+
+
+def _without_defaults(value: object) -> object:
+    """So that neither the order of keys, nor an option that a later release adds, changes a digest."""
+    if is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, Mapping):
+        stated = ((name, own) for name, own in value.items() if own not in (None, False, (), {}))
+        return sorted((name, _without_defaults(own)) for name, own in stated)
+    return list(map(_without_defaults, value)) if isinstance(value, tuple) else value
+
+
+def _selection(feed: FeedDefinition) -> str:
+    stated: list[object] = [feed.query] if isinstance(feed, QueryFeed) else []
+    if isinstance(feed, SqlFeed):
+        stated = [feed.query, feed.select, feed.exclude]
+    return digest_of(*stated) if any(stated) else ""
+
+
+def _name_depth(paths: Sequence[str]) -> int:
+    """Of `feeds/*/stock.csv`, the last two parts tell its files apart."""
+    split = [split_member(path)[0].rstrip("/").split("/") for path in paths]
+    levels = zip(*(parts[:-1] for parts in split), strict=False)
+    shared = takewhile(lambda names: len(set(names)) == 1 and glob.escape(names[0]) == names[0], levels)
+    return max(map(len, split)) - len(list(shared))
+
+
+class Assembler:
+    def __init__(
+        self, project: ProjectFile, shelf: Shelf, request: Request, supplier: Supplier, databases: "Databases"
+    ) -> None:
+        self._project = project
+        self._shelf = shelf
+        self._request = request
+        self._supplier = supplier
+        self._databases = databases
+        self.picked: dict[str, list[str | None]] = {}  # the files of each import that loads them apart
+
+    def files_of(self, entry: Runnable) -> list[str | None]:
+        """Each is loaded apart, and named as every machine names it. None stands for the whole feed."""
+        if isinstance(entry.source, FileFeed) and picks_each(entry, self._request):
+            with closing(Remote(entry.source.source.access)) as remote:
+                found = find_files(entry.source.paths, remote)
+            self.picked[entry.name] = [from_project(self._project.folder, file) for file in found]
+            return self.picked[entry.name]
+        return [None]
+
+    def assemble(
+        self, entry: Runnable, load: Load | None, file: str | None = None, without: Collection[str] = ()
+    ) -> AnyImport | Export:
+        request, extracts = self._request, list[Extract]()
+        picked = self.picked.get(entry.name, [])
+        later_files = list(filter(None, picked[picked.index(file) + 1 :])) if file in picked else []
+        if isinstance(entry, ProjectImport) and entry.impex:
+            from inlade.runs.impex_scripts import script_of
+
+            files = feed_of(self._project, request, entry, file)
+            database = self._databases.of(entry.connection)
+            read_script = partial(script_of, entry.impex, entry.definition.read, files, database)
+            settings = guard_settings(self._project, request, entry, "", later_files)
+            return ImpexImport(entry.definition, database, read_script, settings)
+        feed = self._feed(entry, load, file, extracts)
+        if isinstance(entry, ProjectExport):
+            path = export_file(entry, request.alias)
+            return Export(entry.name, feed, path, entry.hooks, entry.guards_off, request.accept)
+        given = given_files(self._project, request, entry.name)
+        definition = with_name_parts(
+            self._project, entry, request.arrival, given or tuple(filter(None, [file]))
+        )
+        definition = for_first_pass(definition, without) if without else definition
+        if not given and _has_row_states(entry):
+            definition = replace(definition, duplicates=definition.duplicates or Duplicates.LAST)
+        database = self._databases.of(entry.connection)
+        limit = parse_size(entry.memory_limit) if entry.memory_limit else None
+        follower = Follower(
+            self._shelf,
+            self._supplier.lake,
+            database,
+            definition,
+            is_incremental=is_incremental(entry.source),
+            reads_other_files=bool(given),
+            project_names=self._project.imports.keys(),
+        )
+        feed_name = self._supplier.name_of(entry.source, entry.read)
+        built = Import(
+            definition,
+            database,
+            feed,
+            limit,
+            follower,
+            may_prune=request.prune and not without,
+            is_first_pass=bool(without),
+            guard_settings=guard_settings(self._project, request, entry, feed_name, later_files),
+        )
+
+        def is_first_run() -> bool:
+            try:
+                return follower.is_incremental and follower.position(built.table) is None
+            except InladeError:
+                return False  # the import will meet it too, and report it
+
+        for extract in extracts:
+            extract.full_if.append(is_first_run)
+        return built
+
+    def _feed(self, entry: Runnable, load: Load | None, file: str | None, extracts: list[Extract]) -> Supply:
+        request, feed = self._request, feed_of(self._project, self._request, entry, file)
+        if isinstance(feed, FileFeed) and given_files(self._project, request, entry.name):
+            # Under a name of its own, or a staged load would take it for the import's feed.
+            return self._supplier.streamed(
+                feed, entry.read, f"given/{entry.name}", with_checksum=bool(request.arrival)
+            )
+        if request.since is not None and has_cursor(feed):
+            asked = CursorRange(request.since, request.until)
+            return self._supplier.supply(feed, entry.read, extracts, Load.INCREMENTAL, cursor_range=asked)
+        return self._supplier.supply(feed, entry.read, extracts, load, request.version)
+
+
+def _has_row_states(entry: ProjectImport) -> bool:
+    """Whether each record is a row as a database or a cursor had it, so that a later NULL is meant."""
+    return any(
+        isinstance(feed, SqlFeed) or (isinstance(feed, PythonFeed) and feed.cursor is not None)
+        for feed, _ in inputs_of(entry.source, entry.read)
+    )
+
+
+class Databases:
+    """One connection for each of a project's databases that is asked for."""
+
+    def __init__(self, project: ProjectFile, alias: str | None) -> None:
+        self._project = project
+        self._alias = alias
+        self._open: dict[str, Database] = {}
+
+    def of(self, name: str) -> Database:
+        if name not in self._open:
+            self._open[name] = Database(self._project.connection(name, self._alias))
+        return self._open[name]
+
+    def close(self) -> None:
+        for each in self._open.values():
+            each.close()
+
+
+def unrecorded_run(
+    home: Path, project: ProjectFile, plan: PlanDefinition, alias: str | None, uuid: str
+) -> RunContext:
+    """A dry run with no number and no place in the history. All its files are among the working ones."""
+    shelf, limit, urls = Shelf(home / "work" / uuid), parse_size(plan.memory_limit), project.urls(alias)
+    return RunContext(home, shelf, 0, uuid, dry_run=True, memory_limit=limit, alias=alias, urls=urls)
+
+
+def feed_of(
+    project: ProjectFile, request: Request, entry: Runnable, file: str | None = None
+) -> FeedDefinition:
+    """The files that the request gives, or the one of `pick: each`, or else the import's own feed."""
+    if given := given_files(project, request, entry.name):
+        return FileFeed(given, source=Source(access=access_to_given(project, request, entry)))
+    feed = under_alias(entry.source, project, request.alias)
+    if file is not None and isinstance(feed, FileFeed):
+        return replace(feed, paths=(within(project.folder, file),), pick=None)
+    return feed
+
+
+def export_file(entry: ProjectExport, alias: str | None) -> Path:
+    """Rows of a test database must not take the place of the real ones."""
+    file = entry.file
+    return file if alias is None else file.with_stem(f"{file.stem}.{quote(alias, safe='')}")
+
+
+def under_alias(feed: FeedDefinition, project: ProjectFile, alias: str | None) -> FeedDefinition:
+    """An import that reads an export reads that of its own alias."""
+    if isinstance(feed, QueryFeed):
+        return replace(
+            feed,
+            feeds=tuple((name, under_alias(own, project, alias), read) for name, own, read in feed.feeds),
+        )
+    if not isinstance(feed, FileFeed):
+        return feed
+    moved = {str(each.file): str(export_file(each, alias)) for each in project.exports.values()}
+    return replace(feed, paths=tuple(moved.get(path, path) for path in feed.paths))

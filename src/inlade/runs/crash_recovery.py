@@ -1,0 +1,91 @@
+"""Asking the ledger whether the last COMMIT of a killed run took effect."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import Any
+
+from inlade.changes.change_set import ChangeSet, Origin, confirm, origin_of
+from inlade.changes.pending import Action
+from inlade.errors import InladeError
+from inlade.loading.transaction import has_committed
+from inlade.model.results import ImportResult, RunResult, Status
+from inlade.runs.home import Home
+from inlade.runs.target_identity import Destination, fallback_urls, project_of_run
+from inlade.state.recovery import Recovery
+
+_LOCK_TIMEOUT = 2  # seconds. Whoever reads the history should not wait for a long load
+
+
+class LedgerReader:
+    def __init__(self, home: Home, into: str | None) -> None:
+        self._home = home
+        self._shelf = home.shelf()
+        self._into = into
+
+    def outcome(
+        self, run: RunResult, recorded: ImportResult, recovery: Recovery, details: Mapping[str, Any]
+    ) -> ImportResult | None:
+        """None if it cannot be told, for now."""
+        assert recovery.committed is not None
+        origins = [origin_of(stored) for stored in recovery.origins]
+        try:
+            folder = self._shelf.pull(self._shelf.pull(self._shelf.folder_of(run.run), ".json"), "committed")
+            if not folder.exists():  # past retention, when the ledger's rows may have gone too
+                return None
+            change_sets = ChangeSet.all_in(folder)
+            markers = {change_set.origin.marker for change_set in change_sets if change_set.is_confirmed}
+            if unconfirmed := [origin for origin in origins if origin.marker not in markers]:
+                if not all(origin.ledger for origin in unconfirmed):
+                    return None
+                markers |= {origin.marker for origin in self._committed(unconfirmed, run, details)}
+        except InladeError:
+            return None
+        committed = [origin.marker for origin in origins if origin.marker in markers]
+        written = [change_set for change_set in change_sets if change_set.origin.marker in committed]
+        for marker in committed:
+            confirm([change_set for change_set in written if change_set.origin.marker == marker])
+        if len(committed) == len(origins):
+            return recovery.committed
+        if not committed:
+            return recovery.without_commit(recorded)
+        error = (
+            f"The process was killed when {len(committed)} of {len(origins)} writers had committed their "
+            f"part. Load again to finish, or take that back with `inlade undo {run.run}`."
+        )
+        return replace(_counted(recovery.committed, written), status=Status.FAILED, error=error)
+
+    def _committed(
+        self, origins: Sequence[Origin], run: RunResult, details: Mapping[str, Any]
+    ) -> list[Origin]:
+        urls: Mapping[str, str] = {}
+        with suppress(InladeError):  # a project that cannot be read is only one URL less
+            project = project_of_run(details, run.start.run_as, self._home.project, bool(self._home.state))
+            urls = project.urls(details.get("alias")) if project else {}
+        destination = Destination(tuple(origins))
+        database = destination.connect(self._into, fallback_urls(destination, urls), _LOCK_TIMEOUT)
+        with closing(database):
+            return [
+                origin
+                for origin in origins
+                if has_committed(database.target, origin.qualified_ledger, origin.marker)
+            ]
+
+
+def _counted(result: ImportResult, change_sets: Sequence[ChangeSet]) -> ImportResult:
+    """With the writes of these change sets only."""
+    rows: Counter[Action] = Counter()
+    for change_set in change_sets:
+        if str(change_set.subject.table) == result.table:
+            for part in change_set.parts:
+                rows[part.action] += part.rows
+    deleted = min(result.deleted, rows[Action.DELETE])
+    return replace(
+        result,
+        inserted=rows[Action.INSERT],
+        updated=rows[Action.UPDATE],
+        deleted=deleted,
+        pruned=rows[Action.DELETE] - deleted,
+        changes=(),
+    )

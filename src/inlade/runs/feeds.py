@@ -1,0 +1,174 @@
+"""Giving each import of a run its feed: read as it loads, extracted first, or taken from the lake."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from inlade.ingest.extracts import Extract
+from inlade.ingest.feed_names import cutting
+from inlade.ingest.files import open_picked
+from inlade.ingest.increments import Readers
+from inlade.ingest.tasks import Extractor
+from inlade.lake.versions import Lake
+from inlade.loading.context import RunContext
+from inlade.loading.feeds import SharedFeed, Supply
+from inlade.loading.incremental.lake_feeds import LakeFeed, failed_extract_of
+from inlade.mapping.casts.zones import find_zone
+from inlade.model.definitions import Mode
+from inlade.model.feeds import ReadOptions
+from inlade.model.results import Progress
+from inlade.model.sources import (
+    CursorRange,
+    FeedDefinition,
+    FileFeed,
+    Load,
+    PythonFeed,
+    QueryFeed,
+    SqlFeed,
+    is_incremental,
+)
+from inlade.project.definitions import ProjectFile
+from inlade.runs.lakes import name_in_lake
+
+
+class Supplier:
+    """Imports that read the same feed in the same way share one extract."""
+
+    def __init__(
+        self,
+        project: ProjectFile,
+        home: Path,
+        lake: Lake,
+        alias: str | None,
+        progress: Callable[[Progress], None] | None,
+        written: Collection[str] = (),
+    ) -> None:
+        """`written` has the URL of each connection that the run writes to."""
+        self.extractor = Extractor(lake, home, project.folder, progress)
+        self._project = project
+        self.lake = lake
+        self.extracts: dict[str, Extract] = {}
+        self.through_lake: set[str] = set()  # files that are extracted first, as several jobs read them
+        self._alias = alias
+        self._written = written
+        self._shared: dict[tuple[FileFeed, ReadOptions], SharedFeed] = {}
+
+    def name_of(self, feed: FeedDefinition, read: ReadOptions) -> str:
+        return name_in_lake(self._project, feed, read, self._alias)
+
+    def streamed(
+        self, feed: FileFeed, read: ReadOptions, name: str | None = None, with_checksum: bool = False
+    ) -> SharedFeed:
+        """The files are looked for only on first use, as a `before` hook may fetch them."""
+        read = cutting(read)
+        source = partial(open_picked, feed, read, with_checksum=with_checksum)
+        shared = SharedFeed(name or self.name_of(feed, read), source, self.lake)
+        return self._shared.setdefault((feed, read), shared)
+
+    def supply(
+        self,
+        feed: FeedDefinition,
+        read: ReadOptions,
+        extracts: list[Extract],
+        asked: Load | None,
+        version: int | None = None,
+        cursor_range: CursorRange | None = None,
+    ) -> Supply:
+        """What must be extracted for it is added to `extracts`."""
+        name, is_staged = self.name_of(feed, read), asked is Load.STAGED
+        is_extracted = is_staged or is_incremental(feed) or feed.source.name or name in self.through_lake
+        if isinstance(feed, FileFeed) and not is_extracted:
+            return self.streamed(feed, read)
+        load = (asked or Load.INCREMENTAL) if is_incremental(feed) else Load.FULL
+        supply = partial(
+            LakeFeed, self.lake, name, load=load, version=version, is_followed=is_incremental(feed)
+        )
+        if version:
+            return supply(lambda _: 0)
+        if isinstance(feed, QueryFeed):
+            inputs = [(table, self.supply(own, how, extracts, asked), how) for table, own, how in feed.feeds]
+            return supply(
+                self._querying(name, feed.query, inputs),
+                failed_extract=partial(failed_extract_of, [own for _, own, _ in inputs]),
+            )
+        # A derived table follows its target, whatever that has been loaded from.
+        if (is_staged or feed.source.is_scheduled) and not self._is_derived(feed) and not cursor_range:
+            return supply(lambda _: self._wait(name, feed), failed_extract=partial(self._failure, name, feed))
+        extract = self.extract(feed, read, load)
+        extract.range = extract.range or cursor_range
+        extracts.append(extract)
+        return supply(
+            lambda _: self.extractor.refresh(extract), extract.header_tests, is_range=bool(cursor_range)
+        )
+
+    def extract(self, feed: FeedDefinition, read: ReadOptions, load: Load) -> Extract:
+        assert not isinstance(feed, QueryFeed)
+        name = self.name_of(feed, read)
+        if name not in self.extracts:
+            own, connection = feed.source.connection, None
+            if own is not None:
+                connection = self._project.connection_to_read(own, self._alias)
+            readers = Readers()
+            if not isinstance(feed, FileFeed):
+                feed = replace(feed, cursor=self._project.cursors.get(replace(feed, cursor=None)))
+                readers = self._readers(feed) if feed.cursor else readers
+            self.extracts[name] = Extract(name, feed, cutting(read), connection, readers)
+        self.extracts[name].is_full |= load is Load.FULL
+        return self.extracts[name]
+
+    def close(self) -> None:
+        for each in self._shared.values():
+            each.close()
+
+    def _readers(self, feed: SqlFeed | PythonFeed) -> Readers:
+        entries = [
+            entry
+            for entry in self._project.imports.values()
+            if isinstance(own := entry.source, SqlFeed | PythonFeed)
+            and own.cursor
+            and replace(own, cursor=feed.cursor) == feed
+        ]
+        appends = {entry.definition.mode is Mode.APPEND for entry in entries}
+        zones = {entry.read.timezone for entry in entries}
+        zone = zones.pop() if len(zones) == 1 else None
+        return Readers(False in appends, True in appends, find_zone(zone) if zone else None)
+
+    def _failure(self, name: str, feed: FeedDefinition) -> str | None:
+        if not (feed.source.is_scheduled and (failure := self.extractor.failure_of(name, feed.source))):
+            return None
+        cause = failure.error.partition("\n")[0].removesuffix(".")
+        return f"The latest extract of {name} failed at {failure.at:%Y-%m-%d %H:%M} UTC: {cause}."
+
+    def _is_derived(self, feed: FeedDefinition) -> bool:
+        if not isinstance(feed, SqlFeed) or feed.source.name:
+            return False
+        own = self._project.connections.get(str(feed.source.connection))
+        url = own and own.urls[self._project.reading_alias(str(feed.source.connection), self._alias)]
+        return isinstance(url, str) and url in self._written
+
+    def _wait(self, name: str, feed: FeedDefinition) -> float:
+        self.extractor.wait_for(name, feed.source)
+        return 0
+
+    def _querying(
+        self, name: str, sql: str, inputs: Sequence[tuple[str, Supply, ReadOptions]]
+    ) -> Callable[[RunContext | None], float]:
+        seconds: list[float] = []
+
+        def query(run: RunContext | None) -> float:
+            from inlade.ingest.queries import stage_query
+
+            assert run is not None
+            if not seconds:
+                start = time.perf_counter()
+                for _, each, _ in inputs:
+                    each.refresh(run)
+                staged = [(t, each.whole(run, run.counter(t, "reading")), read) for t, each, read in inputs]
+                with run.workspace() as workspace:
+                    stage_query(self.lake, name, sql, staged, workspace, run.counter(name, "querying"))
+                seconds.append(time.perf_counter() - start)
+            return seconds[0]
+
+        return query

@@ -1,0 +1,1 @@
+"""Deletes old runs, staged versions and ledger rows."""

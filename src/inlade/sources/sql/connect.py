@@ -1,0 +1,57 @@
+"""From what a user calls a database to a source."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from inlade.errors import UsageError
+from inlade.model.extras import needing
+from inlade.sources.sql.source import SqlSource, Timeouts
+
+
+@contextmanager
+def open_source(
+    url: str, *, connect_timeout: float = 10, query_timeout: float = 3600, lock_timeout: float = 60
+) -> Iterator[SqlSource]:
+    """After a `TransientError`, open the source anew: its snapshot may have gone with the connection."""
+    with closing(_connect(url, Timeouts(connect_timeout, query_timeout, lock_timeout))) as source:
+        yield source
+
+
+def duckdb_path(url: str) -> str | None:
+    """The file that the URL or path names, if it is a DuckDB database."""
+    scheme, separator, rest = url.partition("://")
+    if not separator:
+        return url if url.lower().endswith(".duckdb") else None
+    return rest.removeprefix("/") if scheme.lower() == "duckdb" else None
+
+
+def _connect(url: str, timeouts: Timeouts) -> SqlSource:
+    from inlade.targets.connect import is_mysql, sqlite_path
+
+    scheme, separator, rest = url.partition("://")
+    if separator and scheme.partition("+")[0].lower() in ("postgresql", "postgres"):
+        from inlade.sources.sql.postgres import PostgresSource
+
+        return PostgresSource(f"postgresql://{rest}", timeouts)
+    if is_mysql(url):
+        with needing("mysql", "MySQL or MariaDB"):
+            from inlade.sources.sql.mysql import MysqlSource
+
+        return MysqlSource(url, timeouts)
+    if (path := sqlite_path(url)) is not None:
+        from inlade.sources.sql.sqlite import SqliteSource
+
+        return SqliteSource(path, timeouts)
+    if (path := duckdb_path(url)) is not None:
+        from inlade.sources.sql.duckdb_file import DuckdbSource
+
+        return DuckdbSource(path, timeouts)
+    if separator:
+        from inlade.sources.sql.alchemy import AlchemySource
+
+        return AlchemySource(url, timeouts)
+    # The text is not repeated, as it may hold a password.
+    raise UsageError(
+        "The source is not a database. Give a URL such as postgresql://USER@HOST/DATABASE, "
+        "or the path of a .db, .sqlite or .duckdb file."
+    )

@@ -1,0 +1,143 @@
+"""Opens the history's database, at the current revision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from inlade.errors import StorageError, UsageError
+from inlade.state import HEAD, schema
+from inlade.state.sqlite_file import WAIT_SECONDS, open_file
+from inlade.targets.connect import address_of
+
+SCHEMA = "inlade"  # in PostgreSQL, where the database may also be an application's
+_KEY = 1229868115  # "INLS"
+_LOCK = f"select pg_advisory_xact_lock({_KEY}, 0)"
+_MOST_IDLE = "5s"  # a process that is paused must not keep its locks from the others
+_KEEPALIVES: dict[str, Any] = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+_KEEPALIVES |= {"tcp_user_timeout": 25_000}  # none is sent while a statement is unacknowledged
+
+
+class StateUnreachableError(StorageError):
+    """The state database does not answer, and may again."""
+
+
+def _address(url: str) -> str:
+    """Refuses a URL that cannot be read, as the driver's own message may repeat its password."""
+    try:
+        return address_of(url)
+    except UsageError as error:
+        raise UsageError(f"`state` is wrong. {error}") from None
+
+
+def server_engine(url: str, **options: Any) -> sa.Engine:
+    """libpq reads the URL, so that it may be spelt as a connection's is."""
+    import psycopg
+
+    def connect() -> Any:
+        connection = psycopg.connect(url, connect_timeout=10, application_name="inlade state", **_KEEPALIVES)
+        connection.execute(f"set idle_in_transaction_session_timeout = '{_MOST_IDLE}'")
+        connection.commit()
+        return connection
+
+    return sa.create_engine("postgresql+psycopg://", creator=connect, hide_parameters=True, **options)
+
+
+def open_server(url: str) -> sa.Engine:
+    engine = server_engine(url, pool_size=2, max_overflow=-1, pool_pre_ping=True)
+    engine = engine.execution_options(schema_translate_map={None: SCHEMA})
+    try:
+        # A process that is starting on a busy machine may stall for longer than `_MOST_IDLE`.
+        for is_last in (False, False, True):
+            try:
+                _prepare_server(engine, url)
+                break
+            except sa.exc.DBAPIError as error:
+                if is_last or not error.connection_invalidated:
+                    raise
+    except BaseException:
+        engine.dispose()
+        raise
+    return engine
+
+
+def is_up_to_date(url: str) -> bool:
+    """Whether `open_server` would find nothing to create or migrate."""
+    with server_errors(url), server_engine(url, poolclass=sa.NullPool).connect() as connection:
+        return _revision(connection.execution_options(schema_translate_map={None: SCHEMA})) == HEAD
+
+
+def _prepare_server(engine: sa.Engine, url: str) -> None:
+    with engine.connect() as connection:
+        if _revision(connection) != HEAD:
+            connection.exec_driver_sql(_LOCK)
+            if not connection.dialect.has_schema(connection, SCHEMA):
+                connection.exec_driver_sql(f"create schema {SCHEMA}")
+            connection.exec_driver_sql(f"set local search_path = {SCHEMA}")
+            _bring_up_to_date(connection, _revision(connection), address_of(url))
+
+
+def lock(connection: sa.Connection, run: int | None = None) -> None:
+    """Begin a transaction that takes turns with all others that call this, except those of other runs."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("begin immediate")
+    elif run is None:
+        connection.exec_driver_sql(_LOCK)
+    else:
+        connection.exec_driver_sql(
+            f"select pg_advisory_xact_lock_shared({_KEY}, 0), pg_advisory_xact_lock({_KEY}, {run:d})"
+        )
+
+
+def lock_limits(connection: sa.Connection) -> None:
+    """Within the transaction of a run, take turns with the others that share out a limit."""
+    if connection.dialect.name != "sqlite":
+        connection.exec_driver_sql(f"select pg_advisory_xact_lock({_KEY}, -1)")
+
+
+@contextmanager
+def server_errors(url: str) -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.DBAPIError as error:
+        address = _address(url)
+        reason = " ".join(str(error.orig).partition("\n")[0].split())
+        is_passing = isinstance(error, sa.exc.OperationalError) or error.connection_invalidated
+        raise (StateUnreachableError if is_passing else StorageError)(
+            f"Cannot use the state database {address}: {reason}.\nCheck `state` in the project."
+        ) from error
+
+
+def open_database(path: Path) -> sa.Engine:
+    """An engine for the file, which is created or migrated if need be."""
+    open_file(path).close()
+    return file_engine(path)
+
+
+def file_engine(path: Path) -> sa.Engine:
+    return sa.create_engine(
+        sa.URL.create("sqlite", database=str(path)),
+        connect_args={"timeout": WAIT_SECONDS},
+        max_overflow=-1,
+        hide_parameters=True,
+    )
+
+
+def _revision(connection: sa.Connection) -> str | None:
+    if not connection.dialect.has_table(connection, schema.revision.name, SCHEMA):
+        return None
+    found: str | None = connection.scalar(sa.select(schema.revision.c.version_num))
+    return found
+
+
+def _bring_up_to_date(connection: sa.Connection, found: str | None, address: str) -> None:
+    if found is None:
+        schema.metadata.create_all(connection, checkfirst=False)
+        connection.execute(schema.revision.insert(), {"version_num": HEAD})
+    else:
+        from inlade.state.migrations import upgrade_from
+
+        upgrade_from(connection, found, address)
+    connection.commit()

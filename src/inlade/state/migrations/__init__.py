@@ -1,0 +1,51 @@
+"""Brings an older history up to date. The only package that imports Alembic, which is slow to load."""
+
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection
+
+from inlade.errors import StorageError
+from inlade.state import HEAD
+from inlade.state.database import file_engine, lock
+
+
+def known_revisions() -> list[str]:
+    """Every revision that this version of Inlade knows, the newest first."""
+    return [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()]
+
+
+def upgrade(connection: Connection, revision: str = "head") -> None:
+    """Apply the missing migrations, in the caller's transaction."""
+    config = _config()
+    config.attributes["connection"] = connection
+    command.upgrade(config, revision)
+
+
+def upgrade_from(connection: Connection, found: str, place: Path | str) -> None:
+    if found not in known_revisions():
+        raise StorageError(
+            f"The history in {place} is at revision {found}, from a newer Inlade; "
+            f"this one knows revisions up to {HEAD}.\n"
+            "Upgrade Inlade, or set INLADE_HOME to another folder."
+        )
+    upgrade(connection)
+
+
+def upgrade_file(path: Path, found: str) -> None:
+    engine = file_engine(path)
+    try:
+        with engine.connect() as connection:
+            lock(connection)  # the driver opens no transaction for DDL, and half a schema is of no use
+            upgrade_from(connection, found, path)
+            connection.commit()
+    finally:
+        engine.dispose()
+
+
+def _config() -> Config:
+    config = Config()
+    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    return config

@@ -1,0 +1,181 @@
+"""The statements that only read: snapshots, and questions about values that are not stored yet."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.model.tables import Check, Column, Kind
+from inlade.targets.mysql.catalog import Relation, base_of, is_padding, quoted
+from inlade.targets.mysql.session import DatabaseError, Session
+from inlade.targets.mysql.temporary_table import STAGE, Staged, stage, type_sql
+from inlade.targets.mysql.wire import (
+    as_text_form,
+    hash_sql,
+    literals,
+    packed_sql,
+    quoted_texts,
+    text_sql,
+    unpack,
+)
+from inlade.targets.protocol import HANDLE, POSITION
+
+DIGEST = "_inlade_digest"
+_DIGITS = 20  # numbers are padded, so that handles sort as the table does
+
+_BATCH_BYTES = 4 << 20
+
+# Among printable ASCII, these equate only the two cases of a letter.
+PLAIN_COLLATIONS = re.compile(
+    r"(?:utf8(?:mb[34])?|latin1|ascii)_(?:general|unicode|unicode_520|0900_ai|uca1400_ai)_ci"
+)
+
+
+class Handles:
+    """The table is `t` in their SQL, and the stage is `s`. Without a key, equal rows are numbered."""
+
+    def __init__(self, relation: Relation) -> None:
+        self._key = [relation.table.column(name) for name in relation.identity]
+        self._columns = relation.table.stored_columns
+        self.digest_sql = self.digest_of("t.")
+
+    def digest_of(self, alias: str) -> str:
+        texts = [_digested(each, alias + quoted(each.name)) for each in self._columns]
+        return hash_sql(packed_sql(texts), 16 if self._key else 32)
+
+    @property
+    def sql(self) -> str:
+        if not self._key:
+            return f"concat(row_number() over (partition by {self.digest_sql}), ' ', {self.digest_sql})"
+        return f"concat_ws(' ', {', '.join(map(_part_sql, self._key))}, {self.digest_sql})"
+
+    @property
+    def same_row_sql(self) -> str:
+        pairs = (f"t.{quoted(each.name)} = s._inlade_key_{at}" for at, each in enumerate(self._key))
+        return " and ".join(pairs) or self.unchanged_sql
+
+    @property
+    def unchanged_sql(self) -> str:
+        return f"s.{DIGEST} = cast({self.digest_sql} as binary)"
+
+    def staged(self, handles: pa.Array) -> Staged:
+        parts = pc.split_pattern(handles, " ")
+        columns = {DIGEST: ("varbinary(32)", quoted_texts(pc.list_element(parts, max(1, len(self._key)))))}
+        for at, column in enumerate(self._key):
+            columns[f"_inlade_key_{at}"] = type_sql(column), literals(column, self.key_part(handles, column))
+        return columns
+
+    def key_part(self, handles: pa.Array, column: Column) -> pa.Array:
+        cells = pc.list_element(pc.split_pattern(handles, " "), self._key.index(column))
+        if column.type.kind is Kind.INTEGER:
+            return pc.ascii_ltrim(cells, "!")
+        return as_text_form(
+            column, pa.array([bytes.fromhex(each).decode() for each in cells.to_pylist()], pa.string())
+        )
+
+
+def _part_sql(column: Column) -> str:
+    text = text_sql(column, f"t.{quoted(column.name)}")
+    return (
+        f"lpad({text}, {_DIGITS}, '!')"
+        if column.type.kind is Kind.INTEGER
+        else f"hex(cast({text} as binary))"
+    )
+
+
+def _digested(column: Column, value: str) -> str:
+    if column.type.kind is Kind.BYTES or column.type.name.endswith(("text", "json")):
+        return hash_sql(value)  # together, large values could pass the limit of a string
+    return text_sql(column, value)
+
+
+def fetch(
+    session: Session, relation: Relation, names: Sequence[str], among: pa.Table | None, locking: str
+) -> Iterator[pa.RecordBatch]:
+    table, condition = relation.table, "true"
+    if among is not None and not len(among):
+        condition = "false"
+    elif among is not None and not relation.searchable.isdisjoint(among.column_names):
+        stage(session, _typed(relation, among), is_lenient=True)
+        listed = ", ".join(map(quoted, among.column_names))
+        condition = f"({listed}) in (select {listed} from {STAGE})"
+    columns = [table.column(name) for name in names]
+    row = row_sql(Handles(relation).sql, columns)
+    query = f"select {row} from {relation.sql} as t where {condition} {locking}"
+    for rows in session.stream(query, _BATCH_BYTES):
+        yield pa.record_batch(unpacked(rows, columns), names=[HANDLE, *names])
+
+
+def row_sql(first: str, columns: Sequence[Column], alias: str = "t.") -> str:
+    return packed_sql([first, *(text_sql(each, alias + quoted(each.name)) for each in columns)])
+
+
+def unpacked(rows: Sequence[bytes | None], columns: Sequence[Column]) -> list[pa.Array]:
+    """From `row_sql`."""
+    first, *rest = unpack(rows, len(columns) + 1)
+    return [first, *map(as_text_form, columns, rest)]
+
+
+def respell(session: Session, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Stores the values in the stage as the server sees fit, and looks at what it has made of them."""
+    stage(session, {quoted(column.name): (type_sql(column), literals(column, values))}, is_lenient=True)
+    rows = session.run(f"select {row_sql(POSITION, [column])} from {STAGE} as t order by {POSITION}")
+    texts = unpacked([row for (row,) in rows], [column])[1]
+    charset = f" in {column.collation.partition('_')[0]}" if column.collation else ""
+    reasons = [
+        None
+        if sent == kept or _means_same(column, sent, kept)
+        else f"does not fit {column.type.name}{charset}"
+        for sent, kept in zip(values.to_pylist(), texts.to_pylist(), strict=True)
+    ]
+    return texts, pa.array(reasons, pa.string())
+
+
+def _means_same(column: Column, sent: str, kept: str | None) -> bool:
+    kind, base = column.type.kind, base_of(column.type.name)
+    if kept is None:
+        return False
+    if kind in (Kind.DECIMAL, Kind.FLOAT):
+        return Decimal(sent) == Decimal(kept)
+    if kind is Kind.JSON:
+        one, other = (
+            json.loads(each, parse_float=Decimal, object_pairs_hook=_sorted) for each in (sent, kept)
+        )
+        return bool(one == other)
+    if base == "set":
+        return set(sent.casefold().split(",")) == set(kept.casefold().split(","))
+    return kind is Kind.OTHER
+
+
+def _sorted(pairs: list[tuple[str, object]]) -> tuple[tuple[str, object], ...]:
+    return tuple(sorted(pairs, key=lambda pair: pair[0]))
+
+
+def equivalents(session: Session, column: Column, values: pa.Array) -> pa.Array:
+    collation = str(column.collation)
+    trimmed = pc.ascii_rtrim(values, " ") if is_padding(collation) else values
+    if PLAIN_COLLATIONS.fullmatch(collation) and not pc.ascii_is_printable(values).false_count:
+        return pc.ascii_lower(trimmed)
+    stage(
+        session, {"value": (f"longtext collate {collation}", quoted_texts(trimmed).fill_null("null"))}, True
+    )
+    query = f"select cast({hash_sql('weight_string(value)')} as binary) from {STAGE} order by {POSITION}"
+    return pa.concat_arrays([pa.array(rows, pa.string()) for rows in session.stream(query, _BATCH_BYTES)])
+
+
+def violations(session: Session, relation: Relation, check: Check, rows: pa.Table) -> list[int]:
+    stage(session, _typed(relation, rows), is_lenient=True)
+    try:
+        return [
+            position for (position,) in session.run(f"select {POSITION} from {STAGE} where not ({check.sql})")
+        ]
+    except DatabaseError:
+        return []  # the check itself failed on some row, which the write will find
+
+
+def _typed(relation: Relation, rows: pa.Table) -> dict[str, tuple[str, pa.Array]]:
+    columns = map(relation.table.column, rows.column_names)
+    return {quoted(each.name): (type_sql(each), literals(each, rows[each.name], "null")) for each in columns}

@@ -1,0 +1,366 @@
+"""Inserts, updates and deletes rows."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inlade.errors import TargetError
+from inlade.messages import advice, on_insert_option
+from inlade.model.tables import Column, Kind, Table
+from inlade.model.values import KEEP
+from inlade.targets.mysql.catalog import Relation, quoted
+from inlade.targets.mysql.reader import DIGEST, Handles, row_sql, unpacked
+from inlade.targets.mysql.session import Session
+from inlade.targets.mysql.temporary_table import (
+    STAGE,
+    STATEMENT_BYTES,
+    UTC,
+    Staged,
+    at_offset,
+    in_utc,
+    present_offset,
+    stage,
+    type_sql,
+)
+from inlade.targets.mysql.wire import epochs, is_kept, literals, value_lists
+from inlade.targets.protocol import HANDLE, POSITION, RowRefusedError
+
+Given = Mapping[str, pa.Array]
+
+REPEATED_HOUR = "a time falls in the hour that the server's time zone repeats, and would be stored wrongly"
+
+
+def insert(session: Session, relation: Relation, rows: pa.Table, ids_above: int | None) -> pa.Table:
+    table = relation.table
+    given = {name: rows[name].combine_chunks() for name in rows.column_names}
+    if ids_above is not None and relation.auto_id in given:
+        given[relation.auto_id] = _with_first_id(session, relation, given[relation.auto_id], ids_above)
+    given = {name: cells for name, cells in given.items() if is_kept(cells).true_count < len(cells)}
+    links = _links_ahead(relation, given)
+    sent = given | {
+        name: pc.if_else(ahead, meanwhile, given[name]) for name, (ahead, meanwhile) in links.items()
+    }
+    stored = _Insert(session, relation, len(rows)).run(
+        sent or {table.stored_columns[0].name: pa.repeat(KEEP, len(rows))}
+    )
+    for name, (ahead, _) in links.items():
+        column, key = table.column(name), list(map(table.column, relation.identity))
+        staged = {
+            f"k{at}": (type_sql(each), literals(each, stored[each.name].filter(ahead)))
+            for at, each in enumerate(key)
+        }
+        stage(session, staged | {"link": (type_sql(column), literals(column, given[name].filter(ahead)))})
+        same = " and ".join(f"t.{quoted(each.name)} = s.k{at}" for at, each in enumerate(key))
+        settings = ", ".join([f"t.{quoted(name)} = s.link", *self_assignments(table, stored)])
+        session.write(f"update {STAGE} as s straight_join {relation.sql} as t on {same} set {settings}")
+        stored[name] = pc.if_else(ahead, given[name], stored[name])
+    return pa.table(stored)
+
+
+def self_assignments(table: Table, names: Collection[str]) -> list[str]:
+    """Assignments that keep ON UPDATE CURRENT_TIMESTAMP off these columns."""
+    following = (column.name for column in table.columns if column.follows_updates)
+    return [f"t.{quoted(name)} = t.{quoted(name)}" for name in following if name in names]
+
+
+def next_id(session: Session, relation: Relation) -> int:
+    """The counter cannot be moved within a transaction, but follows the highest id that is inserted."""
+    name = relation.table.name
+    counter = (
+        "select auto_increment from information_schema.tables where table_schema = %s and table_name = %s"
+    )
+    highest = session.value(f"select max({quoted(str(relation.auto_id))}) from {relation.sql}")
+    return int(
+        max((highest or 0) + 1, session.value(counter, [name.schema or session.database, name.name]) or 1)
+    )
+
+
+def has_repeated_time(session: Session, cells: pa.Array) -> bool:
+    """Whether the session's zone would take one of them for the other time of the repeated hour."""
+    seconds = epochs(pc.if_else(is_kept(cells), None, cells))
+    stage(session, {"epoch": ("decimal(18, 6)", seconds.unique().fill_null("null"))})
+    altered = "epoch and unix_timestamp(from_unixtime(epoch)) <> epoch"
+    return bool(session.value(f"select count(*) from {STAGE} where {altered}"))
+
+
+def zoned_literals(session: Session, cells: pa.Array, keep: str) -> pa.Array:
+    """For a session in the server's zone."""
+    if has_repeated_time(session, cells):
+        raise RowRefusedError(REPEATED_HOUR)
+    kept = is_kept(cells)
+    seconds = epochs(pc.if_else(kept, None, cells))
+    written = pc.if_else(
+        pc.equal(seconds, "0.000000"), "0", pc.binary_join_element_wise("from_unixtime(", seconds, ")", "")
+    )
+    return pc.if_else(kept, keep, written.fill_null("null"))
+
+
+def _with_first_id(session: Session, relation: Relation, ids: pa.Array, above: int) -> pa.Array:
+    """The first row without an id gets one past the feed's own, so that none of those is drawn."""
+    first = pc.index(pc.or_(is_kept(ids), ids.is_null()), True).as_py()
+    if first < 0 or next_id(session, relation) > above:
+        return ids
+    return pc.if_else(pc.equal(pa.arange(0, len(ids)), first), str(above + 1), ids)
+
+
+def _links_ahead(relation: Relation, given: Given) -> dict[str, tuple[pa.Array, pa.Array | None]]:
+    """Where rows refer to later ones. InnoDB checks each, so they first refer to none or to themselves."""
+    table = relation.table
+    links: dict[str, tuple[pa.Array, pa.Array | None]] = {}
+    for key in (each for each in table.foreign_keys if each.parent == table.name and relation.identity):
+        name, referenced = key.columns[-1], key.parent_columns[-1]
+        if name in given and referenced in given:
+            places = pc.index_in(given[name], given[referenced])
+            ahead = pc.and_not(
+                pc.greater(places, pa.arange(0, len(places))).fill_null(False), is_kept(given[name])
+            )
+            meanwhile = None if table.column(name).nullable else given[referenced]
+            links |= {name: (ahead, meanwhile)} if ahead.true_count else {}
+    return links
+
+
+@dataclass(frozen=True)
+class _Insert:
+    session: Session
+    relation: Relation
+    count: int
+
+    def run(self, given: Given) -> dict[str, pa.Array]:
+        session, table = self.session, self.relation.table
+        columns, stored = list(map(table.column, given)), table.stored_columns
+        values = [self._literals(each, given[each.name]) for each in columns]
+        start = f"insert into {self.relation.sql} ({', '.join(map(quoted, given))}) values ".encode()
+        end = f" returning {row_sql('0', stored, '')}".encode() if session.is_mariadb else b""
+        key = () if end else self._supplied_key(given)
+        is_one_by_one = not end and not key and self.relation.auto_id in given
+        returned: list[bytes | None] = []
+        ids: list[int] = []
+        with in_utc(
+            session,
+            not self.relation.reads_clock and any(each.type.kind is Kind.TIMESTAMPTZ for each in columns),
+        ):
+            for count, rows in value_lists(values, 0 if is_one_by_one else STATEMENT_BYTES):
+                written, answers = session.write(start + rows + end)
+                if written != count:
+                    raise RowRefusedError("a trigger kept the row out of the table")
+                returned += [row for (row,) in answers]
+                ids += [] if end or key or not self.relation.auto_id else session.last_ids(count)
+        if ids:
+            key, given = (
+                (str(self.relation.auto_id),),
+                {str(self.relation.auto_id): pa.array(list(map(str, ids)))},
+            )
+        if not end and not key:
+            return {each.name: self._as_sent(each, given.get(each.name)) for each in stored}
+        cells = unpacked(returned if end else self._read_back(key, given), stored)[1:]
+        return {each.name: own for each, own in zip(stored, cells, strict=True)}
+
+    def _literals(self, column: Column, cells: pa.Array) -> pa.Array:
+        # As DEFAULT, an id would be 0, and a mandatory enum its first label.
+        keep = "default" if column.has_default and column.name != self.relation.auto_id else "null"
+        if column.type.kind is Kind.TIMESTAMPTZ and self.relation.reads_clock:
+            return zoned_literals(self.session, cells, keep)
+        return literals(column, cells, keep)
+
+    def _supplied_key(self, given: Given) -> tuple[str, ...]:
+        whole = {
+            name for name, cells in given.items() if not cells.null_count and not is_kept(cells).true_count
+        }
+        keys = (each.columns for each in self.relation.table.unique_keys if set(each.columns) <= whole)
+        return next((key for key in keys if key[0] in self.relation.searchable), ())
+
+    def _read_back(self, key: tuple[str, ...], given: Given) -> list[bytes | None]:
+        """MySQL has no RETURNING."""
+        table = self.relation.table
+        columns = list(map(table.column, key))
+        stage(
+            self.session,
+            {quoted(each.name): (type_sql(each), literals(each, given[each.name])) for each in columns},
+        )
+        same = " and ".join(f"t.{quoted(name)} = s.{quoted(name)}" for name in key)
+        rows = self.session.run(f"""
+            select {row_sql("0", table.stored_columns)}
+            from {STAGE} as s straight_join {self.relation.sql} as t on {same} order by s.{POSITION}
+        """)
+        if len(rows) != self.count:
+            raise RowRefusedError("a trigger altered the row's key, so that it cannot be found again")
+        return [row for (row,) in rows]
+
+    def _as_sent(self, column: Column, cells: pa.Array | None) -> pa.Array:
+        cells = pa.repeat(KEEP, self.count) if cells is None else cells
+        is_unknown = is_kept(cells).true_count and column.name in self.relation.defaults
+        if self.relation.table.has_triggers or (is_unknown and column.name in self.relation.identity):
+            raise TargetError(
+                f"MySQL does not say what it has stored in {self.relation.table.name}, which the feed fills "
+                "no unique key of. " + advice("Fill one, as with {}.", on_insert_option("id", "uuid()"))
+            )
+        return pc.if_else(is_kept(cells), pa.scalar(column.constant_default, pa.string()), cells)
+
+
+class Changer:
+    def __init__(self, session: Session, relation: Relation) -> None:
+        self._session, self._relation, self._table = session, relation, relation.table
+        self._handles = Handles(relation)
+        own, same = f"{relation.sql} as t", self._handles.same_row_sql
+        first, second = (f"{STAGE} as s", own) if relation.identity else (own, f"{STAGE} as s")
+        self._join = f"{first} straight_join {second} on {same}"
+
+    def update(self, rows: pa.Table) -> pa.Table:
+        """Rows that keep different timestamps are updated apart, so that no statement names a kept one.
+
+        Assigning a column its own value would stop its ON UPDATE, and an IF() passes a timestamp through
+        the session's zone, which moves it by an hour when the clocks go back.
+        """
+        groups = [pa.arange(0, len(rows))]
+        for column in self._table.columns:
+            is_zoned = column.type.kind is Kind.TIMESTAMPTZ and self._relation.reads_clock
+            if column.name in rows.column_names and (is_zoned or column.follows_updates):
+                kept = is_kept(rows[column.name])
+                sides = (
+                    group.filter(side.take(group)) for side in (kept, pc.invert(kept)) for group in groups
+                )
+                groups = [group for group in sides if len(group)]
+        if len(groups) <= 1:
+            return self._update(rows)
+        answers = []
+        for group in groups:
+            answer = self._update(rows.take(group))
+            answers.append(answer.set_column(0, POSITION, group.take(answer[POSITION])))
+        return pa.concat_tables(answers).sort_by(POSITION)
+
+    def _update(self, rows: pa.Table) -> pa.Table:
+        given = {name: rows[name].combine_chunks() for name in rows.column_names if name != HANDLE}
+        columns = list(map(self._table.column, given))
+        changed = [each for each in columns if is_kept(given[each.name]).true_count < len(rows)]
+        staged, settings = self._settings(changed, given)
+        settings += self_assignments(
+            self._table, set(self._table.primary_key) - {column.name for column in changed}
+        )
+        offset = self._offset([given[col.name] for col in changed if col.type.kind is Kind.TIMESTAMPTZ])
+        self._stage(rows[HANDLE].combine_chunks(), staged)
+        update = f"update {self._join} set {', '.join(settings)} where {self._handles.unchanged_sql}"
+        # On MySQL, triggers are hidden from a user who may not create them.
+        may_differ = self._table.has_triggers or not self._session.is_mariadb
+        may_differ |= any(column.follows_updates and column not in changed for column in columns)
+        asked = columns if may_differ else [each for each in columns if each not in changed]
+        is_known = not may_differ and {each.name for each in asked} <= set(self._relation.identity)
+        with at_offset(self._session, offset):
+            if is_known and changed and self._writes_all(update, len(rows)):
+                keys = {
+                    each.name: self._handles.key_part(rows[HANDLE].combine_chunks(), each) for each in asked
+                }
+                return pa.table({POSITION: pa.arange(0, len(rows))} | given | keys)
+            found = self._locked(columns)
+            if changed:
+                self._session.write(update)
+        positions = found[POSITION]
+        if (
+            may_differ
+            and self._relation.identity
+            and not set(self._relation.identity) & {c.name for c in changed}
+        ):
+            after = self._read(columns, "")
+            return after.filter(pc.is_in(after[POSITION], positions))
+        sent = {name: cells.take(positions) for name, cells in given.items()}
+        return pa.table(
+            {POSITION: positions} | {n: pc.if_else(is_kept(c), found[n], c) for n, c in sent.items()}
+        )
+
+    def delete(self, handles: pa.Array) -> pa.Table:
+        self._stage(handles, {})
+        if not self._relation.identity:
+            return self._delete_equal_rows(handles)
+        found = self._locked(self._table.stored_columns)
+        if len(found) < len(handles):
+            self._stage(handles.take(found[POSITION].combine_chunks()), {})
+        self._cut_links(found)
+        self._session.write(f"delete t from {self._join}")
+        return found
+
+    def _offset(self, timestamps: Sequence[pa.Array]) -> str | None:
+        """The offset at which these are written exactly. None if the server's own zone will do."""
+        if not self._relation.reads_clock:
+            return UTC if timestamps else None
+        if not any(has_repeated_time(self._session, cells) for cells in timestamps):
+            return None
+        # These may turn a timestamp into local time, which takes the real zone.
+        if self._relation.may_have_triggers or any(column.computed for column in self._table.columns):
+            raise RowRefusedError(REPEATED_HOUR)
+        return present_offset(self._session)
+
+    def _settings(self, columns: Sequence[Column], given: dict[str, pa.Array]) -> tuple[Staged, list[str]]:
+        staged, settings = {}, []
+        for at, column in enumerate(columns):
+            cells, name, value = given[column.name], f"t.{quoted(column.name)}", f"s.v{at}"
+            staged[f"v{at}"] = type_sql(column), literals(column, cells, "null")
+            if (kept := is_kept(cells)).true_count:
+                staged[f"k{at}"] = "tinyint", pc.if_else(kept, "1", "0")
+                value = f"if(s.k{at}, {name}, {value})"
+            elif (
+                not cells.null_count and len(cells.unique()) == 1 and column.type.kind is not Kind.TIMESTAMPTZ
+            ):
+                value = staged.pop(f"v{at}")[1][0].as_py()
+            settings.append(f"{name} = {value}")
+        return staged, settings
+
+    def _stage(self, handles: pa.Array, values: Staged) -> None:
+        stage(
+            self._session,
+            {**self._handles.staged(handles), **values},
+            index=None if self._relation.identity else DIGEST,
+        )
+
+    def _writes_all(self, statement: str, count: int) -> bool:
+        """As is usual. If some rows have moved, nothing is written, as it cannot be told which."""
+        self._session.run("savepoint inlade_all")
+        if self._session.write(statement)[0] == count:
+            return True
+        self._session.run("rollback to inlade_all")
+        return False
+
+    def _locked(self, columns: Sequence[Column]) -> pa.Table:
+        return self._read(columns, f"where {self._handles.unchanged_sql}", "for update")
+
+    def _read(self, columns: Sequence[Column], condition: str, locking: str = "") -> pa.Table:
+        rows = self._session.run(
+            f"select {row_sql(f's.{POSITION}', columns)} from {self._join} {condition} {locking}"
+        )
+        positions, *cells = unpacked([row for (row,) in rows], columns)
+        names = [POSITION, *(each.name for each in columns)]
+        return pa.table([positions.cast(pa.int64()), *cells], names=names).sort_by(POSITION)
+
+    def _cut_links(self, doomed: pa.Table) -> None:
+        """InnoDB checks each row as it goes, so rows that refer to each other could not go together."""
+        for key in (each for each in self._table.foreign_keys if each.parent == self._table.name):
+            name, referenced = key.columns[-1], key.parent_columns[-1]
+            if not self._table.column(name).nullable or not {name, referenced} <= set(doomed.column_names):
+                continue
+            if pc.any(pc.is_in(doomed[name], doomed[referenced].drop_null())).as_py():
+                self._session.write(f"update {self._join} set t.{quoted(name)} = null")
+
+    def _delete_equal_rows(self, handles: pa.Array) -> pa.Table:
+        """Without a key, equal rows stand for each other: as many of them go as have handles here."""
+        session, digest, columns = self._session, self._handles.digest_sql, self._table.stored_columns
+        digests: list[str] = pc.list_element(pc.split_pattern(handles, " "), 1).to_pylist()
+        among = (
+            f"from {self._relation.sql} as t where cast({digest} as binary) in (select {DIGEST} from {STAGE})"
+        )
+        rows: list[Any] = session.run(f"select {row_sql(digest, columns)} {among} for update")
+        found, *cells = unpacked([row for (row,) in rows], columns)
+        wanted, stored = Counter(digests), Counter(found.to_pylist())
+        for own in (each for each in stored if stored[each] > wanted[each]):
+            session.run(f"delete from {STAGE} where {DIGEST} = '{own}'")
+            alone = self._handles.digest_of(f"{self._relation.sql}.")
+            session.write(f"delete from {self._relation.sql} where {alone} = '{own}' limit {wanted[own]}")
+        session.write(f"delete t {among}")
+        positions = []
+        for position, own in enumerate(digests):
+            stored[own] -= 1
+            positions += [position] if stored[own] >= 0 else []
+        places = pc.index_in(pa.array([digests[each] for each in positions], pa.string()), found)
+        values = {each.name: own.take(places) for each, own in zip(columns, cells, strict=True)}
+        return pa.table({POSITION: pa.array(positions, pa.int64())} | values)

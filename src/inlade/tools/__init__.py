@@ -1,0 +1,1 @@
+"""Commands that examine a project, or write one, and load nothing."""

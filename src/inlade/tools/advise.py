@@ -1,0 +1,226 @@
+"""`inlade advise`: suggests changes to plans, from their dependencies and their earlier runs."""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from itertools import combinations, islice, pairwise
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from inlade.errors import TargetError, in_project_terms
+from inlade.model.plans import STILL_RUNNING, After, Group, PlanDefinition, Request, Schedule, Watch
+from inlade.model.results import Status
+from inlade.model.schedule_times import Timing, times_after
+from inlade.plans.builder import jobs_of
+from inlade.plans.forecast import Span, ancestors, forecast
+from inlade.plans.graph import Node
+from inlade.plans.jobs import Job, Kind
+from inlade.project.definitions import ProjectFile
+from inlade.project.reader import read_sound_project
+from inlade.project.requests import plan_for
+from inlade.runs.assembler import Databases
+from inlade.runs.home import home_of
+from inlade.runs.planner import Survey, job_limits
+from inlade.state.schema import runs
+from inlade.state.store import PLAN, History
+from inlade.workers.job_store import looking
+from inlade.workers.reports import earlier_seconds
+
+_TOGETHER = timedelta(minutes=5)
+_MOSTLY = 0.8
+_NOTICEABLE = 0.5  # seconds
+_LEAST_SAVING = 0.1  # of the plan's time
+_MUCH_SLOWER = 4  # times
+_MOST_REASONS = 5
+
+_TIMES_COMPARED = 50
+_RUNS_CONSULTED = 20
+
+
+@dataclass(frozen=True)
+class Outline:
+    plan: PlanDefinition
+    nodes: Sequence[Node]
+    seconds: Mapping[str, float] = field(default_factory=dict)  # of its jobs, in earlier runs
+    times: Sequence[datetime] = ()  # the coming ones
+    follows: frozenset[str] = frozenset()  # its parents, to any depth
+    is_watching: bool = False
+    overruns: int = 0  # its latest ticks that found it still running
+
+
+@dataclass(frozen=True)
+class Advice:
+    kind: str  # merge, ungroup or held_up
+    plans: tuple[str, ...]
+    text: str
+    reasons: tuple[str, ...]
+    seconds: float | None = None  # that it would save
+
+
+def advice_for(outlines: Sequence[Outline], max_jobs: Mapping[str, int]) -> list[Advice]:
+    found = [each for pair in combinations(outlines, 2) for each in _merging(*pair)]
+    for outline in outlines:
+        own = jobs_of(outline.plan, outline.nodes, max_jobs, outline.seconds)
+        pooled = _pooled(outline, max_jobs)
+        found += [*_ungrouping(outline, own, pooled), *_held_up(outline, own, pooled)]
+    return found
+
+
+def _merging(one: Outline, other: Outline) -> Iterator[Advice]:
+    names = one.plan.name, other.plan.name
+    if names[0] in other.follows or names[1] in one.follows or one.is_watching or other.is_watching:
+        return
+    reasons = list(dict.fromkeys([*_ties(one, other), *_ties(other, one)]))
+    gain = "One plan works out their order, which now rests on timing." if reasons else ""
+    if _are_mostly_near(one.times, other.times) and _are_mostly_near(other.times, one.times):
+        reasons.insert(0, f"They are due together, next at {one.times[0]:%Y-%m-%d %H:%M} UTC.")
+        gain = gain or "One plan reads a shared feed once, and starts the longest work first."
+    if reasons:
+        yield Advice("merge", names, f"Merge {names[0]} and {names[1]}. {gain}", _first(reasons))
+
+
+def _ties(user: Outline, writer: Outline) -> Iterator[str]:
+    """A plan that loads a table itself does not rely on another for it."""
+    own = {place for node in user.nodes for place in node.places}
+    writers = {place: node.name for node in writer.nodes for place in node.places if place not in own}
+    for node in user.nodes:
+        for each in (each for each in node.references if each.place in writers):
+            other = f"{writers[each.place]} in {writer.plan.name}"
+            yield f"{node.name} in {user.plan.name} depends on {other}: {each.reason}."
+
+
+def _are_mostly_near(times: Sequence[datetime], others: Sequence[datetime]) -> bool:
+    if not times or not others:
+        return False
+    # Every minute is near every five minutes, and yet not at the same pace.
+    reach = min([_TOGETHER, *((b - a) / 4 for a, b in pairwise(times))])
+    places = (bisect_left(others, each - reach) for each in times)
+    near = sum(
+        at < len(others) and others[at] <= each + reach for at, each in zip(places, times, strict=True)
+    )
+    return near >= _MOSTLY * len(times)
+
+
+def _ungrouping(outline: Outline, own: Sequence[Job], pooled: Sequence[Job]) -> Iterator[Advice]:
+    plan = outline.plan
+    if len(plan.groups) < 2 or plan.after_group or any(each.is_atomic for each in plan.groups):
+        return
+    now, then = (max(span.end for span in forecast(jobs, plan.threads).values()) for jobs in (own, pooled))
+    if now - then >= max(_NOTICEABLE, now * _LEAST_SAVING):
+        reasons = ["None is atomic, there is no `after_group` hook, and dependencies are kept without them."]
+        if outline.seconds:
+            reasons.append(f"By its latest runs it takes {_time(now)}, and would take {_time(then)}.")
+        text = f"Pool the groups of {plan.name}, unless they keep an order that only you know of."
+        saving = round(now - then, 1) if outline.seconds else None
+        yield Advice("ungroup", (plan.name,), text, tuple(reasons), saving)
+
+
+def _held_up(outline: Outline, own: Sequence[Job], pooled: Sequence[Job]) -> Iterator[Advice]:
+    plan, spans = outline.plan, forecast(own, outline.plan.threads)
+    free, needs = forecast(pooled, len(pooled), False), ancestors(pooled)
+    measured = [
+        each for each in own if each.kind in (Kind.LOAD, Kind.EXTRACT) and each.name in outline.seconds
+    ]
+    held: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for job in (each for each in measured if each.kind is Kind.LOAD and each.name in free):
+        span, wait = spans[job.name], spans[job.name].start - free[job.name].start
+        slower = [
+            each
+            for each in measured
+            if each.seconds >= max(_NOTICEABLE, _MUCH_SLOWER * free[job.name].end)
+            and _pooled_name(each.name) not in needs[job.name]
+        ]
+        ahead = [each for each in slower if spans[each.name].start < span.start]
+        if slow := max(ahead if wait >= _NOTICEABLE else [], key=lambda each: each.seconds, default=None):
+            is_by_group = slow.group != job.group
+            remedy = "Move them to an earlier group." if is_by_group else "Raise `threads` or `max_jobs`."
+            held[slow.name, remedy].append(f"{_took(job, span)}, and waits {_time(wait)} to start.")
+        elif outline.overruns and (slow := max(slower, key=lambda each: each.seconds, default=None)):
+            missed = f"has missed {outline.overruns} of its latest ticks, as the plan was still running"
+            held[slow.name, "Give them a plan of their own."].append(f"{_took(job, span)}, and {missed}.")
+    for (slow_job, remedy), reasons in held.items():
+        text = f"In {plan.name}, fast imports wait for `{slow_job}` ({_time(outline.seconds[slow_job])})"
+        yield Advice("held_up", (plan.name,), f"{text}, which they do not need. {remedy}", _first(reasons))
+
+
+def _pooled(outline: Outline, max_jobs: Mapping[str, int]) -> list[Job]:
+    """The plan's jobs, if it had one group."""
+    group = Group(tuple(member for each in outline.plan.groups for member in each.members))
+    seconds: dict[str, float] = defaultdict(float)
+    for name, own in outline.seconds.items():
+        seconds[_pooled_name(name)] += own
+    nodes = [replace(each, group=0) for each in outline.nodes]
+    return jobs_of(replace(outline.plan, groups=(group,)), nodes, max_jobs, seconds)
+
+
+def _pooled_name(job: str) -> str:
+    if job.startswith(Kind.POST_LOAD):
+        return f"{Kind.POST_LOAD} {Group.name}"
+    return re.sub(" in group .*", "", job) if job.startswith(Kind.EXTRACT) else job
+
+
+def _took(job: Job, span: Span) -> str:
+    return f"{job.parts[0].name} takes {_time(span.end - span.start)}"
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+
+
+def _first(reasons: Sequence[str]) -> tuple[str, ...]:
+    more = len(reasons) - _MOST_REASONS
+    return (*reasons[:_MOST_REASONS], *([f"And {more} more."] if more > 0 else []))
+
+
+def advice_on(path: Path, alias: str | None) -> list[Advice]:
+    project, now = read_sound_project(path), datetime.now(UTC)
+    with home_of(project).history() as history, in_project_terms():
+        outlines = [_outline(project, Request((name,), alias), history, now) for name in project.plans]
+    return advice_for(outlines, job_limits(project))
+
+
+def _outline(project: ProjectFile, request: Request, history: History, now: datetime) -> Outline:
+    plan = plan_for(project, request)
+    with closing(Databases(project, request.alias)) as databases:
+        nodes = Survey(project, plan, request, databases, is_patient=False).nodes()
+    rules = [each.rule for each in _active(project, plan.name)]
+    for fault in (each.fault for each in nodes if each.fault):
+        raise TargetError(fault)
+    timings = (each for each in rules if isinstance(each, Timing))
+    times = {time for each in timings for time in islice(times_after(each, now), _TIMES_COMPARED)}
+    return Outline(
+        plan,
+        nodes,
+        earlier_seconds(history, plan.name, request.alias),
+        sorted(times)[:_TIMES_COMPARED],
+        _parents(project, plan.name),
+        any(isinstance(each, Watch) for each in rules),
+        _overruns(history, plan.name, request.alias),
+    )
+
+
+def _active(project: ProjectFile, plan: str) -> list[Schedule]:
+    return [each for each in project.duties[plan].schedules if each.is_active]
+
+
+def _parents(project: ProjectFile, plan: str) -> frozenset[str]:
+    own = {each.rule.plan for each in _active(project, plan) if isinstance(each.rule, After)}
+    return frozenset(own).union(*(_parents(project, each) for each in own))
+
+
+def _overruns(history: History, plan: str, alias: str | None) -> int:
+    if not history.exists():
+        return 0
+    query = sa.select(runs.c.status, runs.c.error).where(
+        runs.c.name == plan, runs.c.alias == alias, runs.c.kind == PLAN
+    )
+    with looking(history) as board:
+        latest = board.connection.execute(query.order_by(runs.c.number.desc()).limit(_RUNS_CONSULTED))
+        return sum(
+            status == Status.SKIPPED and str(error).endswith(STILL_RUNNING) for status, error in latest
+        )

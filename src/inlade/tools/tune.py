@@ -1,0 +1,353 @@
+"""`inlade tune`: times dry runs with several numbers of `threads` or `partitions`, and recommends one."""
+
+import json
+import logging
+import shutil
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from statistics import median
+from uuid import uuid4
+
+from inlade.errors import InladeError, UsageError, in_project_terms
+from inlade.loading.context import RunContext
+from inlade.loading.partitions.tasks import SetOutput, SetState, SetTask, work_on
+from inlade.mapping.snapshots import Rehearsed
+from inlade.model.definitions import Partitions
+from inlade.model.plans import PlanDefinition, Request
+from inlade.model.results import ImportResult, SetResult, Status
+from inlade.plans.forecast import fits
+from inlade.plans.jobs import Job
+from inlade.project.definitions import ProjectFile
+from inlade.project.reader import read_sound_project
+from inlade.project.requests import plan_for
+from inlade.runs.assembler import Databases, unrecorded_run
+from inlade.runs.home import home_of
+from inlade.runs.jobs.assignments import Assignment, Checkpoint, Output
+from inlade.runs.jobs.execute import perform
+from inlade.runs.lakes import open_lake
+from inlade.runs.planner import plan_jobs
+from inlade.state.sqlite_file import prepare_home
+from inlade.workers.helper_pool import Briefing, Helpers, TaskContext, warm_up
+from inlade.workers.process import usual_slots
+from inlade.workers.reports import earlier_seconds
+
+logger = logging.getLogger("inlade")
+
+COUNTS = (1, 2, 6, 10)
+
+# A real run also starts a worker and hands its jobs out, which eats up a gain of less than a second.
+_NOISE_SHARE, _NOISE_SECONDS = 0.1, 1.0
+_ROWS_IN_A_SECOND = 50_000  # that one connection writes
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One dry run. All that it writes is in `folder`, or else in the home under its `uuid`."""
+
+    briefing: Briefing
+    plan: PlanDefinition
+    request: Request
+    slots: int
+    uuid: str
+
+    @property
+    def folder(self) -> Path:
+        return self.briefing.home.folder / "work" / self.uuid
+
+    def context(self, attempt: int) -> RunContext:
+        home, project = self.briefing.home.folder, self.briefing.project
+        return replace(
+            unrecorded_run(home, project, self.plan, self.request.alias, self.uuid), attempt=attempt
+        )
+
+
+@dataclass(frozen=True)
+class Done:
+    status: Status
+    error: str | None
+    output: Output
+    rehearsed: dict[str, list[Rehearsed]]  # what this job would have written, by connection
+    results: dict[tuple[str, int], ImportResult]
+
+
+def do_job(
+    trial: Trial, job: Job, attempt: int, earlier: Mapping[str, tuple[Job, Done]], helper: TaskContext
+) -> Done:
+    """`earlier` has all jobs that have ended, in that order."""
+    run, desk, project = trial.context(attempt), _Desk(), trial.briefing.project
+    run.set_pool = partial(_Sets, run, trial.slots, helper.ask)
+    written = {project.imports[name].connection for name in trial.plan.names if name in project.imports}
+    with (
+        open_lake(run.home, project.lake, dry_run=True, overlay=trial.folder / "lake") as lake,
+        closing(Databases(project, run.alias)) as databases,
+    ):
+        for _, done in earlier.values():
+            for name, parts in done.rehearsed.items():
+                databases.of(name).rehearsed += parts
+        known = {name: len(databases.of(name).rehearsed) for name in written}
+        followed = {
+            own.name: (own, done.status, done.output) for own, done in (earlier[e.job] for e in job.after)
+        }
+        ending = perform(
+            Assignment(job, project, trial.plan, trial.request, run, lake, databases, desk, followed)
+        )
+        rehearsed = {name: databases.of(name).rehearsed[count:] for name, count in known.items()}
+    error = str(ending.error) if ending.error else None
+    return Done(ending.status, error, ending.output, rehearsed, desk.recorded)
+
+
+def do_set(trial: Trial, folder: Path, task: SetTask, _: TaskContext) -> SetOutput:
+    definition, own = trial.briefing.project.imports[task.name].definition, folder / str(task.number)
+    return work_on(task, definition, trial.context(0), folder / task.file, own, lambda _: None)
+
+
+class _Desk:
+    def __init__(self) -> None:
+        self.recorded: dict[tuple[str, int], ImportResult] = {}
+
+    def record(self, result: ImportResult, nth: int) -> None:
+        self.recorded[result.name, nth] = result
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Nothing is committed, so there is nothing to take up."""
+
+    def results(self) -> tuple[ImportResult, ...]:
+        return tuple(self.recorded.values())
+
+
+class _Sets:
+    """The slots are the whole trial's, so the command hands the sets out."""
+
+    def __init__(self, run: RunContext, slots: int, ask: Callable[..., list[SetState]], _name: str) -> None:
+        self.folder = run.scratch / f"sets-{run.serial('sets')}"
+        self.slots = slots
+        self._ask = ask
+
+    def submit(self, task: SetTask) -> None:
+        self._ask(self.folder, task)
+
+    def states(self) -> list[SetState]:
+        return self._ask(self.folder, None)
+
+    def fetch(self, output: SetOutput) -> Path:
+        return self.folder / output.folder
+
+    def close(self) -> None:
+        """Sets that are left end with the trial."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    results: list[ImportResult]
+    untimed: list[str]  # the jobs that cannot do without what the plan writes
+
+
+def timed(trial: Trial, jobs: Sequence[Job]) -> Timing:
+    """Each trial has new processes, so that none gains from what hooks have cached in another."""
+    try:
+        with closing(_Running(trial)) as running:
+            return running.run(jobs)
+    finally:
+        for folder in trial.folder.parent.glob(f"{trial.uuid}*"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+class _Running:
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self._threads = min(trial.plan.threads, trial.slots)
+        self._helpers, self._stop = Helpers(trial.briefing), threading.Event()
+        self._run_task = partial(self._helpers.run, stop=self._stop, answer=self._see_to_sets)
+        self._for_jobs = ThreadPoolExecutor(self._threads)
+        self._for_sets = ThreadPoolExecutor(trial.slots)
+        self._sets: dict[Path, list[tuple[SetTask, Future[SetOutput]]]] = defaultdict(list)
+
+    def run(self, jobs: Sequence[Job]) -> Timing:
+        start, untimed = time.perf_counter(), []
+        waiting = dict(sorted(enumerate(jobs, 1), key=lambda each: -each[1].remaining))
+        running: dict[Future[Done], Job] = {}
+        ended: dict[str, tuple[Job, Done]] = {}
+        while waiting or running:
+            for number, job in list(waiting.items()):
+                is_due = all(edge.job in ended for edge in job.after)
+                if is_due and len(running) < self._threads and fits(job, list(running.values())):
+                    work = partial(do_job, self._trial, waiting.pop(number), number, dict(ended))
+                    running[self._for_jobs.submit(self._run_task, work)] = job
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                job, done = running.pop(future), future.result()
+                if done.error:
+                    if not self._needs_writes(job):
+                        raise InladeError(f"The dry run failed at {job.name}. " + done.error)
+                    untimed.append(job.name)
+                ended[job.name] = job, replace(done, status=Status.SUCCEEDED) if done.error else done
+        results = {key: each for _, done in ended.values() for key, each in done.results.items()}
+        return Timing(time.perf_counter() - start, list(results.values()), untimed)
+
+    def close(self) -> None:
+        self._stop.set()
+        self._helpers.close()
+        for threads in (self._for_jobs, self._for_sets):
+            threads.shutdown(cancel_futures=True)
+
+    def _needs_writes(self, job: Job) -> bool:
+        """A query does not see a dry run's rows, and a table that a dry run creates is gone again."""
+        creating = {
+            f"load {name}" for name, e in self._trial.briefing.project.imports.items() if e.definition.create
+        }
+        return any(part.reads for part in job.parts) or any(edge.job in creating for edge in job.after)
+
+    def _see_to_sets(self, folder: Path, task: SetTask | None) -> list[SetState]:
+        """Takes a new set on, or else tells how those of the folder are doing."""
+        if task is None:
+            return [_state(*each) for each in self._sets[folder]]
+        work = partial(do_set, self._trial, folder, task)
+        self._sets[folder].append((task, self._for_sets.submit(self._run_task, work)))
+        return []
+
+
+def _state(task: SetTask, future: Future[SetOutput]) -> SetState:
+    result = partial(SetResult, task.number, task.rows)
+    if not future.done():
+        return SetState(result(Status.PENDING))
+    if error := future.exception():
+        return SetState(result(Status.FAILED), error=error)
+    return SetState(result(Status.SUCCEEDED), future.result())
+
+
+@dataclass(frozen=True)
+class Tried:
+    count: int
+    slots: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Tuning:
+    name: str
+    setting: str
+    rows: int
+    heavy_writers: int  # imports that would write for a second or more, which is not timed
+    trials: list[Tried]
+    recommended: int
+    lines: list[str]  # for the project file; none if the setting is best left out
+
+
+def tune(path: Path, request: Request, slots: int | None, rounds: int) -> Tuning:
+    """Without `slots`, there are as many as `inlade run` gives its own worker."""
+    warm_up()
+    project = read_sound_project(path)
+    plan, home = _plan_to_tune(project, request), home_of(project)
+    is_plan = plan.name in project.plans
+    setting = "threads" if is_plan else "partitions"
+    with home.history() as history, in_project_terms():
+        jobs = plan_jobs(project, plan, request, earlier_seconds(history, plan.name, request.alias))
+    prepare_home(home.folder)
+
+    def trial_of(count: int) -> Trial:
+        own = replace(plan, threads=count) if is_plan else plan
+        rules = {} if is_plan else {plan.name: dealt_into(_rule_of(project, plan.name), count)}
+        own_slots = slots or max(usual_slots(), own.threads)
+        briefing = Briefing(path, _for_trial(project, rules), {}, "", home, "tune")
+        return Trial(briefing, own, request, own_slots, str(uuid4()))
+
+    logger.info("Warming up.")
+    first = timed(trial_of(COUNTS[-1]), jobs)
+    _warn_of_gaps(first)
+    times: dict[int, list[float]] = {count: [] for count in COUNTS}
+    for count in COUNTS * rounds:  # in turns, so that a busy spell does not fall on one count alone
+        logger.info("Timing %s: %d.", setting, count)
+        times[count].append(timed(trial_of(count), jobs).seconds)
+    seconds = {count: round(median(own), 3) for count, own in times.items()}
+    rows, writers = sum(each.read for each in first.results), heavy_writers(first.results)
+    best = trial_of(count := recommended(seconds, writers if is_plan else 1))
+    lines = (
+        plan_lines(best.plan)
+        if is_plan
+        else import_lines(plan.name, _rule_of(best.briefing.project, plan.name))
+    )
+    trials = [Tried(each, trial_of(each).slots, own) for each, own in seconds.items()]
+    return Tuning(plan.name, setting, rows, writers, trials, count, lines)
+
+
+def _plan_to_tune(project: ProjectFile, request: Request) -> PlanDefinition:
+    """Without its `when`, so that it can be timed on any day."""
+    plan, (name,) = plan_for(project, request), request.names
+    if plan.source:
+        raise UsageError("An extract writes only to the lake, so it has no dry run to time.")
+    if name in project.exports or (name in project.imports and project.imports[name].impex):
+        what = "an export" if name in project.exports else "ImpEx"
+        raise UsageError(f"{name} is {what}, which has no `partitions`. Tune a plan that has it.")
+    if name not in project.plans and name not in project.imports:
+        raise UsageError(f"Name one plan or one import, such as {plan.names[0]}.")
+    return replace(plan, when=())
+
+
+def _rule_of(project: ProjectFile, name: str) -> Partitions | None:
+    return project.imports[name].definition.partitions
+
+
+def _for_trial(project: ProjectFile, rules: dict[str, Partitions | None]) -> ProjectFile:
+    """A rejects file that an import names is the last real run's, and must stay so."""
+    imports = {}
+    for name, each in project.imports.items():
+        rule = rules.get(name, each.definition.partitions)
+        imports[name] = replace(each, definition=replace(each.definition, partitions=rule, rejects_file=None))
+    return replace(project, imports=imports)
+
+
+def _warn_of_gaps(timing: Timing) -> None:
+    if not any(each.read for each in timing.results):
+        raise UsageError(
+            "The dry run read no rows, so there is nothing to time. For an incremental feed, try --load full."
+        )
+    for name in timing.untimed:
+        logger.warning(
+            "The job %s fails without what the plan would write, so its time is not counted.", name
+        )
+
+
+def recommended(seconds: Mapping[int, float], wanted: int = 1) -> int:
+    """The smallest count within noise of the fastest that is at least `wanted`, or comes nearest to that."""
+    least = min(seconds.values())
+    bound = least + max(least * _NOISE_SHARE, _NOISE_SECONDS)
+    fast = [count for count, own in seconds.items() if own <= bound]
+    return min((count for count in fast if count >= wanted), default=max(fast))
+
+
+def heavy_writers(results: Iterable[ImportResult]) -> int:
+    """Each is worth a thread, though a dry run does not show it."""
+    written = (each.inserted + each.updated + each.deleted + each.pruned for each in results)
+    return sum(rows >= _ROWS_IN_A_SECOND for rows in written)
+
+
+def dealt_into(rule: Partitions | None, count: int) -> Partitions | None:
+    """Hooks may rely on which rows are together, so that stays. A `size` gives way to round robin."""
+    if count == 1:
+        return None
+    return (
+        Partitions(count, key=rule.key, sql=rule.sql, function=rule.function) if rule else Partitions(count)
+    )
+
+
+def import_lines(name: str, rule: Partitions | None) -> list[str]:
+    """There are none for an import that is best without sets."""
+    if rule is None:
+        return []
+    ways = {"key": list(rule.key), "sql": rule.sql, "python": rule.function and str(rule.function)}
+    by = next(
+        (f"{way}: {json.dumps(value, ensure_ascii=False)}" for way, value in ways.items() if value), None
+    )
+    stated = f"{{count: {rule.count}, by: {{{by}}}}}" if by else rule.count
+    return ["imports:", f"  {name}:", f"    partitions: {stated}"]
+
+
+def plan_lines(plan: PlanDefinition) -> list[str]:
+    return ["plans:", f"  {plan.name}:", f"    threads: {plan.threads}"]

@@ -1,0 +1,210 @@
+"""`inlade verify`: each import's whole source against its table, as a dry run that leaves no trace."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
+from inlade.errors import InladeError, UsageError, in_project_terms
+from inlade.ingest.extracts import Extract
+from inlade.ingest.files import in_order_of_arrival, picked
+from inlade.loading.context import RunContext
+from inlade.loading.guards.baseline import Baseline
+from inlade.loading.guards.checks import Guards
+from inlade.loading.incremental.import_state import Follower
+from inlade.loading.incremental.positions import state_of
+from inlade.loading.pipeline import Import
+from inlade.loading.tally import Tally
+from inlade.loading.transaction import Transaction
+from inlade.loading.verification import Series, verify_import
+from inlade.mapping.binding import Binding
+from inlade.mapping.names import listed
+from inlade.messages import for_project
+from inlade.model.definitions import Duplicates, Hooks, ImportDefinition, NewColumns
+from inlade.model.guards import Guard
+from inlade.model.options import parse_size
+from inlade.model.plans import Request, Watch
+from inlade.model.results import ImportVerification, Progress, Verdict, Verification
+from inlade.model.sources import FeedDefinition, FileFeed, Load, QueryFeed, Source
+from inlade.project.definitions import ProjectFile, ProjectImport
+from inlade.project.reader import read_sound_project
+from inlade.project.requests import access_to_given, plan_for
+from inlade.project.sections.hot_folders import name_part, with_name_parts
+from inlade.project.sections.identities import as_identity
+from inlade.runs.assembler import Databases, export_file, guard_settings, under_alias, unrecorded_run
+from inlade.runs.feeds import Supplier
+from inlade.runs.home import home_of
+from inlade.runs.lakes import open_lake
+from inlade.runs.retry import in_transaction
+from inlade.sources.remote import Remote
+from inlade.state.sqlite_file import prepare_home
+
+
+def verify(path: Path, request: Request, progress: Callable[[Progress], None] | None) -> Verification:
+    project = read_sound_project(path)
+    plan = plan_for(project, request)
+    if plan.source:
+        raise UsageError(f"{plan.name} is an extract, which fills no table. Name the imports that read it.")
+    project, alias = as_identity(project, request.run_as), request.alias
+    run = unrecorded_run(home_of(project).folder, project, plan, alias, str(uuid4()))
+    run.progress = progress
+    with in_project_terms(), ExitStack() as stack:
+        prepare_home(run.home)
+        stack.callback(shutil.rmtree, run.scratch, ignore_errors=True)
+        lake = stack.enter_context(open_lake(run.home, project.lake, dry_run=True))
+        # With a home of its own for locks, it neither waits for a run's extracts nor holds them up.
+        supplier = stack.enter_context(closing(Supplier(project, run.scratch, lake, alias, progress)))
+        databases = stack.enter_context(closing(Databases(project, alias)))
+        verifier = _Verifier(project, request, run, supplier, databases)
+        return Verification(plan.name, verifier.verify(list(dict.fromkeys(plan.names))))
+
+
+class _NotCheckedError(InladeError):
+    """An import has nothing that its table could be compared with."""
+
+
+class _Verifier:
+    def __init__(
+        self,
+        project: ProjectFile,
+        request: Request,
+        run: RunContext,
+        supplier: Supplier,
+        databases: Databases,
+    ) -> None:
+        self._project = project
+        self._request = request
+        self._run = run
+        self._supplier = supplier
+        self._databases = databases
+        self._results: dict[str, ImportVerification] = {}
+
+    def verify(self, names: list[str]) -> tuple[ImportVerification, ...]:
+        jobs, extracts = {}, list[Extract]()
+        for name in names:
+            with self._noting_errors(name):
+                jobs[name] = self._import(name, extracts)
+        self._supplier.extractor.run(extracts)  # together, so that a source gives one snapshot
+        for name, job in jobs.items():
+            with self._noting_errors(name):
+                in_transaction(self._run, job.database, name, partial(self._compare, job), lambda: None)
+        return tuple(self._results[name] for name in names)
+
+    @contextmanager
+    def _noting_errors(self, name: str) -> Iterator[None]:
+        """One import's fault does not keep the others from being verified."""
+        try:
+            yield
+        except InladeError as error:
+            entry = self._project.runnable[name]
+            alias = self._request.alias
+            table = entry.definition.table if isinstance(entry, ProjectImport) else export_file(entry, alias)
+            status = Verdict.UNCHECKED if isinstance(error, _NotCheckedError) else Verdict.FAILED
+            self._results[name] = ImportVerification(name, str(table), status, error=for_project(str(error)))
+
+    def _import(self, name: str, extracts: list[Extract]) -> Import:
+        project, request, entry = self._project, self._request, self._project.imports.get(name)
+        if entry is None:
+            raise _NotCheckedError("It is an export, which fills no table.")
+        if entry.impex:
+            raise _NotCheckedError("It is ImpEx. A dry run shows what its lines would change.")
+        feed, files = _whole(under_alias(entry.source, project, request.alias)), request.files
+        if files:
+            feed = FileFeed(files, source=Source(access=access_to_given(project, request, entry)))
+        elif isinstance(feed, FileFeed):
+            files = self._files(entry, feed)
+            feed = replace(feed, paths=files)
+        definition = _read_only(with_name_parts(project, entry, None, files[-1:]))
+        database = self._databases.of(entry.connection)
+        follower = Follower(
+            home_of(project).shelf(),
+            self._supplier.lake,
+            database,
+            definition,
+            is_incremental=False,
+            reads_other_files=False,
+            project_names=project.imports.keys(),
+        )
+        job = Import(
+            definition,
+            database,
+            self._supplier.supply(feed, entry.read, extracts, Load.FULL),
+            parse_size(entry.memory_limit) if entry.memory_limit else None,
+            follower,
+        )
+        job.find_table()
+        return job
+
+    def _files(self, entry: ProjectImport, feed: FileFeed) -> tuple[str, ...]:
+        """Files that have been loaded may be gone, and a hot folder's never were at the import's `from`."""
+        assert isinstance(entry.source, FileFeed)
+        may_be_gone = entry.source.is_incremental or self._has_hot_folder(entry)
+        with closing(Remote(feed.source.access)) as remote:
+            files = picked(feed, remote, may_be_gone)
+            if entry.source.is_incremental:
+                chain = self._supplier.lake.chain(self._supplier.name_of(entry.source, entry.read))
+                files = in_order_of_arrival(files, chain, self._project.folder, remote)
+        if not files:
+            raise _NotCheckedError("None of its files is there now. Name the ones to compare with --from.")
+        return tuple(files)
+
+    def _has_hot_folder(self, entry: ProjectImport) -> bool:
+        rules = (schedule.rule for schedule in self._project.schedules)
+        return any(isinstance(rule, Watch) and entry.name in rule.imports for rule in rules)
+
+    def _compare(self, job: Import, transaction: Transaction) -> None:
+        project, entry = self._project, self._project.imports[job.definition.name]
+        feed = entry.source
+        is_series = isinstance(feed, FileFeed) and (feed.is_incremental or feed.pick == "each")
+        is_series = is_series or bool(self._request.files) or self._has_hot_folder(entry)
+        series = Series(partial(name_part, project, entry, None)) if is_series else None
+        result = verify_import(job, transaction, series)
+        notes, binding = list(result.warnings), job.binding
+        baseline = state_of(home_of(self._project).shelf(), job.database, job.definition, job.table).baseline
+        filled = baseline.filled if baseline else {}
+        if dropped := [name for name in filled if binding and not binding.assignment(name)]:
+            notes.append(f"Not compared, as the feed no longer fills them: {listed(dropped)}.")
+        if binding and baseline and self._has_lost_column(entry, binding, baseline):
+            result = replace(result, status=Verdict.DIFFERS)  # the stored values may be stale
+        if entry.definition.hooks.before:
+            notes.append("Its `before` hook was not called, so the source was read as it stands.")
+        lacking = binding.unknown_headers if binding else ()
+        if lacking and entry.definition.new_columns is NewColumns.ADD:
+            notes.append(f"{result.table} has no column yet for {listed(lacking)}, so no row matches.")
+            differing = result.differing + result.matching
+            result = replace(result, status=Verdict.DIFFERS, matching=0, differing=differing)
+        self._results[entry.name] = replace(result, warnings=tuple(for_project(note) for note in notes))
+
+    def _has_lost_column(self, entry: ProjectImport, binding: Binding, baseline: Baseline) -> bool:
+        """As the guard `columns` judges it, so that one which the user has left out does not count."""
+        settings = guard_settings(self._project, self._request, entry, "", ())
+        tally = Tally(entry.name, str(binding.table.name))
+        guards = Guards(entry.definition, replace(settings, is_own_feed=True, goes_on=True), tally, baseline)
+        guards.check_columns(binding, [binding.layout])
+        return bool(tally.trips)
+
+
+def _whole(feed: FeedDefinition) -> FeedDefinition:
+    """As the source is now, whatever the lake holds."""
+    if isinstance(feed, QueryFeed):
+        return replace(feed, feeds=tuple((name, _whole(own), read) for name, own, read in feed.feeds))
+    feed = replace(feed, source=replace(feed.source, is_scheduled=False))
+    if isinstance(feed, FileFeed):
+        return replace(feed, is_incremental=False, pick="all" if feed.pick == "each" else feed.pick)
+    return feed
+
+
+def _read_only(definition: ImportDefinition) -> ImportDefinition:
+    """Without what alters the table, acts on the outcome, or would stop the import."""
+    hooks = definition.hooks
+    return replace(
+        definition,
+        create=False,
+        new_columns=NewColumns.IGNORE if definition.new_columns is NewColumns.IGNORE else NewColumns.WARN,
+        duplicates=definition.duplicates or Duplicates.LAST,
+        hooks=Hooks(hooks.transform, hooks.transform_batch),
+        guards_off=frozenset(Guard),
+    )

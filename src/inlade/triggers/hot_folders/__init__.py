@@ -1,0 +1,1 @@
+"""Folders whose files are loaded as they arrive."""

@@ -1,0 +1,145 @@
+"""Noticing a sender that has stalled: before its file is taken and, as its handle follows it, afterwards."""
+
+import hashlib
+import time
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from inlade.formats.registry import PACKED_EXTENSIONS, format_by_extension
+from inlade.model.plans import Watch
+from inlade.state.schema import past_arrivals
+from inlade.state.store import History
+from inlade.triggers.hot_folders.file_order import Sighting
+from inlade.triggers.hot_folders.folders import HotFolder, Looks
+from inlade.workers.job_store import Board, changing, looking
+
+_LINE_FORMATS = ("csv", "tsv", "jsonl")  # the reader of any other notices that a file is cut short
+_WATCHED_FOR = timedelta(days=1)
+_FILES_AT_A_TIME = 50
+_LOOK_EVERY = 1.0  # seconds
+_SHARE_OF_TIME = 20
+_ENDING = 4096  # bytes
+
+
+def sightings(
+    folder: HotFolder,
+    files: Mapping[str, Looks],
+    known: Mapping[str, Sighting],
+    now: float,
+    wanted: Container[str],
+    settling: Container[str],
+) -> dict[str, Sighting]:
+    """Of the `wanted` files it is asked if they are open, and of the `settling` ones how they end."""
+    same = {path: known[path] for path in files if path in known and known[path].looks == files[path]}
+    unsure = [path for path in files if path in wanted and (path not in same or same[path].is_open)]
+    are_open, found = folder.open_for_writing(unsure), {}
+    for path, looks in files.items():
+        if path in same:
+            since, is_cut = same[path].since, same[path].is_cut_in_line
+        else:
+            since, is_cut = now, path in settling and looks.is_plain and _is_cut(folder, path, looks.size)
+        found[path] = Sighting(looks, since, path in are_open, is_cut)
+    return found
+
+
+def _is_cut(folder: HotFolder, path: str, size: int) -> bool:
+    """Whether the file has lines, and its first `size` bytes end within one."""
+    format = format_by_extension(path)
+    is_packed = path.lower().endswith((*PACKED_EXTENSIONS, ".zip"))
+    if not folder.files_can_grow or is_packed or (format and format.name not in _LINE_FORMATS):
+        return False
+    return not folder.read(path, max(size - 2, 0), size).rstrip(b"\0").endswith((b"\n", b"\r"))  # UTF-16 too
+
+
+def ending_of(folder: HotFolder, path: str, size: int) -> str:
+    """It tells a file that has only been added to from one that someone has edited."""
+    return hashlib.sha256(folder.read(path, max(size - _ENDING, 0), size)).hexdigest()
+
+
+@dataclass(frozen=True)
+class Grown:
+    """A file in archive/ or error/ that has more than its run took."""
+
+    run: int
+    place: str
+    was_cut_in_line: bool
+    file: Sighting
+    seen_at: float
+
+    @property
+    def name(self) -> str:
+        return self.place.rpartition("/")[2]
+
+    def has_settled(self, watch: Watch) -> bool:
+        return self.file.has_settled(watch, self.seen_at)
+
+    def holds_up(self, watch: Watch) -> bool:
+        return not self.file.is_open or self.seen_at - self.file.since < watch.wait
+
+
+class GrowthWatch:
+    """Of one folder. It takes the files of the last day in turns, so that a busy folder costs no more."""
+
+    def __init__(self, history: History, folder: HotFolder, name: str) -> None:
+        self.grown: list[Grown] = []
+        self._history = history
+        self._folder = folder
+        self._name = name
+        self._look_at = 0.0
+        self._before_run: int | None = None
+
+    @property
+    def troubles(self) -> dict[str, str]:
+        return {
+            grown.place: f"{grown.place} has grown since run {grown.run} took it, and is loaded again "
+            "once it is complete. Have its sender rename each file when it has written it."
+            for grown in self.grown
+        }
+
+    def add(self, board: Board, held: sa.Row[Any], place: str, ending: str) -> None:
+        in_its_place = (past_arrivals.c.folder == self._name) & (past_arrivals.c.place == place)
+        board.connection.execute(
+            past_arrivals.delete().where(in_its_place | (past_arrivals.c.run == held.run))
+        )
+        row = {"run": held.run, "folder": self._name, "place": place, "size": held.size, "ending": ending}
+        board.connection.execute(past_arrivals.insert().values(**row, at=board.now))
+
+    def remove(self, board: Board, grown: Grown) -> None:
+        self.grown.remove(grown)
+        board.connection.execute(past_arrivals.delete().where(past_arrivals.c.run == grown.run))
+
+    def look(self, at_once: bool = False) -> None:
+        if ((now := time.monotonic()) < self._look_at and not at_once) or not self._folder.files_can_grow:
+            return
+        own = sa.select(past_arrivals).where(past_arrivals.c.folder == self._name)
+        turn = own.where(past_arrivals.c.run < self._before_run) if self._before_run and not at_once else own
+        with looking(self._history) as board:
+            rows = board.connection.execute(
+                turn.order_by(past_arrivals.c.run.desc()).limit(_FILES_AT_A_TIME)
+            ).all()
+            self._before_run = rows[-1].run if len(rows) == _FILES_AT_A_TIME else None
+            if known := [grown.run for grown in self.grown]:
+                rows = [*rows, *board.connection.execute(own.where(past_arrivals.c.run.in_(known)))]
+            expired_at = board.now - _WATCHED_FOR
+        past = {row.place: row for row in sorted(rows, key=lambda row: row.run)}
+        files = {place: looks for place, row in past.items() if (looks := self._looks_if_grown(row))}
+        seen = sightings(
+            self._folder, files, {grown.place: grown.file for grown in self.grown}, now, files, files
+        )
+        self.grown = [
+            Grown(past[place].run, place, _is_cut(self._folder, place, past[place].size), file, now)
+            for place, file in seen.items()
+        ]
+        if expired := [row.run for place, row in past.items() if row.at < expired_at and place not in files]:
+            with changing(self._history) as board:
+                board.connection.execute(past_arrivals.delete().where(past_arrivals.c.run.in_(expired)))
+        self._look_at = now + max(_LOOK_EVERY, (time.monotonic() - now) * _SHARE_OF_TIME)
+
+    def _looks_if_grown(self, past: sa.Row[Any]) -> Looks | None:
+        looks = self._folder.looks_of(past.place)
+        is_larger = looks and looks.is_plain and looks.size > past.size
+        return looks if is_larger and ending_of(self._folder, past.place, past.size) == past.ending else None

@@ -1,0 +1,312 @@
+"""Loading the files of hot folders, one of each folder at a time.
+
+A file is moved while the state's lock is held, just before the COMMIT that says so. After a crash between the
+two, a file in processing/ that has no run gets one, and a run whose file has gone from there is done with.
+"""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+
+from inlade.errors import FeedError, UsageError
+from inlade.model.plans import Arrival, Completion, Occasion, Schedule, Watch
+from inlade.model.results import RunResult, Start, Status
+from inlade.model.text import printable
+from inlade.model.urls import Access, is_url
+from inlade.project.paths import from_project, within
+from inlade.project.requests import request_for
+from inlade.state.schema import arrivals, plan_runs
+from inlade.state.store import History
+from inlade.triggers.hot_folders.file_order import Routed, Sighting, Sorted, Sorter
+from inlade.triggers.hot_folders.folders import ARCHIVE, ERROR, PROCESSING, HotFolder
+from inlade.triggers.hot_folders.unfinished_files import Grown, GrowthWatch, ending_of, sightings
+from inlade.workers.helper_pool import Briefing, Editions
+from inlade.workers.job_store import Board, changing, looking
+from inlade.workers.notices.alerts import FOLDER, announce_end, post, replace_alerts
+from inlade.workers.pauses import Pauses
+from inlade.workers.run_request import order_for
+
+_AFTER_FAULT = 15  # seconds until a server is tried again
+_SHARE_OF_TIME = 20  # a large folder is listed less often
+_ASK_AGAIN = timedelta(seconds=60)  # after a `when` that was false
+_MOST_TROUBLES = 100
+
+
+class _Errand(threading.Thread):
+    """A server may be slow to answer, which must not hold up the other folders."""
+
+    def __init__(self, task: Callable[[], None], after: threading.Thread | None = None) -> None:
+        super().__init__(daemon=True)
+        self._task, self._after = task, after
+        self.fault: Exception | None = None
+        self.start()
+
+    def run(self) -> None:
+        if self._after:
+            self._after.join()
+        try:
+            self._task()
+        except Exception as error:  # for the duty's own thread, which knows what to do
+            self.fault = error
+
+
+class Intakes:
+    def __init__(self, editions: Editions, history: History, nudge: Callable[[], None]) -> None:
+        self._editions = editions
+        self._history = history
+        self._nudge = nudge
+        self._briefing: Briefing | None = None
+        self._intakes: dict[str, Intake] = {}
+        self._errands: dict[str, _Errand] = {}
+
+    def look(self) -> float:
+        if (briefing := self._editions.current) is not self._briefing:
+            self._take_up(briefing)
+        for path, each in self._intakes.items():
+            if not is_url(path):
+                self._look_into(each)
+            elif not (errand := self._errands.get(path)) or not errand.is_alive():
+                if errand and errand.fault:
+                    del self._errands[path]
+                    raise errand.fault
+                self._errands[path] = _Errand(partial(self._look_into, each))
+        return HotFolder.list_every if self._intakes else 3600
+
+    def _look_into(self, intake: "Intake") -> None:
+        if intake.look():
+            self._nudge()
+
+    def _take_up(self, briefing: Briefing) -> None:
+        watched: dict[str, list[Schedule]] = defaultdict(list)
+        with looking(self._history) as board:  # a file in hand is seen through, even if its schedule has gone
+            for name in board.connection.scalars(sa.select(arrivals.c.folder)):
+                watched[within(briefing.project.folder, name)] = []
+        for each in briefing.project.schedules:
+            if isinstance(each.rule, Watch):
+                watched[each.rule.folder].append(each)
+        earlier = {path: each.files for path, each in self._intakes.items()}
+        for path, errand in self._errands.items():
+            _Errand(self._intakes[path].folder.close, after=errand)
+        self._errands = {}
+        self._intakes = {
+            path: Intake(self._history, briefing, path, own, earlier.get(path, {}))
+            for path, own in watched.items()
+        }
+        self._briefing = briefing
+
+
+def folder_at(path: str, schedules: list[Schedule]) -> HotFolder:
+    if not is_url(path):
+        return HotFolder(path)
+    from inlade.triggers.hot_folders.folders import RemoteFolder
+
+    return RemoteFolder(
+        path, next((each.rule.access for each in schedules if isinstance(each.rule, Watch)), Access())
+    )
+
+
+class Intake:
+    def __init__(
+        self,
+        history: History,
+        briefing: Briefing,
+        path: str,
+        schedules: list[Schedule],
+        files: dict[str, Sighting],
+    ) -> None:
+        self.files = files
+        self._history = history
+        self._briefing = briefing
+        self.folder = folder_at(path, schedules)
+        self._name = from_project(briefing.project.folder, path)
+        self._plans = [each.plan for each in schedules]
+        self._is_active = any(each.is_active for each in schedules)
+        self._sorter = Sorter(schedules)
+        self._sorted = Sorted()
+        self._growth = GrowthWatch(history, self.folder, self._name)
+        self._list_at = self._look_at = self._listing_took = 0.0
+        self._told: dict[str, str] | None = None
+
+    def look(self) -> bool:
+        """True if a run has been opened."""
+        troubles: dict[str, str] = {}
+        has_opened, now = False, time.monotonic()
+        if now < self._look_at:
+            return False
+        try:
+            if self._is_active and time.monotonic() >= self._list_at:
+                self._list()
+            if self._is_active:
+                self._growth.look()
+            if self._sorted.ready or self._growth.grown or self.folder.in_processing():
+                has_opened = self._see_to_held() and self._take_next(troubles)
+            elif is_url(self._name):
+                self._look_at = now + self.folder.list_every
+        except (FeedError, UsageError) as error:
+            troubles[""] = f"it cannot be used. {error}"
+            self.folder.close()
+            self._look_at = time.monotonic() + _AFTER_FAULT
+        except OSError as error:
+            place = f" ({printable(str(error.filename))})" if error.filename else ""
+            troubles[""] = f"it cannot be used: {error.strerror}{place}."
+        self._tell(
+            troubles
+            | self._growth.troubles
+            | dict(islice(sorted(self._sorted.troubles.items()), _MOST_TROUBLES))
+        )
+        return has_opened
+
+    def _list(self) -> None:
+        now, waiting = time.monotonic(), self.folder.waiting()
+        routes = {name: routed for name in waiting if (routed := self._sorter.route(name))}
+        settling = {name for name, routed in routes.items() if routed.watch.completion is Completion.SETTLED}
+        self.files = sightings(self.folder, waiting, self.files, now, routes, settling)
+        # One slow listing, such as the first with its log-in, does not make a large folder.
+        before, self._listing_took = self._listing_took, time.monotonic() - now
+        usual = min(before, self._listing_took)
+        self._list_at = now + max(self.folder.list_every * 0.9, usual * _SHARE_OF_TIME)
+        self._sorted = Sorted()
+        if self.files:
+            with looking(self._history) as board:
+                pauses = Pauses(board)
+            self._sorted = self._sorter.sort(
+                self.files, now, {each: pauses.of(each).is_paused for each in self._plans}
+            )
+
+    def _held(self, board: Board) -> sa.Row[Any] | None:
+        return board.connection.execute(sa.select(arrivals).where(arrivals.c.folder == self._name)).first()
+
+    def _see_to_held(self) -> bool:
+        """Put away the file in hand, once its run and their children have ended. False until then."""
+        with looking(self._history) as board:
+            if (held := self._held(board)) is None:
+                return True
+            if board.runs(plan_runs.c.is_open, plan_runs.c.context == held.run):
+                return False
+        result, looks = self._history.run(held.run), self.folder.looks_of(PROCESSING, held.name)
+        place, fault, ending = None, None, None
+        if looks and result.status is Status.SKIPPED:  # it stays, and gets another run
+            if board.now - (self._history.about(held.run).finished_at or board.now) < _ASK_AGAIN:
+                return False
+        elif looks:
+            if looks.size != held.size:
+                fault = "Its file grew after it was taken, so it may have been loaded in part."
+                result = replace(result, status=Status.FAILED, error=fault)
+            if self.folder.files_can_grow:
+                ending = ending_of(self.folder, f"{PROCESSING}/{held.name}", held.size)
+            place = self._prepare_place(held, result)
+        with changing(self._history) as board:
+            if board.runs(plan_runs.c.is_open, plan_runs.c.context == held.run):
+                return False  # it has been resumed meanwhile
+            if self._held(board) == held:
+                if fault:
+                    self._fail(board, held.run, fault)
+                if place and self.folder.looks_of(PROCESSING, held.name):
+                    self.folder.put_away(held.name, place)
+                    if ending:
+                        self._growth.add(board, held, place.removeprefix(self.folder.at("")), ending)
+                    board.say(logging.INFO, f"The file is now {place}.", plan=result.name, run=held.run)
+                board.connection.execute(arrivals.delete().where(arrivals.c.folder == self._name))
+        if fault:  # so that no later file overtakes it
+            self._growth.look(at_once=True)
+            return False
+        return True
+
+    def _prepare_place(self, held: sa.Row[Any], result: RunResult) -> str | None:
+        folder = self.folder.folder_for(held.name, ERROR if result.status.is_loss else ARCHIVE, held.run)
+        # Another worker may have put the file away meanwhile, so that it seems to be in its own way.
+        with changing(self._history) as board:
+            if self._held(board) != held or not self.folder.looks_of(PROCESSING, held.name):
+                return None
+        of_impex = [name for name, each in self._briefing.project.imports.items() if each.impex]
+        return self.folder.prepare_place(held.name, folder, result, of_impex)
+
+    def _fail(self, board: Board, number: int, fault: str) -> None:
+        board.change_run(run := board.run(number), status=Status.FAILED, error=fault)
+        board.say(logging.ERROR, fault, plan=run.order.name, run=number)
+        announce_end(board, run, Status.FAILED, list(board.results(number).values()))
+
+    def _take_next(self, troubles: dict[str, str]) -> bool:
+        with changing(self._history) as board:
+            if self._held(board):
+                return False
+            pauses, ready = Pauses(board), self._sorted.ready
+            for name in self.folder.in_processing():
+                routed = self._sorter.route(name)
+                if routed is None or not name.isprintable():
+                    troubles[f"{PROCESSING}/{printable(name)}"] = (
+                        f"{PROCESSING}/{printable(name)} matches no route."
+                    )
+                elif routed.schedule.is_active and not pauses.of(routed.schedule.plan).is_paused:
+                    self.folder.finish_taking(name)
+                    return self._open_run(board, routed)
+            for grown in self._growth.grown:
+                routed = self._sorter.route(grown.name)
+                if routed and routed.schedule.is_active and not pauses.of(routed.schedule.plan).is_paused:
+                    if grown.has_settled(routed.watch):
+                        return self._take_again(board, routed, grown)
+                    if grown.holds_up(routed.watch):
+                        return False
+            while ready:
+                routed = ready.pop(0)
+                if (looks := self.folder.looks_of(routed.name)) is None:
+                    continue  # another worker has loaded it
+                if looks != self.files[routed.name].looks or self.folder.looks_of(PROCESSING, routed.name):
+                    ready.clear()
+                elif not pauses.of(routed.schedule.plan).is_paused:
+                    self.folder.take(routed.name)
+                    return self._open_run(board, routed)
+        return False
+
+    def _take_again(self, board: Board, routed: Routed, grown: Grown) -> bool:
+        if (
+            self.folder.looks_of(PROCESSING, grown.name)
+            or self.folder.looks_of(grown.place) != grown.file.looks
+        ):
+            self._growth.grown.remove(grown)  # the next look finds what has become of it
+            return False
+        self._growth.remove(board, grown)
+        self.folder.take_from(grown.place.rpartition("/")[0], grown.name, routed.imports)
+        return self._open_run(board, routed, grown)
+
+    def _open_run(self, board: Board, routed: Routed, grown: Grown | None = None) -> bool:
+        """For a file that is in processing/."""
+        briefing, schedule = self._briefing, routed.schedule
+        if (looks := self.folder.looks_of(PROCESSING, routed.name)) is None or not looks.is_plain:
+            return False
+        for marker in () if self.folder.looks_of(routed.name) else routed.markers:
+            self.folder.remove(marker)
+        arrival = Arrival(f"{self._name}/{PROCESSING}/{routed.name}", routed.imports, routed.pattern)
+        if grown:
+            arrival = replace(arrival, grown_from=grown.run, was_cut_in_line=grown.was_cut_in_line)
+        request = replace(request_for(schedule), arrival=arrival, prune=not routed.is_of_rejects)
+        start = Start("file", f"{self._name}/{routed.name}", schedule.run_as)
+        number = board.add_run(
+            order_for(briefing.path, briefing.project, request), briefing.fingerprint, start
+        )
+        board.connection.execute(
+            arrivals.insert().values(folder=self._name, name=routed.name, size=looks.size, run=number)
+        )
+        return True
+
+    def _tell(self, troubles: dict[str, str]) -> None:
+        if troubles == self._told:
+            return
+        messages = {item: f"In the hot folder {self._name}, {text}" for item, text in troubles.items()}
+        with changing(self._history) as board:
+            if new := replace_alerts(board, FOLDER + self._name, messages):
+                for each in new:
+                    board.say(logging.WARNING, each)
+                channels = self._briefing.project.audience(Occasion.TROUBLE, *self._plans)
+                plan, text = next(iter(self._plans), None), f"The hot folder {self._name} needs a look."
+                post(board, channels, Occasion.TROUBLE, plan, text, "\n".join(new))
+        self._told = troubles

@@ -1,0 +1,149 @@
+"""Taking up an edit of the project, unless it is broken."""
+
+import logging
+import socket
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from inlade.errors import InladeError, UsageError
+from inlade.model.plans import Occasion
+from inlade.project.definitions import Problem, ProjectFile
+from inlade.project.fingerprint import code_files, code_of, fingerprint
+from inlade.project.reader import read_project
+from inlade.project.requests import request_for
+from inlade.project.sections.root import files_matching
+from inlade.runs.home import home_of
+from inlade.state.store import History
+from inlade.workers.helper_pool import Briefing, Cause, Editions, HelperLost, Helpers, TaskContext
+from inlade.workers.job_store import changing
+from inlade.workers.notices.alerts import PROJECT, clear_alert, post, raise_alert
+from inlade.workers.run_request import order_for
+
+logger = logging.getLogger("inlade")
+
+Stamp = dict[str, tuple[int, ...]]
+
+# Seconds
+_LOOK_AGAIN = 0.5
+_TRY_AGAIN = 30  # what is broken may be mended elsewhere, as by installing a package
+_TIME_TO_IMPORT = 60
+
+
+class Reloader:
+    def __init__(
+        self, editions: Editions, history: History, nudge: Callable[[], None], read_at: float
+    ) -> None:
+        """`read_at` is from just before the project was read."""
+        briefing = editions.current
+        check_schedules(briefing.path, briefing.project)
+        for way in (each.way for each in briefing.project.channels.values() if isinstance(each.way, Problem)):
+            logger.warning("%s This worker cannot deliver those notices.", way)
+        self._editions = editions
+        self._history = history
+        self._nudge = nudge
+        self._patterns = set(briefing.project.file_patterns)
+        self._code = set(code_files(briefing.project))
+        self._seen = self._stamp()
+        self._taken = self._seen if all(each[0] < read_at * 1e9 for each in self._seen.values()) else {}
+        self._seen_at = time.monotonic()
+        self._retry_at = float("inf")
+        self._untold: list[str | None] = [None]  # the latest fault, or that there is none
+
+    def look(self) -> float:
+        now, editions = time.monotonic(), self._editions
+        if (stamp := self._stamp()) != self._seen:
+            self._seen, self._seen_at = stamp, now  # an editor, or Git, may not have finished
+        elif (
+            now - self._seen_at >= _LOOK_AGAIN
+            and not editions.offered
+            and (stamp != self._taken or now >= self._retry_at)
+        ):
+            self._taken, self._retry_at, self._untold = stamp, float("inf"), [None]
+            try:
+                editions.offered = self._read(editions.current)
+                self._nudge()
+            except (InladeError, OSError) as error:
+                self._retry_at, self._untold = now + _TRY_AGAIN, [str(error)]
+        if self._untold:
+            _tell(self._history, editions.current.project, self._untold[0])
+            self._untold = []
+        return _LOOK_AGAIN
+
+    def _read(self, current: Briefing) -> Helpers | None:
+        project = read_project(current.path)
+        self._patterns |= set(project.file_patterns)
+        self._code |= set(code_files(project))
+        project.raise_for_problems()
+        if project.state != current.project.state:
+            raise UsageError("`state` has changed, which takes a restart of the worker.")
+        code = code_of(project)
+        edited = replace(
+            current, project=project, fingerprint=fingerprint(project, code), code=code, home=home_of(project)
+        )
+        if (edited.fingerprint, project.identities, project.channels, project.connections) == (
+            current.fingerprint,
+            current.project.identities,
+            current.project.channels,
+            current.project.connections,
+        ):
+            return None
+        check_schedules(current.path, project)
+        helpers = Helpers(edited)
+        if project.hooks:
+            _try_hooks(helpers)
+        return helpers
+
+    def _stamp(self) -> Stamp:
+        stamp: Stamp = {}
+        for file in set(map(Path, self._code)).union(*map(files_matching, self._patterns)):
+            try:
+                found = file.stat()
+            except OSError:
+                continue
+            stamp[str(file)] = (found.st_ctime_ns, found.st_mtime_ns, found.st_size, found.st_ino)
+        return stamp
+
+
+def check_schedules(path: Path, project: ProjectFile) -> None:
+    """Raises for one that could not start a run."""
+    for each in (each for each in project.schedules if each.is_active):
+        try:
+            order_for(path, project, request_for(each))
+        except UsageError as error:
+            raise UsageError(
+                f"{project.duties[each.plan].place}: The schedule {each.key} cannot run. {error}"
+            ) from None
+
+
+def _try_hooks(helpers: Helpers) -> None:
+    """Raises if one cannot be imported."""
+    try:
+        helpers.run(_import_hooks, timeout=_TIME_TO_IMPORT)
+    except InladeError as error:
+        helpers.close()
+        cause = error.cause if isinstance(error, HelperLost) else None
+        if cause is Cause.TIMEOUT:
+            raise UsageError(f"Importing the hooks took more than {_TIME_TO_IMPORT} s.") from None
+        if cause is Cause.DEATH:
+            raise UsageError("Importing the hooks has ended the process.") from None
+        raise
+
+
+def _import_hooks(helper: TaskContext) -> None:
+    for hook in sorted(helper.briefing.project.hooks, key=str):
+        hook.resolve()
+
+
+def _tell(history: History, project: ProjectFile, fault: str | None) -> None:
+    machine = socket.gethostname()
+    with changing(history) as board:
+        if fault is None:
+            if clear_alert(board, PROJECT, machine):
+                board.say(logging.INFO, "The project is sound again.")
+            return
+        text = f"An edit of the project on {machine} is broken, so its workers keep the last good one."
+        if raise_alert(board, PROJECT, machine, f"{text}\n{fault}"):
+            board.say(logging.ERROR, f"{text}\n{fault}")
+            post(board, project.audience(Occasion.TROUBLE), Occasion.TROUBLE, None, text, fault)

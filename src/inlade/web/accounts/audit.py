@@ -1,0 +1,35 @@
+"""The record of who did what."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from inlade.state.schema import audit
+from inlade.web.accounts.roles import Actor
+
+
+@dataclass(frozen=True)
+class Deed:
+    id: int
+    at: datetime
+    actor: str
+    via: str
+    address: str | None
+    action: str
+    subject: str
+    run: int | None
+
+
+def record(
+    connection: sa.Connection, actor: Actor, action: str, subject: str = "", run: int | None = None
+) -> None:
+    who = {"actor": actor.name, "via": actor.via, "address": actor.address}
+    connection.execute(
+        audit.insert().values(at=datetime.now(UTC), action=action, subject=subject, run=run, **who)
+    )
+
+
+def latest(connection: sa.Connection, before: int | None, limit: int) -> list[Deed]:
+    query = sa.select(audit).order_by(audit.c.id.desc()).limit(limit)
+    return [Deed(*row) for row in connection.execute(query.where(audit.c.id < before) if before else query)]

@@ -1,1 +1,0 @@
-"""Where the shapes of the pages' pictures go."""

@@ -1,0 +1,94 @@
+"""Responses in JSON and HTML. Every value in a page is escaped."""
+
+import json
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from pathlib import PurePath
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from inlade.model.results import COUNTS, ImportSummary, Status, json_time
+from inlade.model.text import printable
+from inlade.web.access import form_token
+
+_ALWAYS_SHOWN = ("read", "inserted", "updated", "unchanged", "rejected")
+_LONGEST_VALUE = 300
+
+
+def answer(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    """In ASCII, as a file's name may hold what UTF-8 cannot."""
+    return Response(json.dumps(value, default=_plain), status, headers, "application/json")
+
+
+def _plain(value: object) -> object:
+    return json_time(value) if isinstance(value, datetime) else vars(value)
+
+
+def page(request: Request, template: str, status: int = 200, /, **values: object) -> Response:
+    actor = getattr(request.state, "actor", None)
+    common = {"request": request, "actor": actor, "csrf": form_token(request) if actor else ""}
+    project = request.app.state.station.project.folder.name if actor else ""
+    text = _templates.get_template(f"{template}.html").render(common | {"project": project} | values)
+    return HTMLResponse(text.encode(errors="backslashreplace"), status)
+
+
+def see(path: str) -> Response:
+    return RedirectResponse(path, 303)
+
+
+def link(*parts: object, **query: object) -> str:
+    path = "".join(f"/{quote(str(each), safe=':', errors='replace')}" for each in parts)
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return path + (f"?{urlencode(given, errors='replace')}" if given else "")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{seconds:.2f} s" if seconds < 1 else f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def _between(start: datetime | None, end: datetime | None) -> str:
+    return duration(max(0, (end - start).total_seconds())) if start and end else ""
+
+
+def _counts_to_show(imports: Iterable[ImportSummary]) -> list[str]:
+    used = {name for each in imports for name in COUNTS if getattr(each, name)}
+    return [name for name in COUNTS if name in _ALWAYS_SHOWN or name in used]
+
+
+def _shown(value: str, other: str | None = None) -> str:
+    """A long value from just before where it differs from `other`, and with nothing invisible."""
+    same = next((place for place, (a, b) in enumerate(zip(value, other or "", strict=False)) if a != b), None)
+    same = min(len(value), len(other or "")) if same is None else same
+    if same > _LONGEST_VALUE - 50:
+        value = "…" + value[same - 50 :]
+    return printable(value[:_LONGEST_VALUE]) + "…" * (len(value) > _LONGEST_VALUE)
+
+
+_templates = Environment(
+    loader=PackageLoader("inlade.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals |= {
+    "link": link,
+    "between": _between,
+    "counts_to_show": _counts_to_show,
+    "statuses": list(Status),
+}
+_templates.filters |= {
+    "number": "{:,}".format,
+    "duration": duration,
+    "iso": json_time,
+    "utc": lambda moment: f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC",
+    "file_name": lambda path: PurePath(path).name,
+    "shown": _shown,
+}

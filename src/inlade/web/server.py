@@ -1,0 +1,67 @@
+"""Running the HTTP server in a thread beside a worker."""
+
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from inlade.errors import UsageError
+from inlade.web.settings import Settings
+
+if TYPE_CHECKING:
+    from inlade.web.services.context import Station
+    from inlade.workers.helper_pool import Editions
+
+_TIME_TO_FINISH = 5  # seconds, for the requests in hand
+
+
+class Server:
+    """It takes its port at once, so that one in use is told of before anything else starts."""
+
+    def __init__(self, settings: Settings) -> None:
+        host, is_v6 = settings.host, ":" in settings.host
+        try:
+            self._socket = socket.create_server(
+                (host, settings.port), family=socket.AF_INET6 if is_v6 else socket.AF_INET
+            )
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise UsageError(
+                f"Cannot listen on {host}, port {settings.port}: {cause}. Try --port or --host."
+            ) from error
+        self._settings = replace(settings, port=self._socket.getsockname()[1])
+        name = "localhost" if host in ("", "0.0.0.0", "::") else f"[{host}]" if is_v6 else host
+        self.url = f"http://{name}:{self._settings.port}"
+
+    @contextmanager
+    def beside(self, editions: "Editions") -> Iterator["Station"]:
+        """Uploads and undos that are going on finish before it ends."""
+        import uvicorn
+
+        from inlade.web.app import application
+        from inlade.web.services.context import Station
+
+        with self._socket, Station(editions) as station:
+            config = uvicorn.Config(
+                application(station, self._settings),
+                log_config=None,
+                log_level="warning",
+                access_log=False,  # it would hold one-time links, and the keys that are searched for
+                lifespan="off",
+                ws="none",
+                server_header=False,
+                proxy_headers=bool(self._settings.proxies),
+                forwarded_allow_ips=list(self._settings.proxies),
+                timeout_graceful_shutdown=_TIME_TO_FINISH,
+            )
+            server = uvicorn.Server(config)
+            thread = threading.Thread(target=server.run, args=([self._socket],), daemon=True)
+            thread.start()
+            try:
+                yield station
+            finally:
+                server.should_exit = True
+                thread.join()

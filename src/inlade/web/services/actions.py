@@ -1,0 +1,105 @@
+"""Starting, stopping and undoing runs, and pausing schedules. Each is recorded as its actor's."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from inlade.errors import NotFoundError, UsageError
+from inlade.model.plans import Request
+from inlade.model.results import Start
+from inlade.model.sources import Load
+from inlade.project.definitions import ProjectFile
+from inlade.project.requests import plan_for
+from inlade.project.wording import advice, named
+from inlade.web.accounts import audit
+from inlade.web.accounts.roles import Actor
+from inlade.web.services import tasks
+from inlade.web.services.accepted_guards import (
+    acceptances_among,
+    latest_stops,
+    record_acceptances,
+    with_acceptances,
+)
+from inlade.web.services.context import Station
+from inlade.workers.control import ask_to_cancel
+from inlade.workers.job_store import changing
+from inlade.workers.pauses import Pauses
+from inlade.workers.resume import request_of, resume_run
+from inlade.workers.run_request import order_for
+
+
+def require_plan(project: ProjectFile, name: str) -> None:
+    if name not in project.duties:
+        raise NotFoundError(f"The project has no plan {named(name)}. {advice(name, project.duties)}")
+
+
+def require_import(project: ProjectFile, name: str) -> None:
+    if name not in project.runnable:
+        raise NotFoundError(f"The project has no import {named(name)}. {advice(name, project.runnable)}")
+
+
+def request_to_run(project: ProjectFile, name: str, load: Load | None = None) -> Request:
+    """A plan that is only ever scheduled on a test database, or as a lesser user, stays there."""
+    schedules = project.duties[name].schedules if name in project.duties else ()
+    ways = {(each.alias, each.run_as) for each in schedules}
+    alias, run_as = ways.pop() if len(ways) == 1 else (None, None)
+    return Request((name,), alias, load=load, run_as=run_as)
+
+
+def start(
+    station: Station, actor: Actor, name: str, load: Load | None, dry_run: bool, accept: Sequence[str] = ()
+) -> int:
+    """`accept` is of what has stopped its imports most lately, in a run or a dry run."""
+    request = request_to_run(station.project, name, load)
+    plan = plan_for(station.project, request)
+    stops = latest_stops(station.history, plan.names, request.alias) if accept else ()
+    acceptances = acceptances_among(stops, accept)
+    if dry_run:
+        if plan.source:
+            raise UsageError("An extract writes only to the lake, so it has no dry run.")
+        number = station.send(partial(tasks.preview, with_acceptances(request, acceptances)), actor)
+        station.record(actor, "preview", name, number, acceptances)
+        return number
+    with changing(station.history) as board:
+        briefing = station.briefing  # it changes only in such a transaction
+        request = with_acceptances(request_to_run(briefing.project, name, load), acceptances)
+        order = order_for(briefing.path, briefing.project, request)
+        number = board.add_run(order, briefing.fingerprint, Start(actor.via, actor.name, request.run_as))
+        record_acceptances(board.connection, actor, acceptances, number)
+        audit.record(board.connection, actor, "run", name, number)
+    return number
+
+
+def cancel(station: Station, actor: Actor, number: int) -> None:
+    ask_to_cancel(station.history, number)
+    station.record(actor, "cancel", station.history.about(number).name, number)
+
+
+def resume(station: Station, actor: Actor, number: int, accept: Sequence[str] = ()) -> None:
+    request = request_of(station.history, station.briefing.home, station.project, number)
+    acceptances = acceptances_among(station.history.run(number).imports, accept)
+    request = with_acceptances(request, acceptances)
+    with changing(station.history) as board:
+        briefing = station.briefing
+        order = order_for(briefing.path, briefing.project, request)
+        resume_run(board, briefing.project, number, order, briefing.fingerprint)
+        record_acceptances(board.connection, actor, acceptances, number)
+        audit.record(board.connection, actor, "resume", order.name, number)
+
+
+def undo(station: Station, actor: Actor, number: int, dry_run: bool) -> int:
+    station.history.about(number)
+    own = station.send(partial(tasks.take_back, number, dry_run), actor)
+    station.record(actor, "preview undo" if dry_run else "undo", f"run {number}", own)
+    return own
+
+
+def set_paused(station: Station, actor: Actor, plan: str | None, is_paused: bool) -> None:
+    """With no plan, for all."""
+    if plan is not None:
+        require_plan(project := station.project, plan)
+        if not project.duties[plan].schedules:
+            raise UsageError(f"{plan} has no schedule.")
+    with changing(station.history) as board:
+        Pauses(board).set(plan, is_paused, actor.name)
+        action = "pause schedules" if is_paused else "resume schedules"
+        audit.record(board.connection, actor, action, plan or "all")

@@ -1,0 +1,108 @@
+"""What the workers are doing now, and what each run and job is waiting for."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from inlade.model.results import Status
+from inlade.plans.jobs import Kind
+from inlade.state.run_locks import RunLocks
+from inlade.state.schema import jobs
+from inlade.workers.dispatcher import holds_of, run_ahead
+from inlade.workers.heartbeat import live_workers, pool_of
+from inlade.workers.job_store import Board, JobRow, RunRow
+
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class WorkerLoad:
+    """It has `slots` for jobs, and as many again for import sets."""
+
+    name: str
+    slots: int
+    jobs: int
+    sets: int
+    is_draining: bool
+    has_other_project: bool
+
+
+class Activity:
+    def __init__(self, board: Board, locks: RunLocks) -> None:
+        self.now = board.now
+        self.runs = {run.run: run for run in board.open_runs()}
+        self._workers = live_workers(board, locks)
+        self._jobs: dict[int, dict[str, JobRow]] = {number: {} for number in self.runs}
+        self._held: Counter[str] = Counter()
+        for row in board.jobs(jobs.c.run.in_(self.runs)):
+            self._jobs[row.run][row.name] = row
+            if row.queue:
+                self._held.update({each.name: each.units for each in holds_of(self.runs[row.run], row)})
+        query = sa.select(jobs.c.ticket, jobs.c.progress).where(jobs.c.run.in_(self.runs))
+        self._progress = {ticket: progress for ticket, progress in board.connection.execute(query) if ticket}
+
+    def workers(self, fingerprint: str) -> list[WorkerLoad]:
+        rows = (row for own in self._jobs.values() for row in own.values() if row.status is Status.RUNNING)
+        busy = Counter((row.worker, row.job.kind is Kind.SET) for row in rows)
+        return [
+            WorkerLoad(
+                each.name,
+                each.slots,
+                busy[each.name, False],
+                busy[each.name, True],
+                each.is_draining,
+                each.fingerprint != fingerprint,
+            )
+            for each in self._workers
+        ]
+
+    def of_run(self, number: int) -> str | None:
+        """In a few words; nothing once it has ended."""
+        if (run := self.runs.get(number)) is None:
+            return None
+        rows = [row for row in self._jobs[number].values() if row.job.kind is not Kind.SET]
+        if hindrance := self._hindrance(run):
+            return hindrance
+        if running := [row.name for row in rows if row.status is Status.RUNNING]:
+            return _some(running)
+        due = (row for row in rows if row.status is Status.PENDING and not self._awaited(row))
+        return next((f"{row.name}: {self.of_job(row)}" for row in due), "ending")
+
+    def of_job(self, row: JobRow) -> str | None:
+        if row.status.has_ended or (run := self.runs.get(row.run)) is None:
+            return None
+        if row.status is Status.RUNNING:
+            if not (progress := self._progress.get(row.ticket)):
+                return None
+            total = f" of {progress['total']:,}" if progress["total"] else ""
+            return f"{progress['step']} {progress['done']:,}{total}"
+        if awaited := self._awaited(row):
+            return f"waiting for {_some(awaited)}"
+        if hindrance := self._hindrance(run):
+            return hindrance
+        if row.not_before and row.not_before > self.now:
+            return f"trying again in {(row.not_before - self.now).total_seconds():.0f} s"
+        for hold in () if row.queue else holds_of(run, row):
+            if self._held[hold.name] + hold.units > hold.limit:
+                return f"waiting for {hold.name}, which allows {hold.limit} at once"
+        return "waiting for a free slot"
+
+    def _hindrance(self, run: RunRow) -> str | None:
+        if run.stop:
+            return "stopping"
+        if ahead := run_ahead(run, self.runs.values()):
+            return f"waiting for run {ahead.run}"
+        if pool_of(run, self._workers, is_for_sets=True) is None:
+            return "waiting for a worker that has its project"
+        return None
+
+    def _awaited(self, row: JobRow) -> list[str]:
+        own = self._jobs[row.run]
+        names = dict.fromkeys(edge.job for edge in row.job.after)
+        return [name for name in names if name in own and not own[name].status.has_ended]
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

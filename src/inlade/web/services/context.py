@@ -1,0 +1,53 @@
+"""What all requests to one console share."""
+
+from collections.abc import Iterable
+from typing import Self
+
+from inlade.project.definitions import ProjectFile, ProjectImport
+from inlade.runs.recorder import Caller
+from inlade.web.accounts import audit
+from inlade.web.accounts.roles import Actor
+from inlade.web.services.accepted_guards import Acceptance, record_acceptances
+from inlade.web.services.tasks import Errand, Errands
+from inlade.workers.helper_pool import Briefing, Editions
+
+
+class Station:
+    """The project is the worker's, so edits reach the console as they reach that."""
+
+    def __init__(self, editions: Editions) -> None:
+        self._editions = editions
+        self.history = self.briefing.home.history()
+        self._errands = Errands(self.history)
+        self.shelf = self.briefing.home.shelf()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._errands.close()
+        self.history.close()
+
+    @property
+    def briefing(self) -> Briefing:
+        return self._editions.current
+
+    @property
+    def project(self) -> ProjectFile:
+        return self.briefing.project
+
+    def send(
+        self,
+        errand: Errand,
+        actor: Actor,
+        briefing: Briefing | None = None,
+        into: ProjectImport | None = None,
+    ) -> int:
+        return self._errands.start(briefing or self.briefing, Caller(actor.via, actor.name), errand, into)
+
+    def record(
+        self, actor: Actor, action: str, subject: str, run: int, acceptances: Iterable[Acceptance] = ()
+    ) -> None:
+        with self.history.in_turn() as connection:
+            record_acceptances(connection, actor, acceptances, run)
+            audit.record(connection, actor, action, subject, run)

@@ -1,0 +1,89 @@
+"""Figures for Prometheus. They come from the state, so every console of a project gives the same."""
+
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from inlade.model.results import COUNTS, Status
+from inlade.state.schema import imports, runs
+from inlade.web.services.context import Station
+from inlade.web.services.overview import Overview, overview_of
+from inlade.web.services.run_list import is_own_run
+from inlade.workers.heartbeat import has_gone
+from inlade.workers.job_store import looking
+
+_LOADED = (Status.SUCCEEDED, Status.PARTIAL)
+
+
+def is_healthy(station: Station) -> bool:
+    """Whether this console's own worker holds its lease."""
+    with looking(station.history) as board:
+        own = (each for each in board.workers() if each.name == station.briefing.worker)
+        return any(not has_gone(each, board, station.history.locks) for each in own)
+
+
+class Metrics(Collector):
+    def __init__(self, station: Station) -> None:
+        self._station = station
+
+    def collect(self) -> Iterator[Metric]:
+        overview = overview_of(self._station)
+        yield from _of_now(overview)
+        yield from _of_plans(overview)
+        yield from self._of_history()
+
+    def _of_history(self) -> Iterator[Metric]:
+        project = self._station.project
+        is_done = runs.c.finished_at.is_not(None) & ~runs.c.dry_run & runs.c.kind.in_(["plan", "run"])
+        is_done &= is_own_run(project)
+        ended = sa.select(runs.c.name, runs.c.status, sa.func.count(), sa.func.max(runs.c.finished_at))
+        ended = ended.where(is_done, runs.c.name.in_(project.duties)).group_by(runs.c.name, runs.c.status)
+        sums = sa.select(imports.c.name, *(sa.func.sum(imports.c[each]) for each in COUNTS)).join(runs)
+        sums = sums.where(is_done, imports.c.name.in_(project.runnable)).group_by(imports.c.name)
+        with self._station.history.connect() as connection:
+            plans, totals = connection.execute(ended).all(), connection.execute(sums).all()
+        counted = CounterMetricFamily("inlade_runs", "Runs that have ended.", labels=["plan", "status"])
+        loaded_at: dict[str, float] = {}
+        for name, status, count, latest in plans:
+            counted.add_metric([name, status], count)
+            if status in _LOADED:
+                loaded_at[name] = max(latest.timestamp(), loaded_at.get(name, 0))
+        rows = CounterMetricFamily(
+            "inlade_rows", "Rows of runs that have ended.", labels=["import", "outcome"]
+        )
+        for name, *counts in totals:
+            for outcome, count in zip(COUNTS, counts, strict=True):
+                rows.add_metric([name, outcome], int(count))
+        yield counted
+        yield rows
+        about = "When the plan last succeeded, with or without rejects."
+        yield _gauge("inlade_plan_last_success_timestamp_seconds", about, "plan", loaded_at)
+
+
+def _of_now(overview: Overview) -> Iterator[Metric]:
+    statuses, workers = [each.status for each in overview.open_runs], overview.workers
+    counts = {str(each): float(statuses.count(each)) for each in (Status.PENDING, Status.RUNNING)}
+    yield _gauge("inlade_open_runs", "Runs that are waiting or going on.", "status", counts)
+    yield GaugeMetricFamily("inlade_workers", "Workers that hold their lease.", len(workers))
+    yield GaugeMetricFamily("inlade_slots", "Their slots for jobs.", sum(each.slots for each in workers))
+    yield GaugeMetricFamily("inlade_busy_slots", "Those that are in use.", sum(each.jobs for each in workers))
+    yield GaugeMetricFamily("inlade_alerts", "Things that need a look.", len(overview.alerts))
+
+
+def _of_plans(overview: Overview) -> Iterator[Metric]:
+    last = {each.name: each.trend[-1] for each in overview.plans if each.trend}
+    paused = {each.name: float(each.is_paused) for each in overview.plans}
+    failed = {name: float(run.status is Status.FAILED) for name, run in last.items()}
+    seconds = {name: run.seconds for name, run in last.items()}
+    yield _gauge("inlade_plan_paused", "1 while the plan's schedules are paused.", "plan", paused)
+    yield _gauge("inlade_plan_last_run_failed", "1 if the plan's last run failed.", "plan", failed)
+    yield _gauge("inlade_plan_last_run_duration_seconds", "How long its last run took.", "plan", seconds)
+
+
+def _gauge(name: str, about: str, label: str, values: dict[str, float]) -> Metric:
+    gauge = GaugeMetricFamily(name, about, labels=[label])
+    for each, value in values.items():
+        gauge.add_metric([each], value)
+    return gauge

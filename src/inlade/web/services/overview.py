@@ -1,0 +1,108 @@
+"""How the project is doing."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from inlade.model.results import Status
+from inlade.project.definitions import ProjectFile
+from inlade.state.schema import plan_runs, runs
+from inlade.state.store import is_under
+from inlade.triggers.timetable import PlanTimes, Timetable, timetable_in
+from inlade.web.services.activity import Activity, WorkerLoad
+from inlade.web.services.context import Station
+from inlade.web.services.run_list import RunSummary, summaries
+from inlade.workers.job_store import Board, looking
+from inlade.workers.notices.alerts import Alert
+
+TREND = 20
+_MOST_OPEN = 100
+
+
+@dataclass(frozen=True)
+class PastRun:
+    run: int
+    status: Status
+    finished_at: datetime
+    seconds: float  # from its turn
+
+
+@dataclass(frozen=True)
+class PlanState:
+    name: str
+    imports: list[str]
+    schedules: list[str]
+    next_at: datetime | None
+    is_paused: bool
+    paused_by: str | None
+    trend: list[PastRun]  # the oldest first
+
+
+@dataclass(frozen=True)
+class OpenRun(RunSummary):
+    doing: str | None
+
+
+@dataclass(frozen=True)
+class Overview:
+    plans: list[PlanState]
+    open_runs: list[OpenRun]
+    workers: list[WorkerLoad]
+    alerts: list[Alert]
+
+
+def overview_of(station: Station) -> Overview:
+    history = station.history
+    timetable = timetable_in(history, station.project, 1)
+    with looking(history) as board:
+        activity = Activity(board, history.locks)
+    unfinished = summaries(history, _MOST_OPEN, runs.c.finished_at.is_(None))
+    return Overview(
+        plan_states(station, timetable),
+        [
+            OpenRun(**vars(each), doing=activity.of_run(each.run))
+            for each in unfinished[::-1]
+            if not each.status.has_ended
+        ],
+        activity.workers(station.briefing.fingerprint),
+        timetable.alerts,
+    )
+
+
+def plan_states(station: Station, timetable: Timetable | None = None) -> list[PlanState]:
+    """Of the plans, and of the sources that have a schedule."""
+    project = station.project
+    times = {each.name: each for each in (timetable or timetable_in(station.history, project, 1)).plans}
+    members = {name: plan.names for name, plan in project.plans.items()}
+    with looking(station.history) as board:
+        return [
+            _state(name, members.get(name, []), times.get(name), _trend(board, project, name))
+            for name in members | times
+        ]
+
+
+def _state(name: str, imports: list[str], times: PlanTimes | None, trend: list[PastRun]) -> PlanState:
+    if times is None:
+        return PlanState(name, imports, [], None, False, None, trend)
+    schedules = [
+        each.key.removeprefix(f"{name}: ") + " (not active)" * (not each.is_active)
+        for each, _ in times.schedules
+    ]
+    pause, next_at = times.pause, min(times.coming, default=None)
+    paused_by = pause.changed_by if pause.is_paused else None
+    return PlanState(name, imports, schedules, next_at, pause.is_paused, paused_by, trend)
+
+
+def _trend(board: Board, project: ProjectFile, name: str) -> list[PastRun]:
+    query = (
+        sa.select(runs.c.number, runs.c.status, runs.c.finished_at, plan_runs.c.turn_at)
+        .join(plan_runs)
+        .where(runs.c.name == name, runs.c.finished_at.is_not(None), runs.c.status != Status.SKIPPED)
+        .where(is_under(*project.own_aliases(name)))
+    )
+    found = board.connection.execute(query.order_by(runs.c.number.desc()).limit(TREND)).all()
+    return [
+        PastRun(number, Status(status), finished_at, (finished_at - (turn_at or finished_at)).total_seconds())
+        for number, status, finished_at, turn_at in reversed(found)
+    ]

@@ -1,0 +1,188 @@
+"""The project's plans, imports and tables. No SQL or address is given out."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from inlade.errors import InladeError, NotFoundError
+from inlade.model.results import Status
+from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, SqlFeed, is_incremental
+from inlade.plans.jobs import Edge, Kind
+from inlade.project.definitions import ProjectExport, ProjectFile, Runnable
+from inlade.project.paths import from_project
+from inlade.project.wording import advice, named
+from inlade.runs.open_rejects import incremental_imports
+from inlade.state.schema import imports, runs
+from inlade.tools.explain import explain
+from inlade.web.services.actions import request_to_run, require_plan
+from inlade.web.services.context import Station
+from inlade.web.services.overview import PlanState, plan_states
+from inlade.web.services.run_list import RunSummary, is_own_run, summaries
+
+_IS_A_LOAD = ~runs.c.dry_run & runs.c.kind.in_(["plan", "run"])
+
+
+@dataclass(frozen=True)
+class LastLoad:
+    run: int
+    status: Status
+    finished_at: datetime
+
+
+@dataclass(frozen=True)
+class Writer:
+    """An import, or an export."""
+
+    name: str
+    into: str  # CONNECTION.TABLE, a file or, for ImpEx, the connection
+    feed: str
+    mode: str
+    key: list[str]  # if the project states it
+    prunes: bool
+    is_incremental: bool
+    plans: list[str]
+    defined_at: str
+    last: LastLoad | None
+    open_rejects: int | None  # as the last run that counted them found
+
+
+@dataclass(frozen=True)
+class WrittenTable:
+    name: str
+    table: str  # without its connection
+    writers: list[Writer]
+
+
+def writers_of(station: Station) -> list[Writer]:
+    project = station.project
+    is_done = (imports.c.name == sa.bindparam("name")) & imports.c.finished_at.is_not(None)
+    latest = sa.select(imports.c.run).join(runs).where(is_done, _IS_A_LOAD, is_own_run(project))
+    latest = latest.order_by(imports.c.run.desc())
+    query = sa.select(imports.c.run, imports.c.status, imports.c.finished_at).order_by(imports.c.position)
+    query = query.where(is_done, imports.c.run == latest.limit(1).correlate(None).scalar_subquery())
+    counted = sa.select(imports.c.open_rejects).join(runs).order_by(imports.c.run.desc()).limit(1)
+    counted = counted.where(is_done, is_own_run(project), imports.c.open_rejects.is_not(None))
+    with station.history.connect() as connection:
+        counts = {name: connection.scalar(counted, {"name": name}) for name in incremental_imports(project)}
+        last = {
+            name: LastLoad(run, Status(status), at)
+            for name in project.runnable
+            for run, status, at in connection.execute(query, {"name": name})
+        }
+    return [
+        _writer(project, each, last.get(name), counts.get(name)) for name, each in project.runnable.items()
+    ]
+
+
+def tables_of(station: Station) -> list[WrittenTable]:
+    tables: dict[str, WrittenTable] = {}
+    for each in sorted(writers_of(station), key=lambda each: each.into):
+        if (entry := station.project.imports.get(each.name)) and not entry.impex:
+            own = WrittenTable(each.into, str(entry.definition.table), [])
+            tables.setdefault(each.into, own).writers.append(each)
+    return list(tables.values())
+
+
+def table_named(station: Station, name: str) -> WrittenTable:
+    tables = {each.name: each for each in tables_of(station)}
+    if name not in tables:
+        raise NotFoundError(f"No import writes a table {named(name)}. {advice(name, tables)}")
+    return tables[name]
+
+
+def loads_of(station: Station, table: WrittenTable, limit: int) -> list[RunSummary]:
+    """Each with only the imports that write the table."""
+    names = [each.name for each in table.writers]
+    query = sa.select(imports.c.run).distinct().join(runs).where(~runs.c.dry_run)
+    query = query.order_by(imports.c.run.desc()).limit(limit)
+    with station.history.connect() as connection:
+        numbers = {run for name in names for run in connection.scalars(query.where(imports.c.name == name))}
+    found = summaries(station.history, limit, runs.c.number.in_(numbers))
+    for run in found:
+        run.imports[:] = [each for each in run.imports if each.name in names]
+    return found
+
+
+def _writer(project: ProjectFile, entry: Runnable, last: LastLoad | None, open_rejects: int | None) -> Writer:
+    key: list[str] = []
+    if isinstance(entry, ProjectExport):
+        into, mode, prunes = _near(project, entry.file), "export", False
+    elif entry.impex:
+        into, mode, prunes = entry.connection, "impex", False
+    else:
+        own = entry.definition
+        into, mode, key, prunes = f"{entry.connection}.{own.table}", own.mode, list(own.key), bool(own.prune)
+    plans = [name for name, plan in project.plans.items() if entry.name in plan.names]
+    feed = _described(project, entry.source)
+    return Writer(
+        entry.name,
+        into,
+        feed,
+        mode,
+        key,
+        prunes,
+        is_incremental(entry.source),
+        plans,
+        str(entry.place),
+        last,
+        open_rejects,
+    )
+
+
+def _described(project: ProjectFile, feed: FeedDefinition) -> str:
+    source = feed.source.name or feed.source.connection
+    if isinstance(feed, FileFeed):
+        return ", ".join(from_project(project.folder, each) for each in feed.paths)
+    if isinstance(feed, QueryFeed):
+        return "a query over " + " and ".join(_described(project, own) for _, own, _ in feed.feeds)
+    if isinstance(feed, SqlFeed):
+        return f"the table {feed.table} of {source}" if feed.table else f"a query on {source}"
+    return "a Python function" + (f" of {source}" if source else "")
+
+
+def _near(project: ProjectFile, path: Path) -> str:
+    return str(path.relative_to(project.folder) if path.is_relative_to(project.folder) else path)
+
+
+@dataclass(frozen=True)
+class PlannedJob:
+    name: str
+    kind: Kind
+    group: str | None
+    imports: list[str]
+    seconds: float | None  # in its latest runs
+    is_critical: bool
+    after: list[Edge]
+
+
+@dataclass(frozen=True)
+class PlanGraph(PlanState):
+    jobs: list[PlannedJob]
+    children: list[str]
+    problem: str | None  # that keeps the order from being worked out
+
+
+def graph_of(station: Station, name: str) -> PlanGraph:
+    require_plan(project := station.project, name)
+    states = {each.name: each for each in plan_states(station)}
+    state = vars(states.get(name) or PlanState(name, [], [], None, False, None, []))
+    try:
+        found = explain(project, station.history, request_to_run(project, name))
+    except InladeError as error:
+        return PlanGraph(**state, jobs=[], children=[], problem=str(error))
+    critical = {job.name for job in found.critical_path}
+    jobs = [
+        PlannedJob(
+            job.name,
+            job.kind,
+            job.group,
+            list(dict.fromkeys(part.name for part in job.parts)),
+            job.seconds if job.name in found.measured else None,
+            job.name in critical,
+            list(job.after),
+        )
+        for job in found.jobs
+    ]
+    return PlanGraph(**state, jobs=jobs, children=found.children, problem=None)

@@ -1,0 +1,170 @@
+"""An import's rejects, a page at a time, and its open rejects."""
+
+import csv
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from inlade.errors import NotFoundError, UsageError
+from inlade.formats.rejects.file import raw_records, records_from, written_delimiter
+from inlade.mapping.names import listed
+from inlade.mapping.workspace import storage_errors
+from inlade.model.results import ImportResult, RejectReason
+from inlade.runs import open_rejects
+from inlade.runs.recorder import Caller
+from inlade.web.accounts.roles import Actor
+from inlade.web.services.context import Station
+from inlade.workers.helper_pool import Briefing
+
+_SECONDS = 2.0  # for one page of a rare reason
+_CLOCKS_DIFFER = timedelta(milliseconds=50)
+_CHUNK_BYTES = 2**20
+# The folders in a record's first cell, `_file`, which `_line` follows. SEP is the file's delimiter.
+_FOLDERS = (
+    rb"""^(?:(")(/(?:[^"\n]|"")*/)(?=(?:[^"\n]|"")*"[SEP]\d*[SEP])"""
+    rb"""|(/[^"SEP\n]*/)(?=[^"SEP\n]*[SEP]\d*[SEP]))(.)"""
+)
+
+
+@dataclass(frozen=True)
+class RejectedLine:
+    file: str
+    line: int | None
+    column: str | None
+    reason: str  # with the value
+    cells: list[str]  # as they were sent
+
+
+@dataclass(frozen=True)
+class RejectPage:
+    name: str
+    rejected: int
+    reasons: list[RejectReason]  # the commonest
+    headers: list[str]
+    rejects: list[RejectedLine]
+    next: int | None  # the `start` of the page after this
+
+
+def rejects_of(
+    station: Station, number: int, position: int, reason: int | None, start: int, limit: int
+) -> RejectPage:
+    """`reason` is an index into the page's `reasons`."""
+    result, path = rejects_file(station, number, position)
+    if reason is not None and reason >= len(result.reject_reasons):
+        raise NotFoundError(f"The rejects of {result.name} have no reason {reason}.")
+    wanted = None if reason is None else result.reject_reasons[reason]
+    found: list[RejectedLine] = []
+    following, deadline = None, time.monotonic() + _SECONDS
+    with storage_errors(), path.open("rb") as file:
+        try:
+            records = records_from(file, start)
+            headers, place = next(records)
+            for cells, end in records:
+                if len(cells) > 3 and (wanted is None or _has(cells, wanted)):
+                    if len(found) == limit:
+                        following = place
+                        break
+                    line = int(cells[1]) if cells[1].isdecimal() else None
+                    found.append(RejectedLine(cells[0], line, cells[2] or None, cells[3], cells[4:]))
+                elif time.monotonic() > deadline:
+                    following = end
+                    break
+                place = end
+        except csv.Error as error:
+            raise UsageError("No page of these rejects starts there. Go back to the first.") from error
+    return RejectPage(
+        result.name, result.rejected, list(result.reject_reasons), headers[4:], found, following
+    )
+
+
+def rejects_file(station: Station, number: int, position: int) -> tuple[ImportResult, Path]:
+    """`position` is an index into the run's imports."""
+    results = station.history.run(number).imports
+    if position >= len(results) or not (address := results[position].rejects_file):
+        raise NotFoundError(f"Run {number} has no rejects at the position {position}.")
+    result, path = results[position], station.shelf.path_of(number, address)
+    with storage_errors():
+        if path and path.is_file():
+            return result, path
+        if (path := Path(address)).is_file():  # one that the import names, and that each run writes anew
+            written_at = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+            began_at, ended_at = result.started_at or written_at, result.finished_at or written_at
+            if began_at - _CLOCKS_DIFFER <= written_at <= ended_at + _CLOCKS_DIFFER:
+                return result, path
+            raise NotFoundError(
+                f"The rejects file of {result.name} has been written anew since run {number}."
+            )
+    raise NotFoundError(f"The rejects file of {result.name} is past retention, or on another machine.")
+
+
+def without_server_paths(path: Path, project: Path, home: Path) -> Iterator[bytes]:
+    """A rejects file whose `_file` is from the project's folder or, for any other file, its name alone."""
+    own, uploads = (os.fsencode(each).replace(b'"', b'""') + b"/" for each in (project, home))
+
+    def shortened(found: re.Match[bytes]) -> bytes:
+        quote, folders, first = found[1] or b"", found[2] or found[3], found[4]
+        is_own = folders.startswith(own) and not folders.startswith(uploads)
+        start = (folders.removeprefix(own) if is_own else b"") + first
+        could_be_formula = start[:1] in b"=+-@' \t\r"
+        return quote + b"./" * could_be_formula + start
+
+    with storage_errors(), path.open("rb") as file:
+        chunk = bytearray()
+        delimiter = written_delimiter(file) or ","
+        folders = re.compile(_FOLDERS.replace(b"SEP", delimiter.encode()))
+        for record in raw_records(file, delimiter):
+            chunk += folders.sub(shortened, record)
+            if len(chunk) >= _CHUNK_BYTES:
+                yield bytes(chunk)
+                chunk.clear()
+        yield bytes(chunk)
+
+
+def _has(cells: list[str], wanted: RejectReason) -> bool:
+    is_alike = cells[3] == wanted.reason or cells[3].startswith(f"{wanted.reason}: ")
+    return is_alike and cells[2] == (wanted.column or "")
+
+
+def rejects_file_of(station: Station, name: str, alias: str | None) -> Iterator[bytes]:
+    """The file is written on the first step, and goes with the iterator."""
+    home = station.briefing.home.folder
+    with storage_errors():
+        (home / "work").mkdir(exist_ok=True)
+    with TemporaryDirectory(dir=home / "work") as folder:
+        path = Path(folder, "open.rejects.csv")
+        if not open_rejects.save_rejects_file(station.project, name, alias, path):
+            raise NotFoundError(f"{name} has no open rejects.")
+        yield from without_server_paths(path, station.project.folder, home)
+
+
+def dismiss(
+    station: Station,
+    actor: Actor,
+    name: str,
+    alias: str | None,
+    ids: Sequence[str] | None,
+    up_to_run: int | None = None,
+) -> int:
+    """With no `ids`, all of them. Returns the number of the run."""
+    if ids is not None and not ids:
+        raise UsageError("Choose the rejects to dismiss.")
+    number = station.send(partial(_dismiss, name, alias, ids, up_to_run), actor)
+    station.record(actor, "dismiss rejects", f"{name}: {listed(ids) if ids else 'all'}", number)
+    return number
+
+
+def _dismiss(
+    name: str,
+    alias: str | None,
+    ids: Sequence[str] | None,
+    up_to_run: int | None,
+    briefing: Briefing,
+    caller: Caller,
+) -> None:
+    open_rejects.dismiss(briefing.path, briefing.project, name, alias, ids, up_to_run, caller)

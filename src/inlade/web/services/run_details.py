@@ -1,0 +1,172 @@
+"""All that is known of one run, with the timeline of its jobs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from inlade.errors import DamagedFileError
+from inlade.model.results import ImportResult, RunResult, Status
+from inlade.plans.jobs import Kind
+from inlade.state.logs import LogLine, latest_lines
+from inlade.state.schema import plan_runs, runs
+from inlade.state.store import PLAN, About, undo_name
+from inlade.web.services.activity import Activity
+from inlade.web.services.changes import change_sets_of
+from inlade.web.services.context import Station
+from inlade.web.services.run_list import RunHead, RunSummary, head_of, summaries
+from inlade.web.services.uploads import Upload, upload_of
+from inlade.workers.job_store import JobRow, looking
+
+
+@dataclass(frozen=True)
+class Span:
+    """It waited from `ready_at`, when what it follows had ended, until `started_at`."""
+
+    name: str
+    kind: Kind
+    imports: list[str]
+    status: Status
+    worker: str | None
+    ready_at: datetime | None
+    started_at: datetime | None
+    finished_at: datetime | None
+    attempts: int = 1
+    is_critical: bool = False
+    doing: str | None = None
+    error: str | None = None
+
+
+def spans_of_jobs(rows: Sequence[JobRow], opened_at: datetime, activity: Activity) -> list[Span]:
+    rows = [row for row in rows if row.job.kind is not Kind.EVENT or row.error]
+    by_name = {row.name: row for row in rows}
+    sets: dict[str, list[JobRow]] = {}
+    for row in (each for each in rows if each.job.kind is Kind.SET):
+        sets.setdefault(row.job.parts[0].name, []).append(row)
+    # It is not stored when a set was dealt, so it counts as waiting once another of its import has begun.
+    dealt_at = {
+        name: min((e.started_at for e in own if e.started_at), default=None) for name, own in sets.items()
+    }
+
+    def earlier(row: JobRow) -> list[JobRow]:
+        planning = [by_name[Kind.PLAN]] if row.job.kind is not Kind.PLAN and Kind.PLAN in by_name else []
+        return [*planning, *(by_name[edge.job] for edge in row.job.after if edge.job in by_name)]
+
+    def ready_at(row: JobRow) -> datetime | None:
+        if row.job.kind is Kind.SET:
+            return dealt_at[row.job.parts[0].name]
+        if row.job.kind is Kind.EVENT or (row.status.has_ended and not row.started_at):
+            return row.started_at
+        if not all(each.status.has_ended for each in earlier(row)):
+            return row.started_at
+        ready = max([opened_at, *(each.finished_at for each in earlier(row) if each.finished_at)])
+        return min(ready, row.started_at or ready)
+
+    def last_of(some: Sequence[JobRow]) -> JobRow | None:
+        begun = (each for each in some if each.started_at)
+        return max(begun, key=lambda each: each.finished_at or activity.now, default=None)
+
+    critical: set[str] = set()
+    step = last_of([row for row in rows if row.job.kind not in (Kind.SET, Kind.EVENT)])
+    while step:
+        critical.add(step.name)
+        own = [each for part in step.job.parts for each in sets.get(part.name, ())]
+        if step.job.kind is Kind.LOAD and (slowest := last_of(own)):
+            critical.add(slowest.name)
+        step = last_of(earlier(step))
+    return [
+        Span(
+            row.name.rpartition(" (")[0] if row.job.kind is Kind.SET else row.name,
+            row.job.kind,
+            list(dict.fromkeys(part.name for part in row.job.parts)),
+            row.status,
+            row.worker if row.started_at else None,
+            ready_at(row),
+            None if row.status is Status.PENDING else row.started_at,
+            row.finished_at,
+            bool(row.worker) + row.failures + row.losses,
+            row.name in critical,
+            activity.of_job(row),
+            row.error,
+        )
+        for row in rows
+    ]
+
+
+def spans_of_imports(result: RunResult, about: About) -> list[Span]:
+    """For a run that one process does, or whose jobs are past retention."""
+    machine = about.machine and about.machine.partition(":")[0]
+    kind = Kind.EXTRACT if about.kind == "ingest" else Kind.LOAD
+    spans = []
+    for each in result.imports:
+        worker = machine if each.started_at else None
+        times = each.started_at, each.started_at, each.finished_at
+        spans.append(Span(each.name, kind, [each.name], each.status, worker, *times))
+        for own in each.sets:
+            times = own.started_at, own.started_at, own.finished_at
+            spans.append(
+                Span(f"set {own.number} of {each.name}", Kind.SET, [each.name], own.status, worker, *times)
+            )
+    return spans
+
+
+@dataclass(frozen=True)
+class RunRecord(RunHead):
+    imports: list[ImportResult]
+    changed: list[str]  # once it has ended: the imports whose changes are stored
+    context: int  # the first run of its tree
+    parent: int | None
+    children: list[RunSummary]  # and theirs
+    doing: str | None
+    timeline: list[Span]
+    as_of: datetime
+    undoes: int | None
+    undone_by: int | None
+    upload: Upload | None
+    damage: str | None  # why its changes cannot be read
+
+
+def record_of(station: Station, number: int) -> RunRecord:
+    history = station.history
+    result, about = history.run(number), history.about(number)
+    details = next(iter(history.details(number)), {})
+    context, parent, doing, now = number, None, None, datetime.now(UTC)
+    timeline: list[Span] = []
+    if about.kind == PLAN:
+        with looking(history) as board:
+            activity = Activity(board, history.locks)
+            place = sa.select(plan_runs.c.context, plan_runs.c.parent).where(plan_runs.c.run == number)
+            context, parent = board.connection.execute(place).one()
+            timeline = spans_of_jobs(board.jobs_of(number), about.started_at, activity)
+        doing, now = activity.of_run(number), activity.now
+    timeline = timeline or spans_of_imports(result, about)
+    try:
+        stored, damage = change_sets_of(station.shelf, number) if result.status.has_ended else [], None
+    except DamagedFileError as error:
+        stored, damage = [], str(error)
+    below = [each.run for each in result.tree][1:]
+    undos = history.runs(None, runs.c.name == undo_name(number), runs.c.kind == "undo", ~runs.c.dry_run)
+    return RunRecord(
+        **vars(head_of(result, about)),
+        imports=list(result.imports),
+        changed=list(dict.fromkeys(each.subject.name for each in stored if each.parts)),
+        context=context,
+        parent=parent,
+        children=summaries(history, len(below), runs.c.number.in_(below))[::-1] if below else [],
+        doing=doing,
+        timeline=timeline,
+        as_of=now,
+        undoes=details.get("undoes"),
+        undone_by=next(
+            (each.run for each in undos if each.status in (Status.SUCCEEDED, Status.PARTIAL)), None
+        ),
+        upload=upload_of(station, result, details),
+        damage=damage,
+    )
+
+
+def log_of(station: Station, number: int, before: int | None, limit: int) -> list[LogLine]:
+    station.history.about(number)
+    with station.history.connect() as connection:
+        return latest_lines(connection, number, before, limit)

@@ -1,0 +1,179 @@
+"""Previews, uploads and undos. Each has a new helper, so that hooks and feeds stay out of the console."""
+
+import logging
+import os
+import shutil
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import closing, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
+from inlade.errors import InladeError, StorageError, UsageError
+from inlade.model.plans import Request
+from inlade.model.results import RunResult
+from inlade.project.definitions import ProjectImport
+from inlade.project.requests import plan_for
+from inlade.project.sections.identities import as_identity
+from inlade.runs.cancellation import on_cancel
+from inlade.runs.recorder import Caller
+from inlade.state.recovery import IN_DOUBT, NOT_COMMITTED
+from inlade.state.schema import runs
+from inlade.state.store import History
+from inlade.targets.connect import end_sessions
+from inlade.targets.protocol import JOB_PREFIX
+from inlade.workers import logs
+from inlade.workers.helper_pool import Briefing, Cause, HelperLost, Helpers, TaskContext
+
+logger = logging.getLogger("inlade")
+
+Errand = Callable[[Briefing, Caller], object]  # it is pickled
+
+_LIMITS = (Cause.TIMEOUT, Cause.MEMORY)
+_MOST_AT_ONCE = 4
+_TIME_TO_START = 120  # seconds
+_NOT_BEGUN = "The run did not begin. Look at the worker's log."
+
+
+class Errands:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._threads: list[threading.Thread] = []
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    def start(self, briefing: Briefing, caller: Caller, errand: Errand, into: ProjectImport | None) -> int:
+        """Returns the run's number once it has begun, or raises what has kept it from beginning.
+
+        An upload is held to the `timeout` and `memory_limit` of the import that it goes `into`.
+        """
+        supervisor = _Supervisor(self._history, briefing, into)
+        with self._lock:
+            self._threads = [thread for thread in self._threads if thread.is_alive()]
+            if self._is_closed:
+                raise UsageError("The console is stopping. Try again when it is back.")
+            if len(self._threads) >= _MOST_AT_ONCE:
+                raise UsageError(f"{_MOST_AT_ONCE} previews, uploads and undos are going on. Wait for one.")
+            thread = threading.Thread(target=supervisor.run, args=(errand, caller), daemon=True)
+            self._threads.append(thread)
+            thread.start()
+        try:
+            return supervisor.begun.result(_TIME_TO_START)
+        except TimeoutError:
+            supervisor.stop.set()
+            raise InladeError(_NOT_BEGUN) from None
+
+    def close(self) -> None:
+        """Wait for those that are going on."""
+        with self._lock:
+            self._is_closed = True
+        for thread in self._threads:
+            thread.join()
+
+
+class _Supervisor:
+    """Sees one errand through, and records its run as failed if it passes a limit."""
+
+    def __init__(self, history: History, briefing: Briefing, into: ProjectImport | None) -> None:
+        self.begun = Future[int]()
+        self.stop = threading.Event()
+        self._history = history
+        self._briefing = briefing
+        self._into = into
+        self._session_name = JOB_PREFIX + uuid4().hex
+
+    def run(self, errand: Errand, caller: Caller) -> None:
+        into = self._into
+        try:
+            with closing(Helpers(self._briefing)) as helpers:
+                helpers.run(
+                    partial(_run, errand, caller, self._session_name),
+                    stop=self.stop,
+                    timeout=into.timeout if into else None,
+                    memory_limit=into.memory_limit if into else None,
+                    answer=self.begun.set_result,
+                    before_kill=self._note_limit,
+                )
+            raise InladeError(_NOT_BEGUN)
+        except InladeError as error:
+            if not self.begun.done():
+                self.begun.set_exception(error)
+            elif into and isinstance(error, HelperLost) and error.cause in _LIMITS:
+                with suppress(InladeError):  # a statement that is left running would keep its locks
+                    end_sessions(self._briefing.project.urls(None)[into.connection], [self._session_name])
+                with suppress(StorageError):
+                    self._finish(self.begun.result(), str(error))
+
+    def _note_limit(self, lost: HelperLost) -> None:
+        """Whoever reads the run once its process has gone then finds the reason."""
+        if self.begun.done() and lost.cause in _LIMITS:
+            is_open = (runs.c.number == self.begun.result()) & runs.c.finished_at.is_(None)
+            with suppress(StorageError), self._history.in_turn() as connection:
+                connection.execute(runs.update().where(is_open).values(error=str(lost)))
+
+    def _finish(self, number: int, reason: str) -> None:
+        """Reading the run settles from the ledger whether a COMMIT has taken effect."""
+        history = self._history
+        (result, *_), details = history.run(number).imports, next(iter(history.details(number)), {})
+        shutil.rmtree(self._briefing.home.folder / "work" / history.about(number).uuid, ignore_errors=True)
+        if result.error == IN_DOUBT:
+            return
+        if result.error in (reason, NOT_COMMITTED):
+            result = replace(result, error=reason, finished_at=datetime.now(UTC))
+            history.record_import(number, 0, result, details)
+        is_told = result.error == reason or not result.status.is_loss
+        history.finish_run(number, result.status, None if is_told else reason)
+
+
+def _run(errand: Errand, caller: Caller, session_name: str, helper: TaskContext) -> None:
+    def begun(number: int) -> None:
+        logs.ids["run"] = number
+        helper.ask(number)
+
+    os.environ["PGAPPNAME"] = session_name
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    on_cancel.set(lambda: os.kill(os.getpid(), signal.SIGINT))
+    try:
+        errand(helper.briefing, replace(caller, on_start=begun))
+    except KeyboardInterrupt:
+        pass  # it is recorded as cancelled
+    except InladeError as error:
+        if "run" not in logs.ids:
+            raise
+        logger.error("%s", error)
+
+
+def preview(request: Request, briefing: Briefing, caller: Caller) -> None:
+    from inlade.runs.project_run import run_imports
+
+    plan = plan_for(briefing.project, request)
+    run_imports(
+        briefing.path, as_identity(briefing.project, request.run_as), plan, request, True, None, caller
+    )
+
+
+def take_back(number: int, dry_run: bool, briefing: Briefing, caller: Caller) -> None:
+    from inlade.runs.undo import undo
+
+    undo(number, briefing.path, None, dry_run, None, caller)
+
+
+def load_upload(
+    request: Request, review: Path, is_preview: bool, briefing: Briefing, caller: Caller
+) -> RunResult:
+    from inlade.loading.preview import Review
+    from inlade.runs.project_run import run_imports
+
+    (name,), project = request.names, briefing.project
+    # The import's own rejects file is that of its feed.
+    entry = replace(
+        project.imports[name], definition=replace(project.imports[name].definition, rejects_file=None)
+    )
+    project = replace(project, imports={**project.imports, name: entry})
+    caller = replace(caller, review=Review(entry.definition, review, is_preview))
+    return run_imports(briefing.path, project, plan_for(project, request), request, is_preview, None, caller)

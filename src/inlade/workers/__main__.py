@@ -1,0 +1,35 @@
+"""The process of an `OwnWorker`."""
+
+import gc
+import os
+import sys
+import threading
+import traceback
+from concurrent.futures import Future
+from pathlib import Path
+
+from inlade.errors import InladeError
+from inlade.workers.process import leave, work
+
+
+def _listen(post: Future[tuple[str, int]]) -> None:
+    if said := os.read(0, 4096):
+        slots, _, name = said.decode().partition(" ")
+        post.set_result((name, int(slots)))
+        os.read(0, 1)
+    leave(1)
+
+
+if __name__ == "__main__":
+    gc.set_threshold(200_000)
+    post: Future[tuple[str, int]] = Future()
+    threading.Thread(target=_listen, args=(post,), daemon=True).start()
+    try:
+        work(Path(sys.argv[1]), None, post.result)
+    except InladeError as error:
+        print(error, file=sys.stderr)
+        leave(1)
+    except Exception:
+        traceback.print_exc()
+        leave(1)
+    leave(0)

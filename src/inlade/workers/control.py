@@ -1,0 +1,329 @@
+"""Starts, waits for, cancels and resumes the runs that workers do."""
+
+import logging
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from inlade.errors import InladeError, StorageError, UsageError
+from inlade.model.plans import Request
+from inlade.model.results import Interrupted, Progress, RunResult, Status
+from inlade.plans.jobs import Kind
+from inlade.project.definitions import ProjectFile
+from inlade.project.fingerprint import fingerprint
+from inlade.project.location import find_project
+from inlade.project.reader import read_sound_project
+from inlade.runs.home import find_home, home_of
+from inlade.state.recorder import started_here
+from inlade.state.schema import jobs, plan_runs
+from inlade.state.store import PLAN, History
+from inlade.workers import heartbeat
+from inlade.workers.dispatcher import run_ahead, settle, stop_run
+from inlade.workers.job_store import Board, JobRow, RunRow, changing, looking, patiently
+from inlade.workers.outcomes import end_job, give_up, take_back
+from inlade.workers.process import usual_slots
+from inlade.workers.resume import abandon, is_stranded, request_of, resume_run
+from inlade.workers.run_request import order_for
+from inlade.workers.temporary_worker import OwnWorker
+
+logger = logging.getLogger("inlade")
+
+_LOOK_AGAIN = 1  # seconds
+_GLANCES = 10
+_TIME_TO_START = 60
+_TIME_TO_LEAVE = 2
+_MOST_STARTS = 5
+_MOST_SILENT_LOOKS = 4
+
+
+OnProgress = Callable[[Progress], None] | None
+
+_TIME_TO_STOP = 10  # seconds, for a run in one process
+
+
+class Attendant:
+    def __init__(
+        self, history: History, path: Path, fingerprint: str, ready: OwnWorker | None = None
+    ) -> None:
+        self._ready = ready
+        self._history = history
+        self._path = path
+        self._fingerprint = fingerprint
+        self._name: str | None = None
+        self._worker: OwnWorker | None = None
+        self._starts = 0
+        self._watched = 0
+        self._silent_looks = 0
+        self._told: set[tuple[int, int]] = set()
+
+    def has_shared_workers(self, board: Board, fingerprint: str) -> bool:
+        alive = heartbeat.live_workers(board, self._history.locks)
+        return any(fingerprint in worker.pools and not worker.is_draining for worker in alive)
+
+    def take_on(self, open_run: Callable[[Board], int]) -> int:
+        """The run gets its worker as it is opened, or that of another command would take it for an orphan."""
+        with changing(self._history) as board:
+            runs = board.open_tree(number := open_run(board))
+            if not runs or self.has_shared_workers(board, runs[0].fingerprint):
+                return number
+            self._name, slots = self._hire(board, runs)
+        self._starts, self._silent_looks = self._starts + 1, 0
+        self._worker, self._ready = self._ready or OwnWorker(self._path), None
+        self._worker.begin(self._name, slots)
+        return number
+
+    def wait_for(self, number: int, progress: Callable[[Progress], None] | None) -> None:
+        while patiently(lambda: self._look(number, progress)):
+            patiently(self._pause)
+
+    def wait_for_others(self) -> None:
+        """Finish the runs that the worker has found without one."""
+        while self._worker:
+            with looking(self._history) as board:
+                hosted = board.runs(plan_runs.c.is_open, plan_runs.c.host == self._name)
+            if not hosted:
+                with suppress(subprocess.TimeoutExpired):
+                    self._worker.process.wait(_TIME_TO_LEAVE)
+                return
+            logger.warning(
+                "Finishing run %d, of %s, which had no worker.", hosted[0].run, hosted[0].order.name
+            )
+            self.wait_for(hosted[0].run, None)
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+            # A lock that is free, and still there, tells the next worker that this one has gone.
+            self._history.locks.release(str(self._name), leaves_file=self._worker.process.returncode != 0)
+            self._worker = None
+
+    def _pause(self) -> None:
+        """Until the next look is due, or the run that was open at the last one has ended."""
+        query = sa.select(plan_runs.c.is_open).where(plan_runs.c.run == self._watched)
+        with looking(self._history) as board:
+            for _ in range(_GLANCES):
+                time.sleep(_LOOK_AGAIN / _GLANCES)
+                if not board.connection.scalar(query):
+                    return
+
+    def _look(self, number: int, progress: Callable[[Progress], None] | None) -> bool:
+        with looking(self._history) as board:
+            runs = board.open_tree(number)
+            runs.sort(key=lambda run: run.order.path)
+            self._watched = runs[0].run if runs else number
+            is_served = not runs or self._is_served(board, runs[0])
+            self._tell_of_waiting(board, runs)
+            if progress and runs:
+                query = sa.select(jobs.c.progress).where(
+                    jobs.c.run == runs[0].run, jobs.c.ticket.is_not(None)
+                )
+                if latest := next(
+                    filter(None, board.connection.scalars(query.order_by(jobs.c.started_at))), None
+                ):
+                    progress(Progress(**latest))
+        if not is_served:
+            self._start_worker(number)
+        return bool(runs)
+
+    def _is_served(self, board: Board, run: RunRow) -> bool:
+        if self._worker and run.host == self._name:
+            # Not at the first look, which may follow an outage of the state database.
+            is_silent = all(
+                each.name != self._name or each.expires_at < board.now for each in board.workers()
+            )
+            self._silent_looks = self._silent_looks + 1 if is_silent else 0
+            return self._worker.process.poll() is None and self._silent_looks < _MOST_SILENT_LOOKS
+        return heartbeat.pool_of(run, heartbeat.live_workers(board, self._history.locks)) is not None
+
+    def _tell_of_waiting(self, board: Board, own: list[RunRow]) -> None:
+        for run in (run for run in own if not run.turn_at):
+            ahead = run_ahead(run, board.open_runs())
+            if ahead and ahead.context != run.context and (run.run, ahead.run) not in self._told:
+                self._told.add((run.run, ahead.run))
+                logger.warning("Run %d is waiting for run %d, of %s.", run.run, ahead.run, ahead.order.name)
+
+    def _start_worker(self, number: int) -> None:
+        self.close()
+        if self._starts >= _MOST_STARTS:
+            raise InladeError(
+                f"The worker keeps ending. Run {number} stays open, for the next worker or `inlade cancel`."
+            )
+        self.take_on(lambda _: number)
+
+    def _hire(self, board: Board, runs: list[RunRow]) -> tuple[str, int]:
+        name, slots = (
+            heartbeat.new_worker_name(),
+            max(usual_slots(), *(run.order.most_threads for run in runs)),
+        )
+        self._history.locks.hold(name)
+        heartbeat.renew(board, name, self._fingerprint, slots, False, _TIME_TO_START)
+        for run in runs:
+            if run.fingerprint != self._fingerprint:
+                give_up(board, run, self._fingerprint, name)
+            board.change_run(run, host=name)
+        return name, slots
+
+
+def start(
+    path: Path,
+    project: ProjectFile,
+    request: Request,
+    detach: bool,
+    progress: OnProgress,
+    ready: OwnWorker | None,
+) -> RunResult:
+    order, own = order_for(path, project, request), fingerprint(project)
+    opening = partial(Board.add_run, order=order, fingerprint=own, start=started_here(request.run_as))
+    with home_of(project).history() as history:
+        result = _see_through(history, path, own, opening, detach, progress, ready)
+        return _notifying(history, project, result)
+
+
+def resume(
+    path: Path, number: int, detach: bool, progress: OnProgress, accept: tuple[str, ...] = ()
+) -> RunResult:
+    project = read_sound_project(path)
+    home, own = home_of(project), fingerprint(project)
+    with home.history() as history:
+        request = request_of(history, home, project, number)
+        order = order_for(path, project, replace(request, accept=(*request.accept, *accept)))
+
+        def opening(board: Board) -> int:
+            if accept:  # the run's `started_by` may be someone else
+                guards = ", ".join(f"`{name}`" for name in accept)
+                text = f"{order.name} is resumed by {started_here().started_by}, who accepts {guards}."
+                board.say(logging.INFO, text, plan=order.name, run=number)
+            if is_stranded(board, history, number):
+                abandon(board, board.run(number))
+            return resume_run(board, project, number, order, own)
+
+        return _notifying(history, project, _see_through(history, path, own, opening, detach, progress))
+
+
+def _notifying(history: History, project: ProjectFile, result: RunResult) -> RunResult:
+    """There may be no shared worker to deliver the run's notices."""
+    if project.channels and result.status.has_ended:
+        from inlade.workers.notices.delivery import deliver
+
+        with suppress(StorageError):
+            deliver(history, project)
+    return result
+
+
+def cancel(path: Path | None, number: int) -> RunResult:
+    """Returns once the run, and its children, have stopped."""
+    with find_home(path).history() as history:
+        has_work_to_stop = ask_to_cancel(history, number)
+        if history.about(number).kind != PLAN:
+            return _stopped_in_one_process(history, number)
+        if has_work_to_stop:
+            file = find_project(path)
+            with closing(Attendant(history, file, fingerprint(read_sound_project(file)))) as attendant:
+                attendant.wait_for(number, None)
+        return history.run(number)
+
+
+def ask_to_cancel(history: History, number: int) -> bool:
+    """Without waiting. True if something has yet to be stopped."""
+    found = history.run(number)
+    if all(each.status.has_ended for each in found.tree):
+        raise UsageError(f"Run {number} has ended already: it is {found.status}.")
+    if history.about(number).kind == PLAN:
+        return _ask_to_stop(history, number)
+    if not history.locks.is_alive(number):
+        raise _out_of_reach(history, number)
+    history.locks.ask_to_stop(number)
+    return True
+
+
+def _stopped_in_one_process(history: History, number: int) -> RunResult:
+    deadline = time.monotonic() + _TIME_TO_STOP
+    while time.monotonic() < deadline:
+        if not history.is_alive(number):
+            return history.run(number)
+        time.sleep(0.05)
+    raise _out_of_reach(history, number)
+
+
+def _out_of_reach(history: History, number: int) -> UsageError:
+    return UsageError(
+        f"Run {number} has not stopped. It is done by one process, in {history.about(number).machine}, which "
+        "may be a Python program. Interrupt that."
+    )
+
+
+def _ask_to_stop(history: History, number: int) -> bool:
+    """True if a worker has yet to stop something."""
+    with changing(history) as board:
+        for run in board.open_tree(number):
+            # The `on_event` hook is told of the cancelling, unless that is asked for twice.
+            for row in board.jobs(jobs.c.run == run.run, jobs.c.kind == Kind.EVENT):
+                if row.status is Status.RUNNING or (run.stop and row.status is Status.PENDING):
+                    end_job(board, run, row, Status.CANCELLED, None)
+                elif row.queue:
+                    take_back(board, row)  # to be enqueued with less time
+            if not run.stop:
+                stop_run(board, run, Status.CANCELLED)
+            settle(board, run, board.jobs_of(run.run))
+        return bool(board.open_tree(number))
+
+
+def _see_through(
+    history: History,
+    path: Path,
+    own: str,
+    open_run: Callable[[Board], int],
+    detach: bool,
+    progress: OnProgress,
+    ready: OwnWorker | None = None,
+) -> RunResult:
+    with closing(Attendant(history, path, own, ready)) as attendant:
+        if detach:
+            with changing(history) as board:
+                number = open_run(board)
+                if not attendant.has_shared_workers(board, own):
+                    logger.warning("No worker has this project as it is now. Run %d waits for one.", number)
+            return history.run(number)
+        number = attendant.take_on(open_run)
+        try:
+            attendant.wait_for(number, progress)
+        except KeyboardInterrupt:
+            with suppress(KeyboardInterrupt):
+                if _ask_to_stop(history, number):
+                    attendant.wait_for(number, None)
+            raise Interrupted(history.run(number)) from None
+        with suppress(KeyboardInterrupt):
+            patiently(attendant.wait_for_others)
+    result = patiently(partial(history.run, number))
+    _tell(result, *patiently(partial(_troubles, history, number)))
+    return result
+
+
+def _troubles(history: History, number: int) -> tuple[bool, list[JobRow]]:
+    """Whether the run was wrongly asked for, and the `on_event` calls of its tree that have failed."""
+    with looking(history) as board:
+        own = sa.select(plan_runs.c.is_wrong_usage).where(plan_runs.c.run == number)
+        tree = sa.select(plan_runs.c.run).where(plan_runs.c.context == board.run(number).context)
+        failed = board.jobs(jobs.c.run.in_(tree), jobs.c.kind == Kind.EVENT, jobs.c.status == Status.FAILED)
+        return bool(board.connection.scalar(own)), failed
+
+
+def _tell(result: RunResult, is_wrong_usage: bool, failed: list[JobRow]) -> None:
+    """Log and raise what a run in this process would have."""
+    if is_wrong_usage:
+        raise UsageError(result.error or next(filter(None, (each.error for each in result.imports)), ""))
+    for run in result.tree:
+        for each in run.imports:
+            prefix = f"{each.name}: " if len(run.imports) > 1 or result.children else ""
+            for warning in each.warnings:
+                logger.warning("%s", prefix + warning)
+            if each.error:
+                logger.error("%s", prefix + each.error)
+        for error in dict.fromkeys(row.error for row in failed if row.run == run.run):
+            logger.warning("%s", error)

@@ -1,0 +1,69 @@
+"""Which workers there are, and whose queue a job goes to. Each renews its lease, or is taken for dead."""
+
+import os
+import socket
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+
+from inlade.plans.jobs import Kind
+from inlade.state.run_locks import RunLocks
+from inlade.state.schema import workers
+from inlade.workers.job_store import Board, JobRow, RunRow, WorkerRow
+
+
+def new_worker_name() -> str:
+    return f"{socket.gethostname()}-{os.getpid()}-{os.urandom(3).hex()}"
+
+
+def renew(
+    board: Board,
+    name: str,
+    fingerprint: str,
+    slots: int,
+    is_shared: bool,
+    seconds: float,
+    is_draining: bool = False,
+) -> None:
+    state = {"expires_at": board.now + timedelta(seconds=seconds), "is_draining": is_draining}
+    if not board.connection.execute(workers.update().where(workers.c.name == name).values(state)).rowcount:
+        own = {"name": name, "fingerprint": fingerprint, "slots": slots, "is_shared": is_shared}
+        board.connection.execute(workers.insert().values(own | state))
+
+
+def note_editions(board: Board, name: str, fingerprint: str, former: list[str]) -> None:
+    board.connection.execute(
+        workers.update().where(workers.c.name == name).values(fingerprint=fingerprint, former=former)
+    )
+
+
+def has_gone(worker: WorkerRow, board: Board, locks: RunLocks, trusts_leases: bool = True) -> bool:
+    """On its own machine, a lock tells of a worker's death at once."""
+    return (trusts_leases and worker.expires_at < board.now) or locks.has_died(worker.name)
+
+
+def pool_of(run: RunRow, alive: Sequence[WorkerRow], is_for_sets: bool = False) -> str | None:
+    """The shared workers that have the run's project or, failing those, the worker of an `inlade run`."""
+    shared = [worker for worker in alive if run.fingerprint in worker.pools]
+    if any(not worker.is_draining for worker in shared):
+        return run.fingerprint
+    if any(worker.name == run.host for worker in alive):
+        return run.host
+    return run.fingerprint if shared and is_for_sets else None
+
+
+def live_workers(board: Board, locks: RunLocks) -> list[WorkerRow]:
+    return [worker for worker in board.workers() if not has_gone(worker, board, locks)]
+
+
+def queue_of(run: RunRow, row: JobRow, alive: Sequence[WorkerRow]) -> str | None:
+    """An import waits for its sets, so they have slots of their own."""
+    is_set = row.job.kind is Kind.SET
+    return (pool := pool_of(run, alive, is_set)) and f"{'sets' if is_set else 'jobs'}-{pool}"
+
+
+def queues_of(pools: Iterable[str]) -> list[str]:
+    return [f"{kind}-{pool}" for pool in pools for kind in ("jobs", "sets")]
+
+
+def is_for_sets(queue: str) -> bool:
+    return queue.startswith("sets-")

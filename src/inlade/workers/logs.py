@@ -1,0 +1,113 @@
+"""The log of `inlade worker` and its helpers: as text or JSON, and kept with each run for the console."""
+
+import io
+import json
+import logging
+import sys
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from inlade.errors import StorageError
+from inlade.model.results import json_time
+from inlade.model.text import printable
+from inlade.state.logs import keep
+from inlade.state.store import History
+
+_IDS = ("plan", "run", "job", "status")
+
+# What becomes of runs and jobs. A command reports that in its own way, so only `configure` lets it be heard.
+journal = logging.getLogger("inlade.journal")
+journal.propagate = False
+journal.addHandler(logging.NullHandler())
+
+ids: dict[str, object] = {}  # what all lines of this process are about, for now
+
+MOST_LINES = 1000  # of one job
+
+
+def configure(form: str) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Json() if form == "json" else _Text())
+    logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
+    logging.captureWarnings(True)
+    for library in ("alembic", "asyncssh", "botocore", "aiobotocore"):
+        logging.getLogger(library).setLevel(logging.WARNING)
+    own = logging.getLogger("inlade")
+    own.handlers.clear()
+    own.propagate = journal.propagate = True
+
+
+class Prints(io.TextIOBase):
+    """Stands for a standard stream, and logs each line that a hook prints."""
+
+    def __init__(self) -> None:
+        self._begun = ""
+
+    def write(self, text: str) -> int:
+        *lines, self._begun = (self._begun + text).split("\n")
+        for line in lines:
+            logging.getLogger("inlade.hook").info("%s", line)
+        return len(text)
+
+    def flush(self) -> None:
+        if self._begun:
+            self.write("\n")
+
+    def fileno(self) -> int:
+        return 2
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps(self.fields(record))
+
+    def fields(self, record: logging.LogRecord) -> dict[str, object]:
+        time, message = json_time(datetime.fromtimestamp(record.created, UTC)), super().format(record)
+        own = {name: value for name in _IDS if (value := getattr(record, name, None))}
+        return {"time": time, "level": record.levelname.lower(), "message": message, **ids, **own}
+
+
+class _Text(_Json):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = self.fields(record)
+        about = ", ".join(f"{name} {fields[name]}" for name in ("run", "job") if name in fields)
+        line = f"{fields['time']} {fields['level']:7} {f'[{about}] ' if about else ''}{fields['message']}"
+        return "\n    ".join(map(printable, line.split("\n")))
+
+
+class Keeper(logging.Handler):
+    """Keeps what hooks print and log with their run. Lines wait in memory until `flush`."""
+
+    def __init__(self, history: History) -> None:
+        super().__init__(logging.INFO)
+        self.history = history
+        self._waiting: list[tuple[object, datetime, str, object, str]] = []
+        self._job: tuple[object, object] | None = None
+        self._count = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        run, job = ids.get("run"), ids.get("job")
+        if run is None or record.name == journal.name:  # the board keeps its own
+            return
+        self._count = self._count + 1 if (run, job) == self._job else 1
+        self._job = run, job
+        if self._count <= MOST_LINES + 1:
+            try:
+                message = record.getMessage()
+            except Exception:
+                return  # the handler of the worker's log reports it
+            if self._count > MOST_LINES:
+                message = "Further lines are only in the worker's own log."
+            self._waiting.append(
+                (run, datetime.fromtimestamp(record.created, UTC), record.levelname, job, message)
+            )
+
+    def flush(self) -> None:
+        assert self.lock is not None
+        with self.lock:
+            lines, self._waiting = self._waiting, []
+            if lines:
+                with suppress(StorageError), self.history.connect() as connection:
+                    for line in lines:
+                        keep(connection, *line)
+                    connection.commit()

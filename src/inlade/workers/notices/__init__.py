@@ -1,0 +1,1 @@
+"""Webhooks and email about runs that failed, recovered or are late."""

@@ -1,0 +1,145 @@
+"""What is wrong now, and the notices that tell of it. Both are stored with whatever has caused them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from uuid import uuid4
+
+import sqlalchemy as sa
+
+from inlade.model.guards import holding
+from inlade.model.plans import Occasion
+from inlade.model.results import ImportResult, RunResult, Status, json_time
+from inlade.state.schema import alerts, notices, ticks
+from inlade.workers.job_store import Board, RunRow
+
+NOTICE_FORMAT = 1
+
+# The topics. A hot folder's is its path, after FOLDER.
+FAILING, LATE, PROJECT, CHANNEL, FOLDER = "failing", "late", "project", "channel", "folder "
+
+_MOST_REASONS = 3
+
+
+@dataclass(frozen=True)
+class Alert:
+    topic: str
+    item: str
+    message: str
+    since: datetime
+
+
+def all_alerts(board: Board) -> list[Alert]:
+    return [Alert(*row) for row in board.connection.execute(sa.select(alerts).order_by(*alerts.primary_key))]
+
+
+def raise_alert(board: Board, topic: str, item: str, message: str) -> bool:
+    """True unless it stood already, in these words."""
+    same = (alerts.c.topic == topic, alerts.c.item == item, alerts.c.message == message)
+    if board.connection.scalar(sa.select(alerts.c.since).where(*same)):
+        return False
+    clear_alert(board, topic, item)
+    board.connection.execute(alerts.insert().values(topic=topic, item=item, message=message, since=board.now))
+    return True
+
+
+def clear_alert(board: Board, topic: str, item: str) -> bool:
+    """True if it stood."""
+    removal = alerts.delete().where(alerts.c.topic == topic, alerts.c.item == item)
+    return bool(board.connection.execute(removal).rowcount)
+
+
+def replace_alerts(board: Board, topic: str, messages: Mapping[str, str]) -> list[str]:
+    """Returns the messages that are new."""
+    board.connection.execute(
+        alerts.delete().where(alerts.c.topic == topic, alerts.c.item.not_in(list(messages)))
+    )
+    return [message for item, message in messages.items() if raise_alert(board, topic, item, message)]
+
+
+def post(
+    board: Board,
+    channels: Iterable[str],
+    occasion: Occasion,
+    plan: str | None,
+    text: str,
+    detail: str = "",
+    run: dict[str, Any] | None = None,
+) -> None:
+    """`text` holds only Inlade's words and the project's names, as chat services read markup in it."""
+    body = {"format": NOTICE_FORMAT, "id": str(uuid4()), "event": occasion, "at": json_time(board.now)}
+    body |= {"plan": plan, "text": text, "detail": detail}
+    for channel in channels:
+        row = {"channel": channel, "attempts": 0, "not_before": board.now, "body": {**body, "run": run}}
+        board.connection.execute(notices.insert().values(row))
+
+
+def last_fed(plan: str) -> str:
+    """The row of `ticks` that says when a run of the plan last read new data."""
+    return f"{plan}: fed"
+
+
+def announce_end(board: Board, run: RunRow, status: Status, results: Sequence[ImportResult]) -> None:
+    order, told = run.order, set[str]()
+
+    def tell(occasion: Occasion, text: str) -> None:
+        if channels := [each for each in order.audience.get(occasion, ()) if each not in told]:
+            result = RunResult(
+                run.run, status, False, tuple(results), order.name, run.error, (), board.start_of(run)
+            )
+            text, detail = f"{_subject(run)} {text}", "\n".join(_lines(result))
+            post(board, channels, occasion, order.name, text, detail, result.to_dict())
+
+    if status is Status.FAILED:
+        if order.audience:
+            raise_alert(board, FAILING, _subject(run), "")
+        stops = [
+            f" The guard `{result.guard}` has stopped {result.name}." for result in results if result.guard
+        ]
+        tell(Occasion.FAILURE, f"has failed, in run {run.run}.{''.join(stops[:_MOST_REASONS])}")
+        told.update(order.audience.get(Occasion.FAILURE, ()))
+    elif status in (Status.SUCCEEDED, Status.PARTIAL):
+        has_recovered = clear_alert(board, FAILING, _subject(run))
+        # ImpEx is not staged, so whatever it reads counts as new.
+        news = [result.news_at or board.now for result in results if result.read]
+        if news and not order.is_aside:
+            is_older = (ticks.c.schedule == last_fed(order.name)) & (ticks.c.done_until < max(news))
+            if board.connection.execute(ticks.update().where(is_older).values(done_until=board.now)).rowcount:
+                has_recovered |= clear_alert(board, LATE, order.name)
+        if has_recovered:
+            tell(Occasion.RECOVERY, f"has recovered, in run {run.run}.")
+    if rejected := sum(each.rejected for each in results):
+        tell(Occasion.REJECTS, f"has rejected {rejected:,} row{'s' * (rejected > 1)}, in run {run.run}.")
+
+
+def announce_delay(board: Board, run: RunRow, error: str) -> None:
+    """For a run that goes on trying past its `retries`."""
+    if raise_alert(board, FAILING, _subject(run), ""):
+        text = f"{_subject(run)} is failing, in run {run.run}, which keeps trying."
+        post(
+            board, run.order.audience.get(Occasion.FAILURE, ()), Occasion.FAILURE, run.order.name, text, error
+        )
+
+
+def _subject(run: RunRow) -> str:
+    alias = run.order.request.alias
+    return run.order.name + (f" (alias {alias})" if alias else "")
+
+
+def _lines(result: RunResult) -> Iterator[str]:
+    yield f"Started by: {result.start.started_by}"
+    yield from filter(None, [result.error])
+    for each in result.imports:
+        if each.status.is_loss or each.rejected:
+            outcome = f"{each.status}, {each.rejected:,} of {each.read:,} rows rejected"
+            outcome = f"stopped by the guard `{each.guard}`" if each.guard else outcome
+            yield f"{each.name}: {outcome}. {each.error or ''}".strip()
+            for reason in each.reject_reasons[:_MOST_REASONS]:
+                why = ": ".join(filter(None, [reason.column, reason.reason]))
+                yield f"  {reason.count:,} like line {reason.line}: {why}"
+            yield from [f"  Saved in {each.rejects_file}"] if each.rejects_file else []
+    if guards := dict.fromkeys(trip.guard for own in result.imports for trip in holding(own.trips)):
+        command = " --accept ".join([f"inlade resume {result.run}", *guards])
+        yield f"To let it through, accept it on the run's page in the console, or run `{command}`."
+    yield f"`inlade show {result.run}` has the rest."

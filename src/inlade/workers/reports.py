@@ -1,0 +1,97 @@
+"""What the state database knows of a plan's runs, beyond their results."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from statistics import median
+
+import sqlalchemy as sa
+
+from inlade.model.results import Event, Status
+from inlade.plans.jobs import Kind
+from inlade.state.schema import events, jobs, plan_runs, runs
+from inlade.state.store import PLAN, History
+from inlade.workers.dispatcher import run_ahead
+from inlade.workers.heartbeat import live_workers, pool_of
+from inlade.workers.job_store import looking
+
+_RUNS_CONSULTED = 5
+
+
+@dataclass(frozen=True)
+class JobReport:
+    name: str
+    kind: Kind
+    status: Status
+    worker: str | None
+    attempts: int
+    started_at: datetime | None
+    finished_at: datetime | None
+    error: str | None
+
+
+@dataclass(frozen=True)
+class RunReport:
+    context: int
+    parent: int | None = None
+    waiting_for: int | None = None
+    lacks_worker: bool = False
+    jobs: tuple[JobReport, ...] = ()
+    events: tuple[Event, ...] = ()
+
+
+def report_of(history: History, number: int) -> RunReport:
+    if history.about(number).kind != PLAN:
+        return RunReport(number)
+    with looking(history) as board:
+        run, rows = board.run(number), board.jobs(jobs.c.run == number, jobs.c.kind != Kind.SET)
+        parent = board.connection.scalar(sa.select(plan_runs.c.parent).where(plan_runs.c.run == number))
+        query = sa.select(events.c.kind, events.c.name, events.c.status, events.c.at).where(
+            events.c.run == number
+        )
+        told = board.connection.execute(query.order_by(events.c.id)).all()
+        workers = live_workers(board, history.locks)
+        ahead = run_ahead(run, board.open_runs()) if run.is_open else None
+    return RunReport(
+        run.context,
+        parent,
+        ahead.run if ahead else None,
+        run.is_open and pool_of(run, workers, is_for_sets=True) is None,
+        tuple(
+            JobReport(
+                row.name,
+                row.job.kind,
+                row.status,
+                row.worker,
+                bool(row.worker) + row.failures + row.losses,
+                row.started_at,
+                row.finished_at,
+                row.error,
+            )
+            for row in rows
+        ),
+        tuple(Event(kind, name, Status(status), at) for kind, name, status, at in told),
+    )
+
+
+def earlier_seconds(history: History, plan: str, alias: str | None) -> dict[str, float]:
+    """What each job has usually taken in the plan's latest runs under that alias."""
+    if not history.exists():
+        return {}
+    latest = sa.select(runs.c.number).where(
+        runs.c.name == plan, runs.c.alias == alias, runs.c.kind == PLAN, runs.c.finished_at.is_not(None)
+    )
+    latest = (
+        latest.where(runs.c.status != Status.SKIPPED).order_by(runs.c.number.desc()).limit(_RUNS_CONSULTED)
+    )
+    query = sa.select(jobs.c.name, jobs.c.started_at, jobs.c.finished_at).where(
+        jobs.c.run.in_(latest),
+        jobs.c.status == Status.SUCCEEDED,
+        jobs.c.started_at.is_not(None),
+        jobs.c.kind != Kind.SET,
+    )
+    seconds: dict[str, list[float]] = defaultdict(list)
+    with looking(history) as board:
+        for name, started_at, finished_at in board.connection.execute(query):
+            seconds[name].append((finished_at - started_at).total_seconds())
+    return {name: median(each) for name, each in seconds.items()}

@@ -1,0 +1,140 @@
+"""Seeing one attempt at a job through: claiming it, watching its helper, and storing how it went."""
+
+import logging
+import math
+import os
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from uuid import uuid4
+
+from inlade.model.options import parse_size
+from inlade.model.plans import PlanDefinition
+from inlade.model.results import Status
+from inlade.plans.jobs import Kind
+from inlade.project.definitions import ProjectFile
+from inlade.state.schema import jobs
+from inlade.state.store import History
+from inlade.workers.heartbeat import is_for_sets
+from inlade.workers.helper_pool import Cause, Editions, HelperLost
+from inlade.workers.job_attempt import attempt_job
+from inlade.workers.job_store import JobRow, RunRow, changing, patiently
+from inlade.workers.outcomes import Outcome, about, end_attempt
+
+_TIME_TO_DEQUEUE = 0.15  # seconds
+
+
+@dataclass(eq=False)
+class Slot:
+    workflow: str
+    is_for_sets: bool
+    ticket: str | None = None  # once the job is claimed
+    stop: threading.Event = field(default_factory=threading.Event)
+
+
+class Supervisor:
+    """`takes` says whether the worker takes jobs from a queue now."""
+
+    def __init__(
+        self,
+        editions: Editions,
+        history: History,
+        most: int,
+        takes: Callable[[str], bool],
+        nudge: Callable[[], None],
+    ) -> None:
+        self.slots: list[Slot] = []  # those that are busy
+        self._editions = editions
+        self._history = history
+        self._most = most
+        self._takes = takes
+        self._nudge = nudge
+        self._offered_at: dict[str, float] = {}
+        self._lock = threading.Lock()
+
+    def claimed(self) -> dict[str, threading.Event]:
+        """Each ticket, with the event that kills its helper."""
+        return {slot.ticket: slot.stop for slot in list(self.slots) if slot.ticket}
+
+    def offer_slot(self, queue: str) -> bool:
+        """True if the queue should be asked for a job. Only one request is under way at a time."""
+        with self._lock:
+            now = time.monotonic()
+            if not self._has_room(queue) or now < self._offered_at.get(queue, 0) + _TIME_TO_DEQUEUE:
+                return False
+            self._offered_at[queue] = now
+            return True
+
+    def attempt(self, number: int, workflow: str, queue: str) -> None:
+        """If it returns without claiming the job, the run enqueues that again."""
+        with self._lock:
+            self._offered_at.pop(queue, None)
+            if not self._has_room(queue):
+                return
+            self.slots.append(slot := Slot(workflow, is_for_sets(queue)))
+        self._nudge()
+        try:
+            ticket = uuid4().hex
+            if claimed := patiently(partial(self._claim, number, workflow, ticket), math.inf):
+                slot.ticket = ticket
+                outcome = self._supervise(*claimed, slot.stop)
+                patiently(partial(self._end, number, ticket, outcome), math.inf)
+        finally:
+            with self._lock:
+                self.slots.remove(slot)
+
+    def _has_room(self, queue: str) -> bool:
+        busy = sum(slot.is_for_sets == is_for_sets(queue) for slot in self.slots)
+        return busy < self._most and self._takes(queue)
+
+    def _claim(self, number: int, workflow: str, ticket: str) -> tuple[RunRow, JobRow] | None:
+        name = self._editions.current.worker
+        with changing(self._history, number) as board:
+            row = next(iter(board.jobs(jobs.c.workflow == workflow, jobs.c.queue.is_not(None))), None)
+            # Nobody would notice the death of a worker that has been taken for dead already.
+            if (
+                not row
+                or row.ticket not in (None, ticket)
+                or all(own.name != name for own in board.workers())
+            ):
+                return None
+            run = board.run(number)
+            board.change_run(run, attempts=run.attempts + 1)
+            started_at = row.started_at if row.stop else board.now
+            board.change_job(
+                row, status=Status.RUNNING, ticket=ticket, worker=name, started_at=started_at, progress=None
+            )
+            board.say(logging.INFO, "The job has started.", **about(run, row))
+            return run, row
+
+    def _end(self, number: int, ticket: str, outcome: Outcome) -> None:
+        with changing(self._history, number) as board:
+            end_attempt(board, ticket, outcome)
+
+    def _supervise(self, run: RunRow, row: JobRow, stop: threading.Event) -> Outcome:
+        editions = self._editions.helpers
+        helpers = editions.get(run.fingerprint) or next(reversed(editions.values()))
+        memory = _memory_limit(helpers.briefing.project, run, row)
+        threads = min(run.order.threads, len(run.order.imports), os.cpu_count() or 1)
+        spares = threads - 1 if row.job.kind is Kind.PLAN else 0
+        task = partial(attempt_job, str(row.ticket), run.attempts)
+        try:
+            return helpers.run(task, stop=stop, memory_limit=memory, spares=spares)
+        except HelperLost as lost:
+            shutil.rmtree(
+                helpers.briefing.home.folder / "work" / f"{run.uuid}.{run.attempts}", ignore_errors=True
+            )
+            was_cut_off = lost.cause is not Cause.NO_START
+            return Outcome(Status.FAILED, str(lost), may_pass=lost.is_transient, was_cut_off=was_cut_off)
+
+
+def _memory_limit(project: ProjectFile, run: RunRow, row: JobRow) -> str:
+    plan = project.plans.get(run.order.name)
+    usual = plan.memory_limit if plan else PlanDefinition.memory_limit
+    if row.stop or row.job.kind not in (Kind.LOAD, Kind.PRUNE, Kind.SET):
+        return usual
+    entries = [project.imports.get(part.name) for part in row.job.parts]
+    return max(((entry and entry.memory_limit) or usual for entry in entries), key=parse_size)
