@@ -172,9 +172,9 @@ def _fill(folder: Path, state: str | None, size: int) -> None:
         if state:
             history.execute(f"select setval('runs_number_seq', {size}); analyze")
         history.commit()
-    shelf = folder / ("lake" if state else ".inlade") / "runs"
+    run_files = folder / ("lake" if state else ".inlade") / "runs"
     for number, original in copies:
-        (shelf / str(number)).symlink_to(str(original))
+        (run_files / str(number)).symlink_to(str(original))
 
 
 def _printed(folder: Path, arguments: list[str], sent: str = "") -> str:

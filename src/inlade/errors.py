@@ -104,7 +104,7 @@ def in_project_terms() -> Iterator[None]:
         raise
 
 
-class Misfit(Exception):
+class CastError(Exception):
     """Its text is the reject's reason. Rejects are grouped by reason, so it never holds the value."""
 
 

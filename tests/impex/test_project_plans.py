@@ -165,11 +165,11 @@ def test_a_hot_folder_takes_impex_and_rows_under_a_stored_header_and_mended_reje
     site.workers()
     folder = site.folder / "in"
 
-    def send(name, text, shelf="archive"):
+    def send(name, text, run_files="archive"):
         folder.mkdir(exist_ok=True)
         site.write("draft", text).rename(folder / name)
-        eventually((folder / shelf / name).exists)
-        return json.loads((folder / shelf / f"{name}.result.json").read_text())["imports"]
+        eventually((folder / run_files / name).exists)
+        return json.loads((folder / run_files / f"{name}.result.json").read_text())["imports"]
 
     assert [
         (own["name"], own["table"], own["inserted"]) for own in send("1.impex", WAREHOUSES + PRODUCTS)

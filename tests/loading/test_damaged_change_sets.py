@@ -111,10 +111,10 @@ def test_the_console_shows_no_damaged_values(lite, load_lite, home):
     load_lite("item", "sku\nB\n")
     DAMAGES["flipped"](*home.glob("runs/1/*/*-delete.parquet"))
     with find_home().history() as history:
-        station = SimpleNamespace(history=history, shelf=find_home().shelf())
+        console = SimpleNamespace(history=history, run_files=find_home().run_files())
         with pytest.raises(DamagedFileError):
-            changes_of(station, 1, None, None, 0, 10)
-        found = search(station, "B", None, None)
+            changes_of(console, 1, None, None, 0, 10)
+        found = search(console, "B", None, None)
         assert ([hits.run for hits in found.runs], found.damaged) == ([2], [1])
         DAMAGES["cut"](next(home.glob("runs/1/*/manifest.json")))
-        assert "manifest.json cannot be read" in record_of(station, 1).damage
+        assert "manifest.json cannot be read" in record_of(console, 1).damage

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inlade.errors import Misfit
+from inlade.errors import CastError
 from inlade.mapping.casts import Spelling, cast
 from inlade.mapping.casts.rules import parse
 from inlade.model.tables import ColumnType, Kind
@@ -89,7 +89,7 @@ def cells_of(make, random, count=150):
 def parsed(cell, type, spelling):
     try:
         return None if cell is None else parse(cell, type, spelling), None
-    except Misfit as misfit:
+    except CastError as misfit:
         return None, str(misfit)
 
 
@@ -173,7 +173,7 @@ def test_words_in_a_column_of_numbers_get_the_parsers_own_reasons(cells):
             try:
                 parse(cell, type, Spelling())
                 expected.append(None)
-            except Misfit as misfit:
+            except CastError as misfit:
                 expected.append(str(misfit))
         _, reasons = cast(pa.array(cells, pa.string()), type, Spelling())
         assert (reasons.to_pylist() if reasons else [None] * len(cells)) == expected

@@ -12,7 +12,7 @@ from support.sites import eventually
 from inlade.model.plans import Request
 from inlade.project.reader import read_sound_project
 from inlade.runs.home import find_home
-from inlade.workers.job_store import changing
+from inlade.workers.job_store import transaction
 from inlade.workers.notices.alerts import FAILING, LATE, all_alerts, raise_alert
 from inlade.workers.reports import earlier_seconds
 from inlade.workers.run_request import order_for
@@ -70,15 +70,15 @@ def test_a_trial_moves_no_figure_of_its_plan(site, cli):
     define(site, PROJECT)
     with closing(Console(site)) as console, find_home(site.folder).history() as history:
         api = console.api()
-        with changing(history) as board:
+        with transaction(history) as store:
             for topic in (FAILING, LATE):
-                raise_alert(board, topic, "p", "")
+                raise_alert(store, topic, "p", "")
 
         def figures():
             families = text_string_to_metric_families(api.client.get("/metrics").text)
             names = {sample.name for family in families for sample in family.samples}
-            with changing(history) as board:
-                alerts = all_alerts(board)
+            with transaction(history) as store:
+                alerts = all_alerts(store)
             return [
                 {"inlade_runs_total", "inlade_rows_total", "inlade_plan_last_success_timestamp_seconds"}
                 <= names,

@@ -17,7 +17,7 @@ from inlade.state.store import History
 from inlade.triggers.hot_folders.file_order import Sighting, Sorter
 from inlade.triggers.hot_folders.folders import HotFolder, Looks
 from inlade.triggers.hot_folders.unfinished_files import GrowthWatch, ending_of, sightings
-from inlade.workers.job_store import changing
+from inlade.workers.job_store import transaction
 
 LOG = "create table log (id integer primary key, n integer not null, name text);"
 APPEND = """
@@ -260,8 +260,8 @@ def test_only_a_file_that_was_added_to_has_grown(write, tmp_path, home):
         watch = GrowthWatch(history, folder, "in")
         for run, later in enumerate(["n\n1", "n\n12\n", "n\n2\n3\n", "n"], 1):
             write(place := f"error/{run}.csv", "n\n1")
-            with changing(history) as board:
-                watch.add(board, SimpleNamespace(run=run, size=3), place, ending_of(folder, place, 3))
+            with transaction(history) as store:
+                watch.add(store, SimpleNamespace(run=run, size=3), place, ending_of(folder, place, 3))
             write(place, later)
         watch.look()
     assert [(grown.run, grown.was_cut_in_line, grown.file.is_cut_in_line) for grown in watch.grown] == [

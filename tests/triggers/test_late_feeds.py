@@ -9,8 +9,8 @@ from inlade.project.reader import read_sound_project
 from inlade.runs.home import home_of
 from inlade.state.schema import ticks
 from inlade.triggers.scheduler import find_late
-from inlade.workers.helper_pool import Briefing
-from inlade.workers.job_store import changing
+from inlade.workers.helper_pool import WorkerConfig
+from inlade.workers.job_store import transaction
 from inlade.workers.notices.alerts import last_fed
 
 
@@ -36,9 +36,9 @@ def test_rows_that_are_read_again_do_not_put_off_late_after(lite_site, tmp_path,
     project = read_sound_project(path := tmp_path / "inlade.yaml")
 
     def fed_at():
-        with home_of(project).history() as history, changing(history) as board:
-            find_late(board, Briefing(path, project, {}, "", home_of(project), "worker"))
-            return board.connection.scalar(
+        with home_of(project).history() as history, transaction(history) as store:
+            find_late(store, WorkerConfig(path, project, {}, "", home_of(project), "worker"))
+            return store.connection.scalar(
                 sa.select(ticks.c.done_until).where(ticks.c.schedule == last_fed(name))
             )
 

@@ -17,8 +17,8 @@ from inlade.runs.home import home_of
 from inlade.state.schema import plan_runs, runs
 from inlade.triggers.scheduler import find_late, fire
 from inlade.workers import heartbeat
-from inlade.workers.helper_pool import Briefing
-from inlade.workers.job_store import changing
+from inlade.workers.helper_pool import WorkerConfig
+from inlade.workers.job_store import transaction
 from inlade.workers.notices.alerts import all_alerts
 from inlade.workers.pauses import Pauses
 
@@ -76,21 +76,21 @@ class Clock:
         path = write("inlade.yaml", HEAD + "".join(plans))
         self.project = read_sound_project(path)
         self.history = home_of(self.project).history()
-        self.briefing = Briefing(path, self.project, {}, "print", home_of(self.project), "worker")
+        self.config = WorkerConfig(path, self.project, {}, "print", home_of(self.project), "worker")
 
     def look(self, now, watching_since=START, ends_runs=True):
-        with changing(self.history) as board:
-            board.now = now
-            heartbeat.renew(board, "worker", "print", 1, True, 10)
-            coming = fire(board, self.briefing, watching_since) + find_late(board, self.briefing)
+        with transaction(self.history) as store:
+            store.now = now
+            heartbeat.renew(store, "worker", "print", 1, True, 10)
+            coming = fire(store, self.config, watching_since) + find_late(store, self.config)
             if ends_runs:
-                board.connection.execute(plan_runs.update().where(plan_runs.c.is_open).values(is_open=False))
+                store.connection.execute(plan_runs.update().where(plan_runs.c.is_open).values(is_open=False))
         return min(coming, default=None)
 
     def pause(self, now, plan, is_paused):
-        with changing(self.history) as board:
-            board.now = now
-            Pauses(board).set(plan, is_paused, "test")
+        with transaction(self.history) as store:
+            store.now = now
+            Pauses(store).set(plan, is_paused, "test")
 
     def runs(self, *columns):
         with self.history.connect() as connection:
@@ -207,8 +207,8 @@ def test_a_feed_is_late_once_its_time_has_passed_unless_it_is_paused(clock):
 
     def late(number):
         own.look(hour(number))
-        with changing(own.history) as board:
-            return [each.message for each in all_alerts(board)]
+        with transaction(own.history) as store:
+            return [each.message for each in all_alerts(store)]
 
     assert late(0) == late(1.9) == []
     assert late(2) == ["p is late: no run has read new data for 2h."]

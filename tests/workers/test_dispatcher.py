@@ -6,14 +6,14 @@ import pytest
 import sqlalchemy as sa
 
 from inlade.model.results import Status
-from inlade.plans.jobs import Hold, Job, Kind
+from inlade.plans.jobs import Job, Kind, Limit
 from inlade.runs.home import find_home
 from inlade.workers import dispatcher, heartbeat
 from inlade.workers.dispatcher import advance, news_for
-from inlade.workers.job_store import changing, looking
+from inlade.workers.job_store import autocommit, transaction
 from inlade.workers.outcomes import Outcome, end_attempt, end_job
 
-LIMITED = Job("limited", Kind.BEFORE, holds=(Hold("the connection db", 1),))
+LIMITED = Job("limited", Kind.BEFORE, holds=(Limit("the connection db", 1),))
 
 
 @pytest.fixture
@@ -31,33 +31,33 @@ def history(site):
     for plan in "pqq":
         site.project.run(plan, detach=True)
     with find_home(site.folder).history() as history:
-        with changing(history) as board:
-            for run in board.open_runs():
-                board.change_run(run, workflow="root")
-                board.remove_job(*board.jobs_of(run.run))
-                board.add_job(run.run, LIMITED)
-            heartbeat.renew(board, "worker", run.fingerprint, 2, True, 600)
+        with transaction(history) as store:
+            for run in store.open_runs():
+                store.change_run(run, workflow="root")
+                store.remove_job(*store.jobs_of(run.run))
+                store.add_job(run.run, LIMITED)
+            heartbeat.renew(store, "worker", run.fingerprint, 2, True, 600)
         yield history
 
 
-def step(board, number):
-    return advance(board, number, "root", [], None, lambda _: False)
+def step(store, number):
+    return advance(store, number, "root", [], None, lambda _: False)
 
 
 def moves_of(history, number):
-    with changing(history, number) as board:
-        return step(board, number)
+    with transaction(history, number) as store:
+        return step(store, number)
 
 
 def has_news(history, number, moves):
-    with looking(history) as board:
-        return news_for(board, board.run(number), moves.seen.startswith("+")) != moves.seen
+    with autocommit(history) as store:
+        return news_for(store, store.run(number), moves.seen.startswith("+")) != moves.seen
 
 
 def end_job_of(history, number, outcome):
-    with changing(history, number) as board:
-        board.change_job(board.jobs_of(number)[0], status=Status.RUNNING, ticket="ticket")
-        end_attempt(board, "ticket", outcome)
+    with transaction(history, number) as store:
+        store.change_job(store.jobs_of(number)[0], status=Status.RUNNING, ticket="ticket")
+        end_attempt(store, "ticket", outcome)
 
 
 def test_a_limit_that_is_freed_during_a_step_wakes_the_run(history, monkeypatch):
@@ -75,11 +75,11 @@ def test_a_limit_that_is_freed_during_a_step_wakes_the_run(history, monkeypatch)
 
 def test_a_job_holds_no_shared_limit_while_it_waits_to_be_tried_again(history):
     def delay_by(seconds):
-        with changing(history, 1) as board:
-            board.change_job(board.jobs_of(1)[0], not_before=board.now + timedelta(seconds=seconds))
+        with transaction(history, 1) as store:
+            store.change_job(store.jobs_of(1)[0], not_before=store.now + timedelta(seconds=seconds))
 
     assert moves_of(history, 1).attempts
-    end_job_of(history, 1, Outcome(Status.FAILED, "try later", may_pass=True))
+    end_job_of(history, 1, Outcome(Status.FAILED, "try later", is_transient=True))
     delay_by(600)
     assert not moves_of(history, 1).attempts
     assert moves_of(history, 2).attempts
@@ -92,23 +92,23 @@ def test_a_job_holds_no_shared_limit_while_it_waits_to_be_tried_again(history):
 
 
 def test_a_run_that_is_past_its_timeout_still_waits_for_its_last_hook(history):
-    with changing(history, 1) as board:
-        run = board.run(1)
-        board.change_run(run, turn_at=board.now - timedelta(seconds=run.order.timeout + 1))
-        end_job(board, run, *board.jobs_of(1), Status.SUCCEEDED, None)
+    with transaction(history, 1) as store:
+        run = store.run(1)
+        store.change_run(run, turn_at=store.now - timedelta(seconds=run.order.timeout + 1))
+        end_job(store, run, *store.jobs_of(1), Status.SUCCEEDED, None)
     moves = moves_of(history, 1)
     assert ([attempt.job for attempt in moves.attempts], moves.wait > 0) == (["event run"], True)
 
 
 def test_two_runs_of_a_plan_do_not_both_take_its_turn(history):
     """DBOS lets both through if a worker that was taken for dead comes back in the middle of a step."""
-    with changing(history) as board:
+    with transaction(history) as store:
         for number in (2, 3):
-            board.remove_job(*board.jobs_of(number))
-            board.add_job(number, Job("free", Kind.BEFORE))
-    with changing(history, 2) as first:
+            store.remove_job(*store.jobs_of(number))
+            store.add_job(number, Job("free", Kind.BEFORE))
+    with transaction(history, 2) as first:
         assert not step(first, 2).is_last
-        with changing(history, 3) as second:
+        with transaction(history, 3) as second:
             second.connection.exec_driver_sql("set local lock_timeout = '10ms'")
             with pytest.raises(sa.exc.OperationalError, match="lock timeout"):
                 step(second, 3)

@@ -7,17 +7,17 @@ from support.sites import eventually
 
 from inlade.plans.jobs import Job, Kind
 from inlade.state.store import History
-from inlade.workers.job_store import changing
+from inlade.workers.job_store import transaction
 
 
 def test_the_jobs_of_past_runs_are_not_kept_in_memory(home):
     def jobs_in_memory_after(runs):
         with History(home) as history:
             numbers = [history.start_run(uuid=str(run), name="p", kind="plan", dry_run=False) for run in runs]
-            with changing(history) as board:
+            with transaction(history) as store:
                 for number in numbers:
-                    board.add_job(number, Job("load stock", Kind.LOAD, seconds=number))
-                    assert board.jobs_of(number)[0].job.seconds == number
+                    store.add_job(number, Job("load stock", Kind.LOAD, seconds=number))
+                    assert store.jobs_of(number)[0].job.seconds == number
         return sum(type(found) is Job and found.name == "load stock" for found in gc.get_objects())
 
     assert jobs_in_memory_after(range(10)) == jobs_in_memory_after(range(10, 30))

@@ -72,7 +72,7 @@ class PendingChanges:
 
 
 @dataclass(frozen=True)
-class Order:
+class WriteOrder:
     """Rows in no wave come first. The rows of one wave need nothing of each other, unless in one circle."""
 
     waves: dict[int, int]
@@ -123,7 +123,7 @@ def _side(changes: PendingChanges, names: tuple[str, ...], types: list[ColumnTyp
     return f"(select {ROW}, {', '.join(values)} from {changes.name} where {changes.sets(names)})"
 
 
-def order_of(workspace: Workspace, changes: PendingChanges) -> Order | None:
+def order_of(workspace: Workspace, changes: PendingChanges) -> WriteOrder | None:
     present = f"(select {ROW} from {changes.name})"
     needs = workspace.run(f"select distinct * from {NEEDS} where {ROW} in {present} and needed in {present}")
     if not needs:
@@ -133,7 +133,7 @@ def order_of(workspace: Workspace, changes: PendingChanges) -> Order | None:
         if is_vital:
             vital[row].append(needed)
     waves, circles = arrange((row, needed) for row, needed, _ in needs)
-    return Order(waves, circles, dict(vital))
+    return WriteOrder(waves, circles, dict(vital))
 
 
 def arrange(needs: Iterable[tuple[int, int]]) -> tuple[dict[int, int], dict[int, int]]:

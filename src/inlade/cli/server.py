@@ -17,15 +17,15 @@ from inlade.workers.process import leave, work
 
 if TYPE_CHECKING:
     from inlade.web.server import Server
-    from inlade.web.services.context import Station
-    from inlade.workers.helper_pool import Editions
+    from inlade.web.services.context import ConsoleContext
+    from inlade.workers.helper_pool import ProjectVersions
 
 
 def work_until_stopped(
     path: Path,
     slots: int | None,
     log_format: str,
-    beside: Callable[["Editions"], AbstractContextManager[object]] = nullcontext,
+    beside: Callable[["ProjectVersions"], AbstractContextManager[object]] = nullcontext,
 ) -> NoReturn:
     try:
         work(path, slots, log_format=log_format, beside=beside)
@@ -39,13 +39,13 @@ def serve_until_stopped(
     server: "Server",
     slots: int | None = None,
     log_format: str = "text",
-    prepare: Callable[["Station"], None] = lambda _: None,
+    prepare: Callable[["ConsoleContext"], None] = lambda _: None,
 ) -> NoReturn:
     """`prepare` runs beside the worker, before the console's address is printed."""
 
-    def announce(station: "Station", link: str | None) -> None:
+    def announce(console: "ConsoleContext", link: str | None) -> None:
         try:
-            prepare(station)
+            prepare(console)
             terminal.out(f"The console is at {server.url}")
             if link:
                 terminal.out(
@@ -56,12 +56,12 @@ def serve_until_stopped(
             logging.getLogger("inlade").error("%s", error)
 
     @contextmanager
-    def beside(editions: "Editions") -> Iterator[None]:
+    def beside(versions: "ProjectVersions") -> Iterator[None]:
         from inlade.web.accounts.logins import first_link
 
-        with server.beside(editions) as station:
+        with server.beside(versions) as console:
             threading.Thread(
-                target=announce, args=(station, first_link(station.history)), daemon=True
+                target=announce, args=(console, first_link(console.history)), daemon=True
             ).start()
             yield
 

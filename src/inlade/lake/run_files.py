@@ -10,7 +10,7 @@ from inlade.lake.stores import numbers_among, prepare_lake
 _RUNS = "runs"
 
 
-class Shelf:
+class RunFiles:
     """A folder. With a URL, the folder holds this machine's copies of what is there."""
 
     def __init__(self, root: Path, url: str | None = None) -> None:

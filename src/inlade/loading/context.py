@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from inlade.errors import TargetError
-from inlade.lake.run_files import Shelf
+from inlade.lake.run_files import RunFiles
 from inlade.mapping.names import Catalog
 from inlade.mapping.snapshots import Rehearsed
 from inlade.mapping.workspace import Workspace, storage_errors
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 @dataclass
 class RunContext:
     home: Path
-    shelf: Shelf
+    run_files: RunFiles
     number: int
     uuid: str
     dry_run: bool
@@ -45,7 +45,7 @@ class RunContext:
 
     @property
     def run_folder(self) -> Path:
-        return self.shelf.folder_of(self.number)
+        return self.run_files.folder_of(self.number)
 
     @property
     def folder(self) -> Path:

@@ -15,7 +15,7 @@ from inlade.formats.atomic_files import replacing
 from inlade.lake.staged import StagedVersion
 from inlade.loading import hooks
 from inlade.loading.context import RunContext
-from inlade.loading.feeds import Supply
+from inlade.loading.feeds import FeedSource
 from inlade.loading.guards.baseline import NewLoad
 from inlade.loading.guards.measures import exported_rows
 from inlade.loading.guards.rules import enforce, judge, tripped
@@ -32,7 +32,7 @@ class Export:
     def __init__(
         self,
         name: str,
-        feed: Supply,
+        feed: FeedSource,
         file: Path,
         own_hooks: Hooks,
         guards_off: Collection[Guard],

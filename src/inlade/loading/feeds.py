@@ -63,7 +63,7 @@ class Delivery:
         return self.versions[-1].news_at if self.versions else None
 
 
-class Supply(Protocol):
+class FeedSource(Protocol):
     header_tests: list[HeaderTest]  # one for each import; all are added before the first use
 
     @property

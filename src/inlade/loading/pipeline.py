@@ -19,7 +19,7 @@ from inlade.loading.attempt import Attempt
 from inlade.loading.change_table import change_table, guard_rejects
 from inlade.loading.checkpoint import PutOffPruning, Suspended
 from inlade.loading.context import Database, RunContext
-from inlade.loading.feeds import Delivery, SharedFeed, Supply
+from inlade.loading.feeds import Delivery, FeedSource, SharedFeed
 from inlade.loading.guards.checks import Guards, GuardSettings
 from inlade.loading.prepare import Prepared, prepare
 from inlade.loading.prune import Pruner, Removal, check_removal
@@ -54,7 +54,7 @@ from inlade.model.results import SetResult
 from inlade.model.tables import Table, TableName
 
 if TYPE_CHECKING:
-    from inlade.loading.incremental.import_state import Follower
+    from inlade.loading.incremental.import_state import StateTracker
     from inlade.loading.incremental.pruned_rows import PruningMemory
     from inlade.loading.partitions.sets import Sharing
     from inlade.loading.rejects.open_rejects import OpenRejects
@@ -83,9 +83,9 @@ class Import:
         self,
         definition: ImportDefinition,
         database: Database,
-        feed: Supply,
+        feed: FeedSource,
         memory_limit: int | None = None,
-        follower: "Follower | None" = None,
+        follower: "StateTracker | None" = None,
         may_prune: bool = True,
         is_first_pass: bool = False,
         guard_settings: GuardSettings | None = None,
@@ -252,11 +252,11 @@ class Import:
     def take_up(self, run: RunContext, state: Suspended) -> None:
         """Go on from a COMMIT of another process."""
         self.tally = Tally.of(state.result)
-        folders = (run.shelf.pull(run.run_folder / each) for each in state.change_sets)
+        folders = (run.run_files.pull(run.run_folder / each) for each in state.change_sets)
         self.tally.change_sets = list(map(ChangeSet.open, folders))
         if pruning := state.pruning:
             self._bind(self.database.catalog.table(self.definition.table), pruning.layout)
-            removal = Removal(pruning.doomed, run.shelf.pull(run.run_folder / pruning.file))
+            removal = Removal(pruning.doomed, run.run_files.pull(run.run_folder / pruning.file))
             self._put_off = _PutOff(removal, pruning.subject)
 
     @property
@@ -566,7 +566,7 @@ class Import:
             rejected = partial(as_first_sent if self._open_rejects else rejected_rows, rejects, sent)
             read = self.definition.read
             save_rejects(path, rejected, sent.layout, read, column_spellings(self._spellings, read))
-            tally.rejects_file = run.shelf.address_of(path.absolute())
+            tally.rejects_file = run.run_files.address_of(path.absolute())
         if not run.dry_run:
             context = replace(self._context(run), _rejects=partial(each_reject, rejects, sent))
             hooks.call(self.hooks.on_reject, context)

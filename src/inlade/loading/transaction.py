@@ -134,7 +134,7 @@ class Transaction:
             self.database.rehearsed += change_set.rehearsed()
 
     def commit(self) -> None:
-        self.run.shelf.push(self.run.folder)
+        self.run.run_files.push(self.run.folder)
         for committed, transaction in enumerate([*self._writers, self]):
             try:
                 transaction._commit()

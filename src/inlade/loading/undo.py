@@ -79,7 +79,7 @@ def _report(transaction: Transaction, left: Rejects, tally: Tally) -> None:
     tally.check_sum()
     if tally.counts["rejected"]:
         path = transaction.run.report_path(tally.name, "left")
-        tally.rejects_file = transaction.run.shelf.address_of(path)
+        tally.rejects_file = transaction.run.run_files.address_of(path)
         save_left_rows(path, left)
         tally.reject_reasons = tuple(
             RejectReason(label, reason, count, None, None, value)

@@ -9,7 +9,7 @@ from inlade.model.definitions import Mode
 from inlade.model.plans import PlanDefinition
 from inlade.model.sources import Source
 from inlade.plans.graph import Extraction, Node, Step, graph_of, in_order
-from inlade.plans.jobs import Edge, Hold, Job, Kind, Part
+from inlade.plans.jobs import Edge, Job, Kind, Limit, Part
 
 _UNKNOWN_SECONDS = {Kind.EXTRACT: 1.0, Kind.LOAD: 1.0}
 
@@ -36,7 +36,7 @@ def jobs_of(
 def jobs_of_source(plan: PlanDefinition, source: Source, max_jobs: Mapping[str, int]) -> list[Job]:
     """For a run that only extracts a source."""
     connections = tuple(filter(None, [source.connection]))
-    holds = (Hold(f"the source {source.name}", 1), *_holds(max_jobs, connections, source.threads))
+    holds = (Limit(f"the source {source.name}", 1), *_holds(max_jobs, connections, source.threads))
     first = [Job(str(Kind.WHEN), Kind.WHEN)] if plan.when else []
     after = tuple(Edge(each.name, "the `when` hook comes first") for each in first)
     return [
@@ -54,9 +54,9 @@ def critical_path(jobs: Sequence[Job]) -> list[Job]:
     return path
 
 
-def _holds(max_jobs: Mapping[str, int], connections: Iterable[str], units: int = 1) -> tuple[Hold, ...]:
+def _holds(max_jobs: Mapping[str, int], connections: Iterable[str], units: int = 1) -> tuple[Limit, ...]:
     limits = {name: max_jobs[name] for name in connections if name in max_jobs}
-    return tuple(Hold(f"the connection {name}", limit, min(units, limit)) for name, limit in limits.items())
+    return tuple(Limit(f"the connection {name}", limit, min(units, limit)) for name, limit in limits.items())
 
 
 class _Builder:
@@ -193,7 +193,7 @@ class _Builder:
             parts = (Part(n.name, n.load) for n in nodes if any(each.feed in feeds for each in n.extractions))
             connections = tuple(filter(None, [first.connection]))
             holds = _holds(self._max_jobs, connections, min(first.threads, len(feeds)))
-            holds += (Hold(f"the source {first.source}", 1),) if first.source else ()
+            holds += (Limit(f"the source {first.source}", 1),) if first.source else ()
             job = Job(name, Kind.EXTRACT, group, tuple(parts), connections=connections, holds=holds)
             self._add(replace(job, feeds=tuple(feeds), is_of_files=first.is_of_files))
         return {feed: name for name, feeds in tasks.items() for feed in feeds}

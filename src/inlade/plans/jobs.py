@@ -32,7 +32,7 @@ class Edge:
 
 
 @dataclass(frozen=True)
-class Hold:
+class Limit:
     """A share of something that only so many jobs may use at once, in all runs together."""
 
     name: str
@@ -70,7 +70,7 @@ class Job:
     feeds: tuple[str, ...] = ()  # those that it extracts or, in a load, takes from the lake as they are
     is_of_files: bool = False
     connections: tuple[str, ...] = ()
-    holds: tuple[Hold, ...] = ()
+    holds: tuple[Limit, ...] = ()
     seconds: float = 0  # that it is expected to take
     remaining: float = 0  # the same, for the longest path from its start
     event: Event | None = None

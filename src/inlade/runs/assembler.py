@@ -12,13 +12,13 @@ from urllib.parse import quote
 from inlade.errors import InladeError
 from inlade.ingest.extracts import Extract
 from inlade.ingest.feed_names import digest_of
-from inlade.lake.run_files import Shelf
+from inlade.lake.run_files import RunFiles
 from inlade.loading.context import Database, RunContext
 from inlade.loading.export import Export
-from inlade.loading.feeds import Supply
+from inlade.loading.feeds import FeedSource
 from inlade.loading.guards.baseline import UPLOAD
 from inlade.loading.guards.checks import GuardSettings
-from inlade.loading.incremental.import_state import Follower
+from inlade.loading.incremental.import_state import StateTracker
 from inlade.loading.pipeline import Import
 from inlade.loading.two_passes import for_first_pass
 from inlade.model.definitions import Duplicates, ImportDefinition
@@ -122,10 +122,15 @@ def _name_depth(paths: Sequence[str]) -> int:
 
 class Assembler:
     def __init__(
-        self, project: ProjectFile, shelf: Shelf, request: Request, supplier: Supplier, databases: "Databases"
+        self,
+        project: ProjectFile,
+        run_files: RunFiles,
+        request: Request,
+        supplier: Supplier,
+        databases: "Databases",
     ) -> None:
         self._project = project
-        self._shelf = shelf
+        self._run_files = run_files
         self._request = request
         self._supplier = supplier
         self._databases = databases
@@ -167,8 +172,8 @@ class Assembler:
             definition = replace(definition, duplicates=definition.duplicates or Duplicates.LAST)
         database = self._databases.of(entry.connection)
         limit = parse_size(entry.memory_limit) if entry.memory_limit else None
-        follower = Follower(
-            self._shelf,
+        follower = StateTracker(
+            self._run_files,
             self._supplier.lake,
             database,
             definition,
@@ -198,7 +203,9 @@ class Assembler:
             extract.full_if.append(is_first_run)
         return built
 
-    def _feed(self, entry: Runnable, load: Load | None, file: str | None, extracts: list[Extract]) -> Supply:
+    def _feed(
+        self, entry: Runnable, load: Load | None, file: str | None, extracts: list[Extract]
+    ) -> FeedSource:
         request, feed = self._request, feed_of(self._project, self._request, entry, file)
         if isinstance(feed, FileFeed) and given_files(self._project, request, entry.name):
             # Under a name of its own, or a staged load would take it for the import's feed.
@@ -241,8 +248,12 @@ def unrecorded_run(
     home: Path, project: ProjectFile, plan: PlanDefinition, alias: str | None, uuid: str
 ) -> RunContext:
     """A dry run with no number and no place in the history. All its files are among the working ones."""
-    shelf, limit, urls = Shelf(home / "work" / uuid), parse_size(plan.memory_limit), project.urls(alias)
-    return RunContext(home, shelf, 0, uuid, dry_run=True, memory_limit=limit, alias=alias, urls=urls)
+    run_files, limit, urls = (
+        RunFiles(home / "work" / uuid),
+        parse_size(plan.memory_limit),
+        project.urls(alias),
+    )
+    return RunContext(home, run_files, 0, uuid, dry_run=True, memory_limit=limit, alias=alias, urls=urls)
 
 
 def feed_of(

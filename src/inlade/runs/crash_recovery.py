@@ -21,7 +21,7 @@ _LOCK_TIMEOUT = 2  # seconds. Whoever reads the history should not wait for a lo
 class LedgerReader:
     def __init__(self, home: Home, into: str | None) -> None:
         self._home = home
-        self._shelf = home.shelf()
+        self._run_files = home.run_files()
         self._into = into
 
     def outcome(
@@ -31,7 +31,9 @@ class LedgerReader:
         assert recovery.committed is not None
         origins = [origin_of(stored) for stored in recovery.origins]
         try:
-            folder = self._shelf.pull(self._shelf.pull(self._shelf.folder_of(run.run), ".json"), "committed")
+            folder = self._run_files.pull(
+                self._run_files.pull(self._run_files.folder_of(run.run), ".json"), "committed"
+            )
             if not folder.exists():  # past retention, when the ledger's rows may have gone too
                 return None
             change_sets = ChangeSet.all_in(folder)

@@ -13,7 +13,7 @@ from inlade.ingest.increments import Readers
 from inlade.ingest.tasks import Extractor
 from inlade.lake.versions import Lake
 from inlade.loading.context import RunContext
-from inlade.loading.feeds import SharedFeed, Supply
+from inlade.loading.feeds import FeedSource, SharedFeed
 from inlade.loading.incremental.lake_feeds import LakeFeed, failed_extract_of
 from inlade.mapping.casts.zones import find_zone
 from inlade.model.definitions import Mode
@@ -75,7 +75,7 @@ class Supplier:
         asked: Load | None,
         version: int | None = None,
         cursor_range: CursorRange | None = None,
-    ) -> Supply:
+    ) -> FeedSource:
         """What must be extracted for it is added to `extracts`."""
         name, is_staged = self.name_of(feed, read), asked is Load.STAGED
         is_extracted = is_staged or is_incremental(feed) or feed.source.name or name in self.through_lake
@@ -153,7 +153,7 @@ class Supplier:
         return 0
 
     def _querying(
-        self, name: str, sql: str, inputs: Sequence[tuple[str, Supply, ReadOptions]]
+        self, name: str, sql: str, inputs: Sequence[tuple[str, FeedSource, ReadOptions]]
     ) -> Callable[[RunContext | None], float]:
         seconds: list[float] = []
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from inlade.project.location import find_project, nearest_project
 
 if TYPE_CHECKING:
-    from inlade.lake.run_files import Shelf
+    from inlade.lake.run_files import RunFiles
     from inlade.model.results import ImportResult
     from inlade.project.definitions import ProjectFile
     from inlade.state.recorder import Recorder
@@ -42,14 +42,14 @@ class Home:
 
         return self.history() if self.state else Recorder(self.folder)
 
-    def shelf(self) -> "Shelf":
-        from inlade.lake.run_files import Shelf
+    def run_files(self) -> "RunFiles":
+        from inlade.lake.run_files import RunFiles
 
         if not self.state:
-            return Shelf(self.folder)
+            return RunFiles(self.folder)
         if self.lake and "://" in self.lake:
-            return Shelf(self.folder / "copies", self.lake)
-        return Shelf(Path(self.lake or self.folder / "lake"))
+            return RunFiles(self.folder / "copies", self.lake)
+        return RunFiles(Path(self.lake or self.folder / "lake"))
 
 
 def home_folder(project: Path | None = None) -> Path:

@@ -75,8 +75,8 @@ class ImpexImport:
     def write(self, transaction: Transaction, loaded_later: Collection[TableName]) -> None:
         """One attempt, up to COMMIT."""
         from inlade.loading.incremental.positions import (  # `inlade load` is spared these
-            Bookmark,
             ImportState,
+            StateRecord,
         )
 
         if (script := self._script) is None:
@@ -84,7 +84,7 @@ class ImpexImport:
             script = self._compile()
         self.lock(transaction)
         run, definition, tally = transaction.run, self.definition, self.tally
-        bookmark = Bookmark(run.shelf, self.database, definition.name, definition.table)
+        bookmark = StateRecord(run.run_files, self.database, definition.name, definition.table)
         last = bookmark.read().baseline if self._is_in_project else None
         guards = Guards(definition, self._guard_settings, tally, last)
         guards.check_script(script.paths, Mode.APPEND if script.only_inserts else Mode.UPSERT, script.digest)
@@ -113,7 +113,7 @@ class ImpexImport:
     def take_up(self, run: RunContext, state: Suspended) -> None:
         """Go on from a COMMIT of another process."""
         self.tally = Tally.of(state.result)
-        folders = (run.shelf.pull(run.run_folder / each) for each in state.change_sets)
+        folders = (run.run_files.pull(run.run_folder / each) for each in state.change_sets)
         self.tally.change_sets = list(map(ChangeSet.open, folders))
 
     def prune(self, transaction: Transaction) -> None:

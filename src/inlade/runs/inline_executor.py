@@ -28,36 +28,38 @@ def execute(
     The results are in the order of `pending`. `creating` names the imports that may create their tables.
     """
     with recorded_run(settings) as run:
-        desk = InlineDesk(run)
+        reporter = InlineDesk(run)
         try:
-            desk.announce(pending)
-            _do_jobs(jobs, perform, desk, creating)
+            reporter.announce(pending)
+            _do_jobs(jobs, perform, reporter, creating)
         except KeyboardInterrupt:
             with uninterrupted():
-                desk.end_all(Status.CANCELLED, "Cancelled. Nothing of this import was written.")
+                reporter.end_all(Status.CANCELLED, "Cancelled. Nothing of this import was written.")
             raise Interrupted(run.result) from None
         except Exception as error:
-            desk.end_all(Status.FAILED, f"Unexpected {type(error).__name__}; nothing was written.")
+            reporter.end_all(Status.FAILED, f"Unexpected {type(error).__name__}; nothing was written.")
             raise
         return run.result
 
 
-def _do_jobs(jobs: Sequence[Job], perform: Perform, desk: "InlineDesk", creating: Collection[str]) -> None:
+def _do_jobs(
+    jobs: Sequence[Job], perform: Perform, reporter: "InlineDesk", creating: Collection[str]
+) -> None:
     ended: dict[str, tuple[Job, Status, Output]] = {}
     for job in (job for job in jobs if job.name not in ended):
         earlier, done = {edge.job: ended[edge.job] for edge in job.after}, [job]
         if blocker := job.blocker({name: status for name, (_, status, _) in earlier.items()}):
             ending = Ending(Status.BLOCKED)
-            desk.lose(job, Status.BLOCKED, blocked_by(ended[blocker][0]))
+            reporter.lose(job, Status.BLOCKED, blocked_by(ended[blocker][0]))
         else:
             if job.kind is Kind.EXTRACT:  # as one job, a group's sources are extracted side by side
                 done = [other for other in jobs if other.kind is Kind.EXTRACT and other.group == job.group]
-            ending = desk.follow(_merged(done), perform, earlier, creating)
+            ending = reporter.follow(_merged(done), perform, earlier, creating)
         if ending.status is Status.SKIPPED:
-            desk.end_all(Status.SKIPPED)
+            reporter.end_all(Status.SKIPPED)
             return
         ended |= {own.name: (own, ending.status, ending.output) for own in done}
-    desk.end_all(Status.BLOCKED)  # files that a hook took away before their turn
+    reporter.end_all(Status.BLOCKED)  # files that a hook took away before their turn
 
 
 def _merged(jobs: Sequence[Job]) -> Job:

@@ -12,10 +12,10 @@ import pyarrow as pa
 from inlade.errors import InladeError, NotFoundError, StorageError, UsageError
 from inlade.formats.batches import COLUMN, REASON
 from inlade.formats.rejects.file import cell_texts
-from inlade.lake.run_files import Shelf
+from inlade.lake.run_files import RunFiles
 from inlade.lake.versions import Lake
 from inlade.loading.context import Database
-from inlade.loading.incremental.positions import Bookmark, ImportState, Position, state_of
+from inlade.loading.incremental.positions import ImportState, Position, StateRecord, state_of
 from inlade.loading.incremental.state_versions import StateStore
 from inlade.loading.rejects.open_list import (
     IS_OPEN,
@@ -46,14 +46,14 @@ from inlade.runs.retry import in_transaction
 
 @dataclass(frozen=True)
 class _Opened:
-    shelf: Shelf
+    run_files: RunFiles
     definition: ImportDefinition
     database: Database
     table: Table | None
     lake: Lake
 
     def state(self) -> ImportState:
-        return state_of(self.shelf, self.database, self.definition, self.table)
+        return state_of(self.run_files, self.database, self.definition, self.table)
 
     def rejects(self, state: ImportState) -> RejectList | None:
         waiting = state.position.waiting if state.position else None
@@ -154,7 +154,7 @@ def _dismiss(transaction: Transaction, opened: _Opened, ids: Collection[str], ta
         )
         workspace.view("notes", "select *, 0 as source from listed")
         position = Position(state.position.applied, *save_list(workspace, store, "notes", [rejects.rows]))
-    bookmark = Bookmark(run.shelf, database, definition.name, opened.table.name)
+    bookmark = StateRecord(run.run_files, database, definition.name, opened.table.name)
     bookmark.move(transaction, replace(state, position=position), definition.mode is Mode.APPEND)
     tally.counts["read"] = tally.counts["skipped"] = count
     tally.open_rejects = position.open_rejects
@@ -174,7 +174,7 @@ def _opened(
         open_lake(home.folder, project.lake, dry_run=not is_writing) as lake,
     ):
         table = database.catalog.get(entry.definition.table)
-        yield _Opened(home.shelf(), entry.definition, database, table, lake)
+        yield _Opened(home.run_files(), entry.definition, database, table, lake)
 
 
 def _described(batch: pa.RecordBatch, rejects: RejectList) -> Iterator[OpenReject]:

@@ -59,7 +59,7 @@ def checked_imports(
     """Raises the wrong usage that shows in tables and headers. Files stay open, so none is fetched twice."""
     home, imports = home_of(project), Imports()
     with closing(Supplier(project, home.folder, lake, request.alias, None)) as supplier:
-        assembler = Assembler(project, home.shelf(), request, supplier, databases)
+        assembler = Assembler(project, home.run_files(), request, supplier, databases)
         for entry, part, is_settled in () if plan.name in project.duties else _checkable(project, jobs):
             try:
                 files = assembler.files_of(entry)
@@ -145,9 +145,11 @@ def run_imports(
             names = dict.fromkeys(part.name for job in jobs if job.kind is Kind.LOAD for part in job.parts)
             pending = [by_name[name] for name in names for _ in ahead.files.get(name, [None])]
 
-        def do(job: Job, desk: InlineDesk, earlier: EarlierJobs) -> Ending:
-            given = Assignment(job, project, plan, request, desk.context, lake, databases, desk, earlier)
-            return perform(replace(given, made_ahead=ahead, expect=desk.expect))
+        def do(job: Job, reporter: InlineDesk, earlier: EarlierJobs) -> Ending:
+            given = Assignment(
+                job, project, plan, request, reporter.context, lake, databases, reporter, earlier
+            )
+            return perform(replace(given, made_ahead=ahead, expect=reporter.expect))
 
         creating = [name for name, entry in project.imports.items() if entry.definition.create]
         return execute(jobs, do, pending, settings, creating)

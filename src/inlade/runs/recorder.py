@@ -115,7 +115,7 @@ class RecordedRun:
         result = self.result
         try:
             self._history.finish_run(self.context.number, result.status, result.error)
-            self.context.shelf.push(self.context.folder)
+            self.context.run_files.push(self.context.folder)
         except StorageError as error:
             self._tell(-1, logging.WARNING, str(error))
 
@@ -144,7 +144,7 @@ def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
         )
         context = RunContext(
             settings.home.folder,
-            settings.home.shelf(),
+            settings.home.run_files(),
             number,
             uuid,
             settings.dry_run,
@@ -155,7 +155,7 @@ def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
             settings.urls,
             review=caller.review if caller else None,
         )
-        context.shelf.make_way(number, uuid)
+        context.run_files.make_way(number, uuid)
         run = RecordedRun(history, context, settings, start)
         try:
             if caller and caller.on_start:

@@ -12,7 +12,7 @@ from typing import Any
 from inlade.changes.change_set import ChangeSet, Origin
 from inlade.changes.inverse import identity_of
 from inlade.errors import DamagedFileError, InladeError, UsageError
-from inlade.lake.run_files import Shelf
+from inlade.lake.run_files import RunFiles
 from inlade.lake.versions import Lake
 from inlade.loading import hooks
 from inlade.loading.context import Database
@@ -47,7 +47,7 @@ def undo(
 ) -> RunResult:
     """`path` is the project, if one is named."""
     home, named = find_home(path), os.fspath(into) if into else None
-    shelf = home.shelf()
+    run_files = home.run_files()
     with home.history(named) as history:
         original, details = history.run(number), next(iter(history.details(number)), {})
         about = history.about(number)
@@ -55,7 +55,7 @@ def undo(
             raise UsageError(
                 f"Run {number} only filled the lake, whose versions stay. There is nothing to undo."
             )
-    folder, exports = shelf.pull(shelf.folder_of(number)), details.get("exports", ())
+    folder, exports = run_files.pull(run_files.folder_of(number)), details.get("exports", ())
     try:
         change_sets = _change_sets(folder, original, exports)
         all_moves = Move.all_in(folder)
@@ -132,13 +132,13 @@ def _was_committed(database: Database, change_set: ChangeSet) -> bool:
     )
 
 
-def _managed_columns(shelf: Shelf, undone: int, own: int, origin: Origin) -> dict[TableName, set[str]]:
+def _managed_columns(run_files: RunFiles, undone: int, own: int, origin: Origin) -> dict[TableName, set[str]]:
     """A later run may have moved a version or touch column that this one knew nothing of."""
     managed: dict[TableName, set[str]] = defaultdict(set)
     for number in {undone, *range(max(undone, own - _LATER_RUNS_SEARCHED), own)}:
         change_sets: list[ChangeSet] = []
         with suppress(DamagedFileError):  # at worst, rows whose version has moved are then left and listed
-            change_sets = ChangeSet.all_in(shelf.pull(shelf.folder_of(number), ".json"))
+            change_sets = ChangeSet.all_in(run_files.pull(run_files.folder_of(number), ".json"))
         for each in change_sets:
             if _is_same_database(each.origin, origin):
                 managed[each.subject.table].update(
@@ -198,7 +198,7 @@ class _Undo:
     def _undo(self, database: Database, change_sets: list[ChangeSet], moves: list[Move]) -> None:
         context, names = self._run.context, list(_subjects(change_sets, moves))
         origin = (change_sets or moves)[0].origin
-        managed = _managed_columns(context.shelf, self._undone, context.number, origin)
+        managed = _managed_columns(context.run_files, self._undone, context.number, origin)
 
         def work(transaction: Transaction) -> None:
             fresh = {name: Tally(name, self._tallies[name].table, datetime.now(UTC)) for name in names}

@@ -28,7 +28,7 @@ from inlade.runs.home import home_of
 from inlade.runs.planner import Survey, job_limits
 from inlade.state.schema import runs
 from inlade.state.store import PLAN, History
-from inlade.workers.job_store import looking
+from inlade.workers.job_store import autocommit
 from inlade.workers.reports import earlier_seconds
 
 _TOGETHER = timedelta(minutes=5)
@@ -219,8 +219,8 @@ def _overruns(history: History, plan: str, alias: str | None) -> int:
     query = sa.select(runs.c.status, runs.c.error).where(
         runs.c.name == plan, runs.c.alias == alias, runs.c.kind == PLAN
     )
-    with looking(history) as board:
-        latest = board.connection.execute(query.order_by(runs.c.number.desc()).limit(_RUNS_CONSULTED))
+    with autocommit(history) as store:
+        latest = store.connection.execute(query.order_by(runs.c.number.desc()).limit(_RUNS_CONSULTED))
         return sum(
             status == Status.SKIPPED and str(error).endswith(STILL_RUNNING) for status, error in latest
         )

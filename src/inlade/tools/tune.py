@@ -34,7 +34,7 @@ from inlade.runs.jobs.execute import perform
 from inlade.runs.lakes import open_lake
 from inlade.runs.planner import plan_jobs
 from inlade.state.sqlite_file import prepare_home
-from inlade.workers.helper_pool import Briefing, Helpers, TaskContext, warm_up
+from inlade.workers.helper_pool import Helpers, TaskContext, WorkerConfig, warm_up
 from inlade.workers.process import usual_slots
 from inlade.workers.reports import earlier_seconds
 
@@ -51,7 +51,7 @@ _ROWS_IN_A_SECOND = 50_000  # that one connection writes
 class Trial:
     """One dry run. All that it writes is in `folder`, or else in the home under its `uuid`."""
 
-    briefing: Briefing
+    config: WorkerConfig
     plan: PlanDefinition
     request: Request
     slots: int
@@ -59,10 +59,10 @@ class Trial:
 
     @property
     def folder(self) -> Path:
-        return self.briefing.home.folder / "work" / self.uuid
+        return self.config.home.folder / "work" / self.uuid
 
     def context(self, attempt: int) -> RunContext:
-        home, project = self.briefing.home.folder, self.briefing.project
+        home, project = self.config.home.folder, self.config.project
         return replace(
             unrecorded_run(home, project, self.plan, self.request.alias, self.uuid), attempt=attempt
         )
@@ -81,7 +81,7 @@ def do_job(
     trial: Trial, job: Job, attempt: int, earlier: Mapping[str, tuple[Job, Done]], helper: TaskContext
 ) -> Done:
     """`earlier` has all jobs that have ended, in that order."""
-    run, desk, project = trial.context(attempt), _Desk(), trial.briefing.project
+    run, reporter, project = trial.context(attempt), _Desk(), trial.config.project
     run.set_pool = partial(_Sets, run, trial.slots, helper.ask)
     written = {project.imports[name].connection for name in trial.plan.names if name in project.imports}
     with (
@@ -96,15 +96,15 @@ def do_job(
             own.name: (own, done.status, done.output) for own, done in (earlier[e.job] for e in job.after)
         }
         ending = perform(
-            Assignment(job, project, trial.plan, trial.request, run, lake, databases, desk, followed)
+            Assignment(job, project, trial.plan, trial.request, run, lake, databases, reporter, followed)
         )
         rehearsed = {name: databases.of(name).rehearsed[count:] for name, count in known.items()}
     error = str(ending.error) if ending.error else None
-    return Done(ending.status, error, ending.output, rehearsed, desk.recorded)
+    return Done(ending.status, error, ending.output, rehearsed, reporter.recorded)
 
 
 def do_set(trial: Trial, folder: Path, task: SetTask, _: TaskContext) -> SetOutput:
-    definition, own = trial.briefing.project.imports[task.name].definition, folder / str(task.number)
+    definition, own = trial.config.project.imports[task.name].definition, folder / str(task.number)
     return work_on(task, definition, trial.context(0), folder / task.file, own, lambda _: None)
 
 
@@ -164,7 +164,7 @@ class _Running:
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
         self._threads = min(trial.plan.threads, trial.slots)
-        self._helpers, self._stop = Helpers(trial.briefing), threading.Event()
+        self._helpers, self._stop = Helpers(trial.config), threading.Event()
         self._run_task = partial(self._helpers.run, stop=self._stop, answer=self._see_to_sets)
         self._for_jobs = ThreadPoolExecutor(self._threads)
         self._for_sets = ThreadPoolExecutor(trial.slots)
@@ -200,7 +200,7 @@ class _Running:
     def _needs_writes(self, job: Job) -> bool:
         """A query does not see a dry run's rows, and a table that a dry run creates is gone again."""
         creating = {
-            f"load {name}" for name, e in self._trial.briefing.project.imports.items() if e.definition.create
+            f"load {name}" for name, e in self._trial.config.project.imports.items() if e.definition.create
         }
         return any(part.reads for part in job.parts) or any(edge.job in creating for edge in job.after)
 
@@ -255,8 +255,8 @@ def tune(path: Path, request: Request, slots: int | None, rounds: int) -> Tuning
         own = replace(plan, threads=count) if is_plan else plan
         rules = {} if is_plan else {plan.name: dealt_into(_rule_of(project, plan.name), count)}
         own_slots = slots or max(usual_slots(), own.threads)
-        briefing = Briefing(path, _for_trial(project, rules), {}, "", home, "tune")
-        return Trial(briefing, own, request, own_slots, str(uuid4()))
+        config = WorkerConfig(path, _for_trial(project, rules), {}, "", home, "tune")
+        return Trial(config, own, request, own_slots, str(uuid4()))
 
     logger.info("Warming up.")
     first = timed(trial_of(COUNTS[-1]), jobs)
@@ -271,7 +271,7 @@ def tune(path: Path, request: Request, slots: int | None, rounds: int) -> Tuning
     lines = (
         plan_lines(best.plan)
         if is_plan
-        else import_lines(plan.name, _rule_of(best.briefing.project, plan.name))
+        else import_lines(plan.name, _rule_of(best.config.project, plan.name))
     )
     trials = [Tried(each, trial_of(each).slots, own) for each, own in seconds.items()]
     return Tuning(plan.name, setting, rows, writers, trials, count, lines)

@@ -14,7 +14,7 @@ from inlade.ingest.files import in_order_of_arrival, picked
 from inlade.loading.context import RunContext
 from inlade.loading.guards.baseline import Baseline
 from inlade.loading.guards.checks import Guards
-from inlade.loading.incremental.import_state import Follower
+from inlade.loading.incremental.import_state import StateTracker
 from inlade.loading.incremental.positions import state_of
 from inlade.loading.pipeline import Import
 from inlade.loading.tally import Tally
@@ -119,8 +119,8 @@ class _Verifier:
             feed = replace(feed, paths=files)
         definition = _read_only(with_name_parts(project, entry, None, files[-1:]))
         database = self._databases.of(entry.connection)
-        follower = Follower(
-            home_of(project).shelf(),
+        follower = StateTracker(
+            home_of(project).run_files(),
             self._supplier.lake,
             database,
             definition,
@@ -163,7 +163,9 @@ class _Verifier:
         series = Series(partial(name_part, project, entry, None)) if is_series else None
         result = verify_import(job, transaction, series)
         notes, binding = list(result.warnings), job.binding
-        baseline = state_of(home_of(self._project).shelf(), job.database, job.definition, job.table).baseline
+        baseline = state_of(
+            home_of(self._project).run_files(), job.database, job.definition, job.table
+        ).baseline
         filled = baseline.filled if baseline else {}
         if dropped := [name for name in filled if binding and not binding.assignment(name)]:
             notes.append(f"Not compared, as the feed no longer fills them: {listed(dropped)}.")

@@ -16,8 +16,8 @@ from inlade.project.requests import request_for
 from inlade.project.sections.root import files_matching
 from inlade.runs.home import home_of
 from inlade.state.store import History
-from inlade.workers.helper_pool import Briefing, Cause, Editions, HelperLost, Helpers, TaskContext
-from inlade.workers.job_store import changing
+from inlade.workers.helper_pool import Cause, HelperLost, Helpers, ProjectVersions, TaskContext, WorkerConfig
+from inlade.workers.job_store import transaction
 from inlade.workers.notices.alerts import PROJECT, clear_alert, post, raise_alert
 from inlade.workers.run_request import order_for
 
@@ -33,18 +33,18 @@ _TIME_TO_IMPORT = 60
 
 class Reloader:
     def __init__(
-        self, editions: Editions, history: History, nudge: Callable[[], None], read_at: float
+        self, versions: ProjectVersions, history: History, nudge: Callable[[], None], read_at: float
     ) -> None:
         """`read_at` is from just before the project was read."""
-        briefing = editions.current
-        check_schedules(briefing.path, briefing.project)
-        for way in (each.way for each in briefing.project.channels.values() if isinstance(each.way, Problem)):
+        config = versions.current
+        check_schedules(config.path, config.project)
+        for way in (each.way for each in config.project.channels.values() if isinstance(each.way, Problem)):
             logger.warning("%s This worker cannot deliver those notices.", way)
-        self._editions = editions
+        self._versions = versions
         self._history = history
         self._nudge = nudge
-        self._patterns = set(briefing.project.file_patterns)
-        self._code = set(code_files(briefing.project))
+        self._patterns = set(config.project.file_patterns)
+        self._code = set(code_files(config.project))
         self._seen = self._stamp()
         self._taken = self._seen if all(each[0] < read_at * 1e9 for each in self._seen.values()) else {}
         self._seen_at = time.monotonic()
@@ -52,26 +52,26 @@ class Reloader:
         self._untold: list[str | None] = [None]  # the latest fault, or that there is none
 
     def look(self) -> float:
-        now, editions = time.monotonic(), self._editions
+        now, versions = time.monotonic(), self._versions
         if (stamp := self._stamp()) != self._seen:
             self._seen, self._seen_at = stamp, now  # an editor, or Git, may not have finished
         elif (
             now - self._seen_at >= _LOOK_AGAIN
-            and not editions.offered
+            and not versions.offered
             and (stamp != self._taken or now >= self._retry_at)
         ):
             self._taken, self._retry_at, self._untold = stamp, float("inf"), [None]
             try:
-                editions.offered = self._read(editions.current)
+                versions.offered = self._read(versions.current)
                 self._nudge()
             except (InladeError, OSError) as error:
                 self._retry_at, self._untold = now + _TRY_AGAIN, [str(error)]
         if self._untold:
-            _tell(self._history, editions.current.project, self._untold[0])
+            _tell(self._history, versions.current.project, self._untold[0])
             self._untold = []
         return _LOOK_AGAIN
 
-    def _read(self, current: Briefing) -> Helpers | None:
+    def _read(self, current: WorkerConfig) -> Helpers | None:
         project = read_project(current.path)
         self._patterns |= set(project.file_patterns)
         self._code |= set(code_files(project))
@@ -132,18 +132,18 @@ def _try_hooks(helpers: Helpers) -> None:
 
 
 def _import_hooks(helper: TaskContext) -> None:
-    for hook in sorted(helper.briefing.project.hooks, key=str):
+    for hook in sorted(helper.config.project.hooks, key=str):
         hook.resolve()
 
 
 def _tell(history: History, project: ProjectFile, fault: str | None) -> None:
     machine = socket.gethostname()
-    with changing(history) as board:
+    with transaction(history) as store:
         if fault is None:
-            if clear_alert(board, PROJECT, machine):
-                board.say(logging.INFO, "The project is sound again.")
+            if clear_alert(store, PROJECT, machine):
+                store.say(logging.INFO, "The project is sound again.")
             return
         text = f"An edit of the project on {machine} is broken, so its workers keep the last good one."
-        if raise_alert(board, PROJECT, machine, f"{text}\n{fault}"):
-            board.say(logging.ERROR, f"{text}\n{fault}")
-            post(board, project.audience(Occasion.TROUBLE), Occasion.TROUBLE, None, text, fault)
+        if raise_alert(store, PROJECT, machine, f"{text}\n{fault}"):
+            store.say(logging.ERROR, f"{text}\n{fault}")
+            post(store, project.audience(Occasion.TROUBLE), Occasion.TROUBLE, None, text, fault)

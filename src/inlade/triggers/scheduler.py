@@ -17,8 +17,8 @@ from inlade.project.sections.schedules import spelt_length
 from inlade.state.schema import ticks
 from inlade.state.store import History
 from inlade.workers.heartbeat import pool_of
-from inlade.workers.helper_pool import Briefing, Editions
-from inlade.workers.job_store import Board, changing
+from inlade.workers.helper_pool import ProjectVersions, WorkerConfig
+from inlade.workers.job_store import JobStore, transaction
 from inlade.workers.notices.alerts import LATE, clear_alert, last_fed, post, raise_alert
 from inlade.workers.pauses import Pauses
 from inlade.workers.resume import adopt_orphans
@@ -31,74 +31,74 @@ _LONGEST_SLEEP = 5  # seconds
 
 
 class Timekeeper:
-    def __init__(self, editions: Editions, history: History, nudge: Callable[[], None]) -> None:
-        self._editions = editions
+    def __init__(self, versions: ProjectVersions, history: History, nudge: Callable[[], None]) -> None:
+        self._versions = versions
         self._history = history
         self._nudge = nudge
         self._watching_since: datetime | None = None
 
     def look(self) -> float:
         if not any(
-            each.schedules or each.late_after for each in self._editions.current.project.duties.values()
+            each.schedules or each.late_after for each in self._versions.current.project.duties.values()
         ):
             return _LONGEST_SLEEP
-        with changing(self._history) as board:
-            briefing, self._watching_since = self._editions.current, self._watching_since or board.now
-            adopt_orphans(board, briefing)
-            coming = [*fire(board, briefing, self._watching_since), *find_late(board, briefing)]
-        if board.said:
+        with transaction(self._history) as store:
+            config, self._watching_since = self._versions.current, self._watching_since or store.now
+            adopt_orphans(store, config)
+            coming = [*fire(store, config, self._watching_since), *find_late(store, config)]
+        if store.said:
             self._nudge()
-        return min([_LONGEST_SLEEP, *((each - board.now).total_seconds() for each in coming)])
+        return min([_LONGEST_SLEEP, *((each - store.now).total_seconds() for each in coming)])
 
 
-def fire(board: Board, briefing: Briefing, watching_since: datetime) -> list[datetime]:
+def fire(store: JobStore, config: WorkerConfig, watching_since: datetime) -> list[datetime]:
     """Returns the next time of each schedule."""
-    done, pauses, workers, coming = _Ticks(board), Pauses(board), board.workers(), []
+    done, pauses, workers, coming = _Ticks(store), Pauses(store), store.workers(), []
     # From before this look, so that a plan's schedules which are due together all run, the full load first.
     running = {
         (run.order.name, run.order.request.alias): run.run
-        for run in board.open_runs()
+        for run in store.open_runs()
         if pool_of(run, workers, is_for_sets=True)
     }
-    for schedule in sorted(briefing.project.schedules, key=lambda each: each.load is not Load.FULL):
+    for schedule in sorted(config.project.schedules, key=lambda each: each.load is not Load.FULL):
         if not isinstance(timing := schedule.rule, Timing):
             continue
-        since = done.until(schedule.key, board.now - _ONCE_LASTS * isinstance(timing, Once))
-        if (due := _next_after(timing, since)) and due <= board.now:
+        since = done.until(schedule.key, store.now - _ONCE_LASTS * isinstance(timing, Once))
+        if (due := _next_after(timing, since)) and due <= store.now:
             if schedule.is_active and not (pause := pauses.of(schedule.plan)).is_paused:
                 times = latest_times(
-                    timing, max(since, pause.since), board.now, _MOST_CAUGHT_UP + _ON_TIME.seconds
+                    timing, max(since, pause.since), store.now, _MOST_CAUGHT_UP + _ON_TIME.seconds
                 )
                 unended = running.get((schedule.plan, schedule.alias))
-                _fire(board, briefing, schedule, times, watching_since, unended)
+                _fire(store, config, schedule, times, watching_since, unended)
             done.advance(schedule.key)
-            due = _next_after(timing, board.now)
+            due = _next_after(timing, store.now)
         coming += [due] if due else []
     return coming
 
 
 def _fire(
-    board: Board,
-    briefing: Briefing,
+    store: JobStore,
+    config: WorkerConfig,
     schedule: Schedule,
     times: list[datetime],
     watching_since: datetime,
     running: int | None,
 ) -> None:
     def open_run(due_at: datetime, reason_to_skip: str | None = None) -> int:
-        order = order_for(briefing.path, briefing.project, replace(request_for(schedule), due_at=due_at))
+        order = order_for(config.path, config.project, replace(request_for(schedule), due_at=due_at))
         start = Start("schedule", schedule.text, schedule.run_as, due_at)
         if reason_to_skip:
-            return board.add_skipped(order, start, reason_to_skip)
-        return board.add_run(order, briefing.fingerprint, start)
+            return store.add_skipped(order, start, reason_to_skip)
+        return store.add_run(order, config.fingerprint, start)
 
-    missed = [each for each in times if each < max(watching_since, board.now - _ON_TIME)]
+    missed = [each for each in times if each < max(watching_since, store.now - _ON_TIME)]
     timely = times[len(missed) :]
     if missed and schedule.catch_up is CatchUp.ALL:
         for each in missed[-_MOST_CAUGHT_UP:]:
             open_run(each)
     elif missed and not timely:
-        if schedule.catch_up is CatchUp.ONE or missed[-1] >= board.now - _ON_TIME:
+        if schedule.catch_up is CatchUp.ONE or missed[-1] >= store.now - _ON_TIME:
             timely = missed[-1:]
         else:
             open_run(missed[-1], "No worker was running at its time, and its `catch_up` is none.")
@@ -107,42 +107,42 @@ def _fire(
         running = running or number
 
 
-def find_late(board: Board, briefing: Briefing) -> list[datetime]:
+def find_late(store: JobStore, config: WorkerConfig) -> list[datetime]:
     """Returns the time at which each other feed would be late."""
-    project, coming = briefing.project, []
+    project, coming = config.project, []
     limits = {
         name: timedelta(seconds=each.late_after) for name, each in project.duties.items() if each.late_after
     }
     if limits:
-        done, pauses = _Ticks(board), Pauses(board)
+        done, pauses = _Ticks(store), Pauses(store)
     for name, limit in limits.items():
-        pause, fed_at = pauses.of(name), done.until(last_fed(name), board.now)
+        pause, fed_at = pauses.of(name), done.until(last_fed(name), store.now)
         if pause.is_paused:
-            clear_alert(board, LATE, name)
-        elif (deadline := max(fed_at, pause.since) + limit) > board.now:
+            clear_alert(store, LATE, name)
+        elif (deadline := max(fed_at, pause.since) + limit) > store.now:
             coming.append(deadline)
         elif raise_alert(
-            board, LATE, name, text := f"{name} is late: no run has read new data for {spelt_length(limit)}."
+            store, LATE, name, text := f"{name} is late: no run has read new data for {spelt_length(limit)}."
         ):
-            board.say(logging.WARNING, text, plan=name)
+            store.say(logging.WARNING, text, plan=name)
             detail = f"It has been waiting since {json_time(deadline - limit)}."
-            post(board, project.audience(Occasion.LATE, name), Occasion.LATE, name, text, detail)
+            post(store, project.audience(Occasion.LATE, name), Occasion.LATE, name, text, detail)
     return coming
 
 
 class _Ticks:
-    def __init__(self, board: Board) -> None:
-        self._board = board
-        self._rows: dict[str, datetime] = dict(board.connection.execute(sa.select(ticks)).all())
+    def __init__(self, store: JobStore) -> None:
+        self._store = store
+        self._rows: dict[str, datetime] = dict(store.connection.execute(sa.select(ticks)).all())
 
     def until(self, key: str, if_new: datetime) -> datetime:
         if key not in self._rows:
-            self._board.connection.execute(ticks.insert().values(schedule=key, done_until=if_new))
+            self._store.connection.execute(ticks.insert().values(schedule=key, done_until=if_new))
         return self._rows.setdefault(key, if_new)
 
     def advance(self, key: str) -> None:
-        self._board.connection.execute(
-            ticks.update().where(ticks.c.schedule == key).values(done_until=self._board.now)
+        self._store.connection.execute(
+            ticks.update().where(ticks.c.schedule == key).values(done_until=self._store.now)
         )
 
 

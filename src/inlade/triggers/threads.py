@@ -13,8 +13,8 @@ from inlade.state.store import History
 from inlade.triggers.hot_folders.watcher import Intakes
 from inlade.triggers.project_edits import Reloader
 from inlade.triggers.scheduler import Timekeeper
-from inlade.workers.helper_pool import Editions
-from inlade.workers.job_store import Board, changing
+from inlade.workers.helper_pool import ProjectVersions
+from inlade.workers.job_store import JobStore, transaction
 from inlade.workers.notices.delivery import deliver
 from inlade.workers.pauses import carry_pauses_over, pause_warnings
 
@@ -32,42 +32,42 @@ _BETWEEN_CLEANINGS = 5
 
 class Duties:
     def __init__(
-        self, editions: Editions, history: History, read_at: float, nudge: Callable[[], None]
+        self, versions: ProjectVersions, history: History, read_at: float, nudge: Callable[[], None]
     ) -> None:
-        self._editions = editions
+        self._versions = versions
         self._history = history
         self._is_draining = False
         self._may_clean_at = 0.0
         self._wakers: list[threading.Event] = []
 
         def notify() -> float:
-            deliver(history, editions.current.project)
+            deliver(history, versions.current.project)
             return _LOOK_FOR_NOTICES
 
         def apply_retention() -> float:
-            briefing = editions.current
-            if automatic.is_due(home_of(briefing.project)) and time.monotonic() >= self._may_clean_at:
-                automatic.clean_in_own_process(briefing.path)
+            config = versions.current
+            if automatic.is_due(home_of(config.project)) and time.monotonic() >= self._may_clean_at:
+                automatic.clean_in_own_process(config.path)
                 self._may_clean_at = time.monotonic() + _BETWEEN_CLEANINGS
-            return min(_LOOK_AT_RETENTION, max(1, briefing.project.retention.total_seconds()))
+            return min(_LOOK_AT_RETENTION, max(1, config.project.retention.total_seconds()))
 
         self._duties: list[Duty] = [
-            Timekeeper(editions, history, nudge).look,
-            Intakes(editions, history, nudge).look,
+            Timekeeper(versions, history, nudge).look,
+            Intakes(versions, history, nudge).look,
             notify,
             apply_retention,
-            Reloader(editions, history, nudge, read_at).look,
+            Reloader(versions, history, nudge, read_at).look,
         ]
 
-    def review(self, board: Board, project: ProjectFile) -> None:
+    def review(self, store: JobStore, project: ProjectFile) -> None:
         """Before any schedule of this version of the project can fire."""
-        carry_pauses_over(board, project)
-        for warning in (*project.warnings, *(text for _, text in pause_warnings(board, project))):
-            board.say(logging.WARNING, str(warning))
+        carry_pauses_over(store, project)
+        for warning in (*project.warnings, *(text for _, text in pause_warnings(store, project))):
+            store.say(logging.WARNING, str(warning))
 
     def start(self) -> None:
-        with changing(self._history) as board:
-            self.review(board, self._editions.current.project)
+        with transaction(self._history) as store:
+            self.review(store, self._versions.current.project)
         for duty in self._duties:
             self._wakers.append(threading.Event())
             threading.Thread(target=self._repeat, args=(duty, self._wakers[-1]), daemon=True).start()

@@ -20,7 +20,7 @@ from inlade.state.recorder import started_here
 from inlade.state.schema import runs
 from inlade.state.store import PLAN, History, is_under
 from inlade.workers import heartbeat
-from inlade.workers.job_store import Board, changing, looking
+from inlade.workers.job_store import JobStore, autocommit, transaction
 from inlade.workers.notices import alerts
 from inlade.workers.notices.alerts import Alert
 from inlade.workers.pauses import Pause, Pauses, carry_pauses_over
@@ -60,17 +60,17 @@ def timetable_of(project: ProjectFile, count: int, start: datetime | None) -> Ti
 def timetable_in(
     history: History, project: ProjectFile, count: int, start: datetime | None = None
 ) -> Timetable:
-    with looking(history) as board:
-        pauses, plans = Pauses(board), []
+    with autocommit(history) as store:
+        pauses, plans = Pauses(store), []
         for name, duty in project.duties.items():
             pause = pauses.of(name)
             own = [
-                (each, [] if pause.is_paused else _coming(each, start or board.now, count))
+                (each, [] if pause.is_paused else _coming(each, start or store.now, count))
                 for each in duty.schedules
             ]
-            plans += [PlanTimes(name, pause, _last_run(board, project, name), own)] if own else []
-        workers = [worker for worker in heartbeat.live_workers(board, history.locks) if worker.is_shared]
-        standing = [each for each in alerts.all_alerts(board) if _still_counts(each, project)]
+            plans += [PlanTimes(name, pause, _last_run(store, project, name), own)] if own else []
+        workers = [worker for worker in heartbeat.live_workers(store, history.locks) if worker.is_shared]
+        standing = [each for each in alerts.all_alerts(store) if _still_counts(each, project)]
     return Timetable(plans, len(workers), standing)
 
 
@@ -78,9 +78,9 @@ def set_paused(path: Path, plan: str | None, is_paused: bool, by: str | None = N
     """A broken edit of the project does not stand in the way."""
     project = read_project(path)
     scheduled = [name for name, duty in project.duties.items() if duty.schedules]
-    with find_home(path).history() as history, changing(history) as board:
-        carry_pauses_over(board, project)
-        pauses = Pauses(board)
+    with find_home(path).history() as history, transaction(history) as store:
+        carry_pauses_over(store, project)
+        pauses = Pauses(store)
         if plan is not None and plan not in {*scheduled, *pauses.paused} and not project.problems:
             raise UsageError(f"The project has no plan {plan!r} with a schedule. {advice(plan, scheduled)}")
         pauses.set(plan, is_paused, by or started_here().started_by)
@@ -92,13 +92,13 @@ def _coming(schedule: Schedule, start: datetime, count: int) -> list[datetime]:
     return []
 
 
-def _last_run(board: Board, project: ProjectFile, name: str) -> LastRun | None:
+def _last_run(store: JobStore, project: ProjectFile, name: str) -> LastRun | None:
     """A skipped one would hide how the plan is doing, so it counts only if there is no other."""
     query = sa.select(runs.c.number, runs.c.status, runs.c.started_at).where(
         runs.c.name == name, runs.c.kind == PLAN, is_under(*project.own_aliases(name))
     )
     for chosen in (query.where(runs.c.status != Status.SKIPPED), query):
-        if row := board.connection.execute(chosen.order_by(runs.c.number.desc()).limit(1)).first():
+        if row := store.connection.execute(chosen.order_by(runs.c.number.desc()).limit(1)).first():
             return LastRun(row.number, Status(row.status), row.started_at)
     return None
 

@@ -12,15 +12,15 @@ from inlade.web.accounts.credentials import Kind, digest_of
 from inlade.web.accounts.logins import SESSION_LIFE, Logins
 from inlade.web.accounts.roles import Actor, Role
 from inlade.web.parameters import refuse_unknown_parameters
-from inlade.web.services.context import Station
+from inlade.web.services.context import ConsoleContext
 from inlade.web.settings import Settings
 
 _bearer = HTTPBearer(auto_error=False, description="A token from `inlade users token NAME`.")
 
 
-def station_of(request: Request) -> Station:
-    station: Station = request.app.state.station
-    return station
+def station_of(request: Request) -> ConsoleContext:
+    console: ConsoleContext = request.app.state.console
+    return console
 
 
 def settings_of(request: Request) -> Settings:
@@ -97,7 +97,7 @@ def _by_session(role: Role) -> Callable[..., Any]:
     return admit
 
 
-Here = Annotated[Station, Depends(station_of)]
+Here = Annotated[ConsoleContext, Depends(station_of)]
 Door = Annotated[Logins, Depends(logins_for)]
 
 Viewer = Annotated[Actor, Depends(_by_session(Role.VIEWER))]

@@ -14,13 +14,13 @@ from inlade.errors import InladeError
 from inlade.web import api, monitoring, pages
 from inlade.web.errors import explain
 from inlade.web.security import Guard
-from inlade.web.services.context import Station
+from inlade.web.services.context import ConsoleContext
 from inlade.web.settings import Settings
 
 
-def application(station: Station, settings: Settings) -> ASGIApp:
+def application(console: ConsoleContext, settings: Settings) -> ASGIApp:
     app = routes()
-    app.state.station, app.state.settings = station, settings
+    app.state.console, app.state.settings = console, settings
     return Guard(app, settings)
 
 

@@ -14,7 +14,7 @@ from inlade.web.access import settings_of, station_of
 from inlade.web.accounts.roles import Actor
 from inlade.web.security import too_large
 from inlade.web.services import uploads
-from inlade.web.services.context import Station
+from inlade.web.services.context import ConsoleContext
 from inlade.web.services.rejects import rejects_file, rejects_file_of, without_server_paths
 
 
@@ -30,14 +30,14 @@ async def preview_upload(request: Request, actor: Actor, name: str, form: FormDa
     )
 
 
-def rejects_download(station: Station, number: int, position: int) -> StreamingResponse:
-    result, path = rejects_file(station, number, position)
-    chunks = without_server_paths(path, station.project.folder, station.briefing.home.folder)
+def rejects_download(console: ConsoleContext, number: int, position: int) -> StreamingResponse:
+    result, path = rejects_file(console, number, position)
+    chunks = without_server_paths(path, console.project.folder, console.config.home.folder)
     return _download(chunks, f"run-{number}", result.name)
 
 
-def open_rejects_download(station: Station, name: str, alias: str | None) -> StreamingResponse:
-    chunks = rejects_file_of(station, name, alias)
+def open_rejects_download(console: ConsoleContext, name: str, alias: str | None) -> StreamingResponse:
+    chunks = rejects_file_of(console, name, alias)
     first = next(chunks)  # now, while a fault can still be the answer
     return _download(chain([first], chunks), "open", name)
 

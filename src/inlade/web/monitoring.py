@@ -12,14 +12,14 @@ router = APIRouter(tags=["monitoring"])
 
 
 @router.get("/healthz", response_model=dict[str, str])
-def health(station: Here) -> Response:
+def health(console: Here) -> Response:
     """200 while the state database answers and the worker holds its lease, and else 503."""
-    if not is_healthy(station):
+    if not is_healthy(console):
         raise HTTPException(503, "The worker is starting, or has lost its lease.")
     return answer({"status": "ok"})
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(station: Here, _: ViewerToken) -> Response:
+def metrics(console: Here, _: ViewerToken) -> Response:
     encode, media_type = choose_encoder("text/plain")
-    return Response(encode(Metrics(station)), media_type=media_type)
+    return Response(encode(Metrics(console)), media_type=media_type)

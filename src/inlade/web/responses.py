@@ -30,7 +30,7 @@ def _plain(value: object) -> object:
 def page(request: Request, template: str, status: int = 200, /, **values: object) -> Response:
     actor = getattr(request.state, "actor", None)
     common = {"request": request, "actor": actor, "csrf": form_token(request) if actor else ""}
-    project = request.app.state.station.project.folder.name if actor else ""
+    project = request.app.state.console.project.folder.name if actor else ""
     text = _templates.get_template(f"{template}.html").render(common | {"project": project} | values)
     return HTMLResponse(text.encode(errors="backslashreplace"), status)
 

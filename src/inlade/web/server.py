@@ -12,8 +12,8 @@ from inlade.errors import UsageError
 from inlade.web.settings import Settings
 
 if TYPE_CHECKING:
-    from inlade.web.services.context import Station
-    from inlade.workers.helper_pool import Editions
+    from inlade.web.services.context import ConsoleContext
+    from inlade.workers.helper_pool import ProjectVersions
 
 _TIME_TO_FINISH = 5  # seconds, for the requests in hand
 
@@ -37,16 +37,16 @@ class Server:
         self.url = f"http://{name}:{self._settings.port}"
 
     @contextmanager
-    def beside(self, editions: "Editions") -> Iterator["Station"]:
+    def beside(self, versions: "ProjectVersions") -> Iterator["ConsoleContext"]:
         """Uploads and undos that are going on finish before it ends."""
         import uvicorn
 
         from inlade.web.app import application
-        from inlade.web.services.context import Station
+        from inlade.web.services.context import ConsoleContext
 
-        with self._socket, Station(editions) as station:
+        with self._socket, ConsoleContext(versions) as console:
             config = uvicorn.Config(
-                application(station, self._settings),
+                application(console, self._settings),
                 log_config=None,
                 log_level="warning",
                 access_log=False,  # it would hold one-time links, and the keys that are searched for
@@ -61,7 +61,7 @@ class Server:
             thread = threading.Thread(target=server.run, args=([self._socket],), daemon=True)
             thread.start()
             try:
-                yield station
+                yield console
             finally:
                 server.should_exit = True
                 thread.join()

@@ -25,12 +25,12 @@ from inlade.state.schema import jobs, plan_runs
 from inlade.state.store import PLAN, History
 from inlade.workers import heartbeat
 from inlade.workers.dispatcher import run_ahead, settle, stop_run
-from inlade.workers.job_store import Board, JobRow, RunRow, changing, looking, patiently
+from inlade.workers.job_store import JobRow, JobStore, RunRow, autocommit, retry_on_outage, transaction
 from inlade.workers.outcomes import end_job, give_up, take_back
 from inlade.workers.process import usual_slots
 from inlade.workers.resume import abandon, is_stranded, request_of, resume_run
 from inlade.workers.run_request import order_for
-from inlade.workers.temporary_worker import OwnWorker
+from inlade.workers.temporary_worker import TemporaryWorker
 
 logger = logging.getLogger("inlade")
 
@@ -47,46 +47,46 @@ OnProgress = Callable[[Progress], None] | None
 _TIME_TO_STOP = 10  # seconds, for a run in one process
 
 
-class Attendant:
+class RunWaiter:
     def __init__(
-        self, history: History, path: Path, fingerprint: str, ready: OwnWorker | None = None
+        self, history: History, path: Path, fingerprint: str, ready: TemporaryWorker | None = None
     ) -> None:
         self._ready = ready
         self._history = history
         self._path = path
         self._fingerprint = fingerprint
         self._name: str | None = None
-        self._worker: OwnWorker | None = None
+        self._worker: TemporaryWorker | None = None
         self._starts = 0
         self._watched = 0
         self._silent_looks = 0
         self._told: set[tuple[int, int]] = set()
 
-    def has_shared_workers(self, board: Board, fingerprint: str) -> bool:
-        alive = heartbeat.live_workers(board, self._history.locks)
+    def has_shared_workers(self, store: JobStore, fingerprint: str) -> bool:
+        alive = heartbeat.live_workers(store, self._history.locks)
         return any(fingerprint in worker.pools and not worker.is_draining for worker in alive)
 
-    def take_on(self, open_run: Callable[[Board], int]) -> int:
+    def take_on(self, open_run: Callable[[JobStore], int]) -> int:
         """The run gets its worker as it is opened, or that of another command would take it for an orphan."""
-        with changing(self._history) as board:
-            runs = board.open_tree(number := open_run(board))
-            if not runs or self.has_shared_workers(board, runs[0].fingerprint):
+        with transaction(self._history) as store:
+            runs = store.open_tree(number := open_run(store))
+            if not runs or self.has_shared_workers(store, runs[0].fingerprint):
                 return number
-            self._name, slots = self._hire(board, runs)
+            self._name, slots = self._hire(store, runs)
         self._starts, self._silent_looks = self._starts + 1, 0
-        self._worker, self._ready = self._ready or OwnWorker(self._path), None
+        self._worker, self._ready = self._ready or TemporaryWorker(self._path), None
         self._worker.begin(self._name, slots)
         return number
 
     def wait_for(self, number: int, progress: Callable[[Progress], None] | None) -> None:
-        while patiently(lambda: self._look(number, progress)):
-            patiently(self._pause)
+        while retry_on_outage(lambda: self._look(number, progress)):
+            retry_on_outage(self._pause)
 
     def wait_for_others(self) -> None:
         """Finish the runs that the worker has found without one."""
         while self._worker:
-            with looking(self._history) as board:
-                hosted = board.runs(plan_runs.c.is_open, plan_runs.c.host == self._name)
+            with autocommit(self._history) as store:
+                hosted = store.runs(plan_runs.c.is_open, plan_runs.c.host == self._name)
             if not hosted:
                 with suppress(subprocess.TimeoutExpired):
                     self._worker.process.wait(_TIME_TO_LEAVE)
@@ -106,44 +106,44 @@ class Attendant:
     def _pause(self) -> None:
         """Until the next look is due, or the run that was open at the last one has ended."""
         query = sa.select(plan_runs.c.is_open).where(plan_runs.c.run == self._watched)
-        with looking(self._history) as board:
+        with autocommit(self._history) as store:
             for _ in range(_GLANCES):
                 time.sleep(_LOOK_AGAIN / _GLANCES)
-                if not board.connection.scalar(query):
+                if not store.connection.scalar(query):
                     return
 
     def _look(self, number: int, progress: Callable[[Progress], None] | None) -> bool:
-        with looking(self._history) as board:
-            runs = board.open_tree(number)
+        with autocommit(self._history) as store:
+            runs = store.open_tree(number)
             runs.sort(key=lambda run: run.order.path)
             self._watched = runs[0].run if runs else number
-            is_served = not runs or self._is_served(board, runs[0])
-            self._tell_of_waiting(board, runs)
+            is_served = not runs or self._is_served(store, runs[0])
+            self._tell_of_waiting(store, runs)
             if progress and runs:
                 query = sa.select(jobs.c.progress).where(
                     jobs.c.run == runs[0].run, jobs.c.ticket.is_not(None)
                 )
                 if latest := next(
-                    filter(None, board.connection.scalars(query.order_by(jobs.c.started_at))), None
+                    filter(None, store.connection.scalars(query.order_by(jobs.c.started_at))), None
                 ):
                     progress(Progress(**latest))
         if not is_served:
             self._start_worker(number)
         return bool(runs)
 
-    def _is_served(self, board: Board, run: RunRow) -> bool:
+    def _is_served(self, store: JobStore, run: RunRow) -> bool:
         if self._worker and run.host == self._name:
             # Not at the first look, which may follow an outage of the state database.
             is_silent = all(
-                each.name != self._name or each.expires_at < board.now for each in board.workers()
+                each.name != self._name or each.expires_at < store.now for each in store.workers()
             )
             self._silent_looks = self._silent_looks + 1 if is_silent else 0
             return self._worker.process.poll() is None and self._silent_looks < _MOST_SILENT_LOOKS
-        return heartbeat.pool_of(run, heartbeat.live_workers(board, self._history.locks)) is not None
+        return heartbeat.pool_of(run, heartbeat.live_workers(store, self._history.locks)) is not None
 
-    def _tell_of_waiting(self, board: Board, own: list[RunRow]) -> None:
+    def _tell_of_waiting(self, store: JobStore, own: list[RunRow]) -> None:
         for run in (run for run in own if not run.turn_at):
-            ahead = run_ahead(run, board.open_runs())
+            ahead = run_ahead(run, store.open_runs())
             if ahead and ahead.context != run.context and (run.run, ahead.run) not in self._told:
                 self._told.add((run.run, ahead.run))
                 logger.warning("Run %d is waiting for run %d, of %s.", run.run, ahead.run, ahead.order.name)
@@ -156,17 +156,17 @@ class Attendant:
             )
         self.take_on(lambda _: number)
 
-    def _hire(self, board: Board, runs: list[RunRow]) -> tuple[str, int]:
+    def _hire(self, store: JobStore, runs: list[RunRow]) -> tuple[str, int]:
         name, slots = (
             heartbeat.new_worker_name(),
             max(usual_slots(), *(run.order.most_threads for run in runs)),
         )
         self._history.locks.hold(name)
-        heartbeat.renew(board, name, self._fingerprint, slots, False, _TIME_TO_START)
+        heartbeat.renew(store, name, self._fingerprint, slots, False, _TIME_TO_START)
         for run in runs:
             if run.fingerprint != self._fingerprint:
-                give_up(board, run, self._fingerprint, name)
-            board.change_run(run, host=name)
+                give_up(store, run, self._fingerprint, name)
+            store.change_run(run, host=name)
         return name, slots
 
 
@@ -176,10 +176,10 @@ def start(
     request: Request,
     detach: bool,
     progress: OnProgress,
-    ready: OwnWorker | None,
+    ready: TemporaryWorker | None,
 ) -> RunResult:
     order, own = order_for(path, project, request), fingerprint(project)
-    opening = partial(Board.add_run, order=order, fingerprint=own, start=started_here(request.run_as))
+    opening = partial(JobStore.add_run, order=order, fingerprint=own, start=started_here(request.run_as))
     with home_of(project).history() as history:
         result = _see_through(history, path, own, opening, detach, progress, ready)
         return _notifying(history, project, result)
@@ -194,14 +194,14 @@ def resume(
         request = request_of(history, home, project, number)
         order = order_for(path, project, replace(request, accept=(*request.accept, *accept)))
 
-        def opening(board: Board) -> int:
+        def opening(store: JobStore) -> int:
             if accept:  # the run's `started_by` may be someone else
                 guards = ", ".join(f"`{name}`" for name in accept)
                 text = f"{order.name} is resumed by {started_here().started_by}, who accepts {guards}."
-                board.say(logging.INFO, text, plan=order.name, run=number)
-            if is_stranded(board, history, number):
-                abandon(board, board.run(number))
-            return resume_run(board, project, number, order, own)
+                store.say(logging.INFO, text, plan=order.name, run=number)
+            if is_stranded(store, history, number):
+                abandon(store, store.run(number))
+            return resume_run(store, project, number, order, own)
 
         return _notifying(history, project, _see_through(history, path, own, opening, detach, progress))
 
@@ -224,8 +224,8 @@ def cancel(path: Path | None, number: int) -> RunResult:
             return _stopped_in_one_process(history, number)
         if has_work_to_stop:
             file = find_project(path)
-            with closing(Attendant(history, file, fingerprint(read_sound_project(file)))) as attendant:
-                attendant.wait_for(number, None)
+            with closing(RunWaiter(history, file, fingerprint(read_sound_project(file)))) as waiter:
+                waiter.wait_for(number, None)
         return history.run(number)
 
 
@@ -260,58 +260,58 @@ def _out_of_reach(history: History, number: int) -> UsageError:
 
 def _ask_to_stop(history: History, number: int) -> bool:
     """True if a worker has yet to stop something."""
-    with changing(history) as board:
-        for run in board.open_tree(number):
+    with transaction(history) as store:
+        for run in store.open_tree(number):
             # The `on_event` hook is told of the cancelling, unless that is asked for twice.
-            for row in board.jobs(jobs.c.run == run.run, jobs.c.kind == Kind.EVENT):
+            for row in store.jobs(jobs.c.run == run.run, jobs.c.kind == Kind.EVENT):
                 if row.status is Status.RUNNING or (run.stop and row.status is Status.PENDING):
-                    end_job(board, run, row, Status.CANCELLED, None)
+                    end_job(store, run, row, Status.CANCELLED, None)
                 elif row.queue:
-                    take_back(board, row)  # to be enqueued with less time
+                    take_back(store, row)  # to be enqueued with less time
             if not run.stop:
-                stop_run(board, run, Status.CANCELLED)
-            settle(board, run, board.jobs_of(run.run))
-        return bool(board.open_tree(number))
+                stop_run(store, run, Status.CANCELLED)
+            settle(store, run, store.jobs_of(run.run))
+        return bool(store.open_tree(number))
 
 
 def _see_through(
     history: History,
     path: Path,
     own: str,
-    open_run: Callable[[Board], int],
+    open_run: Callable[[JobStore], int],
     detach: bool,
     progress: OnProgress,
-    ready: OwnWorker | None = None,
+    ready: TemporaryWorker | None = None,
 ) -> RunResult:
-    with closing(Attendant(history, path, own, ready)) as attendant:
+    with closing(RunWaiter(history, path, own, ready)) as waiter:
         if detach:
-            with changing(history) as board:
-                number = open_run(board)
-                if not attendant.has_shared_workers(board, own):
+            with transaction(history) as store:
+                number = open_run(store)
+                if not waiter.has_shared_workers(store, own):
                     logger.warning("No worker has this project as it is now. Run %d waits for one.", number)
             return history.run(number)
-        number = attendant.take_on(open_run)
+        number = waiter.take_on(open_run)
         try:
-            attendant.wait_for(number, progress)
+            waiter.wait_for(number, progress)
         except KeyboardInterrupt:
             with suppress(KeyboardInterrupt):
                 if _ask_to_stop(history, number):
-                    attendant.wait_for(number, None)
+                    waiter.wait_for(number, None)
             raise Interrupted(history.run(number)) from None
         with suppress(KeyboardInterrupt):
-            patiently(attendant.wait_for_others)
-    result = patiently(partial(history.run, number))
-    _tell(result, *patiently(partial(_troubles, history, number)))
+            retry_on_outage(waiter.wait_for_others)
+    result = retry_on_outage(partial(history.run, number))
+    _tell(result, *retry_on_outage(partial(_troubles, history, number)))
     return result
 
 
 def _troubles(history: History, number: int) -> tuple[bool, list[JobRow]]:
     """Whether the run was wrongly asked for, and the `on_event` calls of its tree that have failed."""
-    with looking(history) as board:
+    with autocommit(history) as store:
         own = sa.select(plan_runs.c.is_wrong_usage).where(plan_runs.c.run == number)
-        tree = sa.select(plan_runs.c.run).where(plan_runs.c.context == board.run(number).context)
-        failed = board.jobs(jobs.c.run.in_(tree), jobs.c.kind == Kind.EVENT, jobs.c.status == Status.FAILED)
-        return bool(board.connection.scalar(own)), failed
+        tree = sa.select(plan_runs.c.run).where(plan_runs.c.context == store.run(number).context)
+        failed = store.jobs(jobs.c.run.in_(tree), jobs.c.kind == Kind.EVENT, jobs.c.status == Status.FAILED)
+        return bool(store.connection.scalar(own)), failed
 
 
 def _tell(result: RunResult, is_wrong_usage: bool, failed: list[JobRow]) -> None:

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from inlade.model.results import Status
-from inlade.plans.jobs import Hold, Kind, blocked_by
+from inlade.plans.jobs import Kind, Limit, blocked_by
 from inlade.state.database import lock_limits
 from inlade.state.schema import jobs, plan_runs
 from inlade.workers.heartbeat import pool_of, queue_of
 from inlade.workers.helper_pool import timeout_message
-from inlade.workers.job_store import Board, JobRow, RunRow, WorkerRow
+from inlade.workers.job_store import JobRow, JobStore, RunRow, WorkerRow
 from inlade.workers.outcomes import end_job, end_run, take_back
 
 _URGENT = 1e6
@@ -48,7 +48,7 @@ class Moves:
 
 
 def advance(
-    board: Board,
+    store: JobStore,
     number: int,
     root: str,
     children: Collection[str],
@@ -56,74 +56,74 @@ def advance(
     has_timed_out: Callable[[str], bool],
 ) -> Moves:
     """The answer follows from the record and from `children`, so a step that is repeated loses nothing."""
-    run, workers, rows = board.run(number), board.workers(), board.jobs_of(number)
+    run, workers, rows = store.run(number), store.workers(), store.jobs_of(number)
     others = None
     if any(row.job.holds for row in rows):
-        lock_limits(board.connection)
-        others = _others(board, run)  # now, so that a job which ends during this step is news
+        lock_limits(store.connection)
+        others = _others(store, run)  # now, so that a job which ends during this step is news
     finished = {row.workflow for row in rows if not row.queue} | {ended}
-    is_carried = run.is_open and run.workflow == root and _take_turn(board, run, workers)
+    is_carried = run.is_open and run.workflow == root and _take_turn(store, run, workers)
     if is_carried:
         for row in (row for row in rows if row.queue):
             if row.workflow == ended and row.ticket and has_timed_out(str(ended)):
-                _time_out(board, run, row)
+                _time_out(store, run, row)
             elif row.workflow in (ended, None) or (  # its workflow has not ended it, or its workers have gone
                 not row.ticket and row.queue != queue_of(run, row, workers)
             ):
-                take_back(board, row)
-        rows = settle(board, run, rows)
-        for row in list(_startable(board, run, rows, workers)):
+                take_back(store, row)
+        rows = settle(store, run, rows)
+        for row in list(_startable(store, run, rows, workers)):
             workflow = f"{root}-{os.urandom(4).hex()}"
-            board.change_job(row, workflow=workflow, queue=queue_of(run, row, workers))
+            store.change_job(row, workflow=workflow, queue=queue_of(run, row, workers))
     in_hand = {str(row.workflow): row for row in rows if row.queue}
     over = [child for child in children if child not in in_hand]
-    left = _time_left(board, run)
+    left = _time_left(store, run)
     return Moves(
-        tuple(_attempt(board, run, row) for workflow, row in in_hand.items() if workflow not in children),
+        tuple(_attempt(store, run, row) for workflow, row in in_hand.items() if workflow not in children),
         tuple(over),
         tuple(child for child in over if child not in finished),
         not (is_carried and run.is_open),
-        _digest(board, run, workers, others),
+        _digest(store, run, workers, others),
         _LONGEST_WAIT if run.stop or left < 0 else min(_LONGEST_WAIT, left),
         0 < 2 * _room_ahead(run, workers) <= len(in_hand),
     )
 
 
-def news_for(board: Board, run: RunRow, is_sharing: bool) -> str:
+def news_for(store: JobStore, run: RunRow, is_sharing: bool) -> str:
     """A digest of what a run must react to, apart from the ends of its jobs.
 
     With `is_sharing`, it has limits in common with other runs, and the digest begins with a plus.
     """
-    return _digest(board, run, board.workers(), _others(board, run) if is_sharing else None)
+    return _digest(store, run, store.workers(), _others(store, run) if is_sharing else None)
 
 
-def _others(board: Board, run: RunRow) -> list[str]:
+def _others(store: JobStore, run: RunRow) -> list[str]:
     """The other open runs, with the jobs that they have in hand."""
     in_hand = plan_runs.outerjoin(jobs, (jobs.c.run == plan_runs.c.run) & jobs.c.queue.is_not(None))
     query = sa.select(plan_runs.c.run, jobs.c.workflow).select_from(in_hand)
     query = query.where(plan_runs.c.is_open, plan_runs.c.run != run.run)
-    return sorted(map(str, board.connection.execute(query)))
+    return sorted(map(str, store.connection.execute(query)))
 
 
-def _digest(board: Board, run: RunRow, workers: Sequence[WorkerRow], others: list[str] | None) -> str:
+def _digest(store: JobStore, run: RunRow, workers: Sequence[WorkerRow], others: list[str] | None) -> str:
     counts = [sa.func.count().filter(jobs.c.kind == Kind.SET)]
     if others is not None:
-        counts.append(sa.func.count().filter(jobs.c.not_before > board.now))
+        counts.append(sa.func.count().filter(jobs.c.not_before > store.now))
     is_waiting = (jobs.c.run == run.run) & (jobs.c.status == Status.PENDING) & jobs.c.queue.is_(None)
     seen: list[object] = [run.is_open, run.workflow, run.stop, [worker.name for worker in workers], others]
     seen += [pool_of(run, workers), pool_of(run, workers, is_for_sets=True)]
-    seen += board.connection.execute(sa.select(*counts).where(is_waiting)).one()
+    seen += store.connection.execute(sa.select(*counts).where(is_waiting)).one()
     return "+" * (others is not None) + hashlib.sha256(repr(seen).encode()).hexdigest()[:16]
 
 
-def _take_turn(board: Board, run: RunRow, workers: Sequence[WorkerRow]) -> bool:
+def _take_turn(store: JobStore, run: RunRow, workers: Sequence[WorkerRow]) -> bool:
     """False if the run must queue again: it has no worker, or one that was being recovered has its locks."""
     if not run.turn_at and not run.stop:
-        lock_limits(board.connection)
-        ahead = run_ahead(run, board.open_runs())
+        lock_limits(store.connection)
+        ahead = run_ahead(run, store.open_runs())
         if not pool_of(run, workers) or (ahead and ahead.turn_at):
             return False
-        board.change_run(run, turn_at=board.now, status=Status.RUNNING)
+        store.change_run(run, turn_at=store.now, status=Status.RUNNING)
     return True
 
 
@@ -144,65 +144,65 @@ def run_ahead(run: RunRow, open_runs: Collection[RunRow]) -> RunRow | None:
     return elder or min(rivals, key=lambda other: not other.turn_at, default=None)
 
 
-def stop_run(board: Board, run: RunRow, status: Status, error: str | None = None) -> None:
-    board.change_run(run, stop=status, error=error or run.error)
+def stop_run(store: JobStore, run: RunRow, status: Status, error: str | None = None) -> None:
+    store.change_run(run, stop=status, error=error or run.error)
     if not run.turn_at:
-        board.change_run(run, workflow=None)  # it need not wait for its turn to end
+        store.change_run(run, workflow=None)  # it need not wait for its turn to end
 
 
-def settle(board: Board, run: RunRow, rows: list[JobRow]) -> list[JobRow]:
+def settle(store: JobStore, run: RunRow, rows: list[JobRow]) -> list[JobRow]:
     """End the jobs that cannot go on, and the run if none is left. Returns the jobs as they are then."""
     has_work = any(row.job.kind is not Kind.EVENT and not row.status.has_ended for row in rows)
-    if has_work and not run.stop and _time_left(board, run) < 0:
+    if has_work and not run.stop and _time_left(store, run) < 0:
         error = f"The run took more than its `timeout` of {run.order.timeout:g} s."
-        stop_run(board, run, Status.FAILED, error)
-    while run.is_open and _end_what_is_over(board, run, rows):
-        rows = board.jobs_of(run.run)
+        stop_run(store, run, Status.FAILED, error)
+    while run.is_open and _end_what_is_over(store, run, rows):
+        rows = store.jobs_of(run.run)
     return rows
 
 
-def _time_left(board: Board, run: RunRow) -> float:
-    return run.order.timeout - (board.now - (run.turn_at or board.now)).total_seconds()
+def _time_left(store: JobStore, run: RunRow) -> float:
+    return run.order.timeout - (store.now - (run.turn_at or store.now)).total_seconds()
 
 
-def _time_out(board: Board, run: RunRow, row: JobRow) -> None:
+def _time_out(store: JobStore, run: RunRow, row: JobRow) -> None:
     """One more attempt clears up after the job, unless that is what has taken too long."""
     error = timeout_message(_timeout(run, row) or 0)
     if row.stop:
-        end_job(board, run, row, Status(row.stop), "\n".join(filter(None, [row.error, error])))
+        end_job(store, run, row, Status(row.stop), "\n".join(filter(None, [row.error, error])))
     else:
-        take_back(board, row, stop=Status.FAILED, error=error)
+        take_back(store, row, stop=Status.FAILED, error=error)
 
 
-def _end_what_is_over(board: Board, run: RunRow, rows: list[JobRow]) -> bool:
+def _end_what_is_over(store: JobStore, run: RunRow, rows: list[JobRow]) -> bool:
     waiting = [row for row in rows if not row.status.has_ended]
     by_name, statuses = {row.name: row for row in rows}, {row.name: row.status for row in rows}
     has_ended_any = False
     for row in (row for row in waiting if row.job.kind is not Kind.EVENT and not row.stop):
         if run.stop and (row.ticket or row.old_tickets) and row.job.kind is not Kind.SET:
-            take_back(board, row, stop=run.stop, error=run.error, not_before=None)
+            take_back(store, row, stop=run.stop, error=run.error, not_before=None)
         elif run.stop and row.job.is_due(statuses):
             status = Status.SKIPPED if run.stop == Status.SKIPPED else Status.CANCELLED
-            end_job(board, run, row, status, None)
+            end_job(store, run, row, status, None)
         elif row.job.is_due(statuses) and (blocker := row.job.blocker(statuses)):
-            end_job(board, run, row, Status.BLOCKED, blocked_by(by_name[blocker].job))
+            end_job(store, run, row, Status.BLOCKED, blocked_by(by_name[blocker].job))
         elif row.job.kind is Kind.GATE and row.job.is_due(statuses):
-            end_job(board, run, row, Status.SUCCEEDED, None)
+            end_job(store, run, row, Status.SUCCEEDED, None)
         statuses[row.name] = row.status
         has_ended_any |= row.status.has_ended
     if not waiting:
-        end_run(board, run, rows)
+        end_run(store, run, rows)
     return has_ended_any or not waiting
 
 
 def _startable(
-    board: Board, run: RunRow, rows: list[JobRow], workers: Sequence[WorkerRow]
+    store: JobStore, run: RunRow, rows: list[JobRow], workers: Sequence[WorkerRow]
 ) -> Iterator[JobRow]:
     """The run's jobs that are ready and within their limits. Older runs come first to a shared limit."""
     runs = [(run, rows)]
     if any(row.job.holds for row in rows):
         runs = [
-            (other, rows if other.run == run.run else board.jobs_of(other.run)) for other in board.open_runs()
+            (other, rows if other.run == run.run else store.jobs_of(other.run)) for other in store.open_runs()
         ]
     used: Counter[str] = Counter()
     for owner, own in runs:
@@ -217,7 +217,7 @@ def _startable(
             ahead *= row.job.is_due(statuses) and not row.job.holds  # no job may get before a more urgent one
             if not (is_wanted and row.job.is_due(statuses)):
                 continue
-            if row.job.holds and row.not_before and row.not_before > board.now:
+            if row.job.holds and row.not_before and row.not_before > store.now:
                 continue  # enqueued with a delay, it would keep its limits from other runs meanwhile
             holds = () if row.stop else holds_of(owner, row, ahead)
             has_room = all(used[hold.name] + hold.units <= hold.limit for hold in holds)
@@ -237,17 +237,17 @@ def _room_ahead(run: RunRow, workers: Sequence[WorkerRow]) -> int:
     )
 
 
-def holds_of(run: RunRow, row: JobRow, ahead: int = 0) -> tuple[Hold, ...]:
+def holds_of(run: RunRow, row: JobRow, ahead: int = 0) -> tuple[Limit, ...]:
     if row.job.kind is Kind.EVENT:
-        return (Hold(f"the events of run {run.run}", 1),)
+        return (Limit(f"the events of run {run.run}", 1),)
     if row.job.kind is Kind.SET:
-        return (Hold(f"the sets of run {run.run}", _MOST_SETS),)
-    return (Hold(f"run {run.run}", run.order.threads + ahead), *row.job.holds)
+        return (Limit(f"the sets of run {run.run}", _MOST_SETS),)
+    return (Limit(f"run {run.run}", run.order.threads + ahead), *row.job.holds)
 
 
-def _attempt(board: Board, run: RunRow, row: JobRow) -> Attempt:
+def _attempt(store: JobStore, run: RunRow, row: JobRow) -> Attempt:
     urgency = _URGENT if row.stop or row.job.kind is Kind.EVENT else row.job.remaining
-    delay = max(0, ((row.not_before or board.now) - board.now).total_seconds())
+    delay = max(0, ((row.not_before or store.now) - store.now).total_seconds())
     return Attempt(str(row.workflow), row.name, str(row.queue), urgency, delay, _timeout(run, row))
 
 

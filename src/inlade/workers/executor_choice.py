@@ -11,7 +11,7 @@ from inlade.model.results import Progress, RunResult
 from inlade.project.reader import read_sound_project
 from inlade.project.requests import plan_for
 from inlade.project.sections.identities import as_identity
-from inlade.workers.temporary_worker import OwnWorker
+from inlade.workers.temporary_worker import TemporaryWorker
 
 
 def run(
@@ -33,7 +33,7 @@ def run(
         return run_imports(path, as_identity(project, request.run_as), plan, request, dry_run, progress)
     began = time.monotonic()
     # On one machine there is seldom a shared worker, so this one's start overlaps with the imports below.
-    with nullcontext() if detach or project.state else closing(OwnWorker(path)) as ready:
+    with nullcontext() if detach or project.state else closing(TemporaryWorker(path)) as ready:
         from inlade.workers.control import start
 
         result = start(path, project, request, detach, progress, ready)

@@ -8,7 +8,7 @@ from datetime import timedelta
 from inlade.plans.jobs import Kind
 from inlade.state.run_locks import RunLocks
 from inlade.state.schema import workers
-from inlade.workers.job_store import Board, JobRow, RunRow, WorkerRow
+from inlade.workers.job_store import JobRow, JobStore, RunRow, WorkerRow
 
 
 def new_worker_name() -> str:
@@ -16,7 +16,7 @@ def new_worker_name() -> str:
 
 
 def renew(
-    board: Board,
+    store: JobStore,
     name: str,
     fingerprint: str,
     slots: int,
@@ -24,21 +24,21 @@ def renew(
     seconds: float,
     is_draining: bool = False,
 ) -> None:
-    state = {"expires_at": board.now + timedelta(seconds=seconds), "is_draining": is_draining}
-    if not board.connection.execute(workers.update().where(workers.c.name == name).values(state)).rowcount:
+    state = {"expires_at": store.now + timedelta(seconds=seconds), "is_draining": is_draining}
+    if not store.connection.execute(workers.update().where(workers.c.name == name).values(state)).rowcount:
         own = {"name": name, "fingerprint": fingerprint, "slots": slots, "is_shared": is_shared}
-        board.connection.execute(workers.insert().values(own | state))
+        store.connection.execute(workers.insert().values(own | state))
 
 
-def note_editions(board: Board, name: str, fingerprint: str, former: list[str]) -> None:
-    board.connection.execute(
+def note_versions(store: JobStore, name: str, fingerprint: str, former: list[str]) -> None:
+    store.connection.execute(
         workers.update().where(workers.c.name == name).values(fingerprint=fingerprint, former=former)
     )
 
 
-def has_gone(worker: WorkerRow, board: Board, locks: RunLocks, trusts_leases: bool = True) -> bool:
+def has_gone(worker: WorkerRow, store: JobStore, locks: RunLocks, trusts_leases: bool = True) -> bool:
     """On its own machine, a lock tells of a worker's death at once."""
-    return (trusts_leases and worker.expires_at < board.now) or locks.has_died(worker.name)
+    return (trusts_leases and worker.expires_at < store.now) or locks.has_died(worker.name)
 
 
 def pool_of(run: RunRow, alive: Sequence[WorkerRow], is_for_sets: bool = False) -> str | None:
@@ -51,8 +51,8 @@ def pool_of(run: RunRow, alive: Sequence[WorkerRow], is_for_sets: bool = False) 
     return run.fingerprint if shared and is_for_sets else None
 
 
-def live_workers(board: Board, locks: RunLocks) -> list[WorkerRow]:
-    return [worker for worker in board.workers() if not has_gone(worker, board, locks)]
+def live_workers(store: JobStore, locks: RunLocks) -> list[WorkerRow]:
+    return [worker for worker in store.workers() if not has_gone(worker, store, locks)]
 
 
 def queue_of(run: RunRow, row: JobRow, alive: Sequence[WorkerRow]) -> str | None:

@@ -45,7 +45,7 @@ _TIME_TO_DIE = 5
 
 
 @dataclass(frozen=True)
-class Briefing:
+class WorkerConfig:
     """A helper works from the project as its worker has read it."""
 
     path: Path
@@ -93,8 +93,8 @@ def warm_up() -> None:
 class Helpers:
     """The helpers of one version of the project. Each does one task at a time. Any thread may call."""
 
-    def __init__(self, briefing: Briefing) -> None:
-        self.briefing = briefing
+    def __init__(self, config: WorkerConfig) -> None:
+        self.config = config
         self._is_closed = False
         self._idle: list[_Helper] = []
         self._lock = threading.Lock()
@@ -121,7 +121,7 @@ class Helpers:
             helper.send(task)
             with suppress(HelperLost):
                 for _ in range(spares - len(self._idle)):
-                    self._idle.append(_Helper(self.briefing))
+                    self._idle.append(_Helper(self.config))
             result: Result | InladeError = helper.watch(stop, timeout, memory_limit, answer)
         except BaseException as error:
             try:
@@ -148,7 +148,7 @@ class Helpers:
             while self._idle:
                 if (helper := self._idle.pop()).memory:
                     return helper
-        return _Helper(self.briefing)
+        return _Helper(self.config)
 
     def _give_back(self, helper: "_Helper") -> None:
         with self._lock:
@@ -159,11 +159,11 @@ class Helpers:
 
 
 class _Helper:
-    def __init__(self, briefing: Briefing) -> None:
+    def __init__(self, config: WorkerConfig) -> None:
         try:
             self._pipe, theirs = _PROCESSES.Pipe()
             with theirs:
-                self._child = _PROCESSES.Process(target=_serve, args=(theirs, briefing))
+                self._child = _PROCESSES.Process(target=_serve, args=(theirs, config))
                 self._child.start()
             self._process = psutil.Process(self._child.pid)
         except (OSError, EOFError, psutil.Error) as error:
@@ -227,11 +227,11 @@ class _Helper:
 class TaskContext:
     """What a task has in its helper."""
 
-    def __init__(self, pipe: Connection, briefing: Briefing) -> None:
+    def __init__(self, pipe: Connection, config: WorkerConfig) -> None:
         from inlade.workers.logs import Keeper
 
-        self.briefing = briefing
-        self.history = briefing.home.history()
+        self.config = config
+        self.history = config.home.history()
         self.keeper = Keeper(self.history)
         # It is called every second while the task runs. The helper kills itself if it returns False.
         self.heartbeat: Callable[[], bool] | None = None
@@ -249,7 +249,7 @@ def die() -> NoReturn:
     raise SystemExit
 
 
-def _serve(pipe: Connection, briefing: Briefing) -> NoReturn:
+def _serve(pipe: Connection, config: WorkerConfig) -> NoReturn:
     from inlade.project.hooks import pin
     from inlade.workers import logs
     from inlade.workers.job_attempt import get_ready
@@ -259,18 +259,18 @@ def _serve(pipe: Connection, briefing: Briefing) -> NoReturn:
         signal.signal(number, lambda *_: None)
     sys.stdout = sys.stderr
     os.dup2(2, 1)
-    context = TaskContext(pipe, briefing)
-    if briefing.log_format:
-        logs.configure(briefing.log_format)
+    context = TaskContext(pipe, config)
+    if config.log_format:
+        logs.configure(config.log_format)
         logging.getLogger().addHandler(context.keeper)
         sys.stdout = sys.stderr = cast(TextIO, logs.Prints())
-    pin(briefing.code)
+    pin(config.code)
     threading.Thread(target=_watch_parent, args=(context,), daemon=True).start()
     try:
         if not pipe.poll(0.01):
             get_ready(context)
         while True:
-            logs.ids = {"worker": briefing.worker}
+            logs.ids = {"worker": config.worker}
             pipe.send((False, _result_of(pipe.recv(), context)))
     finally:
         die()
@@ -303,15 +303,15 @@ def _watch_parent(context: TaskContext) -> None:
     die()
 
 
-class Editions:
+class ProjectVersions:
     """A worker's project as it is now, and as it was before edits, for as long as runs need that.
 
     Any thread may read. The worker's own changes them, while it has the state's lock.
     """
 
-    def __init__(self, briefing: Briefing) -> None:
-        self.current = briefing
-        self.helpers = {briefing.fingerprint: Helpers(briefing)}  # the oldest first
+    def __init__(self, config: WorkerConfig) -> None:
+        self.current = config
+        self.helpers = {config.fingerprint: Helpers(config)}  # the oldest first
         self.offered: Helpers | None = None
 
     @property
@@ -321,7 +321,7 @@ class Editions:
     def renew(self, needed: Container[str]) -> None:
         """Take up the edition that is offered, and drop those that are no longer needed."""
         before, offered = self.helpers, self.offered
-        self.current = offered.briefing if offered else self.current
+        self.current = offered.config if offered else self.current
         own = self.current.fingerprint
         kept = {name: each for name, each in before.items() if name in needed and name != own}
         self.helpers = kept | {own: offered or before[own]}

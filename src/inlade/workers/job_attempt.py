@@ -19,7 +19,7 @@ from inlade.project.definitions import ProjectFile
 from inlade.project.requests import plan_for
 from inlade.project.sections.identities import as_identity
 from inlade.runs.assembler import Databases
-from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending, Output, may_pass
+from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending, Output, is_transient
 from inlade.runs.jobs.execute import load, perform
 from inlade.runs.jobs.takeover import end_sessions_of
 from inlade.runs.lakes import open_lake
@@ -30,8 +30,8 @@ from inlade.state.store import History
 from inlade.targets.protocol import JOB_PREFIX
 from inlade.workers import logs
 from inlade.workers.helper_pool import TaskContext, die
-from inlade.workers.job_reporter import JobDesk, LostJob
-from inlade.workers.job_store import Board, JobRow, RunRow, looking, patiently
+from inlade.workers.job_reporter import JobReporter, LostJob
+from inlade.workers.job_store import JobRow, JobStore, RunRow, autocommit, retry_on_outage
 from inlade.workers.outcomes import Outcome, about, may_retry
 from inlade.workers.reports import earlier_seconds
 from inlade.workers.set_jobs import JobSets, sets_folder
@@ -39,12 +39,12 @@ from inlade.workers.set_jobs import JobSets, sets_folder
 
 def get_ready(helper: TaskContext) -> None:
     """Do what is slow only the first time, while a new helper has no task."""
-    with suppress(InladeError), looking(helper.history) as board:
-        board.job_with("")
-        board.open_runs()
+    with suppress(InladeError), autocommit(helper.history) as store:
+        store.job_with("")
+        store.open_runs()
     for kind in (Checkpoint, Output):
         from_plain(kind, {})
-    unused = helper.briefing.home.folder / "work" / "unused"
+    unused = helper.config.home.folder / "work" / "unused"
     Workspace(unused, parse_size(PlanDefinition.memory_limit)).close()
 
 
@@ -59,102 +59,102 @@ def attempt_job(ticket: str, attempt: int, helper: TaskContext) -> Outcome:
 
 
 def _attempt(ticket: str, attempt: int, helper: TaskContext) -> Outcome:
-    run, row = patiently(partial(_look_up, helper.history, ticket))
+    run, row = retry_on_outage(partial(_look_up, helper.history, ticket))
     logs.ids |= about(run, row)
-    home, alias = helper.briefing.home, run.order.request.alias
-    project = as_identity(helper.briefing.project, run.order.request.run_as)
-    desk = JobDesk(helper.history, run, row, home.shelf())
-    helper.heartbeat = desk.report  # a paused worker cannot tell it that another has taken over
+    home, alias = helper.config.home, run.order.request.alias
+    project = as_identity(helper.config.project, run.order.request.run_as)
+    reporter = JobReporter(helper.history, run, row, home.run_files())
+    helper.heartbeat = reporter.report  # a paused worker cannot tell it that another has taken over
     context = RunContext(
         home.folder,
-        desk.shelf,
+        reporter.run_files,
         run.run,
         run.uuid,
         dry_run=False,
         memory_limit=0,
-        progress=desk.note,
+        progress=reporter.note,
         alias=alias,
         urls=project.urls(alias),
         attempt=attempt,
         execution_context=run.context,
-        set_pool=partial(JobSets, desk),
+        set_pool=partial(JobSets, reporter),
     )
-    desk.folder = context.folder
+    reporter.folder = context.folder
     try:
         if not row.stop:
-            desk.check_shelf()
+            reporter.check_run_files()
         if row.stop and row.job.kind in (Kind.PLAN, Kind.SET):
             return Outcome(Status.SUCCEEDED)  # they leave nothing to clear up
         if row.job.kind is Kind.SET:
-            return _work_on_set(project, desk, context)
-        plan = plan_for(helper.briefing.project, run.order.request)
+            return _work_on_set(project, reporter, context)
+        plan = plan_for(helper.config.project, run.order.request)
         if row.job.kind is Kind.PLAN:
-            return _plan(project, plan, desk, helper)
-        return _do(project, plan, desk, context)
+            return _plan(project, plan, reporter, helper)
+        return _do(project, plan, reporter, context)
     finally:
         shutil.rmtree(context.scratch, ignore_errors=True)
 
 
 def _look_up(history: History, ticket: str) -> tuple[RunRow, JobRow]:
-    with looking(history) as board:
-        if (row := board.job_with(ticket)) is None:
+    with autocommit(history) as store:
+        if (row := store.job_with(ticket)) is None:
             raise LostJob
-        return board.run(row.run), row
+        return store.run(row.run), row
 
 
-def _work_on_set(project: ProjectFile, desk: JobDesk, run: RunContext) -> Outcome:
-    task = from_plain(SetTask, desk.stored("checkpoint"))
-    folder = sets_folder(run.shelf, run.number, task.name)
-    source, own = run.shelf.pull(folder / task.file), folder / desk.ticket
+def _work_on_set(project: ProjectFile, reporter: JobReporter, run: RunContext) -> Outcome:
+    task = from_plain(SetTask, reporter.stored("checkpoint"))
+    folder = sets_folder(run.run_files, run.number, task.name)
+    source, own = run.run_files.pull(folder / task.file), folder / reporter.ticket
     definition = project.imports[task.name].definition
     output = work_on(task, definition, run, source, own, run.counter(task.name, "mapping", task.rows))
-    run.shelf.push(own)
+    run.run_files.push(own)
     return Outcome(Status.SUCCEEDED, output=to_plain(output))
 
 
-def _plan(project: ProjectFile, plan: PlanDefinition, desk: JobDesk, helper: TaskContext) -> Outcome:
-    request = desk.run.order.request
+def _plan(project: ProjectFile, plan: PlanDefinition, reporter: JobReporter, helper: TaskContext) -> Outcome:
+    request = reporter.run.order.request
     if (arrival := request.arrival) and arrival.grown_from:
         from inlade.workers.partial_loads import undo_partial_load
 
-        undo_partial_load(helper.briefing.path, project, helper.history, arrival, desk.run.run)
-    seconds = patiently(partial(earlier_seconds, helper.history, plan.name, request.alias))
+        undo_partial_load(helper.config.path, project, helper.history, arrival, reporter.run.run)
+    seconds = retry_on_outage(partial(earlier_seconds, helper.history, plan.name, request.alias))
     resolve_hooks(plan)
-    planned = plan_jobs(project, plan, request, seconds, is_patient=may_retry(desk.run, desk.row))
-    if not any(result.read for result in desk.results()):  # else loaded files may be gone by now
+    planned = plan_jobs(project, plan, request, seconds, is_patient=may_retry(reporter.run, reporter.row))
+    if not any(result.read for result in reporter.results()):  # else loaded files may be gone by now
         check_for_workers(project, plan, request, planned)
     return Outcome(Status.SUCCEEDED, jobs=planned)
 
 
-def _do(project: ProjectFile, plan: PlanDefinition, desk: JobDesk, run: RunContext) -> Outcome:
-    row, job, request = desk.row, desk.row.job, desk.run.order.request
+def _do(project: ProjectFile, plan: PlanDefinition, reporter: JobReporter, run: RunContext) -> Outcome:
+    row, job, request = reporter.row, reporter.row.job, reporter.run.order.request
     run.memory_limit = parse_size(plan.memory_limit)
-    checkpoint = from_plain(Checkpoint, desk.stored("checkpoint"))
-    output = from_plain(Output, desk.stored("output"))
-    earlier = desk.look(lambda board: _earlier(board, row))
+    checkpoint = from_plain(Checkpoint, reporter.stored("checkpoint"))
+    output = from_plain(Output, reporter.stored("output"))
+    earlier = reporter.look(lambda store: _earlier(store, row))
     with open_lake(run.home, project.lake) as lake, closing(Databases(project, run.alias)) as databases:
         given = Assignment(
-            job, project, plan, request, run, lake, databases, desk, earlier, checkpoint, output
+            job, project, plan, request, run, lake, databases, reporter, earlier, checkpoint, output
         )
         if row.old_tickets:
             end_sessions_of(given, [JOB_PREFIX + ticket for ticket in row.old_tickets])
         if row.stop:
             return _outcome(load(given, only_settle=True) if job.writes_rows else Ending(Status.SUCCEEDED))
         ending = perform(given)
-    run.shelf.push(run.folder)
+    run.run_files.push(run.folder)
     for part in job.parts if job.kind is Kind.LOAD and not ending.error else ():
         if (entry := project.imports.get(part.name)) and entry.definition.partitions and not part.without:
-            run.shelf.remove(sets_folder(run.shelf, row.run, part.name))
+            run.run_files.remove(sets_folder(run.run_files, row.run, part.name))
     return _outcome(ending)
 
 
-def _earlier(board: Board, row: JobRow) -> dict[str, tuple[Job, Status, Output]]:
+def _earlier(store: JobStore, row: JobRow) -> dict[str, tuple[Job, Status, Output]]:
     if not row.job.writes_rows or not (names := [edge.job for edge in row.job.after]):
         return {}
-    outputs = board.stored("output", row.run, names)
+    outputs = store.stored("output", row.run, names)
     return {
         each.name: (each.job, each.status, from_plain(Output, outputs.get(each.name, {})))
-        for each in board.jobs(jobs.c.run == row.run, jobs.c.name.in_(names))
+        for each in store.jobs(jobs.c.run == row.run, jobs.c.name.in_(names))
     }
 
 
@@ -163,7 +163,7 @@ def _outcome(ending: Ending) -> Outcome:
     return Outcome(
         ending.status,
         for_project(str(error)) if error else None,
-        may_pass(error),
+        is_transient(error),
         ending.is_wrong_usage,
         output=None if error else to_plain(ending.output),
     )

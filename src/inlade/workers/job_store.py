@@ -17,14 +17,13 @@ from inlade.errors import StorageError
 from inlade.model.results import ImportResult, Start, Status
 from inlade.model.serialization import from_plain, to_plain
 from inlade.plans.jobs import PLANNING, Job
-from inlade.state import store
 from inlade.state.database import StateUnreachableError
 from inlade.state.logs import keep
 from inlade.state.rows import from_row
 from inlade.state.schema import imports, jobs, plan_runs, runs, workers
-from inlade.state.store import PLAN, History
+from inlade.state.store import PLAN, SUMMARY, History, save
 from inlade.workers.logs import journal
-from inlade.workers.run_request import FORMAT, Order
+from inlade.workers.run_request import FORMAT, RunRequest
 
 Result = TypeVar("Result")
 
@@ -42,7 +41,7 @@ class RunRow:
     is_open: bool
     uuid: str
     error: str | None
-    order: Order
+    order: RunRequest
 
 
 @dataclass
@@ -81,7 +80,7 @@ class WorkerRow:
         return [self.fingerprint, *(self.former or ())] if self.is_shared else [self.name]
 
 
-class Board:
+class JobStore:
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
         self.said: list[tuple[int, str, dict[str, object]]] = []
@@ -149,15 +148,15 @@ class Board:
         query = sa.select(*(runs.c[each.name] for each in fields(Start))).where(runs.c.number == run.run)
         return Start(*self.connection.execute(query).one())
 
-    def add_run(self, order: Order, fingerprint: str, start: Start, parent: RunRow | None = None) -> int:
+    def add_run(self, order: RunRequest, fingerprint: str, start: Start, parent: RunRow | None = None) -> int:
         number = self._add_record(order, start, status=Status.PENDING)
         self.open_run(number, order, fingerprint, parent)
         for position, result in enumerate(order.imports):
-            store.save(self.connection, number, position, result, order.details)
+            save(self.connection, number, position, result, order.details)
         self.say(logging.INFO, f"{order.name} is started by {start.started_by}.", plan=order.name, run=number)
         return number
 
-    def add_skipped(self, order: Order, start: Start, reason: str, parent: RunRow | None = None) -> int:
+    def add_skipped(self, order: RunRequest, start: Start, reason: str, parent: RunRow | None = None) -> int:
         number = self._add_record(order, start, status=Status.SKIPPED, error=reason, finished_at=self.now)
         self._place(number, replace(order, imports=(), children=()), parent, is_open=False, fingerprint="")
         self.say(
@@ -169,11 +168,13 @@ class Board:
         )
         return number
 
-    def open_run(self, number: int, order: Order, fingerprint: str, parent: RunRow | None = None) -> None:
+    def open_run(
+        self, number: int, order: RunRequest, fingerprint: str, parent: RunRow | None = None
+    ) -> None:
         self._place(number, order, parent, is_open=True, fingerprint=fingerprint, host=parent and parent.host)
         self.add_job(number, PLANNING)
 
-    def _add_record(self, order: Order, start: Start, **values: Any) -> int:
+    def _add_record(self, order: RunRequest, start: Start, **values: Any) -> int:
         row = {
             "uuid": str(uuid4()),
             "name": order.name,
@@ -186,7 +187,7 @@ class Board:
         number: int = self.connection.execute(inserting).scalar_one()
         return number
 
-    def _place(self, number: int, order: Order, parent: RunRow | None, **values: Any) -> None:
+    def _place(self, number: int, order: RunRequest, parent: RunRow | None, **values: Any) -> None:
         place = {
             "run": number,
             "context": parent.context if parent else number,
@@ -218,7 +219,7 @@ class Board:
 
     def results(self, run: int, names: Iterable[str] | None = None) -> dict[int, ImportResult]:
         """By their positions."""
-        query = sa.select(imports.c.position, imports.c.report, *store.SUMMARY).where(imports.c.run == run)
+        query = sa.select(imports.c.position, imports.c.report, *SUMMARY).where(imports.c.run == run)
         if names is not None:
             query = query.where(imports.c.name.in_(list(names)))
         found = self.connection.execute(query.order_by(imports.c.position))
@@ -229,29 +230,29 @@ class Board:
         if position is None:
             last = sa.select(sa.func.max(imports.c.position)).where(imports.c.run == run.run)
             position = (self.connection.scalar(last) or 0) + 1
-        store.save(self.connection, run.run, position, result, run.order.details)
+        save(self.connection, run.run, position, result, run.order.details)
 
     def remove_result(self, run: int, position: int) -> None:
         self.connection.execute(imports.delete().where(imports.c.run == run, imports.c.position == position))
 
 
 @contextmanager
-def changing(history: History, run: int | None = None) -> Iterator[Board]:
+def transaction(history: History, run: int | None = None) -> Iterator[JobStore]:
     """With `run`, it changes only that run, and others go on meanwhile."""
     with history.in_turn(run) as connection:
-        yield (board := Board(connection))
-    for level, message, about in board.said:
+        yield (store := JobStore(connection))
+    for level, message, about in store.said:
         journal.log(level, "%s", message, extra=about)
 
 
 @contextmanager
-def looking(history: History) -> Iterator[Board]:
+def autocommit(history: History) -> Iterator[JobStore]:
     """Each statement stands alone, so that a process that is paused here holds no lock."""
     with history.connect() as connection:
-        yield Board(connection.execution_options(isolation_level="AUTOCOMMIT"))
+        yield JobStore(connection.execution_options(isolation_level="AUTOCOMMIT"))
 
 
-def patiently(work: Callable[[], Result], seconds: float = 120) -> Result:
+def retry_on_outage(work: Callable[[], Result], seconds: float = 120) -> Result:
     """Outlast a restart of the state database. The work must bear repeating."""
     deadline = time.monotonic() + seconds
     while True:
@@ -264,13 +265,13 @@ def patiently(work: Callable[[], Result], seconds: float = 120) -> Result:
 
 
 @lru_cache(maxsize=256)
-def _order(text: str) -> Order:
+def _order(text: str) -> RunRequest:
     stored = json.loads(text)
     if stored["format"] > FORMAT:
         raise StorageError(
             f"A run has format {stored['format']}, and this Inlade knows {FORMAT}. Upgrade Inlade."
         )
-    return from_plain(Order, stored)
+    return from_plain(RunRequest, stored)
 
 
 @lru_cache(maxsize=30_000)

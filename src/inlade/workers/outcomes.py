@@ -10,7 +10,7 @@ from inlade.model.results import COUNTS, Event, Start, Status, overall
 from inlade.model.serialization import to_plain
 from inlade.plans.jobs import Job, Kind, after_loss
 from inlade.state.schema import events, jobs, workers
-from inlade.workers.job_store import Board, JobRow, RunRow
+from inlade.workers.job_store import JobRow, JobStore, RunRow
 from inlade.workers.notices.alerts import announce_delay, announce_end
 from inlade.workers.pauses import Pauses
 
@@ -23,16 +23,16 @@ _RELEASED: dict[str, Any] = dict.fromkeys(("ticket", "queue", "workflow"))
 AFRESH |= dict.fromkeys(("stop", "error", "not_before", "worker", "started_at", "finished_at"))
 
 
-def adopt_jobs(board: Board, run: RunRow, planned: Sequence[Job]) -> str | None:
+def adopt_jobs(store: JobStore, run: RunRow, planned: Sequence[Job]) -> str | None:
     """Returns why that cannot be done, if so."""
     old = {
         row.name: row
-        for row in board.jobs_of(run.run)
+        for row in store.jobs_of(run.run)
         if row.job.kind not in (Kind.PLAN, Kind.SET, Kind.EVENT)
     }
-    if refusal := _refusal(board, run, old, planned):
+    if refusal := _refusal(store, run, old, planned):
         return refusal
-    results = board.results(run.run).values()
+    results = store.results(run.run).values()
     unloaded = {result.name for result in results if not result.status.has_ended or result.status.is_loss}
     loaded = {result.name for result in results} - unloaded
     # What was loaded under another arrangement of the plan, or by a run in one process, is not loaded again.
@@ -44,7 +44,7 @@ def adopt_jobs(board: Board, run: RunRow, planned: Sequence[Job]) -> str | None:
     ]
     kept = {name for name, row in old.items() if row.status is Status.SUCCEEDED}
     kept |= {job.name for job in planned if job.writes_rows and not job.parts}
-    kept -= _overtaken(planned, kept, board.stored("checkpoint", run.run, old.keys() - kept))
+    kept -= _overtaken(planned, kept, store.stored("checkpoint", run.run, old.keys() - kept))
     for job in (each for each in planned if each.kind is Kind.LOAD and each.name not in kept):
         kept -= {
             each.name for each in planned if each.is_of_files and any(e.job == each.name for e in job.after)
@@ -53,12 +53,12 @@ def adopt_jobs(board: Board, run: RunRow, planned: Sequence[Job]) -> str | None:
     kept -= {job.name for job in planned if job.kind is Kind.POST_LOAD and job.group in groups}
     for job in planned:
         if (row := old.pop(job.name, None)) is None:
-            board.add_job(run.run, job, status=Status.SUCCEEDED if job.name in kept else Status.PENDING)
+            store.add_job(run.run, job, status=Status.SUCCEEDED if job.name in kept else Status.PENDING)
         elif job.name not in kept:
             done_before = {"checkpoint": None} if row.status is Status.SUCCEEDED else {}
-            board.change_job(row, definition=to_plain(job), **AFRESH, **done_before)
+            store.change_job(row, definition=to_plain(job), **AFRESH, **done_before)
     for row in old.values():
-        board.remove_job(row)
+        store.remove_job(row)
     return None
 
 
@@ -84,13 +84,13 @@ def _overtaken(planned: Sequence[Job], kept: set[str], begun: Container[str]) ->
     return again | {job.name for job in planned if job.kind is Kind.PRUNE and job.after[0].job in again}
 
 
-def _refusal(board: Board, run: RunRow, old: dict[str, JobRow], planned: Sequence[Job]) -> str | None:
+def _refusal(store: JobStore, run: RunRow, old: dict[str, JobRow], planned: Sequence[Job]) -> str | None:
     def shape(job: Job) -> list[tuple[str, bool, bool]]:
         return [(part.name, bool(part.without), part.is_pruned_apart) for part in job.parts]
 
     shapes = {job.name: shape(job) for job in planned}
     loads = [row for row in old.values() if row.job.kind is Kind.LOAD]
-    checkpoints = board.stored("checkpoint", run.run, (row.name for row in loads))
+    checkpoints = store.stored("checkpoint", run.run, (row.name for row in loads))
     for row in loads:
         is_whole = row.status is Status.SUCCEEDED and all(part.is_last for part in row.job.parts)
         is_moved = row.name not in shapes and is_whole
@@ -106,46 +106,46 @@ class Outcome:
 
     status: Status
     error: str | None = None
-    may_pass: bool = False
+    is_transient: bool = False
     is_wrong_usage: bool = False
     was_cut_off: bool = False  # its helper has gone, perhaps in the middle of a COMMIT
     output: Any = None
     jobs: Sequence[Job] = ()  # that planning has found
 
 
-def end_attempt(board: Board, ticket: str, outcome: Outcome) -> None:
-    if (row := board.job_with(ticket)) is None:
+def end_attempt(store: JobStore, ticket: str, outcome: Outcome) -> None:
+    if (row := store.job_with(ticket)) is None:
         return  # another worker has taken over
-    run, workflow = board.run(row.run), row.workflow
+    run, workflow = store.run(row.run), row.workflow
     if row.stop:  # it has only cleared up
         error = "\n".join(filter(None, [row.error, outcome.error]))
-        end_job(board, run, row, Status(row.stop), error or None)
-    elif outcome.may_pass and may_retry(run, row, outcome.was_cut_off) and not run.stop:
-        again = board.now + timedelta(seconds=(pause := min(2**row.failures, 60)))
-        board.say(logging.WARNING, f"Trying again in {pause} s. {outcome.error}", **about(run, row))
+        end_job(store, run, row, Status(row.stop), error or None)
+    elif outcome.is_transient and may_retry(run, row, outcome.was_cut_off) and not run.stop:
+        again = store.now + timedelta(seconds=(pause := min(2**row.failures, 60)))
+        store.say(logging.WARNING, f"Trying again in {pause} s. {outcome.error}", **about(run, row))
         if row.failures == run.order.retries:
-            announce_delay(board, run, str(outcome.error))
-        take_back(board, row, failures=row.failures + 1, not_before=again, error=outcome.error)
-        for position, result in board.results(row.run, _names(row)).items():
+            announce_delay(store, run, str(outcome.error))
+        take_back(store, row, failures=row.failures + 1, not_before=again, error=outcome.error)
+        for position, result in store.results(row.run, _names(row)).items():
             if result.status.is_loss and row.job.writes_rows:
-                board.record(
+                store.record(
                     run, replace(result, status=Status.RUNNING, error=None, finished_at=None), position
                 )
     elif outcome.was_cut_off:
-        take_back(board, row, stop=run.stop or outcome.status, error=run.error if run.stop else outcome.error)
+        take_back(store, row, stop=run.stop or outcome.status, error=run.error if run.stop else outcome.error)
     else:
         if outcome.output is not None:
-            board.change_job(row, output=outcome.output)
+            store.change_job(row, output=outcome.output)
         if outcome.is_wrong_usage and (row.job.kind is Kind.PLAN or len(run.order.imports) == 1):
-            board.change_run(run, is_wrong_usage=True)
+            store.change_run(run, is_wrong_usage=True)
         if (
             row.job.kind is Kind.PLAN
             and not outcome.error
-            and (refusal := adopt_jobs(board, run, outcome.jobs))
+            and (refusal := adopt_jobs(store, run, outcome.jobs))
         ):
             outcome = Outcome(Status.FAILED, refusal)
-        end_job(board, run, row, outcome.status, outcome.error)
-    board.change_job(row, workflow=workflow)  # so that the run lets it end, and does not cancel it
+        end_job(store, run, row, outcome.status, outcome.error)
+    store.change_job(row, workflow=workflow)  # so that the run lets it end, and does not cancel it
 
 
 def may_retry(run: RunRow, row: JobRow, was_cut_off: bool = False) -> bool:
@@ -159,124 +159,124 @@ def about(run: RunRow, row: JobRow | None = None) -> dict[str, object]:
     return {"plan": run.order.name, "run": run.run, "job": row and row.name}
 
 
-def give_up(board: Board, run: RunRow, fingerprint: str, host: str | None) -> None:
+def give_up(store: JobStore, run: RunRow, fingerprint: str, host: str | None) -> None:
     """For a run whose project no worker has. Those of another one clear up after it."""
     stop = {"stop": Status.FAILED, "error": "Its workers had gone, and the project had changed."}
-    board.change_run(run, fingerprint=fingerprint, host=host, **({} if run.stop else stop))
-    board.say(logging.WARNING, stop["error"], **about(run))
+    store.change_run(run, fingerprint=fingerprint, host=host, **({} if run.stop else stop))
+    store.say(logging.WARNING, stop["error"], **about(run))
 
 
-def take_back(board: Board, row: JobRow, **values: Any) -> None:
+def take_back(store: JobStore, row: JobRow, **values: Any) -> None:
     """From now on the attempt can save nothing, and so commit nothing."""
     old_tickets = [*row.old_tickets, row.ticket] if row.status is Status.RUNNING else row.old_tickets
-    board.change_job(row, **_RELEASED | values, status=Status.PENDING, old_tickets=old_tickets)
+    store.change_job(row, **_RELEASED | values, status=Status.PENDING, old_tickets=old_tickets)
 
 
-def lose_worker(board: Board, name: str) -> None:
+def lose_worker(store: JobStore, name: str) -> None:
     """Its jobs keep their workflows, which DBOS gives to other workers."""
-    is_open = jobs.c.run.in_([run.run for run in board.open_runs()])
-    for row in board.jobs(is_open, jobs.c.worker == name, jobs.c.status == Status.RUNNING):
-        take_back(board, row, losses=row.losses + 1, workflow=row.workflow, queue=row.queue)
+    is_open = jobs.c.run.in_([run.run for run in store.open_runs()])
+    for row in store.jobs(is_open, jobs.c.worker == name, jobs.c.status == Status.RUNNING):
+        take_back(store, row, losses=row.losses + 1, workflow=row.workflow, queue=row.queue)
         if row.losses >= _MOST_LOSSES and not row.stop:
-            board.change_job(
+            store.change_job(
                 row, stop=Status.FAILED, error=f"The job has lost its worker {row.losses} times."
             )
-    board.connection.execute(workers.delete().where(workers.c.name == name))
+    store.connection.execute(workers.delete().where(workers.c.name == name))
 
 
-def end_job(board: Board, run: RunRow, row: JobRow, status: Status, error: str | None) -> None:
+def end_job(store: JobStore, run: RunRow, row: JobRow, status: Status, error: str | None) -> None:
     job = row.job
-    board.change_job(row, **_RELEASED, status=status, error=error, stop=None, finished_at=board.now)
+    store.change_job(row, **_RELEASED, status=status, error=error, stop=None, finished_at=store.now)
     if row.started_at or error:
         level = logging.ERROR if status is Status.FAILED else logging.INFO
-        board.say(
+        store.say(
             level, f"The job has ended: {status}. {error or ''}".strip(), status=status, **about(run, row)
         )
     if job.kind is Kind.SET:
-        _tell(board, run, "set", job.name.rpartition(" (")[0], status)
+        _tell(store, run, "set", job.name.rpartition(" (")[0], status)
     elif job.writes_rows:
-        _end_imports(board, run, row)
+        _end_imports(store, run, row)
     elif job.kind is Kind.POST_LOAD and status is not Status.SKIPPED:
         statuses = [
-            each.status for each in board.results(run.run, _names(row)).values() if each.status.has_ended
+            each.status for each in store.results(run.run, _names(row)).values() if each.status.has_ended
         ]
-        _tell(board, run, "group", str(job.group), overall([*statuses, status]))
+        _tell(store, run, "group", str(job.group), overall([*statuses, status]))
     if status is Status.SKIPPED and job.kind is Kind.WHEN:
-        board.change_run(run, stop=Status.SKIPPED, error="Its `when` condition was false.")
+        store.change_run(run, stop=Status.SKIPPED, error="Its `when` condition was false.")
     elif status is Status.FAILED and not (job.writes_rows or job.kind in (Kind.SET, Kind.EVENT) or run.error):
-        board.change_run(run, error=error if job.kind is Kind.PLAN else f"{job.name}: {error}")
+        store.change_run(run, error=error if job.kind is Kind.PLAN else f"{job.name}: {error}")
 
 
-def _end_imports(board: Board, run: RunRow, row: JobRow) -> None:
+def _end_imports(store: JobStore, run: RunRow, row: JobRow) -> None:
     job, status = row.job, row.status
-    results = board.results(run.run, _names(row))
+    results = store.results(run.run, _names(row))
     if status not in (Status.SUCCEEDED, Status.PARTIAL):
         # Pruning that has held back by itself has said so in a warning.
         if job.kind is Kind.LOAD or (
-            (row.error or status is not Status.BLOCKED) and _has_rows_to_prune(board, row)
+            (row.error or status is not Status.BLOCKED) and _has_rows_to_prune(store, row)
         ):
             for position, result in results.items():
                 results[position] = after_loss(result, job, status, row.error)
-                board.record(run, results[position], position)
-        for each in board.jobs(jobs.c.run == run.run, jobs.c.kind == Kind.SET):
+                store.record(run, results[position], position)
+        for each in store.jobs(jobs.c.run == run.run, jobs.c.kind == Kind.SET):
             if not each.status.has_ended and each.job.parts[0].name in _names(row):
-                end_job(board, run, each, Status.CANCELLED, None)
+                end_job(store, run, each, Status.CANCELLED, None)
     for part in (part for part in job.parts if part.is_last and status is not Status.SKIPPED):
         statuses = [result.status for result in results.values() if result.name == part.name]
-        _tell(board, run, "import", part.name, statuses[0] if len(statuses) == 1 else overall(statuses))
+        _tell(store, run, "import", part.name, statuses[0] if len(statuses) == 1 else overall(statuses))
 
 
-def _has_rows_to_prune(board: Board, row: JobRow) -> bool:
-    outputs = board.stored("output", row.run, [row.job.after[0].job])
+def _has_rows_to_prune(store: JobStore, row: JobRow) -> bool:
+    outputs = store.stored("output", row.run, [row.job.after[0].job])
     return any(row.job.parts[0].name in each["imports"] for each in outputs.values())
 
 
-def end_run(board: Board, run: RunRow, rows: Sequence[JobRow]) -> None:
+def end_run(store: JobStore, run: RunRow, rows: Sequence[JobRow]) -> None:
     """All its jobs have ended. If a hook is to be told, that is one more job."""
-    results = board.results(run.run)
+    results = store.results(run.run)
     for position, result in results.items():
         if not result.status.has_ended:
             results[position] = after_loss(
                 result, Job("", Kind.LOAD), Status(run.stop or Status.BLOCKED), None
             )
-            board.record(run, results[position], position)
+            store.record(run, results[position], position)
     own = (row.status for row in rows if row.job.kind not in (Kind.SET, Kind.EVENT))
     status = Status(run.stop) if run.stop else overall([*own, *(each.status for each in results.values())])
     if not any(row.name == RUN_EVENT for row in rows):
-        _tell(board, run, "run", run.order.name, status)
+        _tell(store, run, "run", run.order.name, status)
         if run.order.tells_events:
             return
-    board.change_run(run, is_open=False, status=status, finished_at=board.now)
+    store.change_run(run, is_open=False, status=status, finished_at=store.now)
     counts = ", ".join(
         f"{count:,} {name}" for name in COUNTS if (count := sum(getattr(e, name) for e in results.values()))
     )
     level = {Status.FAILED: logging.ERROR, Status.PARTIAL: logging.WARNING}.get(status, logging.INFO)
-    board.say(
+    store.say(
         level,
         f"{run.order.name} has ended: {status}{counts and f' ({counts})'}.",
         status=status,
         **about(run),
     )
-    announce_end(board, run, status, list(results.values()))
+    announce_end(store, run, status, list(results.values()))
     if status is not Status.CANCELLED:
-        _start_children(board, run, status in (Status.SUCCEEDED, Status.PARTIAL))
+        _start_children(store, run, status in (Status.SUCCEEDED, Status.PARTIAL))
 
 
-def _start_children(board: Board, run: RunRow, has_succeeded: bool) -> None:
+def _start_children(store: JobStore, run: RunRow, has_succeeded: bool) -> None:
     for child in (each for each in run.order.children if has_succeeded or each.follows_always):
         start = Start("parent", f"run {run.run}", child.request.run_as)
-        if Pauses(board).of(child.name).is_paused:
-            board.add_skipped(child, start, "Its schedules are paused.", run)
+        if Pauses(store).of(child.name).is_paused:
+            store.add_skipped(child, start, "Its schedules are paused.", run)
         else:
-            board.add_run(child, run.fingerprint, start, run)
+            store.add_run(child, run.fingerprint, start, run)
 
 
-def _tell(board: Board, run: RunRow, kind: str, name: str, status: Status) -> None:
-    event = Event(kind, name, status, board.now)
+def _tell(store: JobStore, run: RunRow, kind: str, name: str, status: Status) -> None:
+    event = Event(kind, name, status, store.now)
     inserting = events.insert().values(run=run.run, **vars(event)).returning(events.c.id)
-    number = board.connection.execute(inserting).scalar_one()
+    number = store.connection.execute(inserting).scalar_one()
     if run.order.tells_events:
-        board.add_job(
+        store.add_job(
             run.run, Job(RUN_EVENT if kind == "run" else f"event {number}", Kind.EVENT, event=event)
         )
 

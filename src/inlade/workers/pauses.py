@@ -10,7 +10,7 @@ from inlade.model.plans import SOURCE_PREFIX, Occasion
 from inlade.model.schedule_times import EPOCH
 from inlade.project.definitions import ProjectFile
 from inlade.state.schema import imports, pauses, runs, ticks
-from inlade.workers.job_store import Board
+from inlade.workers.job_store import JobStore
 from inlade.workers.notices.alerts import post
 
 _ALL = "*"
@@ -25,9 +25,9 @@ class Pause:
 
 
 class Pauses:
-    def __init__(self, board: Board) -> None:
-        self._board = board
-        self._rows = {plan: Pause(*rest) for plan, *rest in board.connection.execute(sa.select(pauses))}
+    def __init__(self, store: JobStore) -> None:
+        self._store = store
+        self._rows = {plan: Pause(*rest) for plan, *rest in store.connection.execute(sa.select(pauses))}
 
     def __contains__(self, plan: str) -> bool:
         """Whether the plan has ever been paused by name."""
@@ -49,7 +49,7 @@ class Pauses:
         """With no plan, for all: also those that are added later."""
         for name in [plan] if plan else {_ALL, *self._rows}:
             if (earlier := self.of(name)).is_paused != is_paused:
-                self._save(name, Pause(is_paused, self._board.now, by))
+                self._save(name, Pause(is_paused, self._store.now, by))
                 if earlier.renamed_from:
                     self.set(earlier.renamed_from, is_paused, by)
 
@@ -58,25 +58,25 @@ class Pauses:
         self._save(plan, replace(self.of(former), renamed_from=former))
 
     def _save(self, plan: str, pause: Pause) -> None:
-        self._board.connection.execute(pauses.delete().where(pauses.c.plan == plan))
-        self._board.connection.execute(pauses.insert().values(plan=plan, **vars(pause)))
+        self._store.connection.execute(pauses.delete().where(pauses.c.plan == plan))
+        self._store.connection.execute(pauses.insert().values(plan=plan, **vars(pause)))
         self._rows[plan] = pause
 
 
-def carry_pauses_over(board: Board, project: ProjectFile) -> None:
-    pauses = Pauses(board)
-    for plan, former in _renamed(board, project, pauses).items():
+def carry_pauses_over(store: JobStore, project: ProjectFile) -> None:
+    pauses = Pauses(store)
+    for plan, former in _renamed(store, project, pauses).items():
         pauses.inherit(plan, former)
         text = _inherited(plan, former)
-        post(board, project.audience(Occasion.TROUBLE, plan), Occasion.TROUBLE, plan, text)
+        post(store, project.audience(Occasion.TROUBLE, plan), Occasion.TROUBLE, plan, text)
 
 
-def pause_warnings(board: Board, project: ProjectFile) -> Iterator[tuple[str | None, str]]:
+def pause_warnings(store: JobStore, project: ProjectFile) -> Iterator[tuple[str | None, str]]:
     """Each comes with the plan that it is about, if the project has that."""
     if project.problems:  # a broken plan only seems to have left
         return
-    pauses = Pauses(board)
-    renamed = pauses.inherited | _renamed(board, project, pauses)
+    pauses = Pauses(store)
+    renamed = pauses.inherited | _renamed(store, project, pauses)
     for plan in sorted(renamed.keys() & project.duties.keys()):
         yield plan, _inherited(plan, renamed[plan])
     for plan in sorted(pauses.paused - project.duties.keys() - set(renamed.values())):
@@ -91,7 +91,7 @@ def _inherited(plan: str, former: str) -> str:
     )
 
 
-def _renamed(board: Board, project: ProjectFile, pauses: Pauses) -> dict[str, str]:
+def _renamed(store: JobStore, project: ProjectFile, pauses: Pauses) -> dict[str, str]:
     """Each plan that is new, with the paused one that has left the project and is like it."""
     if project.problems:
         return {}
@@ -101,23 +101,23 @@ def _renamed(board: Board, project: ProjectFile, pauses: Pauses) -> dict[str, st
         for plan, duty in project.duties.items()
         if duty.schedules
         and not pauses.of(plan).is_paused
-        and _is_new(board, project, pauses, plan)
-        and _is_like(board, project, plan, former)
+        and _is_new(store, project, pauses, plan)
+        and _is_like(store, project, plan, former)
     }
 
 
-def _is_new(board: Board, project: ProjectFile, pauses: Pauses, plan: str) -> bool:
+def _is_new(store: JobStore, project: ProjectFile, pauses: Pauses, plan: str) -> bool:
     keys = [schedule.key for schedule in project.duties[plan].schedules]
     is_timed = sa.exists().where(ticks.c.schedule.in_(keys))
     has_fired = sa.exists().where(runs.c.name == plan, runs.c.trigger.in_(["schedule", "parent", "file"]))
-    return plan not in pauses and not board.connection.scalar(sa.select(is_timed | has_fired))
+    return plan not in pauses and not store.connection.scalar(sa.select(is_timed | has_fired))
 
 
-def _is_like(board: Board, project: ProjectFile, plan: str, former: str) -> bool:
+def _is_like(store: JobStore, project: ProjectFile, plan: str, former: str) -> bool:
     """Any plan may be, unless the former's imports are known, are still there, and are not this one's."""
     if plan.startswith(SOURCE_PREFIX) or former.startswith(SOURCE_PREFIX):
         return plan.startswith(SOURCE_PREFIX) and former.startswith(SOURCE_PREFIX)
     last_run = sa.select(sa.func.max(imports.c.run)).join(runs).where(runs.c.name == former).correlate(None)
     names = sa.select(imports.c.name).where(imports.c.run == last_run.scalar_subquery())
-    known = project.runnable.keys() & set(board.connection.scalars(names))
+    known = project.runnable.keys() & set(store.connection.scalars(names))
     return not known or not known.isdisjoint(project.plans[plan].names)

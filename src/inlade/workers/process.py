@@ -23,7 +23,7 @@ def work(
     slots: int | None,
     hired: Callable[[], tuple[str, int]] | None = None,
     log_format: str | None = None,
-    beside: Callable[[helper_pool.Editions], AbstractContextManager[object]] = nullcontext,
+    beside: Callable[[helper_pool.ProjectVersions], AbstractContextManager[object]] = nullcontext,
 ) -> None:
     """`hired` gives the worker of an `inlade run` its name and slots. SIGTERM drains; a second ends it."""
     helper_pool.warm_up()  # first, so that its imports overlap with these
@@ -37,10 +37,10 @@ def work(
     read_at, project = time.time(), read_sound_project(path)
     code = code_of(project)
     name, slots = hired() if hired else (new_worker_name(), slots or usual_slots())
-    briefing = helper_pool.Briefing(
+    config = helper_pool.WorkerConfig(
         path, project, code, fingerprint(project, code), home_of(project), name, log_format
     )
-    worker = Worker(briefing, slots)
+    worker = Worker(config, slots)
     if log_format:
         logs.configure(log_format)
         logs.ids = {"worker": name}
@@ -54,7 +54,7 @@ def work(
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, drain)
-    with beside(worker.editions):
+    with beside(worker.versions):
         worker.work()
 
 

@@ -13,7 +13,7 @@ from inlade.state.schema import events, jobs, plan_runs, runs
 from inlade.state.store import PLAN, History
 from inlade.workers.dispatcher import run_ahead
 from inlade.workers.heartbeat import live_workers, pool_of
-from inlade.workers.job_store import looking
+from inlade.workers.job_store import autocommit
 
 _RUNS_CONSULTED = 5
 
@@ -43,15 +43,15 @@ class RunReport:
 def report_of(history: History, number: int) -> RunReport:
     if history.about(number).kind != PLAN:
         return RunReport(number)
-    with looking(history) as board:
-        run, rows = board.run(number), board.jobs(jobs.c.run == number, jobs.c.kind != Kind.SET)
-        parent = board.connection.scalar(sa.select(plan_runs.c.parent).where(plan_runs.c.run == number))
+    with autocommit(history) as store:
+        run, rows = store.run(number), store.jobs(jobs.c.run == number, jobs.c.kind != Kind.SET)
+        parent = store.connection.scalar(sa.select(plan_runs.c.parent).where(plan_runs.c.run == number))
         query = sa.select(events.c.kind, events.c.name, events.c.status, events.c.at).where(
             events.c.run == number
         )
-        told = board.connection.execute(query.order_by(events.c.id)).all()
-        workers = live_workers(board, history.locks)
-        ahead = run_ahead(run, board.open_runs()) if run.is_open else None
+        told = store.connection.execute(query.order_by(events.c.id)).all()
+        workers = live_workers(store, history.locks)
+        ahead = run_ahead(run, store.open_runs()) if run.is_open else None
     return RunReport(
         run.context,
         parent,
@@ -91,7 +91,7 @@ def earlier_seconds(history: History, plan: str, alias: str | None) -> dict[str,
         jobs.c.kind != Kind.SET,
     )
     seconds: dict[str, list[float]] = defaultdict(list)
-    with looking(history) as board:
-        for name, started_at, finished_at in board.connection.execute(query):
+    with autocommit(history) as store:
+        for name, started_at, finished_at in store.connection.execute(query):
             seconds[name].append((finished_at - started_at).total_seconds())
     return {name: median(each) for name, each in seconds.items()}

@@ -23,10 +23,10 @@ from inlade.state.retention import resumable_runs
 from inlade.state.schema import imports, plan_runs, runs
 from inlade.state.store import PLAN, History
 from inlade.workers.heartbeat import live_workers, pool_of
-from inlade.workers.helper_pool import Briefing
-from inlade.workers.job_store import Board, RunRow, looking
+from inlade.workers.helper_pool import WorkerConfig
+from inlade.workers.job_store import JobStore, RunRow, autocommit
 from inlade.workers.outcomes import AFRESH, give_up, take_back
-from inlade.workers.run_request import Order, order_for
+from inlade.workers.run_request import RunRequest, order_for
 
 _RESUMABLE = (Status.FAILED, Status.CANCELLED)
 _LOADED = (Status.SUCCEEDED, Status.PARTIAL)
@@ -38,8 +38,8 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
     """Refuses a run that cannot be resumed. It accepts only the trips that have been accepted in the run."""
     run, kind = history.run(number), history.about(number).kind
     details = next(iter(history.details(number)), {})
-    with looking(history) as board:
-        is_resumable = run.status in _RESUMABLE or is_stranded(board, history, number)
+    with autocommit(history) as store:
+        is_resumable = run.status in _RESUMABLE or is_stranded(store, history, number)
     if not is_resumable:
         child = next((each for each in run.tree if each.status in _RESUMABLE), None)
         advice = f" Its child, run {child.run}, can be." if child else ""
@@ -73,15 +73,15 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
         )
     if kind == PLAN and number not in resumable_runs(history):
         raise UsageError(f"Run {number} cannot be resumed, as its jobs are past retention. Start a new run.")
-    shelf = home.shelf()
-    folder = shelf.pull(shelf.folder_of(number), ".json")
+    run_files = home.run_files()
+    folder = run_files.pull(run_files.folder_of(number), ".json")
     if not folder.exists() and any(
         each.inserted + each.updated + each.deleted + each.pruned for each in run.imports
     ):
         raise UsageError(
             f"Run {number} cannot be resumed, as its files are no longer in {folder}. Start a new run."
         )
-    _check_databases(shelf.pull(folder, "committed"), project, request, number)
+    _check_databases(run_files.pull(folder, "committed"), project, request, number)
     if kind != PLAN:
         from inlade.changes.change_set import ChangeSet
 
@@ -159,43 +159,45 @@ def loaded_since(history: History, number: int, names: set[str]) -> tuple[int, s
         return next(((run, name) for run, name in connection.execute(query.limit(1))), None)
 
 
-def is_stranded(board: Board, history: History, number: int) -> bool:
+def is_stranded(store: JobStore, history: History, number: int) -> bool:
     """Whether the run is open, and has no worker. That of a hot folder is left for the folder's worker."""
-    alive = live_workers(board, history.locks)
+    alive = live_workers(store, history.locks)
     return any(
         not run.order.request.arrival and not pool_of(run, alive, is_for_sets=True)
-        for run in board.runs(plan_runs.c.run == number, plan_runs.c.is_open)
+        for run in store.runs(plan_runs.c.run == number, plan_runs.c.is_open)
     )
 
 
-def abandon(board: Board, run: RunRow) -> None:
+def abandon(store: JobStore, run: RunRow) -> None:
     """Close a run that has no worker, so that it can be opened again."""
-    for row in (row for row in board.jobs_of(run.run) if not row.status.has_ended):
-        take_back(board, row, stop=None)
-        board.change_job(row, status=Status.CANCELLED)
-    board.change_run(run, is_open=False)
+    for row in (row for row in store.jobs_of(run.run) if not row.status.has_ended):
+        take_back(store, row, stop=None)
+        store.change_job(row, status=Status.CANCELLED)
+    store.change_run(run, is_open=False)
 
 
-def resume_run(board: Board, project: ProjectFile, number: int, order: Order, fingerprint: str) -> int:
-    reopen(board, number, order, fingerprint)
+def resume_run(
+    store: JobStore, project: ProjectFile, number: int, order: RunRequest, fingerprint: str
+) -> int:
+    reopen(store, number, order, fingerprint)
     if arrival := order.request.arrival:
         from inlade.triggers.hot_folders.failed_files import return_file
 
-        return_file(board, project, number, arrival)
+        return_file(store, project, number, arrival)
     return number
 
 
-def reopen(board: Board, number: int, order: Order, fingerprint: str) -> None:
+def reopen(store: JobStore, number: int, order: RunRequest, fingerprint: str) -> None:
     """It is planned anew, from the project as it is now."""
-    if not (is_plan := bool(board.runs(plan_runs.c.run == number))):
-        board.open_run(number, order, fingerprint)
-        board.change_run(board.run(number), is_open=False, attempts=1)
-    run = board.run(number)
+    if not (is_plan := bool(store.runs(plan_runs.c.run == number))):
+        store.open_run(number, order, fingerprint)
+        store.change_run(store.run(number), is_open=False, attempts=1)
+    run = store.run(number)
     if run.is_open:
         raise UsageError(f"Run {number} has just been resumed by someone else.")
     order = _placed(order, run.order.path)
     unset = dict.fromkeys(("host", "turn_at", "workflow", "stop", "error", "finished_at", "machine"))
-    board.change_run(
+    store.change_run(
         run,
         request=to_plain(order),
         fingerprint=fingerprint,
@@ -205,13 +207,13 @@ def reopen(board: Board, number: int, order: Order, fingerprint: str) -> None:
         status=Status.PENDING,
         **unset,
     )
-    for row in board.jobs_of(number):
+    for row in store.jobs_of(number):
         if row.job.kind is Kind.PLAN:
-            board.change_job(row, **AFRESH)
+            store.change_job(row, **AFRESH)
         elif row.job.kind is Kind.EVENT:
-            board.remove_job(row)
+            store.remove_job(row)
     wanted, seen = {each.name: each for each in order.imports}, set()
-    results = board.results(number)
+    results = store.results(number)
     gone = {each.name for each in results.values() if each.read} - wanted.keys()
     if gone and (new := wanted.keys() - {each.name for each in results.values()}):
         raise UsageError(
@@ -222,43 +224,43 @@ def reopen(board: Board, number: int, order: Order, fingerprint: str) -> None:
         # A run in one process has not kept the rows to prune, so they are found again.
         if result.status not in _LOADED or (not is_plan and _awaits_pruning(result)):
             if (result.name in seen and is_plan) or result.name not in wanted:
-                board.remove_result(number, position)
+                store.remove_result(number, position)
             else:
-                board.record(run, replace(result, **_NOT_BEGUN), position)
+                store.record(run, replace(result, **_NOT_BEGUN), position)
         seen.add(result.name)
     for name in wanted.keys() - seen:
-        board.record(run, wanted[name], None)
+        store.record(run, wanted[name], None)
 
 
-def _placed(order: Order, path: tuple[int, ...]) -> Order:
+def _placed(order: RunRequest, path: tuple[int, ...]) -> RunRequest:
     children = tuple(_placed(child, (*path, place)) for place, child in enumerate(order.children))
     return replace(order, path=path, children=children)
 
 
-def adopt_orphans(board: Board, briefing: Briefing) -> None:
+def adopt_orphans(store: JobStore, config: WorkerConfig) -> None:
     """For scheduled runs whose workers have gone, and whose project has been edited or upgraded since.
 
     Each is resumed under the worker's project, as nobody is there to do that.
     """
-    workers = board.workers()
-    for run in board.open_runs():
-        if not run.order.request.schedule or run.fingerprint == briefing.fingerprint:
+    workers = store.workers()
+    for run in store.open_runs():
+        if not run.order.request.schedule or run.fingerprint == config.fingerprint:
             continue
         if pool_of(run, workers, is_for_sets=True):
             continue
-        if run.stop or (order := _same_order(run, briefing)) is None:
-            give_up(board, run, briefing.fingerprint, None)
+        if run.stop or (order := _same_order(run, config)) is None:
+            give_up(store, run, config.fingerprint, None)
             continue
-        abandon(board, run)
-        reopen(board, run.run, order, briefing.fingerprint)
-        board.say(logging.INFO, "It goes on with the project as it is now.", plan=order.name, run=run.run)
+        abandon(store, run)
+        reopen(store, run.run, order, config.fingerprint)
+        store.say(logging.INFO, "It goes on with the project as it is now.", plan=order.name, run=run.run)
 
 
-def _same_order(run: RunRow, briefing: Briefing) -> Order | None:
+def _same_order(run: RunRow, config: WorkerConfig) -> RunRequest | None:
     """None if its schedule has gone, or its plan has other imports."""
     with suppress(UsageError):
-        if any(each.key == run.order.request.schedule for each in briefing.project.schedules):
-            order = order_for(briefing.path, briefing.project, run.order.request)
+        if any(each.key == run.order.request.schedule for each in config.project.schedules):
+            order = order_for(config.path, config.project, run.order.request)
             if {each.name for each in order.imports} == {each.name for each in run.order.imports}:
                 return order
     return None

@@ -12,7 +12,7 @@ FORMAT = 2  # of this, and of the definitions, checkpoints and outputs of the ru
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     name: str
     request: Request
     turns: tuple[str, ...]  # no two runs that share one of these overlap
@@ -22,7 +22,7 @@ class Order:
     tells_events: bool
     imports: tuple[ImportResult, ...]
     details: dict[str, Any]
-    children: "tuple[Order, ...]"
+    children: "tuple[RunRequest, ...]"
     path: tuple[int, ...] = ()  # sorted by this, the runs of a tree are in their order
     audience: dict[Occasion, tuple[str, ...]] = field(default_factory=dict)  # the channels to tell
     follows_always: bool = False  # however its parent ends, unless that is cancelled
@@ -35,7 +35,7 @@ class Order:
         return max([self.threads, *(child.most_threads for child in self.children)])
 
 
-def order_for(file: Path, project: ProjectFile, request: Request, path: tuple[int, ...] = ()) -> Order:
+def order_for(file: Path, project: ProjectFile, request: Request, path: tuple[int, ...] = ()) -> RunRequest:
     from inlade.project.requests import details_of, pending_results, plan_for, request_for
 
     plan, children = plan_for(project, request), []
@@ -44,7 +44,7 @@ def order_for(file: Path, project: ProjectFile, request: Request, path: tuple[in
         children.append(replace(order, follows_always=isinstance(child.rule, After) and child.rule.is_always))
     entries = project.runnable
     audience = {each: project.audience(each, plan.name) for each in Occasion if plan.name in project.duties}
-    return Order(
+    return RunRequest(
         plan.name,
         request,
         (f"plan {plan.name}", *(f"exclusive {name}" for name in plan.exclusive)),

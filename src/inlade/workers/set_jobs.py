@@ -6,15 +6,15 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from inlade.errors import HookError
-from inlade.lake.run_files import Shelf
+from inlade.lake.run_files import RunFiles
 from inlade.loading.partitions.tasks import SetOutput, SetState, SetTask
 from inlade.model.results import SetResult, Status
 from inlade.model.serialization import from_plain, to_plain
 from inlade.plans.jobs import Job, Kind, Part
 from inlade.state.schema import jobs
 from inlade.workers.heartbeat import pool_of
-from inlade.workers.job_reporter import JobDesk
-from inlade.workers.job_store import Board
+from inlade.workers.job_reporter import JobReporter
+from inlade.workers.job_store import JobStore
 from inlade.workers.outcomes import AFRESH
 
 _STATUSES = sa.select(jobs.c.name, jobs.c.status, jobs.c.started_at).where(
@@ -22,55 +22,55 @@ _STATUSES = sa.select(jobs.c.name, jobs.c.status, jobs.c.started_at).where(
 )
 
 
-def sets_folder(shelf: Shelf, run: int, name: str) -> Path:
+def sets_folder(run_files: RunFiles, run: int, name: str) -> Path:
     """The digest keeps names apart that differ in case."""
-    return shelf.folder_of(run) / "sets" / hashlib.sha256(name.encode()).hexdigest()[:16]
+    return run_files.folder_of(run) / "sets" / hashlib.sha256(name.encode()).hexdigest()[:16]
 
 
 class JobSets:
-    def __init__(self, desk: JobDesk, name: str) -> None:
-        self.folder = sets_folder(desk.shelf, desk.run.run, name)
-        self._desk = desk
-        self._run = desk.run.run
+    def __init__(self, reporter: JobReporter, name: str) -> None:
+        self.folder = sets_folder(reporter.run_files, reporter.run.run, name)
+        self._reporter = reporter
+        self._run = reporter.run.run
         self._tasks: dict[str, SetTask] = {}
         self._states: dict[str, SetState] = {}
 
     @property
     def slots(self) -> int:
-        workers = self._desk.look(Board.workers)
-        pool = pool_of(self._desk.look(lambda board: board.run(self._run)), workers, is_for_sets=True)
+        workers = self._reporter.look(JobStore.workers)
+        pool = pool_of(self._reporter.look(lambda store: store.run(self._run)), workers, is_for_sets=True)
         return max(1, sum(worker.slots for worker in workers if pool in worker.pools))
 
     def submit(self, task: SetTask) -> None:
         """A set that an earlier attempt has had done, or under way, is not done again."""
         # Edited hooks may make something else of the same rows.
-        name = f"set {task.number} of {task.name} ({task.file[:16]}{self._desk.run.fingerprint[:8]})"
+        name = f"set {task.number} of {task.name} ({task.file[:16]}{self._reporter.run.fingerprint[:8]})"
         job = Job(
             name,
             Kind.SET,
-            self._desk.row.job.group,
+            self._reporter.row.job.group,
             (Part(task.name),),
-            remaining=self._desk.row.job.remaining,
+            remaining=self._reporter.row.job.remaining,
         )
-        self._desk.shelf.push(self.folder / task.file)
+        self._reporter.run_files.push(self.folder / task.file)
 
-        def write(board: Board) -> None:
-            if not (found := board.jobs(jobs.c.run == self._run, jobs.c.name == name)):
-                board.add_job(self._run, job, checkpoint=to_plain(task))
+        def write(store: JobStore) -> None:
+            if not (found := store.jobs(jobs.c.run == self._run, jobs.c.name == name)):
+                store.add_job(self._run, job, checkpoint=to_plain(task))
             elif found[0].status.is_loss or is_gone:
-                board.change_job(found[0], **AFRESH)
+                store.change_job(found[0], **AFRESH)
 
-        known = self._desk.look(lambda board: board.stored("output", self._run, [name])).get(name)
-        is_gone = known and not self._desk.shelf.pull(self.folder / known["folder"]).exists()
-        self._desk.change(write)
+        known = self._reporter.look(lambda store: store.stored("output", self._run, [name])).get(name)
+        is_gone = known and not self._reporter.run_files.pull(self.folder / known["folder"]).exists()
+        self._reporter.change(write)
         self._tasks[name] = task
 
     def states(self) -> list[SetState]:
-        self._desk.look(self._refresh)
+        self._reporter.look(self._refresh)
         return [self._states[name] for name in self._tasks]
 
     def fetch(self, output: SetOutput) -> Path:
-        return self._desk.shelf.pull(self.folder / output.folder)
+        return self._reporter.run_files.pull(self.folder / output.folder)
 
     def close(self) -> None:
         """Sets that are left end with the import's job."""
@@ -78,14 +78,14 @@ class JobSets:
     def _last_seen(self, name: str) -> list[object]:
         return [self._states[name].result.status, self._states[name].result.started_at]
 
-    def _refresh(self, board: Board) -> None:
+    def _refresh(self, store: JobStore) -> None:
         names = [name for name in self._tasks if name not in self._states or not self._states[name].output]
-        found = board.connection.execute(_STATUSES, {"run": self._run, "names": names})
+        found = store.connection.execute(_STATUSES, {"run": self._run, "names": names})
         names = [name for name, *now in found if name not in self._states or now != self._last_seen(name)]
         if not names:
             return
-        rows = board.jobs(jobs.c.run == self._run, jobs.c.name.in_(names))
-        outputs = board.stored(
+        rows = store.jobs(jobs.c.run == self._run, jobs.c.name.in_(names))
+        outputs = store.stored(
             "output", self._run, (row.name for row in rows if row.status is Status.SUCCEEDED)
         )
         for row in rows:

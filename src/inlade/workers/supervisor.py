@@ -19,9 +19,9 @@ from inlade.project.definitions import ProjectFile
 from inlade.state.schema import jobs
 from inlade.state.store import History
 from inlade.workers.heartbeat import is_for_sets
-from inlade.workers.helper_pool import Cause, Editions, HelperLost
+from inlade.workers.helper_pool import Cause, HelperLost, ProjectVersions
 from inlade.workers.job_attempt import attempt_job
-from inlade.workers.job_store import JobRow, RunRow, changing, patiently
+from inlade.workers.job_store import JobRow, RunRow, retry_on_outage, transaction
 from inlade.workers.outcomes import Outcome, about, end_attempt
 
 _TIME_TO_DEQUEUE = 0.15  # seconds
@@ -40,14 +40,14 @@ class Supervisor:
 
     def __init__(
         self,
-        editions: Editions,
+        versions: ProjectVersions,
         history: History,
         most: int,
         takes: Callable[[str], bool],
         nudge: Callable[[], None],
     ) -> None:
         self.slots: list[Slot] = []  # those that are busy
-        self._editions = editions
+        self._versions = versions
         self._history = history
         self._most = most
         self._takes = takes
@@ -78,10 +78,10 @@ class Supervisor:
         self._nudge()
         try:
             ticket = uuid4().hex
-            if claimed := patiently(partial(self._claim, number, workflow, ticket), math.inf):
+            if claimed := retry_on_outage(partial(self._claim, number, workflow, ticket), math.inf):
                 slot.ticket = ticket
                 outcome = self._supervise(*claimed, slot.stop)
-                patiently(partial(self._end, number, ticket, outcome), math.inf)
+                retry_on_outage(partial(self._end, number, ticket, outcome), math.inf)
         finally:
             with self._lock:
                 self.slots.remove(slot)
@@ -91,33 +91,33 @@ class Supervisor:
         return busy < self._most and self._takes(queue)
 
     def _claim(self, number: int, workflow: str, ticket: str) -> tuple[RunRow, JobRow] | None:
-        name = self._editions.current.worker
-        with changing(self._history, number) as board:
-            row = next(iter(board.jobs(jobs.c.workflow == workflow, jobs.c.queue.is_not(None))), None)
+        name = self._versions.current.worker
+        with transaction(self._history, number) as store:
+            row = next(iter(store.jobs(jobs.c.workflow == workflow, jobs.c.queue.is_not(None))), None)
             # Nobody would notice the death of a worker that has been taken for dead already.
             if (
                 not row
                 or row.ticket not in (None, ticket)
-                or all(own.name != name for own in board.workers())
+                or all(own.name != name for own in store.workers())
             ):
                 return None
-            run = board.run(number)
-            board.change_run(run, attempts=run.attempts + 1)
-            started_at = row.started_at if row.stop else board.now
-            board.change_job(
+            run = store.run(number)
+            store.change_run(run, attempts=run.attempts + 1)
+            started_at = row.started_at if row.stop else store.now
+            store.change_job(
                 row, status=Status.RUNNING, ticket=ticket, worker=name, started_at=started_at, progress=None
             )
-            board.say(logging.INFO, "The job has started.", **about(run, row))
+            store.say(logging.INFO, "The job has started.", **about(run, row))
             return run, row
 
     def _end(self, number: int, ticket: str, outcome: Outcome) -> None:
-        with changing(self._history, number) as board:
-            end_attempt(board, ticket, outcome)
+        with transaction(self._history, number) as store:
+            end_attempt(store, ticket, outcome)
 
     def _supervise(self, run: RunRow, row: JobRow, stop: threading.Event) -> Outcome:
-        editions = self._editions.helpers
-        helpers = editions.get(run.fingerprint) or next(reversed(editions.values()))
-        memory = _memory_limit(helpers.briefing.project, run, row)
+        versions = self._versions.helpers
+        helpers = versions.get(run.fingerprint) or next(reversed(versions.values()))
+        memory = _memory_limit(helpers.config.project, run, row)
         threads = min(run.order.threads, len(run.order.imports), os.cpu_count() or 1)
         spares = threads - 1 if row.job.kind is Kind.PLAN else 0
         task = partial(attempt_job, str(row.ticket), run.attempts)
@@ -125,10 +125,10 @@ class Supervisor:
             return helpers.run(task, stop=stop, memory_limit=memory, spares=spares)
         except HelperLost as lost:
             shutil.rmtree(
-                helpers.briefing.home.folder / "work" / f"{run.uuid}.{run.attempts}", ignore_errors=True
+                helpers.config.home.folder / "work" / f"{run.uuid}.{run.attempts}", ignore_errors=True
             )
             was_cut_off = lost.cause is not Cause.NO_START
-            return Outcome(Status.FAILED, str(lost), may_pass=lost.is_transient, was_cut_off=was_cut_off)
+            return Outcome(Status.FAILED, str(lost), is_transient=lost.is_transient, was_cut_off=was_cut_off)
 
 
 def _memory_limit(project: ProjectFile, run: RunRow, row: JobRow) -> str:

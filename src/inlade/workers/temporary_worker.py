@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-class OwnWorker:
+class TemporaryWorker:
     """It gets ready at once, and works once it is given a name. It ends when its standard input does."""
 
     def __init__(self, project: Path) -> None:

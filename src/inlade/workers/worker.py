@@ -14,8 +14,8 @@ from inlade.state.database import StateUnreachableError
 from inlade.state.schema import jobs, plan_runs
 from inlade.workers import heartbeat
 from inlade.workers.dispatcher import run_ahead
-from inlade.workers.helper_pool import Briefing, Editions
-from inlade.workers.job_store import Board, RunRow, WorkerRow, changing, looking, patiently
+from inlade.workers.helper_pool import ProjectVersions, WorkerConfig
+from inlade.workers.job_store import JobStore, RunRow, WorkerRow, autocommit, retry_on_outage, transaction
 from inlade.workers.outcomes import give_up, lose_worker
 from inlade.workers.supervisor import Supervisor
 from inlade.workers.workflows import RUNS, Workflows
@@ -42,17 +42,17 @@ _IN_HAND = (
 class Worker:
     """A shared one takes the jobs of all runs of its project; another ends with the runs that it hosts."""
 
-    def __init__(self, briefing: Briefing, slots: int) -> None:
-        self.name = briefing.worker
-        self.editions = Editions(briefing)
+    def __init__(self, config: WorkerConfig, slots: int) -> None:
+        self.name = config.worker
+        self.versions = ProjectVersions(config)
         self._slots = slots
         self._duties: Duties | None = None
-        self._history = briefing.home.history()
+        self._history = config.home.history()
         self._nudged = threading.Event()
         self._leaving = threading.Event()
-        self._supervisor = Supervisor(self.editions, self._history, slots, self._takes, self._nudged.set)
+        self._supervisor = Supervisor(self.versions, self._history, slots, self._takes, self._nudged.set)
         self._workflows = Workflows(
-            briefing.home, self._history, self.name, self._supervisor.attempt, self._nudged.set
+            config.home, self._history, self.name, self._supervisor.attempt, self._nudged.set
         )
         self._is_draining = False
         self._in_touch_since = float("inf")
@@ -67,7 +67,7 @@ class Worker:
 
     @property
     def _queues(self) -> list[str]:
-        return heartbeat.queues_of(self.editions.helpers if self._is_shared else [self.name])
+        return heartbeat.queues_of(self.versions.helpers if self._is_shared else [self.name])
 
     def _takes(self, queue: str) -> bool:
         """The imports that a draining worker has in hand may yet need its slots for their sets."""
@@ -77,7 +77,7 @@ class Worker:
         """Before it works. `read_at` is from just before the project was read."""
         from inlade.triggers.threads import Duties
 
-        self._duties = Duties(self.editions, self._history, read_at, self._nudged.set)
+        self._duties = Duties(self.versions, self._history, read_at, self._nudged.set)
 
     def drain(self) -> None:
         """Finish the jobs in hand, take no more, and end. A signal's handler may call this."""
@@ -86,17 +86,17 @@ class Worker:
             self._duties.stop()
 
     def work(self) -> None:
-        with looking(self._history):  # a wrong `state` shows here, in Inlade's words
+        with autocommit(self._history):  # a wrong `state` shows here, in Inlade's words
             pass
         if self._is_shared:
             self._history.locks.hold(self.name)
-        patiently(self._renew)
+        retry_on_outage(self._renew)
         heart = threading.Thread(target=self._beat, daemon=True)
         heart.start()
-        patiently(lambda: self._workflows.launch(self._queues))
+        retry_on_outage(lambda: self._workflows.launch(self._queues))
         logger.info("The worker %s is ready, with %d slots.", self.name, self._slots)
         if self._duties:
-            patiently(self._duties.start)
+            retry_on_outage(self._duties.start)
         while self._go_on():
             pass
         self._leaving.set()
@@ -104,8 +104,8 @@ class Worker:
         with suppress(StateUnreachableError, sa.exc.DBAPIError):
             if self._runs is not None:
                 self._workflows.wait_for_ends({number for number, *_ in self._runs})
-            with changing(self._history) as board:
-                lose_worker(board, self.name)
+            with transaction(self._history) as store:
+                lose_worker(store, self.name)
         self._history.close()
 
     def _go_on(self) -> bool:
@@ -128,23 +128,23 @@ class Worker:
 
     def _tick(self) -> None:
         claimed, now = self._supervisor.claimed(), time.monotonic()
-        with looking(self._history) as board:
-            rows = set(board.connection.execute(_IN_HAND))
+        with autocommit(self._history) as store:
+            rows = set(store.connection.execute(_IN_HAND))
         self._pause = min(self._pause * 1.15, _LONGEST_TICK) if rows == self._found else _SHORTEST_TICK
         self._found = rows
         for ticket in claimed.keys() - {row.ticket for row in rows}:
             claimed[ticket].set()
-        runs, briefing = {(row.run, row.host, row.root) for row in rows}, self.editions.current
+        runs, config = {(row.run, row.host, row.root) for row in rows}, self.versions.current
         has_news, self._runs = runs != self._runs, runs
-        if has_news or self.editions.offered or now >= self._review_at:
-            lease = briefing.project.lease
+        if has_news or self.versions.offered or now >= self._review_at:
+            lease = config.project.lease
             self._review_at = now + (min(_REVIEW_EVERY, lease / 4) if runs else lease)
-            with changing(self._history) as board:
-                self._review(board)
+            with transaction(self._history) as store:
+                self._review(store)
             self._workflows.wake(RUNS)
         elif any(not row.turn_at for row in rows):
             self._workflows.wake(RUNS)
-        if self._duties and (has_news or briefing is not self.editions.current):
+        if self._duties and (has_news or config is not self.versions.current):
             self._duties.wake()
         begun = {slot.workflow for slot in list(self._supervisor.slots)}
         for queue in {
@@ -157,76 +157,76 @@ class Worker:
             has_more = self._workflows.delete_old({row.run for row in rows})
             self._tidy_at = self._tidy_at if has_more else now + _TIDY_EVERY
 
-    def _review(self, board: Board) -> None:
+    def _review(self, store: JobStore) -> None:
         """See that each open run has a worker and a workflow."""
-        self._reap(board)
-        self._renew_editions(board)
-        workers, runs = board.workers(), board.open_runs()
+        self._reap(store)
+        self._renew_versions(store)
+        workers, runs = store.workers(), store.open_runs()
         pools = [pool for worker in workers for pool in worker.pools]
         self._workflows.keep_queues(self._queues, heartbeat.queues_of(pools))
         live = self._workflows.recover([worker.name for worker in workers], [run.workflow for run in runs])
         for run in runs:
-            _find_host(board, run, workers)
+            _find_host(store, run, workers)
         # A run that needs several locks queues for one at a time, so a later one could pass it at the next.
         reserved: set[str] = set()
         for run in runs:
             ahead, pool = run_ahead(run, runs), heartbeat.pool_of(run, workers)
             if pool and ahead and ahead.turn_at and not heartbeat.pool_of(ahead, workers, is_for_sets=True):
-                give_up(board, ahead, run.fingerprint, run.host)
+                give_up(store, ahead, run.fingerprint, run.host)
             is_next = pool and not (ahead and ahead.context == run.context)
             is_behind = not reserved.isdisjoint(run.order.turns)
             if is_next and not run.turn_at and not run.stop and len(run.order.turns) > 1:
                 reserved.update(run.order.turns)
             if run.workflow not in live and (run.turn_at or run.stop or (is_next and not is_behind)):
-                board.change_run(run, workflow=(root := f"run-{run.run}-{os.urandom(4).hex()}"))
+                store.change_run(run, workflow=(root := f"run-{run.run}-{os.urandom(4).hex()}"))
                 # Before COMMIT, for which the workflow's first step waits.
                 self._workflows.start_run(
                     run.run, root, run.order.turns if run.turn_at or not run.stop else ()
                 )
 
-    def _renew_editions(self, board: Board) -> None:
-        editions = self.editions
-        if editions.offered:
-            board.say(logging.INFO, "The worker has taken up the edited project.")
+    def _renew_versions(self, store: JobStore) -> None:
+        versions = self.versions
+        if versions.offered:
+            store.say(logging.INFO, "The worker has taken up the edited project.")
             if self._duties:
-                self._duties.review(board, editions.offered.briefing.project)
-        if editions.offered or editions.former:
-            editions.renew({run.fingerprint for run in board.open_runs()})
-        own = next((worker for worker in board.workers() if worker.name == self.name), None)
-        state = editions.current.fingerprint, editions.former
+                self._duties.review(store, versions.offered.config.project)
+        if versions.offered or versions.former:
+            versions.renew({run.fingerprint for run in store.open_runs()})
+        own = next((worker for worker in store.workers() if worker.name == self.name), None)
+        state = versions.current.fingerprint, versions.former
         if self._is_shared and own and (own.fingerprint, own.former or []) != state:
-            heartbeat.note_editions(board, self.name, *state)
+            heartbeat.note_versions(store, self.name, *state)
 
-    def _reap(self, board: Board) -> None:
+    def _reap(self, store: JobStore) -> None:
         trusts_leases, locks = time.monotonic() - self._in_touch_since >= _GRACE, self._history.locks
-        for worker in board.workers():
-            if worker.name != self.name and heartbeat.has_gone(worker, board, locks, trusts_leases):
+        for worker in store.workers():
+            if worker.name != self.name and heartbeat.has_gone(worker, store, locks, trusts_leases):
                 if worker.is_shared:
                     logger.warning("The worker %s has gone; its jobs move on.", worker.name)
-                lose_worker(board, worker.name)
+                lose_worker(store, worker.name)
                 locks.clear_away(worker.name)
 
     def _beat(self) -> None:
-        while not self._leaving.wait(min(2, self.editions.current.project.lease / 5)):
+        while not self._leaving.wait(min(2, self.versions.current.project.lease / 5)):
             try:
                 self._renew()
             except InladeError:
                 self._in_touch_since = float("inf")
 
     def _renew(self) -> None:
-        briefing = self.editions.current
-        with looking(self._history) as board:
-            lease = briefing.project.lease
+        config = self.versions.current
+        with autocommit(self._history) as store:
+            lease = config.project.lease
             heartbeat.renew(
-                board, self.name, briefing.fingerprint, self._slots, self._is_shared, lease, self._is_draining
+                store, self.name, config.fingerprint, self._slots, self._is_shared, lease, self._is_draining
             )
         self._in_touch_since = min(self._in_touch_since, time.monotonic())
 
 
-def _find_host(board: Board, run: RunRow, workers: list[WorkerRow]) -> None:
+def _find_host(store: JobStore, run: RunRow, workers: list[WorkerRow]) -> None:
     """The worker of an `inlade run` takes on the runs of its project that have none."""
     own = (
         worker.name for worker in workers if worker.fingerprint == run.fingerprint and not worker.is_shared
     )
     if not heartbeat.pool_of(run, workers) and (host := next(own, None)):
-        board.change_run(run, host=host)
+        store.change_run(run, host=host)

@@ -29,7 +29,7 @@ from inlade.state.database import SCHEMA, server_engine, server_errors
 from inlade.state.store import History
 from inlade.targets.connect import for_libpq
 from inlade.workers.dispatcher import Attempt, Moves, advance, news_for
-from inlade.workers.job_store import changing, looking, patiently
+from inlade.workers.job_store import autocommit, retry_on_outage, transaction
 
 RUNS = "runs"  # the queue, with a partition for each plan and each `exclusive` name
 
@@ -149,10 +149,10 @@ class Workflows:
         @DBOS.step(name="advance")
         def next_moves(number: int, root: str, children: list[str], ended: str | None) -> Any:
             def work() -> Moves:
-                with changing(history, number) as board:
-                    return advance(board, number, root, children, ended, _has_timed_out)
+                with transaction(history, number) as store:
+                    return advance(store, number, root, children, ended, _has_timed_out)
 
-            return to_plain(patiently(work, math.inf))
+            return to_plain(retry_on_outage(work, math.inf))
 
         @DBOS.workflow(name="job", max_recovery_attempts=None)
         def job(number: int, name: str, queue: str) -> None:
@@ -163,14 +163,14 @@ class Workflows:
         @DBOS.workflow(name="watch", max_recovery_attempts=None)
         def watch(number: int, seen: str, seconds: float) -> None:
             def has_news() -> bool:
-                with looking(history) as board:
-                    return news_for(board, board.run(number), is_sharing=seen.startswith("+")) != seen
+                with autocommit(history) as store:
+                    return news_for(store, store.run(number), is_sharing=seen.startswith("+")) != seen
 
             deadline = time.monotonic() + seconds
             with self._noted():
                 while time.monotonic() < deadline:
                     time.sleep(self._paced(_POLL_NEWS))
-                    if patiently(has_news, math.inf):
+                    if retry_on_outage(has_news, math.inf):
                         return
 
     def _paced(self, seconds: float) -> float:

@@ -18,7 +18,7 @@ from inlade.model.results import RunResult
 from inlade.web.settings import Settings
 
 if TYPE_CHECKING:
-    from inlade.web.services.context import Station
+    from inlade.web.services.context import ConsoleContext
 
 FOLDER = "inlade-demo"
 SHOP = f"{FOLDER}/shop.db"
@@ -72,9 +72,9 @@ def _serve(port: int) -> NoReturn:
     from inlade.cli.server import serve_until_stopped
     from inlade.web.server import Server
 
-    def prepare(station: "Station") -> None:
+    def prepare(console: "ConsoleContext") -> None:
         (journal := logging.getLogger("inlade.journal")).disabled = True
-        make_history(station)
+        make_history(console)
         journal.disabled = False
         terminal.out(
             f"To try an upload, send {FOLDER}/shop/stock-count.csv to the import stock. Ctrl-C stops."

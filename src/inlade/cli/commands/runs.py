@@ -23,7 +23,7 @@ from inlade.model.options import DEFAULT_MEMORY
 from inlade.model.results import json_fields
 
 if TYPE_CHECKING:
-    from inlade.lake.run_files import Shelf
+    from inlade.lake.run_files import RunFiles
 
 SCREENFUL = 20
 _IN_JSON = 1000
@@ -83,17 +83,17 @@ def show(run: int, project: Path | None, as_json: bool) -> None:
     else:
         terminal.out(*results.record(result, about.started_at, jobs_and_place(more, run)))
     if result.status.has_ended and not result.dry_run:
-        _warn_of_damage(home.shelf(), run)
+        _warn_of_damage(home.run_files(), run)
 
 
-def _warn_of_damage(shelf: "Shelf", run: int) -> None:
+def _warn_of_damage(run_files: "RunFiles", run: int) -> None:
     """What is shown comes from the history, so a remote lake's change sets are not downloaded for this."""
-    if shelf.is_remote or not shelf.folder_of(run).exists():
+    if run_files.is_remote or not run_files.folder_of(run).exists():
         return
     from inlade.changes.change_set import ChangeSet
 
     try:
-        ChangeSet.all_verified_in(shelf.folder_of(run))
+        ChangeSet.all_verified_in(run_files.folder_of(run))
     except StorageError as error:
         terminal.err(terminal.printable(f"Run {run} cannot be undone. {error}"))
 

@@ -13,7 +13,7 @@ from inlade.cli.demo.shop import SCHEMA, building
 from inlade.state.schema import runs
 from inlade.web.accounts.roles import Actor
 from inlade.web.services import actions
-from inlade.web.services.context import Station
+from inlade.web.services.context import ConsoleContext
 
 PROJECT = """\
 version: 1
@@ -98,22 +98,22 @@ def build_project(demo_folder: Path) -> Path:
     return folder / "inlade.yaml"
 
 
-def make_history(station: Station) -> None:
-    suppliers = _Suppliers(station.project.folder)
+def make_history(console: ConsoleContext) -> None:
+    suppliers = _Suppliers(console.project.folder)
     for night in range(1, _NIGHTS + 1):
         if night == _NIGHTS - 1:
-            (station.project.folder / "feeds/stock.csv").unlink()  # so that one run fails
-            _run(station, "stock_refresh")
+            (console.project.folder / "feeds/stock.csv").unlink()  # so that one run fails
+            _run(console, "stock_refresh")
         suppliers.send_stock(has_mistakes=night in (2, _NIGHTS))
         if night == _NIGHTS - 1:
-            _run(station, "stock_refresh")
+            _run(console, "stock_refresh")
         suppliers.send_the_rest(night)
-        _run(station, "nightly")
+        _run(console, "nightly")
 
 
-def _run(station: Station, plan: str) -> None:
-    actions.start(station, Actor("demo", "console"), plan, None, False)
-    while not all(each.status.has_ended for each in station.history.runs(None, runs.c.finished_at.is_(None))):
+def _run(console: ConsoleContext, plan: str) -> None:
+    actions.start(console, Actor("demo", "console"), plan, None, False)
+    while not all(each.status.has_ended for each in console.history.runs(None, runs.c.finished_at.is_(None))):
         time.sleep(0.05)
 
 

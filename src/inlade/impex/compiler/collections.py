@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from inlade.errors import Misfit
+from inlade.errors import CastError
 from inlade.impex.compiler.references import LabelReference, Reference
 from inlade.impex.compiler.slots import Scope, Single, attempt
 from inlade.impex.errors import LineError
@@ -165,7 +165,7 @@ class Packed:
             return []
         try:
             found = read_json(text) if self._maps else split_array(text, of_json=False)
-        except Misfit:
+        except CastError:
             return None
         if isinstance(found, Members):
             return [Entry(Change.APPEND, key, value) for key, value in found.pairs]

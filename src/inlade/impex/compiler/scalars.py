@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from inlade.errors import Misfit
+from inlade.errors import CastError
 from inlade.formats import arrays
 from inlade.impex.errors import HeaderError, LineError
 from inlade.impex.parser.cells import CellError
@@ -119,7 +119,7 @@ def _joined(leaves: Leaves) -> str | None:
 def _attempt(read: Callable[[str], Value], text: str) -> Value | LineError:
     try:
         return read(text)
-    except (CellError, Misfit) as error:
+    except (CellError, CastError) as error:
         return LineError(str(error))
 
 

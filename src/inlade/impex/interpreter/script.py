@@ -269,9 +269,9 @@ def _report(
         if not named:
             write_reasons(path, own)
         tally.reject_reasons = commonest_reasons(own)
-        tally.rejects_file = run.shelf.address_of(path.absolute())
+        tally.rejects_file = run.run_files.address_of(path.absolute())
     if impex != named:
-        address = run.shelf.address_of(impex.absolute())
+        address = run.run_files.address_of(impex.absolute())
         rejected[0][1].warn(f"To mend the rejected lines and run them again, use {address}")
 
 

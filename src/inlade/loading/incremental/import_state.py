@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from inlade.errors import GuardError
-from inlade.lake.run_files import Shelf
+from inlade.lake.run_files import RunFiles
 from inlade.lake.versions import Lake
 from inlade.loading.context import Database
 from inlade.loading.feeds import Delivery
 from inlade.loading.guards.baseline import Baseline
-from inlade.loading.incremental.positions import Bookmark, ImportState, Position, state_of
+from inlade.loading.incremental.positions import ImportState, Position, StateRecord, state_of
 from inlade.loading.incremental.pruned_rows import PrunedRecord, PruningMemory
 from inlade.loading.incremental.state_versions import StateStore, VersionName
 from inlade.loading.prepare import Prepared
@@ -24,10 +24,10 @@ from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.tables import Table
 
 
-class Follower:
+class StateTracker:
     def __init__(
         self,
-        shelf: Shelf,
+        run_files: RunFiles,
         lake: Lake,
         database: Database,
         definition: ImportDefinition,
@@ -38,14 +38,14 @@ class Follower:
         self.is_incremental = is_incremental
         self._reads_other_files = reads_other_files
         self._project_names = project_names
-        self._shelf = shelf
+        self._run_files = run_files
         self._lake = lake
         self._database = database
         self._definition = definition
         self._read: list[Position | None] = []  # the last reading, if there was a table to read it for
 
     def state(self, table: Table | None) -> ImportState:
-        return state_of(self._shelf, self._database, self._definition, table)
+        return state_of(self._run_files, self._database, self._definition, table)
 
     def position(self, table: Table | None) -> Position | None:
         self._read = [self.state(table).position] if table else []
@@ -139,5 +139,5 @@ class Follower:
     def _store(self, transaction: Transaction) -> StateStore:
         return StateStore(transaction.run, self._lake, self._definition.name, self._database.target.address)
 
-    def _bookmark(self, table: Table, name: str) -> Bookmark:
-        return Bookmark(self._shelf, self._database, name, table.name)
+    def _bookmark(self, table: Table, name: str) -> StateRecord:
+        return StateRecord(self._run_files, self._database, name, table.name)

@@ -11,7 +11,7 @@ from inlade.errors import FeedError, GuardError, UsageError
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake, OnRows, Version
 from inlade.loading.context import RunContext
-from inlade.loading.feeds import Delivery, HeaderTest, Supply
+from inlade.loading.feeds import Delivery, FeedSource, HeaderTest
 from inlade.loading.incremental.appends import as_guards_see, new_rows, unapplied_rows
 from inlade.loading.incremental.concatenation import Piece, boundaries_of, concatenated
 from inlade.loading.incremental.positions import Position
@@ -272,7 +272,7 @@ class LakeFeed:
         return pieces
 
 
-def failed_extract_of(feeds: Sequence[Supply]) -> str | None:
+def failed_extract_of(feeds: Sequence[FeedSource]) -> str | None:
     """After their `refresh`: a sentence on the first whose latest scheduled extract failed."""
     return next(filter(None, (feed.failed_extract() for feed in feeds if isinstance(feed, LakeFeed))), None)
 

@@ -14,7 +14,7 @@ from uuid import UUID, uuid5
 from inlade.changes.change_set import CHECKSUM, Origin, matches_checksum, origin_of, with_checksum
 from inlade.errors import DamagedFileError, StorageError
 from inlade.formats.atomic_files import replacing
-from inlade.lake.run_files import Shelf
+from inlade.lake.run_files import RunFiles
 from inlade.lake.versions import Lake
 from inlade.loading.context import Database
 from inlade.loading.guards.baseline import Baseline
@@ -92,11 +92,11 @@ class Move:
         ]
 
 
-class Bookmark:
+class StateRecord:
     """The state is a row of the ledger, so that it commits with the rows. With no ledger, it is a file."""
 
     def __init__(
-        self, shelf: Shelf, database: Database, name: str, table: TableName, address: str | None = None
+        self, run_files: RunFiles, database: Database, name: str, table: TableName, address: str | None = None
     ) -> None:
         """`address` is the one that the import uses, if the database was reached by another."""
         self._database = database
@@ -104,7 +104,7 @@ class Bookmark:
         self._name = name
         self._table = table
         self._series = series_of(table)
-        self._shelf = shelf
+        self._run_files = run_files
 
     def read(self) -> ImportState:
         return ImportState.from_stored(self._latest()[1])
@@ -127,8 +127,8 @@ class Bookmark:
         if self._name not in (names := stored.get("appenders", [])):
             shared._write(transaction, serial + 1, {"position": None, "appenders": [*names, self._name]})
 
-    def _of_table(self) -> "Bookmark":
-        return Bookmark(self._shelf, self._database, "", self._table, self._address)
+    def _of_table(self) -> "StateRecord":
+        return StateRecord(self._run_files, self._database, "", self._table, self._address)
 
     def _write(self, transaction: Transaction, serial: int, content: dict[str, Any]) -> None:
         if ledger := transaction.marked(self._table).ledger:
@@ -143,7 +143,7 @@ class Bookmark:
 
     def _save_file(self, content: dict[str, Any]) -> None:
         _save(self._file(), content)
-        self._shelf.push(self._file())
+        self._run_files.push(self._file())
 
     def _latest(self) -> tuple[int, dict[str, Any]]:
         """The ledger may have been switched on or off, so both places are asked."""
@@ -154,14 +154,14 @@ class Bookmark:
         if unsaved := self._database.unsaved.get(file):
             found.append((unsaved["serial"], unsaved))
         with storage_errors():
-            if (content := self._shelf.read(file)) is not None:
-                stored = _parsed(content, self._shelf.address_of(file))
+            if (content := self._run_files.read(file)) is not None:
+                stored = _parsed(content, self._run_files.address_of(file))
                 found.append((stored["serial"], stored))
         return max(found, key=lambda each: each[0])
 
     def _file(self) -> Path:
         identity = json.dumps([self._address or self._database.target.address, self._series, self._name])
-        return self._shelf.position_file(f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.json")
+        return self._run_files.position_file(f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.json")
 
 
 def series_of(table: TableName) -> str:
@@ -176,18 +176,18 @@ def writer_of(watermark: str) -> str | None:
 
 
 def state_of(
-    shelf: Shelf, database: Database, definition: ImportDefinition, table: Table | None
+    run_files: RunFiles, database: Database, definition: ImportDefinition, table: Table | None
 ) -> ImportState:
     """A table that is yet to be created has none, whatever an earlier one of its name had."""
     names = filter(None, (definition.name, definition.renamed_from))
-    states = (Bookmark(shelf, database, name, table.name).read() for name in names if table)
+    states = (StateRecord(run_files, database, name, table.name).read() for name in names if table)
     return next((state for state in states if state != ImportState()), ImportState())
 
 
 def take_back(transaction: Transaction, move: Move, lake: Lake, tally: Tally) -> None:
     """Rewind, so that the next run applies again what is being undone."""
-    bookmark = Bookmark(
-        transaction.run.shelf, transaction.database, move.name, move.table, move.origin.address
+    bookmark = StateRecord(
+        transaction.run.run_files, transaction.database, move.name, move.table, move.origin.address
     )
     if table := transaction.database.catalog.get(move.table):
         transaction.lock(table)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.errors import Misfit, UsageError
+from inlade.errors import CastError, UsageError
 from inlade.formats.batches import printable
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake
@@ -124,14 +124,14 @@ def _items(cell: str) -> list[str] | None:
     """None if the cell only starts as a list does, as in `[new], sale`."""
     try:
         return list(_leaves(split_array(cell, of_json=False) if cell[0] == "{" else read_json(cell)))
-    except Misfit:
+    except CastError:
         return None
 
 
 def _leaves(node: "Node | Elements") -> Iterator[str]:
     if isinstance(node, list):
         for item in node:
-            if not isinstance(item, Misfit):
+            if not isinstance(item, CastError):
                 yield from _leaves(item)
     elif isinstance(node, str):
         yield printable(node)

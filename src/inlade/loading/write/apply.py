@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from inlade.changes.cascades import Cascade, WatchedCascade
 from inlade.changes.change_set import Part, Recorder, Subject
-from inlade.changes.pending import ACTION, Action, Order, PendingChanges, new
+from inlade.changes.pending import ACTION, Action, PendingChanges, WriteOrder, new
 from inlade.errors import GuardError
 from inlade.loading.transaction import Transaction
 from inlade.loading.write.chunks import CIRCLE, by_action, chunks, halves, has_circles, one_ahead
-from inlade.loading.write.writers import Promises, Rehearsal, TargetWriter, Writer, Written
+from inlade.loading.write.writers import PendingIds, Rehearsal, TargetWriter, Writer, Written
 from inlade.mapping.constants import time_text
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import LINE, ROW
@@ -57,8 +57,8 @@ class Applying:
 
     subject: Subject
     most_refusals: int
-    order: Order | None = None
-    promises: Promises | None = None
+    order: WriteOrder | None = None
+    promises: PendingIds | None = None
     writers: int = 1
     expects_races: bool = False  # a collision unsettles its whole chunk, which is cheaper than halving it
     on_rows: Callable[[int], None] | None = None
@@ -114,7 +114,7 @@ class _Applier:
     def __init__(self, changes: PendingChanges, how: Applying) -> None:
         self._changes = changes
         self._how = how
-        self._promises = how.promises or Promises(changes.table)
+        self._promises = how.promises or PendingIds(changes.table)
         touch = how.subject.touch_column
         self._stamps = {touch: time_text(changes.table.column(touch), how.subject.timezone)} if touch else {}
         self._unwritten: set[int] = set()

@@ -8,7 +8,7 @@ from itertools import groupby
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.changes.pending import ACTION, Action, Order, PendingChanges, new
+from inlade.changes.pending import ACTION, Action, PendingChanges, WriteOrder, new
 from inlade.mapping.snapshots import old
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import LINE, ROW
@@ -24,7 +24,11 @@ _WAVE = "_wave"
 
 
 def chunks(
-    workspace: Workspace, changes: PendingChanges, counts: dict[Action, int], order: Order | None, size: int
+    workspace: Workspace,
+    changes: PendingChanges,
+    counts: dict[Action, int],
+    order: WriteOrder | None,
+    size: int,
 ) -> Generator[pa.Table, None, None]:
     """Each chunk has one action, or else whole circles."""
     free = "true"

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from inlade.changes.cascades import Cascade
 from inlade.changes.duplicates import SUPERSEDED
-from inlade.changes.pending import ACTION, Action, Order, PendingChanges, order_of
+from inlade.changes.pending import ACTION, Action, PendingChanges, WriteOrder, order_of
 from inlade.changes.planner import PROMISES, Plan, Planner
 from inlade.changes.referenced_rows import could_cascade
 from inlade.changes.soft_delete import note_updated
@@ -142,7 +142,7 @@ class Merger:
             self._tally.warn(f"Foreign keys were checked row by row, as {obstacle}.")
         return not obstacle
 
-    def _obstacle_to_writers(self, plan: Plan, order: Order | None) -> str | None:
+    def _obstacle_to_writers(self, plan: Plan, order: WriteOrder | None) -> str | None:
         binding, table = self._binding, self._binding.table
         obstacles = {
             "the database takes one writer at a time": not self._transaction.target.concurrent_writers,

@@ -10,7 +10,7 @@ from inlade.changes.pending import ACTION, Action, PendingChanges, new
 from inlade.changes.planner import Plan
 from inlade.loading.attempt import Attempt
 from inlade.loading.write.apply import Applying, apply
-from inlade.loading.write.writers import Promises
+from inlade.loading.write.writers import PendingIds
 from inlade.mapping.binding import Drawn, Lookup, Value
 from inlade.mapping.lookups import PARENT_TO_CREATE
 from inlade.mapping.mapper import LIVE
@@ -21,8 +21,8 @@ from inlade.model.tables import Table, TableName
 from inlade.targets.protocol import HANDLE
 
 
-def promises_for(table: Table, values: dict[str, Value]) -> Promises:
-    return Promises(
+def promises_for(table: Table, values: dict[str, Value]) -> PendingIds:
+    return PendingIds(
         table,
         takes={name: value.returns.name for name, value in values.items() if isinstance(value, Lookup)},
         sequences={name: value.sequence for name, value in values.items() if isinstance(value, Drawn)},
@@ -39,7 +39,7 @@ class ParentCreator:
         self._lookups = [lookup for lookup in binding.lookups if lookup.if_unknown is IfUnknown.CREATE]
         self.created: Counter[TableName] = Counter()
 
-    def create(self, plan: Plan, promises: Promises) -> None:
+    def create(self, plan: Plan, promises: PendingIds) -> None:
         """Write the parents, and note in `promises` what became of each."""
         if not self._lookups:
             return
@@ -71,7 +71,7 @@ class ParentCreator:
             where starts_with({value}, {literal(PARENT_TO_CREATE)})
         """)
 
-    def _write(self, lookup: Lookup, shared: Promises) -> None:
+    def _write(self, lookup: Lookup, shared: PendingIds) -> None:
         workspace, parent, values = self._workspace, lookup.parent, _values_of(lookup)
         key = tuple(part.column.name for part in lookup.by)
         changes = PendingChanges(f"parents_of_{lookup.slot}", parent, key, (), tuple(values))

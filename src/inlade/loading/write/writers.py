@@ -162,7 +162,7 @@ def _overlaid(base: Values, given: Values) -> Values:
 
 
 @dataclass
-class Promises:
+class PendingIds:
     table: Table
     takes: Mapping[str, str] = field(default_factory=dict)  # a column that may hold stand-ins: the parent's
     sequences: Mapping[str, str] = field(default_factory=dict)  # a column that draws numbers: from where

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from typing import TypeAlias
 
-from inlade.errors import Misfit
+from inlade.errors import CastError
 from inlade.mapping.casts.json_text import Node, is_storable, read_json, write_json
 
-# An element that was cast beforehand, and did not fit, is its Misfit.
-Elements: TypeAlias = "list[str | Misfit | Elements | None]"
+# An element that was cast beforehand, and did not fit, is its CastError.
+Elements: TypeAlias = "list[str | CastError | Elements | None]"
 
 _MOST_DIMENSIONS = 6  # PostgreSQL's limit
 _TOO_DEEP = f"an array of more than {_MOST_DIMENSIONS} dimensions"
@@ -27,12 +27,12 @@ def split_array(cell: str, *, of_json: bool) -> Elements:
     if cell[0] == "{":
         elements, end = _split_literal(cell, 1, depth=1)
         if end < len(cell):
-            raise Misfit(_NOT_ONE)
+            raise CastError(_NOT_ONE)
         return elements
     if re.match(r"\[-?\d+:", cell):
-        raise Misfit("an array with its own bounds; leave them out")
+        raise CastError("an array with its own bounds; leave them out")
     if cell[0] != "[" or not isinstance(document := read_json(cell), list):
-        raise Misfit(_NOT_ONE)
+        raise CastError(_NOT_ONE)
     if of_json:
         return [None if node is None else write_json(node) for node in document]
     return _from_json(document)
@@ -41,14 +41,14 @@ def split_array(cell: str, *, of_json: bool) -> Elements:
 def array_literal(elements: Elements, fit: Callable[[str], str] = str) -> str:
     """The literal of the elements, each as `fit` gives it."""
     if len(_dimensions(elements)) > _MOST_DIMENSIONS:
-        raise Misfit(_TOO_DEEP)
+        raise CastError(_TOO_DEEP)
     return _literal(elements, fit)
 
 
 def _split_literal(cell: str, place: int, depth: int) -> tuple[Elements, int]:
     """The elements that follow an opening brace, and the place after the closing one."""
     if depth > _MOST_DIMENSIONS:
-        raise Misfit(_TOO_DEEP)
+        raise CastError(_TOO_DEEP)
     elements: Elements = []
     while token := _TOKEN.match(cell, place):
         place = token.end()
@@ -69,7 +69,7 @@ def _split_literal(cell: str, place: int, depth: int) -> tuple[Elements, int]:
         place = after.end()
         if after["mark"] == "}":
             return elements, place
-    raise Misfit(_NOT_ONE)
+    raise CastError(_NOT_ONE)
 
 
 def _from_json(nodes: list[Node]) -> Elements:
@@ -78,7 +78,7 @@ def _from_json(nodes: list[Node]) -> Elements:
         if isinstance(node, list):
             elements.append(_from_json(node))
         elif isinstance(node, str) and not is_storable(node):
-            raise Misfit("an element has a NUL character or half a surrogate pair")
+            raise CastError("an element has a NUL character or half a surrogate pair")
         else:
             elements.append(node if node is None or isinstance(node, str) else write_json(node))
     return elements
@@ -87,7 +87,7 @@ def _from_json(nodes: list[Node]) -> Elements:
 def _dimensions(elements: Elements) -> tuple[int, ...]:
     inner = {_dimensions(item) if isinstance(item, list) else () for item in elements}
     if len(inner) > 1 or (0,) in inner:
-        raise Misfit("an array whose inner arrays are empty or differ in length")
+        raise CastError("an array whose inner arrays are empty or differ in length")
     return (len(elements), *next(iter(inner), ()))
 
 
@@ -96,15 +96,15 @@ def _literal(elements: Elements, fit: Callable[[str], str]) -> str:
     return "{" + ",".join(parts) + "}"
 
 
-def _element(item: str | Misfit | None, fit: Callable[[str], str]) -> str:
+def _element(item: str | CastError | None, fit: Callable[[str], str]) -> str:
     if item is None:
         return "NULL"
     try:
-        if isinstance(item, Misfit):
+        if isinstance(item, CastError):
             raise item
         text = fit(item)
-    except Misfit as misfit:
-        raise Misfit("in an element: " + str(misfit)) from None
+    except CastError as misfit:
+        raise CastError("in an element: " + str(misfit)) from None
     if text and text.lower() != "null" and not _NEEDS_QUOTES.search(text):
         return text
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.errors import Misfit
+from inlade.errors import CastError
 from inlade.mapping.casts.array_literals import Elements, array_literal
 from inlade.mapping.casts.arrow_text import (
     as_text,
@@ -85,7 +85,7 @@ def _fit_each(values: Iterable[Any], fit: Callable[[Any], str | None], spelling:
         try:
             texts.append(None if value is None else fit(value))
             reasons.append(None)
-        except Misfit as misfit:
+        except CastError as misfit:
             texts.append(None)
             reasons.append(spell(str(misfit), spelling.interface))
     return strings(texts), strings(reasons) if any(reasons) else None
@@ -101,7 +101,7 @@ def _elements(lists: pa.Array, element: ColumnType, spelling: Spelling) -> "list
     fitted: Elements = texts.to_pylist()
     if texts.null_count > items.null_count:
         for place in pc.indices_nonzero(pc.and_(texts.is_null(), items.is_valid())).to_pylist():
-            fitted[place] = Misfit((reasons is not None and reasons[place].as_py()) or "empty; write NULL")
+            fitted[place] = CastError((reasons is not None and reasons[place].as_py()) or "empty; write NULL")
     return regrouped(lists, fitted)
 
 
@@ -111,4 +111,4 @@ def _decoded(data: bytes, type: ColumnType) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError:
-        raise Misfit("bytes that are not UTF-8 text") from None
+        raise CastError("bytes that are not UTF-8 text") from None

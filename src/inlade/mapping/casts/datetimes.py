@@ -5,7 +5,7 @@ from datetime import date
 from functools import cache
 from typing import NamedTuple
 
-from inlade.errors import Misfit, counted
+from inlade.errors import CastError, counted
 from inlade.mapping.casts.date_formats import (
     CLOCK,
     FLAGS,
@@ -74,7 +74,7 @@ def parse_date(cell: str, type: ColumnType, spelling: Spelling) -> str:
     if moment.offset is not None:
         days, seconds = divmod(_in_columns_zone(days * DAY + seconds, moment.offset, type, spelling), DAY)
     if seconds or moment.fraction:
-        raise Misfit("has a time of day, and the column holds only dates")
+        raise CastError("has a time of day, and the column holds only dates")
     return date_text(days)
 
 
@@ -91,10 +91,10 @@ def parse_time(cell: str, type: ColumnType, spelling: Spelling) -> str:
     seconds, fraction, offset = _read_clock(cell, spelling)
     if offset is not None:
         if spelling.timezone is None:
-            raise Misfit(_HAS_ZONE)
+            raise CastError(_HAS_ZONE)
         fixed = find_zone(spelling.timezone).utcoffset(None)
         if fixed is None:
-            raise Misfit(advice("has a time zone but no date; give {timezone} as a fixed offset"))
+            raise CastError(advice("has a time zone but no date; give {timezone} as a fixed offset"))
         if shift := int(fixed.total_seconds()) - offset:
             seconds = (seconds + shift) % DAY
     return clock_text(seconds * NANOS + _fitted_fraction(fraction, type, spelling))
@@ -105,10 +105,10 @@ def parse_zoned_time(cell: str, type: ColumnType, spelling: Spelling) -> str:
     seconds, fraction, offset = _read_clock(cell, spelling)
     if offset is None:
         if spelling.timezone is None:
-            raise Misfit(_NEEDS_ZONE)
+            raise CastError(_NEEDS_ZONE)
         fixed = find_zone(spelling.timezone).utcoffset(None)
         if fixed is None:
-            raise Misfit(advice("has no time zone and no date; give {timezone} as a fixed offset"))
+            raise CastError(advice("has no time zone and no date; give {timezone} as a fixed offset"))
         offset = int(fixed.total_seconds())
     clock = clock_text(seconds * NANOS + _fitted_fraction(fraction, type, spelling))
     zone = clock_text(abs(offset) * NANOS).removesuffix(":00").removesuffix(":00")
@@ -123,7 +123,7 @@ def readings_by_order(cell: str) -> dict[str, Moment]:
         for order in ("dmy", "mdy"):
             try:
                 readings[order] = _moment(_ordered(found.groupdict(), order))
-            except Misfit:
+            except CastError:
                 continue
     return readings
 
@@ -136,10 +136,10 @@ def second_digits(type: ColumnType) -> int:
     return 6 if type.scale is None else min(type.scale, 9)
 
 
-def too_fine(digits: int) -> Misfit:
+def too_fine(digits: int) -> CastError:
     if not digits:
-        return Misfit("has a fraction of a second")
-    return Misfit(f"more than {counted(digits, 'decimal place')} in the seconds")
+        return CastError("has a fraction of a second")
+    return CastError(f"more than {counted(digits, 'decimal place')} in the seconds")
 
 
 def date_text(days: int, clock: str = "") -> str:
@@ -172,7 +172,7 @@ def _read_clock(cell: str, spelling: Spelling) -> tuple[int, str, int | None]:
     pattern = format_of(spelling).pattern
     found = pattern.fullmatch(cell) if pattern and "year" not in pattern.groupindex else None
     if not (found := found or _compiled(CLOCK).fullmatch(cell)):
-        raise Misfit("not a time of day")
+        raise CastError("not a time of day")
     return _clock(found.groupdict())
 
 
@@ -189,16 +189,16 @@ def _read(cell: str, spelling: Spelling, noun: str) -> Moment:
         if found := _compiled(pattern).fullmatch(cell):
             return _by_order(found.groupdict(), stated.order or spelling.order, stated.short_years)
     if spelling.typed:
-        raise Misfit(f"not a {noun} up to the year 9999")
+        raise CastError(f"not a {noun} up to the year 9999")
     if spelling.date_format:
-        raise Misfit(advice("not a {} as {date_format} has it", noun))
-    raise Misfit(f"not a {noun} in a known spelling; " + advice("give {date_format}"))
+        raise CastError(advice("not a {} as {date_format} has it", noun))
+    raise CastError(f"not a {noun} in a known spelling; " + advice("give {date_format}"))
 
 
 def _by_order(fields: Fields, order: str | None, short_years: bool) -> Moment:
     if len(fields["year"] or "") == 2:
         if not short_years or order is None:
-            raise Misfit(_SHORT_YEAR)
+            raise CastError(_SHORT_YEAR)
         if order == "ymd":
             year = fields.get("first") or fields["day"]
             month = fields.get("middle") or fields["month"]
@@ -207,12 +207,12 @@ def _by_order(fields: Fields, order: str | None, short_years: bool) -> Moment:
         return _moment(fields)
     if order in ("dmy", "mdy"):
         if int(_ordered(fields, order)["month"] or 0) > 12:
-            raise Misfit(f"not a date with the {'day' if order == 'dmy' else 'month'} first")
+            raise CastError(f"not a date with the {'day' if order == 'dmy' else 'month'} first")
         return _moment(_ordered(fields, order))
     first, middle = int(fields["first"] or 0), int(fields["middle"] or 0)
     moment = _moment(_ordered(fields, "dmy" if first > 12 else "mdy"))
     if first != middle and max(first, middle) <= 12:
-        raise Misfit(advice("day and month could be either way round; give {date_format}"))
+        raise CastError(advice("day and month could be either way round; give {date_format}"))
     return moment
 
 
@@ -227,10 +227,10 @@ def _moment(fields: Fields) -> Moment:
     if len(written) <= 2:
         year += 1900 if year >= 69 else 2000  # as POSIX has it
     if year == 0:
-        raise Misfit("no such date")
+        raise CastError("no such date")
     if fields.get("bc"):
         if year > 4713:
-            raise Misfit("before 4713 BC")
+            raise CastError("before 4713 BC")
         year = 1 - year
     month = fields.get("month") or "1"
     cycles, year = divmod(year - 1, 400)
@@ -239,11 +239,11 @@ def _moment(fields: Fields) -> Moment:
         if yearday := fields.get("yearday"):
             day = date.fromordinal(day.toordinal() + int(yearday) - 1)
     except ValueError:
-        raise Misfit("no such date") from None
+        raise CastError("no such date") from None
     if day.year != year + 1:
-        raise Misfit("no such date")
+        raise CastError("no such date")
     if (weekday := fields.get("weekday")) and WEEKDAYS[weekday.lower()] != day.weekday():
-        raise Misfit("the weekday is not that of the date")
+        raise CastError("the weekday is not that of the date")
     return Moment(day.toordinal() + cycles * DAYS_IN_400_YEARS - _EPOCH, *_clock(fields))
 
 
@@ -253,11 +253,11 @@ def _clock(fields: Fields) -> tuple[int, str, int | None]:
     fraction = (fields.get("fraction") or "").rstrip("0")
     if half := fields.get("half"):
         if not 1 <= hour <= 12:
-            raise Misfit("no such time of day")
+            raise CastError("no such time of day")
         hour = hour % 12 + (12 if half in "pP" else 0)
     seconds = hour * 3600 + minute * 60 + second
     if minute > 59 or second > 59 or seconds + bool(fraction) > DAY:
-        raise Misfit("no such time of day")
+        raise CastError("no such time of day")
     offset = fields.get("offset")
     return seconds, fraction, offset_seconds(offset) if offset else None
 
@@ -277,7 +277,7 @@ def _in_columns_zone(seconds: int, offset: int | None, type: ColumnType, spellin
     if zoned == (offset is not None):
         return seconds - (offset or 0)
     if spelling.timezone is None:
-        raise Misfit(_NEEDS_ZONE if zoned else _HAS_ZONE)
+        raise CastError(_NEEDS_ZONE if zoned else _HAS_ZONE)
     zone = find_zone(spelling.timezone)
     if offset is None:
         return seconds - offset_at_wall_time(zone, seconds)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache
 
-from inlade.errors import Misfit
+from inlade.errors import CastError
 from inlade.mapping.casts.date_formats import FLAGS
 from inlade.mapping.casts.datetimes import NANOS, clock_text, second_digits, too_fine
 from inlade.mapping.casts.numbers import EXACT
@@ -45,16 +45,16 @@ _ISO = (
 
 def parse_interval(cell: str, type: ColumnType, spelling: Spelling) -> str:
     if len(cell) > _LONGEST:
-        raise Misfit(_NOT_ONE)
+        raise CastError(_NOT_ONE)
     negated, fields = _fields(" ".join(cell.lower().replace("\u2212", "-").split()))
     if len({_UNITS[unit] for _, unit in fields}) < len(fields):
-        raise Misfit("an interval that repeats a unit")
+        raise CastError("an interval that repeats a unit")
     totals = dict.fromkeys(("months", "days", "seconds"), Decimal(0))
     for amount, unit in fields:
         part, size = _UNITS[unit]
         totals[part] = EXACT.fma(Decimal(amount), Decimal(size), totals[part])
     if totals["months"] != int(totals["months"]):
-        raise Misfit("a fraction of a month, which has no fixed length")
+        raise CastError("a fraction of a month, which has no fixed length")
     months, days = int(totals["months"]), int(totals["days"])
     seconds = EXACT.fma(EXACT.subtract(totals["days"], days), DAY, totals["seconds"])
     digits = second_digits(type)
@@ -63,7 +63,7 @@ def parse_interval(cell: str, type: ColumnType, spelling: Spelling) -> str:
         raise too_fine(digits)
     nanos = int(EXACT.multiply(fitted, NANOS))
     if max(abs(months), abs(days)) >= 2**31 or abs(nanos) >= 2**63 * 1000:
-        raise Misfit("too long an interval")
+        raise CastError("too long an interval")
     return interval_text(-months, -days, -nanos) if negated else interval_text(months, days, nanos)
 
 
@@ -91,10 +91,10 @@ def _fields(cell: str) -> tuple[bool, list[tuple[str, str]]]:
         amounts = found.groupdict()
         return amounts.pop("sign") == "-", [(amount, unit) for unit, amount in amounts.items() if amount]
     if re.fullmatch(_AMOUNT, cell, FLAGS):
-        raise Misfit("a number without a unit; write it like 90 minutes")
+        raise CastError("a number without a unit; write it like 90 minutes")
     fields = list(_worded_fields(cell.removeprefix("@ ").removesuffix(" ago")))
     if not fields:
-        raise Misfit(_NOT_ONE)
+        raise CastError(_NOT_ONE)
     return cell.endswith(" ago"), fields
 
 
@@ -103,12 +103,12 @@ def _worded_fields(cell: str) -> Iterator[tuple[str, str]]:
     while place < len(cell):
         found = _patterns()[1].match(cell, place)
         if not found or (found["unit"] and found["unit"] not in _UNITS):
-            raise Misfit(_NOT_ONE)
+            raise CastError(_NOT_ONE)
         if not found["unit"]:
             yield from ((found["sign"] + (found[unit] or "0"), unit) for unit in "hms")
         elif place and cell[0] == "-" and found["amount"][0] not in "+-":
             # PostgreSQL reads -1h 30m as minus half an hour, and most people as minus 90 minutes.
-            raise Misfit("unclear how far the minus reaches; give each part its sign")
+            raise CastError("unclear how far the minus reaches; give each part its sign")
         else:
             yield found["amount"], found["unit"]
         place = found.end()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NoReturn, TypeAlias
 
-from inlade.errors import Misfit
+from inlade.errors import CastError
 from inlade.mapping.casts.spelling import Spelling
 from inlade.model.tables import ColumnType
 
@@ -37,7 +37,7 @@ def parse_json(cell: str, type: ColumnType, spelling: Spelling) -> str:
         return cell
     document = read_json(cell, _UNIQUE_KEYS)
     if "\\u" in cell and not all(map(is_storable, _strings_in(document))):
-        raise Misfit(r"JSON with \u0000 or half a surrogate pair, which jsonb cannot hold")
+        raise CastError(r"JSON with \u0000 or half a surrogate pair, which jsonb cannot hold")
     return cell
 
 
@@ -60,12 +60,12 @@ def write_json(node: Node) -> str:
 
 
 def _refuse_constant(name: str) -> NoReturn:
-    raise Misfit("not valid JSON, which has no NaN or Infinity")
+    raise CastError("not valid JSON, which has no NaN or Infinity")
 
 
 def _unique_members(pairs: list[tuple[str, Node]]) -> Members:
     if len(dict(pairs)) < len(pairs):
-        raise Misfit("JSON with a repeated key, of which jsonb would keep one")
+        raise CastError("JSON with a repeated key, of which jsonb would keep one")
     return Members(pairs)
 
 
@@ -81,13 +81,13 @@ def read_json(cell: str, decoder: json.JSONDecoder = _ANY_KEYS) -> Node:
     try:
         document: Node = decoder.decode(cell)
     except ValueError:
-        raise Misfit("not valid JSON") from None
+        raise CastError("not valid JSON") from None
     except RecursionError:
-        raise Misfit(_TOO_DEEP) from None
+        raise CastError(_TOO_DEEP) from None
     if cell.count("[") + cell.count("{") > _DEEPEST:
         steps = (1 if bracket in "[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub("", cell))
         if max(accumulate(steps, initial=0)) > _DEEPEST:
-            raise Misfit(_TOO_DEEP)
+            raise CastError(_TOO_DEEP)
     return document
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from inlade.errors import Misfit, counted
+from inlade.errors import CastError, counted
 from inlade.mapping.casts.buffers import strings
 from inlade.mapping.casts.spelling import GROUP_MARKS, Spelling
 from inlade.messages import advice
@@ -68,10 +68,10 @@ def parse_integer(cell: str, type: ColumnType, spelling: Spelling) -> str:
     value = _value(cell, spelling, "not a whole number")
     whole = EXACT.to_integral_value(value)
     if whole != value and not spelling.rounding:
-        raise Misfit("not a whole number")
+        raise CastError("not a whole number")
     limit = 1 << (type.bits - 1)
     if not -limit <= whole - limit * type.unsigned < limit:
-        raise Misfit(f"out of range for {'an unsigned' if type.unsigned else 'a'} {type.bits}-bit integer")
+        raise CastError(f"out of range for {'an unsigned' if type.unsigned else 'a'} {type.bits}-bit integer")
     _refuse_shortened(value)
     return str(int(whole))
 
@@ -87,15 +87,15 @@ def parse_decimal(cell: str, type: ColumnType, spelling: Spelling) -> str:
     places = _places(value, type)
     fitted = EXACT.quantize(value, Decimal(f"1e{-places}"))
     if fitted != value and not spelling.rounding:
-        raise Misfit(_too_many_places(places))
+        raise CastError(_too_many_places(places))
     if type.held_as_float:
         fitted = _as_held(fitted, spelling)
         fitted = EXACT.normalize(fitted) if type.scale is None else fitted  # a float keeps no zeros
     most = _MOST_WHOLE_DIGITS if type.precision is None else type.precision - (type.scale or 0)
     if fitted and fitted.adjusted() >= most:
         if most > 0:
-            raise Misfit(f"more than {counted(most, 'digit')} before the decimal point")
-        raise Misfit(f"not between -{Decimal(f'1e{most}'):f} and {Decimal(f'1e{most}'):f}")
+            raise CastError(f"more than {counted(most, 'digit')} before the decimal point")
+        raise CastError(f"not between -{Decimal(f'1e{most}'):f} and {Decimal(f'1e{most}'):f}")
     if type.scale is not None:
         fitted = EXACT.quantize(fitted, Decimal(f"1e{-max(type.scale, 0)}"))
     return f"{fitted if fitted else fitted.copy_abs():f}"
@@ -105,50 +105,50 @@ def parse_float(cell: str, type: ColumnType, spelling: Spelling) -> str:
     signed = cell.replace("\u2212", "-")
     if word := _NOT_FINITE.get((signed[1:] if signed[0] in "+-" else signed).lower()):
         if word == "NaN" and not type.has_nan:
-            raise Misfit("NaN, which the column cannot hold")
+            raise CastError("NaN, which the column cannot hold")
         return f"-{word}" if signed[0] == "-" and word != "NaN" else word
     value = _value(cell, spelling, "not a number")
     nearest, shortest = _nearest_real(value) if type.bits == 32 else (float(value), repr(float(value)))
     if math.isinf(nearest):
-        raise Misfit(f"too large for a {type.bits}-bit float")
+        raise CastError(f"too large for a {type.bits}-bit float")
     if value and not nearest:
-        raise Misfit(f"too close to zero for a {type.bits}-bit float")
+        raise CastError(f"too close to zero for a {type.bits}-bit float")
     must_survive = type.bits == 32 or value == EXACT.to_integral_value(value)
     if must_survive and not spelling.rounding and Decimal(shortest) != value:
         printed = Context(len(value.as_tuple().digits), ROUND_HALF_EVEN, traps=[])
         if printed.create_decimal_from_float(nearest) != value:
-            raise Misfit(f"more digits than a {type.bits}-bit float holds")
+            raise CastError(f"more digits than a {type.bits}-bit float holds")
     return shortest.removesuffix(".0")
 
 
 def _value(cell: str, spelling: Spelling, otherwise: str) -> Decimal:
     if len(cell) > _LONGEST:
-        raise Misfit(f"longer than {_LONGEST} characters")
+        raise CastError(f"longer than {_LONGEST} characters")
     plain = _choose(cell, spelling, otherwise).plain
     exponent = plain.lower().partition("e")[2].lstrip("+-0")
     if len(exponent) > 4 or int(exponent or 0) > _LARGEST_EXPONENT:
-        raise Misfit(f"an exponent beyond {_LARGEST_EXPONENT}")
+        raise CastError(f"an exponent beyond {_LARGEST_EXPONENT}")
     return Decimal(plain)
 
 
 def _choose(cell: str, spelling: Spelling, otherwise: str) -> Reading:
     ways = readings(cell)
     if not ways:
-        raise Misfit(_why_no_number(cell) or otherwise)
+        raise CastError(_why_no_number(cell) or otherwise)
     decimal = decimal_mark(spelling)
     if len(ways) == 2 and str(ways[0].decimal) in spelling.doubted:
-        raise Misfit(_AMBIGUOUS)
+        raise CastError(_AMBIGUOUS)
     ways = [way for way in ways if decimal is None or way.decimal in (None, decimal)]
     if not ways:
-        raise Misfit(f"not written with the column's decimal mark '{decimal}'; " + advice("see {decimal}"))
+        raise CastError(f"not written with the column's decimal mark '{decimal}'; " + advice("see {decimal}"))
     if spelling.thousands is not None:
         ways = [way for way in ways if way.group in (None, GROUP_MARKS.get(spelling.thousands))]
         if not ways:
-            raise Misfit(
+            raise CastError(
                 advice("not grouped with the column's thousands mark; see {thousands} and {decimal}")
             )
     if len(ways) == 2 and ways[0].decimal == ",":
-        raise Misfit(_AMBIGUOUS)
+        raise CastError(_AMBIGUOUS)
     return ways[0]
 
 
@@ -173,7 +173,7 @@ def _refuse_shortened(value: Decimal) -> None:
         return
     # Spreadsheets shorten every number of twelve digits or more, so there 8.7E+12 is suspect too.
     if value.adjusted() >= 11 or any(digits[3:]):
-        raise Misfit("its last digits are lost to an exponent; send the number in full")
+        raise CastError("its last digits are lost to an exponent; send the number in full")
 
 
 def _places(value: Decimal, type: ColumnType) -> int:
@@ -197,7 +197,7 @@ def _as_held(value: Decimal, spelling: Spelling) -> Decimal:
         return value
     held = Decimal(repr(float(value)))
     if held != value and not (spelling.rounding and held and held.is_finite()):
-        raise Misfit("more digits than the database keeps of a decimal")
+        raise CastError("more digits than the database keeps of a decimal")
     return held
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from inlade.errors import Misfit, counted
+from inlade.errors import CastError, counted
 from inlade.mapping.casts import (
     datetimes,
     fast_datetimes,
@@ -33,7 +33,7 @@ def parse_text(cell: str, type: ColumnType, spelling: Spelling) -> str:
     if type.padded:
         cell = cell.rstrip(" ")
     if type.length is not None and len(cell) > type.length:
-        raise Misfit(f"longer than {counted(type.length, 'character')}")
+        raise CastError(f"longer than {counted(type.length, 'character')}")
     return cell
 
 
@@ -47,7 +47,7 @@ def parse_boolean(cell: str, type: ColumnType, spelling: Spelling) -> str:
     if type.takes_integers and any(map(str.isdigit, cell)):
         number = parse_integer(cell, type, spelling)
         return _BOOLEANS.get(number, number)
-    raise Misfit("not true/false, yes/no, y/n, t/f, on/off or 1/0")
+    raise CastError("not true/false, yes/no, y/n, t/f, on/off or 1/0")
 
 
 def parse_enum(cell: str, type: ColumnType, spelling: Spelling) -> str:
@@ -55,7 +55,7 @@ def parse_enum(cell: str, type: ColumnType, spelling: Spelling) -> str:
         return cell
     shown = ", ".join(type.labels[:_MOST_LABELS_SHOWN])
     more = len(type.labels) - _MOST_LABELS_SHOWN
-    raise Misfit(f"not one of {shown}" + (f" and {more} more" if more > 0 else ""))
+    raise CastError(f"not one of {shown}" + (f" and {more} more" if more > 0 else ""))
 
 
 def parse_uuid(cell: str, type: ColumnType, spelling: Spelling) -> str:
@@ -63,13 +63,13 @@ def parse_uuid(cell: str, type: ColumnType, spelling: Spelling) -> str:
         cell = cell[1:-1]
     if found := _UUID.fullmatch(cell.lower()):
         return "-".join(found.groups())
-    raise Misfit("not a UUID")
+    raise CastError("not a UUID")
 
 
 def parse_bytes(cell: str, type: ColumnType, spelling: Spelling) -> str:
     cell = cell.lower()
     if len(cell) % 2 or not _HEX.fullmatch(cell):
-        raise Misfit(r"not bytes; write \x or 0x, then two hex digits a byte")
+        raise CastError(r"not bytes; write \x or 0x, then two hex digits a byte")
     return r"\x" + cell[2:]
 
 
@@ -86,7 +86,7 @@ class Rule:
 def parse(cell: str, type: ColumnType, spelling: Spelling) -> str | None:
     """One cell's text form, or Misfit. A blank cell is null, where the kind has no empty value."""
     if "\0" in cell:
-        raise Misfit("has a NUL character")
+        raise CastError("has a NUL character")
     rule = RULES[type.kind]
     as_stored = spelling.stored is type.kind and type.kind in (Kind.JSON, Kind.OTHER)
     if not (rule.keeps_spaces or as_stored):
@@ -119,7 +119,7 @@ def _parse_other(cell: str, type: ColumnType, spelling: Spelling) -> str:
             return item  # as a database wrote it, with its currency sign
         stored = part.kind if spelling.stored is Kind.OTHER else None
         if (text := parse(item, part, replace(plain, stored=stored) if stored else plain)) is None:
-            raise Misfit("blank; write nothing there for no value")
+            raise CastError("blank; write nothing there for no value")
         return text
 
     return _STRUCTURES[type.structure](cell, type, fit)
@@ -130,7 +130,7 @@ def _parse_array(cell: str, type: ColumnType, spelling: Spelling) -> str:
 
     def fit(item: str) -> str:
         if (text := parse(item, element, spelling)) is None:
-            raise Misfit("empty; write NULL")
+            raise CastError("empty; write NULL")
         return text
 
     return array_literal(split_array(cell, of_json=element.kind is Kind.JSON), fit)

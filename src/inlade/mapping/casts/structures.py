@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from inlade.errors import Misfit, counted
+from inlade.errors import CastError, counted
 from inlade.model.tables import ColumnType
 
 Fit = Callable[[str, ColumnType], str]  # casts one part, or raises Misfit
@@ -19,7 +19,7 @@ _NEEDS_QUOTES = re.compile(r'[\s"\\,()\[\]]')
 
 def parse_range(cell: str, type: ColumnType, fit: Fit) -> str:
     if not (found := _RANGE.fullmatch(cell)):
-        raise Misfit("not a range such as [1,5)")
+        raise CastError("not a range such as [1,5)")
     return _range(found, type, fit)
 
 
@@ -31,7 +31,7 @@ def parse_multirange(cell: str, type: ColumnType, fit: Fit) -> str:
         ranges.append(_range(found, type, fit))
         place, mark = found.end(), ","
     if not ranges or cell[place:] != "}":
-        raise Misfit("not a multirange such as {[1,5),[7,9)}")
+        raise CastError("not a multirange such as {[1,5),[7,9)}")
     return "{" + ",".join(ranges) + "}"
 
 
@@ -41,7 +41,7 @@ def parse_composite(cell: str, type: ColumnType, fit: Fit) -> str:
         fields.append(found[1])
         place, mark = found.end(), found[2]
     if mark != ")" or place < len(cell) or len(fields) != len(type.parts):
-        raise Misfit(f"not {counted(len(type.parts), 'field')} in brackets, separated by commas")
+        raise CastError(f"not {counted(len(type.parts), 'field')} in brackets, separated by commas")
     parts = zip(fields, type.parts, strict=True)
     return "(" + ",".join(_part(field, of, fit, f"the field {name}") for field, (name, of) in parts) + ")"
 
@@ -60,8 +60,8 @@ def _part(written: str, type: ColumnType, fit: Fit, label: str) -> str:
         return ""
     try:
         text = fit(_QUOTING.sub(lambda found: found[2] or _ESCAPE.sub(r"\1\2", found[1]), written), type)
-    except Misfit as misfit:
-        raise Misfit(f"in {label}: " + str(misfit)) from None
+    except CastError as misfit:
+        raise CastError(f"in {label}: " + str(misfit)) from None
     if text and not _NEEDS_QUOTES.search(text):
         return text
     return '"' + text.replace("\\", "\\\\").replace('"', '""') + '"'

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
 
-from inlade.errors import Misfit, OptionError
+from inlade.errors import CastError, OptionError
 from inlade.messages import advice
 
 DAY = 86_400  # seconds
@@ -24,7 +24,7 @@ def offset_seconds(text: str) -> int:
     parts = digits.split(":") if ":" in digits else [digits[:2], digits[2:] or "0"]
     hours, minutes, seconds = [*map(int, parts), 0][:3]
     if hours > 15 or minutes > 59 or seconds > 59:
-        raise Misfit("no such offset from UTC")
+        raise CastError("no such offset from UTC")
     return (hours * 3600 + minutes * 60 + seconds) * (-1 if "-" in text else 1)
 
 
@@ -37,7 +37,7 @@ def find_zone(name: str) -> tzinfo:
             return timezone(offset_seconds(name) * _SECOND)
         if name != "localtime":  # a link to the machine's own zone
             return ZoneInfo(name)
-    except (Misfit, KeyError, ValueError, OSError):
+    except (CastError, KeyError, ValueError, OSError):
         pass
     raise OptionError(
         "timezone",
@@ -55,9 +55,9 @@ def offset_at_wall_time(zone: tzinfo, seconds: int) -> int:
     wall = _stand_in(seconds).replace(tzinfo=zone)
     before, after = _offset(wall), _offset(wall.replace(fold=1))
     if before < after:
-        raise Misfit(advice("a time that the clocks of {timezone} skip"))
+        raise CastError(advice("a time that the clocks of {timezone} skip"))
     if before > after:
-        raise Misfit(advice("a time that the clocks of {timezone} show twice; write its offset"))
+        raise CastError(advice("a time that the clocks of {timezone} show twice; write its offset"))
     return before
 
 

@@ -12,7 +12,7 @@ from inlade.errors import FeedError, OptionError, UsageError
 from inlade.formats.registry import options_for, refuse_file_options
 from inlade.lake.versions import Lake
 from inlade.loading.context import Database
-from inlade.loading.feeds import SharedFeed, Source, Supply
+from inlade.loading.feeds import FeedSource, SharedFeed, Source
 from inlade.loading.guards.checks import GuardSettings
 from inlade.loading.pipeline import Import
 from inlade.mapping.names import Catalog, listed, loose
@@ -135,7 +135,7 @@ def _paths_of(source: object) -> list[str]:
 
 def _feeds(
     source: object, options: LoadOptions, home: Path, lake: Lake, catalog: Catalog, stack: ExitStack
-) -> list[tuple[ImportDefinition, Supply]]:
+) -> list[tuple[ImportDefinition, FeedSource]]:
     given = source if isinstance(source, list | tuple) else [source]
     paths = _paths_of(source)
     if options.get("from_table") or options.get("query"):

@@ -57,11 +57,11 @@ def run_without_project(
         for file, entry in zip(imports.files[part.name], own, strict=True):
             imports.made[imports.key_of(part, file)] = entry
 
-    def do(job: Job, desk: InlineDesk, earlier: EarlierJobs) -> Ending:
+    def do(job: Job, reporter: InlineDesk, earlier: EarlierJobs) -> Ending:
         if job.kind is Kind.POST_LOAD:  # there is no hook, and statistics are left to the database
             return Ending(Status.SUCCEEDED)
         try:
-            return Loader(job, imports, desk.context, desk, earlier, is_atomic, desk.expect).run()
+            return Loader(job, imports, reporter.context, reporter, earlier, is_atomic, reporter.expect).run()
         except InladeError as error:
             return Ending(Status.FAILED, error)
 

@@ -52,7 +52,7 @@ class Ending:
     is_wrong_usage: bool = False  # found before any row was read
 
 
-class Desk(Protocol):
+class Reporter(Protocol):
     """A job's way to its run."""
 
     def record(self, result: ImportResult, nth: int) -> None:
@@ -81,7 +81,7 @@ class Assignment:
     run: RunContext
     lake: Lake
     databases: "Databases"
-    desk: Desk
+    reporter: Reporter
     earlier: EarlierJobs
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     output: Output = field(default_factory=Output)  # of its last attempt
@@ -89,7 +89,7 @@ class Assignment:
     expect: Expect | None = None
 
 
-def may_pass(error: BaseException | None) -> bool:
+def is_transient(error: BaseException | None) -> bool:
     """A source has had retries of its own."""
     while error is not None and not isinstance(error, FeedError | UsageError):
         if isinstance(error, TransientError | ConnectionError | TimeoutError):

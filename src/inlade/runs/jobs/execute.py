@@ -47,7 +47,9 @@ class _ProjectImports(Imports):
         super().__init__(ahead.files, ahead.made, ahead.checked)
         self._given = given
         self._supplier = supplier
-        self._assembler = Assembler(given.project, given.run.shelf, given.request, supplier, given.databases)
+        self._assembler = Assembler(
+            given.project, given.run.run_files, given.request, supplier, given.databases
+        )
         self._assembler.picked.update(ahead.files)
         self._extracted = {
             name: feed for _, _, output in given.earlier.values() for name, feed in output.feeds.items()
@@ -118,7 +120,7 @@ def _ingest(given: Assignment) -> Ending:
             project, project.sources[str(given.plan.source)], supplier, load, given.run.alias
         )
         _keep_to_max_jobs(given, extracts)
-        extract_all(supplier, extracts, lambda _, result: given.desk.record(result, 0))
+        extract_all(supplier, extracts, lambda _, result: given.reporter.record(result, 0))
     if failed := [extract.name for extract in extracts if extract.error]:
         return Ending(Status.FAILED, FeedError(f"Not extracted: {listed(failed)}."))
     return Ending(Status.SUCCEEDED)
@@ -141,5 +143,5 @@ def load(given: Assignment, only_settle: bool = False) -> Ending:
     last = LastAttempt(given.checkpoint, has_committed, partial(committed_in_part, given))
     is_atomic = any(group.is_atomic for group in given.plan.groups if group.name == job.group)
     with _supplied(given) as (_, imports):
-        loader = Loader(job, imports, given.run, given.desk, given.earlier, is_atomic, given.expect, last)
+        loader = Loader(job, imports, given.run, given.reporter, given.earlier, is_atomic, given.expect, last)
         return loader.run(only_settle)

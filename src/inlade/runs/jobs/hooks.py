@@ -42,7 +42,7 @@ def call_hook(given: Assignment) -> Ending:
 def _context(given: Assignment) -> HookContext:
     job, names = given.job, {part.name for part in given.job.parts}
     results = tuple(
-        each for each in given.desk.results() if job.kind is not Kind.POST_LOAD or each.name in names
+        each for each in given.reporter.results() if job.kind is not Kind.POST_LOAD or each.name in names
     )
     context = hooks.context_for(given.run, Tally(given.plan.name, ""), None, with_result=False)
     arrival, due_at = given.request.arrival, given.request.due_at
@@ -75,7 +75,7 @@ def _holds(given: Assignment, hook: PlanHook) -> bool:
 def _execute(given: Assignment, hook: SqlHook) -> None:
     def work(transaction: Transaction) -> None:
         # Saved first, as the user's SQL may hold a COMMIT of its own.
-        given.desk.save(Checkpoint(origins=(transaction.marked(),)))
+        given.reporter.save(Checkpoint(origins=(transaction.marked(),)))
         transaction.target.execute(hook.sql)
 
     if not checkpoint_has_committed(given, may_repeat=False):
@@ -86,7 +86,7 @@ def _execute(given: Assignment, hook: SqlHook) -> None:
 def _analyze(given: Assignment) -> None:
     tables = {part.name: part.table for part in given.job.parts}
     changed: dict[str, Counter[TableName]] = defaultdict(Counter)
-    for each in given.desk.results():
+    for each in given.reporter.results():
         if (table := tables.get(each.name)) and (entry := given.project.imports.get(each.name)):
             changed[entry.connection][table] += each.inserted + each.updated + each.deleted + each.pruned
     for connection, counts in changed.items():

@@ -14,7 +14,7 @@ from inlade.loading.transaction import Transaction
 from inlade.model.results import HELD_BACK, ImportResult, Status
 from inlade.plans.jobs import Job, Kind, Part
 from inlade.runs.impex_import import AnyImport
-from inlade.runs.jobs.assignments import Checkpoint, Desk, EarlierJobs, Ending, Expect, Output
+from inlade.runs.jobs.assignments import Checkpoint, EarlierJobs, Ending, Expect, Output, Reporter
 from inlade.runs.retry import in_transaction
 from inlade.state.recovery import HOOK_NOT_ENDED, NOT_PRUNED, ONLY_FIRST_PASS
 
@@ -79,7 +79,7 @@ class Loader:
         job: Job,
         imports: Imports,
         run: RunContext,
-        desk: Desk,
+        reporter: Reporter,
         earlier: EarlierJobs,
         is_atomic: bool,
         expect: Expect | None = None,
@@ -88,7 +88,7 @@ class Loader:
         self._job = job
         self._imports = imports
         self._run = run
-        self._desk = desk
+        self._reporter = reporter
         self._earlier = earlier
         self._is_atomic = is_atomic
         self._expect = expect
@@ -131,7 +131,7 @@ class Loader:
 
     def _note_done(self) -> None:
         self._done += self._files[0]
-        self._desk.save(Checkpoint(tuple(self._done)))
+        self._reporter.save(Checkpoint(tuple(self._done)))
 
     def _load_all(self) -> None:
         try:
@@ -150,7 +150,7 @@ class Loader:
                 self._note_done()
         for nth in range(len(self._done) + 1, len(self._done) + 1 + len(waiting)):
             failed, error = next(iter(self._built)).tally, "An earlier file was not loaded."
-            self._desk.record(ImportResult(failed.name, failed.table, Status.BLOCKED, error=error), nth)
+            self._reporter.record(ImportResult(failed.name, failed.table, Status.BLOCKED, error=error), nth)
 
     def _load(self, files: Files) -> None:
         group = self._imports_of(files)
@@ -300,7 +300,7 @@ class Loader:
     ) -> None:
         if status is None and isinstance(entry, AnyImport) and entry.is_first_pass:
             status = Status.RUNNING
-        self._desk.record(entry.tally.result(status, error), self._built[entry][1])
+        self._reporter.record(entry.tally.result(status, error), self._built[entry][1])
 
     def _before_commit(self, transaction: Transaction, group: Sequence[AnyImport]) -> None:
         run, origins = self._run, tuple(transaction.origins)
@@ -310,7 +310,7 @@ class Loader:
         elif origins:
             states = tuple(entry.suspended(run) for entry in group)
             adopted = tuple(own.folder.relative_to(run.run_folder).as_posix() for own in self._adopted)
-            self._desk.save(Checkpoint(tuple(self._done), origins, self._files, states, adopted))
+            self._reporter.save(Checkpoint(tuple(self._done), origins, self._files, states, adopted))
 
     def _unfinished(self, entry: AnyImport) -> str | None:
         """What an import that has committed would leave undone, if the process were killed."""

@@ -43,7 +43,7 @@ def committed_in_part(given: Assignment) -> list[ChangeSet]:
     checkpoint, run = given.checkpoint, given.run
     markers = {each.marker for each in checkpoint.origins[:-1] if _has_committed(given, each)}
     names = [name for state in checkpoint.states for name in state.change_sets] if markers else []
-    folders = {name: run.shelf.pull(run.run_folder / name) for name in (*checkpoint.adopted, *names)}
+    folders = {name: run.run_files.pull(run.run_folder / name) for name in (*checkpoint.adopted, *names)}
     # That of a writer which rolled back may have been removed.
     found = {name: ChangeSet.open(folder) for name, folder in folders.items() if ChangeSet.is_in(folder)}
     return [

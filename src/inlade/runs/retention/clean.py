@@ -194,7 +194,7 @@ class _Round:
         into: str | None = None,
         seconds: float = math.inf,
     ) -> None:
-        self._home, self._history, self._shelf = home, history, home.shelf()
+        self._home, self._history, self._run_files = home, history, home.run_files()
         self._dry_run, self._into, self._seconds = dry_run, into, seconds
         self._projects, self._has_strangers = _projects_of(home, history, upkeep)
         self._retention = upkeep.retention if retention is None else retention
@@ -207,11 +207,11 @@ class _Round:
         # A run in flight may come to read whatever was current when it started.
         began = self._oldest_in_flight() or now
         limit = min(now - self._retention, began)
-        stored = self._shelf.runs()
+        stored = self._run_files.runs()
         kept = records.runs_since(history, limit) if history.exists() else set()
         pins: dict[str, int] = {}
         for run in kept & stored:
-            for feed, number in pins_in(self._shelf.pull(self._shelf.folder_of(run), ".json")):
+            for feed, number in pins_in(self._run_files.pull(self._run_files.folder_of(run), ".json")):
                 pins[feed] = min(number, pins.get(feed, number))
         expired = (
             sorted((stored - kept) & history.abouts(runs.c.number >= min(stored, default=0)).keys())
@@ -255,7 +255,7 @@ class _Round:
 
     def _clean_runs(self, expired: list[int], limit: datetime) -> list[Reader] | None:
         """Returns where expired runs left their imports, once all those runs have been read."""
-        history, shelf = self._history, self._shelf
+        history, run_files = self._history, self._run_files
         stored = records.stored_readers(history)
         readers = [Reader(**reader) for reader in stored]
         ledgers: dict[tuple[str, object], Origin] = {}
@@ -266,7 +266,7 @@ class _Round:
                 break
             numbers = self._settled(expired[start : start + _AT_A_TIME], limit)
             for number in numbers:
-                folder = shelf.pull(shelf.folder_of(number), ".json")
+                folder = run_files.pull(run_files.folder_of(number), ".json")
                 with suppress(DamagedFileError):
                     moves, details = Move.all_in(folder), next(iter(history.details(number)), {})
                     readers = moved_on(readers, moves, details.get("alias"))
@@ -280,7 +280,7 @@ class _Round:
                 records.update_cleaning_record(history, readers=to_plain(readers))
                 with storage_errors():
                     for number in numbers:
-                        shelf.remove(shelf.folder_of(number))
+                        run_files.remove(run_files.folder_of(number))
                         history.locks.clear_away(number)
         has_read_all = not self.was_cut_short
         for origin in () if self._dry_run else ledgers.values():
@@ -312,7 +312,7 @@ class _Round:
                 destination.connect(None, filter(destination.is_same_route, urls), _LOCK_TIMEOUT)
             ) as database,
         ):
-            needed = self._shelf.runs() | records.resumable_runs(history)
+            needed = self._run_files.runs() | records.resumable_runs(history)
             self._allow(1 / 8)
             ledger = origin.qualified_ledger
             delete_spent_rows(database.target, ledger, history, limit, needed, series, self._is_time_up)

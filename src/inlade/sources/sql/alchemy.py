@@ -73,7 +73,7 @@ _KINDS: dict[type, Kind] = {
 }
 
 
-def may_pass(error: sa.exc.DBAPIError) -> bool:
+def is_transient(error: sa.exc.DBAPIError) -> bool:
     first = error.orig.args[0] if error.orig and error.orig.args else None
     state = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", None)
     if state is None and isinstance(first, str) and len(first) == 5:  # as ODBC has it
@@ -314,7 +314,7 @@ class AlchemySource(SqlSource):
         try:
             yield
         except (sa.exc.SQLAlchemyError, UnicodeError) as error:
-            passing = isinstance(error, sa.exc.DBAPIError) and may_pass(error)
+            passing = isinstance(error, sa.exc.DBAPIError) and is_transient(error)
             raise (TransientError if passing else FeedError)(
                 f"{self.address} says: {self._message(error)}"
             ) from error

@@ -289,7 +289,9 @@ def check_baseline(project: ProjectFile, check: ImportCheck) -> Iterator[Finding
     if not (check.database and check.table and is_incremental(entry.source) and keeps_rows_current):
         return
     with suppress(InladeError):  # the run will report it
-        baseline = state_of(home_of(project).shelf(), check.database, entry.definition, check.table).baseline
+        baseline = state_of(
+            home_of(project).run_files(), check.database, entry.definition, check.table
+        ).baseline
     increment = NewLoad(
         str(check.table.name),
         mode,

@@ -28,7 +28,7 @@ from inlade.targets.connect import address_of, connect, for_libpq, sqlite_path
 from inlade.tools.check.feeds import NoFeedError, layouts_of
 from inlade.tools.check.findings import Finding, Report, Severity
 from inlade.tools.check.imports import ImportCheck, check_baseline
-from inlade.workers.job_store import looking
+from inlade.workers.job_store import autocommit
 from inlade.workers.pauses import pause_warnings
 
 
@@ -219,9 +219,9 @@ def check_pauses(path: Path) -> list[Finding]:
         home_of(project).history() as history,
     ):  # another check reports a wrong `state`
         if history.exists() and (not project.state or is_up_to_date(for_libpq(project.state))):
-            with looking(history) as board:
+            with autocommit(history) as store:
                 return [
                     Finding("warning", project.duties[plan].place if plan else start, text)
-                    for plan, text in pause_warnings(board, project)
+                    for plan, text in pause_warnings(store, project)
                 ]
     return []

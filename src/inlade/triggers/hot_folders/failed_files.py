@@ -11,10 +11,10 @@ from inlade.project.paths import within
 from inlade.state.schema import arrivals, runs
 from inlade.triggers.hot_folders.folders import PROCESSING
 from inlade.triggers.hot_folders.watcher import folder_at
-from inlade.workers.job_store import Board
+from inlade.workers.job_store import JobStore
 
 
-def return_file(board: Board, project: ProjectFile, number: int, arrival: Arrival) -> None:
+def return_file(store: JobStore, project: ProjectFile, number: int, arrival: Arrival) -> None:
     """The file is in the folder's hand again, so a worker puts it away when the run has ended."""
     folder_name, _, name = arrival.path.rsplit("/", 2)
     same_file = (
@@ -22,9 +22,9 @@ def return_file(board: Board, project: ProjectFile, number: int, arrival: Arriva
         runs.c.trigger == "file",
         runs.c.started_by == f"{folder_name}/{name}",
     )
-    if later := board.connection.scalar(sa.select(sa.func.max(runs.c.number)).where(*same_file)):
+    if later := store.connection.scalar(sa.select(sa.func.max(runs.c.number)).where(*same_file)):
         raise UsageError(f"{name} has come again since run {number}. Look at run {later}.")
-    held = board.connection.execute(sa.select(arrivals).where(arrivals.c.folder == folder_name)).first()
+    held = store.connection.execute(sa.select(arrivals).where(arrivals.c.folder == folder_name)).first()
     if held and held.run == number:  # it has not been put away yet
         return
     if held:
@@ -47,6 +47,6 @@ def return_file(board: Board, project: ProjectFile, number: int, arrival: Arriva
         raise StorageError(f"Cannot move {name} back from {folder_name}/error: {error.strerror}.") from error
     if looks is None:
         raise UsageError(f"{name} is no longer in {folder_name}/error. Send it again.")
-    board.connection.execute(
+    store.connection.execute(
         arrivals.insert().values(folder=folder_name, name=name, size=looks.size, run=number)
     )

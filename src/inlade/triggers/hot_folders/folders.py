@@ -96,8 +96,8 @@ class HotFolder:
     def remove(self, name: str) -> None:
         Path(self.at(name)).unlink(missing_ok=True)
 
-    def folder_for(self, name: str, shelf: str, run: int) -> str:
-        return self.at(shelf, f"run-{run}") if self.looks_of(shelf, name) else self.at(shelf)
+    def folder_for(self, name: str, run_files: str, run: int) -> str:
+        return self.at(run_files, f"run-{run}") if self.looks_of(run_files, name) else self.at(run_files)
 
     def prepare_place(self, name: str, folder: str, result: RunResult, of_impex: Collection[str]) -> str:
         """Where the file is to go, with its rejects and result there already. This bears repeating.

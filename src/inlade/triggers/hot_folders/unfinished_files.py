@@ -15,7 +15,7 @@ from inlade.state.schema import past_arrivals
 from inlade.state.store import History
 from inlade.triggers.hot_folders.file_order import Sighting
 from inlade.triggers.hot_folders.folders import HotFolder, Looks
-from inlade.workers.job_store import Board, changing, looking
+from inlade.workers.job_store import JobStore, autocommit, transaction
 
 _LINE_FORMATS = ("csv", "tsv", "jsonl")  # the reader of any other notices that a file is cut short
 _WATCHED_FOR = timedelta(days=1)
@@ -100,31 +100,31 @@ class GrowthWatch:
             for grown in self.grown
         }
 
-    def add(self, board: Board, held: sa.Row[Any], place: str, ending: str) -> None:
+    def add(self, store: JobStore, held: sa.Row[Any], place: str, ending: str) -> None:
         in_its_place = (past_arrivals.c.folder == self._name) & (past_arrivals.c.place == place)
-        board.connection.execute(
+        store.connection.execute(
             past_arrivals.delete().where(in_its_place | (past_arrivals.c.run == held.run))
         )
         row = {"run": held.run, "folder": self._name, "place": place, "size": held.size, "ending": ending}
-        board.connection.execute(past_arrivals.insert().values(**row, at=board.now))
+        store.connection.execute(past_arrivals.insert().values(**row, at=store.now))
 
-    def remove(self, board: Board, grown: Grown) -> None:
+    def remove(self, store: JobStore, grown: Grown) -> None:
         self.grown.remove(grown)
-        board.connection.execute(past_arrivals.delete().where(past_arrivals.c.run == grown.run))
+        store.connection.execute(past_arrivals.delete().where(past_arrivals.c.run == grown.run))
 
     def look(self, at_once: bool = False) -> None:
         if ((now := time.monotonic()) < self._look_at and not at_once) or not self._folder.files_can_grow:
             return
         own = sa.select(past_arrivals).where(past_arrivals.c.folder == self._name)
         turn = own.where(past_arrivals.c.run < self._before_run) if self._before_run and not at_once else own
-        with looking(self._history) as board:
-            rows = board.connection.execute(
+        with autocommit(self._history) as store:
+            rows = store.connection.execute(
                 turn.order_by(past_arrivals.c.run.desc()).limit(_FILES_AT_A_TIME)
             ).all()
             self._before_run = rows[-1].run if len(rows) == _FILES_AT_A_TIME else None
             if known := [grown.run for grown in self.grown]:
-                rows = [*rows, *board.connection.execute(own.where(past_arrivals.c.run.in_(known)))]
-            expired_at = board.now - _WATCHED_FOR
+                rows = [*rows, *store.connection.execute(own.where(past_arrivals.c.run.in_(known)))]
+            expired_at = store.now - _WATCHED_FOR
         past = {row.place: row for row in sorted(rows, key=lambda row: row.run)}
         files = {place: looks for place, row in past.items() if (looks := self._looks_if_grown(row))}
         seen = sightings(
@@ -135,8 +135,8 @@ class GrowthWatch:
             for place, file in seen.items()
         ]
         if expired := [row.run for place, row in past.items() if row.at < expired_at and place not in files]:
-            with changing(self._history) as board:
-                board.connection.execute(past_arrivals.delete().where(past_arrivals.c.run.in_(expired)))
+            with transaction(self._history) as store:
+                store.connection.execute(past_arrivals.delete().where(past_arrivals.c.run.in_(expired)))
         self._look_at = now + max(_LOOK_EVERY, (time.monotonic() - now) * _SHARE_OF_TIME)
 
     def _looks_if_grown(self, past: sa.Row[Any]) -> Looks | None:

@@ -29,8 +29,8 @@ from inlade.state.store import History
 from inlade.triggers.hot_folders.file_order import Routed, Sighting, Sorted, Sorter
 from inlade.triggers.hot_folders.folders import ARCHIVE, ERROR, PROCESSING, HotFolder
 from inlade.triggers.hot_folders.unfinished_files import Grown, GrowthWatch, ending_of, sightings
-from inlade.workers.helper_pool import Briefing, Editions
-from inlade.workers.job_store import Board, changing, looking
+from inlade.workers.helper_pool import ProjectVersions, WorkerConfig
+from inlade.workers.job_store import JobStore, autocommit, transaction
 from inlade.workers.notices.alerts import FOLDER, announce_end, post, replace_alerts
 from inlade.workers.pauses import Pauses
 from inlade.workers.run_request import order_for
@@ -60,17 +60,17 @@ class _Errand(threading.Thread):
 
 
 class Intakes:
-    def __init__(self, editions: Editions, history: History, nudge: Callable[[], None]) -> None:
-        self._editions = editions
+    def __init__(self, versions: ProjectVersions, history: History, nudge: Callable[[], None]) -> None:
+        self._versions = versions
         self._history = history
         self._nudge = nudge
-        self._briefing: Briefing | None = None
+        self._config: WorkerConfig | None = None
         self._intakes: dict[str, Intake] = {}
         self._errands: dict[str, _Errand] = {}
 
     def look(self) -> float:
-        if (briefing := self._editions.current) is not self._briefing:
-            self._take_up(briefing)
+        if (config := self._versions.current) is not self._config:
+            self._take_up(config)
         for path, each in self._intakes.items():
             if not is_url(path):
                 self._look_into(each)
@@ -85,12 +85,14 @@ class Intakes:
         if intake.look():
             self._nudge()
 
-    def _take_up(self, briefing: Briefing) -> None:
+    def _take_up(self, config: WorkerConfig) -> None:
         watched: dict[str, list[Schedule]] = defaultdict(list)
-        with looking(self._history) as board:  # a file in hand is seen through, even if its schedule has gone
-            for name in board.connection.scalars(sa.select(arrivals.c.folder)):
-                watched[within(briefing.project.folder, name)] = []
-        for each in briefing.project.schedules:
+        with autocommit(
+            self._history
+        ) as store:  # a file in hand is seen through, even if its schedule has gone
+            for name in store.connection.scalars(sa.select(arrivals.c.folder)):
+                watched[within(config.project.folder, name)] = []
+        for each in config.project.schedules:
             if isinstance(each.rule, Watch):
                 watched[each.rule.folder].append(each)
         earlier = {path: each.files for path, each in self._intakes.items()}
@@ -98,10 +100,10 @@ class Intakes:
             _Errand(self._intakes[path].folder.close, after=errand)
         self._errands = {}
         self._intakes = {
-            path: Intake(self._history, briefing, path, own, earlier.get(path, {}))
+            path: Intake(self._history, config, path, own, earlier.get(path, {}))
             for path, own in watched.items()
         }
-        self._briefing = briefing
+        self._config = config
 
 
 def folder_at(path: str, schedules: list[Schedule]) -> HotFolder:
@@ -118,16 +120,16 @@ class Intake:
     def __init__(
         self,
         history: History,
-        briefing: Briefing,
+        config: WorkerConfig,
         path: str,
         schedules: list[Schedule],
         files: dict[str, Sighting],
     ) -> None:
         self.files = files
         self._history = history
-        self._briefing = briefing
+        self._config = config
         self.folder = folder_at(path, schedules)
-        self._name = from_project(briefing.project.folder, path)
+        self._name = from_project(config.project.folder, path)
         self._plans = [each.plan for each in schedules]
         self._is_active = any(each.is_active for each in schedules)
         self._sorter = Sorter(schedules)
@@ -176,26 +178,26 @@ class Intake:
         self._list_at = now + max(self.folder.list_every * 0.9, usual * _SHARE_OF_TIME)
         self._sorted = Sorted()
         if self.files:
-            with looking(self._history) as board:
-                pauses = Pauses(board)
+            with autocommit(self._history) as store:
+                pauses = Pauses(store)
             self._sorted = self._sorter.sort(
                 self.files, now, {each: pauses.of(each).is_paused for each in self._plans}
             )
 
-    def _held(self, board: Board) -> sa.Row[Any] | None:
-        return board.connection.execute(sa.select(arrivals).where(arrivals.c.folder == self._name)).first()
+    def _held(self, store: JobStore) -> sa.Row[Any] | None:
+        return store.connection.execute(sa.select(arrivals).where(arrivals.c.folder == self._name)).first()
 
     def _see_to_held(self) -> bool:
         """Put away the file in hand, once its run and their children have ended. False until then."""
-        with looking(self._history) as board:
-            if (held := self._held(board)) is None:
+        with autocommit(self._history) as store:
+            if (held := self._held(store)) is None:
                 return True
-            if board.runs(plan_runs.c.is_open, plan_runs.c.context == held.run):
+            if store.runs(plan_runs.c.is_open, plan_runs.c.context == held.run):
                 return False
         result, looks = self._history.run(held.run), self.folder.looks_of(PROCESSING, held.name)
         place, fault, ending = None, None, None
         if looks and result.status is Status.SKIPPED:  # it stays, and gets another run
-            if board.now - (self._history.about(held.run).finished_at or board.now) < _ASK_AGAIN:
+            if store.now - (self._history.about(held.run).finished_at or store.now) < _ASK_AGAIN:
                 return False
         elif looks:
             if looks.size != held.size:
@@ -204,18 +206,18 @@ class Intake:
             if self.folder.files_can_grow:
                 ending = ending_of(self.folder, f"{PROCESSING}/{held.name}", held.size)
             place = self._prepare_place(held, result)
-        with changing(self._history) as board:
-            if board.runs(plan_runs.c.is_open, plan_runs.c.context == held.run):
+        with transaction(self._history) as store:
+            if store.runs(plan_runs.c.is_open, plan_runs.c.context == held.run):
                 return False  # it has been resumed meanwhile
-            if self._held(board) == held:
+            if self._held(store) == held:
                 if fault:
-                    self._fail(board, held.run, fault)
+                    self._fail(store, held.run, fault)
                 if place and self.folder.looks_of(PROCESSING, held.name):
                     self.folder.put_away(held.name, place)
                     if ending:
-                        self._growth.add(board, held, place.removeprefix(self.folder.at("")), ending)
-                    board.say(logging.INFO, f"The file is now {place}.", plan=result.name, run=held.run)
-                board.connection.execute(arrivals.delete().where(arrivals.c.folder == self._name))
+                        self._growth.add(store, held, place.removeprefix(self.folder.at("")), ending)
+                    store.say(logging.INFO, f"The file is now {place}.", plan=result.name, run=held.run)
+                store.connection.execute(arrivals.delete().where(arrivals.c.folder == self._name))
         if fault:  # so that no later file overtakes it
             self._growth.look(at_once=True)
             return False
@@ -224,22 +226,22 @@ class Intake:
     def _prepare_place(self, held: sa.Row[Any], result: RunResult) -> str | None:
         folder = self.folder.folder_for(held.name, ERROR if result.status.is_loss else ARCHIVE, held.run)
         # Another worker may have put the file away meanwhile, so that it seems to be in its own way.
-        with changing(self._history) as board:
-            if self._held(board) != held or not self.folder.looks_of(PROCESSING, held.name):
+        with transaction(self._history) as store:
+            if self._held(store) != held or not self.folder.looks_of(PROCESSING, held.name):
                 return None
-        of_impex = [name for name, each in self._briefing.project.imports.items() if each.impex]
+        of_impex = [name for name, each in self._config.project.imports.items() if each.impex]
         return self.folder.prepare_place(held.name, folder, result, of_impex)
 
-    def _fail(self, board: Board, number: int, fault: str) -> None:
-        board.change_run(run := board.run(number), status=Status.FAILED, error=fault)
-        board.say(logging.ERROR, fault, plan=run.order.name, run=number)
-        announce_end(board, run, Status.FAILED, list(board.results(number).values()))
+    def _fail(self, store: JobStore, number: int, fault: str) -> None:
+        store.change_run(run := store.run(number), status=Status.FAILED, error=fault)
+        store.say(logging.ERROR, fault, plan=run.order.name, run=number)
+        announce_end(store, run, Status.FAILED, list(store.results(number).values()))
 
     def _take_next(self, troubles: dict[str, str]) -> bool:
-        with changing(self._history) as board:
-            if self._held(board):
+        with transaction(self._history) as store:
+            if self._held(store):
                 return False
-            pauses, ready = Pauses(board), self._sorted.ready
+            pauses, ready = Pauses(store), self._sorted.ready
             for name in self.folder.in_processing():
                 routed = self._sorter.route(name)
                 if routed is None or not name.isprintable():
@@ -248,12 +250,12 @@ class Intake:
                     )
                 elif routed.schedule.is_active and not pauses.of(routed.schedule.plan).is_paused:
                     self.folder.finish_taking(name)
-                    return self._open_run(board, routed)
+                    return self._open_run(store, routed)
             for grown in self._growth.grown:
                 routed = self._sorter.route(grown.name)
                 if routed and routed.schedule.is_active and not pauses.of(routed.schedule.plan).is_paused:
                     if grown.has_settled(routed.watch):
-                        return self._take_again(board, routed, grown)
+                        return self._take_again(store, routed, grown)
                     if grown.holds_up(routed.watch):
                         return False
             while ready:
@@ -264,23 +266,23 @@ class Intake:
                     ready.clear()
                 elif not pauses.of(routed.schedule.plan).is_paused:
                     self.folder.take(routed.name)
-                    return self._open_run(board, routed)
+                    return self._open_run(store, routed)
         return False
 
-    def _take_again(self, board: Board, routed: Routed, grown: Grown) -> bool:
+    def _take_again(self, store: JobStore, routed: Routed, grown: Grown) -> bool:
         if (
             self.folder.looks_of(PROCESSING, grown.name)
             or self.folder.looks_of(grown.place) != grown.file.looks
         ):
             self._growth.grown.remove(grown)  # the next look finds what has become of it
             return False
-        self._growth.remove(board, grown)
+        self._growth.remove(store, grown)
         self.folder.take_from(grown.place.rpartition("/")[0], grown.name, routed.imports)
-        return self._open_run(board, routed, grown)
+        return self._open_run(store, routed, grown)
 
-    def _open_run(self, board: Board, routed: Routed, grown: Grown | None = None) -> bool:
+    def _open_run(self, store: JobStore, routed: Routed, grown: Grown | None = None) -> bool:
         """For a file that is in processing/."""
-        briefing, schedule = self._briefing, routed.schedule
+        config, schedule = self._config, routed.schedule
         if (looks := self.folder.looks_of(PROCESSING, routed.name)) is None or not looks.is_plain:
             return False
         for marker in () if self.folder.looks_of(routed.name) else routed.markers:
@@ -290,10 +292,8 @@ class Intake:
             arrival = replace(arrival, grown_from=grown.run, was_cut_in_line=grown.was_cut_in_line)
         request = replace(request_for(schedule), arrival=arrival, prune=not routed.is_of_rejects)
         start = Start("file", f"{self._name}/{routed.name}", schedule.run_as)
-        number = board.add_run(
-            order_for(briefing.path, briefing.project, request), briefing.fingerprint, start
-        )
-        board.connection.execute(
+        number = store.add_run(order_for(config.path, config.project, request), config.fingerprint, start)
+        store.connection.execute(
             arrivals.insert().values(folder=self._name, name=routed.name, size=looks.size, run=number)
         )
         return True
@@ -302,11 +302,11 @@ class Intake:
         if troubles == self._told:
             return
         messages = {item: f"In the hot folder {self._name}, {text}" for item, text in troubles.items()}
-        with changing(self._history) as board:
-            if new := replace_alerts(board, FOLDER + self._name, messages):
+        with transaction(self._history) as store:
+            if new := replace_alerts(store, FOLDER + self._name, messages):
                 for each in new:
-                    board.say(logging.WARNING, each)
-                channels = self._briefing.project.audience(Occasion.TROUBLE, *self._plans)
+                    store.say(logging.WARNING, each)
+                channels = self._config.project.audience(Occasion.TROUBLE, *self._plans)
                 plan, text = next(iter(self._plans), None), f"The hot folder {self._name} needs a look."
-                post(board, channels, Occasion.TROUBLE, plan, text, "\n".join(new))
+                post(store, channels, Occasion.TROUBLE, plan, text, "\n".join(new))
         self._told = troubles

@@ -33,18 +33,18 @@ class Dismissal(Body):
 
 @router.get("/rejects", response_model=OpenRejectPage)
 def get_open_rejects(
-    station: Here, _: ViewerToken, name: str, offset: Offset = 0, limit: Limit = 100, alias: str | None = None
+    console: Here, _: ViewerToken, name: str, offset: Offset = 0, limit: Limit = 100, alias: str | None = None
 ) -> Response:
-    return answer(list_rejects(station.project, name, alias, offset, limit))
+    return answer(list_rejects(console.project, name, alias, offset, limit))
 
 
 @router.get("/rejects.csv", response_class=FileResponse)
-def download_open_rejects(station: Here, _: ViewerToken, name: str, alias: str | None = None) -> Response:
-    return open_rejects_download(station, name, alias)
+def download_open_rejects(console: Here, _: ViewerToken, name: str, alias: str | None = None) -> Response:
+    return open_rejects_download(console, name, alias)
 
 
 @router.post("/rejects/dismiss", response_model=RunRecord, status_code=202)
 def dismiss_rejects(
-    station: Here, actor: OperatorToken, name: str, chosen: Dismissal, alias: str | None = None
+    console: Here, actor: OperatorToken, name: str, chosen: Dismissal, alias: str | None = None
 ) -> Response:
-    return accepted(station, open_rejects.dismiss(station, actor, name, alias, chosen.ids))
+    return accepted(console, open_rejects.dismiss(console, actor, name, alias, chosen.ids))

@@ -35,71 +35,71 @@ _UPLOAD = {"requestBody": {"required": True, "content": {"multipart/form-data": 
 
 
 @router.get("/overview", response_model=Overview)
-def get_overview(station: Here, _: ViewerToken) -> Response:
-    return answer(overview_of(station))
+def get_overview(console: Here, _: ViewerToken) -> Response:
+    return answer(overview_of(console))
 
 
 @router.get("/workers", response_model=list[WorkerLoad])
-def list_workers(station: Here, _: ViewerToken) -> Response:
-    return answer(overview_of(station).workers)
+def list_workers(console: Here, _: ViewerToken) -> Response:
+    return answer(overview_of(console).workers)
 
 
 @router.get("/plans", response_model=list[PlanState])
-def list_plans(station: Here, _: ViewerToken) -> Response:
-    return answer(plan_states(station))
+def list_plans(console: Here, _: ViewerToken) -> Response:
+    return answer(plan_states(console))
 
 
 @router.get("/plans/{name}", response_model=PlanGraph)
-def get_plan(station: Here, _: ViewerToken, name: str) -> Response:
-    return answer(graph_of(station, name))
+def get_plan(console: Here, _: ViewerToken, name: str) -> Response:
+    return answer(graph_of(console, name))
 
 
 @router.post("/plans/{name}/runs", response_model=RunRecord, status_code=202)
-def run_plan(station: Here, actor: OperatorToken, name: str, options: RunOptions | None = None) -> Response:
-    actions.require_plan(station.project, name)
+def run_plan(console: Here, actor: OperatorToken, name: str, options: RunOptions | None = None) -> Response:
+    actions.require_plan(console.project, name)
     options = options or RunOptions()
     return accepted(
-        station, actions.start(station, actor, name, options.load, options.dry_run, options.accept)
+        console, actions.start(console, actor, name, options.load, options.dry_run, options.accept)
     )
 
 
 @router.post("/plans/{name}/pause", status_code=204)
-def pause_plan(station: Here, actor: SchedulerToken, name: str) -> None:
-    actions.set_paused(station, actor, name, True)
+def pause_plan(console: Here, actor: SchedulerToken, name: str) -> None:
+    actions.set_paused(console, actor, name, True)
 
 
 @router.post("/plans/{name}/resume", status_code=204)
-def resume_plan(station: Here, actor: SchedulerToken, name: str) -> None:
-    actions.set_paused(station, actor, name, False)
+def resume_plan(console: Here, actor: SchedulerToken, name: str) -> None:
+    actions.set_paused(console, actor, name, False)
 
 
 @router.post("/schedules/pause", status_code=204)
-def pause_all(station: Here, actor: SchedulerToken) -> None:
-    actions.set_paused(station, actor, None, True)
+def pause_all(console: Here, actor: SchedulerToken) -> None:
+    actions.set_paused(console, actor, None, True)
 
 
 @router.post("/schedules/resume", status_code=204)
-def resume_all(station: Here, actor: SchedulerToken) -> None:
-    actions.set_paused(station, actor, None, False)
+def resume_all(console: Here, actor: SchedulerToken) -> None:
+    actions.set_paused(console, actor, None, False)
 
 
 @router.get("/imports", response_model=list[Writer])
-def list_imports(station: Here, _: ViewerToken) -> Response:
-    return answer(writers_of(station))
+def list_imports(console: Here, _: ViewerToken) -> Response:
+    return answer(writers_of(console))
 
 
 @router.post("/imports/{name}/runs", response_model=RunRecord, status_code=202)
-def run_import(station: Here, actor: OperatorToken, name: str, options: RunOptions | None = None) -> Response:
-    actions.require_import(station.project, name)
+def run_import(console: Here, actor: OperatorToken, name: str, options: RunOptions | None = None) -> Response:
+    actions.require_import(console.project, name)
     options = options or RunOptions()
     return accepted(
-        station, actions.start(station, actor, name, options.load, options.dry_run, options.accept)
+        console, actions.start(console, actor, name, options.load, options.dry_run, options.accept)
     )
 
 
 @router.post("/imports/{name}/uploads", response_model=RunRecord, status_code=202, openapi_extra=_UPLOAD)
 async def upload(
-    request: Request, station: Here, actor: OperatorToken, name: str, prune: bool = True
+    request: Request, console: Here, actor: OperatorToken, name: str, prune: bool = True
 ) -> Response:
     """Start a dry run of the import on this file. `/runs/{run}/confirm` then loads what it has shown."""
     if "json" in request.headers.get("content-type", "").partition(";")[0]:
@@ -112,22 +112,22 @@ async def upload(
                 422, f"{field}: The form has only the field `file`. `prune` goes in the query."
             )
         number = await preview_upload(request, actor, name, form, prune)
-    return await run_in_threadpool(accepted, station, number)
+    return await run_in_threadpool(accepted, console, number)
 
 
 @router.get("/tables", response_model=list[WrittenTable])
-def list_tables(station: Here, _: ViewerToken) -> Response:
-    return answer(tables_of(station))
+def list_tables(console: Here, _: ViewerToken) -> Response:
+    return answer(tables_of(console))
 
 
 @router.get("/tables/{name:path}", response_model=WrittenTable)
-def get_table(station: Here, _: ViewerToken, name: str) -> Response:
-    return answer(table_named(station, name))
+def get_table(console: Here, _: ViewerToken, name: str) -> Response:
+    return answer(table_named(console, name))
 
 
 @router.get("/search", response_model=Findings)
 def search_by_key(
-    station: Here, _: ViewerToken, key: Key, table: str | None = None, before: Before = None
+    console: Here, _: ViewerToken, key: Key, table: str | None = None, before: Before = None
 ) -> Response:
     """Which runs changed a row, and from which line. Ask again with `before` until that is null."""
-    return answer(search(station, key, table, before))
+    return answer(search(console, key, table, before))

@@ -13,7 +13,7 @@ from inlade.web.parameters import Before, ImportName, Limit, Offset, Position, R
 from inlade.web.responses import answer
 from inlade.web.services import actions, run_list, uploads
 from inlade.web.services.changes import ChangePage, changes_of
-from inlade.web.services.context import Station
+from inlade.web.services.context import ConsoleContext
 from inlade.web.services.rejects import RejectPage, rejects_of
 from inlade.web.services.run_details import RunRecord, log_of, record_of
 from inlade.web.services.run_list import RunSummary
@@ -21,13 +21,13 @@ from inlade.web.services.run_list import RunSummary
 router = APIRouter(prefix="/runs", tags=["runs"])
 
 
-def accepted(station: Station, run: int) -> Response:
-    return answer(record_of(station, run), 202, {"Location": f"/api/v1/runs/{run}"})
+def accepted(console: ConsoleContext, run: int) -> Response:
+    return answer(record_of(console, run), 202, {"Location": f"/api/v1/runs/{run}"})
 
 
 @router.get("", response_model=list[RunSummary])
 def list_runs(
-    station: Here,
+    console: Here,
     _: ViewerToken,
     limit: Limit = 100,
     before: Before = None,
@@ -35,23 +35,23 @@ def list_runs(
     status: Status | None = None,
 ) -> Response:
     """The newest first."""
-    return answer(run_list.list_runs(station.history, limit, before, name, status))
+    return answer(run_list.list_runs(console.history, limit, before, name, status))
 
 
 @router.get("/{run}", response_model=RunRecord)
-def get_run(station: Here, _: ViewerToken, run: int) -> Response:
-    return answer(record_of(station, run))
+def get_run(console: Here, _: ViewerToken, run: int) -> Response:
+    return answer(record_of(console, run))
 
 
 @router.get("/{run}/logs", response_model=list[LogLine])
-def get_logs(station: Here, _: ViewerToken, run: int, limit: Limit = 100, before: Before = None) -> Response:
+def get_logs(console: Here, _: ViewerToken, run: int, limit: Limit = 100, before: Before = None) -> Response:
     """The latest lines, in their order."""
-    return answer(log_of(station, run, before, limit))
+    return answer(log_of(console, run, before, limit))
 
 
 @router.get("/{run}/changes", response_model=ChangePage)
 def get_changes(
-    station: Here,
+    console: Here,
     _: ViewerToken,
     run: int,
     name: ImportName = None,
@@ -59,12 +59,12 @@ def get_changes(
     offset: Offset = 0,
     limit: Limit = 100,
 ) -> Response:
-    return answer(changes_of(station, run, name, action, offset, limit))
+    return answer(changes_of(console, run, name, action, offset, limit))
 
 
 @router.get("/{run}/imports/{position}/rejects", response_model=RejectPage)
 def get_rejects(
-    station: Here,
+    console: Here,
     _: ViewerToken,
     run: int,
     position: Position,
@@ -72,40 +72,40 @@ def get_rejects(
     start: Start = 0,
     limit: Limit = 100,
 ) -> Response:
-    return answer(rejects_of(station, run, position, reason, start, limit))
+    return answer(rejects_of(console, run, position, reason, start, limit))
 
 
 @router.get("/{run}/imports/{position}/rejects.csv", response_class=FileResponse)
-def download_rejects(station: Here, _: ViewerToken, run: int, position: Position) -> Response:
-    return rejects_download(station, run, position)
+def download_rejects(console: Here, _: ViewerToken, run: int, position: Position) -> Response:
+    return rejects_download(console, run, position)
 
 
 @router.post("/{run}/cancel", response_model=RunRecord, status_code=202)
-def cancel_run(station: Here, actor: OperatorToken, run: int) -> Response:
-    actions.cancel(station, actor, run)
-    return accepted(station, run)
+def cancel_run(console: Here, actor: OperatorToken, run: int) -> Response:
+    actions.cancel(console, actor, run)
+    return accepted(console, run)
 
 
 @router.post("/{run}/resume", response_model=RunRecord, status_code=202)
-def resume_run(station: Here, actor: OperatorToken, run: int, options: Accepting | None = None) -> Response:
-    actions.resume(station, actor, run, (options or Accepting()).accept)
-    return accepted(station, run)
+def resume_run(console: Here, actor: OperatorToken, run: int, options: Accepting | None = None) -> Response:
+    actions.resume(console, actor, run, (options or Accepting()).accept)
+    return accepted(console, run)
 
 
 @router.post("/{run}/undo", response_model=RunRecord, status_code=202)
-def undo_run(station: Here, actor: AdminToken, run: int, options: Preview | None = None) -> Response:
+def undo_run(console: Here, actor: AdminToken, run: int, options: Preview | None = None) -> Response:
     """The answer is the run that undoes."""
-    return accepted(station, actions.undo(station, actor, run, (options or Preview()).dry_run))
+    return accepted(console, actions.undo(console, actor, run, (options or Preview()).dry_run))
 
 
 @router.post("/{run}/confirm", response_model=RunRecord, status_code=202)
 def confirm_upload(
-    station: Here, actor: OperatorToken, run: int, options: Accepting | None = None
+    console: Here, actor: OperatorToken, run: int, options: Accepting | None = None
 ) -> Response:
     """Load the upload that this run has previewed. The new run fails unless it makes the same changes."""
-    return accepted(station, uploads.confirm(station, actor, run, (options or Accepting()).accept))
+    return accepted(console, uploads.confirm(console, actor, run, (options or Accepting()).accept))
 
 
 @router.post("/{run}/preview", response_model=RunRecord, status_code=202)
-def preview_upload_again(station: Here, actor: OperatorToken, run: int) -> Response:
-    return accepted(station, uploads.preview_again(station, actor, run))
+def preview_upload_again(console: Here, actor: OperatorToken, run: int) -> Response:
+    return accepted(console, uploads.preview_again(console, actor, run))

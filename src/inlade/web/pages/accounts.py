@@ -109,13 +109,13 @@ def change_password(
 
 
 @router.post("/account/tokens")
-def add_token(request: Request, station: Here, actor: Viewer, label: Field = "") -> Response:
-    return _account(request, actor, token=Users(station.history, actor).add_token(actor.name, label))
+def add_token(request: Request, console: Here, actor: Viewer, label: Field = "") -> Response:
+    return _account(request, actor, token=Users(console.history, actor).add_token(actor.name, label))
 
 
 @router.post("/account/tokens/{token}/revoke")
-def revoke_token(station: Here, actor: Viewer, token: str) -> Response:
-    Users(station.history, actor).revoke_token(actor.name, token)
+def revoke_token(console: Here, actor: Viewer, token: str) -> Response:
+    Users(console.history, actor).revoke_token(actor.name, token)
     return see("/account")
 
 
@@ -126,35 +126,35 @@ def users_page(request: Request, actor: Admin) -> Response:
 
 @router.post("/users")
 def add_user(
-    request: Request, station: Here, actor: Admin, name: Field = "", roles: Ticked = None
+    request: Request, console: Here, actor: Admin, name: Field = "", roles: Ticked = None
 ) -> Response:
     try:
-        path = Users(station.history, actor).add(name, roles or [Role.VIEWER])
+        path = Users(console.history, actor).add(name, roles or [Role.VIEWER])
     except UsageError as error:
         return _users(request, actor, status_of(error), problem=str(error))
     return _users(request, actor, invited=spelt(name), path=path)
 
 
 @router.post("/users/{name}/roles")
-def set_roles(station: Here, actor: Admin, name: str, roles: Ticked = None) -> Response:
-    Users(station.history, actor).set_roles(name, roles or [Role.VIEWER])
+def set_roles(console: Here, actor: Admin, name: str, roles: Ticked = None) -> Response:
+    Users(console.history, actor).set_roles(name, roles or [Role.VIEWER])
     return see("/users" if name != actor.name or Role.ADMIN in (roles or ()) else "/")
 
 
 @router.post("/users/{name}/reset")
-def reset_user(request: Request, station: Here, actor: Admin, name: str) -> Response:
-    return _users(request, actor, path=Users(station.history, actor).reset(name), invited=name)
+def reset_user(request: Request, console: Here, actor: Admin, name: str) -> Response:
+    return _users(request, actor, path=Users(console.history, actor).reset(name), invited=name)
 
 
 @router.post("/users/{name}/remove")
-def remove_user(station: Here, actor: Admin, name: str) -> Response:
-    Users(station.history, actor).remove(name)
+def remove_user(console: Here, actor: Admin, name: str) -> Response:
+    Users(console.history, actor).remove(name)
     return see("/users")
 
 
 @router.get("/audit")
-def audit_page(request: Request, station: Here, _: Admin, before: Before = None) -> Response:
-    with station.history.connect() as connection:
+def audit_page(request: Request, console: Here, _: Admin, before: Before = None) -> Response:
+    with console.history.connect() as connection:
         deeds = audit.latest(connection, before, _PAGE + 1)
     return page(
         request,

@@ -18,20 +18,20 @@ _PAGE = 100
 
 @router.get("/rejects")
 def open_rejects_page(
-    request: Request, station: Here, _: Viewer, name: str, offset: Offset = 0, alias: str | None = None
+    request: Request, console: Here, _: Viewer, name: str, offset: Offset = 0, alias: str | None = None
 ) -> Response:
-    found = list_rejects(station.project, name, alias, offset, _PAGE)
+    found = list_rejects(console.project, name, alias, offset, _PAGE)
     return page(request, "open_rejects", found=found, offset=offset, alias=alias)
 
 
 @router.get("/rejects.csv")
-def download_open_rejects(station: Here, _: Viewer, name: str, alias: str | None = None) -> Response:
-    return open_rejects_download(station, name, alias)
+def download_open_rejects(console: Here, _: Viewer, name: str, alias: str | None = None) -> Response:
+    return open_rejects_download(console, name, alias)
 
 
 @router.post("/rejects/dismiss")
 def dismiss_rejects(
-    station: Here,
+    console: Here,
     actor: Operator,
     name: str,
     ids: Annotated[list[str] | None, Form()] = None,
@@ -39,4 +39,4 @@ def dismiss_rejects(
     alias: str | None = None,
 ) -> Response:
     chosen = (ids or []) if up_to_run is None else None
-    return see(link("runs", open_rejects.dismiss(station, actor, name, alias, chosen, up_to_run)))
+    return see(link("runs", open_rejects.dismiss(console, actor, name, alias, chosen, up_to_run)))

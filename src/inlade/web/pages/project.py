@@ -25,67 +25,67 @@ _RECENT = 10
 
 
 @router.get("/")
-def overview_page(request: Request, station: Here, _: Viewer) -> Response:
-    return page(request, "overview", overview=overview_of(station), runs=list_runs(station.history, _RECENT))
+def overview_page(request: Request, console: Here, _: Viewer) -> Response:
+    return page(request, "overview", overview=overview_of(console), runs=list_runs(console.history, _RECENT))
 
 
 @router.get("/plans/{name}")
-def plan_page(request: Request, station: Here, _: Viewer, name: str) -> Response:
-    plan, runs = graph_of(station, name), list_runs(station.history, _RECENT, name=name)
+def plan_page(request: Request, console: Here, _: Viewer, name: str) -> Response:
+    plan, runs = graph_of(console, name), list_runs(console.history, _RECENT, name=name)
     return page(request, "plan", plan=plan, drawings=drawings_of(plan.jobs), runs=runs)
 
 
 @router.post("/plans/{name}/runs")
 def run_plan(
-    station: Here, actor: Operator, name: str, load: LoadType = None, dry_run: Switch = False
+    console: Here, actor: Operator, name: str, load: LoadType = None, dry_run: Switch = False
 ) -> Response:
-    actions.require_plan(station.project, name)
-    return see(link("runs", actions.start(station, actor, name, load, dry_run)))
+    actions.require_plan(console.project, name)
+    return see(link("runs", actions.start(console, actor, name, load, dry_run)))
 
 
 @router.post("/plans/{name}/pause")
-def pause_plan(station: Here, actor: Scheduler, name: str, paused: Switch, stay: Switch = False) -> Response:
-    actions.set_paused(station, actor, name, paused)
+def pause_plan(console: Here, actor: Scheduler, name: str, paused: Switch, stay: Switch = False) -> Response:
+    actions.set_paused(console, actor, name, paused)
     return see(link("plans", name) if stay else "/")
 
 
 @router.post("/schedules/pause")
-def pause_all(station: Here, actor: Scheduler, paused: Switch) -> Response:
-    actions.set_paused(station, actor, None, paused)
+def pause_all(console: Here, actor: Scheduler, paused: Switch) -> Response:
+    actions.set_paused(console, actor, None, paused)
     return see("/")
 
 
 @router.post("/imports/{name}/runs")
-def run_import(station: Here, actor: Operator, name: str, dry_run: Switch = False) -> Response:
-    actions.require_import(station.project, name)
-    return see(link("runs", actions.start(station, actor, name, None, dry_run)))
+def run_import(console: Here, actor: Operator, name: str, dry_run: Switch = False) -> Response:
+    actions.require_import(console.project, name)
+    return see(link("runs", actions.start(console, actor, name, None, dry_run)))
 
 
 @router.get("/tables")
-def tables_page(request: Request, station: Here, _: Viewer) -> Response:
-    return page(request, "tables", writers=writers_of(station))
+def tables_page(request: Request, console: Here, _: Viewer) -> Response:
+    return page(request, "tables", writers=writers_of(console))
 
 
 @router.get("/tables/{name:path}")
-def table_page(request: Request, station: Here, _: Viewer, name: str) -> Response:
-    table = table_named(station, name)
-    return page(request, "table", table=table, runs=loads_of(station, table, _RECENT))
+def table_page(request: Request, console: Here, _: Viewer, name: str) -> Response:
+    table = table_named(console, name)
+    return page(request, "table", table=table, runs=loads_of(console, table, _RECENT))
 
 
 @router.get("/search")
 def search_page(
-    request: Request, station: Here, _: Viewer, key: Key = "", table: str = "", before: Before = None
+    request: Request, console: Here, _: Viewer, key: Key = "", table: str = "", before: Before = None
 ) -> Response:
     tables = sorted(
-        {str(each.definition.table) for each in station.project.imports.values() if not each.impex}
+        {str(each.definition.table) for each in console.project.imports.values() if not each.impex}
     )
-    found = search(station, key, table.strip(), before) if key.strip() else None
+    found = search(console, key, table.strip(), before) if key.strip() else None
     return page(request, "search", key=key, table=table, tables=tables, found=found, before=before)
 
 
 @router.get("/uploads")
-def upload_page(request: Request, station: Here, _: Operator, chosen: ImportName = None) -> Response:
-    writers = [each for each in writers_of(station) if each.mode not in ("export", "impex")]
+def upload_page(request: Request, console: Here, _: Operator, chosen: ImportName = None) -> Response:
+    writers = [each for each in writers_of(console) if each.mode not in ("export", "impex")]
     return page(request, "upload", writers=writers, chosen=chosen, settings=settings_of(request))
 
 

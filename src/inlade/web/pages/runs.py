@@ -28,25 +28,25 @@ _LINES = 200
 @router.get("")
 def runs_page(
     request: Request,
-    station: Here,
+    console: Here,
     _: Viewer,
     name: str = "",
     status: Status | Literal[""] = "",
     before: Before = None,
 ) -> Response:
-    runs = list_runs(station.history, _PAGE + 1, before, name.strip(), status or None)
+    runs = list_runs(console.history, _PAGE + 1, before, name.strip(), status or None)
     older = runs[_PAGE - 1].run if len(runs) > _PAGE else None
-    names = [*station.project.plans, *station.project.runnable]
+    names = [*console.project.plans, *console.project.runnable]
     return page(
         request, "runs", runs=runs[:_PAGE], older=older, before=before, name=name, chosen=status, names=names
     )
 
 
 @router.get("/{number}")
-def run_page(request: Request, station: Here, _: Viewer, number: int, before: Before = None) -> Response:
-    run, lines = record_of(station, number), log_of(station, number, before, _LINES + 1)
+def run_page(request: Request, console: Here, _: Viewer, number: int, before: Before = None) -> Response:
+    run, lines = record_of(console, number), log_of(console, number, before, _LINES + 1)
     earlier = lines[1].id if len(lines) > _LINES else None
-    is_plan = run.name in station.project.duties
+    is_plan = run.name in console.project.duties
     return page(
         request, "run", run=run, chart=chart_of(run), lines=lines[-_LINES:], earlier=earlier, is_plan=is_plan
     )
@@ -55,59 +55,59 @@ def run_page(request: Request, station: Here, _: Viewer, number: int, before: Be
 @router.get("/{number}/changes")
 def changes_page(
     request: Request,
-    station: Here,
+    console: Here,
     _: Viewer,
     number: int,
     name: ImportName = None,
     action: Action | None = None,
     at: Annotated[int, Query(alias="page", ge=1)] = 1,
 ) -> Response:
-    found = changes_of(station, number, name, action, (at - 1) * _PAGE, _PAGE)
-    pages, run = -(-found.total // _PAGE), station.history.run(number)
+    found = changes_of(console, number, name, action, (at - 1) * _PAGE, _PAGE)
+    pages, run = -(-found.total // _PAGE), console.history.run(number)
     return page(request, "changes", run=run, found=found, name=name, action=action, at=at, pages=pages)
 
 
 @router.get("/{number}/imports/{position}/rejects")
 def rejects_page(
     request: Request,
-    station: Here,
+    console: Here,
     _: Viewer,
     number: int,
     position: Position,
     reason: Reason = None,
     start: Start = 0,
 ) -> Response:
-    found = rejects_of(station, number, position, reason, start, _PAGE)
+    found = rejects_of(console, number, position, reason, start, _PAGE)
     return page(request, "rejects", number=number, position=position, found=found, reason=reason, start=start)
 
 
 @router.get("/{number}/imports/{position}/rejects.csv")
-def download_rejects(station: Here, _: Viewer, number: int, position: Position) -> Response:
-    return rejects_download(station, number, position)
+def download_rejects(console: Here, _: Viewer, number: int, position: Position) -> Response:
+    return rejects_download(console, number, position)
 
 
 @router.post("/{number}/cancel")
-def cancel_run(station: Here, actor: Operator, number: int) -> Response:
-    actions.cancel(station, actor, number)
+def cancel_run(console: Here, actor: Operator, number: int) -> Response:
+    actions.cancel(console, actor, number)
     return see(link("runs", number))
 
 
 @router.post("/{number}/resume")
-def resume_run(station: Here, actor: Operator, number: int, accept: Accept = ()) -> Response:
-    actions.resume(station, actor, number, accept)
+def resume_run(console: Here, actor: Operator, number: int, accept: Accept = ()) -> Response:
+    actions.resume(console, actor, number, accept)
     return see(link("runs", number))
 
 
 @router.post("/{number}/undo")
-def undo_run(station: Here, actor: Admin, number: int, dry_run: Annotated[bool, Form()] = False) -> Response:
-    return see(link("runs", actions.undo(station, actor, number, dry_run)))
+def undo_run(console: Here, actor: Admin, number: int, dry_run: Annotated[bool, Form()] = False) -> Response:
+    return see(link("runs", actions.undo(console, actor, number, dry_run)))
 
 
 @router.post("/{number}/confirm")
-def confirm_upload(station: Here, actor: Operator, number: int, accept: Accept = ()) -> Response:
-    return see(link("runs", uploads.confirm(station, actor, number, accept)))
+def confirm_upload(console: Here, actor: Operator, number: int, accept: Accept = ()) -> Response:
+    return see(link("runs", uploads.confirm(console, actor, number, accept)))
 
 
 @router.post("/{number}/preview")
-def preview_upload_again(station: Here, actor: Operator, number: int) -> Response:
-    return see(link("runs", uploads.preview_again(station, actor, number)))
+def preview_upload_again(console: Here, actor: Operator, number: int) -> Response:
+    return see(link("runs", uploads.preview_again(console, actor, number)))

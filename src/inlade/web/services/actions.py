@@ -19,9 +19,9 @@ from inlade.web.services.accepted_guards import (
     record_acceptances,
     with_acceptances,
 )
-from inlade.web.services.context import Station
+from inlade.web.services.context import ConsoleContext
 from inlade.workers.control import ask_to_cancel
-from inlade.workers.job_store import changing
+from inlade.workers.job_store import transaction
 from inlade.workers.pauses import Pauses
 from inlade.workers.resume import request_of, resume_run
 from inlade.workers.run_request import order_for
@@ -46,60 +46,65 @@ def request_to_run(project: ProjectFile, name: str, load: Load | None = None) ->
 
 
 def start(
-    station: Station, actor: Actor, name: str, load: Load | None, dry_run: bool, accept: Sequence[str] = ()
+    console: ConsoleContext,
+    actor: Actor,
+    name: str,
+    load: Load | None,
+    dry_run: bool,
+    accept: Sequence[str] = (),
 ) -> int:
     """`accept` is of what has stopped its imports most lately, in a run or a dry run."""
-    request = request_to_run(station.project, name, load)
-    plan = plan_for(station.project, request)
-    stops = latest_stops(station.history, plan.names, request.alias) if accept else ()
+    request = request_to_run(console.project, name, load)
+    plan = plan_for(console.project, request)
+    stops = latest_stops(console.history, plan.names, request.alias) if accept else ()
     acceptances = acceptances_among(stops, accept)
     if dry_run:
         if plan.source:
             raise UsageError("An extract writes only to the lake, so it has no dry run.")
-        number = station.send(partial(tasks.preview, with_acceptances(request, acceptances)), actor)
-        station.record(actor, "preview", name, number, acceptances)
+        number = console.send(partial(tasks.preview, with_acceptances(request, acceptances)), actor)
+        console.record(actor, "preview", name, number, acceptances)
         return number
-    with changing(station.history) as board:
-        briefing = station.briefing  # it changes only in such a transaction
-        request = with_acceptances(request_to_run(briefing.project, name, load), acceptances)
-        order = order_for(briefing.path, briefing.project, request)
-        number = board.add_run(order, briefing.fingerprint, Start(actor.via, actor.name, request.run_as))
-        record_acceptances(board.connection, actor, acceptances, number)
-        audit.record(board.connection, actor, "run", name, number)
+    with transaction(console.history) as store:
+        config = console.config  # it changes only in such a transaction
+        request = with_acceptances(request_to_run(config.project, name, load), acceptances)
+        order = order_for(config.path, config.project, request)
+        number = store.add_run(order, config.fingerprint, Start(actor.via, actor.name, request.run_as))
+        record_acceptances(store.connection, actor, acceptances, number)
+        audit.record(store.connection, actor, "run", name, number)
     return number
 
 
-def cancel(station: Station, actor: Actor, number: int) -> None:
-    ask_to_cancel(station.history, number)
-    station.record(actor, "cancel", station.history.about(number).name, number)
+def cancel(console: ConsoleContext, actor: Actor, number: int) -> None:
+    ask_to_cancel(console.history, number)
+    console.record(actor, "cancel", console.history.about(number).name, number)
 
 
-def resume(station: Station, actor: Actor, number: int, accept: Sequence[str] = ()) -> None:
-    request = request_of(station.history, station.briefing.home, station.project, number)
-    acceptances = acceptances_among(station.history.run(number).imports, accept)
+def resume(console: ConsoleContext, actor: Actor, number: int, accept: Sequence[str] = ()) -> None:
+    request = request_of(console.history, console.config.home, console.project, number)
+    acceptances = acceptances_among(console.history.run(number).imports, accept)
     request = with_acceptances(request, acceptances)
-    with changing(station.history) as board:
-        briefing = station.briefing
-        order = order_for(briefing.path, briefing.project, request)
-        resume_run(board, briefing.project, number, order, briefing.fingerprint)
-        record_acceptances(board.connection, actor, acceptances, number)
-        audit.record(board.connection, actor, "resume", order.name, number)
+    with transaction(console.history) as store:
+        config = console.config
+        order = order_for(config.path, config.project, request)
+        resume_run(store, config.project, number, order, config.fingerprint)
+        record_acceptances(store.connection, actor, acceptances, number)
+        audit.record(store.connection, actor, "resume", order.name, number)
 
 
-def undo(station: Station, actor: Actor, number: int, dry_run: bool) -> int:
-    station.history.about(number)
-    own = station.send(partial(tasks.take_back, number, dry_run), actor)
-    station.record(actor, "preview undo" if dry_run else "undo", f"run {number}", own)
+def undo(console: ConsoleContext, actor: Actor, number: int, dry_run: bool) -> int:
+    console.history.about(number)
+    own = console.send(partial(tasks.take_back, number, dry_run), actor)
+    console.record(actor, "preview undo" if dry_run else "undo", f"run {number}", own)
     return own
 
 
-def set_paused(station: Station, actor: Actor, plan: str | None, is_paused: bool) -> None:
+def set_paused(console: ConsoleContext, actor: Actor, plan: str | None, is_paused: bool) -> None:
     """With no plan, for all."""
     if plan is not None:
-        require_plan(project := station.project, plan)
+        require_plan(project := console.project, plan)
         if not project.duties[plan].schedules:
             raise UsageError(f"{plan} has no schedule.")
-    with changing(station.history) as board:
-        Pauses(board).set(plan, is_paused, actor.name)
+    with transaction(console.history) as store:
+        Pauses(store).set(plan, is_paused, actor.name)
         action = "pause schedules" if is_paused else "resume schedules"
-        audit.record(board.connection, actor, action, plan or "all")
+        audit.record(store.connection, actor, action, plan or "all")

@@ -11,7 +11,7 @@ from inlade.state.run_locks import RunLocks
 from inlade.state.schema import jobs
 from inlade.workers.dispatcher import holds_of, run_ahead
 from inlade.workers.heartbeat import live_workers, pool_of
-from inlade.workers.job_store import Board, JobRow, RunRow
+from inlade.workers.job_store import JobRow, JobStore, RunRow
 
 _MOST_NAMED = 3
 
@@ -29,18 +29,18 @@ class WorkerLoad:
 
 
 class Activity:
-    def __init__(self, board: Board, locks: RunLocks) -> None:
-        self.now = board.now
-        self.runs = {run.run: run for run in board.open_runs()}
-        self._workers = live_workers(board, locks)
+    def __init__(self, store: JobStore, locks: RunLocks) -> None:
+        self.now = store.now
+        self.runs = {run.run: run for run in store.open_runs()}
+        self._workers = live_workers(store, locks)
         self._jobs: dict[int, dict[str, JobRow]] = {number: {} for number in self.runs}
         self._held: Counter[str] = Counter()
-        for row in board.jobs(jobs.c.run.in_(self.runs)):
+        for row in store.jobs(jobs.c.run.in_(self.runs)):
             self._jobs[row.run][row.name] = row
             if row.queue:
                 self._held.update({each.name: each.units for each in holds_of(self.runs[row.run], row)})
         query = sa.select(jobs.c.ticket, jobs.c.progress).where(jobs.c.run.in_(self.runs))
-        self._progress = {ticket: progress for ticket, progress in board.connection.execute(query) if ticket}
+        self._progress = {ticket: progress for ticket, progress in store.connection.execute(query) if ticket}
 
     def workers(self, fingerprint: str) -> list[WorkerLoad]:
         rows = (row for own in self._jobs.values() for row in own.values() if row.status is Status.RUNNING)

@@ -15,10 +15,10 @@ from inlade.changes.change_set import ChangeSet, Part
 from inlade.changes.pending import Action
 from inlade.errors import DamagedFileError, StorageError
 from inlade.formats import arrays
-from inlade.lake.run_files import Shelf
+from inlade.lake.run_files import RunFiles
 from inlade.model.results import Change
 from inlade.state.schema import runs
-from inlade.web.services.context import Station
+from inlade.web.services.context import ConsoleContext
 
 MOST_HITS = 100
 # One page searches whole runs, for so long but within these numbers.
@@ -50,9 +50,9 @@ class ChangePage:
     changes: list[RowChange]
 
 
-def change_sets_of(shelf: Shelf, number: int) -> list[ChangeSet]:
+def change_sets_of(run_files: RunFiles, number: int) -> list[ChangeSet]:
     """Their parts are yet to be pulled."""
-    folder = shelf.pull(shelf.pull(shelf.folder_of(number), ".json"), "committed")
+    folder = run_files.pull(run_files.pull(run_files.folder_of(number), ".json"), "committed")
     try:
         return ChangeSet.all_in(folder)
     except (StorageError, FileNotFoundError):  # a run that is going on has just rolled one back
@@ -68,19 +68,19 @@ def changes_among(number: int, change_set: ChangeSet, part: Part, rows: pa.Table
 
 
 def changes_of(
-    station: Station, number: int, name: str | None, action: Action | None, offset: int, limit: int
+    console: ConsoleContext, number: int, name: str | None, action: Action | None, offset: int, limit: int
 ) -> ChangePage:
-    station.history.about(number)
+    console.history.about(number)
     counts: dict[tuple[str, Action], int] = {}
     found: list[RowChange] = []
     total = 0
-    for change_set in change_sets_of(station.shelf, number):
+    for change_set in change_sets_of(console.run_files, number):
         for part in change_set.parts:
             own = change_set.subject.name, part.action
             counts[own] = counts.get(own, 0) + part.rows
             if name in (None, own[0]) and action in (None, part.action):
                 if total + part.rows > offset and len(found) < limit:
-                    station.shelf.pull(change_set.folder / part.file)
+                    console.run_files.pull(change_set.folder / part.file)
                     for rows in _slices(change_set, part, max(0, offset - total), limit - len(found)):
                         found += changes_among(number, change_set, part, rows)
                 total += part.rows
@@ -113,17 +113,17 @@ class Findings:
     damaged: list[int]  # the runs whose changes could not be searched
 
 
-def search(station: Station, key: str, table: str | None, before: int | None) -> Findings:
+def search(console: ConsoleContext, key: str, table: str | None, before: int | None) -> Findings:
     """`key` has values apart by commas, each of which may be `COLUMN=VALUE`."""
-    numbers = sorted((each for each in station.shelf.runs() if not before or each < before), reverse=True)
+    numbers = sorted((each for each in console.run_files.runs() if not before or each < before), reverse=True)
     some, deadline = numbers[:_MOST_RUNS], time.monotonic() + _SECONDS
-    abouts = station.history.abouts(runs.c.number.in_(some), ~runs.c.dry_run)
+    abouts = console.history.abouts(runs.c.number.in_(some), ~runs.c.dry_run)
     found: list[RunHits] = []
     damaged: list[int] = []
     for count, number in enumerate(some, 1):
         if about := abouts.get(number):
             try:
-                hits = list(islice(_hits(station, number, key, table), MOST_HITS + 1))
+                hits = list(islice(_hits(console, number, key, table), MOST_HITS + 1))
             except DamagedFileError:
                 hits = []
                 damaged.append(number)
@@ -140,8 +140,8 @@ def search(station: Station, key: str, table: str | None, before: int | None) ->
     return Findings(found, None, damaged)
 
 
-def _hits(station: Station, number: int, key: str, table: str | None) -> Iterator[RowChange]:
-    for change_set in change_sets_of(station.shelf, number):
+def _hits(console: ConsoleContext, number: int, key: str, table: str | None) -> Iterator[RowChange]:
+    for change_set in change_sets_of(console.run_files, number):
         own = change_set.subject.table
         if not table or table.lower() in (
             str(own).lower(),
@@ -149,7 +149,7 @@ def _hits(station: Station, number: int, key: str, table: str | None) -> Iterato
             str(own).lower().removeprefix("public."),
         ):
             for part in change_set.parts:
-                station.shelf.pull(change_set.folder / part.file)
+                console.run_files.pull(change_set.folder / part.file)
                 for rows in _matches(change_set, part, key):
                     yield from changes_among(number, change_set, part, rows)
 

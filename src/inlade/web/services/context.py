@@ -8,18 +8,18 @@ from inlade.runs.recorder import Caller
 from inlade.web.accounts import audit
 from inlade.web.accounts.roles import Actor
 from inlade.web.services.accepted_guards import Acceptance, record_acceptances
-from inlade.web.services.tasks import Errand, Errands
-from inlade.workers.helper_pool import Briefing, Editions
+from inlade.web.services.tasks import ConsoleTasks, Errand
+from inlade.workers.helper_pool import ProjectVersions, WorkerConfig
 
 
-class Station:
+class ConsoleContext:
     """The project is the worker's, so edits reach the console as they reach that."""
 
-    def __init__(self, editions: Editions) -> None:
-        self._editions = editions
-        self.history = self.briefing.home.history()
-        self._errands = Errands(self.history)
-        self.shelf = self.briefing.home.shelf()
+    def __init__(self, versions: ProjectVersions) -> None:
+        self._versions = versions
+        self.history = self.config.home.history()
+        self._errands = ConsoleTasks(self.history)
+        self.run_files = self.config.home.run_files()
 
     def __enter__(self) -> Self:
         return self
@@ -29,21 +29,21 @@ class Station:
         self.history.close()
 
     @property
-    def briefing(self) -> Briefing:
-        return self._editions.current
+    def config(self) -> WorkerConfig:
+        return self._versions.current
 
     @property
     def project(self) -> ProjectFile:
-        return self.briefing.project
+        return self.config.project
 
     def send(
         self,
         errand: Errand,
         actor: Actor,
-        briefing: Briefing | None = None,
+        config: WorkerConfig | None = None,
         into: ProjectImport | None = None,
     ) -> int:
-        return self._errands.start(briefing or self.briefing, Caller(actor.via, actor.name), errand, into)
+        return self._errands.start(config or self.config, Caller(actor.via, actor.name), errand, into)
 
     def record(
         self, actor: Actor, action: str, subject: str, run: int, acceptances: Iterable[Acceptance] = ()

@@ -8,41 +8,41 @@ from prometheus_client.registry import Collector
 
 from inlade.model.results import COUNTS, Status
 from inlade.state.schema import imports, runs
-from inlade.web.services.context import Station
+from inlade.web.services.context import ConsoleContext
 from inlade.web.services.overview import Overview, overview_of
 from inlade.web.services.run_list import is_own_run
 from inlade.workers.heartbeat import has_gone
-from inlade.workers.job_store import looking
+from inlade.workers.job_store import autocommit
 
 _LOADED = (Status.SUCCEEDED, Status.PARTIAL)
 
 
-def is_healthy(station: Station) -> bool:
+def is_healthy(console: ConsoleContext) -> bool:
     """Whether this console's own worker holds its lease."""
-    with looking(station.history) as board:
-        own = (each for each in board.workers() if each.name == station.briefing.worker)
-        return any(not has_gone(each, board, station.history.locks) for each in own)
+    with autocommit(console.history) as store:
+        own = (each for each in store.workers() if each.name == console.config.worker)
+        return any(not has_gone(each, store, console.history.locks) for each in own)
 
 
 class Metrics(Collector):
-    def __init__(self, station: Station) -> None:
-        self._station = station
+    def __init__(self, console: ConsoleContext) -> None:
+        self._console = console
 
     def collect(self) -> Iterator[Metric]:
-        overview = overview_of(self._station)
+        overview = overview_of(self._console)
         yield from _of_now(overview)
         yield from _of_plans(overview)
         yield from self._of_history()
 
     def _of_history(self) -> Iterator[Metric]:
-        project = self._station.project
+        project = self._console.project
         is_done = runs.c.finished_at.is_not(None) & ~runs.c.dry_run & runs.c.kind.in_(["plan", "run"])
         is_done &= is_own_run(project)
         ended = sa.select(runs.c.name, runs.c.status, sa.func.count(), sa.func.max(runs.c.finished_at))
         ended = ended.where(is_done, runs.c.name.in_(project.duties)).group_by(runs.c.name, runs.c.status)
         sums = sa.select(imports.c.name, *(sa.func.sum(imports.c[each]) for each in COUNTS)).join(runs)
         sums = sums.where(is_done, imports.c.name.in_(project.runnable)).group_by(imports.c.name)
-        with self._station.history.connect() as connection:
+        with self._console.history.connect() as connection:
             plans, totals = connection.execute(ended).all(), connection.execute(sums).all()
         counted = CounterMetricFamily("inlade_runs", "Runs that have ended.", labels=["plan", "status"])
         loaded_at: dict[str, float] = {}

@@ -11,9 +11,9 @@ from inlade.state.schema import plan_runs, runs
 from inlade.state.store import is_under
 from inlade.triggers.timetable import PlanTimes, Timetable, timetable_in
 from inlade.web.services.activity import Activity, WorkerLoad
-from inlade.web.services.context import Station
+from inlade.web.services.context import ConsoleContext
 from inlade.web.services.run_list import RunSummary, summaries
-from inlade.workers.job_store import Board, looking
+from inlade.workers.job_store import JobStore, autocommit
 from inlade.workers.notices.alerts import Alert
 
 TREND = 20
@@ -52,32 +52,32 @@ class Overview:
     alerts: list[Alert]
 
 
-def overview_of(station: Station) -> Overview:
-    history = station.history
-    timetable = timetable_in(history, station.project, 1)
-    with looking(history) as board:
-        activity = Activity(board, history.locks)
+def overview_of(console: ConsoleContext) -> Overview:
+    history = console.history
+    timetable = timetable_in(history, console.project, 1)
+    with autocommit(history) as store:
+        activity = Activity(store, history.locks)
     unfinished = summaries(history, _MOST_OPEN, runs.c.finished_at.is_(None))
     return Overview(
-        plan_states(station, timetable),
+        plan_states(console, timetable),
         [
             OpenRun(**vars(each), doing=activity.of_run(each.run))
             for each in unfinished[::-1]
             if not each.status.has_ended
         ],
-        activity.workers(station.briefing.fingerprint),
+        activity.workers(console.config.fingerprint),
         timetable.alerts,
     )
 
 
-def plan_states(station: Station, timetable: Timetable | None = None) -> list[PlanState]:
+def plan_states(console: ConsoleContext, timetable: Timetable | None = None) -> list[PlanState]:
     """Of the plans, and of the sources that have a schedule."""
-    project = station.project
-    times = {each.name: each for each in (timetable or timetable_in(station.history, project, 1)).plans}
+    project = console.project
+    times = {each.name: each for each in (timetable or timetable_in(console.history, project, 1)).plans}
     members = {name: plan.names for name, plan in project.plans.items()}
-    with looking(station.history) as board:
+    with autocommit(console.history) as store:
         return [
-            _state(name, members.get(name, []), times.get(name), _trend(board, project, name))
+            _state(name, members.get(name, []), times.get(name), _trend(store, project, name))
             for name in members | times
         ]
 
@@ -94,14 +94,14 @@ def _state(name: str, imports: list[str], times: PlanTimes | None, trend: list[P
     return PlanState(name, imports, schedules, next_at, pause.is_paused, paused_by, trend)
 
 
-def _trend(board: Board, project: ProjectFile, name: str) -> list[PastRun]:
+def _trend(store: JobStore, project: ProjectFile, name: str) -> list[PastRun]:
     query = (
         sa.select(runs.c.number, runs.c.status, runs.c.finished_at, plan_runs.c.turn_at)
         .join(plan_runs)
         .where(runs.c.name == name, runs.c.finished_at.is_not(None), runs.c.status != Status.SKIPPED)
         .where(is_under(*project.own_aliases(name)))
     )
-    found = board.connection.execute(query.order_by(runs.c.number.desc()).limit(TREND)).all()
+    found = store.connection.execute(query.order_by(runs.c.number.desc()).limit(TREND)).all()
     return [
         PastRun(number, Status(status), finished_at, (finished_at - (turn_at or finished_at)).total_seconds())
         for number, status, finished_at, turn_at in reversed(found)

@@ -17,7 +17,7 @@ from inlade.runs.open_rejects import incremental_imports
 from inlade.state.schema import imports, runs
 from inlade.tools.explain import explain
 from inlade.web.services.actions import request_to_run, require_plan
-from inlade.web.services.context import Station
+from inlade.web.services.context import ConsoleContext
 from inlade.web.services.overview import PlanState, plan_states
 from inlade.web.services.run_list import RunSummary, is_own_run, summaries
 
@@ -55,8 +55,8 @@ class WrittenTable:
     writers: list[Writer]
 
 
-def writers_of(station: Station) -> list[Writer]:
-    project = station.project
+def writers_of(console: ConsoleContext) -> list[Writer]:
+    project = console.project
     is_done = (imports.c.name == sa.bindparam("name")) & imports.c.finished_at.is_not(None)
     latest = sa.select(imports.c.run).join(runs).where(is_done, _IS_A_LOAD, is_own_run(project))
     latest = latest.order_by(imports.c.run.desc())
@@ -64,7 +64,7 @@ def writers_of(station: Station) -> list[Writer]:
     query = query.where(is_done, imports.c.run == latest.limit(1).correlate(None).scalar_subquery())
     counted = sa.select(imports.c.open_rejects).join(runs).order_by(imports.c.run.desc()).limit(1)
     counted = counted.where(is_done, is_own_run(project), imports.c.open_rejects.is_not(None))
-    with station.history.connect() as connection:
+    with console.history.connect() as connection:
         counts = {name: connection.scalar(counted, {"name": name}) for name in incremental_imports(project)}
         last = {
             name: LastLoad(run, Status(status), at)
@@ -76,30 +76,30 @@ def writers_of(station: Station) -> list[Writer]:
     ]
 
 
-def tables_of(station: Station) -> list[WrittenTable]:
+def tables_of(console: ConsoleContext) -> list[WrittenTable]:
     tables: dict[str, WrittenTable] = {}
-    for each in sorted(writers_of(station), key=lambda each: each.into):
-        if (entry := station.project.imports.get(each.name)) and not entry.impex:
+    for each in sorted(writers_of(console), key=lambda each: each.into):
+        if (entry := console.project.imports.get(each.name)) and not entry.impex:
             own = WrittenTable(each.into, str(entry.definition.table), [])
             tables.setdefault(each.into, own).writers.append(each)
     return list(tables.values())
 
 
-def table_named(station: Station, name: str) -> WrittenTable:
-    tables = {each.name: each for each in tables_of(station)}
+def table_named(console: ConsoleContext, name: str) -> WrittenTable:
+    tables = {each.name: each for each in tables_of(console)}
     if name not in tables:
         raise NotFoundError(f"No import writes a table {named(name)}. {advice(name, tables)}")
     return tables[name]
 
 
-def loads_of(station: Station, table: WrittenTable, limit: int) -> list[RunSummary]:
+def loads_of(console: ConsoleContext, table: WrittenTable, limit: int) -> list[RunSummary]:
     """Each with only the imports that write the table."""
     names = [each.name for each in table.writers]
     query = sa.select(imports.c.run).distinct().join(runs).where(~runs.c.dry_run)
     query = query.order_by(imports.c.run.desc()).limit(limit)
-    with station.history.connect() as connection:
+    with console.history.connect() as connection:
         numbers = {run for name in names for run in connection.scalars(query.where(imports.c.name == name))}
-    found = summaries(station.history, limit, runs.c.number.in_(numbers))
+    found = summaries(console.history, limit, runs.c.number.in_(numbers))
     for run in found:
         run.imports[:] = [each for each in run.imports if each.name in names]
     return found
@@ -164,12 +164,12 @@ class PlanGraph(PlanState):
     problem: str | None  # that keeps the order from being worked out
 
 
-def graph_of(station: Station, name: str) -> PlanGraph:
-    require_plan(project := station.project, name)
-    states = {each.name: each for each in plan_states(station)}
+def graph_of(console: ConsoleContext, name: str) -> PlanGraph:
+    require_plan(project := console.project, name)
+    states = {each.name: each for each in plan_states(console)}
     state = vars(states.get(name) or PlanState(name, [], [], None, False, None, []))
     try:
-        found = explain(project, station.history, request_to_run(project, name))
+        found = explain(project, console.history, request_to_run(project, name))
     except InladeError as error:
         return PlanGraph(**state, jobs=[], children=[], problem=str(error))
     critical = {job.name for job in found.critical_path}

@@ -19,8 +19,8 @@ from inlade.model.results import ImportResult, RejectReason
 from inlade.runs import open_rejects
 from inlade.runs.recorder import Caller
 from inlade.web.accounts.roles import Actor
-from inlade.web.services.context import Station
-from inlade.workers.helper_pool import Briefing
+from inlade.web.services.context import ConsoleContext
+from inlade.workers.helper_pool import WorkerConfig
 
 _SECONDS = 2.0  # for one page of a rare reason
 _CLOCKS_DIFFER = timedelta(milliseconds=50)
@@ -52,10 +52,10 @@ class RejectPage:
 
 
 def rejects_of(
-    station: Station, number: int, position: int, reason: int | None, start: int, limit: int
+    console: ConsoleContext, number: int, position: int, reason: int | None, start: int, limit: int
 ) -> RejectPage:
     """`reason` is an index into the page's `reasons`."""
-    result, path = rejects_file(station, number, position)
+    result, path = rejects_file(console, number, position)
     if reason is not None and reason >= len(result.reject_reasons):
         raise NotFoundError(f"The rejects of {result.name} have no reason {reason}.")
     wanted = None if reason is None else result.reject_reasons[reason]
@@ -83,12 +83,12 @@ def rejects_of(
     )
 
 
-def rejects_file(station: Station, number: int, position: int) -> tuple[ImportResult, Path]:
+def rejects_file(console: ConsoleContext, number: int, position: int) -> tuple[ImportResult, Path]:
     """`position` is an index into the run's imports."""
-    results = station.history.run(number).imports
+    results = console.history.run(number).imports
     if position >= len(results) or not (address := results[position].rejects_file):
         raise NotFoundError(f"Run {number} has no rejects at the position {position}.")
-    result, path = results[position], station.shelf.path_of(number, address)
+    result, path = results[position], console.run_files.path_of(number, address)
     with storage_errors():
         if path and path.is_file():
             return result, path
@@ -131,20 +131,20 @@ def _has(cells: list[str], wanted: RejectReason) -> bool:
     return is_alike and cells[2] == (wanted.column or "")
 
 
-def rejects_file_of(station: Station, name: str, alias: str | None) -> Iterator[bytes]:
+def rejects_file_of(console: ConsoleContext, name: str, alias: str | None) -> Iterator[bytes]:
     """The file is written on the first step, and goes with the iterator."""
-    home = station.briefing.home.folder
+    home = console.config.home.folder
     with storage_errors():
         (home / "work").mkdir(exist_ok=True)
     with TemporaryDirectory(dir=home / "work") as folder:
         path = Path(folder, "open.rejects.csv")
-        if not open_rejects.save_rejects_file(station.project, name, alias, path):
+        if not open_rejects.save_rejects_file(console.project, name, alias, path):
             raise NotFoundError(f"{name} has no open rejects.")
-        yield from without_server_paths(path, station.project.folder, home)
+        yield from without_server_paths(path, console.project.folder, home)
 
 
 def dismiss(
-    station: Station,
+    console: ConsoleContext,
     actor: Actor,
     name: str,
     alias: str | None,
@@ -154,8 +154,8 @@ def dismiss(
     """With no `ids`, all of them. Returns the number of the run."""
     if ids is not None and not ids:
         raise UsageError("Choose the rejects to dismiss.")
-    number = station.send(partial(_dismiss, name, alias, ids, up_to_run), actor)
-    station.record(actor, "dismiss rejects", f"{name}: {listed(ids) if ids else 'all'}", number)
+    number = console.send(partial(_dismiss, name, alias, ids, up_to_run), actor)
+    console.record(actor, "dismiss rejects", f"{name}: {listed(ids) if ids else 'all'}", number)
     return number
 
 
@@ -164,7 +164,7 @@ def _dismiss(
     alias: str | None,
     ids: Sequence[str] | None,
     up_to_run: int | None,
-    briefing: Briefing,
+    config: WorkerConfig,
     caller: Caller,
 ) -> None:
-    open_rejects.dismiss(briefing.path, briefing.project, name, alias, ids, up_to_run, caller)
+    open_rejects.dismiss(config.path, config.project, name, alias, ids, up_to_run, caller)

@@ -14,10 +14,10 @@ from inlade.state.schema import plan_runs, runs
 from inlade.state.store import PLAN, About, undo_name
 from inlade.web.services.activity import Activity
 from inlade.web.services.changes import change_sets_of
-from inlade.web.services.context import Station
+from inlade.web.services.context import ConsoleContext
 from inlade.web.services.run_list import RunHead, RunSummary, head_of, summaries
 from inlade.web.services.uploads import Upload, upload_of
-from inlade.workers.job_store import JobRow, looking
+from inlade.workers.job_store import JobRow, autocommit
 
 
 @dataclass(frozen=True)
@@ -127,22 +127,22 @@ class RunRecord(RunHead):
     damage: str | None  # why its changes cannot be read
 
 
-def record_of(station: Station, number: int) -> RunRecord:
-    history = station.history
+def record_of(console: ConsoleContext, number: int) -> RunRecord:
+    history = console.history
     result, about = history.run(number), history.about(number)
     details = next(iter(history.details(number)), {})
     context, parent, doing, now = number, None, None, datetime.now(UTC)
     timeline: list[Span] = []
     if about.kind == PLAN:
-        with looking(history) as board:
-            activity = Activity(board, history.locks)
+        with autocommit(history) as store:
+            activity = Activity(store, history.locks)
             place = sa.select(plan_runs.c.context, plan_runs.c.parent).where(plan_runs.c.run == number)
-            context, parent = board.connection.execute(place).one()
-            timeline = spans_of_jobs(board.jobs_of(number), about.started_at, activity)
+            context, parent = store.connection.execute(place).one()
+            timeline = spans_of_jobs(store.jobs_of(number), about.started_at, activity)
         doing, now = activity.of_run(number), activity.now
     timeline = timeline or spans_of_imports(result, about)
     try:
-        stored, damage = change_sets_of(station.shelf, number) if result.status.has_ended else [], None
+        stored, damage = change_sets_of(console.run_files, number) if result.status.has_ended else [], None
     except DamagedFileError as error:
         stored, damage = [], str(error)
     below = [each.run for each in result.tree][1:]
@@ -161,12 +161,12 @@ def record_of(station: Station, number: int) -> RunRecord:
         undone_by=next(
             (each.run for each in undos if each.status in (Status.SUCCEEDED, Status.PARTIAL)), None
         ),
-        upload=upload_of(station, result, details),
+        upload=upload_of(console, result, details),
         damage=damage,
     )
 
 
-def log_of(station: Station, number: int, before: int | None, limit: int) -> list[LogLine]:
-    station.history.about(number)
-    with station.history.connect() as connection:
+def log_of(console: ConsoleContext, number: int, before: int | None, limit: int) -> list[LogLine]:
+    console.history.about(number)
+    with console.history.connect() as connection:
         return latest_lines(connection, number, before, limit)

@@ -28,11 +28,11 @@ from inlade.state.store import History
 from inlade.targets.connect import end_sessions
 from inlade.targets.protocol import JOB_PREFIX
 from inlade.workers import logs
-from inlade.workers.helper_pool import Briefing, Cause, HelperLost, Helpers, TaskContext
+from inlade.workers.helper_pool import Cause, HelperLost, Helpers, TaskContext, WorkerConfig
 
 logger = logging.getLogger("inlade")
 
-Errand = Callable[[Briefing, Caller], object]  # it is pickled
+Errand = Callable[[WorkerConfig, Caller], object]  # it is pickled
 
 _LIMITS = (Cause.TIMEOUT, Cause.MEMORY)
 _MOST_AT_ONCE = 4
@@ -40,19 +40,19 @@ _TIME_TO_START = 120  # seconds
 _NOT_BEGUN = "The run did not begin. Look at the worker's log."
 
 
-class Errands:
+class ConsoleTasks:
     def __init__(self, history: History) -> None:
         self._history = history
         self._threads: list[threading.Thread] = []
         self._lock = threading.Lock()
         self._is_closed = False
 
-    def start(self, briefing: Briefing, caller: Caller, errand: Errand, into: ProjectImport | None) -> int:
+    def start(self, config: WorkerConfig, caller: Caller, errand: Errand, into: ProjectImport | None) -> int:
         """Returns the run's number once it has begun, or raises what has kept it from beginning.
 
         An upload is held to the `timeout` and `memory_limit` of the import that it goes `into`.
         """
-        supervisor = _Supervisor(self._history, briefing, into)
+        supervisor = _Supervisor(self._history, config, into)
         with self._lock:
             self._threads = [thread for thread in self._threads if thread.is_alive()]
             if self._is_closed:
@@ -79,18 +79,18 @@ class Errands:
 class _Supervisor:
     """Sees one errand through, and records its run as failed if it passes a limit."""
 
-    def __init__(self, history: History, briefing: Briefing, into: ProjectImport | None) -> None:
+    def __init__(self, history: History, config: WorkerConfig, into: ProjectImport | None) -> None:
         self.begun = Future[int]()
         self.stop = threading.Event()
         self._history = history
-        self._briefing = briefing
+        self._config = config
         self._into = into
         self._session_name = JOB_PREFIX + uuid4().hex
 
     def run(self, errand: Errand, caller: Caller) -> None:
         into = self._into
         try:
-            with closing(Helpers(self._briefing)) as helpers:
+            with closing(Helpers(self._config)) as helpers:
                 helpers.run(
                     partial(_run, errand, caller, self._session_name),
                     stop=self.stop,
@@ -105,7 +105,7 @@ class _Supervisor:
                 self.begun.set_exception(error)
             elif into and isinstance(error, HelperLost) and error.cause in _LIMITS:
                 with suppress(InladeError):  # a statement that is left running would keep its locks
-                    end_sessions(self._briefing.project.urls(None)[into.connection], [self._session_name])
+                    end_sessions(self._config.project.urls(None)[into.connection], [self._session_name])
                 with suppress(StorageError):
                     self._finish(self.begun.result(), str(error))
 
@@ -120,7 +120,7 @@ class _Supervisor:
         """Reading the run settles from the ledger whether a COMMIT has taken effect."""
         history = self._history
         (result, *_), details = history.run(number).imports, next(iter(history.details(number)), {})
-        shutil.rmtree(self._briefing.home.folder / "work" / history.about(number).uuid, ignore_errors=True)
+        shutil.rmtree(self._config.home.folder / "work" / history.about(number).uuid, ignore_errors=True)
         if result.error == IN_DOUBT:
             return
         if result.error in (reason, NOT_COMMITTED):
@@ -139,7 +139,7 @@ def _run(errand: Errand, caller: Caller, session_name: str, helper: TaskContext)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     on_cancel.set(lambda: os.kill(os.getpid(), signal.SIGINT))
     try:
-        errand(helper.briefing, replace(caller, on_start=begun))
+        errand(helper.config, replace(caller, on_start=begun))
     except KeyboardInterrupt:
         pass  # it is recorded as cancelled
     except InladeError as error:
@@ -148,32 +148,30 @@ def _run(errand: Errand, caller: Caller, session_name: str, helper: TaskContext)
         logger.error("%s", error)
 
 
-def preview(request: Request, briefing: Briefing, caller: Caller) -> None:
+def preview(request: Request, config: WorkerConfig, caller: Caller) -> None:
     from inlade.runs.project_run import run_imports
 
-    plan = plan_for(briefing.project, request)
-    run_imports(
-        briefing.path, as_identity(briefing.project, request.run_as), plan, request, True, None, caller
-    )
+    plan = plan_for(config.project, request)
+    run_imports(config.path, as_identity(config.project, request.run_as), plan, request, True, None, caller)
 
 
-def take_back(number: int, dry_run: bool, briefing: Briefing, caller: Caller) -> None:
+def take_back(number: int, dry_run: bool, config: WorkerConfig, caller: Caller) -> None:
     from inlade.runs.undo import undo
 
-    undo(number, briefing.path, None, dry_run, None, caller)
+    undo(number, config.path, None, dry_run, None, caller)
 
 
 def load_upload(
-    request: Request, review: Path, is_preview: bool, briefing: Briefing, caller: Caller
+    request: Request, review: Path, is_preview: bool, config: WorkerConfig, caller: Caller
 ) -> RunResult:
     from inlade.loading.preview import Review
     from inlade.runs.project_run import run_imports
 
-    (name,), project = request.names, briefing.project
+    (name,), project = request.names, config.project
     # The import's own rejects file is that of its feed.
     entry = replace(
         project.imports[name], definition=replace(project.imports[name].definition, rejects_file=None)
     )
     project = replace(project, imports={**project.imports, name: entry})
     caller = replace(caller, review=Review(entry.definition, review, is_preview))
-    return run_imports(briefing.path, project, plan_for(project, request), request, is_preview, None, caller)
+    return run_imports(config.path, project, plan_for(project, request), request, is_preview, None, caller)

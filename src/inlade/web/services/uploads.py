@@ -26,8 +26,8 @@ from inlade.web.accounts.roles import Actor
 from inlade.web.services import tasks
 from inlade.web.services.accepted_guards import Acceptance, acceptances_among, with_acceptances
 from inlade.web.services.actions import require_import
-from inlade.web.services.context import Station
-from inlade.workers.helper_pool import Briefing
+from inlade.web.services.context import ConsoleContext
+from inlade.workers.helper_pool import WorkerConfig
 
 _LIFE = 24 * 3600  # seconds
 _LONGEST_NAME = 200  # bytes
@@ -43,14 +43,14 @@ class Upload:
 
 
 def preview(
-    station: Station, actor: Actor, name: str, file_name: str, content: IO[bytes], prune: bool
+    console: ConsoleContext, actor: Actor, name: str, file_name: str, content: IO[bytes], prune: bool
 ) -> int:
-    require_import(station.project, name)
-    if name not in station.project.imports:
+    require_import(console.project, name)
+    if name not in console.project.imports:
         raise UsageError(f"{name} is an export, so it takes no file.")
-    if station.project.imports[name].impex:
+    if console.project.imports[name].impex:
         raise UsageError(f"{name} is ImpEx, which takes no upload. Use a hot folder, or `inlade run --from`.")
-    work = station.briefing.home.folder / "work"
+    work = console.config.home.folder / "work"
     _remove_old(work)
     turn = f"upload-{uuid4().hex}/{uuid4().hex}"
     file = (folder := (work / turn).parent) / "sent" / _harmless(file_name)
@@ -61,39 +61,39 @@ def preview(
                 shutil.copyfileobj(content, kept)
             (work / turn).touch()
         request = Request((name,), files=(str(file),), prune=prune, upload=turn)
-        return _take_turn(station, station.briefing, actor, request, is_preview=True)
+        return _take_turn(console, console.config, actor, request, is_preview=True)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
 
 
-def confirm(station: Station, actor: Actor, number: int, accept: Sequence[str] = ()) -> int:
-    (upload, request), briefing = _upload_in(station, number), station.briefing
+def confirm(console: ConsoleContext, actor: Actor, number: int, accept: Sequence[str] = ()) -> int:
+    (upload, request), config = _upload_in(console, number), console.config
     if not upload.can_confirm:
         raise UsageError(f"Run {number} is no preview that has succeeded. Preview the file again.")
-    results = station.history.run(number).imports
+    results = console.history.run(number).imports
     request = with_acceptances(request, acceptances := acceptances_among(results, accept))
     for trip in (trip for result in results for trip in result.trips if trip.id not in request.accept):
         raise UsageError(
             f"The guard `{trip.guard}` has stopped this upload. Accept it, or send another file."
         )
     with storage_errors(), suppress(FileNotFoundError):  # someone else has just taken the turn
-        if _turn_of(station, request).read_text() != briefing.fingerprint:
+        if _turn_of(console, request).read_text() != config.fingerprint:
             raise UsageError("The project has been edited since the preview. Preview the file again.")
-    return _take_turn(station, briefing, actor, request, is_preview=False, acceptances=acceptances)
+    return _take_turn(console, config, actor, request, is_preview=False, acceptances=acceptances)
 
 
-def preview_again(station: Station, actor: Actor, number: int) -> int:
-    _, request = _upload_in(station, number)
-    require_import(station.project, request.names[0])
-    return _take_turn(station, station.briefing, actor, replace(request, accept=()), is_preview=True)
+def preview_again(console: ConsoleContext, actor: Actor, number: int) -> int:
+    _, request = _upload_in(console, number)
+    require_import(console.project, request.names[0])
+    return _take_turn(console, console.config, actor, replace(request, accept=()), is_preview=True)
 
 
-def upload_of(station: Station, run: RunResult, details: Mapping[str, Any]) -> Upload | None:
+def upload_of(console: ConsoleContext, run: RunResult, details: Mapping[str, Any]) -> Upload | None:
     if "undoes" in details or not details.get("request", {}).get("upload"):
         return None
     request = from_plain(Request, details["request"])
-    turn = _turn_of(station, request)
+    turn = _turn_of(console, request)
     has_loaded = run.status in (Status.SUCCEEDED, Status.PARTIAL)
     has_written = any(each.inserted + each.updated + each.deleted + each.pruned for each in run.imports)
     is_open = run.status.has_ended and turn.exists() and (run.dry_run or not (has_loaded or has_written))
@@ -103,30 +103,30 @@ def upload_of(station: Station, run: RunResult, details: Mapping[str, Any]) -> U
     return Upload(Path(request.files[0]).name, can_confirm, is_open)
 
 
-def _upload_in(station: Station, number: int) -> tuple[Upload, Request]:
-    run, details = station.history.run(number), next(iter(station.history.details(number)), {})
+def _upload_in(console: ConsoleContext, number: int) -> tuple[Upload, Request]:
+    run, details = console.history.run(number), next(iter(console.history.details(number)), {})
     if not run.status.has_ended:
         raise UsageError(f"Run {number} has not ended. Wait for it.")
-    if (upload := upload_of(station, run, details)) is None:
+    if (upload := upload_of(console, run, details)) is None:
         raise UsageError(f"Run {number} is not of an upload.")
     if not upload.can_preview_again:
         raise UsageError(_GONE)
     return upload, from_plain(Request, details["request"])
 
 
-def _turn_of(station: Station, request: Request) -> Path:
-    return station.briefing.home.folder / "work" / str(request.upload)
+def _turn_of(console: ConsoleContext, request: Request) -> Path:
+    return console.config.home.folder / "work" / str(request.upload)
 
 
 def _take_turn(
-    station: Station,
-    briefing: Briefing,
+    console: ConsoleContext,
+    config: WorkerConfig,
     actor: Actor,
     request: Request,
     is_preview: bool,
     acceptances: Sequence[Acceptance] = (),
 ) -> int:
-    old = _turn_of(station, request)
+    old = _turn_of(console, request)
     new = old.with_name(uuid4().hex)
     request = replace(request, upload=f"{new.parent.name}/{new.name}")
     with storage_errors():
@@ -136,20 +136,20 @@ def _take_turn(
             raise UsageError(_GONE) from None
         if is_preview:
             new.with_name(_REVIEW).unlink(missing_ok=True)
-            new.write_text(briefing.fingerprint)
+            new.write_text(config.fingerprint)
     try:
-        into = briefing.project.imports.get(request.names[0])
-        number = station.send(partial(_load, request, new.parent, is_preview), actor, briefing, into)
+        into = config.project.imports.get(request.names[0])
+        number = console.send(partial(_load, request, new.parent, is_preview), actor, config, into)
     except InladeError:  # nothing has begun
         new.rename(old)
         raise
     subject = f"{Path(request.files[0]).name} for {request.names[0]}"
-    station.record(actor, "preview upload" if is_preview else "confirm upload", subject, number, acceptances)
+    console.record(actor, "preview upload" if is_preview else "confirm upload", subject, number, acceptances)
     return number
 
 
-def _load(request: Request, folder: Path, is_preview: bool, briefing: Briefing, caller: Caller) -> None:
-    result = tasks.load_upload(request, folder / _REVIEW, is_preview, briefing, caller)
+def _load(request: Request, folder: Path, is_preview: bool, config: WorkerConfig, caller: Caller) -> None:
+    result = tasks.load_upload(request, folder / _REVIEW, is_preview, config, caller)
     if not is_preview and result.status in (Status.SUCCEEDED, Status.PARTIAL):
         shutil.rmtree(folder, ignore_errors=True)
 

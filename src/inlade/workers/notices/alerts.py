@@ -12,7 +12,7 @@ from inlade.model.guards import holding
 from inlade.model.plans import Occasion
 from inlade.model.results import ImportResult, RunResult, Status, json_time
 from inlade.state.schema import alerts, notices, ticks
-from inlade.workers.job_store import Board, RunRow
+from inlade.workers.job_store import JobStore, RunRow
 
 NOTICE_FORMAT = 1
 
@@ -30,36 +30,36 @@ class Alert:
     since: datetime
 
 
-def all_alerts(board: Board) -> list[Alert]:
-    return [Alert(*row) for row in board.connection.execute(sa.select(alerts).order_by(*alerts.primary_key))]
+def all_alerts(store: JobStore) -> list[Alert]:
+    return [Alert(*row) for row in store.connection.execute(sa.select(alerts).order_by(*alerts.primary_key))]
 
 
-def raise_alert(board: Board, topic: str, item: str, message: str) -> bool:
+def raise_alert(store: JobStore, topic: str, item: str, message: str) -> bool:
     """True unless it stood already, in these words."""
     same = (alerts.c.topic == topic, alerts.c.item == item, alerts.c.message == message)
-    if board.connection.scalar(sa.select(alerts.c.since).where(*same)):
+    if store.connection.scalar(sa.select(alerts.c.since).where(*same)):
         return False
-    clear_alert(board, topic, item)
-    board.connection.execute(alerts.insert().values(topic=topic, item=item, message=message, since=board.now))
+    clear_alert(store, topic, item)
+    store.connection.execute(alerts.insert().values(topic=topic, item=item, message=message, since=store.now))
     return True
 
 
-def clear_alert(board: Board, topic: str, item: str) -> bool:
+def clear_alert(store: JobStore, topic: str, item: str) -> bool:
     """True if it stood."""
     removal = alerts.delete().where(alerts.c.topic == topic, alerts.c.item == item)
-    return bool(board.connection.execute(removal).rowcount)
+    return bool(store.connection.execute(removal).rowcount)
 
 
-def replace_alerts(board: Board, topic: str, messages: Mapping[str, str]) -> list[str]:
+def replace_alerts(store: JobStore, topic: str, messages: Mapping[str, str]) -> list[str]:
     """Returns the messages that are new."""
-    board.connection.execute(
+    store.connection.execute(
         alerts.delete().where(alerts.c.topic == topic, alerts.c.item.not_in(list(messages)))
     )
-    return [message for item, message in messages.items() if raise_alert(board, topic, item, message)]
+    return [message for item, message in messages.items() if raise_alert(store, topic, item, message)]
 
 
 def post(
-    board: Board,
+    store: JobStore,
     channels: Iterable[str],
     occasion: Occasion,
     plan: str | None,
@@ -68,11 +68,11 @@ def post(
     run: dict[str, Any] | None = None,
 ) -> None:
     """`text` holds only Inlade's words and the project's names, as chat services read markup in it."""
-    body = {"format": NOTICE_FORMAT, "id": str(uuid4()), "event": occasion, "at": json_time(board.now)}
+    body = {"format": NOTICE_FORMAT, "id": str(uuid4()), "event": occasion, "at": json_time(store.now)}
     body |= {"plan": plan, "text": text, "detail": detail}
     for channel in channels:
-        row = {"channel": channel, "attempts": 0, "not_before": board.now, "body": {**body, "run": run}}
-        board.connection.execute(notices.insert().values(row))
+        row = {"channel": channel, "attempts": 0, "not_before": store.now, "body": {**body, "run": run}}
+        store.connection.execute(notices.insert().values(row))
 
 
 def last_fed(plan: str) -> str:
@@ -80,45 +80,45 @@ def last_fed(plan: str) -> str:
     return f"{plan}: fed"
 
 
-def announce_end(board: Board, run: RunRow, status: Status, results: Sequence[ImportResult]) -> None:
+def announce_end(store: JobStore, run: RunRow, status: Status, results: Sequence[ImportResult]) -> None:
     order, told = run.order, set[str]()
 
     def tell(occasion: Occasion, text: str) -> None:
         if channels := [each for each in order.audience.get(occasion, ()) if each not in told]:
             result = RunResult(
-                run.run, status, False, tuple(results), order.name, run.error, (), board.start_of(run)
+                run.run, status, False, tuple(results), order.name, run.error, (), store.start_of(run)
             )
             text, detail = f"{_subject(run)} {text}", "\n".join(_lines(result))
-            post(board, channels, occasion, order.name, text, detail, result.to_dict())
+            post(store, channels, occasion, order.name, text, detail, result.to_dict())
 
     if status is Status.FAILED:
         if order.audience:
-            raise_alert(board, FAILING, _subject(run), "")
+            raise_alert(store, FAILING, _subject(run), "")
         stops = [
             f" The guard `{result.guard}` has stopped {result.name}." for result in results if result.guard
         ]
         tell(Occasion.FAILURE, f"has failed, in run {run.run}.{''.join(stops[:_MOST_REASONS])}")
         told.update(order.audience.get(Occasion.FAILURE, ()))
     elif status in (Status.SUCCEEDED, Status.PARTIAL):
-        has_recovered = clear_alert(board, FAILING, _subject(run))
+        has_recovered = clear_alert(store, FAILING, _subject(run))
         # ImpEx is not staged, so whatever it reads counts as new.
-        news = [result.news_at or board.now for result in results if result.read]
+        news = [result.news_at or store.now for result in results if result.read]
         if news and not order.is_aside:
             is_older = (ticks.c.schedule == last_fed(order.name)) & (ticks.c.done_until < max(news))
-            if board.connection.execute(ticks.update().where(is_older).values(done_until=board.now)).rowcount:
-                has_recovered |= clear_alert(board, LATE, order.name)
+            if store.connection.execute(ticks.update().where(is_older).values(done_until=store.now)).rowcount:
+                has_recovered |= clear_alert(store, LATE, order.name)
         if has_recovered:
             tell(Occasion.RECOVERY, f"has recovered, in run {run.run}.")
     if rejected := sum(each.rejected for each in results):
         tell(Occasion.REJECTS, f"has rejected {rejected:,} row{'s' * (rejected > 1)}, in run {run.run}.")
 
 
-def announce_delay(board: Board, run: RunRow, error: str) -> None:
+def announce_delay(store: JobStore, run: RunRow, error: str) -> None:
     """For a run that goes on trying past its `retries`."""
-    if raise_alert(board, FAILING, _subject(run), ""):
+    if raise_alert(store, FAILING, _subject(run), ""):
         text = f"{_subject(run)} is failing, in run {run.run}, which keeps trying."
         post(
-            board, run.order.audience.get(Occasion.FAILURE, ()), Occasion.FAILURE, run.order.name, text, error
+            store, run.order.audience.get(Occasion.FAILURE, ()), Occasion.FAILURE, run.order.name, text, error
         )
 
 

@@ -10,7 +10,7 @@ from inlade.model.plans import Email, Webhook
 from inlade.project.definitions import Problem, ProjectFile
 from inlade.state.schema import notices
 from inlade.state.store import History
-from inlade.workers.job_store import Board, changing, looking
+from inlade.workers.job_store import JobStore, autocommit, transaction
 from inlade.workers.notices.alerts import CHANNEL, NOTICE_FORMAT, clear_alert, raise_alert
 
 logger = logging.getLogger("inlade")
@@ -25,9 +25,9 @@ def deliver(history: History, project: ProjectFile) -> None:
     """Returns once no more is due."""
     ways = {name: each.way for name, each in project.channels.items() if not isinstance(each.way, Problem)}
     while ways:
-        with looking(history) as board:
-            due = sa.select(notices).where(notices.c.id.in_(_FIRSTS), notices.c.not_before <= board.now)
-            rows = board.connection.execute(due.where(notices.c.channel.in_(list(ways)))).all()
+        with autocommit(history) as store:
+            due = sa.select(notices).where(notices.c.id.in_(_FIRSTS), notices.c.not_before <= store.now)
+            rows = store.connection.execute(due.where(notices.c.channel.in_(list(ways)))).all()
         if not [row for row in rows if _try(history, row, ways[row.channel], project.folder.name)]:
             return
 
@@ -37,31 +37,31 @@ def _try(history: History, row: sa.Row[Any], way: Webhook | Email, project: str)
     from inlade.workers.notices.channels import NotSentError, send
 
     own = notices.update().where(notices.c.id == row.id)
-    with changing(history) as board:
-        claim = own.where(notices.c.not_before <= board.now).values(not_before=board.now + _CLAIM)
-        if row.body["format"] > NOTICE_FORMAT or not board.connection.execute(claim).rowcount:
+    with transaction(history) as store:
+        claim = own.where(notices.c.not_before <= store.now).values(not_before=store.now + _CLAIM)
+        if row.body["format"] > NOTICE_FORMAT or not store.connection.execute(claim).rowcount:
             return False
     try:
         send(way, {"project": project, **row.body})
     except NotSentError as error:
         message = f"A notice to {row.channel} was not delivered: {error}."
-        with changing(history) as board:
-            raise_alert(board, CHANNEL, row.channel, message)
-            is_dropped = error.is_final or datetime.fromisoformat(row.body["at"]) < board.now - _KEPT
+        with transaction(history) as store:
+            raise_alert(store, CHANNEL, row.channel, message)
+            is_dropped = error.is_final or datetime.fromisoformat(row.body["at"]) < store.now - _KEPT
             if is_dropped:
-                _remove(board, row.id)
+                _remove(store, row.id)
             else:
-                again = board.now + timedelta(seconds=min(_FIRST_PAUSE * 2**row.attempts, _LONGEST_PAUSE))
-                board.connection.execute(own.values(attempts=row.attempts + 1, not_before=again))
+                again = store.now + timedelta(seconds=min(_FIRST_PAUSE * 2**row.attempts, _LONGEST_PAUSE))
+                store.connection.execute(own.values(attempts=row.attempts + 1, not_before=again))
         logger.warning(
             "%s %s", message, f"It is dropped: {row.body['text']}" if is_dropped else "It is kept."
         )
     else:
-        with changing(history) as board:
-            _remove(board, row.id)
-            clear_alert(board, CHANNEL, row.channel)
+        with transaction(history) as store:
+            _remove(store, row.id)
+            clear_alert(store, CHANNEL, row.channel)
     return True
 
 
-def _remove(board: Board, number: int) -> None:
-    board.connection.execute(notices.delete().where(notices.c.id == number))
+def _remove(store: JobStore, number: int) -> None:
+    store.connection.execute(notices.delete().where(notices.c.id == number))
