@@ -50,7 +50,8 @@ docs: .venv/.runtime ## Write the command reference, the project file's JSON Sch
 	$(BIN)/python scripts/command_reference.py > .venv/commands.md
 	$(BIN)/python scripts/project_schema.py > .venv/inlade.schema.json
 	$(BIN)/python scripts/fresh_history.py > .venv/fresh.sql
-	mv .venv/commands.md .venv/inlade.schema.json docs/
+	mv .venv/commands.md docs/reference/
+	mv .venv/inlade.schema.json docs/
 	mv .venv/fresh.sql src/inlade/state/
 
 lock: $(BIN)/uv ## Bring requirements.lock into line with pyproject.toml; ARGS=--upgrade renews every pin

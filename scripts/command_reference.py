@@ -1,4 +1,4 @@
-"""Prints docs/commands.md from the definitions of the commands. `make docs` writes the file."""
+"""Prints docs/reference/commands.md from the definitions of the commands. `make docs` writes the file."""
 
 import inspect
 

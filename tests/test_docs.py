@@ -24,7 +24,7 @@ import pytest
 pytestmark = pytest.mark.slow
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 
 FENCE = re.compile(r"^ *(?P<ticks>`{3,})(?P<info>[^`\n]*)\n(?P<body>.*?)^ *(?P=ticks)$", re.M | re.S)
 COMMAND = re.compile(r"^\$ (?P<command>(?:.*\\\n)*.*)\n(?P<shown>(?:(?!\$ ).*\n)*)", re.M)
@@ -95,13 +95,15 @@ def scratch(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", list(filter(has_examples, PAGES)), ids=lambda page: str(page.relative_to(CHECKOUT))
+)
 def test_examples_do_what_the_page_shows(page, scratch, monkeypatch):
     subprocess.run(["inlade", "demo"], check=True)
     run_page(page, monkeypatch)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(CHECKOUT)))
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!\w+:|#)([^)#]+)", FENCE.sub("", page.read_text()))
     assert [target for target in targets if not (page.parent / target).exists()] == []
@@ -110,7 +112,7 @@ def test_links_lead_to_files(page):
 def test_the_command_reference_is_current():
     script = CHECKOUT / "scripts" / "command_reference.py"
     generated = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout
-    assert (CHECKOUT / "docs" / "commands.md").read_text() == generated, "Run `make docs`."
+    assert (CHECKOUT / "docs/reference/commands.md").read_text() == generated, "Run `make docs`."
 
 
 def test_a_page_runs_as_one_session(scratch, write, monkeypatch):

@@ -1,4 +1,4 @@
-"""A PostgreSQL role with just the grants that docs/postgresql.md lists can do the work, and needs each."""
+"""A role with just the grants in docs/reference/postgresql.md can do the work, and needs each."""
 
 import pytest
 from support.loads import ITEM, LINKS, SHOP, TREE, counts

@@ -1,4 +1,4 @@
-"""A process with just the rights that docs/sqlite.md lists can do the work, and needs each."""
+"""A process with just the rights that docs/reference/sqlite.md lists can do the work, and needs each."""
 
 import os
 import subprocess

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 SCHEMA = json.loads((DOCS / "inlade.schema.json").read_text())
-PAGE = (DOCS / "project-file.md").read_text()
+PAGE = (DOCS / "reference/project-file.md").read_text()
 EVERY_KEY = Path(__file__).with_name("every_key.yaml").read_text(encoding="utf-8")
 KEYS = {key for shape in [SCHEMA, *SCHEMA["$defs"].values()] for key in shape.get("properties", ())}
 EXAMPLES = re.findall(r"^```yaml\n(.*?)^```", PAGE, re.M | re.S)

@@ -30,7 +30,7 @@ def _dialect(into: str | None) -> str:
 @click.argument("sources", metavar="FILE...", nargs=-1, required=True)
 @click.option("--into", metavar="TARGET", help="The database, as for `inlade load`. Default: `$INLADE_INTO`.")
 @click.option(
-    "--binding", metavar="FILE", type=_PATH, help="Says what names alone do not; see docs/impex.md."
+    "--binding", metavar="FILE", type=_PATH, help="Says what names alone do not; see docs/reference/impex.md."
 )
 @click.option(
     "--property",
