@@ -52,13 +52,13 @@ def test_the_processs_zone_does_not_matter_and_pandas_is_not_imported():
         import sys
         import pyarrow as pa
         from inlade.mapping.casts import Spelling, as_text, cast, settle
-        from inlade.mapping.casts.buffers import integers, strings
+        from inlade.model.arrays import integers, strings, with_nulls
         from inlade.model.feeds import Layout
         from inlade.model.tables import ColumnType, Kind
 
         cells = strings(["2027-05-01", "13/05/2027", "1.5", "-0", "1,234", "9" * 19, "{1}", None])
         batch, layout = pa.RecordBatch.from_arrays([cells], ["c"]), Layout(("c",), ("c",), True)
-        ticks = integers([1, 2**63 - 1, None])
+        ticks = with_nulls(integers([1, 2**63 - 1, 0]), [1, 1, None])
         typed = [ticks.view(t) for t in (pa.timestamp("us", "UTC"), pa.duration("ns"), pa.float64())]
         for kind in Kind:
             type = ColumnType(kind, "", bits=32, length=5, precision=9, scale=2)

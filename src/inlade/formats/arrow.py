@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from inlade.formats import arrays
 from inlade.formats.batches import check_width, column_names, feed_batch, sliced
 from inlade.formats.value_text import interval_text
+from inlade.model import arrays
 from inlade.model.feeds import Layout
 
 # Those that the casts know, or whose storage is the value in a standard form.
@@ -40,7 +40,7 @@ def as_meant(column: pa.Array, field: pa.Field) -> pa.Array:
         return storage.cast(pa.int32()).view(pa.date32())
     if frequency in _PERIODS:
         write = _PERIODS[frequency]
-        return arrays.optional_strings([None if n is None else write(n) for n in storage.to_pylist()])
+        return arrays.strings([None if n is None else write(n) for n in storage.to_pylist()])
     if pa.types.is_dictionary(storage.type):
         return as_meant(storage.dictionary_decode(), field.with_type(storage.type.value_type))
     return pa.ExtensionArray.from_storage(pa.opaque(storage.type, unknown, "inlade"), storage)
@@ -137,7 +137,7 @@ def _storable(column: pa.Array) -> pa.Array:
     """Parquet, in which versions are staged, has no calendar interval and no run-end encoding."""
     if column.type == pa.month_day_nano_interval():
         spans = column.to_pylist()
-        return arrays.optional_strings([None if span is None else interval_text(*span) for span in spans])
+        return arrays.strings([None if span is None else interval_text(*span) for span in spans])
     if pa.types.is_run_end_encoded(column.type):
         import pyarrow.compute as pc
 

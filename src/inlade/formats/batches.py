@@ -8,7 +8,7 @@ from lzma import LZMAError
 import pyarrow as pa
 
 from inlade.errors import FeedError
-from inlade.formats import arrays
+from inlade.model import arrays
 from inlade.model.feeds import ORIGIN_COLUMNS, ROW, SENT_AS
 
 MAX_COLUMNS = 4_000
@@ -69,7 +69,7 @@ def feed_batch(
     origin = [
         pa.DictionaryArray.from_arrays(zeros, arrays.strings([printable(file)]), safe=False),
         lines,
-        arrays.optional_strings(faults) if faults else pa.nulls(count, pa.string()),
+        arrays.strings(faults) if faults else pa.nulls(count, pa.string()),
         arrays.string_lists(cells) if cells else no_lists,
         arrays.string_lists(absent) if absent else no_lists,
     ]

@@ -15,7 +15,6 @@ from typing import IO, Any
 import pyarrow as pa
 
 from inlade.errors import FeedError
-from inlade.formats import arrays
 from inlade.formats.batches import (
     BATCH_BYTES,
     MAX_ROW_BYTES,
@@ -27,6 +26,7 @@ from inlade.formats.batches import (
 from inlade.formats.records import emptied_parents
 from inlade.formats.registry import no_room_for
 from inlade.formats.value_text import value_text
+from inlade.model import arrays
 from inlade.model.feeds import Feed, Layout, ancestors
 
 _CELL_BYTES = 16  # counted for each cell, besides its text
@@ -255,7 +255,7 @@ def plain_value(value: Any) -> tuple[object, type | None]:
 def column_of(values: list[Any], types: set[type]) -> pa.Array:
     kind = next(iter(types)) if len(types) == 1 else None
     if kind is str:
-        return arrays.optional_strings(values)
+        return arrays.strings(values)
     if kind is bool:
         filled = arrays.booleans([bool(value) for value in values])
     elif kind is float:
@@ -267,5 +267,5 @@ def column_of(values: list[Any], types: set[type]) -> pa.Array:
         filled = arrays.integers([0 if value is None else count(value) for value in values])
         filled = (filled.cast(pa.int32()) if kind is date else filled).view(arrow_type)
     else:
-        return arrays.optional_strings([None if value is None else value_text(value) for value in values])
+        return arrays.strings([None if value is None else value_text(value) for value in values])
     return arrays.with_nulls(filled, values)

@@ -8,12 +8,12 @@ from itertools import chain, islice
 import pyarrow as pa
 
 from inlade.errors import FeedError, OptionError, UsageError
-from inlade.formats import arrays
 from inlade.formats.batches import BATCH_BYTES, check_width, column_names, feed_batch
 from inlade.formats.csv.records import BLANKS
 from inlade.formats.registry import OpenFile
 from inlade.formats.text import Text, estimate_lines
 from inlade.messages import advice, option
+from inlade.model import arrays
 from inlade.model.feeds import Feed, Layout, ReadOptions
 
 _ENTRY = re.compile(r"(?:(?P<name>.+):)?\s*(?:(?P<first>[0-9]{1,7})-)?(?P<last>[0-9]{1,7})")

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from inlade.errors import FeedError
-from inlade.formats import arrays
 from inlade.formats.arrow import typed_batches, typed_layout
 from inlade.formats.batches import BATCH_BYTES
 from inlade.formats.registry import OpenFile
 from inlade.messages import advice
+from inlade.model import arrays
 from inlade.model.feeds import Feed, ReadOptions
 
 
@@ -43,7 +43,7 @@ def _in_exact_unit(micros: pq.ParquetFile, nanos: pq.ParquetFile, name: str) -> 
 
     pairs = zip(micros.schema_arrow, nanos.schema_arrow, strict=True)
     columns = [coarse.name for coarse, fine in pairs if coarse.type != fine.type]
-    thousand, has_nanos, has_far_dates = arrays.integers([1000])[0], False, False
+    thousand, has_nanos, has_far_dates = arrays.integer(1000), False, False
     for coarse, fine in zip(
         *(file.iter_batches(columns=columns, use_threads=False) for file in (micros, nanos)), strict=True
     ):

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from inlade.formats import arrays
 from inlade.formats.batches import BATCH_BYTES, MAX_ROW_BYTES, check_width, column_names, feed_batch
 from inlade.formats.registry import OpenFile, no_room_for
 from inlade.formats.text import row_too_long
+from inlade.model import arrays
 from inlade.model.feeds import EMPTY_CONTAINERS, Feed, Held, Layout, ancestors
 
 MAX_DEPTH = 100
@@ -134,7 +134,7 @@ class Records:
                 values = [
                     text if not text or type(text) is ListText else ListText.of([text]) for text in values
                 ]
-            columns.append(arrays.optional_strings(values))
+            columns.append(arrays.strings(values))
         lacks = [each or None for each in absent]
         return feed_batch(names, columns, self._name, arrays.integers(lines), faults, cells, lacks)
 

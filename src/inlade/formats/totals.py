@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import FeedError
-from inlade.formats import arrays
 from inlade.formats.batches import BATCH_BYTES
 from inlade.formats.registry import OpenFile, no_room_for
 from inlade.messages import advice
+from inlade.model import arrays
 from inlade.model.feeds import ERROR_CELL, FAULT, FILE, LINE, Feed, SkippedRow
 
 _WORDS = frozenset(

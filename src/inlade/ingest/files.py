@@ -10,12 +10,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from inlade.errors import FeedError, UsageError
-from inlade.formats import arrays
 from inlade.formats.batches import printable
 from inlade.ingest.extracts import Counter, Extract, with_known_fields
 from inlade.lake.manifests import Coverage, checksum_of
 from inlade.lake.versions import Lake, Version
 from inlade.loading.feeds import HeaderTest, known_to_any
+from inlade.model import arrays
 from inlade.model.feeds import FILE, Feed, ReadOptions
 from inlade.model.file_names import stamp_of
 from inlade.model.sources import FileFeed

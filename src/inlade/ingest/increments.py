@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import InladeError, UsageError
-from inlade.formats import arrays
 from inlade.ingest.overlaps import Overlap, Window, overlap_of
 from inlade.ingest.watermarks import bounds_of, column_in, next_start, was_ahead, watermark_of
 from inlade.lake.manifests import Coverage
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Draft, Lake, OnRows, Version
 from inlade.loading.repeated_rows import cell_texts, history_of, reaching
+from inlade.model import arrays
 from inlade.model.feeds import Feed
 from inlade.model.sources import Cursor, CursorRange
 from inlade.sources.sql.cursor_ranks import within

@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.formats import arrays
 from inlade.ingest.watermarks import LOOKBACK_ROWS
 from inlade.lake.staged import StagedVersion
 from inlade.loading.repeated_rows import cell_texts, digest_sql
 from inlade.mapping.workspace import Workspace
+from inlade.model import arrays
 from inlade.model.feeds import ROW
 from inlade.sources.sql.cursor_ranks import rank, ranks, within
 from inlade.sources.sql.cursors import highest, moment
@@ -109,7 +109,7 @@ def _digest(
             wanted = pc.or_kleene(wanted, own.is_null())
             for batch in version.batches(columns, [index]) if wanted.true_count or not index else ():
                 batch = batch.filter(wanted)
-                numbers = pa.repeat(arrays.integers([number])[0], len(batch))
+                numbers = pa.repeat(arrays.integer(number), len(batch))
                 texts = [cell_texts(batch[name]) for name in columns]
                 names = ["version", ROW, "rank", *cells.values()]
                 yield pa.table([numbers, batch[ROW], own.filter(wanted), *texts], names)

@@ -3,8 +3,8 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.mapping.casts.buffers import content, only, rewritten, strings, text
 from inlade.messages import Interface, advice, spell
+from inlade.model.arrays import content, keep_where, rewrite_where, string, strings
 from inlade.model.feeds import Held
 
 # Zero-width spaces, the soft hyphen, the byte order mark, and the marks of text direction.
@@ -55,7 +55,7 @@ def shortened_numbers(cells: pa.Array, held: Held, interface: Interface) -> pa.A
     else:
         return None
     reason = spell(_SHORTENED_REASON, interface)
-    return only(found, pa.repeat(text(reason), len(cells))) if found.true_count else None
+    return keep_where(found, pa.repeat(string(reason), len(cells))) if found.true_count else None
 
 
 def with_null_hints(reasons: pa.Array, cells: pa.Array, interface: Interface) -> pa.Array:
@@ -63,4 +63,4 @@ def with_null_hints(reasons: pa.Array, cells: pa.Array, interface: Interface) ->
     words = pc.ascii_lower(pc.utf8_trim_whitespace(cells))
     hinted = pc.and_(reasons.is_valid(), pc.is_in(words, strings(_NULL_WORDS)))
     hint = spell(advice("if it means no value, give {null}"), interface)
-    return rewritten(reasons, hinted, reasons, lambda reason: f"{reason}; {hint}")
+    return rewrite_where(reasons, hinted, reasons, lambda reason: f"{reason}; {hint}")

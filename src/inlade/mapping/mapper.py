@@ -16,10 +16,10 @@ from inlade.mapping.artifacts import (
 )
 from inlade.mapping.binding import Binding, Input, walk
 from inlade.mapping.casts import Spelling, as_text, cast, clock_type, settle
-from inlade.mapping.casts.buffers import content, strings
 from inlade.mapping.constants import fitted
 from inlade.mapping.expressions import Expression
 from inlade.mapping.workspace import literal
+from inlade.model.arrays import content, strings
 from inlade.model.conventions import with_conventions
 from inlade.model.definitions import ColumnRule, Empty, ImportDefinition
 from inlade.model.feeds import (

@@ -9,8 +9,8 @@ from itertools import chain
 import pyarrow as pa
 
 from inlade.errors import FeedError
-from inlade.formats import arrays
 from inlade.formats.batches import BATCH_BYTES, check_width, column_names
+from inlade.model import arrays
 from inlade.model.feeds import (
     ABSENT,
     CELLS,

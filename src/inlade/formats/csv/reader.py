@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from inlade.formats import arrays
 from inlade.formats.batches import BATCH_BYTES, MAX_COLUMNS, MAX_ROW_BYTES, column_names, feed_batch
 from inlade.formats.csv.header import Header, read_header
 from inlade.formats.csv.records import (
@@ -24,6 +23,7 @@ from inlade.formats.csv.records import (
 )
 from inlade.formats.registry import OpenFile
 from inlade.formats.text import Text, count_lines, estimate_lines
+from inlade.model import arrays
 from inlade.model.feeds import Feed, Layout, ReadOptions
 
 _LINE = re.compile(rb"[^\r\n]*")

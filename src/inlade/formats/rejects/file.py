@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import FeedError, StorageError
-from inlade.formats import arrays
 from inlade.formats.atomic_files import replacing
 from inlade.formats.batches import COLUMN, REASON
 from inlade.formats.csv.records import BAD_QUOTING, QUOTED_CELL, is_blank
 from inlade.formats.rejects.detection import OWN_HEADERS
 from inlade.formats.value_text import interval_text, value_text
 from inlade.messages import advice
+from inlade.model import arrays
 from inlade.model.conventions import READ_AS
 from inlade.model.feeds import ABSENT, CELLS, FAULT, FILE, LINE, Layout
 

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import FeedError
-from inlade.formats import arrays
 from inlade.formats.batches import column_names, feed_batch
 from inlade.formats.csv.header import read_header
 from inlade.formats.csv.reader import Body, wrong_width
@@ -20,6 +19,7 @@ from inlade.formats.rejects.detection import OWN_HEADERS, holds_rejects, is_own_
 from inlade.formats.rejects.file import MEND_ME, NOT_SENT, cell_texts, unescaped, unescaped_cell
 from inlade.formats.text import Text
 from inlade.messages import advice
+from inlade.model import arrays
 from inlade.model.conventions import parse_note
 from inlade.model.feeds import ABSENT, CELLS, FAULT, LINE, SENT_AS, Feed, Held, Layout, ReadOptions
 

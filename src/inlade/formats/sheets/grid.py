@@ -12,13 +12,13 @@ from typing import Any
 import pyarrow as pa
 
 from inlade.errors import FeedError
-from inlade.formats import arrays
 from inlade.formats.batches import check_width, column_names, feed_batch, printable, sliced
 from inlade.formats.csv.header import Reading, check_column_names, spells_names
 from inlade.formats.csv.header_guess import guess_header
 from inlade.formats.csv.records import Record
 from inlade.formats.sheets.cells import SURE_DIGITS, TEXT_OF, Merge, Number, Padded, Sheet
 from inlade.messages import advice
+from inlade.model import arrays
 from inlade.model.feeds import LOOKS_GROUPED, Feed, Held, Layout, ReadOptions, SkippedRow
 
 _LONG = re.compile(rf"\s*-?[1-9][0-9]{{{SURE_DIGITS},}}\s*")

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from inlade.errors import CastError
-from inlade.formats import arrays
 from inlade.impex.errors import HeaderError, LineError
 from inlade.impex.parser.cells import CellError
 from inlade.impex.parser.syntax import Modifiers
@@ -14,6 +13,7 @@ from inlade.impex.working_set.tables import WorkingSet
 from inlade.mapping.artifacts import INVISIBLE
 from inlade.mapping.casts import Spelling, cast
 from inlade.mapping.casts.rules import parse
+from inlade.model import arrays
 from inlade.model.tables import Column, Kind, Table
 
 Leaves = tuple[str | None, ...]

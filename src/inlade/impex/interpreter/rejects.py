@@ -9,7 +9,6 @@ from pathlib import Path
 import pyarrow as pa
 
 from inlade.errors import StorageError
-from inlade.formats import arrays
 from inlade.formats.atomic_files import replacing
 from inlade.formats.batches import COLUMN, REASON, feed_batch
 from inlade.formats.rejects.file import write_rejects
@@ -19,6 +18,7 @@ from inlade.impex.parser.cells import locale_line, row_text
 from inlade.impex.parser.syntax import Block, Row
 from inlade.loading.rejects.report import MOST_REASONS
 from inlade.messages import advice
+from inlade.model import arrays
 from inlade.model.feeds import Layout
 from inlade.model.results import RejectReason
 from inlade.model.values import MARKER
@@ -57,7 +57,7 @@ def write_reasons(path: Path, rejected: Sequence[Rejected]) -> None:
             cells = [[each.block.header.text for each in own], [row_text(each.row.cells) for each in own]]
             lines = arrays.integers(each.row.line for each in own)
             batch = feed_batch(_COLUMNS, list(map(arrays.strings, cells)), file, lines)
-            batch = batch.append_column(COLUMN, arrays.optional_strings([each.error.column for each in own]))
+            batch = batch.append_column(COLUMN, arrays.strings([each.error.column for each in own]))
             yield batch.append_column(REASON, arrays.strings([each.reason for each in own]))
 
     write_rejects(path, Layout(_COLUMNS, _COLUMNS, textual=True), batches())

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from inlade.changes.change_set import Part, Subject
 from inlade.errors import GuardError, UsageError, counted
-from inlade.formats import arrays
 from inlade.impex.binding import Binding
 from inlade.impex.compiler.headers import Compiler
 from inlade.impex.compiler.schema import Schema
@@ -27,6 +26,7 @@ from inlade.loading.context import Database, RunContext
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.messages import PASS, Interface, advice, joined, lines_of, spell
+from inlade.model import arrays
 from inlade.model.tables import Table
 
 logger = logging.getLogger("inlade.impex")

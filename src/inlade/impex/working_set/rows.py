@@ -9,10 +9,10 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from inlade.changes.cascades import delete_cascades, update_cascades
-from inlade.formats import arrays
 from inlade.impex.working_set.equality import Collation, Fold, key_fold, value_fold
 from inlade.mapping.constants import default_of
 from inlade.mapping.equality import is_decided_by_server, require_readable
+from inlade.model import arrays
 from inlade.model.tables import Check, Column, KeyEquality, Table
 from inlade.model.values import KEEP, PENDING
 from inlade.targets.protocol import HANDLE, Target
@@ -226,7 +226,7 @@ class Rows:
             new = {own, *(tuple(values[place] for place in places) for values in fetched if values)}
             verdicts |= dict.fromkeys(new, True)
             if known := [row for row in new if not any(v and v.startswith((KEEP, PENDING)) for v in row)]:
-                cells = map(arrays.optional_strings, zip(*known, strict=True))
+                cells = map(arrays.strings, zip(*known, strict=True))
                 given = pa.table(dict(zip(condition.columns, cells, strict=True)))
                 for position in self._around.target.violations(self.table, condition, given):
                     verdicts[known[position]] = False
@@ -365,7 +365,7 @@ class Rows:
         index.doubted.clear()
         for parts, keys in sorted(by_parts.items()):
             names = [self.columns[index.places[part]].name for part in parts]
-            cells = map(arrays.optional_strings, zip(*keys, strict=True))
+            cells = map(arrays.strings, zip(*keys, strict=True))
             if not self.is_whole:
                 self._fetch(pa.table(dict(zip(names, cells, strict=True))) if parts else None)
 

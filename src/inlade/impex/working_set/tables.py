@@ -7,11 +7,11 @@ from uuid import uuid4
 import pyarrow as pa
 
 from inlade.changes.constraints import past_sequence
-from inlade.formats import arrays
 from inlade.impex.errors import LineError
 from inlade.impex.working_set.rows import Index, Journal, Record, Rows, Value, Values, picker
 from inlade.loading.transaction import Transaction
 from inlade.mapping.snapshots import Snapshots, old
+from inlade.model import arrays
 from inlade.model.tables import Check, Table, TableName, UniqueKey
 from inlade.model.values import KEEP, MARKER, PENDING, shown
 from inlade.targets.protocol import HANDLE, Target
@@ -107,7 +107,7 @@ class Constraints:
             condition.fails |= dict.fromkeys(condition.doubted, False)
             condition.doubted.clear()
             if known:
-                cells = map(arrays.optional_strings, zip(*known, strict=True))
+                cells = map(arrays.strings, zip(*known, strict=True))
                 given = pa.table(dict(zip(check.columns, cells, strict=True)))
                 for position in target.violations(self._table, check, given):
                     condition.fails[known[position]] = True

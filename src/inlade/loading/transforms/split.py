@@ -13,11 +13,11 @@ from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake
 from inlade.mapping.casts.array_literals import Elements, split_array
 from inlade.mapping.casts.arrow_text import as_text, is_list, unwrapped
-from inlade.mapping.casts.buffers import integers, strings
 from inlade.mapping.casts.json_text import Node, read_json, write_json
 from inlade.mapping.mapper import SKIPPED, cleaned, lacking
 from inlade.mapping.names import find
 from inlade.model import feeds
+from inlade.model.arrays import integers, strings
 from inlade.model.definitions import Split
 from inlade.model.feeds import ABSENT, FAULT, ROW, Feed, Held, Layout, ReadOptions
 from inlade.model.tables import Kind

@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 
 from inlade.errors import FeedError
 from inlade.mapping.casts.arrow_text import is_string, unwrapped
-from inlade.mapping.casts.buffers import content, integer, part, text, translated
 from inlade.mapping.casts.datetimes import readings_by_order
 from inlade.mapping.casts.numbers import decimal_mark, other_mark, readings
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.typed_cells import are_numbers
 from inlade.messages import advice
 from inlade.model import feeds
+from inlade.model.arrays import content, integer, slice_bytes, string, translate
 from inlade.model.conventions import column_conventions
 from inlade.model.feeds import FILE, LINE, Held, Layout
 from inlade.model.tables import ColumnType, Kind
@@ -85,7 +85,7 @@ class _Orders:
     ambiguous: str | None = None
 
     def take(self, cells: pa.Array) -> None:
-        year_first = pc.ascii_is_decimal(part(cells, 0, 4))
+        year_first = pc.ascii_is_decimal(slice_bytes(cells, 0, 4))
         cells = cells.filter(pc.invert(year_first))
         for order, pattern in _NEEDS_ORDER.items():
             if order not in self.witnesses and (cell := _first(cells, pattern, meanings=1)):
@@ -163,7 +163,7 @@ def _shapes(cells: pa.Array) -> Counter[str]:
     """The cells with every digit a one, counted. A batch has few shapes, however many values."""
     shapes: Counter[str] = Counter()
     if len(cells):
-        found, counts = translated(cells, _DIGITS_AS_ONES).value_counts().flatten()
+        found, counts = translate(cells, _DIGITS_AS_ONES).value_counts().flatten()
         for shape, count in zip(found.to_pylist(), counts.to_pylist(), strict=True):
             if shape and len(shape := shape.strip()) <= _LONGEST_EVIDENCE:
                 shapes[shape] += count
@@ -231,7 +231,7 @@ def _order(name: str, orders: _Orders, version_columns: VersionColumns) -> str |
 
 def _place(name: str, cell: str, version_columns: VersionColumns) -> str:
     for batch in version_columns([name, FILE, LINE]):
-        rows = pc.indices_nonzero(pc.equal(unwrapped(batch.column(name)), text(cell)))
+        rows = pc.indices_nonzero(pc.equal(unwrapped(batch.column(name)), string(cell)))
         if len(rows):
             row = rows[0].as_py()
             return f"{batch.column(FILE)[row].as_py()}, line {batch.column(LINE)[row].as_py()}"

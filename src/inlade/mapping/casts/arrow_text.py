@@ -8,13 +8,13 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.mapping.casts.buffers import content, each_distinct, hexed, integer, only, rewritten, strings
 from inlade.mapping.casts.datetimes import NANOS, date_text, timestamp_text
 from inlade.mapping.casts.fast_datetimes import timestamp_texts, without_trailing_zeros
 from inlade.mapping.casts.fast_paths import with_hyphens
 from inlade.mapping.casts.intervals import interval_text
 from inlade.mapping.casts.json_text import quoted
 from inlade.mapping.casts.zones import DAY
+from inlade.model.arrays import content, integer, keep_where, map_distinct, rewrite_where, strings, to_hex
 
 T = TypeVar("T")
 
@@ -122,7 +122,7 @@ def _floats(values: pa.Array) -> pa.Array:
         return texts
     # From 2**24 on, a real's shortest digits may stop short of its units: 123456790 for 123456792.
     odd = pc.match_substring_regex(texts, r"[en]|^-?\d{8}" if single else "[en]")
-    return rewritten(texts, odd, values, lambda value: _float_text(value, single))
+    return rewrite_where(texts, odd, values, lambda value: _float_text(value, single))
 
 
 def _float_text(value: float, single: bool) -> str:
@@ -145,7 +145,7 @@ def _decimals(values: pa.Array) -> pa.Array:
     texts = values.cast(pa.string())
     if b"E" not in content(texts):
         return texts
-    return rewritten(texts, pc.match_substring(texts, "E"), texts, lambda text: f"{Decimal(text):f}")
+    return rewrite_where(texts, pc.match_substring(texts, "E"), texts, lambda text: f"{Decimal(text):f}")
 
 
 def _dates(values: pa.Array) -> pa.Array:
@@ -153,8 +153,8 @@ def _dates(values: pa.Array) -> pa.Array:
         return pc.replace_substring(_timestamps(values.view(pa.timestamp("ms"))), " 00:00:00", "")
     days = values.view(pa.int32())
     usual = _between(days, _FIRST_DAY, _LAST_DAY)
-    texts = only(usual, values).cast(pa.string())
-    return rewritten(texts, pc.invert(usual), days, lambda day: _infinity(day, 32) or date_text(day))
+    texts = keep_where(usual, values).cast(pa.string())
+    return rewrite_where(texts, pc.invert(usual), days, lambda day: _infinity(day, 32) or date_text(day))
 
 
 def _timestamps(values: pa.Array) -> pa.Array:
@@ -163,12 +163,12 @@ def _timestamps(values: pa.Array) -> pa.Array:
     a_day = DAY * NANOS // nanos
     # The first day of nanosecond timestamps is left to Python too, as its midnight overflows in Arrow.
     usual = _between(ticks, max(_FIRST_DAY * a_day, a_day - 2**63), min(_LAST_DAY * a_day, 2**63 - 2))
-    texts = timestamp_texts(only(usual, ticks).view(pa.timestamp(unit)), zoned=zoned)
+    texts = timestamp_texts(keep_where(usual, ticks).view(pa.timestamp(unit)), zoned=zoned)
 
     def write(tick: int) -> str:
         return _infinity(tick, 64) or timestamp_text(tick * nanos, zoned=zoned)
 
-    return rewritten(texts, pc.invert(usual), ticks, write)
+    return rewrite_where(texts, pc.invert(usual), ticks, write)
 
 
 def _between(numbers: pa.Array, least: int, most: int) -> pa.Array:
@@ -186,13 +186,13 @@ def _times(values: pa.Array) -> pa.Array:
     ticks = values.view(pa.int32() if pa.types.is_time32(values.type) else pa.int64())
     nanos = _NANOS_IN[values.type.unit]
     usual = _between(ticks, 0, DAY * NANOS // nanos - 1)  # Arrow cannot write 24:00:00
-    texts = without_trailing_zeros(only(usual, values))
-    return rewritten(texts, pc.invert(usual), ticks, lambda tick: interval_text(0, 0, tick * nanos))
+    texts = without_trailing_zeros(keep_where(usual, values))
+    return rewrite_where(texts, pc.invert(usual), ticks, lambda tick: interval_text(0, 0, tick * nanos))
 
 
 def _durations(values: pa.Array) -> pa.Array:
     nanos = _NANOS_IN[values.type.unit]
-    return each_distinct(values.view(pa.int64()), lambda tick: interval_text(0, 0, tick * nanos))
+    return map_distinct(values.view(pa.int64()), lambda tick: interval_text(0, 0, tick * nanos))
 
 
 def _intervals(values: pa.Array) -> pa.Array:
@@ -200,7 +200,7 @@ def _intervals(values: pa.Array) -> pa.Array:
 
 
 _WRITERS: tuple[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], pa.Array]], ...] = (
-    (lambda type: _extension(type) == _UUID, lambda values: with_hyphens(hexed(values.storage))),
+    (lambda type: _extension(type) == _UUID, lambda values: with_hyphens(to_hex(values.storage))),
     (lambda type: _extension(type) == _JSON, lambda values: unwrapped(values.storage)),
     (pa.types.is_floating, _floats),
     (pa.types.is_decimal, _decimals),
@@ -209,7 +209,7 @@ _WRITERS: tuple[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], pa.Arr
     (pa.types.is_time, _times),
     (pa.types.is_duration, _durations),
     (pa.types.is_interval, _intervals),
-    (is_binary, lambda values: pc.binary_replace_slice(hexed(values), 0, 0, "\\x")),
+    (is_binary, lambda values: pc.binary_replace_slice(to_hex(values), 0, 0, "\\x")),
     (pa.types.is_union, lambda values: strings([as_text(one)[0].as_py() for one in _union_members(values)])),
     (pa.types.is_nested, lambda values: strings(json_texts(values))),
     (lambda type: True, lambda values: values.cast(pa.string())),  # integers and booleans

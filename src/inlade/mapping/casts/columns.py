@@ -17,13 +17,13 @@ from inlade.mapping.casts.arrow_text import (
     regrouped,
     unwrapped,
 )
-from inlade.mapping.casts.buffers import strings
 from inlade.mapping.casts.fast_paths import with_words_alike
 from inlade.mapping.casts.rules import RULES, element_of, parse
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.styles import cast_in_style
 from inlade.mapping.casts.typed_cells import Outcome, cast_held
 from inlade.messages import spell
+from inlade.model.arrays import strings
 from inlade.model.tables import ColumnType, Kind
 
 _NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)

@@ -10,11 +10,11 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.mapping.casts.buffers import content, integer, integers, part, text
 from inlade.mapping.casts.datetimes import format_of, second_digits
 from inlade.mapping.casts.fast_paths import matching
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.zones import DAY, find_zone, offset_at_instant
+from inlade.model.arrays import content, integer, integers, slice_bytes, string
 from inlade.model.tables import ColumnType, Kind
 
 _MICROS = 10**6
@@ -29,7 +29,7 @@ _OFFSET = r"(?:Z|[+-](?:0\d|1[0-5])(?::?[0-5]\d)?)"
 
 def dates(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
     cells = matching(_year_first(cells, spelling), rf"{_DATE}(?:[T ]00:00:00)?")
-    return part(cells, 0, 10) if b":" in content(cells) else cells
+    return slice_bytes(cells, 0, 10) if b":" in content(cells) else cells
 
 
 def times(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
@@ -60,7 +60,7 @@ def timestamps(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Arra
 def timestamp_texts(stamps: pa.Array, *, zoned: bool) -> pa.Array:
     """The text forms of zoneless timestamps from the years 1 to 9999."""
     texts = without_trailing_zeros(stamps)
-    return pc.binary_join_element_wise(texts, text("+00"), text("")) if zoned else texts
+    return pc.binary_join_element_wise(texts, string("+00"), string("")) if zoned else texts
 
 
 def without_trailing_zeros(moments: pa.Array) -> pa.Array:
@@ -105,8 +105,8 @@ def _year_first(cells: pa.Array, spelling: Spelling) -> pa.Array:
     if order not in ("dmy", "mdy"):
         return cells
     turned = matching(cells, r"\d\d(?:/\d\d/|\.\d\d\.|-\d\d-)\d{4}(?: \d\d:\d\d(?::\d\d(?:\.\d+)?)?)?")
-    first, middle = part(turned, 0, 2), part(turned, 3, 5)
+    first, middle = slice_bytes(turned, 0, 2), slice_bytes(turned, 3, 5)
     month, day = (middle, first) if order == "dmy" else (first, middle)
-    day_and_clock = pc.binary_join_element_wise(day, pc.binary_replace_slice(turned, 0, 10, ""), text(""))
-    turned = pc.binary_join_element_wise(part(turned, 6, 10), month, day_and_clock, text("-"))
+    day_and_clock = pc.binary_join_element_wise(day, pc.binary_replace_slice(turned, 0, 10, ""), string(""))
+    turned = pc.binary_join_element_wise(slice_bytes(turned, 6, 10), month, day_and_clock, string("-"))
     return pc.coalesce(turned, cells)

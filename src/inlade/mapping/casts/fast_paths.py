@@ -8,9 +8,9 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.mapping.casts.buffers import content, integer, only, text
 from inlade.mapping.casts.numbers import decimal_mark, other_mark
 from inlade.mapping.casts.spelling import GROUP_MARKS, Spelling
+from inlade.model.arrays import content, integer, keep_where, string
 from inlade.model.tables import ColumnType
 
 _DOUBLE_DIGITS = 15  # a double gives back any number of this many digits
@@ -19,12 +19,12 @@ _DECIMAL128_DIGITS = 38
 
 
 def matching(cells: pa.Array, pattern: str) -> pa.Array:
-    return only(pc.match_substring_regex(cells, f"^(?:{pattern})$"), cells)
+    return keep_where(pc.match_substring_regex(cells, f"^(?:{pattern})$"), cells)
 
 
 def integers(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
     if type.unsigned:
-        cells = only(pc.invert(pc.starts_with(cells, "-")), cells)
+        cells = keep_where(pc.invert(pc.starts_with(cells, "-")), cells)
     data = content(cells)
     if b"," in data or b"." in data:
         cells = _with_plain_marks(cells, spelling)
@@ -36,13 +36,13 @@ def integers(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
         fits = pc.and_not(fits, pc.starts_with(cells, "--"))
     zero_first = pc.starts_with(digits, "0")
     if zero_first.true_count:
-        fits = pc.and_not(fits, pc.and_(zero_first, pc.not_equal(cells, text("0"))))
+        fits = pc.and_not(fits, pc.and_(zero_first, pc.not_equal(cells, string("0"))))
     largest = str((1 << (type.bits - 1)) - 1)
     lengths = pc.binary_length(digits)
     if (pc.max(lengths).as_py() or 0) >= len(largest):
-        as_long = pc.and_(pc.equal(lengths, integer(len(largest))), pc.less_equal(digits, text(largest)))
+        as_long = pc.and_(pc.equal(lengths, integer(len(largest))), pc.less_equal(digits, string(largest)))
         fits = pc.and_(fits, pc.or_(pc.less(lengths, integer(len(largest))), as_long))
-    return only(fits, cells)
+    return keep_where(fits, cells)
 
 
 def decimals(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
@@ -60,7 +60,7 @@ def decimals(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
     cells = matching(cells, rf"-?\d{{1,{whole}}}{fraction}")
     padded = cells.cast(pa.decimal128(_DECIMAL128_DIGITS, type.scale)).cast(pa.string())
     # Arrow writes 0.0000001 with an exponent.
-    return only(pc.invert(pc.match_substring(padded, "E")), padded) if type.scale > 6 else padded
+    return keep_where(pc.invert(pc.match_substring(padded, "E")), padded) if type.scale > 6 else padded
 
 
 def floats(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
@@ -77,7 +77,7 @@ def floats(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
     shortest = reals.cast(pa.string())
     if spelling.rounding:
         return shortest  # the pattern admits nothing that overflows a real, or that it takes for zero
-    return only(pc.equal(shortest.cast(pa.float64()), cells.cast(pa.float64())), cells)
+    return keep_where(pc.equal(shortest.cast(pa.float64()), cells.cast(pa.float64())), cells)
 
 
 def with_words_alike(cells: pa.Array) -> pa.Array:
@@ -85,16 +85,16 @@ def with_words_alike(cells: pa.Array) -> pa.Array:
     # A letter that no exponent, NaN or Infinity has, and no sign that would get a reason of its own.
     others = r"[0-9A-Za-z _.,:/+-]{0,50}"
     is_word = pc.match_substring_regex(cells, rf"^{others}[b-dghj-mo-su-xzB-DGHJ-MO-SU-XZ]{others}$")
-    return pc.if_else(is_word, text("word"), cells) if is_word.true_count else cells
+    return pc.if_else(is_word, string("word"), cells) if is_word.true_count else cells
 
 
 def texts(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
     if b"\0" in content(cells):
-        cells = only(pc.invert(pc.match_substring(cells, "\0")), cells)
+        cells = keep_where(pc.invert(pc.match_substring(cells, "\0")), cells)
     if type.padded:
         cells = pc.ascii_rtrim(cells, " ")
     if type.length is not None and (pc.max(pc.binary_length(cells)).as_py() or 0) > type.length:
-        cells = only(pc.less_equal(pc.utf8_length(cells), integer(type.length)), cells)
+        cells = keep_where(pc.less_equal(pc.utf8_length(cells), integer(type.length)), cells)
     return cells
 
 
@@ -117,14 +117,14 @@ def hex_bytes(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array
 
 
 def _no_longer_than(cells: pa.Array, length: int) -> pa.Array:
-    return only(pc.less_equal(pc.binary_length(cells), integer(length)), cells)
+    return keep_where(pc.less_equal(pc.binary_length(cells), integer(length)), cells)
 
 
 def _with_plain_marks(cells: pa.Array, spelling: Spelling) -> pa.Array:
     """The cells without grouping and with a decimal point. Any other that is left is not a plain number."""
     if spelling.doubted:
         ambiguous = pc.match_substring_regex(cells, rf"^-?[1-9]\d{{0,2}}[{spelling.doubted}]\d{{3}}$")
-        cells = only(pc.invert(ambiguous), cells)
+        cells = keep_where(pc.invert(ambiguous), cells)
     decimal = decimal_mark(spelling)
     if decimal is None:
         return cells
@@ -135,5 +135,5 @@ def _with_plain_marks(cells: pa.Array, spelling: Spelling) -> pa.Array:
         cells = matching(cells, rf"-?(?:\d+|{grouped})(?:[{decimal}]\d+)?")
         cells = pc.replace_substring(cells, group, "")
     elif decimal == "," and b"." in data:
-        cells = only(pc.invert(pc.match_substring(cells, ".")), cells)
+        cells = keep_where(pc.invert(pc.match_substring(cells, ".")), cells)
     return pc.replace_substring(cells, ",", ".") if decimal == "," else cells

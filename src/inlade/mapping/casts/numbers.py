@@ -9,9 +9,9 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from inlade.errors import CastError, counted
-from inlade.mapping.casts.buffers import strings
 from inlade.mapping.casts.spelling import GROUP_MARKS, Spelling
 from inlade.messages import advice
+from inlade.model.arrays import strings
 from inlade.model.tables import ColumnType, Kind
 
 # Passed to each operation, because the thread's own context keeps 28 digits and is the caller's to change.

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.mapping.casts.arrow_text import is_binary, is_string, unwrapped
-from inlade.mapping.casts.buffers import each_distinct, integer, only, part, text
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.typed_cells import Outcome
+from inlade.model.arrays import integer, keep_where, map_distinct, slice_bytes, string
 from inlade.model.tables import ColumnType, Epoch, Field, Kind, TimeStyle, UuidStyle
 from inlade.model.values import FOREIGN
 
@@ -40,7 +40,7 @@ def cast_in_style(values: pa.Array, type: ColumnType, spelling: Spelling, cast: 
     if styled.null_count == texts.null_count:
         return styled, reasons
     lost = pc.and_(styled.is_null(), texts.is_valid())
-    why = only(lost, pa.repeat(text("not in the years 1 to 9999"), len(texts)))
+    why = keep_where(lost, pa.repeat(string("not in the years 1 to 9999"), len(texts)))
     return styled, why if reasons is None else pc.coalesce(reasons, why)
 
 
@@ -60,18 +60,18 @@ def styled_times(texts: pa.Array, kind: Kind, style: TimeStyle) -> pa.Array:
     if kind is Kind.TIME:
         return _clocks(texts, style)
     # Not `infinity`, a year of five digits, or one BC.
-    is_usual = pc.and_not(pc.equal(part(texts, 4, 5), text("-")), pc.ends_with(texts, "BC"))
-    moments = only(is_usual, texts)
+    is_usual = pc.and_not(pc.equal(slice_bytes(texts, 4, 5), string("-")), pc.ends_with(texts, "BC"))
+    moments = keep_where(is_usual, texts)
     if kind is Kind.DATE:
         moments = _joined(moments, " 00:00:00")
     elif kind is Kind.TIMESTAMPTZ:
-        moments = part(moments, 0, -len("+00"))
+        moments = slice_bytes(moments, 0, -len("+00"))
     if style.epoch:
         return _numbers(moments, style.epoch)
-    days, clocks = part(moments, 0, 10), part(moments, 11, 64)
+    days, clocks = slice_bytes(moments, 0, 10), slice_bytes(moments, 11, 64)
     styled = _joined(days, style.separator, _clocks(clocks, style), style.suffix)
     if style.shortest is Field.DAY:
-        styled = pc.if_else(pc.equal(clocks, text("00:00:00")), days, styled)
+        styled = pc.if_else(pc.equal(clocks, string("00:00:00")), days, styled)
     return pc.coalesce(styled, texts)
 
 
@@ -81,7 +81,7 @@ def _clocks(clocks: pa.Array, style: TimeStyle) -> pa.Array:
     if style.shortest is Field.FRACTION:
         whole = _joined(clocks, "." + "0" * (style.digits or 1))
     elif style.shortest is Field.MINUTE:
-        whole = pc.if_else(pc.ends_with(clocks, ":00"), part(clocks, 0, 5), clocks)
+        whole = pc.if_else(pc.ends_with(clocks, ":00"), slice_bytes(clocks, 0, 5), clocks)
     # Digits beyond the column's usual number are kept.
     padded = pc.ascii_rpad(clocks, len("00:00:00.") + (style.digits or 0), "0")
     return pc.if_else(is_whole, whole, padded)
@@ -97,7 +97,7 @@ def _numbers(moments: pa.Array, epoch: Epoch) -> pa.Array:
         count, rest = divmod(value or 0, epoch.unit)
         return f"{FOREIGN}r{(value or 0) / epoch.unit!r}" if rest else f"{FOREIGN}i{count}"
 
-    return each_distinct(micros, number)
+    return map_distinct(micros, number)
 
 
 def _cast_text(
@@ -109,10 +109,10 @@ def _cast_text(
     uuids, misfits = cast(values, _UUID, spelling)
     styled = _uuids(uuids, style)
     if style.keeps_hex and is_string(values.type):
-        styled = only(pc.greater(pc.binary_length(values.cast(pa.string())), integer(32)), styled)
+        styled = keep_where(pc.greater(pc.binary_length(values.cast(pa.string())), integer(32)), styled)
     if misfits is None and styled.null_count == values.null_count:
         return styled, None
-    others, reasons = cast(only(styled.is_null(), values), type, spelling)
+    others, reasons = cast(keep_where(styled.is_null(), values), type, spelling)
     return pc.coalesce(styled, others), reasons
 
 
@@ -125,4 +125,6 @@ def _uuids(uuids: pa.Array, style: UuidStyle) -> pa.Array:
 
 
 def _joined(*parts: pa.Array | str) -> pa.Array:
-    return pc.binary_join_element_wise(*(text(it) if isinstance(it, str) else it for it in parts), text(""))
+    return pc.binary_join_element_wise(
+        *(string(it) if isinstance(it, str) else it for it in parts), string("")
+    )

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.mapping.casts.buffers import each_distinct, only
 from inlade.mapping.casts.spelling import Spelling
+from inlade.model.arrays import keep_where, map_distinct
 from inlade.model.feeds import Held
 from inlade.model.tables import ColumnType, Kind
 
@@ -38,17 +38,17 @@ def cast_held(
         return cast(cells, type, for_text)
     typed = are_numbers(cells, held)
     for_numbers = Spelling(".", "", rounding=spelling.rounding, typed=Held.FLOAT not in held)
-    numbers = only(typed, cells)
+    numbers = keep_where(typed, cells)
     texts, reasons = cast(numbers, type, for_numbers)
     if reasons is not None and Held.FLOAT in held and type.kind is not Kind.FLOAT:
-        shown = each_distinct(only(reasons.is_valid(), numbers), _as_shown)
+        shown = map_distinct(keep_where(reasons.is_valid(), numbers), _as_shown)
         texts, reasons = cast(pc.coalesce(shown, numbers), type, for_numbers)
     if typed.true_count + cells.null_count == len(cells):
         return texts, reasons
     # Where the text groups with points, 1.234 may be a number or a text.
     if Held.GROUPED in held and (for_text.decimal == "," or for_text.thousands == "."):
         for_text = replace(for_text, doubted=for_text.doubted + ".")
-    others, other_reasons = cast(only(pc.invert(typed), cells), type, for_text)
+    others, other_reasons = cast(keep_where(pc.invert(typed), cells), type, for_text)
     found = [each for each in (reasons, other_reasons) if each is not None]
     return pc.coalesce(texts, others), pc.coalesce(*found) if found else None
 

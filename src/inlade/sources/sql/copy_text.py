@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from inlade.formats import arrays
+from inlade.model import arrays
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql.results import Chunk
 
@@ -114,9 +114,7 @@ def _moments(
     cells: pa.Array, kind: pa.DataType, counter: pa.DataType, count: Callable[[str], int | None]
 ) -> pa.Array:
     """Arrow reads the years 1 to 9999, and `count` the rest."""
-    odd = pc.or_(
-        pc.ends_with(cells, "C"), pc.not_equal(pc.find_substring(cells, "-"), arrays.integers([4])[0])
-    )
+    odd = pc.or_(pc.ends_with(cells, "C"), pc.not_equal(pc.find_substring(cells, "-"), arrays.integer(4)))
     if not odd.true_count:
         return cells.cast(kind)
     usual = pc.if_else(odd, pa.nulls(1, pa.string())[0], cells).cast(kind).view(counter)

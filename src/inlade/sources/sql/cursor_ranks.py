@@ -7,7 +7,7 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.formats import arrays
+from inlade.model import arrays
 from inlade.sources.sql.cursors import CLOCK, CODE, DAY, EPOCH, NUMBER, ZONE, binary, moment, number
 
 _MICROS_IN = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
@@ -73,7 +73,7 @@ def _of_numbers(values: pa.Array) -> pa.Array:
 
 def _scaled(ticks: pa.Array, micros: float) -> pa.Array:
     if micros < 1:  # as the watermark, without its nanoseconds
-        ticks, micros = pc.divide(ticks, arrays.integers([round(1 / micros)])[0]), 1
+        ticks, micros = pc.divide(ticks, arrays.integer(round(1 / micros))), 1
     return pc.multiply(ticks.cast(pa.float64(), safe=False), arrays.floats([micros])[0])
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import UsageError
-from inlade.formats import arrays
+from inlade.model import arrays
 
 # These patterns serve both Python and Arrow.
 DAY = r"[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])"

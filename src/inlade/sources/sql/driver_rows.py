@@ -12,9 +12,9 @@ from uuid import UUID
 
 import pyarrow as pa
 
-from inlade.formats import arrays
 from inlade.formats.batches import BATCH_BYTES, printable
 from inlade.formats.value_text import value_text
+from inlade.model import arrays
 from inlade.model.tables import Kind
 from inlade.sources.sql.copy_text import arrow_type
 from inlade.sources.sql.results import NUMBERS, Chunk, Result, SourceColumn, Spool
@@ -219,5 +219,5 @@ def _as_type(values: pa.Array, kind: pa.DataType) -> pa.Array:
     if values.null_count == len(values):
         return pa.nulls(len(values), kind)
     if kind == pa.string() and values.type in (pa.float64(), pa.binary()):
-        return arrays.optional_strings([None if v is None else value_text(v) for v in values.to_pylist()])
+        return arrays.strings([None if v is None else value_text(v) for v in values.to_pylist()])
     return values.cast(kind)

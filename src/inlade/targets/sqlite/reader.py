@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import TargetError
+from inlade.model import arrays
 from inlade.model.tables import UUID, Column, Equality, Kind, Table, UuidStyle
 from inlade.model.values import FOREIGN
 from inlade.targets.protocol import HANDLE, RowRefusedError
-from inlade.targets.sqlite import arrays, values
+from inlade.targets.sqlite import values
 from inlade.targets.sqlite.connection import Connection, TooBigError
 from inlade.targets.sqlite.handles import Handles
 from inlade.targets.sqlite.schema import Index, Layout, Term
@@ -240,7 +241,7 @@ class Reader:
                 texts = _split(column, joined, count)
             if texts is None:
                 stored = self._one_by_one(f"t.{quote(column.name)}", span)
-                texts = arrays.texts([values.spell(value, column.type) for value in stored])
+                texts = arrays.strings([values.spell(value, column.type) for value in stored])
             read[column.name] = texts
         columns = [handles, *(read[column.name] for column in self._columns)]
         return pa.record_batch(columns, schema=self._schema)
@@ -251,7 +252,7 @@ class Reader:
         if span.last - span.first + 1 == count and span.last < _HIGHEST:
             return pa.arange(span.first, span.last + 1)
         joined = self._select(f"group_concat({self._handles.handle})", span)[0][0]
-        return pc.split_pattern(arrays.texts([str(joined)]), ",").flatten().cast(pa.int64())
+        return pc.split_pattern(arrays.strings([str(joined)]), ",").flatten().cast(pa.int64())
 
 
 def _span_of(handles: Sequence[int]) -> _Span:
@@ -283,7 +284,7 @@ def _split(column: Column, joined: bytes, count: int) -> pa.Array | None:
     try:
         texts = pc.split_pattern(arrays.binaries([joined]).cast(pa.string()), _SEPARATOR).flatten()
         if _NULL.encode() in joined:
-            texts = arrays.nulled(texts, pc.starts_with(texts, _NULL))
+            texts = arrays.null_where(pc.starts_with(texts, _NULL), texts)
         if column.type.kind is Kind.INTEGER:
             texts.cast(pa.int64())  # fails for a real
     except pa.ArrowInvalid:
@@ -291,8 +292,10 @@ def _split(column: Column, joined: bytes, count: int) -> pa.Array | None:
     if len(texts) != count:
         return None
     if column.type.kind is Kind.BOOLEAN:
-        truths = pc.index_in(texts, arrays.texts(["0", "1"]))
-        return arrays.texts(["false", "true"]).take(truths) if truths.null_count == texts.null_count else None
+        truths = pc.index_in(texts, arrays.strings(["0", "1"]))
+        return (
+            arrays.strings(["false", "true"]).take(truths) if truths.null_count == texts.null_count else None
+        )
     if column.type.kind is Kind.TIMESTAMPTZ and arrays.any_true(pc.ends_with(texts, "+00")):
         return None
     return texts

@@ -9,11 +9,12 @@ import pyarrow as pa
 
 from inlade.errors import InladeError, TargetError, UsageError
 from inlade.messages import advice
+from inlade.model import arrays
 from inlade.model.tables import Check, Column, ColumnType, Equality, Kind, Table, TableName
 from inlade.targets import ddl
 from inlade.targets.protocol import Location, Marker, RowRefusedError
-from inlade.targets.sqlite import arrays, reader, schema, writer
 from inlade.targets.sqlite import ledger as markers
+from inlade.targets.sqlite import reader, schema, writer
 from inlade.targets.sqlite.connection import Connection
 from inlade.targets.sqlite.handles import Handles, KeyHandles, RowidHandles
 from inlade.targets.sqlite.reader import Reader
@@ -135,7 +136,9 @@ class SqliteTarget:
         same = fold if column.equality is Equality.ASCII_CASE else lambda text: text.rstrip(" ")
         first: dict[str, str] = {}
         texts = values.to_pylist()
-        return arrays.texts([None if text is None else first.setdefault(same(text), text) for text in texts])
+        return arrays.strings(
+            [None if text is None else first.setdefault(same(text), text) for text in texts]
+        )
 
     def violations(self, table: Table, check: Check, rows: pa.Table) -> list[int]:
         with self._connection.one_state():

@@ -10,10 +10,10 @@ from enum import StrEnum
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inlade.model import arrays
 from inlade.model.tables import Column, ColumnType, Kind
 from inlade.model.values import FOREIGN, MARKER
 from inlade.targets.protocol import RowRefusedError
-from inlade.targets.sqlite import arrays
 
 Stored = int | float | str | bytes | None
 
@@ -248,7 +248,7 @@ def _bind_plain(of: ColumnType, texts: pa.Array) -> Bound | None:
             return None
         return Bound(numbers.to_pylist(), numbers.cast(pa.string()))
     if of.kind is Kind.BOOLEAN:
-        numbers = pc.index_in(texts, arrays.texts(list(_BOOLEANS)))
+        numbers = pc.index_in(texts, arrays.strings(list(_BOOLEANS)))
         return Bound(numbers.to_pylist(), texts) if numbers.null_count == texts.null_count else None
     if of.kind in LOOSELY_SPELT and not of.respelled and pc.all(pc.starts_with(texts, FOREIGN + "i")).as_py():
         return Bound(pc.utf8_slice_codeunits(texts, len(FOREIGN) + 1).cast(pa.int64()).to_pylist(), texts)
@@ -257,7 +257,7 @@ def _bind_plain(of: ColumnType, texts: pa.Array) -> Bound | None:
     if _has_numeric_affinity(of) and arrays.any_true(pc.match_substring_regex(texts, _NUMBER.pattern)):
         return None
     if of.kind is Kind.TIMESTAMPTZ:
-        longer = pc.binary_join_element_wise(texts, arrays.text(":00"), arrays.text(""))
+        longer = pc.binary_join_element_wise(texts, arrays.string(":00"), arrays.string(""))
         texts = pc.if_else(pc.ends_with(texts, "+00"), longer, texts)
     return Bound(texts.to_pylist(), texts)
 
@@ -275,4 +275,4 @@ def respell(of: ColumnType, texts: pa.Array) -> tuple[pa.Array, pa.Array]:
         except ValueError as error:
             spellings.append(None)
             reasons.append(str(error))
-    return arrays.texts(spellings), arrays.texts(reasons)
+    return arrays.strings(spellings), arrays.strings(reasons)

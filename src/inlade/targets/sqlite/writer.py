@@ -10,10 +10,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inlade.model import arrays
 from inlade.model.tables import Check, Equality
 from inlade.model.values import KEEP, PENDING
 from inlade.targets.protocol import HANDLE, POSITION, RowRefusedError
-from inlade.targets.sqlite import arrays, values
+from inlade.targets.sqlite import values
 from inlade.targets.sqlite.connection import Connection
 from inlade.targets.sqlite.handles import Handles
 from inlade.targets.sqlite.reader import Reader
@@ -34,7 +35,7 @@ def violations(connection: Connection, layout: Layout, check: Check, rows: pa.Ta
     positions = pa.arange(0, rows.num_rows)
     for of in texts.values():
         unknown = pc.or_(pc.starts_with(of, KEEP), pc.starts_with(of, PENDING))
-        positions = pc.if_else(pc.is_null(of), positions, arrays.nulled(positions, unknown))
+        positions = pc.if_else(pc.is_null(of), positions, arrays.null_where(unknown, positions))
     positions = positions.drop_null()
 
     columns = [layout.table.column(name) for name in check.columns]
@@ -77,7 +78,7 @@ class _Given:
         """For an update's answer, which need not read back the values that it left."""
         if not self.kept or self.bound.as_stored is None:
             return self
-        texts = pc.if_else(self.kept, arrays.text(KEEP), self.bound.as_stored)
+        texts = pc.if_else(self.kept, arrays.string(KEEP), self.bound.as_stored)
         return _Given(Bound(self.bound.values, texts), None, self.kept_by)
 
 
@@ -143,7 +144,7 @@ class Writer:
             highest = self._connection.value(query) or 0
         else:
             default = f"SELECT CAST({layout.defaults.get(name, 'NULL')} AS TEXT)"
-            return arrays.texts([self._connection.value(default) for _ in range(count)])
+            return arrays.strings([self._connection.value(default) for _ in range(count)])
         return pa.arange(highest + 1, highest + 1 + count).cast(pa.string())
 
     def _given(self, rows: pa.Table) -> dict[str, _Given]:
@@ -151,10 +152,12 @@ class Writer:
         given = {}
         for number, name in enumerate(rows.column_names):
             texts = arrays.whole(rows[name], pa.string())
-            kept = pc.is_in(texts, arrays.texts([KEEP]))
+            kept = pc.is_in(texts, arrays.strings([KEEP]))
             if kept.true_count < len(texts):
                 some = kept.true_count > 0
-                bound = values.bind(self._table.column(name), arrays.nulled(texts, kept) if some else texts)
+                bound = values.bind(
+                    self._table.column(name), arrays.null_where(kept, texts) if some else texts
+                )
                 given[name] = _Given(bound, kept if some else None, f"_inlade_kept_{number}")
         return given
 

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from inlade.changes.change_set import ChangeSet, Part
 from inlade.changes.pending import Action
 from inlade.errors import DamagedFileError, StorageError
-from inlade.formats import arrays
 from inlade.lake.run_files import RunFiles
+from inlade.model import arrays
 from inlade.model.results import Change
 from inlade.state.schema import runs
 from inlade.web.services.context import ConsoleContext

@@ -1,0 +1,157 @@
+"""Builds and edits Arrow arrays through their buffers.
+
+`pa.array` and `pa.scalar` import pandas wherever it is installed, which takes a third of a small load's time.
+So does a compute function with a Python value as an operand: wrap the value in `string` or `integer`.
+"""
+
+from array import array
+from binascii import hexlify
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from typing import Any, cast
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def integers(values: Iterable[int]) -> pa.Array:
+    packed = array("q", values)
+    return pa.Array.from_buffers(pa.int64(), len(packed), [None, pa.py_buffer(packed)])
+
+
+def floats(values: Iterable[float]) -> pa.Array:
+    packed = array("d", values)
+    return pa.Array.from_buffers(pa.float64(), len(packed), [None, pa.py_buffer(packed)])
+
+
+def booleans(values: Iterable[bool]) -> pa.Array:
+    packed = bytes(values)
+    return pa.Array.from_buffers(pa.uint8(), len(packed), [None, pa.py_buffer(packed)]).cast(pa.bool_())
+
+
+def binaries(values: Sequence[bytes]) -> pa.Array:
+    buffers = [None, _offsets_of(values), pa.py_buffer(b"".join(values))]
+    return pa.Array.from_buffers(pa.binary(), len(values), buffers)
+
+
+def strings(values: Sequence[str | None]) -> pa.Array:
+    texts = cast("Sequence[str]", values)
+    try:
+        joined = "".join(texts)
+    except TypeError:  # the join finds a None sooner than a search would
+        nulls = values.count(None)
+        if not nulls:
+            raise
+        if nulls == len(values):
+            return pa.nulls(nulls, pa.string())
+        return with_nulls(strings([value or "" for value in values]), values)
+    if not joined.isascii():
+        return binaries([text.encode() for text in texts]).view(pa.string())
+    return pa.Array.from_buffers(
+        pa.string(), len(texts), [None, _offsets_of(texts), pa.py_buffer(joined.encode())]
+    )
+
+
+def string_lists(values: Sequence[Sequence[str] | None]) -> pa.Array:
+    kind = pa.list_(pa.string())
+    if values.count(None) == len(values):
+        return pa.nulls(len(values), kind)
+    lists = [value or () for value in values]
+    items = strings([item for value in lists for item in value])
+    return pa.Array.from_buffers(kind, len(values), [_validity(values), _offsets_of(lists)], children=[items])
+
+
+def string(value: str) -> pa.Scalar:
+    return strings([value])[0]
+
+
+def integer(value: int) -> pa.Scalar:
+    return integers([value])[0]
+
+
+def with_nulls(filled: pa.Array, values: Sequence[object]) -> pa.Array:
+    """Return a flat array that this module built, made null wherever `values` holds None."""
+    return pa.Array.from_buffers(filled.type, len(filled), [_validity(values), *filled.buffers()[1:]])
+
+
+def keep_where(mask: pa.Array, values: pa.Array) -> pa.Array:
+    """Return the values where the mask is true, and null elsewhere."""
+    if mask.true_count == len(values) - values.null_count and mask.null_count == values.null_count:
+        return values
+    return pc.if_else(mask, values, pa.nulls(1, values.type)[0])
+
+
+def null_where(mask: pa.Array, values: pa.Array) -> pa.Array:
+    """Return the values where the mask is false, and null elsewhere."""
+    return pc.if_else(mask, pa.nulls(1, values.type)[0], values)
+
+
+def any_true(mask: pa.Array | pa.ChunkedArray) -> bool:
+    return bool(pc.any(mask).as_py())
+
+
+def whole(values: pa.Array | pa.ChunkedArray, type: pa.DataType | None = None) -> pa.Array:
+    """Return the values as one array, cast to `type` if one is given."""
+    if type is not None:
+        values = values.cast(type)
+    if not isinstance(values, pa.ChunkedArray):
+        return values
+    if values.num_chunks == 1:
+        return values.chunk(0)
+    return values.combine_chunks() if values.num_chunks else pa.nulls(0, values.type)
+
+
+def map_distinct(values: pa.Array, write: Callable[[Any], str | None]) -> pa.Array:
+    """Turn the values into text, calling `write` once for each distinct value."""
+    encoded = values.dictionary_encode()
+    return strings([write(value) for value in encoded.dictionary.to_pylist()]).take(encoded.indices)
+
+
+def rewrite_where(texts: pa.Array, mask: pa.Array, values: pa.Array, write: Callable[[Any], str]) -> pa.Array:
+    """Return the texts, with `write(value)` in place of those where the mask is true."""
+    if not mask.true_count:
+        return texts
+    return pc.replace_with_mask(texts, mask, map_distinct(values.filter(mask), write))
+
+
+def content(cells: pa.Array) -> bytes:
+    """Return the bytes of a string array's cells, end to end. A null cell may add bytes too."""
+    if not len(cells):
+        return b""
+    offsets = _offsets_in(cells)
+    return bytes(memoryview(cells.buffers()[2] or b"")[offsets[0] : offsets[-1]])
+
+
+def translate(cells: pa.Array, table: bytes) -> pa.Array:
+    """Replace each byte of the cells, as `bytes.translate` does."""
+    if cells.offset:
+        cells = pa.concat_arrays([cells])  # or the whole of the parent array would be translated
+    validity, offsets, data = cells.buffers()
+    data = bytes(memoryview(data or b"")[: _offsets_in(cells)[-1]]).translate(table)
+    return pa.Array.from_buffers(pa.string(), len(cells), [validity, offsets, pa.py_buffer(data)])
+
+
+def to_hex(values: pa.Array) -> pa.Array:
+    values = pa.concat_arrays([values.cast(pa.binary())])
+    validity, offsets, _ = values.buffers()
+    ends = pa.Array.from_buffers(pa.int32(), len(values) + 1, [None, offsets])
+    buffers = [validity, pc.add_checked(ends, ends).buffers()[1], pa.py_buffer(hexlify(content(values)))]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers)
+
+
+def slice_bytes(cells: pa.Array, start: int, stop: int) -> pa.Array:
+    """Slice each cell by bytes, which is quicker than by characters and the same for ASCII."""
+    return pc.binary_slice(cells.view(pa.binary()), start, stop).view(pa.string())
+
+
+def _validity(values: Sequence[object]) -> pa.Buffer:
+    return booleans([value is not None for value in values]).buffers()[1]
+
+
+def _offsets_of(values: Sequence[Sequence[object]]) -> pa.Buffer:
+    return pa.py_buffer(array("i", accumulate(map(len, values), initial=0)))
+
+
+def _offsets_in(cells: pa.Array) -> memoryview:
+    start = 4 * cells.offset
+    return memoryview(cells.buffers()[1])[start : start + 4 * (len(cells) + 1)].cast("i")
