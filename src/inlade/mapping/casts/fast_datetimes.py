@@ -14,7 +14,7 @@ from inlade.mapping.casts.datetimes import format_of, second_digits
 from inlade.mapping.casts.fast_paths import matching
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.zones import DAY, find_zone, offset_at_instant
-from inlade.model.arrays import content, integer, integers, slice_bytes, string
+from inlade.model.arrays import content, integer, integers, slice_bytes, string, with_nulls
 from inlade.model.tables import ColumnType, Kind
 
 _MICROS = 10**6
@@ -87,7 +87,8 @@ def _steady_offsets(micros: pa.Array, zone: tzinfo) -> pa.Array:
     Arrow's own conversion is not used, as it may read other zone data than the parser does.
     """
     days = pc.divide(micros, integer(DAY * _MICROS)).dictionary_encode()
-    return integers([_steady_offset(zone, day) for day in days.dictionary.to_pylist()]).take(days.indices)
+    offsets = [_steady_offset(zone, day) for day in days.dictionary.to_pylist()]
+    return with_nulls(integers(offset or 0 for offset in offsets), offsets).take(days.indices)
 
 
 @lru_cache(maxsize=50_000)
