@@ -79,6 +79,20 @@ class StagedVersion:
                     done = end
                 yield pa.concat_batches(pieces)
 
+    def file_starts(self, origin: tuple[str, ...]) -> tuple[tuple[int, str], ...]:
+        """Return the first ROW and the name of each file that the rows came from."""
+        if len(origin) == 1 and not self.layout.is_rejects_file:
+            return ((0, origin[0]),)
+        import pyarrow.compute as pc
+
+        starts: list[tuple[int, str]] = []
+        for batch in self.batches([FILE]):
+            runs = pc.run_end_encode(batch[FILE].cast(pa.string()))
+            for start, name in zip([0, *runs.run_ends.to_pylist()], runs.values.to_pylist(), strict=False):
+                if not starts or starts[-1][1] != name:
+                    starts.append((batch[ROW][start].as_py(), name))
+        return tuple(starts)
+
     @contextmanager
     def _opened(self) -> Iterator[pq.ParquetFile]:
         with reading(self.path), pq.ParquetFile(self.path, pre_buffer=False) as file:

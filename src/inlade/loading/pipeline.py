@@ -28,7 +28,6 @@ from inlade.loading.rejects.report import (
     column_spellings,
     commonest_reasons,
     each_reject,
-    file_starts,
     rejected_rows,
     save_rejects,
     skipped_notes,
@@ -508,7 +507,7 @@ class Import:
         binding = replace(
             self._bind_to_rows(workspace, transaction, guards, prepared),
             boundaries=prepared.boundaries,
-            files=file_starts(prepared.sent, prepared.delivery.origin),
+            files=prepared.sent.file_starts(prepared.delivery.origin),
             totals=tuple(row.cells for row in prepared.delivery.skipped if row.kind == "totals"),
         )
         tally.warn(*binding.warnings)

@@ -113,10 +113,6 @@ def server_errors(url: str) -> Iterator[None]:
 def open_database(path: Path) -> sa.Engine:
     """An engine for the file, which is created or migrated if need be."""
     open_file(path).close()
-    return file_engine(path)
-
-
-def file_engine(path: Path) -> sa.Engine:
     return sa.create_engine(
         sa.URL.create("sqlite", database=str(path)),
         connect_args={"timeout": WAIT_SECONDS},

@@ -39,7 +39,7 @@ def open_file(path: Path) -> sqlite3.Connection:
             elif found != HEAD:
                 from inlade.state.migrations import upgrade_file
 
-                upgrade_file(path, found)
+                upgrade_file(path, found, WAIT_SECONDS)
     except BaseException:
         connection.close()
         raise

@@ -11,7 +11,6 @@ from inlade.lake.staged import StagedVersion
 from inlade.loading.feeds import Delivery
 from inlade.loading.guards.baseline import AppendedFile, Columns
 from inlade.loading.guards.rules import FEW
-from inlade.loading.rejects.report import file_starts
 from inlade.loading.repeated_rows import DIGESTS, digest_rows
 from inlade.mapping.binding import Binding, Input, Value, walk
 from inlade.mapping.equality import is_keep
@@ -89,7 +88,7 @@ def appended_files(workspace: Workspace, delivery: Delivery) -> Iterator[Appende
     for version, origin in zip(delivery.versions, delivery.origins, strict=True):
         if not version.rows:
             continue
-        starts = file_starts(version, origin) or ((0, origin[0] if origin else version.name),)
+        starts = version.file_starts(origin) or ((0, origin[0] if origin else version.name),)
         workspace.load("file_starts", [pa.table({"start": pa.array([row for row, _ in starts], pa.int64())})])
         _digest_content(workspace, version)
         names = dict(starts)

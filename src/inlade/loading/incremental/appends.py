@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake, Version
-from inlade.loading.incremental.concatenation import Piece, concatenated
+from inlade.loading.concatenation import Piece, concatenated
 from inlade.loading.repeated_rows import reaching, unrepeated
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import FILE

@@ -20,8 +20,8 @@ import pyarrow.compute as pc
 from inlade.lake.manifests import Manifest, Merged, lineage_of
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake, Version
+from inlade.loading.concatenation import Piece, concatenated
 from inlade.loading.incremental.appends import new_rows
-from inlade.loading.incremental.concatenation import Piece, concatenated
 from inlade.loading.repeated_rows import DIGESTS, digest_rows, still_listed
 from inlade.mapping.casts import as_text
 from inlade.mapping.workspace import Workspace, storage_errors

@@ -11,10 +11,10 @@ from inlade.loading.feeds import Delivery
 from inlade.loading.guards.baseline import Baseline
 from inlade.loading.incremental.positions import ImportState, Position, StateRecord, state_of
 from inlade.loading.incremental.pruned_rows import PrunedRecord, PruningMemory
-from inlade.loading.incremental.state_versions import StateStore, VersionName
 from inlade.loading.prepare import Prepared
 from inlade.loading.rejects.open_list import RejectList
 from inlade.loading.rejects.open_rejects import OpenRejects
+from inlade.loading.state_versions import StateStore, VersionName
 from inlade.loading.transaction import Transaction
 from inlade.mapping.binding import Binding
 from inlade.mapping.rejects import Rejects
@@ -63,16 +63,25 @@ class StateTracker:
     def open_rejects(self, workspace: Workspace, rejects: Rejects, prepared: Prepared) -> OpenRejects | None:
         """After `position`. None if this load has no bearing on them."""
         delivery, position, mode = prepared.delivery, next(iter(self._read), None), self._definition.mode
-        if self.is_incremental and delivery.reached:
+        if is_own_feed := bool(self.is_incremental and delivery.reached):
             listed = RejectList.of(self._lake, delivery.listed) if delivery.listed else None
-            return OpenRejects(workspace, rejects, prepared, mode, listed, is_own_feed=True)
-        if (
-            self._reads_other_files
-            and position
-            and (listed := RejectList.named(self._lake, position.waiting))
-        ):
-            return OpenRejects(workspace, rejects, prepared, mode, listed, is_own_feed=False)
-        return None
+        else:
+            listed = (
+                RejectList.named(self._lake, position.waiting)
+                if position and self._reads_other_files
+                else None
+            )
+            if listed is None:
+                return None
+        return OpenRejects(
+            workspace,
+            rejects,
+            delivery=delivery,
+            sent=prepared.sent,
+            mode=mode,
+            listed=listed,
+            is_own_feed=is_own_feed,
+        )
 
     def pruning_memory(
         self, workspace: Workspace, snapshots: Snapshots, transaction: Transaction, binding: Binding

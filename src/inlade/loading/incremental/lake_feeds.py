@@ -10,14 +10,14 @@ import pyarrow.compute as pc
 from inlade.errors import FeedError, GuardError, UsageError
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake, OnRows, Version
+from inlade.loading.concatenation import Piece, boundaries_of, concatenated
 from inlade.loading.context import RunContext
 from inlade.loading.feeds import Delivery, FeedSource, HeaderTest
 from inlade.loading.incremental.appends import as_guards_see, new_rows, unapplied_rows
-from inlade.loading.incremental.concatenation import Piece, boundaries_of, concatenated
 from inlade.loading.incremental.positions import Position
-from inlade.loading.incremental.state_versions import pin
 from inlade.loading.rejects.open_list import RejectList
 from inlade.loading.repeated_rows import history_of, still_listed, unrepeated
+from inlade.loading.state_versions import pin
 from inlade.mapping.workspace import Workspace
 from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.feeds import Layout

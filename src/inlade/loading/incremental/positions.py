@@ -19,8 +19,8 @@ from inlade.lake.versions import Lake
 from inlade.loading.context import Database
 from inlade.loading.guards.baseline import Baseline
 from inlade.loading.incremental.pruned_rows import PrunedRecord, reverted_record
-from inlade.loading.incremental.state_versions import StateStore, VersionName
 from inlade.loading.rejects.open_list import reverted_list
+from inlade.loading.state_versions import StateStore, VersionName
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.workspace import storage_errors

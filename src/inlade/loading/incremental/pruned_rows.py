@@ -15,7 +15,7 @@ from inlade.changes.soft_delete import (
     recorded_columns,
     soft_columns,
 )
-from inlade.loading.incremental.state_versions import StateStore, VersionName, feed_of
+from inlade.loading.state_versions import StateStore, VersionName, feed_of
 from inlade.mapping.binding import Binding, Record
 from inlade.mapping.partial_keys import PRUNED, identity_sql
 from inlade.mapping.snapshots import Snapshots, parquet_sql

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from inlade.formats.batches import COLUMN, REASON
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake, Version
-from inlade.loading.incremental.concatenation import Piece, concatenated
-from inlade.loading.incremental.state_versions import StateStore, VersionName, feed_of
+from inlade.loading.concatenation import Piece, concatenated
+from inlade.loading.state_versions import StateStore, VersionName, feed_of
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import FILE, ORIGIN_COLUMNS, ROW, Feed
 

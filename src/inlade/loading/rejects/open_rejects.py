@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 
 from inlade.formats.rejects.file import cell_texts
-from inlade.loading.incremental.state_versions import StateStore, VersionName
+from inlade.lake.staged import StagedVersion
+from inlade.loading.feeds import Delivery
 from inlade.loading.later_versions import is_not_older, key_text, leaves_gaps, newer_slot
-from inlade.loading.prepare import Prepared
 from inlade.loading.rejects.open_list import IS_OPEN, RejectList, State, load_notes, save_list, taken
 from inlade.loading.rejects.report import ColumnSpelling, stored_spellings
+from inlade.loading.state_versions import StateStore, VersionName
 from inlade.loading.transforms.split import OWNER
 from inlade.mapping.binding import Binding
 from inlade.mapping.mapped import MAPPED
@@ -42,23 +43,26 @@ class OpenRejects:
         self,
         workspace: Workspace,
         rejects: Rejects,
-        prepared: Prepared,
+        *,
+        delivery: Delivery,
+        sent: StagedVersion,
         mode: Mode,
         listed: RejectList | None,
         is_own_feed: bool,
     ) -> None:
         self._workspace = workspace
         self._rejects = rejects
-        self._prepared = prepared
-        self._delivery = prepared.delivery
+        self._sent = sent  # the delivered rows after any split
+        self._delivery = delivery
         self._appends = mode is Mode.APPEND
         self._replaces = mode is Mode.REPLACE  # which no reject may pass
         self._listed = listed
         self._is_own_feed = is_own_feed
         self._described: list[object] | None = None
         self._latest = "listed"  # the table that has the list as it is now
-        assert prepared.delivery.rows is not None
-        self._rows = prepared.delivery.rows
+        assert delivery.rows is not None
+        self._rows = delivery.rows
+        self._record_count = delivery.rows.rows - (delivery.keys.rows if delivery.keys else 0)
         self.is_changed = False
 
     def count_known(self) -> int:
@@ -151,7 +155,7 @@ class OpenRejects:
 
     def _find_records(self) -> None:
         """A row that is split is listed whole."""
-        workspace, sent = self._workspace, self._prepared.sent
+        workspace, sent = self._workspace, self._sent
         if OWNER in sent.schema.names:
             workspace.load(
                 "records", (batch.rename_columns(["record", ROW]) for batch in sent.batches([OWNER]))
@@ -185,7 +189,7 @@ class OpenRejects:
             "later",
             f"""
             select *, record in (select record from rejected) as is_rejected
-            from read_keys where key is not null and record < {self._rows.rows - self._prepared.key_rows}
+            from read_keys where key is not null and record < {self._record_count}
             """,
         )
 
@@ -238,7 +242,7 @@ class OpenRejects:
         if delivery.keys:
             listed_keys = f"""
                 select key from read_keys
-                where record >= {self._rows.rows - delivery.keys.rows}
+                where record >= {self._record_count}
                   and coalesce(starts_with(key, 'import'), true)
             """
             workspace.run(f"""

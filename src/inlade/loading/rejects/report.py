@@ -99,19 +99,6 @@ def suspected_totals(workspace: Workspace, rows: StagedVersion) -> list[str]:
     ]
 
 
-def file_starts(rows: StagedVersion, origin: tuple[str, ...]) -> tuple[tuple[int, str], ...]:
-    """Each file of a feed, with its first row."""
-    if len(origin) == 1 and not rows.layout.is_rejects_file:
-        return ((0, origin[0]),)
-    starts: list[tuple[int, str]] = []
-    for batch in rows.batches([FILE]):
-        runs = pc.run_end_encode(batch[FILE].cast(pa.string()))
-        for start, name in zip([0, *runs.run_ends.to_pylist()], runs.values.to_pylist(), strict=False):
-            if not starts or starts[-1][1] != name:
-                starts.append((batch[ROW][start].as_py(), name))
-    return tuple(starts)
-
-
 def save_left_rows(path: Path, left: Rejects) -> None:
     """List stored rows that were left as they are, each by its key."""
 

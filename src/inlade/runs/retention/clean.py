@@ -19,7 +19,7 @@ from inlade.errors import DamagedFileError, InladeError, UsageError
 from inlade.lake.versions import Lake, Version
 from inlade.loading.incremental.compaction import compact
 from inlade.loading.incremental.positions import Move, series_of, writer_of
-from inlade.loading.incremental.state_versions import pins_in
+from inlade.loading.state_versions import pins_in
 from inlade.mapping.workspace import storage_errors
 from inlade.model.serialization import to_plain
 from inlade.model.sources import DEFAULT_RETENTION

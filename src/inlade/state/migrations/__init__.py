@@ -5,11 +5,10 @@ from pathlib import Path
 from alembic import command
 from alembic.config import Config
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection
+from sqlalchemy import URL, Connection, NullPool, create_engine
 
 from inlade.errors import StorageError
 from inlade.state import HEAD
-from inlade.state.database import file_engine, lock
 
 
 def known_revisions() -> list[str]:
@@ -34,15 +33,14 @@ def upgrade_from(connection: Connection, found: str, place: Path | str) -> None:
     upgrade(connection)
 
 
-def upgrade_file(path: Path, found: str) -> None:
-    engine = file_engine(path)
-    try:
-        with engine.connect() as connection:
-            lock(connection)  # the driver opens no transaction for DDL, and half a schema is of no use
-            upgrade_from(connection, found, path)
-            connection.commit()
-    finally:
-        engine.dispose()
+def upgrade_file(path: Path, found: str, timeout: float) -> None:
+    url = URL.create("sqlite", database=str(path))
+    engine = create_engine(url, connect_args={"timeout": timeout}, poolclass=NullPool, hide_parameters=True)
+    with engine.connect() as connection:
+        # The driver opens no transaction for DDL, and half a schema is of no use.
+        connection.exec_driver_sql("begin immediate")
+        upgrade_from(connection, found, path)
+        connection.commit()
 
 
 def _config() -> Config:
