@@ -50,16 +50,6 @@ def test_a_load_imports_no_web_server_and_no_sqlalchemy(cli_process, write, lite
     }
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("asked", "allowed"), [({}, 0), ({"MIMALLOC_ALLOW_THP": "1"}, 1)])
-def test_a_load_takes_huge_pages_only_when_asked(cli_process, write, lite, asked, allowed):
-    lite.execute("create table t (id integer primary key)")
-    done = cli_process(
-        "load", write("t.csv", "id\n1\n"), "--into", lite.url, env={"MIMALLOC_VERBOSE": "1", **asked}
-    )
-    assert f"option 'allow_thp': {allowed}" in done.stderr
-
-
 def test_version(cli):
     assert cli("--version").stdout == f"inlade {version('inlade')}\n"
 

@@ -1,6 +1,5 @@
 """The `inlade` program: its commands, and the process that they run in."""
 
-import gc
 import os
 import signal
 import sys
@@ -27,6 +26,7 @@ from inlade.cli.commands.verify import verify
 from inlade.cli.commands.workers import serve, worker
 from inlade.cli.errors import explain
 from inlade.cli.options import Invocation, debug_option
+from inlade.garbage_collection import collect_rarely, freeze_live_objects
 from inlade.runs.cancellation import on_cancel
 
 
@@ -71,14 +71,11 @@ for command in program.commands.values():  # click cuts a summary off at the lin
 
 
 def main() -> NoReturn:
-    # Importing the libraries makes a great many objects and no garbage: collect rarely.
-    gc.set_threshold(200_000)
-    # Arrow's allocator reads this as it loads. Clearing a huge page for each buffer can slow a small load.
-    os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
+    collect_rarely()
     signal.signal(signal.SIGTERM, _interrupt)
     on_cancel.set(lambda: os.kill(os.getpid(), signal.SIGTERM))
     status = run_command(sys.argv[1:])
-    gc.freeze()  # spares the collections at exit, which would only free what the system frees anyway
+    freeze_live_objects()  # collecting at exit would only free what the system frees anyway
     sys.exit(status)
 
 

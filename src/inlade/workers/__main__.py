@@ -1,6 +1,5 @@
 """The process of an `OwnWorker`."""
 
-import gc
 import os
 import sys
 import threading
@@ -9,6 +8,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from inlade.errors import InladeError
+from inlade.garbage_collection import collect_rarely
 from inlade.workers.process import leave, work
 
 
@@ -21,7 +21,7 @@ def _listen(post: Future[tuple[str, int]]) -> None:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(200_000)
+    collect_rarely()
     post: Future[tuple[str, int]] = Future()
     threading.Thread(target=_listen, args=(post,), daemon=True).start()
     try:

@@ -1,9 +1,10 @@
 """Imported once by the process that helpers are forked from, so that each starts ready to work."""
 
-import gc
 from importlib import import_module
 
-gc.set_threshold(200_000)  # as in the command: importing makes many objects, and no garbage
+from inlade.garbage_collection import collect_rarely, freeze_live_objects
+
+collect_rarely()
 for module in (
     "workers.job_attempt",
     "project.reader",
@@ -14,4 +15,4 @@ for module in (
 ):
     import_module(f"inlade.{module}")
 import_module("pyarrow").array([0])  # at its first array, pyarrow imports pandas if that is installed
-gc.freeze()
+freeze_live_objects()

@@ -1,6 +1,5 @@
 """`inlade impex`: runs ImpEx files, checks them, or proposes tables for them."""
 
-import gc
 import logging
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import click
 
 from inlade.cli.options import accept_option, debug_option, dry_run_option, json_option
 from inlade.cli.render.progress import EXIT_STATUSES, run_and_report
+from inlade.garbage_collection import collect_rarely
 from inlade.model.options import LoadOptions
 
 _PATH = click.Path(path_type=Path)
@@ -118,6 +118,6 @@ def impex(
         return impex_report.check(impex.inspect(sources, options), as_json)
     if scaffold:
         return impex_report.scaffold(impex.inspect(sources, options), dialect or _dialect(into), out, as_json)
-    gc.set_threshold(5_000_000)  # a window makes many objects that all stay in use
+    collect_rarely(5_000_000)  # the interpreter makes many objects for its lines, and they all stay in use
     logging.getLogger("inlade.impex").setLevel(logging.INFO)
     return run_and_report(lambda bar: impex.run(sources, into, options, bar), as_json)
