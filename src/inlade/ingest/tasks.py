@@ -25,6 +25,7 @@ from inlade.mapping.workspace import storage_errors
 from inlade.messages import for_project
 from inlade.model.definitions import Connection
 from inlade.model.results import Progress
+from inlade.model.retry import retry
 from inlade.model.sources import FileFeed, PythonFeed, Source, SqlFeed
 from inlade.sources.sql import SqlSource, open_source
 from inlade.state.sqlite_file import prepare_home
@@ -114,20 +115,22 @@ class Extractor:
         self, source: Source, connection: Connection, work: Callable[[SqlSource], Result]
     ) -> Result:
         """After a fault that may pass, the work is done again, on a new connection and snapshot."""
-        attempt = 0
-        while True:
-            try:
-                with self._connected(source, connection) as database:
-                    return work(database)
-            except TransientError as error:
-                if attempt == source.retries:
-                    tried = f"\nThat was the last of {attempt + 1} attempts." if attempt else ""
-                    raise FeedError(str(error) + tried) from error
-                pause = min(_FIRST_PAUSE * 4**attempt, _LONGEST_PAUSE)
-                logger.warning("%s Trying again in %g s.", str(error).partition("\n")[0], pause)
-            attempt += 1
-            if self._stopping.wait(pause):
+
+        def attempt() -> Result:
+            with self._connected(source, connection) as database:
+                return work(database)
+
+        def wait(error: TransientError, seconds: float) -> None:
+            logger.warning("%s Trying again in %g s.", str(error).partition("\n")[0], seconds)
+            if self._stopping.wait(seconds):
                 raise KeyboardInterrupt
+
+        pauses = (min(_FIRST_PAUSE * 4**failures, _LONGEST_PAUSE) for failures in range(source.retries))
+        try:
+            return retry(attempt, TransientError, pauses, wait=wait)
+        except TransientError as error:
+            tried = f"\nThat was the last of {source.retries + 1} attempts." if source.retries else ""
+            raise FeedError(str(error) + tried) from error
 
     def _task(self, source: Source, extracts: list[Extract], watch: Watcher) -> None:
         subjects = [f"the source {source.name}"] if source.name else []

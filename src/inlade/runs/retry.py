@@ -1,12 +1,12 @@
 """Doing a piece of work in a transaction, and again after a fault that may pass."""
 
-import time
 from collections.abc import Callable
 from contextlib import closing
 
 from inlade.errors import TransientError
 from inlade.loading.context import Database, RunContext
 from inlade.loading.transaction import Transaction
+from inlade.model.retry import retry
 from inlade.runs.recorder import uninterrupted
 
 _PAUSES = (0.2, 1.0)  # seconds before the second and the third attempt
@@ -20,16 +20,16 @@ def in_transaction(
     on_commit: Callable[[], None],
 ) -> None:
     """A `TransientError` leaves nothing committed, so trying again repeats nothing."""
-    for pause in (*_PAUSES, None):
+
+    def attempt() -> None:
         try:
             with closing(Transaction(run, database, name)) as transaction:
                 work(transaction)
                 with uninterrupted():
                     transaction.commit()
                     on_commit()
-            return
         except TransientError:
             database.close()
-            if pause is None:
-                raise
-        time.sleep(pause)
+            raise
+
+    retry(attempt, TransientError, _PAUSES)

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from inlade.errors import StorageError, UsageError
+from inlade.model.retry import retry
 from inlade.state import HEAD, schema
 from inlade.state.sqlite_file import WAIT_SECONDS, open_file
 from inlade.targets.connect import address_of
@@ -50,13 +51,12 @@ def open_server(url: str) -> sa.Engine:
     engine = engine.execution_options(schema_translate_map={None: SCHEMA})
     try:
         # A process that is starting on a busy machine may stall for longer than `_MOST_IDLE`.
-        for is_last in (False, False, True):
-            try:
-                _prepare_server(engine, url)
-                break
-            except sa.exc.DBAPIError as error:
-                if is_last or not error.connection_invalidated:
-                    raise
+        retry(
+            lambda: _prepare_server(engine, url),
+            sa.exc.DBAPIError,
+            pauses=(0, 0),
+            when=lambda error: error.connection_invalidated,
+        )
     except BaseException:
         engine.dispose()
         raise

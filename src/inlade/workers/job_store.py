@@ -2,7 +2,6 @@
 
 import json
 import logging
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
@@ -15,6 +14,7 @@ import sqlalchemy as sa
 
 from inlade.errors import StorageError
 from inlade.model.results import ImportResult, Start, Status
+from inlade.model.retry import pauses_for, retry
 from inlade.model.serialization import from_plain, to_plain
 from inlade.plans.jobs import PLANNING, Job
 from inlade.state.database import StateUnreachableError
@@ -254,14 +254,7 @@ def autocommit(history: History) -> Iterator[JobStore]:
 
 def retry_on_outage(work: Callable[[], Result], seconds: float = 120) -> Result:
     """Outlast a restart of the state database. The work must bear repeating."""
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            return work()
-        except StateUnreachableError:
-            if time.monotonic() > deadline:
-                raise
-        time.sleep(0.5)
+    return retry(work, StateUnreachableError, pauses_for(seconds, every=0.5))
 
 
 @lru_cache(maxsize=256)

@@ -16,22 +16,22 @@ from email.message import Message
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from http.client import HTTPException, HTTPResponse
-from itertools import count
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 from urllib.error import HTTPError, URLError
 from urllib.parse import quote, unquote
 
 from inlade.errors import FeedError, UsageError
 from inlade.formats.api_pages import Envelope, one_page
 from inlade.formats.registry import no_room_for
+from inlade.model.retry import retry
 from inlade.model.urls import Access, split_url
 
 logger = logging.getLogger("inlade")
 
 _TIMEOUT = 120  # seconds of silence
 _BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
-_RETRIES = 4
+_PAUSES = (0.5, 1, 2, 4)  # seconds, where a busy server does not say how long to wait
 _LONGEST_WAIT = 300  # seconds
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _LINK_PARAMETER = re.compile(rf"<[^>]*>|;\s*([^\s=;,]+)\s*=\s*({_QUOTED}|[^\s;,]*)")
@@ -124,26 +124,30 @@ class _Download:
     def _open(self, method: str, known: dict[str, str]) -> Iterator[HTTPResponse]:
         opener = urllib.request.build_opener(_Redirects(known))
         headers = self._headers | _conditions(known, None)
-        for retries in count():
+
+        def ask() -> Any:
             request = urllib.request.Request(self._location, headers=headers, method=method)
-            try:
-                answer = opener.open(request, timeout=_TIMEOUT)
-                break
-            except HTTPError as error:
-                if error.code not in _BUSY:
-                    raise
-                error.close()
-                self._wait(error, retries)
+            return opener.open(request, timeout=_TIMEOUT)
+
+        try:
+            answer = retry(ask, HTTPError, _PAUSES, when=lambda error: error.code in _BUSY, wait=self._wait)
+        except HTTPError as error:
+            if error.code not in _BUSY:
+                raise
+            error.close()
+            raise FeedError(
+                f"{self._address} answered {error.code} {error.reason}, {len(_PAUSES) + 1} times in a row. "
+                "Try again later."
+            ) from None
         with answer:
             yield answer
 
-    def _wait(self, error: HTTPError, retries: int) -> None:
+    def _wait(self, error: HTTPError, usual_seconds: float) -> None:
+        error.close()
         busy = f"{self._address} answered {error.code} {error.reason}"
         seconds = _retry_after(error.headers)
-        if retries == _RETRIES:
-            raise FeedError(f"{busy}, {retries + 1} times in a row. Try again later.") from None
         if seconds is None:
-            seconds = 2**retries / 2
+            seconds = usual_seconds
         elif seconds > _LONGEST_WAIT:
             raise FeedError(
                 f"{busy}, and asks for a wait of {seconds:,.0f} s. Inlade waits {_LONGEST_WAIT} s at most, "

@@ -2,7 +2,6 @@
 
 import re
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ import duckdb
 import pyarrow as pa
 
 from inlade.errors import FeedError, InladeError, TransientError, UsageError
+from inlade.model.retry import pauses_for, retry
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql import cursors, statements
 from inlade.sources.sql.names import Listed
@@ -121,17 +121,17 @@ class DuckdbSource(SqlSource):
 
     def _attach(self) -> None:
         """Under the file's own name, which its views may use."""
-        path, deadline = str(self._path).replace("'", "''"), time.monotonic() + self._timeouts.lock
+        path = str(self._path).replace("'", "''")
         alias = "AS file" if self._path.name.lower().startswith("memory.") else ""  # that name is taken
-        while True:
-            try:
-                self._driver.execute(f"ATTACH '{path}' {alias} (TYPE duckdb, READ_ONLY)").fetchall()
-            except duckdb.Error as error:
-                if "Conflicting lock" not in str(error) or time.monotonic() >= deadline:
-                    raise self._refusal(_message(error)) from error
-                time.sleep(_WAIT_SECONDS)
-            else:
-                return
+        try:
+            retry(
+                lambda: self._driver.execute(f"ATTACH '{path}' {alias} (TYPE duckdb, READ_ONLY)").fetchall(),
+                duckdb.Error,
+                pauses_for(self._timeouts.lock, every=_WAIT_SECONDS),
+                when=lambda error: "Conflicting lock" in str(error),
+            )
+        except duckdb.Error as error:
+            raise self._refusal(_message(error)) from error
 
     def _refusal(self, cause: str) -> InladeError:
         if "Conflicting lock" in cause or "file handle conflict" in cause:
