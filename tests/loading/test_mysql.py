@@ -14,7 +14,6 @@ from support.proxy import cutting_proxy
 
 import inlade
 from inlade.targets.connect import connect, end_sessions
-from inlade.targets.protocol import JOB_PREFIX
 
 
 @pytest.fixture
@@ -199,16 +198,17 @@ def test_a_cut_connection_loses_nothing_and_repeats_nothing(my, write, moment):
     assert (proxy.has_cut, counts(result), my.value("select count(*) from log")) == (True, {"inserted": 2}, 2)
 
 
-def test_the_sessions_of_a_job_can_be_ended(my, monkeypatch):
-    monkeypatch.setenv("PGAPPNAME", f"{JOB_PREFIX}old")
-    with closing(connect(my.url, 1)) as first, closing(connect(my.url, 1)) as second:
-        monkeypatch.setenv("PGAPPNAME", f"{JOB_PREFIX}new")
-        with closing(connect(my.url, 1)) as other:
-            end_sessions(my.url, [f"{JOB_PREFIX}old"])
-            for each in (first, second):
-                with pytest.raises(inlade.InladeError, match="connection was lost"):
-                    each.table_names()
-            assert other.table_names() == []
+def test_the_sessions_of_a_job_can_be_ended(my):
+    with (
+        closing(connect(my.url, 1, "old")) as first,
+        closing(connect(my.url, 1, "old")) as second,
+        closing(connect(my.url, 1, "new")) as other,
+    ):
+        end_sessions(my.url, ["old"])
+        for target in (first, second):
+            with pytest.raises(inlade.InladeError, match="connection was lost"):
+                target.table_names()
+        assert other.table_names() == []
 
 
 def test_a_table_that_cannot_roll_back_is_refused(my, load):

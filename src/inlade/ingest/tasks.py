@@ -207,6 +207,7 @@ class Extractor:
             connect_timeout=source.connect_timeout,
             query_timeout=source.query_timeout,
             lock_timeout=connection.lock_timeout,
+            session_name=connection.session_name,
         ) as database:
             self._open.add(database)
             try:

@@ -265,3 +265,5 @@ class Connection:
     name: str | None = None  # in the project
     ledger: TableName | None = DEFAULT_LEDGER
     lock_timeout: float = 60
+    # A job names all its sessions, so that a takeover or a cancel can find and end them.
+    session_name: str | None = field(default=None, compare=False)

@@ -144,6 +144,7 @@ class ProjectFile:
     warnings: tuple[Problem, ...] = field(default=(), compare=False)  # what may not be meant as it is read
     file_patterns: tuple[str, ...] = field(default=(), compare=False, repr=False)  # those it is read from
     file: Path | None = field(default=None, compare=False, repr=False)
+    session_name: str | None = field(default=None, compare=False)  # set by a job, for all its connections
 
     @property
     def runnable(self) -> dict[str, Runnable]:
@@ -222,7 +223,7 @@ class ProjectFile:
         url = found.urls[alias]
         if isinstance(url, Problem):
             raise UsageError(str(url))
-        return Connection(url, name, found.ledger, found.lock_timeout)
+        return Connection(url, name, found.ledger, found.lock_timeout, self.session_name)
 
 
 def meant_by(selector: str, entries: Mapping[str, Runnable]) -> list[str]:

@@ -34,7 +34,13 @@ class Destination:
         first = self.origins[0]
         return first.location.address if first.location else first.address
 
-    def connect(self, into: str | None, others: Iterable[str], lock_timeout: float | None = None) -> Database:
+    def connect(
+        self,
+        into: str | None,
+        others: Iterable[str],
+        lock_timeout: float | None = None,
+        session_name: str | None = None,
+    ) -> Database:
         """By the first URL that leads there. No password is kept with a run, so the URLs bring one.
 
         `into` is the user's word for where the database is now; the others are fallbacks.
@@ -43,7 +49,7 @@ class Destination:
         urls = [url for url in dict.fromkeys([into, *others]) if url]
         refusal: TargetError | UsageError | None = None
         for url in sorted(urls, key=lambda url: not self.is_same_route(url)):
-            connection = Connection(url, first.connection, first.ledger)
+            connection = Connection(url, first.connection, first.ledger, session_name=session_name)
             database = Database(replace(connection, lock_timeout=lock_timeout or connection.lock_timeout))
             with ExitStack() as on_refusal:
                 on_refusal.callback(database.close)

@@ -3,7 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -44,6 +44,7 @@ def undo(
     progress: Callable[[Progress], None] | None = None,
     caller: Caller | None = None,
     memory_limit: str = DEFAULT_MEMORY,
+    session_name: str | None = None,
 ) -> RunResult:
     """`path` is the project, if one is named."""
     home, named = find_home(path), os.fspath(into) if into else None
@@ -83,7 +84,8 @@ def undo(
         work = []
         for address, destination in by_address.items():
             others = fallback_urls(destination, urls) if not named or len(by_address) > 1 else []
-            database = stack.enter_context(closing(destination.connect(named, others)))
+            database = destination.connect(named, others, session_name=session_name)
+            stack.callback(database.close)
             committed = [
                 each
                 for each in change_sets

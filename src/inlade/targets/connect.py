@@ -16,11 +16,11 @@ _POSTGRESQL_SCHEMES = ("postgresql", "postgres")
 _SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 
 
-def connect(url: str, lock_timeout: float) -> "Target":
+def connect(url: str, lock_timeout: float, session_name: str | None = None) -> "Target":
     if is_postgresql(url):
         from inlade.targets.postgres import PostgresTarget
 
-        return PostgresTarget(for_libpq(url), lock_timeout)
+        return PostgresTarget(for_libpq(url), lock_timeout, session_name)
     path = sqlite_path(url)
     if path is not None:
         from inlade.targets.sqlite import SqliteTarget
@@ -29,7 +29,7 @@ def connect(url: str, lock_timeout: float) -> "Target":
     if is_mysql(url):
         from inlade.targets.mysql.target import MysqlTarget
 
-        return MysqlTarget(url, lock_timeout)
+        return MysqlTarget(url, lock_timeout, session_name)
     if _scheme(url) in plugins("targets"):
         target: Target = load_plugin("targets", _scheme(url))(url, lock_timeout)
         return target
@@ -59,8 +59,12 @@ def dialect_of(url: str) -> str:
     return "postgres" if is_postgresql(url) else "mysql" if is_mysql(url) else "sqlite"
 
 
+def session_name_of(attempt_id: str) -> str:
+    return f"inlade job {attempt_id}"
+
+
 def end_sessions(url: str, names: Sequence[str]) -> None:
-    """End the sessions of these jobs, where the database has sessions."""
+    """End the sessions that were opened under these names, where the database has sessions."""
     if is_postgresql(url):
         from inlade.targets.postgres import session
 

@@ -22,9 +22,6 @@ HANDLE = "_inlade_handle"
 # int64: which row of a write's input a returned row answers.
 POSITION = "_inlade_position"
 
-# A job names its sessions so, through PGAPPNAME, and whoever takes over can end them.
-JOB_PREFIX = "inlade job "
-
 WATERMARK_START = 80  # characters
 
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 
 from inlade.errors import InladeError, UsageError
@@ -27,7 +28,7 @@ from inlade.runs.planner import plan_jobs, resolve_hooks
 from inlade.runs.project_run import check_for_workers
 from inlade.state.schema import jobs
 from inlade.state.store import History
-from inlade.targets.protocol import JOB_PREFIX
+from inlade.targets.connect import session_name_of
 from inlade.workers import logs
 from inlade.workers.helper_pool import TaskContext, die
 from inlade.workers.job_reporter import JobReporter, LostJob
@@ -49,7 +50,7 @@ def get_ready(helper: TaskContext) -> None:
 
 
 def attempt_job(ticket: str, attempt: int, helper: TaskContext) -> Outcome:
-    os.environ["PGAPPNAME"] = JOB_PREFIX + ticket
+    os.environ["PGAPPNAME"] = session_name_of(ticket)
     try:
         return _attempt(ticket, attempt, helper)
     except LostJob:
@@ -63,6 +64,7 @@ def _attempt(ticket: str, attempt: int, helper: TaskContext) -> Outcome:
     logs.ids |= about(run, row)
     home, alias = helper.config.home, run.order.request.alias
     project = as_identity(helper.config.project, run.order.request.run_as)
+    project = replace(project, session_name=session_name_of(ticket))
     reporter = JobReporter(helper.history, run, row, home.run_files())
     helper.heartbeat = reporter.report  # a paused worker cannot tell it that another has taken over
     context = RunContext(
@@ -137,7 +139,7 @@ def _do(project: ProjectFile, plan: PlanDefinition, reporter: JobReporter, run: 
             job, project, plan, request, run, lake, databases, reporter, earlier, checkpoint, output
         )
         if row.old_tickets:
-            end_sessions_of(given, [JOB_PREFIX + ticket for ticket in row.old_tickets])
+            end_sessions_of(given, [session_name_of(ticket) for ticket in row.old_tickets])
         if row.stop:
             return _outcome(load(given, only_settle=True) if job.writes_rows else Ending(Status.SUCCEEDED))
         ending = perform(given)

@@ -35,7 +35,7 @@ def undo_partial_load(path: Path, project: ProjectFile, history: History, arriva
             return  # the guard `order` stops the load
         obstacle: str | None = f"Run {later[0]} has loaded {later[1]} since."
     else:
-        obstacle = _undo(path, number, Caller("parent", f"run {run}"))
+        obstacle = _undo(path, number, Caller("parent", f"run {run}"), project.session_name)
     if obstacle:
         raise GuardError(
             f"Run {number} loaded a part of this file, which has grown since, and cannot be undone. "
@@ -48,10 +48,10 @@ def _is_undone(history: History, number: int) -> bool:
     return any(run.status is Status.SUCCEEDED for run in undos)
 
 
-def _undo(path: Path, number: int, caller: Caller) -> str | None:
+def _undo(path: Path, number: int, caller: Caller, session_name: str | None) -> str | None:
     """Returns what stood in the way."""
     try:
-        result = undo(number, path, caller=caller)
+        result = undo(number, path, caller=caller, session_name=session_name)
     except UsageError as error:
         return str(error)
     return None if result.status is Status.SUCCEEDED else f"See `inlade show {result.run}`."

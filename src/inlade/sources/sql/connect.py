@@ -10,10 +10,17 @@ from inlade.sources.sql.source import SqlSource, Timeouts
 
 @contextmanager
 def open_source(
-    url: str, *, connect_timeout: float = 10, query_timeout: float = 3600, lock_timeout: float = 60
+    url: str,
+    *,
+    connect_timeout: float = 10,
+    query_timeout: float = 3600,
+    lock_timeout: float = 60,
+    session_name: str | None = None,
 ) -> Iterator[SqlSource]:
     """After a `TransientError`, open the source anew: its snapshot may have gone with the connection."""
-    with closing(_connect(url, Timeouts(connect_timeout, query_timeout, lock_timeout))) as source:
+    with closing(
+        _connect(url, Timeouts(connect_timeout, query_timeout, lock_timeout), session_name)
+    ) as source:
         yield source
 
 
@@ -25,14 +32,14 @@ def duckdb_path(url: str) -> str | None:
     return rest.removeprefix("/") if scheme.lower() == "duckdb" else None
 
 
-def _connect(url: str, timeouts: Timeouts) -> SqlSource:
+def _connect(url: str, timeouts: Timeouts, session_name: str | None) -> SqlSource:
     from inlade.targets.connect import is_mysql, sqlite_path
 
     scheme, separator, rest = url.partition("://")
     if separator and scheme.partition("+")[0].lower() in ("postgresql", "postgres"):
         from inlade.sources.sql.postgres import PostgresSource
 
-        return PostgresSource(f"postgresql://{rest}", timeouts)
+        return PostgresSource(f"postgresql://{rest}", timeouts, session_name)
     if is_mysql(url):
         with needing("mysql", "MySQL or MariaDB"):
             from inlade.sources.sql.mysql import MysqlSource

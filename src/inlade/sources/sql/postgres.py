@@ -76,9 +76,10 @@ _PRIMARY_KEY = """
 class PostgresSource(SqlSource):
     _quoting = POSTGRES
 
-    def __init__(self, url: str, timeouts: Timeouts) -> None:
+    def __init__(self, url: str, timeouts: Timeouts, session_name: str | None) -> None:
         super().__init__(timeouts)
         self._url = url
+        self._session_name = session_name
         self._lock = threading.Lock()
         self._snapshot: str | None = None
         with ExitStack() as on_failure, _as_source_errors():
@@ -116,7 +117,7 @@ class PostgresSource(SqlSource):
 
     def _connect(self) -> Session:
         try:
-            return Session(self._url, connect_timeout=math.ceil(self._timeouts.connect))
+            return Session(self._url, math.ceil(self._timeouts.connect), self._session_name)
         except TransientError:
             raise
         except TargetError as error:

@@ -1,7 +1,6 @@
 """One connection to MySQL or MariaDB, with its errors sorted into Inlade's."""
 
 import hashlib
-import os
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -11,7 +10,7 @@ from inlade.errors import TargetError, TransientError, UsageError
 from inlade.messages import advice
 from inlade.model.extras import needing
 from inlade.targets.mysql.urls import connect_arguments, public_address
-from inlade.targets.protocol import JOB_PREFIX, Location, RowRefusedError
+from inlade.targets.protocol import Location, RowRefusedError
 
 with needing("mysql", "MySQL or MariaDB"):
     import pymysql
@@ -57,8 +56,8 @@ class DatabaseError(TargetError):
 
 
 class Session:
-    def __init__(self, url: str, lock_timeout: float = 60) -> None:
-        self.address, self._url = public_address(url), url
+    def __init__(self, url: str, lock_timeout: float = 60, name: str | None = None) -> None:
+        self.address, self._url, self._name = public_address(url), url, name
         self._locks: list[str] = []
         flags = CLIENT.FOUND_ROWS | CLIENT.MULTI_STATEMENTS
         try:
@@ -86,8 +85,8 @@ class Session:
                 sql_auto_is_null = 0, sql_select_limit = 18446744073709551615, sql_notes = 1,
                 completion_type = 0
         """)
-        if (job := os.environ.get("PGAPPNAME", "")).startswith(JOB_PREFIX):
-            any(self.value("select get_lock(%s, 0)", [name]) for name in _session_names(job))
+        if self._name:
+            any(self.value("select get_lock(%s, 0)", [lock]) for lock in _session_names(self._name))
 
     @property
     def is_lost(self) -> bool:
@@ -167,7 +166,7 @@ class Session:
             other.run(f"kill query {self._id}")
 
     def another(self) -> "Session":
-        return Session(self._url)
+        return Session(self._url, name=self._name)
 
     def close(self) -> None:
         with suppress(pymysql.Error):

@@ -34,8 +34,8 @@ class MysqlTarget:
     _taking_back: list[str]
     _locked: list[Relation]
 
-    def __init__(self, url: str, lock_timeout: float) -> None:
-        self._session = Session(url, lock_timeout)
+    def __init__(self, url: str, lock_timeout: float, session_name: str | None = None) -> None:
+        self._session = Session(url, lock_timeout, session_name)
         self._lock_timeout = lock_timeout
         self._relations: dict[TableName, Relation] = {}
         self._savepoints = 0

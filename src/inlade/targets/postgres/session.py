@@ -17,7 +17,7 @@ from inlade.errors import TargetError, TransientError, UsageError
 from inlade.messages import advice
 from inlade.model.urls import has_mask, mask
 from inlade.targets.postgres.wire import register_dumpers
-from inlade.targets.protocol import JOB_PREFIX, RowRefusedError
+from inlade.targets.protocol import RowRefusedError
 
 # libpq adds secrets under new names, such as oauth_client_secret and scram_client_key.
 _HARMLESS = frozenset(
@@ -117,7 +117,7 @@ class KeepAlive:
 
 
 class Session:
-    def __init__(self, url: str, connect_timeout: int | None = None) -> None:
+    def __init__(self, url: str, connect_timeout: int | None = None, name: str | None = None) -> None:
         settings = _parse(url)
         self.address = _address(settings)
         if has_mask(settings.get("options", "")):
@@ -128,9 +128,9 @@ class Session:
         if "PGCONNECT_TIMEOUT" in os.environ:
             del defaults["connect_timeout"]
         arguments: dict[str, Any] = defaults | settings | {"client_encoding": "utf8"}
-        if os.environ.get("PGAPPNAME", "").startswith(JOB_PREFIX):
+        if name:
             del arguments["fallback_application_name"]
-            arguments["application_name"] = os.environ["PGAPPNAME"]
+            arguments["application_name"] = name
         try:
             # Prepared statements would outlive the transaction, which a pooler does not allow.
             self._connection = psycopg.connect(
@@ -143,7 +143,7 @@ class Session:
             raise UsageError(f"{self.address} is older than PostgreSQL 14, which Inlade needs.")
         info = self._connection.info
         found = {"host": info.host, "port": str(info.port), "dbname": info.dbname}
-        self.resolved_address = _address(found | {name: value for name, value in settings.items() if value})
+        self.resolved_address = _address(found | {key: value for key, value in settings.items() if value})
         register_dumpers(self._connection)
         self._keepalive = KeepAlive(self._connection)
         self.encoding = self._connection.info.parameter_status("server_encoding") or "UTF8"

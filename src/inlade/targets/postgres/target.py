@@ -77,8 +77,8 @@ class PostgresTarget:
     concurrent_writers = True
     savepoints_free_rows = True
 
-    def __init__(self, url: str, lock_timeout: float) -> None:
-        self._session = Session(url)
+    def __init__(self, url: str, lock_timeout: float, session_name: str | None = None) -> None:
+        self._session = Session(url, name=session_name)
         self._types = TypeCatalog(self._session)
         self._relations: dict[TableName, Relation] = {}
         self._lock_milliseconds = min(max(1, int(lock_timeout * 1000)), 2**31 // _TURN_WAITS)

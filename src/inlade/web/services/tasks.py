@@ -25,8 +25,7 @@ from inlade.runs.recorder import Caller
 from inlade.state.recovery import IN_DOUBT, NOT_COMMITTED
 from inlade.state.schema import runs
 from inlade.state.store import History
-from inlade.targets.connect import end_sessions
-from inlade.targets.protocol import JOB_PREFIX
+from inlade.targets.connect import end_sessions, session_name_of
 from inlade.workers import logs
 from inlade.workers.helper_pool import Cause, HelperLost, Helpers, TaskContext, WorkerConfig
 
@@ -83,16 +82,16 @@ class _Supervisor:
         self.begun = Future[int]()
         self.stop = threading.Event()
         self._history = history
-        self._config = config
+        self._session_name = session_name_of(uuid4().hex)
+        self._config = replace(config, project=replace(config.project, session_name=self._session_name))
         self._into = into
-        self._session_name = JOB_PREFIX + uuid4().hex
 
     def run(self, errand: Errand, caller: Caller) -> None:
         into = self._into
         try:
             with closing(Helpers(self._config)) as helpers:
                 helpers.run(
-                    partial(_run, errand, caller, self._session_name),
+                    partial(_run, errand, caller),
                     stop=self.stop,
                     timeout=into.timeout if into else None,
                     memory_limit=into.memory_limit if into else None,
@@ -130,12 +129,11 @@ class _Supervisor:
         history.finish_run(number, result.status, None if is_told else reason)
 
 
-def _run(errand: Errand, caller: Caller, session_name: str, helper: TaskContext) -> None:
+def _run(errand: Errand, caller: Caller, helper: TaskContext) -> None:
     def begun(number: int) -> None:
         logs.ids["run"] = number
         helper.ask(number)
 
-    os.environ["PGAPPNAME"] = session_name
     signal.signal(signal.SIGINT, signal.default_int_handler)
     on_cancel.set(lambda: os.kill(os.getpid(), signal.SIGINT))
     try:
@@ -158,7 +156,7 @@ def preview(request: Request, config: WorkerConfig, caller: Caller) -> None:
 def take_back(number: int, dry_run: bool, config: WorkerConfig, caller: Caller) -> None:
     from inlade.runs.undo import undo
 
-    undo(number, config.path, None, dry_run, None, caller)
+    undo(number, config.path, None, dry_run, None, caller, session_name=config.project.session_name)
 
 
 def load_upload(
