@@ -14,8 +14,8 @@ from bench.options import BenchmarkError, Options
 
 def main() -> None:
     modules = {
-        found.name: importlib.import_module(f"{scenarios.__name__}.{found.name}")
-        for found in pkgutil.iter_modules(scenarios.__path__)
+        name: importlib.import_module(f"{scenarios.__name__}.{name}")
+        for _, name, _ in pkgutil.iter_modules(scenarios.__path__)
     }
     methods = list(dict.fromkeys(method.name for module in modules.values() for method in module.METHODS))
 

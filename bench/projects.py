@@ -1,4 +1,4 @@
-"""A scratch project whose plan `all` has every import, and workers for it."""
+"""Sets up a scratch project, whose plan `all` has every import, and workers for it."""
 
 import json
 import subprocess
@@ -45,7 +45,7 @@ def plan_project(
 
 @contextmanager
 def workers(folder: Path, count: int) -> Iterator[list[subprocess.Popen]]:
-    """Each has one slot, and a home of its own, as on another machine."""
+    """Start workers that each have one slot and a home of their own, as on separate machines."""
     logs = [folder / f"worker-{number}.log" for number in range(count)]
     command, started = [inlade_environment() / "bin" / "inlade", "worker", "--slots", "1"], []
     try:
@@ -53,13 +53,13 @@ def workers(folder: Path, count: int) -> Iterator[list[subprocess.Popen]]:
             with log.open("w") as file:
                 home = {"INLADE_HOME": str(log.with_suffix(""))}
                 started.append(subprocess.Popen(command, cwd=folder, env=home, stderr=file))
-        for each, log in zip(started, logs, strict=True):
+        for worker, log in zip(started, logs, strict=True):
             while "is ready" not in log.read_text():
-                if each.poll() is not None:
+                if worker.poll() is not None:
                     raise BenchmarkError(f"A worker did not start: {log.read_text()}")
                 time.sleep(0.05)
         yield started
     finally:
-        for each in started:
-            each.terminate()
-            each.wait()
+        for worker in started:
+            worker.terminate()
+            worker.wait()

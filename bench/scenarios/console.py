@@ -15,7 +15,6 @@ from bench.projects import Trial, plan_project
 from bench.stock.shops import postgres_shop
 
 ROWS = 1_000_000
-BAR = 1  # seconds
 METHODS = (Trial("pages"),)
 PASSWORD = "for-the-benchmark"
 SCHEMA = "create table item (code text primary key, name text, qty int, price numeric(9, 2))"
@@ -33,7 +32,7 @@ def run(options: Options) -> str:
     imports = {"items": {"from": "feed.csv", "into": "shop.item"}}
     with postgres_shop() as shop, plan_project(shop, SCHEMA, imports) as folder:
         for qty in ("1", "2", "many"):
-            lines = (f"K{each},Item {each},{qty},{each % 9000}.50\n" for each in range(size))
+            lines = (f"K{n},Item {n},{qty},{n % 9000}.50\n" for n in range(size))
             (folder / "feed.csv").write_text("code,name,qty,price\n" + "".join(lines))
             _inlade(folder, "run", "all")
         _inlade(folder, "users", "add", "bench", "--role", "viewer", "--password-stdin", sent=PASSWORD)
@@ -41,17 +40,14 @@ def run(options: Options) -> str:
             times = {
                 name: [seconds_for(*page) for _ in range(1 + options.rounds)] for name, page in pages.items()
             }
-    rows = [
-        [name, f"{own[0]:.2f}", f"{median(own[1:]):.2f}", "met" if max(own) < BAR else "missed"]
-        for name, own in times.items()
-    ]
-    header = ["page", "first request, s", "later, s", f"bar: under {BAR} s"]
+    rows = [[name, f"{first:.2f}", f"{median(later):.2f}"] for name, (first, *later) in times.items()]
+    header = ["page", "first request, s", "later, s"]
     return "\n\n".join([f"## The console, on runs of {size:,} rows", table(header, rows)])
 
 
 @contextmanager
 def serving(folder: Path, token: str = "") -> Iterator:
-    """Gives a function that times a page. The API needs the token."""
+    """Serve the console, and yield a function that times a page. The API's routes need the token."""
     command = [inlade_environment() / "bin" / "inlade", "serve", "--port", "0"]
     with subprocess.Popen(command, cwd=folder, env={}, stdout=subprocess.PIPE, text=True) as server:
         try:

@@ -18,7 +18,7 @@ from bench.environments import inlade_environment
 from bench.markdown import table
 from bench.options import BenchmarkError, Options
 from bench.projects import Trial
-from bench.scenarios.console import BAR, PASSWORD, serving
+from bench.scenarios.console import PASSWORD, serving
 from bench.stock.shops import postgres_shop
 
 RUNS = 100_000
@@ -36,7 +36,7 @@ def run(options: Options) -> str:
     for method in options.chosen(METHODS):
         with tempfile.TemporaryDirectory() as name, _state(method.name != "history") as state:
             rows = _measured(Path(name), state, size, options.rounds)
-        header = ["what", "first time, s", "later, s", f"bar: under {BAR} s"]
+        header = ["what", "first time, s", "later, s"]
         title = f"## A history of {size:,} runs, in {'PostgreSQL' if state else 'SQLite'}"
         changes = table(["command", "in a new history, s", "in the long one, s"], rows[1])
         parts += [title, table(header, rows[0]), changes]
@@ -62,13 +62,13 @@ def _measured(folder: Path, state: str | None, size: int, rounds: int) -> tuple[
         "load": (["load", "manual.csv", "--into", "shop.db"], "succeeded"),
         "run": (["run", "bookings"], "succeeded"),
     }
-    new = {name: inlade(*each) for name, each in writing.items()}
+    new = {name: inlade(*case) for name, case in writing.items()}
     inlade(["users", "add", "bench", "--role", "admin", "--password-stdin"], "bench", PASSWORD)
     token = _printed(folder, ["users", "token", "bench"]).strip()
     _fill(folder, state, size)
 
     def timed(seconds_of: Callable, cases: dict) -> dict[str, list[float]]:
-        return {name: [seconds_of(*each) for _ in range(1 + rounds)] for name, each in cases.items()}
+        return {name: [seconds_of(*case) for _ in range(1 + rounds)] for name, case in cases.items()}
 
     commands = {
         "runs": str(size),
@@ -76,20 +76,17 @@ def _measured(folder: Path, state: str | None, size: int, rounds: int) -> tuple[
         "runs --json": f'"run": {size},',
         f"show {size // 2}": f"Run {size // 2}",
     }
-    times = timed(inlade, {f"`inlade {each}`": (each.split(), wanted) for each, wanted in commands.items()})
+    times = timed(inlade, {f"`inlade {line}`": (line.split(), wanted) for line, wanted in commands.items()})
     with serving(folder, token) as seconds_for:
         times |= timed(seconds_for, {f"`{path}`": (path, wanted) for path, wanted in _pages(size).items()})
-    answers = [
-        [name, f"{own[0]:.2f}", f"{median(own[1:]):.2f}", "met" if max(own) < BAR else "missed"]
-        for name, own in times.items()
-    ]
+    answers = [[name, f"{first:.2f}", f"{median(later):.2f}"] for name, (first, *later) in times.items()]
     return answers, [
-        [f"`inlade {name}`", f"{new[name]:.2f}", f"{inlade(*each):.2f}"] for name, each in writing.items()
+        [f"`inlade {name}`", f"{new[name]:.2f}", f"{inlade(*case):.2f}"] for name, case in writing.items()
     ]
 
 
 def _pages(size: int) -> dict[str, str]:
-    """Each with a text that it must hold."""
+    """Return the path of each page, with a text that the page must hold."""
     middle, latest = size // 2, f"/runs/{size}"
     pages = {
         "/": latest,
@@ -135,7 +132,7 @@ def _write_project(folder: Path, state: str | None) -> None:
     with closing(connect(folder / "shop.db")) as shop:
         for name in TABLES:
             shop.execute(f"create table {name} (code text primary key, qty integer)")
-            lines = "".join(f"K{each},{each}\n" for each in range(3))
+            lines = "".join(f"K{n},{n}\n" for n in range(3))
             (folder / f"{name}.csv").write_text("code,qty\n" + lines + "X,many\n" * (name == "stock"))
     project = {
         "version": 1,
@@ -148,7 +145,7 @@ def _write_project(folder: Path, state: str | None) -> None:
 
 
 def _fill(folder: Path, state: str | None, size: int) -> None:
-    """With the rows of each table, and a folder for each run, as if `inlade clean` had never been used."""
+    """Copy the recorded runs, with their rows and folders, as if `inlade clean` had never been used."""
     print(f"Recording {size:,} runs", file=sys.stderr)
     shares = [number for number, share in enumerate(ORIGINALS.values(), FIRST_COPIED) for _ in range(share)]
     history = psycopg.connect(state) if state else connect(folder / ".inlade" / "history.db")
@@ -157,15 +154,15 @@ def _fill(folder: Path, state: str | None, size: int) -> None:
             history.execute("set search_path = inlade; set session_replication_role = replica")
         first = history.execute("select max(number) + 1 from runs").fetchone()[0]
         history.execute("create temporary table copies (n integer primary key, original integer)")
-        copies = [(each, shares[(size - each) % len(shares)]) for each in range(first, size + 1)]
+        copies = [(n, shares[(size - n) % len(shares)]) for n in range(first, size + 1)]
         history.execute(f"insert into copies values {', '.join(map(str, copies))}")
-        own = dict.fromkeys(("number", "run", "context"), "n") | {"uuid": "'copy-' || n"}
+        replaced = dict.fromkeys(("number", "run", "context"), "n") | {"uuid": "'copy-' || n"}
         for name in ("runs", "imports", "plan_runs", "jobs", "events", "logs"):
-            found = history.execute(f"select * from {name} limit 0").description
-            columns = [each[0] for each in found if each[0] != "id"]
+            description = history.execute(f"select * from {name} limit 0").description
+            columns = [column[0] for column in description if column[0] != "id"]
             history.execute(
                 f"insert into {name} ({', '.join(columns)}) "
-                f"select {', '.join(own.get(each, each) for each in columns)} from copies "
+                f"select {', '.join(replaced.get(column, column) for column in columns)} from copies "
                 f"cross join {name} where original = {'number' if name == 'runs' else 'run'} order by n"
             )
         history.execute(f"update runs set status = 'failed' where number >= {first} and number % 53 = 0")

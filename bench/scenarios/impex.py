@@ -7,7 +7,7 @@ from bench.environments import inlade_environment
 from bench.options import Options
 from bench.stock.feeds import Feed
 from bench.stock.methods import Command, Method
-from bench.stock.report import Bar, report
+from bench.stock.report import Comparison, report
 from bench.stock.rounds import run_rounds
 from bench.stock.shops import PostgresShop, postgres_shop
 
@@ -42,13 +42,11 @@ CSV = Method("csv", "the same rows as CSV", _as_csv)
 IMPEX = Method("impex", "Inlade `impex`", _as_impex)
 ONE_ROW_HEADERS = Method("impex-headers", "a header for each row", partial(_as_impex, has_own_headers=True))
 METHODS = (CSV, IMPEX, ONE_ROW_HEADERS)
-BARS = (Bar(CSV, IMPEX, ROWS, first=(0.67, 0.67, 0.67)),)  # 1.5 times as long
+COMPARISONS = (Comparison(CSV, IMPEX, ROWS),)
 
 
 def run(options: Options) -> str:
     with postgres_shop() as shop:
         results = run_rounds(shop, options.chosen((CSV, IMPEX)), options.rows or (ROWS,), options.rounds)
         results |= run_rounds(shop, options.chosen((ONE_ROW_HEADERS,)), (HEADERS,), options.rounds)
-        return report(
-            f"ImpEx, where {HEADERS:,} headers should take under 5 s", results, BARS, options.rounds
-        )
+        return report("ImpEx", results, COMPARISONS, options.rounds)

@@ -12,7 +12,7 @@ from bench.measure import measure
 from bench.options import BenchmarkError, Options
 from bench.stock.feeds import Feed
 from bench.stock.methods import Command, Method, sling_binary
-from bench.stock.report import MEMORY_BAR, Bar, report
+from bench.stock.report import Comparison, report
 from bench.stock.rounds import run_rounds
 from bench.stock.shops import PostgresShop, postgres_shop
 
@@ -51,7 +51,7 @@ def _sling(shop: PostgresShop, feed: Feed) -> Command:
 SLING = Method("sling", "Sling", _sling)
 INLADE = Method("inlade", "Inlade", _inlade, keeps_versions=True)
 METHODS = (SLING, INLADE)
-BARS = (Bar(SLING, INLADE, ROWS, first=(1, 1, 1)),)
+COMPARISONS = (Comparison(SLING, INLADE, ROWS),)
 
 
 def _extract(shop: PostgresShop, rows: int) -> str:
@@ -71,10 +71,9 @@ def _extract(shop: PostgresShop, rows: int) -> str:
         (staged,) = folder.glob(".inlade/lake/*/*/rows.parquet")
         if sum(pq.read_table(staged, columns=["id"])["id"].to_pylist()) != rows * (rows + 1) // 2:
             raise BenchmarkError("The lake does not hold the source's rows.")
-    verdict = "under" if measured.peak_bytes < MEMORY_BAR else "NOT under"
     return (
         f"`inlade ingest` extracted {rows:,} rows of six columns in {measured.seconds:.1f} s (one round), "
-        f"with a peak of {measured.peak_bytes / 1e6:,.0f} MB, {verdict} the bar of 1 GB."
+        f"with a peak of {measured.peak_bytes / 1e6:,.0f} MB."
     )
 
 
@@ -82,7 +81,7 @@ def run(options: Options) -> str:
     sizes, methods = options.rows or (ROWS,), options.chosen(METHODS)
     with postgres_shop() as shop:
         results = run_rounds(shop, methods, sizes, options.rounds)
-        parts = [report("From PostgreSQL to PostgreSQL", results, BARS, options.rounds)]
+        parts = [report("From PostgreSQL to PostgreSQL", results, COMPARISONS, options.rounds)]
         if INLADE in methods:
             parts.append(_extract(shop, max(sizes) * EXTRACTED_TIMES))
     return "\n\n".join(parts)

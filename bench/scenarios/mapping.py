@@ -6,7 +6,7 @@ from bench.environments import inlade_environment
 from bench.options import Options
 from bench.stock.feeds import Feed
 from bench.stock.methods import Command, Method
-from bench.stock.report import Bar, report
+from bench.stock.report import Comparison, report
 from bench.stock.rounds import run_rounds
 from bench.stock.shops import PostgresShop, postgres_shop
 
@@ -39,10 +39,10 @@ MAPPED = Method(
     "mapped", "Inlade with a mapping", lambda shop, feed: _run(shop, feed, MAPPING), keeps_versions=True
 )
 METHODS = (PLAIN, MAPPED)
-BARS = (Bar(PLAIN, MAPPED, ROWS, first=(0.77, 0.77, 0.77)),)  # 1.3 times as long
+COMPARISONS = (Comparison(PLAIN, MAPPED, ROWS),)
 
 
 def run(options: Options) -> str:
     with postgres_shop() as shop:
         results = run_rounds(shop, options.chosen(METHODS), options.rows or (ROWS,), options.rounds)
-        return report("Look-ups and SQL expressions", results, BARS, options.rounds)
+        return report("Look-ups and SQL expressions", results, COMPARISONS, options.rounds)

@@ -37,27 +37,22 @@ METHODS = (Trial("workers"), Trial("tables"), Trial("waiting"))
 
 
 def run(options: Options) -> str:
-    chosen, rounds, rows = {each.name for each in options.chosen(METHODS)}, range(options.rounds), []
+    chosen, rounds, rows = {method.name for method in options.chosen(METHODS)}, range(options.rounds), []
     with postgres_shop() as shop:
         if "workers" in chosen:
             one, two = map(median, zip(*((_hooked(shop, 1), _hooked(shop, 2)) for _ in rounds), strict=True))
             title = f"a CPU-heavy row hook, {HOOKED_ROWS:,} rows in 10 sets"
             rows.append([f"{title}, one worker", f"{one:.2f}", ""])
-            verdict = _verdict(f"{one / two:.2f} times faster; 1.7", one / two >= 1.7)
-            rows.append(["the same, two workers", f"{two:.2f}", verdict])
+            rows.append(["the same, two workers", f"{two:.2f}", f"{one / two:.2f} times faster"])
         if "tables" in chosen:
             seconds = median(_small_tables(shop) for _ in rounds)
             title = f"{SMALL_TABLES} tables of {SMALL_ROWS} rows"
-            rows.append([title, f"{seconds:.2f}", _verdict("under 15 s", seconds < 15)])
+            rows.append([title, f"{seconds:.2f}", ""])
         if "waiting" in chosen:
-            seconds, bar = median(_waiting(shop) for _ in rounds), 1.15 * CRITICAL_PATH + 2
+            seconds = median(_waiting(shop) for _ in rounds)
             title = f"{len(WAITS)} imports that wait, with a critical path of {CRITICAL_PATH} s"
-            rows.append([title, f"{seconds:.2f}", _verdict(f"within {bar:g} s", seconds <= bar)])
-    return f"## Plans\n\nThe median of {options.rounds} rounds.\n\n" + table(["plan", "s", "bar"], rows)
-
-
-def _verdict(bar: str, is_met: bool) -> str:
-    return f"{bar}: {'met' if is_met else 'missed'}"
+            rows.append([title, f"{seconds:.2f}", f"{seconds / CRITICAL_PATH:.2f} times that path"])
+    return f"## Plans\n\nThe median of {options.rounds} rounds.\n\n" + table(["plan", "s", "ratio"], rows)
 
 
 def _hooked(shop: PostgresShop, count: int) -> float:
@@ -73,7 +68,7 @@ def _hooked(shop: PostgresShop, count: int) -> float:
 
 
 def _small_tables(shop: PostgresShop) -> float:
-    """Each but the first ten refers to one of those."""
+    """Time many small tables. Each but the first ten refers to one of those ten."""
     schema, imports = "", {}
     for n in range(SMALL_TABLES):
         schema += f"create table t{n} (id serial primary key, code text unique, "

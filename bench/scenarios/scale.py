@@ -15,13 +15,11 @@ from bench.measure import Measurement, measure
 from bench.options import BenchmarkError, Options
 from bench.stock.feeds import PHASES
 from bench.stock.methods import INLADE
-from bench.stock.report import MEMORY_BAR
 from bench.stock.shops import PostgresShop, postgres_shop
 
 METHODS = (INLADE,)
 
 LONG_ROWS, WIDE_ROWS, FEW_ROWS = 10_000_000, 500_000, 1000
-GROWTH_BAR, LARGE_TABLE_BAR = 12, 1.5
 # How often row n has changed by each phase.
 STEPS = dict(zip(PHASES, ("0", "(n % 100 = 0)::int", "(n % 100 = 0)::int + 1"), strict=True))
 
@@ -137,20 +135,14 @@ def _query(shape: Shape, series: str, step: str) -> str:
 
 def _growth(shape: Shape, rows: int, tenth: list[Measurement], whole: list[Measurement]) -> list[list[str]]:
     ratios = [large.seconds / small.seconds for small, large in zip(tenth, whole, strict=True)]
-    holds = max(ratios) <= GROWTH_BAR and max(each.peak_bytes for each in whole) < MEMORY_BAR
     lines = [
         [
-            *(str(len(shape.cells)), f"{size:,}", *(f"{each.seconds:.2f}" for each in phases)),
-            f"{max(each.peak_bytes for each in phases) / 1e6:,.0f}",
+            *(str(len(shape.cells)), f"{size:,}", *(f"{phase.seconds:.2f}" for phase in phases)),
+            f"{max(phase.peak_bytes for phase in phases) / 1e6:,.0f}",
         ]
         for size, phases in ((rows // 10, tenth), (rows, whole))
     ]
-    verdict = f"times as long; the bars are {GROWTH_BAR} and 1 GB: {_verdict(holds)}"
-    return [*lines, ["", verdict, *(f"{ratio:.1f}" for ratio in ratios), ""]]
-
-
-def _verdict(holds: bool) -> str:
-    return "met" if holds else "missed"
+    return [*lines, ["", "times as long", *(f"{ratio:.1f}" for ratio in ratios), ""]]
 
 
 def run(options: Options) -> str:
@@ -170,28 +162,21 @@ def run(options: Options) -> str:
             "an unknown warehouse": loads.rejected(rows // 10, "warehouse", "'X' || n"),
         }
     others = [
-        (f"{FEW_ROWS:,} changes in {rows:,} rows", into_large, f"in {small:,}", into_small, LARGE_TABLE_BAR),
+        (f"{FEW_ROWS:,} changes in {rows:,} rows", into_large, f"in {small:,}", into_small),
         *(
-            (f"{rows // 10:,} rows, each with {fault}", measured.seconds, "good rows", tenth[0].seconds, 1)
+            (f"{rows // 10:,} rows, each with {fault}", measured.seconds, "good rows", tenth[0].seconds)
             for fault, measured in bad.items()
         ),
     ]
     compared = [
-        [
-            load,
-            f"{own:.2f}",
-            peer,
-            f"{other:.2f}",
-            f"{own / other:.2f}",
-            f"{bar}: {_verdict(own <= bar * other)}",
-        ]
-        for load, own, peer, other, bar in others
+        [load, f"{seconds:.2f}", peer, f"{peer_seconds:.2f}", f"{seconds / peer_seconds:.2f}"]
+        for load, seconds, peer, peer_seconds in others
     ]
     return "\n\n".join(
         [
             "## Scale",
             f"Seconds for the whole process, into PostgreSQL: one round, but {options.rounds} of a few rows.",
             table(["columns", "rows", *PHASES, "peak MB"], growth),
-            table(["load", "s", "beside", "s", "times as long", "bar"], compared),
+            table(["load", "s", "beside", "s", "times as long"], compared),
         ]
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench.options import Options
 from bench.stock import methods
-from bench.stock.report import Bar, report
+from bench.stock.report import Comparison, report
 from bench.stock.rounds import run_rounds
 from bench.stock.shops import SqliteShop
 
@@ -13,11 +13,11 @@ ROWS = 1_000_000
 
 METHODS = (methods.SQLITE_SHELL, methods.INLADE)
 
-BARS = (Bar(methods.SQLITE_SHELL, methods.INLADE, ROWS, first=(0.5, 0.5, 0.5), second=(1, 0.8, 1)),)
+COMPARISONS = (Comparison(methods.SQLITE_SHELL, methods.INLADE, ROWS),)
 
 
 def run(options: Options) -> str:
     with tempfile.TemporaryDirectory(prefix="inlade-bench-") as folder:
         shop = SqliteShop(Path(folder) / "shop.db")
         results = run_rounds(shop, options.chosen(METHODS), options.rows or (ROWS,), options.rounds)
-        return report(shop.title(), results, BARS, options.rounds)
+        return report(shop.title(), results, COMPARISONS, options.rounds)

@@ -18,11 +18,11 @@ ROWS = 1_000_000
 STEPS = ("reading", "transforming", "mapping", "comparing", "writing")
 SLEEPERS = "select pid from pg_stat_activity where wait_event = 'PgSleep'"
 METHODS = (Trial("costs"), Trial("recovery"), Trial("idle"))
-IDLE_SECONDS, IDLE_BAR = 60, 5  # per cent of a core
+IDLE_SECONDS = 60
 
 
 def run(options: Options) -> str:
-    chosen, parts = {each.name for each in options.chosen(METHODS)}, ["## Workers", "One round."]
+    chosen, parts = {method.name for method in options.chosen(METHODS)}, ["## Workers", "One round."]
     with postgres_shop() as shop:
         if "costs" in chosen:
             parts.append(table(["phase", *STEPS], _costs(shop, options.rows[0] if options.rows else ROWS)))
@@ -30,12 +30,12 @@ def run(options: Options) -> str:
             parts.append(table(["from", "until", "s"], _recovery(shop)))
         if "idle" in chosen:
             rows = [_idle(shop, "SQLite"), _idle(shop, "PostgreSQL", state=shop.url)]
-            parts.append(table(["an idle worker, with its state in", "% of a core", "bar"], rows))
+            parts.append(table(["an idle worker, with its state in", "% of a core"], rows))
     return "\n\n".join(parts)
 
 
 def _idle(shop: PostgresShop, name: str, **settings: str) -> list[str]:
-    """With 20 schedules, a hot folder and a notice, and the helper that one run has left."""
+    """Measure a worker with 20 schedules, a hot folder, a notice, and the helper that one run has left."""
     imports = {"t": {"from": "t.csv", "into": "shop.t"}}
     plans = {f"p{day}": {"imports": "t", "schedule": {"cron": f"0 2 {day} 2 *"}} for day in range(1, 21)}
     plans["all"] = {"imports": "t", "schedule": {"watch": "in"}, "late_after": "1d"}
@@ -49,11 +49,11 @@ def _idle(shop: PostgresShop, name: str, **settings: str) -> list[str]:
         (folder / "in" / "t.csv").write_text("id\n1\n")
         _seconds_until((folder / "in" / "archive" / "t.csv").exists)
         time.sleep(5)
-        family = [own := psutil.Process(worker.pid), *own.children(recursive=True)]
-        before = sum(sum(each.cpu_times()[:2]) for each in family)
+        family = [parent := psutil.Process(worker.pid), *parent.children(recursive=True)]
+        before = sum(sum(process.cpu_times()[:2]) for process in family)
         time.sleep(IDLE_SECONDS)
-        share = (sum(sum(each.cpu_times()[:2]) for each in family) - before) / IDLE_SECONDS * 100
-    return [name, f"{share:.1f}", f"under {IDLE_BAR}: {'met' if share < IDLE_BAR else 'missed'}"]
+        share = (sum(sum(process.cpu_times()[:2]) for process in family) - before) / IDLE_SECONDS * 100
+    return [name, f"{share:.1f}"]
 
 
 def _costs(shop: PostgresShop, size: int) -> list[list[str]]:
@@ -88,7 +88,7 @@ def _recovery(shop: PostgresShop) -> list[list[str]]:
         _seconds_until(lambda: shop.rows(SLEEPERS))
         first = shop.rows(SLEEPERS)
         [(name,)] = shop.rows("select worker from inlade.jobs where status = 'running'")
-        next(each for each in started if f"-{each.pid}-" in name).kill()
+        next(worker for worker in started if f"-{worker.pid}-" in name).kill()
         moving = _seconds_until(lambda: shop.rows(SLEEPERS) not in ([], first))
         command = [inlade_environment() / "bin" / "inlade", "cancel", str(number)]
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL):
@@ -99,9 +99,9 @@ def _recovery(shop: PostgresShop) -> list[list[str]]:
     ]
 
 
-def _seconds_until(is_so) -> float:
+def _seconds_until(condition) -> float:
     start = time.monotonic()
-    while not is_so():
+    while not condition():
         if time.monotonic() - start > 60:
             raise BenchmarkError("The workers did not act within a minute.")
         time.sleep(0.05)

@@ -21,10 +21,10 @@ def chart(ratios: Sequence[tuple[str, Sequence[float]]]) -> str:
         x, stroke = _place(2**power), "#ddd" if power else "#444"
         parts.append(f'<path d="M{x:.0f} {TOP - 6}V{bottom}" stroke="{stroke}"/>')
         parts.append(_text(x, TOP - 10, f"{2**power:g}", 'text-anchor="middle"'))
-    for line, (label, own) in enumerate(ratios):
+    for line, (label, phase_ratios) in enumerate(ratios):
         top = TOP + GROUP * line
         parts.append(_text(12, top + 2 * BAR - 2, label))
-        for at, (ratio, colour) in enumerate(zip(own, COLOURS, strict=True)):
+        for at, (ratio, colour) in enumerate(zip(phase_ratios, COLOURS, strict=True)):
             left, right = sorted((_place(1), _place(ratio)))
             parts.append(_bar(left, top + BAR * at, max(1, right - left), colour))
             parts.append(_text(right + 4, top + BAR * at + 10, f"{ratio:.1f}", 'font-size="11"'))

@@ -24,7 +24,7 @@ def run_rounds(shop: Shop, methods: Sequence[Method], sizes: Sequence[int], roun
             feeds = write_feeds(size, Path(folder))
             # Interleaved, so that a slow spell of the machine does not fall on one method.
             for number in range(1, rounds + 1):
-                for method in (each for each in methods if size <= (each.most_rows or size)):
+                for method in (method for method in methods if size <= (method.most_rows or size)):
                     phases = list(_run_phases(shop, method, feeds))
                     results[size, method].append(phases)
                     seconds = ", ".join(f"{phase.seconds:.2f}" for phase in phases)
