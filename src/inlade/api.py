@@ -62,16 +62,19 @@ def _given_file(path: str) -> str:
     return address
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Project:
     """An inlade.yaml. It is read anew for each run."""
 
     path: Path
 
+    def __init__(self, path: PathLike) -> None:
+        object.__setattr__(self, "path", find_project(Path(path)))
+
     @classmethod
     def open(cls, folder: PathLike | None = None) -> Self:
         """The project in this folder or file, or else the nearest one upward."""
-        return cls(find_project(None if folder is None else Path(folder)))
+        return cls(find_project(None) if folder is None else folder)
 
     def run(
         self,

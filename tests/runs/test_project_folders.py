@@ -105,3 +105,11 @@ def test_plans_hot_folders_and_uploads_run_in_the_console(tmp_path):
         assert api.run(f"/runs/{run['run']}/undo")["status"] == "succeeded"
         assert filled(folder) == {"dropped"}
     assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_the_constructor_finds_a_project_as_open_does(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "inlade.yaml").write_text("version: 1\n")
+    assert inlade.Project("inlade.yaml") == inlade.Project(".") == inlade.Project.open()
+    with pytest.raises(inlade.UsageError, match="There is no project at"):
+        inlade.Project("other.yaml")
