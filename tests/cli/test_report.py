@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inlade.cli.render import results
+from inlade.cli.terminal import format_table
 from inlade.model.results import Change, ImportResult, RejectReason, RunResult, Status
 
 
@@ -47,6 +48,28 @@ def test_a_summary_in_full():
         "  and 1 more, for other reasons",
         "  Saved in rejects.csv",
     ]
+
+
+@pytest.mark.parametrize("environment", [{}, {"TERM": "dumb"}, {"COLUMNS": "20", "LINES": "2"}])
+def test_a_table_is_never_wrapped_cut_or_read_as_markup(monkeypatch, environment):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    long = "word " * 100 + "end"
+    rows = [
+        ["", "", ""],
+        ["茶e\u0301", "7", long],
+        [click.style("ok", fg="green"), "1,000", ":x: [/b]"],
+        [""] * 3,
+    ]
+    lines = format_table(["[b]", "n", "note"], rows, right=["n"])
+    assert list(map(click.unstyle, lines)) == [
+        "  [b]      n  note",
+        "",
+        f"  茶e\u0301      7  {long}",
+        "  ok   1,000  :x: [/b]",
+        "",
+    ]
+    assert click.style("ok", fg="green") in lines[3]
 
 
 def test_long_values_are_cut_around_their_difference():

@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import sys
-import unicodedata
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, redirect_stdout
 from typing import TextIO
 
@@ -61,13 +61,26 @@ def cut(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."
 
 
-def width(text: str) -> int:
-    """How many cells of a terminal the text takes."""
-    text = click.unstyle(text)
-    if text.isascii():
-        return len(text)
-    spacing = (each for each in text if not unicodedata.combining(each))
-    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in spacing)
+def format_table(
+    header: Sequence[str], rows: Sequence[Sequence[str]], right: Collection[str] = ()
+) -> list[str]:
+    """Return the lines of a table, never wrapped or cut. The columns named in `right` align right.
+
+    Each cell must have been through `printable`, so that it is one line. It may have a `click.style`.
+    """
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = (Column(justify="right" if name in right else "left", no_wrap=True) for name in header)
+    table = Table(*columns, box=None, show_header=False, padding=(0, 0, 0, 2))
+    # Rich spends its time per cell, so a long table is four times as quick with one tall cell per column.
+    table.add_row(*(Text.from_ansi("\n".join(cells)) for cells in zip(header, *rows, strict=True)))
+    # The styles are always rendered, and `out` strips them unless it writes to a terminal.
+    console = Console(file=(output := io.StringIO()), width=sys.maxsize, height=1, color_system="standard")
+    console.print(table)
+    heading, *lines = map(str.rstrip, output.getvalue().splitlines())
+    return [click.style(heading, dim=True), *lines]
 
 
 def _discard(stream: TextIO) -> None:

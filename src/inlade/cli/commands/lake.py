@@ -9,7 +9,6 @@ from inlade.cli import terminal
 from inlade.cli.options import alias_option, debug_option, json_option, project_option
 from inlade.cli.render import results
 from inlade.cli.render.progress import run_and_report
-from inlade.cli.render.table import grid
 
 SCREENFUL = 20
 
@@ -73,7 +72,9 @@ def lake(
             cells = view.rows(found, rows or SCREENFUL)
             listing: object = cells
             header = list(map(terminal.printable, found.manifest.layout.columns))
-            lines = grid(header, [list(map(results.shown_value, row.values())) for row in cells])
+            lines = terminal.format_table(
+                header, [list(map(results.shown_value, row.values())) for row in cells]
+            )
         else:
             versions = view.versions(name)
             listing = [view.to_dict(each) for each in versions]
@@ -89,7 +90,11 @@ def lake(
                 for each in versions
             ]
             header = ["feed", "version", "kind", "staged", "rows", "watermark"]
-            lines = grid(header, table, right=["version", "rows"]) if table else ["The lake is empty."]
+            lines = (
+                terminal.format_table(header, table, right=["version", "rows"])
+                if table
+                else ["The lake is empty."]
+            )
     if as_json:
         terminal.out_json(listing)
     else:

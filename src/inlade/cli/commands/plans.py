@@ -9,7 +9,6 @@ import click
 from inlade.cli import terminal
 from inlade.cli.options import alias_option, debug_option, json_option, project_option
 from inlade.cli.render import results
-from inlade.cli.render.table import grid
 from inlade.errors import UsageError
 from inlade.model.results import json_fields
 from inlade.project.location import find_project
@@ -124,7 +123,7 @@ def _told(found: "Tuning") -> list[str]:
         for each in found.trials
     ]
     title = click.style(f"Dry runs of {name}", bold=True) + f": {results.counted(found.rows, 'row')}"
-    told = [title, *grid(header, rows, right=header), ""]
+    told = [title, *terminal.format_table(header, rows, right=header), ""]
     if found.setting == "threads" and found.heavy_writers > 1:
         told.append(
             f"Writing is not timed. {found.heavy_writers} imports write much, which favours a thread each."

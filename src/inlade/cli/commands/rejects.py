@@ -8,7 +8,6 @@ from inlade.cli import terminal
 from inlade.cli.errors import exit_status, explain_imports
 from inlade.cli.options import alias_option, debug_option, json_option, project_option
 from inlade.cli.render import results
-from inlade.cli.render.table import grid
 from inlade.model.results import OpenRejectPage, RunResult, json_fields
 
 SCREENFUL = 20
@@ -63,7 +62,11 @@ def rejects(
         names = open_rejects.incremental_imports(read)
         counts = {own: open_rejects.list_rejects(read, own, alias, limit=0).open for own in names}
         table = [[terminal.printable(own), f"{count:,}"] for own, count in counts.items()]
-        lines = grid(["import", "open"], table, right=["open"]) if table else ["No import is incremental."]
+        lines = (
+            terminal.format_table(["import", "open"], table, right=["open"])
+            if table
+            else ["No import is incremental."]
+        )
         _print([{"name": own, "open": count} for own, count in counts.items()], lines, as_json)
     elif ids or dismiss_all:
         return _report_dismissal(open_rejects.dismiss(path, read, name, alias, ids or None), as_json)
@@ -103,7 +106,7 @@ def _listing(page: OpenRejectPage) -> list[str]:
         for reject in page.rejects
     ]
     lines = [f"{terminal.printable(page.name)} has {results.counted(page.open, 'open reject')}", ""]
-    lines += grid(["id", "row", "at", "column", "reason"], rows)
+    lines += terminal.format_table(["id", "row", "at", "column", "reason"], rows)
     if others := page.open - len(rows):
         lines.append(f"  and {others:,} more, which --rows lists")
     return lines

@@ -10,7 +10,6 @@ import click
 
 from inlade.cli import terminal
 from inlade.cli.options import debug_option, json_option, project_option
-from inlade.cli.render.table import grid
 from inlade.model.results import json_fields
 from inlade.project.location import find_project
 from inlade.web.accounts.roles import Actor, Role
@@ -44,7 +43,7 @@ def users(project: Path | None, as_json: bool) -> None:
     if as_json:
         terminal.out_json(list(map(json_fields, found)))
     elif found:
-        terminal.out(*grid(["name", "roles", "password", "tokens"], list(map(_row, found))))
+        terminal.out(*terminal.format_table(["name", "roles", "password", "tokens"], list(map(_row, found))))
     else:
         terminal.out(
             "There are no users. `inlade users add` makes one, and so does the first `inlade serve`."

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from inlade.cli.render.results import local_time
-from inlade.cli.render.table import grid
-from inlade.cli.terminal import printable
+from inlade.cli.terminal import format_table, printable
 from inlade.plans.jobs import Edge, Job, Kind
 from inlade.workers.reports import RunReport
 
@@ -121,5 +120,9 @@ def jobs_and_place(report: RunReport, number: int) -> list[str]:
     ]
     if rows:
         header = ["job", "status", "worker", "started", "seconds", "attempts"]
-        lines += ["", click.style(f"Jobs of run {number}", bold=True), *grid(header, rows, right=header[-2:])]
+        lines += [
+            "",
+            click.style(f"Jobs of run {number}", bold=True),
+            *format_table(header, rows, right=header[-2:]),
+        ]
     return lines

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import click
 
-from inlade.cli.render.table import grid
-from inlade.cli.terminal import cut, printable, printable_lines
+from inlade.cli.terminal import cut, format_table, printable, printable_lines
 from inlade.model.results import (
     COUNTS,
     Change,
@@ -67,7 +66,7 @@ def _own_summary(result: RunResult, changes: bool) -> list[str]:
         rows = [
             [_name(each.name), coloured(each.status), *_totals([each], counts)] for each in result.imports
         ]
-        lines += ["", *grid(["import", "status", *counts], rows, right=counts)]
+        lines += ["", *format_table(["import", "status", *counts], rows, right=counts)]
     for each in result.imports:
         if changes:
             lines += _changes(each)
@@ -102,7 +101,7 @@ def record(result: RunResult, started_at: datetime, jobs: Sequence[str] = ()) ->
                 for own in each.sets
             ]
             header = ["set", "rows", "status", "worker"]
-            lines += ["", _bold(f"Sets of {_name(each.name)}"), *grid(header, rows, right=header[:2])]
+            lines += ["", _bold(f"Sets of {_name(each.name)}"), *format_table(header, rows, right=header[:2])]
         steps = ", ".join(f"{step} {seconds:.2f}" for step, seconds in each.timings.items())
         for title, texts in (
             ("Warnings of", each.warnings),
@@ -141,7 +140,7 @@ def listing(results: Sequence[RunResult]) -> list[str]:
                 cut(_starter(result), 40),
             ]
         )
-    return grid(["run", "started", "imports", "status", *counts, "by"], rows, right=["run", *counts])
+    return format_table(["run", "started", "imports", "status", *counts, "by"], rows, right=["run", *counts])
 
 
 def verification(result: Verification) -> list[str]:
@@ -153,7 +152,7 @@ def verification(result: Verification) -> list[str]:
         cells = ["" if own.error else f"{getattr(own, name):,}" for name in counts]
         status = click.style(own.status, fg=_VERDICT_COLOURS.get(own.status))
         rows.append([_name(own.name), status, *cells])
-    lines = grid(["import", "status", *counts], rows, right=counts)
+    lines = format_table(["import", "status", *counts], rows, right=counts)
     for own in result.imports:
         lines += _findings(own)
     return lines
@@ -166,7 +165,7 @@ def _findings(result: ImportVerification) -> list[str]:
         share = f" ({len(result.sample):,} of {total:,})" if total > len(result.sample) else ""
         rows = [row for change in result.sample for row in _change_rows(change)]
         header = ["row", "key", "column", "table", "source"]
-        lines += ["", _bold(f"Differences of {name}") + share, *grid(header, rows)]
+        lines += ["", _bold(f"Differences of {name}") + share, *format_table(header, rows)]
     if result.reject_reasons:
         lines += ["", _bold(f"Rejects of {name}"), *_reasons(result.reject_reasons, result.rejected)]
     title = "Error of" if result.status is Verdict.FAILED else "Not checked:"
@@ -207,7 +206,7 @@ def _rejects(result: ImportResult) -> list[str]:
 def _reasons(reasons: Sequence[RejectReason], rejected: int) -> list[str]:
     shown = reasons[:MOST_REASONS]
     header = ["rows", "column", "first at", "value", "reason"]
-    lines = grid(header, [_reason_row(reason) for reason in shown], right=["rows"])
+    lines = format_table(header, [_reason_row(reason) for reason in shown], right=["rows"])
     if (others := rejected - sum(reason.count for reason in shown)) > 0:
         lines.append(f"  and {others:,} more, for other reasons")
     return lines
@@ -229,7 +228,7 @@ def _changes(result: ImportResult) -> list[str]:
     share = f" ({len(result.changes):,} of {total:,})" if total > len(result.changes) else ""
     rows = [row for change in result.changes for row in _change_rows(change)]
     title = _bold(f"Changes to {_name(result.name)}") + share
-    return ["", title, *grid(["action", "key", "column", "old", "new"], rows)]
+    return ["", title, *format_table(["action", "key", "column", "old", "new"], rows)]
 
 
 def _change_rows(change: Change) -> Iterator[list[str]]:

@@ -8,8 +8,7 @@ from zoneinfo import ZoneInfo
 import click
 
 from inlade.cli.render.results import coloured, local_time
-from inlade.cli.render.table import grid
-from inlade.cli.terminal import printable, printable_lines
+from inlade.cli.terminal import format_table, printable, printable_lines
 from inlade.model.plans import Schedule
 from inlade.model.results import json_fields
 from inlade.triggers.timetable import PlanTimes, Timetable
@@ -38,7 +37,9 @@ def with_details(timetable: Timetable, count: int) -> dict[str, object]:
 def lines(timetable: Timetable) -> list[str]:
     rows = [row for plan in timetable.plans for row in _rows(plan)]
     found = (
-        grid(["plan", "last run", "schedule", "next"], rows) if rows else ["The project has no schedules."]
+        format_table(["plan", "last run", "schedule", "next"], rows)
+        if rows
+        else ["The project has no schedules."]
     )
     if timetable.alerts:
         found += ["", click.style("Needs a look", bold=True)]
