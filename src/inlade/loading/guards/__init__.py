@@ -1,1 +1,1 @@
-"""Holding a load against the import's last one, and stopping it if it looks wrong."""
+"""Guards compare a load with the import's last one, and stop it if it looks wrong."""

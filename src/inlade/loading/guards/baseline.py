@@ -1,4 +1,4 @@
-"""What an import remembers of its last load, and what is known of the new one."""
+"""The baseline, which an import keeps of its last load, and the facts about the new load."""
 
 import hashlib
 from collections.abc import Mapping
@@ -9,32 +9,19 @@ from inlade.mapping.names import listed
 from inlade.model.definitions import Mode
 from inlade.model.file_names import newest_of_each_series, stamp_of
 
+UPLOAD = "upload"  # the `selection` of a file that was uploaded in the console
+
 _MOST_FILES = 500
 _NAME_DIGITS = 8
 _CONTENT_DIGITS = 10
-
-UPLOAD = "upload"  # as a `selection`
 _MOST_SERIES = 200
 _MOST_APPENDED = 1000
 
 
-def mark_of(name: str, checksum: str) -> str:
-    """Short, as a baseline holds many."""
-    return _digest(name)[:_NAME_DIGITS] + _digest(checksum)[:_CONTENT_DIGITS]
-
-
-def with_mark(marks: tuple[str, ...], mark: str) -> tuple[str, ...]:
-    """Only the latest content of a name counts, as a sender who always uses one name may go back to it."""
-    others = (other for other in marks if other[:_NAME_DIGITS] != mark[:_NAME_DIGITS])
-    return (*others, mark)[-_MOST_FILES:]
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(ascii(text).encode()).hexdigest()
-
-
 @dataclass(frozen=True)
 class Baseline:
+    """What an import remembers of its last load. The fields are stored in the ledger."""
+
     run: int = field(default=0, compare=False)
     feed: str = ""  # its name in the lake
     selection: str = ""  # a digest of what the project says about the feed's columns, such as its query
@@ -47,7 +34,7 @@ class Baseline:
     left: int | None = None  # rows in the table; counted only for the guard `emptied`
     last_file: str | None = None
     newest_files: tuple[str, ...] = ()  # of each series of names
-    arrived: tuple[str, ...] = ()  # a mark of the name and bytes of each file of a hot folder, oldest first
+    arrived: tuple[str, ...] = ()  # the fingerprint of each file of a hot folder, oldest first
     key: tuple[str, ...] = ()  # see `replacing_key`
     # For an append:
     appended: tuple[str, ...] = ()  # digests of the rows of each file, oldest first
@@ -62,10 +49,9 @@ class Baseline:
         return cls(**values)
 
     def without_files(self, before: "Baseline | None", after: "Baseline") -> "Baseline":
-        """For the undo of a load that later ones have followed."""
-        undone = {*after.appended, *after.arrived} - set(
-            (*before.appended, *before.arrived) if before else ()
-        )
+        """Forget the files of an undone load, where later loads have followed it."""
+        known = {*before.appended, *before.arrived} if before else set()
+        undone = {*after.appended, *after.arrived} - known
         return replace(
             self,
             appended=tuple(digest for digest in self.appended if digest not in undone),
@@ -94,7 +80,7 @@ class AppendedFile:
 
 @dataclass(frozen=True)
 class NewLoad:
-    """What has been measured so far. What has not, trips no guard."""
+    """The facts about a load that have been measured so far. A fact left at its default trips no guard."""
 
     table: str
     mode: Mode
@@ -102,8 +88,8 @@ class NewLoad:
     feed: str = ""
     selection: str = ""
     mapping: str = ""
-    is_own_feed: bool = False  # else it is not held against the baseline, and does not move it
-    is_whole: bool = False  # no increment
+    is_own_feed: bool = False  # only the import's own feed is compared with the baseline, and updates it
+    is_whole: bool = False  # the feed has all rows, and is not an increment
     is_incremental: bool = False
     is_of_files: bool = False
     is_rejects_file: bool = False
@@ -113,16 +99,16 @@ class NewLoad:
     columns: Columns | None = None
     key: tuple[str, ...] | None = None
     files: tuple[str, ...] = ()  # in the order of loading
-    later_files: tuple[str, ...] = ()  # that the same run loads after this one
-    patterns: tuple[str, ...] = ()  # that may find a {sequence} in their names
-    mark: str = ""  # of the name and bytes of a hot folder's file
+    later_files: tuple[str, ...] = ()  # the files that the same run loads after this one
+    patterns: tuple[str, ...] = ()  # the patterns that may find a {sequence} in the files' names
+    fingerprint: str = ""  # of a hot folder's file; see `file_fingerprint`
     grown_from: int | None = None  # the run that took that file before it had grown
-    stored: int | None = None  # rows in the table before
-    left: int | None = None  # and afterwards
+    stored: int | None = None  # rows in the table before the load
+    left: int | None = None  # rows in the table after the load
     read: int = 0
     rejected: int = 0
     cleared: Mapping[str, int] = field(default_factory=dict)  # each empty header, with the values it clears
-    went_back: str | None = None  # how it shows that the source has gone back
+    went_back: str | None = None  # the evidence that the source was restored to an earlier state
     failed_extract: str | None = None  # a sentence on the source's latest extract, if that failed
     # For an append:
     appended: tuple[AppendedFile, ...] = ()
@@ -133,13 +119,13 @@ class NewLoad:
 
 
 def is_replay(baseline: Baseline, load: NewLoad) -> bool:
-    """With `pick: each`, a file that the run follows with the one that was loaded last."""
+    """Whether the run goes on to load the file that was loaded last, as it may with `pick: each`."""
     return baseline.last_file in load.later_files
 
 
 def is_repeat(baseline: Baseline, load: NewLoad) -> bool:
     """Whether a hot folder's file has been loaded, and would now double rows or bring back old values."""
-    if load.mark not in baseline.arrived or load.stored == 0:
+    if load.fingerprint not in baseline.arrived or load.stored == 0:
         return False
     if load.mode is Mode.APPEND:
         return True
@@ -147,14 +133,16 @@ def is_repeat(baseline: Baseline, load: NewLoad) -> bool:
         newest = newest_of_each_series(baseline.newest_files, load.patterns).get(stamp.series)
         if newest:
             return stamp.rank < newest.rank
-    return load.mark != baseline.arrived[-1]
+    return load.fingerprint != baseline.arrived[-1]
 
 
 def next_baseline(baseline: Baseline | None, load: NewLoad) -> Baseline | None:
-    moved = _after_load(baseline, load)
-    if moved and load.mark:
-        return replace(moved, arrived=with_mark(moved.arrived if load.stored != 0 else (), load.mark))
-    return moved
+    updated = _after_load(baseline, load)
+    if updated and load.fingerprint:
+        return replace(
+            updated, arrived=_with_fingerprint(updated.arrived if load.stored != 0 else (), load.fingerprint)
+        )
+    return updated
 
 
 def _after_load(baseline: Baseline | None, load: NewLoad) -> Baseline | None:
@@ -163,7 +151,7 @@ def _after_load(baseline: Baseline | None, load: NewLoad) -> Baseline | None:
     last = baseline or Baseline(mapping=load.mapping)
     known = load.former[1].appended if load.former else last.appended
     digests = [*(known if load.stored != 0 else ()), *(file.digest for file in load.appended)]
-    moved = replace(
+    updated = replace(
         last,
         run=load.run,
         read=load.read,
@@ -175,18 +163,18 @@ def _after_load(baseline: Baseline | None, load: NewLoad) -> Baseline | None:
         content=load.content,
         key=last.key if load.key is None else load.key,
     )
-    # A clerk's extra column is none that the nightly feed will have.
+    # An upload's extra columns must not be expected of the nightly feed.
     if load.selection == UPLOAD and baseline and baseline.selection != UPLOAD:
-        return moved
-    moved = replace(moved, feed=load.feed, mapping=load.mapping if load.is_whole else last.mapping)
+        return updated
+    updated = replace(updated, feed=load.feed, mapping=load.mapping if load.is_whole else last.mapping)
     if load.columns is None:
         return (
-            moved
-            if not load.read
-            else replace(moved, selection=load.selection, filled={}, unused=(), late=())
+            replace(updated, selection=load.selection, filled={}, unused=(), late=())
+            if load.read
+            else updated
         )
     return replace(
-        moved,
+        updated,
         selection=load.selection,
         filled=load.columns.filled,
         unused=load.columns.unused,
@@ -195,7 +183,7 @@ def _after_load(baseline: Baseline | None, load: NewLoad) -> Baseline | None:
 
 
 def overdue(baseline: Baseline, mapping: str) -> list[str]:
-    """Why the rows that an incremental import loaded earlier are not what it would load today."""
+    """Return warnings if rows that an incremental import loaded earlier differ from what it loads now."""
     notes = []
     if baseline.mapping != mapping:
         notes.append(
@@ -220,6 +208,21 @@ def _late_columns(last: Baseline, load: NewLoad, columns: Columns) -> tuple[str,
         for name, headers in columns.filled.items()
         if name in last.late or (is_gained and headers and name not in last.filled)
     )
+
+
+def file_fingerprint(name: str, checksum: str) -> str:
+    """Identify a hot folder's file by its name and its bytes. The text is short, as a baseline holds many."""
+    return _digest(name)[:_NAME_DIGITS] + _digest(checksum)[:_CONTENT_DIGITS]
+
+
+def _with_fingerprint(fingerprints: tuple[str, ...], new: str) -> tuple[str, ...]:
+    """Only the latest content of a name counts, as a sender who always uses one name may go back to it."""
+    others = (other for other in fingerprints if other[:_NAME_DIGITS] != new[:_NAME_DIGITS])
+    return (*others, new)[-_MOST_FILES:]
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(ascii(text).encode()).hexdigest()
 
 
 def _newest_files(last: Baseline, load: NewLoad) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Holding one attempt at an import to its guards, each time that more is known of it."""
+"""Runs the guards at each step of a load, as more becomes known about it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,14 @@ from inlade.changes.change_set import ChangeSet
 from inlade.changes.pending import Action, PendingChanges
 from inlade.loading.feeds import Delivery
 from inlade.loading.guards import measures
-from inlade.loading.guards.baseline import Baseline, NewLoad, is_repeat, mark_of, next_baseline, overdue
+from inlade.loading.guards.baseline import (
+    Baseline,
+    NewLoad,
+    file_fingerprint,
+    is_repeat,
+    next_baseline,
+    overdue,
+)
 from inlade.loading.guards.rules import enforce, judge, tripped
 from inlade.loading.later_versions import replacing_key
 from inlade.loading.tally import Tally
@@ -30,10 +37,10 @@ _GROWTH = {Action.INSERT: 1, Action.UPDATE: 0, Action.DELETE: -1}
 
 @dataclass(frozen=True)
 class GuardSettings:
-    """What the guards must know of the way by which a load comes. The fields are those of `NewLoad`."""
+    """What the guards must know about how a load was started. See `NewLoad` for most fields."""
 
-    accepted: tuple[str, ...] = ()  # guards, and ids of trips
-    goes_on: bool = False  # past a trip, so that a preview shows all of them, and the changes
+    accepted: tuple[str, ...] = ()  # names of guards, and ids of trips
+    goes_on: bool = False  # a trip does not stop the load, so that a preview shows all trips and changes
     is_own_feed: bool = False
     is_incremental: bool = False
     is_of_files: bool = False
@@ -42,13 +49,13 @@ class GuardSettings:
     mapping: str = ""
     patterns: tuple[str, ...] = ()
     later_files: tuple[str, ...] = ()
-    is_arrival: bool = False  # a hot folder's file
+    is_arrival: bool = False  # the feed is a hot folder's file
     grown_from: int | None = None
     name_depth: int = 1  # how many parts, at the end of a file's path, tell it from the feed's other files
 
 
 class Guards:
-    """Each check raises `GuardError` if a guard trips."""
+    """The guards of one attempt at an import. Each check raises `GuardError` if a guard trips."""
 
     def __init__(
         self,
@@ -110,7 +117,7 @@ class Guards:
         self._check_files(load, delivery.origin, lambda: delivery.checksum)
 
     def check_script(self, paths: Sequence[str], mode: Mode, digest: Callable[[], str]) -> None:
-        """For ImpEx, which has files and no delivery."""
+        """Check the files of an ImpEx script, which has no delivery."""
         is_rejects_file = all(map(holds_rejected_lines, paths))
         files = tuple(dict.fromkeys(map(self._short_name, paths)))
         self._files_digest = cache(lambda: f"{files} {digest()}")
@@ -118,7 +125,7 @@ class Guards:
         self._check_files(load, paths, digest)
 
     def check_lines(self, read: int, rejected: int, run: int) -> Baseline | None:
-        """Once ImpEx has run. Returns the next baseline."""
+        """Check the counts of an ImpEx script that has run, and return the next baseline."""
         self._check(replace(self._load, read=read, rejected=rejected, run=run))
         return next_baseline(self._baseline, self._load)
 
@@ -146,18 +153,26 @@ class Guards:
     def conclude(
         self, baseline: Baseline | None, run: int, table: Table, written: Sequence[ChangeSet], to_delete: int
     ) -> Baseline | None:
-        """The next baseline. `baseline` is as read under the lock, so another run may have moved it."""
+        """Return the next baseline.
+
+        `baseline` was read under the lock, so another run may have changed it.
+        """
         if baseline != self._baseline:
             self._baseline = baseline
             self._check(self._load)
         left = None
         if self._watches_size and self._load.stored is not None:
-            parts = (part for own in written if own.subject.table == table.name for part in own.parts)
+            parts = (
+                part
+                for change_set in written
+                if change_set.subject.table == table.name
+                for part in change_set.parts
+            )
             left = self._load.stored + sum(_GROWTH[part.action] * part.rows for part in parts) - to_delete
-        moved = next_baseline(baseline, replace(self._load, run=run, left=left))
-        if moved and self._watches_size:
-            self._tally.warn(*overdue(moved, self._load.mapping))
-        return moved
+        updated = next_baseline(baseline, replace(self._load, run=run, left=left))
+        if updated and self._watches_size:
+            self._tally.warn(*overdue(updated, self._load.mapping))
+        return updated
 
     @property
     def _watches_size(self) -> bool:
@@ -167,10 +182,9 @@ class Guards:
     def _check_files(self, load: NewLoad, paths: Sequence[str], checksum: Callable[[], str]) -> None:
         if self._settings.is_arrival:
             name = file_name(split_member(paths[0])[0])
-            load = replace(load, mark=mark_of(name, checksum()))
-            is_off = (
-                Guard.REPEAT if load.mode is Mode.APPEND else Guard.ORDER
-            ) in self._definition.guards_off
+            load = replace(load, fingerprint=file_fingerprint(name, checksum()))
+            guard = Guard.REPEAT if load.mode is Mode.APPEND else Guard.ORDER
+            is_off = guard in self._definition.guards_off
             if self._baseline and not is_off and is_repeat(self._baseline, load):
                 self._tally.warn(
                     f"{name} is a repeat of a file that has been loaded, so nothing was written."

@@ -1,4 +1,4 @@
-"""Measuring a load for the guards: its columns, what it clears, its files' contents and the table's size."""
+"""Measures a load for the guards: its columns, what it clears, its files' contents and the table's size."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -28,11 +28,17 @@ _DIGEST_BITS = 40
 
 
 def columns_of(binding: Binding, oldest: Layout, newest: Layout) -> Columns | None:
-    """None if a record may lack any field, as in JSON. The layouts are those of the delivered versions."""
+    """Describe how the feed fills the table, from the layouts of its oldest and newest delivered versions.
+
+    Returns None if a record may lack any field, as in JSON.
+    """
     if newest.is_sparse or not newest.columns:
         return None
     first, last = (set(map(loose, layout.columns)) for layout in (oldest, newest))
-    sources = {found.column.name: _headers(found.value, binding.layout) for found in binding.assignments}
+    sources = {
+        assignment.column.name: _headers(assignment.value, binding.layout)
+        for assignment in binding.assignments
+    }
     filled = {name: headers for name, headers in sources.items() if last.issuperset(map(loose, headers))}
     ignored = {loose(name) for name, rule in binding.definition.columns.items() if rule.ignored}
     used = {loose(header) for headers in filled.values() for header in headers}
@@ -75,7 +81,7 @@ def cleared_by_replacing(workspace: Workspace, snapshots: Snapshots, binding: Bi
 
 
 def rows_before_increment(target: Target, table: Table, left: int | None) -> int:
-    """Cost must follow the feed, so a large table is counted only if it seems to have shrunk."""
+    """Count the table's rows. To save time, a large table is counted only if it seems to have shrunk."""
     counted = target.count_rows(table, _COUNTED_EACH_TIME)
     if counted < _COUNTED_EACH_TIME:
         return counted
@@ -84,7 +90,7 @@ def rows_before_increment(target: Target, table: Table, left: int | None) -> int
 
 
 def appended_files(workspace: Workspace, delivery: Delivery) -> Iterator[AppendedFile]:
-    """A digest stands for the rows, whatever their order, the file's name or how it is packed."""
+    """Yield each file with a digest of its rows, which ignores their order and the file's name and packing."""
     for version, origin in zip(delivery.versions, delivery.origins, strict=True):
         if not version.rows:
             continue
@@ -103,7 +109,7 @@ def appended_files(workspace: Workspace, delivery: Delivery) -> Iterator[Appende
 
 
 def content_of(workspace: Workspace, rows: int) -> tuple[int, str]:
-    """Of the first rows of the version that `appended_files` has read last."""
+    """Return the count and digest of the first rows of the version that `appended_files` read last."""
     [(count, total)] = workspace.run(
         f"select count(*), sum((digest % {2**_DIGEST_BITS})::bigint) from {DIGESTS} where {ROW} < {rows}"
     )
@@ -111,7 +117,7 @@ def content_of(workspace: Workspace, rows: int) -> tuple[int, str]:
 
 
 def rows_digest(workspace: Workspace, delivery: Delivery) -> str:
-    """It is the same however the rows are divided among versions."""
+    """Return a digest of all delivered rows, which is the same however they are divided among versions."""
     total = 0
     for version in (version for version in delivery.versions if version.rows):
         _digest_content(workspace, version)
@@ -120,7 +126,7 @@ def rows_digest(workspace: Workspace, delivery: Delivery) -> str:
 
 
 def exported_rows(file: Path) -> int:
-    """The rows of an earlier export; none if it cannot be read."""
+    """Count the rows of an earlier export, or return 0 if it cannot be read."""
     import pyarrow.csv
     import pyarrow.parquet as pq
 
@@ -129,8 +135,10 @@ def exported_rows(file: Path) -> int:
             return int(pq.read_metadata(file).num_rows)
         delimiter = "\t" if file.suffix.lower() == ".tsv" else ","
         parsing = pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True)
-        none = pyarrow.csv.ConvertOptions(include_columns=[""], include_missing_columns=True)
-        with closing(pyarrow.csv.open_csv(file, parse_options=parsing, convert_options=none)) as batches:
+        no_columns = pyarrow.csv.ConvertOptions(include_columns=[""], include_missing_columns=True)
+        with closing(
+            pyarrow.csv.open_csv(file, parse_options=parsing, convert_options=no_columns)
+        ) as batches:
             return sum(map(len, batches))
     except (OSError, pa.ArrowInvalid):
         return 0
@@ -156,8 +164,8 @@ def _headers(value: Value, layout: Layout) -> tuple[str, ...]:
 
 
 def _empty_columns(workspace: Workspace, binding: Binding) -> Iterator[str]:
-    for found in binding.assignments:
-        slots = [part.slot for part in _inputs(found.value) if part.rule.source]
+    for assignment in binding.assignments:
+        slots = [part.slot for part in _inputs(assignment.value) if part.rule.source]
         is_filled = " or ".join(f"({slot} <> '' and not {is_keep(slot)})" for slot in slots)
         if slots and not workspace.count(f"(from {MAPPED} where {is_filled} limit 1)"):
-            yield found.column.name
+            yield assignment.column.name

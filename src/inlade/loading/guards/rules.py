@@ -1,4 +1,4 @@
-"""Which guards a load trips, as a pure function of the baseline and the load, and whether they stop it."""
+"""Decides which guards a load trips, as a pure function of the baseline and the load, and if they stop it."""
 
 import hashlib
 import re
@@ -15,9 +15,9 @@ from inlade.model.guards import Guard, Trip, holding, message_of
 
 FEW = 10  # rows or values; no guard that counts trips on so few
 _MOST_NAMED = 5
+_ONLY_NEW = "Make the import `incremental`, or give it only the new rows"
 
-
-Verdict = tuple[str, str] | None  # the finding and the remedy
+_Verdict = tuple[str, str] | None  # the finding and the remedy
 
 _FIGURE = re.compile(r"(`[^`]*`)|[0-9][0-9,]*")  # a header, in backticks, keeps its digits
 
@@ -27,7 +27,7 @@ def tripped(baseline: Baseline | None, load: NewLoad) -> list[Trip]:
     return [Trip(guard, *verdict) for guard, rule in _RULES.items() if (verdict := rule(last, load))]
 
 
-def _stale(last: Baseline, load: NewLoad) -> Verdict:
+def _stale(last: Baseline, load: NewLoad) -> _Verdict:
     if not load.failed_extract or load.is_chosen:
         return None
     return (
@@ -36,7 +36,7 @@ def _stale(last: Baseline, load: NewLoad) -> Verdict:
     )
 
 
-def _cursor(last: Baseline, load: NewLoad) -> Verdict:
+def _cursor(last: Baseline, load: NewLoad) -> _Verdict:
     if not load.went_back or load.mode is not Mode.APPEND:
         return None
     return (
@@ -46,9 +46,9 @@ def _cursor(last: Baseline, load: NewLoad) -> Verdict:
     )
 
 
-def _order(last: Baseline, load: NewLoad) -> Verdict:
+def _order(last: Baseline, load: NewLoad) -> _Verdict:
     is_harmless = load.has_newer or load.mode is Mode.APPEND
-    if not _is_held(last, load) or load.is_chosen or is_harmless:
+    if not _is_comparable(last, load) or load.is_chosen or is_harmless:
         return None
     if load.grown_from and last.run > load.grown_from:
         return (
@@ -60,8 +60,8 @@ def _order(last: Baseline, load: NewLoad) -> Verdict:
     # A whole feed may hold old files, as long as it has the newest too.
     names = load.files
     if load.is_whole:
-        own = newest_of_each_series((*load.files, *load.later_files), load.patterns)
-        names = tuple(stamp.name for stamp in own.values())
+        newest_loaded = newest_of_each_series((*load.files, *load.later_files), load.patterns)
+        names = tuple(stamp.name for stamp in newest_loaded.values())
     for stamp in filter(None, (stamp_of(name, load.patterns) for name in names)):
         if (known := newest.get(stamp.series)) and stamp.rank < known.rank:
             which = "comes before it" if known.name in load.files else "has been loaded"
@@ -74,10 +74,10 @@ def _order(last: Baseline, load: NewLoad) -> Verdict:
     return None
 
 
-def _columns(last: Baseline, load: NewLoad) -> Verdict:
+def _columns(last: Baseline, load: NewLoad) -> _Verdict:
     columns = load.columns
     # Whoever edits a query, `select` or `exclude` means to change the columns.
-    if columns is None or not _is_held(last, load) or load.selection not in (last.selection, UPLOAD):
+    if columns is None or not _is_comparable(last, load) or load.selection not in (last.selection, UPLOAD):
         return None
     present = set(map(loose, columns.headers))
     lost = dict.fromkeys(
@@ -89,7 +89,10 @@ def _columns(last: Baseline, load: NewLoad) -> Verdict:
     )
     if not lost:
         return None
-    known = {*map(loose, last.unused), *(loose(header) for own in last.filled.values() for header in own)}
+    known = {
+        *map(loose, last.unused),
+        *(loose(header) for headers in last.filled.values() for header in headers),
+    }
     new = [header for header in columns.unused if loose(header) not in known]
     was, is_ = ("was", "is") if len(lost) == 1 else ("were", "are")
     finding = f"{_named(lost)} {was} filled by run {last.run}, and {is_} not in this feed"
@@ -102,7 +105,7 @@ def _columns(last: Baseline, load: NewLoad) -> Verdict:
     return f"{finding}, which has {has} {_named(new)}.", "Map it" if len(new) == 1 else "Map them"
 
 
-def _repeat(last: Baseline, load: NewLoad) -> Verdict:
+def _repeat(last: Baseline, load: NewLoad) -> _Verdict:
     if load.mode is not Mode.APPEND or load.is_rejects_file or load.stored == 0:
         return None
     twice = f"would be in {load.table} twice"
@@ -138,8 +141,8 @@ def _repeat(last: Baseline, load: NewLoad) -> Verdict:
     return None
 
 
-def _emptied(last: Baseline, load: NewLoad) -> Verdict:
-    if load.is_whole or not _is_held(last, load) or load.stored is None or last.left is None:
+def _emptied(last: Baseline, load: NewLoad) -> _Verdict:
+    if load.is_whole or not _is_comparable(last, load) or load.stored is None or last.left is None:
         return None
     if last.left <= FEW or load.stored * 2 >= last.left:
         return None
@@ -150,7 +153,7 @@ def _emptied(last: Baseline, load: NewLoad) -> Verdict:
     )
 
 
-def _shrink(last: Baseline, load: NewLoad) -> Verdict:
+def _shrink(last: Baseline, load: NewLoad) -> _Verdict:
     if load.mode is not Mode.REPLACE or load.stored is None or load.left is None or load.stored <= FEW:
         return None
     if not load.left:
@@ -167,7 +170,7 @@ def _shrink(last: Baseline, load: NewLoad) -> Verdict:
     )
 
 
-def _rejects(last: Baseline, load: NewLoad) -> Verdict:
+def _rejects(last: Baseline, load: NewLoad) -> _Verdict:
     if load.has_max_rejects or load.is_rejects_file:
         return None
     if load.rejected <= FEW or load.rejected * 2 <= load.read:
@@ -179,7 +182,7 @@ def _rejects(last: Baseline, load: NewLoad) -> Verdict:
     )
 
 
-def _cleared(last: Baseline, load: NewLoad) -> Verdict:
+def _cleared(last: Baseline, load: NewLoad) -> _Verdict:
     cleared = {header: count for header, count in load.cleared.items() if count > FEW}
     if not cleared or not load.is_whole or load.is_rejects_file:
         return None
@@ -190,7 +193,8 @@ def _cleared(last: Baseline, load: NewLoad) -> Verdict:
     )
 
 
-def _is_held(last: Baseline, load: NewLoad) -> bool:
+def _is_comparable(last: Baseline, load: NewLoad) -> bool:
+    """Whether the load is one that may be compared with the baseline."""
     return load.is_own_feed and not load.is_rejects_file and not is_replay(last, load)
 
 
@@ -200,10 +204,8 @@ def _named(names: Collection[str]) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
-_ONLY_NEW = "Make the import `incremental`, or give it only the new rows"
-
 # The first that trips names the result, so causes come before their effects.
-_RULES: dict[Guard, Callable[[Baseline, NewLoad], Verdict]] = {
+_RULES: dict[Guard, Callable[[Baseline, NewLoad], _Verdict]] = {
     Guard.STALE: _stale,
     Guard.CURSOR: _cursor,
     Guard.ORDER: _order,
@@ -223,7 +225,7 @@ def judge(
     accepted: Collection[str],
     files_digest: Callable[[], str] = str,
 ) -> None:
-    """Note the trips in the tally. `accepted` has names of guards, and ids of trips."""
+    """Give the trips their ids, and record them in the tally. `accepted` has guards' names and trips' ids."""
     judged = []
     for trip in (trip for trip in trips if trip.guard not in off):
         # The figures are left out, as they grow during a load, and a database is read anew by each.
@@ -234,5 +236,6 @@ def judge(
 
 
 def enforce(tally: Tally) -> None:
-    if held := holding(tally.trips):
-        raise GuardError(message_of(tally.trips), held[0].guard)
+    """Raise `GuardError` if the tally has a trip that was not accepted."""
+    if blocking := holding(tally.trips):
+        raise GuardError(message_of(tally.trips), blocking[0].guard)

@@ -1,1 +1,1 @@
-"""Import sets: shares of a feed's rows, each of which any thread or worker can map."""
+"""Divides a feed's rows into import sets, each of which any thread or worker can map."""

@@ -31,26 +31,26 @@ from inlade.model.results import SetResult, Status
 from inlade.model.serialization import to_plain
 
 MOST_SETS = 10_000
-_KEYS_DEALT_IN_TURN = 10_000  # so that a few keys spread evenly; the rest are hashed, and cost no memory
+_ROUND_ROBIN_KEYS = 10_000  # so that a few keys spread evenly; the rest are hashed, and cost no memory
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2  # seconds between looks at the sets
 
 
-class Dealer:
-    """Takes a feed's batches in their order. Sets are numbered from 0."""
+class _Partitioner:
+    """Assigns rows to sets, which are numbered from 0. Batches must come in the feed's order."""
 
     def __init__(self, definition: ImportDefinition, layout: Layout, count: int) -> None:
         assert definition.partitions is not None
         self._rule = definition.partitions
         self._definition = definition
-        self._layout = layout
+        self.layout = layout
         self._count = count
         self._headers = [self._header(name) for name in self._rule.key]
         if self._rule.sql:
             referenced_columns(self._rule.sql, layout.columns)  # refuses a wrong one before any row is read
         self._sets: dict[str | None, int] = {}
 
-    def deal(self, batch: pa.RecordBatch) -> Iterator[tuple[int, pa.RecordBatch]]:
+    def split(self, batch: pa.RecordBatch) -> Iterator[tuple[int, pa.RecordBatch]]:
         if not len(batch):
             return
         numbers = self._numbers(batch)
@@ -71,19 +71,22 @@ class Dealer:
         return pa.array(map(self._set_of, encoded.dictionary.to_pylist()), pa.int64()).take(encoded.indices)
 
     def _set_of(self, key: str | None) -> int:
-        if key not in self._sets and len(self._sets) >= _KEYS_DEALT_IN_TURN:
+        if key not in self._sets and len(self._sets) >= _ROUND_ROBIN_KEYS:
             return zlib.crc32((key or "").encode()) % self._count
         return self._sets.setdefault(key, len(self._sets) % self._count)
 
     def _keys(self, batch: pa.RecordBatch) -> pa.Array | None:
         rule = self._rule
         if rule.key:
-            texts = [as_text(each).fill_null("") for each in self._cells(batch, self._headers).values()]
+            texts = [
+                as_text(cells_of_part).fill_null("")
+                for cells_of_part in self._cells(batch, self._headers).values()
+            ]
             joined = pc.binary_join_element_wise(*texts, "\0")
             return pc.utf8_lower(joined) if self._definition.key_ignores_case else joined
         if not (rule.sql or rule.function):
             return None
-        cells = self._cells(batch, self._layout.columns)
+        cells = self._cells(batch, self.layout.columns)
         if rule.sql:
             expression = Expression.compile(rule.sql, pa.record_batch(cells).schema)
             return as_text(expression.evaluate(cells, len(batch))[0])
@@ -97,19 +100,19 @@ class Dealer:
         return pa.array(keys, pa.string())
 
     def _cells(self, batch: pa.RecordBatch, names: Sequence[str]) -> dict[str, pa.Array]:
-        return {name: cleaned(batch[name], self._layout, self._definition.read)[0] for name in names}
+        return {name: cleaned(batch[name], self.layout, self._definition.read)[0] for name in names}
 
     def _header(self, name: str) -> str:
-        """A column of the table serves for the header that it is mapped from."""
+        """Find a key's header. The key may also name the table column that the header is mapped to."""
         rule = self._definition.columns.get(name)
-        if rule and not matches(name, self._layout.columns):
-            rules = [rule, *(part for _, part in (rule.lookup.by if rule.lookup else ()))]
-            name = next((each.source for each in rules if each.source), name)
-        return find_header(name, self._layout)
+        if rule and not matches(name, self.layout.columns):
+            rules = [rule, *(by for _, by in (rule.lookup.by if rule.lookup else ()))]
+            name = next((part.source for part in rules if part.source), name)
+        return find_header(name, self.layout)
 
 
 class Sharing:
-    """Serves once: for the hooks or, where there are none, for the casts."""
+    """Runs one step on the import sets: the hooks or, if there are none, the casts. Use it only once."""
 
     def __init__(
         self,
@@ -124,27 +127,29 @@ class Sharing:
         self._run = run
         self._definition = definition
         self._rule = definition.partitions
-        self._about = definition.name, table, connection
+        self._table = table
+        self._connection = connection
         self._on_change = on_change
-        self._dealing: tuple[Dealer, Layout, Casting | None] | None = None
+        self._partitioner: _Partitioner | None = None
+        self._casting: Casting | None = None
         self._files: dict[int, BatchFile] = {}
-        self._taken = 0
-        self._told: tuple[SetResult, ...] = ()
+        self._row_count = 0
+        self._reported: tuple[SetResult, ...] = ()
 
     def take_as_read(self, layout: Layout, batch: pa.RecordBatch) -> None:
-        """Hooks can start on a set while the feed is still being read."""
-        if self._dealing is None:
+        """Take a batch while the feed is still being read, so that hooks can start on the first sets."""
+        if self._partitioner is None:
             self._begin(layout)
-        self._take(batch.append_column(ROW, pa.arange(self._taken, self._taken + len(batch))))
+        self._take(batch.append_column(ROW, pa.arange(self._row_count, self._row_count + len(batch))))
         self._outputs()
 
     def transformed(self, sent: StagedVersion) -> TransformedRows:
-        if self._dealing is None:
+        if self._partitioner is None:
             self._begin(sent.layout)
             for batch in sent.batches():
                 self._take(batch)
         done = self._finish("transforming")
-        return TransformedRows(sent, [(folder, each.pieces) for folder, each in done if each.pieces])
+        return TransformedRows(sent, [(folder, output.pieces) for folder, output in done if output.pieces])
 
     def mapped(self, mapper: Mapper, sent: StagedVersion) -> Iterator[MappedBatch]:
         self._begin(sent.layout, mapper.casting)
@@ -160,22 +165,22 @@ class Sharing:
         for file in self._files.values():
             file.close()
         self._pool.close()
-        if not all(each.status.has_ended for each in self._told):
-            self._on_change(
-                tuple(
-                    each if each.status.has_ended else replace(each, status=Status.CANCELLED)
-                    for each in self._told
-                )
-            )
+        results = tuple(
+            result if result.status.has_ended else replace(result, status=Status.CANCELLED)
+            for result in self._reported
+        )
+        if results != self._reported:
+            self._on_change(results)
 
     def _begin(self, layout: Layout, casting: Casting | None = None) -> None:
         count = self._rule.count or min(self._pool.slots, self._rule.most)
-        self._dealing = Dealer(self._definition, layout, count), layout, casting
+        self._partitioner = _Partitioner(self._definition, layout, count)
+        self._casting = casting
 
     def _take(self, batch: pa.RecordBatch, columns: list[str] | None = None) -> None:
-        assert self._dealing is not None
-        self._taken += len(batch)
-        for number, rows in self._dealing[0].deal(batch):
+        assert self._partitioner is not None
+        self._row_count += len(batch)
+        for number, rows in self._partitioner.split(batch):
             if number not in self._files:
                 self._files[number] = BatchFile(self._pool.folder / f"dealt-{os.urandom(8).hex()}")
             self._files[number].write(rows.select(columns) if columns else rows)
@@ -183,10 +188,19 @@ class Sharing:
                 self._submit(number)
 
     def _submit(self, number: int) -> None:
-        assert self._dealing is not None
+        assert self._partitioner is not None
         file = self._files.pop(number)
         file.close()
-        task = SetTask(*self._about, number + 1, file.rows, "", *self._dealing[1:])
+        task = SetTask(
+            name=self._definition.name,
+            table=self._table,
+            connection=self._connection,
+            number=number + 1,
+            rows=file.rows,
+            file="",
+            layout=self._partitioner.layout,
+            casting=self._casting,
+        )
         with storage_errors():
             content = json.dumps([checksum_of(file.path), to_plain(task)])
             name = f"{hashlib.sha256(content.encode()).hexdigest()[:24]}.arrow"
@@ -196,24 +210,24 @@ class Sharing:
     def _finish(self, step: str) -> list[tuple[Path, SetOutput]]:
         for number in sorted(self._files):
             self._submit(number)
-        advance, counted = self._run.counter(self._definition.name, step, self._taken), 0
+        advance, counted = self._run.counter(self._definition.name, step, self._row_count), 0
         pause = _FIRST_PAUSE
         while (outputs := self._outputs()) is None:
-            done = sum(each.rows for each in self._told if each.status.has_ended)
+            done = sum(result.rows for result in self._reported if result.status.has_ended)
             if done > counted:
                 advance(done - counted)
                 counted = done
             time.sleep(pause := min(pause * 1.2, _LONGEST_PAUSE))
-        return [(self._pool.fetch(each), each) for each in outputs]
+        return [(self._pool.fetch(output), output) for output in outputs]
 
     def _outputs(self) -> list[SetOutput] | None:
-        """None until every set that was submitted has ended. Raises the error of one that has failed."""
+        """Return the outputs, or None until every submitted set has ended. Raises a failed set's error."""
         states = self._pool.states()
-        if (results := tuple(each.result for each in states)) != self._told:
-            self._told = results
+        if (results := tuple(state.result for state in states)) != self._reported:
+            self._reported = results
             self._on_change(results)
-        for each in states:
-            if each.error:
-                raise each.error
-        outputs = [each.output for each in states if each.output]
+        for state in states:
+            if state.error:
+                raise state.error
+        outputs = [state.output for state in states if state.output]
         return outputs if len(outputs) == len(states) else None

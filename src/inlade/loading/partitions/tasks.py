@@ -1,4 +1,4 @@
-"""The work on one import set, and the pools that do it."""
+"""Maps or transforms one import set, and defines the pools of threads or workers that do so."""
 
 import os
 import threading
@@ -26,7 +26,7 @@ MAPPED_ROWS, REJECTS = "rows.arrow", "rejects.arrow"
 
 @dataclass(frozen=True)
 class SetTask:
-    """With `casting` the rows are mapped, and else they are passed through the import's hooks."""
+    """One set to process. With `casting` its rows are mapped, and otherwise passed through the hooks."""
 
     name: str  # of the import
     table: str
@@ -64,15 +64,15 @@ def work_on(
             mapper = mapper or Mapper(definition, task.casting, batch.schema)
             mapped = mapper.map(batch)
             rows.write(mapped.rows)
-            for found in mapped.rejects:
-                rejects.write(found)
+            for rejected in mapped.rejects:
+                rejects.write(rejected)
             skipped += mapped.skipped
             on_rows(len(batch))
     return SetOutput(folder.name, skipped=skipped)
 
 
 def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Dealing leaves each set a small share of every batch."""
+    """Join small batches, as partitioning leaves each set a small share of every batch."""
     held, size = [], 0
     for batch in batches:
         held.append(batch)
@@ -99,10 +99,10 @@ class SetPool(Protocol):
     def submit(self, task: SetTask) -> None: ...
 
     def states(self) -> list[SetState]:
-        """Of the sets, in the order in which they were submitted."""
+        """Return the states of the sets, in the order in which they were submitted."""
 
     def fetch(self, output: SetOutput) -> Path:
-        """Its folder, on this machine."""
+        """Return the output's folder on this machine, downloading it if need be."""
 
     def close(self) -> None: ...
 
@@ -131,7 +131,7 @@ class ThreadPool:
         self._is_closed = True
 
     def _work(self, task: SetTask, place: int) -> None:
-        def go_on(_rows: int) -> None:
+        def stop_if_closed(_rows: int) -> None:
             if self._is_closed:
                 raise KeyboardInterrupt
 
@@ -141,7 +141,7 @@ class ThreadPool:
         output, error = None, None
         try:
             source, folder = self.folder / task.file, self.folder / str(place)
-            output = work_on(task, self._definition, self._run, source, folder, go_on)
+            output = work_on(task, self._definition, self._run, source, folder, stop_if_closed)
         except BaseException as raised:
             error = raised
         status = Status.FAILED if error else Status.SUCCEEDED

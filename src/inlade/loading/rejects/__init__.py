@@ -1,1 +1,1 @@
-"""Reports an import's rejects, and keeps those of increments until they are settled."""
+"""Reports an import's rejects, and keeps those of incremental loads open until they are settled."""

@@ -1,4 +1,4 @@
-"""An incremental import's open rejects, as a version in the lake: the rows as sent, and a note on each."""
+"""Stores an incremental import's open rejects in the lake: the rows as sent, and a note on each."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -47,6 +47,8 @@ def run_of(reject_id: str) -> int:
 
 @dataclass(frozen=True)
 class RejectList:
+    """The stored list. Row N of `notes` describes row N of `rows`."""
+
     rows: StagedVersion
     notes: StagedVersion | None
 
@@ -59,7 +61,7 @@ class RejectList:
         version = name.find(lake) if name else None
         return cls.of(lake, version) if version else None
 
-    def waiting(self) -> Piece:
+    def awaiting_parent(self) -> Piece:
         flags = [pc.equal(notes["state"], State.WAITING.value) for notes in self.all_notes()]
         return Piece(self.rows, pa.concat_arrays(flags))
 
@@ -80,11 +82,11 @@ class RejectList:
         return [reject_id for notes in self.open_notes() for reject_id in notes["id"].to_pylist()]
 
     def open_rows(self) -> Iterator[pa.RecordBatch]:
-        """As they were sent, each with its NOTE_ID, NOTE_STATE, COLUMN and REASON."""
+        """Yield the open rows as they were sent, each with its NOTE_ID, NOTE_STATE, COLUMN and REASON."""
         notes, again = tee(self.open_notes())
-        for own, rows in zip(notes, self.rows.take(batch[ROW] for batch in again), strict=True):
+        for note_batch, rows in zip(notes, self.rows.take(batch[ROW] for batch in again), strict=True):
             for name, note in {NOTE_ID: "id", NOTE_STATE: "state", COLUMN: "label", REASON: "reason"}.items():
-                rows = rows.append_column(name, own[note])
+                rows = rows.append_column(name, note_batch[note])
             yield rows
 
 
@@ -93,7 +95,7 @@ def load_notes(workspace: Workspace, name: str, rejects: RejectList | None) -> N
 
 
 def taken(workspace: Workspace, rows: StagedVersion, numbers: str) -> Iterator[pa.RecordBatch]:
-    """The rows whose ROW a query gives, in order."""
+    """Yield the rows whose ROW the query `numbers` selects, in order."""
     batches = workspace.batches(f"select distinct {ROW} from ({numbers}) order by {ROW}")
     return rows.take(batch[0].combine_chunks() for batch in batches)
 
@@ -101,7 +103,10 @@ def taken(workspace: Workspace, rows: StagedVersion, numbers: str) -> Iterator[p
 def save_list(
     workspace: Workspace, store: StateStore, notes: str, sources: Sequence[StagedVersion | None]
 ) -> tuple[VersionName | None, int]:
-    """The table `notes` has each row's `source` and its ROW there. Also returns how many are open."""
+    """Save a new list, and return its name and the number of open rejects in it.
+
+    The table `notes` has each row's `source`, which is an index into `sources`, and its ROW there.
+    """
     scratch, pieces = Lake(store.run.scratch / "rejects"), []
     for number, source in enumerate(sources):
         if source and workspace.count(f"{notes} where source = {number}"):
@@ -124,7 +129,7 @@ def save_list(
 def reverted_list(
     store: StateStore, current: VersionName | None, before: VersionName | None, after: VersionName | None
 ) -> tuple[VersionName | None, int] | None:
-    """The list once a run is undone that others have followed. None if the lake lacks a part."""
+    """Save the list as it is after undoing a run that others have followed. None if a list is lost."""
     lists = {}
     with store.run.workspace() as workspace:
         for name, version in {"earlier": before, "later": after, "latest": current}.items():
@@ -132,7 +137,7 @@ def reverted_list(
             if version and not lists[name]:
                 return None
             load_notes(workspace, name, lists[name])
-        # What opens again does not wait, as a later run may have loaded its key.
+        # A reopened reject is not retried, as a later run may have loaded its key.
         workspace.create(
             "reverted",
             f"""
@@ -146,7 +151,7 @@ def reverted_list(
               and id not in (select id from later except select id from earlier)
             """,
         )
-        sources = [found.rows if found else None for found in (lists["earlier"], lists["latest"])]
+        sources = [rejects.rows if rejects else None for rejects in (lists["earlier"], lists["latest"])]
         return save_list(workspace, store, "reverted", sources)
 
 
@@ -158,6 +163,6 @@ def _as_feed(workspace: Workspace, rows: StagedVersion, numbers: str) -> Feed:
         pa.RecordBatch.from_arrays(batch.select(names).columns, schema=schema)
         for batch in taken(workspace, rows, numbers)
     )
-    # What held of their delivery, such as that it may not prune, must not pass to the next with these rows.
+    # Facts about the rows' first delivery, such as that it may not prune, must not pass to the next one.
     layout = replace(rows.layout, is_rejects_file=False, mixes_rejects=False, next_page=None)
     return Feed(tuple(sorted(files)), layout, batches, lambda: workspace.count(f"({numbers})"))

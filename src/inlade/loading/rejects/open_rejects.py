@@ -1,4 +1,4 @@
-"""Holding a load against the open rejects: which of its rejects are known, and which rows settle old ones."""
+"""Compares a load with the open rejects: which of its rejects are known, and which rows settle old ones."""
 
 from collections.abc import Iterable, Sequence
 
@@ -20,7 +20,7 @@ from inlade.mapping.workspace import Workspace, literal
 from inlade.model.definitions import Mode
 from inlade.model.feeds import CELLS, FILE, LINE, ROW, SENT_AS
 
-# As a look-up, a self-reference and the databases word it.
+# Matches the reasons that look-ups, self-references and the databases give for a missing parent.
 _LACKS_PARENT = "^no .+ with this |is in the feed, but is not loaded$|(?i:foreign key)"
 _NO_LONGER_WAITING = (
     "The rows without a key that were waiting for a parent stay open, but will not be tried again, as they "
@@ -30,7 +30,7 @@ _FOLDERS = r"^.*[/\\]"
 
 
 class OpenRejects:
-    """One attempt's view of the list, in these tables of the workspace:
+    """Updates the list of open rejects during one load, using these tables of the workspace:
 
     listed    the notes on the list, as they were
     records   for each mapped ROW: the `record`, which is its row in the delivery
@@ -55,7 +55,7 @@ class OpenRejects:
         self._sent = sent  # the delivered rows after any split
         self._delivery = delivery
         self._appends = mode is Mode.APPEND
-        self._replaces = mode is Mode.REPLACE  # which no reject may pass
+        self._replaces = mode is Mode.REPLACE  # a replace allows no rejects, not even known ones
         self._listed = listed
         self._is_own_feed = is_own_feed
         self._described: list[object] | None = None
@@ -66,11 +66,11 @@ class OpenRejects:
         self.is_changed = False
 
     def count_known(self) -> int:
-        """How many of the rejects so far are of rows that an earlier run has rejected."""
+        """Count the rejects so far whose rows an earlier run has also rejected."""
         return self._find_known("id is not null")
 
     def withdraw_settled(self) -> int:
-        """A row that was mended, dismissed or overtaken is no reject, even if it is read again as it was."""
+        """Drop the rejects of rows that were mended, dismissed or overtaken, and were read again unchanged."""
         is_settled = f"id is not null and id not in (select id from {self._latest} where {IS_OPEN})"
         if count := self._find_known(is_settled):
             self._rejects.withdraw("known_rejects")
@@ -90,7 +90,10 @@ class OpenRejects:
         )
 
     def settle(self, binding: Binding | None, spellings: Sequence[ColumnSpelling], run: int) -> list[str]:
-        """Once the rows are written. There is no binding if no row was mapped. Returns warnings."""
+        """Update the list once the rows are written, and return warnings.
+
+        `binding` is None if nothing mapped.
+        """
         workspace = self._workspace
         if not self._listed and not (self._is_own_feed and self._rejects.count()):
             return []
@@ -103,7 +106,7 @@ class OpenRejects:
         self._settle_overtaken(binding)
         mended = self._settle_mended()
         has_stopped = not self._is_own_feed and mended < self._rows.rows and self._stop_waiting()
-        if self._appends:  # it is never given a row twice
+        if self._appends:  # an append never gets a row twice, so it need not remember settled ones
             workspace.run(f"delete from notes where not {IS_OPEN}")
         self._latest = "notes"
         compared = "select id, state, label, reason, keys from"
@@ -154,7 +157,7 @@ class OpenRejects:
         )
 
     def _find_records(self) -> None:
-        """A row that is split is listed whole."""
+        """Relate each mapped row to its record, as a record that was split into rows is listed whole."""
         workspace, sent = self._workspace, self._sent
         if OWNER in sent.schema.names:
             workspace.load(
@@ -164,7 +167,7 @@ class OpenRejects:
             workspace.view("records", f"select range as record, range as {ROW} from range({sent.rows})")
 
     def _find_keys(self, binding: Binding | None) -> None:
-        """The import's key and, as that may be unreadable or none, the primary key of a source table."""
+        """Collect each record's import key and, as that may be unreadable or absent, its source's key."""
         workspace, layout = self._workspace, self._rows.layout
         queries = ["select 0 as record, '' as key, '' as newer, false as has_gaps limit 0"]
         if binding and binding.key:
@@ -253,7 +256,10 @@ class OpenRejects:
             """)
 
     def _settle_overtaken(self, binding: Binding | None) -> None:
-        """A later row that is itself rejected takes the earlier one's place, if it says all that that did."""
+        """Close the rejects whose key has come again in a later row.
+
+        A later row that is itself rejected replaces the earlier one only if it leaves no column as stored.
+        """
         is_newer = is_not_older(binding, "later.newer", "held.newer") if binding else "true"
         replaces = "not has_gaps" if self._is_own_feed else "false"
         self._workspace.create(
@@ -267,7 +273,7 @@ class OpenRejects:
         self._close("overtaken_rejects")
 
     def _settle_mended(self) -> int:
-        """By the `_file` and `_line` of a rejects file. Returns how many of its rows were found so.
+        """Close the rejects that a rejects file mends, by `_file` and `_line`. Returns how many matched.
 
         Two nights may have had a reject at one line, so a row is taken for the listed one that it is
         most like, and for none if most of its cells differ.
@@ -324,8 +330,8 @@ def _describe(
     """)
     names = [f"cell_{number}" for number in range(len(columns))]
     cells = ", ".join(
-        f"{literal(loose(column) + '=')} || nullif({own}, '')"
-        for column, own in zip(columns, names, strict=True)
+        f"{literal(loose(column) + '=')} || nullif({alias}, '')"
+        for column, alias in zip(columns, names, strict=True)
     )
     for batch in batches:
         sent_as = batch[SENT_AS] if SENT_AS in batch.column_names else pa.nulls(len(batch), pa.string())

@@ -42,7 +42,7 @@ Rejected = Callable[[], Iterator[pa.RecordBatch]]
 def commonest_reasons(rejects: Rejects, rows: StagedVersion) -> tuple[RejectReason, ...]:
     commonest = rejects.commonest(MOST_REASONS)
     [examples] = rows.take([pa.array(sorted(row for *_, row, _ in commonest), pa.int64())])
-    origins = {each[ROW]: (each[FILE], each[LINE]) for each in examples.select([ROW, FILE, LINE]).to_pylist()}
+    origins = {row[ROW]: (row[FILE], row[LINE]) for row in examples.select([ROW, FILE, LINE]).to_pylist()}
     return tuple(
         RejectReason(label, reason, count, *origins[row], value)
         for label, reason, count, row, value in commonest
@@ -50,14 +50,14 @@ def commonest_reasons(rejects: Rejects, rows: StagedVersion) -> tuple[RejectReas
 
 
 def rejected_rows(rejects: Rejects, rows: StagedVersion) -> Iterator[pa.RecordBatch]:
-    """The rows as they were sent, each with its column and reason."""
+    """Yield the rejected rows as they were sent, each with its column and reason."""
     reasons, again = tee(rejects.in_order())
     for why, sent in zip(reasons, rows.take(batch[ROW] for batch in again), strict=True):
         yield _explained(sent, why)
 
 
 def as_first_sent(rejects: Rejects, rows: StagedVersion) -> Iterator[pa.RecordBatch]:
-    """As `rejected_rows`, but those of a rejects file keep the file and line that they had there."""
+    """Like `rejected_rows`, but rows read from a rejects file keep their original file and line."""
     for batch in rejected_rows(rejects, rows):
         if SENT_AS in batch.column_names:
             origins = pc.extract_regex(batch[SENT_AS], r"(?s)^(?P<file>.*):(?P<line>\d{1,18})$")
@@ -86,7 +86,7 @@ def skipped_notes(rows: Sequence[SkippedRow]) -> list[str]:
 
 
 def suspected_totals(workspace: Workspace, rows: StagedVersion) -> list[str]:
-    """A warning if the last line has a word for total but not the sums of the rows above, and so loads."""
+    """Warn if the last line was loaded although it starts with a word for total, as its sums differ."""
     if not rows.layout.textual or rows.rows < 2:
         return []
     [last] = next(rows.take([pa.array([rows.rows - 1], pa.int64())])).to_pylist()
@@ -103,10 +103,10 @@ def save_left_rows(path: Path, left: Rejects) -> None:
     """List stored rows that were left as they are, each by its key."""
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for found in left.in_order(value_in_reason=False):
-            lines = pa.nulls(len(found), pa.int64())
-            batch = feed_batch(["key"], [found["value"].combine_chunks()], "", lines)
-            yield _explained(batch, found)
+        for reasons in left.in_order(value_in_reason=False):
+            lines = pa.nulls(len(reasons), pa.int64())
+            batch = feed_batch(["key"], [reasons["value"].combine_chunks()], "", lines)
+            yield _explained(batch, reasons)
 
     write_rejects(path, Layout(("key",), ("key",), textual=True), batches())
 
@@ -150,7 +150,7 @@ def stored_spellings(spellings: Sequence[ColumnSpelling]) -> str:
 
 
 def merged_spellings(stored: Iterable[str]) -> list[ColumnSpelling]:
-    """For the rejects of several feeds in one file. What they disagree on is left in doubt."""
+    """Merge the spellings of several feeds for one rejects file. Where they disagree, none is stated."""
     by_column: dict[str, list[ColumnSpelling]] = {}
     for fields in (fields for text in stored for fields in json.loads(text)):
         by_column.setdefault(fields["column"], []).append(ColumnSpelling(**fields))
@@ -159,7 +159,7 @@ def merged_spellings(stored: Iterable[str]) -> list[ColumnSpelling]:
         orders = {spelling.order for spelling in spellings if spelling.order}
         marks = {spelling.decimal for spelling in spellings if spelling.decimal}
         doubted = ",." if len(marks) > 1 else "".join(spelling.doubted for spelling in spellings)
-        order, decimal = (found.pop() if len(found) == 1 else None for found in (orders, marks))
+        order, decimal = (values.pop() if len(values) == 1 else None for values in (orders, marks))
         merged.append(replace(spellings[-1], order=order, decimal=decimal, doubted=doubted))
     return merged
 
@@ -167,7 +167,10 @@ def merged_spellings(stored: Iterable[str]) -> list[ColumnSpelling]:
 def save_rejects(
     path: Path, rejected: Rejected, layout: Layout, read: ReadOptions, spellings: Sequence[ColumnSpelling]
 ) -> None:
-    """There are no `spellings` if no row was mapped."""
+    """Write the rejects file in the conventions of its feed, so that it loads again with the same values.
+
+    `spellings` is empty if no row was mapped.
+    """
     read = with_conventions(read, layout)
     conventions = [*stated_conventions(read), *([] if spellings else parse_note(layout.read_as))]
     with_commas: dict[str, ColumnSpelling] = {}
@@ -196,7 +199,10 @@ def save_rejects(
 
 
 def _is_safe(delimiter: str, rejected: Rejected, layout: Layout) -> bool:
-    """A spreadsheet splits a .csv at commas or semicolons, and then heeds no quote that follows a tab."""
+    """Whether the delimiter keeps a spreadsheet from reading part of a cell as a formula.
+
+    A spreadsheet splits a .csv at commas or semicolons, and then ignores a quote that follows a tab.
+    """
     if delimiter in (",", ";") or delimiter not in DELIMITERS:
         return delimiter in DELIMITERS
     return not re.search(_FORMULA_AFTER_SPLIT, " ".join(layout.headers)) and not any(
@@ -212,7 +218,7 @@ def _marks(column: str, decimal: str | None, doubted: str) -> list[Convention]:
 
 
 def _needed_points(rejected: Rejected, spellings: Mapping[str, ColumnSpelling]) -> list[Convention]:
-    """A number such as 2.50 reads the same alone, so most rejects files need no note."""
+    """State the decimal point only for columns that need it. 2.50 is clear alone, but 2.500 is not."""
     needed: dict[str, list[Convention]] = {}
     for batch in rejected() if spellings else ():
         for column, spelling in spellings.items():
@@ -226,7 +232,7 @@ def _needed_points(rejected: Rejected, spellings: Mapping[str, ColumnSpelling]) 
 def _with_commas(
     batch: pa.RecordBatch, spellings: Mapping[str, ColumnSpelling], layout: Layout
 ) -> pa.RecordBatch:
-    """Typed numbers become text here, and must load again as the text of their column does."""
+    """Write typed numbers with a decimal comma, so that they load again like the text of their column."""
     for column, spelling in spellings.items():
         if column not in layout.columns:  # a hook has made it
             continue
