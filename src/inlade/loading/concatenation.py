@@ -1,4 +1,4 @@
-"""Several staged versions as one, though their columns and types may differ."""
+"""Joins several staged versions into one, though their columns and types may differ."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,9 +22,11 @@ _NUMBERS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
 
 @dataclass(frozen=True)
 class Piece:
+    """A staged version, or some of its rows."""
+
     version: StagedVersion
     kept: pa.Array | None = None  # a flag for each row
-    numbers: pa.Array | None = None  # if its rows are of several versions, that of each
+    numbers: pa.Array | None = None  # for a merged version, the number of the version that each row is from
 
     @property
     def rows(self) -> int:
@@ -37,7 +39,7 @@ class Piece:
 
 
 def boundaries_of(pieces: Sequence[Piece]) -> tuple[int, ...]:
-    """Once the pieces are concatenated, the first row of each version after the first."""
+    """Return the first row of each version after the first, as numbered once the pieces are joined."""
     ends, start = [], 0
     for piece in pieces:
         if (numbers := piece.numbers) is not None:
@@ -48,10 +50,10 @@ def boundaries_of(pieces: Sequence[Piece]) -> tuple[int, ...]:
 
 
 def concatenated(pieces: Sequence[Piece], keys: StagedVersion | None, scratch: Lake) -> StagedVersion:
-    """The rows of `keys` come last and are marked as skipped: they only say which keys there are."""
+    """Join the pieces. The rows of `keys` come last, marked as skipped, as they only list the keys."""
     if len(pieces) == 1 and pieces[0].rows == pieces[0].version.rows and keys is None:
         return pieces[0].version
-    fields = _common_fields([each.version for each in pieces] + ([keys] if keys else []))
+    fields = _common_fields([piece.version for piece in pieces] + ([keys] if keys else []))
     # Equal versions may share a file.
     by_path = {f"{piece.version.path}#{place}": piece for place, piece in enumerate(pieces)}
     # A rejects file's conventions say nothing of the versions beside it.
@@ -64,8 +66,8 @@ def concatenated(pieces: Sequence[Piece], keys: StagedVersion | None, scratch: L
 
     with ExitStack() as stack:
         united = stack.enter_context(closing(Union(list(by_path), open_one, stack))).feed()
-        own = [fields[loose(name)].with_name(name) for name in united.layout.columns]
-        schema = pa.schema([*own, *map(pieces[0].version.schema.field, ORIGIN_COLUMNS)])
+        feed_fields = [fields[loose(name)].with_name(name) for name in united.layout.columns]
+        schema = pa.schema([*feed_fields, *map(pieces[0].version.schema.field, ORIGIN_COLUMNS)])
 
         def batches() -> Iterator[pa.RecordBatch]:
             for batch in united.batches:
@@ -73,12 +75,14 @@ def concatenated(pieces: Sequence[Piece], keys: StagedVersion | None, scratch: L
                 yield _marked(described, skipped=False) if keys else described
             for batch in _batches(Piece(keys), fields) if keys else ():
                 cells = [
-                    batch[each.name] if each.name in batch.column_names else pa.nulls(len(batch), each.type)
-                    for each in schema
+                    batch[field.name]
+                    if field.name in batch.column_names
+                    else pa.nulls(len(batch), field.type)
+                    for field in schema
                 ]
                 yield _marked(pa.RecordBatch.from_arrays(cells, schema=schema), skipped=True)
 
-        total = sum(each.rows for each in pieces) + (keys.rows if keys else 0)
+        total = sum(piece.rows for piece in pieces) + (keys.rows if keys else 0)
         return scratch.stage(pieces[-1].version.name, Feed((), united.layout, batches(), lambda: total))
 
 
@@ -104,36 +108,38 @@ def _converted(cells: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def _common_fields(versions: Sequence[StagedVersion]) -> dict[str, pa.Field]:
-    """Where a source's values decide a column's type, each version may have another."""
+    """Choose one type for each column. Where a source's values decide the type, versions may differ."""
     columns: dict[str, list[tuple[StagedVersion, pa.Field]]] = defaultdict(list)
     for version in versions:
         for name in version.layout.columns:
             columns[loose(name)].append((version, version.schema.field(name)))
-    return {name: _common_field(found).with_nullable(True) for name, found in columns.items()}
+    return {name: _common_field(variants).with_nullable(True) for name, variants in columns.items()}
 
 
-def _common_field(found: list[tuple[StagedVersion, pa.Field]]) -> pa.Field:
+def _common_field(variants: list[tuple[StagedVersion, pa.Field]]) -> pa.Field:
     def cells(version: StagedVersion, field: pa.Field) -> Iterator[pa.Array]:
         return (batch[field.name] for batch in version.batches([field.name]))
 
-    if all(field.equals(found[-1][1], check_metadata=True) for _, field in found):
-        return found[-1][1]
-    found = [each for each in found if any(c.null_count < len(c) for c in cells(*each))] or found[-1:]
-    fields = [field for _, field in found]
+    if all(field.equals(variants[-1][1], check_metadata=True) for _, field in variants):
+        return variants[-1][1]
+    variants = [pair for pair in variants if any(c.null_count < len(c) for c in cells(*pair))] or variants[
+        -1:
+    ]
+    fields = [field for _, field in variants]
     shared = dict(set.intersection(*(set((field.metadata or {}).items()) for field in fields)))
     types = {field.type for field in fields}
     if len(types) == 1 and types != {pa.string()}:
         return fields[-1].with_metadata(shared)
-    if all(pa.types.is_integer(each) or each == pa.float64() for each in types):
+    if all(pa.types.is_integer(kind) or kind == pa.float64() for kind in types):
         widest = pa.float64() if pa.float64() in types else pa.int64()
         try:
-            for each in found:
-                for batch in cells(*each):
+            for version, field in variants:
+                for batch in cells(version, field):
                     batch.cast(widest)
             return pa.field(fields[-1].name, widest)
         except pa.ArrowInvalid:
             pass  # it would lose digits, which text does not
-    has_numbers = any(is_number(each) for each in types for is_number in _NUMBERS)
+    has_numbers = any(is_number(kind) for kind in types for is_number in _NUMBERS)
     if has_numbers or any(feeds.DECIMAL_MARK in (field.metadata or {}) for field in fields):
         shared[feeds.DECIMAL_MARK] = b"."
     return pa.field(fields[-1].name, pa.string(), metadata=shared)

@@ -1,4 +1,4 @@
-"""Lake versions that hold what is too large for an import's ledger row, and the pins that keep them."""
+"""Stores in the lake what is too large for an import's ledger row, and pins versions against cleaning."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ _FOLDER = "pins"
 
 
 def pin(run: RunContext, feed: str, number: int) -> None:
-    """Keep this version of the feed, and all after it."""
+    """Keep `inlade clean` from removing this version and later ones while the run or its undo needs them."""
     with storage_errors(), replacing(run.folder / _FOLDER / f"{run.serial('pin'):06}.json") as file:
         file.write(json.dumps({"format": FORMAT, "feed": feed, "number": number}).encode())
 
@@ -28,11 +28,13 @@ def pin(run: RunContext, feed: str, number: int) -> None:
 def pins_in(run_folder: Path) -> list[tuple[str, int]]:
     with storage_errors():
         stored = [json.loads(path.read_bytes()) for path in run_folder.glob(f"**/{_FOLDER}/*.json")]
-    return [(each["feed"], each["number"]) for each in stored]
+    return [(entry["feed"], entry["number"]) for entry in stored]
 
 
 @dataclass(frozen=True)
 class VersionName:
+    """Identifies a version in the lake."""
+
     feed: str
     number: int
     id: str
@@ -42,13 +44,13 @@ class VersionName:
         return cls(version.manifest.name, version.number, version.manifest.id)
 
     def find(self, lake: Lake) -> Version | None:
-        """None if it has been removed, or if this is another lake."""
+        """Return the version, or None if it has been removed or this is another lake."""
         return lake.find(self.feed, self.number, self.id)
 
 
 @dataclass(frozen=True)
 class StateStore:
-    """Writes the versions of one import in one database."""
+    """Saves the state versions of one import in one database."""
 
     run: RunContext
     lake: Lake
@@ -65,13 +67,13 @@ class StateStore:
         return saved
 
     def keep(self, versions: Iterable[VersionName | None]) -> None:
-        """After a rollback or an undo, the version in force is not the newest, so retention goes by pins."""
+        """Pin these versions. After a rollback or an undo, the version in force is not the newest."""
         for version in filter(None, versions):
             pin(self.run, version.feed, version.number)
 
 
 def feed_of(workspace: Workspace, query: str) -> Feed:
-    """The rows of a query, in its order."""
+    """Present the rows of a query as a feed, in the query's order."""
     empty = workspace.arrow(f"from ({query}) limit 0")
     names, counted = tuple(empty.column_names), []
 

@@ -90,7 +90,7 @@ def rows_before_increment(target: Target, table: Table, left: int | None) -> int
 
 
 def appended_files(workspace: Workspace, delivery: Delivery) -> Iterator[AppendedFile]:
-    """Yield each file with a digest of its rows, which ignores their order and the file's name and packing."""
+    """Yield each file with a digest of its rows, which ignores their order, its name and its packing."""
     for version, origin in zip(delivery.versions, delivery.origins, strict=True):
         if not version.rows:
             continue

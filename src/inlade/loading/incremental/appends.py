@@ -1,4 +1,4 @@
-"""Which rows of a staged or compacted version are new to an import that appends."""
+"""Finds the rows of a staged or compacted version that are new to an import that appends."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,15 +16,15 @@ from inlade.sources.sql.cursors import later
 
 
 def unapplied_rows(lake: Lake, version: Version, appends: bool, scratch: Lake) -> Piece:
-    """For an append, only those that were new."""
+    """Return a merged version's rows that an import has yet to apply. An append gets only new ones."""
     marks = lake.marks_of(version)
     kept = pc.greater(marks["first" if appends else "last"], version.after).combine_chunks()
     rows = _narrowed(lake, version, kept, scratch)
     return Piece(rows, numbers=marks["last"].combine_chunks().filter(kept))
 
 
-def last_rows(lake: Lake, version: Version, scratch: Lake) -> StagedVersion:
-    """Those of the last version in it, or all of a version that is not merged."""
+def _last_rows(lake: Lake, version: Version, scratch: Lake) -> StagedVersion:
+    """Return the rows of the last version within a merged one, or all rows of an unmerged one."""
     if not (merged := version.manifest.merged):
         return lake.rows_of(version)
     is_last = pc.equal(lake.marks_of(version)["last"], version.number).combine_chunks()
@@ -32,7 +32,7 @@ def last_rows(lake: Lake, version: Version, scratch: Lake) -> StagedVersion:
 
 
 def as_guards_see(version: Version, rows: StagedVersion) -> tuple[StagedVersion, tuple[str, ...]]:
-    """A merged version's unapplied rows, and their origin. A column that came late is not among its own."""
+    """Return a merged version's unapplied rows and their origin, without the columns that came late."""
     manifest = version.manifest
     assert manifest.merged is not None
     if not manifest.coverage.files:
@@ -46,14 +46,14 @@ def _narrowed(lake: Lake, version: Version, kept: pa.Array, scratch: Lake) -> St
 
 
 def _with_columns(rows: StagedVersion, columns: tuple[str, ...]) -> StagedVersion:
-    own = tuple(name for name in rows.layout.columns if name in columns)
-    return replace(rows, layout=replace(rows.layout, columns=own))
+    kept = tuple(name for name in rows.layout.columns if name in columns)
+    return replace(rows, layout=replace(rows.layout, columns=kept))
 
 
 def new_rows(
     lake: Lake, workspace: Workspace, version: Version, chain: Sequence[Version], scratch: Lake
 ) -> pa.Array | None:
-    """A flag for each row, or None if all are new."""
+    """Return a flag for each row that no version of `chain` has, or None if all rows are new."""
     earlier = _overlapping(lake, version, chain, scratch) if chain and version.manifest.rows else []
     # Rows are compared by the columns that all have, and an empty version may have none.
     earlier = [rows for rows in earlier if rows.rows]
@@ -63,12 +63,12 @@ def new_rows(
 def _overlapping(
     lake: Lake, version: Version, chain: Sequence[Version], scratch: Lake
 ) -> list[StagedVersion]:
-    """Those of the versions before this one that may hold some of its rows."""
-    own, previous = version.manifest.coverage, chain[-1].manifest.coverage
-    if own.files:
+    """Return the earlier versions that may hold some of this version's rows."""
+    coverage, previous = version.manifest.coverage, chain[-1].manifest.coverage
+    if coverage.files:
         files = set(version.manifest.origin)
         return [lake.rows_of(earlier) for earlier in chain if not files.isdisjoint(earlier.manifest.origin)]
-    is_covered = own.since is not None and own.since == later(own.since, previous.since)
-    if is_covered and not (own.has_late_rows or own.is_range or previous.is_range):
-        return [last_rows(lake, chain[-1], scratch)]
-    return list(map(lake.rows_of, reaching(chain, own.since)))
+    is_covered = coverage.since is not None and coverage.since == later(coverage.since, previous.since)
+    if is_covered and not (coverage.has_late_rows or coverage.is_range or previous.is_range):
+        return [_last_rows(lake, chain[-1], scratch)]
+    return list(map(lake.rows_of, reaching(chain, coverage.since)))

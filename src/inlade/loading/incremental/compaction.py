@@ -34,35 +34,37 @@ _FEW_ROWS = 100_000
 
 @dataclass(frozen=True)
 class Demands:
-    """What all of a feed's imports have in common. By default, every state of every row is kept."""
+    """What all of a feed's imports allow compaction to drop. By default, every state of every row is kept."""
 
     key: tuple[str, ...] = ()  # a row takes the place of an earlier one that is equal in these columns
     prunes: bool = False  # a row that the list of keys lacks is of no use
 
 
-def compact(lake: Lake, name: str, limit: datetime, demands: Demands, folder: Path) -> list[Version]:
+def compact(lake: Lake, name: str, limit: datetime, policy: Demands, folder: Path) -> list[Version]:
     """Merge some of the versions from before `limit`, and return those. `folder` is for working files."""
     chain = lake.chain(name)
-    if not (chosen := _chosen(lake, chain, limit, demands)):
+    if not (chosen := _versions_to_merge(lake, chain, limit, policy)):
         return []
     try:
         with storage_errors():
             folder.mkdir(parents=True)
         with closing(Workspace(folder / "spill", parse_size(DEFAULT_MEMORY))) as workspace:
-            _merge(lake, chain[: chain.index(chosen[0])], chosen, demands, workspace, Lake(folder))
+            _merge(lake, chain[: chain.index(chosen[0])], chosen, policy, workspace, Lake(folder))
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     return chosen
 
 
-def _chosen(lake: Lake, chain: list[Version], limit: datetime, demands: Demands) -> list[Version]:
-    """The version that the next extract goes on from stays as it is, as that is compared with it."""
-    current = max((place for place, own in enumerate(chain) if not own.manifest.coverage.is_range), default=0)
+def _versions_to_merge(lake: Lake, chain: list[Version], limit: datetime, policy: Demands) -> list[Version]:
+    """The version that the next extract continues from is not merged, as that is compared with it."""
+    current = max(
+        (place for place, version in enumerate(chain) if not version.manifest.coverage.is_range), default=0
+    )
     old = list(takewhile(lambda version: version.manifest.created_at < limit, chain[:current]))
     # An append that comes from an earlier chain must compare the full version with that.
     if old and lake.chain(old[0].manifest.name, old[0].first_number - 1):
         del old[0]
-    for versions in _alike(old, demands):
+    for versions in _mergeable_series(old, policy):
         # A large version is written anew only once as many rows have followed it.
         following = sum(version.manifest.rows for version in versions)
         for place, version in enumerate(versions[:-1]):
@@ -72,17 +74,17 @@ def _chosen(lake: Lake, chain: list[Version], limit: datetime, demands: Demands)
     return []
 
 
-def _alike(versions: list[Version], demands: Demands) -> list[list[Version]]:
-    """The series of neighbours that can be merged."""
+def _mergeable_series(versions: list[Version], policy: Demands) -> list[list[Version]]:
+    """Group the versions into series of neighbours that can be merged."""
     series: list[list[Version]] = []
     last_kind = None
     for version in versions:
         layout, coverage = version.manifest.layout, version.manifest.coverage
         kind: object = layout.textual, layout.read_as, layout.is_rejects_file
-        if not demands.key and (coverage.files or not layout.is_sparse):
+        if not policy.key and (coverage.files or not layout.is_sparse):
             kind = kind, frozenset(layout.columns)  # an append compares rows by the columns that both have
-        # A guard must still see the first, and an append compares the others with more versions than usual.
-        if coverage.went_back or (not demands.key and (coverage.fell_from or coverage.is_range)):
+        # A guard must still see `went_back`, and an append compares the other two with more versions.
+        if coverage.went_back or (not policy.key and (coverage.fell_from or coverage.is_range)):
             kind = None
         elif not layout.columns:
             kind = last_kind
@@ -97,7 +99,7 @@ def _merge(
     lake: Lake,
     before: list[Version],
     versions: list[Version],
-    demands: Demands,
+    policy: Demands,
     workspace: Workspace,
     scratch: Lake,
 ) -> None:
@@ -112,10 +114,10 @@ def _merge(
     workspace.load("marks", [pa.concat_tables(marks).append_column(ROW, pa.arange(0, rows.rows))])
     _drop_repeats(workspace, rows)
     last = versions[-1]
-    # Else a load would fall back on the full version's row, where the latest is rejected.
-    if demands.key and versions[0].is_full and set(demands.key) <= set(rows.layout.columns):
-        _drop_replaced(workspace, rows, demands.key)
-    if demands.prunes and last.manifest.keys and rows.rows:
+    # Unless the full version is merged too, a load would fall back on its row if the latest is rejected.
+    if policy.key and versions[0].is_full and set(policy.key) <= set(rows.layout.columns):
+        _drop_replaced(workspace, rows, policy.key)
+    if policy.prunes and last.manifest.keys and rows.rows:
         _drop_unlisted(workspace, rows, lake.open_keys(last), last.number)
     kept = workspace.arrow(f"select {ROW}, first, last from kept order by {ROW}")
     flags = pc.is_in(pa.arange(0, rows.rows), kept[ROW].combine_chunks())
@@ -152,7 +154,10 @@ def _drop_repeats(workspace: Workspace, rows: StagedVersion) -> None:
 
 
 def _drop_replaced(workspace: Workspace, rows: StagedVersion, key: Sequence[str]) -> None:
-    """A row that lacks other columns than an earlier one does not take its place, nor one without a key."""
+    """Drop the rows that a later row with the same key and the same absent columns replaces.
+
+    Rows without a key are kept.
+    """
     digest_rows(workspace, [rows], [*key, FAULT, CELLS, ABSENT])
     workspace.load(
         "keyless", (batch.select([ROW]).filter(_lacks_key(batch, key)) for batch in rows.batches(key))
@@ -177,14 +182,14 @@ def _lacks_key(batch: pa.RecordBatch, key: Sequence[str]) -> pa.Array:
 
 
 def _manifest_of(versions: list[Version], filled: list[Version]) -> Manifest:
-    """But for what depends on the rows that are kept."""
+    """Build the merged version's manifest, except for the fields that depend on which rows are kept."""
     manifests = [version.manifest for version in versions]
-    last, earlier = manifests[-1], [own.merged for own in manifests if own.merged]
+    last, earlier = manifests[-1], [manifest.merged for manifest in manifests if manifest.merged]
     shared = [
-        own.merged.shared_columns if own.merged else own.layout.columns
-        for own in (v.manifest for v in filled)
+        manifest.merged.shared_columns if manifest.merged else manifest.layout.columns
+        for manifest in (version.manifest for version in filled)
     ]
-    lineages = {lineage_of(own.id) for own in manifests}.union(*(own.lineages for own in earlier))
+    lineages = {lineage_of(manifest.id) for manifest in manifests}.union(*(part.lineages for part in earlier))
     merged = Merged(
         versions[0].first_number,
         tuple(sorted(lineages)),
@@ -192,13 +197,13 @@ def _manifest_of(versions: list[Version], filled: list[Version]) -> Manifest:
         tuple(name for name in shared[-1] if all(name in columns for columns in shared)),
         last.merged.last_columns if last.merged else last.layout.columns,
     )
-    files = {file: mark for own in manifests for file, mark in own.coverage.files.items()}
+    files = {file: mark for manifest in manifests for file, mark in manifest.coverage.files.items()}
     return replace(
         last,
-        origin=tuple(dict.fromkeys(file for own in manifests for file in own.origin)),
+        origin=tuple(dict.fromkeys(file for manifest in manifests for file in manifest.origin)),
         coverage=replace(last.coverage, is_full=versions[0].is_full, files=files),
         keys=None,
         repeats_to=None,
-        skipped=tuple({row.cells: row for own in manifests for row in own.skipped}.values()),
+        skipped=tuple({row.cells: row for manifest in manifests for row in manifest.skipped}.values()),
         merged=merged,
     )

@@ -1,4 +1,4 @@
-"""An import's state: read before a load, and moved on with its rows."""
+"""Reads an import's state before a load, and updates it in the transaction that writes the rows."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -52,16 +52,18 @@ class StateTracker:
         return next(iter(self._read), None)
 
     def former(self, table: Table | None, feed: str) -> tuple[str, Baseline] | None:
-        """For an append that has no state: one that has left the project, and may be this one renamed."""
+        """For an append with no state, find one that has left the project and may be this one renamed."""
         if table is None or self._definition.mode is not Mode.APPEND:
             return None
-        names = self._bookmark(table, self._definition.name).appenders()
+        names = self._record(table, self._definition.name).appenders()
         gone = (name for name in reversed(names) if name not in self._project_names)
-        found = [(name, own) for name in gone if (own := self._bookmark(table, name).read().baseline)]
-        return max(found, key=lambda named: named[1].feed == feed, default=None)
+        candidates = [
+            (name, baseline) for name in gone if (baseline := self._record(table, name).read().baseline)
+        ]
+        return max(candidates, key=lambda named: named[1].feed == feed, default=None)
 
     def open_rejects(self, workspace: Workspace, rejects: Rejects, prepared: Prepared) -> OpenRejects | None:
-        """After `position`. None if this load has no bearing on them."""
+        """Return None if this load cannot affect the open rejects. Call `position` first."""
         delivery, position, mode = prepared.delivery, next(iter(self._read), None), self._definition.mode
         if is_own_feed := bool(self.is_incremental and delivery.reached):
             listed = RejectList.of(self._lake, delivery.listed) if delivery.listed else None
@@ -86,7 +88,7 @@ class StateTracker:
     def pruning_memory(
         self, workspace: Workspace, snapshots: Snapshots, transaction: Transaction, binding: Binding
     ) -> PruningMemory | None:
-        """With the table locked. None unless the import prunes by setting columns."""
+        """Return None unless the import prunes by setting columns. The table must be locked."""
         if not self._prunes_softly:
             return None
         snapshots.target  # noqa: B018 - waits for a fetch in the background, which has the connection
@@ -103,7 +105,7 @@ class StateTracker:
         memory: PruningMemory | None,
         next_baseline: Callable[[Baseline | None], Baseline | None],
     ) -> ImportState:
-        """With the table locked."""
+        """Record the state after this load, and return it. The table must be locked."""
         current, store = self.state(table), self._store(transaction)
         position = current.position
         if self._read not in ([], [position]):  # the lock was lost with a connection
@@ -121,25 +123,23 @@ class StateTracker:
         pruned = memory.save() if memory else current.pruned
         if baseline and not self._prunes_softly:  # so that a `set` that is added later restores no row
             pruned = pruned or PrunedRecord()
-        state, bookmark = (
-            ImportState(position, baseline, pruned),
-            self._bookmark(table, self._definition.name),
-        )
+        state = ImportState(position, baseline, pruned)
+        record = self._record(table, self._definition.name)
         is_new_load = transaction.has_written and baseline is not current.baseline
-        if is_new_load or state != bookmark.read():
+        if is_new_load or state != record.read():
             appends = self._definition.mode is Mode.APPEND
-            bookmark.move(transaction, state, appends)
+            record.move(transaction, state, appends)
             if appends:
-                bookmark.note_appender(transaction)
+                record.note_appender(transaction)
         return state
 
     def note_pruning(self, transaction: Transaction, table: Table, memory: PruningMemory) -> None:
-        """For the last phase of a run, with the table locked."""
+        """Record what the last phase of a run has pruned. The table must be locked."""
         current = self.state(table)
         self._store(transaction).keep(current.versions)
         if (pruned := memory.save()) != current.pruned:
-            bookmark = self._bookmark(table, self._definition.name)
-            bookmark.move(transaction, replace(current, pruned=pruned), appends=False)
+            record = self._record(table, self._definition.name)
+            record.move(transaction, replace(current, pruned=pruned), appends=False)
 
     @property
     def _prunes_softly(self) -> bool:
@@ -148,5 +148,5 @@ class StateTracker:
     def _store(self, transaction: Transaction) -> StateStore:
         return StateStore(transaction.run, self._lake, self._definition.name, self._database.target.address)
 
-    def _bookmark(self, table: Table, name: str) -> StateRecord:
+    def _record(self, table: Table, name: str) -> StateRecord:
         return StateRecord(self._run_files, self._database, name, table.name)

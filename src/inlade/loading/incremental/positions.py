@@ -1,4 +1,4 @@
-"""What an import remembers between loads: its baseline, its position and the rows that it has pruned."""
+"""Stores and rewinds an import's state: its baseline, its position and the rows that it has pruned."""
 
 import base64
 import hashlib
@@ -81,19 +81,19 @@ class Move:
             stored = [_read_move(path) for path in sorted(run_folder.glob(f"**/{_MOVES}/*.json"))]
         return [
             cls(
-                origin_of(each["origin"]),
-                each["name"],
-                TableName(**each["table"]),
-                ImportState.from_stored(each["before"]),
-                ImportState.from_stored(each["after"]),
-                each["appends"],
+                origin_of(move["origin"]),
+                move["name"],
+                TableName(**move["table"]),
+                ImportState.from_stored(move["before"]),
+                ImportState.from_stored(move["after"]),
+                move["appends"],
             )
-            for each in stored
+            for move in stored
         ]
 
 
 class StateRecord:
-    """The state is a row of the ledger, so that it commits with the rows. With no ledger, it is a file."""
+    """Stores the state as a row of the ledger, so that it commits with the rows, or else as a file."""
 
     def __init__(
         self, run_files: RunFiles, database: Database, name: str, table: TableName, address: str | None = None
@@ -110,7 +110,7 @@ class StateRecord:
         return ImportState.from_stored(self._latest()[1])
 
     def move(self, transaction: Transaction, state: ImportState, appends: bool) -> None:
-        """With the table locked."""
+        """Store a new state, and note the change for an undo. The table must be locked."""
         run, origin = transaction.run, transaction.marked(self._table)
         serial, before = self._latest()
         move = Move(origin, self._name, self._table, ImportState.from_stored(before), state, appends)
@@ -118,11 +118,14 @@ class StateRecord:
         self._write(transaction, serial + 1, asdict(state))
 
     def appenders(self) -> list[str]:
-        """The imports that have appended to the table, by which a renamed one is noticed."""
+        """Return the imports that have appended to the table, so that a renamed one can be noticed."""
         return list(self._of_table()._latest()[1].get("appenders", ()))
 
     def note_appender(self, transaction: Transaction) -> None:
-        """With the table locked. No undo takes it back, as a name without a state does no harm."""
+        """Add this import to the table's appenders. The table must be locked.
+
+        No undo takes this back, as a name without a state does no harm.
+        """
         serial, stored = (shared := self._of_table())._latest()
         if self._name not in (names := stored.get("appenders", [])):
             shared._write(transaction, serial + 1, {"position": None, "appenders": [*names, self._name]})
@@ -146,18 +149,18 @@ class StateRecord:
         self._run_files.push(self._file())
 
     def _latest(self) -> tuple[int, dict[str, Any]]:
-        """The ledger may have been switched on or off, so both places are asked."""
+        """Return the newest serial and state of the ledger and the file, as the ledger can be turned off."""
         ledger, file = self._database.connection.ledger, self._file()
-        found: list[tuple[int, dict[str, Any]]] = [(0, {"position": None})]
+        candidates: list[tuple[int, dict[str, Any]]] = [(0, {"position": None})]
         if ledger and (row := self._database.target.last_watermark(ledger, self._series, self._name)):
-            found.append((row[0], _parsed(row[1], ledger)))
+            candidates.append((row[0], _parsed(row[1], ledger)))
         if unsaved := self._database.unsaved.get(file):
-            found.append((unsaved["serial"], unsaved))
+            candidates.append((unsaved["serial"], unsaved))
         with storage_errors():
             if (content := self._run_files.read(file)) is not None:
                 stored = _parsed(content, self._run_files.address_of(file))
-                found.append((stored["serial"], stored))
-        return max(found, key=lambda each: each[0])
+                candidates.append((stored["serial"], stored))
+        return max(candidates, key=lambda candidate: candidate[0])
 
     def _file(self) -> Path:
         identity = json.dumps([self._address or self._database.target.address, self._series, self._name])
@@ -165,33 +168,33 @@ class StateRecord:
 
 
 def series_of(table: TableName) -> str:
-    """What the ledger has as the `run` of the table's positions."""
+    """Return the value of the ledger's `run` column in the rows that hold this table's positions."""
     return str(uuid5(_NAMESPACE, str(table)))
 
 
 def writer_of(watermark: str) -> str | None:
-    """The UUID of the run that wrote a position, from the start of its text. Format 1 does not say."""
-    found = re.match(r'{"format": \d+, "run": "([^"]+)"', watermark)
-    return found[1] if found else None
+    """Return the UUID of the run that wrote a position, from the start of its text. Format 1 has none."""
+    match = re.match(r'{"format": \d+, "run": "([^"]+)"', watermark)
+    return match[1] if match else None
 
 
 def state_of(
     run_files: RunFiles, database: Database, definition: ImportDefinition, table: Table | None
 ) -> ImportState:
-    """A table that is yet to be created has none, whatever an earlier one of its name had."""
+    """Read an import's state. A table that is yet to be created has none, even if its name was used."""
     names = filter(None, (definition.name, definition.renamed_from))
     states = (StateRecord(run_files, database, name, table.name).read() for name in names if table)
     return next((state for state in states if state != ImportState()), ImportState())
 
 
 def take_back(transaction: Transaction, move: Move, lake: Lake, tally: Tally) -> None:
-    """Rewind, so that the next run applies again what is being undone."""
-    bookmark = StateRecord(
+    """Rewind the state, so that the next run applies again what is being undone."""
+    record = StateRecord(
         transaction.run.run_files, transaction.database, move.name, move.table, move.origin.address
     )
     if table := transaction.database.catalog.get(move.table):
         transaction.lock(table)
-    current, before, after = bookmark.read(), move.before, move.after
+    current, before, after = record.read(), move.before, move.after
     is_further = current.position is not None and (
         before.position is None or before.position.applied.number < current.position.applied.number
     )
@@ -215,7 +218,7 @@ def take_back(transaction: Transaction, move: Move, lake: Lake, tally: Tally) ->
             pruned=reverted_record(store, current.pruned, before.pruned, after.pruned),
         )
         if state != current or not _is_of_one_load(state.baseline, current.baseline):
-            bookmark.move(transaction, state, move.appends)
+            record.move(transaction, state, move.appends)
         tally.open_rejects = state.position.open_rejects if state.position else None
     if is_held_back and tally.counts["read"]:
         tally.warn(
@@ -231,7 +234,7 @@ def _applied(state: ImportState) -> VersionName | None:
 def _with_reverted_rejects(
     store: StateStore, position: Position, current: ImportState, move: Move
 ) -> Position:
-    """What the run listed goes, and what it settled opens again. What later runs did stays."""
+    """Remove the rejects that the run listed, and reopen those that it settled. Later runs' changes stay."""
     latest, before, after = (
         state.position or Position(position.applied) for state in (current, move.before, move.after)
     )

@@ -1,7 +1,7 @@
-"""The record of the rows that an import's soft pruning has hidden, and that it alone may restore.
+"""Records the rows that an import's soft pruning has hidden, which are the only ones that it may restore.
 
-It is a list of their identities, in two versions in the lake: a base, which is seldom written, and the
-changes since. A night on which no row is pruned or restored writes neither.
+The record is a list of their identities, in two versions in the lake: a base, which is seldom written,
+and the changes since. A night on which no row is pruned or restored writes neither.
 """
 
 from dataclasses import dataclass, replace
@@ -40,7 +40,10 @@ class PrunedRecord:
 
 
 class PruningMemory:
-    """The record during one transaction. `changes.soft` notes in the workspace what happens to rows."""
+    """The record during one transaction.
+
+    `changes.soft_delete` notes in the workspace what happens to rows.
+    """
 
     def __init__(
         self,
@@ -50,7 +53,10 @@ class PruningMemory:
         binding: Binding,
         record: PrunedRecord | None,
     ) -> None:
-        """With the table locked, and before any write. With no record, all hidden rows count as pruned."""
+        """Call this with the table locked, before any write.
+
+        With no record, all hidden rows count as pruned.
+        """
         self._workspace = workspace
         self._snapshots = snapshots
         self._store = store
@@ -73,7 +79,7 @@ class PruningMemory:
         count = _find_changes(workspace, NEWLY_PRUNED, NO_LONGER_PRUNED)
         # A first base stays as it was found, as that is what an undo of this run goes back to.
         if count > max(_FEW_CHANGES, record.rows // 4) and self._record:
-            self._find_marked()  # which lets go of the rows that have been deleted since
+            self._find_marked()  # so that rows deleted since are forgotten
             rows = f"({_with_changes(f'from {PRUNED}', _CHANGES)}) semi join marked using (id)"
             return _saved_whole(workspace, self._store, rows)
         return _saved_changes(workspace, self._store, record) if count else record
@@ -101,7 +107,7 @@ class PruningMemory:
 def reverted_record(
     store: StateStore, current: PrunedRecord | None, before: PrunedRecord | None, after: PrunedRecord | None
 ) -> PrunedRecord | None:
-    """The record once the run that took it from `before` to `after` is undone."""
+    """Return the record as it is after undoing the run that took it from `before` to `after`."""
     if before == after or current is None or after is None:
         return current
     if current == after:
@@ -117,7 +123,7 @@ def reverted_record(
 
 
 def _open(workspace: Workspace, store: StateStore, record: PrunedRecord, name: str = PRUNED) -> bool:
-    """Make the view of this name. False if the lake lacks a part."""
+    """Create a view of the record's identities. Returns False if the lake lacks a part."""
     parts = []
     for part in (record.base, record.changes):
         version = part.find(store.lake) if part else None
@@ -137,7 +143,7 @@ def _with_changes(rows: str, changes: str) -> str:
 
 
 def _find_changes(workspace: Workspace, added: str, removed: str) -> int:
-    """Returns how many changes the record would then have beside its base, or 0 if it stays as it is."""
+    """Fill _CHANGES. Returns how many changes the record then has beside its base, or 0 if none is new."""
     is_changed = workspace.create(
         "noted",
         f"""

@@ -1,1 +1,1 @@
-"""Changes to a feed's rows before they are mapped: splitting, and Python hooks."""
+"""Changes a feed's rows before they are mapped, by splitting them or by Python hooks."""

@@ -29,7 +29,7 @@ _ORIGIN = (ROW, LINE, FAULT, COLUMN, SKIPPED, ABSENT)
 
 
 class BatchFile:
-    """It exists only once something is written."""
+    """A working file of Arrow batches, which is created on the first write."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -54,8 +54,8 @@ class BatchFile:
     def close(self) -> None:
         opened, self._open = self._open, None
         with storage_errors():
-            for each in reversed(opened or ()):
-                each.close()
+            for handle in reversed(opened or ()):
+                handle.close()
 
 
 def read_batches(path: Path) -> Iterator[pa.RecordBatch]:
@@ -64,7 +64,7 @@ def read_batches(path: Path) -> Iterator[pa.RecordBatch]:
 
 
 @dataclass(frozen=True)
-class Transformed:
+class _TransformedBatch:
     """Each batch has the hook's columns and those of _ORIGIN. Batches may differ in columns and types."""
 
     passed: list[pa.RecordBatch]
@@ -73,7 +73,7 @@ class Transformed:
     unaltered: frozenset[str]  # the columns that came out as they went in
 
 
-def own_columns(batch: pa.RecordBatch) -> list[str]:
+def _feed_columns(batch: pa.RecordBatch) -> list[str]:
     return [name for name in batch.column_names if name not in (*_ORIGIN, FILE)]
 
 
@@ -83,7 +83,7 @@ class Transformer:
         self._layout = layout
         self._context = context
 
-    def transform(self, sent: pa.RecordBatch) -> Transformed:
+    def transform(self, sent: pa.RecordBatch) -> _TransformedBatch:
         count, hooks = len(sent), self._definition.hooks
         cells = {
             name: cleaned(sent[name], self._layout, self._definition.read)[0] for name in self._layout.columns
@@ -92,16 +92,16 @@ class Transformer:
         skipped = sent[SKIPPED] if SKIPPED in sent.column_names else pc.if_else(faulty, None, False)
         origin = {name: sent[name] for name in (FILE, ROW, LINE, FAULT, ABSENT)}
         whole = pa.record_batch(cells | origin | {COLUMN: pa.nulls(count, pa.string()), SKIPPED: skipped})
-        given = whole.filter(pc.invert(pc.or_(faulty, skipped.fill_null(False))))
+        candidates = whole.filter(pc.invert(pc.or_(faulty, skipped.fill_null(False))))
         verdicts: dict[int, Reject | None] = {}  # by ROW; None skips
         for name in cells:  # a hook may use any cell, and would make a value of an error's text
-            if (failed := error_cells(given[name])) is not None:
-                for row, cell in zip(*given.filter(failed).select([ROW, name]).columns, strict=True):
+            if (failed := error_cells(candidates[name])) is not None:
+                for row, cell in zip(*candidates.filter(failed).select([ROW, name]).columns, strict=True):
                     verdicts[row.as_py()] = Reject(f"{NO_VALUE}: {cell}", column=name)
-                given = given.filter(pc.invert(failed))
-        batches = [given] if len(given) else []
+                candidates = candidates.filter(pc.invert(failed))
+        batches = [candidates] if len(candidates) else []
         if hooks.transform_batch and batches:
-            batches = [self._by_batch(hooks.transform_batch, given, verdicts)]
+            batches = [self._by_batch(hooks.transform_batch, candidates, verdicts)]
         if hooks.transform and batches:
             batches = self._by_row(hooks.transform, batches[0], verdicts)
         unaltered = set(cells)
@@ -112,44 +112,44 @@ class Transformer:
             }
         passed = pa.chunked_array([batch[ROW] for batch in batches], pa.int64())
         dropped = _judged(whole.filter(pc.invert(pc.is_in(whole[ROW], passed))), verdicts)
-        return Transformed(
-            [each for each in batches if len(each)], dropped, len(verdicts), frozenset(unaltered)
+        return _TransformedBatch(
+            [batch for batch in batches if len(batch)], dropped, len(verdicts), frozenset(unaltered)
         )
 
     def _by_batch(
-        self, hook: Hook, given: pa.RecordBatch, verdicts: dict[int, Reject | None]
+        self, hook: Hook, rows_in: pa.RecordBatch, verdicts: dict[int, Reject | None]
     ) -> pa.RecordBatch:
         function = with_context(hook, self._context)
-        rows = f"lines {given[LINE][0]} to {given[LINE][-1]} of {given[FILE][0]}"
+        rows = f"lines {rows_in[LINE][0]} to {rows_in[LINE][-1]} of {rows_in[FILE][0]}"
         try:
-            returned = function(given.select(own_columns(given)))
+            returned = function(rows_in.select(_feed_columns(rows_in)))
         except (Exception, SystemExit) as error:
             raise failure(hook, error, rows) from error
-        if not hasattr(returned, "__arrow_c_stream__") or len(result := pa.table(returned)) != len(given):
+        if not hasattr(returned, "__arrow_c_stream__") or len(result := pa.table(returned)) != len(rows_in):
             raise HookError(
                 f"The hook {hook} must return an Arrow batch with one row for each that it is given, and did "
                 f"not for {rows}. To leave rows out, add the boolean column {_SKIP}."
             )
         columns = {name: result[name].combine_chunks() for name in result.column_names}
         for row in (
-            given[ROW].filter(columns.pop(_SKIP).cast(pa.bool_())).to_pylist() if _SKIP in columns else ()
+            rows_in[ROW].filter(columns.pop(_SKIP).cast(pa.bool_())).to_pylist() if _SKIP in columns else ()
         ):
             verdicts[row] = None
         if (reasons := columns.pop(_REJECT, None)) is not None:
-            rejected = given[ROW].filter(reasons.is_valid()).to_pylist()
+            rejected = rows_in[ROW].filter(reasons.is_valid()).to_pylist()
             verdicts |= {
                 row: Reject(str(why)) for row, why in zip(rejected, reasons.drop_null(), strict=True)
             }
-        batch = pa.record_batch(columns | {name: given[name] for name in (*_ORIGIN, FILE)})
+        batch = pa.record_batch(columns | {name: rows_in[name] for name in (*_ORIGIN, FILE)})
         return batch.filter(pc.invert(pc.is_in(batch[ROW], pa.array(list(verdicts), pa.int64()))))
 
     def _by_row(
-        self, hook: Hook, given: pa.RecordBatch, verdicts: dict[int, Reject | None]
+        self, hook: Hook, batch: pa.RecordBatch, verdicts: dict[int, Reject | None]
     ) -> list[pa.RecordBatch]:
-        function, numbers = with_context(hook, self._context), given[ROW].to_pylist()
+        function, numbers = with_context(hook, self._context), batch[ROW].to_pylist()
         places, rows = [], []
-        cells = given.select(own_columns(given)).to_pylist()
-        for place, (row, absent) in enumerate(zip(cells, given[ABSENT].to_pylist(), strict=True)):
+        cells = batch.select(_feed_columns(batch)).to_pylist()
+        for place, (row, absent) in enumerate(zip(cells, batch[ABSENT].to_pylist(), strict=True)):
             for name in absent or ():
                 row.pop(name, None)
             try:
@@ -158,7 +158,7 @@ class Transformer:
                 verdicts[numbers[place]] = reject.with_traceback(None)
                 continue
             except (Exception, SystemExit) as error:
-                raise failure(hook, error, f"line {given[LINE][place]} of {given[FILE][place]}") from error
+                raise failure(hook, error, f"line {batch[LINE][place]} of {batch[FILE][place]}") from error
             if result is None:
                 verdicts[numbers[place]] = None
             elif isinstance(result, dict | Mapping):
@@ -166,17 +166,17 @@ class Transformer:
                 rows.append(dict(result))
             else:
                 raise HookError(
-                    f"The hook {hook} returned a {type(result).__name__} for line {given[LINE][place]} of "
-                    f"{given[FILE][place]}. Return the row as a dict, or None to skip it."
+                    f"The hook {hook} returned a {type(result).__name__} for line {batch[LINE][place]} of "
+                    f"{batch[FILE][place]}. Return the row as a dict, or None to skip it."
                 )
         try:
-            return _batches(rows, given.select(list(_ORIGIN)).take(pa.array(places, pa.int64())))
+            return _batches(rows, batch.select(list(_ORIGIN)).take(pa.array(places, pa.int64())))
         except ValueError as error:
             raise HookError(f"The hook {hook} returned something that cannot be loaded: {error}") from error
 
 
 def _batches(rows: list[dict[Any, Any]], origin: pa.RecordBatch) -> list[pa.RecordBatch]:
-    """Rows whose values differ in type go in different batches, so that no number is read as text is."""
+    """Batch the rows. Those whose values differ in type go apart, so that no number is parsed as text."""
     names = list(dict.fromkeys(name for row in rows for name in row))
     if odd := [name for name in names if not isinstance(name, str) or name in (*_ORIGIN, FILE)]:
         raise ValueError(f"{odd[0]!r} cannot name a column")
@@ -187,7 +187,7 @@ def _batches(rows: list[dict[Any, Any]], origin: pa.RecordBatch) -> list[pa.Reco
             values[name] = column
         else:
             values[name], kinds[name] = map(list, zip(*map(_typed, column), strict=True))
-    mixed = [own for own in kinds.values() if len(set(own) - {None}) > 1]
+    mixed = [types for types in kinds.values() if len(set(types) - {None}) > 1]
     groups: dict[tuple[object, ...], list[int]] = defaultdict(list)
     for place, signature in enumerate(zip(*mixed, strict=True) if mixed else [()] * len(rows)):
         groups[signature].append(place)
@@ -195,17 +195,19 @@ def _batches(rows: list[dict[Any, Any]], origin: pa.RecordBatch) -> list[pa.Reco
     for places in groups.values():
         columns = {
             name: _array(
-                [values[name][p] for p in places],
-                {kinds[name][p] for p in places} if name in kinds else {str},
+                [values[name][place] for place in places],
+                {kinds[name][place] for place in places} if name in kinds else {str},
             )
             for name in names
         }
         absent = [
-            [name for name in names if name not in rows[p]] if len(rows[p]) < len(names) else None
-            for p in places
+            [name for name in names if name not in rows[place]] if len(rows[place]) < len(names) else None
+            for place in places
         ]
-        own = origin.take(pa.array(places, pa.int64()))
-        described = {name: own[name] for name in _ORIGIN} | {ABSENT: pa.array(absent, pa.list_(pa.string()))}
+        group = origin.take(pa.array(places, pa.int64()))
+        described = {name: group[name] for name in _ORIGIN} | {
+            ABSENT: pa.array(absent, pa.list_(pa.string()))
+        }
         batches.append(pa.record_batch(columns | described))
     return batches
 
@@ -222,21 +224,24 @@ def _array(values: list[Any], kinds: set[Any]) -> pa.Array:
 
 
 def _judged(dropped: pa.RecordBatch, verdicts: dict[int, Reject | None]) -> pa.RecordBatch:
+    """Mark each dropped row as rejected or skipped, as its hook decided."""
     rows = dropped[ROW].to_pylist()
     rejects = [verdicts.get(row) for row in rows]
     columns = {name: dropped[name] for name in dropped.column_names}
     reasons = pa.array(
-        [each and printable(str(each) or "rejected by a hook") for each in rejects], pa.string()
+        [reject and printable(str(reject) or "rejected by a hook") for reject in rejects], pa.string()
     )
     columns[FAULT] = pc.coalesce(reasons, dropped[FAULT])
-    columns[COLUMN] = pa.array([each and each.column and str(each.column) for each in rejects], pa.string())
+    columns[COLUMN] = pa.array(
+        [reject and reject.column and str(reject.column) for reject in rejects], pa.string()
+    )
     skipped = pa.array([verdicts[row] is None if row in verdicts else None for row in rows], pa.bool_())
     columns[SKIPPED] = pc.coalesce(skipped, dropped[SKIPPED])
     return pa.record_batch(columns)
 
 
 @dataclass(frozen=True)
-class Piece:
+class _OutputFile:
     file: str
     first_row: int
     has_passed: bool
@@ -245,9 +250,9 @@ class Piece:
 
 @dataclass(frozen=True)
 class Pieces:
-    """What hooks made of some of a feed's rows, as files of one folder."""
+    """The output of the hooks for some of a feed's rows, as files in one folder."""
 
-    files: tuple[Piece, ...]
+    files: tuple[_OutputFile, ...]
     dropped_by_hooks: int
     altered: tuple[str, ...]
 
@@ -255,16 +260,16 @@ class Pieces:
 def transform_into(
     batches: Iterable[pa.RecordBatch], transformer: Transformer, folder: Path, on_rows: Callable[[int], None]
 ) -> Pieces:
-    files: list[Piece] = []
+    files: list[_OutputFile] = []
     dropped, altered = 0, set()
     for batch in batches:
         result = transformer.transform(batch)
         dropped += result.dropped_by_hooks
-        altered |= set(own_columns(batch)) - result.unaltered
+        altered |= set(_feed_columns(batch)) - result.unaltered
         for piece in filter(len, (*result.passed, result.dropped)):
-            filled = tuple(name for name in own_columns(piece) if piece[name].null_count < len(piece))
+            filled = tuple(name for name in _feed_columns(piece) if piece[name].null_count < len(piece))
             files.append(
-                Piece(f"{len(files)}.arrow", piece[ROW][0].as_py(), piece is not result.dropped, filled)
+                _OutputFile(f"{len(files)}.arrow", piece[ROW][0].as_py(), piece is not result.dropped, filled)
             )
             with BatchFile(folder / files[-1].file) as file:
                 file.write(piece)
@@ -273,11 +278,11 @@ def transform_into(
 
 
 class TransformedRows:
-    """Its columns and their types do not depend on how the rows were shared out."""
+    """A whole feed as its hooks left it. Columns and types do not depend on how it was partitioned."""
 
     def __init__(self, sent: StagedVersion, shares: Sequence[tuple[Path, Pieces]]) -> None:
         pieces = [(piece, folder / piece.file) for folder, share in shares for piece in share.files]
-        pieces.sort(key=lambda each: each[0].first_row)
+        pieces.sort(key=lambda pair: pair[0].first_row)
         self.rows = sent.rows
         self.dropped_by_hooks = sum(share.dropped_by_hooks for _, share in shares)
         self.unaltered = frozenset(sent.layout.columns).difference(*(share.altered for _, share in shares))
@@ -285,10 +290,10 @@ class TransformedRows:
         self._files = [path for _, path in pieces]
         types: dict[str, pa.DataType] = {}
         filled: set[str] = set()
-        for piece, path in (each for each in pieces if each[0].has_passed):
+        for piece, path in (pair for pair in pieces if pair[0].has_passed):
             with storage_errors(), pa.OSFile(str(path)) as file:
                 schema = pa.ipc.open_stream(file).schema
-            for name in own_columns(schema.empty_table()):
+            for name in _feed_columns(schema.empty_table()):
                 kind = schema.field(name).type
                 # Text prevails, as only text has spellings that must be settled.
                 if name not in types or (name in piece.filled and (name not in filled or is_text(kind))):
@@ -306,12 +311,12 @@ class TransformedRows:
         names = list(dict.fromkeys([*(self.layout.columns if columns is None else columns), ROW]))
         for path in self._files:
             [piece] = read_batches(path)
-            found = {name: piece[name] for name in piece.column_names}
-            missing = [name for name in self.layout.columns if name not in found]
+            arrays = {name: piece[name] for name in piece.column_names}
+            missing = [name for name in self.layout.columns if name not in arrays]
             if missing and ABSENT in names:
-                absent = [[*(own or ()), *missing] for own in found[ABSENT].to_pylist()]
-                found[ABSENT] = pa.array(absent, pa.list_(pa.string()))
+                absent = [[*(fields or ()), *missing] for fields in arrays[ABSENT].to_pylist()]
+                arrays[ABSENT] = pa.array(absent, pa.list_(pa.string()))
             for name in set(names) & set(self.layout.columns):
-                if name in missing or found[name].null_count == len(piece):
-                    found[name] = pa.nulls(len(piece), self.schema.field(name).type)
-            yield pa.record_batch({name: found[name] for name in names})
+                if name in missing or arrays[name].null_count == len(piece):
+                    arrays[name] = pa.nulls(len(piece), self.schema.field(name).type)
+            yield pa.record_batch({name: arrays[name] for name in names})

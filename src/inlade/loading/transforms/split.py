@@ -1,4 +1,4 @@
-"""A column of lists, made into one row for each element."""
+"""Splits a column of lists into one row for each element."""
 
 import re
 from collections.abc import Iterator
@@ -40,13 +40,13 @@ def split_rows(sent: StagedVersion, split: Split, read: ReadOptions, lake: Lake)
             owners, elements = _elements(cleaned(batch[name], sent.layout, read)[0], split, name, openings)
             for start in range(0, max(1, len(owners)), _BATCH_ROWS):
                 rows = batch.take(owners[start : start + _BATCH_ROWS])
-                own = elements[start : start + _BATCH_ROWS]
+                cells = elements[start : start + _BATCH_ROWS]
                 # Null says that nothing is known of the list: the record is broken, or lacks the field.
                 unknown = pc.or_(rows[FAULT].is_valid(), lacking(rows[ABSENT], name))
-                skipped = pc.if_else(unknown, None, own.is_null())
+                skipped = pc.if_else(unknown, None, cells.is_null())
                 count += len(rows)
                 described = pa.RecordBatch.from_arrays(rows.columns[:-1], schema=sent.schema)
-                described = described.set_column(rows.column_names.index(name), name, own)
+                described = described.set_column(rows.column_names.index(name), name, cells)
                 yield described.append_column(SKIPPED, skipped).append_column(OWNER, rows[ROW])
 
     return lake.stage(sent.name, Feed((), _of_elements(sent.layout, name), batches(), lambda: count))
@@ -57,7 +57,9 @@ def _of_elements(layout: Layout, name: str) -> Layout:
     if layout.textual or Held.DOCUMENT not in layout.held_in(name):
         return layout
     anything = (Held.TEXT | Held.GROUPED | Held.NUMBER | Held.BOOLEAN).value
-    return replace(layout, held=tuple((own, anything if own == name else held) for own, held in layout.held))
+    return replace(
+        layout, held=tuple((column, anything if column == name else held) for column, held in layout.held)
+    )
 
 
 def boundaries_after_split(split: StagedVersion, boundaries: tuple[int, ...]) -> tuple[int, ...]:
@@ -69,7 +71,7 @@ def boundaries_after_split(split: StagedVersion, boundaries: tuple[int, ...]) ->
 
 
 def _elements(cells: pa.Array, split: Split, name: str, openings: str) -> tuple[pa.Array, pa.Array]:
-    """Each element with the place of its row, in order. A row without any has one null."""
+    """Return the index of each element's row, and the elements, in order. An empty row has one null."""
     cells = unwrapped(cells)
     if is_list(cells.type):
         owners, elements = pa.arange(0, len(cells)), cells
@@ -86,13 +88,12 @@ def _elements(cells: pa.Array, split: Split, name: str, openings: str) -> tuple[
     bare = places.filter(pc.invert(pc.is_in(places, owners)))
     owners = pa.concat_arrays([owners, bare])
     order = pc.sort_indices(owners)
-    return owners.take(order), pa.concat_arrays(
-        [elements.filter(present), pa.nulls(len(bare), elements.type)]
-    ).take(order)
+    elements = pa.concat_arrays([elements.filter(present), pa.nulls(len(bare), elements.type)])
+    return owners.take(order), elements.take(order)
 
 
 def _parents(lists: pa.Array) -> pa.Array:
-    """The place of each flattened item's list. A null list may have items in its storage."""
+    """Return the index of each flattened item's list. A null list may have items in its storage."""
     parents = pc.list_parent_indices(lists)
     return parents.filter(lists.is_valid().take(parents)) if lists.null_count else parents
 
@@ -107,10 +108,10 @@ def _split_texts(cells: pa.Array, separator: str, openings: str) -> tuple[pa.Arr
     for place, cell in zip(
         places.filter(candidates).to_pylist(), cells.filter(candidates).to_pylist(), strict=True
     ):
-        if (own := _items(cell.strip())) is not None:
+        if (elements := _items(cell.strip())) is not None:
             whole.append(place)
-            owners += [place] * len(own)
-            items += own
+            owners += [place] * len(elements)
+            items += elements
     if whole:
         cells = pc.if_else(pc.is_in(places, integers(whole)), None, cells)
     lists = pc.split_pattern(cells, separator)
@@ -121,7 +122,7 @@ def _split_texts(cells: pa.Array, separator: str, openings: str) -> tuple[pa.Arr
 
 
 def _items(cell: str) -> list[str] | None:
-    """None if the cell only starts as a list does, as in `[new], sale`."""
+    """Return a list's items, or None if the cell only starts like a list, as in `[new], sale`."""
     try:
         return list(_leaves(split_array(cell, of_json=False) if cell[0] == "{" else read_json(cell)))
     except CastError:
