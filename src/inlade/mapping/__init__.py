@@ -1,1 +1,1 @@
-"""From staged rows to values of the target table."""
+"""Turns staged rows into values of the target table."""

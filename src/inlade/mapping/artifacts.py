@@ -34,7 +34,7 @@ _NULL_WORDS = (
 
 
 def without_formulas(cells: pa.Array) -> pa.Array:
-    """Exports write 0043 as ="0043", so that a spreadsheet keeps its zeros. The cells are trimmed."""
+    """Unwrap and trim cells such as ="0043", which exports write so that a spreadsheet keeps the zeros."""
     if not pc.starts_with(cells, '="').true_count:
         return cells
     wrapped = pc.match_substring_regex(cells, _TEXT_FORMULA)
@@ -47,19 +47,19 @@ def without_invisible_edges(cells: pa.Array) -> pa.Array:
 
 
 def shortened_numbers(cells: pa.Array, held: Held, interface: Interface) -> pa.Array | None:
-    """A reason for each text such as 4.00638E+12 and each overlong number of a sheet, if there are any."""
+    """Return a reason for each cell that a spreadsheet may have shortened, such as 4.00638E+12, or None."""
     if Held.LONG in held:
-        found = pc.match_substring_regex(cells, f"{_SHORTENED}|^-?[1-9][0-9]{{15,}}$")
+        suspect = pc.match_substring_regex(cells, f"{_SHORTENED}|^-?[1-9][0-9]{{15,}}$")
     elif b"+" in (data := content(cells)) and (b"E+" in data or b"e+" in data):
-        found = pc.match_substring_regex(cells, _SHORTENED)
+        suspect = pc.match_substring_regex(cells, _SHORTENED)
     else:
         return None
     reason = spell(_SHORTENED_REASON, interface)
-    return keep_where(found, pa.repeat(string(reason), len(cells))) if found.true_count else None
+    return keep_where(suspect, pa.repeat(string(reason), len(cells))) if suspect.true_count else None
 
 
 def with_null_hints(reasons: pa.Array, cells: pa.Array, interface: Interface) -> pa.Array:
-    """The reasons, naming the option `null` for each cell that is a common word for no value."""
+    """Add a hint at the option `null` to the reason of each cell that is a common word for no value."""
     words = pc.ascii_lower(pc.utf8_trim_whitespace(cells))
     hinted = pc.and_(reasons.is_valid(), pc.is_in(words, strings(_NULL_WORDS)))
     hint = spell(advice("if it means no value, give {null}"), interface)

@@ -1,4 +1,4 @@
-"""Binding an import to its table and to a feed's headers, before any row is read."""
+"""Binds an import to its table and to a feed's headers, before any row is read."""
 
 from collections.abc import Collection
 from contextlib import nullcontext, suppress
@@ -45,7 +45,10 @@ def bind(
     catalog: Catalog,
     mistakes: Mistakes | None = None,
 ) -> Binding:
-    """If `mistakes` collects any, the binding lacks what they concern, and is not fit for loading."""
+    """Resolve every name in the definition against the table and the feed.
+
+    If `mistakes` collects any, the binding lacks the parts that they concern and must not be loaded.
+    """
     return _Binder(definition, table, layout, catalog, mistakes or Mistakes()).binding()
 
 
@@ -62,15 +65,15 @@ class _Binder:
         self._key: tuple[str, ...] = ()
         self._stated: dict[str, str] = {}  # each column, as the definition spells it
         self._used: set[str] = set()
-        for spelt, rule in definition.columns.items():
-            with mistakes.at("columns", spelt):
+        for spelling, rule in definition.columns.items():
+            with mistakes.at("columns", spelling):
                 self._used |= self._sources(rule)
-                if self._stated.setdefault(find_column(table, spelt).name, spelt) != spelt:
+                if self._stated.setdefault(find_column(table, spelling).name, spelling) != spelling:
                     raise UsageError(
                         f"One column of {table.name} is mapped twice, under different spellings."
                     )
-        given = {name: definition.columns[spelt] for name, spelt in self._stated.items()}
-        self._rules = complete_rules(given, table, layout, catalog, mistakes)
+        stated_rules = {name: definition.columns[spelling] for name, spelling in self._stated.items()}
+        self._rules = complete_rules(stated_rules, table, layout, catalog, mistakes)
         self._used |= {source for rule in self._rules.values() for source in self._sources(rule)}
 
     def binding(self) -> Binding:
@@ -78,16 +81,16 @@ class _Binder:
         version = touch = newer = None
         with at("version_column"):
             kinds = (Kind.INTEGER, Kind.DECIMAL)
-            version = self._managed(definition.version_column, option("version_column"), kinds)
+            version = self._managed_column(definition.version_column, option("version_column"), kinds)
         with at("touch_column"):
-            touch = self._managed(definition.touch_column, option("touch_column"), _TOUCH_KINDS)
+            touch = self._managed_column(definition.touch_column, option("touch_column"), _TOUCH_KINDS)
         self._drop_computed()
         self._complete_composite_references()
         self._fill_scope_columns()
         self._choose_key()
         self._drop_senders_id()
         with at("newer"):
-            newer = self._newer()
+            newer = self._newer_column()
         if definition.mode is Mode.DELETE and self._key:
             wanted = {*self._key, newer.name if newer else None}
             self._rules = {name: rule for name, rule in self._rules.items() if name in wanted}
@@ -138,7 +141,7 @@ class _Binder:
             self._mistakes.add(self._with_unknown_headers(str(error)), "key")
 
     def _bind_values(self) -> tuple[dict[str, Value], tuple[tuple[Column, Value], ...]]:
-        """The value of each column, in the table's order, and those of pruning's scope."""
+        """Return the value of each column, in the table's order, and the values of the pruning scope."""
         definition, table, mistakes = self._definition, self._table, self._mistakes
         binder = ValueBinder(definition, table, self._layout, self._catalog, self._rules, self._key, mistakes)
         values, scope = {}, []
@@ -153,7 +156,8 @@ class _Binder:
         self._used |= binder.used_headers
         return values, tuple(scope)
 
-    def _managed(self, name: str | None, role: str, kinds: Collection[Kind]) -> Column | None:
+    def _managed_column(self, name: str | None, role: str, kinds: Collection[Kind]) -> Column | None:
+        """Return the version or touch column, which Inlade fills and the feed must not."""
         if name is None:
             return None
         column = find_column(self._table, name)
@@ -175,6 +179,7 @@ class _Binder:
                 self._warnings.append(f"The feed's {name} is ignored, as the database computes it.")
 
     def _drop_senders_id(self) -> None:
+        """Ignore the feed's ids when the table generates its own and rows are matched by another key."""
         primary = self._table.primary_key
         if not self._key or not is_generated_key(self._table, primary):
             return
@@ -189,7 +194,7 @@ class _Binder:
                 )
 
     def _complete_composite_references(self) -> None:
-        """A look-up of one column of a composite foreign key fills the others, where nothing else does."""
+        """Let the look-up of one column of a composite foreign key fill the others, if nothing else does."""
         for name, rule in list(self._rules.items()):
             key = foreign_key_of(self._table, name)
             if key and rule.lookup and not any(column in key.parent_columns for column, _ in rule.lookup.by):
@@ -200,13 +205,13 @@ class _Binder:
                         self._rules[sibling] = replace(rule, lookup=lookup)
 
     def _fill_scope_columns(self) -> None:
-        """A feed of one supplier's rows need not name the supplier."""
+        """Fill unmapped columns from the pruning scope, so that one supplier's feed need not name it."""
         for name, text in self._definition.prune.scope.items() if self._definition.prune else ():
             if text is not None:
                 with self._mistakes.at("prune", "scope", name):
                     self._rules.setdefault(find_column(self._table, name).name, ColumnRule(constant=text))
 
-    def _newer(self) -> Column | None:
+    def _newer_column(self) -> Column | None:
         if self._definition.newer is None:
             return None
         column = find_column(self._table, self._definition.newer)
@@ -238,8 +243,8 @@ class _Binder:
         ignore_case = self._definition.key_ignores_case
         return all(
             self._table.column(name).type.kind is not Kind.TEXT
-            or equality_of(self._table, self._key, name, ignore_case) == way
-            for name, way in zip(unique.columns, unique.equalities, strict=True)
+            or equality_of(self._table, self._key, name, ignore_case) == equality
+            for name, equality in zip(unique.columns, unique.equalities, strict=True)
         )
 
     def _unused_headers(self) -> tuple[str, ...]:
@@ -250,7 +255,7 @@ class _Binder:
         for keys, sql in conditions.items():
             with self._mistakes.at(*keys):
                 used.update(referenced_columns(sql, self._layout.columns).values() if sql else ())
-        # Such a header is known, though its column is filled in another way or not at all.
+        # A header that names a column is known, even if the column is filled in another way or not at all.
         columns = [column.name for column in self._table.columns]
         # So is an object of which a field is used, and a field of a document that is used whole.
         layout = self._layout
@@ -266,12 +271,12 @@ class _Binder:
 
     def _unknown_headers(self) -> list[str]:
         free = [column.name for column in self._table.stored_columns if column.name not in self._rules]
-        nears = {name: nearest(name, free) for name in self._unused_headers()}
-        unknown = [f"{name} (did you mean {near}?)" if near else name for name, near in nears.items()]
+        suggestions = {name: nearest(name, free) for name in self._unused_headers()}
+        unknown = [f"{name} (did you mean {near}?)" if near else name for name, near in suggestions.items()]
         return [f"No column of {self._table.name} is filled by {listed(unknown, 20)}."] if unknown else []
 
     def _with_unknown_headers(self, message: str) -> str:
-        """They may be the cause. Where all mistakes are listed, they have a line of their own."""
+        """Append the unknown headers as a likely cause, unless they are listed as a mistake of their own."""
         return message if self._mistakes.collecting else joined([message, *self._unknown_headers()], " ")
 
     def _report_unknown_headers(self) -> None:

@@ -1,4 +1,4 @@
-"""An import bound to a table and a feed: which value goes where, with every name resolved."""
+"""Describes an import bound to a table and a feed: which value goes where, with every name resolved."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,39 +9,6 @@ from inlade.errors import UsageError
 from inlade.model.definitions import ColumnRule, Empty, IfUnknown, ImportDefinition
 from inlade.model.feeds import Layout
 from inlade.model.tables import Column, KeyEquality, Table
-
-
-@dataclass(frozen=True)
-class Mistake:
-    keys: tuple[str, ...]  # the way to it from the import, as a project file has it
-    message: str
-
-
-class Mistakes:
-    """Unless it is `collecting`, the first mistake is raised."""
-
-    def __init__(self, collecting: bool = False) -> None:
-        self.collecting = collecting
-        self.found: list[Mistake] = []
-        self._keys: tuple[str, ...] = ()
-
-    @contextmanager
-    def at(self, *keys: str) -> Iterator[None]:
-        """A mistake ends this block only. The keys go on from those of the block around it."""
-        outer = self._keys
-        self._keys = (*outer, *keys)
-        try:
-            yield
-        except UsageError as error:
-            if not self.collecting:
-                raise
-            self.found.append(Mistake(self._keys, str(error)))
-        finally:
-            self._keys = outer
-
-    def add(self, message: str, *keys: str) -> None:
-        with self.at(*keys):
-            raise UsageError(message)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +28,8 @@ class Criterion:
     column: Column  # of the parent
     value: "Value"
     equality: KeyEquality
-    # Not a constant, nested look-up or shared column. When all such are empty, there is no reference.
+    # False for a constant, a nested look-up or a shared column. A row whose essential values are all
+    # empty refers to no parent.
     essential: bool
 
 
@@ -121,17 +89,17 @@ class Binding:
     layout: Layout
     assignments: tuple[Assignment, ...]
     key: tuple[KeyPart, ...]
-    key_is_unique: bool  # an index sees to it that no two stored rows match one key
-    scope: tuple[tuple[Column, Value], ...]  # of pruning
+    key_is_unique: bool  # an index ensures that no two stored rows match one key
+    scope: tuple[tuple[Column, Value], ...]  # the column values that limit pruning
     version: Column | None
     touch: Column | None
     newer: Column | None
     unknown_headers: tuple[str, ...]
     warnings: tuple[str, ...]
-    boundaries: tuple[int, ...] = ()  # where the rows are of several versions: each later one's first ROW
-    files: tuple[tuple[int, str], ...] = ()  # each file of the feed, after its first ROW
+    boundaries: tuple[int, ...] = ()  # the first ROW of each staged version after the first
+    files: tuple[tuple[int, str], ...] = ()  # the first ROW and the name of each file of the feed
     totals: tuple[tuple[str, ...], ...] = ()  # the cells of each row that was skipped as totals
-    record: Record | None = None  # with none, every row that has the marks counts as pruned
+    record: Record | None = None  # if None, every row with the soft-pruning values counts as pruned
 
     @property
     def key_columns(self) -> tuple[str, ...]:
@@ -144,7 +112,7 @@ class Binding:
 
     @property
     def values(self) -> list[Value]:
-        """Every value once, each after those that it needs."""
+        """Every value once, ordered so that each comes after the values that it needs."""
         roots = [assignment.value for assignment in self.assignments] + [value for _, value in self.scope]
         return list(dict.fromkeys(value for root in roots for value in walk(root)))
 
@@ -154,28 +122,64 @@ class Binding:
 
     @property
     def lookups(self) -> list[Lookup]:
-        """Self-references come last, as their parents may be rows that other look-ups complete."""
-        found = [value for value in self.values if isinstance(value, Lookup)]
-        return sorted(found, key=lambda lookup: any(map(self.is_self_reference, walk(lookup))))
+        """The look-ups, with self-references last: their parents may be rows that other look-ups complete."""
+        lookups = [value for value in self.values if isinstance(value, Lookup)]
+        return sorted(lookups, key=lambda lookup: any(map(self.is_self_reference, walk(lookup))))
 
     def version_of(self, row: str) -> str:
-        """SQL for which of the versions, from 0, has the row of this number."""
+        """Return SQL for the index, from 0, of the staged version that holds the row with this number."""
         return f"len(list_filter({list(self.boundaries)}::bigint[], lambda start: start <= {row}))"
 
     def is_self_reference(self, value: Value) -> bool:
         return isinstance(value, Lookup) and value.parent.name == self.table.name
 
     def assignment(self, column_name: str) -> Assignment | None:
-        return next((found for found in self.assignments if found.column.name == column_name), None)
+        return next(
+            (assignment for assignment in self.assignments if assignment.column.name == column_name), None
+        )
 
     def label(self, column_name: str) -> str:
-        """How a reject names a column of the table: by the feed's header, where it has one."""
+        """Return the name that a reject gives a column: the feed's header, if it has one."""
         assignment = self.assignment(column_name)
         return assignment.value.label if assignment else column_name
 
 
 def walk(value: Value) -> Iterator[Value]:
+    """Yield the values that a value needs, and then the value itself."""
     if isinstance(value, Lookup):
         for inner in (*(part.value for part in value.by), *value.on_create.values()):
             yield from walk(inner)
     yield value
+
+
+@dataclass(frozen=True)
+class Mistake:
+    keys: tuple[str, ...]  # its path below the import in a project file
+    message: str
+
+
+class Mistakes:
+    """Collects the mistakes in an import's definition or, unless `collecting`, raises the first."""
+
+    def __init__(self, collecting: bool = False) -> None:
+        self.collecting = collecting
+        self.found: list[Mistake] = []
+        self._keys: tuple[str, ...] = ()
+
+    @contextmanager
+    def at(self, *keys: str) -> Iterator[None]:
+        """Record a mistake in the block under these keys, which extend those of the enclosing block."""
+        outer = self._keys
+        self._keys = (*outer, *keys)
+        try:
+            yield
+        except UsageError as error:
+            if not self.collecting:
+                raise
+            self.found.append(Mistake(self._keys, str(error)))
+        finally:
+            self._keys = outer
+
+    def add(self, message: str, *keys: str) -> None:
+        with self.at(*keys):
+            raise UsageError(message)

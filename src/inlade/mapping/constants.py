@@ -1,4 +1,4 @@
-"""Single values that come from a definition, a schema or the clock, not from the feed."""
+"""Casts single values that come from a definition, a schema or the clock, not from the feed."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -14,7 +14,7 @@ _TIMESTAMP = ColumnType(Kind.TIMESTAMP, "timestamp")
 
 
 def fitted(column: Column, text: str | None, timezone: str | None = None) -> str | None:
-    """A value that is written plainly, whatever the feed's conventions."""
+    """Cast a constant to the column's type. The feed's decimal marks and date format do not apply."""
     spelling = Spelling(timezone=timezone, interface=Interface.PROJECT)  # only a project has constants
     values, reasons = cast(pa.array([text], pa.string()), column.type, spelling)
     if reasons is not None and reasons[0].is_valid:
@@ -24,8 +24,8 @@ def fitted(column: Column, text: str | None, timezone: str | None = None) -> str
 
 
 def default_of(column: Column) -> str | None:
-    """A constant default, as a feed's cell would be mapped."""
-    if (column.type.element or column.type).structure:  # the database has the last word, and has spelt it
+    """Return the column's constant default in the text form that a feed's cell would be mapped to."""
+    if (column.type.element or column.type).structure:  # only the database can spell such a value
         return column.constant_default
     try:
         return fitted(column, column.constant_default)
@@ -34,7 +34,7 @@ def default_of(column: Column) -> str | None:
 
 
 def time_text(column: Column, timezone: str | None) -> str:
-    """The present, as a column holds it. One without a zone gets the time of `timezone`, or UTC."""
+    """Return the current time as the column stores it: in `timezone`, or UTC, if the column has no zone."""
     now, type = datetime.now(UTC), column.type
     style = type.style if isinstance(type.style, TimeStyle) else None
     if type.kind is Kind.INTEGER:

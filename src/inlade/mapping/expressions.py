@@ -1,4 +1,4 @@
-"""Users' SQL over a feed's columns, run by DuckDB. An expression that fails on a row costs that row."""
+"""Runs users' SQL over a feed's columns in DuckDB. An expression that fails on a row rejects that row."""
 
 import json
 import threading
@@ -19,82 +19,6 @@ _local = threading.local()
 _ROW_ERRORS = (duckdb.ConversionException, duckdb.InvalidInputException, duckdb.OutOfRangeException)
 _WHOLE_NUMBERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT"}
 _KEYWORDS = {"current_date", "current_timestamp", "current_time", "localtimestamp", "localtime"}
-
-
-def _connection() -> duckdb.DuckDBPyConnection:
-    if not hasattr(_local, "connection"):
-        settings = NO_EXTENSIONS | {"threads": 1, "enable_external_access": False}
-        _local.connection = duckdb.connect(config=settings)
-        _local.connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
-    connection: duckdb.DuckDBPyConnection = _local.connection
-    return connection
-
-
-@cache
-def _tree(sql: str) -> Any:
-    parsed = json.loads(_answer(f"json_serialize_sql({literal(f'select {sql}')})"))
-    if parsed["error"]:
-        raise UsageError(f"The SQL {sql!r} cannot be read: {parsed['error_message']}.")
-    node = parsed["statements"][0]["node"]
-    single = len(parsed["statements"]) == 1 and len(node.get("select_list", ())) == 1
-    if not single or node["from_table"]["type"] != "EMPTY":
-        raise UsageError(f"The SQL {sql!r} must be one expression.")
-    if any(inner.get("class") in ("WINDOW", "STAR") for inner in _nodes(node["select_list"])):
-        raise UsageError(f"The SQL {sql!r} must use only the named cells of its own row.")
-    return node["select_list"][0]
-
-
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(tree, dict):
-        yield tree
-    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
-        yield from _nodes(child)
-
-
-def names_in(sql: str) -> list[str]:
-    """Every name that the expression uses as a column's."""
-    return [node["column_names"][0] for node in _nodes(_tree(sql)) if node.get("class") == "COLUMN_REF"]
-
-
-def referenced_columns(sql: str, columns: Sequence[str]) -> dict[str, str]:
-    """Each name that the expression uses, with the feed's column that it means."""
-    has_own_names = any(node.get("class") in ("LAMBDA", "SUBQUERY") for node in _nodes(_tree(sql)))
-    found: dict[str, tuple[str, str]] = {}
-    for name in names_in(sql):
-        if matches(name, columns) or not (has_own_names or name.lower() in _KEYWORDS):
-            found[name.lower()] = (
-                name,
-                find(name, columns, "header", f"the feed, which the SQL {sql!r} needs"),
-            )
-    return dict(found.values())
-
-
-def _rounding_test(sql: str) -> str | None:
-    """DuckDB rounds '2.6'::int. SQL that is true where such a cast of a cell would lose digits."""
-    tests = []
-    for node in _nodes(_tree(sql)):
-        if node.get("class") == "CAST" and node["child"]["class"] == "COLUMN_REF":
-            cell = identifier(node["child"]["column_names"][0])
-            cast_type = _type_sql(node)
-            if cast_type.partition("(")[0] in (*_WHOLE_NUMBERS, "DECIMAL"):
-                tests.append(
-                    f"try_cast({cell} as {cast_type})::varchar::double <> try_cast({cell} as double)"
-                )
-    return " or ".join(tests) or None
-
-
-def _type_sql(cast_node: dict[str, Any]) -> str:
-    """The type that a cast names, found by applying it to NULL."""
-    statement = json.loads(_answer("json_serialize_sql('select null')"))
-    node = statement["statements"][0]["node"]
-    node["select_list"] = [cast_node | {"child": node["select_list"][0], "alias": ""}]
-    query = _answer(f"json_deserialize_sql({literal(json.dumps(statement))})")
-    return _answer(f"typeof(({query}))")
-
-
-def _answer(expression: str) -> str:
-    [(text,)] = _connection().execute(f"select {expression}").fetchall()
-    return str(text)
 
 
 @dataclass(frozen=True)
@@ -118,11 +42,11 @@ class Expression:
         return cls(text, columns, test, result.schema[0].type)
 
     def evaluate(self, cells: dict[str, pa.Array], count: int) -> tuple[pa.Array, pa.Array | None]:
-        """The value for each row, and the reason for each row on which it failed."""
-        own = {name: cells[source] for name, source in self.columns.items()}
-        values, reasons = self._evaluate(own, count)
+        """Return the value for each row, and the reason for each row on which the expression failed."""
+        inputs = {name: cells[source] for name, source in self.columns.items()}
+        values, reasons = self._evaluate(inputs, count)
         if self.rounding_test:
-            rounded = _select(f"coalesce({self.rounding_test}, false)", own, count)[0].combine_chunks()
+            rounded = _select(f"coalesce({self.rounding_test}, false)", inputs, count)[0].combine_chunks()
             if rounded.true_count:
                 reason = "a cast in the SQL would round it; use round() if that is meant"
                 reasons = pc.if_else(
@@ -151,6 +75,82 @@ class Expression:
             values.append(half[0])
             reasons.append(pa.nulls(length, pa.string()) if half[1] is None else half[1])
         return pa.concat_arrays(values), pa.concat_arrays(reasons)
+
+
+def names_in(sql: str) -> list[str]:
+    """Return every name that the expression uses as a column name."""
+    return [node["column_names"][0] for node in _nodes(_tree(sql)) if node.get("class") == "COLUMN_REF"]
+
+
+def referenced_columns(sql: str, columns: Sequence[str]) -> dict[str, str]:
+    """Map each name that the expression uses to the feed's column that it means."""
+    binds_names = any(node.get("class") in ("LAMBDA", "SUBQUERY") for node in _nodes(_tree(sql)))
+    references: dict[str, tuple[str, str]] = {}
+    for name in names_in(sql):
+        if matches(name, columns) or not (binds_names or name.lower() in _KEYWORDS):
+            references[name.lower()] = (
+                name,
+                find(name, columns, "header", f"the feed, which the SQL {sql!r} needs"),
+            )
+    return dict(references.values())
+
+
+def _connection() -> duckdb.DuckDBPyConnection:
+    if not hasattr(_local, "connection"):
+        settings = NO_EXTENSIONS | {"threads": 1, "enable_external_access": False}
+        _local.connection = duckdb.connect(config=settings)
+        _local.connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
+    connection: duckdb.DuckDBPyConnection = _local.connection
+    return connection
+
+
+@cache
+def _tree(sql: str) -> Any:
+    parsed = json.loads(_query_text(f"json_serialize_sql({literal(f'select {sql}')})"))
+    if parsed["error"]:
+        raise UsageError(f"The SQL {sql!r} cannot be read: {parsed['error_message']}.")
+    node = parsed["statements"][0]["node"]
+    single = len(parsed["statements"]) == 1 and len(node.get("select_list", ())) == 1
+    if not single or node["from_table"]["type"] != "EMPTY":
+        raise UsageError(f"The SQL {sql!r} must be one expression.")
+    if any(inner.get("class") in ("WINDOW", "STAR") for inner in _nodes(node["select_list"])):
+        raise UsageError(f"The SQL {sql!r} must use only the named cells of its own row.")
+    return node["select_list"][0]
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+        yield from _nodes(child)
+
+
+def _rounding_test(sql: str) -> str | None:
+    """Return SQL that is true where a cast of a cell would lose digits, as DuckDB rounds '2.6'::int."""
+    tests = []
+    for node in _nodes(_tree(sql)):
+        if node.get("class") == "CAST" and node["child"]["class"] == "COLUMN_REF":
+            cell = identifier(node["child"]["column_names"][0])
+            cast_type = _type_sql(node)
+            if cast_type.partition("(")[0] in (*_WHOLE_NUMBERS, "DECIMAL"):
+                tests.append(
+                    f"try_cast({cell} as {cast_type})::varchar::double <> try_cast({cell} as double)"
+                )
+    return " or ".join(tests) or None
+
+
+def _type_sql(cast_node: dict[str, Any]) -> str:
+    """Return the type that a cast names, found by applying the cast to NULL."""
+    statement = json.loads(_query_text("json_serialize_sql('select null')"))
+    node = statement["statements"][0]["node"]
+    node["select_list"] = [cast_node | {"child": node["select_list"][0], "alias": ""}]
+    query = _query_text(f"json_deserialize_sql({literal(json.dumps(statement))})")
+    return _query_text(f"typeof(({query}))")
+
+
+def _query_text(expression: str) -> str:
+    [(text,)] = _connection().execute(f"select {expression}").fetchall()
+    return str(text)
 
 
 def _select(select_list: str, cells: dict[str, pa.Array], count: int) -> pa.Table:

@@ -1,4 +1,4 @@
-"""Which column each header fills, where the import does not say."""
+"""Decides which column each header fills, where the import does not say."""
 
 import re
 from collections import defaultdict
@@ -18,7 +18,7 @@ _BRACKETED = re.compile(r"(.+?)\s*\((.+)\)")
 
 
 def foreign_key_of(table: Table, column_name: str) -> ForeignKey | None:
-    """The narrowest one, as a tenant's column is in many."""
+    """Return the column's foreign key with the fewest columns, as a tenant's id may be in many."""
     keys = [key for key in table.foreign_keys if column_name in key.columns]
     return min(keys, key=lambda key: len(key.columns), default=None)
 
@@ -28,24 +28,27 @@ def referenced_column(key: ForeignKey, column_name: str) -> str:
 
 
 def business_keys(parent: Table, referenced: str) -> list[tuple[str, ...]]:
-    """The parent's other unique keys. A generated id is none: the code 42 must not find the row of id 42."""
+    """Return the parent's unique keys that contain neither `referenced` nor a generated id.
+
+    Generated ids are left out so that the code 42 does not find the row with id 42.
+    """
     unfit = {referenced, *(column.name for column in parent.columns if column.generated_id)}
     return list(dict.fromkeys(key.columns for key in parent.unique_keys if unfit.isdisjoint(key.columns)))
 
 
 def code_keys(parent: Table, referenced: str) -> list[tuple[str, ...]]:
-    """What codes are looked up by: the business keys, or else texts that a partial index makes unique."""
+    """Return the keys that codes are looked up by: business keys, or else partial unique keys on text."""
     partial = [
-        found.key.columns
-        for found in parent.partial_keys
-        if referenced not in found.key.columns
-        and any(parent.column(name).type.kind is Kind.TEXT for name in found.key.columns)
+        index.key.columns
+        for index in parent.partial_keys
+        if referenced not in index.key.columns
+        and any(parent.column(name).type.kind is Kind.TEXT for name in index.key.columns)
     ]
     return business_keys(parent, referenced) or list(dict.fromkeys(partial))
 
 
 def stem_of(column_name: str) -> str:
-    """What a foreign key's column refers to, loosely: `warehouse`, for `warehouse_id`."""
+    """Return the loose name of what a foreign key's column refers to: `warehouse` for `warehouse_id`."""
     return loose(_ID_SUFFIX.sub("", column_name))
 
 
@@ -54,7 +57,7 @@ def find_header(name: str, layout: Layout) -> str:
 
 
 def header_test(definition: ImportDefinition, table: Table | None) -> Callable[[str], bool]:
-    """Whether a cell means something as a header, by which a reader finds the header row."""
+    """Return a test of whether a cell is a known header. Readers use it to find the header row."""
     columns = table.columns if table else ()
     names = {loose(column.name) for column in columns} | set(map(loose, _named_sources(definition.columns)))
     stems = {stem_of(name) for key in (table.foreign_keys if table else ()) for name in key.columns}
@@ -82,10 +85,10 @@ def needs_header(rule: ColumnRule) -> bool:
 
 
 def complete_rules(
-    given: Mapping[str, ColumnRule], table: Table, layout: Layout, catalog: Catalog, mistakes: Mistakes
+    stated_rules: Mapping[str, ColumnRule], table: Table, layout: Layout, catalog: Catalog, mistakes: Mistakes
 ) -> dict[str, ColumnRule]:
-    """A rule for each column that the import or a header fills, in the table's order."""
-    explicit_sources = {loose(source) for rule in given.values() if (source := _plain_source(rule))}
+    """Return a rule for each column that the import or a header fills, in the table's order."""
+    explicit_sources = {loose(source) for rule in stated_rules.values() if (source := _plain_source(rule))}
     claims: dict[str, list[tuple[str, ColumnRule]]] = defaultdict(list)
     column_names = {column.name for column in table.columns}
     for name, sent in zip(layout.columns, layout.headers, strict=True):
@@ -104,11 +107,11 @@ def complete_rules(
             claims[column.name].append((header, rule))
     rules = {}
     for column in table.columns:
-        stated = given.get(column.name)
+        stated = stated_rules.get(column.name)
         if stated is not None and not needs_header(stated):
             rules[column.name] = stated
         elif stated is not None or column.name in claims:
-            # Stands in if no header can be chosen, so that the column is not also reported as unfilled.
+            # A placeholder, so that a column with no clear header is not also reported as unfilled.
             rules[column.name] = ColumnRule(constant="")
             with mistakes.at("columns", column.name):
                 header, rule = _only_claim(column, claims[column.name], layout)
@@ -121,14 +124,14 @@ def _plain_source(rule: ColumnRule) -> str | None:
 
 
 def _meaning(header: str, table: Table, catalog: Catalog) -> tuple[Column, str | None] | None:
-    """The column that a header fills and, for a look-up, the parent's column if it names one."""
-    found = matches(header, [column.name for column in table.columns])
-    if len(found) > 1:
+    """Return the column that a header fills and, for a look-up, the parent's column if it names one."""
+    names = matches(header, [column.name for column in table.columns])
+    if len(names) > 1:
         raise UsageError(
-            f"The header {header!r} could be any of {listed(found)}. " + advice("Settle it with {map}.")
+            f"The header {header!r} could be any of {listed(names)}. " + advice("Settle it with {map}.")
         )
-    if found:
-        return table.column(found[0]), None
+    if names:
+        return table.column(names[0]), None
     bracketed = _BRACKETED.fullmatch(header)
     for name in dict.fromkeys(name for key in table.foreign_keys for name in key.columns):
         stem = stem_of(name)
@@ -140,9 +143,12 @@ def _meaning(header: str, table: Table, catalog: Catalog) -> tuple[Column, str |
         if key and loose(header).startswith(stem):
             # Only a unique column: `warehouse_city` beside `warehouse_code` is mere description.
             for columns in code_keys(catalog.table(key.parent), referenced_column(key, name)):
-                own = [column for column in columns if column not in key.parent_columns]
-                if len(own) == 1 and loose(header) in (stem + loose(own[0]), loose(own[0])):
-                    return table.column(name), own[0]
+                code_columns = [column for column in columns if column not in key.parent_columns]
+                if len(code_columns) == 1 and loose(header) in (
+                    stem + loose(code_columns[0]),
+                    loose(code_columns[0]),
+                ):
+                    return table.column(name), code_columns[0]
     return None
 
 
@@ -155,7 +161,7 @@ def _only_claim(
             + advice("name one with {}.", map_option(column.name))
         )
     # Of the JSON object `warehouse` and its field `warehouse.code`, the field is meant.
-    claims = [each for each in claims if not any(other.startswith(f"{each[0]}.") for other, _ in claims)]
+    claims = [claim for claim in claims if not any(other.startswith(f"{claim[0]}.") for other, _ in claims)]
     exact = [claim for claim in claims if claim[0] == column.name]
     if len(claims) == 1 or len(exact) == 1:
         return (exact or claims)[0]
@@ -166,17 +172,22 @@ def _only_claim(
 
 
 def _combined(
-    column: Column, header: str, found: ColumnRule, stated: ColumnRule | None, table: Table, catalog: Catalog
+    column: Column,
+    header: str,
+    inferred: ColumnRule,
+    stated: ColumnRule | None,
+    table: Table,
+    catalog: Catalog,
 ) -> ColumnRule:
-    """The stated rule, if any, with the origin that a header gives."""
+    """Return the stated rule, if any, completed with the source that the header implies."""
     rule = stated or ColumnRule()
-    source = _plain_source(found)
+    source = _plain_source(inferred)
     if rule.lookup:
         parent_column, part = rule.lookup.by[0]
         return replace(rule, lookup=replace(rule.lookup, by=((parent_column, replace(part, source=source)),)))
-    if found.lookup:
+    if inferred.lookup:
         part = replace(rule, source=source, if_unknown=None)
-        return replace(rule, lookup=LookupRule(((found.lookup.by[0][0], part),)))
+        return replace(rule, lookup=LookupRule(((inferred.lookup.by[0][0], part),)))
     key = foreign_key_of(table, column.name)
     if key is None:
         return replace(rule, source=source)

@@ -1,4 +1,4 @@
-"""Choosing types for new columns, from all of their cells, so that none loses information."""
+"""Chooses types for new columns from all of their cells, so that no cell loses information."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -15,16 +15,16 @@ from inlade.model.feeds import Held, ReadOptions
 from inlade.model.tables import ColumnType, Kind
 
 _DAY = r"\d{4}-\d\d-\d\d"
-_MOMENT = rf"{_DAY}[T ]\d\d:\d\d(:\d\d(\.\d{{1,6}})?)?"
+_TIMESTAMP = rf"{_DAY}[T ]\d\d:\d\d(:\d\d(\.\d{{1,6}})?)?"
 
-# Only spellings that the value gives back: not 0042, +1 or 1e3, and no zone but UTC.
+# Only spellings that survive a round trip: not 0042, +1 or 1e3, and no zone but UTC.
 _PLAIN_SPELLINGS = {
     Kind.INTEGER: r"0|-?[1-9]\d*",
     Kind.DECIMAL: r"0|-?[1-9]\d*|-?(0|[1-9]\d*){mark}\d+",
     Kind.BOOLEAN: r"(?i)true|false",
     Kind.DATE: _DAY,
-    Kind.TIMESTAMP: _MOMENT,
-    Kind.TIMESTAMPTZ: rf"{_MOMENT}(Z|\+00(:00)?)",
+    Kind.TIMESTAMP: _TIMESTAMP,
+    Kind.TIMESTAMPTZ: rf"{_TIMESTAMP}(Z|\+00(:00)?)",
     Kind.UUID: r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
 }
 
@@ -41,11 +41,14 @@ _ARROW_KINDS: tuple[tuple[Callable[[pa.DataType], bool], tuple[Kind, ...]], ...]
     (pa.types.is_decimal, (Kind.DECIMAL,)),
     (pa.types.is_date, (Kind.DATE,)),
     (pa.types.is_time, (Kind.TIME,)),
-    (lambda found: pa.types.is_timestamp(found) and found.tz is not None, (Kind.TIMESTAMPTZ,)),
+    (lambda arrow_type: pa.types.is_timestamp(arrow_type) and arrow_type.tz is not None, (Kind.TIMESTAMPTZ,)),
     (pa.types.is_timestamp, (Kind.TIMESTAMP,)),
-    (lambda found: pa.types.is_duration(found) or pa.types.is_interval(found), (Kind.INTERVAL,)),
-    (lambda found: "binary" in str(found).partition("<")[0], (Kind.BYTES,)),
-    (lambda found: found == pa.uuid(), (Kind.UUID,)),
+    (
+        lambda arrow_type: pa.types.is_duration(arrow_type) or pa.types.is_interval(arrow_type),
+        (Kind.INTERVAL,),
+    ),
+    (lambda arrow_type: "binary" in str(arrow_type).partition("<")[0], (Kind.BYTES,)),
+    (lambda arrow_type: arrow_type == pa.uuid(), (Kind.UUID,)),
     (pa.types.is_nested, (Kind.JSON,)),
 )
 
@@ -91,7 +94,7 @@ def infer_kinds(
                 cells = cells.filter(pc.invert(failed))
             if len(cells):
                 candidates.has_values = True
-                # The options speak of text, and not of the numbers of a workbook or of JSON.
+                # The read options apply to text cells, not to the numbers of a workbook or of JSON.
                 spelling = for_text if Held.TEXT in rows.layout.held_in(name) else plain
                 candidates.kinds = list(_fitting(candidates, cells, spelling, type_for))
     return {name: candidates.best for name, candidates in columns.items()}
@@ -105,7 +108,7 @@ def _candidates(rows: Rows, name: str, is_key: bool, read: ReadOptions) -> _Cand
         return _Candidates(list(_HELD_KINDS.get(rows.layout.held_in(name), ())), guessed=False)
     if not (is_text(described.type) and rows.layout.textual):
         return _Candidates(list(kinds_of(described.type)), guessed=False)
-    # Between semicolons, 1.234 may well be a thousand and more.
+    # In a file separated by semicolons, 1.234 may well mean 1234.
     has_doubtful_marks = rows.layout.delimiter == ";" and not read.decimal
     no_decimals = is_key or has_doubtful_marks
     return _Candidates(

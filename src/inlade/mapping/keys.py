@@ -1,4 +1,4 @@
-"""Choosing the columns that rows are matched on."""
+"""Chooses the columns that rows are matched on."""
 
 from collections.abc import Collection, Iterable
 
@@ -59,12 +59,15 @@ def is_generated_key(table: Table, columns: tuple[str, ...]) -> bool:
 
 
 def covering_key(table: Table, columns: Collection[str]) -> UniqueKey | None:
-    """A unique key within the columns; of several, the one that takes most spellings as equal."""
+    """Return a unique key within the columns. Of several, the one with the loosest comparison wins."""
     return _loosest(key for key in table.unique_keys if set(key.columns) <= set(columns))
 
 
 def key_condition(table: Table, columns: Collection[str]) -> Check | None:
-    """What a row must meet for a partial index to make the columns unique, where they alone do not tell."""
+    """Return the condition under which partial indexes make the columns unique.
+
+    Return None if a full index covers the columns, or if the condition uses no other column.
+    """
     conditions = [partial.condition for partial in _partial_keys(table, columns)]
     names = tuple(dict.fromkeys(name for condition in conditions for name in condition.columns))
     if set(names) <= set(columns) or covering_key(table, columns):
@@ -74,18 +77,20 @@ def key_condition(table: Table, columns: Collection[str]) -> Check | None:
     return Check(sql, sql, names)
 
 
+def equality_of(table: Table, columns: Collection[str], name: str, ignore_case: bool) -> KeyEquality:
+    """Return how one column of a key is compared: as asked, or as its unique index or the column does."""
+    of_column = table.column(name).equality
+    key = covering_key(table, columns) or _loosest(partial.key for partial in _partial_keys(table, columns))
+    equality = key.equalities[key.columns.index(name)] if key and name in key.columns else of_column
+    is_caseless = of_column is Equality.COLLATION or (isinstance(equality, Folding) and equality.function)
+    return Equality.ANY_CASE if ignore_case and not is_caseless else equality
+
+
 def _partial_keys(table: Table, columns: Collection[str]) -> list[PartialKey]:
     return [partial for partial in table.partial_keys if set(partial.key.columns) <= set(columns)]
 
 
 def _loosest(keys: Iterable[UniqueKey]) -> UniqueKey | None:
-    return max(keys, key=lambda key: sum(way is not Equality.EXACT for way in key.equalities), default=None)
-
-
-def equality_of(table: Table, columns: Collection[str], name: str, ignore_case: bool) -> KeyEquality:
-    """How one of a key's columns matches: as asked, or as its unique index or the column does."""
-    own = table.column(name).equality
-    key = covering_key(table, columns) or _loosest(partial.key for partial in _partial_keys(table, columns))
-    found = key.equalities[key.columns.index(name)] if key and name in key.columns else own
-    is_caseless = own is Equality.COLLATION or (isinstance(found, Folding) and found.function)
-    return Equality.ANY_CASE if ignore_case and not is_caseless else found
+    return max(
+        keys, key=lambda key: sum(equality is not Equality.EXACT for equality in key.equalities), default=None
+    )

@@ -1,4 +1,4 @@
-"""Resolving codes to ids, by joining mapped rows with snapshots of their parents."""
+"""Resolves codes to ids by joining mapped rows with snapshots of their parent tables."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,14 +15,14 @@ from inlade.mapping.workspace import Workspace, literal
 from inlade.model.definitions import IfUnknown
 from inlade.model.values import PENDING
 
-# Stand-ins for ids that do not exist yet. The rest of each says which row is meant.
+# Prefixes of the placeholders for ids that do not exist yet. The text after one says which row is meant.
 ROW_OF_THIS_FEED = PENDING + "row:"
 PARENT_TO_CREATE = PENDING + "parent:"
 NUMBER_TO_DRAW = PENDING + "draw"
 
 
 class Finding(IntEnum):
-    """Why a look-up gave no stored row's value. In the workspace, NULL when it did."""
+    """Why a look-up gave no stored row's value. In the workspace, NULL means that it gave one."""
 
     UNKNOWN = 1
     SEVERAL = 2
@@ -41,8 +41,8 @@ class Resolved:
     tables: tuple[str, ...]  # which the view needs
 
     def stand_in(self, prefix: str, lookup: Lookup, values: Sequence[str]) -> str:
-        """SQL for the stand-in of the parent whose look-up columns hold `values`."""
-        return _stand_in(
+        """Return SQL for the placeholder of the parent whose look-up columns hold `values`."""
+        return _placeholder(
             prefix, lookup, [key(value) for key, value in zip(self.keys[lookup], values, strict=True)]
         )
 
@@ -56,8 +56,8 @@ def resolve(workspace: Workspace, snapshots: Snapshots, binding: Binding, rows: 
     keys, tables = {}, []
     for lookup in binding.lookups:
         providers = providers_of(binding, lookup)
-        parents, keys[lookup] = _parents(workspace, snapshots, binding, lookup, view, providers)
-        joined = _joined(lookup, view, parents, keys[lookup], providers)
+        parents, keys[lookup] = _load_parents(workspace, snapshots, binding, lookup, view, providers)
+        joined = _join_sql(lookup, view, parents, keys[lookup], providers)
         view = workspace.unique_name("resolved")
         workspace.view(view, joined)
         tables.append(parents)
@@ -65,15 +65,55 @@ def resolve(workspace: Workspace, snapshots: Snapshots, binding: Binding, rows: 
 
 
 def providers_of(binding: Binding, lookup: Lookup) -> list[Value]:
-    """For a self-reference, the values by which a row of the feed can be found as a parent."""
+    """For a self-reference, return the values by which a row of the feed can be found as a parent."""
     if not binding.is_self_reference(lookup):
         return []
-    values = [found.value for part in lookup.by if (found := binding.assignment(part.column.name))]
+    values = [assignment.value for part in lookup.by if (assignment := binding.assignment(part.column.name))]
     circular = any(binding.is_self_reference(inner) for value in values for inner in walk(value))
     return [] if circular or len(values) < len(lookup.by) else values
 
 
-def _parents(
+def reject_unresolved(
+    workspace: Workspace, rejects: Rejects, binding: Binding, resolved: Resolved
+) -> list[str]:
+    """Reject the rows whose look-ups failed. Returns warnings about values that were skipped."""
+    lookups = binding.lookups
+    if not lookups:
+        return []
+    counts = ", ".join(
+        f"count(*) filter ({finding(lookup)} < {Finding.SKIPPED}), "
+        f"count(*) filter ({finding(lookup)} = {Finding.SKIPPED})"
+        for lookup in lookups
+    )
+    [totals] = workspace.run(f"select {counts} from {resolved.view} where {LIVE}")
+    warnings = []
+    written = {value for assignment in binding.assignments for value in walk(assignment.value)}
+    for lookup, failed, skipped in zip(lookups, totals[::2], totals[1::2], strict=True):
+        parent = f"{lookup.parent.name} with this {', '.join(part.column.name for part in lookup.by)}"
+        if lookup in written and failed:
+            reason = f"""
+                case {finding(lookup)}
+                    when {Finding.UNKNOWN} then {literal(f"no {parent}{unless_hidden(lookup.parent)}")}
+                    when {Finding.SEVERAL} then {literal(f"more than one {parent}")}
+                    else {literal(f"the {parent} has no {lookup.returns.name}")}
+                end
+            """
+            failing = f"{resolved.view} where {LIVE} and {finding(lookup)} < {Finding.SKIPPED}"
+            rejects.add(failing, lookup.label, reason, shown_sql(lookup))
+        if lookup in written and skipped:
+            warnings.append(
+                f"{lookup.label}: {skipped:,} value{'s' * (skipped > 1)} skipped, "
+                f"as there is no {parent}{unless_hidden(lookup.parent)}."
+            )
+    return warnings
+
+
+def shown_sql(value: Value) -> str:
+    """Return SQL for the cells behind a value, as a reject shows them."""
+    return shown_values([inner.slot for inner in _leaf_values(value)])
+
+
+def _load_parents(
     workspace: Workspace,
     snapshots: Snapshots,
     binding: Binding,
@@ -121,7 +161,7 @@ def _parents(
     return name, keys
 
 
-def _joined(
+def _join_sql(
     lookup: Lookup,
     rows: str,
     parents: str,
@@ -138,8 +178,8 @@ def _joined(
         cases.insert(0, (unchecked, lookup.raw.slot, None))
     else:
         essential = [part.value.slot for part in lookup.by if part.essential]
-        unsaid = " and ".join(f"({slot} is null or {is_keep(slot)})" for slot in essential)
-        cases.insert(0, (unsaid, f"case when not ({_is_empty(lookup)}) then {KEEP_SQL} end", None))
+        all_empty = " and ".join(f"({slot} is null or {is_keep(slot)})" for slot in essential)
+        cases.insert(0, (all_empty, f"case when not ({_is_empty(lookup)}) then {KEEP_SQL} end", None))
     cases += [("matches > 1", "null", Finding.SEVERAL), ("matches = 1", "null", Finding.NO_VALUE)]
     joins = f"left join {parents} as parents on {_equal('parents', sought)}"
     if providers:
@@ -148,14 +188,14 @@ def _joined(
             left join (select distinct {_aliased(offered)}, true as offered from {rows} where {LIVE}) as feed
             on {_equal("feed", sought)}
         """
-        cases.append(("offered", _stand_in(ROW_OF_THIS_FEED, lookup, sought), None))
+        cases.append(("offered", _placeholder(ROW_OF_THIS_FEED, lookup, sought), None))
     if lookup.if_unknown is IfUnknown.CREATE:
-        whole = " and ".join(f"not {is_keep(slot)}" for slot in slots)
-        cases.append((whole, _stand_in(PARENT_TO_CREATE, lookup, sought), None))
+        complete = " and ".join(f"not {is_keep(slot)}" for slot in slots)
+        cases.append((complete, _placeholder(PARENT_TO_CREATE, lookup, sought), None))
     skipping = lookup.if_unknown is IfUnknown.SKIP_VALUE
     cases.append(("true", KEEP_SQL, Finding.SKIPPED) if skipping else ("true", "null", Finding.UNKNOWN))
     values = " ".join(f"when {condition} then {value}" for condition, value, _ in cases)
-    findings = " ".join(f"when {condition} then {found or 'null'}" for condition, _, found in cases)
+    findings = " ".join(f"when {condition} then {failure or 'null'}" for condition, _, failure in cases)
     return f"""
         select given.*, case {values} end as {lookup.slot},
                (case {findings} end)::tinyint as {finding(lookup)}
@@ -163,49 +203,9 @@ def _joined(
     """
 
 
-def reject_unresolved(
-    workspace: Workspace, rejects: Rejects, binding: Binding, resolved: Resolved
-) -> list[str]:
-    """Reject the rows whose look-ups failed. Returns warnings about values that were skipped."""
-    lookups = binding.lookups
-    if not lookups:
-        return []
-    counts = ", ".join(
-        f"count(*) filter ({finding(lookup)} < {Finding.SKIPPED}), "
-        f"count(*) filter ({finding(lookup)} = {Finding.SKIPPED})"
-        for lookup in lookups
-    )
-    [found] = workspace.run(f"select {counts} from {resolved.view} where {LIVE}")
-    warnings = []
-    written = {value for assignment in binding.assignments for value in walk(assignment.value)}
-    for lookup, failed, skipped in zip(lookups, found[::2], found[1::2], strict=True):
-        parent = f"{lookup.parent.name} with this {', '.join(part.column.name for part in lookup.by)}"
-        if lookup in written and failed:
-            reason = f"""
-                case {finding(lookup)}
-                    when {Finding.UNKNOWN} then {literal(f"no {parent}{unless_hidden(lookup.parent)}")}
-                    when {Finding.SEVERAL} then {literal(f"more than one {parent}")}
-                    else {literal(f"the {parent} has no {lookup.returns.name}")}
-                end
-            """
-            failing = f"{resolved.view} where {LIVE} and {finding(lookup)} < {Finding.SKIPPED}"
-            rejects.add(failing, lookup.label, reason, shown_sql(lookup))
-        if lookup in written and skipped:
-            warnings.append(
-                f"{lookup.label}: {skipped:,} value{'s' * (skipped > 1)} skipped, "
-                f"as there is no {parent}{unless_hidden(lookup.parent)}."
-            )
-    return warnings
-
-
-def shown_sql(value: Value) -> str:
-    """SQL for the cells behind a value, for a reject."""
-    return shown_values([inner.slot for inner in _searched(value)])
-
-
-def _searched(value: Value) -> list[Input | Drawn]:
+def _leaf_values(value: Value) -> list[Input | Drawn]:
     if isinstance(value, Lookup):
-        return [inner for part in value.by for inner in _searched(part.value)]
+        return [inner for part in value.by for inner in _leaf_values(part.value)]
     return [value]
 
 
@@ -222,7 +222,7 @@ def _equal(alias: str, keys: Sequence[str]) -> str:
     return " and ".join(f"{alias}.key_{number} {operator} ({key})" for number, key in enumerate(keys))
 
 
-def _stand_in(prefix: str, lookup: Lookup, keys: Sequence[str]) -> str:
-    """The same for two look-ups of one parent by the same columns, so that it is created once."""
+def _placeholder(prefix: str, lookup: Lookup, keys: Sequence[str]) -> str:
+    """Two look-ups of one parent by the same columns share a placeholder, so the parent is created once."""
     by = ",".join(part.column.name for part in lookup.by)
     return f"{literal(f'{prefix}{lookup.parent.name}({by})')} || to_json([{', '.join(keys)}])::varchar"

@@ -1,4 +1,4 @@
-"""Filling the workspace's `mapped` table from staged rows."""
+"""Fills the workspace's `mapped` table from staged rows."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -25,7 +25,7 @@ _THREADS = 2
 @dataclass(frozen=True)
 class Mapped:
     skipped: int
-    spellings: dict[Input, Spelling]  # as the whole feed has settled them
+    spellings: dict[Input, Spelling]  # as inferred from the whole feed
 
 
 def map_rows(
@@ -36,7 +36,7 @@ def map_rows(
     on_rows: Callable[[int], None],
     in_sets: Callable[[Mapper], Iterator[MappedBatch]] | None = None,
 ) -> Mapped:
-    """`in_sets` has the batches mapped elsewhere."""
+    """Map all rows into MAPPED. If `in_sets` is given, it maps the batches in other processes."""
     mapper = Mapper(binding.definition, Casting.of(binding), rows.schema)
     mapper.settle(rows)
     slots = "".join(f", {value.slot} varchar" for value in binding.inputs)
@@ -46,8 +46,8 @@ def map_rows(
 
     def mapped_batches() -> Iterator[pa.Table]:
         for mapped in in_sets(mapper) if in_sets else _in_threads(mapper, rows):
-            for found in mapped.rejects:
-                rejects.append(found)
+            for rejected in mapped.rejects:
+                rejects.append(rejected)
             skipped.append(mapped.skipped)
             if mapped.rows is not None:
                 on_rows(len(mapped.rows))
@@ -56,22 +56,6 @@ def map_rows(
     for gathered in workspace.gathered(mapped_batches()):
         workspace.append(MAPPED, gathered)
     return Mapped(sum(skipped), {value: mapper.casting.spellings[value.slot] for value in binding.inputs})
-
-
-def _in_threads(mapper: Mapper, rows: Rows) -> Iterator[MappedBatch]:
-    """In order. The next batches are mapped while this thread reads and stores others."""
-    batches = rows.batches(mapper.columns)
-    if rows.rows < _WORTH_THREADS:
-        yield from map(mapper.map, batches)
-        return
-    coming: deque[Future[MappedBatch]] = deque()
-    with ThreadPoolExecutor(_THREADS) as pool:
-        for batch in batches:
-            coming.append(pool.submit(mapper.map, batch))
-            if len(coming) > _THREADS:
-                yield coming.popleft().result()
-        while coming:
-            yield coming.popleft().result()
 
 
 def respell(workspace: Workspace, rejects: Rejects, binding: Binding, snapshots: Snapshots) -> None:
@@ -83,9 +67,9 @@ def respell(workspace: Workspace, rejects: Rejects, binding: Binding, snapshots:
         slot = value.slot
         workspace.run("create or replace table respelled (given varchar, spelt varchar, reason varchar)")
         for batch in workspace.batches(f"select distinct {slot} from {MAPPED} where not {is_marker(slot)}"):
-            given = batch[0].combine_chunks()
-            spelt, reasons = snapshots.target.respell(value.table, value.column, given)
-            workspace.append("respelled", pa.table({"given": given, "spelt": spelt, "reason": reasons}))
+            values = batch[0].combine_chunks()
+            spelt, reasons = snapshots.target.respell(value.table, value.column, values)
+            workspace.append("respelled", pa.table({"given": values, "spelt": spelt, "reason": reasons}))
         unfit = f"{MAPPED} join respelled on given = {slot} where {LIVE} and reason is not null"
         rejects.add(unfit, value.label, "reason", "given")
         workspace.run(f"""
@@ -95,3 +79,19 @@ def respell(workspace: Workspace, rejects: Rejects, binding: Binding, snapshots:
             from respelled where given = {slot} and (reason is not null or spelt <> given)
         """)
         workspace.drop("respelled")
+
+
+def _in_threads(mapper: Mapper, rows: Rows) -> Iterator[MappedBatch]:
+    """Yield the mapped batches in order. The next ones are mapped while this thread reads and stores."""
+    batches = rows.batches(mapper.columns)
+    if rows.rows < _WORTH_THREADS:
+        yield from map(mapper.map, batches)
+        return
+    pending: deque[Future[MappedBatch]] = deque()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for batch in batches:
+            pending.append(pool.submit(mapper.map, batch))
+            if len(pending) > _THREADS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,4 +1,4 @@
-"""Mapping a batch of staged rows: filters, checks, expressions and casts. It needs no database."""
+"""Maps a batch of staged rows through filters, checks, expressions and casts, without a database."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -39,7 +39,7 @@ from inlade.model.values import KEEP
 LIVE = "_live"  # neither rejected nor filtered out
 NO_VALUE = "the spreadsheet has no value here"
 UNREADABLE_KEY = "_unreadable_key"
-SKIPPED = "_inlade_skipped"  # boolean; rows that a step before mapping has left out have it
+SKIPPED = "_inlade_skipped"  # true for rows that a step before mapping has left out
 
 
 class Rows(Protocol):
@@ -76,7 +76,7 @@ def spelling_of(rule: ColumnRule, read: ReadOptions) -> Spelling:
 def cleaned(
     cells: pa.Array, layout: Layout, read: ReadOptions, is_prose: bool = True
 ) -> tuple[pa.Array, pa.Array | None]:
-    """Trimmed cells with null for the empty and the null markers, and where those markers were.
+    """Trim the cells and turn empty ones and null markers into null. Also return where the markers were.
 
     Prose keeps invisible characters at its edges, where they may set the direction of its text.
     """
@@ -91,21 +91,36 @@ def cleaned(
     if not read.nulls:
         return cells, None
     marked = pc.is_in(
-        cells, pa.array([*read.nulls, *(each + ERROR_CELL for each in read.nulls)], pa.string())
+        cells, pa.array([*read.nulls, *(marker + ERROR_CELL for marker in read.nulls)], pa.string())
     )
     return _null_where(cells, marked), marked
 
 
 def error_cells(cells: pa.Array) -> pa.Array | None:
-    """Where clean cells stand for a spreadsheet's errors, if any do. They also come back in rejects files."""
+    """Return a mask of the cleaned cells that hold a spreadsheet's error, or None if none does.
+
+    Such cells also come back in rejects files.
+    """
     if cells.type != pa.string() or ERROR_CELL.encode() not in content(cells):
         return None
     return pc.ends_with(cells, ERROR_CELL).fill_null(False)
 
 
+def lacking(absent: pa.Array, name: str) -> pa.Array:
+    """Return a mask of the rows whose list of absent fields has this name."""
+    rows = pc.list_parent_indices(absent).filter(pc.equal(absent.flatten(), name))
+    return pc.is_in(pa.arange(0, len(absent)), rows)
+
+
+def is_text(arrow_type: pa.DataType) -> bool:
+    if pa.types.is_dictionary(arrow_type):
+        arrow_type = arrow_type.value_type
+    return bool(arrow_type in (pa.string(), pa.large_string(), pa.string_view()))
+
+
 @dataclass(frozen=True)
 class Casting:
-    """All that mapping needs of a binding, as plain values that another process can be given."""
+    """The part of a binding that mapping needs, as plain values that can be sent to another process."""
 
     layout: Layout
     inputs: tuple[Input, ...]
@@ -133,16 +148,20 @@ class Mapper:
         self._read = with_conventions(definition.read, casting.layout)
         self._inputs = casting.inputs
         self._spellings = casting.spellings
-        own = pa.schema(schema.field(name) for name in casting.layout.columns if name in schema.names)
-        self._where = Expression.compile(definition.where, own, "boolean") if definition.where else None
+        feed_schema = pa.schema(schema.field(name) for name in casting.layout.columns if name in schema.names)
+        self._where = (
+            Expression.compile(definition.where, feed_schema, "boolean") if definition.where else None
+        )
         self._checks = {
-            name: Expression.compile(sql, own, "boolean") for name, sql in definition.checks.items()
+            name: Expression.compile(sql, feed_schema, "boolean") for name, sql in definition.checks.items()
         }
         self._expressions = {
-            value.slot: self._compile(value, own) for value in self._inputs if value.rule.sql is not None
+            value.slot: self._compile(value, feed_schema)
+            for value in self._inputs
+            if value.rule.sql is not None
         }
         self._fixed = {
-            value.slot: _Fixed.of(value, self._spellings[value.slot].timezone) for value in self._inputs
+            value.slot: _RuleValues.of(value, self._spellings[value.slot].timezone) for value in self._inputs
         }
         expressions = [*self._expressions.values(), *self._checks.values(), *filter(None, [self._where])]
         sources = [value.rule.source for value in self._inputs if value.rule.source is not None]
@@ -151,7 +170,7 @@ class Mapper:
         self._key_sources = self._sources_of(casting.key_slots)
         typed = {value.slot for value in self._inputs if value.column.type.kind is not Kind.TEXT}
         self._prose = set(sources) - self._sources_of(casting.code_slots | typed)
-        objects = () if casting.layout.textual else own.names
+        objects = () if casting.layout.textual else feed_schema.names
         self._parents = {
             name: [path for path in ancestors(name) if path in objects] for name in self._sources
         }
@@ -176,14 +195,14 @@ class Mapper:
         # now() suits any column of times.
         column_type = clock_type(value.column.type)
         tick = 1 if column_type.scale is None else 10 ** (6 - column_type.scale)
-        moment = f"make_timestamptz(epoch_us({expression.sql}) // {tick} * {tick})"
+        instant = f"make_timestamptz(epoch_us({expression.sql}) // {tick} * {tick})"
         zone = value.rule.timezone or self._read.timezone or "UTC"
-        local = f"timezone({literal(zone)}, {moment})"
+        local = f"timezone({literal(zone)}, {instant})"
         by_kind = {Kind.TIMESTAMP: local, Kind.DATE: f"{local}::date", Kind.TIME: f"{local}::time"}
-        return Expression.compile(by_kind.get(column_type.kind, moment), schema)
+        return Expression.compile(by_kind.get(column_type.kind, instant), schema)
 
     def settle(self, rows: Rows) -> None:
-        """Find each column's way of writing dates and numbers, from all of its cells."""
+        """Infer how each column writes dates and numbers, from all of its cells."""
         texts = [
             value
             for value in self._inputs
@@ -205,72 +224,72 @@ class Mapper:
         read = self._read
         clean = {name: cleaned(batch[name], layout, read, name in self._prose) for name in self._sources}
         cells = {name: values for name, (values, _) in clean.items()}
-        verdicts = _Verdicts(batch)
+        outcomes = _RowOutcomes(batch)
         if SKIPPED in batch.column_names:
-            verdicts.skip(batch[SKIPPED].fill_null(False))
+            outcomes.skip(batch[SKIPPED].fill_null(False))
         if batch[FAULT].null_count < count:
-            verdicts.reject(batch[COLUMN] if COLUMN in batch.column_names else None, batch[FAULT], None)
+            outcomes.reject(batch[COLUMN] if COLUMN in batch.column_names else None, batch[FAULT], None)
         unreadable = batch[FAULT].is_valid() if SKIPPED not in batch.column_names else _raw_fault(batch)
         for name in self._sources:
             if (failed := error_cells(cells[name])) is not None:
-                verdicts.reject(name, pc.if_else(failed, NO_VALUE, None), cells[name])
+                outcomes.reject(name, pc.if_else(failed, NO_VALUE, None), cells[name])
                 unreadable = pc.or_(unreadable, failed) if name in self._key_sources else unreadable
         if self._where:
             wanted, reasons = self._where.evaluate(cells, count)
-            verdicts.reject_expression(self._where, reasons, cells)
-            verdicts.skip(pc.invert(wanted.fill_null(False)))
+            outcomes.reject_expression(self._where, reasons, cells)
+            outcomes.skip(pc.invert(wanted.fill_null(False)))
         for name, check in self._checks.items():
             holds, reasons = check.evaluate(cells, count)
-            verdicts.reject_expression(check, reasons, cells)
-            verdicts.reject_expression(check, pc.if_else(holds, None, f"fails the check {name}"), cells)
+            outcomes.reject_expression(check, reasons, cells)
+            outcomes.reject_expression(check, pc.if_else(holds, None, f"fails the check {name}"), cells)
         slots = {}
         for value in self._inputs:
-            slots[value.slot], reasons, shown = self._input(value, batch, cells, clean)
+            slots[value.slot], reasons, shown = self._map_input(value, batch, cells, clean)
             if value.rule.source is not None and batch[ABSENT].null_count < count:
-                absent = self._absent(batch, value.rule.source, verdicts)
+                absent = self._absent_rows(batch, value.rule.source, outcomes)
                 slots[value.slot] = pc.if_else(absent, KEEP, slots[value.slot])
             if reasons is not None:
-                verdicts.reject(value.label, reasons, shown)
+                outcomes.reject(value.label, reasons, shown)
                 if value.slot in self.casting.key_slots:
                     unreadable = pc.or_(unreadable, reasons.is_valid())
-        origin = {ROW: batch[ROW], LINE: batch[LINE], LIVE: verdicts.live, UNREADABLE_KEY: unreadable}
-        return MappedBatch(pa.table(origin | slots), verdicts.rejects, verdicts.skipped)
+        origin = {ROW: batch[ROW], LINE: batch[LINE], LIVE: outcomes.live, UNREADABLE_KEY: unreadable}
+        return MappedBatch(pa.table(origin | slots), outcomes.rejects, outcomes.skipped)
 
-    def _input(
+    def _map_input(
         self,
         value: Input,
         batch: pa.RecordBatch,
         cells: dict[str, pa.Array],
         clean: dict[str, tuple[pa.Array, pa.Array | None]],
     ) -> tuple[pa.Array, pa.Array | None, pa.Array | None]:
-        """An input's values, the reasons for those that do not fit, and the cells to show with them."""
+        """Return an input's values, the reasons for those that do not fit, and the cells to show."""
         rule, fixed, count = value.rule, self._fixed[value.slot], batch.num_rows
         spelling, failures, marked = self._spellings[value.slot], None, None
         if rule.constant is not None:
             return pa.repeat(pa.scalar(fixed.constant, pa.string()), count), None, None
         if rule.source is not None:
-            given, marked = clean[rule.source]
-            shown = given
+            raw, marked = clean[rule.source]
+            shown = raw
         else:
             expression = self._expressions[value.slot]
-            given, failures = expression.evaluate(cells, count)
+            raw, failures = expression.evaluate(cells, count)
             shown = (
-                given
+                raw
                 if failures is None
-                else pc.if_else(failures.is_valid(), _shown(expression, cells, count), as_text(given))
+                else pc.if_else(failures.is_valid(), _shown(expression, cells, count), as_text(raw))
             )
             spelling = replace(spelling, decimal=rule.decimal, thousands=rule.thousands)
         is_trimmed = rule.source is not None and self.casting.layout.textual and not self._read.verbatim
-        if is_text(given.type) and value.column.type.kind not in (Kind.TEXT, Kind.OTHER) and not is_trimmed:
-            given = _null_where(given, pc.equal(pc.utf8_trim_whitespace(given.cast(pa.string())), ""))
-        is_empty = given.is_null()
+        if is_text(raw.type) and value.column.type.kind not in (Kind.TEXT, Kind.OTHER) and not is_trimmed:
+            raw = _null_where(raw, pc.equal(pc.utf8_trim_whitespace(raw.cast(pa.string())), ""))
+        is_empty = raw.is_null()
         if marked is not None:
             is_empty = pc.and_not(is_empty, marked)
         translated = None
         if rule.values:
-            translated = pc.index_in(as_text(given), pa.array(list(rule.values), pa.string()))
-            given = _null_where(given, translated.is_valid())
-        texts, reasons = self._cast(given, value, spelling)
+            translated = pc.index_in(as_text(raw), pa.array(list(rule.values), pa.string()))
+            raw = _null_where(raw, translated.is_valid())
+        texts, reasons = self._cast(raw, value, spelling)
         if translated is not None:
             texts = pc.if_else(
                 translated.is_valid(), pa.array(fixed.values, pa.string()).take(translated), texts
@@ -281,43 +300,43 @@ class Mapper:
             reasons = failures if reasons is None else pc.coalesce(failures, reasons)
         return texts, reasons, shown
 
-    def _cast(self, given: pa.Array, value: Input, spelling: Spelling) -> tuple[pa.Array, pa.Array | None]:
-        if isinstance(given.type, pa.OpaqueType):
-            reason = f"has the type {given.type.type_name}, which Inlade cannot read; convert it first"
-            return pa.nulls(len(given), pa.string()), pc.if_else(given.is_valid(), reason, None)
+    def _cast(self, cells: pa.Array, value: Input, spelling: Spelling) -> tuple[pa.Array, pa.Array | None]:
+        if isinstance(cells.type, pa.OpaqueType):
+            reason = f"has the type {cells.type.type_name}, which Inlade cannot read; convert it first"
+            return pa.nulls(len(cells), pa.string()), pc.if_else(cells.is_valid(), reason, None)
         layout = self.casting.layout
-        texts, reasons = cast(given, value.column.type, spelling)
+        texts, reasons = cast(cells, value.column.type, spelling)
         if value.column.type.kind is not Kind.TEXT:
-            is_hinted = reasons is not None and is_text(given.type)
+            is_hinted = reasons is not None and is_text(cells.type)
             return texts, with_null_hints(
-                reasons, as_text(given), spelling.interface
+                reasons, as_text(cells), spelling.interface
             ) if is_hinted else reasons
         # The strings of a database or a frame are exact, but a file may have been through a spreadsheet.
-        is_suspect = layout.textual or layout.held or pa.types.is_floating(given.type)
+        is_suspect = layout.textual or layout.held or pa.types.is_floating(cells.type)
         if not is_suspect or self._read.verbatim:
             return texts, reasons
-        if (lost := shortened_numbers(as_text(given), spelling.held, spelling.interface)) is None:
+        if (lost := shortened_numbers(as_text(cells), spelling.held, spelling.interface)) is None:
             return texts, reasons
         return _null_where(texts, lost.is_valid()), lost if reasons is None else pc.coalesce(lost, reasons)
 
-    def _absent(self, batch: pa.RecordBatch, source: str, verdicts: "_Verdicts") -> pa.Array:
-        """The records that say nothing of a field. An empty value in place of its object clears it."""
+    def _absent_rows(self, batch: pa.RecordBatch, source: str, outcomes: "_RowOutcomes") -> pa.Array:
+        """Return a mask of the records that lack a field. An empty value for its object clears it."""
         absent = lacking(batch[ABSENT], source)
         for parent in self._parents[source] if absent.true_count else ():
-            said = pc.and_not(absent, lacking(batch[ABSENT], parent))
+            has_parent = pc.and_not(absent, lacking(batch[ABSENT], parent))
             cells = as_text(batch[parent]).fill_null("")
             is_empty = pc.is_in(cells, strings(EMPTY_CONTAINERS))
-            absent = pc.and_not(absent, pc.and_(said, is_empty))
+            absent = pc.and_not(absent, pc.and_(has_parent, is_empty))
             if parent not in self._sources:
-                is_plain = pc.and_not(said, pc.or_(is_empty, pc.starts_with(cells, "{")))
-                verdicts.reject(
+                is_plain = pc.and_not(has_parent, pc.or_(is_empty, pc.starts_with(cells, "{")))
+                outcomes.reject(
                     parent, pc.if_else(is_plain, f"no object, so it has no {source}", None), cells
                 )
         return absent
 
 
 @dataclass(frozen=True)
-class _Fixed:
+class _RuleValues:
     """The values that an input's rule itself gives, cast once."""
 
     constant: str | None
@@ -325,7 +344,7 @@ class _Fixed:
     values: list[str | None]
 
     @classmethod
-    def of(cls, value: Input, zone: str | None) -> "_Fixed":
+    def of(cls, value: Input, zone: str | None) -> "_RuleValues":
         rule = value.rule
         blank = "" if value.column.type.kind is Kind.TEXT else None
         when_empty = {Empty.NULL: None, Empty.KEEP: KEEP, Empty.BLANK: blank}[value.empty]
@@ -336,8 +355,8 @@ class _Fixed:
         return cls(constant, when_empty, values)
 
 
-class _Verdicts:
-    """Which rows of a batch are still in; each row that drops out does so for its first reason."""
+class _RowOutcomes:
+    """Tracks which rows of a batch are still live. A row that drops out keeps its first reason."""
 
     def __init__(self, batch: pa.RecordBatch) -> None:
         self._rows = batch[ROW]
@@ -377,7 +396,7 @@ class _Verdicts:
 
 
 def _as_evidence(batch: pa.RecordBatch, layout: Layout, read: ReadOptions) -> pa.RecordBatch:
-    """A number or date shows its spelling also from inside a formula or invisible marks."""
+    """Strip formulas and invisible marks, which would hide how a number or date is spelt."""
     for place, name in enumerate(batch.column_names if layout.textual else ()):
         if name in layout.columns and batch[name].type == pa.string():
             data = content(batch[name])
@@ -387,7 +406,7 @@ def _as_evidence(batch: pa.RecordBatch, layout: Layout, read: ReadOptions) -> pa
 
 
 def _raw_fault(batch: pa.RecordBatch) -> pa.Array:
-    """A hook's reject is a fault too, but its row has cells: only a record that has none hides its key."""
+    """Return a mask of the unreadable records. A hook's reject is a fault too, but its key can be read."""
     return pc.and_(batch[FAULT].is_valid(), batch[SKIPPED].is_null())
 
 
@@ -396,19 +415,9 @@ def _shown(expression: Expression, cells: dict[str, pa.Array], count: int) -> pa
     return pc.binary_join_element_wise(*texts, ", ") if texts else pa.nulls(count, pa.string())
 
 
-def lacking(absent: pa.Array, name: str) -> pa.Array:
-    rows = pc.list_parent_indices(absent).filter(pc.equal(absent.flatten(), name))
-    return pc.is_in(pa.arange(0, len(absent)), rows)
-
-
 def _null_where(values: pa.Array, mask: pa.Array) -> pa.Array:
+    """Unlike `arrays.null_where`, this takes any type of values, and a null in the mask as false."""
     mask = mask.fill_null(False) if mask.null_count else mask
     if not mask.true_count:
         return values
     return values.take(pc.if_else(mask, None, pa.arange(0, len(values))))
-
-
-def is_text(arrow_type: pa.DataType) -> bool:
-    if pa.types.is_dictionary(arrow_type):
-        arrow_type = arrow_type.value_type
-    return bool(arrow_type in (pa.string(), pa.large_string(), pa.string_view()))

@@ -1,4 +1,4 @@
-"""Matching names as people write them: `Product Code`, `productCode` and `product_code` are one."""
+"""Matches names as people write them, so that `Product Code`, `productCode` and `product_code` are one."""
 
 import re
 import unicodedata
@@ -15,7 +15,7 @@ def loose(name: str) -> str:
 
 
 def matches(name: str, candidates: Sequence[str]) -> list[str]:
-    """The exact match, or else all loose ones."""
+    """Return the exact match, or else all loose ones."""
     if name in candidates:
         return [name]
     wanted = loose(name)
@@ -34,15 +34,15 @@ def listed(names: Iterable[object], most: int = 12) -> str:
 
 
 def find(name: str, candidates: Sequence[str], what: str, owner: str) -> str:
-    """The one candidate that `name` means, or an error that says what there is."""
-    found = matches(name, candidates)
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise UsageError(f"{name!r} could be any of {listed(found)} in {owner}. Spell it exactly.")
+    """Return the one candidate that `name` means, or raise an error that lists the candidates."""
+    matching = matches(name, candidates)
+    if len(matching) == 1:
+        return matching[0]
+    if matching:
+        raise UsageError(f"{name!r} could be any of {listed(matching)} in {owner}. Spell it exactly.")
     near = nearest(name, candidates)
-    advice = f"Did you mean {near}?" if near else f"It has {listed(candidates) or 'none'}."
-    raise UsageError(f"There is no {what} {name!r} in {owner}. {advice}")
+    hint = f"Did you mean {near}?" if near else f"It has {listed(candidates) or 'none'}."
+    raise UsageError(f"There is no {what} {name!r} in {owner}. {hint}")
 
 
 def find_column(table: Table, name: str) -> Column:
@@ -50,7 +50,7 @@ def find_column(table: Table, name: str) -> Column:
 
 
 def unless_hidden(table: Table) -> str:
-    """The end of a sentence which says that the table lacks a row."""
+    """Return the caveat for a sentence that says that the table lacks a row."""
     return ", unless row security hides it" if table.hides_rows else ""
 
 
@@ -83,7 +83,7 @@ class Catalog:
         self._tables.clear()
 
     def confirm(self, table: Table) -> None:
-        """Once the table is locked: raise if it has been altered since it was described."""
+        """Raise if the table has been altered since it was described. Call this once the table is locked."""
         if self._target().describe(table.name) == table:
             return
         # A migration seldom stops at one table, and the next attempt should see all of it.
@@ -96,6 +96,6 @@ class Catalog:
         if table is None and name.schema:
             return self._target().describe(TableName(name.name.lower(), name.schema.lower()))
         if table is None:
-            found = matches(name.name, [known.name for known in self._target().table_names()])
-            return self._target().describe(TableName(found[0])) if len(found) == 1 else None
+            names = matches(name.name, [known.name for known in self._target().table_names()])
+            return self._target().describe(TableName(names[0])) if len(names) == 1 else None
         return table

@@ -1,8 +1,8 @@
-"""Which stored rows a key can match when its unique index has a condition, such as `deleted_at is null`.
+"""Decides which stored rows a key can match when its unique index has a condition (`deleted_at is null`).
 
-A row that meets the condition comes first. One that does not is passed over if the application took it
-out of the index. If the import may have written it so, as a draft or by pruning, it still matches:
-otherwise each load would insert it again.
+A row that meets the condition comes first. One that does not is passed over if the application took it out of
+the index. If the import may have written it so, as a draft or by pruning, it still matches: otherwise each
+load would insert it again.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,9 +20,8 @@ from inlade.mapping.workspace import Workspace, literal
 from inlade.model.tables import Check, Column, Table
 from inlade.targets.protocol import Target
 
-PRUNED = (
-    "pruned_rows"  # a view of the `id` of each row that the import has pruned, if the binding has a record
-)
+# A view of the `id` of each row that the import has pruned. It exists if the binding has a `record`.
+PRUNED = "pruned_rows"
 
 
 def identity_sql(binding: Binding) -> str:
@@ -73,8 +72,16 @@ class PartialMatch:
     def _of_import(cls, binding: Binding, key: tuple[str, ...], pruned: PrunedRows) -> "PartialMatch | None":
         if (condition := key_condition(binding.table, key)) is None:
             return None
-        fixed = {found.column.name: found.value for found in binding.assignments if _is_fixed(found)}
-        updated = {found.column.name: found.value for found in binding.assignments if not _is_fixed(found)}
+        fixed = {
+            assignment.column.name: assignment.value
+            for assignment in binding.assignments
+            if _is_fixed(assignment)
+        }
+        updated = {
+            assignment.column.name: assignment.value
+            for assignment in binding.assignments
+            if not _is_fixed(assignment)
+        }
         return cls(binding.table, key, condition, updated, fixed, pruned)
 
     def passed_over(self, workspace: Workspace, target: Target, stored: str, rows: str) -> str:
@@ -85,12 +92,12 @@ class PartialMatch:
     def narrow(
         self, workspace: Workspace, target: Target, snapshot: Snapshot, rows: str, sought: Sequence[str]
     ) -> Snapshot:
-        """The snapshot with only the rows that can match. `sought` are the key's slots in `rows`."""
+        """Return the snapshot with only the rows that can match. `sought` are the key's slots in `rows`."""
         outside = self._outside(workspace, target, snapshot.name)
         if outside is None:
             return snapshot
         keys = [key(old(self.table, name)) for key, name in zip(snapshot.keys, self.key, strict=True)]
-        given = [key(f"given.{slot}") for key, slot in zip(snapshot.keys, sought, strict=True)]
+        feed_keys = [key(f"given.{slot}") for key, slot in zip(snapshot.keys, sought, strict=True)]
         time, pruned_at = self.pruned.time, "null::bigint"
         if time is not None:
             pruned_at = (
@@ -103,7 +110,7 @@ class PartialMatch:
             from {snapshot.name} where not ({outside} and {self._is_altered(workspace, rows)})
             """,
         )
-        # Of several rows that pruning has marked, the last returns. Any other tie stays, and is a reject.
+        # Of several soft-pruned rows, the one pruned last is restored. Any other tie becomes a reject.
         name = workspace.unique_name("stored")
         workspace.create(
             name,
@@ -113,7 +120,7 @@ class PartialMatch:
                 select own_key as its_key, bool_or(not outside) as is_held, max(pruned_at) as last_pruned
                 from candidates group by own_key having count(*) > 1 and bool_or(outside)
             ) on own_key = its_key
-            where its_key is null or not outside or {self._is_meant(rows, given)}
+            where its_key is null or not outside or {self._is_meant(rows, feed_keys)}
                or not (is_held or coalesce(pruned_at < last_pruned, false))
             """,
         )
@@ -123,21 +130,21 @@ class PartialMatch:
     def _outside(self, workspace: Workspace, target: Target, stored: str) -> str | None:
         """SQL that is true for the rows that do not meet the condition. None if all do."""
         columns = [old(self.table, name) for name in self.condition.columns]
-        found = workspace.unique_name("outside")
+        failing = workspace.unique_name("outside")
         values = ", ".join(f"{column} as value_{number}" for number, column in enumerate(columns))
-        # What a dry run has only pretended to write is taken to meet it.
+        # A value that a dry run leaves unknown is assumed to meet the condition.
         known = " and ".join(f"not coalesce({is_unknown(column)}, false)" for column in columns)
-        workspace.create(found, f"select {values} from {stored} limit 0")
+        workspace.create(failing, f"select {values} from {stored} limit 0")
         for batch in workspace.batches(f"select distinct {values} from {stored} where {known}"):
-            given = batch.rename_columns(list(self.condition.columns))
-            if positions := target.violations(self.table, self.condition, given):
-                workspace.append(found, batch.take(pa.array(positions)))
-        if not workspace.count(found):
+            cells = batch.rename_columns(list(self.condition.columns))
+            if positions := target.violations(self.table, self.condition, cells):
+                workspace.append(failing, batch.take(pa.array(positions)))
+        if not workspace.count(failing):
             return None
         equal = " and ".join(
             f"value_{number} is not distinct from {column}" for number, column in enumerate(columns)
         )
-        return f"exists (from {found} where {equal})"
+        return f"exists (from {failing} where {equal})"
 
     def _is_altered(self, workspace: Workspace, rows: str) -> str:
         """SQL that is true where a column of the condition holds what the import does not put there."""
@@ -158,7 +165,7 @@ class PartialMatch:
         return f"({' or '.join(altered) or 'false'})"
 
     def _is_meant(self, rows: str, keys: Sequence[str]) -> str:
-        """SQL that is true where a row of the feed has a stored row's key and its place outside the index."""
+        """SQL that is true where a feed row has a stored row's key and agrees on the condition's columns."""
         names = [name for name in self.condition.columns if name in self.updated and name not in self.key]
         if not names:
             return "false"
@@ -176,6 +183,6 @@ def _is_fixed(assignment: Assignment) -> bool:
 
 
 def _initial(column: Column) -> str:
-    """SQL for what a new row holds; KEEP, which equals nothing, if only the database will know."""
+    """SQL for what a new row holds. If only the database will know, that is KEEP, which equals nothing."""
     is_left_to_database = column.computed or (column.has_default and column.constant_default is None)
     return KEEP_SQL if is_left_to_database else literal(default_of(column))

@@ -1,4 +1,4 @@
-"""The rejects of one import, each row with its first reason."""
+"""Keeps the rejects of one import, each row with its first reason."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,12 @@ from inlade.mapping.workspace import Workspace, literal
 from inlade.model.feeds import ROW
 
 _LONGEST_VALUE = 200
+
+
+_VALUE = f"""
+    replace(case when length(value) > {_LONGEST_VALUE} then value[:{_LONGEST_VALUE}] || '...' else value end,
+            chr(0), '\\0')
+"""
 
 
 class Rejects:
@@ -39,11 +45,11 @@ class Rejects:
         return self._workspace.count(self._name)
 
     def rows_whose_reason(self, pattern: str) -> str:
-        """A query for ROW."""
+        """Return a query for the ROW of each reject whose reason matches the pattern."""
         return f"select {ROW} from {self._name} where regexp_matches(reason, {literal(pattern)})"
 
     def commonest(self, most: int) -> list[tuple[str | None, str, int, int, str | None]]:
-        """Label, reason, count, and the first row with its value."""
+        """Return the label, reason, count, first row and first value of the most frequent rejects."""
         return self._workspace.run(f"""
             select label, reason, count(*), min({ROW}), arg_min_null({_VALUE}, {ROW})
             from {self._name} group by label, reason order by count(*) desc, min({ROW}) limit {most}
@@ -53,12 +59,6 @@ class Rejects:
         return self._workspace.batches(f"{self.explained(value_in_reason)} order by {ROW}")
 
     def explained(self, value_in_reason: bool = True) -> str:
-        """A query for ROW, `label`, `reason` and `value`."""
+        """Return a query for ROW, `label`, `reason` and `value`."""
         reason = f"reason || coalesce(': ' || {_VALUE}, '')" if value_in_reason else "reason"
         return f"select {ROW}, label, {reason} as reason, {_VALUE} as value from {self._name}"
-
-
-_VALUE = f"""
-    replace(case when length(value) > {_LONGEST_VALUE} then value[:{_LONGEST_VALUE}] || '...' else value end,
-            chr(0), '\\0')
-"""

@@ -1,4 +1,4 @@
-"""Stored rows, fetched into the workspace: the whole table, or just those that a small feed needs."""
+"""Fetches stored rows into the workspace: the whole table, or just the rows that a small feed needs."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +19,7 @@ _SMALL_TABLE = 2000
 
 
 def old(table: Table, column_name: str) -> str:
-    """The workspace's name for a stored value. Positions serve, as DuckDB's names ignore case."""
+    """Return the workspace's name for a stored column. It goes by position, as DuckDB's names ignore case."""
     return f"old_{table.columns.index(table.column(column_name))}"
 
 
@@ -52,7 +52,7 @@ class Snapshot:
     """A table in the workspace, with HANDLE and `old` columns."""
 
     name: str
-    keys: tuple[Callable[[str], str], ...]  # for each probe, from SQL for a value to SQL for its key
+    keys: tuple[Callable[[str], str], ...]  # for each probe, turns SQL for a value into SQL for its key
 
 
 class Snapshots:
@@ -61,21 +61,21 @@ class Snapshots:
     ) -> None:
         self._workspace = workspace
         self._target = target
-        self._rehearsed = rehearsed
-        self._ahead: Future[str] | None = None
-        self._ahead_of: tuple[TableName, tuple[str, ...]] | None = None
+        self._dry_run_writes = rehearsed
+        self._prefetch: Future[str] | None = None
+        self._prefetched: tuple[TableName, tuple[str, ...]] | None = None
         self._stopping = False
         self._sizes: dict[TableName, int] = {}
 
     @property
     def target(self) -> Target:
-        """The connection, once a fetch in the background has let go of it."""
-        if self._ahead is not None:
-            self._ahead.result()
+        """The connection. This waits until a fetch in the background has finished with it."""
+        if self._prefetch is not None:
+            self._prefetch.result()
         return self._target()
 
     def fetch_ahead(self, table: Table, columns: Sequence[str]) -> None:
-        """Start on the whole table in the background, for a later `fetch` of the same columns."""
+        """Start to fetch the whole table in the background, for a later `fetch` of the same columns."""
         future: Future[str] = Future()
         self._target()  # begins the transaction in this thread
 
@@ -85,24 +85,24 @@ class Snapshots:
             except BaseException as error:
                 future.set_exception(error)
 
-        self._ahead, self._ahead_of = future, (table.name, tuple(columns))
+        self._prefetch, self._prefetched = future, (table.name, tuple(columns))
         threading.Thread(target=work, daemon=True).start()
 
     def stop(self) -> None:
-        if self._ahead is not None and not self._ahead.done():
+        if self._prefetch is not None and not self._prefetch.done():
             self._stopping = True
             self._target().interrupt()
-            self._ahead.exception()
+            self._prefetch.exception()
 
     def fetch(
         self, table: Table, columns: Sequence[str], probes: Sequence[Probe], rows: str, lock: bool = False
     ) -> Snapshot:
-        """At least the stored rows that some row of the relation `rows` seeks with `probes`."""
+        """Fetch at least the stored rows that match some row of the relation `rows` by `probes`."""
         target = self.target
-        if self._ahead is not None and self._ahead_of == (table.name, tuple(columns)):
-            name, self._ahead = self._ahead.result(), None
+        if self._prefetch is not None and self._prefetched == (table.name, tuple(columns)):
+            name, self._prefetch = self._prefetch.result(), None
         else:
-            among = self._sought(table, probes, rows, lock)
+            among = self._search_values(table, probes, rows, lock)
             name = self._load(table, columns, among, lock and among is not None)
         keys = tuple(
             key_function(
@@ -116,8 +116,8 @@ class Snapshots:
         )
         return Snapshot(name, keys)
 
-    def _sought(self, table: Table, probes: Sequence[Probe], rows: str, lock: bool) -> pa.Table | None:
-        """The values to send to the database, or None if it is better to read everything."""
+    def _search_values(self, table: Table, probes: Sequence[Probe], rows: str, lock: bool) -> pa.Table | None:
+        """Return the values to send to the database, or None if it is better to read everything."""
         if table.name not in self._sizes:
             self._sizes[table.name] = self._target().estimate_rows(table)
         stored = self._sizes[table.name]
@@ -142,11 +142,11 @@ class Snapshots:
         return values.rename_columns([probe.column.name for probe in usable])
 
     def _load(self, table: Table, columns: Sequence[str], among: pa.Table | None, lock: bool) -> str:
-        rehearsed = [part for part in self._rehearsed if part.table == table.name]
-        wanted = list(dict.fromkeys([*columns, *(name for part in rehearsed for name in part.identity)]))
+        writes = [part for part in self._dry_run_writes if part.table == table.name]
+        wanted = list(dict.fromkeys([*columns, *(name for part in writes for name in part.identity)]))
         name = self._workspace.unique_name("stored")
         self._workspace.load(name, self._renamed(table, wanted, among, lock))
-        for part in rehearsed:
+        for part in writes:
             self._replay(name, table, wanted, part)
         return name
 
@@ -159,6 +159,7 @@ class Snapshots:
                 yield batch.rename_columns(names)
 
     def _replay(self, snapshot: str, table: Table, columns: Sequence[str], part: Rehearsed) -> None:
+        """Apply a dry run's writes to a snapshot, so that later imports see them."""
         rows = f"{parquet_sql(part.path)} as written"
         values = {
             old(table, name): f"written.{part.columns[name]}" for name in columns if name in part.columns
@@ -177,6 +178,6 @@ class Snapshots:
 
 
 def parquet_sql(path: Path) -> str:
-    """DuckDB takes a path for a glob, and a folder such as v=9 for a column."""
+    """Return SQL that reads this one file. DuckDB would take the path for a glob, and v=9 for a column."""
     escaped = "".join(f"[{character}]" if character in "*?[" else character for character in str(path))
     return f"read_parquet({literal(escaped)}, hive_partitioning = false)"

@@ -1,4 +1,4 @@
-"""Binding each column's rule to the cells, constants and look-ups that give its value."""
+"""Binds each column's rule to the cells, constants and look-ups that give its value."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -39,7 +39,7 @@ class ValueBinder:
         self._values: dict[str, Value] = {}
 
     def scope_value(self, column: Column, text: str | None) -> Value:
-        """It is written as the feed would write it: by code, if the column is looked up."""
+        """Bind a value of the pruning scope. It is a code, as in the feed, if the column is looked up."""
         mapped = self._values.get(column.name)
         rule = ColumnRule(constant=text or "")
         if text is not None and isinstance(mapped, Lookup) and len(mapped.by) == 1:
@@ -119,8 +119,8 @@ class ValueBinder:
         for name, part in parts.items():
             with self._mistakes.at("lookup", "by", name):
                 values[name] = self._value(parent, parent.column(name), part, empty)
-        own = [name for name, part in parts.items() if part.constant is None and part.lookup is None]
-        essential = own or [name for name, part in parts.items() if part.lookup] or list(parts)
+        from_feed = [name for name, part in parts.items() if part.constant is None and part.lookup is None]
+        essential = from_feed or [name for name, part in parts.items() if part.lookup] or list(parts)
         if top and key:
             values |= self._shared_parts(key, column, parts)
         by = tuple(
@@ -147,8 +147,8 @@ class ValueBinder:
                 f"{listed(missing)}. In a project file, `lookup: {{on_create: ...}}` gives those values.",
                 "if_unknown",
             )
-        found = [inner for name in essential if name in values for inner in walk(values[name])]
-        label = ", ".join(dict.fromkeys(inner.label for inner in found if isinstance(inner, Input)))
+        inputs = [inner for name in essential if name in values for inner in walk(values[name])]
+        label = ", ".join(dict.fromkeys(inner.label for inner in inputs if isinstance(inner, Input)))
         return Lookup(self._slot(), label, parent, returns, by, if_unknown, on_create)
 
     def _returned_column(
@@ -188,12 +188,15 @@ class ValueBinder:
         return {name: part for name, (_, part) in zip(fitting[0], rule.by, strict=True)}
 
     def _checks_whole_key(self, key: ForeignKey, column: Column) -> bool:
-        """One column of a foreign key given as ids checks them all. The database checks a partial one."""
+        """Whether this column's look-up checks the whole of a foreign key that the feed gives as ids.
+
+        The key's last column does. A key that the feed fills only in part is left to the database.
+        """
         if not key.exact:
             return False
-        own = [name for name in key.columns if foreign_key_of(self._table, name) == key]
-        by_code = [name for name in own if self._is_by_code(name, key)]
-        return not by_code and column.name == own[-1] and all(name in self._rules for name in key.columns)
+        names = [name for name in key.columns if foreign_key_of(self._table, name) == key]
+        by_code = [name for name in names if self._is_by_code(name, key)]
+        return not by_code and column.name == names[-1] and all(name in self._rules for name in key.columns)
 
     def _is_by_code(self, name: str, key: ForeignKey) -> bool:
         rule = self._rules.get(name)
@@ -202,7 +205,7 @@ class ValueBinder:
     def _shared_parts(
         self, key: ForeignKey, column: Column, parts: Mapping[str, ColumnRule]
     ) -> dict[str, Value]:
-        """The other columns of a composite foreign key narrow the search, as a tenant's id does."""
+        """Return the other columns of a composite foreign key, like a tenant id, to narrow the search."""
         return {
             referenced_column(key, name): self.column_value(name)
             for name in key.columns

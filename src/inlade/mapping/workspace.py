@@ -1,4 +1,4 @@
-"""One import's DuckDB database, in which rows are joined and compared. It spills to disk."""
+"""Holds one import's DuckDB database, in which rows are joined and compared, spilling to disk."""
 
 import os
 import threading
@@ -19,18 +19,18 @@ NO_EXTENSIONS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoloa
 
 _BATCH_BYTES = 8 << 20
 _BATCH_ROWS = 50_000
-_MEMORY_FOR_EACH_THREAD = 128 << 20
+_MEMORY_PER_THREAD = 128 << 20
 _MOST_BYTES_BEFORE_REUSE = 1 << 20
 _FEW_COLUMNS = 32
-# A thread holds a block of each column that it reads or writes, and a join does not reckon with those.
-_HELD_FOR_EACH_COLUMN = 1 << 20
+# A thread holds a block of each column that it reads or writes, which a join leaves out of its budget.
+_BYTES_PER_COLUMN = 1 << 20
 
-# Opening a database takes as long as a small import's work in it, so one that has held little serves again.
-_spare: dict[tuple[int, int], Callable[[], duckdb.DuckDBPyConnection]] = {}  # by its process and memory
+# Opening a database takes as long as a small import's work in it, so one that has held little is reused.
+_spare: dict[tuple[int, int], Callable[[], duckdb.DuckDBPyConnection]] = {}  # by process id and memory
 
 
 def literal(text: str | None) -> str:
-    """Text as DuckDB SQL. Markers hold a NUL, which cannot be written in a statement."""
+    """Return text as DuckDB SQL. Markers hold a NUL, which cannot be written in a statement."""
     if text is None:
         return "null::varchar"
     parts = ["'" + part.replace("'", "''") + "'" for part in text.split("\0")]
@@ -52,54 +52,31 @@ class Stream:
 
 
 def open_ahead(memory_limit: int) -> None:
-    """Have a database opened for the next workspace, while the caller does something else."""
-    kind = os.getpid(), _own_memory(memory_limit)
-    if kind not in _spare:
+    """Open a database for the next workspace in the background."""
+    spare_key = os.getpid(), _duckdb_memory(memory_limit)
+    if spare_key not in _spare:
         thread = ThreadPoolExecutor(1)
-        _set_aside(kind, thread.submit(_connect, kind[1]).result)
+        _keep_spare(spare_key, thread.submit(_connect, spare_key[1]).result)
         thread.shutdown(wait=False)
 
 
-def _set_aside(kind: tuple[int, int], database: Callable[[], duckdb.DuckDBPyConnection]) -> None:
-    if len(_spare) > 1:
-        _spare.clear()
-    _spare[kind] = database
-
-
-def _own_memory(memory_limit: int) -> int:
-    """The rest is for Python, its libraries and the batches in flight."""
-    return max(memory_limit - (400 << 20), memory_limit // 4, 64 << 20) * 4 // 5
-
-
-def _connect(memory: int) -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(
-        config=NO_EXTENSIONS
-        | {
-            "memory_limit": f"{memory}B",
-            "threads": 1,
-            "preserve_insertion_order": False,
-            "checkpoint_threshold": "1000TB",  # or a wide table is compressed anew after each insert
-        }
-    )
-
-
 class Workspace:
-    """Any thread may use it; each has its own connection."""
+    """A DuckDB database that any thread may use, each through its own connection."""
 
     def __init__(self, folder: Path, memory_limit: int, is_small: bool = False) -> None:
-        """For a few rows, handing work to other threads costs more than it saves."""
-        own_memory = _own_memory(memory_limit)
+        """With `is_small`, DuckDB gets one thread: for a few rows, more cost more than they save."""
+        memory = _duckdb_memory(memory_limit)
         self._folder = folder
-        threads = 1 if is_small else max(1, min(os.cpu_count() or 1, own_memory // _MEMORY_FOR_EACH_THREAD))
-        self._memory, self._working_memory, self._threads = own_memory, own_memory, threads
-        self._kind = os.getpid(), own_memory
-        spare = _spare.pop(self._kind, None)
-        self._database = spare() if spare else _connect(own_memory)
+        threads = 1 if is_small else max(1, min(os.cpu_count() or 1, memory // _MEMORY_PER_THREAD))
+        self._memory, self._working_memory, self._threads = memory, memory, threads
+        self._spare_key = os.getpid(), memory
+        spare = _spare.pop(self._spare_key, None)
+        self._database = spare() if spare else _connect(memory)
         self._database.execute(
             f"set threads = {threads}; set temp_directory = {literal(str(folder))}; create schema work"
         )
         self._connections: list[duckdb.DuckDBPyConnection] = []
-        self._room_left = _MOST_BYTES_BEFORE_REUSE
+        self._reuse_budget = _MOST_BYTES_BEFORE_REUSE
         self._gathered_bytes = min(memory_limit // 25, 64 << 20)
         self._local = threading.local()
         self._columns = _FEW_COLUMNS  # of the widest rows that were appended
@@ -108,24 +85,24 @@ class Workspace:
         self.row_bytes = 100  # of the widest rows that were appended, on average
 
     def close(self) -> None:
-        if self._room_left > 0 and not self._folder.exists():
+        if self._reuse_budget > 0 and not self._folder.exists():
             with suppress(duckdb.Error):
-                for each in self._connections:
-                    each.close()
+                for connection in self._connections:
+                    connection.close()
                 self._database.execute("drop schema work cascade")
                 database = self._database
-                _set_aside(self._kind, lambda: database)
+                _keep_spare(self._spare_key, lambda: database)
                 return
         self._database.close()
 
     def shut_out_files(self) -> None:
-        """For users' queries. It cannot be taken back."""
-        self._room_left = 0
+        """Deny access to files for good, before users' queries run."""
+        self._reuse_budget = 0
         self.run("set global TimeZone = 'UTC'; set enable_external_access = false")
 
     @contextmanager
     def own_folder(self) -> Iterator[Path]:
-        """For working files."""
+        """Yield a temporary folder for working files."""
         with (
             storage_errors(),
             TemporaryDirectory(dir=self._folder.parent, ignore_cleanup_errors=True) as name,
@@ -160,7 +137,7 @@ class Workspace:
 
     @contextmanager
     def reading(self, sql: str) -> Iterator[pa.RecordBatchReader]:
-        """A result with its schema and in its order."""
+        """Yield a reader of the result, which has its schema and keeps its order."""
         with storage_errors(), self._cursor() as connection:
             yield connection.sql(sql).to_arrow_reader(_BATCH_ROWS)
 
@@ -189,7 +166,7 @@ class Workspace:
             statement = f"insert into {name} from batch"
 
     def gathered(self, batches: Iterable[pa.Table | pa.RecordBatch]) -> Iterator[pa.Table]:
-        """Several batches as one table: DuckDB takes a large insert four times as fast as many small ones."""
+        """Join batches into larger tables: DuckDB takes one large insert four times as fast as small ones."""
         waiting: list[pa.Table] = []
         size = 0
         for batch in batches:
@@ -208,7 +185,7 @@ class Workspace:
         """Run a statement that reads the rows as `batch`."""
         if batch.num_rows:
             self.row_bytes = max(self.row_bytes, batch.get_total_buffer_size() // max(batch.num_rows, 8))
-        self._room_left -= batch.get_total_buffer_size()
+        self._reuse_budget -= batch.get_total_buffer_size()
         self.leave_room_for(batch.num_columns)
         connection = self._connection()
         with storage_errors():
@@ -217,16 +194,16 @@ class Workspace:
             connection.unregister("batch")
 
     def leave_room_for(self, columns: int) -> None:
-        """For wide rows: have sorts and joins spill sooner, and do with fewer threads if need be."""
+        """Prepare for wide rows: make sorts and joins spill sooner, and use fewer threads if need be."""
         if columns <= self._columns:
             return
         memory = self._memory * 7 // 8  # so many small arrays leave more of the process's memory in pieces
         self._gathered_bytes = min(self._gathered_bytes, memory // 20)
-        self._columns, held, eighth = columns, columns * _HELD_FOR_EACH_COLUMN, memory // 8
+        self._columns, held, eighth = columns, columns * _BYTES_PER_COLUMN, memory // 8
         threads = max(1, min(self._threads, 6 * eighth // held))
         self._working_memory = max(2 * eighth, 7 * eighth - threads * held)
         self._settings = f"set operator_memory_limit = '{self._working_memory}B';"
-        self._threads, self._room_left = threads, 0
+        self._threads, self._reuse_budget = threads, 0
         self.run(f"set threads = {threads}; set memory_limit = '{memory}B'")
 
     def most_rows_at_once(self) -> int | None:
@@ -263,3 +240,26 @@ def storage_errors() -> Iterator[None]:
         if isinstance(error.__context__, KeyboardInterrupt) or "interrupted" in str(error):
             raise KeyboardInterrupt from None
         raise
+
+
+def _keep_spare(spare_key: tuple[int, int], database: Callable[[], duckdb.DuckDBPyConnection]) -> None:
+    if len(_spare) > 1:
+        _spare.clear()
+    _spare[spare_key] = database
+
+
+def _duckdb_memory(memory_limit: int) -> int:
+    """Return DuckDB's share of the limit. The rest is for Python, its libraries and batches in flight."""
+    return max(memory_limit - (400 << 20), memory_limit // 4, 64 << 20) * 4 // 5
+
+
+def _connect(memory: int) -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(
+        config=NO_EXTENSIONS
+        | {
+            "memory_limit": f"{memory}B",
+            "threads": 1,
+            "preserve_insertion_order": False,
+            "checkpoint_threshold": "1000TB",  # or a wide table is compressed anew after each insert
+        }
+    )

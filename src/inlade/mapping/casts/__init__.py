@@ -1,4 +1,4 @@
-"""Strict casts from a feed's cells to the text forms of `inlade.model.values`."""
+"""Casts a feed's cells strictly to the text forms of `inlade.model.values`."""
 
 from inlade.mapping.casts.ambiguity import settle
 from inlade.mapping.casts.arrow_text import as_text

@@ -1,4 +1,4 @@
-"""Settles, from the whole of each column, what one cell leaves open: 03/04/2027 and 1,234."""
+"""Resolves ambiguous cells, such as 03/04/2027 and 1,234, from the evidence of their whole column."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +20,7 @@ from inlade.model.conventions import column_conventions
 from inlade.model.feeds import FILE, LINE, Held, Layout
 from inlade.model.tables import ColumnType, Kind
 
-VersionColumns = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
+_ReadColumns = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
 
 _NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
 _DATES = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
@@ -37,21 +37,21 @@ _NEEDS_ORDER = {
 
 
 @dataclass
-class _Marks:
-    """What a number column's cells show."""
+class _MarkEvidence:
+    """The decimal and grouping marks that a number column's cells show."""
 
     decimal: Counter[str] = field(default_factory=Counter)  # the cells that need each decimal mark
     ambiguous: Counter[str] = field(default_factory=Counter)  # those like 1,234, by their mark
     groups: set[str] = field(default_factory=set)  # the marks that surely group digits
 
-    def take(self, cells: pa.Array) -> None:
+    def observe(self, cells: pa.Array) -> None:
         marks = content(cells).translate(None, b"0123456789-")
         if not marks:
             return
         if self.decimal["."] and marks.count(b".") == len(marks):
-            cells = self._take_plain_fractions(cells, points=len(marks))
+            cells = self._count_plain_fractions(cells, points=len(marks))
         shapes = _shapes(cells)
-        if any(way.group for shape in shapes for way in readings(shape)):
+        if any(reading.group for shape in shapes for reading in readings(shape)):
             # A first digit of zero rules grouping out, and it is the one digit that matters.
             zero_first = pc.match_substring_regex(cells, r"^[^0-9.,]*0")
             shapes = _shapes(cells.filter(pc.invert(zero_first)))
@@ -59,13 +59,13 @@ class _Marks:
             shapes.update({shape.replace("1", "0", 1): count for shape, count in zeroed.items()})
         for shape, count in shapes.items():
             match readings(shape):
-                case [way]:
-                    self.decimal.update({way.decimal: count} if way.decimal else {})
-                    self.groups.update(way.group or ())
-                case [way, _]:
-                    self.ambiguous[str(way.decimal)] += count
+                case [reading]:
+                    self.decimal.update({reading.decimal: count} if reading.decimal else {})
+                    self.groups.update(reading.group or ())
+                case [reading, _]:
+                    self.ambiguous[str(reading.decimal)] += count
 
-    def _take_plain_fractions(self, cells: pa.Array, points: int) -> pa.Array:
+    def _count_plain_fractions(self, cells: pa.Array, points: int) -> pa.Array:
         """Count the likes of 2.5 in cells that have no mark but points, and return those that may differ."""
         point = pc.find_substring(cells, ".")
         pointed = pc.greater_equal(point, integer(0))
@@ -78,67 +78,71 @@ class _Marks:
 
 
 @dataclass
-class _Orders:
-    """What a date column's cells show: the first that needs each order, and the first that needs one."""
+class _OrderEvidence:
+    """A date column's first cell that needs each order of day and month, and its first ambiguous one."""
 
-    witnesses: dict[str, str] = field(default_factory=dict)
+    examples: dict[str, str] = field(default_factory=dict)
     ambiguous: str | None = None
 
-    def take(self, cells: pa.Array) -> None:
+    def observe(self, cells: pa.Array) -> None:
         year_first = pc.ascii_is_decimal(slice_bytes(cells, 0, 4))
         cells = cells.filter(pc.invert(year_first))
         for order, pattern in _NEEDS_ORDER.items():
-            if order not in self.witnesses and (cell := _first(cells, pattern, meanings=1)):
-                self.witnesses[order] = cell
-        if not self.witnesses and self.ambiguous is None:
-            self.ambiguous = _first(cells, _EITHER_ORDER, meanings=2)
+            if order not in self.examples and (cell := _first_date(cells, pattern, meanings=1)):
+                self.examples[order] = cell
+        if not self.examples and self.ambiguous is None:
+            self.ambiguous = _first_date(cells, _EITHER_ORDER, meanings=2)
 
 
 def settle(
-    version_columns: VersionColumns,
+    read_columns: _ReadColumns,
     columns: Sequence[tuple[str, ColumnType, Spelling]],
     layout: Layout,
     schema: pa.Schema | None = None,
 ) -> list[Spelling]:
-    """Each column's spelling, with what its options leave open filled in from the evidence.
+    """Return each column's spelling, with what its options leave open inferred from its cells.
 
-    `schema` is the version's, on whose fields a SQL source has noted what their text stands for.
+    `schema` is the staged version's. A SQL source notes on its fields what their text stands for.
     """
     if schema is not None:
-        columns = [(name, type, _as_noted(spelling, schema.field(name))) for name, type, spelling in columns]
+        columns = [
+            (name, type, _with_source_notes(spelling, schema.field(name))) for name, type, spelling in columns
+        ]
     if layout.held:
-        columns = [(name, type, replace(own, held=layout.held_in(name))) for name, type, own in columns]
-    marks = {name: _Marks() for name, type, spelling in columns if _has_open_marks(type, spelling)}
-    orders = {name: _Orders() for name, type, spelling in columns if _has_open_order(type, spelling)}
-    takers = [(name, evidence.take) for found in (marks, orders) for name, evidence in found.items()]
-    if takers:
-        for batch in version_columns(list(marks | orders)):
-            for name, take in takers:
+        columns = [
+            (name, type, replace(spelling, held=layout.held_in(name))) for name, type, spelling in columns
+        ]
+    marks = {name: _MarkEvidence() for name, type, spelling in columns if _needs_marks(type, spelling)}
+    orders = {name: _OrderEvidence() for name, type, spelling in columns if _needs_order(type, spelling)}
+    observers = [
+        (name, evidence.observe) for by_column in (marks, orders) for name, evidence in by_column.items()
+    ]
+    if observers:
+        for batch in read_columns(list(marks | orders)):
+            for name, observe in observers:
                 if (cells := _string_cells(batch, name)) is not None:
                     if layout.held and Held.NUMBER in (held := layout.held_in(name)):
                         cells = cells.filter(pc.invert(are_numbers(cells, held)))  # they are no evidence
-                    take(cells)
+                    observe(cells)
     settled, notes = [], column_conventions(layout)
     for name, type, spelling in columns:
         # The few rows of a rejects file show less than its whole feed did.
         noted = notes.get(name.lower(), {})
-        if _has_open_marks(type, spelling):
+        if _needs_marks(type, spelling):
             if "decimal" in noted:
                 spelling = replace(spelling, decimal=noted["decimal"], doubted=noted.get("ambiguous", ""))
             else:
                 spelling = _with_marks(spelling, type, marks[name], list(marks.values()), layout)
                 if "ambiguous" in noted and spelling.decimal is None and spelling.thousands is None:
                     spelling = replace(spelling, doubted=noted["ambiguous"])
-        elif _has_open_order(type, spelling):
-            spelling = replace(
-                spelling, order=noted.get("order") or _order(name, orders[name], version_columns)
-            )
+        elif _needs_order(type, spelling):
+            spelling = replace(spelling, order=noted.get("order") or _order(name, orders[name], read_columns))
         settled.append(spelling)
     return settled
 
 
-def _as_noted(spelling: Spelling, column: pa.Field) -> Spelling:
-    """Numbers that a database has written need no evidence, give none, and are beyond the options."""
+def _with_source_notes(spelling: Spelling, column: pa.Field) -> Spelling:
+    """Numbers that a database has written need no evidence, give none, and ignore the options."""
     notes = column.metadata or {}
     if feeds.DECIMAL_MARK in notes:
         spelling = replace(spelling, decimal=".", thousands="", typed=True)
@@ -146,11 +150,11 @@ def _as_noted(spelling: Spelling, column: pa.Field) -> Spelling:
     return replace(spelling, stored=stored)
 
 
-def _has_open_marks(type: ColumnType, spelling: Spelling) -> bool:
+def _needs_marks(type: ColumnType, spelling: Spelling) -> bool:
     return type.kind in _NUMBERS and decimal_mark(spelling) is None
 
 
-def _has_open_order(type: ColumnType, spelling: Spelling) -> bool:
+def _needs_order(type: ColumnType, spelling: Spelling) -> bool:
     return type.kind in _DATES and spelling.date_format is None
 
 
@@ -160,47 +164,51 @@ def _string_cells(batch: pa.RecordBatch, name: str) -> pa.Array | None:
 
 
 def _shapes(cells: pa.Array) -> Counter[str]:
-    """The cells with every digit a one, counted. A batch has few shapes, however many values."""
+    """Count the cells with every digit replaced by 1. A batch has few shapes, however many values."""
     shapes: Counter[str] = Counter()
     if len(cells):
-        found, counts = translate(cells, _DIGITS_AS_ONES).value_counts().flatten()
-        for shape, count in zip(found.to_pylist(), counts.to_pylist(), strict=True):
+        distinct, counts = translate(cells, _DIGITS_AS_ONES).value_counts().flatten()
+        for shape, count in zip(distinct.to_pylist(), counts.to_pylist(), strict=True):
             if shape and len(shape := shape.strip()) <= _LONGEST_EVIDENCE:
                 shapes[shape] += count
     return shapes
 
 
 def _with_marks(
-    spelling: Spelling, type: ColumnType, own: _Marks, feed: list[_Marks], layout: Layout
+    spelling: Spelling,
+    type: ColumnType,
+    column: _MarkEvidence,
+    all_columns: list[_MarkEvidence],
+    layout: Layout,
 ) -> Spelling:
-    # Programs that write decimal commas part their cells with semicolons.
+    # Programs that write decimal commas separate their cells with semicolons.
     usual = "," if layout.textual and layout.delimiter == ";" else "."
     point_is_plain = usual == "." and not (layout.textual and type.kind is Kind.INTEGER)
-    witnesses = [own] if own.decimal else feed
-    votes = sum((marks.decimal for marks in witnesses), Counter[str]())
+    voters = [column] if column.decimal else all_columns
+    votes = sum((marks.decimal for marks in voters), Counter[str]())
 
-    if len(own.decimal) == 2:
+    if len(column.decimal) == 2:
         decimal = usual if votes["."] == votes[","] else votes.most_common(1)[0][0]
         doubted = "," if point_is_plain and votes["."] > votes[","] else ",."
         return replace(spelling, decimal=decimal, doubted=doubted)
     if len(votes) != 1:
-        if spelling.thousands is not None or point_is_plain or not own.ambiguous["."]:
+        if spelling.thousands is not None or point_is_plain or not column.ambiguous["."]:
             return spelling
         return replace(spelling, doubted=".")
 
     (decimal,) = votes
     other = str(other_mark(decimal))
     # A stray 2,5 must not turn a column of 1.234 and the like into thousands.
-    shown = any(other in marks.groups for marks in witnesses)
-    outnumbered = other == usual and not shown and own.ambiguous[other] > votes[decimal]
+    shown = any(other in marks.groups for marks in voters)
+    outnumbered = other == usual and not shown and column.ambiguous[other] > votes[decimal]
     thousands = spelling.thousands
-    if thousands is None and len(own.groups) == 1:
-        (thousands,) = own.groups
+    if thousands is None and len(column.groups) == 1:
+        (thousands,) = column.groups
     return replace(spelling, decimal=decimal, thousands=thousands, doubted=other if outnumbered else "")
 
 
-def _first(cells: pa.Array, pattern: str, meanings: int) -> str | None:
-    """The first cell that matches, and has that many meanings as a date."""
+def _first_date(cells: pa.Array, pattern: str, meanings: int) -> str | None:
+    """Return the first cell that matches the pattern and has that many meanings as a date."""
     for scalar in cells.filter(pc.match_substring_regex(cells, pattern)).unique():
         cell: str = scalar.as_py()
         if len(set(readings_by_order(cell).values())) == meanings:
@@ -208,29 +216,29 @@ def _first(cells: pa.Array, pattern: str, meanings: int) -> str | None:
     return None
 
 
-def _order(name: str, orders: _Orders, version_columns: VersionColumns) -> str | None:
-    if len(orders.witnesses) == 2:
-        day_first, month_first = orders.witnesses["dmy"], orders.witnesses["mdy"]
+def _order(name: str, orders: _OrderEvidence, read_columns: _ReadColumns) -> str | None:
+    if len(orders.examples) == 2:
+        day_first, month_first = orders.examples["dmy"], orders.examples["mdy"]
         raise FeedError(
             f"Column {name!r} has dates in both orders: the day is first in {day_first.strip()!r} "
-            f"({_place(name, day_first, version_columns)}), and the month in {month_first.strip()!r} "
-            f"({_place(name, month_first, version_columns)}). "
+            f"({_file_and_line(name, day_first, read_columns)}), and the month in {month_first.strip()!r} "
+            f"({_file_and_line(name, month_first, read_columns)}). "
             + advice(
                 "Mend the feed, or give {date_format:dmy} or {date_format:mdy}; dates that cannot be read "
                 "that way are then rejected."
             )
         )
-    if not orders.witnesses and orders.ambiguous is not None:
+    if not orders.examples and orders.ambiguous is not None:
         raise FeedError(
-            f"{_place(name, orders.ambiguous, version_columns)}: {orders.ambiguous.strip()!r} in column "
+            f"{_file_and_line(name, orders.ambiguous, read_columns)}: {orders.ambiguous.strip()!r} in column "
             f"{name!r} could have the day or the month first, and no other row settles it. "
             + advice("Give {date_format:dmy} or {date_format:mdy}.")
         )
-    return next(iter(orders.witnesses), None)
+    return next(iter(orders.examples), None)
 
 
-def _place(name: str, cell: str, version_columns: VersionColumns) -> str:
-    for batch in version_columns([name, FILE, LINE]):
+def _file_and_line(name: str, cell: str, read_columns: _ReadColumns) -> str:
+    for batch in read_columns([name, FILE, LINE]):
         rows = pc.indices_nonzero(pc.equal(unwrapped(batch.column(name)), string(cell)))
         if len(rows):
             row = rows[0].as_py()

@@ -12,7 +12,7 @@ Elements: TypeAlias = "list[str | CastError | Elements | None]"
 
 _MOST_DIMENSIONS = 6  # PostgreSQL's limit
 _TOO_DEEP = f"an array of more than {_MOST_DIMENSIONS} dimensions"
-_NOT_ONE = "not an array such as {1,2} or [1,2]"
+_NOT_AN_ARRAY = "not an array such as {1,2} or [1,2]"
 _SPACES = " \t\n\r\v\f"
 _TOKEN = re.compile(
     r'\s*+(?:(?P<mark>[{},])|"(?P<quoted>(?:[^"\\]++|\\.)*+)"'
@@ -27,26 +27,26 @@ def split_array(cell: str, *, of_json: bool) -> Elements:
     if cell[0] == "{":
         elements, end = _split_literal(cell, 1, depth=1)
         if end < len(cell):
-            raise CastError(_NOT_ONE)
+            raise CastError(_NOT_AN_ARRAY)
         return elements
     if re.match(r"\[-?\d+:", cell):
         raise CastError("an array with its own bounds; leave them out")
     if cell[0] != "[" or not isinstance(document := read_json(cell), list):
-        raise CastError(_NOT_ONE)
+        raise CastError(_NOT_AN_ARRAY)
     if of_json:
         return [None if node is None else write_json(node) for node in document]
     return _from_json(document)
 
 
 def array_literal(elements: Elements, fit: Callable[[str], str] = str) -> str:
-    """The literal of the elements, each as `fit` gives it."""
+    """Return the literal of the elements, each cast by `fit`."""
     if len(_dimensions(elements)) > _MOST_DIMENSIONS:
         raise CastError(_TOO_DEEP)
     return _literal(elements, fit)
 
 
 def _split_literal(cell: str, place: int, depth: int) -> tuple[Elements, int]:
-    """The elements that follow an opening brace, and the place after the closing one."""
+    """Return the elements that follow an opening brace, and the position after the closing one."""
     if depth > _MOST_DIMENSIONS:
         raise CastError(_TOO_DEEP)
     elements: Elements = []
@@ -69,7 +69,7 @@ def _split_literal(cell: str, place: int, depth: int) -> tuple[Elements, int]:
         place = after.end()
         if after["mark"] == "}":
             return elements, place
-    raise CastError(_NOT_ONE)
+    raise CastError(_NOT_AN_ARRAY)
 
 
 def _from_json(nodes: list[Node]) -> Elements:
@@ -103,8 +103,8 @@ def _element(item: str | CastError | None, fit: Callable[[str], str]) -> str:
         if isinstance(item, CastError):
             raise item
         text = fit(item)
-    except CastError as misfit:
-        raise CastError("in an element: " + str(misfit)) from None
+    except CastError:
+        raise CastError("in an element: " + str(error)) from None
     if text and text.lower() != "null" and not _NEEDS_QUOTES.search(text):
         return text
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -33,7 +33,7 @@ def as_text(values: pa.Array) -> pa.Array:
 
 
 def unwrapped(values: pa.Array) -> pa.Array:
-    """The same values in one array, without an encoding, and with one layout for strings."""
+    """Return the values as one array, decoded, and with all strings in one layout."""
     if isinstance(values, pa.ChunkedArray):
         values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
     type = values.type
@@ -64,8 +64,8 @@ def is_list(type: pa.DataType) -> bool:
     return isinstance(type, lists) and not pa.types.is_map(type)
 
 
-def regrouped(lists: pa.Array, items: list[T]) -> list[list[T] | None]:
-    """What was made of each item of `lists.flatten()`, back in its list."""
+def regroup(lists: pa.Array, items: list[T]) -> list[list[T] | None]:
+    """Put the results for the items of `lists.flatten()` back into lists of the same lengths."""
     rest = iter(items)
     lengths = pc.list_value_length(lists).to_pylist()
     return [None if length is None else list(islice(rest, length)) for length in lengths]
@@ -76,14 +76,12 @@ def json_texts(values: pa.Array) -> list[str | None]:
     values = unwrapped(values)
     type = values.type
     if is_list(type):
-        return _enclosed(
-            "[", regrouped(values, [item or "null" for item in json_texts(values.flatten())]), "]"
-        )
+        return _enclosed("[", regroup(values, [item or "null" for item in json_texts(values.flatten())]), "]")
     if pa.types.is_map(type):
         entries = values.cast(pa.list_(pa.struct([type.key_field, type.item_field])))
         keys, items = entries.flatten().flatten()
         pairs = zip(as_text(keys).to_pylist(), json_texts(items), strict=True)
-        return _enclosed("{", regrouped(entries, [f"{quoted(k)}:{v or 'null'}" for k, v in pairs]), "}")
+        return _enclosed("{", regroup(entries, [f"{quoted(k)}:{v or 'null'}" for k, v in pairs]), "}")
     if pa.types.is_struct(type):
         members = [
             [f"{key}:{item or 'null'}" for item in json_texts(field)]

@@ -14,10 +14,10 @@ from inlade.mapping.casts.arrow_text import (
     is_list,
     is_string,
     json_texts,
-    regrouped,
+    regroup,
     unwrapped,
 )
-from inlade.mapping.casts.fast_paths import with_words_alike
+from inlade.mapping.casts.fast_paths import collapse_words
 from inlade.mapping.casts.rules import RULES, element_of, parse
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.styles import cast_in_style
@@ -30,7 +30,7 @@ _NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
 
 
 def cast(values: pa.Array, type: ColumnType, spelling: Spelling) -> Outcome:
-    """Each value's text form, and the reasons why some have none, or None if all fit."""
+    """Return each value's text form, and the reasons why some have none, or None if all fit."""
     if type.style:
         return cast_in_style(values, type, spelling, cast)
     values = unwrapped(values)
@@ -39,12 +39,12 @@ def cast(values: pa.Array, type: ColumnType, spelling: Spelling) -> Outcome:
             return cast_held(values, type, spelling, _cast_cells)
         return _cast_cells(values, type, spelling)
     if is_list(values.type) and type.kind is Kind.ARRAY:
-        return _fit_each(_elements(values, *element_of(type, spelling)), array_literal, spelling)
+        return _cast_one_by_one(_elements(values, *element_of(type, spelling)), array_literal, spelling)
     by_value = Spelling(
         timezone=spelling.timezone, rounding=spelling.rounding, typed=True, interface=spelling.interface
     )
     if is_binary(values.type) and type.kind is not Kind.BYTES:
-        return _fit_each(
+        return _cast_one_by_one(
             values.to_pylist(), lambda data: parse(_decoded(data, type), type, by_value), spelling
         )
     if pa.types.is_boolean(values.type) and type.kind in _NUMBERS:
@@ -64,7 +64,7 @@ def _cast_cells(cells: pa.Array, type: ColumnType, spelling: Spelling) -> Outcom
         return texts, None
     left = pc.and_(texts.is_null(), cells.is_valid())
     odd = cells.filter(left)
-    parsed, reasons = _parse_distinct(with_words_alike(odd) if type.kind in _NUMBERS else odd, type, spelling)
+    parsed, reasons = _parse_distinct(collapse_words(odd) if type.kind in _NUMBERS else odd, type, spelling)
     if reasons is not None:
         reasons = pc.replace_with_mask(pa.nulls(len(cells), pa.string()), left, reasons)
     return pc.replace_with_mask(texts, left, parsed), reasons
@@ -72,37 +72,37 @@ def _cast_cells(cells: pa.Array, type: ColumnType, spelling: Spelling) -> Outcom
 
 def _parse_distinct(cells: pa.Array, type: ColumnType, spelling: Spelling) -> Outcome:
     encoded = cells.dictionary_encode()
-    texts, reasons = _fit_each(
+    texts, reasons = _cast_one_by_one(
         encoded.dictionary.to_pylist(), lambda cell: parse(cell, type, spelling), spelling
     )
     return texts.take(encoded.indices), None if reasons is None else reasons.take(encoded.indices)
 
 
-def _fit_each(values: Iterable[Any], fit: Callable[[Any], str | None], spelling: Spelling) -> Outcome:
+def _cast_one_by_one(values: Iterable[Any], fit: Callable[[Any], str | None], spelling: Spelling) -> Outcome:
     texts: list[str | None] = []
     reasons: list[str | None] = []
     for value in values:
         try:
             texts.append(None if value is None else fit(value))
             reasons.append(None)
-        except CastError as misfit:
+        except CastError:
             texts.append(None)
-            reasons.append(spell(str(misfit), spelling.interface))
+            reasons.append(spell(str(error), spelling.interface))
     return strings(texts), strings(reasons) if any(reasons) else None
 
 
 def _elements(lists: pa.Array, element: ColumnType, spelling: Spelling) -> "list[Elements | None]":
-    """Each list with its items already cast, all at once."""
+    """Return each list with its items cast. The items of all lists are cast at once."""
     items = unwrapped(lists.flatten())
     if is_list(items.type) and element.kind is not Kind.JSON:
         inner: Elements = [*_elements(items, element, spelling)]
-        return regrouped(lists, inner)
+        return regroup(lists, inner)
     texts, reasons = cast(items, element, spelling)
     fitted: Elements = texts.to_pylist()
     if texts.null_count > items.null_count:
         for place in pc.indices_nonzero(pc.and_(texts.is_null(), items.is_valid())).to_pylist():
             fitted[place] = CastError((reasons is not None and reasons[place].as_py()) or "empty; write NULL")
-    return regrouped(lists, fitted)
+    return regroup(lists, fitted)
 
 
 def _decoded(data: bytes, type: ColumnType) -> str:

@@ -17,11 +17,11 @@ WEEKDAYS |= {"tues": 1, "thur": 3, "thurs": 3}
 
 MONTH_NAME = rf"(?P<month>{'|'.join(MONTHS)})"
 WEEKDAY = rf"(?P<weekday>{'|'.join(WEEKDAYS)})"
-HALF = r"(?P<half>[ap])\.?m\.?"
+_HALF = r"(?P<half>[ap])\.?m\.?"
 CLOCK = (
     r"(?P<hour>\d\d?)"
     r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?|(?= ?[ap]\.?m))"
-    rf"(?: ?{HALF})?(?: ?(?P<offset>{OFFSET}))?"
+    rf"(?: ?{_HALF})?(?: ?(?P<offset>{OFFSET}))?"
 )
 THEN_CLOCK = rf"(?:(?:t|,? (?:at )?){CLOCK})?"
 
@@ -41,7 +41,7 @@ _OTHERS = {
     "b": MONTH_NAME,
     "a": WEEKDAY,
     "f": r"(?P<fraction>\d+)",
-    "p": HALF,
+    "p": _HALF,
     "z": rf"(?P<offset>{OFFSET})",
     "%": "%",
 }
@@ -86,55 +86,55 @@ class DateFormat:
 
 
 @cache
-def compile_format(given: str) -> DateFormat:
-    if given.lower() in ("dmy", "mdy", "ymd"):
-        return DateFormat(None, given.lower(), short_years=True)
-    spelled = " ".join(given.split())
+def compile_format(date_format: str) -> DateFormat:
+    if date_format.lower() in ("dmy", "mdy", "ymd"):
+        return DateFormat(None, date_format.lower(), short_years=True)
+    spelled = " ".join(date_format.split())
     if "%" not in spelled:
-        spelled = _from_picture(spelled, given)
-    spelled = re.sub(r"%[-#:]?(.)", lambda found: _SYNONYMS.get(found[1], "%" + found[1]), spelled)
+        spelled = _from_picture(spelled, date_format)
+    spelled = re.sub(r"%[-#:]?(.)", lambda match: _SYNONYMS.get(match[1], "%" + match[1]), spelled)
     spelled = re.sub(r"(?<=%[MSf])( ?)(?:Z|UTC|GMT)$", r"\1%z", spelled)
     tokens = re.findall(r"%.?|.", spelled)
     letters = "".join(token[1:] for token in tokens)
-    _check_fields(letters, given)
-    pattern = "".join(_token_pattern(tokens, place, given) for place in range(len(tokens)))
+    _check_fields(letters, date_format)
+    pattern = "".join(_token_pattern(tokens, place, date_format) for place in range(len(tokens)))
     if not set(letters) & set("HIz"):
         pattern += THEN_CLOCK  # one format serves a feed's dates and its timestamps
     order = re.sub("[^dmy]", "", letters.replace("Y", "y"))
     return DateFormat(re.compile(pattern, FLAGS), order if len(order) == 3 else None, "y" in letters)
 
 
-def _from_picture(picture: str, given: str) -> str:
+def _from_picture(picture: str, date_format: str) -> str:
     directives = list(_PICTURES.values())
 
-    def directive(found: re.Match[str]) -> str:
-        if found.lastindex is None:
-            raise _bad_format(given, f"{found[0]!r} stands for nothing")
-        return directives[found.lastindex - 1]
+    def directive(match: re.Match[str]) -> str:
+        if match.lastindex is None:
+            raise _bad_format(date_format, f"{match[0]!r} stands for nothing")
+        return directives[match.lastindex - 1]
 
     spelled = re.sub("".join(f"({part})|" for part in _PICTURES) + "[a-z]", directive, picture, flags=FLAGS)
     return spelled.replace("%H", "%I") if "%p" in spelled else spelled
 
 
-def _check_fields(letters: str, given: str) -> None:
+def _check_fields(letters: str, date_format: str) -> None:
     if unknown := set(letters) - {*_NUMBERS, *_OTHERS}:
-        raise _bad_format(given, f"%{min(unknown)} is not supported")
+        raise _bad_format(date_format, f"%{min(unknown)} is not supported")
     date = "".join(sorted(re.sub("[^ymdj]", "", letters.replace("Y", "y").replace("b", "m"))))
     clock = re.sub("[^HMSf]", "", letters.replace("I", "H"))
     if date not in ("dmy", "my", "jy") and (date or not clock):
-        raise _bad_format(given, "it needs a year, a month and a day, once each")
+        raise _bad_format(date_format, "it needs a year, a month and a day, once each")
     if not "HMSf".startswith(clock):
-        raise _bad_format(given, "a time needs its hour, minute and second in that order")
+        raise _bad_format(date_format, "a time needs its hour, minute and second in that order")
     if ("I" in letters) != ("p" in letters):
-        raise _bad_format(given, "%I and %p go together")
+        raise _bad_format(date_format, "%I and %p go together")
     if any(letters.count(letter) > 1 for letter in "apz"):
-        raise _bad_format(given, "it repeats a field")
+        raise _bad_format(date_format, "it repeats a field")
 
 
-def _token_pattern(tokens: list[str], place: int, given: str) -> str:
+def _token_pattern(tokens: list[str], place: int, date_format: str) -> str:
     token = tokens[place]
     if token == "%":
-        raise _bad_format(given, "it ends in %")
+        raise _bad_format(date_format, "it ends in %")
     if token[1:] not in _NUMBERS:
         return _OTHERS.get(token[1:]) or re.escape(token)
     name, fewest, most = _NUMBERS[token[1:]]
@@ -143,8 +143,9 @@ def _token_pattern(tokens: list[str], place: int, given: str) -> str:
     return rf"(?P<{name}>\d{{{fewest},{most}}})"
 
 
-def _bad_format(given: str, why: str) -> UsageError:
+def _bad_format(date_format: str, why: str) -> UsageError:
     return OptionError(
         "date_format",
-        f"{given!r} cannot be used: {why}. Write it like %d/%m/%Y or DD/MM/YYYY, or give dmy, mdy or ymd.",
+        f"{date_format!r} cannot be used: {why}. "
+        "Write it like %d/%m/%Y or DD/MM/YYYY, or give dmy, mdy or ymd.",
     )

@@ -56,10 +56,10 @@ _SPELLINGS = (
     rf"{_WEEKDAY}(?P<year>\d{{4}})[-/ ]{MONTH_NAME}[-/ ]{_DAY}{THEN_CLOCK}",
 )
 
-Fields = dict[str, str | None]
+_Fields = dict[str, str | None]
 
 
-class Moment(NamedTuple):
+class _Timestamp(NamedTuple):
     days: int  # from 1970-01-01
     seconds: int  # into the day, up to 24:00:00
     fraction: str  # the digits of a second, without trailing zeros
@@ -69,11 +69,11 @@ class Moment(NamedTuple):
 def parse_date(cell: str, type: ColumnType, spelling: Spelling) -> str:
     if infinity := _INFINITIES.get(cell.lower()):
         return infinity
-    moment = _read(cell, spelling, "date")
-    days, seconds = moment.days, moment.seconds
-    if moment.offset is not None:
-        days, seconds = divmod(_in_columns_zone(days * DAY + seconds, moment.offset, type, spelling), DAY)
-    if seconds or moment.fraction:
+    parsed = _read(cell, spelling, "date")
+    days, seconds = parsed.days, parsed.seconds
+    if parsed.offset is not None:
+        days, seconds = divmod(_in_columns_zone(days * DAY + seconds, parsed.offset, type, spelling), DAY)
+    if seconds or parsed.fraction:
         raise CastError("has a time of day, and the column holds only dates")
     return date_text(days)
 
@@ -81,9 +81,9 @@ def parse_date(cell: str, type: ColumnType, spelling: Spelling) -> str:
 def parse_timestamp(cell: str, type: ColumnType, spelling: Spelling) -> str:
     if infinity := _INFINITIES.get(cell.lower()):
         return infinity
-    moment = _read(cell, spelling, "timestamp")
-    nanos = _fitted_fraction(moment.fraction, type, spelling)
-    seconds = _in_columns_zone(moment.days * DAY + moment.seconds, moment.offset, type, spelling)
+    parsed = _read(cell, spelling, "timestamp")
+    nanos = _fitted_fraction(parsed.fraction, type, spelling)
+    seconds = _in_columns_zone(parsed.days * DAY + parsed.seconds, parsed.offset, type, spelling)
     return timestamp_text(seconds * NANOS + nanos, zoned=type.kind is Kind.TIMESTAMPTZ)
 
 
@@ -115,14 +115,14 @@ def parse_zoned_time(cell: str, type: ColumnType, spelling: Spelling) -> str:
     return f"{clock}{'-' if offset < 0 else '+'}{zone}"
 
 
-def readings_by_order(cell: str) -> dict[str, Moment]:
-    """What a cell such as 3/4/2027 means under each of dmy and mdy that makes it a date."""
+def readings_by_order(cell: str) -> dict[str, _Timestamp]:
+    """Return what a cell such as 3/4/2027 means in each order, dmy or mdy, that makes it a date."""
     readings = {}
-    found = _compiled(_NUMERIC).fullmatch(" ".join(cell.split()))
-    if found and len(found["year"]) == 4:
+    match = _compiled(_NUMERIC).fullmatch(" ".join(cell.split()))
+    if match and len(match["year"]) == 4:
         for order in ("dmy", "mdy"):
             try:
-                readings[order] = _moment(_ordered(found.groupdict(), order))
+                readings[order] = _to_timestamp(_ordered(match.groupdict(), order))
             except CastError:
                 continue
     return readings
@@ -170,24 +170,24 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 def _read_clock(cell: str, spelling: Spelling) -> tuple[int, str, int | None]:
     cell = " ".join(cell.split())
     pattern = format_of(spelling).pattern
-    found = pattern.fullmatch(cell) if pattern and "year" not in pattern.groupindex else None
-    if not (found := found or _compiled(CLOCK).fullmatch(cell)):
+    match = pattern.fullmatch(cell) if pattern and "year" not in pattern.groupindex else None
+    if not (match := match or _compiled(CLOCK).fullmatch(cell)):
         raise CastError("not a time of day")
-    return _clock(found.groupdict())
+    return _clock(match.groupdict())
 
 
-def _read(cell: str, spelling: Spelling, noun: str) -> Moment:
+def _read(cell: str, spelling: Spelling, noun: str) -> _Timestamp:
     cell = " ".join(cell.split())
     stated = format_of(spelling)
     # Under %Y-%d-%m, a cell that looks like ISO is not.
     swapped = stated.order == "ydm"
-    if not (swapped and "-" in str(spelling.date_format)) and (found := _compiled(_ISO).fullmatch(cell)):
-        return _moment(found.groupdict())
-    if stated.pattern and "year" in stated.pattern.groupindex and (found := stated.pattern.fullmatch(cell)):
-        return _moment(found.groupdict())
+    if not (swapped and "-" in str(spelling.date_format)) and (match := _compiled(_ISO).fullmatch(cell)):
+        return _to_timestamp(match.groupdict())
+    if stated.pattern and "year" in stated.pattern.groupindex and (match := stated.pattern.fullmatch(cell)):
+        return _to_timestamp(match.groupdict())
     for pattern in () if swapped else _SPELLINGS:
-        if found := _compiled(pattern).fullmatch(cell):
-            return _by_order(found.groupdict(), stated.order or spelling.order, stated.short_years)
+        if match := _compiled(pattern).fullmatch(cell):
+            return _by_order(match.groupdict(), stated.order or spelling.order, stated.short_years)
     if spelling.typed:
         raise CastError(f"not a {noun} up to the year 9999")
     if spelling.date_format:
@@ -195,37 +195,37 @@ def _read(cell: str, spelling: Spelling, noun: str) -> Moment:
     raise CastError(f"not a {noun} in a known spelling; " + advice("give {date_format}"))
 
 
-def _by_order(fields: Fields, order: str | None, short_years: bool) -> Moment:
+def _by_order(fields: _Fields, order: str | None, short_years: bool) -> _Timestamp:
     if len(fields["year"] or "") == 2:
         if not short_years or order is None:
             raise CastError(_SHORT_YEAR)
         if order == "ymd":
             year = fields.get("first") or fields["day"]
             month = fields.get("middle") or fields["month"]
-            return _moment(fields | {"year": year, "month": month, "day": fields["year"]})
+            return _to_timestamp(fields | {"year": year, "month": month, "day": fields["year"]})
     if "first" not in fields:
-        return _moment(fields)
+        return _to_timestamp(fields)
     if order in ("dmy", "mdy"):
         if int(_ordered(fields, order)["month"] or 0) > 12:
             raise CastError(f"not a date with the {'day' if order == 'dmy' else 'month'} first")
-        return _moment(_ordered(fields, order))
+        return _to_timestamp(_ordered(fields, order))
     first, middle = int(fields["first"] or 0), int(fields["middle"] or 0)
-    moment = _moment(_ordered(fields, "dmy" if first > 12 else "mdy"))
+    parsed = _to_timestamp(_ordered(fields, "dmy" if first > 12 else "mdy"))
     if first != middle and max(first, middle) <= 12:
         raise CastError(advice("day and month could be either way round; give {date_format}"))
-    return moment
+    return parsed
 
 
-def _ordered(fields: Fields, order: str) -> Fields:
+def _ordered(fields: _Fields, order: str) -> _Fields:
     names = ("day", "month") if order == "dmy" else ("month", "day")
     return fields | {names[0]: fields["first"], names[1]: fields["middle"]}
 
 
-def _moment(fields: Fields) -> Moment:
+def _to_timestamp(fields: _Fields) -> _Timestamp:
     written = fields["year"] or ""
     year = int(written)
     if len(written) <= 2:
-        year += 1900 if year >= 69 else 2000  # as POSIX has it
+        year += 1900 if year >= 69 else 2000  # the POSIX rule
     if year == 0:
         raise CastError("no such date")
     if fields.get("bc"):
@@ -244,10 +244,10 @@ def _moment(fields: Fields) -> Moment:
         raise CastError("no such date")
     if (weekday := fields.get("weekday")) and WEEKDAYS[weekday.lower()] != day.weekday():
         raise CastError("the weekday is not that of the date")
-    return Moment(day.toordinal() + cycles * DAYS_IN_400_YEARS - _EPOCH, *_clock(fields))
+    return _Timestamp(day.toordinal() + cycles * DAYS_IN_400_YEARS - _EPOCH, *_clock(fields))
 
 
-def _clock(fields: Fields) -> tuple[int, str, int | None]:
+def _clock(fields: _Fields) -> tuple[int, str, int | None]:
     hour, minute = int(fields.get("hour") or 0), int(fields.get("minute") or 0)
     second = int(fields.get("second") or 0)
     fraction = (fields.get("fraction") or "").rstrip("0")
@@ -263,7 +263,7 @@ def _clock(fields: Fields) -> tuple[int, str, int | None]:
 
 
 def _fitted_fraction(fraction: str, type: ColumnType, spelling: Spelling) -> int:
-    """The fraction in nanoseconds: a whole second if it rounds up to one."""
+    """Return the fraction in nanoseconds, which is a whole second if it rounds up to one."""
     digits = second_digits(type)
     if len(fraction) > digits and not spelling.rounding:
         raise too_fine(digits)

@@ -63,9 +63,9 @@ def timestamp_texts(stamps: pa.Array, *, zoned: bool) -> pa.Array:
     return pc.binary_join_element_wise(texts, string("+00"), string("")) if zoned else texts
 
 
-def without_trailing_zeros(moments: pa.Array) -> pa.Array:
-    texts = moments.cast(pa.string())
-    return texts if moments.type.unit == "s" else pc.ascii_rtrim(pc.ascii_rtrim(texts, "0"), ".")
+def without_trailing_zeros(values: pa.Array) -> pa.Array:
+    texts = values.cast(pa.string())
+    return texts if values.type.unit == "s" else pc.ascii_rtrim(pc.ascii_rtrim(texts, "0"), ".")
 
 
 def _trimmed_fraction(type: ColumnType) -> str:
@@ -82,7 +82,7 @@ def _micros(cells: pa.Array, type: ColumnType, *, zoned: bool) -> pa.Array:
 
 
 def _steady_offsets(micros: pa.Array, zone: tzinfo) -> pa.Array:
-    """The zone's offset for each time, or null near a change of the clocks.
+    """Return the zone's offset for each time, or null near a change of the clocks.
 
     Arrow's own conversion is not used, as it may read other zone data than the parser does.
     """

@@ -80,8 +80,8 @@ def floats(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
     return keep_where(pc.equal(shortest.cast(pa.float64()), cells.cast(pa.float64())), cells)
 
 
-def with_words_alike(cells: pa.Array) -> pa.Array:
-    """One word for all cells that are plainly no number, so that the parser need refuse only one."""
+def collapse_words(cells: pa.Array) -> pa.Array:
+    """Replace all cells that are plainly no number by one word, which the parser rejects only once."""
     # A letter that no exponent, NaN or Infinity has, and no sign that would get a reason of its own.
     others = r"[0-9A-Za-z _.,:/+-]{0,50}"
     is_word = pc.match_substring_regex(cells, rf"^{others}[b-dghj-mo-su-xzB-DGHJ-MO-SU-XZ]{others}$")
@@ -121,7 +121,7 @@ def _no_longer_than(cells: pa.Array, length: int) -> pa.Array:
 
 
 def _with_plain_marks(cells: pa.Array, spelling: Spelling) -> pa.Array:
-    """The cells without grouping and with a decimal point. Any other that is left is not a plain number."""
+    """Remove grouping and use a decimal point. A cell that still has another mark is no plain number."""
     if spelling.doubted:
         ambiguous = pc.match_substring_regex(cells, rf"^-?[1-9]\d{{0,2}}[{spelling.doubted}]\d{{3}}$")
         cells = keep_where(pc.invert(ambiguous), cells)

@@ -14,7 +14,7 @@ from inlade.mapping.casts.zones import DAY
 from inlade.model.tables import ColumnType
 
 _LONGEST = 200  # characters; the longest that PostgreSQL prints has under 80
-_NOT_ONE = "not an interval such as 24:10:00, 90 minutes or P1DT2H"
+_NOT_AN_INTERVAL = "not an interval such as 24:10:00, 90 minutes or P1DT2H"
 
 # Each unit's names, the part of an interval that it adds to, and how much.
 _SIZES = {
@@ -45,7 +45,7 @@ _ISO = (
 
 def parse_interval(cell: str, type: ColumnType, spelling: Spelling) -> str:
     if len(cell) > _LONGEST:
-        raise CastError(_NOT_ONE)
+        raise CastError(_NOT_AN_INTERVAL)
     negated, fields = _fields(" ".join(cell.lower().replace("\u2212", "-").split()))
     if len({_UNITS[unit] for _, unit in fields}) < len(fields):
         raise CastError("an interval that repeats a unit")
@@ -86,29 +86,29 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
 
 
 def _fields(cell: str) -> tuple[bool, list[tuple[str, str]]]:
-    """Whether the whole is negated, and each amount with its unit."""
-    if found := _patterns()[0].fullmatch(cell.replace(",", ".")):
-        amounts = found.groupdict()
+    """Return whether the whole interval is negated, and each amount with its unit."""
+    if match := _patterns()[0].fullmatch(cell.replace(",", ".")):
+        amounts = match.groupdict()
         return amounts.pop("sign") == "-", [(amount, unit) for unit, amount in amounts.items() if amount]
     if re.fullmatch(_AMOUNT, cell, FLAGS):
         raise CastError("a number without a unit; write it like 90 minutes")
     fields = list(_worded_fields(cell.removeprefix("@ ").removesuffix(" ago")))
     if not fields:
-        raise CastError(_NOT_ONE)
+        raise CastError(_NOT_AN_INTERVAL)
     return cell.endswith(" ago"), fields
 
 
 def _worded_fields(cell: str) -> Iterator[tuple[str, str]]:
     place = 0
     while place < len(cell):
-        found = _patterns()[1].match(cell, place)
-        if not found or (found["unit"] and found["unit"] not in _UNITS):
-            raise CastError(_NOT_ONE)
-        if not found["unit"]:
-            yield from ((found["sign"] + (found[unit] or "0"), unit) for unit in "hms")
-        elif place and cell[0] == "-" and found["amount"][0] not in "+-":
+        match = _patterns()[1].match(cell, place)
+        if not match or (match["unit"] and match["unit"] not in _UNITS):
+            raise CastError(_NOT_AN_INTERVAL)
+        if not match["unit"]:
+            yield from ((match["sign"] + (match[unit] or "0"), unit) for unit in "hms")
+        elif place and cell[0] == "-" and match["amount"][0] not in "+-":
             # PostgreSQL reads -1h 30m as minus half an hour, and most people as minus 90 minutes.
             raise CastError("unclear how far the minus reaches; give each part its sign")
         else:
-            yield found["amount"], found["unit"]
-        place = found.end()
+            yield match["amount"], match["unit"]
+        place = match.end()

@@ -17,7 +17,7 @@ _ALL_BUT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^"\[\]{}]+')
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
-class Number(str):
+class _Number(str):
     """A JSON number, as it was written."""
 
 
@@ -55,7 +55,7 @@ def write_json(node: Node) -> str:
     if isinstance(node, list):
         return "[" + ",".join(map(write_json, node)) + "]"
     if isinstance(node, str):
-        return str(node) if isinstance(node, Number) else quoted(node)
+        return str(node) if isinstance(node, _Number) else quoted(node)
     return json.dumps(node)
 
 
@@ -71,7 +71,7 @@ def _unique_members(pairs: list[tuple[str, Node]]) -> Members:
 
 _ANY_KEYS, _UNIQUE_KEYS = (
     json.JSONDecoder(
-        parse_int=Number, parse_float=Number, parse_constant=_refuse_constant, object_pairs_hook=members
+        parse_int=_Number, parse_float=_Number, parse_constant=_refuse_constant, object_pairs_hook=members
     )
     for members in (Members, _unique_members)
 )

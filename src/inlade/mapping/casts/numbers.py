@@ -1,4 +1,4 @@
-"""Reads integers, decimals and floats, exactly or not at all."""
+"""Reads integers, decimals and floats, and rejects those that do not fit exactly."""
 
 import math
 import re
@@ -47,13 +47,13 @@ def readings(cell: str) -> list[Reading]:
     """Every way to read a cell: two for 1,234 and for 1.234, and otherwise one at most."""
     if not cell.isascii():
         cell = cell.translate(_PLAIN_MARKS)
-    ways = []
-    if found := _UNGROUPED.fullmatch(cell):
-        ways.append(Reading(cell.replace(",", "."), found[1] or found[2], None))
-    if (found := _GROUPED.fullmatch(cell)) and (group := found["group"] or ",") != found["decimal"]:
-        plain = found["whole"].replace(group, "") + (f".{found['fraction']}" if found["fraction"] else "")
-        ways.append(Reading(plain, found["decimal"] or other_mark(group), group))
-    return ways
+    candidates = []
+    if match := _UNGROUPED.fullmatch(cell):
+        candidates.append(Reading(cell.replace(",", "."), match[1] or match[2], None))
+    if (match := _GROUPED.fullmatch(cell)) and (group := match["group"] or ",") != match["decimal"]:
+        plain = match["whole"].replace(group, "") + (f".{match['fraction']}" if match["fraction"] else "")
+        candidates.append(Reading(plain, match["decimal"] or other_mark(group), group))
+    return candidates
 
 
 def other_mark(mark: str | None) -> str | None:
@@ -77,7 +77,7 @@ def parse_integer(cell: str, type: ColumnType, spelling: Spelling) -> str:
 
 
 def parse_decimal(cell: str, type: ColumnType, spelling: Spelling) -> str:
-    # PostgreSQL's numeric has these, but only another numeric surely means them.
+    # PostgreSQL's numeric holds these, but they are accepted only from a numeric column of a SQL source.
     not_finite = ("NaN",) if type.precision else ("NaN", "Infinity", "-Infinity")
     if spelling.stored is Kind.DECIMAL and type.has_nan and cell in not_finite:
         return cell
@@ -89,7 +89,7 @@ def parse_decimal(cell: str, type: ColumnType, spelling: Spelling) -> str:
     if fitted != value and not spelling.rounding:
         raise CastError(_too_many_places(places))
     if type.held_as_float:
-        fitted = _as_held(fitted, spelling)
+        fitted = _as_float_or_integer(fitted, spelling)
         fitted = EXACT.normalize(fitted) if type.scale is None else fitted  # a float keeps no zeros
     most = _MOST_WHOLE_DIGITS if type.precision is None else type.precision - (type.scale or 0)
     if fitted and fitted.adjusted() >= most:
@@ -124,32 +124,34 @@ def parse_float(cell: str, type: ColumnType, spelling: Spelling) -> str:
 def _value(cell: str, spelling: Spelling, otherwise: str) -> Decimal:
     if len(cell) > _LONGEST:
         raise CastError(f"longer than {_LONGEST} characters")
-    plain = _choose(cell, spelling, otherwise).plain
+    plain = _choose_reading(cell, spelling, otherwise).plain
     exponent = plain.lower().partition("e")[2].lstrip("+-0")
     if len(exponent) > 4 or int(exponent or 0) > _LARGEST_EXPONENT:
         raise CastError(f"an exponent beyond {_LARGEST_EXPONENT}")
     return Decimal(plain)
 
 
-def _choose(cell: str, spelling: Spelling, otherwise: str) -> Reading:
-    ways = readings(cell)
-    if not ways:
+def _choose_reading(cell: str, spelling: Spelling, otherwise: str) -> Reading:
+    candidates = readings(cell)
+    if not candidates:
         raise CastError(_why_no_number(cell) or otherwise)
     decimal = decimal_mark(spelling)
-    if len(ways) == 2 and str(ways[0].decimal) in spelling.doubted:
+    if len(candidates) == 2 and str(candidates[0].decimal) in spelling.doubted:
         raise CastError(_AMBIGUOUS)
-    ways = [way for way in ways if decimal is None or way.decimal in (None, decimal)]
-    if not ways:
+    candidates = [reading for reading in candidates if decimal is None or reading.decimal in (None, decimal)]
+    if not candidates:
         raise CastError(f"not written with the column's decimal mark '{decimal}'; " + advice("see {decimal}"))
     if spelling.thousands is not None:
-        ways = [way for way in ways if way.group in (None, GROUP_MARKS.get(spelling.thousands))]
-        if not ways:
+        candidates = [
+            reading for reading in candidates if reading.group in (None, GROUP_MARKS.get(spelling.thousands))
+        ]
+        if not candidates:
             raise CastError(
                 advice("not grouped with the column's thousands mark; see {thousands} and {decimal}")
             )
-    if len(ways) == 2 and ways[0].decimal == ",":
+    if len(candidates) == 2 and candidates[0].decimal == ",":
         raise CastError(_AMBIGUOUS)
-    return ways[0]
+    return candidates[0]
 
 
 def _why_no_number(cell: str) -> str | None:
@@ -192,7 +194,7 @@ def _too_many_places(places: int) -> str:
     return f"not a multiple of 1{'0' * -places}" if places else "not a whole number"
 
 
-def _as_held(value: Decimal, spelling: Spelling) -> Decimal:
+def _as_float_or_integer(value: Decimal, spelling: Spelling) -> Decimal:
     if -(2**63) <= value < 2**63 and value == EXACT.to_integral_value(value):
         return value
     held = Decimal(repr(float(value)))
@@ -202,6 +204,6 @@ def _as_held(value: Decimal, spelling: Spelling) -> Decimal:
 
 
 def _nearest_real(value: Decimal) -> tuple[float, str]:
-    """The nearest 32-bit float and its shortest text. By way of a double, it would be rounded twice."""
+    """Return the nearest 32-bit float and its shortest text. Going through a double would round twice."""
     real = strings([str(value)]).cast(pa.float32())
     return real[0].as_py(), real.cast(pa.string())[0].as_py()

@@ -1,4 +1,4 @@
-"""The cast rule of each kind of value: the parser that defines it, and the fast path that agrees with it."""
+"""Gives each kind of value its cast rule: a parser that defines it, and a fast path that agrees."""
 
 import re
 from collections.abc import Callable
@@ -29,50 +29,6 @@ _UUID = re.compile(r"([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-
 _HEX = re.compile(r"[\\0]x[0-9a-f]*")
 
 
-def parse_text(cell: str, type: ColumnType, spelling: Spelling) -> str:
-    if type.padded:
-        cell = cell.rstrip(" ")
-    if type.length is not None and len(cell) > type.length:
-        raise CastError(f"longer than {counted(type.length, 'character')}")
-    return cell
-
-
-def parse_other(cell: str, type: ColumnType, spelling: Spelling) -> str:
-    return cell
-
-
-def parse_boolean(cell: str, type: ColumnType, spelling: Spelling) -> str:
-    if value := _BOOLEANS.get(cell.lower()):
-        return value
-    if type.takes_integers and any(map(str.isdigit, cell)):
-        number = parse_integer(cell, type, spelling)
-        return _BOOLEANS.get(number, number)
-    raise CastError("not true/false, yes/no, y/n, t/f, on/off or 1/0")
-
-
-def parse_enum(cell: str, type: ColumnType, spelling: Spelling) -> str:
-    if cell in type.labels:
-        return cell
-    shown = ", ".join(type.labels[:_MOST_LABELS_SHOWN])
-    more = len(type.labels) - _MOST_LABELS_SHOWN
-    raise CastError(f"not one of {shown}" + (f" and {more} more" if more > 0 else ""))
-
-
-def parse_uuid(cell: str, type: ColumnType, spelling: Spelling) -> str:
-    if cell[0] == "{" and cell[-1] == "}":
-        cell = cell[1:-1]
-    if found := _UUID.fullmatch(cell.lower()):
-        return "-".join(found.groups())
-    raise CastError("not a UUID")
-
-
-def parse_bytes(cell: str, type: ColumnType, spelling: Spelling) -> str:
-    cell = cell.lower()
-    if len(cell) % 2 or not _HEX.fullmatch(cell):
-        raise CastError(r"not bytes; write \x or 0x, then two hex digits a byte")
-    return r"\x" + cell[2:]
-
-
 @dataclass(frozen=True)
 class Rule:
     parse: Callable[[str, ColumnType, Spelling], str]
@@ -84,7 +40,7 @@ class Rule:
 
 
 def parse(cell: str, type: ColumnType, spelling: Spelling) -> str | None:
-    """One cell's text form, or Misfit. A blank cell is null, where the kind has no empty value."""
+    """Return a cell's text form, or raise CastError. A blank cell is null if its kind has no empty value."""
     if "\0" in cell:
         raise CastError("has a NUL character")
     rule = RULES[type.kind]
@@ -95,11 +51,55 @@ def parse(cell: str, type: ColumnType, spelling: Spelling) -> str | None:
 
 
 def element_of(type: ColumnType, spelling: Spelling) -> tuple[ColumnType, Spelling]:
-    """An array's element type and its spelling. Commas part elements, so their numbers are plain."""
+    """Return an array's element type and spelling. Commas separate elements, so their numbers are plain."""
     element = type.element or ColumnType(Kind.OTHER, type.name)
     while element.kind is Kind.ARRAY and element.element:
         element = element.element
     return element, _with_plain_numbers(spelling)
+
+
+def _parse_text(cell: str, type: ColumnType, spelling: Spelling) -> str:
+    if type.padded:
+        cell = cell.rstrip(" ")
+    if type.length is not None and len(cell) > type.length:
+        raise CastError(f"longer than {counted(type.length, 'character')}")
+    return cell
+
+
+def parse_other(cell: str, type: ColumnType, spelling: Spelling) -> str:
+    return cell
+
+
+def _parse_boolean(cell: str, type: ColumnType, spelling: Spelling) -> str:
+    if value := _BOOLEANS.get(cell.lower()):
+        return value
+    if type.takes_integers and any(map(str.isdigit, cell)):
+        number = parse_integer(cell, type, spelling)
+        return _BOOLEANS.get(number, number)
+    raise CastError("not true/false, yes/no, y/n, t/f, on/off or 1/0")
+
+
+def _parse_enum(cell: str, type: ColumnType, spelling: Spelling) -> str:
+    if cell in type.labels:
+        return cell
+    shown = ", ".join(type.labels[:_MOST_LABELS_SHOWN])
+    more = len(type.labels) - _MOST_LABELS_SHOWN
+    raise CastError(f"not one of {shown}" + (f" and {more} more" if more > 0 else ""))
+
+
+def _parse_uuid(cell: str, type: ColumnType, spelling: Spelling) -> str:
+    if cell[0] == "{" and cell[-1] == "}":
+        cell = cell[1:-1]
+    if match := _UUID.fullmatch(cell.lower()):
+        return "-".join(match.groups())
+    raise CastError("not a UUID")
+
+
+def _parse_bytes(cell: str, type: ColumnType, spelling: Spelling) -> str:
+    cell = cell.lower()
+    if len(cell) % 2 or not _HEX.fullmatch(cell):
+        raise CastError(r"not bytes; write \x or 0x, then two hex digits a byte")
+    return r"\x" + cell[2:]
 
 
 def _with_plain_numbers(spelling: Spelling) -> Spelling:
@@ -107,7 +107,7 @@ def _with_plain_numbers(spelling: Spelling) -> Spelling:
 
 
 def _parse_other(cell: str, type: ColumnType, spelling: Spelling) -> str:
-    """Left to itself, the server would read a part by its own date order and zone, and round it."""
+    """Cast each part here, as the server would use its own date order and zone, and would round."""
     if type.structure is None or not cell:
         return parse_other(cell, type, spelling)
     if type.structure is Structure.ZONED_TIME:
@@ -146,17 +146,17 @@ RULES: dict[Kind, Rule] = {
     Kind.INTEGER: Rule(numbers.parse_integer, fast_paths.integers),
     Kind.DECIMAL: Rule(numbers.parse_decimal, fast_paths.decimals),
     Kind.FLOAT: Rule(numbers.parse_float, fast_paths.floats),
-    Kind.TEXT: Rule(parse_text, fast_paths.texts, keeps_spaces=True, may_be_empty=True),
-    Kind.BOOLEAN: Rule(parse_boolean),
+    Kind.TEXT: Rule(_parse_text, fast_paths.texts, keeps_spaces=True, may_be_empty=True),
+    Kind.BOOLEAN: Rule(_parse_boolean),
     Kind.DATE: Rule(datetimes.parse_date, fast_datetimes.dates),
     Kind.TIME: Rule(datetimes.parse_time, fast_datetimes.times),
     Kind.TIMESTAMP: Rule(datetimes.parse_timestamp, fast_datetimes.timestamps),
     Kind.TIMESTAMPTZ: Rule(datetimes.parse_timestamp, fast_datetimes.timestamps),
     Kind.INTERVAL: Rule(intervals.parse_interval, fast_datetimes.intervals),
-    Kind.UUID: Rule(parse_uuid, fast_paths.uuids),
+    Kind.UUID: Rule(_parse_uuid, fast_paths.uuids),
     Kind.JSON: Rule(json_text.parse_json),
-    Kind.ENUM: Rule(parse_enum, keeps_spaces=True, may_be_empty=True),
+    Kind.ENUM: Rule(_parse_enum, keeps_spaces=True, may_be_empty=True),
     Kind.ARRAY: Rule(_parse_array),
-    Kind.BYTES: Rule(parse_bytes, fast_paths.hex_bytes),
+    Kind.BYTES: Rule(_parse_bytes, fast_paths.hex_bytes),
     Kind.OTHER: Rule(_parse_other, may_be_empty=True),
 }

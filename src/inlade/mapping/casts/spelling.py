@@ -1,4 +1,4 @@
-"""How one column's cells are written, and the check of the options that say so."""
+"""Describes how one column's cells are written, and checks the options that say so."""
 
 from dataclasses import dataclass, field
 
@@ -22,13 +22,13 @@ class Spelling:
     timezone: str | None = None  # an IANA name or a fixed offset
     rounding: bool = False  # round what has too many digits, half away from zero
 
-    # The rest is this package's own.
+    # The remaining fields are not options: they are inferred, or set by this package.
     order: str | None = field(default=None, kw_only=True)  # dmy or mdy, as the column's cells show it
     doubted: str = field(default="", kw_only=True)  # the marks that leave 1,234 or 1.234 ambiguous
     typed: bool = field(default=False, kw_only=True)  # the cells are Inlade's texts of typed values
     stored: Kind | None = field(default=None, kw_only=True)  # what a database held the cells as
     held: Held = field(default=Held(0), kw_only=True)  # the same, for a workbook or JSON
-    interface: Interface = field(default=Interface.FLAGS, kw_only=True)  # in which reasons name options
+    interface: Interface = field(default=Interface.FLAGS, kw_only=True)  # decides how reasons spell options
 
 
 def check_spelling(spelling: Spelling) -> None:

@@ -20,7 +20,7 @@ _UUID = ColumnType(Kind.UUID, "uuid")
 
 
 def cast_in_style(values: pa.Array, type: ColumnType, spelling: Spelling, cast: Cast) -> Outcome:
-    """Each value as a fetch gives it once it is stored."""
+    """Cast each value to the text that a fetch gives once it is stored."""
     style, plain = type.style, replace(type, style=None)
     if isinstance(style, UuidStyle):
         if type.kind is Kind.TEXT:
@@ -36,16 +36,16 @@ def cast_in_style(values: pa.Array, type: ColumnType, spelling: Spelling, cast: 
     if style.epoch:
         plain = replace(plain, scale=style.digits)
     texts, reasons = cast(values, plain, spelling)
-    styled = styled_times(texts, plain.kind, style)
+    styled = _styled_times(texts, plain.kind, style)
     if styled.null_count == texts.null_count:
         return styled, reasons
     lost = pc.and_(styled.is_null(), texts.is_valid())
-    why = keep_where(lost, pa.repeat(string("not in the years 1 to 9999"), len(texts)))
-    return styled, why if reasons is None else pc.coalesce(reasons, why)
+    out_of_range = keep_where(lost, pa.repeat(string("not in the years 1 to 9999"), len(texts)))
+    return styled, out_of_range if reasons is None else pc.coalesce(reasons, out_of_range)
 
 
 def clock_type(type: ColumnType) -> ColumnType:
-    """The kind and the digits in which a column takes the present time."""
+    """Return the type, with its digits, in which a column takes the current time."""
     style = type.style
     if not isinstance(style, TimeStyle) or type.kind not in _TIMES:
         return type
@@ -53,22 +53,22 @@ def clock_type(type: ColumnType) -> ColumnType:
     return replace(type, kind=kind, scale=6 if style.digits is None else min(style.digits, 6))
 
 
-def styled_times(texts: pa.Array, kind: Kind, style: TimeStyle) -> pa.Array:
-    """Null for a value that the style cannot hold."""
+def _styled_times(texts: pa.Array, kind: Kind, style: TimeStyle) -> pa.Array:
+    """Rewrite times in the style. A value that the style cannot hold becomes null."""
     if texts.null_count == len(texts) or (kind is Kind.DATE and style.shortest is Field.DAY):
         return texts
     if kind is Kind.TIME:
         return _clocks(texts, style)
     # Not `infinity`, a year of five digits, or one BC.
     is_usual = pc.and_not(pc.equal(slice_bytes(texts, 4, 5), string("-")), pc.ends_with(texts, "BC"))
-    moments = keep_where(is_usual, texts)
+    stamps = keep_where(is_usual, texts)
     if kind is Kind.DATE:
-        moments = _joined(moments, " 00:00:00")
+        stamps = _joined(stamps, " 00:00:00")
     elif kind is Kind.TIMESTAMPTZ:
-        moments = slice_bytes(moments, 0, -len("+00"))
+        stamps = slice_bytes(stamps, 0, -len("+00"))
     if style.epoch:
-        return _numbers(moments, style.epoch)
-    days, clocks = slice_bytes(moments, 0, 10), slice_bytes(moments, 11, 64)
+        return _numbers(stamps, style.epoch)
+    days, clocks = slice_bytes(stamps, 0, 10), slice_bytes(stamps, 11, 64)
     styled = _joined(days, style.separator, _clocks(clocks, style), style.suffix)
     if style.shortest is Field.DAY:
         styled = pc.if_else(pc.equal(clocks, string("00:00:00")), days, styled)
@@ -87,8 +87,8 @@ def _clocks(clocks: pa.Array, style: TimeStyle) -> pa.Array:
     return pc.if_else(is_whole, whole, padded)
 
 
-def _numbers(moments: pa.Array, epoch: Epoch) -> pa.Array:
-    micros = pc.add(moments.cast(pa.timestamp("us")).cast(pa.int64()), integer(epoch.start))
+def _numbers(stamps: pa.Array, epoch: Epoch) -> pa.Array:
+    micros = pc.add(stamps.cast(pa.timestamp("us")).cast(pa.int64()), integer(epoch.start))
     counts = pc.divide(micros, integer(epoch.unit))
     if not pc.not_equal(pc.multiply(counts, integer(epoch.unit)), micros).true_count:
         return _joined(FOREIGN + "i", counts.cast(pa.string()))
@@ -103,14 +103,14 @@ def _numbers(moments: pa.Array, epoch: Epoch) -> pa.Array:
 def _cast_text(
     values: pa.Array, type: ColumnType, style: UuidStyle, spelling: Spelling, cast: Cast
 ) -> Outcome:
-    """For a column such as char(32). A cell that is no UUID is text as in any other column."""
+    """Cast for a column such as char(32). A cell that is no UUID is text as in any other column."""
     if not (is_string(values.type) or is_binary(values.type)):
         return cast(values, type, spelling)
-    uuids, misfits = cast(values, _UUID, spelling)
+    uuids, failures = cast(values, _UUID, spelling)
     styled = _uuids(uuids, style)
     if style.keeps_hex and is_string(values.type):
         styled = keep_where(pc.greater(pc.binary_length(values.cast(pa.string())), integer(32)), styled)
-    if misfits is None and styled.null_count == values.null_count:
+    if failures is None and styled.null_count == values.null_count:
         return styled, None
     others, reasons = cast(keep_where(styled.is_null(), values), type, spelling)
     return pc.coalesce(styled, others), reasons
@@ -126,5 +126,5 @@ def _uuids(uuids: pa.Array, style: UuidStyle) -> pa.Array:
 
 def _joined(*parts: pa.Array | str) -> pa.Array:
     return pc.binary_join_element_wise(
-        *(string(it) if isinstance(it, str) else it for it in parts), string("")
+        *(string(part) if isinstance(part, str) else part for part in parts), string("")
     )

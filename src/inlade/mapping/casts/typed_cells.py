@@ -1,4 +1,4 @@
-"""Casts a column in which a workbook or JSON had typed cells among text, each cell by what it was."""
+"""Casts a column in which a workbook or JSON had numbers or booleans among text, each by its type."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,7 +18,7 @@ _GROUPED = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
 def are_numbers(cells: pa.Array, held: Held) -> pa.Array:
-    """Text that is spelt as a number reads the same under any options, unless it is like 1.234."""
+    """Return a mask of the cells that read as the same number under any options, unlike 1.234."""
     plain = pc.match_substring_regex(cells, _PLAIN)
     if Held.GROUPED in held:
         plain = pc.and_not(plain, pc.match_substring_regex(cells, _GROUPED))
@@ -49,10 +49,10 @@ def cast_held(
     if Held.GROUPED in held and (for_text.decimal == "," or for_text.thousands == "."):
         for_text = replace(for_text, doubted=for_text.doubted + ".")
     others, other_reasons = cast(keep_where(pc.invert(typed), cells), type, for_text)
-    found = [each for each in (reasons, other_reasons) if each is not None]
-    return pc.coalesce(texts, others), pc.coalesce(*found) if found else None
+    all_reasons = [part for part in (reasons, other_reasons) if part is not None]
+    return pc.coalesce(texts, others), pc.coalesce(*all_reasons) if all_reasons else None
 
 
 def _as_shown(number: str) -> str:
-    """0.1 + 0.2 is stored as 0.30000000000000004, of which a spreadsheet knows 15 digits."""
+    """Round to the 15 digits that a spreadsheet shows: it stores 0.1 + 0.2 as 0.30000000000000004."""
     return f"{float(number):.15g}" if "." in number and abs(float(number)) < 10**13 else number

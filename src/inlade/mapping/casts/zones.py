@@ -1,4 +1,4 @@
-"""Time zones and offsets, found without a look at the process's own zone."""
+"""Finds time zones and their offsets, without regard to the process's own zone."""
 
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
@@ -47,12 +47,12 @@ def find_zone(name: str) -> tzinfo:
 
 def offset_at_instant(zone: tzinfo, seconds: int) -> int:
     """The zone's offset, that many seconds after 1970 began in UTC."""
-    return _offset(_stand_in(seconds).replace(tzinfo=UTC).astimezone(zone))
+    return _offset(_equivalent_time(seconds).replace(tzinfo=UTC).astimezone(zone))
 
 
 def offset_at_wall_time(zone: tzinfo, seconds: int) -> int:
     """The zone's offset when its own clocks show that many seconds after 1970 began."""
-    wall = _stand_in(seconds).replace(tzinfo=zone)
+    wall = _equivalent_time(seconds).replace(tzinfo=zone)
     before, after = _offset(wall), _offset(wall.replace(fold=1))
     if before < after:
         raise CastError(advice("a time that the clocks of {timezone} skip"))
@@ -61,12 +61,12 @@ def offset_at_wall_time(zone: tzinfo, seconds: int) -> int:
     return before
 
 
-def _offset(moment: datetime) -> int:
-    return (moment.utcoffset() or timedelta()) // _SECOND
+def _offset(time: datetime) -> int:
+    return (time.utcoffset() or timedelta()) // _SECOND
 
 
-def _stand_in(seconds: int) -> datetime:
-    """The moment itself or, near and past the ends of `datetime`, one with the same zone rules."""
+def _equivalent_time(seconds: int) -> datetime:
+    """Return the time itself or, near and past the ends of `datetime`, one with the same zone rules."""
     cycle = DAYS_IN_400_YEARS * DAY
     if seconds < -4 * cycle:
         seconds = seconds % cycle - 4 * cycle
