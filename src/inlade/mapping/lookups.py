@@ -133,20 +133,14 @@ def _load_parents(
         snapshot = match.narrow(workspace, snapshots.target, snapshot, rows, [probe.sql for probe in probes])
     keys = snapshot.keys
     if providers:
-        keys = tuple(
-            key_function(
-                workspace,
-                snapshots.target,
-                part.column,
-                part.equality,
-                [
-                    f"select {part.value.slot} from {rows}",
-                    f"select {provider.slot} from {rows}",
-                    f"select {old(parent, part.column.name)} from {snapshot.name}",
-                ],
-            )
-            for part, provider in zip(lookup.by, providers, strict=True)
-        )
+        keys = ()
+        for part, provider in zip(lookup.by, providers, strict=True):
+            sources = [
+                f"select {part.value.slot} from {rows}",
+                f"select {provider.slot} from {rows}",
+                f"select {old(parent, part.column.name)} from {snapshot.name}",
+            ]
+            keys += (key_function(workspace, snapshots.target, part.column, part.equality, sources),)
     stored_keys = [key(old(parent, part.column.name)) for key, part in zip(keys, lookup.by, strict=True)]
     name = workspace.unique_name("parents")
     workspace.create(

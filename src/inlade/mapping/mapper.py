@@ -137,7 +137,13 @@ class Casting:
         for value in binding.inputs:
             if any(value.column.name in key.columns for key in value.table.unique_keys):
                 codes.add(value.slot)
-        return cls(binding.layout, tuple(binding.inputs), key_slots, spellings, frozenset(codes))
+        return cls(
+            layout=binding.layout,
+            inputs=tuple(binding.inputs),
+            key_slots=key_slots,
+            spellings=spellings,
+            code_slots=frozenset(codes),
+        )
 
 
 class Mapper:
@@ -273,11 +279,9 @@ class Mapper:
         else:
             expression = self._expressions[value.slot]
             raw, failures = expression.evaluate(cells, count)
-            shown = (
-                raw
-                if failures is None
-                else pc.if_else(failures.is_valid(), _shown(expression, cells, count), as_text(raw))
-            )
+            shown = raw
+            if failures is not None:
+                shown = pc.if_else(failures.is_valid(), _shown(expression, cells, count), as_text(raw))
             spelling = replace(spelling, decimal=rule.decimal, thousands=rule.thousands)
         is_trimmed = rule.source is not None and self.casting.layout.textual and not self._read.verbatim
         if is_text(raw.type) and value.column.type.kind not in (Kind.TEXT, Kind.OTHER) and not is_trimmed:
@@ -307,10 +311,9 @@ class Mapper:
         layout = self.casting.layout
         texts, reasons = cast(cells, value.column.type, spelling)
         if value.column.type.kind is not Kind.TEXT:
-            is_hinted = reasons is not None and is_text(cells.type)
-            return texts, with_null_hints(
-                reasons, as_text(cells), spelling.interface
-            ) if is_hinted else reasons
+            if reasons is not None and is_text(cells.type):
+                reasons = with_null_hints(reasons, as_text(cells), spelling.interface)
+            return texts, reasons
         # The strings of a database or a frame are exact, but a file may have been through a spreadsheet.
         is_suspect = layout.textual or layout.held or pa.types.is_floating(cells.type)
         if not is_suspect or self._read.verbatim:
@@ -371,21 +374,16 @@ class _RowOutcomes:
     def reject(self, label: "str | pa.Array | None", reasons: pa.Array, shown: pa.Array | None) -> None:
         failing = pc.and_(self.live, reasons.is_valid())
         count = failing.true_count
-        if count:
-            self.live = pc.and_not(self.live, failing)
-            values = pa.nulls(count, pa.string()) if shown is None else as_text(shown.filter(failing))
-            self.rejects.append(
-                pa.table(
-                    {
-                        ROW: self._rows.filter(failing),
-                        "label": label.filter(failing)
-                        if isinstance(label, pa.Array)
-                        else pa.repeat(pa.scalar(label, pa.string()), count),
-                        "reason": reasons.filter(failing),
-                        "value": values,
-                    }
-                )
-            )
+        if not count:
+            return
+        self.live = pc.and_not(self.live, failing)
+        if isinstance(label, pa.Array):
+            labels = label.filter(failing)
+        else:
+            labels = pa.repeat(pa.scalar(label, pa.string()), count)
+        values = pa.nulls(count, pa.string()) if shown is None else as_text(shown.filter(failing))
+        rows, reasons = self._rows.filter(failing), reasons.filter(failing)
+        self.rejects.append(pa.table({ROW: rows, "label": labels, "reason": reasons, "value": values}))
 
     def reject_expression(
         self, expression: Expression, reasons: pa.Array | None, cells: dict[str, pa.Array]

@@ -70,13 +70,9 @@ class Catalog:
     def table(self, name: TableName) -> Table:
         table = self.get(name)
         if table is None:
-            find(
-                str(name),
-                [str(known) for known in self._target().table_names()],
-                "table",
-                self._target().address,
-            )
-            raise UsageError(f"The table {name} cannot be read in {self._target().address}.")
+            target = self._target()
+            find(str(name), [str(known) for known in target.table_names()], "table", target.address)
+            raise UsageError(f"The table {name} cannot be read in {target.address}.")
         return table
 
     def forget(self) -> None:

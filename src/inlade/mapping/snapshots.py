@@ -104,17 +104,12 @@ class Snapshots:
         else:
             among = self._search_values(table, probes, rows, lock)
             name = self._load(table, columns, among, lock and among is not None)
-        keys = tuple(
-            key_function(
-                self._workspace,
-                target,
-                probe.column,
-                probe.equality,
-                [f"select {probe.sql} from {rows}", f"select {old(table, probe.column.name)} from {name}"],
-            )
-            for probe in probes
-        )
-        return Snapshot(name, keys)
+        keys = []
+        for probe in probes:
+            stored = old(table, probe.column.name)
+            sources = [f"select {probe.sql} from {rows}", f"select {stored} from {name}"]
+            keys.append(key_function(self._workspace, target, probe.column, probe.equality, sources))
+        return Snapshot(name, tuple(keys))
 
     def _search_values(self, table: Table, probes: Sequence[Probe], rows: str, lock: bool) -> pa.Table | None:
         """Return the values to send to the database, or None if it is better to read everything."""

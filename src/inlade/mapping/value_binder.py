@@ -86,7 +86,14 @@ class ValueBinder:
             self.used_headers.add(str(rule.source))
         with self._mistakes.at():
             check_spelling(spelling_of(rule, self._definition.read))
-        return Input(self._slot(), rule.source or column.name, rule, table, column, empty)
+        return Input(
+            slot=self._slot(),
+            label=rule.source or column.name,
+            rule=rule,
+            table=table,
+            column=column,
+            empty=empty,
+        )
 
     def _lookup(
         self,
@@ -149,7 +156,15 @@ class ValueBinder:
             )
         inputs = [inner for name in essential if name in values for inner in walk(values[name])]
         label = ", ".join(dict.fromkeys(inner.label for inner in inputs if isinstance(inner, Input)))
-        return Lookup(self._slot(), label, parent, returns, by, if_unknown, on_create)
+        return Lookup(
+            slot=self._slot(),
+            label=label,
+            parent=parent,
+            returns=returns,
+            by=by,
+            if_unknown=if_unknown,
+            on_create=on_create,
+        )
 
     def _returned_column(
         self, column: Column, rule: LookupRule, parent: Table, key: ForeignKey | None

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import FeedError
-from inlade.mapping.casts.arrow_text import is_string, unwrapped
+from inlade.mapping.casts.arrow_text import unwrapped
 from inlade.mapping.casts.datetimes import readings_by_order
 from inlade.mapping.casts.numbers import decimal_mark, other_mark, readings
 from inlade.mapping.casts.spelling import Spelling
@@ -160,7 +160,7 @@ def _needs_order(type: ColumnType, spelling: Spelling) -> bool:
 
 def _string_cells(batch: pa.RecordBatch, name: str) -> pa.Array | None:
     cells = unwrapped(batch.column(name))
-    return cells if is_string(cells.type) and cells.null_count < len(cells) else None
+    return cells if pa.types.is_string(cells.type) and cells.null_count < len(cells) else None
 
 
 def _shapes(cells: pa.Array) -> Counter[str]:

@@ -103,7 +103,7 @@ def _element(item: str | CastError | None, fit: Callable[[str], str]) -> str:
         if isinstance(item, CastError):
             raise item
         text = fit(item)
-    except CastError:
+    except CastError as error:
         raise CastError("in an element: " + str(error)) from None
     if text and text.lower() != "null" and not _NEEDS_QUOTES.search(text):
         return text

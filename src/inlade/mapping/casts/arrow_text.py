@@ -14,7 +14,16 @@ from inlade.mapping.casts.fast_paths import with_hyphens
 from inlade.mapping.casts.intervals import interval_text
 from inlade.mapping.casts.json_text import quoted
 from inlade.mapping.casts.zones import DAY
-from inlade.model.arrays import content, integer, keep_where, map_distinct, rewrite_where, strings, to_hex
+from inlade.model.arrays import (
+    content,
+    integer,
+    keep_where,
+    map_distinct,
+    rewrite_where,
+    strings,
+    to_hex,
+    whole,
+)
 
 T = TypeVar("T")
 
@@ -27,15 +36,14 @@ _UUID, _JSON = "arrow.uuid", "arrow.json"
 def as_text(values: pa.Array) -> pa.Array:
     """Each value in the text form of its own kind. Lists, structs and maps are written as JSON."""
     values = unwrapped(values)
-    if is_string(values.type):
+    if pa.types.is_string(values.type):
         return values
     return next(write for applies, write in _WRITERS if applies(values.type))(values)
 
 
 def unwrapped(values: pa.Array) -> pa.Array:
     """Return the values as one array, decoded, and with all strings in one layout."""
-    if isinstance(values, pa.ChunkedArray):
-        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    values = whole(values)
     type = values.type
     if pa.types.is_dictionary(type):
         return unwrapped(values.dictionary).take(values.indices)
@@ -48,10 +56,6 @@ def unwrapped(values: pa.Array) -> pa.Array:
     if pa.types.is_large_string(type) or pa.types.is_string_view(type) or pa.types.is_null(type):
         return values.cast(pa.string())
     return values.cast(pa.binary()) if pa.types.is_binary_view(type) else values
-
-
-def is_string(type: pa.DataType) -> bool:
-    return bool(pa.types.is_string(type))
 
 
 def is_binary(type: pa.DataType) -> bool:

@@ -8,15 +8,7 @@ import pyarrow.compute as pc
 
 from inlade.errors import CastError
 from inlade.mapping.casts.array_literals import Elements, array_literal
-from inlade.mapping.casts.arrow_text import (
-    as_text,
-    is_binary,
-    is_list,
-    is_string,
-    json_texts,
-    regroup,
-    unwrapped,
-)
+from inlade.mapping.casts.arrow_text import as_text, is_binary, is_list, json_texts, regroup, unwrapped
 from inlade.mapping.casts.fast_paths import collapse_words
 from inlade.mapping.casts.rules import RULES, element_of, parse
 from inlade.mapping.casts.spelling import Spelling
@@ -34,7 +26,7 @@ def cast(values: pa.Array, type: ColumnType, spelling: Spelling) -> Outcome:
     if type.style:
         return cast_in_style(values, type, spelling, cast)
     values = unwrapped(values)
-    if is_string(values.type):
+    if pa.types.is_string(values.type):
         if spelling.held and type.kind in _NUMBERS:
             return cast_held(values, type, spelling, _cast_cells)
         return _cast_cells(values, type, spelling)
@@ -85,7 +77,7 @@ def _cast_one_by_one(values: Iterable[Any], fit: Callable[[Any], str | None], sp
         try:
             texts.append(None if value is None else fit(value))
             reasons.append(None)
-        except CastError:
+        except CastError as error:
             texts.append(None)
             reasons.append(spell(str(error), spelling.interface))
     return strings(texts), strings(reasons) if any(reasons) else None

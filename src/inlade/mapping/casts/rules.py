@@ -66,10 +66,6 @@ def _parse_text(cell: str, type: ColumnType, spelling: Spelling) -> str:
     return cell
 
 
-def parse_other(cell: str, type: ColumnType, spelling: Spelling) -> str:
-    return cell
-
-
 def _parse_boolean(cell: str, type: ColumnType, spelling: Spelling) -> str:
     if value := _BOOLEANS.get(cell.lower()):
         return value
@@ -109,7 +105,7 @@ def _with_plain_numbers(spelling: Spelling) -> Spelling:
 def _parse_other(cell: str, type: ColumnType, spelling: Spelling) -> str:
     """Cast each part here, as the server would use its own date order and zone, and would round."""
     if type.structure is None or not cell:
-        return parse_other(cell, type, spelling)
+        return cell
     if type.structure is Structure.ZONED_TIME:
         return datetimes.parse_zoned_time(cell, type, spelling)
     plain = _with_plain_numbers(spelling)

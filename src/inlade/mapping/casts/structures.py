@@ -64,7 +64,7 @@ def _part(written: str, type: ColumnType, fit: _CastPart, label: str) -> str:
         return ""
     try:
         text = fit(_QUOTING.sub(lambda match: match[2] or _ESCAPE.sub(r"\1\2", match[1]), written), type)
-    except CastError:
+    except CastError as error:
         raise CastError(f"in {label}: " + str(error)) from None
     if text and not _NEEDS_QUOTES.search(text):
         return text

@@ -1,19 +1,16 @@
 """Rewrites times and UUIDs from their text forms into the style of their column."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.mapping.casts.arrow_text import is_binary, is_string, unwrapped
+from inlade.mapping.casts.arrow_text import is_binary, unwrapped
 from inlade.mapping.casts.spelling import Spelling
-from inlade.mapping.casts.typed_cells import Outcome
+from inlade.mapping.casts.typed_cells import Cast, Outcome
 from inlade.model.arrays import integer, keep_where, map_distinct, slice_bytes, string
 from inlade.model.tables import ColumnType, Epoch, Field, Kind, TimeStyle, UuidStyle
 from inlade.model.values import FOREIGN
-
-Cast = Callable[[pa.Array, ColumnType, Spelling], Outcome]
 
 _TIMES = (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
 _UUID = ColumnType(Kind.UUID, "uuid")
@@ -104,11 +101,11 @@ def _cast_text(
     values: pa.Array, type: ColumnType, style: UuidStyle, spelling: Spelling, cast: Cast
 ) -> Outcome:
     """Cast for a column such as char(32). A cell that is no UUID is text as in any other column."""
-    if not (is_string(values.type) or is_binary(values.type)):
+    if not (pa.types.is_string(values.type) or is_binary(values.type)):
         return cast(values, type, spelling)
     uuids, failures = cast(values, _UUID, spelling)
     styled = _uuids(uuids, style)
-    if style.keeps_hex and is_string(values.type):
+    if style.keeps_hex and pa.types.is_string(values.type):
         styled = keep_where(pc.greater(pc.binary_length(values.cast(pa.string())), integer(32)), styled)
     if failures is None and styled.null_count == values.null_count:
         return styled, None

@@ -11,7 +11,8 @@ from inlade.model.arrays import keep_where, map_distinct
 from inlade.model.feeds import Held
 from inlade.model.tables import ColumnType, Kind
 
-Outcome = tuple[pa.Array, pa.Array | None]
+Outcome = tuple[pa.Array, pa.Array | None]  # the text forms, and the reasons if any cell does not fit
+Cast = Callable[[pa.Array, ColumnType, Spelling], Outcome]
 
 _PLAIN = r"^-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?$"
 _GROUPED = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
@@ -25,12 +26,7 @@ def are_numbers(cells: pa.Array, held: Held) -> pa.Array:
     return plain.fill_null(False)
 
 
-def cast_held(
-    cells: pa.Array,
-    type: ColumnType,
-    spelling: Spelling,
-    cast: Callable[[pa.Array, ColumnType, Spelling], Outcome],
-) -> Outcome:
+def cast_held(cells: pa.Array, type: ColumnType, spelling: Spelling, cast: Cast) -> Outcome:
     held, for_text = spelling.held, replace(spelling, held=Held(0))
     if Held.BOOLEAN in held:
         cells = pc.if_else(pc.equal(cells, "true"), "1", pc.if_else(pc.equal(cells, "false"), "0", cells))
