@@ -1,4 +1,4 @@
-"""The command line: parse, call, render."""
+"""The `inlade` command line, which parses arguments, calls the engine and prints the results."""
 
 from inlade.cli.program import main
 

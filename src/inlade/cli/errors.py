@@ -1,4 +1,4 @@
-"""The one place that turns errors and outcomes into terminal text and exit statuses."""
+"""Turns errors and outcomes into terminal text and exit statuses."""
 
 import re
 import traceback
@@ -28,18 +28,18 @@ def explain(error: BaseException, *, debug: bool) -> int:
         return WRONG_USAGE
     if isinstance(error, click.UsageError):
         command = error.ctx.command_path if error.ctx else "inlade"
-        _complain(f"{_without_parameters(error.format_message())}\nTry `{command} --help`.")
+        _print_error(f"{_mask_url_queries(error.format_message())}\nTry `{command} --help`.")
         return WRONG_USAGE
     if debug:
-        terminal.err(_fit_to_print(_without_parameters("".join(traceback.format_exception(error)).rstrip())))
+        terminal.err(_safe_to_print(_mask_url_queries("".join(traceback.format_exception(error)).rstrip())))
     if isinstance(error, click.Abort | KeyboardInterrupt):
         terminal.err("Interrupted.")
     elif isinstance(error, InladeError):
-        _complain(str(error))
+        _print_error(str(error))
     else:
-        summary = terminal.cut(_without_passwords(_without_parameters(str(error))).partition("\n")[0], 300)
+        summary = terminal.cut(_mask_passwords(_mask_url_queries(str(error))).partition("\n")[0], 300)
         advice = "" if debug else "\nRun the command again with --debug for the traceback, and report it."
-        _complain(f"Unexpected {type(error).__name__}: {summary}{advice}")
+        _print_error(f"Unexpected {type(error).__name__}: {summary}{advice}")
     return WRONG_USAGE if isinstance(error, UsageError) else FAILED
 
 
@@ -47,26 +47,28 @@ def explain_imports(result: RunResult) -> None:
     """Say on standard error why each import that failed did so."""
     for run in result.tree:
         if run.error and run.status is not Status.SKIPPED:
-            _complain(f"{run.name}: {run.error}" if result.children else run.error)
-        for each in run.imports:
-            if each.error and each.error != run.error:
-                _complain(
-                    f"{each.name}: {each.error}" if len(run.imports) > 1 or result.children else each.error
+            _print_error(f"{run.name}: {run.error}" if result.children else run.error)
+        for imported in run.imports:
+            if imported.error and imported.error != run.error:
+                _print_error(
+                    f"{imported.name}: {imported.error}"
+                    if len(run.imports) > 1 or result.children
+                    else imported.error
                 )
 
 
-def _complain(message: str) -> None:
-    terminal.err(click.style("Error: ", fg="red", bold=True) + _fit_to_print(message))
+def _print_error(message: str) -> None:
+    terminal.err(click.style("Error: ", fg="red", bold=True) + _safe_to_print(message))
 
 
-def _fit_to_print(message: str) -> str:
-    return terminal.printable_lines(_without_passwords(message))
+def _safe_to_print(message: str) -> str:
+    return terminal.printable_lines(_mask_passwords(message))
 
 
-def _without_parameters(message: str) -> str:
-    """For text that is not Inlade's own."""
-    return _QUERY.sub(lambda found: found[1] + masked_query(found[2]), message)
+def _mask_url_queries(message: str) -> str:
+    """Mask the secrets in URLs' queries, in text from other libraries. Inlade's own has none."""
+    return _QUERY.sub(lambda match: match[1] + masked_query(match[2]), message)
 
 
-def _without_passwords(message: str) -> str:
+def _mask_passwords(message: str) -> str:
     return _PASSWORD.sub(r"\1\2***", message)

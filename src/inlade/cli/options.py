@@ -10,13 +10,13 @@ from inlade.model.guards import Guard
 
 @dataclass
 class Invocation:
-    """What the program must still know once a command has failed."""
+    """Holds `--debug` where the error handler can still read it after a command has failed."""
 
     debug: bool = False
 
 
-def _note_debug(context: click.Context, _option: click.Parameter, given: bool) -> None:
-    context.ensure_object(Invocation).debug |= given
+def _note_debug(context: click.Context, _option: click.Parameter, debug: bool) -> None:
+    context.ensure_object(Invocation).debug |= debug
 
 
 debug_option = click.option(
@@ -64,6 +64,24 @@ log_format_option = click.option(
     type=click.Choice(["text", "json"]),
     default="text",
     help="`json` writes an object on each line of standard error, with its `run` and `job`.",
+)
+
+run_as_option = click.option("--run-as", metavar="NAME", help="Use the users and roles of this identity.")
+
+ledger_option = click.option(
+    "--ledger",
+    metavar="[SCHEMA.]TABLE|off",
+    help="Where commit markers go in the database. Default: `inlade_ledger`.",
+)
+
+encoding_option = click.option(
+    "--encoding",
+    metavar="NAME",
+    help="Such as `windows-1252`. Default: UTF-8, or what a byte order mark says.",
+)
+
+timezone_option = click.option(
+    "--timezone", metavar="ZONE", help="The zone of times that name none, such as `Europe/Berlin`."
 )
 
 accept_option = click.option(

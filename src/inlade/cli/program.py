@@ -66,7 +66,7 @@ def program() -> None:
     """Load feeds into the tables that an application already owns."""
 
 
-for command in program.commands.values():  # click cuts a summary off at the line's end, unless it is stated
+for command in program.commands.values():  # click shortens a summary to one line, unless it is set explicitly
     command.short_help = command.get_short_help_str(limit=200)
 
 
@@ -90,6 +90,6 @@ def run_command(arguments: list[str]) -> int:
 
 
 def _interrupt(_signal: int, frame: FrameType | None) -> None:
-    """Do what Ctrl-C does at this moment, even in a background job, which ignores Ctrl-C itself."""
+    """Handle SIGTERM as Ctrl-C is being handled. A background job ignores SIGINT, so it gets the default."""
     handler = signal.getsignal(signal.SIGINT)
     (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)

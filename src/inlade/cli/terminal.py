@@ -1,4 +1,4 @@
-"""Writes to the terminal, whatever its encoding, and keeps users' text from steering it."""
+"""Prints to the terminal in any encoding, escapes control characters in users' text, and lays out tables."""
 
 import io
 import json
@@ -14,6 +14,8 @@ import click
 from inlade.errors import InladeError
 from inlade.model.text import printable as printable
 
+SCREENFUL = 20  # how many rows a listing shows by default
+
 
 def prepare() -> None:
     """Escape what the streams cannot encode, and send Inlade's warnings to standard error."""
@@ -21,12 +23,12 @@ def prepare() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("inlade")
-    logger.addHandler(_Warnings(logging.INFO))
+    logger.addHandler(_LogPrinter(logging.INFO))
     logger.propagate = False
 
 
-def prints_diverted() -> AbstractContextManager[object]:
-    """What hooks print goes to standard error, so that standard output holds only the result."""
+def redirect_prints() -> AbstractContextManager[object]:
+    """Send what hooks print to standard error, so that standard output holds only the result."""
     return redirect_stdout(sys.stderr)
 
 
@@ -44,6 +46,14 @@ def out(*lines: str) -> None:
 
 def out_json(value: object) -> None:
     out(json.dumps(value, indent=2))
+
+
+def out_result(as_json: bool, value: object, *lines: str) -> None:
+    """Print the value as JSON, or else the lines."""
+    if as_json:
+        out_json(value)
+    else:
+        out(*lines)
 
 
 def err(text: str) -> None:
@@ -84,15 +94,15 @@ def format_table(
 
 
 def _discard(stream: TextIO) -> None:
-    """Send the rest nowhere, so that the flush at exit does not fail too."""
+    """Point the stream at the null device, so that the flush at exit does not fail too."""
     nowhere = os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, stream.fileno())
     os.close(nowhere)
 
 
-class _Warnings(logging.Handler):
+class _LogPrinter(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno == logging.INFO:
             err(printable_lines(record.getMessage()))
-        elif record.levelno == logging.WARNING:  # errors are in the result, and are told from there
+        elif record.levelno == logging.WARNING:  # errors are in the result, and are printed from there
             err(click.style("Warning: ", fg="yellow", bold=True) + printable_lines(record.getMessage()))

@@ -11,6 +11,7 @@ from inlade.model.guards import Trip
 
 OUTCOMES = ("inserted", "updated", "deleted", "unchanged", "superseded", "skipped", "rejected")
 COUNTS = ("read", *OUTCOMES, "pruned")
+_ALWAYS_SHOWN = ("read", "inserted", "updated", "unchanged", "rejected")
 
 HELD_BACK = "Nothing was pruned, as "  # starts a warning
 
@@ -165,6 +166,12 @@ def _split(whole: ResultOfTables) -> Iterator[ImportResult]:
                 result, error=whole.error, warnings=warnings, timings=whole.timings, trips=whole.trips
             )
         yield result
+
+
+def counts_to_show(imports: Iterable[ImportSummary]) -> list[str]:
+    """Name the columns of a table of counts: the usual ones, and any other that is not zero throughout."""
+    used = {name for result in imports for name in COUNTS if getattr(result, name)}
+    return [name for name in COUNTS if name in _ALWAYS_SHOWN or name in used]
 
 
 def summary_of(result: ImportResult) -> ImportSummary:

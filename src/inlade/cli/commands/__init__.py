@@ -1,1 +1,1 @@
-"""One module for each command. Each imports the engine only when it runs, to keep `--help` quick."""
+"""The commands, grouped by subject. Each imports the engine only when it runs, to keep `--help` quick."""

@@ -1,4 +1,4 @@
-"""`inlade clean`: applies retention."""
+"""`inlade clean`: removes what is older than the retention period."""
 
 from pathlib import Path
 
@@ -34,10 +34,8 @@ def clean(retention: str | None, dry_run: bool, project: Path | None, as_json: b
     if as_json:
         terminal.out_json({"dry_run": dry_run, **cleaned.to_dict()})
         return
-    versions, runs = (
-        results.counted(len(cleaned.versions), "version"),
-        results.counted(len(cleaned.runs), "run"),
-    )
+    versions = results.counted(len(cleaned.versions), "version")
+    runs = results.counted(len(cleaned.runs), "run")
     terminal.out(f"{'Would remove' if dry_run else 'Removed'} {versions}, and the files of {runs}.")
     if cleaned.compacted:
         terminal.out(f"Compacted {results.counted(len(cleaned.compacted), 'version')}.")

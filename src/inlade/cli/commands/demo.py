@@ -82,7 +82,7 @@ def _serve(port: int) -> NoReturn:
 
     server, path = Server(Settings(port=port)), build_project(Path(FOLDER))
     terminal.out(f"Built a project in {FOLDER}/shop. Loading five nights of feeds...")
-    os.environ["INLADE_HOME"] = str(path.parent / ".inlade")  # never among the runs and users of another
+    os.environ["INLADE_HOME"] = str(path.parent / ".inlade")  # apart from any real runs and users
     serve_until_stopped(path, server, prepare=prepare)
 
 
@@ -93,7 +93,7 @@ def _load(day: str) -> RunResult:
 
 
 def _program() -> str:
-    """What to type to run this very program, which may not be on the path."""
+    """Return what a user must type to run this same program, which may not be on the path."""
     import shutil
 
     started = Path(sys.argv[0])

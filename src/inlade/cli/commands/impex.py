@@ -6,7 +6,15 @@ from typing import Any
 
 import click
 
-from inlade.cli.options import accept_option, debug_option, dry_run_option, json_option
+from inlade.cli.options import (
+    accept_option,
+    debug_option,
+    dry_run_option,
+    encoding_option,
+    json_option,
+    ledger_option,
+    timezone_option,
+)
 from inlade.cli.render.progress import EXIT_STATUSES, run_and_report
 from inlade.garbage_collection import collect_rarely
 from inlade.model.options import LoadOptions
@@ -14,10 +22,10 @@ from inlade.model.options import LoadOptions
 _PATH = click.Path(path_type=Path)
 
 
-def _properties(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    if not all(each.partition("=")[0] and "=" in each for each in given):
+def _properties(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if not all(pair.partition("=")[0] and "=" in pair for pair in pairs):
         raise click.BadParameter("Write it as NAME=VALUE.")
-    return {name: value for name, _, value in (each.partition("=") for each in given)}
+    return {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
 
 
 def _dialect(into: str | None) -> str:
@@ -43,12 +51,8 @@ def _dialect(into: str | None) -> str:
 @click.option("--files", metavar="DIR", type=_PATH, help="The only folder that translators may read.")
 @click.option("--skip-scripts", is_flag=True, help="Skip scripts and user-rights blocks, with a warning.")
 @click.option("--locale", metavar="NAME", help="For numbers and dates, until a `setLocale`. Default: `en`.")
-@click.option("--timezone", metavar="ZONE", help="The zone of times that name none, such as `Europe/Berlin`.")
-@click.option(
-    "--encoding",
-    metavar="NAME",
-    help="Such as `windows-1252`. Default: UTF-8, or what a byte order mark says.",
-)
+@timezone_option
+@encoding_option
 @click.option(
     "--rejects",
     metavar="FILE",
@@ -58,11 +62,7 @@ def _dialect(into: str | None) -> str:
 )
 @accept_option
 @dry_run_option
-@click.option(
-    "--ledger",
-    metavar="[SCHEMA.]TABLE|off",
-    help="Where commit markers go in the database. Default: `inlade_ledger`.",
-)
+@ledger_option
 @click.option(
     "--lock-timeout", metavar="SECONDS", type=float, help="How long to wait for another writer. Default: 60."
 )
@@ -95,7 +95,7 @@ def impex(
     as_json: bool,
     ledger: str | None,
     lock_timeout: float | None,
-    **given: Any,
+    **settings: Any,
 ) -> int:
     """Run ImpEx files against SQL tables, in the order given and in one transaction.
 
@@ -113,7 +113,7 @@ def impex(
         connection["ledger"] = ledger
     if lock_timeout is not None:
         connection["lock_timeout"] = lock_timeout
-    options = impex.ImpexOptions(**given, connection=connection)
+    options = impex.ImpexOptions(**settings, connection=connection)
     if check:
         return impex_report.check(impex.inspect(sources, options), as_json)
     if scaffold:

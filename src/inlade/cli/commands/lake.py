@@ -1,6 +1,7 @@
 """`inlade ingest`, which extracts sources to the lake, and `inlade lake`, which shows what is there."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,7 +11,8 @@ from inlade.cli.options import alias_option, debug_option, json_option, project_
 from inlade.cli.render import results
 from inlade.cli.render.progress import run_and_report
 
-SCREENFUL = 20
+if TYPE_CHECKING:
+    from inlade.lake.versions import Version
 
 
 @click.command(epilog="Exit status: 0 succeeded, 1 failed or cancelled, 2 wrong usage.")
@@ -68,34 +70,31 @@ def lake(
         raise click.UsageError("Name the feed or import whose rows to print.")
     with view_lake(project, alias) as view:
         if name is not None and (rows or version):
-            found = view.version(name, version)
-            cells = view.rows(found, rows or SCREENFUL)
-            listing: object = cells
-            header = list(map(terminal.printable, found.manifest.layout.columns))
-            lines = terminal.format_table(
-                header, [list(map(results.shown_value, row.values())) for row in cells]
-            )
+            staged = view.version(name, version)
+            records = view.rows(staged, rows or terminal.SCREENFUL)
+            if as_json:
+                terminal.out_json(records)
+            else:
+                header = list(map(terminal.printable, staged.manifest.layout.columns))
+                cells = [list(map(results.shown_value, record.values())) for record in records]
+                terminal.out(*terminal.format_table(header, cells))
+        elif as_json:
+            terminal.out_json(list(map(view.to_dict, view.versions(name))))
         else:
-            versions = view.versions(name)
-            listing = [view.to_dict(each) for each in versions]
-            table = [
-                [
-                    terminal.printable(each.manifest.name),
-                    str(each.number),
-                    "full" if each.is_full else "increment",
-                    results.local_time(each.manifest.created_at),
-                    f"{each.manifest.rows:,}",
-                    terminal.printable(each.manifest.coverage.watermark or ""),
-                ]
-                for each in versions
-            ]
-            header = ["feed", "version", "kind", "staged", "rows", "watermark"]
-            lines = (
-                terminal.format_table(header, table, right=["version", "rows"])
-                if table
-                else ["The lake is empty."]
-            )
-    if as_json:
-        terminal.out_json(listing)
-    else:
-        terminal.out(*lines)
+            terminal.out(*_listing(view.versions(name)))
+
+
+def _listing(versions: "list[Version]") -> list[str]:
+    rows = [
+        [
+            terminal.printable(version.manifest.name),
+            str(version.number),
+            "full" if version.is_full else "increment",
+            results.local_time(version.manifest.created_at),
+            f"{version.manifest.rows:,}",
+            terminal.printable(version.manifest.coverage.watermark or ""),
+        ]
+        for version in versions
+    ]
+    header = ["feed", "version", "kind", "staged", "rows", "watermark"]
+    return terminal.format_table(header, rows, right=["version", "rows"]) if rows else ["The lake is empty."]

@@ -6,7 +6,15 @@ from typing import Any
 import click
 
 import inlade
-from inlade.cli.options import accept_option, debug_option, dry_run_option, json_option
+from inlade.cli.options import (
+    accept_option,
+    debug_option,
+    dry_run_option,
+    encoding_option,
+    json_option,
+    ledger_option,
+    timezone_option,
+)
 from inlade.cli.render.progress import EXIT_STATUSES, run_and_report
 from inlade.model.definitions import Duplicates, Empty, Mode, NewColumns
 from inlade.model.options import parse_names
@@ -18,9 +26,9 @@ def _one_of(choices: Iterable[str]) -> click.Choice[str]:
     return click.Choice(list(map(str, choices)))
 
 
-def _pairs(given: Iterable[str], form: str, split: Split = str.partition) -> dict[str, str]:
+def _pairs(values: Iterable[str], form: str, split: Split = str.partition) -> dict[str, str]:
     pairs: dict[str, str] = {}
-    for pair in given:
+    for pair in values:
         left, _, right = (part.strip() for part in split(pair, "="))
         if not left or not right:
             raise click.BadParameter(f"{pair!r} is not of the form {form}.")
@@ -30,29 +38,31 @@ def _pairs(given: Iterable[str], form: str, split: Split = str.partition) -> dic
     return pairs
 
 
-def _by_column(_context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> object:
-    return _pairs(given, str(option.metavar)) or None
+def _by_column(_context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> object:
+    return _pairs(values, str(option.metavar)) or None
 
 
-def _tables(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> object:
-    if len(given) == 1 and "=" not in given[0]:
-        return given[0]
-    # At the last sign, as a path is likelier to hold one than a table's name.
-    return _pairs(given, "FILE=NAME, which several tables need", str.rpartition) or None
+def _tables(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> object:
+    if len(values) == 1 and "=" not in values[0]:
+        return values[0]
+    # Split at the last "=", since a path is more likely to contain one than a table's name is.
+    return _pairs(values, "FILE=NAME, which several tables need", str.rpartition) or None
 
 
-def _columns(_context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> object:
-    return parse_names(",".join(given), str(option.name)) if given else None
+def _columns(_context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> object:
+    return parse_names(",".join(values), str(option.name)) if values else None
 
 
-def _headers(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> object:
-    if any(":" not in each for each in given):  # The text is not repeated, as it may be a secret.
+def _headers(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> object:
+    if any(":" not in header for header in values):  # The text is not repeated, as it may be a secret.
         raise click.BadParameter("a header is written as 'NAME: VALUE'.")
-    return {name.strip(): value.strip() for name, _, value in (each.partition(":") for each in given)} or None
+    return {
+        name.strip(): value.strip() for name, _, value in (header.partition(":") for header in values)
+    } or None
 
 
-def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> object:
-    return list(given) or None
+def _list(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> object:
+    return list(values) or None
 
 
 @click.command(epilog=EXIT_STATUSES)
@@ -167,11 +177,7 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
     "--bulk-fk-check", is_flag=True, help="On PostgreSQL, check the foreign keys of new rows all at once."
 )
 @click.option("--atomic", is_flag=True, help="Load several tables in one transaction.")
-@click.option(
-    "--ledger",
-    metavar="[SCHEMA.]TABLE|off",
-    help="Where commit markers go in the database. Default: `inlade_ledger`.",
-)
+@ledger_option
 @click.option("--memory-limit", metavar="SIZE", help="Spill to disk past this size. Default: `1GB`.")
 @click.option("--lock-timeout", metavar="SECONDS", help="How long to wait for another writer. Default: 60.")
 @click.option(
@@ -186,11 +192,7 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
     metavar="CHARACTER|none",
     help="What encloses cells; with `none`, quotes are ordinary text. Default: the double quote.",
 )
-@click.option(
-    "--encoding",
-    metavar="NAME",
-    help="Such as `windows-1252`. Default: UTF-8, or what a byte order mark says.",
-)
+@encoding_option
 @click.option("--header-row", metavar="LINE", help="The line of the headers, counted from 1.")
 @click.option(
     "--column-names",
@@ -212,7 +214,7 @@ def _list(_context: click.Context, _option: click.Parameter, given: tuple[str, .
 @click.option("--decimal", metavar="CHARACTER", help="The decimal mark in numbers.")
 @click.option("--thousands", metavar="CHARACTER", help="What groups the digits in numbers.")
 @click.option("--date-format", metavar="FORMAT", help="How dates are written, such as `%d/%m/%Y`.")
-@click.option("--timezone", metavar="ZONE", help="The zone of times that name none, such as `Europe/Berlin`.")
+@timezone_option
 @click.option("--verbatim", is_flag=True, help="Keep the spaces around cells.")
 @click.option("--keep-totals", is_flag=True, help="Read a last row that looks like totals as a record.")
 @click.option(
@@ -235,6 +237,6 @@ def load(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
     matched by key, codes are resolved to foreign keys, and only what differs is written. Feeds for several
     tables load in foreign-key order, as one run.
     """
-    # Defaults have one home, in the engine.
-    given = {name: value for name, value in options.items() if value is not None and value is not False}
-    return run_and_report(lambda bar: inlade.load(list(sources), progress=bar, **given), as_json)
+    # Options that were not given are left out, so that the engine's defaults apply.
+    stated = {name: value for name, value in options.items() if value is not None and value is not False}
+    return run_and_report(lambda bar: inlade.load(list(sources), progress=bar, **stated), as_json)

@@ -55,13 +55,16 @@ def advise(project: Path | None, alias: str | None, as_json: bool) -> None:
     """
     from inlade.tools.advise import advice_on
 
-    found = advice_on(find_project(project), alias)
+    advice = advice_on(find_project(project), alias)
     if as_json:
-        terminal.out_json({"advice": list(map(json_fields, found))})
+        terminal.out_json({"advice": list(map(json_fields, advice))})
         return
     paragraphs = (
-        [click.style(terminal.printable(each.text), bold=True), *map(terminal.printable, each.reasons)]
-        for each in found
+        [
+            click.style(terminal.printable(suggestion.text), bold=True),
+            *map(terminal.printable, suggestion.reasons),
+        ]
+        for suggestion in advice
     )
     terminal.out("\n\n".join(map("\n  ".join, paragraphs)) or "There is nothing to suggest.")
 
@@ -108,31 +111,31 @@ def tune(
     from inlade.model.plans import Request
     from inlade.tools.tune import tune
 
-    found = tune(find_project(project), Request((name,), alias, load=load), slots, rounds)
+    tuning = tune(find_project(project), Request((name,), alias, load=load), slots, rounds)
     if as_json:
-        terminal.out_json(asdict(found))
+        terminal.out_json(asdict(tuning))
     else:
-        terminal.out(*_told(found))
+        terminal.out(*_tuning_lines(tuning))
 
 
-def _told(found: "Tuning") -> list[str]:
-    name, first = terminal.printable(found.name), found.trials[0].seconds
-    header = [found.setting, "slots", "seconds", "speed"]
+def _tuning_lines(tuning: "Tuning") -> list[str]:
+    name, first = terminal.printable(tuning.name), tuning.trials[0].seconds
+    header = [tuning.setting, "slots", "seconds", "speed"]
     rows = [
-        [str(each.count), str(each.slots), f"{each.seconds:.2f}", f"{first / each.seconds:.1f}x"]
-        for each in found.trials
+        [str(trial.count), str(trial.slots), f"{trial.seconds:.2f}", f"{first / trial.seconds:.1f}x"]
+        for trial in tuning.trials
     ]
-    title = click.style(f"Dry runs of {name}", bold=True) + f": {results.counted(found.rows, 'row')}"
-    told = [title, *terminal.format_table(header, rows, right=header), ""]
-    if found.setting == "threads" and found.heavy_writers > 1:
-        told.append(
-            f"Writing is not timed. {found.heavy_writers} imports write much, which favours a thread each."
+    title = click.style(f"Dry runs of {name}", bold=True) + f": {results.counted(tuning.rows, 'row')}"
+    lines = [title, *terminal.format_table(header, rows, right=header), ""]
+    if tuning.setting == "threads" and tuning.heavy_writers > 1:
+        lines.append(
+            f"Writing is not timed. {tuning.heavy_writers} imports write much, which favours a thread each."
         )
-    if found.lines:
-        told += ["No other count is clearly faster than this one, for the project file:", ""]
-        told += map(terminal.printable, found.lines)
+    if tuning.lines:
+        lines += ["No other count is clearly faster than this one, for the project file:", ""]
+        lines += map(terminal.printable, tuning.lines)
     else:
-        told.append(f"No count is clearly faster than 1, so {name} is best without `partitions`.")
-    if any(each.count == found.recommended and each.slots < each.count for each in found.trials):
-        told += ["", "There were fewer slots than that. To see what more would gain, give --slots."]
-    return told
+        lines.append(f"No count is clearly faster than 1, so {name} is best without `partitions`.")
+    if any(trial.count == tuning.recommended and trial.slots < trial.count for trial in tuning.trials):
+        lines += ["", "There were fewer slots than that. To see what more would gain, give --slots."]
+    return lines

@@ -62,19 +62,21 @@ def check(project: Path | None, alias: str | None, as_json: bool) -> int:
     from inlade.tools.check.project import check_pauses, check_project
 
     path = find_project(project)
-    with terminal.prints_diverted():
+    with terminal.redirect_prints():
         report = check_project(path, alias)
     report = replace(report, findings=(*report.findings, *check_pauses(path)))
     errors, warnings = report.count("error"), report.count("warning")
     if as_json:
         terminal.out_json(report.to_dict())
         return WRONG_USAGE if errors else 0
-    for each in report.findings:
-        # From the working folder, so that an editor or a terminal can follow it.
-        file = terminal.printable(os.path.relpath(path.parent / each.place.file))
-        severity = click.style(each.severity, fg="red" if each.severity == "error" else "yellow", bold=True)
-        message = f"{each.import_name}: {each.message}" if each.import_name else each.message
-        terminal.out(f"{file}:{each.place.line}: {severity}: {terminal.printable_lines(message)}")
+    for finding in report.findings:
+        # The path is relative to the working folder, so that an editor or a terminal can open it.
+        file = terminal.printable(os.path.relpath(path.parent / finding.place.file))
+        severity = click.style(
+            finding.severity, fg="red" if finding.severity == "error" else "yellow", bold=True
+        )
+        message = f"{finding.import_name}: {finding.message}" if finding.import_name else finding.message
+        terminal.out(f"{file}:{finding.place.line}: {severity}: {terminal.printable_lines(message)}")
     checked = counted(len(report.imports), "import")
     terminal.out(f"Checked {checked}: {counted(errors, 'error')}, {counted(warnings, 'warning')}.")
     return WRONG_USAGE if errors else 0

@@ -10,8 +10,6 @@ from inlade.cli.options import alias_option, debug_option, json_option, project_
 from inlade.cli.render import results
 from inlade.model.results import OpenRejectPage, RunResult, json_fields
 
-SCREENFUL = 20
-
 
 @click.command()
 @click.argument("name", required=False)
@@ -57,43 +55,48 @@ def rejects(
         raise click.UsageError("Give only one of --rows, --save, --dismiss and --dismiss-all.")
     if asked and name is None:
         raise click.UsageError("Name the import whose rejects are meant.")
-    read = read_sound_project(path := find_project(project))
+    project_file = read_sound_project(path := find_project(project))
     if name is None:
-        names = open_rejects.incremental_imports(read)
-        counts = {own: open_rejects.list_rejects(read, own, alias, limit=0).open for own in names}
-        table = [[terminal.printable(own), f"{count:,}"] for own, count in counts.items()]
-        lines = (
-            terminal.format_table(["import", "open"], table, right=["open"])
-            if table
-            else ["No import is incremental."]
+        names = open_rejects.incremental_imports(project_file)
+        _print_counts(
+            [open_rejects.list_rejects(project_file, name, alias, limit=0) for name in names], as_json
         )
-        _print([{"name": own, "open": count} for own, count in counts.items()], lines, as_json)
     elif ids or dismiss_all:
-        return _report_dismissal(open_rejects.dismiss(path, read, name, alias, ids or None), as_json)
+        return _report_dismissal(open_rejects.dismiss(path, project_file, name, alias, ids or None), as_json)
     elif save:
-        count = open_rejects.save_rejects_file(read, name, alias, save)
-        said = f"Saved {results.counted(count, 'open reject')} in {save}." if count else _none(name)
-        _print({"name": name, "open": count, "file": str(save) if count else None}, [said], as_json)
+        count = open_rejects.save_rejects_file(project_file, name, alias, save)
+        message = f"Saved {results.counted(count, 'open reject')} in {save}." if count else _no_rejects(name)
+        terminal.out_result(
+            as_json, {"name": name, "open": count, "file": str(save) if count else None}, message
+        )
     else:
-        page = open_rejects.list_rejects(read, name, alias, limit=rows or (None if as_json else SCREENFUL))
-        _print(json_fields(page), _listing(page), as_json)
+        page = open_rejects.list_rejects(
+            project_file, name, alias, limit=rows or (None if as_json else terminal.SCREENFUL)
+        )
+        if as_json:
+            terminal.out_json(json_fields(page))
+        else:
+            terminal.out(*_listing(page))
     return 0
 
 
-def _print(content: object, lines: list[str], as_json: bool) -> None:
+def _print_counts(pages: list[OpenRejectPage], as_json: bool) -> None:
     if as_json:
-        terminal.out_json(content)
+        terminal.out_json([{"name": page.name, "open": page.open} for page in pages])
+    elif pages:
+        rows = [[terminal.printable(page.name), f"{page.open:,}"] for page in pages]
+        terminal.out(*terminal.format_table(["import", "open"], rows, right=["open"]))
     else:
-        terminal.out(*lines)
+        terminal.out("No import is incremental.")
 
 
-def _none(name: str) -> str:
+def _no_rejects(name: str) -> str:
     return f"{terminal.printable(name)} has no open rejects."
 
 
 def _listing(page: OpenRejectPage) -> list[str]:
     if not page.open:
-        return [_none(page.name)]
+        return [_no_rejects(page.name)]
     rows = [
         [
             reject.id,
@@ -113,9 +116,9 @@ def _listing(page: OpenRejectPage) -> list[str]:
 
 
 def _report_dismissal(result: RunResult, as_json: bool) -> int:
-    (own,) = result.imports
-    dismissed = f"{results.counted(own.skipped, 'reject')} of {terminal.printable(own.name)}"
-    said = f"Run {result.run} dismissed {dismissed}, which leaves {own.open_rejects or 0:,} open."
-    _print(result.to_dict(), [] if own.error else [said], as_json)
+    (dismissal,) = result.imports
+    dismissed = f"{results.counted(dismissal.skipped, 'reject')} of {terminal.printable(dismissal.name)}"
+    message = f"Run {result.run} dismissed {dismissed}, which leaves {dismissal.open_rejects or 0:,} open."
+    terminal.out_result(as_json, result.to_dict(), "" if dismissal.error else message)
     explain_imports(result)
     return exit_status(result.status)

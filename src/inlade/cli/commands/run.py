@@ -14,6 +14,7 @@ from inlade.cli.options import (
     dry_run_option,
     json_option,
     project_option,
+    run_as_option,
 )
 from inlade.cli.render.progress import EXIT_STATUSES, run_and_report
 
@@ -32,7 +33,7 @@ from inlade.cli.render.progress import EXIT_STATUSES, run_and_report
 @click.option("--since", metavar="VALUE", help="Load again the rows whose cursor is at or past this value.")
 @click.option("--until", metavar="VALUE", help="With --since: the last cursor value, or day, to load again.")
 @alias_option
-@click.option("--run-as", metavar="NAME", help="Use the users and roles of this identity.")
+@run_as_option
 @click.option("--atomic", is_flag=True, help="Run the imports in one transaction.")
 @click.option(
     "--from",

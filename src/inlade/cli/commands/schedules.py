@@ -43,11 +43,11 @@ def schedules(count: int, start: str | None, details: bool, project: Path | None
     from inlade.project.sections.schedules import instant, parse_moment
     from inlade.triggers.timetable import timetable_of
 
-    moment = None if start is None else parse_moment(start)
-    if start is not None and moment is None:
+    timestamp = None if start is None else parse_moment(start)
+    if start is not None and timestamp is None:
         raise click.BadParameter(f"{start!r} is no time such as 2027-03-27T00:00Z.", param_hint="--from")
     timetable = timetable_of(
-        read_sound_project(find_project(project)), count, moment and instant(moment, UTC)
+        read_sound_project(find_project(project)), count, timestamp and instant(timestamp, UTC)
     )
     if as_json:
         terminal.out_json(
@@ -89,8 +89,6 @@ def _set_paused(plan: str | None, is_paused: bool, project: Path | None, as_json
     outer = click.get_current_context().parent
     assert outer is not None
     set_paused(find_project(project or outer.params["project"]), plan, is_paused)
-    if as_json or outer.params["as_json"]:
-        terminal.out_json({"plan": plan, "paused": is_paused})
-    else:
-        what = f"the schedules of {terminal.printable(plan)}" if plan else "all schedules"
-        terminal.out(f"{'Paused' if is_paused else 'Resumed'} {what}.")
+    what = f"the schedules of {terminal.printable(plan)}" if plan else "all schedules"
+    message = f"{'Paused' if is_paused else 'Resumed'} {what}."
+    terminal.out_result(as_json or outer.params["as_json"], {"plan": plan, "paused": is_paused}, message)

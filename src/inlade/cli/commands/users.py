@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 role_option = click.option(
     "--role",
     "roles",
-    type=click.Choice([str(each) for each in Role]),
+    type=click.Choice([str(role) for role in Role]),
     multiple=True,
     required=True,
     help="What the user may do; repeatable.",
@@ -39,11 +39,13 @@ def users(project: Path | None, as_json: bool) -> None:
     if click.get_current_context().invoked_subcommand:
         return
     with _accounts(project) as accounts:
-        found = accounts.all()
+        all_users = accounts.all()
     if as_json:
-        terminal.out_json(list(map(json_fields, found)))
-    elif found:
-        terminal.out(*terminal.format_table(["name", "roles", "password", "tokens"], list(map(_row, found))))
+        terminal.out_json(list(map(json_fields, all_users)))
+    elif all_users:
+        terminal.out(
+            *terminal.format_table(["name", "roles", "password", "tokens"], list(map(_row, all_users)))
+        )
     else:
         terminal.out(
             "There are no users. `inlade users add` makes one, and so does the first `inlade serve`."
@@ -64,7 +66,7 @@ def add(name: str, roles: tuple[str, ...], password_stdin: bool, project: Path |
     password = sys.stdin.readline().rstrip("\r\n") if password_stdin else None
     with _accounts(project) as accounts:
         link, user = accounts.add(name, map(Role, roles), password), accounts.get(name)
-    _tell(as_json, json_fields(user) | {"link": link}, f"Added {user.name}.", *_about(link))
+    _print(as_json, json_fields(user) | {"link": link}, f"Added {user.name}.", *_link_lines(link))
 
 
 @users.command()
@@ -79,7 +81,7 @@ def token(name: str, label: str, project: Path | None, as_json: bool) -> None:
 
     with _accounts(project) as accounts:
         secret = accounts.add_token(name, label)
-    _tell(as_json, {"token": secret, "id": id_of(secret)}, secret)
+    _print(as_json, {"token": secret, "id": id_of(secret)}, secret)
 
 
 @users.command()
@@ -92,7 +94,7 @@ def revoke(name: str, token_id: str, project: Path | None, as_json: bool) -> Non
     """Revoke one of a user's tokens. `inlade users` lists their ids."""
     with _accounts(project) as accounts:
         accounts.revoke_token(name, token_id)
-        _tell(as_json, json_fields(accounts.get(name)), f"Revoked the token {token_id}.")
+        _print(as_json, json_fields(accounts.get(name)), f"Revoked the token {token_id}.")
 
 
 @users.command("set-role")
@@ -106,7 +108,7 @@ def set_role(name: str, roles: tuple[str, ...], project: Path | None, as_json: b
     with _accounts(project) as accounts:
         accounts.set_roles(name, map(Role, roles))
         user = accounts.get(name)
-    _tell(as_json, json_fields(user), f"{user.name} is now {' and '.join(user.roles)}.")
+    _print(as_json, json_fields(user), f"{user.name} is now {' and '.join(user.roles)}.")
 
 
 @users.command()
@@ -118,7 +120,7 @@ def reset(name: str, project: Path | None, as_json: bool) -> None:
     """End a user's password, sessions and tokens, and print a link at which they set a new password."""
     with _accounts(project) as accounts:
         link, user = accounts.reset(name), accounts.get(name)
-    _tell(as_json, json_fields(user) | {"link": link}, f"Reset {user.name}.", *_about(link))
+    _print(as_json, json_fields(user) | {"link": link}, f"Reset {user.name}.", *_link_lines(link))
 
 
 @users.command()
@@ -131,7 +133,7 @@ def remove(name: str, project: Path | None, as_json: bool) -> None:
     with _accounts(project) as accounts:
         user = accounts.get(name)
         accounts.remove(name)
-    _tell(as_json, {"removed": user.name}, f"Removed {user.name}.")
+    _print(as_json, {"removed": user.name}, f"Removed {user.name}.")
 
 
 @contextmanager
@@ -140,29 +142,26 @@ def _accounts(project: Path | None) -> Iterator["Users"]:
     from inlade.state.recorder import started_here
     from inlade.web.accounts.users import Users
 
-    with find_home(find_project(project or _of_the_group("project"))).history() as history:
+    with find_home(find_project(project or _group_option("project"))).history() as history:
         yield Users(history, Actor(str(started_here().started_by), "command"))
 
 
-def _of_the_group(option: str) -> Any:
-    """An option may as well stand before the subcommand."""
+def _group_option(option: str) -> Any:
+    """Return an option of `inlade users` itself, since options may also come before the subcommand."""
     outer = click.get_current_context().parent
     return outer and outer.params.get(option)
 
 
-def _tell(as_json: bool, value: object, *lines: str) -> None:
-    if as_json or _of_the_group("as_json"):
-        terminal.out_json(value)
-    else:
-        terminal.out(*lines)
+def _print(as_json: bool, value: object, *lines: str) -> None:
+    terminal.out_result(as_json or _group_option("as_json"), value, *lines)
 
 
-def _about(link: str | None) -> list[str]:
+def _link_lines(link: str | None) -> list[str]:
     return ["They set a password at this path of the console, once, within three days:", link] if link else []
 
 
 def _row(user: "User") -> list[str]:
-    tokens = ", ".join(f"{each.id} {each.label}".strip() for each in user.tokens)
+    tokens = ", ".join(f"{token.id} {token.label}".strip() for token in user.tokens)
     return [
         user.name,
         ", ".join(user.roles),

@@ -8,7 +8,7 @@ import click
 import inlade
 from inlade.cli import terminal
 from inlade.cli.errors import FAILED, PARTIAL
-from inlade.cli.options import alias_option, debug_option, json_option, project_option
+from inlade.cli.options import alias_option, debug_option, json_option, project_option, run_as_option
 from inlade.cli.render import results
 from inlade.cli.render.progress import progress_bar
 from inlade.model.results import Verdict
@@ -23,7 +23,7 @@ _EXIT_STATUSES = {Verdict.EQUAL: 0, Verdict.EXTRA: 0, Verdict.DIFFERS: PARTIAL}
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
 @project_option
 @alias_option
-@click.option("--run-as", metavar="NAME", help="Use the users and roles of this identity.")
+@run_as_option
 @click.option(
     "--from",
     "files",
@@ -39,7 +39,7 @@ def verify(names: tuple[str, ...], project: Path | None, as_json: bool, **option
     NAME is a plan, an import, a pattern such as `'stock_*'`, or `tag:NAME`.
     """
     opened = inlade.Project.open(project)
-    with progress_bar() as progress, terminal.prints_diverted():
+    with progress_bar() as progress, terminal.redirect_prints():
         result = opened.verify(*names, progress=progress, **options)
     if as_json:
         terminal.out_json(result.to_dict())

@@ -35,10 +35,11 @@ def worker(slots: int | None, log_format: str, project: Path | None) -> None:
 
 
 def _host_names(_context: click.Context, _option: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
-    for name in (each for each in names if set(each) & set("/:*, ")):
-        raise click.BadParameter(
-            f"{name!r} is no host name. Give one such as imports.example.org, with no port."
-        )
+    for name in names:
+        if set(name) & set("/:*, "):
+            raise click.BadParameter(
+                f"{name!r} is no host name. Give one such as imports.example.org, with no port."
+            )
     return names
 
 
@@ -94,6 +95,7 @@ def serve(
     from inlade.web.server import Server
 
     path = find_project(project)
-    serve_until_stopped(
-        path, Server(Settings(host, port, allowed_hosts, proxies, max_upload)), slots, log_format
+    settings = Settings(
+        host=host, port=port, allowed_hosts=allowed_hosts, proxies=proxies, upload_mb=max_upload
     )
+    serve_until_stopped(path, Server(settings), slots, log_format)

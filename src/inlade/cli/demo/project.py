@@ -85,7 +85,7 @@ _PRODUCTS, _CUSTOMERS, _ORDERS_A_NIGHT, _NIGHTS = 2000, 300, 400, 5
 
 
 def build_project(demo_folder: Path) -> Path:
-    """Afresh, along with its history and its users."""
+    """Write the project afresh, which also removes its earlier history and users."""
     with building(demo_folder):
         shutil.rmtree(folder := demo_folder.absolute() / "shop", ignore_errors=True)
         (folder / "feeds").mkdir(parents=True)
@@ -113,46 +113,46 @@ def make_history(console: ConsoleContext) -> None:
 
 def _run(console: ConsoleContext, plan: str) -> None:
     actions.start(console, Actor("demo", "console"), plan, None, False)
-    while not all(each.status.has_ended for each in console.history.runs(None, runs.c.finished_at.is_(None))):
+    while not all(run.status.has_ended for run in console.history.runs(None, runs.c.finished_at.is_(None))):
         time.sleep(0.05)
 
 
 class _Suppliers:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._dice = dice = random.Random(0)
+        self._rng = rng = random.Random(0)
         self._codes = [f"{number:04}" for number in range(1, _PRODUCTS + 1)]
-        self._names = {code: f"{dice.choice(_WARES)}, {dice.choice(_COLOURS)}" for code in self._codes}
-        self._cents = {code: dice.randrange(390, 6000, 10) for code in self._codes}
-        self._stock = {(code, site): dice.randrange(200) for code in self._codes for site in _CITIES}
+        self._names = {code: f"{rng.choice(_WARES)}, {rng.choice(_COLOURS)}" for code in self._codes}
+        self._cents = {code: rng.randrange(390, 6000, 10) for code in self._codes}
+        self._stock = {(code, site): rng.randrange(200) for code in self._codes for site in _CITIES}
 
     def send_stock(self, has_mistakes: bool) -> None:
-        for key in self._dice.sample(list(self._stock), self._dice.randrange(600, 1500)):
-            self._stock[key] = self._dice.randrange(200)
+        for key in self._rng.sample(list(self._stock), self._rng.randrange(600, 1500)):
+            self._stock[key] = self._rng.randrange(200)
         rows = [[code, site, str(count)] for (code, site), count in self._stock.items()]
         mistakes = [(1, "OSL")] * 7 + [(2, "2.6"), (2, "n/a"), (2, "n/a"), (2, "-3")] if has_mistakes else []
-        for row, (place, value) in zip(self._dice.sample(rows, len(mistakes)), mistakes, strict=True):
+        for row, (place, value) in zip(self._rng.sample(rows, len(mistakes)), mistakes, strict=True):
             row[place] = value
         _write(self._folder / "feeds/stock.csv", ("product_code", "warehouse", "available"), rows)
 
     def send_the_rest(self, night: int) -> None:
-        dice, feeds = self._dice, self._folder / "feeds"
-        for code in dice.sample(self._codes, 40):
+        rng, feeds = self._rng, self._folder / "feeds"
+        for code in rng.sample(self._codes, 40):
             self._cents[code] += 50
         _write(feeds / "warehouses.csv", ("code", "name"), _CITIES.items())
         products = [(code, name, f"{self._cents[code] / 100:.2f}") for code, name in self._names.items()]
         _write(feeds / "products.csv", ("code", "name", "price"), products)
         customers = [
-            (f"C{each:04}", dice.choice(list(_CITIES.values()))) for each in range(_CUSTOMERS + 9 * night)
+            (f"C{number:04}", rng.choice(list(_CITIES.values()))) for number in range(_CUSTOMERS + 9 * night)
         ]
         orders = [
             (
-                f"SO-{night}{each:04}",
-                dice.choice(customers)[0],
-                dice.choice(self._codes),
-                dice.randrange(1, 9),
+                f"SO-{night}{number:04}",
+                rng.choice(customers)[0],
+                rng.choice(self._codes),
+                rng.randrange(1, 9),
             )
-            for each in range(_ORDERS_A_NIGHT)
+            for number in range(_ORDERS_A_NIGHT)
         ]
         with closing(sqlite3.connect(self._folder / "erp.db")) as erp, erp:
             erp.executemany("insert or ignore into customers values (?, ?)", customers)

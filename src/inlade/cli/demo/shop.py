@@ -78,7 +78,7 @@ product_code,warehouse,available
 
 
 def build_shop(folder: Path) -> None:
-    """Write an empty shop and its feeds, in place of the demo's earlier files and of no others."""
+    """Write an empty shop and its feeds. Only files that the demo made earlier are replaced."""
     with building(folder):
         for name, text in FEEDS.items():
             (folder / name).parent.mkdir(exist_ok=True)
@@ -91,6 +91,7 @@ def build_shop(folder: Path) -> None:
 
 @contextmanager
 def building(folder: Path) -> Iterator[None]:
+    """Claim the folder for the demo, and turn a failure to write in it into a `StorageError`."""
     try:
         _claim(folder)
         yield

@@ -1,1 +1,1 @@
-"""Results as text for a terminal."""
+"""Renders results as text for a terminal."""

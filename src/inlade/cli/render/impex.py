@@ -1,4 +1,4 @@
-"""What `inlade impex` prints for `--check` and `--scaffold`."""
+"""Prints what `inlade impex` finds with `--check` and `--scaffold`."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -32,12 +32,12 @@ def _listed(notes: Sequence[Note]) -> list[dict[str, Any]]:
 
 
 def check(files: Sequence[ImpexFile], as_json: bool) -> int:
-    """Returns the exit status."""
+    """Print each file's problems, and return the exit status."""
     if as_json:
         terminal.out_json(report(files))
     for file in () if as_json else files:
         kinds = {"error": file.errors, "unsupported": file.unsupported, "warning": file.warnings}
-        notes = sorted((note.line, kind, note.message) for kind, own in kinds.items() for note in own)
+        notes = sorted((note.line, kind, note.message) for kind, of_kind in kinds.items() for note in of_kind)
         lines = [f"{file.path}: {counted(file.headers, 'header')}, {counted(file.rows, 'row')}"]
         lines += [f"  line {line}, {kind}: {message}" for line, kind, message in notes]
         terminal.out(*map(terminal.printable, lines))
@@ -45,6 +45,7 @@ def check(files: Sequence[ImpexFile], as_json: bool) -> int:
 
 
 def scaffold(files: Sequence[ImpexFile], dialect: str, out: Path | None, as_json: bool) -> int:
+    """Print or save the proposed schema and binding, and return the exit status."""
     from inlade.impex.scaffold.proposal import propose
 
     errors = [f"{file.path}, line {note.line}: {note.message}" for file in files for note in file.errors]
@@ -55,7 +56,7 @@ def scaffold(files: Sequence[ImpexFile], dialect: str, out: Path | None, as_json
     if out:
         _save(texts, out)
     if as_json:
-        missing = [each.as_json() for each in proposal.missing]
+        missing = [row.as_json() for row in proposal.missing]
         shown = {"schema": proposal.schema, "binding": proposal.binding, "seed": proposal.seed}
         terminal.out_json(shown | {"missing": missing})
         return int(bool(errors))
@@ -64,7 +65,7 @@ def scaffold(files: Sequence[ImpexFile], dialect: str, out: Path | None, as_json
         lines += [f"==> {name} <==", *texts[name].splitlines(), ""]
     if proposal.missing:
         lines += [f"The files refer to {counted(len(proposal.missing), 'row')} that they do not define:"]
-    terminal.out(*map(terminal.printable, [*lines, *(f"  {each}" for each in proposal.missing)]))
+    terminal.out(*map(terminal.printable, [*lines, *(f"  {row}" for row in proposal.missing)]))
     return int(bool(errors))
 
 

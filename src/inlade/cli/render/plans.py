@@ -1,4 +1,4 @@
-"""Renders a plan's order, and what a plan's run did, for people to read."""
+"""Renders a plan's order as text or Mermaid, and the jobs of a plan's run."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -18,17 +18,15 @@ _ENDS = (Kind.POST_LOAD, Kind.GATE, Kind.AFTER)
 
 def order(explanation: "Explanation") -> list[str]:
     plan, path = explanation.plan, explanation.critical_path
-    lines, group = (
-        [click.style(f"Plan {printable(plan.name)}", bold=True) + f": {plan.threads} jobs at once"],
-        None,
-    )
+    lines = [click.style(f"Plan {printable(plan.name)}", bold=True) + f": {plan.threads} jobs at once"]
+    group = None
     for job in explanation.jobs:
         if job.group != group or job is explanation.jobs[0]:
             group = job.group
             lines += ["", *([click.style(f"Group {printable(group)}", bold=True)] if group else [])]
         seconds = f"  ({job.seconds:.1f} s)" if job.name in explanation.measured else ""
         lines.append(f"  {printable(job.name)}{seconds}")
-        lines += [f"      {printable(each)}" for each in _notes(job)]
+        lines += [f"      {printable(note)}" for note in _notes(job)]
     total = (
         f" ({path[0].remaining:.1f} s)" if explanation.measured else " (no run yet, so all loads count alike)"
     )
@@ -47,8 +45,9 @@ def _notes(job: Job) -> Iterator[str]:
         yield "in one transaction: " + ", ".join(
             part.name + " (first pass)" * bool(part.without) for part in job.parts
         )
-    for part in (each for each in job.parts if each.without):
-        yield f"inserts the new rows of {part.name} without {', '.join(part.without)}"
+    for part in job.parts:
+        if part.without:
+            yield f"inserts the new rows of {part.name} without {', '.join(part.without)}"
     if job.kind is Kind.GATE:
         yield "blocks the later groups if a job of this one has failed"
     elif job.kind in _ENDS:
@@ -86,14 +85,12 @@ def _arrow(job: Job, edge: Edge) -> str:
 
 
 def _label(text: str) -> str:
-    return (
-        '"'
-        + "".join(each if each.isalnum() or each in " _.,()-" else f"#{ord(each)};" for each in text)
-        + '"'
-    )
+    escaped = "".join(char if char.isalnum() or char in " _.,()-" else f"#{ord(char)};" for char in text)
+    return f'"{escaped}"'
 
 
 def jobs_and_place(report: RunReport, number: int) -> list[str]:
+    """Render the run's parent, what it is waiting for, and a table of its jobs."""
     lines = []
     if report.parent:
         lines += ["", f"It follows run {report.parent}. `inlade show {report.context}` lists the whole tree."]
@@ -108,7 +105,7 @@ def jobs_and_place(report: RunReport, number: int) -> list[str]:
         [
             printable(job.name),
             job.status,
-            job.worker or "",
+            printable(job.worker or ""),
             local_time(job.started_at).partition(" ")[2] if job.started_at else "",
             f"{(job.finished_at - job.started_at).total_seconds():.2f}"
             if job.started_at and job.finished_at

@@ -19,7 +19,7 @@ EXIT_STATUSES = "Exit status: 0 succeeded, 1 failed or cancelled, 2 wrong usage,
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[Progress], None]]:
-    """Give a function that takes progress from any thread. The bar is gone when the block ends."""
+    """Yield a function that takes progress from any thread. The bar is erased when the block ends."""
     bar = _Bar()
     if not (sys.stderr and sys.stderr.isatty()):
         yield bar.note
@@ -60,20 +60,20 @@ class _Bar:
             shown = None
             task = display.add_task("", count="")
             while not self.ended.wait(REDRAW_SECONDS):
-                now = self._latest
-                if shown != (now.name, now.step):
-                    shown = (now.name, now.step)
+                latest = self._latest
+                if shown != (latest.name, latest.step):
+                    shown = (latest.name, latest.step)
                     display.remove_task(task)
-                    title = f"{printable(cut(now.name, 30))} {now.step}".strip()
-                    task = display.add_task(title, total=now.total, count="")
-                count = f"{now.done:,} rows" if now.done else ""
-                display.update(task, completed=now.done, total=now.total, count=count, refresh=True)
+                    title = f"{printable(cut(latest.name, 30))} {latest.step}".strip()
+                    task = display.add_task(title, total=latest.total, count="")
+                count = f"{latest.done:,} rows" if latest.done else ""
+                display.update(task, completed=latest.done, total=latest.total, count=count, refresh=True)
 
 
 def run_and_report(start: Callable[[Callable[[Progress], None]], RunResult], as_json: bool) -> int:
-    """Returns the exit status."""
+    """Call `start` under a progress bar, print its result, and return the exit status."""
     try:
-        with progress_bar() as progress, terminal.prints_diverted():
+        with progress_bar() as progress, terminal.redirect_prints():
             result = start(progress)
     except Interrupted as interrupted:
         result = interrupted.result
@@ -82,4 +82,4 @@ def run_and_report(start: Callable[[Callable[[Progress], None]], RunResult], as_
     else:
         terminal.out(*results.summary(result, changes=result.dry_run))
     explain_imports(result)
-    return exit_status(overall(each.status for each in result.tree if each.status.has_ended))
+    return exit_status(overall(run.status for run in result.tree if run.status.has_ended))

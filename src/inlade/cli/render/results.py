@@ -8,9 +8,8 @@ from pathlib import Path
 
 import click
 
-from inlade.cli.terminal import cut, format_table, printable, printable_lines
+from inlade.cli.terminal import cut, format_table, printable
 from inlade.model.results import (
-    COUNTS,
     Change,
     ImportResult,
     ImportVerification,
@@ -19,11 +18,11 @@ from inlade.model.results import (
     Status,
     Verdict,
     Verification,
+    counts_to_show,
 )
 
-ALWAYS_SHOWN = ("read", "inserted", "updated", "unchanged", "rejected")
-MOST_REASONS = 5
-MOST_COLUMNS = 8  # of one change
+_MAX_REASONS = 5
+_MAX_COLUMNS = 8  # of one change
 VALUE_LENGTH = 40
 
 _COLOURS = {Status.SUCCEEDED: "green", Status.PARTIAL: "yellow", Status.FAILED: "red"}
@@ -31,8 +30,8 @@ _VERDICT_COLOURS = {Verdict.EQUAL: "green", Verdict.DIFFERS: "yellow", Verdict.F
 
 
 def summary(result: RunResult, *, changes: bool) -> list[str]:
-    """A run's counts and rejects and, if asked, its sample of changes; then the same for its children."""
-    return [*_own_summary(result, changes), *_children(result)]
+    """Render a run's counts, rejects and, with `changes`, its sample of changes. Its child runs follow."""
+    return [*_run_summary(result, changes), *_children(result)]
 
 
 def _children(result: RunResult) -> Iterator[str]:
@@ -46,32 +45,35 @@ def _alias(result: RunResult) -> str:
 
 
 def _with_tables_named(result: RunResult) -> RunResult:
-    """An import of ImpEx has a result for each table, which its name alone does not tell apart."""
-    tables = Counter(name for name, _ in {(own.name, own.table) for own in result.imports})
+    """Add the table to each name that repeats. An ImpEx import has one result for each table."""
+    tables = Counter(name for name, _ in {(imported.name, imported.table) for imported in result.imports})
     imports = (
-        replace(own, name=f"{own.name} ({own.table})") if tables[own.name] > 1 else own
-        for own in result.imports
+        replace(imported, name=f"{imported.name} ({imported.table})")
+        if tables[imported.name] > 1
+        else imported
+        for imported in result.imports
     )
     return replace(result, imports=tuple(imports))
 
 
-def _own_summary(result: RunResult, changes: bool) -> list[str]:
+def _run_summary(result: RunResult, changes: bool) -> list[str]:
     result = _with_tables_named(result)
     note = " (a dry run: nothing was written)" if result.dry_run else ""
     lines = [f"{_bold(f'Run {result.run}')}: {coloured(result.status)}{_alias(result)}{note}"]
     if result.status is Status.SKIPPED and result.error:
         lines.append(f"  {printable(result.error)}")
     if result.imports:
-        counts = _counts_to_show(result.imports)
+        counts = counts_to_show(result.imports)
         rows = [
-            [_name(each.name), coloured(each.status), *_totals([each], counts)] for each in result.imports
+            [_name(imported.name), coloured(imported.status), *_totals([imported], counts)]
+            for imported in result.imports
         ]
         lines += ["", *format_table(["import", "status", *counts], rows, right=counts)]
-    for each in result.imports:
+    for imported in result.imports:
         if changes:
-            lines += _changes(each)
-        lines += _rejects(each)
-    if notes := [_open_rejects(own) for own in result.imports if own.open_rejects]:
+            lines += _changes(imported)
+        lines += _rejects(imported)
+    if notes := [_open_rejects(imported) for imported in result.imports if imported.open_rejects]:
         lines += ["", *notes]
     return lines
 
@@ -82,79 +84,70 @@ def _open_rejects(result: ImportResult) -> str:
 
 
 def record(result: RunResult, started_at: datetime, jobs: Sequence[str] = ()) -> list[str]:
-    """All that the history holds of a run."""
-    headline, *rest = _own_summary(result, changes=True)
-    lines = [f"{headline}, started {local_time(started_at)}", *rest, *jobs]
-    lines.insert(
-        1, f"  Started by {_starter(result)}" + (f", as {result.start.run_as}" if result.start.run_as else "")
-    )
-    if result.error and result.status is not Status.SKIPPED:
-        lines += [
-            "",
-            _bold("Error of the run"),
-            *(f"  {line}" for line in printable_lines(result.error).split("\n")),
-        ]
-    for each in _with_tables_named(result).imports:
-        if each.sets:
+    """Render all that the history holds of a run, for `inlade show`."""
+    headline, *rest = _run_summary(result, changes=True)
+    run_as = f", as {result.start.run_as}" if result.start.run_as else ""
+    lines = [f"{headline}, started {local_time(started_at)}", f"  Started by {_starter(result)}{run_as}"]
+    lines += [*rest, *jobs]
+    if result.status is not Status.SKIPPED:
+        lines += section("Error of the run", result.error)
+    for imported in _with_tables_named(result).imports:
+        if imported.sets:
             rows = [
-                [str(own.number), f"{own.rows:,}", coloured(own.status), own.worker or ""]
-                for own in each.sets
+                [str(part.number), f"{part.rows:,}", coloured(part.status), printable(part.worker or "")]
+                for part in imported.sets
             ]
             header = ["set", "rows", "status", "worker"]
-            lines += ["", _bold(f"Sets of {_name(each.name)}"), *format_table(header, rows, right=header[:2])]
-        steps = ", ".join(f"{step} {seconds:.2f}" for step, seconds in each.timings.items())
-        for title, texts in (
-            ("Warnings of", each.warnings),
-            ("Error of", [each.error] if each.error else []),
-            ("Seconds for", [steps] if steps else []),
-        ):
-            if texts:
-                lines += ["", _bold(f"{title} {_name(each.name)}")]
-                lines += [f"  {line}" for text in texts for line in printable_lines(text).split("\n")]
+            lines += [
+                "",
+                _bold(f"Sets of {_name(imported.name)}"),
+                *format_table(header, rows, right=header[:2]),
+            ]
+        steps = ", ".join(f"{step} {seconds:.2f}" for step, seconds in imported.timings.items())
+        lines += section(f"Warnings of {_name(imported.name)}", *imported.warnings)
+        lines += section(f"Error of {_name(imported.name)}", imported.error)
+        lines += section(f"Seconds for {_name(imported.name)}", steps)
     return [*lines, *_children(result)]
 
 
 def listing(results: Sequence[RunResult]) -> list[str]:
-    """One line for each run, with the counts of its imports added up."""
-    counts = _counts_to_show([each for result in results for each in result.imports])
+    """Render one line for each run, with the counts of its imports added up."""
+    counts = counts_to_show([imported for result in results for imported in result.imports])
     rows = []
     for result in results:
         started = min(
-            (each.started_at for each in result.imports if each.started_at), default=result.start.due_at
+            (imported.started_at for imported in result.imports if imported.started_at),
+            default=result.start.due_at,
         )
         status = coloured(result.status) + _alias(result) + (" (dry run)" if result.dry_run else "")
-        names = list(dict.fromkeys(_name(own.name) for own in result.imports))
+        names = list(dict.fromkeys(_name(imported.name) for imported in result.imports))
         if len(names) > 1:
             names[1:] = [f"and {len(names) - 1} more"]
-        given = result.name.split(", ")
-        if result.name and not any(each.name in given for each in result.imports):  # a plan, or an undo
+        requested = result.name.split(", ")
+        if result.name and not any(
+            imported.name in requested for imported in result.imports
+        ):  # a plan, or an undo
             names = [_name(result.name)]
         when = local_time(started) if started else ""
-        rows.append(
-            [
-                str(result.run),
-                when,
-                " ".join(names),
-                status,
-                *_totals(result.imports, counts),
-                cut(_starter(result), 40),
-            ]
-        )
+        totals = _totals(result.imports, counts)
+        rows.append([str(result.run), when, " ".join(names), status, *totals, cut(_starter(result), 40)])
     return format_table(["run", "started", "imports", "status", *counts, "by"], rows, right=["run", *counts])
 
 
 def verification(result: Verification) -> list[str]:
-    """Each import's counts, and then its sample, rejects and notes."""
+    """Render each import's counts, and then its differences, rejects and warnings."""
     counts = ["read", "matching", "missing", "differing", "extra"]
-    counts += [name for name in ("rejected", "spared") if any(getattr(own, name) for own in result.imports)]
+    counts += [
+        name for name in ("rejected", "spared") if any(getattr(imported, name) for imported in result.imports)
+    ]
     rows = []
-    for own in result.imports:
-        cells = ["" if own.error else f"{getattr(own, name):,}" for name in counts]
-        status = click.style(own.status, fg=_VERDICT_COLOURS.get(own.status))
-        rows.append([_name(own.name), status, *cells])
+    for imported in result.imports:
+        cells = ["" if imported.error else f"{getattr(imported, name):,}" for name in counts]
+        status = click.style(imported.status, fg=_VERDICT_COLOURS.get(imported.status))
+        rows.append([_name(imported.name), status, *cells])
     lines = format_table(["import", "status", *counts], rows, right=counts)
-    for own in result.imports:
-        lines += _findings(own)
+    for imported in result.imports:
+        lines += _findings(imported)
     return lines
 
 
@@ -169,11 +162,17 @@ def _findings(result: ImportVerification) -> list[str]:
     if result.reject_reasons:
         lines += ["", _bold(f"Rejects of {name}"), *_reasons(result.reject_reasons, result.rejected)]
     title = "Error of" if result.status is Verdict.FAILED else "Not checked:"
-    for heading, texts in ((title, [result.error] if result.error else []), ("Warnings of", result.warnings)):
-        if texts:
-            lines += ["", _bold(f"{heading} {name}")]
-            lines += [f"  {line}" for text in texts for line in printable_lines(text).split("\n")]
-    return lines
+    return [
+        *lines,
+        *section(f"{title} {name}", result.error),
+        *section(f"Warnings of {name}", *result.warnings),
+    ]
+
+
+def section(title: str, *texts: str | None) -> list[str]:
+    """Render the texts indented under a bold title, or nothing if they are all empty."""
+    lines = [f"  {printable(line)}" for text in texts if text for line in text.split("\n")]
+    return ["", _bold(title), *lines] if lines else []
 
 
 def _starter(result: RunResult) -> str:
@@ -181,15 +180,12 @@ def _starter(result: RunResult) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """Spell a count for a sentence: "no rows", "1 row", "1,200 rows"."""
     return f"{f'{count:,}' if count else 'no'} {noun}{'s' * (count != 1)}"
 
 
-def _counts_to_show(imports: Sequence[ImportResult]) -> list[str]:
-    return [name for name in COUNTS if name in ALWAYS_SHOWN or any(getattr(each, name) for each in imports)]
-
-
 def _totals(imports: Sequence[ImportResult], counts: Sequence[str]) -> list[str]:
-    return [f"{sum(getattr(each, name) for each in imports):,}" for name in counts]
+    return [f"{sum(getattr(imported, name) for imported in imports):,}" for name in counts]
 
 
 def _rejects(result: ImportResult) -> list[str]:
@@ -199,12 +195,12 @@ def _rejects(result: ImportResult) -> list[str]:
     if result.reject_reasons:
         lines += _reasons(result.reject_reasons, result.rejected)
     if result.rejects_file:
-        lines.append(f"  Saved in {printable(_near(result.rejects_file))}")
+        lines.append(f"  Saved in {printable(_relative_path(result.rejects_file))}")
     return lines
 
 
 def _reasons(reasons: Sequence[RejectReason], rejected: int) -> list[str]:
-    shown = reasons[:MOST_REASONS]
+    shown = reasons[:_MAX_REASONS]
     header = ["rows", "column", "first at", "value", "reason"]
     lines = format_table(header, [_reason_row(reason) for reason in shown], right=["rows"])
     if (others := rejected - sum(reason.count for reason in shown)) > 0:
@@ -217,7 +213,7 @@ def _reason_row(reason: RejectReason) -> list[str]:
     if reason.file:
         place = _name(Path(reason.file).name) + ("" if reason.line is None else f":{reason.line}")
     value = "" if reason.value is None else shown_value(reason.value)
-    # The reason is last and all but whole, as its end often names the option that mends it.
+    # The reason comes last and is rarely cut, because its end often names the option that fixes the problem.
     return [f"{reason.count:,}", _name(reason.column or ""), place, value, printable(cut(reason.reason, 400))]
 
 
@@ -235,7 +231,7 @@ def _change_rows(change: Change) -> Iterator[list[str]]:
     key = ", ".join(f"{_name(column)}={shown_value(value)}" for column, value in change.key.items())
     lead = [change.action, cut(key, 2 * VALUE_LENGTH)]
     columns = [column for column in {**change.before, **change.after} if column not in change.key]
-    for column in columns[:MOST_COLUMNS]:
+    for column in columns[:_MAX_COLUMNS]:
         old, new = _from_first_difference(change.before.get(column), change.after.get(column))
         yield [
             *lead,
@@ -244,8 +240,8 @@ def _change_rows(change: Change) -> Iterator[list[str]]:
             shown_value(new) if column in change.after else "",
         ]
         lead = ["", ""]
-    if len(columns) > MOST_COLUMNS:
-        yield [*lead, f"and {len(columns) - MOST_COLUMNS} more", "", ""]
+    if len(columns) > _MAX_COLUMNS:
+        yield [*lead, f"and {len(columns) - _MAX_COLUMNS} more", "", ""]
     elif not columns:
         yield [*lead, "", "", ""]
 
@@ -262,6 +258,7 @@ def _from_first_difference(old: str | None, new: str | None) -> tuple[str | None
 
 
 def shown_value(value: str | None) -> str:
+    """Format a cell, with quotes wherever it could be mistaken for NULL or has spaces at its ends."""
     if value is None:
         return "NULL"
     text = printable(cut(value, VALUE_LENGTH))
@@ -272,16 +269,16 @@ def _name(name: str) -> str:
     return printable(cut(name, 64))
 
 
-def _near(path: str) -> str:
-    """The path from the working folder, if it lies within it."""
+def _relative_path(path: str) -> str:
+    """Return the path relative to the working folder, if it lies within that folder."""
     try:
         return str(Path(path).relative_to(Path.cwd()))
     except (ValueError, OSError):
         return path
 
 
-def local_time(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+def local_time(timestamp: datetime) -> str:
+    return f"{timestamp.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
 def coloured(status: Status) -> str:
