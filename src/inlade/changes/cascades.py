@@ -1,4 +1,4 @@
-"""What a delete or an update does beyond the rows that its change set records."""
+"""Finds the cascades by which a delete or an update would change rows that no change set records."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -38,16 +38,16 @@ class AssumedCascade:
     """A cascade that can be neither foreseen nor counted, so it is taken to happen."""
 
     cascade: Cascade
-    columns: tuple[str, ...]  # an update of any of them sets it off
+    columns: tuple[str, ...]  # an update of any of these sets the cascade off
 
 
 def delete_cascades(table: Table) -> list[ForeignKey]:
-    """The keys by which a delete would change other rows."""
+    """Return the foreign keys by which a delete would change other rows."""
     return [key for key in table.referenced_by if key.cascades(is_update=False)]
 
 
 def update_cascades(table: Table, updated: Collection[str]) -> list[ForeignKey]:
-    """The keys by which an update of these columns would change other rows."""
+    """Return the foreign keys by which an update of these columns would change other rows."""
     return [
         key
         for key in table.referenced_by
@@ -56,7 +56,7 @@ def update_cascades(table: Table, updated: Collection[str]) -> list[ForeignKey]:
 
 
 def sources_of(table: Table, columns: Sequence[str]) -> tuple[str, ...]:
-    """The columns whose update may change these. A generated column may depend on any."""
+    """Return the columns whose update may change these. A generated column may depend on any other."""
     if any(table.column(name).computed for name in columns):
         return tuple(column.name for column in table.stored_columns)
     return tuple(columns)
@@ -82,7 +82,7 @@ def to_inheritor(table: Table, inheritor: TableName) -> Cascade:
 
 
 def require_whole_rows(table: Table) -> None:
-    """Call it before a delete, whose change set must hold every column."""
+    """Refuse a delete if some columns cannot be read, as its change set must hold them all."""
     if table.hidden_columns:
         raise GuardError(
             f"Rows of {table.name} cannot be deleted, as this user may not read "
@@ -94,7 +94,7 @@ def require_whole_rows(table: Table) -> None:
 def hidden_cascades(
     target: Target, catalog: Catalog, table: Table, updated: Collection[str] | None
 ) -> tuple[list[WatchedCascade], list[AssumedCascade]]:
-    """The cascades that reading the children would miss: of an update of these columns, or of a delete."""
+    """Find the cascades that reading the child tables would miss. `updated` is None for a delete."""
     assumed = [
         AssumedCascade(
             Cascade(
@@ -130,7 +130,7 @@ def hidden_cascades(
 
 
 class CascadeMeter:
-    """Tells which watched cascade a write has set off. Make it just before the write."""
+    """Tells which watched cascade a write has set off. Create it just before the write."""
 
     def __init__(self, target: Target, table: Table, watches: Sequence[WatchedCascade]) -> None:
         self._target = target

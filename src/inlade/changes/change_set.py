@@ -1,7 +1,8 @@
-"""Change sets on disk: what was written to one table in one go, as Parquet files beside a manifest.
+"""Stores change sets: what was written to one table in one go, as Parquet files beside a manifest.
 
 A file holds one action. It has `row` and `line`, which say where in the feed each
 change came from, and text columns `before_N` and `after_N` for the Nth of the part's columns.
+The checksums find damage, and are no guard against tampering.
 """
 
 import json
@@ -34,33 +35,15 @@ _BLOCK = 1 << 20
 FORMAT = 2  # 1 had no checksums
 _MANIFEST = "manifest.json"
 _COMMITTED = "committed"
+_GROUP_TABLES = 200
 _GROUP_ROWS = 20_000
 _GROUP_BYTES = 4 << 20
 
 
-def file_checksum(path: Path) -> str:
-    crc = 0
-    with path.open("rb") as file:
-        while block := file.read(_BLOCK):
-            crc = zlib.crc32(block, crc)
-        return f"crc32:{crc:08x}:{file.tell()}"
-
-
-def with_checksum(document: Mapping[str, Any]) -> dict[str, Any]:
-    return {**document, CHECKSUM: _document_checksum(document)}
-
-
-def matches_checksum(document: Mapping[str, Any]) -> bool:
-    return document.get(CHECKSUM) == _document_checksum(document)
-
-
-def _document_checksum(document: Mapping[str, Any]) -> str:
-    content = {name: value for name, value in document.items() if name != CHECKSUM}
-    return f"crc32:{zlib.crc32(json.dumps(content, sort_keys=True).encode()):08x}"
-
-
 @dataclass(frozen=True)
 class Part:
+    """One file of a change set: the rows that share an action and a set of columns."""
+
     action: Action
     columns: tuple[str, ...]
     identity: tuple[str, ...]  # the columns that find the row again; none if nothing does
@@ -78,7 +61,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Origin:
-    """Which transaction a change set is of."""
+    """Identifies the transaction that wrote a change set."""
 
     marker: Marker
     address: str
@@ -97,7 +80,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Subject:
-    """Which import wrote which table, and what an undo must know of how it did."""
+    """Which import wrote which table, and what an undo must know about how it wrote."""
 
     name: str
     table: TableName
@@ -146,17 +129,17 @@ class ChangeSet:
 
     @classmethod
     def all_in(cls, folder: Path) -> list["ChangeSet"]:
-        """The change sets of a run, in the order in which they were begun."""
+        """Open the change sets of a run, in the order in which they were begun."""
         return [cls.open(manifest.parent) for manifest in sorted(folder.glob(f"**/{_MANIFEST}"))]
 
     @classmethod
     def all_verified_in(cls, folder: Path) -> list["ChangeSet"]:
-        """As `all_in`, but raises `DamagedFileError` unless all that was committed is there and intact."""
+        """Like `all_in`, but raises `DamagedFileError` unless all that was committed is present and intact."""
         for confirmation in sorted(folder.glob(f"**/{_COMMITTED}")):
-            own = confirmation.parent
-            with _storing(own):
+            confirmed = confirmation.parent
+            with _storing(confirmed):
                 neighbours = confirmation.read_text(encoding="ascii", errors="replace").split()
-            for expected in (own, *(own.parent / name for name in neighbours)):
+            for expected in (confirmed, *(confirmed.parent / name for name in neighbours)):
                 if not cls.is_in(expected):
                     raise _damaged(expected, f"{_MANIFEST} is missing")
         change_sets = cls.all_in(folder)
@@ -174,7 +157,7 @@ class ChangeSet:
                 raise _damaged(self.folder, f"{part.file} is missing")
             if part.checksum is None and not _is_readable(path, part):
                 raise _damaged(self.folder, f"{part.file} cannot be read")
-            if part.checksum is not None and part.checksum != file_checksum(path):
+            if part.checksum is not None and part.checksum != _file_checksum(path):
                 raise _damaged(self.folder, f"{part.file} does not match its checksum")
         self.verified.add(part)
 
@@ -193,14 +176,14 @@ class ChangeSet:
 
     def changes_in(self, part: Part, rows: pa.RecordBatch | pa.Table) -> Iterator[Change]:
         starts, present = [start for start, _ in self.subject.files], set(rows.column_names)
-        befores = {name: own for name in part.columns if (own := part.before(name)) in present}
-        afters = {name: own for name in part.columns if (own := part.after(name)) in present}
+        befores = {name: column for name in part.columns if (column := part.before(name)) in present}
+        afters = {name: column for name in part.columns if (column := part.after(name)) in present}
         for row in rows.to_pylist():
             from_feed = row["line"] is not None and starts
             file = self.subject.files[bisect_right(starts, row["row"]) - 1][1] if from_feed else None
-            before = {name: row[own] for name, own in befores.items()}
-            after = {name: row[own] for name, own in afters.items()}
-            yield change_of(part.action, part.key or part.identity, before, after, file, row["line"])
+            before = {name: row[column] for name, column in befores.items()}
+            after = {name: row[column] for name, column in afters.items()}
+            yield _change_of(part.action, part.key or part.identity, before, after, file, row["line"])
 
     @contextmanager
     def opened(self, part: Part) -> Iterator[pq.ParquetFile]:
@@ -209,19 +192,20 @@ class ChangeSet:
             yield file
 
     def rehearsed(self) -> list[Rehearsed]:
-        found = []
+        """Describe the parts, so that later imports of a dry run can see them as if they were written."""
+        parts = []
         for part in self.parts:
             names = {
                 name: (part.before if part.action is Action.DELETE else part.after)(name)
                 for name in part.columns
             }
             identity = () if part.action is Action.INSERT else part.identity
-            found.append(Rehearsed(self.subject.table, part.action, self.folder / part.file, names, identity))
-        return found
+            parts.append(Rehearsed(self.subject.table, part.action, self.folder / part.file, names, identity))
+        return parts
 
 
 def confirm(change_sets: Sequence[ChangeSet]) -> None:
-    """Note that their transaction has committed. Each names its neighbours, so that a lost one is missed."""
+    """Record that their transaction has committed. Each names its neighbours, so a lost one is noticed."""
     names = [change_set.folder.name for change_set in change_sets]
     for place, change_set in enumerate(change_sets):
         neighbours = [*names[max(0, place - 1) : place], *names[place + 1 : place + 2]]
@@ -229,42 +213,23 @@ def confirm(change_sets: Sequence[ChangeSet]) -> None:
             (change_set.folder / _COMMITTED).write_text(" ".join(neighbours), encoding="ascii")
 
 
-def change_of(
-    action: Action,
-    key: Sequence[str],
-    before: Mapping[str, str | None],
-    after: Mapping[str, str | None],
-    file: str | None,
-    line: int | None,
-) -> Change:
-    names = [name for name in after or before if action is not Action.UPDATE or before[name] != after[name]]
-    return Change(
-        action=str(action),
-        key={name: shown((after or before).get(name)) for name in key},
-        before={name: shown(before[name]) for name in names if before},
-        after={name: shown(after[name]) for name in names if after},
-        file=file,
-        line=line,
-    )
-
-
 @dataclass
 class _OpenPart:
     name: str
     writer: pq.ParquetWriter
     rows: int = 0
-    waiting: list[pa.Table] = field(default_factory=list)
+    buffered: list[pa.Table] = field(default_factory=list)
     _thread: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1))
     _writing: Future[None] | None = None
 
     def flush(self) -> None:
-        """In the background, so that the database need not wait for its next chunk."""
+        """Write the buffer in the background, so that the database need not wait for its next chunk."""
         if self._writing:
             self._writing.result()
         self._writing = None
-        if self.waiting:
-            self._writing = self._thread.submit(self.writer.write_table, pa.concat_tables(self.waiting))
-            self.waiting.clear()
+        if self.buffered:
+            self._writing = self._thread.submit(self.writer.write_table, pa.concat_tables(self.buffered))
+            self.buffered.clear()
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -274,7 +239,7 @@ class _OpenPart:
 
 
 class Recorder:
-    """Writes one change set. It is whole, and safe on disk, once `finish` returns."""
+    """Writes one change set, which is complete and safe on disk once `finish` returns."""
 
     def __init__(self, folder: Path, origin: Origin, subject: Subject) -> None:
         self.folder = folder
@@ -297,13 +262,9 @@ class Recorder:
                 self._parts[part] = _OpenPart(name, writer)
             opened = self._parts[part]
             opened.rows += len(rows)
-            opened.waiting.append(rows)
-            waiting = opened.waiting
-            if (
-                len(waiting) >= 200
-                or len(rows) >= _GROUP_ROWS
-                or sum(t.nbytes for t in waiting) >= _GROUP_BYTES
-            ):
+            opened.buffered.append(rows)
+            size = sum(table.nbytes for table in opened.buffered)
+            if len(opened.buffered) >= _GROUP_TABLES or len(rows) >= _GROUP_ROWS or size >= _GROUP_BYTES:
                 opened.flush()
 
     def finish(self) -> ChangeSet:
@@ -314,7 +275,7 @@ class Recorder:
                 opened.flush()
                 opened.close()
                 sync(path := self.folder / opened.name)
-                parts.append(replace(part, file=opened.name, rows=opened.rows, checksum=file_checksum(path)))
+                parts.append(replace(part, file=opened.name, rows=opened.rows, checksum=_file_checksum(path)))
             manifest = {
                 "format": FORMAT,
                 "origin": asdict(self.origin),
@@ -352,7 +313,7 @@ def _damaged(folder: Path, fault: str) -> DamagedFileError:
 
 
 def _is_readable(path: Path, part: Part) -> bool:
-    """All that can be checked of a part that has no checksum."""
+    """Read the whole file, which is the only check for a part of format 1, as that has no checksum."""
     sides = {Action.INSERT: [part.after], Action.DELETE: [part.before]}.get(
         part.action, [part.before, part.after]
     )
@@ -369,15 +330,14 @@ def _is_readable(path: Path, part: Part) -> bool:
 
 
 def origin_of(stored: dict[str, Any]) -> Origin:
-    ledger = stored["ledger"] and TableName(**stored["ledger"])
     return Origin(
-        Marker(**stored["marker"]),
-        stored["address"],
-        stored["connection"],
-        ledger,
-        stored["dry_run"],
-        Location(**stored["location"]) if stored.get("location") else None,
-        tuple(map(tuple, stored.get("schemas", ()))),
+        marker=Marker(**stored["marker"]),
+        address=stored["address"],
+        connection=stored["connection"],
+        ledger=stored["ledger"] and TableName(**stored["ledger"]),
+        dry_run=stored["dry_run"],
+        location=Location(**stored["location"]) if stored.get("location") else None,
+        schemas=tuple(map(tuple, stored.get("schemas", ()))),
     )
 
 
@@ -392,12 +352,45 @@ def _subject(stored: dict[str, Any]) -> Subject:
 
 def _part(stored: dict[str, Any]) -> Part:
     columns, identity, key = (tuple(stored[name]) for name in ("columns", "identity", "key"))
-    return Part(
-        Action(stored["action"]),
-        columns,
-        identity,
-        key,
-        stored["file"],
-        stored["rows"],
-        stored.get("checksum"),
+    action, checksum = Action(stored["action"]), stored.get("checksum")
+    return Part(action, columns, identity, key, stored["file"], stored["rows"], checksum)
+
+
+def _change_of(
+    action: Action,
+    key: Sequence[str],
+    before: Mapping[str, str | None],
+    after: Mapping[str, str | None],
+    file: str | None,
+    line: int | None,
+) -> Change:
+    names = [name for name in after or before if action is not Action.UPDATE or before[name] != after[name]]
+    return Change(
+        action=str(action),
+        key={name: shown((after or before).get(name)) for name in key},
+        before={name: shown(before[name]) for name in names if before},
+        after={name: shown(after[name]) for name in names if after},
+        file=file,
+        line=line,
     )
+
+
+def with_checksum(document: Mapping[str, Any]) -> dict[str, Any]:
+    return {**document, CHECKSUM: _document_checksum(document)}
+
+
+def matches_checksum(document: Mapping[str, Any]) -> bool:
+    return document.get(CHECKSUM) == _document_checksum(document)
+
+
+def _document_checksum(document: Mapping[str, Any]) -> str:
+    content = {name: value for name, value in document.items() if name != CHECKSUM}
+    return f"crc32:{zlib.crc32(json.dumps(content, sort_keys=True).encode()):08x}"
+
+
+def _file_checksum(path: Path) -> str:
+    crc = 0
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK):
+            crc = zlib.crc32(block, crc)
+        return f"crc32:{crc:08x}:{file.tell()}"

@@ -1,4 +1,4 @@
-"""The table's constraints, checked in bulk before any write, so that a dry run finds what a load would."""
+"""Checks the table's constraints in bulk before any write, so that a dry run finds what a load would."""
 
 from collections.abc import Callable, Sequence
 
@@ -14,7 +14,7 @@ from inlade.model.feeds import ROW
 from inlade.model.tables import Check, Kind, UniqueKey
 from inlade.targets.protocol import HANDLE
 
-# Refuse the changes of a relation: its SQL, the columns at fault, the reason, and SQL for the value.
+# Rejects some changes. It takes their relation, the columns at fault, the reason, and SQL for the value.
 Refuse = Callable[[str, Sequence[str], str, str], None]
 
 
@@ -34,7 +34,7 @@ class Constraints:
         clear_needs(workspace)
 
     def check_values(self, filled_later: Sequence[str]) -> None:
-        """NOT NULL, the primary key, the ends of sequences, the encoding and CHECK."""
+        """Check NOT NULL, the primary key, the limits of sequences, the encoding and CHECK constraints."""
         changes, table = self._changes, self._table
         faults: list[tuple[str, str, str]] = []
         for name in changes.written:
@@ -70,9 +70,9 @@ class Constraints:
         workspace.run("create or replace table unencodable (given varchar)")
         beyond_ascii = f"strlen({value}) > length({value}) and not {is_marker(value)}"
         for batch in workspace.batches(f"select distinct {value} from {changes.name} where {beyond_ascii}"):
-            given = batch[0].combine_chunks()
-            _, reasons = self._snapshots.target.respell(table, table.column(name), given)
-            workspace.append("unencodable", pa.table({"given": given.filter(reasons.is_valid())}))
+            texts = batch[0].combine_chunks()
+            _, reasons = self._snapshots.target.respell(table, table.column(name), texts)
+            workspace.append("unencodable", pa.table({"given": texts.filter(reasons.is_valid())}))
         if workspace.count("unencodable"):
             rows = f"{changes.name} where {value} in (from unencodable)"
             self._refuse(rows, [name], f"has a character that the encoding {table.encoding} lacks", value)
@@ -85,13 +85,9 @@ class Constraints:
                 self._check(check)
 
     def _check(self, check: Check) -> None:
-        changes = self._changes
-        names = [f"value_{number}" for number in range(len(check.columns))]
-        values = ", ".join(
-            f"{changes.after(column)} as {name}" for column, name in zip(check.columns, names, strict=True)
-        )
+        names, query = self._values_set_in(check.columns)
         known = " and ".join(f"not coalesce({is_marker(name)}, false)" for name in names)
-        rows = f"(select {ROW}, {values} from {changes.name} where {changes.sets(check.columns)})"
+        rows = f"({query})"
         self._workspace.create("failing", f"select {', '.join(names)} from {rows} limit 0")
         for batch in self._workspace.batches(f"select distinct {', '.join(names)} from {rows} where {known}"):
             positions = self._snapshots.target.violations(
@@ -114,12 +110,8 @@ class Constraints:
 
     def _check_unique(self, key: UniqueKey) -> None:
         workspace, changes, table = self._workspace, self._changes, self._table
-        names = [f"value_{number}" for number in range(len(key.columns))]
-        values = ", ".join(
-            f"{changes.after(column)} as {name}" for column, name in zip(key.columns, names, strict=True)
-        )
+        names, claims = self._values_set_in(key.columns)
         known = " and ".join(f"not {is_keep(name)} and {name} <> {literal(NUMBER_TO_DRAW)}" for name in names)
-        claims = f"select {ROW}, {values} from {changes.name} where {changes.sets(key.columns)}"
         if not workspace.create("claims", f"select * from ({claims}) where {known}"):
             return
         probes = [
@@ -128,12 +120,12 @@ class Constraints:
         ]
         holders = self._snapshots.fetch(table, key.columns, probes, "claims")
         claimed = [match(f"claims.{name}") for match, name in zip(holders.keys, names, strict=True)]
-        held = [
+        stored = [
             match(f"holders.{old(table, column)}")
             for match, column in zip(holders.keys, key.columns, strict=True)
         ]
         taken = f"another row of {table.name} has this {', '.join(key.columns)}"
-        equal = " and ".join(f"({one}) = ({other})" for one, other in zip(claimed, held, strict=True))
+        equal = " and ".join(f"({one}) = ({other})" for one, other in zip(claimed, stored, strict=True))
         leaving = f"(select {ROW}, {HANDLE} from {changes.name} where {changes.clears(key.columns)})"
         workspace.create(
             "contested",
@@ -150,10 +142,12 @@ class Constraints:
              qualify row_number() over (partition by {", ".join(claimed)} order by {ROW}) > 1)
         """
         if workspace.value(f"select count(*) > count(distinct hash({', '.join(claimed)})) from claims"):
-            self._refuse(
-                later,
-                key.columns,
-                f"an earlier row of the feed has this {', '.join(key.columns)}",
-                shown_values(names),
-            )
+            reason = f"an earlier row of the feed has this {', '.join(key.columns)}"
+            self._refuse(later, key.columns, reason, shown_values(names))
         workspace.drop("claims", "contested", holders.name)
+
+    def _values_set_in(self, columns: Sequence[str]) -> tuple[list[str], str]:
+        """Return aliases for the columns, and a query for their new values in the rows that set any."""
+        changes, names = self._changes, [f"value_{number}" for number in range(len(columns))]
+        values = (f"{changes.after(column)} as {name}" for column, name in zip(columns, names, strict=True))
+        return names, f"select {ROW}, {', '.join(values)} from {changes.name} where {changes.sets(columns)}"

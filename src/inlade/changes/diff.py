@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.changes.cascades import update_cascades
-from inlade.changes.duplicates import SUPERSEDED, Folded, key_label, shown_key
+from inlade.changes.duplicates import SUPERSEDED, DistinctRows, key_label, shown_key
 from inlade.changes.pending import ACTION, Action, PendingChanges, new
 from inlade.changes.referenced_rows import referenced_columns
 from inlade.changes.soft_delete import check_record, is_filled, is_pruned_sql, recorded_columns, soft_columns
@@ -30,56 +30,6 @@ _OUTCOMES = ("unchanged", "skipped", "unknown", *Action)
 _AMBIGUOUS = "ambiguous"
 
 
-def with_stored(given: str, stored: str, equal: str) -> str:
-    """A query for the rows of `given`, each with its stored row's columns and `found`."""
-    return f"""
-        select * exclude (is_stored), is_stored is not null as found
-        from {given} left join (select *, true as is_stored from {stored}) on {equal}
-    """
-
-
-def in_slices(workspace: Workspace, given: str, position: str, stored: str, equal: str) -> Iterator[str]:
-    """Queries that together give `with_stored`. `position` numbers the given rows, roughly in their order."""
-    size = workspace.most_rows_at_once()
-    if size is None or workspace.count(stored) <= size:
-        yield with_stored(given, stored, equal)
-        return
-    workspace.create(
-        "pairs",
-        f"select {position} as sought, {stored}.rowid as stored_at from {given} join {stored} on {equal}",
-    )
-    matched = f"select sought, {stored}.* from {stored} join pairs on {stored}.rowid = stored_at"
-    last = workspace.value(f"select max({position}) from {given}") or 0
-    with workspace.own_folder() as folder:
-        for rows in workspace.gathered(workspace.batches(matched)):
-            _deal(rows, size, folder)
-        for number in range(last // size + 1):
-            workspace.create("matched", f"{matched} limit 0")
-            for rows in workspace.gathered(_dealt(folder / str(number))):
-                workspace.append("matched", rows)
-            own = f"(from {given} where {position} between {number * size} and {(number + 1) * size - 1})"
-            yield with_stored(own, "matched", f"sought = {position}")
-    workspace.drop("pairs", "matched")
-
-
-def _deal(rows: pa.Table, size: int, folder: Path) -> None:
-    """Add each row to the file of its slice. A sort of all rows would need more memory the more they are."""
-    rows = rows.sort_by("sought")
-    slices = pc.run_end_encode(pc.divide(rows["sought"], size).combine_chunks())
-    bounds = pairwise([0, *slices.run_ends.to_pylist()])
-    for number, (start, end) in zip(slices.values.to_pylist(), bounds, strict=True):
-        with (folder / str(number)).open("ab") as file, pa.ipc.new_stream(file, rows.schema) as stream:
-            stream.write_table(rows[start:end])
-
-
-def _dealt(path: Path) -> Iterator[pa.RecordBatch]:
-    if path.exists():
-        with path.open("rb") as file:
-            while file.peek(1):
-                yield from pa.ipc.open_stream(file)
-        path.unlink()
-
-
 @dataclass(frozen=True)
 class Compared:
     changes: PendingChanges
@@ -88,14 +38,16 @@ class Compared:
 
 
 def columns_to_fetch(binding: Binding) -> tuple[str, ...]:
-    """What a snapshot needs for comparing, and for checking constraints on the result."""
+    """Return the columns that a snapshot needs for comparing, and for checking constraints afterwards."""
     table, mode = binding.table, binding.definition.mode
     names = [*binding.key_columns, *recorded_columns(binding)]
     if mode is Mode.DELETE:
         names += [*binding.identity, *referenced_columns(table)]
         names += [binding.newer.name] if binding.newer else []
     elif mode in (Mode.UPSERT, Mode.UPDATE):
-        updated = {found.column.name for found in binding.assignments if not found.insert_only} - set(names)
+        updated = {
+            assignment.column.name for assignment in binding.assignments if not assignment.insert_only
+        } - set(names)
         updated |= {soft.column.name for soft in soft_columns(binding)}
         groups = [check.columns for check in table.checks] + [key.columns for key in table.unique_keys]
         groups += [key.columns for key in table.foreign_keys]
@@ -109,7 +61,11 @@ def columns_to_fetch(binding: Binding) -> tuple[str, ...]:
 
 
 def compare(
-    workspace: Workspace, rejects: Rejects, binding: Binding, folded: Folded, snapshot: Snapshot | None
+    workspace: Workspace,
+    rejects: Rejects,
+    binding: Binding,
+    distinct: DistinctRows,
+    snapshot: Snapshot | None,
 ) -> Compared:
     table = binding.table
     fetched = columns_to_fetch(binding) if snapshot else ()
@@ -123,10 +79,10 @@ def compare(
         for name in written
     ]
     if snapshot:
-        is_in_feed = f"exists (from {folded.view} where {_same_key(binding, snapshot)})"
+        is_in_feed = f"exists (from {distinct.view} where {_same_key(binding, snapshot)})"
         check_record(workspace, binding, snapshot.name, is_in_feed)
-    ambiguous = _find_ambiguous(workspace, binding, folded, snapshot) if snapshot else 0
-    # The joined rows are those of `folded`, once each. Most are idle, and it is slow to store them all.
+    ambiguous = _find_ambiguous(workspace, binding, distinct, snapshot) if snapshot else 0
+    # The joined rows are those of `distinct`, once each. Most change nothing, and are not stored.
     idle = "skipped" if binding.definition.mode in (Mode.INSERT, Mode.DELETE) else "unchanged"
     outcome = f"({_outcome(binding)})::enum{tuple(map(str, _OUTCOMES))}"
     stored = workspace.create_in_parts(
@@ -137,11 +93,11 @@ def compare(
             from (select *, {outcome} as outcome from ({joined}))
             where outcome <> '{idle}' {f"and {ROW} not in (from {_AMBIGUOUS})" if ambiguous else ""}
             """
-            for joined in _joined(workspace, binding, folded, snapshot)
+            for joined in _joined(workspace, binding, distinct, snapshot)
         ),
     )
     counts = Counter(dict(workspace.run(f"select {ACTION}, count(*) from {changes.name} group by all")))
-    counts[idle] = folded.rows - ambiguous - stored
+    counts[idle] = distinct.rows - ambiguous - stored
     if ambiguous:
         reason = f"more than one row of {table.name} has this key"
         _reject_keys(workspace, rejects, binding, f"(from {_AMBIGUOUS})", reason)
@@ -154,12 +110,14 @@ def compare(
     return Compared(changes, counts["unchanged"], counts["skipped"])
 
 
-def _find_ambiguous(workspace: Workspace, binding: Binding, folded: Folded, snapshot: Snapshot) -> int:
-    """The rows that match several stored ones. An index is not trusted: it may tell more spellings apart."""
+def _find_ambiguous(
+    workspace: Workspace, binding: Binding, distinct: DistinctRows, snapshot: Snapshot
+) -> int:
+    """Find the rows that match several stored ones. An index may tell more spellings apart than we do."""
     digest = f"hash({', '.join(_stored_keys(binding, snapshot))})"
     if not workspace.value(f"select count(*) > count(distinct {digest}) from {snapshot.name}"):
         return 0
-    joined = with_stored(folded.view, snapshot.name, _same_key(binding, snapshot))
+    joined = with_stored(distinct.view, snapshot.name, _same_key(binding, snapshot))
     return workspace.create(_AMBIGUOUS, f"select {ROW} from ({joined}) group by {ROW} having count(*) > 1")
 
 
@@ -169,11 +127,11 @@ def _stored_keys(binding: Binding, snapshot: Snapshot) -> list[str]:
 
 
 def _joined(
-    workspace: Workspace, binding: Binding, folded: Folded, snapshot: Snapshot | None
+    workspace: Workspace, binding: Binding, distinct: DistinctRows, snapshot: Snapshot | None
 ) -> Iterable[str]:
     if snapshot is None:
-        return [f"select *, null::bigint as {HANDLE}, false as found from {folded.view}"]
-    return in_slices(workspace, folded.view, ROW, snapshot.name, _same_key(binding, snapshot))
+        return [f"select *, null::bigint as {HANDLE}, false as found from {distinct.view}"]
+    return in_slices(workspace, distinct.view, ROW, snapshot.name, _same_key(binding, snapshot))
 
 
 def _same_key(binding: Binding, snapshot: Snapshot) -> str:
@@ -192,19 +150,22 @@ def _outcome(binding: Binding) -> str:
     if mode is Mode.INSERT:
         return f"case {cases[0]} else 'skipped' end"
     if binding.newer and (newer := binding.assignment(binding.newer.name)):
-        stored, given = (
+        stored, incoming = (
             ordered(newer.column.type, value)
             for value in (old(binding.table, newer.column.name), newer.value.slot)
         )
-        cases.append(f"when {stored} is not null and coalesce({given} < {stored}, true) then 'skipped'")
+        cases.append(f"when {stored} is not null and coalesce({incoming} < {stored}, true) then 'skipped'")
     if mode is Mode.DELETE:
         return f"case {' '.join(cases)} else 'delete' end"
-    differing = [f"not {_stays(binding, found)}" for found in _updatable(binding)]
+    differing = [f"not {_stays(binding, assignment)}" for assignment in _updatable(binding)]
     if soft := soft_columns(binding):
-        differing += [is_pruned_sql(binding, soft)] * any(not is_filled(binding, s.column) for s in soft)
-    elif differing:  # what settles most rows at a fraction of the cost
+        differing += [is_pruned_sql(binding, soft)] * any(
+            not is_filled(binding, marker.column) for marker in soft
+        )
+    elif differing:  # plain equality settles most rows at a fraction of the cost
         alike = (
-            f"{each.value.slot} = {old(binding.table, each.column.name)}" for each in _updatable(binding)
+            f"{assignment.value.slot} = {old(binding.table, assignment.column.name)}"
+            for assignment in _updatable(binding)
         )
         cases.append(f"when {' and '.join(alike)} then 'unchanged'")
     return (
@@ -216,16 +177,16 @@ def _updatable(binding: Binding) -> list[Assignment]:
     if binding.definition.mode not in (Mode.UPSERT, Mode.UPDATE):
         return []
     return [
-        found
-        for found in binding.assignments
-        if not found.insert_only and found.column.name not in binding.key_columns
+        assignment
+        for assignment in binding.assignments
+        if not assignment.insert_only and assignment.column.name not in binding.key_columns
     ]
 
 
 def _stays(binding: Binding, assignment: Assignment) -> str:
-    """SQL that is true where the feed's value leaves the stored one as it is."""
+    """Return SQL that is true where the feed's value leaves the stored one as it is."""
     column, value = assignment.column, assignment.value
-    given, stored = value.slot, old(binding.table, column.name)
+    incoming, stored = value.slot, old(binding.table, column.name)
     when_empty = [f"{stored} is null"]
     if binding.layout.textual and isinstance(value, Input) and value.empty is Empty.NULL:
         when_empty.append(f"{stored} = ''")
@@ -234,36 +195,36 @@ def _stays(binding: Binding, assignment: Assignment) -> str:
         constant = column.constant_default is not None
         when_empty.append(same(column.type, stored, literal(default_of(column))) if constant else "true")
     return f"""
-        case when {given} = {stored} or {is_keep(given)} then true
-             when {given} is null then coalesce({" or ".join(when_empty)}, false)
-             else {same(column.type, given, stored)} end
+        case when {incoming} = {stored} or {is_keep(incoming)} then true
+             when {incoming} is null then coalesce({" or ".join(when_empty)}, false)
+             else {same(column.type, incoming, stored)} end
     """
 
 
 def _updates(binding: Binding) -> dict[str, str]:
-    """For each column that an update can set, SQL for its new value."""
-    updates = {found.column.name: _updated_value(binding, found) for found in _updatable(binding)}
+    """Return SQL for the new value of each column that an update can set."""
+    updates = {
+        assignment.column.name: _updated_value(binding, assignment) for assignment in _updatable(binding)
+    }
     if binding.definition.mode in (Mode.UPSERT, Mode.UPDATE):
         for name in binding.key_columns:
             if binding.table.column(name).follows_updates and name not in binding.table.primary_key:
                 updates[name] = old(binding.table, name)
         soft = soft_columns(binding)
-        for each in soft:
-            restored = (
-                f"case when {is_pruned_sql(binding, soft)} then {literal(each.restored)} else {KEEP_SQL} end"
-            )
-            updates.setdefault(each.column.name, restored)
+        for marker in soft:
+            restored = f"case when {is_pruned_sql(binding, soft)} then {literal(marker.restored)} else {KEEP_SQL} end"
+            updates.setdefault(marker.column.name, restored)
         if binding.version:
             updates[binding.version.name] = next_version(old(binding.table, binding.version.name))
     return updates
 
 
 def _updated_value(binding: Binding, assignment: Assignment) -> str:
-    given, is_kept = assignment.value.slot, _stays(binding, assignment)
+    incoming, is_kept = assignment.value.slot, _stays(binding, assignment)
     if assignment.column.follows_updates:
         # Unless the update names the column, ON UPDATE replaces the feed's value by the present time.
-        is_kept = f"({is_kept}) and {given} is distinct from {old(binding.table, assignment.column.name)}"
-    return f"case when {is_kept} then {KEEP_SQL} else {given} end"
+        is_kept = f"({is_kept}) and {incoming} is distinct from {old(binding.table, assignment.column.name)}"
+    return f"case when {is_kept} then {KEEP_SQL} else {incoming} end"
 
 
 def next_version(stored: str) -> str:
@@ -271,12 +232,12 @@ def next_version(stored: str) -> str:
 
 
 def inserted_values(binding: Binding) -> dict[str, str]:
-    """For each column that an insert sets, SQL for its value."""
+    """Return SQL for the value of each column that an insert sets."""
     inserts = {}
-    for found in binding.assignments:
-        takes_default = found.column.has_default and not found.column.nullable
-        inserts[found.column.name] = (
-            f"coalesce({found.value.slot}, {KEEP_SQL})" if takes_default else found.value.slot
+    for assignment in binding.assignments:
+        takes_default = assignment.column.has_default and not assignment.column.nullable
+        inserts[assignment.column.name] = (
+            f"coalesce({assignment.value.slot}, {KEEP_SQL})" if takes_default else assignment.value.slot
         )
     if binding.version and not binding.version.has_default:
         inserts[binding.version.name] = "'1'"
@@ -284,8 +245,63 @@ def inserted_values(binding: Binding) -> dict[str, str]:
 
 
 def _reject_keys(workspace: Workspace, rejects: Rejects, binding: Binding, winners: str, reason: str) -> None:
-    """The fault is the key's, so the rows that were folded into these go with them."""
+    """Reject these rows for their key, along with the duplicates that were merged into them."""
     workspace.create("faulty", f"{winners} union select {ROW} from {SUPERSEDED} where winner in {winners}")
     faulty = f"{ROW} in (select {ROW} from faulty)"
     rejects.add(f"keyed where {faulty}", key_label(binding), literal(reason), shown_key(binding))
     workspace.run(f"delete from {SUPERSEDED} where {faulty}")
+
+
+def with_stored(rows: str, stored: str, equal: str) -> str:
+    """Return a query for `rows`, each with its stored row's columns and the flag `found`."""
+    return f"""
+        select * exclude (is_stored), is_stored is not null as found
+        from {rows} left join (select *, true as is_stored from {stored}) on {equal}
+    """
+
+
+def in_slices(workspace: Workspace, rows: str, position: str, stored: str, equal: str) -> Iterator[str]:
+    """Yield queries that together give `with_stored`, as DuckDB cannot spill a join of wide rows.
+
+    `position` is the column that numbers `rows`, roughly in their order.
+    """
+    size = workspace.most_rows_at_once()
+    if size is None or workspace.count(stored) <= size:
+        yield with_stored(rows, stored, equal)
+        return
+    workspace.create(
+        "pairs",
+        f"select {position} as sought, {stored}.rowid as stored_at from {rows} join {stored} on {equal}",
+    )
+    matched = f"select sought, {stored}.* from {stored} join pairs on {stored}.rowid = stored_at"
+    last = workspace.value(f"select max({position}) from {rows}") or 0
+    with workspace.own_folder() as folder:
+        for rows in workspace.gathered(workspace.batches(matched)):
+            _write_slices(rows, size, folder)
+        for number in range(last // size + 1):
+            workspace.create("matched", f"{matched} limit 0")
+            for rows in workspace.gathered(_read_slice(folder / str(number))):
+                workspace.append("matched", rows)
+            slice_rows = (
+                f"(from {rows} where {position} between {number * size} and {(number + 1) * size - 1})"
+            )
+            yield with_stored(slice_rows, "matched", f"sought = {position}")
+    workspace.drop("pairs", "matched")
+
+
+def _write_slices(rows: pa.Table, size: int, folder: Path) -> None:
+    """Add each row to the file of its slice. Sorting all rows would take ever more memory."""
+    rows = rows.sort_by("sought")
+    slices = pc.run_end_encode(pc.divide(rows["sought"], size).combine_chunks())
+    bounds = pairwise([0, *slices.run_ends.to_pylist()])
+    for number, (start, end) in zip(slices.values.to_pylist(), bounds, strict=True):
+        with (folder / str(number)).open("ab") as file, pa.ipc.new_stream(file, rows.schema) as stream:
+            stream.write_table(rows[start:end])
+
+
+def _read_slice(path: Path) -> Iterator[pa.RecordBatch]:
+    if path.exists():
+        with path.open("rb") as file:
+            while file.peek(1):
+                yield from pa.ipc.open_stream(file)
+        path.unlink()

@@ -1,4 +1,4 @@
-"""Repeated keys: rows fold in source order, column by column, so that later values win."""
+"""Merges the rows that repeat a key, in source order and column by column, so that later values win."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,16 +14,18 @@ from inlade.messages import advice, key_option
 from inlade.model.definitions import Duplicates, Empty, Mode
 from inlade.model.feeds import LINE, ROW
 
-SUPERSEDED = "superseded"  # a table of ROW and `winner`, the row that it was folded into
+SUPERSEDED = "superseded"  # a table of ROW and `winner`, the row that it was merged into
 
 
 @dataclass(frozen=True)
-class Folded:
+class DistinctRows:
+    """The feed's rows, with one for each key."""
+
     view: str  # ROW, LINE, key_0 and so on, and the slot of each assignment
     rows: int
     differing: int = 0  # keys whose rows did not agree
     first_differing_line: int | None = None
-    doubt: str | None = None  # why these rows must not be written until the import says more
+    doubt: str | None = None  # an error, if the repeats may be a mistake and the import has no rule for them
 
 
 def key_label(binding: Binding) -> str:
@@ -34,8 +36,10 @@ def shown_key(binding: Binding) -> str:
     return f"concat_ws(', ', {', '.join(shown_sql(part.value) for part in binding.key)})"
 
 
-def fold(workspace: Workspace, rejects: Rejects, binding: Binding, rows: str, keys: Sequence[str]) -> Folded:
-    """Fold the relation `rows`, for which `keys` are the SQL of the key's parts."""
+def merge_duplicates(
+    workspace: Workspace, rejects: Rejects, binding: Binding, rows: str, keys: Sequence[str]
+) -> DistinctRows:
+    """Merge the duplicates in the relation `rows`. `keys` has the SQL of each part of the key."""
     slots = list(dict.fromkeys(assignment.value.slot for assignment in binding.assignments))
     names = [f"key_{number}" for number in range(len(keys))]
     aliased = "".join(f", {key} as {name}" for key, name in zip(keys, names, strict=True))
@@ -43,11 +47,11 @@ def fold(workspace: Workspace, rejects: Rejects, binding: Binding, rows: str, ke
     workspace.view("keyed", f"select * {aliased} from {rows} as given")
     workspace.run(f"create or replace table {SUPERSEDED} ({ROW} bigint, winner bigint)")
     if not keys:
-        return Folded("keyed", workspace.count("keyed"))
+        return DistinctRows("keyed", workspace.count("keyed"))
     key = ", ".join(names)
     [(count, distinct)] = workspace.run(f"select count(*), count(distinct hash({key})) from keyed")
     if count == distinct:
-        return Folded("keyed", count)
+        return DistinctRows("keyed", count)
     workspace.create(
         "suspects", f"select hash({key}) as digest from keyed group by digest having count(*) > 1"
     )
@@ -66,17 +70,17 @@ def fold(workspace: Workspace, rejects: Rejects, binding: Binding, rows: str, ke
         # A later version may well repeat a key of an earlier one.
         twice = f"repeated qualify count(*) over (partition by {key}, {binding.version_of(ROW)}) > 1"
         if rejects.add(twice, key_label(binding), reason, shown_key(binding)):
-            return fold(workspace, rejects, binding, rows, keys)
-    last_said = ", ".join(
+            return merge_duplicates(workspace, rejects, binding, rows, keys)
+    last_values = ", ".join(
         f"""case when bool_and({is_keep(slot)}) then {KEEP_SQL}
                  else arg_max_null({slot}, place) filter (not {is_keep(slot)}) end as {slot}"""
         for slot in slots
     )
-    compared = [found.value.slot for found in binding.assignments if not found.insert_only]
+    compared = [assignment.value.slot for assignment in binding.assignments if not assignment.insert_only]
     workspace.create(
         "winners",
         f"""
-        select arg_max({ROW}, place) as {ROW}, arg_max({LINE}, place) as {LINE}, {key}, {last_said},
+        select arg_max({ROW}, place) as {ROW}, arg_max({LINE}, place) as {LINE}, {key}, {last_values},
                min(hash({", ".join(compared)})) <> max(hash({", ".join(compared)})) as differing
         from repeated group by {key}
         """,
@@ -94,7 +98,7 @@ def fold(workspace: Workspace, rejects: Rejects, binding: Binding, rows: str, ke
         doubt = _repeat_of_guessed_key(workspace, binding, key) or _cleared_by_repeat(workspace, binding, key)
     workspace.drop("repeated")
     workspace.view(
-        "folded",
+        "distinct_rows",
         f"""
         select {columns} from keyed where hash({key}) not in (select digest from suspects)
         union all select {columns} from winners
@@ -103,23 +107,25 @@ def fold(workspace: Workspace, rejects: Rejects, binding: Binding, rows: str, ke
     [(differing, line)] = workspace.run(
         f"select count(*), arg_min({LINE}, {ROW}) from winners where differing"
     )
-    return Folded("folded", count - superseded, 0 if binding.boundaries else differing, line, doubt)
+    return DistinctRows(
+        "distinct_rows", count - superseded, 0 if binding.boundaries else differing, line, doubt
+    )
 
 
 def _repeat_of_guessed_key(workspace: Workspace, binding: Binding, key: str) -> str | None:
-    """The message for a repeat of a key that `--create` guessed, and that may have been unique by chance."""
+    """Return an error if a row repeats a key that `--create` guessed, which may be unique by chance."""
     table, first = binding.table, binding.table.columns[0].name
     is_guessed = table.created_by_inlade and not table.has_stated_key and binding.key_columns == (first,)
     if binding.definition.key or not is_guessed:
         return None
-    found = workspace.run(f"""
+    repeats = workspace.run(f"""
         select {ROW}, {LINE}, {shown_key(binding)} from repeated
         qualify row_number() over (partition by {key}, {binding.version_of(ROW)} order by {ROW}) = 2
         order by {ROW} limit 1
     """)
-    if not found:
+    if not repeats:
         return None
-    [(row, line, shown)] = found
+    [(row, line, shown)] = repeats
     return (
         f"{_place(binding, row, line)} repeats {shown!r} in {first}, which Inlade took for the key of "
         f"{table.name}. Nothing was written. "
@@ -129,11 +135,11 @@ def _repeat_of_guessed_key(workspace: Workspace, binding: Binding, key: str) -> 
 
 
 def _cleared_by_repeat(workspace: Workspace, binding: Binding, key: str) -> str | None:
-    """The message for an empty cell that would clear what an earlier row of its key and file has.
+    """Return an error if an empty cell would clear what an earlier row of its key and file has.
 
     Many exports fill a cell on the first row of a key only, and others do mean to clear it.
     """
-    values = [found.value for found in binding.assignments if _is_cleared_when_empty(found.value)]
+    values = [part.value for part in binding.assignments if _is_cleared_when_empty(part.value)]
     if not values:
         return None
     starts = sorted({0, *binding.boundaries, *(start for start, _ in binding.files)})
@@ -143,16 +149,16 @@ def _cleared_by_repeat(workspace: Workspace, binding: Binding, key: str) -> str 
              max({ROW}) filter ({value.slot} <> '' and not {is_keep(value.slot)}), {number}]"""
         for number, value in enumerate(values)
     )
-    found = workspace.run(f"""
+    conflicts = workspace.run(f"""
         select pair from (
             select unnest(list_filter([{pairs}], lambda pair: pair[1] > pair[2])) as pair
             from repeated asof join file_starts on {ROW} >= file_start
             group by {key}, file_start
         ) order by pair limit 1
     """)
-    if not found:
+    if not conflicts:
         return None
-    empty_row, filled_row, number = found[0][0]
+    empty_row, filled_row, number = conflicts[0][0]
     line, shown = workspace.run(
         f"select {LINE}, {shown_key(binding)} from repeated where {ROW} = {empty_row}"
     )[0]

@@ -1,4 +1,4 @@
-"""The changes that undo a change set, for those rows that are still as it left them."""
+"""Computes the changes that undo a change set, for those rows that are still as it left them."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -39,36 +39,13 @@ _REASONS = {
 
 
 @runtime_checkable
-class KnowsInitialValues(Protocol):
+class _KnowsInitialValues(Protocol):
     def initial_value(self, table: Table, column: Column) -> str | None:
-        """What adding the column gave the rows that were there, if that is still known and is not NULL."""
-
-
-def is_filled_sql(target: Target, table: Table, column: Column, snapshot: str, since: datetime) -> str:
-    """SQL over a snapshot's row. It is true where it cannot be told, as for a random default."""
-    value = old(table, column.name)
-    defaults = []
-    if column.constant_default is not None:
-        defaults.append(literal(default_of(column)))
-    initial = target.initial_value(table, column) if isinstance(target, KnowsInitialValues) else None
-    if initial is not None:
-        defaults.append(literal(initial))
-    elif column.has_default and column.constant_default is None and column.type.kind in _CLOCK_SLACK:
-        defaults.append(_time_of_adding(column, value, snapshot, since))
-    tests = [f"{value} is null", *(same(column.type, value, default) for default in defaults)]
-    return f"not ({' or '.join(tests)})"
-
-
-def _time_of_adding(column: Column, value: str, snapshot: str, since: datetime) -> str:
-    """A default of the present gave all rows one time, which is the column's first since the run."""
-    slack, moment = _CLOCK_SLACK[column.type.kind], ordered(column.type, value)
-    first, last = (since - slack).timestamp(), (datetime.now(UTC) + slack).timestamp()
-    is_since = f"epoch({moment}) between {first} and {last}"
-    return f"(select arg_min({value}, {moment}) from {snapshot} where {is_since})"
+        """Return the value that existing rows got when the column was added, if known and not NULL."""
 
 
 def identity_of(change_set: ChangeSet, table: Table) -> tuple[str, ...]:
-    """The columns by which its rows are found again. Refuses what cannot be undone."""
+    """Return the columns by which the changed rows are found again, or refuse the undo."""
     name, present = change_set.subject.name, {column.name for column in table.stored_columns}
     recorded = [set(part.columns) for part in change_set.parts]
     if change_set.subject.cascaded:
@@ -82,13 +59,15 @@ def identity_of(change_set: ChangeSet, table: Table) -> tuple[str, ...]:
         key.columns for key in table.unique_keys if not any(table.column(c).nullable for c in key.columns)
     ]
     for columns in candidates:
-        if columns and all(set(columns) <= own for own in recorded):
+        if columns and all(set(columns) <= names for names in recorded):
             return columns
     raise UsageError(f"{name} cannot be undone: {table.name} has no key by which to find its rows.")
 
 
 @dataclass(frozen=True)
 class Inverse:
+    """Compares a change set with the table as it is now, to undo it."""
+
     workspace: Workspace
     change_set: ChangeSet
     table: Table
@@ -105,8 +84,8 @@ class Inverse:
         return self.change_set.parts[0].key
 
     @property
-    def added_columns(self) -> list[Column]:
-        """Those that the run's inserted rows did not have, and that a person or program may have filled."""
+    def _added_columns(self) -> list[Column]:
+        """The columns that the run's inserted rows did not have, and that someone may have filled since."""
         if not any(part.action is Action.INSERT for part in self.change_set.parts):
             return []
         known = {*self.columns, *self.managed}
@@ -117,29 +96,24 @@ class Inverse:
         ]
 
     def load(self, first_row: int) -> int:
-        """Make RECORDED, with its rows numbered from `first_row`."""
+        """Create RECORDED, with its rows numbered from `first_row`."""
         self.workspace.leave_room_for(2 * len(self.columns))
         selects, start = [], 0
         for part in self.change_set.parts:
             cells = ""
             for name in self.columns:
-                was = (
-                    part.before(name)
-                    if name in part.columns and part.action is not Action.INSERT
-                    else KEEP_SQL
-                )
-                became = (
-                    part.after(name)
-                    if name in part.columns and part.action is not Action.DELETE
-                    else KEEP_SQL
-                )
-                cells += f", {was} as {self._was(name)}, {became} as {self._became(name)}"
+                has_before = name in part.columns and part.action is not Action.INSERT
+                has_after = name in part.columns and part.action is not Action.DELETE
+                cells += f", {part.before(name) if has_before else KEEP_SQL} as {self._was(name)}"
+                cells += f", {part.after(name) if has_after else KEEP_SQL} as {self._became(name)}"
             rows = parquet_sql(self.change_set.folder / part.file)
             place = f"{start} + file_row_number as place"
             selects.append(f"select row, {place}, '{part.action}' as done {cells} from {rows}")
             start += part.rows
         shown = self.key or identity_of(self.change_set, self.table)
-        label = ", ".join(f"{literal(name + '=')} || coalesce({self._held(name)}, '')" for name in shown)
+        label = ", ".join(
+            f"{literal(name + '=')} || coalesce({self._last_value(name)}, '')" for name in shown
+        )
         whole = f"({' union all '.join(selects)})"
         # The numbers are sorted without the cells, of which a window cannot take hundreds in a row.
         numbers = f"select place, {first_row} + row_number() over (order by row) - 1 as {ROW} from {whole}"
@@ -152,19 +126,19 @@ class Inverse:
         )
 
     def changes(self, snapshots: Snapshots, rejects: Rejects, lock: bool) -> tuple[PendingChanges, int]:
-        """For the rows of RECORDED: what to write, and how many are as they were already."""
+        """Return the changes that undo the rows of RECORDED, and how many of those rows need none."""
         workspace, table = self.workspace, self.table
         identity = identity_of(self.change_set, table)
         version = self.change_set.subject.version_column
-        added = self.added_columns
+        added = self._added_columns
         wanted = {*self.columns, *referenced_columns(table), version, *(column.name for column in added)}
         fetched = tuple(column.name for column in table.columns if column.name in wanted)
-        stored, joined = self._with_stored(snapshots, RECORDED, fetched, self._held, lock)
+        stored, joined = self._with_stored(snapshots, RECORDED, fetched, self._last_value, lock)
         reasons, filled = dict(_REASONS), {}
         reasons["gone"] += unless_hidden(table)
         for place, column in enumerate(added):
             reasons[f"filled {place}"] = f"has a value in {column.name}, a column added since the run"
-            filled[f"filled {place}"] = is_filled_sql(snapshots.target, table, column, stored, self.since)
+            filled[f"filled {place}"] = _is_filled_sql(snapshots.target, table, column, stored, self.since)
         values = {name: self._restored(name) for name in self.columns}
         if version in fetched:
             values[version] = next_version(
@@ -175,7 +149,7 @@ class Inverse:
                    {", ".join(old(table, name) for name in fetched)},
                    {", ".join(f"{value} as {new(table, name)}" for name, value in values.items())}
         """
-        workspace.create_in_parts("outcomes", (f"{outcomes} from ({each})" for each in joined))
+        workspace.create_in_parts("outcomes", (f"{outcomes} from ({query})" for query in joined))
         workspace.drop(stored)
         several = f"(select {ROW} from outcomes group by {ROW} having count(*) > 1)"
         workspace.run(f"update outcomes set {ACTION} = 'several' where {ROW} in {several}")
@@ -200,7 +174,7 @@ class Inverse:
             # A deleted row must come back whole. On an updated one, the database's own columns move on.
             is_checked = "true" if self._is_compared(name) else f"done = '{Action.DELETE}'"
             faults.append(
-                f"case when {is_checked} and not {self._has(name, self._was)} then {literal(name)} end"
+                f"case when {is_checked} and not {self._cell_equals(name, self._was)} then {literal(name)} end"
             )
         stored, joined = self._with_stored(snapshots, "restored", tuple(self.columns), self._was, lock=False)
         differing = f"concat_ws(', ', {', '.join(faults) or 'null'})"
@@ -226,7 +200,7 @@ class Inverse:
         side: Callable[[str], str],
         lock: bool,
     ) -> tuple[str, Iterator[str]]:
-        """A snapshot's name, and queries that join it to `rows` by the identity that `side` gives."""
+        """Return a snapshot's name, and queries that join it to `rows` by the identity that `side` gives."""
         table = self.table
         probes = [
             Probe(table.column(name), table.column(name).equality, side(name))
@@ -241,7 +215,7 @@ class Inverse:
 
     def _outcome(self, filled: Mapping[str, str]) -> str:
         """`filled` has an outcome for each added column, with the SQL that is true where it applies."""
-        as_left, as_before = self._holds(self._became), self._holds(self._was)
+        as_left, as_before = self._row_equals(self._became), self._row_equals(self._was)
         when_filled = " ".join(f"when {test} then '{outcome}'" for outcome, test in filled.items())
         return f"""
             case when done = '{Action.INSERT}' then
@@ -261,12 +235,13 @@ class Inverse:
         is_the_databases = self.table.has_triggers or self.table.column(name).follows_updates
         return name not in self.managed and (name in written or not written or not is_the_databases)
 
-    def _holds(self, side: Callable[[str], str]) -> str:
+    def _row_equals(self, side: Callable[[str], str]) -> str:
         return (
-            " and ".join(self._has(name, side) for name in filter(self._is_compared, self.columns)) or "true"
+            " and ".join(self._cell_equals(name, side) for name in filter(self._is_compared, self.columns))
+            or "true"
         )
 
-    def _has(self, name: str, side: Callable[[str], str]) -> str:
+    def _cell_equals(self, name: str, side: Callable[[str], str]) -> str:
         table = self.table
         return f"({is_keep(side(name))} or {same(table.column(name).type, side(name), old(table, name))})"
 
@@ -283,5 +258,31 @@ class Inverse:
     def _became(self, name: str) -> str:
         return f"became_{self.columns.index(name)}"
 
-    def _held(self, name: str) -> str:
+    def _last_value(self, name: str) -> str:
         return f"(case when done = '{Action.DELETE}' then {self._was(name)} else {self._became(name)} end)"
+
+
+def _is_filled_sql(target: Target, table: Table, column: Column, snapshot: str, since: datetime) -> str:
+    """Return SQL that is true where a column added after the run holds more than it got on being added.
+
+    It is also true where that cannot be told, as for a random default.
+    """
+    value = old(table, column.name)
+    defaults = []
+    if column.constant_default is not None:
+        defaults.append(literal(default_of(column)))
+    initial = target.initial_value(table, column) if isinstance(target, _KnowsInitialValues) else None
+    if initial is not None:
+        defaults.append(literal(initial))
+    elif column.has_default and column.constant_default is None and column.type.kind in _CLOCK_SLACK:
+        defaults.append(_time_of_adding(column, value, snapshot, since))
+    tests = [f"{value} is null", *(same(column.type, value, default) for default in defaults)]
+    return f"not ({' or '.join(tests)})"
+
+
+def _time_of_adding(column: Column, value: str, snapshot: str, since: datetime) -> str:
+    """A default of the current time gave all rows one value: the column's earliest since the run."""
+    slack, timestamp = _CLOCK_SLACK[column.type.kind], ordered(column.type, value)
+    first, last = (since - slack).timestamp(), (datetime.now(UTC) + slack).timestamp()
+    is_since = f"epoch({timestamp}) between {first} and {last}"
+    return f"(select arg_min({value}, {timestamp}) from {snapshot} where {is_since})"

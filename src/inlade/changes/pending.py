@@ -1,4 +1,4 @@
-"""Changes that are yet to be written, as a table in the workspace, and the order in which they must be."""
+"""Holds the changes that are yet to be written, as a table in the workspace, and finds their order."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from inlade.model.tables import ColumnType, Table
 
 ACTION = "_action"
 
-# ROW must be written after `needed`. If `vital`, it cannot be written without it.
+# A table: the row ROW must be written after the row `needed` and, if `vital`, cannot be written without it.
 NEEDS = "needs"
 
 
@@ -24,18 +24,19 @@ class Action(StrEnum):
 
 
 def new(table: Table, column_name: str) -> str:
+    """Return the name of the workspace column that holds a column's new value."""
     return old(table, column_name).replace("old", "new")
 
 
 @dataclass(frozen=True)
 class PendingChanges:
-    """Has ROW, LINE, ACTION, HANDLE, and `old` and `new` columns. A value that changes nothing is KEEP."""
+    """A table with ROW, LINE, ACTION, HANDLE, and `old` and `new` columns. An unchanged value is KEEP."""
 
     name: str
     table: Table
     key: tuple[str, ...]
     fetched: tuple[str, ...]  # the columns that have an old value
-    written: tuple[str, ...]  # and those that have a new one
+    written: tuple[str, ...]  # the columns that have a new value
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -73,11 +74,14 @@ class PendingChanges:
 
 @dataclass(frozen=True)
 class WriteOrder:
-    """Rows in no wave come first. The rows of one wave need nothing of each other, unless in one circle."""
+    """Rows are written in waves, after those that are in none.
+
+    The rows of one wave do not depend on each other, unless they are in one cycle.
+    """
 
     waves: dict[int, int]
-    circles: dict[int, int]  # each row that is in a circle, with one row that stands for it
-    vital: dict[int, list[int]]
+    circles: dict[int, int]  # each row that is in a cycle, with one row that stands for that cycle
+    vital: dict[int, list[int]]  # each row, with the rows without which it cannot be written
 
 
 def clear_needs(workspace: Workspace) -> None:
@@ -85,7 +89,7 @@ def clear_needs(workspace: Workspace) -> None:
 
 
 def descendants(rows: str) -> str:
-    """A query for the rows of a query, and for all that cannot be written without them."""
+    """Return a query for these rows, and for all that cannot be written without them."""
     return f"""
         with recursive lost ({ROW}) as (
             ({rows}) union select {NEEDS}.{ROW} from {NEEDS} join lost on needed = lost.{ROW} where vital
@@ -95,12 +99,11 @@ def descendants(rows: str) -> str:
 
 
 def need_own_parents(workspace: Workspace, changes: PendingChanges) -> None:
-    """A row that refers to a row of its own table waits until that row has the value."""
+    """Order each row that refers to its own table after the row that gets the value it refers to."""
     table = changes.table
     for key in table.foreign_keys:
         if key.parent == table.name and set(key.columns) & set(changes.written):
             types = [table.column(name).type for name in key.parent_columns]
-
             equal = " and ".join(
                 f"child.part_{number} = parent.part_{number} and not {is_marker(f'parent.part_{number}')}"
                 for number in range(len(types))
@@ -132,17 +135,17 @@ def order_of(workspace: Workspace, changes: PendingChanges) -> WriteOrder | None
     for row, needed, is_vital in needs:
         if is_vital:
             vital[row].append(needed)
-    waves, circles = arrange((row, needed) for row, needed, _ in needs)
-    return WriteOrder(waves, circles, dict(vital))
+    waves, cycles = arrange((row, needed) for row, needed, _ in needs)
+    return WriteOrder(waves, cycles, dict(vital))
 
 
 def arrange(needs: Iterable[tuple[int, int]]) -> tuple[dict[int, int], dict[int, int]]:
-    """Each row's wave, and the circles: Tarjan's strongly connected components, without recursion."""
+    """Find each row's wave, and the cycles, by Tarjan's strongly connected components without recursion."""
     graph: dict[int, list[int]] = defaultdict(list)
     for row, needed in needs:
         graph[row].append(needed)
     waves: dict[int, int] = {}
-    circles: dict[int, int] = {}
+    cycles: dict[int, int] = {}
     reached: dict[int, int] = {}
     lowest: dict[int, int] = {}
     unplaced: list[int] = []
@@ -166,5 +169,5 @@ def arrange(needs: Iterable[tuple[int, int]]) -> tuple[dict[int, int], dict[int,
                 outside = (waves.get(needed, 0) for member in members for needed in graph.get(member, ()))
                 waves.update(dict.fromkeys(members, 1 + max(outside, default=0)))
                 if len(members) > 1 or row in graph.get(row, ()):
-                    circles.update(dict.fromkeys(members, row))
-    return waves, circles
+                    cycles.update(dict.fromkeys(members, row))
+    return waves, cycles

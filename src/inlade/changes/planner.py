@@ -1,11 +1,11 @@
-"""From mapped rows to checked changes: look-ups, self-references, duplicates, the diff and constraints."""
+"""Turns mapped rows into checked changes: look-ups, duplicates, the diff, constraints and self-references."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inlade.changes.constraints import Constraints, Refuse
 from inlade.changes.diff import columns_to_fetch, compare
-from inlade.changes.duplicates import SUPERSEDED, fold
+from inlade.changes.duplicates import SUPERSEDED, merge_duplicates
 from inlade.changes.pending import ACTION, NEEDS, Action, PendingChanges, descendants, new
 from inlade.changes.referenced_rows import Reach, check_references
 from inlade.changes.soft_delete import partial_match
@@ -29,67 +29,11 @@ from inlade.messages import advice, spell
 from inlade.model.definitions import Mode
 from inlade.model.feeds import ROW
 
-# `stand_in` is replaced by the value that `column_name` has in the row ROW, once that is written.
+# A table: `stand_in` is replaced by the value that `column_name` has in the row ROW, once that is written.
 PROMISES = "promises"
 
-# A key whose last row fails a constraint is folded again without it, this many times.
-_MOST_FOLDS = 20
-
-
-def clear_promises(workspace: Workspace) -> None:
-    workspace.run(f"create or replace table {PROMISES} (stand_in varchar, {ROW} bigint, column_name varchar)")
-
-
-def link_parents(
-    workspace: Workspace, binding: Binding, resolved: Resolved, changes: PendingChanges, refuse: Refuse
-) -> None:
-    """Give each child its parent's id where that is known, and else a promise of it."""
-    linked = [
-        (found.column.name, found.value)
-        for found in binding.assignments
-        if isinstance(found.value, Lookup) and providers_of(binding, found.value)
-    ]
-    workspace.run(f"create or replace table orphans ({ROW} bigint, column_name varchar, several boolean)")
-    for name, lookup in linked:
-        _link(workspace, resolved, changes, name, lookup)
-    for name, lookup in linked:
-        parent = f"{binding.table.name} with this {', '.join(part.column.name for part in lookup.by)}"
-        own = f"select {ROW} from orphans where column_name = {literal(name)}"
-        if workspace.count(f"({own})"):
-            refuse(f"({own} and several)", [name], f"more than one {parent}", "null")
-            refuse(f"({descendants(own)})", [name], f"the {parent} is in the feed, but is not loaded", "null")
-
-
-def _link(
-    workspace: Workspace, resolved: Resolved, changes: PendingChanges, name: str, lookup: Lookup
-) -> None:
-    value = new(changes.table, name)
-    by = [part.column.name for part in lookup.by]
-    stand_in = resolved.stand_in(ROW_OF_THIS_FEED, lookup, [f"({changes.after(column)})" for column in by])
-    waiting = f"starts_with({value}, {literal(ROW_OF_THIS_FEED)})"
-    workspace.create(
-        "offered",
-        f"""
-        select stand_in, min({ROW}) as parent, any_value(id) as id, count(*) as matches
-        from (select {stand_in} as stand_in, {ROW}, {changes.after(lookup.returns.name)} as id
-              from {changes.name} where {changes.sets(by)})
-        where stand_in in (select {value} from {changes.name} where {waiting})
-        group by stand_in
-        """,
-    )
-    children = f"{changes.name} left join offered on stand_in = {value} where {waiting}"
-    unknown = f"({is_keep('id')} or id is null or id = {literal(NUMBER_TO_DRAW)})"
-    workspace.run(f"""
-        insert into orphans
-        select {ROW}, {literal(name)}, matches is not null from {children} and matches is distinct from 1;
-
-        insert into {NEEDS} select {ROW}, parent, true from {children} and matches = 1;
-
-        insert into {PROMISES}
-        select stand_in, parent, {literal(lookup.returns.name)} from offered where {unknown};
-
-        update {changes.name} set {value} = id from offered where stand_in = {value} and not {unknown}
-    """)
+# A key whose last row fails a constraint is merged again without that row, up to this many times.
+_MOST_MERGES = 20
 
 
 @dataclass(frozen=True)
@@ -112,11 +56,11 @@ class Planner:
         self._rejects = rejects
         self._binding = binding
         self._changes_table = ""
-        self._giving_up = False
-        self._must_fold_again = False
+        self._is_last_attempt = False
+        self._must_merge_again = False
 
     def plan(self, rows: str, lock: bool, dry_run: bool) -> Plan:
-        """The changes for a relation of mapped rows. Rows that cannot be written are rejected."""
+        """Find the changes for a relation of mapped rows, and reject the rows that cannot be written."""
         workspace, binding = self._workspace, self._binding
         resolved, warnings = self.look_up(rows)
         self._reject_empty_keys()
@@ -125,31 +69,31 @@ class Planner:
             key(f"given.{part.value.slot}")
             for key, part in zip(snapshot.keys if snapshot else (), binding.key, strict=True)
         ]
-        folded = fold(workspace, self._rejects, binding, "live", keys)
-        self._must_fold_again = self._reject_bad_superseded_rows()
-        for attempt in range(1, _MOST_FOLDS + 1):
-            if self._must_fold_again:
-                folded = fold(workspace, self._rejects, binding, "live", keys)
-            self._giving_up, self._must_fold_again = attempt == _MOST_FOLDS, False
-            compared = compare(workspace, self._rejects, binding, folded, snapshot)
+        distinct = merge_duplicates(workspace, self._rejects, binding, "live", keys)
+        self._must_merge_again = self._reject_bad_superseded_rows()
+        for attempt in range(1, _MOST_MERGES + 1):
+            if self._must_merge_again:
+                distinct = merge_duplicates(workspace, self._rejects, binding, "live", keys)
+            self._is_last_attempt, self._must_merge_again = attempt == _MOST_MERGES, False
+            compared = compare(workspace, self._rejects, binding, distinct, snapshot)
             reach = self._check(resolved, compared.changes, dry_run)
-            if not self._must_fold_again:
+            if not self._must_merge_again:
                 break
         if snapshot:
             workspace.drop(snapshot.name)
-        if folded.doubt:
-            raise GuardError(folded.doubt)
-        if folded.differing:
-            keys_appear = "keys appear" if folded.differing > 1 else "key appears"
+        if distinct.doubt:
+            raise GuardError(distinct.doubt)
+        if distinct.differing:
+            keys_appear = "keys appear" if distinct.differing > 1 else "key appears"
             warnings.append(
-                f"{folded.differing:,} {keys_appear} more than once with different values (see line "
-                f"{folded.first_differing_line}). Later values win; "
+                f"{distinct.differing:,} {keys_appear} more than once with different values (see line "
+                f"{distinct.first_differing_line}). Later values win; "
                 + advice("{duplicates:reject} would reject them.")
             )
         return Plan(compared.changes, resolved, compared.unchanged, compared.skipped, reach, tuple(warnings))
 
     def look_up(self, rows: str) -> tuple[Resolved, list[str]]:
-        """Make the view `live`, of the rows that are neither left out nor rejected. Also returns warnings."""
+        """Resolve look-ups, and create the view `live` of the rows that are neither left out nor rejected."""
         workspace, binding = self._workspace, self._binding
         resolved = resolve(workspace, self._snapshots, binding, rows)
         warnings = reject_unresolved(workspace, self._rejects, binding, resolved)
@@ -171,13 +115,10 @@ class Planner:
     def _reject_bad_superseded_rows(self) -> bool:
         """A row that fails a check by its own cells must not lend them to a later row of its key."""
         workspace, table = self._workspace, self._binding.table
-        if (
-            not table.checks
-            or self._binding.definition.mode is Mode.DELETE
-            or not workspace.count(SUPERSEDED)
-        ):
+        is_delete = self._binding.definition.mode is Mode.DELETE
+        if not table.checks or is_delete or not workspace.count(SUPERSEDED):
             return False
-        slots = {found.column.name: found.value.slot for found in self._binding.assignments}
+        slots = {assignment.column.name: assignment.value.slot for assignment in self._binding.assignments}
         earlier = PendingChanges("earlier", table, (), (), tuple(slots))
         cells = "".join(f", {slot} as {new(table, name)}" for name, slot in slots.items())
         workspace.create(
@@ -213,7 +154,9 @@ class Planner:
         mode = binding.definition.mode
         self._changes_table = changes.name
         constraints = Constraints(workspace, self._snapshots, changes, self.refuse)
-        clear_promises(workspace)
+        workspace.run(
+            f"create or replace table {PROMISES} (stand_in varchar, {ROW} bigint, column_name varchar)"
+        )
         if mode is not Mode.DELETE and workspace.count(changes.name):
             constraints.check_values([binding.touch.name] if binding.touch else [])
             equalities = {part.column.name: part.equality for part in binding.key}
@@ -224,7 +167,7 @@ class Planner:
             ]
             constraints.check_unique_keys(settled)
         if mode is not Mode.DELETE:
-            link_parents(workspace, binding, resolved, changes, self.refuse)
+            _link_parents(workspace, binding, resolved, changes, self.refuse)
         return check_references(
             workspace, self._snapshots, self._catalog, changes, self.refuse, lock=not dry_run
         )
@@ -236,11 +179,68 @@ class Planner:
             return
         rejected = f"not {self._rejects.lacks_row}"
         workspace.run(f"delete from {self._changes_table} where {rejected}")
-        # Row by row, the earlier rows of these keys would have been written.
+        # A row-by-row import would have written the earlier rows of these keys.
         winners = f"(select winner as {ROW} from {SUPERSEDED})"
         earlier = f"{SUPERSEDED} where winner in (from {winners} where {rejected})"
-        if self._giving_up:
+        if self._is_last_attempt:
             self._rejects.add(earlier, label, literal(f"a later row of this key {reason}"))
             workspace.run(f"delete from {earlier}")
         elif workspace.count(earlier):
-            self._must_fold_again = True
+            self._must_merge_again = True
+
+
+def _link_parents(
+    workspace: Workspace, binding: Binding, resolved: Resolved, changes: PendingChanges, refuse: Refuse
+) -> None:
+    """Resolve self-references whose parent is another row of the feed.
+
+    A child gets its parent's id where that is known, and otherwise a stand-in for it.
+    """
+    linked = [
+        (assignment.column.name, assignment.value)
+        for assignment in binding.assignments
+        if isinstance(assignment.value, Lookup) and providers_of(binding, assignment.value)
+    ]
+    workspace.run(f"create or replace table orphans ({ROW} bigint, column_name varchar, several boolean)")
+    for name, lookup in linked:
+        _link(workspace, resolved, changes, name, lookup)
+    for name, lookup in linked:
+        parent = f"{binding.table.name} with this {', '.join(part.column.name for part in lookup.by)}"
+        orphans = f"select {ROW} from orphans where column_name = {literal(name)}"
+        if workspace.count(f"({orphans})"):
+            refuse(f"({orphans} and several)", [name], f"more than one {parent}", "null")
+            refuse(
+                f"({descendants(orphans)})", [name], f"the {parent} is in the feed, but is not loaded", "null"
+            )
+
+
+def _link(
+    workspace: Workspace, resolved: Resolved, changes: PendingChanges, name: str, lookup: Lookup
+) -> None:
+    value = new(changes.table, name)
+    by = [part.column.name for part in lookup.by]
+    stand_in = resolved.stand_in(ROW_OF_THIS_FEED, lookup, [f"({changes.after(column)})" for column in by])
+    is_stand_in = f"starts_with({value}, {literal(ROW_OF_THIS_FEED)})"
+    workspace.create(
+        "offered",
+        f"""
+        select stand_in, min({ROW}) as parent, any_value(id) as id, count(*) as matches
+        from (select {stand_in} as stand_in, {ROW}, {changes.after(lookup.returns.name)} as id
+              from {changes.name} where {changes.sets(by)})
+        where stand_in in (select {value} from {changes.name} where {is_stand_in})
+        group by stand_in
+        """,
+    )
+    children = f"{changes.name} left join offered on stand_in = {value} where {is_stand_in}"
+    unknown = f"({is_keep('id')} or id is null or id = {literal(NUMBER_TO_DRAW)})"
+    workspace.run(f"""
+        insert into orphans
+        select {ROW}, {literal(name)}, matches is not null from {children} and matches is distinct from 1;
+
+        insert into {NEEDS} select {ROW}, parent, true from {children} and matches = 1;
+
+        insert into {PROMISES}
+        select stand_in, parent, {literal(lookup.returns.name)} from offered where {unknown};
+
+        update {changes.name} set {value} = id from offered where stand_in = {value} and not {unknown}
+    """)

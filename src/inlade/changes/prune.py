@@ -1,4 +1,4 @@
-"""Finding the stored rows in scope whose key the feed lacks."""
+"""Finds the rows to prune: the stored rows in scope whose key the feed lacks."""
 
 from dataclasses import dataclass
 
@@ -18,42 +18,42 @@ from inlade.mapping.workspace import Workspace, literal
 from inlade.model.feeds import LINE, ROW
 from inlade.model.tables import Column
 
-DOOMED = "doomed"  # a table of HANDLE and `old` columns
+DOOMED = "to_prune"  # a table of HANDLE and `old` columns
 
 
 @dataclass(frozen=True)
 class Doomed:
     columns: tuple[str, ...]
     count: int
-    scope: int
+    scope: int  # how many stored rows are in scope
     without_key: int  # stored rows in scope that no feed could name
 
 
 def within_columns(binding: Binding) -> list[Assignment]:
-    found = []
+    assignments = []
     for name in binding.definition.prune.within if binding.definition.prune else ():
         assignment = binding.assignment(find_column(binding.table, name).name)
         if assignment is None:
             raise UsageError(f"Pruning is within {name}, which the feed does not fill.")
-        found.append(assignment)
-    return found
+        assignments.append(assignment)
+    return assignments
 
 
 def find_doomed(
     workspace: Workspace, snapshots: Snapshots, rejects: Rejects, binding: Binding, only_counts: bool = False
 ) -> Doomed:
-    """Unless it `only_counts`, it refuses a feed that might have a stored key in a line it cannot match."""
+    """Fill the table of rows to prune. Unless `only_counts`, refuse a feed with an unreadable key."""
     table, soft = binding.table, soft_columns(binding)
     feed = resolve(workspace, snapshots, binding, MAPPED).view
     if not only_counts:
         _require_readable_keys(workspace, rejects, binding, feed)
-    within = [Probe(each.column, each.column.equality, each.value.slot) for each in within_columns(binding)]
+    within = [Probe(part.column, part.column.equality, part.value.slot) for part in within_columns(binding)]
     scope = [
         Probe(column, column.equality, literal(text))
         for column, text in _scope(workspace, snapshots, binding)
     ]
     names = [*binding.identity, *binding.key_columns, *referenced_columns(table)]
-    names += [each.column.name for each in within + scope] + [each.column.name for each in soft]
+    names += [probe.column.name for probe in within + scope] + [marker.column.name for marker in soft]
     names += [column.name for column in (binding.newer, binding.version) if column]
     if match := partial_match(binding):
         names += match.condition.columns
@@ -61,16 +61,16 @@ def find_doomed(
     stored = snapshots.fetch(table, columns, within + scope, feed if within else "(select 1)")
 
     def sides(probes: list[Probe]) -> list[tuple[str, str]]:
-        """For each probe, SQL for the key of the stored value and for that of the given one."""
+        """For each probe, return SQL for the key of the stored value and for that of the feed's."""
         pairs = []
         for probe in probes:
-            own = old(table, probe.column.name)
-            sources = [f"select {own} from {stored.name}", f"select {probe.sql} from {feed}"]
+            before = old(table, probe.column.name)
+            sources = [f"select {before} from {stored.name}", f"select {probe.sql} from {feed}"]
             key = key_function(workspace, snapshots.target, probe.column, probe.equality, sources)
-            pairs.append((f"({key(own)})", f"({key(probe.sql)})"))
+            pairs.append((f"({key(before)})", f"({key(probe.sql)})"))
         return pairs
 
-    conditions = [f"{own} is not distinct from {given}" for own, given in sides(scope)]
+    conditions = [f"{before} is not distinct from {incoming}" for before, incoming in sides(scope)]
     if within:
         conditions.append(
             f"exists (from {feed} where {' and '.join(f'{a} = {b}' for a, b in sides(within))})"
@@ -84,7 +84,7 @@ def find_doomed(
     named = " and ".join(f"{old(table, name)} is not null" for name in binding.key_columns if not nulls_match)
     keys = sides([Probe(part.column, part.equality, part.value.slot) for part in binding.key])
     equal = " and ".join(
-        f"{own} {'is not distinct from' if nulls_match else '='} {given}" for own, given in keys
+        f"{before} {'is not distinct from' if nulls_match else '='} {incoming}" for before, incoming in keys
     )
     count = workspace.create(
         DOOMED,
@@ -116,11 +116,11 @@ def _is_not_newer(binding: Binding, feed: str) -> str:
     newer = binding.newer and binding.assignment(binding.newer.name)
     if not newer:
         return "true"
-    stored, given = (
+    stored, incoming = (
         ordered(newer.column.type, value)
         for value in (old(binding.table, newer.column.name), newer.value.slot)
     )
-    return f"coalesce({stored} <= (select max({given}) from {feed}), true)"
+    return f"coalesce({stored} <= (select max({incoming}) from {feed}), true)"
 
 
 def _require_readable_keys(workspace: Workspace, rejects: Rejects, binding: Binding, feed: str) -> None:
@@ -162,7 +162,7 @@ def _require_visible_parents(workspace: Workspace, binding: Binding, feed: str) 
 
 
 def _scope(workspace: Workspace, snapshots: Snapshots, binding: Binding) -> list[tuple[Column, str | None]]:
-    """Each scope column with its value, resolved on a row of its own, as the feed may have none."""
+    """Return each scope column with its value. It is resolved apart, as the feed may have no rows."""
     if not binding.scope:
         return []
     constants = {

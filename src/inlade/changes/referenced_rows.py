@@ -1,4 +1,4 @@
-"""Rows that others refer to: they are kept, unless the foreign key cascades and the import allows that."""
+"""Keeps rows that others refer to, unless the foreign key cascades and the import allows that."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ def could_cascade(table: Table) -> bool:
 
 
 def referenced_columns(table: Table) -> list[str]:
-    """What must be known of a row to tell whether it may be deleted, and when."""
+    """Return the columns that tell whether a row may be deleted, and in what order."""
     names = [name for key in table.referenced_by for name in key.parent_columns]
     return names + [name for key in table.foreign_keys if key.parent == table.name for name in key.columns]
 
@@ -75,7 +75,7 @@ def check_references(
 
 
 def _updated_columns(workspace: Workspace, changes: PendingChanges) -> list[str]:
-    """Those that some update changes, as far as anything can refer to them."""
+    """Return the columns that some update changes, and that other rows could refer to."""
     table = changes.table
     referable = {name for index in table.indexes for name in index} | set(table.partition_columns)
     referable |= {name for key in table.referenced_by for name in sources_of(table, key.parent_columns)}
@@ -112,29 +112,33 @@ class _ReferenceCheck:
         table, workspace = self._table, self._workspace
         require_whole_rows(table)
         for inheritor in table.inheritors:
-            self._reaches(
+            self._note_cascade(
                 to_inheritor(table, inheritor.name), f"{_DELETES} and {_is_in([inheritor.handle_prefix])}"
             )
         watches, assumed = hidden_cascades(self._snapshots.target, self._catalog, table, None)
         self.watches += watches
         for hidden in assumed:
-            self._reaches(hidden.cascade, _DELETES)
+            self._note_cascade(hidden.cascade, _DELETES)
         keys = [key for key in table.referenced_by if key.child not in exempt]
         cascading = [] if self._never_cascade else [key for key in delete_cascades(table) if key in keys]
         # Self-references come last: a child that is kept keeps its parent.
-        holding = sorted((key for key in keys if key not in cascading), key=lambda k: k.child == table.name)
-        for key in (*holding, *cascading):
+        restricting = sorted(
+            (key for key in keys if key not in cascading), key=lambda k: k.child == table.name
+        )
+        for key in (*restricting, *cascading):
             self._find_referred(key, _DELETES)
-            held = f"select {ROW} from referred where leaver is null"
+            referred = f"select {ROW} from referred where leaver is null"
             if key.child == table.name:
                 workspace.run(
                     f"insert into {NEEDS} select {ROW}, leaver, true from referred where leaver <> {ROW}"
                 )
             cascade = to_children(key, is_update=False)
             if key in cascading:
-                self._reaches(cascade, f"{ROW} in ({held})")
+                self._note_cascade(cascade, f"{ROW} in ({referred})")
             else:
-                self._leave(cascade, f"{ROW} in ({descendants(held) if key.child == table.name else held})")
+                self._refuse_rows(
+                    cascade, f"{ROW} in ({descendants(referred) if key.child == table.name else referred})"
+                )
 
     def updates(self, updated: Sequence[str], exempt: Collection[TableName], lock: bool) -> None:
         """Restricting keys are left to the database, which refuses the row."""
@@ -142,26 +146,26 @@ class _ReferenceCheck:
         watches, assumed = hidden_cascades(self._snapshots.target, self._catalog, table, updated)
         self.watches += watches
         for hidden in assumed:
-            self._reaches(hidden.cascade, self._updating(hidden.columns))
+            self._note_cascade(hidden.cascade, self._updating(hidden.columns))
         for key in (key for key in update_cascades(table, updated) if key.child not in exempt):
             condition = self._updating(sources_of(table, key.parent_columns))
             if lock:
                 self._lock(key.parent_columns, condition)
             self._find_referred(key, condition)
             # The cascade reaches even a child that this import is about to update itself.
-            self._reaches(to_children(key, is_update=True), f"{ROW} in (select {ROW} from referred)")
+            self._note_cascade(to_children(key, is_update=True), f"{ROW} in (select {ROW} from referred)")
 
     def _updating(self, columns: Sequence[str]) -> str:
         return f"{ACTION} = '{Action.UPDATE}' and {self._changes.sets(columns)}"
 
-    def _reaches(self, cascade: Cascade, condition: str) -> None:
-        """The changes that meet the condition would set the cascade off."""
+    def _note_cascade(self, cascade: Cascade, condition: str) -> None:
+        """Handle a cascade that the changes which meet the condition would set off."""
         if self._never_cascade:
-            self._leave(cascade, condition)
+            self._refuse_rows(cascade, condition)
         elif self._workspace.count(f"{self._changes.name} where {condition}"):
             self.cascades.append(cascade)
 
-    def _leave(self, cascade: Cascade, condition: str) -> None:
+    def _refuse_rows(self, cascade: Cascade, condition: str) -> None:
         changes = self._changes
         shown = shown_values([old(self._table, name) for name in changes.key or changes.identity] or ["''"])
         self._refuse(f"{changes.name} where {condition}", changes.key, cascade.reason, shown)
@@ -177,7 +181,7 @@ class _ReferenceCheck:
         self.has_locked_rows = True
 
     def _find_referred(self, key: ForeignKey, condition: str) -> None:
-        """Make `referred`: each such change that a stored row refers to, with that row's own change."""
+        """Create `referred`: each such change that a stored row refers to, with that row's own change."""
         table, changes, child = self._table, self._changes, self._catalog.table(key.child)
         if key.handle_prefixes:
             condition += f" and {_is_in(key.handle_prefixes)}"
@@ -206,5 +210,5 @@ class _ReferenceCheck:
 
 
 def _is_in(handle_prefixes: Sequence[str]) -> str:
-    """SQL that is true for the rows of these partitions or inheritors."""
+    """Return SQL that is true for the rows of these partitions or inheritors."""
     return "(" + " or ".join(f"starts_with(hex({HANDLE}), '{prefix}')" for prefix in handle_prefixes) + ")"

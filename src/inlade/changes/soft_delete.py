@@ -1,4 +1,4 @@
-"""Soft deletion: what marks a row as pruned, and what it gets back when it returns."""
+"""Soft pruning: the values that mark a row as pruned, and those that it gets back when it returns."""
 
 from dataclasses import dataclass
 
@@ -35,7 +35,7 @@ def soft_columns(binding: Binding) -> list[SoftColumn]:
     if prune is None:
         return []
     restore = {find_column(binding.table, name).name: text for name, text in prune.restore.items()}
-    found = []
+    columns = []
     for name, text in prune.set.items():
         column = find_column(binding.table, name)
         if column.name in (*binding.identity, *binding.key_columns) or column.computed:
@@ -52,12 +52,12 @@ def soft_columns(binding: Binding) -> list[SoftColumn]:
             restored == removed or (restored is None and not column.nullable)
         ):
             raise UsageError(f"Say what {column.name} holds when a pruned row returns, with `restore`.")
-        found.append(SoftColumn(column, removed, restored, is_time))
-    return found
+        columns.append(SoftColumn(column, removed, restored, is_time))
+    return columns
 
 
 def partial_match(binding: Binding) -> PartialMatch | None:
-    """How the import's key matches, if only a partial index makes it unique."""
+    """Return how the import's key matches, if only a partial index makes it unique."""
     soft, pruned = soft_columns(binding), PrunedRows()
     if soft:
         time = next((marked.column for marked in soft if marked.is_time), None)
@@ -73,7 +73,7 @@ def is_filled(binding: Binding, column: Column) -> bool:
 
 
 def recorded_columns(binding: Binding) -> tuple[str, ...]:
-    """What a snapshot needs to be held against the record."""
+    """Return the columns that a snapshot needs for comparing it with the record of pruned rows."""
     soft = [marked.column.name for marked in soft_columns(binding)]
     return (*binding.identity, *soft) if soft else ()
 
@@ -94,7 +94,9 @@ def check_record(workspace: Workspace, binding: Binding, stored: str, is_in_feed
     )
     workspace.view(_HIDDEN_BY_OTHERS, "select id from unrecorded where has_marks")
     workspace.run(f"insert into {NO_LONGER_PRUNED} select id from unrecorded where not has_marks")
-    if binding.record is Record.LOST and any(not is_filled(binding, s.column) for s in soft_columns(binding)):
+    if binding.record is Record.LOST and any(
+        not is_filled(binding, soft.column) for soft in soft_columns(binding)
+    ):
         workspace.run(
             f"insert into {NOT_RESTORED} select {identity} from {stored} where {marks} and {is_in_feed}"
         )
@@ -106,7 +108,7 @@ def note_pruned(workspace: Workspace, binding: Binding, rows: str) -> None:
 
 
 def note_updated(workspace: Workspace, binding: Binding, rows: str) -> None:
-    """An update restores a row that was pruned."""
+    """Note the pruned rows among these, as an update restores them."""
     if binding.record:
         is_pruned = is_pruned_sql(binding, soft_columns(binding))
         workspace.run(
@@ -115,7 +117,7 @@ def note_updated(workspace: Workspace, binding: Binding, rows: str) -> None:
 
 
 def is_pruned_sql(binding: Binding, columns: list[SoftColumn]) -> str:
-    """After `check_record`: SQL that is true for the rows that the import itself has hidden."""
+    """Return SQL that is true for the rows that the import itself has hidden. Call `check_record` first."""
     is_own = f"{identity_sql(binding)} not in (from {_HIDDEN_BY_OTHERS})" if binding.record else "true"
     return f"({has_marks_sql(binding, columns)} and {is_own})"
 
