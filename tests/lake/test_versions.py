@@ -52,21 +52,20 @@ def start(lake, script, *arguments):
 def test_versions_are_numbered_and_can_be_opened_again(lake):
     first, second = stage(lake, [{"k": 1}]), stage(lake, [{"k": 2}, {}])
     assert (first.number, second.number, second.rows) == (1, 2, 2)
-    assert lake.open("stock", 1) == first == pickle.loads(pickle.dumps(first))
-    with pytest.raises(StorageError, match="no version 3"):
-        lake.open("stock", 3)
+    assert lake.rows_of(lake.version("stock", 1)) == first == pickle.loads(pickle.dumps(first))
+    assert lake.version("stock", 3) is None
 
 
 def test_any_text_is_a_safe_name(lake):
     names = ["../up", "/", "", "a", "A", "\0\ud800", "é" * 500]
     assert [stage(lake, [{"k": 1}], name).number for name in names] == [1] * len(names)
     assert len(list(Path(lake.address).iterdir())) == len(names)
-    assert [lake.open(name, 1).name for name in names] == names
+    assert [lake.rows_of(lake.version(name, 1)).name for name in names] == names
 
 
 def test_batches_are_row_groups_with_row_numbers(long):
     batches = list(long.batches())
-    assert len(batches) == long.batch_count > 2
+    assert len(batches) == len(long.starts) - 1 > 2
     table = pa.Table.from_batches(batches)
     assert table.schema.names == ["k", "a.b", *ORIGIN_COLUMNS, ROW]
     assert table[ROW].equals(table["k"])
@@ -146,10 +145,10 @@ def test_a_changed_or_newer_version_is_refused(lake):
     version = stage(lake, [{"k": 1}])
     version.path.write_bytes(version.path.read_bytes() + b"x")
     with pytest.raises(StorageError, match="has changed"):
-        lake.open("stock", 1)
+        lake.rows_of(lake.version("stock", 1))
     version.path.with_name("manifest.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(StorageError, match="format version 3"):
-        lake.open("stock", 1)
+        lake.rows_of(lake.version("stock", 1))
 
 
 def test_pandas_is_never_imported(lake, write):

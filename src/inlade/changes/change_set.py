@@ -134,7 +134,7 @@ class ChangeSet:
 
     @classmethod
     def all_verified_in(cls, folder: Path) -> list["ChangeSet"]:
-        """Like `all_in`, but raises `DamagedFileError` unless all that was committed is present and intact."""
+        """Like `all_in`, but raises `DamagedFileError` unless all that was committed is there and intact."""
         for confirmation in sorted(folder.glob(f"**/{_COMMITTED}")):
             confirmed = confirmation.parent
             with _storing(confirmed):

@@ -210,9 +210,9 @@ def _updates(binding: Binding) -> dict[str, str]:
         for name in binding.key_columns:
             if binding.table.column(name).follows_updates and name not in binding.table.primary_key:
                 updates[name] = old(binding.table, name)
-        soft = soft_columns(binding)
-        for marker in soft:
-            restored = f"case when {is_pruned_sql(binding, soft)} then {literal(marker.restored)} else {KEEP_SQL} end"
+        for marker in (soft := soft_columns(binding)):
+            is_pruned = is_pruned_sql(binding, soft)
+            restored = f"case when {is_pruned} then {literal(marker.restored)} else {KEEP_SQL} end"
             updates.setdefault(marker.column.name, restored)
         if binding.version:
             updates[binding.version.name] = next_version(old(binding.table, binding.version.name))
@@ -276,12 +276,12 @@ def in_slices(workspace: Workspace, rows: str, position: str, stored: str, equal
     matched = f"select sought, {stored}.* from {stored} join pairs on {stored}.rowid = stored_at"
     last = workspace.value(f"select max({position}) from {rows}") or 0
     with workspace.own_folder() as folder:
-        for rows in workspace.gathered(workspace.batches(matched)):
-            _write_slices(rows, size, folder)
+        for batch in workspace.gathered(workspace.batches(matched)):
+            _write_slices(batch, size, folder)
         for number in range(last // size + 1):
             workspace.create("matched", f"{matched} limit 0")
-            for rows in workspace.gathered(_read_slice(folder / str(number))):
-                workspace.append("matched", rows)
+            for batch in workspace.gathered(_read_slice(folder / str(number))):
+                workspace.append("matched", batch)
             slice_rows = (
                 f"(from {rows} where {position} between {number * size} and {(number + 1) * size - 1})"
             )

@@ -111,9 +111,7 @@ class Inverse:
             selects.append(f"select row, {place}, '{part.action}' as done {cells} from {rows}")
             start += part.rows
         shown = self.key or identity_of(self.change_set, self.table)
-        label = ", ".join(
-            f"{literal(name + '=')} || coalesce({self._last_value(name)}, '')" for name in shown
-        )
+        label = ", ".join(f"{literal(name + '=')} || coalesce({self._latest(name)}, '')" for name in shown)
         whole = f"({' union all '.join(selects)})"
         # The numbers are sorted without the cells, of which a window cannot take hundreds in a row.
         numbers = f"select place, {first_row} + row_number() over (order by row) - 1 as {ROW} from {whole}"
@@ -133,7 +131,7 @@ class Inverse:
         added = self._added_columns
         wanted = {*self.columns, *referenced_columns(table), version, *(column.name for column in added)}
         fetched = tuple(column.name for column in table.columns if column.name in wanted)
-        stored, joined = self._with_stored(snapshots, RECORDED, fetched, self._last_value, lock)
+        stored, joined = self._with_stored(snapshots, RECORDED, fetched, self._latest, lock)
         reasons, filled = dict(_REASONS), {}
         reasons["gone"] += unless_hidden(table)
         for place, column in enumerate(added):
@@ -200,7 +198,7 @@ class Inverse:
         side: Callable[[str], str],
         lock: bool,
     ) -> tuple[str, Iterator[str]]:
-        """Return a snapshot's name, and queries that join it to `rows` by the identity that `side` gives."""
+        """Return a snapshot's name, and queries that join it to `rows` by the identity in `side`."""
         table = self.table
         probes = [
             Probe(table.column(name), table.column(name).equality, side(name))
@@ -258,7 +256,7 @@ class Inverse:
     def _became(self, name: str) -> str:
         return f"became_{self.columns.index(name)}"
 
-    def _last_value(self, name: str) -> str:
+    def _latest(self, name: str) -> str:
         return f"(case when done = '{Action.DELETE}' then {self._was(name)} else {self._became(name)} end)"
 
 

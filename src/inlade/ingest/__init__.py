@@ -1,1 +1,1 @@
-"""Extracting feeds from their sources into the lake."""
+"""Extracts feeds from their sources into the lake."""

@@ -1,4 +1,4 @@
-"""One extract: all of a feed's rows, or those that are new, as its next version in the lake."""
+"""Extracts all of a SQL or Python feed's rows, or the new ones, as its next version in the lake."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from inlade.errors import FeedError, InladeError, UsageError
 from inlade.ingest.feed_names import digest_of
-from inlade.ingest.increments import CursorFeed, Readers, extract_news, extract_range
+from inlade.ingest.increments import CursorFeed, Readers, extract_increment, extract_range
 from inlade.lake.manifests import Coverage
 from inlade.lake.versions import Lake, OnRows, Version
 from inlade.loading import hooks
@@ -20,12 +20,12 @@ from inlade.model.feeds import Feed, ReadOptions
 from inlade.model.sources import Cursor, CursorRange, FileFeed, PythonFeed, SqlFeed
 from inlade.sources.sql import Selection, Since, SqlSource
 
-Counter = Callable[[int | None], OnRows]  # from the rows expected to a function that counts each batch
+Counter = Callable[[int | None], OnRows]  # takes the expected rows, and returns a counter of batches
 
 
 @dataclass(eq=False)
 class Extract:
-    """What a run asks of one feed, and how that went. All its imports share it."""
+    """What a run asks of one feed, and the outcome. All the feed's imports share one."""
 
     name: str
     feed: FileFeed | SqlFeed | PythonFeed
@@ -34,17 +34,17 @@ class Extract:
     readers: Readers = field(default_factory=Readers)
     range: CursorRange | None = None
     is_full: bool = False
-    full_if: list[Callable[[], bool]] = field(default_factory=list)  # asked just before it starts
+    full_if: list[Callable[[], bool]] = field(default_factory=list)  # called just before the extract starts
     header_tests: list[HeaderTest] = field(default_factory=list)
     target_error: InladeError | None = None  # why a table whose columns are header tests could not be read
     has_ended: bool = False
-    version: Version | None = None  # none if it failed, or no file was new
+    version: Version | None = None  # None if the extract failed, or no file was new
     error: InladeError | None = None
     seconds: float = 0
 
 
 def with_known_fields(extract: Extract, feed: Feed) -> Feed:
-    """Refuses nested fields while it is unknown which of them the table takes whole, and which apart."""
+    """Refuse nested fields if the table cannot be read, as its columns say which to flatten."""
     if extract.target_error is None:
         return feed
     first = next(feed.batches)
@@ -104,7 +104,9 @@ def _extract(
 ) -> Version:
     if cursor:
         feed = CursorFeed(lake, extract.name, cursor, recipe, extract.readers, rows, keys, counter)
-        return extract_range(feed, extract.range) if extract.range else extract_news(feed, extract.is_full)
+        return (
+            extract_range(feed, extract.range) if extract.range else extract_increment(feed, extract.is_full)
+        )
     with lake.drafting(extract.name) as draft:
         with rows(None) as opened:
             draft.write(opened, counter(opened.estimated_rows))

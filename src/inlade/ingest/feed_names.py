@@ -1,4 +1,4 @@
-"""What a feed is called in the lake. The name is known without asking the source."""
+"""Names a feed in the lake, without asking its source."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from inlade.model.urls import is_url
 
 
 def cutting(read: ReadOptions) -> ReadOptions:
-    """The options that bear on how a file is cut into cells. The rest bear on casts."""
+    """Keep only the options that affect how a file is cut into cells. The others affect casts."""
     return replace(read, nulls=(), decimal=None, thousands=None, date_format=None, timezone=None)
 
 
@@ -21,12 +21,8 @@ def digest_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:12]
 
 
-def _from(folder: str, path: str) -> str:
-    return path.removeprefix(f"{folder}/") if is_url(path) else os.path.relpath(path, folder)
-
-
 def name_in_database(feed: SqlFeed) -> str:
-    """Other columns make another feed, so that no version of it has a column that is left out."""
+    """Other columns make another feed, so that no version has a column that is now left out."""
     columns = [sorted(map(str.casefold, names)) for names in (feed.select, feed.exclude)]
     name = str(feed.table or f"query#{digest_of(feed.query)}")
     return f"{name}#{digest_of(columns)}" if any(columns) else name
@@ -36,13 +32,15 @@ def feed_name(feed: FeedDefinition, read: ReadOptions, folder: Path, suffix_of: 
     """`folder` is the project's. `suffix_of` tells a connection under an alias from the same one without."""
     source = feed.source
     if isinstance(feed, FileFeed):
-        paths = ", ".join(_from(str(source.folder or folder), path) for path in feed.paths)
-        manner = {name: value for name, value in asdict(cutting(read)).items() if value}
-        del manner["interface"]
-        manner |= {"newest": True} if feed.pick == "newest" else {}
-        manner |= {"incremental": True} if feed.is_incremental else {}
+        paths = ", ".join(_relative_to(str(source.folder or folder), path) for path in feed.paths)
+        settings = {name: value for name, value in asdict(cutting(read)).items() if value}
+        del settings["interface"]
+        settings |= {"newest": True} if feed.pick == "newest" else {}
+        settings |= {"incremental": True} if feed.is_incremental else {}
         return (
-            (f"{source.name}:" if source.name else "") + paths + (f"#{digest_of(manner)}" if manner else "")
+            (f"{source.name}:" if source.name else "")
+            + paths
+            + (f"#{digest_of(settings)}" if settings else "")
         )
     if isinstance(feed, SqlFeed):
         assert source.connection is not None
@@ -50,5 +48,9 @@ def feed_name(feed: FeedDefinition, read: ReadOptions, folder: Path, suffix_of: 
         return f"{owner}:{name_in_database(feed)}"
     if isinstance(feed, PythonFeed):
         return source.name or f"python {source.function}"
-    inputs = [(name, feed_name(each, own, folder, suffix_of)) for name, each, own in feed.feeds]
+    inputs = [(name, feed_name(part, options, folder, suffix_of)) for name, part, options in feed.feeds]
     return f"query#{digest_of(feed.query, inputs)}"
+
+
+def _relative_to(folder: str, path: str) -> str:
+    return path.removeprefix(f"{folder}/") if is_url(path) else os.path.relpath(path, folder)

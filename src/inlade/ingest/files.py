@@ -1,4 +1,4 @@
-"""Extracting files: all that there are, or those that no version has yet."""
+"""Extracts a feed's files: all of them, or those that no version has yet."""
 
 import math
 import os
@@ -28,7 +28,7 @@ from inlade.sources.streams import local_path, open_stored
 
 
 def picked(feed: FileFeed, remote: Remote, may_be_gone: bool = False) -> list[str]:
-    """Archives are still closed. Files `may_be_gone` once they have been loaded."""
+    """List the files to read, with archives unopened. If `may_be_gone`, a missing path is no error."""
     finder = Finder(remote)
     files = finder.stored([path for path in feed.paths if not (may_be_gone and _is_gone(path, finder))])
     if feed.pick == "newest" and len(files) > 1:
@@ -37,7 +37,7 @@ def picked(feed: FileFeed, remote: Remote, may_be_gone: bool = False) -> list[st
 
 
 def _newest(files: list[str], remote: Remote) -> str:
-    """By the dates in their names, as an old file that is sent again has the latest modification time."""
+    """Go by the dates in the names, as an old file that is sent again has the latest modification time."""
     stamps = [stamp_of(split_member(file)[0]) for file in files]
     ranks = [stamp.rank if stamp else () for stamp in stamps]
     if len(set(map(len, ranks))) == 1:  # all have as many dates, counting any in their folders' names
@@ -66,11 +66,9 @@ def open_picked(
             os.path.relpath(f) if Path(f).is_relative_to(Path.cwd()) else f for f in picked(feed, remote)
         ]
         with open_files(Finder(remote).unpacked(files), read, is_known, remote) as opened:
-            yield (
-                replace(opened, checksum=checksum_of(local_path(files[0], remote)))
-                if with_checksum
-                else opened
-            )
+            if with_checksum:
+                opened = replace(opened, checksum=checksum_of(local_path(files[0], remote)))
+            yield opened
 
 
 def extract_files(
@@ -78,13 +76,15 @@ def extract_files(
 ) -> Version | None:
     """Files are known by their path from `folder`, so that a project can move."""
     chain = lake.chain(extract.name) if feed.is_incremental and not extract.is_full else []
-    known = {name: mark for each in chain for name, mark in each.manifest.coverage.files.items()}
+    known = {name: mark for version in chain for name, mark in version.manifest.coverage.files.items()}
     with closing(Remote(feed.source.access)) as remote:
         names = {file: _name_from(folder, file) for file in picked(feed, remote, may_be_gone=bool(chain))}
         marks = {}
         if feed.is_incremental:
             marks = {
-                name: mark for file, name in names.items() if (mark := _news(file, known.get(name), remote))
+                name: mark
+                for file, name in names.items()
+                if (mark := _mark_if_new(file, known.get(name), remote))
             }
             names = {file: name for file, name in names.items() if name in marks}
         if not names:
@@ -94,23 +94,20 @@ def extract_files(
             open_files(files, extract.read, is_known, remote) as opened,
             lake.drafting(extract.name) as draft,
         ):
-            origin = tuple(_name_from(folder, each) for each in opened.origin)
+            origin = tuple(_name_from(folder, file) for file in opened.origin)
             batches = _renamed(with_known_fields(extract, opened).batches, folder)
-            draft.write(
-                replace(opened, origin=origin, batches=batches),
-                counter(opened.estimated_rows),
-            )
+            draft.write(replace(opened, origin=origin, batches=batches), counter(opened.estimated_rows))
             return draft.publish(Coverage(is_full=not chain or feed.pick == "newest", files=marks))
 
 
 def in_order_of_arrival(files: list[str], chain: list[Version], folder: Path, remote: Remote) -> list[str]:
-    """As an incremental feed has staged them, and then those that its next extract would stage."""
+    """Sort files as an incremental feed has staged them, with those that it has yet to stage last."""
     marks = (named for version in chain for named in version.manifest.coverage.files.items())
     staged = {name: (place, mark) for place, (name, mark) in enumerate(marks)}
 
     def place_of(file: str) -> float:
         place, mark = staged.get(_name_from(folder, file), (0, None))
-        return math.inf if mark is None or _news(file, mark, remote) else place
+        return math.inf if mark is None or _mark_if_new(file, mark, remote) else place
 
     return sorted(files, key=place_of)
 
@@ -122,16 +119,16 @@ def _name_from(folder: Path, file: str) -> str:
 def _changed_at(file: str, remote: Remote) -> str:
     if not is_url(file):
         return f"{Path(file).stat().st_mtime_ns:020}"
-    if split_url(file).scheme in WEB or is_plugged_in(file):
-        raise UsageError(f"`pick: newest` needs the times of files, which {file} does not give.")
-    entry = remote.server(file).entry(file)
-    if entry and not entry.changed_at:
-        raise UsageError(f"`pick: newest` needs the times of files, which {file} does not give.")
-    return entry.changed_at if entry else ""
+    if split_url(file).scheme not in WEB and not is_plugged_in(file):
+        if not (entry := remote.server(file).entry(file)):
+            return ""
+        if entry.changed_at:
+            return entry.changed_at
+    raise UsageError(f"`pick: newest` needs the times of files, which {file} does not give.")
 
 
-def _news(path: str, known: str | None, remote: Remote) -> str | None:
-    """The file's mark, unless its content is known. A file that was only touched or copied is not new."""
+def _mark_if_new(path: str, known: str | None, remote: Remote) -> str | None:
+    """Return the file's size, time and checksum, or None if its content is known, though it was touched."""
     if is_plugged_in(path):
         raise UsageError(f"{path} gives rows and no files, so it cannot be `incremental`.")
     file, (known_stamp, _, known_checksum) = split_member(path)[0], (known or "").rpartition(" ")
@@ -155,6 +152,6 @@ def _news(path: str, known: str | None, remote: Remote) -> str | None:
 def _renamed(batches: Iterator[pa.RecordBatch], folder: Path) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         files = batch[FILE]
-        own = arrays.strings([_name_from(folder, file) for file in files.dictionary.to_pylist()])
+        names = arrays.strings([_name_from(folder, file) for file in files.dictionary.to_pylist()])
         place = batch.schema.get_field_index(FILE)
-        yield batch.set_column(place, FILE, pa.DictionaryArray.from_arrays(files.indices, own))
+        yield batch.set_column(place, FILE, pa.DictionaryArray.from_arrays(files.indices, names))

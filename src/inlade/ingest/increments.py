@@ -1,4 +1,4 @@
-"""Extracting a feed that has a cursor: what is new, a range of it, or all again if the source went back."""
+"""Extracts a feed that has a cursor: its new rows, a range, or all again if the source went back."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -26,11 +26,11 @@ from inlade.sources.sql.names import find_column
 
 @dataclass(frozen=True)
 class Readers:
-    """What the project's imports of a feed say of it."""
+    """Facts about the project's imports of a feed."""
 
     are_keyed: bool = True
     do_append: bool = False
-    zone: tzinfo | None = None  # of its times that name none
+    zone: tzinfo | None = None  # for the feed's times that have no zone
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class _Reading:
     coverage: Coverage
 
 
-def extract_news(feed: CursorFeed, is_full: bool) -> Version:
-    """The watermark is part of the manifest, so it moves only with a whole version."""
+def extract_increment(feed: CursorFeed, is_full: bool) -> Version:
+    """Extract the new rows. The watermark is in the manifest, so it moves only with a whole version."""
     lake, last = feed.lake, _last_version(feed)
     with lake.drafting(feed.name) as draft:
         if last is None:
@@ -83,7 +83,7 @@ def extract_news(feed: CursorFeed, is_full: bool) -> Version:
 
 
 def extract_range(feed: CursorFeed, asked: CursorRange) -> Version:
-    """An increment like any other, so that later ones and staged loads know its rows."""
+    """Extract a range as an ordinary increment, so that later ones and staged loads know its rows."""
     if (last := _last_version(feed)) is None:
         raise UsageError(f"--since loads rows again, and {feed.name} has no watermark yet. Run without it.")
     known = last.manifest.coverage
@@ -122,7 +122,7 @@ def _narrowed(opened: Feed, feed: CursorFeed, since: str, until: str | None) -> 
 
 
 def _last_version(feed: CursorFeed) -> Version | None:
-    """The one to go on from, if there is any."""
+    """Return the version to continue from, if there is any."""
     versions = feed.lake.versions(feed.name)
     last = next((version for version in versions if not version.manifest.coverage.is_range), None)
     known = last.manifest.coverage if last else Coverage()
@@ -135,10 +135,10 @@ def _read(feed: CursorFeed, draft: Draft, since: str | None) -> _Reading:
         rows = draft.write(opened, feed.counter(None if since else opened.estimated_rows))
     watermark, ignored = watermark_of(rows, feed.cursor, feed.readers.zone)
     coverage = Coverage(
-        since is None,
-        feed.recipe,
-        since,
-        watermark,
+        is_full=since is None,
+        recipe=feed.recipe,
+        since=since,
+        watermark=watermark,
         column=column_in(rows, feed.cursor.column) if rows.layout.columns else None,
         read_at=read_at.isoformat(),
         ignored=ignored,
@@ -147,7 +147,7 @@ def _read(feed: CursorFeed, draft: Draft, since: str | None) -> _Reading:
 
 
 def _compare(feed: CursorFeed, reading: _Reading, last: Version, since: str | None) -> Overlap:
-    """With the version before and, where that is not enough, with all that hold rows from `since` on."""
+    """Compare with the version before and, if that is not enough, with all that have rows from `since` on."""
     known, column = last.manifest.coverage, reading.coverage.column
     if column is None:
         return Overlap(has_news=False, has_late_rows=False)
@@ -168,6 +168,7 @@ def _compare(feed: CursorFeed, reading: _Reading, last: Version, since: str | No
 
 
 def _fall_in(feed: CursorFeed, reading: _Reading, last: Version) -> str | None:
+    """Describe how the watermark has fallen since `last`, if it has."""
     now, before = reading.coverage.watermark, last.manifest.coverage.watermark
     fall = f"the highest `{feed.cursor.column}` fell from {before}"
     if now is None:
@@ -209,7 +210,7 @@ def _has_lost_newest(feed: CursorFeed, reading: _Reading, last: Version, overlap
     rows, known, column = reading.rows, feed.lake.rows_of(last), reading.coverage.column
     if column in rows.layout.key:
         return overlap.lost > 1
-    # A query tells no key. If its first column is none, that costs a full read at worst.
+    # A query has no known key. If its first column is not one, that costs a full read at worst.
     key = rows.layout.key or [name for name in rows.layout.columns if name != column][:1]
     if not key or not set(key) <= set(known.layout.columns):
         return False
@@ -239,7 +240,7 @@ def _publish(
         went_back=_change_in(overlap, feed) if overlap.changed else None,
     )
     if cursor.keys and feed.columns and not coverage.is_full:
-        # After the rows: without a shared snapshot, a list from before them would lack new keys.
+        # The keys are read last: without a shared snapshot, a list from before them would lack new keys.
         with feed.columns(cursor.keys) as opened:
             reading.draft.write_keys(opened, feed.counter(opened.estimated_rows))
     repeats_to = None if coverage.is_full else overlap.repeats_to

@@ -1,4 +1,4 @@
-"""Holding the rows that an extract has read again against what earlier extracts read."""
+"""Compares the rows that an extract has read again with what earlier extracts read."""
 
 import filecmp
 from collections.abc import Iterator, Sequence
@@ -29,25 +29,25 @@ class Window:
     column: str
     since: str | None  # None for all
     watermark: str  # of the earlier extract
-    top: str  # the same, or a higher one that the source has fallen from
+    top: str  # that watermark, or a higher one that the source has fallen from
     loaded_from: str  # the watermark less a stated look-back; rows from here on are loaded in any case
 
 
 @dataclass(frozen=True)
 class Overlap:
     has_news: bool = True
-    has_late_rows: bool = True  # new ones, up to the window's top
+    has_late_rows: bool = True  # there are new rows at or below the window's top
     repeats_to: str | None = None  # no row up to this value is new
     intact: int = 0  # rows that are as they were
     lost: int = 0  # rows that have gone from above all the intact ones
     changed: int = 0  # rows that hold other values under their old cursor value
     first_changed: str | None = None
     is_newest_replaced: bool = False  # as by a delete and an insert, where the highest id is used again
-    newest_lost: int | None = None  # the ROW of one at the watermark, if none there is as it was
+    newest_lost: int | None = None  # the ROW of a row at the watermark, if no row there is intact
 
 
 def overlap_of(rows: StagedVersion, is_full: bool, known: Sequence[StagedVersion], window: Window) -> Overlap:
-    """`known` starts with the version that `rows` follows."""
+    """Compare `rows` with the `known` versions, of which the first is the one that `rows` follows."""
     last = known[0]
     known = [version for version in known if version is last or window.column in version.layout.columns]
     if window.column not in last.layout.columns or not any(version.rows for version in known):
@@ -60,8 +60,8 @@ def overlap_of(rows: StagedVersion, is_full: bool, known: Sequence[StagedVersion
     ):
         beyond = _digest(workspace, rows, is_full, known, window)
         bounds = (window.since, window.watermark, window.top)
-        [found] = workspace.run(_FINDINGS, [bound and rank(bound).as_py() for bound in bounds])
-    fresh, late, first_new, intact, lost, changed, first_changed, replaced, newest_lost = found
+        [findings] = workspace.run(_FINDINGS, [bound and rank(bound).as_py() for bound in bounds])
+    fresh, late, first_new, intact, lost, changed, first_changed, replaced, newest_lost = findings
     # A row may be written twice within one tick of its cursor, which is why the watermark is read again.
     replaced *= moment(window.watermark) is None
     is_alike = not is_full and set(rows.layout.columns) == set(last.layout.columns)
@@ -81,9 +81,9 @@ def overlap_of(rows: StagedVersion, is_full: bool, known: Sequence[StagedVersion
 def _digest(
     workspace: Workspace, rows: StagedVersion, is_full: bool, known: Sequence[StagedVersion], window: Window
 ) -> int:
-    """Makes the table `seen`. Returns how many rows are left out, as they lie above all known ones."""
+    """Create the table `seen`. Returns how many rows are left out, as they lie above all known ones."""
     column = window.column
-    columns = [name for name in rows.layout.columns if all(name in own.layout.columns for own in known)]
+    columns = [name for name in rows.layout.columns if all(name in old.layout.columns for old in known)]
     cells = {name: f"cell_{place}" for place, name in enumerate(columns)}
     # Many rows may share a time. A number that is used again is a sign, whatever key its row has.
     key = [cells[name] for name in rows.layout.key if name in cells] if moment(window.watermark) else []
@@ -102,17 +102,17 @@ def _digest(
     def compared(number: int, version: StagedVersion) -> Iterator[pa.Table]:
         nonlocal beyond
         for index, cursors in enumerate(version.batches([column])):
-            own = ranks(cursors[column], window.watermark)
-            wanted = pc.less_equal(own, most)
+            row_ranks = ranks(cursors[column], window.watermark)
+            wanted = pc.less_equal(row_ranks, most)
             beyond += wanted.false_count
-            wanted = pc.and_(wanted, pc.greater_equal(own, rank(least))) if least else wanted
-            wanted = pc.or_kleene(wanted, own.is_null())
+            wanted = pc.and_(wanted, pc.greater_equal(row_ranks, rank(least))) if least else wanted
+            wanted = pc.or_kleene(wanted, row_ranks.is_null())
             for batch in version.batches(columns, [index]) if wanted.true_count or not index else ():
                 batch = batch.filter(wanted)
                 numbers = pa.repeat(arrays.integer(number), len(batch))
                 texts = [cell_texts(batch[name]) for name in columns]
                 names = ["version", ROW, "rank", *cells.values()]
-                yield pa.table([numbers, batch[ROW], own.filter(wanted), *texts], names)
+                yield pa.table([numbers, batch[ROW], row_ranks.filter(wanted), *texts], names)
 
     statement = "create or replace table seen as"
     for number, version in enumerate([rows, *known]):
@@ -123,7 +123,7 @@ def _digest(
 
 
 def _repeats_to(rows: StagedVersion, window: Window, first_new: str | None) -> str | None:
-    """The highest cursor value up to which no row need be loaded again."""
+    """Return the highest cursor value up to which no row need be loaded again."""
     bound, tied = window.loaded_from, 0
     if first_new is not None and rank(first_new).as_py() < rank(bound).as_py():
         bound = first_new
@@ -131,19 +131,19 @@ def _repeats_to(rows: StagedVersion, window: Window, first_new: str | None) -> s
     def below() -> Iterator[pa.Array]:
         nonlocal tied
         for batch in rows.batches([window.column]):
-            own = ranks(batch[window.column], window.watermark)
-            tied += pc.equal(own, rank(window.watermark)).true_count
-            yield batch[window.column].filter(pc.less(own, rank(bound)))
+            row_ranks = ranks(batch[window.column], window.watermark)
+            tied += pc.equal(row_ranks, rank(window.watermark)).true_count
+            yield batch[window.column].filter(pc.less(row_ranks, rank(bound)))
 
-    found = highest(below())
+    highest_below = highest(below())
     is_bulk_write = tied > LOOKBACK_ROWS and bound == window.watermark and first_new is None
-    return window.watermark if is_bulk_write else found
+    return window.watermark if is_bulk_write else highest_below
 
 
 def _highest_rank(versions: Sequence[StagedVersion], window: Window) -> pa.Scalar:
-    """Rows above it are new, so they need no digest."""
+    """Return the highest known rank. Rows above it are new, so they need no digest."""
     values = (batch[window.column] for version in versions for batch in version.batches([window.column]))
-    tops = [rank(window.top), *(pc.max(ranks(own, window.watermark)) for own in values)]
+    tops = [rank(window.top), *(pc.max(ranks(cursors, window.watermark)) for cursors in values)]
     return max((top for top in tops if top.is_valid), key=lambda top: top.as_py())
 
 

@@ -1,4 +1,4 @@
-"""A query that DuckDB runs over staged feeds."""
+"""Runs a query over staged feeds in DuckDB, and stages its result."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -31,7 +31,7 @@ def stage_query(
         workspace.load(identifier(table), _cells(rows, read))
     try:
         statements = duckdb.extract_statements(query)
-        if [each.type for each in statements] != [duckdb.StatementType.SELECT]:
+        if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
             raise UsageError("A query over feeds must be one SELECT statement.")
         workspace.shut_out_files()
         with workspace.reading(statements[0].query) as reader:
@@ -57,7 +57,7 @@ def stage_query(
 
 
 def _cells(rows: StagedVersion, read: ReadOptions) -> Iterator[pa.Table]:
-    """As expressions see them: trimmed, and NULL where they are empty."""
+    """Yield the cells as expressions see them: trimmed, and NULL where they are empty."""
     layout = rows.layout
     for batch in rows.batches(layout.columns):
         yield pa.table({name: cleaned(batch[name], layout, read)[0] for name in layout.columns})

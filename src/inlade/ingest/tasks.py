@@ -33,31 +33,11 @@ from inlade.state.sqlite_file import prepare_home
 logger = logging.getLogger("inlade")
 
 Result = TypeVar("Result")
-Watcher = Callable[[Extract], None]
+_Watcher = Callable[[Extract], None]
 
 _FIRST_PAUSE = 0.5  # seconds; each further one is four times as long
 _LONGEST_PAUSE = 60
 _MOST_SOURCES_AT_ONCE = 16
-
-
-@contextmanager
-def turn(home: Path, subject: str, timeout: float, stopping: threading.Event) -> Iterator[None]:
-    prepare_home(home)
-    lock, deadline = FileLock(home / "locks" / digest_of(subject)), time.monotonic() + timeout
-    try:
-        while not lock.is_locked:
-            with storage_errors(), suppress(Timeout):
-                lock.acquire(timeout=0.2, poll_interval=0.02)
-            if stopping.is_set():
-                raise KeyboardInterrupt
-            if not lock.is_locked and time.monotonic() > deadline:
-                raise FeedError(
-                    f"Another run has been extracting {subject} for all of {timeout:g} seconds. "
-                    "Try again later, or raise the source's `wait_timeout`."
-                )
-        yield
-    finally:
-        lock.release()
 
 
 class Extractor:
@@ -72,17 +52,21 @@ class Extractor:
         self._stopping = threading.Event()
         self._open: set[SqlSource] = set()
 
-    def run(self, extracts: Sequence[Extract], watch: Watcher = lambda _: None) -> None:
-        """Each ends with a version or an error. `watch` is told, from any thread, of each start and end."""
+    def run(self, extracts: Sequence[Extract], watch: _Watcher = lambda _: None) -> None:
+        """Give each extract a version or an error.
+
+        `watch` is called, from any thread, at each start and end.
+        """
         tasks: dict[Source, list[Extract]] = defaultdict(list)
-        for each in dict.fromkeys(extracts):
-            if not each.has_ended:
-                each.is_full = each.is_full or any(test() for test in each.full_if)
-                tasks[each.feed.source].append(each)
-        self._at_once([partial(self._task, *each, watch) for each in tasks.items()], _MOST_SOURCES_AT_ONCE)
+        for extract in dict.fromkeys(extracts):
+            if not extract.has_ended:
+                extract.is_full = extract.is_full or any(test() for test in extract.full_if)
+                tasks[extract.feed.source].append(extract)
+        jobs = [partial(self._task, source, of_source, watch) for source, of_source in tasks.items()]
+        self._run_in_threads(jobs, _MOST_SOURCES_AT_ONCE)
 
     def refresh(self, extract: Extract, along_with: Sequence[Extract] = ()) -> float:
-        """Extract it, unless this run has. Returns the seconds that it took."""
+        """Extract the feed, unless this run already has. Returns the seconds that it took."""
         self.run([extract, *along_with])
         if extract.error:
             raise extract.error
@@ -90,19 +74,19 @@ class Extractor:
 
     def wait_for(self, name: str, source: Source) -> None:
         """Return once no extract of the feed is in flight."""
-        with turn(self._home, name, source.wait_timeout, self._stopping):
+        with _extract_lock(self._home, name, source.wait_timeout, self._stopping):
             pass
 
     def failure_of(self, name: str, source: Source) -> Failure | None:
-        """That of the feed's latest extract. One that another machine has begun may still be in flight."""
-        with turn(self._home, name, source.wait_timeout, self._stopping):
+        """Return the failure of the feed's latest extract, unless another machine may still be running it."""
+        with _extract_lock(self._home, name, source.wait_timeout, self._stopping):
             failure = self._lake.failure(name)
         if failure is None or failure.home in (None, self._place):
             return failure
         return failure if (datetime.now(UTC) - failure.at).total_seconds() > source.wait_timeout else None
 
     def note_outcome(self, extract: Extract) -> None:
-        """The imports of a scheduled source read the lake alone, so that must tell them of a failure."""
+        """Record the outcome in the lake, which is all that the imports of a scheduled source read."""
         if extract.range or (extract.error and not extract.feed.source.is_scheduled):
             return
         try:
@@ -114,7 +98,7 @@ class Extractor:
     def with_database(
         self, source: Source, connection: Connection, work: Callable[[SqlSource], Result]
     ) -> Result:
-        """After a fault that may pass, the work is done again, on a new connection and snapshot."""
+        """Call `work`, and after a transient error call it again on a new connection and snapshot."""
 
         def attempt() -> Result:
             with self._connected(source, connection) as database:
@@ -132,12 +116,14 @@ class Extractor:
             tried = f"\nThat was the last of {source.retries + 1} attempts." if source.retries else ""
             raise FeedError(str(error) + tried) from error
 
-    def _task(self, source: Source, extracts: list[Extract], watch: Watcher) -> None:
+    def _task(self, source: Source, extracts: list[Extract], watch: _Watcher) -> None:
         subjects = [f"the source {source.name}"] if source.name else []
-        with ExitStack() as turns:
+        with ExitStack() as locks:
             try:
-                for subject in (*subjects, *sorted(each.name for each in extracts)):
-                    turns.enter_context(turn(self._home, subject, source.wait_timeout, self._stopping))
+                for subject in (*subjects, *sorted(extract.name for extract in extracts)):
+                    locks.enter_context(
+                        _extract_lock(self._home, subject, source.wait_timeout, self._stopping)
+                    )
                 for extract in extracts if source.is_scheduled else ():
                     if not extract.range and not self._lake.failure(extract.name):
                         self._lake.note_outcome(extract.name, "It was stopped or killed.", self._place)
@@ -146,34 +132,35 @@ class Extractor:
                 else:
                     self._extract_all(extracts, watch, None)
             except InladeError as error:
-                for each in extracts:
-                    if each.version is None and (
-                        each.error is None or isinstance(each.error, TransientError)
-                    ):
-                        each.error = error
-            # Before the turn ends, as imports wait for that.
+                for extract in filter(_may_succeed, extracts):
+                    if extract.version is None:
+                        extract.error = error
+            # The outcome is noted before the locks are released, as imports wait for those.
             for extract in extracts:
                 self.note_outcome(extract)
-        for each in extracts:
-            each.has_ended = True
-            watch(each)
+        for extract in extracts:
+            extract.has_ended = True
+            watch(extract)
 
-    def _extract_all(self, extracts: list[Extract], watch: Watcher, database: SqlSource | None) -> None:
+    def _extract_all(self, extracts: list[Extract], watch: _Watcher, database: SqlSource | None) -> None:
         """A retry reads every feed again, so that all are of one snapshot."""
 
-        def extract(each: Extract) -> None:
-            start, each.error = time.perf_counter(), None
-            watch(each)
+        def attempt(extract: Extract) -> None:
+            start, extract.error = time.perf_counter(), None
+            watch(extract)
             try:
-                each.version = self._extract(each, database)
+                extract.version = self._extract(extract, database)
             except InladeError as error:
-                each.version, each.error = None, error
-            each.seconds += time.perf_counter() - start
+                extract.version, extract.error = None, error
+            extract.seconds += time.perf_counter() - start
 
-        hopeful = [each for each in extracts if each.error is None or isinstance(each.error, TransientError)]
-        self._at_once([partial(extract, each) for each in hopeful], extracts[0].feed.source.threads)
-        if passing := next((each.error for each in hopeful if isinstance(each.error, TransientError)), None):
-            raise passing
+        pending = list(filter(_may_succeed, extracts))
+        self._run_in_threads(
+            [partial(attempt, extract) for extract in pending], extracts[0].feed.source.threads
+        )
+        for extract in pending:
+            if isinstance(extract.error, TransientError):
+                raise extract.error
 
     def _extract(self, extract: Extract, database: SqlSource | None) -> Version | None:
         counter: Counter = partial(self._counter, extract.name)
@@ -217,7 +204,7 @@ class Extractor:
             finally:
                 self._open.discard(database)
 
-    def _at_once(self, jobs: Sequence[Callable[[], None]], threads: int) -> None:
+    def _run_in_threads(self, jobs: Sequence[Callable[[], None]], threads: int) -> None:
         if len(jobs) < 2 or threads == 1:
             for job in jobs:
                 job()
@@ -232,3 +219,28 @@ class Extractor:
                 for database in self._open.copy():
                     database.interrupt()
                 raise
+
+
+def _may_succeed(extract: Extract) -> bool:
+    return extract.error is None or isinstance(extract.error, TransientError)
+
+
+@contextmanager
+def _extract_lock(home: Path, subject: str, timeout: float, stopping: threading.Event) -> Iterator[None]:
+    """Lock a source or a feed among the processes that share a home. The lock ends with its process."""
+    prepare_home(home)
+    lock, deadline = FileLock(home / "locks" / digest_of(subject)), time.monotonic() + timeout
+    try:
+        while not lock.is_locked:
+            with storage_errors(), suppress(Timeout):
+                lock.acquire(timeout=0.2, poll_interval=0.02)
+            if stopping.is_set():
+                raise KeyboardInterrupt
+            if not lock.is_locked and time.monotonic() > deadline:
+                raise FeedError(
+                    f"Another run has been extracting {subject} for all of {timeout:g} seconds. "
+                    "Try again later, or raise the source's `wait_timeout`."
+                )
+        yield
+    finally:
+        lock.release()

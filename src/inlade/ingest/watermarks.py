@@ -1,4 +1,4 @@
-"""Where an extract of a cursor feed has got to, and where the next one starts."""
+"""Finds how far an extract of a cursor feed has got, and where the next one starts."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -16,7 +16,7 @@ from inlade.sources.sql.cursor_ranks import rank, ranks, within
 from inlade.sources.sql.cursors import Moment, highest, later, moment, number, rewound, spelt_like
 from inlade.sources.sql.names import find_column
 
-LOOKBACK_TIME = timedelta(minutes=10)
+_LOOKBACK_TIME = timedelta(minutes=10)
 LOOKBACK_ROWS = 1000  # for numbers and codes, whose unit is unknown
 
 _CLOCK_ERROR = timedelta(minutes=5)
@@ -29,9 +29,9 @@ def column_in(rows: StagedVersion, name: str) -> str:
 
 
 def watermark_of(rows: StagedVersion, cursor: Cursor, zone: tzinfo | None) -> tuple[str | None, str | None]:
-    """The highest value that is not in the future, and the highest that is.
+    """Return the highest value that is not in the future, and the highest that is.
 
-    A wrong name or look-back shows here, in the first extract.
+    The columns' names and the look-back are checked here, so that the first extract finds a mistake.
     """
     if not rows.layout.columns:  # a function that yielded nothing
         return None, None
@@ -44,7 +44,9 @@ def watermark_of(rows: StagedVersion, cursor: Cursor, zone: tzinfo | None) -> tu
         limit = _clock(time, datetime.now(UTC), zone)[1] + _CLOCK_ERROR
         if time.start > limit:
             most = limit.isoformat(" ")
-            return highest(own.filter(within(own, None, most, False)) for own in _values(rows, cursor)), top
+            return highest(
+                cells.filter(within(cells, None, most, False)) for cells in _values(rows, cursor)
+            ), top
     return top, None
 
 
@@ -56,7 +58,7 @@ def was_ahead(version: Version) -> bool:
 
 
 def next_start(last: Version, rows: StagedVersion, cursor: Cursor, zone: tzinfo | None) -> str:
-    """The cursor value from which to read what has been committed since `last`, whose `rows` these are."""
+    """Return the cursor value from which to read what has been committed since `last` and its `rows`."""
     coverage, watermark = last.manifest.coverage, last.manifest.coverage.watermark
     assert watermark is not None
     if time := moment(watermark):
@@ -73,7 +75,7 @@ def next_start(last: Version, rows: StagedVersion, cursor: Cursor, zone: tzinfo 
 
 
 def bounds_of(asked: CursorRange, column: str, watermark: str) -> tuple[str, str | None]:
-    """The first and last value of a range. A day or a minute stands for all of it."""
+    """Return the first and last value of a range. A day or a minute stands for all of it."""
     for option, value in (("--since", asked.since), ("--until", asked.until)):
         if value is not None and (_kind(value) != _kind(watermark) or not rank(value).is_valid):
             raise UsageError(
@@ -103,7 +105,7 @@ def _start_in_time(
 
     def before(point: datetime) -> str:
         if cursor.lookback is None:
-            return spelt_like(max(point, datetime.min + LOOKBACK_TIME) - LOOKBACK_TIME, watermark)
+            return spelt_like(max(point, datetime.min + _LOOKBACK_TIME) - _LOOKBACK_TIME, watermark)
         return rewound(spelt_like(point, watermark), cursor.lookback)
 
     surely_past = before(min(time.start, _clock(time, read_at, zone)[0]))
@@ -121,7 +123,7 @@ def _start_in_time(
 
 
 def _clock(time: Moment, now: datetime, zone: tzinfo | None) -> tuple[datetime, datetime]:
-    """The earliest and the latest that a row which is written at about `now` may rightly be stamped."""
+    """Return the earliest and latest timestamp that a row written at about `now` may rightly have."""
     offsets = [_FURTHEST_WEST, _FURTHEST_EAST]
     if time.zoned:
         offsets = [timedelta()]
@@ -135,19 +137,21 @@ def _in_utc(time: datetime) -> datetime:
 
 
 def _rows_back(rows: StagedVersion, cursor: Cursor, top: str) -> tuple[str | None, str]:
-    """The value that lies LOOKBACK_ROWS rows below `top`, if there are so many, and the lowest of those."""
+    """Return the value LOOKBACK_ROWS rows below `top`, if there are so many, and the lowest one seen."""
     most, best = 2 * LOOKBACK_ROWS, None
     for values in _values(rows, cursor):
         table = pa.table([ranks(values, top), values], ["rank", "value"])
         if table := table.filter(pc.less(table["rank"], rank(top))):
             table = pa.concat_tables([best, table]) if best else table
             best = table.take(pc.select_k_unstable(table, most, [("rank", "descending")]))
-    found: list[str] = as_text(best["value"]).to_pylist() if best else []
-    if len(found) < LOOKBACK_ROWS:
-        return None, found[-1] if found else top
-    edge = found[LOOKBACK_ROWS - 1]
-    if len(found) == most and found[-1] == edge:  # a bulk write's one value, which is not read for ever
-        higher = [top, *found][found.index(edge)]
+    descending: list[str] = as_text(best["value"]).to_pylist() if best else []
+    if len(descending) < LOOKBACK_ROWS:
+        return None, descending[-1] if descending else top
+    edge = descending[LOOKBACK_ROWS - 1]
+    if (
+        len(descending) == most and descending[-1] == edge
+    ):  # a bulk write shares this value: do not reread it for ever
+        higher = [top, *descending][descending.index(edge)]
         edge = str(int(edge) + 1) if edge.isdecimal() and higher.isdecimal() else higher
     return (f"{exact:f}" if "e" in edge and (exact := number(edge)) is not None else edge), edge
 

@@ -1,1 +1,1 @@
-"""Staged versions: feeds kept as they were sent."""
+"""The lake keeps feeds as they were sent, in numbered, staged versions."""

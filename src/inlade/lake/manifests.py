@@ -1,4 +1,4 @@
-"""The JSON file that says what a staged version holds."""
+"""Reads and writes the JSON manifest that describes a staged version."""
 
 import hashlib
 import json
@@ -12,25 +12,25 @@ from inlade.errors import StorageError
 from inlade.formats.atomic_files import replacing
 from inlade.model.feeds import Layout, SkippedRow
 
-FORMAT_VERSION = 2
+_FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """Which of the source's rows a version holds, and where the next extract goes on."""
+    """Which of the source's rows a version holds, and where the next extract continues."""
 
-    is_full: bool = True  # else it adds to the versions before it
+    is_full: bool = True  # false for an increment, which adds to the versions before it
     recipe: str | None = None  # a digest of what was asked for; an increment needs the same one before it
     since: str | None = None  # the cursor value from which an increment was read
     watermark: str | None = None
     files: Mapping[str, str] = field(default_factory=dict)  # each file staged so far, with its size and time
     column: str | None = None  # the cursor
     read_at: str | None = None  # when the source was asked, in UTC
-    is_range: bool = False  # read by --since; the next extract goes on from the version before it
+    is_range: bool = False  # read by --since; the next extract continues from the version before it
     has_late_rows: bool = False  # some rows that the version before lacks are not past its watermark
     ignored: str | None = None  # the highest cursor value, if that is in the future
     fell_from: str | None = None  # a higher watermark, whose rows have gone from the source
-    reread: str | None = None  # why it is full, though an increment was asked for
+    reread: str | None = None  # why the version is full, though an increment was asked for
     went_back: str | None = None  # which rows hold other values than when they were read
 
 
@@ -45,12 +45,12 @@ class KeyList:
 
 @dataclass(frozen=True)
 class Merged:
-    """Says that a version has taken the place of those from the number `first` up to its own."""
+    """Describes a version that replaces all those from the number `first` up to its own."""
 
     first: int
-    lineages: tuple[str, ...]  # of their ids
+    lineages: tuple[str, ...]  # the lineages of their ids
     at: datetime
-    shared_columns: tuple[str, ...]  # which all of them had
+    shared_columns: tuple[str, ...]  # the columns that all of them had
     last_columns: tuple[str, ...]
     checksum: str = ""  # of the marks, which say in which of them each row was
 
@@ -58,7 +58,7 @@ class Merged:
 @dataclass(frozen=True)
 class Manifest:
     name: str
-    id: str  # tells it from the version of this number in another lake
+    id: str  # tells this version from that of the same number in another lake
     created_at: datetime
     origin: tuple[str, ...]
     layout: Layout
@@ -69,11 +69,9 @@ class Manifest:
     keys: KeyList | None = None
     skipped: tuple[SkippedRow, ...] = ()
     repeats_to: str | None = None  # a cursor value, up to which the version before has all these rows
-    news_at: datetime | None = None  # if this version has nothing new, when the last one came that had
+    news_at: datetime | None = None  # if this version has nothing new, the time of the last one that had
     merged: Merged | None = None
-    paths: Mapping[str, str] = field(
-        default_factory=dict
-    )  # in the feed's folder, of files that lie elsewhere
+    paths: Mapping[str, str] = field(default_factory=dict)  # of files that are not in their usual place
 
 
 @dataclass(frozen=True)
@@ -82,11 +80,11 @@ class Failure:
 
     at: datetime
     error: str
-    home: str | None = None  # if it has only begun: a digest of where it runs, or ran until it was killed
+    home: str | None = None  # if the extract has only begun or was killed: a digest of its host and home
 
 
 def lineage_of(version_id: str) -> str:
-    """The start of an id, which each version takes over from the one before it."""
+    """Return the start of an id, which each version inherits from the one before it."""
     return version_id[:8]
 
 
@@ -96,7 +94,7 @@ def checksum_of(path: Path) -> str:
 
 
 def write_manifest(path: Path, manifest: Manifest) -> None:
-    stored = {"format_version": FORMAT_VERSION, **asdict(manifest)}
+    stored = {"format_version": _FORMAT_VERSION, **asdict(manifest)}
     with replacing(path) as file:
         file.write(json.dumps(stored, indent=1, default=datetime.isoformat).encode())
 
@@ -104,29 +102,29 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
 def parse_manifest(content: bytes, where: str) -> Manifest:
     try:
         stored = json.loads(content)
-        if stored["format_version"] > FORMAT_VERSION:
+        if stored["format_version"] > _FORMAT_VERSION:
             raise StorageError(
                 f"{where} has format version {stored['format_version']}, and this Inlade reads up to "
-                f"version {FORMAT_VERSION}. Upgrade Inlade."
+                f"version {_FORMAT_VERSION}. Upgrade Inlade."
             )
-        layout, keys = stored["layout"], stored["keys"]
+        layout, keys, skipped = stored["layout"], stored["keys"], stored.get("skipped", ())
         layout["held"] = tuple(map(tuple, layout.get("held", ())))
         return Manifest(
-            stored["name"],
-            stored["id"],
-            datetime.fromisoformat(stored["created_at"]),
-            tuple(stored["origin"]),
-            Layout(**layout | {name: tuple(layout[name]) for name in ("columns", "headers", "key")}),
-            tuple((name, kind) for name, kind in stored["schema"]),
-            stored["rows"],
-            stored["checksum"],
-            Coverage(**stored["coverage"]),
-            keys and KeyList(**{**keys, "columns": tuple(keys["columns"])}),
-            tuple(SkippedRow(**row | {"cells": tuple(row["cells"])}) for row in stored.get("skipped", ())),
-            stored.get("repeats_to"),
-            datetime.fromisoformat(stored["news_at"]) if stored.get("news_at") else None,
-            _merged(stored["merged"]) if stored.get("merged") else None,
-            stored.get("paths", {}),
+            name=stored["name"],
+            id=stored["id"],
+            created_at=datetime.fromisoformat(stored["created_at"]),
+            origin=tuple(stored["origin"]),
+            layout=Layout(**layout | {name: tuple(layout[name]) for name in ("columns", "headers", "key")}),
+            schema=tuple((name, kind) for name, kind in stored["schema"]),
+            rows=stored["rows"],
+            checksum=stored["checksum"],
+            coverage=Coverage(**stored["coverage"]),
+            keys=keys and KeyList(**{**keys, "columns": tuple(keys["columns"])}),
+            skipped=tuple(SkippedRow(**row | {"cells": tuple(row["cells"])}) for row in skipped),
+            repeats_to=stored.get("repeats_to"),
+            news_at=datetime.fromisoformat(stored["news_at"]) if stored.get("news_at") else None,
+            merged=_merged(stored["merged"]) if stored.get("merged") else None,
+            paths=stored.get("paths", {}),
         )
     except (ValueError, KeyError, TypeError) as error:
         raise StorageError(
@@ -136,7 +134,7 @@ def parse_manifest(content: bytes, where: str) -> Manifest:
 
 def _merged(stored: dict[str, Any]) -> Merged:
     values: dict[str, Any] = {
-        name: tuple(own) if isinstance(own, list) else own for name, own in stored.items()
+        name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
     }
     values["at"] = datetime.fromisoformat(stored["at"])
     return Merged(**values)

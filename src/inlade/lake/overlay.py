@@ -1,4 +1,4 @@
-"""A lake as a dry run sees it: what it stages lies on top, and nobody else's run meets it."""
+"""Gives a dry run a private layer over the lake, so that no other run sees what it stages."""
 
 from datetime import datetime
 from pathlib import Path
@@ -11,20 +11,20 @@ class OverlayStore:
         self.address = base.address
         self.drafts = folder
         self._base = base
-        self._own = LocalStore(folder)
+        self._top = LocalStore(folder)
 
     def names(self, folder: str) -> list[str]:
-        return list({*self._base.names(folder), *self._own.names(folder)})
+        return list({*self._base.names(folder), *self._top.names(folder)})
 
     def read(self, path: str) -> bytes | None:
-        return self._own.read(path) or self._base.read(path)
+        return self._top.read(path) or self._base.read(path)
 
     def write(self, path: str, content: bytes) -> None:
-        self._own.write(path, content)
+        self._top.write(path, content)
 
     def local(self, path: str) -> Path:
-        own = self._own.local(path)
-        return own if own.exists() else self._base.local(path)
+        staged = self._top.local(path)
+        return staged if staged.exists() else self._base.local(path)
 
     def publish(self, draft: Path, folder: str) -> int:
         number = 1 + max(numbers_among(self.names(folder)), default=0)
@@ -36,13 +36,13 @@ class OverlayStore:
         return False
 
     def add(self, file: Path, path: str) -> None:
-        self._own.add(file, path)
+        self._top.add(file, path)
 
     def discard(self, path: str) -> None:
-        self._own.discard(path)
+        self._top.discard(path)
 
     def changed_at(self, folder: str) -> datetime:
-        return self._own.changed_at(folder)
+        return self._top.changed_at(folder)
 
     def remove(self, folder: str) -> None:
-        self._own.remove(folder)
+        self._top.remove(folder)

@@ -1,4 +1,4 @@
-"""A lake at an fsspec URL. Versions are written and read through a folder on this machine."""
+"""Keeps a lake at an fsspec URL. Versions are written and read through a folder on this machine."""
 
 import re
 from collections.abc import Iterator
@@ -20,8 +20,8 @@ _SFTP = re.compile(r"(?:^|::)(sftp|ssh)://")
 
 
 def open_url(url: str) -> tuple[Any, str]:
-    """The file system, and the path in it. fsspec's SFTP clients would accept any host key."""
-    if not (found := _SFTP.search(url)):
+    """Return the file system and the path in it. SFTP host keys are checked, which fsspec would not do."""
+    if not (sftp := _SFTP.search(url)):
         files, path = fsspec.core.url_to_fs(url, skip_instance_cache=True)
         return files, path
     with needing("sftp", "A lake on an SFTP server"):
@@ -29,15 +29,12 @@ def open_url(url: str) -> tuple[Any, str]:
 
         from inlade.sources.remote.sftp import checking_host_key
 
-    server, known_hosts = (
-        urlsplit(url[found.start(1) :]),
-        fsspec.config.conf.get("sftp", {}).get("known_hosts"),
-    )
-    with checking_host_key(
-        str(server.hostname), server.port or 22, known_hosts, "$FSSPEC_SFTP_KNOWN_HOSTS"
-    ) as known:
+    server = urlsplit(url[sftp.start(1) :])
+    host, port = str(server.hostname), server.port or 22
+    known_hosts = fsspec.config.conf.get("sftp", {}).get("known_hosts")
+    with checking_host_key(host, port, known_hosts, "$FSSPEC_SFTP_KNOWN_HOSTS") as known:
         files, path = fsspec.core.url_to_fs(
-            url, skip_instance_cache=True, **{found[1]: {"known_hosts": known}}
+            url, skip_instance_cache=True, **{sftp[1]: {"known_hosts": known}}
         )
     return files, path
 
@@ -48,7 +45,7 @@ class RemoteStore:
     def __init__(self, url: str, cache: Path) -> None:
         self.address = re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", url).partition("?")[0].rstrip("/")
         self.drafts = cache
-        with self._talking():
+        with self._storage_errors():
             try:
                 self._files, root = open_url(url)
             except (ImportError, ValueError) as error:
@@ -63,23 +60,23 @@ class RemoteStore:
         if isinstance(self._files, LocalFileSystem):
             prepare_lake(Path(self._root))
         elif self._is_sftp and self._root:
-            with self._talking():
+            with self._storage_errors():
                 self._files.makedirs(self._root, exist_ok=True, permissions=0o700)
 
     def names(self, folder: str) -> list[str]:
-        with self._talking(), suppress(FileNotFoundError):
+        with self._storage_errors(), suppress(FileNotFoundError):
             paths = self._files.ls(self._at(folder), detail=False)
             return [path.rstrip("/").rpartition("/")[2] for path in paths]
         return []
 
     def read(self, path: str) -> bytes | None:
-        with self._talking(), suppress(FileNotFoundError):
+        with self._storage_errors(), suppress(FileNotFoundError):
             return bytes(self._files.cat_file(self._at(path)))
         return None
 
     def write(self, path: str, content: bytes) -> None:
         folder = self._at(path).rpartition("/")[0]
-        with self._talking():
+        with self._storage_errors():
             self._files.makedirs(folder, exist_ok=True)
             self._files.pipe_file(self._at(path), content)
 
@@ -88,32 +85,32 @@ class RemoteStore:
         if not copy.exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
             partial = copy.with_name(draft_name())
-            with self._talking():
+            with self._storage_errors():
                 self._files.get_file(self._at(path), str(partial))
             partial.replace(copy)
         return copy
 
     def put(self, path: str) -> None:
-        """Send the file that this machine has at that path."""
-        with self._talking():
+        """Upload this machine's copy of the file at that path."""
+        with self._storage_errors():
             self._files.makedirs(self._at(path).rpartition("/")[0], exist_ok=True)
             self._files.put_file(str(self.drafts / path), self._at(path))
 
     def files_under(self, path: str) -> list[str]:
-        with self._talking():
-            return [each.removeprefix(f"{self._root}/") for each in self._files.find(self._at(path))]
+        with self._storage_errors():
+            return [file.removeprefix(f"{self._root}/") for file in self._files.find(self._at(path))]
 
     def move_all(self, folder: str, to: str) -> None:
         if self.files_under(folder):
-            with self._talking():
+            with self._storage_errors():
                 self._files.mv(self._at(folder), self._at(to), recursive=True)
 
     def remove_all(self, folder: str) -> None:
-        with self._talking(), suppress(FileNotFoundError):
+        with self._storage_errors(), suppress(FileNotFoundError):
             self._files.rm(self._at(folder), recursive=True)
 
     def publish(self, draft: Path, folder: str) -> int:
-        with self._talking():
+        with self._storage_errors():
             number = self._claim(folder)
         for file in sorted(draft.iterdir(), key=lambda file: file.name == MANIFEST):
             self.add(file, f"{version_folder(folder, number)}/{file.name}")
@@ -126,9 +123,9 @@ class RemoteStore:
         return True
 
     def add(self, file: Path, path: str) -> None:
-        """Only a manifest must appear at once, as no reader knows of another file before that."""
+        """Only a manifest must appear atomically, as no reader knows of the other files before it."""
         folder, _, name = self._at(path).rpartition("/")
-        with self._talking():
+        with self._storage_errors():
             if name == MANIFEST:
                 self._files.put_file(str(file), f"{folder}/.manifest")
                 self._files.mv(f"{folder}/.manifest", f"{folder}/{MANIFEST}")
@@ -136,7 +133,7 @@ class RemoteStore:
                 self._files.put_file(str(file), f"{folder}/{name}")
 
     def discard(self, path: str) -> None:
-        with self._talking(), suppress(FileNotFoundError):
+        with self._storage_errors(), suppress(FileNotFoundError):
             if not self._files.isdir(self._at(path)):
                 self._files.rm_file(self._at(path))
             elif not self.names(path):
@@ -148,7 +145,7 @@ class RemoteStore:
         return datetime.now(UTC)  # it is being claimed
 
     def remove(self, folder: str) -> None:
-        with self._talking():
+        with self._storage_errors():
             names = sorted(self.names(folder), key=lambda name: (name != MANIFEST, name == _CLAIM))
             for name in names:
                 self._files.rm_file(self._at(f"{folder}/{name}"))
@@ -169,12 +166,12 @@ class RemoteStore:
         return f"{self._root}/{path}".rstrip("/")
 
     @contextmanager
-    def _talking(self) -> Iterator[None]:
+    def _storage_errors(self) -> Iterator[None]:
         try:
             yield
         except (StorageError, UsageError):
             raise
-        except FeedError as error:  # of the host key
+        except FeedError as error:  # the host key was refused
             raise StorageError(f"Cannot use the lake {self.address}. {error}") from error
         except Exception as error:  # each file system has errors of its own
             raise StorageError(

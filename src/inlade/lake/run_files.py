@@ -1,4 +1,4 @@
-"""Where runs keep their change sets, rejects and import sets, so that every machine can reach them."""
+"""Stores runs' change sets, rejects and import sets where every machine can reach them."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ _RUNS = "runs"
 
 
 class RunFiles:
-    """A folder. With a URL, the folder holds this machine's copies of what is there."""
+    """The runs' files in a folder. With a URL, the folder holds this machine's copies of the remote files."""
 
     def __init__(self, root: Path, url: str | None = None) -> None:
         self._root = root
@@ -33,13 +33,13 @@ class RunFiles:
         return self._root / "positions" / name
 
     def read(self, file: Path) -> bytes | None:
-        """For a file that is rewritten, so that this machine's copy may be out of date."""
+        """Read a file that gets rewritten, bypassing this machine's copy, which may be out of date."""
         if self._remote:
             return self._remote.read(self._key(file))
         return file.read_bytes() if file.exists() else None
 
     def make_way(self, run: int, uuid: str) -> None:
-        """A history that was started afresh must not take over the change sets of the old one's runs."""
+        """Move aside any folder of this number, which a run of an earlier state database has left."""
         prepare_lake(self._root)
         if (folder := self.folder_of(run)).exists():
             folder.rename(folder.with_name(f"{run}.before-{uuid}"))
@@ -48,14 +48,14 @@ class RunFiles:
             self._remote.move_all(self._key(folder), f"{self._key(folder)}.before-{uuid}")
 
     def runs(self) -> set[int]:
-        """Those that have files here."""
+        """Return the numbers of the runs that have files here."""
         names = []
         with suppress(FileNotFoundError):
             names = os.listdir(self._root / _RUNS)  # noqa: PTH208 (a Path for each takes many times as long)
         return set(numbers_among([*names, *(self._remote.names(_RUNS) if self._remote else ())]))
 
     def push(self, path: Path) -> None:
-        """Let other machines see a file, or all files of a folder."""
+        """Upload a file, or all files of a folder, so that other machines see them."""
         if self._remote:
             for file in [path] if path.is_file() else filter(Path.is_file, sorted(path.rglob("*"))):
                 if (state := (file, file.stat().st_mtime_ns)) not in self._sent:
@@ -63,7 +63,7 @@ class RunFiles:
                     self._sent.add(state)
 
     def pull(self, path: Path, suffix: str = "") -> Path:
-        """See that this machine has a file, or those of a folder whose names end so."""
+        """Download a file, or those of a folder whose names end in `suffix`, unless this machine has them."""
         if self._remote:
             for key in self._remote.files_under(self._key(path)):
                 if key.endswith(suffix):
@@ -82,9 +82,9 @@ class RunFiles:
         return str(path)
 
     def path_of(self, run: int, address: str) -> Path | None:
-        """For a file of the run's folder, wherever the machine that wrote it has that."""
-        _, found, within = address.rpartition(f"/{_RUNS}/{run}/")
-        return self.pull(self.folder_of(run) / within) if found else None
+        """Return the local path of a run's file, given its address on the machine that wrote it."""
+        _, separator, within = address.rpartition(f"/{_RUNS}/{run}/")
+        return self.pull(self.folder_of(run) / within) if separator else None
 
     def _key(self, path: Path) -> str:
         return path.relative_to(self._root).as_posix()

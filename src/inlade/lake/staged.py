@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from inlade.errors import FeedError, StorageError
-from inlade.formats import arrays
+from inlade.model import arrays
 from inlade.model.feeds import FILE, LINE, ROW, Layout, SkippedRow
 
 _SMALLEST_GROUP_BYTES = 2**20
@@ -31,7 +31,7 @@ class StagedVersion:
     schema: pa.Schema  # the feed's columns, then the origin columns; ROW is not stored
     path: Path
     starts: tuple[int, ...]  # the first ROW of each batch, then the number of rows
-    skipped: tuple[SkippedRow, ...] = ()  # which are not among those rows
+    skipped: tuple[SkippedRow, ...] = ()  # totals and headings, which are not among the rows
     news_at: datetime | None = None  # when the feed last had anything new, as of this version
 
     @classmethod
@@ -44,24 +44,20 @@ class StagedVersion:
     def rows(self) -> int:
         return self.starts[-1]
 
-    @property
-    def batch_count(self) -> int:
-        return len(self.starts) - 1
-
     def batches(
         self, columns: Sequence[str] | None = None, only: Iterable[int] | None = None
     ) -> Iterator[pa.RecordBatch]:
-        """The named columns and ROW, one batch for each row group, or for those that `only` lists."""
+        """Yield the named columns and ROW: a batch for each row group, or for those that `only` lists."""
         names = self.schema.names if columns is None else [name for name in columns if name != ROW]
         with self._opened() as file:
-            for index in range(self.batch_count) if only is None else only:
+            for index in range(len(self.starts) - 1) if only is None else only:
                 yield self._batch(file, index, names)
 
     def take(self, rows: Iterable[pa.Array]) -> Iterator[pa.RecordBatch]:
-        """For each chunk of ascending ROW numbers, those rows with all their columns."""
+        """For each array of ascending ROW numbers, yield those rows with all their columns."""
         import pyarrow.compute as pc
 
-        held_index, held = None, None
+        cached_index, cached = None, None
         with self._opened() as file:
             for chunk in rows:
                 numbers = chunk.to_pylist()
@@ -70,12 +66,12 @@ class StagedVersion:
                 while done < len(numbers) or not pieces:
                     if numbers and not 0 <= numbers[done] < self.rows:
                         raise IndexError(f"{self.name} has no row {numbers[done]}")
-                    index = bisect_right(self.starts, numbers[done]) - 1 if numbers else held_index or 0
-                    if held is None or index != held_index:
-                        held_index, held = index, self._batch(file, index, self.schema.names)
+                    index = bisect_right(self.starts, numbers[done]) - 1 if numbers else cached_index or 0
+                    if cached is None or index != cached_index:
+                        cached_index, cached = index, self._batch(file, index, self.schema.names)
                     end = bisect_left(numbers, self.starts[index + 1], done)
                     first = arrays.integers([self.starts[index]])[0]
-                    pieces.append(held.take(pc.subtract(arrays.integers(numbers[done:end]), first)))
+                    pieces.append(cached.take(pc.subtract(arrays.integers(numbers[done:end]), first)))
                     done = end
                 yield pa.concat_batches(pieces)
 
@@ -149,15 +145,15 @@ def _row_groups(
     batches: Iterator[pa.RecordBatch], on_rows: Callable[[int], None] | None
 ) -> Iterator[pa.Table]:
     """Small batches, as many small files give, are joined. An empty feed gives one empty group."""
-    held: list[pa.RecordBatch] = []
-    size, any_given = 0, False
+    buffered: list[pa.RecordBatch] = []
+    size, has_yielded = 0, False
     for batch in batches:
         if on_rows:
             on_rows(batch.num_rows)
-        held.append(batch)
+        buffered.append(batch)
         size += batch.nbytes if batch.num_rows else 0
         if size >= _SMALLEST_GROUP_BYTES:
-            yield pa.Table.from_batches(held)
-            held, size, any_given = [], 0, True
-    if size or not any_given:
-        yield pa.Table.from_batches(held)
+            yield pa.Table.from_batches(buffered)
+            buffered, size, has_yielded = [], 0, True
+    if size or not has_yielded:
+        yield pa.Table.from_batches(buffered)

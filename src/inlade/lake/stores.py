@@ -1,4 +1,4 @@
-"""Where a lake's files lie. Paths are relative to the lake, with slashes."""
+"""Defines where a lake's files are stored. Paths are relative to the lake, and use slashes."""
 
 import errno
 import os
@@ -20,37 +20,12 @@ MANIFEST = "manifest.json"
 DRAFT_PREFIX = ".draft-"
 
 
-def make_private(folder: Path, mode: int = 0o700) -> None:
-    """Once only: the .gitignore shows that it is done, so whoever opens the folder up later has the say."""
-    ignore = folder / ".gitignore"
-    if not ignore.exists():
-        ignore.write_text("*\n")
-        # A mounted volume may belong to someone else, who then decides who reads it.
-        if folder.stat().st_uid == ignore.stat().st_uid:
-            folder.chmod(mode)
-
-
-def prepare_lake(folder: Path) -> None:
-    """Create the folder if need be. One that already serves for something else is left as it is."""
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if all(_LAKE_ENTRY.fullmatch(entry.name) for entry in folder.iterdir()):
-            # Workers under several users share a lake through a group that may write to it.
-            mode = stat.S_IMODE(folder.stat().st_mode)
-            make_private(folder, mode & ~stat.S_IRWXO if mode & stat.S_IWGRP else 0o700)
-    except OSError as error:
-        if not folder.is_dir():  # else it is read-only, which only a writer need mind
-            raise StorageError(
-                f"Cannot create the lake {folder}: {error.strerror}. Check the project's `lake`."
-            ) from error
-
-
 class Store(Protocol):
     address: str  # with no password
     drafts: Path  # the local folder in which versions are written
 
     def names(self, folder: str) -> list[str]:
-        """What the folder holds; nothing, if there is no such folder."""
+        """List the folder, or return nothing if it does not exist."""
 
     def read(self, path: str) -> bytes | None: ...
 
@@ -58,13 +33,16 @@ class Store(Protocol):
         """Write a small file, in place of any that is there."""
 
     def local(self, path: str) -> Path:
-        """The file on this machine's disk."""
+        """Return a path to the file on this machine's disk."""
 
     def publish(self, draft: Path, folder: str) -> int:
         """Make the draft the folder's next version, whole or not at all, and return its number."""
 
     def share(self, path: str, file: Path) -> bool:
-        """Spare a draft's file that equals the one at `path`. True if the version must name that path."""
+        """Avoid storing a draft's file that equals the one at `path`.
+
+        Returns True if the file was removed, so that the version's manifest must name `path`.
+        """
 
     def add(self, file: Path, path: str) -> None:
         """Move a file from `drafts` into a version's folder, whole or not at all."""
@@ -73,10 +51,10 @@ class Store(Protocol):
         """Remove a file, or a folder if it is empty."""
 
     def changed_at(self, folder: str) -> datetime:
-        """When a file of the folder was last written."""
+        """Return when a file of the folder was last written."""
 
     def remove(self, folder: str) -> None:
-        """Remove a version, such that no reader takes what is left for one."""
+        """Remove a version, in such an order that no reader takes the remains for one."""
 
 
 def version_folder(folder: str, number: int) -> str:
@@ -132,7 +110,7 @@ class LocalStore:
                 return number
 
     def share(self, path: str, file: Path) -> bool:
-        """By a hard link, so that each version's folder stays whole by itself."""
+        """Use a hard link, so that each version's folder stays complete by itself."""
         link = file.with_suffix(".link")
         with suppress(OSError):  # the file system has no links, or the file has just gone
             link.hardlink_to(self._root / path)
@@ -144,15 +122,43 @@ class LocalStore:
         sync(file.replace(self._root / path).parent)
 
     def discard(self, path: str) -> None:
-        if (found := self._root / path).is_dir():
+        if (entry := self._root / path).is_dir():
             with suppress(OSError):
-                found.rmdir()
+                entry.rmdir()
         else:
-            found.unlink(missing_ok=True)
+            entry.unlink(missing_ok=True)
 
     def changed_at(self, folder: str) -> datetime:
         path = self._root / folder
-        return datetime.fromtimestamp(max(each.stat().st_mtime for each in (path, *path.iterdir())), UTC)
+        return datetime.fromtimestamp(max(entry.stat().st_mtime for entry in (path, *path.iterdir())), UTC)
 
     def remove(self, folder: str) -> None:
         shutil.rmtree((self._root / folder).rename(self._root / draft_name()))
+
+
+def make_private(folder: Path, mode: int = 0o700) -> None:
+    """Keep a folder from other users, and out of Git.
+
+    The .gitignore shows that this has been done, so permissions that are widened later stay so.
+    """
+    ignore = folder / ".gitignore"
+    if not ignore.exists():
+        ignore.write_text("*\n")
+        # A mounted volume may belong to someone else, who then decides who reads it.
+        if folder.stat().st_uid == ignore.stat().st_uid:
+            folder.chmod(mode)
+
+
+def prepare_lake(folder: Path) -> None:
+    """Create the folder if need be. One that already serves for something else is left as it is."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if all(_LAKE_ENTRY.fullmatch(entry.name) for entry in folder.iterdir()):
+            # Workers under several users share a lake through a group that may write to it.
+            mode = stat.S_IMODE(folder.stat().st_mode)
+            make_private(folder, mode & ~stat.S_IRWXO if mode & stat.S_IWGRP else 0o700)
+    except OSError as error:
+        if not folder.is_dir():  # an existing folder may be read-only, which matters only to a writer
+            raise StorageError(
+                f"Cannot create the lake {folder}: {error.strerror}. Check the project's `lake`."
+            ) from error

@@ -55,7 +55,7 @@ OnRows = Callable[[int], None]
 class Version:
     number: int
     manifest: Manifest
-    after: int = 0  # of a merged version, only what came after the version of this number is meant
+    after: int = 0  # for a merged version, only the part after the version of this number is meant
 
     @property
     def is_full(self) -> bool:
@@ -63,7 +63,7 @@ class Version:
 
     @property
     def first_number(self) -> int:
-        """Of the versions that it stands for."""
+        """The number of the first version that this one stands for."""
         return max(self.manifest.merged.first, self.after + 1) if self.manifest.merged else self.number
 
     @property
@@ -72,7 +72,7 @@ class Version:
 
 
 class Lake:
-    """A folder with a folder for each name, and in that one for each version."""
+    """The lake has a folder for each feed, which has a folder for each version."""
 
     def __init__(self, root: Path | Store) -> None:
         self._store = LocalStore(root) if isinstance(root, Path) else root
@@ -88,7 +88,7 @@ class Lake:
 
     @contextmanager
     def drafting(self, name: str) -> Iterator["Draft"]:
-        """Nothing is left of a draft that the block does not publish."""
+        """Start a new version. Nothing is left of a draft that the block does not publish."""
         folder = self._store.drafts / draft_name()
 
         def publish(manifest: Manifest) -> Version:
@@ -127,11 +127,11 @@ class Lake:
             shutil.rmtree(folder, ignore_errors=True)
 
     def versions(self, name: str) -> Iterator[Version]:
-        """Newest first. A manifest is read only when its turn comes."""
+        """Yield the versions, newest first. Each manifest is read only when it is needed."""
         return self._versions_in(_folder(name))
 
     def chain(self, name: str, last: int | None = None) -> list[Version]:
-        """The newest full version up to `last` and the increments after it, in order; or none."""
+        """Return the newest full version up to `last` and the increments after it. Empty if none is full."""
         chain = []
         for version in self.versions(name):
             if last is None or version.first_number <= last:
@@ -141,21 +141,19 @@ class Lake:
         return []
 
     def after(self, name: str, number: int) -> list[Version]:
-        """What came after the version of this number, oldest first."""
+        """Return what came after the version of this number, oldest first."""
         later = takewhile(lambda version: version.number > number, self.versions(name))
-        return [replace(own, after=number) if own.first_number <= number else own for own in later][::-1]
+        return [
+            replace(version, after=number) if version.first_number <= number else version for version in later
+        ][::-1]
 
     def find(self, name: str, number: int, version_id: str) -> Version | None:
-        """The version, or the merged one that stands for it. None if it has gone, or this is another lake."""
-        if found := self.version(name, number):
-            return found if found.manifest.id == version_id else None
+        """Return the version, or the merged one that contains it. None if it is gone or of another lake."""
+        if version := self.version(name, number):
+            return version if version.manifest.id == version_id else None
         holder = next(iter(self.after(name, number)), None)
-        if (
-            holder
-            and holder.after
-            and (merged := holder.manifest.merged)
-            and lineage_of(version_id) in merged.lineages
-        ):
+        merged = holder.manifest.merged if holder and holder.after else None
+        if holder and merged and lineage_of(version_id) in merged.lineages:
             return Version(number, replace(holder.manifest, id=version_id))
         return None
 
@@ -165,11 +163,6 @@ class Lake:
 
     def version(self, name: str, number: int) -> Version | None:
         return self._version_in(_folder(name), number)
-
-    def open(self, name: str, number: int) -> StagedVersion:
-        if (version := self.version(name, number)) is None:
-            raise StorageError(f"{self.address} has no version {number} of {name!r}. Load the feed again.")
-        return self.rows_of(version)
 
     def rows_of(self, version: Version) -> StagedVersion:
         manifest = version.manifest
@@ -185,17 +178,14 @@ class Lake:
         return StagedVersion.of_file(version.manifest.name, version.number, layout, path)
 
     def failure(self, name: str) -> Failure | None:
-        """That of the feed's latest extract, if it failed."""
+        """Return the failure of the feed's latest extract, if it failed."""
         path = f"{_folder(name)}/{_FAILURE}"
         with reading(f"{self.address}/{path}"):
             content = self._store.read(path)
         try:
-            stored = content is not None and json.loads(content)
-            return (
-                Failure(datetime.fromisoformat(stored["at"]), stored["error"], stored.get("home"))
-                if stored
-                else None
-            )
+            if content is None or not (stored := json.loads(content)):
+                return None
+            return Failure(datetime.fromisoformat(stored["at"]), stored["error"], stored.get("home"))
         except (ValueError, KeyError, TypeError):
             return Failure(datetime.now(UTC), f"{self.address}/{path} is damaged.")
 
@@ -210,11 +200,11 @@ class Lake:
             raise StorageError(f"Cannot write in {self.address}: {fault.strerror}.") from fault
 
     def address_of(self, version: Version) -> str:
-        """Where other tools find its rows."""
+        """Return the address at which other tools can read the version's rows."""
         return f"{self.address}/{self._path(version, _ROWS)}"
 
     def marks_of(self, version: Version) -> pa.Table:
-        """For each row of a merged version, the columns `first` and `last`."""
+        """Return the columns `first` and `last` for each row of a merged version. See `compaction`."""
         assert version.manifest.merged is not None
         path = self._checked(version, _MARKS, version.manifest.merged.checksum)
         with reading(path), pq.ParquetFile(path) as file:
@@ -240,7 +230,7 @@ class Lake:
             self._amend(Version(number, manifest), files, folder)
 
     def remove(self, name: str, versions: Sequence[Version]) -> None:
-        """A file that another version shares stays, until that goes too."""
+        """Remove versions. A file that another version shares stays until that is removed too."""
         with self._removing():
             for version in versions:
                 self._store.discard(f"{version_folder(_folder(name), version.number)}/{MANIFEST}")
@@ -250,14 +240,14 @@ class Lake:
             self._clear(_folder(name), holders | {version.number for version in versions})
 
     def remove_merged(self, name: str, before: datetime | None) -> None:
-        """Remove the versions and files whose place a merged version took before that time, or at any."""
+        """Remove the versions and files that were replaced by a merge before that time, or at any time."""
         folder, merged = _folder(name), []
         replaced: list[Version] = []
         with self._removing():
             numbers = numbers_among(self._store.names(folder))
             for version in self.versions(name):
                 if version.manifest.merged and (before is None or version.manifest.merged.at < before):
-                    within = (own for own in numbers if version.first_number <= own < version.number)
+                    within = (number for number in numbers if version.first_number <= number < version.number)
                     replaced += filter(None, (self._version_in(folder, number) for number in within))
                     merged.append(version.number)
             self.remove(name, replaced)
@@ -285,12 +275,11 @@ class Lake:
                     self._store.discard(feed)
 
     def _share(self, draft: Path, manifest: Manifest, recent: list[Version]) -> dict[str, Version]:
-        """Keep no second copy. Returns each file that the draft now lacks, with a version that has it."""
+        """Drop the draft's files that a recent version has. Returns each, with the version that has it."""
         holders = {}
         for file, checksum in _checksums(manifest).items():
-            if holder := next(
-                (own for own in recent if _checksums(own.manifest).get(file) == checksum), None
-            ):
+            equal = (version for version in recent if _checksums(version.manifest).get(file) == checksum)
+            if holder := next(equal, None):
                 path = self._path(holder, file)
                 with suppress(OSError, StorageError):  # a file that is damaged or gone is not shared
                     is_whole = filecmp.cmp(self._store.local(path), draft / file, shallow=False)
@@ -310,19 +299,19 @@ class Lake:
         if not numbers:
             return
         stored = numbers_among(self._store.names(folder))
-        versions = {own.number: own for own in filter(None, (self._version_in(folder, n) for n in stored))}
+        versions = {number: version for number in stored if (version := self._version_in(folder, number))}
         needed = {path for version in versions.values() for path in _paths_in_feed(version)}
         holders = {int(path.partition("/")[0]) for path in needed}
         # A run in flight may still read the files that a version had before it was merged.
         for number in sorted(numbers if are_whole else set(numbers) - versions.keys()):
-            own = version_folder(folder, number)
+            subfolder = version_folder(folder, number)
             if number in holders or number in versions:
-                for name in self._store.names(own):
+                for name in self._store.names(subfolder):
                     if name.endswith(".parquet") and f"{number:06}/{name}" not in needed:
-                        self._store.discard(f"{own}/{name}")
+                        self._store.discard(f"{subfolder}/{name}")
             else:
                 with suppress(FileNotFoundError):
-                    self._store.remove(own)
+                    self._store.remove(subfolder)
 
     @contextmanager
     def _removing(self) -> Iterator[None]:
@@ -380,14 +369,14 @@ class Draft:
     def write(self, feed: Feed, on_rows: OnRows | None = None) -> StagedVersion:
         rows = self._write(_ROWS, feed, on_rows)
         self._manifest = Manifest(
-            self._name,
-            str(uuid4()),
-            datetime.now(UTC),
-            feed.origin,
-            feed.layout,
-            _types_of(rows),
-            rows.rows,
-            checksum_of(rows.path),
+            name=self._name,
+            id=str(uuid4()),
+            created_at=datetime.now(UTC),
+            origin=feed.origin,
+            layout=feed.layout,
+            schema=_types_of(rows),
+            rows=rows.rows,
+            checksum=checksum_of(rows.path),
             skipped=tuple(feed.skipped()),
         )
         return rows
@@ -422,9 +411,9 @@ def _types_of(rows: StagedVersion) -> tuple[tuple[str, str], ...]:
 
 
 def _checksums(manifest: Manifest) -> dict[str, str]:
-    """Of each of the version's files."""
+    """Return the checksum of each of the version's files."""
     others = {_KEYS: manifest.keys, _MARKS: manifest.merged}
-    return {_ROWS: manifest.checksum} | {file: own.checksum for file, own in others.items() if own}
+    return {_ROWS: manifest.checksum} | {file: part.checksum for file, part in others.items() if part}
 
 
 def _path_in_feed(version: Version, file: str) -> str:

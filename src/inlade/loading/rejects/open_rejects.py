@@ -70,7 +70,7 @@ class OpenRejects:
         return self._find_known("id is not null")
 
     def withdraw_settled(self) -> int:
-        """Drop the rejects of rows that were mended, dismissed or overtaken, and have come again unchanged."""
+        """Drop the rejects of rows that were mended, dismissed or overtaken, and came again unchanged."""
         is_settled = f"id is not null and id not in (select id from {self._latest} where {IS_OPEN})"
         if count := self._find_known(is_settled):
             self._rejects.withdraw("known_rejects")
