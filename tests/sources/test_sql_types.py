@@ -284,7 +284,7 @@ def test_a_sqlite_column_is_typed_by_all_of_its_values(lite, tmp_path):
     with opened(lite) as source:
         version = stage(source, "mixed", tmp_path)
     table = pa.Table.from_batches(version.batches())
-    assert version.batch_count > 1
+    assert len(list(version.batches())) > 1
     assert described(version.schema, ["qty", "seen", "flag", "price", "pad"]) == {
         "qty": ("double", "float"),
         "seen": ("int64", "integer"),

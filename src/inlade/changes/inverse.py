@@ -171,9 +171,8 @@ class Inverse:
         for name in (name for name in self.columns if name not in self.managed):
             # A deleted row must come back whole. On an updated one, the database's own columns move on.
             is_checked = "true" if self._is_compared(name) else f"done = '{Action.DELETE}'"
-            faults.append(
-                f"case when {is_checked} and not {self._cell_equals(name, self._was)} then {literal(name)} end"
-            )
+            is_as_before = self._cell_equals(name, self._was)
+            faults.append(f"case when {is_checked} and not {is_as_before} then {literal(name)} end")
         stored, joined = self._with_stored(snapshots, "restored", tuple(self.columns), self._was, lock=False)
         differing = f"concat_ws(', ', {', '.join(faults) or 'null'})"
         checked = f"select {ROW}, label, done, found, {differing} as differing"

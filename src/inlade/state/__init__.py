@@ -1,3 +1,3 @@
-"""The record of past runs."""
+"""The state database, which holds the run history, the jobs of plans, schedules and the console's users."""
 
 HEAD = "0007"  # the revision of `schema`

@@ -1,4 +1,4 @@
-"""Opens the history's database, at the current revision."""
+"""Opens the state database through SQLAlchemy, at the current revision, and takes its locks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,23 +18,15 @@ _KEY = 1229868115  # "INLS"
 _LOCK = f"select pg_advisory_xact_lock({_KEY}, 0)"
 _MOST_IDLE = "5s"  # a process that is paused must not keep its locks from the others
 _KEEPALIVES: dict[str, Any] = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
-_KEEPALIVES |= {"tcp_user_timeout": 25_000}  # none is sent while a statement is unacknowledged
+_KEEPALIVES |= {"tcp_user_timeout": 25_000}  # no keepalive is sent while a statement is unacknowledged
 
 
 class StateUnreachableError(StorageError):
-    """The state database does not answer, and may again."""
-
-
-def _address(url: str) -> str:
-    """Refuses a URL that cannot be read, as the driver's own message may repeat its password."""
-    try:
-        return address_of(url)
-    except UsageError as error:
-        raise UsageError(f"`state` is wrong. {error}") from None
+    """The state database does not answer now, but may later."""
 
 
 def server_engine(url: str, **options: Any) -> sa.Engine:
-    """libpq reads the URL, so that it may be spelt as a connection's is."""
+    """Create an engine for PostgreSQL. libpq reads the URL, so it may be spelt as a connection's is."""
     import psycopg
 
     def connect() -> Any:
@@ -69,18 +61,8 @@ def is_up_to_date(url: str) -> bool:
         return _revision(connection.execution_options(schema_translate_map={None: SCHEMA})) == HEAD
 
 
-def _prepare_server(engine: sa.Engine, url: str) -> None:
-    with engine.connect() as connection:
-        if _revision(connection) != HEAD:
-            connection.exec_driver_sql(_LOCK)
-            if not connection.dialect.has_schema(connection, SCHEMA):
-                connection.exec_driver_sql(f"create schema {SCHEMA}")
-            connection.exec_driver_sql(f"set local search_path = {SCHEMA}")
-            _bring_up_to_date(connection, _revision(connection), address_of(url))
-
-
 def lock(connection: sa.Connection, run: int | None = None) -> None:
-    """Begin a transaction that takes turns with all others that call this, except those of other runs."""
+    """Begin a transaction that excludes all others that call this, except those for a different run."""
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("begin immediate")
     elif run is None:
@@ -92,7 +74,7 @@ def lock(connection: sa.Connection, run: int | None = None) -> None:
 
 
 def lock_limits(connection: sa.Connection) -> None:
-    """Within the transaction of a run, take turns with the others that share out a limit."""
+    """Within a run's transaction, exclude the other runs that are sharing out a concurrency limit."""
     if connection.dialect.name != "sqlite":
         connection.exec_driver_sql(f"select pg_advisory_xact_lock({_KEY}, -1)")
 
@@ -104,14 +86,14 @@ def server_errors(url: str) -> Iterator[None]:
     except sa.exc.DBAPIError as error:
         address = _address(url)
         reason = " ".join(str(error.orig).partition("\n")[0].split())
-        is_passing = isinstance(error, sa.exc.OperationalError) or error.connection_invalidated
-        raise (StateUnreachableError if is_passing else StorageError)(
+        is_transient = isinstance(error, sa.exc.OperationalError) or error.connection_invalidated
+        raise (StateUnreachableError if is_transient else StorageError)(
             f"Cannot use the state database {address}: {reason}.\nCheck `state` in the project."
         ) from error
 
 
 def open_database(path: Path) -> sa.Engine:
-    """An engine for the file, which is created or migrated if need be."""
+    """Return an engine for the SQLite file, which is created or migrated if need be."""
     open_file(path).close()
     return sa.create_engine(
         sa.URL.create("sqlite", database=str(path)),
@@ -121,19 +103,37 @@ def open_database(path: Path) -> sa.Engine:
     )
 
 
+def _address(url: str) -> str:
+    """Return the URL's address. A bad URL is refused here, as the driver's error may show its password."""
+    try:
+        return address_of(url)
+    except UsageError as error:
+        raise UsageError(f"`state` is wrong. {error}") from None
+
+
+def _prepare_server(engine: sa.Engine, url: str) -> None:
+    with engine.connect() as connection:
+        if _revision(connection) != HEAD:
+            connection.exec_driver_sql(_LOCK)
+            if not connection.dialect.has_schema(connection, SCHEMA):
+                connection.exec_driver_sql(f"create schema {SCHEMA}")
+            connection.exec_driver_sql(f"set local search_path = {SCHEMA}")
+            _bring_up_to_date(connection, _revision(connection), address_of(url))
+
+
 def _revision(connection: sa.Connection) -> str | None:
     if not connection.dialect.has_table(connection, schema.revision.name, SCHEMA):
         return None
-    found: str | None = connection.scalar(sa.select(schema.revision.c.version_num))
-    return found
+    revision: str | None = connection.scalar(sa.select(schema.revision.c.version_num))
+    return revision
 
 
-def _bring_up_to_date(connection: sa.Connection, found: str | None, address: str) -> None:
-    if found is None:
+def _bring_up_to_date(connection: sa.Connection, revision: str | None, address: str) -> None:
+    if revision is None:
         schema.metadata.create_all(connection, checkfirst=False)
         connection.execute(schema.revision.insert(), {"version_num": HEAD})
     else:
         from inlade.state.migrations import upgrade_from
 
-        upgrade_from(connection, found, address)
+        upgrade_from(connection, revision, address)
     connection.commit()

@@ -1,4 +1,4 @@
-"""The lines that are logged about each run."""
+"""Stores and reads the lines that are logged about each run."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,7 +25,7 @@ def keep(connection: sa.Connection, run: object, at: datetime, level: str, job: 
 
 
 def latest_lines(connection: sa.Connection, run: int, before: int | None, limit: int) -> list[LogLine]:
-    """In their order."""
+    """Return the last lines before the one whose id is `before`, oldest first."""
     query = sa.select(logs.c.id, logs.c.at, logs.c.level, logs.c.job, logs.c.message).where(logs.c.run == run)
     if before is not None:
         query = query.where(logs.c.id < before)

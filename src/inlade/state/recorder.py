@@ -1,4 +1,4 @@
-"""Records the runs of this process. It writes plain SQL, as importing SQLAlchemy would slow a small load."""
+"""Records this process's runs. The SQL is plain, as importing SQLAlchemy would slow a small load."""
 
 import getpass
 import json
@@ -31,7 +31,7 @@ def started_here(run_as: str | None = None) -> Start:
 
 
 class Recorder:
-    """For a home folder, where nothing is created before the first run.
+    """Writes the run history in a home folder. Nothing is created before the first run.
 
     Any thread may call any method, and several processes may share the folder.
     """
@@ -41,7 +41,7 @@ class Recorder:
         self._path = self._home / "history.db"
         self._machine = f"{socket.gethostname()}:{self._home}"
         self.locks = RunLocks(self._home / "running")
-        self._turn = threading.Lock()
+        self._mutex = threading.Lock()
         self._file: sqlite3.Connection | None = None
 
     def __enter__(self) -> Self:
@@ -53,7 +53,7 @@ class Recorder:
     def close(self) -> None:
         """Close the database. A run that was started here and not finished now reads as cut off."""
         self.locks.release_all()
-        with self._turn:
+        with self._mutex:
             if self._file is not None:
                 self._file.close()
                 self._file = None
@@ -100,7 +100,7 @@ class Recorder:
 
     @contextmanager
     def _transaction(self) -> Iterator[Execute]:
-        with storage_errors(self._path), self._turn:
+        with storage_errors(self._path), self._mutex:
             if self._file is None:
                 prepare_home(self._home)
                 self._file = open_file(self._path)
@@ -109,16 +109,18 @@ class Recorder:
 
 
 def as_stored(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Text and JSON, as the types in `schema` write them."""
-    written = {name: json.dumps(each) if isinstance(each, dict) else each for name, each in values.items()}
-    return {name: storable(each) if isinstance(each, str) else each for name, each in written.items()}
+    """Encode text and JSON as the types in `schema` do."""
+    written = {
+        name: json.dumps(value) if isinstance(value, dict) else value for name, value in values.items()
+    }
+    return {name: storable(value) if isinstance(value, str) else value for name, value in written.items()}
 
 
 def _for_sqlite(values: Mapping[str, Any]) -> dict[str, Any]:
     """SQLite compares times as text, so they must be spelt as SQLAlchemy spells them."""
     return {
-        name: f"{each.astimezone(UTC):%Y-%m-%d %H:%M:%S.%f}" if isinstance(each, datetime) else each
-        for name, each in as_stored(values).items()
+        name: f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S.%f}" if isinstance(value, datetime) else value
+        for name, value in as_stored(values).items()
     }
 
 

@@ -1,4 +1,4 @@
-"""The history's part in retention: which runs are past it, their details, and who is applying it."""
+"""Finds the runs that are past retention, removes their details, and lets one machine clean at a time."""
 
 import socket
 from collections.abc import Callable, Collection, Iterator
@@ -13,7 +13,7 @@ from inlade.model.results import Status
 from inlade.state.schema import cleaning, events, imports, jobs, logs, runs
 from inlade.state.store import PLAN, History
 
-_RUNS_AT_A_TIME = 200  # so that workers do not wait long for their turn
+_RUNS_AT_A_TIME = 200  # so that workers do not wait long for the lock
 _LATEST_KEPT = 5  # of each plan: runs whose jobs' times decide which job starts first, and runs to resume
 _FINAL = (Status.SUCCEEDED, Status.PARTIAL, Status.SKIPPED)  # any other run can be resumed, from its jobs
 _LEASE = timedelta(hours=1)
@@ -25,7 +25,7 @@ class BusyError(StorageError):
 
 
 def cleaning_record(history: History, since: datetime) -> sa.Row[Any]:
-    """`since` counts only for the first caller."""
+    """Return the one row of `cleaning`. The first caller creates it, with `since`."""
     with history.in_turn() as connection:
         if not connection.scalar(sa.select(cleaning.c.id)):
             connection.execute(cleaning.insert().values(id=1, since=since, readers=[]))
@@ -46,7 +46,7 @@ def update_cleaning_record(history: History, **values: object) -> None:
 
 @contextmanager
 def cleaning_lease(history: History) -> Iterator[None]:
-    """Keeps other machines from cleaning. One that a killed process of this machine left is taken over."""
+    """Keep other machines from cleaning. A lease left by a killed process of this machine is taken over."""
     now, machine = datetime.now(UTC), socket.gethostname()
     with history.in_turn() as connection:
         holder = connection.scalar(sa.select(cleaning.c.machine).where(cleaning.c.held_until > now))
@@ -60,33 +60,33 @@ def cleaning_lease(history: History) -> Iterator[None]:
 
 
 def runs_since(history: History, limit: datetime, among: Collection[int] | None = None) -> set[int]:
-    """Those that ended at or after the limit or, if they have not ended, began so."""
+    """Return the runs that ended at or after the limit or, if they have not ended, began then."""
     query = sa.select(runs.c.number).where(limit <= _ENDED_AT)
     with history.connect() as connection:
         return set(connection.scalars(query if among is None else query.where(runs.c.number.in_(among))))
 
 
 def runs_among(history: History, uuids: Collection[str]) -> dict[str, int]:
-    """Those that are of this history, each with its number."""
-    found: dict[str, int] = {}
+    """Return the number of each of these runs that the run history has."""
+    numbers: dict[str, int] = {}
     listed = list(uuids)
     with history.connect() as connection:
         for start in range(0, len(listed), _RUNS_AT_A_TIME):
             is_chosen = runs.c.uuid.in_(listed[start : start + _RUNS_AT_A_TIME])
             rows = connection.execute(sa.select(runs.c.uuid, runs.c.number).where(is_chosen))
-            found |= {row.uuid: row.number for row in rows}
-    return found
+            numbers |= {row.uuid: row.number for row in rows}
+    return numbers
 
 
 def resumable_runs(history: History) -> set[int]:
-    """A resume may ask the ledger what their jobs have committed."""
+    """Return the runs that can be resumed, and so may ask the ledger what their jobs have committed."""
     has_jobs = runs.c.number.in_(sa.select(jobs.c.run))
     with history.connect() as connection:
         return set(connection.scalars(sa.select(runs.c.number).where(runs.c.status.not_in(_FINAL), has_jobs)))
 
 
 def project_files(history: History) -> set[str]:
-    """Of all runs."""
+    """Return the project files that any recorded run has used."""
     with history.connect() as connection:
         return set(
             filter(None, connection.scalars(sa.select(imports.c.details["project"].as_string()).distinct()))

@@ -1,4 +1,4 @@
-"""Turns results into rows of the history, and back."""
+"""Converts an import's result to a row of the `imports` table, and back."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
@@ -13,7 +13,7 @@ SAME_NAME = (*COUNTS, "rejects_file", "error", "started_at", "finished_at", "gua
 
 
 def storable(text: str) -> str:
-    """What a database would refuse, such as a file name's stray byte, is escaped."""
+    """Escape what a database would refuse, such as a stray byte in a file's name."""
     return text.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
 
 
@@ -53,7 +53,7 @@ def from_row(summary: Sequence[Any], report: dict[str, Any] | None) -> ImportRes
         reject_reasons=tuple(RejectReason(**reason) for reason in report["reject_reasons"]),
         changes=tuple(Change(**change) for change in report["changes"]),
         timings=report["timings"],
-        sets=tuple(from_plain(SetResult, each) for each in report.get("sets", ())),
+        sets=tuple(from_plain(SetResult, stored) for stored in report.get("sets", ())),
         trips=tuple(from_plain(Trip, trip) for trip in report.get("trips", ())),
         news_at=datetime.fromisoformat(report["news_at"]) if report.get("news_at") else None,
     )

@@ -1,4 +1,4 @@
-"""The history's tables as they are today. Each change to them needs a migration and a new `HEAD`."""
+"""Defines the state database's tables. Each change to them needs a migration and a new `HEAD`."""
 
 from datetime import UTC, datetime
 
@@ -8,7 +8,7 @@ from inlade.model.results import COUNTS
 from inlade.state.rows import storable
 
 
-class Moment(sa.TypeDecorator[datetime]):
+class Timestamp(sa.TypeDecorator[datetime]):
     """A time in UTC. SQLite keeps no zone, so it is put back on reading."""
 
     impl = sa.DateTime(timezone=True)
@@ -22,7 +22,7 @@ class Moment(sa.TypeDecorator[datetime]):
 
 
 class AnyText(sa.TypeDecorator[str]):
-    """Text from anywhere."""
+    """Text from any source, in which what the database would refuse is escaped."""
 
     impl = sa.Text
     cache_ok = True
@@ -52,14 +52,14 @@ runs = sa.Table(
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("dry_run", sa.Boolean, nullable=False),
     sa.Column("status", sa.Text, nullable=False),
-    sa.Column("started_at", Moment, nullable=False),
-    sa.Column("finished_at", Moment),
+    sa.Column("started_at", Timestamp, nullable=False),
+    sa.Column("finished_at", Timestamp),
     sa.Column("error", AnyText),
-    sa.Column("machine", AnyText),  # whose lock file tells if it is alive; none for a run that workers do
+    sa.Column("machine", AnyText),  # has the run's lock file; null for a run on workers
     sa.Column("trigger", sa.Text, nullable=False, server_default="manual"),
     sa.Column("started_by", AnyText),
     sa.Column("run_as", sa.Text),
-    sa.Column("due_at", Moment),
+    sa.Column("due_at", Timestamp),
     sa.Column("alias", AnyText),
     sa.UniqueConstraint("uuid", name="runs_uuid_key"),
     sa.Index("runs_name_idx", "name", "number"),
@@ -79,8 +79,8 @@ imports = sa.Table(
     *(sa.Column(count, sa.BigInteger, nullable=False) for count in COUNTS),
     sa.Column("rejects_file", AnyText),
     sa.Column("error", AnyText),
-    sa.Column("started_at", Moment),
-    sa.Column("finished_at", Moment),
+    sa.Column("started_at", Timestamp),
+    sa.Column("finished_at", Timestamp),
     # The two large columns come last, where a listing need not read past them.
     sa.Column("report", sa.JSON, nullable=False),  # warnings, reject reasons, changes, timings and sets
     sa.Column("details", sa.JSON, nullable=False),
@@ -99,9 +99,9 @@ plan_runs = sa.Table(
     sa.Column("parent", sa.Integer),
     sa.Column("is_open", sa.Boolean, nullable=False),
     sa.Column("fingerprint", sa.Text, nullable=False),  # of the project
-    sa.Column("host", sa.Text),  # the worker of an `inlade run` that sees to it
-    sa.Column("turn_at", Moment),
-    sa.Column("stop", sa.Text),  # the status that it is to end with, at once
+    sa.Column("host", sa.Text),  # the worker that an `inlade run` has started for it
+    sa.Column("turn_at", Timestamp),  # when the run was admitted
+    sa.Column("stop", sa.Text),  # if the run must stop now, the status that it ends with
     sa.Column("is_wrong_usage", sa.Boolean, nullable=False),
     sa.Column("attempts", sa.Integer, nullable=False),
     sa.Column("request", sa.JSON, nullable=False),
@@ -119,16 +119,16 @@ jobs = sa.Table(
     sa.Column("position", sa.Integer, nullable=False),
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("status", sa.Text, nullable=False),
-    sa.Column("ticket", sa.Text),  # of the one attempt that may go on
+    sa.Column("ticket", sa.Text),  # the id of the one attempt that may go on
     sa.Column("queue", sa.Text),  # from when an attempt is enqueued until it ends
     sa.Column("worker", sa.Text),
-    sa.Column("old_tickets", sa.JSON, nullable=False),  # of attempts that may have left sessions
+    sa.Column("old_tickets", sa.JSON, nullable=False),  # ids of attempts that may have left sessions
     sa.Column("stop", sa.Text),  # the status that it ends with, once those are cleared up
     sa.Column("failures", sa.Integer, nullable=False),
-    sa.Column("losses", sa.Integer, nullable=False),  # of its worker
-    sa.Column("not_before", Moment),
-    sa.Column("started_at", Moment),
-    sa.Column("finished_at", Moment),
+    sa.Column("losses", sa.Integer, nullable=False),  # how often its worker was lost
+    sa.Column("not_before", Timestamp),
+    sa.Column("started_at", Timestamp),
+    sa.Column("finished_at", Timestamp),
     sa.Column("error", AnyText),
     sa.Column("progress", sa.JSON),
     sa.Column("definition", sa.JSON, nullable=False),
@@ -148,7 +148,7 @@ events = sa.Table(
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("name", AnyText, nullable=False),
     sa.Column("status", sa.Text, nullable=False),
-    sa.Column("at", Moment, nullable=False),
+    sa.Column("at", Timestamp, nullable=False),
     _of_a_run("events"),
     sa.Index("events_run_idx", "run"),
 )
@@ -161,7 +161,7 @@ workers = sa.Table(
     sa.Column("slots", sa.Integer, nullable=False),
     sa.Column("is_shared", sa.Boolean, nullable=False),
     sa.Column("is_draining", sa.Boolean, nullable=False),
-    sa.Column("expires_at", Moment, nullable=False),
+    sa.Column("expires_at", Timestamp, nullable=False),
     sa.Column("former", sa.JSON),  # the fingerprints of its project before edits, while runs need them
 )
 
@@ -169,7 +169,7 @@ ticks = sa.Table(
     "ticks",
     metadata,
     sa.Column("schedule", sa.Text, primary_key=True),
-    sa.Column("done_until", Moment, nullable=False),
+    sa.Column("done_until", Timestamp, nullable=False),
 )
 
 pauses = sa.Table(
@@ -177,12 +177,12 @@ pauses = sa.Table(
     metadata,
     sa.Column("plan", sa.Text, primary_key=True),  # * for those that have no row
     sa.Column("is_paused", sa.Boolean, nullable=False),
-    sa.Column("since", Moment, nullable=False),
+    sa.Column("since", Timestamp, nullable=False),
     sa.Column("changed_by", AnyText),
     sa.Column("renamed_from", sa.Text),  # the plan that this one has its pause from
 )
 
-# The one file that each hot folder has in hand.
+# The one file that each hot folder is loading.
 arrivals = sa.Table(
     "arrivals",
     metadata,
@@ -201,27 +201,27 @@ past_arrivals = sa.Table(
     sa.Column("place", sa.Text, nullable=False),  # its path from the folder
     sa.Column("size", sa.BigInteger, nullable=False),  # when it was taken
     sa.Column("ending", sa.Text, nullable=False),  # a digest of its last bytes then
-    sa.Column("at", Moment, nullable=False),
+    sa.Column("at", Timestamp, nullable=False),
 )
 
-# What is wrong now, so that it is told once.
+# The problems that exist now, so that each is reported once.
 alerts = sa.Table(
     "alerts",
     metadata,
     sa.Column("topic", AnyText, primary_key=True),
     sa.Column("item", AnyText, primary_key=True),
     sa.Column("message", AnyText, nullable=False),
-    sa.Column("since", Moment, nullable=False),
+    sa.Column("since", Timestamp, nullable=False),
 )
 
-# Those that are yet to be delivered.
+# The notices that are yet to be delivered.
 notices = sa.Table(
     "notices",
     metadata,
     _serial(),
     sa.Column("channel", sa.Text, nullable=False),
     sa.Column("attempts", sa.Integer, nullable=False),
-    sa.Column("not_before", Moment, nullable=False),
+    sa.Column("not_before", Timestamp, nullable=False),
     sa.Column("body", sa.JSON, nullable=False),
 )
 
@@ -230,7 +230,7 @@ logs = sa.Table(
     metadata,
     _serial(),
     sa.Column("run", sa.Integer, nullable=False),
-    sa.Column("at", Moment, nullable=False),
+    sa.Column("at", Timestamp, nullable=False),
     sa.Column("level", sa.Text, nullable=False),
     sa.Column("job", sa.Text),
     sa.Column("message", AnyText, nullable=False),
@@ -243,7 +243,7 @@ users = sa.Table(
     sa.Column("name", AnyText, primary_key=True),
     sa.Column("roles", sa.JSON, nullable=False),
     sa.Column("password", sa.Text),  # as Argon2 encodes its hash
-    sa.Column("created_at", Moment, nullable=False),
+    sa.Column("created_at", Timestamp, nullable=False),
 )
 
 # Sessions, API tokens and one-time links, each by the SHA-256 of its secret.
@@ -254,8 +254,8 @@ credentials = sa.Table(
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("owner", AnyText),  # none for the link that makes the first admin
     sa.Column("label", AnyText, nullable=False),
-    sa.Column("created_at", Moment, nullable=False),
-    sa.Column("expires_at", Moment),
+    sa.Column("created_at", Timestamp, nullable=False),
+    sa.Column("expires_at", Timestamp),
 )
 
 # Recent tries at a password that were wrong, or are still being checked.
@@ -265,14 +265,14 @@ guesses = sa.Table(
     _serial(),
     sa.Column("name", sa.Text, nullable=False),  # its SHA-256, as it may be a password in the wrong field
     sa.Column("address", AnyText, nullable=False),
-    sa.Column("at", Moment, nullable=False),
+    sa.Column("at", Timestamp, nullable=False),
 )
 
 audit = sa.Table(
     "audit",
     metadata,
     _serial(),
-    sa.Column("at", Moment, nullable=False),
+    sa.Column("at", Timestamp, nullable=False),
     sa.Column("actor", AnyText, nullable=False),
     sa.Column("via", sa.Text, nullable=False),
     sa.Column("address", AnyText),
@@ -281,19 +281,19 @@ audit = sa.Table(
     sa.Column("run", sa.Integer),
 )
 
-# Its one row has what the machines that apply retention must all know.
+# One row, shared by all machines that apply retention.
 cleaning = sa.Table(
     "cleaning",
     metadata,
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
-    sa.Column("since", Moment, nullable=False),  # the first run of an Inlade that applies it by itself
-    sa.Column("cleaned_at", Moment),
-    sa.Column("machine", AnyText),  # that is cleaning
-    sa.Column("held_until", Moment),
+    sa.Column("since", Timestamp, nullable=False),  # the first run of an Inlade that applies it by itself
+    sa.Column("cleaned_at", Timestamp),
+    sa.Column("machine", AnyText),  # the one that is cleaning now
+    sa.Column("held_until", Timestamp),
     sa.Column("readers", sa.JSON, nullable=False),  # the positions at which expired runs left their imports
 )
 
-# As Alembic makes it, so that a fresh history is stamped without importing Alembic.
+# Alembic's own table, so that a new database is stamped without importing Alembic.
 revision = sa.Table(
     "alembic_version",
     metadata,

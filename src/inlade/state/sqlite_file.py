@@ -1,4 +1,4 @@
-"""The home folder, and the state database as a SQLite file in it. This avoids importing SQLAlchemy."""
+"""Creates the home folder, and opens the state database in it without importing SQLAlchemy."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ WAIT_SECONDS = 60
 
 
 def prepare_home(home: Path) -> None:
-    """Create the folder if need be. One that already serves for something else is left as it is."""
+    """Create the folder, private and out of Git. One that serves another purpose is left as it is."""
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         if home.name == ".inlade" or not any(home.iterdir()):
@@ -28,18 +28,18 @@ def prepare_home(home: Path) -> None:
 
 
 def open_file(path: Path) -> sqlite3.Connection:
-    """For any thread, one at a time."""
+    """Open the file, creating or migrating it. Any thread may use the connection, one at a time."""
     connection = sqlite3.connect(path, timeout=WAIT_SECONDS, check_same_thread=False)
     try:
-        # SQLite does not wait its turn to switch to WAL, so processes that start together take turns here.
+        # SQLite's switch to WAL does not wait for locks, so processes that start together need this one.
         with FileLock(path.with_suffix(".lock"), timeout=WAIT_SECONDS):
-            if (found := _revision(connection)) is None:
+            if (revision := _revision(connection)) is None:
                 tables = Path(__file__).with_name("fresh.sql").read_text()
                 connection.executescript(f"pragma journal_mode = wal; begin immediate; {tables} commit;")
-            elif found != HEAD:
+            elif revision != HEAD:
                 from inlade.state.migrations import upgrade_file
 
-                upgrade_file(path, found, WAIT_SECONDS)
+                upgrade_file(path, revision, WAIT_SECONDS)
     except BaseException:
         connection.close()
         raise
@@ -59,13 +59,13 @@ def storage_errors(path: Path) -> Iterator[None]:
             raise  # a fault of the caller's, not of the disk
         advice = "Check that the disk has free space and that you can write there, or set INLADE_HOME."
         if getattr(cause, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            advice = "Restore the file from a backup, or move it away to start a new history."
+            advice = "Restore the file from a backup, or move it away to start a new run history."
         reason = getattr(cause, "strerror", None) or str(cause).rstrip(".")
-        raise StorageError(f"Cannot use the history in {path}: {reason}.\n{advice}") from error
+        raise StorageError(f"Cannot use the state database {path}: {reason}.\n{advice}") from error
 
 
 def _revision(connection: sqlite3.Connection) -> str | None:
     if not connection.execute("select 1 from sqlite_master where name = 'alembic_version'").fetchall():
         return None
-    found = connection.execute("select version_num from alembic_version").fetchall()
-    return str(found[0][0]) if found else None
+    rows = connection.execute("select version_num from alembic_version").fetchall()
+    return str(rows[0][0]) if rows else None

@@ -1,4 +1,4 @@
-"""Brings an older history up to date. The only package that imports Alembic, which is slow to load."""
+"""Migrates an older state database. Only this package imports Alembic, which is slow to load."""
 
 from pathlib import Path
 
@@ -11,11 +11,6 @@ from inlade.errors import StorageError
 from inlade.state import HEAD
 
 
-def known_revisions() -> list[str]:
-    """Every revision that this version of Inlade knows, the newest first."""
-    return [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()]
-
-
 def upgrade(connection: Connection, revision: str = "head") -> None:
     """Apply the missing migrations, in the caller's transaction."""
     config = _config()
@@ -23,23 +18,24 @@ def upgrade(connection: Connection, revision: str = "head") -> None:
     command.upgrade(config, revision)
 
 
-def upgrade_from(connection: Connection, found: str, place: Path | str) -> None:
-    if found not in known_revisions():
+def upgrade_from(connection: Connection, revision: str, place: Path | str) -> None:
+    scripts = ScriptDirectory.from_config(_config()).walk_revisions()
+    if revision not in {script.revision for script in scripts}:
         raise StorageError(
-            f"The history in {place} is at revision {found}, from a newer Inlade; "
+            f"The state database {place} is at revision {revision}, from a newer Inlade; "
             f"this one knows revisions up to {HEAD}.\n"
             "Upgrade Inlade, or set INLADE_HOME to another folder."
         )
     upgrade(connection)
 
 
-def upgrade_file(path: Path, found: str, timeout: float) -> None:
+def upgrade_file(path: Path, revision: str, timeout: float) -> None:
     url = URL.create("sqlite", database=str(path))
     engine = create_engine(url, connect_args={"timeout": timeout}, poolclass=NullPool, hide_parameters=True)
     with engine.connect() as connection:
         # The driver opens no transaction for DDL, and half a schema is of no use.
         connection.exec_driver_sql("begin immediate")
-        upgrade_from(connection, found, path)
+        upgrade_from(connection, revision, path)
         connection.commit()
 
 
