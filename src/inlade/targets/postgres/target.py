@@ -123,13 +123,13 @@ class PostgresTarget:
         return initial_values.initial_value(self._session, self._relation(table), column)
 
     def begin(self, writing: bool) -> None:
-        access = "" if writer else "read only"
+        access = "" if writing else "read only"
         settings = self._session.script(
             _BEGIN.format(access=access, lock_milliseconds=self._lock_milliseconds)
         )
         assert isinstance(settings, list)
         read_only, idle_limit = settings
-        if writer and read_only == "on":
+        if writing and read_only == "on":
             self.rollback()
             raise TargetError(
                 f"{self.address} is read-only, so nothing was written: it is a standby, or "
