@@ -143,9 +143,10 @@ class Project:
         progress: Callable[[Progress], None] | None = None,
     ) -> RunResult:
         """Continue a failed or cancelled run."""
+        from inlade.triggers.hot_folders.failed_files import return_file
         from inlade.workers.control import resume
 
-        return resume(self.path, run, detach, progress, guards_named(accept))
+        return resume(self.path, run, detach, progress, guards_named(accept), return_file)
 
     def ingest(
         self,

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -16,9 +17,11 @@ from inlade.errors import InladeError
 from inlade.workers.process import leave, work
 
 if TYPE_CHECKING:
+    from inlade.state.store import History
     from inlade.web.server import Server
     from inlade.web.services.context import ConsoleContext
     from inlade.workers.helper_pool import ProjectVersions
+    from inlade.workers.worker import Triggers
 
 
 def work_until_stopped(
@@ -27,8 +30,17 @@ def work_until_stopped(
     log_format: str,
     beside: Callable[["ProjectVersions"], AbstractContextManager[object]] = nullcontext,
 ) -> NoReturn:
+    started_at = time.time()
+
+    def make_triggers(
+        versions: "ProjectVersions", history: "History", nudge: Callable[[], None]
+    ) -> "Triggers":
+        from inlade.triggers.threads import TriggerThreads  # late, so that the helpers warm up meanwhile
+
+        return TriggerThreads(versions, history, started_at, nudge)
+
     try:
-        work(path, slots, log_format=log_format, beside=beside)
+        work(path, slots, make_triggers=make_triggers, log_format=log_format, beside=beside)
     except (Exception, KeyboardInterrupt) as error:  # an ordinary exit would wait for the idle helpers
         leave(explain(error, debug=click.get_current_context().ensure_object(Invocation).debug))
     leave(0)

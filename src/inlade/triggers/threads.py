@@ -30,7 +30,7 @@ _LOOK_AT_RETENTION = 60
 _BETWEEN_CLEANINGS = 5
 
 
-class Duties:
+class TriggerThreads:
     def __init__(
         self, versions: ProjectVersions, history: History, read_at: float, nudge: Callable[[], None]
     ) -> None:

@@ -25,7 +25,7 @@ if __name__ == "__main__":
     post: Future[tuple[str, int]] = Future()
     threading.Thread(target=_listen, args=(post,), daemon=True).start()
     try:
-        work(Path(sys.argv[1]), None, post.result)
+        work(Path(sys.argv[1]), wait_for_name=post.result)
     except InladeError as error:
         print(error, file=sys.stderr)
         leave(1)

@@ -12,7 +12,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from inlade.errors import InladeError, StorageError, UsageError
-from inlade.model.plans import Request
+from inlade.model.plans import Arrival, Request
 from inlade.model.results import Interrupted, Progress, RunResult, Status
 from inlade.plans.jobs import Kind
 from inlade.project.definitions import ProjectFile
@@ -28,7 +28,7 @@ from inlade.workers.dispatcher import run_ahead, settle, stop_run
 from inlade.workers.job_store import JobRow, JobStore, RunRow, autocommit, retry_on_outage, transaction
 from inlade.workers.outcomes import end_job, give_up, take_back
 from inlade.workers.process import usual_slots
-from inlade.workers.resume import abandon, is_stranded, request_of, resume_run
+from inlade.workers.resume import abandon, is_stranded, reopen, request_of
 from inlade.workers.run_request import order_for
 from inlade.workers.temporary_worker import TemporaryWorker
 
@@ -186,8 +186,14 @@ def start(
 
 
 def resume(
-    path: Path, number: int, detach: bool, progress: OnProgress, accept: tuple[str, ...] = ()
+    path: Path,
+    number: int,
+    detach: bool,
+    progress: OnProgress,
+    accept: tuple[str, ...],
+    return_file: Callable[[JobStore, ProjectFile, int, Arrival], None],
 ) -> RunResult:
+    """`return_file` moves a hot folder's file back from error/, if the run was for one."""
     project = read_sound_project(path)
     home, own = home_of(project), fingerprint(project)
     with home.history() as history:
@@ -201,7 +207,10 @@ def resume(
                 store.say(logging.INFO, text, plan=order.name, run=number)
             if is_stranded(store, history, number):
                 abandon(store, store.run(number))
-            return resume_run(store, project, number, order, own)
+            reopen(store, number, order, own)
+            if request.arrival:
+                return_file(store, project, number, request.arrival)
+            return number
 
         return _notifying(history, project, _see_through(history, path, own, opening, detach, progress))
 

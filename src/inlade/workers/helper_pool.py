@@ -252,7 +252,6 @@ def die() -> NoReturn:
 def _serve(pipe: Connection, config: WorkerConfig) -> NoReturn:
     from inlade.project.hooks import pin
     from inlade.workers import logs
-    from inlade.workers.job_attempt import get_ready
 
     os.setsid()
     for number in (signal.SIGINT, signal.SIGTERM):  # its parent decides when it stops
@@ -268,12 +267,29 @@ def _serve(pipe: Connection, config: WorkerConfig) -> NoReturn:
     threading.Thread(target=_watch_parent, args=(context,), daemon=True).start()
     try:
         if not pipe.poll(0.01):
-            get_ready(context)
+            _fill_caches(context)
         while True:
             logs.ids = {"worker": config.worker}
             pipe.send((False, _result_of(pipe.recv(), context)))
     finally:
         die()
+
+
+def _fill_caches(context: TaskContext) -> None:
+    """Do what is slow only the first time, while a new helper has no task."""
+    from inlade.mapping.workspace import Workspace
+    from inlade.model.plans import PlanDefinition
+    from inlade.model.serialization import from_plain
+    from inlade.runs.jobs.assignments import Checkpoint, Output
+    from inlade.workers.job_store import autocommit
+
+    with suppress(InladeError), autocommit(context.history) as store:
+        store.job_with("")
+        store.open_runs()
+    for kind in (Checkpoint, Output):
+        from_plain(kind, {})
+    unused = context.config.home.folder / "work" / "unused"
+    Workspace(unused, parse_size(PlanDefinition.memory_limit)).close()
 
 
 def _result_of(task: Task[object], context: TaskContext) -> object:

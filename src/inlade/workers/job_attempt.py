@@ -2,14 +2,13 @@
 
 import os
 import shutil
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
 from inlade.errors import InladeError, UsageError
 from inlade.loading.context import RunContext
 from inlade.loading.partitions.tasks import SetTask, work_on
-from inlade.mapping.workspace import Workspace
 from inlade.messages import for_project
 from inlade.model.options import parse_size
 from inlade.model.plans import PlanDefinition
@@ -36,17 +35,6 @@ from inlade.workers.job_store import JobRow, JobStore, RunRow, autocommit, retry
 from inlade.workers.outcomes import Outcome, about, may_retry
 from inlade.workers.reports import earlier_seconds
 from inlade.workers.set_jobs import JobSets, sets_folder
-
-
-def get_ready(helper: TaskContext) -> None:
-    """Do what is slow only the first time, while a new helper has no task."""
-    with suppress(InladeError), autocommit(helper.history) as store:
-        store.job_with("")
-        store.open_runs()
-    for kind in (Checkpoint, Output):
-        from_plain(kind, {})
-    unused = helper.config.home.folder / "work" / "unused"
-    Workspace(unused, parse_size(PlanDefinition.memory_limit)).close()
 
 
 def attempt_job(ticket: str, attempt: int, helper: TaskContext) -> Outcome:

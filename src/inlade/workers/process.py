@@ -4,14 +4,16 @@ import os
 import shutil
 import signal
 import sys
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from multiprocessing.util import get_temp_dir
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from inlade.workers import helper_pool
+
+if TYPE_CHECKING:
+    from inlade.workers.worker import MakeTriggers
 
 
 def usual_slots() -> int:
@@ -20,12 +22,18 @@ def usual_slots() -> int:
 
 def work(
     path: Path,
-    slots: int | None,
-    hired: Callable[[], tuple[str, int]] | None = None,
+    slots: int | None = None,
+    *,
+    make_triggers: "MakeTriggers | None" = None,
+    wait_for_name: Callable[[], tuple[str, int]] | None = None,
     log_format: str | None = None,
     beside: Callable[[helper_pool.ProjectVersions], AbstractContextManager[object]] = nullcontext,
 ) -> None:
-    """`hired` gives the worker of an `inlade run` its name and slots. SIGTERM drains; a second ends it."""
+    """Be a worker. SIGTERM or SIGINT drains it, and a second signal ends it at once.
+
+    A shared worker is given `make_triggers`. A temporary one is given `wait_for_name`, which returns its name
+    and its number of slots. `beside` is entered while the worker works, and may serve the console.
+    """
     helper_pool.warm_up()  # first, so that its imports overlap with these
     from inlade.project.fingerprint import code_of, fingerprint
     from inlade.project.reader import read_sound_project
@@ -34,18 +42,16 @@ def work(
     from inlade.workers.heartbeat import new_worker_name
     from inlade.workers.worker import Worker
 
-    read_at, project = time.time(), read_sound_project(path)
+    project = read_sound_project(path)
     code = code_of(project)
-    name, slots = hired() if hired else (new_worker_name(), slots or usual_slots())
+    name, slots = wait_for_name() if wait_for_name else (new_worker_name(), slots or usual_slots())
     config = helper_pool.WorkerConfig(
         path, project, code, fingerprint(project, code), home_of(project), name, log_format
     )
-    worker = Worker(config, slots)
     if log_format:
         logs.configure(log_format)
         logs.ids = {"worker": name}
-    if not hired:
-        worker.share(read_at)
+    worker = Worker(config, slots, make_triggers)
 
     def drain(*_: object) -> None:
         worker.drain()

@@ -176,17 +176,6 @@ def abandon(store: JobStore, run: RunRow) -> None:
     store.change_run(run, is_open=False)
 
 
-def resume_run(
-    store: JobStore, project: ProjectFile, number: int, order: RunRequest, fingerprint: str
-) -> int:
-    reopen(store, number, order, fingerprint)
-    if arrival := order.request.arrival:
-        from inlade.triggers.hot_folders.failed_files import return_file
-
-        return_file(store, project, number, arrival)
-    return number
-
-
 def reopen(store: JobStore, number: int, order: RunRequest, fingerprint: str) -> None:
     """It is planned anew, from the project as it is now."""
     if not (is_plan := bool(store.runs(plan_runs.c.run == number))):

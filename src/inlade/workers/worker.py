@@ -4,14 +4,17 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import sqlalchemy as sa
 
 from inlade.errors import InladeError
+from inlade.project.definitions import ProjectFile
 from inlade.state.database import StateUnreachableError
 from inlade.state.schema import jobs, plan_runs
+from inlade.state.store import History
 from inlade.workers import heartbeat
 from inlade.workers.dispatcher import run_ahead
 from inlade.workers.helper_pool import ProjectVersions, WorkerConfig
@@ -19,9 +22,6 @@ from inlade.workers.job_store import JobStore, RunRow, WorkerRow, autocommit, re
 from inlade.workers.outcomes import give_up, lose_worker
 from inlade.workers.supervisor import Supervisor
 from inlade.workers.workflows import RUNS, Workflows
-
-if TYPE_CHECKING:
-    from inlade.triggers.threads import Duties
 
 logger = logging.getLogger("inlade")
 
@@ -39,14 +39,34 @@ _IN_HAND = (
 )
 
 
-class Worker:
-    """A shared one takes the jobs of all runs of its project; another ends with the runs that it hosts."""
+class Triggers(Protocol):
+    """What starts runs unasked on a shared worker, such as schedules and hot folders."""
 
-    def __init__(self, config: WorkerConfig, slots: int) -> None:
+    def start(self) -> None: ...
+
+    def review(self, store: JobStore, project: ProjectFile) -> None:
+        """The worker is about to take up this version of the project."""
+
+    def wake(self) -> None:
+        """A run has ended, or the project has changed."""
+
+    def stop(self) -> None: ...
+
+
+# The last argument wakes the worker.
+MakeTriggers = Callable[[ProjectVersions, History, Callable[[], None]], Triggers]
+
+
+class Worker:
+    """A worker with triggers is shared: it takes the jobs of all runs of its project.
+
+    One without them is temporary, and ends with the runs that it hosts.
+    """
+
+    def __init__(self, config: WorkerConfig, slots: int, make_triggers: MakeTriggers | None) -> None:
         self.name = config.worker
         self.versions = ProjectVersions(config)
         self._slots = slots
-        self._duties: Duties | None = None
         self._history = config.home.history()
         self._nudged = threading.Event()
         self._leaving = threading.Event()
@@ -60,10 +80,13 @@ class Worker:
         self._found: object = None
         self._pause = _SHORTEST_TICK
         self._review_at = self._tidy_at = 0.0
+        self._triggers = (
+            make_triggers(self.versions, self._history, self._nudged.set) if make_triggers else None
+        )
 
     @property
     def _is_shared(self) -> bool:
-        return self._duties is not None
+        return self._triggers is not None
 
     @property
     def _queues(self) -> list[str]:
@@ -73,17 +96,11 @@ class Worker:
         """The imports that a draining worker has in hand may yet need its slots for their sets."""
         return queue in self._queues and (heartbeat.is_for_sets(queue) or not self._is_draining)
 
-    def share(self, read_at: float) -> None:
-        """Before it works. `read_at` is from just before the project was read."""
-        from inlade.triggers.threads import Duties
-
-        self._duties = Duties(self.versions, self._history, read_at, self._nudged.set)
-
     def drain(self) -> None:
         """Finish the jobs in hand, take no more, and end. A signal's handler may call this."""
         self._is_draining = True
-        if self._duties:
-            self._duties.stop()
+        if self._triggers:
+            self._triggers.stop()
 
     def work(self) -> None:
         with autocommit(self._history):  # a wrong `state` shows here, in Inlade's words
@@ -95,8 +112,8 @@ class Worker:
         heart.start()
         retry_on_outage(lambda: self._workflows.launch(self._queues))
         logger.info("The worker %s is ready, with %d slots.", self.name, self._slots)
-        if self._duties:
-            retry_on_outage(self._duties.start)
+        if self._triggers:
+            retry_on_outage(self._triggers.start)
         while self._go_on():
             pass
         self._leaving.set()
@@ -144,8 +161,8 @@ class Worker:
             self._workflows.wake(RUNS)
         elif any(not row.turn_at for row in rows):
             self._workflows.wake(RUNS)
-        if self._duties and (has_news or config is not self.versions.current):
-            self._duties.wake()
+        if self._triggers and (has_news or config is not self.versions.current):
+            self._triggers.wake()
         begun = {slot.workflow for slot in list(self._supervisor.slots)}
         for queue in {
             row.queue for row in rows if row.queue and not row.ticket and row.workflow not in begun
@@ -188,8 +205,8 @@ class Worker:
         versions = self.versions
         if versions.offered:
             store.say(logging.INFO, "The worker has taken up the edited project.")
-            if self._duties:
-                self._duties.review(store, versions.offered.config.project)
+            if self._triggers:
+                self._triggers.review(store, versions.offered.config.project)
         if versions.offered or versions.former:
             versions.renew({run.fingerprint for run in store.open_runs()})
         own = next((worker for worker in store.workers() if worker.name == self.name), None)

@@ -10,6 +10,7 @@ from inlade.model.sources import Load
 from inlade.project.definitions import ProjectFile
 from inlade.project.requests import plan_for
 from inlade.project.wording import advice, named
+from inlade.triggers.hot_folders.failed_files import return_file
 from inlade.web.accounts import audit
 from inlade.web.accounts.roles import Actor
 from inlade.web.services import tasks
@@ -23,7 +24,7 @@ from inlade.web.services.context import ConsoleContext
 from inlade.workers.control import ask_to_cancel
 from inlade.workers.job_store import transaction
 from inlade.workers.pauses import Pauses
-from inlade.workers.resume import request_of, resume_run
+from inlade.workers.resume import reopen, request_of
 from inlade.workers.run_request import order_for
 
 
@@ -86,7 +87,9 @@ def resume(console: ConsoleContext, actor: Actor, number: int, accept: Sequence[
     with transaction(console.history) as store:
         config = console.config
         order = order_for(config.path, config.project, request)
-        resume_run(store, config.project, number, order, config.fingerprint)
+        reopen(store, number, order, config.fingerprint)
+        if request.arrival:
+            return_file(store, config.project, number, request.arrival)
         record_acceptances(store.connection, actor, acceptances, number)
         audit.record(store.connection, actor, "resume", order.name, number)
 
