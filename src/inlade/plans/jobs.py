@@ -74,6 +74,12 @@ class Job:
     seconds: float = 0  # that it is expected to take
     remaining: float = 0  # the same, for the longest path from its start
     event: Event | None = None
+    set_number: int | None = None
+
+    @property
+    def title(self) -> str:
+        """What people are shown. The name of a set also has a digest of its rows."""
+        return self.name if self.set_number is None else f"set {self.set_number} of {self.parts[0].name}"
 
     @property
     def writes_rows(self) -> bool:

@@ -156,8 +156,9 @@ class History(Recorder):
         return address_of(self._state) if self._state else str(self._home)
 
     def _read(self, chosen: sa.ColumnElement[bool], *, reports: bool) -> list[RunResult]:
-        # A record that lists several tables has the counts of each in its report.
-        has_tables = imports.c.table_name.contains(", ")
+        # A record of several tables has the counts of each in its report, under "tables". The key is sought
+        # as text, since PostgreSQL's JSON operators refuse a report that has \u0000 in any value.
+        has_tables = sa.cast(imports.c.report, sa.Text).contains('"tables":')
         report = imports.c.report if reports else sa.case((has_tables, imports.c.report))
         # One statement, so that a run and its imports are seen at the same moment.
         query = (

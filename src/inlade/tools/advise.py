@@ -1,6 +1,5 @@
 """`inlade advise`: suggests changes to plans, from their dependencies and their earlier runs."""
 
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -66,7 +65,7 @@ def advice_for(outlines: Sequence[Outline], max_jobs: Mapping[str, int]) -> list
     found = [each for pair in combinations(outlines, 2) for each in _merging(*pair)]
     for outline in outlines:
         own = jobs_of(outline.plan, outline.nodes, max_jobs, outline.seconds)
-        pooled = _pooled(outline, max_jobs)
+        pooled = _pooled(outline, own, max_jobs)
         found += [*_ungrouping(outline, own, pooled), *_held_up(outline, own, pooled)]
     return found
 
@@ -122,7 +121,11 @@ def _ungrouping(outline: Outline, own: Sequence[Job], pooled: Sequence[Job]) -> 
 
 def _held_up(outline: Outline, own: Sequence[Job], pooled: Sequence[Job]) -> Iterator[Advice]:
     plan, spans = outline.plan, forecast(own, outline.plan.threads)
-    free, needs = forecast(pooled, len(pooled), False), ancestors(pooled)
+    free, needs, pooled_names = (
+        forecast(pooled, len(pooled), False),
+        ancestors(pooled),
+        _pooled_names(own, pooled),
+    )
     measured = [
         each for each in own if each.kind in (Kind.LOAD, Kind.EXTRACT) and each.name in outline.seconds
     ]
@@ -133,7 +136,7 @@ def _held_up(outline: Outline, own: Sequence[Job], pooled: Sequence[Job]) -> Ite
             each
             for each in measured
             if each.seconds >= max(_NOTICEABLE, _MUCH_SLOWER * free[job.name].end)
-            and _pooled_name(each.name) not in needs[job.name]
+            and pooled_names.get(each.name, each.name) not in needs[job.name]
         ]
         ahead = [each for each in slower if spans[each.name].start < span.start]
         if slow := max(ahead if wait >= _NOTICEABLE else [], key=lambda each: each.seconds, default=None):
@@ -148,20 +151,27 @@ def _held_up(outline: Outline, own: Sequence[Job], pooled: Sequence[Job]) -> Ite
         yield Advice("held_up", (plan.name,), f"{text}, which they do not need. {remedy}", _first(reasons))
 
 
-def _pooled(outline: Outline, max_jobs: Mapping[str, int]) -> list[Job]:
+def _pooled(outline: Outline, own: Sequence[Job], max_jobs: Mapping[str, int]) -> list[Job]:
     """The plan's jobs, if it had one group."""
     group = Group(tuple(member for each in outline.plan.groups for member in each.members))
+    plan, nodes = replace(outline.plan, groups=(group,)), [replace(each, group=0) for each in outline.nodes]
+    pooled_names = _pooled_names(own, jobs_of(plan, nodes, max_jobs, {}))
     seconds: dict[str, float] = defaultdict(float)
-    for name, own in outline.seconds.items():
-        seconds[_pooled_name(name)] += own
-    nodes = [replace(each, group=0) for each in outline.nodes]
-    return jobs_of(replace(outline.plan, groups=(group,)), nodes, max_jobs, seconds)
+    for name, measured in outline.seconds.items():
+        seconds[pooled_names.get(name, name)] += measured
+    return jobs_of(plan, nodes, max_jobs, seconds)
 
 
-def _pooled_name(job: str) -> str:
-    if job.startswith(Kind.POST_LOAD):
-        return f"{Kind.POST_LOAD} {Group.name}"
-    return re.sub(" in group .*", "", job) if job.startswith(Kind.EXTRACT) else job
+def _pooled_names(jobs: Sequence[Job], pooled: Sequence[Job]) -> dict[str, str]:
+    """Each group has its own extracts and post-load job. Map those to the jobs that would do their work."""
+    return {
+        job.name: joint.name
+        for job in jobs
+        if job.kind in (Kind.EXTRACT, Kind.POST_LOAD)
+        for joint in pooled
+        if joint.kind is job.kind
+        and (job.kind is Kind.POST_LOAD or not set(job.feeds).isdisjoint(joint.feeds))
+    }
 
 
 def _took(job: Job, span: Span) -> str:

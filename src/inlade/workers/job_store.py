@@ -16,7 +16,7 @@ from inlade.errors import StorageError
 from inlade.model.results import ImportResult, Start, Status
 from inlade.model.retry import pauses_for, retry
 from inlade.model.serialization import from_plain, to_plain
-from inlade.plans.jobs import PLANNING, Job
+from inlade.plans.jobs import PLANNING, Job, Kind
 from inlade.state.database import StateUnreachableError
 from inlade.state.logs import keep
 from inlade.state.rows import from_row
@@ -270,4 +270,11 @@ def _order(text: str) -> RunRequest:
 @lru_cache(maxsize=30_000)
 def _job_parser(name: str) -> Callable[[str], Job]:
     """A job has another text in each run, with new estimates, so each name remembers only its latest."""
-    return lru_cache(maxsize=8)(lambda text: from_plain(Job, json.loads(text)))
+    return lru_cache(maxsize=8)(_parse_job)
+
+
+def _parse_job(text: str) -> Job:
+    job = from_plain(Job, json.loads(text))
+    if job.kind is Kind.SET and job.set_number is None:  # older runs stored it only in "set 3 of orders (…)"
+        return replace(job, set_number=int(job.name.split()[1]))
+    return job

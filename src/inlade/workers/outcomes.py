@@ -16,7 +16,6 @@ from inlade.workers.pauses import Pauses
 
 AFRESH: dict[str, Any] = {"status": Status.PENDING, "failures": 0, "losses": 0}
 
-RUN_EVENT = "event run"  # the job that tells a hook of the run's end
 _MOST_LOSSES = 5  # so that a job which kills its worker does not go round them all for ever
 _RELEASED: dict[str, Any] = dict.fromkeys(("ticket", "queue", "workflow"))
 
@@ -193,7 +192,7 @@ def end_job(store: JobStore, run: RunRow, row: JobRow, status: Status, error: st
             level, f"The job has ended: {status}. {error or ''}".strip(), status=status, **about(run, row)
         )
     if job.kind is Kind.SET:
-        _tell(store, run, "set", job.name.rpartition(" (")[0], status)
+        _tell(store, run, "set", job.title, status)
     elif job.writes_rows:
         _end_imports(store, run, row)
     elif job.kind is Kind.POST_LOAD and status is not Status.SKIPPED:
@@ -242,7 +241,7 @@ def end_run(store: JobStore, run: RunRow, rows: Sequence[JobRow]) -> None:
             store.record(run, results[position], position)
     own = (row.status for row in rows if row.job.kind not in (Kind.SET, Kind.EVENT))
     status = Status(run.stop) if run.stop else overall([*own, *(each.status for each in results.values())])
-    if not any(row.name == RUN_EVENT for row in rows):
+    if not any(row.job.event and row.job.event.kind == "run" for row in rows):
         _tell(store, run, "run", run.order.name, status)
         if run.order.tells_events:
             return
@@ -276,9 +275,7 @@ def _tell(store: JobStore, run: RunRow, kind: str, name: str, status: Status) ->
     inserting = events.insert().values(run=run.run, **vars(event)).returning(events.c.id)
     number = store.connection.execute(inserting).scalar_one()
     if run.order.tells_events:
-        store.add_job(
-            run.run, Job(RUN_EVENT if kind == "run" else f"event {number}", Kind.EVENT, event=event)
-        )
+        store.add_job(run.run, Job(f"event {kind if kind == 'run' else number}", Kind.EVENT, event=event))
 
 
 def _names(row: JobRow) -> list[str]:

@@ -51,6 +51,7 @@ class JobSets:
             self._reporter.row.job.group,
             (Part(task.name),),
             remaining=self._reporter.row.job.remaining,
+            set_number=task.number,
         )
         self._reporter.run_files.push(self.folder / task.file)
 

@@ -41,6 +41,7 @@ class Span:
 def spans_of_jobs(rows: Sequence[JobRow], opened_at: datetime, activity: Activity) -> list[Span]:
     rows = [row for row in rows if row.job.kind is not Kind.EVENT or row.error]
     by_name = {row.name: row for row in rows}
+    planning = [row for row in rows if row.job.kind is Kind.PLAN]
     sets: dict[str, list[JobRow]] = {}
     for row in (each for each in rows if each.job.kind is Kind.SET):
         sets.setdefault(row.job.parts[0].name, []).append(row)
@@ -50,7 +51,8 @@ def spans_of_jobs(rows: Sequence[JobRow], opened_at: datetime, activity: Activit
     }
 
     def earlier(row: JobRow) -> list[JobRow]:
-        planning = [by_name[Kind.PLAN]] if row.job.kind is not Kind.PLAN and Kind.PLAN in by_name else []
+        if row.job.kind is Kind.PLAN:
+            return []
         return [*planning, *(by_name[edge.job] for edge in row.job.after if edge.job in by_name)]
 
     def ready_at(row: JobRow) -> datetime | None:
@@ -77,7 +79,7 @@ def spans_of_jobs(rows: Sequence[JobRow], opened_at: datetime, activity: Activit
         step = last_of(earlier(step))
     return [
         Span(
-            row.name.rpartition(" (")[0] if row.job.kind is Kind.SET else row.name,
+            row.job.title,
             row.job.kind,
             list(dict.fromkeys(part.name for part in row.job.parts)),
             row.status,
