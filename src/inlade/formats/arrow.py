@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from inlade.formats.batches import check_width, column_names, feed_batch, sliced
+from inlade.formats.registry import HeaderTest
 from inlade.formats.value_text import interval_text
 from inlade.model import arrays
 from inlade.model.feeds import Layout
@@ -24,8 +25,6 @@ _PERIODS: dict[str, Callable[[int], str]] = {
 }
 
 _UNNAMED_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
-
-HeaderTest = Callable[[str], bool]
 
 
 def as_meant(column: pa.Array, field: pa.Field) -> pa.Array:
@@ -63,9 +62,8 @@ def _extension(field: pa.Field) -> tuple[str | None, bytes]:
     if isinstance(field.type, pa.BaseExtensionType):
         return field.type.extension_name, b""
     notes = field.metadata or {}
-    return notes.get(b"ARROW:extension:name", b"").decode() or None, notes.get(
-        b"ARROW:extension:metadata", b""
-    )
+    name = notes.get(b"ARROW:extension:name", b"").decode()
+    return name or None, notes.get(b"ARROW:extension:metadata", b"")
 
 
 class _Column(NamedTuple):

@@ -1,19 +1,27 @@
 """What every reader's batches share: column names, origin columns and limits."""
 
+import pickle
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from lzma import LZMAError
+from typing import Generic, TypeVar
 
 import pyarrow as pa
 
 from inlade.errors import FeedError
+from inlade.formats.registry import no_room_for
 from inlade.model import arrays
 from inlade.model.feeds import ORIGIN_COLUMNS, ROW, SENT_AS
+
+T = TypeVar("T")
 
 MAX_COLUMNS = 4_000
 MAX_ROW_BYTES = 32 * 2**20
 BATCH_BYTES = 4 * 2**20
+CELL_BYTES = 16  # what each cell is taken to need, besides its text
 
 # The columns that a batch of rejects adds.
 COLUMN = "_inlade_column"
@@ -96,3 +104,39 @@ def check_ratio(packed: int, unpacked: int, name: str) -> None:
 def check_archive(archive: zipfile.ZipFile, size: int, name: str) -> None:
     """By the declared sizes. `zipfile` gives no more than those, and fails a member that had more."""
     check_ratio(size, sum(each.file_size for each in archive.infolist()), name)
+
+
+class Spool(Generic[T]):
+    """Keeps chunks of rows for a second pass: in memory while they are few, and then in a temporary file."""
+
+    def __init__(self, contents: str, resources: ExitStack) -> None:
+        """`contents` names the rows in an error. The file is closed with `resources`."""
+        self._contents, self._count = contents, 0
+        self._file = tempfile.SpooledTemporaryFile(BATCH_BYTES)  # noqa: SIM115
+        resources.callback(self._close)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[T]:
+        with self._storage_errors():
+            self._file.seek(0)
+            for _ in range(self._count):
+                yield pickle.load(self._file)
+
+    def add(self, chunk: T) -> None:
+        with self._storage_errors():
+            pickle.dump(chunk, self._file, pickle.HIGHEST_PROTOCOL)
+            self._file.flush()
+        self._count += 1
+
+    def _close(self) -> None:
+        with suppress(OSError):  # a full disk fails again on closing
+            self._file.close()
+
+    @contextmanager
+    def _storage_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise no_room_for(self._contents, error) from error

@@ -1,35 +1,34 @@
 """Reads an iterable of dicts, through a file, as its columns and their types are known only at its end."""
 
-import pickle
 import reprlib
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from enum import Enum
 from functools import lru_cache
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 
 from inlade.errors import FeedError
 from inlade.formats.batches import (
     BATCH_BYTES,
+    CELL_BYTES,
     MAX_ROW_BYTES,
+    Spool,
     check_width,
     column_names,
     feed_batch,
     printable,
 )
 from inlade.formats.records import emptied_parents
-from inlade.formats.registry import no_room_for
+from inlade.formats.registry import HeaderTest
 from inlade.formats.value_text import value_text
 from inlade.model import arrays
 from inlade.model.feeds import Feed, Layout, ancestors
 
-_CELL_BYTES = 16  # counted for each cell, besides its text
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -56,15 +55,13 @@ class _Chunk:
 
 
 @contextmanager
-def open_dicts(
-    records: Iterable[object], name: str, is_known: Callable[[str], bool] | None = None
-) -> Iterator[Feed]:
-    with tempfile.SpooledTemporaryFile(BATCH_BYTES) as file:
-        spool = _Spool(file, name, is_known)
-        spool.fill(_guarded(records))
-        headers = tuple(spool.types)
+def open_dicts(records: Iterable[object], name: str, is_known: HeaderTest | None = None) -> Iterator[Feed]:
+    with ExitStack() as resources:
+        reader = _DictReader(Spool("the records", resources), name, is_known)
+        reader.fill(_guarded(records))
+        headers = tuple(reader.types)
         layout = Layout(column_names(headers), headers, textual=False, is_sparse=True)
-        yield Feed((name,), layout, spool.batches(layout), lambda: spool.count, spool.count)
+        yield Feed((name,), layout, reader.batches(layout), lambda: reader.count, reader.count)
 
 
 def _guarded(records: Iterable[object]) -> Iterator[object]:
@@ -79,11 +76,11 @@ def _guarded(records: Iterable[object]) -> Iterator[object]:
         ) from error
 
 
-class _Spool:
-    def __init__(self, file: IO[bytes], name: str, is_known: Callable[[str], bool] | None) -> None:
+class _DictReader:
+    def __init__(self, spool: Spool[_Chunk], name: str, is_known: HeaderTest | None) -> None:
         self.types: dict[str, set[type]] = {}  # by header, in order of appearance
         self.count = 0
-        self._file, self._name, self._chunks = file, name, 0
+        self._spool, self._name = spool, name
         self._knows = lru_cache(2**16)(is_known) if is_known else None
         self._parents: set[str] = set()  # the paths of dicts whose fields are columns
 
@@ -98,16 +95,16 @@ class _Spool:
                 )
             self._add(record, chunk)
             if chunk.size >= BATCH_BYTES:
-                self._store(chunk)
+                self._spool.add(chunk)
                 chunk = _Chunk()
-        if chunk.rows or not self._chunks:
-            self._store(chunk)
+        if chunk.rows or not self._spool:
+            self._spool.add(chunk)
 
     def _add(self, record: Mapping[Any, object], chunk: _Chunk) -> None:
         """Copy the record at once: a generator may hand out one dict again and again."""
         row: dict[str, Any] = {}
         nested: list[tuple[str, Mapping[Any, object]]] = []
-        fault, size = None, _CELL_BYTES
+        fault, size = None, CELL_BYTES
         for key, value in record.items():
             header = key if type(key) is str and key in self.types else self._header(key)
             if header is None or header in row:
@@ -120,7 +117,7 @@ class _Spool:
                 continue
             if kind is not None:
                 self.types[header].add(kind)
-            size += _CELL_BYTES + (len(row[header]) if kind is str or kind is bytes else 0)
+            size += CELL_BYTES + (len(row[header]) if kind is str or kind is bytes else 0)
             if kind is str and row[header] is not value and isinstance(value, Mapping):
                 nested.append((header, value))
         for header, members in nested:
@@ -151,10 +148,10 @@ class _Spool:
                 row[path], kind = plain_value(value)
                 if kind is not None:
                     self.types[path].add(kind)
-                size += _CELL_BYTES + (len(row[path]) if kind is str or kind is bytes else 0)
+                size += CELL_BYTES + (len(row[path]) if kind is str or kind is bytes else 0)
             elif value is None or (isinstance(value, str | list | Mapping) and not value):
                 row[path] = None  # no column, but it clears the fields below it
-                size += _CELL_BYTES
+                size += CELL_BYTES
         return size
 
     def _header(self, key: object) -> str | None:
@@ -166,21 +163,11 @@ class _Spool:
         check_width(len(self.types), f"By record {self.count:,}, the source")
         return header
 
-    def _store(self, chunk: _Chunk) -> None:
-        try:
-            pickle.dump(chunk, self._file, pickle.HIGHEST_PROTOCOL)
-            self._file.flush()
-        except OSError as error:
-            raise no_room_for("the records", error) from error
-        self._chunks += 1
-
     def batches(self, layout: Layout) -> Iterator[pa.RecordBatch]:
-        self._file.seek(0)
         # Records with few keys each may still have many between them.
-        step = BATCH_BYTES // (_CELL_BYTES * max(1, len(layout.columns)))
+        step = BATCH_BYTES // (CELL_BYTES * max(1, len(layout.columns)))
         line = 1
-        for _ in range(self._chunks):
-            chunk: _Chunk = pickle.load(self._file)
+        for chunk in self._spool:
             for start in range(0, max(1, len(chunk.rows)), step):
                 rows = chunk.rows[start : start + step]
                 faults = [chunk.faults.get(start + place) for place in range(len(rows))]
@@ -213,7 +200,7 @@ class _Spool:
 
 
 def _fields(
-    prefix: str, members: Mapping[Any, object], knows: Callable[[str], bool], only_known: bool
+    prefix: str, members: Mapping[Any, object], knows: HeaderTest, only_known: bool
 ) -> Iterator[tuple[str, object, bool]]:
     """Each path and value, with whether JSON would make a column of it."""
     for key, value in members.items():

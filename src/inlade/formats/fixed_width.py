@@ -1,16 +1,16 @@
 """Reads text whose cells stand at fixed places, which are counted in characters."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
 import pyarrow as pa
 
-from inlade.errors import FeedError, OptionError, UsageError
+from inlade.errors import OptionError, UsageError
 from inlade.formats.batches import BATCH_BYTES, check_width, column_names, feed_batch
 from inlade.formats.csv.records import BLANKS
-from inlade.formats.registry import OpenFile
+from inlade.formats.registry import HeaderTest, OpenFile, empty_file
 from inlade.formats.text import Text, estimate_lines
 from inlade.messages import advice, option
 from inlade.model import arrays
@@ -30,7 +30,7 @@ class _Places:
     length: int | None  # of a line; unknown if the columns are picked by position
 
 
-def read_fixed_width(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+def read_fixed_width(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
     places = _places(options.widths)
     text = Text(file.stream, file.name, options.encoding)
     estimate = estimate_lines(text, file.size)
@@ -39,7 +39,7 @@ def read_fixed_width(file: OpenFile, options: ReadOptions, is_known: Callable[[s
     )
     first = next(lines, None)
     if first is None:
-        raise FeedError(f"{file.name} is empty. Check that it was written in full.")
+        raise empty_file(file.name)
     cells = tuple(first[1][cut].strip() for cut in places.cuts)
     spelt = sum(cell.casefold() == name.casefold() for cell, name in zip(cells, places.names, strict=False))
     if places.names and not options.header_row and spelt * 2 <= len(cells):

@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from inlade.errors import FeedError, UsageError
-from inlade.formats.arrow import HeaderTest, typed_batches, typed_layout
+from inlade.formats.arrow import typed_batches, typed_layout
 from inlade.formats.dicts import open_dicts
-from inlade.formats.registry import OpenFile, extension_of
+from inlade.formats.registry import HeaderTest, OpenFile, extension_of
 from inlade.formats.rejects.reader import restored_if_rejects
 from inlade.model.extras import load_plugin
 from inlade.model.feeds import Feed, ReadOptions
@@ -84,7 +84,7 @@ def _reading(name: str) -> Iterator[None]:
         ) from error
 
 
-def read_with_plugin(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+def read_with_plugin(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
     read = load_plugin("formats", (options.format or extension_of(file.name)[1:]).lower())
     return file.resources.enter_context(
         open_frame(produced_by(read, file.seekable(), file.name), file.name, is_known)

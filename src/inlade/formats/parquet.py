@@ -1,6 +1,6 @@
 """Reads Parquet, keeping its types."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
@@ -9,14 +9,14 @@ import pyarrow.parquet as pq
 
 from inlade.errors import FeedError
 from inlade.formats.arrow import typed_batches, typed_layout
-from inlade.formats.batches import BATCH_BYTES
-from inlade.formats.registry import OpenFile
+from inlade.formats.batches import BATCH_BYTES, CELL_BYTES
+from inlade.formats.registry import HeaderTest, OpenFile
 from inlade.messages import advice
 from inlade.model import arrays
 from inlade.model.feeds import Feed, ReadOptions
 
 
-def read_parquet(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+def read_parquet(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
     stream = file.seekable()
     with _reading(file.name):
         parquet = _opened(stream, "us")
@@ -76,8 +76,10 @@ def _batches(parquet: pq.ParquetFile, name: str) -> Iterator[pa.RecordBatch]:
     with _reading(name):
         for index in range(parquet.num_row_groups):
             group = parquet.metadata.row_group(index)
-            # Encoded sizes understate repeated values, so each cell is taken to need at least 16 bytes.
-            row_bytes = max(group.total_byte_size // max(group.num_rows, 1), 16 * group.num_columns, 64)
+            # Encoded sizes understate repeated values, so each cell counts for at least CELL_BYTES.
+            row_bytes = max(
+                group.total_byte_size // max(group.num_rows, 1), CELL_BYTES * group.num_columns, 64
+            )
             size = max(1, BATCH_BYTES // row_bytes)
             for batch in parquet.iter_batches(size, row_groups=[index], use_threads=False):
                 batch.validate(full=True)  # Writers are not made to check their UTF-8.

@@ -1,22 +1,27 @@
 """Makes a feed of records with named fields. They wait in a file, as only the last settles the columns."""
 
 import json
-import pickle
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from inlade.formats.batches import BATCH_BYTES, MAX_ROW_BYTES, check_width, column_names, feed_batch
-from inlade.formats.registry import OpenFile, no_room_for
+from inlade.formats.batches import (
+    BATCH_BYTES,
+    CELL_BYTES,
+    MAX_ROW_BYTES,
+    Spool,
+    check_width,
+    column_names,
+    feed_batch,
+)
+from inlade.formats.registry import OpenFile
 from inlade.formats.text import row_too_long
 from inlade.model import arrays
 from inlade.model.feeds import EMPTY_CONTAINERS, Feed, Held, Layout, ancestors
 
 MAX_DEPTH = 100
 _ANY_TEXT = (Held.TEXT | Held.GROUPED).value
-_CELL_BYTES = 16  # counted for each cell, besides its text
 
 Fields = dict[str, str | None]  # by dotted path. An empty value also clears all values below its path
 
@@ -42,8 +47,8 @@ class Records:
         self.held: dict[str, int] = {}  # each path in order of appearance, with the flags of `Held`
         self.count = 0
         self._name = file.name
-        self._spool = file.resources.enter_context(tempfile.SpooledTemporaryFile(BATCH_BYTES))  # noqa: SIM115
-        self._chunk, self._chunks = _Chunk(), 0
+        self._spool: Spool[_Chunk] = Spool(f"the records of {file.name}", file.resources)
+        self._chunk = _Chunk()
         self.lists: set[str] = set()  # paths at which a lone value is a list of one
         self._moved: dict[str, str] = {}
 
@@ -57,14 +62,16 @@ class Records:
         chunk.lines.append(line)
         chunk.rows.append(fields)
         chunk.faults.append(fault)
-        chunk.size += size + _CELL_BYTES * (len(fields) + 4)
+        chunk.size += size + CELL_BYTES * (len(fields) + 4)
         self.count += 1
         if chunk.size >= BATCH_BYTES:
-            self._store()
+            self._spool.add(chunk)
+            self._chunk = _Chunk()
 
     def feed(self, textual: bool, named: Callable[[list[str]], list[str]] = list) -> Feed:
         """`named` gives the headers for all the paths."""
-        self._store()
+        self._spool.add(self._chunk)
+        self._chunk = _Chunk()
         above = {path: list(ancestors(path)) for path in self.held}
         parents = {parent for own in above.values() for parent in own}
         paths = [path for path, held in self.held.items() if held or path not in parents]
@@ -86,21 +93,10 @@ class Records:
         self.held[into] |= self.held.pop(path)
         self._moved[path] = into
 
-    def _store(self) -> None:
-        try:
-            pickle.dump(self._chunk, self._spool, pickle.HIGHEST_PROTOCOL)
-            self._spool.flush()
-        except OSError as error:
-            raise no_room_for(f"the records of {self._name}", error) from error
-        self._chunk = _Chunk()
-        self._chunks += 1
-
     def _batches(self, names: tuple[str, ...], clearing: Mapping[str, list[str]]) -> Iterator[pa.RecordBatch]:
-        self._spool.seek(0)
         # Records with few fields each may still have many between them.
-        step = BATCH_BYTES // (_CELL_BYTES * max(1, len(names)))
-        for _ in range(self._chunks):
-            chunk: _Chunk = pickle.load(self._spool)
+        step = BATCH_BYTES // (CELL_BYTES * max(1, len(names)))
+        for chunk in self._spool:
             if self._moved:
                 chunk.rows = [{self._moved.get(path, path): row[path] for path in row} for row in chunk.rows]
             for start in range(0, max(1, len(chunk.rows)), step):

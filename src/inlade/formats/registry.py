@@ -65,7 +65,12 @@ def no_room_for(what: str, error: OSError) -> StorageError:
     )
 
 
-Reader = Callable[[OpenFile, ReadOptions, Callable[[str], bool]], Feed]
+def empty_file(name: str, detail: str = "") -> FeedError:
+    return FeedError(f"{name} is empty{detail}. Check that it was written in full.")
+
+
+HeaderTest = Callable[[str], bool]  # whether a header means something to the target table
+Reader = Callable[[OpenFile, ReadOptions, HeaderTest], Feed]
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,6 @@
 """Recognises a report's rows of totals and subtotals, and leaves them out."""
 
-import pickle
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -13,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import FeedError
-from inlade.formats.batches import BATCH_BYTES
-from inlade.formats.registry import OpenFile, no_room_for
+from inlade.formats.batches import Spool
+from inlade.formats.registry import OpenFile
 from inlade.messages import advice
 from inlade.model import arrays
 from inlade.model.feeds import ERROR_CELL, FAULT, FILE, LINE, Feed, SkippedRow
@@ -198,25 +196,18 @@ class _Earlier:
     """The batches that have been handed on. A file gives them again; those of a pipe must be kept."""
 
     def __init__(self, file: OpenFile, reopen: Reopen | None) -> None:
-        self._name, self._reopen, self._rows = file.name, reopen, 0
-        self._spool = file.resources.enter_context(tempfile.SpooledTemporaryFile(BATCH_BYTES))  # noqa: SIM115
+        self._reopen, self._rows = reopen, 0
+        self._spool: Spool[pa.RecordBatch] = Spool(f"the rows of {file.name}", file.resources)
 
     def add(self, batch: pa.RecordBatch) -> None:
         self._rows += len(batch)
         if self._reopen is None:
-            try:
-                pickle.dump(batch, self._spool, pickle.HIGHEST_PROTOCOL)
-                self._spool.flush()
-            except OSError as error:
-                raise no_room_for(f"the rows of {self._name}", error) from error
+            self._spool.add(batch)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        left = self._rows
-        self._spool.seek(0)
-        while left and self._reopen is None:
-            yield (batch := pickle.load(self._spool))
-            left -= len(batch)
-        if left and self._reopen:
+        if self._reopen is None:
+            yield from self._spool
+        elif left := self._rows:
             with self._reopen() as feed:
                 for batch in feed.batches:
                     yield batch.slice(0, left)

@@ -1,9 +1,8 @@
 """Finds a text file's delimiter and header row, and the rows that stray quotes have swallowed."""
 
-# In a file that quotes nothing, `"Best hose` on one line and `Pipe 12"` on a later one make a valid CSV cell.
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from string import punctuation
@@ -15,18 +14,17 @@ from inlade.formats.csv.records import (
     BLANKS,
     Dialect,
     Record,
+    RowShape,
     UnclosedQuoteError,
     filled_cells,
     filled_width,
     is_blank,
     split_records,
 )
+from inlade.formats.registry import HeaderTest, empty_file
 from inlade.formats.text import Text
 from inlade.messages import advice, option
 from inlade.model.feeds import ReadOptions
-
-_LINE_END = re.compile(r"\r\n?|\n")
-_STARTS_AS_NUMBER = re.compile(r"\s*[+-]?[0-9][0-9\s.,:/-]*")
 
 _DELIMITERS = (",", ";", "\t", "|")
 DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
@@ -34,72 +32,6 @@ _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
 _NUMBER_OR_DATE = re.compile(r"[\d\s.,:/+-]+")
 _SAMPLE_BYTES = 2**17
 _SAMPLE_ROWS = 100
-
-
-@dataclass(frozen=True)
-class RowShape:
-    """What a whole record of one file looks like."""
-
-    delimiter: str
-    width: int
-    is_spaced: bool  # a space follows each delimiter, so that is no sign of prose
-    numeric: frozenset[int]  # the columns that hold only numbers or dates in the first rows
-
-    @classmethod
-    def of(cls, delimiter: str, width: int, rows: Sequence[Record]) -> "RowShape":
-        whole = [row.cells[:width] for row in rows if len(row.cells) >= width and not row.badly_quoted]
-        columns = ([cell for cell in column if cell] for column in zip(*whole, strict=True))
-        numeric = frozenset(
-            position
-            for position, cells in enumerate(columns)
-            if len(cells) > 1 and all(map(_STARTS_AS_NUMBER.fullmatch, cells))
-        )
-        spaced = sum(any(cell.startswith(" ") for cell in cells[1:]) for cells in whole)
-        return cls(delimiter, width, spaced > len(whole) / 2, numeric)
-
-    def refuse_swallowed_rows(self, record: Record, name: str) -> None:
-        if record.last_line > record.line and self._looks_like_rows(record.cells):
-            raise FeedError(
-                f"{name}, line {record.line}: a quote opens a cell that runs to line {record.last_line}, "
-                "yet those lines look like whole records. "
-                + advice(
-                    "If the quotes are part of the text, give {quote:none}. If it is one cell of several "
-                    "lines, give {quote:'\"'}."
-                )
-            )
-
-    def _looks_like_rows(self, cells: list[str]) -> bool:
-        delimiter = self.delimiter
-        spanning = [cell for cell in cells if "\n" in cell or "\r" in cell]
-        if self.width > 1 and all(map(self._is_prose, spanning)):
-            return False
-        if all(map(self._has_quoted_word, spanning)):
-            return False
-        # The record as it would be split if the quotes of its spanning cells were text.
-        text = delimiter.join(cell if cell in spanning else cell.replace(delimiter, "") for cell in cells)
-        lines = [line.split(delimiter) for line in _LINE_END.split(text) if line.strip(BLANKS + delimiter)]
-        whole = [line for line in lines if len(line) >= self.width and not "".join(line[self.width :])]
-        # One ragged row among those swallowed must not hide the others.
-        if len(whole) < max(2, len(lines) * 2 / 3):
-            return False
-        return not any(_lacks_numbers(whole, position) for position in self.numeric)
-
-    def _has_quoted_word(self, cell: str) -> bool:
-        """Its quotes were doubled in the file, which only a writer of real quoting does."""
-        return bool(re.search(rf'"[^"{re.escape(self.delimiter)}\r\n]+"', cell))
-
-    def _is_prose(self, cell: str) -> bool:
-        """Whether each delimiter in the cell is punctuation, as in `Springfield, IL`."""
-        if self.delimiter not in ",;" or self.is_spaced:
-            return self.delimiter not in cell
-        return not re.search(rf"{self.delimiter}(?![ \r\n]|\Z)", cell)
-
-
-def _lacks_numbers(lines: list[list[str]], position: int) -> bool:
-    """Whether a numeric column has words in every line but one, which may hold the record's own cell."""
-    cells = [line[position] for line in lines]
-    words = sum(sum(map(str.isalpha, cell)) > 4 for cell in cells)  # longer than n/a and NULL
-    return words >= len(cells) - 1
 
 
 @dataclass(frozen=True)
@@ -113,9 +45,7 @@ class Header:
     shape: RowShape | None = None  # to check cells of several lines against, unless the quote was stated
 
 
-def read_header(
-    text: Text, options: ReadOptions, usual_delimiter: str, is_known: Callable[[str], bool]
-) -> Header:
+def read_header(text: Text, options: ReadOptions, usual_delimiter: str, is_known: HeaderTest) -> Header:
     """Read up to the first record."""
     stated, quote = _stated_delimiter(options.delimiter), _stated_quote(options.quote)
     if declared := _SEP_LINE.fullmatch(text.peek(1).decode()):
@@ -136,8 +66,7 @@ def read_header(
         if (rows := _sample(lines, Dialect(delimiter, quote), text))
     }
     if not samples:
-        lack = "" if options.column_names else ": it has no header row"
-        raise FeedError(f"{text.name} is empty{lack}. Check that it was written in full.")
+        raise empty_file(text.name, "" if options.column_names else ": it has no header row")
     if options.column_names:
         delimiter, taken = _fit_names(samples, options, text.name)
         header = Record(0, 0, list(options.column_names), badly_quoted=False)
@@ -211,9 +140,7 @@ def spells_names(cells: Sequence[str], names: Sequence[str]) -> bool:
 class Reading:
     """The first rows that are not blank, as one delimiter splits them."""
 
-    def __init__(
-        self, delimiter: str, rows: list[Record], knows: Callable[[str], bool], search: bool
-    ) -> None:
+    def __init__(self, delimiter: str, rows: list[Record], knows: HeaderTest, search: bool) -> None:
         self.delimiter, self.rows = delimiter, rows
         self._known: list[int] = []
         for row in rows if search else rows[:1]:

@@ -4,7 +4,7 @@ with that.
 
 import codecs
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,7 +21,7 @@ from inlade.formats.csv.records import (
     is_blank,
     read_records,
 )
-from inlade.formats.registry import OpenFile
+from inlade.formats.registry import HeaderTest, OpenFile
 from inlade.formats.text import Text, count_lines, estimate_lines
 from inlade.model import arrays
 from inlade.model.feeds import Feed, Layout, ReadOptions
@@ -75,10 +75,6 @@ def has_row(columns: Sequence[pa.Array], rows: Sequence[Sequence[str]]) -> bool:
     return False
 
 
-def is_empty(column: pa.Array) -> bool:
-    return not pc.max(pc.binary_length(column)).as_py()
-
-
 def _bare_column(column: pa.Array) -> pa.Array:
     return pc.utf8_trim(column, characters=BLANKS + '"')
 
@@ -95,17 +91,15 @@ def _is_plainly_quoted(block: bytes, delimiter: str, quote: str) -> bool:
     return bool(proof[0].as_py())
 
 
-def read_csv(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+def read_csv(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
     return read_delimited(file, options, is_known, ",")
 
 
-def read_tsv(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+def read_tsv(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
     return read_delimited(file, options, is_known, "\t")
 
 
-def read_delimited(
-    file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool], usual_delimiter: str
-) -> Feed:
+def read_delimited(file: OpenFile, options: ReadOptions, is_known: HeaderTest, usual_delimiter: str) -> Feed:
     text = Text(file.stream, file.name, options.encoding)
     header = read_header(text, options, usual_delimiter, is_known)
     estimate = estimate_lines(text, file.size)
@@ -158,7 +152,7 @@ class Body:
         if columns is None or len(columns) < self._width:
             return None
         columns, surplus = columns[: self._width], columns[self._width :]
-        if surplus and not (self._allows_padding and all(map(is_empty, surplus))):
+        if any(not self._allows_padding or pc.max(pc.binary_length(column)).as_py() for column in surplus):
             return None
         if has_row(columns, [[""] * self._width, self._bare_header]):
             return None

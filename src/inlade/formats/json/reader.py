@@ -11,7 +11,7 @@ from inlade.formats.api_pages import Envelope
 from inlade.formats.csv.records import BLANKS
 from inlade.formats.json.records import DECODER, JsonRecords, steps_of, too_deep
 from inlade.formats.json.scanner import Scanner
-from inlade.formats.registry import OpenFile
+from inlade.formats.registry import HeaderTest, OpenFile, empty_file
 from inlade.formats.text import Text
 from inlade.messages import advice
 from inlade.model.feeds import Feed, ReadOptions
@@ -23,7 +23,7 @@ _SAMPLE_RECORDS = 100
 _MOST_SHOWN = 8
 
 
-def read_json(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+def read_json(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
     stream, steps = file.stream, steps_of(options.records)
     if options.records is None and not file.start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"["):
         stream = file.seekable()
@@ -31,7 +31,7 @@ def read_json(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bo
         stream.seek(0)
     scanner, records = Scanner(stream, file.name, options.encoding), JsonRecords(file, is_known)
     if not scanner.peek():
-        raise FeedError(f"{file.name} is empty. Check that it was written in full.")
+        raise empty_file(file.name)
     envelope = Envelope(pages=0)
     while scanner.peek():  # more than once, for JSON Lines under this extension, or pages that were joined
         line, envelope = scanner.line, Envelope(envelope.records, envelope.pages + 1)
@@ -41,11 +41,6 @@ def read_json(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bo
                 + advice("Check {records}, and that the sender has not answered with an error.")
             )
     return envelope.marked(records.feed())
-
-
-def fill_envelope(envelope: Envelope, scanner: Scanner, steps: Steps) -> None:
-    """From one document, whose records are only counted."""
-    _read(scanner, steps, lambda _line, _record: None, envelope)
 
 
 def _read(scanner: Scanner, steps: Steps, add: OnRecord, envelope: Envelope | None, path: Steps = ()) -> bool:
@@ -101,7 +96,7 @@ def _read_envelope(scanner: Scanner, path: Steps, envelope: Envelope) -> None:
 
 @dataclass
 class _Survey:
-    knows: Callable[[str], bool]
+    knows: HeaderTest
     lists: dict[Steps, set[str]] = field(default_factory=dict)  # of objects, each with its known keys
     empty_lists: list[Steps] = field(default_factory=list)
     own_keys: set[str] = field(default_factory=set)  # the known fields of the top object itself
@@ -126,7 +121,7 @@ class _Survey:
             self.own_keys.update(filter(self.knows, [".".join(path)]))
 
 
-def _find_records(scanner: Scanner, name: str, is_known: Callable[[str], bool]) -> Steps:
+def _find_records(scanner: Scanner, name: str, is_known: HeaderTest) -> Steps:
     """The one list that fits the table better than the object around it; or else that object."""
     if scanner.peek() != "{":
         return ()
@@ -154,7 +149,7 @@ def _find_records(scanner: Scanner, name: str, is_known: Callable[[str], bool]) 
     )
 
 
-def read_json_lines(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+def read_json_lines(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
     records, steps = JsonRecords(file, is_known), steps_of(options.records)
     is_empty = True
     last_line, records_before, count, pages = "", 0, 0, 0
@@ -176,10 +171,11 @@ def read_json_lines(file: OpenFile, options: ReadOptions, is_known: Callable[[st
             last_line, records_before, count = line, count, count + len(found)
             pages += 1
     if is_empty:  # A transfer that failed looks just like a feed of no records.
-        raise FeedError(f"{file.name} is empty. Check that it was written in full.")
+        raise empty_file(file.name)
     envelope = Envelope(records_before, pages)
-    if steps and last_line:  # each line may be a page
-        fill_envelope(envelope, Scanner(BytesIO(last_line.encode()), file.name, "utf-8"), steps)
+    if steps and last_line:  # each line may be a page, and the last one tells whether more follow
+        scanner = Scanner(BytesIO(last_line.encode()), file.name, "utf-8")
+        _read(scanner, steps, lambda _line, _record: None, envelope)
     return envelope.marked(records.feed())
 
 

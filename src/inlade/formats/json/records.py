@@ -2,14 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 from inlade.errors import FeedError
 from inlade.formats.batches import printable
 from inlade.formats.records import MAX_DEPTH, Fields, Records
-from inlade.formats.registry import OpenFile
+from inlade.formats.registry import HeaderTest, OpenFile
 from inlade.messages import advice
 from inlade.model.feeds import LOOKS_GROUPED, Feed, Held
 
@@ -43,7 +42,7 @@ def too_deep(name: str, line: int) -> FeedError:
 
 
 class JsonRecords:
-    def __init__(self, file: OpenFile, is_known: Callable[[str], bool]) -> None:
+    def __init__(self, file: OpenFile, is_known: HeaderTest) -> None:
         self._name = file.name
         self._records = Records(file)
         self._knows = lru_cache(2**16)(is_known)
@@ -104,10 +103,8 @@ class JsonRecords:
             else:
                 text, flags = _written(value, depth), _DOCUMENT
             if text and not text.isascii() and printable(text) != text:
-                text, self._fault = (
-                    printable(text),
-                    f"{path} has half a surrogate pair, which is no character",
-                )
+                text = printable(text)
+                self._fault = f"{path} has half a surrogate pair, which is no character"
             if path in fields:
                 self._fault = f"the record has {path} twice"
             fields[path] = text

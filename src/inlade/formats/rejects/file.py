@@ -156,11 +156,7 @@ def _value_as_text(scalar: pa.Scalar) -> str:
         return interval_text(0, 0, scalar.value * _NANOSECONDS[scalar.type.unit])
     try:
         return value_text(scalar.as_py(maps_as_pydicts="strict"))
-    except (
-        ValueError,
-        OverflowError,
-        KeyError,
-    ):  # Python has no such value, or JSON has none: Arrow's own text.
+    except (ValueError, OverflowError, KeyError):  # Python or JSON has no such value
         return str(pa.repeat(scalar, 1).to_string(skip_new_lines=True, window=2**30, container_window=2**30))
 
 

@@ -1,7 +1,7 @@
 """Reads a rejects file, in whatever format it has been saved, as the feed that it came from."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from itertools import chain
@@ -14,7 +14,7 @@ from inlade.formats.batches import column_names, feed_batch
 from inlade.formats.csv.header import read_header
 from inlade.formats.csv.reader import Body, wrong_width
 from inlade.formats.csv.records import BAD_QUOTING
-from inlade.formats.registry import OpenFile
+from inlade.formats.registry import HeaderTest, OpenFile
 from inlade.formats.rejects.detection import OWN_HEADERS, holds_rejects, is_own_header
 from inlade.formats.rejects.file import MEND_ME, NOT_SENT, cell_texts, unescaped, unescaped_cell
 from inlade.formats.text import Text
@@ -26,7 +26,7 @@ from inlade.model.feeds import ABSENT, CELLS, FAULT, LINE, SENT_AS, Feed, Held, 
 _NAMELESS = re.compile(r"\s*|Unnamed: \d+")  # the second is what pandas calls such a column
 
 
-def read_rejects(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+def read_rejects(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
     """For delimited text that starts with the four headers. Of the options, only the encoding applies."""
     text = Text(file.stream, file.name, options.encoding)
     stated = re.search(r'_file"? *([^ _"])', text.peek(64).decode())

@@ -17,7 +17,14 @@ from inlade.formats.sheets.parts import Findings, look_into
 from inlade.model.extras import needing
 
 with needing("excel", "Reading a workbook"):
+    import fastexcel
     from olefile import OleFileIO
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+_ERROR = re.compile(r"'Error\((\w+)\)'")
+_ERROR_NAMES = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
+_BEFORE_FALSE_LEAP_DAY = date(1900, 2, 28)
+_FALSE_LEAP_DAY = 60  # Excel counts a 29 February 1900
 
 # Record types.
 _END, _PASSWORD, _SHEET, _NUMBERS = 0x0A, 0x2F, 0x85, 0xBD
@@ -84,16 +91,6 @@ def _records(data: bytes, at: int) -> Iterator[tuple[int, int, int]]:
         at += 4 + size
 
 
-with needing("excel", "Reading a workbook"):
-    import fastexcel
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
-_ERROR = re.compile(r"'Error\((\w+)\)'")
-_ERROR_NAMES = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
-_BEFORE_FALSE_LEAP_DAY = date(1900, 2, 28)
-_FALSE_LEAP_DAY = 60  # Excel counts a 29 February 1900
-
-
 class ExcelBook:
     def __init__(self, stream: IO[bytes], archive: ZipFile | None, name: str) -> None:
         self._archive, self._name = archive, name
@@ -147,9 +144,8 @@ class ExcelBook:
             for error in errors.errors:
                 if kind := _ERROR.search(error.detail):
                     row, column = error.position
-                    found.cells[row + 1][left + column] = Fault(
-                        _ERROR_NAMES.get(kind[1], f"#{kind[1].upper()}!")
-                    )
+                    text = _ERROR_NAMES.get(kind[1], f"#{kind[1].upper()}!")
+                    found.cells[row + 1][left + column] = Fault(text)
         return found
 
     def loaded_as(self, name: str, kind: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
@@ -16,23 +16,27 @@ from inlade.formats.batches import check_width, column_names, feed_batch, printa
 from inlade.formats.csv.header import Reading, check_column_names, spells_names
 from inlade.formats.csv.header_guess import guess_header
 from inlade.formats.csv.records import Record
+from inlade.formats.registry import HeaderTest
 from inlade.formats.sheets.cells import SURE_DIGITS, TEXT_OF, Merge, Number, Padded, Sheet
 from inlade.messages import advice
 from inlade.model import arrays
 from inlade.model.feeds import LOOKS_GROUPED, Feed, Held, Layout, ReadOptions, SkippedRow
 
-_LONG = re.compile(rf"\s*-?[1-9][0-9]{{{SURE_DIGITS},}}\s*")
-
+Row = tuple[int, list[Any]]
+Rows = Mapping[int, Sequence[str]]  # the first non-blank rows, by number, all of one length
+Merges = Mapping[int, Sequence[Merge]]
 Chunk = dict[int, pa.Array]  # some rows' cells, by column
 
-Rows = Mapping[int, Sequence[str]]  # the first that are not blank, by number, and all of one length
-Merges = Mapping[int, Sequence[Merge]]
-
-Row = tuple[int, list[Any]]
-
+_LONG = re.compile(rf"\s*-?[1-9][0-9]{{{SURE_DIGITS},}}\s*")
 _SAMPLE_ROWS = 100
 _CHUNK_CELLS = 2**17
-_FLAGS = {str: Held.TEXT, Number: Held.NUMBER | Held.FLOAT, bool: Held.BOOLEAN}
+_NUMERIC = Held.NUMBER | Held.FLOAT
+_FLAGS: dict[type, Held] = {
+    str: Held.TEXT,
+    bool: Held.BOOLEAN,
+    Padded: _NUMERIC | Held.PADDED,
+    **dict.fromkeys((Number, float, int), _NUMERIC),
+}
 
 
 class LongNumbers:
@@ -67,9 +71,7 @@ class Header:
     last_row: int
 
 
-def find_header(
-    rows: Rows, merges: Merges, stated: int | None, knows: Callable[[str], bool], name: str
-) -> Header:
+def find_header(rows: Rows, merges: Merges, stated: int | None, knows: HeaderTest, name: str) -> Header:
     if stated is not None and stated not in rows:
         raise FeedError(
             f"{name}, row {stated} is blank. " + advice("Give {header_row} the number of the header's row.")
@@ -108,7 +110,7 @@ def named_header(rows: Rows, names: Sequence[str], stated: int | None, name: str
     return Header([""] * start + list(names), first if has_header else 0)
 
 
-def _likeliest(rows: Rows, merges: Merges, knows: Callable[[str], bool], name: str) -> int:
+def _likeliest(rows: Rows, merges: Merges, knows: HeaderTest, name: str) -> int:
     left = min(next(at for at, cell in enumerate(cells) if cell.strip()) for cells in rows.values())
     records = [Record(number, number, list(cells[left:]), False) for number, cells in rows.items()]
     if not any(knows(cell) for cells in rows.values() for cell in cells if cell):
@@ -151,14 +153,8 @@ def _spread(rows: Rows, merges: Merges, number: int) -> list[str]:
     return cells
 
 
-_FLAGS |= dict.fromkeys((float, int), Held.NUMBER | Held.FLOAT)
-_FLAGS[Padded] = Held.NUMBER | Held.FLOAT | Held.PADDED
-
-
 class Grid:
-    def __init__(
-        self, sheet: Sheet, name: str, header_row: int | None, is_known: Callable[[str], bool]
-    ) -> None:
+    def __init__(self, sheet: Sheet, name: str, header_row: int | None, is_known: HeaderTest) -> None:
         self._sheet, self._name, self._header_row = sheet, name, header_row
         self._skipped: list[SkippedRow] = []
         self._knows = cache(is_known)
@@ -185,7 +181,7 @@ class Grid:
             header = find_header(self._texts, self._sheet.merges, self._header_row, self._knows, self._name)
         held: dict[int, Held] = {at: Held(0) for at, cell in enumerate(header.cells) if cell.strip()}
         check_width(len(held), self._name)
-        chunks: list[tuple[pa.Array, dict[int, pa.Array]]] = []
+        chunks: list[tuple[pa.Array, Chunk]] = []
         rows, long_numbers = self._records(header, options.keep_totals), LongNumbers()
         while (chunk := list(islice(rows, _CHUNK_CELLS // len(header.cells) + 1))) or not chunks:
             columns = {}

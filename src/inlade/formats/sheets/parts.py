@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from zipfile import ZipFile
 
-from inlade.formats.sheets.cells import NOT_CALCULATED, Fault, Merge, Number, padding_styles
+from inlade.formats.sheets.cells import NOT_CALCULATED, SURE_DIGITS, Fault, Merge, Number, padding_styles
 from inlade.formats.xml.events import XmlEvents, local_name
 
 _CHUNK_BYTES = 2**22
@@ -38,9 +38,8 @@ class Findings:
     last_row: int = 0
     width: int = 0
     filled: int = 0
-    cells: dict[int, dict[int, object]] = field(
-        default_factory=lambda: defaultdict(dict)
-    )  # by row and column
+    # By row and column, the values that take the place of calamine's.
+    cells: dict[int, dict[int, object]] = field(default_factory=lambda: defaultdict(dict))
     merges: dict[int, list[Merge]] = field(default_factory=lambda: defaultdict(list))
     # By row and column, the digits to which a cell's format pads it with zeros.
     padding: dict[int, dict[int, int]] = field(default_factory=lambda: defaultdict(dict))
@@ -59,14 +58,13 @@ def look_into(archive: ZipFile, sheet: str) -> Findings:
         ]
 
     book = next(link["part"] for link in related("") if link["Type"].endswith("/officeDocument"))
-    parts = {link["Id"]: link["part"] for link in related(book)}
-    styles = next(
-        (names.get(link["part"]) for link in related(book) if link["Type"].endswith("/styles")), None
-    )
+    links = related(book)
+    parts = {link["Id"]: link["part"] for link in links}
+    styles = next((names.get(link["part"]) for link in links if link["Type"].endswith("/styles")), None)
     if book.endswith(".bin"):
-        links = dict(_sheet_link(data) for kind, data in _records(archive, names[book]) if kind == _SHEET)
+        ids = dict(_sheet_link(data) for kind, data in _records(archive, names[book]) if kind == _SHEET)
         widths = _binary_padding(archive, styles) if styles else {}
-        return _look_into_binary(archive, names[parts[links[sheet]]], widths)
+        return _look_into_binary(archive, names[parts[ids[sheet]]], widths)
     elements = _elements(archive, names[book])
     link = next(each["id"] for each in elements["sheet"] if each["name"] == sheet)
     is_stale = any(each.get("fullCalcOnLoad") in ("1", "true") for each in elements["calcPr"])
@@ -195,9 +193,8 @@ def _amended(kind: bytes, value: bytes, has_formula: bool, is_stale: bool) -> st
     # Libraries that write formulas store no result, or a zero and a note to calculate on opening.
     if has_formula and ((not value and kind not in (b"str", b"inlineStr")) or (is_stale and value == b"0")):
         return NOT_CALCULATED
-    return (
-        Number(value.decode()) if kind == b"n" and len(value) > 15 and value.lstrip(b"-").isdigit() else None
-    )
+    is_long_integer = kind == b"n" and len(value) > SURE_DIGITS and value.lstrip(b"-").isdigit()
+    return Number(value.decode()) if is_long_integer else None
 
 
 @lru_cache(2**14)

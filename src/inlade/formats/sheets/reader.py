@@ -2,12 +2,11 @@
 
 import logging
 import os
-from collections.abc import Callable
 from zipfile import ZipFile
 
 from inlade.errors import FeedError, UsageError
 from inlade.formats.batches import DAMAGE, check_archive
-from inlade.formats.registry import OLE_START, ZIP_START, OpenFile
+from inlade.formats.registry import OLE_START, ZIP_START, HeaderTest, OpenFile
 from inlade.formats.sheets.cells import Book
 from inlade.formats.sheets.grid import Grid
 from inlade.messages import advice, option, spell
@@ -16,7 +15,7 @@ from inlade.model.feeds import Feed, ReadOptions
 logger = logging.getLogger("inlade")
 
 
-def read_workbook(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+def read_workbook(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
     book = _open(file)
 
     def grid_of(sheet: str) -> Grid:

@@ -54,11 +54,9 @@ class XmlEvents:
             parser.Parse(b"", True)
         except expat.ExpatError as error:
             cause = expat.errors.messages[error.code]
-            remedy = advice(
-                "Check that it was written in full, that & and < are escaped, and its {encoding}."
-            )
             raise FeedError(
-                f"{self.name}, line {error.lineno}: this is not valid XML: {cause}. " + remedy
+                f"{self.name}, line {error.lineno}: this is not valid XML: {cause}. "
+                + advice("Check that it was written in full, that & and < are escaped, and its {encoding}.")
             ) from None
         except (ValueError, LookupError) as error:
             raise self.error(

@@ -12,7 +12,7 @@ from inlade.errors import FeedError
 from inlade.formats.api_pages import Envelope
 from inlade.formats.batches import MAX_ROW_BYTES
 from inlade.formats.records import Fields, ListText, Records
-from inlade.formats.registry import OpenFile
+from inlade.formats.registry import HeaderTest, OpenFile
 from inlade.formats.xml.events import XmlEvents, local_name
 from inlade.messages import advice
 from inlade.model.feeds import SPLIT_MARK, Feed, Held, ReadOptions
@@ -36,7 +36,7 @@ _NODE_BYTES = 64  # counted for each element, besides its text
 
 
 class Flattener:
-    def __init__(self, records: Records, is_known: Callable[[str], bool]) -> None:
+    def __init__(self, records: Records, is_known: HeaderTest) -> None:
         self._records = records
         self._is_known = is_known
         self._knows = lru_cache(2**14)(lambda path: is_known(path) or is_known(_plain(path)))
@@ -182,7 +182,7 @@ def path_test(stated: str) -> Callable[[Path], bool]:
     return matches
 
 
-def find_records(events: XmlEvents, is_known: Callable[[str], bool]) -> str | None:
+def find_records(events: XmlEvents, is_known: HeaderTest) -> str | None:
     """The path whose fields fit the table best, unless rows could hide at another. None for a bare root."""
     counts, fields = _survey(events)
     if not fields:
@@ -222,7 +222,7 @@ def find_records(events: XmlEvents, is_known: Callable[[str], bool]) -> str | No
 
 
 def _outer_records(
-    inner: Path, counts: Counter[Path], fields: dict[Path, set[str]], knows: Callable[[str], bool]
+    inner: Path, counts: Counter[Path], fields: dict[Path, set[str]], knows: HeaderTest
 ) -> list[Path]:
     """The elements below the root that hold one `inner` each, and a column's field that it lacks."""
     return [
@@ -233,7 +233,7 @@ def _outer_records(
     ]
 
 
-def _reaches(outer: Path, inner: Path, fields: dict[Path, set[str]], knows: Callable[[str], bool]) -> bool:
+def _reaches(outer: Path, inner: Path, fields: dict[Path, set[str]], knows: HeaderTest) -> bool:
     """Whether the inner element's fields are all known by their paths from the outer, too."""
     return all(knows(".".join((*inner[len(outer) :], name))) for name in fields[inner] if knows(name))
 
@@ -281,7 +281,7 @@ def _survey(events: XmlEvents) -> tuple[Counter[Path], dict[Path, set[str]]]:
     return counts, fields
 
 
-def read_xml(file: OpenFile, options: ReadOptions, is_known: Callable[[str], bool]) -> Feed:
+def read_xml(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
     stream, path = file.stream, options.records
     if path is None:
         stream = file.seekable()
