@@ -11,7 +11,7 @@ from support.loads import counts, rejected_lines
 from support.projects import Workshop
 
 import inlade
-from inlade.formats.arrow import as_meant
+from inlade.formats.arrow import decode_extension
 
 EVENT = "create table event (id integer primary key, at timestamp, label varchar(30), day date);"
 
@@ -87,7 +87,9 @@ def test_a_month_is_no_day(lite):
 
 def test_a_period_is_read_without_pandas():
     notes = {"ARROW:extension:name": "pandas.period", "ARROW:extension:metadata": '{"freq": "M"}'}
-    assert as_meant(pa.array([688]), pa.field("month", pa.int64(), metadata=notes)).to_pylist() == ["2027-05"]
+    assert decode_extension(pa.array([688]), pa.field("month", pa.int64(), metadata=notes)).to_pylist() == [
+        "2027-05"
+    ]
 
 
 UNKNOWN = {

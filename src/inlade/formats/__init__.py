@@ -1,1 +1,1 @@
-"""One module a file format, each turning bytes into a feed."""
+"""The readers of file formats, each of which turns bytes into a feed."""

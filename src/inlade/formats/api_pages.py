@@ -1,4 +1,4 @@
-"""Tells from what an API sends beside its records that they are one page, and that more follow."""
+"""Detects that an API's answer is only one page of its records, from the fields around them."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -29,45 +29,52 @@ _PAGE_SIZES = {"limit", "perpage", "pagesize", "maxresults", "itemsperpage"}
 _OFFSETS = {"offset", "skip", "startat", "startindex"}
 _RECORD_COUNTS = {"totalcount", "totalresults", "totalrecords", "totalelements", "odatacount"}
 _LOOSE_COUNTS = {"total", "count", "totalitems"}  # a sum of money or goods, unless paging is in sight
-_MOST_VALUES = 1000
+_MAX_VALUES = 1000
 
 
 class Envelope:
-    """The plain values around the records of one document."""
+    """The scalar fields around the records of one document, such as `total` and `links.next`."""
 
     def __init__(self, records: int = 0, pages: int = 1) -> None:
-        """`records` are those of the file's earlier documents, and `pages` counts this one too."""
+        """`records` counts those of the file's earlier documents. `pages` includes this document."""
         self.records = records
         self.pages = pages
         self._values: dict[Path, str] = {}
 
     @staticmethod
     def may_be_in(name: str) -> bool:
-        """Whether an object of this name is about the answer. Any other may have pages of its own."""
-        return any(pattern.fullmatch(_bare(name)) for pattern in (_PAGING, _METADATA, _NEXT))
+        """Whether an object of this name describes the answer. Other objects may be paged separately."""
+        return any(pattern.fullmatch(_normalised(name)) for pattern in (_PAGING, _METADATA, _NEXT))
 
     def add(self, path: Path, text: str) -> None:
-        if path and len(self._values) < _MOST_VALUES:
+        if path and len(self._values) < _MAX_VALUES:
             self._values[path] = text.strip()
 
     def next_page(self) -> str | None:
         """The field that shows that more records follow these, if one does."""
         groups = self._groups()
-        flags = {path: _says_more(path, groups[path[:-1]]) for path in self._values}
+        flags = {path: _more_flag(path, groups[path[:-1]]) for path in self._values}
         if False in flags.values() and True not in flags.values():
             return None  # a cursor beside `has_more: false` is for later changes
         for path, text in self._values.items():
-            if flags[path] or _is_next(path, text) or _counts_more(path, groups[path[:-1]], self.records):
+            if (
+                flags[path]
+                or _is_next(path, text)
+                or _total_exceeds_page(path, groups[path[:-1]], self.records)
+            ):
                 return ".".join(path)
         return None
 
-    def marked(self, feed: Feed) -> Feed:
+    def annotate(self, feed: Feed) -> Feed:
+        """The feed, with this envelope's sign of a next page and its stated totals."""
         groups, stated = self._groups(), {}
         for path in self._values:
             siblings = groups[path[:-1]]
-            has_link = any(_bare(name) in _LINKS and _URL.match(text) for name, text in siblings.items())
-            if found := _stated_count(path, siblings, has_link):
-                stated[found[0]] = found[1], ".".join(path)
+            has_link = any(
+                _normalised(name) in _LINKS and _URL.match(text) for name, text in siblings.items()
+            )
+            if count := _stated_count(path, siblings, has_link):
+                stated[count[0]] = count[1], ".".join(path)
         counts = PageCounts({"records": self.records, "pages": self.pages}, stated)
         return replace(feed, layout=replace(feed.layout, next_page=self.next_page()), page_counts=counts)
 
@@ -79,16 +86,16 @@ class Envelope:
 
 
 def missing_pages(files: Collection[PageCounts]) -> str | None:
-    """The field that states more than these files hold together, if one does."""
+    """The field whose stated total is more than these files hold together, if there is one."""
     for unit in ("records", "pages"):
-        # The least, as the source may have grown while its pages were fetched.
+        # Take the lowest total, as the source may have grown while its pages were fetched.
         if stated := min((file.stated[unit] for file in files if unit in file.stated), default=None):
             total, field = stated
             return field if total > sum(file.received[unit] for file in files) else None
     return None
 
 
-def one_page(name: str, sign: str) -> FeedError:
+def one_page_error(name: str, sign: str) -> FeedError:
     return FeedError(
         f"{name} answered with one page of several, as its {sign} shows, and Inlade does not follow pages. "
         "Ask for all records in one answer, save every page and load those files together, or yield the "
@@ -96,17 +103,18 @@ def one_page(name: str, sign: str) -> FeedError:
     )
 
 
-def _bare(name: str) -> str:
+def _normalised(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower())
 
 
 def _number(fields: Mapping[str, str], names: set[str]) -> int | None:
-    texts = (text for name, text in fields.items() if _bare(name) in names)
+    texts = (text for name, text in fields.items() if _normalised(name) in names)
     return next((int(text) for text in texts if re.fullmatch(r"[0-9]{1,18}", text)), None)
 
 
-def _says_more(path: Path, siblings: Mapping[str, str]) -> bool | None:
-    name, text = _bare(path[-1]), siblings[path[-1]].lower()
+def _more_flag(path: Path, siblings: Mapping[str, str]) -> bool | None:
+    """Whether a flag such as `has_more` or `is_last` says that more follow. None for other fields."""
+    name, text = _normalised(path[-1]), siblings[path[-1]].lower()
     if text not in ("true", "false"):
         return None
     if _HAS_MORE.fullmatch(name):
@@ -116,7 +124,7 @@ def _says_more(path: Path, siblings: Mapping[str, str]) -> bool | None:
 
 
 def _is_next(path: Path, text: str) -> bool:
-    names = list(map(_bare, path))
+    names = list(map(_normalised, path))
     if text.lower() in ("", "0", "-1", "false", "null", "none"):
         return False
     if any(map(_NEXT.fullmatch, names[-2:])):
@@ -129,18 +137,18 @@ def _is_next(path: Path, text: str) -> bool:
 
 def _stated_count(path: Path, siblings: Mapping[str, str], is_paged: bool = False) -> tuple[str, int] | None:
     """The unit and the number, if the field says how many records or pages there are in all."""
-    name = _bare(path[-1])
+    name = _normalised(path[-1])
     if (count := _number({name: siblings[path[-1]]}, {name})) is None:
         return None
     is_paged |= _number(siblings, _PAGE_SIZES | _OFFSETS) is not None
-    is_paged |= any(_PAGING.fullmatch(_bare(parent)) for parent in path[:-1])
+    is_paged |= any(_PAGING.fullmatch(_normalised(parent)) for parent in path[:-1])
     if name in _PAGE_COUNTS:  # a book has `pages` too
         is_paged |= _number(siblings, _PAGE_NUMBERS - {"number"}) is not None
         return ("pages", count) if is_paged or name in ("totalpages", "lastpage") else None
     return ("records", count) if name in _RECORD_COUNTS or (name in _LOOSE_COUNTS and is_paged) else None
 
 
-def _counts_more(path: Path, siblings: Mapping[str, str], records: int) -> bool:
+def _total_exceeds_page(path: Path, siblings: Mapping[str, str], records: int) -> bool:
     if (stated := _stated_count(path, siblings)) is None:
         return False
     (unit, count), page = stated, _number(siblings, _PAGE_NUMBERS) or 1

@@ -1,4 +1,4 @@
-"""Makes a feed of Arrow batches that have types of their own."""
+"""Turns typed Arrow batches, from Parquet or a data frame, into a feed's batches."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from inlade.formats.value_text import interval_text
 from inlade.model import arrays
 from inlade.model.feeds import Layout
 
-# Those that the casts know, or whose storage is the value in a standard form.
+# Extension types that the casts know, or that store their value in a standard form.
 _READABLE = frozenset(("arrow.uuid", "arrow.json", "arrow.bool8", "geoarrow.wkb", "ogc.wkb"))
 
 # Periods count from the one that holds 1970-01-01. The texts are those that pandas prints.
@@ -27,49 +27,10 @@ _PERIODS: dict[str, Callable[[int], str]] = {
 _UNNAMED_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
-def as_meant(column: pa.Array, field: pa.Field) -> pa.Array:
-    """A period as its day or its text. An unknown type is made opaque, which mapping refuses."""
-    unknown = unknown_extension(field)
-    if unknown is None or isinstance(column.type, pa.OpaqueType):
-        return column
-    name, parameters = _extension(field)
-    storage = column.storage if isinstance(column, pa.ExtensionArray) else column
-    frequency = json.loads(parameters or "{}").get("freq") if name == "pandas.period" else None
-    if frequency == "D":
-        return storage.cast(pa.int32()).view(pa.date32())
-    if frequency in _PERIODS:
-        write = _PERIODS[frequency]
-        return arrays.strings([None if n is None else write(n) for n in storage.to_pylist()])
-    if pa.types.is_dictionary(storage.type):
-        return as_meant(storage.dictionary_decode(), field.with_type(storage.type.value_type))
-    return pa.ExtensionArray.from_storage(pa.opaque(storage.type, unknown, "inlade"), storage)
-
-
-def unknown_extension(field: pa.Field) -> str | None:
-    """The name of the first such type, at any depth. One that is stored as text is that text."""
-    name, kind = _extension(field)[0], getattr(field.type, "storage_type", field.type)
-    if name and name not in _READABLE and kind not in (pa.string(), pa.large_string(), pa.string_view()):
-        return str(getattr(field.type, "type_name", name))
-    if pa.types.is_dictionary(kind):
-        return unknown_extension(pa.field(field.name, kind.value_type))
-    return next(filter(None, (unknown_extension(kind.field(at)) for at in range(kind.num_fields))), None)
-
-
-def _extension(field: pa.Field) -> tuple[str | None, bytes]:
-    """Until its library has registered it, a type is only a note on its field."""
-    if isinstance(field.type, pa.ExtensionType):
-        return field.type.extension_name, field.type.__arrow_ext_serialize__()
-    if isinstance(field.type, pa.BaseExtensionType):
-        return field.type.extension_name, b""
-    notes = field.metadata or {}
-    name = notes.get(b"ARROW:extension:name", b"").decode()
-    return name or None, notes.get(b"ARROW:extension:metadata", b"")
-
-
 class _Column(NamedTuple):
     header: str
     field: pa.Field
-    places: tuple[int, ...]  # in the batch, then in each struct on the way
+    places: tuple[int, ...]  # the column's index in the batch, then its index in each nested struct
 
 
 def typed_layout(schema: pa.Schema, name: str, is_known: HeaderTest | None = None) -> Layout:
@@ -85,20 +46,65 @@ def typed_batches(
     names = column_names([column.header for column in columns])
 
     def numbered(line: int) -> Iterator[pa.RecordBatch]:
-        for whole in batches:
-            for batch in sliced(whole):
+        for received in batches:
+            for batch in sliced(received):
                 values = [_values(batch, column) for column in columns]
                 yield feed_batch(names, values, name, pa.arange(line, line + batch.num_rows))
                 line += batch.num_rows
         if line == 1:
-            values = [_storable(as_meant(pa.nulls(0, own.field.type), own.field)) for own in columns]
+            values = [
+                _stageable(decode_extension(pa.nulls(0, column.field.type), column.field))
+                for column in columns
+            ]
             yield feed_batch(names, values, name, arrays.integers([]))
 
     return numbered(1)
 
 
+def decode_extension(column: pa.Array, field: pa.Field) -> pa.Array:
+    """Decode an extension type, whose stored values may be codes: pandas stores May 2027 as 688.
+
+    A period becomes a date or text. An unknown type is made opaque, so that mapping refuses it.
+    """
+    unknown = _unknown_extension(field)
+    if unknown is None or isinstance(column.type, pa.OpaqueType):
+        return column
+    name, parameters = _extension(field)
+    storage = column.storage if isinstance(column, pa.ExtensionArray) else column
+    frequency = json.loads(parameters or "{}").get("freq") if name == "pandas.period" else None
+    if frequency == "D":
+        return storage.cast(pa.int32()).view(pa.date32())
+    if frequency in _PERIODS:
+        write = _PERIODS[frequency]
+        return arrays.strings([None if n is None else write(n) for n in storage.to_pylist()])
+    if pa.types.is_dictionary(storage.type):
+        return decode_extension(storage.dictionary_decode(), field.with_type(storage.type.value_type))
+    return pa.ExtensionArray.from_storage(pa.opaque(storage.type, unknown, "inlade"), storage)
+
+
+def _unknown_extension(field: pa.Field) -> str | None:
+    """The name of the first unknown extension type, at any depth. Those stored as text are just text."""
+    name, kind = _extension(field)[0], getattr(field.type, "storage_type", field.type)
+    if name and name not in _READABLE and kind not in (pa.string(), pa.large_string(), pa.string_view()):
+        return str(getattr(field.type, "type_name", name))
+    if pa.types.is_dictionary(kind):
+        return _unknown_extension(pa.field(field.name, kind.value_type))
+    return next(filter(None, (_unknown_extension(kind.field(at)) for at in range(kind.num_fields))), None)
+
+
+def _extension(field: pa.Field) -> tuple[str | None, bytes]:
+    """The extension's name and parameters. These are in the field's metadata if it is not registered."""
+    if isinstance(field.type, pa.ExtensionType):
+        return field.type.extension_name, field.type.__arrow_ext_serialize__()
+    if isinstance(field.type, pa.BaseExtensionType):
+        return field.type.extension_name, b""
+    notes = field.metadata or {}
+    name = notes.get(b"ARROW:extension:name", b"").decode()
+    return name or None, notes.get(b"ARROW:extension:metadata", b"")
+
+
 def _columns(schema: pa.Schema, is_known: HeaderTest | None) -> list[_Column]:
-    """A struct stays whole, for hooks, queries and exports. If any field is known, its fields follow it."""
+    """A struct stays one column, for hooks, queries and exports. If a field is known, the fields follow."""
     columns = []
     for position, field in enumerate(schema):
         if not _UNNAMED_PANDAS_INDEX.fullmatch(field.name):
@@ -110,7 +116,7 @@ def _columns(schema: pa.Schema, is_known: HeaderTest | None) -> list[_Column]:
 
 
 def _fields(struct: _Column, is_known: HeaderTest, only_known: bool) -> Iterator[_Column]:
-    """As in JSON, a struct that is known as a whole gives only those of its fields that are known too."""
+    """As in JSON, a struct whose own name is known yields only its known fields."""
     for place, field in enumerate(struct.field.type):
         column = _Column(f"{struct.header}.{field.name}", field, (*struct.places, place))
         is_wanted = is_known(column.header)
@@ -128,10 +134,10 @@ def _values(batch: pa.RecordBatch, column: _Column) -> pa.Array:
     values = batch.column(column.places[0])
     for place in column.places[1:]:
         values = values.flatten()[place]  # unlike `field`, this is null where the struct is
-    return _storable(as_meant(values, column.field))
+    return _stageable(decode_extension(values, column.field))
 
 
-def _storable(column: pa.Array) -> pa.Array:
+def _stageable(column: pa.Array) -> pa.Array:
     """Parquet, in which versions are staged, has no calendar interval and no run-end encoding."""
     if column.type == pa.month_day_nano_interval():
         spans = column.to_pylist()

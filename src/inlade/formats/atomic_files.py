@@ -1,4 +1,4 @@
-"""Writing files so that neither a reader nor a crash meets a part of one."""
+"""Writes files atomically, so that no reader and no crash leaves or sees half of one."""
 
 import os
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import IO
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is whole and on disk."""
+    """Open a temporary file that replaces `path` once it is complete and on disk."""
     draft = path.with_name(f".inlade-{os.urandom(8).hex()}.tmp")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:

@@ -1,4 +1,4 @@
-"""What every reader's batches share: column names, origin columns and limits."""
+"""What all readers share: column names, origin columns, size limits and a spool for a second pass."""
 
 import pickle
 import tempfile
@@ -27,9 +27,10 @@ CELL_BYTES = 16  # what each cell is taken to need, besides its text
 COLUMN = "_inlade_column"
 REASON = "_inlade_reason"
 
-MAX_RATIO = 500
+_MAX_RATIO = 500
 _ALWAYS_ALLOWED = 100 * 2**20  # bytes
 
+# What the standard library raises for a truncated or corrupt archive or compressed stream.
 DAMAGE = (EOFError, OSError, zlib.error, LZMAError, zipfile.BadZipFile, NotImplementedError)
 
 
@@ -57,7 +58,7 @@ def column_names(headers: Sequence[str]) -> tuple[str, ...]:
 
 
 def printable(text: str) -> str:
-    """Text that UTF-8 can hold. A file's name, for one, may have bytes that are no characters."""
+    """Escape what UTF-8 cannot encode, such as undecodable bytes in a file's name."""
     return text.encode(errors="backslashreplace").decode()
 
 
@@ -70,7 +71,7 @@ def feed_batch(
     cells: Sequence[Sequence[str] | None] = (),
     absent: Sequence[Sequence[str] | None] = (),
 ) -> pa.RecordBatch:
-    """A feed's own columns, followed by the origin columns."""
+    """Build a batch of the feed's columns, followed by the origin columns."""
     count = len(lines)
     zeros = pa.Array.from_buffers(pa.int32(), count, [None, pa.py_buffer(bytes(4 * count))])
     no_lists = pa.nulls(count, pa.list_(pa.string()))
@@ -94,16 +95,17 @@ def sliced(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
 
 
 def check_ratio(packed: int, unpacked: int, name: str) -> None:
-    if unpacked > max(_ALWAYS_ALLOWED, packed * MAX_RATIO):
+    """Refuse a decompression bomb."""
+    if unpacked > max(_ALWAYS_ALLOWED, packed * _MAX_RATIO):
         raise FeedError(
-            f"{name} unpacks to more than {MAX_RATIO} times its size, which is the limit past "
+            f"{name} unpacks to more than {_MAX_RATIO} times its size, which is the limit past "
             f"{_ALWAYS_ALLOWED // 2**20} MB. If you trust it, unpack it first."
         )
 
 
 def check_archive(archive: zipfile.ZipFile, size: int, name: str) -> None:
-    """By the declared sizes. `zipfile` gives no more than those, and fails a member that had more."""
-    check_ratio(size, sum(each.file_size for each in archive.infolist()), name)
+    """Check the declared sizes. `zipfile` never yields more, and fails a member that holds more."""
+    check_ratio(size, sum(member.file_size for member in archive.infolist()), name)
 
 
 class Spool(Generic[T]):

@@ -1,4 +1,4 @@
-"""Reads an iterable of dicts, through a file, as its columns and their types are known only at its end."""
+"""Reads an iterable of dicts. The rows are spooled, as columns and types are known only at the end."""
 
 import reprlib
 import sys
@@ -37,8 +37,8 @@ class _AwareDatetime:
     """Stands for the type of a datetime that has a zone."""
 
 
-# For each type that Arrow holds as an integer: the Arrow type, and how to count a value.
-_COUNTED: dict[type, tuple[pa.DataType, Callable[[Any], int]]] = {
+# For each type that Arrow holds as an integer: the Arrow type, and how to convert a value.
+_AS_INTEGER: dict[type, tuple[pa.DataType, Callable[[Any], int]]] = {
     int: (pa.int64(), int),
     date: (pa.date32(), lambda day: day.toordinal() - _EPOCH.toordinal()),
     time: (pa.time64("us"), lambda at: (datetime.combine(_EPOCH, at) - _EPOCH) // _MICROSECOND),
@@ -50,7 +50,7 @@ _COUNTED: dict[type, tuple[pa.DataType, Callable[[Any], int]]] = {
 @dataclass
 class _Chunk:
     rows: list[dict[str, Any]] = field(default_factory=list)
-    faults: dict[int, str] = field(default_factory=dict)  # by place in `rows`; such a row holds only text
+    faults: dict[int, str] = field(default_factory=dict)  # by index in `rows`
     size: int = 0
 
 
@@ -58,13 +58,61 @@ class _Chunk:
 def open_dicts(records: Iterable[object], name: str, is_known: HeaderTest | None = None) -> Iterator[Feed]:
     with ExitStack() as resources:
         reader = _DictReader(Spool("the records", resources), name, is_known)
-        reader.fill(_guarded(records))
+        reader.fill(_with_feed_errors(records))
         headers = tuple(reader.types)
         layout = Layout(column_names(headers), headers, textual=False, is_sparse=True)
         yield Feed((name,), layout, reader.batches(layout), lambda: reader.count, reader.count)
 
 
-def _guarded(records: Iterable[object]) -> Iterator[object]:
+def plain_value(value: Any) -> tuple[object, type | None]:
+    """The value and its type, if Arrow holds that type exactly. Any other value becomes text."""
+    kind = type(value)
+    if kind is str:
+        if not value.isascii() and printable(value) != value:
+            raise ValueError("the text has a lone surrogate, which is no character")
+        return value, str
+    if value is None:
+        return None, None
+    if kind in (float, bool, bytes, date) or (kind is int and -(2**63) <= value < 2**63):
+        return value, kind
+    if kind in (datetime, time) and value.tzinfo is None:
+        return value, kind
+    if kind is datetime and (offset := value.utcoffset()) is not None:
+        return value.replace(tzinfo=timezone(offset)), _AwareDatetime
+    if isinstance(value, Enum):
+        return plain_value(value_text(value))
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value), bytes
+    if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
+        return None, None
+    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.bool_ | numpy.integer | numpy.float64):
+        return plain_value(value.item())
+    if numpy and isinstance(value, numpy.floating):
+        return str(value), str
+    return plain_value(value_text(value))
+
+
+def column_of(values: list[Any], types: set[type]) -> pa.Array:
+    """An Arrow column of results of `plain_value`. A column of mixed types becomes text."""
+    kind = next(iter(types)) if len(types) == 1 else None
+    if kind is str:
+        return arrays.strings(values)
+    if kind is bool:
+        filled = arrays.booleans([bool(value) for value in values])
+    elif kind is float:
+        filled = arrays.floats([0.0 if value is None else value for value in values])
+    elif kind is bytes:
+        filled = arrays.binaries([value or b"" for value in values])
+    elif kind in _AS_INTEGER:
+        arrow_type, to_integer = _AS_INTEGER[kind]
+        filled = arrays.integers([0 if value is None else to_integer(value) for value in values])
+        filled = (filled.cast(pa.int32()) if kind is date else filled).view(arrow_type)
+    else:
+        return arrays.strings([None if value is None else value_text(value) for value in values])
+    return arrays.with_nulls(filled, values)
+
+
+def _with_feed_errors(records: Iterable[object]) -> Iterator[object]:
     count = 0
     try:
         for record in records:
@@ -133,7 +181,7 @@ class _DictReader:
         chunk.size += size
 
     def _add_fields(self, header: str, members: Mapping[Any, object], row: dict[str, Any]) -> int:
-        """A nested dict stays whole. If any of its fields is known, they follow it. Returns their size."""
+        """Add a nested dict's fields as columns too, if any of them is known. Returns their size."""
         if (knows := self._knows) is None:
             return 0
         fields = list(_fields(header, members, knows, knows(header)))
@@ -185,8 +233,8 @@ class _DictReader:
             for row, fault in zip(rows, faults, strict=True)
         ]
         absent = [None if row.keys() >= names.keys() else self._absent(row, names) for row in rows]
-        sound = [{} if fault else row for row, fault in zip(rows, faults, strict=True)]
-        columns = [column_of([row.get(header) for row in sound], self.types[header]) for header in names]
+        valid = [{} if fault else row for row, fault in zip(rows, faults, strict=True)]
+        columns = [column_of([row.get(header) for row in valid], self.types[header]) for header in names]
         lines = pa.arange(line, line + len(rows))
         return feed_batch(layout.columns, columns, self._name, lines, faults, cells, absent)
 
@@ -202,57 +250,10 @@ class _DictReader:
 def _fields(
     prefix: str, members: Mapping[Any, object], knows: HeaderTest, only_known: bool
 ) -> Iterator[tuple[str, object, bool]]:
-    """Each path and value, with whether JSON would make a column of it."""
+    """Each nested path and value, and whether the JSON reader would make a column of it."""
     for key, value in members.items():
         path = f"{prefix}.{printable(value_text(key))}"
         is_known = knows(path)
         yield path, value, is_known or not (only_known or isinstance(value, Mapping))
         if isinstance(value, Mapping):
             yield from _fields(path, value, knows, only_known or is_known)
-
-
-def plain_value(value: Any) -> tuple[object, type | None]:
-    """The value as one of the few types that Arrow holds exactly, or else as text; and which type that is."""
-    kind = type(value)
-    if kind is str:
-        if not value.isascii() and printable(value) != value:
-            raise ValueError("the text has a lone surrogate, which is no character")
-        return value, str
-    if value is None:
-        return None, None
-    if kind in (float, bool, bytes, date) or (kind is int and -(2**63) <= value < 2**63):
-        return value, kind
-    if kind in (datetime, time) and value.tzinfo is None:
-        return value, kind
-    if kind is datetime and (offset := value.utcoffset()) is not None:
-        return value.replace(tzinfo=timezone(offset)), _AwareDatetime
-    if isinstance(value, Enum):
-        return plain_value(value_text(value))
-    if isinstance(value, bytearray | memoryview):
-        return bytes(value), bytes
-    if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
-        return None, None
-    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.bool_ | numpy.integer | numpy.float64):
-        return plain_value(value.item())
-    if numpy and isinstance(value, numpy.floating):
-        return str(value), str
-    return plain_value(value_text(value))
-
-
-def column_of(values: list[Any], types: set[type]) -> pa.Array:
-    kind = next(iter(types)) if len(types) == 1 else None
-    if kind is str:
-        return arrays.strings(values)
-    if kind is bool:
-        filled = arrays.booleans([bool(value) for value in values])
-    elif kind is float:
-        filled = arrays.floats([0.0 if value is None else value for value in values])
-    elif kind is bytes:
-        filled = arrays.binaries([value or b"" for value in values])
-    elif kind in _COUNTED:
-        arrow_type, count = _COUNTED[kind]
-        filled = arrays.integers([0 if value is None else count(value) for value in values])
-        filled = (filled.cast(pa.int32()) if kind is date else filled).view(arrow_type)
-    else:
-        return arrays.strings([None if value is None else value_text(value) for value in values])
-    return arrays.with_nulls(filled, values)

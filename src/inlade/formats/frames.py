@@ -34,8 +34,15 @@ def open_frame(source: object, name: str | None = None, is_known: HeaderTest | N
         )
 
 
-def produced_by(function: Callable[[Any], object], argument: object, name: str) -> object:
-    """What another package's function gives for `open_frame`."""
+def read_with_plugin(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
+    read = load_plugin("formats", (options.format or extension_of(file.name)[1:]).lower())
+    return file.resources.enter_context(
+        open_frame(call_plugin(read, file.seekable(), file.name), file.name, is_known)
+    )
+
+
+def call_plugin(function: Callable[[Any], object], argument: object, name: str) -> object:
+    """Call a plug-in for its data frame or dicts, and turn its failure into a FeedError."""
     try:
         return function(argument)
     except Exception as error:
@@ -43,7 +50,7 @@ def produced_by(function: Callable[[Any], object], argument: object, name: str) 
 
 
 def _reader(source: Any) -> tuple[pa.RecordBatchReader, int | None]:
-    """The source's batches, and its number of rows if that costs nothing."""
+    """A reader of the source's batches, and its number of rows if that is known without reading."""
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(source, pandas.DataFrame):
         # A named index is data, though Arrow would keep one that is a range as metadata only.
@@ -82,10 +89,3 @@ def _reading(name: str) -> Iterator[None]:
             f"{name} cannot be read as a table: {type(error).__name__}: {error}. "
             "Give each column one name and one type, or pass the rows as dicts."
         ) from error
-
-
-def read_with_plugin(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
-    read = load_plugin("formats", (options.format or extension_of(file.name)[1:]).lower())
-    return file.resources.enter_context(
-        open_frame(produced_by(read, file.seekable(), file.name), file.name, is_known)
-    )

@@ -19,15 +19,15 @@ from inlade.model.feeds import Feed, ReadOptions
 def read_parquet(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
     stream = file.seekable()
     with _reading(file.name):
-        parquet = _opened(stream, "us")
+        parquet = _open(stream, "us")
         if any(column.physical_type == "INT96" for column in parquet.schema):
-            parquet = _in_exact_unit(parquet, _opened(stream, "ns"), file.name)
+            parquet = _in_exact_unit(parquet, _open(stream, "ns"), file.name)
         schema, rows = parquet.schema_arrow, parquet.metadata.num_rows
     batches = typed_batches(schema, _batches(parquet, file.name), file.name, is_known)
     return Feed((file.name,), typed_layout(schema, file.name, is_known), batches, lambda: rows, rows)
 
 
-def _opened(stream: IO[bytes], int96_unit: str) -> pq.ParquetFile:
+def _open(stream: IO[bytes], int96_unit: str) -> pq.ParquetFile:
     return pq.ParquetFile(
         stream,
         buffer_size=2**16,
@@ -38,7 +38,10 @@ def _opened(stream: IO[bytes], int96_unit: str) -> pq.ParquetFile:
 
 
 def _in_exact_unit(micros: pq.ParquetFile, nanos: pq.ParquetFile, name: str) -> pq.ParquetFile:
-    """Arrow holds INT96 in 64 bits: microseconds drop digits, and nanoseconds wrap far dates."""
+    """Choose the reading that keeps INT96 timestamps exact.
+
+    Arrow holds them in 64 bits, in which microseconds drop digits and nanoseconds overflow for far dates.
+    """
     import pyarrow.compute as pc
 
     pairs = zip(micros.schema_arrow, nanos.schema_arrow, strict=True)
@@ -48,7 +51,7 @@ def _in_exact_unit(micros: pq.ParquetFile, nanos: pq.ParquetFile, name: str) -> 
         *(file.iter_batches(columns=columns, use_threads=False) for file in (micros, nanos)), strict=True
     ):
         for ticks, fine_ticks in _int96_ticks(coarse.to_struct_array(), fine.to_struct_array()):
-            # This product wraps just as the nanoseconds have.
+            # The product overflows in the same way as the nanoseconds did.
             has_nanos |= pc.not_equal(pc.multiply(ticks, thousand), fine_ticks).true_count > 0
             has_far_dates |= (pc.max(pc.abs(ticks)).as_py() or 0) >= 2**63 // 1000
     if has_nanos and has_far_dates:
@@ -82,7 +85,7 @@ def _batches(parquet: pq.ParquetFile, name: str) -> Iterator[pa.RecordBatch]:
             )
             size = max(1, BATCH_BYTES // row_bytes)
             for batch in parquet.iter_batches(size, row_groups=[index], use_threads=False):
-                batch.validate(full=True)  # Writers are not made to check their UTF-8.
+                batch.validate(full=True)  # Parquet writers need not check their UTF-8.
                 yield batch
 
 

@@ -1,4 +1,4 @@
-"""Makes a feed of records with named fields. They wait in a file, as only the last settles the columns."""
+"""Makes a feed of JSON or XML records. They are spooled, as the columns are known only at the end."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
@@ -27,7 +27,7 @@ Fields = dict[str, str | None]  # by dotted path. An empty value also clears all
 
 
 class ListText(str):
-    """A list, as JSON."""
+    """A list, written as JSON text."""
 
     @classmethod
     def of(cls, items: Sequence[object]) -> "ListText":
@@ -53,7 +53,7 @@ class Records:
         self._moved: dict[str, str] = {}
 
     def add(self, line: int, fields: Fields, fault: str | None = None) -> None:
-        """The caller has entered each path in `held`, but for those that only clear what is below them."""
+        """The caller must have put each path in `held`, except paths that only clear the fields below."""
         size = sum(map(len, filter(None, fields.values())))
         if size > MAX_ROW_BYTES:
             raise row_too_long(self._name, line)
@@ -69,11 +69,10 @@ class Records:
             self._chunk = _Chunk()
 
     def feed(self, textual: bool, named: Callable[[list[str]], list[str]] = list) -> Feed:
-        """`named` gives the headers for all the paths."""
+        """Finish the feed. `named` turns the list of paths into the list of headers."""
         self._spool.add(self._chunk)
         self._chunk = _Chunk()
-        above = {path: list(ancestors(path)) for path in self.held}
-        parents = {parent for own in above.values() for parent in own}
+        parents = {parent for path in self.held for parent in ancestors(path)}
         paths = [path for path, held in self.held.items() if held or path not in parents]
         headers = tuple(named(paths))
         names = column_names(headers)
@@ -82,18 +81,18 @@ class Records:
             has_documents = any(flags & Held.DOCUMENT for _, flags in held)
             held = tuple((name, flags | _ANY_TEXT) for name, flags in held if has_documents)
         layout = Layout(names, headers, textual, held=held, is_sparse=True)
-        clearing = {path: above[path] for path in paths}
-        return Feed((self._name,), layout, self._batches(names, clearing), lambda: self.count, self.count)
+        ancestry = {path: list(ancestors(path)) for path in paths}
+        return Feed((self._name,), layout, self._batches(names, ancestry), lambda: self.count, self.count)
 
     def note(self, path: str, held: int = Held.TEXT.value) -> None:
         self.held[path] = self.held.get(path, 0) | held
 
     def unite(self, path: str, into: str) -> None:
-        """For two spellings of one field, of which no record has both. Call it after the last record."""
+        """Merge two spellings of one field, of which no record has both. Call this after the last `add`."""
         self.held[into] |= self.held.pop(path)
         self._moved[path] = into
 
-    def _batches(self, names: tuple[str, ...], clearing: Mapping[str, list[str]]) -> Iterator[pa.RecordBatch]:
+    def _batches(self, names: tuple[str, ...], ancestry: Mapping[str, list[str]]) -> Iterator[pa.RecordBatch]:
         # Records with few fields each may still have many between them.
         step = BATCH_BYTES // (CELL_BYTES * max(1, len(names)))
         for chunk in self._spool:
@@ -101,27 +100,27 @@ class Records:
                 chunk.rows = [{self._moved.get(path, path): row[path] for path in row} for row in chunk.rows]
             for start in range(0, max(1, len(chunk.rows)), step):
                 piece = slice(start, start + step)
-                yield self._batch(names, clearing, chunk.lines[piece], chunk.rows[piece], chunk.faults[piece])
+                yield self._batch(names, ancestry, chunk.lines[piece], chunk.rows[piece], chunk.faults[piece])
 
     def _batch(
         self,
         names: tuple[str, ...],
-        clearing: Mapping[str, list[str]],
+        ancestry: Mapping[str, list[str]],
         lines: list[int],
         rows: list[Fields],
         faults: list[str | None],
     ) -> pa.RecordBatch:
         cells = [
-            [row.get(path) or "" for path in clearing] if fault else None
+            [row.get(path) or "" for path in ancestry] if fault else None
             for row, fault in zip(rows, faults, strict=True)
         ]
-        sound = [{} if fault else row for row, fault in zip(rows, faults, strict=True)]
+        valid = [{} if fault else row for row, fault in zip(rows, faults, strict=True)]
         absent: list[list[str]] = [[] for _ in rows]
-        parents = {parent for above in clearing.values() for parent in above}
-        emptied = [emptied_parents(row, parents) for row in sound] if parents else [frozenset()] * len(rows)
+        parents = {parent for above in ancestry.values() for parent in above}
+        emptied = [emptied_parents(row, parents) for row in valid] if parents else [frozenset()] * len(rows)
         columns = []
-        for name, (path, above) in zip(names, clearing.items(), strict=True):
-            values = [row.get(path) for row in sound]
+        for name, (path, above) in zip(names, ancestry.items(), strict=True):
+            values = [row.get(path) for row in valid]
             if None in values:
                 for lacking, row, fault, empty in zip(absent, rows, faults, emptied, strict=True):
                     if path not in row and not fault and empty.isdisjoint(above):
@@ -131,7 +130,7 @@ class Records:
                     text if not text or type(text) is ListText else ListText.of([text]) for text in values
                 ]
             columns.append(arrays.strings(values))
-        lacks = [each or None for each in absent]
+        lacks = [lacking or None for lacking in absent]
         return feed_batch(names, columns, self._name, arrays.integers(lines), faults, cells, lacks)
 
 

@@ -23,7 +23,7 @@ OLE_START = b"\xd0\xcf\x11\xe0"
 
 logger = logging.getLogger("inlade")
 
-_USES = {
+_OPTION_USES = {
     "delimiter": "CSV and TSV",
     "quote": "CSV and TSV",
     "encoding": "text files",
@@ -32,21 +32,21 @@ _USES = {
     "records": "JSON and XML",
     "widths": "fixed-width files",
 }
-_FILE_OPTIONS = (*_USES, "format", "sheet")
-# An import of CSV may be sent the same table saved as a workbook, which has one reading without these.
-_OF_CSV_SYNTAX = ("delimiter", "quote", "encoding")
+_FILE_OPTIONS = (*_OPTION_USES, "format", "sheet")
+# These only warn for a workbook: a sender of CSV may send the same table as one, and it needs none of them.
+_CSV_SYNTAX_OPTIONS = ("delimiter", "quote", "encoding")
 
 
 @dataclass(frozen=True)
 class OpenFile:
     name: str
-    stream: IO[bytes]  # unpacked, and at its start
+    stream: IO[bytes]  # decompressed, and at its start
     start: bytes  # the first bytes of the stream
     size: int | None  # known only for a plain file, whose stream can also seek
     resources: ExitStack  # closed with the file, for whatever its reader opens
 
     def seekable(self) -> IO[bytes]:
-        """The stream or, for a pipe or a packed file, a copy of it. Call it once."""
+        """The stream or, for a pipe or a compressed file, a temporary copy. Call this only once."""
         if self.size is not None:
             return self.stream
         try:
@@ -78,7 +78,7 @@ class Format:
     name: str
     reader: str  # MODULE.FUNCTION in this package, imported when first needed
     extensions: tuple[str, ...] = ()
-    options: tuple[str, ...] = ()  # the fields of `ReadOptions` that only some formats use, and this one does
+    options: tuple[str, ...] = ()  # the format-specific fields of `ReadOptions` that it uses
 
     def load_reader(self) -> Reader:
         module, _, function = self.reader.rpartition(".")
@@ -87,28 +87,28 @@ class Format:
 
 
 _WORKBOOK = "sheets.reader.read_workbook"
-_OF_DELIMITED = ("delimiter", "quote", "encoding", "header_row", "column_names", "keep_totals")
-_OF_DOCUMENTS = ("records", "encoding")
-_OF_SHEETS = ("sheet", "header_row", "column_names", "keep_totals")
+_CSV_OPTIONS = ("delimiter", "quote", "encoding", "header_row", "column_names", "keep_totals")
+_DOCUMENT_OPTIONS = ("records", "encoding")
+_SHEET_OPTIONS = ("sheet", "header_row", "column_names", "keep_totals")
 
-CSV = Format("csv", "csv.reader.read_csv", (".csv",), _OF_DELIMITED)
+CSV = Format("csv", "csv.reader.read_csv", (".csv",), _CSV_OPTIONS)
 _PARQUET = Format("parquet", "parquet.read_parquet", (".parquet", ".pq"))
-_JSON = Format("json", "json.reader.read_json", (".json",), _OF_DOCUMENTS)
-_XML = Format("xml", "xml.reader.read_xml", (".xml",), _OF_DOCUMENTS)
+_JSON = Format("json", "json.reader.read_json", (".json",), _DOCUMENT_OPTIONS)
+_XML = Format("xml", "xml.reader.read_xml", (".xml",), _DOCUMENT_OPTIONS)
 _FIXED = Format(
     "fixed", "fixed_width.read_fixed_width", (), ("widths", "encoding", "header_row", "keep_totals")
 )
-_XLSX = Format("xlsx", _WORKBOOK, (".xlsx", ".xlsm"), _OF_SHEETS)
+_XLSX = Format("xlsx", _WORKBOOK, (".xlsx", ".xlsm"), _SHEET_OPTIONS)
 FORMATS = (
     CSV,
-    Format("tsv", "csv.reader.read_tsv", (".tsv", ".tab"), _OF_DELIMITED),
+    Format("tsv", "csv.reader.read_tsv", (".tsv", ".tab"), _CSV_OPTIONS),
     _PARQUET,
     _JSON,
-    Format("jsonl", "json.reader.read_json_lines", (".jsonl", ".ndjson"), _OF_DOCUMENTS),
+    Format("jsonl", "json.reader.read_json_lines", (".jsonl", ".ndjson"), _DOCUMENT_OPTIONS),
     _XML,
     _FIXED,
     _XLSX,
-    *(Format(name, _WORKBOOK, (f".{name}",), _OF_SHEETS) for name in ("xls", "xlsb", "ods")),
+    *(Format(name, _WORKBOOK, (f".{name}",), _SHEET_OPTIONS) for name in ("xls", "xlsb", "ods")),
 )
 _REJECTS = Format("rejects", "rejects.reader.read_rejects")
 
@@ -118,11 +118,11 @@ _REJECTS_HEADER = re.compile(
 _PARQUET_START = re.compile(rb"PAR1[\x00-\x1f]")
 _JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:')
 _XML_START = re.compile(rb"\s*<(?:\?xml\s|!--|!DOCTYPE\s)")
-_UNREAD_STARTS = {
+_UNSUPPORTED_STARTS = {
     re.compile(rb"%PDF-"): "a PDF document",
     re.compile(rb"(?i)\s*<(?:!doctype html|html[\s>]|table[\s>])"): "a web page",
 }
-_MARKS = re.compile(rb"\A(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)")
+_BYTE_ORDER_MARK = re.compile(rb"\A(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)")
 
 
 def extension_of(path: str) -> str:
@@ -130,16 +130,16 @@ def extension_of(path: str) -> str:
     return (name.with_suffix("") if name.suffix in PACKED_EXTENSIONS else name).suffix
 
 
-def format_named(name: str) -> Format | None:
-    if own := next((format for format in FORMATS if format.name == name), None):
-        return own
+def _format_named(name: str) -> Format | None:
+    if built_in := next((format for format in FORMATS if format.name == name), None):
+        return built_in
     return Format(name, "frames.read_with_plugin") if name in plugins("formats") else None
 
 
 def format_by_extension(path: str) -> Format | None:
     extension = extension_of(path)
-    own = next((format for format in FORMATS if extension in format.extensions), None)
-    return own or (format_named(extension[1:]) if extension[1:] in plugins("formats") else None)
+    built_in = next((format for format in FORMATS if extension in format.extensions), None)
+    return built_in or (_format_named(extension[1:]) if extension[1:] in plugins("formats") else None)
 
 
 def is_workbook(format: Format | None) -> bool:
@@ -147,21 +147,21 @@ def is_workbook(format: Format | None) -> bool:
 
 
 def lacks_sheets(format: Format) -> bool:
-    """A rejects file does not count, as it is loaded with the options of the feed that it came from."""
+    """Whether `sheet` is out of place. A rejects file is loaded with its feed's options, so may have it."""
     return not is_workbook(format) and format is not _REJECTS
 
 
-def stated_format(name: str) -> Format:
-    if format := format_named(name.lower()):
+def _stated_format(name: str) -> Format:
+    if format := _format_named(name.lower()):
         return format
     names = [*(format.name for format in FORMATS), *plugins("formats")]
     raise OptionError("format", f"{name} is not known. Choose from {', '.join(names)}.")
 
 
 def format_of(file: OpenFile, options: ReadOptions) -> Format:
-    """A rejects file is always known as one. Then come the options, the first bytes, and the extension."""
-    stated = stated_format(options.format) if options.format else _FIXED if options.widths else None
-    text = _MARKS.sub(b"", file.start).replace(b"\0", b"")  # Without NULs, UTF-16 matches too.
+    """Detect the format: by a rejects file's header, then the options, the first bytes and the extension."""
+    stated = _stated_format(options.format) if options.format else _FIXED if options.widths else None
+    text = _BYTE_ORDER_MARK.sub(b"", file.start).replace(b"\0", b"")  # Without NULs, UTF-16 matches too.
     if _REJECTS_HEADER.match(text):
         return _REJECTS
     if stated:
@@ -173,7 +173,7 @@ def format_of(file: OpenFile, options: ReadOptions) -> Format:
         return _PARQUET
     if file.start.startswith((ZIP_START, OLE_START)):
         return _XLSX
-    if other := next((kind for start, kind in _UNREAD_STARTS.items() if start.match(text)), None):
+    if other := next((kind for start, kind in _UNSUPPORTED_STARTS.items() if start.match(text)), None):
         raise FeedError(
             f"{file.name} is {other}, which Inlade does not read. Save it as CSV or as a workbook. If it was "
             "downloaded, check that the server did not send its log-in page."
@@ -186,47 +186,48 @@ def format_of(file: OpenFile, options: ReadOptions) -> Format:
 
 
 def check_file_options(options: ReadOptions, formats: Mapping[str, Format]) -> None:
-    """`formats` has each file of one feed. An option that one of them uses is in order."""
-    for name in _unused(options, formats.values()):
+    """Refuse an option that no file of the feed uses, as the user expects another format."""
+    for name in _unused_options(options, formats.values()):
         file, format = next(iter(formats.items()))
-        if name in _OF_CSV_SYNTAX and all(map(is_workbook, formats.values())):
+        if name in _CSV_SYNTAX_OPTIONS and all(map(is_workbook, formats.values())):
             logger.warning(
                 "%s is a workbook, so %s does not apply to it.", file, spell(option(name), options.interface)
             )
         else:
             raise OptionError(
                 name,
-                f"is for {_USES[name]}, but {file} is read as {format.name}. "
+                f"is for {_OPTION_USES[name]}, but {file} is read as {format.name}. "
                 + advice("Leave it out, or name the right format with {format}."),
             )
 
 
 def refuse_file_options(options: ReadOptions, source: str) -> None:
-    """For rows that come from no file."""
+    """Refuse every file option, for rows that do not come from a file."""
     for name in _FILE_OPTIONS:
         if _is_stated(options, name):
             raise OptionError(name, f"is for files, and not for {source}. Leave it out.")
 
 
-def options_for(options: ReadOptions, own: Sequence[str], files: Sequence[str]) -> ReadOptions:
-    """The options for one table's files, less those that are meant for other files of the same load."""
+def options_for(options: ReadOptions, table_files: Sequence[str], files: Sequence[str]) -> ReadOptions:
+    """The options for one table's files, without those meant for other files of the same load."""
     if options.format or options.widths:
         return options
     here, anywhere = (
-        _unused(options, {format_by_extension(file) or CSV for file in group}) for group in (own, files)
+        _unused_options(options, {format_by_extension(file) or CSV for file in group})
+        for group in (table_files, files)
     )
     return without_options(options, set(here) - set(anywhere))
 
 
 def without_options(options: ReadOptions, names: Iterable[str] = _FILE_OPTIONS) -> ReadOptions:
-    """By default, without all that say how a file is laid out."""
+    """Reset the named options: by default, all that describe a file's layout."""
     defaults = ReadOptions()
     return replace(options, **{name: getattr(defaults, name) for name in names})
 
 
-def _unused(options: ReadOptions, formats: Iterable[Format]) -> list[str]:
+def _unused_options(options: ReadOptions, formats: Iterable[Format]) -> list[str]:
     used = {name for format in formats for name in format.options}
-    return [name for name in _USES if _is_stated(options, name) and name not in used]
+    return [name for name in _OPTION_USES if _is_stated(options, name) and name not in used]
 
 
 def _is_stated(options: ReadOptions, name: str) -> bool:

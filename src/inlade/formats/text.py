@@ -1,4 +1,4 @@
-"""A text file as UTF-8, handed out in blocks of whole lines."""
+"""Decodes a text file, and hands it out as UTF-8 in blocks of whole lines."""
 
 import codecs
 import re
@@ -20,30 +20,6 @@ _MARK_BAD_BYTES = "inlade.mark"
 codecs.register_error(_MARK_BAD_BYTES, lambda error: ("\udfff", error.end))
 
 
-def count_line_ends(block: bytes) -> int:
-    feeds = block.count(b"\n")
-    return feeds + block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else feeds
-
-
-def count_lines(block: bytes) -> int:
-    return count_line_ends(block) + (block[-1:] not in b"\r\n")
-
-
-def estimate_lines(text: "Text", size: int | None) -> int | None:
-    """`size` is the whole file's."""
-    sample = text.peek(2**16)
-    if len(sample) < 2**16:
-        return count_lines(sample)
-    return round(size * count_lines(sample) / len(sample)) if size else None
-
-
-def row_too_long(name: str, line: int) -> FeedError:
-    return FeedError(
-        f"{name}, line {line}: the row is longer than the limit of {MAX_ROW_BYTES // 2**20} MB for a row or "
-        "a cell. Look there for a quote that is never closed, or shorten the cell."
-    )
-
-
 class Text:
     """The unread part of a text file."""
 
@@ -59,40 +35,40 @@ class Text:
         """The next `size` bytes and the rest of their last line; empty at the end of the file."""
         self._fill(size + 1)
         while True:
-            found = _LINE_END.search(self._buffer, self._start + size - 1)
+            line_end = _LINE_END.search(self._buffer, self._start + size - 1)
             # A carriage return at the very end may yet be followed by its line feed.
-            if found and (found.end() < len(self._buffer) or found[0] != b"\r"):
-                return self._buffer[self._start : found.end()]
-            held = len(self._buffer) - self._start
-            if held > size + MAX_ROW_BYTES:
+            if line_end and (line_end.end() < len(self._buffer) or line_end[0] != b"\r"):
+                return self._buffer[self._start : line_end.end()]
+            buffered = len(self._buffer) - self._start
+            if buffered > size + MAX_ROW_BYTES:
                 lines = count_line_ends(self._buffer[self._start : self._start + size])
                 raise row_too_long(self.name, self.line + lines)
-            if not self._fill(held + max(1, held - size)):
+            if not self._fill(buffered + max(1, buffered - size)):
                 return self._buffer[self._start :]
 
     def skip(self, size: int, lines: int) -> None:
-        """Pass over bytes that `peek` gave, which hold so many lines."""
+        """Consume `size` bytes that `peek` returned, which hold `lines` lines."""
         self._start += size
         self.line += lines
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        """Each line that is left, with its number and without its end."""
+        """The remaining lines, each with its number and without its line end."""
         while block := self.peek(_CHUNK_BYTES):
             lines = block.splitlines()
             yield from enumerate(map(bytes.decode, lines), self.line)
             self.skip(len(block), len(lines))
 
     def chunks(self) -> Iterator[str]:
-        """All that is left, for a format whose lines may be of any length."""
+        """The remaining text in pieces, for formats whose lines may be of any length."""
         while self._fill(1):
             block = self._buffer
             self.skip(len(block), count_line_ends(block))
             yield block.decode()
 
     def _fill(self, size: int) -> bool:
-        """Read until `size` bytes are held, and say whether any were added."""
-        held = len(self._buffer) - self._start
-        if held >= size:
+        """Read until `size` bytes are buffered. Returns whether any were added."""
+        buffered = len(self._buffer) - self._start
+        if buffered >= size:
             return False
         parts = [self._buffer[self._start :]]
         for chunk in self._chunks:
@@ -100,8 +76,8 @@ class Text:
                 parts.append(chunk.encode())
             except UnicodeEncodeError as error:
                 raise self._undecodable(b"".join(parts) + chunk[: error.start].encode()) from None
-            held += len(parts[-1])
-            if held >= size:
+            buffered += len(parts[-1])
+            if buffered >= size:
                 break
         self._buffer, self._start = b"".join(parts), 0
         return len(parts) > 1
@@ -113,6 +89,30 @@ class Text:
             + advice("Name the file's encoding with {encoding} ")
             + "(Excel on Windows often saves cp1252), or save the file in UTF-8."
         )
+
+
+def count_line_ends(block: bytes) -> int:
+    feeds = block.count(b"\n")
+    return feeds + block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else feeds
+
+
+def count_lines(block: bytes) -> int:
+    return count_line_ends(block) + (block[-1:] not in b"\r\n")
+
+
+def estimate_lines(text: "Text", size: int | None) -> int | None:
+    """Estimate the lines that are left. `size` is that of the whole file, in bytes."""
+    sample = text.peek(2**16)
+    if len(sample) < 2**16:
+        return count_lines(sample)
+    return round(size * count_lines(sample) / len(sample)) if size else None
+
+
+def row_too_long(name: str, line: int) -> FeedError:
+    return FeedError(
+        f"{name}, line {line}: the row is longer than the limit of {MAX_ROW_BYTES // 2**20} MB for a row or "
+        "a cell. Look there for a quote that is never closed, or shorten the cell."
+    )
 
 
 def _encoding(label: str) -> webencodings.Encoding:

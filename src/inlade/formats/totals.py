@@ -38,8 +38,8 @@ _WORD = re.compile(r"\w+")
 _REMARK = re.compile(r"\(.*\)")
 _LONGEST_LABEL = 200
 
-# For Arrow: a cell with such a word anywhere, as in `Hardware Total`.
-HAS_TOTAL_WORD = rf"(?i)(?:^|\PL)(?:{'|'.join(sorted(_WORDS))})(?:\PL|$)"
+# An Arrow pattern for a cell with such a word anywhere, as in `Hardware Total`.
+_HAS_TOTAL_WORD = rf"(?i)(?:^|\PL)(?:{'|'.join(sorted(_WORDS))})(?:\PL|$)"
 
 _DECIMAL_MARKS = ".,"
 _UNIT = r"[\p{Sc}%]|[A-Z]{3}|kr\.?|zł|Kč"
@@ -48,15 +48,52 @@ _FILLER = re.compile(r"[-–—=*]*")  # noqa: RUF001
 Reopen = Callable[[], AbstractContextManager[Feed]]
 
 
+def without_totals(feed: Feed, file: OpenFile, reopen: Reopen | None) -> Feed:
+    """Drop the feed's rows of totals. `reopen` opens the feed again, and is None for a pipe.
+
+    Nothing is added up unless the last record has a label such as `Total`.
+    """
+    skipped: list[SkippedRow] = []
+    names = feed.layout.columns
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        earlier, last = _EarlierBatches(file, reopen), next(feed.batches)
+        for batch in filter(len, feed.batches):
+            earlier.add(last)
+            yield last
+            last = batch
+        end = _last_record(last)
+        if end is not None and any(is_totals_label(last[name][end].as_py() or "") for name in names):
+            rows = _totals_rows(chain(earlier.batches(), [last]), names)
+            name, lines = last[FILE][0].as_py(), last[LINE].to_pylist()
+            if lines[end] in rows:
+                if min(rows) < lines[0]:
+                    raise FeedError(
+                        f"{name}, line {min(rows)} holds a subtotal, too far above the last row of totals "
+                        "to be skipped with it. "
+                        + advice("Remove the subtotals, or read every row with {keep_totals}.")
+                    )
+                skipped.extend(SkippedRow(name, line, "totals", cells) for line, cells in rows.items())
+                last = last.filter(arrays.booleans(line not in rows for line in lines))
+        yield last
+
+    return replace(
+        feed,
+        batches=batches(),
+        counted=lambda: feed.counted() - len(skipped),
+        skipped=lambda: (*feed.skipped(), *skipped),
+    )
+
+
 def is_totals_label(cell: str) -> bool:
-    """`Total:` and `Summe (EUR)` are; `Total Recall` and `SUM-3` are not."""
+    """`Total:` and `Summe (EUR)` are labels; `Total Recall` and `SUM-3` are not."""
     words = set(_WORD.findall(_REMARK.sub("", cell).lower())) if len(cell) <= _LONGEST_LABEL else set()
     return bool(words & _WORDS) and words <= _WORDS | _QUALIFIERS
 
 
 @dataclass
 class _Sums:
-    """Of some rows. Numbers are added up under each decimal mark, as the file's is not yet known."""
+    """The column sums of some rows, under both decimal marks, as the file's mark is not yet known."""
 
     rows: int = 0
     numbers: dict[tuple[int, str], float] = field(default_factory=dict)  # by column and mark
@@ -74,26 +111,30 @@ class _Sums:
             if len(texts := self.texts.setdefault(at, set())) < 2:
                 texts.update(pc.unique(cells[piece])[:2].to_pylist())
 
-    def explain(self, cells: Sequence[str], label: int, numbers: dict[tuple[int, str], float | None]) -> bool:
-        """Whether the cells beside the label are sums, or else what a row of totals has beside them."""
-        leads = not any(cells[:label])
+    def match_row(
+        self, cells: Sequence[str], label: int, numbers: dict[tuple[int, str], float | None]
+    ) -> bool:
+        """Whether the cells beside the label are these sums, or other things that totals rows hold."""
+        label_is_first = not any(cells[:label])
         verdicts = Counter(
-            self._verdict(at, cell, numbers, leads)
+            self._verdict(at, cell, numbers, label_is_first)
             for at, cell in enumerate(cells)
             if at != label and not _FILLER.fullmatch(cell)
         )
         if verdicts["text"]:
             return False
-        # A ratio among several sums does not make a record. One beside one may be `3,Total,7`.
+        # A totals row may have a ratio among several sums, but `3,Total,7` may be a record.
         if verdicts["other number"]:
-            return leads and verdicts["sum"] > verdicts["other number"]
+            return label_is_first and verdicts["sum"] > verdicts["other number"]
         # Zeros and formulas with no result prove little, and so need a label that says only `Total`.
         is_unproven = verdicts["formula"] or (verdicts["zero"] and not verdicts["mean or count"])
         return bool(verdicts["sum"] or (is_unproven and is_totals_label(cells[label])))
 
-    def _verdict(self, at: int, cell: str, numbers: dict[tuple[int, str], float | None], leads: bool) -> str:
+    def _verdict(
+        self, at: int, cell: str, numbers: dict[tuple[int, str], float | None], label_is_first: bool
+    ) -> str:
         if cell.endswith(ERROR_CELL) and "never calculated" in cell:
-            return "formula" if leads else "text"
+            return "formula" if label_is_first else "text"
         readings = {mark: value for mark in _DECIMAL_MARKS if (value := numbers.get((at, mark))) is not None}
         if not readings:
             return "constant" if self.texts.get(at) == {cell} else "text"
@@ -105,14 +146,14 @@ class _Sums:
             if abs(value - total) <= rounding * count + abs(total) * 1e-12:
                 return "sum" if value else "zero"
             is_mean = count and abs(value - total / count) <= rounding + 1e-9
-            if leads and (is_mean or value == self.rows):
+            if label_is_first and (is_mean or value == self.rows):
                 return "mean or count"
         return "other number"
 
 
-def rows_of_sums(batches: Iterable[pa.RecordBatch], names: Sequence[str]) -> dict[int, tuple[str, ...]]:
-    """By line, each labelled row that adds up all the records above it, or those since the last such row."""
-    found = {}
+def _totals_rows(batches: Iterable[pa.RecordBatch], names: Sequence[str]) -> dict[int, tuple[str, ...]]:
+    """By line, the labelled rows that add up all records above, or those since the last such row."""
+    totals = {}
     overall, section = _Sums(), _Sums()
     for batch in batches:
         columns = [pc.utf8_trim_whitespace(batch[name].fill_null(arrays.string(""))) for name in names]
@@ -121,25 +162,27 @@ def rows_of_sums(batches: Iterable[pa.RecordBatch], names: Sequence[str]) -> dic
         }
         labels: dict[int, int] = {}
         for at, cells in enumerate(columns):
-            for row in pc.indices_nonzero(pc.match_substring_regex(cells, HAS_TOTAL_WORD)).to_pylist():
+            for row in pc.indices_nonzero(pc.match_substring_regex(cells, _HAS_TOTAL_WORD)).to_pylist():
                 labels.setdefault(row, at)
         start = 0
         for row, label in sorted(labels.items()):
             for sums in (overall, section):
                 sums.add(columns, numbers, slice(start, row))
             cells = tuple(column[row].as_py() for column in columns)
-            own = {key: values[row].as_py() for key, values in numbers.items()}
+            row_numbers = {key: values[row].as_py() for key, values in numbers.items()}
             start = row
-            if overall.explain(cells, label, own) or (section.rows and section.explain(cells, label, own)):
-                found[batch[LINE][row].as_py()] = cells
+            if overall.match_row(cells, label, row_numbers) or (
+                section.rows and section.match_row(cells, label, row_numbers)
+            ):
+                totals[batch[LINE][row].as_py()] = cells
                 section, start = _Sums(), row + 1
         for sums in (overall, section):
             sums.add(columns, numbers, slice(start, None))
-    return found
+    return totals
 
 
 def _numbers(cells: pa.Array, mark: str) -> pa.Array:
-    """Null where a cell is no number with this decimal mark."""
+    """Parse cells as numbers with this decimal mark. Other cells become null."""
     group = rf"[{_DECIMAL_MARKS.replace(mark, '')}'’\pZ]"  # noqa: RUF001
     digits = rf"(?:[0-9]+(?:{group}[0-9]{{2,3}})*(?:[{mark}][0-9]+)?|[{mark}][0-9]+)"
     pattern = rf"^[-+(]?(?:(?:{_UNIT})\pZ?)?-?{digits}(?:\pZ?(?:{_UNIT}))?[-)]?$"
@@ -152,48 +195,14 @@ def _numbers(cells: pa.Array, mark: str) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(cells, "[-(]"), pc.negate(values), values)
 
 
-def without_totals(feed: Feed, file: OpenFile, reopen: Reopen | None) -> Feed:
-    """Nothing is added up unless the last row has a word for total. `reopen` is None for a pipe."""
-    found: list[SkippedRow] = []
-    names = feed.layout.columns
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        earlier, last = _Earlier(file, reopen), next(feed.batches)
-        for batch in filter(len, feed.batches):
-            earlier.add(last)
-            yield last
-            last = batch
-        end = _last_record(last)
-        if end is not None and any(is_totals_label(last[name][end].as_py() or "") for name in names):
-            rows = rows_of_sums(chain(earlier.batches(), [last]), names)
-            name, lines = last[FILE][0].as_py(), last[LINE].to_pylist()
-            if lines[end] in rows:
-                if min(rows) < lines[0]:
-                    raise FeedError(
-                        f"{name}, line {min(rows)} holds a subtotal, too far above the last row of totals "
-                        "to be skipped with it. "
-                        + advice("Remove the subtotals, or read every row with {keep_totals}.")
-                    )
-                found.extend(SkippedRow(name, line, "totals", cells) for line, cells in rows.items())
-                last = last.filter(arrays.booleans(line not in rows for line in lines))
-        yield last
-
-    return replace(
-        feed,
-        batches=batches(),
-        counted=lambda: feed.counted() - len(found),
-        skipped=lambda: (*feed.skipped(), *found),
-    )
-
-
 def _last_record(batch: pa.RecordBatch) -> int | None:
-    """Small print may follow the totals, and is rejected as it has too few cells."""
+    """The last row with no fault. A footnote may follow the totals, and has too few cells."""
     faults = batch[FAULT]
     return next((row for row in reversed(range(len(batch))) if not faults[row].is_valid), None)
 
 
-class _Earlier:
-    """The batches that have been handed on. A file gives them again; those of a pipe must be kept."""
+class _EarlierBatches:
+    """Replays the batches already yielded: from the file again or, for a pipe, from a spool."""
 
     def __init__(self, file: OpenFile, reopen: Reopen | None) -> None:
         self._reopen, self._rows = reopen, 0

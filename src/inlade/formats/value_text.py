@@ -1,4 +1,4 @@
-"""The exact text of a Python value."""
+"""Writes a Python value as text, without loss."""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import PurePath
 from uuid import UUID
 
-_MOST_DIGITS = 200_000  # more than PostgreSQL's numeric holds
+_MAX_DIGITS = 200_000  # more than PostgreSQL's numeric holds
 
 
 def value_text(value: object) -> str:
@@ -26,7 +26,7 @@ def value_text(value: object) -> str:
         case float():
             return float.__repr__(value)
         case Decimal():
-            return format(value, "f") if abs(value.adjusted()) < _MOST_DIGITS else str(value)
+            return format(value, "f") if abs(value.adjusted()) < _MAX_DIGITS else str(value)
         case bytes() | bytearray() | memoryview():
             return "\\x" + value.hex()
         case date() | time():

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from inlade.errors import FeedError, UsageError
-from inlade.formats.api_pages import missing_pages, one_page
+from inlade.formats.api_pages import missing_pages, one_page_error
 from inlade.formats.registry import (
     Format,
     check_file_options,
@@ -17,7 +17,7 @@ from inlade.formats.registry import (
     lacks_sheets,
     refuse_file_options,
 )
-from inlade.formats.rejects.detection import BYTE_ORDER_MARKS, reading_of
+from inlade.formats.rejects.detection import BYTE_ORDER_MARKS, choose_options
 from inlade.formats.rejects.reader import restored_if_rejects
 from inlade.formats.totals import without_totals
 from inlade.messages import advice, option, spell
@@ -54,14 +54,14 @@ def open_files(
         def open_one(part: str, whole: bool = False) -> Iterator[Feed]:
             path, own = parts[part]
             if is_plugged_in(path):
-                from inlade.formats.frames import open_frame, produced_by
+                from inlade.formats.frames import call_plugin, open_frame
 
                 rows_of = load_plugin("sources", split_url(path).scheme)
-                with open_frame(produced_by(rows_of, reaching.access.given(path), path), path) as feed:
+                with open_frame(call_plugin(rows_of, reaching.access.given(path), path), path) as feed:
                     yield feed
                 return
             with open_file(path, reaching) as opened:
-                file, own = reading_of(opened, own)
+                file, own = choose_options(opened, own)
                 format = formats[path] = format_of(file, own)
                 if own.sheet not in (None, ALL_SHEETS) and lacks_sheets(format) and path not in warned:
                     warned.add(path)  # one of several files is opened more than once
@@ -69,7 +69,7 @@ def open_files(
                     logger.warning("%s is no workbook, so %s does not apply to it.", path, sheet)
                 feed = restored_if_rejects(format.load_reader()(file, own, is_known))
                 if feed.layout.next_page and is_url(path) and split_url(path).scheme in WEB:
-                    raise one_page(path, f"field {feed.layout.next_page}")
+                    raise one_page_error(path, f"field {feed.layout.next_page}")
                 if feed.page_counts:
                     page_counts[part] = feed.page_counts
                 if is_workbook(format) or file.start.startswith(BYTE_ORDER_MARKS):

@@ -1,4 +1,4 @@
-"""Finds a text file's delimiter and header row, and the rows that stray quotes have swallowed."""
+"""Finds a text file's delimiter and its header row, below any title rows."""
 
 import re
 from collections import Counter
@@ -37,16 +37,16 @@ _SAMPLE_ROWS = 100
 @dataclass(frozen=True)
 class Header:
     delimiter: str
-    cells: tuple[str, ...]  # as sent, less the empty ones that trailing separators make
+    cells: tuple[str, ...]  # as sent, without the empty ones that trailing separators make
     line: int  # 0 if the names were stated
     is_padded: bool  # the header ends in a separator
     rows_are_padded: bool  # most of the first rows have empty cells past the header's last
     quote: str | None = '"'
-    shape: RowShape | None = None  # to check cells of several lines against, unless the quote was stated
+    shape: RowShape | None = None  # for detecting stray quotes; None if the quote was stated
 
 
 def read_header(text: Text, options: ReadOptions, usual_delimiter: str, is_known: HeaderTest) -> Header:
-    """Read up to the first record."""
+    """Find the header, and consume the text up to the first record."""
     stated, quote = _stated_delimiter(options.delimiter), _stated_quote(options.quote)
     if declared := _SEP_LINE.fullmatch(text.peek(1).decode()):
         stated = stated or declared[1]
@@ -72,10 +72,12 @@ def read_header(text: Text, options: ReadOptions, usual_delimiter: str, is_known
         header = Record(0, 0, list(options.column_names), badly_quoted=False)
     else:
         knows = cache(is_known)
-        readings = (Reading(*sample, knows, search=options.header_row is None) for sample in samples.items())
-        reading = max(readings, key=Reading.merit)
-        delimiter, taken = reading.delimiter, reading.header_position(text.name) + 1
-        header = reading.rows[taken - 1]
+        searches = (
+            HeaderSearch(*sample, knows, search=options.header_row is None) for sample in samples.items()
+        )
+        search = max(searches, key=HeaderSearch.score)
+        delimiter, taken = search.delimiter, search.header_position(text.name) + 1
+        header = search.rows[taken - 1]
     above, below = samples[delimiter][:taken], samples[delimiter][taken:]
     if header.badly_quoted:
         raise FeedError(
@@ -84,7 +86,7 @@ def read_header(text: Text, options: ReadOptions, usual_delimiter: str, is_known
         )
     width = filled_width(header)
     check_width(width, f"{text.name}, line {header.line}: the header")
-    # Whoever states the quote has chosen the reading.
+    # A user who states the quote has ruled out stray quotes.
     shape = RowShape.of(delimiter, width, below) if options.quote is None else None
     for row in above:
         if shape and width > 1:
@@ -103,7 +105,7 @@ def read_header(text: Text, options: ReadOptions, usual_delimiter: str, is_known
 
 
 def _fit_names(samples: Mapping[str, list[Record]], options: ReadOptions, name: str) -> tuple[str, int]:
-    """The delimiter that gives rows as wide as the stated names, and how many header rows they replace."""
+    """The delimiter whose rows are as wide as the stated names, and the header rows to skip (0 or 1)."""
     names = options.column_names
     check_column_names(names)
 
@@ -132,13 +134,13 @@ def check_column_names(names: Sequence[str]) -> None:
 
 
 def spells_names(cells: Sequence[str], names: Sequence[str]) -> bool:
-    """Whether a row is a header after all: most of its cells are the stated names."""
+    """Whether most of a row's cells are the stated column names, so that it is a header."""
     pairs = zip(cells, names, strict=False)
     return sum(cell.strip(BLANKS).casefold() == name.casefold() for cell, name in pairs) * 2 > len(names)
 
 
-class Reading:
-    """The first rows that are not blank, as one delimiter splits them."""
+class HeaderSearch:
+    """Looks for the header among the first non-blank rows, as one delimiter splits them."""
 
     def __init__(self, delimiter: str, rows: list[Record], knows: HeaderTest, search: bool) -> None:
         self.delimiter, self.rows = delimiter, rows
@@ -155,19 +157,20 @@ class Reading:
         if self._guess:
             self._best = self._guess.position
 
-    def merit(self) -> tuple[int, ...]:
+    def score(self) -> tuple[int, ...]:
+        """How well this delimiter fits. The delimiter with the highest score is used."""
         header, *below = self.rows[self._best :]
         width, known = filled_width(header), self._known[self._best]
         cells = 0 if header.badly_quoted else len(header.cells)
         fitting = sum(filled_width(row) <= width <= len(row.cells) for row in below)
-        # A last row that happens to split has no rows below to bear it out.
+        # A last row that happens to split has no rows below to confirm it.
         splits_evenly = cells > 1 and (fitting >= len(below) / 2 if below else self._best == 0)
         # With no names to go by, a title's comma must not outweigh a table that splits without fault.
         is_clean = self._guess is not None and self._guess.is_sure and fitting == len(below)
         return known > 0, splits_evenly, min(known, 2), splits_evenly and is_clean, -header.line, known, cells
 
     def header_position(self, name: str) -> int:
-        """The likeliest header, unless taking it would pass over rows that may be data."""
+        """The index of the likeliest header. Raises if the rows above it may be data."""
         if self._guess:
             return guessed_position(self.rows, self._guess, name)
         best = self._best
@@ -223,26 +226,26 @@ def _sample(lines: list[str], dialect: Dialect, text: Text) -> list[Record]:
     return rows
 
 
-def _stated_quote(given: str | None) -> str | None:
-    if given is None:
+def _stated_quote(stated: str | None) -> str | None:
+    if stated is None:
         return '"'
-    if given.lower() == "none":
+    if stated.lower() == "none":
         return None
-    if len(given) != 1 or given not in punctuation or given in _DELIMITERS:
+    if len(stated) != 1 or stated not in punctuation or stated in _DELIMITERS:
         raise OptionError(
-            "quote", f"{given!r} must be the word none, or one ASCII punctuation mark that is no delimiter."
+            "quote", f"{stated!r} must be the word none, or one ASCII punctuation mark that is no delimiter."
         )
-    return given
+    return stated
 
 
-def _stated_delimiter(given: str | None) -> str | None:
-    if given is None:
+def _stated_delimiter(stated: str | None) -> str | None:
+    if stated is None:
         return None
-    delimiter = DELIMITER_NAMES.get(given.lower(), given)
+    delimiter = DELIMITER_NAMES.get(stated.lower(), stated)
     if len(delimiter) != 1 or delimiter in '"\r\n\0':
         raise OptionError(
             "delimiter",
-            f"{given!r} must be one character other than a quote or a line end, "
+            f"{stated!r} must be one character other than a quote or a line end, "
             "such as ';', or the word tab.",
         )
     return delimiter

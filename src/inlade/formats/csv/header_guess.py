@@ -1,4 +1,4 @@
-"""Finds the header among a file's first rows by their looks, where no cell names a column of the table."""
+"""Guesses the header from the look of the first rows, when no cell names a column of the table."""
 
 import re
 from collections import Counter
@@ -10,7 +10,7 @@ from inlade.errors import FeedError
 from inlade.formats.csv.records import BLANKS, Record, filled_cells, filled_width
 from inlade.messages import advice, option
 
-_MOST_TITLE_ROWS = 10
+_MAX_TITLE_ROWS = 10
 _NO_VALUE = frozenset(("", "-", "--", "?", "\\n", "n/a", "#n/a", "na", "nan", "none", "null"))
 _YEAR = re.compile(r"(?:18|19|20|21)[0-9]{2}")
 _VALUES = re.compile(
@@ -32,10 +32,10 @@ class Guess(NamedTuple):
 
 
 def guess_header(rows: Sequence[Record]) -> Guess:
-    """The first row, unless it and the next few are titles. `rows` are the first that are not blank."""
+    """Choose the first row that is not a title. `rows` are the file's first non-blank rows."""
     usual = max(Counter(len(row.cells) for row in rows).items(), key=lambda pair: pair[::-1])[0]
     fullest = max(len(filled_cells(row)) for row in rows if len(row.cells) == usual)
-    top = range(1, min(len(rows), _MOST_TITLE_ROWS + 1))
+    top = range(1, min(len(rows), _MAX_TITLE_ROWS + 1))
     after_gaps = [at for at in top if rows[at].line > rows[at - 1].last_line + 1]
     for at in after_gaps:
         count = len(filled_cells(rows[at]))
@@ -62,7 +62,7 @@ def guess_header(rows: Sequence[Record]) -> Guess:
 
 
 def guessed_position(rows: Sequence[Record], guess: Guess, name: str) -> int:
-    """Where the header is. Raises if the rows can be read in two ways."""
+    """The index of the header. Raises if the guess is unsure, or the row looks like a record."""
     at, is_sure = guess
     line = rows[at].line
     if not is_sure:
@@ -95,8 +95,8 @@ def _columns(rows: Sequence[Record]) -> list[tuple[str, list[str]]]:
 
 
 def _kind(cell: str) -> str | None:
-    found = _VALUES.fullmatch(cell) if len(cell) <= _LONGEST_VALUE else None
-    return found.lastgroup if found else None
+    match = _VALUES.fullmatch(cell) if len(cell) <= _LONGEST_VALUE else None
+    return match.lastgroup if match else None
 
 
 def _has_labels(rows: Sequence[Record]) -> bool:
@@ -129,7 +129,7 @@ def _is_like(top: str, cells: list[str]) -> bool:
 
 
 def _are_year_labels(alike: list[tuple[str, list[str]]], first: tuple[str, list[str]]) -> bool:
-    """As in `country,2019,2020`."""
+    """Whether the number-like cells of the first row are years, as in `country,2019,2020`."""
     below = [cell for _, cells in alike for cell in cells]
     if not all(_YEAR.fullmatch(top) for top, _ in alike):
         return False

@@ -1,5 +1,6 @@
-"""Reads CSV and TSV block by block: with Arrow's parser where it provably agrees with Python's `csv`, else
-with that.
+"""Reads CSV and TSV block by block.
+
+Arrow's parser takes the blocks on which it provably agrees with Python's `csv`, which takes the rest.
 """
 
 import codecs
@@ -29,77 +30,19 @@ from inlade.model.feeds import Feed, Layout, ReadOptions
 _LINE = re.compile(rb"[^\r\n]*")
 
 _PIECES = 64  # A block that Arrow cannot take is tried again in pieces, so that one odd row costs little.
-_MOST_ROWS = 2**18  # in a batch, however short they are
-_MOST_CELLS = 2**19  # in Python at once
-
-
-def parse_block(block: bytes, lines: int, delimiter: str, quote: str | None = '"') -> list[pa.Array] | None:
-    """The block's columns, if each of its lines is one well-quoted record and all are equally wide."""
-    # Arrow drops a leading byte order mark, and its search for special bytes is not safe with NUL.
-    if not delimiter.isascii() or len(block) > MAX_ROW_BYTES or block.startswith(codecs.BOM_UTF8):
-        return None
-    if quote and quote.encode() not in block:
-        quote = None
-    if b"\0" in block or (quote and not _is_plainly_quoted(block, delimiter, quote)):
-        return None
-    first_line = next(_LINE.finditer(block))[0].decode()
-    width = len(next(csv_reader([first_line], Dialect(delimiter, quote))))
-    if not 0 < width <= MAX_COLUMNS + 1:
-        return None
-    names = [str(position) for position in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(block),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char=quote or False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if table.num_rows != lines:
-        return None
-    return [arrays.whole(column) for column in table.columns]
-
-
-def has_row(columns: Sequence[pa.Array], rows: Sequence[Sequence[str]]) -> bool:
-    """Whether the columns hold one of these rows, blanks and quotes around cells aside."""
-    first = _bare_column(columns[0])
-    for row in rows:
-        matches = pc.indices_nonzero(pc.equal(first, arrays.string(row[0])))
-        for column, cell in zip(columns[1:], row[1:], strict=True):
-            if not len(matches):
-                break
-            matches = matches.filter(pc.equal(_bare_column(column.take(matches)), arrays.string(cell)))
-        if len(matches):
-            return True
-    return False
-
-
-def _bare_column(column: pa.Array) -> pa.Array:
-    return pc.utf8_trim(column, characters=BLANKS + '"')
-
-
-def _is_plainly_quoted(block: bytes, delimiter: str, quote: str) -> bool:
-    """Whether every quote that opens a cell has no space before it, and closes at that cell's end."""
-    ends = rf"\x{ord(delimiter):02x}\r\n"
-    q = rf"\x{ord(quote):02x}"
-    quoted = rf"{q}(?:[^{q}\r\n]|{q}{q})*{q}"
-    cell = rf"(?:{quoted}| *(?:[^{q} {ends}][^{ends}]*)?)"
-    if delimiter == " ":
-        cell = rf"(?:{quoted}|(?:[^{q}{ends}][^{ends}]*)?)"
-    proof = pc.match_substring_regex(arrays.binaries([block]), pattern=rf"\A{cell}(?:[{ends}]{cell})*\z")
-    return bool(proof[0].as_py())
+_MAX_BATCH_ROWS = 2**18  # however short they are
+_MAX_PYTHON_CELLS = 2**19  # held as Python objects at once
 
 
 def read_csv(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
-    return read_delimited(file, options, is_known, ",")
+    return _read_delimited(file, options, is_known, ",")
 
 
 def read_tsv(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
-    return read_delimited(file, options, is_known, "\t")
+    return _read_delimited(file, options, is_known, "\t")
 
 
-def read_delimited(file: OpenFile, options: ReadOptions, is_known: HeaderTest, usual_delimiter: str) -> Feed:
+def _read_delimited(file: OpenFile, options: ReadOptions, is_known: HeaderTest, usual_delimiter: str) -> Feed:
     text = Text(file.stream, file.name, options.encoding)
     header = read_header(text, options, usual_delimiter, is_known)
     estimate = estimate_lines(text, file.size)
@@ -127,20 +70,20 @@ class Body:
             batch = self._parse_natively(block)
             if batch is None:
                 batch = pa.concat_batches(list(self._pieces()))
-            for start in range(0, max(1, batch.num_rows), _MOST_ROWS):
-                yield batch.slice(start, _MOST_ROWS)
+            for start in range(0, max(1, batch.num_rows), _MAX_BATCH_ROWS):
+                yield batch.slice(start, _MAX_BATCH_ROWS)
 
     def _pieces(self) -> Iterator[pa.RecordBatch]:
         size, cells = max(1, self._block_bytes // _PIECES), 0
         for _ in range(_PIECES):
             piece = self._text.peek(size)
-            # Short rows are filled out, so a wide header can make much of little input.
+            # Short rows are padded, so under a wide header a small input can make very many cells.
             if not piece or cells > BATCH_BYTES:
                 return
             batch = self._parse_natively(piece)
             if batch is None:
-                most = _MOST_CELLS // self._width
-                batch = self._batch(read_records(self._text, self._dialect, size, most))
+                max_rows = _MAX_PYTHON_CELLS // self._width
+                batch = self._batch(read_records(self._text, self._dialect, size, max_rows))
             cells += batch.num_rows * self._width
             yield batch
             if len(piece) > self._block_bytes:
@@ -154,7 +97,7 @@ class Body:
         columns, surplus = columns[: self._width], columns[self._width :]
         if any(not self._allows_padding or pc.max(pc.binary_length(column)).as_py() for column in surplus):
             return None
-        if has_row(columns, [[""] * self._width, self._bare_header]):
+        if _has_row(columns, [[""] * self._width, self._bare_header]):
             return None
         first = self._text.line
         self._text.skip(len(block), lines)
@@ -165,11 +108,11 @@ class Body:
         if shape := self._header.shape:  # Arrow is given no record of several lines.
             for record in records:
                 shape.refuse_swallowed_rows(record, self._text.name)
-        records = [record for record in records if not self._is_no_record(record.cells)]
+        records = [record for record in records if not self._is_ignored(record.cells)]
         self.counted += len(records)
         faults = [self._fault(record) for record in records]
-        nothing = [""] * self._width
-        rows = [nothing if fault else record.cells for record, fault in zip(records, faults, strict=True)]
+        empty_row = [""] * self._width
+        rows = [empty_row if fault else record.cells for record, fault in zip(records, faults, strict=True)]
         return feed_batch(
             self.names,
             [arrays.strings([row[position] for row in rows]) for position in range(self._width)],
@@ -179,7 +122,7 @@ class Body:
             [record.cells if fault else None for record, fault in zip(records, faults, strict=True)],
         )
 
-    def _is_no_record(self, cells: list[str]) -> bool:
+    def _is_ignored(self, cells: list[str]) -> bool:
         return is_blank(cells) or (self._width > 1 and self._repeats_header(cells))
 
     def _repeats_header(self, cells: list[str]) -> bool:
@@ -207,6 +150,64 @@ class Body:
 
 def wrong_width(cells: int, width: int) -> str:
     return f"the row has {cells} cell{'s' * (cells != 1)} where the header has {width}"
+
+
+def parse_block(block: bytes, lines: int, delimiter: str, quote: str | None = '"') -> list[pa.Array] | None:
+    """Parse with Arrow. None unless each line is one well-quoted record, and all are equally wide."""
+    # Arrow drops a leading byte order mark, and its search for special bytes is not safe with NUL.
+    if not delimiter.isascii() or len(block) > MAX_ROW_BYTES or block.startswith(codecs.BOM_UTF8):
+        return None
+    if quote and quote.encode() not in block:
+        quote = None
+    if b"\0" in block or (quote and not _is_plainly_quoted(block, delimiter, quote)):
+        return None
+    first_line = next(_LINE.finditer(block))[0].decode()
+    width = len(next(csv_reader([first_line], Dialect(delimiter, quote))))
+    if not 0 < width <= MAX_COLUMNS + 1:
+        return None
+    names = [str(position) for position in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char=quote or False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if table.num_rows != lines:
+        return None
+    return [arrays.whole(column) for column in table.columns]
+
+
+def _has_row(columns: Sequence[pa.Array], rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the columns hold one of these rows, ignoring blanks and quotes around cells."""
+    first = _bare_column(columns[0])
+    for row in rows:
+        matches = pc.indices_nonzero(pc.equal(first, arrays.string(row[0])))
+        for column, cell in zip(columns[1:], row[1:], strict=True):
+            if not len(matches):
+                break
+            matches = matches.filter(pc.equal(_bare_column(column.take(matches)), arrays.string(cell)))
+        if len(matches):
+            return True
+    return False
+
+
+def _bare_column(column: pa.Array) -> pa.Array:
+    return pc.utf8_trim(column, characters=BLANKS + '"')
+
+
+def _is_plainly_quoted(block: bytes, delimiter: str, quote: str) -> bool:
+    """Whether every quote that opens a cell has no space before it, and closes at that cell's end."""
+    ends = rf"\x{ord(delimiter):02x}\r\n"
+    q = rf"\x{ord(quote):02x}"
+    quoted = rf"{q}(?:[^{q}\r\n]|{q}{q})*{q}"
+    cell = rf"(?:{quoted}| *(?:[^{q} {ends}][^{ends}]*)?)"
+    if delimiter == " ":
+        cell = rf"(?:{quoted}|(?:[^{q}{ends}][^{ends}]*)?)"
+    proof = pc.match_substring_regex(arrays.binaries([block]), pattern=rf"\A{cell}(?:[{ends}]{cell})*\z")
+    return bool(proof[0].as_py())
 
 
 def _bare(cell: str) -> str:

@@ -1,4 +1,4 @@
-"""Python's `csv`, which defines how lines are split into records and cells."""
+"""Splits lines into records with Python's `csv`, and detects broken quoting."""
 
 import csv
 import re
@@ -21,12 +21,12 @@ _LINE_END = re.compile(r"\r\n?|\n")
 _STARTS_AS_NUMBER = re.compile(r"\s*[+-]?[0-9][0-9\s.,:/-]*")
 
 
-def quoted_cell(quote: str) -> str:
+def _quoted_cell(quote: str) -> str:
     q = re.escape(quote)
     return f"{q}(?:[^{q}]++|{q}{q})*+{q}"
 
 
-QUOTED_CELL = quoted_cell('"')
+QUOTED_CELL = _quoted_cell('"')
 
 
 class Dialect(NamedTuple):
@@ -42,7 +42,7 @@ class Record(NamedTuple):
 
 
 class UnclosedQuoteError(FeedError):
-    """Where a record ends cannot be told."""
+    """A quote is not closed, so the end of its record is unknown."""
 
     def __init__(self, name: str, line: int, how: str, quote: str) -> None:
         super().__init__(
@@ -68,23 +68,23 @@ def filled_width(row: Record) -> int:
     return width
 
 
-def read_records(text: Text, dialect: Dialect, size: int, most: int) -> list[Record]:
-    """Take the records that start in the next `size` bytes, blank ones included, but no more than `most`."""
+def read_records(text: Text, dialect: Dialect, size: int, max_rows: int) -> list[Record]:
+    """Consume up to `max_rows` records that start in the next `size` bytes, including blank ones."""
     lines = _Lines(text, size)
     records = []
     for record in split_records(lines, dialect, text.name, text.line):
         records.append(record)
-        if lines.taken >= size or len(records) >= most:
+        if lines.taken >= size or len(records) >= max_rows:
             break
-    lines.settle()
+    lines.consume()
     return records
 
 
 def split_records(lines: Iterator[str], dialect: Dialect, name: str, line: int) -> Iterator[Record]:
     """The records in `lines`, the first of which has the number `line`. No line is read ahead."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
-    held: list[str] = []  # the lines of the record being read
-    reader = csv_reader(_fed(lines, held, dialect), dialect)
+    record_lines: list[str] = []  # the lines of the record being read
+    reader = csv_reader(_tracked_lines(lines, record_lines, dialect), dialect)
     while True:
         try:
             cells, badly_quoted = next(reader), False
@@ -93,10 +93,10 @@ def split_records(lines: Iterator[str], dialect: Dialect, name: str, line: int) 
         except _RowTooLongError:
             raise row_too_long(name, line) from None
         except csv.Error:
-            cells, badly_quoted = _cells_as_written("".join(held), dialect, name, line), True
-        yield Record(line, line + len(held) - 1, cells, badly_quoted)
-        line += len(held)
-        held.clear()
+            cells, badly_quoted = _cells_as_written("".join(record_lines), dialect, name, line), True
+        yield Record(line, line + len(record_lines) - 1, cells, badly_quoted)
+        line += len(record_lines)
+        record_lines.clear()
 
 
 def csv_reader(lines: Iterable[str], dialect: Dialect) -> Iterator[list[str]]:
@@ -111,13 +111,13 @@ class _RowTooLongError(Exception):
 
 
 class _Lines:
-    """The lines of a text one by one, which leaves those not taken unread."""
+    """Iterates over a text's lines. `consume` then advances the text past only those that were taken."""
 
     def __init__(self, text: Text, size: int) -> None:
         self.taken = 0  # in bytes
         self._text, self._size = text, size
         self._block: Iterator[bytes] = iter(())
-        self._settled = self._unsettled_lines = 0
+        self._consumed = self._pending_lines = 0
 
     def __iter__(self) -> "_Lines":
         return self
@@ -125,33 +125,36 @@ class _Lines:
     def __next__(self) -> str:
         line = next(self._block, None)
         if line is None:
-            self.settle()
+            self.consume()
             self._block = iter(self._text.peek(self._size).splitlines(keepends=True))
             self._size = min(self._size, 4096)  # Only the rest of one record is needed from now on.
             line = next(self._block)
         self.taken += len(line)
-        self._unsettled_lines += 1
+        self._pending_lines += 1
         return line.decode()
 
-    def settle(self) -> None:
-        self._text.skip(self.taken - self._settled, self._unsettled_lines)
-        self._settled, self._unsettled_lines = self.taken, 0
+    def consume(self) -> None:
+        self._text.skip(self.taken - self._consumed, self._pending_lines)
+        self._consumed, self._pending_lines = self.taken, 0
 
 
-def _fed(lines: Iterator[str], held: list[str], dialect: Dialect) -> Iterator[str]:
+def _tracked_lines(lines: Iterator[str], record_lines: list[str], dialect: Dialect) -> Iterator[str]:
+    """Feed lines to `csv`, keeping those of the current record and limiting its size."""
     delimiter, quote = dialect
     spaced_before, spaced_after = f" {quote}", f"{quote} "
     size = 0
     for line in lines:
-        size = size + len(line) if held else len(line)
+        size = size + len(line) if record_lines else len(line)
         if size > MAX_ROW_BYTES:
             raise _RowTooLongError
         if quote and quote in line and delimiter != " " and (spaced_before in line or spaced_after in line):
             # The reader asks for a record's second line only from inside quotes.
             line = (
-                _unpadded(quote + line, delimiter, quote)[1:] if held else _unpadded(line, delimiter, quote)
+                _unpadded(quote + line, delimiter, quote)[1:]
+                if record_lines
+                else _unpadded(line, delimiter, quote)
             )
-        held.append(line)
+        record_lines.append(line)
         yield line
 
 
@@ -162,7 +165,7 @@ def _unpadded(line: str, delimiter: str, quote: str) -> str:
 
 @cache
 def _padded_cell(delimiter: str, quote: str) -> re.Pattern[str]:
-    d, q, quoted = re.escape(delimiter), re.escape(quote), quoted_cell(quote)
+    d, q, quoted = re.escape(delimiter), re.escape(quote), _quoted_cell(quote)
     closed = rf" *+({quoted}) *+(?![^{d}\r\n])"
     running_on = rf" *+({q}(?:[^{q}]++|{q}{q})*+)\Z"
     other = rf"((?:{quoted})?[^{d}]++)"
@@ -174,26 +177,29 @@ def _cells_as_written(record: str, dialect: Dialect, name: str, line: int) -> li
     delimiter, quote = dialect
     assert quote is not None
     d, q = re.escape(delimiter), re.escape(quote)
-    cell = re.compile(rf"({quoted_cell(quote)})([^{d}\r\n]*)|(?!{q})[^{d}\r\n]*")
+    cell = re.compile(rf"({_quoted_cell(quote)})([^{d}\r\n]*)|(?!{q})[^{d}\r\n]*")
     cells, position = [], 0
     while True:
-        found = cell.match(record, position)
-        if not found:
+        match = cell.match(record, position)
+        if not match:
             raise UnclosedQuoteError(name, line, "is never closed", quote)
-        if found[2] and (ends := len(_LINE_END.findall(found[1]))):
+        if match[2] and (ends := len(_LINE_END.findall(match[1]))):
             last = line + ends + len(_LINE_END.findall(record[:position]))
             raise UnclosedQuoteError(
                 name, line, f"is never closed properly (the next is on line {last})", quote
             )
-        cells.append(found[0])
-        if not record.startswith(delimiter, found.end()):
+        cells.append(match[0])
+        if not record.startswith(delimiter, match.end()):
             return cells
-        position = found.end() + 1
+        position = match.end() + 1
 
 
 @dataclass(frozen=True)
 class RowShape:
-    """What a whole record of one file looks like."""
+    """What a file's records look like, for detecting rows that two stray quotes have swallowed.
+
+    In a file that quotes nothing, `"Best hose` on one line and `Pipe 12"` on a later one make a valid cell.
+    """
 
     delimiter: str
     width: int
@@ -240,7 +246,7 @@ class RowShape:
         return not any(_lacks_numbers(whole, position) for position in self.numeric)
 
     def _has_quoted_word(self, cell: str) -> bool:
-        """Its quotes were doubled in the file, which only a writer of real quoting does."""
+        """Whether the cell had doubled quotes, which only a program that really quotes writes."""
         return bool(re.search(rf'"[^"{re.escape(self.delimiter)}\r\n]+"', cell))
 
     def _is_prose(self, cell: str) -> bool:

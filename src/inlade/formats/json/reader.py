@@ -1,4 +1,4 @@
-"""Reads a JSON document, or JSON Lines, in which an invalid line costs only itself."""
+"""Reads a JSON document, or JSON Lines, in which an invalid line becomes one reject."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ Steps = tuple[str, ...]
 OnRecord = Callable[[int, object], None]  # with its line
 
 _SAMPLE_RECORDS = 100
-_MOST_SHOWN = 8
+_MAX_SHOWN = 8
 
 
 def read_json(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
@@ -40,23 +40,56 @@ def read_json(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Fee
                 f"{file.name}, line {line}: the document has no {'.'.join(steps)}. "
                 + advice("Check {records}, and that the sender has not answered with an error.")
             )
-    return envelope.marked(records.feed())
+    return envelope.annotate(records.feed())
+
+
+def read_json_lines(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
+    records, steps = JsonRecords(file, is_known), steps_of(options.records)
+    is_empty = True
+    last_line, records_before, count, pages = "", 0, 0, 0
+    for number, line in Text(file.stream, file.name, options.encoding).lines():
+        if not (line := line.strip(BLANKS)):
+            continue
+        is_empty = False
+        try:
+            values = list(_values_at(DECODER.decode(line), steps))
+        except JSONDecodeError as error:
+            records.refuse(number, f"the line is not valid JSON: {error.msg.removesuffix(' at')}", line)
+        except KeyError:
+            records.refuse(number, f"the line has no {options.records}", line)
+        except RecursionError:
+            raise too_deep(file.name, number) from None
+        else:
+            for value in values:
+                records.add(number, value)
+            last_line, records_before, count = line, count, count + len(values)
+            pages += 1
+    if is_empty:  # A transfer that failed looks just like a feed of no records.
+        raise empty_file(file.name)
+    envelope = Envelope(records_before, pages)
+    if steps and last_line:  # each line may be a page, and the last one tells whether more follow
+        scanner = Scanner(BytesIO(last_line.encode()), file.name, "utf-8")
+        _read(scanner, steps, lambda _line, _record: None, envelope)
+    return envelope.annotate(records.feed())
 
 
 def _read(scanner: Scanner, steps: Steps, add: OnRecord, envelope: Envelope | None, path: Steps = ()) -> bool:
-    """Whether the path was there. It leads through lists on its way, and the envelope ends at the first."""
+    """Pass each record at `steps` to `add`, and return whether that path exists.
+
+    The path may lead through lists. Fields inside a list are no part of the envelope.
+    """
     start = scanner.peek()
     if start == "[":
-        count, was_there = 0, not steps
+        count, exists = 0, not steps
         for _ in scanner.items():
             count += 1
             if steps:
-                was_there |= _read(scanner, steps, add, None)
+                exists |= _read(scanner, steps, add, None)
             else:
                 add(scanner.line, scanner.value())
         if envelope:
             envelope.records += count
-        return was_there or not count
+        return exists or not count
     if not steps:
         line, value = scanner.line, scanner.value()
         if value is not None:
@@ -65,16 +98,16 @@ def _read(scanner: Scanner, steps: Steps, add: OnRecord, envelope: Envelope | No
     if start != "{":
         scanner.skip()
         return False
-    was_there = False
+    exists = False
     for key in scanner.members():
-        own = tuple(key.split("."))
-        if steps[: len(own)] == own:
-            was_there |= _read(scanner, steps[len(own) :], add, envelope, (*path, key))
+        key_steps = tuple(key.split("."))
+        if steps[: len(key_steps)] == key_steps:
+            exists |= _read(scanner, steps[len(key_steps) :], add, envelope, (*path, key))
         elif envelope:
             _read_envelope(scanner, (*path, key), envelope)
         else:
             scanner.skip()
-    return was_there
+    return exists
 
 
 def _read_envelope(scanner: Scanner, path: Steps, envelope: Envelope) -> None:
@@ -96,17 +129,19 @@ def _read_envelope(scanner: Scanner, path: Steps, envelope: Envelope) -> None:
 
 @dataclass
 class _Survey:
+    """The lists in a document that may hold its records."""
+
     knows: HeaderTest
-    lists: dict[Steps, set[str]] = field(default_factory=dict)  # of objects, each with its known keys
+    lists: dict[Steps, set[str]] = field(default_factory=dict)  # lists of objects, each with its known keys
     empty_lists: list[Steps] = field(default_factory=list)
-    own_keys: set[str] = field(default_factory=set)  # the known fields of the top object itself
+    top_keys: set[str] = field(default_factory=set)  # the known fields of the top object itself
     has_plain_value: bool = False
     has_other_data: bool = False  # in a shape that is no list of records, so the feed is not empty
 
-    def take(self, scanner: Scanner, path: Steps) -> None:
+    def visit(self, scanner: Scanner, path: Steps) -> None:
         if scanner.peek() == "{":
             for key in scanner.members():
-                self.take(scanner, (*path, *key.split(".")))
+                self.visit(scanner, (*path, *key.split(".")))
         elif scanner.peek() == "[":
             count = 0
             for count, _ in enumerate(scanner.items(), 1):
@@ -118,24 +153,24 @@ class _Survey:
             scanner.value()
             self.has_plain_value |= len(path) == 1
             self.has_other_data |= len(path) > 1 and any(map(self.knows, path))
-            self.own_keys.update(filter(self.knows, [".".join(path)]))
+            self.top_keys.update(filter(self.knows, [".".join(path)]))
 
 
 def _find_records(scanner: Scanner, name: str, is_known: HeaderTest) -> Steps:
-    """The one list that fits the table better than the object around it; or else that object."""
+    """The path of the one list that fits the table better than the top object does; else the top."""
     if scanner.peek() != "{":
         return ()
     survey = _Survey(lru_cache(2**12)(is_known))
-    survey.take(scanner, ())
-    own, is_one_of_many = len(survey.own_keys), bool(scanner.peek())
+    survey.visit(scanner, ())
+    top_matches, is_one_of_many = len(survey.top_keys), bool(scanner.peek())
     fitting = [path for path, keys in survey.lists.items() if keys]
-    if not fitting and survey.has_plain_value and (own or is_one_of_many):
+    if not fitting and survey.has_plain_value and (top_matches or is_one_of_many):
         return ()
     choices = fitting or list(survey.lists) or ([] if survey.has_other_data else survey.empty_lists)
-    if len(choices) == 1 and (not own or len(survey.lists.get(choices[0], ())) > own):
+    if len(choices) == 1 and (not top_matches or len(survey.lists.get(choices[0], ())) > top_matches):
         return choices[0]
     is_flat = survey.has_plain_value and not choices and not survey.empty_lists
-    if is_flat or own > max(map(len, survey.lists.values()), default=0):
+    if is_flat or top_matches > max(map(len, survey.lists.values()), default=0):
         return ()
     if not choices:
         raise FeedError(
@@ -143,46 +178,16 @@ def _find_records(scanner: Scanner, name: str, is_known: HeaderTest) -> Steps:
             "with orient='records'. "
             + advice("Otherwise give {records} their path, or '$' if the object is one record.")
         )
-    paths = [".".join(path) for path in choices[:_MOST_SHOWN]] + ["'$' (the whole object)"] * bool(own)
+    paths = [".".join(path) for path in choices[:_MAX_SHOWN]] + ["'$' (the whole object)"] * bool(top_matches)
     raise FeedError(
         f"{name} may have its records at {' or at '.join(paths)}. " + advice("Choose with {records}.")
     )
 
 
-def read_json_lines(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
-    records, steps = JsonRecords(file, is_known), steps_of(options.records)
-    is_empty = True
-    last_line, records_before, count, pages = "", 0, 0, 0
-    for number, line in Text(file.stream, file.name, options.encoding).lines():
-        if not (line := line.strip(BLANKS)):
-            continue
-        is_empty = False
-        try:
-            found = list(_at(DECODER.decode(line), steps))
-        except JSONDecodeError as error:
-            records.refuse(number, f"the line is not valid JSON: {error.msg.removesuffix(' at')}", line)
-        except KeyError:
-            records.refuse(number, f"the line has no {options.records}", line)
-        except RecursionError:
-            raise too_deep(file.name, number) from None
-        else:
-            for value in found:
-                records.add(number, value)
-            last_line, records_before, count = line, count, count + len(found)
-            pages += 1
-    if is_empty:  # A transfer that failed looks just like a feed of no records.
-        raise empty_file(file.name)
-    envelope = Envelope(records_before, pages)
-    if steps and last_line:  # each line may be a page, and the last one tells whether more follow
-        scanner = Scanner(BytesIO(last_line.encode()), file.name, "utf-8")
-        _read(scanner, steps, lambda _line, _record: None, envelope)
-    return envelope.marked(records.feed())
-
-
-def _at(value: object, steps: tuple[str, ...]) -> Iterator[object]:
+def _values_at(value: object, steps: tuple[str, ...]) -> Iterator[object]:
     if isinstance(value, list):
         for item in value:
-            yield from _at(item, steps) if steps else [item]
+            yield from _values_at(item, steps) if steps else [item]
     elif not steps:
         yield value
     else:
@@ -190,4 +195,4 @@ def _at(value: object, steps: tuple[str, ...]) -> Iterator[object]:
         if not inner:
             raise KeyError(steps[0])
         for item in inner:
-            yield from () if item is None else _at(item, steps[1:])
+            yield from () if item is None else _values_at(item, steps[1:])

@@ -1,4 +1,4 @@
-"""From JSON objects to records: dotted paths for nested fields, and numbers with every digit."""
+"""Flattens JSON objects into records, with dotted paths for nested fields and every digit of numbers."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _BOOLEAN, _DOCUMENT = Held.BOOLEAN.value, Held.DOCUMENT.value
 
 _EMPTY: tuple[object, ...] = (None, "", (), [])
 
-# A number is the bytes that spell it, and an object is a tuple of pairs, which shows a repeated key.
+# A number is decoded as its bytes, to keep every digit, and an object as pairs, to show a repeated key.
 Members = tuple[tuple[str, Any], ...]
 DECODER = json.JSONDecoder(
     parse_int=str.encode,
@@ -33,7 +33,7 @@ class _TooDeepError(Exception):
 
 
 def steps_of(path: str | None) -> tuple[str, ...]:
-    """`data.items`, which may also be written `$.data.items[*]`. A lone `$` or `.` is the top."""
+    """Split a path such as `data.items` or `$.data.items[*]`. A lone `$` or `.` is the top."""
     return tuple(filter(None, re.sub(r"^\$(?=$|[.\[])|\[\*?\]", "", (path or "").strip()).split(".")))
 
 
@@ -52,7 +52,7 @@ class JsonRecords:
     def add(self, line: int, value: object) -> None:
         try:
             if not isinstance(value, tuple):
-                self.refuse(line, "the record is not a JSON object", _written(value, 0))
+                self.refuse(line, "the record is not a JSON object", _to_json(value, 0))
                 return
             fields: Fields = {}
             self._fault = None
@@ -62,7 +62,7 @@ class JsonRecords:
         self._records.add(line, fields, self._fault)
 
     def refuse(self, line: int, reason: str, text: str) -> None:
-        """A record without fields. Its text stands in the first column of the rejects file."""
+        """Add a faulty record with no fields. Its text goes in the first column of the rejects file."""
         self._first_refusal = self._first_refusal or f"line {line}: {reason}"
         first = next(iter(self._records.held), None)
         self._records.add(line, {first: printable(text)} if first else {}, reason)
@@ -76,18 +76,18 @@ class JsonRecords:
         return self._records.feed(textual=False)
 
     def _flatten(self, members: Members, prefix: str, fields: Fields, depth: int, only_known: bool) -> None:
-        """An object that means something as a whole is one field. Of its own, only the known ones are."""
+        """An object whose own path is known stays one field, and only its known fields are added too."""
         if depth > MAX_DEPTH:
             raise _TooDeepError
         held = self._records.held
         for key, value in members:
             path, kind = prefix + (key if key.isascii() else printable(key)), type(value)
             if kind is tuple:
-                is_whole = self._knows(path)
-                self._flatten(value, path + ".", fields, depth + 1, only_known or is_whole)
+                is_column = self._knows(path)
+                self._flatten(value, path + ".", fields, depth + 1, only_known or is_column)
             else:
-                is_whole = not only_known or self._knows(path)
-            if not is_whole:
+                is_column = not only_known or self._knows(path)
+            if not is_column:
                 if value in _EMPTY:
                     fields.setdefault(path, None)  # no column, but it clears the fields below it
                 continue
@@ -101,7 +101,7 @@ class JsonRecords:
             elif kind is bool:
                 text, flags = "true" if value else "false", _BOOLEAN
             else:
-                text, flags = _written(value, depth), _DOCUMENT
+                text, flags = _to_json(value, depth), _DOCUMENT
             if text and not text.isascii() and printable(text) != text:
                 text = printable(text)
                 self._fault = f"{path} has half a surrogate pair, which is no character"
@@ -111,7 +111,7 @@ class JsonRecords:
             held[path] = held.get(path, 0) | flags
 
 
-def _written(value: Any, depth: int) -> str:
+def _to_json(value: Any, depth: int) -> str:
     if isinstance(value, bytes):
         return value.decode()
     if not isinstance(value, tuple | list):
@@ -119,5 +119,5 @@ def _written(value: Any, depth: int) -> str:
     if depth >= MAX_DEPTH:
         raise _TooDeepError
     if isinstance(value, list):
-        return "[" + ", ".join(_written(item, depth + 1) for item in value) + "]"
-    return "{" + ", ".join(f"{_written(key, 0)}: {_written(item, depth + 1)}" for key, item in value) + "}"
+        return "[" + ", ".join(_to_json(item, depth + 1) for item in value) + "]"
+    return "{" + ", ".join(f"{_to_json(key, 0)}: {_to_json(item, depth + 1)}" for key, item in value) + "}"

@@ -1,4 +1,4 @@
-"""Walks a JSON text of any size. Python's `json` reads each value; this only steps between them."""
+"""Streams through JSON of any size. Python's `json` parses each value; the scanner steps between them."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from inlade.messages import advice
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _AHEAD = 2**16  # characters
-_LONGEST_TOKEN = 32  # a value that ends, or fails, this near the end of what is held may only be cut off
+_LONGEST_TOKEN = 32  # a value that ends or fails this near the buffer's end may just be cut off
 
 
 class Scanner:
@@ -32,7 +32,7 @@ class Scanner:
         return self._line
 
     def peek(self) -> str:
-        """The next character that is no space, or '' at the end."""
+        """The next character that is not white space, or '' at the end."""
         while True:
             self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
             if self._at < len(self._text) or not self._read(_AHEAD):
@@ -56,20 +56,20 @@ class Scanner:
                     return value
 
     def items(self) -> Iterator[None]:
-        """Steps into a list. The caller takes each item."""
+        """Step through a list. The caller must consume each item."""
         return self._parts("]")
 
     def members(self) -> Iterator[str]:
-        """Steps into an object. The caller takes the value of each key."""
+        """Step through an object's keys. The caller must consume each value."""
         for _ in self._parts("}"):
             if self.peek() != '"':
                 raise self._invalid("Expecting a key in double quotes")
             key = str(self.value())
-            self._take(":")
+            self._expect(":")
             yield key
 
     def skip(self) -> None:
-        """Pass over a value, of which only the items of lists need fit the limit for a record."""
+        """Skip a value piece by piece, so that only list items need fit the size limit of a record."""
         if self.peek() == "{":
             for _ in self.members():
                 self.skip()
@@ -87,27 +87,27 @@ class Scanner:
         while self.peek() != closing:
             yield
             if self.peek() != closing:
-                self._take(",")
+                self._expect(",")
         self._at += 1
         self._depth -= 1
 
-    def _take(self, mark: str) -> None:
+    def _expect(self, mark: str) -> None:
         if self.peek() != mark:
             raise self._invalid(f"Expecting '{mark}'")
         self._at += 1
 
     def _read_more(self) -> bool:
-        held = len(self._text) - self._at
-        if held > MAX_ROW_BYTES:
+        buffered = len(self._text) - self._at
+        if buffered > MAX_ROW_BYTES:
             raise FeedError(
                 f"{self._name}, line {self.line}: the record is longer than the limit of "
                 f"{MAX_ROW_BYTES // 2**20} MB. "
                 + advice("If it holds the records, give their path with {records}.")
             )
-        return self._read(max(held, _AHEAD))
+        return self._read(max(buffered, _AHEAD))
 
     def _read(self, size: int) -> bool:
-        """Drops what has been passed, unless there is nothing to add."""
+        """Buffer `size` more characters and drop the consumed ones. False at the end of the file."""
         added: list[str] = []
         while size > 0 and (chunk := next(self._chunks, None)) is not None:
             added.append(chunk)

@@ -15,57 +15,64 @@ from inlade.model.conventions import READ_AS
 from inlade.model.feeds import ALL_SHEETS, Layout, ReadOptions
 from inlade.model.urls import file_name
 
-OWN_HEADERS = ("_file", "_line", "_column", "_reason")
+REJECT_HEADERS = ("_file", "_line", "_column", "_reason")
 BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
-_OWN_NAME = re.compile(rb"(?i)\b_(?:file|line|column|reason|read_as)\b")
-# As the console names a download, or a hot folder the file beside stock.csv.
-_GIVEN_NAME = re.compile(r"(?:run-\d+-.+|.+\.(?i:csv|tsv|txt|jsonl?|xml|xls.?|ods|parquet)\..+)\.rejects\b")
+_REJECT_HEADER = re.compile(rb"(?i)\b_(?:file|line|column|reason|read_as)\b")
+# The names of rejects files that the console offers for download, and that hot folders write.
+_REJECTS_FILE_NAME = re.compile(
+    r"(?:run-\d+-.+|.+\.(?i:csv|tsv|txt|jsonl?|xml|xls.?|ods|parquet)\..+)\.rejects\b"
+)
 _SEARCHED_BYTES = 2**20  # of each part of a workbook; a header comes early in its part
 
 
-def is_own_header(header: str) -> bool:
+def is_reject_header(header: str) -> bool:
     name = header.strip().lower()
-    return name in OWN_HEADERS or name.partition(" ")[0] == READ_AS
+    return name in REJECT_HEADERS or name.partition(" ")[0] == READ_AS
 
 
 def holds_rejects(name: str, layout: Layout) -> bool:
-    """People delete and move columns. A feed may well have a `_file` and a `_line` of its own."""
-    if _GIVEN_NAME.match(file_name(name)):
+    """Whether the name or the headers are a rejects file's.
+
+    Not every header is required, as people delete columns. `_file` and `_line` alone may be a feed's own.
+    """
+    if _REJECTS_FILE_NAME.match(file_name(name)):
         return True
-    own = {header.strip().lower() for header in layout.headers if is_own_header(header)}
-    return bool(own - set(OWN_HEADERS)) or len(own) > (1 if "_reason" in own else 2)
+    present = {header.strip().lower() for header in layout.headers if is_reject_header(header)}
+    return bool(present - set(REJECT_HEADERS)) or len(present) > (1 if "_reason" in present else 2)
 
 
-def reading_of(file: OpenFile, options: ReadOptions) -> tuple[OpenFile, ReadOptions]:
-    """The file, still at its start, and how to read it.
+def choose_options(file: OpenFile, options: ReadOptions) -> tuple[OpenFile, ReadOptions]:
+    """The file, still at its start, and the options with which to read it.
 
-    A rejects file has a shape of its own, so the options for the shape of its feed are dropped.
+    A rejects file has its own layout, so for one the options that describe its feed's layout are dropped.
     """
     plain = without_options(options)
     is_workbook = file.start.startswith((ZIP_START, OLE_START))
     is_text = not is_workbook and not file.start.startswith(b"PAR1")
-    has_sign = _GIVEN_NAME.match(file_name(file.name)) or _OWN_NAME.search(file.start.replace(b"\0", b""))
+    has_sign = _REJECTS_FILE_NAME.match(file_name(file.name)) or _REJECT_HEADER.search(
+        file.start.replace(b"\0", b"")
+    )
     if plain == options or (is_text and not has_sign):
         return file, options
     stream = file.seekable()
     file = replace(file, stream=stream, size=stream.seek(0, os.SEEK_END))
     with suppress(FeedError, UsageError, *DAMAGE):  # the file's own reader will say what is wrong
         if is_workbook:
-            options = _for_workbook(file, options, plain)
+            options = _workbook_options(file, options, plain)
         else:
             plain = replace(plain, encoding=_encoding(file, options.encoding) if is_text else None)
             options = plain if _is_rejects(file, plain) else options
     return _rewound(file), options
 
 
-def _for_workbook(file: OpenFile, options: ReadOptions, plain: ReadOptions) -> ReadOptions:
+def _workbook_options(file: OpenFile, options: ReadOptions, plain: ReadOptions) -> ReadOptions:
     from inlade.formats.sheets.reader import filled_sheets, sheet_named
 
-    if not _GIVEN_NAME.match(file_name(file.name)) and not _mentions_own_header(file):
-        return options  # which spares an ordinary workbook a second reading
+    if not _REJECTS_FILE_NAME.match(file_name(file.name)) and not _mentions_reject_header(file):
+        return options  # so an ordinary workbook is not read twice
     if options.sheet == ALL_SHEETS:
-        return options  # each sheet comes here by its name
+        return options  # each sheet is opened by name later, and checked then
     if options.sheet:
         with suppress(UsageError):  # a spreadsheet names the sheet after the rejects file
             plain = replace(plain, sheet=sheet_named(_rewound(file), options.sheet))
@@ -73,7 +80,7 @@ def _for_workbook(file: OpenFile, options: ReadOptions, plain: ReadOptions) -> R
     return plain if any(_is_rejects(file, replace(plain, sheet=sheet)) for sheet in sheets) else options
 
 
-def _mentions_own_header(file: OpenFile) -> bool:
+def _mentions_reject_header(file: OpenFile) -> bool:
     def mentions(part: IO[bytes]) -> bool:
         start = part.read(_SEARCHED_BYTES).replace(b"\0", b"").lower()  # xls and xlsb may have UTF-16
         return any(name.encode() in start for name in ("_reason", "_column", READ_AS))
@@ -90,12 +97,12 @@ def _mentions_own_header(file: OpenFile) -> bool:
 
 
 def _is_rejects(file: OpenFile, options: ReadOptions) -> bool:
-    layout = format_of(file, options).load_reader()(_rewound(file), options, is_own_header).layout
+    layout = format_of(file, options).load_reader()(_rewound(file), options, is_reject_header).layout
     return layout.is_rejects_file or holds_rejects(file.name, layout)
 
 
 def _encoding(file: OpenFile, stated: str | None) -> str | None:
-    """It was written as UTF-8. An editor may have dropped the mark, or saved it as the feed is encoded."""
+    """None if the file is still UTF-8, as written. An editor may have saved it in the feed's encoding."""
     if stated is None or file.start.startswith(BYTE_ORDER_MARKS):
         return None
     if b"\0" in file.start:

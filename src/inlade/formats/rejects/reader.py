@@ -15,7 +15,7 @@ from inlade.formats.csv.header import read_header
 from inlade.formats.csv.reader import Body, wrong_width
 from inlade.formats.csv.records import BAD_QUOTING
 from inlade.formats.registry import HeaderTest, OpenFile
-from inlade.formats.rejects.detection import OWN_HEADERS, holds_rejects, is_own_header
+from inlade.formats.rejects.detection import REJECT_HEADERS, holds_rejects, is_reject_header
 from inlade.formats.rejects.file import MEND_ME, NOT_SENT, cell_texts, unescaped, unescaped_cell
 from inlade.formats.text import Text
 from inlade.messages import advice
@@ -27,18 +27,18 @@ _NAMELESS = re.compile(r"\s*|Unnamed: \d+")  # the second is what pandas calls s
 
 
 def read_rejects(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
-    """For delimited text that starts with the four headers. Of the options, only the encoding applies."""
+    """Read delimited text that starts with the four reject headers. Only the encoding option applies."""
     text = Text(file.stream, file.name, options.encoding)
     stated = re.search(r'_file"? *([^ _"])', text.peek(64).decode())
-    own = ReadOptions(delimiter=stated and stated[1], quote='"')
-    header = read_header(text, own, ",", is_own_header)
-    if tuple(cell.strip() for cell in header.cells[:4]) != OWN_HEADERS:
+    fixed_options = ReadOptions(delimiter=stated and stated[1], quote='"')
+    header = read_header(text, fixed_options, ",", is_reject_header)
+    if tuple(cell.strip() for cell in header.cells[:4]) != REJECT_HEADERS:
         raise FeedError(
             f"{file.name} is a rejects file, but cannot be read as one. " + advice("Check {encoding}.")
         )
-    # Rows that are all too long by an empty cell are no trailing separators here: they were rejected for it.
+    # A spare empty cell is no trailing separator here, even in every row: the rows were rejected for it.
     body = Body(text, replace(header, rows_are_padded=False))
-    layout = Layout(body.names, header.cells, True, header.delimiter)
+    layout = Layout(body.names, header.cells, textual=True, delimiter=header.delimiter)
     return _restored(Feed((file.name,), layout, body.batches(), lambda: body.counted))
 
 
@@ -57,14 +57,14 @@ def _restored(feed: Feed) -> Feed:
         first = next(batches)
         held = {column: _held_as(first[column].type).value for column in saved.columns}
         batches = chain([first], batches)
-    own = [place for place, header in enumerate(saved.headers) if is_own_header(header)]
+    added = [place for place, header in enumerate(saved.headers) if is_reject_header(header)]
     named = [place for place, header in enumerate(saved.headers) if not _NAMELESS.fullmatch(header)]
     # Nameless columns in front are a frame's index. Those at the end hold the spare cells of faulty rows.
-    places = [place for place in range(named[0], named[-1] + 1) if place not in own]
+    places = [place for place in range(named[0], named[-1] + 1) if place not in added]
     spare = list(range(named[-1] + 1, len(saved.headers)))
-    if any(saved.headers[place].startswith(" ") for place in own):
+    if any(saved.headers[place].startswith(" ") for place in added):
         batches = (_without_first_spaces(batch, places) for batch in batches)
-    note = " ".join(term for place in own for term in saved.headers[place].split()[1:])
+    note = " ".join(term for place in added for term in saved.headers[place].split()[1:])
     parse_note(note, name)
     headers = tuple(unescaped_cell(saved.headers[place]) for place in places)
     names = column_names(headers)
@@ -78,14 +78,14 @@ def _restored(feed: Feed) -> Feed:
         read_as=note,
         held=tuple((renamed[old], flags) for old, flags in held.items() if old in renamed),
     )
-    own_places = {saved.headers[place].strip().lower(): place for place in own}
-    origin = [own_places[header] for header in OWN_HEADERS[:2] if header in own_places]
+    added_places = {saved.headers[place].strip().lower(): place for place in added}
+    origin = [added_places[header] for header in REJECT_HEADERS[:2] if header in added_places]
     restored = _batches(batches, renamed, places, spare, origin, len(saved.headers), name)
     return replace(feed, layout=layout, batches=restored)
 
 
 def _without_first_spaces(batch: pa.RecordBatch, places: list[int]) -> pa.RecordBatch:
-    """An editor has put a space after each separator, where it would hide an escape."""
+    """Drop the space that an editor has put after each separator, as it would hide an escape."""
     for place in places:
         cells = pc.replace_substring_regex(cell_texts(batch.column(place)), "^ ", "")
         batch = batch.set_column(place, batch.column_names[place], cells)
@@ -140,6 +140,7 @@ def _batches(
 
 
 def _sent_as(batch: pa.RecordBatch, origin: list[int]) -> pa.Array:
+    """Each row's `file:line` in the feed that it came from."""
     if not origin:
         return pa.nulls(len(batch), pa.string())
     parts = [unescaped(pc.utf8_trim_whitespace(cell_texts(batch.column(place)))) for place in origin]
@@ -147,7 +148,7 @@ def _sent_as(batch: pa.RecordBatch, origin: list[int]) -> pa.Array:
 
 
 def _unmended_rows(texts: list[pa.Array], width: int) -> list[int]:
-    """In a sheet every row is as wide as the widest, so a faulty one shows only by its cells."""
+    """The rows that still have the mend-me cell or spare cells. In a sheet, width cannot tell."""
     signs = [pc.match_substring(column, MEND_ME) for column in texts[:width]]
     signs += [pc.match_substring_regex(column, r"\S") for column in texts[width:]]
     rows: list[int] = pc.indices_nonzero(reduce(pc.or_, signs)).to_pylist() if signs else []

@@ -1,4 +1,4 @@
-"""What the readers of workbooks hand over, and the exact text of a cell."""
+"""The types that workbook readers return, and the exact text of a cell."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,12 +11,13 @@ from inlade.errors import FeedError
 from inlade.formats.value_text import value_text
 from inlade.model.feeds import ERROR_CELL
 
-SURE_DIGITS = 15  # a spreadsheet keeps no more of a number
+EXACT_DIGITS = 15  # a spreadsheet keeps no more of a number
 MAX_CELLS = 50_000_000
-_FEW_CELLS = 2_000_000
-_SPARSEST = 50  # places for each cell that holds something
+_ALWAYS_ALLOWED_CELLS = 2_000_000
+_MAX_SPARSENESS = 50  # cells in the rectangle for each filled one
 
-# With any locale before it, and any spacing or sections for negative numbers after it.
+# A number format such as 00000, the one kind that is part of a value. A locale may precede it, and spacing
+# or sections for negative numbers may follow.
 _PADDING = re.compile(r"(?:\[\$-[0-9A-Fa-f]+\])?(0{2,255})(?:_.)?(?:;.*)?")
 
 
@@ -44,7 +45,7 @@ class Merge(NamedTuple):
 @dataclass(frozen=True)
 class Sheet:
     rows: Iterator[tuple[int, list[Any]]]  # each with its number from 1. An empty cell is ''
-    merges: dict[int, list[Merge]]  # by the number of their first row, and known once that has come
+    merges: dict[int, list[Merge]]  # by their first row; complete for a row once it has been yielded
     totals: frozenset[int] = frozenset()  # the rows that the workbook marks as totals
 
 
@@ -55,30 +56,30 @@ class Book(Protocol):
 
 
 def check_extent(rows: int, columns: int, filled: int, where: str) -> None:
-    """A sheet is held as a rectangle, so one stray cell far away costs gigabytes."""
-    if rows * columns > max(_FEW_CELLS, min(MAX_CELLS, filled * _SPARSEST)):
+    """Refuse a huge or sparse sheet. It is held as a rectangle, so one far cell can cost gigabytes."""
+    if rows * columns > max(_ALWAYS_ALLOWED_CELLS, min(MAX_CELLS, filled * _MAX_SPARSENESS)):
         raise FeedError(
             f"{where} spans {rows:,} rows and {columns:,} columns. The limit is {MAX_CELLS:,} cells, and "
-            f"past {_FEW_CELLS:,} one in {_SPARSEST} must be filled. Delete the stray cells, or save it as "
-            "CSV."
+            f"past {_ALWAYS_ALLOWED_CELLS:,} one in {_MAX_SPARSENESS} must be filled. "
+            "Delete the stray cells, or save it as CSV."
         )
 
 
 def _float_text(number: float) -> str:
-    """Past 2**53 a float's last digits are not known, which the exponent shows."""
+    """Past 2**53 a float's last digits are unknown, so it is written with an exponent."""
     if abs(number) >= 2**53:
         return f"{Decimal(repr(number)).normalize():e}"
     return str(int(number)) if number.is_integer() else value_text(Decimal(repr(number)))
 
 
-def _moment_text(moment: datetime | time) -> str:
-    return str(moment).rstrip("0") if moment.microsecond else str(moment)
+def _time_text(value: datetime | time) -> str:
+    return str(value).rstrip("0") if value.microsecond else str(value)
 
 
-def _span_text(span: timedelta) -> str:
-    """As the format [h]:mm:ss shows it."""
+def _duration_text(span: timedelta) -> str:
+    """Write a duration as the format [h]:mm:ss shows it."""
     hours, rest = divmod(abs(span), timedelta(hours=1))
-    return f"{'-' * (span.days < 0)}{hours:02}{_moment_text((datetime.min + rest).time())[2:]}"
+    return f"{'-' * (span.days < 0)}{hours:02}{_time_text((datetime.min + rest).time())[2:]}"
 
 
 TEXT_OF: dict[type, Callable[[Any], str]] = {
@@ -90,25 +91,25 @@ TEXT_OF: dict[type, Callable[[Any], str]] = {
     int: str,
     bool: value_text,
     date: str,
-    datetime: _moment_text,
-    time: _moment_text,
-    timedelta: _span_text,
+    datetime: _time_text,
+    time: _time_text,
+    timedelta: _duration_text,
 }
 
 
 def padding_styles(codes: Mapping[int, str], styles: Iterable[int]) -> dict[int, int]:
-    """The width of each cell style that pads. `styles` gives their formats' ids, in the workbook's order."""
-    widths = {id: len(found[1]) for id, code in codes.items() if (found := _PADDING.fullmatch(code))}
+    """The width of each cell style that pads with zeros. `styles` lists each style's format id."""
+    widths = {id: len(match[1]) for id, code in codes.items() if (match := _PADDING.fullmatch(code))}
     return {style: widths[id] for style, id in enumerate(styles) if id in widths}
 
 
 def padded(cell: object, width: int) -> object:
-    """The cell with the zeros that its format shows before it, if it is a whole number that gets any."""
+    """Give a whole number the leading zeros that its format shows. Other cells are unchanged."""
     if type(cell) is float and cell.is_integer():
         digits = str(int(cell))
     elif type(cell) in (int, Number):
         digits = str(cell)
     else:
         return cell
-    gets_zeros = digits.isdigit() and len(digits) < width and len(digits) <= SURE_DIGITS
+    gets_zeros = digits.isdigit() and len(digits) < width and len(digits) <= EXACT_DIGITS
     return Padded(digits.zfill(width)) if gets_zeros else cell

@@ -1,4 +1,4 @@
-"""Reads xlsx, xlsb and xls with calamine, and puts right what it would pass over in silence."""
+"""Reads xlsx, xlsb and xls with calamine, and restores the errors and padding that it drops silently."""
 
 import io
 import re
@@ -13,7 +13,7 @@ from zipfile import ZipFile
 
 from inlade.errors import FeedError, InladeError
 from inlade.formats.sheets.cells import MAX_CELLS, Fault, Merge, Sheet, check_extent, padded, padding_styles
-from inlade.formats.sheets.parts import Findings, look_into
+from inlade.formats.sheets.parts import SheetScan, scan_sheet
 from inlade.model.extras import needing
 
 with needing("excel", "Reading a workbook"):
@@ -26,69 +26,12 @@ _ERROR_NAMES = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
 _BEFORE_FALSE_LEAP_DAY = date(1900, 2, 28)
 _FALSE_LEAP_DAY = 60  # Excel counts a 29 February 1900
 
-# Record types.
+# Record types of xls.
 _END, _PASSWORD, _SHEET, _NUMBERS = 0x0A, 0x2F, 0x85, 0xBD
 _FORMAT, _CELL_STYLE = 0x41E, 0xE0
 _CELLS = frozenset((0x06, 0xD6, 0xFD, 0x203, 0x204, 0x205, 0x27E, _NUMBERS))
 
 _TWO_NUMBERS = struct.Struct("<HH")
-
-
-def measure_sheets(content: bytes, name: str) -> list[Findings]:
-    """In the workbook's order, with charts and macros. The limit holds for all of them together."""
-    with OleFileIO(io.BytesIO(content)) as container:
-        data = container.openstream("Workbook" if container.exists("Workbook") else "Book").read()
-    sheets, cells, widths = [], 0, _padding(data)
-    for kind, at, _ in _records(data, 0):
-        if kind == _PASSWORD:
-            raise ValueError("it is encrypted")
-        if kind == _SHEET:
-            sheets.append(found := _measure(data, int.from_bytes(data[at : at + 4], "little"), widths))
-            if (cells := cells + found.last_row * found.width) > MAX_CELLS:
-                raise FeedError(
-                    f"The sheets of {name} together span more than {MAX_CELLS:,} cells, which is the limit. "
-                    "Delete the stray cells, or save it as .xlsx."
-                )
-    return sheets
-
-
-def _padding(data: bytes) -> dict[int, int]:
-    codes: dict[int, str] = {}
-    styles: list[int] = []
-    is_unicode = data[4:6] == b"\x00\x06"  # from Excel 97 on, a text has a longer count and a flag
-    for kind, at, size in _records(data, 0):
-        if kind == _FORMAT:
-            encoding = "utf-16-le" if is_unicode and data[at + 4] & 1 else "latin-1"
-            code = data[at + (5 if is_unicode else 3) : at + size].decode(encoding, "replace")
-            codes[int.from_bytes(data[at : at + 2], "little")] = code
-        elif kind == _CELL_STYLE:
-            styles.append(_TWO_NUMBERS.unpack_from(data, at)[1])
-    return padding_styles(codes, styles)
-
-
-def _measure(data: bytes, start: int, widths: dict[int, int]) -> Findings:
-    found = Findings()
-    for kind, at, size in _records(data, start):
-        if kind in _CELLS:
-            row, column = _TWO_NUMBERS.unpack_from(data, at)
-            count = (size - 6) // 6 if kind == _NUMBERS else 1
-            found.last_row, found.width = max(found.last_row, row + 1), max(found.width, column + count)
-            found.filled += count
-            for step in range(count if widths else 0):
-                style = at + 4 + 6 * step
-                if width := widths.get(int.from_bytes(data[style : style + 2], "little")):
-                    found.padding[row + 1][column + step] = width
-    return found
-
-
-def _records(data: bytes, at: int) -> Iterator[tuple[int, int, int]]:
-    """The type of each up to the next end mark, with the place and the length of its content."""
-    while at + 4 <= len(data):
-        kind, size = _TWO_NUMBERS.unpack_from(data, at)
-        if kind == _END:
-            return
-        yield kind, at + 4, size
-        at += 4 + size
 
 
 class ExcelBook:
@@ -97,47 +40,47 @@ class ExcelBook:
         stream.seek(0)
         self._content = stream.read()
         with _reading(name):
-            self._extents = [] if archive else measure_sheets(self._content, name)
+            self._xls_scans = [] if archive else _scan_xls(self._content, name)
             stream.seek(0)
             self._book = CalamineWorkbook.from_filelike(stream)
         self.sheets = {
-            each.name: each.visible == SheetVisibleEnum.Visible
-            for each in self._book.sheets_metadata
-            if each.typ == SheetTypeEnum.WorkSheet
+            sheet.name: sheet.visible == SheetVisibleEnum.Visible
+            for sheet in self._book.sheets_metadata
+            if sheet.typ == SheetTypeEnum.WorkSheet
         }
 
     def sheet(self, name: str) -> Sheet:
         where = f"{self._name}[{name}]"
         with _reading(where):
             if self._archive:
-                found = look_into(self._archive, name)
+                scan = scan_sheet(self._archive, name)
             else:
-                found = self._extents[self._book.sheet_names.index(name)]
-            check_extent(found.last_row, found.width, found.filled, where)
+                scan = self._xls_scans[self._book.sheet_names.index(name)]
+            check_extent(scan.last_row, scan.width, scan.filled, where)
             if not self._archive:
-                found = replace(self._errors(name), padding=found.padding)
+                scan = replace(self._errors(name), padding=scan.padding)
             sheet = self._book.get_sheet_by_name(name)
             for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-                found.merges[top + 1].append(Merge(left, bottom - top + 1, right - left + 1))
-        return Sheet(self._rows(name, sheet, found), found.merges, frozenset(found.totals))
+                scan.merges[top + 1].append(Merge(left, bottom - top + 1, right - left + 1))
+        return Sheet(self._rows(name, sheet, scan), scan.merges, frozenset(scan.totals))
 
-    def _rows(self, name: str, sheet: Any, found: Findings) -> Iterator[tuple[int, list[Any]]]:
+    def _rows(self, name: str, sheet: Any, scan: SheetScan) -> Iterator[tuple[int, list[Any]]]:
         """Calamine's rows start at the sheet's first, and their cells at its first filled column."""
-        serials, number = _Serials(self, name), 0
+        dates, number = _DateChecker(self, name), 0
         with _reading(f"{self._name}[{name}]"):
             for number, cells in enumerate(sheet.iter_rows() if sheet.start else (), 1):
                 cells = [""] * sheet.start[1] + cells
                 if not {date, datetime, time}.isdisjoint(map(type, cells)):
-                    serials.check(number, cells)
-                for column, width in found.padding.pop(number, {}).items():
+                    dates.check(number, cells)
+                for column, width in scan.padding.pop(number, {}).items():
                     if column < len(cells):
                         cells[column] = padded(cells[column], width)
-                yield number, _amended(cells, found.cells.get(number))
-        for later in sorted(each for each in found.cells if each > number):
-            yield later, _amended([], found.cells[later])
+                yield number, _with_replacements(cells, scan.cells.get(number))
+        for later in sorted(row for row in scan.cells if row > number):
+            yield later, _with_replacements([], scan.cells[later])
 
-    def _errors(self, name: str) -> Findings:
-        found = Findings()
+    def _errors(self, name: str) -> SheetScan:
+        scan = SheetScan()
         errors = self.loaded_as(name, "string").to_arrow_with_errors()[1]
         if errors:
             left = (self._book.get_sheet_by_name(name).start or (0, 0))[1]
@@ -145,37 +88,37 @@ class ExcelBook:
                 if kind := _ERROR.search(error.detail):
                     row, column = error.position
                     text = _ERROR_NAMES.get(kind[1], f"#{kind[1].upper()}!")
-                    found.cells[row + 1][left + column] = Fault(text)
-        return found
+                    scan.cells[row + 1][left + column] = Fault(text)
+        return scan
 
     def loaded_as(self, name: str, kind: Any) -> Any:
         return fastexcel.read_excel(self._content).load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
 
 
-class _Serials:
-    """Calamine reads a day before 1900 as midnight, and the false leap day as the day before it."""
+class _DateChecker:
+    """Marks dates that calamine misreads: a day before 1900 as midnight, and 1900-02-29 as the 28th."""
 
     def __init__(self, book: ExcelBook, sheet: str) -> None:
         self._book, self._sheet = book, sheet
 
     @cached_property
-    def _spans(self) -> Any:
-        """Only as a span of time does a date's cell give the number that it holds."""
+    def _durations(self) -> Any:
+        """The sheet read as durations, which is the only way to get a date cell's serial number."""
         return self._book.loaded_as(self._sheet, "duration").to_arrow()
 
     def check(self, row: int, cells: list[Any]) -> None:
         for column, cell in enumerate(cells):
             day = cell.date() if isinstance(cell, datetime) else cell
             if isinstance(cell, time) or day == _BEFORE_FALSE_LEAP_DAY:
-                span = self._spans[column - len(cells) + self._spans.num_columns][row - 1].as_py()
+                span = self._durations[column - len(cells) + self._durations.num_columns][row - 1].as_py()
                 if span and span.days < 0:
                     cells[column] = Fault("a date before 1900, or a negative time")
                 elif span and span.days == _FALSE_LEAP_DAY:
                     cells[column] = Fault("1900-02-29")
 
 
-def _amended(cells: list[Any], own: dict[int, object] | None) -> list[Any]:
-    for column, value in own.items() if own else ():
+def _with_replacements(cells: list[Any], replacements: dict[int, object] | None) -> list[Any]:
+    for column, value in replacements.items() if replacements else ():
         cells += [""] * (column + 1 - len(cells))
         cells[column] = value
     return cells
@@ -192,3 +135,63 @@ def _reading(name: str) -> Iterator[None]:
             f"{name} cannot be read as a workbook ({type(error).__name__}: {error}). Check that it was "
             "copied in full and has no password, or save it again as .xlsx."
         ) from error
+
+
+def _scan_xls(content: bytes, name: str) -> list[SheetScan]:
+    """Measure all sheets of an xls file, in order, including charts and macros.
+
+    Calamine builds them all at once, however large, so the limit applies to their sum.
+    """
+    with OleFileIO(io.BytesIO(content)) as container:
+        data = container.openstream("Workbook" if container.exists("Workbook") else "Book").read()
+    sheets, cells, widths = [], 0, _xls_padding(data)
+    for kind, at, _ in _xls_records(data, 0):
+        if kind == _PASSWORD:
+            raise ValueError("it is encrypted")
+        if kind == _SHEET:
+            sheets.append(scan := _scan_xls_sheet(data, int.from_bytes(data[at : at + 4], "little"), widths))
+            if (cells := cells + scan.last_row * scan.width) > MAX_CELLS:
+                raise FeedError(
+                    f"The sheets of {name} together span more than {MAX_CELLS:,} cells, which is the limit. "
+                    "Delete the stray cells, or save it as .xlsx."
+                )
+    return sheets
+
+
+def _xls_padding(data: bytes) -> dict[int, int]:
+    codes: dict[int, str] = {}
+    styles: list[int] = []
+    is_unicode = data[4:6] == b"\x00\x06"  # from Excel 97 on, a text has a longer count and a flag
+    for kind, at, size in _xls_records(data, 0):
+        if kind == _FORMAT:
+            encoding = "utf-16-le" if is_unicode and data[at + 4] & 1 else "latin-1"
+            code = data[at + (5 if is_unicode else 3) : at + size].decode(encoding, "replace")
+            codes[int.from_bytes(data[at : at + 2], "little")] = code
+        elif kind == _CELL_STYLE:
+            styles.append(_TWO_NUMBERS.unpack_from(data, at)[1])
+    return padding_styles(codes, styles)
+
+
+def _scan_xls_sheet(data: bytes, start: int, widths: dict[int, int]) -> SheetScan:
+    scan = SheetScan()
+    for kind, at, size in _xls_records(data, start):
+        if kind in _CELLS:
+            row, column = _TWO_NUMBERS.unpack_from(data, at)
+            count = (size - 6) // 6 if kind == _NUMBERS else 1
+            scan.last_row, scan.width = max(scan.last_row, row + 1), max(scan.width, column + count)
+            scan.filled += count
+            for step in range(count if widths else 0):
+                style = at + 4 + 6 * step
+                if width := widths.get(int.from_bytes(data[style : style + 2], "little")):
+                    scan.padding[row + 1][column + step] = width
+    return scan
+
+
+def _xls_records(data: bytes, at: int) -> Iterator[tuple[int, int, int]]:
+    """Each record's type, and the offset and length of its content, up to the next end mark."""
+    while at + 4 <= len(data):
+        kind, size = _TWO_NUMBERS.unpack_from(data, at)
+        if kind == _END:
+            return
+        yield kind, at + 4, size
+        at += 4 + size

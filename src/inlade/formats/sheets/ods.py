@@ -14,9 +14,9 @@ from inlade.formats.batches import DAMAGE, MAX_ROW_BYTES
 from inlade.formats.sheets.cells import NOT_CALCULATED, Fault, Merge, Number, Sheet, check_extent, padded
 from inlade.formats.xml.events import XmlEvents, local_name
 
-_SPAN = re.compile(r"(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?")
+_DURATION = re.compile(r"(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?")
 _CELLS = ("table-cell", "covered-table-cell")
-_ASIDES = ("annotation", "frame", "custom-shape", "shapes", "ruby-text")  # their text is not the cell's
+_ASIDES = ("annotation", "frame", "custom-shape", "shapes", "ruby-text")  # their text is no part of the cell
 _SPACES = {"s": " ", "tab": "\t", "line-break": "\n"}
 
 _local = lru_cache(2**10)(local_name)
@@ -31,12 +31,12 @@ class OdsBook:
         def start(tag: str, attributes: dict[str, str]) -> None:
             nonlocal style
             if (tag := _local(tag)) in ("style", "table-properties", "table"):
-                own = {_local(key): value for key, value in attributes.items()}
+                properties = {_local(key): value for key, value in attributes.items()}
                 if tag == "style":
-                    style = own.get("name", "")
+                    style = properties.get("name", "")
                 elif tag == "table":
-                    self.sheets[own.get("name", "")] = own.get("style-name") not in hidden
-                elif own.get("display") == "false":
+                    self.sheets[properties.get("name", "")] = properties.get("style-name") not in hidden
+                elif properties.get("display") == "false":
                     hidden.add(style)
 
         list(self._parsed(start, lambda _: None, None))
@@ -64,6 +64,8 @@ class OdsBook:
 
 
 class _Table:
+    """Collects the rows of one sheet from the XML events of the whole workbook."""
+
     def __init__(self, name: str, where: str) -> None:
         self.ready: list[tuple[int, int, list[Any]]] = []  # the first row's number, how many, and their cells
         self.merges: dict[int, list[Merge]] = defaultdict(list)
@@ -82,20 +84,20 @@ class _Table:
             return
         if not self._is_inside and tag != "table":
             return
-        own = {_local(key): value for key, value in attributes.items() if "calcext" not in key}
+        properties = {_local(key): value for key, value in attributes.items() if "calcext" not in key}
         if tag == "table":
-            self._is_inside = own.get("name", "") == self._name
+            self._is_inside = properties.get("name", "") == self._name
         elif tag == "table-row":
-            self._cells, self._column, self._repeats = [], 0, self._count(own, "number-rows-repeated")
+            self._cells, self._column, self._repeats = [], 0, self._count(properties, "number-rows-repeated")
         elif tag in _CELLS:
-            self._cell, self._texts, self._paragraphs = own, [], 0
+            self._cell, self._texts, self._paragraphs = properties, [], 0
             if any("calcext" in key and value == "error" for key, value in attributes.items()):
-                own["value-type"] = "error"
+                properties["value-type"] = "error"
         elif tag in ("p", "h"):
             self._texts += ["\n"] * bool(self._paragraphs)
             self._is_in_paragraph, self._paragraphs = True, self._paragraphs + 1
         elif tag in _SPACES:
-            self.text(_SPACES[tag] * min(self._count(own, "c"), 2**15))
+            self.text(_SPACES[tag] * min(self._count(properties, "c"), 2**15))
 
     def text(self, text: str) -> None:
         if self._is_in_paragraph and not self._asides:
@@ -125,7 +127,7 @@ class _Table:
         except (ArithmeticError, ValueError, KeyError):
             value = Fault(f"a {cell.get('value-type')} that cannot be read")
         if value != "":
-            self._filled += 1  # what only repeats is not counted, so that a small file stays a small sheet
+            self._filled += 1  # repeats do not count, or a tiny file could pass for a full sheet
             self._width = max(self._width, self._column + count)
             check_extent(self._row + self._repeats - 1, self._width, self._filled, self._where)
             if len(text) * count * self._repeats > MAX_ROW_BYTES:
@@ -153,7 +155,7 @@ def _value(cell: dict[str, str], text: str, has_paragraph: bool) -> Any:
             written = cell["date-value"]
             return datetime.fromisoformat(written) if "T" in written else date.fromisoformat(written)
         case "time":
-            return _span(cell["time-value"])
+            return _duration(cell["time-value"])
         case "boolean":
             return cell["boolean-value"] in ("true", "1")
         case "error":
@@ -163,9 +165,9 @@ def _value(cell: dict[str, str], text: str, has_paragraph: bool) -> Any:
     return cell.get("string-value") or text
 
 
-def _span(written: str) -> timedelta:
-    if (found := _SPAN.fullmatch(written)) is None:
+def _duration(written: str) -> timedelta:
+    if (match := _DURATION.fullmatch(written)) is None:
         raise ValueError(written)
-    days, hours, minutes, seconds = (Decimal(each or 0) for each in found.groups()[1:])
+    days, hours, minutes, seconds = (Decimal(part or 0) for part in match.groups()[1:])
     span = timedelta(microseconds=int((((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 10**6))
-    return -span if found[1] else span
+    return -span if match[1] else span

@@ -1,4 +1,4 @@
-"""Looks into the parts of an xlsx or xlsb file, for what calamine hides: errors, stale formulas and size."""
+"""Scans the parts of an xlsx or xlsb file for what calamine hides: errors, stale formulas and size."""
 
 import posixpath
 import re
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from zipfile import ZipFile
 
-from inlade.formats.sheets.cells import NOT_CALCULATED, SURE_DIGITS, Fault, Merge, Number, padding_styles
+from inlade.formats.sheets.cells import EXACT_DIGITS, NOT_CALCULATED, Fault, Merge, Number, padding_styles
 from inlade.formats.xml.events import XmlEvents, local_name
 
 _CHUNK_BYTES = 2**22
@@ -34,7 +34,7 @@ _ERROR_NAMES = {0: "#NULL!", 7: "#DIV/0!", 15: "#VALUE!", 23: "#REF!", 29: "#NAM
 
 
 @dataclass
-class Findings:
+class SheetScan:
     last_row: int = 0
     width: int = 0
     filled: int = 0
@@ -46,7 +46,7 @@ class Findings:
     totals: set[int] = field(default_factory=set)  # rows
 
 
-def look_into(archive: ZipFile, sheet: str) -> Findings:
+def scan_sheet(archive: ZipFile, sheet: str) -> SheetScan:
     names = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
 
     def related(part: str) -> list[dict[str, str]]:
@@ -64,19 +64,19 @@ def look_into(archive: ZipFile, sheet: str) -> Findings:
     if book.endswith(".bin"):
         ids = dict(_sheet_link(data) for kind, data in _records(archive, names[book]) if kind == _SHEET)
         widths = _binary_padding(archive, styles) if styles else {}
-        return _look_into_binary(archive, names[parts[ids[sheet]]], widths)
+        return _scan_binary(archive, names[parts[ids[sheet]]], widths)
     elements = _elements(archive, names[book])
-    link = next(each["id"] for each in elements["sheet"] if each["name"] == sheet)
-    is_stale = any(each.get("fullCalcOnLoad") in ("1", "true") for each in elements["calcPr"])
+    link = next(element["id"] for element in elements["sheet"] if element["name"] == sheet)
+    is_stale = any(element.get("fullCalcOnLoad") in ("1", "true") for element in elements["calcPr"])
     part = parts[link]
-    found = _look_into_xml(archive, names[part], is_stale, _xml_padding(archive, styles) if styles else {})
-    if found.last_row not in found.totals:  # Without a last row of sums, one further up may be a record.
-        found.totals.clear()
+    scan = _scan_xml(archive, names[part], is_stale, _xml_padding(archive, styles) if styles else {})
+    if scan.last_row not in scan.totals:  # Without a last row of sums, one further up may be a record.
+        scan.totals.clear()
     if _links_part(part) in names:
-        for own in related(part):
-            if own["Type"].endswith("/table") and own["part"] in names:
-                found.totals.update(_totals_row(archive, names[own["part"]]))
-    return found
+        for relation in related(part):
+            if relation["Type"].endswith("/table") and relation["part"] in names:
+                scan.totals.update(_totals_row(archive, names[relation["part"]]))
+    return scan
 
 
 def _links_part(part: str) -> str:
@@ -125,19 +125,19 @@ def _binary_padding(archive: ZipFile, part: str) -> dict[int, int]:
 
 
 def _elements(archive: ZipFile, part: str) -> dict[str, list[dict[str, str]]]:
-    found: dict[str, list[dict[str, str]]] = defaultdict(list)
+    elements: dict[str, list[dict[str, str]]] = defaultdict(list)
 
     def start(name: str, attributes: dict[str, str]) -> None:
-        found[local_name(name)].append({local_name(key): value for key, value in attributes.items()})
+        elements[local_name(name)].append({local_name(key): value for key, value in attributes.items()})
 
     with archive.open(part) as stream:
         list(XmlEvents(stream, part).run(start, lambda _: None, None))
-    return found
+    return elements
 
 
-def _look_into_xml(archive: ZipFile, part: str, is_stale: bool, widths: dict[int, int]) -> Findings:
-    """By patterns, as a parser would take several times as long as calamine takes for the whole sheet."""
-    found, rest, row = Findings(), b"", 0
+def _scan_xml(archive: ZipFile, part: str, is_stale: bool, widths: dict[int, int]) -> SheetScan:
+    """Scan with regular expressions: an XML parser would take several times as long as calamine."""
+    scan, rest, row = SheetScan(), b"", 0
     padding = re.compile(rb"""s=["'](?:%b)["']""" % b"|".join(b"%d" % style for style in widths))
     with archive.open(part) as stream:
         while chunk := stream.read(max(_CHUNK_BYTES, len(rest))):
@@ -147,16 +147,16 @@ def _look_into_xml(archive: ZipFile, part: str, is_stale: bool, widths: dict[int
             places = [] if has_padding else _FILLED_PLACE.findall(text)
             if places and len(places) == len(_CELL_END.findall(text)) and not _SUSPECT.search(text):
                 row = int(places[-1][1])
-                found.last_row = max(found.last_row, *map(int, {number for _, number in places}))
-                found.width = max(found.width, *map(_column_number, {letters for letters, _ in places}))
-                found.filled += len(places)
+                scan.last_row = max(scan.last_row, *map(int, {number for _, number in places}))
+                scan.width = max(scan.width, *map(_column_number, {letters for letters, _ in places}))
+                scan.filled += len(places)
             else:
-                row = _look_at_each(text, row, is_stale, widths, found)
-    return found
+                row = _scan_cells(text, row, is_stale, widths, scan)
+    return scan
 
 
-def _look_at_each(text: bytes, row: int, is_stale: bool, widths: dict[int, int], found: Findings) -> int:
-    """A row or a cell that states no place follows the one before."""
+def _scan_cells(text: bytes, row: int, is_stale: bool, widths: dict[int, int], scan: SheetScan) -> int:
+    """Scan cell by cell, and return the last row. A row or cell with no address follows the one before."""
     column = 0
     sums: set[int] = set()
     labels: Counter[int] = Counter()  # by row, the cells that are no calculated numbers
@@ -169,8 +169,8 @@ def _look_at_each(text: bytes, row: int, is_stale: bool, widths: dict[int, int],
         end = None if tag[2].endswith(b"/") else _CELL_END.search(text, tag.end())
         if not end or not (content := text[tag.end() : end.start()]).strip():
             continue
-        found.last_row, found.width = max(found.last_row, row), max(found.width, column)
-        found.filled += 1
+        scan.last_row, scan.width = max(scan.last_row, row), max(scan.width, column)
+        scan.filled += 1
         kind, value = _TYPE.search(tag[2]), _VALUE.search(content)
         has_formula = bool(_FORMULA.search(content))
         added = _SUM.search(content) if has_formula else None
@@ -178,22 +178,24 @@ def _look_at_each(text: bytes, row: int, is_stale: bool, widths: dict[int, int],
             sums.add(row)
         elif not has_formula or (kind and kind[1] != b"n"):
             labels[row] += 1
-        if own := _amended(kind[1] if kind else b"n", value[1] if value else b"", has_formula, is_stale):
-            found.cells[row][column - 1] = own
+        if replacement := _replacement(
+            kind[1] if kind else b"n", value[1] if value else b"", has_formula, is_stale
+        ):
+            scan.cells[row][column - 1] = replacement
         if widths and (width := widths.get(int(style[1]) if (style := _STYLE.search(tag[2])) else 0)):
-            found.padding[row][column - 1] = width
-    # A kit whose price adds up its parts has more than a label beside that sum.
-    found.totals.update(number for number in sums if labels[number] <= 1)
+            scan.padding[row][column - 1] = width
+    # A totals row has at most a label beside its sums. A kit priced as the sum of its parts has more.
+    scan.totals.update(number for number in sums if labels[number] <= 1)
     return row
 
 
-def _amended(kind: bytes, value: bytes, has_formula: bool, is_stale: bool) -> str | None:
+def _replacement(kind: bytes, value: bytes, has_formula: bool, is_stale: bool) -> str | None:
     if kind == b"e":
         return Fault(value.decode(errors="replace") or "#ERROR")
     # Libraries that write formulas store no result, or a zero and a note to calculate on opening.
     if has_formula and ((not value and kind not in (b"str", b"inlineStr")) or (is_stale and value == b"0")):
         return NOT_CALCULATED
-    is_long_integer = kind == b"n" and len(value) > SURE_DIGITS and value.lstrip(b"-").isdigit()
+    is_long_integer = kind == b"n" and len(value) > EXACT_DIGITS and value.lstrip(b"-").isdigit()
     return Number(value.decode()) if is_long_integer else None
 
 
@@ -202,27 +204,27 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters[:8])))
 
 
-def _look_into_binary(archive: ZipFile, part: str, widths: dict[int, int]) -> Findings:
-    found, row = Findings(), 0
+def _scan_binary(archive: ZipFile, part: str, widths: dict[int, int]) -> SheetScan:
+    scan, row = SheetScan(), 0
     for kind, data in _records(archive, part):
         if kind == _ROW:
             row = int.from_bytes(data[:4], "little") + 1
         elif kind in _VALUES:
             column = int.from_bytes(data[:4], "little")
-            found.last_row, found.width = max(found.last_row, row), max(found.width, column + 1)
-            found.filled += 1
+            scan.last_row, scan.width = max(scan.last_row, row), max(scan.width, column + 1)
+            scan.filled += 1
             if kind in _ERRORS:
-                found.cells[row][column] = Fault(_ERROR_NAMES.get(data[8], "#ERROR"))
+                scan.cells[row][column] = Fault(_ERROR_NAMES.get(data[8], "#ERROR"))
             elif width := widths.get(int.from_bytes(data[4:7], "little")):
-                found.padding[row][column] = width
+                scan.padding[row][column] = width
         elif kind == _MERGE:
             top, bottom, left, right = struct.unpack_from("<4I", data)
-            found.merges[top + 1].append(Merge(left, bottom - top + 1, right - left + 1))
-    return found
+            scan.merges[top + 1].append(Merge(left, bottom - top + 1, right - left + 1))
+    return scan
 
 
 def _records(archive: ZipFile, part: str) -> Iterator[tuple[int, bytes]]:
-    """Each starts with its type and its length, in seven bits a byte."""
+    """The records of an xlsb part. Each starts with its type and length, in seven bits a byte."""
     data, at = archive.read(part), 0
     while at < len(data):
         numbers = []

@@ -21,12 +21,12 @@ def read_workbook(file: OpenFile, options: ReadOptions, is_known: HeaderTest) ->
     def grid_of(sheet: str) -> Grid:
         return Grid(book.sheet(sheet), f"{file.name}[{sheet}]", options.header_row, is_known)
 
-    names = [_named(book, options.sheet, file.name)] if options.sheet else _visible(book)
+    names = [_find_sheet(book, options.sheet, file.name)] if options.sheet else _visible(book)
     known, grid = {}, None
     for name in names:
-        if not (own := grid_of(name)).is_empty:
-            known[name] = own.known_headers
-            grid = own if grid is None or known[name] == max(known.values()) else grid
+        if not (candidate := grid_of(name)).is_empty:
+            known[name] = candidate.known_headers
+            grid = candidate if grid is None or known[name] == max(known.values()) else grid
     if grid is None:
         where = f"{file.name}[{names[0]}]" if len(names) == 1 else file.name
         below = f" from row {options.header_row} on" if options.header_row else ""
@@ -53,25 +53,26 @@ def filled_sheets(file: OpenFile) -> list[str]:
     return [name for name in _visible(book) if not Grid(book.sheet(name), name, None, bool).is_empty]
 
 
-def sheet_named(file: OpenFile, given: str) -> str:
-    return _named(_open(file), given, file.name)
+def sheet_named(file: OpenFile, stated: str) -> str:
+    return _find_sheet(_open(file), stated, file.name)
 
 
 def _visible(book: Book) -> list[str]:
     return [name for name, is_visible in book.sheets.items() if is_visible]
 
 
-def _named(book: Book, given: str, file: str) -> str:
-    """A sheet that is called 2027 comes before the 2,027th."""
+def _find_sheet(book: Book, stated: str, file: str) -> str:
+    """Find a sheet by name or else by number, so `2027` is first taken as a name."""
     names = list(book.sheets)
-    for spelt in (str, lambda name: name.strip().casefold()):
-        if found := [name for name in names if spelt(name) == spelt(given)]:
-            return found[0]
-    if given in map(str, range(1, len(names) + 1)):
-        return names[int(given) - 1]
+    for normalise in (str, lambda name: name.strip().casefold()):
+        if matches := [name for name in names if normalise(name) == normalise(stated)]:
+            return matches[0]
+    if stated in map(str, range(1, len(names) + 1)):
+        return names[int(stated) - 1]
     listed = ", ".join(f"{number} {name}" for number, name in enumerate(names, 1))
     raise UsageError(
-        f"{file} has no sheet {given!r}. " + advice("Give {sheet} the name or the number of one: {}.", listed)
+        f"{file} has no sheet {stated!r}. "
+        + advice("Give {sheet} the name or the number of one: {}.", listed)
     )
 
 
@@ -89,7 +90,7 @@ def _open(file: OpenFile) -> Book:
         try:
             archive = file.resources.enter_context(ZipFile(stream))
             check_archive(archive, stream.seek(0, os.SEEK_END), file.name)
-            # Calamine neither checks sums nor stops at a member's declared size.
+            # Calamine neither verifies checksums nor stops at a member's declared size.
             if damaged := archive.testzip():
                 raise EOFError(f"{damaged} does not match its checksum")
         except (*DAMAGE, RuntimeError) as error:

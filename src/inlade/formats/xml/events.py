@@ -13,13 +13,13 @@ from inlade.messages import advice
 
 _CHUNK_BYTES = 2**16
 _START_TAG = re.compile(rb"""(?:[^>"']|"[^"]*"|'[^']*')*""")
-_OWN_ENTITY = re.compile(rb"&(?!#|(?:lt|gt|amp|quot|apos);)([^;\s]+);")
+_CUSTOM_ENTITY = re.compile(rb"&(?!#|(?:lt|gt|amp|quot|apos);)([^;\s]+);")
 
 Start = Callable[[str, dict[str, str]], None]
 
 
 class XmlEvents:
-    """A name is `URI local prefix`, with spaces between those that it has."""
+    """A streaming parser. Names come as `URI local prefix`, without the parts that they lack."""
 
     def __init__(self, stream: IO[bytes], name: str, encoding: str | None = None) -> None:
         self.name = name
@@ -38,17 +38,17 @@ class XmlEvents:
     def run(
         self, start: Start, end: Callable[[str], None], text: Callable[[str], None] | None
     ) -> Iterator[None]:
-        """Yields after each piece of the document."""
-        parser, before, unanswered = self._parser, b"", 0
+        """Parse the document, calling the handlers. Yields after each piece of input."""
+        parser, before, unparsed = self._parser, b"", 0
         parser.StartElementHandler, parser.EndElementHandler = start, end
         parser.CharacterDataHandler = text
         try:
             for chunk in self._chunks:
-                self._may_have_entities = unanswered > 0 or bool(_OWN_ENTITY.search(before + chunk))
+                self._may_have_entities = unparsed > 0 or bool(_CUSTOM_ENTITY.search(before + chunk))
                 at = parser.CurrentByteIndex
                 parser.Parse(chunk)
-                before, unanswered = chunk, unanswered + len(chunk) if parser.CurrentByteIndex == at else 0
-                if unanswered > MAX_ROW_BYTES // 8:  # expat reads an unfinished tag anew with each piece
+                before, unparsed = chunk, unparsed + len(chunk) if parser.CurrentByteIndex == at else 0
+                if unparsed > MAX_ROW_BYTES // 8:  # expat reads an unfinished tag anew with each piece
                     raise self.error(f"a tag is longer than the limit of {MAX_ROW_BYTES // 2**23} MB")
                 yield
             parser.Parse(b"", True)
@@ -74,13 +74,13 @@ class XmlEvents:
             raise self.error(f"this is nested deeper than the limit of {MAX_DEPTH} levels")
 
     def _watch_attributes(self) -> None:
-        """In a document with a DTD, expat drops an unknown entity from an attribute without a word."""
+        """Check attributes for entities, which expat drops silently in a document with a DTD."""
         start = cast(Start, self._parser.StartElementHandler)
 
         def checked(name: str, attributes: dict[str, str]) -> None:
             if attributes and self._may_have_entities:
                 tag = _START_TAG.match(self._parser.GetInputContext() or b"")
-                if tag and (entity := _OWN_ENTITY.search(tag[0])):
+                if tag and (entity := _CUSTOM_ENTITY.search(tag[0])):
                     self._refuse_entity(entity[1].decode(errors="replace"))
             start(name, attributes)
 

@@ -22,7 +22,7 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import quote, unquote
 
 from inlade.errors import FeedError, UsageError
-from inlade.formats.api_pages import Envelope, one_page
+from inlade.formats.api_pages import Envelope, one_page_error
 from inlade.formats.registry import no_room_for
 from inlade.model.retry import retry
 from inlade.model.urls import Access, split_url
@@ -165,7 +165,7 @@ class _Download:
         if answer.status not in (HTTPStatus.OK, HTTPStatus.NON_AUTHORITATIVE_INFORMATION):
             raise HTTPError(self._location, answer.status, answer.reason, answer.headers, None)
         if header := _paging_header(answer.headers):
-            raise one_page(self._address, f"{header} header")
+            raise one_page_error(self._address, f"{header} header")
         length = answer.length
         with copy.open("wb") as file:
             shutil.copyfileobj(answer, file)
