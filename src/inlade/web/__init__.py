@@ -1,1 +1,1 @@
-"""The console and the REST API, over HTTP."""
+"""Serves the console and the REST API over HTTP."""

@@ -1,4 +1,4 @@
-"""Who is asking, and whether they may. Every route that is not open takes one of these."""
+"""Authenticates each request and checks its role. Every route that is not public depends on one of these."""
 
 import hmac
 from collections.abc import AsyncIterator, Callable
@@ -18,7 +18,7 @@ from inlade.web.settings import Settings
 _bearer = HTTPBearer(auto_error=False, description="A token from `inlade users token NAME`.")
 
 
-def station_of(request: Request) -> ConsoleContext:
+def console_of(request: Request) -> ConsoleContext:
     console: ConsoleContext = request.app.state.console
     return console
 
@@ -29,11 +29,11 @@ def settings_of(request: Request) -> Settings:
 
 
 def logins_for(request: Request) -> Logins:
-    return Logins(station_of(request).history, request.client.host if request.client else "")
+    return Logins(console_of(request).history, request.client.host if request.client else "")
 
 
 def session_of(request: Request) -> str:
-    return request.cookies.get(_cookie(request), "")
+    return request.cookies.get(_cookie_name(request), "")
 
 
 def form_token(request: Request) -> str:
@@ -43,12 +43,14 @@ def form_token(request: Request) -> str:
 def set_session(request: Request, response: Response, secret: str | None) -> Response:
     life = int(SESSION_LIFE.total_seconds()) if secret else 0
     is_secure = request.url.scheme == "https"
-    response.set_cookie(_cookie(request), secret or "", life, secure=is_secure, httponly=True, samesite="lax")
+    response.set_cookie(
+        _cookie_name(request), secret or "", life, secure=is_secure, httponly=True, samesite="lax"
+    )
     return response
 
 
-def _cookie(request: Request) -> str:
-    """Browsers share a host's cookies between its ports."""
+def _cookie_name(request: Request) -> str:
+    """The name holds the port, because browsers share a host's cookies between its ports."""
     port = request.headers["host"].rpartition(":")[2]
     return f"inlade_{port}" if port.isdecimal() else "inlade"
 
@@ -60,12 +62,15 @@ def _require(actor: Actor, role: Role) -> Actor:
 
 
 def _by_token(role: Role) -> Callable[..., Any]:
-    """A cookie counts for nothing here, so no other site can make a browser call the API."""
+    """Make a dependency that admits a bearer token.
+
+    Cookies are ignored, so no other site can make a browser call the API.
+    """
 
     def admit(
-        request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+        request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
     ) -> Actor:
-        if not (actor := given and logins_for(request).holder_of(Kind.TOKEN, given.credentials)):
+        if not (actor := bearer and logins_for(request).holder_of(Kind.TOKEN, bearer.credentials)):
             advice = "Send `Authorization: Bearer TOKEN`, with a token from `inlade users token NAME`."
             raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
         request.state.actor = actor
@@ -80,6 +85,8 @@ def _by_token(role: Role) -> Callable[..., Any]:
 
 
 def _by_session(role: Role) -> Callable[..., Any]:
+    """Make a dependency that admits a session cookie, and checks the CSRF token of any form."""
+
     async def admit(request: Request) -> AsyncIterator[Actor]:
         actor = await run_in_threadpool(logins_for(request).holder_of, Kind.SESSION, session_of(request))
         if actor is None:
@@ -97,8 +104,8 @@ def _by_session(role: Role) -> Callable[..., Any]:
     return admit
 
 
-Here = Annotated[ConsoleContext, Depends(station_of)]
-Door = Annotated[Logins, Depends(logins_for)]
+Console = Annotated[ConsoleContext, Depends(console_of)]
+ClientLogins = Annotated[Logins, Depends(logins_for)]
 
 Viewer = Annotated[Actor, Depends(_by_session(Role.VIEWER))]
 Operator = Annotated[Actor, Depends(_by_session(Role.OPERATOR))]

@@ -1,4 +1,4 @@
-"""The routes of the console and the API, as one application."""
+"""Assembles the routes of the console and the API into one ASGI application."""
 
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from inlade.errors import InladeError
 from inlade.web import api, monitoring, pages
 from inlade.web.errors import explain
-from inlade.web.security import Guard
+from inlade.web.security import SecurityMiddleware
 from inlade.web.services.context import ConsoleContext
 from inlade.web.settings import Settings
 
@@ -21,7 +21,7 @@ from inlade.web.settings import Settings
 def application(console: ConsoleContext, settings: Settings) -> ASGIApp:
     app = routes()
     app.state.console, app.state.settings = console, settings
-    return Guard(app, settings)
+    return SecurityMiddleware(app, settings)
 
 
 def routes() -> FastAPI:

@@ -1,4 +1,4 @@
-"""Files that come and go, for pages and the API alike."""
+"""Handles uploads and downloads, for both the pages and the API."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -10,23 +10,26 @@ from fastapi.responses import StreamingResponse
 from starlette.datastructures import FormData, UploadFile
 
 from inlade.errors import UsageError
-from inlade.web.access import settings_of, station_of
+from inlade.web.access import console_of, settings_of
 from inlade.web.accounts.roles import Actor
 from inlade.web.security import too_large
 from inlade.web.services import uploads
 from inlade.web.services.context import ConsoleContext
-from inlade.web.services.rejects import rejects_file, rejects_file_of, without_server_paths
+from inlade.web.services.rejects import open_rejects_file, rejects_file, without_server_paths
 
 
 async def preview_upload(request: Request, actor: Actor, name: str, form: FormData, prune: bool) -> int:
-    """Routes read this form themselves: FastAPI would store the file before it asks who has sent it."""
+    """Start the dry run of an uploaded file.
+
+    Routes parse the form themselves, because FastAPI would store the file before it authenticates the sender.
+    """
     file = form.get("file")
     if not isinstance(file, UploadFile) or not file.filename:
         raise UsageError("Choose a file. It goes in the field `file` of a multipart form.")
     if (file.size or 0) > settings_of(request).upload_bytes:
         raise too_large(settings_of(request))
     return await run_in_threadpool(
-        uploads.preview, station_of(request), actor, name, file.filename, file.file, prune
+        uploads.preview, console_of(request), actor, name, file.filename, file.file, prune
     )
 
 
@@ -37,13 +40,13 @@ def rejects_download(console: ConsoleContext, number: int, position: int) -> Str
 
 
 def open_rejects_download(console: ConsoleContext, name: str, alias: str | None) -> StreamingResponse:
-    chunks = rejects_file_of(console, name, alias)
-    first = next(chunks)  # now, while a fault can still be the answer
+    chunks = open_rejects_file(console, name, alias)
+    first = next(chunks)  # before the response starts, so that an error can still be sent instead
     return _download(chain([first], chunks), "open", name)
 
 
 def _download(chunks: Iterator[bytes], prefix: str, import_name: str) -> StreamingResponse:
-    stem = "".join(each if each.isalnum() or each in "-." else "_" for each in import_name)[:60]
+    stem = "".join(char if char.isalnum() or char in "-." else "_" for char in import_name)[:60]
     name = f"{prefix}-{stem}.rejects.csv"
     stated = f'filename="{name}"' if name.isascii() else f"filename*=utf-8''{quote(name)}"
     return StreamingResponse(

@@ -19,9 +19,9 @@ Key = Annotated[
 
 
 async def refuse_unknown_parameters(request: Request) -> None:
-    """The OpenAPI document says what each route takes. A JSON body is checked by its model."""
+    """Refuse what the OpenAPI document does not list for the route. A JSON body is checked by its model."""
     operation = _operation(request)
-    known = [found["name"] for found in operation.get("parameters", ()) if found["in"] == "query"]
+    known = [parameter["name"] for parameter in operation.get("parameters", ()) if parameter["in"] == "query"]
     has_body = "requestBody" in operation
     for name in request.query_params:
         if name not in known:
@@ -36,5 +36,7 @@ async def refuse_unknown_parameters(request: Request) -> None:
 
 def _operation(request: Request) -> dict[str, Any]:
     paths: dict[str, dict[str, dict[str, Any]]] = request.app.openapi()["paths"]
-    operations = (found for path in paths.values() for found in path.values())
-    return next(found for found in operations if found["operationId"] == request.scope["route"].name)
+    operations = (operation for path in paths.values() for operation in path.values())
+    return next(
+        operation for operation in operations if operation["operationId"] == request.scope["route"].name
+    )

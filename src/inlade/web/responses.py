@@ -1,7 +1,7 @@
-"""Responses in JSON and HTML. Every value in a page is escaped."""
+"""Builds JSON and HTML responses. Every value in a page is escaped, and no template marks one as safe."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import PurePath
 from urllib.parse import quote, urlencode
@@ -10,16 +10,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from inlade.model.results import COUNTS, ImportSummary, Status, json_time
+from inlade.model.results import Status, counts_to_show, json_time
 from inlade.model.text import printable
 from inlade.web.access import form_token
 
-_ALWAYS_SHOWN = ("read", "inserted", "updated", "unchanged", "rejected")
 _LONGEST_VALUE = 300
 
 
-def answer(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    """In ASCII, as a file's name may hold what UTF-8 cannot."""
+def json_response(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    """The JSON is ASCII, since a file's name may hold bytes that are not valid UTF-8."""
     return Response(json.dumps(value, default=_plain), status, headers, "application/json")
 
 
@@ -35,17 +34,17 @@ def page(request: Request, template: str, status: int = 200, /, **values: object
     return HTMLResponse(text.encode(errors="backslashreplace"), status)
 
 
-def see(path: str) -> Response:
+def redirect(path: str) -> Response:
     return RedirectResponse(path, 303)
 
 
 def link(*parts: object, **query: object) -> str:
-    path = "".join(f"/{quote(str(each), safe=':', errors='replace')}" for each in parts)
-    given = {name: value for name, value in query.items() if value not in (None, "")}
-    return path + (f"?{urlencode(given, errors='replace')}" if given else "")
+    path = "".join(f"/{quote(str(part), safe=':', errors='replace')}" for part in parts)
+    parameters = {name: value for name, value in query.items() if value not in (None, "")}
+    return path + (f"?{urlencode(parameters, errors='replace')}" if parameters else "")
 
 
-def duration(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     if seconds < 59.95:
         return f"{seconds:.2f} s" if seconds < 1 else f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
@@ -53,16 +52,11 @@ def duration(seconds: float) -> str:
 
 
 def _between(start: datetime | None, end: datetime | None) -> str:
-    return duration(max(0, (end - start).total_seconds())) if start and end else ""
-
-
-def _counts_to_show(imports: Iterable[ImportSummary]) -> list[str]:
-    used = {name for each in imports for name in COUNTS if getattr(each, name)}
-    return [name for name in COUNTS if name in _ALWAYS_SHOWN or name in used]
+    return _duration(max(0, (end - start).total_seconds())) if start and end else ""
 
 
 def _shown(value: str, other: str | None = None) -> str:
-    """A long value from just before where it differs from `other`, and with nothing invisible."""
+    """Escape invisible characters, and cut a long value to start just before it differs from `other`."""
     same = next((place for place, (a, b) in enumerate(zip(value, other or "", strict=False)) if a != b), None)
     same = min(len(value), len(other or "")) if same is None else same
     if same > _LONGEST_VALUE - 50:
@@ -81,14 +75,14 @@ _templates = Environment(
 _templates.globals |= {
     "link": link,
     "between": _between,
-    "counts_to_show": _counts_to_show,
+    "counts_to_show": counts_to_show,
     "statuses": list(Status),
 }
 _templates.filters |= {
     "number": "{:,}".format,
-    "duration": duration,
+    "duration": _duration,
     "iso": json_time,
-    "utc": lambda moment: f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC",
+    "utc": lambda timestamp: f"{timestamp.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC",
     "file_name": lambda path: PurePath(path).name,
     "shown": _shown,
 }

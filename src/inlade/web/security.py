@@ -1,4 +1,4 @@
-"""What is checked of every request before it is routed, and said in every response."""
+"""Checks every request before it is routed, and adds the security headers to every response."""
 
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -10,10 +10,10 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from inlade.web.errors import is_for_a_program, refusal
+from inlade.web.errors import error_response, wants_json
 from inlade.web.settings import Settings
 
-_SMALL_BODY = 64_000  # bytes: all that is no upload, and what an upload's form may add to its file
+_SMALL_BODY = 64_000  # bytes: the limit for other requests, and for an upload's form around its file
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -31,15 +31,15 @@ def too_large(settings: Settings) -> HTTPException:
     )
 
 
-class Guard:
+class SecurityMiddleware:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._settings = settings
         self._for_uploads = RequestBodyLimitMiddleware(app, settings.upload_bytes + _SMALL_BODY)
         self._for_others = RequestBodyLimitMiddleware(app, _SMALL_BODY)
-        self._names = {each.lower() for each in ("localhost", settings.host, *settings.allowed_hosts)}
+        self._names = {name.lower() for name in ("localhost", settings.host, *settings.allowed_hosts)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
@@ -47,17 +47,17 @@ class Guard:
             await send(message)
 
         request, is_upload = Request(scope), scope["path"].endswith("/uploads")
-        answer: ASGIApp = self._for_uploads if is_upload else self._for_others
-        if not self._is_own(request.headers.get("host", "")):
-            answer = PlainTextResponse(
+        app: ASGIApp = self._for_uploads if is_upload else self._for_others
+        if not self._is_allowed_host(request.headers.get("host", "")):
+            app = PlainTextResponse(
                 "The console does not go by that name. `--allow-host NAME` adds one.\n", 400
             )
-        elif fault := self._fault_of(request, is_upload):
-            answer = refusal(request, fault.status_code, fault.detail)
-        await answer(scope, receive, send_guarded)
+        elif error := self._error_in(request, is_upload):
+            app = error_response(request, error.status_code, error.detail)
+        await app(scope, receive, send_with_headers)
 
-    def _is_own(self, host: str) -> bool:
-        """Another site can point a name of its own at this address, but it cannot be the address."""
+    def _is_allowed_host(self, host: str) -> bool:
+        """Refuse unknown names, against DNS rebinding. An IP address cannot belong to another site."""
         try:
             name = urlsplit(f"//{host}").hostname or ""
             return name in self._names or ip_address(name).is_loopback or not self._is_local()
@@ -67,7 +67,7 @@ class Guard:
     def _is_local(self) -> bool:
         return self._settings.host in ("localhost", "::1") or self._settings.host.startswith("127.")
 
-    def _fault_of(self, request: Request, is_upload: bool) -> HTTPException | None:
+    def _error_in(self, request: Request, is_upload: bool) -> HTTPException | None:
         if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
             return HTTPException(400, "An address cannot hold a NUL character.")
         size = int(request.headers.get("content-length", 0))
@@ -75,16 +75,12 @@ class Guard:
             return too_large(self._settings)
         if not is_upload and size > _SMALL_BODY:
             return HTTPException(413, f"A request that is no upload has at most {_SMALL_BODY:,} bytes.")
-        if (
-            request.method not in ("GET", "HEAD")
-            and not is_for_a_program(request)
-            and _is_from_elsewhere(request)
-        ):
+        if request.method not in ("GET", "HEAD") and not wants_json(request) and _is_cross_site(request):
             return HTTPException(403, "This form was sent from another site, so nothing was done.")
         return None
 
 
-def _is_from_elsewhere(request: Request) -> bool:
+def _is_cross_site(request: Request) -> bool:
     if site := request.headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
     origin = request.headers.get("origin")

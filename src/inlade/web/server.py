@@ -1,4 +1,4 @@
-"""Running the HTTP server in a thread beside a worker."""
+"""Runs the HTTP server in a thread of a worker's process."""
 
 import os
 import socket
@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from inlade.web.services.context import ConsoleContext
     from inlade.workers.helper_pool import ProjectVersions
 
-_TIME_TO_FINISH = 5  # seconds, for the requests in hand
+_TIME_TO_FINISH = 5  # seconds, for requests in progress
 
 
 class Server:
-    """It takes its port at once, so that one in use is told of before anything else starts."""
+    """Binds its port at once, so that a port in use is reported before anything else starts."""
 
     def __init__(self, settings: Settings) -> None:
         host, is_v6 = settings.host, ":" in settings.host
@@ -38,7 +38,7 @@ class Server:
 
     @contextmanager
     def beside(self, versions: "ProjectVersions") -> Iterator["ConsoleContext"]:
-        """Uploads and undos that are going on finish before it ends."""
+        """Serve while the block runs. Uploads and undos that are in progress finish before the block ends."""
         import uvicorn
 
         from inlade.web.app import application

@@ -1,4 +1,4 @@
-"""How a console is reached."""
+"""Holds the options of `inlade serve` that concern HTTP."""
 
 from dataclasses import dataclass
 

@@ -1,1 +1,1 @@
-"""Who may use the console, and the record of what they did."""
+"""Keeps the console's users, their credentials, and the audit log."""

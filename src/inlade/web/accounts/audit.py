@@ -1,4 +1,4 @@
-"""The record of who did what."""
+"""Writes and reads the audit log, which records who did what."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime

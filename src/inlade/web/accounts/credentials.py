@@ -1,4 +1,7 @@
-"""Password hashes, and the random secrets of sessions, links and tokens."""
+"""Hashes passwords with Argon2id, and issues the secrets of sessions, links and tokens.
+
+Only the digest of a secret is stored.
+"""
 
 import hashlib
 import secrets
@@ -18,10 +21,10 @@ from inlade.state.schema import credentials
 
 _ID_LENGTH = 12
 
-SHORTEST, LONGEST = 10, 1000
+_MIN_LENGTH, _MAX_LENGTH = 10, 1000
 
 _hasher = PasswordHasher()
-_turns = threading.Semaphore(2)  # each takes 64 MB
+_hashing_slots = threading.Semaphore(2)  # each hash takes 64 MB
 
 
 class Kind(StrEnum):
@@ -46,12 +49,12 @@ def id_of(secret: str) -> str:
 
 
 def issue(
-    connection: sa.Connection, kind: Kind, owner: str | None, life: timedelta | None, label: str = ""
+    connection: sa.Connection, kind: Kind, owner: str | None, lifetime: timedelta | None, label: str = ""
 ) -> str:
     secret, now = ("inl_" if kind is Kind.TOKEN else "") + secrets.token_urlsafe(32), datetime.now(UTC)
     connection.execute(credentials.delete().where(credentials.c.expires_at < now))
     row = {"digest": digest_of(secret), "kind": kind, "owner": owner, "label": label, "created_at": now}
-    connection.execute(credentials.insert().values(**row, expires_at=now + life if life else None))
+    connection.execute(credentials.insert().values(**row, expires_at=now + lifetime if lifetime else None))
     return secret
 
 
@@ -83,27 +86,27 @@ def _tokens_of(owner: str) -> list[sa.ColumnElement[bool]]:
     return [credentials.c.owner == owner, credentials.c.kind == Kind.TOKEN]
 
 
-def hashed(password: str) -> str:
-    if not SHORTEST <= len(password) <= LONGEST:
-        raise UsageError(f"A password has {SHORTEST} to {LONGEST:,} characters.")
-    with _turns:
+def hash_password(password: str) -> str:
+    if not _MIN_LENGTH <= len(password) <= _MAX_LENGTH:
+        raise UsageError(f"A password has {_MIN_LENGTH} to {_MAX_LENGTH:,} characters.")
+    with _hashing_slots:
         return _hasher.hash(_as_bytes(password))
 
 
-def is_right(password: str, stored: str | None) -> bool:
-    """It takes as long where there is none, so that the time does not tell who has an account."""
-    with _turns:
+def verify_password(password: str, stored: str | None) -> bool:
+    """Takes as long with no stored hash, so that timing does not reveal who has an account."""
+    with _hashing_slots:
         try:
-            return _hasher.verify(stored or _of_nobody(), _as_bytes(password)) and stored is not None
+            return _hasher.verify(stored or _dummy_hash(), _as_bytes(password)) and stored is not None
         except VerifyMismatchError:
             return False
 
 
 def _as_bytes(password: str) -> bytes:
-    """Keyboards differ in how they compose accents."""
+    """Normalize and encode the password, since keyboards differ in how they compose accents."""
     return unicodedata.normalize("NFKC", password).encode(errors="surrogatepass")
 
 
 @cache
-def _of_nobody() -> str:
+def _dummy_hash() -> str:
     return _hasher.hash("")

@@ -1,4 +1,4 @@
-"""Proving who one is: by a password, a one-time link, a session or a token."""
+"""Authenticates users by password, one-time link, session or token, and throttles wrong passwords."""
 
 import math
 from datetime import UTC, datetime, timedelta
@@ -10,19 +10,20 @@ from inlade.state.schema import credentials as stored
 from inlade.state.schema import guesses, users
 from inlade.state.store import History
 from inlade.web.accounts import audit, credentials
-from inlade.web.accounts.credentials import Kind, digest_of, hashed, is_right
+from inlade.web.accounts.credentials import Kind, digest_of, hash_password, verify_password
 from inlade.web.accounts.roles import Actor, Role
-from inlade.web.accounts.users import admins, insert_user, link_to, spelt
+from inlade.web.accounts.users import admins, insert_user, link_to, normalized_name
 
 SESSION_LIFE = timedelta(hours=12)
 FIRST_LINK_LIFE = timedelta(hours=1)
 _WINDOW = timedelta(minutes=15)
-# Wrong guesses within the window. The first is lowest, so that one stranger cannot shut a user out.
-_MOST_OF_BOTH, _MOST_OF_ADDRESS, _MOST_OF_NAME = 5, 20, 30
+# Limits on wrong guesses within the window. The limit for one name from one address is the lowest, so that a
+# single stranger cannot lock a user out.
+_MAX_PER_PAIR, _MAX_PER_ADDRESS, _MAX_PER_NAME = 5, 20, 30
 
 
 class WrongPasswordError(UsageError):
-    """Or name: which of the two is not told."""
+    """The name or the password is wrong. The message does not say which."""
 
 
 class ThrottledError(UsageError):
@@ -32,7 +33,7 @@ class ThrottledError(UsageError):
 
 
 def first_link(history: History) -> str | None:
-    """While no admin can log in, a link that makes one."""
+    """Return a one-time link that creates the first admin, or None if an admin can log in already."""
     with history.in_turn() as connection:
         if admins(connection):
             return None
@@ -40,7 +41,7 @@ def first_link(history: History) -> str | None:
 
 
 class Logins:
-    """For one client. Each way in returns the secret of a new session."""
+    """Authenticates one client. Each method that logs a user in returns the secret of the new session."""
 
     def __init__(self, history: History, address: str) -> None:
         self._history = history
@@ -54,9 +55,9 @@ class Logins:
         return Actor(row.name, via, self._address, frozenset(map(Role, row.roles))) if row else None
 
     def log_in(self, name: str, password: str) -> str:
-        checked = self._check(name := spelt(name), password)
+        old_hash = self._check_password(name := normalized_name(name), password)
         with self._history.in_turn() as connection:
-            return self._admit(connection, name, "log in", checked)
+            return self._start_session(connection, name, "log in", old_hash)
 
     def log_out(self, actor: Actor, session: str) -> None:
         with self._history.in_turn() as connection:
@@ -64,70 +65,75 @@ class Logins:
             audit.record(connection, actor, "log out")
 
     def change_password(self, name: str, old: str, new: str) -> str:
-        checked, fresh = self._check(name, old), hashed(new)
+        old_hash, new_hash = self._check_password(name, old), hash_password(new)
         with self._history.in_turn() as connection:
             credentials.withdraw(connection, name, Kind.SESSION, Kind.LINK)
-            session = self._admit(connection, name, "change password", checked)
-            connection.execute(users.update().where(users.c.name == name).values(password=fresh))
+            session = self._start_session(connection, name, "change password", old_hash)
+            connection.execute(users.update().where(users.c.name == name).values(password=new_hash))
             return session
 
     def invited(self, link: str) -> str | None:
-        """Whose link it is; nobody's if it makes the first admin."""
+        """Return the user whom the link is for, or None if the link creates the first admin."""
         with self._history.connect() as connection:
             return _invited(connection, link)
 
     def accept(self, link: str, name: str, password: str) -> str:
-        self.invited(link)  # before the costly hash
-        fresh = hashed(password)
+        self.invited(link)  # refuses a bad link before the costly hash
+        new_hash = hash_password(password)
         with self._history.in_turn() as connection:
             if owner := _invited(connection, link):
-                connection.execute(users.update().where(users.c.name == owner).values(password=fresh))
+                connection.execute(users.update().where(users.c.name == owner).values(password=new_hash))
             else:
-                insert_user(connection, spelt(name), [Role.ADMIN], fresh)
+                insert_user(connection, normalized_name(name), [Role.ADMIN], new_hash)
             connection.execute(stored.delete().where(credentials.matches(Kind.LINK, link)))
             action = "set password" if owner else "become first admin"
-            return self._admit(connection, owner or spelt(name), action, fresh)
+            return self._start_session(connection, owner or normalized_name(name), action, new_hash)
 
-    def _admit(self, connection: sa.Connection, name: str, action: str, password: str) -> str:
-        """Unless the user was reset or removed while the password was being checked."""
-        if _password_of(connection, name) != password:
+    def _start_session(self, connection: sa.Connection, name: str, action: str, password_hash: str) -> str:
+        """Issue a session, unless the user was reset or removed while the password was being checked."""
+        if _password_of(connection, name) != password_hash:
             raise WrongPasswordError("The name or the password is wrong.")
-        connection.execute(guesses.delete().where(*self._own_guesses(name)))
+        connection.execute(guesses.delete().where(*self._guesses_by(name)))
         audit.record(connection, Actor(name, "console", self._address), action)
         return credentials.issue(connection, Kind.SESSION, name, SESSION_LIFE)
 
-    def _check(self, name: str, password: str) -> str:
-        """A guess counts as wrong from its start, so that many at once are throttled too."""
+    def _check_password(self, name: str, password: str) -> str:
+        """Return the stored hash if the password is right.
+
+        A guess is recorded as wrong before it is checked, so that concurrent guesses are throttled too.
+        """
         now = datetime.now(UTC)
         with self._history.in_turn() as connection:
             connection.execute(guesses.delete().where(guesses.c.at < now - _WINDOW))
-            of_name, of_address = self._own_guesses(name)
+            of_name, of_address = self._guesses_by(name)
             limits = (
-                (of_name & of_address, _MOST_OF_BOTH),
-                (of_address, _MOST_OF_ADDRESS),
-                (of_name, _MOST_OF_NAME),
+                (of_name & of_address, _MAX_PER_PAIR),
+                (of_address, _MAX_PER_ADDRESS),
+                (of_name, _MAX_PER_NAME),
             )
-            for chosen, most in limits:
-                query = sa.select(guesses.c.at).where(chosen).order_by(guesses.c.at.desc())
-                if oldest := connection.scalar(query.offset(most - 1).limit(1)):
+            for condition, limit in limits:
+                query = sa.select(guesses.c.at).where(condition).order_by(guesses.c.at.desc())
+                if oldest := connection.scalar(query.offset(limit - 1).limit(1)):
                     raise ThrottledError(oldest + _WINDOW - now)
             connection.execute(guesses.insert().values(name=digest_of(name), address=self._address, at=now))
-            known = _password_of(connection, name)
-        if is_right(password, known) and known:
-            return known
+            stored_hash = _password_of(connection, name)
+        if verify_password(password, stored_hash) and stored_hash:
+            return stored_hash
         with self._history.in_turn() as connection:
             audit.record(
-                connection, Actor(name if known else "(unknown)", "console", self._address), "wrong password"
+                connection,
+                Actor(name if stored_hash else "(unknown)", "console", self._address),
+                "wrong password",
             )
         raise WrongPasswordError("The name or the password is wrong.")
 
-    def _own_guesses(self, name: str) -> tuple[sa.ColumnElement[bool], sa.ColumnElement[bool]]:
+    def _guesses_by(self, name: str) -> tuple[sa.ColumnElement[bool], sa.ColumnElement[bool]]:
         return guesses.c.name == digest_of(name), guesses.c.address == self._address
 
 
 def _password_of(connection: sa.Connection, name: str) -> str | None:
-    found: str | None = connection.scalar(sa.select(users.c.password).where(users.c.name == name))
-    return found
+    password: str | None = connection.scalar(sa.select(users.c.password).where(users.c.name == name))
+    return password
 
 
 def _invited(connection: sa.Connection, link: str) -> str | None:

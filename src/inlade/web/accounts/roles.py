@@ -1,4 +1,4 @@
-"""What each role may do."""
+"""Defines the roles, and what each may do."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -13,7 +13,7 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class Actor:
-    """Someone who acts, and by which way."""
+    """A user who does something, and the interface that they use."""
 
     name: str
     via: str  # console, api or command
@@ -21,5 +21,5 @@ class Actor:
     roles: frozenset[Role] = frozenset()
 
     def may(self, role: str) -> bool:
-        """Everyone views, and an admin does all. Neither of the two others includes the other."""
+        """Everyone may view, and an admin may do anything. Operator and scheduler are independent."""
         return role == Role.VIEWER or role in self.roles or Role.ADMIN in self.roles

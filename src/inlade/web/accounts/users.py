@@ -1,4 +1,4 @@
-"""Adding, changing and removing accounts."""
+"""Adds, changes and removes accounts."""
 
 import re
 import unicodedata
@@ -12,12 +12,12 @@ from inlade.errors import NotFoundError, UsageError
 from inlade.state.schema import users
 from inlade.state.store import History
 from inlade.web.accounts import audit, credentials
-from inlade.web.accounts.credentials import Kind, Token, hashed
+from inlade.web.accounts.credentials import Kind, Token, hash_password
 from inlade.web.accounts.roles import Actor, Role
 
 LINK_LIFE = timedelta(days=3)
-_MOST_TOKENS = 100
-_LONGEST_LABEL = 100
+_MAX_TOKENS = 100
+_MAX_LABEL_LENGTH = 100
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class User:
     tokens: list[Token]
 
 
-def spelt(name: str) -> str:
-    """A name as it is stored, however it was typed."""
+def normalized_name(name: str) -> str:
+    """Return a user's name as it is stored, however it was typed."""
     return unicodedata.normalize("NFKC", name).strip().lower()
 
 
@@ -39,9 +39,9 @@ def link_to(secret: str) -> str:
 
 
 def admins(connection: sa.Connection) -> list[str]:
-    """Those who can log in."""
-    found = connection.execute(sa.select(users.c.name, users.c.roles).where(users.c.password.is_not(None)))
-    return [name for name, roles in found if Role.ADMIN in roles]
+    """Return the names of the admins who have a password, and so can log in."""
+    rows = connection.execute(sa.select(users.c.name, users.c.roles).where(users.c.password.is_not(None)))
+    return [name for name, roles in rows if Role.ADMIN in roles]
 
 
 def insert_user(connection: sa.Connection, name: str, roles: Iterable[Role], password: str | None) -> None:
@@ -49,12 +49,12 @@ def insert_user(connection: sa.Connection, name: str, roles: Iterable[Role], pas
         raise UsageError("A user's name has up to 100 letters, digits and `_.@+-`, and starts with no sign.")
     if connection.scalar(sa.select(users.c.name).where(users.c.name == name)):
         raise UsageError(f"There is a user {name} already.")
-    row = {"name": name, "roles": _listed(roles), "password": password, "created_at": datetime.now(UTC)}
+    row = {"name": name, "roles": _sorted_roles(roles), "password": password, "created_at": datetime.now(UTC)}
     connection.execute(users.insert().values(row))
 
 
 class Users:
-    """Each change is recorded as the actor's."""
+    """Manages accounts, and records each change in the audit log under the actor's name."""
 
     def __init__(self, history: History, actor: Actor) -> None:
         self._history = history
@@ -70,25 +70,29 @@ class Users:
             return _user(connection, name)
 
     def add(self, name: str, roles: Iterable[Role], password: str | None = None) -> str | None:
-        """Without a password, it returns a one-time link to set one."""
-        name, roles, stored = spelt(name), _listed(roles), None if password is None else hashed(password)
+        """Add a user. Without a password, return a one-time link at which they set one."""
+        name, roles, stored = (
+            normalized_name(name),
+            _sorted_roles(roles),
+            None if password is None else hash_password(password),
+        )
         with self._history.in_turn() as connection:
             insert_user(connection, name, roles, stored)
             audit.record(connection, self._actor, "add user", f"{name} ({', '.join(roles)})")
             return None if stored else link_to(credentials.issue(connection, Kind.LINK, name, LINK_LIFE))
 
     def set_roles(self, name: str, roles: Iterable[Role]) -> None:
-        roles = _listed(roles)
+        roles = _sorted_roles(roles)
         with self._history.in_turn() as connection:
             name = _user(connection, name).name
             if Role.ADMIN not in roles:
-                self._spare_last_admin(connection, name)
+                self._refuse_if_last_admin(connection, name)
             connection.execute(users.update().where(users.c.name == name).values(roles=roles))
             audit.record(connection, self._actor, "set roles", f"{name} ({', '.join(roles)})")
 
     def remove(self, name: str) -> None:
         with self._history.in_turn() as connection:
-            self._spare_last_admin(connection, name := _user(connection, name).name)
+            self._refuse_if_last_admin(connection, name := _user(connection, name).name)
             credentials.withdraw(connection, name, *Kind)
             connection.execute(users.delete().where(users.c.name == name))
             audit.record(connection, self._actor, "remove user", name)
@@ -96,42 +100,42 @@ class Users:
     def reset(self, name: str) -> str:
         """End the user's password, sessions and tokens, and return a one-time link."""
         with self._history.in_turn() as connection:
-            self._spare_last_admin(connection, name := _user(connection, name).name)
+            self._refuse_if_last_admin(connection, name := _user(connection, name).name)
             credentials.withdraw(connection, name, *Kind)
             connection.execute(users.update().where(users.c.name == name).values(password=None))
             audit.record(connection, self._actor, "reset user", name)
             return link_to(credentials.issue(connection, Kind.LINK, name, LINK_LIFE))
 
     def add_token(self, name: str, label: str) -> str:
-        if len(label) > _LONGEST_LABEL:
-            raise UsageError(f"A token's label has up to {_LONGEST_LABEL} characters.")
+        if len(label) > _MAX_LABEL_LENGTH:
+            raise UsageError(f"A token's label has up to {_MAX_LABEL_LENGTH} characters.")
         with self._history.in_turn() as connection:
-            if len((user := _user(connection, name)).tokens) >= _MOST_TOKENS:
-                raise UsageError(f"{user.name} has {_MOST_TOKENS} tokens. Revoke one first.")
+            if len((user := _user(connection, name)).tokens) >= _MAX_TOKENS:
+                raise UsageError(f"{user.name} has {_MAX_TOKENS} tokens. Revoke one first.")
             secret = credentials.issue(connection, Kind.TOKEN, user.name, None, label)
             audit.record(connection, self._actor, "add token", f"{credentials.id_of(secret)} of {user.name}")
             return secret
 
     def revoke_token(self, name: str, token: str) -> None:
         with self._history.in_turn() as connection:
-            if not credentials.revoke(connection, name := spelt(name), token):
+            if not credentials.revoke(connection, name := normalized_name(name), token):
                 raise NotFoundError(f"{name} has no token {token!r}.")
             audit.record(connection, self._actor, "revoke token", f"{token} of {name}")
 
-    def _spare_last_admin(self, connection: sa.Connection, name: str) -> None:
-        """Whoever has the command line can always make another."""
+    def _refuse_if_last_admin(self, connection: sa.Connection, name: str) -> None:
+        """The command line is exempt, because it can always add another admin."""
         if self._actor.via != "command" and admins(connection) == [name]:
             raise UsageError(f"{name} is the only admin who can log in. Make another first.")
 
 
 def _user(connection: sa.Connection, name: str) -> User:
-    if not (row := connection.execute(sa.select(users).where(users.c.name == spelt(name))).first()):
+    if not (row := connection.execute(sa.select(users).where(users.c.name == normalized_name(name))).first()):
         raise NotFoundError(f"There is no user {name!r}. `inlade users` lists them.")
     tokens = credentials.tokens_of(connection, row.name)
     return User(row.name, list(map(Role, row.roles)), row.password is not None, row.created_at, tokens)
 
 
-def _listed(roles: Iterable[Role]) -> list[Role]:
-    if not (given := set(roles)):
+def _sorted_roles(roles: Iterable[Role]) -> list[Role]:
+    if not (chosen := set(roles)):
         raise UsageError("Choose at least one role.")
-    return [each for each in Role if each in given]
+    return [role for role in Role if role in chosen]

@@ -1,4 +1,4 @@
-"""The REST API. Each route's `response_model` is what the console's pages are made from."""
+"""Defines the REST API. Its response models are also what the console's pages are rendered from."""
 
 from fastapi import APIRouter
 

@@ -1,4 +1,4 @@
-"""What the API is sent. An unknown field is refused, so that a mistyped `dry_run` writes nothing."""
+"""Defines the API's request bodies. Unknown fields are refused, so a mistyped `dry_run` writes nothing."""
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 

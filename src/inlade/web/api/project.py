@@ -3,12 +3,12 @@
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from inlade.web.access import Here, OperatorToken, SchedulerToken, ViewerToken
+from inlade.web.access import Console, OperatorToken, SchedulerToken, ViewerToken
 from inlade.web.api.bodies import RunOptions
 from inlade.web.api.runs import accepted
 from inlade.web.files import preview_upload
 from inlade.web.parameters import Before, Key
-from inlade.web.responses import answer
+from inlade.web.responses import json_response
 from inlade.web.services import actions
 from inlade.web.services.activity import WorkerLoad
 from inlade.web.services.changes import Findings, search
@@ -35,27 +35,29 @@ _UPLOAD = {"requestBody": {"required": True, "content": {"multipart/form-data": 
 
 
 @router.get("/overview", response_model=Overview)
-def get_overview(console: Here, _: ViewerToken) -> Response:
-    return answer(overview_of(console))
+def get_overview(console: Console, _: ViewerToken) -> Response:
+    return json_response(overview_of(console))
 
 
 @router.get("/workers", response_model=list[WorkerLoad])
-def list_workers(console: Here, _: ViewerToken) -> Response:
-    return answer(overview_of(console).workers)
+def list_workers(console: Console, _: ViewerToken) -> Response:
+    return json_response(overview_of(console).workers)
 
 
 @router.get("/plans", response_model=list[PlanState])
-def list_plans(console: Here, _: ViewerToken) -> Response:
-    return answer(plan_states(console))
+def list_plans(console: Console, _: ViewerToken) -> Response:
+    return json_response(plan_states(console))
 
 
 @router.get("/plans/{name}", response_model=PlanGraph)
-def get_plan(console: Here, _: ViewerToken, name: str) -> Response:
-    return answer(graph_of(console, name))
+def get_plan(console: Console, _: ViewerToken, name: str) -> Response:
+    return json_response(graph_of(console, name))
 
 
 @router.post("/plans/{name}/runs", response_model=RunRecord, status_code=202)
-def run_plan(console: Here, actor: OperatorToken, name: str, options: RunOptions | None = None) -> Response:
+def run_plan(
+    console: Console, actor: OperatorToken, name: str, options: RunOptions | None = None
+) -> Response:
     actions.require_plan(console.project, name)
     options = options or RunOptions()
     return accepted(
@@ -64,32 +66,34 @@ def run_plan(console: Here, actor: OperatorToken, name: str, options: RunOptions
 
 
 @router.post("/plans/{name}/pause", status_code=204)
-def pause_plan(console: Here, actor: SchedulerToken, name: str) -> None:
+def pause_plan(console: Console, actor: SchedulerToken, name: str) -> None:
     actions.set_paused(console, actor, name, True)
 
 
 @router.post("/plans/{name}/resume", status_code=204)
-def resume_plan(console: Here, actor: SchedulerToken, name: str) -> None:
+def resume_plan(console: Console, actor: SchedulerToken, name: str) -> None:
     actions.set_paused(console, actor, name, False)
 
 
 @router.post("/schedules/pause", status_code=204)
-def pause_all(console: Here, actor: SchedulerToken) -> None:
+def pause_all(console: Console, actor: SchedulerToken) -> None:
     actions.set_paused(console, actor, None, True)
 
 
 @router.post("/schedules/resume", status_code=204)
-def resume_all(console: Here, actor: SchedulerToken) -> None:
+def resume_all(console: Console, actor: SchedulerToken) -> None:
     actions.set_paused(console, actor, None, False)
 
 
 @router.get("/imports", response_model=list[Writer])
-def list_imports(console: Here, _: ViewerToken) -> Response:
-    return answer(writers_of(console))
+def list_imports(console: Console, _: ViewerToken) -> Response:
+    return json_response(writers_of(console))
 
 
 @router.post("/imports/{name}/runs", response_model=RunRecord, status_code=202)
-def run_import(console: Here, actor: OperatorToken, name: str, options: RunOptions | None = None) -> Response:
+def run_import(
+    console: Console, actor: OperatorToken, name: str, options: RunOptions | None = None
+) -> Response:
     actions.require_import(console.project, name)
     options = options or RunOptions()
     return accepted(
@@ -99,7 +103,7 @@ def run_import(console: Here, actor: OperatorToken, name: str, options: RunOptio
 
 @router.post("/imports/{name}/uploads", response_model=RunRecord, status_code=202, openapi_extra=_UPLOAD)
 async def upload(
-    request: Request, console: Here, actor: OperatorToken, name: str, prune: bool = True
+    request: Request, console: Console, actor: OperatorToken, name: str, prune: bool = True
 ) -> Response:
     """Start a dry run of the import on this file. `/runs/{run}/confirm` then loads what it has shown."""
     if "json" in request.headers.get("content-type", "").partition(";")[0]:
@@ -116,18 +120,18 @@ async def upload(
 
 
 @router.get("/tables", response_model=list[WrittenTable])
-def list_tables(console: Here, _: ViewerToken) -> Response:
-    return answer(tables_of(console))
+def list_tables(console: Console, _: ViewerToken) -> Response:
+    return json_response(tables_of(console))
 
 
 @router.get("/tables/{name:path}", response_model=WrittenTable)
-def get_table(console: Here, _: ViewerToken, name: str) -> Response:
-    return answer(table_named(console, name))
+def get_table(console: Console, _: ViewerToken, name: str) -> Response:
+    return json_response(table_named(console, name))
 
 
 @router.get("/search", response_model=Findings)
 def search_by_key(
-    console: Here, _: ViewerToken, key: Key, table: str | None = None, before: Before = None
+    console: Console, _: ViewerToken, key: Key, table: str | None = None, before: Before = None
 ) -> Response:
     """Which runs changed a row, and from which line. Ask again with `before` until that is null."""
-    return answer(search(console, key, table, before))
+    return json_response(search(console, key, table, before))

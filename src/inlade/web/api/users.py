@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter, Response
 
-from inlade.web.access import AdminToken, Here, ViewerToken
+from inlade.web.access import AdminToken, Console, ViewerToken
 from inlade.web.accounts import audit
 from inlade.web.accounts.audit import Deed
 from inlade.web.accounts.credentials import id_of
 from inlade.web.accounts.users import User, Users
 from inlade.web.api.bodies import NewToken, NewUser, Roles
 from inlade.web.parameters import Before, Limit
-from inlade.web.responses import answer
+from inlade.web.responses import json_response
 
 router = APIRouter(tags=["accounts"])
 
@@ -28,53 +28,53 @@ class IssuedToken:
 
 
 @router.get("/me", response_model=User)
-def get_me(console: Here, actor: ViewerToken) -> Response:
-    return answer(Users(console.history, actor).get(actor.name))
+def get_me(console: Console, actor: ViewerToken) -> Response:
+    return json_response(Users(console.history, actor).get(actor.name))
 
 
 @router.get("/users", response_model=list[User])
-def list_users(console: Here, actor: AdminToken) -> Response:
-    return answer(Users(console.history, actor).all())
+def list_users(console: Console, actor: AdminToken) -> Response:
+    return json_response(Users(console.history, actor).all())
 
 
 @router.post("/users", response_model=InvitedUser, status_code=201)
-def add_user(console: Here, actor: AdminToken, user: NewUser) -> Response:
+def add_user(console: Console, actor: AdminToken, user: NewUser) -> Response:
     link = (users := Users(console.history, actor)).add(user.name, user.roles, user.password)
-    return answer(InvitedUser(**vars(users.get(user.name)), link=link), 201)
+    return json_response(InvitedUser(**vars(users.get(user.name)), link=link), 201)
 
 
 @router.put("/users/{name}/roles", response_model=User)
-def set_roles(console: Here, actor: AdminToken, name: str, given: Roles) -> Response:
+def set_roles(console: Console, actor: AdminToken, name: str, given: Roles) -> Response:
     (users := Users(console.history, actor)).set_roles(name, given.roles)
-    return answer(users.get(name))
+    return json_response(users.get(name))
 
 
 @router.post("/users/{name}/reset", response_model=InvitedUser)
-def reset_user(console: Here, actor: AdminToken, name: str) -> Response:
+def reset_user(console: Console, actor: AdminToken, name: str) -> Response:
     """End the user's password, sessions and tokens."""
     link = (users := Users(console.history, actor)).reset(name)
-    return answer(InvitedUser(**vars(users.get(name)), link=link))
+    return json_response(InvitedUser(**vars(users.get(name)), link=link))
 
 
 @router.delete("/users/{name}", status_code=204)
-def remove_user(console: Here, actor: AdminToken, name: str) -> None:
+def remove_user(console: Console, actor: AdminToken, name: str) -> None:
     Users(console.history, actor).remove(name)
 
 
 @router.post("/users/{name}/tokens", response_model=IssuedToken, status_code=201)
-def add_token(console: Here, actor: AdminToken, name: str, given: NewToken | None = None) -> Response:
+def add_token(console: Console, actor: AdminToken, name: str, given: NewToken | None = None) -> Response:
     token = Users(console.history, actor).add_token(name, (given or NewToken()).label)
-    return answer(IssuedToken(id_of(token), token), 201)
+    return json_response(IssuedToken(id_of(token), token), 201)
 
 
 @router.delete("/users/{name}/tokens/{token}", status_code=204)
-def revoke_token(console: Here, actor: AdminToken, name: str, token: str) -> None:
+def revoke_token(console: Console, actor: AdminToken, name: str, token: str) -> None:
     """`token` is its id."""
     Users(console.history, actor).revoke_token(name, token)
 
 
 @router.get("/audit", response_model=list[Deed])
-def get_audit(console: Here, _: AdminToken, limit: Limit = 100, before: Before = None) -> Response:
+def get_audit(console: Console, _: AdminToken, limit: Limit = 100, before: Before = None) -> Response:
     """The newest first."""
     with console.history.connect() as connection:
-        return answer(audit.latest(connection, before, limit))
+        return json_response(audit.latest(connection, before, limit))

@@ -6,29 +6,26 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from inlade.errors import NotFoundError, UsageError
-from inlade.web.access import Admin, Door, Here, Viewer, session_of, set_session, station_of
+from inlade.web.access import Admin, ClientLogins, Console, Viewer, console_of, session_of, set_session
 from inlade.web.accounts import audit
 from inlade.web.accounts.logins import ThrottledError
 from inlade.web.accounts.roles import Actor, Role
-from inlade.web.accounts.users import Users, spelt
+from inlade.web.accounts.users import Users, normalized_name
 from inlade.web.errors import status_of
 from inlade.web.parameters import Before
-from inlade.web.responses import page, see
+from inlade.web.responses import page, redirect
 
 router = APIRouter()
 
 Field = Annotated[str, Form()]
 Next = Annotated[str, Query(alias="next")]
+RolesField = Annotated[list[Role] | None, Form()]
 
-_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
-
-
-Ticked = Annotated[list[Role] | None, Form()]
-
+_LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]*")
 _PAGE = 100
 
 
-def same_twice(password: str, again: str) -> str:
+def _confirmed(password: str, again: str) -> str:
     if password != again:
         raise UsageError("The two passwords differ.")
     return password
@@ -41,10 +38,10 @@ def login_page(request: Request, following: Next = "/") -> Response:
 
 @router.post("/login")
 def log_in(
-    request: Request, door: Door, name: Field = "", password: Field = "", following: Next = "/"
+    request: Request, logins: ClientLogins, name: Field = "", password: Field = "", following: Next = "/"
 ) -> Response:
     try:
-        session = door.log_in(name, password)
+        session = logins.log_in(name, password)
     except UsageError as error:
         response = page(
             request, "login", status_of(error), following=following, name=name, problem=str(error)
@@ -52,44 +49,49 @@ def log_in(
         if isinstance(error, ThrottledError):
             response.headers["Retry-After"] = str(error.seconds)
         return response
-    return set_session(request, see(following if _OWN_PATH.fullmatch(following) else "/"), session)
+    return set_session(request, redirect(following if _LOCAL_PATH.fullmatch(following) else "/"), session)
 
 
 @router.post("/logout")
-def log_out(request: Request, door: Door, actor: Viewer) -> Response:
-    door.log_out(actor, session_of(request))
-    return set_session(request, see("/login"), None)
+def log_out(request: Request, logins: ClientLogins, actor: Viewer) -> Response:
+    logins.log_out(actor, session_of(request))
+    return set_session(request, redirect("/login"), None)
 
 
 @router.get("/welcome/{link}")
-def welcome_page(request: Request, door: Door, link: str) -> Response:
-    """Looking does not use the link up, as mail and chat programs look at every link."""
-    return page(request, "welcome", owner=door.invited(link))
+def welcome_page(request: Request, logins: ClientLogins, link: str) -> Response:
+    """A GET does not use the link up, because mail and chat programs fetch every link."""
+    return page(request, "welcome", owner=logins.invited(link))
 
 
 @router.post("/welcome/{link}")
 def accept(
-    request: Request, door: Door, link: str, name: Field = "", password: Field = "", again: Field = ""
+    request: Request,
+    logins: ClientLogins,
+    link: str,
+    name: Field = "",
+    password: Field = "",
+    again: Field = "",
 ) -> Response:
     try:
-        session = door.accept(link, name, same_twice(password, again))
+        session = logins.accept(link, name, _confirmed(password, again))
     except NotFoundError:
         raise
     except UsageError as error:
         return page(
-            request, "welcome", status_of(error), owner=door.invited(link), name=name, problem=str(error)
+            request, "welcome", status_of(error), owner=logins.invited(link), name=name, problem=str(error)
         )
-    return set_session(request, see("/"), session)
+    return set_session(request, redirect("/"), session)
 
 
 def _account(request: Request, actor: Actor, status: int = 200, **more: object) -> Response:
     return page(
-        request, "account", status, user=Users(station_of(request).history, actor).get(actor.name), **more
+        request, "account", status, user=Users(console_of(request).history, actor).get(actor.name), **more
     )
 
 
 def _users(request: Request, actor: Actor, status: int = 200, **more: object) -> Response:
-    return page(request, "users", status, users=Users(station_of(request).history, actor).all(), **more)
+    return page(request, "users", status, users=Users(console_of(request).history, actor).all(), **more)
 
 
 @router.get("/account")
@@ -99,24 +101,29 @@ def account_page(request: Request, actor: Viewer, changed: bool = False) -> Resp
 
 @router.post("/account/password")
 def change_password(
-    request: Request, door: Door, actor: Viewer, old: Field = "", password: Field = "", again: Field = ""
+    request: Request,
+    logins: ClientLogins,
+    actor: Viewer,
+    old: Field = "",
+    password: Field = "",
+    again: Field = "",
 ) -> Response:
     try:
-        session = door.change_password(actor.name, old, same_twice(password, again))
+        session = logins.change_password(actor.name, old, _confirmed(password, again))
     except UsageError as error:
         return _account(request, actor, status_of(error), problem=str(error))
-    return set_session(request, see("/account?changed=1"), session)
+    return set_session(request, redirect("/account?changed=1"), session)
 
 
 @router.post("/account/tokens")
-def add_token(request: Request, console: Here, actor: Viewer, label: Field = "") -> Response:
+def add_token(request: Request, console: Console, actor: Viewer, label: Field = "") -> Response:
     return _account(request, actor, token=Users(console.history, actor).add_token(actor.name, label))
 
 
 @router.post("/account/tokens/{token}/revoke")
-def revoke_token(console: Here, actor: Viewer, token: str) -> Response:
+def revoke_token(console: Console, actor: Viewer, token: str) -> Response:
     Users(console.history, actor).revoke_token(actor.name, token)
-    return see("/account")
+    return redirect("/account")
 
 
 @router.get("/users")
@@ -126,40 +133,40 @@ def users_page(request: Request, actor: Admin) -> Response:
 
 @router.post("/users")
 def add_user(
-    request: Request, console: Here, actor: Admin, name: Field = "", roles: Ticked = None
+    request: Request, console: Console, actor: Admin, name: Field = "", roles: RolesField = None
 ) -> Response:
     try:
         path = Users(console.history, actor).add(name, roles or [Role.VIEWER])
     except UsageError as error:
         return _users(request, actor, status_of(error), problem=str(error))
-    return _users(request, actor, invited=spelt(name), path=path)
+    return _users(request, actor, invited=normalized_name(name), path=path)
 
 
 @router.post("/users/{name}/roles")
-def set_roles(console: Here, actor: Admin, name: str, roles: Ticked = None) -> Response:
+def set_roles(console: Console, actor: Admin, name: str, roles: RolesField = None) -> Response:
     Users(console.history, actor).set_roles(name, roles or [Role.VIEWER])
-    return see("/users" if name != actor.name or Role.ADMIN in (roles or ()) else "/")
+    return redirect("/users" if name != actor.name or Role.ADMIN in (roles or ()) else "/")
 
 
 @router.post("/users/{name}/reset")
-def reset_user(request: Request, console: Here, actor: Admin, name: str) -> Response:
+def reset_user(request: Request, console: Console, actor: Admin, name: str) -> Response:
     return _users(request, actor, path=Users(console.history, actor).reset(name), invited=name)
 
 
 @router.post("/users/{name}/remove")
-def remove_user(console: Here, actor: Admin, name: str) -> Response:
+def remove_user(console: Console, actor: Admin, name: str) -> Response:
     Users(console.history, actor).remove(name)
-    return see("/users")
+    return redirect("/users")
 
 
 @router.get("/audit")
-def audit_page(request: Request, console: Here, _: Admin, before: Before = None) -> Response:
+def audit_page(request: Request, console: Console, _: Admin, before: Before = None) -> Response:
     with console.history.connect() as connection:
-        deeds = audit.latest(connection, before, _PAGE + 1)
+        entries = audit.latest(connection, before, _PAGE + 1)
     return page(
         request,
         "audit",
-        deeds=deeds[:_PAGE],
+        entries=entries[:_PAGE],
         before=before,
-        older=deeds[_PAGE - 1].id if deeds[_PAGE:] else None,
+        older=entries[_PAGE - 1].id if entries[_PAGE:] else None,
     )

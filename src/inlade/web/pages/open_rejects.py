@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from inlade.runs.open_rejects import list_rejects
-from inlade.web.access import Here, Operator, Viewer
+from inlade.web.access import Console, Operator, Viewer
 from inlade.web.files import open_rejects_download
 from inlade.web.parameters import Offset
-from inlade.web.responses import link, page, see
-from inlade.web.services import rejects as open_rejects
+from inlade.web.responses import link, page, redirect
+from inlade.web.services import rejects
 
 router = APIRouter(prefix="/imports/{name}")
 
@@ -18,20 +18,20 @@ _PAGE = 100
 
 @router.get("/rejects")
 def open_rejects_page(
-    request: Request, console: Here, _: Viewer, name: str, offset: Offset = 0, alias: str | None = None
+    request: Request, console: Console, _: Viewer, name: str, offset: Offset = 0, alias: str | None = None
 ) -> Response:
-    found = list_rejects(console.project, name, alias, offset, _PAGE)
-    return page(request, "open_rejects", found=found, offset=offset, alias=alias)
+    listing = list_rejects(console.project, name, alias, offset, _PAGE)
+    return page(request, "open_rejects", listing=listing, offset=offset, alias=alias)
 
 
 @router.get("/rejects.csv")
-def download_open_rejects(console: Here, _: Viewer, name: str, alias: str | None = None) -> Response:
+def download_open_rejects(console: Console, _: Viewer, name: str, alias: str | None = None) -> Response:
     return open_rejects_download(console, name, alias)
 
 
 @router.post("/rejects/dismiss")
 def dismiss_rejects(
-    console: Here,
+    console: Console,
     actor: Operator,
     name: str,
     ids: Annotated[list[str] | None, Form()] = None,
@@ -39,4 +39,4 @@ def dismiss_rejects(
     alias: str | None = None,
 ) -> Response:
     chosen = (ids or []) if up_to_run is None else None
-    return see(link("runs", open_rejects.dismiss(console, actor, name, alias, chosen, up_to_run)))
+    return redirect(link("runs", rejects.dismiss(console, actor, name, alias, chosen, up_to_run)))

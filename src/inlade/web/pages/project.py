@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from inlade.model.sources import Load
-from inlade.web.access import Here, Operator, Scheduler, Viewer, settings_of
+from inlade.web.access import Console, Operator, Scheduler, Viewer, settings_of
 from inlade.web.charts import drawings_of
 from inlade.web.files import preview_upload
 from inlade.web.parameters import Before, ImportName, Key
-from inlade.web.responses import link, page, see
+from inlade.web.responses import link, page, redirect
 from inlade.web.services import actions
 from inlade.web.services.changes import search
 from inlade.web.services.overview import overview_of
@@ -25,67 +25,69 @@ _RECENT = 10
 
 
 @router.get("/")
-def overview_page(request: Request, console: Here, _: Viewer) -> Response:
+def overview_page(request: Request, console: Console, _: Viewer) -> Response:
     return page(request, "overview", overview=overview_of(console), runs=list_runs(console.history, _RECENT))
 
 
 @router.get("/plans/{name}")
-def plan_page(request: Request, console: Here, _: Viewer, name: str) -> Response:
+def plan_page(request: Request, console: Console, _: Viewer, name: str) -> Response:
     plan, runs = graph_of(console, name), list_runs(console.history, _RECENT, name=name)
     return page(request, "plan", plan=plan, drawings=drawings_of(plan.jobs), runs=runs)
 
 
 @router.post("/plans/{name}/runs")
 def run_plan(
-    console: Here, actor: Operator, name: str, load: LoadType = None, dry_run: Switch = False
+    console: Console, actor: Operator, name: str, load: LoadType = None, dry_run: Switch = False
 ) -> Response:
     actions.require_plan(console.project, name)
-    return see(link("runs", actions.start(console, actor, name, load, dry_run)))
+    return redirect(link("runs", actions.start(console, actor, name, load, dry_run)))
 
 
 @router.post("/plans/{name}/pause")
-def pause_plan(console: Here, actor: Scheduler, name: str, paused: Switch, stay: Switch = False) -> Response:
+def pause_plan(
+    console: Console, actor: Scheduler, name: str, paused: Switch, stay: Switch = False
+) -> Response:
     actions.set_paused(console, actor, name, paused)
-    return see(link("plans", name) if stay else "/")
+    return redirect(link("plans", name) if stay else "/")
 
 
 @router.post("/schedules/pause")
-def pause_all(console: Here, actor: Scheduler, paused: Switch) -> Response:
+def pause_all(console: Console, actor: Scheduler, paused: Switch) -> Response:
     actions.set_paused(console, actor, None, paused)
-    return see("/")
+    return redirect("/")
 
 
 @router.post("/imports/{name}/runs")
-def run_import(console: Here, actor: Operator, name: str, dry_run: Switch = False) -> Response:
+def run_import(console: Console, actor: Operator, name: str, dry_run: Switch = False) -> Response:
     actions.require_import(console.project, name)
-    return see(link("runs", actions.start(console, actor, name, None, dry_run)))
+    return redirect(link("runs", actions.start(console, actor, name, None, dry_run)))
 
 
 @router.get("/tables")
-def tables_page(request: Request, console: Here, _: Viewer) -> Response:
+def tables_page(request: Request, console: Console, _: Viewer) -> Response:
     return page(request, "tables", writers=writers_of(console))
 
 
 @router.get("/tables/{name:path}")
-def table_page(request: Request, console: Here, _: Viewer, name: str) -> Response:
+def table_page(request: Request, console: Console, _: Viewer, name: str) -> Response:
     table = table_named(console, name)
     return page(request, "table", table=table, runs=loads_of(console, table, _RECENT))
 
 
 @router.get("/search")
 def search_page(
-    request: Request, console: Here, _: Viewer, key: Key = "", table: str = "", before: Before = None
+    request: Request, console: Console, _: Viewer, key: Key = "", table: str = "", before: Before = None
 ) -> Response:
     tables = sorted(
-        {str(each.definition.table) for each in console.project.imports.values() if not each.impex}
+        {str(entry.definition.table) for entry in console.project.imports.values() if not entry.impex}
     )
-    found = search(console, key, table.strip(), before) if key.strip() else None
-    return page(request, "search", key=key, table=table, tables=tables, found=found, before=before)
+    findings = search(console, key, table.strip(), before) if key.strip() else None
+    return page(request, "search", key=key, table=table, tables=tables, findings=findings, before=before)
 
 
 @router.get("/uploads")
-def upload_page(request: Request, console: Here, _: Operator, chosen: ImportName = None) -> Response:
-    writers = [each for each in writers_of(console) if each.mode not in ("export", "impex")]
+def upload_page(request: Request, console: Console, _: Operator, chosen: ImportName = None) -> Response:
+    writers = [writer for writer in writers_of(console) if writer.mode not in ("export", "impex")]
     return page(request, "upload", writers=writers, chosen=chosen, settings=settings_of(request))
 
 
@@ -93,4 +95,4 @@ def upload_page(request: Request, console: Here, _: Operator, chosen: ImportName
 async def upload(request: Request, actor: Operator) -> Response:
     form = await request.form()
     number = await preview_upload(request, actor, str(form.get("import", "")), form, "no_prune" not in form)
-    return see(link("runs", number))
+    return redirect(link("runs", number))

@@ -6,11 +6,11 @@ from fastapi import APIRouter, Form, Query, Request, Response
 
 from inlade.changes.pending import Action
 from inlade.model.results import Status
-from inlade.web.access import Admin, Here, Operator, Viewer
+from inlade.web.access import Admin, Console, Operator, Viewer
 from inlade.web.charts import chart_of
 from inlade.web.files import rejects_download
 from inlade.web.parameters import Before, ImportName, Position, Reason, Start
-from inlade.web.responses import link, page, see
+from inlade.web.responses import link, page, redirect
 from inlade.web.services import actions, uploads
 from inlade.web.services.changes import changes_of
 from inlade.web.services.rejects import rejects_of
@@ -28,7 +28,7 @@ _LINES = 200
 @router.get("")
 def runs_page(
     request: Request,
-    console: Here,
+    console: Console,
     _: Viewer,
     name: str = "",
     status: Status | Literal[""] = "",
@@ -43,7 +43,7 @@ def runs_page(
 
 
 @router.get("/{number}")
-def run_page(request: Request, console: Here, _: Viewer, number: int, before: Before = None) -> Response:
+def run_page(request: Request, console: Console, _: Viewer, number: int, before: Before = None) -> Response:
     run, lines = record_of(console, number), log_of(console, number, before, _LINES + 1)
     earlier = lines[1].id if len(lines) > _LINES else None
     is_plan = run.name in console.project.duties
@@ -55,59 +55,63 @@ def run_page(request: Request, console: Here, _: Viewer, number: int, before: Be
 @router.get("/{number}/changes")
 def changes_page(
     request: Request,
-    console: Here,
+    console: Console,
     _: Viewer,
     number: int,
     name: ImportName = None,
     action: Action | None = None,
     at: Annotated[int, Query(alias="page", ge=1)] = 1,
 ) -> Response:
-    found = changes_of(console, number, name, action, (at - 1) * _PAGE, _PAGE)
-    pages, run = -(-found.total // _PAGE), console.history.run(number)
-    return page(request, "changes", run=run, found=found, name=name, action=action, at=at, pages=pages)
+    listing = changes_of(console, number, name, action, (at - 1) * _PAGE, _PAGE)
+    pages, run = -(-listing.total // _PAGE), console.history.run(number)
+    return page(request, "changes", run=run, listing=listing, name=name, action=action, at=at, pages=pages)
 
 
 @router.get("/{number}/imports/{position}/rejects")
 def rejects_page(
     request: Request,
-    console: Here,
+    console: Console,
     _: Viewer,
     number: int,
     position: Position,
     reason: Reason = None,
     start: Start = 0,
 ) -> Response:
-    found = rejects_of(console, number, position, reason, start, _PAGE)
-    return page(request, "rejects", number=number, position=position, found=found, reason=reason, start=start)
+    listing = rejects_of(console, number, position, reason, start, _PAGE)
+    return page(
+        request, "rejects", number=number, position=position, listing=listing, reason=reason, start=start
+    )
 
 
 @router.get("/{number}/imports/{position}/rejects.csv")
-def download_rejects(console: Here, _: Viewer, number: int, position: Position) -> Response:
+def download_rejects(console: Console, _: Viewer, number: int, position: Position) -> Response:
     return rejects_download(console, number, position)
 
 
 @router.post("/{number}/cancel")
-def cancel_run(console: Here, actor: Operator, number: int) -> Response:
+def cancel_run(console: Console, actor: Operator, number: int) -> Response:
     actions.cancel(console, actor, number)
-    return see(link("runs", number))
+    return redirect(link("runs", number))
 
 
 @router.post("/{number}/resume")
-def resume_run(console: Here, actor: Operator, number: int, accept: Accept = ()) -> Response:
+def resume_run(console: Console, actor: Operator, number: int, accept: Accept = ()) -> Response:
     actions.resume(console, actor, number, accept)
-    return see(link("runs", number))
+    return redirect(link("runs", number))
 
 
 @router.post("/{number}/undo")
-def undo_run(console: Here, actor: Admin, number: int, dry_run: Annotated[bool, Form()] = False) -> Response:
-    return see(link("runs", actions.undo(console, actor, number, dry_run)))
+def undo_run(
+    console: Console, actor: Admin, number: int, dry_run: Annotated[bool, Form()] = False
+) -> Response:
+    return redirect(link("runs", actions.undo(console, actor, number, dry_run)))
 
 
 @router.post("/{number}/confirm")
-def confirm_upload(console: Here, actor: Operator, number: int, accept: Accept = ()) -> Response:
-    return see(link("runs", uploads.confirm(console, actor, number, accept)))
+def confirm_upload(console: Console, actor: Operator, number: int, accept: Accept = ()) -> Response:
+    return redirect(link("runs", uploads.confirm(console, actor, number, accept)))
 
 
 @router.post("/{number}/preview")
-def preview_upload_again(console: Here, actor: Operator, number: int) -> Response:
-    return see(link("runs", uploads.preview_again(console, actor, number)))
+def preview_upload_again(console: Console, actor: Operator, number: int) -> Response:
+    return redirect(link("runs", uploads.preview_again(console, actor, number)))

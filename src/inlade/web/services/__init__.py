@@ -1,1 +1,1 @@
-"""What the console shows and does, whichever way it is asked."""
+"""Holds what the console shows and does, which the pages and the API share."""

@@ -1,4 +1,4 @@
-"""Turning what an operator accepts into the trips that were shown, and recording that in the audit."""
+"""Matches what an operator accepts to the guard trips that they were shown, and audits it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from inlade.state.store import PLAN, History
 from inlade.web.accounts import audit
 from inlade.web.accounts.roles import Actor
 
-_MOST_RUNS_SEARCHED = 100
+_MAX_RUNS_SEARCHED = 100
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,10 @@ class Acceptance:
 
 
 def acceptances_among(results: Iterable[ImportResult], accept: Sequence[str]) -> list[Acceptance]:
-    """The new ones. `accept` has ids of trips, or names of guards, which stand for their trips here."""
+    """Return the trips that `accept` newly accepts.
+
+    `accept` holds ids of trips, or names of guards. A guard's name stands for its trips in these results.
+    """
     shown = {trip.id: Acceptance(result.name, trip) for result in results for trip in result.trips}
     known = {*shown, *(acceptance.trip.guard for acceptance in shown.values())}
     if unknown := [name for name in accept if name not in known]:
@@ -41,7 +44,7 @@ def acceptances_among(results: Iterable[ImportResult], accept: Sequence[str]) ->
 
 
 def latest_stops(history: History, names: Sequence[str], alias: str | None) -> Iterator[ImportResult]:
-    """What a new run of these imports may accept: the trips of the runs in which they are stopped."""
+    """Yield the results that guards last stopped these imports with. A new run may accept their trips."""
     stopped_in = {name: _stopping_run(history, name, alias) for name in names}
     for number in sorted(set(filter(None, stopped_in.values()))):
         for result in (result for result in history.run(number).imports if result.name in names):
@@ -62,7 +65,7 @@ def record_acceptances(
 
 
 def _stopping_run(history: History, name: str, alias: str | None) -> int | None:
-    """The latest in which a guard stopped the import at its own feed, unless that has loaded since."""
+    """Find the latest run in which a guard stopped the import's own feed, unless that has loaded since."""
     has_loaded = imports.c.status.in_([Status.SUCCEEDED, Status.PARTIAL]) & ~runs.c.dry_run
     query = (
         sa.select(imports.c.run, imports.c.guard, imports.c.details)
@@ -70,7 +73,7 @@ def _stopping_run(history: History, name: str, alias: str | None) -> int | None:
         .where(imports.c.name == name, runs.c.kind.in_([PLAN, "run"]))
         .where(imports.c.guard.is_not(None) | has_loaded)
         .order_by(imports.c.run.desc(), imports.c.position.desc())
-        .limit(_MOST_RUNS_SEARCHED)
+        .limit(_MAX_RUNS_SEARCHED)
     )
     with history.connect() as connection:
         rows = connection.execute(query).all()

@@ -1,4 +1,4 @@
-"""Starting, stopping and undoing runs, and pausing schedules. Each is recorded as its actor's."""
+"""Starts, stops and undoes runs, and pauses schedules. Each action is recorded in the audit log."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -39,10 +39,13 @@ def require_import(project: ProjectFile, name: str) -> None:
 
 
 def request_to_run(project: ProjectFile, name: str, load: Load | None = None) -> Request:
-    """A plan that is only ever scheduled on a test database, or as a lesser user, stays there."""
+    """Build the request. If all of a plan's schedules share an alias and an identity, it takes those.
+
+    So a plan that is only ever scheduled on a test database, or as a restricted user, stays there.
+    """
     schedules = project.duties[name].schedules if name in project.duties else ()
-    ways = {(each.alias, each.run_as) for each in schedules}
-    alias, run_as = ways.pop() if len(ways) == 1 else (None, None)
+    settings = {(schedule.alias, schedule.run_as) for schedule in schedules}
+    alias, run_as = settings.pop() if len(settings) == 1 else (None, None)
     return Request((name,), alias, load=load, run_as=run_as)
 
 
@@ -54,7 +57,7 @@ def start(
     dry_run: bool,
     accept: Sequence[str] = (),
 ) -> int:
-    """`accept` is of what has stopped its imports most lately, in a run or a dry run."""
+    """Start a run and return its number. `accept` refers to the guards that last stopped its imports."""
     request = request_to_run(console.project, name, load)
     plan = plan_for(console.project, request)
     stops = latest_stops(console.history, plan.names, request.alias) if accept else ()
@@ -62,7 +65,7 @@ def start(
     if dry_run:
         if plan.source:
             raise UsageError("An extract writes only to the lake, so it has no dry run.")
-        number = console.send(partial(tasks.preview, with_acceptances(request, acceptances)), actor)
+        number = console.start_task(partial(tasks.preview, with_acceptances(request, acceptances)), actor)
         console.record(actor, "preview", name, number, acceptances)
         return number
     with transaction(console.history) as store:
@@ -96,13 +99,13 @@ def resume(console: ConsoleContext, actor: Actor, number: int, accept: Sequence[
 
 def undo(console: ConsoleContext, actor: Actor, number: int, dry_run: bool) -> int:
     console.history.about(number)
-    own = console.send(partial(tasks.take_back, number, dry_run), actor)
-    console.record(actor, "preview undo" if dry_run else "undo", f"run {number}", own)
-    return own
+    undo_run = console.start_task(partial(tasks.undo, number, dry_run), actor)
+    console.record(actor, "preview undo" if dry_run else "undo", f"run {number}", undo_run)
+    return undo_run
 
 
 def set_paused(console: ConsoleContext, actor: Actor, plan: str | None, is_paused: bool) -> None:
-    """With no plan, for all."""
+    """Pause or resume the schedules of one plan, or with None those of all plans."""
     if plan is not None:
         require_plan(project := console.project, plan)
         if not project.duties[plan].schedules:

@@ -1,4 +1,4 @@
-"""What the workers are doing now, and what each run and job is waiting for."""
+"""Describes what the workers are doing now, and what each run and job is waiting for."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from inlade.workers.dispatcher import holds_of, run_ahead
 from inlade.workers.heartbeat import live_workers, pool_of
 from inlade.workers.job_store import JobRow, JobStore, RunRow
 
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -38,34 +38,38 @@ class Activity:
         for row in store.jobs(jobs.c.run.in_(self.runs)):
             self._jobs[row.run][row.name] = row
             if row.queue:
-                self._held.update({each.name: each.units for each in holds_of(self.runs[row.run], row)})
+                self._held.update({hold.name: hold.units for hold in holds_of(self.runs[row.run], row)})
         query = sa.select(jobs.c.ticket, jobs.c.progress).where(jobs.c.run.in_(self.runs))
-        self._progress = {ticket: progress for ticket, progress in store.connection.execute(query) if ticket}
+        self._progress = {
+            attempt: progress for attempt, progress in store.connection.execute(query) if attempt
+        }
 
     def workers(self, fingerprint: str) -> list[WorkerLoad]:
-        rows = (row for own in self._jobs.values() for row in own.values() if row.status is Status.RUNNING)
+        rows = (
+            row for by_name in self._jobs.values() for row in by_name.values() if row.status is Status.RUNNING
+        )
         busy = Counter((row.worker, row.job.kind is Kind.SET) for row in rows)
         return [
             WorkerLoad(
-                each.name,
-                each.slots,
-                busy[each.name, False],
-                busy[each.name, True],
-                each.is_draining,
-                each.fingerprint != fingerprint,
+                name=worker.name,
+                slots=worker.slots,
+                jobs=busy[worker.name, False],
+                sets=busy[worker.name, True],
+                is_draining=worker.is_draining,
+                has_other_project=worker.fingerprint != fingerprint,
             )
-            for each in self._workers
+            for worker in self._workers
         ]
 
     def of_run(self, number: int) -> str | None:
-        """In a few words; nothing once it has ended."""
+        """Say in a few words what the run is doing, or return None if it has ended."""
         if (run := self.runs.get(number)) is None:
             return None
         rows = [row for row in self._jobs[number].values() if row.job.kind is not Kind.SET]
-        if hindrance := self._hindrance(run):
-            return hindrance
+        if obstacle := self._obstacle(run):
+            return obstacle
         if running := [row.name for row in rows if row.status is Status.RUNNING]:
-            return _some(running)
+            return _first_few(running)
         due = (row for row in rows if row.status is Status.PENDING and not self._awaited(row))
         return next((f"{row.name}: {self.of_job(row)}" for row in due), "ending")
 
@@ -78,9 +82,9 @@ class Activity:
             total = f" of {progress['total']:,}" if progress["total"] else ""
             return f"{progress['step']} {progress['done']:,}{total}"
         if awaited := self._awaited(row):
-            return f"waiting for {_some(awaited)}"
-        if hindrance := self._hindrance(run):
-            return hindrance
+            return f"waiting for {_first_few(awaited)}"
+        if obstacle := self._obstacle(run):
+            return obstacle
         if row.not_before and row.not_before > self.now:
             return f"trying again in {(row.not_before - self.now).total_seconds():.0f} s"
         for hold in () if row.queue else holds_of(run, row):
@@ -88,7 +92,7 @@ class Activity:
                 return f"waiting for {hold.name}, which allows {hold.limit} at once"
         return "waiting for a free slot"
 
-    def _hindrance(self, run: RunRow) -> str | None:
+    def _obstacle(self, run: RunRow) -> str | None:
         if run.stop:
             return "stopping"
         if ahead := run_ahead(run, self.runs.values()):
@@ -98,11 +102,11 @@ class Activity:
         return None
 
     def _awaited(self, row: JobRow) -> list[str]:
-        own = self._jobs[row.run]
+        by_name = self._jobs[row.run]
         names = dict.fromkeys(edge.job for edge in row.job.after)
-        return [name for name in names if name in own and not own[name].status.has_ended]
+        return [name for name in names if name in by_name and not by_name[name].status.has_ended]
 
 
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
+def _first_few(names: list[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more

@@ -1,4 +1,4 @@
-"""A run's changes, a page at a time, and the search for the runs that changed a row."""
+"""Pages through a run's changes, and searches for the runs that changed a row."""
 
 import csv
 import time
@@ -20,12 +20,12 @@ from inlade.model.results import Change
 from inlade.state.schema import runs
 from inlade.web.services.context import ConsoleContext
 
-MOST_HITS = 100
-# One page searches whole runs, for so long but within these numbers.
+_MAX_HITS = 100
+# One page of a search takes about this long, but covers at least _MIN_RUNS and at most _MAX_RUNS whole runs.
 _SECONDS = 0.4
-_FEWEST_RUNS, _MOST_RUNS = 10, 500
+_MIN_RUNS, _MAX_RUNS = 10, 500
 
-Test = tuple[Sequence[str], str]  # one of the columns has the value
+_Condition = tuple[Sequence[str], str]  # one of the columns has the value
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class RowChange(Change):
     run: int = 0
     name: str = ""  # of the import
     table: str = ""
-    is_certain: bool = True  # false unless its COMMIT was seen to succeed, or it is of a dry run
+    is_certain: bool = True  # true if its COMMIT was seen to succeed, and in a dry run
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class ChangePage:
 
 
 def change_sets_of(run_files: RunFiles, number: int) -> list[ChangeSet]:
-    """Their parts are yet to be pulled."""
+    """Read a run's change sets. From a remote lake, the files of their parts are not yet pulled."""
     folder = run_files.pull(run_files.pull(run_files.folder_of(number), ".json"), "committed")
     try:
         return ChangeSet.all_in(folder)
@@ -59,7 +59,7 @@ def change_sets_of(run_files: RunFiles, number: int) -> list[ChangeSet]:
         return ChangeSet.all_in(folder)
 
 
-def changes_among(number: int, change_set: ChangeSet, part: Part, rows: pa.Table) -> Iterator[RowChange]:
+def _row_changes(number: int, change_set: ChangeSet, part: Part, rows: pa.Table) -> Iterator[RowChange]:
     subject, is_certain = change_set.subject, change_set.origin.dry_run or change_set.is_confirmed
     for change in change_set.changes_in(part, rows):
         yield RowChange(
@@ -72,22 +72,23 @@ def changes_of(
 ) -> ChangePage:
     console.history.about(number)
     counts: dict[tuple[str, Action], int] = {}
-    found: list[RowChange] = []
+    changes: list[RowChange] = []
     total = 0
     for change_set in change_sets_of(console.run_files, number):
         for part in change_set.parts:
-            own = change_set.subject.name, part.action
-            counts[own] = counts.get(own, 0) + part.rows
-            if name in (None, own[0]) and action in (None, part.action):
-                if total + part.rows > offset and len(found) < limit:
+            group = change_set.subject.name, part.action
+            counts[group] = counts.get(group, 0) + part.rows
+            if name in (None, group[0]) and action in (None, part.action):
+                if total + part.rows > offset and len(changes) < limit:
                     console.run_files.pull(change_set.folder / part.file)
-                    for rows in _slices(change_set, part, max(0, offset - total), limit - len(found)):
-                        found += changes_among(number, change_set, part, rows)
+                    for rows in _slices(change_set, part, max(0, offset - total), limit - len(changes)):
+                        changes += _row_changes(number, change_set, part, rows)
                 total += part.rows
-    return ChangePage(total, [ChangeCount(*own, rows) for own, rows in counts.items()], found)
+    return ChangePage(total, [ChangeCount(*group, rows) for group, rows in counts.items()], changes)
 
 
 def _slices(change_set: ChangeSet, part: Part, skip: int, wanted: int) -> Iterator[pa.Table]:
+    """Read only the row groups that hold the wanted rows."""
     with change_set.opened(part) as file:
         for group in range(file.num_row_groups):
             size = file.metadata.row_group(group).num_rows
@@ -103,7 +104,7 @@ class RunHits:
     name: str
     started_at: datetime
     changes: list[RowChange]
-    has_more: bool  # than are given
+    has_more: bool  # than `changes` holds
 
 
 @dataclass(frozen=True)
@@ -114,81 +115,80 @@ class Findings:
 
 
 def search(console: ConsoleContext, key: str, table: str | None, before: int | None) -> Findings:
-    """`key` has values apart by commas, each of which may be `COLUMN=VALUE`."""
-    numbers = sorted((each for each in console.run_files.runs() if not before or each < before), reverse=True)
-    some, deadline = numbers[:_MOST_RUNS], time.monotonic() + _SECONDS
-    abouts = console.history.abouts(runs.c.number.in_(some), ~runs.c.dry_run)
-    found: list[RunHits] = []
+    """Find the runs that changed a row. Commas separate the terms of `key`: values, or `COLUMN=VALUE`."""
+    numbers = sorted(
+        (number for number in console.run_files.runs() if not before or number < before), reverse=True
+    )
+    candidates, deadline = numbers[:_MAX_RUNS], time.monotonic() + _SECONDS
+    abouts = console.history.abouts(runs.c.number.in_(candidates), ~runs.c.dry_run)
+    matches: list[RunHits] = []
     damaged: list[int] = []
-    for count, number in enumerate(some, 1):
+    for count, number in enumerate(candidates, 1):
         if about := abouts.get(number):
             try:
-                hits = list(islice(_hits(console, number, key, table), MOST_HITS + 1))
+                hits = list(islice(_hits(console, number, key, table), _MAX_HITS + 1))
             except DamagedFileError:
                 hits = []
                 damaged.append(number)
             if hits:
-                found.append(
-                    RunHits(number, about.name, about.started_at, hits[:MOST_HITS], len(hits) > MOST_HITS)
+                matches.append(
+                    RunHits(number, about.name, about.started_at, hits[:_MAX_HITS], len(hits) > _MAX_HITS)
                 )
         if (
-            number == some[-1]
-            or (count >= _FEWEST_RUNS and time.monotonic() > deadline)
-            or sum(len(e.changes) for e in found) >= MOST_HITS
+            number == candidates[-1]
+            or (count >= _MIN_RUNS and time.monotonic() > deadline)
+            or sum(len(run.changes) for run in matches) >= _MAX_HITS
         ):
-            return Findings(found, None if number == numbers[-1] else number, damaged)
-    return Findings(found, None, damaged)
+            return Findings(matches, None if number == numbers[-1] else number, damaged)
+    return Findings(matches, None, damaged)
 
 
 def _hits(console: ConsoleContext, number: int, key: str, table: str | None) -> Iterator[RowChange]:
     for change_set in change_sets_of(console.run_files, number):
-        own = change_set.subject.table
-        if not table or table.lower() in (
-            str(own).lower(),
-            own.name.lower(),
-            str(own).lower().removeprefix("public."),
-        ):
+        name = change_set.subject.table
+        spellings = (str(name).lower(), name.name.lower(), str(name).lower().removeprefix("public."))
+        if not table or table.lower() in spellings:
             for part in change_set.parts:
                 console.run_files.pull(change_set.folder / part.file)
                 for rows in _matches(change_set, part, key):
-                    yield from changes_among(number, change_set, part, rows)
+                    yield from _row_changes(number, change_set, part, rows)
 
 
-def _readings(part: Part, key: str) -> list[list[Test]]:
-    """A comma may as well be in a value, so the whole text is tried too."""
+def _interpretations(part: Part, key: str) -> list[list[_Condition]]:
+    """Read the key as comma-separated terms, and also as one value, since a value may contain a comma."""
     keys = [
         name for name in dict.fromkeys((*part.key, *part.identity)) if name in part.columns
     ] or part.columns
 
-    def test(term: str) -> Test:
+    def test(term: str) -> _Condition:
         column, sign, value = term.partition("=")
         named = [name for name in part.columns if sign and name.lower() == column.strip().lower()]
         return (named, value.strip()) if named else (keys, term.strip())
 
     terms = next(csv.reader([" ".join(key.splitlines())], skipinitialspace=True), [])
-    return [list(map(test, each)) for each in dict.fromkeys([tuple(terms), (key,)]) if each]
+    return [list(map(test, reading)) for reading in dict.fromkeys([tuple(terms), (key,)]) if reading]
 
 
 def _matches(change_set: ChangeSet, part: Part, key: str) -> Iterator[pa.Table]:
-    readings = _readings(part, key)
+    readings = _interpretations(part, key)
     with change_set.opened(part) as file:
 
         def stored(names: Sequence[str]) -> list[str]:
-            both = (own for name in names for own in (part.before(name), part.after(name)))
-            return [own for own in both if own in file.schema_arrow.names]
+            both = (column for name in names for column in (part.before(name), part.after(name)))
+            return [column for column in both if column in file.schema_arrow.names]
 
         tests = [[(stored(names), value) for names, value in reading] for reading in readings]
-        needed = list({own for reading in tests for columns, _ in reading for own in columns})
+        needed = list({column for reading in tests for columns, _ in reading for column in columns})
         for group in range(file.num_row_groups if needed else 0):
             keys = file.read_row_group(group, needed, use_threads=False)
-            mask = reduce(pc.or_kleene, (_passing(keys, reading) for reading in tests))
+            mask = reduce(pc.or_kleene, (_matching(keys, reading) for reading in tests))
             if pc.any(mask).as_py():
-                yield file.read_row_group(group, use_threads=False).filter(mask).slice(0, MOST_HITS + 1)
+                yield file.read_row_group(group, use_threads=False).filter(mask).slice(0, _MAX_HITS + 1)
 
 
-def _passing(rows: pa.Table, tests: Sequence[Test]) -> pa.ChunkedArray:
+def _matching(rows: pa.Table, tests: Sequence[_Condition]) -> pa.ChunkedArray:
     passes = (
-        reduce(pc.or_kleene, (pc.equal(rows[own], arrays.string(value)) for own in columns))
+        reduce(pc.or_kleene, (pc.equal(rows[column], arrays.string(value)) for column in columns))
         for columns, value in tests
     )
     return reduce(pc.and_kleene, passes)

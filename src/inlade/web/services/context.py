@@ -1,4 +1,4 @@
-"""What all requests to one console share."""
+"""Holds what all requests to one console share."""
 
 from collections.abc import Iterable
 from typing import Self
@@ -8,24 +8,24 @@ from inlade.runs.recorder import Caller
 from inlade.web.accounts import audit
 from inlade.web.accounts.roles import Actor
 from inlade.web.services.accepted_guards import Acceptance, record_acceptances
-from inlade.web.services.tasks import ConsoleTasks, Errand
+from inlade.web.services.tasks import ConsoleTask, ConsoleTasks
 from inlade.workers.helper_pool import ProjectVersions, WorkerConfig
 
 
 class ConsoleContext:
-    """The project is the worker's, so edits reach the console as they reach that."""
+    """Reads the project from its worker, so the console sees an edit when the worker does."""
 
     def __init__(self, versions: ProjectVersions) -> None:
         self._versions = versions
         self.history = self.config.home.history()
-        self._errands = ConsoleTasks(self.history)
+        self._tasks = ConsoleTasks(self.history)
         self.run_files = self.config.home.run_files()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._errands.close()
+        self._tasks.close()
         self.history.close()
 
     @property
@@ -36,14 +36,14 @@ class ConsoleContext:
     def project(self) -> ProjectFile:
         return self.config.project
 
-    def send(
+    def start_task(
         self,
-        errand: Errand,
+        task: ConsoleTask,
         actor: Actor,
         config: WorkerConfig | None = None,
         into: ProjectImport | None = None,
     ) -> int:
-        return self._errands.start(config or self.config, Caller(actor.via, actor.name), errand, into)
+        return self._tasks.start(config or self.config, Caller(actor.via, actor.name), task, into)
 
     def record(
         self, actor: Actor, action: str, subject: str, run: int, acceptances: Iterable[Acceptance] = ()

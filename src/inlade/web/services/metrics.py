@@ -1,4 +1,4 @@
-"""Figures for Prometheus. They come from the state, so every console of a project gives the same."""
+"""Collects metrics for Prometheus from the state database, so every console of a project gives the same."""
 
 from collections.abc import Iterator
 
@@ -20,8 +20,8 @@ _LOADED = (Status.SUCCEEDED, Status.PARTIAL)
 def is_healthy(console: ConsoleContext) -> bool:
     """Whether this console's own worker holds its lease."""
     with autocommit(console.history) as store:
-        own = (each for each in store.workers() if each.name == console.config.worker)
-        return any(not has_gone(each, store, console.history.locks) for each in own)
+        workers = (worker for worker in store.workers() if worker.name == console.config.worker)
+        return any(not has_gone(worker, store, console.history.locks) for worker in workers)
 
 
 class Metrics(Collector):
@@ -40,7 +40,9 @@ class Metrics(Collector):
         is_done &= is_own_run(project)
         ended = sa.select(runs.c.name, runs.c.status, sa.func.count(), sa.func.max(runs.c.finished_at))
         ended = ended.where(is_done, runs.c.name.in_(project.duties)).group_by(runs.c.name, runs.c.status)
-        sums = sa.select(imports.c.name, *(sa.func.sum(imports.c[each]) for each in COUNTS)).join(runs)
+        sums = sa.select(imports.c.name, *(sa.func.sum(imports.c[count_name]) for count_name in COUNTS)).join(
+            runs
+        )
         sums = sums.where(is_done, imports.c.name.in_(project.runnable)).group_by(imports.c.name)
         with self._console.history.connect() as connection:
             plans, totals = connection.execute(ended).all(), connection.execute(sums).all()
@@ -63,18 +65,20 @@ class Metrics(Collector):
 
 
 def _of_now(overview: Overview) -> Iterator[Metric]:
-    statuses, workers = [each.status for each in overview.open_runs], overview.workers
-    counts = {str(each): float(statuses.count(each)) for each in (Status.PENDING, Status.RUNNING)}
+    statuses, workers = [run.status for run in overview.open_runs], overview.workers
+    counts = {str(status): float(statuses.count(status)) for status in (Status.PENDING, Status.RUNNING)}
     yield _gauge("inlade_open_runs", "Runs that are waiting or going on.", "status", counts)
     yield GaugeMetricFamily("inlade_workers", "Workers that hold their lease.", len(workers))
-    yield GaugeMetricFamily("inlade_slots", "Their slots for jobs.", sum(each.slots for each in workers))
-    yield GaugeMetricFamily("inlade_busy_slots", "Those that are in use.", sum(each.jobs for each in workers))
+    yield GaugeMetricFamily("inlade_slots", "Their slots for jobs.", sum(worker.slots for worker in workers))
+    yield GaugeMetricFamily(
+        "inlade_busy_slots", "Those that are in use.", sum(worker.jobs for worker in workers)
+    )
     yield GaugeMetricFamily("inlade_alerts", "Things that need a look.", len(overview.alerts))
 
 
 def _of_plans(overview: Overview) -> Iterator[Metric]:
-    last = {each.name: each.trend[-1] for each in overview.plans if each.trend}
-    paused = {each.name: float(each.is_paused) for each in overview.plans}
+    last = {plan.name: plan.trend[-1] for plan in overview.plans if plan.trend}
+    paused = {plan.name: float(plan.is_paused) for plan in overview.plans}
     failed = {name: float(run.status is Status.FAILED) for name, run in last.items()}
     seconds = {name: run.seconds for name, run in last.items()}
     yield _gauge("inlade_plan_paused", "1 while the plan's schedules are paused.", "plan", paused)
@@ -84,6 +88,6 @@ def _of_plans(overview: Overview) -> Iterator[Metric]:
 
 def _gauge(name: str, about: str, label: str, values: dict[str, float]) -> Metric:
     gauge = GaugeMetricFamily(name, about, labels=[label])
-    for each, value in values.items():
-        gauge.add_metric([each], value)
+    for label_value, value in values.items():
+        gauge.add_metric([label_value], value)
     return gauge

@@ -1,4 +1,4 @@
-"""How the project is doing."""
+"""Gathers the overview page: each plan's state, the open runs, the workers and the alerts."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,8 +16,8 @@ from inlade.web.services.run_list import RunSummary, summaries
 from inlade.workers.job_store import JobStore, autocommit
 from inlade.workers.notices.alerts import Alert
 
-TREND = 20
-_MOST_OPEN = 100
+_TREND_RUNS = 20
+_MAX_OPEN_RUNS = 100
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class PastRun:
     run: int
     status: Status
     finished_at: datetime
-    seconds: float  # from its turn
+    seconds: float  # not counting the time that it waited for other runs
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,13 @@ def overview_of(console: ConsoleContext) -> Overview:
     timetable = timetable_in(history, console.project, 1)
     with autocommit(history) as store:
         activity = Activity(store, history.locks)
-    unfinished = summaries(history, _MOST_OPEN, runs.c.finished_at.is_(None))
+    unfinished = summaries(history, _MAX_OPEN_RUNS, runs.c.finished_at.is_(None))
     return Overview(
         plan_states(console, timetable),
         [
-            OpenRun(**vars(each), doing=activity.of_run(each.run))
-            for each in unfinished[::-1]
-            if not each.status.has_ended
+            OpenRun(**vars(run), doing=activity.of_run(run.run))
+            for run in unfinished[::-1]
+            if not run.status.has_ended
         ],
         activity.workers(console.config.fingerprint),
         timetable.alerts,
@@ -71,9 +71,9 @@ def overview_of(console: ConsoleContext) -> Overview:
 
 
 def plan_states(console: ConsoleContext, timetable: Timetable | None = None) -> list[PlanState]:
-    """Of the plans, and of the sources that have a schedule."""
+    """Return the state of each plan, and of each source that has a schedule."""
     project = console.project
-    times = {each.name: each for each in (timetable or timetable_in(console.history, project, 1)).plans}
+    times = {plan.name: plan for plan in (timetable or timetable_in(console.history, project, 1)).plans}
     members = {name: plan.names for name, plan in project.plans.items()}
     with autocommit(console.history) as store:
         return [
@@ -86,8 +86,8 @@ def _state(name: str, imports: list[str], times: PlanTimes | None, trend: list[P
     if times is None:
         return PlanState(name, imports, [], None, False, None, trend)
     schedules = [
-        each.key.removeprefix(f"{name}: ") + " (not active)" * (not each.is_active)
-        for each, _ in times.schedules
+        schedule.key.removeprefix(f"{name}: ") + " (not active)" * (not schedule.is_active)
+        for schedule, _ in times.schedules
     ]
     pause, next_at = times.pause, min(times.coming, default=None)
     paused_by = pause.changed_by if pause.is_paused else None
@@ -101,8 +101,10 @@ def _trend(store: JobStore, project: ProjectFile, name: str) -> list[PastRun]:
         .where(runs.c.name == name, runs.c.finished_at.is_not(None), runs.c.status != Status.SKIPPED)
         .where(is_under(*project.own_aliases(name)))
     )
-    found = store.connection.execute(query.order_by(runs.c.number.desc()).limit(TREND)).all()
+    rows = store.connection.execute(query.order_by(runs.c.number.desc()).limit(_TREND_RUNS)).all()
     return [
-        PastRun(number, Status(status), finished_at, (finished_at - (turn_at or finished_at)).total_seconds())
-        for number, status, finished_at, turn_at in reversed(found)
+        PastRun(
+            number, Status(status), finished_at, (finished_at - (admitted_at or finished_at)).total_seconds()
+        )
+        for number, status, finished_at, admitted_at in reversed(rows)
     ]

@@ -1,4 +1,4 @@
-"""The project's plans, imports and tables. No SQL or address is given out."""
+"""Describes the project's plans, imports and tables, without revealing any SQL or connection address."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -45,7 +45,7 @@ class Writer:
     plans: list[str]
     defined_at: str
     last: LastLoad | None
-    open_rejects: int | None  # as the last run that counted them found
+    open_rejects: int | None  # according to the last run that counted them
 
 
 @dataclass(frozen=True)
@@ -72,77 +72,80 @@ def writers_of(console: ConsoleContext) -> list[Writer]:
             for run, status, at in connection.execute(query, {"name": name})
         }
     return [
-        _writer(project, each, last.get(name), counts.get(name)) for name, each in project.runnable.items()
+        _writer(project, entry, last.get(name), counts.get(name)) for name, entry in project.runnable.items()
     ]
 
 
 def tables_of(console: ConsoleContext) -> list[WrittenTable]:
     tables: dict[str, WrittenTable] = {}
-    for each in sorted(writers_of(console), key=lambda each: each.into):
-        if (entry := console.project.imports.get(each.name)) and not entry.impex:
-            own = WrittenTable(each.into, str(entry.definition.table), [])
-            tables.setdefault(each.into, own).writers.append(each)
+    for writer in sorted(writers_of(console), key=lambda writer: writer.into):
+        if (entry := console.project.imports.get(writer.name)) and not entry.impex:
+            table = WrittenTable(writer.into, str(entry.definition.table), [])
+            tables.setdefault(writer.into, table).writers.append(writer)
     return list(tables.values())
 
 
 def table_named(console: ConsoleContext, name: str) -> WrittenTable:
-    tables = {each.name: each for each in tables_of(console)}
+    tables = {table.name: table for table in tables_of(console)}
     if name not in tables:
         raise NotFoundError(f"No import writes a table {named(name)}. {advice(name, tables)}")
     return tables[name]
 
 
 def loads_of(console: ConsoleContext, table: WrittenTable, limit: int) -> list[RunSummary]:
-    """Each with only the imports that write the table."""
-    names = [each.name for each in table.writers]
+    """Return the latest runs that wrote the table, each with only the imports that write it."""
+    names = [writer.name for writer in table.writers]
     query = sa.select(imports.c.run).distinct().join(runs).where(~runs.c.dry_run)
     query = query.order_by(imports.c.run.desc()).limit(limit)
     with console.history.connect() as connection:
         numbers = {run for name in names for run in connection.scalars(query.where(imports.c.name == name))}
-    found = summaries(console.history, limit, runs.c.number.in_(numbers))
-    for run in found:
-        run.imports[:] = [each for each in run.imports if each.name in names]
-    return found
+    loads = summaries(console.history, limit, runs.c.number.in_(numbers))
+    for run in loads:
+        run.imports[:] = [result for result in run.imports if result.name in names]
+    return loads
 
 
 def _writer(project: ProjectFile, entry: Runnable, last: LastLoad | None, open_rejects: int | None) -> Writer:
     key: list[str] = []
     if isinstance(entry, ProjectExport):
-        into, mode, prunes = _near(project, entry.file), "export", False
+        into, mode, prunes = _relative_path(project, entry.file), "export", False
     elif entry.impex:
         into, mode, prunes = entry.connection, "impex", False
     else:
-        own = entry.definition
-        into, mode, key, prunes = f"{entry.connection}.{own.table}", own.mode, list(own.key), bool(own.prune)
-    plans = [name for name, plan in project.plans.items() if entry.name in plan.names]
-    feed = _described(project, entry.source)
+        definition = entry.definition
+        into, mode, key, prunes = (
+            f"{entry.connection}.{definition.table}",
+            definition.mode,
+            list(definition.key),
+            bool(definition.prune),
+        )
     return Writer(
-        entry.name,
-        into,
-        feed,
-        mode,
-        key,
-        prunes,
-        is_incremental(entry.source),
-        plans,
-        str(entry.place),
-        last,
-        open_rejects,
+        name=entry.name,
+        into=into,
+        feed=_describe_feed(project, entry.source),
+        mode=mode,
+        key=key,
+        prunes=prunes,
+        is_incremental=is_incremental(entry.source),
+        plans=[name for name, plan in project.plans.items() if entry.name in plan.names],
+        defined_at=str(entry.place),
+        last=last,
+        open_rejects=open_rejects,
     )
 
 
-def _described(project: ProjectFile, feed: FeedDefinition) -> str:
+def _describe_feed(project: ProjectFile, feed: FeedDefinition) -> str:
     source = feed.source.name or feed.source.connection
     if isinstance(feed, FileFeed):
-        return ", ".join(from_project(project.folder, each) for each in feed.paths)
+        return ", ".join(from_project(project.folder, path) for path in feed.paths)
     if isinstance(feed, QueryFeed):
-        return "a query over " + " and ".join(_described(project, own) for _, own, _ in feed.feeds)
+        return "a query over " + " and ".join(_describe_feed(project, inner) for _, inner, _ in feed.feeds)
     if isinstance(feed, SqlFeed):
         return f"the table {feed.table} of {source}" if feed.table else f"a query on {source}"
     return "a Python function" + (f" of {source}" if source else "")
 
 
-def _near(project: ProjectFile, path: Path) -> str:
+def _relative_path(project: ProjectFile, path: Path) -> str:
     return str(path.relative_to(project.folder) if path.is_relative_to(project.folder) else path)
 
 
@@ -161,28 +164,28 @@ class PlannedJob:
 class PlanGraph(PlanState):
     jobs: list[PlannedJob]
     children: list[str]
-    problem: str | None  # that keeps the order from being worked out
+    problem: str | None  # why the order of the jobs cannot be worked out
 
 
 def graph_of(console: ConsoleContext, name: str) -> PlanGraph:
     require_plan(project := console.project, name)
-    states = {each.name: each for each in plan_states(console)}
+    states = {plan.name: plan for plan in plan_states(console)}
     state = vars(states.get(name) or PlanState(name, [], [], None, False, None, []))
     try:
-        found = explain(project, console.history, request_to_run(project, name))
+        explanation = explain(project, console.history, request_to_run(project, name))
     except InladeError as error:
         return PlanGraph(**state, jobs=[], children=[], problem=str(error))
-    critical = {job.name for job in found.critical_path}
+    critical = {job.name for job in explanation.critical_path}
     jobs = [
         PlannedJob(
-            job.name,
-            job.kind,
-            job.group,
-            list(dict.fromkeys(part.name for part in job.parts)),
-            job.seconds if job.name in found.measured else None,
-            job.name in critical,
-            list(job.after),
+            name=job.name,
+            kind=job.kind,
+            group=job.group,
+            imports=list(dict.fromkeys(part.name for part in job.parts)),
+            seconds=job.seconds if job.name in explanation.measured else None,
+            is_critical=job.name in critical,
+            after=list(job.after),
         )
-        for job in found.jobs
+        for job in explanation.jobs
     ]
-    return PlanGraph(**state, jobs=jobs, children=found.children, problem=None)
+    return PlanGraph(**state, jobs=jobs, children=explanation.children, problem=None)

@@ -1,4 +1,4 @@
-"""An import's rejects, a page at a time, and its open rejects."""
+"""Pages through an import's rejects, and downloads and dismisses its open rejects."""
 
 import csv
 import os
@@ -22,8 +22,8 @@ from inlade.web.accounts.roles import Actor
 from inlade.web.services.context import ConsoleContext
 from inlade.workers.helper_pool import WorkerConfig
 
-_SECONDS = 2.0  # for one page of a rare reason
-_CLOCKS_DIFFER = timedelta(milliseconds=50)
+_SECONDS = 2.0  # the longest that one page scans for a rare reason
+_CLOCK_TOLERANCE = timedelta(milliseconds=50)
 _CHUNK_BYTES = 2**20
 # The folders in a record's first cell, `_file`, which `_line` follows. SEP is the file's delimiter.
 _FOLDERS = (
@@ -54,24 +54,24 @@ class RejectPage:
 def rejects_of(
     console: ConsoleContext, number: int, position: int, reason: int | None, start: int, limit: int
 ) -> RejectPage:
-    """`reason` is an index into the page's `reasons`."""
+    """Read one page of a rejects file. `reason` is an index into the page's `reasons`."""
     result, path = rejects_file(console, number, position)
     if reason is not None and reason >= len(result.reject_reasons):
         raise NotFoundError(f"The rejects of {result.name} have no reason {reason}.")
     wanted = None if reason is None else result.reject_reasons[reason]
-    found: list[RejectedLine] = []
+    rejects: list[RejectedLine] = []
     following, deadline = None, time.monotonic() + _SECONDS
     with storage_errors(), path.open("rb") as file:
         try:
             records = records_from(file, start)
             headers, place = next(records)
             for cells, end in records:
-                if len(cells) > 3 and (wanted is None or _has(cells, wanted)):
-                    if len(found) == limit:
+                if len(cells) > 3 and (wanted is None or _has_reason(cells, wanted)):
+                    if len(rejects) == limit:
                         following = place
                         break
                     line = int(cells[1]) if cells[1].isdecimal() else None
-                    found.append(RejectedLine(cells[0], line, cells[2] or None, cells[3], cells[4:]))
+                    rejects.append(RejectedLine(cells[0], line, cells[2] or None, cells[3], cells[4:]))
                 elif time.monotonic() > deadline:
                     following = end
                     break
@@ -79,12 +79,12 @@ def rejects_of(
         except csv.Error as error:
             raise UsageError("No page of these rejects starts there. Go back to the first.") from error
     return RejectPage(
-        result.name, result.rejected, list(result.reject_reasons), headers[4:], found, following
+        result.name, result.rejected, list(result.reject_reasons), headers[4:], rejects, following
     )
 
 
 def rejects_file(console: ConsoleContext, number: int, position: int) -> tuple[ImportResult, Path]:
-    """`position` is an index into the run's imports."""
+    """Find the rejects file of the import at this position among the run's imports."""
     results = console.history.run(number).imports
     if position >= len(results) or not (address := results[position].rejects_file):
         raise NotFoundError(f"Run {number} has no rejects at the position {position}.")
@@ -95,7 +95,7 @@ def rejects_file(console: ConsoleContext, number: int, position: int) -> tuple[I
         if (path := Path(address)).is_file():  # one that the import names, and that each run writes anew
             written_at = datetime.fromtimestamp(path.stat().st_mtime, UTC)
             began_at, ended_at = result.started_at or written_at, result.finished_at or written_at
-            if began_at - _CLOCKS_DIFFER <= written_at <= ended_at + _CLOCKS_DIFFER:
+            if began_at - _CLOCK_TOLERANCE <= written_at <= ended_at + _CLOCK_TOLERANCE:
                 return result, path
             raise NotFoundError(
                 f"The rejects file of {result.name} has been written anew since run {number}."
@@ -104,13 +104,16 @@ def rejects_file(console: ConsoleContext, number: int, position: int) -> tuple[I
 
 
 def without_server_paths(path: Path, project: Path, home: Path) -> Iterator[bytes]:
-    """A rejects file whose `_file` is from the project's folder or, for any other file, its name alone."""
-    own, uploads = (os.fsencode(each).replace(b'"', b'""') + b"/" for each in (project, home))
+    """Stream a rejects file without the server's paths in its `_file` column.
 
-    def shortened(found: re.Match[bytes]) -> bytes:
-        quote, folders, first = found[1] or b"", found[2] or found[3], found[4]
-        is_own = folders.startswith(own) and not folders.startswith(uploads)
-        start = (folders.removeprefix(own) if is_own else b"") + first
+    A path within the project becomes relative to the project's folder. Any other keeps only the file's name.
+    """
+    in_project, uploads = (os.fsencode(folder).replace(b'"', b'""') + b"/" for folder in (project, home))
+
+    def shortened(match: re.Match[bytes]) -> bytes:
+        quote, folders, first = match[1] or b"", match[2] or match[3], match[4]
+        is_in_project = folders.startswith(in_project) and not folders.startswith(uploads)
+        start = (folders.removeprefix(in_project) if is_in_project else b"") + first
         could_be_formula = start[:1] in b"=+-@' \t\r"
         return quote + b"./" * could_be_formula + start
 
@@ -126,13 +129,13 @@ def without_server_paths(path: Path, project: Path, home: Path) -> Iterator[byte
         yield bytes(chunk)
 
 
-def _has(cells: list[str], wanted: RejectReason) -> bool:
+def _has_reason(cells: list[str], wanted: RejectReason) -> bool:
     is_alike = cells[3] == wanted.reason or cells[3].startswith(f"{wanted.reason}: ")
     return is_alike and cells[2] == (wanted.column or "")
 
 
-def rejects_file_of(console: ConsoleContext, name: str, alias: str | None) -> Iterator[bytes]:
-    """The file is written on the first step, and goes with the iterator."""
+def open_rejects_file(console: ConsoleContext, name: str, alias: str | None) -> Iterator[bytes]:
+    """Stream the open rejects from a temporary file, which lives only as long as the iteration."""
     home = console.config.home.folder
     with storage_errors():
         (home / "work").mkdir(exist_ok=True)
@@ -151,10 +154,10 @@ def dismiss(
     ids: Sequence[str] | None,
     up_to_run: int | None = None,
 ) -> int:
-    """With no `ids`, all of them. Returns the number of the run."""
+    """Dismiss these rejects, or with None all of them, and return the number of the run that does so."""
     if ids is not None and not ids:
         raise UsageError("Choose the rejects to dismiss.")
-    number = console.send(partial(_dismiss, name, alias, ids, up_to_run), actor)
+    number = console.start_task(partial(_dismiss, name, alias, ids, up_to_run), actor)
     console.record(actor, "dismiss rejects", f"{name}: {listed(ids) if ids else 'all'}", number)
     return number
 

@@ -1,4 +1,4 @@
-"""All that is known of one run, with the timeline of its jobs."""
+"""Gathers all that is known of one run, including the timeline of its jobs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,16 +38,18 @@ class Span:
     error: str | None = None
 
 
-def spans_of_jobs(rows: Sequence[JobRow], opened_at: datetime, activity: Activity) -> list[Span]:
+def _spans_of_jobs(rows: Sequence[JobRow], opened_at: datetime, activity: Activity) -> list[Span]:
     rows = [row for row in rows if row.job.kind is not Kind.EVENT or row.error]
     by_name = {row.name: row for row in rows}
     planning = [row for row in rows if row.job.kind is Kind.PLAN]
     sets: dict[str, list[JobRow]] = {}
-    for row in (each for each in rows if each.job.kind is Kind.SET):
-        sets.setdefault(row.job.parts[0].name, []).append(row)
-    # It is not stored when a set was dealt, so it counts as waiting once another of its import has begun.
-    dealt_at = {
-        name: min((e.started_at for e in own if e.started_at), default=None) for name, own in sets.items()
+    for row in rows:
+        if row.job.kind is Kind.SET:
+            sets.setdefault(row.job.parts[0].name, []).append(row)
+    # The time at which a set was queued is not stored, so it waits from the start of its import's first set.
+    queued_at = {
+        name: min((row.started_at for row in set_rows if row.started_at), default=None)
+        for name, set_rows in sets.items()
     }
 
     def earlier(row: JobRow) -> list[JobRow]:
@@ -57,58 +59,58 @@ def spans_of_jobs(rows: Sequence[JobRow], opened_at: datetime, activity: Activit
 
     def ready_at(row: JobRow) -> datetime | None:
         if row.job.kind is Kind.SET:
-            return dealt_at[row.job.parts[0].name]
+            return queued_at[row.job.parts[0].name]
         if row.job.kind is Kind.EVENT or (row.status.has_ended and not row.started_at):
             return row.started_at
-        if not all(each.status.has_ended for each in earlier(row)):
+        if not all(before.status.has_ended for before in earlier(row)):
             return row.started_at
-        ready = max([opened_at, *(each.finished_at for each in earlier(row) if each.finished_at)])
+        ready = max([opened_at, *(before.finished_at for before in earlier(row) if before.finished_at)])
         return min(ready, row.started_at or ready)
 
-    def last_of(some: Sequence[JobRow]) -> JobRow | None:
-        begun = (each for each in some if each.started_at)
-        return max(begun, key=lambda each: each.finished_at or activity.now, default=None)
+    def last_of(candidates: Sequence[JobRow]) -> JobRow | None:
+        begun = (row for row in candidates if row.started_at)
+        return max(begun, key=lambda row: row.finished_at or activity.now, default=None)
 
     critical: set[str] = set()
     step = last_of([row for row in rows if row.job.kind not in (Kind.SET, Kind.EVENT)])
     while step:
         critical.add(step.name)
-        own = [each for part in step.job.parts for each in sets.get(part.name, ())]
-        if step.job.kind is Kind.LOAD and (slowest := last_of(own)):
+        set_rows = [row for part in step.job.parts for row in sets.get(part.name, ())]
+        if step.job.kind is Kind.LOAD and (slowest := last_of(set_rows)):
             critical.add(slowest.name)
         step = last_of(earlier(step))
     return [
         Span(
-            row.job.title,
-            row.job.kind,
-            list(dict.fromkeys(part.name for part in row.job.parts)),
-            row.status,
-            row.worker if row.started_at else None,
-            ready_at(row),
-            None if row.status is Status.PENDING else row.started_at,
-            row.finished_at,
-            bool(row.worker) + row.failures + row.losses,
-            row.name in critical,
-            activity.of_job(row),
-            row.error,
+            name=row.job.title,
+            kind=row.job.kind,
+            imports=list(dict.fromkeys(part.name for part in row.job.parts)),
+            status=row.status,
+            worker=row.worker if row.started_at else None,
+            ready_at=ready_at(row),
+            started_at=None if row.status is Status.PENDING else row.started_at,
+            finished_at=row.finished_at,
+            attempts=bool(row.worker) + row.failures + row.losses,
+            is_critical=row.name in critical,
+            doing=activity.of_job(row),
+            error=row.error,
         )
         for row in rows
     ]
 
 
-def spans_of_imports(result: RunResult, about: About) -> list[Span]:
-    """For a run that one process does, or whose jobs are past retention."""
+def _spans_of_imports(result: RunResult, about: About) -> list[Span]:
+    """Build the timeline of a run that has no jobs: one process did it, or its jobs are past retention."""
     machine = about.machine and about.machine.partition(":")[0]
     kind = Kind.EXTRACT if about.kind == "ingest" else Kind.LOAD
     spans = []
-    for each in result.imports:
-        worker = machine if each.started_at else None
-        times = each.started_at, each.started_at, each.finished_at
-        spans.append(Span(each.name, kind, [each.name], each.status, worker, *times))
-        for own in each.sets:
-            times = own.started_at, own.started_at, own.finished_at
+    for load in result.imports:
+        worker = machine if load.started_at else None
+        times = load.started_at, load.started_at, load.finished_at
+        spans.append(Span(load.name, kind, [load.name], load.status, worker, *times))
+        for part in load.sets:
+            times = part.started_at, part.started_at, part.finished_at
             spans.append(
-                Span(f"set {own.number} of {each.name}", Kind.SET, [each.name], own.status, worker, *times)
+                Span(f"set {part.number} of {load.name}", Kind.SET, [load.name], part.status, worker, *times)
             )
     return spans
 
@@ -119,7 +121,7 @@ class RunRecord(RunHead):
     changed: list[str]  # once it has ended: the imports whose changes are stored
     context: int  # the first run of its tree
     parent: int | None
-    children: list[RunSummary]  # and theirs
+    children: list[RunSummary]  # all its descendants
     doing: str | None
     timeline: list[Span]
     as_of: datetime
@@ -140,19 +142,19 @@ def record_of(console: ConsoleContext, number: int) -> RunRecord:
             activity = Activity(store, history.locks)
             place = sa.select(plan_runs.c.context, plan_runs.c.parent).where(plan_runs.c.run == number)
             context, parent = store.connection.execute(place).one()
-            timeline = spans_of_jobs(store.jobs_of(number), about.started_at, activity)
+            timeline = _spans_of_jobs(store.jobs_of(number), about.started_at, activity)
         doing, now = activity.of_run(number), activity.now
-    timeline = timeline or spans_of_imports(result, about)
+    timeline = timeline or _spans_of_imports(result, about)
     try:
         stored, damage = change_sets_of(console.run_files, number) if result.status.has_ended else [], None
     except DamagedFileError as error:
         stored, damage = [], str(error)
-    below = [each.run for each in result.tree][1:]
+    below = [run.run for run in result.tree][1:]
     undos = history.runs(None, runs.c.name == undo_name(number), runs.c.kind == "undo", ~runs.c.dry_run)
     return RunRecord(
         **vars(head_of(result, about)),
         imports=list(result.imports),
-        changed=list(dict.fromkeys(each.subject.name for each in stored if each.parts)),
+        changed=list(dict.fromkeys(changes.subject.name for changes in stored if changes.parts)),
         context=context,
         parent=parent,
         children=summaries(history, len(below), runs.c.number.in_(below))[::-1] if below else [],
@@ -160,9 +162,7 @@ def record_of(console: ConsoleContext, number: int) -> RunRecord:
         timeline=timeline,
         as_of=now,
         undoes=details.get("undoes"),
-        undone_by=next(
-            (each.run for each in undos if each.status in (Status.SUCCEEDED, Status.PARTIAL)), None
-        ),
+        undone_by=next((run.run for run in undos if run.status in (Status.SUCCEEDED, Status.PARTIAL)), None),
         upload=upload_of(console, result, details),
         damage=damage,
     )

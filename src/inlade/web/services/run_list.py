@@ -1,4 +1,4 @@
-"""Lists of runs."""
+"""Lists runs for the pages and the API."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -34,21 +34,21 @@ class RunSummary(RunHead):
 
 
 def is_own_run(project: ProjectFile) -> sa.ColumnElement[bool]:
-    """The condition that a run is under its plan's own alias, which for most is none."""
-    own = {name: aliases for name in project.duties if (aliases := project.own_aliases(name)) != {None}}
+    """Build the SQL condition that a run used its plan's usual alias, which for most plans is none."""
+    aliased = {name: aliases for name in project.duties if (aliases := project.own_aliases(name)) != {None}}
     return sa.or_(
-        runs.c.name.not_in(own) & is_under(None),
-        *((runs.c.name == name) & is_under(*aliases) for name, aliases in own.items()),
+        runs.c.name.not_in(aliased) & is_under(None),
+        *((runs.c.name == name) & is_under(*aliases) for name, aliases in aliased.items()),
     )
 
 
 def head_of(result: RunResult, about: About) -> RunHead:
     return RunHead(
-        result.run,
-        result.name,
-        about.kind,
-        result.status,
-        result.dry_run,
+        run=result.run,
+        name=result.name,
+        kind=about.kind,
+        status=result.status,
+        dry_run=result.dry_run,
         **vars(result.start),
         started_at=about.started_at,
         finished_at=about.finished_at,
@@ -57,12 +57,12 @@ def head_of(result: RunResult, about: About) -> RunHead:
 
 
 def summaries(history: History, limit: int, *conditions: sa.ColumnElement[bool]) -> list[RunSummary]:
-    """The newest first."""
+    """Return the runs that meet the conditions, newest first."""
     results = history.runs(limit, *conditions)
-    abouts = history.abouts(runs.c.number.in_([each.run for each in results]))
+    abouts = history.abouts(runs.c.number.in_([result.run for result in results]))
     return [
-        RunSummary(**vars(head_of(each, abouts[each.run])), imports=list(map(summary_of, each.imports)))
-        for each in results
+        RunSummary(**vars(head_of(result, abouts[result.run])), imports=list(map(summary_of, result.imports)))
+        for result in results
     ]
 
 
@@ -77,10 +77,12 @@ def list_runs(
     conditions += [runs.c.name == name] if name else []
     if status is None:
         return summaries(history, limit, *conditions)
-    # One that is recorded as running may be waiting, or its process may have died.
+    # A run that is recorded as running may be waiting, or its process may have died.
     unsettled = history.runs(None, runs.c.status == Status.RUNNING, *conditions)
-    found = summaries(history, limit, runs.c.number.in_([e.run for e in unsettled if e.status is status]))
+    matches = summaries(
+        history, limit, runs.c.number.in_([run.run for run in unsettled if run.status is status])
+    )
     if status is not Status.RUNNING:
-        found += summaries(history, limit, runs.c.status == status, *conditions)
-    once = {each.run: each for each in found}  # one may have ended between the two
-    return [once[number] for number in sorted(once, reverse=True)[:limit]]
+        matches += summaries(history, limit, runs.c.status == status, *conditions)
+    by_number = {summary.run: summary for summary in matches}  # a run may have ended between the two queries
+    return [by_number[number] for number in sorted(by_number, reverse=True)[:limit]]

@@ -1,4 +1,4 @@
-"""Previews, uploads and undos. Each has a new helper, so that hooks and feeds stay out of the console."""
+"""Runs previews, uploads and undos, each in a new process, so hooks and feeds stay out of the console's."""
 
 import logging
 import os
@@ -31,10 +31,10 @@ from inlade.workers.helper_pool import Cause, HelperLost, Helpers, TaskContext, 
 
 logger = logging.getLogger("inlade")
 
-Errand = Callable[[WorkerConfig, Caller], object]  # it is pickled
+ConsoleTask = Callable[[WorkerConfig, Caller], object]  # it is pickled
 
 _LIMITS = (Cause.TIMEOUT, Cause.MEMORY)
-_MOST_AT_ONCE = 4
+_MAX_AT_ONCE = 4
 _TIME_TO_START = 120  # seconds
 _NOT_BEGUN = "The run did not begin. Look at the worker's log."
 
@@ -46,8 +46,10 @@ class ConsoleTasks:
         self._lock = threading.Lock()
         self._is_closed = False
 
-    def start(self, config: WorkerConfig, caller: Caller, errand: Errand, into: ProjectImport | None) -> int:
-        """Returns the run's number once it has begun, or raises what has kept it from beginning.
+    def start(
+        self, config: WorkerConfig, caller: Caller, task: ConsoleTask, into: ProjectImport | None
+    ) -> int:
+        """Return the run's number once it has begun, or raise the error that kept it from beginning.
 
         An upload is held to the `timeout` and `memory_limit` of the import that it goes `into`.
         """
@@ -56,9 +58,9 @@ class ConsoleTasks:
             self._threads = [thread for thread in self._threads if thread.is_alive()]
             if self._is_closed:
                 raise UsageError("The console is stopping. Try again when it is back.")
-            if len(self._threads) >= _MOST_AT_ONCE:
-                raise UsageError(f"{_MOST_AT_ONCE} previews, uploads and undos are going on. Wait for one.")
-            thread = threading.Thread(target=supervisor.run, args=(errand, caller), daemon=True)
+            if len(self._threads) >= _MAX_AT_ONCE:
+                raise UsageError(f"{_MAX_AT_ONCE} previews, uploads and undos are going on. Wait for one.")
+            thread = threading.Thread(target=supervisor.run, args=(task, caller), daemon=True)
             self._threads.append(thread)
             thread.start()
         try:
@@ -68,7 +70,7 @@ class ConsoleTasks:
             raise InladeError(_NOT_BEGUN) from None
 
     def close(self) -> None:
-        """Wait for those that are going on."""
+        """Refuse new tasks, and wait for those in progress."""
         with self._lock:
             self._is_closed = True
         for thread in self._threads:
@@ -76,7 +78,7 @@ class ConsoleTasks:
 
 
 class _Supervisor:
-    """Sees one errand through, and records its run as failed if it passes a limit."""
+    """Runs one task, and records its run as failed if it exceeds its time or memory limit."""
 
     def __init__(self, history: History, config: WorkerConfig, into: ProjectImport | None) -> None:
         self.begun = Future[int]()
@@ -86,12 +88,12 @@ class _Supervisor:
         self._config = replace(config, project=replace(config.project, session_name=self._session_name))
         self._into = into
 
-    def run(self, errand: Errand, caller: Caller) -> None:
+    def run(self, task: ConsoleTask, caller: Caller) -> None:
         into = self._into
         try:
             with closing(Helpers(self._config)) as helpers:
                 helpers.run(
-                    partial(_run, errand, caller),
+                    partial(_run, task, caller),
                     stop=self.stop,
                     timeout=into.timeout if into else None,
                     memory_limit=into.memory_limit if into else None,
@@ -109,14 +111,14 @@ class _Supervisor:
                     self._finish(self.begun.result(), str(error))
 
     def _note_limit(self, lost: HelperLost) -> None:
-        """Whoever reads the run once its process has gone then finds the reason."""
+        """Record the reason before the process is killed, so that whoever then reads the run finds it."""
         if self.begun.done() and lost.cause in _LIMITS:
             is_open = (runs.c.number == self.begun.result()) & runs.c.finished_at.is_(None)
             with suppress(StorageError), self._history.in_turn() as connection:
                 connection.execute(runs.update().where(is_open).values(error=str(lost)))
 
     def _finish(self, number: int, reason: str) -> None:
-        """Reading the run settles from the ledger whether a COMMIT has taken effect."""
+        """Record the run's end. Reading the run first checks in the ledger whether a COMMIT took effect."""
         history = self._history
         (result, *_), details = history.run(number).imports, next(iter(history.details(number)), {})
         shutil.rmtree(self._config.home.folder / "work" / history.about(number).uuid, ignore_errors=True)
@@ -125,11 +127,11 @@ class _Supervisor:
         if result.error in (reason, NOT_COMMITTED):
             result = replace(result, error=reason, finished_at=datetime.now(UTC))
             history.record_import(number, 0, result, details)
-        is_told = result.error == reason or not result.status.is_loss
-        history.finish_run(number, result.status, None if is_told else reason)
+        is_explained = result.error == reason or not result.status.is_loss
+        history.finish_run(number, result.status, None if is_explained else reason)
 
 
-def _run(errand: Errand, caller: Caller, helper: TaskContext) -> None:
+def _run(task: ConsoleTask, caller: Caller, helper: TaskContext) -> None:
     def begun(number: int) -> None:
         logs.ids["run"] = number
         helper.ask(number)
@@ -137,7 +139,7 @@ def _run(errand: Errand, caller: Caller, helper: TaskContext) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     on_cancel.set(lambda: os.kill(os.getpid(), signal.SIGINT))
     try:
-        errand(helper.config, replace(caller, on_start=begun))
+        task(helper.config, replace(caller, on_start=begun))
     except KeyboardInterrupt:
         pass  # it is recorded as cancelled
     except InladeError as error:
@@ -153,10 +155,10 @@ def preview(request: Request, config: WorkerConfig, caller: Caller) -> None:
     run_imports(config.path, as_identity(config.project, request.run_as), plan, request, True, None, caller)
 
 
-def take_back(number: int, dry_run: bool, config: WorkerConfig, caller: Caller) -> None:
-    from inlade.runs.undo import undo
+def undo(number: int, dry_run: bool, config: WorkerConfig, caller: Caller) -> None:
+    from inlade.runs.undo import undo as undo_run
 
-    undo(number, config.path, None, dry_run, None, caller, session_name=config.project.session_name)
+    undo_run(number, config.path, None, dry_run, None, caller, session_name=config.project.session_name)
 
 
 def load_upload(
@@ -166,7 +168,7 @@ def load_upload(
     from inlade.runs.project_run import run_imports
 
     (name,), project = request.names, config.project
-    # The import's own rejects file is that of its feed.
+    # The import's rejects file belongs to its usual feed, so an upload must not overwrite it.
     entry = replace(
         project.imports[name], definition=replace(project.imports[name].definition, rejects_file=None)
     )

@@ -1,7 +1,7 @@
-"""Files that are sent to the console: previewed first, and then loaded as shown, once.
+"""Takes files that are sent to the console: each is previewed, and then loaded as shown, at most once.
 
-An upload's folder has one *turn*, a file that is named in the request of its latest run. Each step
-renames it, so of two people who confirm at once, one is refused.
+An upload's folder holds one token file, which the request of its latest run names. Each step renames the
+token, so if two people confirm at once, one of them is refused.
 """
 
 import re
@@ -29,7 +29,7 @@ from inlade.web.services.actions import require_import
 from inlade.web.services.context import ConsoleContext
 from inlade.workers.helper_pool import WorkerConfig
 
-_LIFE = 24 * 3600  # seconds
+_LIFETIME = 24 * 3600  # seconds
 _LONGEST_NAME = 200  # bytes
 _REVIEW = "review.parquet"
 _GONE = "This upload has been loaded, previewed again, or left for a day. Look at the runs, or send it again."
@@ -52,16 +52,16 @@ def preview(
         raise UsageError(f"{name} is ImpEx, which takes no upload. Use a hot folder, or `inlade run --from`.")
     work = console.config.home.folder / "work"
     _remove_old(work)
-    turn = f"upload-{uuid4().hex}/{uuid4().hex}"
-    file = (folder := (work / turn).parent) / "sent" / _harmless(file_name)
+    token = f"upload-{uuid4().hex}/{uuid4().hex}"
+    file = (folder := (work / token).parent) / "sent" / _safe_name(file_name)
     try:
         with storage_errors():
             file.parent.mkdir(parents=True)
             with file.open("wb") as kept:
                 shutil.copyfileobj(content, kept)
-            (work / turn).touch()
-        request = Request((name,), files=(str(file),), prune=prune, upload=turn)
-        return _take_turn(console, console.config, actor, request, is_preview=True)
+            (work / token).touch()
+        request = Request((name,), files=(str(file),), prune=prune, upload=token)
+        return _start_step(console, console.config, actor, request, is_preview=True)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
@@ -77,29 +77,31 @@ def confirm(console: ConsoleContext, actor: Actor, number: int, accept: Sequence
         raise UsageError(
             f"The guard `{trip.guard}` has stopped this upload. Accept it, or send another file."
         )
-    with storage_errors(), suppress(FileNotFoundError):  # someone else has just taken the turn
-        if _turn_of(console, request).read_text() != config.fingerprint:
+    with storage_errors(), suppress(FileNotFoundError):  # someone else has just taken the token
+        if _token_of(console, request).read_text() != config.fingerprint:
             raise UsageError("The project has been edited since the preview. Preview the file again.")
-    return _take_turn(console, config, actor, request, is_preview=False, acceptances=acceptances)
+    return _start_step(console, config, actor, request, is_preview=False, acceptances=acceptances)
 
 
 def preview_again(console: ConsoleContext, actor: Actor, number: int) -> int:
     _, request = _upload_in(console, number)
     require_import(console.project, request.names[0])
-    return _take_turn(console, console.config, actor, replace(request, accept=()), is_preview=True)
+    return _start_step(console, console.config, actor, replace(request, accept=()), is_preview=True)
 
 
 def upload_of(console: ConsoleContext, run: RunResult, details: Mapping[str, Any]) -> Upload | None:
     if "undoes" in details or not details.get("request", {}).get("upload"):
         return None
     request = from_plain(Request, details["request"])
-    turn = _turn_of(console, request)
+    token = _token_of(console, request)
     has_loaded = run.status in (Status.SUCCEEDED, Status.PARTIAL)
-    has_written = any(each.inserted + each.updated + each.deleted + each.pruned for each in run.imports)
-    is_open = run.status.has_ended and turn.exists() and (run.dry_run or not (has_loaded or has_written))
-    # A preview goes on past its guards, and has failed only by them if it has come to write its review.
+    has_written = any(
+        result.inserted + result.updated + result.deleted + result.pruned for result in run.imports
+    )
+    is_open = run.status.has_ended and token.exists() and (run.dry_run or not (has_loaded or has_written))
+    # A preview continues past its guards. So if it wrote its review, only the guards made it fail.
     is_stopped = run.dry_run and any(result.guard and holding(result.trips) for result in run.imports)
-    can_confirm = is_open and (has_loaded or is_stopped) and turn.with_name(_REVIEW).exists()
+    can_confirm = is_open and (has_loaded or is_stopped) and token.with_name(_REVIEW).exists()
     return Upload(Path(request.files[0]).name, can_confirm, is_open)
 
 
@@ -114,11 +116,11 @@ def _upload_in(console: ConsoleContext, number: int) -> tuple[Upload, Request]:
     return upload, from_plain(Request, details["request"])
 
 
-def _turn_of(console: ConsoleContext, request: Request) -> Path:
+def _token_of(console: ConsoleContext, request: Request) -> Path:
     return console.config.home.folder / "work" / str(request.upload)
 
 
-def _take_turn(
+def _start_step(
     console: ConsoleContext,
     config: WorkerConfig,
     actor: Actor,
@@ -126,7 +128,8 @@ def _take_turn(
     is_preview: bool,
     acceptances: Sequence[Acceptance] = (),
 ) -> int:
-    old = _turn_of(console, request)
+    """Take the upload's token by renaming it, and start the preview or the load."""
+    old = _token_of(console, request)
     new = old.with_name(uuid4().hex)
     request = replace(request, upload=f"{new.parent.name}/{new.name}")
     with storage_errors():
@@ -139,7 +142,7 @@ def _take_turn(
             new.write_text(config.fingerprint)
     try:
         into = config.project.imports.get(request.names[0])
-        number = console.send(partial(_load, request, new.parent, is_preview), actor, config, into)
+        number = console.start_task(partial(_load, request, new.parent, is_preview), actor, config, into)
     except InladeError:  # nothing has begun
         new.rename(old)
         raise
@@ -154,15 +157,15 @@ def _load(request: Request, folder: Path, is_preview: bool, config: WorkerConfig
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _harmless(name: str) -> str:
-    """No path and no pattern. The rest stays, as its ending tells the format and imports read parts of it."""
+def _safe_name(name: str) -> str:
+    """Remove any path and wildcards. The rest stays, as it tells the format and imports read parts of it."""
     name = re.split(r"[/\\]", name)[-1]
-    name = "".join(each if each.isprintable() and each not in "*?[]" else "_" for each in name)
+    name = "".join(char if char.isprintable() and char not in "*?[]" else "_" for char in name)
     return name.encode()[-_LONGEST_NAME:].decode(errors="ignore").lstrip(". ") or "upload"
 
 
 def _remove_old(work: Path) -> None:
     for folder in work.glob("upload-*"):
         with suppress(OSError):
-            if folder.stat().st_mtime < time.time() - _LIFE:
+            if folder.stat().st_mtime < time.time() - _LIFETIME:
                 shutil.rmtree(folder)
