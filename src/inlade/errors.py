@@ -1,4 +1,4 @@
-"""Every error that Inlade raises on purpose. Each text says what, where and what to try."""
+"""Defines every error that Inlade raises on purpose. Each message says what, where, and what to try."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,9 +7,9 @@ from inlade.messages import Interface, Option, option, options_of, spell
 
 
 class InladeError(Exception):
-    """The root: an expected failure, shown without a traceback."""
+    """The base class. An expected failure, which is shown without a traceback."""
 
-    interface = Interface.FLAGS  # the one whose user reads the error
+    interface = Interface.FLAGS  # decides whether the message names flags or a project file's keys
 
     @property
     def message(self) -> str:
@@ -63,7 +63,7 @@ class TargetError(InladeError):
 
 
 class TransientError(TargetError):
-    """A fault that may pass: a lost connection, a deadlock, a lock time-out."""
+    """A failure that a retry may get past: a lost connection, a deadlock, a lock time-out."""
 
 
 class StorageError(InladeError):
@@ -96,7 +96,7 @@ class Reject(Exception):
 
 @contextmanager
 def in_project_terms() -> Iterator[None]:
-    """An error that leaves the block names a project file's keys, and not flags."""
+    """Make any error that leaves the block name a project file's keys instead of flags."""
     try:
         yield
     except InladeError as error:
@@ -105,7 +105,10 @@ def in_project_terms() -> Iterator[None]:
 
 
 class CastError(Exception):
-    """Its text is the reject's reason. Rejects are grouped by reason, so it never holds the value."""
+    """A cell does not fit its column.
+
+    The message is the reject's reason. Rejects are grouped by reason, so it never contains the value.
+    """
 
 
 def counted(number: int, noun: str) -> str:

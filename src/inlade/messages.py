@@ -1,4 +1,4 @@
-"""Messages that name options, and how each interface spells those: `--key` or `key`."""
+"""Builds messages that name options, which each interface spells in its own way: `--key` or `key`."""
 
 from collections.abc import Iterable, Sequence
 from enum import Enum
@@ -33,7 +33,7 @@ class Option(NamedTuple):
 class Message(str):
     """Text that reads differently in each interface. As a plain string, it names flags.
 
-    `+`, `str()`, `joined` and pickling keep it whole. An f-string or `str.join` keeps only the flags.
+    `+`, `str()`, `joined` and pickling keep every spelling. An f-string or `str.join` keeps only the flags.
     """
 
     texts: dict[Interface, str]
@@ -62,7 +62,7 @@ PASS = Message("pass", "set")  # the verb before an option
 
 
 def spell(text: str, interface: Interface) -> str:
-    """The plain text that a user of the interface reads."""
+    """Return the plain text that a user of the interface reads."""
     return text.texts[interface] if isinstance(text, Message) else text
 
 
@@ -79,18 +79,21 @@ def options_of(text: object) -> tuple[Option, ...]:
 
 
 def joined(texts: Iterable[str], separator: str = "") -> str:
+    """Join texts as `str.join` does, but keep each interface's spelling."""
     parts = list(texts)
-    flags, project, upload = (separator.join(spell(part, way) for part in parts) for way in Interface)
+    flags, project, upload = (
+        separator.join(spell(part, interface) for part in parts) for interface in Interface
+    )
     return Message(flags, project, upload, (named for part in parts for named in options_of(part)))
 
 
 def lines_of(text: str) -> list[str]:
-    flags, project, upload = (spell(text, way).splitlines() for way in Interface)
+    flags, project, upload = (spell(text, interface).splitlines() for interface in Interface)
     return list(map(Message, flags, project, upload))
 
 
 def option(name: str, value: str | None = None, setting: str | None = None) -> str:
-    """`setting` is what a project file says, where that is not `key: value`."""
+    """Name an option. `setting` is its spelling in a project file, where that is not `key: value`."""
     flag, key = f"--{name.replace('_', '-')}", _KEYS.get(name, name)
     if value is not None:
         flag, key = f"{flag} {value}", f"{key}: {value}"
@@ -98,7 +101,7 @@ def option(name: str, value: str | None = None, setting: str | None = None) -> s
 
 
 def advice(template: LiteralString, *values: object) -> str:
-    """In the template, `{key}` and `{mode:append}` are options, and each `{}` is the next of the values."""
+    """Fill a template, in which `{key}` and `{mode:append}` are options and each `{}` is the next value."""
     parts, remaining = [], iter(values)
     for text, name, value, _ in Formatter().parse(template):
         parts.append(text)

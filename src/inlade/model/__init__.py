@@ -1,1 +1,1 @@
-"""Frozen definitions and results, which every other package shares."""
+"""Holds the frozen definitions and results, and the small helpers, that every other package shares."""

@@ -1,7 +1,7 @@
-"""How a feed wrote its values, as the header `_read_as` of its rejects file notes it.
+"""Writes and parses the header `_read_as`, in which a rejects file notes how its feed wrote values.
 
-A few rows may not show what the whole feed did, such as which part of 04.03.2027 is the day. The note is a
-header, so that it outlasts a spreadsheet, another format, and rows that are sorted or deleted:
+A few rejected rows may not show what the whole feed did, such as which part of 04.03.2027 is the day. The
+note is a header so that it survives a spreadsheet, a change of format, and sorting or deleting rows:
 
     _read_as timezone=Europe/Berlin decimal=comma(Menge+Preis) order=dmy(Datum)
 """
@@ -19,9 +19,9 @@ READ_AS = "_read_as"
 
 _MARK_NAMES = {",": "comma", ".": "point", ",.": "both", " ": "space", "'": "apostrophe", "": "none"}
 _MARKS = {name: mark for mark, name in _MARK_NAMES.items()}
-_OF_MARKS = ("decimal", "thousands", "ambiguous")
-_OF_FEED = ("null", "verbatim", "decimal", "thousands", "date_format", "timezone")
-_OF_COLUMNS = {"decimal": (".", ","), "ambiguous": (".", ",", ",."), "order": ("dmy", "mdy")}
+_MARK_TERMS = ("decimal", "thousands", "ambiguous")
+_FEED_TERMS = ("null", "verbatim", "decimal", "thousands", "date_format", "timezone")
+_COLUMN_TERMS = {"decimal": (".", ","), "ambiguous": (".", ",", ",."), "order": ("dmy", "mdy")}
 _TERM = re.compile(r"(\w+)=([^()]*)(?:\(([^()]+)\))?")
 _NEEDS_ESCAPE = re.compile(r'[%()+=,;|"\s\x00-\x1f]')
 
@@ -30,15 +30,19 @@ _NEEDS_ESCAPE = re.compile(r'[%()+=,;|"\s\x00-\x1f]')
 class Convention:
     name: str
     value: str
-    column: str | None = None  # whose cells showed it. None for an option that was stated
+    column: str | None = None  # the column that it was inferred from; None if the user stated it
 
 
 def note_of(conventions: Iterable[Convention]) -> str:
     terms: dict[tuple[str, str, bool], list[str]] = {}
-    for found in dict.fromkeys(conventions):
-        value = _MARK_NAMES.get(found.value, found.value) if found.name in _OF_MARKS else found.value
-        columns = terms.setdefault((found.name, value, found.column is None), [])
-        columns += [_escaped(found.column)] if found.column else []
+    for convention in dict.fromkeys(conventions):
+        value = (
+            _MARK_NAMES.get(convention.value, convention.value)
+            if convention.name in _MARK_TERMS
+            else convention.value
+        )
+        columns = terms.setdefault((convention.name, value, convention.column is None), [])
+        columns += [_escaped(convention.column)] if convention.column else []
     return " ".join(
         f"{name}={_escaped(value)}" + (f"({'+'.join(columns)})" if columns else "")
         for (name, value, _), columns in terms.items()
@@ -49,12 +53,12 @@ def note_of(conventions: Iterable[Convention]) -> str:
 def parse_note(note: str, file: str = "The rejects file") -> tuple[Convention, ...]:
     conventions = []
     for term in note.split():
-        found = _TERM.fullmatch(term)
-        name, value, columns = found.groups() if found else ("", "", None)
+        match = _TERM.fullmatch(term)
+        name, value, columns = match.groups() if match else ("", "", None)
         if columns:
             name, value = name.lower(), value.lower()
-        value = _MARKS.get(value, unquote(value)) if name in _OF_MARKS else unquote(value)
-        if not (value in _OF_COLUMNS.get(name, ()) if columns else name in _OF_FEED):
+        value = _MARKS.get(value, unquote(value)) if name in _MARK_TERMS else unquote(value)
+        if not (value in _COLUMN_TERMS.get(name, ()) if columns else name in _FEED_TERMS):
             raise FeedError(
                 f"{file} has {term!r} in its header {READ_AS}, which says how dates and numbers are written. "
                 "Put that header back as it was."
@@ -76,15 +80,19 @@ def stated_conventions(read: ReadOptions) -> Iterator[Convention]:
 
 
 def with_conventions(read: ReadOptions, layout: Layout) -> ReadOptions:
-    """What is stated now wins, as a row may have been rejected for an option that was wrong."""
+    """Add the noted options. Those in `read` win, since a wrong option may have caused the rejects."""
     if not layout.read_as:
         return read
-    stated = [found for found in parse_note(layout.read_as) if found.column is None]
-    noted = {found.name: found.value for found in stated}
+    stated = [convention for convention in parse_note(layout.read_as) if convention.column is None]
+    noted = {convention.name: convention.value for convention in stated}
     has_marks = read.decimal is not None or read.thousands is not None
     return replace(
         read,
-        nulls=tuple(dict.fromkeys([*(found.value for found in stated if found.name == "null"), *read.nulls])),
+        nulls=tuple(
+            dict.fromkeys(
+                [*(convention.value for convention in stated if convention.name == "null"), *read.nulls]
+            )
+        ),
         verbatim=read.verbatim or "verbatim" in noted,
         decimal=read.decimal if has_marks else noted.get("decimal"),
         thousands=read.thousands if has_marks else noted.get("thousands"),
@@ -94,13 +102,13 @@ def with_conventions(read: ReadOptions, layout: Layout) -> ReadOptions:
 
 
 def column_conventions(layout: Layout) -> dict[str, dict[str, str]]:
-    """By each column's name in lower case."""
+    """Return the conventions of each column, by its name in lower case."""
     by_column: dict[str, dict[str, str]] = {}
-    for found in parse_note(layout.read_as):
-        if found.column is not None:
-            by_column.setdefault(found.column.lower(), {})[found.name] = found.value
+    for convention in parse_note(layout.read_as):
+        if convention.column is not None:
+            by_column.setdefault(convention.column.lower(), {})[convention.name] = convention.value
     return by_column
 
 
 def _escaped(text: str) -> str:
-    return _NEEDS_ESCAPE.sub(lambda found: quote(found[0], safe=""), text)
+    return _NEEDS_ESCAPE.sub(lambda match: quote(match[0], safe=""), text)

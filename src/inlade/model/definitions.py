@@ -1,4 +1,4 @@
-"""What a user asks of one import, whether by options or in a project file."""
+"""Defines an import, as either the options of a load or a project file describe it."""
 
 import math
 import re
@@ -56,7 +56,7 @@ class IfUnknown(StrEnum):
 
 
 class NewColumns(StrEnum):
-    """What a header that fills no column does."""
+    """What to do with a header that matches no column."""
 
     WARN = "warn"
     IGNORE = "ignore"
@@ -65,7 +65,7 @@ class NewColumns(StrEnum):
 
     @classmethod
     def of(cls, stated: "NewColumns | None", strict: bool | None) -> "NewColumns":
-        """`strict` is short for `fail`. None is an option that is not given."""
+        """Combine `new_columns` with `strict`, which is short for `fail`. None means not given."""
         if stated and strict is not None and strict != (stated is cls.FAIL):
             raise OptionError(
                 "strict", advice("contradicts {}. Keep one of them.", option("new_columns", stated))
@@ -100,7 +100,7 @@ class Limit:
 class LookupRule:
     """Find a row of another table, and take one of its columns."""
 
-    # Each column of the parent with the value it must equal. No name: its only business key.
+    # Each column of the parent, with the value that it must equal. None names the parent's only business key.
     by: "tuple[tuple[str | None, ColumnRule], ...]"
     table: TableName | None = None  # these two come from the foreign key, where there is one
     returns: str | None = None
@@ -114,7 +114,7 @@ class ColumnRule:
 
     source: str | None = None
     constant: str | None = None
-    name_part: str | None = None  # of the file, which becomes `constant` once that is known
+    name_part: str | None = None  # a part of the file's name; becomes `constant` once the file is known
     sql: str | None = None
     sequence: str | None = None
     lookup: LookupRule | None = None
@@ -163,7 +163,7 @@ WRITER_COUNT = WholeNumber(1, 64)
 
 @dataclass(frozen=True)
 class Partitions:
-    """How rows are dealt to import sets: by `key`, `sql`, `function` or `size`, and else round robin."""
+    """How rows are split into import sets: by `key`, `sql`, `function` or `size`, or else round robin."""
 
     count: int | None = None  # None: as many as there are slots, up to `most`
     most: int = 10
@@ -173,9 +173,9 @@ class Partitions:
     size: int | None = None
 
     @staticmethod
-    def parse_count(given: int | str) -> int | None:
-        is_auto = str(given).lower() == "auto"
-        return None if is_auto else PARTITION_COUNT.parse(given, "partitions", ", or auto")
+    def parse_count(value: int | str) -> int | None:
+        is_auto = str(value).lower() == "auto"
+        return None if is_auto else PARTITION_COUNT.parse(value, "partitions", ", or auto")
 
 
 @dataclass(frozen=True)
@@ -206,7 +206,7 @@ class ImportDefinition:
     key_ignores_case: bool = False
     key_nulls_match: bool = False
     columns: Mapping[str, ColumnRule] = field(default_factory=dict)
-    duplicates: Duplicates | None = None  # as LAST, unless a repeat's empty cell would clear a value
+    duplicates: Duplicates | None = None  # None is LAST, but stops if an empty cell would clear a value
     empty: Empty = Empty.NULL
     new_columns: NewColumns = NewColumns.WARN
     create: bool = False
@@ -235,7 +235,7 @@ class ImportDefinition:
             raise OptionError("key", f"does not go with the mode {self.mode}, which matches no rows.")
 
     def require_keeps_other_rows(self) -> None:
-        """For a run that is told not to prune."""
+        """Refuse `replace` for a run that must leave the rows outside its feed alone."""
         if self.mode is Mode.REPLACE:
             raise UsageError(
                 f"{self.name} replaces all of {self.table}, so it cannot take only some of the rows, or run "
@@ -249,7 +249,7 @@ class ImpexDefinition:
     """How an import's files are run as ImpEx. What is stated here wins over the binding."""
 
     binding: Path | None = None
-    header: str | None = None  # put over files of plain CSV rows
+    header: str | None = None  # an ImpEx header for files of plain CSV rows
     skip_lines: int = 0  # before those rows
     skip_scripts: bool = False
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -259,7 +259,7 @@ class ImpexDefinition:
 
 @dataclass(frozen=True)
 class Connection:
-    """A database, and how patiently to use it."""
+    """A database, where its ledger is, and how long to wait for its locks."""
 
     url: str = field(repr=False)
     name: str | None = None  # in the project

@@ -1,4 +1,4 @@
-"""What Inlade can do only with more installed: its own extras, and other packages' entry points."""
+"""Loads optional parts: the libraries of Inlade's extras, and other packages' plug-ins."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ Group = Literal["formats", "sources", "targets"]
 
 @contextmanager
 def needing(extra: str, purpose: str) -> Iterator[None]:
-    """For the imports of an extra's libraries."""
+    """Turn an ImportError in the block into advice on which extra to install."""
     try:
         yield
     except ImportError as error:
@@ -29,7 +29,7 @@ def needing(extra: str, purpose: str) -> Iterator[None]:
 def plugins(group: Group) -> "dict[str, EntryPoint]":
     from importlib.metadata import entry_points
 
-    return {each.name.lower(): each for each in entry_points(group=f"inlade.{group}")}
+    return {entry.name.lower(): entry for entry in entry_points(group=f"inlade.{group}")}
 
 
 def load_plugin(group: Group, name: str) -> Any:

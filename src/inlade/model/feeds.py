@@ -1,4 +1,4 @@
-"""A feed: rows as their sender wrote them, each with its origin."""
+"""Defines a feed: rows as their sender wrote them, each with the file and line that it came from."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -37,24 +37,25 @@ LOOKS_GROUPED = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{3}\s*\Z")
 
 EMPTY_CONTAINERS = ("", "{}", "[]")  # PHP writes an empty object as []
 
+# The keys of the metadata that a SQL source puts on each Arrow field.
 KIND = b"inlade.kind"  # a value of `inlade.model.tables.Kind`
-TYPE = b"inlade.type"  # the database's name for the type, where it has one and the values bear it out
+TYPE = b"inlade.type"  # the database's name for the type, where it has one and the values match it
 DECIMAL_MARK = b"inlade.decimal"  # on text into which Inlade or the database has written numbers: always "."
 
 
 def ancestors(path: str) -> Iterator[str]:
-    """Of the header `box.size.width`: `box.size`, then `box`."""
+    """Yield the parents of a dotted header: for `box.size.width`, `box.size` and then `box`."""
     while path := path.rpartition(".")[0]:
         yield path
 
 
 class Held(IntFlag):
-    """What a file with typed cells held in a column. All arrive as text. The values are stored."""
+    """The types of cell in a file's column, which all arrive as text. The flags' values are stored."""
 
     TEXT = 1
     GROUPED = 2  # text such as 1.234, which cannot be told from a NUMBER
     NUMBER = 4  # written plainly and with a point, whatever the options say of text
-    FLOAT = 8  # the numbers are a spreadsheet's, of which 15 digits are sure
+    FLOAT = 8  # the numbers are a spreadsheet's, with 15 reliable digits
     BOOLEAN = 16
     DOCUMENT = 32  # JSON, or the markup within an XML element
     PADDED = 64  # numbers with the leading zeros that their format shows
@@ -63,7 +64,7 @@ class Held(IntFlag):
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a feed. None leaves it to the feed."""
+    """How to read a feed. An option that is None is detected from the feed."""
 
     format: str | None = None
     delimiter: str | None = None
@@ -81,7 +82,7 @@ class ReadOptions:
     quote: str | None = None  # a character, or the word none
     column_names: tuple[str, ...] = ()  # the headers of a file that has no header row
     keep_totals: bool = False
-    # How these were given. Reject reasons and logged warnings are spelt for it as they are made.
+    # Where these options came from, which decides how reject reasons and warnings spell an option.
     interface: Interface = field(default=Interface.FLAGS, compare=False, repr=False)
 
 
@@ -96,14 +97,14 @@ class Layout:
     is_rejects_file: bool = False
     key: tuple[str, ...] = ()  # the columns of a source table's primary key
     held: tuple[tuple[str, int], ...] = ()  # for a workbook or JSON: each column, with its flags of `Held`
-    next_page: str | None = None  # in saved answers of an API, the field that shows that pages are missing
+    next_page: str | None = None  # in an API's saved responses, the field that shows that pages are missing
     byte_order_mark: bool = field(default=False, compare=False)  # whether its rejects file gets one
     read_as: str = ""  # a rejects file's note of how its feed wrote values; see `conventions`
     mixes_rejects: bool = False  # some of its files are rejects files, and some are not
     is_sparse: bool = False  # its columns are the fields that its records happen to have
 
     def held_in(self, column: str) -> Held:
-        """Where a file has no types, or a hook has made the column, the cells may be any text."""
+        """Return the column's cell types. An untyped file, or a column that a hook made, may hold any text."""
         anything = Held.TEXT | Held.GROUPED
         if self.held:
             anything |= Held.NUMBER
@@ -112,7 +113,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class SkippedRow:
-    """A row of a report that is no record."""
+    """A row of a report that is not a record."""
 
     file: str
     line: int
@@ -122,7 +123,7 @@ class SkippedRow:
 
 @dataclass(frozen=True)
 class PageCounts:
-    """Of saved answers of an API, in the units `records` and `pages`."""
+    """How many `records` and `pages` the saved responses of an API hold, and how many they claim."""
 
     received: Mapping[str, int]
     stated: Mapping[str, tuple[int, str]]  # how many there are in all, and the field that says so
@@ -135,7 +136,7 @@ class Feed:
     origin: tuple[str, ...]
     layout: Layout
     batches: "Iterator[pa.RecordBatch]"  # one schema throughout, and at least one batch, even if empty
-    counted: Callable[[], int]  # once read: the number of records, found apart from the fast parser
+    counted: Callable[[], int]  # once read: the number of records, counted without the fast parser
     estimated_rows: int | None = None
     skipped: Callable[[], Sequence[SkippedRow]] = tuple  # once read: the rows that no batch has
     page_counts: PageCounts | None = None

@@ -1,4 +1,4 @@
-"""Patterns for file names, and the date, sequence number or language that a name holds."""
+"""Matches file names to patterns, and finds the date, sequence number or language in a name."""
 
 import fnmatch
 import re
@@ -17,8 +17,8 @@ _GROUPS = {
     "{language}": "(?P<language>[a-z]{2,3}(?:[_-][a-z]{2,4})?)",
 }
 _TOKEN = re.compile(r"(\{\w*\}|(?:[*?]|\[[^\]]+\])+)")  # a name in braces, or a row of wildcards
-_MOST_STARS = 3  # each multiplies the time that a mismatch takes
-# What senders, and people's programs, call a file that they are still writing or have open.
+_MAX_STARS = 3  # each multiplies the time that a mismatch takes
+# The names that uploaders and editors give to a file that they are still writing or have open.
 _UNFINISHED = re.compile(
     r"(?P<name>.+)\.(?:tmp|temp|part|partial|filepart|crdownload)|[.](?P<hidden>.+)|~\$.*|.*~|#.*#",
     re.IGNORECASE | re.DOTALL,
@@ -50,26 +50,26 @@ class FileName:
 
 
 def read_name(pattern: str, name: str) -> FileName | None:
-    """Without {sequence}, the numbers are those in what the wildcards stand for."""
-    if (found := compiled(pattern).fullmatch(name)) is None:
+    """Match a name to a pattern. Without {sequence}, its numbers are those that the wildcards matched."""
+    if (match := compiled(pattern).fullmatch(name)) is None:
         return None
-    parts = found.groupdict()
-    open_ends = (found[at] for at in range(1, found.re.groups + 1))
-    digits = [parts["sequence"]] if "sequence" in parts else re.findall("[0-9]+", " ".join(open_ends))
+    parts = match.groupdict()
+    groups = (match[at] for at in range(1, match.re.groups + 1))
+    digits = [parts["sequence"]] if "sequence" in parts else re.findall("[0-9]+", " ".join(groups))
     return FileName(
         name, tuple(map(int, digits)), digits[0] if len(digits) == 1 else None, parts.get("language")
     )
 
 
 def is_unfinished(name: str) -> bool:
-    """Whether hot folders, folders and globs pass over the name: an upload, or a hidden or lock file."""
+    """Whether the name is of an upload in progress, a hidden file or a lock file, which reading skips."""
     return _UNFINISHED.fullmatch(name) is not None
 
 
 def finished_name(name: str) -> str:
-    """What an unfinished file will be renamed to, as `a.csv` for `a.csv.part`; empty for a lock file."""
-    found = _UNFINISHED.fullmatch(name)
-    return (found["name"] or found["hidden"] or "") if found else name
+    """Return what an unfinished file will be renamed to: `a.csv` for `a.csv.part`, "" for a lock file."""
+    match = _UNFINISHED.fullmatch(name)
+    return (match["name"] or match["hidden"] or "") if match else name
 
 
 def rejects_name(name: str, of_import: str, suffix: str = ".csv") -> str:
@@ -77,37 +77,37 @@ def rejects_name(name: str, of_import: str, suffix: str = ".csv") -> str:
 
 
 def holds_rejected_lines(name: str) -> bool:
-    """Whether it is the ImpEx file in which a run has saved its rejects."""
+    """Whether this is the name of an ImpEx file in which a run has saved its rejects."""
     return name.lower().endswith(f".{REJECTS}{IMPEX_SUFFIX}")
 
 
 def sent_name(name: str, of_import: str) -> str:
-    """For a file of rejects, the name of the file that they came from."""
+    """Return the name of the file that a rejects file's rows came from. Any other name is unchanged."""
     ending = re.escape(rejects_name("", of_import, "")) + _ANY_FORMAT
-    while found := re.search(ending, name):
-        name = name[: found.start()]
+    while match := re.search(ending, name):
+        name = name[: match.start()]
     return name
 
 
 @lru_cache(maxsize=1024)
 def compiled(pattern: str) -> re.Pattern[str]:
-    """Raises ValueError, with the rest of a sentence about the pattern."""
+    """Compile a pattern. A ValueError's text completes a sentence that starts with the pattern."""
     pieces = _TOKEN.split(pattern)
     tokens = pieces[1::2]
-    for token in (each for each in tokens if each.startswith("{")):
+    for token in (token for token in tokens if token.startswith("{")):
         if token not in _GROUPS or tokens.count(token) > 1:
             raise ValueError(f"may hold {{sequence}} and {{language}}, once each, and not {token}.")
-    if pattern.count("*") > _MOST_STARS:
-        raise ValueError(f"may hold {_MOST_STARS} stars at most.")
+    if pattern.count("*") > _MAX_STARS:
+        raise ValueError(f"may hold {_MAX_STARS} stars at most.")
     pieces[::2] = map(re.escape, pieces[::2])
-    pieces[1::2] = (_GROUPS.get(each) or _wildcards(each) for each in tokens)
+    pieces[1::2] = (_GROUPS.get(token) or _wildcards(token) for token in tokens)
     return re.compile("".join(pieces), re.IGNORECASE | re.DOTALL)
 
 
 def _wildcards(token: str) -> str:
-    """A star takes as little as it can, which leaves {sequence} all its digits."""
-    each = re.findall(r"[*?]|\[[^\]]+\]", token)
-    return "(" + "".join(".*?" if one == "*" else fnmatch.translate(one)[:-2] for one in each) + ")"
+    """Translate wildcards to a regex. A star is lazy, which leaves {sequence} all its digits."""
+    parts = re.findall(r"[*?]|\[[^\]]+\]", token)
+    return "(" + "".join(".*?" if part == "*" else fnmatch.translate(part)[:-2] for part in parts) + ")"
 
 
 @dataclass(frozen=True)
@@ -118,25 +118,25 @@ class FileStamp:
 
 
 def stamp_of(name: str, patterns: Iterable[str] = ()) -> FileStamp | None:
-    """None unless the name has a full date, or one of the patterns finds its {sequence}."""
-    folder, slash, own = name.lower().rpartition("/")
+    """Place a file in its series. None unless its name has a full date, or a pattern's {sequence}."""
+    folder, slash, base = name.lower().rpartition("/")
     dates: list[int] = []
     sequence: list[int] = []
     for pattern in (pattern for pattern in patterns if "{sequence}" in pattern):
-        if found := compiled(pattern).fullmatch(own):
-            sequence = [int(found["sequence"])]
-            own = f"{own[: found.start('sequence')]}{{sequence}}{own[found.end('sequence') :]}"
+        if match := compiled(pattern).fullmatch(base):
+            sequence = [int(match["sequence"])]
+            base = f"{base[: match.start('sequence')]}{{sequence}}{base[match.end('sequence') :]}"
             break
 
-    def take_date(found: re.Match[str]) -> str:
-        parts = found["dotted"].split(".")[::-1] if found["dotted"] else found.group("year", "month", "day")
+    def take_date(match: re.Match[str]) -> str:
+        parts = match["dotted"].split(".")[::-1] if match["dotted"] else match.group("year", "month", "day")
         with suppress(ValueError):
             day = date(*map(int, parts))
-            dates.extend([day.toordinal(), int(re.sub("[^0-9]", "", found["time"] or "").ljust(6, "0"))])
+            dates.extend([day.toordinal(), int(re.sub("[^0-9]", "", match["time"] or "").ljust(6, "0"))])
             return "{date}"
-        return found[0]
+        return match[0]
 
-    series = _DATE.sub(take_date, folder + slash + own)
+    series = _DATE.sub(take_date, folder + slash + base)
     return FileStamp(name, series, (*dates, *sequence)) if dates or sequence else None
 
 

@@ -1,4 +1,4 @@
-"""The guards that stop a load which looks wrong."""
+"""Names the guards, which stop a load that looks wrong, and words what they find."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Trip:
     guard: Guard
     finding: str  # the figures, and the likely cause
     remedy: str  # an imperative, without its full stop
-    id: str = ""  # the same only if that import meets the same thing in the same files
+    id: str = ""  # equal only for the same finding of the same import in the same files
     is_accepted: bool = False
 
 
@@ -36,22 +36,22 @@ def holding(trips: Iterable[Trip]) -> list[Trip]:
 
 
 def message_of(trips: Sequence[Trip]) -> str:
-    """A line for each trip that holds. Its flags include those that brought the load this far."""
-    given = "".join(f"--accept {trip.guard} " for trip in trips if trip.is_accepted)
+    """Word each unaccepted trip as a line. The flags that it advises include those already accepted."""
+    accepted = "".join(f"--accept {trip.guard} " for trip in trips if trip.is_accepted)
     lines = []
     for trip in holding(trips):
-        flags = f"pass `{given}--accept {trip.guard}`"  # `inlade run` has this flag too
+        flags = f"pass `{accepted}--accept {trip.guard}`"  # `inlade run` has this flag too
         accept = Message(flags, upload="accept it", options=[Option("accept", trip.guard)])
         lines.append(advice("{} {}, or {}.", trip.finding, trip.remedy, accept))
     return joined(lines, "\n")
 
 
 def guards_named(names: str | Iterable[str]) -> tuple[Guard, ...]:
-    """For --accept. Commas may separate the names."""
-    given = [
+    """Parse the values of --accept. Commas may separate the names."""
+    parts = [
         part.strip() for name in ([names] if isinstance(names, str) else names) for part in name.split(",")
     ]
-    for name in given:
+    for name in parts:
         if name not in tuple(Guard):
             raise UsageError(f"There is no guard {name!r} to accept. The guards are {', '.join(Guard)}.")
-    return tuple(map(Guard, dict.fromkeys(given)))
+    return tuple(map(Guard, dict.fromkeys(parts)))

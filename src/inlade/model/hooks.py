@@ -1,4 +1,4 @@
-"""What a hook is told."""
+"""Defines the context that is passed to a user's hooks."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -25,8 +25,8 @@ class HookContext:
     dry_run: bool
     undo: bool
     alias: str | None
-    connection: str | None  # the name of the one that is written to
-    connections: Mapping[str, str] = field(repr=False)  # the URL of each, under the alias
+    connection: str | None  # the name of the connection that is written to
+    connections: Mapping[str, str] = field(repr=False)  # each connection's URL under the alias
     result: ImportResult | None = None
     _changes: Callable[[], Iterator[Change]] = field(default=lambda: iter(()), repr=False)
     _rejects: Callable[[], Iterator[RejectedRow]] = field(default=lambda: iter(()), repr=False)

@@ -1,6 +1,6 @@
-"""The options of `inlade.load`, which are those of `inlade load`, and the rules for their values.
+"""Lists the options of `inlade.load` and `inlade load`, and parses their values.
 
-A project file's keys are read by the same rules. Each raises `OptionError` for the option that it is given.
+A project file's keys use the same parsers. A parser raises `OptionError` under the option name that it gets.
 """
 
 import os
@@ -76,7 +76,7 @@ class LoadOptions(TypedDict, total=False):
 
 
 def parse_duration(text: str) -> timedelta | None:
-    """None unless it is a number with a unit, or 0."""
+    """Parse a number with a unit, such as 30s, or a bare 0. Return None for anything else."""
     match = re.fullmatch(r"(?a)0|(\d{1,9}(?:\.\d{1,9})?) *(ms|s|m|h|d)", text.strip().lower())
     if match is None:
         return None
@@ -84,18 +84,18 @@ def parse_duration(text: str) -> timedelta | None:
     return timedelta(seconds=seconds) if seconds <= _LONGEST_SECONDS else None
 
 
-def parse_seconds(given: float | str, option: str) -> float:
-    """A time above zero. A number without a unit is seconds."""
-    duration = parse_duration(str(given))
+def parse_seconds(value: float | str, option: str) -> float:
+    """Parse a time above zero. A number without a unit is seconds."""
+    duration = parse_duration(str(value))
     with suppress(ValueError):
-        seconds = duration.total_seconds() if duration else float(str(given))
+        seconds = duration.total_seconds() if duration else float(str(value))
         if 0 < seconds <= _LONGEST_SECONDS:
             return seconds
-    raise OptionError(option, f"takes a time above zero, such as 30s or 5m, not {shown(str(given))}.")
+    raise OptionError(option, f"takes a time above zero, such as 30s or 5m, not {shown(str(value))}.")
 
 
 def parse_size(size: int | str) -> int:
-    """A memory limit, in bytes."""
+    """Parse a memory limit, and return it in bytes."""
     if match := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *(?:([kmgt])(i?)b?|b)?", str(size).strip().lower()):
         power = " kmgt".index(match[2] or " ")
         if (count := int(float(match[1]) * (1024 if match[3] else 1000) ** power)) >= _SMALLEST_MEMORY:
@@ -103,10 +103,10 @@ def parse_size(size: int | str) -> int:
     raise OptionError("memory_limit", f"takes a size from 256MB, such as 2GB, not {shown(str(size))}.")
 
 
-def parse_names(given: str | Iterable[str], option: str) -> tuple[str, ...]:
-    """Distinct names. In one text, commas separate them."""
+def parse_names(value: str | Iterable[str], option: str) -> tuple[str, ...]:
+    """Parse a list of distinct names, or one text in which commas separate them."""
     names: dict[str, None] = {}
-    for name in map(str.strip, given.split(",") if isinstance(given, str) else given):
+    for name in map(str.strip, value.split(",") if isinstance(value, str) else value):
         if not name:
             raise OptionError(option, "has an empty name.")
         if name in names:
@@ -115,10 +115,10 @@ def parse_names(given: str | Iterable[str], option: str) -> tuple[str, ...]:
     return tuple(names)
 
 
-def parse_decimal_mark(given: str) -> str:
-    if given not in (".", ","):
-        raise OptionError("decimal", f"takes '.' or ',', not {shown(str(given))}.")
-    return given
+def parse_decimal_mark(value: str) -> str:
+    if value not in (".", ","):
+        raise OptionError("decimal", f"takes '.' or ',', not {shown(str(value))}.")
+    return value
 
 
 @dataclass(frozen=True)
@@ -127,13 +127,13 @@ class WholeNumber:
 
     least: int | None
     most: int | None = None
-    hint: str = ""  # for a number above the most
+    hint: str = ""  # added to the error for a number that is too large
 
-    def parse(self, given: int | str, option: str, otherwise: str = "") -> int:
+    def parse(self, value: int | str, option: str, otherwise: str = "") -> int:
         """`otherwise` names what the option takes besides a number."""
         what = "a whole number" if self.least is None else f"a whole number from {self.least}"
-        if not re.fullmatch(r"[-+]?[0-9]{1,18}", text := str(given).strip()):
-            raise OptionError(option, f"takes {what}{otherwise}, not {shown(str(given))}.")
+        if not re.fullmatch(r"[-+]?[0-9]{1,18}", text := str(value).strip()):
+            raise OptionError(option, f"takes {what}{otherwise}, not {shown(str(value))}.")
         number = int(text)
         if self.least is not None and number < self.least:
             raise OptionError(option, f"takes {what}{otherwise}, not {number}.")

@@ -1,4 +1,4 @@
-"""What a user asks of a plan: its groups, its schedule, and who is told of its runs."""
+"""Defines a plan, with its groups, schedules and notices, and a request to run one."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,8 +13,8 @@ from inlade.model.urls import Access
 
 DEFAULT_LEASE = 10.0  # seconds
 
-SOURCE_PREFIX = "source:"  # with a source's name, it stands wherever a plan's name does
-STILL_RUNNING = "was still going on."  # how the reason ends, for a tick that is skipped so
+SOURCE_PREFIX = "source:"  # source:NAME can be used wherever a plan's name can
+STILL_RUNNING = "was still going on."  # ends the reason of a tick that was skipped for that
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class PlanDefinition:
     retries: int = 2
     exclusive: tuple[str, ...] = ()
     memory_limit: str = DEFAULT_MEMORY
-    when: tuple[PlanHook, ...] = ()  # its schedule's, and its own
+    when: tuple[PlanHook, ...] = ()  # the conditions of its schedule and of the plan itself
     before: PlanHook | None = None
     after_group: PlanHook | None = None
     after: PlanHook | None = None
@@ -68,7 +68,7 @@ class PlanDefinition:
 
 @dataclass(frozen=True)
 class Arrival:
-    """A file of a hot folder."""
+    """A file that has arrived in a hot folder."""
 
     path: str  # from the project's folder, if it lies within that
     imports: tuple[str, ...]
@@ -105,7 +105,7 @@ class CatchUp(StrEnum):
 
 
 class Completion(StrEnum):
-    """How it is known that the sender has finished a file."""
+    """How a hot folder tells that the sender has finished writing a file."""
 
     SETTLED = "settled"
     MARKER = "marker"
@@ -163,7 +163,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Login:
-    """An identity, on one connection."""
+    """The credentials of one identity on one connection."""
 
     user: str | None = None
     password: str | None = field(default=None, repr=False)

@@ -1,4 +1,4 @@
-"""What a run, `inlade rejects` and `inlade verify` report."""
+"""Defines the results that a run, `inlade rejects` and `inlade verify` report."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields, is_dataclass, replace
@@ -36,10 +36,11 @@ class Status(StrEnum):
 
 
 def overall(statuses: Iterable[Status]) -> Status:
-    """The status of a whole that has ended, from those of its parts."""
-    found = {each if each.has_ended and each is not Status.BLOCKED else Status.FAILED for each in statuses}
+    """Combine the statuses of the parts of something that has ended. The worst one wins."""
+    unfinished = (Status.PENDING, Status.RUNNING, Status.BLOCKED)
+    present = {Status.FAILED if status in unfinished else status for status in statuses}
     worst_first = (Status.CANCELLED, Status.FAILED, Status.PARTIAL)
-    return next((each for each in worst_first if each in found), Status.SUCCEEDED)
+    return next((status for status in worst_first if status in present), Status.SUCCEEDED)
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class ImportSummary:
     error: str | None = None
     started_at: datetime | None = None
     finished_at: datetime | None = None
-    guard: str | None = None  # that stopped it
+    guard: str | None = None  # the guard that stopped it
     open_rejects: int | None = None  # of an incremental import that has loaded, from this run and earlier
 
 
@@ -123,7 +124,7 @@ class ImportResult(ImportSummary):
         return json_fields(self if details else summary_of(self))
 
     def spelt(self, spell: Callable[[str], str]) -> Self:
-        """With its messages as the plain text that its reader gets."""
+        """Return a copy whose error and warnings are plain text, as `spell` words them."""
         return replace(
             self, error=self.error and spell(self.error), warnings=tuple(map(spell, self.warnings))
         )
@@ -140,7 +141,7 @@ class ResultOfTables(ImportResult):
 
 
 def by_table(results: Iterable[ImportResult]) -> tuple[ImportResult, ...]:
-    """The results as a run reports them."""
+    """Split each result of ImpEx into one for each table, which is how a run reports them."""
     return tuple(
         part
         for result in results
@@ -149,7 +150,7 @@ def by_table(results: Iterable[ImportResult]) -> tuple[ImportResult, ...]:
 
 
 def _split(whole: ResultOfTables) -> Iterator[ImportResult]:
-    """What concerns all tables, such as an error, is told once, with the first."""
+    """What concerns all tables, such as an error, is reported once, with the first table."""
     has_loaded = whole.status in (Status.SUCCEEDED, Status.PARTIAL)
     of_tables = {warning for part in whole.tables for warning in part.warnings}
     for position, part in enumerate(whole.tables):
@@ -175,7 +176,7 @@ def counts_to_show(imports: Iterable[ImportSummary]) -> list[str]:
 
 
 def summary_of(result: ImportResult) -> ImportSummary:
-    return ImportSummary(*(getattr(result, each.name) for each in fields(ImportSummary)))
+    return ImportSummary(*(getattr(result, member.name) for member in fields(ImportSummary)))
 
 
 @dataclass(frozen=True)
@@ -223,7 +224,10 @@ class RunResult:
         """Raise `InladeError` if the run, or that of a child plan, failed or was cancelled."""
         for run in self.tree:
             if run.status in (Status.FAILED, Status.CANCELLED):
-                errors = [run.error, *(f"{each.name}: {each.error}" for each in run.imports if each.error)]
+                errors = [
+                    run.error,
+                    *(f"{result.name}: {result.error}" for result in run.imports if result.error),
+                ]
                 raise InladeError("\n".join([f"Run {run.run} {run.status}.", *filter(None, errors)]))
 
 
@@ -246,31 +250,31 @@ class Interrupted(KeyboardInterrupt):
 
 
 def json_fields(value: Any) -> dict[str, Any]:
-    """Of a dataclass, with times as `--json` prints them. `asdict` copies each value, which is slow."""
-    return {each.name: _json_value(getattr(value, each.name)) for each in fields(value)}
+    """Convert a dataclass to what `--json` prints. `asdict` would copy each value, which is slow."""
+    return {member.name: _json_value(getattr(value, member.name)) for member in fields(value)}
 
 
 def _json_value(value: Any) -> Any:
     if isinstance(value, datetime):
         return json_time(value)
     if isinstance(value, list | tuple):
-        return [_json_value(each) for each in value]
+        return [_json_value(item) for item in value]
     if isinstance(value, dict):
-        return {key: _json_value(each) for key, each in value.items()}
+        return {key: _json_value(item) for key, item in value.items()}
     return json_fields(value) if is_dataclass(value) else value
 
 
-def json_time(moment: datetime | None) -> str | None:
-    if moment is None:
+def json_time(timestamp: datetime | None) -> str | None:
+    if timestamp is None:
         return None
-    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return timestamp.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 @dataclass(frozen=True)
 class OpenReject:
     id: str
-    run: int  # that first rejected it; 0 if that is unknown
-    waits: bool  # for a parent, so that each run tries it again
+    run: int  # the run that first rejected it; 0 if that is unknown
+    waits: bool  # its parent is missing, so each run tries it again
     file: str
     line: int | None
     column: str | None
@@ -282,12 +286,12 @@ class OpenReject:
 class OpenRejectPage:
     name: str
     open: int  # on all pages
-    last_run: int  # that has added to them
+    last_run: int  # the latest run that added to them
     rejects: list[OpenReject]  # the oldest first
 
 
 class Verdict(StrEnum):
-    """The worst first."""
+    """The outcomes of a verification, worst first."""
 
     FAILED = "failed"
     DIFFERS = "differs"
@@ -308,7 +312,7 @@ class ImportVerification:
     extra: int = 0
     rejected: int = 0  # rows of the source that cannot load
     spared: int = 0  # stored rows that the import leaves as they are, since they are newer
-    columns: tuple[str, ...] = ()  # that were compared
+    columns: tuple[str, ...] = ()  # the columns that were compared
     # The action of each is missing, differing or extra. `before` is the table's, and `after` the source's.
     sample: tuple[Change, ...] = ()
     reject_reasons: tuple[RejectReason, ...] = ()
@@ -323,8 +327,8 @@ class Verification:
 
     @property
     def status(self) -> Verdict:
-        found = {result.status for result in self.imports}
-        return next((verdict for verdict in Verdict if verdict in found), Verdict.UNCHECKED)
+        present = {result.status for result in self.imports}
+        return next((verdict for verdict in Verdict if verdict in present), Verdict.UNCHECKED)
 
     def to_dict(self) -> dict[str, Any]:
         return {"name": self.name, "status": self.status} | json_fields(self)

@@ -1,4 +1,4 @@
-"""Frozen values as JSON and back, for what one process hands to another."""
+"""Converts frozen values to JSON data and back, to store them or to pass them between processes."""
 
 import json
 from dataclasses import asdict, is_dataclass

@@ -1,4 +1,4 @@
-"""Where an import's rows come from, and how they are kept fresh."""
+"""Defines where an import's rows come from, and how they are read incrementally."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Load(StrEnum):
 
 @dataclass(frozen=True)
 class Source:
-    """A database, a folder or a function. One without a name stands for a single import's own."""
+    """A database, a folder or a function. A source without a name belongs to a single import."""
 
     name: str | None = None
     connection: str | None = None
@@ -94,10 +94,10 @@ FeedDefinition = FileFeed | SqlFeed | PythonFeed | QueryFeed
 def inputs_of(
     feed: FeedDefinition, read: ReadOptions
 ) -> Iterator[tuple[FileFeed | SqlFeed | PythonFeed, ReadOptions]]:
-    """The feed itself or, for a query over feeds, those."""
+    """Yield the feed itself or, for a query over feeds, the feeds that it reads."""
     if isinstance(feed, QueryFeed):
-        for _, inner, own in feed.feeds:
-            yield from inputs_of(inner, own)
+        for _, inner, inner_read in feed.feeds:
+            yield from inputs_of(inner, inner_read)
     else:
         yield feed, read
 

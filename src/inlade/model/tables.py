@@ -1,4 +1,4 @@
-"""A target table, as its database describes it."""
+"""Describes a target table: its columns, types, keys and constraints, as its database reports them."""
 
 import re
 from dataclasses import dataclass, field
@@ -22,16 +22,16 @@ class Field(IntEnum):
 
 
 class Epoch(Enum):
-    """A time as a number."""
+    """A way to store a time as a number."""
 
     SECONDS = (10**6, 1, 0)
     MILLISECONDS = (1000, 1000, 0)
     JULIAN_DAYS = (86_400 * 10**6, 1000, 210_866_760_000 * 10**6)
 
     def __init__(self, unit: int, tick: int, start: int) -> None:
-        """All in microseconds."""
+        """All three values are in microseconds."""
         self.unit = unit
-        self.tick = tick  # the least difference that it holds
+        self.tick = tick  # its resolution
         self.start = start  # how long before 1970 the count starts
 
     @classmethod
@@ -46,6 +46,8 @@ LEAST_MILLISECONDS = 10**11
 
 @dataclass(frozen=True)
 class TimeStyle:
+    """How a column spells its times, in a database that has no such type and compares them as text."""
+
     shortest: Field = Field.SECOND  # the last field that is written even if it is zero
     digits: int | None = 6  # of a fraction of a second; None for as few as the value needs
     separator: str = " "  # between the date and the time
@@ -58,6 +60,8 @@ class TimeStyle:
 
 @dataclass(frozen=True)
 class UuidStyle:
+    """How a column spells its UUIDs, in a database that has no such type."""
+
     hyphens: bool = True
     upper: bool = False
     binary: bool = False
@@ -86,7 +90,7 @@ class Kind(StrEnum):
 
 
 class Equality(StrEnum):
-    """When the database takes two texts for the same key."""
+    """The rule by which the database treats two texts as the same key."""
 
     EXACT = "exact"
     ASCII_CASE = "ascii_case"
@@ -108,7 +112,7 @@ KeyEquality = Equality | Folding
 
 
 class Structure(StrEnum):
-    """The types of the kind OTHER whose parts are read as columns are."""
+    """The types of kind OTHER whose parts are cast in the same way as columns."""
 
     RANGE = "range"
     MULTIRANGE = "multirange"
@@ -250,11 +254,11 @@ class Table:
 
 
 def name_parts(text: str, option: str, form: str, fewest: int) -> list[str]:
-    """The parts of a dotted name, of which the schema may be left out."""
-    given = text.strip()
-    parts = re.findall(_NAME_PART, given)
-    if ".".join(parts) != given or len(parts) not in (fewest, fewest + 1) or "://" in given:
-        raise OptionError(option, f"takes {form}, not {shown(given)}. A name with a dot needs double quotes.")
+    """Split a dotted name into `fewest` parts, or one more if it includes a schema."""
+    name = text.strip()
+    parts = re.findall(_NAME_PART, name)
+    if ".".join(parts) != name or len(parts) not in (fewest, fewest + 1) or "://" in name:
+        raise OptionError(option, f"takes {form}, not {shown(name)}. A name with a dot needs double quotes.")
     return [part[1:-1].replace('""', '"') if part.startswith('"') else part for part in parts]
 
 

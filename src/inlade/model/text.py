@@ -1,4 +1,4 @@
-"""Keeps users' text from steering a terminal, a log or a mail's header."""
+"""Makes users' text safe to show in a terminal, a log or a mail header."""
 
 import re
 
@@ -7,14 +7,14 @@ _LONGEST = 60
 
 
 def shown(text: str) -> str:
-    """The text in quotes, cut short. What looks like a database's address is never repeated."""
+    """Quote and shorten a text for a message. Anything that looks like a database's address is hidden."""
     if _MAY_HOLD_PASSWORD.search(text[:1000]):
         return "<a URL>"
     return repr(text if len(text) <= _LONGEST else f"{text[:_LONGEST]}...")
 
 
 def printable(text: str) -> str:
-    """The text on one line, with control and invisible characters spelt as escapes."""
+    """Return the text on one line, with control and invisible characters written as escapes."""
     if text.isprintable():
         return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,4 +1,4 @@
-"""The addresses of remote files. They travel without their secrets, which `Access` holds."""
+"""Splits and masks the URLs of remote files, which are passed around without the secrets in `Access`."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -32,7 +32,7 @@ class Url(NamedTuple):
 
     @property
     def origin(self) -> str:
-        """On the web, the user is often a token."""
+        """The scheme, user and server. For HTTP the user is left out, since it is often a token."""
         user = f"{self.user}@" if self.user and self.scheme not in WEB else ""
         return f"{self.scheme}://{user}{self.server}"
 
@@ -42,19 +42,19 @@ def is_url(path: str) -> bool:
 
 
 def split_url(url: str) -> Url:
-    """Raises ValueError, with the rest of a sentence that does not repeat the URL."""
-    found = _URL.match(url)
-    if found is None or not _SERVER.fullmatch(found[4]) or not url[: found.start(5)].isprintable():
+    """Split a URL. A ValueError's text completes a sentence about the URL, and does not repeat it."""
+    match = _URL.match(url)
+    if match is None or not _SERVER.fullmatch(match[4]) or not url[: match.start(5)].isprintable():
         raise ValueError(
             "cannot be read as SCHEME://USER:PASSWORD@HOST:PORT/PATH. Percent-encode any / or % in the "
             "password."
         )
-    scheme, *rest = found.groups("")
+    scheme, *rest = match.groups("")
     return Url(scheme.lower(), *rest)
 
 
 def public(path: str) -> str:
-    """Fit for messages, names and history."""
+    """Return the path without its secrets, so that it is safe in messages, names and the history."""
     if not is_url(path):
         return path
     url = split_url(path)
@@ -68,7 +68,11 @@ def masked_query(query: str) -> str:
 
 
 def mask(value: str) -> str:
-    """What may be a secret may be what tells two feeds apart, as in ?author=7, so their masks differ."""
+    """Replace a value with a short digest.
+
+    Masks differ because a value that may be a secret may also be all that tells two feeds apart, as in
+    ?author=7.
+    """
     from hashlib import sha256
 
     return value if _MASK.fullmatch(value) else f"***{sha256(ascii(value).encode()).hexdigest()[:6]}"
@@ -79,17 +83,17 @@ def has_mask(text: str) -> bool:
 
 
 def _split_query(url: Url) -> tuple[str, str]:
-    """The path, and the query with its question mark. Outside the web, a bare one is a wildcard."""
-    found = re.search(r"\?" if url.scheme in WEB else r"\?[\w.-]+=", url.path)
-    return (url.path[: found.start()], url.path[found.start() :]) if found else (url.path, "")
+    """Split into the path and the query with its "?". Outside HTTP, a bare "?" is a wildcard."""
+    match = re.search(r"\?" if url.scheme in WEB else r"\?[\w.-]+=", url.path)
+    return (url.path[: match.start()], url.path[match.start() :]) if match else (url.path, "")
 
 
 def _parameters(query: str) -> Iterator[tuple[str, str, str]]:
-    """Each parameter as what stands before its secret, the secret if it has one, and what follows."""
+    """Yield each parameter in three parts: what precedes its secret, the secret if any, and the rest."""
     for parameter in query.split("&"):
-        found = _PARAMETER.fullmatch(parameter)
-        assert found is not None
-        name, value, rest = found.groups()
+        match = _PARAMETER.fullmatch(parameter)
+        assert match is not None
+        name, value, rest = match.groups()
         if name and not value.strip("="):  # a token in Base64 without a name, or an empty value
             name, value = ("", name + value) if len(name) > 20 or value else (name, value)
         bare = re.sub(r"[$_=-]|%24", "", name or value).lower()
@@ -104,7 +108,7 @@ def file_name(path: str) -> str:
 
 @dataclass(frozen=True)
 class Access:
-    """What it takes to reach a feed's servers."""
+    """The credentials and settings that are needed to reach a feed's servers."""
 
     urls: tuple[str, ...] = field(default=(), repr=False)  # as they were given
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
@@ -112,25 +116,27 @@ class Access:
     ssh_key: str | None = None
 
     def knowing(self, paths: Iterable[str]) -> Self:
+        """Return a copy that also holds the secrets of these URLs."""
         return replace(self, urls=(*filter(is_url, paths), *self.urls))
 
     def given(self, address: str) -> str:
-        return next((each for each in self.urls if public(each) == address), address)
+        """Return the URL that the user wrote for a public address."""
+        return next((url for url in self.urls if public(url) == address), address)
 
     def whole(self, address: str) -> Url:
-        """A public address, with its secrets put back."""
+        """Put the secrets back into a public address."""
         url = split_url(self.given(address))
-        others = [each for each in map(split_url, self.urls) if each.origin == url.origin]
-        login = next((each for each in (url, *others) if each.password), None)
-        login = login or next((each for each in (url, *others) if each.user), url)
+        others = [other for other in map(split_url, self.urls) if other.origin == url.origin]
+        login = next((other for other in (url, *others) if other.password), None)
+        login = login or next((other for other in (url, *others) if other.user), url)
         secrets = {
             mask(secret): secret
-            for each in others
-            for _, secret, _ in _parameters(_split_query(each)[1][1:])
+            for other in others
+            for _, secret, _ in _parameters(_split_query(other)[1][1:])
             if secret and not _MASK.fullmatch(secret)
         }
-        path = _MASK.sub(lambda found: secrets.get(found[0], found[0]), url.path)
+        path = _MASK.sub(lambda match: secrets.get(match[0], match[0]), url.path)
         return url._replace(user=login.user, password=login.password, path=path)
 
     def reaches(self, address: str) -> bool:
-        return any(split_url(each).origin == split_url(address).origin for each in self.urls)
+        return any(split_url(url).origin == split_url(address).origin for url in self.urls)

@@ -1,4 +1,4 @@
-r"""How values travel between the steps: as text, which holds every type of every database exactly.
+r"""Defines the text form in which values pass between steps. Text holds every database's types exactly.
 
     integer      -12                          boolean      true, false
     decimal      19.90, never an exponent     date         2027-05-01
@@ -22,12 +22,12 @@ KEEP = MARKER + "keep"
 PENDING = MARKER + "new:"
 
 # Starts a stored value that has no text form of its column's kind, such as a blob in a text column
-# of SQLite. What follows is the target's own business; written back, it restores the value.
+# of SQLite. Only the target interprets what follows, and writing it back restores the value.
 FOREIGN = MARKER + "raw:"
 
 
 def shown(value: str | None) -> str | None:
-    """A value as a person should see it."""
+    """Return a value for display, with any marker replaced."""
     if value is None or not value.startswith(MARKER):
         return value
     if value.startswith(FOREIGN):

@@ -124,9 +124,8 @@ def listing(results: Sequence[RunResult]) -> list[str]:
         if len(names) > 1:
             names[1:] = [f"and {len(names) - 1} more"]
         requested = result.name.split(", ")
-        if result.name and not any(
-            imported.name in requested for imported in result.imports
-        ):  # a plan, or an undo
+        is_plan_or_undo = result.name and not any(imported.name in requested for imported in result.imports)
+        if is_plan_or_undo:
             names = [_name(result.name)]
         when = local_time(started) if started else ""
         totals = _totals(result.imports, counts)
