@@ -1,4 +1,4 @@
-"""What `import inlade` offers. The engine is imported when it is first used."""
+"""Defines the Python API that `import inlade` offers. The engine is imported only when it is first used."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Literal, Self, Unpack, cast
 
+from inlade.errors import UsageError
 from inlade.model.guards import guards_named
 from inlade.model.options import DEFAULT_MEMORY, LoadOptions
 from inlade.model.results import OpenReject, Progress, RunResult, Verification
@@ -25,8 +26,8 @@ def load(source: object, into: PathLike | None = None, **options: Unpack[LoadOpt
     """
     from inlade.runs.ad_hoc import files as ad_hoc
 
-    given = {name: value for name, value in options.items() if value is not None}
-    return ad_hoc.load(source, into, cast(LoadOptions, given))
+    stated = {name: value for name, value in options.items() if value is not None}
+    return ad_hoc.load(source, into, cast(LoadOptions, stated))
 
 
 def undo(
@@ -43,9 +44,8 @@ def undo(
     return undo(run, None, into, dry_run, progress, memory_limit=memory_limit)
 
 
-def _given_file(path: str) -> str:
-    """As another process can find it, and fit for the history."""
-    from inlade.errors import UsageError
+def _stored_path(path: str) -> str:
+    """Return a `--from` path in a form that another process can open and the history can keep."""
     from inlade.model.urls import is_url, public
 
     if not is_url(path):
@@ -64,7 +64,7 @@ def _given_file(path: str) -> str:
 
 @dataclass(frozen=True, init=False)
 class Project:
-    """An inlade.yaml. It is read anew for each run."""
+    """A project, given by its file or its folder. The file is read anew for each run."""
 
     path: Path
 
@@ -73,7 +73,7 @@ class Project:
 
     @classmethod
     def open(cls, folder: PathLike | None = None) -> Self:
-        """The project in this folder or file, or else the nearest one upward."""
+        """Open the project in this folder or file, or else the nearest one upward."""
         return cls(find_project(None) if folder is None else folder)
 
     def run(
@@ -97,16 +97,16 @@ class Project:
         from inlade.model.plans import Request
         from inlade.workers.executor_choice import run
 
-        paths = tuple(_given_file(os.fspath(file)) for file in files)
+        paths = tuple(_stored_path(os.fspath(file)) for file in files)
         request = Request(
-            names,
-            alias,
-            atomic,
-            paths,
-            prune,
-            load,
-            version,
-            run_as,
+            names=names,
+            alias=alias,
+            atomic=atomic,
+            files=paths,
+            prune=prune,
+            load=load,
+            version=version,
+            run_as=run_as,
             accept=guards_named(accept),
             since=None if since is None else str(since),
             until=None if until is None else str(until),
@@ -125,7 +125,7 @@ class Project:
         from inlade.model.plans import Request
         from inlade.tools.verify import verify
 
-        paths = tuple(_given_file(os.fspath(file)) for file in files)
+        paths = tuple(_stored_path(os.fspath(file)) for file in files)
         return verify(self.path, Request(names, alias, files=paths, run_as=run_as), progress)
 
     def cancel(self, run: int) -> RunResult:
@@ -161,7 +161,7 @@ class Project:
         return ingest(self.path, sources, load, alias, progress)
 
     def open_rejects(self, name: str, *, alias: str | None = None) -> list[OpenReject]:
-        """The rows that an incremental import has rejected, and that are not yet settled."""
+        """Return the rows that an incremental import has rejected and that are still open."""
         from inlade.project.reader import read_sound_project
         from inlade.runs.open_rejects import list_rejects
 
@@ -178,7 +178,6 @@ class Project:
         self, name: str, *ids: str, everything: bool = False, alias: str | None = None
     ) -> RunResult:
         """Take these open rejects off the list, or with `everything` all of them."""
-        from inlade.errors import UsageError
         from inlade.project.reader import read_sound_project
         from inlade.runs.open_rejects import dismiss
 
@@ -189,6 +188,7 @@ class Project:
     def undo(
         self, run: int, *, dry_run: bool = False, progress: Callable[[Progress], None] | None = None
     ) -> RunResult:
+        """Take a run of this project back, as `inlade undo` does."""
         from inlade.runs.undo import undo
 
         return undo(run, self.path, None, dry_run, progress)

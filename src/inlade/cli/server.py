@@ -1,4 +1,4 @@
-"""Being a worker until stopped, with or without a console."""
+"""Runs a worker until it is stopped, with or without the console."""
 
 import logging
 import threading
@@ -53,7 +53,7 @@ def serve_until_stopped(
     log_format: str = "text",
     prepare: Callable[["ConsoleContext"], None] = lambda _: None,
 ) -> NoReturn:
-    """`prepare` runs beside the worker, before the console's address is printed."""
+    """Run a worker and the console. `prepare` is called before the console's address is printed."""
 
     def announce(console: "ConsoleContext", link: str | None) -> None:
         try:

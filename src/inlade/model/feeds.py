@@ -104,7 +104,7 @@ class Layout:
     is_sparse: bool = False  # its columns are the fields that its records happen to have
 
     def held_in(self, column: str) -> Held:
-        """Return the column's cell types. An untyped file, or a column that a hook made, may hold any text."""
+        """Return the column's cell types. An untyped file, or a hook's column, may hold any text."""
         anything = Held.TEXT | Held.GROUPED
         if self.held:
             anything |= Held.NUMBER

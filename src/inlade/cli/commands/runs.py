@@ -16,7 +16,6 @@ from inlade.cli.options import (
     project_option,
 )
 from inlade.cli.render import results
-from inlade.cli.render import results as report
 from inlade.cli.render.progress import EXIT_STATUSES, run_and_report
 from inlade.errors import StorageError
 from inlade.model.options import DEFAULT_MEMORY
@@ -25,8 +24,7 @@ from inlade.model.results import json_fields
 if TYPE_CHECKING:
     from inlade.lake.run_files import RunFiles
 
-SCREENFUL = 20
-_IN_JSON = 1000
+_JSON_LIMIT = 1000
 
 
 @click.command()
@@ -34,7 +32,7 @@ _IN_JSON = 1000
     "--limit",
     metavar="N",
     type=click.IntRange(min=1),
-    help=f"List the latest N runs. Default: {SCREENFUL}, or with `--json` {_IN_JSON:,}.",
+    help=f"List the latest N runs. Default: {terminal.SCREENFUL}, or with `--json` {_JSON_LIMIT:,}.",
 )
 @project_option
 @json_option
@@ -46,18 +44,19 @@ def runs(limit: int | None, project: Path | None, as_json: bool) -> None:
     """
     from inlade.runs.home import find_home
 
-    shown, more = limit or (_IN_JSON if as_json else SCREENFUL), "There are older runs: --limit lists more."
+    shown = limit or (_JSON_LIMIT if as_json else terminal.SCREENFUL)
+    more = "There are older runs: --limit lists more."
     with find_home(project).history() as history:
-        results = history.runs(shown + 1)
+        latest = history.runs(shown + 1)
     if as_json:
-        terminal.out_json([result.to_dict() for result in results[:shown]])
-        if len(results) > shown and not limit:
+        terminal.out_json([result.to_dict() for result in latest[:shown]])
+        if len(latest) > shown and not limit:
             terminal.err(more)
-    elif not results:
+    elif not latest:
         terminal.out(f"No runs are recorded in {terminal.printable(str(history))}.")
     else:
-        terminal.out(*report.listing(results[:shown]))
-        if len(results) > shown:
+        terminal.out(*results.listing(latest[:shown]))
+        if len(latest) > shown:
             terminal.out("", more)
 
 
@@ -71,7 +70,7 @@ def show(run: int, project: Path | None, as_json: bool) -> None:
 
     RUN is a number from `inlade runs`.
     """
-    from inlade.cli.render.plans import jobs_and_place
+    from inlade.cli.render.plans import jobs_section
     from inlade.runs.home import find_home
     from inlade.workers.reports import report_of
 
@@ -81,13 +80,13 @@ def show(run: int, project: Path | None, as_json: bool) -> None:
     if as_json:
         terminal.out_json(result.to_dict(details=True) | json_fields(more))
     else:
-        terminal.out(*results.record(result, about.started_at, jobs_and_place(more, run)))
+        terminal.out(*results.record(result, about.started_at, jobs_section(more, run)))
     if result.status.has_ended and not result.dry_run:
         _warn_of_damage(home.run_files(), run)
 
 
 def _warn_of_damage(run_files: "RunFiles", run: int) -> None:
-    """What is shown comes from the history, so a remote lake's change sets are not downloaded for this."""
+    """Warn if the run's change sets are damaged. A remote lake's are not downloaded just for this."""
     if run_files.is_remote or not run_files.folder_of(run).exists():
         return
     from inlade.changes.change_set import ChangeSet

@@ -89,7 +89,7 @@ def _label(text: str) -> str:
     return f'"{escaped}"'
 
 
-def jobs_and_place(report: RunReport, number: int) -> list[str]:
+def jobs_section(report: RunReport, number: int) -> list[str]:
     """Render the run's parent, what it is waiting for, and a table of its jobs."""
     lines = []
     if report.parent:
