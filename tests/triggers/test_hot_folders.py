@@ -15,7 +15,7 @@ from inlade.model.plans import Watch
 from inlade.project.reader import read_sound_project
 from inlade.state.store import History
 from inlade.triggers.hot_folders.file_order import Sighting, Sorter
-from inlade.triggers.hot_folders.folders import HotFolder, Looks
+from inlade.triggers.hot_folders.folders import FileStat, HotFolder
 from inlade.triggers.hot_folders.unfinished_files import GrowthWatch, ending_of, sightings
 from inlade.workers.job_store import transaction
 
@@ -263,7 +263,7 @@ def test_only_a_file_that_was_added_to_has_grown(write, tmp_path, home):
             with transaction(history) as store:
                 watch.add(store, SimpleNamespace(run=run, size=3), place, ending_of(folder, place, 3))
             write(place, later)
-        watch.look()
+        watch.poll()
     assert [(grown.run, grown.was_cut_in_line, grown.file.is_cut_in_line) for grown in watch.grown] == [
         (2, True, False)
     ]
@@ -302,7 +302,7 @@ plans:
       routes: [{files: 'a-{sequence}.csv', import: a}, {files: 'b*.csv', import: b, priority: 1}]
       """
         sorter = Sorter(read_sound_project(write("inlade.yaml", text + keys)).schedules)
-        files = {name: Sighting(Looks(1, 1, "link" not in name), -age) for name, age in ages.items()}
+        files = {name: Sighting(FileStat(1, 1, "link" not in name), -age) for name, age in ages.items()}
         found = sorter.sort(files, 0, {"p": False})
         return [each.name for each in found.ready], list(found.troubles)
 

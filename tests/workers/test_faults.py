@@ -184,7 +184,10 @@ def test_a_killed_run_of_an_edited_project_gives_up_its_turn(lite_site):
     running.kill()
     site.define(project, "def wait(context): pass")
     assert site.project.run("nightly").status == "succeeded"
-    assert (site.result(1).status, "the project had changed" in site.result(1).error) == ("failed", True)
+    assert (site.result(1).status, "the project version that started" in site.result(1).error) == (
+        "failed",
+        True,
+    )
 
 
 def test_an_append_in_doubt_is_not_repeated_without_a_ledger(site):

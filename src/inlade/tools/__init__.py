@@ -1,1 +1,1 @@
-"""Commands that examine a project, or write one, and load nothing."""
+"""The commands that examine a project, or write one, and load nothing."""

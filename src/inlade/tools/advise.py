@@ -43,6 +43,8 @@ _RUNS_CONSULTED = 20
 
 @dataclass(frozen=True)
 class Outline:
+    """What is known of one plan: its imports, its schedules and its earlier runs."""
+
     plan: PlanDefinition
     nodes: Sequence[Node]
     seconds: Mapping[str, float] = field(default_factory=dict)  # of its jobs, in earlier runs
@@ -61,36 +63,85 @@ class Advice:
     seconds: float | None = None  # that it would save
 
 
+def advice_on(path: Path, alias: str | None) -> list[Advice]:
+    project, now = read_sound_project(path), datetime.now(UTC)
+    with home_of(project).history() as history, in_project_terms():
+        outlines = [_outline(project, Request((name,), alias), history, now) for name in project.plans]
+    return advice_for(outlines, job_limits(project))
+
+
 def advice_for(outlines: Sequence[Outline], max_jobs: Mapping[str, int]) -> list[Advice]:
-    found = [each for pair in combinations(outlines, 2) for each in _merging(*pair)]
+    advice = [suggestion for pair in combinations(outlines, 2) for suggestion in _advise_merging(*pair)]
     for outline in outlines:
-        own = jobs_of(outline.plan, outline.nodes, max_jobs, outline.seconds)
-        pooled = _pooled(outline, own, max_jobs)
-        found += [*_ungrouping(outline, own, pooled), *_held_up(outline, own, pooled)]
-    return found
+        jobs = jobs_of(outline.plan, outline.nodes, max_jobs, outline.seconds)
+        pooled = _pooled(outline, jobs, max_jobs)
+        advice += [*_advise_ungrouping(outline, jobs, pooled), *_advise_on_waits(outline, jobs, pooled)]
+    return advice
 
 
-def _merging(one: Outline, other: Outline) -> Iterator[Advice]:
+def _outline(project: ProjectFile, request: Request, history: History, now: datetime) -> Outline:
+    plan = plan_for(project, request)
+    with closing(Databases(project, request.alias)) as databases:
+        nodes = Survey(project, plan, request, databases, is_patient=False).nodes()
+    rules = [schedule.rule for schedule in _active(project, plan.name)]
+    for fault in (node.fault for node in nodes if node.fault):
+        raise TargetError(fault)
+    timings = (rule for rule in rules if isinstance(rule, Timing))
+    times = {time for timing in timings for time in islice(times_after(timing, now), _TIMES_COMPARED)}
+    return Outline(
+        plan,
+        nodes,
+        earlier_seconds(history, plan.name, request.alias),
+        sorted(times)[:_TIMES_COMPARED],
+        _parents(project, plan.name),
+        any(isinstance(rule, Watch) for rule in rules),
+        _overruns(history, plan.name, request.alias),
+    )
+
+
+def _active(project: ProjectFile, plan: str) -> list[Schedule]:
+    return [schedule for schedule in project.duties[plan].schedules if schedule.is_active]
+
+
+def _parents(project: ProjectFile, plan: str) -> frozenset[str]:
+    direct = {schedule.rule.plan for schedule in _active(project, plan) if isinstance(schedule.rule, After)}
+    return frozenset(direct).union(*(_parents(project, parent) for parent in direct))
+
+
+def _overruns(history: History, plan: str, alias: str | None) -> int:
+    if not history.exists():
+        return 0
+    query = sa.select(runs.c.status, runs.c.error).where(
+        runs.c.name == plan, runs.c.alias == alias, runs.c.kind == PLAN
+    )
+    with autocommit(history) as store:
+        latest = store.connection.execute(query.order_by(runs.c.number.desc()).limit(_RUNS_CONSULTED))
+        return sum(
+            status == Status.SKIPPED and str(error).endswith(STILL_RUNNING) for status, error in latest
+        )
+
+
+def _advise_merging(one: Outline, other: Outline) -> Iterator[Advice]:
     names = one.plan.name, other.plan.name
     if names[0] in other.follows or names[1] in one.follows or one.is_watching or other.is_watching:
         return
-    reasons = list(dict.fromkeys([*_ties(one, other), *_ties(other, one)]))
+    reasons = list(dict.fromkeys([*_dependencies(one, other), *_dependencies(other, one)]))
     gain = "One plan works out their order, which now rests on timing." if reasons else ""
     if _are_mostly_near(one.times, other.times) and _are_mostly_near(other.times, one.times):
         reasons.insert(0, f"They are due together, next at {one.times[0]:%Y-%m-%d %H:%M} UTC.")
         gain = gain or "One plan reads a shared feed once, and starts the longest work first."
     if reasons:
-        yield Advice("merge", names, f"Merge {names[0]} and {names[1]}. {gain}", _first(reasons))
+        yield Advice("merge", names, f"Merge {names[0]} and {names[1]}. {gain}", _abridged(reasons))
 
 
-def _ties(user: Outline, writer: Outline) -> Iterator[str]:
-    """A plan that loads a table itself does not rely on another for it."""
-    own = {place for node in user.nodes for place in node.places}
-    writers = {place: node.name for node in writer.nodes for place in node.places if place not in own}
+def _dependencies(user: Outline, writer: Outline) -> Iterator[str]:
+    """Say where `user` depends on `writer`. A plan that loads a table itself does not."""
+    written = {place for node in user.nodes for place in node.places}
+    writers = {place: node.name for node in writer.nodes for place in node.places if place not in written}
     for node in user.nodes:
-        for each in (each for each in node.references if each.place in writers):
-            other = f"{writers[each.place]} in {writer.plan.name}"
-            yield f"{node.name} in {user.plan.name} depends on {other}: {each.reason}."
+        for reference in (reference for reference in node.references if reference.place in writers):
+            other = f"{writers[reference.place]} in {writer.plan.name}"
+            yield f"{node.name} in {user.plan.name} depends on {other}: {reference.reason}."
 
 
 def _are_mostly_near(times: Sequence[datetime], others: Sequence[datetime]) -> bool:
@@ -98,64 +149,66 @@ def _are_mostly_near(times: Sequence[datetime], others: Sequence[datetime]) -> b
         return False
     # Every minute is near every five minutes, and yet not at the same pace.
     reach = min([_TOGETHER, *((b - a) / 4 for a, b in pairwise(times))])
-    places = (bisect_left(others, each - reach) for each in times)
+    places = (bisect_left(others, time - reach) for time in times)
     near = sum(
-        at < len(others) and others[at] <= each + reach for at, each in zip(places, times, strict=True)
+        at < len(others) and others[at] <= time + reach for at, time in zip(places, times, strict=True)
     )
     return near >= _MOSTLY * len(times)
 
 
-def _ungrouping(outline: Outline, own: Sequence[Job], pooled: Sequence[Job]) -> Iterator[Advice]:
+def _advise_ungrouping(outline: Outline, grouped: Sequence[Job], pooled: Sequence[Job]) -> Iterator[Advice]:
     plan = outline.plan
-    if len(plan.groups) < 2 or plan.after_group or any(each.is_atomic for each in plan.groups):
+    if len(plan.groups) < 2 or plan.after_group or any(group.is_atomic for group in plan.groups):
         return
-    now, then = (max(span.end for span in forecast(jobs, plan.threads).values()) for jobs in (own, pooled))
+    now, then = (
+        max(span.end for span in forecast(jobs, plan.threads).values()) for jobs in (grouped, pooled)
+    )
     if now - then >= max(_NOTICEABLE, now * _LEAST_SAVING):
         reasons = ["None is atomic, there is no `after_group` hook, and dependencies are kept without them."]
         if outline.seconds:
-            reasons.append(f"By its latest runs it takes {_time(now)}, and would take {_time(then)}.")
+            reasons.append(f"By its latest runs it takes {_duration(now)}, and would take {_duration(then)}.")
         text = f"Pool the groups of {plan.name}, unless they keep an order that only you know of."
         saving = round(now - then, 1) if outline.seconds else None
         yield Advice("ungroup", (plan.name,), text, tuple(reasons), saving)
 
 
-def _held_up(outline: Outline, own: Sequence[Job], pooled: Sequence[Job]) -> Iterator[Advice]:
-    plan, spans = outline.plan, forecast(own, outline.plan.threads)
+def _advise_on_waits(outline: Outline, grouped: Sequence[Job], pooled: Sequence[Job]) -> Iterator[Advice]:
+    plan, spans = outline.plan, forecast(grouped, outline.plan.threads)
     free, needs, pooled_names = (
         forecast(pooled, len(pooled), False),
         ancestors(pooled),
-        _pooled_names(own, pooled),
+        _pooled_names(grouped, pooled),
     )
     measured = [
-        each for each in own if each.kind in (Kind.LOAD, Kind.EXTRACT) and each.name in outline.seconds
+        job for job in grouped if job.kind in (Kind.LOAD, Kind.EXTRACT) and job.name in outline.seconds
     ]
     held: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for job in (each for each in measured if each.kind is Kind.LOAD and each.name in free):
+    for job in (job for job in measured if job.kind is Kind.LOAD and job.name in free):
         span, wait = spans[job.name], spans[job.name].start - free[job.name].start
         slower = [
-            each
-            for each in measured
-            if each.seconds >= max(_NOTICEABLE, _MUCH_SLOWER * free[job.name].end)
-            and pooled_names.get(each.name, each.name) not in needs[job.name]
+            other
+            for other in measured
+            if other.seconds >= max(_NOTICEABLE, _MUCH_SLOWER * free[job.name].end)
+            and pooled_names.get(other.name, other.name) not in needs[job.name]
         ]
-        ahead = [each for each in slower if spans[each.name].start < span.start]
-        if slow := max(ahead if wait >= _NOTICEABLE else [], key=lambda each: each.seconds, default=None):
+        ahead = [other for other in slower if spans[other.name].start < span.start]
+        if slow := max(ahead if wait >= _NOTICEABLE else [], key=lambda other: other.seconds, default=None):
             is_by_group = slow.group != job.group
             remedy = "Move them to an earlier group." if is_by_group else "Raise `threads` or `max_jobs`."
-            held[slow.name, remedy].append(f"{_took(job, span)}, and waits {_time(wait)} to start.")
-        elif outline.overruns and (slow := max(slower, key=lambda each: each.seconds, default=None)):
+            held[slow.name, remedy].append(f"{_took(job, span)}, and waits {_duration(wait)} to start.")
+        elif outline.overruns and (slow := max(slower, key=lambda other: other.seconds, default=None)):
             missed = f"has missed {outline.overruns} of its latest ticks, as the plan was still running"
             held[slow.name, "Give them a plan of their own."].append(f"{_took(job, span)}, and {missed}.")
     for (slow_job, remedy), reasons in held.items():
-        text = f"In {plan.name}, fast imports wait for `{slow_job}` ({_time(outline.seconds[slow_job])})"
-        yield Advice("held_up", (plan.name,), f"{text}, which they do not need. {remedy}", _first(reasons))
+        text = f"In {plan.name}, fast imports wait for `{slow_job}` ({_duration(outline.seconds[slow_job])})"
+        yield Advice("held_up", (plan.name,), f"{text}, which they do not need. {remedy}", _abridged(reasons))
 
 
-def _pooled(outline: Outline, own: Sequence[Job], max_jobs: Mapping[str, int]) -> list[Job]:
+def _pooled(outline: Outline, grouped: Sequence[Job], max_jobs: Mapping[str, int]) -> list[Job]:
     """The plan's jobs, if it had one group."""
-    group = Group(tuple(member for each in outline.plan.groups for member in each.members))
-    plan, nodes = replace(outline.plan, groups=(group,)), [replace(each, group=0) for each in outline.nodes]
-    pooled_names = _pooled_names(own, jobs_of(plan, nodes, max_jobs, {}))
+    group = Group(tuple(member for old_group in outline.plan.groups for member in old_group.members))
+    plan, nodes = replace(outline.plan, groups=(group,)), [replace(node, group=0) for node in outline.nodes]
+    pooled_names = _pooled_names(grouped, jobs_of(plan, nodes, max_jobs, {}))
     seconds: dict[str, float] = defaultdict(float)
     for name, measured in outline.seconds.items():
         seconds[pooled_names.get(name, name)] += measured
@@ -175,62 +228,13 @@ def _pooled_names(jobs: Sequence[Job], pooled: Sequence[Job]) -> dict[str, str]:
 
 
 def _took(job: Job, span: Span) -> str:
-    return f"{job.parts[0].name} takes {_time(span.end - span.start)}"
+    return f"{job.parts[0].name} takes {_duration(span.end - span.start)}"
 
 
-def _time(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
 
 
-def _first(reasons: Sequence[str]) -> tuple[str, ...]:
+def _abridged(reasons: Sequence[str]) -> tuple[str, ...]:
     more = len(reasons) - _MOST_REASONS
     return (*reasons[:_MOST_REASONS], *([f"And {more} more."] if more > 0 else []))
-
-
-def advice_on(path: Path, alias: str | None) -> list[Advice]:
-    project, now = read_sound_project(path), datetime.now(UTC)
-    with home_of(project).history() as history, in_project_terms():
-        outlines = [_outline(project, Request((name,), alias), history, now) for name in project.plans]
-    return advice_for(outlines, job_limits(project))
-
-
-def _outline(project: ProjectFile, request: Request, history: History, now: datetime) -> Outline:
-    plan = plan_for(project, request)
-    with closing(Databases(project, request.alias)) as databases:
-        nodes = Survey(project, plan, request, databases, is_patient=False).nodes()
-    rules = [each.rule for each in _active(project, plan.name)]
-    for fault in (each.fault for each in nodes if each.fault):
-        raise TargetError(fault)
-    timings = (each for each in rules if isinstance(each, Timing))
-    times = {time for each in timings for time in islice(times_after(each, now), _TIMES_COMPARED)}
-    return Outline(
-        plan,
-        nodes,
-        earlier_seconds(history, plan.name, request.alias),
-        sorted(times)[:_TIMES_COMPARED],
-        _parents(project, plan.name),
-        any(isinstance(each, Watch) for each in rules),
-        _overruns(history, plan.name, request.alias),
-    )
-
-
-def _active(project: ProjectFile, plan: str) -> list[Schedule]:
-    return [each for each in project.duties[plan].schedules if each.is_active]
-
-
-def _parents(project: ProjectFile, plan: str) -> frozenset[str]:
-    own = {each.rule.plan for each in _active(project, plan) if isinstance(each.rule, After)}
-    return frozenset(own).union(*(_parents(project, each) for each in own))
-
-
-def _overruns(history: History, plan: str, alias: str | None) -> int:
-    if not history.exists():
-        return 0
-    query = sa.select(runs.c.status, runs.c.error).where(
-        runs.c.name == plan, runs.c.alias == alias, runs.c.kind == PLAN
-    )
-    with autocommit(history) as store:
-        latest = store.connection.execute(query.order_by(runs.c.number.desc()).limit(_RUNS_CONSULTED))
-        return sum(
-            status == Status.SKIPPED and str(error).endswith(STILL_RUNNING) for status, error in latest
-        )

@@ -1,4 +1,4 @@
-"""A plan's jobs as a run would have them now."""
+"""`inlade explain`: lists the jobs that a run of a plan would have now."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +37,7 @@ class Explanation:
                 "imports": list(dict.fromkeys(part.name for part in job.parts)),
                 "seconds": round(job.seconds, 3) if job.name in self.measured else None,
                 "after": [
-                    {"job": each.job, "reason": each.reason, "blocks": each.blocks} for each in job.after
+                    {"job": edge.job, "reason": edge.reason, "blocks": edge.blocks} for edge in job.after
                 ],
             }
             for job in self.jobs
@@ -63,5 +63,5 @@ def explain(project: ProjectFile, history: History, request: Request) -> Explana
         plan,
         jobs,
         frozenset(seconds),
-        list(dict.fromkeys(each.plan for each in project.children_of(plan.name, request.alias))),
+        list(dict.fromkeys(child.plan for child in project.children_of(plan.name, request.alias))),
     )

@@ -80,167 +80,23 @@ _HINTS = """\
 """
 
 
-def key(text: str) -> str:
-    if _PLAIN.fullmatch(text) and text.lower() not in _RESERVED:
-        return text
-    return '"' + _printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
-
-
-def value(text: str) -> str:
-    """Unlike a key, a value is searched for variables."""
-    return key(text.replace("${", "$${"))
-
-
-def values(texts: list[str] | tuple[str, ...]) -> str:
-    return f"[{', '.join(map(value, texts))}]"
-
-
-def name_part(name: str) -> str:
-    """One part of a dotted name."""
-    return name if re.fullmatch(r"\w+", name) else '"' + name.replace('"', '""') + '"'
-
-
-def comment(text: str) -> list[str]:
-    return [
-        f"# {line}"
-        for paragraph in text.split("\n")
-        for line in textwrap.wrap(
-            _printable(paragraph), _COMMENT_WIDTH, break_long_words=False, break_on_hyphens=False
-        )
-    ]
-
-
-def path_from(folder: Path, path: Path) -> str:
-    """Relative to the project's folder, unless it was given as an absolute path outside it."""
-    real = path.parent.resolve() / path.name
-    if path.is_absolute() and not real.is_relative_to(folder):
-        return str(real)
-    relative = os.path.relpath(real, folder)
-    return f"./{relative}" if relative[0] == "~" or relative[0].isspace() else relative
-
-
-def _printable(text: str) -> str:
-    """Python's escapes are also YAML's."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
 @dataclass(frozen=True)
-class FeedFiles:
+class _FeedFiles:
     name: str
     table: Table | None
     files: tuple[str, ...]
     patterns: tuple[str, ...]  # of names that take in later files too; empty unless the files are dated
 
 
-def group_files(files: Sequence[str], catalog: Catalog) -> list[FeedFiles]:
-    groups: dict[TableName | str, list[tuple[str, str, Table | None, str | None]]] = {}
-    for file in files:
-        name, table, pattern = _identify(PurePath(file).name, catalog)
-        groups.setdefault(table.name if table else loose(name), []).append((file, name, table, pattern))
-    feeds = []
-    for members in groups.values():
-        own = tuple(file for file, *_ in members)
-        patterns = tuple(
-            dict.fromkeys(pattern or glob.escape(PurePath(file).name) for file, _, _, pattern in members)
-        )
-        matched = [file for file in files if any(fnmatchcase(PurePath(file).name, p) for p in patterns)]
-        is_dated = any(pattern for *_, pattern in members) and tuple(matched) == own
-        _, name, table, _ = members[0]
-        feeds.append(FeedFiles(name, table, own, patterns if is_dated else ()))
-    return feeds
-
-
-def _identify(file_name: str, catalog: Catalog) -> tuple[str, Table | None, str | None]:
-    """The feed's name, its table, and a pattern if the file is one of a series."""
-    name = table_name_of(file_name)
-    if table := _table_for(name, catalog):
-        return name, table, None
-    for found in filter(None, (form.fullmatch(name) for form in _STAMPED)):
-        start, end = found.span("stamp")
-        # Without a separator, a short number is a part of the name: address2.
-        if start == found.end("name") and end - start < 4:
-            continue
-        pattern = f"{glob.escape(file_name[:start])}[0-9]*{glob.escape(file_name[end:])}"
-        return found["name"], _table_for(found["name"], catalog), pattern
-    return name, None, None
-
-
-def _table_for(name: str, catalog: Catalog) -> Table | None:
-    return next(filter(None, (catalog.get(TableName(each)) for each in _spellings(name) if each)), None)
-
-
-def _spellings(name: str) -> Iterator[str]:
-    """The name, then its singular or plural."""
-    yield name
-    for plural, singular in (("s", ""), ("es", ""), ("ies", "y")):
-        if name.lower().endswith(plural):
-            yield name[: -len(plural)] + singular
-        elif name.lower().endswith(singular):
-            yield name[: len(name) - len(singular)] + plural
-
-
 @dataclass(frozen=True)
-class Draft:
+class _Draft:
     lines: list[str] = field(default_factory=list)  # those that follow `from` and `into`
     open_questions: list[str] = field(default_factory=list)  # with any, the import cannot run
     has_guess: bool = False
 
 
-def draft_import(files: Sequence[str], table: Table, catalog: Catalog) -> Draft:
-    definition = ImportDefinition(table.name.name, table.name)
-    try:
-        with open_files(files, definition.read, header_test(definition, table)) as feed:
-            layout = feed.layout
-    except (FeedError, UsageError) as error:
-        return Draft(open_questions=[for_project(str(error))])
-    guesses = dict(_guesses(bind(definition, table, layout, catalog, Mistakes(collecting=True)), catalog))
-    mistakes = Mistakes(collecting=True)
-    binding = bind(replace(definition, columns=guesses), table, layout, catalog, mistakes)
-    # The binder fills the rest of a composite foreign key itself, and must go on doing so.
-    from_headers = complete_rules(guesses, table, layout, catalog, Mistakes(collecting=True))
-    lookups = [
-        line + ("  # a guess from the header's name" if name in guesses else "")
-        for name, line in _lookups(binding)
-        if name in from_headers
-    ]
-    lines = [f"key: {values(binding.key_columns)}"] if binding.key else []
-    lines += ["columns:", *(f"  {line}" for line in lookups)] if lookups else []
-    for warning in binding.warnings:
-        lines += comment(for_project(warning))
-    filled = {*from_headers, *(each.column.name for each in binding.assignments)}
-    free = [each.name for each in table.stored_columns if each.name not in filled and not each.generated_id]
-    lines += comment(f"Columns that nothing fills: {listed(free, 50)}.") if free else []
-    questions = [for_project(each.message) for each in dict.fromkeys(mistakes.found)]
-    return Draft(lines, questions, bool(guesses))
-
-
-def _lookups(binding: Binding) -> Iterator[tuple[str, str]]:
-    for each in binding.assignments:
-        if isinstance(each.value, Lookup) and each.value.by:
-            name, part = each.column.name, each.value.by[0]
-            if isinstance(part.value, Input) and part.value.rule.source is not None:
-                header, by = value(part.value.rule.source), value(part.column.name)
-                yield name, f"{key(name)}: {{from: {header}, lookup: {by}}}"
-
-
-def _guesses(binding: Binding, catalog: Catalog) -> Iterator[tuple[str, ColumnRule]]:
-    """A mandatory reference takes the one spare header that names its parent, as `iso_country` does."""
-    table = binding.table
-    words = {header: set(map(loose, _WORDS.split(header))) for header in binding.unknown_headers}
-    for name in unfilled_mandatory(table, [each.column.name for each in binding.assignments]):
-        key = foreign_key_of(table, name)
-        parent = catalog.get(key.parent) if key else None
-        if key and parent and len(key.columns) == 1:
-            codes = business_keys(parent, referenced_column(key, name))
-            headers = [header for header, own in words.items() if stem_of(name) in own]
-            is_clear = len(headers) == 1 and [len(code) for code in codes] == [1]
-            # A sender's ids could match codes by chance, and nothing would show it.
-            if is_clear and not words[headers[0]] & _ID_WORDS:
-                yield name, ColumnRule(lookup=LookupRule(((codes[0][0], ColumnRule(source=headers[0])),)))
-
-
 @dataclass
-class Started:
+class NewProject:
     path: Path
     variable: str | None = None  # holds the URL, if that has a password
     imports: list[str] = field(default_factory=list)
@@ -251,7 +107,7 @@ class Started:
         return vars(self) | {"path": str(self.path)}
 
 
-def start_project(folder: Path, feeds: Path | None, into: str | None) -> Started:
+def start_project(folder: Path, feeds: Path | None, into: str | None) -> NewProject:
     folder = folder.resolve()
     for name in (FILE_NAME, "inlade.yml"):
         if os.path.lexists(path := folder / name):
@@ -262,81 +118,81 @@ def start_project(folder: Path, feeds: Path | None, into: str | None) -> Started
         feeds = folder / "feeds" if (folder / "feeds").is_dir() else folder
     elif not feeds.is_dir():
         raise UsageError(f"There is no folder {feeds}. Name the folder that holds the feeds.")
-    started = Started(folder / FILE_NAME)
+    project = NewProject(folder / FILE_NAME)
     with closing(Database(connection_of(into, {}))) as database:
-        connection = _connection(database, started, from_environment=into is None)
-        imports = _imports(database, feeds, started)
+        connection = _connection(database, project, from_environment=into is None)
+        imports = _imports(database, feeds, project)
     lines = [_HEAD, "connections:", *_indented(connection), "", "imports:", *_indented(imports), _HINTS]
-    _write(started.path, "\n".join(lines))
-    return started
+    _write(project.path, "\n".join(lines))
+    return project
 
 
-def _connection(database: Database, started: Started, from_environment: bool) -> list[str]:
+def _connection(database: Database, project: NewProject, from_environment: bool) -> list[str]:
     url, address = database.connection.url, database.target.address
     if file := sqlite_path(url):
-        address = f"sqlite:///{path_from(started.path.parent, Path(file))}"
+        address = f"sqlite:///{_path_from(project.path.parent, Path(file))}"
     elif _SECRET.search(unquote(url)) or has_mask(unquote(address)):
-        started.variable = "INLADE_INTO" if from_environment else _URL_VARIABLE
+        project.variable = "INLADE_INTO" if from_environment else _URL_VARIABLE
         return [
-            f"# The URL has a password, so it is not written here. Set {started.variable} to it.",
-            f"{_CONNECTION}: ${{{started.variable}}}",
+            f"# The URL has a password, so it is not written here. Set {project.variable} to it.",
+            f"{_CONNECTION}: ${{{project.variable}}}",
         ]
-    return [f"{_CONNECTION}: {value(address)}"]
+    return [f"{_CONNECTION}: {_yaml_value(address)}"]
 
 
-def _imports(database: Database, folder: Path, started: Started) -> list[str]:
+def _imports(database: Database, folder: Path, project: NewProject) -> list[str]:
     files: list[str] = []
     passed_over: list[str] = []
     if folder.is_dir():
         with suppress(UsageError):  # it has no feed yet
             files = [file for file in Finder(Remote(), passed_over).stored([folder]) if Path(file).is_file()]
     others = [Path(file).name for file in passed_over]
-    feeds = group_files(files, database.catalog)
+    feeds = _group_files(files, database.catalog)
     fed = {DEFAULT_LEDGER.name, *(feed.table.name.name for feed in feeds if feed.table)}
     unfed = [table.name for table in database.target.table_names() if table.name not in fed]
     lines = []
     for feed in feeds:
-        lines += [*_import(feed, database, unfed, started), ""]
+        lines += [*_import(feed, database, unfed, project), ""]
     for what, names in (("Files of no known format", others), ("Tables without a feed", unfed)):
-        lines += [*comment(f"{what}: {listed(names, 50)}."), ""] if names else []
+        lines += [*_comment(f"{what}: {listed(names, 50)}."), ""] if names else []
     if not feeds:
         lines += ["# No feed was found. An import looks like this:", "# NAME:", "#   from: FILE.csv"]
         lines += [f"#   into: {_CONNECTION}.TABLE", ""]
     return lines
 
 
-def _import(feed: FeedFiles, database: Database, unfed: list[str], started: Started) -> list[str]:
-    name = _free_name(feed.name, [*started.imports, *started.undecided])
+def _import(feed: _FeedFiles, database: Database, unfed: list[str], project: NewProject) -> list[str]:
+    name = _free_name(feed.name, [*project.imports, *project.undecided])
     if feed.table:
-        draft = draft_import(feed.files, feed.table, database.catalog)
+        draft = _draft_import(feed.files, feed.table, database.catalog)
         parts = [feed.table.name.schema, feed.table.name.name]
     else:
         near = nearest(feed.name, unfed)
         advice = f"Is it {near}?" if near else "Name its table in `into`, or add `create: true`."
-        draft = Draft(open_questions=[f"No table has the name {feed.name}. {advice}"])
+        draft = _Draft(open_questions=[f"No table has the name {feed.name}. {advice}"])
         parts = [near or feed.name]
-    into = ".".join([_CONNECTION, *map(name_part, filter(None, parts))])
-    body = [*_source(feed, started.path.parent), f"into: {value(into)}", *draft.lines]
-    lines = [f"{key(name)}:", *_indented(body)]
+    into = ".".join([_CONNECTION, *map(_name_part, filter(None, parts))])
+    body = [*_source(feed, project.path.parent), f"into: {_yaml_value(into)}", *draft.lines]
+    lines = [f"{_yaml_key(name)}:", *_indented(body)]
     questions = list(draft.open_questions)
     if any(re.search("[\ud800-\udfff]", file) for file in feed.files):
         questions.append("A file's name is not UTF-8. Rename it.")
     if questions:
-        started.undecided.append(name)
-        notes = [line for question in questions for line in comment(f"To decide: {question}")]
+        project.undecided.append(name)
+        notes = [line for question in questions for line in _comment(f"To decide: {question}")]
         return [*notes, *(f"# {line}" for line in lines)]
-    started.imports.append(name)
+    project.imports.append(name)
     if draft.has_guess:
-        started.guessed.append(name)
+        project.guessed.append(name)
     return lines
 
 
-def _source(feed: FeedFiles, folder: Path) -> list[str]:
-    paths = [path_from(folder, Path(file)) for file in feed.files]
+def _source(feed: _FeedFiles, folder: Path) -> list[str]:
+    paths = [_path_from(folder, Path(file)) for file in feed.files]
     if feed.patterns:
         parent = glob.escape(paths[0].removesuffix(Path(paths[0]).name))
         paths = [parent + pattern for pattern in feed.patterns]
-    written = value(paths[0]) if len(paths) == 1 else values(paths)
+    written = _yaml_value(paths[0]) if len(paths) == 1 else _yaml_list(paths)
     if len(paths) == 1 and not feed.patterns:
         return [f"from: {written}"]
     return [
@@ -368,3 +224,156 @@ def _write(path: Path, text: str) -> None:
             raise
     except OSError as error:
         raise StorageError(f"Cannot write {path}: {error.strerror}. Name another folder with -p.") from error
+
+
+def _group_files(files: Sequence[str], catalog: Catalog) -> list[_FeedFiles]:
+    """Decide which files make one feed, and which table each feed is for."""
+    groups: dict[TableName | str, list[tuple[str, str, Table | None, str | None]]] = {}
+    for file in files:
+        name, table, pattern = _identify(PurePath(file).name, catalog)
+        groups.setdefault(table.name if table else loose(name), []).append((file, name, table, pattern))
+    feeds = []
+    for members in groups.values():
+        paths = tuple(file for file, *_ in members)
+        patterns = tuple(
+            dict.fromkeys(pattern or glob.escape(PurePath(file).name) for file, _, _, pattern in members)
+        )
+        matched = [file for file in files if any(fnmatchcase(PurePath(file).name, p) for p in patterns)]
+        is_dated = any(pattern for *_, pattern in members) and tuple(matched) == paths
+        _, name, table, _ = members[0]
+        feeds.append(_FeedFiles(name, table, paths, patterns if is_dated else ()))
+    return feeds
+
+
+def _identify(file_name: str, catalog: Catalog) -> tuple[str, Table | None, str | None]:
+    """The feed's name, its table, and a pattern if the file is one of a series."""
+    name = table_name_of(file_name)
+    if table := _table_for(name, catalog):
+        return name, table, None
+    for match in filter(None, (form.fullmatch(name) for form in _STAMPED)):
+        start, end = match.span("stamp")
+        # Without a separator, a short number is a part of the name: address2.
+        if start == match.end("name") and end - start < 4:
+            continue
+        pattern = f"{glob.escape(file_name[:start])}[0-9]*{glob.escape(file_name[end:])}"
+        return match["name"], _table_for(match["name"], catalog), pattern
+    return name, None, None
+
+
+def _table_for(name: str, catalog: Catalog) -> Table | None:
+    return next(
+        filter(None, (catalog.get(TableName(spelling)) for spelling in _spellings(name) if spelling)), None
+    )
+
+
+def _spellings(name: str) -> Iterator[str]:
+    """The name, then its singular or plural."""
+    yield name
+    for plural, singular in (("s", ""), ("es", ""), ("ies", "y")):
+        if name.lower().endswith(plural):
+            yield name[: -len(plural)] + singular
+        elif name.lower().endswith(singular):
+            yield name[: len(name) - len(singular)] + plural
+
+
+def _draft_import(files: Sequence[str], table: Table, catalog: Catalog) -> _Draft:
+    """The lines of one import, with the key and the look-ups that the binder has found."""
+    definition = ImportDefinition(table.name.name, table.name)
+    try:
+        with open_files(files, definition.read, header_test(definition, table)) as feed:
+            layout = feed.layout
+    except (FeedError, UsageError) as error:
+        return _Draft(open_questions=[for_project(str(error))])
+    guesses = dict(_guesses(bind(definition, table, layout, catalog, Mistakes(collecting=True)), catalog))
+    mistakes = Mistakes(collecting=True)
+    binding = bind(replace(definition, columns=guesses), table, layout, catalog, mistakes)
+    # The binder fills the rest of a composite foreign key itself, and must go on doing so.
+    from_headers = complete_rules(guesses, table, layout, catalog, Mistakes(collecting=True))
+    lookups = [
+        line + ("  # a guess from the header's name" if name in guesses else "")
+        for name, line in _lookups(binding)
+        if name in from_headers
+    ]
+    lines = [f"key: {_yaml_list(binding.key_columns)}"] if binding.key else []
+    lines += ["columns:", *(f"  {line}" for line in lookups)] if lookups else []
+    for warning in binding.warnings:
+        lines += _comment(for_project(warning))
+    filled = {*from_headers, *(assignment.column.name for assignment in binding.assignments)}
+    free = [
+        column.name
+        for column in table.stored_columns
+        if column.name not in filled and not column.generated_id
+    ]
+    lines += _comment(f"Columns that nothing fills: {listed(free, 50)}.") if free else []
+    questions = [for_project(mistake.message) for mistake in dict.fromkeys(mistakes.found)]
+    return _Draft(lines, questions, bool(guesses))
+
+
+def _lookups(binding: Binding) -> Iterator[tuple[str, str]]:
+    for assignment in binding.assignments:
+        if isinstance(assignment.value, Lookup) and assignment.value.by:
+            name, part = assignment.column.name, assignment.value.by[0]
+            if isinstance(part.value, Input) and part.value.rule.source is not None:
+                header, by = _yaml_value(part.value.rule.source), _yaml_value(part.column.name)
+                yield name, f"{_yaml_key(name)}: {{from: {header}, lookup: {by}}}"
+
+
+def _guesses(binding: Binding, catalog: Catalog) -> Iterator[tuple[str, ColumnRule]]:
+    """A mandatory reference takes the one spare header that names its parent, as `iso_country` does."""
+    table = binding.table
+    words = {header: set(map(loose, _WORDS.split(header))) for header in binding.unknown_headers}
+    for name in unfilled_mandatory(table, [assignment.column.name for assignment in binding.assignments]):
+        key = foreign_key_of(table, name)
+        parent = catalog.get(key.parent) if key else None
+        if key and parent and len(key.columns) == 1:
+            codes = business_keys(parent, referenced_column(key, name))
+            headers = [header for header, header_words in words.items() if stem_of(name) in header_words]
+            is_clear = len(headers) == 1 and [len(code) for code in codes] == [1]
+            # A sender's ids could match codes by chance, and nothing would show it.
+            if is_clear and not words[headers[0]] & _ID_WORDS:
+                yield name, ColumnRule(lookup=LookupRule(((codes[0][0], ColumnRule(source=headers[0])),)))
+
+
+def _yaml_key(text: str) -> str:
+    """Quote the text as need be, so that the project file reads it back unchanged."""
+    if _PLAIN.fullmatch(text) and text.lower() not in _RESERVED:
+        return text
+    return '"' + _printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def _yaml_value(text: str) -> str:
+    """Unlike a key, a value is searched for variables."""
+    return _yaml_key(text.replace("${", "$${"))
+
+
+def _yaml_list(texts: Sequence[str]) -> str:
+    return f"[{', '.join(map(_yaml_value, texts))}]"
+
+
+def _name_part(name: str) -> str:
+    """One part of a dotted name."""
+    return name if re.fullmatch(r"\w+", name) else '"' + name.replace('"', '""') + '"'
+
+
+def _comment(text: str) -> list[str]:
+    return [
+        f"# {line}"
+        for paragraph in text.split("\n")
+        for line in textwrap.wrap(
+            _printable(paragraph), _COMMENT_WIDTH, break_long_words=False, break_on_hyphens=False
+        )
+    ]
+
+
+def _path_from(folder: Path, path: Path) -> str:
+    """The path relative to the project's folder, unless it was given as an absolute path outside it."""
+    real = path.parent.resolve() / path.name
+    if path.is_absolute() and not real.is_relative_to(folder):
+        return str(real)
+    relative = os.path.relpath(real, folder)
+    return f"./{relative}" if relative[0] == "~" or relative[0].isspace() else relative
+
+
+def _printable(text: str) -> str:
+    """Python's escapes are also YAML's."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

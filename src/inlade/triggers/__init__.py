@@ -1,1 +1,1 @@
-"""What a shared worker does without being asked: schedules, hot folders, notices and taking up edits."""
+"""What a shared worker does unasked: firing schedules, watching hot folders and reloading the project."""

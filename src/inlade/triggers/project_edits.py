@@ -1,4 +1,4 @@
-"""Taking up an edit of the project, unless it is broken."""
+"""Reloads the project when its files change. A broken edit is reported, and the last good version stays."""
 
 import logging
 import socket
@@ -26,52 +26,54 @@ logger = logging.getLogger("inlade")
 Stamp = dict[str, tuple[int, ...]]
 
 # Seconds
-_LOOK_AGAIN = 0.5
+_POLL_INTERVAL = 0.5
 _TRY_AGAIN = 30  # what is broken may be mended elsewhere, as by installing a package
 _TIME_TO_IMPORT = 60
 
 
-class Reloader:
+class ProjectReloader:
     def __init__(
         self, versions: ProjectVersions, history: History, nudge: Callable[[], None], read_at: float
     ) -> None:
         """`read_at` is from just before the project was read."""
         config = versions.current
-        check_schedules(config.path, config.project)
-        for way in (each.way for each in config.project.channels.values() if isinstance(each.way, Problem)):
-            logger.warning("%s This worker cannot deliver those notices.", way)
+        _check_schedules(config.path, config.project)
+        for channel in config.project.channels.values():
+            if isinstance(channel.way, Problem):
+                logger.warning("%s This worker cannot deliver those notices.", channel.way)
         self._versions = versions
         self._history = history
         self._nudge = nudge
         self._patterns = set(config.project.file_patterns)
         self._code = set(code_files(config.project))
         self._seen = self._stamp()
-        self._taken = self._seen if all(each[0] < read_at * 1e9 for each in self._seen.values()) else {}
+        self._loaded = self._seen if all(stat[0] < read_at * 1e9 for stat in self._seen.values()) else {}
         self._seen_at = time.monotonic()
         self._retry_at = float("inf")
-        self._untold: list[str | None] = [None]  # the latest fault, or that there is none
+        self._unreported: list[str | None] = [None]  # the latest error, or None for a sound project
 
-    def look(self) -> float:
+    def poll(self) -> float:
         now, versions = time.monotonic(), self._versions
         if (stamp := self._stamp()) != self._seen:
             self._seen, self._seen_at = stamp, now  # an editor, or Git, may not have finished
         elif (
-            now - self._seen_at >= _LOOK_AGAIN
+            now - self._seen_at >= _POLL_INTERVAL
             and not versions.offered
-            and (stamp != self._taken or now >= self._retry_at)
+            and (stamp != self._loaded or now >= self._retry_at)
         ):
-            self._taken, self._retry_at, self._untold = stamp, float("inf"), [None]
+            self._loaded, self._retry_at, self._unreported = stamp, float("inf"), [None]
             try:
                 versions.offered = self._read(versions.current)
                 self._nudge()
             except (InladeError, OSError) as error:
-                self._retry_at, self._untold = now + _TRY_AGAIN, [str(error)]
-        if self._untold:
-            _tell(self._history, versions.current.project, self._untold[0])
-            self._untold = []
-        return _LOOK_AGAIN
+                self._retry_at, self._unreported = now + _TRY_AGAIN, [str(error)]
+        if self._unreported:
+            _report(self._history, versions.current.project, self._unreported[0])
+            self._unreported = []
+        return _POLL_INTERVAL
 
     def _read(self, current: WorkerConfig) -> Helpers | None:
+        """Helpers for the edited project, or None if nothing that matters to a worker has changed."""
         project = read_project(current.path)
         self._patterns |= set(project.file_patterns)
         self._code |= set(code_files(project))
@@ -89,7 +91,7 @@ class Reloader:
             current.project.connections,
         ):
             return None
-        check_schedules(current.path, project)
+        _check_schedules(current.path, project)
         helpers = Helpers(edited)
         if project.hooks:
             _try_hooks(helpers)
@@ -99,26 +101,26 @@ class Reloader:
         stamp: Stamp = {}
         for file in set(map(Path, self._code)).union(*map(files_matching, self._patterns)):
             try:
-                found = file.stat()
+                stat = file.stat()
             except OSError:
                 continue
-            stamp[str(file)] = (found.st_ctime_ns, found.st_mtime_ns, found.st_size, found.st_ino)
+            stamp[str(file)] = (stat.st_ctime_ns, stat.st_mtime_ns, stat.st_size, stat.st_ino)
         return stamp
 
 
-def check_schedules(path: Path, project: ProjectFile) -> None:
-    """Raises for one that could not start a run."""
-    for each in (each for each in project.schedules if each.is_active):
+def _check_schedules(path: Path, project: ProjectFile) -> None:
+    """Raise a UsageError if an active schedule could not start a run."""
+    for schedule in (schedule for schedule in project.schedules if schedule.is_active):
         try:
-            order_for(path, project, request_for(each))
+            order_for(path, project, request_for(schedule))
         except UsageError as error:
             raise UsageError(
-                f"{project.duties[each.plan].place}: The schedule {each.key} cannot run. {error}"
+                f"{project.duties[schedule.plan].place}: The schedule {schedule.key} cannot run. {error}"
             ) from None
 
 
 def _try_hooks(helpers: Helpers) -> None:
-    """Raises if one cannot be imported."""
+    """Import the hooks in a helper, and raise if one cannot be imported."""
     try:
         helpers.run(_import_hooks, timeout=_TIME_TO_IMPORT)
     except InladeError as error:
@@ -136,7 +138,7 @@ def _import_hooks(helper: TaskContext) -> None:
         hook.resolve()
 
 
-def _tell(history: History, project: ProjectFile, fault: str | None) -> None:
+def _report(history: History, project: ProjectFile, fault: str | None) -> None:
     machine = socket.gethostname()
     with transaction(history) as store:
         if fault is None:

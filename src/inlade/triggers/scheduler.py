@@ -1,4 +1,7 @@
-"""Firing the schedules that name times. A tick is stored with its run, so it fires once."""
+"""Fires the schedules that name times, and reports late feeds.
+
+A tick is stored in the same transaction as its run, so it fires once however many workers there are.
+"""
 
 import logging
 from collections.abc import Callable
@@ -30,37 +33,37 @@ _MOST_CAUGHT_UP = 100
 _LONGEST_SLEEP = 5  # seconds
 
 
-class Timekeeper:
+class Scheduler:
     def __init__(self, versions: ProjectVersions, history: History, nudge: Callable[[], None]) -> None:
         self._versions = versions
         self._history = history
         self._nudge = nudge
         self._watching_since: datetime | None = None
 
-    def look(self) -> float:
+    def poll(self) -> float:
         if not any(
-            each.schedules or each.late_after for each in self._versions.current.project.duties.values()
+            duty.schedules or duty.late_after for duty in self._versions.current.project.duties.values()
         ):
             return _LONGEST_SLEEP
         with transaction(self._history) as store:
             config, self._watching_since = self._versions.current, self._watching_since or store.now
             adopt_orphans(store, config)
             coming = [*fire(store, config, self._watching_since), *find_late(store, config)]
-        if store.said:
+        if store.log_lines:
             self._nudge()
-        return min([_LONGEST_SLEEP, *((each - store.now).total_seconds() for each in coming)])
+        return min([_LONGEST_SLEEP, *((due - store.now).total_seconds() for due in coming)])
 
 
 def fire(store: JobStore, config: WorkerConfig, watching_since: datetime) -> list[datetime]:
-    """Returns the next time of each schedule."""
+    """Open a run for each tick that is due. Returns the next time of each schedule."""
     done, pauses, workers, coming = _Ticks(store), Pauses(store), store.workers(), []
-    # From before this look, so that a plan's schedules which are due together all run, the full load first.
+    # Read before firing, so that a plan's schedules which are due together all run, the full load first.
     running = {
         (run.order.name, run.order.request.alias): run.run
         for run in store.open_runs()
         if pool_of(run, workers, is_for_sets=True)
     }
-    for schedule in sorted(config.project.schedules, key=lambda each: each.load is not Load.FULL):
+    for schedule in sorted(config.project.schedules, key=lambda schedule: schedule.load is not Load.FULL):
         if not isinstance(timing := schedule.rule, Timing):
             continue
         since = done.until(schedule.key, store.now - _ONCE_LASTS * isinstance(timing, Once))
@@ -86,32 +89,32 @@ def _fire(
     running: int | None,
 ) -> None:
     def open_run(due_at: datetime, reason_to_skip: str | None = None) -> int:
-        order = order_for(config.path, config.project, replace(request_for(schedule), due_at=due_at))
+        spec = order_for(config.path, config.project, replace(request_for(schedule), due_at=due_at))
         start = Start("schedule", schedule.text, schedule.run_as, due_at)
         if reason_to_skip:
-            return store.add_skipped(order, start, reason_to_skip)
-        return store.add_run(order, config.fingerprint, start)
+            return store.add_skipped(spec, start, reason_to_skip)
+        return store.add_run(spec, config.fingerprint, start)
 
-    missed = [each for each in times if each < max(watching_since, store.now - _ON_TIME)]
+    missed = [due_at for due_at in times if due_at < max(watching_since, store.now - _ON_TIME)]
     timely = times[len(missed) :]
     if missed and schedule.catch_up is CatchUp.ALL:
-        for each in missed[-_MOST_CAUGHT_UP:]:
-            open_run(each)
+        for due_at in missed[-_MOST_CAUGHT_UP:]:
+            open_run(due_at)
     elif missed and not timely:
         if schedule.catch_up is CatchUp.ONE or missed[-1] >= store.now - _ON_TIME:
             timely = missed[-1:]
         else:
             open_run(missed[-1], "No worker was running at its time, and its `catch_up` is none.")
-    for each in timely:
-        number = open_run(each, f"Run {running} of {schedule.plan} {STILL_RUNNING}" if running else None)
+    for due_at in timely:
+        number = open_run(due_at, f"Run {running} of {schedule.plan} {STILL_RUNNING}" if running else None)
         running = running or number
 
 
 def find_late(store: JobStore, config: WorkerConfig) -> list[datetime]:
-    """Returns the time at which each other feed would be late."""
+    """Raise an alert for each plan that is late. Returns the times at which the others would be."""
     project, coming = config.project, []
     limits = {
-        name: timedelta(seconds=each.late_after) for name, each in project.duties.items() if each.late_after
+        name: timedelta(seconds=duty.late_after) for name, duty in project.duties.items() if duty.late_after
     }
     if limits:
         done, pauses = _Ticks(store), Pauses(store)
@@ -131,6 +134,8 @@ def find_late(store: JobStore, config: WorkerConfig) -> list[datetime]:
 
 
 class _Ticks:
+    """For each schedule, the time up to which its ticks have been handled."""
+
     def __init__(self, store: JobStore) -> None:
         self._store = store
         self._rows: dict[str, datetime] = dict(store.connection.execute(sa.select(ticks)).all())
@@ -147,5 +152,5 @@ class _Ticks:
 
 
 @lru_cache(maxsize=4096)
-def _next_after(timing: Timing, moment: datetime) -> datetime | None:
-    return timing.next_after(moment)
+def _next_after(timing: Timing, timestamp: datetime) -> datetime | None:
+    return timing.next_after(timestamp)

@@ -1,4 +1,4 @@
-"""What `inlade schedules` shows and changes."""
+"""Reads the timetable that `inlade schedules` shows, and pauses or resumes schedules."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -64,18 +64,18 @@ def timetable_in(
         pauses, plans = Pauses(store), []
         for name, duty in project.duties.items():
             pause = pauses.of(name)
-            own = [
-                (each, [] if pause.is_paused else _coming(each, start or store.now, count))
-                for each in duty.schedules
+            schedules = [
+                (schedule, [] if pause.is_paused else _coming(schedule, start or store.now, count))
+                for schedule in duty.schedules
             ]
-            plans += [PlanTimes(name, pause, _last_run(store, project, name), own)] if own else []
+            plans += [PlanTimes(name, pause, _last_run(store, project, name), schedules)] if schedules else []
         workers = [worker for worker in heartbeat.live_workers(store, history.locks) if worker.is_shared]
-        standing = [each for each in alerts.all_alerts(store) if _still_counts(each, project)]
+        standing = [alert for alert in alerts.all_alerts(store) if _still_counts(alert, project)]
     return Timetable(plans, len(workers), standing)
 
 
 def set_paused(path: Path, plan: str | None, is_paused: bool, by: str | None = None) -> None:
-    """A broken edit of the project does not stand in the way."""
+    """Pause or resume a plan, or all plans. This works even while the project has a broken edit."""
     project = read_project(path)
     scheduled = [name for name, duty in project.duties.items() if duty.schedules]
     with find_home(path).history() as history, transaction(history) as store:
@@ -93,7 +93,7 @@ def _coming(schedule: Schedule, start: datetime, count: int) -> list[datetime]:
 
 
 def _last_run(store: JobStore, project: ProjectFile, name: str) -> LastRun | None:
-    """A skipped one would hide how the plan is doing, so it counts only if there is no other."""
+    """A skipped run would hide how the plan is doing, so it counts only if there is no other."""
     query = sa.select(runs.c.number, runs.c.status, runs.c.started_at).where(
         runs.c.name == name, runs.c.kind == PLAN, is_under(*project.own_aliases(name))
     )
@@ -108,5 +108,5 @@ def _still_counts(alert: Alert, project: ProjectFile) -> bool:
         return alert.item in project.duties and bool(project.duties[alert.item].late_after)
     if alert.topic.startswith(alerts.FOLDER):
         folder = within(project.folder, alert.topic.removeprefix(alerts.FOLDER))
-        return any(getattr(each.rule, "folder", None) == folder for each in project.schedules)
+        return any(getattr(schedule.rule, "folder", None) == folder for schedule in project.schedules)
     return alert.topic == alerts.PROJECT or (alert.topic == alerts.CHANNEL and alert.item in project.channels)

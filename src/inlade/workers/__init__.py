@@ -1,1 +1,1 @@
-"""Runs that outlive their processes: jobs in the state database, and the workers that do them."""
+"""Workers: processes that take a run's jobs from the state database, so that runs survive a crash."""

@@ -34,140 +34,17 @@ from inlade.workers.temporary_worker import TemporaryWorker
 
 logger = logging.getLogger("inlade")
 
-_LOOK_AGAIN = 1  # seconds
-_GLANCES = 10
-_TIME_TO_START = 60
-_TIME_TO_LEAVE = 2
-_MOST_STARTS = 5
-_MOST_SILENT_LOOKS = 4
-
-
 OnProgress = Callable[[Progress], None] | None
 
-_TIME_TO_STOP = 10  # seconds, for a run in one process
+_END_CHECKS_PER_POLL = 10
+_MOST_STARTS = 5
+_MOST_SILENT_POLLS = 4
 
-
-class RunWaiter:
-    def __init__(
-        self, history: History, path: Path, fingerprint: str, ready: TemporaryWorker | None = None
-    ) -> None:
-        self._ready = ready
-        self._history = history
-        self._path = path
-        self._fingerprint = fingerprint
-        self._name: str | None = None
-        self._worker: TemporaryWorker | None = None
-        self._starts = 0
-        self._watched = 0
-        self._silent_looks = 0
-        self._told: set[tuple[int, int]] = set()
-
-    def has_shared_workers(self, store: JobStore, fingerprint: str) -> bool:
-        alive = heartbeat.live_workers(store, self._history.locks)
-        return any(fingerprint in worker.pools and not worker.is_draining for worker in alive)
-
-    def take_on(self, open_run: Callable[[JobStore], int]) -> int:
-        """The run gets its worker as it is opened, or that of another command would take it for an orphan."""
-        with transaction(self._history) as store:
-            runs = store.open_tree(number := open_run(store))
-            if not runs or self.has_shared_workers(store, runs[0].fingerprint):
-                return number
-            self._name, slots = self._hire(store, runs)
-        self._starts, self._silent_looks = self._starts + 1, 0
-        self._worker, self._ready = self._ready or TemporaryWorker(self._path), None
-        self._worker.begin(self._name, slots)
-        return number
-
-    def wait_for(self, number: int, progress: Callable[[Progress], None] | None) -> None:
-        while retry_on_outage(lambda: self._look(number, progress)):
-            retry_on_outage(self._pause)
-
-    def wait_for_others(self) -> None:
-        """Finish the runs that the worker has found without one."""
-        while self._worker:
-            with autocommit(self._history) as store:
-                hosted = store.runs(plan_runs.c.is_open, plan_runs.c.host == self._name)
-            if not hosted:
-                with suppress(subprocess.TimeoutExpired):
-                    self._worker.process.wait(_TIME_TO_LEAVE)
-                return
-            logger.warning(
-                "Finishing run %d, of %s, which had no worker.", hosted[0].run, hosted[0].order.name
-            )
-            self.wait_for(hosted[0].run, None)
-
-    def close(self) -> None:
-        if self._worker:
-            self._worker.close()
-            # A lock that is free, and still there, tells the next worker that this one has gone.
-            self._history.locks.release(str(self._name), leaves_file=self._worker.process.returncode != 0)
-            self._worker = None
-
-    def _pause(self) -> None:
-        """Until the next look is due, or the run that was open at the last one has ended."""
-        query = sa.select(plan_runs.c.is_open).where(plan_runs.c.run == self._watched)
-        with autocommit(self._history) as store:
-            for _ in range(_GLANCES):
-                time.sleep(_LOOK_AGAIN / _GLANCES)
-                if not store.connection.scalar(query):
-                    return
-
-    def _look(self, number: int, progress: Callable[[Progress], None] | None) -> bool:
-        with autocommit(self._history) as store:
-            runs = store.open_tree(number)
-            runs.sort(key=lambda run: run.order.path)
-            self._watched = runs[0].run if runs else number
-            is_served = not runs or self._is_served(store, runs[0])
-            self._tell_of_waiting(store, runs)
-            if progress and runs:
-                query = sa.select(jobs.c.progress).where(
-                    jobs.c.run == runs[0].run, jobs.c.ticket.is_not(None)
-                )
-                if latest := next(
-                    filter(None, store.connection.scalars(query.order_by(jobs.c.started_at))), None
-                ):
-                    progress(Progress(**latest))
-        if not is_served:
-            self._start_worker(number)
-        return bool(runs)
-
-    def _is_served(self, store: JobStore, run: RunRow) -> bool:
-        if self._worker and run.host == self._name:
-            # Not at the first look, which may follow an outage of the state database.
-            is_silent = all(
-                each.name != self._name or each.expires_at < store.now for each in store.workers()
-            )
-            self._silent_looks = self._silent_looks + 1 if is_silent else 0
-            return self._worker.process.poll() is None and self._silent_looks < _MOST_SILENT_LOOKS
-        return heartbeat.pool_of(run, heartbeat.live_workers(store, self._history.locks)) is not None
-
-    def _tell_of_waiting(self, store: JobStore, own: list[RunRow]) -> None:
-        for run in (run for run in own if not run.turn_at):
-            ahead = run_ahead(run, store.open_runs())
-            if ahead and ahead.context != run.context and (run.run, ahead.run) not in self._told:
-                self._told.add((run.run, ahead.run))
-                logger.warning("Run %d is waiting for run %d, of %s.", run.run, ahead.run, ahead.order.name)
-
-    def _start_worker(self, number: int) -> None:
-        self.close()
-        if self._starts >= _MOST_STARTS:
-            raise InladeError(
-                f"The worker keeps ending. Run {number} stays open, for the next worker or `inlade cancel`."
-            )
-        self.take_on(lambda _: number)
-
-    def _hire(self, store: JobStore, runs: list[RunRow]) -> tuple[str, int]:
-        name, slots = (
-            heartbeat.new_worker_name(),
-            max(usual_slots(), *(run.order.most_threads for run in runs)),
-        )
-        self._history.locks.hold(name)
-        heartbeat.renew(store, name, self._fingerprint, slots, False, _TIME_TO_START)
-        for run in runs:
-            if run.fingerprint != self._fingerprint:
-                give_up(store, run, self._fingerprint, name)
-            store.change_run(run, host=name)
-        return name, slots
+# Seconds
+_POLL_INTERVAL = 1
+_TIME_TO_START = 60
+_TIME_TO_LEAVE = 2
+_TIME_TO_STOP = 10  # for a run in one process
 
 
 def start(
@@ -176,13 +53,13 @@ def start(
     request: Request,
     detach: bool,
     progress: OnProgress,
-    ready: TemporaryWorker | None,
+    early_worker: TemporaryWorker | None,
 ) -> RunResult:
-    order, own = order_for(path, project, request), fingerprint(project)
-    opening = partial(JobStore.add_run, order=order, fingerprint=own, start=started_here(request.run_as))
+    spec, version = order_for(path, project, request), fingerprint(project)
+    open_run = partial(JobStore.add_run, spec=spec, fingerprint=version, start=started_here(request.run_as))
     with home_of(project).history() as history:
-        result = _see_through(history, path, own, opening, detach, progress, ready)
-        return _notifying(history, project, result)
+        result = _open_and_wait(history, path, version, open_run, detach, progress, early_worker)
+        return _deliver_notices(history, project, result)
 
 
 def resume(
@@ -195,27 +72,29 @@ def resume(
 ) -> RunResult:
     """`return_file` moves a hot folder's file back from error/, if the run was for one."""
     project = read_sound_project(path)
-    home, own = home_of(project), fingerprint(project)
+    home, version = home_of(project), fingerprint(project)
     with home.history() as history:
         request = request_of(history, home, project, number)
-        order = order_for(path, project, replace(request, accept=(*request.accept, *accept)))
+        spec = order_for(path, project, replace(request, accept=(*request.accept, *accept)))
 
-        def opening(store: JobStore) -> int:
+        def open_run(store: JobStore) -> int:
             if accept:  # the run's `started_by` may be someone else
                 guards = ", ".join(f"`{name}`" for name in accept)
-                text = f"{order.name} is resumed by {started_here().started_by}, who accepts {guards}."
-                store.say(logging.INFO, text, plan=order.name, run=number)
+                text = f"{spec.name} is resumed by {started_here().started_by}, who accepts {guards}."
+                store.say(logging.INFO, text, plan=spec.name, run=number)
             if is_stranded(store, history, number):
                 abandon(store, store.run(number))
-            reopen(store, number, order, own)
+            reopen(store, number, spec, version)
             if request.arrival:
                 return_file(store, project, number, request.arrival)
             return number
 
-        return _notifying(history, project, _see_through(history, path, own, opening, detach, progress))
+        return _deliver_notices(
+            history, project, _open_and_wait(history, path, version, open_run, detach, progress)
+        )
 
 
-def _notifying(history: History, project: ProjectFile, result: RunResult) -> RunResult:
+def _deliver_notices(history: History, project: ProjectFile, result: RunResult) -> RunResult:
     """There may be no shared worker to deliver the run's notices."""
     if project.channels and result.status.has_ended:
         from inlade.workers.notices.delivery import deliver
@@ -233,16 +112,16 @@ def cancel(path: Path | None, number: int) -> RunResult:
             return _stopped_in_one_process(history, number)
         if has_work_to_stop:
             file = find_project(path)
-            with closing(RunWaiter(history, file, fingerprint(read_sound_project(file)))) as waiter:
+            with closing(_RunWaiter(history, file, fingerprint(read_sound_project(file)))) as waiter:
                 waiter.wait_for(number, None)
         return history.run(number)
 
 
 def ask_to_cancel(history: History, number: int) -> bool:
-    """Without waiting. True if something has yet to be stopped."""
-    found = history.run(number)
-    if all(each.status.has_ended for each in found.tree):
-        raise UsageError(f"Run {number} has ended already: it is {found.status}.")
+    """Ask without waiting. Returns True if something has yet to be stopped."""
+    result = history.run(number)
+    if all(run.status.has_ended for run in result.tree):
+        raise UsageError(f"Run {number} has ended already: it is {result.status}.")
     if history.about(number).kind == PLAN:
         return _ask_to_stop(history, number)
     if not history.locks.is_alive(number):
@@ -271,7 +150,7 @@ def _ask_to_stop(history: History, number: int) -> bool:
     """True if a worker has yet to stop something."""
     with transaction(history) as store:
         for run in store.open_tree(number):
-            # The `on_event` hook is told of the cancelling, unless that is asked for twice.
+            # The `on_event` hook still hears of a cancel. A second cancel drops those calls too.
             for row in store.jobs(jobs.c.run == run.run, jobs.c.kind == Kind.EVENT):
                 if row.status is Status.RUNNING or (run.stop and row.status is Status.PENDING):
                     end_job(store, run, row, Status.CANCELLED, None)
@@ -283,23 +162,23 @@ def _ask_to_stop(history: History, number: int) -> bool:
         return bool(store.open_tree(number))
 
 
-def _see_through(
+def _open_and_wait(
     history: History,
     path: Path,
-    own: str,
+    version: str,
     open_run: Callable[[JobStore], int],
     detach: bool,
     progress: OnProgress,
-    ready: TemporaryWorker | None = None,
+    early_worker: TemporaryWorker | None = None,
 ) -> RunResult:
-    with closing(RunWaiter(history, path, own, ready)) as waiter:
+    with closing(_RunWaiter(history, path, version, early_worker)) as waiter:
         if detach:
             with transaction(history) as store:
                 number = open_run(store)
-                if not waiter.has_shared_workers(store, own):
+                if not waiter.has_shared_workers(store, version):
                     logger.warning("No worker has this project as it is now. Run %d waits for one.", number)
             return history.run(number)
-        number = waiter.take_on(open_run)
+        number = waiter.open_with_worker(open_run)
         try:
             waiter.wait_for(number, progress)
         except KeyboardInterrupt:
@@ -310,29 +189,157 @@ def _see_through(
         with suppress(KeyboardInterrupt):
             retry_on_outage(waiter.wait_for_others)
     result = retry_on_outage(partial(history.run, number))
-    _tell(result, *retry_on_outage(partial(_troubles, history, number)))
+    _report(result, *retry_on_outage(partial(_usage_and_event_errors, history, number)))
     return result
 
 
-def _troubles(history: History, number: int) -> tuple[bool, list[JobRow]]:
+def _usage_and_event_errors(history: History, number: int) -> tuple[bool, list[JobRow]]:
     """Whether the run was wrongly asked for, and the `on_event` calls of its tree that have failed."""
     with autocommit(history) as store:
-        own = sa.select(plan_runs.c.is_wrong_usage).where(plan_runs.c.run == number)
+        usage = sa.select(plan_runs.c.is_wrong_usage).where(plan_runs.c.run == number)
         tree = sa.select(plan_runs.c.run).where(plan_runs.c.context == store.run(number).context)
         failed = store.jobs(jobs.c.run.in_(tree), jobs.c.kind == Kind.EVENT, jobs.c.status == Status.FAILED)
-        return bool(store.connection.scalar(own)), failed
+        return bool(store.connection.scalar(usage)), failed
 
 
-def _tell(result: RunResult, is_wrong_usage: bool, failed: list[JobRow]) -> None:
-    """Log and raise what a run in this process would have."""
+def _report(result: RunResult, is_wrong_usage: bool, failed: list[JobRow]) -> None:
+    """Log the warnings and errors, and raise the UsageError, as a run in this process would have."""
     if is_wrong_usage:
-        raise UsageError(result.error or next(filter(None, (each.error for each in result.imports)), ""))
+        raise UsageError(
+            result.error or next(filter(None, (outcome.error for outcome in result.imports)), "")
+        )
     for run in result.tree:
-        for each in run.imports:
-            prefix = f"{each.name}: " if len(run.imports) > 1 or result.children else ""
-            for warning in each.warnings:
+        for outcome in run.imports:
+            prefix = f"{outcome.name}: " if len(run.imports) > 1 or result.children else ""
+            for warning in outcome.warnings:
                 logger.warning("%s", prefix + warning)
-            if each.error:
-                logger.error("%s", prefix + each.error)
+            if outcome.error:
+                logger.error("%s", prefix + outcome.error)
         for error in dict.fromkeys(row.error for row in failed if row.run == run.run):
             logger.warning("%s", error)
+
+
+class _RunWaiter:
+    """Waits for a run and its children, and starts a temporary worker if no shared one can do them."""
+
+    def __init__(
+        self, history: History, path: Path, fingerprint: str, early_worker: TemporaryWorker | None = None
+    ) -> None:
+        self._early_worker = early_worker
+        self._history = history
+        self._path = path
+        self._fingerprint = fingerprint
+        self._name: str | None = None
+        self._worker: TemporaryWorker | None = None
+        self._starts = 0
+        self._watched = 0
+        self._silent_polls = 0
+        self._reported_waits: set[tuple[int, int]] = set()
+
+    def has_shared_workers(self, store: JobStore, fingerprint: str) -> bool:
+        alive = heartbeat.live_workers(store, self._history.locks)
+        return any(fingerprint in worker.pools and not worker.is_draining for worker in alive)
+
+    def open_with_worker(self, open_run: Callable[[JobStore], int]) -> int:
+        """Open the run and assign its worker together, or another command's worker would adopt it."""
+        with transaction(self._history) as store:
+            runs = store.open_tree(number := open_run(store))
+            if not runs or self.has_shared_workers(store, runs[0].fingerprint):
+                return number
+            self._name, slots = self._register_worker(store, runs)
+        self._starts, self._silent_polls = self._starts + 1, 0
+        self._worker, self._early_worker = self._early_worker or TemporaryWorker(self._path), None
+        self._worker.begin(self._name, slots)
+        return number
+
+    def wait_for(self, number: int, progress: OnProgress) -> None:
+        while retry_on_outage(lambda: self._poll(number, progress)):
+            retry_on_outage(self._pause)
+
+    def wait_for_others(self) -> None:
+        """Wait for the runs that the temporary worker has adopted because they had no worker."""
+        while self._worker:
+            with autocommit(self._history) as store:
+                hosted = store.runs(plan_runs.c.is_open, plan_runs.c.host == self._name)
+            if not hosted:
+                with suppress(subprocess.TimeoutExpired):
+                    self._worker.process.wait(_TIME_TO_LEAVE)
+                return
+            logger.warning(
+                "Finishing run %d, of %s, which had no worker.", hosted[0].run, hosted[0].order.name
+            )
+            self.wait_for(hosted[0].run, None)
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+            # A lock that is free, and still there, tells the next worker that this one has gone.
+            self._history.locks.release(str(self._name), leaves_file=self._worker.process.returncode != 0)
+            self._worker = None
+
+    def _pause(self) -> None:
+        """Sleep until the next poll is due, or until the watched run has ended."""
+        query = sa.select(plan_runs.c.is_open).where(plan_runs.c.run == self._watched)
+        with autocommit(self._history) as store:
+            for _ in range(_END_CHECKS_PER_POLL):
+                time.sleep(_POLL_INTERVAL / _END_CHECKS_PER_POLL)
+                if not store.connection.scalar(query):
+                    return
+
+    def _poll(self, number: int, progress: OnProgress) -> bool:
+        """Report progress, and start a worker if the run has none. Returns False once all has ended."""
+        with autocommit(self._history) as store:
+            runs = store.open_tree(number)
+            runs.sort(key=lambda run: run.order.path)
+            self._watched = runs[0].run if runs else number
+            has_worker = not runs or self._has_worker(store, runs[0])
+            self._report_waits(store, runs)
+            if progress and runs:
+                query = sa.select(jobs.c.progress).where(
+                    jobs.c.run == runs[0].run, jobs.c.ticket.is_not(None)
+                )
+                if latest := next(
+                    filter(None, store.connection.scalars(query.order_by(jobs.c.started_at))), None
+                ):
+                    progress(Progress(**latest))
+        if not has_worker:
+            self._start_worker(number)
+        return bool(runs)
+
+    def _has_worker(self, store: JobStore, run: RunRow) -> bool:
+        if self._worker and run.host == self._name:
+            # One silent poll proves nothing, as it may follow an outage of the state database.
+            is_silent = all(
+                worker.name != self._name or worker.expires_at < store.now for worker in store.workers()
+            )
+            self._silent_polls = self._silent_polls + 1 if is_silent else 0
+            return self._worker.process.poll() is None and self._silent_polls < _MOST_SILENT_POLLS
+        return heartbeat.pool_of(run, heartbeat.live_workers(store, self._history.locks)) is not None
+
+    def _report_waits(self, store: JobStore, runs: list[RunRow]) -> None:
+        for run in (run for run in runs if not run.turn_at):
+            ahead = run_ahead(run, store.open_runs())
+            if ahead and ahead.context != run.context and (run.run, ahead.run) not in self._reported_waits:
+                self._reported_waits.add((run.run, ahead.run))
+                logger.warning("Run %d is waiting for run %d, of %s.", run.run, ahead.run, ahead.order.name)
+
+    def _start_worker(self, number: int) -> None:
+        self.close()
+        if self._starts >= _MOST_STARTS:
+            raise InladeError(
+                f"The worker keeps ending. Run {number} stays open, for the next worker or `inlade cancel`."
+            )
+        self.open_with_worker(lambda _: number)
+
+    def _register_worker(self, store: JobStore, runs: list[RunRow]) -> tuple[str, int]:
+        name, slots = (
+            heartbeat.new_worker_name(),
+            max(usual_slots(), *(run.order.most_threads for run in runs)),
+        )
+        self._history.locks.hold(name)
+        heartbeat.renew(store, name, self._fingerprint, slots, False, _TIME_TO_START)
+        for run in runs:
+            if run.fingerprint != self._fingerprint:
+                give_up(store, run, self._fingerprint, name)
+            store.change_run(run, host=name)
+        return name, slots

@@ -1,4 +1,4 @@
-"""What a run's workflow does next: which jobs it enqueues, which it cancels, and whether it has ended."""
+"""Decides a run's next step: which jobs to enqueue, which to cancel, and whether the run has ended."""
 
 import hashlib
 import os
@@ -22,8 +22,8 @@ _MOST_SETS = 256  # of a run, that are enqueued at once
 
 # Seconds
 _LONGEST_WAIT = 60
-_BRIEF_JOB = 600  # the time-out of an event's hook, and of clearing up
-_LAST_WORD = 10  # that of an event's hook in a run that is being stopped
+_BRIEF_JOB_TIMEOUT = 600  # for an `on_event` hook, and for the clean-up after a stopped job
+_STOPPING_EVENT_TIMEOUT = 10  # for an `on_event` hook in a run that is being stopped
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Attempt:
     workflow: str
     job: str
     queue: str
-    urgency: float  # the seconds of the run that hang on it
+    urgency: float  # the seconds of work on the longest path from this job
     delay: float
     timeout: float | None
 
@@ -39,11 +39,11 @@ class Attempt:
 @dataclass(frozen=True)
 class Moves:
     attempts: tuple[Attempt, ...]  # to enqueue
-    over: tuple[str, ...]  # the children that are no longer waited for
+    over: tuple[str, ...]  # the child workflows that are no longer waited for
     cancelled: tuple[str, ...]  # those of them that have not ended by themselves
     is_last: bool
-    seen: str  # as `news_for` has it now
-    wait: float  # the most seconds until the next look
+    seen: str  # the current `change_digest`
+    wait: float  # the most seconds until the next step
     has_backlog: bool  # every slot has its next job waiting, so the next step is not urgent
 
 
@@ -55,15 +55,18 @@ def advance(
     ended: str | None,
     has_timed_out: Callable[[str], bool],
 ) -> Moves:
-    """The answer follows from the record and from `children`, so a step that is repeated loses nothing."""
+    """Work out the next step of the run's workflow `root`, whose job workflows are `children`.
+
+    The answer follows only from the stored rows and from `children`, so DBOS may repeat the step.
+    """
     run, workers, rows = store.run(number), store.workers(), store.jobs_of(number)
     others = None
     if any(row.job.holds for row in rows):
         lock_limits(store.connection)
-        others = _others(store, run)  # now, so that a job which ends during this step is news
+        others = _other_runs(store, run)  # now, so that a job which ends meanwhile is a change
     finished = {row.workflow for row in rows if not row.queue} | {ended}
-    is_carried = run.is_open and run.workflow == root and _take_turn(store, run, workers)
-    if is_carried:
+    is_current = run.is_open and run.workflow == root and _admit(store, run, workers)
+    if is_current:
         for row in (row for row in rows if row.queue):
             if row.workflow == ended and row.ticket and has_timed_out(str(ended)):
                 _time_out(store, run, row)
@@ -75,17 +78,17 @@ def advance(
         for row in list(_startable(store, run, rows, workers)):
             workflow = f"{root}-{os.urandom(4).hex()}"
             store.change_job(row, workflow=workflow, queue=queue_of(run, row, workers))
-    in_hand = {str(row.workflow): row for row in rows if row.queue}
-    over = [child for child in children if child not in in_hand]
+    active = {str(row.workflow): row for row in rows if row.queue}
+    over = [child for child in children if child not in active]
     left = _time_left(store, run)
     return Moves(
-        tuple(_attempt(store, run, row) for workflow, row in in_hand.items() if workflow not in children),
+        tuple(_attempt(store, run, row) for workflow, row in active.items() if workflow not in children),
         tuple(over),
         tuple(child for child in over if child not in finished),
-        not (is_carried and run.is_open),
+        not (is_current and run.is_open),
         _digest(store, run, workers, others),
         _LONGEST_WAIT if run.stop or left < 0 else min(_LONGEST_WAIT, left),
-        0 < 2 * _room_ahead(run, workers) <= len(in_hand),
+        0 < 2 * _room_ahead(run, workers) <= len(active),
     )
 
 
@@ -94,13 +97,13 @@ def news_for(store: JobStore, run: RunRow, is_sharing: bool) -> str:
 
     With `is_sharing`, it has limits in common with other runs, and the digest begins with a plus.
     """
-    return _digest(store, run, store.workers(), _others(store, run) if is_sharing else None)
+    return _digest(store, run, store.workers(), _other_runs(store, run) if is_sharing else None)
 
 
-def _others(store: JobStore, run: RunRow) -> list[str]:
-    """The other open runs, with the jobs that they have in hand."""
-    in_hand = plan_runs.outerjoin(jobs, (jobs.c.run == plan_runs.c.run) & jobs.c.queue.is_not(None))
-    query = sa.select(plan_runs.c.run, jobs.c.workflow).select_from(in_hand)
+def _other_runs(store: JobStore, run: RunRow) -> list[str]:
+    """The other open runs, with their enqueued and running jobs."""
+    active = plan_runs.outerjoin(jobs, (jobs.c.run == plan_runs.c.run) & jobs.c.queue.is_not(None))
+    query = sa.select(plan_runs.c.run, jobs.c.workflow).select_from(active)
     query = query.where(plan_runs.c.is_open, plan_runs.c.run != run.run)
     return sorted(map(str, store.connection.execute(query)))
 
@@ -116,8 +119,11 @@ def _digest(store: JobStore, run: RunRow, workers: Sequence[WorkerRow], others: 
     return "+" * (others is not None) + hashlib.sha256(repr(seen).encode()).hexdigest()[:16]
 
 
-def _take_turn(store: JobStore, run: RunRow, workers: Sequence[WorkerRow]) -> bool:
-    """False if the run must queue again: it has no worker, or one that was being recovered has its locks."""
+def _admit(store: JobStore, run: RunRow, workers: Sequence[WorkerRow]) -> bool:
+    """Admit the run, which sets `turn_at`, unless it has been admitted.
+
+    Returns False if the run must queue again: it has no worker, or a recovered run holds its locks.
+    """
     if not run.turn_at and not run.stop:
         lock_limits(store.connection)
         ahead = run_ahead(run, store.open_runs())
@@ -128,10 +134,10 @@ def _take_turn(store: JobStore, run: RunRow, workers: Sequence[WorkerRow]) -> bo
 
 
 def run_ahead(run: RunRow, open_runs: Collection[RunRow]) -> RunRow | None:
-    """The run that a pending one waits for: an earlier one of its tree, or one that wants the same lock."""
+    """The run that a pending run waits for: an earlier one of its tree, or one that wants the same lock."""
     if run.turn_at or run.stop:
         return None
-    elders = (
+    earlier_in_tree = (
         other for other in open_runs if other.context == run.context and other.order.path < run.order.path
     )
     rivals = (
@@ -140,14 +146,14 @@ def run_ahead(run: RunRow, open_runs: Collection[RunRow]) -> RunRow | None:
         if (other.turn_at or (other.workflow and other.run < run.run and not other.stop))
         and not set(other.order.turns).isdisjoint(run.order.turns)
     )
-    elder = min(elders, key=lambda other: other.order.path, default=None)
-    return elder or min(rivals, key=lambda other: not other.turn_at, default=None)
+    first_in_tree = min(earlier_in_tree, key=lambda other: other.order.path, default=None)
+    return first_in_tree or min(rivals, key=lambda other: not other.turn_at, default=None)
 
 
 def stop_run(store: JobStore, run: RunRow, status: Status, error: str | None = None) -> None:
     store.change_run(run, stop=status, error=error or run.error)
     if not run.turn_at:
-        store.change_run(run, workflow=None)  # it need not wait for its turn to end
+        store.change_run(run, workflow=None)  # it can end without being admitted
 
 
 def settle(store: JobStore, run: RunRow, rows: list[JobRow]) -> list[JobRow]:
@@ -156,7 +162,7 @@ def settle(store: JobStore, run: RunRow, rows: list[JobRow]) -> list[JobRow]:
     if has_work and not run.stop and _time_left(store, run) < 0:
         error = f"The run took more than its `timeout` of {run.order.timeout:g} s."
         stop_run(store, run, Status.FAILED, error)
-    while run.is_open and _end_what_is_over(store, run, rows):
+    while run.is_open and _end_finished(store, run, rows):
         rows = store.jobs_of(run.run)
     return rows
 
@@ -166,7 +172,7 @@ def _time_left(store: JobStore, run: RunRow) -> float:
 
 
 def _time_out(store: JobStore, run: RunRow, row: JobRow) -> None:
-    """One more attempt clears up after the job, unless that is what has taken too long."""
+    """Schedule one more attempt to clean up after the job, unless it is the clean-up that timed out."""
     error = timeout_message(_timeout(run, row) or 0)
     if row.stop:
         end_job(store, run, row, Status(row.stop), "\n".join(filter(None, [row.error, error])))
@@ -174,7 +180,7 @@ def _time_out(store: JobStore, run: RunRow, row: JobRow) -> None:
         take_back(store, row, stop=Status.FAILED, error=error)
 
 
-def _end_what_is_over(store: JobStore, run: RunRow, rows: list[JobRow]) -> bool:
+def _end_finished(store: JobStore, run: RunRow, rows: list[JobRow]) -> bool:
     waiting = [row for row in rows if not row.status.has_ended]
     by_name, statuses = {row.name: row for row in rows}, {row.name: row.status for row in rows}
     has_ended_any = False
@@ -198,31 +204,31 @@ def _end_what_is_over(store: JobStore, run: RunRow, rows: list[JobRow]) -> bool:
 def _startable(
     store: JobStore, run: RunRow, rows: list[JobRow], workers: Sequence[WorkerRow]
 ) -> Iterator[JobRow]:
-    """The run's jobs that are ready and within their limits. Older runs come first to a shared limit."""
+    """Yield the run's jobs that are ready and within their limits. Older runs get a shared limit first."""
     runs = [(run, rows)]
     if any(row.job.holds for row in rows):
         runs = [
             (other, rows if other.run == run.run else store.jobs_of(other.run)) for other in store.open_runs()
         ]
     used: Counter[str] = Counter()
-    for owner, own in runs:
-        for hold in (hold for row in own if row.queue for hold in holds_of(owner, row)):
-            used[hold.name] += hold.units
-    for owner, own in runs:
-        statuses = {row.name: row.status for row in own}
-        waiting = (row for row in own if row.status is Status.PENDING and not row.queue)
+    for owner, owner_rows in runs:
+        for limit in (limit for row in owner_rows if row.queue for limit in holds_of(owner, row)):
+            used[limit.name] += limit.units
+    for owner, owner_rows in runs:
+        statuses = {row.name: row.status for row in owner_rows}
+        waiting = (row for row in owner_rows if row.status is Status.PENDING and not row.queue)
         ahead = _room_ahead(owner, workers)
         for row in sorted(waiting, key=lambda row: -row.job.remaining):
             is_wanted = row.stop or row.job.kind is Kind.EVENT or (owner.turn_at and not owner.stop)
-            ahead *= row.job.is_due(statuses) and not row.job.holds  # no job may get before a more urgent one
+            ahead *= row.job.is_due(statuses) and not row.job.holds  # no job may pass a more urgent one
             if not (is_wanted and row.job.is_due(statuses)):
                 continue
             if row.job.holds and row.not_before and row.not_before > store.now:
                 continue  # enqueued with a delay, it would keep its limits from other runs meanwhile
-            holds = () if row.stop else holds_of(owner, row, ahead)
-            has_room = all(used[hold.name] + hold.units <= hold.limit for hold in holds)
+            limits = () if row.stop else holds_of(owner, row, ahead)
+            has_room = all(used[limit.name] + limit.units <= limit.limit for limit in limits)
             if has_room and queue_of(owner, row, workers):
-                used.update({hold.name: hold.units for hold in holds})
+                used.update({limit.name: limit.units for limit in limits})
                 yield from [row] if owner.run == run.run else []
 
 
@@ -253,6 +259,6 @@ def _attempt(store: JobStore, run: RunRow, row: JobRow) -> Attempt:
 
 def _timeout(run: RunRow, row: JobRow) -> float | None:
     if row.stop or row.job.kind is Kind.EVENT:
-        return _LAST_WORD if run.stop and not row.stop else _BRIEF_JOB
+        return _STOPPING_EVENT_TIMEOUT if run.stop and not row.stop else _BRIEF_JOB_TIMEOUT
     limits = [run.order.timeouts.get(part.name, 0) for part in row.job.parts]
     return sum(limits) if row.job.kind in (Kind.LOAD, Kind.PRUNE, Kind.SET) and all(limits) else None

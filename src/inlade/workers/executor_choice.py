@@ -1,4 +1,4 @@
-"""Whether a run is done by workers, or in this process."""
+"""Chooses whether a run is done by workers or in this process."""
 
 import time
 from collections.abc import Callable
@@ -17,14 +17,14 @@ from inlade.workers.temporary_worker import TemporaryWorker
 def run(
     path: Path, request: Request, dry_run: bool, detach: bool, progress: Callable[[Progress], None] | None
 ) -> RunResult:
-    """Imports that are named directly are spared the start of a worker, unless they need one."""
+    """Plans go to workers. Imports that are named directly run here, unless they need a worker."""
     if dry_run and detach:
         raise UsageError("A dry run is done by the command itself, so it cannot be detached.")
     project = read_sound_project(path)
     plan = plan_for(project, request)
     imports = [project.imports[name] for name in plan.names if name in project.imports]
-    is_for_workers = detach or project.state or plan.name in project.duties
-    is_for_workers = is_for_workers or any(each.definition.partitions or each.timeout for each in imports)
+    needs_helpers = any(entry.definition.partitions or entry.timeout for entry in imports)
+    is_for_workers = detach or project.state or plan.name in project.duties or needs_helpers
     if dry_run and plan.source:
         raise UsageError("An extract writes only to the lake, so it has no dry run.")
     if dry_run or not is_for_workers:
@@ -33,10 +33,10 @@ def run(
         return run_imports(path, as_identity(project, request.run_as), plan, request, dry_run, progress)
     began = time.monotonic()
     # On one machine there is seldom a shared worker, so this one's start overlaps with the imports below.
-    with nullcontext() if detach or project.state else closing(TemporaryWorker(path)) as ready:
+    with nullcontext() if detach or project.state else closing(TemporaryWorker(path)) as early_worker:
         from inlade.workers.control import start
 
-        result = start(path, project, request, detach, progress, ready)
+        result = start(path, project, request, detach, progress, early_worker)
     from inlade.runs.home import home_of
     from inlade.runs.retention.automatic import clean_after_run
 

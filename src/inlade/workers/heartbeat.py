@@ -1,4 +1,8 @@
-"""Which workers there are, and whose queue a job goes to. Each renews its lease, or is taken for dead."""
+"""Tracks which workers are alive, and chooses the queue for a job.
+
+Each worker renews a lease, and counts as dead once that expires. A pool is the set of workers that can do a
+run: it is named after the project's fingerprint, or after the run's temporary worker.
+"""
 
 import os
 import socket
@@ -26,8 +30,8 @@ def renew(
 ) -> None:
     state = {"expires_at": store.now + timedelta(seconds=seconds), "is_draining": is_draining}
     if not store.connection.execute(workers.update().where(workers.c.name == name).values(state)).rowcount:
-        own = {"name": name, "fingerprint": fingerprint, "slots": slots, "is_shared": is_shared}
-        store.connection.execute(workers.insert().values(own | state))
+        identity = {"name": name, "fingerprint": fingerprint, "slots": slots, "is_shared": is_shared}
+        store.connection.execute(workers.insert().values(identity | state))
 
 
 def note_versions(store: JobStore, name: str, fingerprint: str, former: list[str]) -> None:
@@ -37,12 +41,15 @@ def note_versions(store: JobStore, name: str, fingerprint: str, former: list[str
 
 
 def has_gone(worker: WorkerRow, store: JobStore, locks: RunLocks, trusts_leases: bool = True) -> bool:
-    """On its own machine, a lock tells of a worker's death at once."""
+    """On the worker's own machine, its file lock shows its death without a wait for the lease."""
     return (trusts_leases and worker.expires_at < store.now) or locks.has_died(worker.name)
 
 
 def pool_of(run: RunRow, alive: Sequence[WorkerRow], is_for_sets: bool = False) -> str | None:
-    """The shared workers that have the run's project or, failing those, the worker of an `inlade run`."""
+    """The shared workers that have the run's project or, failing those, its temporary worker.
+
+    Draining workers count only with `is_for_sets`, as they still do the sets of their running imports.
+    """
     shared = [worker for worker in alive if run.fingerprint in worker.pools]
     if any(not worker.is_draining for worker in shared):
         return run.fingerprint
@@ -56,7 +63,7 @@ def live_workers(store: JobStore, locks: RunLocks) -> list[WorkerRow]:
 
 
 def queue_of(run: RunRow, row: JobRow, alive: Sequence[WorkerRow]) -> str | None:
-    """An import waits for its sets, so they have slots of their own."""
+    """Sets have their own queue and slots, because an import occupies a slot while it waits for them."""
     is_set = row.job.kind is Kind.SET
     return (pool := pool_of(run, alive, is_set)) and f"{'sets' if is_set else 'jobs'}-{pool}"
 

@@ -46,7 +46,7 @@ _TIME_TO_DIE = 5
 
 @dataclass(frozen=True)
 class WorkerConfig:
-    """A helper works from the project as its worker has read it."""
+    """What a helper is given: the project as its worker has read it, and where to work."""
 
     path: Path
     project: "ProjectFile"
@@ -54,7 +54,7 @@ class WorkerConfig:
     fingerprint: str
     home: "Home"
     worker: str
-    log_format: str | None = None  # none for the worker of a command, which reports for itself
+    log_format: str | None = None  # None for a temporary worker, as its command does the reporting
 
 
 class Cause(Enum):
@@ -170,7 +170,7 @@ class _Helper:
             raise HelperLost(f"No helper process could be started: {error}", Cause.NO_START) from None
 
     def send(self, message: object) -> None:
-        with suppress(OSError):  # it has died, which `watch` tells
+        with suppress(OSError):  # the helper has died, which `watch` reports
             self._pipe.send(message)
 
     def watch(
@@ -208,37 +208,37 @@ class _Helper:
 
     @property
     def memory(self) -> int:
-        """In bytes; none once it has died."""
+        """Resident memory in bytes, or 0 once the helper has died."""
         try:
             return int(self._process.memory_info().rss)
         except psutil.Error:
             return 0
 
-    def kill(self, patience: float = 0) -> None:
-        """Along with whatever its hooks have started. Waits up to `patience` seconds for its end."""
+    def kill(self, timeout: float = 0) -> None:
+        """Kill the helper and whatever its hooks have started. Wait up to `timeout` seconds for its end."""
         with suppress(psutil.Error):
             self._process.kill()
         with suppress(OSError):
             os.killpg(self._process.pid, signal.SIGKILL)
-        wait([self._child.sentinel], patience)
+        wait([self._child.sentinel], timeout)
         self._pipe.close()
 
 
 class TaskContext:
-    """What a task has in its helper."""
+    """What a task can use inside its helper."""
 
     def __init__(self, pipe: Connection, config: WorkerConfig) -> None:
         from inlade.workers.logs import Keeper
 
         self.config = config
         self.history = config.home.history()
-        self.keeper = Keeper(self.history)
-        # It is called every second while the task runs. The helper kills itself if it returns False.
+        self.log_handler = Keeper(self.history)
+        # This is called every second while the task runs. The helper kills itself if it returns False.
         self.heartbeat: Callable[[], bool] | None = None
         self._pipe = pipe
 
     def ask(self, *question: object) -> Any:
-        """Returns what the `answer` of whoever gave the task makes of these arguments."""
+        """Call the `answer` that the parent process passed to `run`, and return its result."""
         self._pipe.send((True, question))
         return self._pipe.recv()
 
@@ -261,7 +261,7 @@ def _serve(pipe: Connection, config: WorkerConfig) -> NoReturn:
     context = TaskContext(pipe, config)
     if config.log_format:
         logs.configure(config.log_format)
-        logging.getLogger().addHandler(context.keeper)
+        logging.getLogger().addHandler(context.log_handler)
         sys.stdout = sys.stderr = cast(TextIO, logs.Prints())
     pin(config.code)
     threading.Thread(target=_watch_parent, args=(context,), daemon=True).start()
@@ -296,7 +296,7 @@ def _result_of(task: Task[object], context: TaskContext) -> object:
     try:
         return task(context)
     except InladeError as error:
-        # The classes of other modules may not bear pickling.
+        # The classes of other modules may not survive pickling.
         kind = next(kind for kind in type(error).__mro__ if kind.__module__ == InladeError.__module__)
         return error if kind is type(error) else kind(str(error))
     except Exception as error:
@@ -305,14 +305,14 @@ def _result_of(task: Task[object], context: TaskContext) -> object:
     finally:
         context.heartbeat = None
         sys.stdout.flush()
-        context.keeper.flush()
+        context.log_handler.flush()
 
 
 def _watch_parent(context: TaskContext) -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     while not wait([parent.sentinel], _HEARTBEAT):
-        context.keeper.flush()
+        context.log_handler.flush()
         with suppress(StorageError):
             if (heartbeat := context.heartbeat) and not heartbeat() and heartbeat is context.heartbeat:
                 break
@@ -322,26 +322,26 @@ def _watch_parent(context: TaskContext) -> None:
 class ProjectVersions:
     """A worker's project as it is now, and as it was before edits, for as long as runs need that.
 
-    Any thread may read. The worker's own changes them, while it has the state's lock.
+    Any thread may read them. Only the worker's main thread changes them, under the state's lock.
     """
 
     def __init__(self, config: WorkerConfig) -> None:
         self.current = config
         self.helpers = {config.fingerprint: Helpers(config)}  # the oldest first
-        self.offered: Helpers | None = None
+        self.offered: Helpers | None = None  # an edited version that is waiting to become current
 
     @property
     def former(self) -> list[str]:
-        return [each for each in self.helpers if each != self.current.fingerprint]
+        return [fingerprint for fingerprint in self.helpers if fingerprint != self.current.fingerprint]
 
     def renew(self, needed: Container[str]) -> None:
-        """Take up the edition that is offered, and drop those that are no longer needed."""
+        """Make the offered version current, and drop the versions that no open run needs."""
         before, offered = self.helpers, self.offered
         self.current = offered.config if offered else self.current
-        own = self.current.fingerprint
-        kept = {name: each for name, each in before.items() if name in needed and name != own}
-        self.helpers = kept | {own: offered or before[own]}
+        current = self.current.fingerprint
+        kept = {name: pool for name, pool in before.items() if name in needed and name != current}
+        self.helpers = kept | {current: offered or before[current]}
         if offered:
             self.offered = None
-        for each in set(before.values()) - set(self.helpers.values()):
-            each.close()
+        for pool in set(before.values()) - set(self.helpers.values()):
+            pool.close()

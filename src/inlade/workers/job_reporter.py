@@ -1,4 +1,7 @@
-"""What a helper tells the state database of its job. It is heard only while it holds the job's ticket."""
+"""Stores a running job's progress, results and checkpoints.
+
+Writes are refused once the job has been cancelled or given to another attempt.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -95,21 +98,21 @@ class JobReporter:
             return bool(store.connection.execute(update).rowcount)
 
     def check_run_files(self) -> None:
-        """Planning leaves a file, by which the other jobs see that they share its lake."""
-        mark = self.run_files.folder_of(self.run.run) / f"{self.run.uuid}.run"
+        """Check that this worker shares the run's lake, by a marker file that the planning job leaves."""
+        marker = self.run_files.folder_of(self.run.run) / f"{self.run.uuid}.run"
         if self.row.job.kind is Kind.PLAN:
             with storage_errors():
                 if self.run.attempts == 1:
                     self.run_files.make_way(self.run.run, self.run.uuid)
-                mark.parent.mkdir(parents=True, exist_ok=True)
-                mark.touch()
-            self.run_files.push(mark)
+                marker.parent.mkdir(parents=True, exist_ok=True)
+                marker.touch()
+            self.run_files.push(marker)
         elif (
             self.row.job.kind is not Kind.EVENT
-            and not mark.exists()
-            and not self.run_files.pull(mark).exists()
+            and not marker.exists()
+            and not self.run_files.pull(marker).exists()
         ):
             raise StorageError(
-                f"This worker does not find {self.run_files.address_of(mark.parent)}, which another made. "
+                f"This worker does not find {self.run_files.address_of(marker.parent)}, which another made. "
                 "Give the project a `lake` that all machines can reach."
             )

@@ -1,4 +1,4 @@
-"""The open runs, their jobs and the workers, as one transaction reads and changes them."""
+"""Reads and writes the rows of runs, jobs and workers in the state database."""
 
 import json
 import logging
@@ -30,6 +30,8 @@ Result = TypeVar("Result")
 
 @dataclass
 class RunRow:
+    """A row of `plan_runs`. `state.schema` explains the columns."""
+
     run: int
     context: int
     fingerprint: str
@@ -46,6 +48,8 @@ class RunRow:
 
 @dataclass
 class JobRow:
+    """A row of `jobs`. `ticket` is the id of the current attempt; `state.schema` explains the rest."""
+
     run: int
     name: str
     status: Status
@@ -72,7 +76,7 @@ class WorkerRow:
     is_shared: bool
     is_draining: bool
     expires_at: datetime
-    former: list[str] | None
+    former: list[str] | None  # fingerprints from before edits, which it keeps for open runs
 
     @property
     def pools(self) -> list[str]:
@@ -83,29 +87,29 @@ class WorkerRow:
 class JobStore:
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
-        self.said: list[tuple[int, str, dict[str, object]]] = []
+        self.log_lines: list[tuple[int, str, dict[str, object]]] = []
 
-    def say(self, level: int, message: str, **about: object) -> None:
-        """For the run's own log and, once the transaction has committed, the worker's."""
-        self.said.append((level, message, about))
-        if run := about.get("run"):
-            keep(self.connection, run, self.now, logging.getLevelName(level), about.get("job"), message)
+    def say(self, level: int, message: str, **ids: object) -> None:
+        """Write to the run's stored log now, and to the worker's log once the transaction has committed."""
+        self.log_lines.append((level, message, ids))
+        if run := ids.get("run"):
+            keep(self.connection, run, self.now, logging.getLevelName(level), ids.get("job"), message)
 
     @cached_property
     def now(self) -> datetime:
-        """By one clock for all machines."""
+        """The time by the database's clock, which all machines share."""
         if self.connection.dialect.name == "sqlite":
             return datetime.now(UTC)
-        moment: datetime = self.connection.execute(sa.select(sa.func.clock_timestamp())).scalar_one()
-        return moment
+        timestamp: datetime = self.connection.execute(sa.select(sa.func.clock_timestamp())).scalar_one()
+        return timestamp
 
     def runs(self, *conditions: sa.ColumnElement[bool]) -> list[RunRow]:
-        own = [plan_runs.c[each.name] for each in fields(RunRow)[:-3]]
-        query = sa.select(*own, runs.c.uuid, runs.c.error, sa.cast(plan_runs.c.request, sa.Text))
-        found = self.connection.execute(
+        columns = [plan_runs.c[field.name] for field in fields(RunRow)[:-3]]
+        query = sa.select(*columns, runs.c.uuid, runs.c.error, sa.cast(plan_runs.c.request, sa.Text))
+        rows = self.connection.execute(
             query.select_from(plan_runs.join(runs)).where(*conditions).order_by(plan_runs.c.run)
         )
-        return [RunRow(*values, order=_order(order)) for *values, order in found]  # type: ignore[misc]
+        return [RunRow(*values, _parse_spec(text)) for *values, text in rows]  # type: ignore[call-arg]
 
     def open_runs(self) -> list[RunRow]:
         return self.runs(plan_runs.c.is_open)
@@ -114,16 +118,16 @@ class JobStore:
         return self.runs(plan_runs.c.run == number)[0]
 
     def open_tree(self, number: int) -> list[RunRow]:
-        """The open ones among a run and those of its child plans, to any depth."""
-        own = self.run(number)
-        runs = self.runs(plan_runs.c.is_open, plan_runs.c.context == own.context)
-        return [run for run in runs if run.order.path[: len(own.order.path)] == own.order.path]
+        """The open runs among this one and those of its child plans, to any depth."""
+        root = self.run(number)
+        runs = self.runs(plan_runs.c.is_open, plan_runs.c.context == root.context)
+        return [run for run in runs if run.order.path[: len(root.order.path)] == root.order.path]
 
     def jobs(self, *conditions: sa.ColumnElement[bool]) -> list[JobRow]:
-        own = [jobs.c[each.name] for each in fields(JobRow)[:-1]]
-        query = sa.select(*own, sa.cast(jobs.c.definition, sa.Text)).where(*conditions)
-        found = self.connection.execute(query.order_by(jobs.c.run, jobs.c.position))
-        rows = [JobRow(*row[:-1], job=_job_parser(row.name)(row[-1])) for row in found]  # type: ignore[misc]
+        columns = [jobs.c[field.name] for field in fields(JobRow)[:-1]]
+        query = sa.select(*columns, sa.cast(jobs.c.definition, sa.Text)).where(*conditions)
+        records = self.connection.execute(query.order_by(jobs.c.run, jobs.c.position))
+        rows = [JobRow(*row[:-1], job=_job_parser(row.name)(row[-1])) for row in records]  # type: ignore[misc]
         for row in rows:
             row.status = Status(row.status)
         return rows
@@ -131,8 +135,8 @@ class JobStore:
     def jobs_of(self, run: int) -> list[JobRow]:
         return self.jobs(jobs.c.run == run)
 
-    def job_with(self, ticket: str) -> JobRow | None:
-        return next(iter(self.jobs(jobs.c.ticket == ticket)), None)
+    def job_with(self, attempt_id: str) -> JobRow | None:
+        return next(iter(self.jobs(jobs.c.ticket == attempt_id)), None)
 
     def stored(self, column: str, run: int, names: Iterable[str]) -> dict[str, Any]:
         """The checkpoints or the outputs of these jobs."""
@@ -145,61 +149,63 @@ class JobStore:
         ]
 
     def start_of(self, run: RunRow) -> Start:
-        query = sa.select(*(runs.c[each.name] for each in fields(Start))).where(runs.c.number == run.run)
+        query = sa.select(*(runs.c[field.name] for field in fields(Start))).where(runs.c.number == run.run)
         return Start(*self.connection.execute(query).one())
 
-    def add_run(self, order: RunRequest, fingerprint: str, start: Start, parent: RunRow | None = None) -> int:
-        number = self._add_record(order, start, status=Status.PENDING)
-        self.open_run(number, order, fingerprint, parent)
-        for position, result in enumerate(order.imports):
-            save(self.connection, number, position, result, order.details)
-        self.say(logging.INFO, f"{order.name} is started by {start.started_by}.", plan=order.name, run=number)
+    def add_run(self, spec: RunRequest, fingerprint: str, start: Start, parent: RunRow | None = None) -> int:
+        number = self._add_record(spec, start, status=Status.PENDING)
+        self.open_run(number, spec, fingerprint, parent)
+        for position, result in enumerate(spec.imports):
+            save(self.connection, number, position, result, spec.details)
+        self.say(logging.INFO, f"{spec.name} is started by {start.started_by}.", plan=spec.name, run=number)
         return number
 
-    def add_skipped(self, order: RunRequest, start: Start, reason: str, parent: RunRow | None = None) -> int:
-        number = self._add_record(order, start, status=Status.SKIPPED, error=reason, finished_at=self.now)
-        self._place(number, replace(order, imports=(), children=()), parent, is_open=False, fingerprint="")
+    def add_skipped(self, spec: RunRequest, start: Start, reason: str, parent: RunRow | None = None) -> int:
+        number = self._add_record(spec, start, status=Status.SKIPPED, error=reason, finished_at=self.now)
+        self._add_plan_run(
+            number, replace(spec, imports=(), children=()), parent, is_open=False, fingerprint=""
+        )
         self.say(
             logging.WARNING,
-            f"{order.name} is skipped. {reason}",
-            plan=order.name,
+            f"{spec.name} is skipped. {reason}",
+            plan=spec.name,
             run=number,
             status=Status.SKIPPED,
         )
         return number
 
-    def open_run(
-        self, number: int, order: RunRequest, fingerprint: str, parent: RunRow | None = None
-    ) -> None:
-        self._place(number, order, parent, is_open=True, fingerprint=fingerprint, host=parent and parent.host)
+    def open_run(self, number: int, spec: RunRequest, fingerprint: str, parent: RunRow | None = None) -> None:
+        self._add_plan_run(
+            number, spec, parent, is_open=True, fingerprint=fingerprint, host=parent and parent.host
+        )
         self.add_job(number, PLANNING)
 
-    def _add_record(self, order: RunRequest, start: Start, **values: Any) -> int:
+    def _add_record(self, spec: RunRequest, start: Start, **values: Any) -> int:
         row = {
             "uuid": str(uuid4()),
-            "name": order.name,
+            "name": spec.name,
             "kind": PLAN,
             "dry_run": False,
             "started_at": self.now,
         }
-        start = replace(start, alias=order.request.alias)
+        start = replace(start, alias=spec.request.alias)
         inserting = runs.insert().values(**row, **vars(start), **values).returning(runs.c.number)
         number: int = self.connection.execute(inserting).scalar_one()
         return number
 
-    def _place(self, number: int, order: RunRequest, parent: RunRow | None, **values: Any) -> None:
+    def _add_plan_run(self, number: int, spec: RunRequest, parent: RunRow | None, **values: Any) -> None:
         place = {
             "run": number,
             "context": parent.context if parent else number,
             "parent": parent and parent.run,
         }
-        state = {"is_wrong_usage": False, "attempts": 0, "request": to_plain(order)}
+        state = {"is_wrong_usage": False, "attempts": 0, "request": to_plain(spec)}
         self.connection.execute(plan_runs.insert().values(**place, **state, **values))
 
     def change_run(self, run: RunRow, **values: Any) -> None:
         for table, key in ((plan_runs, plan_runs.c.run), (runs, runs.c.number)):
-            if own := {name: value for name, value in values.items() if name in table.c}:
-                self.connection.execute(table.update().where(key == run.run).values(own))
+            if changes := {name: value for name, value in values.items() if name in table.c}:
+                self.connection.execute(table.update().where(key == run.run).values(changes))
         vars(run).update(values)
 
     def add_job(self, run: int, job: Job, **values: Any) -> None:
@@ -218,15 +224,15 @@ class JobStore:
         self.connection.execute(jobs.delete().where(jobs.c.run == row.run, jobs.c.name == row.name))
 
     def results(self, run: int, names: Iterable[str] | None = None) -> dict[int, ImportResult]:
-        """By their positions."""
+        """The run's results, keyed by position."""
         query = sa.select(imports.c.position, imports.c.report, *SUMMARY).where(imports.c.run == run)
         if names is not None:
             query = query.where(imports.c.name.in_(list(names)))
-        found = self.connection.execute(query.order_by(imports.c.position))
-        return {position: from_row(summary, report) for position, report, *summary in found}
+        rows = self.connection.execute(query.order_by(imports.c.position))
+        return {position: from_row(summary, report) for position, report, *summary in rows}
 
     def record(self, run: RunRow, result: ImportResult, position: int | None) -> None:
-        """Without a position, after all others."""
+        """Save a result at its position or, without one, after all others."""
         if position is None:
             last = sa.select(sa.func.max(imports.c.position)).where(imports.c.run == run.run)
             position = (self.connection.scalar(last) or 0) + 1
@@ -238,27 +244,27 @@ class JobStore:
 
 @contextmanager
 def transaction(history: History, run: int | None = None) -> Iterator[JobStore]:
-    """With `run`, it changes only that run, and others go on meanwhile."""
+    """Lock the state. With `run`, lock only that run, so that others go on meanwhile."""
     with history.in_turn(run) as connection:
         yield (store := JobStore(connection))
-    for level, message, about in store.said:
-        journal.log(level, "%s", message, extra=about)
+    for level, message, ids in store.log_lines:
+        journal.log(level, "%s", message, extra=ids)
 
 
 @contextmanager
 def autocommit(history: History) -> Iterator[JobStore]:
-    """Each statement stands alone, so that a process that is paused here holds no lock."""
+    """Each statement commits by itself, so that a process which is paused here holds no lock."""
     with history.connect() as connection:
         yield JobStore(connection.execution_options(isolation_level="AUTOCOMMIT"))
 
 
 def retry_on_outage(work: Callable[[], Result], seconds: float = 120) -> Result:
-    """Outlast a restart of the state database. The work must bear repeating."""
+    """Retry while the state database is unreachable, as in a restart. `work` must be safe to repeat."""
     return retry(work, StateUnreachableError, pauses_for(seconds, every=0.5))
 
 
 @lru_cache(maxsize=256)
-def _order(text: str) -> RunRequest:
+def _parse_spec(text: str) -> RunRequest:
     stored = json.loads(text)
     if stored["format"] > FORMAT:
         raise StorageError(
@@ -269,7 +275,7 @@ def _order(text: str) -> RunRequest:
 
 @lru_cache(maxsize=30_000)
 def _job_parser(name: str) -> Callable[[str], Job]:
-    """A job has another text in each run, with new estimates, so each name remembers only its latest."""
+    """A cache for each job name. A job's JSON differs in every run, so only the latest few are kept."""
     return lru_cache(maxsize=8)(_parse_job)
 
 

@@ -1,4 +1,4 @@
-"""The log of `inlade worker` and its helpers: as text or JSON, and kept with each run for the console."""
+"""The log of a worker and its helpers, which is printed as text or JSON and stored with each run."""
 
 import io
 import json
@@ -15,42 +15,42 @@ from inlade.state.store import History
 
 _IDS = ("plan", "run", "job", "status")
 
-# What becomes of runs and jobs. A command reports that in its own way, so only `configure` lets it be heard.
+# Starts and ends of runs and jobs. Commands print their own reports, so only `configure` turns it on.
 journal = logging.getLogger("inlade.journal")
 journal.propagate = False
 journal.addHandler(logging.NullHandler())
 
-ids: dict[str, object] = {}  # what all lines of this process are about, for now
+ids: dict[str, object] = {}  # the worker, run and job that this process adds to every line
 
 MOST_LINES = 1000  # of one job
 
 
-def configure(form: str) -> None:
+def configure(log_format: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Json() if form == "json" else _Text())
+    handler.setFormatter(_Json() if log_format == "json" else _Text())
     logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
     logging.captureWarnings(True)
     for library in ("alembic", "asyncssh", "botocore", "aiobotocore"):
         logging.getLogger(library).setLevel(logging.WARNING)
-    own = logging.getLogger("inlade")
-    own.handlers.clear()
-    own.propagate = journal.propagate = True
+    logger = logging.getLogger("inlade")
+    logger.handlers.clear()
+    logger.propagate = journal.propagate = True
 
 
 class Prints(io.TextIOBase):
-    """Stands for a standard stream, and logs each line that a hook prints."""
+    """Replaces a standard stream, and logs each line that a hook prints."""
 
     def __init__(self) -> None:
-        self._begun = ""
+        self._partial_line = ""
 
     def write(self, text: str) -> int:
-        *lines, self._begun = (self._begun + text).split("\n")
+        *lines, self._partial_line = (self._partial_line + text).split("\n")
         for line in lines:
             logging.getLogger("inlade.hook").info("%s", line)
         return len(text)
 
     def flush(self) -> None:
-        if self._begun:
+        if self._partial_line:
             self.write("\n")
 
     def fileno(self) -> int:
@@ -63,8 +63,8 @@ class _Json(logging.Formatter):
 
     def fields(self, record: logging.LogRecord) -> dict[str, object]:
         time, message = json_time(datetime.fromtimestamp(record.created, UTC)), super().format(record)
-        own = {name: value for name in _IDS if (value := getattr(record, name, None))}
-        return {"time": time, "level": record.levelname.lower(), "message": message, **ids, **own}
+        record_ids = {name: value for name in _IDS if (value := getattr(record, name, None))}
+        return {"time": time, "level": record.levelname.lower(), "message": message, **ids, **record_ids}
 
 
 class _Text(_Json):
@@ -76,7 +76,7 @@ class _Text(_Json):
 
 
 class Keeper(logging.Handler):
-    """Keeps what hooks print and log with their run. Lines wait in memory until `flush`."""
+    """Stores what hooks print and log with their run. Lines wait in memory until `flush`."""
 
     def __init__(self, history: History) -> None:
         super().__init__(logging.INFO)
@@ -87,7 +87,7 @@ class Keeper(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         run, job = ids.get("run"), ids.get("job")
-        if run is None or record.name == journal.name:  # the board keeps its own
+        if run is None or record.name == journal.name:  # JobStore stores those lines itself
             return
         self._count = self._count + 1 if (run, job) == self._job else 1
         self._job = run, job

@@ -1,4 +1,4 @@
-"""What follows when an attempt, a job or a run ends, and the jobs that a finished planning job adds."""
+"""Records the end of an attempt, a job or a run, and starts what follows from it."""
 
 import logging
 from collections.abc import Container, Sequence
@@ -14,94 +14,17 @@ from inlade.workers.job_store import JobRow, JobStore, RunRow
 from inlade.workers.notices.alerts import announce_delay, announce_end
 from inlade.workers.pauses import Pauses
 
+# The values that make a job start again from nothing.
 AFRESH: dict[str, Any] = {"status": Status.PENDING, "failures": 0, "losses": 0}
+AFRESH |= dict.fromkeys(("stop", "error", "not_before", "worker", "started_at", "finished_at"))
 
 _MOST_LOSSES = 5  # so that a job which kills its worker does not go round them all for ever
 _RELEASED: dict[str, Any] = dict.fromkeys(("ticket", "queue", "workflow"))
 
-AFRESH |= dict.fromkeys(("stop", "error", "not_before", "worker", "started_at", "finished_at"))
-
-
-def adopt_jobs(store: JobStore, run: RunRow, planned: Sequence[Job]) -> str | None:
-    """Returns why that cannot be done, if so."""
-    old = {
-        row.name: row
-        for row in store.jobs_of(run.run)
-        if row.job.kind not in (Kind.PLAN, Kind.SET, Kind.EVENT)
-    }
-    if refusal := _refusal(store, run, old, planned):
-        return refusal
-    results = store.results(run.run).values()
-    unloaded = {result.name for result in results if not result.status.has_ended or result.status.is_loss}
-    loaded = {result.name for result in results} - unloaded
-    # What was loaded under another arrangement of the plan, or by a run in one process, is not loaded again.
-    planned = [
-        replace(job, parts=tuple(part for part in job.parts if part.name not in loaded))
-        if job.writes_rows and job.name not in old
-        else job
-        for job in planned
-    ]
-    kept = {name for name, row in old.items() if row.status is Status.SUCCEEDED}
-    kept |= {job.name for job in planned if job.writes_rows and not job.parts}
-    kept -= _overtaken(planned, kept, store.stored("checkpoint", run.run, old.keys() - kept))
-    for job in (each for each in planned if each.kind is Kind.LOAD and each.name not in kept):
-        kept -= {
-            each.name for each in planned if each.is_of_files and any(e.job == each.name for e in job.after)
-        }
-    groups = {job.group for job in planned if job.writes_rows and job.name not in kept}
-    kept -= {job.name for job in planned if job.kind is Kind.POST_LOAD and job.group in groups}
-    for job in planned:
-        if (row := old.pop(job.name, None)) is None:
-            store.add_job(run.run, job, status=Status.SUCCEEDED if job.name in kept else Status.PENDING)
-        elif job.name not in kept:
-            done_before = {"checkpoint": None} if row.status is Status.SUCCEEDED else {}
-            store.change_job(row, definition=to_plain(job), **AFRESH, **done_before)
-    for row in old.values():
-        store.remove_job(row)
-    return None
-
-
-def _overtaken(planned: Sequence[Job], kept: set[str], begun: Container[str]) -> set[str]:
-    """Jobs that have ended, and must be done again for the run to come out as an unbroken one would."""
-    loads = {job.name: job for job in planned if job.kind is Kind.LOAD}
-    again: set[str] = set()
-    for job in loads.values():
-        if job.name not in kept and job.name not in begun and job.parts[0].is_second_pass:
-            # Its feed may have been mended.
-            again |= {
-                e.job
-                for e in job.after
-                if e.job in loads
-                and any(p.without and p.name == job.parts[0].name for p in loads[e.job].parts)
-            }
-        # A later import into the same table is to have the last word.
-        turns = (edge.job for edge in job.after if not edge.blocks and edge.job in loads)
-        if all(part.may_repeat for part in job.parts) and any(
-            name not in kept or name in again for name in turns
-        ):
-            again.add(job.name)
-    return again | {job.name for job in planned if job.kind is Kind.PRUNE and job.after[0].job in again}
-
-
-def _refusal(store: JobStore, run: RunRow, old: dict[str, JobRow], planned: Sequence[Job]) -> str | None:
-    def shape(job: Job) -> list[tuple[str, bool, bool]]:
-        return [(part.name, bool(part.without), part.is_pruned_apart) for part in job.parts]
-
-    shapes = {job.name: shape(job) for job in planned}
-    loads = [row for row in old.values() if row.job.kind is Kind.LOAD]
-    checkpoints = store.stored("checkpoint", run.run, (row.name for row in loads))
-    for row in loads:
-        is_whole = row.status is Status.SUCCEEDED and all(part.is_last for part in row.job.parts)
-        is_moved = row.name not in shapes and is_whole
-        has_written = row.name in checkpoints or row.status is Status.SUCCEEDED
-        if has_written and not is_moved and shapes.get(row.name) != shape(row.job):
-            return f"The plan has changed around `{row.name}`, which has written rows. Start a new run."
-    return None
-
 
 @dataclass(frozen=True)
 class Outcome:
-    """How an attempt went."""
+    """The result of one attempt at a job."""
 
     status: Status
     error: str | None = None
@@ -112,11 +35,11 @@ class Outcome:
     jobs: Sequence[Job] = ()  # that planning has found
 
 
-def end_attempt(store: JobStore, ticket: str, outcome: Outcome) -> None:
-    if (row := store.job_with(ticket)) is None:
+def end_attempt(store: JobStore, attempt_id: str, outcome: Outcome) -> None:
+    if (row := store.job_with(attempt_id)) is None:
         return  # another worker has taken over
     run, workflow = store.run(row.run), row.workflow
-    if row.stop:  # it has only cleared up
+    if row.stop:  # this attempt only cleaned up after a stopped one
         error = "\n".join(filter(None, [row.error, outcome.error]))
         end_job(store, run, row, Status(row.stop), error or None)
     elif outcome.is_transient and may_retry(run, row, outcome.was_cut_off) and not run.stop:
@@ -125,7 +48,7 @@ def end_attempt(store: JobStore, ticket: str, outcome: Outcome) -> None:
         if row.failures == run.order.retries:
             announce_delay(store, run, str(outcome.error))
         take_back(store, row, failures=row.failures + 1, not_before=again, error=outcome.error)
-        for position, result in store.results(row.run, _names(row)).items():
+        for position, result in store.results(row.run, _import_names(row)).items():
             if result.status.is_loss and row.job.writes_rows:
                 store.record(
                     run, replace(result, status=Status.RUNNING, error=None, finished_at=None), position
@@ -140,7 +63,7 @@ def end_attempt(store: JobStore, ticket: str, outcome: Outcome) -> None:
         if (
             row.job.kind is Kind.PLAN
             and not outcome.error
-            and (refusal := adopt_jobs(store, run, outcome.jobs))
+            and (refusal := _store_planned_jobs(store, run, outcome.jobs))
         ):
             outcome = Outcome(Status.FAILED, refusal)
         end_job(store, run, row, outcome.status, outcome.error)
@@ -148,31 +71,31 @@ def end_attempt(store: JobStore, ticket: str, outcome: Outcome) -> None:
 
 
 def may_retry(run: RunRow, row: JobRow, was_cut_off: bool = False) -> bool:
-    """A hot folder's file outlasts an outage, or all files that arrived during one would end in error/."""
+    """A hot folder's run retries without limit, or an outage would send every new file to error/."""
     is_patient = run.order.request.arrival and not was_cut_off and row.job.kind is not Kind.EVENT
     return row.failures < run.order.retries or bool(is_patient)
 
 
 def about(run: RunRow, row: JobRow | None = None) -> dict[str, object]:
-    """The ids of a line of the log."""
+    """The ids that a line of the log carries."""
     return {"plan": run.order.name, "run": run.run, "job": row and row.name}
 
 
 def give_up(store: JobStore, run: RunRow, fingerprint: str, host: str | None) -> None:
-    """For a run whose project no worker has. Those of another one clear up after it."""
-    stop = {"stop": Status.FAILED, "error": "Its workers had gone, and the project had changed."}
+    """Stop a run whose project version no worker has. Workers of version `fingerprint` clean up."""
+    stop = {"stop": Status.FAILED, "error": "No worker has the project version that started the run."}
     store.change_run(run, fingerprint=fingerprint, host=host, **({} if run.stop else stop))
     store.say(logging.WARNING, stop["error"], **about(run))
 
 
 def take_back(store: JobStore, row: JobRow, **values: Any) -> None:
-    """From now on the attempt can save nothing, and so commit nothing."""
-    old_tickets = [*row.old_tickets, row.ticket] if row.status is Status.RUNNING else row.old_tickets
-    store.change_job(row, **_RELEASED | values, status=Status.PENDING, old_tickets=old_tickets)
+    """Make the job pending again. Its current attempt can then save nothing, and so commit nothing."""
+    earlier_attempts = [*row.old_tickets, row.ticket] if row.status is Status.RUNNING else row.old_tickets
+    store.change_job(row, **_RELEASED | values, status=Status.PENDING, old_tickets=earlier_attempts)
 
 
 def lose_worker(store: JobStore, name: str) -> None:
-    """Its jobs keep their workflows, which DBOS gives to other workers."""
+    """Remove a worker. Its running jobs keep their workflows, which DBOS gives to other workers."""
     is_open = jobs.c.run.in_([run.run for run in store.open_runs()])
     for row in store.jobs(is_open, jobs.c.worker == name, jobs.c.status == Status.RUNNING):
         take_back(store, row, losses=row.losses + 1, workflow=row.workflow, queue=row.queue)
@@ -192,14 +115,16 @@ def end_job(store: JobStore, run: RunRow, row: JobRow, status: Status, error: st
             level, f"The job has ended: {status}. {error or ''}".strip(), status=status, **about(run, row)
         )
     if job.kind is Kind.SET:
-        _tell(store, run, "set", job.title, status)
+        _add_event(store, run, "set", job.title, status)
     elif job.writes_rows:
         _end_imports(store, run, row)
     elif job.kind is Kind.POST_LOAD and status is not Status.SKIPPED:
         statuses = [
-            each.status for each in store.results(run.run, _names(row)).values() if each.status.has_ended
+            result.status
+            for result in store.results(run.run, _import_names(row)).values()
+            if result.status.has_ended
         ]
-        _tell(store, run, "group", str(job.group), overall([*statuses, status]))
+        _add_event(store, run, "group", str(job.group), overall([*statuses, status]))
     if status is Status.SKIPPED and job.kind is Kind.WHEN:
         store.change_run(run, stop=Status.SKIPPED, error="Its `when` condition was false.")
     elif status is Status.FAILED and not (job.writes_rows or job.kind in (Kind.SET, Kind.EVENT) or run.error):
@@ -208,7 +133,7 @@ def end_job(store: JobStore, run: RunRow, row: JobRow, status: Status, error: st
 
 def _end_imports(store: JobStore, run: RunRow, row: JobRow) -> None:
     job, status = row.job, row.status
-    results = store.results(run.run, _names(row))
+    results = store.results(run.run, _import_names(row))
     if status not in (Status.SUCCEEDED, Status.PARTIAL):
         # Pruning that has held back by itself has said so in a warning.
         if job.kind is Kind.LOAD or (
@@ -217,21 +142,21 @@ def _end_imports(store: JobStore, run: RunRow, row: JobRow) -> None:
             for position, result in results.items():
                 results[position] = after_loss(result, job, status, row.error)
                 store.record(run, results[position], position)
-        for each in store.jobs(jobs.c.run == run.run, jobs.c.kind == Kind.SET):
-            if not each.status.has_ended and each.job.parts[0].name in _names(row):
-                end_job(store, run, each, Status.CANCELLED, None)
+        for set_row in store.jobs(jobs.c.run == run.run, jobs.c.kind == Kind.SET):
+            if not set_row.status.has_ended and set_row.job.parts[0].name in _import_names(row):
+                end_job(store, run, set_row, Status.CANCELLED, None)
     for part in (part for part in job.parts if part.is_last and status is not Status.SKIPPED):
         statuses = [result.status for result in results.values() if result.name == part.name]
-        _tell(store, run, "import", part.name, statuses[0] if len(statuses) == 1 else overall(statuses))
+        _add_event(store, run, "import", part.name, statuses[0] if len(statuses) == 1 else overall(statuses))
 
 
 def _has_rows_to_prune(store: JobStore, row: JobRow) -> bool:
     outputs = store.stored("output", row.run, [row.job.after[0].job])
-    return any(row.job.parts[0].name in each["imports"] for each in outputs.values())
+    return any(row.job.parts[0].name in output["imports"] for output in outputs.values())
 
 
 def end_run(store: JobStore, run: RunRow, rows: Sequence[JobRow]) -> None:
-    """All its jobs have ended. If a hook is to be told, that is one more job."""
+    """End a run whose jobs have all ended. With an `on_event` hook, first add a job that calls it."""
     results = store.results(run.run)
     for position, result in results.items():
         if not result.status.has_ended:
@@ -239,15 +164,21 @@ def end_run(store: JobStore, run: RunRow, rows: Sequence[JobRow]) -> None:
                 result, Job("", Kind.LOAD), Status(run.stop or Status.BLOCKED), None
             )
             store.record(run, results[position], position)
-    own = (row.status for row in rows if row.job.kind not in (Kind.SET, Kind.EVENT))
-    status = Status(run.stop) if run.stop else overall([*own, *(each.status for each in results.values())])
+    job_statuses = (row.status for row in rows if row.job.kind not in (Kind.SET, Kind.EVENT))
+    status = (
+        Status(run.stop)
+        if run.stop
+        else overall([*job_statuses, *(result.status for result in results.values())])
+    )
     if not any(row.job.event and row.job.event.kind == "run" for row in rows):
-        _tell(store, run, "run", run.order.name, status)
+        _add_event(store, run, "run", run.order.name, status)
         if run.order.tells_events:
             return
     store.change_run(run, is_open=False, status=status, finished_at=store.now)
     counts = ", ".join(
-        f"{count:,} {name}" for name in COUNTS if (count := sum(getattr(e, name) for e in results.values()))
+        f"{count:,} {name}"
+        for name in COUNTS
+        if (count := sum(getattr(result, name) for result in results.values()))
     )
     level = {Status.FAILED: logging.ERROR, Status.PARTIAL: logging.WARNING}.get(status, logging.INFO)
     store.say(
@@ -262,7 +193,7 @@ def end_run(store: JobStore, run: RunRow, rows: Sequence[JobRow]) -> None:
 
 
 def _start_children(store: JobStore, run: RunRow, has_succeeded: bool) -> None:
-    for child in (each for each in run.order.children if has_succeeded or each.follows_always):
+    for child in (child for child in run.order.children if has_succeeded or child.follows_always):
         start = Start("parent", f"run {run.run}", child.request.run_as)
         if Pauses(store).of(child.name).is_paused:
             store.add_skipped(child, start, "Its schedules are paused.", run)
@@ -270,7 +201,7 @@ def _start_children(store: JobStore, run: RunRow, has_succeeded: bool) -> None:
             store.add_run(child, run.fingerprint, start, run)
 
 
-def _tell(store: JobStore, run: RunRow, kind: str, name: str, status: Status) -> None:
+def _add_event(store: JobStore, run: RunRow, kind: str, name: str, status: Status) -> None:
     event = Event(kind, name, status, store.now)
     inserting = events.insert().values(run=run.run, **vars(event)).returning(events.c.id)
     number = store.connection.execute(inserting).scalar_one()
@@ -278,5 +209,86 @@ def _tell(store: JobStore, run: RunRow, kind: str, name: str, status: Status) ->
         store.add_job(run.run, Job(f"event {kind if kind == 'run' else number}", Kind.EVENT, event=event))
 
 
-def _names(row: JobRow) -> list[str]:
+def _import_names(row: JobRow) -> list[str]:
     return [part.name for part in row.job.parts]
+
+
+def _store_planned_jobs(store: JobStore, run: RunRow, planned: Sequence[Job]) -> str | None:
+    """Give the run the jobs that planning has found. A resumed run keeps the work that it has done.
+
+    Returns the reason if the plan has changed too much for that.
+    """
+    old = {
+        row.name: row
+        for row in store.jobs_of(run.run)
+        if row.job.kind not in (Kind.PLAN, Kind.SET, Kind.EVENT)
+    }
+    if refusal := _why_not_resumable(store, run, old, planned):
+        return refusal
+    results = store.results(run.run).values()
+    unloaded = {result.name for result in results if not result.status.has_ended or result.status.is_loss}
+    loaded = {result.name for result in results} - unloaded
+    # What was loaded under another arrangement of the plan, or by a run in one process, is not loaded again.
+    planned = [
+        replace(job, parts=tuple(part for part in job.parts if part.name not in loaded))
+        if job.writes_rows and job.name not in old
+        else job
+        for job in planned
+    ]
+    kept = {name for name, row in old.items() if row.status is Status.SUCCEEDED}
+    kept |= {job.name for job in planned if job.writes_rows and not job.parts}
+    kept -= _to_repeat(planned, kept, store.stored("checkpoint", run.run, old.keys() - kept))
+    to_load = [job for job in planned if job.kind is Kind.LOAD and job.name not in kept]
+    file_extracts = {job.name for job in planned if job.is_of_files}
+    kept -= file_extracts & {edge.job for job in to_load for edge in job.after}  # the files may be mended
+    groups = {job.group for job in planned if job.writes_rows and job.name not in kept}
+    kept -= {job.name for job in planned if job.kind is Kind.POST_LOAD and job.group in groups}
+    for job in planned:
+        if (row := old.pop(job.name, None)) is None:
+            store.add_job(run.run, job, status=Status.SUCCEEDED if job.name in kept else Status.PENDING)
+        elif job.name not in kept:
+            done_before = {"checkpoint": None} if row.status is Status.SUCCEEDED else {}
+            store.change_job(row, definition=to_plain(job), **AFRESH, **done_before)
+    for row in old.values():
+        store.remove_job(row)
+    return None
+
+
+def _to_repeat(planned: Sequence[Job], kept: set[str], begun: Container[str]) -> set[str]:
+    """The jobs that have ended, but must run again for the run to give what an unbroken one would."""
+    loads = {job.name: job for job in planned if job.kind is Kind.LOAD}
+    again: set[str] = set()
+    for job in loads.values():
+        if job.name not in kept and job.name not in begun and job.parts[0].is_second_pass:
+            # Its feed may have been mended.
+            again |= {
+                edge.job
+                for edge in job.after
+                if edge.job in loads
+                and any(part.without and part.name == job.parts[0].name for part in loads[edge.job].parts)
+            }
+        # The values of a later import into the same table must win.
+        earlier_writers = (edge.job for edge in job.after if not edge.blocks and edge.job in loads)
+        if all(part.may_repeat for part in job.parts) and any(
+            name not in kept or name in again for name in earlier_writers
+        ):
+            again.add(job.name)
+    return again | {job.name for job in planned if job.kind is Kind.PRUNE and job.after[0].job in again}
+
+
+def _why_not_resumable(
+    store: JobStore, run: RunRow, old: dict[str, JobRow], planned: Sequence[Job]
+) -> str | None:
+    def shape(job: Job) -> list[tuple[str, bool, bool]]:
+        return [(part.name, bool(part.without), part.is_pruned_apart) for part in job.parts]
+
+    shapes = {job.name: shape(job) for job in planned}
+    loads = [row for row in old.values() if row.job.kind is Kind.LOAD]
+    checkpoints = store.stored("checkpoint", run.run, (row.name for row in loads))
+    for row in loads:
+        is_whole = row.status is Status.SUCCEEDED and all(part.is_last for part in row.job.parts)
+        is_moved = row.name not in shapes and is_whole
+        has_written = row.name in checkpoints or row.status is Status.SUCCEEDED
+        if has_written and not is_moved and shapes.get(row.name) != shape(row.job):
+            return f"The plan has changed around `{row.name}`, which has written rows. Start a new run."
+    return None

@@ -1,4 +1,4 @@
-"""Undoing the load of a part of a hot folder's file, before the whole file is loaded."""
+"""Undoes the load of an unfinished hot folder file, before the complete file is loaded."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from inlade.workers.resume import loaded_since
 
 
 def undo_partial_load(path: Path, project: ProjectFile, history: History, arrival: Arrival, run: int) -> None:
-    """Only where the new load would not put it right: after an append, or after half a line."""
+    """Undo only what the new load would not correct: an append, or a row from half a line."""
     if (number := arrival.grown_from) is None or _is_undone(history, number):
         return
     writers = {
@@ -24,10 +24,10 @@ def undo_partial_load(path: Path, project: ProjectFile, history: History, arriva
         if result.name in project.imports
         and result.inserted + result.updated + result.deleted + result.pruned
     }
-    own = [writers[name] for name in arrival.imports if name in writers]
-    appends = {entry.name for entry in own if entry.definition.mode is Mode.APPEND}
-    may_double = bool(appends) or any(entry.impex for entry in own)
-    if not may_double and not (own and arrival.was_cut_in_line):
+    fed_by_file = [writers[name] for name in arrival.imports if name in writers]
+    appends = {entry.name for entry in fed_by_file if entry.definition.mode is Mode.APPEND}
+    may_double = bool(appends) or any(entry.impex for entry in fed_by_file)
+    if not may_double and not (fed_by_file and arrival.was_cut_in_line):
         return
     # An undo would remove rows that a later file has too.
     if later := loaded_since(history, number, writers.keys() - appends):
@@ -49,7 +49,7 @@ def _is_undone(history: History, number: int) -> bool:
 
 
 def _undo(path: Path, number: int, caller: Caller, session_name: str | None) -> str | None:
-    """Returns what stood in the way."""
+    """Returns the reason if the run could not be undone."""
     try:
         result = undo(number, path, caller=caller, session_name=session_name)
     except UsageError as error:

@@ -1,4 +1,4 @@
-"""Which plans' schedules are paused. A paused plan that has been renamed stays paused."""
+"""Stores which plans' schedules are paused. A paused plan that is renamed stays paused."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -46,7 +46,7 @@ class Pauses:
         return self._rows.get(plan) or self._rows.get(_ALL) or Pause()
 
     def set(self, plan: str | None, is_paused: bool, by: str | None) -> None:
-        """With no plan, for all: also those that are added later."""
+        """Without a plan, pause or resume all plans, including those that are added later."""
         for name in [plan] if plan else {_ALL, *self._rows}:
             if (earlier := self.of(name)).is_paused != is_paused:
                 self._save(name, Pause(is_paused, self._store.now, by))
@@ -72,7 +72,7 @@ def carry_pauses_over(store: JobStore, project: ProjectFile) -> None:
 
 
 def pause_warnings(store: JobStore, project: ProjectFile) -> Iterator[tuple[str | None, str]]:
-    """Each comes with the plan that it is about, if the project has that."""
+    """Yield each warning with the plan that it is about, or with None if the project lacks that plan."""
     if project.problems:  # a broken plan only seems to have left
         return
     pauses = Pauses(store)
@@ -92,7 +92,7 @@ def _inherited(plan: str, former: str) -> str:
 
 
 def _renamed(store: JobStore, project: ProjectFile, pauses: Pauses) -> dict[str, str]:
-    """Each plan that is new, with the paused one that has left the project and is like it."""
+    """Map each new plan to the paused plan that has left the project and resembles it."""
     if project.problems:
         return {}
     return {
@@ -102,7 +102,7 @@ def _renamed(store: JobStore, project: ProjectFile, pauses: Pauses) -> dict[str,
         if duty.schedules
         and not pauses.of(plan).is_paused
         and _is_new(store, project, pauses, plan)
-        and _is_like(store, project, plan, former)
+        and _may_be_renamed(store, project, plan, former)
     }
 
 
@@ -113,8 +113,8 @@ def _is_new(store: JobStore, project: ProjectFile, pauses: Pauses, plan: str) ->
     return plan not in pauses and not store.connection.scalar(sa.select(is_timed | has_fired))
 
 
-def _is_like(store: JobStore, project: ProjectFile, plan: str, former: str) -> bool:
-    """Any plan may be, unless the former's imports are known, are still there, and are not this one's."""
+def _may_be_renamed(store: JobStore, project: ProjectFile, plan: str, former: str) -> bool:
+    """True unless the former plan's imports are known, still exist, and are none of this plan's."""
     if plan.startswith(SOURCE_PREFIX) or former.startswith(SOURCE_PREFIX):
         return plan.startswith(SOURCE_PREFIX) and former.startswith(SOURCE_PREFIX)
     last_run = sa.select(sa.func.max(imports.c.run)).join(runs).where(runs.c.name == former).correlate(None)

@@ -1,4 +1,4 @@
-"""Being a worker, from this process's start to its end."""
+"""Starts a worker in this process, handles its signals, and exits."""
 
 import os
 import shutil
@@ -65,7 +65,7 @@ def work(
 
 
 def leave(status: int) -> NoReturn:
-    """At once: DBOS's threads would be waited for, and the helpers end when this process has."""
+    """Exit at once, as a normal exit would wait for DBOS's threads. The helpers end with this process."""
     sys.stderr.flush()
     with suppress(OSError):
         shutil.rmtree(get_temp_dir())  # with the socket of the helpers' server

@@ -1,4 +1,4 @@
-"""What the state database knows of a plan's runs, beyond their results."""
+"""Reads a run's jobs and events, and the durations of a plan's earlier jobs."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -49,28 +49,28 @@ def report_of(history: History, number: int) -> RunReport:
         query = sa.select(events.c.kind, events.c.name, events.c.status, events.c.at).where(
             events.c.run == number
         )
-        told = store.connection.execute(query.order_by(events.c.id)).all()
+        event_rows = store.connection.execute(query.order_by(events.c.id)).all()
         workers = live_workers(store, history.locks)
         ahead = run_ahead(run, store.open_runs()) if run.is_open else None
     return RunReport(
-        run.context,
-        parent,
-        ahead.run if ahead else None,
-        run.is_open and pool_of(run, workers, is_for_sets=True) is None,
-        tuple(
+        context=run.context,
+        parent=parent,
+        waiting_for=ahead.run if ahead else None,
+        lacks_worker=run.is_open and pool_of(run, workers, is_for_sets=True) is None,
+        jobs=tuple(
             JobReport(
-                row.name,
-                row.job.kind,
-                row.status,
-                row.worker,
-                bool(row.worker) + row.failures + row.losses,
-                row.started_at,
-                row.finished_at,
-                row.error,
+                name=row.name,
+                kind=row.job.kind,
+                status=row.status,
+                worker=row.worker,
+                attempts=bool(row.worker) + row.failures + row.losses,
+                started_at=row.started_at,
+                finished_at=row.finished_at,
+                error=row.error,
             )
             for row in rows
         ),
-        tuple(Event(kind, name, Status(status), at) for kind, name, status, at in told),
+        events=tuple(Event(kind, name, Status(status), at) for kind, name, status, at in event_rows),
     )
 
 
@@ -94,4 +94,4 @@ def earlier_seconds(history: History, plan: str, alias: str | None) -> dict[str,
     with autocommit(history) as store:
         for name, started_at, finished_at in store.connection.execute(query):
             seconds[name].append((finished_at - started_at).total_seconds())
-    return {name: median(each) for name, each in seconds.items()}
+    return {name: median(durations) for name, durations in seconds.items()}

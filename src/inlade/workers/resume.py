@@ -1,4 +1,4 @@
-"""Opening a run again that has failed, was cancelled, or has lost its workers."""
+"""Reopens a run that has failed, was cancelled, or has lost its workers."""
 
 import logging
 from collections.abc import Iterable
@@ -35,13 +35,16 @@ _NOT_BEGUN |= dict.fromkeys(("error", "guard", "started_at", "finished_at"))
 
 
 def request_of(history: History, home: Home, project: ProjectFile, number: int) -> Request:
-    """Refuses a run that cannot be resumed. It accepts only the trips that have been accepted in the run."""
+    """The request to resume the run with, or a UsageError that says why it cannot be resumed.
+
+    The request accepts only the guard trips that were already accepted in the run.
+    """
     run, kind = history.run(number), history.about(number).kind
     details = next(iter(history.details(number)), {})
     with autocommit(history) as store:
         is_resumable = run.status in _RESUMABLE or is_stranded(store, history, number)
     if not is_resumable:
-        child = next((each for each in run.tree if each.status in _RESUMABLE), None)
+        child = next((child for child in run.tree if child.status in _RESUMABLE), None)
         advice = f" Its child, run {child.run}, can be." if child else ""
         raise UsageError(
             f"Run {number} is {run.status}, and only a failed or cancelled one is resumed, or one that "
@@ -64,7 +67,7 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
     if history.was_undone(number):
         raise UsageError(f"Run {number} has been undone. Start a new run.")
     if request.arrival:
-        unfinished -= _safe_out_of_turn(project, request.arrival, run.imports)
+        unfinished -= _safe_out_of_order(project, request.arrival, run.imports)
     if overtaken := loaded_since(history, number, unfinished):
         advice = "Move the file from error/ back into the folder" if request.arrival else "Start a new run"
         raise UsageError(
@@ -76,7 +79,7 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
     run_files = home.run_files()
     folder = run_files.pull(run_files.folder_of(number), ".json")
     if not folder.exists() and any(
-        each.inserted + each.updated + each.deleted + each.pruned for each in run.imports
+        result.inserted + result.updated + result.deleted + result.pruned for result in run.imports
     ):
         raise UsageError(
             f"Run {number} cannot be resumed, as its files are no longer in {folder}. Start a new run."
@@ -85,21 +88,25 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
     if kind != PLAN:
         from inlade.changes.change_set import ChangeSet
 
-        written = {each.subject.name for each in ChangeSet.all_in(folder) if each.parts}
+        written = {change_set.subject.name for change_set in ChangeSet.all_in(folder) if change_set.parts}
         for name in (
-            {each.name for each in run.imports if each.status.is_loss} & written & project.imports.keys()
+            {result.name for result in run.imports if result.status.is_loss}
+            & written
+            & project.imports.keys()
         ):
             if project.imports[name].definition.mode is Mode.APPEND:
                 raise UsageError(
                     f"{name} may have appended rows in run {number}. Undo the run, and start a new one."
                 )
-    given = (name for own in history.details(number) for name in own.get("request", {}).get("accept", ()))
-    passed = (trip.id for result in run.imports for trip in result.trips if trip.is_accepted)
-    return replace(request, accept=tuple(sorted({*given, *passed} - set(Guard))))
+    requested = (
+        name for stored in history.details(number) for name in stored.get("request", {}).get("accept", ())
+    )
+    accepted = (trip.id for result in run.imports for trip in result.trips if trip.is_accepted)
+    return replace(request, accept=tuple(sorted({*requested, *accepted} - set(Guard))))
 
 
-def _safe_out_of_turn(project: ProjectFile, arrival: Arrival, results: Iterable[ImportResult]) -> set[str]:
-    """The imports to which later files make no difference, or which the guard `order` looks after."""
+def _safe_out_of_order(project: ProjectFile, arrival: Arrival, results: Iterable[ImportResult]) -> set[str]:
+    """The imports to which later files make no difference, or which the guard `order` protects."""
     is_ordered = stamp_of(arrival.path.rpartition("/")[2], [arrival.pattern]) is not None
     return {
         result.name
@@ -135,14 +142,15 @@ def _check_databases(folder: Path, project: ProjectFile, request: Request, numbe
 
 
 def _unfinished(results: Iterable[ImportResult]) -> set[str]:
-    return {each.name for each in results if each.status not in _LOADED or _awaits_pruning(each)}
+    return {result.name for result in results if result.status not in _LOADED or _awaits_pruning(result)}
 
 
 def _awaits_pruning(result: ImportResult) -> bool:
-    return any(each.startswith(HELD_BACK) for each in result.warnings)
+    return any(warning.startswith(HELD_BACK) for warning in result.warnings)
 
 
 def loaded_since(history: History, number: int, names: set[str]) -> tuple[int, str] | None:
+    """A later run that has loaded one of these imports, and that import's name."""
     about = history.about(number)
     query = (
         sa.select(imports.c.run, imports.c.name)
@@ -160,7 +168,7 @@ def loaded_since(history: History, number: int, names: set[str]) -> tuple[int, s
 
 
 def is_stranded(store: JobStore, history: History, number: int) -> bool:
-    """Whether the run is open, and has no worker. That of a hot folder is left for the folder's worker."""
+    """Whether the run is open and has no worker. A hot folder's run is left for the folder's worker."""
     alive = live_workers(store, history.locks)
     return any(
         not run.order.request.arrival and not pool_of(run, alive, is_for_sets=True)
@@ -176,19 +184,19 @@ def abandon(store: JobStore, run: RunRow) -> None:
     store.change_run(run, is_open=False)
 
 
-def reopen(store: JobStore, number: int, order: RunRequest, fingerprint: str) -> None:
-    """It is planned anew, from the project as it is now."""
+def reopen(store: JobStore, number: int, spec: RunRequest, fingerprint: str) -> None:
+    """Make the run pending again. Its jobs are planned anew, from the project as it is now."""
     if not (is_plan := bool(store.runs(plan_runs.c.run == number))):
-        store.open_run(number, order, fingerprint)
+        store.open_run(number, spec, fingerprint)
         store.change_run(store.run(number), is_open=False, attempts=1)
     run = store.run(number)
     if run.is_open:
         raise UsageError(f"Run {number} has just been resumed by someone else.")
-    order = _placed(order, run.order.path)
+    spec = _at_path(spec, run.order.path)
     unset = dict.fromkeys(("host", "turn_at", "workflow", "stop", "error", "finished_at", "machine"))
     store.change_run(
         run,
-        request=to_plain(order),
+        request=to_plain(spec),
         fingerprint=fingerprint,
         is_open=True,
         is_wrong_usage=False,
@@ -201,10 +209,10 @@ def reopen(store: JobStore, number: int, order: RunRequest, fingerprint: str) ->
             store.change_job(row, **AFRESH)
         elif row.job.kind is Kind.EVENT:
             store.remove_job(row)
-    wanted, seen = {each.name: each for each in order.imports}, set()
+    wanted, seen = {result.name: result for result in spec.imports}, set()
     results = store.results(number)
-    gone = {each.name for each in results.values() if each.read} - wanted.keys()
-    if gone and (new := wanted.keys() - {each.name for each in results.values()}):
+    gone = {result.name for result in results.values() if result.read} - wanted.keys()
+    if gone and (new := wanted.keys() - {result.name for result in results.values()}):
         raise UsageError(
             f"{min(gone)} has left the plan and {min(new)} has come, which may load the same "
             "rows again. Start a new run."
@@ -221,15 +229,15 @@ def reopen(store: JobStore, number: int, order: RunRequest, fingerprint: str) ->
         store.record(run, wanted[name], None)
 
 
-def _placed(order: RunRequest, path: tuple[int, ...]) -> RunRequest:
-    children = tuple(_placed(child, (*path, place)) for place, child in enumerate(order.children))
-    return replace(order, path=path, children=children)
+def _at_path(spec: RunRequest, path: tuple[int, ...]) -> RunRequest:
+    children = tuple(_at_path(child, (*path, place)) for place, child in enumerate(spec.children))
+    return replace(spec, path=path, children=children)
 
 
 def adopt_orphans(store: JobStore, config: WorkerConfig) -> None:
-    """For scheduled runs whose workers have gone, and whose project has been edited or upgraded since.
+    """Resume the scheduled runs whose workers have gone, and whose project has changed since.
 
-    Each is resumed under the worker's project, as nobody is there to do that.
+    Nobody is there to resume them by hand, so they go on under this worker's version of the project.
     """
     workers = store.workers()
     for run in store.open_runs():
@@ -237,19 +245,19 @@ def adopt_orphans(store: JobStore, config: WorkerConfig) -> None:
             continue
         if pool_of(run, workers, is_for_sets=True):
             continue
-        if run.stop or (order := _same_order(run, config)) is None:
+        if run.stop or (spec := _same_spec(run, config)) is None:
             give_up(store, run, config.fingerprint, None)
             continue
         abandon(store, run)
-        reopen(store, run.run, order, config.fingerprint)
-        store.say(logging.INFO, "It goes on with the project as it is now.", plan=order.name, run=run.run)
+        reopen(store, run.run, spec, config.fingerprint)
+        store.say(logging.INFO, "The run goes on with the edited project.", plan=spec.name, run=run.run)
 
 
-def _same_order(run: RunRow, config: WorkerConfig) -> RunRequest | None:
-    """None if its schedule has gone, or its plan has other imports."""
+def _same_spec(run: RunRow, config: WorkerConfig) -> RunRequest | None:
+    """The run's settings under the new project. None if its schedule has gone or its imports differ."""
     with suppress(UsageError):
-        if any(each.key == run.order.request.schedule for each in config.project.schedules):
-            order = order_for(config.path, config.project, run.order.request)
-            if {each.name for each in order.imports} == {each.name for each in run.order.imports}:
-                return order
+        if any(schedule.key == run.order.request.schedule for schedule in config.project.schedules):
+            spec = order_for(config.path, config.project, run.order.request)
+            if {result.name for result in spec.imports} == {result.name for result in run.order.imports}:
+                return spec
     return None

@@ -1,4 +1,4 @@
-"""What is stored with a plan's run, so that a worker of any project can tell what is due."""
+"""The settings that are stored with a run, so that any worker can dispatch it without its project."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,18 +15,18 @@ FORMAT = 2  # of this, and of the definitions, checkpoints and outputs of the ru
 class RunRequest:
     name: str
     request: Request
-    turns: tuple[str, ...]  # no two runs that share one of these overlap
+    turns: tuple[str, ...]  # the names of its locks: no two runs that share one overlap
     threads: int
     timeout: float
     retries: int
-    tells_events: bool
+    tells_events: bool  # the plan has an `on_event` hook
     imports: tuple[ImportResult, ...]
     details: dict[str, Any]
     children: "tuple[RunRequest, ...]"
-    path: tuple[int, ...] = ()  # sorted by this, the runs of a tree are in their order
-    audience: dict[Occasion, tuple[str, ...]] = field(default_factory=dict)  # the channels to tell
-    follows_always: bool = False  # however its parent ends, unless that is cancelled
-    is_aside: bool = False  # under another alias than the plan's own, so it says nothing of how that is doing
+    path: tuple[int, ...] = ()  # its place in the tree of runs; they start in the order of their paths
+    audience: dict[Occasion, tuple[str, ...]] = field(default_factory=dict)  # the channels to notify
+    follows_always: bool = False  # it starts after a failed parent too, but not after a cancelled one
+    is_aside: bool = False  # it uses another alias than the plan's usual one, such as a test database
     timeouts: dict[str, float] = field(default_factory=dict)  # of the imports that have one
     format: int = FORMAT
 
@@ -40,23 +40,27 @@ def order_for(file: Path, project: ProjectFile, request: Request, path: tuple[in
 
     plan, children = plan_for(project, request), []
     for place, child in enumerate(project.children_of(plan.name, request.alias)):
-        order = order_for(file, project, request_for(child, request), (*path, place))
-        children.append(replace(order, follows_always=isinstance(child.rule, After) and child.rule.is_always))
+        spec = order_for(file, project, request_for(child, request), (*path, place))
+        children.append(replace(spec, follows_always=isinstance(child.rule, After) and child.rule.is_always))
     entries = project.runnable
-    audience = {each: project.audience(each, plan.name) for each in Occasion if plan.name in project.duties}
+    audience = {
+        occasion: project.audience(occasion, plan.name)
+        for occasion in Occasion
+        if plan.name in project.duties
+    }
     return RunRequest(
-        plan.name,
-        request,
-        (f"plan {plan.name}", *(f"exclusive {name}" for name in plan.exclusive)),
-        plan.threads,
-        plan.timeout,
-        plan.retries,
-        plan.on_event is not None,
-        tuple(pending_results(project, plan)),
-        details_of(file, project, plan, request),
-        tuple(children),
-        path,
-        {occasion: channels for occasion, channels in audience.items() if channels},
+        name=plan.name,
+        request=request,
+        turns=(f"plan {plan.name}", *(f"exclusive {name}" for name in plan.exclusive)),
+        threads=plan.threads,
+        timeout=plan.timeout,
+        retries=plan.retries,
+        tells_events=plan.on_event is not None,
+        imports=tuple(pending_results(project, plan)),
+        details=details_of(file, project, plan, request),
+        children=tuple(children),
+        path=path,
+        audience={occasion: channels for occasion, channels in audience.items() if channels},
         is_aside=request.alias not in project.own_aliases(plan.name),
         timeouts={name: seconds for name in plan.names if (seconds := entries[name].timeout)},
     )

@@ -1,4 +1,4 @@
-"""Import sets as jobs, which any worker claims."""
+"""Runs an import's sets as jobs, which any worker may claim."""
 
 import hashlib
 from pathlib import Path
@@ -23,7 +23,7 @@ _STATUSES = sa.select(jobs.c.name, jobs.c.status, jobs.c.started_at).where(
 
 
 def sets_folder(run_files: RunFiles, run: int, name: str) -> Path:
-    """The digest keeps names apart that differ in case."""
+    """The folder is named by a digest, so that imports whose names differ only in case stay apart."""
     return run_files.folder_of(run) / "sets" / hashlib.sha256(name.encode()).hexdigest()[:16]
 
 
@@ -42,8 +42,8 @@ class JobSets:
         return max(1, sum(worker.slots for worker in workers if pool in worker.pools))
 
     def submit(self, task: SetTask) -> None:
-        """A set that an earlier attempt has had done, or under way, is not done again."""
-        # Edited hooks may make something else of the same rows.
+        """Add the set's job, unless an earlier attempt at the import has added it and it has not failed."""
+        # The name has the project's fingerprint, as edited hooks may map the same rows differently.
         name = f"set {task.number} of {task.name} ({task.file[:16]}{self._reporter.run.fingerprint[:8]})"
         job = Job(
             name,
@@ -56,13 +56,13 @@ class JobSets:
         self._reporter.run_files.push(self.folder / task.file)
 
         def write(store: JobStore) -> None:
-            if not (found := store.jobs(jobs.c.run == self._run, jobs.c.name == name)):
+            if not (existing := store.jobs(jobs.c.run == self._run, jobs.c.name == name)):
                 store.add_job(self._run, job, checkpoint=to_plain(task))
-            elif found[0].status.is_loss or is_gone:
-                store.change_job(found[0], **AFRESH)
+            elif existing[0].status.is_loss or is_gone:
+                store.change_job(existing[0], **AFRESH)
 
-        known = self._reporter.look(lambda store: store.stored("output", self._run, [name])).get(name)
-        is_gone = known and not self._reporter.run_files.pull(self.folder / known["folder"]).exists()
+        output = self._reporter.look(lambda store: store.stored("output", self._run, [name])).get(name)
+        is_gone = output and not self._reporter.run_files.pull(self.folder / output["folder"]).exists()
         self._reporter.change(write)
         self._tasks[name] = task
 
@@ -74,15 +74,15 @@ class JobSets:
         return self._reporter.run_files.pull(self.folder / output.folder)
 
     def close(self) -> None:
-        """Sets that are left end with the import's job."""
+        """Unfinished sets are cancelled when the import's job ends."""
 
     def _last_seen(self, name: str) -> list[object]:
         return [self._states[name].result.status, self._states[name].result.started_at]
 
     def _refresh(self, store: JobStore) -> None:
         names = [name for name in self._tasks if name not in self._states or not self._states[name].output]
-        found = store.connection.execute(_STATUSES, {"run": self._run, "names": names})
-        names = [name for name, *now in found if name not in self._states or now != self._last_seen(name)]
+        statuses = store.connection.execute(_STATUSES, {"run": self._run, "names": names})
+        names = [name for name, *now in statuses if name not in self._states or now != self._last_seen(name)]
         if not names:
             return
         rows = store.jobs(jobs.c.run == self._run, jobs.c.name.in_(names))

@@ -1,4 +1,4 @@
-"""Seeing one attempt at a job through: claiming it, watching its helper, and storing how it went."""
+"""Supervises one attempt at a job: claims the job, watches its helper, and stores the outcome."""
 
 import logging
 import math
@@ -31,7 +31,7 @@ _TIME_TO_DEQUEUE = 0.15  # seconds
 class Slot:
     workflow: str
     is_for_sets: bool
-    ticket: str | None = None  # once the job is claimed
+    attempt_id: str | None = None  # once the job is claimed
     stop: threading.Event = field(default_factory=threading.Event)
 
 
@@ -42,22 +42,22 @@ class Supervisor:
         self,
         versions: ProjectVersions,
         history: History,
-        most: int,
+        slot_count: int,
         takes: Callable[[str], bool],
         nudge: Callable[[], None],
     ) -> None:
         self.slots: list[Slot] = []  # those that are busy
         self._versions = versions
         self._history = history
-        self._most = most
+        self._slot_count = slot_count
         self._takes = takes
         self._nudge = nudge
         self._offered_at: dict[str, float] = {}
         self._lock = threading.Lock()
 
     def claimed(self) -> dict[str, threading.Event]:
-        """Each ticket, with the event that kills its helper."""
-        return {slot.ticket: slot.stop for slot in list(self.slots) if slot.ticket}
+        """Map the id of each running attempt to the event that kills its helper."""
+        return {slot.attempt_id: slot.stop for slot in list(self.slots) if slot.attempt_id}
 
     def offer_slot(self, queue: str) -> bool:
         """True if the queue should be asked for a job. Only one request is under way at a time."""
@@ -69,7 +69,7 @@ class Supervisor:
             return True
 
     def attempt(self, number: int, workflow: str, queue: str) -> None:
-        """If it returns without claiming the job, the run enqueues that again."""
+        """If this returns without claiming the job, the run's workflow enqueues the job again."""
         with self._lock:
             self._offered_at.pop(queue, None)
             if not self._has_room(queue):
@@ -77,42 +77,47 @@ class Supervisor:
             self.slots.append(slot := Slot(workflow, is_for_sets(queue)))
         self._nudge()
         try:
-            ticket = uuid4().hex
-            if claimed := retry_on_outage(partial(self._claim, number, workflow, ticket), math.inf):
-                slot.ticket = ticket
+            attempt_id = uuid4().hex
+            if claimed := retry_on_outage(partial(self._claim, number, workflow, attempt_id), math.inf):
+                slot.attempt_id = attempt_id
                 outcome = self._supervise(*claimed, slot.stop)
-                retry_on_outage(partial(self._end, number, ticket, outcome), math.inf)
+                retry_on_outage(partial(self._end, number, attempt_id, outcome), math.inf)
         finally:
             with self._lock:
                 self.slots.remove(slot)
 
     def _has_room(self, queue: str) -> bool:
         busy = sum(slot.is_for_sets == is_for_sets(queue) for slot in self.slots)
-        return busy < self._most and self._takes(queue)
+        return busy < self._slot_count and self._takes(queue)
 
-    def _claim(self, number: int, workflow: str, ticket: str) -> tuple[RunRow, JobRow] | None:
+    def _claim(self, number: int, workflow: str, attempt_id: str) -> tuple[RunRow, JobRow] | None:
         name = self._versions.current.worker
         with transaction(self._history, number) as store:
             row = next(iter(store.jobs(jobs.c.workflow == workflow, jobs.c.queue.is_not(None))), None)
-            # Nobody would notice the death of a worker that has been taken for dead already.
+            # A worker that was declared dead may claim nothing, as its real death would go unnoticed.
             if (
                 not row
-                or row.ticket not in (None, ticket)
-                or all(own.name != name for own in store.workers())
+                or row.ticket not in (None, attempt_id)
+                or all(worker.name != name for worker in store.workers())
             ):
                 return None
             run = store.run(number)
             store.change_run(run, attempts=run.attempts + 1)
             started_at = row.started_at if row.stop else store.now
             store.change_job(
-                row, status=Status.RUNNING, ticket=ticket, worker=name, started_at=started_at, progress=None
+                row,
+                status=Status.RUNNING,
+                ticket=attempt_id,
+                worker=name,
+                started_at=started_at,
+                progress=None,
             )
             store.say(logging.INFO, "The job has started.", **about(run, row))
             return run, row
 
-    def _end(self, number: int, ticket: str, outcome: Outcome) -> None:
+    def _end(self, number: int, attempt_id: str, outcome: Outcome) -> None:
         with transaction(self._history, number) as store:
-            end_attempt(store, ticket, outcome)
+            end_attempt(store, attempt_id, outcome)
 
     def _supervise(self, run: RunRow, row: JobRow, stop: threading.Event) -> Outcome:
         versions = self._versions.helpers

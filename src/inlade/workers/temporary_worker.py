@@ -1,6 +1,7 @@
-"""The worker that `inlade run` starts for itself.
+"""Starts the worker that `inlade run` uses when no shared worker is running.
 
-DBOS and the helpers take a whole process, so it is not the caller's, which may be a user's program.
+DBOS and the helper pool take over a whole process. The caller may be a user's program, so the worker gets a
+process of its own.
 """
 
 import os
@@ -11,7 +12,7 @@ from pathlib import Path
 
 
 class TemporaryWorker:
-    """It gets ready at once, and works once it is given a name. It ends when its standard input does."""
+    """The process starts up at once, works after `begin`, and exits when its standard input is closed."""
 
     def __init__(self, project: Path) -> None:
         self.process = subprocess.Popen(
@@ -25,7 +26,7 @@ class TemporaryWorker:
 
     def begin(self, name: str, slots: int) -> None:
         assert self.process.stdin is not None
-        with suppress(BrokenPipeError):  # it has ended, which its process tells
+        with suppress(BrokenPipeError):  # the caller sees from `process` that it has exited
             self.process.stdin.write(f"{slots} {name}".encode())
 
     def close(self) -> None:

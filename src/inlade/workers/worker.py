@@ -1,4 +1,4 @@
-"""A worker: it renews its lease, notices dead workers, and offers its slots to its project's queues."""
+"""A worker's main loop, which renews its lease, recovers dead workers' jobs and fills its slots."""
 
 import logging
 import os
@@ -31,7 +31,7 @@ _REVIEW_EVERY = 2
 _TIDY_EVERY = 3600
 _GRACE = 3  # after an outage of the state database every worker looks dead, until each has renewed its lease
 
-_IN_HAND = (
+_ACTIVE_JOBS = (
     sa.select(plan_runs.c.run, plan_runs.c.host, plan_runs.c.workflow.label("root"), plan_runs.c.turn_at)
     .add_columns(jobs.c.workflow, jobs.c.queue, jobs.c.ticket)
     .select_from(plan_runs.outerjoin(jobs, (jobs.c.run == plan_runs.c.run) & jobs.c.queue.is_not(None)))
@@ -75,9 +75,9 @@ class Worker:
             config.home, self._history, self.name, self._supervisor.attempt, self._nudged.set
         )
         self._is_draining = False
-        self._in_touch_since = float("inf")
+        self._connected_since = float("inf")
         self._runs: set[tuple[int, str | None, str | None]] | None = None  # with their hosts and workflows
-        self._found: object = None
+        self._last_rows: object = None
         self._pause = _SHORTEST_TICK
         self._review_at = self._tidy_at = 0.0
         self._triggers = (
@@ -93,11 +93,11 @@ class Worker:
         return heartbeat.queues_of(self.versions.helpers if self._is_shared else [self.name])
 
     def _takes(self, queue: str) -> bool:
-        """The imports that a draining worker has in hand may yet need its slots for their sets."""
+        """A draining worker still takes sets, which its running imports may be waiting for."""
         return queue in self._queues and (heartbeat.is_for_sets(queue) or not self._is_draining)
 
     def drain(self) -> None:
-        """Finish the jobs in hand, take no more, and end. A signal's handler may call this."""
+        """Finish the running jobs, take no more, and end. A signal handler may call this."""
         self._is_draining = True
         if self._triggers:
             self._triggers.stop()
@@ -108,13 +108,13 @@ class Worker:
         if self._is_shared:
             self._history.locks.hold(self.name)
         retry_on_outage(self._renew)
-        heart = threading.Thread(target=self._beat, daemon=True)
+        heart = threading.Thread(target=self._keep_lease, daemon=True)
         heart.start()
         retry_on_outage(lambda: self._workflows.launch(self._queues))
         logger.info("The worker %s is ready, with %d slots.", self.name, self._slots)
         if self._triggers:
             retry_on_outage(self._triggers.start)
-        while self._go_on():
+        while self._step():
             pass
         self._leaving.set()
         heart.join()
@@ -125,7 +125,8 @@ class Worker:
                 lose_worker(store, self.name)
         self._history.close()
 
-    def _go_on(self) -> bool:
+    def _step(self) -> bool:
+        """Do one round of the main loop. Returns False when the worker should end."""
         if self._is_draining and not self._supervisor.slots:
             return False
         self._nudged.clear()
@@ -133,7 +134,7 @@ class Worker:
             self._tick()
         except (StateUnreachableError, sa.exc.DBAPIError) as error:
             if self._runs is not None:
-                logger.warning("The state database does not answer; trying on. (%s)", type(error).__name__)
+                logger.warning("The state database does not answer; retrying. (%s)", type(error).__name__)
             self._runs = None
             time.sleep(_LONGEST_TICK)
             return True
@@ -146,14 +147,14 @@ class Worker:
     def _tick(self) -> None:
         claimed, now = self._supervisor.claimed(), time.monotonic()
         with autocommit(self._history) as store:
-            rows = set(store.connection.execute(_IN_HAND))
-        self._pause = min(self._pause * 1.15, _LONGEST_TICK) if rows == self._found else _SHORTEST_TICK
-        self._found = rows
-        for ticket in claimed.keys() - {row.ticket for row in rows}:
-            claimed[ticket].set()
+            rows = set(store.connection.execute(_ACTIVE_JOBS))
+        self._pause = min(self._pause * 1.15, _LONGEST_TICK) if rows == self._last_rows else _SHORTEST_TICK
+        self._last_rows = rows
+        for attempt_id in claimed.keys() - {row.ticket for row in rows}:
+            claimed[attempt_id].set()
         runs, config = {(row.run, row.host, row.root) for row in rows}, self.versions.current
-        has_news, self._runs = runs != self._runs, runs
-        if has_news or self.versions.offered or now >= self._review_at:
+        runs_changed, self._runs = runs != self._runs, runs
+        if runs_changed or self.versions.offered or now >= self._review_at:
             lease = config.project.lease
             self._review_at = now + (min(_REVIEW_EVERY, lease / 4) if runs else lease)
             with transaction(self._history) as store:
@@ -161,7 +162,7 @@ class Worker:
             self._workflows.wake(RUNS)
         elif any(not row.turn_at for row in rows):
             self._workflows.wake(RUNS)
-        if self._triggers and (has_news or config is not self.versions.current):
+        if self._triggers and (runs_changed or config is not self.versions.current):
             self._triggers.wake()
         begun = {slot.workflow for slot in list(self._supervisor.slots)}
         for queue in {
@@ -169,14 +170,14 @@ class Worker:
         }:
             if self._supervisor.offer_slot(queue):
                 self._workflows.wake(queue)
-        # A shared worker waits for a quiet moment, but may never have one.
+        # A shared worker tidies when it is idle, or an hour late if it never is.
         if now >= self._tidy_at + (_TIDY_EVERY if self._is_shared and runs else 0):
             has_more = self._workflows.delete_old({row.run for row in rows})
             self._tidy_at = self._tidy_at if has_more else now + _TIDY_EVERY
 
     def _review(self, store: JobStore) -> None:
-        """See that each open run has a worker and a workflow."""
-        self._reap(store)
+        """Make sure that each open run has a worker and a workflow."""
+        self._remove_dead_workers(store)
         self._renew_versions(store)
         workers, runs = store.workers(), store.open_runs()
         pools = [pool for worker in workers for pool in worker.pools]
@@ -196,7 +197,7 @@ class Worker:
                 reserved.update(run.order.turns)
             if run.workflow not in live and (run.turn_at or run.stop or (is_next and not is_behind)):
                 store.change_run(run, workflow=(root := f"run-{run.run}-{os.urandom(4).hex()}"))
-                # Before COMMIT, for which the workflow's first step waits.
+                # This is safe before COMMIT, as the workflow's first step waits for the state's lock.
                 self._workflows.start_run(
                     run.run, root, run.order.turns if run.turn_at or not run.stop else ()
                 )
@@ -209,26 +210,26 @@ class Worker:
                 self._triggers.review(store, versions.offered.config.project)
         if versions.offered or versions.former:
             versions.renew({run.fingerprint for run in store.open_runs()})
-        own = next((worker for worker in store.workers() if worker.name == self.name), None)
+        stored = next((worker for worker in store.workers() if worker.name == self.name), None)
         state = versions.current.fingerprint, versions.former
-        if self._is_shared and own and (own.fingerprint, own.former or []) != state:
+        if self._is_shared and stored and (stored.fingerprint, stored.former or []) != state:
             heartbeat.note_versions(store, self.name, *state)
 
-    def _reap(self, store: JobStore) -> None:
-        trusts_leases, locks = time.monotonic() - self._in_touch_since >= _GRACE, self._history.locks
+    def _remove_dead_workers(self, store: JobStore) -> None:
+        trusts_leases, locks = time.monotonic() - self._connected_since >= _GRACE, self._history.locks
         for worker in store.workers():
             if worker.name != self.name and heartbeat.has_gone(worker, store, locks, trusts_leases):
                 if worker.is_shared:
-                    logger.warning("The worker %s has gone; its jobs move on.", worker.name)
+                    logger.warning("The worker %s has gone; its jobs go to other workers.", worker.name)
                 lose_worker(store, worker.name)
                 locks.clear_away(worker.name)
 
-    def _beat(self) -> None:
+    def _keep_lease(self) -> None:
         while not self._leaving.wait(min(2, self.versions.current.project.lease / 5)):
             try:
                 self._renew()
             except InladeError:
-                self._in_touch_since = float("inf")
+                self._connected_since = float("inf")
 
     def _renew(self) -> None:
         config = self.versions.current
@@ -237,13 +238,13 @@ class Worker:
             heartbeat.renew(
                 store, self.name, config.fingerprint, self._slots, self._is_shared, lease, self._is_draining
             )
-        self._in_touch_since = min(self._in_touch_since, time.monotonic())
+        self._connected_since = min(self._connected_since, time.monotonic())
 
 
 def _find_host(store: JobStore, run: RunRow, workers: list[WorkerRow]) -> None:
-    """The worker of an `inlade run` takes on the runs of its project that have none."""
-    own = (
+    """A temporary worker adopts the runs of its project that have no worker."""
+    candidates = (
         worker.name for worker in workers if worker.fingerprint == run.fingerprint and not worker.is_shared
     )
-    if not heartbeat.pool_of(run, workers) and (host := next(own, None)):
+    if not heartbeat.pool_of(run, workers) and (host := next(candidates, None)):
         store.change_run(run, host=host)

@@ -41,7 +41,7 @@ _MOST_DELETED = 5000  # at a time
 _FAST_RUNS = 2  # a worker that carries more runs than this polls less often for each
 
 # Seconds
-_POLL_JOBS, _POLL_NEWS, _POLL_TURN = 0.04, 0.15, 0.1
+_POLL_JOBS, _POLL_CHANGES, _POLL_LOCK = 0.04, 0.15, 0.1
 _TIME_TO_BEGIN = 5
 
 # `worker_concurrency` is one number for all machines. So a worker wakes a queue for each slot that it has
@@ -50,7 +50,7 @@ _JOB_QUEUE: dict[str, Any] = {"limiter": {"limit": 1, "period": 0.0001}, "pollin
 
 
 class Workflows:
-    """A process can have one. `attempt` is given the run, the id and the queue of a job's workflow."""
+    """A process can have only one. `attempt` is called with the run, id and queue of a job's workflow."""
 
     def __init__(
         self,
@@ -116,16 +116,16 @@ class Workflows:
         history = self._history
 
         @DBOS.workflow(name="turn", max_recovery_attempts=None)
-        def turn(number: int, root: str, turns: list[str]) -> None:
-            with self._noted(self._runs):
-                rest = _enqueue_run(number, root, turns)
-                DBOS.wait_first([rest], polling_interval_sec=self._paced(_POLL_TURN))
+        def turn(number: int, root: str, locks: list[str]) -> None:
+            with self._tracked(self._runs):
+                rest = _enqueue_run(number, root, locks)
+                DBOS.wait_first([rest], polling_interval_sec=self._paced(_POLL_LOCK))
 
         @DBOS.workflow(name="run", max_recovery_attempts=None)
         def run(number: int, root: str) -> None:
             children: dict[str, Any] = {}
             watcher, seen, ended = None, None, None
-            with self._noted(self._runs):
+            with self._tracked(self._runs):
                 while True:
                     moves = from_plain(Moves, next_moves(number, root, list(children), ended))
                     if moves.is_last and watcher:
@@ -142,7 +142,7 @@ class Workflows:
                     if watcher is None or watcher.workflow_id == ended or moves.seen != seen:
                         watcher, seen = DBOS.start_workflow(watch, number, moves.seen, moves.wait), moves.seen
                     if moves.has_backlog:
-                        time.sleep(_POLL_NEWS)  # so that one step sees to several jobs
+                        time.sleep(_POLL_CHANGES)  # so that one step handles several ended jobs
                     handles = [watcher, *children.values()]
                     ended = DBOS.wait_first(handles, polling_interval_sec=self._paced(_POLL_JOBS)).workflow_id
 
@@ -156,21 +156,21 @@ class Workflows:
 
         @DBOS.workflow(name="job", max_recovery_attempts=None)
         def job(number: int, name: str, queue: str) -> None:
-            """It has no steps: a worker that recovers it goes on from the job's own checkpoint."""
-            with self._noted() as workflow:
+            """This has no DBOS steps: a worker that recovers it goes on from the job's own checkpoint."""
+            with self._tracked() as workflow:
                 self._attempt(number, workflow, queue)
 
         @DBOS.workflow(name="watch", max_recovery_attempts=None)
         def watch(number: int, seen: str, seconds: float) -> None:
-            def has_news() -> bool:
+            def has_changed() -> bool:
                 with autocommit(history) as store:
                     return news_for(store, store.run(number), is_sharing=seen.startswith("+")) != seen
 
             deadline = time.monotonic() + seconds
-            with self._noted():
+            with self._tracked():
                 while time.monotonic() < deadline:
-                    time.sleep(self._paced(_POLL_NEWS))
-                    if retry_on_outage(has_news, math.inf):
+                    time.sleep(self._paced(_POLL_CHANGES))
+                    if retry_on_outage(has_changed, math.inf):
                         return
 
     def _paced(self, seconds: float) -> float:
@@ -178,42 +178,44 @@ class Workflows:
         return seconds * max(1, len(self._runs) / _FAST_RUNS)
 
     @contextmanager
-    def _noted(self, *lists: list[str]) -> Iterator[str]:
+    def _tracked(self, *lists: list[str]) -> Iterator[str]:
         workflow = str(DBOS.workflow_id)
-        for noted in (self._executing, *lists):
-            noted.append(workflow)
+        for running in (self._executing, *lists):
+            running.append(workflow)
         try:
             yield workflow
         except Exception:
             logging.getLogger("inlade").exception("The workflow %s has failed, and is replaced.", workflow)
             raise
         finally:
-            for noted in (self._executing, *lists):
-                noted.remove(workflow)
+            for running in (self._executing, *lists):
+                running.remove(workflow)
             self._nudge()
 
-    def start_run(self, number: int, root: str, turns: Collection[str]) -> None:
+    def start_run(self, number: int, root: str, locks: Collection[str]) -> None:
         """All runs take their locks in one order, so that no two wait for each other."""
-        _enqueue_run(number, root, sorted(turns, reverse=True) or [root])
+        _enqueue_run(number, root, sorted(locks, reverse=True) or [root])
 
     def wake(self, queue: str) -> None:
         DBOS.wake_queue(queue)
 
-    def keep_queues(self, own: Collection[str], wanted: Collection[str]) -> None:
+    def keep_queues(self, served: Collection[str], wanted: Collection[str]) -> None:
         """Register this worker's queues, and delete those of no worker."""
         registered = {queue.name for queue in DBOS.list_queues()}
-        _register(DBOS.register_queue, {RUNS, *own} - registered)
-        for name in registered - {RUNS, *own, *wanted}:
+        _register(DBOS.register_queue, {RUNS, *served} - registered)
+        for name in registered - {RUNS, *served, *wanted}:
             DBOS.delete_queue(name)
 
     def recover(self, workers: Collection[str], roots: Collection[str | None]) -> set[str]:
-        """Put back what others than these workers had begun. Returns the ids of the runs' live workflows."""
+        """Requeue the workflows of workers other than these. Returns the ids of the runs' live workflows."""
         pending, now = _listed(status="PENDING"), time.monotonic()
         if gone := {str(workflow.executor_id) for workflow in pending} - set(workers):
             DBOS.recover_workflows(list(gone))
         # DBOS may fail to record that a workflow has ended, as on a full disk.
-        own = {workflow.workflow_id for workflow in pending if workflow.executor_id == self._worker}
-        self._silent_since = {name: self._silent_since.get(name, now) for name in own - {*self._executing}}
+        pending_here = {workflow.workflow_id for workflow in pending if workflow.executor_id == self._worker}
+        self._silent_since = {
+            name: self._silent_since.get(name, now) for name in pending_here - {*self._executing}
+        }
         dead = {name for name, since in self._silent_since.items() if now - since > _TIME_TO_BEGIN}
         live = {run.workflow_id for run in _listed(queue_name=RUNS, status=["ENQUEUED", "PENDING"])}
         waiting = live - {workflow.workflow_id for workflow in pending}
@@ -222,7 +224,7 @@ class Workflows:
         return live - dead
 
     def wait_for_ends(self, open_runs: Collection[int]) -> None:
-        """As the worker leaves, DBOS has a moment to record what has ended. Others recover the rest."""
+        """Give DBOS up to a second to record ended workflows before exit. Other workers recover the rest."""
         deadline = time.monotonic() + 1
         while time.monotonic() < deadline and any(
             workflow.name == "job" or (workflow.name != "watch" and _run_of(workflow) not in open_runs)
@@ -231,11 +233,11 @@ class Workflows:
             time.sleep(0.01)
 
     def delete_old(self, open_runs: Collection[int]) -> bool:
-        """DBOS keeps every workflow until it is told otherwise. True if there may be more to delete."""
+        """Delete old workflows, which DBOS would keep for ever. Returns True if more may be left."""
         old = _listed(end_time=(datetime.now(UTC) - _KEPT).isoformat(), limit=_MOST_DELETED)
-        if spent := [workflow.workflow_id for workflow in old if _run_of(workflow) not in open_runs]:
-            DBOS.delete_workflows(spent)
-        return bool(spent) and len(old) == _MOST_DELETED
+        if unneeded := [workflow.workflow_id for workflow in old if _run_of(workflow) not in open_runs]:
+            DBOS.delete_workflows(unneeded)
+        return bool(unneeded) and len(old) == _MOST_DELETED
 
 
 def _register(register: Callable[..., object], names: Collection[str]) -> None:
@@ -244,11 +246,11 @@ def _register(register: Callable[..., object], names: Collection[str]) -> None:
         register(name, on_conflict="never_update", **options)
 
 
-def _enqueue_run(number: int, root: str, turns: list[str]) -> Any:
-    first, *others = turns
+def _enqueue_run(number: int, root: str, locks: list[str]) -> Any:
+    first, *others = locks
     options: EnqueueOptions = {
         "workflow_name": "turn" if others else "run",
-        "workflow_id": f"{root}.{len(turns)}" if DBOS.workflow_id else root,
+        "workflow_id": f"{root}.{len(locks)}" if DBOS.workflow_id else root,
         "queue_name": RUNS,
         "queue_partition_key": first,
         "priority": number,
@@ -274,8 +276,8 @@ def _enqueue_job(number: int, attempt: Attempt) -> Any:
 
 def _has_timed_out(workflow: str) -> bool:
     """A workflow that was recovered keeps its first deadline, so it has not had its full time."""
-    found = _listed(workflow_ids=[workflow], status="CANCELLED")
-    return any(status.recovery_attempts == 1 for status in found)
+    cancelled = _listed(workflow_ids=[workflow], status="CANCELLED")
+    return any(status.recovery_attempts == 1 for status in cancelled)
 
 
 def _listed(**filters: Any) -> list[WorkflowStatus]:

@@ -1,1 +1,1 @@
-"""Checking a project against its databases and its feeds' headers, without writing anything."""
+"""`inlade check`: checks a project against its databases and its feeds' headers, and writes nothing."""

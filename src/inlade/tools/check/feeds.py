@@ -1,4 +1,4 @@
-"""What can be known of an import's feed without reading its rows."""
+"""Reads the headers of an import's feed, without reading its rows."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
@@ -26,12 +26,12 @@ class NoFeedError(Exception):
 def layouts_of(
     source: FeedDefinition, read: ReadOptions, is_known: HeaderTest, databases: Mapping[str, SqlSource]
 ) -> Iterator[Layout]:
-    """The layout of each feed that a run would read: none if only running it would tell."""
+    """Yield the layout of each feed that a run would read, or nothing if only a run could tell."""
     if isinstance(source, FileFeed):
         yield from _file_layouts(source, read, is_known)
     elif isinstance(source, QueryFeed):
-        for _, inner, own in source.feeds:
-            list(layouts_of(inner, own, is_known, databases))
+        for _, inner, inner_read in source.feeds:
+            list(layouts_of(inner, inner_read, is_known, databases))
     elif source.source.function:
         hooks.resolved(source.source.function)
     elif isinstance(source, SqlFeed) and (database := databases.get(str(source.source.connection))):

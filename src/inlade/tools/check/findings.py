@@ -1,4 +1,4 @@
-"""What a check has found."""
+"""The errors and warnings that a check reports."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,4 @@
-"""The checks of an ImpEx import: its binding, its stored header and its files, against the tables."""
+"""Checks an ImpEx import's binding, stored header and files against the tables."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -23,7 +23,7 @@ from inlade.tools.check.findings import Finding
 def check_impex(
     entry: ProjectImport, options: ImpexDefinition, database: Database | None
 ) -> Iterator[Finding]:
-    """Without a database, all that needs none is checked."""
+    """Without a database, only the checks that need none are made."""
     errors = Mistakes(collecting=True)
     for key, hook in vars(entry.definition.hooks).items():
         if hook:
@@ -42,8 +42,8 @@ def check_impex(
         yield Finding("warning", entry.place_of("from"), f"The files are not checked. {absence}", entry.name)
     except InladeError as error:
         errors.add(for_project(str(error)).removesuffix("\nNothing was written."), *keys)
-    for each in errors.found:
-        yield Finding("error", entry.place_of(*each.keys), each.message, entry.name)
+    for mistake in errors.found:
+        yield Finding("error", entry.place_of(*mistake.keys), mistake.message, entry.name)
 
 
 def _scripts(entry: ProjectImport, options: ImpexDefinition, binding: Binding) -> Iterator[list[ImpexFile]]:

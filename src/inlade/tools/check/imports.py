@@ -1,4 +1,4 @@
-"""The checks of one import, against its feed's headers and its table."""
+"""Checks one import against its feed's headers and its table."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -39,20 +39,211 @@ from inlade.tools.check.feeds import NoFeedError, check_reading, layouts_of
 from inlade.tools.check.findings import Finding
 
 
-def check_formats(own: ColumnRule | ReadOptions, mistakes: Mistakes) -> None:
+class ImportCheck:
+    def __init__(self, subject: ProjectImport, database: Database | None) -> None:
+        """Without a database, only the checks that need none are made."""
+        self.subject = subject
+        self.database = database
+        self.table: Table | None = None
+        self.binding: Binding | None = None  # to the feed's own headers, if it has no mistake
+        self._definition = subject.definition
+        self._errors = Mistakes(collecting=True)
+        self._warnings: list[Mistake] = []
+        try:
+            if database:
+                find = database.catalog.get if self._definition.create else database.catalog.table
+                self.table = find(self._definition.table)
+        except InladeError as error:
+            self._errors.add(str(error), "into")
+
+    def run(self, header_tests: Sequence[HeaderTest], sources: Mapping[str, SqlSource]) -> None:
+        definition, errors = self._definition, self._errors
+        for key, hook in vars(definition.hooks).items():
+            if hook:
+                with errors.at(key):
+                    hooks.resolved(hook)
+        if definition.partitions and definition.partitions.function:
+            with errors.at("partitions"):
+                hooks.resolved(definition.partitions.function)
+        with errors.at("from"):
+            _check_formats(definition.read, errors)
+        layouts = self._layouts(known_to_any(header_tests), sources)
+        for layout in layouts:
+            if definition.split:
+                with errors.at("split"):
+                    find_header(definition.split.column, layout)
+            if definition.partitions:
+                with errors.at("partitions"):
+                    Dealer(definition, layout, 1)
+        if layouts and not definition.hooks.change_rows:
+            for layout in layouts:
+                self._check_against(layout, is_assumed=False)
+        else:
+            self._check_against(_assumed_layout(definition, self.table), is_assumed=True)
+
+    def findings(self) -> Iterator[Finding]:
+        for mistake in (*self._errors.found, *self._warnings):
+            yield Finding(
+                "warning" if mistake in self._warnings else "error",
+                self._place(mistake.keys),
+                mistake.message,
+                self._definition.name,
+            )
+
+    def _place(self, keys: Keys) -> Place:
+        """The definition does not tell which of two forms the file uses, so both are tried."""
+        forms = [keys]
+        if keys[-1:] == ("on_insert",):
+            forms.append((*keys[:-1], "sql"))
+        if keys[-4:-2] == ("lookup", "by"):
+            forms.append((*keys[:-4], keys[-1]))
+        return self.subject.place_of(*next((form for form in forms if form in self.subject.places), keys))
+
+    def _layouts(self, is_known: HeaderTest, sources: Mapping[str, SqlSource]) -> list[Layout]:
+        read, errors = self._definition.read, self._errors
+        known = len(errors.found)
+        with errors.at("from", "delimiter"):
+            check_reading(ReadOptions(delimiter=read.delimiter))
+        with errors.at("from", "quote"):
+            check_reading(ReadOptions(quote=read.quote))
+        with errors.at("from", "encoding"):
+            check_reading(ReadOptions(encoding=read.encoding))
+        try:
+            if len(errors.found) == known:
+                return list(dict.fromkeys(layouts_of(self.subject.source, read, is_known, sources)))
+        except NoFeedError as absence:
+            self._warnings.append(Mistake(("from",), "The feed's headers are not checked. " + str(absence)))
+        except InladeError as error:
+            errors.add(str(error), "from")
+        return []
+
+    def _check_against(self, layout: Layout, is_assumed: bool) -> None:
+        _check_rules(self._definition, layout, self._errors)
+        if self.database and self.table:
+            try:
+                self._check_binding(self.table, layout, self.database.catalog, is_assumed)
+            except InladeError as error:
+                self._errors.add(str(error), "into")
+
+    def _check_binding(self, table: Table, layout: Layout, catalog: Catalog, is_assumed: bool) -> None:
+        definition, mistakes = self._definition, Mistakes(collecting=True)
+        if is_assumed:
+            definition = replace(definition, new_columns=NewColumns.IGNORE)
+        binding = bind(definition, table, layout, catalog, mistakes)
+        # Which key the feed supplies cannot be told without its headers.
+        key_is_open = is_assumed and not definition.key
+        reported = {mistake.message for mistake in self._errors.found}
+        for mistake in dict.fromkeys(mistakes.found):
+            if mistake.message not in reported and not (key_is_open and mistake.keys in (("key",), ())):
+                self._errors.found.append(mistake)
+        if not is_assumed:
+            self.binding = None if mistakes.found else binding
+            self._warnings += [Mistake(("from",), message) for message in binding.warnings]
+        if not key_is_open:
+            self._check_index(table, binding.key_columns)
+        self._check_constants(binding, reported)
+        self._check_removal(binding)
+
+    def _check_index(self, table: Table, key: tuple[str, ...]) -> None:
+        is_indexed = any(index and index[0] in key for index in table.indexes) or covering_key(table, key)
+        if key and not is_indexed:
+            message = (
+                f"No index of {table.name} serves the key ({', '.join(key)}), so each run reads the whole "
+                "table, and keeps other writers waiting. Create a unique index on it."
+            )
+            self._warnings.append(Mistake(("key",), message))
+
+    def _check_constants(self, binding: Binding, reported: set[str]) -> None:
+        definition, mistakes = self._definition, Mistakes(collecting=True)
+
+        def check(value: Value) -> None:
+            for cell_input in (inner for inner in walk(value) if isinstance(inner, Input)):
+                rule = cell_input.rule
+                texts: dict[Keys, str | None] = {("values", cell): text for cell, text in rule.values.items()}
+                texts |= {("value",): rule.constant or None, ("default",): rule.default}
+                for keys, text in texts.items():
+                    with mistakes.at(*keys):
+                        if text is not None:
+                            fitted(cell_input.column, text, rule.timezone or definition.read.timezone)
+
+        for column, value in binding.scope:
+            with mistakes.at("prune", "scope", column.name):
+                check(value)
+        reported = reported | {mistake.message for mistake in mistakes.found}  # a scope also fills its column
+        self._errors.found += mistakes.found
+        mistakes.found = []
+        for assignment in binding.assignments:
+            name = assignment.column.name
+            with mistakes.at("columns", next(iter(matches(name, list(definition.columns))), name)):
+                check(assignment.value)
+        self._errors.found += [mistake for mistake in mistakes.found if mistake.message not in reported]
+
+    def _check_removal(self, binding: Binding) -> None:
+        """Run the loader's own checks, one column at a time so that no mistake hides the next."""
+        prune, at = self._definition.prune, self._errors.at
+
+        def pruning(part: Prune) -> Binding:
+            return replace(binding, definition=replace(self._definition, prune=part))
+
+        with at("prune" if prune else "mode"):
+            check_removal(pruning(Prune()) if prune else binding)
+        if prune is None:
+            return
+        for name in prune.within:
+            with at("prune", "within"):
+                rules = self._definition.columns
+                # A column that has a rule is filled, or else its fault has been reported.
+                find_column(binding.table, name)
+                if all(rules[spelt].ignored for spelt in matches(name, list(rules))):
+                    within_columns(pruning(Prune(within=(name,))))
+        restore = {}
+        for name, text in prune.restore.items():
+            with at("prune", "restore", name):
+                restore[find_column(binding.table, name).name] = text
+        for name, text in prune.set.items():
+            with at("prune", "set", name):
+                soft_columns(pruning(Prune(set={name: text}, restore=restore)))
+
+
+def check_baseline(project: ProjectFile, check: ImportCheck) -> Iterator[Finding]:
+    """Warn if an incremental import's earlier rows are due to be loaded again."""
+    entry, binding, baseline = check.subject, check.binding, None
+    mode = entry.definition.mode
+    keeps_rows_current = mode not in (Mode.APPEND, Mode.DELETE)
+    if not (check.database and check.table and is_incremental(entry.source) and keeps_rows_current):
+        return
+    with suppress(InladeError):  # the run will report it
+        baseline = state_of(
+            home_of(project).run_files(), check.database, entry.definition, check.table
+        ).baseline
+    increment = NewLoad(
+        str(check.table.name),
+        mode,
+        is_own_feed=True,
+        is_incremental=True,
+        is_of_files=isinstance(entry.source, FileFeed),
+        columns=columns_of(binding, binding.layout, binding.layout) if binding else None,
+    )
+    if baseline and (moved := next_baseline(baseline, increment)):
+        for note in overdue(moved, mapping_digest(entry.definition)):
+            yield Finding("warning", entry.place, note, entry.name)
+
+
+def _check_formats(options: ColumnRule | ReadOptions, mistakes: Mistakes) -> None:
     for key, spelling in (
-        ("thousands", Spelling(decimal=own.decimal, thousands=own.thousands)),
-        ("date_format", Spelling(date_format=own.date_format)),
-        ("timezone", Spelling(timezone=own.timezone)),
+        ("thousands", Spelling(decimal=options.decimal, thousands=options.thousands)),
+        ("date_format", Spelling(date_format=options.date_format)),
+        ("timezone", Spelling(timezone=options.timezone)),
     ):
         with mistakes.at(key):
             check_spelling(spelling)
 
 
-def check_rules(definition: ImportDefinition, layout: Layout, mistakes: Mistakes) -> None:
+def _check_rules(definition: ImportDefinition, layout: Layout, mistakes: Mistakes) -> None:
+    """Check the import's SQL, formats and named headers, which needs no database."""
     for keys, rule in _rules(definition):
         with mistakes.at(*keys):
-            check_formats(rule, mistakes)
+            _check_formats(rule, mistakes)
             if rule.source is not None:
                 with mistakes.at("from"):
                     find_header(rule.source, layout)
@@ -61,8 +252,8 @@ def check_rules(definition: ImportDefinition, layout: Layout, mistakes: Mistakes
             _compile(sql, layout, as_type)
 
 
-def assumed_layout(definition: ImportDefinition, table: Table | None) -> Layout:
-    """For rows whose columns are unknown: a feed that has every header which the import needs."""
+def _assumed_layout(definition: ImportDefinition, table: Table | None) -> Layout:
+    """For a feed whose headers are unknown, assume that it has every header which the import needs."""
     names = [rule.source for _, rule in _rules(definition) if rule.source is not None]
     for _, sql, _ in _expressions(definition):
         with suppress(UsageError):
@@ -95,7 +286,7 @@ def _rules(definition: ImportDefinition) -> Iterator[tuple[Keys, ColumnRule]]:
 
 
 def _expressions(definition: ImportDefinition) -> Iterator[tuple[Keys, str, str | None]]:
-    """Each with its keys, and the type that it must have."""
+    """Yield each SQL expression, with its keys in the project file and the type that it must have."""
     if definition.where:
         yield ("where",), definition.where, "boolean"
     yield from ((("checks", name), sql, "boolean") for name, sql in definition.checks.items())
@@ -113,193 +304,3 @@ def _compile(sql: str, layout: Layout, as_type: str | None) -> None:
         # A function or type that does not exist is wrong whatever the cells hold.
         if types_are_known or isinstance(error.__context__, duckdb.CatalogException):
             raise
-
-
-class ImportCheck:
-    def __init__(self, subject: ProjectImport, database: Database | None) -> None:
-        """Without a database, all that needs none is checked."""
-        self.subject = subject
-        self.database = database
-        self.table: Table | None = None
-        self.binding: Binding | None = None  # to the feed's own headers, if it has no mistake
-        self._definition = subject.definition
-        self._errors = Mistakes(collecting=True)
-        self._warnings: list[Mistake] = []
-        try:
-            if database:
-                find = database.catalog.get if self._definition.create else database.catalog.table
-                self.table = find(self._definition.table)
-        except InladeError as error:
-            self._errors.add(str(error), "into")
-
-    def run(self, header_tests: Sequence[HeaderTest], sources: Mapping[str, SqlSource]) -> None:
-        definition, errors = self._definition, self._errors
-        for key, hook in vars(definition.hooks).items():
-            if hook:
-                with errors.at(key):
-                    hooks.resolved(hook)
-        if definition.partitions and definition.partitions.function:
-            with errors.at("partitions"):
-                hooks.resolved(definition.partitions.function)
-        with errors.at("from"):
-            check_formats(definition.read, errors)
-        layouts = self._layouts(known_to_any(header_tests), sources)
-        for layout in layouts:
-            if definition.split:
-                with errors.at("split"):
-                    find_header(definition.split.column, layout)
-            if definition.partitions:
-                with errors.at("partitions"):
-                    Dealer(definition, layout, 1)
-        if layouts and not definition.hooks.change_rows:
-            for layout in layouts:
-                self._check_against(layout, is_assumed=False)
-        else:
-            self._check_against(assumed_layout(definition, self.table), is_assumed=True)
-
-    def findings(self) -> Iterator[Finding]:
-        for each in (*self._errors.found, *self._warnings):
-            yield Finding(
-                "warning" if each in self._warnings else "error",
-                self._place(each.keys),
-                each.message,
-                self._definition.name,
-            )
-
-    def _place(self, keys: Keys) -> Place:
-        """The definition does not tell which of two forms the file uses, so both are tried."""
-        forms = [keys]
-        if keys[-1:] == ("on_insert",):
-            forms.append((*keys[:-1], "sql"))
-        if keys[-4:-2] == ("lookup", "by"):
-            forms.append((*keys[:-4], keys[-1]))
-        return self.subject.place_of(*next((form for form in forms if form in self.subject.places), keys))
-
-    def _layouts(self, is_known: HeaderTest, sources: Mapping[str, SqlSource]) -> list[Layout]:
-        read, errors = self._definition.read, self._errors
-        known = len(errors.found)
-        with errors.at("from", "delimiter"):
-            check_reading(ReadOptions(delimiter=read.delimiter))
-        with errors.at("from", "quote"):
-            check_reading(ReadOptions(quote=read.quote))
-        with errors.at("from", "encoding"):
-            check_reading(ReadOptions(encoding=read.encoding))
-        try:
-            if len(errors.found) == known:
-                return list(dict.fromkeys(layouts_of(self.subject.source, read, is_known, sources)))
-        except NoFeedError as absence:
-            self._warnings.append(Mistake(("from",), "The feed's headers are not checked. " + str(absence)))
-        except InladeError as error:
-            errors.add(str(error), "from")
-        return []
-
-    def _check_against(self, layout: Layout, is_assumed: bool) -> None:
-        check_rules(self._definition, layout, self._errors)
-        if self.database and self.table:
-            try:
-                self._check_binding(self.table, layout, self.database.catalog, is_assumed)
-            except InladeError as error:
-                self._errors.add(str(error), "into")
-
-    def _check_binding(self, table: Table, layout: Layout, catalog: Catalog, is_assumed: bool) -> None:
-        definition, own = self._definition, Mistakes(collecting=True)
-        if is_assumed:
-            definition = replace(definition, new_columns=NewColumns.IGNORE)
-        binding = bind(definition, table, layout, catalog, own)
-        # Which key the feed supplies cannot be told without its headers.
-        key_is_open = is_assumed and not definition.key
-        told = {each.message for each in self._errors.found}
-        for each in dict.fromkeys(own.found):
-            if each.message not in told and not (key_is_open and each.keys in (("key",), ())):
-                self._errors.found.append(each)
-        if not is_assumed:
-            self.binding = None if own.found else binding
-            self._warnings += [Mistake(("from",), message) for message in binding.warnings]
-        if not key_is_open:
-            self._check_index(table, binding.key_columns)
-        self._check_constants(binding, told)
-        self._check_removal(binding)
-
-    def _check_index(self, table: Table, key: tuple[str, ...]) -> None:
-        is_indexed = any(index and index[0] in key for index in table.indexes) or covering_key(table, key)
-        if key and not is_indexed:
-            message = (
-                f"No index of {table.name} serves the key ({', '.join(key)}), so each run reads the whole "
-                "table, and keeps other writers waiting. Create a unique index on it."
-            )
-            self._warnings.append(Mistake(("key",), message))
-
-    def _check_constants(self, binding: Binding, told: set[str]) -> None:
-        definition, own = self._definition, Mistakes(collecting=True)
-
-        def check(value: Value) -> None:
-            for each in (inner for inner in walk(value) if isinstance(inner, Input)):
-                rule = each.rule
-                texts: dict[Keys, str | None] = {("values", cell): text for cell, text in rule.values.items()}
-                texts |= {("value",): rule.constant or None, ("default",): rule.default}
-                for keys, text in texts.items():
-                    with own.at(*keys):
-                        if text is not None:
-                            fitted(each.column, text, rule.timezone or definition.read.timezone)
-
-        for column, value in binding.scope:
-            with own.at("prune", "scope", column.name):
-                check(value)
-        told = told | {each.message for each in own.found}  # a scope also fills its column
-        self._errors.found += own.found
-        own.found = []
-        for assignment in binding.assignments:
-            name = assignment.column.name
-            with own.at("columns", next(iter(matches(name, list(definition.columns))), name)):
-                check(assignment.value)
-        self._errors.found += [each for each in own.found if each.message not in told]
-
-    def _check_removal(self, binding: Binding) -> None:
-        """The engine's own checks, given one column at a time so that none hides the next."""
-        prune, at = self._definition.prune, self._errors.at
-
-        def pruning(part: Prune) -> Binding:
-            return replace(binding, definition=replace(self._definition, prune=part))
-
-        with at("prune" if prune else "mode"):
-            check_removal(pruning(Prune()) if prune else binding)
-        if prune is None:
-            return
-        for name in prune.within:
-            with at("prune", "within"):
-                rules = self._definition.columns
-                # A column that has a rule is filled, or else its fault has been reported.
-                find_column(binding.table, name)
-                if all(rules[spelt].ignored for spelt in matches(name, list(rules))):
-                    within_columns(pruning(Prune(within=(name,))))
-        restore = {}
-        for name, text in prune.restore.items():
-            with at("prune", "restore", name):
-                restore[find_column(binding.table, name).name] = text
-        for name, text in prune.set.items():
-            with at("prune", "set", name):
-                soft_columns(pruning(Prune(set={name: text}, restore=restore)))
-
-
-def check_baseline(project: ProjectFile, check: ImportCheck) -> Iterator[Finding]:
-    """Whether an incremental import's earlier rows are due to be loaded again."""
-    entry, binding, baseline = check.subject, check.binding, None
-    mode = entry.definition.mode
-    keeps_rows_current = mode not in (Mode.APPEND, Mode.DELETE)
-    if not (check.database and check.table and is_incremental(entry.source) and keeps_rows_current):
-        return
-    with suppress(InladeError):  # the run will report it
-        baseline = state_of(
-            home_of(project).run_files(), check.database, entry.definition, check.table
-        ).baseline
-    increment = NewLoad(
-        str(check.table.name),
-        mode,
-        is_own_feed=True,
-        is_incremental=True,
-        is_of_files=isinstance(entry.source, FileFeed),
-        columns=columns_of(binding, binding.layout, binding.layout) if binding else None,
-    )
-    if baseline and (moved := next_baseline(baseline, increment)):
-        for note in overdue(moved, mapping_digest(entry.definition)):
-            yield Finding("warning", entry.place, note, entry.name)

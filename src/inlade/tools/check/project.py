@@ -1,4 +1,4 @@
-"""The checks of a project as a whole: its files, its connections, and tables that several imports write."""
+"""Checks a project as a whole: its files, connections and plans, and tables that several imports write."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -42,8 +42,8 @@ def check_project(path: Path, alias: str | None = None) -> Report:
         sources = _open_sources(project, alias, stack, findings)
         findings += _check_exports(project, sources)
         findings += _check_impex(project, databases)
-        plain = (each for each in project.imports.values() if not each.impex)
-        checks = [ImportCheck(each, databases.get(each.connection)) for each in plain]
+        plain = (entry for entry in project.imports.values() if not entry.impex)
+        checks = [ImportCheck(entry, databases.get(entry.connection)) for entry in plain]
         for check in checks:
             # As in a run, the imports of one feed together say which line holds the headers.
             sharing = [other for other in checks if other.subject.source == check.subject.source]
@@ -52,7 +52,7 @@ def check_project(path: Path, alias: str | None = None) -> Report:
             findings += check_baseline(project, check)
         findings += _shared_tables(checks)
         findings += _check_state(project, Place(path.name, 1))
-        if not any(each.severity == "error" for each in findings):
+        if not any(finding.severity == "error" for finding in findings):
             findings += _check_plans(project, alias)
     findings.sort(key=lambda finding: (finding.place.file != path.name, finding.place))
     spelt = (replace(finding, message=for_project(finding.message)) for finding in findings)
@@ -63,15 +63,15 @@ def _connect(
     project: ProjectFile, alias: str | None, stack: ExitStack, findings: list[Finding]
 ) -> dict[str, Database]:
     """The databases that answer. A fault is an error only where a run under this alias would meet it."""
-    used = {each.connection for each in project.imports.values()}
+    used = {entry.connection for entry in project.imports.values()}
     read = _read_connections(project)
     databases = {}
     for name, connection in project.connections.items():
         severity: Severity = "error" if name in used or name in read else "warning"
-        for own_alias, url in connection.urls.items():
+        for url_alias, url in connection.urls.items():
             if isinstance(url, Problem):
                 findings.append(
-                    Finding(severity if own_alias == alias else "warning", url.place, url.message)
+                    Finding(severity if url_alias == alias else "warning", url.place, url.message)
                 )
         chosen = connection.urls.get(alias)
         if isinstance(chosen, Problem):
@@ -90,8 +90,10 @@ def _connect(
 
 def _read_connections(project: ProjectFile) -> dict[str, Source]:
     entries = project.runnable.values()
-    sources = [feed.source for each in entries for feed, _ in inputs_of(each.source, each.read)]
-    return {each.connection: each for each in (*sources, *project.sources.values()) if each.connection}
+    sources = [feed.source for entry in entries for feed, _ in inputs_of(entry.source, entry.read)]
+    return {
+        source.connection: source for source in (*sources, *project.sources.values()) if source.connection
+    }
 
 
 def _open_sources(
@@ -105,7 +107,9 @@ def _open_sources(
             url = project.connection_to_read(name, alias).url
             opened[name] = stack.enter_context(open_source(url, connect_timeout=source.connect_timeout))
         except InladeError as error:
-            if not any(each.place == declared.place and each.severity == "error" for each in findings):
+            if not any(
+                finding.place == declared.place and finding.severity == "error" for finding in findings
+            ):
                 findings.append(Finding("error", declared.place, str(error)))
     for name, source in project.sources.items():
         for pattern in source.tables if source.connection in opened else ():
@@ -117,23 +121,23 @@ def _open_sources(
 
 
 def _check_exports(project: ProjectFile, sources: Mapping[str, SqlSource]) -> Iterator[Finding]:
-    for each in project.exports.values():
+    for export in project.exports.values():
         try:
-            for hook in filter(None, vars(each.hooks).values()):
+            for hook in filter(None, vars(export.hooks).values()):
                 hooks.resolved(hook)
-            list(layouts_of(each.source, each.read, lambda _: False, sources))
+            list(layouts_of(export.source, export.read, lambda _: False, sources))
         except NoFeedError as absence:
-            yield Finding("warning", each.place, str(absence), each.name)
+            yield Finding("warning", export.place, str(absence), export.name)
         except InladeError as error:
-            yield Finding("error", each.place, str(error), each.name)
+            yield Finding("error", export.place, str(error), export.name)
 
 
 def _check_impex(project: ProjectFile, databases: Mapping[str, Database]) -> Iterator[Finding]:
-    for each in project.imports.values():
-        if each.impex:
+    for entry in project.imports.values():
+        if entry.impex:
             from inlade.tools.check.impex import check_impex
 
-            yield from check_impex(each, each.impex, databases.get(each.connection))
+            yield from check_impex(entry, entry.impex, databases.get(entry.connection))
 
 
 def _check_state(project: ProjectFile, place: Place) -> Iterator[Finding]:
@@ -153,11 +157,11 @@ def _check_plans(project: ProjectFile, alias: str | None) -> Iterator[Finding]:
             _refuse_appending_again(project, plan)
         except InladeError as error:
             yield Finding("error", duty.place, f"The plan {name}: " + str(error))
-        for each in (each for each in duty.schedules if each.is_active):
+        for schedule in (schedule for schedule in duty.schedules if schedule.is_active):
             try:
-                _try_schedule(project, each)
+                _try_schedule(project, schedule)
             except InladeError as error:
-                yield Finding("error", duty.place, f"The schedule {each.key}: " + str(error))
+                yield Finding("error", duty.place, f"The schedule {schedule.key}: " + str(error))
     for channel in project.channels.values():
         if isinstance(channel.way, Problem):
             yield Finding("warning", channel.way.place, channel.way.message)
@@ -169,7 +173,7 @@ def _try_schedule(project: ProjectFile, schedule: Schedule) -> None:
         _refuse_appending_again(
             project, plan, schedule.rule.imports if isinstance(schedule.rule, Watch) else ()
         )
-    for hook in (each for each in plan.when if not isinstance(each, SqlHook)):
+    for hook in (hook for hook in plan.when if not isinstance(hook, SqlHook)):
         hooks.resolved(hook)
     for url in (
         written_urls(as_identity(project, schedule.run_as), plan, schedule.alias) if schedule.run_as else ()
@@ -177,14 +181,20 @@ def _try_schedule(project: ProjectFile, schedule: Schedule) -> None:
         connect(url, 1).close()
 
 
-def _refuse_appending_again(project: ProjectFile, plan: PlanDefinition, given: Collection[str] = ()) -> None:
-    """The imports that are `given` a hot folder's file do not read their own feed."""
+def _refuse_appending_again(
+    project: ProjectFile, plan: PlanDefinition, fed_by_folder: Collection[str] = ()
+) -> None:
+    """The imports in `fed_by_folder` read a hot folder's file in place of their own feed."""
     for member in (member for group in plan.groups for member in group.members):
         entry = project.imports.get(member.name)
-        if not entry or member.name in given or member.load not in (Load.FULL, Load.STAGED):
+        if not entry or member.name in fed_by_folder or member.load not in (Load.FULL, Load.STAGED):
             continue
-        own = entry.definition
-        if own.mode is Mode.APPEND and is_incremental(entry.source) and Guard.REPEAT not in own.guards_off:
+        definition = entry.definition
+        if (
+            definition.mode is Mode.APPEND
+            and is_incremental(entry.source)
+            and Guard.REPEAT not in definition.guards_off
+        ):
             raise UsageError(
                 f"{member.name} appends incrementally, so `load: {member.load}` would add its rows again. "
                 "Remove that, or put the import into a plan without it."
@@ -194,30 +204,28 @@ def _refuse_appending_again(project: ProjectFile, plan: PlanDefinition, given: C
 def _shared_tables(checks: Sequence[ImportCheck]) -> Iterator[Finding]:
     writers = defaultdict(list)
     for check in checks:
-        each = check.subject
+        entry = check.subject
         # Two connections may lead to one database.
-        address = check.database.target.address if check.database else each.connection
-        writers[address, check.table.name if check.table else each.definition.table].append(each)
+        address = check.database.target.address if check.database else entry.connection
+        writers[address, check.table.name if check.table else entry.definition.table].append(entry)
     for (_, table), imports in writers.items():
-        for each in imports if len(imports) > 1 else ():
-            own = each.definition
-            others = listed(other.definition.name for other in imports if other is not each)
+        for entry in imports if len(imports) > 1 else ():
+            definition = entry.definition
+            others = listed(other.definition.name for other in imports if other is not entry)
             loss = f"would remove the rows that other imports write to {table}: {others}."
-            if own.mode is Mode.REPLACE:
+            if definition.mode is Mode.REPLACE:
                 message = f"Replacing {loss} Load it by key, and prune with a `scope`."
-                yield Finding("error", each.place_of("mode"), message, own.name)
-            elif own.prune and not (own.prune.scope or own.prune.within):
+                yield Finding("error", entry.place_of("mode"), message, definition.name)
+            elif definition.prune and not (definition.prune.scope or definition.prune.within):
                 message = f"Pruning {loss} Say which rows are this import's, with `scope` or `within`."
-                yield Finding("error", each.place_of("prune"), message, own.name)
+                yield Finding("error", entry.place_of("prune"), message, definition.name)
 
 
 def check_pauses(path: Path) -> list[Finding]:
-    """A check must not make or migrate a state that other machines share."""
+    """Warn of paused plans that were renamed or removed. A shared state is never created or migrated."""
     project, start = read_project(path), Place(path.name, 1)
-    with (
-        suppress(InladeError),
-        home_of(project).history() as history,
-    ):  # another check reports a wrong `state`
+    # Another check reports a wrong `state`.
+    with suppress(InladeError), home_of(project).history() as history:
         if history.exists() and (not project.state or is_up_to_date(for_libpq(project.state))):
             with autocommit(history) as store:
                 return [

@@ -1,1 +1,1 @@
-"""Folders whose files are loaded as they arrive."""
+"""Hot folders, whose files are loaded as they arrive."""

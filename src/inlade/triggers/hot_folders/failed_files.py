@@ -1,4 +1,4 @@
-"""Taking a hot folder's file back from error/, for its run to be resumed."""
+"""Moves a hot folder's file back from error/, so that its run can be resumed."""
 
 from contextlib import closing
 
@@ -9,13 +9,12 @@ from inlade.model.plans import Arrival, Watch
 from inlade.project.definitions import ProjectFile
 from inlade.project.paths import within
 from inlade.state.schema import arrivals, runs
-from inlade.triggers.hot_folders.folders import PROCESSING
-from inlade.triggers.hot_folders.watcher import folder_at
+from inlade.triggers.hot_folders.folders import PROCESSING, folder_at
 from inlade.workers.job_store import JobStore
 
 
 def return_file(store: JobStore, project: ProjectFile, number: int, arrival: Arrival) -> None:
-    """The file is in the folder's hand again, so a worker puts it away when the run has ended."""
+    """Make it the folder's current file again, so that a worker archives it when the run has ended."""
     folder_name, _, name = arrival.path.rsplit("/", 2)
     same_file = (
         runs.c.number > number,
@@ -24,13 +23,13 @@ def return_file(store: JobStore, project: ProjectFile, number: int, arrival: Arr
     )
     if later := store.connection.scalar(sa.select(sa.func.max(runs.c.number)).where(*same_file)):
         raise UsageError(f"{name} has come again since run {number}. Look at run {later}.")
-    held = store.connection.execute(sa.select(arrivals).where(arrivals.c.folder == folder_name)).first()
-    if held and held.run == number:  # it has not been put away yet
+    current = store.connection.execute(sa.select(arrivals).where(arrivals.c.folder == folder_name)).first()
+    if current and current.run == number:  # the file is still in processing/
         return
-    if held:
+    if current:
         raise UsageError(
-            f"The hot folder {folder_name} has {held.name} in hand, in run {held.run}. Try again when "
-            "a worker has put that away."
+            f"The hot folder {folder_name} is busy with {current.name}, in run {current.run}. Try again when "
+            "that file has left processing/."
         )
     path = within(project.folder, folder_name)
     schedules = [
@@ -40,13 +39,13 @@ def return_file(store: JobStore, project: ProjectFile, number: int, arrival: Arr
     ]
     try:
         with closing(folder_at(path, schedules)) as folder:
-            if folder.looks_of(PROCESSING, name):
+            if folder.stat_of(PROCESSING, name):
                 raise UsageError(f"{name} has come again since run {number}, and is about to be loaded.")
-            looks = folder.take_back(name, number, arrival.imports)
+            stat = folder.take_from_error(name, number, arrival.imports)
     except OSError as error:
         raise StorageError(f"Cannot move {name} back from {folder_name}/error: {error.strerror}.") from error
-    if looks is None:
+    if stat is None:
         raise UsageError(f"{name} is no longer in {folder_name}/error. Send it again.")
     store.connection.execute(
-        arrivals.insert().values(folder=folder_name, name=name, size=looks.size, run=number)
+        arrivals.insert().values(folder=folder_name, name=name, size=stat.size, run=number)
     )

@@ -1,4 +1,4 @@
-"""A hot folder, local or remote, and its files' way through processing/ to archive/ or error/."""
+"""Lists and moves the files of a local or remote hot folder, through processing/ to archive/ or error/."""
 
 import filecmp
 import json
@@ -16,8 +16,9 @@ import psutil
 
 from inlade.formats.atomic_files import replacing, sync
 from inlade.model.file_names import IMPEX_SUFFIX, rejects_name
+from inlade.model.plans import Schedule, Watch
 from inlade.model.results import ImportResult, RunResult
-from inlade.model.urls import Access, split_url
+from inlade.model.urls import Access, is_url, split_url
 from inlade.sources.remote import Remote
 from inlade.sources.remote.servers import Entry, Server
 
@@ -26,16 +27,23 @@ _LONGEST_NAME = 255  # bytes
 
 
 @dataclass(frozen=True)
-class Looks:
-    """What tells that a file has changed."""
+class FileStat:
+    """The attributes that show whether a file has changed."""
 
     size: int
     changed_at: int | str
     is_plain: bool = True  # a link could lead to any file of the machine
 
 
+def folder_at(path: str, schedules: list[Schedule]) -> "HotFolder":
+    if not is_url(path):
+        return HotFolder(path)
+    watches = (schedule.rule for schedule in schedules if isinstance(schedule.rule, Watch))
+    return RemoteFolder(path, next((watch.access for watch in watches), Access()))
+
+
 class HotFolder:
-    """One on this machine."""
+    """A hot folder on this machine."""
 
     list_every = 0.5  # seconds
     files_can_grow = True
@@ -46,39 +54,39 @@ class HotFolder:
     def at(self, *parts: str) -> str:
         return "/".join([self.address.rstrip("/"), *parts])
 
-    def waiting(self) -> dict[str, Looks]:
+    def waiting(self) -> dict[str, FileStat]:
         Path(self.address).mkdir(parents=True, exist_ok=True)
-        found = {}
+        files = {}
         with os.scandir(self.address) as entries:
             for entry in entries:
-                if not entry.is_dir() and (looks := self.looks_of(entry.name)):
-                    found[entry.name] = looks
-        return found
+                if not entry.is_dir() and (file_stat := self.stat_of(entry.name)):
+                    files[entry.name] = file_stat
+        return files
 
     def in_processing(self) -> list[str]:
         try:
             return sorted(
-                each.name for each in Path(self.at(PROCESSING)).iterdir() if not each.name.startswith(".")
+                file.name for file in Path(self.at(PROCESSING)).iterdir() if not file.name.startswith(".")
             )
         except FileNotFoundError:
             return []
 
-    def looks_of(self, *parts: str) -> Looks | None:
+    def stat_of(self, *parts: str) -> FileStat | None:
         try:
-            found = os.lstat(self.at(*parts))
+            status = os.lstat(self.at(*parts))
         except FileNotFoundError:
             return None
-        return Looks(found.st_size, found.st_mtime_ns, stat.S_ISREG(found.st_mode))
+        return FileStat(status.st_size, status.st_mtime_ns, stat.S_ISREG(status.st_mode))
 
     def read(self, path: str, start: int, end: int) -> bytes:
-        """Nothing, if the file has gone or may not be read."""
+        """Returns no bytes if the file has gone or may not be read."""
         with suppress(FileNotFoundError, PermissionError), Path(self.at(path)).open("rb") as file:
             file.seek(start)
             return file.read(end - start)
         return b""
 
     def open_for_writing(self, paths: Collection[str]) -> set[str]:
-        """Only Linux tells, and only of this user's processes unless that is root."""
+        """Only Linux shows open files, and only those of this user's processes unless the user is root."""
         wanted = {os.path.realpath(self.at(path)): path for path in paths}
         return {
             wanted[file.path]
@@ -91,21 +99,23 @@ class HotFolder:
         self._move(self.at(name), self.at(PROCESSING, name))
 
     def finish_taking(self, name: str) -> None:
-        """After a crash in `take`. A rename leaves nothing to finish."""
+        """Complete a `take` that a crash cut short. A local rename leaves nothing to complete."""
 
     def remove(self, name: str) -> None:
         Path(self.at(name)).unlink(missing_ok=True)
 
-    def folder_for(self, name: str, run_files: str, run: int) -> str:
-        return self.at(run_files, f"run-{run}") if self.looks_of(run_files, name) else self.at(run_files)
+    def folder_for(self, name: str, subfolder: str, run: int) -> str:
+        """Where the file is to go: the subfolder or, if the name is taken there, one for this run."""
+        return self.at(subfolder, f"run-{run}") if self.stat_of(subfolder, name) else self.at(subfolder)
 
     def prepare_place(self, name: str, folder: str, result: RunResult, of_impex: Collection[str]) -> str:
-        """Where the file is to go, with its rejects and result there already. This bears repeating.
+        """Write the run's result and rejects to `folder`, and return the file's address there.
 
-        `of_impex` names the imports whose rejects are mended as ImpEx.
+        This is safe to repeat. `of_impex` names the imports whose rejects are mended as ImpEx.
         """
         imports = tuple(
-            self._with_rejects_in(folder, name, each, each.name in of_impex) for each in result.imports
+            self._with_rejects_in(folder, name, imported, imported.name in of_impex)
+            for imported in result.imports
         )
         with self._writing(_within(folder, f"{name}.result.json")) as file:
             file.write(json.dumps(replace(result, imports=imports).to_dict(details=True), indent=2).encode())
@@ -114,27 +124,28 @@ class HotFolder:
     def put_away(self, name: str, place: str) -> None:
         self._move(self.at(PROCESSING, name), place)
 
-    def take_back(self, name: str, run: int, imports: Collection[str]) -> Looks | None:
-        """From error/ to processing/. None if it has gone."""
+    def take_from_error(self, name: str, run: int, imports: Collection[str]) -> FileStat | None:
+        """Move the file from error/ to processing/. Returns None if it has gone."""
         for folder in (f"{ERROR}/run-{run}", ERROR):
-            if (looks := self.looks_of(folder, name)) and looks.is_plain:
+            if (file_stat := self.stat_of(folder, name)) and file_stat.is_plain:
                 self.take_from(folder, name, imports)
-                return looks
+                return file_stat
         return None
 
     def take_from(self, folder: str, name: str, imports: Collection[str]) -> None:
-        """To processing/. The result and rejects beside it are removed."""
+        """Move the file to processing/, and remove the result and rejects beside it."""
         self._move(self.at(folder, name), self.at(PROCESSING, name))
-        rejects = (rejects_name(name, own, suffix) for own in imports for suffix in (".csv", IMPEX_SUFFIX))
-        for report in (_within(folder, own) for own in (f"{name}.result.json", *rejects)):
-            if self.looks_of(report):
+        suffixes = (".csv", IMPEX_SUFFIX)
+        rejects = (rejects_name(name, import_name, suffix) for import_name in imports for suffix in suffixes)
+        for report_name in (f"{name}.result.json", *rejects):
+            if self.stat_of(report := _within(folder, report_name)):
                 self.remove(report)
 
     def close(self) -> None:
         """The next use connects anew."""
 
     def _move(self, address: str, to: str) -> None:
-        """On disk before the state says so, or a power cut could bring a loaded file back."""
+        """The move is synced before the state records it, or a power cut could bring a loaded file back."""
         file, place = Path(address), Path(to)
         place.parent.mkdir(exist_ok=True)
         file.rename(place)
@@ -174,7 +185,7 @@ def _within(folder: str, name: str) -> str:
 
 
 class RemoteFolder(HotFolder):
-    """Its faults are `FeedError`s."""
+    """A hot folder on an SFTP server or in S3. Its methods raise FeedError."""
 
     list_every = 2.0
 
@@ -187,7 +198,7 @@ class RemoteFolder(HotFolder):
     def _server(self) -> Server:
         return self._remote.server(self.address)
 
-    def waiting(self) -> dict[str, Looks]:
+    def waiting(self) -> dict[str, FileStat]:
         if not (files := self._files_in(self.address)) and not self._server.entry(self.address):
             self._server.make_folder(self.address)
         return files
@@ -195,15 +206,15 @@ class RemoteFolder(HotFolder):
     def in_processing(self) -> list[str]:
         return sorted(name for name in self._files_in(self.at(PROCESSING)) if not name.startswith("."))
 
-    def looks_of(self, *parts: str) -> Looks | None:
+    def stat_of(self, *parts: str) -> FileStat | None:
         entry = self._server.entry(self.at(*parts))
-        return _looks(entry) if entry else None
+        return _stat_of_entry(entry) if entry else None
 
     def read(self, path: str, start: int, end: int) -> bytes:
         return self._server.read(self.at(path), start, end)
 
     def open_for_writing(self, paths: Collection[str]) -> set[str]:
-        """A server does not tell."""
+        """A server does not show which files are open."""
         return set()
 
     def finish_taking(self, name: str) -> None:
@@ -238,10 +249,10 @@ class RemoteFolder(HotFolder):
         finally:
             shutil.rmtree(folder)
 
-    def _files_in(self, folder: str) -> dict[str, Looks]:
-        entries = (each for each in self._server.entries(folder) if each.kind != "directory")
-        return {each.address.rpartition("/")[2]: _looks(each) for each in entries}
+    def _files_in(self, folder: str) -> dict[str, FileStat]:
+        entries = (entry for entry in self._server.entries(folder) if entry.kind != "directory")
+        return {entry.address.rpartition("/")[2]: _stat_of_entry(entry) for entry in entries}
 
 
-def _looks(entry: Entry) -> Looks:
-    return Looks(entry.size, entry.tag or entry.changed_at, entry.kind == "file")
+def _stat_of_entry(entry: Entry) -> FileStat:
+    return FileStat(entry.size, entry.tag or entry.changed_at, entry.kind == "file")

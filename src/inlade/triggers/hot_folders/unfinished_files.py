@@ -1,4 +1,7 @@
-"""Noticing a sender that has stalled: before its file is taken and, as its handle follows it, afterwards."""
+"""Notices files whose sender has stalled, both before and after they are loaded.
+
+A sender's open handle follows the file when it is moved, so a file can still grow in archive/ or error/.
+"""
 
 import hashlib
 import time
@@ -14,36 +17,39 @@ from inlade.model.plans import Watch
 from inlade.state.schema import past_arrivals
 from inlade.state.store import History
 from inlade.triggers.hot_folders.file_order import Sighting
-from inlade.triggers.hot_folders.folders import HotFolder, Looks
+from inlade.triggers.hot_folders.folders import FileStat, HotFolder
 from inlade.workers.job_store import JobStore, autocommit, transaction
 
 _LINE_FORMATS = ("csv", "tsv", "jsonl")  # the reader of any other notices that a file is cut short
 _WATCHED_FOR = timedelta(days=1)
 _FILES_AT_A_TIME = 50
-_LOOK_EVERY = 1.0  # seconds
+_POLL_INTERVAL = 1.0  # seconds
 _SHARE_OF_TIME = 20
 _ENDING = 4096  # bytes
 
 
 def sightings(
     folder: HotFolder,
-    files: Mapping[str, Looks],
+    files: Mapping[str, FileStat],
     known: Mapping[str, Sighting],
     now: float,
     wanted: Container[str],
     settling: Container[str],
 ) -> dict[str, Sighting]:
-    """Of the `wanted` files it is asked if they are open, and of the `settling` ones how they end."""
-    same = {path: known[path] for path in files if path in known and known[path].looks == files[path]}
+    """Update `known` from a listing.
+
+    The `wanted` files are checked for open handles, and the `settling` ones for an unfinished last line.
+    """
+    same = {path: known[path] for path in files if path in known and known[path].stat == files[path]}
     unsure = [path for path in files if path in wanted and (path not in same or same[path].is_open)]
-    are_open, found = folder.open_for_writing(unsure), {}
-    for path, looks in files.items():
+    are_open, seen = folder.open_for_writing(unsure), {}
+    for path, stat in files.items():
         if path in same:
             since, is_cut = same[path].since, same[path].is_cut_in_line
         else:
-            since, is_cut = now, path in settling and looks.is_plain and _is_cut(folder, path, looks.size)
-        found[path] = Sighting(looks, since, path in are_open, is_cut)
-    return found
+            since, is_cut = now, path in settling and stat.is_plain and _is_cut(folder, path, stat.size)
+        seen[path] = Sighting(stat, since, path in are_open, is_cut)
+    return seen
 
 
 def _is_cut(folder: HotFolder, path: str, size: int) -> bool:
@@ -56,13 +62,13 @@ def _is_cut(folder: HotFolder, path: str, size: int) -> bool:
 
 
 def ending_of(folder: HotFolder, path: str, size: int) -> str:
-    """It tells a file that has only been added to from one that someone has edited."""
+    """A digest of the last bytes, which tells a file that was appended to from one that was edited."""
     return hashlib.sha256(folder.read(path, max(size - _ENDING, 0), size)).hexdigest()
 
 
 @dataclass(frozen=True)
-class Grown:
-    """A file in archive/ or error/ that has more than its run took."""
+class GrownFile:
+    """A file in archive/ or error/ that is larger than when its run took it."""
 
     run: int
     place: str
@@ -82,14 +88,14 @@ class Grown:
 
 
 class GrowthWatch:
-    """Of one folder. It takes the files of the last day in turns, so that a busy folder costs no more."""
+    """Checks the last day's files of one folder for growth, a batch at a time to limit the cost."""
 
     def __init__(self, history: History, folder: HotFolder, name: str) -> None:
-        self.grown: list[Grown] = []
+        self.grown: list[GrownFile] = []
         self._history = history
         self._folder = folder
         self._name = name
-        self._look_at = 0.0
+        self._poll_at = 0.0
         self._before_run: int | None = None
 
     @property
@@ -100,46 +106,56 @@ class GrowthWatch:
             for grown in self.grown
         }
 
-    def add(self, store: JobStore, held: sa.Row[Any], place: str, ending: str) -> None:
+    def add(self, store: JobStore, arrival: sa.Row[Any], place: str, ending: str) -> None:
         in_its_place = (past_arrivals.c.folder == self._name) & (past_arrivals.c.place == place)
         store.connection.execute(
-            past_arrivals.delete().where(in_its_place | (past_arrivals.c.run == held.run))
+            past_arrivals.delete().where(in_its_place | (past_arrivals.c.run == arrival.run))
         )
-        row = {"run": held.run, "folder": self._name, "place": place, "size": held.size, "ending": ending}
+        row = {
+            "run": arrival.run,
+            "folder": self._name,
+            "place": place,
+            "size": arrival.size,
+            "ending": ending,
+        }
         store.connection.execute(past_arrivals.insert().values(**row, at=store.now))
 
-    def remove(self, store: JobStore, grown: Grown) -> None:
+    def remove(self, store: JobStore, grown: GrownFile) -> None:
         self.grown.remove(grown)
         store.connection.execute(past_arrivals.delete().where(past_arrivals.c.run == grown.run))
 
-    def look(self, at_once: bool = False) -> None:
-        if ((now := time.monotonic()) < self._look_at and not at_once) or not self._folder.files_can_grow:
+    def poll(self, at_once: bool = False) -> None:
+        if ((now := time.monotonic()) < self._poll_at and not at_once) or not self._folder.files_can_grow:
             return
-        own = sa.select(past_arrivals).where(past_arrivals.c.folder == self._name)
-        turn = own.where(past_arrivals.c.run < self._before_run) if self._before_run and not at_once else own
+        of_folder = sa.select(past_arrivals).where(past_arrivals.c.folder == self._name)
+        batch = (
+            of_folder.where(past_arrivals.c.run < self._before_run)
+            if self._before_run and not at_once
+            else of_folder
+        )
         with autocommit(self._history) as store:
             rows = store.connection.execute(
-                turn.order_by(past_arrivals.c.run.desc()).limit(_FILES_AT_A_TIME)
+                batch.order_by(past_arrivals.c.run.desc()).limit(_FILES_AT_A_TIME)
             ).all()
             self._before_run = rows[-1].run if len(rows) == _FILES_AT_A_TIME else None
             if known := [grown.run for grown in self.grown]:
-                rows = [*rows, *store.connection.execute(own.where(past_arrivals.c.run.in_(known)))]
+                rows = [*rows, *store.connection.execute(of_folder.where(past_arrivals.c.run.in_(known)))]
             expired_at = store.now - _WATCHED_FOR
         past = {row.place: row for row in sorted(rows, key=lambda row: row.run)}
-        files = {place: looks for place, row in past.items() if (looks := self._looks_if_grown(row))}
+        files = {place: stat for place, row in past.items() if (stat := self._stat_if_grown(row))}
         seen = sightings(
             self._folder, files, {grown.place: grown.file for grown in self.grown}, now, files, files
         )
         self.grown = [
-            Grown(past[place].run, place, _is_cut(self._folder, place, past[place].size), file, now)
+            GrownFile(past[place].run, place, _is_cut(self._folder, place, past[place].size), file, now)
             for place, file in seen.items()
         ]
         if expired := [row.run for place, row in past.items() if row.at < expired_at and place not in files]:
             with transaction(self._history) as store:
                 store.connection.execute(past_arrivals.delete().where(past_arrivals.c.run.in_(expired)))
-        self._look_at = now + max(_LOOK_EVERY, (time.monotonic() - now) * _SHARE_OF_TIME)
+        self._poll_at = now + max(_POLL_INTERVAL, (time.monotonic() - now) * _SHARE_OF_TIME)
 
-    def _looks_if_grown(self, past: sa.Row[Any]) -> Looks | None:
-        looks = self._folder.looks_of(past.place)
-        is_larger = looks and looks.is_plain and looks.size > past.size
-        return looks if is_larger and ending_of(self._folder, past.place, past.size) == past.ending else None
+    def _stat_if_grown(self, past: sa.Row[Any]) -> FileStat | None:
+        stat = self._folder.stat_of(past.place)
+        is_larger = stat and stat.is_plain and stat.size > past.size
+        return stat if is_larger and ending_of(self._folder, past.place, past.size) == past.ending else None

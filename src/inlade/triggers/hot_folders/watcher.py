@@ -1,7 +1,7 @@
-"""Loading the files of hot folders, one of each folder at a time.
+"""Watches hot folders, and opens a run for each file that is ready, one file of each folder at a time.
 
-A file is moved while the state's lock is held, just before the COMMIT that says so. After a crash between the
-two, a file in processing/ that has no run gets one, and a run whose file has gone from there is done with.
+A file is moved under the state's lock, just before the COMMIT that records the move. After a crash between
+the two, a file in processing/ that has no run gets one, and a run whose file has left there counts as done.
 """
 
 import logging
@@ -21,14 +21,14 @@ from inlade.errors import FeedError, UsageError
 from inlade.model.plans import Arrival, Completion, Occasion, Schedule, Watch
 from inlade.model.results import RunResult, Start, Status
 from inlade.model.text import printable
-from inlade.model.urls import Access, is_url
+from inlade.model.urls import is_url
 from inlade.project.paths import from_project, within
 from inlade.project.requests import request_for
 from inlade.state.schema import arrivals, plan_runs
 from inlade.state.store import History
-from inlade.triggers.hot_folders.file_order import Routed, Sighting, Sorted, Sorter
-from inlade.triggers.hot_folders.folders import ARCHIVE, ERROR, PROCESSING, HotFolder
-from inlade.triggers.hot_folders.unfinished_files import Grown, GrowthWatch, ending_of, sightings
+from inlade.triggers.hot_folders.file_order import FileQueue, RoutedFile, Sighting, Sorter
+from inlade.triggers.hot_folders.folders import ARCHIVE, ERROR, PROCESSING, HotFolder, folder_at
+from inlade.triggers.hot_folders.unfinished_files import GrownFile, GrowthWatch, ending_of, sightings
 from inlade.workers.helper_pool import ProjectVersions, WorkerConfig
 from inlade.workers.job_store import JobStore, autocommit, transaction
 from inlade.workers.notices.alerts import FOLDER, announce_end, post, replace_alerts
@@ -41,8 +41,8 @@ _ASK_AGAIN = timedelta(seconds=60)  # after a `when` that was false
 _MOST_TROUBLES = 100
 
 
-class _Errand(threading.Thread):
-    """A server may be slow to answer, which must not hold up the other folders."""
+class _BackgroundCall(threading.Thread):
+    """Runs a task in its own thread, so that a slow server does not hold up the other folders."""
 
     def __init__(self, task: Callable[[], None], after: threading.Thread | None = None) -> None:
         super().__init__(daemon=True)
@@ -55,68 +55,57 @@ class _Errand(threading.Thread):
             self._after.join()
         try:
             self._task()
-        except Exception as error:  # for the duty's own thread, which knows what to do
+        except Exception as error:  # the polling thread raises it again
             self.fault = error
 
 
-class Intakes:
+class HotFolderWatchers:
     def __init__(self, versions: ProjectVersions, history: History, nudge: Callable[[], None]) -> None:
         self._versions = versions
         self._history = history
         self._nudge = nudge
         self._config: WorkerConfig | None = None
-        self._intakes: dict[str, Intake] = {}
-        self._errands: dict[str, _Errand] = {}
+        self._watchers: dict[str, _FolderWatcher] = {}
+        self._calls: dict[str, _BackgroundCall] = {}
 
-    def look(self) -> float:
+    def poll(self) -> float:
         if (config := self._versions.current) is not self._config:
-            self._take_up(config)
-        for path, each in self._intakes.items():
+            self._use_project(config)
+        for path, watcher in self._watchers.items():
             if not is_url(path):
-                self._look_into(each)
-            elif not (errand := self._errands.get(path)) or not errand.is_alive():
-                if errand and errand.fault:
-                    del self._errands[path]
-                    raise errand.fault
-                self._errands[path] = _Errand(partial(self._look_into, each))
-        return HotFolder.list_every if self._intakes else 3600
+                self._poll_folder(watcher)
+            elif not (call := self._calls.get(path)) or not call.is_alive():
+                if call and call.fault:
+                    del self._calls[path]
+                    raise call.fault
+                self._calls[path] = _BackgroundCall(partial(self._poll_folder, watcher))
+        return HotFolder.list_every if self._watchers else 3600
 
-    def _look_into(self, intake: "Intake") -> None:
-        if intake.look():
+    def _poll_folder(self, watcher: "_FolderWatcher") -> None:
+        if watcher.poll():
             self._nudge()
 
-    def _take_up(self, config: WorkerConfig) -> None:
+    def _use_project(self, config: WorkerConfig) -> None:
         watched: dict[str, list[Schedule]] = defaultdict(list)
-        with autocommit(
-            self._history
-        ) as store:  # a file in hand is seen through, even if its schedule has gone
+        # A file that is being loaded is still archived, even if its schedule has gone.
+        with autocommit(self._history) as store:
             for name in store.connection.scalars(sa.select(arrivals.c.folder)):
                 watched[within(config.project.folder, name)] = []
-        for each in config.project.schedules:
-            if isinstance(each.rule, Watch):
-                watched[each.rule.folder].append(each)
-        earlier = {path: each.files for path, each in self._intakes.items()}
-        for path, errand in self._errands.items():
-            _Errand(self._intakes[path].folder.close, after=errand)
-        self._errands = {}
-        self._intakes = {
-            path: Intake(self._history, config, path, own, earlier.get(path, {}))
-            for path, own in watched.items()
+        for schedule in config.project.schedules:
+            if isinstance(schedule.rule, Watch):
+                watched[schedule.rule.folder].append(schedule)
+        earlier = {path: watcher.files for path, watcher in self._watchers.items()}
+        for path, call in self._calls.items():
+            _BackgroundCall(self._watchers[path].folder.close, after=call)
+        self._calls = {}
+        self._watchers = {
+            path: _FolderWatcher(self._history, config, path, schedules, earlier.get(path, {}))
+            for path, schedules in watched.items()
         }
         self._config = config
 
 
-def folder_at(path: str, schedules: list[Schedule]) -> HotFolder:
-    if not is_url(path):
-        return HotFolder(path)
-    from inlade.triggers.hot_folders.folders import RemoteFolder
-
-    return RemoteFolder(
-        path, next((each.rule.access for each in schedules if isinstance(each.rule, Watch)), Access())
-    )
-
-
-class Intake:
+class _FolderWatcher:
     def __init__(
         self,
         history: History,
@@ -130,40 +119,40 @@ class Intake:
         self._config = config
         self.folder = folder_at(path, schedules)
         self._name = from_project(config.project.folder, path)
-        self._plans = [each.plan for each in schedules]
-        self._is_active = any(each.is_active for each in schedules)
+        self._plans = [schedule.plan for schedule in schedules]
+        self._is_active = any(schedule.is_active for schedule in schedules)
         self._sorter = Sorter(schedules)
-        self._sorted = Sorted()
+        self._queue = FileQueue()
         self._growth = GrowthWatch(history, self.folder, self._name)
-        self._list_at = self._look_at = self._listing_took = 0.0
-        self._told: dict[str, str] | None = None
+        self._list_at = self._poll_at = self._listing_took = 0.0
+        self._reported: dict[str, str] | None = None
 
-    def look(self) -> bool:
-        """True if a run has been opened."""
+    def poll(self) -> bool:
+        """Returns True if a run has been opened."""
         troubles: dict[str, str] = {}
         has_opened, now = False, time.monotonic()
-        if now < self._look_at:
+        if now < self._poll_at:
             return False
         try:
             if self._is_active and time.monotonic() >= self._list_at:
                 self._list()
             if self._is_active:
-                self._growth.look()
-            if self._sorted.ready or self._growth.grown or self.folder.in_processing():
-                has_opened = self._see_to_held() and self._take_next(troubles)
+                self._growth.poll()
+            if self._queue.ready or self._growth.grown or self.folder.in_processing():
+                has_opened = self._finish_current() and self._take_next(troubles)
             elif is_url(self._name):
-                self._look_at = now + self.folder.list_every
+                self._poll_at = now + self.folder.list_every
         except (FeedError, UsageError) as error:
             troubles[""] = f"it cannot be used. {error}"
             self.folder.close()
-            self._look_at = time.monotonic() + _AFTER_FAULT
+            self._poll_at = time.monotonic() + _AFTER_FAULT
         except OSError as error:
             place = f" ({printable(str(error.filename))})" if error.filename else ""
             troubles[""] = f"it cannot be used: {error.strerror}{place}."
-        self._tell(
+        self._report(
             troubles
             | self._growth.troubles
-            | dict(islice(sorted(self._sorted.troubles.items()), _MOST_TROUBLES))
+            | dict(islice(sorted(self._queue.troubles.items()), _MOST_TROUBLES))
         )
         return has_opened
 
@@ -176,61 +165,63 @@ class Intake:
         before, self._listing_took = self._listing_took, time.monotonic() - now
         usual = min(before, self._listing_took)
         self._list_at = now + max(self.folder.list_every * 0.9, usual * _SHARE_OF_TIME)
-        self._sorted = Sorted()
+        self._queue = FileQueue()
         if self.files:
             with autocommit(self._history) as store:
                 pauses = Pauses(store)
-            self._sorted = self._sorter.sort(
-                self.files, now, {each: pauses.of(each).is_paused for each in self._plans}
+            self._queue = self._sorter.sort(
+                self.files, now, {plan: pauses.of(plan).is_paused for plan in self._plans}
             )
 
-    def _held(self, store: JobStore) -> sa.Row[Any] | None:
+    def _current_file(self, store: JobStore) -> sa.Row[Any] | None:
         return store.connection.execute(sa.select(arrivals).where(arrivals.c.folder == self._name)).first()
 
-    def _see_to_held(self) -> bool:
-        """Put away the file in hand, once its run and their children have ended. False until then."""
+    def _finish_current(self) -> bool:
+        """Move the current file out of processing/ once its tree of runs has ended. False until then."""
         with autocommit(self._history) as store:
-            if (held := self._held(store)) is None:
+            if (current := self._current_file(store)) is None:
                 return True
-            if store.runs(plan_runs.c.is_open, plan_runs.c.context == held.run):
+            if store.runs(plan_runs.c.is_open, plan_runs.c.context == current.run):
                 return False
-        result, looks = self._history.run(held.run), self.folder.looks_of(PROCESSING, held.name)
+        result, stat = self._history.run(current.run), self.folder.stat_of(PROCESSING, current.name)
         place, fault, ending = None, None, None
-        if looks and result.status is Status.SKIPPED:  # it stays, and gets another run
-            if store.now - (self._history.about(held.run).finished_at or store.now) < _ASK_AGAIN:
+        if stat and result.status is Status.SKIPPED:  # it stays, and gets another run
+            if store.now - (self._history.about(current.run).finished_at or store.now) < _ASK_AGAIN:
                 return False
-        elif looks:
-            if looks.size != held.size:
+        elif stat:
+            if stat.size != current.size:
                 fault = "Its file grew after it was taken, so it may have been loaded in part."
                 result = replace(result, status=Status.FAILED, error=fault)
             if self.folder.files_can_grow:
-                ending = ending_of(self.folder, f"{PROCESSING}/{held.name}", held.size)
-            place = self._prepare_place(held, result)
+                ending = ending_of(self.folder, f"{PROCESSING}/{current.name}", current.size)
+            place = self._prepare_place(current, result)
         with transaction(self._history) as store:
-            if store.runs(plan_runs.c.is_open, plan_runs.c.context == held.run):
+            if store.runs(plan_runs.c.is_open, plan_runs.c.context == current.run):
                 return False  # it has been resumed meanwhile
-            if self._held(store) == held:
+            if self._current_file(store) == current:
                 if fault:
-                    self._fail(store, held.run, fault)
-                if place and self.folder.looks_of(PROCESSING, held.name):
-                    self.folder.put_away(held.name, place)
+                    self._fail(store, current.run, fault)
+                if place and self.folder.stat_of(PROCESSING, current.name):
+                    self.folder.put_away(current.name, place)
                     if ending:
-                        self._growth.add(store, held, place.removeprefix(self.folder.at("")), ending)
-                    store.say(logging.INFO, f"The file is now {place}.", plan=result.name, run=held.run)
+                        self._growth.add(store, current, place.removeprefix(self.folder.at("")), ending)
+                    store.say(logging.INFO, f"The file is now {place}.", plan=result.name, run=current.run)
                 store.connection.execute(arrivals.delete().where(arrivals.c.folder == self._name))
         if fault:  # so that no later file overtakes it
-            self._growth.look(at_once=True)
+            self._growth.poll(at_once=True)
             return False
         return True
 
-    def _prepare_place(self, held: sa.Row[Any], result: RunResult) -> str | None:
-        folder = self.folder.folder_for(held.name, ERROR if result.status.is_loss else ARCHIVE, held.run)
+    def _prepare_place(self, current: sa.Row[Any], result: RunResult) -> str | None:
+        folder = self.folder.folder_for(
+            current.name, ERROR if result.status.is_loss else ARCHIVE, current.run
+        )
         # Another worker may have put the file away meanwhile, so that it seems to be in its own way.
         with transaction(self._history) as store:
-            if self._held(store) != held or not self.folder.looks_of(PROCESSING, held.name):
+            if self._current_file(store) != current or not self.folder.stat_of(PROCESSING, current.name):
                 return None
-        of_impex = [name for name, each in self._config.project.imports.items() if each.impex]
-        return self.folder.prepare_place(held.name, folder, result, of_impex)
+        of_impex = [name for name, entry in self._config.project.imports.items() if entry.impex]
+        return self.folder.prepare_place(current.name, folder, result, of_impex)
 
     def _fail(self, store: JobStore, number: int, fault: str) -> None:
         store.change_run(run := store.run(number), status=Status.FAILED, error=fault)
@@ -239,9 +230,9 @@ class Intake:
 
     def _take_next(self, troubles: dict[str, str]) -> bool:
         with transaction(self._history) as store:
-            if self._held(store):
+            if self._current_file(store):
                 return False
-            pauses, ready = Pauses(store), self._sorted.ready
+            pauses, ready = Pauses(store), self._queue.ready
             for name in self.folder.in_processing():
                 routed = self._sorter.route(name)
                 if routed is None or not name.isprintable():
@@ -260,32 +251,29 @@ class Intake:
                         return False
             while ready:
                 routed = ready.pop(0)
-                if (looks := self.folder.looks_of(routed.name)) is None:
+                if (stat := self.folder.stat_of(routed.name)) is None:
                     continue  # another worker has loaded it
-                if looks != self.files[routed.name].looks or self.folder.looks_of(PROCESSING, routed.name):
+                if stat != self.files[routed.name].stat or self.folder.stat_of(PROCESSING, routed.name):
                     ready.clear()
                 elif not pauses.of(routed.schedule.plan).is_paused:
                     self.folder.take(routed.name)
                     return self._open_run(store, routed)
         return False
 
-    def _take_again(self, store: JobStore, routed: Routed, grown: Grown) -> bool:
-        if (
-            self.folder.looks_of(PROCESSING, grown.name)
-            or self.folder.looks_of(grown.place) != grown.file.looks
-        ):
-            self._growth.grown.remove(grown)  # the next look finds what has become of it
+    def _take_again(self, store: JobStore, routed: RoutedFile, grown: GrownFile) -> bool:
+        if self.folder.stat_of(PROCESSING, grown.name) or self.folder.stat_of(grown.place) != grown.file.stat:
+            self._growth.grown.remove(grown)  # the next poll finds what has become of it
             return False
         self._growth.remove(store, grown)
         self.folder.take_from(grown.place.rpartition("/")[0], grown.name, routed.imports)
         return self._open_run(store, routed, grown)
 
-    def _open_run(self, store: JobStore, routed: Routed, grown: Grown | None = None) -> bool:
-        """For a file that is in processing/."""
+    def _open_run(self, store: JobStore, routed: RoutedFile, grown: GrownFile | None = None) -> bool:
+        """Open the run of a file that is in processing/."""
         config, schedule = self._config, routed.schedule
-        if (looks := self.folder.looks_of(PROCESSING, routed.name)) is None or not looks.is_plain:
+        if (stat := self.folder.stat_of(PROCESSING, routed.name)) is None or not stat.is_plain:
             return False
-        for marker in () if self.folder.looks_of(routed.name) else routed.markers:
+        for marker in () if self.folder.stat_of(routed.name) else routed.markers:
             self.folder.remove(marker)
         arrival = Arrival(f"{self._name}/{PROCESSING}/{routed.name}", routed.imports, routed.pattern)
         if grown:
@@ -294,19 +282,19 @@ class Intake:
         start = Start("file", f"{self._name}/{routed.name}", schedule.run_as)
         number = store.add_run(order_for(config.path, config.project, request), config.fingerprint, start)
         store.connection.execute(
-            arrivals.insert().values(folder=self._name, name=routed.name, size=looks.size, run=number)
+            arrivals.insert().values(folder=self._name, name=routed.name, size=stat.size, run=number)
         )
         return True
 
-    def _tell(self, troubles: dict[str, str]) -> None:
-        if troubles == self._told:
+    def _report(self, troubles: dict[str, str]) -> None:
+        if troubles == self._reported:
             return
         messages = {item: f"In the hot folder {self._name}, {text}" for item, text in troubles.items()}
         with transaction(self._history) as store:
             if new := replace_alerts(store, FOLDER + self._name, messages):
-                for each in new:
-                    store.say(logging.WARNING, each)
+                for message in new:
+                    store.say(logging.WARNING, message)
                 channels = self._config.project.audience(Occasion.TROUBLE, *self._plans)
                 plan, text = next(iter(self._plans), None), f"The hot folder {self._name} needs a look."
                 post(store, channels, Occasion.TROUBLE, plan, text, "\n".join(new))
-        self._told = troubles
+        self._reported = troubles

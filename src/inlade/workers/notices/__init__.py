@@ -1,1 +1,1 @@
-"""Webhooks and email about runs that failed, recovered or are late."""
+"""Sends webhooks and email about runs that have failed, recovered or are late."""

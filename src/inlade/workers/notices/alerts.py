@@ -1,4 +1,7 @@
-"""What is wrong now, and the notices that tell of it. Both are stored with whatever has caused them."""
+"""Stores alerts, which say what is wrong now, and queues the notices about them.
+
+Both are written in the transaction that causes them, so a crash loses neither.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,7 +38,7 @@ def all_alerts(store: JobStore) -> list[Alert]:
 
 
 def raise_alert(store: JobStore, topic: str, item: str, message: str) -> bool:
-    """True unless it stood already, in these words."""
+    """Returns False if the alert was already raised with this message."""
     same = (alerts.c.topic == topic, alerts.c.item == item, alerts.c.message == message)
     if store.connection.scalar(sa.select(alerts.c.since).where(*same)):
         return False
@@ -45,13 +48,13 @@ def raise_alert(store: JobStore, topic: str, item: str, message: str) -> bool:
 
 
 def clear_alert(store: JobStore, topic: str, item: str) -> bool:
-    """True if it stood."""
+    """Returns True if there was such an alert."""
     removal = alerts.delete().where(alerts.c.topic == topic, alerts.c.item == item)
     return bool(store.connection.execute(removal).rowcount)
 
 
 def replace_alerts(store: JobStore, topic: str, messages: Mapping[str, str]) -> list[str]:
-    """Returns the messages that are new."""
+    """Make these the topic's only alerts. Returns the messages that are new."""
     store.connection.execute(
         alerts.delete().where(alerts.c.topic == topic, alerts.c.item.not_in(list(messages)))
     )
@@ -67,7 +70,10 @@ def post(
     detail: str = "",
     run: dict[str, Any] | None = None,
 ) -> None:
-    """`text` holds only Inlade's words and the project's names, as chat services read markup in it."""
+    """Queue a notice for each channel.
+
+    `text` may hold only Inlade's words and the project's names, as chat services read markup in it.
+    """
     body = {"format": NOTICE_FORMAT, "id": str(uuid4()), "event": occasion, "at": json_time(store.now)}
     body |= {"plan": plan, "text": text, "detail": detail}
     for channel in channels:
@@ -76,45 +82,45 @@ def post(
 
 
 def last_fed(plan: str) -> str:
-    """The row of `ticks` that says when a run of the plan last read new data."""
+    """The key of the row of `ticks` that says when a run of the plan last read new data."""
     return f"{plan}: fed"
 
 
 def announce_end(store: JobStore, run: RunRow, status: Status, results: Sequence[ImportResult]) -> None:
-    order, told = run.order, set[str]()
+    spec, notified = run.order, set[str]()
 
-    def tell(occasion: Occasion, text: str) -> None:
-        if channels := [each for each in order.audience.get(occasion, ()) if each not in told]:
+    def notify(occasion: Occasion, text: str) -> None:
+        if channels := [channel for channel in spec.audience.get(occasion, ()) if channel not in notified]:
             result = RunResult(
-                run.run, status, False, tuple(results), order.name, run.error, (), store.start_of(run)
+                run.run, status, False, tuple(results), spec.name, run.error, (), store.start_of(run)
             )
             text, detail = f"{_subject(run)} {text}", "\n".join(_lines(result))
-            post(store, channels, occasion, order.name, text, detail, result.to_dict())
+            post(store, channels, occasion, spec.name, text, detail, result.to_dict())
 
     if status is Status.FAILED:
-        if order.audience:
+        if spec.audience:
             raise_alert(store, FAILING, _subject(run), "")
         stops = [
             f" The guard `{result.guard}` has stopped {result.name}." for result in results if result.guard
         ]
-        tell(Occasion.FAILURE, f"has failed, in run {run.run}.{''.join(stops[:_MOST_REASONS])}")
-        told.update(order.audience.get(Occasion.FAILURE, ()))
+        notify(Occasion.FAILURE, f"has failed, in run {run.run}.{''.join(stops[:_MOST_REASONS])}")
+        notified.update(spec.audience.get(Occasion.FAILURE, ()))
     elif status in (Status.SUCCEEDED, Status.PARTIAL):
         has_recovered = clear_alert(store, FAILING, _subject(run))
         # ImpEx is not staged, so whatever it reads counts as new.
         news = [result.news_at or store.now for result in results if result.read]
-        if news and not order.is_aside:
-            is_older = (ticks.c.schedule == last_fed(order.name)) & (ticks.c.done_until < max(news))
+        if news and not spec.is_aside:
+            is_older = (ticks.c.schedule == last_fed(spec.name)) & (ticks.c.done_until < max(news))
             if store.connection.execute(ticks.update().where(is_older).values(done_until=store.now)).rowcount:
-                has_recovered |= clear_alert(store, LATE, order.name)
+                has_recovered |= clear_alert(store, LATE, spec.name)
         if has_recovered:
-            tell(Occasion.RECOVERY, f"has recovered, in run {run.run}.")
-    if rejected := sum(each.rejected for each in results):
-        tell(Occasion.REJECTS, f"has rejected {rejected:,} row{'s' * (rejected > 1)}, in run {run.run}.")
+            notify(Occasion.RECOVERY, f"has recovered, in run {run.run}.")
+    if rejected := sum(result.rejected for result in results):
+        notify(Occasion.REJECTS, f"has rejected {rejected:,} row{'s' * (rejected > 1)}, in run {run.run}.")
 
 
 def announce_delay(store: JobStore, run: RunRow, error: str) -> None:
-    """For a run that goes on trying past its `retries`."""
+    """Report a run as failing when it goes on trying past its `retries`."""
     if raise_alert(store, FAILING, _subject(run), ""):
         text = f"{_subject(run)} is failing, in run {run.run}, which keeps trying."
         post(
@@ -130,16 +136,16 @@ def _subject(run: RunRow) -> str:
 def _lines(result: RunResult) -> Iterator[str]:
     yield f"Started by: {result.start.started_by}"
     yield from filter(None, [result.error])
-    for each in result.imports:
-        if each.status.is_loss or each.rejected:
-            outcome = f"{each.status}, {each.rejected:,} of {each.read:,} rows rejected"
-            outcome = f"stopped by the guard `{each.guard}`" if each.guard else outcome
-            yield f"{each.name}: {outcome}. {each.error or ''}".strip()
-            for reason in each.reject_reasons[:_MOST_REASONS]:
+    for imported in result.imports:
+        if imported.status.is_loss or imported.rejected:
+            outcome = f"{imported.status}, {imported.rejected:,} of {imported.read:,} rows rejected"
+            outcome = f"stopped by the guard `{imported.guard}`" if imported.guard else outcome
+            yield f"{imported.name}: {outcome}. {imported.error or ''}".strip()
+            for reason in imported.reject_reasons[:_MOST_REASONS]:
                 why = ": ".join(filter(None, [reason.column, reason.reason]))
                 yield f"  {reason.count:,} like line {reason.line}: {why}"
-            yield from [f"  Saved in {each.rejects_file}"] if each.rejects_file else []
-    if guards := dict.fromkeys(trip.guard for own in result.imports for trip in holding(own.trips)):
+            yield from [f"  Saved in {imported.rejects_file}"] if imported.rejects_file else []
+    if guards := dict.fromkeys(trip.guard for imported in result.imports for trip in holding(imported.trips)):
         command = " --accept ".join([f"inlade resume {result.run}", *guards])
         yield f"To let it through, accept it on the run's page in the console, or run `{command}`."
     yield f"`inlade show {result.run}` has the rest."

@@ -1,4 +1,4 @@
-"""Sending one notice, by HTTP or SMTP. No message repeats a URL, which may be a secret."""
+"""Sends one notice, by HTTP or SMTP. No error message repeats a URL, which may be a secret."""
 
 import json
 import smtplib
@@ -16,7 +16,7 @@ from inlade.model.text import printable
 
 _TIMEOUT = 10  # seconds
 _SMTP_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
-_ABOUT_THE_NOTICE = (400, 413, 422)  # other refusals may end when the receiver, or the project, is mended
+_FINAL_STATUSES = (400, 413, 422)  # other refusals may end when the receiver, or the project, is mended
 
 
 class NotSentError(Exception):
@@ -25,15 +25,15 @@ class NotSentError(Exception):
         self.is_final = is_final
 
 
-def send(way: Webhook | Email, notice: dict[str, Any]) -> None:
+def send(channel: Webhook | Email, notice: dict[str, Any]) -> None:
     try:
-        if isinstance(way, Webhook):
-            _post(way, notice)
+        if isinstance(channel, Webhook):
+            _post(channel, notice)
         else:
-            _mail(way, notice)
+            _mail(channel, notice)
     except HTTPError as error:
         error.close()
-        raise NotSentError(f"the server answered {error.code}", error.code in _ABOUT_THE_NOTICE) from None
+        raise NotSentError(f"the server answered {error.code}", error.code in _FINAL_STATUSES) from None
     except smtplib.SMTPResponseException as error:
         is_final = isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 500
         raise NotSentError(f"the server answered {error.smtp_code}", is_final) from None

@@ -1,4 +1,4 @@
-"""Delivering the stored notices: at least once, and for each channel in their order."""
+"""Delivers the queued notices, at least once and in order for each channel."""
 
 import logging
 from datetime import datetime, timedelta
@@ -18,27 +18,33 @@ logger = logging.getLogger("inlade")
 _CLAIM = timedelta(minutes=2)  # after which another worker sends it
 _KEPT = timedelta(days=1)
 _FIRST_PAUSE, _LONGEST_PAUSE = 2, 900  # seconds
-_FIRSTS = sa.select(sa.func.min(notices.c.id)).group_by(notices.c.channel)
+_OLDEST_PER_CHANNEL = sa.select(sa.func.min(notices.c.id)).group_by(notices.c.channel)
 
 
 def deliver(history: History, project: ProjectFile) -> None:
-    """Returns once no more is due."""
-    ways = {name: each.way for name, each in project.channels.items() if not isinstance(each.way, Problem)}
+    """Send notices until none is due."""
+    ways = {
+        name: channel.way
+        for name, channel in project.channels.items()
+        if not isinstance(channel.way, Problem)
+    }
     while ways:
         with autocommit(history) as store:
-            due = sa.select(notices).where(notices.c.id.in_(_FIRSTS), notices.c.not_before <= store.now)
+            due = sa.select(notices).where(
+                notices.c.id.in_(_OLDEST_PER_CHANNEL), notices.c.not_before <= store.now
+            )
             rows = store.connection.execute(due.where(notices.c.channel.in_(list(ways)))).all()
-        if not [row for row in rows if _try(history, row, ways[row.channel], project.folder.name)]:
+        if not [row for row in rows if _send_one(history, row, ways[row.channel], project.folder.name)]:
             return
 
 
-def _try(history: History, row: sa.Row[Any], way: Webhook | Email, project: str) -> bool:
-    """False if it is left to another worker."""
+def _send_one(history: History, row: sa.Row[Any], way: Webhook | Email, project: str) -> bool:
+    """Returns False if the notice is left to another worker."""
     from inlade.workers.notices.channels import NotSentError, send
 
-    own = notices.update().where(notices.c.id == row.id)
+    update = notices.update().where(notices.c.id == row.id)
     with transaction(history) as store:
-        claim = own.where(notices.c.not_before <= store.now).values(not_before=store.now + _CLAIM)
+        claim = update.where(notices.c.not_before <= store.now).values(not_before=store.now + _CLAIM)
         if row.body["format"] > NOTICE_FORMAT or not store.connection.execute(claim).rowcount:
             return False
     try:
@@ -52,7 +58,7 @@ def _try(history: History, row: sa.Row[Any], way: Webhook | Email, project: str)
                 _remove(store, row.id)
             else:
                 again = store.now + timedelta(seconds=min(_FIRST_PAUSE * 2**row.attempts, _LONGEST_PAUSE))
-                store.connection.execute(own.values(attempts=row.attempts + 1, not_before=again))
+                store.connection.execute(update.values(attempts=row.attempts + 1, not_before=again))
         logger.warning(
             "%s %s", message, f"It is dropped: {row.body['text']}" if is_dropped else "It is kept."
         )
