@@ -130,3 +130,14 @@ def test_no_message_of_the_loading_tiers_spells_a_flag_by_hand():
             unknown = {f"--{name.replace('_', '-')}" for name in names} - flags
             faults += [f"{path}:{call.lineno}: there is no {flag}" for flag in unknown]
     assert faults == []
+
+
+def test_a_run_advises_in_the_projects_words(lite_shop):
+    lite_shop.db.execute("create table event (code text primary key, day date, name text not null)")
+    lite_shop.one("event")
+    with pytest.raises(Exception, match="columns: ") as raised:
+        lite_shop.run("code,day\na,2027-01-02\n")
+    assert "--" not in str(raised.value)
+    error = lite_shop.run("code,day,name\na,01/02/2027,A\n").error
+    assert "`date_format" in error
+    assert "--" not in error

@@ -150,17 +150,6 @@ def test_the_command_writes_nothing_and_calls_no_hook(lite, write, cli, home):
     assert (problem["file"], problem["line"], problem["import"]) == ("inlade.yaml", 6, "it")
 
 
-def test_a_run_advises_in_the_projects_words(lite_shop):
-    lite_shop.db.execute("create table event (code text primary key, day date, name text not null)")
-    lite_shop.one("event")
-    with pytest.raises(Exception, match="columns: ") as raised:
-        lite_shop.run("code,day\na,2027-01-02\n")
-    assert "--" not in str(raised.value)
-    error = lite_shop.run("code,day,name\na,01/02/2027,A\n").error
-    assert "`date_format" in error
-    assert "--" not in error
-
-
 def test_a_databases_feeds_are_checked_without_reading_rows(check):
     check("""
         sources:

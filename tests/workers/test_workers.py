@@ -315,3 +315,30 @@ def test_a_run_is_a_workflow_whose_children_each_worker_takes_up_to_its_own_slot
     jobs = [workflow for workflow in workflows_of(site) if workflow.name == "job"]
     assert {(job.parent_workflow_id, job.status) for job in jobs} == {(run.workflow_id, "SUCCESS")}
     assert {job.input["args"][1] for job in jobs} == set(site.jobs(number))
+
+
+@pytest.mark.slow
+def test_a_job_names_its_sessions_for_sources_writers_and_hooks(site):
+    site.db.execute("""
+        create table item (
+            n integer primary key,
+            reader text,
+            writer text default current_setting('application_name'),
+            pid integer default pg_backend_pid()
+        );
+        create table log (who text default current_setting('application_name'))
+    """)
+    site.define("""
+        imports:
+          items:
+            from:
+              connection: db
+              query: select n, current_setting('application_name') as reader from generate_series(1, 60000) n
+            into: db.item
+            writers: 2
+        plans: {p: {imports: [items], after: {sql: insert into log default values, connection: db}}}
+    """)
+    assert site.project.run("p").status == "succeeded"
+    assert site.db.value("select count(distinct pid) from item") == 2
+    names = site.db.rows("select reader from item union select writer from item union select who from log")
+    assert {name.rpartition(" ")[0] for (name,) in names} == {"inlade job"}
