@@ -1,22 +1,13 @@
-"""Tells a run that is going on from one whose process died, by a lock that ends with the process."""
+"""Tells a live run from one whose process has died, by a file lock that ends with the process."""
 
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from inlade.model.results import ImportResult, RunResult, Status
-
-CUT_OFF = (
-    "The run was cut off: its process ended before it could record the outcome, so rows may or may "
-    "not have been written. Running it again is safe for keyed loads; before you repeat an append, "
-    "look at the table."
-)
-
 
 class RunLocks:
-    """One lock file for each run, or worker, that is going on."""
+    """One lock file for each live run or worker."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -56,7 +47,7 @@ class RunLocks:
             return True
 
     def has_died(self, run: int | str) -> bool:
-        """False also for one that never had a lock here."""
+        """Whether its lock file is left with no holder. False for one that never had a lock here."""
         return self._path(run).exists() and not self.is_alive(run)
 
     def ask_to_stop(self, run: int) -> None:
@@ -67,19 +58,3 @@ class RunLocks:
 
     def _path(self, run: int | str) -> Path:
         return self._folder / f"{run}.lock"
-
-
-def cut_off(run: RunResult, name: str, is_explained: bool = False) -> RunResult:
-    """The run as it reads once its process has died. Imports that had ended keep their outcome.
-
-    The run has an error if Inlade itself has killed the process, and that says why.
-    """
-    imports = tuple(
-        replace(result, status=Status.FAILED, error=run.error or CUT_OFF)
-        if result.status in (Status.PENDING, Status.RUNNING)
-        else result
-        for result in run.imports
-    )
-    if imports == run.imports and not is_explained:
-        imports += (ImportResult(name, table="", status=Status.FAILED, error=run.error or CUT_OFF),)
-    return replace(run, status=Status.FAILED, imports=imports)

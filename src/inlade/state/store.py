@@ -1,8 +1,7 @@
-"""Reads runs and their imports back, and opens the history for all else that it holds."""
+"""Reads the run history, and gives connections to the state database for all else that it holds."""
 
 import threading
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
@@ -17,9 +16,8 @@ from inlade.errors import NoSuchRunError, StorageError
 from inlade.model.results import ImportResult, RunResult, Start, Status, by_table, overall
 from inlade.state.database import SCHEMA, lock, open_database, open_server, server_errors
 from inlade.state.recorder import Execute, Recorder, as_stored
-from inlade.state.recovery import IN_DOUBT, Recovery
+from inlade.state.recovery import AskLedger, Recovery, Settler, cut_off
 from inlade.state.rows import SAME_NAME, from_row, to_row
-from inlade.state.run_locks import cut_off
 from inlade.state.schema import imports, plan_runs, runs
 from inlade.state.sqlite_file import prepare_home, storage_errors
 from inlade.targets.connect import address_of, for_libpq
@@ -27,15 +25,10 @@ from inlade.targets.connect import address_of, for_libpq
 # What a listing reads of an import, in the order of `ImportResult`'s fields.
 SUMMARY = tuple(imports.c[name] for name in ("name", "table_name", "status", *SAME_NAME))
 
-PLAN = "plan"  # the kind of a run that workers do
+PLAN = "plan"  # the kind of a run on workers
 _LARGEST_NUMBER = 2**31 - 1
-_START = tuple(runs.c[each.name] for each in fields(Start))
+_START = tuple(runs.c[field.name] for field in fields(Start))
 _ABOUT = (runs.c.uuid, runs.c.name, runs.c.kind, runs.c.started_at, runs.c.finished_at, runs.c.machine)
-# A console reads the history all the time, and a database may be slow to fail.
-_ASK_AGAIN_AFTER = 60  # seconds
-
-# From a killed run, one of its imports, and that import's details, to its outcome; None if that is unknown.
-AskLedger = Callable[[RunResult, ImportResult, Recovery, Mapping[str, Any]], ImportResult | None]
 
 
 def save(
@@ -62,17 +55,16 @@ def undo_name(number: int) -> str:
 
 
 def is_under(*aliases: str | None) -> sa.ColumnElement[bool]:
-    """The condition that a run has one of these aliases. None stands for a run without any."""
+    """Return the condition that a run has one of these aliases. None stands for a run without any."""
     return sa.or_(*(runs.c.alias == alias for alias in aliases))
 
 
 class History(Recorder):
-    """The history in a state database, or in a home folder."""
+    """The state database, in PostgreSQL if `state` has a URL, and otherwise in the home folder."""
 
     def __init__(self, home: Path, state: str | None = None, ask_ledger: AskLedger | None = None) -> None:
         super().__init__(home)
-        self._ask_ledger = ask_ledger
-        self._next_asking: dict[int, float] = {}
+        self._settler = Settler(ask_ledger)
         self._state = state and for_libpq(state)
         self._opening = threading.Lock()
         self._engine: sa.Engine | None = None
@@ -85,17 +77,17 @@ class History(Recorder):
                 self._engine = None
 
     def runs(self, limit: int | None = None, *conditions: sa.ColumnElement[bool]) -> list[RunResult]:
-        """The latest runs, newest first, without their warnings, reject reasons, changes and timings."""
+        """Return the latest runs, newest first, without warnings, reject reasons, changes and timings."""
         if not self.exists():
             return []
         limit = limit and min(limit, _LARGEST_NUMBER)
         latest = sa.select(runs.c.number).where(*conditions).order_by(runs.c.number.desc()).limit(limit)
         chosen = runs.c.number.in_(latest) if limit or conditions else sa.true()
-        found = (self._settled(run, reports=False) for run in self._read(chosen, reports=False))
-        return [replace(run, imports=by_table(run.imports)) for run in found]
+        settled = (self._settled(run, reports=False) for run in self._read(chosen, reports=False))
+        return [replace(run, imports=by_table(run.imports)) for run in settled]
 
     def run(self, number: int) -> RunResult:
-        """One run, with all that was recorded of its imports."""
+        """Return one run, with all that was recorded of its imports."""
         self.about(number)
         (run,) = self._read(runs.c.number == number, reports=True)
         query = sa.select(plan_runs.c.run).where(plan_runs.c.parent == number).order_by(plan_runs.c.run)
@@ -106,7 +98,7 @@ class History(Recorder):
         return replace(run, imports=by_table(run.imports), children=tuple(map(self.run, children)))
 
     def details(self, number: int) -> list[dict[str, Any]]:
-        """The details given to `record_import`, in order of position."""
+        """Return the details that were given to `record_import`, in order of position."""
         self.about(number)
         query = sa.select(imports.c.details).where(imports.c.run == number).order_by(imports.c.position)
         with self.connect() as connection:
@@ -121,7 +113,7 @@ class History(Recorder):
         raise NoSuchRunError(number, str(self))
 
     def abouts(self, *conditions: sa.ColumnElement[bool]) -> dict[int, About]:
-        """By their runs' numbers."""
+        """Describe the runs that meet the conditions, by their numbers."""
         if not self.exists():
             return {}
         query = sa.select(runs.c.number, *_ABOUT).where(*conditions)
@@ -129,15 +121,13 @@ class History(Recorder):
             return {number: About(*row) for number, *row in connection.execute(query)}
 
     def was_undone(self, number: int) -> bool:
-        query = sa.select(runs.c.number).where(runs.c.name == undo_name(number), ~runs.c.dry_run)
+        is_undo = (runs.c.kind == "undo") & (runs.c.name == undo_name(number))
+        query = sa.select(runs.c.number).where(is_undo, ~runs.c.dry_run, runs.c.status != Status.FAILED)
         with self.connect() as connection:
-            return (
-                connection.scalar(query.where(runs.c.kind == "undo", runs.c.status != Status.FAILED))
-                is not None
-            )
+            return connection.scalar(query) is not None
 
     def is_alive(self, number: int) -> bool:
-        """A plan's run outlives its workers, and only its own machine can tell that another has died."""
+        """A plan's run outlives its workers. Of other runs, only their own machine can tell that one died."""
         about = self.about(number)
         if about.kind == PLAN or (self._state and about.machine != self._machine):
             return about.finished_at is None
@@ -146,7 +136,7 @@ class History(Recorder):
 
     @contextmanager
     def in_turn(self, run: int | None = None) -> Iterator[sa.Connection]:
-        """A transaction that no other of its kind overlaps, on any machine, unless it is of another run."""
+        """Open a transaction that excludes all like it, on any machine, except those of another run."""
         with self.connect() as connection:
             lock(connection, run)
             yield connection
@@ -168,36 +158,32 @@ class History(Recorder):
             .where(chosen)
             .order_by(runs.c.number.desc(), imports.c.position)
         )
-        found, at = [], 5 + len(_START)  # where the columns of an import begin
+        listed, at = [], 5 + len(_START)  # where the columns of an import begin
         with self.connect() as connection:
-            for own, rows in groupby(connection.execute(query), lambda row: row[:at]):
-                number, status, dry_run, name, error, *start = own
+            for run_columns, rows in groupby(connection.execute(query), lambda row: row[:at]):
+                number, status, dry_run, name, error, *start = run_columns
                 results = tuple(from_row(row[at + 1 :], row[at]) for row in rows if row[at + 1] is not None)
-                found.append(
+                listed.append(
                     RunResult(number, Status(status), dry_run, results, name, error, (), Start(*start))
                 )
-        return found
+        return listed
 
     def _settled(self, run: RunResult, *, reports: bool) -> RunResult:
-        """The run, or what became of it if it is recorded as running and its process is gone."""
+        """Return the run, or what became of it if it is recorded as running and its process is gone."""
         if run.status is not Status.RUNNING:
             return run
         if self.is_alive(run.run):
-            is_waiting = {each.status for each in run.imports} == {Status.PENDING}
-            is_waiting = is_waiting and self.about(run.run).kind != PLAN
-            return replace(run, status=Status.PENDING) if is_waiting else run
+            is_pending = {result.status for result in run.imports} == {Status.PENDING}
+            is_pending = is_pending and self.about(run.run).kind != PLAN
+            return replace(run, status=Status.PENDING) if is_pending else run
         in_doubt = self._recover(run.run)
         (run,) = self._read(runs.c.number == run.run, reports=reports)  # it may also have finished just now
         if run.status is not Status.RUNNING:
             return run
-        results = tuple(
-            replace(result, status=Status.FAILED, error=IN_DOUBT) if place in in_doubt else result
-            for place, result in enumerate(run.imports)
-        )
-        return cut_off(replace(run, imports=results), self.about(run.run).name, is_explained=bool(in_doubt))
+        return cut_off(run, self.about(run.run).name, in_doubt)
 
     def _recover(self, number: int) -> set[int]:
-        """Record what became of a killed run's imports. Returns those of which a ledger has yet to tell."""
+        """Record what became of a killed run's imports. Returns the places of those that are in doubt."""
         query = sa.select(imports.c.position, imports.c.details, imports.c.report, *SUMMARY)
         with self.connect() as connection:
             rows = connection.execute(query.where(imports.c.run == number).order_by(imports.c.position)).all()
@@ -209,29 +195,15 @@ class History(Recorder):
             outcome: ImportResult | None = from_row(summary, report)
             if outcome and "recovery" in report:
                 recovery = Recovery.from_stored(report["recovery"])
-                if outcome := self._outcome(run, outcome, recovery, details):
+                if outcome := self._settler.outcome(run, outcome, recovery, details):
                     settled.append((position, outcome, details))
                 elif all(origin["ledger"] for origin in recovery.origins):
                     in_doubt.add(place)
             outcomes.append(outcome)
         ended = [outcome for outcome in outcomes if outcome and outcome.status.has_ended]
-        with suppress(StorageError):  # a history that can only be read
+        with suppress(StorageError):  # the state database may be read-only
             self._save_settled(number, settled, ended if len(ended) == len(outcomes) else [])
         return in_doubt
-
-    def _outcome(
-        self, run: RunResult, recorded: ImportResult, recovery: Recovery, details: Mapping[str, Any]
-    ) -> ImportResult | None:
-        if recovery.committed is None:
-            return recovery.without_commit(recorded)
-        if not recovery.origins:  # it wrote nothing
-            return recovery.committed
-        if self._ask_ledger is None or time.monotonic() < self._next_asking.get(run.run, 0):
-            return None
-        outcome = self._ask_ledger(run, recorded, recovery, details)
-        if outcome is None:
-            self._next_asking[run.run] = time.monotonic() + _ASK_AGAIN_AFTER
-        return outcome
 
     def _save_settled(
         self,
