@@ -154,7 +154,7 @@ def test_a_changed_or_newer_version_is_refused(lake):
 def test_pandas_is_never_imported(lake, write):
     script = """
 from datetime import datetime
-from inlade.formats import rejects
+from inlade.formats.rejects import file as rejects
 from inlade.model import arrays
 def through(feed):
     version = lake.stage("stock", feed)

@@ -20,7 +20,7 @@ from inlade.model.feeds import Feed, ReadOptions
 from inlade.model.sources import Cursor, CursorRange, FileFeed, PythonFeed, SqlFeed
 from inlade.sources.sql import Selection, Since, SqlSource
 
-Counter = Callable[[int | None], OnRows]  # takes the expected rows, and returns a counter of batches
+CounterFactory = Callable[[int | None], OnRows]  # takes the expected rows, and returns a counter of batches
 
 
 @dataclass(eq=False)
@@ -57,7 +57,9 @@ def with_known_fields(extract: Extract, feed: Feed) -> Feed:
     return replace(feed, batches=chain([first], feed.batches))
 
 
-def extract_sql(lake: Lake, extract: Extract, feed: SqlFeed, source: SqlSource, counter: Counter) -> Version:
+def extract_sql(
+    lake: Lake, extract: Extract, feed: SqlFeed, source: SqlSource, counter: CounterFactory
+) -> Version:
     cursor = feed.cursor
     recipe = digest_of(source.address, feed.table, feed.query, cursor and cursor.column)
 
@@ -71,7 +73,7 @@ def extract_sql(lake: Lake, extract: Extract, feed: SqlFeed, source: SqlSource, 
     return _extract(lake, extract, cursor, recipe, rows, keys, counter)
 
 
-def extract_python(lake: Lake, extract: Extract, feed: PythonFeed, counter: Counter) -> Version:
+def extract_python(lake: Lake, extract: Extract, feed: PythonFeed, counter: CounterFactory) -> Version:
     from inlade.formats.frames import open_frame
 
     hook = feed.source.function
@@ -100,7 +102,7 @@ def _extract(
     recipe: str,
     rows: Callable[[str | None], AbstractContextManager[Feed]],
     keys: Callable[[tuple[str, ...]], AbstractContextManager[Feed]] | None,
-    counter: Counter,
+    counter: CounterFactory,
 ) -> Version:
     if cursor:
         feed = CursorFeed(lake, extract.name, cursor, recipe, extract.readers, rows, keys, counter)

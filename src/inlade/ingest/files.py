@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from inlade.errors import FeedError, UsageError
 from inlade.formats.batches import printable
-from inlade.ingest.extracts import Counter, Extract, with_known_fields
+from inlade.ingest.extracts import CounterFactory, Extract, with_known_fields
 from inlade.lake.manifests import Coverage, checksum_of
 from inlade.lake.versions import Lake, Version
 from inlade.loading.feeds import HeaderTest, known_to_any
@@ -72,7 +72,7 @@ def open_picked(
 
 
 def extract_files(
-    lake: Lake, extract: Extract, feed: FileFeed, folder: Path, counter: Counter
+    lake: Lake, extract: Extract, feed: FileFeed, folder: Path, counter: CounterFactory
 ) -> Version | None:
     """Files are known by their path from `folder`, so that a project can move."""
     chain = lake.chain(extract.name) if feed.is_incremental and not extract.is_full else []

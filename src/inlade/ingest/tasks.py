@@ -16,7 +16,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from inlade.errors import FeedError, InladeError, TransientError
-from inlade.ingest.extracts import Counter, Extract, extract_python, extract_sql
+from inlade.ingest.extracts import CounterFactory, Extract, extract_python, extract_sql
 from inlade.ingest.feed_names import digest_of
 from inlade.ingest.files import extract_files
 from inlade.lake.manifests import Failure
@@ -163,7 +163,7 @@ class Extractor:
                 raise extract.error
 
     def _extract(self, extract: Extract, database: SqlSource | None) -> Version | None:
-        counter: Counter = partial(self._counter, extract.name)
+        counter: CounterFactory = partial(self._counter, extract.name)
         match extract.feed:
             case FileFeed() as feed:
                 return extract_files(self._lake, extract, feed, self._folder, counter)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from inlade.errors import FeedError, StorageError
@@ -55,8 +56,6 @@ class StagedVersion:
 
     def take(self, rows: Iterable[pa.Array]) -> Iterator[pa.RecordBatch]:
         """For each array of ascending ROW numbers, yield those rows with all their columns."""
-        import pyarrow.compute as pc
-
         cached_index, cached = None, None
         with self._opened() as file:
             for chunk in rows:
@@ -79,8 +78,6 @@ class StagedVersion:
         """Return the first ROW and the name of each file that the rows came from."""
         if len(origin) == 1 and not self.layout.is_rejects_file:
             return ((0, origin[0]),)
-        import pyarrow.compute as pc
-
         starts: list[tuple[int, str]] = []
         for batch in self.batches([FILE]):
             runs = pc.run_end_encode(batch[FILE].cast(pa.string()))

@@ -94,7 +94,7 @@ def load_notes(workspace: Workspace, name: str, rejects: RejectList | None) -> N
     workspace.load(name, rejects.all_notes() if rejects else [_NOTES.empty_table()])
 
 
-def taken(workspace: Workspace, rows: StagedVersion, numbers: str) -> Iterator[pa.RecordBatch]:
+def rows_selected_by(workspace: Workspace, rows: StagedVersion, numbers: str) -> Iterator[pa.RecordBatch]:
     """Yield the rows whose ROW the query `numbers` selects, in order."""
     batches = workspace.batches(f"select distinct {ROW} from ({numbers}) order by {ROW}")
     return rows.take(batch[0].combine_chunks() for batch in batches)
@@ -158,10 +158,14 @@ def reverted_list(
 def _as_feed(workspace: Workspace, rows: StagedVersion, numbers: str) -> Feed:
     names = [*rows.layout.columns, *ORIGIN_COLUMNS]
     schema = pa.schema(map(rows.schema.field, names))
-    files = {file for batch in taken(workspace, rows, numbers) for file in batch[FILE].unique().to_pylist()}
+    files = {
+        file
+        for batch in rows_selected_by(workspace, rows, numbers)
+        for file in batch[FILE].unique().to_pylist()
+    }
     batches = (
         pa.RecordBatch.from_arrays(batch.select(names).columns, schema=schema)
-        for batch in taken(workspace, rows, numbers)
+        for batch in rows_selected_by(workspace, rows, numbers)
     )
     # Facts about the rows' first delivery, such as that it may not prune, must not pass to the next one.
     layout = replace(rows.layout, is_rejects_file=False, mixes_rejects=False, next_page=None)

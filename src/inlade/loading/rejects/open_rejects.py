@@ -8,7 +8,14 @@ from inlade.formats.rejects.file import cell_texts
 from inlade.lake.staged import StagedVersion
 from inlade.loading.feeds import Delivery
 from inlade.loading.later_versions import is_not_older, key_text, leaves_gaps, newer_slot
-from inlade.loading.rejects.open_list import IS_OPEN, RejectList, State, load_notes, save_list, taken
+from inlade.loading.rejects.open_list import (
+    IS_OPEN,
+    RejectList,
+    State,
+    load_notes,
+    rows_selected_by,
+    save_list,
+)
 from inlade.loading.rejects.report import ColumnSpelling, stored_spellings
 from inlade.loading.state_versions import StateStore, VersionName
 from inlade.loading.transforms.split import OWNER
@@ -137,7 +144,7 @@ class OpenRejects:
             from ({rejects}) join records using ({ROW}) group by record
             """,
         )
-        batches = taken(workspace, self._rows, f"select record as {ROW} from faults")
+        batches = rows_selected_by(workspace, self._rows, f"select record as {ROW} from faults")
         _describe(workspace, "described", batches, self._rows.layout.columns)
         # An append may well be sent two equal rows, so only those that it tries again are known.
         is_same = (

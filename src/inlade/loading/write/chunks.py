@@ -1,4 +1,4 @@
-"""Cutting pending changes into chunks, in an order in which they can be written."""
+"""Cuts pending changes into chunks, in an order in which they can be written."""
 
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""Creating a missing table from a feed, and adding new columns to a table that was so created."""
+"""Creates a missing table from a feed, and adds new columns to a table that was so created."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ from inlade.targets.protocol import Target
 
 
 def create_table(workspace: Workspace, target: Target, definition: ImportDefinition, rows: Rows) -> list[str]:
-    """Returns what the user should be told."""
+    """Create the table, and return a note that describes it for the user."""
     sources = _sources(definition, rows)
     names = [
         *sources,
@@ -42,10 +42,8 @@ def create_table(workspace: Workspace, target: Target, definition: ImportDefinit
         name: inferred[sources[name]] if name in sources else _stated_kind(definition, name, rows)
         for name in names
     }
-    for name, kind in (
-        (definition.version_column, Kind.INTEGER),
-        (definition.touch_column, Kind.TIMESTAMPTZ),
-    ):
+    managed = (definition.version_column, Kind.INTEGER), (definition.touch_column, Kind.TIMESTAMPTZ)
+    for name, kind in managed:
         if name:
             kinds[next(iter(matches(name, names)), name)] = kind
     may_be_empty = definition.key_nulls_match
@@ -70,7 +68,7 @@ def _described(columns: Sequence[Column]) -> str:
 
 
 def _sources(definition: ImportDefinition, rows: Rows) -> dict[str, str]:
-    """The columns that a header fills as it is, each with that header."""
+    """Return the columns that a header fills without a change, each with that header."""
     headers = rows.layout.columns
     renamed = {
         name: find(rule.source, headers, "header", "the feed")
@@ -103,7 +101,7 @@ def _first_column_as_key(
     for name, header in list(sources.items())[:1]:
         sound = (batch.filter(batch[FAULT].is_null()) for batch in rows.batches([header, FAULT]))
         cells = (cleaned(batch[header], rows.layout, definition.read)[0] for batch in sound)
-        workspace.load("first_column", (pa.table({"cell": each}) for each in cells))
+        workspace.load("first_column", (pa.table({"cell": column}) for column in cells))
         if workspace.value("select count(distinct cell) = count(*) from first_column"):
             return name
     raise UsageError(

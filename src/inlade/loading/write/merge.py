@@ -1,4 +1,4 @@
-"""Planning and applying mapped rows, round after round until each has its outcome."""
+"""Plans and applies mapped rows, and retries the unwritten ones until each has an outcome."""
 
 from collections.abc import Callable
 
@@ -38,7 +38,7 @@ class Merger:
         self._parents = ParentCreator(attempt)
 
     def merge(self, guard: Callable[[], None]) -> None:
-        """`guard` may stop the import, each time that more rejects are known."""
+        """`guard` is called whenever more rejects are known, and may stop the import."""
         tally, run = self._tally, self._transaction.run
         definition = self._binding.definition
         rounds, rows = Rounds(definition.max_refusals), MAPPED
@@ -82,7 +82,7 @@ class Merger:
             return Applied()
         order = order_of(workspace, changes)
         promises = promises_for(
-            binding.table, {found.column.name: found.value for found in binding.assignments}
+            binding.table, {assignment.column.name: assignment.value for assignment in binding.assignments}
         )
         for stand_in, row, name in workspace.run(f"from {PROMISES}"):
             promises.made_by[row].append((stand_in, name))
@@ -118,10 +118,10 @@ class Merger:
             raise cascade.error(f"{verb} these rows")
 
     def _take_from_other_writers(self, applied: Applied) -> set[int]:
-        """They may have locked rows that the next round needs. Returns the rows that they had written."""
+        """Roll back the other writers, whose locks may block a retry. Returns the rows that they wrote."""
         transaction, rows = self._transaction, set()
         if transaction.writers and not transaction.target.savepoints_free_rows:
-            for change_set in (each for writer in transaction.writers for each in writer.change_sets):
+            for change_set in (written for writer in transaction.writers for written in writer.change_sets):
                 for part in change_set.parts:
                     applied.counts[part.action] -= part.rows
                     for batch in change_set.batches(part):
@@ -158,7 +158,7 @@ class Merger:
         return next((reason for reason, applies in obstacles.items() if applies), None)
 
     def _queue(self, refused: list[Refusal], again: set[int]) -> bool:
-        """Make `retried`. Rows that were folded into one that was not written get their turn too."""
+        """Create `retried`, of the unwritten rows and the duplicates that were merged into them."""
         workspace = self._workspace
         if not refused and not again:
             self._tally.counts["superseded"] += workspace.count(SUPERSEDED)
