@@ -1,1 +1,1 @@
-"""One module a database, behind the protocol in `protocol`."""
+"""Reads and writes target databases, with one package for each behind `protocol.Target`."""

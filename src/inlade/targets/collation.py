@@ -13,11 +13,11 @@ class Folds(Protocol):
     """A target that describes columns or keys with a `Folding`."""
 
     def fold(self, column: Column, folding: Folding, values: pa.Array) -> pa.Array:
-        """Each value as the server folds it; with `compared_by`, one result for all that are equal."""
+        """Return each value as the server folds it. With `compared_by`, equal values give one result."""
 
 
 def classes_of(target: Target, column: Column, equality: KeyEquality, values: pa.Array) -> pa.Array:
-    """For each value, one text that stands for all of the values that equal it."""
+    """Return for each value one text that stands for all of the values that equal it."""
     if not isinstance(equality, Folding):
         return target.equivalents(column, values)
     assert isinstance(target, Folds)

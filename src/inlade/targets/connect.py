@@ -1,4 +1,4 @@
-"""From what a user calls a database to a connection to it."""
+"""Recognises the URL or path of a database, and connects to it."""
 
 import os
 import re
@@ -55,7 +55,7 @@ def is_mysql(url: str) -> bool:
 
 
 def dialect_of(url: str) -> str:
-    """As sqlglot names it."""
+    """Return the database's SQL dialect, as sqlglot names it."""
     return "postgres" if is_postgresql(url) else "mysql" if is_mysql(url) else "sqlite"
 
 
@@ -75,28 +75,18 @@ def end_sessions(url: str, names: Sequence[str]) -> None:
         end_sessions(url, names)
 
 
-def _is_duckdb(url: str) -> bool:
-    return _scheme(url) == "duckdb" or url.lower().endswith(".duckdb")
-
-
-def _scheme(url: str) -> str:
-    scheme, separator, _ = url.partition("://")
-    # SQLAlchemy's URLs name a driver, as in postgresql+psycopg://.
-    return scheme.partition("+")[0].lower() if separator else ""
-
-
 def for_libpq(url: str) -> str:
     return f"postgresql://{url.partition('://')[2]}"
 
 
 def place_of(url: str) -> str:
-    """The same for two URLs of one database, whatever their users and options."""
+    """Return a text that is the same for two URLs of one database, whatever their users and options."""
     if (path := sqlite_path(url)) is not None:
         return os.path.realpath(path)
     parts = urlsplit(address_of(url) or url)
     server = parts.netloc.rpartition("@")[2].removesuffix(":3306" if is_mysql(url) else ":5432")
     server = re.sub(r"^localhost(?=:|$)", "127.0.0.1", server)
-    where = [each for each in parts.query.split("&") if not each.startswith("options=")]
+    where = [option for option in parts.query.split("&") if not option.startswith("options=")]
     return f"{server}{parts.path}" + ("" if parts.hostname else f"?{'&'.join(where)}")
 
 
@@ -119,3 +109,13 @@ def sqlite_path(url: str) -> str | None:
     if not separator:
         return url if url.lower().endswith(_SQLITE_SUFFIXES) else None
     return rest.removeprefix("/") if scheme.partition("+")[0].lower() == "sqlite" else None
+
+
+def _is_duckdb(url: str) -> bool:
+    return _scheme(url) == "duckdb" or url.lower().endswith(".duckdb")
+
+
+def _scheme(url: str) -> str:
+    scheme, separator, _ = url.partition("://")
+    # SQLAlchemy's URLs name a driver, as in postgresql+psycopg://.
+    return scheme.partition("+")[0].lower() if separator else ""

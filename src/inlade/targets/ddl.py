@@ -1,4 +1,4 @@
-"""The statements that create and widen a table, as far as the databases share them."""
+"""Builds the parts of CREATE TABLE and ALTER TABLE that the databases share."""
 
 from collections.abc import Callable, Sequence
 

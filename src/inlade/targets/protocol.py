@@ -1,4 +1,4 @@
-"""What Inlade needs of a database.
+"""Defines what Inlade needs of a database.
 
 Rows cross this boundary as Arrow tables of strings, named after the table's columns, in the text
 forms of `inlade.model.values`. Driver errors never cross it: they become `RowRefusedError`,
@@ -19,7 +19,7 @@ from inlade.model.tables import Check, Column, ColumnType, Kind, Table, TableNam
 # type is the target's choice. Sorting by it gives the order in which rows are cheapest to write.
 HANDLE = "_inlade_handle"
 
-# int64: which row of a write's input a returned row answers.
+# An int64 column in the result of a write: the index of the input row that each returned row belongs to.
 POSITION = "_inlade_position"
 
 WATERMARK_START = 80  # characters
@@ -48,7 +48,7 @@ class Target(Protocol):
 
     address: str  # an absolute URL without its password, fit for messages, history and `connect`
     concurrent_writers: bool
-    savepoints_free_rows: bool  # rolling back to one lets go of the rows that were locked since
+    savepoints_free_rows: bool  # rolling back to a savepoint releases the row locks taken since
 
     @property
     def is_lost(self) -> bool:
@@ -78,7 +78,7 @@ class Target(Protocol):
         """End the transaction, if there still is one. Never raises."""
 
     def savepoint(self) -> AbstractContextManager[None]:
-        """Take back the writes of the block if it raises."""
+        """Roll back the writes of the block if it raises."""
 
     def interrupt(self) -> None:
         """Stop the statement that is running, if any."""
@@ -135,7 +135,7 @@ class Target(Protocol):
         """Make sure that the ids which the column generates from now on are above `past`."""
 
     def draw(self, table: Table, column: Column, count: int, sequence: str | None) -> pa.Array:
-        """Values for new rows: from the named sequence, or else those that the column's default gives."""
+        """Generate values for new rows: from the named sequence, or else from the column's default."""
 
     def type_for(self, kind: Kind) -> ColumnType:
         """The widest type of a kind, for a new column; or text, if there is none."""
@@ -151,7 +151,7 @@ class Target(Protocol):
         """Run a user's statements in the transaction. Returns the first value of the last one, if any."""
 
     def analyze(self, name: TableName, most_rows: int) -> None:
-        """Renew the statistics that queries are planned with, unless the table had more rows than this."""
+        """Refresh the query planner's statistics, unless the table had more rows than this."""
 
     def prepare_ledger(self, ledger: TableName) -> bool:
         """Outside a transaction: create the ledger if it is missing. False if that is not permitted."""
@@ -160,7 +160,7 @@ class Target(Protocol):
         """Insert the marker, or raise `TargetError` if it is there already."""
 
     def last_watermark(self, ledger: TableName, run: str, import_name: str) -> tuple[int, str] | None:
-        """The highest part of these markers, with its watermark. Works without a transaction or a ledger."""
+        """The import's highest marked part, with its watermark. Works without a transaction or a ledger."""
 
     def is_marked(self, ledger: TableName, marker: Marker) -> bool: ...
 
@@ -185,7 +185,7 @@ class HidesReferrers(Protocol):
     """A target whose catalogue shows only the foreign keys of tables that the user has grants on."""
 
     def hidden_referrers(self, table: Table, updated: Collection[str] | None) -> list[HiddenReferrer]:
-        """Those that an update of these columns may reach, or else those that a delete may."""
+        """The hidden tables that an update of these columns may reach or, for None, that a delete may."""
 
 
 @runtime_checkable
@@ -204,10 +204,10 @@ class ChecksInBulk(Protocol):
     """A target that can check the foreign keys of new rows all at once."""
 
     def obstacle_to_bulk_check(self, table: Table) -> str | None:
-        """Why it cannot for this table, if so. Ask once the table is locked."""
+        """Why this table's keys cannot be checked in bulk, or None. Call this once the table is locked."""
 
     def insert_checked_in_bulk(self, table: Table, rows: pa.Table) -> pa.Table:
-        """As `Target.insert`."""
+        """Insert as `Target.insert` does, but check the foreign keys in bulk."""
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""MySQL and MariaDB as a target, through PyMySQL."""
+"""Reads and writes MySQL and MariaDB, through PyMySQL."""

@@ -1,4 +1,4 @@
-"""Describes a table from information_schema."""
+"""Describes a table from information_schema, and maps MySQL's types to Inlade's kinds."""
 
 import re
 from collections import defaultdict
@@ -87,14 +87,112 @@ _LOCAL_TIMES = (Kind.DATE, Kind.TIME, Kind.TIMESTAMP)
 _NUMBER = re.compile(r"-?[0-9.]+(?:e-?[0-9]+)?")
 
 
+@dataclass(frozen=True)
+class Relation:
+    table: Table
+    sql: str
+    engine: str
+    identity: tuple[str, ...]  # the key by which a row is found again; empty if no unique key will do
+    searchable: frozenset[str]  # the first column of each index that can be searched
+    auto_id: str | None
+    defaults: dict[str, str]  # the SQL of those that are not constant
+    reads_clock: bool  # the server may write the time, in its own zone, into a column that has none
+    may_have_triggers: bool  # also unseen ones, if they could write such a column
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def qualified(name: TableName) -> str:
+    return f"{quoted(name.schema)}.{quoted(name.name)}" if name.schema else quoted(name.name)
+
+
+def read_relation(session: Session, name: TableName) -> Relation | None:
+    schema = name.schema or session.database
+    if not name.name.isprintable() or not (rows := session.run(_TABLE, [schema, name.name])):
+        return None
+    [(spelt, engine, comment), *_] = rows
+    location = [schema, spelt]
+    described = [_texts(row) for row in session.run(_COLUMNS, location)]
+    checks = _checks(session, location, [row[0] for row in described])
+    columns, auto_id, reads_clock = {}, None, False
+    defaults: dict[str, str] = {}
+    for row in described:
+        column, default_sql = _column(row, session.is_mariadb, checks)
+        columns[column.name] = column
+        defaults |= {column.name: default_sql} if default_sql else {}
+        auto_id = column.name if "auto_increment" in row[6] else auto_id
+        is_live = default_sql or column.follows_updates or column.computed
+        reads_clock |= bool(is_live) and column.type.kind is not Kind.TIMESTAMPTZ
+    indexes: dict[tuple[str, bool, bool], list[str]] = defaultdict(list)
+    for index, is_plain, kind, column_name in session.run(_INDEXES, location):
+        indexes[index, not is_plain, kind == "BTREE"].append(column_name)
+    whole = {index: tuple(names) for index, names in indexes.items() if set(names) <= columns.keys()}
+    keys = [
+        UniqueKey(names, tuple(columns[part].equality for part in names), primary=index == "PRIMARY")
+        for (index, is_unique, _), names in whole.items()
+        if is_unique
+    ]
+    for part in keys[0].columns if keys and keys[0].primary else ():
+        columns[part] = replace(columns[part], generated_id=part == auto_id or part in defaults)
+    identities = (
+        names
+        for (_, is_unique, is_tree), names in whole.items()
+        if is_unique
+        and is_tree
+        and not any(columns[part].nullable or columns[part].computed for part in names)
+    )
+    triggers = session.run(_TRIGGERS, location)
+    table = Table(
+        _named(session, *location),
+        tuple(columns.values()),
+        tuple(keys),
+        foreign_keys(session, location, ""),
+        foreign_keys(session, location, "referenced_"),
+        checks,
+        tuple(whole.values()),
+        has_triggers=bool(triggers),
+        triggers_fill_rows=any(fills for (fills,) in triggers),
+        created_by_inlade=comment in (CREATED_BY_INLADE, WITH_STATED_KEY),
+        has_stated_key=comment == WITH_STATED_KEY,
+        hidden_columns=_hidden_columns(session, location, columns.keys()),
+    )
+    has_local_times = any(column.type.kind in _LOCAL_TIMES for column in columns.values())
+    may_have_triggers = bool(triggers) or (has_local_times and not _sees_triggers(session, location))
+    reads_clock |= may_have_triggers
+    searchable = frozenset(names[0] for (*_, is_tree), names in indexes.items() if is_tree)
+    sql = qualified(TableName(spelt, schema))
+    identity = next(identities, ())
+    return Relation(
+        table, sql, engine, identity, searchable, auto_id, defaults, reads_clock, may_have_triggers
+    )
+
+
+def foreign_keys(session: Session, location: list[str], side: str) -> tuple[ForeignKey, ...]:
+    pairs = defaultdict(list)
+    for *key, referring, referenced in session.run(_FOREIGN_KEYS.format(side), location):
+        pairs[tuple(key)].append((referring, referenced))
+    keys = []
+    for (schema, child, name, *parent), columns in pairs.items():
+        referring, referenced = zip(*columns, strict=True)
+        rules = _rules(session, schema, child, name)
+        keys.append(
+            ForeignKey(
+                _named(session, schema, child), referring, _named(session, *parent), referenced, *rules
+            )
+        )
+    return tuple(keys)
+
+
 def base_of(name: str) -> str:
     return re.split(r"[( ]", name)[0]
 
 
 def column_type(name: str, charset: str | None = "utf8mb4") -> ColumnType:
-    """`name` is as information_schema spells it. Those that MySQL would alter in silence are `respelled`."""
+    """Map a type as information_schema spells it. One that MySQL would silently alter is `respelled`."""
     base, plain = base_of(name), ColumnType(Kind.OTHER, name, has_nan=False)
-    sizes = [] if base in ("enum", "set") else [int(each) for each in re.findall(r"\d+", name)]
+    sizes = [] if base in ("enum", "set") else [int(size) for size in re.findall(r"\d+", name)]
     if name == "bit(1)":
         return replace(plain, kind=Kind.BOOLEAN)
     if name in ("tinyint(1)", "tinyint(1) unsigned"):
@@ -117,10 +215,10 @@ def column_type(name: str, charset: str | None = "utf8mb4") -> ColumnType:
         is_narrow = charset != "utf8mb4" or base == "tinytext"
         length = sizes[0] if base.endswith("char") else None
         return replace(plain, kind=Kind.TEXT, length=length, padded=base == "char", respelled=is_narrow)
-    if base.endswith(("binary", "blob")) or any(each in base for each in _SHAPES):
+    if base.endswith(("binary", "blob")) or any(shape in base for shape in _SHAPES):
         return replace(plain, kind=Kind.BYTES, respelled=base.endswith("binary"))
     if base == "enum":
-        return replace(plain, kind=Kind.ENUM, labels=tuple(map(unquoted, _LABEL.findall(name))))
+        return replace(plain, kind=Kind.ENUM, labels=tuple(map(_unquoted, _LABEL.findall(name))))
     if base == "uuid":
         return replace(plain, kind=Kind.UUID)
     return replace(plain, kind=Kind.JSON if base == "json" else Kind.OTHER, respelled=True)
@@ -139,104 +237,25 @@ def is_padding(collation: str) -> bool:
     return "_nopad" not in collation and "_0900_" not in collation
 
 
-def unquoted(text: str) -> str:
-    return re.sub(r"\\(.)|'(')", lambda found: found[2] or _ESCAPES.get(found[1], found[1]), text, flags=re.S)
+def _unquoted(text: str) -> str:
+    return re.sub(r"\\(.)|'(')", lambda match: match[2] or _ESCAPES.get(match[1], match[1]), text, flags=re.S)
 
 
-@dataclass(frozen=True)
-class Relation:
-    table: Table
-    sql: str
-    engine: str
-    identity: tuple[str, ...]  # the key by which a row is found again; none if no unique key is whole
-    searchable: frozenset[str]  # the first column of each index that can be searched
-    auto_id: str | None
-    defaults: dict[str, str]  # the SQL of those that are not constant
-    reads_clock: bool  # the server may write the time, in its own zone, into a column that has none
-    may_have_triggers: bool  # also unseen ones, if they could write such a column
+def _sees_triggers(session: Session, location: list[str]) -> bool:
+    """Whether the user sees the table's triggers, for which MySQL needs the TRIGGER grant.
 
-
-def quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
-
-def qualified(name: TableName) -> str:
-    return f"{quoted(name.schema)}.{quoted(name.name)}" if name.schema else quoted(name.name)
-
-
-def read_relation(session: Session, name: TableName) -> Relation | None:
-    schema = name.schema or session.database
-    if not name.name.isprintable() or not (found := session.run(_TABLE, [schema, name.name])):
-        return None
-    [(spelt, engine, comment), *_] = found
-    place = [schema, spelt]
-    described = [_texts(row) for row in session.run(_COLUMNS, place)]
-    checks = _checks(session, place, [row[0] for row in described])
-    columns, auto_id, reads_clock = {}, None, False
-    defaults: dict[str, str] = {}
-    for row in described:
-        column, default_sql = _column(row, session.is_mariadb, checks)
-        columns[column.name] = column
-        defaults |= {column.name: default_sql} if default_sql else {}
-        auto_id = column.name if "auto_increment" in row[6] else auto_id
-        is_live = default_sql or column.follows_updates or column.computed
-        reads_clock |= bool(is_live) and column.type.kind is not Kind.TIMESTAMPTZ
-    indexes: dict[tuple[str, bool, bool], list[str]] = defaultdict(list)
-    for index, is_plain, kind, column_name in session.run(_INDEXES, place):
-        indexes[index, not is_plain, kind == "BTREE"].append(column_name)
-    whole = {index: tuple(names) for index, names in indexes.items() if set(names) <= columns.keys()}
-    keys = [
-        UniqueKey(names, tuple(columns[each].equality for each in names), primary=index == "PRIMARY")
-        for (index, is_unique, _), names in whole.items()
-        if is_unique
-    ]
-    for each in keys[0].columns if keys and keys[0].primary else ():
-        columns[each] = replace(columns[each], generated_id=each == auto_id or each in defaults)
-    identities = (
-        names
-        for (_, is_unique, is_tree), names in whole.items()
-        if is_unique
-        and is_tree
-        and not any(columns[each].nullable or columns[each].computed for each in names)
-    )
-    triggers = session.run(_TRIGGERS, place)
-    table = Table(
-        _named(session, *place),
-        tuple(columns.values()),
-        tuple(keys),
-        foreign_keys(session, place, ""),
-        foreign_keys(session, place, "referenced_"),
-        checks,
-        tuple(whole.values()),
-        has_triggers=bool(triggers),
-        triggers_fill_rows=any(fills for (fills,) in triggers),
-        created_by_inlade=comment in (CREATED_BY_INLADE, WITH_STATED_KEY),
-        has_stated_key=comment == WITH_STATED_KEY,
-        hidden_columns=_hidden_columns(session, place, columns.keys()),
-    )
-    has_local_times = any(column.type.kind in _LOCAL_TIMES for column in columns.values())
-    may_have_triggers = bool(triggers) or (has_local_times and not _sees_triggers(session, place))
-    reads_clock |= may_have_triggers
-    searchable = frozenset(names[0] for (*_, is_tree), names in indexes.items() if is_tree)
-    sql = qualified(TableName(spelt, schema))
-    identity = next(identities, ())
-    return Relation(
-        table, sql, engine, identity, searchable, auto_id, defaults, reads_clock, may_have_triggers
-    )
-
-
-def _sees_triggers(session: Session, place: list[str]) -> bool:
-    """MySQL lists them only for a user with TRIGGER. SHOW GRANTS covers the active roles too."""
+    SHOW GRANTS is used because it covers the active roles too.
+    """
     if session.is_mariadb:
         return True
-    schema, table = map(quoted, place)
+    schema, table = map(quoted, location)
     scopes = {"*.*", f"{schema}.*", f"{schema}.{table}"}
     grants = filter(None, (_TRIGGER_GRANT.match(grant) for (grant,) in session.run("show grants")))
     return any(grant[1].replace("\\", "") in scopes for grant in grants)
 
 
 def _texts(row: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(each.decode(errors="replace") if isinstance(each, bytes) else each for each in row)
+    return tuple(value.decode(errors="replace") if isinstance(value, bytes) else value for value in row)
 
 
 def _named(session: Session, schema: str, name: str) -> TableName:
@@ -244,7 +263,7 @@ def _named(session: Session, schema: str, name: str) -> TableName:
 
 
 def _column(row: tuple[Any, ...], is_mariadb: bool, checks: tuple[Check, ...]) -> tuple[Column, str | None]:
-    """With its default's SQL, unless that is constant."""
+    """Return the column, and the SQL of its default unless that is constant."""
     name, type_name, charset, collation, nullable, default, extra, is_computed = row
     type = column_type(type_name.partition(" /*")[0], charset)
     if any(check.sql == f"json_valid({quoted(name)})" for check in checks):  # how MariaDB keeps a json column
@@ -278,42 +297,28 @@ def _column(row: tuple[Any, ...], is_mariadb: bool, checks: tuple[Check, ...]) -
 
 
 def _constant(default: str, is_mariadb: bool, is_generated: bool) -> str | None:
-    """MariaDB gives a default as SQL. MySQL gives its value, unless it says otherwise."""
+    """Return a default's value if it is constant. MariaDB reports SQL, and MySQL usually the value."""
     if bits := re.fullmatch(r"b'([01]+)'", default):
         return str(int(bits[1], 2))
     if not is_mariadb:
         return None if is_generated else default
     if text := re.fullmatch(r"'((?:[^'\\]|''|\\.)*)'", default, re.S):
-        return unquoted(text[1])
+        return _unquoted(text[1])
     return default if _NUMBER.fullmatch(default) else None
 
 
-def _checks(session: Session, place: list[str], columns: list[str]) -> tuple[Check, ...]:
+def _checks(session: Session, location: list[str], columns: list[str]) -> tuple[Check, ...]:
     checks = []
-    for name, clause in map(_texts, session.run(_CHECKS[session.is_mariadb], place)):
+    for name, clause in map(_texts, session.run(_CHECKS[session.is_mariadb], location)):
         sql = clause if session.is_mariadb else re.sub(r"\\(['\\])", r"\1", clause)
-        checks.append(Check(name, sql, tuple(each for each in columns if quoted(each) in sql)))
+        checks.append(Check(name, sql, tuple(column for column in columns if quoted(column) in sql)))
     return tuple(checks)
 
 
-def foreign_keys(session: Session, place: list[str], side: str) -> tuple[ForeignKey, ...]:
-    pairs = defaultdict(list)
-    for *key, own, referenced in session.run(_FOREIGN_KEYS.format(side), place):
-        pairs[tuple(key)].append((own, referenced))
-    keys = []
-    for (schema, child, name, *parent), columns in pairs.items():
-        own, referenced = zip(*columns, strict=True)
-        rules = _rules(session, schema, child, name)
-        keys.append(
-            ForeignKey(_named(session, schema, child), own, _named(session, *parent), referenced, *rules)
-        )
-    return tuple(keys)
-
-
 def _rules(session: Session, schema: str, child: str, name: str) -> tuple[str, str]:
-    """ON DELETE and ON UPDATE. Where they cannot be read, the worst is assumed."""
-    if found := session.run(_RULES, [schema, child, name]):
-        return found[0][0], found[0][1]
+    """Return the ON DELETE and ON UPDATE rules. If they cannot be read, assume that they cascade."""
+    if rows := session.run(_RULES, [schema, child, name]):
+        return rows[0][0], rows[0][1]
     # MariaDB's information_schema keeps them from a user with only SELECT on the child.
     for line in _definition(session, [schema, child]):
         if line.startswith(f"  CONSTRAINT {quoted(name)} FOREIGN KEY "):
@@ -322,18 +327,18 @@ def _rules(session: Session, schema: str, child: str, name: str) -> tuple[str, s
     return "cascade", "cascade"
 
 
-def _hidden_columns(session: Session, place: list[str], visible: Collection[str]) -> tuple[str, ...]:
-    """information_schema lists only the columns that the user has a grant on."""
-    declared = (_COLUMN_LINE.match(line) for line in _definition(session, place))
+def _hidden_columns(session: Session, location: list[str], visible: Collection[str]) -> tuple[str, ...]:
+    """Return the columns that information_schema leaves out because the user has no grant on them."""
+    declared = (_COLUMN_LINE.match(line) for line in _definition(session, location))
     names = (match[1].replace("``", "`") for match in declared if match)
     return tuple(name for name in names if name not in visible)
 
 
-def _definition(session: Session, place: list[str]) -> list[str]:
+def _definition(session: Session, location: list[str]) -> list[str]:
     """The lines of SHOW CREATE TABLE. Any grant on the whole table shows them, such as DELETE."""
     session.run("set sql_quote_show_create = 1")
     try:
-        [row] = session.run(f"show create table {qualified(TableName(place[1], place[0]))}")
+        [row] = session.run(f"show create table {qualified(TableName(location[1], location[0]))}")
     except DatabaseError as error:
         if error.code in FORBIDDEN:
             return []

@@ -1,4 +1,4 @@
-"""Creates and widens tables. Such a statement commits, so each comes with the one that takes it back."""
+"""Creates and widens tables. Such a statement commits, so each function returns the SQL that undoes it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,13 +21,14 @@ def type_for(kind: Kind) -> ColumnType:
 def create_table(
     session: Session, name: TableName, columns: Sequence[Column], key: Sequence[str], comment: str
 ) -> str:
-    """Its texts compare exactly, so that no two of the feed's keys become one."""
-    _check_names([name.name, *(each.name for each in columns)])
-    long = [each for each in columns if each.name in key and each.type.name.startswith("long")]
+    """Create a table whose texts compare exactly, so that no two of the feed's keys become one."""
+    _check_names([name.name, *(column.name for column in columns)])
+    long = [column for column in columns if column.name in key and column.type.name.startswith("long")]
     size = _KEY_CHARACTERS // max(1, len(long))
     short = {"longtext": f"varchar({size})", "longblob": f"varbinary({size})"}
     columns = [
-        replace(each, type=column_type(short[each.type.name])) if each in long else each for each in columns
+        replace(column, type=column_type(short[column.type.name])) if column in long else column
+        for column in columns
     ]
     collation = "utf8mb4_nopad_bin" if session.is_mariadb else "utf8mb4_0900_bin"
     session.run(f"""
@@ -38,12 +39,12 @@ def create_table(
 
 
 def add_columns(session: Session, name: TableName, columns: Sequence[Column]) -> str:
-    _check_names([each.name for each in columns])
+    _check_names([column.name for column in columns])
     session.run(
         f"alter table {qualified(name)} "
-        + ", ".join(f"add {ddl.column_sql(each, quoted)}" for each in columns)
+        + ", ".join(f"add {ddl.column_sql(column, quoted)}" for column in columns)
     )
-    return f"alter table {qualified(name)} " + ", ".join(f"drop {quoted(each.name)}" for each in columns)
+    return f"alter table {qualified(name)} " + ", ".join(f"drop {quoted(column.name)}" for column in columns)
 
 
 def _check_names(names: Sequence[str]) -> None:

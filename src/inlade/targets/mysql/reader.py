@@ -1,4 +1,4 @@
-"""The statements that only read: snapshots, and questions about values that are not stored yet."""
+"""Runs the statements that only read: snapshots, and questions about values that are not stored yet."""
 
 import json
 import re
@@ -35,7 +35,10 @@ PLAIN_COLLATIONS = re.compile(
 
 
 class Handles:
-    """The table is `t` in their SQL, and the stage is `s`. Without a key, equal rows are numbered."""
+    """Builds handles: a row's key, then a digest of all its values, as InnoDB shows no row version.
+
+    In their SQL the table is `t` and the stage is `s`. Without a key, equal rows are numbered.
+    """
 
     def __init__(self, relation: Relation) -> None:
         self._key = [relation.table.column(name) for name in relation.identity]
@@ -43,7 +46,7 @@ class Handles:
         self.digest_sql = self.digest_of("t.")
 
     def digest_of(self, alias: str) -> str:
-        texts = [_digested(each, alias + quoted(each.name)) for each in self._columns]
+        texts = [_digested(column, alias + quoted(column.name)) for column in self._columns]
         return hash_sql(packed_sql(texts), 16 if self._key else 32)
 
     @property
@@ -54,7 +57,7 @@ class Handles:
 
     @property
     def same_row_sql(self) -> str:
-        pairs = (f"t.{quoted(each.name)} = s._inlade_key_{at}" for at, each in enumerate(self._key))
+        pairs = (f"t.{quoted(column.name)} = s._inlade_key_{at}" for at, column in enumerate(self._key))
         return " and ".join(pairs) or self.unchanged_sql
 
     @property
@@ -73,23 +76,8 @@ class Handles:
         if column.type.kind is Kind.INTEGER:
             return pc.ascii_ltrim(cells, "!")
         return as_text_form(
-            column, pa.array([bytes.fromhex(each).decode() for each in cells.to_pylist()], pa.string())
+            column, pa.array([bytes.fromhex(digits).decode() for digits in cells.to_pylist()], pa.string())
         )
-
-
-def _part_sql(column: Column) -> str:
-    text = text_sql(column, f"t.{quoted(column.name)}")
-    return (
-        f"lpad({text}, {_DIGITS}, '!')"
-        if column.type.kind is Kind.INTEGER
-        else f"hex(cast({text} as binary))"
-    )
-
-
-def _digested(column: Column, value: str) -> str:
-    if column.type.kind is Kind.BYTES or column.type.name.endswith(("text", "json")):
-        return hash_sql(value)  # together, large values could pass the limit of a string
-    return text_sql(column, value)
 
 
 def fetch(
@@ -110,17 +98,17 @@ def fetch(
 
 
 def row_sql(first: str, columns: Sequence[Column], alias: str = "t.") -> str:
-    return packed_sql([first, *(text_sql(each, alias + quoted(each.name)) for each in columns)])
+    return packed_sql([first, *(text_sql(column, alias + quoted(column.name)) for column in columns)])
 
 
 def unpacked(rows: Sequence[bytes | None], columns: Sequence[Column]) -> list[pa.Array]:
-    """From `row_sql`."""
+    """Split the rows that `row_sql` selects into columns of text forms."""
     first, *rest = unpack(rows, len(columns) + 1)
     return [first, *map(as_text_form, columns, rest)]
 
 
 def respell(session: Session, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Stores the values in the stage as the server sees fit, and looks at what it has made of them."""
+    """Store the values in the stage leniently, and compare what the server has made of them."""
     stage(session, {quoted(column.name): (type_sql(column), literals(column, values))}, is_lenient=True)
     rows = session.run(f"select {row_sql(POSITION, [column])} from {STAGE} as t order by {POSITION}")
     texts = unpacked([row for (row,) in rows], [column])[1]
@@ -132,26 +120,6 @@ def respell(session: Session, column: Column, values: pa.Array) -> tuple[pa.Arra
         for sent, kept in zip(values.to_pylist(), texts.to_pylist(), strict=True)
     ]
     return texts, pa.array(reasons, pa.string())
-
-
-def _means_same(column: Column, sent: str, kept: str | None) -> bool:
-    kind, base = column.type.kind, base_of(column.type.name)
-    if kept is None:
-        return False
-    if kind in (Kind.DECIMAL, Kind.FLOAT):
-        return Decimal(sent) == Decimal(kept)
-    if kind is Kind.JSON:
-        one, other = (
-            json.loads(each, parse_float=Decimal, object_pairs_hook=_sorted) for each in (sent, kept)
-        )
-        return bool(one == other)
-    if base == "set":
-        return set(sent.casefold().split(",")) == set(kept.casefold().split(","))
-    return kind is Kind.OTHER
-
-
-def _sorted(pairs: list[tuple[str, object]]) -> tuple[tuple[str, object], ...]:
-    return tuple(sorted(pairs, key=lambda pair: pair[0]))
 
 
 def equivalents(session: Session, column: Column, values: pa.Array) -> pa.Array:
@@ -178,4 +146,42 @@ def violations(session: Session, relation: Relation, check: Check, rows: pa.Tabl
 
 def _typed(relation: Relation, rows: pa.Table) -> dict[str, tuple[str, pa.Array]]:
     columns = map(relation.table.column, rows.column_names)
-    return {quoted(each.name): (type_sql(each), literals(each, rows[each.name], "null")) for each in columns}
+    return {
+        quoted(column.name): (type_sql(column), literals(column, rows[column.name], "null"))
+        for column in columns
+    }
+
+
+def _part_sql(column: Column) -> str:
+    text = text_sql(column, f"t.{quoted(column.name)}")
+    return (
+        f"lpad({text}, {_DIGITS}, '!')"
+        if column.type.kind is Kind.INTEGER
+        else f"hex(cast({text} as binary))"
+    )
+
+
+def _digested(column: Column, value: str) -> str:
+    if column.type.kind is Kind.BYTES or column.type.name.endswith(("text", "json")):
+        return hash_sql(value)  # together, large values could pass the limit of a string
+    return text_sql(column, value)
+
+
+def _means_same(column: Column, sent: str, kept: str | None) -> bool:
+    kind, base = column.type.kind, base_of(column.type.name)
+    if kept is None:
+        return False
+    if kind in (Kind.DECIMAL, Kind.FLOAT):
+        return Decimal(sent) == Decimal(kept)
+    if kind is Kind.JSON:
+        one, other = (
+            json.loads(text, parse_float=Decimal, object_pairs_hook=_sorted) for text in (sent, kept)
+        )
+        return bool(one == other)
+    if base == "set":
+        return set(sent.casefold().split(",")) == set(kept.casefold().split(","))
+    return kind is Kind.OTHER
+
+
+def _sorted(pairs: list[tuple[str, object]]) -> tuple[tuple[str, object], ...]:
+    return tuple(sorted(pairs, key=lambda pair: pair[0]))

@@ -23,7 +23,7 @@ _GLOBAL_GRANT = re.compile(r"GRANT [A-Z ,]*\b(?:ALL PRIVILEGES|SELECT|REFERENCES
 def hidden_referrers(
     session: Session, relation: Relation, updated: Collection[str] | None
 ) -> list[HiddenReferrer]:
-    """For an update of these columns, or else for a delete."""
+    """Return the hidden tables that an update of these columns may reach or, for None, that a delete may."""
     if not session.is_mariadb:
         try:
             return _listed_by_innodb(session, relation, updated)
@@ -47,7 +47,7 @@ def hidden_referrers(
 def _listed_by_innodb(
     session: Session, relation: Relation, updated: Collection[str] | None
 ) -> list[HiddenReferrer]:
-    """MySQL lists InnoDB's foreign keys whatever the user's grants on their tables."""
+    """Ask InnoDB, whose foreign keys MySQL lists whatever the user's grants on their tables."""
     table = relation.table
     # A foreign key can only refer to columns of an index.
     if updated is not None and {name for index in table.indexes for name in index}.isdisjoint(updated):
@@ -60,13 +60,13 @@ def _listed_by_innodb(
         (_innodb_name(session, key.child), tuple(map(str.lower, key.parent_columns)))
         for key in table.referenced_by
     }
-    found = []
+    hidden = []
     for (_, child), referenced in keys.items():
         columns = tuple(name for name in updated or () if name.lower() in referenced)
         if (child, tuple(referenced)) not in visible and (updated is None or columns):
             name = child.replace("/", ".", 1)
-            found.append(HiddenReferrer(name, f"Grant this user SELECT on {name}", columns))
-    return found
+            hidden.append(HiddenReferrer(name, f"Grant this user SELECT on {name}", columns))
+    return hidden
 
 
 def _innodb_name(session: Session, name: TableName) -> str:
@@ -74,7 +74,7 @@ def _innodb_name(session: Session, name: TableName) -> str:
 
 
 def _sees_every_table(session: Session) -> bool:
-    """SHOW GRANTS covers the active roles, which information_schema.user_privileges leaves out."""
+    """Ask SHOW GRANTS, which covers the active roles, unlike information_schema.user_privileges."""
     grants = [grant for (grant,) in session.run("show grants")]
     return any(map(_GLOBAL_GRANT.match, grants)) and not any(grant.startswith("REVOKE ") for grant in grants)
 

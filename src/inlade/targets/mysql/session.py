@@ -1,4 +1,4 @@
-"""One connection to MySQL or MariaDB, with its errors sorted into Inlade's."""
+"""Manages one connection to MySQL or MariaDB, and translates its errors into Inlade's."""
 
 import hashlib
 import re
@@ -20,7 +20,7 @@ with needing("mysql", "MySQL or MariaDB"):
 _OLDEST = {True: (10, 6), False: (8, 0)}  # by whether it is MariaDB
 _MOST_SESSIONS_OF_JOB = 80
 
-# Whatever the server's own mode, a value that does not fit is an error, and an id of 0 is one.
+# Whatever the server's own mode, a value that does not fit is an error, and an id of 0 is stored as 0.
 _MODE = "set sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'"
 
 _LOCK_TIMEOUT, _DEADLOCK = 1205, 1213
@@ -93,7 +93,7 @@ class Session:
         return not self._connection.open
 
     def run(self, sql: str, parameters: Sequence[object] | None = None) -> list[Any]:
-        with self._sorted_errors(), self._connection.cursor() as cursor:
+        with self._translated_errors(), self._connection.cursor() as cursor:
             cursor.execute(sql, parameters)
             return list(cursor.fetchall())
 
@@ -101,10 +101,10 @@ class Session:
         return next((row[0] for row in self.run(sql, parameters)), None)
 
     def write(self, sql: str | bytes, is_lenient: bool = False) -> tuple[int, list[Any]]:
-        """The number of rows that were found, and any that are returned. A warning of loss refuses too."""
+        """Return the number of matched rows, and any returned rows. A warning of lost data raises too."""
         if len(sql) >= self.most_bytes:
             raise RowRefusedError("the row is larger than the server's max_allowed_packet")
-        with self._sorted_errors(writes=True), self._connection.cursor() as cursor:
+        with self._translated_errors(writes=True), self._connection.cursor() as cursor:
             cursor.execute(sql)
             count, rows, warnings = cursor.rowcount, list(cursor.fetchall()), cursor.warning_count
         for _, code, message in self.run("show warnings") if warnings and not is_lenient else ():
@@ -113,7 +113,7 @@ class Session:
         return count, rows
 
     def last_ids(self, count: int) -> list[int]:
-        """Of the last insert. A VALUES list that states no id draws all of them at once."""
+        """Return the ids of the last insert. A VALUES list without ids draws all of them at once."""
         first = self._connection.insert_id()  # type: ignore[no-untyped-call]
         step = self.value("select @@auto_increment_increment") if count > 1 else 1
         return list(range(first, first + count * step, step))
@@ -128,10 +128,10 @@ class Session:
             self.run("do release_lock(%s)", [self._locks.pop()])
 
     def script(self, sql: str) -> object:
-        """A user's statements, under the server's own mode. Returns the first value of the last one."""
+        """Run a user's statements under the server's own mode. Return the first value of the last one."""
         self.run("set sql_mode = default")
         try:
-            with self._sorted_errors(), self._connection.cursor() as cursor:
+            with self._translated_errors(), self._connection.cursor() as cursor:
                 cursor.execute(sql.strip())
                 row = cursor.fetchone()
                 while cursor.nextset():
@@ -143,7 +143,7 @@ class Session:
 
     def stream(self, sql: str, size: int) -> Generator[list[Any], None, None]:
         """The one column of a query, in lists of about `size` bytes."""
-        with self._sorted_errors():
+        with self._translated_errors():
             cursor = self._connection.cursor(SSCursor)
             try:
                 cursor.execute(sql)
@@ -158,7 +158,7 @@ class Session:
                 self.interrupt()  # or closing would read all the rest
                 raise
             finally:
-                end_stream(cursor)
+                _end_stream(cursor)
         yield values
 
     def interrupt(self) -> None:
@@ -173,7 +173,7 @@ class Session:
             self._connection.close()
 
     @contextmanager
-    def _sorted_errors(self, writes: bool = False) -> Iterator[None]:
+    def _translated_errors(self, writes: bool = False) -> Iterator[None]:
         try:
             yield
         except KeyboardInterrupt:
@@ -190,15 +190,12 @@ class Session:
             raise sorted_error(error, self.address) from error
 
 
-def end_stream(cursor: SSCursor) -> None:
-    """After an error, PyMySQL would go on waiting for the rest of the rows."""
-    result = cursor._result  # type: ignore[attr-defined]
-    with suppress(pymysql.Error, AttributeError):
-        if cursor.connection.open:
-            cursor.close()
-    if result is not None:
-        result.unbuffered_active = False
-    cursor.connection = None  # type: ignore[assignment]
+def locate(session: Session) -> Location:
+    # MariaDB has no id that is kept with its data.
+    id_sql = "null" if session.is_mariadb else "@@server_uuid"
+    [(uuid, host, folder, port)] = session.run(f"select {id_sql}, @@hostname, @@datadir, @@port")
+    server = uuid or f"{host}:{folder}"
+    return Location(session.address, session.database, server, instance=f"{server} {host}:{port}")
 
 
 def sorted_error(error: Exception, address: str) -> TargetError:
@@ -229,14 +226,14 @@ def _lock_timed_out(address: str) -> TransientError:
 
 
 def lock_name(*parts: str) -> str:
-    """Such a name is at most 64 characters long, and holds for the whole server."""
+    """Hash the parts, as a lock's name is at most 64 characters long and holds for the whole server."""
     return "inlade " + hashlib.sha256("\0".join(parts).encode()).hexdigest()[:40]
 
 
 def end_sessions(url: str, names: Sequence[str]) -> None:
     """End the sessions of these jobs, each of which holds a lock that names it."""
     with closing(Session(url)) as session:
-        for name in (each for job in names for each in _session_names(job)):
+        for name in (lock for job in names for lock in _session_names(job)):
             if holder := session.value("select nullif(is_used_lock(%s), connection_id())", [name]):
                 with suppress(DatabaseError):  # it has just ended
                     session.run(f"kill {holder:d}")
@@ -256,9 +253,12 @@ def _refusal(code: int, message: str) -> RowRefusedError:
     return RowRefusedError(reason, column and (column[1] or column[2]), collision=code in _COLLISIONS)
 
 
-def locate(session: Session) -> Location:
-    # MariaDB has no id that is kept with its data.
-    own_id = "null" if session.is_mariadb else "@@server_uuid"
-    [(uuid, host, folder, port)] = session.run(f"select {own_id}, @@hostname, @@datadir, @@port")
-    server = uuid or f"{host}:{folder}"
-    return Location(session.address, session.database, server, instance=f"{server} {host}:{port}")
+def _end_stream(cursor: SSCursor) -> None:
+    """Close a streaming cursor. After an error, PyMySQL would go on waiting for the rest of the rows."""
+    result = cursor._result  # type: ignore[attr-defined]
+    with suppress(pymysql.Error, AttributeError):
+        if cursor.connection.open:
+            cursor.close()
+    if result is not None:
+        result.unbuffered_active = False
+    cursor.connection = None  # type: ignore[assignment]

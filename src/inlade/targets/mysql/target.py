@@ -1,4 +1,4 @@
-"""The target protocol on MySQL and MariaDB: transactions, locks and what they cannot do."""
+"""Implements the `Target` protocol for MySQL and MariaDB."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -14,7 +14,7 @@ from inlade.targets.mysql.catalog import Relation, qualified, quoted, read_relat
 from inlade.targets.mysql.session import Session, lock_name
 from inlade.targets.mysql.temporary_table import STAGE, stage
 from inlade.targets.mysql.wire import as_text_form, packed_sql, text_sql, unpack
-from inlade.targets.mysql.writer import Changer
+from inlade.targets.mysql.writer import RowChanger
 from inlade.targets.protocol import POSITION, HiddenReferrer, Location, Marker
 
 _TURN_WAITS = 30  # another import may hold its table for this many lock time-outs
@@ -31,7 +31,7 @@ class MysqlTarget:
     _has_written: bool
     _blocks_writers: bool
     _ids_above: dict[TableName, int]
-    _taking_back: list[str]
+    _undo_ddl: list[str]
     _locked: list[Relation]
 
     def __init__(self, url: str, lock_timeout: float, session_name: str | None = None) -> None:
@@ -40,7 +40,7 @@ class MysqlTarget:
         self._relations: dict[TableName, Relation] = {}
         self._savepoints = 0
         self.address = self._session.address
-        self._forget()
+        self._reset()
 
     @property
     def is_lost(self) -> bool:
@@ -74,26 +74,26 @@ class MysqlTarget:
 
     def view_query(self, name: TableName) -> str | None:
         query = f"select view_definition from information_schema.views {_OF_TABLE}"
-        found: str | None = self._session.value(query, self._place(name))
-        if not found or name.schema not in (None, self._session.database):
-            return found or None
+        sql: str | None = self._session.value(query, self._place(name))
+        if not sql or name.schema not in (None, self._session.database):
+            return sql or None
         # The server spells out each table's database, where Inlade's names leave out its own.
-        return re.sub(rf"(?<![.`]){re.escape(quoted(self._session.database))}\.", "", found)
+        return re.sub(rf"(?<![.`]){re.escape(quoted(self._session.database))}\.", "", sql)
 
     def begin(self, writing: bool) -> None:
-        """Never READ ONLY, under which there would be no stage."""
-        self._forget()
+        """Start a transaction. It is never READ ONLY, which would forbid the temporary table."""
+        self._reset()
         self._start()
 
     def commit(self) -> None:
-        self._taking_back = []  # if the answer is lost, the rows may be there
+        self._undo_ddl = []  # if the answer is lost, the rows may be there
         self._session.run("commit")
         self._end()
 
     def rollback(self) -> None:
         with suppress(TargetError):
             self._session.run("rollback")
-        for statement in reversed(self._taking_back):
+        for statement in reversed(self._undo_ddl):
             with suppress(TargetError), closing(self._session.another()) as other:
                 other.run(statement)
         self._end()
@@ -164,10 +164,10 @@ class MysqlTarget:
         return writer.insert(self._session, self._written(table), rows, self._ids_above.get(table.name))
 
     def update(self, table: Table, rows: pa.Table) -> pa.Table:
-        return Changer(self._session, self._written(table)).update(rows)
+        return RowChanger(self._session, self._written(table)).update(rows)
 
     def delete(self, table: Table, handles: pa.Array) -> pa.Table:
-        return Changer(self._session, self._written(table)).delete(handles)
+        return RowChanger(self._session, self._written(table)).delete(handles)
 
     def hidden_referrers(self, table: Table, updated: Collection[str] | None) -> list[HiddenReferrer]:
         return referrers.hidden_referrers(self._session, self._relation(table), updated)
@@ -202,7 +202,7 @@ class MysqlTarget:
         self, name: TableName, columns: Sequence[Column], key: Sequence[str], comment: str
     ) -> None:
         with closing(self._session.another()) as other:
-            self._taking_back.append(ddl.create_table(other, name, columns, key, comment))
+            self._undo_ddl.append(ddl.create_table(other, name, columns, key, comment))
 
     def add_columns(self, table: Table, columns: Sequence[Column]) -> None:
         if self._has_written or self._blocks_writers:
@@ -210,7 +210,7 @@ class MysqlTarget:
                 f"On MySQL, adding columns to {table.name} would commit the transaction or give up its "
                 "locks. Add them first, with ALTER TABLE."
             )
-        self._taking_back.append(ddl.add_columns(self._session, table.name, columns))
+        self._undo_ddl.append(ddl.add_columns(self._session, table.name, columns))
         self._start()
 
     def execute(self, script: str) -> object:
@@ -249,17 +249,17 @@ class MysqlTarget:
             self._hold_definition(relation)
 
     def _hold_definition(self, relation: Relation) -> None:
-        """Once a transaction has used a table, ALTER TABLE waits for its end."""
+        """Use the table once, so that ALTER TABLE waits for the end of the transaction."""
         self._session.run(f"select 1 from {relation.sql} where false")
 
     def _end(self) -> None:
-        self._forget()
+        self._reset()
         with suppress(TargetError):
             self._session.release_locks()
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self._has_written = self._blocks_writers = False
-        self._ids_above, self._taking_back, self._locked = {}, [], []
+        self._ids_above, self._undo_ddl, self._locked = {}, [], []
 
     def _place(self, name: TableName) -> list[str]:
         return [name.schema or self._session.database, name.name]

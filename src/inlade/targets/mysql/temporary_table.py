@@ -1,4 +1,4 @@
-"""A temporary table of values, typed as their columns are, for statements to join."""
+"""Puts values into a temporary table, typed as their columns are, for statements to join."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -22,14 +22,17 @@ def type_sql(column: Column) -> str:
 
 
 def stage(session: Session, columns: Staged, is_lenient: bool = False, index: str | None = None) -> None:
-    """POSITION numbers the rows. A value that does not fit is refused or, if `is_lenient`, altered."""
+    """Replace STAGE by POSITION and these columns.
+
+    A value that does not fit is refused or, if `is_lenient`, altered.
+    """
     body = "".join(f", {name} {type} null" for name, (type, _) in columns.items())
     session.run(f"drop temporary table if exists {STAGE}")
     session.run(
         f"create temporary table {STAGE} ({POSITION} int primary key {body} "
         f"{f', key ({index})' * bool(index)})"
     )
-    cells = [each for _, each in columns.values()]
+    cells = [values for _, values in columns.values()]
     start = f"insert {'ignore' * is_lenient} into {STAGE} values ".encode()
     with in_utc(session, any(type.startswith("timestamp") for type, _ in columns.values())):
         for _, rows in value_lists([pa.arange(0, len(cells[0])).cast(pa.string()), *cells], STATEMENT_BYTES):
@@ -40,15 +43,15 @@ def in_utc(session: Session, applies: bool = True) -> AbstractContextManager[Non
     return at_offset(session, UTC if applies else None)
 
 
-def present_offset(session: Session) -> str:
-    """That of the server's zone. It gives the same now(), and repeats no hour."""
+def current_offset(session: Session) -> str:
+    """Return the current offset of the server's zone. It gives the same now(), and repeats no hour."""
     minutes = int(session.value("select timestampdiff(minute, utc_timestamp(), now())"))
     return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
 
 
 @contextmanager
 def at_offset(session: Session, offset: str | None) -> Iterator[None]:
-    """Without one, the session keeps the server's zone, which defaults and triggers expect."""
+    """Set the session's zone for the block. None keeps the server's, which defaults and triggers expect."""
     if offset:
         session.run("set time_zone = %s", [offset])
     try:

@@ -1,4 +1,4 @@
-"""From a mysql:// URL to the arguments of a connection, and to an address without the password."""
+"""Turns a mysql:// URL into connection arguments, and into an address without the password."""
 
 import os
 import re
@@ -33,40 +33,8 @@ _FILE_SETTINGS = (
 _SSL_MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity")
 
 
-def client_options(path: Path, includers: tuple[Path, ...] = ()) -> dict[str, str]:
-    """By names such as ssl_ca. A later value wins, and a file that cannot be read has none."""
-    if path in includers or len(includers) > _DEEPEST_INCLUDE:
-        return {}
-    try:
-        lines = os.fsdecode(path.read_bytes()).removeprefix("\ufeff").split("\n")
-    except OSError:
-        return {}
-    options: dict[str, str] = {}
-    group = ""
-    for line in map(str.strip, lines):
-        if directive := _DIRECTIVE.fullmatch(line):
-            place = Path(directive[2])
-            for included in sorted(place.glob("*.cnf")) if directive[1] == "includedir" else [place]:
-                options |= client_options(included, (*includers, path))
-        elif line.startswith("["):
-            group = line[1:].partition("]")[0].strip().lower()
-        elif group == "client" and not line.startswith(";"):
-            name, has_value, value = _BEFORE_COMMENT.findall(line)[0].partition("=")
-            if has_value:
-                options[name.strip().lower().replace("-", "_").removeprefix("loose_")] = _unquoted(
-                    value.strip()
-                )
-    return options
-
-
-def _unquoted(value: str) -> str:
-    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
-        value = value[1:-1]
-    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[0]), value)
-
-
 def connect_arguments(url: str) -> dict[str, Any]:
-    """For `pymysql.connect`."""
+    """Return the arguments for `pymysql.connect`."""
     settings = {name: value for name, value in _parse(url).items() if value}
     if password := settings.get("password") or os.environ.get("MYSQL_PWD"):
         settings["password"] = password
@@ -86,9 +54,58 @@ def connect_arguments(url: str) -> dict[str, Any]:
     return arguments | _tls(settings)
 
 
+def public_address(url: str) -> str:
+    settings = _parse(url)
+    user = quote(settings["user"], safe="") + "@" if settings.get("user") else ""
+    host = f"[{settings['host']}]" if ":" in settings["host"] else settings["host"]
+    rest = {
+        name: value
+        for name, value in settings.items()
+        if name in _SETTINGS and name not in ("user", "password")
+    }
+    place = f"{host}{':' * bool(settings['port'])}{settings['port']}/{quote(settings['database'], safe='')}"
+    return f"mysql://{user}{place}" + (f"?{urlencode(rest, quote_via=quote)}" if rest else "")
+
+
+def _client_options(path: Path, includers: tuple[Path, ...] = ()) -> dict[str, str]:
+    """Read the [client] group of an option file, by the rules of MySQL's own clients.
+
+    PyMySQL would use configparser, which fails on `!includedir` and repeated keys, and keeps comments. A
+    later value wins, and a file that cannot be read has no options.
+    """
+    if path in includers or len(includers) > _DEEPEST_INCLUDE:
+        return {}
+    try:
+        lines = os.fsdecode(path.read_bytes()).removeprefix("\ufeff").split("\n")
+    except OSError:
+        return {}
+    options: dict[str, str] = {}
+    group = ""
+    for line in map(str.strip, lines):
+        if directive := _DIRECTIVE.fullmatch(line):
+            place = Path(directive[2])
+            for included in sorted(place.glob("*.cnf")) if directive[1] == "includedir" else [place]:
+                options |= _client_options(included, (*includers, path))
+        elif line.startswith("["):
+            group = line[1:].partition("]")[0].strip().lower()
+        elif group == "client" and not line.startswith(";"):
+            name, has_value, value = _BEFORE_COMMENT.findall(line)[0].partition("=")
+            if has_value:
+                options[name.strip().lower().replace("-", "_").removeprefix("loose_")] = _unquoted(
+                    value.strip()
+                )
+    return options
+
+
+def _unquoted(value: str) -> str:
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+        value = value[1:-1]
+    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[0]), value)
+
+
 def _from_option_file(stated: dict[str, str]) -> dict[str, str]:
     """The settings of ~/.my.cnf that neither lead to another server than the URL's nor weaken its TLS."""
-    options = client_options(Path("~/.my.cnf").expanduser())
+    options = _client_options(Path("~/.my.cnf").expanduser())
     options["unix_socket"] = options.get("socket", "")
     settings = {name: options[name] for name in _FILE_SETTINGS if options.get(name)}
     if "host" in stated and settings.get("host", stated["host"]).lower() != stated["host"].lower():
@@ -108,40 +125,32 @@ def _from_option_file(stated: dict[str, str]) -> dict[str, str]:
     return settings
 
 
-def public_address(url: str) -> str:
-    settings = _parse(url)
-    user = quote(settings["user"], safe="") + "@" if settings.get("user") else ""
-    host = f"[{settings['host']}]" if ":" in settings["host"] else settings["host"]
-    rest = {
-        name: value
-        for name, value in settings.items()
-        if name in _SETTINGS and name not in ("user", "password")
-    }
-    place = f"{host}{':' * bool(settings['port'])}{settings['port']}/{quote(settings['database'], safe='')}"
-    return f"mysql://{user}{place}" + (f"?{urlencode(rest, quote_via=quote)}" if rest else "")
-
-
 def _parse(url: str) -> dict[str, str]:
     try:
         parts = urlsplit(url)
-        own = {"host": parts.hostname, "port": parts.port, "user": parts.username, "password": parts.password}
-        given = {name.lower().replace("-", "_"): value for name, value in parse_qsl(parts.query)}
-        if "@" in parts.path + parts.fragment or not given.get("connect_timeout", "1").isdecimal():
+        authority = {
+            "host": parts.hostname,
+            "port": parts.port,
+            "user": parts.username,
+            "password": parts.password,
+        }
+        query = {name.lower().replace("-", "_"): value for name, value in parse_qsl(parts.query)}
+        if "@" in parts.path + parts.fragment or not query.get("connect_timeout", "1").isdecimal():
             raise ValueError  # an unescaped / or # in a password spills it into the parts that messages show
     except ValueError:
         raise UsageError(
             "The MySQL URL cannot be read. Write mysql://USER:PASSWORD@HOST:PORT/DATABASE, with characters "
             "such as @, / and % in the password percent-encoded, or put it in MYSQL_PWD."
         ) from None
-    if given.keys() - set(_SETTINGS) or given.get("ssl_mode", "required").lower() not in _SSL_MODES:
+    if query.keys() - set(_SETTINGS) or query.get("ssl_mode", "required").lower() not in _SSL_MODES:
         raise UsageError(
             f"A MySQL URL takes only {', '.join(_SETTINGS)} after its ?, and ssl_mode only "
             f"{', '.join(_SSL_MODES)}."
         )
     return (
-        {name: unquote(str(value or "")) for name, value in own.items()}
+        {name: unquote(str(value or "")) for name, value in authority.items()}
         | {"database": unquote(parts.path[1:])}
-        | given
+        | query
     )
 
 

@@ -1,4 +1,4 @@
-"""Values on their way: as one packed text for each row from the server, and as VALUES lists to it."""
+"""Encodes values: as one packed text for each row from the server, and as VALUES lists to it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -40,7 +40,7 @@ def packed_sql(texts: Sequence[str]) -> str:
 
 
 def hash_sql(value: str, digits: int = 32) -> str:
-    """MySQL has no MD5 from 9.6 on."""
+    """SQL for a digest. It uses SHA-2, as MySQL has no MD5 from 9.6 on."""
     return f"left(sha2({value}, 256), {digits})"
 
 
@@ -54,16 +54,16 @@ def unpack(rows: Sequence[bytes | None], width: int) -> list[pa.Array]:
     if len(cells) != len(rows) * width:
         raise TargetError("The table holds text that is not valid in its column's character set.")
     columns = (cells.take(pa.arange(at, len(cells), width)) for at in range(width))
-    return [pc.if_else(pc.equal(each, _NULL), None, each).cast(pa.string()) for each in columns]
+    return [pc.if_else(pc.equal(column, _NULL), None, column).cast(pa.string()) for column in columns]
 
 
 def as_text_form(column: Column, texts: pa.Array) -> pa.Array:
-    """From what `text_sql` gives."""
+    """Convert what `text_sql` selects to Inlade's text form."""
     kind = column.type.kind
     if kind is Kind.TIMESTAMPTZ:
         micros = pc.multiply(texts.cast(pa.decimal128(18, 6)), pa.scalar(10**6, pa.decimal128(7)))
-        moments = _without_zeros(micros.cast(pa.int64()).cast(pa.timestamp("us")).cast(pa.string()))
-        return pc.if_else(pc.equal(moments, "1970-01-01 00:00:00"), _ZERO_TIME, _joined(moments, "+00"))
+        stamps = _without_zeros(micros.cast(pa.int64()).cast(pa.timestamp("us")).cast(pa.string()))
+        return pc.if_else(pc.equal(stamps, "1970-01-01 00:00:00"), _ZERO_TIME, _joined(stamps, "+00"))
     if kind in _FRACTIONS and column.type.scale:
         return _without_zeros(texts)
     if kind is Kind.BYTES:
@@ -79,8 +79,8 @@ def as_text_form(column: Column, texts: pa.Array) -> pa.Array:
 
 def epochs(texts: pa.Array) -> pa.Array:
     """Seconds from 1970, with their fraction, for times with a zone."""
-    moments = _renamed(texts, {_ZERO_TIME: "1970-01-01 00:00:00+00"}).cast(pa.timestamp("us", "UTC"))
-    micros = pc.ascii_lpad(moments.cast(pa.int64()).cast(pa.string()), 7, "0")
+    stamps = _renamed(texts, {_ZERO_TIME: "1970-01-01 00:00:00+00"}).cast(pa.timestamp("us", "UTC"))
+    micros = pc.ascii_lpad(stamps.cast(pa.int64()).cast(pa.string()), 7, "0")
     return pc.binary_replace_slice(micros, -6, -6, ".")
 
 

@@ -1,4 +1,4 @@
-"""PostgreSQL 14 and later, through psycopg."""
+"""Reads and writes PostgreSQL 14 and later, through psycopg."""
 
 from inlade.targets.postgres.target import PostgresTarget
 

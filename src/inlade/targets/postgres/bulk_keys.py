@@ -1,4 +1,4 @@
-"""Checking the foreign keys of many new rows at once, in place of PostgreSQL's trigger for each row."""
+"""Checks the foreign keys of many new rows at once, in place of PostgreSQL's trigger for each row."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -63,22 +63,25 @@ class _Key:
 
 
 def obstacle(session: Session, relation: Relation) -> str | None:
-    """It holds for as long as the table is locked. Raises `DatabaseError` if the role may not switch."""
-    [(found,)] = session.run(_OBSTACLES, [relation.oid])
-    if found is None:
+    """Return why the table's keys cannot be checked in bulk, or None. The answer holds while it is locked.
+
+    Raises `DatabaseError` if the role may not switch the triggers off.
+    """
+    [(reason,)] = session.run(_OBSTACLES, [relation.oid])
+    if reason is None:
         session.run(_MAY_SWITCH)
-    return found and f"{relation.table.name} {found}"
+    return reason and f"{relation.table.name} {reason}"
 
 
 def insert(session: Session, relation: Relation, rows: pa.Table) -> pa.Table:
-    """Where a parent is missing, the usual checks stay on, and refuse the row in their own words."""
-    keys = [_Key(*found) for found in session.run(_KEYS, [relation.oid])]
-    given = _with_defaults(session, relation, rows, {name for key in keys for name in key.columns})
-    if not all(_lock_parents(session, relation, key, given) for key in keys):
-        return writer.insert(session, relation, pa.table(given))
+    """Insert the rows. If a parent is missing, the usual checks stay on and refuse the row."""
+    keys = [_Key(*row) for row in session.run(_KEYS, [relation.oid])]
+    columns = _with_defaults(session, relation, rows, {name for key in keys for name in key.columns})
+    if not all(_lock_parents(session, relation, key, columns) for key in keys):
+        return writer.insert(session, relation, pa.table(columns))
     [(usual,)] = session.run(f"select current_setting('{_SWITCH}')")
     session.script(f"set local {_SWITCH} = replica")  # after an error, the rollback puts it back
-    stored = writer.insert(session, relation, pa.table(given))
+    stored = writer.insert(session, relation, pa.table(columns))
     session.run(f"select set_config('{_SWITCH}', $1, true)", [usual])
     return stored
 
@@ -86,38 +89,40 @@ def insert(session: Session, relation: Relation, rows: pa.Table) -> pa.Table:
 def _with_defaults(
     session: Session, relation: Relation, rows: pa.Table, checked: set[str]
 ) -> dict[str, pa.ChunkedArray]:
-    """Defaults are worked out first: a key's must be known, and a function's may write with triggers on."""
-    given = {name: rows[name] for name in rows.column_names}
+    """Evaluate defaults first: a key's must be known, and a function's may write and need triggers on."""
+    columns = {name: rows[name] for name in rows.column_names}
     for column in relation.table.stored_columns:
         default = relation.attributes[column.name].default_sql
         is_inert = default is None or column.constant_default is not None or default.startswith("nextval(")
         if column.name in checked or not is_inert:
             cells = (
-                given[column.name].combine_chunks() if column.name in given else pa.repeat(KEEP, len(rows))
+                columns[column.name].combine_chunks()
+                if column.name in columns
+                else pa.repeat(KEEP, len(rows))
             )
             kept = pc.equal(cells, KEEP).fill_null(False)
             if kept.true_count:
                 defaults = writer.defaults(session, relation, column, kept.true_count)
-                given[column.name] = pa.chunked_array([pc.replace_with_mask(cells, kept, defaults)])
-    return given
+                columns[column.name] = pa.chunked_array([pc.replace_with_mask(cells, kept, defaults)])
+    return columns
 
 
 def _lock_parents(
-    session: Session, relation: Relation, key: _Key, given: Mapping[str, pa.ChunkedArray]
+    session: Session, relation: Relation, key: _Key, columns: Mapping[str, pa.ChunkedArray]
 ) -> bool:
-    """Whether they all exist. Until COMMIT, nobody can then delete one or change its key."""
+    """Lock the parent rows against deletes and key changes, and return whether they all exist."""
     names = [f"k{number}" for number in range(len(key.columns))]
-    wanted = pa.table([given[name] for name in key.columns], names=names).drop_null()
+    wanted = pa.table([columns[name] for name in key.columns], names=names).drop_null()
     wanted = wanted.group_by(names, use_threads=False).aggregate([])
     if not len(wanted):
         return True
     equal = [
-        f"parent.{quoted(theirs)} {operator} {typed_sql(relation, own, f'wanted.{name}')}"
-        for name, own, theirs, operator in zip(
+        f"parent.{quoted(parent_column)} {operator} {typed_sql(relation, column, f'wanted.{name}')}"
+        for name, column, parent_column, operator in zip(
             names, key.columns, key.parent_columns, key.operators, strict=True
         )
     ]
-    [(found,)] = session.run(
+    [(locked,)] = session.run(
         f"""
         select count(*)
         from (select {", ".join(f"unnest(${at}) as {name}" for at, name in enumerate(names, 1))}) as wanted,
@@ -127,4 +132,4 @@ def _lock_parents(
         [binary_array(wanted[name], "text") for name in names],
         writes=True,
     )
-    return bool(found == len(wanted))
+    return bool(locked == len(wanted))

@@ -1,4 +1,4 @@
-"""What PostgreSQL's catalog says of a table."""
+"""Describes a table from PostgreSQL's catalog."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -36,34 +36,6 @@ _SCHEMA = """
     select nspname::text from pg_class join pg_namespace on pg_namespace.oid = relnamespace
     where pg_class.oid = to_regclass($1)
 """
-
-
-@dataclass(frozen=True)
-class Attribute:
-    """What writing a column takes, beyond what `Column` says."""
-
-    type_sql: str  # with no length: an explicit cast to varchar(3) would cut, where assignment refuses
-    root_type_sql: str  # the same, below any domains
-    default_sql: str | None
-    sequence: str | None
-    may_draw_ids: bool
-
-
-@dataclass(frozen=True)
-class Relation:
-    table: Table
-    oid: int
-    sql: str
-    attributes: Mapping[str, Attribute]
-    handles: Handles
-    copyable: bool  # COPY stores exactly what it is sent
-    watched_columns: frozenset[str]  # named by an UPDATE OF trigger
-    has_policies: bool  # row security applies to this role
-    has_rules: bool
-
-
-def qualified(name: TableName) -> str:
-    return f"{quoted(name.schema)}.{quoted(name.name)}" if name.schema else quoted(name.name)
 
 
 # A table on the search path goes by its bare name, as users write it.
@@ -217,23 +189,51 @@ _RULES = {"a": "no action", "r": "restrict", "c": "cascade", "n": "set null", "d
 _LITERAL = re.compile(r"(?:'(?P<text>(?:[^']|'')*)'|(?P<bare>-?[\d.]+|true|false))(?:::[\w .\"\[\](),]+)?")
 
 
+@dataclass(frozen=True)
+class Attribute:
+    """The details beyond `Column` that writing a column needs."""
+
+    type_sql: str  # with no length: an explicit cast to varchar(3) would cut, where assignment refuses
+    root_type_sql: str  # the same, below any domains
+    default_sql: str | None
+    sequence: str | None
+    may_draw_ids: bool
+
+
+@dataclass(frozen=True)
+class Relation:
+    table: Table
+    oid: int
+    sql: str
+    attributes: Mapping[str, Attribute]
+    handles: Handles
+    copyable: bool  # COPY stores exactly what it is sent
+    watched_columns: frozenset[str]  # named by an UPDATE OF trigger
+    has_policies: bool  # row security applies to this role
+    has_rules: bool
+
+
+def qualified(name: TableName) -> str:
+    return f"{quoted(name.schema)}.{quoted(name.name)}" if name.schema else quoted(name.name)
+
+
 def read_relation(session: Session, types: TypeCatalog, name: TableName) -> Relation | None:
     [(oid,)] = session.run("select to_regclass($1)::oid", [qualified(name)])
     if oid is None:
         return None
     [row] = session.run(_RELATION, [oid])
-    own_name, kind, partitioned, has_rules, secured, comment, triggered, filled, watched = row
+    table_name, kind, partitioned, has_rules, secured, comment, triggered, filled, watched = row
     if kind not in ("r", "p"):
         raise UsageError(f"{name} is not a table. Name the table that holds its rows.")
     columns, attributes = _read_columns(session, types, oid)
     indexes = read_indexes(session, oid, columns)
     primary_key = next((key.columns for key in indexes.unique_keys if key.primary), ())
-    foreign_keys, referenced_by = _read_foreign_keys(session, oid, TableName(*own_name), attributes.keys())
+    foreign_keys, referenced_by = _read_foreign_keys(session, oid, TableName(*table_name), attributes.keys())
     inheritors = session.run(_INHERITORS, [oid]) if partitioned else []
     partition_columns = session.run(_PARTITION_COLUMNS, [oid]) if partitioned else []
     has_policies, hides = row_security(session, oid) if secured else (False, False)
     table = Table(
-        name=TableName(*own_name),
+        name=TableName(*table_name),
         columns=tuple(
             replace(column, generated_id=True)
             if (column.name,) == primary_key and column.has_default and column.constant_default is None
@@ -250,7 +250,9 @@ def read_relation(session: Session, types: TypeCatalog, name: TableName) -> Rela
         triggers_fill_rows=filled,
         created_by_inlade=comment.startswith(CREATED_BY_INLADE),
         has_stated_key=comment.startswith(WITH_STATED_KEY),
-        inheritors=tuple(Inheritor(TableName(*name), _handle_prefix(own)) for name, own in inheritors),
+        inheritors=tuple(
+            Inheritor(TableName(*name), _handle_prefix(child_oid)) for name, child_oid in inheritors
+        ),
         partition_columns=tuple(name for (name,) in partition_columns),
         hides_rows=hides,
         encoding=None if session.encoding in ("UTF8", "SQL_ASCII") else session.encoding,
@@ -268,94 +270,17 @@ def read_relation(session: Session, types: TypeCatalog, name: TableName) -> Rela
     )
 
 
-def _foreign_key(row: Sequence[Any]) -> ForeignKey:
-    on_delete, on_update, enforced, has_period, child, own, parent, theirs = row
-    if has_period:  # the last column need only lie within the parents' periods, which the write checks
-        own, theirs = own[:-1], theirs[:-1]
-    return ForeignKey(
-        child=TableName(*child),
-        columns=tuple(own),
-        parent=TableName(*parent),
-        parent_columns=tuple(theirs),
-        on_delete=_RULES[on_delete],
-        on_update=_RULES[on_update],
-        exact=enforced and not has_period,
-    )
-
-
 def row_security(session: Session, oid: int) -> tuple[bool, bool]:
     """Whether the table's policies apply to this role, and whether they may keep rows from its reads."""
     [(applies, shows_all)] = session.run(_ROW_SECURITY, [oid])
     return applies, applies and not shows_all
 
 
-def _read_foreign_keys(
-    session: Session, oid: int, name: TableName, columns: Collection[str]
-) -> tuple[tuple[ForeignKey, ...], tuple[ForeignKey, ...]]:
-    """Those from the table, and those to any of its rows."""
-    outgoing, incoming = [], []
-    for is_child, is_parent, parts, *row in session.run(_FOREIGN_KEYS, [oid]):
-        key = _foreign_key(row)
-        if is_child:
-            outgoing.append(key)
-        # An inheritor's own columns are not updated through this table, and its deletes are guarded anyway.
-        if is_parent and key.exact and set(key.parent_columns) <= set(columns):
-            incoming.append(replace(key, parent=name, handle_prefixes=tuple(map(_handle_prefix, parts))))
-    return tuple(outgoing), tuple(incoming)
-
-
-def _handle_prefix(oid: int) -> str:
-    return f"{oid:08X}"
-
-
-def _read_columns(
-    session: Session, types: TypeCatalog, oid: int
-) -> tuple[dict[int, Column], dict[str, Attribute]]:
-    columns, attributes = {}, {}
-    for row in session.run(_COLUMNS, [oid]):
-        number, name, type_oid, modifier, required, computed, default, sequence, may_draw, identity = row[:10]
-        collation, deterministic, sequence_max = row[10:]
-        found = types.resolve(type_oid, modifier)
-        default = f"nextval({_literal(sequence)})" if identity else default or found.default_sql
-        if default is not None and default.startswith("NULL::"):
-            default = None
-        equality: KeyEquality = Equality.EXACT if deterministic else Equality.COLLATION
-        if found.ignores_case:  # citext goes by the database's collation, whatever its column's
-            equality = case_folding(session, Folding("lower"))
-        columns[number] = Column(
-            name=name,
-            type=found.type,
-            nullable=not (required or found.required),
-            has_default=default is not None,
-            constant_default=_constant(default, found.type),
-            generated_id=sequence is not None,
-            sequence_max=sequence_max if _ends_before(found.type, sequence_max) else None,
-            computed=computed,
-            equality=equality,
-            collation=collation,
-        )
-        attributes[name] = Attribute(found.sql, found.root_sql, default, sequence, may_draw)
-    return columns, attributes
-
-
-def _ends_before(column_type: ColumnType, sequence_max: int | None) -> bool:
-    is_integer = column_type.kind is Kind.INTEGER
-    return is_integer and sequence_max is not None and sequence_max < 2 ** (column_type.bits - 1) - 1
-
-
-def _constant(default: str | None, column_type: ColumnType) -> str | None:
-    match = _LITERAL.fullmatch(default or "")
-    if match is None or (match["text"] == "now" and column_type.kind is not Kind.TEXT):
-        return None
-    return match["bare"] or match["text"].replace("''", "'")
-
-
-def _literal(text: str) -> str:
-    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
-
-
 def initial_value(session: Session, relation: Relation, column: Column) -> str | None:
-    """PostgreSQL keeps it in `attmissingval` until the table is rewritten, even if the default is dropped."""
+    """Return the value that ADD COLUMN gave the existing rows.
+
+    PostgreSQL keeps it in `attmissingval` until the table is rewritten, even if the default is dropped.
+    """
     value = f"((attmissingval::text::text[])[1]::{relation.attributes[column.name].root_type_sql})"
     [(packed,)] = session.run(
         f"""
@@ -378,3 +303,83 @@ def locate(session: Session) -> Location:
 
 def schema_of(session: Session, name: TableName) -> str | None:
     return next((schema for (schema,) in session.run(_SCHEMA, [qualified(name)])), None)
+
+
+def _foreign_key(row: Sequence[Any]) -> ForeignKey:
+    on_delete, on_update, enforced, has_period, child, columns, parent, parent_columns = row
+    if has_period:  # the last column need only lie within the parents' periods, which the write checks
+        columns, parent_columns = columns[:-1], parent_columns[:-1]
+    return ForeignKey(
+        child=TableName(*child),
+        columns=tuple(columns),
+        parent=TableName(*parent),
+        parent_columns=tuple(parent_columns),
+        on_delete=_RULES[on_delete],
+        on_update=_RULES[on_update],
+        exact=enforced and not has_period,
+    )
+
+
+def _read_foreign_keys(
+    session: Session, oid: int, name: TableName, columns: Collection[str]
+) -> tuple[tuple[ForeignKey, ...], tuple[ForeignKey, ...]]:
+    """Return the keys from the table, and those to any of its rows."""
+    outgoing, incoming = [], []
+    for is_child, is_parent, parts, *row in session.run(_FOREIGN_KEYS, [oid]):
+        key = _foreign_key(row)
+        if is_child:
+            outgoing.append(key)
+        # An inheritor's own columns are not updated through this table, and its deletes are guarded anyway.
+        if is_parent and key.exact and set(key.parent_columns) <= set(columns):
+            incoming.append(replace(key, parent=name, handle_prefixes=tuple(map(_handle_prefix, parts))))
+    return tuple(outgoing), tuple(incoming)
+
+
+def _handle_prefix(oid: int) -> str:
+    return f"{oid:08X}"
+
+
+def _read_columns(
+    session: Session, types: TypeCatalog, oid: int
+) -> tuple[dict[int, Column], dict[str, Attribute]]:
+    columns, attributes = {}, {}
+    for row in session.run(_COLUMNS, [oid]):
+        number, name, type_oid, modifier, required, computed, default, sequence, may_draw, identity = row[:10]
+        collation, deterministic, sequence_max = row[10:]
+        resolved = types.resolve(type_oid, modifier)
+        default = f"nextval({_literal(sequence)})" if identity else default or resolved.default_sql
+        if default is not None and default.startswith("NULL::"):
+            default = None
+        equality: KeyEquality = Equality.EXACT if deterministic else Equality.COLLATION
+        if resolved.ignores_case:  # citext goes by the database's collation, whatever its column's
+            equality = case_folding(session, Folding("lower"))
+        columns[number] = Column(
+            name=name,
+            type=resolved.type,
+            nullable=not (required or resolved.required),
+            has_default=default is not None,
+            constant_default=_constant(default, resolved.type),
+            generated_id=sequence is not None,
+            sequence_max=sequence_max if _ends_before(resolved.type, sequence_max) else None,
+            computed=computed,
+            equality=equality,
+            collation=collation,
+        )
+        attributes[name] = Attribute(resolved.sql, resolved.root_sql, default, sequence, may_draw)
+    return columns, attributes
+
+
+def _ends_before(column_type: ColumnType, sequence_max: int | None) -> bool:
+    is_integer = column_type.kind is Kind.INTEGER
+    return is_integer and sequence_max is not None and sequence_max < 2 ** (column_type.bits - 1) - 1
+
+
+def _constant(default: str | None, column_type: ColumnType) -> str | None:
+    match = _LITERAL.fullmatch(default or "")
+    if match is None or (match["text"] == "now" and column_type.kind is not Kind.TEXT):
+        return None
+    return match["bare"] or match["text"].replace("''", "'")
+
+
+def _literal(text: str) -> str:
+    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"

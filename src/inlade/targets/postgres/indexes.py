@@ -1,4 +1,4 @@
-"""A table's indexes as keys: their columns, how they compare texts, and their conditions."""
+"""Reads a table's indexes as keys: their columns, how they compare texts, and their conditions."""
 
 import re
 from collections.abc import Mapping
@@ -47,7 +47,7 @@ class Indexes:
 
 
 def read_indexes(session: Session, oid: int, columns: Mapping[int, Column]) -> Indexes:
-    found, by_name = Indexes(), {column.name: column for column in columns.values()}
+    indexes, by_name = Indexes(), {column.name: column for column in columns.values()}
     for unique, primary, nulls_equal, condition, *terms in session.run(_INDEXES, [oid]):
         parts = [
             _plain_term(columns[number], loose) if number else _folded_term(session, by_name, sql, loose)
@@ -56,19 +56,19 @@ def read_indexes(session: Session, oid: int, columns: Mapping[int, Column]) -> I
         if None in parts:
             continue
         names, equalities = zip(*filter(None, parts), strict=True)
-        found.columns.append(names)
+        indexes.columns.append(names)
         key = UniqueKey(names, equalities, primary, nulls_equal)
         if unique and condition is None:
-            found.unique_keys.append(key)
+            indexes.unique_keys.append(key)
         elif unique:
             mentions = {_unquoted(name) for name in _MENTION.findall(condition) if name}
             mentioned = tuple(name for name in by_name if name in mentions)
-            found.partial_keys.append(PartialKey(key, Check(condition, condition, mentioned)))
-    return found
+            indexes.partial_keys.append(PartialKey(key, Check(condition, condition, mentioned)))
+    return indexes
 
 
 def case_folding(session: Session, folding: Folding) -> KeyEquality:
-    """The same equality, in a form that needs no server where there is one."""
+    """Return the folding as an equality, in a form that needs no server if there is one."""
     [(ascii_only,)] = session.run(_FOLDS_ONLY_ASCII, [folding.collation or 'pg_catalog."default"'])
     return Equality.ASCII_CASE if ascii_only and not folding.compared_by else folding
 

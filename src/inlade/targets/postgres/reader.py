@@ -1,4 +1,4 @@
-"""The statements that only read: snapshots, and questions about values that are not stored yet."""
+"""Runs the statements that only read: snapshots, and questions about values that are not stored yet."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -29,11 +29,11 @@ def fetch(
         if among is not None:
             parameters = [array_literal(values) for values in among.columns]
             stored = ", ".join(f"stored.{quoted(name)}" for name in among.column_names)
-            given = ", ".join(
+            wanted = ", ".join(
                 typed_sql(relation, name, f"unnest(${number})", root=True)
                 for number, name in enumerate(among.column_names, 1)
             )
-            condition = f"({stored}) in (select {given})"
+            condition = f"({stored}) in (select {wanted})"
         tag, rows = relation.handles.sql("stored"), f"from {relation.sql} as stored where {condition}"
         if lock and relation.has_policies:
             # FOR UPDATE silently leaves out the rows that the UPDATE policy hides, so they are read apart.
@@ -116,7 +116,7 @@ def typed_sql(relation: Relation, name: str, text: str, root: bool = False) -> s
 def respell(
     session: Session, relation: Relation, column: Column, values: pa.Array
 ) -> tuple[pa.Array, pa.Array]:
-    """Expects that every value can be cast; `refusals` finds those that cannot."""
+    """Return each value as it would be stored. Every value must cast: `refusals` finds those that do not."""
     unbounded = typed_sql(relation, column.name, "value", root=True)
     stored = f"{unbounded}::{column.type.name}::{relation.attributes[column.name].type_sql}"
     # Lengths and scales of the other kinds have been checked already.
@@ -185,17 +185,17 @@ def fold(session: Session, column: Column, folding: Folding, values: pa.Array) -
 
 
 def violations(session: Session, relation: Relation, check: Check, rows: pa.Table) -> list[int]:
-    given = ""
+    select_list = ""
     for number, name in enumerate(rows.column_names, 1):
         column = relation.table.column(name)
         collation = f"collate {column.collation}" if column.collation else ""
-        given += (
+        select_list += (
             f", {typed_sql(relation, name, f'unnest(${number})', root=True)} {collation} as {quoted(name)}"
         )
     [(positions,)] = session.run(
         f"""
         select array_agg(_inlade_position)
-        from (select generate_series(0, {len(rows) - 1}) as _inlade_position {given}) as given
+        from (select generate_series(0, {len(rows) - 1}) as _inlade_position {select_list}) as given
         where not ({check.sql})
         """,
         [array_literal(values) for values in rows.columns],
@@ -205,7 +205,7 @@ def violations(session: Session, relation: Relation, check: Check, rows: pa.Tabl
 
 
 class Repertoire:
-    """One character that the encoding lacks fails a whole statement, so the server is asked about each."""
+    """Finds the characters that a database's encoding lacks, as one of them fails a whole statement."""
 
     def __init__(self, session: Session, savepoint: Callable[[], AbstractContextManager[None]]) -> None:
         self._session = session

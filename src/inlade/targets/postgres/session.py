@@ -1,4 +1,4 @@
-"""One connection to PostgreSQL, with its errors sorted into Inlade's."""
+"""Manages one connection to PostgreSQL, and translates its errors into Inlade's."""
 
 import os
 import re
@@ -19,8 +19,9 @@ from inlade.model.urls import has_mask, mask
 from inlade.targets.postgres.wire import register_dumpers
 from inlade.targets.protocol import RowRefusedError
 
-# libpq adds secrets under new names, such as oauth_client_secret and scram_client_key.
-_HARMLESS = frozenset(
+# The URL parameters that may be shown and stored. They are listed because libpq adds secrets under new
+# names, such as oauth_client_secret and scram_client_key.
+_PUBLIC_PARAMETERS = frozenset(
     """
     application_name channel_binding client_encoding connect_timeout dbname fallback_application_name
     gssdelegation gssencmode gsslib host hostaddr keepalives keepalives_count keepalives_idle
@@ -53,67 +54,16 @@ _CONNECTION_DEFAULTS = {
 # Data, integrity, triggered actions, check options, and a value too large for an index.
 _ROW_STATES = ("22", "23", "09", "27", "44", "P0", "54000")
 # Connection, rollback, lock time-out, too many clients, and shutdown.
-_PASSING_STATES = ("08", "40", "55P03", "53300", "57P")
+_TRANSIENT_STATES = ("08", "40", "55P03", "53300", "57P")
 _COLLISION_STATES = ("23505", "23P01")
 
 _ROLE_OPTION = re.compile(r"(?:-c\s*|--)role=(?!none(?!\S))")
 
 
-def shown_parameters(settings: Mapping[str, str]) -> dict[str, str]:
-    shown = {name: value for name, value in settings.items() if name in _HARMLESS}
-    if "options" in shown:
-        shown["options"] = _CUSTOM_SETTING.sub(_shown_setting, shown["options"])
-    return shown
-
-
-def _shown_setting(found: re.Match[str]) -> str:
-    return found[0] if _TENANT.fullmatch(found[1].strip()) else found[1] + mask(found[2])
-
-
-class KeepAlive:
-    """Sends empty queries between statements. A stopped process sends none, and so loses its locks."""
-
-    def __init__(self, connection: psycopg.Connection[Any]) -> None:
-        self.error: psycopg.Error | None = None  # with which a ping found the session ended
-        self._connection = connection
-        self._lock = threading.Lock()
-        self._statements = 0
-        self._last_used = time.monotonic()
-        self._stopped = threading.Event()
-
-    def start(self, timeout: float) -> None:
-        self.stop()
-        self._stopped = threading.Event()
-        arguments = (timeout / _PINGS_PER_TIMEOUT, self._stopped)
-        threading.Thread(target=self._run, args=arguments, name="keepalive", daemon=True).start()
-
-    def stop(self) -> None:
-        """No ping is under way once this returns."""
-        with self._lock:
-            self._stopped.set()
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        """While a statement has the connection."""
-        with self._lock:
-            self._statements += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._statements -= 1
-                self._last_used = time.monotonic()
-
-    def _run(self, interval: float, stopped: threading.Event) -> None:
-        while not stopped.wait(interval):
-            with self._lock:
-                if stopped.is_set() or self._statements or time.monotonic() - self._last_used > LONGEST_PAUSE:
-                    continue
-                try:
-                    self._connection.execute(b"")  # unlike any statement, it works in a failed transaction
-                except psycopg.Error as error:
-                    self.error = error
-                    return
+class DatabaseError(TargetError):
+    def __init__(self, message: str, state: str = "") -> None:
+        super().__init__(message)
+        self.state = state
 
 
 class Session:
@@ -142,16 +92,16 @@ class Session:
             self._connection.close()
             raise UsageError(f"{self.address} is older than PostgreSQL 14, which Inlade needs.")
         info = self._connection.info
-        found = {"host": info.host, "port": str(info.port), "dbname": info.dbname}
-        self.resolved_address = _address(found | {key: value for key, value in settings.items() if value})
+        reached = {"host": info.host, "port": str(info.port), "dbname": info.dbname}
+        self.resolved_address = _address(reached | {key: value for key, value in settings.items() if value})
         register_dumpers(self._connection)
-        self._keepalive = KeepAlive(self._connection)
+        self._keepalive = _KeepAlive(self._connection)
         self.encoding = self._connection.info.parameter_status("server_encoding") or "UTF8"
         if _ROLE_OPTION.search(settings.get("options", "")):
             self._confirm_role()
 
     def _confirm_role(self) -> None:
-        """A pooler may be set to drop start-up options, which would leave the rights of the log-in."""
+        """Raise if a pooler has dropped the start-up options, which would leave the log-in's rights."""
         try:
             if self.run("select current_setting('role') = 'none'") == [(True,)]:
                 raise _options_error(self.address, "drops")
@@ -169,30 +119,30 @@ class Session:
             return self._connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE
 
     def limit_idle_time(self, milliseconds: int) -> None:
-        """Have the server end the transaction if this process stops for so long. Being busy is no stop."""
+        """Have the server end the transaction if this process is stopped, not just busy, for so long."""
         self.script(f"set local idle_in_transaction_session_timeout = {milliseconds}")
         self._keepalive.start(milliseconds / 1000)
 
     def run(self, sql: str, parameters: Sequence[object] | None = None, writes: bool = False) -> list[Any]:
         """Run one statement. With `writes`, an error that a row caused is a `RowRefusedError`."""
-        with self._sorted_errors(writes):
+        with self._translated_errors(writes):
             cursor = self._connection.execute(sql.encode(), parameters, binary=True)
             return cursor.fetchall() if cursor.description else []
 
     def script(self, sql: str) -> object:
-        """Returns the first value of the last statement, if it has one."""
-        with self._sorted_errors():
+        """Run several statements, and return the first value of the last one, if it has one."""
+        with self._translated_errors():
             cursor = self._connection.execute(sql.encode())
             while cursor.nextset():
                 pass
             return next(iter(cursor.fetchone() or ()), None) if cursor.description else None
 
     def stream(self, sql: str, parameters: Sequence[object] | None = None) -> Iterator[Any]:
-        with self._sorted_errors():
+        with self._translated_errors():
             yield from self._connection.cursor().stream(sql.encode(), parameters, binary=True)
 
     def copy(self, sql: str, data: Iterable[bytes | memoryview]) -> int:
-        with self._sorted_errors(writes=True):
+        with self._translated_errors(writes=True):
             cursor = self._connection.cursor()
             with cursor.copy(sql.encode()) as copy:
                 for piece in data:
@@ -201,7 +151,7 @@ class Session:
 
     def describe(self, sql: str) -> list[tuple[str, int, int]]:
         """Run one statement, and give the name, type and type modifier of each column of its result."""
-        with self._sorted_errors():
+        with self._translated_errors():
             result = self._connection.execute(sql.encode(), binary=True).pgresult
         assert result is not None
         return [
@@ -216,7 +166,7 @@ class Session:
         # libpq is called directly, as psycopg's own loop takes half as long again.
         libpq = self._connection.pgconn
         with (
-            self._sorted_errors(),
+            self._translated_errors(),
             self._connection.cursor().copy(sql.encode()),
             selectors.DefaultSelector() as socket,
         ):
@@ -243,7 +193,7 @@ class Session:
 
     def commit(self) -> None:
         self._keepalive.stop()
-        with self._sorted_errors():
+        with self._translated_errors():
             # COMMIT of a failed transaction rolls back without an error.
             if self._connection.execute("commit").statusmessage != "COMMIT":
                 raise TargetError(f"{self.address} rolled the transaction back.")
@@ -262,15 +212,15 @@ class Session:
         self._connection.close()
 
     @contextmanager
-    def _sorted_errors(self, writes: bool = False) -> Iterator[None]:
+    def _translated_errors(self, writes: bool = False) -> Iterator[None]:
         try:
             with self._keepalive.paused():
                 yield
         except psycopg.Error as error:
             cause = self._keepalive.error if self._connection.broken else None
-            raise self._sort(cause or error, writes) from error
+            raise self._translate(cause or error, writes) from error
 
-    def _sort(self, error: psycopg.Error, writes: bool) -> TargetError:
+    def _translate(self, error: psycopg.Error, writes: bool) -> TargetError:
         state = error.sqlstate or ""
         message = error.diag.message_primary or " ".join(str(error).split())
         if state == "55P03":
@@ -278,19 +228,13 @@ class Session:
                 f"Another session of {self.address} held a lock for too long. "
                 + advice("Try again later, or raise {lock_timeout}.")
             )
-        if state.startswith(_PASSING_STATES) or self._connection.broken:
+        if state.startswith(_TRANSIENT_STATES) or self._connection.broken:
             lost = "The connection was lost" if self._connection.broken else "The transaction was ended"
             return TransientError(f"{lost} at {self.address}: {message}")
         raised_for_a_row = error.diag.source_function in ("exec_stmt_raise", "ExecWithCheckOptions")
         if writes and (state.startswith(_ROW_STATES) or raised_for_a_row):
             return RowRefusedError(message, error.diag.column_name, collision=state in _COLLISION_STATES)
         return DatabaseError(f"{self.address} says: {message}", state)
-
-
-class DatabaseError(TargetError):
-    def __init__(self, message: str, state: str = "") -> None:
-        super().__init__(message)
-        self.state = state
 
 
 def end_sessions(url: str, names: Sequence[str]) -> None:
@@ -309,6 +253,66 @@ def end_sessions(url: str, names: Sequence[str]) -> None:
 
 def public_address(url: str) -> str:
     return _address(_parse(url))
+
+
+class _KeepAlive:
+    """Pings between statements, to hold off the server's idle time-out while this process runs.
+
+    A stopped process sends no pings, and so loses its locks.
+    """
+
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self.error: psycopg.Error | None = None  # set if a ping finds that the session has ended
+        self._connection = connection
+        self._lock = threading.Lock()
+        self._statements = 0
+        self._last_used = time.monotonic()
+        self._stopped = threading.Event()
+
+    def start(self, timeout: float) -> None:
+        self.stop()
+        self._stopped = threading.Event()
+        arguments = (timeout / _PINGS_PER_TIMEOUT, self._stopped)
+        threading.Thread(target=self._run, args=arguments, name="keepalive", daemon=True).start()
+
+    def stop(self) -> None:
+        """Stop pinging. No ping is under way once this returns."""
+        with self._lock:
+            self._stopped.set()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Send no pings while the block uses the connection."""
+        with self._lock:
+            self._statements += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._statements -= 1
+                self._last_used = time.monotonic()
+
+    def _run(self, interval: float, stopped: threading.Event) -> None:
+        while not stopped.wait(interval):
+            with self._lock:
+                if stopped.is_set() or self._statements or time.monotonic() - self._last_used > LONGEST_PAUSE:
+                    continue
+                try:
+                    self._connection.execute(b"")  # unlike any statement, it works in a failed transaction
+                except psycopg.Error as error:
+                    self.error = error
+                    return
+
+
+def _shown_parameters(settings: Mapping[str, str]) -> dict[str, str]:
+    shown = {name: value for name, value in settings.items() if name in _PUBLIC_PARAMETERS}
+    if "options" in shown:
+        shown["options"] = _CUSTOM_SETTING.sub(_shown_setting, shown["options"])
+    return shown
+
+
+def _shown_setting(match: re.Match[str]) -> str:
+    return match[0] if _TENANT.fullmatch(match[1].strip()) else match[1] + mask(match[2])
 
 
 def _parse(url: str) -> dict[str, str]:
@@ -330,7 +334,7 @@ def _spilled(settings: dict[str, str]) -> bool:
 
 
 def _address(settings: dict[str, str]) -> str:
-    rest = shown_parameters(settings)
+    rest = _shown_parameters(settings)
     user = quote(rest.pop("user"), safe="") + "@" if "user" in rest else ""
     place = ""
     if re.fullmatch(r"[\w.-]+", rest.get("host", "")):

@@ -1,4 +1,4 @@
-"""The target protocol on PostgreSQL: transactions, locks, sequences and the ledger."""
+"""Implements the `Target` protocol for PostgreSQL: transactions, locks, sequences and the ledger."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -12,9 +12,7 @@ from inlade.errors import TargetError, UsageError
 from inlade.messages import PASS, advice, map_option
 from inlade.model.tables import Check, Column, ColumnType, Folding, Kind, Table, TableName
 from inlade.targets import ddl
-from inlade.targets.postgres import bulk_keys, reader, writer
-from inlade.targets.postgres import catalog as initial_values
-from inlade.targets.postgres import catalog as location
+from inlade.targets.postgres import bulk_keys, catalog, reader, writer
 from inlade.targets.postgres.catalog import (
     CHANGED_ROWS,
     FUNCTIONS,
@@ -92,10 +90,10 @@ class PostgresTarget:
         return self._session.is_lost
 
     def locate(self) -> Location:
-        return location.locate(self._session)
+        return catalog.locate(self._session)
 
     def schema_of(self, name: TableName) -> str | None:
-        return location.schema_of(self._session, name)
+        return catalog.schema_of(self._session, name)
 
     def table_names(self) -> list[TableName]:
         return [TableName(name) for (name,) in self._session.run(VISIBLE_TABLES)]
@@ -110,7 +108,7 @@ class PostgresTarget:
         return relation.table
 
     def relatives(self, name: TableName) -> list[TableName]:
-        return [TableName(*found) for (found,) in self._session.run(RELATIVES, [qualified(name)])]
+        return [TableName(*relative) for (relative,) in self._session.run(RELATIVES, [qualified(name)])]
 
     def function_names(self) -> list[str]:
         return [name for (name,) in self._session.run(FUNCTIONS)]
@@ -120,7 +118,7 @@ class PostgresTarget:
         return next((text for (text,) in self._session.run(query, [qualified(name)])), None)
 
     def initial_value(self, table: Table, column: Column) -> str | None:
-        return initial_values.initial_value(self._session, self._relation(table), column)
+        return catalog.initial_value(self._session, self._relation(table), column)
 
     def begin(self, writing: bool) -> None:
         access = "" if writing else "read only"
@@ -154,7 +152,7 @@ class PostgresTarget:
         except Exception:
             with suppress(TargetError):
                 self._session.script("rollback to inlade; release inlade")
-            self._locks_rows = locked_rows  # the rollback also takes back a setting made since
+            self._locks_rows = locked_rows  # the rollback also undoes a time-out set since
             raise
         self._session.script("release inlade")
 
@@ -347,7 +345,7 @@ class PostgresTarget:
         return bool(permitted)
 
     def _require_visible_markers(self, ledger: TableName) -> None:
-        """A hidden marker would be taken for a transaction that never committed."""
+        """Raise if row security may hide a marker, which would be taken for an uncommitted transaction."""
         [(oid,)] = self._session.run("select $1::text::regclass::oid", [qualified(ledger)])
         if row_security(self._session, oid)[1]:
             raise TargetError(

@@ -1,4 +1,4 @@
-"""PostgreSQL's types as Inlade's kinds."""
+"""Maps PostgreSQL's types to Inlade's kinds."""
 
 from dataclasses import dataclass, replace
 

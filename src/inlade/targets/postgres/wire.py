@@ -1,4 +1,4 @@
-"""Whole columns to and from PostgreSQL, each as one value.
+"""Sends and receives whole columns, each as one value.
 
 A message for each row costs the client more than the query costs the server. So a column goes out
 as one array, and comes back as one joined string that Arrow splits.
@@ -27,7 +27,7 @@ def quoted(name: str) -> str:
 
 
 def text_sql(column: Column, value: str) -> str:
-    """SQL for a value's text, but for the zone that `unpack` adds."""
+    """SQL for a value's text. A timestamp's zone is left for `unpack` to add."""
     if column.type.kind is Kind.TIMESTAMPTZ:
         # The session keeps its own zone, as defaults and triggers may depend on it.
         return f"({value} at time zone 'UTC')::text"
@@ -43,7 +43,7 @@ def pack_sql(column: Column, text: str) -> str:
 
 
 def pack(column: Column, texts: Sequence[str | None]) -> bytes | None:
-    """What `pack_sql` gives, for texts that came row by row."""
+    """Join texts that came row by row, as `pack_sql` would have."""
     separator, null = _marks(column)
     return separator.join(null if text is None else text.encode() for text in texts) if texts else None
 
@@ -112,8 +112,8 @@ class Handles:
             for place in pc.min_max(places).as_py().values()
         )
         parameters: list[object] = [
-            _TID_ARRAY.picking(fixed, range(start, start + 6)),
-            _XID_ARRAY.picking(fixed, range(start + 6, start + 10)),
+            _TID_ARRAY.from_bytes_at(fixed, range(start, start + 6)),
+            _XID_ARRAY.from_bytes_at(fixed, range(start + 6, start + 10)),
         ]
         select = "unnest($1) as place, unnest($2) as writer"
         # The bounds keep the planner from reading the whole table for each batch.
@@ -122,14 +122,16 @@ class Handles:
             f"and stored.ctid between '{first}' and '{last}'"
         )
         if self.partitioned:
-            parameters.append(_OID_ARRAY.picking(fixed, range(4)))
+            parameters.append(_OID_ARRAY.from_bytes_at(fixed, range(4)))
             select += ", unnest($3) as part"
             condition += " and stored.tableoid = given.part"
         return select, condition, parameters
 
     def batch(self, columns: Sequence[Column], packed: Sequence[bytes | None]) -> pa.RecordBatch:
         arrays = [unpack(column, data) for column, data in zip(columns, packed[1:], strict=True)]
-        return pa.record_batch([self.unpack(packed[0]), *arrays], [HANDLE, *(c.name for c in columns)])
+        return pa.record_batch(
+            [self.unpack(packed[0]), *arrays], [HANDLE, *(column.name for column in columns)]
+        )
 
 
 @dataclass(frozen=True)
@@ -138,12 +140,12 @@ class ArrayType:
     element_oid: int
     format: Format = Format.BINARY
 
-    def holding(self, elements: pa.Array, has_nulls: bool = False) -> "Packed":
-        """Each element is its length and then its bytes."""
+    def from_elements(self, elements: pa.Array, has_nulls: bool = False) -> "Packed":
+        """Pack elements that each hold their length and then their bytes."""
         return Packed(self._header(len(elements), has_nulls) + _bytes(elements), self)
 
-    def picking(self, values: pa.Array, places: Sequence[int]) -> "Packed":
-        """Each element is these bytes of a value of fixed width. Slices are far quicker here than a join."""
+    def from_bytes_at(self, values: pa.Array, places: Sequence[int]) -> "Packed":
+        """Pack these bytes of each fixed-width value. Slices are far quicker here than a join."""
         width, size = values.type.byte_width, 4 + len(places)
         data = values.buffers()[1].slice(values.offset * width, len(values) * width).to_pybytes()
         elements = bytearray(struct.pack(">i", len(places)).ljust(size, b"\0") * len(values))

@@ -1,4 +1,4 @@
-"""SQLite as a target, through the standard `sqlite3` module."""
+"""Reads and writes SQLite, through the standard `sqlite3` module."""
 
 from inlade.targets.sqlite.target import SqliteTarget
 

@@ -1,4 +1,4 @@
-"""One connection to a SQLite file: its transactions, its waits, and its errors in Inlade's terms."""
+"""Manages one connection to a SQLite file: its transactions, its waits, and its errors."""
 
 import sqlite3
 import time
@@ -10,11 +10,11 @@ from typing import Any
 from inlade.errors import InladeError, TargetError, TransientError, UsageError
 from inlade.targets.protocol import RowRefusedError
 
-Parameters = Sequence[object] | Mapping[str, object]
+_Parameters = Sequence[object] | Mapping[str, object]
 
 _OLDEST_SQLITE = (3, 35)  # for RETURNING
 
-# SQLite's own wait is deaf to Ctrl-C and to `interrupt`, so it is kept short and repeated.
+# SQLite's own wait ignores Ctrl-C and `interrupt`, so it is kept short and repeated.
 _WAIT_SECONDS = 0.05
 
 _ROW_STATEMENTS = ("SELECT", "INSERT", "UPDATE", "DELETE")
@@ -74,7 +74,7 @@ class Connection:
             raise
         self.most_parameters = self._driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
 
-    def run(self, sql: str, parameters: Parameters = ()) -> list[Any]:
+    def run(self, sql: str, parameters: _Parameters = ()) -> list[Any]:
         """Run one statement to its end, waiting for other connections up to the time-out."""
         if self.writing and not self._driver.in_transaction:
             raise TargetError(f"SQLite has rolled back the transaction on {self.path}: {self._ended_by}")
@@ -92,7 +92,7 @@ class Connection:
                 raise self._interruption()
             time.sleep(0.001)  # SQLite does not wait where it suspects a deadlock
 
-    def value(self, sql: str, parameters: Parameters = ()) -> Any:
+    def value(self, sql: str, parameters: _Parameters = ()) -> Any:
         rows = self.run(sql, parameters)
         return rows[0][0] if rows else None
 
@@ -130,7 +130,7 @@ class Connection:
         self.run("RELEASE inlade")
 
     @contextmanager
-    def one_state(self) -> Iterator[None]:
+    def consistent_read(self) -> Iterator[None]:
         """Let all statements of the block see the same state of the database."""
         if not self.writing and not self._driver.in_transaction:
             self.run("BEGIN")
@@ -146,7 +146,7 @@ class Connection:
                     self._driver.commit()  # of temporary tables only
 
     @contextmanager
-    def longest_value(self, size: int) -> Iterator[None]:
+    def value_size_limit(self, size: int) -> Iterator[None]:
         """Have SQLite raise TooBigError rather than build a value of more bytes than this."""
         before = self._driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, size)
         try:
@@ -166,14 +166,14 @@ class Connection:
     def _interruption(self) -> TargetError:
         return TargetError(f"The work on {self.path} was interrupted.")
 
-    def _compiles(self, sql: str, parameters: Parameters) -> bool:
+    def _compiles(self, sql: str, parameters: _Parameters) -> bool:
         try:
             self._driver.execute(f"EXPLAIN {sql}", parameters).close()
         except sqlite3.Error:
             return False
         return True
 
-    def _translate(self, error: sqlite3.Error, lost: bool, sql: str, parameters: Parameters) -> InladeError:
+    def _translate(self, error: sqlite3.Error, lost: bool, sql: str, parameters: _Parameters) -> InladeError:
         path = self.path
         match _code(error):
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:

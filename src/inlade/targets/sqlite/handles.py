@@ -1,17 +1,17 @@
 """Gives each row an integer handle: its rowid, or else a number that stands for its primary key."""
 
 from inlade.targets.sqlite.connection import Connection
-from inlade.targets.sqlite.schema import Layout
+from inlade.targets.sqlite.schema import Relation
 from inlade.targets.sqlite.syntax import quote
 
 
 class RowidHandles:
-    """SQL over the table under the alias `t`."""
+    """Builds SQL for handles that are rowids. The table has the alias `t`."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.handle = f"t.{layout.rowid}"
-        self.rows = f"{layout.sql_name} AS t NOT INDEXED"  # so they come in the order of their handles
-        self._rowid = layout.rowid
+    def __init__(self, relation: Relation) -> None:
+        self.handle = f"t.{relation.rowid}"
+        self.rows = f"{relation.sql_name} AS t NOT INDEXED"  # so they come in the order of their handles
+        self._rowid = relation.rowid
 
     def of(self, row: str) -> str:
         """The handle of the row that goes by this name in a statement."""
@@ -26,20 +26,20 @@ class RowidHandles:
 
 
 class KeyHandles:
-    """The same for a WITHOUT ROWID table, through a temporary table of the keys seen so far."""
+    """Does the same for a WITHOUT ROWID table, through a temporary table of the keys seen so far."""
 
-    def __init__(self, connection: Connection, layout: Layout, number: int) -> None:
+    def __init__(self, connection: Connection, relation: Relation, number: int) -> None:
         self._connection = connection
-        self._terms = layout.key_terms
+        self._terms = relation.key_terms
         self._keys = f"temp._inlade_keys_{number}"
         self._slots = ", ".join(f"k{at}" for at in range(len(self._terms)))
         self._key = ", ".join(f"t.{quote(term.column)}" for term in self._terms)
         self._declarations = ", ".join(
-            f"k{at} {layout.affinities[term.column]} COLLATE {quote(term.collation)}"
+            f"k{at} {relation.affinities[term.column]} COLLATE {quote(term.collation)}"
             for at, term in enumerate(self._terms)
         )
         self.handle = "k.handle"
-        self.rows = f"{self._keys} AS k NOT INDEXED CROSS JOIN {layout.sql_name} AS t ON {self._same('t')}"
+        self.rows = f"{self._keys} AS k NOT INDEXED CROSS JOIN {relation.sql_name} AS t ON {self._same('t')}"
         connection.run(f"DROP TABLE IF EXISTS {self._keys}")
         self._create()
 

@@ -52,12 +52,12 @@ def mark(connection: Connection, ledger: TableName, marker: Marker, watermark: s
 def is_marked(connection: Connection, ledger: TableName, marker: Marker) -> bool:
     if not _exists(connection, ledger):
         return False
-    found = connection.value(
+    version = connection.value(
         f"SELECT format FROM {_sql_name(ledger)} WHERE run = ? AND import_name = ? AND part = ?",
         [marker.run, marker.import_name, marker.part],
     )
-    _refuse_newer(ledger, found)
-    return found is not None
+    _refuse_newer(ledger, version)
+    return version is not None
 
 
 def last_watermark(
@@ -106,8 +106,8 @@ def _exists(connection: Connection, ledger: TableName) -> bool:
     return bool(rows)
 
 
-def _refuse_newer(ledger: TableName, found: int | None) -> None:
-    if found is not None and found > _FORMAT:
+def _refuse_newer(ledger: TableName, version: int | None) -> None:
+    if version is not None and version > _FORMAT:
         raise TargetError(
-            f"The ledger {ledger} has format {found}, and this Inlade knows format {_FORMAT}. Upgrade Inlade."
+            f"The ledger {ledger} has format {version}, and this Inlade knows format {_FORMAT}. Upgrade Inlade."
         )

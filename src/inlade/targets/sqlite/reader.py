@@ -1,4 +1,8 @@
-"""Reads rows into Arrow, finds them through indexes, and estimates their number."""
+"""Reads rows into Arrow, finds them through indexes, and estimates their number.
+
+SQLite joins each column's values into one string, which Arrow splits. A value that this would misread spoils
+either the count or the encoding; that column of that batch is then read value by value.
+"""
 
 import heapq
 import uuid
@@ -18,10 +22,10 @@ from inlade.targets.protocol import HANDLE, RowRefusedError
 from inlade.targets.sqlite import values
 from inlade.targets.sqlite.connection import Connection, TooBigError
 from inlade.targets.sqlite.handles import Handles
-from inlade.targets.sqlite.schema import Index, Layout, Term
+from inlade.targets.sqlite.schema import Index, Relation, Term
 from inlade.targets.sqlite.syntax import quote
 from inlade.targets.sqlite.temporary_table import STAGE, stage
-from inlade.targets.sqlite.values import Affinity, Bound, RawText, Stored
+from inlade.targets.sqlite.values import Affinity, BoundColumn, RawText, Stored
 
 _COLLATIONS = {Equality.EXACT: "BINARY", Equality.ASCII_CASE: "NOCASE", Equality.TRAILING_SPACES: "RTRIM"}
 
@@ -47,110 +51,6 @@ _SPLITS = 64
 _BYTES_AROUND_A_ROW = 4
 
 
-def find(
-    connection: Connection, layout: Layout, handles: Handles, table: Table, among: pa.Table
-) -> list[int] | None:
-    """The ascending handles of at least the rows that equal one of `among`; None for all rows."""
-    if not among.num_rows:
-        return []
-    equalities = {
-        name: equality for name in among.column_names if (equality := _loosest(layout, name)) is not None
-    }
-    if not equalities:
-        return None
-    wanted = _stored_values(layout, table, among.select(list(equalities)))
-    stage(connection, range(len(next(iter(wanted.values())).values)), wanted)
-
-    index, terms = _best_index(layout, equalities)
-    rows = f"{layout.sql_name} AS t"
-    conditions = [
-        f"+t.{quote(name)} COLLATE {_COLLATIONS[equality]} IN (SELECT {quote(name)} FROM {STAGE})"
-        for name, equality in equalities.items()
-        if not any(term.column == name for term in terms)
-    ]
-    if index:
-        # DISTINCT, so that no part of the index is walked twice.
-        probes = ", ".join(f"{term.of(quote(term.column))} AS p{at}" for at, term in enumerate(terms))
-        hint = f"INDEXED BY {quote(index.name)}" if index.name and layout.rowid else ""
-        rows = f"(SELECT DISTINCT {probes} FROM {STAGE}) AS probe CROSS JOIN {rows} {hint}"
-        conditions += [
-            f"{term.of(f't.{quote(term.column)}')} = +probe.p{at}" for at, term in enumerate(terms)
-        ]
-    rows += f" WHERE {' AND '.join(conditions)}"
-    handles.assign(rows)
-    return sorted({handle for (handle,) in connection.run(f"SELECT {handles.of('t')} FROM {rows}")})
-
-
-def _loosest(layout: Layout, name: str) -> Equality | None:
-    """An equality that covers the column's own and its unique keys'; None if SQL cannot search by one."""
-    column = layout.table.column(name)
-    equalities = {column.equality} | {
-        term.equality
-        for index in layout.indexes
-        if index.unique
-        for term in index.terms
-        if term.column == name
-    }
-    loose = equalities - {Equality.EXACT}
-    if column.type.kind in values.LOOSELY_SPELT or len(loose) > 1 or Equality.COLLATION in loose:
-        return None
-    return next((equality for equality in Equality if equality in loose), Equality.EXACT)
-
-
-def _best_index(layout: Layout, equalities: Mapping[str, Equality]) -> tuple[Index | None, tuple[Term, ...]]:
-    def serves(term: Term) -> bool:
-        wanted = equalities.get(term.column)
-        return term.equality is not Equality.COLLATION and wanted in (term.equality, Equality.EXACT)
-
-    usable = [
-        (index, terms)
-        for index in layout.indexes
-        if not index.partial and (terms := tuple(takewhile(serves, index.terms)))
-    ]
-    if not usable:
-        return None, ()
-    return max(usable, key=lambda pair: (pair[0].unique and pair[1] == pair[0].terms, len(pair[1])))
-
-
-def _stored_values(layout: Layout, table: Table, among: pa.Table) -> dict[str, Bound]:
-    """`table` is as it was described, with the styles that a layout lacks."""
-    columns = [table.column(name) for name in among.column_names]
-    texts = [arrays.whole(values, pa.string()) for values in among.columns]
-    typeless = [
-        column.type.kind is Kind.TEXT and layout.affinities[column.name] is Affinity.BLOB
-        for column in columns
-    ]
-    if not any(typeless) and not any(isinstance(column.type.style, UuidStyle) for column in columns):
-        with suppress(RowRefusedError):
-            return {column.name: values.bind(column, of) for column, of in zip(columns, texts, strict=True)}
-    rows = [
-        variant
-        for row in zip(*(of.to_pylist() for of in texts), strict=True)
-        for variant in product(*map(_variants, columns, typeless, row))
-    ]
-    return {
-        column.name: Bound(
-            stored, raw_texts=[at for at, one in enumerate(stored) if isinstance(one, RawText)]
-        )
-        for column, stored in zip(columns, zip(*rows, strict=True), strict=True)
-    }
-
-
-def _variants(column: Column, typeless: bool, text: str) -> list[Stored]:
-    """The stored values that a text stands for: in a typeless column, 42 as well as '42'."""
-    if isinstance(column.type.style, UuidStyle) and UUID.fullmatch(text):
-        parsed = uuid.UUID(text)
-        return [case(form) for form in (parsed.hex, str(parsed)) for case in (str.lower, str.upper)]
-    if typeless and text.startswith((FOREIGN + "i", FOREIGN + "r")):
-        text = text[len(FOREIGN) + 1 :]
-    try:
-        value = values.parse(text, column.type)
-    except ValueError:
-        return [None]  # what cannot be stored equals nothing
-    number = values.as_number(text) if typeless else None
-    return [value] if number is None else [value, number]
-
-
 @dataclass(frozen=True)
 class _Span:
     """The rows of one batch: all from `first` to `last`, or those of them that are listed."""
@@ -162,13 +62,13 @@ class _Span:
 
 class Reader:
     def __init__(
-        self, connection: Connection, layout: Layout, handles: Handles, names: Sequence[str]
+        self, connection: Connection, relation: Relation, handles: Handles, names: Sequence[str]
     ) -> None:
         self._connection = connection
-        self._layout = layout
+        self._relation = relation
         self._handles = handles
-        self._columns = [layout.table.column(name) for name in names]
-        self._joined = [column for column in self._columns if column.name != layout.rowid_column]
+        self._columns = [relation.table.column(name) for name in names]
+        self._joined = [column for column in self._columns if column.name != relation.rowid_column]
         self._schema = pa.schema([(HANDLE, pa.int64()), *((name, pa.string()) for name in names)])
 
     def batches(self, chosen: Sequence[int] | None = None) -> Iterator[pa.RecordBatch]:
@@ -182,7 +82,7 @@ class Reader:
                 batch = self._read(span, _MOST_BYTES // width if size > 1 else _ANY_BYTES)
             except RowRefusedError as error:
                 if size == 1 or not isinstance(error, TooBigError):
-                    raise TargetError(f"SQLite cannot read {self._layout.table.name}: {error}") from error
+                    raise TargetError(f"SQLite cannot read {self._relation.table.name}: {error}") from error
                 size = max(1, size // 8)
                 continue
             start = span.last + 1 if chosen is None else start + size
@@ -196,10 +96,10 @@ class Reader:
 
     def rows(self, handles: pa.Array) -> pa.Table:
         """The rows of these handles, in their order. HANDLE is NULL for one that is not there."""
-        found = pa.Table.from_batches(self.batches(pc.unique(handles).sort().to_pylist()))
-        if found[HANDLE].combine_chunks().equals(handles):
-            return found
-        return found.take(pc.index_in(handles, found[HANDLE].combine_chunks()))
+        stored = pa.Table.from_batches(self.batches(pc.unique(handles).sort().to_pylist()))
+        if stored[HANDLE].combine_chunks().equals(handles):
+            return stored
+        return stored.take(pc.index_in(handles, stored[HANDLE].combine_chunks()))
 
     def _no_rows(self) -> pa.RecordBatch:
         return pa.record_batch([pa.nulls(0, field.type) for field in self._schema], schema=self._schema)
@@ -226,7 +126,7 @@ class Reader:
         aggregates = ["count(*)", *map(_joined_sql, self._joined)]
         results: list[values.Stored] = []
         # The limit stops SQLite from building a batch of large values, which is then read in parts.
-        with self._connection.longest_value(most_bytes):
+        with self._connection.value_size_limit(most_bytes):
             for at in range(0, len(aggregates), _MOST_AGGREGATES):
                 results += self._select(", ".join(aggregates[at : at + _MOST_AGGREGATES]), span)[0]
         count = results.pop(0)
@@ -234,7 +134,7 @@ class Reader:
         if not count:
             return self._no_rows()
         handles = self._handles_of(span, count)
-        read = {self._layout.rowid_column: handles.cast(pa.string())} if self._layout.rowid_column else {}
+        read = {self._relation.rowid_column: handles.cast(pa.string())} if self._relation.rowid_column else {}
         for column, joined in zip(self._joined, results, strict=True):
             texts = None
             if self._connection.is_utf8 and isinstance(joined, bytes):
@@ -253,6 +153,125 @@ class Reader:
             return pa.arange(span.first, span.last + 1)
         joined = self._select(f"group_concat({self._handles.handle})", span)[0][0]
         return pc.split_pattern(arrays.strings([str(joined)]), ",").flatten().cast(pa.int64())
+
+
+def estimate_rows(connection: Connection, relation: Relation) -> int:
+    counted: int = connection.value(
+        f"SELECT count(*) FROM (SELECT 1 FROM {relation.sql_name} LIMIT {_COUNTED_ROWS})"
+    )
+    if counted < _COUNTED_ROWS:
+        return counted
+    return max(
+        counted, _by_rowids(connection, relation) if relation.rowid else _by_size(connection, relation)
+    )
+
+
+def find(
+    connection: Connection, relation: Relation, handles: Handles, table: Table, among: pa.Table
+) -> list[int] | None:
+    """Return the ascending handles of at least the rows that equal one of `among`, or None for all rows."""
+    if not among.num_rows:
+        return []
+    equalities = {
+        name: equality for name in among.column_names if (equality := _loosest(relation, name)) is not None
+    }
+    if not equalities:
+        return None
+    wanted = _stored_values(relation, table, among.select(list(equalities)))
+    stage(connection, range(len(next(iter(wanted.values())).values)), wanted)
+
+    index, terms = _best_index(relation, equalities)
+    rows = f"{relation.sql_name} AS t"
+    conditions = [
+        f"+t.{quote(name)} COLLATE {_COLLATIONS[equality]} IN (SELECT {quote(name)} FROM {STAGE})"
+        for name, equality in equalities.items()
+        if not any(term.column == name for term in terms)
+    ]
+    if index:
+        # DISTINCT, so that no part of the index is walked twice.
+        probes = ", ".join(f"{term.of(quote(term.column))} AS p{at}" for at, term in enumerate(terms))
+        hint = f"INDEXED BY {quote(index.name)}" if index.name and relation.rowid else ""
+        rows = f"(SELECT DISTINCT {probes} FROM {STAGE}) AS probe CROSS JOIN {rows} {hint}"
+        conditions += [
+            f"{term.of(f't.{quote(term.column)}')} = +probe.p{at}" for at, term in enumerate(terms)
+        ]
+    rows += f" WHERE {' AND '.join(conditions)}"
+    handles.assign(rows)
+    return sorted({handle for (handle,) in connection.run(f"SELECT {handles.of('t')} FROM {rows}")})
+
+
+def _loosest(relation: Relation, name: str) -> Equality | None:
+    """An equality that covers the column's own and its unique keys'; None if SQL cannot search by one."""
+    column = relation.table.column(name)
+    equalities = {column.equality} | {
+        term.equality
+        for index in relation.indexes
+        if index.unique
+        for term in index.terms
+        if term.column == name
+    }
+    loose = equalities - {Equality.EXACT}
+    if column.type.kind in values.MANY_SPELLINGS or len(loose) > 1 or Equality.COLLATION in loose:
+        return None
+    return next((equality for equality in Equality if equality in loose), Equality.EXACT)
+
+
+def _best_index(
+    relation: Relation, equalities: Mapping[str, Equality]
+) -> tuple[Index | None, tuple[Term, ...]]:
+    def serves(term: Term) -> bool:
+        wanted = equalities.get(term.column)
+        return term.equality is not Equality.COLLATION and wanted in (term.equality, Equality.EXACT)
+
+    usable = [
+        (index, terms)
+        for index in relation.indexes
+        if not index.partial and (terms := tuple(takewhile(serves, index.terms)))
+    ]
+    if not usable:
+        return None, ()
+    return max(usable, key=lambda pair: (pair[0].unique and pair[1] == pair[0].terms, len(pair[1])))
+
+
+def _stored_values(relation: Relation, table: Table, among: pa.Table) -> dict[str, BoundColumn]:
+    """Return the values to search for. `table` has the styles that `relation.table` lacks."""
+    columns = [table.column(name) for name in among.column_names]
+    texts = [arrays.whole(values, pa.string()) for values in among.columns]
+    typeless = [
+        column.type.kind is Kind.TEXT and relation.affinities[column.name] is Affinity.BLOB
+        for column in columns
+    ]
+    if not any(typeless) and not any(isinstance(column.type.style, UuidStyle) for column in columns):
+        with suppress(RowRefusedError):
+            return {
+                column.name: values.bind(column, cells) for column, cells in zip(columns, texts, strict=True)
+            }
+    rows = [
+        variant
+        for row in zip(*(cells.to_pylist() for cells in texts), strict=True)
+        for variant in product(*map(_variants, columns, typeless, row))
+    ]
+    return {
+        column.name: BoundColumn(
+            stored, raw_texts=[at for at, value in enumerate(stored) if isinstance(value, RawText)]
+        )
+        for column, stored in zip(columns, zip(*rows, strict=True), strict=True)
+    }
+
+
+def _variants(column: Column, typeless: bool, text: str) -> list[Stored]:
+    """The stored values that a text stands for: in a typeless column, 42 as well as '42'."""
+    if isinstance(column.type.style, UuidStyle) and UUID.fullmatch(text):
+        parsed = uuid.UUID(text)
+        return [case(form) for form in (parsed.hex, str(parsed)) for case in (str.lower, str.upper)]
+    if typeless and text.startswith((FOREIGN + "i", FOREIGN + "r")):
+        text = text[len(FOREIGN) + 1 :]
+    try:
+        value = values.parse(text, column.type)
+    except ValueError:
+        return [None]  # what cannot be stored equals nothing
+    number = values.as_number(text) if typeless else None
+    return [value] if number is None else [value, number]
 
 
 def _span_of(handles: Sequence[int]) -> _Span:
@@ -301,19 +320,10 @@ def _split(column: Column, joined: bytes, count: int) -> pa.Array | None:
     return texts
 
 
-def estimate_rows(connection: Connection, layout: Layout) -> int:
-    counted: int = connection.value(
-        f"SELECT count(*) FROM (SELECT 1 FROM {layout.sql_name} LIMIT {_COUNTED_ROWS})"
-    )
-    if counted < _COUNTED_ROWS:
-        return counted
-    return max(counted, _by_rowids(connection, layout) if layout.rowid else _by_size(connection, layout))
-
-
-def _by_rowids(connection: Connection, layout: Layout) -> int:
+def _by_rowids(connection: Connection, relation: Relation) -> int:
     """Extend the density at the start of each range over it, halving the fullest range to find gaps."""
-    rowid = layout.rowid
-    between = f"SELECT {rowid} FROM {layout.sql_name} WHERE {rowid} BETWEEN ? AND ? ORDER BY 1"
+    rowid = relation.rowid
+    between = f"SELECT {rowid} FROM {relation.sql_name} WHERE {rowid} BETWEEN ? AND ? ORDER BY 1"
 
     def probe(low: int, high: int) -> tuple[int, int, int]:
         sample = [row[0] for row in connection.run(f"{between} LIMIT {_SAMPLED_ROWS}", [low, high])]
@@ -330,12 +340,14 @@ def _by_rowids(connection: Connection, layout: Layout) -> int:
     return -sum(rows for rows, _, _ in ranges)
 
 
-def _by_size(connection: Connection, layout: Layout) -> int:
-    """As many rows as would fill the file: too many where other tables share it."""
+def _by_size(connection: Connection, relation: Relation) -> int:
+    """Estimate as many rows as would fill the file, which is too many where other tables share it."""
     lengths = ", ".join(
-        f"total(length(CAST({quote(column.name)} AS BLOB)))" for column in layout.table.stored_columns
+        f"total(length(CAST({quote(column.name)} AS BLOB)))" for column in relation.table.stored_columns
     )
-    totals = connection.run(f"SELECT {lengths} FROM (SELECT * FROM {layout.sql_name} LIMIT {_SAMPLED_ROWS})")
+    totals = connection.run(
+        f"SELECT {lengths} FROM (SELECT * FROM {relation.sql_name} LIMIT {_SAMPLED_ROWS})"
+    )
     row_bytes = sum(totals[0]) / _SAMPLED_ROWS + len(totals[0]) + _BYTES_AROUND_A_ROW
     pages = connection.value("PRAGMA main.page_count") - connection.value("PRAGMA main.freelist_count")
     return int(pages * connection.value("PRAGMA main.page_size") / row_bytes)

@@ -22,7 +22,6 @@ from inlade.model.tables import (
 from inlade.model.values import FOREIGN
 from inlade.targets.ddl import CREATED_BY_INLADE, WITH_STATED_KEY
 from inlade.targets.sqlite import syntax, values
-from inlade.targets.sqlite import values as types
 from inlade.targets.sqlite.connection import Connection
 from inlade.targets.sqlite.syntax import fold, quote
 from inlade.targets.sqlite.values import Affinity
@@ -72,8 +71,8 @@ class Index:
 
 
 @dataclass(frozen=True)
-class Layout:
-    """A table, with what reading and writing it takes beyond its public description."""
+class Relation:
+    """A table, with the details beyond its public description that reading and writing it need."""
 
     table: Table
     affinities: Mapping[str, Affinity]
@@ -106,17 +105,17 @@ def in_main(name: TableName) -> bool:
     return fold(name.schema or "main") == "main"
 
 
-def read_layout(connection: Connection, wanted: TableName) -> Layout | None:
-    found = connection.run(
+def read_relation(connection: Connection, wanted: TableName) -> Relation | None:
+    rows = connection.run(
         """
         SELECT name, type, rootpage, sql FROM main.sqlite_master
         WHERE type IN ('table', 'view') AND name = ? COLLATE NOCASE
         """,
         [wanted.name],
     )
-    if not found or not in_main(wanted):
+    if not rows or not in_main(wanted):
         return None
-    name, sort, root_page, sql = found[0]
+    name, sort, root_page, sql = rows[0]
     if not root_page:
         what = "a view" if sort == "view" else "a virtual table"
         raise UsageError(
@@ -127,8 +126,8 @@ def read_layout(connection: Connection, wanted: TableName) -> Layout | None:
     declared = connection.run(
         "SELECT name, type, `notnull`, dflt_value, pk, hidden FROM pragma_table_xinfo(?, 'main')", [name]
     )
-    spellings = {fold(row[0]): row[0] for row in declared}
-    indexes = list(_indexes(connection, name, spellings))
+    column_names = {fold(row[0]): row[0] for row in declared}
+    indexes = list(_indexes(connection, name, column_names))
     key = [row[0] for row in declared if row[4]]
     # Only a primary key that is the rowid has no index.
     rowid_column = key[0] if key and not any(index.primary for index in indexes) else None
@@ -138,10 +137,10 @@ def read_layout(connection: Connection, wanted: TableName) -> Layout | None:
     columns, affinities, defaults = [], {}, {}
     for column_name, type_name, not_null, default, in_key, hidden in declared:
         collation = clauses.collations.get(fold(column_name), "BINARY")
-        affinities[column_name] = affinity = types.affinity(type_name, clauses.strict)
+        affinities[column_name] = affinity = values.affinity(type_name, clauses.strict)
         column = Column(
             column_name,
-            types.column_type(type_name, clauses.strict),
+            values.column_type(type_name, clauses.strict),
             nullable=not (not_null or in_key),
             computed=bool(hidden),
             equality=_equality(collation),
@@ -165,19 +164,19 @@ def read_layout(connection: Connection, wanted: TableName) -> Layout | None:
         unique_keys=tuple(_unique_keys(indexes)),
         foreign_keys=tuple(link for link in links if link.child.name == name),
         referenced_by=tuple(link for link in links if link.parent.name == name),
-        partial_keys=tuple(_partial_keys(indexes, spellings)),
-        checks=tuple(_checks(clauses.checks, spellings)),
+        partial_keys=tuple(_partial_keys(indexes, column_names)),
+        checks=tuple(_checks(clauses.checks, column_names)),
         indexes=tuple(tuple(term.column for term in index.terms) for index in indexes if index.terms),
         has_triggers=bool(connection.run(triggers, [name])),
         created_by_inlade=f"/* {CREATED_BY_INLADE}" in sql,
         has_stated_key=f"/* {WITH_STATED_KEY} */" in sql,
     )
-    return Layout(
+    return Relation(
         table,
         affinities,
         defaults,
         tuple(indexes),
-        rowid=None if clauses.without_rowid else _rowid(name, spellings, rowid_column),
+        rowid=None if clauses.without_rowid else _rowid(name, column_names, rowid_column),
         rowid_column=rowid_column,
         autoincrement=clauses.autoincrement,
         hides_conflicts=bool(clauses.conflict_policies & {"replace", "ignore", "rollback"}),
@@ -192,11 +191,11 @@ def _collation_sql(collation: str) -> str:
     return collation.upper() if fold(collation) in _EQUALITIES else quote(collation)
 
 
-def _rowid(table: str, spellings: Mapping[str, str], rowid_column: str | None) -> str:
+def _rowid(table: str, column_names: Mapping[str, str], rowid_column: str | None) -> str:
     if rowid_column is not None:
         return quote(rowid_column)
     for name in _ROWID_NAMES:
-        if name not in spellings:
+        if name not in column_names:
             return name
     raise UsageError(
         f"The rows of {table} cannot be told apart: its columns rowid, _rowid_ and oid hide every name "
@@ -204,22 +203,24 @@ def _rowid(table: str, spellings: Mapping[str, str], rowid_column: str | None) -
     )
 
 
-def _constant(connection: Connection, literal: str, of: ColumnType, affinity: Affinity) -> str | None:
+def _constant(
+    connection: Connection, literal: str, column_type: ColumnType, affinity: Affinity
+) -> str | None:
     value = connection.value(f"SELECT {literal}")
     if affinity is Affinity.TEXT and not isinstance(value, bytes):
         value = connection.value(f"SELECT CAST({literal} AS TEXT)")
     elif affinity is not Affinity.BLOB and (number := values.as_number(str(value))) is not None:
         value = float(number) if affinity is Affinity.REAL else number
-    text = values.spell(value, of)
+    text = values.spell(value, column_type)
     if text is None or text.startswith(FOREIGN):
         return None
-    if of.kind not in _DEFAULT_SPELLINGS:
+    if column_type.kind not in _DEFAULT_SPELLINGS:
         return text
-    usual = re.fullmatch(_DEFAULT_SPELLINGS[of.kind], text)
+    usual = re.fullmatch(_DEFAULT_SPELLINGS[column_type.kind], text)
     return usual[1] if usual else None
 
 
-def _indexes(connection: Connection, table: str, spellings: Mapping[str, str]) -> Iterator[Index]:
+def _indexes(connection: Connection, table: str, column_names: Mapping[str, str]) -> Iterator[Index]:
     listed = connection.run(
         """
         SELECT list.name, list.`unique`, list.origin = 'pk', list.partial, master.sql
@@ -236,8 +237,8 @@ def _indexes(connection: Connection, table: str, spellings: Mapping[str, str]) -
         ):
             if column is not None:
                 terms.append(Term(column, collation))
-            elif (call := syntax.case_folding_term(sql, position)) and fold(call[1]) in spellings:
-                terms.append(Term(spellings[fold(call[1])], collation, function=call[0]))
+            elif (call := syntax.case_folding_term(sql, position)) and fold(call[1]) in column_names:
+                terms.append(Term(column_names[fold(call[1])], collation, function=call[0]))
             else:
                 terms.append(None)
         known = tuple(term for term in takewhile(bool, terms) if term)
@@ -256,23 +257,23 @@ def _unique_keys(indexes: list[Index]) -> Iterator[UniqueKey]:
             yield UniqueKey(columns, equalities, primary=index.primary)
 
 
-def _partial_keys(indexes: list[Index], spellings: Mapping[str, str]) -> Iterator[PartialKey]:
+def _partial_keys(indexes: list[Index], column_names: Mapping[str, str]) -> Iterator[PartialKey]:
     for index in indexes:
-        for condition in _checks([index.unique_where] if index.unique_where else [], spellings):
+        for condition in _checks([index.unique_where] if index.unique_where else [], column_names):
             columns, equalities = zip(*((term.column, term.equality) for term in index.terms), strict=True)
             yield PartialKey(UniqueKey(columns, equalities), condition)
 
 
-def _checks(clauses: list[syntax.CheckClause], spellings: Mapping[str, str]) -> Iterator[Check]:
+def _checks(clauses: list[syntax.CheckClause], column_names: Mapping[str, str]) -> Iterator[Check]:
     for clause in clauses:
-        columns = tuple(name for folded, name in spellings.items() if folded in clause.mentions)
-        needs_rowid = any(name in clause.mentions and name not in spellings for name in _ROWID_NAMES)
+        columns = tuple(name for folded, name in column_names.items() if folded in clause.mentions)
+        needs_rowid = any(name in clause.mentions and name not in column_names for name in _ROWID_NAMES)
         if columns and not needs_rowid:  # only the write itself can judge the others
             yield Check(clause.name or clause.sql, clause.sql, columns)
 
 
 def _foreign_keys(connection: Connection, table: str) -> Iterator[ForeignKey]:
-    """Those from and to the table. One whose parent does not exist is left for the write to report."""
+    """Yield the keys from and to the table. One whose parent is missing is left for the write to report."""
     rows = connection.run(
         """
         SELECT child.name, link.id, parent.name, lower(link.on_delete), lower(link.on_update), link.`from`,

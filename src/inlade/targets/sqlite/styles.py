@@ -18,7 +18,7 @@ from inlade.model.tables import (
     UuidStyle,
 )
 from inlade.targets.sqlite.connection import Connection
-from inlade.targets.sqlite.schema import Layout
+from inlade.targets.sqlite.schema import Relation
 from inlade.targets.sqlite.syntax import quote
 from inlade.targets.sqlite.values import Stored
 
@@ -44,47 +44,58 @@ _CURRENT_TIME = re.compile(r"current_time|\b(date)?time *\(", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Framework:
-    migrations: str  # the table in which it records them
+class _Framework:
+    migrations: str  # the name of its table of migrations
     statement: str  # a pattern for the start of its CREATE TABLE
     styles: Mapping[str, TimeStyle | UuidStyle]  # by declared type, in lower case
 
 
 _HEX = UuidStyle(hyphens=False)
-MICROSECONDS = TimeStyle(Field.FRACTION)
+_MICROSECONDS = TimeStyle(Field.FRACTION)
 
-SQLALCHEMY = Framework(
+_SQLALCHEMY = _Framework(
     "alembic_version",
     r"CREATE TABLE \S+ \(\n\t\S+ [A-Z][^\n]*, \n\t",
     {
-        "datetime": MICROSECONDS,
-        "timestamp": MICROSECONDS,
-        "time": MICROSECONDS,
+        "datetime": _MICROSECONDS,
+        "timestamp": _MICROSECONDS,
+        "time": _MICROSECONDS,
         "char(32)": _HEX,
         "uuid": _HEX,
     },
 )
-DJANGO = Framework(
+_DJANGO = _Framework(
     "django_migrations",
     r'CREATE TABLE "[^"]+" \("[^"]+" [a-z]+(\(\d+\))? NOT NULL PRIMARY KEY',
     {"datetime": TimeStyle(utc=True), "time": TimeStyle(), "char(32)": _HEX},
 )
 # Its driver adapters can write ISO 8601 instead, which only rows can show.
-PRISMA = Framework(
+_PRISMA = _Framework(
     "_prisma_migrations",
     r'CREATE TABLE "[^"]+" \(\n    "[^"]+" (INTEGER|BIGINT|TEXT) NOT NULL PRIMARY KEY',
     {"datetime": TimeStyle(digits=3, epoch=Epoch.MILLISECONDS, utc=True)},
 )
-SEQUELIZE = Framework(
+_SEQUELIZE = _Framework(
     "SequelizeMeta",
     r"CREATE TABLE `[^`]+` \(`[^`]+` [A-Z]",
     {"datetime": TimeStyle(Field.FRACTION, digits=3, suffix=" +00:00", utc=True)},
 )
-_FRAMEWORKS = (DJANGO, PRISMA, SEQUELIZE, SQLALCHEMY)
+_FRAMEWORKS = (_DJANGO, _PRISMA, _SEQUELIZE, _SQLALCHEMY)
 
 
-def framework_of(connection: Connection, table: str) -> Framework | None:
-    """By the table's own CREATE statement, or else by the other tables of the file."""
+def with_styles(connection: Connection, relation: Relation) -> Table:
+    """Return the table with the style of each column filled in."""
+    framework = _framework_of(connection, relation.table.name.name)
+    finder = _StyleFinder(connection, relation, framework)
+    columns = [
+        replace(column, type=replace(column.type, style=finder.style(column)))
+        for column in relation.table.columns
+    ]
+    return replace(relation.table, columns=tuple(columns))
+
+
+def _framework_of(connection: Connection, table: str) -> _Framework | None:
+    """Recognise the framework by the table's CREATE statement, or else by its table of migrations."""
     statement = connection.value(
         "SELECT sql FROM main.sqlite_master WHERE type = 'table' AND name = ?", [table]
     )
@@ -97,22 +108,15 @@ def framework_of(connection: Connection, table: str) -> Framework | None:
     return next((framework for framework in _FRAMEWORKS if framework.migrations in present), None)
 
 
-def with_styles(connection: Connection, layout: Layout) -> Table:
-    framework = framework_of(connection, layout.table.name.name)
-    finder = _Finder(connection, layout, framework)
-    columns = [replace(it, type=replace(it.type, style=finder.style(it))) for it in layout.table.columns]
-    return replace(layout.table, columns=tuple(columns))
-
-
-class _Finder:
-    def __init__(self, connection: Connection, layout: Layout, framework: Framework | None) -> None:
+class _StyleFinder:
+    def __init__(self, connection: Connection, relation: Relation, framework: _Framework | None) -> None:
         self._connection = connection
-        self._layout = layout
+        self._relation = relation
         self._framework = framework
-        self._shown = {
+        self._row_styles = {
             column.name: style
-            for column in layout.table.stored_columns
-            if column.type.kind in _PLAIN and (style := self._shown_by_rows(column))
+            for column in relation.table.stored_columns
+            if column.type.kind in _PLAIN and (style := self._style_of_rows(column))
         }
 
     def style(self, column: Column) -> TimeStyle | UuidStyle | None:
@@ -120,17 +124,19 @@ class _Finder:
         if column.computed:
             return _PLAIN.get(kind)
         if kind in _PLAIN:
-            return self._shown.get(column.name) or self._like_others(column) or self._expected(column)
+            return self._row_styles.get(column.name) or self._like_others(column) or self._expected(column)
         if kind is Kind.UUID or (kind is Kind.TEXT and column.type.length in (32, 36)):
             return self._uuid_style(column)
-        if kind in (Kind.TEXT, Kind.INTEGER) and column.name != self._layout.rowid_column:
-            return self._stamp_style(column)
+        if kind in (Kind.TEXT, Kind.INTEGER) and column.name != self._relation.rowid_column:
+            return self._touch_style(column)
         return None
 
     def _sample(
         self, column: Column, rows: int = _ROWS_SEARCHED, most: int = _VALUES_SAMPLED
     ) -> list[Stored]:
-        return _sample(self._connection, self._layout.sql_name, self._layout.rowid, column.name, rows, most)
+        return _sample(
+            self._connection, self._relation.sql_name, self._relation.rowid, column.name, rows, most
+        )
 
     def _of_framework(self, column: Column) -> TimeStyle | UuidStyle | None:
         return self._framework.styles.get(column.type.name.lower()) if self._framework else None
@@ -140,19 +146,19 @@ class _Finder:
             return style
         # These are SQLAlchemy's names. A default such as CURRENT_TIMESTAMP writes no fraction.
         if column.type.name in ("DATETIME", "TIME") and not self._defaults_to_now(column):
-            return MICROSECONDS
+            return _MICROSECONDS
         return _PLAIN[column.type.kind]
 
     def _defaults_to_now(self, column: Column) -> bool:
-        return bool(_CURRENT_TIME.search(self._layout.defaults.get(column.name, "")))
+        return bool(_CURRENT_TIME.search(self._relation.defaults.get(column.name, "")))
 
-    def _shown_by_rows(self, column: Column) -> TimeStyle | None:
+    def _style_of_rows(self, column: Column) -> TimeStyle | None:
         kind, values, expected = column.type.kind, self._sample(column), self._expected(column)
         is_known = self._of_framework(column) is not None
         if self._defaults_to_now(column):
             # What the default wrote says nothing of how the application writes.
-            own = [value for value in values if not _is_whole_second(value)]
-            values = own if own or is_known else values
+            from_application = [value for value in values if not _is_whole_second(value)]
+            values = from_application if from_application or is_known else values
         style = _time_style(values, kind, expected, is_known)
         return style and replace(style, utc=style.utc or expected.utc)
 
@@ -160,15 +166,15 @@ class _Finder:
         """A column with no values, such as `deleted_at`, follows the others of its type if they agree."""
         styles = {
             style
-            for name, style in self._shown.items()
-            if self._layout.table.column(name).type.name == column.type.name and not style.unreadable
+            for name, style in self._row_styles.items()
+            if self._relation.table.column(name).type.name == column.type.name and not style.unreadable
         }
-        if not styles and self._framework is PRISMA and self._of_framework(column):
+        if not styles and self._framework is _PRISMA and self._of_framework(column):
             return _time_style(self._prisma_times(), Kind.TIMESTAMP, self._expected(column), True)
         return styles.pop() if len(styles) == 1 else None
 
     def _prisma_times(self) -> list[Stored]:
-        """Of any table, as one client writes them all."""
+        """Sample the times of all tables, as one Prisma client writes them all."""
         columns = self._connection.run(
             """
             SELECT master.name, info.name
@@ -177,7 +183,7 @@ class _Finder:
                   AND info.type = 'DATETIME'
             LIMIT ?
             """,
-            [PRISMA.migrations, _MOST_OTHER_COLUMNS],
+            [_PRISMA.migrations, _MOST_OTHER_COLUMNS],
         )
         return [
             value
@@ -203,8 +209,8 @@ class _Finder:
             return expected
         return UuidStyle(hyphens=False, keeps_hex=True) if column.type.name.lower() == "char(32)" else None
 
-    def _stamp_style(self, column: Column) -> TimeStyle | None:
-        """For a touch column of text or integers. Only the present time is written in this style."""
+    def _touch_style(self, column: Column) -> TimeStyle | None:
+        """Find the style of a text or integer column that may be a touch column. Only touching uses it."""
         if not any(map(_may_be_timestamp, self._sample(column, _ROWS_GLANCED_AT, most=1))):
             return None
         style = _time_style(self._sample(column), Kind.TIMESTAMP, TimeStyle())
@@ -247,7 +253,10 @@ def _may_be_timestamp(value: Stored) -> bool:
 def _time_style(
     values: Sequence[Stored], kind: Kind, expected: TimeStyle, is_known: bool = False
 ) -> TimeStyle | None:
-    """The style of most values. That of a known framework needs only some, as others may have written too."""
+    """Return the style of most values.
+
+    A known framework's style wins if only some values have it, as other programs may have written too.
+    """
     pattern = _TIME if kind is Kind.TIME else _TIMESTAMP
     matches = [match for value in values if isinstance(value, str) and (match := pattern.fullmatch(value))]
     numbers = [value for value in values if isinstance(value, int | float) and value]
@@ -259,7 +268,7 @@ def _time_style(
         # Placeholders such as 0, `n/a` and 0000-00-00 are no spelling.
         odd = [str(value) for value in values if re.search(r"[1-9]\d", str(value))]
         return replace(expected, unreadable=odd[0]) if odd else None
-    texts = Counter(_Text.of(match) for match in matches)
+    texts = Counter(_Sample.of(match) for match in matches)
     candidates = dict.fromkeys([expected, *(style for text in texts for style in text.styles())])
     fitting = {style: {text for text in texts if text.fits(style)} for style in candidates}
     best = max(candidates, key=lambda style: sum(texts[text] for text in fitting[style]))
@@ -270,7 +279,7 @@ def _time_style(
 
 
 def _epoch_style(numbers: Sequence[float], kind: Kind) -> TimeStyle | None:
-    """Only where the usual number is a likely time, which 20270501 is not."""
+    """Return the numbers' style, but only if the median is a likely time, which 20270501 is not."""
     usual, largest = median_high(map(abs, numbers)), max(map(abs, numbers))
     if kind is Kind.TIME or usual >= 10**13:
         return None
@@ -282,14 +291,14 @@ def _epoch_style(numbers: Sequence[float], kind: Kind) -> TimeStyle | None:
         epoch, digits = Epoch.JULIAN_DAYS, 3
     else:
         return None
-    # The midnights of some other zone than UTC.
+    # Dates that are stored as the midnights of a zone other than UTC cannot be read.
     if kind is Kind.DATE and all((number * epoch.unit - epoch.start) % _DAY for number in numbers):
         return None
     return TimeStyle(digits=digits, epoch=epoch, utc=True)
 
 
 @dataclass(frozen=True)
-class _Text:
+class _Sample:
     """What one stored text shows of its style."""
 
     last: Field
@@ -300,7 +309,7 @@ class _Text:
     is_zero_fraction: bool
 
     @classmethod
-    def of(cls, match: re.Match[str]) -> "_Text":
+    def of(cls, match: re.Match[str]) -> "_Sample":
         parts = match.groupdict()
         second, fraction = parts["second"], parts["fraction"] or ""
         last = Field.FRACTION if fraction else Field.SECOND if second else Field.MINUTE
@@ -314,7 +323,7 @@ class _Text:
         )
 
     def styles(self) -> Iterator[TimeStyle]:
-        """Those that could have written it, the likeliest first."""
+        """Yield the styles that could have written this text, the likeliest first."""
         style = TimeStyle(self.last, self.digits or 6, self.separator, self.suffix)
         if self.last is not Field.FRACTION:
             yield style

@@ -1,4 +1,4 @@
-"""Quotes names, and reads from stored CREATE statements what no pragma tells."""
+"""Quotes names, and parses stored CREATE statements for what no pragma reports."""
 
 import re
 import string
@@ -28,7 +28,7 @@ def quote(name: str) -> str:
 
 
 def fold(name: str) -> str:
-    """SQLite ignores the case of ASCII letters only."""
+    """Lower-case a name as SQLite compares it, which is for ASCII letters only."""
     return name.translate(_ASCII_LOWER)
 
 
@@ -68,7 +68,7 @@ class TableClauses:
 
 
 def table_clauses(sql: str) -> TableClauses:
-    """What a CREATE TABLE statement says."""
+    """Parse a CREATE TABLE statement."""
     tokens = _tokens(sql)
     opening, closing = _first_brackets(tokens)
     options = {token.keyword for token in tokens[closing:]}
@@ -131,8 +131,8 @@ def default_expression(text: str) -> tuple[str, bool]:
 
 
 def _tokens(sql: str) -> list[_Token]:
-    found = (_Token(str(match.lastgroup), match.group(), match.start()) for match in _TOKEN.finditer(sql))
-    return [token for token in found if token.kind != "comment"]
+    tokens = (_Token(str(match.lastgroup), match.group(), match.start()) for match in _TOKEN.finditer(sql))
+    return [token for token in tokens if token.kind != "comment"]
 
 
 def _outermost(tokens: list[_Token]) -> Iterator[int]:

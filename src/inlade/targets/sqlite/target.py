@@ -1,4 +1,4 @@
-"""The `Target` protocol for one SQLite file."""
+"""Implements the `Target` protocol for one SQLite file."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from inlade.targets.sqlite import reader, schema, writer
 from inlade.targets.sqlite.connection import Connection
 from inlade.targets.sqlite.handles import Handles, KeyHandles, RowidHandles
 from inlade.targets.sqlite.reader import Reader
-from inlade.targets.sqlite.schema import Layout
+from inlade.targets.sqlite.schema import Relation
 from inlade.targets.sqlite.styles import with_styles
 from inlade.targets.sqlite.syntax import fold, quote
 from inlade.targets.sqlite.values import column_type, respell
@@ -37,7 +37,7 @@ class SqliteTarget:
         self.address = f"sqlite:///{file}"
         self._connection = Connection(file, lock_timeout)
         # These last for one transaction.
-        self._opened: dict[TableName, tuple[Layout, Handles]] = {}
+        self._opened: dict[TableName, tuple[Relation, Handles]] = {}
         self._written: dict[TableName, Table] = {}
         self._ids_above: dict[TableName, int] = {}
 
@@ -57,9 +57,9 @@ class SqliteTarget:
         return schema.table_names(self._connection)
 
     def describe(self, name: TableName) -> Table | None:
-        with self._connection.one_state():
-            layout = schema.read_layout(self._connection, name)
-            return with_styles(self._connection, layout) if layout else None
+        with self._connection.consistent_read():
+            relation = schema.read_relation(self._connection, name)
+            return with_styles(self._connection, relation) if relation else None
 
     def relatives(self, name: TableName) -> list[TableName]:
         return []
@@ -69,11 +69,11 @@ class SqliteTarget:
 
     def view_query(self, name: TableName) -> str | None:
         query = "SELECT sql FROM sqlite_master WHERE type = 'view' AND name = ? COLLATE NOCASE"
-        found: str | None = self._connection.value(query, [name.name])
-        return found
+        sql: str | None = self._connection.value(query, [name.name])
+        return sql
 
     def begin(self, writing: bool) -> None:
-        self._forget()
+        self._reset()
         self._connection.begin(writing)
 
     def commit(self) -> None:
@@ -81,7 +81,7 @@ class SqliteTarget:
             self._connection.commit()
         except RowRefusedError as error:
             raise TargetError(
-                f"A deferred foreign key failed at commit in {self._connection.path}{self._orphan()}. "
+                f"A deferred foreign key failed at commit in {self._connection.path}{self._orphan_hint()}. "
                 "Nothing was written. Load the missing parent rows first, or keep those still in use."
             ) from error
         finally:
@@ -89,7 +89,7 @@ class SqliteTarget:
 
     def rollback(self) -> None:
         self._connection.rollback()
-        self._forget()
+        self._reset()
 
     def savepoint(self) -> AbstractContextManager[None]:
         return self._connection.savepoint()
@@ -104,23 +104,23 @@ class SqliteTarget:
         """A writing transaction holds the lock on the whole file from its start."""
 
     def estimate_rows(self, table: Table) -> int:
-        with self._connection.one_state():
+        with self._connection.consistent_read():
             return reader.estimate_rows(self._connection, self._open(table)[0])
 
     def count_rows(self, table: Table, most: int | None) -> int:
-        with self._connection.one_state():
+        with self._connection.consistent_read():
             rows = f"SELECT 1 FROM {self._open(table)[0].sql_name} LIMIT ?"
             return int(self._connection.value(f"SELECT count(*) FROM ({rows})", [most or -1]))
 
     def fetch(
         self, table: Table, columns: Sequence[str], among: pa.Table | None = None, lock: bool = False
     ) -> Iterator[pa.RecordBatch]:
-        with self._connection.one_state():
-            layout, handles = self._open(table)
-            chosen = None if among is None else reader.find(self._connection, layout, handles, table, among)
+        with self._connection.consistent_read():
+            relation, handles = self._open(table)
+            chosen = None if among is None else reader.find(self._connection, relation, handles, table, among)
             if chosen is None:
-                handles.assign(f"{layout.sql_name} AS t")
-            yield from Reader(self._connection, layout, handles, columns).batches(chosen)
+                handles.assign(f"{relation.sql_name} AS t")
+            yield from Reader(self._connection, relation, handles, columns).batches(chosen)
 
     def respell(self, table: Table, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
         return respell(column.type, arrays.whole(values, pa.string()))
@@ -141,7 +141,7 @@ class SqliteTarget:
         )
 
     def violations(self, table: Table, check: Check, rows: pa.Table) -> list[int]:
-        with self._connection.one_state():
+        with self._connection.consistent_read():
             return writer.violations(self._connection, self._open(table)[0], check, rows)
 
     def insert(self, table: Table, rows: pa.Table) -> pa.Table:
@@ -155,12 +155,12 @@ class SqliteTarget:
 
     def advance_sequence(self, table: Table, column: Column, past: int) -> None:
         self._require_writing()
-        layout = self._open(table)[0]
-        if column.name != layout.rowid_column:
+        relation = self._open(table)[0]
+        if column.name != relation.rowid_column:
             return
         # Without AUTOINCREMENT there is no counter: SQLite goes on from the highest id in the table.
         self._ids_above[table.name] = max(past, self._ids_above.get(table.name, past))
-        if layout.autoincrement:
+        if relation.autoincrement:
             sequence = {"name": table.name.name, "past": past}
             self._connection.run(
                 "UPDATE main.sqlite_sequence SET seq = :past WHERE name = :name AND seq < :past", sequence
@@ -227,21 +227,21 @@ class SqliteTarget:
         for marker in spent:
             markers.unmark(self._connection, ledger, marker)
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self._opened.clear()
         self._written.clear()
         self._ids_above.clear()
 
-    def _open(self, table: Table) -> tuple[Layout, Handles]:
+    def _open(self, table: Table) -> tuple[Relation, Handles]:
         if table.name not in self._opened:
-            layout = schema.read_layout(self._connection, table.name)
-            if layout is None or not {column.name for column in table.columns} <= set(layout.affinities):
+            relation = schema.read_relation(self._connection, table.name)
+            if relation is None or not {column.name for column in table.columns} <= set(relation.affinities):
                 raise TargetError(f"The table {table.name} was altered or dropped meanwhile. Load again.")
             self._opened[table.name] = (
-                layout,
-                RowidHandles(layout)
-                if layout.rowid
-                else KeyHandles(self._connection, layout, len(self._opened)),
+                relation,
+                RowidHandles(relation)
+                if relation.rowid
+                else KeyHandles(self._connection, relation, len(self._opened)),
             )
         return self._opened[table.name]
 
@@ -254,8 +254,8 @@ class SqliteTarget:
         self._written[table.name] = table
         return Writer(self._connection, *self._open(table))
 
-    def _orphan(self) -> str:
-        """Which foreign key a failed COMMIT may have meant, as SQLite does not say."""
+    def _orphan_hint(self) -> str:
+        """Say which foreign key a failed COMMIT may have meant, as SQLite does not."""
         children = [key.child for table in self._written.values() for key in table.referenced_by]
         for child in dict.fromkeys([*self._written, *children]):
             with suppress(InladeError):

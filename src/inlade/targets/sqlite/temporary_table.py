@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from inlade.targets.protocol import POSITION, RowRefusedError
 from inlade.targets.sqlite.connection import Connection
 from inlade.targets.sqlite.syntax import quote
-from inlade.targets.sqlite.values import Bound
+from inlade.targets.sqlite.values import BoundColumn
 
 STAGE = "temp._inlade_stage"
 
@@ -15,7 +15,7 @@ _PARAMETERS_PER_STATEMENT = 2000
 def stage(
     connection: Connection,
     positions: Sequence[int],
-    columns: Mapping[str, Bound],
+    columns: Mapping[str, BoundColumn],
     declarations: Mapping[str, str] | None = None,
 ) -> None:
     """Replace STAGE by a table of POSITION, its rowid, and these columns, typeless unless declared."""

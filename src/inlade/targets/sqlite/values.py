@@ -1,4 +1,9 @@
-"""SQLite's declared types, and lossless conversion between its values and Inlade's text forms."""
+"""Maps SQLite's declared types to kinds, and converts its values to and from text forms without loss.
+
+A stored value that plain text would not restore is spelt FOREIGN, a tag, and its text: `i` for an integer,
+`r` for a real, `t` for a text, `b` for a blob in hex, and `x` for a text in hex, where it holds a NUL or is
+not UTF-8.
+"""
 
 import math
 import re
@@ -18,14 +23,14 @@ from inlade.targets.protocol import RowRefusedError
 Stored = int | float | str | bytes | None
 
 # Kinds that are stored as text, which applications spell in several ways.
-LOOSELY_SPELT = frozenset(
+MANY_SPELLINGS = frozenset(
     {Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.INTERVAL, Kind.UUID, Kind.JSON}
 )
-TEXTUAL = LOOSELY_SPELT | {Kind.TEXT}
+TEXTUAL = MANY_SPELLINGS | {Kind.TEXT}
 
 # The texts that a column of numeric affinity turns into numbers.
 _NUMBER = re.compile(r"^[ \t-\r]*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?[ \t-\r]*$")
-_UNSPEAKABLE = re.compile("[\0\udc80-\udcff]")
+_NUL_OR_NOT_UTF8 = re.compile("[\0\udc80-\udcff]")
 _BOOLEANS = {"false": 0, "true": 1}
 _INT64 = range(-(2**63), 2**63)
 _DIGITS_THAT_ANY_FLOAT_HOLDS = 15
@@ -59,7 +64,7 @@ _SIZES = re.compile(r"\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
 
 
 def affinity(declared: str, strict: bool) -> Affinity:
-    """SQLite's own rules, in its order."""
+    """Apply SQLite's own rules for a declared type, in its order."""
     name = declared.upper()
     if "INT" in name:
         return Affinity.INTEGER
@@ -98,7 +103,7 @@ class RawText(bytes):
 
 
 @dataclass(frozen=True)
-class Bound:
+class BoundColumn:
     """One column of a write, ready for the driver."""
 
     values: Sequence[Stored]
@@ -117,51 +122,51 @@ def as_number(text: str) -> int | float | None:
     return int(real) if real.is_integer() and abs(real) < 2**63 else real
 
 
-def spell(value: Stored, of: ColumnType) -> str | None:
+def spell(value: Stored, type: ColumnType) -> str | None:
     """The text of a stored value, from which `parse` gets that very value back."""
     if value is None:
         return None
     if isinstance(value, float):
-        return _spell_real(value, of)
+        return _spell_real(value, type)
     if isinstance(value, int):
-        if of.kind in (Kind.INTEGER, Kind.DECIMAL) or of.respelled:
+        if type.kind in (Kind.INTEGER, Kind.DECIMAL) or type.respelled:
             return str(value)
-        if of.kind is Kind.BOOLEAN and value in (0, 1):
+        if type.kind is Kind.BOOLEAN and value in (0, 1):
             return "true" if value else "false"
         return f"{FOREIGN}i{value}"
     if isinstance(value, bytes):
-        return ("\\x" if of.kind is Kind.BYTES else FOREIGN + "b") + value.hex()
-    if _UNSPEAKABLE.search(value):
+        return ("\\x" if type.kind is Kind.BYTES else FOREIGN + "b") + value.hex()
+    if _NUL_OR_NOT_UTF8.search(value):
         return f"{FOREIGN}x{value.encode(errors='surrogateescape').hex()}"
-    if of.kind not in TEXTUAL or (of.kind is Kind.TIMESTAMPTZ and value.endswith("+00")):
+    if type.kind not in TEXTUAL or (type.kind is Kind.TIMESTAMPTZ and value.endswith("+00")):
         return f"{FOREIGN}t{value}"
     return value
 
 
-def _spell_real(value: float, of: ColumnType) -> str:
+def _spell_real(value: float, type: ColumnType) -> str:
     text = repr(value)
     if math.isinf(value):
         text = text.replace("inf", "Infinity")
-        return text if of.kind is Kind.FLOAT else f"{FOREIGN}r{text}"
-    if of.kind is Kind.DECIMAL:
+        return text if type.kind is Kind.FLOAT else f"{FOREIGN}r{text}"
+    if type.kind is Kind.DECIMAL:
         return format(Decimal(text), "f") if "e" in text else text
-    return text if of.kind is Kind.FLOAT or of.respelled else f"{FOREIGN}r{text}"
+    return text if type.kind is Kind.FLOAT or type.respelled else f"{FOREIGN}r{text}"
 
 
-def parse(text: str | None, of: ColumnType) -> Stored:
+def parse(text: str | None, type: ColumnType) -> Stored:
     """The value to store for a text. Raises ValueError, with the reason, if it would not be exact."""
     if text is None:
         return None
     if text.startswith(MARKER):
         return _parse_foreign(text)
-    match of.kind:
+    match type.kind:
         case Kind.FLOAT:
             real = float(text)
             if math.isnan(real):
                 raise ValueError("SQLite cannot store NaN")
             return real
         case Kind.DECIMAL:
-            return _parse_decimal(text, of)
+            return _parse_decimal(text, type)
         case Kind.INTEGER:
             if int(text) not in _INT64:
                 raise ValueError(f"{text} does not fit in 64 bits")
@@ -174,19 +179,19 @@ def parse(text: str | None, of: ColumnType) -> Stored:
             return bytes.fromhex(text.removeprefix("\\x"))
         case Kind.TIMESTAMPTZ if text.endswith("+00"):
             return text + ":00"
-    number = as_number(text) if _has_numeric_affinity(of) else None
+    number = as_number(text) if _has_numeric_affinity(type) else None
     if number is None:
         return text
-    if spell(number, of) == text or (of.kind is Kind.JSON and _same_number(number, text)):
+    if spell(number, type) == text or (type.kind is Kind.JSON and _same_number(number, text)):
         return number
     raise ValueError(
         f"SQLite would store {text!r} as the number {number}, because the column is declared "
-        f"{of.name}; a column declared TEXT would keep it"
+        f"{type.name}; a column declared TEXT would keep it"
     )
 
 
-def _has_numeric_affinity(of: ColumnType) -> bool:
-    return of.respelled or of.kind in LOOSELY_SPELT
+def _has_numeric_affinity(type: ColumnType) -> bool:
+    return type.respelled or type.kind in MANY_SPELLINGS
 
 
 def _same_number(number: float, text: str) -> bool:
@@ -196,12 +201,12 @@ def _same_number(number: float, text: str) -> bool:
         return False
 
 
-def _parse_decimal(text: str, of: ColumnType) -> int | float:
+def _parse_decimal(text: str, type: ColumnType) -> int | float:
     if len(text) <= _DIGITS_THAT_ANY_FLOAT_HOLDS and text[-1:].isdigit():
         return float(text)  # affinity makes an integer of a whole one
     number = as_number(text.rstrip("0").rstrip(".") if "." in text else text)
     if number is None or not _same_number(number, text):
-        raise ValueError(f"SQLite keeps {of.name} as a 64-bit number, which cannot hold {text} exactly")
+        raise ValueError(f"SQLite keeps {type.name} as a 64-bit number, which cannot hold {text} exactly")
     return number
 
 
@@ -224,53 +229,61 @@ def _parse_foreign(text: str) -> Stored:
     raise ValueError(f"{text!r} is no value that can be stored")
 
 
-def bind(column: Column, texts: pa.Array) -> Bound:
+def bind(column: Column, texts: pa.Array) -> BoundColumn:
     """Parse a whole column, in Arrow where its values allow that."""
     if len(texts) > 1 and texts[0] == texts[-1] and texts[1:].equals(texts[:-1]):
         one = bind(column, texts[:1])
         if not one.raw_texts:
             as_stored = None if one.as_stored is None else pa.repeat(one.as_stored[0], len(texts))
-            return Bound([*one.values] * len(texts), as_stored, is_uniform=True)
+            return BoundColumn([*one.values] * len(texts), as_stored, is_uniform=True)
     if plain := _bind_plain(column.type, texts):
         return plain
     try:
         values = [parse(text, column.type) for text in texts.to_pylist()]
     except ValueError as error:
         raise RowRefusedError(str(error), column.name) from None
-    return Bound(values, raw_texts=[at for at, value in enumerate(values) if isinstance(value, RawText)])
+    return BoundColumn(
+        values, raw_texts=[at for at, value in enumerate(values) if isinstance(value, RawText)]
+    )
 
 
-def _bind_plain(of: ColumnType, texts: pa.Array) -> Bound | None:
-    if of.kind is Kind.INTEGER:
+def _bind_plain(type: ColumnType, texts: pa.Array) -> BoundColumn | None:
+    if type.kind is Kind.INTEGER:
         try:
             numbers = texts.cast(pa.int64())
         except pa.ArrowInvalid:
             return None
-        return Bound(numbers.to_pylist(), numbers.cast(pa.string()))
-    if of.kind is Kind.BOOLEAN:
+        return BoundColumn(numbers.to_pylist(), numbers.cast(pa.string()))
+    if type.kind is Kind.BOOLEAN:
         numbers = pc.index_in(texts, arrays.strings(list(_BOOLEANS)))
-        return Bound(numbers.to_pylist(), texts) if numbers.null_count == texts.null_count else None
-    if of.kind in LOOSELY_SPELT and not of.respelled and pc.all(pc.starts_with(texts, FOREIGN + "i")).as_py():
-        return Bound(pc.utf8_slice_codeunits(texts, len(FOREIGN) + 1).cast(pa.int64()).to_pylist(), texts)
-    if of.kind not in TEXTUAL or arrays.any_true(pc.starts_with(texts, MARKER)):
+        return BoundColumn(numbers.to_pylist(), texts) if numbers.null_count == texts.null_count else None
+    if (
+        type.kind in MANY_SPELLINGS
+        and not type.respelled
+        and pc.all(pc.starts_with(texts, FOREIGN + "i")).as_py()
+    ):
+        return BoundColumn(
+            pc.utf8_slice_codeunits(texts, len(FOREIGN) + 1).cast(pa.int64()).to_pylist(), texts
+        )
+    if type.kind not in TEXTUAL or arrays.any_true(pc.starts_with(texts, MARKER)):
         return None
-    if _has_numeric_affinity(of) and arrays.any_true(pc.match_substring_regex(texts, _NUMBER.pattern)):
+    if _has_numeric_affinity(type) and arrays.any_true(pc.match_substring_regex(texts, _NUMBER.pattern)):
         return None
-    if of.kind is Kind.TIMESTAMPTZ:
+    if type.kind is Kind.TIMESTAMPTZ:
         longer = pc.binary_join_element_wise(texts, arrays.string(":00"), arrays.string(""))
         texts = pc.if_else(pc.ends_with(texts, "+00"), longer, texts)
-    return Bound(texts.to_pylist(), texts)
+    return BoundColumn(texts.to_pylist(), texts)
 
 
-def respell(of: ColumnType, texts: pa.Array) -> tuple[pa.Array, pa.Array]:
+def respell(type: ColumnType, texts: pa.Array) -> tuple[pa.Array, pa.Array]:
     """For each text, what a fetch gives once it is stored, or else why it cannot be stored."""
-    if (plain := _bind_plain(of, texts)) is not None:
+    if (plain := _bind_plain(type, texts)) is not None:
         return plain.as_stored, pa.nulls(len(texts), pa.string())
     spellings: list[str | None] = []
     reasons: list[str | None] = []
     for text in texts.to_pylist():
         try:
-            spellings.append(text if text and text.startswith(MARKER) else spell(parse(text, of), of))
+            spellings.append(text if text and text.startswith(MARKER) else spell(parse(text, type), type))
             reasons.append(None)
         except ValueError as error:
             spellings.append(None)
