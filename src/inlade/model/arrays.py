@@ -13,6 +13,8 @@ from typing import Any, cast
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inlade.model.values import KEEP
+
 
 def integers(values: Iterable[int]) -> pa.Array:
     packed = array("q", values)
@@ -84,6 +86,17 @@ def keep_where(mask: pa.Array, values: pa.Array) -> pa.Array:
 def null_where(mask: pa.Array, values: pa.Array) -> pa.Array:
     """Return the values where the mask is false, and null elsewhere."""
     return pc.if_else(mask, pa.nulls(1, values.type)[0], values)
+
+
+def is_kept(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return a mask, without nulls, of the cells that are KEEP."""
+    return whole(pc.equal(cells, string(KEEP)).fill_null(booleans([False])[0]))
+
+
+def concat(*parts: pa.Array | str) -> pa.Array:
+    """Join the parts row by row. A row with a null part is null."""
+    operands = (string(part) if isinstance(part, str) else part for part in parts)
+    return pc.binary_join_element_wise(*operands, string(""))
 
 
 def any_true(mask: pa.Array | pa.ChunkedArray) -> bool:

@@ -12,7 +12,8 @@ from typing import Protocol, runtime_checkable
 
 import pyarrow as pa
 
-from inlade.errors import TargetError
+from inlade.errors import TargetError, TransientError
+from inlade.messages import advice
 from inlade.model.tables import Check, Column, ColumnType, Kind, Table, TableName
 
 # Names one state of one stored row, for as long as the transaction that fetched it lasts. Its Arrow
@@ -24,6 +25,8 @@ POSITION = "_inlade_position"
 
 WATERMARK_START = 80  # characters
 
+IMPORT_LOCK_WAITS = 30  # `Target.lock` waits this many lock time-outs for another import of the table
+
 
 class RowRefusedError(TargetError):
     """The database refused a write because of some row's values: a constraint or a trigger."""
@@ -32,6 +35,13 @@ class RowRefusedError(TargetError):
         super().__init__(reason)
         self.column = column
         self.collision = collision  # with another row's unique value, which may be a lost race
+
+
+def lock_timeout_error(address: str) -> TransientError:
+    return TransientError(
+        f"Another session of {address} held a lock for too long. "
+        + advice("Try again later, or raise {lock_timeout}.")
+    )
 
 
 @dataclass(frozen=True)

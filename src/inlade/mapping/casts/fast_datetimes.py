@@ -14,7 +14,7 @@ from inlade.mapping.casts.datetimes import format_of, second_digits
 from inlade.mapping.casts.fast_paths import matching
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.zones import DAY, find_zone, offset_at_instant
-from inlade.model.arrays import content, integer, integers, slice_bytes, string, with_nulls
+from inlade.model.arrays import concat, content, integer, integers, slice_bytes, string, with_nulls
 from inlade.model.tables import ColumnType, Kind
 
 _MICROS = 10**6
@@ -60,7 +60,7 @@ def timestamps(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Arra
 def timestamp_texts(stamps: pa.Array, *, zoned: bool) -> pa.Array:
     """The text forms of zoneless timestamps from the years 1 to 9999."""
     texts = without_trailing_zeros(stamps)
-    return pc.binary_join_element_wise(texts, string("+00"), string("")) if zoned else texts
+    return concat(texts, "+00") if zoned else texts
 
 
 def without_trailing_zeros(values: pa.Array) -> pa.Array:
@@ -108,6 +108,6 @@ def _year_first(cells: pa.Array, spelling: Spelling) -> pa.Array:
     turned = matching(cells, r"\d\d(?:/\d\d/|\.\d\d\.|-\d\d-)\d{4}(?: \d\d:\d\d(?::\d\d(?:\.\d+)?)?)?")
     first, middle = slice_bytes(turned, 0, 2), slice_bytes(turned, 3, 5)
     month, day = (middle, first) if order == "dmy" else (first, middle)
-    day_and_clock = pc.binary_join_element_wise(day, pc.binary_replace_slice(turned, 0, 10, ""), string(""))
+    day_and_clock = concat(day, pc.binary_replace_slice(turned, 0, 10, ""))
     turned = pc.binary_join_element_wise(slice_bytes(turned, 6, 10), month, day_and_clock, string("-"))
     return pc.coalesce(turned, cells)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from inlade.mapping.casts.arrow_text import is_binary, unwrapped
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.typed_cells import Cast, Outcome
-from inlade.model.arrays import integer, keep_where, map_distinct, slice_bytes, string
+from inlade.model.arrays import concat, integer, keep_where, map_distinct, slice_bytes, string
 from inlade.model.tables import ColumnType, Epoch, Field, Kind, TimeStyle, UuidStyle
 from inlade.model.values import FOREIGN
 
@@ -60,13 +60,13 @@ def _styled_times(texts: pa.Array, kind: Kind, style: TimeStyle) -> pa.Array:
     is_usual = pc.and_not(pc.equal(slice_bytes(texts, 4, 5), string("-")), pc.ends_with(texts, "BC"))
     stamps = keep_where(is_usual, texts)
     if kind is Kind.DATE:
-        stamps = _joined(stamps, " 00:00:00")
+        stamps = concat(stamps, " 00:00:00")
     elif kind is Kind.TIMESTAMPTZ:
         stamps = slice_bytes(stamps, 0, -len("+00"))
     if style.epoch:
         return _numbers(stamps, style.epoch)
     days, clocks = slice_bytes(stamps, 0, 10), slice_bytes(stamps, 11, 64)
-    styled = _joined(days, style.separator, _clocks(clocks, style), style.suffix)
+    styled = concat(days, style.separator, _clocks(clocks, style), style.suffix)
     if style.shortest is Field.DAY:
         styled = pc.if_else(pc.equal(clocks, string("00:00:00")), days, styled)
     return pc.coalesce(styled, texts)
@@ -76,7 +76,7 @@ def _clocks(clocks: pa.Array, style: TimeStyle) -> pa.Array:
     is_whole = pc.equal(pc.binary_length(clocks), integer(len("00:00:00")))
     whole = clocks
     if style.shortest is Field.FRACTION:
-        whole = _joined(clocks, "." + "0" * (style.digits or 1))
+        whole = concat(clocks, "." + "0" * (style.digits or 1))
     elif style.shortest is Field.MINUTE:
         whole = pc.if_else(pc.ends_with(clocks, ":00"), slice_bytes(clocks, 0, 5), clocks)
     # Digits beyond the column's usual number are kept.
@@ -88,7 +88,7 @@ def _numbers(stamps: pa.Array, epoch: Epoch) -> pa.Array:
     micros = pc.add(stamps.cast(pa.timestamp("us")).cast(pa.int64()), integer(epoch.start))
     counts = pc.divide(micros, integer(epoch.unit))
     if not pc.not_equal(pc.multiply(counts, integer(epoch.unit)), micros).true_count:
-        return _joined(FOREIGN + "i", counts.cast(pa.string()))
+        return concat(FOREIGN + "i", counts.cast(pa.string()))
 
     def number(value: int | None) -> str:
         count, rest = divmod(value or 0, epoch.unit)
@@ -117,11 +117,5 @@ def _uuids(uuids: pa.Array, style: UuidStyle) -> pa.Array:
     if not style.hyphens:
         uuids = pc.replace_substring(uuids, "-", "")
     if style.binary:
-        return _joined(FOREIGN + "b", uuids)
+        return concat(FOREIGN + "b", uuids)
     return pc.ascii_upper(uuids) if style.upper else uuids
-
-
-def _joined(*parts: pa.Array | str) -> pa.Array:
-    return pc.binary_join_element_wise(
-        *(string(part) if isinstance(part, str) else part for part in parts), string("")
-    )

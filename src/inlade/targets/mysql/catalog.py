@@ -145,13 +145,13 @@ def read_relation(session: Session, name: TableName) -> Relation | None:
     )
     triggers = session.run(_TRIGGERS, location)
     table = Table(
-        _named(session, *location),
-        tuple(columns.values()),
-        tuple(keys),
-        foreign_keys(session, location, ""),
-        foreign_keys(session, location, "referenced_"),
-        checks,
-        tuple(whole.values()),
+        name=_named(session, *location),
+        columns=tuple(columns.values()),
+        unique_keys=tuple(keys),
+        foreign_keys=foreign_keys(session, location, ""),
+        referenced_by=foreign_keys(session, location, "referenced_"),
+        checks=checks,
+        indexes=tuple(whole.values()),
         has_triggers=bool(triggers),
         triggers_fill_rows=any(fills for (fills,) in triggers),
         created_by_inlade=comment in (CREATED_BY_INLADE, WITH_STATED_KEY),
@@ -160,12 +160,16 @@ def read_relation(session: Session, name: TableName) -> Relation | None:
     )
     has_local_times = any(column.type.kind in _LOCAL_TIMES for column in columns.values())
     may_have_triggers = bool(triggers) or (has_local_times and not _sees_triggers(session, location))
-    reads_clock |= may_have_triggers
-    searchable = frozenset(names[0] for (*_, is_tree), names in indexes.items() if is_tree)
-    sql = qualified(TableName(spelt, schema))
-    identity = next(identities, ())
     return Relation(
-        table, sql, engine, identity, searchable, auto_id, defaults, reads_clock, may_have_triggers
+        table=table,
+        sql=qualified(TableName(spelt, schema)),
+        engine=engine,
+        identity=next(identities, ()),
+        searchable=frozenset(names[0] for (*_, is_tree), names in indexes.items() if is_tree),
+        auto_id=auto_id,
+        defaults=defaults,
+        reads_clock=reads_clock or may_have_triggers,
+        may_have_triggers=may_have_triggers,
     )
 
 
@@ -286,14 +290,9 @@ def _column(row: tuple[Any, ...], is_mariadb: bool, checks: tuple[Check, ...]) -
         equality=equality_of(type, collation) if base_of(type_name) != "json" else Equality.EXACT,
         collation=collation,
     )
-    return (
-        column,
-        None
-        if default is None or constant is not None
-        else default
-        if is_mariadb
-        else default.replace("\\'", "'"),
-    )
+    if default is None or constant is not None:
+        return column, None
+    return column, default if is_mariadb else default.replace("\\'", "'")
 
 
 def _constant(default: str, is_mariadb: bool, is_generated: bool) -> str | None:

@@ -7,10 +7,9 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from inlade.errors import TargetError, TransientError, UsageError
-from inlade.messages import advice
 from inlade.model.extras import needing
 from inlade.targets.mysql.urls import connect_arguments, public_address
-from inlade.targets.protocol import Location, RowRefusedError
+from inlade.targets.protocol import Location, RowRefusedError, lock_timeout_error
 
 with needing("mysql", "MySQL or MariaDB"):
     import pymysql
@@ -29,22 +28,9 @@ _BUSY = (1040, 1203, 1226, 2002, 2003)
 _LOG_IN = (1044, 1045, 1049, 1698)
 _COLLISIONS = (1062, 1586)
 _ALTERED = (1264, 1265, 1292, 1366, 1406)
-_ROW_ERRORS = (
-    *_COLLISIONS,
-    *_ALTERED,
-    1048,
-    1118,
-    1364,
-    1367,
-    1416,
-    1451,
-    1452,
-    1526,
-    1644,
-    3140,
-    3819,
-    4025,
-)
+_BAD_VALUES = (1048, 1118, 1364, 1367, 1416, 1526, 3140)
+_VIOLATIONS = (1451, 1452, 1644, 3819, 4025)  # of a foreign key, a trigger's SIGNAL or a check
+_ROW_ERRORS = (*_COLLISIONS, *_ALTERED, *_BAD_VALUES, *_VIOLATIONS)
 _ROW_STATES = ("22", "23", "45")
 FORBIDDEN = (1044, 1142, 1143)
 
@@ -120,7 +106,7 @@ class Session:
 
     def take_lock(self, name: str, seconds: float) -> None:
         if not self.value("select get_lock(%s, %s)", [name, min(seconds, 10**7)]):
-            raise _lock_timed_out(self.address)
+            raise lock_timeout_error(self.address)
         self._locks.append(name)
 
     def release_locks(self) -> None:
@@ -201,7 +187,7 @@ def locate(session: Session) -> Location:
 def sorted_error(error: Exception, address: str) -> TargetError:
     code, message = _parts(error)
     if code == _LOCK_TIMEOUT:
-        return _lock_timed_out(address)
+        return lock_timeout_error(address)
     if code == _DEADLOCK:
         return TransientError(f"The transaction was ended at {address}: {message}")
     if code in _LOG_IN and "denied for user" in message and "to database" not in message:
@@ -216,13 +202,6 @@ def sorted_error(error: Exception, address: str) -> TargetError:
     if code in _LOST and isinstance(error, pymysql.Error):
         return TransientError(f"The connection was lost at {address}: {message or 'it is closed'}")
     return DatabaseError(f"{address} says: {message}", code)
-
-
-def _lock_timed_out(address: str) -> TransientError:
-    return TransientError(
-        f"Another session of {address} held a lock for too long. "
-        + advice("Try again later, or raise {lock_timeout}.")
-    )
 
 
 def lock_name(*parts: str) -> str:

@@ -8,17 +8,29 @@ import pyarrow as pa
 
 from inlade.errors import TargetError, UsageError
 from inlade.model.tables import Check, Column, ColumnType, Kind, Table, TableName
+from inlade.targets.ledger import Ledger
 from inlade.targets.mysql import ddl, reader, referrers, session, writer
-from inlade.targets.mysql import ledger as markers
 from inlade.targets.mysql.catalog import Relation, qualified, quoted, read_relation
-from inlade.targets.mysql.session import Session, lock_name
+from inlade.targets.mysql.session import FORBIDDEN, DatabaseError, Session, lock_name
 from inlade.targets.mysql.temporary_table import STAGE, stage
 from inlade.targets.mysql.wire import as_text_form, packed_sql, text_sql, unpack
 from inlade.targets.mysql.writer import RowChanger
-from inlade.targets.protocol import POSITION, HiddenReferrer, Location, Marker
+from inlade.targets.protocol import IMPORT_LOCK_WAITS, POSITION, HiddenReferrer, Location, Marker
 
-_TURN_WAITS = 30  # another import may hold its table for this many lock time-outs
 _OF_TABLE = "where table_schema = %s and table_name = %s"
+_NO_TABLE = 1146
+_LEDGER = """
+    create table if not exists {} (
+        run varchar(64) not null,
+        import_name varchar(640) not null,
+        part integer not null,
+        committed_at datetime(6) not null,
+        watermark text,
+        format integer not null default 1,
+        primary key (run, import_name, part)
+    ) engine = InnoDB, row_format = dynamic, collate = utf8mb4_bin
+"""
+_LEDGER_COLUMNS = "run, import_name, part, watermark, committed_at"
 
 
 class MysqlTarget:
@@ -120,7 +132,7 @@ class MysqlTarget:
 
     def lock(self, table: Table, block_writers: bool) -> None:
         relation = self._writable(table)
-        self._session.take_lock(lock_name(*self._place(table.name)), self._lock_timeout * _TURN_WAITS)
+        self._session.take_lock(lock_name(*self._place(table.name)), self._lock_timeout * IMPORT_LOCK_WAITS)
         self._locked.append(relation)
         self._hold_definition(relation)
         if not block_writers:
@@ -221,24 +233,49 @@ class MysqlTarget:
         """InnoDB renews its statistics by itself, and ANALYZE would commit."""
 
     def prepare_ledger(self, ledger: TableName) -> bool:
-        return markers.prepare(self._session, ledger)
+        name = qualified(ledger)
+        # An insert of no rows shows whether the table is there, and whether this user may use it.
+        probe = f"insert into {name} ({_LEDGER_COLUMNS}) select {_LEDGER_COLUMNS} from {name} limit 0"
+        try:
+            try:
+                self._session.run(probe)
+            except DatabaseError as error:
+                if error.code != _NO_TABLE:
+                    raise
+                self._session.run(_LEDGER.format(name))
+        except DatabaseError as error:
+            if error.code in FORBIDDEN:
+                return False
+            raise
+        return True
 
     def mark(self, ledger: TableName, marker: Marker, watermark: str | None = None) -> None:
         self._has_written = True
-        markers.mark(self._session, ledger, marker, watermark)
+        name = self._ledger(ledger).table_sql
+        self._session.run(
+            f"insert into {name} ({_LEDGER_COLUMNS}) values (%s, %s, %s, %s, utc_timestamp(6))",
+            [marker.run, marker.import_name, marker.part, watermark],
+        )
 
     def last_watermark(self, ledger: TableName, run: str, import_name: str) -> tuple[int, str] | None:
-        return markers.last_watermark(self._session, ledger, run, import_name)
+        try:
+            return self._ledger(ledger).last_watermark(run, import_name)
+        except DatabaseError as error:
+            if error.code in (_NO_TABLE, *FORBIDDEN):
+                return None
+            raise
 
     def is_marked(self, ledger: TableName, marker: Marker) -> bool:
-        return markers.is_marked(self._session, ledger, marker)
+        return self._ledger(ledger).is_marked(marker)
 
     def ledger_rows(self, ledger: TableName, after: Marker, most: int) -> list[tuple[Marker, str | None]]:
-        return markers.rows_after(self._session, ledger, after, most)
+        return self._ledger(ledger).rows_after(after, most)
 
     def unmark(self, ledger: TableName, spent: Sequence[Marker]) -> None:
-        for marker in spent:
-            markers.unmark(self._session, ledger, marker)
+        self._ledger(ledger).unmark(spent)
+
+    def _ledger(self, name: TableName) -> Ledger:
+        return Ledger(qualified(name).replace("%", "%%"), self._session.run, "%s")
 
     def _start(self) -> None:
         self._session.run("rollback")

@@ -6,8 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import TargetError
+from inlade.model.arrays import concat, is_kept, whole
 from inlade.model.tables import Column, Kind
-from inlade.model.values import FOREIGN, KEEP, MARKER
+from inlade.model.values import FOREIGN, MARKER
 from inlade.targets.mysql.catalog import base_of
 
 # UTF-8 has neither of these bytes, so nothing needs escaping.
@@ -63,17 +64,17 @@ def as_text_form(column: Column, texts: pa.Array) -> pa.Array:
     if kind is Kind.TIMESTAMPTZ:
         micros = pc.multiply(texts.cast(pa.decimal128(18, 6)), pa.scalar(10**6, pa.decimal128(7)))
         stamps = _without_zeros(micros.cast(pa.int64()).cast(pa.timestamp("us")).cast(pa.string()))
-        return pc.if_else(pc.equal(stamps, "1970-01-01 00:00:00"), _ZERO_TIME, _joined(stamps, "+00"))
+        return pc.if_else(pc.equal(stamps, "1970-01-01 00:00:00"), _ZERO_TIME, concat(stamps, "+00"))
     if kind in _FRACTIONS and column.type.scale:
         return _without_zeros(texts)
     if kind is Kind.BYTES:
-        return _joined("\\x", pc.ascii_lower(texts))
+        return concat("\\x", pc.ascii_lower(texts))
     if kind is Kind.BOOLEAN:
         return _renamed(texts, {"0": "false", "1": "true"})
     if kind is Kind.FLOAT and column.type.bits == 32:
         return texts.cast(pa.float64()).cast(pa.float32()).cast(pa.string())
     if kind is Kind.TEXT and (marked := pc.starts_with(texts, MARKER)).true_count:
-        return pc.if_else(marked, _joined(_RAW, texts), texts)
+        return pc.if_else(marked, concat(_RAW, texts), texts)
     return texts
 
 
@@ -86,7 +87,7 @@ def epochs(texts: pa.Array) -> pa.Array:
 
 def literals(column: Column, cells: pa.Array | pa.ChunkedArray, keep: str = "default") -> pa.Array:
     """The SQL of each cell. A time with a zone is for a session in UTC."""
-    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    cells = whole(cells)
     kept, kind = is_kept(cells), column.type.kind
     texts = pc.if_else(kept, None, cells) if kept.true_count else cells
     if kind is Kind.BOOLEAN:
@@ -96,7 +97,7 @@ def literals(column: Column, cells: pa.Array | pa.ChunkedArray, keep: str = "def
     elif kind is Kind.TEXT:
         texts = pc.if_else(pc.starts_with(texts, _RAW), pc.utf8_slice_codeunits(texts, len(_RAW)), texts)
     if kind is Kind.BYTES and not pc.match_substring_regex(texts, r"^\\x[0-9a-f]*$").false_count:
-        written = _joined("x'", pc.utf8_slice_codeunits(texts, 2), "'")
+        written = concat("x'", pc.utf8_slice_codeunits(texts, 2), "'")
     else:
         written = quoted_texts(texts)
     if kind in (Kind.INTEGER, Kind.BOOLEAN):  # in quotes, a bit or a year would mean something else
@@ -106,29 +107,20 @@ def literals(column: Column, cells: pa.Array | pa.ChunkedArray, keep: str = "def
 
 
 def quoted_texts(texts: pa.Array) -> pa.Array:
-    return _joined("'", pc.replace_substring(pc.replace_substring(texts, "\\", "\\\\"), "'", "''"), "'")
+    return concat("'", pc.replace_substring(pc.replace_substring(texts, "\\", "\\\\"), "'", "''"), "'")
 
 
 def value_lists(columns: Sequence[pa.Array], most_bytes: int) -> Iterator[tuple[int, bytes]]:
     """The rows as VALUES lists of about `most_bytes` at most, each with its number of rows."""
-    rows = _joined("(", pc.binary_join_element_wise(*columns, ","), ")")
+    rows = concat("(", pc.binary_join_element_wise(*columns, ","), ")")
     pieces = [rows]
     while pieces:
         piece = pieces.pop()
         if len(piece) > 1 and pc.sum(pc.binary_length(piece)).as_py() + len(piece) > most_bytes:
             pieces += [piece[len(piece) // 2 :], piece[: len(piece) // 2]]
         elif len(piece):
-            whole = pa.ListArray.from_arrays([0, len(piece)], piece)
-            yield len(piece), pc.binary_join(whole, ",")[0].as_buffer().to_pybytes()
-
-
-def is_kept(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
-    kept = pc.equal(cells, KEEP).fill_null(False)
-    return kept.combine_chunks() if isinstance(kept, pa.ChunkedArray) else kept
-
-
-def _joined(*parts: pa.Array | str) -> pa.Array:
-    return pc.binary_join_element_wise(*parts, "")
+            one_list = pa.ListArray.from_arrays([0, len(piece)], piece)
+            yield len(piece), pc.binary_join(one_list, ",")[0].as_buffer().to_pybytes()
 
 
 def _renamed(texts: pa.Array, names: dict[str, str]) -> pa.Array:

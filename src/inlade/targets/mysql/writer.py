@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from inlade.errors import TargetError
 from inlade.messages import advice, on_insert_option
-from inlade.model.tables import Column, Kind, Table
+from inlade.model.arrays import concat, is_kept
+from inlade.model.tables import Column, ForeignKey, Kind, Table
 from inlade.model.values import KEEP
 from inlade.targets.mysql.catalog import Relation, quoted
 from inlade.targets.mysql.reader import DIGEST, Handles, row_sql, unpacked
@@ -26,7 +27,7 @@ from inlade.targets.mysql.temporary_table import (
     stage,
     type_sql,
 )
-from inlade.targets.mysql.wire import epochs, is_kept, literals, value_lists
+from inlade.targets.mysql.wire import epochs, literals, value_lists
 from inlade.targets.protocol import HANDLE, POSITION, RowRefusedError
 
 _Cells = Mapping[str, pa.Array]
@@ -133,11 +134,8 @@ class RowChanger:
             if changed:
                 self._session.write(update)
         positions = before[POSITION]
-        if (
-            may_differ
-            and self._relation.identity
-            and not set(self._relation.identity) & {c.name for c in changed}
-        ):
+        identity = set(self._relation.identity)
+        if may_differ and identity and identity.isdisjoint(column.name for column in changed):
             after = self._read(columns, "")
             return after.filter(pc.is_in(after[POSITION], positions))
         sent = {name: cells.take(positions) for name, cells in supplied.items()}
@@ -210,7 +208,7 @@ class RowChanger:
 
     def _cut_links(self, rows: pa.Table) -> None:
         """Clear references among the rows to delete, as InnoDB checks each row as it goes."""
-        for key in (key for key in self._table.foreign_keys if key.parent == self._table.name):
+        for key in _self_references(self._table):
             name, referenced = key.columns[-1], key.parent_columns[-1]
             if not self._table.column(name).nullable or not {name, referenced} <= set(rows.column_names):
                 continue
@@ -227,7 +225,7 @@ class RowChanger:
         rows: list[Any] = session.run(f"select {row_sql(digest, columns)} {among} for update")
         stored_digests, *cells = unpacked([row for (row,) in rows], columns)
         wanted, stored = Counter(digests), Counter(stored_digests.to_pylist())
-        for row_digest in (row_digest for row_digest in stored if stored[row_digest] > wanted[row_digest]):
+        for row_digest in stored - wanted:
             session.run(f"delete from {STAGE} where {DIGEST} = '{row_digest}'")
             alone = self._handles.digest_of(f"{self._relation.sql}.")
             session.write(
@@ -263,9 +261,7 @@ def _zoned_literals(session: Session, cells: pa.Array, keep: str) -> pa.Array:
         raise RowRefusedError(_REPEATED_HOUR)
     kept = is_kept(cells)
     seconds = epochs(pc.if_else(kept, None, cells))
-    written = pc.if_else(
-        pc.equal(seconds, "0.000000"), "0", pc.binary_join_element_wise("from_unixtime(", seconds, ")", "")
-    )
+    written = pc.if_else(pc.equal(seconds, "0.000000"), "0", concat("from_unixtime(", seconds, ")"))
     return pc.if_else(kept, keep, written.fill_null("null"))
 
 
@@ -277,6 +273,10 @@ def _with_first_id(session: Session, relation: Relation, ids: pa.Array, above: i
     return pc.if_else(pc.equal(pa.arange(0, len(ids)), first), str(above + 1), ids)
 
 
+def _self_references(table: Table) -> list[ForeignKey]:
+    return [key for key in table.foreign_keys if key.parent == table.name]
+
+
 def _forward_references(relation: Relation, supplied: _Cells) -> dict[str, tuple[pa.Array, pa.Array | None]]:
     """Find the rows that refer to later rows, and what they refer to until those exist.
 
@@ -284,7 +284,7 @@ def _forward_references(relation: Relation, supplied: _Cells) -> dict[str, tuple
     """
     table = relation.table
     links: dict[str, tuple[pa.Array, pa.Array | None]] = {}
-    for key in (key for key in table.foreign_keys if key.parent == table.name and relation.identity):
+    for key in _self_references(table) if relation.identity else ():
         name, referenced = key.columns[-1], key.parent_columns[-1]
         if name in supplied and referenced in supplied:
             places = pc.index_in(supplied[name], supplied[referenced])
@@ -312,10 +312,8 @@ class _Insert:
         is_one_by_one = not end and not key and self.relation.auto_id in supplied
         returned: list[bytes | None] = []
         ids: list[int] = []
-        with in_utc(
-            session,
-            not self.relation.reads_clock and any(column.type.kind is Kind.TIMESTAMPTZ for column in columns),
-        ):
+        has_zones = any(column.type.kind is Kind.TIMESTAMPTZ for column in columns)
+        with in_utc(session, has_zones and not self.relation.reads_clock):
             for count, rows in value_lists(values, 0 if is_one_by_one else STATEMENT_BYTES):
                 written, rows_back = session.write(start + rows + end)
                 if written != count:
@@ -323,10 +321,8 @@ class _Insert:
                 returned += [row for (row,) in rows_back]
                 ids += [] if end or key or not self.relation.auto_id else session.last_ids(count)
         if ids:
-            key, supplied = (
-                (str(self.relation.auto_id),),
-                {str(self.relation.auto_id): pa.array(list(map(str, ids)))},
-            )
+            key = (str(self.relation.auto_id),)
+            supplied = {key[0]: pa.array(list(map(str, ids)))}
         if not end and not key:
             return {column.name: self._as_sent(column, supplied.get(column.name)) for column in stored}
         cells = unpacked(returned if end else self._read_back(key, supplied), stored)[1:]

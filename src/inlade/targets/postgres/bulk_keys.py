@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inlade.model.arrays import is_kept
 from inlade.model.values import KEEP
 from inlade.targets.postgres import writer
 from inlade.targets.postgres.catalog import COLUMN_NAMES, HAS_PERIOD, Relation
@@ -100,7 +101,7 @@ def _with_defaults(
                 if column.name in columns
                 else pa.repeat(KEEP, len(rows))
             )
-            kept = pc.equal(cells, KEEP).fill_null(False)
+            kept = is_kept(cells)
             if kept.true_count:
                 defaults = writer.defaults(session, relation, column, kept.true_count)
                 columns[column.name] = pa.chunked_array([pc.replace_with_mask(cells, kept, defaults)])

@@ -14,10 +14,9 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from inlade.errors import TargetError, TransientError, UsageError
-from inlade.messages import advice
 from inlade.model.urls import has_mask, mask
 from inlade.targets.postgres.wire import register_dumpers
-from inlade.targets.protocol import RowRefusedError
+from inlade.targets.protocol import RowRefusedError, lock_timeout_error
 
 # The URL parameters that may be shown and stored. They are listed because libpq adds secrets under new
 # names, such as oauth_client_secret and scram_client_key.
@@ -224,10 +223,7 @@ class Session:
         state = error.sqlstate or ""
         message = error.diag.message_primary or " ".join(str(error).split())
         if state == "55P03":
-            return TransientError(
-                f"Another session of {self.address} held a lock for too long. "
-                + advice("Try again later, or raise {lock_timeout}.")
-            )
+            return lock_timeout_error(self.address)
         if state.startswith(_TRANSIENT_STATES) or self._connection.broken:
             lost = "The connection was lost" if self._connection.broken else "The transaction was ended"
             return TransientError(f"{lost} at {self.address}: {message}")

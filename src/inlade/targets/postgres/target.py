@@ -12,26 +12,16 @@ from inlade.errors import TargetError, UsageError
 from inlade.messages import PASS, advice, map_option
 from inlade.model.tables import Check, Column, ColumnType, Folding, Kind, Table, TableName
 from inlade.targets import ddl
+from inlade.targets.ledger import Ledger
 from inlade.targets.postgres import bulk_keys, catalog, reader, writer
-from inlade.targets.postgres.catalog import (
-    CHANGED_ROWS,
-    FUNCTIONS,
-    RELATIVES,
-    SIZES,
-    VISIBLE_TABLES,
-    Relation,
-    qualified,
-    read_relation,
-    row_security,
-)
+from inlade.targets.postgres.catalog import Relation, qualified
 from inlade.targets.postgres.reader import Repertoire
 from inlade.targets.postgres.session import DatabaseError, Session
 from inlade.targets.postgres.types import TypeCatalog
 from inlade.targets.postgres.wire import quoted
-from inlade.targets.protocol import WATERMARK_START, Location, Marker, RowRefusedError
+from inlade.targets.protocol import IMPORT_LOCK_WAITS, Location, Marker, RowRefusedError
 
 _LOCK_SPACE = 0x494E4C44  # "INLD": keeps our advisory locks apart from the application's
-_TURN_WAITS = 30  # another import may hold its table for this many lock time-outs
 _FEW_IDS = 1000
 _LONGEST_NAME = 63  # bytes
 _MILLISECONDS = {"": 1, "ms": 1, "s": 1000, "min": 60_000, "h": 3_600_000, "d": 86_400_000}
@@ -79,7 +69,7 @@ class PostgresTarget:
         self._session = Session(url, name=session_name)
         self._types = TypeCatalog(self._session)
         self._relations: dict[TableName, Relation] = {}
-        self._lock_milliseconds = min(max(1, int(lock_timeout * 1000)), 2**31 // _TURN_WAITS)
+        self._lock_milliseconds = min(max(1, int(lock_timeout * 1000)), 2**31 // IMPORT_LOCK_WAITS)
         self._idle_limit = _IDLE_LIMIT_WITH_ROW_LOCKS
         self._locks_rows = False
         self._repertoire = Repertoire(self._session, self.savepoint)
@@ -96,22 +86,24 @@ class PostgresTarget:
         return catalog.schema_of(self._session, name)
 
     def table_names(self) -> list[TableName]:
-        return [TableName(name) for (name,) in self._session.run(VISIBLE_TABLES)]
+        return [TableName(name) for (name,) in self._session.run(catalog.VISIBLE_TABLES)]
 
     def describe(self, name: TableName) -> Table | None:
         # Defaults and checks are spelt by the session's styles, and must be read back by the same ones.
         with self._in_transaction():
-            relation = read_relation(self._session, self._types, name)
+            relation = catalog.read_relation(self._session, self._types, name)
         if relation is None:
             return None
         self._relations[relation.table.name] = relation
         return relation.table
 
     def relatives(self, name: TableName) -> list[TableName]:
-        return [TableName(*relative) for (relative,) in self._session.run(RELATIVES, [qualified(name)])]
+        return [
+            TableName(*relative) for (relative,) in self._session.run(catalog.RELATIVES, [qualified(name)])
+        ]
 
     def function_names(self) -> list[str]:
-        return [name for (name,) in self._session.run(FUNCTIONS)]
+        return [name for (name,) in self._session.run(catalog.FUNCTIONS)]
 
     def view_query(self, name: TableName) -> str | None:
         query = "select pg_get_viewdef(oid) from pg_class where oid = to_regclass($1) and relkind = 'v'"
@@ -167,7 +159,7 @@ class PostgresTarget:
         # The weaker mode still keeps out changes of the table's definition, and rewrites that move rows.
         mode = "share row exclusive" if block_writers else "row exclusive"
         self._session.script(f"""
-            set local lock_timeout = {self._lock_milliseconds * _TURN_WAITS};
+            set local lock_timeout = {self._lock_milliseconds * IMPORT_LOCK_WAITS};
             select pg_advisory_xact_lock({_LOCK_SPACE}, {relation.oid}::oid::int);
             set local lock_timeout = {self._lock_milliseconds};
             lock table {relation.sql} in {mode} mode
@@ -176,7 +168,7 @@ class PostgresTarget:
             self._expect_row_locks()
 
     def estimate_rows(self, table: Table) -> int:
-        [(_, _, rows, _)] = self._session.run(SIZES, [self._relation(table).oid])
+        [(_, _, rows, _)] = self._session.run(catalog.SIZES, [self._relation(table).oid])
         return int(rows)
 
     def count_rows(self, table: Table, most: int | None) -> int:
@@ -256,7 +248,7 @@ class PostgresTarget:
         return self._session.run("select current_setting('track_counts')::boolean") == [(True,)]
 
     def changed_rows(self, table: Table) -> int:
-        [(count,)] = self._session.run(CHANGED_ROWS, [self._relation(table).oid])
+        [(count,)] = self._session.run(catalog.CHANGED_ROWS, [self._relation(table).oid])
         return int(count)
 
     def advance_sequence(self, table: Table, column: Column, past: int) -> None:
@@ -347,7 +339,7 @@ class PostgresTarget:
     def _require_visible_markers(self, ledger: TableName) -> None:
         """Raise if row security may hide a marker, which would be taken for an uncommitted transaction."""
         [(oid,)] = self._session.run("select $1::text::regclass::oid", [qualified(ledger)])
-        if row_security(self._session, oid)[1]:
+        if catalog.row_security(self._session, oid)[1]:
             raise TargetError(
                 f"Row security may hide rows of the ledger {ledger} from this role, so it could not be told "
                 f"what has committed. Give the role a policy on {ledger} with USING (true), "
@@ -364,30 +356,14 @@ class PostgresTarget:
         name = qualified(ledger)
         if self._session.run("select has_table_privilege(to_regclass($1), 'select')", [name]) != [(True,)]:
             return None
-        found = self._session.run(
-            f"select part, watermark from {name} where (run, import_name) = ($1, $2) order by 1 desc limit 1",
-            [run, import_name],
-        )
-        return (found[0][0], found[0][1]) if found else None
+        return self._ledger(ledger).last_watermark(run, import_name)
 
     def is_marked(self, ledger: TableName, marker: Marker) -> bool:
         self._require_visible_markers(ledger)
-        return bool(
-            self._session.run(
-                f"select 1 from {qualified(ledger)} where (run, import_name, part) = ($1, $2, $3)",
-                [marker.run, marker.import_name, marker.part],
-            )
-        )
+        return self._ledger(ledger).is_marked(marker)
 
     def ledger_rows(self, ledger: TableName, after: Marker, most: int) -> list[tuple[Marker, str | None]]:
-        rows = self._session.run(
-            f"""
-            select run, import_name, part, left(watermark, {WATERMARK_START}) from {qualified(ledger)}
-            where (run, import_name, part) > ($1, $2, $3) order by 1, 2, 3 limit {most}
-            """,
-            [after.run, after.import_name, after.part],
-        )
-        return [(Marker(*key), start) for *key, start in rows]
+        return self._ledger(ledger).rows_after(after, most)
 
     def unmark(self, ledger: TableName, spent: Sequence[Marker]) -> None:
         self._session.run(
@@ -398,6 +374,9 @@ class PostgresTarget:
             """,
             [json.dumps(list(map(vars, spent)))],
         )
+
+    def _ledger(self, name: TableName) -> Ledger:
+        return Ledger(qualified(name), self._session.run, "${}")
 
     @contextmanager
     def _in_transaction(self) -> Iterator[None]:

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inlade.model.arrays import is_kept
 from inlade.model.tables import Column, Kind
-from inlade.model.values import KEEP
 from inlade.targets.postgres.catalog import Relation
 from inlade.targets.postgres.reader import packs_sql, sized_batches_sql, texts_sql, typed_sql
 from inlade.targets.postgres.session import Session
@@ -37,7 +37,7 @@ _WORTH_PLANNER_HINTS = 1000  # rows; for fewer, two more round trips cost more t
 
 def insert(session: Session, relation: Relation, rows: pa.Table) -> pa.Table:
     count = len(rows)
-    supplied = {name: rows[name] for name in rows.column_names if _kept(rows[name]).true_count < count}
+    supplied = {name: rows[name] for name in rows.column_names if is_kept(rows[name]).true_count < count}
     if relation.copyable and supplied and _can_copy(relation, supplied):
         return _copy(session, relation, supplied, count)
     stored = relation.table.stored_columns
@@ -133,7 +133,7 @@ def _can_copy(relation: Relation, supplied: dict[str, pa.ChunkedArray]) -> bool:
     for column in relation.table.stored_columns:
         attribute = relation.attributes[column.name]
         if column.name in supplied:
-            if _kept(supplied[column.name]).true_count:
+            if is_kept(supplied[column.name]).true_count:
                 return False
         elif column.has_default and column.constant_default is None:
             draws_an_id = (attribute.default_sql or "").startswith("nextval(") and attribute.may_draw_ids
@@ -178,7 +178,7 @@ def _by_watched_columns(rows: pa.Table, watched: Sequence[str]) -> Iterator[pa.T
     if not watched:
         yield rows
         return
-    kept = _kept(rows[watched[0]])
+    kept = is_kept(rows[watched[0]])
     for group in (rows.filter(kept), rows.filter(pc.invert(kept))):
         if len(group):
             yield from _by_watched_columns(group, watched[1:])
@@ -188,7 +188,7 @@ def _update(session: Session, relation: Relation, rows: pa.Table) -> pa.Table:
     columns = [relation.table.column(name) for name in rows.column_names if name not in (HANDLE, POSITION)]
     handles, condition, parameters = relation.handles.match(rows[HANDLE])
     selected = [f"generate_series(0, {len(rows) - 1}::bigint) as position", handles]
-    changed = [column for column in columns if _kept(rows[column.name]).true_count < len(rows)]
+    changed = [column for column in columns if is_kept(rows[column.name]).true_count < len(rows)]
     assignments = [
         f"{quoted(column.name)} = "
         + _value_sql(
@@ -233,7 +233,7 @@ def _value_sql(
         selected.append(f"unnest(${len(parameters)}) as p{len(parameters)}")
         return f"given.p{len(parameters)}"
 
-    kept, root = _kept(cells), relation.attributes[name].root_type_sql
+    kept, root = is_kept(cells), relation.attributes[name].root_type_sql
     if kept.true_count:
         sent = send(pc.if_else(kept, None, cells), root)
         # Unless some value is NULL, NULL itself can say KEEP.
@@ -243,10 +243,6 @@ def _value_sql(
         parameters.append(cells[0].as_py())
         return f"(select {typed_sql(relation, name, f'${len(parameters)}::text')})"
     return typed_sql(relation, name, send(cells, root))
-
-
-def _kept(cells: pa.ChunkedArray) -> pa.Array:
-    return pc.equal(cells, KEEP).fill_null(False).combine_chunks()
 
 
 def _positioned(columns: Sequence[Column], packed: Sequence[bytes | None]) -> pa.Table:

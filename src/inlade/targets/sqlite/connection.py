@@ -35,10 +35,6 @@ class ReadOnlyError(TargetError):
     """The file, or its folder, cannot be written."""
 
 
-class ExpressionError(RowRefusedError):
-    """A sound statement failed on some row's values, such as malformed JSON in a CHECK."""
-
-
 class Connection:
     def __init__(self, path: Path, lock_timeout: float) -> None:
         self.path = path
@@ -166,7 +162,9 @@ class Connection:
     def _interruption(self) -> TargetError:
         return TargetError(f"The work on {self.path} was interrupted.")
 
-    def _compiles(self, sql: str, parameters: _Parameters) -> bool:
+    def _is_valid_row_statement(self, sql: str, parameters: _Parameters) -> bool:
+        if not sql.lstrip().startswith(_ROW_STATEMENTS):
+            return False
         try:
             self._driver.execute(f"EXPLAIN {sql}", parameters).close()
         except sqlite3.Error:
@@ -202,10 +200,9 @@ class Connection:
                 return RowRefusedError(str(error))
             case sqlite3.SQLITE_TOOBIG:
                 return TooBigError(str(error))
-            case sqlite3.SQLITE_ERROR if sql.lstrip().startswith(_ROW_STATEMENTS) and self._compiles(
-                sql, parameters
-            ):
-                return ExpressionError(str(error))
+            case sqlite3.SQLITE_ERROR if self._is_valid_row_statement(sql, parameters):
+                # It failed on some row's values, such as malformed JSON in a CHECK.
+                return RowRefusedError(str(error))
         return TargetError(f"SQLite failed on {path}: {error}")
 
 

@@ -1,9 +1,10 @@
-"""Keeps the markers that prove which transactions committed."""
+"""Creates SQLite's ledger, inserts its markers, and checks its columns and format."""
 
 from inlade.errors import TargetError, UsageError
 from inlade.messages import advice
 from inlade.model.tables import TableName
-from inlade.targets.protocol import WATERMARK_START, Marker, RowRefusedError
+from inlade.targets.ledger import Ledger
+from inlade.targets.protocol import Marker, RowRefusedError
 from inlade.targets.sqlite.connection import Connection, ReadOnlyError
 from inlade.targets.sqlite.schema import in_main
 from inlade.targets.sqlite.syntax import quote
@@ -13,7 +14,7 @@ _COLUMNS = {"run", "import_name", "part", "committed_at", "watermark", "format"}
 
 
 def prepare(connection: Connection, ledger: TableName) -> bool:
-    if _exists(connection, ledger):
+    if exists(connection, ledger):
         _refuse_newer(ledger, connection.value(f"SELECT max(format) FROM {_sql_name(ledger)}"))
         return True
     try:
@@ -50,7 +51,7 @@ def mark(connection: Connection, ledger: TableName, marker: Marker, watermark: s
 
 
 def is_marked(connection: Connection, ledger: TableName, marker: Marker) -> bool:
-    if not _exists(connection, ledger):
+    if not exists(connection, ledger):
         return False
     version = connection.value(
         f"SELECT format FROM {_sql_name(ledger)} WHERE run = ? AND import_name = ? AND part = ?",
@@ -60,40 +61,11 @@ def is_marked(connection: Connection, ledger: TableName, marker: Marker) -> bool
     return version is not None
 
 
-def last_watermark(
-    connection: Connection, ledger: TableName, run: str, import_name: str
-) -> tuple[int, str] | None:
-    if not _exists(connection, ledger):
-        return None
-    among = f"FROM {_sql_name(ledger)} WHERE run = ? AND import_name = ?"
-    if (part := connection.value(f"SELECT max(part) {among}", [run, import_name])) is None:
-        return None
-    return part, connection.value(f"SELECT watermark {among} AND part = ?", [run, import_name, part])
+def queries(connection: Connection, ledger: TableName) -> Ledger:
+    return Ledger(_sql_name(ledger), connection.run, "?")
 
 
-def rows_after(
-    connection: Connection, ledger: TableName, after: Marker, most: int
-) -> list[tuple[Marker, str | None]]:
-    rows = connection.run(
-        f"""
-        SELECT run, import_name, part, substr(watermark, 1, {WATERMARK_START}) FROM {_sql_name(ledger)}
-        WHERE (run, import_name, part) > (?, ?, ?) ORDER BY 1, 2, 3 LIMIT {most}
-        """,
-        [after.run, after.import_name, after.part],
-    )
-    return [(Marker(*key), start) for *key, start in rows]
-
-
-def unmark(connection: Connection, ledger: TableName, marker: Marker) -> None:
-    statement = f"DELETE FROM {_sql_name(ledger)} WHERE run = ? AND import_name = ? AND part = ?"
-    connection.run(statement, [marker.run, marker.import_name, marker.part])
-
-
-def _sql_name(ledger: TableName) -> str:
-    return f"main.{quote(ledger.name)}"
-
-
-def _exists(connection: Connection, ledger: TableName) -> bool:
+def exists(connection: Connection, ledger: TableName) -> bool:
     if not in_main(ledger):
         raise UsageError(
             f"SQLite has no schema {ledger.schema}. " + advice("Give {ledger} a plain table name.")
@@ -106,8 +78,13 @@ def _exists(connection: Connection, ledger: TableName) -> bool:
     return bool(rows)
 
 
+def _sql_name(ledger: TableName) -> str:
+    return f"main.{quote(ledger.name)}"
+
+
 def _refuse_newer(ledger: TableName, version: int | None) -> None:
     if version is not None and version > _FORMAT:
         raise TargetError(
-            f"The ledger {ledger} has format {version}, and this Inlade knows format {_FORMAT}. Upgrade Inlade."
+            f"The ledger {ledger} has format {version}, and this Inlade knows format {_FORMAT}. "
+            "Upgrade Inlade."
         )

@@ -214,18 +214,19 @@ class SqliteTarget:
         markers.mark(self._connection, ledger, marker, watermark)
 
     def last_watermark(self, ledger: TableName, run: str, import_name: str) -> tuple[int, str] | None:
-        return markers.last_watermark(self._connection, ledger, run, import_name)
+        if not markers.exists(self._connection, ledger):
+            return None
+        return markers.queries(self._connection, ledger).last_watermark(run, import_name)
 
     def is_marked(self, ledger: TableName, marker: Marker) -> bool:
         return markers.is_marked(self._connection, ledger, marker)
 
     def ledger_rows(self, ledger: TableName, after: Marker, most: int) -> list[tuple[Marker, str | None]]:
-        return markers.rows_after(self._connection, ledger, after, most)
+        return markers.queries(self._connection, ledger).rows_after(after, most)
 
     def unmark(self, ledger: TableName, spent: Sequence[Marker]) -> None:
         self._require_writing()
-        for marker in spent:
-            markers.unmark(self._connection, ledger, marker)
+        markers.queries(self._connection, ledger).unmark(spent)
 
     def _reset(self) -> None:
         self._opened.clear()
@@ -237,12 +238,10 @@ class SqliteTarget:
             relation = schema.read_relation(self._connection, table.name)
             if relation is None or not {column.name for column in table.columns} <= set(relation.affinities):
                 raise TargetError(f"The table {table.name} was altered or dropped meanwhile. Load again.")
-            self._opened[table.name] = (
-                relation,
-                RowidHandles(relation)
-                if relation.rowid
-                else KeyHandles(self._connection, relation, len(self._opened)),
-            )
+            handles: Handles = RowidHandles(relation)
+            if not relation.rowid:
+                handles = KeyHandles(self._connection, relation, len(self._opened))
+            self._opened[table.name] = relation, handles
         return self._opened[table.name]
 
     def _require_writing(self) -> None:

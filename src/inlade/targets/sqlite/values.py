@@ -270,8 +270,7 @@ def _bind_plain(type: ColumnType, texts: pa.Array) -> BoundColumn | None:
     if _has_numeric_affinity(type) and arrays.any_true(pc.match_substring_regex(texts, _NUMBER.pattern)):
         return None
     if type.kind is Kind.TIMESTAMPTZ:
-        longer = pc.binary_join_element_wise(texts, arrays.string(":00"), arrays.string(""))
-        texts = pc.if_else(pc.ends_with(texts, "+00"), longer, texts)
+        texts = pc.if_else(pc.ends_with(texts, "+00"), arrays.concat(texts, ":00"), texts)
     return BoundColumn(texts.to_pylist(), texts)
 
 

@@ -113,7 +113,7 @@ class Writer:
         sent = {}
         for number, name in enumerate(rows.column_names):
             texts = arrays.whole(rows[name], pa.string())
-            kept = pc.is_in(texts, arrays.strings([KEEP]))
+            kept = arrays.is_kept(texts)
             if kept.true_count < len(texts):
                 some = kept.true_count > 0
                 bound = values.bind(
