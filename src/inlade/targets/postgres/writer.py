@@ -104,9 +104,9 @@ def binary_array(cells: pa.Array | pa.ChunkedArray, type: str) -> Packed:
     array_type = _ARRAY_TYPES.get(type, _ARRAY_TYPES["text"])
     if type in _INTEGERS and not values.null_count:
         places = range(values.type.byte_width)
-        return array_type.picking(values, places[::-1] if sys.byteorder == "little" else places)
+        return array_type.from_bytes_at(values, places[::-1] if sys.byteorder == "little" else places)
     elements = pc.binary_join_element_wise(*_length_and_value(values), b"")
-    return array_type.holding(elements, has_nulls=values.null_count > 0)
+    return array_type.from_elements(elements, has_nulls=values.null_count > 0)
 
 
 def _returned(
