@@ -1,6 +1,5 @@
-"""What the steps of one attempt at an import share."""
+"""What merging and pruning share in one attempt at an import, once its rows are mapped."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from inlade.changes.change_set import Subject
@@ -13,7 +12,7 @@ from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Attempt:
     workspace: Workspace
     snapshots: Snapshots
@@ -23,5 +22,3 @@ class Attempt:
     subject: Subject
     tally: Tally
     guards: Guards
-    may_prune: bool = True  # the feed says which keys the source has
-    count_known_rejects: Callable[[], int] = lambda: 0  # those of rows that an earlier run has rejected

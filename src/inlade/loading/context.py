@@ -20,11 +20,10 @@ from inlade.targets.connect import connect
 from inlade.targets.protocol import Target
 
 if TYPE_CHECKING:
-    from inlade.loading.partitions.tasks import SetPool
     from inlade.loading.preview import Review
 
 
-@dataclass
+@dataclass(kw_only=True)
 class RunContext:
     home: Path
     run_files: RunFiles
@@ -39,7 +38,6 @@ class RunContext:
     # A plan's jobs have these. Each attempt at a job has a number of its own in the run.
     attempt: int | None = None
     execution_context: int | None = None
-    set_pool: "Callable[[str], SetPool] | None" = None  # by the import's name
     review: "Review | None" = None  # of an upload
     _serials: dict[str, Iterator[int]] = field(default_factory=lambda: defaultdict(itertools.count))
 
@@ -56,6 +54,14 @@ class RunContext:
     def scratch(self) -> Path:
         """For files that are of no use once the run, or the job, has ended."""
         return self.home / "work" / (f"{self.uuid}.{self.attempt}" if self.attempt else self.uuid)
+
+    def relative_path(self, path: Path) -> str:
+        """Name a file of the run as every machine does."""
+        return path.relative_to(self.run_folder).as_posix()
+
+    def fetch(self, relative_path: str) -> Path:
+        """Return a file or folder of the run, downloading it first if the lake is remote."""
+        return self.run_files.pull(self.run_folder / relative_path)
 
     def serial(self, of: str) -> int:
         """0, 1, 2 and so on, for each name."""
@@ -101,7 +107,9 @@ class Database:
     @property
     def target(self) -> Target:
         if self._target is None:
-            self._target = connect(self.connection.url, self.connection.lock_timeout)
+            self._target = connect(
+                self.connection.url, self.connection.lock_timeout, self.connection.session_name
+            )
         return self._target
 
     def ledger(self) -> TableName | None:

@@ -31,10 +31,11 @@ from inlade.model.guards import Guard
 class Export:
     def __init__(
         self,
+        *,
         name: str,
         feed: FeedSource,
         file: Path,
-        own_hooks: Hooks,
+        export_hooks: Hooks,
         guards_off: Collection[Guard],
         accepted: Collection[str],
     ) -> None:
@@ -42,14 +43,14 @@ class Export:
         self.feed = feed
         self.tally = Tally(name, str(file))
         self._file = file
-        self.hooks = own_hooks
+        self._hooks = export_hooks
         self._guards_off = guards_off
         self._accepted = accepted
 
     def write(self, run: RunContext) -> None:
         tally = self.tally
         tally.started_at = tally.started_at or datetime.now(UTC)
-        hooks.call(self.hooks.before, hooks.context_for(run, tally, None, with_result=False))
+        hooks.call(self._hooks.before, hooks.context_for(run, tally, None, with_result=False))
         tally.note_extract(self.feed.refresh(run))
         rows = self.feed.whole(run, run.counter(self.name, "reading"))
         tally.counts["read"], tally.news_at = rows.rows, rows.news_at
@@ -66,7 +67,7 @@ class Export:
         tally.counts.update(read=len(rows.skipped), skipped=len(rows.skipped))
         tally.warn(*skipped_notes(rows.skipped))
         if not run.dry_run:
-            hooks.call(self.hooks.after, hooks.context_for(run, tally, None))
+            hooks.call(self._hooks.after, hooks.context_for(run, tally, None))
 
     def _save(self, rows: StagedVersion, on_rows: Callable[[int], None]) -> None:
         def batches() -> Iterator[pa.RecordBatch]:

@@ -17,9 +17,10 @@ from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import Feed, Layout, SkippedRow
 
 if TYPE_CHECKING:
-    from inlade.loading.incremental.positions import Position
+    from inlade.loading.state_versions import Position
 
 HeaderTest = Callable[[str], bool]
+OnBatch = Callable[[Layout, pa.RecordBatch], None]
 
 
 def known_to_any(tests: Sequence[HeaderTest]) -> HeaderTest:
@@ -64,7 +65,8 @@ class Delivery:
 
 
 class FeedSource(Protocol):
-    header_tests: list[HeaderTest]  # one for each import; all are added before the first use
+    def add_header_test(self, test: HeaderTest) -> None:
+        """Every import of the feed adds one, before the feed is first read."""
 
     @property
     def layout(self) -> Layout | None:
@@ -83,7 +85,9 @@ class FeedSource(Protocol):
         definition: ImportDefinition,
         position: "Position | None",
         on_rows: OnRows,
-    ) -> Delivery: ...
+        on_batch: OnBatch | None,
+    ) -> Delivery:
+        """If the feed is read from its source only now, `on_batch` sees each batch as it arrives."""
 
     def whole(self, run: RunContext, on_rows: OnRows) -> StagedVersion:
         """All the source's rows, each once."""
@@ -100,14 +104,16 @@ class SharedFeed:
 
     def __init__(self, name: str, source: Source, lake: Lake) -> None:
         self.name = name
-        self.header_tests: list[HeaderTest] = []
-        self.tap: Callable[[Layout, pa.RecordBatch], None] | None = None  # sees each batch as it is read
+        self._header_tests: list[HeaderTest] = []
         self._source = source
         self._lake = lake
         self._stack = ExitStack()
         self._feed: Feed | None = None
         self._version: StagedVersion | None = None
         self._failure: InladeError | None = None
+
+    def add_header_test(self, test: HeaderTest) -> None:
+        self._header_tests.append(test)
 
     @property
     def layout(self) -> Layout:
@@ -127,8 +133,9 @@ class SharedFeed:
         definition: ImportDefinition,
         position: "Position | None",
         on_rows: OnRows,
+        on_batch: OnBatch | None,
     ) -> Delivery:
-        rows, feed = self.whole(run, on_rows), self._opened()
+        rows, feed = self._staged(on_rows, on_batch), self._opened()
         return Delivery(
             rows,
             feed.origin,
@@ -139,34 +146,36 @@ class SharedFeed:
         )
 
     def whole(self, run: RunContext, on_rows: OnRows) -> StagedVersion:
+        return self._staged(on_rows, None)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _staged(self, on_rows: OnRows, on_batch: OnBatch | None) -> StagedVersion:
+        def batches(feed: Feed) -> Iterator[pa.RecordBatch]:
+            for batch in feed.batches:
+                if on_batch:
+                    on_batch(feed.layout, batch)
+                yield batch
+
         if self._failure:
             raise self._failure
         if self._version is None:
             try:
                 with self._stack:
                     feed = self._opened()
-                    tapped = replace(feed, batches=self._tapped(feed))
-                    self._version = self._lake.stage(self.name, tapped, on_rows)
+                    self._version = self._lake.stage(self.name, replace(feed, batches=batches(feed)), on_rows)
             except InladeError as error:
                 self._failure = error  # what was read is gone, so no other import may read on
                 raise
         return self._version
-
-    def close(self) -> None:
-        self._stack.close()
-
-    def _tapped(self, feed: Feed) -> Iterator[pa.RecordBatch]:
-        for batch in feed.batches:
-            if self.tap:
-                self.tap(feed.layout, batch)
-            yield batch
 
     def _opened(self) -> Feed:
         if self._feed is None:
             if self._failure:
                 raise self._failure
             try:
-                opening = self._source(known_to_any(self.header_tests))
+                opening = self._source(known_to_any(self._header_tests))
                 self._feed = self._stack.enter_context(opening)
             except InladeError as error:
                 self._failure = error

@@ -9,6 +9,7 @@ from typing import Any
 from inlade.errors import GuardError, HookError, Reject
 from inlade.loading.context import RunContext
 from inlade.loading.tally import Tally
+from inlade.model.definitions import Hooks
 from inlade.model.hooks import HookContext
 from inlade.model.results import Change
 
@@ -44,6 +45,12 @@ def resolved(hook: Hook) -> Hook:
     """A project names its hooks, and imports them only now."""
     function: Hook = hook.resolve() if hasattr(hook, "resolve") else hook
     return function
+
+
+def resolve_all(hooks: Hooks) -> None:
+    """Raise if one of an import's hooks cannot be imported."""
+    for hook in filter(None, vars(hooks).values()):
+        resolved(hook)
 
 
 def with_context(hook: Hook, context: HookContext) -> Hook:

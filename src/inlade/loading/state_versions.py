@@ -49,6 +49,13 @@ class VersionName:
 
 
 @dataclass(frozen=True)
+class Position:
+    applied: VersionName
+    waiting: VersionName | None = None  # the list of open rejects, of which some may wait for a parent
+    open_rejects: int = 0
+
+
+@dataclass(frozen=True)
 class StateStore:
     """Saves the state versions of one import in one database."""
 

@@ -42,7 +42,6 @@ class Tally:
     sample: list[Change] = field(default_factory=list)
     timings: dict[str, float] = field(default_factory=dict)
     sets: tuple[SetResult, ...] = ()
-    guard: str | None = None  # that stopped the import
     trips: tuple[Trip, ...] = ()
     news_at: datetime | None = None
     open_rejects: int | None = None
@@ -68,6 +67,15 @@ class Tally:
             open_rejects=result.open_rejects,
             tables={part.table: cls.of(part) for part in tables},
         )
+
+    def reset_to(self, other: "Tally") -> None:
+        """Take over another's figures. An import keeps one tally for life, which all its steps hold."""
+        vars(self).update(vars(other))
+
+    def restart(self, started_at: datetime | None = None) -> None:
+        """Count from zero for a new attempt, keeping the first attempt's start and the import sets."""
+        started_at = started_at or self.started_at or datetime.now(UTC)
+        self.reset_to(Tally(self.name, self.table, started_at, sets=self.sets))
 
     def add_up(self) -> None:
         """Take the totals of its tables."""
@@ -106,7 +114,7 @@ class Tally:
         if seconds:
             self.timings["extracting"] = round(seconds, 3)
 
-    def add_change_sets(self, change_sets: list[ChangeSet]) -> None:
+    def add_change_sets(self, change_sets: Sequence[ChangeSet]) -> None:
         self.change_sets += change_sets
         for change_set in change_sets:
             if str(change_set.subject.table) == self.table or change_set.subject.by_lines:
@@ -142,8 +150,10 @@ class Tally:
         self.change_sets = [each for each in self.change_sets if each.folder.exists()]
         self.sample = [change for change in self.sample if change.line is not None]
 
-    def result(self, status: Status | None = None, error: str | None = None) -> ImportResult:
-        guard = self.guard
+    def result(
+        self, status: Status | None = None, error: str | None = None, guard: str | None = None
+    ) -> ImportResult:
+        """`guard` names the one that has stopped the import."""
         if status is None and (held := holding(self.trips)):  # a preview has gone on past them
             status, error, guard = Status.FAILED, message_of(self.trips), held[0].guard
         status = status or (Status.PARTIAL if self.counts["rejected"] or self.kept else Status.SUCCEEDED)

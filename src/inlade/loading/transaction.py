@@ -4,7 +4,6 @@ import hashlib
 import logging
 import os
 import shutil
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -14,12 +13,13 @@ from inlade.changes.change_set import ChangeSet, Origin, Recorder, Subject, conf
 from inlade.errors import StorageError, TargetError, TransientError
 from inlade.loading.context import Database, RunContext
 from inlade.mapping.workspace import storage_errors
+from inlade.model.retry import retry
 from inlade.model.tables import Table, TableName
 from inlade.targets.protocol import Locates, Location, Marker, Target
 
 logger = logging.getLogger("inlade")
 
-_RECONNECT_PAUSES = (0, 0.2, 1, 2, 4, 8)
+_RECONNECT_PAUSES = (0.2, 1, 2, 4, 8)
 
 
 class Transaction:
@@ -197,11 +197,14 @@ class Transaction:
         assert self._target is not None
         if not self._target.is_lost:
             return False
-        for pause in _RECONNECT_PAUSES if self._ledger else ():
-            time.sleep(pause)
+
+        def ask_ledger() -> bool:
             self.database.close()
+            return has_committed(self.database.target, self._ledger, self._marker)
+
+        if self._ledger:
             with suppress(TransientError):
-                return has_committed(self.database.target, self._ledger, self._marker)
+                return retry(ask_ledger, TransientError, _RECONNECT_PAUSES)
         raise TargetError(
             str(cause) + "\nThat was during COMMIT, and it is unknown whether the rows were written. Loading "
             "again is safe for a keyed load; before you repeat an append, look at the table."

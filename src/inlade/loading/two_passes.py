@@ -31,7 +31,13 @@ def for_first_pass(definition: ImportDefinition, without: Collection[str]) -> Im
     )
 
 
-def inserted_by(change_sets: Sequence[ChangeSet], tally: Tally) -> int:
+def warn_of_first_pass(tally: Tally, first: Sequence[ChangeSet]) -> None:
+    """Say what stays in the table after the second pass has been rolled back."""
+    if count := _inserted_by(first, tally):
+        tally.warn(f"The first pass has inserted {count:,} rows, which stay without their references.")
+
+
+def _inserted_by(change_sets: Sequence[ChangeSet], tally: Tally) -> int:
     own = (each for each in change_sets if str(each.subject.table) == tally.table)
     return sum(part.rows for each in own for part in each.parts)
 
@@ -44,7 +50,7 @@ def count_as_one(
     second: Sequence[ChangeSet],
 ) -> None:
     """A row that the first pass inserted counts as inserted, whatever the second had left to do."""
-    if not (inserted := inserted_by(first, tally)):
+    if not (inserted := _inserted_by(first, tally)):
         return
     for name, change_sets, action in (
         ("first_pass", first, Action.INSERT),

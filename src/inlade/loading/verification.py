@@ -95,7 +95,6 @@ class Series:
 
 def verify_import(job: Import, transaction: Transaction, series: Series | None) -> ImportVerification:
     """In a dry run, on a feed that is whole."""
-    job.start()
     with job.mapped(transaction) as (prepared, attempt):
         result = ImportVerification(job.tally.name, job.tally.table, Verdict.EQUAL)
         if prepared and attempt:

@@ -18,10 +18,12 @@ from inlade.loading.export import Export
 from inlade.loading.feeds import FeedSource
 from inlade.loading.guards.baseline import UPLOAD
 from inlade.loading.guards.checks import GuardSettings
+from inlade.loading.import_context import ImportContext
 from inlade.loading.incremental.import_state import StateTracker
-from inlade.loading.pipeline import Import
+from inlade.loading.pipeline import Import, Loadable
 from inlade.loading.two_passes import for_first_pass
-from inlade.model.definitions import Duplicates, ImportDefinition
+from inlade.model.definitions import Duplicates, Hooks, ImportDefinition, NewColumns
+from inlade.model.guards import Guard
 from inlade.model.options import parse_size
 from inlade.model.plans import PlanDefinition, Request, Watch
 from inlade.model.sources import (
@@ -42,7 +44,7 @@ from inlade.project.paths import from_project, within
 from inlade.project.requests import access_to_given, given_files, picks_each
 from inlade.project.sections.hot_folders import with_name_parts
 from inlade.runs.feeds import Supplier
-from inlade.runs.impex_import import AnyImport, ImpexImport
+from inlade.runs.impex_import import ImpexImport
 from inlade.sources.archives import split_member
 from inlade.sources.paths import find_files
 from inlade.sources.remote import Remote
@@ -147,7 +149,7 @@ class Assembler:
 
     def assemble(
         self, entry: Runnable, load: Load | None, file: str | None = None, without: Collection[str] = ()
-    ) -> AnyImport | Export:
+    ) -> Loadable | Export:
         request, extracts = self._request, list[Extract]()
         picked = self.picked.get(entry.name, [])
         later_files = list(filter(None, picked[picked.index(file) + 1 :])) if file in picked else []
@@ -158,11 +160,23 @@ class Assembler:
             database = self._databases.of(entry.connection)
             read_script = partial(script_of, entry.impex, entry.definition.read, files, database)
             settings = guard_settings(self._project, request, entry, "", later_files)
-            return ImpexImport(entry.definition, database, read_script, settings)
+            return ImpexImport(
+                definition=entry.definition,
+                database=database,
+                read_script=read_script,
+                guard_settings=settings,
+            )
         feed = self._feed(entry, load, file, extracts)
         if isinstance(entry, ProjectExport):
             path = export_file(entry, request.alias)
-            return Export(entry.name, feed, path, entry.hooks, entry.guards_off, request.accept)
+            return Export(
+                name=entry.name,
+                feed=feed,
+                file=path,
+                export_hooks=entry.hooks,
+                guards_off=entry.guards_off,
+                accepted=request.accept,
+            )
         given = given_files(self._project, request, entry.name)
         definition = with_name_parts(
             self._project, entry, request.arrival, given or tuple(filter(None, [file]))
@@ -170,38 +184,57 @@ class Assembler:
         definition = for_first_pass(definition, without) if without else definition
         if not given and _has_row_states(entry):
             definition = replace(definition, duplicates=definition.duplicates or Duplicates.LAST)
-        database = self._databases.of(entry.connection)
-        limit = parse_size(entry.memory_limit) if entry.memory_limit else None
-        follower = StateTracker(
-            self._run_files,
-            self._supplier.lake,
-            database,
-            definition,
-            is_incremental=is_incremental(entry.source),
-            reads_other_files=bool(given),
-            project_names=self._project.imports.keys(),
-        )
         feed_name = self._supplier.name_of(entry.source, entry.read)
-        built = Import(
-            definition,
-            database,
-            feed,
-            limit,
-            follower,
+        context = replace(
+            self._context(
+                entry, definition, feed, is_incremental(entry.source), reads_other_files=bool(given)
+            ),
             may_prune=request.prune and not without,
             is_first_pass=bool(without),
             guard_settings=guard_settings(self._project, request, entry, feed_name, later_files),
         )
+        built, tracker = Import(context), context.tracker
 
         def is_first_run() -> bool:
             try:
-                return follower.is_incremental and follower.position(built.table) is None
+                return bool(tracker and tracker.is_incremental and tracker.position(built.table) is None)
             except InladeError:
                 return False  # the import will meet it too, and report it
 
         for extract in extracts:
             extract.full_if.append(is_first_run)
         return built
+
+    def assemble_read_only(
+        self, entry: ProjectImport, feed: FeedDefinition, files: tuple[str, ...]
+    ) -> Import:
+        """Build an import that only maps the whole of `feed`. The last of `files` gives the name parts."""
+        definition = _read_only(with_name_parts(self._project, entry, None, files[-1:]))
+        source = self._supplier.supply(feed, entry.read, [], Load.FULL)
+        return Import(self._context(entry, definition, source, follows_feed=False, reads_other_files=False))
+
+    def _context(
+        self,
+        entry: ProjectImport,
+        definition: ImportDefinition,
+        feed: FeedSource,
+        follows_feed: bool,
+        reads_other_files: bool,
+    ) -> ImportContext:
+        database = self._databases.of(entry.connection)
+        tracker = StateTracker(
+            run_files=self._run_files,
+            lake=self._supplier.lake,
+            database=database,
+            definition=definition,
+            is_incremental=follows_feed,
+            reads_other_files=reads_other_files,
+            project_names=self._project.imports.keys(),
+        )
+        limit = parse_size(entry.memory_limit) if entry.memory_limit else None
+        return ImportContext(
+            definition=definition, database=database, feed=feed, tracker=tracker, memory_limit=limit
+        )
 
     def _feed(
         self, entry: Runnable, load: Load | None, file: str | None, extracts: list[Extract]
@@ -216,6 +249,18 @@ class Assembler:
             asked = CursorRange(request.since, request.until)
             return self._supplier.supply(feed, entry.read, extracts, Load.INCREMENTAL, cursor_range=asked)
         return self._supplier.supply(feed, entry.read, extracts, load, request.version)
+
+
+def _read_only(definition: ImportDefinition) -> ImportDefinition:
+    """Drop whatever alters the table, acts on the outcome, or would stop the import."""
+    return replace(
+        definition,
+        create=False,
+        new_columns=NewColumns.IGNORE if definition.new_columns is NewColumns.IGNORE else NewColumns.WARN,
+        duplicates=definition.duplicates or Duplicates.LAST,
+        hooks=Hooks(definition.hooks.transform, definition.hooks.transform_batch),
+        guards_off=frozenset(Guard),
+    )
 
 
 def _has_row_states(entry: ProjectImport) -> bool:
@@ -248,12 +293,16 @@ def unrecorded_run(
     home: Path, project: ProjectFile, plan: PlanDefinition, alias: str | None, uuid: str
 ) -> RunContext:
     """A dry run with no number and no place in the history. All its files are among the working ones."""
-    run_files, limit, urls = (
-        RunFiles(home / "work" / uuid),
-        parse_size(plan.memory_limit),
-        project.urls(alias),
+    return RunContext(
+        home=home,
+        run_files=RunFiles(home / "work" / uuid),
+        number=0,
+        uuid=uuid,
+        dry_run=True,
+        memory_limit=parse_size(plan.memory_limit),
+        alias=alias,
+        urls=project.urls(alias),
     )
-    return RunContext(home, run_files, 0, uuid, dry_run=True, memory_limit=limit, alias=alias, urls=urls)
 
 
 def feed_of(

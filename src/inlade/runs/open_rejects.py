@@ -15,7 +15,7 @@ from inlade.formats.rejects.file import cell_texts
 from inlade.lake.run_files import RunFiles
 from inlade.lake.versions import Lake
 from inlade.loading.context import Database
-from inlade.loading.incremental.positions import ImportState, Position, StateRecord, state_of
+from inlade.loading.incremental.positions import ImportState, StateRecord, state_of
 from inlade.loading.rejects.open_list import (
     IS_OPEN,
     NOTE_ID,
@@ -27,7 +27,7 @@ from inlade.loading.rejects.open_list import (
     save_list,
 )
 from inlade.loading.rejects.report import merged_spellings, save_rejects
-from inlade.loading.state_versions import StateStore
+from inlade.loading.state_versions import Position, StateStore
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.names import listed

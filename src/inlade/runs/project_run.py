@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from inlade.errors import FeedError, in_project_terms
 from inlade.lake.versions import Lake
 from inlade.loading.feeds import SharedFeed
-from inlade.loading.pipeline import Import
+from inlade.loading.pipeline import Import, Loadable
 from inlade.messages import Interface, for_project, spell
 from inlade.model.definitions import NewColumns
 from inlade.model.options import parse_size
@@ -21,11 +20,9 @@ from inlade.project.requests import details_of, pending_results, picks_each
 from inlade.runs.assembler import Assembler, Databases
 from inlade.runs.feeds import Supplier
 from inlade.runs.home import home_of
-from inlade.runs.impex_import import AnyImport
 from inlade.runs.inline_executor import InlineDesk, execute
-from inlade.runs.jobs.assignments import Assignment, EarlierJobs, Ending
+from inlade.runs.jobs.assignments import Assignment, EarlierJobs, Ending, Imports, check_usage
 from inlade.runs.jobs.execute import perform
-from inlade.runs.jobs.loader import Imports
 from inlade.runs.lakes import open_lake
 from inlade.runs.planner import plan_jobs, resolve_hooks
 from inlade.runs.recorder import Caller, RunSettings
@@ -67,11 +64,11 @@ def checked_imports(
                 continue  # the import will meet it too, and report it
             for file in files:
                 built = assembler.assemble(entry, part.load, file, part.without)
-                assert isinstance(built, AnyImport)
-                imports.check_ahead(built, is_alone=len(plan.names) == 1)
+                assert isinstance(built, Loadable)
+                check_usage(built, is_alone=len(plan.names) == 1)
                 is_streamed = not isinstance(built, Import) or isinstance(built.feed, SharedFeed)
                 # A given file may be a pipe, which can be read only once.
-                if is_streamed and (request.files or (is_settled and not built.hooks.before)):
+                if is_streamed and (request.files or (is_settled and not built.definition.hooks.before)):
                     imports.made[imports.key_of(part, file)] = built
             if is_settled:
                 imports.files[part.name] = files
@@ -119,11 +116,11 @@ def run_imports(
         return for_project(text)
 
     settings = RunSettings(
-        home,
-        plan.name,
-        "run",
-        dry_run,
-        parse_size(plan.memory_limit),
+        home=home,
+        name=plan.name,
+        kind="run",
+        dry_run=dry_run,
+        memory_limit=parse_size(plan.memory_limit),
         progress=progress,
         alias=alias,
         urls=project.urls(alias),
@@ -146,10 +143,20 @@ def run_imports(
             pending = [by_name[name] for name in names for _ in ahead.files.get(name, [None])]
 
         def do(job: Job, reporter: InlineDesk, earlier: EarlierJobs) -> Ending:
-            given = Assignment(
-                job, project, plan, request, reporter.context, lake, databases, reporter, earlier
+            assignment = Assignment(
+                job=job,
+                project=project,
+                plan=plan,
+                request=request,
+                run=reporter.context,
+                lake=lake,
+                databases=databases,
+                reporter=reporter,
+                earlier=earlier,
+                made_ahead=ahead,
+                expect=reporter.expect,
             )
-            return perform(replace(given, made_ahead=ahead, expect=reporter.expect))
+            return perform(assignment)
 
         creating = [name for name, entry in project.imports.items() if entry.definition.create]
         return execute(jobs, do, pending, settings, creating)

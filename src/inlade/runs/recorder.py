@@ -143,16 +143,16 @@ def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
             uuid=uuid, name=settings.name, kind=settings.kind, dry_run=settings.dry_run, start=start
         )
         context = RunContext(
-            settings.home.folder,
-            settings.home.run_files(),
-            number,
-            uuid,
-            settings.dry_run,
-            settings.memory_limit,
-            settings.progress,
-            settings.kind == "undo",
-            settings.alias,
-            settings.urls,
+            home=settings.home.folder,
+            run_files=settings.home.run_files(),
+            number=number,
+            uuid=uuid,
+            dry_run=settings.dry_run,
+            memory_limit=settings.memory_limit,
+            progress=settings.progress,
+            is_undo=settings.kind == "undo",
+            alias=settings.alias,
+            urls=settings.urls,
             review=caller.review if caller else None,
         )
         context.run_files.make_way(number, uuid)

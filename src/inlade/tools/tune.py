@@ -82,7 +82,6 @@ def do_job(
 ) -> Done:
     """`earlier` has all jobs that have ended, in that order."""
     run, reporter, project = trial.context(attempt), _Desk(), trial.config.project
-    run.set_pool = partial(_Sets, run, trial.slots, helper.ask)
     written = {project.imports[name].connection for name in trial.plan.names if name in project.imports}
     with (
         open_lake(run.home, project.lake, dry_run=True, overlay=trial.folder / "lake") as lake,
@@ -95,9 +94,19 @@ def do_job(
         followed = {
             own.name: (own, done.status, done.output) for own, done in (earlier[e.job] for e in job.after)
         }
-        ending = perform(
-            Assignment(job, project, trial.plan, trial.request, run, lake, databases, reporter, followed)
+        assignment = Assignment(
+            job=job,
+            project=project,
+            plan=trial.plan,
+            request=trial.request,
+            run=run,
+            lake=lake,
+            databases=databases,
+            reporter=reporter,
+            earlier=followed,
+            set_pools=partial(_Sets, run, trial.slots, helper.ask),
         )
+        ending = perform(assignment)
         rehearsed = {name: databases.of(name).rehearsed[count:] for name, count in known.items()}
     error = str(ending.error) if ending.error else None
     return Done(ending.status, error, ending.output, rehearsed, reporter.recorded)

@@ -9,12 +9,10 @@ from pathlib import Path
 from uuid import uuid4
 
 from inlade.errors import InladeError, UsageError, in_project_terms
-from inlade.ingest.extracts import Extract
 from inlade.ingest.files import in_order_of_arrival, picked
 from inlade.loading.context import RunContext
 from inlade.loading.guards.baseline import Baseline
 from inlade.loading.guards.checks import Guards
-from inlade.loading.incremental.import_state import StateTracker
 from inlade.loading.incremental.positions import state_of
 from inlade.loading.pipeline import Import
 from inlade.loading.tally import Tally
@@ -23,18 +21,23 @@ from inlade.loading.verification import Series, verify_import
 from inlade.mapping.binding import Binding
 from inlade.mapping.names import listed
 from inlade.messages import for_project
-from inlade.model.definitions import Duplicates, Hooks, ImportDefinition, NewColumns
-from inlade.model.guards import Guard
-from inlade.model.options import parse_size
+from inlade.model.definitions import NewColumns
 from inlade.model.plans import Request, Watch
 from inlade.model.results import ImportVerification, Progress, Verdict, Verification
-from inlade.model.sources import FeedDefinition, FileFeed, Load, QueryFeed, Source
+from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, Source
 from inlade.project.definitions import ProjectFile, ProjectImport
 from inlade.project.reader import read_sound_project
 from inlade.project.requests import access_to_given, plan_for
-from inlade.project.sections.hot_folders import name_part, with_name_parts
+from inlade.project.sections.hot_folders import name_part
 from inlade.project.sections.identities import as_identity
-from inlade.runs.assembler import Databases, export_file, guard_settings, under_alias, unrecorded_run
+from inlade.runs.assembler import (
+    Assembler,
+    Databases,
+    export_file,
+    guard_settings,
+    under_alias,
+    unrecorded_run,
+)
 from inlade.runs.feeds import Supplier
 from inlade.runs.home import home_of
 from inlade.runs.lakes import open_lake
@@ -79,15 +82,17 @@ class _Verifier:
         self._request = request
         self._run = run
         self._supplier = supplier
-        self._databases = databases
+        self._run_files = home_of(project).run_files()
+        self._assembler = Assembler(project, self._run_files, request, supplier, databases)
         self._results: dict[str, ImportVerification] = {}
 
     def verify(self, names: list[str]) -> tuple[ImportVerification, ...]:
-        jobs, extracts = {}, list[Extract]()
+        jobs = {}
         for name in names:
             with self._noting_errors(name):
-                jobs[name] = self._import(name, extracts)
-        self._supplier.extractor.run(extracts)  # together, so that a source gives one snapshot
+                jobs[name] = self._import(name)
+        # Extracted together, so that a source gives one snapshot.
+        self._supplier.extractor.run(list(self._supplier.extracts.values()))
         for name, job in jobs.items():
             with self._noting_errors(name):
                 in_transaction(self._run, job.database, name, partial(self._compare, job), lambda: None)
@@ -105,7 +110,7 @@ class _Verifier:
             status = Verdict.UNCHECKED if isinstance(error, _NotCheckedError) else Verdict.FAILED
             self._results[name] = ImportVerification(name, str(table), status, error=for_project(str(error)))
 
-    def _import(self, name: str, extracts: list[Extract]) -> Import:
+    def _import(self, name: str) -> Import:
         project, request, entry = self._project, self._request, self._project.imports.get(name)
         if entry is None:
             raise _NotCheckedError("It is an export, which fills no table.")
@@ -117,24 +122,7 @@ class _Verifier:
         elif isinstance(feed, FileFeed):
             files = self._files(entry, feed)
             feed = replace(feed, paths=files)
-        definition = _read_only(with_name_parts(project, entry, None, files[-1:]))
-        database = self._databases.of(entry.connection)
-        follower = StateTracker(
-            home_of(project).run_files(),
-            self._supplier.lake,
-            database,
-            definition,
-            is_incremental=False,
-            reads_other_files=False,
-            project_names=project.imports.keys(),
-        )
-        job = Import(
-            definition,
-            database,
-            self._supplier.supply(feed, entry.read, extracts, Load.FULL),
-            parse_size(entry.memory_limit) if entry.memory_limit else None,
-            follower,
-        )
+        job = self._assembler.assemble_read_only(entry, feed, files)
         job.find_table()
         return job
 
@@ -163,9 +151,7 @@ class _Verifier:
         series = Series(partial(name_part, project, entry, None)) if is_series else None
         result = verify_import(job, transaction, series)
         notes, binding = list(result.warnings), job.binding
-        baseline = state_of(
-            home_of(self._project).run_files(), job.database, job.definition, job.table
-        ).baseline
+        baseline = state_of(self._run_files, job.database, job.definition, job.table).baseline
         filled = baseline.filled if baseline else {}
         if dropped := [name for name in filled if binding and not binding.assignment(name)]:
             notes.append(f"Not compared, as the feed no longer fills them: {listed(dropped)}.")
@@ -197,16 +183,3 @@ def _whole(feed: FeedDefinition) -> FeedDefinition:
     if isinstance(feed, FileFeed):
         return replace(feed, is_incremental=False, pick="all" if feed.pick == "each" else feed.pick)
     return feed
-
-
-def _read_only(definition: ImportDefinition) -> ImportDefinition:
-    """Without what alters the table, acts on the outcome, or would stop the import."""
-    hooks = definition.hooks
-    return replace(
-        definition,
-        create=False,
-        new_columns=NewColumns.IGNORE if definition.new_columns is NewColumns.IGNORE else NewColumns.WARN,
-        duplicates=definition.duplicates or Duplicates.LAST,
-        hooks=Hooks(hooks.transform, hooks.transform_batch),
-        guards_off=frozenset(Guard),
-    )

@@ -9,12 +9,12 @@ from inlade.lake.versions import Lake
 from inlade.loading.context import Database
 from inlade.loading.feeds import Delivery
 from inlade.loading.guards.baseline import Baseline
-from inlade.loading.incremental.positions import ImportState, Position, StateRecord, state_of
+from inlade.loading.incremental.positions import ImportState, StateRecord, state_of
 from inlade.loading.incremental.pruned_rows import PrunedRecord, PruningMemory
 from inlade.loading.prepare import Prepared
 from inlade.loading.rejects.open_list import RejectList
 from inlade.loading.rejects.open_rejects import OpenRejects
-from inlade.loading.state_versions import StateStore, VersionName
+from inlade.loading.state_versions import Position, StateStore, VersionName
 from inlade.loading.transaction import Transaction
 from inlade.mapping.binding import Binding
 from inlade.mapping.rejects import Rejects

@@ -12,12 +12,11 @@ from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake, OnRows, Version
 from inlade.loading.concatenation import Piece, boundaries_of, concatenated
 from inlade.loading.context import RunContext
-from inlade.loading.feeds import Delivery, FeedSource, HeaderTest
+from inlade.loading.feeds import Delivery, FeedSource, HeaderTest, OnBatch
 from inlade.loading.incremental.appends import as_guards_see, new_rows, unapplied_rows
-from inlade.loading.incremental.positions import Position
 from inlade.loading.rejects.open_list import RejectList
 from inlade.loading.repeated_rows import history_of, still_listed, unrepeated
-from inlade.loading.state_versions import pin
+from inlade.loading.state_versions import Position, pin
 from inlade.mapping.workspace import Workspace
 from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.feeds import Layout
@@ -71,6 +70,9 @@ class LakeFeed:
     is_fetched_early: bool = False
     estimated_rows: int | None = None
 
+    def add_header_test(self, test: HeaderTest) -> None:
+        self.header_tests.append(test)
+
     @property
     def layout(self) -> Layout | None:
         if not self.is_fetched_early:
@@ -100,6 +102,7 @@ class LakeFeed:
         definition: ImportDefinition,
         position: Position | None,
         on_rows: OnRows,
+        on_batch: OnBatch | None,
     ) -> Delivery:
         appends = definition.mode is Mode.APPEND
         applied = (

@@ -20,7 +20,7 @@ from inlade.loading.context import Database
 from inlade.loading.guards.baseline import Baseline
 from inlade.loading.incremental.pruned_rows import PrunedRecord, reverted_record
 from inlade.loading.rejects.open_list import reverted_list
-from inlade.loading.state_versions import StateStore, VersionName
+from inlade.loading.state_versions import Position, StateStore, VersionName
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.workspace import storage_errors
@@ -33,13 +33,6 @@ _NAMESPACE = UUID("6f1d1f0c-3c0b-4a55-9d0e-0b6a4c1e7a21")
 _MOVES = "positions"
 _MOVE_KEYS = {"format", "origin", "name", "table", "before", "after", "appends"}
 _LONGEST_PLAIN = 60_000  # characters; MySQL's `text` takes 65,535 bytes
-
-
-@dataclass(frozen=True)
-class Position:
-    applied: VersionName
-    waiting: VersionName | None = None  # the list of open rejects, of which some may wait for a parent
-    open_rejects: int = 0
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,15 @@ from inlade.lake.manifests import checksum_of
 from inlade.lake.staged import StagedVersion
 from inlade.loading import hooks
 from inlade.loading.context import RunContext
-from inlade.loading.partitions.tasks import MAPPED_ROWS, REJECTS, SetOutput, SetPool, SetTask, ThreadPool
+from inlade.loading.partitions.tasks import (
+    MAPPED_ROWS,
+    REJECTS,
+    SetOutput,
+    SetPool,
+    SetPools,
+    SetTask,
+    ThreadPool,
+)
 from inlade.loading.transforms.row_hooks import BatchFile, TransformedRows, read_batches
 from inlade.mapping.casts import as_text
 from inlade.mapping.expressions import Expression, referenced_columns
@@ -121,9 +129,10 @@ class Sharing:
         table: str,
         connection: str | None,
         on_change: Callable[[tuple[SetResult, ...]], None],
+        pools: SetPools | None,
     ) -> None:
         assert definition.partitions is not None
-        self._pool: SetPool = run.set_pool(definition.name) if run.set_pool else ThreadPool(run, definition)
+        self._pool: SetPool = pools(definition.name) if pools else ThreadPool(run, definition)
         self._run = run
         self._definition = definition
         self._rule = definition.partitions

@@ -107,6 +107,9 @@ class SetPool(Protocol):
     def close(self) -> None: ...
 
 
+SetPools = Callable[[str], SetPool]  # by the import's name
+
+
 class ThreadPool:
     def __init__(self, run: RunContext, definition: ImportDefinition) -> None:
         self.folder = run.scratch / f"sets-{run.serial('sets')}"

@@ -14,6 +14,7 @@ from inlade.lake.versions import Lake
 from inlade.loading.context import Database
 from inlade.loading.feeds import FeedSource, SharedFeed, Source
 from inlade.loading.guards.checks import GuardSettings
+from inlade.loading.import_context import ImportContext
 from inlade.loading.pipeline import Import
 from inlade.mapping.names import Catalog, listed, loose
 from inlade.mapping.workspace import open_ahead
@@ -111,13 +112,20 @@ def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptio
             tables = listed(definition.table for definition, _ in feeds)
             raise OptionError("rejects", f"names one file, and {tables} each have their own. Leave it out.")
         is_of_files = bool(_paths_of(source)) and not (options.get("from_table") or options.get("query"))
-        guarding = GuardSettings(guards_named(options.get("accept", ())), is_of_files=is_of_files)
+        guards = GuardSettings(guards_named(options.get("accept", ())), is_of_files=is_of_files)
         imports = [
-            Import(definition, database, stack.enter_context(closing(feed)), guard_settings=guarding)
+            Import(
+                ImportContext(
+                    definition=definition,
+                    database=database,
+                    feed=stack.enter_context(closing(feed)),
+                    guard_settings=guards,
+                )
+            )
             for definition, feed in feeds
         ]
         settings = RunSettings(
-            home,
+            home=home,
             name=listed(definition.name for definition, _ in feeds),
             kind="load",
             dry_run=options.get("dry_run", False),
@@ -125,7 +133,7 @@ def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptio
             progress=options.get("progress"),
             into=database.connection.url,
         )
-        return run_without_project(imports, settings, options.get("atomic", False), guarding)
+        return run_without_project(imports, settings, options.get("atomic", False))
 
 
 def _paths_of(source: object) -> list[str]:

@@ -67,7 +67,9 @@ def run(
         paths = find_impex(sources, remote)
         _refuse_overwriting(options.rejects, paths)
         name = listed(map(file_name, paths), most=3)
-        settings = RunSettings(find_home(), name, "load", options.dry_run, progress=progress)
+        settings = RunSettings(
+            home=find_home(), name=name, kind="load", dry_run=options.dry_run, progress=progress
+        )
         try:
             files = read_files(paths, _reading(binding, options), remote=remote)
             script = Script(files, binding, database, options.skip_scripts)
@@ -78,7 +80,11 @@ def run(
         tables = listed((table.name for table in script.tables), most=3)
         definition = ImportDefinition(tables or name, TableName(tables), rejects_file=options.rejects)
         entry = ImpexImport(
-            definition, database, lambda: script, GuardSettings(accepted), is_in_project=False
+            definition=definition,
+            database=database,
+            read_script=lambda: script,
+            guard_settings=GuardSettings(accepted),
+            is_in_project=False,
         )
         return run_without_project([entry], settings)
 

@@ -4,38 +4,32 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from inlade.errors import InladeError, UsageError
-from inlade.loading.guards.checks import GuardSettings
-from inlade.loading.pipeline import Import
-from inlade.loading.two_passes import for_first_pass
+from inlade.loading.pipeline import Import, Loadable
 from inlade.model.plans import Group, Member, PlanDefinition
 from inlade.model.results import RunResult, Status
 from inlade.plans.builder import jobs_of
 from inlade.plans.graph import Node, Reference
 from inlade.plans.jobs import Job, Kind
-from inlade.runs.impex_import import AnyImport
 from inlade.runs.inline_executor import InlineDesk, execute
-from inlade.runs.jobs.assignments import EarlierJobs, Ending
-from inlade.runs.jobs.loader import Imports, Loader
+from inlade.runs.jobs.assignments import EarlierJobs, Ending, Imports, check_usage
+from inlade.runs.jobs.loader import Loader
 from inlade.runs.recorder import RunSettings
 from inlade.runs.references import Tables
 
 
 def run_without_project(
-    entries: Sequence[AnyImport],
-    settings: RunSettings,
-    is_atomic: bool = False,
-    guards: GuardSettings | None = None,
+    entries: Sequence[Loadable], settings: RunSettings, is_atomic: bool = False
 ) -> RunResult:
     """Wrong usage that the headers reveal is raised before a run is recorded.
 
-    Entries of one name load in turn, like the files of one import. `guards` are those of a first pass.
+    Entries of one name load in turn, like the files of one import.
     """
-    by_name: dict[str, list[AnyImport]] = {}
+    by_name: dict[str, list[Loadable]] = {}
     for entry in entries:
         by_name.setdefault(entry.definition.name, []).append(entry)
     imports, fault = Imports(), _fault_in_connecting(entries[0])
     for entry in () if fault else entries:
-        imports.check_ahead(entry, is_alone=len(entries) == 1)
+        check_usage(entry, is_alone=len(entries) == 1)
     plan = PlanDefinition(settings.name, (Group(tuple(map(Member, by_name)), is_atomic=is_atomic),))
     nodes = [_node(own, fault, is_alone=len(by_name) == 1) for own in by_name.values()]
     jobs = jobs_of(plan, nodes, {}, {})
@@ -43,17 +37,7 @@ def run_without_project(
         own = by_name[part.name]
         imports.files[part.name] = [None] if len(own) == 1 else [*map(str, range(len(own)))]
         if part.without and isinstance(whole := own[0], Import):
-            first = for_first_pass(whole.definition, part.without)
-            own = [
-                Import(
-                    first,
-                    whole.database,
-                    whole.feed,
-                    may_prune=False,
-                    is_first_pass=True,
-                    guard_settings=guards,
-                )
-            ]
+            own = [whole.first_pass(part.without)]
         for file, entry in zip(imports.files[part.name], own, strict=True):
             imports.made[imports.key_of(part, file)] = entry
 
@@ -61,7 +45,15 @@ def run_without_project(
         if job.kind is Kind.POST_LOAD:  # there is no hook, and statistics are left to the database
             return Ending(Status.SUCCEEDED)
         try:
-            return Loader(job, imports, reporter.context, reporter, earlier, is_atomic, reporter.expect).run()
+            return Loader(
+                job=job,
+                imports=imports,
+                run=reporter.context,
+                reporter=reporter,
+                earlier=earlier,
+                is_atomic=is_atomic,
+                expect=reporter.expect,
+            ).run()
         except InladeError as error:
             return Ending(Status.FAILED, error)
 
@@ -69,7 +61,7 @@ def run_without_project(
     return execute(jobs, do, pending, settings)
 
 
-def _fault_in_connecting(entry: AnyImport) -> str | None:
+def _fault_in_connecting(entry: Loadable) -> str | None:
     """Tried once, and not by each import."""
     try:
         _ = entry.database.target
@@ -80,7 +72,7 @@ def _fault_in_connecting(entry: AnyImport) -> str | None:
     return None
 
 
-def _node(own: Sequence[AnyImport], fault: str | None, is_alone: bool) -> Node:
+def _node(own: Sequence[Loadable], fault: str | None, is_alone: bool) -> Node:
     entry, definition = own[0], own[0].definition
     tables = Tables("", None if fault or is_alone else entry.database.catalog)
     return Node(

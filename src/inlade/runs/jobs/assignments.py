@@ -5,18 +5,21 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
 from inlade.changes.change_set import Origin
-from inlade.errors import FeedError, TransientError, UsageError
+from inlade.errors import FeedError, InladeError, TransientError, UsageError
 from inlade.lake.versions import Lake
-from inlade.loading.checkpoint import Suspended
+from inlade.loading.checkpoint import SavedImport
 from inlade.loading.context import RunContext
 from inlade.model.results import ImportResult, Status
-from inlade.plans.jobs import Job
+from inlade.plans.jobs import Job, Part
 
 if TYPE_CHECKING:  # `inlade load` has no project
+    from inlade.loading.deferred_prune import DeferredPrune
+    from inlade.loading.export import Export
+    from inlade.loading.partitions.tasks import SetPools
+    from inlade.loading.pipeline import Loadable
     from inlade.model.plans import PlanDefinition, Request
     from inlade.project.definitions import ProjectFile
     from inlade.runs.assembler import Databases
-    from inlade.runs.jobs.loader import Imports
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Extracted:
 class Output:
     """For the jobs that follow."""
 
-    imports: dict[str, Suspended] = field(default_factory=dict)  # those that have a pass or pruning to come
+    imports: dict[str, SavedImport] = field(default_factory=dict)  # those that have a pass or pruning to come
     feeds: dict[str, Extracted] = field(default_factory=dict)
 
 
@@ -40,7 +43,7 @@ class Checkpoint:
     done: tuple[str | None, ...] = ()  # the files that have been loaded before it
     origins: tuple[Origin, ...] = ()
     files: tuple[tuple[str | None, ...], ...] = ()  # for each of the job's parts, those in the transaction
-    states: tuple[Suspended, ...] = ()  # one for each of those files
+    states: tuple[SavedImport, ...] = ()  # one for each of those files
     adopted: tuple[str, ...] = ()  # the change sets that some writers of earlier attempts had committed
 
 
@@ -70,7 +73,27 @@ EarlierJobs = Mapping[str, tuple[Job, Status, Output]]  # those that a job follo
 Expect = Callable[[Sequence[Origin], ImportResult, int, str | None], None]
 
 
-@dataclass(frozen=True)
+@dataclass
+class Imports:
+    """The imports that a job's parts stand for. These were built before the run, and may have open feeds."""
+
+    files: dict[str, list[str | None]] = field(default_factory=dict)  # by import
+    made: "dict[tuple[str, str | None, bool], Loadable]" = field(default_factory=dict)  # by `key_of`
+    deferred: "dict[Loadable, DeferredPrune]" = field(default_factory=dict)
+
+    @staticmethod
+    def key_of(part: Part, file: str | None) -> tuple[str, str | None, bool]:
+        return part.name, file, bool(part.without)
+
+    def files_of(self, name: str) -> list[str | None]:
+        """Return the files that are loaded one by one. None stands for the whole feed."""
+        return self.files[name]
+
+    def get(self, part: Part, file: str | None) -> "Loadable | Export":
+        return self.made[self.key_of(part, file)]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Assignment:
     """A job of a project's run."""
 
@@ -85,8 +108,21 @@ class Assignment:
     earlier: EarlierJobs
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     output: Output = field(default_factory=Output)  # of its last attempt
-    made_ahead: "Imports | None" = None
+    made_ahead: Imports | None = None
     expect: Expect | None = None
+    set_pools: "SetPools | None" = None
+
+
+def check_usage(entry: "Loadable", is_alone: bool) -> None:
+    """Raise only wrong usage. The import meets any other failure again when it runs, and reports it."""
+    try:
+        entry.check()
+    except UsageError as error:
+        if is_alone:
+            raise
+        raise UsageError(f"{entry.definition.name}: " + str(error)) from error
+    except InladeError:
+        pass
 
 
 def is_transient(error: BaseException | None) -> bool:

@@ -8,7 +8,7 @@ from functools import partial
 from inlade.errors import FeedError, InladeError
 from inlade.ingest.extracts import Extract
 from inlade.loading.export import Export
-from inlade.loading.pipeline import Import
+from inlade.loading.pipeline import Import, Loadable
 from inlade.mapping.names import listed
 from inlade.messages import for_project
 from inlade.model.definitions import Mode
@@ -18,11 +18,10 @@ from inlade.plans.jobs import Kind, Part
 from inlade.project.requests import written_urls
 from inlade.runs.assembler import Assembler, under_alias
 from inlade.runs.feeds import Supplier
-from inlade.runs.impex_import import AnyImport
 from inlade.runs.ingest import extract_all, extracts_of
-from inlade.runs.jobs.assignments import Assignment, Ending, Extracted, Output
+from inlade.runs.jobs.assignments import Assignment, Ending, Extracted, Imports, Output
 from inlade.runs.jobs.hooks import call_hook
-from inlade.runs.jobs.loader import Imports, LastAttempt, Loader
+from inlade.runs.jobs.loader import LastAttempt, Loader
 from inlade.runs.jobs.takeover import checkpoint_has_committed, committed_in_part
 
 
@@ -44,7 +43,7 @@ class _ProjectImports(Imports):
 
     def __init__(self, given: Assignment, supplier: Supplier) -> None:
         ahead = given.made_ahead or Imports()
-        super().__init__(ahead.files, ahead.made, ahead.checked)
+        super().__init__(ahead.files, ahead.made, ahead.deferred)
         self._given = given
         self._supplier = supplier
         self._assembler = Assembler(
@@ -58,7 +57,7 @@ class _ProjectImports(Imports):
     def files_of(self, name: str) -> list[str | None]:
         return self.files.get(name) or self._assembler.files_of(self._given.project.runnable[name])
 
-    def get(self, part: Part, file: str | None) -> AnyImport | Export:
+    def get(self, part: Part, file: str | None) -> Loadable | Export:
         if made := self.made.get(self.key_of(part, file)):
             return made
         job, entry = self._given.job, self._given.project.runnable[part.name]
@@ -143,5 +142,15 @@ def load(given: Assignment, only_settle: bool = False) -> Ending:
     last = LastAttempt(given.checkpoint, has_committed, partial(committed_in_part, given))
     is_atomic = any(group.is_atomic for group in given.plan.groups if group.name == job.group)
     with _supplied(given) as (_, imports):
-        loader = Loader(job, imports, given.run, given.reporter, given.earlier, is_atomic, given.expect, last)
+        loader = Loader(
+            job=job,
+            imports=imports,
+            run=given.run,
+            reporter=given.reporter,
+            earlier=given.earlier,
+            is_atomic=is_atomic,
+            expect=given.expect,
+            last=last,
+            set_pools=given.set_pools,
+        )
         return loader.run(only_settle)

@@ -1,4 +1,4 @@
-"""A job that loads or prunes, with or without a project."""
+"""Does a job that loads or prunes: its transactions, its checkpoints and its `after` hooks."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,59 +7,24 @@ from typing import TYPE_CHECKING
 
 from inlade.changes.change_set import ChangeSet
 from inlade.errors import GuardError, InladeError, TargetError, UsageError
-from inlade.loading.checkpoint import Suspended
+from inlade.loading import hooks
+from inlade.loading.checkpoint import SavedImport, restore_tally, save_import
 from inlade.loading.context import RunContext
-from inlade.loading.pipeline import Import
+from inlade.loading.pipeline import Import, Loadable, WriteOptions
+from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
+from inlade.loading.two_passes import warn_of_first_pass
 from inlade.model.results import HELD_BACK, ImportResult, Status
 from inlade.plans.jobs import Job, Kind, Part
-from inlade.runs.impex_import import AnyImport
-from inlade.runs.jobs.assignments import Checkpoint, EarlierJobs, Ending, Expect, Output, Reporter
+from inlade.runs.jobs.assignments import Checkpoint, EarlierJobs, Ending, Expect, Imports, Output, Reporter
 from inlade.runs.retry import in_transaction
 from inlade.state.recovery import HOOK_NOT_ENDED, NOT_PRUNED, ONLY_FIRST_PASS
 
 if TYPE_CHECKING:
     from inlade.loading.export import Export
+    from inlade.loading.partitions.tasks import SetPools
 
 Files = tuple[tuple[str | None, ...], ...]  # for each part of a job
-
-
-@dataclass
-class Imports:
-    """The imports that a job's parts stand for. These were made before the run, and may be open."""
-
-    files: dict[str, list[str | None]] = field(default_factory=dict)  # by import
-    made: dict[tuple[str, str | None, bool], AnyImport] = field(default_factory=dict)  # by `key_of`
-    checked: set[AnyImport] = field(default_factory=set)
-
-    @staticmethod
-    def key_of(part: Part, file: str | None) -> tuple[str, str | None, bool]:
-        return part.name, file, bool(part.without)
-
-    def files_of(self, name: str) -> list[str | None]:
-        """Each is loaded apart. None stands for the whole feed."""
-        return self.files[name]
-
-    def get(self, part: Part, file: str | None) -> "AnyImport | Export":
-        return self.made[self.key_of(part, file)]
-
-    def check(self, entry: AnyImport) -> None:
-        """Find the mistakes that show before any row is read."""
-        if entry not in self.checked:
-            entry.find_table()
-            entry.check_headers()
-            self.checked.add(entry)
-
-    def check_ahead(self, entry: AnyImport, is_alone: bool) -> None:
-        """Raise only wrong usage. The import meets any other failure again in its turn, and reports it."""
-        try:
-            self.check(entry)
-        except UsageError as error:
-            if is_alone:
-                raise
-            raise UsageError(f"{entry.definition.name}: " + str(error)) from error
-        except InladeError:
-            pass
 
 
 @dataclass(frozen=True)
@@ -72,10 +37,11 @@ class LastAttempt:
 
 
 class Loader:
-    """A failure is recorded, and the first is returned with the job's ending; it is not raised."""
+    """Does one job. Every failure is recorded, and the first is returned in the job's ending, not raised."""
 
     def __init__(
         self,
+        *,
         job: Job,
         imports: Imports,
         run: RunContext,
@@ -84,54 +50,66 @@ class Loader:
         is_atomic: bool,
         expect: Expect | None = None,
         last: LastAttempt | None = None,
+        set_pools: "SetPools | None" = None,
     ) -> None:
         self._job = job
         self._imports = imports
+        self._deferred = imports.deferred
         self._run = run
         self._reporter = reporter
         self._earlier = earlier
         self._is_atomic = is_atomic
         self._expect = expect
         self._last = last or LastAttempt()
+        self._set_pools = set_pools
         self._errors: list[InladeError] = []
-        self._done = list(self._last.checkpoint.done)
-        self._files: Files = ()
-        self._adopted: list[ChangeSet] = []
         self._is_wrong_usage = False
-        self._built: dict[AnyImport | Export, tuple[Part, int]] = {}
+        self._done = list(self._last.checkpoint.done)
+        # These describe the transaction in hand.
+        self._files: Files = ()
+        self._parts: dict[Loadable | Export, tuple[Part, int]] = {}  # with the number of its file
+        self._first_passes: dict[Loadable, Tally] = {}
+        self._adopted: list[ChangeSet] = []
 
     def run(self, only_settle: bool = False) -> Ending:
-        """With `only_settle`, it records a COMMIT of the last attempt, and no more."""
-        checkpoint = self._last.checkpoint
-        is_pruning, status = self._job.kind is Kind.PRUNE, Status.SUCCEEDED
+        """With `only_settle`, record a COMMIT of the last attempt, and do no more."""
+        status = Status.SUCCEEDED
         if self._last.has_committed:
-            group = self._imports_of(checkpoint.files)
-            for entry, state in zip(group, checkpoint.states, strict=True):
-                entry.take_up(self._run, replace(state, pruning=None) if is_pruning else state)
-                self._record(entry)
+            group = self._restore_last_commit()
             if not only_settle:
-                self._call_after(group)
-            is_one_file = len(self._files[0]) == 1 and self._files[0][0] is not None and not self._is_atomic
-            if is_one_file and not only_settle and not self._errors:
-                self._note_done()
-                self._load_all()
-        elif is_pruning and not only_settle:
+                self._go_on_after(group)
+        elif self._job.kind is Kind.PRUNE and not only_settle:
             status = self._prune()
         elif not only_settle:
             self._load_all()
         if self._errors:
             return Ending(Status.FAILED, self._errors[0], is_wrong_usage=self._is_wrong_usage)
-        open_ends = {
-            part.name: entry.suspended(self._run)
-            for entry, (part, _) in self._built.items()
+        unfinished = {
+            part.name: self._saved(entry)
+            for entry, (part, _) in self._parts.items()
             if isinstance(entry, Import)
-            and (entry.has_rows_to_prune or (part.without and not self._is_atomic))
+            and (entry in self._deferred or (part.without and not self._is_atomic))
         }
-        return Ending(status, output=Output(imports=open_ends))
+        return Ending(status, output=Output(imports=unfinished))
+
+    def _restore_last_commit(self) -> list[Loadable]:
+        checkpoint = self._last.checkpoint
+        group = self._imports_of(checkpoint.files)
+        for entry, saved in zip(group, checkpoint.states, strict=True):
+            self._restore(entry, replace(saved, pruning=None) if self._job.kind is Kind.PRUNE else saved)
+            self._record(entry)
+        return group
+
+    def _go_on_after(self, group: Sequence[Loadable]) -> None:
+        self._call_after(group)
+        is_one_file = len(self._files[0]) == 1 and self._files[0][0] is not None and not self._is_atomic
+        if is_one_file and not self._errors:
+            self._note_done()
+            self._load_all()
 
     def _note_done(self) -> None:
         self._done += self._files[0]
-        self._reporter.save(Checkpoint(tuple(self._done)))
+        self._reporter.save(Checkpoint(done=tuple(self._done)))
 
     def _load_all(self) -> None:
         try:
@@ -149,22 +127,22 @@ class Loader:
             if not self._errors:
                 self._note_done()
         for nth in range(len(self._done) + 1, len(self._done) + 1 + len(waiting)):
-            failed, error = next(iter(self._built)).tally, "An earlier file was not loaded."
+            failed, error = next(iter(self._parts)).tally, "An earlier file was not loaded."
             self._reporter.record(ImportResult(failed.name, failed.table, Status.BLOCKED, error=error), nth)
 
     def _load(self, files: Files) -> None:
         group = self._imports_of(files)
-        if not isinstance(first := next(iter(self._built)), AnyImport):
+        if not isinstance(first := next(iter(self._parts)), Loadable):
             self._export(first)
             return
         for entry in group:
-            part = self._built[entry][0]
+            part = self._part(entry)
             try:
                 if part.fault:
                     raise TargetError(part.fault)
-                self._imports.check(entry)
-                if part.is_second_pass and isinstance(entry, Import):
-                    entry.first_pass = self._first_pass(part, entry, group)
+                entry.check()
+                if part.is_second_pass:
+                    self._first_passes[entry] = self._first_pass(part.name)
             except InladeError as error:
                 self._fail(group, entry, error)
                 self._is_wrong_usage = (
@@ -172,13 +150,11 @@ class Loader:
                 )
                 return
         self._adopted = self._last.committed_in_part() if files == self._last.checkpoint.files else []
-        if self._adopted and isinstance(first, Import):  # with several writers, it is alone in its job
-            first.committed_before = self._adopted
         self._write(group)
 
-    def _write(self, group: Sequence[AnyImport]) -> None:
-        """In one transaction."""
-        current = group[0]
+    def _write(self, group: Sequence[Loadable]) -> None:
+        """Write the imports in one transaction."""
+        current = group[0]  # the one to blame for an error
 
         def write(transaction: Transaction) -> None:
             nonlocal current
@@ -187,18 +163,23 @@ class Loader:
             if len(group) > 1:
                 # In one order, so that two such runs cannot each wait for the other.
                 for current in sorted(group, key=lambda entry: entry.tally.table):
-                    current.rebind_if_altered()
                     current.lock(transaction)
             for current in group:
-                current.start()
-                current.on_sets = partial(self._record, current, Status.RUNNING)
-                self._record(current, Status.RUNNING)
-                current.write(transaction, self._built[current][0].later)
+                self._deferred.pop(current, None)
+                options = WriteOptions(
+                    on_progress=partial(self._record, current, Status.RUNNING),
+                    loaded_later=self._part(current).later,
+                    first_pass=self._first_passes.get(current),
+                    # An import with several writers is alone in its job.
+                    committed_before=self._adopted if current is group[0] else (),
+                    set_pools=self._set_pools,
+                )
+                if deferred := current.write(transaction, options):
+                    self._deferred[current] = deferred
             for entry in reversed(group):
-                if entry.has_rows_to_prune and not self._built[entry][0].is_pruned_apart:
+                if entry in self._deferred and not self._part(entry).is_pruned_apart:
                     current = entry
-                    entry.prune(transaction)
-                    entry.end_pruning()
+                    self._deferred.pop(entry).apply(transaction)
             if self._run.review:
                 self._run.review.conclude()
             self._before_commit(transaction, group)
@@ -220,45 +201,45 @@ class Loader:
             export.write(self._run)
         except InladeError as error:
             self._errors.append(error)
-            export.tally.guard = error.guard if isinstance(error, GuardError) else None
-            self._record(export, Status.FAILED, str(error))
+            self._record_failure(export, error)
         else:
             self._record(export)
 
-    def _fail(self, group: Sequence[AnyImport], culprit: AnyImport, error: InladeError) -> None:
+    def _fail(self, group: Sequence[Loadable], culprit: Loadable, error: InladeError) -> None:
         self._errors.append(error)
         for entry in group:
-            entry.forget_writes()
+            self._deferred.pop(entry, None)
+            entry.tally.forget_writes()
+            if first_pass := self._first_passes.get(entry):
+                warn_of_first_pass(entry.tally, first_pass.change_sets)
             if entry.definition.name == culprit.definition.name:
-                entry.tally.guard = error.guard if isinstance(error, GuardError) else None
-                self._record(entry, Status.FAILED, str(error))
+                self._record_failure(entry, error)
             else:
                 self._record(entry, Status.BLOCKED, f"Not loaded, as {culprit.definition.name} was not.")
 
-    def _first_pass(self, part: Part, second: Import, group: Sequence[AnyImport]) -> Import:
-        firsts = (entry for entry in group if isinstance(entry, Import) and entry.is_first_pass)
-        if first := next((entry for entry in firsts if entry.tally.name == part.name), None):
-            return first
-        state = _suspended(self._earlier, part.name)
-        assert state is not None
-        first = Import(second.definition, second.database, second.feed, is_first_pass=True)
-        first.take_up(self._run, state)
-        return first
+    def _first_pass(self, name: str) -> Tally:
+        """In an atomic group it is in this transaction. Otherwise an earlier job has committed it."""
+        for entry, (part, _) in self._parts.items():
+            if part.name == name and part.without:
+                return entry.tally
+        saved = _left_by(self._earlier, name)
+        assert saved is not None
+        return restore_tally(self._run, saved)
 
     def _prune(self) -> Status:
-        if (state := _suspended(self._earlier, self._job.parts[0].name)) is None or state.pruning is None:
+        if (saved := _left_by(self._earlier, self._job.parts[0].name)) is None or saved.pruning is None:
             return Status.SUCCEEDED
         [entry] = self._imports_of(((None,),))
-        if not entry.has_rows_to_prune:  # else it has been loaded in this process
-            entry.take_up(self._run, state)
+        if entry not in self._deferred:  # else this very object has loaded the rows
+            self._restore(entry, saved)
         lost = (job for job, status, _ in self._earlier.values() if job.kind is Kind.LOAD and status.is_loss)
 
         def prune(transaction: Transaction) -> None:
-            entry.prune(transaction)
+            self._deferred[entry].apply(transaction)
             self._before_commit(transaction, [entry])
 
         def end(status: Status | None = None, error: str | None = None) -> None:
-            entry.end_pruning()
+            self._deferred.pop(entry, None)
             if status:
                 entry.tally.forget_pruning()
             self._record(entry, status, error)
@@ -275,10 +256,14 @@ class Loader:
         self._call_after([entry])
         return Status.BLOCKED if child else Status.SUCCEEDED
 
-    def _call_after(self, group: Sequence[AnyImport]) -> None:
-        for entry in (entry for entry in group if not entry.has_rows_to_prune):
+    def _call_after(self, group: Sequence[Loadable]) -> None:
+        """An import that has yet to prune calls its `after` hook only then."""
+        for entry in group:
+            if self._run.dry_run or entry in self._deferred:
+                continue
             try:
-                entry.call_after(self._run)
+                context = hooks.context_for(self._run, entry.tally, entry.database.connection.name)
+                hooks.call(entry.definition.hooks.after, context)
             except InladeError as error:
                 self._errors.append(error)
                 self._record(entry, Status.FAILED, f"The rows were written. {error}")
@@ -288,40 +273,66 @@ class Loader:
                 )
                 raise
 
-    def _imports_of(self, files: Files) -> list[AnyImport]:
-        self._files, self._built = files, {}
-        for part, own in zip(self._job.parts, files, strict=True):
-            for nth, file in enumerate(own, len(self._done)):
-                self._built[self._imports.get(part, file)] = part, nth
-        return [entry for entry in self._built if isinstance(entry, AnyImport)]
+    def _imports_of(self, files: Files) -> list[Loadable]:
+        """Turn to the next transaction, and return its imports."""
+        self._files, self._parts, self._first_passes = files, {}, {}
+        for part, files_of_part in zip(self._job.parts, files, strict=True):
+            for nth, file in enumerate(files_of_part, len(self._done)):
+                self._parts[self._imports.get(part, file)] = part, nth
+        return [entry for entry in self._parts if isinstance(entry, Loadable)]
+
+    def _part(self, entry: Loadable) -> Part:
+        return self._parts[entry][0]
 
     def _record(
-        self, entry: "AnyImport | Export", status: Status | None = None, error: str | None = None
+        self, entry: "Loadable | Export", status: Status | None = None, error: str | None = None
     ) -> None:
-        if status is None and isinstance(entry, AnyImport) and entry.is_first_pass:
+        part, nth = self._parts[entry]
+        if status is None and part.without:  # the second pass is yet to come
             status = Status.RUNNING
-        self._reporter.record(entry.tally.result(status, error), self._built[entry][1])
+        self._reporter.record(entry.tally.result(status, error), nth)
 
-    def _before_commit(self, transaction: Transaction, group: Sequence[AnyImport]) -> None:
-        run, origins = self._run, tuple(transaction.origins)
+    def _record_failure(self, entry: "Loadable | Export", error: InladeError) -> None:
+        guard = error.guard if isinstance(error, GuardError) else None
+        self._reporter.record(entry.tally.result(Status.FAILED, str(error), guard), self._parts[entry][1])
+
+    def _before_commit(self, transaction: Transaction, group: Sequence[Loadable]) -> None:
+        origins = tuple(transaction.origins)
         if self._expect:
             for entry in group:
-                self._expect(origins, entry.tally.result(), self._built[entry][1], self._unfinished(entry))
+                self._expect(
+                    origins, entry.tally.result(), self._parts[entry][1], self._error_if_killed(entry)
+                )
         elif origins:
-            states = tuple(entry.suspended(run) for entry in group)
-            adopted = tuple(own.folder.relative_to(run.run_folder).as_posix() for own in self._adopted)
-            self._reporter.save(Checkpoint(tuple(self._done), origins, self._files, states, adopted))
+            checkpoint = Checkpoint(
+                done=tuple(self._done),
+                origins=origins,
+                files=self._files,
+                states=tuple(map(self._saved, group)),
+                adopted=tuple(self._run.relative_path(change_set.folder) for change_set in self._adopted),
+            )
+            self._reporter.save(checkpoint)
 
-    def _unfinished(self, entry: AnyImport) -> str | None:
-        """What an import that has committed would leave undone, if the process were killed."""
-        if entry.is_first_pass:
+    def _error_if_killed(self, entry: Loadable) -> str | None:
+        """Say what an import would leave undone, if the process were killed just after COMMIT."""
+        if self._part(entry).without:
             return ONLY_FIRST_PASS
-        if entry.has_rows_to_prune and self._job.kind is Kind.LOAD:
+        if entry in self._deferred and self._job.kind is Kind.LOAD:
             return NOT_PRUNED
-        return HOOK_NOT_ENDED if entry.hooks.after else None
+        return HOOK_NOT_ENDED if entry.definition.hooks.after else None
+
+    def _saved(self, entry: Loadable) -> SavedImport:
+        deferred = self._deferred.get(entry)
+        return save_import(self._run, entry.tally, deferred.save(self._run) if deferred else None)
+
+    def _restore(self, entry: Loadable, saved: SavedImport) -> None:
+        entry.tally.reset_to(restore_tally(self._run, saved))
+        if saved.pruning:
+            assert isinstance(entry, Import)
+            self._deferred[entry] = entry.restore_prune(self._run, saved.pruning)
 
 
-def _suspended(earlier: EarlierJobs, name: str) -> Suspended | None:
-    """As the earlier job that had a part of the import left it."""
-    own = (output for job, _, output in earlier.values() if any(part.name == name for part in job.parts))
-    return next((output.imports[name] for output in own if name in output.imports), None)
+def _left_by(earlier: EarlierJobs, name: str) -> SavedImport | None:
+    """Return the import as the earlier job that did a part of it left it."""
+    outputs = (output for job, _, output in earlier.values() if any(part.name == name for part in job.parts))
+    return next((output.imports[name] for output in outputs if name in output.imports), None)

@@ -1,0 +1,69 @@
+"""The last step of an import: pruning that has waited for the tables that refer to its rows."""
+
+import shutil
+from dataclasses import dataclass
+
+from inlade.changes.change_set import Subject
+from inlade.formats.atomic_files import replacing
+from inlade.loading.attempt import Attempt
+from inlade.loading.bound_table import BoundTable
+from inlade.loading.checkpoint import SavedPrune
+from inlade.loading.context import RunContext
+from inlade.loading.guards.checks import Guards
+from inlade.loading.import_context import ImportContext
+from inlade.loading.prune import Pruner, Removal
+from inlade.loading.transaction import Transaction
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.workspace import storage_errors
+from inlade.model.feeds import Layout
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeferredPrune:
+    """Rows that passed the pruning guards when the import wrote, and are yet to be removed."""
+
+    context: ImportContext
+    bound: BoundTable
+    removal: Removal
+    subject: Subject
+    layout: Layout
+
+    @property
+    def rows_to_delete(self) -> int:
+        """Zero if the import prunes by setting columns."""
+        prune = self.context.definition.prune
+        return self.removal.doomed.count if prune and not prune.set else 0
+
+    def apply(self, transaction: Transaction) -> None:
+        """Make one attempt at removing the rows, up to COMMIT."""
+        context, run, known = self.context, transaction.run, len(transaction.change_sets)
+        self.bound.rebind_if_altered()
+        assert self.bound.binding is not None
+        context.tally.forget_pruning()
+        with context.workspace(transaction) as (workspace, snapshots):
+            binding, memory = self.bound.lock_for_writing(
+                workspace, snapshots, transaction, self.bound.binding
+            )
+            attempt = Attempt(
+                workspace=workspace,
+                snapshots=snapshots,
+                transaction=transaction,
+                rejects=Rejects(workspace),
+                binding=binding,
+                subject=self.subject,
+                tally=context.tally,
+                guards=Guards(context.definition, context.guard_settings, context.tally, None),
+            )
+            Pruner(attempt).remove(self.removal)
+            if context.tracker and memory and not run.dry_run:
+                context.tracker.note_pruning(transaction, binding.table, memory)
+        context.report_changes(run, transaction.change_sets[known:])
+
+    def save(self, run: RunContext) -> SavedPrune:
+        """Copy the rows into the run's folder, where another process can read them."""
+        path = self.removal.path
+        copy = run.folder / path.name
+        if copy != path:
+            with storage_errors(), path.open("rb") as rows, replacing(copy) as file:
+                shutil.copyfileobj(rows, file)
+        return SavedPrune(self.removal.doomed, run.relative_path(copy), self.subject, self.layout)

@@ -1,0 +1,80 @@
+"""What the steps of one import share, through all its attempts."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from inlade.changes.change_set import ChangeSet
+from inlade.loading import hooks
+from inlade.loading.context import Database, RunContext
+from inlade.loading.feeds import FeedSource
+from inlade.loading.guards.checks import Guards, GuardSettings
+from inlade.loading.tally import Tally
+from inlade.loading.transaction import Transaction
+from inlade.mapping.snapshots import Snapshots
+from inlade.mapping.workspace import Workspace
+from inlade.messages import PASS, advice
+from inlade.model.definitions import ImportDefinition, Mode
+from inlade.model.hooks import HookContext
+from inlade.model.tables import Table
+
+if TYPE_CHECKING:
+    from inlade.loading.incremental.import_state import StateTracker
+
+_FEW_ROWS = 5000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportContext:
+    definition: ImportDefinition
+    database: Database
+    feed: FeedSource
+    guard_settings: GuardSettings = field(default_factory=GuardSettings)
+    tracker: "StateTracker | None" = None  # only a project's imports keep a state between runs
+    memory_limit: int | None = None
+    may_prune: bool = True  # if false, the `prune` rule stays, as its scope and `set` also affect the rows
+    is_first_pass: bool = False
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally(self.definition.name, str(self.definition.table))
+
+    def guards(self, table: Table | None, goes_on: bool = False) -> Guards:
+        """Return guards that compare this load with the import's baseline."""
+        baseline = former = None
+        if self.tracker:
+            state = self.tracker.state(table)
+            baseline = state.baseline
+            if not baseline and not state.position:
+                former = self.tracker.former(table, self.guard_settings.feed)
+        settings = replace(self.guard_settings, goes_on=goes_on)
+        return Guards(self.definition, settings, self.tally, baseline, former)
+
+    @contextmanager
+    def workspace(self, transaction: Transaction) -> Iterator[tuple[Workspace, Snapshots]]:
+        reads_all = self.definition.prune or self.definition.mode is Mode.REPLACE
+        is_small = not reads_all and (self.feed.estimated_rows or _FEW_ROWS) < _FEW_ROWS
+        with transaction.run.workspace(self.memory_limit, is_small) as workspace:
+            snapshots = Snapshots(workspace, lambda: transaction.target, self.database.rehearsed)
+            try:
+                yield workspace, snapshots
+            finally:
+                snapshots.stop()
+
+    def hook_context(self, run: RunContext, with_result: bool = True) -> HookContext:
+        return hooks.context_for(run, self.tally, self.database.connection.name, with_result)
+
+    def report_changes(self, run: RunContext, written: Sequence[ChangeSet]) -> None:
+        """Add change sets to the tally, and let the `on_changes` hook refuse them before COMMIT."""
+        if not written:
+            return
+        self.tally.add_change_sets(written)
+        hooks.call(self.definition.hooks.on_changes, self.hook_context(run))
+        if self.database.ledger_is_forbidden:
+            self.tally.warn(
+                "The table inlade_ledger may not be created or written, so after a lost connection it "
+                "could not be told whether the import had committed. "
+                + advice("Have it created, or {} {ledger:off}.", PASS)
+            )

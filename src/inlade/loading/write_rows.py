@@ -1,0 +1,249 @@
+"""The write step of an import: map the prepared rows, prune and merge in order, and report the rejects."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from inlade.changes.change_set import Subject
+from inlade.errors import GuardError
+from inlade.loading import hooks
+from inlade.loading.attempt import Attempt
+from inlade.loading.bound_table import BoundTable
+from inlade.loading.deferred_prune import DeferredPrune
+from inlade.loading.guards.checks import Guards
+from inlade.loading.import_context import ImportContext
+from inlade.loading.later_versions import withdraw_mended
+from inlade.loading.padded_keys import guard_padded_keys
+from inlade.loading.prepare import Prepared
+from inlade.loading.prune import Pruner, Removal
+from inlade.loading.rejects.report import (
+    as_first_sent,
+    column_spellings,
+    commonest_reasons,
+    each_reject,
+    rejected_rows,
+    save_rejects,
+    suspected_totals,
+)
+from inlade.loading.transaction import Transaction
+from inlade.loading.write.merge import Merger
+from inlade.mapping.binding import Input
+from inlade.mapping.casts import Spelling
+from inlade.mapping.mapped import map_rows, respell
+from inlade.mapping.rejects import Rejects
+from inlade.mapping.snapshots import Snapshots
+from inlade.mapping.workspace import Workspace
+from inlade.messages import advice
+from inlade.model.definitions import ImportDefinition, Mode
+from inlade.model.tables import TableName
+
+if TYPE_CHECKING:
+    from inlade.loading.incremental.pruned_rows import PruningMemory
+    from inlade.loading.partitions.sets import Sharing
+    from inlade.loading.rejects.open_rejects import OpenRejects
+
+
+@dataclass(frozen=True, kw_only=True)
+class Written:
+    """What the write step leaves for the import's state, and for the prune step."""
+
+    open_rejects: "OpenRejects | None" = None
+    memory: "PruningMemory | None" = None
+    deferred: DeferredPrune | None = None
+
+
+@dataclass(kw_only=True)
+class RowWriter:
+    """Serves one attempt: call either `write`, or only `map`."""
+
+    context: ImportContext
+    bound: BoundTable
+    transaction: Transaction
+    workspace: Workspace
+    snapshots: Snapshots
+    guards: Guards
+    prepared: Prepared
+    sharing: "Sharing | None" = None
+    rejects: Rejects = field(init=False)
+    _spellings: dict[Input, Spelling] = field(init=False, default_factory=dict)
+    _memory: "PruningMemory | None" = field(init=False, default=None)
+    _open_rejects: "OpenRejects | None" = field(init=False, default=None)
+
+    def __post_init__(self) -> None:
+        self.rejects = Rejects(self.workspace)
+
+    def write(self, loaded_later: Collection[TableName]) -> Written:
+        """If tables are loaded later, the rows to prune are only found and checked."""
+        context, prepared = self.context, self.prepared
+        context.tally.counts["read"] = prepared.sent.rows - prepared.key_rows
+        if context.tracker:
+            self._open_rejects = context.tracker.open_rejects(self.workspace, self.rejects, prepared)
+        try:
+            deferred = self._change_table(loaded_later)
+        except GuardError as error:
+            self._report_rejects(error.guard)
+            raise
+        if self._open_rejects:
+            spellings = column_spellings(self._spellings, context.definition.read)
+            binding = self.bound.binding if prepared.has_any_row else None
+            context.tally.warn(*self._open_rejects.settle(binding, spellings, self.transaction.run.number))
+        self._report_rejects()
+        return Written(open_rejects=self._open_rejects, memory=self._memory, deferred=deferred)
+
+    def map(self, may_prune: bool) -> Attempt:
+        """Cast the rows into the workspace, and then lock the table."""
+        definition, tally = self.context.definition, self.context.tally
+        workspace, prepared, rows = self.workspace, self.prepared, self.prepared.rows
+        binding = replace(
+            self.bound.bind_to_rows(workspace, self.transaction, self.guards, prepared),
+            boundaries=prepared.boundaries,
+            files=prepared.sent.file_starts(prepared.delivery.origin),
+            totals=tuple(row.cells for row in prepared.delivery.skipped if row.kind == "totals"),
+        )
+        tally.warn(*binding.warnings)
+        if definition.prune and may_prune:
+            prepared.require_known_keys(binding)
+        with tally.timing("mapping"):
+            in_sets = None
+            if self.sharing and rows is prepared.sent:  # else the sets have served the row hooks
+                in_sets = partial(self.sharing.mapped, sent=prepared.sent)
+            on_rows = self.transaction.run.counter(tally.name, "mapping", rows.rows)
+            mapped = map_rows(workspace, self.rejects, binding, rows, on_rows, in_sets)
+        tally.counts["skipped"] += mapped.skipped - prepared.key_rows
+        if not definition.read.keep_totals:
+            tally.warn(*suspected_totals(workspace, prepared.sent))
+        self._spellings = mapped.spellings
+        binding, self._memory = self.bound.lock_for_writing(
+            workspace, self.snapshots, self.transaction, binding
+        )
+        respell(workspace, self.rejects, binding, self.snapshots)
+        subject = Subject(
+            name=definition.name,
+            table=binding.table.name,
+            version_column=binding.version.name if binding.version else None,
+            touch_column=binding.touch.name if binding.touch else None,
+            timezone=definition.read.timezone,
+            files=binding.files,
+        )
+        return Attempt(
+            workspace=workspace,
+            snapshots=self.snapshots,
+            transaction=self.transaction,
+            rejects=self.rejects,
+            binding=binding,
+            subject=subject,
+            tally=tally,
+            guards=self.guards,
+        )
+
+    def _change_table(self, loaded_later: Collection[TableName]) -> DeferredPrune | None:
+        definition, tally, prepared = self.context.definition, self.context.tally, self.prepared
+        prunes = bool(definition.prune) and self.context.may_prune
+        if prunes and (obstacle := _obstacle_to_pruning(prepared)):
+            tally.warn(f"Nothing was pruned: {obstacle}")
+            prunes = False
+        if not prepared.has_any_row:
+            prepared.reject_all_dropped(self.rejects)
+            tally.counts["skipped"] = prepared.rows.rows - self.rejects.count()
+            if prunes or definition.mode is Mode.REPLACE:
+                cause = "No row came out of the hooks" if prepared.rows.rows else "The feed is empty"
+                raise GuardError(f"{cause}, so nothing was removed or written.")
+            self._guard_rejects(prepared.rows.rows)
+            return None
+        attempt = self.map(prunes)
+        if (removal := self._prune_and_merge(attempt, prunes, loaded_later)) is None:
+            return None
+        return DeferredPrune(
+            context=self.context,
+            bound=self.bound,
+            removal=removal,
+            subject=attempt.subject,
+            layout=attempt.binding.layout,
+        )
+
+    def _prune_and_merge(
+        self, attempt: Attempt, prunes: bool, loaded_later: Collection[TableName]
+    ) -> Removal | None:
+        """Return the rows to prune, if those must wait for the tables that are loaded later."""
+        definition, table, tally = attempt.binding.definition, attempt.binding.table, attempt.tally
+        pruner, removal = Pruner(attempt), None
+
+        def guard() -> None:
+            tally.counts["superseded"] += withdraw_mended(self.workspace, self.rejects, attempt.binding)
+            self._guard_rejects(tally.counts["read"])
+
+        guard()
+        guard_padded_keys(attempt)
+        # Rows that leave first free their unique values, but a row's children may yet get another parent.
+        refers_to_itself = any(key.parent == table.name for key in table.foreign_keys)
+        removes_first = not loaded_later and not refers_to_itself and definition.writers == 1
+        if definition.mode is Mode.REPLACE:
+            self.guards.check_replacing(self.workspace, self.snapshots, attempt.binding)
+            pruner.empty_table()
+        elif prunes and (removal := pruner.find(loaded_later)) and removes_first:
+            pruner.remove(removal)
+        Merger(attempt).merge(guard)
+        if removal:
+            pruner.check_shrinkage(removal)
+            if not loaded_later and not removes_first:
+                pruner.remove(removal)
+        return removal if loaded_later else None
+
+    def _guard_rejects(self, read: int) -> None:
+        """Rows that an earlier run has already rejected do not count against the limits."""
+        known = self._open_rejects.count_known() if self._open_rejects else 0
+        read, rejected = read - known, self.rejects.count() - known
+        guard_rejects(self.context.definition, read, rejected)
+        self.guards.check_rejects(read, rejected)
+
+    def _report_rejects(self, guard: str | None = None) -> None:
+        """Write the rejects file, and call `on_reject`. Raise if every row was rejected."""
+        definition, tally, run = self.context.definition, self.context.tally, self.transaction.run
+        rejects, sent, read = self.rejects, self.prepared.sent, definition.read
+        tally.counts["skipped"] += self._open_rejects.withdraw_settled() if self._open_rejects else 0
+        tally.counts["rejected"] = rejects.count()
+        if not tally.counts["rejected"]:
+            return
+        with tally.timing("reporting"):
+            tally.reject_reasons = commonest_reasons(rejects, sent)
+            path = definition.rejects_file or run.report_path(tally.name, "rejects")
+            # An open reject is known by its first origin, however often it has been mended.
+            rejected = partial(as_first_sent if self._open_rejects else rejected_rows, rejects, sent)
+            save_rejects(path, rejected, sent.layout, read, column_spellings(self._spellings, read))
+            tally.rejects_file = run.run_files.address_of(path.absolute())
+        if not run.dry_run:
+            hook_context = replace(
+                self.context.hook_context(run), _rejects=partial(each_reject, rejects, sent)
+            )
+            hooks.call(definition.hooks.on_reject, hook_context)
+        if tally.counts["rejected"] == tally.counts["read"] and self.prepared.delivery.has_news(
+            self.workspace
+        ):
+            tally.note_trips(())  # accepting them would load nothing
+            first = tally.reject_reasons[0]
+            column = f"{first.column}: " if first.column else ""
+            raise GuardError(
+                f"Every row was rejected, so nothing was written. Line {first.line}: {column}{first.reason}",
+                guard,
+            )
+
+
+def guard_rejects(definition: ImportDefinition, read: int, rejected: int) -> None:
+    """Enforce `max_rejects`, and that `mode: replace` has a feed that is neither empty nor faulty."""
+    limit, replaces = definition.max_rejects, definition.mode is Mode.REPLACE
+    share = f"{rejected:,} of {read:,} rows {'was' if rejected == 1 else 'were'} rejected"
+    if replaces and not read:
+        raise GuardError(f"The feed is empty, so {definition.table} was not replaced.")
+    if limit and rejected > limit.of(read):
+        raise GuardError(advice("{}, and {max_rejects} is {}. Nothing was written.", share, limit))
+    if replaces and rejected:
+        raise GuardError(f"{share}, so {definition.table} was not replaced.")
+
+
+def _obstacle_to_pruning(prepared: Prepared) -> str | None:
+    if prepared.sent.layout.is_rejects_file:
+        return "a rejects file holds only a part of its feed."
+    if not prepared.delivery.is_whole and prepared.delivery.keys is None:
+        return "an increment does not say which rows are gone. A full load does."
+    return None
