@@ -3,26 +3,28 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from inlade.changes.change_set import ChangeSet, Origin, confirm, origin_of
 from inlade.changes.pending import Action
 from inlade.errors import InladeError
+from inlade.lake.run_files import RunFiles
 from inlade.loading.transaction import has_committed
 from inlade.model.results import ImportResult, RunResult, Status
-from inlade.runs.home import Home
 from inlade.runs.target_identity import Destination, fallback_urls, project_of_run
 from inlade.state.recovery import Recovery
 
 _LOCK_TIMEOUT = 2  # seconds. Whoever reads the history should not wait for a long load
 
 
+@dataclass(frozen=True, kw_only=True)
 class LedgerReader:
-    def __init__(self, home: Home, into: str | None) -> None:
-        self._home = home
-        self._run_files = home.run_files()
-        self._into = into
+    run_files: RunFiles
+    project: Path | None
+    is_shared: bool  # the history is in a state database that several machines use
+    into: str | None = field(repr=False)  # a URL that the user has given for the target
 
     def outcome(
         self, run: RunResult, recorded: ImportResult, recovery: Recovery, details: Mapping[str, Any]
@@ -31,8 +33,8 @@ class LedgerReader:
         assert recovery.committed is not None
         origins = [origin_of(stored) for stored in recovery.origins]
         try:
-            folder = self._run_files.pull(
-                self._run_files.pull(self._run_files.folder_of(run.run), ".json"), "committed"
+            folder = self.run_files.pull(
+                self.run_files.pull(self.run_files.folder_of(run.run), ".json"), "committed"
             )
             if not folder.exists():  # past retention, when the ledger's rows may have gone too
                 return None
@@ -63,10 +65,10 @@ class LedgerReader:
     ) -> list[Origin]:
         urls: Mapping[str, str] = {}
         with suppress(InladeError):  # a project that cannot be read is only one URL less
-            project = project_of_run(details, run.start.run_as, self._home.project, bool(self._home.state))
+            project = project_of_run(details, run.start.run_as, self.project, self.is_shared)
             urls = project.urls(details.get("alias")) if project else {}
         destination = Destination(tuple(origins))
-        database = destination.connect(self._into, fallback_urls(destination, urls), _LOCK_TIMEOUT)
+        database = destination.connect(self.into, fallback_urls(destination, urls), _LOCK_TIMEOUT)
         with closing(database):
             return [
                 origin

@@ -33,7 +33,10 @@ class Home:
         def ask_ledger(*question: Any) -> "ImportResult | None":
             from inlade.runs.crash_recovery import LedgerReader
 
-            return LedgerReader(self, into).outcome(*question)
+            reader = LedgerReader(
+                run_files=self.run_files(), project=self.project, is_shared=bool(self.state), into=into
+            )
+            return reader.outcome(*question)
 
         return History(self.folder, self.state, ask_ledger)
 

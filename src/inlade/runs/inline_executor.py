@@ -92,7 +92,7 @@ class InlineDesk:
             )
         ending = perform(job, self, earlier)
         if self.context.dry_run and job.kind is Kind.LOAD:
-            ending = self._allow_for_unseen_changes(job, ending, creating)
+            ending = self._allow_for_unseen_changes(job, ending, earlier, creating)
         if not job.writes_rows:
             if ending.error and not self._run.error:
                 self._run.error = f"{job.name}: " + str(ending.error)
@@ -161,12 +161,14 @@ class InlineDesk:
         self._results[position] = result
         self._run.record(position, result, self._unfinished.get(position))
 
-    def _allow_for_unseen_changes(self, job: Job, ending: Ending, creating: Collection[str]) -> Ending:
+    def _allow_for_unseen_changes(
+        self, job: Job, ending: Ending, earlier: EarlierJobs, creating: Collection[str]
+    ) -> Ending:
         """A query runs in the database, which does not have what a dry run would have written."""
         # A table that a dry run creates is gone again when its import ends.
-        missing = [
-            name for name in creating if ending.error and any(e.job == f"load {name}" for e in job.after)
-        ]
+        loads = (other for other, _, _ in earlier.values() if other.kind is Kind.LOAD)
+        loaded = {part.name for load in loads for part in load.parts if not part.without}
+        missing = [name for name in creating if ending.error and name in loaded]
         for part in job.parts:
             if not (unseen := missing or [name for name in part.reads if self._would_change(name)]):
                 continue

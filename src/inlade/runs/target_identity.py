@@ -15,7 +15,7 @@ from inlade.loading.context import Database
 from inlade.model.definitions import Connection
 from inlade.model.tables import TableName
 from inlade.project.definitions import ProjectFile
-from inlade.runs.lakes import project_or_none
+from inlade.project.location import nearest_project
 from inlade.targets.connect import dialect_of, is_postgresql, place_of
 from inlade.targets.protocol import Locates, Location, Target
 
@@ -190,10 +190,11 @@ def project_of_run(
     if "project" not in details:
         return None
     # With a shared history, each machine has the project in a place of its own.
-    file = path if is_shared else Path(details["project"])
-    project = project_or_none(file) if file is None or file.exists() else None
-    if project and run_as in project.identities:
-        from inlade.project.sections.identities import as_identity
+    file = (path or nearest_project()) if is_shared else Path(details["project"])
+    if file is None or not file.exists():
+        return None
+    from inlade.project.reader import read_sound_project
+    from inlade.project.sections.identities import as_identity
 
-        return as_identity(project, run_as)
-    return project
+    project = read_sound_project(file)
+    return as_identity(project, run_as) if run_as in project.identities else project

@@ -27,8 +27,8 @@ from inlade.model.tables import TableName
 from inlade.project.definitions import ProjectFile
 from inlade.runs.home import Home, find_home
 from inlade.runs.lakes import open_lake, project_or_none
-from inlade.runs.retention.automatic import Upkeep
 from inlade.runs.retention.feed_readers import Reader, Readership, moved_on
+from inlade.runs.retention.schedule import Upkeep
 from inlade.runs.target_identity import Destination, fallback_urls
 from inlade.state import retention as records
 from inlade.state.recovery import IN_DOUBT
