@@ -56,10 +56,10 @@ def _attempt(ticket: str, attempt: int, helper: TaskContext) -> Outcome:
     reporter = JobReporter(helper.history, run, row, home.run_files())
     helper.heartbeat = reporter.report  # a paused worker cannot tell it that another has taken over
     context = RunContext(
-        home.folder,
-        reporter.run_files,
-        run.run,
-        run.uuid,
+        home=home.folder,
+        run_files=reporter.run_files,
+        number=run.run,
+        uuid=run.uuid,
         dry_run=False,
         memory_limit=0,
         progress=reporter.note,
@@ -67,7 +67,6 @@ def _attempt(ticket: str, attempt: int, helper: TaskContext) -> Outcome:
         urls=project.urls(alias),
         attempt=attempt,
         execution_context=run.context,
-        set_pool=partial(JobSets, reporter),
     )
     reporter.folder = context.folder
     try:
@@ -124,7 +123,18 @@ def _do(project: ProjectFile, plan: PlanDefinition, reporter: JobReporter, run: 
     earlier = reporter.look(lambda store: _earlier(store, row))
     with open_lake(run.home, project.lake) as lake, closing(Databases(project, run.alias)) as databases:
         given = Assignment(
-            job, project, plan, request, run, lake, databases, reporter, earlier, checkpoint, output
+            job=job,
+            project=project,
+            plan=plan,
+            request=request,
+            run=run,
+            lake=lake,
+            databases=databases,
+            reporter=reporter,
+            earlier=earlier,
+            checkpoint=checkpoint,
+            output=output,
+            set_pools=partial(JobSets, reporter),
         )
         if row.old_tickets:
             end_sessions_of(given, [session_name_of(ticket) for ticket in row.old_tickets])
