@@ -44,7 +44,7 @@ _ROUND_ROBIN_KEYS = 10_000  # so that a few keys spread evenly; the rest are has
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2  # seconds between looks at the sets
 
 
-class _Partitioner:
+class Partitioner:
     """Assigns rows to sets, which are numbered from 0. Batches must come in the feed's order."""
 
     def __init__(self, definition: ImportDefinition, layout: Layout, count: int) -> None:
@@ -139,7 +139,7 @@ class Sharing:
         self._table = table
         self._connection = connection
         self._on_change = on_change
-        self._partitioner: _Partitioner | None = None
+        self._partitioner: Partitioner | None = None
         self._casting: Casting | None = None
         self._files: dict[int, BatchFile] = {}
         self._row_count = 0
@@ -183,7 +183,7 @@ class Sharing:
 
     def _begin(self, layout: Layout, casting: Casting | None = None) -> None:
         count = self._rule.count or min(self._pool.slots, self._rule.most)
-        self._partitioner = _Partitioner(self._definition, layout, count)
+        self._partitioner = Partitioner(self._definition, layout, count)
         self._casting = casting
 
     def _take(self, batch: pa.RecordBatch, columns: list[str] | None = None) -> None:

@@ -16,7 +16,7 @@ from inlade.loading.feeds import HeaderTest, known_to_any
 from inlade.loading.guards.baseline import NewLoad, next_baseline, overdue
 from inlade.loading.guards.measures import columns_of
 from inlade.loading.incremental.positions import state_of
-from inlade.loading.partitions.sets import Dealer
+from inlade.loading.partitions.sets import Partitioner
 from inlade.loading.prune import check_removal
 from inlade.mapping.binder import bind
 from inlade.mapping.binding import Binding, Input, Mistake, Mistakes, Value, walk
@@ -74,7 +74,7 @@ class ImportCheck:
                     find_header(definition.split.column, layout)
             if definition.partitions:
                 with errors.at("partitions"):
-                    Dealer(definition, layout, 1)
+                    Partitioner(definition, layout, 1)
         if layouts and not definition.hooks.change_rows:
             for layout in layouts:
                 self._check_against(layout, is_assumed=False)
