@@ -5,27 +5,22 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC
-from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
-from inlade.errors import FeedError, TransientError, UsageError
+from inlade.errors import FeedError, InladeError, TransientError, UsageError
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql import cursors, statements
 from inlade.sources.sql.driver_rows import grouped, spooled
-from inlade.sources.sql.names import Listed
-from inlade.sources.sql.results import Result, SourceColumn, Spool, choose
-from inlade.sources.sql.selection import Selection, Since
+from inlade.sources.sql.names import Listed, Selection, Since
+from inlade.sources.sql.results import DATETIMES, NUMBERS, Result, SourceColumn, choose
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 
-_REAL_ERROR = Decimal("1e-6")  # a 32-bit float may lie this far below its shortest text
-
-_MOST_FETCHED = 256  # rows at a time: few, as the next may be far wider than the last
 _SYSTEM_SCHEMAS = ("information_schema", "performance_schema", "mysql", "sys")
 _REFUSAL = re.compile(r"(?i)password|denied|log(?:in|on)|authenticat|unknown database|does not exist")
 
@@ -71,9 +66,10 @@ _KINDS: dict[type, Kind] = {
     sa.JSON: Kind.JSON,
     sa.ARRAY: Kind.ARRAY,
 }
+_KINDS_BY_NAME = {"INTERVAL": Kind.INTERVAL, **dict.fromkeys(("BLOB", "BINARY", "BYTEA"), Kind.BYTES)}
 
 
-def is_transient(error: sa.exc.DBAPIError) -> bool:
+def _is_transient(error: sa.exc.DBAPIError) -> bool:
     first = error.orig.args[0] if error.orig and error.orig.args else None
     state = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", None)
     if state is None and isinstance(first, str) and len(first) == 5:  # as ODBC has it
@@ -99,22 +95,14 @@ def column_type(reflected: Any, dialect: sa.Dialect) -> ColumnType | None:
     if kind is Kind.TIMESTAMP and reflected.timezone:
         kind = Kind.TIMESTAMPTZ
     elif kind is Kind.OTHER:
-        by_name = (
-            ("INTERVAL", Kind.INTERVAL),
-            ("BLOB", Kind.BYTES),
-            ("BINARY", Kind.BYTES),
-            ("BYTEA", Kind.BYTES),
-        )
-        kind = next((kind for word, kind in by_name if word in name), kind)
+        kind = next((kind for word, kind in _KINDS_BY_NAME.items() if word in name), kind)
     return ColumnType(kind, name)
 
 
 def selected(column: sa.ColumnElement[Any], of: ColumnType | None, dialect: str) -> sa.ColumnElement[Any]:
     """A column in a form of which the driver loses nothing."""
-    if of is None:
-        return column
     # Drivers read JSON's numbers as floats, and a month as 30 days.
-    if dialect == "postgresql" and of.kind in (Kind.JSON, Kind.INTERVAL, Kind.ARRAY, Kind.OTHER):
+    if dialect == "postgresql" and of and of.kind in (Kind.JSON, Kind.INTERVAL, Kind.ARRAY, Kind.OTHER):
         return sa.cast(column, sa.Text)
     return column
 
@@ -179,13 +167,13 @@ def _since(cursor: SourceColumn, since: Since, dialect: str) -> sa.ColumnElement
 def _typed_bound(value: str, kind: Kind | None) -> object:
     """The value as a driver binds it, or None if it does not suit the kind. A query's kinds are unknown."""
     moment, number = cursors.moment(value), cursors.number(value)
-    if moment and kind in (None, Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
+    if moment and kind in (None, *DATETIMES):
         if moment.is_day or kind is Kind.DATE:
             return moment.start.date()
         return moment.start.replace(tzinfo=UTC if moment.zoned else None)
-    if number is not None and kind in (None, Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT):
+    if number is not None and kind in (None, *NUMBERS):
         if kind is Kind.FLOAT or (kind is None and "." in value):
-            return number - abs(number) * _REAL_ERROR
+            return number - abs(number) * cursors.FLOAT32_ERROR
         return int(number) if number == int(number) and abs(number) < 2**63 else number
     if value.startswith("\\x") and kind in (None, Kind.BYTES, Kind.OTHER):  # such as SQL Server's rowversion
         return bytes.fromhex(value[2:])
@@ -194,6 +182,7 @@ def _typed_bound(value: str, kind: Kind | None) -> object:
 
 class AlchemySource(SqlSource):
     consistent = False
+    _driver_errors = (sa.exc.SQLAlchemyError, UnicodeError)
 
     def __init__(self, url: str, timeouts: Timeouts) -> None:
         super().__init__(timeouts)
@@ -204,48 +193,45 @@ class AlchemySource(SqlSource):
         self._engine = _engine(parsed, self.address)
         self._dialect = DIALECTS.get(self._engine.dialect.name, Dialect())
         self._quoting = self._dialect.quoting
-        self._listed: dict[bool, list[Listed]] = {}
+        self._listings: dict[bool, list[Listed]] = {}
         self._tables(all_schemas=False)
 
     def close(self) -> None:
         self._engine.dispose()
 
     def _tables(self, all_schemas: bool) -> Sequence[Listed]:
-        if all_schemas not in self._listed:
+        if all_schemas not in self._listings:
             with self._transaction(f"the list of tables in {self.address}") as (connection, _):
                 inspector = sa.inspect(connection)
                 own = inspector.default_schema_name
                 others = set(inspector.get_schema_names() if all_schemas else ()) - {own}
-                self._listed[all_schemas] = [
+                self._listings[all_schemas] = [
                     Listed(schema or own, name, schema is None, view, str(schema).lower() in _SYSTEM_SCHEMAS)
                     for schema in (None, *others)
                     for view, names in ((False, inspector.get_table_names), (True, inspector.get_view_names))
                     for name in names(schema)
                 ]
-        return self._listed[all_schemas]
+        return self._listings[all_schemas]
 
-    @contextmanager
-    def _read(self, subject: Listed | str, selection: Selection, origin: str) -> Iterator[Result]:
-        with closing(Spool()) as spool:
-            with self._transaction(origin) as (connection, watch):
-                if isinstance(subject, Listed):
-                    statement = table_statement(connection, subject, selection, origin)
-                else:
-                    statement = query_statement(connection, subject, selection, origin)
-                count = None
-                # Without a snapshot, a second statement would count other rows.
-                if statement.count is not None and self._dialect.begin:
-                    count = connection.execute(statement.count).scalar_one()
-                found = connection.execute(statement.rows, execution_options={"stream_results": True})
-                columns = statement.columns
-                if columns is None:
-                    columns, _ = choose([(header, None) for header in found.keys()], selection, origin)  # noqa: SIM118
-                groups = grouped(found.fetchmany, _MOST_FETCHED, watch.check)
-                result = spooled(columns, groups, spool, lambda: spool.rows if count is None else count)
-                if isinstance(subject, Listed) and not subject.view:
-                    key = sa.inspect(connection).get_pk_constraint(subject.table, subject.name.schema)
-                    result = replace(result, key=key["constrained_columns"])
-            yield result
+    def _read(self, subject: Listed | str, selection: Selection, origin: str, resources: ExitStack) -> Result:
+        with self._transaction(origin) as (connection, watch):
+            if isinstance(subject, Listed):
+                statement = table_statement(connection, subject, selection, origin)
+            else:
+                statement = query_statement(connection, subject, selection, origin)
+            count = None
+            # Without a snapshot, a second statement would count other rows.
+            if statement.count is not None and self._dialect.begin:
+                count = connection.execute(statement.count).scalar_one()
+            rows = connection.execute(statement.rows, execution_options={"stream_results": True})
+            columns = statement.columns
+            if columns is None:
+                columns, _ = choose([(header, None) for header in rows.keys()], selection, origin)  # noqa: SIM118
+            result = spooled(columns, grouped(rows.fetchmany, watch.check), resources, count)
+            if isinstance(subject, Listed) and not subject.view:
+                key = sa.inspect(connection).get_pk_constraint(subject.table, subject.name.schema)
+                result = replace(result, key=key["constrained_columns"])
+        return result
 
     @contextmanager
     def _transaction(self, origin: str) -> Iterator[tuple[sa.Connection, Watch]]:
@@ -254,9 +240,9 @@ class AlchemySource(SqlSource):
         sa.event.listen(connection, "before_cursor_execute", lambda _, cursor, *__: cursors.append(cursor))
         cancel = None
         try:
-            with self._sorted_errors():
+            with self._translating_errors():
                 cancel = self._canceller(connection)
-            with self._watched(origin, cancel) as watch, watch.explained(), self._sorted_errors():
+            with self._watched(origin, cancel) as watch, watch.errors():
                 for statement in self._dialect.begin:
                     connection.exec_driver_sql(statement.format(lock_seconds=math.ceil(self._timeouts.lock)))
                 yield connection, watch
@@ -309,15 +295,9 @@ class AlchemySource(SqlSource):
 
         return cancel
 
-    @contextmanager
-    def _sorted_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (sa.exc.SQLAlchemyError, UnicodeError) as error:
-            passing = isinstance(error, sa.exc.DBAPIError) and is_transient(error)
-            raise (TransientError if passing else FeedError)(
-                f"{self.address} says: {self._message(error)}"
-            ) from error
+    def _translate(self, error: Exception) -> InladeError:
+        is_transient = isinstance(error, sa.exc.DBAPIError) and _is_transient(error)
+        return (TransientError if is_transient else FeedError)(f"{self.address} says: {self._message(error)}")
 
     def _message(self, error: BaseException) -> str:
         cause = getattr(error, "orig", None) or error

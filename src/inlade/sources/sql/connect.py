@@ -18,9 +18,8 @@ def open_source(
     session_name: str | None = None,
 ) -> Iterator[SqlSource]:
     """After a `TransientError`, open the source anew: its snapshot may have gone with the connection."""
-    with closing(
-        _connect(url, Timeouts(connect_timeout, query_timeout, lock_timeout), session_name)
-    ) as source:
+    timeouts = Timeouts(connect=connect_timeout, query=query_timeout, lock=lock_timeout)
+    with closing(_connect(url, timeouts, session_name)) as source:
         yield source
 
 

@@ -12,20 +12,12 @@ from pyarrow import csv
 
 from inlade.model import arrays
 from inlade.model.tables import ColumnType, Kind
-from inlade.sources.sql.results import Chunk
+from inlade.sources.sql.results import ARROW_TYPES, Chunk
 
 _ESCAPES = {r"\n": "\n", r"\r": "\r", r"\t": "\t", r"\b": "\b", r"\f": "\f", r"\v": "\v"}
 _MOMENT = re.compile(r"(?P<year>\d+)-(?P<month>\d\d)-(?P<day>\d\d)(?: (?P<clock>[\d:.]+))?(?P<bc> BC)?")
 _DAYS_IN_400_YEARS = 146_097
 _DECIMAL128_DIGITS = 38  # DuckDB, for one, reads any wider decimal as a float
-
-_TYPES = {
-    Kind.BOOLEAN: pa.bool_(),
-    Kind.DATE: pa.date32(),
-    Kind.TIMESTAMP: pa.timestamp("us"),
-    Kind.TIMESTAMPTZ: pa.timestamp("us", "UTC"),
-    Kind.BYTES: pa.binary(),
-}
 
 
 def arrow_type(of: ColumnType) -> pa.DataType:
@@ -37,7 +29,7 @@ def arrow_type(of: ColumnType) -> pa.DataType:
             return pa.string()
         if 0 <= of.scale <= of.precision <= _DECIMAL128_DIGITS:
             return pa.decimal128(of.precision, of.scale)
-    return _TYPES.get(of.kind, pa.string())
+    return ARROW_TYPES.get(of.kind, pa.string())
 
 
 def sent_as(of: ColumnType, value: str) -> str:
@@ -81,7 +73,7 @@ def _unescaped(cells: pa.Array) -> pa.Array:
 
 
 def typed(texts: Chunk, fields: Sequence[pa.Field]) -> Chunk:
-    chunk = Chunk([_values(cells, field.type) for cells, field in zip(texts.columns, fields, strict=True)])
+    chunk = texts.cast(fields, _values)
     for cells, values, field in zip(texts.columns, chunk.columns, fields, strict=True):
         if values.null_count > cells.null_count:
             for place in pc.indices_nonzero(pc.and_(cells.is_valid(), values.is_null())).to_pylist():

@@ -8,7 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.model import arrays
-from inlade.sources.sql.cursors import CLOCK, CODE, DAY, EPOCH, NUMBER, ZONE, binary, moment, number
+from inlade.sources.sql.cursors import (
+    CODE,
+    EPOCH,
+    NUMBER,
+    TIMESTAMP,
+    binary,
+    moment,
+    number,
+)
 
 _MICROS_IN = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _MICROS_IN_A_DAY = 86_400e6
@@ -57,7 +65,7 @@ def _of_times(values: pa.Array) -> pa.Array:
         with suppress(pa.ArrowInvalid):  # Arrow knows fewer spellings, and takes one sort at a time
             values[:1].cast(pa.timestamp("us", zone))  # it is slow to fail on many
             return _of_times(values.cast(pa.timestamp("us", zone)))
-    coded = _only(values, f"{DAY}(?:{CLOCK}(?:{ZONE})?)?").dictionary_encode()
+    coded = _only(values, TIMESTAMP).dictionary_encode()
     found = list(map(moment, coded.dictionary.to_pylist()))
     micros = arrays.floats((time.start - EPOCH) / timedelta(microseconds=1) if time else 0 for time in found)
     return arrays.with_nulls(micros, found).take(coded.indices)

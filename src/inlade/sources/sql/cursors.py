@@ -18,10 +18,12 @@ from inlade.model import arrays
 DAY = r"[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])"
 CLOCK = r"[Tt ](?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:[.,][0-9]+)?)?"
 ZONE = r" ?(?:[Zz]|UTC|[+-][0-9][0-9](?::?[0-5][0-9])?)"
+TIMESTAMP = f"{DAY}(?:{CLOCK}(?:{ZONE})?)?"
 NUMBER = r"-?[0-9]+(?:\.[0-9]+)?"
 CODE = r"[0-9A-Za-z_-]*[0-9][0-9A-Za-z_-]*"  # such as a ULID or INV-0042
 
 EPOCH = datetime(1970, 1, 1)
+FLOAT32_ERROR = Decimal("1e-6")  # a 32-bit float may lie this share below its shortest text
 
 _MOMENT = re.compile(f"({DAY})(?:({CLOCK})({ZONE})?)?")
 _NUMBER = re.compile(NUMBER + r"(?:e[+-][0-9]{1,3})?")
@@ -200,9 +202,7 @@ def _highest_typed(values: pa.Array) -> tuple[Decimal | datetime | bytes, str] |
 
 
 def _latest(ticks: pa.Array, nanos: int, span: timedelta, zoned: bool) -> tuple[datetime, str] | None:
-    ends = (
-        (end - EPOCH) // timedelta(microseconds=1) * 1000 // nanos for end in (datetime.min, datetime.max)
-    )
+    ends = ((end - EPOCH) // _TICK * 1000 // nanos for end in (datetime.min, datetime.max))
     least, most = arrays.integers(min(max(end, 2 - 2**63), 2**63 - 2) for end in ends)
     tick = pc.max(ticks.filter(pc.and_(pc.greater_equal(ticks, least), pc.less_equal(ticks, most)))).as_py()
     if tick is None:
@@ -221,7 +221,7 @@ class _Texts:
         self._numbers_over_codes = 0
 
     def take(self, texts: pa.Array) -> None:
-        if len(moments := _matching(texts, f"{DAY}(?:{CLOCK}(?:{ZONE})?)?")):
+        if len(moments := _matching(texts, TIMESTAMP)):
             self._take_moments(moments)
         if self._moments:
             return

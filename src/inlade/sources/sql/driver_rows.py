@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain
@@ -12,16 +13,15 @@ from uuid import UUID
 
 import pyarrow as pa
 
-from inlade.formats.batches import BATCH_BYTES, printable
+from inlade.formats.batches import BATCH_BYTES, CELL_BYTES, Spool, printable
 from inlade.formats.value_text import value_text
 from inlade.model import arrays
 from inlade.model.tables import Kind
 from inlade.sources.sql.copy_text import arrow_type
-from inlade.sources.sql.results import NUMBERS, Chunk, Result, SourceColumn, Spool
+from inlade.sources.sql.results import ARROW_TYPES, NUMBERS, Chunk, Result, SourceColumn
 
 Row = Sequence[Any]
 
-_CELL_BYTES = 16  # counted for each cell, besides its text
 
 # The first that a value's type derives from.
 _KINDS: dict[type, Kind] = {
@@ -38,15 +38,6 @@ _KINDS: dict[type, Kind] = {
     list: Kind.JSON,
     **dict.fromkeys((bytes, bytearray, memoryview), Kind.BYTES),
 }
-_TYPES = {
-    Kind.BOOLEAN: pa.bool_(),
-    Kind.INTEGER: pa.int64(),
-    Kind.FLOAT: pa.float64(),
-    Kind.DATE: pa.date32(),
-    Kind.TIMESTAMP: pa.timestamp("us"),
-    Kind.TIMESTAMPTZ: pa.timestamp("us", "UTC"),
-    Kind.BYTES: pa.binary(),
-}
 # For the kind of a column's values, the declared kinds that they bear out.
 _BORNE_OUT = {
     Kind.TEXT: set(Kind) - {*NUMBERS, Kind.BOOLEAN, Kind.BYTES},
@@ -57,13 +48,13 @@ _BORNE_OUT = {
 
 
 def grouped(
-    fetch: Callable[[int], Sequence[Row]], most: int, check: Callable[[], None]
+    fetch: Callable[[int], Sequence[Row]], check: Callable[[], None], most: int = 256
 ) -> Iterator[list[Row]]:
     """Rows in groups of about BATCH_BYTES, fetched `most` at a time, or fewer if they are wide."""
     group: list[Row] = []
     held, count = 0, 1
     while rows := fetch(count):
-        size = sum(map(length_hint, chain.from_iterable(rows))) + _CELL_BYTES * len(rows) * len(rows[0])
+        size = sum(map(length_hint, chain.from_iterable(rows))) + CELL_BYTES * len(rows) * len(rows[0])
         count = max(1, min(2 * count, most, len(rows) * BATCH_BYTES // size))
         group += rows
         held += size
@@ -76,18 +67,23 @@ def grouped(
 
 
 def spooled(
-    columns: Sequence[SourceColumn], groups: Iterator[list[Row]], spool: Spool, counted: Callable[[], int]
+    columns: Sequence[SourceColumn],
+    groups: Iterator[list[Row]],
+    resources: ExitStack,
+    count: int | None = None,
 ) -> Result:
-    """Read all rows into the spool. Values past the last column are ignored."""
+    """Read all rows into a spool, as a column's type is known only after its last value.
+
+    `count` is the database's own count of the rows, if it has one. Values past the last column are ignored.
+    """
     tallies = [_Tally(column) for column in columns]
-    spool.fill(_chunk(tallies, rows) for rows in groups)
-    fields, count = [tally.field() for tally in tallies], counted()
-    chunks = (
-        Chunk(
-            [_as_type(values, f.type) for values, f in zip(chunk.columns, fields, strict=True)], chunk.faults
-        )
-        for chunk in spool.chunks()
-    )
+    spool: Spool[Chunk] = Spool("the rows", resources)
+    received = 0
+    for rows in groups:
+        spool.add(_chunk(tallies, rows))
+        received += len(rows)
+    fields, count = [tally.field() for tally in tallies], received if count is None else count
+    chunks = (chunk.cast(fields, _as_type) for chunk in spool)
     return Result(columns, fields, chunks, lambda: count, count)
 
 
@@ -139,7 +135,7 @@ class _Tally:
     def field(self) -> pa.Field:
         declared = self.column.type.kind if self.column.type else Kind.TEXT
         if not self._kinds:
-            empty = self._decimal or _TYPES.get(declared, pa.string())
+            empty = self._decimal or ARROW_TYPES.get(declared, pa.string())
             return self.column.field(empty, declared)
         kind, held_as = self._found()
         is_flag = kind is Kind.INTEGER and declared is Kind.BOOLEAN and 0 <= self._least <= self._most <= 1
@@ -159,7 +155,7 @@ class _Tally:
             return Kind.FLOAT, pa.float64()
         if len(kinds) == 1:
             (kind,) = kinds
-            return kind, _TYPES.get(kind, pa.string())
+            return kind, ARROW_TYPES.get(kind, pa.string())
         return Kind.DECIMAL if kinds <= {*NUMBERS} else Kind.TEXT, pa.string()
 
     def _within(self, limit: int) -> bool:

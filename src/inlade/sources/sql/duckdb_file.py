@@ -2,8 +2,8 @@
 
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import duckdb
@@ -13,9 +13,8 @@ from inlade.errors import FeedError, InladeError, TransientError, UsageError
 from inlade.model.retry import pauses_for, retry
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql import cursors, statements
-from inlade.sources.sql.names import Listed
-from inlade.sources.sql.results import NUMBERS, Chunk, Result, SourceColumn, choose
-from inlade.sources.sql.selection import Selection
+from inlade.sources.sql.names import Listed, Selection
+from inlade.sources.sql.results import DATETIMES, NUMBERS, Chunk, Result, SourceColumn, choose
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 
 _TEXT = "{}::VARCHAR"
@@ -49,7 +48,6 @@ _NESTED = re.compile(r"(?s)(?:STRUCT|MAP|UNION|TUPLE)\b.*|.*\]")
 
 _WAIT_SECONDS = 0.05
 _BATCH_ROWS = 8192
-_MOMENTS = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
 
 _SETTINGS: dict[str, str | bool] = {
     "autoinstall_known_extensions": False,
@@ -100,6 +98,7 @@ def _form(name: str) -> tuple[Kind, str]:
 class DuckdbSource(SqlSource):
     consistent = True
     _quoting = statements.DUCKDB
+    _driver_errors = (duckdb.Error, pa.ArrowException, OSError)  # Arrow relays what fails part-way
 
     def __init__(self, path: str, timeouts: Timeouts) -> None:
         super().__init__(timeouts)
@@ -107,7 +106,7 @@ class DuckdbSource(SqlSource):
         self.address = f"duckdb:///{self._path}"
         if not self._path.is_file():
             raise UsageError(f"There is no DuckDB database at {self._path}. Check the path.")
-        with ExitStack() as held, self._sorted_errors():
+        with ExitStack() as held, self._translating_errors():
             # An instance of its own, so that it neither spills beside the file nor shares its settings.
             spill = held.enter_context(tempfile.TemporaryDirectory(prefix="inlade-duckdb-"))
             self._driver = held.enter_context(duckdb.connect(config={**_SETTINGS, "temp_directory": spill}))
@@ -147,20 +146,14 @@ class DuckdbSource(SqlSource):
         self.interrupt()
         self._held.close()
 
-    def _tables(self, all_schemas: bool) -> Sequence[Listed]:
-        return self._listed
-
-    @contextmanager
-    def _read(self, subject: Listed | str, selection: Selection, origin: str) -> Iterator[Result]:
-        with ExitStack() as held:
-            with self._sorted_errors():
-                driver = held.enter_context(closing(self._driver.cursor()))
-            watch = held.enter_context(self._watched(origin, driver.interrupt))
-            with watch.explained(), self._sorted_errors():
-                driver.execute(f"USE {_quoted(self._catalog)}.main").fetchall()
-                driver.execute("BEGIN TRANSACTION READ ONLY").fetchall()
-                result = self._extract(driver, subject, selection, origin, watch)
-            yield result
+    def _read(self, subject: Listed | str, selection: Selection, origin: str, resources: ExitStack) -> Result:
+        with self._translating_errors():
+            driver = resources.enter_context(closing(self._driver.cursor()))
+        watch = resources.enter_context(self._watched(origin, driver.interrupt))
+        with watch.errors():
+            driver.execute(f"USE {_quoted(self._catalog)}.main").fetchall()
+            driver.execute("BEGIN TRANSACTION READ ONLY").fetchall()
+            return self._extract(driver, subject, selection, origin, watch)
 
     def _extract(
         self,
@@ -197,7 +190,7 @@ class DuckdbSource(SqlSource):
         def chunks() -> Iterator[Chunk]:
             nonlocal count
             arrived = 0
-            with watch.explained(), self._sorted_errors():
+            with watch.errors():
                 for batch in reader:
                     watch.check()
                     arrived += batch.num_rows
@@ -210,22 +203,14 @@ class DuckdbSource(SqlSource):
         ]
         return Result(columns, fields, chunks(), lambda: count, count, key)
 
-    @contextmanager
-    def _sorted_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except duckdb.PermissionException as error:
-            raise UsageError(
-                f"{self.address} says: {_message(error)}. A source reads only its own file: "
-                "load other files directly."
-            ) from error
-        except (duckdb.Error, pa.ArrowException, OSError) as error:  # Arrow relays what fails part-way
-            is_usage = isinstance(
-                error, duckdb.ParserException | duckdb.BinderException | duckdb.CatalogException
-            )
-            raise (UsageError if is_usage else FeedError)(
-                f"{self.address} says: {_message(error)}"
-            ) from error
+    def _translate(self, error: Exception) -> InladeError:
+        message = f"{self.address} says: {_message(error)}"
+        if isinstance(error, duckdb.PermissionException):
+            return UsageError(f"{message}. A source reads only its own file: load other files directly.")
+        is_usage = isinstance(
+            error, duckdb.ParserException | duckdb.BinderException | duckdb.CatalogException
+        )
+        return (UsageError if is_usage else FeedError)(message)
 
 
 def _quoted(name: str) -> str:
@@ -235,7 +220,7 @@ def _quoted(name: str) -> str:
 def _since(driver: duckdb.DuckDBPyConnection, cursor: SourceColumn, value: str) -> str:
     assert cursor.type
     of, column = cursor.type, f"c{cursor.position}"
-    if of.kind in (*NUMBERS, *_MOMENTS):
+    if of.kind in (*NUMBERS, *DATETIMES):
         if (cursors.number if of.kind in NUMBERS else cursors.moment)(value) is None:
             raise cursors.misfit(value, cursor.name, of.name)
         # Rounding to the column's type passes no value of it. A look-back may leave the type's range.

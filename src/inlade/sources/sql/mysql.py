@@ -15,9 +15,8 @@ from inlade.errors import FeedError, InladeError, TransientError, UsageError
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql import mysql_types
 from inlade.sources.sql.driver_rows import grouped, spooled
-from inlade.sources.sql.names import Listed
-from inlade.sources.sql.results import Chunk, Result, SourceColumn, Spool, choose
-from inlade.sources.sql.selection import Selection
+from inlade.sources.sql.names import Listed, Selection
+from inlade.sources.sql.results import Result, SourceColumn, choose
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 from inlade.sources.sql.statements import MYSQL, outer_words, unbracketed
 from inlade.targets.mysql.session import sorted_error
@@ -38,7 +37,6 @@ _PRIMARY_KEY = """
 """
 _ENGINE = "select engine from information_schema.tables where {}"
 
-_MOST_FETCHED = 256  # rows at a time: few, as the next may be far wider than the last
 _GRACE_SECONDS = 5  # for a server to answer a cancel, after which it counts as gone
 
 # A server's own limits would cut results silently, or drop the connection while a feed is being staged.
@@ -145,17 +143,18 @@ def _text(value: str | bytes) -> str:
 class MysqlSource(SqlSource):
     consistent = True
     _quoting = MYSQL
+    _driver_errors = (pymysql.Error, UnicodeDecodeError)
 
     def __init__(self, url: str, timeouts: Timeouts) -> None:
         super().__init__(timeouts)
         self.address = public_address(url)
         self._arguments = connect_arguments(url)
         self._turn = threading.Lock()
-        self._listed: dict[bool, list[Listed]] = {}
+        self._listings: dict[bool, list[Listed]] = {}
         self._driver = self._connect()
         # PyMySQL has one time-out for the greeting and for all later answers, and no call that changes it.
         self._driver._read_timeout = timeouts.query + _GRACE_SECONDS
-        with ExitStack() as on_failure, self._sorted_errors():
+        with ExitStack() as on_failure, self._translating_errors():
             on_failure.callback(self._disconnect)
             [(self._id,)] = self._run("select connection_id()")
             for statement in _BEGIN:
@@ -171,37 +170,30 @@ class MysqlSource(SqlSource):
             self._disconnect()
 
     def _tables(self, all_schemas: bool) -> Sequence[Listed]:
-        if all_schemas not in self._listed:
+        if all_schemas not in self._listings:
             with self._my_turn(f"the list of tables in {self.address}"):
                 found = self._run(_TABLES + ("" if all_schemas else "where table_schema = database()"))
-            self._listed[all_schemas] = [Listed(row[0], row[1], *map(bool, row[2:])) for row in found]
-        return self._listed[all_schemas]
+            self._listings[all_schemas] = [Listed(row[0], row[1], *map(bool, row[2:])) for row in found]
+        return self._listings[all_schemas]
 
-    @contextmanager
-    def _read(self, subject: Listed | str, selection: Selection, origin: str) -> Iterator[Result]:
-        with closing(Spool()) as spool:
-            with self._my_turn(origin) as watch:
-                if isinstance(subject, Listed):
-                    statement = table_statement(self._run, subject, selection, origin)
-                else:
-                    statement = query_statement(self._describe, subject, selection, origin)
-                self.consistent &= statement.has_snapshot
-                result = self._extract(statement, origin, watch, spool)
-            yield _with_narrow_floats(replace(result, key=statement.key))
-
-    def _extract(self, statement: Statement, origin: str, watch: Watch, spool: Spool) -> Result:
-        count = self._run(statement.count)[0][0] if statement.count else None
-        with self._streamed(statement.rows) as cursor:
-            groups = grouped(cursor.fetchmany, _MOST_FETCHED, watch.check)
-            result = spooled(statement.columns, groups, spool, lambda: spool.rows if count is None else count)
-            has_warnings = cursor.warning_count
-        for _, code, message in self._run("show warnings") if has_warnings else ():
-            if code in _CUT_SHORT:
-                raise FeedError(
-                    f"{origin} would arrive cut or altered: {message.rstrip('.')}. "
-                    "Change the query, or raise the server's limit."
-                )
-        return result
+    def _read(self, subject: Listed | str, selection: Selection, origin: str, resources: ExitStack) -> Result:
+        with self._my_turn(origin) as watch:
+            if isinstance(subject, Listed):
+                statement = table_statement(self._run, subject, selection, origin)
+            else:
+                statement = query_statement(self._describe, subject, selection, origin)
+            self.consistent &= statement.has_snapshot
+            count = self._run(statement.count)[0][0] if statement.count else None
+            with self._streamed(statement.rows) as cursor:
+                result = spooled(statement.columns, grouped(cursor.fetchmany, watch.check), resources, count)
+                has_warnings = cursor.warning_count
+            for _, code, message in self._run("show warnings") if has_warnings else ():
+                if code in _CUT_SHORT:
+                    raise FeedError(
+                        f"{origin} would arrive cut or altered: {message.rstrip('.')}. "
+                        "Change the query, or raise the server's limit."
+                    )
+        return _with_narrow_floats(replace(result, key=statement.key))
 
     def _run(self, sql: str) -> Sequence[Any]:
         with Cursor(self._driver) as cursor:
@@ -235,11 +227,10 @@ class MysqlSource(SqlSource):
 
     @contextmanager
     def _my_turn(self, origin: str) -> Iterator[Watch]:
-        with self._turn, self._watched(origin, self._cancel) as watch, watch.explained():
+        with self._turn, self._watched(origin, self._cancel) as watch, watch.errors():
             if not self._driver.open:
                 raise TransientError(f"An earlier failure ended the snapshot of {self.address}. Try again.")
-            with self._sorted_errors():
-                yield watch
+            yield watch
 
     def _connect(self) -> Any:
         own: dict[str, Any] = {
@@ -266,18 +257,11 @@ class MysqlSource(SqlSource):
         with suppress(InladeError, pymysql.Error), closing(self._connect()) as other:
             other.query(f"kill query {self._id}")
 
-    @contextmanager
-    def _sorted_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except UnicodeDecodeError as error:
-            raise FeedError(
+    def _translate(self, error: Exception) -> InladeError:
+        if isinstance(error, UnicodeDecodeError):
+            return FeedError(
                 f"{self.address} sent text that is not UTF-8. Cast the column to binary in a query."
-            ) from error
-        except pymysql.Error as error:
-            raise self._sort(error) from error
-
-    def _sort(self, error: pymysql.Error) -> InladeError:
+            )
         code = error.args[0] if error.args else None
         if code == _TABLE_CHANGED:
             return TransientError(
@@ -299,8 +283,5 @@ def _with_narrow_floats(result: Result) -> Result:
         else field
         for column, field in zip(result.columns, result.fields, strict=True)
     ]
-    chunks = (
-        Chunk([cells.cast(f.type) for cells, f in zip(chunk.columns, fields, strict=True)], chunk.faults)
-        for chunk in result.chunks
-    )
+    chunks = (chunk.cast(fields, pa.Array.cast) for chunk in result.chunks)
     return replace(result, fields=fields, chunks=chunks)

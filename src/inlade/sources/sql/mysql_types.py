@@ -9,10 +9,7 @@ from pymysql.constants import FIELD_TYPE
 
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql import cursors
-from inlade.sources.sql.results import NUMBERS, SourceColumn
-
-_REAL_ERROR = 1e-6  # a 32-bit float may lie this far below its shortest text
-_MOMENTS = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
+from inlade.sources.sql.results import DATETIMES, NUMBERS, SourceColumn
 
 # By information_schema's name.
 _KINDS = {
@@ -93,17 +90,17 @@ def since(cursor: SourceColumn, column: str, value: str) -> str:
     of = cursor.type
     number, moment = cursors.number(value), cursors.moment(value)
     if of.kind is Kind.FLOAT and number is not None:
-        least = float(number) - abs(float(number)) * _REAL_ERROR * (of.bits == 32)
+        least = float(number) - abs(float(number)) * float(cursors.FLOAT32_ERROR) * (of.bits == 32)
         test = f"{column} * 1e0 >= {least:.17e}"
     elif of.kind in NUMBERS and number is not None:
         # Beside a YEAR, 69 would mean 2069.
         test = f"{column}{' + 0' * of.name.startswith('year')} >= {number:f}"
-    elif of.kind in _MOMENTS and moment:
+    elif of.kind in DATETIMES and moment:
         start = moment.start.date().isoformat() if of.kind is Kind.DATE else moment.start.isoformat(" ")
         # A zero date is as good as NULL. MySQL finds none below a bound that the type cannot hold.
         earliest = "1970-01-01 00:00:01" if of.kind is Kind.TIMESTAMPTZ else "1000-01-01"
         test = f"{column} >= '{start}' or {column} < '{earliest}'"
-    elif of.kind in (*NUMBERS, *_MOMENTS):
+    elif of.kind in (*NUMBERS, *DATETIMES):
         raise cursors.misfit(value, cursor.name, of.name)
     elif (data := cursors.binary(value)) is not None:
         test = f"cast({column} as binary) >= x'{data.hex()}'"

@@ -73,3 +73,25 @@ def _not_one(name: str, found: Sequence[str], known: Sequence[str], what: str, o
     if near:
         advice = f"Did you mean {' or '.join(near[:3])}?"
     return UsageError(f"There is no {what} {name!r} in {owner}. {advice}")
+
+
+@dataclass(frozen=True)
+class Since:
+    """The rows whose column is at or past the value, and those where it is NULL."""
+
+    column: str
+    value: str  # from `cursors.highest` or `cursors.rewound`
+
+
+@dataclass(frozen=True)
+class Selection:
+    table: TableName | None = None
+    query: str | None = None
+    columns: tuple[str, ...] = ()  # all, if empty
+    since: Since | None = None
+    excluded: tuple[str, ...] = ()  # columns that are never asked for
+    has_rows: bool = True  # else a table gives only its columns
+
+    def __post_init__(self) -> None:
+        if (self.table is None) == (self.query is None):
+            raise UsageError("A SQL source reads either a table or a query. Give one of them.")

@@ -3,19 +3,18 @@
 import math
 import threading
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.errors import FeedError, TargetError, TransientError, UsageError
-from inlade.formats.batches import BATCH_BYTES
+from inlade.errors import FeedError, InladeError, TargetError, TransientError, UsageError
+from inlade.formats.batches import BATCH_BYTES, Spool
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql import copy_text, cursors
-from inlade.sources.sql.names import Listed
-from inlade.sources.sql.results import Chunk, Result, SourceColumn, Spool, choose
-from inlade.sources.sql.selection import Selection
+from inlade.sources.sql.names import Listed, Selection
+from inlade.sources.sql.results import Chunk, Result, SourceColumn, choose
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 from inlade.sources.sql.statements import POSTGRES
 from inlade.targets.postgres.session import DatabaseError, Session
@@ -75,6 +74,7 @@ _PRIMARY_KEY = """
 
 class PostgresSource(SqlSource):
     _quoting = POSTGRES
+    _driver_errors = (DatabaseError,)
 
     def __init__(self, url: str, timeouts: Timeouts, session_name: str | None) -> None:
         super().__init__(timeouts)
@@ -82,7 +82,7 @@ class PostgresSource(SqlSource):
         self._session_name = session_name
         self._lock = threading.Lock()
         self._snapshot: str | None = None
-        with ExitStack() as on_failure, _as_source_errors():
+        with ExitStack() as on_failure, self._translating_errors():
             # This connection only holds the snapshot for the others.
             self._holder = on_failure.enter_context(closing(self._connect()))
             self.address = self._holder.address
@@ -100,20 +100,19 @@ class PostgresSource(SqlSource):
     def close(self) -> None:
         self._holder.close()
 
-    def _tables(self, all_schemas: bool) -> Sequence[Listed]:
-        return self._listed
+    def _read(self, subject: Listed | str, selection: Selection, origin: str, resources: ExitStack) -> Result:
+        session = resources.enter_context(closing(self._connect()))
+        watch = resources.enter_context(self._watched(origin, session.interrupt))
+        with watch.errors():
+            self._join_snapshot(session)
+            table = [subject.schema, subject.table] if isinstance(subject, Listed) else None
+            key = [name for (name,) in session.run(_PRIMARY_KEY, table)] if table else []
+            return replace(_Extract(session, watch, subject, selection, origin).start(resources), key=key)
 
-    @contextmanager
-    def _read(self, subject: Listed | str, selection: Selection, origin: str) -> Iterator[Result]:
-        with ExitStack() as held:
-            session = held.enter_context(closing(self._connect()))
-            watch = held.enter_context(self._watched(origin, session.interrupt))
-            with watch.explained(), _as_source_errors():
-                self._join_snapshot(session)
-                table = [subject.schema, subject.table] if isinstance(subject, Listed) else None
-                key = [name for (name,) in session.run(_PRIMARY_KEY, table)] if table else []
-                result = _Extract(session, watch, subject, selection, origin).start(held)
-            yield replace(result, key=key)
+    def _translate(self, error: DatabaseError) -> InladeError:
+        # Syntax, names, permissions, and a write in a read-only transaction.
+        is_usage = error.state.startswith(("42", "3F", "0A", "25006"))
+        return (UsageError if is_usage else FeedError)(str(error))
 
     def _connect(self) -> Session:
         try:
@@ -194,14 +193,17 @@ class _Extract:
         texts: Iterator[Chunk] = held.enter_context(closing(self._copy()))
         # A bounded numeric may be NaN, and an Arrow decimal cannot.
         decimals = [at for at, kind in enumerate(types) if pa.types.is_decimal(kind)]
+        with_nan: set[int] = set()
         if decimals and self._is_table:
             with_nan = self._probe_for_nan(decimals)
-        elif decimals:
-            with_nan, spool = set(), held.enter_context(closing(Spool()))
-            spool.fill(_noting_nan(texts, decimals, with_nan))
-            texts, self._estimate = spool.chunks(), spool.rows
-        else:
-            with_nan = set()
+        elif decimals:  # a query runs only once, so its rows are spooled while they are searched
+            spool: Spool[Chunk] = Spool("the rows", held)
+            self._estimate = 0
+            for chunk in texts:
+                with_nan.update(at for at in decimals if pc.starts_with(chunk.columns[at], "N").true_count)
+                self._estimate += len(chunk.columns[0])
+                spool.add(chunk)
+            texts = iter(spool)
         fields = [
             column.field(pa.string() if at in with_nan else types[at], self._type(column).kind)
             for at, column in enumerate(self._columns)
@@ -224,7 +226,7 @@ class _Extract:
         values = ", ".join(copy_text.sent_as(self._type(c), f"c{c.position}") for c in self._columns)
         sql = f"copy (select {values} from {self._rows} where {self._condition}) to stdout"
         counts: list[int] = []
-        with self._watch.explained(), _as_source_errors():
+        with self._watch.errors():
             with closing(self._session.copy_out(sql, BATCH_BYTES, counts.append)) as blocks:
                 for block in blocks:
                     self._watch.check()
@@ -235,19 +237,3 @@ class _Extract:
                     "was taken, so rows may be missing. Try again."
                 )
         [self._count] = counts
-
-
-def _noting_nan(chunks: Iterator[Chunk], decimals: Sequence[int], found: set[int]) -> Iterator[Chunk]:
-    for chunk in chunks:
-        found.update(at for at in decimals if pc.starts_with(chunk.columns[at], "N").true_count)
-        yield chunk
-
-
-@contextmanager
-def _as_source_errors() -> Iterator[None]:
-    try:
-        yield
-    except DatabaseError as error:
-        # Syntax, names, permissions, and a write in a read-only transaction.
-        is_usage = error.state.startswith(("42", "3F", "0A", "25006"))
-        raise (UsageError if is_usage else FeedError)(str(error)) from error

@@ -1,22 +1,29 @@
 """Makes a feed of what a database returns."""
 
-import pickle
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from inlade.errors import FeedError, StorageError, UsageError
-from inlade.formats.batches import BATCH_BYTES, check_width, column_names, feed_batch, sliced
+from inlade.errors import FeedError, UsageError
+from inlade.formats.batches import check_width, column_names, feed_batch, sliced
 from inlade.model import feeds
 from inlade.model.feeds import Feed, Layout
 from inlade.model.tables import ColumnType, Kind
-from inlade.sources.sql.names import find_column
-from inlade.sources.sql.selection import Selection
+from inlade.sources.sql.names import Selection, find_column
 
 NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
+DATETIMES = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
+
+ARROW_TYPES = {
+    Kind.BOOLEAN: pa.bool_(),
+    Kind.INTEGER: pa.int64(),
+    Kind.FLOAT: pa.float64(),
+    Kind.DATE: pa.date32(),
+    Kind.TIMESTAMP: pa.timestamp("us"),
+    Kind.TIMESTAMPTZ: pa.timestamp("us", "UTC"),
+    Kind.BYTES: pa.binary(),
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,12 @@ class Chunk:
 
     columns: list[pa.Array]
     faults: dict[int, tuple[str, list[str]]] = field(default_factory=dict)
+
+    def cast(
+        self, fields: Sequence[pa.Field], convert: Callable[[pa.Array, pa.DataType], pa.Array]
+    ) -> "Chunk":
+        columns = [convert(values, field.type) for values, field in zip(self.columns, fields, strict=True)]
+        return Chunk(columns, dict(self.faults))
 
 
 @dataclass(frozen=True)
@@ -103,41 +116,3 @@ def as_feed(result: Result, name: str, origin: str) -> Feed:
     key = tuple(by_header[header] for header in result.key) if set(result.key) <= by_header.keys() else ()
     layout = Layout(names, tuple(column.header for column in result.columns), textual=False, key=key)
     return Feed((origin,), layout, batches(), counted, result.estimated_rows)
-
-
-class Spool:
-    """Holds chunks in a temporary file, where a column's type is known only after its last row."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(BATCH_BYTES)  # noqa: SIM115
-        self._chunks = 0
-        self.rows = 0
-
-    def fill(self, chunks: Iterable[Chunk]) -> None:
-        for chunk in chunks:
-            with _storing():
-                pickle.dump(chunk, self._file, pickle.HIGHEST_PROTOCOL)
-                self._file.flush()
-            self._chunks += 1
-            self.rows += len(chunk.columns[0])
-
-    def chunks(self) -> Iterator[Chunk]:
-        with _storing():
-            self._file.seek(0)
-            for _ in range(self._chunks):
-                yield pickle.load(self._file)
-
-    def close(self) -> None:
-        with suppress(OSError):  # a full disk fails again on closing
-            self._file.close()
-
-
-@contextmanager
-def _storing() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StorageError(
-            f"Cannot keep the rows in {tempfile.gettempdir()}: {error.strerror}. "
-            "Free some space there, or set TMPDIR."
-        ) from error

@@ -3,15 +3,14 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import astuple, dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from inlade.errors import FeedError, InladeError, UsageError
 from inlade.model.feeds import Feed, Layout
 from inlade.model.tables import TableName
-from inlade.sources.sql.names import Listed, find_table, matching_tables
-from inlade.sources.sql.selection import Selection
+from inlade.sources.sql.names import Listed, Selection, find_table, matching_tables
 from inlade.sources.sql.statements import STANDARD, single_query
 
 if TYPE_CHECKING:
@@ -21,7 +20,14 @@ _REPEAT_SECONDS = 0.1
 
 
 class Watch:
-    def __init__(self, origin: str, cancel: Callable[[], None], seconds: float) -> None:
+    def __init__(
+        self,
+        origin: str,
+        cancel: Callable[[], None],
+        seconds: float,
+        translating_errors: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._translating_errors = translating_errors
         self._origin, self._cancel, self._seconds = origin, cancel, seconds
         self._why: str | None = None
         self._woken, self._done = threading.Event(), threading.Event()
@@ -45,10 +51,11 @@ class Watch:
             raise FeedError(self._why)
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
-        """Whatever the database makes of being cancelled, raise the reason for it."""
+    def errors(self) -> Iterator[None]:
+        """Translate the driver's errors. After a cancel, raise its reason and not the database's error."""
         try:
-            yield
+            with self._translating_errors():
+                yield
         except InladeError:
             self.check()
             raise
@@ -82,7 +89,9 @@ class SqlSource(ABC):
 
     address: str  # with no password
     consistent: bool  # all feeds opened so far have seen one snapshot
+    _listed: Sequence[Listed]  # all tables, for a source that lists them on connecting
     _quoting = STANDARD
+    _driver_errors: tuple[type[Exception], ...]  # those that `_translate` takes
 
     def __init__(self, timeouts: Timeouts) -> None:
         self._timeouts = timeouts
@@ -118,8 +127,8 @@ class SqlSource(ABC):
             subject = find_table(selection.table, tables, self.address)
             name = str(subject.name)
         origin = f"{name} in {self.address}"
-        with self._read(subject, selection, origin) as result:
-            yield as_feed(result, name, origin)
+        with ExitStack() as resources:
+            yield as_feed(self._read(subject, selection, origin, resources), name, origin)
 
     def interrupt(self) -> None:
         """Make every read, now and later, raise a FeedError. Any thread may call this."""
@@ -129,7 +138,7 @@ class SqlSource(ABC):
 
     @contextmanager
     def _watched(self, origin: str, cancel: Callable[[], None]) -> Iterator[Watch]:
-        with Watch(origin, cancel, self._timeouts.query) as watch:
+        with Watch(origin, cancel, self._timeouts.query, self._translating_errors) as watch:
             self._watches.add(watch)
             try:
                 if self._interrupted:
@@ -139,15 +148,26 @@ class SqlSource(ABC):
             finally:
                 self._watches.discard(watch)
 
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except self._driver_errors as error:
+            raise self._translate(error) from error
+
+    def _tables(self, all_schemas: bool) -> Sequence[Listed]:
+        """The tables that need no schema and, with `all_schemas`, the others."""
+        return self._listed
+
     @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
-    def _tables(self, all_schemas: bool) -> Sequence[Listed]:
-        """The tables that need no schema and, with `all_schemas`, the others."""
+    def _read(
+        self, subject: Listed | str, selection: Selection, origin: str, resources: ExitStack
+    ) -> "Result":
+        """Read a table, or a query with no semicolon. `resources` stays open until the feed is closed."""
 
     @abstractmethod
-    def _read(
-        self, subject: Listed | str, selection: Selection, origin: str
-    ) -> "AbstractContextManager[Result]":
-        """Read a table, or a query that has no semicolon."""
+    def _translate(self, error: Any) -> InladeError:
+        """Classify a driver's error as transient, as the user's mistake, or as a fault of the feed."""

@@ -3,21 +3,19 @@
 import re
 import sqlite3
 import threading
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import replace
-from datetime import date
 from operator import methodcaller
 from pathlib import Path
 
 from inlade.errors import FeedError, InladeError, TransientError, UsageError
+from inlade.model.retry import pauses_for, retry
 from inlade.model.tables import ColumnType
 from inlade.sources.sql import cursors
 from inlade.sources.sql.driver_rows import Row, grouped, spooled
-from inlade.sources.sql.names import Listed
-from inlade.sources.sql.results import NUMBERS, Result, SourceColumn, Spool, choose
-from inlade.sources.sql.selection import Selection
+from inlade.sources.sql.names import Listed, Selection
+from inlade.sources.sql.results import NUMBERS, Result, SourceColumn, choose
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 from inlade.sources.sql.statements import BRACKETS
 from inlade.targets.sqlite.syntax import fold, quote
@@ -30,18 +28,20 @@ _VIEW = "inlade_query"
 _TABLES = """
     SELECT name, type = 'view', name GLOB 'sqlite_*' FROM sqlite_master WHERE type IN ('table', 'view')
 """
+_PRIMARY_KEY = "SELECT name FROM pragma_table_info(?, 'main') WHERE pk ORDER BY pk"
 
 
 class SqliteSource(SqlSource):
     consistent = True
     _quoting = BRACKETS
+    _driver_errors = (sqlite3.Error,)
 
     def __init__(self, path: str, timeouts: Timeouts) -> None:
         super().__init__(timeouts)
         self._path = Path(path).absolute()
         self.address = f"sqlite:///{self._path}"
         self._turn = threading.Lock()
-        with ExitStack() as on_failure, self._sorted_errors():
+        with ExitStack() as on_failure, self._translating_errors():
             self._driver = sqlite3.connect(
                 f"{self._path.as_uri()}?mode=ro",
                 uri=True,
@@ -60,45 +60,28 @@ class SqliteSource(SqlSource):
 
     def _first_read(self) -> list[tuple[str, int, int]]:
         """This takes the snapshot, and is the only statement that can meet a lock."""
-        deadline = time.monotonic() + self._timeouts.lock
-        while True:
-            try:
-                return self._driver.execute(_TABLES).fetchall()
-            except sqlite3.Error as error:
-                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() >= deadline:
-                    raise
+        return retry(
+            lambda: self._driver.execute(_TABLES).fetchall(),
+            sqlite3.Error,
+            pauses_for(self._timeouts.lock, every=0),
+            when=lambda error: _code(error) == sqlite3.SQLITE_BUSY,
+        )
 
     def close(self) -> None:
         self.interrupt()
         with self._turn:
             self._driver.close()
 
-    def _tables(self, all_schemas: bool) -> Sequence[Listed]:
-        return self._listed
-
-    @contextmanager
-    def _read(self, subject: Listed | str, selection: Selection, origin: str) -> Iterator[Result]:
-        with closing(Spool()) as spool:
-            with (
-                self._turn,
-                self._watched(origin, self._driver.interrupt) as watch,
-                watch.explained(),
-                self._sorted_errors(),
-            ):
-                if not self._driver.in_transaction:
-                    raise TransientError(
-                        f"An earlier failure ended the snapshot of {self.address}. Try again."
-                    )
-                result = self._extract(subject, selection, origin, watch, spool)
-                if isinstance(subject, Listed):
-                    query = "SELECT name FROM pragma_table_info(?, 'main') WHERE pk ORDER BY pk"
-                    result = replace(
-                        result, key=[name for (name,) in self._driver.execute(query, [subject.table])]
-                    )
-            yield result
+    def _read(self, subject: Listed | str, selection: Selection, origin: str, resources: ExitStack) -> Result:
+        with self._turn, self._watched(origin, self._driver.interrupt) as watch, watch.errors():
+            if not self._driver.in_transaction:
+                raise TransientError(f"An earlier failure ended the snapshot of {self.address}. Try again.")
+            result = self._extract(subject, selection, origin, watch, resources)
+            key = self._driver.execute(_PRIMARY_KEY, [subject.table]) if isinstance(subject, Listed) else []
+            return replace(result, key=[name for (name,) in key])
 
     def _extract(
-        self, subject: Listed | str, selection: Selection, origin: str, watch: Watch, spool: Spool
+        self, subject: Listed | str, selection: Selection, origin: str, watch: Watch, resources: ExitStack
     ) -> Result:
         if isinstance(subject, Listed):
             schema, name = "main", subject.table
@@ -139,8 +122,9 @@ class SqliteSource(SqlSource):
                 yield group
 
         with closing(self._driver.execute(f"SELECT {', '.join(values)} {rows}", parameters)) as found:
-            groups = noting_count(grouped(found.fetchmany, _MOST_FETCHED, watch.check))
-            return spooled(columns, groups, spool, lambda: count)
+            groups = noting_count(grouped(found.fetchmany, watch.check, _MOST_FETCHED))
+            result = spooled(columns, groups, resources)
+        return replace(result, counted=lambda: count, estimated_rows=count)
 
     def _since(
         self, cursor: SourceColumn, column: str, value: str, is_table: bool
@@ -154,9 +138,9 @@ class SqliteSource(SqlSource):
             if is_table and cursor.type and cursor.type.kind in NUMBERS:
                 # This can use an index. In such a column, all that is no number sorts above the numbers.
                 return f"{column} IS NULL OR {number}", {"least": least}
-        elif moment := cursors.moment(value):
+        elif cursors.moment(value):
             # Only the last days need to be parsed.
-            least = date.fromordinal(max(1, moment.start.toordinal() - 1)).isoformat()
+            least, _ = cursors.text_bound(value)
             is_old = f"+{column} < :least AND {column} GLOB '[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*'"
             text = f"CASE WHEN {is_old} THEN 0 ELSE {text} END"
         condition = f"""
@@ -165,14 +149,7 @@ class SqliteSource(SqlSource):
         """
         return condition, {"least": least}
 
-    @contextmanager
-    def _sorted_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise self._sort(error) from error
-
-    def _sort(self, error: sqlite3.Error) -> InladeError:
+    def _translate(self, error: sqlite3.Error) -> InladeError:
         path = self._path
         match _code(error):
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
