@@ -1,1 +1,1 @@
-"""Where rows come from."""
+"""Opens files, URLs and databases as feeds."""

@@ -1,4 +1,4 @@
-"""A zip archive, read as a folder: `feeds.zip/stock.csv` is a file in it."""
+"""Reads a zip archive as a folder: `feeds.zip/stock.csv` is a file in it."""
 
 import os
 import re
@@ -15,17 +15,17 @@ from inlade.formats.registry import ZIP_START
 from inlade.model.urls import is_url
 
 _ARCHIVE = re.compile(r"\.zip(?:\?[^/]*)?(?=/|$)", re.IGNORECASE)
-MAX_MEMBERS = 10_000
+_MAX_MEMBERS = 10_000
 _LOCAL_HEADER = struct.Struct("<26xHH")  # it ends in the lengths of the name and the extra field
 _DESCRIPTOR_SIZES = (0, 12, 16, 20, 24)  # of the optional record after a member's data
 
 
 def split_member(path: str) -> tuple[str, str]:
-    """The file that holds the bytes, and the path within it if it is an archive."""
-    for found in _ARCHIVE.finditer(path):
-        archive = path[: found.end()]
+    """Split a path into the stored file and, if that is an archive, the member's path within it."""
+    for match in _ARCHIVE.finditer(path):
+        archive = path[: match.end()]
         if archive.count("/") > 2 if is_url(archive) else Path(archive).is_file():
-            return archive, path[found.end() + 1 :]
+            return archive, path[match.end() + 1 :]
     return path, ""
 
 
@@ -33,7 +33,7 @@ def is_archive(path: str) -> bool:
     file, member = split_member(path)
     return (
         not member
-        and any(found.end() == len(file) for found in _ARCHIVE.finditer(file))
+        and any(match.end() == len(file) for match in _ARCHIVE.finditer(file))
         and not Path(file).is_dir()
     )
 
@@ -48,9 +48,9 @@ def open_archive(stream: IO[bytes], name: str) -> Iterator[ZipFile]:
         ) from error
     with archive:
         names = archive.namelist()
-        if len(names) > MAX_MEMBERS:
+        if len(names) > _MAX_MEMBERS:
             raise FeedError(
-                f"{name} has {len(names):,} files, and the limit is {MAX_MEMBERS:,}. Unpack it first."
+                f"{name} has {len(names):,} files, and the limit is {_MAX_MEMBERS:,}. Unpack it first."
             )
         if len(set(names)) < len(names):
             raise FeedError(f"{name} has two files of one name, of which one would be lost. Pack it again.")
@@ -59,7 +59,7 @@ def open_archive(stream: IO[bytes], name: str) -> Iterator[ZipFile]:
 
 
 def check_index(archive: ZipFile, stream: IO[bytes], name: str) -> None:
-    """`zipfile` reads only the last of two joined archives, and may stop early in a damaged index."""
+    """Refuse unlisted members: `zipfile` misses them in joined archives, or after a damaged index."""
     listed = {member.header_offset for member in archive.infolist()}
     starts = {0}  # where another member could begin
     try:
@@ -79,7 +79,7 @@ def check_index(archive: ZipFile, stream: IO[bytes], name: str) -> None:
 
 
 def members(archive: ZipFile) -> list[str]:
-    """The files at any depth, less the hidden ones and those that macOS adds."""
+    """The files at any depth, except hidden ones and those that macOS adds."""
     return [
         name
         for name in archive.namelist()

@@ -38,36 +38,40 @@ logger = logging.getLogger("inlade")
 def open_files(
     paths: Sequence[str], options: ReadOptions, is_known: Callable[[str], bool], remote: Remote | None = None
 ) -> Iterator[Feed]:
-    """One feed of all these files. `is_known` says whether a header means something to the target table."""
+    """Open the files as one feed. `is_known` says whether a header means something to the target table."""
     if not paths:
         raise UsageError("No file was named. Give a file, a folder, a glob, or - for standard input.")
     with ExitStack() as stack:
-        reaching = remote or stack.enter_context(closing(Remote()))
+        remote = remote or stack.enter_context(closing(Remote()))
         parts = {path: (path, options) for path in paths}
         if options.sheet == ALL_SHEETS:
-            parts = dict(part for path in paths for part in _sheets_as_parts(path, options, reaching))
+            parts = dict(part for path in paths for part in _sheets_as_parts(path, options, remote))
         warned: set[str] = set()
         formats: dict[str, Format] = {}
         page_counts: dict[str, PageCounts] = {}
 
         @contextmanager
-        def open_one(part: str, whole: bool = False) -> Iterator[Feed]:
-            path, own = parts[part]
+        def open_one(part: str, keep_totals: bool = False) -> Iterator[Feed]:
+            path, part_options = parts[part]
             if is_plugged_in(path):
                 from inlade.formats.frames import call_plugin, open_frame
 
                 rows_of = load_plugin("sources", split_url(path).scheme)
-                with open_frame(call_plugin(rows_of, reaching.access.given(path), path), path) as feed:
+                with open_frame(call_plugin(rows_of, remote.access.given(path), path), path) as feed:
                     yield feed
                 return
-            with open_file(path, reaching) as opened:
-                file, own = choose_options(opened, own)
-                format = formats[path] = format_of(file, own)
-                if own.sheet not in (None, ALL_SHEETS) and lacks_sheets(format) and path not in warned:
+            with open_file(path, remote) as opened:
+                file, part_options = choose_options(opened, part_options)
+                format = formats[path] = format_of(file, part_options)
+                if (
+                    part_options.sheet not in (None, ALL_SHEETS)
+                    and lacks_sheets(format)
+                    and path not in warned
+                ):
                     warned.add(path)  # one of several files is opened more than once
-                    sheet = spell(option("sheet"), own.interface)
+                    sheet = spell(option("sheet"), part_options.interface)
                     logger.warning("%s is no workbook, so %s does not apply to it.", path, sheet)
-                feed = restored_if_rejects(format.load_reader()(file, own, is_known))
+                feed = restored_if_rejects(format.load_reader()(file, part_options, is_known))
                 if feed.layout.next_page and is_url(path) and split_url(path).scheme in WEB:
                     raise one_page_error(path, f"field {feed.layout.next_page}")
                 if feed.page_counts:
@@ -75,8 +79,8 @@ def open_files(
                 if is_workbook(format) or file.start.startswith(BYTE_ORDER_MARKS):
                     feed = replace(feed, layout=replace(feed.layout, byte_order_mark=True))
                 may_have_totals = "keep_totals" in format.options and not feed.layout.is_rejects_file
-                if may_have_totals and not (whole or own.keep_totals):
-                    reopen = partial(open_one, part, whole=True) if can_reopen(path) else None
+                if may_have_totals and not (keep_totals or part_options.keep_totals):
+                    reopen = partial(open_one, part, keep_totals=True) if can_reopen(path) else None
                     feed = without_totals(feed, file, reopen)
                 yield feed
 
@@ -93,18 +97,18 @@ def open_files(
             feed = replace(feed, layout=replace(feed.layout, next_page=field))
         if not formats:
             refuse_file_options(options, f"the rows of {paths[0]}")
-        elif not feed.layout.is_rejects_file:  # which is loaded with the options of its feed
+        elif not feed.layout.is_rejects_file:  # a rejects file is loaded with its feed's options
             check_file_options(options, formats)
 
         def batches() -> "Iterator[pa.RecordBatch]":
             yield from feed.batches
-            check_unchanged(paths, reaching)
+            check_unchanged(paths, remote)
 
         yield replace(feed, batches=batches())
 
 
 def sheets_of(path: str, options: ReadOptions, remote: Remote) -> list[str] | None:
-    """The sheets that the options mean, or else all that are visible and not empty. None for no workbook."""
+    """The sheet that the options name, or else all visible, non-empty ones. None for other formats."""
     if not can_reopen(path) or is_plugged_in(path):
         return None
     with open_file(path, remote) as file:

@@ -21,7 +21,7 @@ class LocalFiles:
         self._versions: dict[str, _Version] = {}
 
     def watch(self, path: str, stream: IO[bytes]) -> IO[bytes]:
-        """The stream, with a check after each read. A pipe has no versions, and is returned as it is."""
+        """Wrap the stream so that each read checks for a change. A pipe is returned as it is."""
         try:
             status = os.fstat(stream.fileno())
         except io.UnsupportedOperation:  # a stand-in for standard input
@@ -36,7 +36,7 @@ class LocalFiles:
         return cast("IO[bytes]", _WatchedStream(stream, self._versions[path]))
 
     def check(self, path: str) -> None:
-        """After the read: a writer that had paused may have gone on, so what was read was only a part."""
+        """Check again after the last read, as a writer that had paused may have gone on since."""
         if version := self._versions.get(path):
             version.check_path()
 
@@ -46,7 +46,7 @@ class _Version:
         self._path, self._status = path, status
 
     def check(self, status: os.stat_result) -> None:
-        """`status` is of the open file. One that was renamed over or deleted is still whole."""
+        """`status` is that of the open file, which stays intact if it is renamed over or deleted."""
         known = self._status
         if (status.st_size, status.st_mtime_ns) != (known.st_size, known.st_mtime_ns):
             raise self._changed()
@@ -106,7 +106,7 @@ def _metadata(status: os.stat_result) -> tuple[int, ...]:
 
 
 def _wait_for_next_tick(status: os.stat_result) -> None:
-    """So that any write from now on moves the timestamps. Only a file that was just written waits."""
+    """Wait until any new write would move the timestamps. Only a file just written needs this."""
     tick = _TICK if status.st_ctime_ns % 10**9 else _COARSE_TICK
     if 0 <= (age := time.time() - status.st_ctime) < tick:
         time.sleep(tick - age)

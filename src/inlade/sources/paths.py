@@ -23,9 +23,9 @@ def find_files(
     remote: Remote | None = None,
     passed_over: list[str] | None = None,
 ) -> list[str]:
-    """Each once. `passed_over` gets unfinished uploads, and the files of folders in no known format."""
-    with closing(Remote()) as own:
-        finder = Finder(remote or own, passed_over)
+    """List each file once. Unfinished uploads, and unknown formats in folders, go to `passed_over`."""
+    with closing(Remote()) as new_remote:
+        finder = Finder(remote or new_remote, passed_over)
         return finder.unpacked(finder.stored(sources))
 
 
@@ -34,7 +34,7 @@ def table_name_of(path: str | os.PathLike[str]) -> str:
 
 
 def is_plugged_in(path: str) -> bool:
-    """Whether another package gives the rows for this URL."""
+    """Whether a source plug-in handles this URL's scheme."""
     return is_url(path) and split_url(path).scheme in plugins("sources")
 
 
@@ -44,19 +44,20 @@ class Finder:
         self._passed_over = [] if passed_over is None else passed_over
 
     def stored(self, sources: Sequence[str | os.PathLike[str]]) -> list[str]:
-        """Archives are left closed, so nothing is downloaded."""
-        found: dict[str, str] = {}
+        """Expand globs and folders. Archives stay closed, so nothing is downloaded."""
+        by_real_path: dict[str, str] = {}
         for source in sources:
             file, member = split_member(_unescaped_folders(os.fspath(source)))
             for path in self._remote_files(file) if is_url(file) else self._local_files(file):
                 path = f"{path}/{member}" if member else path
-                found.setdefault(
+                by_real_path.setdefault(
                     path if path == STANDARD_INPUT or is_url(path) else os.path.realpath(path), path
                 )
-        return list(found.values())
+        return list(by_real_path.values())
 
     def unpacked(self, paths: Iterable[str]) -> list[str]:
-        return list(dict.fromkeys(each for path in paths for each in self._members(path)))
+        """Replace each archive with the files in it."""
+        return list(dict.fromkeys(member for path in paths for member in self._members(path)))
 
     def _members(self, path: str) -> list[str]:
         file, wanted = split_member(path)
@@ -85,7 +86,7 @@ class Finder:
         if os.path.isdir(source):  # noqa: PTH112 (Path("") would be the current folder)
             try:
                 with os.scandir(source) as entries:
-                    return self._loadable([each.path for each in entries if not each.is_dir()], source)
+                    return self._loadable([entry.path for entry in entries if not entry.is_dir()], source)
             except OSError as error:
                 raise UsageError(f"Cannot list the folder {source}: {error.strerror}.") from error
         if os.path.exists(source):  # noqa: PTH110
@@ -99,7 +100,7 @@ class Finder:
         server = self._remote.server(source)
         if (entry := server.entry(source)) and entry.kind == "directory":
             return self._loadable(
-                [each.address for each in server.entries(source) if each.kind != "directory"], source
+                [child.address for child in server.entries(source) if child.kind != "directory"], source
             )
         if entry:
             return [source]
@@ -119,9 +120,9 @@ class Finder:
         raise UsageError(f"No file matches {source!r}. Check the pattern.")
 
     def _finished(self, paths: list[str]) -> list[str]:
-        """In order. Of the others only uploads are reported, and no hidden or lock files."""
+        """Sort the files and drop unfinished ones. Uploads are reported, but not hidden or lock files."""
         files = []
-        for path in sorted(paths, key=_by_numbers):
+        for path in sorted(paths, key=_natural_order):
             if not is_unfinished(name := file_name(path)):
                 files.append(path)
             elif finished_name(name) and not name.startswith("."):
@@ -134,7 +135,7 @@ class Finder:
             is_zip = are_archives and file_name(path).lower().endswith(".zip")
             (files if is_zip or format_by_extension(path) else self._passed_over).append(path)
         if not files and len(paths) == 1 and not are_archives and not paths[0].lower().endswith(".zip"):
-            return [self._passed_over.pop()] if paths[0] in self._passed_over else paths  # just a packed file
+            return [self._passed_over.pop()] if paths[0] in self._passed_over else paths  # a zipped file
         if not files:
             extensions = ", ".join(extension for format in FORMATS for extension in format.extensions)
             raise UsageError(
@@ -144,7 +145,7 @@ class Finder:
 
 
 def _escaped_folders(pattern: str) -> str:
-    """A folder that exists is never a glob, or a file that what?/ lacks would be taken from what2/."""
+    """Escape the folders that exist, or a file that `what?/` lacks would be taken from `what2/`."""
     folder = pattern
     while (folder := folder.rpartition("/")[0]) and not os.path.isdir(folder):  # noqa: PTH112
         pass
@@ -152,7 +153,7 @@ def _escaped_folders(pattern: str) -> str:
 
 
 def _unescaped_folders(pattern: str) -> str:
-    """A project escapes its folder in a glob, which would hide an archive there."""
+    """Undo a project's glob-escaping of its own folder, which would hide an archive in it."""
     if is_url(pattern) or "[" not in pattern or os.path.lexists(pattern):
         return pattern
     folder = pattern
@@ -163,6 +164,6 @@ def _unescaped_folders(pattern: str) -> str:
     return pattern
 
 
-def _by_numbers(path: str) -> tuple[str, str]:
+def _natural_order(path: str) -> tuple[str, str]:
     """Later files win, so stock-10 must come after stock-9."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(255), path), path

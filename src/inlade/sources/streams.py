@@ -18,11 +18,146 @@ from inlade.model.urls import is_url
 from inlade.sources.archives import check_index, members, open_archive, open_member, split_member
 from inlade.sources.remote import Remote
 
-_CHUNK_BYTES = 2**16
-
 STANDARD_INPUT = "-"
+
+_CHUNK_BYTES = 2**16
 _START_BYTES = 256
 _WORKBOOK_PARTS = {"[Content_Types].xml", "content.xml"}
+
+
+def local_path(path: str, remote: Remote) -> Path:
+    return remote.local(path) if is_url(path) else Path(path)
+
+
+def can_reopen(path: str) -> bool:
+    file = split_member(path)[0]
+    return path != STANDARD_INPUT and (is_url(file) or Path(file).is_file())
+
+
+@contextmanager
+def open_stored(path: str, remote: Remote) -> Iterator[tuple[IO[bytes], int | None]]:
+    """Open a file's bytes as they are stored. The size is None for a pipe."""
+    with local_path(path, remote).open("rb") as stream:
+        status = os.fstat(stream.fileno())
+        size = status.st_size if stat.S_ISREG(status.st_mode) else None
+        yield stream if is_url(path) else remote.local_files.watch(path, stream), size
+
+
+def check_unchanged(paths: Iterable[str], remote: Remote) -> None:
+    """Raise if a local file has changed. Call this once the files have been read to their ends."""
+    for path in paths:
+        remote.local_files.check(split_member(path)[0])
+
+
+@contextmanager
+def open_file(path: str, remote: Remote) -> Iterator[OpenFile]:
+    """Open a file, which may be in one archive and be compressed once."""
+    outer, member = split_member(path)
+    with ExitStack() as resources:
+        if path == STANDARD_INPUT:
+            stream, size = remote.local_files.watch(path, sys.stdin.buffer), None
+        else:
+            with _reading(path, "file"):
+                stream, size = resources.enter_context(open_stored(outer, remote))
+        if member:
+            archive = resources.enter_context(open_archive(stream, outer))
+            file = _peeked(
+                path, resources.enter_context(open_member(archive, member, path)), "zip", resources
+            )
+        else:
+            file = replace(_peeked(path, stream, "file", resources), size=size)
+            if file.start.startswith(ZIP_START) and not is_workbook(format_by_extension(path)):
+                file = _only_member(file)
+        yield _decompressed(file)
+
+
+def _peeked(
+    path: str, stream: IO[bytes], kind: str, resources: ExitStack, packed: "_PeekedStream | None" = None
+) -> OpenFile:
+    with _reading(path, kind):
+        start = stream.read(_START_BYTES)
+    peeked = resources.enter_context(_PeekedStream(path, start, stream, kind, packed))
+    return OpenFile(path, cast("IO[bytes]", peeked), start, None, resources)
+
+
+def _decompressed(file: OpenFile) -> OpenFile:
+    for kind, (start, decompress) in _COMPRESSIONS.items():
+        if start.match(file.start):
+            stream = file.resources.enter_context(cast("IO[bytes]", decompress(file)))
+            inner = _peeked(file.name, stream, kind, file.resources, cast(_PeekedStream, file.stream))
+            if any(again.match(inner.start) for again, _ in _COMPRESSIONS.values()):
+                raise FeedError(f"{file.name} is packed twice, and the limit is once. Unpack it first.")
+            return inner
+    return file
+
+
+def _only_member(file: OpenFile) -> OpenFile:
+    """Open the one file in an archive whose name does not end in .zip, as on standard input."""
+    stream, resources = file.seekable(), file.resources
+    archive = resources.enter_context(open_archive(stream, file.name))
+    if _WORKBOOK_PARTS & set(archive.namelist()):
+        size = stream.seek(0, os.SEEK_END)
+        stream.seek(0)
+        return replace(file, stream=stream, size=size)
+    check_index(archive, stream, file.name)
+    if len(names := members(archive)) != 1:
+        raise FeedError(
+            f"{file.name} is a zip archive of {len(names)} files. Save it under a name that ends in .zip."
+        )
+    path = f"{file.name}/{names[0]}"
+    return _peeked(path, resources.enter_context(open_member(archive, names[0], path)), "zip", resources)
+
+
+class _PeekedStream(io.BufferedIOBase):
+    """A stream with its first bytes put back. Its read errors become FeedErrors."""
+
+    def __init__(
+        self, path: str, start: bytes, rest: IO[bytes], kind: str, packed: "_PeekedStream | None"
+    ) -> None:
+        self.taken = 0
+        self._path, self._start, self._rest = path, start, rest
+        self._kind, self._packed = kind, packed
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size is None or size < 0:
+            return b"".join(iter(lambda: self.read(2**20), b""))
+        start = self._start[:size]
+        self._start = self._start[len(start) :]
+        with _reading(self._path, self._kind):
+            data = start + self._rest.read(size - len(start)) if size > len(start) else start
+        self.taken += len(data)
+        if self._packed:
+            check_ratio(self._packed.taken, self.taken, self._path)
+        return data
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        if whence == os.SEEK_CUR:
+            offset -= len(self._start)
+        self._start = b""
+        return self._rest.seek(offset, whence)
+
+    def tell(self) -> int:
+        return self._rest.tell() - len(self._start)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._kind == "file" and self._rest.seekable()
+
+
+@contextmanager
+def _reading(path: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE as error:
+        if isinstance(error, OSError) and error.errno:
+            raise FeedError(
+                f"Cannot read {path}: {error.strerror}. Check the path and its rights."
+            ) from error
+        raise FeedError(
+            f"{path} is a {kind} file that is truncated or damaged ({error}). Copy or download it again."
+        ) from error
 
 
 def _open_gzip(file: OpenFile) -> Any:
@@ -95,145 +230,10 @@ class _Xz(io.BufferedIOBase):
         super().close()
 
 
-# Each with the first bytes that it is known by.
-COMPRESSIONS: dict[str, tuple[re.Pattern[bytes], Callable[[OpenFile], IO[bytes] | io.BufferedIOBase]]] = {
+# Each with its first bytes. A file may hold several compressed streams, and all must be intact.
+_COMPRESSIONS: dict[str, tuple[re.Pattern[bytes], Callable[[OpenFile], IO[bytes] | io.BufferedIOBase]]] = {
     "gzip": (re.compile(rb"\x1f\x8b"), _open_gzip),
     "bzip2": (re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P)"), _Bzip2),
     "xz": (re.compile(rb"\xfd7zXZ\0"), _Xz),
     "zstd": (re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"), _open_zstd),
 }
-
-
-def local_path(path: str, remote: Remote) -> Path:
-    return remote.local(path) if is_url(path) else Path(path)
-
-
-def can_reopen(path: str) -> bool:
-    file = split_member(path)[0]
-    return path != STANDARD_INPUT and (is_url(file) or Path(file).is_file())
-
-
-@contextmanager
-def open_stored(path: str, remote: Remote) -> Iterator[tuple[IO[bytes], int | None]]:
-    """A file's bytes as they are stored, and their number unless it is a pipe."""
-    with local_path(path, remote).open("rb") as stream:
-        status = os.fstat(stream.fileno())
-        size = status.st_size if stat.S_ISREG(status.st_mode) else None
-        yield stream if is_url(path) else remote.local_files.watch(path, stream), size
-
-
-def check_unchanged(paths: Iterable[str], remote: Remote) -> None:
-    """For files that have been read to their ends."""
-    for path in paths:
-        remote.local_files.check(split_member(path)[0])
-
-
-@contextmanager
-def open_file(path: str, remote: Remote) -> Iterator[OpenFile]:
-    """A file may be in an archive, and may be packed. Nothing deeper is opened."""
-    outer, member = split_member(path)
-    with ExitStack() as resources:
-        if path == STANDARD_INPUT:
-            stream, size = remote.local_files.watch(path, sys.stdin.buffer), None
-        else:
-            with _reading(path, "file"):
-                stream, size = resources.enter_context(open_stored(outer, remote))
-        if member:
-            archive = resources.enter_context(open_archive(stream, outer))
-            file = _started(
-                path, resources.enter_context(open_member(archive, member, path)), "zip", resources
-            )
-        else:
-            file = replace(_started(path, stream, "file", resources), size=size)
-            if file.start.startswith(ZIP_START) and not is_workbook(format_by_extension(path)):
-                file = _only_member(file)
-        yield _unpacked(file)
-
-
-def _started(
-    path: str, stream: IO[bytes], kind: str, resources: ExitStack, packed: "_Rewound | None" = None
-) -> OpenFile:
-    with _reading(path, kind):
-        start = stream.read(_START_BYTES)
-    rewound = resources.enter_context(_Rewound(path, start, stream, kind, packed))
-    return OpenFile(path, cast("IO[bytes]", rewound), start, None, resources)
-
-
-def _unpacked(file: OpenFile) -> OpenFile:
-    for kind, (start, unpack) in COMPRESSIONS.items():
-        if start.match(file.start):
-            stream = file.resources.enter_context(cast("IO[bytes]", unpack(file)))
-            inner = _started(file.name, stream, kind, file.resources, cast(_Rewound, file.stream))
-            if any(again.match(inner.start) for again, _ in COMPRESSIONS.values()):
-                raise FeedError(f"{file.name} is packed twice, and the limit is once. Unpack it first.")
-            return inner
-    return file
-
-
-def _only_member(file: OpenFile) -> OpenFile:
-    """For an archive that no name has given away, such as one on standard input."""
-    stream, resources = file.seekable(), file.resources
-    archive = resources.enter_context(open_archive(stream, file.name))
-    if _WORKBOOK_PARTS & set(archive.namelist()):
-        size = stream.seek(0, os.SEEK_END)
-        stream.seek(0)
-        return replace(file, stream=stream, size=size)
-    check_index(archive, stream, file.name)
-    if len(names := members(archive)) != 1:
-        raise FeedError(
-            f"{file.name} is a zip archive of {len(names)} files. Save it under a name that ends in .zip."
-        )
-    path = f"{file.name}/{names[0]}"
-    return _started(path, resources.enter_context(open_member(archive, names[0], path)), "zip", resources)
-
-
-class _Rewound(io.BufferedIOBase):
-    """A stream with its first bytes put back, whose faults are the feed's."""
-
-    def __init__(
-        self, path: str, start: bytes, rest: IO[bytes], kind: str, packed: "_Rewound | None"
-    ) -> None:
-        self.taken = 0
-        self._path, self._start, self._rest = path, start, rest
-        self._kind, self._packed = kind, packed
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        if size is None or size < 0:
-            return b"".join(iter(lambda: self.read(2**20), b""))
-        start = self._start[:size]
-        self._start = self._start[len(start) :]
-        with _reading(self._path, self._kind):
-            data = start + self._rest.read(size - len(start)) if size > len(start) else start
-        self.taken += len(data)
-        if self._packed:
-            check_ratio(self._packed.taken, self.taken, self._path)
-        return data
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
-        if whence == os.SEEK_CUR:
-            offset -= len(self._start)
-        self._start = b""
-        return self._rest.seek(offset, whence)
-
-    def tell(self) -> int:
-        return self._rest.tell() - len(self._start)
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return self._kind == "file" and self._rest.seekable()
-
-
-@contextmanager
-def _reading(path: str, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except DAMAGE as error:
-        if isinstance(error, OSError) and error.errno:
-            raise FeedError(
-                f"Cannot read {path}: {error.strerror}. Check the path and its rights."
-            ) from error
-        raise FeedError(
-            f"{path} is a {kind} file that is truncated or damaged ({error}). Copy or download it again."
-        ) from error

@@ -1,4 +1,4 @@
-"""Unites several files into one feed, by their headers."""
+"""Combines several files into one feed, matching their columns by header."""
 
 import re
 from collections.abc import Callable, Generator, Sequence
@@ -34,7 +34,7 @@ class _Part:
     layout: Layout
     types: tuple[pa.DataType, ...]
     estimated_rows: int | None
-    held: Feed | None  # A pipe stays open; a file is closed until its turn.
+    open_feed: Feed | None  # a pipe stays open, while a file is closed until it is read
 
 
 class Union:
@@ -63,7 +63,7 @@ class Union:
                 layout.mixes_rejects or (layout.is_rejects_file != layouts[0].is_rejects_file)
                 for layout in layouts
             ),
-            # Saved pages are whole once the last is among them, which promises no more.
+            # Saved pages are complete once they include the last one, which names no next page.
             next_page=layouts[0].next_page if all(layout.next_page for layout in layouts) else None,
             is_sparse=any(layout.is_sparse for layout in layouts),
             held=self._held() if any(layout.held for layout in layouts) else (),
@@ -93,12 +93,17 @@ class Union:
                 types = first.schema.types[: len(types)]
                 feed = replace(feed, batches=chain([first], feed.batches))
             return _Part(
-                path, feed.origin, feed.layout, tuple(types), feed.estimated_rows, None if reopens else feed
+                path=path,
+                origin=feed.origin,
+                layout=feed.layout,
+                types=tuple(types),
+                estimated_rows=feed.estimated_rows,
+                open_feed=None if reopens else feed,
             )
 
     def _place(self, part: _Part) -> list[int]:
-        """Where each of a file's columns goes among the united ones, which grow to take it."""
-        first = next((each for each in self._parts if each.layout.columns), part)
+        """The position of each of a file's columns in the combined feed. New columns are appended."""
+        first = next((other for other in self._parts if other.layout.columns), part)
         if part.layout.columns and part.layout.textual != first.layout.textual:
             raise FeedError(
                 f"{first.path} and {part.path} cannot be one feed, as one holds text and the other typed "
@@ -111,7 +116,7 @@ class Union:
             )
         headers = part.layout.headers
         places: dict[int, int] = {}
-        for spelling in (str.strip, _loosely):  # An exact match wins.
+        for spelling in (str.strip, _loose_spelling):  # An exact match wins.
             free: dict[str, list[int]] = {}
             for place in sorted(set(range(len(self._headers))) - set(places.values())):
                 free.setdefault(spelling(self._headers[place]), []).append(place)
@@ -130,7 +135,7 @@ class Union:
 
     def _read(self) -> Generator[pa.RecordBatch, None, None]:
         for part, places in zip(self._parts, self._places, strict=True):
-            with nullcontext(part.held) if part.held else self._open_one(part.path) as feed:
+            with nullcontext(part.open_feed) if part.open_feed else self._open_one(part.path) as feed:
                 if feed.layout != part.layout:
                     raise FeedError(f"{part.path} changed while it was being loaded. Load it again.")
                 for batch in feed.batches:
@@ -174,12 +179,12 @@ class Union:
         return united
 
     def _moved(self, cells: list[str], places: list[int]) -> list[str]:
-        """A faulty record's cells under the united headers, which is where a rejects file shows them."""
+        """Put a faulty record's cells under the combined headers, as the rejects file shows them."""
         sent = dict(zip(places, cells, strict=False))
         return [sent.get(place, "") for place in range(len(self._names))] + cells[len(places) :]
 
 
-def _loosely(header: str) -> str:
+def _loose_spelling(header: str) -> str:
     return re.sub(r"[\s_.-]+", "", header.casefold())
 
 

@@ -1,4 +1,4 @@
-"""Files on servers. Each is downloaded whole, and proved whole, before a byte of it is read."""
+"""Reads files on servers. Each is downloaded, and checked to be complete, before any of it is read."""
 
 from inlade.sources.remote.downloads import Remote
 

@@ -1,4 +1,4 @@
-"""The connections, downloads and versions of local files of one feed or one load."""
+"""Keeps the server connections, the downloads and the local files' versions for one feed or load."""
 
 import tempfile
 from contextlib import ExitStack, closing
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Remote:
-    """It connects on first use, so a feed of local files pays nothing for it."""
+    """Connections are made on first use, so a feed of local files pays nothing for them."""
 
     def __init__(self, access: Access | None = None) -> None:
         self.access = access or Access()
@@ -40,7 +40,7 @@ class Remote:
         return self._copies[address][0]
 
     def stamp(self, address: str, known: str | None = None) -> str:
-        """What tells one state of the file from another. Unless it is `known`, the file is downloaded."""
+        """A text that identifies the file's version. The file is downloaded unless that equals `known`."""
         if address not in self._copies:
             copy = self._new_path(address)
             if split_url(address).scheme in WEB:

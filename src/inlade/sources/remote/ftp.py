@@ -1,4 +1,7 @@
-"""FTP and FTPS. fsspec's own would accept any certificate, and take a failed listing for an empty one."""
+"""Reads over FTP and FTPS.
+
+fsspec's own class would accept any certificate, and take a failed listing for an empty one.
+"""
 
 import ftplib
 import posixpath
@@ -34,24 +37,24 @@ class Ftp(FTPFileSystem):  # type: ignore[misc]
             raise
 
     def info(self, path: str) -> dict[str, Any]:
-        """Asked of the file itself, as a listing's times may have no seconds or no year."""
+        """Ask about the file itself, as the times in a listing may lack seconds or the year."""
         with suppress(ftplib.error_perm):
             self.ftp.cwd(path)
             return {"name": path, "type": "directory"}
         self.ftp.voidcmd("TYPE I")
         try:
-            found: dict[str, Any] = {"name": path, "type": "file", "size": self.ftp.size(path)}
+            details: dict[str, Any] = {"name": path, "type": "file", "size": self.ftp.size(path)}
         except ftplib.error_perm as error:
             if str(error).startswith(_UNKNOWN_COMMAND):
                 raise
             raise FileNotFoundError(str(error)) from None
         with suppress(ftplib.error_perm, ValueError):
             time = self.ftp.voidcmd(f"MDTM {path}")[4:18]
-            found["mtime"] = datetime.strptime(time, "%Y%m%d%H%M%S").replace(tzinfo=UTC)
-        return found
+            details["mtime"] = datetime.strptime(time, "%Y%m%d%H%M%S").replace(tzinfo=UTC)
+        return details
 
     def ls(self, path: str, detail: bool = True) -> list[dict[str, Any]]:
-        """Only names and kinds."""
+        """List names and types only."""
         try:
             self.ftp.cwd(path)  # A path after LIST would be taken for a glob.
         except ftplib.error_perm as error:
@@ -61,7 +64,7 @@ class Ftp(FTPFileSystem):  # type: ignore[misc]
         except ftplib.error_perm as error:
             if not str(error).startswith(_UNKNOWN_COMMAND):
                 raise
-            kinds = self._listed()
+            kinds = self._list_without_mlsd()
         return [
             {"name": posixpath.join(path, name), "type": _KINDS.get(kind, "link")}
             for name, kind in kinds.items()
@@ -76,10 +79,10 @@ class Ftp(FTPFileSystem):  # type: ignore[misc]
         self.ftp.close()
 
     def __del__(self) -> None:
-        """`close` has seen to it."""
+        """Do nothing: the connection is closed by `close`."""
 
-    def _listed(self) -> dict[str, str]:
-        """For servers without MLSD. LIST has no standard form, so the names come from NLST."""
+    def _list_without_mlsd(self) -> dict[str, str]:
+        """LIST has no standard form, so the names come from NLST."""
         kinds, here = dict.fromkeys(map(posixpath.basename, self.ftp.nlst()), "file"), self.ftp.pwd()
         for name in kinds:
             with suppress(ftplib.error_perm):

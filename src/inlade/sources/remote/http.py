@@ -1,4 +1,4 @@
-"""Downloads over HTTP and HTTPS."""
+"""Downloads a file over HTTP or HTTPS, and refuses an answer that is only a part of the feed."""
 
 import errno
 import hashlib
@@ -39,15 +39,15 @@ _PAGING_HEADER = re.compile(
     r"(?i)x-(?:wp-|ms-|pagination-)?((?:current-)?page|next-.+|has-more|total-?pages|page-count)"
 )
 _RANGE = re.compile(r"(?:\w+[ =])?[0-9]+-([0-9]{1,18})/([0-9]{1,18})")
-_PAGE = re.compile(
+_WEB_PAGE = re.compile(
     rb"(?is)(?:\xef\xbb\xbf)?(?:\s|<\?xml[^>]*>|<!--.*?-->)*+<(?:!doctype\s+html|html|head)[\s>]"
 )
 _CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
-_REDIRECTED_TO = "to"  # in a stamp, a digest of the URL that the conditions are of; that may be signed
+_REDIRECTED_TO = "to"  # a stamp's key for the URL after redirects; a digest, as the URL may be signed
 
 
 def download(address: str, access: Access, copy: Path, known: str | None) -> str:
-    """Returns the file's stamp. If the server says that `known` still holds, there is no copy."""
+    """Download to `copy`, and return the file's stamp. No copy is made if `known` is still current."""
     url = access.whole(address)
     headers = {"User-Agent": "inlade"}
     if url.user or url.password:
@@ -85,7 +85,7 @@ def download(address: str, access: Access, copy: Path, known: str | None) -> str
             raise no_room_for(f"a copy of {address}", error) from error
         raise FeedError(f"The download of {address} was cut short ({error}). Try again.") from None
     with copy.open("rb") as file:
-        if _PAGE.match(file.read(4096)):
+        if _WEB_PAGE.match(file.read(4096)):
             raise FeedError(
                 f"{address} answered with a web page, perhaps one for logging in, and not with a feed. "
                 "Check the address and its credentials."
@@ -98,7 +98,7 @@ class _Download:
         self._address, self._location, self._headers = address, location, headers
 
     def fetch(self, copy: Path, known: dict[str, str]) -> tuple[str | None, bool]:
-        """The stamp, or None if `known` holds; and whether the answer marked its own end."""
+        """The stamp (None if `known` is current), and whether the answer marked its own end."""
         try:
             with self._open("GET", known) as answer:
                 return self._save(answer, copy)
@@ -106,7 +106,7 @@ class _Download:
             if error.code != HTTPStatus.NOT_MODIFIED or not known:
                 raise
             error.close()
-            # By the time alone, 304 means "not newer", which is also said of an older file put back.
+            # Without an ETag, 304 only means "not newer", which is also true of an older file put back.
             if "If-None-Match" in known or self._has_same_time(error.headers, known):
                 return None, True
         return self.fetch(copy, {})
@@ -171,7 +171,9 @@ class _Download:
             shutil.copyfileobj(answer, file)
             if length is not None and file.tell() != length:
                 raise EOFError(f"{file.tell():,} of {length:,} bytes came")
-        stamp = {own: value for name, own in _CONDITIONS.items() if (value := answer.headers[name])}
+        stamp = {
+            condition: value for name, condition in _CONDITIONS.items() if (value := answer.headers[name])
+        }
         if answer.headers["Last-Modified"] == answer.headers["Date"]:  # it may change again in that second
             stamp.pop("If-Modified-Since", None)
         if stamp and answer.url.partition("#")[0] != self._location.partition("#")[0]:
@@ -180,7 +182,7 @@ class _Download:
 
 
 class _Redirects(urllib.request.HTTPRedirectHandler):
-    """The user's headers go to no other server, and HTTPS is never left."""
+    """Follows redirects, but never sends the user's headers to another server, or leaves HTTPS."""
 
     def __init__(self, known: dict[str, str]) -> None:
         self._known = known
@@ -193,17 +195,17 @@ class _Redirects(urllib.request.HTTPRedirectHandler):
             raise HTTPError(
                 req.full_url, code, f"{msg}, to {new.scheme}://, which is not followed", headers, fp
             )
-        own = {
+        forwarded = {
             name: value
             for name, value in req.headers.items()
             if (new.server == old.server or name == "User-agent") and name.title() not in _CONDITIONS.values()
         }
-        own |= _conditions(self._known, _digest(newurl))
-        return urllib.request.Request(newurl, headers=own, method=req.get_method())
+        forwarded |= _conditions(self._known, _digest(newurl))
+        return urllib.request.Request(newurl, headers=forwarded, method=req.get_method())
 
 
 def _conditions(known: dict[str, str], redirected_to: str | None) -> dict[str, str]:
-    """A time or an ETag says nothing of another file than the one that it came with."""
+    """The conditional headers, if this is the URL that their time and ETag came from."""
     if known.get(_REDIRECTED_TO) != redirected_to:
         return {}
     return {name: known[name] for name in _CONDITIONS.values() if name in known}
@@ -214,7 +216,7 @@ def _digest(url: str) -> str:
 
 
 def _retry_after(headers: Message) -> float | None:
-    """In seconds. A date is held against the server's own clock."""
+    """The wait in seconds. A date is compared with the server's own clock."""
     stated = headers.get("Retry-After", "").strip()
     if re.fullmatch(r"[0-9]{1,12}(?:\.[0-9]+)?", stated):
         return float(stated)
@@ -235,13 +237,13 @@ def _paging_header(headers: Message) -> str | None:
     for name, value in _LINK_PARAMETER.findall(", ".join(headers.get_all("Link", []))):
         if name.lower() == "rel" and "next" in value.strip("\"'").lower().split():
             return "Link"
-    # PostgREST and others count records in it, under status 200.
-    found = _RANGE.fullmatch(headers.get("Content-Range", "").strip())
-    if found and int(found[1]) + 1 < int(found[2]):
+    # PostgREST and others count records in Content-Range, with status 200.
+    match = _RANGE.fullmatch(headers.get("Content-Range", "").strip())
+    if match and int(match[1]) + 1 < int(match[2]):
         return "Content-Range"
     envelope = Envelope()
     for name, value in headers.items():
-        if found := _PAGING_HEADER.fullmatch(name):
-            envelope.add((found[1],), value)
+        if match := _PAGING_HEADER.fullmatch(name):
+            envelope.add((match[1],), value)
     field = envelope.next_page()
     return next((name for name in headers if field and name.endswith(field)), None)

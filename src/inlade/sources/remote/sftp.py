@@ -26,14 +26,14 @@ _KINDS = {
     asyncssh.FILEXFER_TYPE_DIRECTORY: "directory",
     asyncssh.FILEXFER_TYPE_SYMLINK: "link",
 }
-_PIECE = 2**20  # bytes, for which the server has the time of one answer
+_PIECE = 2**20  # bytes; the time-out applies to each piece
 
 
 @contextmanager
 def checking_host_key(
     host: str, port: int, known_hosts: str | None, setting: str
 ) -> Iterator[str | asyncssh.SSHKnownHosts]:
-    """Gives asyncssh's `known_hosts` for a connection that the block makes. With no file, none is trusted."""
+    """Yield asyncssh's `known_hosts` for a connection made in the block. With no file, none is trusted."""
     known = Path(known_hosts or "~/.ssh/known_hosts").expanduser()
     try:
         yield str(known) if known.is_file() else asyncssh.import_known_hosts("")
@@ -42,9 +42,7 @@ def checking_host_key(
             raise
         raise FeedError(
             f"The host key of {host} is not in {known}, or has changed. Get it with `ssh-keyscan -p {port} "
-            f"{host}`, compare its fingerprint with the owner's, and add it there or to a file for "
-            + setting
-            + "."
+            f"{host}`, compare its fingerprint with the owner's, and add it there or to a file for {setting}."
         ) from None
 
 
@@ -69,12 +67,12 @@ class Sftp:
         return _described(path, self._wait(lambda: self._client.stat(path)))
 
     def ls(self, path: str, detail: bool = True) -> list[dict[str, Any]]:
-        found = self._wait(lambda: self._client.readdir(path))
-        names = ((str(each.filename), each.attrs) for each in found if each.filename not in (".", ".."))
+        listing = self._wait(lambda: self._client.readdir(path))
+        names = ((str(entry.filename), entry.attrs) for entry in listing if entry.filename not in (".", ".."))
         return [_described(posixpath.join(path, name), attributes) for name, attributes in names]
 
     def get_file(self, path: str, copy: str) -> None:
-        """One piece after another, so that a fault leaves a short file and never one with a hole."""
+        """Read the pieces in order, so that a failure leaves a short file and never one with a hole."""
         remote = self._wait(lambda: self._client.open(path, "rb"))
         with Path(copy).open("wb") as file:
             while piece := self._wait(lambda: remote.read(_PIECE, file.tell())):
@@ -93,7 +91,7 @@ class Sftp:
         return piece
 
     def put_file(self, content: str, path: str) -> None:
-        """Under another name until it is whole, as a reader or a second writer may come at any time."""
+        """Upload under a temporary name and rename, as a reader or another writer may come at any time."""
         self.makedirs(folder := posixpath.dirname(path))
         draft = posixpath.join(folder, f".inlade-{os.urandom(8).hex()}.tmp")
         remote = self._wait(lambda: self._client.open(draft, "wb"))

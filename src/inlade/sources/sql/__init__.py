@@ -1,4 +1,4 @@
-"""A database's table or query as a feed. Drivers and Arrow are imported when a source is opened."""
+"""Reads a database's table or query as a feed. Drivers and Arrow are imported on opening a source."""
 
 from inlade.sources.sql.connect import open_source
 from inlade.sources.sql.names import Selection, Since

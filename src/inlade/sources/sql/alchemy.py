@@ -1,4 +1,4 @@
-"""Any other database as a source, through SQLAlchemy. Each feed has its own connection and snapshot."""
+"""Reads any other database through SQLAlchemy. Each feed has its own connection and snapshot."""
 
 import math
 import re
@@ -17,8 +17,8 @@ from inlade.errors import FeedError, InladeError, TransientError, UsageError
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql import cursors, statements
 from inlade.sources.sql.driver_rows import grouped, spooled
-from inlade.sources.sql.names import Listed, Selection, Since
-from inlade.sources.sql.results import DATETIMES, NUMBERS, Result, SourceColumn, choose
+from inlade.sources.sql.names import Selection, Since, SourceTable
+from inlade.sources.sql.results import DATETIMES, NUMBERS, Result, SourceColumn, choose_columns
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 
 _SYSTEM_SCHEMAS = ("information_schema", "performance_schema", "mysql", "sys")
@@ -26,13 +26,13 @@ _REFUSAL = re.compile(r"(?i)password|denied|log(?:in|on)|authenticat|unknown dat
 
 
 @dataclass(frozen=True)
-class Dialect:
+class _Dialect:
     quoting: statements.Quoting = statements.STANDARD
     begin: tuple[str, ...] = ()  # statements that start a read-only transaction with a snapshot
 
 
-DIALECTS = {
-    "postgresql": Dialect(
+_DIALECTS = {
+    "postgresql": _Dialect(
         statements.POSTGRES,
         (
             "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
@@ -40,18 +40,18 @@ DIALECTS = {
             "SET LOCAL extra_float_digits = 3",
         ),
     ),
-    "sqlite": Dialect(statements.BRACKETS, ("PRAGMA query_only = ON", "BEGIN")),
-    "oracle": Dialect(begin=("SET TRANSACTION READ ONLY",)),
-    "mssql": Dialect(statements.BRACKETS),
+    "sqlite": _Dialect(statements.BRACKETS, ("PRAGMA query_only = ON", "BEGIN")),
+    "oracle": _Dialect(begin=("SET TRANSACTION READ ONLY",)),
+    "mssql": _Dialect(statements.BRACKETS),
 }
 
 # Connection, rollback, lock time-out, too many clients, and shutdown.
-_PASSING_STATES = ("08", "40", "55P03", "53300", "57P")
+_TRANSIENT_STATES = ("08", "40", "55P03", "53300", "57P")
 # MySQL's too many connections, shutdown, lock time-out, deadlock and killed connection. SQL Server's
 # deadlock is 1205 too.
-_PASSING_NUMBERS = (1040, 1053, 1205, 1213, 1927)
+_TRANSIENT_NUMBERS = (1040, 1053, 1205, 1213, 1927)
 
-# The first that a reflected type derives from.
+# A reflected type has the kind of the first of these that it derives from.
 _KINDS: dict[type, Kind] = {
     sa.Boolean: Kind.BOOLEAN,
     sa.Integer: Kind.INTEGER,
@@ -69,115 +69,13 @@ _KINDS: dict[type, Kind] = {
 _KINDS_BY_NAME = {"INTERVAL": Kind.INTERVAL, **dict.fromkeys(("BLOB", "BINARY", "BYTEA"), Kind.BYTES)}
 
 
-def _is_transient(error: sa.exc.DBAPIError) -> bool:
-    first = error.orig.args[0] if error.orig and error.orig.args else None
-    state = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", None)
-    if state is None and isinstance(first, str) and len(first) == 5:  # as ODBC has it
-        state = first
-    is_busy = getattr(error.orig, "sqlite_errorname", "").startswith("SQLITE_BUSY")
-    return (
-        error.connection_invalidated
-        or is_busy
-        or first in _PASSING_NUMBERS
-        or str(state).startswith(_PASSING_STATES)
-    )
-
-
-def column_type(reflected: Any, dialect: sa.Dialect) -> ColumnType | None:
-    if isinstance(reflected, sa.types.NullType):
-        return None
-    if isinstance(reflected, postgresql.DOMAIN):
-        return column_type(reflected.data_type, dialect)
-    kind = next((kind for base, kind in _KINDS.items() if isinstance(reflected, base)), Kind.OTHER)
-    name = reflected.compile(dialect)
-    if kind is Kind.DECIMAL:
-        return ColumnType(kind, name, precision=reflected.precision, scale=reflected.scale)
-    if kind is Kind.TIMESTAMP and reflected.timezone:
-        kind = Kind.TIMESTAMPTZ
-    elif kind is Kind.OTHER:
-        kind = next((kind for word, kind in _KINDS_BY_NAME.items() if word in name), kind)
-    return ColumnType(kind, name)
-
-
-def selected(column: sa.ColumnElement[Any], of: ColumnType | None, dialect: str) -> sa.ColumnElement[Any]:
-    """A column in a form of which the driver loses nothing."""
-    # Drivers read JSON's numbers as floats, and a month as 30 days.
-    if dialect == "postgresql" and of and of.kind in (Kind.JSON, Kind.INTERVAL, Kind.ARRAY, Kind.OTHER):
-        return sa.cast(column, sa.Text)
-    return column
-
-
 @dataclass(frozen=True)
-class Statement:
+class _Statement:
+    """Its columns have no SQLAlchemy types, so that no value is converted."""
+
     rows: sa.Executable
-    columns: list[SourceColumn] | None = None  # None where only running it will tell
+    columns: list[SourceColumn] | None = None  # None if they are known only once it has run
     count: sa.Executable | None = None
-
-
-def table_statement(connection: sa.Connection, table: Listed, selection: Selection, origin: str) -> Statement:
-    dialect, schema = connection.dialect, table.name.schema
-    reflected = sa.inspect(connection).get_columns(table.table, schema)
-    described = [(each["name"], column_type(each["type"], dialect)) for each in reflected]
-    columns, cursor = choose(described, selection, origin)
-    values = [selected(sa.column(c.header), c.type, dialect.name).label(None) for c in columns]
-    rows = sa.select(*values).select_from(sa.table(table.table, schema=schema))
-    if not selection.has_rows:
-        rows = rows.where(sa.false())
-    elif cursor and selection.since:
-        rows = rows.where(_since(cursor, selection.since, dialect.name))
-    return Statement(rows, columns, None if table.view else rows.with_only_columns(sa.func.count()))
-
-
-def query_statement(connection: sa.Connection, query: str, selection: Selection, origin: str) -> Statement:
-    query = query.replace(":", r"\:")
-    if not (selection.columns or selection.excluded or selection.since):
-        # As it stands: not every database takes repeated names, WITH or ORDER BY in a subquery.
-        return Statement(sa.text(query))
-    rows: sa.Select[*tuple[Any, ...]] = sa.select(sa.text("*")).select_from(
-        sa.text(f"(\n{query}\n) inlade_query")
-    )
-    with connection.execute(rows.where(sa.false())) as empty:
-        headers = list(empty.keys())
-    columns, cursor = choose([(header, None) for header in headers], selection, origin)
-    if cursor and selection.since:
-        # Drivers have no common way to tell a result's types, so one value shows whether it is text.
-        value: sa.ColumnClause[Any] = sa.column(cursor.header)
-        sample = connection.scalar(rows.with_only_columns(value).where(value.is_not(None)).limit(1))
-        if isinstance(sample, str):
-            cursor = replace(cursor, type=ColumnType(Kind.TEXT, ""))
-        if sample is not None:
-            rows = rows.where(_since(cursor, selection.since, connection.dialect.name))
-    if selection.columns or selection.excluded:
-        rows = rows.with_only_columns(*(sa.column(column.header) for column in columns))
-    return Statement(rows, columns)
-
-
-def _since(cursor: SourceColumn, since: Since, dialect: str) -> sa.ColumnElement[bool]:
-    column: sa.ColumnClause[Any] = sa.column(cursor.header)
-    kind = cursor.type.kind if cursor.type else None
-    least = _typed_bound(since.value, kind)
-    if kind is Kind.TEXT or (dialect == "sqlite" and cursors.moment(since.value)):
-        text, shape = cursors.text_bound(since.value)
-        return sa.or_(column.is_(None), column >= text, column.not_like(shape))
-    if least is None:
-        raise cursors.misfit(since.value, cursor.name, cursor.type.name if cursor.type else "")
-    return sa.or_(column.is_(None), column >= sa.literal(least))
-
-
-def _typed_bound(value: str, kind: Kind | None) -> object:
-    """The value as a driver binds it, or None if it does not suit the kind. A query's kinds are unknown."""
-    moment, number = cursors.moment(value), cursors.number(value)
-    if moment and kind in (None, *DATETIMES):
-        if moment.is_day or kind is Kind.DATE:
-            return moment.start.date()
-        return moment.start.replace(tzinfo=UTC if moment.zoned else None)
-    if number is not None and kind in (None, *NUMBERS):
-        if kind is Kind.FLOAT or (kind is None and "." in value):
-            return number - abs(number) * cursors.FLOAT32_ERROR
-        return int(number) if number == int(number) and abs(number) < 2**63 else number
-    if value.startswith("\\x") and kind in (None, Kind.BYTES, Kind.OTHER):  # such as SQL Server's rowversion
-        return bytes.fromhex(value[2:])
-    return None
 
 
 class AlchemySource(SqlSource):
@@ -191,34 +89,38 @@ class AlchemySource(SqlSource):
         # Options may hold a password too.
         self.address = parsed._replace(password=None).set(query={}).render_as_string()
         self._engine = _engine(parsed, self.address)
-        self._dialect = DIALECTS.get(self._engine.dialect.name, Dialect())
+        self._dialect = _DIALECTS.get(self._engine.dialect.name, _Dialect())
         self._quoting = self._dialect.quoting
-        self._listings: dict[bool, list[Listed]] = {}
+        self._listings: dict[bool, list[SourceTable]] = {}
         self._tables(all_schemas=False)
 
     def close(self) -> None:
         self._engine.dispose()
 
-    def _tables(self, all_schemas: bool) -> Sequence[Listed]:
+    def _tables(self, all_schemas: bool) -> Sequence[SourceTable]:
         if all_schemas not in self._listings:
             with self._transaction(f"the list of tables in {self.address}") as (connection, _):
                 inspector = sa.inspect(connection)
-                own = inspector.default_schema_name
-                others = set(inspector.get_schema_names() if all_schemas else ()) - {own}
+                default = inspector.default_schema_name
+                others = set(inspector.get_schema_names() if all_schemas else ()) - {default}
                 self._listings[all_schemas] = [
-                    Listed(schema or own, name, schema is None, view, str(schema).lower() in _SYSTEM_SCHEMAS)
+                    SourceTable(
+                        schema or default, name, schema is None, view, str(schema).lower() in _SYSTEM_SCHEMAS
+                    )
                     for schema in (None, *others)
                     for view, names in ((False, inspector.get_table_names), (True, inspector.get_view_names))
                     for name in names(schema)
                 ]
         return self._listings[all_schemas]
 
-    def _read(self, subject: Listed | str, selection: Selection, origin: str, resources: ExitStack) -> Result:
+    def _read(
+        self, subject: SourceTable | str, selection: Selection, origin: str, resources: ExitStack
+    ) -> Result:
         with self._transaction(origin) as (connection, watch):
-            if isinstance(subject, Listed):
-                statement = table_statement(connection, subject, selection, origin)
+            if isinstance(subject, SourceTable):
+                statement = _table_statement(connection, subject, selection, origin)
             else:
-                statement = query_statement(connection, subject, selection, origin)
+                statement = _query_statement(connection, subject, selection, origin)
             count = None
             # Without a snapshot, a second statement would count other rows.
             if statement.count is not None and self._dialect.begin:
@@ -226,18 +128,20 @@ class AlchemySource(SqlSource):
             rows = connection.execute(statement.rows, execution_options={"stream_results": True})
             columns = statement.columns
             if columns is None:
-                columns, _ = choose([(header, None) for header in rows.keys()], selection, origin)  # noqa: SIM118
+                columns, _ = choose_columns([(header, None) for header in rows.keys()], selection, origin)  # noqa: SIM118
             result = spooled(columns, grouped(rows.fetchmany, watch.check), resources, count)
-            if isinstance(subject, Listed) and not subject.view:
+            if isinstance(subject, SourceTable) and not subject.view:
                 key = sa.inspect(connection).get_pk_constraint(subject.table, subject.name.schema)
                 result = replace(result, key=key["constrained_columns"])
         return result
 
     @contextmanager
     def _transaction(self, origin: str) -> Iterator[tuple[sa.Connection, Watch]]:
-        """It is never committed."""
-        connection, cursors = self._connect(), []
-        sa.event.listen(connection, "before_cursor_execute", lambda _, cursor, *__: cursors.append(cursor))
+        """A transaction on a new connection, which is never committed."""
+        connection, open_cursors = self._connect(), []
+        sa.event.listen(
+            connection, "before_cursor_execute", lambda _, cursor, *__: open_cursors.append(cursor)
+        )
         cancel = None
         try:
             with self._translating_errors():
@@ -249,7 +153,7 @@ class AlchemySource(SqlSource):
         except BaseException:
             if cancel and not connection.invalidated:
                 cancel()  # or closing a cursor may first read all the rows that are left
-            for cursor in cursors:
+            for cursor in open_cursors:
                 with suppress(Exception):
                     cursor.close()
             raise
@@ -258,7 +162,7 @@ class AlchemySource(SqlSource):
                 connection.close()
 
     def _connect(self) -> sa.Connection:
-        """Drivers share no option for a time-out, so a thread connects, and is left behind if it is late."""
+        """Drivers share no time-out option, so a thread connects, and is abandoned if it is late."""
         attempt: Future[sa.Connection] = Future()
 
         def connect() -> None:
@@ -305,6 +209,118 @@ class AlchemySource(SqlSource):
         text = " ".join(map(str, cause.args)) if len(cause.args) == 2 else str(cause)
         text = text.strip().partition("\n")[0]
         return text.replace(self._password, "***") if self._password else text
+
+
+def _is_transient(error: sa.exc.DBAPIError) -> bool:
+    first = error.orig.args[0] if error.orig and error.orig.args else None
+    state = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", None)
+    if state is None and isinstance(first, str) and len(first) == 5:  # as ODBC has it
+        state = first
+    is_busy = getattr(error.orig, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+    return (
+        error.connection_invalidated
+        or is_busy
+        or first in _TRANSIENT_NUMBERS
+        or str(state).startswith(_TRANSIENT_STATES)
+    )
+
+
+def _column_type(reflected: Any, dialect: sa.Dialect) -> ColumnType | None:
+    if isinstance(reflected, sa.types.NullType):
+        return None
+    if isinstance(reflected, postgresql.DOMAIN):
+        return _column_type(reflected.data_type, dialect)
+    kind = next((kind for base, kind in _KINDS.items() if isinstance(reflected, base)), Kind.OTHER)
+    name = reflected.compile(dialect)
+    if kind is Kind.DECIMAL:
+        return ColumnType(kind, name, precision=reflected.precision, scale=reflected.scale)
+    if kind is Kind.TIMESTAMP and reflected.timezone:
+        kind = Kind.TIMESTAMPTZ
+    elif kind is Kind.OTHER:
+        kind = next((kind for word, kind in _KINDS_BY_NAME.items() if word in name), kind)
+    return ColumnType(kind, name)
+
+
+def _lossless(
+    column: sa.ColumnElement[Any], declared: ColumnType | None, dialect: str
+) -> sa.ColumnElement[Any]:
+    """The column, cast to text if the driver would lose something of its values."""
+    # Drivers read JSON's numbers as floats, and a month as 30 days.
+    if (
+        dialect == "postgresql"
+        and declared
+        and declared.kind in (Kind.JSON, Kind.INTERVAL, Kind.ARRAY, Kind.OTHER)
+    ):
+        return sa.cast(column, sa.Text)
+    return column
+
+
+def _table_statement(
+    connection: sa.Connection, table: SourceTable, selection: Selection, origin: str
+) -> _Statement:
+    dialect, schema = connection.dialect, table.name.schema
+    reflected = sa.inspect(connection).get_columns(table.table, schema)
+    described = [(info["name"], _column_type(info["type"], dialect)) for info in reflected]
+    columns, cursor = choose_columns(described, selection, origin)
+    values = [_lossless(sa.column(c.header), c.type, dialect.name).label(None) for c in columns]
+    rows = sa.select(*values).select_from(sa.table(table.table, schema=schema))
+    if not selection.has_rows:
+        rows = rows.where(sa.false())
+    elif cursor and selection.since:
+        rows = rows.where(_since(cursor, selection.since, dialect.name))
+    return _Statement(rows, columns, None if table.view else rows.with_only_columns(sa.func.count()))
+
+
+def _query_statement(connection: sa.Connection, query: str, selection: Selection, origin: str) -> _Statement:
+    query = query.replace(":", r"\:")
+    if not (selection.columns or selection.excluded or selection.since):
+        # Run it unchanged, as not every database takes repeated names, WITH or ORDER BY in a subquery.
+        return _Statement(sa.text(query))
+    rows: sa.Select[*tuple[Any, ...]] = sa.select(sa.text("*")).select_from(
+        sa.text(f"(\n{query}\n) inlade_query")
+    )
+    with connection.execute(rows.where(sa.false())) as empty:
+        headers = list(empty.keys())
+    columns, cursor = choose_columns([(header, None) for header in headers], selection, origin)
+    if cursor and selection.since:
+        # Drivers have no common way to tell a result's types, so one value shows whether it is text.
+        value: sa.ColumnClause[Any] = sa.column(cursor.header)
+        sample = connection.scalar(rows.with_only_columns(value).where(value.is_not(None)).limit(1))
+        if isinstance(sample, str):
+            cursor = replace(cursor, type=ColumnType(Kind.TEXT, ""))
+        if sample is not None:
+            rows = rows.where(_since(cursor, selection.since, connection.dialect.name))
+    if selection.columns or selection.excluded:
+        rows = rows.with_only_columns(*(sa.column(column.header) for column in columns))
+    return _Statement(rows, columns)
+
+
+def _since(cursor: SourceColumn, since: Since, dialect: str) -> sa.ColumnElement[bool]:
+    column: sa.ColumnClause[Any] = sa.column(cursor.header)
+    kind = cursor.type.kind if cursor.type else None
+    least = _typed_bound(since.value, kind)
+    if kind is Kind.TEXT or (dialect == "sqlite" and cursors.moment(since.value)):
+        text, shape = cursors.text_bound(since.value)
+        return sa.or_(column.is_(None), column >= text, column.not_like(shape))
+    if least is None:
+        raise cursors.incomparable(since.value, cursor.name, cursor.type.name if cursor.type else "")
+    return sa.or_(column.is_(None), column >= sa.literal(least))
+
+
+def _typed_bound(value: str, kind: Kind | None) -> object:
+    """The value as a driver binds it, or None if it does not suit the kind. A query's kinds are unknown."""
+    timestamp, number = cursors.moment(value), cursors.number(value)
+    if timestamp and kind in (None, *DATETIMES):
+        if timestamp.is_day or kind is Kind.DATE:
+            return timestamp.start.date()
+        return timestamp.start.replace(tzinfo=UTC if timestamp.zoned else None)
+    if number is not None and kind in (None, *NUMBERS):
+        if kind is Kind.FLOAT or (kind is None and "." in value):
+            return number - abs(number) * cursors.FLOAT32_ERROR
+        return int(number) if number == int(number) and abs(number) < 2**63 else number
+    if value.startswith("\\x") and kind in (None, Kind.BYTES, Kind.OTHER):  # such as SQL Server's rowversion
+        return bytes.fromhex(value[2:])
+    return None
 
 
 def _parse(url: str) -> sa.URL:

@@ -1,4 +1,4 @@
-"""From what a user calls a database to a source."""
+"""Opens the right kind of SQL source for a URL or a path."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -17,7 +17,7 @@ def open_source(
     lock_timeout: float = 60,
     session_name: str | None = None,
 ) -> Iterator[SqlSource]:
-    """After a `TransientError`, open the source anew: its snapshot may have gone with the connection."""
+    """After a `TransientError`, open the source again, as its snapshot may have gone with the connection."""
     timeouts = Timeouts(connect=connect_timeout, query=query_timeout, lock=lock_timeout)
     with closing(_connect(url, timeouts, session_name)) as source:
         yield source

@@ -15,37 +15,37 @@ from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql.results import ARROW_TYPES, Chunk
 
 _ESCAPES = {r"\n": "\n", r"\r": "\r", r"\t": "\t", r"\b": "\b", r"\f": "\f", r"\v": "\v"}
-_MOMENT = re.compile(r"(?P<year>\d+)-(?P<month>\d\d)-(?P<day>\d\d)(?: (?P<clock>[\d:.]+))?(?P<bc> BC)?")
+_TIMESTAMP = re.compile(r"(?P<year>\d+)-(?P<month>\d\d)-(?P<day>\d\d)(?: (?P<clock>[\d:.]+))?(?P<bc> BC)?")
 _DAYS_IN_400_YEARS = 146_097
 _DECIMAL128_DIGITS = 38  # DuckDB, for one, reads any wider decimal as a float
 
 
-def arrow_type(of: ColumnType) -> pa.DataType:
-    """The type that holds a column's values, but for the NaN of a decimal."""
-    if of.kind in (Kind.INTEGER, Kind.FLOAT):
-        return pa.type_for_alias(f"{'int' if of.kind is Kind.INTEGER else 'float'}{of.bits}")
-    if of.kind is Kind.DECIMAL and of.precision and of.scale is not None:
-        if of.name == "money":  # 19 digits, of which the locale says how many follow the point
+def arrow_type(declared: ColumnType) -> pa.DataType:
+    """The Arrow type that holds a column's values, except for a decimal's NaN."""
+    if declared.kind in (Kind.INTEGER, Kind.FLOAT):
+        return pa.type_for_alias(f"{'int' if declared.kind is Kind.INTEGER else 'float'}{declared.bits}")
+    if declared.kind is Kind.DECIMAL and declared.precision and declared.scale is not None:
+        if declared.name == "money":  # 19 digits, of which the locale says how many follow the point
             return pa.string()
-        if 0 <= of.scale <= of.precision <= _DECIMAL128_DIGITS:
-            return pa.decimal128(of.precision, of.scale)
-    return ARROW_TYPES.get(of.kind, pa.string())
+        if 0 <= declared.scale <= declared.precision <= _DECIMAL128_DIGITS:
+            return pa.decimal128(declared.precision, declared.scale)
+    return ARROW_TYPES.get(declared.kind, pa.string())
 
 
-def sent_as(of: ColumnType, value: str) -> str:
+def sent_as(declared: ColumnType, value: str) -> str:
     """SQL for a value in the form that `typed` reads, whatever the session's locale and zone."""
-    if of.kind is Kind.TIMESTAMPTZ:
+    if declared.kind is Kind.TIMESTAMPTZ:
         # The session keeps its own zone, as queries and views may depend on it.
         return f"{value} at time zone 'UTC'"
-    if of.kind is Kind.BYTES:
+    if declared.kind is Kind.BYTES:
         return f"encode({value}, 'hex')"
-    if of.padded:
+    if declared.padded:
         return f"{value}::text"
-    return value + {"money": "::numeric", "money[]": "::numeric[]"}.get(of.name, "")
+    return value + {"money": "::numeric", "money[]": "::numeric[]"}.get(declared.name, "")
 
 
 def split(block: bytes | bytearray, width: int) -> Chunk:
-    """Whole lines of COPY's text format as columns of text. No cell there has a bare tab or line end."""
+    """Split whole lines of COPY's text format, whose cells have no bare tab or line end, into columns."""
     names = [str(position) for position in range(width)]
     # The header keeps Arrow from dropping a first cell's U+FEFF as a byte-order mark.
     data = "\t".join(names).encode() + b"\n" + block
@@ -73,6 +73,7 @@ def _unescaped(cells: pa.Array) -> pa.Array:
 
 
 def typed(texts: Chunk, fields: Sequence[pa.Field]) -> Chunk:
+    """Convert columns of text to the fields' types. A row with a time out of range gets a fault."""
     chunk = texts.cast(fields, _values)
     for cells, values, field in zip(texts.columns, chunk.columns, fields, strict=True):
         if values.null_count > cells.null_count:
@@ -88,9 +89,9 @@ def _values(cells: pa.Array, kind: pa.DataType) -> pa.Array:
     if kind == pa.binary():
         return _unhexed(cells)
     if kind == pa.date32():
-        return _moments(cells, pa.date32(), pa.int32(), _days)
+        return _timestamps(cells, pa.date32(), pa.int32(), _days)
     if pa.types.is_timestamp(kind):
-        return _moments(cells, pa.timestamp("us"), pa.int64(), _microseconds).view(kind)
+        return _timestamps(cells, pa.timestamp("us"), pa.int64(), _microseconds).view(kind)
     return cells.cast(kind)
 
 
@@ -102,35 +103,35 @@ def _unhexed(cells: pa.Array) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(), len(cells), buffers)
 
 
-def _moments(
-    cells: pa.Array, kind: pa.DataType, counter: pa.DataType, count: Callable[[str], int | None]
+def _timestamps(
+    cells: pa.Array, kind: pa.DataType, integer_type: pa.DataType, to_integer: Callable[[str], int | None]
 ) -> pa.Array:
-    """Arrow reads the years 1 to 9999, and `count` the rest."""
-    odd = pc.or_(pc.ends_with(cells, "C"), pc.not_equal(pc.find_substring(cells, "-"), arrays.integer(4)))
-    if not odd.true_count:
+    """Arrow parses the years 1 to 9999, and `to_integer` all others."""
+    unusual = pc.or_(pc.ends_with(cells, "C"), pc.not_equal(pc.find_substring(cells, "-"), arrays.integer(4)))
+    if not unusual.true_count:
         return cells.cast(kind)
-    usual = pc.if_else(odd, pa.nulls(1, pa.string())[0], cells).cast(kind).view(counter)
-    distinct = cells.filter(odd).dictionary_encode()
-    counts = [count(text) for text in distinct.dictionary.to_pylist()]
+    usual = pc.if_else(unusual, pa.nulls(1, pa.string())[0], cells).cast(kind).view(integer_type)
+    distinct = cells.filter(unusual).dictionary_encode()
+    counts = [to_integer(text) for text in distinct.dictionary.to_pylist()]
     numbers = arrays.with_nulls(arrays.integers([number or 0 for number in counts]), counts)
-    return pc.replace_with_mask(usual, odd, numbers.cast(counter).take(distinct.indices)).view(kind)
+    return pc.replace_with_mask(usual, unusual, numbers.cast(integer_type).take(distinct.indices)).view(kind)
 
 
 def _days(text: str) -> int:
-    """From 1970. Infinity is the largest number, as DuckDB has it."""
-    found = _MOMENT.fullmatch(text)
-    if found is None:
+    """The days since 1970. Infinity is the largest number, as in DuckDB."""
+    match = _TIMESTAMP.fullmatch(text)
+    if match is None:
         return {"infinity": 1, "-infinity": -1}[text] * (2**31 - 1)
-    cycles, year = divmod(-int(found["year"]) if found["bc"] else int(found["year"]) - 1, 400)
-    day = date(year + 1, int(found["month"]), int(found["day"]))
+    cycles, year = divmod(-int(match["year"]) if match["bc"] else int(match["year"]) - 1, 400)
+    day = date(year + 1, int(match["month"]), int(match["day"]))
     return (day - date(1970, 1, 1)).days + cycles * _DAYS_IN_400_YEARS
 
 
 def _microseconds(text: str) -> int | None:
-    found = _MOMENT.fullmatch(text)
-    if found is None:
+    match = _TIMESTAMP.fullmatch(text)
+    if match is None:
         return {"infinity": 1, "-infinity": -1}[text] * (2**63 - 1)
-    clock = time.fromisoformat(found["clock"])
+    clock = time.fromisoformat(match["clock"])
     seconds = ((_days(text) * 24 + clock.hour) * 60 + clock.minute) * 60 + clock.second
-    count = seconds * 10**6 + clock.microsecond
-    return count if count < 2**63 - 1 else None
+    micros = seconds * 10**6 + clock.microsecond
+    return micros if micros < 2**63 - 1 else None

@@ -1,4 +1,4 @@
-"""Cursor values in a form that Arrow and DuckDB can compare, whatever their type or spelling."""
+"""Converts cursor values of any type or spelling to ranks, which Arrow and DuckDB can compare."""
 
 from contextlib import suppress
 from datetime import timedelta
@@ -24,19 +24,19 @@ _LONGEST_CODE = 64
 
 
 def ranks(values: pa.Array, like: str) -> pa.Array:
-    """They sort as the values do. Null for a value of another kind than `like`.
+    """Ranks that sort as the values do. A value of another kind than `like` has a null rank.
 
-    Times and numbers become floats, so two that are very close may tie. They never change places.
+    Times and numbers become floats, so two that are very close may tie. They never swap.
     """
     if pa.types.is_large_string(values.type):
         values = values.cast(pa.string())
     if moment(like):
-        return _of_times(values)
+        return _time_ranks(values)
     if number(like) is not None:
-        return _of_numbers(values)
+        return _number_ranks(values)
     if binary(like) is not None:
         return values if pa.types.is_binary(values.type) else pa.nulls(len(values), pa.binary())
-    return pc.utf8_lpad(_only(values, CODE), _LONGEST_CODE)
+    return pc.utf8_lpad(_null_unless_matching(values, CODE), _LONGEST_CODE)
 
 
 @lru_cache(maxsize=16)
@@ -48,44 +48,46 @@ def rank(value: str) -> pa.Scalar:
 
 
 def within(values: pa.Array, least: str | None, most: str | None, if_unknown: bool) -> pa.Array:
-    """For each value, whether it is from `least` to `most`. `if_unknown` is for those that have no rank."""
-    own = ranks(values, least or most or "")
+    """Whether each value is between `least` and `most`, inclusive. One with no rank gets `if_unknown`."""
+    value_ranks = ranks(values, least or most or "")
     bounds = ((pc.greater_equal, least), (pc.less_equal, most))
-    first, *others = (test(own, rank(bound)) for test, bound in bounds if bound is not None)
+    first, *others = (test(value_ranks, rank(bound)) for test, bound in bounds if bound is not None)
     return pc.fill_null(pc.and_(first, *others) if others else first, arrays.booleans([if_unknown])[0])
 
 
-def _of_times(values: pa.Array) -> pa.Array:
+def _time_ranks(values: pa.Array) -> pa.Array:
     kind = values.type
     if pa.types.is_date32(kind):
         return _scaled(values.view(pa.int32()), _MICROS_IN_A_DAY)
     if pa.types.is_timestamp(kind):
         return _scaled(values.view(pa.int64()), _MICROS_IN[kind.unit])
     for zone in (None, "UTC") if pa.types.is_string(kind) else ():
-        with suppress(pa.ArrowInvalid):  # Arrow knows fewer spellings, and takes one sort at a time
-            values[:1].cast(pa.timestamp("us", zone))  # it is slow to fail on many
-            return _of_times(values.cast(pa.timestamp("us", zone)))
-    coded = _only(values, TIMESTAMP).dictionary_encode()
-    found = list(map(moment, coded.dictionary.to_pylist()))
-    micros = arrays.floats((time.start - EPOCH) / timedelta(microseconds=1) if time else 0 for time in found)
-    return arrays.with_nulls(micros, found).take(coded.indices)
+        with suppress(pa.ArrowInvalid):  # Arrow knows fewer spellings, and cannot mix zoned with plain
+            values[:1].cast(pa.timestamp("us", zone))  # try one first, as failing on many is slow
+            return _time_ranks(values.cast(pa.timestamp("us", zone)))
+    coded = _null_unless_matching(values, TIMESTAMP).dictionary_encode()
+    timestamps = list(map(moment, coded.dictionary.to_pylist()))
+    micros = arrays.floats(
+        (time.start - EPOCH) / timedelta(microseconds=1) if time else 0 for time in timestamps
+    )
+    return arrays.with_nulls(micros, timestamps).take(coded.indices)
 
 
-def _of_numbers(values: pa.Array) -> pa.Array:
+def _number_ranks(values: pa.Array) -> pa.Array:
     if pa.types.is_integer(values.type):
         return values.cast(pa.float64(), safe=False)
     if pa.types.is_floating(values.type) or pa.types.is_decimal(values.type):
         values = values.cast(pa.string())  # so that each has the rank of its text
-    return _only(values, NUMBER + r"(?:e[+-]?[0-9]{1,2})?").cast(pa.float64())
+    return _null_unless_matching(values, NUMBER + r"(?:e[+-]?[0-9]{1,2})?").cast(pa.float64())
 
 
 def _scaled(ticks: pa.Array, micros: float) -> pa.Array:
-    if micros < 1:  # as the watermark, without its nanoseconds
+    if micros < 1:  # drop nanoseconds, as the watermark does
         ticks, micros = pc.divide(ticks, arrays.integer(round(1 / micros))), 1
     return pc.multiply(ticks.cast(pa.float64(), safe=False), arrays.floats([micros])[0])
 
 
-def _only(values: pa.Array, pattern: str) -> pa.Array:
+def _null_unless_matching(values: pa.Array, pattern: str) -> pa.Array:
     nothing = pa.nulls(len(values), pa.string())
     if not pa.types.is_string(values.type):
         return nothing

@@ -1,4 +1,4 @@
-"""Cursor values, the watermark of an extract, and where the next extract starts."""
+"""Parses cursor values, and works out an extract's watermark and where the next extract starts."""
 
 import math
 import re
@@ -25,7 +25,7 @@ CODE = r"[0-9A-Za-z_-]*[0-9][0-9A-Za-z_-]*"  # such as a ULID or INV-0042
 EPOCH = datetime(1970, 1, 1)
 FLOAT32_ERROR = Decimal("1e-6")  # a 32-bit float may lie this share below its shortest text
 
-_MOMENT = re.compile(f"({DAY})(?:({CLOCK})({ZONE})?)?")
+_TIMESTAMP_PARTS = re.compile(f"({DAY})(?:({CLOCK})({ZONE})?)?")
 _NUMBER = re.compile(NUMBER + r"(?:e[+-][0-9]{1,3})?")
 _TICK = timedelta(microseconds=1)
 
@@ -46,7 +46,7 @@ class Moment(NamedTuple):
         return self.span == timedelta(days=1)
 
     def text(self) -> str:
-        """In the form of `inlade.model.values`."""
+        """The timestamp as `inlade.model.values` writes it."""
         if self.is_day:
             return self.start.date().isoformat()
         clock = self.start.isoformat(" ", "microseconds").rstrip("0").removesuffix(".")
@@ -54,9 +54,9 @@ class Moment(NamedTuple):
 
 
 def moment(text: str) -> Moment | None:
-    if not (found := _MOMENT.fullmatch(text)):
+    if not (match := _TIMESTAMP_PARTS.fullmatch(text)):
         return None
-    day, clock, zone = (part or "" for part in found.groups())
+    day, clock, zone = (part or "" for part in match.groups())
     offset = zone.strip(" ZzUTC")
     try:
         start = datetime.fromisoformat(day + clock + offset)
@@ -69,13 +69,13 @@ def moment(text: str) -> Moment | None:
 
 
 def spelt_like(start: datetime, model: str) -> str:
-    """A time in the zone and spelling of another, and cut to its precision."""
-    found, known = _MOMENT.fullmatch(model), moment(model)
-    assert found is not None
-    assert known is not None
-    day, clock, zone = (part or "" for part in found.groups())
+    """Write a time with the zone, spelling and precision of the timestamp `model`."""
+    match, parsed = _TIMESTAMP_PARTS.fullmatch(model), moment(model)
+    assert match is not None
+    assert parsed is not None
+    day, clock, zone = (part or "" for part in match.groups())
     with suppress(OverflowError):
-        start += datetime.fromisoformat(day + clock) - known.start
+        start += datetime.fromisoformat(day + clock) - parsed.start
     return start.isoformat(clock[:1] or " ", "microseconds")[: len(day + clock)] + zone
 
 
@@ -87,7 +87,7 @@ def binary(text: str) -> bytes | None:
     return bytes.fromhex(text[2:]) if re.fullmatch(r"\\x(?:[0-9a-f]{2})*", text) else None
 
 
-def misfit(value: str, column: str, type_name: str) -> UsageError:
+def incomparable(value: str, column: str, type_name: str) -> UsageError:
     return UsageError(
         f"The watermark {value!r} cannot be compared with the {type_name or 'cursor'} column {column!r}. "
         "Check the name of the column, or run a full load."
@@ -95,30 +95,30 @@ def misfit(value: str, column: str, type_name: str) -> UsageError:
 
 
 def integer_bound(value: str, column: str) -> int:
-    """A look-back may leave a fraction, or a number below the column's range."""
+    """The least 64-bit integer at or above the value, which a look-back may leave fractional or too low."""
     if (exact := number(value)) is None:
-        raise misfit(value, column, "integer")
+        raise incomparable(value, column, "integer")
     return min(max(math.ceil(exact), -(2**63)), 2**63 - 1)
 
 
 def text_bound(value: str) -> tuple[str, str]:
     """For a text column: the least text to read, and a LIKE pattern for those that sort in order with it."""
-    if found := moment(value):
+    if timestamp := moment(value):
         # A day early, as no zone is further from UTC.
-        return date.fromordinal(max(1, found.start.toordinal() - 1)).isoformat(), "____-__-__%"
+        return date.fromordinal(max(1, timestamp.start.toordinal() - 1)).isoformat(), "____-__-__%"
     if number(value) is not None and not value.isdecimal():
         return "", ""  # signs and fractions do not sort as text
     return value, "_" * len(value)
 
 
 def reaches(value: str) -> Callable[[str], bool]:
-    """A test of whether a text may stand for `value` or for something later."""
-    least_moment, least_number = moment(value), number(value)
+    """A test of whether a text may be at or after `value`. A doubtful spelling counts as new."""
+    least_time, least_number = moment(value), number(value)
 
     def test(text: str) -> bool:
-        if least_moment is not None:
-            found = moment(text)
-            return found is None or least_moment.start - found.start < found.span
+        if least_time is not None:
+            timestamp = moment(text)
+            return timestamp is None or least_time.start - timestamp.start < timestamp.span
         if least_number is not None:
             exact = number(text)
             return exact is None or exact >= least_number
@@ -132,7 +132,7 @@ def highest(batches: Iterable[pa.Array]) -> str | None:
 
     NaN, the infinities and years outside 1 to 9999 are passed over: a lower watermark only reads more.
     """
-    texts = _Texts()
+    texts = _TextMaximum()
     best: tuple[Decimal | datetime | bytes, str] | None = None
     for values in batches:
         if isinstance(values, pa.ChunkedArray):
@@ -140,26 +140,26 @@ def highest(batches: Iterable[pa.Array]) -> str | None:
         if values.null_count == len(values):
             continue
         if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
-            texts.take(values.drop_null())
-        elif found := _highest_typed(values):
-            best = max(best or found, found)
+            texts.add(values.drop_null())
+        elif candidate := _highest_typed(values):
+            best = max(best or candidate, candidate)
     return best[1] if best else texts.highest()
 
 
 def later(value: str, other: str | None) -> str:
-    """Of two watermarks, the one further on. If they cannot be compared, the first."""
+    """The later of two watermarks, or the first if they cannot be compared."""
     if other is None:
         return value
-    if (own := moment(value)) and (theirs := moment(other)):
-        return other if theirs.start > own.start else value
-    if (own_number := number(value)) is not None and (their_number := number(other)) is not None:
-        return other if their_number > own_number else value
-    are_codes = not own and all(re.fullmatch(CODE, each) for each in (value, other))
+    if (this_time := moment(value)) and (other_time := moment(other)):
+        return other if other_time.start > this_time.start else value
+    if (this_number := number(value)) is not None and (other_number := number(other)) is not None:
+        return other if other_number > this_number else value
+    are_codes = not this_time and all(re.fullmatch(CODE, text) for text in (value, other))
     return other if are_codes and (len(other), other) > (len(value), value) else value
 
 
 def rewound(value: str, lookback: timedelta | int | Decimal) -> str:
-    """The watermark less the look-back. A date goes back by whole days."""
+    """The watermark minus the look-back. A date goes back by whole days."""
     if not lookback:
         return value
     if (lookback.total_seconds() if isinstance(lookback, timedelta) else lookback) < 0:
@@ -171,16 +171,16 @@ def rewound(value: str, lookback: timedelta | int | Decimal) -> str:
                 "For a date or timestamp give a duration, such as 5m; for other columns give none."
             )
         return f"{_EXACT.subtract(exact, lookback):f}"
-    if (found := moment(value)) is None:
+    if (timestamp := moment(value)) is None:
         raise UsageError(
             f"The lookback {lookback} is a duration, and the watermark {value!r} is no date or timestamp. "
             "For a number give a number, such as 300; for other columns give none."
         )
-    return found._replace(start=found.start - min(lookback, found.start - datetime.min)).text()
+    return timestamp._replace(start=timestamp.start - min(lookback, timestamp.start - datetime.min)).text()
 
 
 def _highest_typed(values: pa.Array) -> tuple[Decimal | datetime | bytes, str] | None:
-    """What to rank it by, and its text."""
+    """The highest value's sort key and text."""
     kind = values.type
     if pa.types.is_date32(kind):
         return _latest(values.view(pa.int32()), 86_400 * 10**9, timedelta(days=1), zoned=False)
@@ -211,19 +211,19 @@ def _latest(ticks: pa.Array, nanos: int, span: timedelta, zoned: bool) -> tuple[
     return start, Moment(start, span, zoned).text()
 
 
-class _Texts:
+class _TextMaximum:
     """The highest timestamp, number and code of a text column, which in SQLite may hold all three."""
 
     def __init__(self) -> None:
-        self._moments: list[tuple[datetime, str]] = []
+        self._timestamps: list[tuple[datetime, str]] = []
         self._numbers: list[tuple[Decimal, str]] = []
         self._codes: list[tuple[int, str]] = []
         self._numbers_over_codes = 0
 
-    def take(self, texts: pa.Array) -> None:
-        if len(moments := _matching(texts, TIMESTAMP)):
-            self._take_moments(moments)
-        if self._moments:
+    def add(self, texts: pa.Array) -> None:
+        if len(timestamps := _matching(texts, TIMESTAMP)):
+            self._add_timestamps(timestamps)
+        if self._timestamps:
             return
         numbers, codes = _matching(texts, NUMBER), _matching(texts, CODE)
         if len(numbers):
@@ -238,19 +238,19 @@ class _Texts:
             self._codes.append((len(code), code))
         self._numbers_over_codes += len(numbers) - len(codes)
 
-    def _take_moments(self, texts: pa.Array) -> None:
+    def _add_timestamps(self, texts: pa.Array) -> None:
         # Within one zone, and with one separator, timestamps sort as text.
         zones = pc.replace_substring_regex(texts, f"^{DAY}(?:{CLOCK})?", "")
         for zone in zones.unique():
             in_zone = texts.filter(pc.equal(zones, zone))
             keys = pc.binary_replace_slice(in_zone, 10, 11, " ")
             text = in_zone.filter(pc.equal(keys, pc.max(keys)))[0].as_py()
-            if found := moment(text):
-                self._moments.append((found.start, text))
+            if timestamp := moment(text):
+                self._timestamps.append((timestamp.start, text))
 
     def highest(self) -> str | None:
-        if self._moments:
-            return max(self._moments)[1]
+        if self._timestamps:
+            return max(self._timestamps)[1]
         if self._numbers and self._numbers_over_codes >= 0:
             return max(self._numbers)[1]
         return max(self._codes)[1] if self._codes else None

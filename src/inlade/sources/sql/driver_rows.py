@@ -1,4 +1,4 @@
-"""Turns a driver's rows of Python values into Arrow columns, typed by all the values that each holds."""
+"""Turns a driver's rows of Python values into Arrow columns, each typed by all the values in it."""
 
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +23,7 @@ from inlade.sources.sql.results import ARROW_TYPES, NUMBERS, Chunk, Result, Sour
 Row = Sequence[Any]
 
 
-# The first that a value's type derives from.
+# A value has the kind of the first of these that its type derives from.
 _KINDS: dict[type, Kind] = {
     bool: Kind.BOOLEAN,
     int: Kind.INTEGER,
@@ -38,8 +38,8 @@ _KINDS: dict[type, Kind] = {
     list: Kind.JSON,
     **dict.fromkeys((bytes, bytearray, memoryview), Kind.BYTES),
 }
-# For the kind of a column's values, the declared kinds that they bear out.
-_BORNE_OUT = {
+# For each kind of value, the declared kinds of column that such values are consistent with.
+_COMPATIBLE_KINDS = {
     Kind.TEXT: set(Kind) - {*NUMBERS, Kind.BOOLEAN, Kind.BYTES},
     Kind.INTEGER: {Kind.DECIMAL},
     Kind.FLOAT: {Kind.DECIMAL},
@@ -48,20 +48,23 @@ _BORNE_OUT = {
 
 
 def grouped(
-    fetch: Callable[[int], Sequence[Row]], check: Callable[[], None], most: int = 256
+    fetch: Callable[[int], Sequence[Row]], check: Callable[[], None], max_fetch: int = 256
 ) -> Iterator[list[Row]]:
-    """Rows in groups of about BATCH_BYTES, fetched `most` at a time, or fewer if they are wide."""
+    """Yield rows in groups of about BATCH_BYTES.
+
+    They are fetched `max_fetch` at a time, or fewer if they are wide: few, as the next may be far wider.
+    """
     group: list[Row] = []
-    held, count = 0, 1
+    group_size, count = 0, 1
     while rows := fetch(count):
         size = sum(map(length_hint, chain.from_iterable(rows))) + CELL_BYTES * len(rows) * len(rows[0])
-        count = max(1, min(2 * count, most, len(rows) * BATCH_BYTES // size))
+        count = max(1, min(2 * count, max_fetch, len(rows) * BATCH_BYTES // size))
         group += rows
-        held += size
+        group_size += size
         check()
-        if held >= BATCH_BYTES:
+        if group_size >= BATCH_BYTES:
             yield group
-            group, held = [], 0
+            group, group_size = [], 0
     if group:
         yield group
 
@@ -76,19 +79,19 @@ def spooled(
 
     `count` is the database's own count of the rows, if it has one. Values past the last column are ignored.
     """
-    tallies = [_Tally(column) for column in columns]
+    trackers = [_TypeTracker(column) for column in columns]
     spool: Spool[Chunk] = Spool("the rows", resources)
     received = 0
     for rows in groups:
-        spool.add(_chunk(tallies, rows))
+        spool.add(_chunk(trackers, rows))
         received += len(rows)
-    fields, count = [tally.field() for tally in tallies], received if count is None else count
+    fields, count = [tracker.field() for tracker in trackers], received if count is None else count
     chunks = (chunk.cast(fields, _as_type) for chunk in spool)
     return Result(columns, fields, chunks, lambda: count, count)
 
 
-class _Tally:
-    """What one column's values have been so far."""
+class _TypeTracker:
+    """Tracks the kinds of value that one column has held so far."""
 
     def __init__(self, column: SourceColumn) -> None:
         self.column = column
@@ -98,7 +101,7 @@ class _Tally:
         self._decimal = declared if pa.types.is_decimal(declared) else None  # while every value fits it
 
     def take(self, values: Sequence[Any]) -> pa.Array:
-        """The values in a form from which any final type can be made. ValueError, if one has no text."""
+        """Convert values to an array that can be cast to any final type. ValueError if one has no text."""
         types = set(map(type, values))
         has_nulls = NoneType in types
         types.discard(NoneType)
@@ -137,15 +140,15 @@ class _Tally:
         if not self._kinds:
             empty = self._decimal or ARROW_TYPES.get(declared, pa.string())
             return self.column.field(empty, declared)
-        kind, held_as = self._found()
+        kind, held_as = self._observed()
         is_flag = kind is Kind.INTEGER and declared is Kind.BOOLEAN and 0 <= self._least <= self._most <= 1
         is_json = declared is Kind.JSON and Kind.BYTES not in self._kinds
         is_mixed = kind is Kind.TEXT and len(self._kinds) > 1
-        if is_flag or is_json or (declared in _BORNE_OUT.get(kind, ()) and not is_mixed):
+        if is_flag or is_json or (declared in _COMPATIBLE_KINDS.get(kind, ()) and not is_mixed):
             kind = declared
         return self.column.field(held_as, kind, holds_numbers=bool(self._kinds & {Kind.FLOAT, Kind.DECIMAL}))
 
-    def _found(self) -> tuple[Kind, pa.DataType]:
+    def _observed(self) -> tuple[Kind, pa.DataType]:
         kinds = self._kinds
         if kinds == {Kind.INTEGER} and not self._within(2**63):
             return Kind.DECIMAL, pa.string()
@@ -162,19 +165,19 @@ class _Tally:
         return -limit <= self._least and self._most < limit
 
 
-def _chunk(tallies: Sequence[_Tally], rows: list[Row]) -> Chunk:
+def _chunk(trackers: Sequence[_TypeTracker], rows: list[Row]) -> Chunk:
     chunk = Chunk([])
-    for tally, values in zip(tallies, zip(*rows, strict=True), strict=False):
+    for tracker, values in zip(trackers, zip(*rows, strict=True), strict=False):
         try:
-            chunk.columns.append(tally.take(values))
+            chunk.columns.append(tracker.take(values))
         except ValueError:
             problems = [_problem(value) for value in values]
             for place, problem in enumerate(problems):
                 if problem:
-                    cells = [_shown(value) for value in rows[place][: len(tallies)]]
-                    chunk.faults[place] = f"{tally.column.name}: {problem}", cells
+                    cells = [_shown(value) for value in rows[place][: len(trackers)]]
+                    chunk.faults[place] = f"{tracker.column.name}: {problem}", cells
             chunk.columns.append(
-                tally.take([None if p else v for p, v in zip(problems, values, strict=True)])
+                tracker.take([None if p else v for p, v in zip(problems, values, strict=True)])
             )
     return chunk
 

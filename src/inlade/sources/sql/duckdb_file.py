@@ -1,4 +1,4 @@
-"""A DuckDB file as a source. Its shared lock keeps writers out, so all feeds see one state."""
+"""Reads a DuckDB file. Its shared lock keeps writers out, so all feeds see the same state."""
 
 import re
 import tempfile
@@ -13,14 +13,14 @@ from inlade.errors import FeedError, InladeError, TransientError, UsageError
 from inlade.model.retry import pauses_for, retry
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql import cursors, statements
-from inlade.sources.sql.names import Listed, Selection
-from inlade.sources.sql.results import DATETIMES, NUMBERS, Chunk, Result, SourceColumn, choose
+from inlade.sources.sql.names import Selection, SourceTable
+from inlade.sources.sql.results import DATETIMES, NUMBERS, Chunk, Result, SourceColumn, choose_columns
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 
 _TEXT = "{}::VARCHAR"
 
-# By the type's name without its arguments. Arrow has no room for 128-bit integers or a time's zone, and
-# infinity has one count only in microseconds.
+# By a type's name without its arguments: its kind, and the SQL that gets it into Arrow without loss. Arrow
+# has no 128-bit integers and no zone for a time, and infinity has a fixed value only in microseconds.
 _FORMS = {
     "BOOLEAN": (Kind.BOOLEAN, "{}"),
     **dict.fromkeys(("SMALLINT", "INTEGER", "BIGINT"), (Kind.INTEGER, "{}")),
@@ -72,29 +72,6 @@ _PRIMARY_KEY = """
 """
 
 
-def column_type(name: str) -> ColumnType:
-    return ColumnType(Kind.JSON if _NESTED.fullmatch(name) else _form(name)[0], name)
-
-
-def sent_as(of: ColumnType, value: str) -> str:
-    if not _NESTED.fullmatch(of.name):
-        return _form(of.name)[1].format(value)
-    # to_json would read the numbers of a JSON or VARIANT member as floats, so that becomes a string.
-    name = of.name
-    for member, plainer in (("VARIANT", "JSON"), ("JSON", "VARCHAR")):
-        if (changed := _with_members(name, member, plainer)) != name:
-            name, value = changed, f"{value}::{changed}"
-    return f"to_json({value})::VARCHAR"
-
-
-def _with_members(name: str, old: str, new: str) -> str:
-    return re.sub(rf"""("[^"]*"|'[^']*')|\b{old}(?=[,)\[])""", lambda found: found[1] or new, name)
-
-
-def _form(name: str) -> tuple[Kind, str]:
-    return _FORMS.get(name.partition("(")[0], (Kind.OTHER, _TEXT))
-
-
 class DuckdbSource(SqlSource):
     consistent = True
     _quoting = statements.DUCKDB
@@ -106,20 +83,24 @@ class DuckdbSource(SqlSource):
         self.address = f"duckdb:///{self._path}"
         if not self._path.is_file():
             raise UsageError(f"There is no DuckDB database at {self._path}. Check the path.")
-        with ExitStack() as held, self._translating_errors():
-            # An instance of its own, so that it neither spills beside the file nor shares its settings.
-            spill = held.enter_context(tempfile.TemporaryDirectory(prefix="inlade-duckdb-"))
-            self._driver = held.enter_context(duckdb.connect(config={**_SETTINGS, "temp_directory": spill}))
+        with ExitStack() as resources, self._translating_errors():
+            # A separate DuckDB instance neither spills beside the file nor shares its settings.
+            spill = resources.enter_context(tempfile.TemporaryDirectory(prefix="inlade-duckdb-"))
+            self._driver = resources.enter_context(
+                duckdb.connect(config={**_SETTINGS, "temp_directory": spill})
+            )
             self._attach()
             self._driver.execute(_SEAL).fetchall()
             [(self._catalog,)] = self._driver.execute(
                 "SELECT database_name FROM duckdb_databases() WHERE path IS NOT NULL"
             ).fetchall()
-            self._listed = [Listed(*row) for row in self._driver.execute(_TABLES, [self._catalog]).fetchall()]
-            self._held = held.pop_all()
+            self._listed = [
+                SourceTable(*row) for row in self._driver.execute(_TABLES, [self._catalog]).fetchall()
+            ]
+            self._resources = resources.pop_all()
 
     def _attach(self) -> None:
-        """Under the file's own name, which its views may use."""
+        """Attach the file under its own name, which its views may use."""
         path = str(self._path).replace("'", "''")
         alias = "AS file" if self._path.name.lower().startswith("memory.") else ""  # that name is taken
         try:
@@ -144,9 +125,11 @@ class DuckdbSource(SqlSource):
 
     def close(self) -> None:
         self.interrupt()
-        self._held.close()
+        self._resources.close()
 
-    def _read(self, subject: Listed | str, selection: Selection, origin: str, resources: ExitStack) -> Result:
+    def _read(
+        self, subject: SourceTable | str, selection: Selection, origin: str, resources: ExitStack
+    ) -> Result:
         with self._translating_errors():
             driver = resources.enter_context(closing(self._driver.cursor()))
         watch = resources.enter_context(self._watched(origin, driver.interrupt))
@@ -158,13 +141,13 @@ class DuckdbSource(SqlSource):
     def _extract(
         self,
         driver: duckdb.DuckDBPyConnection,
-        subject: Listed | str,
+        subject: SourceTable | str,
         selection: Selection,
         origin: str,
         watch: Watch,
     ) -> Result:
         key: list[str] = []
-        if isinstance(subject, Listed):
+        if isinstance(subject, SourceTable):
             names = [self._catalog, str(subject.schema), subject.table]
             query = f"FROM {'.'.join(map(_quoted, names))}"
             key = [name for (name,) in driver.execute(_PRIMARY_KEY, names).fetchall()]
@@ -173,8 +156,8 @@ class DuckdbSource(SqlSource):
         relation = driver.sql(query)
         if relation is None:
             raise UsageError("The query gives no rows. Give one SELECT.")
-        types = [column_type(str(each)) for each in relation.types]
-        columns, cursor = choose(list(zip(relation.columns, types, strict=True)), selection, origin)
+        types = [_column_type(str(duckdb_type)) for duckdb_type in relation.types]
+        columns, cursor = choose_columns(list(zip(relation.columns, types, strict=True)), selection, origin)
         # By position, as a query may repeat a name.
         rows = f"FROM (\n{query}\n) source ({', '.join(f'c{at}' for at in range(len(types)))})"
         if not selection.has_rows:
@@ -182,9 +165,9 @@ class DuckdbSource(SqlSource):
         elif cursor and selection.since:
             rows += f" WHERE {_since(driver, cursor, selection.since.value)}"
         count = None
-        if isinstance(subject, Listed) and not subject.view:
+        if isinstance(subject, SourceTable) and not subject.view:
             [(count,)] = driver.execute(f"SELECT count(*) {rows}").fetchall()
-        values = ", ".join(sent_as(types[c.position], f"c{c.position}") for c in columns)
+        values = ", ".join(_sent_as(types[c.position], f"c{c.position}") for c in columns)
         reader = driver.sql(f"SELECT {values} {rows}").to_arrow_reader(_BATCH_ROWS)
 
         def chunks() -> Iterator[Chunk]:
@@ -213,27 +196,50 @@ class DuckdbSource(SqlSource):
         return (UsageError if is_usage else FeedError)(message)
 
 
+def _column_type(name: str) -> ColumnType:
+    return ColumnType(Kind.JSON if _NESTED.fullmatch(name) else _form(name)[0], name)
+
+
+def _sent_as(declared: ColumnType, value: str) -> str:
+    if not _NESTED.fullmatch(declared.name):
+        return _form(declared.name)[1].format(value)
+    # to_json would read the numbers of a JSON or VARIANT member as floats, so that becomes a string.
+    name = declared.name
+    for member, plainer in (("VARIANT", "JSON"), ("JSON", "VARCHAR")):
+        if (changed := _with_members(name, member, plainer)) != name:
+            name, value = changed, f"{value}::{changed}"
+    return f"to_json({value})::VARCHAR"
+
+
+def _with_members(name: str, old: str, new: str) -> str:
+    return re.sub(rf"""("[^"]*"|'[^']*')|\b{old}(?=[,)\[])""", lambda match: match[1] or new, name)
+
+
+def _form(name: str) -> tuple[Kind, str]:
+    return _FORMS.get(name.partition("(")[0], (Kind.OTHER, _TEXT))
+
+
 def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
 def _since(driver: duckdb.DuckDBPyConnection, cursor: SourceColumn, value: str) -> str:
     assert cursor.type
-    of, column = cursor.type, f"c{cursor.position}"
-    if of.kind in (*NUMBERS, *DATETIMES):
-        if (cursors.number if of.kind in NUMBERS else cursors.moment)(value) is None:
-            raise cursors.misfit(value, cursor.name, of.name)
-        # Rounding to the column's type passes no value of it. A look-back may leave the type's range.
-        least = f"TRY_CAST('{value}' AS {of.name})"
+    declared, column = cursor.type, f"c{cursor.position}"
+    if declared.kind in (*NUMBERS, *DATETIMES):
+        if (cursors.number if declared.kind in NUMBERS else cursors.moment)(value) is None:
+            raise cursors.incomparable(value, cursor.name, declared.name)
+        # Rounding to the column's type skips none of its values. A look-back may leave the type's range.
+        least = f"TRY_CAST('{value}' AS {declared.name})"
         [(fits,)] = driver.execute(f"SELECT {least} IS NOT NULL").fetchall()
         return f"{column} IS NULL OR {column} >= {least}" if fits else "true"
-    if of.kind is Kind.BYTES:
+    if declared.kind is Kind.BYTES:
         if (data := cursors.binary(value)) is None:
-            raise cursors.misfit(value, cursor.name, of.name)
+            raise cursors.incomparable(value, cursor.name, declared.name)
         return f"{column} IS NULL OR {column} >= unhex('{data.hex()}')"
     # The watermark is the highest by its bytes, and a collation may have another order: either will do.
     least, shape = cursors.text_bound(value)
-    text, bound = sent_as(of, column), f"unhex('{least.encode().hex()}')"
+    text, bound = _sent_as(declared, column), f"unhex('{least.encode().hex()}')"
     return (
         f"{column} IS NULL OR encode({text}) >= {bound} OR {text} >= decode({bound}) "
         f"OR {text} NOT LIKE '{shape}'"

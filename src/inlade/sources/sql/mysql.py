@@ -1,4 +1,4 @@
-"""MySQL or MariaDB as a source. Connections cannot share a snapshot, so feeds take turns in one."""
+"""Reads MySQL or MariaDB. Connections cannot share a snapshot, so feeds use one connection under a lock."""
 
 import math
 import threading
@@ -15,14 +15,14 @@ from inlade.errors import FeedError, InladeError, TransientError, UsageError
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql import mysql_types
 from inlade.sources.sql.driver_rows import grouped, spooled
-from inlade.sources.sql.names import Listed, Selection
-from inlade.sources.sql.results import Result, SourceColumn, choose
+from inlade.sources.sql.names import Selection, SourceTable
+from inlade.sources.sql.results import Result, SourceColumn, choose_columns
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 from inlade.sources.sql.statements import MYSQL, outer_words, unbracketed
 from inlade.targets.mysql.session import sorted_error
 from inlade.targets.mysql.urls import connect_arguments, public_address
 
-ALL_ROWS = 2**64 - 1
+_ALL_ROWS = 2**64 - 1
 
 Run = Callable[[str], Sequence[Any]]
 Describe = Callable[[str], Sequence[tuple[str, int]]]  # the name and type code of each column of a query
@@ -42,7 +42,7 @@ _GRACE_SECONDS = 5  # for a server to answer a cancel, after which it counts as 
 # A server's own limits would cut results silently, or drop the connection while a feed is being staged.
 _BEGIN = (
     f"""
-    set session time_zone = '+00:00', lock_wait_timeout = {{lock}}, sql_select_limit = {ALL_ROWS},
+    set session time_zone = '+00:00', lock_wait_timeout = {{lock}}, sql_select_limit = {_ALL_ROWS},
         group_concat_max_len = {2**30}, sql_notes = 0, sql_auto_is_null = 0,
         net_write_timeout = {{query}}, wait_timeout = 86400,
         sql_mode = replace(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', '')
@@ -68,76 +68,12 @@ _MISUSE = (1044, 1046, 1052, 1054, 1064, 1142, 1143, 1146, 1305, 1792)
 
 
 @dataclass(frozen=True)
-class Statement:
+class _Statement:
     columns: list[SourceColumn]
     rows: str
     count: str | None = None  # where a second statement sees the same rows
     key: Sequence[str] = ()
     has_snapshot: bool = True
-
-
-def quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
-
-def table_statement(run: Run, table: Listed, selection: Selection, origin: str) -> Statement:
-    relation = f"{quoted(str(table.schema))}.{quoted(table.table)}"
-    # This keeps the table as it is. It is refused if there are columns that the catalog hides from the user.
-    run(f"select {'1' if selection.columns else '*'} from {relation} limit 0")
-    this = f"{_is('table_schema', str(table.schema))} and {_is('table_name', table.table)}"
-    described = [
-        (name, mysql_types.declared_type(_text(family), _text(declared), precision, scale))
-        for name, family, declared, precision, scale in run(_COLUMNS.format(this))
-    ]
-    columns, values, condition = _parts(described, [quoted(name) for name, _ in described], selection, origin)
-    rows = f"from {relation} where {condition}"
-    if table.view:
-        return Statement(columns, f"select {values} {rows}")
-    has_snapshot = list(run(_ENGINE.format(this))) == [("InnoDB",)]
-    key = [name for (name,) in run(_PRIMARY_KEY.format(this))]
-    count = f"select count(*) {rows}" if has_snapshot else None
-    return Statement(columns, f"select {values} {rows}", count, key, has_snapshot)
-
-
-def query_statement(describe: Describe, query: str, selection: Selection, origin: str) -> Statement:
-    query = unbracketed(query, MYSQL)
-    words = outer_words(query, MYSQL)
-    if "into" in words:
-        raise UsageError("The query has INTO, and a source only reads. Give one SELECT.")
-    described = [(name, mysql_types.result_type(code)) for name, code in describe(query)]
-    names = [f"c{at}" for at in range(len(described))]  # by position, as a query may repeat a name
-    columns, values, condition = _parts(described, names, selection, origin)
-    if values == ", ".join(names) and not selection.since:
-        return Statement(columns, query)
-    if "order" in words and not words & {"limit", "fetch", "offset"}:
-        query += f"\nlimit {ALL_ROWS}"  # or a subquery's ORDER BY is dropped
-    return Statement(
-        columns,
-        f"with inlade_query ({', '.join(names)}) as (\n{query}\n) "
-        f"select {values} from inlade_query where {condition}",
-    )
-
-
-def _parts(
-    described: Sequence[tuple[str, ColumnType]], names: Sequence[str], selection: Selection, origin: str
-) -> tuple[list[SourceColumn], str, str]:
-    """The columns, the select list and the condition."""
-    columns, cursor = choose(described, selection, origin)
-    values = ", ".join(mysql_types.sent_as(described[c.position][1], names[c.position]) for c in columns)
-    if cursor and selection.since:
-        return columns, values, mysql_types.since(cursor, names[cursor.position], selection.since.value)
-    return columns, values, "true" if selection.has_rows else "false"
-
-
-def _is(column: str, name: str) -> str:
-    """The first test lets the server open one table only, and the second tells `Ab` from `aB`."""
-    literal = f"x'{name.encode().hex()}'"
-    return f"{column} = _utf8 {literal} and cast({column} as binary) = {literal}"
-
-
-def _text(value: str | bytes) -> str:
-    """MySQL 8 sends some of its catalog as blobs."""
-    return value.decode() if isinstance(value, bytes) else value
 
 
 class MysqlSource(SqlSource):
@@ -149,8 +85,8 @@ class MysqlSource(SqlSource):
         super().__init__(timeouts)
         self.address = public_address(url)
         self._arguments = connect_arguments(url)
-        self._turn = threading.Lock()
-        self._listings: dict[bool, list[Listed]] = {}
+        self._lock = threading.Lock()
+        self._listings: dict[bool, list[SourceTable]] = {}
         self._driver = self._connect()
         # PyMySQL has one time-out for the greeting and for all later answers, and no call that changes it.
         self._driver._read_timeout = timeouts.query + _GRACE_SECONDS
@@ -166,22 +102,24 @@ class MysqlSource(SqlSource):
 
     def close(self) -> None:
         self.interrupt()
-        with self._turn:
+        with self._lock:
             self._disconnect()
 
-    def _tables(self, all_schemas: bool) -> Sequence[Listed]:
+    def _tables(self, all_schemas: bool) -> Sequence[SourceTable]:
         if all_schemas not in self._listings:
-            with self._my_turn(f"the list of tables in {self.address}"):
-                found = self._run(_TABLES + ("" if all_schemas else "where table_schema = database()"))
-            self._listings[all_schemas] = [Listed(row[0], row[1], *map(bool, row[2:])) for row in found]
+            with self._exclusive_use(f"the list of tables in {self.address}"):
+                rows = self._run(_TABLES + ("" if all_schemas else "where table_schema = database()"))
+            self._listings[all_schemas] = [SourceTable(row[0], row[1], *map(bool, row[2:])) for row in rows]
         return self._listings[all_schemas]
 
-    def _read(self, subject: Listed | str, selection: Selection, origin: str, resources: ExitStack) -> Result:
-        with self._my_turn(origin) as watch:
-            if isinstance(subject, Listed):
-                statement = table_statement(self._run, subject, selection, origin)
+    def _read(
+        self, subject: SourceTable | str, selection: Selection, origin: str, resources: ExitStack
+    ) -> Result:
+        with self._exclusive_use(origin) as watch:
+            if isinstance(subject, SourceTable):
+                statement = _table_statement(self._run, subject, selection, origin)
             else:
-                statement = query_statement(self._describe, subject, selection, origin)
+                statement = _query_statement(self._describe, subject, selection, origin)
             self.consistent &= statement.has_snapshot
             count = self._run(statement.count)[0][0] if statement.count else None
             with self._streamed(statement.rows) as cursor:
@@ -205,12 +143,12 @@ class MysqlSource(SqlSource):
         try:
             with self._streamed(query) as cursor:
                 described = [(column[0], column[1]) for column in cursor.description or ()]
-                for _ in cursor:  # a query's own LIMIT comes first
+                for _ in cursor:  # a LIMIT in the query overrides the session's
                     pass
                 return described
         finally:
             if self._driver.open:
-                self._run(f"set session sql_select_limit = {ALL_ROWS}")
+                self._run(f"set session sql_select_limit = {_ALL_ROWS}")
 
     @contextmanager
     def _streamed(self, sql: str) -> Iterator[Any]:
@@ -226,14 +164,14 @@ class MysqlSource(SqlSource):
             cursor.close()
 
     @contextmanager
-    def _my_turn(self, origin: str) -> Iterator[Watch]:
-        with self._turn, self._watched(origin, self._cancel) as watch, watch.errors():
+    def _exclusive_use(self, origin: str) -> Iterator[Watch]:
+        with self._lock, self._watched(origin, self._cancel) as watch, watch.errors():
             if not self._driver.open:
                 raise TransientError(f"An earlier failure ended the snapshot of {self.address}. Try again.")
             yield watch
 
     def _connect(self) -> Any:
-        own: dict[str, Any] = {
+        overrides: dict[str, Any] = {
             **dict.fromkeys(("connect_timeout", "read_timeout", "write_timeout"), self._timeouts.connect),
             "conv": mysql_types.DECODERS,
             "charset": "utf8mb4",
@@ -243,7 +181,7 @@ class MysqlSource(SqlSource):
             "client_flag": 0,
         }
         try:
-            return pymysql.connect(**self._arguments | own)
+            return pymysql.connect(**self._arguments | overrides)
         except (pymysql.Error, RuntimeError) as error:  # the latter for a log-in method that lacks a package
             failure = sorted_error(error, self.address)
             raise (failure if isinstance(failure, TransientError) else UsageError(str(failure))) from None
@@ -275,11 +213,79 @@ class MysqlSource(SqlSource):
         return (UsageError if code in _MISUSE else FeedError)(str(failure))
 
 
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _table_statement(run: Run, table: SourceTable, selection: Selection, origin: str) -> _Statement:
+    relation = f"{_quoted(str(table.schema))}.{_quoted(table.table)}"
+    # This locks the table's definition, and fails if the catalog hides some of its columns from the user.
+    run(f"select {'1' if selection.columns else '*'} from {relation} limit 0")
+    is_this_table = (
+        f"{_name_equals('table_schema', str(table.schema))} and {_name_equals('table_name', table.table)}"
+    )
+    described = [
+        (name, mysql_types.declared_type(_text(family), _text(declared), precision, scale))
+        for name, family, declared, precision, scale in run(_COLUMNS.format(is_this_table))
+    ]
+    columns, values, condition = _parts(
+        described, [_quoted(name) for name, _ in described], selection, origin
+    )
+    rows = f"from {relation} where {condition}"
+    if table.view:
+        return _Statement(columns, f"select {values} {rows}")
+    has_snapshot = list(run(_ENGINE.format(is_this_table))) == [("InnoDB",)]
+    key = [name for (name,) in run(_PRIMARY_KEY.format(is_this_table))]
+    count = f"select count(*) {rows}" if has_snapshot else None
+    return _Statement(columns, f"select {values} {rows}", count, key, has_snapshot)
+
+
+def _query_statement(describe: Describe, query: str, selection: Selection, origin: str) -> _Statement:
+    query = unbracketed(query, MYSQL)
+    words = outer_words(query, MYSQL)
+    if "into" in words:
+        raise UsageError("The query has INTO, and a source only reads. Give one SELECT.")
+    described = [(name, mysql_types.result_type(code)) for name, code in describe(query)]
+    names = [f"c{at}" for at in range(len(described))]  # by position, as a query may repeat a name
+    columns, values, condition = _parts(described, names, selection, origin)
+    if values == ", ".join(names) and not selection.since:
+        return _Statement(columns, query)
+    if "order" in words and not words & {"limit", "fetch", "offset"}:
+        query += f"\nlimit {_ALL_ROWS}"  # or a subquery's ORDER BY is dropped
+    return _Statement(
+        columns,
+        f"with inlade_query ({', '.join(names)}) as (\n{query}\n) "
+        f"select {values} from inlade_query where {condition}",
+    )
+
+
+def _parts(
+    described: Sequence[tuple[str, ColumnType]], names: Sequence[str], selection: Selection, origin: str
+) -> tuple[list[SourceColumn], str, str]:
+    """The columns, the select list and the condition."""
+    columns, cursor = choose_columns(described, selection, origin)
+    values = ", ".join(mysql_types.sent_as(described[c.position][1], names[c.position]) for c in columns)
+    if cursor and selection.since:
+        return columns, values, mysql_types.since(cursor, names[cursor.position], selection.since.value)
+    return columns, values, "true" if selection.has_rows else "false"
+
+
+def _name_equals(column: str, name: str) -> str:
+    """The first test lets the server open one table only, and the second tells `Ab` from `aB`."""
+    literal = f"x'{name.encode().hex()}'"
+    return f"{column} = _utf8 {literal} and cast({column} as binary) = {literal}"
+
+
+def _text(value: str | bytes) -> str:
+    """MySQL 8 sends some of its catalog as blobs."""
+    return value.decode() if isinstance(value, bytes) else value
+
+
 def _with_narrow_floats(result: Result) -> Result:
     """A FLOAT travels as a double, as which 0.1 would be written 0.10000000149011612."""
     fields = [
         field.with_type(pa.float32())
-        if (of := column.type) and (of.kind, of.bits) == (Kind.FLOAT, 32)
+        if (declared_type := column.type) and (declared_type.kind, declared_type.bits) == (Kind.FLOAT, 32)
         else field
         for column, field in zip(result.columns, result.fields, strict=True)
     ]

@@ -1,4 +1,4 @@
-"""What MySQL's and MariaDB's types are to a source: how each is selected, decoded and compared."""
+"""Says how a source selects, decodes and compares each type of MySQL and MariaDB."""
 
 from collections.abc import Callable
 from datetime import UTC, date, datetime
@@ -68,49 +68,56 @@ def declared_type(family: str, name: str, precision: int | None, scale: int | No
 
 
 def result_type(code: int) -> ColumnType:
-    """Of a query's column, of which only the family is known."""
+    """The type of a query's column, of which only the family is known."""
     family = _SENT.get(code, ("", None))[0]
     name = family if family in ("float", "bit") else ""
     return ColumnType(_KINDS.get(family, Kind.TEXT), name, bits=32 if family == "float" else 64)
 
 
-def sent_as(of: ColumnType, value: str) -> str:
-    if of.name.startswith(("float", "double")):
+def sent_as(declared: ColumnType, value: str) -> str:
+    if declared.name.startswith(("float", "double")):
         return f"{value} * 1e0"  # a FLOAT is sent with six digits
-    if of.name.startswith("bit"):
+    if declared.name.startswith("bit"):
         value = f"cast({value} as unsigned)"  # or it is sent now as bytes, now as digits
-    if of.kind is Kind.DECIMAL and of.name.startswith(("bigint", "bit")):
+    if declared.kind is Kind.DECIMAL and declared.name.startswith(("bigint", "bit")):
         return f"cast({value} as decimal(20, 0))"
     return value
 
 
 def since(cursor: SourceColumn, column: str, value: str) -> str:
-    """A condition whose literal has the column's type. Text and numbers would be compared as floats."""
+    """The condition for rows at or after `value`.
+
+    Its literal has the column's type, as MySQL would compare text with numbers as floats.
+    """
     assert cursor.type
-    of = cursor.type
-    number, moment = cursors.number(value), cursors.moment(value)
-    if of.kind is Kind.FLOAT and number is not None:
-        least = float(number) - abs(float(number)) * float(cursors.FLOAT32_ERROR) * (of.bits == 32)
+    declared = cursor.type
+    number, timestamp = cursors.number(value), cursors.moment(value)
+    if declared.kind is Kind.FLOAT and number is not None:
+        least = float(number) - abs(float(number)) * float(cursors.FLOAT32_ERROR) * (declared.bits == 32)
         test = f"{column} * 1e0 >= {least:.17e}"
-    elif of.kind in NUMBERS and number is not None:
+    elif declared.kind in NUMBERS and number is not None:
         # Beside a YEAR, 69 would mean 2069.
-        test = f"{column}{' + 0' * of.name.startswith('year')} >= {number:f}"
-    elif of.kind in DATETIMES and moment:
-        start = moment.start.date().isoformat() if of.kind is Kind.DATE else moment.start.isoformat(" ")
-        # A zero date is as good as NULL. MySQL finds none below a bound that the type cannot hold.
-        earliest = "1970-01-01 00:00:01" if of.kind is Kind.TIMESTAMPTZ else "1000-01-01"
+        test = f"{column}{' + 0' * declared.name.startswith('year')} >= {number:f}"
+    elif declared.kind in DATETIMES and timestamp:
+        start = (
+            timestamp.start.date().isoformat()
+            if declared.kind is Kind.DATE
+            else timestamp.start.isoformat(" ")
+        )
+        # A zero date counts as NULL. MySQL finds none below a bound that the type cannot hold.
+        earliest = "1970-01-01 00:00:01" if declared.kind is Kind.TIMESTAMPTZ else "1000-01-01"
         test = f"{column} >= '{start}' or {column} < '{earliest}'"
-    elif of.kind in (*NUMBERS, *DATETIMES):
-        raise cursors.misfit(value, cursor.name, of.name)
+    elif declared.kind in (*NUMBERS, *DATETIMES):
+        raise cursors.incomparable(value, cursor.name, declared.name)
     elif (data := cursors.binary(value)) is not None:
         test = f"cast({column} as binary) >= x'{data.hex()}'"
-    elif of.kind is Kind.BYTES:
-        raise cursors.misfit(value, cursor.name, of.name)
+    elif declared.kind is Kind.BYTES:
+        raise cursors.incomparable(value, cursor.name, declared.name)
     else:
         # The watermark is the highest by its bytes, and the collation may have another order: either will do.
         bound, shape = cursors.text_bound(value)
         text, literal = f"convert({column} using utf8mb4)", f"x'{bound.encode().hex()}'"
         test = f"cast({text} as binary) >= {literal} or {text} not like '{shape}'"
-        if of.kind is Kind.TEXT and bound.isascii():  # which every character set can hold
+        if declared.kind is Kind.TEXT and bound.isascii():  # which every character set can hold
             test += f" or {column} >= _utf8mb4 {literal}"
     return f"{column} is null or {test}"

@@ -1,4 +1,4 @@
-"""PostgreSQL as a source: each feed is one COPY on its own connection, and all share a snapshot."""
+"""Reads PostgreSQL. Each feed is one COPY on its own connection, and all feeds share a snapshot."""
 
 import math
 import threading
@@ -13,15 +13,15 @@ from inlade.errors import FeedError, InladeError, TargetError, TransientError, U
 from inlade.formats.batches import BATCH_BYTES, Spool
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql import copy_text, cursors
-from inlade.sources.sql.names import Listed, Selection
-from inlade.sources.sql.results import Chunk, Result, SourceColumn, choose
+from inlade.sources.sql.names import Selection, SourceTable
+from inlade.sources.sql.results import Chunk, Result, SourceColumn, choose_columns
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 from inlade.sources.sql.statements import POSTGRES
 from inlade.targets.postgres.session import DatabaseError, Session
 from inlade.targets.postgres.types import TypeCatalog
 from inlade.targets.postgres.wire import quoted
 
-# The watch ends a long statement first. The server's own limit is for a client that has died.
+# `Watch` cancels a long statement first. The server's own time-out is for a client that has died.
 _BEGIN = """
     begin isolation level repeatable read, read only;
     set local lock_timeout = {lock_milliseconds};
@@ -41,7 +41,7 @@ _TABLES = """
     where relkind in ('r', 'p', 'v', 'm', 'f')
 """
 
-# This locks the table, and tells its columns as they are now. pg_attribute would tell them as they were
+# This locks the table, and gives its columns as they are now. pg_attribute would give them as they were
 # in the snapshot, and `select *` needs the right to read every one.
 _COLUMNS = "select (null::{0}).* from {0} limit 0"
 
@@ -91,7 +91,7 @@ class PostgresSource(SqlSource):
                 [(self._snapshot,)] = self._holder.run("select pg_export_snapshot()")
             except DatabaseError:
                 self._begin(self._holder)
-            self._listed = [Listed(*row) for row in self._holder.run(_TABLES)]
+            self._listed = [SourceTable(*row) for row in self._holder.run(_TABLES)]
             if self._snapshot is None:
                 self._holder.close()  # a pooler may have no other connection to give
             on_failure.pop_all()
@@ -100,12 +100,14 @@ class PostgresSource(SqlSource):
     def close(self) -> None:
         self._holder.close()
 
-    def _read(self, subject: Listed | str, selection: Selection, origin: str, resources: ExitStack) -> Result:
+    def _read(
+        self, subject: SourceTable | str, selection: Selection, origin: str, resources: ExitStack
+    ) -> Result:
         session = resources.enter_context(closing(self._connect()))
         watch = resources.enter_context(self._watched(origin, session.interrupt))
         with watch.errors():
             self._join_snapshot(session)
-            table = [subject.schema, subject.table] if isinstance(subject, Listed) else None
+            table = [subject.schema, subject.table] if isinstance(subject, SourceTable) else None
             key = [name for (name,) in session.run(_PRIMARY_KEY, table)] if table else []
             return replace(_Extract(session, watch, subject, selection, origin).start(resources), key=key)
 
@@ -135,21 +137,21 @@ class PostgresSource(SqlSource):
             session.script(f"set transaction snapshot '{self._snapshot}'")
         except DatabaseError:
             with self._lock:
-                self._holder.run("select 1")  # if the snapshot went with its connection, this says so
+                self._holder.run("select 1")  # raises if the snapshot was lost with its connection
             self.consistent = False
             self._begin(session)
 
 
 class _Extract:
-    """One table or query, in a transaction that has begun."""
+    """Reads one table or query, in a transaction that has already begun."""
 
     def __init__(
-        self, session: Session, watch: Watch, subject: Listed | str, selection: Selection, origin: str
+        self, session: Session, watch: Watch, subject: SourceTable | str, selection: Selection, origin: str
     ) -> None:
         self._session, self._watch, self._origin = session, watch, origin
         self._count: int | None = None
         self._estimate: int | None = None
-        if isinstance(subject, Listed):
+        if isinstance(subject, SourceTable):
             relation = f"{quoted(str(subject.schema))}.{quoted(subject.table)}"
             described = session.describe(_COLUMNS.format(relation))
             if not selection.since:
@@ -157,15 +159,17 @@ class _Extract:
         else:
             relation = f"(\n{subject}\n)"
             described = session.describe(f"select * from {relation} as source limit 0")
-        self._is_table = isinstance(subject, Listed) and not subject.view
+        self._is_table = isinstance(subject, SourceTable) and not subject.view
         catalog = TypeCatalog(session)
         try:
             resolved = [catalog.resolve(oid, modifier) for _, oid, modifier in described]
         except ValueError:
             raise TransientError(f"{origin} has a type that is newer than the snapshot. Try again.") from None
-        self._types = [found.type for found in resolved]
+        self._types = [column_type.type for column_type in resolved]
         headers = [header for header, _, _ in described]
-        self._columns, cursor = choose(list(zip(headers, self._types, strict=True)), selection, origin)
+        self._columns, cursor = choose_columns(
+            list(zip(headers, self._types, strict=True)), selection, origin
+        )
         # By position, as a query may repeat a name.
         self._rows = f"{relation} as source ({', '.join(f'c{at}' for at in range(len(described)))})"
         self._condition = "true" if selection.has_rows else "false"
@@ -185,19 +189,19 @@ class _Extract:
         try:
             self._session.run(f"select {_SINCE}::{type_sql} is null")
         except DatabaseError:
-            raise cursors.misfit(value, cursor.name, type_sql) from None
+            raise cursors.incomparable(value, cursor.name, type_sql) from None
         return f"({column} is null or {column} >= {_SINCE}::{type_sql}{unlike})"
 
-    def start(self, held: ExitStack) -> Result:
+    def start(self, resources: ExitStack) -> Result:
         types = [copy_text.arrow_type(self._type(column)) for column in self._columns]
-        texts: Iterator[Chunk] = held.enter_context(closing(self._copy()))
+        texts: Iterator[Chunk] = resources.enter_context(closing(self._copy()))
         # A bounded numeric may be NaN, and an Arrow decimal cannot.
         decimals = [at for at, kind in enumerate(types) if pa.types.is_decimal(kind)]
         with_nan: set[int] = set()
         if decimals and self._is_table:
             with_nan = self._probe_for_nan(decimals)
         elif decimals:  # a query runs only once, so its rows are spooled while they are searched
-            spool: Spool[Chunk] = Spool("the rows", held)
+            spool: Spool[Chunk] = Spool("the rows", resources)
             self._estimate = 0
             for chunk in texts:
                 with_nan.update(at for at in decimals if pc.starts_with(chunk.columns[at], "N").true_count)
@@ -216,11 +220,11 @@ class _Extract:
 
     def _probe_for_nan(self, decimals: Sequence[int]) -> set[int]:
         tests = [f"c{self._columns[at].position} = 'NaN'" for at in decimals]
-        [found] = self._session.run(f"""
+        [flags] = self._session.run(f"""
             select {", ".join(f"bool_or({test})" for test in tests)}
             from {self._rows} where {self._condition} and ({" or ".join(tests)})
         """)
-        return {at for at, has_nan in zip(decimals, found, strict=True) if has_nan}
+        return {at for at, has_nan in zip(decimals, flags, strict=True) if has_nan}
 
     def _copy(self) -> Generator[Chunk, None, None]:
         values = ", ".join(copy_text.sent_as(self._type(c), f"c{c.position}") for c in self._columns)

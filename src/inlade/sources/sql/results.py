@@ -44,7 +44,7 @@ class SourceColumn:
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some rows. A faulty one, found by its place, has a reason and the text of its cells."""
+    """Some rows, by column. `faults` has the reason and the cells' text for each faulty row, by index."""
 
     columns: list[pa.Array]
     faults: dict[int, tuple[str, list[str]]] = field(default_factory=dict)
@@ -66,10 +66,10 @@ class Result:
     key: Sequence[str] = ()  # the headers of a table's primary key
 
 
-def choose(
+def choose_columns(
     described: Sequence[tuple[str, ColumnType | None]], selection: Selection, origin: str
 ) -> tuple[list[SourceColumn], SourceColumn | None]:
-    """The columns to read, and the cursor column. Each has the name that it has in the whole feed."""
+    """The columns to read, and the cursor column. Names are the same as if all columns were read."""
     if not described:
         raise FeedError(f"{origin} has no columns. Select at least one.")
     names = column_names([header for header, _ in described])
@@ -77,7 +77,7 @@ def choose(
     positions = dict.fromkeys(find_column(name, names, origin) for name in selection.columns)
     chosen = [columns[position] for position in positions] or columns
     for name in selection.excluded:
-        # A misspelt name would let its column through, and so would a second column with its header.
+        # A misspelt name must fail, and a repeated header must go too, or the column would leak.
         header = columns[find_column(name, names, origin)].header.casefold()
         chosen = [column for column in chosen if column.header.casefold() != header]
     if not chosen:

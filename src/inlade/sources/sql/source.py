@@ -1,4 +1,4 @@
-"""What the sources of all databases share: names, time-outs and interruption."""
+"""The base of all SQL sources, with their time-outs, interruption and translation of errors."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from inlade.errors import FeedError, InladeError, UsageError
 from inlade.model.feeds import Feed, Layout
 from inlade.model.tables import TableName
-from inlade.sources.sql.names import Listed, Selection, find_table, matching_tables
+from inlade.sources.sql.names import Selection, SourceTable, find_table, matching_tables
 from inlade.sources.sql.statements import STANDARD, single_query
 
 if TYPE_CHECKING:
@@ -19,7 +19,20 @@ if TYPE_CHECKING:
 _REPEAT_SECONDS = 0.1
 
 
+@dataclass(frozen=True)
+class Timeouts:
+    connect: float
+    query: float
+    lock: float
+
+    def __post_init__(self) -> None:
+        if not all(0 < seconds <= 2_000_000 for seconds in astuple(self)):  # PostgreSQL counts to 2**31 ms
+            raise UsageError("A source's time-outs must be above 0 seconds, and at most 2,000,000.")
+
+
 class Watch:
+    """Cancels a read, from a thread, when it is interrupted or passes its time-out."""
+
     def __init__(
         self,
         origin: str,
@@ -29,7 +42,7 @@ class Watch:
     ) -> None:
         self._translating_errors = translating_errors
         self._origin, self._cancel, self._seconds = origin, cancel, seconds
-        self._why: str | None = None
+        self._reason: str | None = None
         self._woken, self._done = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._wait, name="inlade-source-watch", daemon=True)
 
@@ -43,12 +56,12 @@ class Watch:
         self._thread.join()  # or a late cancel might hit the connection's next statement
 
     def interrupt(self) -> None:
-        self._why = f"The reading of {self._origin} was interrupted."
+        self._reason = f"The reading of {self._origin} was interrupted."
         self._woken.set()
 
     def check(self) -> None:
-        if self._why:
-            raise FeedError(self._why)
+        if self._reason:
+            raise FeedError(self._reason)
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -63,7 +76,7 @@ class Watch:
 
     def _wait(self) -> None:
         if not self._woken.wait(self._seconds):
-            self._why = (
+            self._reason = (
                 f"{self._origin} was not read within {self._seconds:g} s. "
                 "Raise the source's query time-out, or read fewer rows."
             )
@@ -73,23 +86,12 @@ class Watch:
             self._done.wait(_REPEAT_SECONDS)
 
 
-@dataclass(frozen=True)
-class Timeouts:
-    connect: float
-    query: float
-    lock: float
-
-    def __post_init__(self) -> None:
-        if not all(0 < seconds <= 2_000_000 for seconds in astuple(self)):  # PostgreSQL counts to 2**31 ms
-            raise UsageError("A source's time-outs must be above 0 seconds, and at most 2,000,000.")
-
-
 class SqlSource(ABC):
     """An open database. Several threads may use it at once."""
 
     address: str  # with no password
     consistent: bool  # all feeds opened so far have seen one snapshot
-    _listed: Sequence[Listed]  # all tables, for a source that lists them on connecting
+    _listed: Sequence[SourceTable]  # all tables, for a source that lists them on connecting
     _quoting = STANDARD
     _driver_errors: tuple[type[Exception], ...]  # those that `_translate` takes
 
@@ -103,12 +105,12 @@ class SqlSource(ABC):
         return matching_tables(pattern, self._tables(all_schemas="." in pattern))
 
     def matching(self, pattern: str) -> list[TableName]:
-        """As `table_names`, but at least one."""
+        """Like `table_names`, but raises if there is none."""
         tables = self._tables(all_schemas="." in pattern)
         return matching_tables(pattern, tables) or [find_table(TableName(pattern), tables, self.address).name]
 
     def layout(self, selection: Selection) -> Layout:
-        """The columns, for which no row is read."""
+        """The selection's columns. No row is read."""
         if selection.table is None:
             query = single_query(str(selection.query), self._quoting)
             selection = replace(selection, query=f"select * from ({query}\n) unread where 1 = 0")
@@ -119,7 +121,7 @@ class SqlSource(ABC):
     def open(self, selection: Selection) -> Iterator[Feed]:
         from inlade.sources.sql.results import as_feed
 
-        subject: Listed | str
+        subject: SourceTable | str
         if selection.table is None:
             subject, name = single_query(str(selection.query), self._quoting), "<query>"
         else:
@@ -155,7 +157,7 @@ class SqlSource(ABC):
         except self._driver_errors as error:
             raise self._translate(error) from error
 
-    def _tables(self, all_schemas: bool) -> Sequence[Listed]:
+    def _tables(self, all_schemas: bool) -> Sequence[SourceTable]:
         """The tables that need no schema and, with `all_schemas`, the others."""
         return self._listed
 
@@ -164,7 +166,7 @@ class SqlSource(ABC):
 
     @abstractmethod
     def _read(
-        self, subject: Listed | str, selection: Selection, origin: str, resources: ExitStack
+        self, subject: SourceTable | str, selection: Selection, origin: str, resources: ExitStack
     ) -> "Result":
         """Read a table, or a query with no semicolon. `resources` stays open until the feed is closed."""
 

@@ -1,4 +1,4 @@
-"""A SQLite file as a source: one read transaction, in which feeds take turns."""
+"""Reads a SQLite file. All feeds use one read transaction, under a lock."""
 
 import re
 import sqlite3
@@ -14,15 +14,15 @@ from inlade.model.retry import pauses_for, retry
 from inlade.model.tables import ColumnType
 from inlade.sources.sql import cursors
 from inlade.sources.sql.driver_rows import Row, grouped, spooled
-from inlade.sources.sql.names import Listed, Selection
-from inlade.sources.sql.results import NUMBERS, Result, SourceColumn, choose
+from inlade.sources.sql.names import Selection, SourceTable
+from inlade.sources.sql.results import NUMBERS, Result, SourceColumn, choose_columns
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 from inlade.sources.sql.statements import BRACKETS
 from inlade.targets.sqlite.syntax import fold, quote
 from inlade.targets.sqlite.values import as_number, column_type
 
-_WAIT_SECONDS = 0.05  # SQLite's own wait is deaf to Ctrl-C, so it is kept short and repeated
-_MOST_FETCHED = 32  # rows at a time: few, as the next may be far wider than the last
+_WAIT_SECONDS = 0.05  # Ctrl-C cannot interrupt SQLite's own wait, so that is short and repeated
+_MAX_FETCH = 32  # rows at a time: few, as the next may be far wider than the last
 _VIEW = "inlade_query"
 
 _TABLES = """
@@ -40,7 +40,7 @@ class SqliteSource(SqlSource):
         super().__init__(timeouts)
         self._path = Path(path).absolute()
         self.address = f"sqlite:///{self._path}"
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         with ExitStack() as on_failure, self._translating_errors():
             self._driver = sqlite3.connect(
                 f"{self._path.as_uri()}?mode=ro",
@@ -53,7 +53,7 @@ class SqliteSource(SqlSource):
             self._driver.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
             self._driver.execute("BEGIN")
             self._listed = [
-                Listed("main", name, view=bool(view), hidden=bool(internal))
+                SourceTable("main", name, view=bool(view), hidden=bool(internal))
                 for name, view, internal in self._first_read()
             ]
             on_failure.pop_all()
@@ -69,28 +69,39 @@ class SqliteSource(SqlSource):
 
     def close(self) -> None:
         self.interrupt()
-        with self._turn:
+        with self._lock:
             self._driver.close()
 
-    def _read(self, subject: Listed | str, selection: Selection, origin: str, resources: ExitStack) -> Result:
-        with self._turn, self._watched(origin, self._driver.interrupt) as watch, watch.errors():
+    def _read(
+        self, subject: SourceTable | str, selection: Selection, origin: str, resources: ExitStack
+    ) -> Result:
+        with self._lock, self._watched(origin, self._driver.interrupt) as watch, watch.errors():
             if not self._driver.in_transaction:
                 raise TransientError(f"An earlier failure ended the snapshot of {self.address}. Try again.")
             result = self._extract(subject, selection, origin, watch, resources)
-            key = self._driver.execute(_PRIMARY_KEY, [subject.table]) if isinstance(subject, Listed) else []
+            key = (
+                self._driver.execute(_PRIMARY_KEY, [subject.table])
+                if isinstance(subject, SourceTable)
+                else []
+            )
             return replace(result, key=[name for (name,) in key])
 
     def _extract(
-        self, subject: Listed | str, selection: Selection, origin: str, watch: Watch, resources: ExitStack
+        self,
+        subject: SourceTable | str,
+        selection: Selection,
+        origin: str,
+        watch: Watch,
+        resources: ExitStack,
     ) -> Result:
-        if isinstance(subject, Listed):
+        if isinstance(subject, SourceTable):
             schema, name = "main", subject.table
         else:
-            # Only a view tells a query's declared types. It lives in the connection, not in the file.
+            # Only a view reveals a query's declared types. It lives in the connection, not in the file.
             schema, name = "temp", _VIEW
             self._driver.execute(f"DROP VIEW IF EXISTS temp.{_VIEW}")
             self._driver.execute(f"CREATE TEMP VIEW {_VIEW} AS\n{subject}")
-        is_table = isinstance(subject, Listed) and not subject.view
+        is_table = isinstance(subject, SourceTable) and not subject.view
         declared = self._driver.execute(
             "SELECT name, type FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1", [name, schema]
         ).fetchall()
@@ -98,7 +109,7 @@ class SqliteSource(SqlSource):
         headers = [column for column, _ in declared]
         types = [_declared_type(type) for _, type in declared]
         described = list(zip(_as_written(headers) if schema == "temp" else headers, types, strict=True))
-        columns, cursor = choose(described, selection, origin)
+        columns, cursor = choose_columns(described, selection, origin)
         rows = f"FROM {schema}.{quote(name)}"
         parameters: dict[str, object] = {}
         if not selection.has_rows:
@@ -121,15 +132,15 @@ class SqliteSource(SqlSource):
                 count = count if is_table else group[0][-1]
                 yield group
 
-        with closing(self._driver.execute(f"SELECT {', '.join(values)} {rows}", parameters)) as found:
-            groups = noting_count(grouped(found.fetchmany, watch.check, _MOST_FETCHED))
+        with closing(self._driver.execute(f"SELECT {', '.join(values)} {rows}", parameters)) as result_rows:
+            groups = noting_count(grouped(result_rows.fetchmany, watch.check, _MAX_FETCH))
             result = spooled(columns, groups, resources)
         return replace(result, counted=lambda: count, estimated_rows=count)
 
     def _since(
         self, cursor: SourceColumn, column: str, value: str, is_table: bool
     ) -> tuple[str, dict[str, object]]:
-        """A condition that is true of every value that cannot be compared with `value`."""
+        """The condition for rows at or after `value`, and for those that cannot be compared with it."""
         self._driver.create_function("inlade_reaches", 1, cursors.reaches(value), deterministic=True)
         text, number = f"inlade_reaches({column})", "1"
         least: object = None
@@ -180,7 +191,7 @@ def _declared_type(declared: str) -> ColumnType | None:
 
 
 def _as_written(names: Sequence[str]) -> list[str]:
-    """A view turns the second `id` of its query into `id:1`."""
+    """Undo a view's renaming of its query's second `id` to `id:1`."""
     written: list[str] = []
     for name in names:
         plain = re.sub(r":\d+$", "", name)

@@ -1,4 +1,4 @@
-"""Takes a user's query without its trailing semicolons and comments, so that it can stand in brackets."""
+"""Checks that a user's query is one SELECT, and trims it so that it can be used as a subquery."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from inlade.errors import UsageError
 
 @dataclass(frozen=True)
 class Quoting:
-    """Where a semicolon is only text, as patterns."""
+    """A dialect's patterns for strings, quoted names and comments, in which a semicolon is only text."""
 
     quoted: str
     line_comment: str = r"--[^\n]*"
@@ -27,6 +27,7 @@ MYSQL = Quoting(rf'{_ESCAPED}|"(?:[^"\\]|\\.)*+"|`[^`]*`', line_comment=r"(?:#|-
 
 
 def single_query(text: str, quoting: Quoting) -> str:
+    """The query without its trailing semicolons and comments. Raises unless it is one SELECT."""
     text = text.removeprefix("\ufeff")
     if re.search("[\0\ud800-\udfff]", text):
         raise UsageError("The query holds a NUL, or bytes that are not UTF-8. Save it as UTF-8.")
@@ -50,7 +51,7 @@ def single_query(text: str, quoting: Quoting) -> str:
 
 
 def unbracketed(query: str, quoting: Quoting) -> str:
-    """Without any brackets that hold all of it."""
+    """The query without any brackets that enclose all of it."""
     while outer_words(query, quoting) == {")"}:
         first, *_, last = _tokens(query, quoting)
         query = query[first.end() : last.start()]
