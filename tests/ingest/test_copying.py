@@ -24,7 +24,7 @@ def test_chinook_arrives_in_postgresql_value_for_value(pg, shared_data, cli):
             re.sub(r"[][]", '"', statement).replace("NVARCHAR", "varchar").replace("DATETIME", "timestamp")
         )
         foreign_key = r",\s*(FOREIGN KEY \S+ REFERENCES \S+ \S+)\s+ON DELETE NO ACTION ON UPDATE NO ACTION"
-        references += [f'alter table "{name}" add {each}' for each in re.findall(foreign_key, statement)]
+        references += [f'alter table "{name}" add {clause}' for clause in re.findall(foreign_key, statement)]
         pg.execute(re.sub(foreign_key, "", statement))
     pg.execute(";".join(references))
     assert len(references) == 11
@@ -37,10 +37,10 @@ def test_chinook_arrives_in_postgresql_value_for_value(pg, shared_data, cli):
     def as_sent(value):
         return {Decimal: float, datetime: str}.get(type(value), lambda same: same)(value)
 
-    assert sum(each["inserted"] for each in load()) == sum(map(len, sent.values())) == 15_607
+    assert sum(result["inserted"] for result in load()) == sum(map(len, sent.values())) == 15_607
     for name, rows in sent.items():
         assert [tuple(map(as_sent, row)) for row in pg.rows(f'select * from "{name}" order by 1, 2')] == rows
-    assert sum(each["unchanged"] for each in load()) == 15_607
+    assert sum(result["unchanged"] for result in load()) == 15_607
 
 
 def test_empty_null_and_exact_numbers_arrive_apart(pg, db):

@@ -32,7 +32,7 @@ def test_derived_tables_and_exports_see_what_the_run_has_loaded_and_pruned(flow,
     flow.project.run("*").raise_for_status()
     write("p.csv", "code,qty\nb,5\n")
     result = flow.project.run("*")
-    assert [each.name for each in result.imports] == ["products", "total", "doubled", "report"]
+    assert [result.name for result in result.imports] == ["products", "total", "doubled", "report"]
     assert flow.shop.rows("select units from doubled") == [(10,)]
     exported = (tmp_path / "out/total.csv").read_text()
     assert exported.endswith(',"5"\n')
@@ -40,7 +40,7 @@ def test_derived_tables_and_exports_see_what_the_run_has_loaded_and_pruned(flow,
     assert flow.shop.rows("select units from doubled") == [(6,)]
 
     write("p.csv", "code,qty\nb,x\n")
-    assert [each.status for each in flow.project.run("*").imports] == ["failed", *["blocked"] * 3]
+    assert [result.status for result in flow.project.run("*").imports] == ["failed", *["blocked"] * 3]
     assert (tmp_path / "out/total.csv").read_text() == exported
     with pytest.raises(UsageError, match="without --atomic"):
         flow.project.run("*", atomic=True)
@@ -107,7 +107,7 @@ def test_exports_are_exact(pg_flow, tmp_path):
     """)
     pg_flow.project.run("*", dry_run=True).raise_for_status()
     assert not list(tmp_path.glob("t.*"))
-    assert [each.inserted for each in pg_flow.project.run("*").imports] == [3, 1]
+    assert [result.inserted for result in pg_flow.project.run("*").imports] == [3, 1]
     assert (tmp_path / "t.csv").read_text().splitlines()[1:] == [
         r'"1","=1+1 ""x""","12345678901234.567891","2027-01-04 10:00:00+00","\x00ff"',
         r'"2","","0.000001","infinity","\x"',

@@ -105,9 +105,9 @@ def test_incremental_runs_converge_on_a_source_that_is_being_written(pg_flow):
         for writer in writers:
             writer.join()
     results.append(flow.run())
-    assert {each.status for each in results} == {"succeeded"}
-    assert all(each.read < 400 for each in results[1:])
-    assert sum(each.updated for each in results) > 0 < sum(each.pruned for each in results)
+    assert {result.status for result in results} == {"succeeded"}
+    assert all(result.read < 400 for result in results[1:])
+    assert sum(result.updated for result in results) > 0 < sum(result.pruned for result in results)
     assert flow.stock() == dict(flow.erp.rows("select code, qty from item"))
 
 
@@ -132,7 +132,7 @@ def test_an_extract_that_is_killed_leaves_the_lake_and_the_watermark(pg_flow, st
         process.send_signal(how)
         process.wait(60)
         assert lake(cli) == before
-    assert [each["watermark"] for each in before] == ["1"]
+    assert [version["watermark"] for version in before] == ["1"]
     assert flow.run().inserted == 20_001
 
 
@@ -150,7 +150,7 @@ def test_a_source_has_one_task_at_a_time_and_readers_wait_for_it(pg_flow, start,
     flow.erp.execute("insert into stored values ('gate', 'old', 1, 2)")
 
     def statuses():
-        return [each["status"] for each in json.loads(cli("runs", "--json").stdout)][::-1]
+        return [run["status"] for run in json.loads(cli("runs", "--json").stdout)][::-1]
 
     with gate_shut(flow.erp) as waiting:
         first = start("ingest", "erp")
@@ -162,7 +162,7 @@ def test_a_source_has_one_task_at_a_time_and_readers_wait_for_it(pg_flow, start,
         reader = start("run", "products")
         eventually(lambda: len(statuses()) == 5)
         assert (statuses()[2], waiting(), flow.stock()) == ("pending", 2, {})
-    assert [result_of(each)["status"] for each in (first, second, beside, reader)] == ["succeeded"] * 4
+    assert [result_of(process)["status"] for process in (first, second, beside, reader)] == ["succeeded"] * 4
     assert flow.stock() == {"a": 1, "gate": 1}
 
 
@@ -176,7 +176,7 @@ def test_a_sources_tables_are_read_at_once_and_from_one_snapshot(pg_flow, start)
         process = start("ingest", "erp")
         eventually(lambda: waiting() == 2)
         flow.erp.execute("insert into later values (1)")
-    counts = {each["name"]: each["read"] for each in result_of(process)["imports"]}
+    counts = {result["name"]: result["read"] for result in result_of(process)["imports"]}
     assert counts == {"erp:item": 1, "erp:item2": 1, "erp:later": 0}
 
 
@@ -218,12 +218,12 @@ def test_a_feed_is_extracted_once_for_all_its_imports(lite_flow, cli):
         products: {from: {source: erp, table: item, incremental: changed}, into: shop.product}
         brands: {from: {source: erp, table: item}, into: shop.brand, columns: {code: brand}}
     """)
-    assert [(each.name, each.inserted) for each in lite_flow.project.run("*").imports] == [
+    assert [(result.name, result.inserted) for result in lite_flow.project.run("*").imports] == [
         ("brands", 1),
         ("products", 1),
     ]
     lite_flow.run("products")
-    assert [(each["feed"], each["kind"]) for each in lake(cli)] == [
+    assert [(version["feed"], version["kind"]) for version in lake(cli)] == [
         ("erp:item", "increment"),
         ("erp:item", "full"),
     ]
@@ -236,8 +236,8 @@ def test_two_runs_of_one_import_append_each_row_once(flow, write, start):
     write("in/0.csv", "n\n0\n")
     flow.run()
     write("in/1.csv", "n\n" + "1\n" * 20_000)
-    results = [result_of(each)["imports"][0] for each in [start("run", "log") for _ in range(3)]]
-    assert sorted((each["status"], each["inserted"]) for each in results) == [
+    results = [result_of(process)["imports"][0] for process in [start("run", "log") for _ in range(3)]]
+    assert sorted((result["status"], result["inserted"]) for result in results) == [
         ("succeeded", 0),
         ("succeeded", 0),
         ("succeeded", 20_000),

@@ -28,7 +28,7 @@ def test_versions_are_listed_and_are_plain_parquet(lite_flow, cli, json_of):
         assert json_of("ingest", "erp")["imports"][0]["read"] == number + 1
     newest, first = json_of("lake", "products")
     assert json_of("lake", "erp") == json_of("lake", "erp:item") == [newest, first]
-    assert [(each["version"], each["kind"], each["watermark"]) for each in (first, newest)] == [
+    assert [(entry["version"], entry["kind"], entry["watermark"]) for entry in (first, newest)] == [
         (1, "full", "0"),
         (2, "increment", "1"),
     ]
@@ -45,7 +45,7 @@ def test_versions_are_listed_and_are_plain_parquet(lite_flow, cli, json_of):
 
 def test_clean_keeps_what_is_needed(lite_flow, json_of, home):
     def clean(*options):
-        return [each["version"] for each in json_of("clean", *options)["versions"]]
+        return [entry["version"] for entry in json_of("clean", *options)["versions"]]
 
     lite_flow.products()
     lite_flow.put("a", 1, 1)
@@ -71,7 +71,7 @@ def test_clean_keeps_what_is_needed(lite_flow, json_of, home):
     lite_flow.project.undo(run)
     assert lite_flow.run().inserted == 1
     assert clean("--retention=0") == [2]
-    assert [(each["version"], each["kind"]) for each in json_of("lake")] == [(5, "increment"), (4, "full")]
+    assert [(entry["version"], entry["kind"]) for entry in json_of("lake")] == [(5, "increment"), (4, "full")]
 
 
 @pytest.mark.slow
@@ -116,7 +116,7 @@ def test_a_lake_at_a_url(lite_flow, json_of, request, tmp_path, home, kind):
     lite_flow.erp.execute("delete from item where code = 'b'")
     assert (lite_flow.run().error, lite_flow.stock()) == (None, {"a": 1})
     lite_flow.run(load="full")
-    assert [each["version"] for each in json_of("clean", "--retention=0")["versions"]] == [1, 3]
+    assert [entry["version"] for entry in json_of("clean", "--retention=0")["versions"]] == [1, 3]
     files.invalidate_cache()
     assert not files.exists(unfinished)
     assert not (home / "lake").exists()

@@ -91,7 +91,7 @@ def test_a_record_is_stored_alike_with_and_without_sqlalchemy(db, home):
         history.record_import(run := start(history), 0, result, details)
         with history.connect() as connection:
             store.save(connection, run, 1, result, details)
-            stored = [sa.cast(each, sa.Text) for each in schema.imports.c if each.name != "position"]
+            stored = [sa.cast(column, sa.Text) for column in schema.imports.c if column.name != "position"]
             one, other = connection.execute(sa.select(*stored))
     assert one == other
 

@@ -49,6 +49,6 @@ def _fill_aliases() -> None:
     ):
         table = sa.table(name, sa.column("run"), sa.column(column, sa.JSON))
         alias = table.c[column][path].as_string()
-        own = sa.select(alias).where(table.c.run == runs.c.number).limit(1).scalar_subquery()
+        of_run = sa.select(alias).where(table.c.run == runs.c.number).limit(1).scalar_subquery()
         has_one = runs.c.number.in_(sa.select(table.c.run).where(alias.is_not(None)))
-        op.execute(runs.update().where(has_one).values(alias=own))
+        op.execute(runs.update().where(has_one).values(alias=of_run))
