@@ -23,7 +23,7 @@ from inlade.model.definitions import Partitions
 from inlade.model.plans import PlanDefinition, Request
 from inlade.model.results import ImportResult, SetResult, Status
 from inlade.plans.forecast import fits
-from inlade.plans.jobs import Job
+from inlade.plans.jobs import Job, Kind
 from inlade.project.definitions import ProjectFile
 from inlade.project.reader import read_sound_project
 from inlade.project.requests import plan_for
@@ -193,7 +193,7 @@ class _Running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 job, done = running.pop(future), future.result()
                 if done.error:
-                    if not self._needs_writes(job):
+                    if not self._needs_writes(job, (ended[edge.job][0] for edge in job.after)):
                         raise InladeError(f"The dry run failed at {job.name}. " + done.error)
                     untimed.append(job.name)
                 ended[job.name] = job, replace(done, status=Status.SUCCEEDED) if done.error else done
@@ -206,12 +206,12 @@ class _Running:
         for threads in (self._for_jobs, self._for_sets):
             threads.shutdown(cancel_futures=True)
 
-    def _needs_writes(self, job: Job) -> bool:
+    def _needs_writes(self, job: Job, earlier: Iterable[Job]) -> bool:
         """A query does not see a dry run's rows, and a table that a dry run creates is gone again."""
-        creating = {
-            f"load {name}" for name, e in self._trial.config.project.imports.items() if e.definition.create
-        }
-        return any(part.reads for part in job.parts) or any(edge.job in creating for edge in job.after)
+        imports = self._trial.config.project.imports
+        loaded = (part.name for before in earlier if before.kind is Kind.LOAD for part in before.parts)
+        needs_new_table = any(name in imports and imports[name].definition.create for name in loaded)
+        return needs_new_table or any(part.reads for part in job.parts)
 
     def _see_to_sets(self, folder: Path, task: SetTask | None) -> list[SetState]:
         """Takes a new set on, or else tells how those of the folder are doing."""

@@ -1,6 +1,5 @@
 """One attempt at a job, as a task for a helper process."""
 
-import os
 import shutil
 from contextlib import closing
 from dataclasses import replace
@@ -38,7 +37,6 @@ from inlade.workers.set_jobs import JobSets, sets_folder
 
 
 def attempt_job(ticket: str, attempt: int, helper: TaskContext) -> Outcome:
-    os.environ["PGAPPNAME"] = session_name_of(ticket)
     try:
         return _attempt(ticket, attempt, helper)
     except LostJob:
