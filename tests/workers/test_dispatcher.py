@@ -9,7 +9,7 @@ from inlade.model.results import Status
 from inlade.plans.jobs import Job, Kind, Limit
 from inlade.runs.home import find_home
 from inlade.workers import dispatcher, heartbeat
-from inlade.workers.dispatcher import advance, news_for
+from inlade.workers.dispatcher import advance, change_digest
 from inlade.workers.job_store import autocommit, transaction
 from inlade.workers.outcomes import Outcome, end_attempt, end_job
 
@@ -51,7 +51,7 @@ def moves_of(history, number):
 
 def has_news(history, number, moves):
     with autocommit(history) as store:
-        return news_for(store, store.run(number), moves.seen.startswith("+")) != moves.seen
+        return change_digest(store, store.run(number), moves.seen.startswith("+")) != moves.seen
 
 
 def end_job_of(history, number, outcome):
@@ -94,7 +94,7 @@ def test_a_job_holds_no_shared_limit_while_it_waits_to_be_tried_again(history):
 def test_a_run_that_is_past_its_timeout_still_waits_for_its_last_hook(history):
     with transaction(history, 1) as store:
         run = store.run(1)
-        store.change_run(run, turn_at=store.now - timedelta(seconds=run.order.timeout + 1))
+        store.change_run(run, turn_at=store.now - timedelta(seconds=run.spec.timeout + 1))
         end_job(store, run, *store.jobs_of(1), Status.SUCCEEDED, None)
     moves = moves_of(history, 1)
     assert ([attempt.job for attempt in moves.attempts], moves.wait > 0) == (["event run"], True)

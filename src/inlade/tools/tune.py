@@ -48,8 +48,8 @@ _ROWS_IN_A_SECOND = 50_000  # that one connection writes
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One dry run. All that it writes is in `folder`, or else in the home under its `uuid`."""
+class _Trial:
+    """One dry run. It writes only to `folder`, and to other folders in the home that carry its `uuid`."""
 
     config: WorkerConfig
     plan: PlanDefinition
@@ -69,7 +69,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Done:
+class _JobResult:
     status: Status
     error: str | None
     output: Output
@@ -77,11 +77,11 @@ class Done:
     results: dict[tuple[str, int], ImportResult]
 
 
-def do_job(
-    trial: Trial, job: Job, attempt: int, earlier: Mapping[str, tuple[Job, Done]], helper: TaskContext
-) -> Done:
-    """`earlier` has all jobs that have ended, in that order."""
-    run, reporter, project = trial.context(attempt), _Desk(), trial.config.project
+def _do_job(
+    trial: _Trial, job: Job, attempt: int, earlier: Mapping[str, tuple[Job, _JobResult]], helper: TaskContext
+) -> _JobResult:
+    """`earlier` has all jobs that have ended, in the order of their ends."""
+    run, reporter, project = trial.context(attempt), _Reporter(), trial.config.project
     written = {project.imports[name].connection for name in trial.plan.names if name in project.imports}
     with (
         open_lake(run.home, project.lake, dry_run=True, overlay=trial.folder / "lake") as lake,
@@ -92,7 +92,8 @@ def do_job(
                 databases.of(name).rehearsed += parts
         known = {name: len(databases.of(name).rehearsed) for name in written}
         followed = {
-            own.name: (own, done.status, done.output) for own, done in (earlier[e.job] for e in job.after)
+            before.name: (before, done.status, done.output)
+            for before, done in (earlier[edge.job] for edge in job.after)
         }
         assignment = Assignment(
             job=job,
@@ -109,15 +110,15 @@ def do_job(
         ending = perform(assignment)
         rehearsed = {name: databases.of(name).rehearsed[count:] for name, count in known.items()}
     error = str(ending.error) if ending.error else None
-    return Done(ending.status, error, ending.output, rehearsed, reporter.recorded)
+    return _JobResult(ending.status, error, ending.output, rehearsed, reporter.recorded)
 
 
-def do_set(trial: Trial, folder: Path, task: SetTask, _: TaskContext) -> SetOutput:
-    definition, own = trial.config.project.imports[task.name].definition, folder / str(task.number)
-    return work_on(task, definition, trial.context(0), folder / task.file, own, lambda _: None)
+def _do_set(trial: _Trial, folder: Path, task: SetTask, _: TaskContext) -> SetOutput:
+    definition, output = trial.config.project.imports[task.name].definition, folder / str(task.number)
+    return work_on(task, definition, trial.context(0), folder / task.file, output, lambda _: None)
 
 
-class _Desk:
+class _Reporter:
     def __init__(self) -> None:
         self.recorded: dict[tuple[str, int], ImportResult] = {}
 
@@ -125,14 +126,14 @@ class _Desk:
         self.recorded[result.name, nth] = result
 
     def save(self, checkpoint: Checkpoint) -> None:
-        """Nothing is committed, so there is nothing to take up."""
+        """A trial commits nothing, so it needs no checkpoint."""
 
     def results(self) -> tuple[ImportResult, ...]:
         return tuple(self.recorded.values())
 
 
 class _Sets:
-    """The slots are the whole trial's, so the command hands the sets out."""
+    """Passes sets to the parent process, which shares the trial's slots among all its jobs."""
 
     def __init__(self, run: RunContext, slots: int, ask: Callable[..., list[SetState]], _name: str) -> None:
         self.folder = run.scratch / f"sets-{run.serial('sets')}"
@@ -149,46 +150,46 @@ class _Sets:
         return self.folder / output.folder
 
     def close(self) -> None:
-        """Sets that are left end with the trial."""
+        """Unfinished sets end with the trial."""
 
 
 @dataclass(frozen=True)
-class Timing:
+class _Timing:
     seconds: float
     results: list[ImportResult]
-    untimed: list[str]  # the jobs that cannot do without what the plan writes
+    untimed: list[str]  # the jobs that fail without the rows that a real run would write
 
 
-def timed(trial: Trial, jobs: Sequence[Job]) -> Timing:
+def _time_trial(trial: _Trial, jobs: Sequence[Job]) -> _Timing:
     """Each trial has new processes, so that none gains from what hooks have cached in another."""
     try:
-        with closing(_Running(trial)) as running:
+        with closing(_TrialRun(trial)) as running:
             return running.run(jobs)
     finally:
         for folder in trial.folder.parent.glob(f"{trial.uuid}*"):
             shutil.rmtree(folder, ignore_errors=True)
 
 
-class _Running:
-    def __init__(self, trial: Trial) -> None:
+class _TrialRun:
+    def __init__(self, trial: _Trial) -> None:
         self._trial = trial
         self._threads = min(trial.plan.threads, trial.slots)
         self._helpers, self._stop = Helpers(trial.config), threading.Event()
-        self._run_task = partial(self._helpers.run, stop=self._stop, answer=self._see_to_sets)
+        self._run_task = partial(self._helpers.run, stop=self._stop, answer=self._serve_sets)
         self._for_jobs = ThreadPoolExecutor(self._threads)
         self._for_sets = ThreadPoolExecutor(trial.slots)
         self._sets: dict[Path, list[tuple[SetTask, Future[SetOutput]]]] = defaultdict(list)
 
-    def run(self, jobs: Sequence[Job]) -> Timing:
+    def run(self, jobs: Sequence[Job]) -> _Timing:
         start, untimed = time.perf_counter(), []
-        waiting = dict(sorted(enumerate(jobs, 1), key=lambda each: -each[1].remaining))
-        running: dict[Future[Done], Job] = {}
-        ended: dict[str, tuple[Job, Done]] = {}
+        waiting = dict(sorted(enumerate(jobs, 1), key=lambda numbered: -numbered[1].remaining))
+        running: dict[Future[_JobResult], Job] = {}
+        ended: dict[str, tuple[Job, _JobResult]] = {}
         while waiting or running:
             for number, job in list(waiting.items()):
                 is_due = all(edge.job in ended for edge in job.after)
                 if is_due and len(running) < self._threads and fits(job, list(running.values())):
-                    work = partial(do_job, self._trial, waiting.pop(number), number, dict(ended))
+                    work = partial(_do_job, self._trial, waiting.pop(number), number, dict(ended))
                     running[self._for_jobs.submit(self._run_task, work)] = job
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 job, done = running.pop(future), future.result()
@@ -197,8 +198,8 @@ class _Running:
                         raise InladeError(f"The dry run failed at {job.name}. " + done.error)
                     untimed.append(job.name)
                 ended[job.name] = job, replace(done, status=Status.SUCCEEDED) if done.error else done
-        results = {key: each for _, done in ended.values() for key, each in done.results.items()}
-        return Timing(time.perf_counter() - start, list(results.values()), untimed)
+        results = {key: result for _, done in ended.values() for key, result in done.results.items()}
+        return _Timing(time.perf_counter() - start, list(results.values()), untimed)
 
     def close(self) -> None:
         self._stop.set()
@@ -213,11 +214,11 @@ class _Running:
         needs_new_table = any(name in imports and imports[name].definition.create for name in loaded)
         return needs_new_table or any(part.reads for part in job.parts)
 
-    def _see_to_sets(self, folder: Path, task: SetTask | None) -> list[SetState]:
-        """Takes a new set on, or else tells how those of the folder are doing."""
+    def _serve_sets(self, folder: Path, task: SetTask | None) -> list[SetState]:
+        """Start the task or, without one, return the states of the folder's sets."""
         if task is None:
-            return [_state(*each) for each in self._sets[folder]]
-        work = partial(do_set, self._trial, folder, task)
+            return [_state(submitted, future) for submitted, future in self._sets[folder]]
+        work = partial(_do_set, self._trial, folder, task)
         self._sets[folder].append((task, self._for_sets.submit(self._run_task, work)))
         return []
 
@@ -232,7 +233,7 @@ def _state(task: SetTask, future: Future[SetOutput]) -> SetState:
 
 
 @dataclass(frozen=True)
-class Tried:
+class TrialTime:
     count: int
     slots: int
     seconds: float
@@ -244,7 +245,7 @@ class Tuning:
     setting: str
     rows: int
     heavy_writers: int  # imports that would write for a second or more, which is not timed
-    trials: list[Tried]
+    trials: list[TrialTime]
     recommended: int
     lines: list[str]  # for the project file; none if the setting is best left out
 
@@ -260,34 +261,34 @@ def tune(path: Path, request: Request, slots: int | None, rounds: int) -> Tuning
         jobs = plan_jobs(project, plan, request, earlier_seconds(history, plan.name, request.alias))
     prepare_home(home.folder)
 
-    def trial_of(count: int) -> Trial:
-        own = replace(plan, threads=count) if is_plan else plan
+    def trial_of(count: int) -> _Trial:
+        tried = replace(plan, threads=count) if is_plan else plan
         rules = {} if is_plan else {plan.name: dealt_into(_rule_of(project, plan.name), count)}
-        own_slots = slots or max(usual_slots(), own.threads)
+        trial_slots = slots or max(usual_slots(), tried.threads)
         config = WorkerConfig(path, _for_trial(project, rules), {}, "", home, "tune")
-        return Trial(config, own, request, own_slots, str(uuid4()))
+        return _Trial(config, tried, request, trial_slots, str(uuid4()))
 
     logger.info("Warming up.")
-    first = timed(trial_of(COUNTS[-1]), jobs)
+    first = _time_trial(trial_of(COUNTS[-1]), jobs)
     _warn_of_gaps(first)
     times: dict[int, list[float]] = {count: [] for count in COUNTS}
-    for count in COUNTS * rounds:  # in turns, so that a busy spell does not fall on one count alone
+    for count in COUNTS * rounds:  # interleaved, so that a busy spell does not fall on one count alone
         logger.info("Timing %s: %d.", setting, count)
-        times[count].append(timed(trial_of(count), jobs).seconds)
-    seconds = {count: round(median(own), 3) for count, own in times.items()}
-    rows, writers = sum(each.read for each in first.results), heavy_writers(first.results)
+        times[count].append(_time_trial(trial_of(count), jobs).seconds)
+    seconds = {count: round(median(timings), 3) for count, timings in times.items()}
+    rows, writers = sum(result.read for result in first.results), heavy_writers(first.results)
     best = trial_of(count := recommended(seconds, writers if is_plan else 1))
     lines = (
-        plan_lines(best.plan)
+        _plan_lines(best.plan)
         if is_plan
         else import_lines(plan.name, _rule_of(best.config.project, plan.name))
     )
-    trials = [Tried(each, trial_of(each).slots, own) for each, own in seconds.items()]
+    trials = [TrialTime(number, trial_of(number).slots, taken) for number, taken in seconds.items()]
     return Tuning(plan.name, setting, rows, writers, trials, count, lines)
 
 
 def _plan_to_tune(project: ProjectFile, request: Request) -> PlanDefinition:
-    """Without its `when`, so that it can be timed on any day."""
+    """The plan without its `when`, so that it can be timed on any day."""
     plan, (name,) = plan_for(project, request), request.names
     if plan.source:
         raise UsageError("An extract writes only to the lake, so it has no dry run to time.")
@@ -304,16 +305,18 @@ def _rule_of(project: ProjectFile, name: str) -> Partitions | None:
 
 
 def _for_trial(project: ProjectFile, rules: dict[str, Partitions | None]) -> ProjectFile:
-    """A rejects file that an import names is the last real run's, and must stay so."""
+    """Apply the rules, and turn rejects files off, as those belong to the last real run."""
     imports = {}
-    for name, each in project.imports.items():
-        rule = rules.get(name, each.definition.partitions)
-        imports[name] = replace(each, definition=replace(each.definition, partitions=rule, rejects_file=None))
+    for name, entry in project.imports.items():
+        rule = rules.get(name, entry.definition.partitions)
+        imports[name] = replace(
+            entry, definition=replace(entry.definition, partitions=rule, rejects_file=None)
+        )
     return replace(project, imports=imports)
 
 
-def _warn_of_gaps(timing: Timing) -> None:
-    if not any(each.read for each in timing.results):
+def _warn_of_gaps(timing: _Timing) -> None:
+    if not any(result.read for result in timing.results):
         raise UsageError(
             "The dry run read no rows, so there is nothing to time. For an incremental feed, try --load full."
         )
@@ -327,18 +330,18 @@ def recommended(seconds: Mapping[int, float], wanted: int = 1) -> int:
     """The smallest count within noise of the fastest that is at least `wanted`, or comes nearest to that."""
     least = min(seconds.values())
     bound = least + max(least * _NOISE_SHARE, _NOISE_SECONDS)
-    fast = [count for count, own in seconds.items() if own <= bound]
+    fast = [count for count, taken in seconds.items() if taken <= bound]
     return min((count for count in fast if count >= wanted), default=max(fast))
 
 
 def heavy_writers(results: Iterable[ImportResult]) -> int:
-    """Each is worth a thread, though a dry run does not show it."""
-    written = (each.inserted + each.updated + each.deleted + each.pruned for each in results)
+    """Count the imports that write many rows. Each is worth a thread, though a dry run does not show it."""
+    written = (result.inserted + result.updated + result.deleted + result.pruned for result in results)
     return sum(rows >= _ROWS_IN_A_SECOND for rows in written)
 
 
 def dealt_into(rule: Partitions | None, count: int) -> Partitions | None:
-    """Hooks may rely on which rows are together, so that stays. A `size` gives way to round robin."""
+    """The rule with another count. Its grouping stays, as hooks may rely on it; a `size` is dropped."""
     if count == 1:
         return None
     return (
@@ -347,7 +350,7 @@ def dealt_into(rule: Partitions | None, count: int) -> Partitions | None:
 
 
 def import_lines(name: str, rule: Partitions | None) -> list[str]:
-    """There are none for an import that is best without sets."""
+    """The project file's lines for the rule, or none if the import is best without sets."""
     if rule is None:
         return []
     ways = {"key": list(rule.key), "sql": rule.sql, "python": rule.function and str(rule.function)}
@@ -358,5 +361,5 @@ def import_lines(name: str, rule: Partitions | None) -> list[str]:
     return ["imports:", f"  {name}:", f"    partitions: {stated}"]
 
 
-def plan_lines(plan: PlanDefinition) -> list[str]:
+def _plan_lines(plan: PlanDefinition) -> list[str]:
     return ["plans:", f"  {plan.name}:", f"    threads: {plan.threads}"]

@@ -143,9 +143,9 @@ def _report(history: History, project: ProjectFile, fault: str | None) -> None:
     with transaction(history) as store:
         if fault is None:
             if clear_alert(store, PROJECT, machine):
-                store.say(logging.INFO, "The project is sound again.")
+                store.log(logging.INFO, "The project is sound again.")
             return
         text = f"An edit of the project on {machine} is broken, so its workers keep the last good one."
         if raise_alert(store, PROJECT, machine, f"{text}\n{fault}"):
-            store.say(logging.ERROR, f"{text}\n{fault}")
+            store.log(logging.ERROR, f"{text}\n{fault}")
             post(store, project.audience(Occasion.TROUBLE), Occasion.TROUBLE, None, text, fault)

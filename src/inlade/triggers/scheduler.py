@@ -59,7 +59,7 @@ def fire(store: JobStore, config: WorkerConfig, watching_since: datetime) -> lis
     done, pauses, workers, coming = _Ticks(store), Pauses(store), store.workers(), []
     # Read before firing, so that a plan's schedules which are due together all run, the full load first.
     running = {
-        (run.order.name, run.order.request.alias): run.run
+        (run.spec.name, run.spec.request.alias): run.run
         for run in store.open_runs()
         if pool_of(run, workers, is_for_sets=True)
     }
@@ -127,7 +127,7 @@ def find_late(store: JobStore, config: WorkerConfig) -> list[datetime]:
         elif raise_alert(
             store, LATE, name, text := f"{name} is late: no run has read new data for {spelt_length(limit)}."
         ):
-            store.say(logging.WARNING, text, plan=name)
+            store.log(logging.WARNING, text, plan=name)
             detail = f"It has been waiting since {json_time(deadline - limit)}."
             post(store, project.audience(Occasion.LATE, name), Occasion.LATE, name, text, detail)
     return coming

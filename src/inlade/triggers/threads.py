@@ -63,7 +63,7 @@ class TriggerThreads:
         """Carry pauses over and log warnings, before any schedule of this project version can fire."""
         carry_pauses_over(store, project)
         for warning in (*project.warnings, *(text for _, text in pause_warnings(store, project))):
-            store.say(logging.WARNING, str(warning))
+            store.log(logging.WARNING, str(warning))
 
     def start(self) -> None:
         with transaction(self._history) as store:

@@ -26,7 +26,7 @@ from inlade.state.store import PLAN, History
 from inlade.workers import heartbeat
 from inlade.workers.dispatcher import run_ahead, settle, stop_run
 from inlade.workers.job_store import JobRow, JobStore, RunRow, autocommit, retry_on_outage, transaction
-from inlade.workers.outcomes import end_job, give_up, take_back
+from inlade.workers.outcomes import end_job, give_up, revoke_attempt
 from inlade.workers.process import usual_slots
 from inlade.workers.resume import abandon, is_stranded, reopen, request_of
 from inlade.workers.run_request import order_for
@@ -81,7 +81,7 @@ def resume(
             if accept:  # the run's `started_by` may be someone else
                 guards = ", ".join(f"`{name}`" for name in accept)
                 text = f"{spec.name} is resumed by {started_here().started_by}, who accepts {guards}."
-                store.say(logging.INFO, text, plan=spec.name, run=number)
+                store.log(logging.INFO, text, plan=spec.name, run=number)
             if is_stranded(store, history, number):
                 abandon(store, store.run(number))
             reopen(store, number, spec, version)
@@ -155,7 +155,7 @@ def _ask_to_stop(history: History, number: int) -> bool:
                 if row.status is Status.RUNNING or (run.stop and row.status is Status.PENDING):
                     end_job(store, run, row, Status.CANCELLED, None)
                 elif row.queue:
-                    take_back(store, row)  # to be enqueued with less time
+                    revoke_attempt(store, row)  # to be enqueued with less time
             if not run.stop:
                 stop_run(store, run, Status.CANCELLED)
             settle(store, run, store.jobs_of(run.run))
@@ -266,7 +266,7 @@ class _RunWaiter:
                     self._worker.process.wait(_TIME_TO_LEAVE)
                 return
             logger.warning(
-                "Finishing run %d, of %s, which had no worker.", hosted[0].run, hosted[0].order.name
+                "Finishing run %d, of %s, which had no worker.", hosted[0].run, hosted[0].spec.name
             )
             self.wait_for(hosted[0].run, None)
 
@@ -290,7 +290,7 @@ class _RunWaiter:
         """Report progress, and start a worker if the run has none. Returns False once all has ended."""
         with autocommit(self._history) as store:
             runs = store.open_tree(number)
-            runs.sort(key=lambda run: run.order.path)
+            runs.sort(key=lambda run: run.spec.path)
             self._watched = runs[0].run if runs else number
             has_worker = not runs or self._has_worker(store, runs[0])
             self._report_waits(store, runs)
@@ -321,7 +321,7 @@ class _RunWaiter:
             ahead = run_ahead(run, store.open_runs())
             if ahead and ahead.context != run.context and (run.run, ahead.run) not in self._reported_waits:
                 self._reported_waits.add((run.run, ahead.run))
-                logger.warning("Run %d is waiting for run %d, of %s.", run.run, ahead.run, ahead.order.name)
+                logger.warning("Run %d is waiting for run %d, of %s.", run.run, ahead.run, ahead.spec.name)
 
     def _start_worker(self, number: int) -> None:
         self.close()
@@ -334,7 +334,7 @@ class _RunWaiter:
     def _register_worker(self, store: JobStore, runs: list[RunRow]) -> tuple[str, int]:
         name, slots = (
             heartbeat.new_worker_name(),
-            max(usual_slots(), *(run.order.most_threads for run in runs)),
+            max(usual_slots(), *(run.spec.most_threads for run in runs)),
         )
         self._history.locks.hold(name)
         heartbeat.renew(store, name, self._fingerprint, slots, False, _TIME_TO_START)

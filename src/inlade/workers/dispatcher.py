@@ -15,7 +15,7 @@ from inlade.state.schema import jobs, plan_runs
 from inlade.workers.heartbeat import pool_of, queue_of
 from inlade.workers.helper_pool import timeout_message
 from inlade.workers.job_store import JobRow, JobStore, RunRow, WorkerRow
-from inlade.workers.outcomes import end_job, end_run, take_back
+from inlade.workers.outcomes import end_job, end_run, revoke_attempt
 
 _URGENT = 1e6
 _MOST_SETS = 256  # of a run, that are enqueued at once
@@ -37,7 +37,7 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Moves:
+class NextStep:
     attempts: tuple[Attempt, ...]  # to enqueue
     over: tuple[str, ...]  # the child workflows that are no longer waited for
     cancelled: tuple[str, ...]  # those of them that have not ended by themselves
@@ -54,7 +54,7 @@ def advance(
     children: Collection[str],
     ended: str | None,
     has_timed_out: Callable[[str], bool],
-) -> Moves:
+) -> NextStep:
     """Work out the next step of the run's workflow `root`, whose job workflows are `children`.
 
     The answer follows only from the stored rows and from `children`, so DBOS may repeat the step.
@@ -73,7 +73,7 @@ def advance(
             elif row.workflow in (ended, None) or (  # its workflow has not ended it, or its workers have gone
                 not row.ticket and row.queue != queue_of(run, row, workers)
             ):
-                take_back(store, row)
+                revoke_attempt(store, row)
         rows = settle(store, run, rows)
         for row in list(_startable(store, run, rows, workers)):
             workflow = f"{root}-{os.urandom(4).hex()}"
@@ -81,7 +81,7 @@ def advance(
     active = {str(row.workflow): row for row in rows if row.queue}
     over = [child for child in children if child not in active]
     left = _time_left(store, run)
-    return Moves(
+    return NextStep(
         tuple(_attempt(store, run, row) for workflow, row in active.items() if workflow not in children),
         tuple(over),
         tuple(child for child in over if child not in finished),
@@ -92,7 +92,7 @@ def advance(
     )
 
 
-def news_for(store: JobStore, run: RunRow, is_sharing: bool) -> str:
+def change_digest(store: JobStore, run: RunRow, is_sharing: bool) -> str:
     """A digest of what a run must react to, apart from the ends of its jobs.
 
     With `is_sharing`, it has limits in common with other runs, and the digest begins with a plus.
@@ -138,15 +138,15 @@ def run_ahead(run: RunRow, open_runs: Collection[RunRow]) -> RunRow | None:
     if run.turn_at or run.stop:
         return None
     earlier_in_tree = (
-        other for other in open_runs if other.context == run.context and other.order.path < run.order.path
+        other for other in open_runs if other.context == run.context and other.spec.path < run.spec.path
     )
     rivals = (
         other
         for other in open_runs
         if (other.turn_at or (other.workflow and other.run < run.run and not other.stop))
-        and not set(other.order.turns).isdisjoint(run.order.turns)
+        and not set(other.spec.turns).isdisjoint(run.spec.turns)
     )
-    first_in_tree = min(earlier_in_tree, key=lambda other: other.order.path, default=None)
+    first_in_tree = min(earlier_in_tree, key=lambda other: other.spec.path, default=None)
     return first_in_tree or min(rivals, key=lambda other: not other.turn_at, default=None)
 
 
@@ -160,7 +160,7 @@ def settle(store: JobStore, run: RunRow, rows: list[JobRow]) -> list[JobRow]:
     """End the jobs that cannot go on, and the run if none is left. Returns the jobs as they are then."""
     has_work = any(row.job.kind is not Kind.EVENT and not row.status.has_ended for row in rows)
     if has_work and not run.stop and _time_left(store, run) < 0:
-        error = f"The run took more than its `timeout` of {run.order.timeout:g} s."
+        error = f"The run took more than its `timeout` of {run.spec.timeout:g} s."
         stop_run(store, run, Status.FAILED, error)
     while run.is_open and _end_finished(store, run, rows):
         rows = store.jobs_of(run.run)
@@ -168,7 +168,7 @@ def settle(store: JobStore, run: RunRow, rows: list[JobRow]) -> list[JobRow]:
 
 
 def _time_left(store: JobStore, run: RunRow) -> float:
-    return run.order.timeout - (store.now - (run.turn_at or store.now)).total_seconds()
+    return run.spec.timeout - (store.now - (run.turn_at or store.now)).total_seconds()
 
 
 def _time_out(store: JobStore, run: RunRow, row: JobRow) -> None:
@@ -177,7 +177,7 @@ def _time_out(store: JobStore, run: RunRow, row: JobRow) -> None:
     if row.stop:
         end_job(store, run, row, Status(row.stop), "\n".join(filter(None, [row.error, error])))
     else:
-        take_back(store, row, stop=Status.FAILED, error=error)
+        revoke_attempt(store, row, stop=Status.FAILED, error=error)
 
 
 def _end_finished(store: JobStore, run: RunRow, rows: list[JobRow]) -> bool:
@@ -186,7 +186,7 @@ def _end_finished(store: JobStore, run: RunRow, rows: list[JobRow]) -> bool:
     has_ended_any = False
     for row in (row for row in waiting if row.job.kind is not Kind.EVENT and not row.stop):
         if run.stop and (row.ticket or row.old_tickets) and row.job.kind is not Kind.SET:
-            take_back(store, row, stop=run.stop, error=run.error, not_before=None)
+            revoke_attempt(store, row, stop=run.stop, error=run.error, not_before=None)
         elif run.stop and row.job.is_due(statuses):
             status = Status.SKIPPED if run.stop == Status.SKIPPED else Status.CANCELLED
             end_job(store, run, row, status, None)
@@ -238,9 +238,7 @@ def _room_ahead(run: RunRow, workers: Sequence[WorkerRow]) -> int:
     That is safe only on the worker of an `inlade run` whose slots alone keep the run within `threads`.
     """
     pool = pool_of(run, workers)
-    return sum(
-        worker.slots for worker in workers if worker.name == pool and worker.slots <= run.order.threads
-    )
+    return sum(worker.slots for worker in workers if worker.name == pool and worker.slots <= run.spec.threads)
 
 
 def holds_of(run: RunRow, row: JobRow, ahead: int = 0) -> tuple[Limit, ...]:
@@ -248,7 +246,7 @@ def holds_of(run: RunRow, row: JobRow, ahead: int = 0) -> tuple[Limit, ...]:
         return (Limit(f"the events of run {run.run}", 1),)
     if row.job.kind is Kind.SET:
         return (Limit(f"the sets of run {run.run}", _MOST_SETS),)
-    return (Limit(f"run {run.run}", run.order.threads + ahead), *row.job.holds)
+    return (Limit(f"run {run.run}", run.spec.threads + ahead), *row.job.holds)
 
 
 def _attempt(store: JobStore, run: RunRow, row: JobRow) -> Attempt:
@@ -260,5 +258,5 @@ def _attempt(store: JobStore, run: RunRow, row: JobRow) -> Attempt:
 def _timeout(run: RunRow, row: JobRow) -> float | None:
     if row.stop or row.job.kind is Kind.EVENT:
         return _STOPPING_EVENT_TIMEOUT if run.stop and not row.stop else _BRIEF_JOB_TIMEOUT
-    limits = [run.order.timeouts.get(part.name, 0) for part in row.job.parts]
+    limits = [run.spec.timeouts.get(part.name, 0) for part in row.job.parts]
     return sum(limits) if row.job.kind in (Kind.LOAD, Kind.PRUNE, Kind.SET) and all(limits) else None

@@ -228,11 +228,11 @@ class TaskContext:
     """What a task can use inside its helper."""
 
     def __init__(self, pipe: Connection, config: WorkerConfig) -> None:
-        from inlade.workers.logs import Keeper
+        from inlade.workers.logs import RunLogHandler
 
         self.config = config
         self.history = config.home.history()
-        self.log_handler = Keeper(self.history)
+        self.log_handler = RunLogHandler(self.history)
         # This is called every second while the task runs. The helper kills itself if it returns False.
         self.heartbeat: Callable[[], bool] | None = None
         self._pipe = pipe
@@ -262,7 +262,7 @@ def _serve(pipe: Connection, config: WorkerConfig) -> NoReturn:
     if config.log_format:
         logs.configure(config.log_format)
         logging.getLogger().addHandler(context.log_handler)
-        sys.stdout = sys.stderr = cast(TextIO, logs.Prints())
+        sys.stdout = sys.stderr = cast(TextIO, logs.PrintLogger())
     pin(config.code)
     threading.Thread(target=_watch_parent, args=(context,), daemon=True).start()
     try:
@@ -284,7 +284,7 @@ def _fill_caches(context: TaskContext) -> None:
     from inlade.workers.job_store import autocommit
 
     with suppress(InladeError), autocommit(context.history) as store:
-        store.job_with("")
+        store.job_of_attempt("")
         store.open_runs()
     for kind in (Checkpoint, Output):
         from_plain(kind, {})

@@ -1,4 +1,4 @@
-"""One attempt at a job, as a task for a helper process."""
+"""Does one attempt at a job, inside a helper process."""
 
 import shutil
 from contextlib import closing
@@ -31,28 +31,29 @@ from inlade.workers import logs
 from inlade.workers.helper_pool import TaskContext, die
 from inlade.workers.job_reporter import JobReporter, LostJob
 from inlade.workers.job_store import JobRow, JobStore, RunRow, autocommit, retry_on_outage
-from inlade.workers.outcomes import Outcome, about, may_retry
+from inlade.workers.outcomes import Outcome, log_ids, may_retry
 from inlade.workers.reports import earlier_seconds
 from inlade.workers.set_jobs import JobSets, sets_folder
 
 
-def attempt_job(ticket: str, attempt: int, helper: TaskContext) -> Outcome:
+def attempt_job(attempt_id: str, attempt: int, helper: TaskContext) -> Outcome:
+    """`attempt` counts the attempts of all the run's jobs, and names this one's scratch folder."""
     try:
-        return _attempt(ticket, attempt, helper)
+        return _attempt(attempt_id, attempt, helper)
     except LostJob:
         die()
     except InladeError as error:
         return _outcome(Ending(Status.FAILED, error, is_wrong_usage=isinstance(error, UsageError)))
 
 
-def _attempt(ticket: str, attempt: int, helper: TaskContext) -> Outcome:
-    run, row = retry_on_outage(partial(_look_up, helper.history, ticket))
-    logs.ids |= about(run, row)
-    home, alias = helper.config.home, run.order.request.alias
-    project = as_identity(helper.config.project, run.order.request.run_as)
-    project = replace(project, session_name=session_name_of(ticket))
+def _attempt(attempt_id: str, attempt: int, helper: TaskContext) -> Outcome:
+    run, row = retry_on_outage(partial(_look_up, helper.history, attempt_id))
+    logs.ids |= log_ids(run, row)
+    home, alias = helper.config.home, run.spec.request.alias
+    project = as_identity(helper.config.project, run.spec.request.run_as)
+    project = replace(project, session_name=session_name_of(attempt_id))
     reporter = JobReporter(helper.history, run, row, home.run_files())
-    helper.heartbeat = reporter.report  # a paused worker cannot tell it that another has taken over
+    helper.heartbeat = reporter.report  # the helper must notice a takeover even if its worker is paused
     context = RunContext(
         home=home.folder,
         run_files=reporter.run_files,
@@ -60,7 +61,7 @@ def _attempt(ticket: str, attempt: int, helper: TaskContext) -> Outcome:
         uuid=run.uuid,
         dry_run=False,
         memory_limit=0,
-        progress=reporter.note,
+        progress=reporter.note_progress,
         alias=alias,
         urls=project.urls(alias),
         attempt=attempt,
@@ -74,17 +75,17 @@ def _attempt(ticket: str, attempt: int, helper: TaskContext) -> Outcome:
             return Outcome(Status.SUCCEEDED)  # they leave nothing to clear up
         if row.job.kind is Kind.SET:
             return _work_on_set(project, reporter, context)
-        plan = plan_for(helper.config.project, run.order.request)
+        plan = plan_for(helper.config.project, run.spec.request)
         if row.job.kind is Kind.PLAN:
             return _plan(project, plan, reporter, helper)
-        return _do(project, plan, reporter, context)
+        return _perform(project, plan, reporter, context)
     finally:
         shutil.rmtree(context.scratch, ignore_errors=True)
 
 
-def _look_up(history: History, ticket: str) -> tuple[RunRow, JobRow]:
+def _look_up(history: History, attempt_id: str) -> tuple[RunRow, JobRow]:
     with autocommit(history) as store:
-        if (row := store.job_with(ticket)) is None:
+        if (row := store.job_of_attempt(attempt_id)) is None:
             raise LostJob
         return store.run(row.run), row
 
@@ -92,15 +93,17 @@ def _look_up(history: History, ticket: str) -> tuple[RunRow, JobRow]:
 def _work_on_set(project: ProjectFile, reporter: JobReporter, run: RunContext) -> Outcome:
     task = from_plain(SetTask, reporter.stored("checkpoint"))
     folder = sets_folder(run.run_files, run.number, task.name)
-    source, own = run.run_files.pull(folder / task.file), folder / reporter.ticket
+    source, output_folder = run.run_files.pull(folder / task.file), folder / reporter.attempt_id
     definition = project.imports[task.name].definition
-    output = work_on(task, definition, run, source, own, run.counter(task.name, "mapping", task.rows))
-    run.run_files.push(own)
+    output = work_on(
+        task, definition, run, source, output_folder, run.counter(task.name, "mapping", task.rows)
+    )
+    run.run_files.push(output_folder)
     return Outcome(Status.SUCCEEDED, output=to_plain(output))
 
 
 def _plan(project: ProjectFile, plan: PlanDefinition, reporter: JobReporter, helper: TaskContext) -> Outcome:
-    request = reporter.run.order.request
+    request = reporter.run.spec.request
     if (arrival := request.arrival) and arrival.grown_from:
         from inlade.workers.partial_loads import undo_partial_load
 
@@ -113,14 +116,14 @@ def _plan(project: ProjectFile, plan: PlanDefinition, reporter: JobReporter, hel
     return Outcome(Status.SUCCEEDED, jobs=planned)
 
 
-def _do(project: ProjectFile, plan: PlanDefinition, reporter: JobReporter, run: RunContext) -> Outcome:
-    row, job, request = reporter.row, reporter.row.job, reporter.run.order.request
+def _perform(project: ProjectFile, plan: PlanDefinition, reporter: JobReporter, run: RunContext) -> Outcome:
+    row, job, request = reporter.row, reporter.row.job, reporter.run.spec.request
     run.memory_limit = parse_size(plan.memory_limit)
     checkpoint = from_plain(Checkpoint, reporter.stored("checkpoint"))
     output = from_plain(Output, reporter.stored("output"))
-    earlier = reporter.look(lambda store: _earlier(store, row))
+    earlier = reporter.read(lambda store: _earlier_jobs(store, row))
     with open_lake(run.home, project.lake) as lake, closing(Databases(project, run.alias)) as databases:
-        given = Assignment(
+        assignment = Assignment(
             job=job,
             project=project,
             plan=plan,
@@ -135,10 +138,12 @@ def _do(project: ProjectFile, plan: PlanDefinition, reporter: JobReporter, run: 
             set_pools=partial(JobSets, reporter),
         )
         if row.old_tickets:
-            end_sessions_of(given, [session_name_of(ticket) for ticket in row.old_tickets])
+            end_sessions_of(assignment, [session_name_of(old_id) for old_id in row.old_tickets])
         if row.stop:
-            return _outcome(load(given, only_settle=True) if job.writes_rows else Ending(Status.SUCCEEDED))
-        ending = perform(given)
+            return _outcome(
+                load(assignment, only_settle=True) if job.writes_rows else Ending(Status.SUCCEEDED)
+            )
+        ending = perform(assignment)
     run.run_files.push(run.folder)
     for part in job.parts if job.kind is Kind.LOAD and not ending.error else ():
         if (entry := project.imports.get(part.name)) and entry.definition.partitions and not part.without:
@@ -146,13 +151,13 @@ def _do(project: ProjectFile, plan: PlanDefinition, reporter: JobReporter, run: 
     return _outcome(ending)
 
 
-def _earlier(store: JobStore, row: JobRow) -> dict[str, tuple[Job, Status, Output]]:
+def _earlier_jobs(store: JobStore, row: JobRow) -> dict[str, tuple[Job, Status, Output]]:
     if not row.job.writes_rows or not (names := [edge.job for edge in row.job.after]):
         return {}
     outputs = store.stored("output", row.run, names)
     return {
-        each.name: (each.job, each.status, from_plain(Output, outputs.get(each.name, {})))
-        for each in store.jobs(jobs.c.run == row.run, jobs.c.name.in_(names))
+        before.name: (before.job, before.status, from_plain(Output, outputs.get(before.name, {})))
+        for before in store.jobs(jobs.c.run == row.run, jobs.c.name.in_(names))
     }
 
 

@@ -32,29 +32,29 @@ class JobReporter:
         self.run = run
         self.row = row
         self.run_files = run_files
-        self.ticket = str(row.ticket)
+        self.attempt_id = str(row.ticket)
         self.folder: Path | None = None
         self._history = history
         self._progress: Progress | None = None
 
-    def look(self, read: Callable[[JobStore], Result]) -> Result:
+    def read(self, query: Callable[[JobStore], Result]) -> Result:
         def work() -> Result:
             with autocommit(self._history) as store:
-                return read(store)
+                return query(store)
 
         return retry_on_outage(work)
 
-    def change(self, write: Callable[[JobStore], None]) -> None:
+    def write(self, update: Callable[[JobStore], None]) -> None:
         def work() -> None:
             with transaction(self._history, self.run.run) as store:
-                if store.job_with(self.ticket) is None:
+                if store.job_of_attempt(self.attempt_id) is None:
                     raise LostJob
-                write(store)
+                update(store)
 
         retry_on_outage(work)
 
     def stored(self, column: str) -> Any:
-        return self.look(lambda store: store.stored(column, self.row.run, [self.row.name])).get(
+        return self.read(lambda store: store.stored(column, self.row.run, [self.row.name])).get(
             self.row.name, {}
         )
 
@@ -70,7 +70,7 @@ class JobReporter:
                 self.run, replace(worded, started_at=earlier.started_at or worded.started_at), position
             )
 
-        self.change(write)
+        self.write(write)
 
     def save(self, checkpoint: Checkpoint) -> None:
         if self.folder:
@@ -81,19 +81,21 @@ class JobReporter:
                 raise LostJob
             store.change_job(self.row, checkpoint=to_plain(checkpoint))
 
-        self.change(write)
+        self.write(write)
 
     def results(self) -> tuple[ImportResult, ...]:
-        return tuple(self.look(lambda store: store.results(self.run.run)).values())
+        return tuple(self.read(lambda store: store.results(self.run.run)).values())
 
-    def note(self, progress: Progress) -> None:
+    def note_progress(self, progress: Progress) -> None:
         self._progress = progress
 
     def report(self) -> bool:
         """Store the latest progress. False if the job is no longer this helper's."""
         with autocommit(self._history) as store:
             update = (
-                jobs.update().where(jobs.c.ticket == self.ticket).values(progress=to_plain(self._progress))
+                jobs.update()
+                .where(jobs.c.ticket == self.attempt_id)
+                .values(progress=to_plain(self._progress))
             )
             return bool(store.connection.execute(update).rowcount)
 

@@ -43,7 +43,7 @@ class RunRow:
     is_open: bool
     uuid: str
     error: str | None
-    order: RunRequest
+    spec: RunRequest
 
 
 @dataclass
@@ -89,7 +89,7 @@ class JobStore:
         self.connection = connection
         self.log_lines: list[tuple[int, str, dict[str, object]]] = []
 
-    def say(self, level: int, message: str, **ids: object) -> None:
+    def log(self, level: int, message: str, **ids: object) -> None:
         """Write to the run's stored log now, and to the worker's log once the transaction has committed."""
         self.log_lines.append((level, message, ids))
         if run := ids.get("run"):
@@ -121,7 +121,7 @@ class JobStore:
         """The open runs among this one and those of its child plans, to any depth."""
         root = self.run(number)
         runs = self.runs(plan_runs.c.is_open, plan_runs.c.context == root.context)
-        return [run for run in runs if run.order.path[: len(root.order.path)] == root.order.path]
+        return [run for run in runs if run.spec.path[: len(root.spec.path)] == root.spec.path]
 
     def jobs(self, *conditions: sa.ColumnElement[bool]) -> list[JobRow]:
         columns = [jobs.c[field.name] for field in fields(JobRow)[:-1]]
@@ -135,7 +135,7 @@ class JobStore:
     def jobs_of(self, run: int) -> list[JobRow]:
         return self.jobs(jobs.c.run == run)
 
-    def job_with(self, attempt_id: str) -> JobRow | None:
+    def job_of_attempt(self, attempt_id: str) -> JobRow | None:
         return next(iter(self.jobs(jobs.c.ticket == attempt_id)), None)
 
     def stored(self, column: str, run: int, names: Iterable[str]) -> dict[str, Any]:
@@ -157,7 +157,7 @@ class JobStore:
         self.open_run(number, spec, fingerprint, parent)
         for position, result in enumerate(spec.imports):
             save(self.connection, number, position, result, spec.details)
-        self.say(logging.INFO, f"{spec.name} is started by {start.started_by}.", plan=spec.name, run=number)
+        self.log(logging.INFO, f"{spec.name} is started by {start.started_by}.", plan=spec.name, run=number)
         return number
 
     def add_skipped(self, spec: RunRequest, start: Start, reason: str, parent: RunRow | None = None) -> int:
@@ -165,7 +165,7 @@ class JobStore:
         self._add_plan_run(
             number, replace(spec, imports=(), children=()), parent, is_open=False, fingerprint=""
         )
-        self.say(
+        self.log(
             logging.WARNING,
             f"{spec.name} is skipped. {reason}",
             plan=spec.name,
@@ -236,7 +236,7 @@ class JobStore:
         if position is None:
             last = sa.select(sa.func.max(imports.c.position)).where(imports.c.run == run.run)
             position = (self.connection.scalar(last) or 0) + 1
-        save(self.connection, run.run, position, result, run.order.details)
+        save(self.connection, run.run, position, result, run.spec.details)
 
     def remove_result(self, run: int, position: int) -> None:
         self.connection.execute(imports.delete().where(imports.c.run == run, imports.c.position == position))

@@ -37,7 +37,7 @@ def configure(log_format: str) -> None:
     logger.propagate = journal.propagate = True
 
 
-class Prints(io.TextIOBase):
+class PrintLogger(io.TextIOBase):
     """Replaces a standard stream, and logs each line that a hook prints."""
 
     def __init__(self) -> None:
@@ -75,7 +75,7 @@ class _Text(_Json):
         return "\n    ".join(map(printable, line.split("\n")))
 
 
-class Keeper(logging.Handler):
+class RunLogHandler(logging.Handler):
     """Stores what hooks print and log with their run. Lines wait in memory until `flush`."""
 
     def __init__(self, history: History) -> None:

@@ -15,8 +15,8 @@ from inlade.workers.notices.alerts import announce_delay, announce_end
 from inlade.workers.pauses import Pauses
 
 # The values that make a job start again from nothing.
-AFRESH: dict[str, Any] = {"status": Status.PENDING, "failures": 0, "losses": 0}
-AFRESH |= dict.fromkeys(("stop", "error", "not_before", "worker", "started_at", "finished_at"))
+RESET_JOB: dict[str, Any] = {"status": Status.PENDING, "failures": 0, "losses": 0}
+RESET_JOB |= dict.fromkeys(("stop", "error", "not_before", "worker", "started_at", "finished_at"))
 
 _MOST_LOSSES = 5  # so that a job which kills its worker does not go round them all for ever
 _RELEASED: dict[str, Any] = dict.fromkeys(("ticket", "queue", "workflow"))
@@ -36,7 +36,7 @@ class Outcome:
 
 
 def end_attempt(store: JobStore, attempt_id: str, outcome: Outcome) -> None:
-    if (row := store.job_with(attempt_id)) is None:
+    if (row := store.job_of_attempt(attempt_id)) is None:
         return  # another worker has taken over
     run, workflow = store.run(row.run), row.workflow
     if row.stop:  # this attempt only cleaned up after a stopped one
@@ -44,21 +44,23 @@ def end_attempt(store: JobStore, attempt_id: str, outcome: Outcome) -> None:
         end_job(store, run, row, Status(row.stop), error or None)
     elif outcome.is_transient and may_retry(run, row, outcome.was_cut_off) and not run.stop:
         again = store.now + timedelta(seconds=(pause := min(2**row.failures, 60)))
-        store.say(logging.WARNING, f"Trying again in {pause} s. {outcome.error}", **about(run, row))
-        if row.failures == run.order.retries:
+        store.log(logging.WARNING, f"Trying again in {pause} s. {outcome.error}", **log_ids(run, row))
+        if row.failures == run.spec.retries:
             announce_delay(store, run, str(outcome.error))
-        take_back(store, row, failures=row.failures + 1, not_before=again, error=outcome.error)
+        revoke_attempt(store, row, failures=row.failures + 1, not_before=again, error=outcome.error)
         for position, result in store.results(row.run, _import_names(row)).items():
             if result.status.is_loss and row.job.writes_rows:
                 store.record(
                     run, replace(result, status=Status.RUNNING, error=None, finished_at=None), position
                 )
     elif outcome.was_cut_off:
-        take_back(store, row, stop=run.stop or outcome.status, error=run.error if run.stop else outcome.error)
+        revoke_attempt(
+            store, row, stop=run.stop or outcome.status, error=run.error if run.stop else outcome.error
+        )
     else:
         if outcome.output is not None:
             store.change_job(row, output=outcome.output)
-        if outcome.is_wrong_usage and (row.job.kind is Kind.PLAN or len(run.order.imports) == 1):
+        if outcome.is_wrong_usage and (row.job.kind is Kind.PLAN or len(run.spec.imports) == 1):
             store.change_run(run, is_wrong_usage=True)
         if (
             row.job.kind is Kind.PLAN
@@ -72,23 +74,23 @@ def end_attempt(store: JobStore, attempt_id: str, outcome: Outcome) -> None:
 
 def may_retry(run: RunRow, row: JobRow, was_cut_off: bool = False) -> bool:
     """A hot folder's run retries without limit, or an outage would send every new file to error/."""
-    is_patient = run.order.request.arrival and not was_cut_off and row.job.kind is not Kind.EVENT
-    return row.failures < run.order.retries or bool(is_patient)
+    is_patient = run.spec.request.arrival and not was_cut_off and row.job.kind is not Kind.EVENT
+    return row.failures < run.spec.retries or bool(is_patient)
 
 
-def about(run: RunRow, row: JobRow | None = None) -> dict[str, object]:
+def log_ids(run: RunRow, row: JobRow | None = None) -> dict[str, object]:
     """The ids that a line of the log carries."""
-    return {"plan": run.order.name, "run": run.run, "job": row and row.name}
+    return {"plan": run.spec.name, "run": run.run, "job": row and row.name}
 
 
 def give_up(store: JobStore, run: RunRow, fingerprint: str, host: str | None) -> None:
     """Stop a run whose project version no worker has. Workers of version `fingerprint` clean up."""
     stop = {"stop": Status.FAILED, "error": "No worker has the project version that started the run."}
     store.change_run(run, fingerprint=fingerprint, host=host, **({} if run.stop else stop))
-    store.say(logging.WARNING, stop["error"], **about(run))
+    store.log(logging.WARNING, stop["error"], **log_ids(run))
 
 
-def take_back(store: JobStore, row: JobRow, **values: Any) -> None:
+def revoke_attempt(store: JobStore, row: JobRow, **values: Any) -> None:
     """Make the job pending again. Its current attempt can then save nothing, and so commit nothing."""
     earlier_attempts = [*row.old_tickets, row.ticket] if row.status is Status.RUNNING else row.old_tickets
     store.change_job(row, **_RELEASED | values, status=Status.PENDING, old_tickets=earlier_attempts)
@@ -98,7 +100,7 @@ def lose_worker(store: JobStore, name: str) -> None:
     """Remove a worker. Its running jobs keep their workflows, which DBOS gives to other workers."""
     is_open = jobs.c.run.in_([run.run for run in store.open_runs()])
     for row in store.jobs(is_open, jobs.c.worker == name, jobs.c.status == Status.RUNNING):
-        take_back(store, row, losses=row.losses + 1, workflow=row.workflow, queue=row.queue)
+        revoke_attempt(store, row, losses=row.losses + 1, workflow=row.workflow, queue=row.queue)
         if row.losses >= _MOST_LOSSES and not row.stop:
             store.change_job(
                 row, stop=Status.FAILED, error=f"The job has lost its worker {row.losses} times."
@@ -111,8 +113,8 @@ def end_job(store: JobStore, run: RunRow, row: JobRow, status: Status, error: st
     store.change_job(row, **_RELEASED, status=status, error=error, stop=None, finished_at=store.now)
     if row.started_at or error:
         level = logging.ERROR if status is Status.FAILED else logging.INFO
-        store.say(
-            level, f"The job has ended: {status}. {error or ''}".strip(), status=status, **about(run, row)
+        store.log(
+            level, f"The job has ended: {status}. {error or ''}".strip(), status=status, **log_ids(run, row)
         )
     if job.kind is Kind.SET:
         _add_event(store, run, "set", job.title, status)
@@ -171,8 +173,8 @@ def end_run(store: JobStore, run: RunRow, rows: Sequence[JobRow]) -> None:
         else overall([*job_statuses, *(result.status for result in results.values())])
     )
     if not any(row.job.event and row.job.event.kind == "run" for row in rows):
-        _add_event(store, run, "run", run.order.name, status)
-        if run.order.tells_events:
+        _add_event(store, run, "run", run.spec.name, status)
+        if run.spec.tells_events:
             return
     store.change_run(run, is_open=False, status=status, finished_at=store.now)
     counts = ", ".join(
@@ -181,11 +183,11 @@ def end_run(store: JobStore, run: RunRow, rows: Sequence[JobRow]) -> None:
         if (count := sum(getattr(result, name) for result in results.values()))
     )
     level = {Status.FAILED: logging.ERROR, Status.PARTIAL: logging.WARNING}.get(status, logging.INFO)
-    store.say(
+    store.log(
         level,
-        f"{run.order.name} has ended: {status}{counts and f' ({counts})'}.",
+        f"{run.spec.name} has ended: {status}{counts and f' ({counts})'}.",
         status=status,
-        **about(run),
+        **log_ids(run),
     )
     announce_end(store, run, status, list(results.values()))
     if status is not Status.CANCELLED:
@@ -193,7 +195,7 @@ def end_run(store: JobStore, run: RunRow, rows: Sequence[JobRow]) -> None:
 
 
 def _start_children(store: JobStore, run: RunRow, has_succeeded: bool) -> None:
-    for child in (child for child in run.order.children if has_succeeded or child.follows_always):
+    for child in (child for child in run.spec.children if has_succeeded or child.follows_always):
         start = Start("parent", f"run {run.run}", child.request.run_as)
         if Pauses(store).of(child.name).is_paused:
             store.add_skipped(child, start, "Its schedules are paused.", run)
@@ -205,7 +207,7 @@ def _add_event(store: JobStore, run: RunRow, kind: str, name: str, status: Statu
     event = Event(kind, name, status, store.now)
     inserting = events.insert().values(run=run.run, **vars(event)).returning(events.c.id)
     number = store.connection.execute(inserting).scalar_one()
-    if run.order.tells_events:
+    if run.spec.tells_events:
         store.add_job(run.run, Job(f"event {kind if kind == 'run' else number}", Kind.EVENT, event=event))
 
 
@@ -248,7 +250,7 @@ def _store_planned_jobs(store: JobStore, run: RunRow, planned: Sequence[Job]) ->
             store.add_job(run.run, job, status=Status.SUCCEEDED if job.name in kept else Status.PENDING)
         elif job.name not in kept:
             done_before = {"checkpoint": None} if row.status is Status.SUCCEEDED else {}
-            store.change_job(row, definition=to_plain(job), **AFRESH, **done_before)
+            store.change_job(row, definition=to_plain(job), **RESET_JOB, **done_before)
     for row in old.values():
         store.remove_job(row)
     return None

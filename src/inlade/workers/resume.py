@@ -25,7 +25,7 @@ from inlade.state.store import PLAN, History
 from inlade.workers.heartbeat import live_workers, pool_of
 from inlade.workers.helper_pool import WorkerConfig
 from inlade.workers.job_store import JobStore, RunRow, autocommit
-from inlade.workers.outcomes import AFRESH, give_up, take_back
+from inlade.workers.outcomes import RESET_JOB, give_up, revoke_attempt
 from inlade.workers.run_request import RunRequest, order_for
 
 _RESUMABLE = (Status.FAILED, Status.CANCELLED)
@@ -171,7 +171,7 @@ def is_stranded(store: JobStore, history: History, number: int) -> bool:
     """Whether the run is open and has no worker. A hot folder's run is left for the folder's worker."""
     alive = live_workers(store, history.locks)
     return any(
-        not run.order.request.arrival and not pool_of(run, alive, is_for_sets=True)
+        not run.spec.request.arrival and not pool_of(run, alive, is_for_sets=True)
         for run in store.runs(plan_runs.c.run == number, plan_runs.c.is_open)
     )
 
@@ -179,7 +179,7 @@ def is_stranded(store: JobStore, history: History, number: int) -> bool:
 def abandon(store: JobStore, run: RunRow) -> None:
     """Close a run that has no worker, so that it can be opened again."""
     for row in (row for row in store.jobs_of(run.run) if not row.status.has_ended):
-        take_back(store, row, stop=None)
+        revoke_attempt(store, row, stop=None)
         store.change_job(row, status=Status.CANCELLED)
     store.change_run(run, is_open=False)
 
@@ -192,7 +192,7 @@ def reopen(store: JobStore, number: int, spec: RunRequest, fingerprint: str) -> 
     run = store.run(number)
     if run.is_open:
         raise UsageError(f"Run {number} has just been resumed by someone else.")
-    spec = _at_path(spec, run.order.path)
+    spec = _at_path(spec, run.spec.path)
     unset = dict.fromkeys(("host", "turn_at", "workflow", "stop", "error", "finished_at", "machine"))
     store.change_run(
         run,
@@ -206,7 +206,7 @@ def reopen(store: JobStore, number: int, spec: RunRequest, fingerprint: str) -> 
     )
     for row in store.jobs_of(number):
         if row.job.kind is Kind.PLAN:
-            store.change_job(row, **AFRESH)
+            store.change_job(row, **RESET_JOB)
         elif row.job.kind is Kind.EVENT:
             store.remove_job(row)
     wanted, seen = {result.name: result for result in spec.imports}, set()
@@ -241,7 +241,7 @@ def adopt_orphans(store: JobStore, config: WorkerConfig) -> None:
     """
     workers = store.workers()
     for run in store.open_runs():
-        if not run.order.request.schedule or run.fingerprint == config.fingerprint:
+        if not run.spec.request.schedule or run.fingerprint == config.fingerprint:
             continue
         if pool_of(run, workers, is_for_sets=True):
             continue
@@ -250,14 +250,14 @@ def adopt_orphans(store: JobStore, config: WorkerConfig) -> None:
             continue
         abandon(store, run)
         reopen(store, run.run, spec, config.fingerprint)
-        store.say(logging.INFO, "The run goes on with the edited project.", plan=spec.name, run=run.run)
+        store.log(logging.INFO, "The run goes on with the edited project.", plan=spec.name, run=run.run)
 
 
 def _same_spec(run: RunRow, config: WorkerConfig) -> RunRequest | None:
     """The run's settings under the new project. None if its schedule has gone or its imports differ."""
     with suppress(UsageError):
-        if any(schedule.key == run.order.request.schedule for schedule in config.project.schedules):
-            spec = order_for(config.path, config.project, run.order.request)
-            if {result.name for result in spec.imports} == {result.name for result in run.order.imports}:
+        if any(schedule.key == run.spec.request.schedule for schedule in config.project.schedules):
+            spec = order_for(config.path, config.project, run.spec.request)
+            if {result.name for result in spec.imports} == {result.name for result in run.spec.imports}:
                 return spec
     return None

@@ -15,7 +15,7 @@ from inlade.state.schema import jobs
 from inlade.workers.heartbeat import pool_of
 from inlade.workers.job_reporter import JobReporter
 from inlade.workers.job_store import JobStore
-from inlade.workers.outcomes import AFRESH
+from inlade.workers.outcomes import RESET_JOB
 
 _STATUSES = sa.select(jobs.c.name, jobs.c.status, jobs.c.started_at).where(
     jobs.c.run == sa.bindparam("run"), jobs.c.name.in_(sa.bindparam("names", expanding=True))
@@ -37,8 +37,8 @@ class JobSets:
 
     @property
     def slots(self) -> int:
-        workers = self._reporter.look(JobStore.workers)
-        pool = pool_of(self._reporter.look(lambda store: store.run(self._run)), workers, is_for_sets=True)
+        workers = self._reporter.read(JobStore.workers)
+        pool = pool_of(self._reporter.read(lambda store: store.run(self._run)), workers, is_for_sets=True)
         return max(1, sum(worker.slots for worker in workers if pool in worker.pools))
 
     def submit(self, task: SetTask) -> None:
@@ -59,15 +59,15 @@ class JobSets:
             if not (existing := store.jobs(jobs.c.run == self._run, jobs.c.name == name)):
                 store.add_job(self._run, job, checkpoint=to_plain(task))
             elif existing[0].status.is_loss or is_gone:
-                store.change_job(existing[0], **AFRESH)
+                store.change_job(existing[0], **RESET_JOB)
 
-        output = self._reporter.look(lambda store: store.stored("output", self._run, [name])).get(name)
+        output = self._reporter.read(lambda store: store.stored("output", self._run, [name])).get(name)
         is_gone = output and not self._reporter.run_files.pull(self.folder / output["folder"]).exists()
-        self._reporter.change(write)
+        self._reporter.write(write)
         self._tasks[name] = task
 
     def states(self) -> list[SetState]:
-        self._reporter.look(self._refresh)
+        self._reporter.read(self._refresh)
         return [self._states[name] for name in self._tasks]
 
     def fetch(self, output: SetOutput) -> Path:

@@ -22,7 +22,7 @@ from inlade.workers.heartbeat import is_for_sets
 from inlade.workers.helper_pool import Cause, HelperLost, ProjectVersions
 from inlade.workers.job_attempt import attempt_job
 from inlade.workers.job_store import JobRow, RunRow, retry_on_outage, transaction
-from inlade.workers.outcomes import Outcome, about, end_attempt
+from inlade.workers.outcomes import Outcome, end_attempt, log_ids
 
 _TIME_TO_DEQUEUE = 0.15  # seconds
 
@@ -112,7 +112,7 @@ class Supervisor:
                 started_at=started_at,
                 progress=None,
             )
-            store.say(logging.INFO, "The job has started.", **about(run, row))
+            store.log(logging.INFO, "The job has started.", **log_ids(run, row))
             return run, row
 
     def _end(self, number: int, attempt_id: str, outcome: Outcome) -> None:
@@ -123,7 +123,7 @@ class Supervisor:
         versions = self._versions.helpers
         helpers = versions.get(run.fingerprint) or next(reversed(versions.values()))
         memory = _memory_limit(helpers.config.project, run, row)
-        threads = min(run.order.threads, len(run.order.imports), os.cpu_count() or 1)
+        threads = min(run.spec.threads, len(run.spec.imports), os.cpu_count() or 1)
         spares = threads - 1 if row.job.kind is Kind.PLAN else 0
         task = partial(attempt_job, str(row.ticket), run.attempts)
         try:
@@ -137,7 +137,7 @@ class Supervisor:
 
 
 def _memory_limit(project: ProjectFile, run: RunRow, row: JobRow) -> str:
-    plan = project.plans.get(run.order.name)
+    plan = project.plans.get(run.spec.name)
     usual = plan.memory_limit if plan else PlanDefinition.memory_limit
     if row.stop or row.job.kind not in (Kind.LOAD, Kind.PRUNE, Kind.SET):
         return usual

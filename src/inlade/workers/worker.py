@@ -192,20 +192,20 @@ class Worker:
             if pool and ahead and ahead.turn_at and not heartbeat.pool_of(ahead, workers, is_for_sets=True):
                 give_up(store, ahead, run.fingerprint, run.host)
             is_next = pool and not (ahead and ahead.context == run.context)
-            is_behind = not reserved.isdisjoint(run.order.turns)
-            if is_next and not run.turn_at and not run.stop and len(run.order.turns) > 1:
-                reserved.update(run.order.turns)
+            is_behind = not reserved.isdisjoint(run.spec.turns)
+            if is_next and not run.turn_at and not run.stop and len(run.spec.turns) > 1:
+                reserved.update(run.spec.turns)
             if run.workflow not in live and (run.turn_at or run.stop or (is_next and not is_behind)):
                 store.change_run(run, workflow=(root := f"run-{run.run}-{os.urandom(4).hex()}"))
                 # This is safe before COMMIT, as the workflow's first step waits for the state's lock.
                 self._workflows.start_run(
-                    run.run, root, run.order.turns if run.turn_at or not run.stop else ()
+                    run.run, root, run.spec.turns if run.turn_at or not run.stop else ()
                 )
 
     def _renew_versions(self, store: JobStore) -> None:
         versions = self.versions
         if versions.offered:
-            store.say(logging.INFO, "The worker has taken up the edited project.")
+            store.log(logging.INFO, "The worker has taken up the edited project.")
             if self._triggers:
                 self._triggers.review(store, versions.offered.config.project)
         if versions.offered or versions.former:

@@ -28,7 +28,7 @@ from inlade.runs.home import Home
 from inlade.state.database import SCHEMA, server_engine, server_errors
 from inlade.state.store import History
 from inlade.targets.connect import for_libpq
-from inlade.workers.dispatcher import Attempt, Moves, advance, news_for
+from inlade.workers.dispatcher import Attempt, NextStep, advance, change_digest
 from inlade.workers.job_store import autocommit, retry_on_outage, transaction
 
 RUNS = "runs"  # the queue, with a partition for each plan and each `exclusive` name
@@ -127,7 +127,7 @@ class Workflows:
             watcher, seen, ended = None, None, None
             with self._tracked(self._runs):
                 while True:
-                    moves = from_plain(Moves, next_moves(number, root, list(children), ended))
+                    moves = from_plain(NextStep, next_moves(number, root, list(children), ended))
                     if moves.is_last and watcher:
                         DBOS.cancel_workflow(watcher.workflow_id)
                     if moves.cancelled:
@@ -148,7 +148,7 @@ class Workflows:
 
         @DBOS.step(name="advance")
         def next_moves(number: int, root: str, children: list[str], ended: str | None) -> Any:
-            def work() -> Moves:
+            def work() -> NextStep:
                 with transaction(history, number) as store:
                     return advance(store, number, root, children, ended, _has_timed_out)
 
@@ -164,7 +164,7 @@ class Workflows:
         def watch(number: int, seen: str, seconds: float) -> None:
             def has_changed() -> bool:
                 with autocommit(history) as store:
-                    return news_for(store, store.run(number), is_sharing=seen.startswith("+")) != seen
+                    return change_digest(store, store.run(number), is_sharing=seen.startswith("+")) != seen
 
             deadline = time.monotonic() + seconds
             with self._tracked():

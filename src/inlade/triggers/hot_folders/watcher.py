@@ -205,7 +205,7 @@ class _FolderWatcher:
                     self.folder.put_away(current.name, place)
                     if ending:
                         self._growth.add(store, current, place.removeprefix(self.folder.at("")), ending)
-                    store.say(logging.INFO, f"The file is now {place}.", plan=result.name, run=current.run)
+                    store.log(logging.INFO, f"The file is now {place}.", plan=result.name, run=current.run)
                 store.connection.execute(arrivals.delete().where(arrivals.c.folder == self._name))
         if fault:  # so that no later file overtakes it
             self._growth.poll(at_once=True)
@@ -225,7 +225,7 @@ class _FolderWatcher:
 
     def _fail(self, store: JobStore, number: int, fault: str) -> None:
         store.change_run(run := store.run(number), status=Status.FAILED, error=fault)
-        store.say(logging.ERROR, fault, plan=run.order.name, run=number)
+        store.log(logging.ERROR, fault, plan=run.spec.name, run=number)
         announce_end(store, run, Status.FAILED, list(store.results(number).values()))
 
     def _take_next(self, troubles: dict[str, str]) -> bool:
@@ -293,7 +293,7 @@ class _FolderWatcher:
         with transaction(self._history) as store:
             if new := replace_alerts(store, FOLDER + self._name, messages):
                 for message in new:
-                    store.say(logging.WARNING, message)
+                    store.log(logging.WARNING, message)
                 channels = self._config.project.audience(Occasion.TROUBLE, *self._plans)
                 plan, text = next(iter(self._plans), None), f"The hot folder {self._name} needs a look."
                 post(store, channels, Occasion.TROUBLE, plan, text, "\n".join(new))

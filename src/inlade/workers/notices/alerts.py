@@ -87,7 +87,7 @@ def last_fed(plan: str) -> str:
 
 
 def announce_end(store: JobStore, run: RunRow, status: Status, results: Sequence[ImportResult]) -> None:
-    spec, notified = run.order, set[str]()
+    spec, notified = run.spec, set[str]()
 
     def notify(occasion: Occasion, text: str) -> None:
         if channels := [channel for channel in spec.audience.get(occasion, ()) if channel not in notified]:
@@ -123,14 +123,12 @@ def announce_delay(store: JobStore, run: RunRow, error: str) -> None:
     """Report a run as failing when it goes on trying past its `retries`."""
     if raise_alert(store, FAILING, _subject(run), ""):
         text = f"{_subject(run)} is failing, in run {run.run}, which keeps trying."
-        post(
-            store, run.order.audience.get(Occasion.FAILURE, ()), Occasion.FAILURE, run.order.name, text, error
-        )
+        post(store, run.spec.audience.get(Occasion.FAILURE, ()), Occasion.FAILURE, run.spec.name, text, error)
 
 
 def _subject(run: RunRow) -> str:
-    alias = run.order.request.alias
-    return run.order.name + (f" (alias {alias})" if alias else "")
+    alias = run.spec.request.alias
+    return run.spec.name + (f" (alias {alias})" if alias else "")
 
 
 def _lines(result: RunResult) -> Iterator[str]:
