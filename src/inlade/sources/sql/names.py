@@ -16,7 +16,7 @@ class Since:
     """The rows whose column is at or past the value, and those where it is NULL."""
 
     column: str
-    value: str  # from `cursors.highest` or `cursors.rewound`
+    value: str  # a watermark, minus any look-back
 
 
 @dataclass(frozen=True)
