@@ -1,19 +1,19 @@
 """Runs all lines, window by window, and then in passes those that had to wait."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from inlade.errors import GuardError
+from inlade.errors import GuardError, TargetError
 from inlade.impex.compiler.references import Labels
 from inlade.impex.compiler.statements import Given, Statement
 from inlade.impex.errors import LineError
 from inlade.impex.interpreter.window import Line, Precedence, Window, prepare, windows
-from inlade.impex.working_set.rows import Record, Rows
+from inlade.impex.working_set.rows import Rows
 from inlade.impex.working_set.tables import WorkingSet
-from inlade.impex.working_set.writer import MovedError, Writer, Written
-from inlade.loading.write.retries import NEVER_SETTLED
+from inlade.impex.working_set.writer import Flush, MovedError
+from inlade.loading.write.writers import Written, write_or_halve
 from inlade.model.definitions import DEFAULT_MOST_REFUSALS
 from inlade.targets.protocol import RowRefusedError
 
@@ -33,6 +33,20 @@ class Stage(Enum):
     CIRCLES = auto()
 
 
+@dataclass(frozen=True)
+class _Attempt:
+    """A try at running some lines and writing their changes."""
+
+    lines: Prepared
+    stage: Stage
+    number: int = 1
+
+    def halves(self) -> list["_Attempt"]:
+        middle = len(self.lines) // 2
+        stage = Stage.LATER if self.stage is Stage.ALL_LATER else self.stage
+        return [_Attempt(self.lines[:middle], stage), _Attempt(self.lines[middle:], stage)] if middle else []
+
+
 @dataclass
 class Results:
     counts: Counter[tuple[Statement, str]] = field(default_factory=Counter)
@@ -45,7 +59,7 @@ class Passes:
         self,
         working: WorkingSet,
         labels: Labels,
-        record: Callable[[Written], None],
+        record: Callable[[Rows, Written], None],
         on_lines: Callable[[int], None],
         window_lines: int,
     ) -> None:
@@ -58,8 +72,10 @@ class Passes:
         self._results = Results()
         self._waiting: list[tuple[Line, LineError]] = []
         self._refusals = 0
+        self._line_numbers: dict[int, int] = {}
 
     def run(self, lines: Sequence[Line]) -> Results:
+        self._line_numbers = {line.serial: line.row.line for line in lines}
         self._pass(lines, Stage.FIRST)
         while self._waiting and (self._again(Stage.LATER) or self._again(Stage.CIRCLES)):
             pass
@@ -76,34 +92,35 @@ class Passes:
         parts = [lines] if stage is Stage.CIRCLES else list(windows(lines, self._window_lines))
         for part in parts:
             own = Stage.ALL_LATER if stage is Stage.LATER and len(parts) == 1 else stage
-            self._write(list(zip(part, prepare(part), strict=True)), own)
+            self._write(_Attempt(list(zip(part, prepare(part), strict=True)), own))
 
-    def _write(self, lines: Prepared, stage: Stage, tries: int = 1) -> None:
-        """Where the database refuses, halve the lines until the one at fault stands alone."""
-        window = self._settled(lines, stage)
-        changed = {rows: own for rows in self._working.tables if (own := rows.net_changes())}
+    def _write(self, attempt: _Attempt) -> None:
+        write_or_halve(attempt, self._run_and_flush, _Attempt.halves, self._retry_or_refuse)
+
+    def _run_and_flush(self, attempt: _Attempt) -> None:
+        try:
+            window = self._settled(attempt.lines, attempt.stage)
+        except RowRefusedError as error:  # a refused read leaves the working set unfit for another try
+            raise TargetError(str(error)) from error
+        changed = {rows: records for rows in self._working.tables if (records := rows.net_changes())}
         outcomes = window.outcomes(set().union(*changed.values()))
         try:
-            written = self._write_changes(changed) if changed else []
-        except (RowRefusedError, MovedError) as error:
-            refusal = error.with_traceback(None)
-        else:
-            self._keep(window, outcomes, written)
-            self._on_lines(len(lines) - len(window.waiting))
-            return
-        del window, changed
-        self._reset()
-        self._working.forget()
-        if len(lines) > 1:
-            for half in (lines[: len(lines) // 2], lines[len(lines) // 2 :]):
-                self._write(half, Stage.LATER if stage is Stage.ALL_LATER else stage)
-        elif isinstance(refusal, MovedError) and tries >= _MOST_TRIES:
-            self._refuse(lines[0][0], LineError(NEVER_SETTLED))
+            flushed = Flush(self._working, self._line_numbers).write(changed) if changed else []
+        except RowRefusedError:
+            del window, changed  # the error's cause would keep them in memory while the halves run
+            self._reset()
+            self._working.forget()
+            raise
+        self._keep(window, outcomes, flushed)
+        self._on_lines(len(attempt.lines) - len(window.waiting))
+
+    def _retry_or_refuse(self, attempt: _Attempt, refusal: RowRefusedError) -> None:
         # A first collision may be a race with another session's insert.
-        elif isinstance(refusal, MovedError) or (refusal.collision and tries == 1):
-            self._write(lines, stage, tries + 1)
+        may_be_race = refusal.collision and attempt.number == 1
+        if may_be_race or (isinstance(refusal, MovedError) and attempt.number < _MOST_TRIES):
+            self._write(replace(attempt, number=attempt.number + 1))
         else:
-            self._refuse(lines[0][0], LineError(str(refusal), refusal.column))
+            self._refuse(attempt.lines[0][0], LineError(str(refusal), refusal.column))
 
     def _settled(self, lines: Prepared, stage: Stage) -> Window:
         """Run the lines until all that they took for granted has held."""
@@ -123,17 +140,11 @@ class Passes:
                 tries -= 1
             self._reset()
 
-    def _write_changes(self, changed: Mapping[Rows, Sequence[Record]]) -> list[Written]:
-        working = self._working
-        if working.is_dry:
-            return Writer(working).write(changed)
-        working.transaction.marked()
-        with working.target.savepoint():
-            return Writer(working).write(changed)
-
-    def _keep(self, window: Window, outcomes: Counter[tuple[Statement, str]], written: list[Written]) -> None:
-        for each in written:
-            self._record(each)
+    def _keep(
+        self, window: Window, outcomes: Counter[tuple[Statement, str]], flushed: list[tuple[Rows, Written]]
+    ) -> None:
+        for rows, written in flushed:
+            self._record(rows, written)
         self._results.counts += outcomes
         self._results.rejected += window.rejected
         self._results.unmatched += window.unmatched

@@ -7,9 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import pyarrow as pa
-
-from inlade.changes.change_set import Part, Subject
+from inlade.changes.change_set import Subject
 from inlade.errors import GuardError, UsageError, counted
 from inlade.impex.binding import Binding
 from inlade.impex.compiler.headers import Compiler
@@ -20,13 +18,14 @@ from inlade.impex.interpreter.passes import WINDOW_LINES, Passes, Results
 from inlade.impex.interpreter.rejects import Rejected, commonest_reasons, write_impex, write_reasons
 from inlade.impex.interpreter.window import Line, Stray, number_lines, subtype_of
 from inlade.impex.parser.syntax import Block, ImpexFile, Mode, Need, Note, blocks_of
+from inlade.impex.working_set.rows import Rows
 from inlade.impex.working_set.tables import WorkingSet
-from inlade.impex.working_set.writer import Written
 from inlade.loading.context import Database, RunContext
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
+from inlade.loading.write.writers import Written
 from inlade.messages import PASS, Interface, advice, joined, lines_of, spell
-from inlade.model import arrays
+from inlade.model.feeds import ROW
 from inlade.model.tables import Table
 
 logger = logging.getLogger("inlade.impex")
@@ -47,44 +46,32 @@ class Recording:
         self._lines = lines
         self._tally_of = tally_of
         self._timezone = timezone
-        self._numbers = {line.serial: line.row.line for line in lines}
         starts: list[tuple[int, str]] = []
         for line in lines:
             if not starts or starts[-1][1] != line.block.path:
                 starts.append((line.serial, line.block.path))
         self._files = tuple(starts)
 
-    def record(self, written: Written) -> None:
+    def record(self, rows: Rows, written: Written) -> None:
         """Links and translations are kept with the type of the first line that wrote them."""
-        rows, table = written.rows, written.rows.table
-        first = self._lines[bisect_left(self._lines, written.serials[0], key=lambda line: line.serial)]
+        serial = written.origins[ROW][0].as_py()
+        first = self._lines[bisect_left(self._lines, serial, key=lambda line: line.serial)]
         tally = self._tally_of(first.statement.rows.table)
         subject = Subject(
             tally.name,
-            table.name,
+            rows.table.name,
             timezone=self._timezone,
             written_columns=tuple(rows.columns[place].name for place in sorted(rows.written)),
             files=self._files,
             by_lines=True,
             counted_in=tally.table,
         )
+        identity, key = (
+            names if set(names) <= set(written.columns) else () for names in (rows.identity, rows.key)
+        )
         with self._transaction.recording(subject) as recorder:
-            recorder.add(*self._as_part(written))
+            written.record(recorder, identity, key)
         tally.add_change_sets(self._transaction.change_sets[-1:])
-
-    def _as_part(self, written: Written) -> tuple[Part, pa.Table]:
-        rows, known = written.rows, written.after or written.before
-        columns = tuple(column.name for column in rows.table.columns if column.name in known)
-        identity, key = (own if set(own) <= set(columns) else () for own in (rows.identity, rows.key))
-        values = {
-            f"{side}_{place}": cells[name]
-            for side, cells in (("before", written.before), ("after", written.after))
-            if cells
-            for place, name in enumerate(columns)
-        }
-        lines = arrays.integers(map(self._numbers.__getitem__, written.serials))
-        origin = {"row": arrays.integers(written.serials), "line": lines}
-        return Part(written.action, columns, identity, key), pa.table(origin | values)
 
 
 class Script:

@@ -9,9 +9,15 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from inlade.changes.cascades import delete_cascades, update_cascades
-from inlade.impex.working_set.equality import Collation, Fold, key_fold, value_fold
 from inlade.mapping.constants import default_of
-from inlade.mapping.equality import is_decided_by_server, require_readable
+from inlade.mapping.equality import (
+    Normalizer,
+    ServerKeys,
+    is_decided_by_server,
+    key_normalizer,
+    require_readable,
+    value_normalizer,
+)
 from inlade.model import arrays
 from inlade.model.tables import Check, Column, KeyEquality, Table
 from inlade.model.values import KEEP, PENDING
@@ -55,7 +61,7 @@ class Index:
         self,
         rows: "Rows",
         places: Sequence[int],
-        folds: Sequence[Fold | None],
+        folds: Sequence[Normalizer | None],
         is_searchable: Sequence[bool],
     ) -> None:
         self.places = places
@@ -134,7 +140,7 @@ class Rows:
     def __init__(self, table: Table, surroundings: Surroundings) -> None:
         self.table = table
         self.columns: list[Column] = []
-        self.folds: list[Fold | None] = []
+        self.folds: list[Normalizer | None] = []
         self.initial: list[Value] = []  # of a new row
         self.written: set[int] = set()
         self.key: tuple[str, ...] = ()  # that people know its rows by
@@ -151,7 +157,7 @@ class Rows:
         self._seen: set[object] = set()
         self._indexes: dict[tuple[tuple[int, KeyEquality], ...], Index] = {}
         self._built: list[Index] = []
-        self._collations: dict[tuple[int, KeyEquality], Collation] = {}
+        self._collations: dict[tuple[int, KeyEquality], ServerKeys] = {}
         self._verdicts: dict[Check, dict[tuple[Value, ...], bool]] = defaultdict(dict)
         self._judged: dict[Check, int] = {}  # how many of the stored records have a verdict
         self._has_chosen = False
@@ -174,7 +180,7 @@ class Rows:
             self.forget()
             self._places[name] = len(self.columns)
             self.columns.append(column)
-            self.folds.append(value_fold(column.type))
+            self.folds.append(value_normalizer(column.type))
             is_unknown = column.computed or (column.has_default and column.constant_default is None)
             self.initial.append(KEEP if is_unknown else default_of(column) if column.has_default else None)
         return self._places[name]
@@ -272,7 +278,7 @@ class Rows:
         known = len(self._records)
         for index in self._indexes.values():
             self._ask(index)
-        verdicts = [each.settle(self._around.target) for each in self._collations.values()]
+        verdicts = [keys.verify(self._around.target) for keys in self._collations.values()]
         if len(self._records) == known and all(verdicts):
             return True
         self._drop_indexes()
@@ -339,12 +345,12 @@ class Rows:
         for collation in self._collations.values():
             collation.forget()
 
-    def _fold(self, place: int, equality: KeyEquality) -> Fold | None:
+    def _fold(self, place: int, equality: KeyEquality) -> Normalizer | None:
         column = self.columns[place]
         require_readable(column)
         if is_decided_by_server(column, equality):
-            return self._collations.setdefault((place, equality), Collation(column, equality)).fold
-        return key_fold(column.type, equality)
+            return self._collations.setdefault((place, equality), ServerKeys(column, equality)).normalize
+        return key_normalizer(column.type, equality)
 
     def _drop_indexes(self) -> None:
         while self._built:

@@ -7,10 +7,8 @@ from itertools import groupby
 from operator import attrgetter
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from inlade.changes.cascades import (
-    CascadeMeter,
     WatchedCascade,
     delete_cascades,
     hidden_cascades,
@@ -21,20 +19,20 @@ from inlade.changes.cascades import (
     update_cascades,
 )
 from inlade.changes.pending import Action
-from inlade.formats import arrays
-from inlade.impex.working_set.equality import key_fold
 from inlade.impex.working_set.rows import Record, Rows, Value, Values, picker
-from inlade.impex.working_set.tables import WorkingSet, stand_in
-from inlade.mapping.equality import is_decided_by_server
+from inlade.impex.working_set.tables import WorkingSet
+from inlade.loading.write.retries import NEVER_SETTLED
+from inlade.loading.write.writers import Batch, Written, repeated, writer_for
+from inlade.mapping.equality import is_decided_by_server, key_normalizer
+from inlade.model import arrays
+from inlade.model.feeds import LINE, ROW
 from inlade.model.tables import Column, ForeignKey, Kind
 from inlade.model.values import KEEP, MARKER
 from inlade.targets.collation import classes_of
-from inlade.targets.protocol import HANDLE, POSITION, RowRefusedError
+from inlade.targets.protocol import HANDLE, RowRefusedError
 
 # A deeper hierarchy is inserted without its references, which an update then sets.
 _MOST_ROUNDS = 30
-
-Cells = Mapping[str, pa.Array | pa.ChunkedArray]
 
 
 def guard_delete(working: WorkingSet, rows: Rows, records: Sequence[Record]) -> list[WatchedCascade]:
@@ -90,7 +88,7 @@ def _has_children(
     }
     if not held:
         return False
-    cells = list(map(arrays.optional_strings, zip(*held, strict=True)))
+    cells = list(map(arrays.strings, zip(*held, strict=True)))
     if not working.is_dry:
         list(
             target.fetch(rows.table, key.parent_columns, pa.table(cells, names=key.parent_columns), lock=True)
@@ -108,9 +106,9 @@ def _has_children(
 
 def _keys(working: WorkingSet, column: Column, values: Sequence[Value]) -> Sequence[object]:
     if is_decided_by_server(column, column.equality):
-        texts = arrays.optional_strings(values)
+        texts = arrays.strings(values)
         return list(classes_of(working.target, column, column.equality, texts).to_pylist())
-    fold = key_fold(column.type, column.equality)
+    fold = key_normalizer(column.type, column.equality)
     return [fold(value) if fold and value is not None else value for value in values]
 
 
@@ -200,49 +198,61 @@ def _can_wait(record: Record, awaited: Mapping[str, Record]) -> bool:
     return not lacking or (bool(record.rows.table.primary_key) and all(each.nullable for each in lacking))
 
 
-class MovedError(Exception):
-    """Someone else has changed a row since it was fetched."""
+class MovedError(RowRefusedError):
+    """Another session has changed a row since it was fetched."""
 
 
-@dataclass(frozen=True)
-class Written:
-    action: Action
-    rows: Rows
-    serials: Sequence[int]  # of the line behind each row
-    before: Cells
-    after: Cells
+class Flush:
+    """One write of the net changes. Afterwards, each new record has the values that the database gave it."""
 
-
-class Writer:
-    """For one write. Afterwards, each new record has the values that the database gave it."""
-
-    def __init__(self, working: WorkingSet) -> None:
+    def __init__(self, working: WorkingSet, line_numbers: Mapping[int, int]) -> None:
+        """`line_numbers` gives each line's number in its file, by its serial number."""
         self._working = working
+        self._writer = writer_for(working.transaction)
+        self._line_numbers = line_numbers
+        self._written: list[tuple[Rows, Written]] = []
         self._is_dry = working.is_dry
         self._awaited = {text: record for (record, _), text in working.stand_ins.items()}
         self._given: dict[Value, Value] = {}  # for each stand-in whose row has been written
         self._unfinished: dict[Rows, list[tuple[Record, Values]]] = defaultdict(list)  # each as inserted
 
-    def write(self, changed: Mapping[Rows, Sequence[Record]]) -> list[Written]:
-        written = []
-        for lot in lots(changed, self._awaited):
-            if lot.action is Action.INSERT:
-                written.append(self._insert(lot))
-            elif lot.action is Action.DELETE:
-                written.append(self._delete(lot))
-            else:
-                handles = None if self._is_dry else lot.rows.handles_of(lot.records)
-                written.append(self._update(lot.rows, [(e, e.stored or ()) for e in lot.records], handles))
-        for rows, unfinished in self._unfinished.items():
-            written.append(self._update(rows, unfinished, self._new_handles(rows, unfinished)))
+    def write(self, changed: Mapping[Rows, Sequence[Record]]) -> list[tuple[Rows, Written]]:
+        """Write all the changes, or none if it raises `RowRefusedError`."""
+        if not self._is_dry:
+            self._working.transaction.marked()
+        with self._writer.savepoint():
+            for lot in lots(changed, self._awaited):
+                if lot.action is Action.INSERT:
+                    self._insert(lot)
+                elif lot.action is Action.DELETE:
+                    self._delete(lot)
+                else:
+                    handles = None if self._is_dry else lot.rows.handles_of(lot.records)
+                    self._update(lot.rows, [(record, record.stored or ()) for record in lot.records], handles)
+            for rows, unfinished in self._unfinished.items():
+                self._update(rows, unfinished, self._new_handles(rows, unfinished))
+        return self._written
+
+    def _send(self, rows: Rows, batch: Batch) -> Written:
+        written = self._writer.write(batch)
+        if len(written.origins) < len(batch.origins):
+            raise MovedError(NEVER_SETTLED)
+        if written.cascade:
+            raise RowRefusedError(written.cascade.reason)
+        self._written.append((rows, written))
         return written
 
-    def _insert(self, lot: Lot) -> Written:
+    def _origins(self, records: Sequence[Record]) -> pa.Table:
+        serials = [record.line for record in records]
+        lines = map(self._line_numbers.__getitem__, serials)
+        return pa.table({ROW: arrays.integers(serials), LINE: arrays.integers(lines)})
+
+    def _insert(self, lot: Lot) -> None:
         rows, records = lot.rows, lot.records
         columns = self._columns([record.values or () for record in records])
         if self._awaited:
             columns = [[None if value in self._awaited else value for value in own] for own in columns]
-        after = self._pretend_insert(lot, columns) if self._is_dry else self._really_insert(lot, columns)
+        after = self._send(rows, self._insert_batch(lot, columns)).after
         for place, column in enumerate(rows.columns):
             if KEEP in columns[place] and column.name in after:
                 columns[place] = after[column.name].to_pylist()
@@ -257,37 +267,20 @@ class Writer:
             if record in inserted:
                 self._given[text] = inserted[record][place]
                 del self._awaited[text]
-        return Written(Action.INSERT, rows, [record.line for record in records], {}, after)
 
-    def _really_insert(self, lot: Lot, columns: Sequence[Sequence[Value]]) -> Cells:
+    def _insert_batch(self, lot: Lot, columns: Sequence[Sequence[Value]]) -> Batch:
         rows, target, count = lot.rows, self._working.target, len(lot.records)
         sent = [at for at in sorted(rows.written) if columns[at].count(rows.initial[at]) < count]
         for place in sent:
             column = rows.columns[place]
-            if column.generated_id and column.type.kind is Kind.INTEGER:
+            if column.generated_id and column.type.kind is Kind.INTEGER and not self._is_dry:
                 ids = [int(value) for value in columns[place] if value and value is not KEEP]
                 target.advance_sequence(rows.table, column, max(ids, default=0))
-        given = {rows.columns[place].name: arrays.optional_strings(columns[place]) for place in sent}
-        given = given or {rows.table.stored_columns[0].name: arrays.strings([KEEP] * count)}
-        stored = target.insert(rows.table, pa.table(given))
-        return {column.name: stored[column.name] for column in rows.table.stored_columns}
+        given = {rows.columns[place].name: arrays.strings(columns[place]) for place in sent}
+        given = given or {rows.table.stored_columns[0].name: repeated(KEEP, count)}
+        return Batch(table=rows.table, action=Action.INSERT, origins=self._origins(lot.records), new=given)
 
-    def _pretend_insert(self, lot: Lot, columns: Sequence[Sequence[Value]]) -> Cells:
-        promised = self._working.stand_ins
-        return {
-            column.name: arrays.optional_strings(
-                [
-                    promised.get((record, place)) or stand_in() if value is KEEP else value
-                    for record, value in zip(lot.records, columns[place], strict=True)
-                ]
-            )
-            for place, column in enumerate(lot.rows.columns)
-            if not column.computed
-        }
-
-    def _update(
-        self, rows: Rows, pairs: Sequence[tuple[Record, Values]], handles: pa.Array | None
-    ) -> Written:
+    def _update(self, rows: Rows, pairs: Sequence[tuple[Record, Values]], handles: pa.Array | None) -> None:
         """Each record comes with its stored values."""
         records = [record for record, _ in pairs]
         if any(not self._awaited.keys().isdisjoint(each.values or ()) for each in records if self._awaited):
@@ -298,7 +291,7 @@ class Writer:
         # Unless the update names such a column, ON UPDATE replaces the file's value by the present time.
         following = {at for at in rows.written if rows.columns[at].follows_updates}
         for place in sorted(following):
-            given[rows.columns[place].name] = arrays.optional_strings(
+            given[rows.columns[place].name] = arrays.strings(
                 [
                     new if new != old or record.stored is None or record in rows.stated[place] else KEEP
                     for record, old, new in zip(records, olds[place], news[place], strict=True)
@@ -310,36 +303,39 @@ class Writer:
                 for old, new in zip(olds[place], news[place], strict=True)
             ]
             if cells.count(KEEP) < len(cells):
-                given[rows.columns[place].name] = arrays.optional_strings(cells)
+                given[rows.columns[place].name] = arrays.strings(cells)
         names = dict.fromkeys([*rows.identity, *rows.key, *given])
-        before = {name: arrays.optional_strings(olds[rows.place(name)]) for name in names}
-        watches = guard_update(self._working, rows, [stored for _, stored in pairs], given)
-        if handles is not None:
-            meter = CascadeMeter(self._working.target, rows.table, watches)
-            stored = self._working.target.update(rows.table, pa.table({HANDLE: handles} | given))
-            stored = _in_order(stored, len(records))
-            _refuse_cascade(meter, len(records))
-            given = {name: stored[name] for name in given}
-        after = before | {name: _unless_kept(cells, before[name]) for name, cells in given.items()}
+        batch = Batch(
+            table=rows.table,
+            action=Action.UPDATE,
+            origins=self._origins(records),
+            handles=handles,
+            old={name: arrays.strings(olds[rows.place(name)]) for name in names},
+            new=given,
+            read_back=[rows.columns[place].name for place in sorted(following)],
+            watches=guard_update(self._working, rows, [stored for _, stored in pairs], given),
+        )
+        self._send(rows, batch)
         if self._given:
             for record, values in zip(records, zip(*news, strict=True), strict=True):
                 record.values = values
-        return Written(Action.UPDATE, rows, [record.line for record in records], before, after)
 
-    def _delete(self, lot: Lot) -> Written:
-        rows, records = lot.rows, lot.records
-        watches = guard_delete(self._working, rows, records)
+    def _delete(self, lot: Lot) -> None:
+        rows, records, old = lot.rows, lot.records, {}
         if self._is_dry:
-            cells = map(
-                arrays.optional_strings, zip(*(record.stored or () for record in records), strict=True)
+            columns = zip(
+                rows.columns, zip(*(record.stored or () for record in records), strict=True), strict=True
             )
-            gone = pa.table(dict(zip((column.name for column in rows.columns), cells, strict=True)))
-        else:
-            meter = CascadeMeter(self._working.target, rows.table, watches)
-            gone = _in_order(self._working.target.delete(rows.table, rows.handles_of(records)), len(records))
-            _refuse_cascade(meter, len(records))
-        before = {column.name: gone[column.name] for column in rows.table.stored_columns}
-        return Written(Action.DELETE, rows, [record.line for record in records], before, {})
+            old = {column.name: arrays.strings(cells) for column, cells in columns if not column.computed}
+        batch = Batch(
+            table=rows.table,
+            action=Action.DELETE,
+            origins=self._origins(records),
+            handles=None if self._is_dry else rows.handles_of(records),
+            old=old,
+            watches=guard_delete(self._working, rows, records),
+        )
+        self._send(rows, batch)
 
     def _columns(self, values: Sequence[Values]) -> list[Sequence[Value]]:
         columns: list[Sequence[Value]] = list(zip(*values, strict=True))
@@ -351,25 +347,10 @@ class Writer:
             return None
         key = rows.table.primary_key
         sought = [tuple(values[rows.place(name)] for name in key) for _, values in inserted]
-        among = pa.table(dict(zip(key, map(arrays.optional_strings, zip(*sought, strict=True)), strict=True)))
+        among = pa.table(dict(zip(key, map(arrays.strings, zip(*sought, strict=True)), strict=True)))
         found = pa.Table.from_batches(self._working.target.fetch(rows.table, key, among))
         keys = zip(*(found[name].to_pylist() for name in key), strict=True)
         positions = {own: position for position, own in enumerate(keys)}
         if not all(each in positions for each in sought):
             raise RowRefusedError("a trigger has changed the key of the new row")
         return arrays.whole(found[HANDLE]).take(arrays.integers(positions[each] for each in sought))
-
-
-def _refuse_cascade(meter: CascadeMeter, written: int) -> None:
-    if cascade := meter.cascade(written):
-        raise RowRefusedError(cascade.reason)
-
-
-def _in_order(answer: pa.Table, count: int) -> pa.Table:
-    if len(answer) < count:
-        raise MovedError
-    return answer.sort_by(POSITION)
-
-
-def _unless_kept(cells: pa.Array | pa.ChunkedArray, before: pa.Array) -> pa.Array | pa.ChunkedArray:
-    return pc.if_else(pc.is_in(cells, arrays.strings([KEEP])), before, cells)

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -11,18 +11,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.changes.cascades import Cascade, WatchedCascade
-from inlade.changes.change_set import Part, Recorder, Subject
+from inlade.changes.change_set import Recorder, Subject
 from inlade.changes.pending import ACTION, Action, PendingChanges, WriteOrder, new
 from inlade.errors import GuardError
 from inlade.loading.transaction import Transaction
 from inlade.loading.write.chunks import CIRCLE, by_action, chunks, halves, has_circles, one_ahead
-from inlade.loading.write.writers import PendingIds, Rehearsal, TargetWriter, Writer, Written
+from inlade.loading.write.pending_ids import PendingIds
+from inlade.loading.write.writers import Batch, Writer, Written, repeated, write_or_halve, writer_for
 from inlade.mapping.constants import time_text
+from inlade.mapping.snapshots import old
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import LINE, ROW
 from inlade.model.tables import Kind
 from inlade.model.values import MARKER
-from inlade.targets.protocol import RowRefusedError
+from inlade.targets.protocol import HANDLE, RowRefusedError
 
 _CHUNK_ROWS = 50_000
 # Several writers take smaller chunks, so that they end together.
@@ -76,7 +78,7 @@ def apply(workspace: Workspace, transaction: Transaction, changes: PendingChange
         review.note(workspace, changes)
     if Action.INSERT in counts and not transaction.run.dry_run:
         _advance_sequences(workspace, transaction, changes)
-    applier = _Applier(changes, how)
+    applier = _Applier(changes, how, transaction.run.dry_run)
     size = _chunk_rows(sum(counts.values()), how.writers)
     with closing(one_ahead(chunks(workspace, changes, counts, how.order, size))) as queue:
         if how.writers == 1:
@@ -111,8 +113,9 @@ class _RowsMovedError(Exception):
 
 
 class _Applier:
-    def __init__(self, changes: PendingChanges, how: Applying) -> None:
+    def __init__(self, changes: PendingChanges, how: Applying, dry_run: bool) -> None:
         self._changes = changes
+        self._dry_run = dry_run
         self._how = how
         self._promises = how.promises or PendingIds(changes.table)
         touch = how.subject.touch_column
@@ -142,12 +145,7 @@ class _Applier:
 
     def work(self, transaction: Transaction, queue: Iterator[pa.Table], lets_go: bool = False) -> None:
         """With `lets_go`, it keeps no lock on a row that has moved, as another connection will write that."""
-        writer: Writer = Rehearsal(self._changes, self._stamps)
-        if not transaction.run.dry_run:
-            how = self._how
-            writer = TargetWriter(
-                transaction.target, self._changes, self._stamps, how.bulk_fk_check, how.watches
-            )
+        writer = writer_for(transaction, self._how.bulk_fk_check)
         with transaction.recording(
             replace(self._how.subject, written_columns=self._changes.written)
         ) as recorder:
@@ -187,44 +185,67 @@ class _Applier:
     def _write(
         self, chunk: pa.Table, writer: Writer, recorder: Recorder, lets_go: bool, is_again: bool = False
     ) -> None:
-        try:
-            with writer.savepoint():
-                answers = [writer.write(action, rows) for action, rows in by_action(chunk)]
-                for cascade in filter(None, (written.cascade for written in answers)):
-                    self._how.on_cascade(cascade)
-                if lets_go and sum(len(written.rows) for written in answers) < len(chunk):
-                    raise _RowsMovedError(answers)
-        except _RowsMovedError as moved:
-            # Only once more, as rows of a busy table go on moving.
-            steady = pa.repeat(False, len(chunk)) if is_again else _is_written(chunk, moved.answers)
-            self._unsettle(chunk[ROW].filter(pc.invert(steady)).to_pylist())
-            if len(rest := chunk.filter(steady)):
-                self._write(rest, writer, recorder, lets_go, is_again=True)
-            return
-        except RowRefusedError as error:
-            refusal = error.with_traceback(None)
-        else:
-            self._record(chunk, answers, recorder)
-            return
-        if refusal.collision and self._how.expects_races:
-            self._unsettle(chunk[ROW].to_pylist())
-        elif parts := halves(chunk):
-            for part in parts:
-                self._write(part, writer, recorder, lets_go)
-        else:
-            self._refuse_all(chunk, refusal)
+        def write(part: pa.Table) -> None:
+            try:
+                with writer.savepoint():
+                    answers = [writer.write(self._batch(action, rows)) for action, rows in by_action(part)]
+                    for cascade in filter(None, (written.cascade for written in answers)):
+                        self._how.on_cascade(cascade)
+                    if lets_go and sum(len(written.origins) for written in answers) < len(part):
+                        raise _RowsMovedError(answers)
+            except _RowsMovedError as moved:
+                # Only once more, as rows of a busy table go on moving.
+                steady = pa.repeat(False, len(part)) if is_again else _is_written(part, moved.answers)
+                self._unsettle(part[ROW].filter(pc.invert(steady)).to_pylist())
+                if len(rest := part.filter(steady)):
+                    self._write(rest, writer, recorder, lets_go, is_again=True)
+            except RowRefusedError as refusal:
+                if not (refusal.collision and self._how.expects_races):
+                    raise
+                self._unsettle(part[ROW].to_pylist())
+            else:
+                self._record(part, answers, recorder)
+
+        write_or_halve(chunk, write, halves, self._refuse_all)
+
+    def _batch(self, action: Action, chunk: pa.Table) -> Batch:
+        changes, table = self._changes, self._changes.table
+        present, origins = set(chunk.column_names), chunk.select([ROW, LINE])
+        names = {column.name: new(table, column.name) for column in table.stored_columns}
+        values = {name: chunk[source] for name, source in names.items() if source in present}
+        # A dry run does not show the touch column as a change of each updated row.
+        if action is Action.INSERT or not self._dry_run:
+            values |= {name: repeated(text, len(chunk)) for name, text in self._stamps.items()}
+        if action is Action.INSERT:
+            return Batch(table=table, action=action, origins=origins, new=values)
+        stored = {
+            name: chunk[old(table, name)] for name in changes.fetched if not table.column(name).computed
+        }
+        read_back = [name for name in changes.identity if name not in stored]
+        read_back += [name for name in stored if table.has_triggers or table.column(name).follows_updates]
+        return Batch(
+            table=table,
+            action=action,
+            origins=origins,
+            handles=chunk[HANDLE].combine_chunks(),
+            old=stored,
+            new=values,
+            read_back=read_back,
+            watches=self._how.watches,
+        )
 
     def _record(self, chunk: pa.Table, answers: list[Written], recorder: Recorder) -> None:
         for written in answers:
             if written.cascade:
                 recorder.subject = recorder.subject.cascading(True)
-            if len(written.rows):
-                recorder.add(*_as_part(self._changes, written))
+            if len(written.origins):
+                identity, key = self._changes.identity, self._changes.key
+                written.record(recorder, identity if set(identity) <= set(written.columns) else key, key)
             if written.action is Action.INSERT:
-                self._promises.keep(written.rows[ROW], written.after)
+                self._promises.keep(written.origins[ROW], written.after)
             with self._turn:
-                self.applied.counts[written.action] += len(written.rows)
-        if sum(len(written.rows) for written in answers) < len(chunk):
+                self.applied.counts[written.action] += len(written.origins)
+        if sum(len(written.origins) for written in answers) < len(chunk):
             self._unsettle(chunk[ROW].filter(pc.invert(_is_written(chunk, answers))).to_pylist())
 
     def _refuse_all(self, chunk: pa.Table, error: RowRefusedError) -> None:
@@ -251,19 +272,6 @@ class _Applier:
 
 
 def _is_written(chunk: pa.Table, answers: list[Written]) -> pa.ChunkedArray:
-    return pc.is_in(chunk[ROW], pa.chunked_array([written.rows[ROW].combine_chunks() for written in answers]))
-
-
-def _as_part(changes: PendingChanges, written: Written) -> tuple[Part, pa.Table]:
-    sides: Mapping[str, Mapping[str, pa.Array]] = {"before": written.before, "after": written.after}
-    known = written.after or written.before
-    columns = tuple(column.name for column in changes.table.columns if column.name in known)
-    identity = changes.identity if set(changes.identity) <= set(columns) else changes.key
-    values = {
-        f"{side}_{place}": cells[name]
-        for side, cells in sides.items()
-        if cells
-        for place, name in enumerate(columns)
-    }
-    rows = pa.table({"row": written.rows[ROW], "line": written.rows[LINE]} | values)
-    return Part(written.action, columns, identity, changes.key), rows
+    return pc.is_in(
+        chunk[ROW], pa.chunked_array([written.origins[ROW].combine_chunks() for written in answers])
+    )

@@ -10,7 +10,7 @@ from inlade.changes.pending import ACTION, Action, PendingChanges, new
 from inlade.changes.planner import Plan
 from inlade.loading.attempt import Attempt
 from inlade.loading.write.apply import Applying, apply
-from inlade.loading.write.writers import PendingIds
+from inlade.loading.write.pending_ids import PendingIds
 from inlade.mapping.binding import Drawn, Lookup, Value
 from inlade.mapping.lookups import PARENT_TO_CREATE
 from inlade.mapping.mapper import LIVE

@@ -1,240 +1,187 @@
-"""Writes one chunk of changes, or pretends to in a dry run, and fills in the ids of rows just written."""
+"""Sends a batch of changes to a table, or pretends to in a dry run. Feeds and ImpEx both write this way."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
 from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.changes.cascades import Cascade, CascadeMeter, WatchedCascade
-from inlade.changes.pending import ACTION, Action, PendingChanges, new
+from inlade.changes.change_set import Part, Recorder
+from inlade.changes.pending import Action
+from inlade.loading.transaction import Transaction
 from inlade.mapping.constants import default_of
-from inlade.mapping.lookups import NUMBER_TO_DRAW, PARENT_TO_CREATE, ROW_OF_THIS_FEED
-from inlade.mapping.snapshots import old
-from inlade.model.feeds import ROW
+from inlade.model import arrays
+from inlade.model.feeds import LINE, ROW
 from inlade.model.tables import Column, Table
 from inlade.model.values import KEEP, PENDING
-from inlade.targets.protocol import HANDLE, POSITION, ChecksInBulk, Target
+from inlade.targets.protocol import HANDLE, POSITION, ChecksInBulk, RowRefusedError, Target
+
+_Rows = TypeVar("_Rows")
 
 Values = dict[str, pa.Array | pa.ChunkedArray]
 
-Promise = tuple[str, str]  # the stand-in for a parent, and the column of that parent which is wanted
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """Changes of one kind to one table."""
+
+    table: Table
+    action: Action
+    origins: pa.Table  # the ROW and LINE behind each change
+    handles: pa.Array | None = None  # of the stored rows; a dry run needs none
+    old: Values = field(default_factory=dict)  # an update records these columns; a dry run, a delete too
+    new: Values = field(default_factory=dict)  # KEEP leaves a stored value, or takes the default
+    read_back: Sequence[str] = ()  # columns that an update records as stored, even if it does not set them
+    watches: Sequence[WatchedCascade] = ()
 
 
 @dataclass(frozen=True)
 class Written:
+    """What a batch did. Rows that another session had changed were not written, and are left out."""
+
+    table: Table
     action: Action
-    rows: pa.Table  # of the chunk, less those that had moved
+    origins: pa.Table
     before: Values
     after: Values
-    cascade: Cascade | None = None  # a watched one that the write has set off
+    cascade: Cascade | None = None  # a watched cascade that the write has set off
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        known = self.after or self.before
+        return tuple(column.name for column in self.table.columns if column.name in known)
+
+    def record(self, recorder: Recorder, identity: tuple[str, ...], key: tuple[str, ...]) -> None:
+        """Add the rows to a change set."""
+        part = Part(self.action, self.columns, identity, key)
+        values = {"row": self.origins[ROW], "line": self.origins[LINE]}
+        for side, cells in ((part.before, self.before), (part.after, self.after)):
+            if cells:
+                values |= {side(name): cells[name] for name in part.columns}
+        recorder.add(part, pa.table(values))
 
 
 class Writer(Protocol):
     def savepoint(self) -> AbstractContextManager[None]: ...
 
-    def draw(self, column: Column, count: int, sequence: str | None) -> pa.Array: ...
+    def draw(self, table: Table, column: Column, count: int, sequence: str | None) -> pa.Array: ...
 
-    def write(self, action: Action, chunk: pa.Table) -> Written: ...
+    def write(self, batch: Batch) -> Written: ...
 
 
-class TargetWriter:
-    def __init__(
-        self,
-        target: Target,
-        changes: PendingChanges,
-        stamps: Mapping[str, str],
-        bulk_fk_check: bool,
-        watches: Sequence[WatchedCascade],
-    ) -> None:
-        self._watches = watches
+def writer_for(transaction: Transaction, bulk_fk_check: bool = False) -> Writer:
+    return _DryRunWriter() if transaction.run.dry_run else _TargetWriter(transaction.target, bulk_fk_check)
+
+
+def write_or_halve(
+    rows: _Rows,
+    write: Callable[[_Rows], None],
+    halves: Callable[[_Rows], Sequence[_Rows]],
+    on_refusal: Callable[[_Rows, RowRefusedError], None],
+) -> None:
+    """Write the rows. If the database refuses them, write each half, and so on down to the rows at fault.
+
+    `write` must work under `Writer.savepoint`, so that a refusal leaves nothing behind.
+    `on_refusal` is called for refused rows of which `halves` makes no parts.
+    """
+    try:
+        write(rows)
+        return
+    except RowRefusedError as error:
+        refusal = error.with_traceback(None)  # its frames would keep the refused data in memory
+    parts = halves(rows)
+    for part in parts:
+        write_or_halve(part, write, halves, on_refusal)
+    if not parts:
+        on_refusal(rows, refusal)
+
+
+def repeated(text: str | None, count: int) -> pa.Array:
+    return pa.repeat(arrays.strings([text])[0], count)
+
+
+class _TargetWriter:
+    def __init__(self, target: Target, bulk_fk_check: bool) -> None:
         self._target = target
         in_bulk = target if bulk_fk_check and isinstance(target, ChecksInBulk) else None
         self._insert = in_bulk.insert_checked_in_bulk if in_bulk else target.insert
-        self._changes = changes
-        self._table = changes.table
-        self._stamps = stamps
 
     def savepoint(self) -> AbstractContextManager[None]:
         return self._target.savepoint()
 
-    def draw(self, column: Column, count: int, sequence: str | None) -> pa.Array:
-        return self._target.draw(self._table, column, count, sequence)
+    def draw(self, table: Table, column: Column, count: int, sequence: str | None) -> pa.Array:
+        return self._target.draw(table, column, count, sequence)
 
-    def write(self, action: Action, chunk: pa.Table) -> Written:
-        meter = CascadeMeter(self._target, self._table, () if action is Action.INSERT else self._watches)
-        written = self._write(action, chunk)
-        return replace(written, cascade=meter.cascade(len(written.rows)))
-
-    def _write(self, action: Action, chunk: pa.Table) -> Written:
+    def write(self, batch: Batch) -> Written:
+        table, action = batch.table, batch.action
+        if action is Action.INSERT:
+            stored = self._insert(table, pa.table(batch.new))
+            return Written(table, action, batch.origins, {}, _whole_rows(table, stored))
+        meter = CascadeMeter(self._target, table, batch.watches)
+        stored = self._update(batch) if action is Action.UPDATE else self._target.delete(table, batch.handles)
+        cascade = meter.cascade(len(stored))
+        origins, old = batch.origins, batch.old
+        if not stored[POSITION].equals(pa.chunked_array([pa.arange(0, len(origins))])):
+            stored = stored.sort_by(POSITION)
+        if len(stored) < len(origins):
+            origins = origins.take(stored[POSITION])
+            old = {name: cells.take(stored[POSITION]) for name, cells in old.items()}
         if action is Action.DELETE:
-            gone = self._target.delete(self._table, chunk[HANDLE].combine_chunks())
-            return Written(action, chunk.take(gone[POSITION]), self._whole_rows(gone), {})
-        given = _new_values(self._changes, chunk) | _repeated(self._stamps, len(chunk))
-        if action is Action.UPDATE:
-            return self._update(chunk, given)
-        return Written(action, chunk, {}, self._whole_rows(self._insert(self._table, pa.table(given))))
+            return Written(table, action, origins, _whole_rows(table, stored), {}, cascade)
+        before = {name: stored[name] for name in batch.read_back} | old
+        after = _overlaid(before, dict(zip(stored.column_names, stored.columns, strict=True)))
+        return Written(table, action, origins, before, after, cascade)
 
-    def _update(self, chunk: pa.Table, given: Values) -> Written:
-        before = _old_values(self._changes, chunk)
+    def _update(self, batch: Batch) -> pa.Table:
+        values = {name: cells for name, cells in batch.new.items() if not _is_all_kept(cells)}
         # A column that is named and kept comes back as stored.
-        asked = [name for name in self._changes.identity if name not in before]
-        table = self._table
-        asked += [name for name in before if table.has_triggers or table.column(name).follows_updates]
-        given = {name: cells for name, cells in given.items() if not _is_all_kept(cells)}
-        kept = _repeated({name: KEEP for name in asked if name not in given}, len(chunk))
-        stored = self._target.update(self._table, pa.table({HANDLE: chunk[HANDLE]} | given | kept))
-        if not stored[POSITION].equals(pa.chunked_array([pa.arange(0, len(chunk))])):
-            chunk = chunk.take(stored[POSITION])
-        before = {name: stored[name] for name in asked} | _old_values(self._changes, chunk)
-        after = before | {
-            name: _unless_kept(stored[name], before[name]) for name in stored.column_names if name in before
-        }
-        return Written(Action.UPDATE, chunk, before, after)
-
-    def _whole_rows(self, stored: pa.Table) -> Values:
-        return {column.name: stored[column.name] for column in self._table.stored_columns}
+        kept = {name: repeated(KEEP, len(batch.origins)) for name in batch.read_back if name not in values}
+        return self._target.update(batch.table, pa.table({HANDLE: batch.handles} | values | kept))
 
 
-class Rehearsal:
+class _DryRunWriter:
     """Answers as the database would, as far as that can be known without writing."""
-
-    def __init__(self, changes: PendingChanges, stamps: Mapping[str, str]) -> None:
-        self._changes = changes
-        self._stamps = stamps
 
     def savepoint(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def draw(self, column: Column, count: int, sequence: str | None) -> pa.Array:
-        return pc.binary_join_element_wise(PENDING + uuid4().hex, pa.arange(0, count).cast(pa.string()), ":")
+    def draw(self, table: Table, column: Column, count: int, sequence: str | None) -> pa.Array:
+        prefix, numbers = arrays.string(PENDING + uuid4().hex), pa.arange(0, count).cast(pa.string())
+        return pc.binary_join_element_wise(prefix, numbers, arrays.string(":"))
 
-    def write(self, action: Action, chunk: pa.Table) -> Written:
-        given = _new_values(self._changes, chunk)
+    def write(self, batch: Batch) -> Written:
+        table, action, origins = batch.table, batch.action, batch.origins
         if action is Action.INSERT:
-            given |= _repeated(self._stamps, len(chunk))
-            defaults = {c.name: self._defaults(c, len(chunk)) for c in self._changes.table.stored_columns}
-            return Written(action, chunk, {}, _overlaid(defaults, given))
-        before = _old_values(self._changes, chunk)
-        return Written(action, chunk, before, _overlaid(before, given) if action is Action.UPDATE else {})
+            defaults = {
+                column.name: self._defaults(table, column, len(origins)) for column in table.stored_columns
+            }
+            return Written(table, action, origins, {}, _overlaid(defaults, batch.new))
+        after = _overlaid(batch.old, batch.new) if action is Action.UPDATE else {}
+        return Written(table, action, origins, batch.old, after)
 
-    def _defaults(self, column: Column, count: int) -> pa.Array:
+    def _defaults(self, table: Table, column: Column, count: int) -> pa.Array:
         if column.has_default and column.constant_default is None:
-            return self.draw(column, count, None)
-        return pa.repeat(pa.scalar(default_of(column), pa.string()), count)
+            return self.draw(table, column, count, None)
+        return repeated(default_of(column), count)
 
 
-def _new_values(changes: PendingChanges, chunk: pa.Table) -> Values:
-    names = {column.name: new(changes.table, column.name) for column in changes.table.stored_columns}
-    present = set(chunk.column_names)
-    return {name: chunk[own] for name, own in names.items() if own in present}
-
-
-def _old_values(changes: PendingChanges, chunk: pa.Table) -> Values:
-    table = changes.table
-    return {name: chunk[old(table, name)] for name in changes.fetched if not table.column(name).computed}
-
-
-def _repeated(texts: Mapping[str, str], count: int) -> Values:
-    return {name: pa.repeat(pa.scalar(text, pa.string()), count) for name, text in texts.items()}
-
-
-def _unless_kept(cells: pa.ChunkedArray, before: pa.Array) -> pa.ChunkedArray:
-    kept = pc.equal(cells, KEEP).fill_null(False)
-    return pc.if_else(kept, before, cells) if pc.any(kept).as_py() else cells
+def _whole_rows(table: Table, stored: pa.Table) -> Values:
+    return {column.name: stored[column.name] for column in table.stored_columns}
 
 
 def _is_all_kept(cells: pa.Array | pa.ChunkedArray) -> bool:
-    return bool(pc.all(pc.equal(cells, KEEP), skip_nulls=False).as_py())
+    return bool(pc.all(pc.equal(cells, arrays.string(KEEP)), skip_nulls=False).as_py())
 
 
-def _overlaid(base: Values, given: Values) -> Values:
-    return {
-        name: pc.if_else(pc.equal(given[name], KEEP).fill_null(False), cells, given[name])
-        if name in given
-        else cells
-        for name, cells in base.items()
-    }
-
-
-@dataclass
-class PendingIds:
-    table: Table
-    takes: Mapping[str, str] = field(default_factory=dict)  # a column that may hold stand-ins: the parent's
-    sequences: Mapping[str, str] = field(default_factory=dict)  # a column that draws numbers: from where
-    made_by: dict[int, list[Promise]] = field(default_factory=lambda: defaultdict(list))
-    kept: dict[Promise, str] = field(default_factory=dict)
-    broken: dict[str, str] = field(default_factory=dict)  # a parent that cannot be created: why
-
-    def keep(self, rows: pa.ChunkedArray, stored: Values) -> None:
-        """Take the promised values from rows that now have them."""
-        if not self.made_by:
-            return
-        texts: dict[str, list[str | None]] = {}
-        for place, row in enumerate(rows.to_pylist()):
-            for stand_in, name in self.made_by.get(row, ()):
-                if name not in texts:
-                    texts[name] = stored[name].to_pylist()
-                if (text := texts[name][place]) is not None:
-                    self.kept[stand_in, name] = text
-
-    def with_numbers(self, chunk: pa.Table, writer: Writer) -> pa.Table:
-        for name, sequence in self.sequences.items():
-            if new(self.table, name) in chunk.column_names:
-                wanted = pc.equal(chunk[new(self.table, name)], NUMBER_TO_DRAW)
-                chunk = self._drawn(chunk, writer, name, wanted, sequence)
-        return chunk
-
-    def with_ids_ahead(self, circles: pa.Table, writer: Writer) -> pa.Table:
-        """New rows that refer to each other get their ids before they are written."""
-        names = {name for row in circles[ROW].to_pylist() for _, name in self.made_by.get(row, ())}
-        for name in names:
-            if new(self.table, name) not in circles.column_names:
-                circles = circles.append_column(new(self.table, name), pa.repeat(KEEP, len(circles)))
-            unsaid = pc.equal(circles[new(self.table, name)], KEEP)
-            wanted = pc.and_(unsaid, pc.equal(circles[ACTION], str(Action.INSERT)))
-            circles = self._drawn(circles, writer, name, wanted, None)
-        self.keep(circles[ROW], {name: circles[new(self.table, name)] for name in names})
-        return circles
-
-    def fulfilled(self, chunk: pa.Table) -> tuple[pa.Table, dict[int, tuple[str, str]]]:
-        """The chunk with values for its stand-ins, and the column and stand-in of each row that lacks one."""
-        lacking: dict[int, tuple[str, str]] = {}
-        for name, parents in self.takes.items():
-            own = new(self.table, name)
-            if own not in chunk.column_names:
-                continue
-            cells = chunk[own].combine_chunks()
-            waiting = pc.or_(pc.starts_with(cells, ROW_OF_THIS_FEED), pc.starts_with(cells, PARENT_TO_CREATE))
-            if not waiting.true_count:
-                continue
-            waiting = waiting.fill_null(False)
-            encoded = cells.filter(waiting).dictionary_encode()
-            known = [self.kept.get((stand_in, parents)) for stand_in in encoded.dictionary.to_pylist()]
-            values = pa.array(known, pa.string()).take(encoded.indices)
-            rows, stand_ins = (
-                each.filter(values.is_null()) for each in (chunk[ROW].filter(waiting), encoded)
-            )
-            lacking |= {
-                row: (name, text) for row, text in zip(rows.to_pylist(), stand_ins.to_pylist(), strict=True)
-            }
-            chunk = _replaced(chunk, own, pc.replace_with_mask(cells, waiting, values))
-        return chunk, lacking
-
-    def _drawn(
-        self, chunk: pa.Table, writer: Writer, name: str, wanted: pa.ChunkedArray, sequence: str | None
-    ) -> pa.Table:
-        mask = wanted.fill_null(False).combine_chunks()
-        if not mask.true_count:
-            return chunk
-        own = new(self.table, name)
-        numbers = writer.draw(self.table.column(name), mask.true_count, sequence)
-        return _replaced(chunk, own, pc.replace_with_mask(chunk[own].combine_chunks(), mask, numbers))
-
-
-def _replaced(chunk: pa.Table, name: str, cells: pa.Array) -> pa.Table:
-    return chunk.set_column(chunk.column_names.index(name), name, cells)
+def _overlaid(base: Values, changes: Values) -> Values:
+    """The columns of `base`, with the values of `changes` wherever those are not KEEP."""
+    overlaid = dict(base)
+    for name in base.keys() & changes.keys():
+        cells = changes[name]
+        is_kept = pc.equal(cells, arrays.string(KEEP))  # null for a null cell, which `if_else` leaves null
+        overlaid[name] = pc.if_else(is_kept, base[name], cells) if pc.any(is_kept).as_py() else cells
+    return overlaid
