@@ -1,1 +1,1 @@
-"""One import from start to end."""
+"""Loads one import, from its feed to its table. Start with `pipeline`."""

@@ -12,7 +12,7 @@ from inlade.model.results import ImportResult, ResultOfTables
 
 @dataclass(frozen=True)
 class SavedPrune:
-    doomed: Doomed
+    doomed: Doomed  # the rows to prune; checkpoints store them under this name
     file: str
     subject: Subject
     layout: Layout

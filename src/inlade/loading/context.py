@@ -35,10 +35,10 @@ class RunContext:
     is_undo: bool = False
     alias: str | None = None
     urls: Mapping[str, str] = field(default_factory=dict, repr=False)  # of the project's connections
-    # A plan's jobs have these. Each attempt at a job has a number of its own in the run.
+    # Only a worker's jobs have these. Each attempt at a job has a number of its own in the run.
     attempt: int | None = None
     execution_context: int | None = None
-    review: "Review | None" = None  # of an upload
+    review: "Review | None" = None  # holds an upload to its preview
     _serials: dict[str, Iterator[int]] = field(default_factory=lambda: defaultdict(itertools.count))
 
     @property
@@ -47,12 +47,12 @@ class RunContext:
 
     @property
     def folder(self) -> Path:
-        """For change sets and rejects. Sorted by path, those of a run are in the order of their beginning."""
+        """The folder for change sets and rejects. Those of a run's jobs sort by when the jobs began."""
         return self.run_folder / f"job-{self.attempt:07}" if self.attempt else self.run_folder
 
     @property
     def scratch(self) -> Path:
-        """For files that are of no use once the run, or the job, has ended."""
+        """The folder for files that are of no use once the run, or the job, has ended."""
         return self.home / "work" / (f"{self.uuid}.{self.attempt}" if self.attempt else self.uuid)
 
     def relative_path(self, path: Path) -> str:
@@ -64,12 +64,12 @@ class RunContext:
         return self.run_files.pull(self.run_folder / relative_path)
 
     def serial(self, of: str) -> int:
-        """0, 1, 2 and so on, for each name."""
+        """Return 0, 1, 2 and so on, counting apart for each name."""
         return next(self._serials[of])
 
     def report_path(self, name: str, kind: str) -> Path:
-        """A file in the run's folder that no other import uses."""
-        stem = "".join(each if each.isalnum() or each in "-." else "_" for each in name)[:60]
+        """Return a file in the run's folder that no other import uses."""
+        stem = "".join(char if char.isalnum() or char in "-." else "_" for char in name)[:60]
         serial = self.serial(f"{stem.lower()}.{kind}")
         return self.folder / f"{stem}{f'~{serial + 1}' if serial else ''}.{kind}.csv"
 
@@ -83,23 +83,26 @@ class RunContext:
 
     def counter(self, name: str, step: str, total: int | None = None) -> Callable[[int], None]:
         """Report that a step has begun. The function that is returned takes the size of each batch."""
-        sizes: list[int] = []
+        done = 0
 
         def advance(rows: int) -> None:
-            sizes.append(rows)
+            nonlocal done
+            done += rows
             if self.progress:
-                self.progress(Progress(name, step, sum(sizes), total))
+                self.progress(Progress(name, step, done, total))
 
         advance(0)
         return advance
 
 
 class Database:
+    """A target that is connected on first use, with what a run has learnt of it."""
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.catalog = Catalog(lambda: self.target)
         self.rehearsed: list[Rehearsed] = []  # what a dry run would have written so far
-        self.unsaved: dict[Path, dict[str, Any]] = {}  # with no ledger, the states that wait for COMMIT
+        self.unsaved: dict[Path, dict[str, Any]] = {}  # without a ledger: import states that wait for COMMIT
         self.ledger_is_forbidden = False
         self._ledger_is_prepared = False
         self._target: Target | None = None
@@ -113,7 +116,7 @@ class Database:
         return self._target
 
     def ledger(self) -> TableName | None:
-        """The table for commit markers, created if need be. Call it outside a transaction."""
+        """Return the table for commit markers, creating it if need be. Call this outside a transaction."""
         name = self.connection.ledger
         if name is not None and not self._ledger_is_prepared:
             self.ledger_is_forbidden = not self.target.prepare_ledger(name)

@@ -32,7 +32,7 @@ class DeferredPrune:
     def rows_to_delete(self) -> int:
         """Zero if the import prunes by setting columns."""
         prune = self.context.definition.prune
-        return self.removal.doomed.count if prune and not prune.set else 0
+        return self.removal.rows.count if prune and not prune.set else 0
 
     def apply(self, transaction: Transaction) -> None:
         """Make one attempt at removing the rows, up to COMMIT."""
@@ -66,4 +66,4 @@ class DeferredPrune:
         if copy != path:
             with storage_errors(), path.open("rb") as rows, replacing(copy) as file:
                 shutil.copyfileobj(rows, file)
-        return SavedPrune(self.removal.doomed, run.relative_path(copy), self.subject, self.layout)
+        return SavedPrune(self.removal.rows, run.relative_path(copy), self.subject, self.layout)

@@ -1,4 +1,4 @@
-"""Writing a feed's rows to a file, as they are."""
+"""Writes a feed's rows to a file, as they are."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
@@ -85,7 +85,7 @@ class Export:
 
 
 def require_sound(rows: StagedVersion) -> None:
-    """For readers that have no rejects."""
+    """Raise at the first unreadable row, for readers that cannot reject rows."""
     if not rows.layout.columns:
         raise UsageError(f"{rows.name} has no columns.")
     for batch in rows.batches([FILE, LINE, FAULT]):

@@ -1,4 +1,4 @@
-"""What an import needs of its feed, and the feed that is staged as the import reads it."""
+"""Defines what an import needs of its feed, and the feed that is staged as the import reads it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -24,7 +24,7 @@ OnBatch = Callable[[Layout, pa.RecordBatch], None]
 
 
 def known_to_any(tests: Sequence[HeaderTest]) -> HeaderTest:
-    """The imports of one feed together say which line holds the headers."""
+    """Combine the tests of a feed's imports, which together say which line holds the headers."""
     return lambda header: any(test(header) for test in tests)
 
 
@@ -34,7 +34,7 @@ class Delivery:
 
     rows: StagedVersion | None  # None if nothing has come since the last run
     origin: tuple[str, ...]
-    is_whole: bool = True  # a key that the rows lack is not in the source
+    is_whole: bool = True  # if true, a key that the rows lack is gone from the source
     boundaries: tuple[int, ...] = ()  # the first ROW of each version after the first
     keys: StagedVersion | None = None  # all the source's keys, which are also the last of `rows`
     reached: Version | None = None  # the import's position afterwards
@@ -42,18 +42,18 @@ class Delivery:
     has_news: Callable[[Workspace], bool] = lambda _: True  # false if an earlier run has read all these rows
     skipped: tuple[SkippedRow, ...] = ()
     # For the open rejects:
-    listed: Version | None = None  # their list
+    listed: Version | None = None  # the list of open rejects
     retried: int = 0  # how many of the first rows are from that list, where they wait for a parent
     drops_rejects: bool = False  # the rows hold again all the listed ones that the source still has
-    gone_files: frozenset[str] = frozenset()  # but for those of these files
+    gone_files: frozenset[str] = frozenset()  # files whose listed rejects are kept all the same
     # For the guards:
     versions: tuple[StagedVersion, ...] = ()  # as they were staged, oldest first
-    origins: tuple[tuple[str, ...], ...] = ()  # of each of those
-    seen_files: frozenset[str] = frozenset()  # of which an append gets only the rows that are new
+    origins: tuple[tuple[str, ...], ...] = ()  # one for each version
+    seen_files: frozenset[str] = frozenset()  # an append gets only the new rows of these
     checksum: str = ""  # of the bytes of a hot folder's file
     is_chosen: bool = False  # the user has named a version or a range
     starts_again: bool = False  # an append gets rows of versions that its position has passed
-    went_back: str | None = None  # how it shows that the source has gone back
+    went_back: str | None = None  # the evidence that the source has gone back in time
     failed_extract: str | None = None  # a sentence on the source's latest extract, if that failed
 
     @property
@@ -70,13 +70,13 @@ class FeedSource(Protocol):
 
     @property
     def layout(self) -> Layout | None:
-        """None if it is known only on delivery."""
+        """The feed's columns, or None if they are known only on delivery."""
 
     @property
     def estimated_rows(self) -> int | None: ...
 
     def refresh(self, run: RunContext) -> float:
-        """Outside a transaction: see that the lake is as fresh as it must be. Returns the seconds taken."""
+        """Extract the source if that is due, outside a transaction. Return the seconds taken."""
 
     def deliver(
         self,
@@ -90,7 +90,7 @@ class FeedSource(Protocol):
         """If the feed is read from its source only now, `on_batch` sees each batch as it arrives."""
 
     def whole(self, run: RunContext, on_rows: OnRows) -> StagedVersion:
-        """All the source's rows, each once."""
+        """Return all the source's rows, each once."""
 
     def close(self) -> None: ...
 
@@ -100,7 +100,7 @@ class Source(Protocol):
 
 
 class SharedFeed:
-    """Opened once and staged once, however many imports it fills."""
+    """A feed that is opened once and staged once, however many imports it fills."""
 
     def __init__(self, name: str, source: Source, lake: Lake) -> None:
         self.name = name

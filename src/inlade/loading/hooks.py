@@ -1,4 +1,4 @@
-"""Calling users' hooks, and saying where one went wrong."""
+"""Calls users' hooks, and says where one went wrong."""
 
 import inspect
 import traceback
@@ -27,22 +27,22 @@ def context_for(
 
     result = tally.result() if with_result else None
     return HookContext(
-        run.number,
-        tally.name,
-        tally.table,
-        run.dry_run,
-        run.is_undo,
-        run.alias,
-        connection,
-        run.urls,
-        result,
-        changes,
+        run=run.number,
+        name=tally.name,
+        table=tally.table,
+        dry_run=run.dry_run,
+        undo=run.is_undo,
+        alias=run.alias,
+        connection=connection,
+        connections=run.urls,
+        result=result,
+        _changes=changes,
         execution_context=run.execution_context or run.number,
     )
 
 
 def resolved(hook: Hook) -> Hook:
-    """A project names its hooks, and imports them only now."""
+    """Return the hook's function. A project only names its hooks, so this may import a module."""
     function: Hook = hook.resolve() if hasattr(hook, "resolve") else hook
     return function
 
@@ -54,11 +54,12 @@ def resolve_all(hooks: Hooks) -> None:
 
 
 def with_context(hook: Hook, context: HookContext) -> Hook:
-    """A hook for rows may ask for the context, as a second parameter."""
+    """Pass the context to a row hook, if that takes a second parameter."""
     function = resolved(hook)
     parameters = inspect.signature(function).parameters.values()
     wanted = sum(
-        each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters
+        parameter.default is parameter.empty and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+        for parameter in parameters
     )
     return (lambda rows: function(rows, context)) if wanted > 1 else function
 
@@ -76,9 +77,9 @@ def call(hook: Hook | None, context: HookContext) -> None:
 
 
 def failure(hook: Hook, error: BaseException, rows: str = "") -> HookError:
-    """Names the last line that was reached in the hook's own file."""
-    own_file = getattr(getattr(inspect.unwrap(resolved(hook)), "__code__", None), "co_filename", None)
+    """Return an error that names the last line that was reached in the hook's own file."""
+    hook_file = getattr(getattr(inspect.unwrap(resolved(hook)), "__code__", None), "co_filename", None)
     frames = traceback.extract_tb(error.__traceback__)
-    frame = next((each for each in reversed(frames) if each.filename == own_file), None)
+    frame = next((outer for outer in reversed(frames) if outer.filename == hook_file), None)
     place = f"\n  {Path(frame.filename).name}:{frame.lineno}: {frame.line}" if frame else ""
     return HookError(f"The hook {hook} raised {type(error).__name__}{rows and f' on {rows}'}: {error}{place}")

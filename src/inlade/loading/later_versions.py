@@ -1,4 +1,4 @@
-"""Rows of one key in several versions, matched by their cells, before any look-up."""
+"""Matches the rows of one key across a feed's versions, by their cells and before any look-up."""
 
 from inlade.mapping.binding import Assignment, Binding, Input, walk
 from inlade.mapping.equality import comparable, is_keep, ordered
@@ -11,22 +11,22 @@ from inlade.model.feeds import ROW
 
 
 def withdraw_mended(workspace: Workspace, rejects: Rejects, binding: Binding) -> int:
-    """Drop the rejects that a later version replaces: the source has mended them. Returns how many."""
+    """Drop the rejects that a later version replaces, as the source has mended them. Return how many."""
     if not binding.boundaries or not rejects.count():
         return 0
     versions = " > ".join(binding.version_of(f"{side}.{ROW}") for side in ("later", "held"))
     faulty = f"from {MAPPED} where not {rejects.lacks_row} and not {UNREADABLE_KEY}"
     sound = f"from {MAPPED} as later where {LIVE} and {rejects.lacks_row} and not {leaves_gaps(binding)}"
+    condition = f"{_overtakes(binding)} and {versions}"
     count = workspace.create(
-        "overtaken",
-        f"select {ROW} from ({faulty}) held semi join ({sound}) later on {overtakes(binding)} and {versions}",
+        "overtaken", f"select {ROW} from ({faulty}) held semi join ({sound}) later on {condition}"
     )
     workspace.run(f"delete from {MAPPED} where {ROW} in (from overtaken)")
     rejects.withdraw("overtaken")
     return count
 
 
-def overtakes(binding: Binding) -> str:
+def _overtakes(binding: Binding) -> str:
     """SQL that is true where the row `later` has the key of the row `held`, and is not stale beside it."""
     if not binding.key:
         return "false"
@@ -74,11 +74,11 @@ def leaves_gaps(binding: Binding) -> str:
     """SQL that is true where the row `later` keeps some stored value, which an earlier row may have set."""
     if any(lookup.if_unknown is IfUnknown.SKIP_VALUE for lookup in binding.lookups):
         return "true"
-    return f"({' or '.join(is_keep(f'later.{each.slot}') for each in binding.inputs)})"
+    return f"({' or '.join(is_keep(f'later.{value.slot}') for value in binding.inputs)})"
 
 
 def replacing_key(binding: Binding) -> tuple[str, ...]:
-    """The feed's columns that make the key, if a row leaves no trace of an earlier one with that key."""
+    """Return the feed's key columns if a row wholly replaces an earlier one with that key, or else ()."""
     definition = binding.definition
     rules = [value.rule for value in _key_inputs(binding)]
     leaves_traces = (

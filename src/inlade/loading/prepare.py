@@ -1,4 +1,4 @@
-"""From an import's feed to the rows that are mapped: staged, split and transformed."""
+"""The prepare step of an import: split the delivered rows, and pass them through the row hooks."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Prepared:
+    """The rows that are ready to be mapped, beside the rows as they were sent."""
+
     delivery: Delivery
     sent: StagedVersion  # as a rejects file shows the rows
     boundaries: tuple[int, ...]  # those of the delivery, among these rows
@@ -36,16 +38,17 @@ class Prepared:
 
     @property
     def key_rows(self) -> int:
-        """How many of the rows are no records, but stand for a key of the source."""
+        """How many of the rows are not records, but only say that the source has a key."""
         return self.delivery.keys.rows if self.delivery.keys else 0
 
     def reject_all_dropped(self, rejects: Rejects) -> None:
+        """Collect the rejects when no row has passed the hooks, so that nothing is mapped."""
         for batch in self.rows.batches([FAULT, COLUMN]) if self.rows.rows else ():
             faulty = batch.filter(batch[FAULT].is_valid())
             rejects.append(pa.table({ROW: faulty[ROW], "label": faulty[COLUMN], "reason": faulty[FAULT]}))
 
     def require_known_keys(self, binding: Binding) -> None:
-        """Pruning must know the key of every row that was read."""
+        """Raise unless the key of every row that was read is known, as pruning needs."""
         rules = [value.rule for part in binding.key for value in walk(part.value) if isinstance(value, Input)]
         columns = self.rows.layout.columns
         used = {rule.source for rule in rules}

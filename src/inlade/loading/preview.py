@@ -1,4 +1,4 @@
-"""Holding a load to its preview: both note the changes that they decide on, and these must be the same."""
+"""Holds a confirmed upload to its preview: both note the changes that they plan, and these must be equal."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -18,7 +18,7 @@ from inlade.model.definitions import ColumnRule, ImportDefinition
 from inlade.model.feeds import LINE, ROW
 from inlade.model.values import PENDING
 
-MOVED = (
+_TABLE_CHANGED = (
     "The table has moved since the preview, or the import has made other values this time. "
     "Nothing was written. Preview the file again."
 )
@@ -30,56 +30,56 @@ _VOLATILE = re.compile(
 
 
 class Review:
-    """The file has a hash of each change. A preview writes it, and the load that is confirmed reads it."""
+    """A preview writes a file with a hash of each change, and the confirmed load is checked against it."""
 
     def __init__(self, definition: ImportDefinition, file: Path, is_preview: bool) -> None:
         self._file = file
         self._volatile = set(volatile_columns(definition.columns))
         with storage_errors():
-            self._shown = None if is_preview else pq.read_table(file)["hash"].combine_chunks()
-        self._decided: list[pa.Array] = []
+            self._previewed = None if is_preview else pq.read_table(file)["hash"].combine_chunks()
+        self._planned: list[pa.Array] = []
 
     def begin(self) -> None:
-        """An attempt."""
-        self._decided = []
+        """Forget what an earlier attempt has noted."""
+        self._planned = []
 
     def note(self, workspace: Workspace, changes: PendingChanges) -> None:
-        """Before they are written."""
+        """Note changes before they are written. Raise if the preview did not show one of them."""
         table = changes.table
         values = [old(table, name) for name in changes.fetched]
         values += [new(table, name) for name in changes.written if loose(name) not in self._volatile]
         # Stand-ins for ids, and the rows that are not the feed's, are numbered anew in each run.
         cells = [
-            f"if(starts_with({each}, {literal(PENDING)}), {literal(PENDING)}, {each})" for each in values
+            f"if(starts_with({value}, {literal(PENDING)}), {literal(PENDING)}, {value})" for value in values
         ]
         place = f"if({LINE} is null, null, {ROW})::varchar"
         change = ", ".join([literal(str(table.name)), f"{ACTION}::varchar", place, *cells])
-        hashed = f"select md5_number_lower([{change}]::varchar) as own from {changes.name}"
+        hashed = f"select md5_number_lower([{change}]::varchar) as hash from {changes.name}"
         # A table without a key may hold a row twice.
-        found = workspace.arrow(
-            f"select xor(own, (row_number() over (partition by own))::ubigint) from ({hashed})"
+        numbered = workspace.arrow(
+            f"select xor(hash, (row_number() over (partition by hash))::ubigint) from ({hashed})"
         )
-        self._decided.append(hashes := found[0].combine_chunks())
-        if self._shown is not None:
-            _require_within(hashes, self._shown)
+        self._planned.append(hashes := numbered[0].combine_chunks())
+        if self._previewed is not None:
+            _require_within(hashes, self._previewed)
 
     def conclude(self) -> None:
-        """Before COMMIT."""
-        decided = pa.chunked_array(self._decided, pa.uint64()).combine_chunks()
-        if self._shown is not None:
-            _require_within(self._shown, decided)
+        """Before COMMIT, save the preview's hashes, or raise if the load lacks one of its changes."""
+        planned = pa.chunked_array(self._planned, pa.uint64()).combine_chunks()
+        if self._previewed is not None:
+            _require_within(self._previewed, planned)
             return
         with storage_errors(), replacing(self._file) as file:
-            pq.write_table(pa.table({"hash": decided}), file, use_dictionary=False)
+            pq.write_table(pa.table({"hash": planned}), file, use_dictionary=False)
 
 
 def _require_within(some: pa.Array, others: pa.Array) -> None:
     if pc.is_in(some, others).false_count:
-        raise GuardError(MOVED)
+        raise GuardError(_TABLE_CHANGED)
 
 
 def volatile_columns(rules: Mapping[str, ColumnRule]) -> Iterator[str]:
-    """The columns that are meant to get another value each time."""
+    """Yield the columns that are meant to get another value each time, such as `sql: now()`."""
     for name, rule in rules.items():
         if rule.sql and _VOLATILE.search(rule.sql):
             yield loose(name)

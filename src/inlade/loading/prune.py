@@ -1,4 +1,4 @@
-"""Removing stored rows that no row of the feed stands for, within the guards."""
+"""Removes the stored rows whose keys the feed lacks, within the limits on pruning."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ _ALWAYS_ALLOWED = 10  # rows, where the import states no limit
 
 
 def check_removal(binding: Binding, may_prune: bool = True) -> None:
-    """What can be refused before any row is read."""
+    """Refuse the pruning or replacing that can be seen to be unsafe before any row is read."""
     definition, table = binding.definition, binding.table
     referring = [key.child for key in table.referenced_by if key.child != table.name]
     if definition.mode is Mode.REPLACE and referring:
@@ -75,7 +75,7 @@ def check_removal(binding: Binding, may_prune: bool = True) -> None:
 class Removal:
     """Rows that have passed the guards. They wait in a file, as other imports may come first."""
 
-    doomed: Doomed
+    rows: Doomed
     path: Path
 
 
@@ -91,7 +91,10 @@ class Pruner:
         self._tally = attempt.tally
 
     def find(self, loaded_later: Collection[TableName]) -> Removal | None:
-        """`loaded_later` may still let go of these rows before they are removed."""
+        """Find the rows to prune, and check the limits.
+
+        References from the tables in `loaded_later` do not count, as their imports may yet drop them.
+        """
         prune, table = self._binding.definition.prune, self._table
         assert prune is not None
         if not self._workspace.count(MAPPED) and not prune.allow_empty:
@@ -100,37 +103,38 @@ class Pruner:
                 "purpose, set `allow_empty` and `max` under `prune` in a project file."
             )
         with self._tally.timing("pruning"):
-            doomed = find_doomed(self._workspace, self._snapshots, self._rejects, self._binding)
+            absent = find_doomed(self._workspace, self._snapshots, self._rejects, self._binding)
         if table.hides_rows:
             self._tally.warn(f"Row security limits pruning to the rows of {table.name} that this role sees.")
-        if doomed.without_key:
-            self._tally.warn(f"{doomed.without_key:,} stored rows have an empty key, and are not pruned.")
+        if absent.without_key:
+            self._tally.warn(f"{absent.without_key:,} stored rows have an empty key, and are not pruned.")
         limit = prune.limit or _USUAL_LIMIT
-        allowed = limit.of(doomed.scope) if prune.limit else max(limit.of(doomed.scope), _ALWAYS_ALLOWED)
-        if doomed.count > allowed and (prune.limit or not prune.max_shrink):
+        allowed = limit.of(absent.scope) if prune.limit else max(limit.of(absent.scope), _ALWAYS_ALLOWED)
+        if absent.count > allowed and (prune.limit or not prune.max_shrink):
             raise GuardError(
-                f"Pruning is refused: it would remove {doomed.count:,} of {doomed.scope:,} rows of "
+                f"Pruning is refused: it would remove {absent.count:,} of {absent.scope:,} rows of "
                 f"{table.name}, and the limit is {limit}. Nothing was written. "
                 + advice("If the feed is whole, raise {max_prune}.")
             )
-        if not doomed.count:
+        if not absent.count:
             return None
         if not self._binding.definition.cascade:
-            self._refuse_cascades(doomed, loaded_later)
-        return Removal(doomed, self._save())
+            self._refuse_cascades(absent, loaded_later)
+        return Removal(absent, self._save())
 
     def check_shrinkage(self, removal: Removal) -> None:
+        """Enforce `max_shrink`, once the inserted rows have been counted."""
         prune = self._binding.definition.prune
-        shrinkage = removal.doomed.count - self._tally.counts["inserted"]
-        if prune and prune.max_shrink and shrinkage > prune.max_shrink.of(removal.doomed.scope):
+        shrinkage = removal.rows.count - self._tally.counts["inserted"]
+        if prune and prune.max_shrink and shrinkage > prune.max_shrink.of(removal.rows.scope):
             raise GuardError(
                 f"Pruning is refused: {self._table.name} would shrink by {shrinkage:,} of "
-                f"{removal.doomed.scope:,} rows, and `max_shrink` is {prune.max_shrink}. Nothing was written."
+                f"{removal.rows.scope:,} rows, and `max_shrink` is {prune.max_shrink}. Nothing was written."
             )
 
     def remove(self, removal: Removal) -> None:
         """Remove those of the rows that are still as they were found."""
-        workspace, table, columns = self._workspace, self._table, removal.doomed.columns
+        workspace, table, columns = self._workspace, self._table, removal.rows.columns
         with storage_errors(), pq.ParquetFile(removal.path) as file:
             # The file names columns by their places, and lacks those that a new foreign key refers to.
             needed = {*columns, *referenced_columns(table)}
@@ -138,18 +142,22 @@ class Pruner:
             if len(needed) > len(places) or not places <= set(file.schema_arrow.names):
                 raise GuardError(f"The table {table.name} was altered while the import ran. Load again.")
             workspace.load(DOOMED, file.iter_batches())
-        probes = [Probe(c, c.equality, old(table, c.name)) for c in map(table.column, self._binding.identity)]
+        probes = [
+            Probe(column, column.equality, old(table, column.name))
+            for column in map(table.column, self._binding.identity)
+        ]
         stored = self._snapshots.fetch(table, columns, probes, DOOMED, lock=not self._transaction.run.dry_run)
-        # An earlier write may have let go of a parent, and any write moves the version.
-        telling = set(columns) - set(referenced_columns(table)) - {self._subject.version_column}
-        telling |= {*self._binding.identity, *self._binding.key_columns}
-        telling |= {column.name for column, _ in self._binding.scope}
+        # An earlier write may have cleared a reference, and any write moves the version.
+        compared = set(columns) - set(referenced_columns(table)) - {self._subject.version_column}
+        compared |= {*self._binding.identity, *self._binding.key_columns}
+        compared |= {column.name for column, _ in self._binding.scope}
         same = " and ".join(
-            f"stored.{old(table, n)} is not distinct from {DOOMED}.{old(table, n)}" for n in telling
+            f"stored.{old(table, name)} is not distinct from {DOOMED}.{old(table, name)}" for name in compared
         )
         self._write(self._changes(f"{stored.name} as stored semi join {DOOMED} on {same}", columns))
 
     def empty_table(self) -> None:
+        """Delete every row, for `mode: replace`."""
         table = self._table
         wanted = [*table.primary_key, *referenced_columns(table)]
         if self._transaction.run.dry_run or self._transaction.run.review:
@@ -161,8 +169,8 @@ class Pruner:
                 f"{table.name} cannot be emptied, so nothing was written. " + self._tally.warnings.pop()
             )
 
-    def _refuse_cascades(self, doomed: Doomed, loaded_later: Collection[TableName]) -> None:
-        workspace, changes = self._workspace, self._changes(DOOMED, doomed.columns)
+    def _refuse_cascades(self, absent: Doomed, loaded_later: Collection[TableName]) -> None:
+        workspace, changes = self._workspace, self._changes(DOOMED, absent.columns)
 
         def leave(rows: str, columns: Sequence[str], reason: str, value: str) -> None:
             workspace.run(f"delete from {changes.name} where {ROW} in (select {ROW} from {rows})")
@@ -224,7 +232,7 @@ class Pruner:
         )
         if transaction.run.dry_run:
             self._tally.warn(*reach.dry_run_warnings)
-        how = Applying(
+        options = Applying(
             self._subject.cascading(bool(reach.cascades)),
             definition.max_refusals,
             order_of(workspace, changes),
@@ -233,7 +241,7 @@ class Pruner:
             on_cascade=self._guard_cascade,
         )
         with self._tally.timing("pruning"):
-            applied = apply(workspace, transaction, changes, how)
+            applied = apply(workspace, transaction, changes, options)
         self._tally.counts["pruned"] += applied.counts.total()
         for reason, rows in _left_by_reason(applied).items():
             keep(f"{changes.name} where {ROW} in (select unnest({rows}))", (), reason, "")

@@ -1,4 +1,4 @@
-"""Finding the rows of a staged version that other versions hold too."""
+"""Finds the rows of a staged version that other versions hold too."""
 
 from collections.abc import Iterable, Sequence
 
@@ -15,25 +15,25 @@ DIGESTS = "digests"
 
 
 def unrepeated(workspace: Workspace, rows: StagedVersion, others: Sequence[StagedVersion]) -> pa.Array:
-    """For each row, whether no other version has it. Of three equal rows that one has twice, one is new."""
-    columns = [name for name in rows.layout.columns if all(name in each.layout.columns for each in others)]
+    """Flag the rows that no other version has. If another has two of three equal rows, one is new."""
+    columns = [name for name in rows.layout.columns if all(name in other.layout.columns for other in others)]
     digest_rows(workspace, [rows, *others], [*columns, FILE, CELLS])
     return _flags(
         workspace,
         f"""
-        with own as (select *, row_number() over (partition by digest order by {ROW}) as copy
+        with newest as (select *, row_number() over (partition by digest order by {ROW}) as copy
                      from digests where version = 0),
              held as (select digest, count(*) as copies from digests
-                      where version > 0 and digest in (select digest from own) group by digest, version)
+                      where version > 0 and digest in (select digest from newest) group by digest, version)
         select copy > coalesce(most, 0)
-        from own left join (select digest, max(copies) as most from held group by digest) using (digest)
+        from newest left join (select digest, max(copies) as most from held group by digest) using (digest)
         order by {ROW}
         """,
     )
 
 
 def history_of(lake: Lake, name: str, last: int | None = None) -> list[Version]:
-    """The chain up to `last`, and before it those with rows that the source has lost and may bring back."""
+    """Return the chain up to `last`, after the chains whose rows the source has lost and may bring back."""
     history = lake.chain(name, last)
     while history and history[0].manifest.coverage.fell_from:
         if not (earlier := lake.chain(name, history[0].first_number - 1)):
@@ -43,7 +43,10 @@ def history_of(lake: Lake, name: str, last: int | None = None) -> list[Version]:
 
 
 def reaching(versions: Sequence[Version], since: str | None) -> list[Version]:
-    """Those that may hold rows from this cursor value on. The last has those whose cursor is NULL."""
+    """Return the versions that may hold rows from this cursor value on.
+
+    The last is always among them, as it has the rows whose cursor is NULL.
+    """
 
     from inlade.sources.sql.cursors import later  # a load of a file is spared the SQL sources
 
@@ -56,7 +59,7 @@ def reaching(versions: Sequence[Version], since: str | None) -> list[Version]:
 
 
 def still_listed(workspace: Workspace, rows: StagedVersion, keys: StagedVersion) -> pa.Array | None:
-    """For each row, whether the list has its key. None if the two might spell a key differently."""
+    """Flag the rows whose key is in `keys`. Return None if the two might spell a key differently."""
     names = keys.layout.columns
     if any(
         name not in rows.layout.columns or rows.schema.field(name).type != keys.schema.field(name).type
@@ -71,7 +74,7 @@ def still_listed(workspace: Workspace, rows: StagedVersion, keys: StagedVersion)
 
 
 def digest_rows(workspace: Workspace, versions: Sequence[StagedVersion], columns: Sequence[str]) -> None:
-    """Makes the table DIGESTS, with each row's `version` from 0, its ROW and its `digest`."""
+    """Create the table DIGESTS, with each row's `version` (from 0), its ROW and its `digest`."""
     workspace.run(f"create or replace table digests (version int, {ROW} bigint, digest uhugeint)")
     names = [f"cell_{number}" for number in range(len(columns))]
     digest = digest_sql(names)

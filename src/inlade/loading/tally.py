@@ -1,4 +1,4 @@
-"""What is known so far of one import's outcome."""
+"""Counts one import's rows, warnings and timings as it runs, and makes its result from them."""
 
 import time
 from collections import Counter
@@ -78,7 +78,7 @@ class Tally:
         self.reset_to(Tally(self.name, self.table, started_at, sets=self.sets))
 
     def add_up(self) -> None:
-        """Take the totals of its tables."""
+        """Add the figures of `tables` to the totals."""
         for part in self.tables.values():
             self.counts.update(part.counts)
             self.warn(*part.warnings)
@@ -93,7 +93,7 @@ class Tally:
         self.warnings += [message for message in messages if message not in self.warnings]
 
     def note_trips(self, trips: Sequence[Trip]) -> None:
-        """In place of the earlier ones, as a finding's figures grow while the load is measured."""
+        """Replace the earlier trips, as a finding's figures grow while the load is measured."""
         outdated = _acceptances(self.trips)
         self.warnings = [warning for warning in self.warnings if warning not in outdated]
         self.trips = tuple(trips)
@@ -130,6 +130,7 @@ class Tally:
         self.change_sets[:0] = earlier
 
     def check_sum(self) -> None:
+        """Raise unless every row that was read has exactly one outcome."""
         outcomes = {name: self.counts[name] for name in OUTCOMES}
         if sum(outcomes.values()) != self.counts["read"]:
             raise GuardError(
@@ -138,16 +139,16 @@ class Tally:
             )
 
     def forget_writes(self) -> None:
-        """They have been rolled back."""
+        """Drop what a rollback has undone."""
         self.counts = Counter(read=self.counts["read"], rejected=self.counts["rejected"])
         self.change_sets, self.sample, self.kept, self.open_rejects = [], [], 0, None
         for part in self.tables.values():
             part.forget_writes()
 
     def forget_pruning(self) -> None:
-        """What a last phase had done has been rolled back."""
+        """Drop what a deferred pruning had done before it was rolled back."""
         self.counts["pruned"], self.kept = 0, 0
-        self.change_sets = [each for each in self.change_sets if each.folder.exists()]
+        self.change_sets = [change_set for change_set in self.change_sets if change_set.folder.exists()]
         self.sample = [change for change in self.sample if change.line is not None]
 
     def result(

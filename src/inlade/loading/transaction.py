@@ -23,7 +23,7 @@ _RECONNECT_PAUSES = (0.2, 1, 2, 4, 8)
 
 
 class Transaction:
-    """Begins when it is first used. In a dry run it only reads."""
+    """A transaction that begins when it is first used. In a dry run it only reads."""
 
     def __init__(self, run: RunContext, database: Database, name: str) -> None:
         self.run = run
@@ -35,10 +35,10 @@ class Transaction:
         self._target: Target | None = None
         self._location: Location | None = None
         self._schemas: dict[str, str] = {}
-        self._turn: BaseFileLock | None = None
+        self._file_lock: BaseFileLock | None = None
         self._change_sets: list[ChangeSet] = []
         self._writers: list[Transaction] = []
-        self._rehearsed_before = len(database.rehearsed)
+        self._dry_run_writes_before = len(database.rehearsed)
         self._may_have_committed = False
         self._locks: set[tuple[TableName, bool]] = set()
         self.on_commit: list[Callable[[], None]] = []  # each may raise StorageError
@@ -56,14 +56,14 @@ class Transaction:
         return self._target
 
     def lock(self, table: Table, block_writers: bool = False) -> None:
-        """Raises `TransientError` if the table is no longer as described. From here on it stays so."""
+        """Lock the table against migrations. Raise `TransientError` if it is no longer as described."""
         if not self.run.dry_run and self._locks.isdisjoint({(table.name, block_writers), (table.name, True)}):
             self.target.lock(table, block_writers)
             self.database.catalog.confirm(table)
             self._locks.add((table.name, block_writers))
 
     def altering(self) -> Target:
-        """For creating or widening a table. A dry run does so too, to compare with it, and rolls back."""
+        """Return the target, to create or widen a table. A dry run does that too, and rolls it back."""
         if self.run.dry_run and not self.has_altered:
             self.target.rollback()
             self.target.begin(writing=True)
@@ -71,7 +71,7 @@ class Transaction:
         return self.target
 
     def another_writer(self) -> "Transaction":
-        """A transaction on a connection of its own, which ends just before this one, and as it does."""
+        """Open a transaction on another connection, which commits or rolls back just before this one."""
         writer = Transaction(self.run, Database(self.database.connection), self._name)
         self._writers.append(writer)
         return writer
@@ -88,16 +88,16 @@ class Transaction:
 
     @property
     def change_sets(self) -> list[ChangeSet]:
-        own = [*self._change_sets, *(each for writer in self._writers for each in writer.change_sets)]
-        return sorted(own, key=lambda change_set: change_set.folder)
+        of_writers = (change_set for writer in self._writers for change_set in writer.change_sets)
+        return sorted([*self._change_sets, *of_writers], key=lambda change_set: change_set.folder)
 
     @property
     def origins(self) -> list[Origin]:
-        """Of this transaction and its other writers, as far as they have written."""
-        return [each.marked() for each in (*self._writers, self) if each.has_written]
+        """The origins of this transaction and of its other writers, for those that have written."""
+        return [transaction.marked() for transaction in (*self._writers, self) if transaction.has_written]
 
     def marked(self, table: TableName | None = None) -> Origin:
-        """Call it before each write: the first puts the transaction's marker in the ledger."""
+        """Call this before each write. The first call puts the transaction's marker in the ledger."""
         target = self.target
         if self._ledger and not self.has_written:
             target.mark(self._ledger, self._marker)
@@ -120,7 +120,7 @@ class Transaction:
 
     @contextmanager
     def recording(self, subject: Subject) -> Iterator[Recorder]:
-        """Whatever the block writes, it adds to the recorder. The change set is on disk when it ends."""
+        """Yield a recorder for what the block writes. The change set is on disk when the block ends."""
         origin = self.marked(subject.table)
         recorder = Recorder(self.run.folder / f"{self.run.serial('change set'):06}", origin, subject)
         try:
@@ -155,22 +155,25 @@ class Transaction:
             writer.database.close()
         if self._target is not None:
             self._target.rollback()
-        if self._turn is not None:
-            self._turn.release()
+        if self._file_lock is not None:
+            self._file_lock.release()
         if self.run.dry_run and self.has_altered:
             self.database.catalog.forget()
-            del self.database.rehearsed[self._rehearsed_before :]
+            del self.database.rehearsed[self._dry_run_writes_before :]
         if not self._may_have_committed:
-            del self.database.rehearsed[self._rehearsed_before :]
+            del self.database.rehearsed[self._dry_run_writes_before :]
             while self._change_sets:
                 shutil.rmtree(self._change_sets.pop().folder, ignore_errors=True)
 
     def _wait_for_other_jobs(self, address: str) -> None:
-        """The lock time-out is meant for the application's writes; a job has a time-out of its own."""
+        """Queue for a database that takes one writer at a time.
+
+        This has no time-out: the lock time-out is meant for the application's writes, and a job has its own.
+        """
         name = hashlib.sha256(os.fsencode(address)).hexdigest()[:32]
         with storage_errors():
-            self._turn = FileLock(self.run.home / "locks" / name, thread_local=False)
-            self._turn.acquire(poll_interval=0.01)
+            self._file_lock = FileLock(self.run.home / "locks" / name, thread_local=False)
+            self._file_lock.acquire(poll_interval=0.01)
 
     def _commit(self) -> None:
         self._may_have_committed = True
@@ -186,9 +189,9 @@ class Transaction:
             self._may_have_committed = False
             raise
         confirm(self._change_sets)
-        for note in self.on_commit:
+        for callback in self.on_commit:
             try:
-                note()
+                callback()
             except StorageError as error:
                 logger.warning("%s The rows were written, and the next run will apply them again.", error)
 
@@ -212,7 +215,10 @@ class Transaction:
 
 
 def has_committed(target: Target, ledger: TableName | None, marker: Marker) -> bool:
-    """Outside a transaction. Trying to write the marker waits for a transaction that is still ending."""
+    """Ask the ledger whether a transaction has committed. Call this outside a transaction.
+
+    Trying to write the same marker first waits for a transaction that is still ending.
+    """
     assert ledger is not None
     target.begin(writing=True)
     try:

@@ -1,6 +1,6 @@
-"""Loading a table in two passes, where it and another refer to each other.
+"""Loads a table in two passes, where it and another refer to each other.
 
-The first inserts the new rows, without the columns that refer ahead. The second is the import itself.
+The first pass inserts the new rows, without the columns that refer ahead. The second is the import itself.
 """
 
 from collections.abc import Collection, Sequence
@@ -38,8 +38,8 @@ def warn_of_first_pass(tally: Tally, first: Sequence[ChangeSet]) -> None:
 
 
 def _inserted_by(change_sets: Sequence[ChangeSet], tally: Tally) -> int:
-    own = (each for each in change_sets if str(each.subject.table) == tally.table)
-    return sum(part.rows for each in own for part in each.parts)
+    of_table = (change_set for change_set in change_sets if str(change_set.subject.table) == tally.table)
+    return sum(part.rows for change_set in of_table for part in change_set.parts)
 
 
 def count_as_one(
@@ -57,9 +57,11 @@ def count_as_one(
         ("linked", second, Action.UPDATE),
     ):
         workspace.run(f"create or replace table {name} ({ROW} bigint)")
-        for each in (each for each in change_sets if str(each.subject.table) == tally.table):
-            for part in (part for part in each.parts if part.action is action):
-                for batch in each.batches(part):
+        for change_set in (
+            change_set for change_set in change_sets if str(change_set.subject.table) == tally.table
+        ):
+            for part in (part for part in change_set.parts if part.action is action):
+                for batch in change_set.batches(part):
                     workspace.append(name, pa.table({ROW: batch["row"]}))
     linked = workspace.count(f"first_pass semi join linked using ({ROW})")
     rejected = workspace.count(f"first_pass where not {rejects.lacks_row}")

@@ -1,4 +1,4 @@
-"""Taking change sets back, the last first, through the same checks and writes as a load."""
+"""Takes change sets back, the last first, through the same checks and writes as a load."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -32,12 +32,12 @@ def undo_change_sets(
     managed: Mapping[TableName, Collection[str]],
     since: datetime,
 ) -> None:
-    """Fill the tally of each import.
+    """Undo the change sets, and count the rows in the tally of each import.
 
     `managed` has each table's version and touch columns, and `since` is when the run began.
     """
     catalog = transaction.database.catalog
-    for table_name in sorted({each.subject.table for each in change_sets}, key=str):
+    for table_name in sorted({change_set.subject.table for change_set in change_sets}, key=str):
         transaction.lock(catalog.table(table_name))
     with transaction.run.workspace() as workspace:
         snapshots = Snapshots(workspace, lambda: transaction.target, transaction.database.rehearsed)
@@ -66,7 +66,7 @@ def _tally_of(subject: Subject, tallies: Mapping[str, Tally]) -> Tally:
 
 
 def _without_styles(table: Table, managed: Collection[str]) -> Table:
-    """Under a style, a value that the run respelt, or doubled, would equal the original."""
+    """Compare values as stored: under a style, one that the run respelt would equal the original."""
     columns = (
         column if column.name in managed else replace(column, type=replace(column.type, style=None))
         for column in table.columns
@@ -113,14 +113,14 @@ class _Undoer:
             reach = self._check(changes)
             if run.dry_run:
                 tally.warn(*reach.dry_run_warnings)
-            how = Applying(
+            options = Applying(
                 replace(inverse.change_set.subject, files=()),
                 rounds.refusals_left,
                 order_of(workspace, changes),
                 on_rows=run.counter(tally.name, "undoing", workspace.count(changes.name)),
                 watches=reach.watches,
             )
-            applied = apply(workspace, self._transaction, changes, how)
+            applied = apply(workspace, self._transaction, changes, options)
             tally.count_actions(applied.counts)
             refused, again = rounds.settle(applied)
             rows = [refusal.row for refusal in refused]
@@ -129,7 +129,9 @@ class _Undoer:
                     f"select {ROW}, label from {RECORDED} where {ROW} in (select unnest(?))", [rows]
                 )
             )
-            reject_refusals(self._left, [replace(each, value=labels[each.row]) for each in refused], str)
+            reject_refusals(
+                self._left, [replace(refusal, value=labels[refusal.row]) for refusal in refused], str
+            )
             workspace.load("again", [pa.table({ROW: pa.array(again, pa.int64())})])
             if not run.dry_run:
                 restored = f"""

@@ -1,4 +1,4 @@
-"""Whether a table equals an import's feed: the changes that a load would plan, counted and not applied."""
+"""Tells whether a table equals an import's feed, by counting the changes that a load would plan."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
@@ -32,71 +32,16 @@ _SAMPLE_OF_EACH_KIND = 10
 
 
 @dataclass(frozen=True)
-class Unmatched:
-    changes: PendingChanges  # the inserts and deletes that would make the table equal to the rows
-    matched: int
-    uncompared: tuple[str, ...]  # columns in which some rows take a default that only the database knows
-
-
-def compare_multisets(
-    workspace: Workspace, snapshots: Snapshots, binding: Binding, rows: str, names: list[str]
-) -> Unmatched:
-    """`rows` is a relation of resolved rows, and `names` are the columns to compare."""
-    table, inserted = binding.table, inserted_values(binding)
-    given, uncompared = {}, []
-    for column in map(table.column, names):
-        value = inserted[column.name]
-        is_unknowable = column.has_default and column.constant_default is None
-        if is_unknowable and workspace.count(f"(from {rows} where {is_keep(value)} limit 1)"):
-            uncompared.append(column.name)
-        else:
-            default = literal(default_of(column))
-            given[column.name] = f"case when {is_keep(value)} then {default} else {value} end"
-    cells = "".join(f", {value} as {new(table, name)}" for name, value in given.items())
-    workspace.view("given_rows", f"select {ROW}, {LINE} {cells} from {rows}")
-    stored = snapshots.fetch(table, list(given), [], "").name
-
-    def numbered(relation: str, place: str, values: list[str]) -> str:
-        """Only a digest of each row is joined, so wide rows need no more memory."""
-        texts = (
-            comparable(table.column(name).type, value) for name, value in zip(given, values, strict=True)
-        )
-        return f"""
-            select place, digest, row_number() over (partition by digest order by place) as copy
-            from (select {place} as place, md5_number(to_json([{", ".join(texts)}]::varchar[])) as digest
-                  from {relation})
-        """
-
-    olds, news = ([side(table, name) for name in given] for side in (old, new))
-    total = workspace.create("given_copies", numbered("given_rows", ROW, news))
-    workspace.create("stored_copies", numbered(stored, "rowid", olds))
-    lacking = "select place from {} anti join {} using (digest, copy)"
-    changes = PendingChanges("unmatched", table, (), tuple(given), tuple(given))
-    workspace.create(
-        changes.name,
-        f"""
-        select '{Action.INSERT}' as {ACTION}, * from given_rows
-        where {ROW} in ({lacking.format("given_copies", "stored_copies")})
-        union all by name
-        select '{Action.DELETE}' as {ACTION}, * from {stored}
-        where rowid in ({lacking.format("stored_copies", "given_copies")})
-        """,
-    )
-    missing = workspace.count(f"{changes.name} where {ACTION} = '{Action.INSERT}'")
-    return Unmatched(changes, total - missing, tuple(uncompared))
-
-
-@dataclass(frozen=True)
-class Series:
+class FileSeries:
     """Says that the feed's files load one after another, so that a later file mends an earlier one."""
 
-    name_part: Callable[[str, str], str]  # from a file, and the name of a part of its name, to that part
+    name_part: Callable[[str, str], str]  # takes a file and a part's name, such as `date`
 
 
-def verify_import(job: Import, transaction: Transaction, series: Series | None) -> ImportVerification:
-    """In a dry run, on a feed that is whole."""
-    with job.mapped(transaction) as (prepared, attempt):
-        result = ImportVerification(job.tally.name, job.tally.table, Verdict.EQUAL)
+def verify_import(entry: Import, transaction: Transaction, series: FileSeries | None) -> ImportVerification:
+    """The transaction must be a dry run's, and the import's feed must be whole."""
+    with entry.mapped(transaction) as (prepared, attempt):
+        result = ImportVerification(entry.tally.name, entry.tally.table, Verdict.EQUAL)
         if prepared and attempt:
             transaction.run.counter(result.name, "comparing")
             binding = _without_volatile_columns(attempt.binding)
@@ -104,12 +49,12 @@ def verify_import(job: Import, transaction: Transaction, series: Series | None) 
             compare = _compare_by_key if binding.definition.mode.keyed else _compare_as_multisets
             result = _with_rejects(compare(attempt, result), attempt.rejects, prepared)
         else:
-            result = _compare_with_nothing(job, transaction, prepared, result)
-    if job.table and job.table.hides_rows:
-        job.tally.warn(f"Row security limits this to the rows of {job.table.name} that this role sees.")
+            result = _compare_with_nothing(entry, transaction, prepared, result)
+    if entry.table and entry.table.hides_rows:
+        entry.tally.warn(f"Row security limits this to the rows of {entry.table.name} that this role sees.")
     is_wrong = result.missing or result.differing or result.rejected
     status = Verdict.DIFFERS if is_wrong else Verdict.EXTRA if result.extra else result.status
-    return replace(result, status=status, warnings=tuple(job.tally.warnings))
+    return replace(result, status=status, warnings=tuple(entry.tally.warnings))
 
 
 def _compare_by_key(attempt: Attempt, result: ImportVerification) -> ImportVerification:
@@ -123,16 +68,18 @@ def _compare_by_key(attempt: Attempt, result: ImportVerification) -> ImportVerif
     sample = list(_sample(attempt, plan.changes, kinds))
     updates, extra = mode in (Mode.UPSERT, Mode.UPDATE), 0
     if mode is not Mode.DELETE:
-        doomed = find_doomed(workspace, attempt.snapshots, attempt.rejects, binding, only_counts=True)
-        extra = doomed.count
-        if doomed.without_key:
-            attempt.tally.warn(f"{doomed.without_key:,} stored rows have an empty key, and were left out.")
+        absent = find_doomed(workspace, attempt.snapshots, attempt.rejects, binding, only_counts=True)
+        extra = absent.count
+        if absent.without_key:
+            attempt.tally.warn(f"{absent.without_key:,} stored rows have an empty key, and were left out.")
         workspace.view(
             "surplus", f"select '{Action.DELETE}' as {ACTION}, null as {ROW}, null as {LINE}, * from {DOOMED}"
         )
         surplus = PendingChanges("surplus", binding.table, binding.key_columns, binding.key_columns, ())
         sample += _sample(attempt, surplus, {Action.DELETE: "extra"})
-    compared = [found.column.name for found in binding.assignments if updates and not found.insert_only]
+    compared = [
+        assignment.column.name for assignment in binding.assignments if updates and not assignment.insert_only
+    ]
     return replace(
         result,
         matching=plan.unchanged if updates else plan.skipped,
@@ -150,11 +97,11 @@ def _compare_as_multisets(attempt: Attempt, result: ImportVerification) -> Impor
     attempt.tally.warn(*_planner(attempt).look_up(MAPPED)[1])
     volatile = set(volatile_columns(binding.definition.columns))
     names = [
-        found.column.name
-        for found in binding.assignments
-        if not isinstance(found.value, Drawn) and loose(found.column.name) not in volatile
+        assignment.column.name
+        for assignment in binding.assignments
+        if not isinstance(assignment.value, Drawn) and loose(assignment.column.name) not in volatile
     ]
-    unmatched = compare_multisets(workspace, attempt.snapshots, binding, "live", names)
+    unmatched = _unmatched_rows(workspace, attempt.snapshots, binding, "live", names)
     if unmatched.uncompared:
         attempt.tally.warn(
             f"Not compared, as empty cells take a default that varies: {listed(unmatched.uncompared)}."
@@ -171,17 +118,72 @@ def _compare_as_multisets(attempt: Attempt, result: ImportVerification) -> Impor
     )
 
 
+@dataclass(frozen=True)
+class _Unmatched:
+    changes: PendingChanges  # the inserts and deletes that would make the table equal to the rows
+    matched: int
+    uncompared: tuple[str, ...]  # columns in which some rows take a default that only the database knows
+
+
+def _unmatched_rows(
+    workspace: Workspace, snapshots: Snapshots, binding: Binding, rows: str, names: list[str]
+) -> _Unmatched:
+    """Compare the table with the relation `rows` in the columns `names`, where no key pairs the rows."""
+    table, inserted = binding.table, inserted_values(binding)
+    expected, uncompared = {}, []
+    for column in map(table.column, names):
+        value = inserted[column.name]
+        is_unknowable = column.has_default and column.constant_default is None
+        if is_unknowable and workspace.count(f"(from {rows} where {is_keep(value)} limit 1)"):
+            uncompared.append(column.name)
+        else:
+            default = literal(default_of(column))
+            expected[column.name] = f"case when {is_keep(value)} then {default} else {value} end"
+    cells = "".join(f", {value} as {new(table, name)}" for name, value in expected.items())
+    workspace.view("feed_rows", f"select {ROW}, {LINE} {cells} from {rows}")
+    stored = snapshots.fetch(table, list(expected), [], "").name
+
+    def numbered(relation: str, place: str, values: list[str]) -> str:
+        """Only a digest of each row is joined, so wide rows need no more memory."""
+        texts = (
+            comparable(table.column(name).type, value) for name, value in zip(expected, values, strict=True)
+        )
+        return f"""
+            select place, digest, row_number() over (partition by digest order by place) as copy
+            from (select {place} as place, md5_number(to_json([{", ".join(texts)}]::varchar[])) as digest
+                  from {relation})
+        """
+
+    olds, news = ([side(table, name) for name in expected] for side in (old, new))
+    total = workspace.create("feed_copies", numbered("feed_rows", ROW, news))
+    workspace.create("stored_copies", numbered(stored, "rowid", olds))
+    lacking = "select place from {} anti join {} using (digest, copy)"
+    changes = PendingChanges("unmatched", table, (), tuple(expected), tuple(expected))
+    workspace.create(
+        changes.name,
+        f"""
+        select '{Action.INSERT}' as {ACTION}, * from feed_rows
+        where {ROW} in ({lacking.format("feed_copies", "stored_copies")})
+        union all by name
+        select '{Action.DELETE}' as {ACTION}, * from {stored}
+        where rowid in ({lacking.format("stored_copies", "feed_copies")})
+        """,
+    )
+    missing = workspace.count(f"{changes.name} where {ACTION} = '{Action.INSERT}'")
+    return _Unmatched(changes, total - missing, tuple(uncompared))
+
+
 def _compare_with_nothing(
-    job: Import, transaction: Transaction, prepared: Prepared | None, result: ImportVerification
+    entry: Import, transaction: Transaction, prepared: Prepared | None, result: ImportVerification
 ) -> ImportVerification:
-    """For a feed that has neither rows nor columns, or whose hooks let no row pass."""
-    assert job.table is not None
-    prune = job.definition.prune
+    """Handle a feed that has neither rows nor columns, or whose hooks let no row pass."""
+    assert entry.table is not None
+    prune = entry.definition.prune
     if prune and (prune.scope or prune.set):
         error = "The feed has no rows or columns, so it is unknown which stored rows pruning would remove."
         return replace(result, status=Verdict.UNCHECKED, error=error)
-    if job.definition.mode is not Mode.DELETE and not (prune and prune.within):
-        result = replace(result, extra=transaction.target.count_rows(job.table, None))
+    if entry.definition.mode is not Mode.DELETE and not (prune and prune.within):
+        result = replace(result, extra=transaction.target.count_rows(entry.table, None))
     if prepared is None:
         return result
     with transaction.run.workspace() as workspace:
@@ -198,14 +200,14 @@ def _without_volatile_columns(binding: Binding) -> Binding:
     """A column such as `sql: now()` would differ in every row."""
     volatile = set(volatile_columns(binding.definition.columns))
     assignments = (
-        replace(found, insert_only=True) if loose(found.column.name) in volatile else found
-        for found in binding.assignments
+        replace(assignment, insert_only=True) if loose(assignment.column.name) in volatile else assignment
+        for assignment in binding.assignments
     )
     return replace(binding, assignments=tuple(assignments))
 
 
-def _in_series(attempt: Attempt, binding: Binding, series: Series) -> Binding:
-    """The files were mapped as one feed, so each file's rows are yet to get the parts of its own name."""
+def _in_series(attempt: Attempt, binding: Binding, series: FileSeries) -> Binding:
+    """Give each file's rows the parts of that file's name, as the files were mapped as one feed."""
     starts, zone = [start for start, _ in binding.files], binding.definition.read.timezone
     for value in binding.inputs:
         if (part := value.rule.name_part) and starts:
@@ -234,17 +236,19 @@ def _sample(attempt: Attempt, changes: PendingChanges, kinds: dict[Action, str])
         rows = f"from {changes.name} where {ACTION} = '{action}' order by {order}"
         for row in attempt.workspace.arrow(f"{rows} limit {_SAMPLE_OF_EACH_KIND}").to_pylist():
             stored = {name: row[old(table, name)] for name in changes.fetched if action is not Action.INSERT}
-            given = {
+            expected = {
                 name: value
                 for name in changes.written
                 if action is not Action.DELETE
                 and name != version
                 and (value := row[new(table, name)]) != KEEP
             }
-            key = {name: shown((stored or given).get(name)) for name in changes.key}
+            key = {name: shown((stored or expected).get(name)) for name in changes.key}
             if action is Action.UPDATE:
-                given = {name: value for name, value in given.items() if value != stored.get(name)}
-                stored = {name: stored.get(name) for name in given}
+                expected = {name: value for name, value in expected.items() if value != stored.get(name)}
+                stored = {name: stored.get(name) for name in expected}
             file = files[bisect_right(starts, row[ROW]) - 1][1] if files and row[ROW] is not None else None
-            before, after = ({name: shown(value) for name, value in own.items()} for own in (stored, given))
+            before, after = (
+                {name: shown(value) for name, value in values.items()} for values in (stored, expected)
+            )
             yield Change(kind, key, before, after, file, row[LINE])

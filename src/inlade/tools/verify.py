@@ -1,4 +1,4 @@
-"""`inlade verify`: each import's whole source against its table, as a dry run that leaves no trace."""
+"""Compares each import's whole source with its table, in a dry run that leaves no trace."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ from inlade.loading.incremental.positions import state_of
 from inlade.loading.pipeline import Import
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
-from inlade.loading.verification import Series, verify_import
+from inlade.loading.verification import FileSeries, verify_import
 from inlade.mapping.binding import Binding
 from inlade.mapping.names import listed
 from inlade.messages import for_project
@@ -87,15 +87,15 @@ class _Verifier:
         self._results: dict[str, ImportVerification] = {}
 
     def verify(self, names: list[str]) -> tuple[ImportVerification, ...]:
-        jobs = {}
+        imports = {}
         for name in names:
             with self._noting_errors(name):
-                jobs[name] = self._import(name)
+                imports[name] = self._import(name)
         # Extracted together, so that a source gives one snapshot.
         self._supplier.extractor.run(list(self._supplier.extracts.values()))
-        for name, job in jobs.items():
+        for name, built in imports.items():
             with self._noting_errors(name):
-                in_transaction(self._run, job.database, name, partial(self._compare, job), lambda: None)
+                in_transaction(self._run, built.database, name, partial(self._compare, built), lambda: None)
         return tuple(self._results[name] for name in names)
 
     @contextmanager
@@ -122,9 +122,9 @@ class _Verifier:
         elif isinstance(feed, FileFeed):
             files = self._files(entry, feed)
             feed = replace(feed, paths=files)
-        job = self._assembler.assemble_read_only(entry, feed, files)
-        job.find_table()
-        return job
+        built = self._assembler.assemble_read_only(entry, feed, files)
+        built.find_table()
+        return built
 
     def _files(self, entry: ProjectImport, feed: FileFeed) -> tuple[str, ...]:
         """Files that have been loaded may be gone, and a hot folder's never were at the import's `from`."""
@@ -143,15 +143,15 @@ class _Verifier:
         rules = (schedule.rule for schedule in self._project.schedules)
         return any(isinstance(rule, Watch) and entry.name in rule.imports for rule in rules)
 
-    def _compare(self, job: Import, transaction: Transaction) -> None:
-        project, entry = self._project, self._project.imports[job.definition.name]
+    def _compare(self, built: Import, transaction: Transaction) -> None:
+        project, entry = self._project, self._project.imports[built.definition.name]
         feed = entry.source
         is_series = isinstance(feed, FileFeed) and (feed.is_incremental or feed.pick == "each")
         is_series = is_series or bool(self._request.files) or self._has_hot_folder(entry)
-        series = Series(partial(name_part, project, entry, None)) if is_series else None
-        result = verify_import(job, transaction, series)
-        notes, binding = list(result.warnings), job.binding
-        baseline = state_of(self._run_files, job.database, job.definition, job.table).baseline
+        series = FileSeries(partial(name_part, project, entry, None)) if is_series else None
+        result = verify_import(built, transaction, series)
+        notes, binding = list(result.warnings), built.binding
+        baseline = state_of(self._run_files, built.database, built.definition, built.table).baseline
         filled = baseline.filled if baseline else {}
         if dropped := [name for name in filled if binding and not binding.assignment(name)]:
             notes.append(f"Not compared, as the feed no longer fills them: {listed(dropped)}.")
@@ -167,7 +167,7 @@ class _Verifier:
         self._results[entry.name] = replace(result, warnings=tuple(for_project(note) for note in notes))
 
     def _has_lost_column(self, entry: ProjectImport, binding: Binding, baseline: Baseline) -> bool:
-        """As the guard `columns` judges it, so that one which the user has left out does not count."""
+        """Ask the guard `columns`, so that a column which the user has left out does not count."""
         settings = guard_settings(self._project, self._request, entry, "", ())
         tally = Tally(entry.name, str(binding.table.name))
         guards = Guards(entry.definition, replace(settings, is_own_feed=True, goes_on=True), tally, baseline)
@@ -176,9 +176,9 @@ class _Verifier:
 
 
 def _whole(feed: FeedDefinition) -> FeedDefinition:
-    """As the source is now, whatever the lake holds."""
+    """Return the feed as the source has it now, whatever the lake holds."""
     if isinstance(feed, QueryFeed):
-        return replace(feed, feeds=tuple((name, _whole(own), read) for name, own, read in feed.feeds))
+        return replace(feed, feeds=tuple((name, _whole(inner), read) for name, inner, read in feed.feeds))
     feed = replace(feed, source=replace(feed.source, is_scheduled=False))
     if isinstance(feed, FileFeed):
         return replace(feed, is_incremental=False, pick="all" if feed.pick == "each" else feed.pick)
