@@ -32,7 +32,7 @@ def test_derived_tables_and_exports_see_what_the_run_has_loaded_and_pruned(flow,
     flow.project.run("*").raise_for_status()
     write("p.csv", "code,qty\nb,5\n")
     result = flow.project.run("*")
-    assert [result.name for result in result.imports] == ["products", "total", "doubled", "report"]
+    assert [loaded.name for loaded in result.imports] == ["products", "total", "doubled", "report"]
     assert flow.shop.rows("select units from doubled") == [(10,)]
     exported = (tmp_path / "out/total.csv").read_text()
     assert exported.endswith(',"5"\n')

@@ -191,7 +191,7 @@ class ChangeSet:
         with _storing(self.folder), pq.ParquetFile(self.folder / part.file) as file:
             yield file
 
-    def rehearsed(self) -> list[Rehearsed]:
+    def as_dry_run_writes(self) -> list[Rehearsed]:
         """Describe the parts, so that later imports of a dry run can see them as if they were written."""
         parts = []
         for part in self.parts:

@@ -80,7 +80,7 @@ class WriteOrder:
     """
 
     waves: dict[int, int]
-    circles: dict[int, int]  # each row that is in a cycle, with one row that stands for that cycle
+    cycles: dict[int, int]  # each row that is in a cycle, with one row that stands for that cycle
     vital: dict[int, list[int]]  # each row, with the rows without which it cannot be written
 
 

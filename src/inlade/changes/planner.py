@@ -30,7 +30,7 @@ from inlade.model.definitions import Mode
 from inlade.model.feeds import ROW
 
 # A table: `stand_in` is replaced by the value that `column_name` has in the row ROW, once that is written.
-PROMISES = "promises"
+PENDING_IDS = "pending_ids"
 
 # A key whose last row fails a constraint is merged again without that row, up to this many times.
 _MOST_MERGES = 20
@@ -155,7 +155,7 @@ class Planner:
         self._changes_table = changes.name
         constraints = Constraints(workspace, self._snapshots, changes, self.refuse)
         workspace.run(
-            f"create or replace table {PROMISES} (stand_in varchar, {ROW} bigint, column_name varchar)"
+            f"create or replace table {PENDING_IDS} (stand_in varchar, {ROW} bigint, column_name varchar)"
         )
         if mode is not Mode.DELETE and workspace.count(changes.name):
             constraints.check_values([binding.touch.name] if binding.touch else [])
@@ -239,7 +239,7 @@ def _link(
 
         insert into {NEEDS} select {ROW}, parent, true from {children} and matches = 1;
 
-        insert into {PROMISES}
+        insert into {PENDING_IDS}
         select stand_in, parent, {literal(lookup.returns.name)} from offered where {unknown};
 
         update {changes.name} set {value} = id from offered where stand_in = {value} and not {unknown}

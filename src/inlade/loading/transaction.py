@@ -131,7 +131,7 @@ class Transaction:
             raise
         self._change_sets.append(change_set)
         if self.run.dry_run:
-            self.database.rehearsed += change_set.rehearsed()
+            self.database.rehearsed += change_set.as_dry_run_writes()
 
     def commit(self) -> None:
         self.run.run_files.push(self.run.folder)

@@ -1,4 +1,4 @@
-"""Applying pending changes in chunks. A chunk that the database refuses is halved until the row is found."""
+"""Applies pending changes in chunks, over one or more connections, and collects the refused rows."""
 
 import threading
 from collections import Counter
@@ -15,7 +15,7 @@ from inlade.changes.change_set import Recorder, Subject
 from inlade.changes.pending import ACTION, Action, PendingChanges, WriteOrder, new
 from inlade.errors import GuardError
 from inlade.loading.transaction import Transaction
-from inlade.loading.write.chunks import CIRCLE, by_action, chunks, halves, has_circles, one_ahead
+from inlade.loading.write.chunks import CYCLE, by_action, chunks, halves, has_cycles, one_ahead
 from inlade.loading.write.pending_ids import PendingIds
 from inlade.loading.write.writers import Batch, Writer, Written, repeated, write_or_halve, writer_for
 from inlade.mapping.constants import time_text
@@ -34,42 +34,45 @@ _CHUNKS_FOR_EACH_WRITER = 20
 
 @dataclass(frozen=True)
 class Refusal:
+    """A row that could not be written."""
+
     row: int
     reason: str
     column: str | None = None
     value: str | None = None
-    collision: bool = False
+    collision: bool = False  # a unique key was violated
 
 
 @dataclass
 class Applied:
     counts: Counter[Action] = field(default_factory=Counter)
     refusals: list[Refusal] = field(default_factory=list)
-    # Not written, and to be compared again: the stored row had moved, or a row that they need is unwritten.
+    # The rows to compare again, as another session changed the stored row, or a row they need is unwritten.
     unsettled: set[int] = field(default_factory=set)
 
 
-def refuse_row(cascade: Cascade) -> None:
+def _refuse_row(cascade: Cascade) -> None:
     raise RowRefusedError(cascade.reason)
 
 
 @dataclass(frozen=True)
 class Applying:
-    """How to apply."""
-
     subject: Subject
     most_refusals: int
     order: WriteOrder | None = None
-    promises: PendingIds | None = None
+    pending_ids: PendingIds | None = None
     writers: int = 1
-    expects_races: bool = False  # a collision unsettles its whole chunk, which is cheaper than halving it
+    expects_races: bool = False  # a chunk with a collision is compared again, which beats halving it
     on_rows: Callable[[int], None] | None = None
     bulk_fk_check: bool = False
     watches: Sequence[WatchedCascade] = ()
-    on_cascade: Callable[[Cascade], None] = refuse_row  # for a watched one. Unless it raises, the write stays
+    # Called when a write sets off a watched cascade. The write stays unless this raises.
+    on_cascade: Callable[[Cascade], None] = _refuse_row
 
 
-def apply(workspace: Workspace, transaction: Transaction, changes: PendingChanges, how: Applying) -> Applied:
+def apply(
+    workspace: Workspace, transaction: Transaction, changes: PendingChanges, options: Applying
+) -> Applied:
     counted = workspace.run(f"select {ACTION}, count(*) from {changes.name} group by all")
     counts = {Action(action): count for action, count in counted}
     if not counts:
@@ -78,14 +81,14 @@ def apply(workspace: Workspace, transaction: Transaction, changes: PendingChange
         review.note(workspace, changes)
     if Action.INSERT in counts and not transaction.run.dry_run:
         _advance_sequences(workspace, transaction, changes)
-    applier = _Applier(changes, how, transaction.run.dry_run)
-    size = _chunk_rows(sum(counts.values()), how.writers)
-    with closing(one_ahead(chunks(workspace, changes, counts, how.order, size))) as queue:
-        if how.writers == 1:
+    applier = _Applier(changes, options, transaction.run.dry_run)
+    size = _chunk_rows(sum(counts.values()), options.writers)
+    with closing(one_ahead(chunks(workspace, changes, counts, options.order, size))) as queue:
+        if options.writers == 1:
             applier.work(transaction, queue)
         else:
             applier.work_together(
-                [transaction, *(transaction.another_writer() for _ in range(1, how.writers))], queue
+                [transaction, *(transaction.another_writer() for _ in range(1, options.writers))], queue
             )
     return applier.applied
 
@@ -98,7 +101,7 @@ def _chunk_rows(total: int, writers: int) -> int:
 
 
 def _advance_sequences(workspace: Workspace, transaction: Transaction, changes: PendingChanges) -> None:
-    """Before the write, so that nobody draws an id that the feed has."""
+    """Move sequences past the feed's ids before the write, so that nobody draws one of those."""
     for column in map(changes.table.column, changes.written):
         if column.generated_id and column.type.kind is Kind.INTEGER:
             value = new(changes.table, column.name)
@@ -108,21 +111,23 @@ def _advance_sequences(workspace: Workspace, transaction: Transaction, changes: 
 
 
 class _RowsMovedError(Exception):
-    def __init__(self, answers: list[Written]) -> None:
-        self.answers = answers
+    def __init__(self, results: list[Written]) -> None:
+        self.results = results
 
 
 class _Applier:
-    def __init__(self, changes: PendingChanges, how: Applying, dry_run: bool) -> None:
+    def __init__(self, changes: PendingChanges, options: Applying, dry_run: bool) -> None:
         self._changes = changes
         self._dry_run = dry_run
-        self._how = how
-        self._promises = how.promises or PendingIds(changes.table)
-        touch = how.subject.touch_column
-        self._stamps = {touch: time_text(changes.table.column(touch), how.subject.timezone)} if touch else {}
+        self._options = options
+        self._pending_ids = options.pending_ids or PendingIds(changes.table)
+        touch = options.subject.touch_column
+        self._stamps = (
+            {touch: time_text(changes.table.column(touch), options.subject.timezone)} if touch else {}
+        )
         self._unwritten: set[int] = set()
         self._refused_by_database = 0
-        self._turn = threading.Lock()
+        self._mutex = threading.Lock()
         self._stopping = False
         self.applied = Applied()
 
@@ -130,8 +135,10 @@ class _Applier:
         targets = [transaction.target for transaction in transactions]
         with ThreadPoolExecutor(len(transactions)) as pool:
             jobs = [
-                pool.submit(self.work, each, queue, place > 0 and each.target.savepoints_free_rows)
-                for place, each in enumerate(transactions)
+                pool.submit(
+                    self.work, transaction, queue, place > 0 and transaction.target.savepoints_free_rows
+                )
+                for place, transaction in enumerate(transactions)
             ]
             try:
                 ended = wait(jobs, return_when=FIRST_EXCEPTION).done
@@ -143,68 +150,74 @@ class _Applier:
             for job in ended:
                 job.result()
 
-    def work(self, transaction: Transaction, queue: Iterator[pa.Table], lets_go: bool = False) -> None:
-        """With `lets_go`, it keeps no lock on a row that has moved, as another connection will write that."""
-        writer = writer_for(transaction, self._how.bulk_fk_check)
-        with transaction.recording(
-            replace(self._how.subject, written_columns=self._changes.written)
-        ) as recorder:
+    def work(
+        self, transaction: Transaction, queue: Iterator[pa.Table], frees_moved_rows: bool = False
+    ) -> None:
+        """With `frees_moved_rows`, keep no lock on a row that has changed, as another writer retries it."""
+        writer = writer_for(transaction, self._options.bulk_fk_check)
+        subject = replace(self._options.subject, written_columns=self._changes.written)
+        with transaction.recording(subject) as recorder:
             while not self._stopping:
-                with self._turn:
+                with self._mutex:
                     chunk = next(queue, None)
                 if chunk is None:
                     return
                 if len(ready := self._ready(chunk, writer)):
-                    self._write(ready, writer, recorder, lets_go)
-                if self._how.on_rows:
-                    self._how.on_rows(len(chunk))
+                    self._write(ready, writer, recorder, frees_moved_rows)
+                if self._options.on_rows:
+                    self._options.on_rows(len(chunk))
 
     def _ready(self, chunk: pa.Table, writer: Writer) -> pa.Table:
-        """The rows that have all they need, with real values for their stand-ins."""
-        chunk = self._promises.with_numbers(chunk, writer)
-        if has_circles(chunk):
-            chunk = self._promises.with_ids_ahead(chunk, writer)
-        chunk, lacking = self._promises.fulfilled(chunk)
-        waiting = set(lacking)
-        if self._unwritten and self._how.order:
-            vital = self._how.order.vital
-            waiting |= {r for r in chunk[ROW].to_pylist() if not self._unwritten.isdisjoint(vital.get(r, ()))}
-        if not waiting:
+        """Return the rows that have all they need, with real values for their stand-ins."""
+        chunk = self._pending_ids.with_numbers(chunk, writer)
+        if has_cycles(chunk):
+            chunk = self._pending_ids.with_ids_ahead(chunk, writer)
+        chunk, lacking = self._pending_ids.resolved(chunk)
+        blocked = set(lacking)
+        if self._unwritten and self._options.order:
+            vital = self._options.order.vital
+            blocked |= {r for r in chunk[ROW].to_pylist() if not self._unwritten.isdisjoint(vital.get(r, ()))}
+        if not blocked:
             return chunk
-        left_out = pc.is_in(chunk[ROW], pa.array(waiting, pa.int64()))
-        if has_circles(chunk):
-            left_out = pc.is_in(chunk[CIRCLE], chunk[CIRCLE].filter(left_out))
+        left_out = pc.is_in(chunk[ROW], pa.array(blocked, pa.int64()))
+        if has_cycles(chunk):
+            left_out = pc.is_in(chunk[CYCLE], chunk[CYCLE].filter(left_out))
         for row in chunk[ROW].filter(left_out).to_pylist():
             column, stand_in = lacking.get(row, (None, ""))
-            if stand_in in self._promises.broken:
-                self._refuse(Refusal(row, self._promises.broken[stand_in], column))
+            if stand_in in self._pending_ids.failed:
+                self._refuse(Refusal(row, self._pending_ids.failed[stand_in], column))
             else:
                 self._unsettle([row])
         return chunk.filter(pc.invert(left_out))
 
     def _write(
-        self, chunk: pa.Table, writer: Writer, recorder: Recorder, lets_go: bool, is_again: bool = False
+        self,
+        chunk: pa.Table,
+        writer: Writer,
+        recorder: Recorder,
+        frees_moved_rows: bool,
+        is_again: bool = False,
     ) -> None:
         def write(part: pa.Table) -> None:
             try:
                 with writer.savepoint():
-                    answers = [writer.write(self._batch(action, rows)) for action, rows in by_action(part)]
-                    for cascade in filter(None, (written.cascade for written in answers)):
-                        self._how.on_cascade(cascade)
-                    if lets_go and sum(len(written.origins) for written in answers) < len(part):
-                        raise _RowsMovedError(answers)
+                    results = [writer.write(self._batch(action, rows)) for action, rows in by_action(part)]
+                    for cascade in filter(None, (written.cascade for written in results)):
+                        self._options.on_cascade(cascade)
+                    if frees_moved_rows and sum(len(written.origins) for written in results) < len(part):
+                        raise _RowsMovedError(results)
             except _RowsMovedError as moved:
                 # Only once more, as rows of a busy table go on moving.
-                steady = pa.repeat(False, len(part)) if is_again else _is_written(part, moved.answers)
+                steady = pa.repeat(False, len(part)) if is_again else _is_written(part, moved.results)
                 self._unsettle(part[ROW].filter(pc.invert(steady)).to_pylist())
                 if len(rest := part.filter(steady)):
-                    self._write(rest, writer, recorder, lets_go, is_again=True)
+                    self._write(rest, writer, recorder, frees_moved_rows, is_again=True)
             except RowRefusedError as refusal:
-                if not (refusal.collision and self._how.expects_races):
+                if not (refusal.collision and self._options.expects_races):
                     raise
                 self._unsettle(part[ROW].to_pylist())
             else:
-                self._record(part, answers, recorder)
+                self._record(part, results, recorder)
 
         write_or_halve(chunk, write, halves, self._refuse_all)
 
@@ -231,22 +244,22 @@ class _Applier:
             old=stored,
             new=values,
             read_back=read_back,
-            watches=self._how.watches,
+            watches=self._options.watches,
         )
 
-    def _record(self, chunk: pa.Table, answers: list[Written], recorder: Recorder) -> None:
-        for written in answers:
+    def _record(self, chunk: pa.Table, results: list[Written], recorder: Recorder) -> None:
+        for written in results:
             if written.cascade:
                 recorder.subject = recorder.subject.cascading(True)
             if len(written.origins):
                 identity, key = self._changes.identity, self._changes.key
                 written.record(recorder, identity if set(identity) <= set(written.columns) else key, key)
             if written.action is Action.INSERT:
-                self._promises.keep(written.origins[ROW], written.after)
-            with self._turn:
+                self._pending_ids.collect(written.origins[ROW], written.after)
+            with self._mutex:
                 self.applied.counts[written.action] += len(written.origins)
-        if sum(len(written.origins) for written in answers) < len(chunk):
-            self._unsettle(chunk[ROW].filter(pc.invert(_is_written(chunk, answers))).to_pylist())
+        if sum(len(written.origins) for written in results) < len(chunk):
+            self._unsettle(chunk[ROW].filter(pc.invert(_is_written(chunk, results))).to_pylist())
 
     def _refuse_all(self, chunk: pa.Table, error: RowRefusedError) -> None:
         table = self._changes.table
@@ -256,7 +269,7 @@ class _Applier:
             shown = None if value is None or value.startswith(MARKER) else value
             self._refuse(Refusal(row[ROW], str(error), column, shown, error.collision))
         self._refused_by_database += 1
-        if self._refused_by_database > self._how.most_refusals:
+        if self._refused_by_database > self._options.most_refusals:
             raise GuardError(
                 f"The database refused too many rows of {table.name}, so nothing was written. The last "
                 f"time it said: {error}\nMend the feed, or raise `max_refusals` in a project file."
@@ -271,7 +284,7 @@ class _Applier:
         self.applied.unsettled.update(rows)
 
 
-def _is_written(chunk: pa.Table, answers: list[Written]) -> pa.ChunkedArray:
+def _is_written(chunk: pa.Table, results: list[Written]) -> pa.ChunkedArray:
     return pc.is_in(
-        chunk[ROW], pa.chunked_array([written.origins[ROW].combine_chunks() for written in answers])
+        chunk[ROW], pa.chunked_array([written.origins[ROW].combine_chunks() for written in results])
     )

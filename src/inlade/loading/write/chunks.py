@@ -16,7 +16,7 @@ from inlade.model.tables import Kind
 from inlade.targets.protocol import HANDLE
 
 # Rows that need each other share a number here, and are written or refused together.
-CIRCLE = "_circle"
+CYCLE = "_cycle"
 
 # Fewer inserts than this keep the feed's order, so that ids follow it. More go faster in the key's order.
 _WORTH_SORTING = 10_000
@@ -30,11 +30,11 @@ def chunks(
     order: WriteOrder | None,
     size: int,
 ) -> Generator[pa.Table, None, None]:
-    """Each chunk has one action, or else whole circles."""
+    """Yield chunks of up to `size` rows. Each has one action, or else whole cycles."""
     free = "true"
     if order:
         rows = list(order.waves)
-        columns = {ROW: rows, _WAVE: list(order.waves.values()), CIRCLE: list(map(order.circles.get, rows))}
+        columns = {ROW: rows, _WAVE: list(order.waves.values()), CYCLE: list(map(order.cycles.get, rows))}
         workspace.load("waves", [pa.table({name: pa.array(v, pa.int64()) for name, v in columns.items()})])
         free = f"{ROW} not in (select {ROW} from waves)"
     for action in (Action.DELETE, Action.UPDATE, Action.INSERT):
@@ -50,7 +50,7 @@ def chunks(
 
 
 def one_ahead(queue: Generator[pa.Table, None, None]) -> Generator[pa.Table, None, None]:
-    """Make each chunk while the database writes the one before."""
+    """Prepare each chunk while the database writes the one before."""
     with closing(queue), ThreadPoolExecutor(1) as thread:
         chunk = next(queue, None)
         while chunk is not None:
@@ -60,7 +60,7 @@ def one_ahead(queue: Generator[pa.Table, None, None]) -> Generator[pa.Table, Non
 
 
 def by_action(chunk: pa.Table) -> Iterator[tuple[Action, pa.Table]]:
-    if not has_circles(chunk):
+    if not has_cycles(chunk):
         yield Action(chunk[ACTION][0].as_py()), chunk
         return
     for action in Action:
@@ -68,16 +68,16 @@ def by_action(chunk: pa.Table) -> Iterator[tuple[Action, pa.Table]]:
             yield action, rows
 
 
-def has_circles(chunk: pa.Table) -> bool:
-    return CIRCLE in chunk.column_names and not chunk[CIRCLE].null_count
+def has_cycles(chunk: pa.Table) -> bool:
+    return CYCLE in chunk.column_names and not chunk[CYCLE].null_count
 
 
 def halves(chunk: pa.Table) -> list[pa.Table]:
-    """The chunk in two parts, or none if it is one row or one circle."""
+    """Cut the chunk in two. Returns no parts if it is one row or one cycle."""
     middle = len(chunk) // 2
-    if has_circles(chunk):
-        circle = chunk[CIRCLE][middle]
-        middle = pc.index(chunk[CIRCLE], circle).as_py() or pc.sum(pc.equal(chunk[CIRCLE], circle)).as_py()
+    if has_cycles(chunk):
+        cycle = chunk[CYCLE][middle]
+        middle = pc.index(chunk[CYCLE], cycle).as_py() or pc.sum(pc.equal(chunk[CYCLE], cycle)).as_py()
     return [chunk[:middle], chunk[middle:]] if 0 < middle < len(chunk) else []
 
 
@@ -88,7 +88,7 @@ def _columns(changes: PendingChanges, action: Action) -> str:
 
 
 def _sorted_parts(workspace: Workspace, changes: PendingChanges, action: Action, count: int) -> list[str]:
-    """The end of each query. Wide rows are sorted in parts; new ones then keep the feed's order."""
+    """Return the end of each query. Wide rows are sorted in parts, and inserts then keep their order."""
     most = workspace.most_rows_at_once()
     if most is None or count <= min(most, _WORTH_SORTING - 1):
         return [f"order by {_cheapest_order(changes, action, count)}"]
@@ -120,21 +120,21 @@ def _cheapest_order(changes: PendingChanges, action: Action, count: int) -> str:
 def _waves(workspace: Workspace, changes: PendingChanges, size: int) -> Iterator[pa.Table]:
     query = f"""
         select * replace ({ACTION}::varchar as {ACTION}) from {changes.name} join waves using ({ROW})
-        order by {_WAVE}, {CIRCLE}, {ACTION}, {ROW}
+        order by {_WAVE}, {CYCLE}, {ACTION}, {ROW}
     """
-    held = None  # the last circle of a batch may go on in the next
+    carried = None  # the last cycle of a batch may go on in the next
     for batch in workspace.batches(query, size):
-        rows = batch if held is None else pa.concat_tables([held, batch])
-        last = rows[CIRCLE][-1]
-        end = pc.index(rows[CIRCLE], last).as_py() if last.is_valid else len(rows)
-        held = rows[end:]
+        rows = batch if carried is None else pa.concat_tables([carried, batch])
+        last = rows[CYCLE][-1]
+        end = pc.index(rows[CYCLE], last).as_py() if last.is_valid else len(rows)
+        carried = rows[end:]
         yield from _split(rows[:end])
-    if held is not None:
-        yield from _split(held)
+    if carried is not None:
+        yield from _split(carried)
 
 
 def _split(rows: pa.Table) -> Iterator[pa.Table]:
-    kinds = pc.if_else(rows[CIRCLE].is_valid(), "circle", rows[ACTION])
+    kinds = pc.if_else(rows[CYCLE].is_valid(), "cycle", rows[ACTION])
     start = 0
     for _, members in groupby(zip(rows[_WAVE].to_pylist(), kinds.to_pylist(), strict=True)):
         length = sum(1 for _ in members)

@@ -7,12 +7,12 @@ import pyarrow as pa
 from inlade.changes.cascades import Cascade
 from inlade.changes.duplicates import SUPERSEDED
 from inlade.changes.pending import ACTION, Action, PendingChanges, WriteOrder, order_of
-from inlade.changes.planner import PROMISES, Plan, Planner
+from inlade.changes.planner import PENDING_IDS, Plan, Planner
 from inlade.changes.referenced_rows import could_cascade
 from inlade.changes.soft_delete import note_updated
 from inlade.loading.attempt import Attempt
 from inlade.loading.write.apply import Applied, Applying, Refusal, apply
-from inlade.loading.write.missing_parents import ParentCreator, promises_for
+from inlade.loading.write.missing_parents import ParentCreator, pending_ids_for
 from inlade.loading.write.retries import Rounds, reject_refusals
 from inlade.mapping.mapped import MAPPED
 from inlade.model.definitions import Mode
@@ -81,28 +81,27 @@ class Merger:
         if not total:
             return Applied()
         order = order_of(workspace, changes)
-        promises = promises_for(
-            binding.table, {assignment.column.name: assignment.value for assignment in binding.assignments}
-        )
-        for stand_in, row, name in workspace.run(f"from {PROMISES}"):
-            promises.made_by[row].append((stand_in, name))
-        self._parents.create(plan, promises)
+        values = {assignment.column.name: assignment.value for assignment in binding.assignments}
+        pending_ids = pending_ids_for(binding.table, values)
+        for stand_in, row, name in workspace.run(f"from {PENDING_IDS}"):
+            pending_ids.provided_by[row].append((stand_in, name))
+        self._parents.create(plan, pending_ids)
         if writers > 1 and (obstacle := self._obstacle_to_writers(plan, order)):
             self._tally.warn(f"One writer was used, as {obstacle}.")
             writers = 1
-        how = Applying(
-            self._subject.cascading(bool(plan.reach.cascades)),
-            rounds.refusals_left,
-            order,
-            promises,
-            writers if total >= _WORTH_SHARING and not self._transaction.run.dry_run else 1,
+        options = Applying(
+            subject=self._subject.cascading(bool(plan.reach.cascades)),
+            most_refusals=rounds.refusals_left,
+            order=order,
+            pending_ids=pending_ids,
+            writers=writers if total >= _WORTH_SHARING and not self._transaction.run.dry_run else 1,
             expects_races=rounds.is_first and bool(binding.key),
             on_rows=self._transaction.run.counter(self._tally.name, "writing", total),
             bulk_fk_check=self._checks_in_bulk(changes),
             watches=plan.reach.watches,
             on_cascade=self._guard_cascade,
         )
-        return apply(workspace, self._transaction, changes, how)
+        return apply(workspace, self._transaction, changes, options)
 
     def _note_updates(self, changes: PendingChanges, unwritten: set[int]) -> None:
         if self._binding.record:

@@ -1,4 +1,4 @@
-"""Creating the rows that look-ups did not find, for those changes that need them."""
+"""Creates the parent rows that look-ups did not find, for the changes that need them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,10 +21,10 @@ from inlade.model.tables import Table, TableName
 from inlade.targets.protocol import HANDLE
 
 
-def promises_for(table: Table, values: dict[str, Value]) -> PendingIds:
+def pending_ids_for(table: Table, values: dict[str, Value]) -> PendingIds:
     return PendingIds(
         table,
-        takes={name: value.returns.name for name, value in values.items() if isinstance(value, Lookup)},
+        references={name: value.returns.name for name, value in values.items() if isinstance(value, Lookup)},
         sequences={name: value.sequence for name, value in values.items() if isinstance(value, Drawn)},
     )
 
@@ -39,13 +39,13 @@ class ParentCreator:
         self._lookups = [lookup for lookup in binding.lookups if lookup.if_unknown is IfUnknown.CREATE]
         self.created: Counter[TableName] = Counter()
 
-    def create(self, plan: Plan, promises: PendingIds) -> None:
-        """Write the parents, and note in `promises` what became of each."""
+    def create(self, plan: Plan, pending_ids: PendingIds) -> None:
+        """Write the parents, and note in `pending_ids` what became of each."""
         if not self._lookups:
             return
         workspace, changes = self._workspace, plan.changes
         workspace.run("create or replace table wanted (stand_in varchar)")
-        for name in set(promises.takes) & set(changes.written):
+        for name in set(pending_ids.references) & set(changes.written):
             self._want(new(changes.table, name), changes.name)
         # From the outermost inward, as only a parent that is wanted needs parents of its own.
         for lookup in reversed(self._lookups):
@@ -63,7 +63,7 @@ class ParentCreator:
             for name in values:
                 self._want(new(lookup.parent, name), f"parents_of_{lookup.slot}")
         for lookup in self._lookups:
-            self._write(lookup, promises)
+            self._write(lookup, pending_ids)
 
     def _want(self, value: str, rows: str) -> None:
         self._workspace.run(f"""
@@ -75,19 +75,21 @@ class ParentCreator:
         workspace, parent, values = self._workspace, lookup.parent, _values_of(lookup)
         key = tuple(part.column.name for part in lookup.by)
         changes = PendingChanges(f"parents_of_{lookup.slot}", parent, key, (), tuple(values))
-        # Another look-up of the same table may have seen to some of them.
+        # Another look-up of the same table may have created some of them.
         workspace.run(f"delete from {changes.name} where stand_in not in (from wanted)")
         workspace.run(f"delete from wanted where stand_in in (select stand_in from {changes.name})")
         stand_ins = dict(workspace.run(f"select {ROW}, stand_in from {changes.name}"))
         if not stand_ins:
             return
         self._transaction.lock(parent)
-        promises = replace(promises_for(parent, values), kept=shared.kept, broken=shared.broken)
+        pending_ids = replace(pending_ids_for(parent, values), known=shared.known, failed=shared.failed)
         returned = {other.returns.name for other in self._lookups if other.parent.name == parent.name}
-        promises.made_by.update({row: [(text, name) for name in returned] for row, text in stand_ins.items()})
+        pending_ids.provided_by.update(
+            {row: [(text, name) for name in returned] for row, text in stand_ins.items()}
+        )
 
         def give_up(row: int, reason: str) -> None:
-            shared.broken[stand_ins[row]] = f"its {parent.name} cannot be created: {reason}"
+            shared.failed[stand_ins[row]] = f"its {parent.name} cannot be created: {reason}"
 
         def refuse(rows: str, columns: Sequence[str], reason: str, value: str) -> None:
             for (row,) in workspace.run(f"select {ROW} from {rows}"):
@@ -96,7 +98,9 @@ class ParentCreator:
 
         Constraints(workspace, self._snapshots, changes, refuse).check_values([])
         subject = Subject(self._subject.name, parent.name, files=self._subject.files)
-        how = Applying(subject, self._binding.definition.max_refusals, promises=promises, expects_races=True)
+        how = Applying(
+            subject, self._binding.definition.max_refusals, pending_ids=pending_ids, expects_races=True
+        )
         applied = apply(workspace, self._transaction, changes, how)
         self.created[parent.name] += applied.counts[Action.INSERT]
         for refusal in applied.refusals:
