@@ -174,7 +174,6 @@ def test_all_feeds_see_one_snapshot(db):
         with source.open(selection("item")) as first, ThreadPoolExecutor(1) as thread:
             assert thread.submit(ids, source, "select * from item").result() == [1, 2, 3]
             assert pa.Table.from_batches(first.batches)["id"].to_pylist() == [1, 2, 3]
-        assert source.consistent
 
 
 def test_batches_are_bounded_when_rows_turn_wide(db, connect):

@@ -188,13 +188,12 @@ def test_all_feeds_see_one_snapshot(my, source):
     my.execute("delete from item where id = 1; insert into item values (4, 'new', 0)")
     with source.open(selection("item")), ThreadPoolExecutor(3) as threads:
         assert list(threads.map(partial(ids, source), ["item", "select * from item"] * 3)) == [[1, 2, 3]] * 6
-    assert source.consistent
 
 
 def test_a_table_without_snapshots_is_read_as_it_is(my):
     run(my, "create table t (id int) engine = MyISAM", "insert into t values (1)")
     with opened(my) as source:
-        assert (ids(source, "t"), source.consistent) == ([1], False)
+        assert ids(source, "t") == [1]
 
 
 @pytest.mark.parametrize(

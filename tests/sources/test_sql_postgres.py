@@ -116,7 +116,6 @@ def test_a_snapshot_that_cannot_be_shared(pg):
     try:
         with as_reader(pg, "grant select on item to reader") as source:
             assert ids(source, "item") == [1, 2, 3]
-            assert not source.consistent
     finally:
         pg.execute("grant execute on function pg_export_snapshot to public")
 

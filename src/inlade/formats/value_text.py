@@ -52,6 +52,13 @@ def interval_text(months: int, days: int, nanoseconds: int) -> str:
     return f"{months} months {days} days {clock}" if months else f"{days} days {clock}"
 
 
+def hours_text(span: timedelta) -> str:
+    """A duration with no days, such as `26:30:00`, as a spreadsheet's format [h]:mm:ss shows it."""
+    hours, rest = divmod(abs(span), timedelta(hours=1))
+    clock = f"{hours:02}:{rest.seconds // 60:02}:{rest.seconds % 60:02}.{rest.microseconds:06}"
+    return "-" * (span.days < 0) + clock.rstrip("0").removesuffix(".")
+
+
 def _timedelta_text(span: timedelta) -> str:
     # Both parts take the span's sign: minus one hour is not written as -1 day and 23 hours.
     sign, size = (-1, -span) if span.days < 0 else (1, span)

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple, Protocol
 
 from inlade.errors import FeedError
-from inlade.formats.value_text import value_text
+from inlade.formats.value_text import hours_text, value_text
 from inlade.model.feeds import ERROR_CELL
 
 EXACT_DIGITS = 15  # a spreadsheet keeps no more of a number
@@ -76,12 +76,6 @@ def _time_text(value: datetime | time) -> str:
     return str(value).rstrip("0") if value.microsecond else str(value)
 
 
-def _duration_text(span: timedelta) -> str:
-    """Write a duration as the format [h]:mm:ss shows it."""
-    hours, rest = divmod(abs(span), timedelta(hours=1))
-    return f"{'-' * (span.days < 0)}{hours:02}{_time_text((datetime.min + rest).time())[2:]}"
-
-
 TEXT_OF: dict[type, Callable[[Any], str]] = {
     str: str,
     Number: str.__str__,
@@ -93,7 +87,7 @@ TEXT_OF: dict[type, Callable[[Any], str]] = {
     date: str,
     datetime: _time_text,
     time: _time_text,
-    timedelta: _duration_text,
+    timedelta: hours_text,
 }
 
 

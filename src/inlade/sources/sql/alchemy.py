@@ -79,7 +79,6 @@ class _Statement:
 
 
 class AlchemySource(SqlSource):
-    consistent = False
     _driver_errors = (sa.exc.SQLAlchemyError, UnicodeError)
 
     def __init__(self, url: str, timeouts: Timeouts) -> None:

@@ -14,7 +14,7 @@ from uuid import UUID
 import pyarrow as pa
 
 from inlade.formats.batches import BATCH_BYTES, CELL_BYTES, Spool, printable
-from inlade.formats.value_text import value_text
+from inlade.formats.value_text import hours_text, value_text
 from inlade.model import arrays
 from inlade.model.tables import Kind
 from inlade.sources.sql.copy_text import arrow_type
@@ -207,10 +207,7 @@ def _text(value: object) -> str:
         except OverflowError:
             raise ValueError("a time outside the years 1 to 9999") from None
     if isinstance(value, timedelta):
-        # In hours, as MySQL's drivers give a time of day as a span.
-        seconds, micros = divmod(abs(value) // timedelta(microseconds=1), 10**6)
-        clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{micros:06}"
-        return "-" * (value.days < 0) + clock.rstrip("0").removesuffix(".")
+        return hours_text(value)  # MySQL's drivers give a time of day as a duration
     return value_text(value)
 
 

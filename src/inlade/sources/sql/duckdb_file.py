@@ -73,7 +73,6 @@ _PRIMARY_KEY = """
 
 
 class DuckdbSource(SqlSource):
-    consistent = True
     _quoting = statements.DUCKDB
     _driver_errors = (duckdb.Error, pa.ArrowException, OSError)  # Arrow relays what fails part-way
 

@@ -73,11 +73,9 @@ class _Statement:
     rows: str
     count: str | None = None  # where a second statement sees the same rows
     key: Sequence[str] = ()
-    has_snapshot: bool = True
 
 
 class MysqlSource(SqlSource):
-    consistent = True
     _quoting = MYSQL
     _driver_errors = (pymysql.Error, UnicodeDecodeError)
 
@@ -120,7 +118,6 @@ class MysqlSource(SqlSource):
                 statement = _table_statement(self._run, subject, selection, origin)
             else:
                 statement = _query_statement(self._describe, subject, selection, origin)
-            self.consistent &= statement.has_snapshot
             count = self._run(statement.count)[0][0] if statement.count else None
             with self._streamed(statement.rows) as cursor:
                 result = spooled(statement.columns, grouped(cursor.fetchmany, watch.check), resources, count)
@@ -237,7 +234,7 @@ def _table_statement(run: Run, table: SourceTable, selection: Selection, origin:
     has_snapshot = list(run(_ENGINE.format(is_this_table))) == [("InnoDB",)]
     key = [name for (name,) in run(_PRIMARY_KEY.format(is_this_table))]
     count = f"select count(*) {rows}" if has_snapshot else None
-    return _Statement(columns, f"select {values} {rows}", count, key, has_snapshot)
+    return _Statement(columns, f"select {values} {rows}", count, key)
 
 
 def _query_statement(describe: Describe, query: str, selection: Selection, origin: str) -> _Statement:

@@ -95,7 +95,6 @@ class PostgresSource(SqlSource):
             if self._snapshot is None:
                 self._holder.close()  # a pooler may have no other connection to give
             on_failure.pop_all()
-        self.consistent = self._snapshot is not None
 
     def close(self) -> None:
         self._holder.close()
@@ -138,7 +137,6 @@ class PostgresSource(SqlSource):
         except DatabaseError:
             with self._lock:
                 self._holder.run("select 1")  # raises if the snapshot was lost with its connection
-            self.consistent = False
             self._begin(session)
 
 

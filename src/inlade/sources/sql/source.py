@@ -90,7 +90,6 @@ class SqlSource(ABC):
     """An open database. Several threads may use it at once."""
 
     address: str  # with no password
-    consistent: bool  # all feeds opened so far have seen one snapshot
     _listed: Sequence[SourceTable]  # all tables, for a source that lists them on connecting
     _quoting = STANDARD
     _driver_errors: tuple[type[Exception], ...]  # those that `_translate` takes

@@ -32,7 +32,6 @@ _PRIMARY_KEY = "SELECT name FROM pragma_table_info(?, 'main') WHERE pk ORDER BY 
 
 
 class SqliteSource(SqlSource):
-    consistent = True
     _quoting = BRACKETS
     _driver_errors = (sqlite3.Error,)
 
