@@ -1,1 +1,1 @@
-"""Several imports as one local run."""
+"""Runs imports: plans their jobs, does them, records the run, and undoes it."""

@@ -64,94 +64,40 @@ _MAPPING = (
 _CASTING = ("nulls", "decimal", "thousands", "date_format", "timezone", "verbatim")
 
 
-def guard_settings(
-    project: ProjectFile, request: Request, entry: ProjectImport, feed_name: str, later_files: Sequence[str]
-) -> GuardSettings:
-    feed, is_given = entry.source, bool(given_files(project, request, entry.name))
-    reads_whole_files = isinstance(feed, FileFeed) and not feed.is_incremental
-    is_whole_upload = bool(request.upload) and request.prune and reads_whole_files
-    watches = (schedule.rule for schedule in project.schedules if isinstance(schedule.rule, Watch))
-    arrival = request.arrival if is_given else None
-    return GuardSettings(
-        accepted=request.accept,
-        is_own_feed=not request.files or is_whole_upload,
-        is_incremental=is_incremental(feed) and not is_given,
-        is_of_files=is_given or isinstance(feed, FileFeed),
-        feed=feed_name,
-        selection=UPLOAD if request.upload else "" if is_given else _selection(feed),
-        mapping=mapping_digest(entry.definition),
-        patterns=tuple(
-            route.pattern for watch in watches for route in watch.routes if entry.name in route.imports
-        ),
-        later_files=tuple(later_files),
-        is_arrival=bool(arrival),
-        grown_from=arrival.grown_from if arrival else None,
-        name_depth=_name_depth(feed.paths) if isinstance(feed, FileFeed) and not is_given else 1,
-    )
-
-
-def mapping_digest(definition: ImportDefinition) -> str:
-    stated = {name: getattr(definition, name) for name in _MAPPING}
-    stated |= {name: getattr(definition.read, name) for name in _CASTING}
-    stated |= {name: str(getattr(definition.hooks, name) or "") for name in ("transform", "transform_batch")}
-    return digest_of(_without_defaults(stated))
-
-
-def _without_defaults(value: object) -> object:
-    """So that neither the order of keys, nor an option that a later release adds, changes a digest."""
-    if is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
-    if isinstance(value, Mapping):
-        stated = ((name, own) for name, own in value.items() if own not in (None, False, (), {}))
-        return sorted((name, _without_defaults(own)) for name, own in stated)
-    return list(map(_without_defaults, value)) if isinstance(value, tuple) else value
-
-
-def _selection(feed: FeedDefinition) -> str:
-    stated: list[object] = [feed.query] if isinstance(feed, QueryFeed) else []
-    if isinstance(feed, SqlFeed):
-        stated = [feed.query, feed.select, feed.exclude]
-    return digest_of(*stated) if any(stated) else ""
-
-
-def _name_depth(paths: Sequence[str]) -> int:
-    """Of `feeds/*/stock.csv`, the last two parts tell its files apart."""
-    split = [split_member(path)[0].rstrip("/").split("/") for path in paths]
-    levels = zip(*(parts[:-1] for parts in split), strict=False)
-    shared = takewhile(lambda names: len(set(names)) == 1 and glob.escape(names[0]) == names[0], levels)
-    return max(map(len, split)) - len(list(shared))
-
-
 class Assembler:
     def __init__(
         self,
+        *,
         project: ProjectFile,
         run_files: RunFiles,
         request: Request,
         supplier: Supplier,
         databases: "Databases",
+        picked: Mapping[str, list[str | None]] | None = None,
     ) -> None:
+        """`picked` has the files that have already been found for imports with `pick: each`."""
         self._project = project
         self._run_files = run_files
         self._request = request
         self._supplier = supplier
         self._databases = databases
-        self.picked: dict[str, list[str | None]] = {}  # the files of each import that loads them apart
+        self._picked = dict(picked or {})
 
     def files_of(self, entry: Runnable) -> list[str | None]:
-        """Each is loaded apart, and named as every machine names it. None stands for the whole feed."""
+        """Return the files to load one by one, as every machine names them. None is the whole feed."""
         if isinstance(entry.source, FileFeed) and picks_each(entry, self._request):
             with closing(Remote(entry.source.source.access)) as remote:
-                found = find_files(entry.source.paths, remote)
-            self.picked[entry.name] = [from_project(self._project.folder, file) for file in found]
-            return self.picked[entry.name]
+                files = find_files(entry.source.paths, remote)
+            self._picked[entry.name] = [from_project(self._project.folder, file) for file in files]
+            return self._picked[entry.name]
         return [None]
 
     def assemble(
         self, entry: Runnable, load: Load | None, file: str | None = None, without: Collection[str] = ()
     ) -> Loadable | Export:
+        """`file` is one of `files_of`. With `without`, build a first pass that lacks those columns."""
         request, extracts = self._request, list[Extract]()
-        picked = self.picked.get(entry.name, [])
+        picked = self._picked.get(entry.name, [])
         later_files = list(filter(None, picked[picked.index(file) + 1 :])) if file in picked else []
         if isinstance(entry, ProjectImport) and entry.impex:
             from inlade.runs.impex_scripts import script_of
@@ -177,17 +123,17 @@ class Assembler:
                 guards_off=entry.guards_off,
                 accepted=request.accept,
             )
-        given = given_files(self._project, request, entry.name)
+        named_files = given_files(self._project, request, entry.name)
         definition = with_name_parts(
-            self._project, entry, request.arrival, given or tuple(filter(None, [file]))
+            self._project, entry, request.arrival, named_files or tuple(filter(None, [file]))
         )
         definition = for_first_pass(definition, without) if without else definition
-        if not given and _has_row_states(entry):
+        if not named_files and _has_row_states(entry):
             definition = replace(definition, duplicates=definition.duplicates or Duplicates.LAST)
         feed_name = self._supplier.name_of(entry.source, entry.read)
         context = replace(
             self._context(
-                entry, definition, feed, is_incremental(entry.source), reads_other_files=bool(given)
+                entry, definition, feed, is_incremental(entry.source), reads_other_files=bool(named_files)
             ),
             may_prune=request.prune and not without,
             is_first_pass=bool(without),
@@ -251,6 +197,105 @@ class Assembler:
         return self._supplier.supply(feed, entry.read, extracts, load, request.version)
 
 
+def guard_settings(
+    project: ProjectFile, request: Request, entry: ProjectImport, feed_name: str, later_files: Sequence[str]
+) -> GuardSettings:
+    """Return what the guards must know of an import, and of the request that runs it."""
+    feed, has_named_files = entry.source, bool(given_files(project, request, entry.name))
+    reads_whole_files = isinstance(feed, FileFeed) and not feed.is_incremental
+    is_whole_upload = bool(request.upload) and request.prune and reads_whole_files
+    watches = (schedule.rule for schedule in project.schedules if isinstance(schedule.rule, Watch))
+    arrival = request.arrival if has_named_files else None
+    return GuardSettings(
+        accepted=request.accept,
+        is_own_feed=not request.files or is_whole_upload,
+        is_incremental=is_incremental(feed) and not has_named_files,
+        is_of_files=has_named_files or isinstance(feed, FileFeed),
+        feed=feed_name,
+        selection=UPLOAD if request.upload else "" if has_named_files else _selection(feed),
+        mapping=mapping_digest(entry.definition),
+        patterns=tuple(
+            route.pattern for watch in watches for route in watch.routes if entry.name in route.imports
+        ),
+        later_files=tuple(later_files),
+        is_arrival=bool(arrival),
+        grown_from=arrival.grown_from if arrival else None,
+        name_depth=_name_depth(feed.paths) if isinstance(feed, FileFeed) and not has_named_files else 1,
+    )
+
+
+def mapping_digest(definition: ImportDefinition) -> str:
+    stated = {name: getattr(definition, name) for name in _MAPPING}
+    stated |= {name: getattr(definition.read, name) for name in _CASTING}
+    stated |= {name: str(getattr(definition.hooks, name) or "") for name in ("transform", "transform_batch")}
+    return digest_of(_without_defaults(stated))
+
+
+class Databases:
+    """One connection for each of a project's databases that is asked for."""
+
+    def __init__(self, project: ProjectFile, alias: str | None) -> None:
+        self._project = project
+        self._alias = alias
+        self._open: dict[str, Database] = {}
+
+    def of(self, name: str) -> Database:
+        if name not in self._open:
+            self._open[name] = Database(self._project.connection(name, self._alias))
+        return self._open[name]
+
+    def close(self) -> None:
+        for database in self._open.values():
+            database.close()
+
+
+def unrecorded_run(
+    home: Path, project: ProjectFile, plan: PlanDefinition, alias: str | None, uuid: str
+) -> RunContext:
+    """Return a dry run that has no number and no place in the history, and keeps only scratch files."""
+    return RunContext(
+        home=home,
+        run_files=RunFiles(home / "work" / uuid),
+        number=0,
+        uuid=uuid,
+        dry_run=True,
+        memory_limit=parse_size(plan.memory_limit),
+        alias=alias,
+        urls=project.urls(alias),
+    )
+
+
+def feed_of(
+    project: ProjectFile, request: Request, entry: Runnable, file: str | None = None
+) -> FeedDefinition:
+    """Return the files that the request names, or the one file of `pick: each`, or the import's own feed."""
+    if named_files := given_files(project, request, entry.name):
+        return FileFeed(named_files, source=Source(access=access_to_given(project, request, entry)))
+    feed = under_alias(entry.source, project, request.alias)
+    if file is not None and isinstance(feed, FileFeed):
+        return replace(feed, paths=(within(project.folder, file),), pick=None)
+    return feed
+
+
+def export_file(entry: ProjectExport, alias: str | None) -> Path:
+    """Add the alias to the file's name, so that a test database's rows do not replace the real ones."""
+    file = entry.file
+    return file if alias is None else file.with_stem(f"{file.stem}.{quote(alias, safe='')}")
+
+
+def under_alias(feed: FeedDefinition, project: ProjectFile, alias: str | None) -> FeedDefinition:
+    """Point a feed that reads an export at the export of the same alias."""
+    if isinstance(feed, QueryFeed):
+        return replace(
+            feed,
+            feeds=tuple((name, under_alias(inner, project, alias), read) for name, inner, read in feed.feeds),
+        )
+    if not isinstance(feed, FileFeed):
+        return feed
+    moved = {str(export.file): str(export_file(export, alias)) for export in project.exports.values()}
+    return replace(feed, paths=tuple(moved.get(path, path) for path in feed.paths))
+
+
 def _read_only(definition: ImportDefinition) -> ImportDefinition:
     """Drop whatever alters the table, acts on the outcome, or would stop the import."""
     return replace(
@@ -271,66 +316,26 @@ def _has_row_states(entry: ProjectImport) -> bool:
     )
 
 
-class Databases:
-    """One connection for each of a project's databases that is asked for."""
-
-    def __init__(self, project: ProjectFile, alias: str | None) -> None:
-        self._project = project
-        self._alias = alias
-        self._open: dict[str, Database] = {}
-
-    def of(self, name: str) -> Database:
-        if name not in self._open:
-            self._open[name] = Database(self._project.connection(name, self._alias))
-        return self._open[name]
-
-    def close(self) -> None:
-        for each in self._open.values():
-            each.close()
+def _without_defaults(value: object) -> object:
+    """Normalise a value, so that neither key order nor a later release's options change its digest."""
+    if is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, Mapping):
+        stated = ((name, item) for name, item in value.items() if item not in (None, False, (), {}))
+        return sorted((name, _without_defaults(item)) for name, item in stated)
+    return list(map(_without_defaults, value)) if isinstance(value, tuple) else value
 
 
-def unrecorded_run(
-    home: Path, project: ProjectFile, plan: PlanDefinition, alias: str | None, uuid: str
-) -> RunContext:
-    """A dry run with no number and no place in the history. All its files are among the working ones."""
-    return RunContext(
-        home=home,
-        run_files=RunFiles(home / "work" / uuid),
-        number=0,
-        uuid=uuid,
-        dry_run=True,
-        memory_limit=parse_size(plan.memory_limit),
-        alias=alias,
-        urls=project.urls(alias),
-    )
+def _selection(feed: FeedDefinition) -> str:
+    stated: list[object] = [feed.query] if isinstance(feed, QueryFeed) else []
+    if isinstance(feed, SqlFeed):
+        stated = [feed.query, feed.select, feed.exclude]
+    return digest_of(*stated) if any(stated) else ""
 
 
-def feed_of(
-    project: ProjectFile, request: Request, entry: Runnable, file: str | None = None
-) -> FeedDefinition:
-    """The files that the request gives, or the one of `pick: each`, or else the import's own feed."""
-    if given := given_files(project, request, entry.name):
-        return FileFeed(given, source=Source(access=access_to_given(project, request, entry)))
-    feed = under_alias(entry.source, project, request.alias)
-    if file is not None and isinstance(feed, FileFeed):
-        return replace(feed, paths=(within(project.folder, file),), pick=None)
-    return feed
-
-
-def export_file(entry: ProjectExport, alias: str | None) -> Path:
-    """Rows of a test database must not take the place of the real ones."""
-    file = entry.file
-    return file if alias is None else file.with_stem(f"{file.stem}.{quote(alias, safe='')}")
-
-
-def under_alias(feed: FeedDefinition, project: ProjectFile, alias: str | None) -> FeedDefinition:
-    """An import that reads an export reads that of its own alias."""
-    if isinstance(feed, QueryFeed):
-        return replace(
-            feed,
-            feeds=tuple((name, under_alias(own, project, alias), read) for name, own, read in feed.feeds),
-        )
-    if not isinstance(feed, FileFeed):
-        return feed
-    moved = {str(each.file): str(export_file(each, alias)) for each in project.exports.values()}
-    return replace(feed, paths=tuple(moved.get(path, path) for path in feed.paths))
+def _name_depth(paths: Sequence[str]) -> int:
+    """Count the last parts of a path that tell a feed's files apart: two for `feeds/*/stock.csv`."""
+    split = [split_member(path)[0].rstrip("/").split("/") for path in paths]
+    levels = zip(*(parts[:-1] for parts in split), strict=False)
+    shared = takewhile(lambda names: len(set(names)) == 1 and glob.escape(names[0]) == names[0], levels)
+    return max(map(len, split)) - len(list(shared))

@@ -1,4 +1,4 @@
-"""How a run in this process can be stopped from another."""
+"""Holds the callback by which `inlade cancel` stops a run in this process."""
 
 from collections.abc import Callable
 from contextvars import ContextVar

@@ -1,4 +1,4 @@
-"""Asking the ledger whether the last COMMIT of a killed run took effect."""
+"""Asks the ledger whether the last COMMIT of a killed run took effect."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,7 @@ class LedgerReader:
     def outcome(
         self, run: RunResult, recorded: ImportResult, recovery: Recovery, details: Mapping[str, Any]
     ) -> ImportResult | None:
-        """None if it cannot be told, for now."""
+        """Return the import's true result, or None if the ledger cannot tell for now."""
         assert recovery.committed is not None
         origins = [origin_of(stored) for stored in recovery.origins]
         try:
@@ -64,7 +64,7 @@ class LedgerReader:
         self, origins: Sequence[Origin], run: RunResult, details: Mapping[str, Any]
     ) -> list[Origin]:
         urls: Mapping[str, str] = {}
-        with suppress(InladeError):  # a project that cannot be read is only one URL less
+        with suppress(InladeError):  # other URLs may still lead there
             project = project_of_run(details, run.start.run_as, self.project, self.is_shared)
             urls = project.urls(details.get("alias")) if project else {}
         destination = Destination(tuple(origins))
@@ -78,7 +78,7 @@ class LedgerReader:
 
 
 def _counted(result: ImportResult, change_sets: Sequence[ChangeSet]) -> ImportResult:
-    """With the writes of these change sets only."""
+    """Return the result with only the writes of these change sets."""
     rows: Counter[Action] = Counter()
     for change_set in change_sets:
         if str(change_set.subject.table) == result.table:

@@ -1,4 +1,4 @@
-"""Giving each import of a run its feed: read as it loads, extracted first, or taken from the lake."""
+"""Gives each import of a run its feed: read as it loads, extracted first, or taken from the lake."""
 
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -76,7 +76,7 @@ class Supplier:
         version: int | None = None,
         cursor_range: CursorRange | None = None,
     ) -> FeedSource:
-        """What must be extracted for it is added to `extracts`."""
+        """Return the feed, and add to `extracts` whatever must be extracted for it."""
         name, is_staged = self.name_of(feed, read), asked is Load.STAGED
         is_extracted = is_staged or is_incremental(feed) or feed.source.name or name in self.through_lake
         if isinstance(feed, FileFeed) and not is_extracted:
@@ -88,10 +88,13 @@ class Supplier:
         if version:
             return supply(lambda _: 0)
         if isinstance(feed, QueryFeed):
-            inputs = [(table, self.supply(own, how, extracts, asked), how) for table, own, how in feed.feeds]
+            inputs = [
+                (table, self.supply(inner, options, extracts, asked), options)
+                for table, inner, options in feed.feeds
+            ]
             return supply(
                 self._querying(name, feed.query, inputs),
-                failed_extract=partial(failed_extract_of, [own for _, own, _ in inputs]),
+                failed_extract=partial(failed_extract_of, [inner for _, inner, _ in inputs]),
             )
         # A derived table follows its target, whatever that has been loaded from.
         if (is_staged or feed.source.is_scheduled) and not self._is_derived(feed) and not cursor_range:
@@ -107,9 +110,9 @@ class Supplier:
         assert not isinstance(feed, QueryFeed)
         name = self.name_of(feed, read)
         if name not in self.extracts:
-            own, connection = feed.source.connection, None
-            if own is not None:
-                connection = self._project.connection_to_read(own, self._alias)
+            connection_name, connection = feed.source.connection, None
+            if connection_name is not None:
+                connection = self._project.connection_to_read(connection_name, self._alias)
             readers = Readers()
             if not isinstance(feed, FileFeed):
                 feed = replace(feed, cursor=self._project.cursors.get(replace(feed, cursor=None)))
@@ -119,16 +122,16 @@ class Supplier:
         return self.extracts[name]
 
     def close(self) -> None:
-        for each in self._shared.values():
-            each.close()
+        for feed in self._shared.values():
+            feed.close()
 
     def _readers(self, feed: SqlFeed | PythonFeed) -> Readers:
         entries = [
             entry
             for entry in self._project.imports.values()
-            if isinstance(own := entry.source, SqlFeed | PythonFeed)
-            and own.cursor
-            and replace(own, cursor=feed.cursor) == feed
+            if isinstance(source := entry.source, SqlFeed | PythonFeed)
+            and source.cursor
+            and replace(source, cursor=feed.cursor) == feed
         ]
         appends = {entry.definition.mode is Mode.APPEND for entry in entries}
         zones = {entry.read.timezone for entry in entries}
@@ -142,10 +145,14 @@ class Supplier:
         return f"The latest extract of {name} failed at {failure.at:%Y-%m-%d %H:%M} UTC: {cause}."
 
     def _is_derived(self, feed: FeedDefinition) -> bool:
+        """Whether the feed reads a database that the run writes to."""
         if not isinstance(feed, SqlFeed) or feed.source.name:
             return False
-        own = self._project.connections.get(str(feed.source.connection))
-        url = own and own.urls[self._project.reading_alias(str(feed.source.connection), self._alias)]
+        connection = self._project.connections.get(str(feed.source.connection))
+        url = (
+            connection
+            and connection.urls[self._project.reading_alias(str(feed.source.connection), self._alias)]
+        )
         return isinstance(url, str) and url in self._written
 
     def _wait(self, name: str, feed: FeedDefinition) -> float:
@@ -163,9 +170,12 @@ class Supplier:
             assert run is not None
             if not seconds:
                 start = time.perf_counter()
-                for _, each, _ in inputs:
-                    each.refresh(run)
-                staged = [(t, each.whole(run, run.counter(t, "reading")), read) for t, each, read in inputs]
+                for _, feed, _ in inputs:
+                    feed.refresh(run)
+                staged = [
+                    (table, feed.whole(run, run.counter(table, "reading")), read)
+                    for table, feed, read in inputs
+                ]
                 with run.workspace() as workspace:
                     stage_query(self.lake, name, sql, staged, workspace, run.counter(name, "querying"))
                 seconds.append(time.perf_counter() - start)

@@ -1,4 +1,4 @@
-"""Where the history, the lake and the change sets live."""
+"""Finds the home: where the history, the lake and the change sets live."""
 
 import os
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Home:
-    """With `state`, the history is there and the runs' files are in the lake; else both are in the folder."""
+    """With `state`, the history is there and runs' files are in the lake; else both are in `folder`."""
 
     folder: Path
     state: str | None = field(default=None, repr=False)
@@ -30,13 +30,13 @@ class Home:
         """`into` is a URL by which the ledger of a killed run may be read."""
         from inlade.state.store import History
 
-        def ask_ledger(*question: Any) -> "ImportResult | None":
+        def ask_ledger(*arguments: Any) -> "ImportResult | None":
             from inlade.runs.crash_recovery import LedgerReader
 
             reader = LedgerReader(
                 run_files=self.run_files(), project=self.project, is_shared=bool(self.state), into=into
             )
-            return reader.outcome(*question)
+            return reader.outcome(*arguments)
 
         return History(self.folder, self.state, ask_ledger)
 
@@ -56,21 +56,21 @@ class Home:
 
 
 def home_folder(project: Path | None = None) -> Path:
-    """$INLADE_HOME, or else .inlade beside the project file or, with none, in the working folder."""
-    if stated := _stated():
-        return stated
+    """Return $INLADE_HOME, or else .inlade beside the project file or, with none, in the working folder."""
+    if folder := _from_environment():
+        return folder
     if project is not None:
         return find_project(project).parent / ".inlade"
     nearest = nearest_project()
     return (nearest.parent if nearest else Path.cwd()) / ".inlade"
 
 
-def _stated() -> Path | None:
-    return Path(stated).absolute() if (stated := os.environ.get("INLADE_HOME")) else None
+def _from_environment() -> Path | None:
+    return Path(folder).absolute() if (folder := os.environ.get("INLADE_HOME")) else None
 
 
 def home_of(project: "ProjectFile") -> Home:
-    folder = _stated() or project.folder / ".inlade"
+    folder = _from_environment() or project.folder / ".inlade"
     return Home(folder, project.state, project.lake, project.file, project.retention)
 
 

@@ -1,4 +1,4 @@
-"""Reading and compiling the files of a project's ImpEx import."""
+"""Reads and compiles the files of a project's ImpEx import."""
 
 import os
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ from inlade.sources.remote import Remote
 
 def binding_of(options: ImpexDefinition, runs_code: bool = True) -> Binding:
     """The entry's own keys win over those of its binding file."""
-    stored = read_binding(_near(options.binding), runs_code) if options.binding else Binding()
+    stored = read_binding(_relative(options.binding), runs_code) if options.binding else Binding()
     return replace(
         stored,
         properties={**stored.properties, **options.properties},
@@ -40,16 +40,16 @@ def script_of(
     options: ImpexDefinition, read: ReadOptions, feed: FeedDefinition, database: Database
 ) -> Script:
     binding = binding_of(options)
-    if options.header:  # alone first, so that its faults are not laid at a line of the files
+    if options.header:  # alone first, so that its faults are not blamed on a line of the files
         Script([stored_header(options, read, binding)], binding, database, options.skip_scripts)
-    files = files_of(options, read, feed, binding)
+    files = _files_of(options, read, feed, binding)
     return Script(files, binding, database, options.skip_scripts, interface=read.interface)
 
 
-def foreseen_script(
+def script_for_planning(
     options: ImpexDefinition, read: ReadOptions, feed: FeedDefinition, database: Database
 ) -> Script | None:
-    """To tell its tables by. This runs none of the project's code, and downloads nothing."""
+    """Compile the script to learn its tables, running none of the project's code and downloading nothing."""
     try:
         binding = binding_of(options, runs_code=False)
         if options.header:
@@ -57,7 +57,7 @@ def foreseen_script(
         elif not isinstance(feed, FileFeed) or any(map(is_url, feed.paths)):
             return None
         else:
-            files = files_of(options, read, feed, binding)
+            files = _files_of(options, read, feed, binding)
         return Script(files, binding, database, skip_scripts=True)
     except TransientError:
         raise
@@ -66,12 +66,12 @@ def foreseen_script(
 
 
 def stored_header(options: ImpexDefinition, read: ReadOptions, binding: Binding) -> ImpexFile:
-    """Over one empty row, as a header without any is not compiled."""
+    """Parse `impex.header` over one empty row, as a header without any row is not compiled."""
     file = parse_text("", "impex.header", _reading(options, read, binding), options.header)
-    return replace(file, blocks=tuple(replace(each, rows=[SplitRow(1, [""])]) for each in file.blocks))
+    return replace(file, blocks=tuple(replace(block, rows=[SplitRow(1, [""])]) for block in file.blocks))
 
 
-def files_of(
+def _files_of(
     options: ImpexDefinition, read: ReadOptions, feed: FeedDefinition, binding: Binding
 ) -> list[ImpexFile]:
     assert isinstance(feed, FileFeed)
@@ -85,16 +85,16 @@ def parsed(
 ) -> list[ImpexFile]:
     reading, files = _reading(options, read, binding), []
     for path in paths:
-        name, near = file_name(path).lower(), path if is_url(path) else str(_near(Path(path)))
+        name, shown = file_name(path).lower(), path if is_url(path) else str(_relative(Path(path)))
         if name.endswith(f".{REJECTS}.csv"):
             raise UsageError(
-                f"{near} only lists rejected lines. Mend and run the {IMPEX_SUFFIX} file of that name."
+                f"{shown} only lists rejected lines. Mend and run the {IMPEX_SUFFIX} file of that name."
             )
         if holds_rejected_lines(name):  # these are UTF-8, and have headers of their own
-            files += read_files([near], replace(reading, encoding=None), None, remote)
+            files += read_files([shown], replace(reading, encoding=None), None, remote)
         else:
             files += read_files(
-                [near], reading, None if name.endswith(IMPEX_SUFFIX) else options.header, remote
+                [shown], reading, None if name.endswith(IMPEX_SUFFIX) else options.header, remote
             )
     return files
 
@@ -107,6 +107,6 @@ def _reading(options: ImpexDefinition, read: ReadOptions, binding: Binding) -> R
     return Reading(binding.properties, locale, read.encoding, delimiter, options.skip_lines)
 
 
-def _near(path: Path) -> Path:
-    """As messages are to name it."""
+def _relative(path: Path) -> Path:
+    """Return the path as messages should name it."""
     return Path(os.path.relpath(path)) if path.is_relative_to(Path.cwd()) else path

@@ -1,4 +1,4 @@
-"""`inlade ingest`: extracting sources into the lake, as a run that loads nothing."""
+"""Extracts sources into the lake for `inlade ingest`, as a run that loads nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -42,7 +42,7 @@ def ingest(
         raise UsageError("Name a source to ingest.")
     for name in set(names) - project.sources.keys():
         raise UsageError(f"The project has no source {name!r}. {advice(name, project.sources)}")
-    settings = RunSettings(home, listed(names), "ingest", alias=alias, spell=for_project)
+    settings = RunSettings(home=home, name=listed(names), kind="ingest", alias=alias, spell=for_project)
     with open_lake(home.folder, project.lake) as lake:
         supplier = Supplier(project, home.folder, lake, alias, progress)
         extracts: list[Extract] = []
@@ -67,7 +67,7 @@ def ingest(
 def extracts_of(
     project: ProjectFile, source: Source, supplier: Supplier, load: Load, alias: str | None
 ) -> list[Extract]:
-    """The feeds that imports read from the source, and those of its `tables`; without either, all it has."""
+    """List the feeds that imports read from the source, and its `tables`; with neither, all that it has."""
     extracts = []
     for entry in project.runnable.values():
         if isinstance(entry, ProjectImport) and entry.impex:
@@ -92,7 +92,11 @@ def _other_feeds(
     project: ProjectFile, source: Source, supplier: Supplier, extracts: Sequence[Extract], alias: str | None
 ) -> Sequence[FileFeed | SqlFeed | PythonFeed]:
     if source.connection and (source.tables or not extracts):
-        taken = [each.feed.table for each in extracts if isinstance(each.feed, SqlFeed) and each.feed.table]
+        taken = [
+            extract.feed.table
+            for extract in extracts
+            if isinstance(extract.feed, SqlFeed) and extract.feed.table
+        ]
         connection = project.connection_to_read(source.connection, alias)
         tables = supplier.extractor.with_database(
             source, connection, lambda db: list(_tables(db, source, taken))
@@ -107,7 +111,7 @@ def _other_feeds(
 def _table_of(
     project: ProjectFile, entry: ProjectImport, alias: str | None, extract: Extract
 ) -> Table | None:
-    """Its columns say which nested fields to stage. A flat feed is extracted even if the target is down."""
+    """Find the table, whose columns say which nested fields to stage. A flat feed does not need it."""
     if isinstance(entry.source, SqlFeed):
         return None
     try:
@@ -119,46 +123,47 @@ def _table_of(
 
 
 def _tables(database: SqlSource, source: Source, taken: Sequence[TableName]) -> Iterator[TableName]:
-    known = {found for table in taken for found in database.table_names(str(table))}
+    known = {name for table in taken for name in database.table_names(str(table))}
     for pattern in source.tables or ["*"]:
         yield from (table for table in database.matching(pattern) if table not in known)
 
 
 def extract_all(
-    supplier: Supplier, extracts: list[Extract], keep: Callable[[int, ImportResult], None]
+    supplier: Supplier, extracts: list[Extract], on_result: Callable[[int, ImportResult], None]
 ) -> None:
-    """`keep` is given each result as it changes, with its position."""
-    positions = {each: position for position, each in enumerate(extracts)}
+    """`on_result` is called with a position and a result whenever that result changes."""
+    positions = {extract: position for position, extract in enumerate(extracts)}
     started: dict[Extract, datetime] = {}
 
-    def record(each: Extract, status: Status) -> None:
-        rows = each.version.manifest.rows if each.version else 0
+    def record(extract: Extract, status: Status) -> None:
+        rows = extract.version.manifest.rows if extract.version else 0
         result = ImportResult(
-            each.name,
+            extract.name,
             "",
             status,
             read=rows,
             inserted=rows,
-            error=str(each.error) if each.error and status is Status.FAILED else None,
-            started_at=started.get(each),
+            error=str(extract.error) if extract.error and status is Status.FAILED else None,
+            started_at=started.get(extract),
             finished_at=datetime.now(UTC) if status.has_ended else None,
-            news_at=each.version.news_at if each.version else None,
-            timings={"extracting": round(each.seconds, 3)} if status.has_ended else {},
+            news_at=extract.version.news_at if extract.version else None,
+            timings={"extracting": round(extract.seconds, 3)} if status.has_ended else {},
         )
-        keep(positions[each], result)
+        on_result(positions[extract], result)
 
-    def watch(each: Extract) -> None:
-        started.setdefault(each, datetime.now(UTC))
+    def watch(extract: Extract) -> None:
+        started.setdefault(extract, datetime.now(UTC))
         record(
-            each, Status.RUNNING if not each.has_ended else Status.FAILED if each.error else Status.SUCCEEDED
+            extract,
+            Status.RUNNING if not extract.has_ended else Status.FAILED if extract.error else Status.SUCCEEDED,
         )
 
-    for each in extracts:
-        record(each, Status.PENDING)
+    for extract in extracts:
+        record(extract, Status.PENDING)
     try:
         supplier.extractor.run(extracts, watch)
     except KeyboardInterrupt:
         with uninterrupted():
-            for each in extracts:
-                record(each, Status.SUCCEEDED if each.version else Status.CANCELLED)
+            for extract in extracts:
+                record(extract, Status.SUCCEEDED if extract.version else Status.CANCELLED)
         raise

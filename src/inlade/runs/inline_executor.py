@@ -13,7 +13,7 @@ from inlade.runs.jobs.assignments import Checkpoint, EarlierJobs, Ending, Output
 from inlade.runs.recorder import RecordedRun, RunSettings, recorded_run, uninterrupted
 from inlade.state.recovery import NOT_PRUNED, ONLY_FIRST_PASS
 
-Perform = Callable[[Job, "InlineDesk", EarlierJobs], Ending]
+Perform = Callable[[Job, "InlineReporter", EarlierJobs], Ending]
 
 
 def execute(
@@ -28,9 +28,9 @@ def execute(
     The results are in the order of `pending`. `creating` names the imports that may create their tables.
     """
     with recorded_run(settings) as run:
-        reporter = InlineDesk(run)
+        reporter = InlineReporter(run)
         try:
-            reporter.announce(pending)
+            reporter.record_pending(pending)
             _do_jobs(jobs, perform, reporter, creating)
         except KeyboardInterrupt:
             with uninterrupted():
@@ -43,23 +43,23 @@ def execute(
 
 
 def _do_jobs(
-    jobs: Sequence[Job], perform: Perform, reporter: "InlineDesk", creating: Collection[str]
+    jobs: Sequence[Job], perform: Perform, reporter: "InlineReporter", creating: Collection[str]
 ) -> None:
     ended: dict[str, tuple[Job, Status, Output]] = {}
     for job in (job for job in jobs if job.name not in ended):
         earlier, done = {edge.job: ended[edge.job] for edge in job.after}, [job]
         if blocker := job.blocker({name: status for name, (_, status, _) in earlier.items()}):
             ending = Ending(Status.BLOCKED)
-            reporter.lose(job, Status.BLOCKED, blocked_by(ended[blocker][0]))
+            reporter.record_loss(job, Status.BLOCKED, blocked_by(ended[blocker][0]))
         else:
             if job.kind is Kind.EXTRACT:  # as one job, a group's sources are extracted side by side
                 done = [other for other in jobs if other.kind is Kind.EXTRACT and other.group == job.group]
-            ending = reporter.follow(_merged(done), perform, earlier, creating)
+            ending = reporter.do_job(_merged(done), perform, earlier, creating)
         if ending.status is Status.SKIPPED:
             reporter.end_all(Status.SKIPPED)
             return
-        ended |= {own.name: (own, ending.status, ending.output) for own in done}
-    reporter.end_all(Status.BLOCKED)  # files that a hook took away before their turn
+        ended |= {merged.name: (merged, ending.status, ending.output) for merged in done}
+    reporter.end_all(Status.BLOCKED)  # files that a hook took away before they were loaded
 
 
 def _merged(jobs: Sequence[Job]) -> Job:
@@ -67,8 +67,8 @@ def _merged(jobs: Sequence[Job]) -> Job:
     return replace(jobs[0], parts=tuple(parts), feeds=tuple(feed for job in jobs for feed in job.feeds))
 
 
-class InlineDesk:
-    """Keeps the record of an inline run, with what a kill would leave undone, as no worker takes over."""
+class InlineReporter:
+    """Keeps the record of an inline run. No worker takes over, so it also notes what a kill would leave."""
 
     def __init__(self, run: RecordedRun) -> None:
         self.context = run.context
@@ -76,15 +76,15 @@ class InlineDesk:
         self._results: list[ImportResult] = []
         self._positions: dict[str, list[int]] = {}  # an import has a result for each file that it loads apart
         self._unfinished: dict[int, str | None] = {}  # the error that a kill would leave each with
-        self._expected: dict[int, str | None] = {}  # the same, once the COMMIT in hand has taken effect
+        self._expected: dict[int, str | None] = {}  # the same, once the pending COMMIT has taken effect
         self._latest = 0  # the position of the last import to commit
 
-    def announce(self, pending: Sequence[ImportResult]) -> None:
+    def record_pending(self, pending: Sequence[ImportResult]) -> None:
         for result in pending:
             self.record(result, len(self._positions.get(result.name, ())))
 
-    def follow(self, job: Job, perform: Perform, earlier: EarlierJobs, creating: Collection[str]) -> Ending:
-        """Have a job done, and record what it has not recorded itself."""
+    def do_job(self, job: Job, perform: Perform, earlier: EarlierJobs, creating: Collection[str]) -> Ending:
+        """Do a job, and record what it has not recorded itself."""
         for position in self._positions_of(job) if job.kind is Kind.EXTRACT else ():
             self._store(
                 position,
@@ -98,7 +98,7 @@ class InlineDesk:
                 self._run.error = f"{job.name}: " + str(ending.error)
             return ending
         if ending.error:
-            self.lose(job, Status.FAILED, str(ending.error))
+            self.record_loss(job, Status.FAILED, str(ending.error))
         for position in self._positions_of(job):
             state = ending.output.imports.get(self._results[position].name)
             unfinished = (NOT_PRUNED if state.pruning else ONLY_FIRST_PASS) if state else None
@@ -125,27 +125,27 @@ class InlineDesk:
         self._run.expect(origins, position, result, unfinished)
 
     def save(self, checkpoint: Checkpoint) -> None:
-        """No other attempt will take it up, but it tells that a file's `after` hook has ended."""
+        """No other attempt will read the checkpoint, but it shows that a file's `after` hook has ended."""
         if checkpoint.done:
             self._note_unfinished(self._latest, None)
 
     def results(self) -> tuple[ImportResult, ...]:
         return tuple(self._results)
 
-    def lose(self, job: Job, status: Status, error: str | None) -> None:
+    def record_loss(self, job: Job, status: Status, error: str | None) -> None:
         for position in self._positions_of(job) if job.writes_rows else ():
             if job.kind is Kind.LOAD or self._unfinished.get(position) == NOT_PRUNED:
                 self._store(position, after_loss(self._results[position], job, status, error))
 
     def end_all(self, status: Status, error: str | None = None) -> None:
-        """The error is for the imports that were being loaded."""
+        """End every import that is still open. Those that were being loaded get the error."""
         for position, result in enumerate(self._results):
             unfinished = self._unfinished.get(position)
             if unfinished == NOT_PRUNED:
                 self._store(position, after_loss(result, Job("", Kind.PRUNE), status, None))
             elif not result.status.has_ended:
-                own = ONLY_FIRST_PASS if unfinished else error if result.status is Status.RUNNING else None
-                self._store(position, after_loss(result, Job("", Kind.LOAD), status, own))
+                reason = ONLY_FIRST_PASS if unfinished else error if result.status is Status.RUNNING else None
+                self._store(position, after_loss(result, Job("", Kind.LOAD), status, reason))
 
     def _positions_of(self, job: Job) -> list[int]:
         return [position for part in job.parts for position in self._positions[part.name]]

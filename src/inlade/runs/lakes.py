@@ -1,4 +1,4 @@
-"""Opening a project's lake, and looking into it."""
+"""Opens a project's lake, and lists its versions for `inlade lake`."""
 
 import shutil
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ def open_lake(
     elif address and not dry_run:
         prepare_lake(Path(address))
     try:
-        yield Lake(OverlayStore(store, overlay or scratch / "rehearsed") if dry_run else store)
+        yield Lake(OverlayStore(store, overlay or scratch / "dry-run") if dry_run else store)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -69,28 +69,28 @@ class LakeView:
         self._alias = alias
 
     def versions(self, name: str | None) -> list[Version]:
-        """Of one feed, an import's feed, a source's feeds, or all. Each feed's newest comes first."""
+        """List the versions of a feed, an import's feed, a source's feeds, or all feeds, newest first."""
         return [version for feed in self._feeds(name) for version in self._lake.versions(feed)]
 
     def version(self, name: str, number: int | None) -> Version:
         feed, *others = self._feeds(name)
         if others:
             raise UsageError(f"{name} has several feeds. Name one, such as {feed!r}.")
-        found = self._lake.version(feed, number) if number else next(self._lake.versions(feed), None)
-        if found is None:
+        version = self._lake.version(feed, number) if number else next(self._lake.versions(feed), None)
+        if version is None:
             raise UsageError(f"The lake has no version {number} of {feed}.")
-        return found
+        return version
 
     def rows(self, version: Version, most: int) -> list[dict[str, str | None]]:
         staged = self._lake.rows_of(version)
-        found: list[dict[str, str | None]] = []
+        rows: list[dict[str, str | None]] = []
         names = staged.layout.columns
         for batch in staged.batches(names):
-            cells = [as_text(batch[name][: most - len(found)]).to_pylist() for name in names]
-            found += [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
-            if len(found) >= most:
+            cells = [as_text(batch[name][: most - len(rows)]).to_pylist() for name in names]
+            rows += [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+            if len(rows) >= most:
                 break
-        return found
+        return rows
 
     def to_dict(self, version: Version) -> dict[str, object]:
         manifest = version.manifest
@@ -111,9 +111,14 @@ class LakeView:
         if name is None or name in names:
             return [name] if name else names
         entry = project.runnable.get(name) if project else None
-        own = name_in_lake(project, entry.source, entry.read, self._alias) if project and entry else None
-        if found := [own] if own in names else [each for each in names if each.partition(":")[0] == name]:
-            return list(filter(None, found))
+        if (
+            project
+            and entry
+            and (feed := name_in_lake(project, entry.source, entry.read, self._alias)) in names
+        ):
+            return [feed]
+        if of_source := [feed for feed in names if feed.partition(":")[0] == name]:
+            return of_source
         near = nearest(name, names)
         advice = f"Did you mean {near}?" if near else "`inlade lake` lists what it has."
         raise UsageError(f"The lake has no version of {name!r}. {advice}")

@@ -1,4 +1,4 @@
-"""`inlade rejects`: listing an import's open rejects, saving them as a rejects file, and dismissing them."""
+"""Lists an import's open rejects for `inlade rejects`, saves them as a rejects file, or dismisses them."""
 
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
@@ -45,7 +45,7 @@ from inlade.runs.retry import in_transaction
 
 
 @dataclass(frozen=True)
-class _Opened:
+class _OpenImport:
     run_files: RunFiles
     definition: ImportDefinition
     database: Database
@@ -84,7 +84,7 @@ def list_rejects(
 
 
 def save_rejects_file(project: ProjectFile, name: str, alias: str | None, path: Path) -> int:
-    """Returns how many there are. With none, no file is written."""
+    """Return how many open rejects there are. With none, no file is written."""
     with _opened(project, name, alias) as opened:
         rejects = opened.rejects(opened.state())
         if rejects is None or not (count := len(rejects.open_ids())):
@@ -104,19 +104,24 @@ def dismiss(
     up_to_run: int | None = None,
     caller: Caller | None = None,
 ) -> RunResult:
-    """As a run, which can be undone. With no `ids`, all that runs up to `up_to_run` have rejected."""
+    """Dismiss rejects in a run that can be undone. With no `ids`, all those of runs up to `up_to_run`."""
     with _opened(project, name, alias, is_writing=True) as opened:
         rejects = opened.rejects(opened.state())
         present = rejects.open_ids() if rejects else []
         if ids is None:
-            ids = [own for own in present if up_to_run is None or run_of(own) <= up_to_run]
+            ids = [reject_id for reject_id in present if up_to_run is None or run_of(reject_id) <= up_to_run]
         if unknown := sorted(set(ids) - set(present)):
             raise NotFoundError(f"{name} has no open reject {listed(unknown)}. Nothing was dismissed.")
         if not ids:
             raise UsageError(f"There is no open reject of {name} to dismiss.")
         details = {"project": str(path), "alias": alias}
         settings = RunSettings(
-            home_of(project), f"dismissal in {name}", "dismiss", alias=alias, details=details, caller=caller
+            home=home_of(project),
+            name=f"dismissal in {name}",
+            kind="dismiss",
+            alias=alias,
+            details=details,
+            caller=caller,
         )
         with recorded_run(settings) as run:
             assert opened.table is not None
@@ -137,7 +142,7 @@ def dismiss(
             return run.result
 
 
-def _dismiss(transaction: Transaction, opened: _Opened, ids: Collection[str], tally: Tally) -> None:
+def _dismiss(transaction: Transaction, opened: _OpenImport, ids: Collection[str], tally: Tally) -> None:
     run, definition, database = transaction.run, opened.definition, opened.database
     assert opened.table is not None
     transaction.lock(opened.table)
@@ -154,8 +159,8 @@ def _dismiss(transaction: Transaction, opened: _Opened, ids: Collection[str], ta
         )
         workspace.view("notes", "select *, 0 as source from listed")
         position = Position(state.position.applied, *save_list(workspace, store, "notes", [rejects.rows]))
-    bookmark = StateRecord(run.run_files, database, definition.name, opened.table.name)
-    bookmark.move(transaction, replace(state, position=position), definition.mode is Mode.APPEND)
+    record = StateRecord(run.run_files, database, definition.name, opened.table.name)
+    record.move(transaction, replace(state, position=position), definition.mode is Mode.APPEND)
     tally.counts["read"] = tally.counts["skipped"] = count
     tally.open_rejects = position.open_rejects
 
@@ -163,7 +168,7 @@ def _dismiss(transaction: Transaction, opened: _Opened, ids: Collection[str], ta
 @contextmanager
 def _opened(
     project: ProjectFile, name: str, alias: str | None, is_writing: bool = False
-) -> Iterator[_Opened]:
+) -> Iterator[_OpenImport]:
     if name not in project.imports:
         raise NotFoundError(f"The project has no import {named(name)}. {advice(name, project.imports)}")
     if name not in incremental_imports(project):
@@ -174,7 +179,7 @@ def _opened(
         open_lake(home.folder, project.lake, dry_run=not is_writing) as lake,
     ):
         table = database.catalog.get(entry.definition.table)
-        yield _Opened(home.run_files(), entry.definition, database, table, lake)
+        yield _OpenImport(home.run_files(), entry.definition, database, table, lake)
 
 
 def _described(batch: pa.RecordBatch, rejects: RejectList) -> Iterator[OpenReject]:
@@ -182,6 +187,8 @@ def _described(batch: pa.RecordBatch, rejects: RejectList) -> Iterator[OpenRejec
     texts = pa.table([cell_texts(batch[name]) for name in names], names).to_pylist()
     notes = batch.select([NOTE_ID, NOTE_STATE, FILE, LINE, COLUMN, REASON, CELLS]).to_pylist()
     for note, cells in zip(notes, texts, strict=True):
-        own_id, state, file, line, column, reason, broken = note.values()
+        reject_id, state, file, line, column, reason, broken = note.values()
         cells |= dict(zip(names, broken or (), strict=False))
-        yield OpenReject(own_id, run_of(own_id), state == State.WAITING, file, line, column, reason, cells)
+        yield OpenReject(
+            reject_id, run_of(reject_id), state == State.WAITING, file, line, column, reason, cells
+        )

@@ -1,4 +1,4 @@
-"""Asking the databases how a plan's imports bear on each other."""
+"""Plans a run's jobs, asking the databases how its imports depend on each other."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, nullcontext
@@ -29,7 +29,7 @@ _FILES = "files"  # stands for a database, in the place that an export writes
 
 
 def resolve_hooks(plan: PlanDefinition) -> None:
-    """Raises if one cannot be imported."""
+    """Raise if one of the plan's hooks cannot be imported."""
     for hook in plan.hooks:
         if not isinstance(hook, SqlHook):
             hooks.resolved(hook)
@@ -43,23 +43,28 @@ def plan_jobs(
     is_patient: bool = False,
     databases: Databases | None = None,
 ) -> list[Job]:
-    """Runs none of the project's code.
+    """Return the plan's jobs, running none of the project's code.
 
-    If a database does not answer, its imports are to fail; with `is_patient` the error is raised.
+    If a database does not answer, its imports are planned to fail. With `is_patient` the error is raised
+    instead, so that the caller can try again.
     """
     limits = job_limits(project)
     if plan.source:
         return jobs_of_source(plan, project.sources[plan.source], limits)
-    with nullcontext(databases) if databases else closing(Databases(project, request.alias)) as own:
-        nodes = Survey(project, plan, request, own, is_patient).nodes()
+    with nullcontext(databases) if databases else closing(Databases(project, request.alias)) as opened:
+        nodes = Survey(project, plan, request, opened, is_patient).nodes()
     return jobs_of(plan, nodes, limits, seconds)
 
 
 def job_limits(project: ProjectFile) -> dict[str, int]:
-    return {name: each.max_jobs for name, each in project.connections.items() if each.max_jobs}
+    return {
+        name: connection.max_jobs for name, connection in project.connections.items() if connection.max_jobs
+    }
 
 
 class Survey:
+    """Finds what each import of a plan writes, refers to and reads, as the nodes of the plan's graph."""
+
     def __init__(
         self,
         project: ProjectFile,
@@ -88,19 +93,23 @@ class Survey:
                     raise
                 self._faults[name] = for_project(str(error))
         self._scripts = {
-            name: script for name in plan.names if (script := self._foreseen(self._entries[name]))
+            name: script for name in plan.names if (script := self._script_of(self._entries[name]))
         }
         self._writes = {name: self._written_by(self._entries[name]) for name in plan.names}
         self._written = [place for places in self._writes.values() for place in places]
 
     def nodes(self) -> list[Node]:
-        return [self._node(each, at) for at, group in enumerate(self._plan.groups) for each in group.members]
+        return [
+            self._node(member, number)
+            for number, group in enumerate(self._plan.groups)
+            for member in group.members
+        ]
 
     def _node(self, member: Member, group: int) -> Node:
         entry = self._entries[member.name]
-        is_given = bool(given_files(self._project, self._request, entry.name))
-        readings = [] if is_given or len(self._writes) == 1 else list(self._readings(entry))
-        is_derived = any(each.place in self._written for each in readings)
+        has_named_files = bool(given_files(self._project, self._request, entry.name))
+        readings = [] if has_named_files or len(self._writes) == 1 else list(self._readings(entry))
+        is_derived = any(reading.place in self._written for reading in readings)
         if is_derived and self._is_by_name and self._request.atomic and isinstance(entry, ProjectImport):
             raise UsageError(
                 f"{entry.name} reads what the run writes, and would not see the rows of an open transaction. "
@@ -108,30 +117,32 @@ class Survey:
             )
         needs = tuple(name for name in needed_by(entry, self._entries) if name in self._writes)
         before = entry.hooks.before if isinstance(entry, ProjectExport) else entry.definition.hooks.before
-        own = entry if isinstance(entry, ProjectImport) else None
+        imported = entry if isinstance(entry, ProjectImport) else None
         return Node(
-            entry.name,
-            group,
-            self._writes[entry.name][0],
-            own.definition.mode if own else None,
-            own.connection if own else None,
-            (*(self._references(own) if own else ()), *readings),
-            needs,
-            bool(own and own.definition.prune and self._request.prune),
-            member.load,
-            () if is_given or (own and own.impex) else tuple(self._extractions(entry, member.load)),
+            name=entry.name,
+            group=group,
+            writes=self._writes[entry.name][0],
+            mode=imported.definition.mode if imported else None,
+            connection=imported.connection if imported else None,
+            references=(*(self._references(imported) if imported else ()), *readings),
+            needs=needs,
+            prunes=bool(imported and imported.definition.prune and self._request.prune),
+            load=member.load,
+            extractions=()
+            if has_named_files or (imported and imported.impex)
+            else tuple(self._extractions(entry, member.load)),
             is_extracted_ahead=not (is_derived or before or needs or picks_each(entry, self._request)),
-            fault=self._faults.get(own.connection) if own else None,
+            fault=self._faults.get(imported.connection) if imported else None,
             also_writes=self._writes[entry.name][1:],
         )
 
-    def _foreseen(self, entry: Runnable) -> "Script | None":
+    def _script_of(self, entry: Runnable) -> "Script | None":
         if not isinstance(entry, ProjectImport) or not entry.impex or entry.connection in self._faults:
             return None
-        from inlade.runs.impex_scripts import foreseen_script
+        from inlade.runs.impex_scripts import script_for_planning
 
         files = feed_of(self._project, self._request, entry)
-        return foreseen_script(
+        return script_for_planning(
             entry.impex, entry.read, files, self._databases[self._places[entry.connection]]
         )
 

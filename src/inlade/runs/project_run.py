@@ -1,4 +1,4 @@
-"""Runs a project's imports on the inline executor. Those that are named are checked before any loads."""
+"""Runs a project's imports on the inline executor. Imports run by name are all checked before any loads."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -20,7 +20,7 @@ from inlade.project.requests import details_of, pending_results, picks_each
 from inlade.runs.assembler import Assembler, Databases
 from inlade.runs.feeds import Supplier
 from inlade.runs.home import home_of
-from inlade.runs.inline_executor import InlineDesk, execute
+from inlade.runs.inline_executor import InlineReporter, execute
 from inlade.runs.jobs.assignments import Assignment, EarlierJobs, Ending, Imports, check_usage
 from inlade.runs.jobs.execute import perform
 from inlade.runs.lakes import open_lake
@@ -31,7 +31,7 @@ from inlade.runs.recorder import Caller, RunSettings
 def check_for_workers(
     project: ProjectFile, plan: PlanDefinition, request: Request, jobs: Sequence[Job]
 ) -> None:
-    """One import of one feed is spared, as its own job finds the same before it writes."""
+    """Raise wrong usage before any job writes. A lone import of one feed is left to its own job."""
     has_several = len(plan.names) > 1 or any(
         picks_each(project.runnable[name], request) for name in plan.names
     )
@@ -39,13 +39,13 @@ def check_for_workers(
         with (
             open_lake(home_of(project).folder, project.lake, dry_run=True) as lake,
             closing(Databases(project, request.alias)) as databases,
-            checked_imports(project, plan, request, jobs, lake, databases),
+            _checked_imports(project, plan, request, jobs, lake, databases),
         ):
             pass
 
 
 @contextmanager
-def checked_imports(
+def _checked_imports(
     project: ProjectFile,
     plan: PlanDefinition,
     request: Request,
@@ -53,10 +53,16 @@ def checked_imports(
     lake: Lake,
     databases: Databases,
 ) -> Iterator[Imports]:
-    """Raises the wrong usage that shows in tables and headers. Files stay open, so none is fetched twice."""
+    """Raise the wrong usage that tables and headers show. Files stay open, so none is fetched twice."""
     home, imports = home_of(project), Imports()
     with closing(Supplier(project, home.folder, lake, request.alias, None)) as supplier:
-        assembler = Assembler(project, home.run_files(), request, supplier, databases)
+        assembler = Assembler(
+            project=project,
+            run_files=home.run_files(),
+            request=request,
+            supplier=supplier,
+            databases=databases,
+        )
         for entry, part, is_settled in () if plan.name in project.duties else _checkable(project, jobs):
             try:
                 files = assembler.files_of(entry)
@@ -76,7 +82,7 @@ def checked_imports(
 
 
 def _checkable(project: ProjectFile, jobs: Sequence[Job]) -> Iterator[tuple[ProjectImport, Part, bool]]:
-    """With each import comes whether its files are settled, as no earlier job may write them."""
+    """Yield the imports that can be checked now, each with whether no earlier job may write its files."""
     altering: set[str] = set()  # the jobs after which a table may have other columns
     writing: set[str] = set()  # those after which a file may have been written
     for job in jobs:
@@ -110,7 +116,7 @@ def run_imports(
     home, alias = home_of(project), request.alias
 
     def for_caller(text: str) -> str:
-        """Whoever sent an upload knows it by its name alone, and can pass no flag."""
+        """An upload's sender knows the file by its name alone, and can pass no flag."""
         if request.upload:
             return spell(text, Interface.UPLOAD).replace(f"{Path(request.files[0]).parent}/", "")
         return for_project(text)
@@ -135,14 +141,14 @@ def run_imports(
         databases = stack.enter_context(closing(Databases(project, alias)))
         resolve_hooks(plan)
         jobs = plan_jobs(project, plan, request, {}, databases=databases)
-        ahead = stack.enter_context(checked_imports(project, plan, request, jobs, lake, databases))
+        ahead = stack.enter_context(_checked_imports(project, plan, request, jobs, lake, databases))
         pending = pending_results(project, plan)
         if plan.name not in project.duties:  # these are reported in the order of their loading
             by_name = {result.name: result for result in pending}
             names = dict.fromkeys(part.name for job in jobs if job.kind is Kind.LOAD for part in job.parts)
             pending = [by_name[name] for name in names for _ in ahead.files.get(name, [None])]
 
-        def do(job: Job, reporter: InlineDesk, earlier: EarlierJobs) -> Ending:
+        def do(job: Job, reporter: InlineReporter, earlier: EarlierJobs) -> Ending:
             assignment = Assignment(
                 job=job,
                 project=project,

@@ -1,4 +1,4 @@
-"""A run's life in the history: its number, each import's outcome, and its end."""
+"""Records a run in the history: its number, each import's outcome, and its end."""
 
 import logging
 import shutil
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("inlade")
 
-_LOOK_FOR_CANCEL = 0.2  # seconds
+_CANCEL_POLL = 0.2  # seconds
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Caller:
     review: "Review | None" = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunSettings:
     home: Home
     name: str
@@ -52,7 +52,7 @@ class RunSettings:
     alias: str | None = None
     urls: Mapping[str, str] = field(default_factory=dict, repr=False)
     details: Mapping[str, Any] = field(default_factory=dict)  # kept with each import, for an undo
-    spell: Callable[[str], str] = for_flags  # for whoever started the run
+    spell: Callable[[str], str] = for_flags  # words the options in a message as the caller knows them
     run_as: str | None = None
     caller: Caller | None = None
     into: str | None = field(default=None, repr=False)  # the target's URL, if no project has it
@@ -68,7 +68,7 @@ class RecordedRun:
         self._results: dict[int, ImportResult] = {}
         self._has_begun_to_commit = False
         self._unfinished: dict[int, str | None] = {}
-        self._told: set[tuple[int, str]] = set()
+        self._logged: set[tuple[int, str]] = set()
 
     def record(self, position: int, result: ImportResult, unfinished: str | None = None) -> None:
         """`unfinished` is the error that the import ends with, should the process be killed from now on."""
@@ -81,21 +81,21 @@ class RecordedRun:
         for part in parts:
             prefix = f"{part.name}: " if has_several else ""
             for warning in part.warnings:
-                self._tell(position, logging.WARNING, prefix + warning)
+                self._log_once(position, logging.WARNING, prefix + warning)
             if part.error:
-                self._tell(position, logging.ERROR, prefix + part.error)
+                self._log_once(position, logging.ERROR, prefix + part.error)
 
     def expect(
         self, origins: "Sequence[Origin]", position: int, result: ImportResult, unfinished: str | None = None
     ) -> None:
-        """Before COMMIT: what `record` will be given after it. All of the run's imports must be recorded."""
+        """Before COMMIT, note what `record` will be given after it. All imports must have been recorded."""
         if not self.context.dry_run:
             self._has_begun_to_commit = True
             committed = if_killed(result.spelt(self._settings.spell), unfinished)
             self._save(position, Recovery(self._unfinished[position], tuple(map(asdict, origins)), committed))
 
     def note_finished(self, position: int) -> None:
-        """What `record` was told to be unfinished has been done."""
+        """Note that the import has done what `record` was told is unfinished."""
         if self._unfinished[position]:
             self.record(position, self._results[position])
 
@@ -117,7 +117,7 @@ class RecordedRun:
             self._history.finish_run(self.context.number, result.status, result.error)
             self.context.run_files.push(self.context.folder)
         except StorageError as error:
-            self._tell(-1, logging.WARNING, str(error))
+            self._log_once(-1, logging.WARNING, str(error))
 
     def _save(self, position: int, recovery: Recovery | None) -> None:
         number, result = self.context.number, self._results[position]
@@ -125,11 +125,11 @@ class RecordedRun:
             self._history.record_import(number, position, result, self._settings.details, recovery)
         except StorageError as error:
             # By now rows may be committed, and the caller must still learn of that.
-            self._tell(-1, logging.WARNING, str(error))
+            self._log_once(-1, logging.WARNING, str(error))
 
-    def _tell(self, position: int, level: int, message: str) -> None:
-        if (position, message) not in self._told:
-            self._told.add((position, message))
+    def _log_once(self, position: int, level: int, message: str) -> None:
+        if (position, message) not in self._logged:
+            self._logged.add((position, message))
             logger.log(level, "%s", message)
 
 
@@ -170,11 +170,11 @@ def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
 
 @contextmanager
 def _stopped_on_request(history: Recorder, number: int) -> Iterator[None]:
-    """`inlade cancel` does to the run what Ctrl-C does, where the program has made that possible."""
+    """Let `inlade cancel` do what Ctrl-C does, if the program has set `on_cancel`."""
     ended, interrupt = threading.Event(), on_cancel.get()
 
     def watch() -> None:
-        while not ended.wait(_LOOK_FOR_CANCEL):
+        while not ended.wait(_CANCEL_POLL):
             if interrupt and history.locks.is_asked_to_stop(number):
                 interrupt()
                 return
@@ -188,7 +188,7 @@ def _stopped_on_request(history: Recorder, number: int) -> Iterator[None]:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Put off a first Ctrl-C until the block has ended, so that what was committed is also recorded."""
+    """Delay a first Ctrl-C until the block has ended, so that what was committed is also recorded."""
     usual = signal.getsignal(signal.SIGINT)
     # A handler that was installed from outside Python could not be put back.
     if usual is None or threading.current_thread() is not threading.main_thread():
@@ -196,12 +196,12 @@ def uninterrupted() -> Iterator[None]:
         return
     pressed: list[FrameType | None] = []
 
-    def put_off(_signal: int, frame: FrameType | None) -> None:
+    def defer(_signal: int, frame: FrameType | None) -> None:
         if pressed:
             raise KeyboardInterrupt
         pressed.append(frame)
 
-    signal.signal(signal.SIGINT, put_off)
+    signal.signal(signal.SIGINT, defer)
     try:
         yield
     finally:

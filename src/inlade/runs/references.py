@@ -1,4 +1,4 @@
-"""The tables that an import's foreign keys and look-ups refer to."""
+"""Finds the tables that an import's foreign keys and look-ups refer to."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from inlade.plans.graph import Reference
 
 
 class Tables(NamedTuple):
-    """Those of one database."""
+    """The tables of one database."""
 
     database: str  # as `place_of` names it
     catalog: Catalog | None  # None if the database does not answer
@@ -52,7 +52,7 @@ class Tables(NamedTuple):
     def _looked_up(
         self, table: Table | None, column: str, rule: ColumnRule, is_outermost: bool = False
     ) -> Iterator[TableName]:
-        """The tables that a rule searches, other than the parent of the import's own foreign key."""
+        """Yield the tables that a rule searches, other than the parent of the import's own foreign key."""
         if not (lookup := rule.lookup):
             return
         key = foreign_key_of(table, column) if table else None
@@ -61,8 +61,8 @@ class Tables(NamedTuple):
         if lookup.table or not is_outermost:
             yield name
         parent = self.get(name)
-        for inner, own in (*lookup.by, *lookup.on_create.items()):
-            yield from self._looked_up(parent, next(iter(_spellings(parent, inner or "")), ""), own)
+        for inner, inner_rule in (*lookup.by, *lookup.on_create.items()):
+            yield from self._looked_up(parent, next(iter(_spellings(parent, inner or "")), ""), inner_rule)
 
 
 def _spellings(table: Table | None, name: str) -> tuple[str, ...]:
@@ -72,7 +72,7 @@ def _spellings(table: Table | None, name: str) -> tuple[str, ...]:
 
 
 def _optional(definition: ImportDefinition, table: Table, columns: tuple[str, ...]) -> tuple[str, ...]:
-    """The columns, if a first pass could leave them empty and a second fill them."""
+    """Return those of the columns that a first pass could leave empty, for a second pass to fill."""
     rules = {loose(name): rule for name, rule in definition.columns.items()}
     key = set(map(loose, definition.key))
     nullable = tuple(name for name in columns if table.column(name).nullable)

@@ -1,4 +1,4 @@
-"""Doing a piece of work in a transaction, and again after a fault that may pass."""
+"""Does a piece of work in a transaction, and again after a transient error."""
 
 from collections.abc import Callable
 from contextlib import closing

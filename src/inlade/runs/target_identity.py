@@ -1,4 +1,4 @@
-"""Finding again the database that a run wrote to, and telling it from any other."""
+"""Finds the database that a run wrote to again, and tells it from any other."""
 
 import os
 import re
@@ -41,9 +41,9 @@ class Destination:
         lock_timeout: float | None = None,
         session_name: str | None = None,
     ) -> Database:
-        """By the first URL that leads there. No password is kept with a run, so the URLs bring one.
+        """Connect by the first URL that leads there. A run keeps no password, so the URL must bring one.
 
-        `into` is the user's word for where the database is now; the others are fallbacks.
+        `into` is where the user says that the database is now; the others are fallbacks.
         """
         first = self.origins[0]
         urls = [url for url in dict.fromkeys([into, *others]) if url]
@@ -64,7 +64,7 @@ class Destination:
         raise refusal
 
     def mismatch(self, target: Target, is_named: bool) -> str | None:
-        """Why the target is not where the run wrote. `is_named` says that the user has chosen it for that."""
+        """Say why the target is not where the run wrote, if so. `is_named` means that the user chose it."""
         now = target.locate() if isinstance(target, Locates) else None
         for was in dict.fromkeys(origin.location for origin in self.origins):
             reason = (
@@ -98,8 +98,8 @@ class Destination:
             else:
                 reason = self.mismatch(target, is_named)
         if reason:
-            given = "--into cannot be used" if is_named else "The connection cannot be used"
-            raise UsageError(f"The run wrote to {self.address}. {given}, as {reason}")
+            subject = "--into cannot be used" if is_named else "The connection cannot be used"
+            raise UsageError(f"The run wrote to {self.address}. {subject}, as {reason}")
         if first.ledger and isinstance(target, Locates):
             ledger = first.qualified_ledger
             if ledger.schema != target.schema_of(first.ledger):
@@ -125,7 +125,7 @@ class Destination:
         return f"{now.address} may be a copy of that database. If it is the same one, name it with --into."
 
     def _by_address(self, target: Target, is_named: bool) -> str | None:
-        """For a change set of format 1, or a target that cannot say where it is."""
+        """Compare addresses, for a change set of format 1 or a target that cannot say where it is."""
         address = self.origins[0].address
         if place_of(target.address) != place_of(address):
             return "it names another database."
@@ -142,8 +142,8 @@ class Destination:
     def _by_schemas(self, target: Locates) -> str | None:
         ledger = self.origins[0].ledger
         for name, schema in sorted({pair for origin in self.origins for pair in origin.schemas}):
-            if TableName(name) != ledger and (found := target.schema_of(TableName(name))) != schema:
-                meaning = f"{found}.{name}" if found else "no table"
+            if TableName(name) != ledger and (actual := target.schema_of(TableName(name))) != schema:
+                meaning = f"{actual}.{name}" if actual else "no table"
                 return (
                     f"{name} means {meaning} there, and the run wrote to {schema}.{name}. If that still "
                     f"exists, put {schema} first on the search path: ?options=-csearch_path%3D{schema}."
@@ -168,25 +168,27 @@ class Destination:
 
 
 def destinations(change_sets: Sequence[ChangeSet], others: Iterable[Origin]) -> dict[str, Destination]:
-    """By `Origin.address`, in the order of their first writes."""
+    """Group a run's transactions by `Origin.address`, in the order of their first writes."""
     committed = {change_set.origin.address for change_set in change_sets if change_set.is_confirmed}
     by_address: dict[str, dict[Origin, None]] = {}
     for origin in (*(change_set.origin for change_set in change_sets), *others):
         by_address.setdefault(origin.address, {})[origin] = None
-    return {address: Destination(tuple(own), address in committed) for address, own in by_address.items()}
+    return {
+        address: Destination(tuple(origins), address in committed) for address, origins in by_address.items()
+    }
 
 
 def fallback_urls(destination: Destination, project_urls: Mapping[str, str]) -> list[str]:
-    """Those to try where the user has named none."""
+    """Return the URLs to try if the user has named none."""
     first = destination.origins[0]
-    own = project_urls.get(first.connection or "", "")
-    return [own, os.environ.get("INLADE_INTO", ""), destination.address, first.address]
+    project_url = project_urls.get(first.connection or "", "")
+    return [project_url, os.environ.get("INLADE_INTO", ""), destination.address, first.address]
 
 
 def project_of_run(
     details: Mapping[str, Any], run_as: str | None, path: Path | None, is_shared: bool
 ) -> ProjectFile | None:
-    """The project that a run was of, as the run's identity, if both are still there."""
+    """Return a run's project, as the identity that it ran as, if both are still there."""
     if "project" not in details:
         return None
     # With a shared history, each machine has the project in a place of its own.

@@ -1,4 +1,4 @@
-"""Undoing a run, as a run of its own."""
+"""Undoes a run, as a run of its own."""
 
 import os
 from collections import Counter, defaultdict
@@ -69,11 +69,11 @@ def undo(
         run_as = None
     urls = project.urls(alias) if project else {}
     settings = RunSettings(
-        home,
-        undo_name(number),
-        "undo",
-        dry_run,
-        parse_size(memory_limit),
+        home=home,
+        name=undo_name(number),
+        kind="undo",
+        dry_run=dry_run,
+        memory_limit=parse_size(memory_limit),
         progress=progress,
         alias=alias,
         urls=urls,
@@ -87,12 +87,12 @@ def undo(
             database = destination.connect(named, others, session_name=session_name)
             stack.callback(database.close)
             committed = [
-                each
-                for each in change_sets
-                if each.origin.address == address and _was_committed(database, each)
+                change_set
+                for change_set in change_sets
+                if change_set.origin.address == address and _was_committed(database, change_set)
             ]
-            for each in committed:
-                identity_of(each, database.catalog.table(each.subject.table))
+            for change_set in committed:
+                identity_of(change_set, database.catalog.table(change_set.subject.table))
             moves = [move for move in all_moves if move.origin.address == address]
             if committed or moves:
                 work.append((database, committed, moves))
@@ -109,8 +109,11 @@ def _change_sets(folder: Path, original: RunResult, exports: Collection[str]) ->
         raise UsageError(f"Run {original.run} was a dry run, so there is nothing to undo.")
     if original.status in (Status.PENDING, Status.RUNNING):
         raise UsageError(f"Run {original.run} has not ended. Wait for it, or cancel it.")
-    change_sets = [each for each in ChangeSet.all_verified_in(folder) if each.parts]
-    uncounted = {*exports, *(each.subject.name for each in change_sets if each.subject.by_lines)}
+    change_sets = [change_set for change_set in ChangeSet.all_verified_in(folder) if change_set.parts]
+    uncounted = {
+        *exports,
+        *(change_set.subject.name for change_set in change_sets if change_set.subject.by_lines),
+    }
     missing: Counter[str] = Counter()
     for result in original.imports:
         if result.name not in uncounted:
@@ -125,7 +128,7 @@ def _change_sets(folder: Path, original: RunResult, exports: Collection[str]) ->
 
 
 def _was_committed(database: Database, change_set: ChangeSet) -> bool:
-    """Without a ledger it is taken that it was: rows that do not hold its values are left anyway."""
+    """Without a ledger, assume so: an undo leaves the rows that do not hold the run's values anyway."""
     origin = change_set.origin
     return (
         change_set.is_confirmed
@@ -134,17 +137,19 @@ def _was_committed(database: Database, change_set: ChangeSet) -> bool:
     )
 
 
-def _managed_columns(run_files: RunFiles, undone: int, own: int, origin: Origin) -> dict[TableName, set[str]]:
+def _managed_columns(
+    run_files: RunFiles, undone: int, current: int, origin: Origin
+) -> dict[TableName, set[str]]:
     """A later run may have moved a version or touch column that this one knew nothing of."""
     managed: dict[TableName, set[str]] = defaultdict(set)
-    for number in {undone, *range(max(undone, own - _LATER_RUNS_SEARCHED), own)}:
+    for number in {undone, *range(max(undone, current - _LATER_RUNS_SEARCHED), current)}:
         change_sets: list[ChangeSet] = []
         with suppress(DamagedFileError):  # at worst, rows whose version has moved are then left and listed
             change_sets = ChangeSet.all_in(run_files.pull(run_files.folder_of(number), ".json"))
-        for each in change_sets:
-            if _is_same_database(each.origin, origin):
-                managed[each.subject.table].update(
-                    filter(None, (each.subject.version_column, each.subject.touch_column))
+        for change_set in change_sets:
+            if _is_same_database(change_set.origin, origin):
+                managed[change_set.subject.table].update(
+                    filter(None, (change_set.subject.version_column, change_set.subject.touch_column))
                 )
     return managed
 
@@ -157,8 +162,8 @@ def _is_same_database(one: Origin, other: Origin) -> bool:
 
 
 def _subjects(change_sets: Sequence[ChangeSet], moves: Sequence[Move]) -> dict[str, TableName]:
-    tables = {each.subject.name: each.subject.table for each in change_sets}
-    return tables | {each.name: each.table for each in moves}
+    tables = {change_set.subject.name: change_set.subject.table for change_set in change_sets}
+    return tables | {move.name: move.table for move in moves}
 
 
 class _Undo:
@@ -176,8 +181,10 @@ class _Undo:
         self._undone = original.run
         self._started_at = started_at
         self._project = project
-        loads = [each for each in reversed(original.imports) if each.table and each.name not in exports]
-        self._tallies = {each.name: Tally(each.name, each.table) for each in loads}
+        loads = [
+            result for result in reversed(original.imports) if result.table and result.name not in exports
+        ]
+        self._tallies = {result.name: Tally(result.name, result.table) for result in loads}
         self._unfinished: set[str] = set()
 
     def execute(self, work: Sequence[tuple[Database, list[ChangeSet], list[Move]]]) -> RunResult:
@@ -223,11 +230,11 @@ class _Undo:
             self._call_after(name, database)
 
     def _after_hook(self, name: str) -> Callable[..., Any] | None:
-        found = self._project.imports.get(name) if self._project else None
-        return found.definition.hooks.after if found else None
+        entry = self._project.imports.get(name) if self._project else None
+        return entry.definition.hooks.after if entry else None
 
     def _hook_error(self, name: str) -> str | None:
-        """What the record is to say if the process is killed between COMMIT and the end of the hook."""
+        """Return the error to record if the process is killed between COMMIT and the end of the hook."""
         return HOOK_NOT_ENDED if self._after_hook(name) else None
 
     def _call_after(self, name: str, database: Database) -> None:

@@ -83,7 +83,13 @@ class _Verifier:
         self._run = run
         self._supplier = supplier
         self._run_files = home_of(project).run_files()
-        self._assembler = Assembler(project, self._run_files, request, supplier, databases)
+        self._assembler = Assembler(
+            project=project,
+            run_files=self._run_files,
+            request=request,
+            supplier=supplier,
+            databases=databases,
+        )
         self._results: dict[str, ImportVerification] = {}
 
     def verify(self, names: list[str]) -> tuple[ImportVerification, ...]:

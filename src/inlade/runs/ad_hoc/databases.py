@@ -1,4 +1,4 @@
-"""A load without a project whose source is a database."""
+"""Builds the feeds of a load without a project whose source is a database."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -22,7 +22,7 @@ from inlade.sources.sql import SqlSource
 def database_feeds(
     url: str, options: LoadOptions, home: Path, lake: Lake
 ) -> list[tuple[TableName, LakeFeed]]:
-    """Each with the table that it fills. All are extracted together, when the first is needed."""
+    """Return each feed with the table that it fills. All are extracted when the first is needed."""
     patterns, query = options.get("from_table", ()), options.get("query")
     if patterns and query:
         raise UsageError(advice("Give either {from_table} or {query}."))
@@ -32,8 +32,8 @@ def database_feeds(
 
     def describe(database: SqlSource) -> list[Extract]:
         wanted = [patterns] if isinstance(patterns, str) else patterns
-        found = dict.fromkeys(table for pattern in wanted for table in database.matching(pattern))
-        tables: list[TableName | None] = [*found] or [None]  # None stands for the query
+        matching = dict.fromkeys(table for pattern in wanted for table in database.matching(pattern))
+        tables: list[TableName | None] = [*matching] or [None]  # None stands for the query
         select = _columns_by_table("select", options, tables)
         exclude = _columns_by_table("exclude", options, tables)
         feeds = [
@@ -53,7 +53,7 @@ def database_feeds(
 
     targets = list(_targets(extracts, options))
     may_share = "table" in options and not options.get("prune") and options.get("mode") != "replace"
-    if not may_share and (table := next((each for each in targets if targets.count(each) > 1), None)):
+    if not may_share and (table := next((target for target in targets if targets.count(target) > 1), None)):
         raise UsageError(
             f"Several source tables would go into {table}. "
             + advice("Give each its own, with {table:FROM=NAME}.")
@@ -83,14 +83,16 @@ def _columns_by_table(
 
 
 def _targets(extracts: Sequence[Extract], options: LoadOptions) -> Iterator[TableName]:
-    given = options.get("table")
-    tables = [each.feed.table for each in extracts if isinstance(each.feed, SqlFeed) and each.feed.table]
-    if isinstance(given, str):
-        yield from [parse_table_name(given)] * len(extracts)
+    option = options.get("table")
+    tables = [
+        extract.feed.table for extract in extracts if isinstance(extract.feed, SqlFeed) and extract.feed.table
+    ]
+    if isinstance(option, str):
+        yield from [parse_table_name(option)] * len(extracts)
         return
     if not tables:
         raise UsageError(advice("Name the table for the query's rows, with {table}."))
-    renamed = {name.casefold(): target for name, target in (given or {}).items()}
+    renamed = {name.casefold(): target for name, target in (option or {}).items()}
     if unknown := renamed.keys() - {str(table).casefold() for table in tables}:
         raise OptionError("table", f"names {listed(sorted(unknown))}, but the source's are {listed(tables)}.")
     for table in tables:

@@ -1,4 +1,4 @@
-"""A load without a project: which files and sheets go into which tables."""
+"""Runs `inlade load`, deciding which files and sheets go into which tables."""
 
 import logging
 import os
@@ -38,53 +38,53 @@ from inlade.targets.connect import is_database
 
 logger = logging.getLogger("inlade")
 
-Share = tuple[TableName, str | None]  # a table, and the sheet that fills it if that is chosen here
+_Route = tuple[TableName, str | None]  # a table, and the sheet that fills it if that is chosen here
 
 
 @dataclass(frozen=True)
-class Sorting:
+class _TableChooser:
     tables: Mapping[str, str]  # by file or sheet, as --table gives them
     sheet: str | None
     creates: bool
     catalog: Catalog
     sheets_of: Callable[[str], list[str] | None]
 
-    def files_by_table(self, files: Sequence[str]) -> dict[Share, list[str]]:
+    def files_by_table(self, files: Sequence[str]) -> dict[_Route, list[str]]:
         unused = dict(self.tables)
         spellings: dict[tuple[str | None, str], TableName] = {}
-        groups: dict[Share, list[str]] = {}
+        groups: dict[_Route, list[str]] = {}
         for file in files:
-            for name, sheet in self._shares(file, unused):
+            for name, sheet in self._routes(file, unused):
                 spelt = spellings.setdefault((name.schema, loose(name.name)), name)
                 groups.setdefault((spelt, sheet), []).append(file)
         if unused:
             raise OptionError("table", f"names {listed(unused)}, but the files are {listed(files)}.")
         tables = [table for table, _ in groups]
-        if twice := next((each for each in tables if tables.count(each) > 1), None):
+        if twice := next((table for table in tables if tables.count(table) > 1), None):
             raise UsageError(f"Files and sheets of different names would go into {twice}. Load them in turn.")
         return groups
 
-    def _shares(self, file: str, unused: dict[str, str]) -> Iterator[Share]:
-        if (given := next((name for name in self.tables if _means(name, file)), None)) is not None:
-            unused.pop(given, None)
-            yield parse_table_name(self.tables[given]), None
+    def _routes(self, file: str, unused: dict[str, str]) -> Iterator[_Route]:
+        if (named := next((name for name in self.tables if _means(name, file)), None)) is not None:
+            unused.pop(named, None)
+            yield parse_table_name(self.tables[named]), None
             return
         if file == STANDARD_INPUT:
             raise UsageError(advice("Name the table for standard input, with {table}."))
-        own = TableName(table_name_of(file))
+        file_table = TableName(table_name_of(file))
         try:
             sheets = self.sheets_of(file) or []
         except FeedError:  # its import will meet that too, and report it
             sheets = []
         stated = {sheet: name for name in self.tables for sheet in sheets if loose(sheet) == loose(str(name))}
-        found = [sheet for sheet in sheets if sheet in stated or self.catalog.get(TableName(sheet))]
-        is_by_sheet = self.sheet == ALL_SHEETS or stated or len(found) > 1
-        if sheets and not is_by_sheet and not self.catalog.get(own):
-            is_by_sheet = bool(found) or (self.creates and len(sheets) > 1)
+        matching = [sheet for sheet in sheets if sheet in stated or self.catalog.get(TableName(sheet))]
+        is_by_sheet = self.sheet == ALL_SHEETS or stated or len(matching) > 1
+        if sheets and not is_by_sheet and not self.catalog.get(file_table):
+            is_by_sheet = bool(matching) or (self.creates and len(sheets) > 1)
         if not sheets or not is_by_sheet:
-            yield own, None
+            yield file_table, None
             return
-        taken = sheets if self.creates or self.sheet == ALL_SHEETS else found
+        taken = sheets if self.creates or self.sheet == ALL_SHEETS else matching
         if others := [sheet for sheet in sheets if sheet not in taken]:
             logger.warning(
                 "Not loaded, as no table has their name: the sheets %s of %s.", listed(others), file
@@ -94,10 +94,10 @@ class Sorting:
             yield parse_table_name(self.tables[stated[sheet]]) if sheet in stated else TableName(sheet), sheet
 
 
-def _means(given: str | os.PathLike[str], file: str) -> bool:
+def _means(named: str | os.PathLike[str], file: str) -> bool:
     """Whether the FILE of `--table FILE=NAME` is this one: its path, its name, or its stem."""
     names = (file, file_name(file), table_name_of(file))
-    return os.fspath(given) in names or os.path.realpath(given) == os.path.realpath(file)
+    return os.fspath(named) in names or os.path.realpath(named) == os.path.realpath(file)
 
 
 def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptions) -> RunResult:
@@ -137,27 +137,28 @@ def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptio
 
 
 def _paths_of(source: object) -> list[str]:
-    given = source if isinstance(source, list | tuple) else [source]
-    return [os.fspath(path) for path in given if isinstance(path, str | os.PathLike)]
+    items = source if isinstance(source, list | tuple) else [source]
+    return [os.fspath(path) for path in items if isinstance(path, str | os.PathLike)]
 
 
 def _feeds(
     source: object, options: LoadOptions, home: Path, lake: Lake, catalog: Catalog, stack: ExitStack
 ) -> list[tuple[ImportDefinition, FeedSource]]:
-    given = source if isinstance(source, list | tuple) else [source]
+    items = source if isinstance(source, list | tuple) else [source]
     paths = _paths_of(source)
     if options.get("from_table") or options.get("query"):
         from inlade.runs.ad_hoc.databases import database_feeds
 
         refuse_file_options(read_options(options), "a database")
-        if len(paths) != 1 or len(given) != 1:
+        if len(paths) != 1 or len(items) != 1:
             raise UsageError(
                 advice("{from_table} and {query} read one database. Give its URL as the only source.")
             )
         # A database's NULL is a value, and no cell that was left empty.
         options = options if "duplicates" in options else {**options, "duplicates": "last"}
         return [
-            (definition_of(t, options), feed) for t, feed in database_feeds(paths[0], options, home, lake)
+            (definition_of(table, options), feed)
+            for table, feed in database_feeds(paths[0], options, home, lake)
         ]
     if any(map(is_database, paths)):
         raise UsageError(advice("To read a database, say which rows: with {from_table} or {query}."))
@@ -166,8 +167,10 @@ def _feeds(
             advice("{select} and {exclude} are for a database, read with {from_table} or {query}.")
         )
     remote = stack.enter_context(closing(Remote(access_of(paths, options))))
-    sources = _sources(source, paths if len(paths) == len(given) else [], options, catalog, remote)
-    return [(definition, SharedFeed(f"load/{definition.name}", each, lake)) for definition, each in sources]
+    sources = _sources(source, paths if len(paths) == len(items) else [], options, catalog, remote)
+    return [
+        (definition, SharedFeed(f"load/{definition.name}", opener, lake)) for definition, opener in sources
+    ]
 
 
 def _sources(
@@ -186,21 +189,25 @@ def _sources(
     files = find_files(list(map(public, paths)), remote, others)
     if others:
         logger.warning("Not loaded, as their format is unknown: %s.", listed(others))
-    groups: dict[Share, list[str]]
+    groups: dict[_Route, list[str]]
     if isinstance(table, str):
         groups = {(parse_table_name(table), None): files}
     else:
         sheets = partial(sheets_of, options=read, remote=remote)
-        groups = Sorting(
-            table or {}, read.sheet, options.get("create", False), catalog, sheets
+        groups = _TableChooser(
+            tables=table or {},
+            sheet=read.sheet,
+            creates=options.get("create", False),
+            catalog=catalog,
+            sheets_of=sheets,
         ).files_by_table(files)
-    found: list[tuple[ImportDefinition, Source]] = []
-    for (name, sheet), own in groups.items():
-        own_read = replace(options_for(read, own, files), sheet=sheet or read.sheet)
-        definition = replace(definition_of(name, options), read=own_read)
-        _refuse_overwriting(definition, own)
-        found.append((definition, partial(open_files, own, definition.read, remote=remote)))
-    return found
+    sources: list[tuple[ImportDefinition, Source]] = []
+    for (name, sheet), table_files in groups.items():
+        table_read = replace(options_for(read, table_files, files), sheet=sheet or read.sheet)
+        definition = replace(definition_of(name, options), read=table_read)
+        _refuse_overwriting(definition, table_files)
+        sources.append((definition, partial(open_files, table_files, definition.read, remote=remote)))
+    return sources
 
 
 def _refuse_overwriting(definition: ImportDefinition, files: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""ImpEx files run without a project: in one transaction, with a result for each table."""
+"""Runs ImpEx files without a project, in one transaction and with a result for each table."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -33,7 +33,7 @@ from inlade.sources.remote import Remote
 
 @dataclass(frozen=True)
 class ImpexOptions:
-    """Where the binding says the same, these win."""
+    """The options of `inlade impex`, which win over those of the binding file."""
 
     binding: Path | None = None
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -110,7 +110,7 @@ def _binding(options: ImpexOptions) -> Binding:
 
 
 def _refuse_overwriting(rejects: Path | None, paths: Sequence[str]) -> None:
-    written = {os.path.realpath(each) for each in (rejects, rejects.with_suffix(".impex"))} if rejects else ()
+    written = {os.path.realpath(file) for file in (rejects, rejects.with_suffix(".impex"))} if rejects else ()
     for path in paths:
         if os.path.realpath(path) in written:
             raise OptionError("rejects", f"would overwrite {path}. Name another file.")

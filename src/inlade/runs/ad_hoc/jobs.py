@@ -1,4 +1,4 @@
-"""Planning and running imports that no project defines. They all write to one database."""
+"""Plans and runs imports that no project defines. They all write to one database."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ from inlade.model.results import RunResult, Status
 from inlade.plans.builder import jobs_of
 from inlade.plans.graph import Node, Reference
 from inlade.plans.jobs import Job, Kind
-from inlade.runs.inline_executor import InlineDesk, execute
+from inlade.runs.inline_executor import InlineReporter, execute
 from inlade.runs.jobs.assignments import EarlierJobs, Ending, Imports, check_usage
 from inlade.runs.jobs.loader import Loader
 from inlade.runs.recorder import RunSettings
@@ -22,7 +22,7 @@ def run_without_project(
 ) -> RunResult:
     """Wrong usage that the headers reveal is raised before a run is recorded.
 
-    Entries of one name load in turn, like the files of one import.
+    Entries of one name load one after another, like the files of one import.
     """
     by_name: dict[str, list[Loadable]] = {}
     for entry in entries:
@@ -31,17 +31,17 @@ def run_without_project(
     for entry in () if fault else entries:
         check_usage(entry, is_alone=len(entries) == 1)
     plan = PlanDefinition(settings.name, (Group(tuple(map(Member, by_name)), is_atomic=is_atomic),))
-    nodes = [_node(own, fault, is_alone=len(by_name) == 1) for own in by_name.values()]
+    nodes = [_node(namesakes, fault, is_alone=len(by_name) == 1) for namesakes in by_name.values()]
     jobs = jobs_of(plan, nodes, {}, {})
     for part in (part for job in jobs if job.kind is Kind.LOAD for part in job.parts):
-        own = by_name[part.name]
-        imports.files[part.name] = [None] if len(own) == 1 else [*map(str, range(len(own)))]
-        if part.without and isinstance(whole := own[0], Import):
-            own = [whole.first_pass(part.without)]
-        for file, entry in zip(imports.files[part.name], own, strict=True):
+        namesakes = by_name[part.name]
+        imports.files[part.name] = [None] if len(namesakes) == 1 else [*map(str, range(len(namesakes)))]
+        if part.without and isinstance(whole := namesakes[0], Import):
+            namesakes = [whole.first_pass(part.without)]
+        for file, entry in zip(imports.files[part.name], namesakes, strict=True):
             imports.made[imports.key_of(part, file)] = entry
 
-    def do(job: Job, reporter: InlineDesk, earlier: EarlierJobs) -> Ending:
+    def do(job: Job, reporter: InlineReporter, earlier: EarlierJobs) -> Ending:
         if job.kind is Kind.POST_LOAD:  # there is no hook, and statistics are left to the database
             return Ending(Status.SUCCEEDED)
         try:
@@ -62,7 +62,7 @@ def run_without_project(
 
 
 def _fault_in_connecting(entry: Loadable) -> str | None:
-    """Tried once, and not by each import."""
+    """Connect once for all the imports, and return the error if that fails."""
     try:
         _ = entry.database.target
     except UsageError:
@@ -72,15 +72,17 @@ def _fault_in_connecting(entry: Loadable) -> str | None:
     return None
 
 
-def _node(own: Sequence[Loadable], fault: str | None, is_alone: bool) -> Node:
-    entry, definition = own[0], own[0].definition
+def _node(namesakes: Sequence[Loadable], fault: str | None, is_alone: bool) -> Node:
+    entry, definition = namesakes[0], namesakes[0].definition
     tables = Tables("", None if fault or is_alone else entry.database.catalog)
     return Node(
-        definition.name,
-        0,
-        tables.place(definition.table),
-        definition.mode,
-        references=tuple(_references(entry, tables, len(own) == 1)) if isinstance(entry, Import) else (),
+        name=definition.name,
+        group=0,
+        writes=tables.place(definition.table),
+        mode=definition.mode,
+        references=tuple(_references(entry, tables, len(namesakes) == 1))
+        if isinstance(entry, Import)
+        else (),
         prunes=bool(definition.prune),
         fault=fault,
     )

@@ -1,4 +1,4 @@
-"""From the options of a load to definitions."""
+"""Turns the options of a load into definitions."""
 
 import os
 import re
@@ -66,7 +66,7 @@ def access_of(paths: Sequence[str], options: LoadOptions) -> Access:
         except ValueError as error:
             raise UsageError(f"A source's URL {error}") from None
     known_hosts, key = (
-        str(each) if each else None for each in (options.get("known_hosts"), options.get("ssh_key"))
+        str(file) if file else None for file in (options.get("known_hosts"), options.get("ssh_key"))
     )
     headers = tuple(options.get("http_headers", {}).items())
     return Access((), headers, known_hosts, key).knowing(paths)
@@ -142,8 +142,8 @@ def _column_rules(options: LoadOptions) -> dict[str, ColumnRule]:
         if name in rules:
             raise UsageError(advice("{} is given two values. Keep one {map} or {on_insert} for it.", name))
         rules[name] = rule
-    for given, action in options.get("if_unknown", {}).items():
-        name = next((name for name in rules if loose(name) == loose(given)), given)
+    for column, action in options.get("if_unknown", {}).items():
+        name = next((name for name in rules if loose(name) == loose(column)), column)
         rules[name] = replace(
             rules.get(name, ColumnRule()), if_unknown=_choice(IfUnknown, action, "if_unknown")
         )
@@ -151,20 +151,20 @@ def _column_rules(options: LoadOptions) -> dict[str, ColumnRule]:
 
 
 def _mapping(target: str, source: str) -> tuple[str, ColumnRule]:
-    """`column=header`, or `column(parent's columns)=headers` for a look-up."""
+    """Parse `column=header`, or `column(parent's columns)=headers` for a look-up."""
     match = re.fullmatch(r"(.*\S)\((.+)\)", target.strip())
     if match is None:
         return target, ColumnRule(source=source)
     names = [name.strip() for name in match[2].split(",")]
-    sources = [each.strip() for each in source.split(",")] if len(names) > 1 else [source]
+    sources = [header.strip() for header in source.split(",")] if len(names) > 1 else [source]
     if len(sources) != len(names):
         raise OptionError("map", f"{target}={source} needs one header for each of the {len(names)} columns.")
-    by = tuple((name, ColumnRule(source=each)) for name, each in zip(names, sources, strict=True))
+    by = tuple((name, ColumnRule(source=header)) for name, header in zip(names, sources, strict=True))
     return match[1], ColumnRule(lookup=LookupRule(by))
 
 
-def _choice(choices: type[Choice], given: str, name: str) -> Choice:
+def _choice(choices: type[Choice], value: str, name: str) -> Choice:
     try:
-        return choices(given)
+        return choices(value)
     except ValueError:
-        raise OptionError(name, f"takes {', '.join(choices)}, not {given!r}.") from None
+        raise OptionError(name, f"takes {', '.join(choices)}, not {value!r}.") from None

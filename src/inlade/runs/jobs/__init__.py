@@ -1,1 +1,1 @@
-"""Doing one job of a plan. A worker's helper calls this, and so does the inline executor."""
+"""Does one job of a plan, on a worker or on the inline executor."""

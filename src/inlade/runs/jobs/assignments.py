@@ -1,4 +1,4 @@
-"""What a job is given, and what it hands back. These are stored, so that another process can go on."""
+"""What a job is given and what it hands back. Checkpoints and outputs are stored for other processes."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class Extracted:
 
 @dataclass(frozen=True)
 class Output:
-    """For the jobs that follow."""
+    """What a job leaves for the jobs that follow."""
 
     imports: dict[str, SavedImport] = field(default_factory=dict)  # those that have a pass or pruning to come
     feeds: dict[str, Extracted] = field(default_factory=dict)
@@ -38,7 +38,7 @@ class Output:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Saved before each COMMIT. If the job is cut off, the ledger says whether that came to pass."""
+    """Saved before each COMMIT. If the job is cut off, the ledger says whether that COMMIT took effect."""
 
     done: tuple[str | None, ...] = ()  # the files that have been loaded before it
     origins: tuple[Origin, ...] = ()
@@ -56,19 +56,19 @@ class Ending:
 
 
 class Reporter(Protocol):
-    """A job's way to its run."""
+    """How a job reports to its run."""
 
     def record(self, result: ImportResult, nth: int) -> None:
         """`nth` tells apart the files of an import that loads each on its own."""
 
     def save(self, checkpoint: Checkpoint) -> None:
-        """Raises if the job is no longer this process's to do."""
+        """Raise if the job has been given to another attempt."""
 
     def results(self) -> tuple[ImportResult, ...]: ...
 
 
 EarlierJobs = Mapping[str, tuple[Job, Status, Output]]  # those that a job follows, by name
-# In an inline run, this takes the place of a checkpoint. Before COMMIT it is told the transactions, an
+# In an inline run, this takes the place of a checkpoint. Before COMMIT it is given the transactions, an
 # import's result and `nth`, and what would be left undone if the process were killed just after.
 Expect = Callable[[Sequence[Origin], ImportResult, int, str | None], None]
 
@@ -95,7 +95,7 @@ class Imports:
 
 @dataclass(frozen=True, kw_only=True)
 class Assignment:
-    """A job of a project's run."""
+    """A job of a project's run, with all that doing it needs."""
 
     job: Job
     project: "ProjectFile"
@@ -126,7 +126,7 @@ def check_usage(entry: "Loadable", is_alone: bool) -> None:
 
 
 def is_transient(error: BaseException | None) -> bool:
-    """A source has had retries of its own."""
+    """Whether the job is worth retrying. A feed's error is not, as a source has retries of its own."""
     while error is not None and not isinstance(error, FeedError | UsageError):
         if isinstance(error, TransientError | ConnectionError | TimeoutError):
             return True

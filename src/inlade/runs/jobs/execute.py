@@ -1,4 +1,4 @@
-"""Doing a project's job of any kind. Those that call hooks have a module of their own."""
+"""Does a project's job of any kind. The jobs that call hooks are in `hooks`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -25,73 +25,84 @@ from inlade.runs.jobs.loader import LastAttempt, Loader
 from inlade.runs.jobs.takeover import checkpoint_has_committed, committed_in_part
 
 
-def perform(given: Assignment) -> Ending:
-    if given.job.kind is Kind.GATE:
+def perform(assignment: Assignment) -> Ending:
+    if assignment.job.kind is Kind.GATE:
         return Ending(Status.SUCCEEDED)
     try:
-        if given.job.writes_rows:
-            return load(given)
-        if given.job.kind is Kind.EXTRACT and given.plan.source:
-            return _ingest(given)
-        return _extract(given) if given.job.kind is Kind.EXTRACT else call_hook(given)
+        if assignment.job.writes_rows:
+            return load(assignment)
+        if assignment.job.kind is Kind.EXTRACT and assignment.plan.source:
+            return _ingest(assignment)
+        return _extract(assignment) if assignment.job.kind is Kind.EXTRACT else call_hook(assignment)
     except InladeError as error:
         return Ending(Status.FAILED, error)
 
 
 class _ProjectImports(Imports):
-    """Those that were not made before the run are made as the job asks for them."""
+    """Builds the imports that were not built before the run, as the job asks for them."""
 
-    def __init__(self, given: Assignment, supplier: Supplier) -> None:
-        ahead = given.made_ahead or Imports()
+    def __init__(self, assignment: Assignment, supplier: Supplier) -> None:
+        ahead = assignment.made_ahead or Imports()
         super().__init__(ahead.files, ahead.made, ahead.deferred)
-        self._given = given
+        self._assignment = assignment
         self._supplier = supplier
         self._assembler = Assembler(
-            given.project, given.run.run_files, given.request, supplier, given.databases
+            project=assignment.project,
+            run_files=assignment.run.run_files,
+            request=assignment.request,
+            supplier=supplier,
+            databases=assignment.databases,
+            picked=ahead.files,
         )
-        self._assembler.picked.update(ahead.files)
         self._extracted = {
-            name: feed for _, _, output in given.earlier.values() for name, feed in output.feeds.items()
+            name: feed for _, _, output in assignment.earlier.values() for name, feed in output.feeds.items()
         }
 
     def files_of(self, name: str) -> list[str | None]:
-        return self.files.get(name) or self._assembler.files_of(self._given.project.runnable[name])
+        return self.files.get(name) or self._assembler.files_of(self._assignment.project.runnable[name])
 
     def get(self, part: Part, file: str | None) -> Loadable | Export:
         if made := self.made.get(self.key_of(part, file)):
             return made
-        job, entry = self._given.job, self._given.project.runnable[part.name]
+        job, entry = self._assignment.job, self._assignment.project.runnable[part.name]
         built = self._assembler.assemble(entry, part.load, file, part.without)
         for name, extract in self._supplier.extracts.items() if job.kind is Kind.LOAD else ():
             if name in job.feeds or job.parts[0].is_second_pass:  # an earlier job has extracted it
-                found = self._extracted.get(name, Extracted(0))
-                extract.has_ended, extract.seconds = True, found.seconds
-                extract.error = FeedError(found.error) if found.error else None
+                extracted = self._extracted.get(name, Extracted(0))
+                extract.has_ended, extract.seconds = True, extracted.seconds
+                extract.error = FeedError(extracted.error) if extracted.error else None
         return built
 
 
 @contextmanager
-def _supplied(given: Assignment) -> Iterator[tuple[Supplier, Imports]]:
-    project, run, job = given.project, given.run, given.job
+def _supplied(assignment: Assignment) -> Iterator[tuple[Supplier, Imports]]:
+    project, run, job = assignment.project, assignment.run, assignment.job
     supplier = Supplier(
-        project, run.home, given.lake, run.alias, run.progress, written_urls(project, given.plan, run.alias)
+        project,
+        run.home,
+        assignment.lake,
+        run.alias,
+        run.progress,
+        written_urls(project, assignment.plan, run.alias),
     )
     supplier.through_lake.update(job.feeds)
-    for part in (each for each in job.parts if each.without or each.is_second_pass):
+    for part in (part for part in job.parts if part.without or part.is_second_pass):
         entry = project.runnable[part.name]
         feeds = inputs_of(under_alias(entry.source, project, run.alias), entry.read)
-        supplier.through_lake.update(supplier.name_of(*each) for each in feeds)
+        supplier.through_lake.update(supplier.name_of(feed, read) for feed, read in feeds)
     with closing(supplier):
-        yield supplier, _ProjectImports(given, supplier)
+        yield supplier, _ProjectImports(assignment, supplier)
 
 
-def _extract(given: Assignment) -> Ending:
+def _extract(assignment: Assignment) -> Ending:
     """A feed that fails costs only its own imports, which report it."""
     done = (
-        {} if given.job.is_of_files else {n: each for n, each in given.output.feeds.items() if not each.error}
+        {}
+        if assignment.job.is_of_files
+        else {name: feed for name, feed in assignment.output.feeds.items() if not feed.error}
     )
-    with _supplied(given) as (supplier, imports):
-        for part in given.job.parts:
+    with _supplied(assignment) as (supplier, imports):
+        for part in assignment.job.parts:
             reader = imports.get(part, None)
             with suppress(InladeError):
                 if isinstance(reader, Import):
@@ -99,58 +110,58 @@ def _extract(given: Assignment) -> Ending:
         # A file that an inline run has open is staged by the first import that reads it.
         extracts = [
             supplier.extracts[name]
-            for name in given.job.feeds
+            for name in assignment.job.feeds
             if name in supplier.extracts and name not in done
         ]
-        _keep_to_max_jobs(given, extracts)
+        _keep_to_max_jobs(assignment, extracts)
         supplier.extractor.run(extracts)
     for extract in extracts:
         error = for_project(str(extract.error)) if extract.error else None
         done[extract.name] = Extracted(extract.seconds, error)
-    has_failed = any(each.error for each in done.values())
+    has_failed = any(feed.error for feed in done.values())
     return Ending(Status.PARTIAL if has_failed else Status.SUCCEEDED, output=Output(feeds=done))
 
 
-def _ingest(given: Assignment) -> Ending:
-    """The whole of a source, as `inlade ingest` extracts it."""
-    project, load = given.project, Load(given.request.load or Load.INCREMENTAL)
-    with _supplied(given) as (supplier, _):
+def _ingest(assignment: Assignment) -> Ending:
+    """Extract the whole of a source, as `inlade ingest` does."""
+    project, load = assignment.project, Load(assignment.request.load or Load.INCREMENTAL)
+    with _supplied(assignment) as (supplier, _):
         extracts = extracts_of(
-            project, project.sources[str(given.plan.source)], supplier, load, given.run.alias
+            project, project.sources[str(assignment.plan.source)], supplier, load, assignment.run.alias
         )
-        _keep_to_max_jobs(given, extracts)
-        extract_all(supplier, extracts, lambda _, result: given.reporter.record(result, 0))
+        _keep_to_max_jobs(assignment, extracts)
+        extract_all(supplier, extracts, lambda _, result: assignment.reporter.record(result, 0))
     if failed := [extract.name for extract in extracts if extract.error]:
         return Ending(Status.FAILED, FeedError(f"Not extracted: {listed(failed)}."))
     return Ending(Status.SUCCEEDED)
 
 
-def _keep_to_max_jobs(given: Assignment, extracts: Sequence[Extract]) -> None:
-    for each in extracts:
-        source = each.feed.source
-        if limit := source.connection and given.project.connections[source.connection].max_jobs:
-            each.feed = replace(each.feed, source=replace(source, threads=min(source.threads, limit)))
+def _keep_to_max_jobs(assignment: Assignment, extracts: Sequence[Extract]) -> None:
+    for extract in extracts:
+        source = extract.feed.source
+        if limit := source.connection and assignment.project.connections[source.connection].max_jobs:
+            extract.feed = replace(extract.feed, source=replace(source, threads=min(source.threads, limit)))
 
 
-def load(given: Assignment, only_settle: bool = False) -> Ending:
-    """Serves for pruning too. With `only_settle`, it records a COMMIT of the last attempt, and no more."""
-    job, entries = given.job, given.project.imports
+def load(assignment: Assignment, only_settle: bool = False) -> Ending:
+    """Load or prune. With `only_settle`, record a COMMIT of the last attempt, and do no more."""
+    job, entries = assignment.job, assignment.project.imports
     modes = {entries[part.name].definition.mode for part in job.parts if part.name in entries}
     has_committed = checkpoint_has_committed(
-        given, may_repeat=job.kind is Kind.PRUNE or Mode.APPEND not in modes
+        assignment, may_repeat=job.kind is Kind.PRUNE or Mode.APPEND not in modes
     )
-    last = LastAttempt(given.checkpoint, has_committed, partial(committed_in_part, given))
-    is_atomic = any(group.is_atomic for group in given.plan.groups if group.name == job.group)
-    with _supplied(given) as (_, imports):
+    last = LastAttempt(assignment.checkpoint, has_committed, partial(committed_in_part, assignment))
+    is_atomic = any(group.is_atomic for group in assignment.plan.groups if group.name == job.group)
+    with _supplied(assignment) as (_, imports):
         loader = Loader(
             job=job,
             imports=imports,
-            run=given.run,
-            reporter=given.reporter,
-            earlier=given.earlier,
+            run=assignment.run,
+            reporter=assignment.reporter,
+            earlier=assignment.earlier,
             is_atomic=is_atomic,
-            expect=given.expect,
+            expect=assignment.expect,
             last=last,
-            set_pools=given.set_pools,
+            set_pools=assignment.set_pools,
         )
         return loader.run(only_settle)

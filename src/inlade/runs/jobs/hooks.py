@@ -1,4 +1,4 @@
-"""The jobs that call a plan's hooks, and its post-load work."""
+"""Does the jobs that call a plan's hooks, and that update statistics after a group."""
 
 from collections import Counter, defaultdict
 from contextlib import closing, suppress
@@ -18,41 +18,47 @@ from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending
 from inlade.runs.jobs.takeover import checkpoint_has_committed
 from inlade.runs.retry import in_transaction
 
-# As PostgreSQL's autovacuum reckons it.
-_MUCH_ROWS, _MUCH_SHARE = 50, 10  # more than so many rows, and one in so many
+# As in PostgreSQL's autovacuum, a table is analysed once 50 rows and a tenth of it have changed.
+_BASE_ROWS, _ONE_ROW_IN = 50, 10
 
 
-def call_hook(given: Assignment) -> Ending:
-    plan, kind = given.plan, given.job.kind
+def call_hook(assignment: Assignment) -> Ending:
+    plan, kind = assignment.plan, assignment.job.kind
     if kind is Kind.WHEN:
-        return Ending(Status.SUCCEEDED if all(_holds(given, each) for each in plan.when) else Status.SKIPPED)
-    if kind is Kind.POST_LOAD and not given.run.dry_run:
-        _analyze(given)
+        return Ending(
+            Status.SUCCEEDED
+            if all(_holds(assignment, condition) for condition in plan.when)
+            else Status.SKIPPED
+        )
+    if kind is Kind.POST_LOAD and not assignment.run.dry_run:
+        _analyze(assignment)
     hook = {Kind.BEFORE: plan.before, Kind.POST_LOAD: plan.after_group, Kind.AFTER: plan.after}.get(
         kind, plan.on_event
     )
     if isinstance(hook, SqlHook):
-        if not given.run.dry_run:
-            _execute(given, hook)
-    elif hook and (kind is Kind.BEFORE or not given.run.dry_run):
-        hooks.call(hook, _context(given))
+        if not assignment.run.dry_run:
+            _execute(assignment, hook)
+    elif hook and (kind is Kind.BEFORE or not assignment.run.dry_run):
+        hooks.call(hook, _context(assignment))
     return Ending(Status.SUCCEEDED)
 
 
-def _context(given: Assignment) -> HookContext:
-    job, names = given.job, {part.name for part in given.job.parts}
+def _context(assignment: Assignment) -> HookContext:
+    job, names = assignment.job, {part.name for part in assignment.job.parts}
     results = tuple(
-        each for each in given.reporter.results() if job.kind is not Kind.POST_LOAD or each.name in names
+        result
+        for result in assignment.reporter.results()
+        if job.kind is not Kind.POST_LOAD or result.name in names
     )
-    context = hooks.context_for(given.run, Tally(given.plan.name, ""), None, with_result=False)
-    arrival, due_at = given.request.arrival, given.request.due_at
-    file = within(given.project.folder, arrival.path) if arrival else None
+    context = hooks.context_for(assignment.run, Tally(assignment.plan.name, ""), None, with_result=False)
+    arrival, due_at = assignment.request.arrival, assignment.request.due_at
+    file = within(assignment.project.folder, arrival.path) if arrival else None
     return replace(context, results=results, group=job.group, event=job.event, due_at=due_at, file=file)
 
 
-def _holds(given: Assignment, hook: PlanHook) -> bool:
+def _holds(assignment: Assignment, hook: PlanHook) -> bool:
     if isinstance(hook, SqlHook):
-        target = given.databases.of(hook.connection).target
+        target = assignment.databases.of(hook.connection).target
         target.begin(writing=False)
         try:
             answer = target.execute(hook.sql)
@@ -62,7 +68,7 @@ def _holds(given: Assignment, hook: PlanHook) -> bool:
             raise HookError(f"The SQL of `when` gave the text {answer!r}. It must give true or false.")
         return bool(answer)
     try:
-        answer = hooks.resolved(hook)(_context(given))
+        answer = hooks.resolved(hook)(_context(assignment))
     except InladeError:
         raise
     except (Exception, SystemExit) as error:
@@ -72,29 +78,31 @@ def _holds(given: Assignment, hook: PlanHook) -> bool:
     return bool(answer)
 
 
-def _execute(given: Assignment, hook: SqlHook) -> None:
+def _execute(assignment: Assignment, hook: SqlHook) -> None:
     def work(transaction: Transaction) -> None:
         # Saved first, as the user's SQL may hold a COMMIT of its own.
-        given.reporter.save(Checkpoint(origins=(transaction.marked(),)))
+        assignment.reporter.save(Checkpoint(origins=(transaction.marked(),)))
         transaction.target.execute(hook.sql)
 
-    if not checkpoint_has_committed(given, may_repeat=False):
-        name = f"{given.job.name} of {given.plan.name}"
-        in_transaction(given.run, given.databases.of(hook.connection), name, work, lambda: None)
+    if not checkpoint_has_committed(assignment, may_repeat=False):
+        name = f"{assignment.job.name} of {assignment.plan.name}"
+        in_transaction(assignment.run, assignment.databases.of(hook.connection), name, work, lambda: None)
 
 
-def _analyze(given: Assignment) -> None:
-    tables = {part.name: part.table for part in given.job.parts}
+def _analyze(assignment: Assignment) -> None:
+    tables = {part.name: part.table for part in assignment.job.parts}
     changed: dict[str, Counter[TableName]] = defaultdict(Counter)
-    for each in given.reporter.results():
-        if (table := tables.get(each.name)) and (entry := given.project.imports.get(each.name)):
-            changed[entry.connection][table] += each.inserted + each.updated + each.deleted + each.pruned
+    for result in assignment.reporter.results():
+        if (table := tables.get(result.name)) and (entry := assignment.project.imports.get(result.name)):
+            changed[entry.connection][table] += (
+                result.inserted + result.updated + result.deleted + result.pruned
+            )
     for connection, counts in changed.items():
-        for table in (table for table, count in counts.items() if count > _MUCH_ROWS):
-            # Statistics only speed queries up, so a failure here is none of the run's.
+        for table in (table for table, count in counts.items() if count > _BASE_ROWS):
+            # Statistics only speed queries up, so a failure here does not fail the run.
             with (
                 suppress(InladeError),
-                closing(Transaction(given.run, given.databases.of(connection), "")) as own,
+                closing(Transaction(assignment.run, assignment.databases.of(connection), "")) as transaction,
             ):
-                own.target.analyze(table, (counts[table] - _MUCH_ROWS) * _MUCH_SHARE)
-                own.commit()
+                transaction.target.analyze(table, (counts[table] - _BASE_ROWS) * _ONE_ROW_IN)
+                transaction.commit()

@@ -1,4 +1,4 @@
-"""Finding out what an attempt that was cut off has done."""
+"""Finds out what an attempt that was cut off has done."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,19 +12,21 @@ from inlade.runs.target_identity import Destination
 from inlade.targets.connect import end_sessions
 
 
-def end_sessions_of(given: Assignment, names: Sequence[str]) -> None:
-    """They may hold locks, or still be running a statement."""
+def end_sessions_of(assignment: Assignment, names: Sequence[str]) -> None:
+    """End the database sessions of earlier attempts, which may still hold locks or run a statement."""
     hooked = [
-        hook.connection for hook in given.plan.hooks if isinstance(hook, SqlHook) and not given.job.parts
+        hook.connection
+        for hook in assignment.plan.hooks
+        if isinstance(hook, SqlHook) and not assignment.job.parts
     ]
-    for name in dict.fromkeys([*given.job.connections, *hooked]):
+    for name in dict.fromkeys([*assignment.job.connections, *hooked]):
         with suppress(InladeError):  # the ledger waits for a session that is left
-            end_sessions(given.project.connection_to_read(name, given.request.alias).url, names)
+            end_sessions(assignment.project.connection_to_read(name, assignment.request.alias).url, names)
 
 
-def checkpoint_has_committed(given: Assignment, may_repeat: bool) -> bool:
+def checkpoint_has_committed(assignment: Assignment, may_repeat: bool) -> bool:
     """`may_repeat` says that doing the work twice does no harm."""
-    answers = {_has_committed(given, origin) for origin in given.checkpoint.origins}
+    answers = {_has_committed(assignment, origin) for origin in assignment.checkpoint.origins}
     if may_repeat or answers <= {True} or answers == {False}:
         return answers == {True}
     if None in answers:
@@ -34,25 +36,29 @@ def checkpoint_has_committed(given: Assignment, may_repeat: bool) -> bool:
         )
     raise TargetError(
         "The job was cut off when only some of its writers had committed, and an append is not repeated. "
-        f"Take it back with `inlade undo {given.run.number}`, and start a new run."
+        f"Take it back with `inlade undo {assignment.run.number}`, and start a new run."
     )
 
 
-def committed_in_part(given: Assignment) -> list[ChangeSet]:
-    """What some writers have committed, of a checkpoint that has not committed as a whole."""
-    checkpoint, run = given.checkpoint, given.run
-    markers = {each.marker for each in checkpoint.origins[:-1] if _has_committed(given, each)}
+def committed_in_part(assignment: Assignment) -> list[ChangeSet]:
+    """Return what some writers have committed, of a checkpoint that has not committed as a whole."""
+    checkpoint, run = assignment.checkpoint, assignment.run
+    markers = {origin.marker for origin in checkpoint.origins[:-1] if _has_committed(assignment, origin)}
     names = [name for state in checkpoint.states for name in state.change_sets] if markers else []
-    folders = {name: run.run_files.pull(run.run_folder / name) for name in (*checkpoint.adopted, *names)}
-    # That of a writer which rolled back may have been removed.
-    found = {name: ChangeSet.open(folder) for name, folder in folders.items() if ChangeSet.is_in(folder)}
+    folders = {name: run.fetch(name) for name in (*checkpoint.adopted, *names)}
+    # The change set of a writer that rolled back may have been removed.
+    change_sets = {
+        name: ChangeSet.open(folder) for name, folder in folders.items() if ChangeSet.is_in(folder)
+    }
     return [
-        each for name, each in found.items() if name in checkpoint.adopted or each.origin.marker in markers
+        change_set
+        for name, change_set in change_sets.items()
+        if name in checkpoint.adopted or change_set.origin.marker in markers
     ]
 
 
-def _has_committed(given: Assignment, origin: Origin) -> bool | None:
-    """None if no ledger can tell."""
-    target = given.databases.of(str(origin.connection)).target
+def _has_committed(assignment: Assignment, origin: Origin) -> bool | None:
+    """Return None if no ledger can tell."""
+    target = assignment.databases.of(str(origin.connection)).target
     can_tell = origin.ledger and not Destination((origin,)).mismatch(target, is_named=True)
     return has_committed(target, origin.qualified_ledger, origin.marker) if can_tell else None

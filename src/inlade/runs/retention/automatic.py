@@ -1,4 +1,4 @@
-"""Applies retention unasked. Most runs only read one small file, which says that it is not yet due."""
+"""Applies retention after runs. Most runs only read one small file, which says that it is not yet due."""
 
 import logging
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 from inlade.errors import InladeError
 from inlade.model.results import Interrupted, RunResult
 from inlade.runs.home import Home, find_home
-from inlade.runs.retention.schedule import Upkeep
+from inlade.runs.retention.schedule import RetentionSchedule
 
 logger = logging.getLogger("inlade")
 
@@ -17,20 +17,20 @@ _WORKER_SECONDS = 60
 
 
 def is_due(home: Home) -> bool:
-    """The first call starts the count, and makes the home's project known to others that use the home."""
-    known = Upkeep.read(home)
-    upkeep = known or Upkeep.begin(home)
-    noted = upkeep.retentions.get(str(home.project))
+    """The first call starts the clock, and makes the home's project known to others that use the home."""
+    stored = RetentionSchedule.read(home)
+    schedule, has_changed = stored or RetentionSchedule.begin(home), stored is None
+    noted = schedule.retentions.get(str(home.project))
     if home.project and home.retention is not None and noted != home.retention.total_seconds():
-        upkeep.note_project(home.project, home.retention)
-        known = None
-    if not known:
-        upkeep.save(home)
-    return upkeep.is_due(home)
+        schedule.note_project(home.project, home.retention)
+        has_changed = True
+    if has_changed:
+        schedule.save(home)
+    return schedule.is_due(home)
 
 
 def clean_after_run(home: Home, result: RunResult, seconds: float, into: str | None = None) -> None:
-    """For a run that took so many seconds. `into` is its target's URL, if no project has that."""
+    """`seconds` is how long the run took. `into` is its target's URL, if no project has that."""
     if not result.dry_run and result.status.has_ended:
         try:
             _clean_if_due(home, max(_LEAST_SECONDS, seconds * _SHARE_OF_RUN), into)
@@ -39,7 +39,7 @@ def clean_after_run(home: Home, result: RunResult, seconds: float, into: str | N
 
 
 def clean_in_own_process(project: Path) -> None:
-    """For a worker, which is spared the libraries and their memory."""
+    """Clean in a subprocess, so that a worker is spared the libraries and their memory."""
     import subprocess
 
     command = [sys.executable, "-P", "-m", __name__, str(project)]

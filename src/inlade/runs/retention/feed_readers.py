@@ -1,4 +1,4 @@
-"""Which imports read each feed of a lake, and what they need it to keep."""
+"""Works out which imports read each feed of a lake, and what they need it to keep."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -18,8 +18,8 @@ _OF_AN_IMPORT = ("waiting/", "pruned/")
 
 
 @dataclass(frozen=True)
-class Reader:
-    """Where a run that is past retention left an import, which may be there still."""
+class FeedReader:
+    """The version of a feed at which an expired run left an import, which may still be there."""
 
     name: str
     alias: str | None
@@ -29,60 +29,67 @@ class Reader:
     key: Sequence[str]  # see `replacing_key`
 
 
-def moved_on(readers: Iterable[Reader], moves: Iterable[Move], alias: str | None) -> list[Reader]:
-    """A move is saved before COMMIT, so the import may be on either side of it."""
-    found = list(readers)
+def after_moves(readers: Iterable[FeedReader], moves: Iterable[Move], alias: str | None) -> list[FeedReader]:
+    """Apply a run's moves to the readers. A move is saved before COMMIT, so both its sides count."""
+    current = list(readers)
     for move in moves:
         positions = list(filter(None, (move.before.position, move.after.position)))
         numbers: dict[str, int] = {}
         for applied in (position.applied for position in positions):
             numbers[applied.feed] = min(applied.number, numbers.get(applied.feed, applied.number))
-        found = [
-            own for own in found if (own.name, own.alias) != (move.name, alias) or own.feed not in numbers
+        current = [
+            reader
+            for reader in current
+            if (reader.name, reader.alias) != (move.name, alias) or reader.feed not in numbers
         ]
         key = move.after.baseline.key if move.after.baseline else ()
-        found += [
-            Reader(move.name, alias, feed, number, move.appends, key) for feed, number in numbers.items()
+        current += [
+            FeedReader(move.name, alias, feed, number, move.appends, key) for feed, number in numbers.items()
         ]
-    return found
+    return current
 
 
-class Readership:
-    """`has_strangers` says that projects of which nothing is known may use the lake too."""
+class FeedUsage:
+    """Who uses a lake's feeds. With `has_unknown_projects`, projects that cannot be read may use them too."""
 
     def __init__(
-        self, projects: Sequence[ProjectFile], readers: Iterable[Reader], has_strangers: bool
+        self, projects: Sequence[ProjectFile], readers: Iterable[FeedReader], has_unknown_projects: bool
     ) -> None:
-        self._has_strangers = has_strangers
+        self._has_unknown_projects = has_unknown_projects
         self._entries: dict[str, dict[int, Runnable]] = defaultdict(dict)
         self._sources = {name for project in projects for name in project.sources}
         names = {name for project in projects for name in project.imports}
         for project in projects:
-            aliases = {None, *(alias for own in project.connections.values() for alias in own.aliases)}
-            names.update(filter(None, (own.definition.renamed_from for own in project.imports.values())))
+            aliases = {
+                None,
+                *(alias for connection in project.connections.values() for alias in connection.aliases),
+            }
+            names.update(filter(None, (entry.definition.renamed_from for entry in project.imports.values())))
             for entry in project.runnable.values():
                 for feed, read in [(entry.source, entry.read), *inputs_of(entry.source, entry.read)]:
                     for alias in aliases:
                         self._entries[name_in_lake(project, feed, read, alias)][id(entry)] = entry
-        self._readers: dict[str, list[Reader]] = defaultdict(list)
+        self._readers: dict[str, list[FeedReader]] = defaultdict(list)
         for reader in readers:
-            if has_strangers or reader.name in names:
+            if has_unknown_projects or reader.name in names:
                 self._readers[reader.feed].append(reader)
 
     def may_clean(self, feed: str, is_pinned: bool) -> bool:
         """Only a pin shows which version of an import's own state is in force."""
         if is_pinned or feed in self._entries:  # first, as a project's files may lie in a folder of any name
             return True
-        return not feed.startswith(_OF_AN_IMPORT) and (feed.startswith("load/") or not self._has_strangers)
+        return not feed.startswith(_OF_AN_IMPORT) and (
+            feed.startswith("load/") or not self._has_unknown_projects
+        )
 
     def is_unread(self, newest: Version) -> bool:
-        """An incremental feed never is: an import that came back to it could not tell which rows are new."""
+        """Whether the whole feed may go. An incremental one may not: no import could tell its new rows."""
         feed, coverage = newest.manifest.name, newest.manifest.coverage
         if feed in self._entries or feed in self._readers:
             return False
         if feed.startswith(_OF_ONE_RUN):
             return True
-        if self._has_strangers:
+        if self._has_unknown_projects:
             return False
         # A source's tables and files may be ingested for other tools, which no import shows.
         owner, _, within = feed.partition(":")
@@ -90,7 +97,7 @@ class Readership:
         return not (is_ingested or coverage.watermark or coverage.files)
 
     def first_needed(self, lake: Lake, feed: str) -> list[int]:
-        """For each import that a later full version would not bring up to date."""
+        """Return the first version that each import needs, if a later full one would not do for it."""
         needed = []
         for reader in self._readers.get(feed, ()):
             chain = history_of(lake, feed, reader.number)
@@ -101,9 +108,13 @@ class Readership:
     def demands(self, feed: str) -> Demands:
         entries, readers = list(self._entries.get(feed, {}).values()), self._readers.get(feed, [])
         definitions = [entry.definition for entry in entries if isinstance(entry, ProjectImport)]
-        if self._has_strangers or not definitions or any(own.mode is Mode.APPEND for own in definitions):
+        if (
+            self._has_unknown_projects
+            or not definitions
+            or any(definition.mode is Mode.APPEND for definition in definitions)
+        ):
             return Demands()
-        has_keys = {own.name for own in definitions} <= {own.name for own in readers}
+        has_keys = {definition.name for definition in definitions} <= {reader.name for reader in readers}
         has_keys = has_keys and all(reader.key for reader in readers)
         key = sorted({header for reader in readers for header in reader.key}) if has_keys else []
-        return Demands(tuple(key), all(own.prune for own in definitions))
+        return Demands(tuple(key), all(definition.prune for definition in definitions))

@@ -19,21 +19,21 @@ _ROUNDS = 4  # in each period of retention
 
 
 @dataclass
-class Upkeep:
-    """What a home knows of retention. Times are in seconds since 1970."""
+class RetentionSchedule:
+    """When a home was last cleaned, and how long its projects keep things. Times are Unix seconds."""
 
-    since: float  # the first run of an Inlade that applies it by itself
+    since: float  # when automatic retention began in this home
     cleaned_at: dict[str, float] = field(default_factory=dict)  # for each history that the home is used with
     retentions: dict[str, float] = field(default_factory=dict)  # of each project that uses the home
     seen_at: dict[str, float] = field(default_factory=dict)  # when each of those was last known to exist
 
     @classmethod
     def read(cls, home: Home) -> Self | None:
-        """A damaged file only puts the next round off."""
+        """Return None if the file is missing or damaged, which only delays the next round."""
         try:
             stored = json.loads((home.folder / _FILE).read_bytes())
-            if (found := stored.pop("format")) > _FORMAT:
-                raise StorageError(f"{home.folder / _FILE} has format {found}. Upgrade Inlade.")
+            if (version := stored.pop("format")) > _FORMAT:
+                raise StorageError(f"{home.folder / _FILE} has format {version}. Upgrade Inlade.")
             return cls(**stored)
         except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
             return None
