@@ -1,1 +1,1 @@
-"""ImpEx: the language, its binding to tables, and running its lines."""
+"""Parses ImpEx files, binds their types to tables, and runs their lines."""

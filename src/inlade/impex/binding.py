@@ -1,4 +1,4 @@
-"""A binding: what names alone do not say of how ImpEx types lie in tables."""
+"""Defines a binding, which says where ImpEx types are stored when their names alone do not."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from inlade.model.tables import TableName
 
 
 class Treatment(StrEnum):
-    """What can stand for a Java class, in place of a function."""
+    """A built-in replacement for a Java translator class."""
 
     TEXT = "text"  # the cell is read as if the column named no class
     IGNORE = "ignore"  # the column is left out
@@ -21,13 +21,17 @@ Translator = Callable[[str, Mapping[str, str]], object]
 
 @dataclass(frozen=True)
 class AttributeBinding:
-    """With `link`, each element is a row of that table; with `inverse`, a row of `type` that points back."""
+    """Where one attribute is stored.
+
+    With `link`, each element is a row of that table. With `inverse`, each is a row of `type` that points
+    back.
+    """
 
     column: str | None = None  # of the type's table or, with `link`, the one that holds the element
-    type: str | None = None  # that it refers to, where no foreign key says so
+    type: str | None = None  # the type referred to, where no foreign key says so
     link: TableName | None = None
     owner: str | None = None  # the link table's column that points to the row
-    key: str | None = None  # its column for a map's keys
+    key: str | None = None  # the link table's column for a map's keys
     position: str | None = None  # its column for an element's place, from 0
     language: str | None = None  # its column for `lang`, of a localized collection
     inverse: str | None = None
@@ -47,9 +51,9 @@ class Translations:
 class TypeBinding:
     name: str
     table: TableName | None = None
-    extends: str | None = None  # it shares that type's table, and inherits all that it does not state
+    extends: str | None = None  # the parent type, whose table and settings are inherited
     discriminator: str | None = None  # the column that holds each row's type
-    value: str | None = None  # what it holds for this type; by default the type's name
+    value: str | None = None  # the discriminator's value for this type; by default its name
     translations: Translations | None = None
     attributes: Mapping[str, AttributeBinding] = field(default_factory=dict)  # by name in lower case
 
@@ -64,12 +68,12 @@ class Binding:
     files: Path | None = None  # the only folder that the file-reading translators may read
 
     def lineage(self, type_name: str) -> Iterator[TypeBinding]:
-        """The type, then what it extends, and so on."""
-        found = self.types.get(type_name.lower(), TypeBinding(type_name))
-        yield found
-        if found.extends:
-            yield from self.lineage(found.extends)
+        """Yield the type, then the type that it extends, and so on."""
+        bound = self.types.get(type_name.lower(), TypeBinding(type_name))
+        yield bound
+        if bound.extends:
+            yield from self.lineage(bound.extends)
 
     def translator(self, java_class: str) -> Translator | Treatment | None:
-        """It may be bound by its full name, or by the last part of that."""
+        """Look a Java class up by its full name, or else by the last part of that name."""
         return self.translators.get(java_class) or self.translators.get(java_class.rpartition(".")[2])

@@ -1,4 +1,4 @@
-"""Why a line is not written, or a header cannot run."""
+"""Defines the errors that stop an ImpEx header or reject a line."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ class HeaderError(Exception):
 
 
 class LineError(Exception):
-    """Its text is the reject's reason. Rejects are grouped by reason, so that leaves the value out."""
+    """A line is rejected. Rejects are grouped by their reason, so the reason leaves the value out."""
 
     def __init__(self, reason: str, column: str | None = None, value: str | None = None) -> None:
         super().__init__(reason)

@@ -1,1 +1,1 @@
-"""From a plan's imports to its jobs and their order: frozen values, which `explain` and `run` share."""
+"""Works out a plan's jobs and their order, as frozen values that `explain` and `run` share."""

@@ -1,4 +1,4 @@
-"""Turning a plan's graph into jobs: extracts, loads, pruning, post-load work and hooks."""
+"""Turns a plan's graph into jobs: extracts, loads, pruning, post-load work and hooks."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ _UNKNOWN_SECONDS = {Kind.EXTRACT: 1.0, Kind.LOAD: 1.0}
 def jobs_of(
     plan: PlanDefinition, nodes: Sequence[Node], max_jobs: Mapping[str, int], seconds: Mapping[str, float]
 ) -> list[Job]:
-    """Each comes after those that it follows. `seconds` has what earlier runs took for each."""
+    """Return the jobs, each after those that it depends on. `seconds` has their times in earlier runs."""
     jobs = _Builder(plan, nodes, max_jobs).build()
     groups = {group.name: place for place, group in enumerate(plan.groups)}
     ranks = {name: (groups.get(str(job.group), -1), place) for place, (name, job) in enumerate(jobs.items())}
@@ -26,19 +26,19 @@ def jobs_of(
     )
     following: dict[str, float] = defaultdict(float)
     for name in reversed(order):
-        own = seconds.get(name, _UNKNOWN_SECONDS.get(jobs[name].kind, 0))
-        job = jobs[name] = replace(jobs[name], seconds=own, remaining=own + following[name])
+        duration = seconds.get(name, _UNKNOWN_SECONDS.get(jobs[name].kind, 0))
+        job = jobs[name] = replace(jobs[name], seconds=duration, remaining=duration + following[name])
         for edge in job.after:
             following[edge.job] = max(following[edge.job], job.remaining)
     return [jobs[name] for name in order]
 
 
 def jobs_of_source(plan: PlanDefinition, source: Source, max_jobs: Mapping[str, int]) -> list[Job]:
-    """For a run that only extracts a source."""
+    """Return the jobs of a run that only extracts a source."""
     connections = tuple(filter(None, [source.connection]))
     holds = (Limit(f"the source {source.name}", 1), *_holds(max_jobs, connections, source.threads))
     first = [Job(str(Kind.WHEN), Kind.WHEN)] if plan.when else []
-    after = tuple(Edge(each.name, "the `when` hook comes first") for each in first)
+    after = tuple(Edge(job.name, "the `when` hook comes first") for job in first)
     return [
         *first,
         Job(f"extract {source.name}", Kind.EXTRACT, after=after, connections=connections, holds=holds),
@@ -70,11 +70,12 @@ class _Builder:
         self._users = {name: self._users_of(name) for name in self._names if self._nodes[name].prunes}
         self._prune_groups: dict[str, int] = {}
         for name in reversed([name for name, users in self._users.items() if users]):
-            own = self._nodes[name].group
+            loaded_in = self._nodes[name].group
             last = max(
-                own, *(self._prune_groups.get(each, self._nodes[each].group) for each in self._users[name])
+                loaded_in,
+                *(self._prune_groups.get(user, self._nodes[user].group) for user in self._users[name]),
             )
-            if last > own or not plan.groups[own].is_atomic:
+            if last > loaded_in or not plan.groups[loaded_in].is_atomic:
                 self._prune_groups[name] = last
 
     def build(self) -> dict[str, Job]:
@@ -92,10 +93,10 @@ class _Builder:
                 self._add(Job(str(kind), kind, after=tuple(gate), connections=everywhere))
                 gate = [Edge(str(kind), f"the `{kind}` hook comes first")]
         for group in plan.groups:
-            own = [job for job in self._jobs.values() if job.group == group.name]
-            for job in own:
+            group_jobs = [job for job in self._jobs.values() if job.group == group.name]
+            for job in group_jobs:
                 self._follow(job.name, gate)
-            ends = tuple(Edge(job.name, "its group ends", blocks=False) for job in own)
+            ends = tuple(Edge(job.name, "its group ends", blocks=False) for job in group_jobs)
             parts = tuple(
                 Part(member.name, table=self._nodes[member.name].writes[1]) for member in group.members
             )
@@ -104,7 +105,8 @@ class _Builder:
             if group is not plan.groups[-1]:
                 # Post-load work follows a failure too, so one more job stands for the group's success.
                 ends = tuple(
-                    Edge(earlier, "its group must succeed") for earlier in (*(j.name for j in own), name)
+                    Edge(earlier, "its group must succeed")
+                    for earlier in (*(j.name for j in group_jobs), name)
                 )
                 self._add(Job(name := f"end of group {group.name}", Kind.GATE, group.name, after=ends))
                 gate = [Edge(name, f"group {group.name} comes first")]
@@ -114,16 +116,22 @@ class _Builder:
         return self._jobs
 
     def _users_of(self, name: str) -> list[str]:
-        """The imports that may let go of rows of this one's table, or take them over."""
-        own, place = self._nodes[name], self._names.index(name)
+        """Return the imports that must load before this one prunes.
+
+        They refer to its table and may stop referring to some rows, or they write that table later.
+        """
+        node, place = self._nodes[name], self._names.index(name)
         return [
             other.name
             for at, other in enumerate(map(self._nodes.__getitem__, self._names))
-            if other is not own
+            if other is not node
             and (
                 at > place
-                if own.writes in other.places
-                else any(each.place == own.writes and not each.is_reading for each in other.references)
+                if node.writes in other.places
+                else any(
+                    reference.place == node.writes and not reference.is_reading
+                    for reference in other.references
+                )
             )
         ]
 
@@ -143,15 +151,20 @@ class _Builder:
             node, name = self._nodes[step.name], self._job_of(step)
             job = self._jobs.get(name, Job(name, Kind.LOAD, group.name))
             ahead = [
-                each for each in node.extractions if node.is_extracted_ahead and each.feed in extract_jobs
+                extraction
+                for extraction in node.extractions
+                if node.is_extracted_ahead and extraction.feed in extract_jobs
             ]
             edges = [
-                Edge(self._job_of(each.on), each.reason, each.blocks) for each in self._graph.steps[step]
+                Edge(self._job_of(dependency.on), dependency.reason, dependency.blocks)
+                for dependency in self._graph.steps[step]
             ]
-            edges += [Edge(extract_jobs[each.feed], f"it reads {each.feed}") for each in ahead]
-            read = (each.connection for each in node.extractions if each not in ahead)
+            edges += [
+                Edge(extract_jobs[extraction.feed], f"it reads {extraction.feed}") for extraction in ahead
+            ]
+            read = (extraction.connection for extraction in node.extractions if extraction not in ahead)
             connections = tuple(dict.fromkeys(filter(None, [*job.connections, node.connection, *read])))
-            feeds = (*job.feeds, *(each.feed for each in ahead))
+            feeds = (*job.feeds, *(extraction.feed for extraction in ahead))
             parts, holds = (*job.parts, self._part(step)), _holds(self._max_jobs, connections)
             self._add(replace(job, parts=parts, feeds=feeds, connections=connections, holds=holds))
             self._follow(name, edges)
@@ -160,8 +173,8 @@ class _Builder:
         node, left_out = self._nodes[step.name], self._graph.left_out.get(step.name, ())
         if step.is_first_pass:
             return Part(node.name, node.load, without=left_out, fault=node.fault)
-        users = (self._nodes[each] for each in self._users.get(node.name, ()))
-        later = tuple(dict.fromkeys(table for each in users for _, table in each.places))
+        users = (self._nodes[user] for user in self._users.get(node.name, ()))
+        later = tuple(dict.fromkeys(table for user in users for _, table in user.places))
         reads = tuple(edge.on.name for edge in self._graph.steps[step] if edge.reads and edge.blocks)
         return Part(
             node.name,
@@ -177,20 +190,28 @@ class _Builder:
     def _add_extracts(self, number: int) -> dict[str, str]:
         """A source's feeds are extracted together, and a shared feed once. Returns each feed's job."""
         group = self._plan.groups[number].name
-        nodes = [each for each in self._nodes.values() if each.group == number and each.is_extracted_ahead]
-        readers = Counter(feed for node in nodes for feed in {each.feed for each in node.extractions})
+        nodes = [node for node in self._nodes.values() if node.group == number and node.is_extracted_ahead]
+        readers = Counter(
+            feed for node in nodes for feed in {extraction.feed for extraction in node.extractions}
+        )
         tasks: dict[str, dict[str, Extraction]] = defaultdict(dict)
         extractions = [extraction for node in nodes for extraction in node.extractions]
-        sharing = Counter(own.connection for own in set(extractions) if own.shares_snapshot)
+        sharing = Counter(
+            extraction.connection for extraction in set(extractions) if extraction.shares_snapshot
+        )
         suffix = f" in group {group}" if len(self._plan.groups) > 1 else ""
-        for own in extractions:
-            if own.shares_snapshot and sharing[own.connection] > 1:
-                tasks[f"extract from {own.connection}{suffix}"][own.feed] = own
-            elif own.source or readers[own.feed] > 1:
-                tasks[f"extract {own.source or own.feed}{suffix}"][own.feed] = own
+        for wanted in extractions:
+            if wanted.shares_snapshot and sharing[wanted.connection] > 1:
+                tasks[f"extract from {wanted.connection}{suffix}"][wanted.feed] = wanted
+            elif wanted.source or readers[wanted.feed] > 1:
+                tasks[f"extract {wanted.source or wanted.feed}{suffix}"][wanted.feed] = wanted
         for name, feeds in tasks.items():
             first = next(iter(feeds.values()))
-            parts = (Part(n.name, n.load) for n in nodes if any(each.feed in feeds for each in n.extractions))
+            parts = (
+                Part(n.name, n.load)
+                for n in nodes
+                if any(extraction.feed in feeds for extraction in n.extractions)
+            )
             connections = tuple(filter(None, [first.connection]))
             holds = _holds(self._max_jobs, connections, min(first.threads, len(feeds)))
             holds += (Limit(f"the source {first.source}", 1),) if first.source else ()
@@ -211,7 +232,7 @@ class _Builder:
         self._follow(f"prune {name}", edges)
 
     def _let_readers_wait(self, name: str) -> None:
-        """A derived table is to see what pruning leaves, unless pruning waits for it."""
+        """Make the imports that read a table wait for its pruning, unless the pruning waits for them."""
         for step, dependencies in self._graph.steps.items():
             edges = [
                 edge
@@ -224,16 +245,16 @@ class _Builder:
                     self._follow(job, [Edge(f"prune {name}", "it is to see what pruning leaves", blocks)])
 
     def _ancestors(self, name: str) -> set[str]:
-        found: set[str] = set()
+        ancestors: set[str] = set()
         waiting = [name]
         while waiting:
-            new = {edge.job for edge in self._jobs[waiting.pop()].after} - found
-            found |= new
+            new = {edge.job for edge in self._jobs[waiting.pop()].after} - ancestors
+            ancestors |= new
             waiting += new
-        return found
+        return ancestors
 
     def _check_atomic(self, group: str, steps: Sequence[Step]) -> None:
-        """Its exports are jobs of their own, outside the transaction."""
+        """Refuse a group that cannot be one transaction. Its exports run outside, as jobs of their own."""
         imports = [step for step in steps if self._nodes[step.name].mode is not None]
         why = f"The atomic group {group} is one transaction, so"
         if len({self._nodes[step.name].connection for step in imports}) > 1:
@@ -256,5 +277,7 @@ class _Builder:
     def _follow(self, name: str, edges: Iterable[Edge]) -> None:
         job = self._jobs[name]
         self._add(
-            replace(job, after=tuple(dict.fromkeys([*job.after, *(e for e in edges if e.job != name)])))
+            replace(
+                job, after=tuple(dict.fromkeys([*job.after, *(edge for edge in edges if edge.job != name)]))
+            )
         )

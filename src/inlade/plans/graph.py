@@ -1,4 +1,4 @@
-"""Which of a plan's imports depends on which, and why."""
+"""Works out which of a plan's imports depends on which, and why."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,11 +21,11 @@ class Reference:
     place: Place
     reason: str
     is_reading: bool = False  # a query reads the table; else a foreign key or look-up refers to its rows
-    columns: tuple[str, ...] = ()  # that refer
+    columns: tuple[str, ...] = ()  # the referring columns
     optional: tuple[str, ...] = ()  # those of them that a first pass may leave empty
-    # A cycle is broken where that costs least. Zero comes before a first pass; None must not be broken.
+    # A cycle is broken at its cheapest edge. Cost 0 is preferred to two passes, and None is never broken.
     cost_of_breaking: int | None = None
-    blocks: bool = True  # false if it is only a guess, which settles the order
+    blocks: bool = True  # false for a guess, which only affects the order
 
 
 class Extraction(NamedTuple):
@@ -34,7 +34,7 @@ class Extraction(NamedTuple):
     connection: str | None
     threads: int
     is_of_files: bool
-    shares_snapshot: bool = False  # with the other such feeds of its connection, though no source names them
+    shares_snapshot: bool = False  # read in one snapshot with the other such feeds of its connection
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Step(NamedTuple):
 class Dependency:
     on: Step
     reason: str
-    blocks: bool = True  # false if it only settles the order
+    blocks: bool = True  # false if it only affects the order
     reference: Reference | None = None
     cost_of_breaking: int | None = None
 
@@ -79,7 +79,7 @@ class Dependency:
 
     @property
     def wants_rows_only(self) -> bool:
-        """Met once the table has its new rows."""
+        """Whether the dependency is met as soon as the table has its new rows."""
         return self.reference is not None and not self.reference.is_reading
 
 
@@ -92,12 +92,12 @@ def graph_of(nodes: Sequence[Node], groups: Sequence[str]) -> Graph:
     by_name = {node.name: node for node in nodes}
     steps: dict[Step, list[Dependency]] = {Step(node.name): [] for node in nodes}
     for name, dependency in _dependencies(nodes):
-        own, other = by_name[name], by_name[dependency.on.name]
-        if other.group <= own.group:
+        dependant, other = by_name[name], by_name[dependency.on.name]
+        if other.group <= dependant.group:
             steps[Step(name)].append(dependency)
         elif dependency.blocks and dependency.cost_of_breaking is None:
             raise UsageError(
-                f"{name}, in group {groups[own.group]}, depends on {other.name}, in the later group "
+                f"{name}, in group {groups[dependant.group]}, depends on {other.name}, in the later group "
                 f"{groups[other.group]}: {dependency.reason}. Move one of them."
             )
     left_out: dict[str, tuple[str, ...]] = {}
@@ -126,12 +126,16 @@ def _dependencies(nodes: Sequence[Node]) -> Iterator[tuple[str, Dependency]]:
             writers[place].append(node)
     for node in nodes:
         yield from ((node.name, Dependency(Step(need), "`needs` says so")) for need in node.needs)
-        for reference in (each for each in node.references if each.place not in node.places):
-            found = writers.get(reference.place, [])
+        for reference in (reference for reference in node.references if reference.place not in node.places):
+            candidates = writers.get(reference.place, [])
             # Of several imports into one table, some may have been put after this one on purpose.
-            earlier = [each for each in found if node.name not in each.needs and each.group <= node.group]
+            earlier = [
+                writer
+                for writer in candidates
+                if node.name not in writer.needs and writer.group <= node.group
+            ]
             cost = reference.cost_of_breaking
-            for writer in earlier or found:
+            for writer in earlier or candidates:
                 if writer.mode is Mode.DELETE and not reference.is_reading:
                     reason = f"rows are deleted children first ({reference.reason})"
                     if writer.name not in node.needs:
@@ -144,9 +148,9 @@ def _dependencies(nodes: Sequence[Node]) -> Iterator[tuple[str, Dependency]]:
 
 
 def _cycle_in(steps: Mapping[Step, Sequence[Dependency]]) -> list[Step]:
-    """Each step of it depends on the one before, and the first on the last."""
+    """Return a cycle, if any. Each step depends on the one before, and the first on the last."""
     try:
-        TopologicalSorter({step: [each.on for each in own] for step, own in steps.items()}).prepare()
+        TopologicalSorter({step: [edge.on for edge in edges] for step, edges in steps.items()}).prepare()
     except CycleError as error:
         return list(error.args[1][:-1])
     return []
@@ -158,13 +162,13 @@ def _untangle(
     nodes: Mapping[str, Node],
     left_out: dict[str, tuple[str, ...]],
 ) -> bool:
-    """Take one edge out of the cycle, or prepare for that with a first pass. False if that cannot be."""
+    """Remove an edge of the cycle by loading an import in two passes. Returns False if none allows that."""
 
     def edges(on: Step, step: Step) -> list[Dependency]:
-        return [each for each in steps[step] if each.on == on]
+        return [edge for edge in steps[step] if edge.on == on]
 
     def remove(on: Step, step: Step) -> None:
-        steps[step] = [each for each in steps[step] if each.on != on]
+        steps[step] = [edge for edge in steps[step] if edge.on != on]
 
     triples = [(cycle[at - 1], step, cycle[(at + 1) % len(cycle)]) for at, step in enumerate(cycle)]
     for _, step, after in triples:
@@ -172,19 +176,19 @@ def _untangle(
         if (
             not step.is_first_pass
             and step.name in left_out
-            and all(each.wants_rows_only for each in outgoing)
+            and all(edge.wants_rows_only for edge in outgoing)
         ):
             remove(step, after)
-            steps[after] += [replace(each, on=Step(step.name, True)) for each in outgoing]
+            steps[after] += [replace(edge, on=Step(step.name, True)) for edge in outgoing]
             return True
     for before, step, after in triples:
         incoming, mode = edges(before, step), nodes[step.name].mode
-        columns = [each.reference.optional if each.reference else () for each in incoming]
+        columns = [edge.reference.optional if edge.reference else () for edge in incoming]
         if not all(columns):
             continue
         first = Step(step.name, True)
         if not step.is_first_pass:
-            if not all(each.wants_rows_only for each in edges(step, after)):
+            if not all(edge.wants_rows_only for edge in edges(step, after)):
                 continue
             if mode is Mode.UPDATE:  # it brings no rows that the others could want
                 remove(step, after)
@@ -200,7 +204,10 @@ def _untangle(
 
 
 def _break(steps: dict[Step, list[Dependency]], cycle: list[Step], names: Sequence[str], most: float) -> bool:
-    """Take out the cheapest edge; of equal ones, that of the import named first. False if none may go."""
+    """Remove the cheapest edge, or of equal ones that of the earliest import.
+
+    Returns False if none may go.
+    """
     choices = []
     for at, step in enumerate(cycle):
         costs = [edge.cost_of_breaking for edge in steps[step] if edge.on == cycle[at - 1]]
@@ -215,7 +222,7 @@ def _break(steps: dict[Step, list[Dependency]], cycle: list[Step], names: Sequen
 def _shown(cycle: list[Step], steps: Mapping[Step, Sequence[Dependency]]) -> str:
     lines = []
     for at, step in reversed(list(enumerate(cycle))):
-        reasons = dict.fromkeys(each.reason for each in steps[step] if each.on == cycle[at - 1])
+        reasons = dict.fromkeys(edge.reason for edge in steps[step] if edge.on == cycle[at - 1])
         lines.append(f"  {step.name} depends on {cycle[at - 1].name}: {'; '.join(reasons)}")
     advice = (
         "Two passes need an upsert, without `pick: each`, whose foreign key may be empty and is neither "
@@ -225,14 +232,14 @@ def _shown(cycle: list[Step], steps: Mapping[Step, Sequence[Dependency]]) -> str
 
 
 def _ordered(steps: Mapping[Step, Sequence[Dependency]], nodes: Sequence[Node]) -> list[Step]:
-    """In the plan's own order, as far as the dependencies allow."""
+    """Sort the steps in the plan's own order, as far as the dependencies allow."""
     places = {node.name: place for place, node in enumerate(nodes)}
     earlier = {step: [edge.on for edge in edges] for step, edges in steps.items()}
     return in_order(earlier, lambda step: (places[step.name], step.is_first_pass))
 
 
 def in_order(earlier: Mapping[Item, Sequence[Item]], rank: Callable[[Item], tuple[int, int]]) -> list[Item]:
-    """Each item after those that it follows, and otherwise by its rank, which is its own."""
+    """Sort each item after its `earlier` ones, and otherwise by rank. No two items may share a rank."""
     sorter = TopologicalSorter(earlier)
     sorter.prepare()
     ready: list[tuple[tuple[int, int], Item]] = []

@@ -1,4 +1,4 @@
-"""The jobs of a run, and what it means for an import that one of them did not come to its end."""
+"""Defines the jobs of a run, and what becomes of an import's result when a job does not finish."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from inlade.model.tables import TableName
 
 
 class Kind(StrEnum):
-    PLAN = "plan"  # works out the others
+    PLAN = "plan"  # works out the other jobs
     WHEN = "when"
     BEFORE = "before"
     EXTRACT = "extract"
@@ -42,7 +42,7 @@ class Limit:
 
 @dataclass(frozen=True)
 class Part:
-    """What a job does of one import."""
+    """The share of one import that a job does."""
 
     name: str
     load: Load | None = None
@@ -50,9 +50,9 @@ class Part:
     without: tuple[str, ...] = ()  # in a first pass: the columns that it leaves out
     is_second_pass: bool = False
     later: tuple[TableName, ...] = ()  # pruning waits for the imports of these tables
-    is_pruned_apart: bool = False  # by a job of its own
+    is_pruned_apart: bool = False  # pruning is a job of its own
     fault: str | None = None
-    may_repeat: bool = False  # loading it again doubles nothing
+    may_repeat: bool = False  # loading it again makes no duplicates
     reads: tuple[str, ...] = ()  # the imports whose tables or files are its feed
 
     @property
@@ -71,8 +71,8 @@ class Job:
     is_of_files: bool = False
     connections: tuple[str, ...] = ()
     holds: tuple[Limit, ...] = ()
-    seconds: float = 0  # that it is expected to take
-    remaining: float = 0  # the same, for the longest path from its start
+    seconds: float = 0  # the expected duration
+    remaining: float = 0  # the expected duration of the longest path from its start
     event: Event | None = None
     set_number: int | None = None
 
@@ -86,10 +86,10 @@ class Job:
         return self.kind in (Kind.LOAD, Kind.PRUNE)
 
     def blocker(self, statuses: Mapping[str, Status]) -> str | None:
-        return next((each.job for each in self.after if each.blocks and statuses[each.job].is_loss), None)
+        return next((edge.job for edge in self.after if edge.blocks and statuses[edge.job].is_loss), None)
 
     def is_due(self, statuses: Mapping[str, Status]) -> bool:
-        return all(statuses[each.job].has_ended for each in self.after)
+        return all(statuses[edge.job].has_ended for edge in self.after)
 
 
 PLANNING = Job("plan", Kind.PLAN)
@@ -104,7 +104,7 @@ def blocked_by(job: Job) -> str:
 
 
 def after_loss(result: ImportResult, job: Job, status: Status, error: str | None) -> ImportResult:
-    """For a job that ended without recording this itself."""
+    """Return an import's result after its job ended without recording one."""
     if job.kind is Kind.PRUNE and result.status in (Status.SUCCEEDED, Status.PARTIAL) and not result.pruned:
         return replace(
             result, status=status, error=f"The rows were loaded, but none was pruned. {error or ''}".strip()
@@ -116,7 +116,8 @@ def after_loss(result: ImportResult, job: Job, status: Status, error: str | None
             f"{error or ''} Its first pass has inserted rows, which stay without their references.".strip()
         )
     sets = tuple(
-        each if each.status.has_ended else replace(each, status=Status.CANCELLED) for each in result.sets
+        import_set if import_set.status.has_ended else replace(import_set, status=Status.CANCELLED)
+        for import_set in result.sets
     )
     return replace(
         result, status=status, error=error, sets=sets, finished_at=result.started_at and datetime.now(UTC)

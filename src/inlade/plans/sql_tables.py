@@ -1,4 +1,4 @@
-"""The tables that a query reads."""
+"""Finds the tables that a query reads."""
 
 import logging
 import re
@@ -15,7 +15,7 @@ logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 
 def tables_in(sql: str, dialect: str) -> list[TableName]:
-    """Of a query or a CREATE VIEW. If it cannot be parsed, any of its words may name a table."""
+    """List the tables of a query or CREATE VIEW. If it cannot be parsed, each word counts as a table."""
     try:
         tree = sqlglot.parse_one(sql, dialect=dialect)
         query = tree.expression if isinstance(tree, exp.Create) else tree
@@ -24,8 +24,10 @@ def tables_in(sql: str, dialect: str) -> list[TableName]:
         scopes = []
     if not scopes:
         return [TableName(word) for word in dict.fromkeys(re.findall(r"\w+", sql.lower()))]
-    tables = (each for scope in scopes for each in scope.sources.values() if isinstance(each, exp.Table))
-    return list(dict.fromkeys(TableName(each.name, each.db or None) for each in tables if each.name))
+    tables = (
+        source for scope in scopes for source in scope.sources.values() if isinstance(source, exp.Table)
+    )
+    return list(dict.fromkeys(TableName(table.name, table.db or None) for table in tables if table.name))
 
 
 def calls_any(sql: str, functions: Iterable[str]) -> bool:

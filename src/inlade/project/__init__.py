@@ -1,1 +1,1 @@
-"""From inlade.yaml to frozen definitions, without a database."""
+"""Reads inlade.yaml into frozen definitions, without a database."""

@@ -1,4 +1,4 @@
-"""What a project file defines, and what is wrong with it."""
+"""Defines what a project file holds, and the problems that reading it can find."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from inlade.model.tables import TableName
 from inlade.project.hooks import HookReference
 from inlade.project.wording import advice, named
 
-Keys = tuple[str, ...]  # the way to a nested value; an item of a list has its index, as text
+Keys = tuple[str, ...]  # the path to a nested value; an item of a list has its index, as text
 
 _MOST_PROBLEMS_SHOWN = 20
 
@@ -66,9 +66,7 @@ class ProjectImport:
     places: Mapping[Keys, Place]
     needs: tuple[str, ...] = ()
     timeout: float | None = None
-    impex: ImpexDefinition | None = (
-        None  # with these, the files say what is written, and `definition` does not
-    )
+    impex: ImpexDefinition | None = None  # if set, the files say what is written, not `definition`
 
     @property
     def name(self) -> str:
@@ -79,7 +77,7 @@ class ProjectImport:
         return self.definition.read
 
     def place_of(self, *keys: str) -> Place:
-        """The line of a nested key or, if the file does not have it, of the nearest one that holds it."""
+        """Return the line of a nested key or, if the file lacks it, of the nearest enclosing key."""
         while keys and keys not in self.places:
             keys = keys[:-1]
         return self.places.get(keys, self.place)
@@ -103,8 +101,8 @@ class ProjectConnection:
 
 
 @dataclass(frozen=True)
-class Duty:
-    """What workers do for a plan or a source without being asked."""
+class Scheduling:
+    """The schedules of a plan or a source, and when it counts as late."""
 
     schedules: tuple[Schedule, ...]
     late_after: float | None
@@ -113,14 +111,16 @@ class Duty:
 
 @dataclass(frozen=True)
 class Channel:
-    way: Webhook | Email | Problem  # a problem stands for one whose variable is unset
+    """An entry of `notices`: where to send notices, and about what."""
+
+    way: Webhook | Email | Problem  # a problem if a variable that it needs is unset
     occasions: frozenset[Occasion]
     plans: tuple[str, ...]  # patterns
 
 
 @dataclass(frozen=True)
 class ProjectFile:
-    """Holds only the entries that have no problem of their own."""
+    """A project as it was read. Entries that have a problem are left out."""
 
     folder: Path
     connections: Mapping[str, ProjectConnection]
@@ -138,11 +138,11 @@ class ProjectFile:
     lease: float = DEFAULT_LEASE
     digest: str = field(default="", compare=False)  # of its files, and of the values of their variables
     hooks: frozenset[HookReference] = frozenset()
-    duties: Mapping[str, Duty] = field(default_factory=dict)  # of each plan, and each source:NAME
+    duties: Mapping[str, Scheduling] = field(default_factory=dict)  # of each plan, and each source:NAME
     identities: Mapping[str, Mapping[str, Login | Problem]] = field(default_factory=dict)
     channels: Mapping[str, Channel] = field(default_factory=dict)
-    warnings: tuple[Problem, ...] = field(default=(), compare=False)  # what may not be meant as it is read
-    file_patterns: tuple[str, ...] = field(default=(), compare=False, repr=False)  # those it is read from
+    warnings: tuple[Problem, ...] = field(default=(), compare=False)  # values that may be misread
+    file_patterns: tuple[str, ...] = field(default=(), compare=False, repr=False)  # of the project's files
     file: Path | None = field(default=None, compare=False, repr=False)
     session_name: str | None = field(default=None, compare=False)  # set by a job, for all its connections
 
@@ -152,18 +152,25 @@ class ProjectFile:
 
     @property
     def schedules(self) -> list[Schedule]:
-        return [each for duty in self.duties.values() for each in duty.schedules]
+        return [schedule for duty in self.duties.values() for schedule in duty.schedules]
 
     def children_of(self, plan: str, alias: str | None) -> list[Schedule]:
-        """A run on a test database must not start one that its schedule sends to another database."""
+        """Return the schedules that follow a run of the plan under this alias.
+
+        A run on a test database must not start one that its schedule sends to another database.
+        """
         is_own = alias in self.own_aliases(plan)
         active = (
-            each for each in self.schedules if each.is_active and (is_own or each.alias in (None, alias))
+            schedule
+            for schedule in self.schedules
+            if schedule.is_active and (is_own or schedule.alias in (None, alias))
         )
-        return [each for each in active if isinstance(each.rule, After) and each.rule.plan == plan]
+        return [
+            schedule for schedule in active if isinstance(schedule.rule, After) and schedule.rule.plan == plan
+        ]
 
     def own_aliases(self, plan: str) -> set[str | None]:
-        """Those whose runs say how the plan is doing: none, unless all its schedules have one."""
+        """Return the aliases whose runs show the plan's health: just None, unless all schedules have one."""
         schedules = self.duties[plan].schedules if plan in self.duties else ()
         aliases: set[str | None] = set()
         for schedule in schedules:
@@ -173,17 +180,17 @@ class ProjectFile:
         return aliases if aliases and None not in aliases else {None}
 
     def audience(self, occasion: Occasion, *plans: str) -> tuple[str, ...]:
-        """The channels to tell. With no plan named, it concerns them all."""
+        """Return the channels to notify. With no plan named, the occasion concerns all plans."""
         return tuple(
             name
-            for name, each in self.channels.items()
-            if occasion in each.occasions
-            and (not plans or any(fnmatchcase(plan, pattern) for plan in plans for pattern in each.plans))
+            for name, channel in self.channels.items()
+            if occasion in channel.occasions
+            and (not plans or any(fnmatchcase(plan, pattern) for plan in plans for pattern in channel.plans))
         )
 
     @property
     def unset_urls(self) -> tuple[Problem, ...]:
-        """These are not among `problems`, as they matter only to a run that needs the URL."""
+        """The URLs whose variables are unset. Only a run that needs one fails, so they are no `problems`."""
         urls = (url for connection in self.connections.values() for url in connection.urls.values())
         return tuple(url for url in urls if isinstance(url, Problem))
 
@@ -214,33 +221,38 @@ class ProjectFile:
             raise UsageError(f"The connection {named(name)} cannot be used until its definition is mended.")
         if name not in self.connections:
             raise UsageError(f"The project has no connection {named(name)}. {advice(name, self.connections)}")
-        found = self.connections[name]
-        if alias is not None and alias not in found.aliases:
-            what_to_try = advice(alias, found.aliases) if found.aliases else "Add it under `aliases`."
-            raise UsageError(
-                f"{found.place}: The connection {name} has no alias {named(alias)}. {what_to_try}"
+        connection = self.connections[name]
+        if alias is not None and alias not in connection.aliases:
+            what_to_try = (
+                advice(alias, connection.aliases) if connection.aliases else "Add it under `aliases`."
             )
-        url = found.urls[alias]
+            raise UsageError(
+                f"{connection.place}: The connection {name} has no alias {named(alias)}. {what_to_try}"
+            )
+        url = connection.urls[alias]
         if isinstance(url, Problem):
             raise UsageError(str(url))
-        return Connection(url, name, found.ledger, found.lock_timeout, self.session_name)
+        return Connection(url, name, connection.ledger, connection.lock_timeout, self.session_name)
 
 
-def meant_by(selector: str, entries: Mapping[str, Runnable]) -> list[str]:
-    """In the order of the file."""
+def selected_names(selector: str, entries: Mapping[str, Runnable]) -> list[str]:
+    """Return the names that a name, pattern or tag selects, in the order of the file."""
     if selector in entries:
         return [selector]
     tag = selector.removeprefix("tag:") if selector.startswith("tag:") else None
-    return [name for name, each in entries.items() if tag in each.tags or fnmatchcase(name, selector)]
+    return [name for name, entry in entries.items() if tag in entry.tags or fnmatchcase(name, selector)]
 
 
 def selectors(entries: Mapping[str, Runnable]) -> list[str]:
-    return [*entries, *sorted({f"tag:{tag}" for each in entries.values() for tag in each.tags})]
+    return [*entries, *sorted({f"tag:{tag}" for entry in entries.values() for tag in entry.tags})]
 
 
 def needed_by(entry: Runnable, entries: Mapping[str, Runnable]) -> tuple[str, ...]:
-    """A tag may also mean the import itself."""
+    """Return the entries that `needs` selects. A tag or pattern does not select the entry itself."""
     names = (
-        name for need in entry.needs for name in meant_by(need, entries) if name != entry.name or name == need
+        name
+        for need in entry.needs
+        for name in selected_names(need, entries)
+        if name != entry.name or name == need
     )
     return tuple(dict.fromkeys(names))

@@ -30,16 +30,16 @@ def digest_of_documents(documents: Sequence[Document]) -> str:
 
 
 def code_files(project: ProjectFile) -> list[str]:
-    """The hooks' modules, and the files of the project that these import. Some may not exist."""
+    """List the hooks' modules, and the files of the project that these import. Some may not exist."""
     finder, modules = (
         ModuleFinder([str(project.folder)]),
-        {each.spec.partition(":")[0] for each in project.hooks},
+        {hook.spec.partition(":")[0] for hook in project.hooks},
     )
     for module in modules:
         with suppress(Exception):  # calling the hook will tell what is wrong
             finder.import_hook(module)
-    files = {file for each in finder.modules.values() if (file := getattr(each, "__file__", None))}
-    return sorted(files | {str(project.folder / f"{each.replace('.', '/')}.py") for each in modules})
+    files = {file for module in finder.modules.values() if (file := getattr(module, "__file__", None))}
+    return sorted(files | {str(project.folder / f"{name.replace('.', '/')}.py") for name in modules})
 
 
 def code_of(project: ProjectFile) -> Code:
@@ -51,7 +51,7 @@ def code_of(project: ProjectFile) -> Code:
 
 
 def fingerprint(project: ProjectFile, code: Code | None = None) -> str:
-    """Of the project's files as they were read, and of its hooks' files: by default, as they are now."""
+    """Hash the project's files as they were read, and its hooks' code: by default, as it is now."""
     digest = hashlib.sha256(f"{version('inlade')} {project.digest}".encode())
     for text in (code_of(project) if code is None else code).values():
         digest.update(text)
@@ -63,7 +63,7 @@ def _texts(tree: Tree) -> Iterator[str]:
         yield tree.text
     elif isinstance(tree, dict | list):
         yield "("
-        for key, value in tree.items() if isinstance(tree, dict) else (("-", each) for each in tree):
+        for key, value in tree.items() if isinstance(tree, dict) else (("-", item) for item in tree):
             yield key
             yield from _texts(value)
         yield ")"

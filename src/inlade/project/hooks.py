@@ -1,5 +1,8 @@
-"""Imports the hooks that a project names, each when it is first needed, and apart from other projects'
-modules.
+"""Imports the hooks that a project names, each when it is first needed.
+
+Each reading of a project gets a private package whose path is the project's folder. Its modules have their
+own `__import__`, which looks in that folder first. So `import helpers` works, even within a function,
+projects do not see each other's modules, and `sys.path` is left alone.
 """
 
 import builtins
@@ -31,22 +34,90 @@ _pinned: dict[str, bytes] = {}
 
 
 def pin(code: Mapping[str, bytes]) -> None:
-    """For the rest of this process, these files have this text, whatever becomes of them."""
+    """Use this text for these files for the rest of the process, even if the files change."""
     _pinned.update(code)
 
 
-def import_from(folder: Path, reading: str, module: str) -> ModuleType:
+@dataclass(frozen=True)
+class HookReference:
+    folder: Path
+    spec: str  # MODULE:FUNCTION
+    # Hooks of one reading of a project share their modules, in each process. A new reading imports them anew.
+    reading: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False, repr=False)
+
+    def resolve(self) -> Callable[..., Any]:
+        return self._function
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self._function(*arguments, **named)
+
+    def __str__(self) -> str:
+        return self.spec
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return HookReference, (self.folder, self.spec, self.reading)
+
+    @cached_property
+    def _function(self) -> Callable[..., Any]:
+        module_name, _, name = self.spec.partition(":")
+        module = self._module(module_name)
+        if not hasattr(module, name):
+            functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
+            file = self._shown(getattr(module, "__file__", None) or module_name)
+            raise self._error(f"{file} has no function {name}. {advice(name, functions)}")
+        function: Callable[..., Any] = getattr(module, name)
+        # Calling one of these would not run its body.
+        if not callable(function) or inspect.iscoroutinefunction(function):
+            raise self._error(f"{name} must be a function, and not an async one.")
+        return function
+
+    def _module(self, name: str) -> ModuleType:
+        try:
+            return _import_from(self.folder, self.reading, name)
+        except (Exception, SystemExit) as error:
+            missing = (
+                _without_private_names(error.name or "") if isinstance(error, ModuleNotFoundError) else None
+            )
+            if missing and f"{name}.".startswith(f"{missing}."):
+                file = f"{name.replace('.', '/')}.py"
+                raise self._error(
+                    f"there is no {file} in {self.folder}, nor such a module installed."
+                ) from None
+            text = error.msg if isinstance(error, SyntaxError) else str(error)
+            reason = _without_private_names(f"{type(error).__name__}: {text}")
+            raise self._error(f"{self._origin(error) or name}: {reason}") from error
+
+    def _origin(self, error: BaseException) -> str | None:
+        """Return the last line that the project's code reached, or else the line of an installed module."""
+        if isinstance(error, SyntaxError) and error.filename and error.filename.endswith(".py"):
+            return f"{self._shown(error.filename)}:{error.lineno}"
+        steps = list(traceback.walk_tb(error.__traceback__))
+        project_steps = [step for step in steps if _is_project_module(step[0].f_globals.get("__name__", ""))]
+        for frame, line in reversed(
+            project_steps or [step for step in steps if step[0].f_code.co_name == "<module>"]
+        ):
+            return f"{self._shown(frame.f_code.co_filename)}:{line}"
+        return None
+
+    def _shown(self, file: str) -> str:
+        return str(Path(file).relative_to(self.folder)) if Path(file).is_relative_to(self.folder) else file
+
+    def _error(self, reason: str) -> UsageError:
+        return UsageError(f"The hook {self.spec} cannot be loaded: {reason}")
+
+
+def _import_from(folder: Path, reading: str, module: str) -> ModuleType:
     """The folder's module of that name, or else the one that Python finds."""
     name = f"{_PREFIX}{reading}"
     package = _packages.get(name) or _Package(name, folder)
     return import_module(package.full_name(module))
 
 
-def is_project_module(name: str) -> bool:
+def _is_project_module(name: str) -> bool:
     return name.startswith(_PREFIX)
 
 
-def without_private_names(message: str) -> str:
+def _without_private_names(message: str) -> str:
     return re.sub(rf"{_PREFIX}\w+\.", "", message)
 
 
@@ -121,78 +192,12 @@ class _Loader(SourceFileLoader):
 class _Finder:
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None, _target: object = None, /) -> ModuleSpec | None:
-        return _spec_in(path[0], name) if path and is_project_module(name) else None
+        return _spec_in(path[0], name) if path and _is_project_module(name) else None
 
 
 def _spec_in(folder: str, name: str) -> ModuleSpec | None:
     stem = Path(folder, name.rpartition(".")[2])
-    for file in (each for each in (str(stem / "__init__.py"), f"{stem}.py") if each in _pinned):
+    for file in (path for path in (str(stem / "__init__.py"), f"{stem}.py") if path in _pinned):
         return spec_from_file_location(name, file, loader=_Loader(name, file))
     # A new finder each time, as one remembers the folder's listing.
     return FileFinder(folder, (_Loader, [".py"])).find_spec(name)
-
-
-@dataclass(frozen=True)
-class HookReference:
-    folder: Path
-    spec: str  # MODULE:FUNCTION
-    # Hooks of one reading of a project share their modules, in each process. A new reading imports them anew.
-    reading: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False, repr=False)
-
-    def resolve(self) -> Callable[..., Any]:
-        return self._function
-
-    def __call__(self, *arguments: Any, **named: Any) -> Any:
-        return self._function(*arguments, **named)
-
-    def __str__(self) -> str:
-        return self.spec
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return HookReference, (self.folder, self.spec, self.reading)
-
-    @cached_property
-    def _function(self) -> Callable[..., Any]:
-        module_name, _, name = self.spec.partition(":")
-        module = self._module(module_name)
-        if not hasattr(module, name):
-            functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
-            file = self._shown(getattr(module, "__file__", None) or module_name)
-            raise self._error(f"{file} has no function {name}. {advice(name, functions)}")
-        function: Callable[..., Any] = getattr(module, name)
-        # Calling one of these would not run its body.
-        if not callable(function) or inspect.iscoroutinefunction(function):
-            raise self._error(f"{name} must be a function, and not an async one.")
-        return function
-
-    def _module(self, name: str) -> ModuleType:
-        try:
-            return import_from(self.folder, self.reading, name)
-        except (Exception, SystemExit) as error:
-            missing = (
-                without_private_names(error.name or "") if isinstance(error, ModuleNotFoundError) else None
-            )
-            if missing and f"{name}.".startswith(f"{missing}."):
-                file = f"{name.replace('.', '/')}.py"
-                raise self._error(
-                    f"there is no {file} in {self.folder}, nor such a module installed."
-                ) from None
-            text = error.msg if isinstance(error, SyntaxError) else str(error)
-            reason = without_private_names(f"{type(error).__name__}: {text}")
-            raise self._error(f"{self._origin(error) or name}: {reason}") from error
-
-    def _origin(self, error: BaseException) -> str | None:
-        """The last line that the project's own code reached, or else the line of an installed module."""
-        if isinstance(error, SyntaxError) and error.filename and error.filename.endswith(".py"):
-            return f"{self._shown(error.filename)}:{error.lineno}"
-        steps = list(traceback.walk_tb(error.__traceback__))
-        own = [step for step in steps if is_project_module(step[0].f_globals.get("__name__", ""))]
-        for frame, line in reversed(own or [step for step in steps if step[0].f_code.co_name == "<module>"]):
-            return f"{self._shown(frame.f_code.co_filename)}:{line}"
-        return None
-
-    def _shown(self, file: str) -> str:
-        return str(Path(file).relative_to(self.folder)) if Path(file).is_relative_to(self.folder) else file
-
-    def _error(self, reason: str) -> UsageError:
-        return UsageError(f"The hook {self.spec} cannot be loaded: {reason}")

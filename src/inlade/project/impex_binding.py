@@ -1,4 +1,4 @@
-"""Reading a binding from its YAML file."""
+"""Reads an ImpEx binding from its YAML file."""
 
 import uuid
 from collections.abc import Iterable, Mapping
@@ -14,11 +14,19 @@ from inlade.model.options import POSITIVE
 from inlade.model.text import shown
 from inlade.project.definitions import Place, Problem
 from inlade.project.hooks import HookReference
-from inlade.project.paths import located
+from inlade.project.paths import absolute_path
 from inlade.project.sections.root import OWN_KEY_PREFIX
 from inlade.project.wording import named, nearest
 from inlade.project.yaml import values
-from inlade.project.yaml.base_model import ClashError, Map, Shape, about, problem_at, problems_of, short_for
+from inlade.project.yaml.base_model import (
+    KeyConflictError,
+    Map,
+    Shape,
+    about,
+    problem_at,
+    problems_of,
+    short_for,
+)
 from inlade.project.yaml.document import Document, Tree, read_document
 from inlade.project.yaml.syntax import UnreadableError
 from inlade.project.yaml.values import ANY_TEXT, STRING, Flag, Locale, ReadBy, Spelling, Table, Text
@@ -29,16 +37,19 @@ _OF_A_LINK = ("owner", "key", "position", "language")
 
 
 def read_binding(path: Path, runs_code: bool = True) -> Binding:
-    """This imports the modules that `translators` names. Without `runs_code`, each keeps its cell."""
+    """Import the functions that `translators` names too.
+
+    Without `runs_code`, they leave cells as they are.
+    """
     document = _document(path)
     shape = _shape(document)
     return Binding(
-        types={name.lower(): each.binding(name) for name, each in shape.types.items()},
+        types={name.lower(): bound.binding(name) for name, bound in shape.types.items()},
         translators=_translators(shape.translators, document, runs_code),
         properties=shape.properties,
         locale=shape.locale,
         timezone=shape.timezone,
-        files=Path(located(document.folder, shape.files)) if shape.files else None,
+        files=Path(absolute_path(document.folder, shape.files)) if shape.files else None,
     )
 
 
@@ -51,20 +62,22 @@ def _zone(value: Tree) -> str:
 
 
 def _translator(value: Tree) -> str:
-    if ":" in (given := values.text(value)):
+    if ":" in (text := values.text(value)):
         return values.hook(value)
-    if given.lower() not in tuple(Treatment):
-        near = nearest(given, tuple(Treatment))
+    if text.lower() not in tuple(Treatment):
+        near = nearest(text, tuple(Treatment))
         guess = f" Did you mean {near}?" if near else ""
-        raise ValueError(f"takes text, ignore or MODULE:FUNCTION, not {shown(given)}.{guess}")
-    return Treatment(given.lower())
+        raise ValueError(f"takes text, ignore or MODULE:FUNCTION, not {shown(text)}.{guess}")
+    return Treatment(text.lower())
 
 
-def _refuse_twins(names: Iterable[str]) -> None:
+def _refuse_case_duplicates(names: Iterable[str]) -> None:
     first: dict[str, str] = {}
     for name in names:
         if (other := first.setdefault(name.lower(), name)) != name:
-            raise ClashError(name, f"is the same as {named(other)}, as ImpEx ignores letter case. Keep one.")
+            raise KeyConflictError(
+                name, f"is the same as {named(other)}, as ImpEx ignores letter case. Keep one."
+            )
 
 
 class AttributeShape(Shape):
@@ -82,12 +95,12 @@ class AttributeShape(Shape):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for key in self.given("column", "type", "link", "inverse", *_OF_A_LINK) if self.ignore else ():
-            raise ClashError(key, "does not go with `ignore`. Keep one of them.")
+        for key in self.stated("column", "type", "link", "inverse", *_OF_A_LINK) if self.ignore else ():
+            raise KeyConflictError(key, "does not go with `ignore`. Keep one of them.")
         if self.link and self.inverse:
-            raise ClashError("inverse", "does not go with `link`. Keep one of them.")
-        for key in () if self.link or self.inverse else self.given(*_OF_A_LINK):
-            raise ClashError(key, "names a column of a link table, so it needs `link`.")
+            raise KeyConflictError("inverse", "does not go with `link`. Keep one of them.")
+        for key in () if self.link or self.inverse else self.stated(*_OF_A_LINK):
+            raise KeyConflictError(key, "names a column of a link table, so it needs `link`.")
         return self
 
     def binding(self) -> AttributeBinding:
@@ -129,7 +142,7 @@ class TypeShape(Shape):
     @field_validator("attributes")
     @classmethod
     def _check_attributes(cls, attributes: dict[str, AttributeShape]) -> dict[str, AttributeShape]:
-        _refuse_twins(attributes)
+        _refuse_case_duplicates(attributes)
         return attributes
 
     def binding(self, name: str) -> TypeBinding:
@@ -141,7 +154,7 @@ class TypeShape(Shape):
             self.discriminator,
             self.value,
             Translations(texts.table, texts.owner, texts.language) if texts else None,
-            {attribute.lower(): each.binding() for attribute, each in self.attributes.items()},
+            {attribute.lower(): bound.binding() for attribute, bound in self.attributes.items()},
         )
 
 
@@ -161,8 +174,8 @@ class BindingShape(Shape):
     @field_validator("types")
     @classmethod
     def _check_types(cls, types: dict[str, TypeShape]) -> dict[str, TypeShape]:
-        _refuse_twins(types)
-        parents = {name.lower(): each.extends for name, each in types.items()}
+        _refuse_case_duplicates(types)
+        parents = {name.lower(): bound.extends for name, bound in types.items()}
         for name in types:
             line = {name.lower(): name}
             parent = parents[name.lower()]
@@ -171,7 +184,7 @@ class BindingShape(Shape):
                 parent = parents.get(parent.lower())
             if parent and parent.lower() == name.lower():
                 circle = " extends ".join(map(named, [*line.values(), name]))
-                raise ClashError(name, f"is in a circle: {circle}. Remove one `extends`.")
+                raise KeyConflictError(name, f"is in a circle: {circle}. Remove one `extends`.")
         return types
 
 
@@ -193,10 +206,10 @@ def _shape(document: Document) -> BindingShape:
         _refuse(problems_of(error, document, ()))
 
 
-def _refuse_newer(document: Document, given: Tree | None) -> None:
+def _refuse_newer(document: Document, stated: Tree | None) -> None:
     """Nothing else is said of such a file, as its keys may mean other things."""
     try:
-        version = VERSION if given is None else POSITIVE.parse(values.spelling(given), "")
+        version = VERSION if stated is None else POSITIVE.parse(values.spelling(stated), "")
     except (ValueError, OptionError):  # reported with the other keys
         return
     if version > VERSION:
@@ -208,27 +221,27 @@ def _translators(
     specs: Mapping[str, str], document: Document, runs_code: bool
 ) -> dict[str, Translator | Treatment]:
     reading = uuid.uuid4().hex
-    found: dict[str, Translator | Treatment] = {}
+    translators: dict[str, Translator | Treatment] = {}
     problems = []
     for java_class, spec in specs.items():
         if isinstance(spec, Treatment):
-            found[java_class] = spec
+            translators[java_class] = spec
             continue
         if not runs_code:
-            found[java_class] = lambda cell, _modifiers: cell
+            translators[java_class] = lambda cell, _modifiers: cell
             continue
-        found[java_class] = function = HookReference(document.folder, spec, reading)
+        translators[java_class] = function = HookReference(document.folder, spec, reading)
         try:
             function.resolve()
         except UsageError as error:
             problems.append(Problem(document.places["translators", java_class], str(error)))
     if problems:
         _refuse(problems)
-    return found
+    return translators
 
 
 def _refuse(problems: list[Problem]) -> NoReturn:
-    lines = [str(each) for each in sorted(problems, key=lambda problem: problem.place)]
+    lines = [str(problem) for problem in sorted(problems, key=lambda problem: problem.place)]
     if len(lines) == 1:
         raise UsageError(lines[0]) from None
     more = len(lines) - _MOST_PROBLEMS_SHOWN

@@ -1,4 +1,4 @@
-"""Where the project file is."""
+"""Finds the project file."""
 
 import os
 from pathlib import Path
@@ -14,7 +14,7 @@ def nearest_project() -> Path | None:
 
 
 def find_project(start: Path | None) -> Path:
-    """The file that `start` is or holds; without it, the nearest one upward from the working folder."""
+    """Return the file that `start` is or holds, or else the nearest one at or above the working folder."""
     # Unlike Path's, the tests of os.path do not raise for a folder that may not be read.
     if start is not None and not os.path.isdir(start):  # noqa: PTH112
         if not os.path.isfile(start):  # noqa: PTH113

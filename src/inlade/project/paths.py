@@ -1,4 +1,4 @@
-"""Paths in a project file, which are relative to that file."""
+"""Resolves the paths in a project file, which are relative to that file."""
 
 import glob
 import os
@@ -7,21 +7,24 @@ from pathlib import Path
 from inlade.model.urls import WEB, file_name, is_url, public, split_url
 
 
-def located(folder: Path, path: str) -> str:
+def absolute_path(folder: Path, path: str) -> str:
     return os.path.normpath(folder / os.path.expanduser(path))  # noqa: PTH111 (Path's raises for ~nobody)
 
 
 def is_glob(folder: Path, path: str) -> bool:
     """A path that exists is never a glob."""
-    return glob.escape(path) != path and not os.path.lexists(located(folder, path))
+    return glob.escape(path) != path and not os.path.lexists(absolute_path(folder, path))
 
 
-def located_folder(folder: Path, path: str) -> str:
-    return public(path).rstrip("/") if is_url(path) else located(folder, path)
+def absolute_folder(folder: Path, path: str) -> str:
+    return public(path).rstrip("/") if is_url(path) else absolute_path(folder, path)
 
 
 def from_project(folder: Path, path: str) -> str:
-    """A path as every machine names it. `within` turns it back."""
+    """Make a path relative to the project, so that it is the same on every machine.
+
+    `within` reverses this.
+    """
     return str(Path(path).relative_to(folder)) if Path(path).is_relative_to(folder) else path
 
 
@@ -30,7 +33,7 @@ def within(folder: Path, path: str) -> str:
 
 
 def joined_url(folder: Path | str, path: str) -> str:
-    """With its secrets. A path that is in no folder at a URL stays as it is."""
+    """Join a path to a folder's URL, secrets included. If the folder is local, the path stays as it is."""
     if is_url(path) or isinstance(folder, Path) or not is_url(folder):
         return path
     base, _, query = folder.partition("?") if split_url(folder).scheme in WEB else (folder, "", "")
@@ -38,16 +41,16 @@ def joined_url(folder: Path | str, path: str) -> str:
     return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
 
 
-def located_pattern(folder: Path | str, path: str) -> str:
-    """In a glob, brackets in the name of the folder itself must not count as wildcards."""
+def absolute_pattern(folder: Path | str, path: str) -> str:
+    """Resolve a path or glob. Brackets in the name of the folder itself do not count as wildcards."""
     if is_url(path) or is_url(str(folder)):
         return public(joined_url(folder, path))
     folder = Path(folder)
-    return located(Path(glob.escape(str(folder))) if is_glob(folder, path) else folder, path)
+    return absolute_path(Path(glob.escape(str(folder))) if is_glob(folder, path) else folder, path)
 
 
 def may_name_several(folder: Path | str, path: str) -> bool:
-    if is_url(url := located_pattern(folder, path)):
+    if is_url(url := absolute_pattern(folder, path)):
         return split_url(url).scheme not in WEB and (glob.has_magic(url) or "." not in file_name(url))
     folder = Path(folder)
-    return is_glob(folder, path) or path.endswith("/") or os.path.isdir(located(folder, path))  # noqa: PTH112
+    return is_glob(folder, path) or path.endswith("/") or os.path.isdir(absolute_path(folder, path))  # noqa: PTH112

@@ -35,7 +35,7 @@ from inlade.project.sections.root import read_files
 from inlade.project.sections.schedules import circular_plans
 from inlade.project.sections.sources import read_source
 from inlade.project.storage import lake_address
-from inlade.project.yaml.base_model import ClashError, Entry, problem_at, problems_of
+from inlade.project.yaml.base_model import Entry, KeyConflictError, problem_at, problems_of
 from inlade.project.yaml.document import Document, Scalar, Tree
 
 _FALSE_OR_NAME = ("no", "off")
@@ -43,27 +43,14 @@ _FALSE_OR_NAME = ("no", "off")
 Definition = TypeVar("Definition")
 
 # Each section, with the namespace of its entries. All that `inlade run` can name shares one.
-_NAMESPACES = {"connections": "connections", "sources": "sources", "imports": "runnable", "plans": "runnable"}
-
-
-def ambiguities(entry: Entry) -> Iterator[Problem]:
-    if entry.keys[0] == "imports" and isinstance(entry.tree, dict):
-        yield from _of_feed(entry.document, (*entry.keys, "from"), entry.tree.get("from"))
-
-
-def _of_feed(document: Document, keys: Keys, feed: Tree | None) -> Iterator[Problem]:
-    if not isinstance(feed, dict) or "path" in feed:  # files have no cursor column
-        return
-    if isinstance(value := feed.get("incremental"), Scalar) and value.text.lower() in _FALSE_OR_NAME:
-        yield problem_at(
-            document,
-            (*keys, "incremental"),
-            f"is `{value.text}`, which is read as false, so each run reads all rows. For a cursor column of "
-            f"that name, write `{{column: {value.text}}}`. Otherwise write `false`.",
-        )
-
-
-_NAMESPACES |= {"identities": "identities", "notices": "notices"}
+_NAMESPACES = {
+    "connections": "connections",
+    "sources": "sources",
+    "imports": "runnable",
+    "plans": "runnable",
+    "identities": "identities",
+    "notices": "notices",
+}
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
@@ -77,22 +64,26 @@ def read_project(path: Path) -> ProjectFile:
     misnamed = _check_names(entries, problems)
 
     def read_section(section: str, read: Callable[[Entry], Definition]) -> dict[str, Definition]:
-        found = {}
+        definitions = {}
         for entry in entries:
             if entry.keys[0] == section:
                 try:
-                    found[entry.keys[1]] = read(entry)
-                except (ValidationError, ClashError, OptionError) as error:
+                    definitions[entry.keys[1]] = read(entry)
+                except (ValidationError, KeyConflictError, OptionError) as error:
                     problems.extend(problems_of(error, entry.document, entry.keys))
-        return {name: each for name, each in found.items() if (_NAMESPACES[section], name) not in misnamed}
+        return {
+            name: definition
+            for name, definition in definitions.items()
+            if (_NAMESPACES[section], name) not in misnamed
+        }
 
     connections = read_section("connections", read_connection)
     sources = read_section("sources", read_source)
     both |= read_section("imports", _read_runnable)
-    imports = {name: each for name, each in both.items() if isinstance(each, ProjectImport)}
-    exports = {name: each for name, each in both.items() if isinstance(each, ProjectExport)}
+    imports = {name: entry for name, entry in both.items() if isinstance(entry, ProjectImport)}
+    exports = {name: entry for name, entry in both.items() if isinstance(entry, ProjectExport)}
     problems += _overwritten(exports.values())
-    problems += _unexcluded(both.values())
+    problems += _leaked_exclusions(both.values())
     problems += unknown_needs(both, entries)
     plans = read_section("plans", read_plan)
     duties = {SOURCE_PREFIX + name: duty for name, (_, duty) in sources.items()}
@@ -122,7 +113,7 @@ def read_project(path: Path) -> ProjectFile:
         duties=duties,
         identities=identities,
         channels=channels,
-        warnings=tuple(problem for entry in entries for problem in ambiguities(entry)),
+        warnings=tuple(problem for entry in entries for problem in _ambiguities(entry)),
         file_patterns=tuple(files.patterns),
         file=path,
     )
@@ -142,16 +133,16 @@ def _read_runnable(entry: Entry) -> Runnable:
 
 def _overwritten(exports: Iterable[ProjectExport]) -> Iterator[Problem]:
     writers: dict[Path, str] = {}
-    for each in exports:
-        feeds = (feed for feed, _ in inputs_of(each.source, each.read) if isinstance(feed, FileFeed))
-        if (other := writers.setdefault(each.file, each.name)) != each.name:
-            yield Problem(each.place, f"{each.name} writes the same file as {other}. Name another.")
-        elif any(str(each.file) in feed.paths for feed in feeds):
-            yield Problem(each.place, f"{each.name} would overwrite its own feed. Name another file.")
+    for export in exports:
+        feeds = (feed for feed, _ in inputs_of(export.source, export.read) if isinstance(feed, FileFeed))
+        if (other := writers.setdefault(export.file, export.name)) != export.name:
+            yield Problem(export.place, f"{export.name} writes the same file as {other}. Name another.")
+        elif any(str(export.file) in feed.paths for feed in feeds):
+            yield Problem(export.place, f"{export.name} would overwrite its own feed. Name another file.")
 
 
-def _unexcluded(entries: Iterable[Runnable]) -> Iterator[Problem]:
-    """A column that one import keeps out of the lake gets there through another only by its name."""
+def _leaked_exclusions(entries: Iterable[Runnable]) -> Iterator[Problem]:
+    """Report imports that would extract a column which another excludes, without naming it in `select`."""
     readers: dict[tuple[str | None, str], list[tuple[Runnable, SqlFeed]]] = {}
     for entry in entries:
         for feed, _ in inputs_of(entry.source, entry.read):
@@ -173,16 +164,16 @@ def _cursors(imports: Iterable[ProjectImport], problems: list[Problem]) -> dict[
     """A feed is extracted once for all its imports, so it has one cursor, with the keys that any lists."""
     cursors: dict[FeedDefinition, Cursor] = {}
     first: dict[FeedDefinition, ProjectImport] = {}
-    for each in imports:
-        if isinstance(each.source, SqlFeed | PythonFeed) and (own := each.source.cursor):
-            feed = replace(each.source, cursor=None)
-            known, other = cursors.get(feed, own), first.setdefault(feed, each)
-            if replace(own, keys=()) != replace(known, keys=()):
+    for entry in imports:
+        if isinstance(entry.source, SqlFeed | PythonFeed) and (cursor := entry.source.cursor):
+            feed = replace(entry.source, cursor=None)
+            known, other = cursors.get(feed, cursor), first.setdefault(feed, entry)
+            if replace(cursor, keys=()) != replace(known, keys=()):
                 message = (
-                    f"{each.name} shares its feed with {other.name}. Give both one `column` and `lookback`."
+                    f"{entry.name} shares its feed with {other.name}. Give both one `column` and `lookback`."
                 )
-                problems.append(Problem(each.place_of("from", "incremental"), message))
-            cursors[feed] = replace(known, keys=tuple(dict.fromkeys((*known.keys, *own.keys))))
+                problems.append(Problem(entry.place_of("from", "incremental"), message))
+            cursors[feed] = replace(known, keys=tuple(dict.fromkeys((*known.keys, *cursor.keys))))
     return cursors
 
 
@@ -209,7 +200,7 @@ def _named_trees(document: Document) -> Iterator[tuple[str, str, Tree]]:
 
 
 def _check_names(entries: list[Entry], problems: list[Problem]) -> set[tuple[str, str]]:
-    """The names that cannot be used, each with its namespace. Of a name given twice, neither entry wins."""
+    """Return the unusable names, each with its namespace. Both entries of a repeated name are unusable."""
     first: dict[tuple[str, str], Entry] = {}
     misnamed = set()
     for entry in entries:
@@ -226,3 +217,21 @@ def _check_names(entries: list[Entry], problems: list[Problem]) -> set[tuple[str
         problems.append(problem_at(entry.document, entry.keys, reason))
         misnamed.add((_NAMESPACES[section], name))
     return misnamed
+
+
+def _ambiguities(entry: Entry) -> Iterator[Problem]:
+    """Warn of values that are read as false, but may have been meant as a column's name."""
+    if entry.keys[0] == "imports" and isinstance(entry.tree, dict):
+        yield from _ambiguities_of_feed(entry.document, (*entry.keys, "from"), entry.tree.get("from"))
+
+
+def _ambiguities_of_feed(document: Document, keys: Keys, feed: Tree | None) -> Iterator[Problem]:
+    if not isinstance(feed, dict) or "path" in feed:  # files have no cursor column
+        return
+    if isinstance(value := feed.get("incremental"), Scalar) and value.text.lower() in _FALSE_OR_NAME:
+        yield problem_at(
+            document,
+            (*keys, "incremental"),
+            f"is `{value.text}`, which is read as false, so each run reads all rows. For a cursor column of "
+            f"that name, write `{{column: {value.text}}}`. Otherwise write `false`.",
+        )

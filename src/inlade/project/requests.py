@@ -1,4 +1,4 @@
-"""What `inlade run` is asked for, as a plan: one of the project's, or one made of the named imports."""
+"""Turns a request to run into a plan: one of the project's, or one made of the named imports."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from inlade.model.results import ImportResult, Status
 from inlade.model.serialization import to_plain
 from inlade.model.sources import FileFeed, Load, has_cursor, is_incremental
 from inlade.model.urls import Access, is_url
-from inlade.project.definitions import ProjectFile, Runnable, meant_by, selectors
+from inlade.project.definitions import ProjectFile, Runnable, selected_names, selectors
 from inlade.project.paths import within
 from inlade.project.sections.identities import as_identity
 from inlade.project.wording import advice
@@ -21,7 +21,7 @@ _MOST_NAMES_SHOWN = 12
 
 def plan_for(project: ProjectFile, request: Request) -> PlanDefinition:
     plan = _named_plan(project, request)
-    schedule = next((each for each in project.schedules if each.key == request.schedule), None)
+    schedule = next((schedule for schedule in project.schedules if schedule.key == request.schedule), None)
     watch = schedule.rule if schedule and isinstance(schedule.rule, Watch) else None
     left_out = watch.imports - set(request.arrival.imports) if watch and request.arrival else set()
     if request.atomic and len(plan.groups) > 1:
@@ -30,7 +30,9 @@ def plan_for(project: ProjectFile, request: Request) -> PlanDefinition:
     groups = tuple(
         Group(
             tuple(
-                Member(each.name, load or each.load) for each in group.members if each.name not in left_out
+                Member(member.name, load or member.load)
+                for member in group.members
+                if member.name not in left_out
             ),
             group.name,
             group.is_atomic or request.atomic,
@@ -38,7 +40,7 @@ def plan_for(project: ProjectFile, request: Request) -> PlanDefinition:
         for group in plan.groups
     )
     when = (schedule.when, *plan.when) if schedule and schedule.when else plan.when
-    plan = replace(plan, groups=tuple(each for each in groups if each.members or not left_out), when=when)
+    plan = replace(plan, groups=tuple(group for group in groups if group.members or not left_out), when=when)
     _check_staged(project, plan)
     if not request.prune and not request.schedule:  # a run that nobody waits for fails in that import
         _refuse_replacing(project, plan)
@@ -59,26 +61,49 @@ def request_for(schedule: Schedule, parent: Request | None = None) -> Request:
 
 
 def given_files(project: ProjectFile, request: Request, name: str) -> tuple[str, ...]:
-    """Those that take the place of an import's own feed."""
+    """Return the files that the request loads in place of the import's own feed."""
     if request.arrival and name in request.arrival.imports:
         return (within(project.folder, request.arrival.path),)
     return request.files
 
 
 def access_to_given(project: ProjectFile, request: Request, entry: Runnable) -> Access:
-    """That of the hot folder in which the file has arrived, or else of what the project has on its server."""
+    """Return the credentials for those files: the hot folder's, or those of a source on their server."""
     if request.arrival:
-        watches = (each.rule for each in project.schedules if isinstance(each.rule, Watch))
+        watches = (schedule.rule for schedule in project.schedules if isinstance(schedule.rule, Watch))
         folder = request.arrival.path.rsplit("/", 2)[0]
-        return next((each.access for each in watches if each.folder == folder), Access())
+        return next((watch.access for watch in watches if watch.folder == folder), Access())
     sources = [entry.source.source] if isinstance(entry.source, FileFeed) else []
-    accesses = (each.access for each in (*sources, *project.sources.values()))
+    accesses = (source.access for source in (*sources, *project.sources.values()))
     urls = list(filter(is_url, request.files))
-    return next((each for each in accesses if all(map(each.reaches, urls))), Access())
+    return next((access for access in accesses if all(map(access.reaches, urls))), Access())
+
+
+def details_of(path: Path, project: ProjectFile, plan: PlanDefinition, request: Request) -> dict[str, Any]:
+    """Return what the history keeps with each import, for an undo or a resume."""
+    exports = [name for name in plan.names if name in project.exports]
+    return {"project": str(path), "alias": request.alias, "exports": exports, "request": to_plain(request)}
+
+
+def written_urls(project: ProjectFile, plan: PlanDefinition, alias: str | None) -> set[str]:
+    names = {project.imports[name].connection for name in plan.names if name in project.imports}
+    return {project.connection(name, alias).url for name in names}
+
+
+def picks_each(entry: Runnable, request: Request) -> bool:
+    feed = entry.source
+    is_given = request.files or (request.arrival and entry.name in request.arrival.imports)
+    return isinstance(feed, FileFeed) and feed.pick == "each" and not is_given
+
+
+def pending_results(project: ProjectFile, plan: PlanDefinition) -> list[ImportResult]:
+    tables = {name: str(entry.definition.table) for name, entry in project.imports.items()}
+    tables |= {name: str(entry.file) for name, entry in project.exports.items()}
+    return [ImportResult(name, tables[name], Status.PENDING) for name in plan.names]
 
 
 def _named_plan(project: ProjectFile, request: Request) -> PlanDefinition:
-    for name in (each for each in request.names if each in project.duties):
+    for name in (name for name in request.names if name in project.duties):
         if len(request.names) > 1:
             raise UsageError(f"{name} is a plan. Run it alone, or put the others in it.")
         if request.files:
@@ -91,22 +116,16 @@ def _named_plan(project: ProjectFile, request: Request) -> PlanDefinition:
     return _of_imports(project, request.names)
 
 
-def details_of(path: Path, project: ProjectFile, plan: PlanDefinition, request: Request) -> dict[str, Any]:
-    """What the history keeps with each import, for an undo or a resume."""
-    exports = [name for name in plan.names if name in project.exports]
-    return {"project": str(path), "alias": request.alias, "exports": exports, "request": to_plain(request)}
-
-
 def _of_imports(project: ProjectFile, names: tuple[str, ...]) -> PlanDefinition:
     entries, chosen = project.runnable, set()
     for name in names:
-        if not (found := meant_by(name, entries)):
+        if not (matches := selected_names(name, entries)):
             known, what = (
                 [*selectors(entries), *project.duties],
                 "plan or import" if project.plans else "import",
             )
             raise UsageError(f"The project has no {what} {name!r}. {advice(name, known)}")
-        chosen.update(found)
+        chosen.update(matches)
     if not chosen:
         raise UsageError("Name an import to run.")
     ordered = sorted((name for name in entries if name in chosen), key=lambda name: entries[name].order)
@@ -148,8 +167,10 @@ def _check_range(project: ProjectFile, plan: PlanDefinition, request: Request) -
 
 
 def _check_staged(project: ProjectFile, plan: PlanDefinition) -> None:
-    for member in (each for group in plan.groups for each in group.members if each.load is Load.STAGED):
-        if member.name in project.imports and project.imports[member.name].impex:
+    members = (member for group in plan.groups for member in group.members)
+    for member in members:
+        entry = project.imports.get(member.name)
+        if member.load is Load.STAGED and entry and entry.impex:
             raise UsageError(
                 f"{member.name} is ImpEx, which the lake does not hold, so it has no staged load."
             )
@@ -166,43 +187,26 @@ def _check_connections(project: ProjectFile, plan: PlanDefinition, request: Requ
         if isinstance(hook, SqlHook):
             project.connection(hook.connection, request.alias)
     for group in plan.groups:
-        imports = [project.imports[each.name] for each in group.members if each.name in project.imports]
-        for each in imports:
-            connection = project.connection(each.connection, request.alias)
+        imports = [project.imports[member.name] for member in group.members if member.name in project.imports]
+        for entry in imports:
+            connection = project.connection(entry.connection, request.alias)
             if (
                 request.run_as
                 and not sqlite_path(connection.url)
-                and each.connection not in project.identities[request.run_as]
+                and entry.connection not in project.identities[request.run_as]
             ):
                 raise UsageError(
-                    f"{each.name} writes to {each.connection}, for which the identity {request.run_as} has "
+                    f"{entry.name} writes to {entry.connection}, for which the identity {request.run_as} has "
                     "no `user` or `role`."
                 )
-            if project.state and connection.ledger is None and is_incremental(each.source):
+            if project.state and connection.ledger is None and is_incremental(entry.source):
                 raise UsageError(
-                    f"{each.name} is incremental, and machines that share a `state` keep its position in the "
-                    f"ledger. Switch that on for {each.connection}."
+                    f"{entry.name} is incremental, and machines that share a `state` keep its position in the "
+                    f"ledger. Switch that on for {entry.connection}."
                 )
-        is_apart = len({each.connection for each in imports}) > 1 or any(
-            e.definition.writers > 1 for e in imports
+        is_apart = len({entry.connection for entry in imports}) > 1 or any(
+            entry.definition.writers > 1 for entry in imports
         )
         if group.is_atomic and is_apart:
             what = "--atomic" if request.atomic else f"The atomic group {group.name}"
             raise UsageError(f"{what} is one transaction, so it needs one connection and one writer.")
-
-
-def written_urls(project: ProjectFile, plan: PlanDefinition, alias: str | None) -> set[str]:
-    names = {project.imports[name].connection for name in plan.names if name in project.imports}
-    return {project.connection(name, alias).url for name in names}
-
-
-def picks_each(entry: Runnable, request: Request) -> bool:
-    feed = entry.source
-    is_given = request.files or (request.arrival and entry.name in request.arrival.imports)
-    return isinstance(feed, FileFeed) and feed.pick == "each" and not is_given
-
-
-def pending_results(project: ProjectFile, plan: PlanDefinition) -> list[ImportResult]:
-    tables = {name: str(each.definition.table) for name, each in project.imports.items()}
-    tables |= {name: str(each.file) for name, each in project.exports.items()}
-    return [ImportResult(name, tables[name], Status.PENDING) for name in plan.names]

@@ -1,4 +1,4 @@
-"""A project's `state` and `lake`, read without the rest of it: `runs` and `load` need no more."""
+"""Reads only a project's `state` and `lake`, which is all that `runs` and `load` need."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from inlade.errors import UsageError
 from inlade.project.definitions import Place
-from inlade.project.paths import located
+from inlade.project.paths import absolute_path
 from inlade.project.yaml import values
 from inlade.project.yaml.document import Scalar, Tree, read_document
 from inlade.project.yaml.syntax import UnreadableError
@@ -15,7 +15,7 @@ from inlade.targets.connect import is_postgresql
 
 
 def read_storage(path: Path) -> tuple[str | None, str | None]:
-    """The project's other mistakes do not stand in the way."""
+    """Return the state URL and the lake's address. Other mistakes in the project are ignored."""
     try:
         document = read_document(path, path.name)
     except UnreadableError as error:
@@ -44,4 +44,4 @@ def state_url(value: Tree) -> str:
 
 
 def lake_address(folder: Path, lake: str | None) -> str | None:
-    return lake if lake is None or "://" in lake else located(folder, lake)
+    return lake if lake is None or "://" in lake else absolute_path(folder, lake)

@@ -1,4 +1,4 @@
-"""How messages quote what a project file says."""
+"""Quotes names from a project file in messages, and suggests the name that was meant."""
 
 import re
 from collections.abc import Collection
@@ -10,7 +10,7 @@ _MOST_CHOICES = 15
 
 
 def named(name: str) -> str:
-    """A key or name, in quotes only if it needs them."""
+    """Quote a key or name, but only if it needs quotes."""
     return name if re.fullmatch(r"[\w-]{1,100}", name) else shown(name)
 
 
@@ -21,7 +21,7 @@ def nearest(name: str, choices: Collection[str]) -> str | None:
 
 
 def advice(name: str, choices: Collection[str]) -> str:
-    """The choice that was probably meant, or else what there is."""
+    """Return a sentence that names the choice that was probably meant, or else lists the choices."""
     if near := nearest(name, choices):
         return f"Did you mean {named(near)}?"
     if not choices:

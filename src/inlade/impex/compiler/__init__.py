@@ -1,1 +1,1 @@
-"""Headers, compiled against the tables to statements that run their lines on the working set."""
+"""Compiles headers into statements, which run their lines on the working set."""

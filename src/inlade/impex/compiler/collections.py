@@ -1,4 +1,4 @@
-"""Collections and maps, stored in one column or as the rows of a link table."""
+"""Reads and writes collections and maps, which are stored in one column or as rows of another table."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from inlade.errors import CastError
 from inlade.impex.compiler.references import LabelReference, Reference
-from inlade.impex.compiler.slots import Scope, Single, attempt
+from inlade.impex.compiler.slots import Scope, ValueReader, attempt
 from inlade.impex.errors import LineError
 from inlade.impex.parser.cells import Change, elements, mode_of, pairs
 from inlade.impex.parser.syntax import Attribute, Modifiers
@@ -27,22 +27,24 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Entries:
-    """Reads a cell to a list of entries. With `keys`, it is a map."""
+class EntryReader:
+    """Reads a cell as a list of entries. With `keys`, the cell is a map."""
 
     attribute: Attribute
-    values: Single
-    keys: Single | None = None
+    values: ValueReader
+    keys: ValueReader | None = None
 
     def prepare(self, cells: Sequence[str]) -> list[Any]:
         split = [attempt(self._split, cell) for cell in cells]
-        texts = [entry for own in split if not isinstance(own, LineError) for entry in own]
+        texts = [entry for entries in split if not isinstance(entries, LineError) for entry in entries]
         values = _by_text(self.values, (entry.value for entry in texts))
         keys = _by_text(self.keys, (entry.key for entry in texts)) if self.keys else {None: None}
-        return [own if isinstance(own, LineError) else _read(own, keys, values) for own in split]
+        return [
+            entries if isinstance(entries, LineError) else _read(entries, keys, values) for entries in split
+        ]
 
     def clears(self, entries: Sequence[Entry]) -> bool:
-        """Whether the entries take the place of what is stored."""
+        """Whether the entries replace what is stored."""
         return (entries[0].change if entries else mode_of(self.attribute)) is Change.REPLACE
 
     def resolved(self, entries: Sequence[Entry], is_replay: bool) -> list[Entry]:
@@ -58,59 +60,26 @@ class Entries:
 
     def _split(self, cell: str) -> list[Entry]:
         if self.keys:
-            return [Entry(*each) for each in pairs(self.attribute, cell)]
-        found = [Entry(change, None, text) for change, text in elements(self.attribute, cell)]
-        while len(found) > 1 and not found[-1].value:  # a comma after the last element
-            found.pop()
-        return found
+            return [Entry(*pair) for pair in pairs(self.attribute, cell)]
+        entries = [Entry(change, None, text) for change, text in elements(self.attribute, cell)]
+        while len(entries) > 1 and not entries[-1].value:  # a comma after the last element
+            entries.pop()
+        return entries
 
 
 def element_of(attribute: Attribute) -> Attribute:
-    """The column's default stands for a whole cell, and not for an element."""
+    """Drop the column's default, which applies to a whole cell and not to each element."""
     kept = tuple(pair for pair in attribute.modifiers.pairs if pair[0] != "default")
     return replace(attribute, modifiers=Modifiers(kept))
 
 
-def combined(
-    stored: Iterable[Entry], entries: Iterable[Entry], identity: Callable[[Entry], Hashable], is_set: bool
-) -> list[Entry]:
-    """A map is a set, whose entries are known by their keys."""
-    found = dict(enumerate(stored))
-    places: dict[Hashable, list[int]] = {}
-    for place, entry in found.items():
-        places.setdefault(identity(entry), []).append(place)
-    for place, entry in enumerate(entries, len(found)):
-        own = places.setdefault(identity(entry), [])
-        if entry.change is Change.REMOVE:
-            while own:
-                del found[own.pop()]
-        elif not own or not (is_set or entry.change is Change.MERGE):
-            own.append(place)
-            found[place] = entry
-        elif entry.change is not Change.MERGE:
-            found[own[0]] = entry
-    return list(found.values())
+class PackedCollection:
+    """A collection or map that is stored in one array or JSON column.
 
+    A cell that opens with a bracket or a brace is a literal for the whole column. Only JSON has `maps`.
+    """
 
-def _by_text(reader: Single, texts: Iterable[str]) -> dict[Any, Any]:
-    distinct = list(dict.fromkeys(texts))
-    return dict(zip(distinct, reader.prepare(distinct), strict=True))
-
-
-def _read(entries: list[Entry], keys: dict[Any, Any], values: dict[Any, Any]) -> list[Entry] | LineError:
-    found = []
-    for change, key, value in entries:
-        for text, prepared in ((key, keys[key]), (value, values[value])):
-            if isinstance(prepared, LineError):
-                return LineError(str(prepared), None, text)
-        found.append(Entry(change, keys[key], values[value]))
-    return found
-
-
-class Packed:
-    """A cell that opens with a bracket or a brace is the column's own literal. `maps` is for JSON alone."""
-
-    def __init__(self, place: int, whole: Single, lists: Entries, maps: Entries | None) -> None:
+    def __init__(self, place: int, whole: ValueReader, lists: EntryReader, maps: EntryReader | None) -> None:
         self._place = place
         self._whole = whole
         self._lists = lists
@@ -119,21 +88,21 @@ class Packed:
 
     def prepare(self, cells: Sequence[str]) -> list[Any]:
         readers = [self._reader_of(cell) for cell in cells]
-        found: dict[str, Any] = {}
-        kinds: list[Single | Entries | None] = [self._whole, self._lists, self._maps]
+        prepared_by_cell: dict[str, Any] = {}
+        kinds: list[ValueReader | EntryReader | None] = [self._whole, self._lists, self._maps]
         for reader in filter(None, kinds):
-            own = [cell for cell, chosen in zip(cells, readers, strict=True) if chosen is reader]
-            for cell, prepared in zip(own, reader.prepare(own), strict=True):
-                found[cell] = prepared if isinstance(prepared, LineError) else (reader, prepared)
-        return [found[cell] for cell in cells]
+            chosen_cells = [cell for cell, chosen in zip(cells, readers, strict=True) if chosen is reader]
+            for cell, prepared in zip(chosen_cells, reader.prepare(chosen_cells), strict=True):
+                prepared_by_cell[cell] = prepared if isinstance(prepared, LineError) else (reader, prepared)
+        return [prepared_by_cell[cell] for cell in cells]
 
-    def apply(self, record: Record, prepared: tuple[Single | Entries, Any], is_replay: bool) -> None:
-        (reader, given), rows, place = prepared, record.rows, self._place
-        if isinstance(reader, Single):
-            rows.set(record, place, given)
+    def apply(self, record: Record, prepared: tuple[ValueReader | EntryReader, Any], is_replay: bool) -> None:
+        (reader, entries), rows, place = prepared, record.rows, self._place
+        if isinstance(reader, ValueReader):
+            rows.set(record, place, entries)
             return
-        clears, stored = reader.clears(given), self._unpacked(record[place])
-        if not given:
+        clears, stored = reader.clears(entries), self._unpacked(record[place])
+        if not entries:
             if clears and stored != []:
                 rows.set(record, place, None if rows.columns[place].nullable else self._packed([], False))
             return
@@ -142,44 +111,40 @@ class Packed:
             stored
             and not clears
             and stored[0].key is not None
-            and all(e.change is Change.REMOVE for e in given)
+            and all(entry.change is Change.REMOVE for entry in entries)
         ):
-            given, is_map = [Entry(change, key or value, None) for change, key, value in given], True
+            entries, is_map = [Entry(change, key or value, None) for change, key, value in entries], True
         else:
-            given = reader.resolved(given, is_replay)
+            entries = reader.resolved(entries, is_replay)
         if not clears and (stored is None or any((entry.key is not None) != is_map for entry in stored)):
             raise LineError(f"the stored value is not a {'map' if is_map else 'list'} that can be added to")
         identity = (lambda entry: entry.key) if is_map else (lambda entry: write_json(entry.value))
-        wanted = combined(() if clears else stored or (), given, identity, is_set=is_map)
+        wanted = _combined(() if clears else stored or (), entries, identity, is_set=is_map)
         if stored is None or _plain(wanted, is_map) != _plain(stored, is_map):
             rows.set(record, place, self._packed(wanted, is_map))
 
-    def _reader_of(self, cell: str) -> Single | Entries:
+    def _reader_of(self, cell: str) -> ValueReader | EntryReader:
         if cell[:1] in ("[", "{"):
             return self._whole
         return self._maps if self._maps and self._arrow in cell else self._lists
 
     def _unpacked(self, text: Value) -> list[Entry] | None:
-        """None if it is neither a list nor a map."""
+        """Return the stored entries, or None if the value is neither a list nor a map."""
         if text is None or text == KEEP:
             return []
         try:
-            found = read_json(text) if self._maps else split_array(text, of_json=False)
+            parsed = read_json(text) if self._maps else split_array(text, of_json=False)
         except CastError:
             return None
-        if isinstance(found, Members):
-            return [Entry(Change.APPEND, key, value) for key, value in found.pairs]
-        return [Entry(Change.APPEND, None, value) for value in found] if isinstance(found, list) else None
+        if isinstance(parsed, Members):
+            return [Entry(Change.APPEND, key, value) for key, value in parsed.pairs]
+        return [Entry(Change.APPEND, None, value) for value in parsed] if isinstance(parsed, list) else None
 
     def _packed(self, entries: Sequence[Entry], is_map: bool) -> str:
-        found = _plain(entries, is_map)
+        content = _plain(entries, is_map)
         if not self._maps:
-            return array_literal(found)
-        return write_json(Members(list(found.items())) if is_map else found)
-
-
-def _plain(entries: Sequence[Entry], is_map: bool) -> Any:
-    return {key: value for _, key, value in entries} if is_map else [entry.value for entry in entries]
+            return array_literal(content)
+        return write_json(Members(list(content.items())) if is_map else content)
 
 
 @dataclass(frozen=True)
@@ -190,11 +155,13 @@ class LinkColumns:
 
 
 class Links:
-    def __init__(self, working: WorkingSet, scope: Scope, columns: LinkColumns, reader: Entries) -> None:
+    """A collection or map with one row of a link table for each element."""
+
+    def __init__(self, working: WorkingSet, scope: Scope, columns: LinkColumns, reader: EntryReader) -> None:
         rows = self._rows = scope.rows
         constraints = self._constraints = working.constraints[rows]
         constraints.expect_inserts()
-        self._theirs: tuple[int, Index] | None = None
+        self._inverse_order: tuple[int, Index] | None = None
         self.prepare = reader.prepare
         self._reader = reader
         self._scope = scope
@@ -203,49 +170,51 @@ class Links:
         self._key = constraints.expect_writes(columns.key) if columns.key else None
         self._position = constraints.expect_writes(columns.position) if columns.position else None
         identity = [*scope.names, columns.key or columns.element]
-        self._all = rows.index_on(scope.names)
-        self._each = rows.index_on(identity)
+        self._by_owner = rows.index_on(scope.names)
+        self._by_identity = rows.index_on(identity)
         self._known_by = self._element if self._key is None else self._key
         unique = [set(key.columns) for key in rows.table.unique_keys]
-        self._is_set = bool(columns.key) or any(own <= set(identity) for own in unique)
+        self._is_set = bool(columns.key) or any(unique_key <= set(identity) for unique_key in unique)
         # Two rows cannot swap their places in one statement, if a place is unique.
-        self._can_move = not any(columns.position in own for own in unique)
+        self._can_move = not any(columns.position in unique_key for unique_key in unique)
         self._takes_null = reader.values.expression.resolve is None and rows.columns[self._element].nullable
         rows.key = rows.key or tuple(
             identity + ([columns.position] if columns.position and not self._is_set else [])
         )
 
-    def come_last_in(self, position: str, owner: str) -> None:
+    def append_on_inverse_side(self, position: str, owner: str) -> None:
         """A link that is added from the other side goes to the end of its owner's collection."""
         place = self._constraints.expect_writes(position)
         if place != self._position:
-            self._theirs = place, self._rows.index_on([owner])
+            self._inverse_order = place, self._rows.index_on([owner])
 
     def apply(self, record: Record, prepared: list[Entry], is_replay: bool) -> None:
         entries, scope = self._reader.resolved(prepared, is_replay), self._scope.of(record)
-        if not self._takes_null and any(e.value is None and e.change is not Change.REMOVE for e in entries):
+        if not self._takes_null and any(
+            entry.value is None and entry.change is not Change.REMOVE for entry in entries
+        ):
             raise LineError(_EMPTY)
         if self._reader.clears(prepared):
-            self._replace(scope, combined((), entries, self._identity, self._is_set))
+            self._replace(scope, _combined((), entries, self._identity, self._is_set))
             return
         for entry in entries:
-            found = self._each.find((*scope, entry.value if self._key is None else entry.key))
+            links = self._by_identity.find((*scope, entry.value if self._key is None else entry.key))
             if entry.change is Change.REMOVE:
-                for link in list(found):
+                for link in list(links):
                     self._rows.put(link, None)
-            elif not found or not (self._is_set or entry.change is Change.MERGE):
-                self._add(scope, entry, _next_position(self._all.find(scope), self._position))
+            elif not links or not (self._is_set or entry.change is Change.MERGE):
+                self._add(scope, entry, _next_position(self._by_owner.find(scope), self._position))
             elif self._key is not None and entry.change is not Change.MERGE:
-                self._rows.set(found[0], self._element, entry.value)
+                self._rows.set(links[0], self._element, entry.value)
 
     def _replace(self, scope: tuple[Value, ...], wanted: Sequence[Entry]) -> None:
         rows, position = self._rows, self._position
-        stored = _in_order(self._all.find(scope), position)
-        known = [self._fold(link[self._known_by]) for link in stored]
+        stored = _in_order(self._by_owner.find(scope), position)
+        known = [self._normalized(link[self._known_by]) for link in stored]
         is_in_order = known == [self._identity(entry) for entry in wanted]
         spare: dict[Hashable, list[Record]] = defaultdict(list)
-        for own, link in zip(reversed(known), reversed(stored), strict=True):
-            spare[own].append(link)
+        for identity, link in zip(reversed(known), reversed(stored), strict=True):
+            spare[identity].append(link)
         for place, entry in enumerate(wanted):
             links = spare[self._identity(entry)]
             moves = (
@@ -263,29 +232,29 @@ class Links:
                 rows.put(link, None)
 
     def _add(self, scope: tuple[Value, ...], entry: Entry, position: int) -> None:
-        given = [(self._element, entry.value), (self._key, entry.key), (self._position, str(position))]
-        own = [(place, value) for place, value in given if place is not None]
-        if self._theirs:
-            place, index = self._theirs
-            own.append((place, str(_next_position(index.find((entry.value,)), place))))
-        self._rows.add([*zip(self._scope_places, scope, strict=True), *own])
+        cells = [(self._element, entry.value), (self._key, entry.key), (self._position, str(position))]
+        values = [(place, value) for place, value in cells if place is not None]
+        if self._inverse_order:
+            place, index = self._inverse_order
+            values.append((place, str(_next_position(index.find((entry.value,)), place))))
+        self._rows.add([*zip(self._scope_places, scope, strict=True), *values])
 
     def _identity(self, entry: Entry) -> Hashable:
-        return self._fold(entry.value if self._key is None else entry.key)
+        return self._normalized(entry.value if self._key is None else entry.key)
 
-    def _fold(self, value: Value) -> Hashable:
-        return self._each.fold_last(value)
+    def _normalized(self, value: Value) -> Hashable:
+        return self._by_identity.normalize_last(value)
 
 
 class Children:
-    """Each element is a row with a column that points to the owner."""
+    """A collection whose elements are rows with a column that points to the owner."""
 
     def __init__(
         self,
         working: WorkingSet,
         scope: Scope,
         position: str | None,
-        reader: Entries,
+        reader: EntryReader,
         reference: Reference | LabelReference,
     ) -> None:
         constraints = working.constraints[scope.rows]
@@ -295,16 +264,18 @@ class Children:
         self._scope = scope
         self._place = constraints.expect_writes(scope.names[0])
         self._position = constraints.expect_writes(position) if position else None
-        self._all = scope.rows.index_on(scope.names)
+        self._by_owner = scope.rows.index_on(scope.names)
 
     def apply(self, record: Record, prepared: list[Entry], is_replay: bool) -> None:
         if any(entry.value is None for entry in prepared):
             raise LineError(_EMPTY)
         rows, position, scope = self._scope.rows, self._position, self._scope.of(record)
         entries = [Entry(change, None, self._reference.record(value)) for change, _, value in prepared]
-        stored = _in_order(self._all.find(scope), position)
-        kept = () if self._reader.clears(prepared) else (Entry(Change.APPEND, None, each) for each in stored)
-        wanted = [entry.value for entry in combined(kept, entries, lambda entry: entry.value, is_set=True)]
+        stored = _in_order(self._by_owner.find(scope), position)
+        kept = (
+            () if self._reader.clears(prepared) else (Entry(Change.APPEND, None, child) for child in stored)
+        )
+        wanted = [entry.value for entry in _combined(kept, entries, lambda entry: entry.value, is_set=True)]
         if wanted == stored:
             return
         staying = set(wanted)
@@ -318,12 +289,54 @@ class Children:
 
 
 def _in_order(records: Sequence[Record], position: int | None) -> list[Record]:
-    return list(records) if position is None else sorted(records, key=lambda own: _number(own[position]))
+    return (
+        list(records) if position is None else sorted(records, key=lambda record: _number(record[position]))
+    )
 
 
 def _next_position(records: Sequence[Record], position: int | None) -> int:
-    return 0 if position is None else max((_number(own[position]) for own in records), default=-1) + 1
+    return 0 if position is None else max((_number(record[position]) for record in records), default=-1) + 1
 
 
 def _number(position: Value) -> int:
     return int(position) if position and position.removeprefix("-").isdecimal() else -1
+
+
+def _by_text(reader: ValueReader, texts: Iterable[str]) -> dict[Any, Any]:
+    distinct = list(dict.fromkeys(texts))
+    return dict(zip(distinct, reader.prepare(distinct), strict=True))
+
+
+def _read(entries: list[Entry], keys: dict[Any, Any], values: dict[Any, Any]) -> list[Entry] | LineError:
+    prepared_entries = []
+    for change, key, value in entries:
+        for text, prepared in ((key, keys[key]), (value, values[value])):
+            if isinstance(prepared, LineError):
+                return LineError(str(prepared), None, text)
+        prepared_entries.append(Entry(change, keys[key], values[value]))
+    return prepared_entries
+
+
+def _plain(entries: Sequence[Entry], is_map: bool) -> Any:
+    return {key: value for _, key, value in entries} if is_map else [entry.value for entry in entries]
+
+
+def _combined(
+    stored: Iterable[Entry], entries: Iterable[Entry], identity: Callable[[Entry], Hashable], is_set: bool
+) -> list[Entry]:
+    """Apply the entries to the stored ones. A map is treated as a set of keys."""
+    result = dict(enumerate(stored))
+    places: dict[Hashable, list[int]] = {}
+    for place, entry in result.items():
+        places.setdefault(identity(entry), []).append(place)
+    for place, entry in enumerate(entries, len(result)):
+        matching = places.setdefault(identity(entry), [])
+        if entry.change is Change.REMOVE:
+            while matching:
+                del result[matching.pop()]
+        elif not matching or not (is_set or entry.change is Change.MERGE):
+            matching.append(place)
+            result[place] = entry
+        elif entry.change is not Change.MERGE:
+            result[matching[0]] = entry
+    return list(result.values())

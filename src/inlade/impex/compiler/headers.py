@@ -6,7 +6,7 @@ from inlade.impex.compiler.expressions import Expressions, Translation, equality
 from inlade.impex.compiler.placement import Placer
 from inlade.impex.compiler.references import Finder, Labels
 from inlade.impex.compiler.schema import ItemType, Schema
-from inlade.impex.compiler.slots import Own
+from inlade.impex.compiler.slots import OwnColumn
 from inlade.impex.compiler.statements import Cell, CompiledColumn, Labelling, Remover, Statement
 from inlade.impex.errors import HeaderError
 from inlade.impex.parser.syntax import Block, Header, HeaderColumn, Mode
@@ -27,18 +27,18 @@ class Compiler:
 
     @property
     def statements(self) -> list[Statement]:
-        return [each for each in self._statements.values() if isinstance(each, Statement)]
+        return [statement for statement in self._statements.values() if isinstance(statement, Statement)]
 
     def statement(self, block: Block, subtype: str) -> Statement | HeaderError:
         header = block.header
         key = (header, subtype.lower(), block.locale, block.path if "&" in header.text else "")
-        if (found := self._statements.get(key)) is None:
+        if (statement := self._statements.get(key)) is None:
             try:
-                found = self._compile(block, subtype)
+                statement = self._compile(block, subtype)
             except HeaderError as error:
-                found = error.with_traceback(None)
-            self._statements[key] = found
-        return found
+                statement = error.with_traceback(None)
+            self._statements[key] = statement
+        return statement
 
     def _compile(self, block: Block, subtype: str) -> Statement:
         header, schema = block.header, self._schema
@@ -46,7 +46,7 @@ class Compiler:
         rows = self._working.rows(item.table)
         expressions = Expressions(schema, self._working, self.labels, block.path, block.locale)
         columns = list(self._columns(header, item, expressions))
-        keys, cells, twins = self._own_cells(header, rows, columns)
+        keys, cells, repeats = self._own_cells(header, rows, columns)
         labels = [
             (column.attribute.name.lower(), column.cell)
             for column in header.columns
@@ -65,10 +65,14 @@ class Compiler:
             rows,
             columns,
             Finder(rows, sought, sorted(keys)) if keys else None,
-            [keys[each] for each in sorted(keys)],
+            [keys[indexed] for indexed in sorted(keys)],
             cells,
-            twins,
-            [(at, each.slot) for at, each in enumerate(columns) if not isinstance(each.slot, Own)],
+            repeats,
+            [
+                (at, column.slot)
+                for at, column in enumerate(columns)
+                if not isinstance(column.slot, OwnColumn)
+            ],
             Labelling(self.labels, block.path, labels),
             self._remover(rows) if header.mode is Mode.REMOVE else None,
         )
@@ -79,7 +83,7 @@ class Compiler:
         return statement
 
     def _columns(self, header: Header, item: ItemType, expressions: Expressions) -> Iterator[CompiledColumn]:
-        """Every fault of the header is told at once."""
+        """Compile the header's columns, and report all their errors together."""
         faults = []
         for source in header.columns:
             attribute = source.attribute
@@ -101,7 +105,7 @@ class Compiler:
     def _column(
         self, item: ItemType, source: HeaderColumn, expressions: Expressions
     ) -> CompiledColumn | None:
-        """None if the binding leaves it out."""
+        """Return None for a column that the binding ignores."""
         attribute = source.attribute
         is_ignored = expressions.binding_of(item, attribute)[0].ignored
         translation = None if is_ignored else Translation(attribute, self._schema.binding)
@@ -111,37 +115,40 @@ class Compiler:
             return None
         slot, column = Placer(expressions, item).place(attribute)
         holds_bytes = column is not None and column.type.kind is Kind.BYTES
-        found = CompiledColumn(source, slot, translation, holds_bytes)
-        if found.is_key and not isinstance(slot, Own):
-            raise HeaderError(f"{found.label} cannot be a key, as it is no column of the type's own table.")
-        return found
+        compiled = CompiledColumn(source, slot, translation, holds_bytes)
+        if compiled.is_key and not isinstance(slot, OwnColumn):
+            raise HeaderError(
+                f"{compiled.label} cannot be a key, as it is no column of the type's own table."
+            )
+        return compiled
 
     def _own_cells(
         self, header: Header, rows: Rows, columns: list[CompiledColumn]
     ) -> tuple[dict[tuple[int, KeyEquality], Cell], list[Cell], list[Cell]]:
+        """Sort the columns of the type's table into keys, other cells, and repeats of an earlier column."""
         keys: dict[tuple[int, KeyEquality], Cell] = {}
         cells: list[Cell] = []
-        twins: list[Cell] = []
+        repeats: list[Cell] = []
         seen: set[str] = set()
         inserts = header.mode in (Mode.INSERT, Mode.INSERT_UPDATE)
-        for at, each in sorted(enumerate(columns), key=lambda pair: not pair[1].is_key):
-            if not isinstance(each.slot, Own):
+        for at, compiled in sorted(enumerate(columns), key=lambda pair: not pair[1].is_key):
+            if not isinstance(compiled.slot, OwnColumn):
                 continue
-            column = rows.table.column(each.slot.name)
-            cell = (at, rows.place(column.name), each.slot.reader.expression.resolve)
-            if column.computed and not each.is_key:
+            column = rows.table.column(compiled.slot.name)
+            cell = (at, rows.place(column.name), compiled.slot.reader.expression.resolve)
+            if column.computed and not compiled.is_key:
                 raise HeaderError(f"{rows.table.name}.{column.name} is computed, and cannot be written.")
-            if (inserts or not each.is_key) and not column.computed:
+            if (inserts or not compiled.is_key) and not column.computed:
                 self._working.constraints[rows].expect_writes(column.name)
             if column.name in seen:
-                twins.append(cell)
-            elif each.is_key:
-                any_case = each.source.attribute.modifiers.is_on("ignorekeycase")
+                repeats.append(cell)
+            elif compiled.is_key:
+                any_case = compiled.source.attribute.modifiers.is_on("ignorekeycase")
                 keys[cell[1], equality_of(column, any_case and cell[2] is None)] = cell
             else:
                 cells.append(cell)
             seen.add(column.name)
-        return keys, cells, twins
+        return keys, cells, repeats
 
     def _remover(self, rows: Rows) -> Remover:
         if rows not in self._removers:

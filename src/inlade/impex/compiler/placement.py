@@ -1,9 +1,16 @@
-"""Finds the slot for each column of a header."""
+"""Finds where each column of a header is stored: in the type's table, a translation or a link table."""
 
 from dataclasses import replace
 
 from inlade.impex.binding import AttributeBinding
-from inlade.impex.compiler.collections import Children, Entries, LinkColumns, Links, Packed, element_of
+from inlade.impex.compiler.collections import (
+    Children,
+    EntryReader,
+    LinkColumns,
+    Links,
+    PackedCollection,
+    element_of,
+)
 from inlade.impex.compiler.expressions import Expressions, as_text
 from inlade.impex.compiler.schema import (
     ItemType,
@@ -15,7 +22,7 @@ from inlade.impex.compiler.schema import (
     owner_key,
     snake_case,
 )
-from inlade.impex.compiler.slots import Own, Scope, Single, Slot, Translated
+from inlade.impex.compiler.slots import OwnColumn, Scope, Slot, Translated, ValueReader
 from inlade.impex.errors import HeaderError
 from inlade.impex.parser.cells import Change, map_sides, mode_of
 from inlade.impex.parser.syntax import Attribute, Modifiers
@@ -24,7 +31,7 @@ from inlade.model.tables import Column, ForeignKey, Kind, Table
 _LANGUAGE_COLUMNS = ("language", "language_id", "lang", "locale", "language_code")
 _LANGUAGE_CODES = ("isocode", "code")
 
-Placed = tuple[Own | Slot, Column | None]  # with the column that takes its value, if it is a single one
+Placed = tuple[OwnColumn | Slot, Column | None]  # with the column that takes its value, if it is a single one
 
 
 class Placer:
@@ -35,12 +42,12 @@ class Placer:
         self._item = item
 
     def place(self, attribute: Attribute) -> Placed:
-        """An attribute without `lang` that is only stored by language is in that of the locale."""
+        """An attribute that is stored only by language, and has no `lang`, takes the locale's language."""
         language = self._expressions.locale.replace("-", "_").partition("_")[0]
-        if found := self._find(attribute):
-            return found
-        if not attribute.modifiers.get("lang") and (found := self._find(_in_language(attribute, language))):
-            return found
+        if placed := self._find(attribute):
+            return placed
+        if not attribute.modifiers.get("lang") and (placed := self._find(_in_language(attribute, language))):
+            return placed
         raise self._unplaced(attribute)
 
     def _find(self, attribute: Attribute) -> Placed | None:
@@ -58,26 +65,28 @@ class Placer:
             return self._links(attribute, link, bound), None
         return None
 
-    def _own(self, attribute: Attribute, column: Column, bound: AttributeBinding) -> Own | Slot:
+    def _own(self, attribute: Attribute, column: Column, bound: AttributeBinding) -> OwnColumn | Slot:
         expressions, table = self._expressions, self._item.table
         if column.type.kind not in (Kind.ARRAY, Kind.JSON) or attribute.modifiers.is_on("unique"):
-            return Own(self._single(table, column, attribute, bound), column.name)
+            return OwnColumn(self._single(table, column, attribute, bound), column.name)
         if bound.type:
             raise HeaderError(f"{column.name} can hold codes, but no references. Use a link table.")
 
-        def texts(own: Attribute) -> Single:
-            return Single(own, expressions.scalar(table, as_text(column), own))
+        def texts(side: Attribute) -> ValueReader:
+            return ValueReader(side, expressions.scalar(table, as_text(column), side))
 
         whole = Attribute(attribute.name)
         keys, values = map(texts, map_sides(attribute))
-        return Packed(
+        return PackedCollection(
             self._working.constraints[self._working.rows(table)].expect_writes(column.name),
-            Single(whole, expressions.scalar(table, column, whole)),
-            Entries(attribute, texts(element_of(attribute))),
-            Entries(attribute, values, keys) if column.type.kind is Kind.JSON else None,
+            ValueReader(whole, expressions.scalar(table, column, whole)),
+            EntryReader(attribute, texts(element_of(attribute))),
+            EntryReader(attribute, values, keys) if column.type.kind is Kind.JSON else None,
         )
 
-    def _single(self, table: Table, column: Column, attribute: Attribute, bound: AttributeBinding) -> Single:
+    def _single(
+        self, table: Table, column: Column, attribute: Attribute, bound: AttributeBinding
+    ) -> ValueReader:
         if (mode := mode_of(attribute)) is not Change.REPLACE:
             raise HeaderError(
                 f"{attribute.name} has mode={mode}, but {table.name}.{column.name} holds one value. A "
@@ -86,12 +95,12 @@ class Placer:
         return self._expressions.single(table, column, attribute, bound.type)
 
     def _translated(self, attribute: Attribute, bound: AttributeBinding) -> Placed | None:
-        found = self._schema.translations(self._item)
+        located = self._schema.translations(self._item)
         name = bound.column or attribute.name
-        column = found and column_named(found[0], name, f"{name}_id")
-        if not found or not column:
+        column = located and column_named(located[0], name, f"{name}_id")
+        if not located or not column:
             return None
-        table, translations = found
+        table, translations = located
         scope = self._scope(table, owner_key(table, self._item.table, translations.owner))
         self._localize(scope, attribute, AttributeBinding(language=translations.language))
         return Translated(
@@ -109,11 +118,11 @@ class Placer:
         single = self._expressions.single
         if key:
             keys, values = map_sides(attribute)
-            reader = Entries(
+            reader = EntryReader(
                 attribute, single(table, element, values, bound.type), single(table, key, keys, None)
             )
         else:
-            reader = Entries(attribute, single(table, element, element_of(attribute), bound.type))
+            reader = EntryReader(attribute, single(table, element, element_of(attribute), bound.type))
         columns = LinkColumns(element.name, key.name if key else None, position.name if position else None)
         return Links(self._working, scope, columns, reader)
 
@@ -135,23 +144,23 @@ class Placer:
         single = self._expressions.single(link, link.column(their_owner), element_of(attribute), bound.type)
         position = bound_column(link, bound.position).name if bound.position else None
         links = Links(
-            self._working, scope, LinkColumns(their_owner, None, position), Entries(attribute, single)
+            self._working, scope, LinkColumns(their_owner, None, position), EntryReader(attribute, single)
         )
         if theirs_in_order := column_named(link, theirs.position or "position"):
-            links.come_last_in(theirs_in_order.name, their_owner)
+            links.append_on_inverse_side(theirs_in_order.name, their_owner)
         return links
 
     def _children(self, attribute: Attribute, other: ItemType, back: Column, bound: AttributeBinding) -> Slot:
-        table, own = other.table, self._item.table
+        table, owner_table = other.table, self._item.table
         key = key_of(table, back)
-        held = self._working.rows(own).place(key.parent_columns[0] if key else only_key(own))
+        held = self._working.rows(owner_table).place(key.parent_columns[0] if key else only_key(owner_table))
         element = element_of(attribute)
         reference = self._expressions.reference(other, element, only_key(table))
         return Children(
             self._working,
             Scope(self._working, self._working.rows(table), (back.name, held)),
             bound_column(table, bound.position).name if bound.position else None,
-            Entries(attribute, Single(element, reference)),
+            EntryReader(attribute, ValueReader(element, reference)),
             reference,
         )
 
@@ -197,7 +206,7 @@ def _in_language(attribute: Attribute, language: str) -> Attribute:
 
 
 def _is_localized(link: Table) -> bool:
-    """A link table may also have languages as its elements."""
+    """Whether the links are per language. A table that merely has languages as its elements is not."""
     language = column_named(link, *_LANGUAGE_COLUMNS)
     others = [key for key in link.foreign_keys if language and key.columns != (language.name,)]
     return language is not None and (len(others) > 1 or column_named(link, "value", "value_id") is not None)
@@ -207,8 +216,8 @@ def _element_column(table: Table, named: str | None, taken: list[str]) -> Column
     if named:
         return bound_column(table, named)
     others = [key.columns[0] for key in table.foreign_keys if key.columns[0] not in taken]
-    if found := column_named(table, "value", "value_id"):
-        return found
+    if column := column_named(table, "value", "value_id"):
+        return column
     if len(others) == 1:
         return table.column(others[0])
     raise HeaderError(f"Name the column of {table.name} that holds each element, as `column` in a binding.")

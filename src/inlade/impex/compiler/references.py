@@ -29,7 +29,10 @@ class Labelled:
 
 
 class Labels:
-    """A label is sought in its own file first, and then in the one that gave it last."""
+    """The document ids that `&name` columns have given to rows in this run.
+
+    A label is looked up in its own file first, and then in the file that defined it last.
+    """
 
     def __init__(self) -> None:
         self._written: dict[Label, Labelled] = {}
@@ -55,10 +58,10 @@ class Labels:
     def note_written(self, removed: Collection[Hashable]) -> None:
         if removed:
             self._written = {
-                label: replace(own, record=Record(own.record.rows))
-                if own.record.rows.anchor(own.record) in removed
-                else own
-                for label, own in self._written.items()
+                label: replace(labelled, record=Record(labelled.record.rows))
+                if labelled.record.rows.anchor(labelled.record) in removed
+                else labelled
+                for label, labelled in self._written.items()
             }
         self._written |= self._fresh
         self._fresh = {}
@@ -89,7 +92,7 @@ class Finder:
 
 
 class _PartialFinder:
-    """Keeps to the rows that a partial unique index covers, by the rule of `inlade.mapping.partial_keys`."""
+    """Prefers the rows that a partial unique index covers, by the rule of `inlade.mapping.partial_keys`."""
 
     def __init__(
         self,
@@ -104,9 +107,9 @@ class _PartialFinder:
         self._others = [rows.place(name) for name in condition.columns if name not in key]
 
     def find(self, sought: tuple[Value, ...]) -> Sequence[Record]:
-        found = self._find(sought)
-        covered = [record for record in found if self._rows.meets(self._condition, record)]
-        return covered or [record for record in found if not self._is_altered(record)]
+        records = self._find(sought)
+        covered = [record for record in records if self._rows.meets(self._condition, record)]
+        return covered or [record for record in records if not self._is_altered(record)]
 
     def _is_altered(self, record: Record) -> bool:
         rows = self._rows
@@ -128,7 +131,7 @@ class Reference:
     def __init__(
         self, working: WorkingSet, finder: Finder, parts: Sequence[Part], names: str, place: int
     ) -> None:
-        """`parts` are in the finder's order. `place` is of the column that the reference holds."""
+        """`parts` are in the finder's order. `place` is that of the parent's column that is referred to."""
         self._working = working
         self._finder = finder
         self._parts = parts
@@ -138,13 +141,13 @@ class Reference:
         self._missing = f"no {finder.item.name} with this {names}{unless_hidden(finder.rows.table)}"
         self._several = f"more than one {finder.item.name} with this {names}"
 
-    def prepare(self, given: Sequence[Leaves]) -> list[Any]:
-        columns = [part.expression.prepare([own[part.leaves] for own in given]) for part in self._parts]
-        found: list[Any] = []
-        for leaves, parts in zip(given, zip(*columns, strict=True), strict=True):
+    def prepare(self, cells: Sequence[Leaves]) -> list[Any]:
+        columns = [part.expression.prepare([cell[part.leaves] for cell in cells]) for part in self._parts]
+        prepared: list[Any] = []
+        for leaves, parts in zip(cells, zip(*columns, strict=True), strict=True):
             error = next((part for part in parts if isinstance(part, LineError)), None)
-            found.append(error or ((leaves, parts) if any(leaves) else None))
-        return found
+            prepared.append(error or ((leaves, parts) if any(leaves) else None))
+        return prepared
 
     def record(self, prepared: tuple[Leaves, tuple[Any, ...]]) -> Record:
         leaves, sought = prepared
@@ -156,11 +159,11 @@ class Reference:
                 ]
             )
         find = self._finder.find
-        found = find(sought)
-        if len(found) == 1:
-            return found[0]
+        records = find(sought)
+        if len(records) == 1:
+            return records[0]
         text = ":".join(leaf or "" for leaf in leaves)
-        if found:
+        if records:
             raise LineError(self._several, None, text)
         raise UnresolvedError(self._missing, text, lambda: find(sought), self._finder.rows.table.hides_rows)
 
@@ -172,15 +175,15 @@ class LabelReference:
     def __init__(
         self, working: WorkingSet, labels: Labels, path: str, name: str, parent: tuple[Rows, int] | None
     ) -> None:
-        """Without `parent`, the table that it refers to, it holds the primary key of any row."""
+        """`parent` is the table and column referred to. Without it, any row's primary key is taken."""
         self._working = working
         self._labels = labels
         self._path = path
         self._name = name
         self._parent = parent
 
-    def prepare(self, given: Sequence[Leaves]) -> list[Any]:
-        return [text and Label(self._path, self._name.lower(), text) for (text,) in given]
+    def prepare(self, cells: Sequence[Leaves]) -> list[Any]:
+        return [text and Label(self._path, self._name.lower(), text) for (text,) in cells]
 
     def record(self, label: Label) -> Record:
         record = self._labels.find(label)

@@ -1,4 +1,4 @@
-"""Texts read as a column's own type, many at once."""
+"""Casts texts to a column's type, many at a time."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -20,19 +20,19 @@ Leaves = tuple[str | None, ...]
 Resolve = Callable[[Any], Value]
 
 _NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
-_MOMENTS = (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
+_TIMES = (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
 _WORTH_ARROW = 64
 
 
 class Expression(Protocol):
-    """Reads in two steps. `prepare` needs no row, so it is done once for each distinct cell."""
+    """Reads a cell in two steps. `prepare` needs no stored row, so it runs once for each distinct cell."""
 
     @property
     def resolve(self) -> Resolve | None:
-        """Gives the value when the line runs. None if what was prepared is the value."""
+        """The function that gives the value when the line runs, or None if `prepare` gave the value."""
 
-    def prepare(self, given: Sequence[Leaves]) -> list[Any]:
-        """For each, None for NULL, a `LineError`, or what `resolve` takes."""
+    def prepare(self, cells: Sequence[Leaves]) -> list[Any]:
+        """Return for each cell None (for NULL), a `LineError`, or the argument for `resolve`."""
 
 
 class Typed(str):
@@ -42,7 +42,7 @@ class Typed(str):
 
 
 class Scalar:
-    """The leaves of `attr(a,b)` on a column that refers to nothing are stored as `a:b`."""
+    """A plain value. If the column is no reference, the leaves of `attr(a,b)` are stored as `a:b`."""
 
     resolve = None
 
@@ -64,26 +64,26 @@ class Scalar:
         self._spelling = Spelling(decimal=".", thousands="", timezone=timezone)
         self._plain = _plain_reader(column.type.kind, modifiers, locale)
 
-    def prepare(self, given: Sequence[Leaves]) -> list[Any]:
-        found: list[Any] = [own[0] if len(own) == 1 else _joined(own) for own in given]
+    def prepare(self, cells: Sequence[Leaves]) -> list[Any]:
+        values: list[Any] = [leaves[0] if len(leaves) == 1 else _joined(leaves) for leaves in cells]
         if self._is_code:
-            found = [_trimmed(text) if type(text) is str else text for text in found]
+            values = [_trimmed(text) if type(text) is str else text for text in values]
         if plain := self._plain:
-            found = [_attempt(plain, text) if type(text) is str else text for text in found]
-        self._convert(found, self._cast)
+            values = [_attempt(plain, text) if type(text) is str else text for text in values]
+        self._convert(values, self._cast)
         if self._column.type.respelled:
-            self._convert(found, self._respell)
-        return found
+            self._convert(values, self._respell)
+        return values
 
-    def _convert(self, found: list[Any], convert: Callable[[list[str]], list[Any]]) -> None:
-        places = [place for place, text in enumerate(found) if isinstance(text, str)]
-        for place, value in zip(places, convert([found[place] for place in places]), strict=True):
-            found[place] = value
+    def _convert(self, values: list[Any], convert: Callable[[list[str]], list[Any]]) -> None:
+        places = [place for place, text in enumerate(values) if isinstance(text, str)]
+        for place, value in zip(places, convert([values[place] for place in places]), strict=True):
+            values[place] = value
 
     def _cast(self, texts: list[str]) -> list[Any]:
         type, spelling = self._column.type, self._spelling
         if len(texts) < _WORTH_ARROW and not type.style:
-            return [_attempt(lambda own: parse(own, type, spelling), text) for text in texts]
+            return [_attempt(lambda cell: parse(cell, type, spelling), text) for text in texts]
         return _or_errors(*cast(arrays.strings(texts), type, spelling))
 
     def _respell(self, texts: list[str]) -> list[Any]:
@@ -93,14 +93,14 @@ class Scalar:
 
 
 def _trimmed(code: str) -> str:
-    """Without invisible characters at its edges. Plain spaces that are still there were quoted, and stay."""
+    """Strip invisible characters from the edges. Spaces that are still there were quoted, so they stay."""
     return code.strip(INVISIBLE) or code
 
 
 def _plain_reader(kind: Kind, modifiers: Modifiers, locale: str) -> Callable[[str], str] | None:
-    """A text column holds a date or a number only where the header says so."""
+    """Choose the reader for dates or numbers. A text column has one only if the header gives a format."""
     dates, numbers = modifiers.get("dateformat"), modifiers.get("numberformat")
-    if kind in _MOMENTS or (dates and kind is Kind.TEXT):
+    if kind in _TIMES or (dates and kind is Kind.TEXT):
         try:
             if dates:
                 check_date_pattern(dates)
@@ -124,7 +124,9 @@ def _attempt(read: Callable[[str], Value], text: str) -> Value | LineError:
 
 
 def _or_errors(values: Any, reasons: Any) -> list[Any]:
-    found: list[Any] = values.to_pylist()
+    converted: list[Any] = values.to_pylist()
     if reasons is None or reasons.null_count == len(reasons):
-        return found
-    return [LineError(why) if why else value for value, why in zip(found, reasons.to_pylist(), strict=True)]
+        return converted
+    return [
+        LineError(why) if why else value for value, why in zip(converted, reasons.to_pylist(), strict=True)
+    ]

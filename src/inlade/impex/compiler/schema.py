@@ -1,4 +1,4 @@
-"""Which table a type is, and which column, translation or link table an attribute is."""
+"""Finds the table of a type, and the column, translation table or link table of an attribute."""
 
 import re
 from collections.abc import Iterable
@@ -20,11 +20,13 @@ class ItemType:
     table: Table
     lineage: tuple[TypeBinding, ...]
     discriminator: Column | None = None
-    value: str | None = None  # of the discriminator, in a new row
-    accepted: frozenset[str] | None = None  # its values for the type and its subtypes; None for any
+    value: str | None = None  # the discriminator's value in a new row
+    accepted: frozenset[str] | None = None  # the values of the type and its subtypes; None for any
 
     def bound(self, key: str) -> AttributeBinding | None:
-        return next((own.attributes[key] for own in self.lineage if key in own.attributes), None)
+        return next(
+            (ancestor.attributes[key] for ancestor in self.lineage if key in ancestor.attributes), None
+        )
 
     def binding_of(self, attribute: Attribute) -> AttributeBinding:
         name = attribute.name.lower()
@@ -43,8 +45,8 @@ class Schema:
         return self._types[name.lower()]
 
     def type(self, name: str) -> ItemType:
-        if found := self.get(name):
-            return found
+        if item := self.get(name):
+            return item
         root = [*self.binding.lineage(name)][-1].name
         raise HeaderError(
             f"The type {name} has no table {snake_case(root)}. Name its `table`, or the type that it "
@@ -52,34 +54,47 @@ class Schema:
         )
 
     def table(self, name: TableName) -> Table:
-        if found := self.catalog.get(name):
-            return found
+        if table := self.catalog.get(name):
+            return table
         raise HeaderError(f"The binding names the table {name}, which does not exist.")
 
     def type_of(self, name: TableName) -> ItemType:
-        """The most general type that the table holds."""
-        own = [each for each in map(self.get, self.binding.types) if each and each.table.name == name]
-        if len(roots := [each for each in own if each.accepted is None]) == 1 or len(own) == 1:
-            return (roots or own)[0]
-        return ItemType(name.name, self.table(name), tuple(chain.from_iterable(e.lineage for e in own)))
+        """Return the most general type that the table holds."""
+        items = [item for item in map(self.get, self.binding.types) if item and item.table.name == name]
+        if len(roots := [item for item in items if item.accepted is None]) == 1 or len(items) == 1:
+            return (roots or items)[0]
+        return ItemType(
+            name.name, self.table(name), tuple(chain.from_iterable(item.lineage for item in items))
+        )
 
     def beside(self, table: Table, suffix: str) -> Table | None:
-        """The table whose name is this one's, with a suffix."""
+        """Return the table that is named like this one plus the suffix, if it exists."""
         return self.catalog.get(TableName(f"{table.name.name}_{snake_case(suffix)}", table.name.schema))
 
     def translations(self, item: ItemType) -> tuple[Table, Translations] | None:
-        if bound := next((own.translations for own in item.lineage if own.translations), None):
+        if bound := next((ancestor.translations for ancestor in item.lineage if ancestor.translations), None):
             return self.table(bound.table), bound
         table = self.beside(item.table, "translation")
         return (table, Translations(table.name)) if table else None
 
     def dependents(self, table: Table) -> list[tuple[ForeignKey, bool]]:
-        """What points to the table's rows, and whether it is a link or translation that goes with them."""
+        """List the foreign keys to the table, each with whether its rows are removed with their parent.
+
+        That holds for links and translations.
+        """
         keys, owned = list(table.referenced_by), set()
         for item in filter(None, map(self.get, self.binding.types)):
-            own = item.lineage[0]
-            bound = [(each.link, each.owner) for each in own.attributes.values() if each.link]
-            bound += [(own.translations.table, own.translations.owner)] if own.translations else []
+            bound_type = item.lineage[0]
+            bound = [
+                (attribute.link, attribute.owner)
+                for attribute in bound_type.attributes.values()
+                if attribute.link
+            ]
+            bound += (
+                [(bound_type.translations.table, bound_type.translations.owner)]
+                if bound_type.translations
+                else []
+            )
             for name, owner in bound:
                 if child := self.catalog.get(name):
                     owned.add(child.name)
@@ -92,18 +107,26 @@ class Schema:
 
     def _describe(self, name: str) -> ItemType | None:
         lineage = tuple(self.binding.lineage(name))
-        table_name = next((own.table for own in lineage if own.table), None)
+        table_name = next((ancestor.table for ancestor in lineage if ancestor.table), None)
         table = self.catalog.get(table_name or TableName(snake_case(lineage[-1].name)))
         if table is None:
             return None
-        own = lineage[0]
-        discriminator = next((each.discriminator for each in lineage if each.discriminator), None)
+        bound_type = lineage[0]
+        discriminator = next((ancestor.discriminator for ancestor in lineage if ancestor.discriminator), None)
         if discriminator is None:
-            return ItemType(own.name, table, lineage)
-        kin = (each for each in self.binding.types.values() if own in self.binding.lineage(each.name))
-        accepted = frozenset(each.value or each.name for each in kin) if own.extends or own.value else None
+            return ItemType(bound_type.name, table, lineage)
+        kin = (
+            other for other in self.binding.types.values() if bound_type in self.binding.lineage(other.name)
+        )
+        accepted = (
+            frozenset(relative.value or relative.name for relative in kin)
+            if bound_type.extends or bound_type.value
+            else None
+        )
         column = bound_column(table, discriminator)
-        return ItemType(own.name, table, lineage, column, own.value or own.name, accepted)
+        return ItemType(
+            bound_type.name, table, lineage, column, bound_type.value or bound_type.name, accepted
+        )
 
 
 def snake_case(name: str) -> str:
@@ -111,19 +134,19 @@ def snake_case(name: str) -> str:
 
 
 def column_named(table: Table, *names: str) -> Column | None:
-    """The first of the names that the table has, however it is spelt."""
+    """Return the first of the named columns that the table has, ignoring case and punctuation."""
     for name in names:
-        found = matches(name, [column.name for column in table.columns])
-        if len(found) > 1:
-            raise HeaderError(f"{name} could be any of {listed(found)} in {table.name}. Bind it to one.")
-        if found:
-            return table.column(found[0])
+        candidates = matches(name, [column.name for column in table.columns])
+        if len(candidates) > 1:
+            raise HeaderError(f"{name} could be any of {listed(candidates)} in {table.name}. Bind it to one.")
+        if candidates:
+            return table.column(candidates[0])
     return None
 
 
 def bound_column(table: Table, name: str) -> Column:
-    if found := column_named(table, name):
-        return found
+    if column := column_named(table, name):
+        return column
     raise HeaderError(f"The table {table.name} has no column {name}.{closest_column(name, table)}")
 
 
@@ -137,14 +160,14 @@ def key_of(table: Table, column: Column) -> ForeignKey | None:
 
 
 def only_key(table: Table) -> str:
-    """The column that a reference holds, where no foreign key says."""
+    """Return the primary key's one column, which a reference holds if no foreign key names another."""
     if len(table.primary_key) != 1:
         raise HeaderError(f"{table.name} has no primary key of one column, so nothing can refer to it.")
     return table.primary_key[0]
 
 
 def owner_key(child: Table, parent: Table, named: str | None) -> ForeignKey:
-    """How the rows of a link or translation table point to their owner."""
+    """Return the key by which the rows of a link or translation table point to their owner."""
     keys = [key for key in child.foreign_keys if key.parent == parent.name and len(key.columns) == 1]
     if not named and len(keys) == 1:
         return keys[0]
@@ -157,7 +180,7 @@ def owner_key(child: Table, parent: Table, named: str | None) -> ForeignKey:
 
 
 def _is_bare_link(table: Table, parent: Table) -> bool:
-    """Whether its rows say nothing but which rows, or values, belong together."""
+    """Whether the table only links rows to other rows or values, and has no data of its own."""
     references = set(_columns(table.foreign_keys))
     others = {column.name.lower() for column in table.columns if column.name not in references}
     has_elements = len(table.foreign_keys) == 2 or "value" in others

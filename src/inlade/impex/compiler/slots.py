@@ -1,4 +1,4 @@
-"""Where a column's value goes: into the row itself, or into its translation."""
+"""Defines slots, the places that a column's value is written to: the row itself, or its translation."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,19 +11,19 @@ from inlade.impex.parser.syntax import Attribute
 from inlade.impex.working_set.rows import Record, Rows, Value
 from inlade.impex.working_set.tables import WorkingSet
 
-Given = TypeVar("Given")
+Result = TypeVar("Result")
 
 
 class Slot(Protocol):
     def prepare(self, cells: Sequence[str]) -> list[Any]:
-        """For each cell, a `LineError` or what `apply` takes."""
+        """Return for each cell a `LineError`, or the argument for `apply`."""
 
     def apply(self, record: Record, prepared: Any, is_replay: bool) -> None:
-        """A replay follows an earlier line that had to wait, and must not append a second time."""
+        """Write the value. A replay runs a line again after an earlier one, and must not append twice."""
 
 
 @dataclass(frozen=True)
-class Single:
+class ValueReader:
     """Reads a cell that holds one value."""
 
     attribute: Attribute
@@ -32,20 +32,20 @@ class Single:
     def prepare(self, cells: Sequence[str]) -> list[Any]:
         if not self.attribute.parts:
             return self.expression.prepare([(cell or None,) for cell in cells])
-        leaves = [attempt(lambda own: leaf_values(self.attribute, own), cell) for cell in cells]
-        return unless_failed(leaves, self.expression.prepare)
+        leaves = [attempt(lambda text: leaf_values(self.attribute, text), cell) for cell in cells]
+        return _unless_failed(leaves, self.expression.prepare)
 
     def value(self, prepared: Any) -> Value:
         resolve = self.expression.resolve
-        found: Value = resolve(prepared) if resolve and prepared is not None else prepared
-        return found
+        value: Value = resolve(prepared) if resolve and prepared is not None else prepared
+        return value
 
 
 @dataclass(frozen=True)
-class Own:
+class OwnColumn:
     """A column of the row itself. A statement fills all of these at once."""
 
-    reader: Single
+    reader: ValueReader
     name: str
 
     def prepare(self, cells: Sequence[str]) -> list[Any]:
@@ -53,18 +53,18 @@ class Own:
 
 
 class Scope:
-    """The rows of a link or translation table that are one owner's, in one language."""
+    """Selects the rows of a link or translation table that belong to one owner and language."""
 
     def __init__(self, working: WorkingSet, rows: Rows, owner: tuple[str, int]) -> None:
-        """`owner` is the column that points to the owner, and the place there of what it holds."""
+        """`owner` is the column that points to the owner, with the place of the owner's column."""
         self.rows = rows
         self.names = [owner[0]]
         self._working = working
         self._held = owner[1]
-        self._language: tuple[Single, str] | None = None
+        self._language: tuple[ValueReader, str] | None = None
         self._prepared: list[Any] = []
 
-    def in_language(self, column: str, reader: Single, language: str) -> None:
+    def in_language(self, column: str, reader: ValueReader, language: str) -> None:
         self.names.append(column)
         self._language = reader, language
 
@@ -82,7 +82,9 @@ class Scope:
 
 
 class Translated:
-    def __init__(self, working: WorkingSet, scope: Scope, column: str, reader: Single) -> None:
+    """A localized attribute that is stored in a translation table."""
+
+    def __init__(self, working: WorkingSet, scope: Scope, column: str, reader: ValueReader) -> None:
         rows = scope.rows
         constraints = working.constraints[rows]
         constraints.expect_inserts()
@@ -96,16 +98,16 @@ class Translated:
 
     def apply(self, record: Record, prepared: Any, is_replay: bool) -> None:
         rows, value, scope = self._scope.rows, self._reader.value(prepared), self._scope.of(record)
-        found = self._index.find(scope)
-        if len(found) > 1:
+        translations = self._index.find(scope)
+        if len(translations) > 1:
             raise LineError(f"{rows.table.name} has more than one row for this language")
-        if found:
-            rows.set(found[0], self._place, value)
+        if translations:
+            rows.set(translations[0], self._place, value)
         elif value is not None:
             rows.add([*zip(self._scope_places, scope, strict=True), (self._place, value)])
 
 
-def attempt(read: Callable[[str], Given], cell: str) -> Given | LineError:
+def attempt(read: Callable[[str], Result], cell: str) -> Result | LineError:
     try:
         return read(cell)
     except CellError as error:
@@ -114,7 +116,7 @@ def attempt(read: Callable[[str], Given], cell: str) -> Given | LineError:
         return error.with_traceback(None)
 
 
-def unless_failed(given: Sequence[Any], prepare: Callable[[list[Any]], list[Any]]) -> list[Any]:
-    """Prepare all that are not errors, and leave those in their places."""
-    prepared = iter(prepare([each for each in given if not isinstance(each, LineError)]))
-    return [each if isinstance(each, LineError) else next(prepared) for each in given]
+def _unless_failed(cells: Sequence[Any], prepare: Callable[[list[Any]], list[Any]]) -> list[Any]:
+    """Prepare the cells that are not errors, and leave the errors in their positions."""
+    prepared = iter(prepare([cell for cell in cells if not isinstance(cell, LineError)]))
+    return [cell if isinstance(cell, LineError) else next(prepared) for cell in cells]

@@ -1,1 +1,1 @@
-"""Running compiled lines: in windows that are each written in bulk, and in passes."""
+"""Runs compiled lines in windows that are written in bulk, and retries unresolved lines in passes."""

@@ -1,4 +1,4 @@
-"""Runs all lines, window by window, and then in passes those that had to wait."""
+"""Runs all lines window by window, and then retries the unresolved ones until a pass resolves none."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from inlade.errors import GuardError, TargetError
 from inlade.impex.compiler.references import Labels
-from inlade.impex.compiler.statements import Given, Statement
+from inlade.impex.compiler.statements import Prepared, Statement
 from inlade.impex.errors import LineError
 from inlade.impex.interpreter.window import Line, Precedence, Window, prepare, windows
 from inlade.impex.working_set.rows import Rows
@@ -20,24 +20,24 @@ from inlade.targets.protocol import RowRefusedError
 WINDOW_LINES = 50_000
 
 _MOST_TRIES = 4
-# Each try at the circles rules out the lines that still fail, and then those that needed them.
-_MOST_TRIES_AT_CIRCLES = 30
+# Each attempt to break cycles rules out the lines that still fail, and then those that needed them.
+_MOST_TRIES_AT_CYCLES = 30
 
-Prepared = Sequence[tuple[Line, Given | LineError]]
+PreparedLines = Sequence[tuple[Line, Prepared | LineError]]
 
 
 class Stage(Enum):
     FIRST = auto()
     LATER = auto()  # one later pass
-    ALL_LATER = auto()  # as many as gain anything
-    CIRCLES = auto()
+    ALL_LATER = auto()  # later passes, until one resolves nothing
+    CYCLES = auto()
 
 
 @dataclass(frozen=True)
 class _Attempt:
     """A try at running some lines and writing their changes."""
 
-    lines: Prepared
+    lines: PreparedLines
     stage: Stage
     number: int = 1
 
@@ -77,29 +77,29 @@ class Passes:
     def run(self, lines: Sequence[Line]) -> Results:
         self._line_numbers = {line.serial: line.row.line for line in lines}
         self._pass(lines, Stage.FIRST)
-        while self._waiting and (self._again(Stage.LATER) or self._again(Stage.CIRCLES)):
+        while self._waiting and (self._again(Stage.LATER) or self._again(Stage.CYCLES)):
             pass
         self._results.rejected += self._waiting
         return self._results
 
     def _again(self, stage: Stage) -> bool:
-        """Whether it has gained anything."""
+        """Run the waiting lines again. Returns whether any of them has stopped waiting."""
         lines, self._waiting = [line for line, _ in self._waiting], []
         self._pass(lines, stage)
         return len(self._waiting) < len(lines)
 
     def _pass(self, lines: Sequence[Line], stage: Stage) -> None:
-        parts = [lines] if stage is Stage.CIRCLES else list(windows(lines, self._window_lines))
+        parts = [lines] if stage is Stage.CYCLES else list(windows(lines, self._window_lines))
         for part in parts:
-            own = Stage.ALL_LATER if stage is Stage.LATER and len(parts) == 1 else stage
-            self._write(_Attempt(list(zip(part, prepare(part), strict=True)), own))
+            window_stage = Stage.ALL_LATER if stage is Stage.LATER and len(parts) == 1 else stage
+            self._write(_Attempt(list(zip(part, prepare(part), strict=True)), window_stage))
 
     def _write(self, attempt: _Attempt) -> None:
         write_or_halve(attempt, self._run_and_flush, _Attempt.halves, self._retry_or_refuse)
 
     def _run_and_flush(self, attempt: _Attempt) -> None:
         try:
-            window = self._settled(attempt.lines, attempt.stage)
+            window = self._run_until_verified(attempt.lines, attempt.stage)
         except RowRefusedError as error:  # a refused read leaves the working set unfit for another try
             raise TargetError(str(error)) from error
         changed = {rows: records for rows in self._working.tables if (records := rows.net_changes())}
@@ -122,18 +122,18 @@ class Passes:
         else:
             self._refuse(attempt.lines[0][0], LineError(str(refusal), refusal.column))
 
-    def _settled(self, lines: Prepared, stage: Stage) -> Window:
-        """Run the lines until all that they took for granted has held."""
+    def _run_until_verified(self, lines: PreparedLines, stage: Stage) -> Window:
+        """Run the lines in memory, and again until the database confirms every assumption that they made."""
         working, barred = self._working, set[Line]()
         working.expected_lines = len(lines)
-        tries = _MOST_TRIES_AT_CIRCLES if stage is Stage.CIRCLES else 0
+        tries = _MOST_TRIES_AT_CYCLES if stage is Stage.CYCLES else 0
         while True:
             window = Window(working, self._precedence, is_late=stage is not Stage.FIRST)
             window.run(lines)
             if stage is Stage.ALL_LATER:
                 window.run_again()
-            unfinished = window.break_circles(barred) if tries else set()
-            if working.settle():
+            unfinished = window.break_cycles(barred) if tries else set()
+            if working.verify_assumptions():
                 if not unfinished:
                     return window
                 barred |= unfinished
@@ -148,7 +148,7 @@ class Passes:
         self._results.counts += outcomes
         self._results.rejected += window.rejected
         self._results.unmatched += window.unmatched
-        self._waiting += [(each.line, _plain(each.error)) for each in window.waiting]
+        self._waiting += [(waiting.line, _plain(waiting.error)) for waiting in window.waiting]
         removed = self._working.removed()
         self._labels.note_written(removed)
         self._precedence.note_written(removed)
@@ -171,5 +171,5 @@ class Passes:
 
 
 def _plain(error: LineError) -> LineError:
-    """Without its hold on the window's rows."""
+    """Copy the error without its callback, which would keep the window's rows in memory."""
     return LineError(str(error), error.column, error.value)

@@ -1,4 +1,4 @@
-"""Rejected lines: as a table of reasons, and as ImpEx that runs again once it is mended."""
+"""Writes rejected lines as a table of reasons, and as ImpEx that can be mended and run again."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -41,24 +41,27 @@ class Rejected:
 
 
 def commonest_reasons(rejected: Sequence[Rejected]) -> tuple[RejectReason, ...]:
-    counts = Counter((each.error.column, str(each.error)) for each in rejected)
-    firsts = {(each.error.column, str(each.error)): each for each in reversed(rejected)}
+    counts = Counter((reject.error.column, str(reject.error)) for reject in rejected)
+    firsts = {(reject.error.column, str(reject.error)): reject for reject in reversed(rejected)}
     return tuple(
-        RejectReason(*own, count, first.block.path, first.row.line, first.error.value)
-        for own, count in counts.most_common(MOST_REASONS)
-        for first in [firsts[own]]
+        RejectReason(*reason, count, first.block.path, first.row.line, first.error.value)
+        for reason, count in counts.most_common(MOST_REASONS)
+        for first in [firsts[reason]]
     )
 
 
 def write_reasons(path: Path, rejected: Sequence[Rejected]) -> None:
     def batches() -> Iterator[pa.RecordBatch]:
-        for file, group in groupby(rejected, lambda each: each.block.path):
-            own = list(group)
-            cells = [[each.block.header.text for each in own], [row_text(each.row.cells) for each in own]]
-            lines = arrays.integers(each.row.line for each in own)
+        for file, group in groupby(rejected, lambda reject: reject.block.path):
+            rejects = list(group)
+            cells = [
+                [reject.block.header.text for reject in rejects],
+                [row_text(reject.row.cells) for reject in rejects],
+            ]
+            lines = arrays.integers(reject.row.line for reject in rejects)
             batch = feed_batch(_COLUMNS, list(map(arrays.strings, cells)), file, lines)
-            batch = batch.append_column(COLUMN, arrays.strings([each.error.column for each in own]))
-            yield batch.append_column(REASON, arrays.strings([each.reason for each in own]))
+            batch = batch.append_column(COLUMN, arrays.strings([reject.error.column for reject in rejects]))
+            yield batch.append_column(REASON, arrays.strings([reject.reason for reject in rejects]))
 
     write_rejects(path, Layout(_COLUMNS, _COLUMNS, textual=True), batches())
 
@@ -79,23 +82,23 @@ def _impex_lines(rejected: Sequence[Rejected], labels: Labels) -> Iterator[str]:
     yield "# Rejected lines, with their macros expanded. Mend them, and run this file."
     yield from _label_lines(rejected, labels)
     header, locale = None, None
-    for each in rejected:
-        block = each.block
+    for reject in rejected:
+        block = reject.block
         if block.locale != locale:
             yield locale_line(block.locale)
         if (block.header, block.locale) != (header, locale):
             yield from ("", block.header.text)
         header, locale = block.header, block.locale
-        column = f"{each.error.column}: " if each.error.column else ""
-        yield _comment(f"{block.path}, line {each.row.line}: {column}{each.reason}")
-        yield row_text(each.row.cells)
+        column = f"{reject.error.column}: " if reject.error.column else ""
+        yield _comment(f"{block.path}, line {reject.row.line}: {column}{reject.reason}")
+        yield row_text(reject.row.cells)
 
 
 def _label_lines(rejected: Sequence[Rejected], labels: Labels) -> Iterator[str]:
-    """A label lasts one run, so those that the lines may use are given again, by primary key."""
-    using = [each for each in rejected if "&" in each.block.header.text]
-    headers = {each.block.header.text: None for each in using}
-    texts = "\n".join({**headers, **{cell: None for each in using for cell in each.row.cells}})
+    """Labels last for one run, so define again, by primary key, those that the rejected lines may use."""
+    using = [reject for reject in rejected if "&" in reject.block.header.text]
+    headers = {reject.block.header.text: None for reject in using}
+    texts = "\n".join({**headers, **{cell: None for reject in using for cell in reject.row.cells}})
     header, names = None, "\n".join(headers).lower()
     for label, labelled in labels.latest() if using else ():
         record = labelled.record
@@ -109,5 +112,5 @@ def _label_lines(rejected: Sequence[Rejected], labels: Labels) -> Iterator[str]:
 
 
 def _comment(text: str) -> str:
-    """It must stay one line, and not run on into the next."""
+    """Make a comment of one line, with no final backslash to join the next line to it."""
     return "# " + " ".join(text.split()).rstrip("\\")

@@ -16,7 +16,7 @@ from inlade.impex.compiler.statements import Statement
 from inlade.impex.errors import HeaderError
 from inlade.impex.interpreter.passes import WINDOW_LINES, Passes, Results
 from inlade.impex.interpreter.rejects import Rejected, commonest_reasons, write_impex, write_reasons
-from inlade.impex.interpreter.window import Line, Stray, number_lines, subtype_of
+from inlade.impex.interpreter.window import BadSubtypeRow, Line, number_lines, subtype_of
 from inlade.impex.parser.syntax import Block, ImpexFile, Mode, Need, Note, blocks_of
 from inlade.impex.working_set.rows import Rows
 from inlade.impex.working_set.tables import WorkingSet
@@ -34,48 +34,8 @@ _SKIPPABLE = (Need.SCRIPT, Need.USER_RIGHTS, Need.PROCESSOR)
 _MOST_SHOWN = 20
 
 
-class Recording:
-    def __init__(
-        self,
-        transaction: Transaction,
-        lines: Sequence[Line],
-        tally_of: Callable[[Table], Tally],
-        timezone: str | None,
-    ) -> None:
-        self._transaction = transaction
-        self._lines = lines
-        self._tally_of = tally_of
-        self._timezone = timezone
-        starts: list[tuple[int, str]] = []
-        for line in lines:
-            if not starts or starts[-1][1] != line.block.path:
-                starts.append((line.serial, line.block.path))
-        self._files = tuple(starts)
-
-    def record(self, rows: Rows, written: Written) -> None:
-        """Links and translations are kept with the type of the first line that wrote them."""
-        serial = written.origins[ROW][0].as_py()
-        first = self._lines[bisect_left(self._lines, serial, key=lambda line: line.serial)]
-        tally = self._tally_of(first.statement.rows.table)
-        subject = Subject(
-            tally.name,
-            rows.table.name,
-            timezone=self._timezone,
-            written_columns=tuple(rows.columns[place].name for place in sorted(rows.written)),
-            files=self._files,
-            by_lines=True,
-            counted_in=tally.table,
-        )
-        identity, key = (
-            names if set(names) <= set(written.columns) else () for names in (rows.identity, rows.key)
-        )
-        with self._transaction.recording(subject) as recorder:
-            written.record(recorder, identity, key)
-        tally.add_change_sets(self._transaction.change_sets[-1:])
-
-
 class Script:
-    """Raises `UsageError` for all that can be told without running a line."""
+    """ImpEx files as one piece of work. Errors that show without running a line raise `UsageError` here."""
 
     def __init__(
         self,
@@ -100,13 +60,15 @@ class Script:
         catalog, working = self._database.catalog, WorkingSet(None)
         self._revision = catalog.revision
         compiler = Compiler(Schema(catalog, self._binding), working)
-        _refuse(list(self._unfit(compiler)))
+        _refuse(list(self._header_errors(compiler)))
         statements = compiler.statements
-        removed = {rows for each in statements if each.remover for rows in each.remover.tables}
-        self.tables = list({each.rows: each.rows.table for each in statements}.values())
+        removed = {rows for statement in statements if statement.remover for rows in statement.remover.tables}
+        self.tables = list({statement.rows: statement.rows.table for statement in statements}.values())
         self.written = [rows.table for rows in working.tables if rows.written or rows in removed]
         self.read = [rows.table for rows in working.tables if not rows.written and rows not in removed]
-        self._could_double = {each.rows.table.name for each in statements if _could_double(each)}
+        self._could_double = {
+            statement.rows.table.name for statement in statements if _could_double(statement)
+        }
 
     @property
     def paths(self) -> list[str]:
@@ -117,14 +79,14 @@ class Script:
         return all(block.header.mode is Mode.INSERT for block in self._blocks)
 
     def digest(self) -> str:
-        """Of its headers and rows."""
+        """Return a hash of the headers and rows."""
         digest = hashlib.sha256()
         for block in self._blocks:
             digest.update(ascii((block.header.text, [row.cells for row in block.rows])).encode())
         return digest.hexdigest()
 
     def lock(self, transaction: Transaction) -> None:
-        """In one order, so that two runs cannot each wait for the other."""
+        """Lock the written tables in the order of their names, so that two runs cannot deadlock."""
         if self._revision != self._database.catalog.revision:
             self._check_against_tables()
         for name in sorted((table.name for table in self.written), key=str):
@@ -133,7 +95,7 @@ class Script:
     def write(
         self, transaction: Transaction, tally_of: Callable[[Table], Tally], rejects_file: Path | None = None
     ) -> None:
-        """One attempt, up to COMMIT. There must be a table in `tables` for any line to be counted."""
+        """Make one attempt, up to but not including COMMIT. Files without rows only log a warning."""
         self._log()
         if not self.tables:
             for warning in [
@@ -158,17 +120,17 @@ class Script:
         ):
             tally_for(block).warn(text)
         compiler = Compiler(schema, working)
-        lines, strays = number_lines(self._blocks, compiler)
-        recording = Recording(transaction, lines, tally_of, self._binding.timezone)
+        lines, bad_rows = number_lines(self._blocks, compiler)
+        recording = _Recording(transaction, lines, tally_of, self._binding.timezone)
         on_lines = run.counter(first.name, "writing", len(lines))
         with first.timing("writing"):
             passes = Passes(working, compiler.labels, recording.record, on_lines, self._window_lines)
             results = passes.run(lines)
-        rejected = _count(lines, results, [(each, tally_for(each.block)) for each in strays], tally_of)
+        rejected = _count(lines, results, [(stray, tally_for(stray.block)) for stray in bad_rows], tally_of)
         for line, _ in rejected:
             line.error.args = (spell(str(line.error), self._interface),)
         _report(run, rejected, compiler, rejects_file)
-        if len(rejected) == len(lines) + len(strays):
+        if len(rejected) == len(lines) + len(bad_rows):
             example = rejected[0][0]
             column = f"{example.error.column}: " if example.error.column else ""
             raise GuardError(
@@ -176,39 +138,87 @@ class Script:
                 f"line {example.row.line}: {column}{example.reason}"
             )
 
-    def _unfit(self, compiler: Compiler) -> Iterator[str]:
-        """A subtype that does not fit rejects its rows, unless no row of the block is left."""
-        told: set[str] = set()
+    def _header_errors(self, compiler: Compiler) -> Iterator[str]:
+        """Yield the errors of headers.
+
+        A bad subtype only rejects its rows, unless the block has no others.
+        """
+        reported: set[str] = set()
         for block in self._blocks:
-            found = {
-                own: compiler.statement(block, own) for own in dict.fromkeys(map(subtype_of, block.rows))
+            compiled = {
+                subtype: compiler.statement(block, subtype)
+                for subtype in dict.fromkeys(map(subtype_of, block.rows))
             }
-            faults = [each for each in found.values() if isinstance(each, HeaderError)]
-            if isinstance(found.get(""), HeaderError) or len(faults) == len(found):
-                new = [each for fault in faults for each in lines_of(str(fault)) if each not in told]
-                told.update(new)
-                yield from (f"{_place(block)}: " + each for each in dict.fromkeys(new))
+            faults = [result for result in compiled.values() if isinstance(result, HeaderError)]
+            if isinstance(compiled.get(""), HeaderError) or len(faults) == len(compiled):
+                new = [
+                    message for fault in faults for message in lines_of(str(fault)) if message not in reported
+                ]
+                reported.update(new)
+                yield from (f"{_place(block)}: " + message for message in dict.fromkeys(new))
 
     def _warnings(self) -> Iterator[tuple[Block | None, str]]:
-        """Each with the block that it stands in, or else the first of its file."""
+        """Yield each warning with the block that it is in, or else with the first block of its file."""
         for file in self._files:
-            skipped = [(each, "Skipped. ") for each in file.unsupported if each.need in _SKIPPABLE]
+            skipped = [(note, "Skipped. ") for note in file.unsupported if note.need in _SKIPPABLE]
             blocks = [block for block in file.blocks if block.rows]
-            for note, opening in [*skipped, *((each, "") for each in file.warnings)]:
+            for note, opening in [*skipped, *((note, "") for note in file.warnings)]:
                 place = max(bisect_right(blocks, note.line, key=lambda block: block.line) - 1, 0)
                 yield blocks[place] if blocks else None, f"{_at(file, note)}: {opening}{note.message}"
 
     def _log(self) -> None:
         for file in () if self._has_logged else self._files:
-            for each in file.logged:
-                logger.log(min(each.level, logging.WARNING), "%s: %s", _at(file, each), each.message)
+            for entry in file.logged:
+                logger.log(min(entry.level, logging.WARNING), "%s: %s", _at(file, entry), entry.message)
         self._has_logged = True
+
+
+class _Recording:
+    """Keeps each bulk write as a change set, for `show` and `undo`."""
+
+    def __init__(
+        self,
+        transaction: Transaction,
+        lines: Sequence[Line],
+        tally_of: Callable[[Table], Tally],
+        timezone: str | None,
+    ) -> None:
+        self._transaction = transaction
+        self._lines = lines
+        self._tally_of = tally_of
+        self._timezone = timezone
+        starts: list[tuple[int, str]] = []
+        for line in lines:
+            if not starts or starts[-1][1] != line.block.path:
+                starts.append((line.serial, line.block.path))
+        self._files = tuple(starts)
+
+    def record(self, rows: Rows, written: Written) -> None:
+        """Links and translations are counted with the type of the first line that wrote them."""
+        serial = written.origins[ROW][0].as_py()
+        first = self._lines[bisect_left(self._lines, serial, key=lambda line: line.serial)]
+        tally = self._tally_of(first.statement.rows.table)
+        subject = Subject(
+            tally.name,
+            rows.table.name,
+            timezone=self._timezone,
+            written_columns=tuple(rows.columns[place].name for place in sorted(rows.written)),
+            files=self._files,
+            by_lines=True,
+            counted_in=tally.table,
+        )
+        identity, key = (
+            names if set(names) <= set(written.columns) else () for names in (rows.identity, rows.key)
+        )
+        with self._transaction.recording(subject) as recorder:
+            written.record(recorder, identity, key)
+        tally.add_change_sets(self._transaction.change_sets[-1:])
 
 
 def _count(
     lines: Sequence[Line],
     results: Results,
-    strays: Sequence[tuple[Stray, Tally]],
+    bad_rows: Sequence[tuple[BadSubtypeRow, Tally]],
     tally_of: Callable[[Table], Tally],
 ) -> list[tuple[Rejected, Tally]]:
     """Fill in the tallies. Returns the rejected lines, in order."""
@@ -220,11 +230,14 @@ def _count(
         tallies[statement].counts["read"] += count
     for (statement, outcome), count in results.counts.items():
         tallies[statement].counts[outcome] += count
-    rejected = [(Rejected(e.serial, e.block, e.row, e.error), tally) for e, tally in strays]
-    for _, tally in strays:
+    rejected = [
+        (Rejected(stray.serial, stray.block, stray.row, stray.error), tally) for stray, tally in bad_rows
+    ]
+    for _, tally in bad_rows:
         tally.counts["read"] += 1
     rejected += [
-        (Rejected(e.serial, e.block, e.row, error), tallies[e.statement]) for e, error in results.rejected
+        (Rejected(line.serial, line.block, line.row, error), tallies[line.statement])
+        for line, error in results.rejected
     ]
     for _, tally in rejected:
         tally.counts["rejected"] += 1
@@ -234,16 +247,16 @@ def _count(
             many = counted(len(unmatched), "REMOVE line")
             example = min(unmatched, key=lambda line: line.serial)
             tally.warn(f"{many} matched no row, from {example.block.path}, line {example.row.line}.")
-    return sorted(rejected, key=lambda each: each[0].serial)
+    return sorted(rejected, key=lambda pair: pair[0].serial)
 
 
 def _report(
     run: RunContext, rejected: Sequence[tuple[Rejected, Tally]], compiler: Compiler, named: Path | None
 ) -> None:
-    """One file of ImpEx holds all rejected lines, as they may refer to each other."""
+    """Write the rejects. One ImpEx file holds all rejected lines, as they may refer to each other."""
     if not rejected:
         return
-    every, tallies = [each for each, _ in rejected], {tally.table: tally for _, tally in rejected}
+    every, tallies = [reject for reject, _ in rejected], {tally.table: tally for _, tally in rejected}
     impex = (named or run.report_path(rejected[0][1].name, "rejects")).with_suffix(".impex")
     if named and named.suffix.lower() == ".csv":
         write_reasons(named, every)
@@ -251,11 +264,11 @@ def _report(
         impex = named
     write_impex(impex, every, compiler.labels)
     for position, tally in enumerate(tallies.values()):
-        own = [each for each, its in rejected if its is tally]
+        its_lines = [reject for reject, its in rejected if its is tally]
         path = named or (run.report_path(tally.name, "rejects") if position else impex.with_suffix(".csv"))
         if not named:
-            write_reasons(path, own)
-        tally.reject_reasons = commonest_reasons(own)
+            write_reasons(path, its_lines)
+        tally.reject_reasons = commonest_reasons(its_lines)
         tally.rejects_file = run.run_files.address_of(path.absolute())
     if impex != named:
         address = run.run_files.address_of(impex.absolute())
@@ -266,18 +279,18 @@ def _could_double(statement: Statement) -> bool:
     """Whether another writer could add a row with a line's key, and no index would refuse the second."""
     rows = statement.rows
     key = {rows.columns[place].name for _, place, _ in statement.keys}
-    is_unique = any(set(each.columns) <= key for each in rows.table.unique_keys)
+    is_unique = any(set(unique_key.columns) <= key for unique_key in rows.table.unique_keys)
     return statement.inserts and bool(key) and not is_unique
 
 
 def _unreadable(files: Sequence[ImpexFile], skip_scripts: bool) -> Iterator[str]:
     for file in files:
-        notes = [(each, "") for each in file.errors]
-        for each in file.unsupported:
-            if each.need is Need.PROPERTY:
-                notes.append((each, ""))
-            elif each.need in _SKIPPABLE and not skip_scripts:
-                notes.append((each, advice(" To run the rest without it, {} {skip_scripts}.", PASS)))
+        notes = [(note, "") for note in file.errors]
+        for unsupported in file.unsupported:
+            if unsupported.need is Need.PROPERTY:
+                notes.append((unsupported, ""))
+            elif unsupported.need in _SKIPPABLE and not skip_scripts:
+                notes.append((unsupported, advice(" To run the rest without it, {} {skip_scripts}.", PASS)))
         for note, remedy in sorted(notes, key=lambda pair: pair[0].line):
             yield f"{_at(file, note)}: " + note.message + remedy
 

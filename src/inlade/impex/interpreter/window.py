@@ -1,4 +1,4 @@
-"""Cuts the lines into windows, and runs one in memory. Later lines win, even over one that had to wait."""
+"""Cuts the lines into windows, and runs the lines of one window in memory."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence, Set
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import count, groupby, repeat
 
 from inlade.impex.compiler.headers import Compiler
-from inlade.impex.compiler.statements import Given, Statement
+from inlade.impex.compiler.statements import Prepared, Statement
 from inlade.impex.errors import LineError, UnresolvedError
 from inlade.impex.parser.lines import PlainRow
 from inlade.impex.parser.syntax import Block, Row
@@ -27,7 +27,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Stray:
+class BadSubtypeRow:
     """A row whose first cell names a subtype that its header cannot run for."""
 
     serial: int
@@ -40,54 +40,66 @@ def subtype_of(row: Row) -> str:
     return "" if isinstance(row, PlainRow) else row.cells[0]
 
 
-def number_lines(blocks: Sequence[Block], compiler: Compiler) -> tuple[list[Line], list[Stray]]:
+def number_lines(blocks: Sequence[Block], compiler: Compiler) -> tuple[list[Line], list[BadSubtypeRow]]:
     lines: list[Line] = []
-    strays: list[Stray] = []
+    bad_rows: list[BadSubtypeRow] = []
     serial = 0
     for block in blocks:
         for subtype, group in groupby(block.rows, subtype_of):
-            found, rows = compiler.statement(block, subtype), list(group)
-            if isinstance(found, Statement):
-                lines += map(Line, count(serial), repeat(block), rows, repeat(found))
+            statement, rows = compiler.statement(block, subtype), list(group)
+            if isinstance(statement, Statement):
+                lines += map(Line, count(serial), repeat(block), rows, repeat(statement))
             else:
-                strays += map(
-                    Stray, count(serial), repeat(block), rows, repeat(LineError(str(found), None, subtype))
+                bad_rows += map(
+                    BadSubtypeRow,
+                    count(serial),
+                    repeat(block),
+                    rows,
+                    repeat(LineError(str(statement), None, subtype)),
                 )
             serial += len(rows)
-    return lines, strays
+    return lines, bad_rows
 
 
 def windows(lines: Sequence[Line], size: int) -> Iterator[Sequence[Line]]:
-    """A trigger may change any table, so the lines of another table wait until it has fired."""
+    """Cut the lines into windows of at most about `size`.
+
+    A trigger may change any table, so a window also ends after the lines of a table with triggers.
+    """
     start, weight = 0, 0
-    statement, own = None, 1
+    statement, line_weight = None, 1
     triggered: Rows | None = None
     for position, line in enumerate(lines):
         is_cut = weight >= size
         if line.statement is not statement:
             statement = line.statement
-            own = _WEIGHT_OF_READING if statement.reads_files else 1
+            line_weight = _WEIGHT_OF_READING if statement.reads_files else 1
             is_cut = is_cut or (triggered is not None and triggered is not statement.rows)
             triggered = statement.rows if statement.rows.table.has_triggers else None
         if is_cut:
             yield lines[start:position]
             start, weight = position, 0
-        weight += own
+        weight += line_weight
     if start < len(lines):
         yield lines[start:]
 
 
-def prepare(lines: Sequence[Line]) -> list[Given | LineError]:
-    """All lines of one statement are read together, wherever they stand."""
+def prepare(lines: Sequence[Line]) -> list[Prepared | LineError]:
+    """Read the cells of each line. The lines of one statement are read together, wherever they stand."""
     rows: dict[Statement, list[Row]] = defaultdict(list)
     for line in lines:
         rows[line.statement].append(line.row)
-    prepared = {statement: iter(statement.prepare(own)) for statement, own in rows.items()}
+    prepared = {
+        statement: iter(statement.prepare(statement_rows)) for statement, statement_rows in rows.items()
+    }
     return [next(prepared[line.statement]) for line in lines]
 
 
 class Precedence:
-    """Remembers which lines have found each row, from the first line that waits."""
+    """Lets later lines win over an earlier line that had to wait for a later pass.
+
+    From the first line that waits, this remembers which lines have matched each row.
+    """
 
     def __init__(self) -> None:
         self.is_needed = False
@@ -100,7 +112,9 @@ class Precedence:
 
     def later_than(self, line: Line, record: Record) -> list[Line]:
         known = [*self._written.get(record.rows.anchor(record), ()), *self._fresh.get(record, ())]
-        return sorted((each for each in known if each.serial > line.serial), key=lambda each: each.serial)
+        return sorted(
+            (other for other in known if other.serial > line.serial), key=lambda other: other.serial
+        )
 
     def reset(self) -> None:
         self._fresh.clear()
@@ -119,7 +133,7 @@ class Precedence:
 @dataclass(slots=True)
 class Waiting:
     line: Line
-    given: Given
+    given: Prepared
     error: UnresolvedError
 
 
@@ -127,16 +141,16 @@ class Waiting:
 class _Done:
     statement: Statement
     outcome: str
-    records: list[Record]  # that it has changed
+    records: list[Record]  # those that the line changed
 
 
 class Window:
-    """With `is_late`, its lines have waited, and later ones have run before them."""
+    """One run through some lines, in memory. `is_late` says that they have waited behind later lines."""
 
     def __init__(self, working: WorkingSet, precedence: Precedence, is_late: bool) -> None:
         self.waiting: list[Waiting] = []
         self.rejected: list[tuple[Line, LineError]] = []
-        self.unmatched: list[Line] = []  # of REMOVE
+        self.unmatched: list[Line] = []  # REMOVE lines that found no row
         self._working = working
         self._precedence = precedence
         self._is_late = is_late
@@ -145,41 +159,40 @@ class Window:
         self._last: dict[Record, _Done] = {}
         self._shells: dict[Line, Record] = {}
 
-    def run(self, lines: Iterable[tuple[Line, Given | LineError]]) -> None:
-        """One pass."""
-        for line, given in lines:
-            if isinstance(given, LineError):
-                self.rejected.append((line, given))
+    def run(self, lines: Iterable[tuple[Line, Prepared | LineError]]) -> None:
+        for line, prepared in lines:
+            if isinstance(prepared, LineError):
+                self.rejected.append((line, prepared))
             else:
-                self._try(line, given)
+                self._try(line, prepared)
 
     def run_again(self) -> None:
-        """More passes, until one gains nothing."""
+        """Retry the waiting lines until a pass resolves none."""
         while self.waiting:
             waiting, self.waiting = self.waiting, []
-            for each in waiting:
-                if each.error.may_succeed():
-                    self._try(each.line, each.given)
+            for entry in waiting:
+                if entry.error.may_succeed():
+                    self._try(entry.line, entry.given)
                 else:
-                    self.waiting.append(each)
+                    self.waiting.append(entry)
             if len(self.waiting) == len(waiting):
                 return
 
-    def break_circles(self, barred: Collection[Line]) -> set[Line]:
+    def break_cycles(self, barred: Collection[Line]) -> set[Line]:
         """Create the rows of waiting lines without what they wait for, and then run those lines.
 
-        Returns the lines that have a row but could not be finished. If there are any, the window is spoilt.
+        Returns the lines that got a row but could not be finished. If there are any, discard the window.
         """
-        while [each for each in self.waiting if each.line not in barred and self._make_shell(each)]:
+        while [entry for entry in self.waiting if entry.line not in barred and self._make_shell(entry)]:
             pass
         if self._shells:
             waiting, self.waiting = self.waiting, []
-            self.run((each.line, each.given) for each in waiting)
+            self.run((entry.line, entry.given) for entry in waiting)
             self.run_again()
         return set(self._shells)
 
     def outcomes(self, changed: Set[Record]) -> Counter[tuple[Statement, str]]:
-        """Of the lines that have run. Changes that cancel out are no changes."""
+        """Count the outcomes of the lines that have run. Changes that cancel out are not counted."""
         counts = self._idle.copy()
         for done in self._done:
             if changed.isdisjoint(done.records):
@@ -187,35 +200,35 @@ class Window:
         counts.update((done.statement, done.outcome) for done in self._done)
         return counts
 
-    def _try(self, line: Line, given: Given) -> None:
+    def _try(self, line: Line, prepared: Prepared) -> None:
         try:
-            self._run(line, given)
+            self._run(line, prepared)
         except LineError as error:
             self._working.take_back_line()
             error.__traceback__ = None
             if isinstance(error, UnresolvedError):
                 self._precedence.is_needed = True
-                self.waiting.append(Waiting(line, given, error))
+                self.waiting.append(Waiting(line, prepared, error))
             else:
                 self.rejected.append((line, error))
 
-    def _run(self, line: Line, given: Given) -> None:
+    def _run(self, line: Line, prepared: Prepared) -> None:
         statement = line.statement
         shell = self._shells.get(line) if self._shells else None
         if shell and shell.values is None:
             raise LineError("a later line has removed its row")
-        key, records = ((), (shell,)) if shell else statement.match(given)
+        key, records = ((), (shell,)) if shell else statement.match(prepared)
         if statement.remover:
             self._remove(line, records)
             return
         for record in records:
-            statement.assign(record, given)
+            statement.assign(record, prepared)
             if self._is_late:
                 self._replay_after(line, record)
         is_new = bool(shell) or not records
-        records = records or (statement.create(key, given),)
+        records = records or (statement.create(key, prepared),)
         if statement.labelling.columns:
-            statement.check_labels(records, given)
+            statement.check_labels(records, prepared)
         if self._working.journal or shell:
             changes = self._working.conclude_line(line.serial)
             if shell:
@@ -226,12 +239,12 @@ class Window:
         if shell:
             del self._shells[line]
         if statement.labelling.columns:
-            statement.give_labels(records[0], given)
+            statement.give_labels(records[0], prepared)
         for record in records if self._precedence.is_needed else ():
             self._precedence.note(record, line)
 
     def _note_changes(self, done: _Done, record: Record) -> None:
-        """As in a feed, the last of the lines that one header has for a row counts, and the rest do not."""
+        """As in a feed, if one header has several lines for a row, all but the last are superseded."""
         earlier, statement = self._last.get(record), done.statement
         if earlier and earlier.statement is statement and not statement.slots and len(done.records) == 1:
             done.outcome, earlier.outcome = earlier.outcome, "superseded"
@@ -241,9 +254,11 @@ class Window:
     def _remove(self, line: Line, records: Sequence[Record]) -> None:
         statement = line.statement
         assert statement.remover is not None
-        doomed = [each for each in records if not (self._is_late and self._precedence.later_than(line, each))]
-        if doomed:
-            statement.remover.remove(doomed)
+        to_remove = [
+            record for record in records if not (self._is_late and self._precedence.later_than(line, record))
+        ]
+        if to_remove:
+            statement.remover.remove(to_remove)
             self._done.append(_Done(statement, "deleted", self._working.conclude_line(line.serial)))
         elif records:
             self._idle[statement, "superseded"] += 1
@@ -255,25 +270,25 @@ class Window:
 
     def _replay_after(self, line: Line, record: Record) -> None:
         for later in self._precedence.later_than(line, record):
-            [given] = later.statement.prepare([later.row])
-            if isinstance(given, LineError):
-                raise given
-            later.statement.assign(record, given, is_replay=True)
+            [prepared] = later.statement.prepare([later.row])
+            if isinstance(prepared, LineError):
+                raise prepared
+            later.statement.assign(record, prepared, is_replay=True)
 
     def _make_shell(self, waiting: Waiting) -> bool:
-        line, given, statement = waiting.line, waiting.given, waiting.line.statement
+        line, prepared, statement = waiting.line, waiting.given, waiting.line.statement
         if not statement.inserts or line in self._shells:
             return False
         try:
-            key, records = statement.match(given)
+            key, records = statement.match(prepared)
             if records:
                 return False
-            record = statement.create(key, given, is_shell=True)
-            statement.check_labels([record], given)
+            record = statement.create(key, prepared, is_shell=True)
+            statement.check_labels([record], prepared)
             self._working.conclude_line(line.serial)
         except LineError:
             self._working.take_back_line()
             return False
-        statement.give_labels(record, given)
+        statement.give_labels(record, prepared)
         self._shells[line] = record
         return True

@@ -1,1 +1,1 @@
-"""ImpEx text to values. Knows no database."""
+"""Parses ImpEx text into values, without a database."""

@@ -28,8 +28,10 @@ _PREFIXES = {"+": Change.APPEND, "-": Change.REMOVE, "+?": Change.MERGE}
 
 
 def leaf_values(attribute: Attribute, cell: str) -> tuple[str | None, ...]:
-    """One value for each leaf. An empty cell takes the column's default, or else gives None for each leaf,
-    unless the defaults inside the brackets name a whole row.
+    """Split a cell into one value for each leaf of the attribute.
+
+    An empty cell takes the column's default. Without one, each leaf is None, unless the defaults inside the
+    brackets name a whole row.
     """
     cell = cell or attribute.modifiers.get("default") or ""
     if not attribute.parts:
@@ -44,26 +46,28 @@ def mode_of(attribute: Attribute) -> Change:
 
 
 def elements(attribute: Attribute, cell: str) -> list[tuple[Change, str]]:
-    """An empty cell takes the column's default. A prefix holds until the next one."""
+    """Split a collection. An empty cell takes the default, and a prefix such as (+) holds until the next."""
     cell = cell or attribute.modifiers.get("default") or ""
-    found = _changes(attribute, _split(cell, attribute.modifiers.get("collection-delimiter") or ","))
-    return [each for each in found if each[1]] if attribute.modifiers.is_on("ignorenull") else found
+    changes = _changes(attribute, _split(cell, attribute.modifiers.get("collection-delimiter") or ","))
+    return (
+        [element for element in changes if element[1]] if attribute.modifiers.is_on("ignorenull") else changes
+    )
 
 
 def pairs(attribute: Attribute, cell: str) -> list[tuple[Change, str, str]]:
-    """Each entry's change, key and value. A key that is removed needs no value."""
+    """Split a map into each entry's change, key and value. A key that is removed needs no value."""
     cell = cell or attribute.modifiers.get("default") or ""
     arrow = attribute.modifiers.get("key2value-delimiter") or "->"
     delimiter = attribute.modifiers.get("map-delimiter") or _map_delimiter(cell, arrow)
-    found = []
+    entries = []
     for change, entry in _changes(attribute, _split(cell, delimiter)):
         if not entry:
             continue
         key, *values = _split(entry, arrow, limit=1)
         if not key or not (values or change is Change.REMOVE):
             raise CellError(f"{excerpt(entry)} is not a map's entry, such as key{arrow}value")
-        found.append((change, key, "".join(values)))
-    return found
+        entries.append((change, key, "".join(values)))
+    return entries
 
 
 def map_sides(attribute: Attribute) -> tuple[Attribute, Attribute]:
@@ -74,55 +78,8 @@ def map_sides(attribute: Attribute) -> tuple[Attribute, Attribute]:
     return parts.get("key", Attribute("key")), parts.get("value", Attribute("value"))
 
 
-def _filled(attribute: Attribute, text: str, delimiter: str) -> tuple[str | None, ...]:
-    """The text's parts, with the defaults of what is nested in the attribute where it has none."""
-    defaults = [value for part in attribute.parts for value in _defaults(part, delimiter)] or [None]
-    given = _split(text, delimiter) if len(defaults) > 1 else [text]
-    if any(given[len(defaults) :]):
-        names = delimiter.join(leaf.name for leaf in attribute.leaves)
-        raise CellError(
-            f"{excerpt(text)} has {len(given)} parts, but {attribute.name} takes {len(defaults)}: {names}"
-        )
-    given += [""] * (len(defaults) - len(given))
-    return tuple(value or default for value, default in zip(given, defaults, strict=False))
-
-
-def _defaults(part: Attribute, outer_delimiter: str) -> tuple[str | None, ...]:
-    default = part.modifiers.get("default") or ""
-    # A default that comes from a macro has colons, whatever the column that uses the macro splits on.
-    inherited = outer_delimiter if outer_delimiter in default or not default else ":"
-    return _filled(part, default, part.modifiers.get("path-delimiter") or inherited)
-
-
-def _changes(attribute: Attribute, texts: list[str]) -> list[tuple[Change, str]]:
-    change = mode_of(attribute)
-    found = []
-    for text in texts:
-        prefix = _PREFIX.match(text)
-        change = _PREFIXES[prefix[1]] if prefix else change
-        found.append((change, text[prefix.end() :] if prefix else text))
-    return found
-
-
-def _map_delimiter(cell: str, arrow: str) -> str:
-    """A comma splits entries only if each piece is one, since values often hold commas."""
-    entries = [piece for piece in _split(cell, ",") if piece]
-    is_list = ";" not in cell and all(arrow in entry or entry.startswith("(-)") for entry in entries)
-    return "," if is_list else ";"
-
-
-def _split(text: str, delimiter: str, limit: int = 0) -> list[str]:
-    """Trimmed pieces. A backslash makes the delimiter text, and is itself text anywhere else."""
-    if not text:
-        return []
-    if "\\" not in text:
-        return [piece.strip() for piece in text.split(delimiter, limit or -1)]
-    pieces = re.split(rf"(?<!\\){re.escape(delimiter)}", text, maxsplit=limit)
-    return [piece.replace("\\" + delimiter, delimiter).strip() for piece in pieces]
-
-
 def row_text(cells: Sequence[str]) -> str:
-    """A row for a file that defines no macros. The first cell is the subtype's."""
+    """Write cells as a row that parses back to them in a file without macros. The first is the subtype."""
     if not any(cells):
         return ";" + ";".join(['""'] * max(1, len(cells) - 1))  # Bare semicolons would be an empty line.
     row = ";".join(_quoted(cell) if _NEEDS_QUOTES.search(cell) else cell for cell in cells)
@@ -138,6 +95,53 @@ def header_text(expanded: str) -> str:
 def locale_line(locale: str) -> str:
     parts = ", ".join(f'"{part}"' for part in re.split("[-_]", locale))
     return f"#% impex.setLocale(new Locale({parts}));"
+
+
+def _filled(attribute: Attribute, text: str, delimiter: str) -> tuple[str | None, ...]:
+    """Split the text into parts, and fill the missing ones from the defaults of the nested attributes."""
+    defaults = [value for part in attribute.parts for value in _defaults(part, delimiter)] or [None]
+    pieces = _split(text, delimiter) if len(defaults) > 1 else [text]
+    if any(pieces[len(defaults) :]):
+        names = delimiter.join(leaf.name for leaf in attribute.leaves)
+        raise CellError(
+            f"{excerpt(text)} has {len(pieces)} parts, but {attribute.name} takes {len(defaults)}: {names}"
+        )
+    pieces += [""] * (len(defaults) - len(pieces))
+    return tuple(value or default for value, default in zip(pieces, defaults, strict=False))
+
+
+def _defaults(part: Attribute, outer_delimiter: str) -> tuple[str | None, ...]:
+    default = part.modifiers.get("default") or ""
+    # A default that comes from a macro has colons, whatever the column that uses the macro splits on.
+    inherited = outer_delimiter if outer_delimiter in default or not default else ":"
+    return _filled(part, default, part.modifiers.get("path-delimiter") or inherited)
+
+
+def _changes(attribute: Attribute, texts: list[str]) -> list[tuple[Change, str]]:
+    change = mode_of(attribute)
+    changes = []
+    for text in texts:
+        prefix = _PREFIX.match(text)
+        change = _PREFIXES[prefix[1]] if prefix else change
+        changes.append((change, text[prefix.end() :] if prefix else text))
+    return changes
+
+
+def _map_delimiter(cell: str, arrow: str) -> str:
+    """A comma splits entries only if each piece is one, since values often hold commas."""
+    entries = [piece for piece in _split(cell, ",") if piece]
+    is_list = ";" not in cell and all(arrow in entry or entry.startswith("(-)") for entry in entries)
+    return "," if is_list else ";"
+
+
+def _split(text: str, delimiter: str, limit: int = 0) -> list[str]:
+    """Split and trim. A backslash escapes the delimiter, and is ordinary text anywhere else."""
+    if not text:
+        return []
+    if "\\" not in text:
+        return [piece.strip() for piece in text.split(delimiter, limit or -1)]
+    pieces = re.split(rf"(?<!\\){re.escape(delimiter)}", text, maxsplit=limit)
+    return [piece.replace("\\" + delimiter, delimiter).strip() for piece in pieces]
 
 
 def _quoted(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Dates and times as a Java `dateformat` or ISO 8601 writes them. 31 June is an error, not 1 July."""
+"""Reads dates and times by a Java `dateformat`, or as ISO 8601. 31 June is an error, not 1 July."""
 
 import re
 from collections.abc import Mapping
@@ -80,6 +80,7 @@ class Field:
 
 @lru_cache(maxsize=256)
 def pieces_of(pattern: str) -> tuple[Field | str, ...]:
+    """Check a `dateformat`, and split it into its fields and the text between them."""
     if len(pattern) > MAX_LENGTH:
         raise CellError(f"the dateformat is longer than {MAX_LENGTH} characters")
     pieces: list[Field | str] = []
@@ -95,32 +96,13 @@ def pieces_of(pattern: str) -> tuple[Field | str, ...]:
     return tuple(piece.replace("''", "'") if isinstance(piece, str) else piece for piece in pieces)
 
 
-def _fault(fields: list[Field]) -> str | None:
-    for field in fields:
-        if field.letter == "Y":
-            return "has Y, the year of a week; the calendar's year is yyyy"
-        if field.letter not in _MEANINGS:
-            return f"has the letter {field.letter}, which cannot be read; text goes in quotes, as in 'T'"
-    meanings = [field.meaning for field in fields]
-    if not meanings:
-        return "has no field, such as yyyy or HH"
-    if twice := next((meaning for meaning in meanings if meanings.count(meaning) > 1), None):
-        return f"has the {twice} twice (MM is the month, and mm the minute)"
-    if "day of the year" in meanings and "month" in meanings:
-        return "has D, the day of the year; the day of the month is dd"
-    for meaning, needed, written in _NEEDS:
-        if meaning in meanings and needed not in meanings:
-            return f"has the {meaning} but not the {needed} ({written})"
-    return None
-
-
 def read_iso(cell: str) -> str:
-    found = _ISO.fullmatch(cell.strip())
-    if not found:
+    match = _ISO.fullmatch(cell.strip())
+    if not match:
         raise CellError(
             "not an ISO 8601 date or time; give the column a modifier such as [dateformat=dd.MM.yyyy]"
         )
-    day, clock = found[1], found[2] or found[3]
+    day, clock = match[1], match[2] or match[3]
     try:
         return _text(date.fromisoformat(day) if day else None, time.fromisoformat(clock) if clock else None)
     except ValueError:
@@ -135,12 +117,12 @@ class DateFormat:
     names: Mapping[str, Mapping[str, int]]  # of each field that is written in words, by its meaning
 
     def read(self, cell: str) -> str:
-        found = self.expression.fullmatch(cell.strip())
-        if not found:
+        match = self.expression.fullmatch(cell.strip())
+        if not match:
             raise CellError(f"does not fit the dateformat {self.pattern}")
-        given = dict(zip(self.fields, found.groups(), strict=True))
+        texts = dict(zip(self.fields, match.groups(), strict=True))
         try:
-            values = {field.meaning: self._value(field, text) for field, text in given.items()}
+            values = {field.meaning: self._value(field, text) for field, text in texts.items()}
             hour = next((field.letter for field in self.fields if field.meaning == "hour"), None)
             return _text(_date(values) if "year" in values else None, _time(values, hour) if hour else None)
         except CellError:
@@ -183,6 +165,25 @@ def date_format(pattern: str, locale: str) -> DateFormat:
     return DateFormat(pattern, re.compile(expression, re.IGNORECASE), fields, names)
 
 
+def _fault(fields: list[Field]) -> str | None:
+    for field in fields:
+        if field.letter == "Y":
+            return "has Y, the year of a week; the calendar's year is yyyy"
+        if field.letter not in _MEANINGS:
+            return f"has the letter {field.letter}, which cannot be read; text goes in quotes, as in 'T'"
+    meanings = [field.meaning for field in fields]
+    if not meanings:
+        return "has no field, such as yyyy or HH"
+    if twice := next((meaning for meaning in meanings if meanings.count(meaning) > 1), None):
+        return f"has the {twice} twice (MM is the month, and mm the minute)"
+    if "day of the year" in meanings and "month" in meanings:
+        return "has D, the day of the year; the day of the month is dd"
+    for meaning, needed, written in _NEEDS:
+        if meaning in meanings and needed not in meanings:
+            return f"has the {meaning} but not the {needed} ({written})"
+    return None
+
+
 def _literal(text: str) -> str:
     return r"\s++".join(map(re.escape, re.split(r"\s+", text)))
 
@@ -201,7 +202,7 @@ def _digits(field: Field, *, abuts: bool) -> str:
 
 
 def _microseconds(text: str, count: int) -> int:
-    """Java counts milliseconds, so that its 0.5 is 0.005. Only text that all would read alike passes."""
+    """Java counts milliseconds, so it reads 0.5 as 0.005. Accept only fractions that are not ambiguous."""
     if text[6:].strip("0") or (int(text) and len(text) != max(3, count)):
         raise CellError(
             f"the fraction of a second needs {max(3, count)} digits, down to microseconds at most"
@@ -244,6 +245,6 @@ def _time(values: Mapping[str, int], letter: str) -> time:
 
 
 def _text(day: date | None, clock: time | None) -> str:
-    moment = datetime.combine(day, clock) if day and clock else day or clock
-    assert moment  # A pattern has a year or an hour.
-    return moment.isoformat()
+    value = datetime.combine(day, clock) if day and clock else day or clock
+    assert value  # A pattern has a year or an hour.
+    return value.isoformat()

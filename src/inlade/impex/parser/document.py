@@ -53,65 +53,44 @@ _EXCEL_HINT = re.compile(r"sep=;[\s;]*")
 _PADDING = re.compile(r"[\s;]*")
 
 
-def switches_properties_on(header: Header) -> bool:
-    return short_name(header.modifiers.get("processor") or "") == "ConfigPropertyImportProcessor"
+def find_impex(sources: Sequence[str], remote: Remote | None = None) -> list[str]:
+    """List the files to read. A folder stands for its .impex files, in the order of their names."""
+    patterns = (
+        str(Path(glob.escape(source), "*.impex")) if source and Path(source).is_dir() else source
+        for source in sources
+    )
+    return find_files(list(map(public, patterns)), remote)
 
 
-@lru_cache(maxsize=512)
-def needs_of(header: Header) -> tuple[tuple[str, Need, str], ...]:
-    """The message, need and name of each Java class and special column, once each."""
-    found: dict[tuple[Need, str], str] = {}
-    for _, modifiers in _modified(header):
-        for modifier, need in _CLASSES.items():
-            name = modifiers.get(modifier)
-            if not name or (need is Need.TRANSLATOR and short_name(name) in FILE_TRANSLATORS):
-                continue
-            if need is not Need.PROCESSOR:
-                found[need, name] = f"The {need} {name} is a Java class. Bind it under `translators`."
-            elif not switches_properties_on(header):
-                found[need, name] = f"The processor {name} is a Java class, which cannot run here."
-    for column in header.columns:
-        attribute = column.attribute
-        if attribute.sigil == "@" and not attribute.modifiers.get("translator"):
-            found[Need.SPECIAL_COLUMN, attribute.name] = (
-                f"The special column @{attribute.name} names no translator to read it."
-            )
-    return tuple((message, need, name) for (need, name), message in found.items())
+def read_files(
+    paths: Sequence[str], reading: Reading, header: str | None = None, remote: Remote | None = None
+) -> list[ImpexFile]:
+    """With a stored `header`, the files hold plain CSV rows."""
+    files = []
+    with closing(Remote()) as fallback:
+        for path in paths:
+            with open_file(path, remote or fallback) as file:
+                files.append(parse_stream(cast("BinaryIO", file.stream), path, reading, header))
+        check_unchanged(paths, remote or fallback)
+    return files
 
 
-@lru_cache(maxsize=512)
-def doubts_about(header: Header) -> tuple[str, ...]:
-    """Warnings of what is probably a slip."""
-    doubts = []
-    for owner, modifiers in _modified(header):
-        has_class = any(map(modifiers.get, _CLASSES))  # A class may take modifiers of its own.
-        for name, value in modifiers.pairs:
-            if not (has_class or name in _KNOWN or name.startswith("disable.")):
-                doubts.append(f"The modifier {name} of {owner} is not known, and has no effect.")
-            elif value[:1] == "$" and value[1:2].isalpha() and not value.startswith("$config-"):
-                doubts.append(f"The {name} of {owner} is {value}, but no such macro is defined above it.")
-    return tuple(dict.fromkeys(doubts))
-
-
-def _modified(header: Header) -> Iterator[tuple[str, Modifiers]]:
-    yield header.type, header.modifiers
-    for column in header.columns:
-        yield from _within(column.attribute)
-
-
-def _within(attribute: Attribute) -> Iterator[tuple[str, Modifiers]]:
-    yield attribute.name, attribute.modifiers
-    for part in attribute.parts:
-        yield from _within(part)
+def read_or_explain(path: str, reading: Reading, remote: Remote) -> ImpexFile:
+    """Read a file for a check. If it is not text, that is returned as one of its errors."""
+    try:
+        return read_files([path], reading, remote=remote)[0]
+    except FeedError as error:
+        match = re.fullmatch(rf"{re.escape(path)}, line (\d+): (.*)", str(error), re.DOTALL)
+        return ImpexFile(path, 0, (), (Note(int(match[1]), match[2]) if match else Note(1, str(error)),))
 
 
 def parse_stream(stream: BinaryIO, path: str, reading: Reading, header: str | None = None) -> ImpexFile:
-    """Bytes that are not text in the encoding raise a FeedError, since no line after them can be trusted."""
+    """Bytes that are invalid in the encoding raise `FeedError`, since no line after them can be trusted."""
     return parse_text("".join(Text(stream, path, reading.encoding).chunks()), path, reading, header)
 
 
 def parse_text(text: str, path: str, reading: Reading, header: str | None = None) -> ImpexFile:
-    """With `header`, a stored one, the text holds plain CSV rows, and notes on the header have line 0."""
+    """With a stored `header`, the text holds plain CSV rows, and notes on the header have line 0."""
     parser = _Parser(path, reading, len(text))
     if header is None:
         parser.read_impex(text)
@@ -137,7 +116,7 @@ class _Parser:
         self._conditions: list[int] = []  # the line of each `if:` that is open
         self._block: Block | None = None
         self._rows: list[Row] = []
-        # Why a row cannot stand here while there is no block. It is said once, not for every row.
+        # Why a row cannot stand here while there is no block. Only the first such row is reported.
         self._no_block: str | None = "This row has no header above it, such as INSERT_UPDATE Type;code."
 
     def result(self) -> ImpexFile:
@@ -222,7 +201,7 @@ class _Parser:
             self._record(lines.cells(line), is_quoted=line.startswith('"'))
 
     def _record(self, cells: list[str], *, is_quoted: bool) -> None:
-        """A row, or any statement that a spreadsheet or a `;` of its own has put in quotes."""
+        """Read a row, or a statement that is in quotes because of a spreadsheet or a `;` within it."""
         first = cells[0].lstrip()
         if first.startswith("#%"):
             self._script(";".join(cells).lstrip()[2:])
@@ -246,11 +225,11 @@ class _Parser:
             self._no_block = f"This row's header, on line {self._line}, is under an `if:`. Repeat it here."
             return
         header = read_header(self._macros.expand(text))
-        if switches_properties_on(header):
+        if _switches_properties_on(header):
             self._no_block = "A ConfigPropertyImportProcessor header takes no rows."
             return
-        self._unsupported += [Unsupported(self._line, *need) for need in needs_of(header)]
-        self._warnings += [Note(self._line, doubt) for doubt in doubts_about(header)]
+        self._unsupported += [Unsupported(self._line, *need) for need in _needs_of(header)]
+        self._warnings += [Note(self._line, warning) for warning in _warnings_about(header)]
         self._open(header, self._line)
 
     def _open(self, header: Header, line: int) -> None:
@@ -316,7 +295,7 @@ class _Parser:
         message = "A user-rights block cannot run here."
         self._unsupported.append(Unsupported(self._line, message, Need.USER_RIGHTS))
         for _, line in lines.numbered:
-            if (found := _USER_RIGHTS.match(line)) and found[1].upper() == "END":
+            if (match := _USER_RIGHTS.match(line)) and match[1].upper() == "END":
                 return
         raise Malformed("This $START_USERRIGHTS has no $END_USERRIGHTS.")
 
@@ -330,7 +309,7 @@ class _Parser:
 
 
 def _body(written: str, lines: Lines) -> str:
-    """A macro's body, which may be quoted as a cell is."""
+    """Read a macro's body, which may be quoted as a cell is."""
     if not written.startswith('"'):
         return _unpadded(lines.joined(written))
     if written.count('"') % 2 == 0 and not _unpadded(written).endswith('"'):
@@ -344,31 +323,53 @@ def _unpadded(text: str) -> str:
     return text[: len(text) - (padding.end() if padding else 0)]
 
 
-def find_impex(sources: Sequence[str], remote: Remote | None = None) -> list[str]:
-    """A folder stands for its .impex files, in the order of their names."""
-    given = (
-        str(Path(glob.escape(each), "*.impex")) if each and Path(each).is_dir() else each for each in sources
-    )
-    return find_files(list(map(public, given)), remote)
+def _switches_properties_on(header: Header) -> bool:
+    return short_name(header.modifiers.get("processor") or "") == "ConfigPropertyImportProcessor"
 
 
-def read_or_explain(path: str, reading: Reading, remote: Remote) -> ImpexFile:
-    """For a check, in which a file that is not text is one more error."""
-    try:
-        return read_files([path], reading, remote=remote)[0]
-    except FeedError as error:
-        found = re.fullmatch(rf"{re.escape(path)}, line (\d+): (.*)", str(error), re.DOTALL)
-        return ImpexFile(path, 0, (), (Note(int(found[1]), found[2]) if found else Note(1, str(error)),))
+@lru_cache(maxsize=512)
+def _needs_of(header: Header) -> tuple[tuple[str, Need, str], ...]:
+    """List the header's Java classes and special columns, each once, as (message, need, name)."""
+    messages: dict[tuple[Need, str], str] = {}
+    for _, modifiers in _modified(header):
+        for modifier, need in _CLASSES.items():
+            name = modifiers.get(modifier)
+            if not name or (need is Need.TRANSLATOR and short_name(name) in FILE_TRANSLATORS):
+                continue
+            if need is not Need.PROCESSOR:
+                messages[need, name] = f"The {need} {name} is a Java class. Bind it under `translators`."
+            elif not _switches_properties_on(header):
+                messages[need, name] = f"The processor {name} is a Java class, which cannot run here."
+    for column in header.columns:
+        attribute = column.attribute
+        if attribute.sigil == "@" and not attribute.modifiers.get("translator"):
+            messages[Need.SPECIAL_COLUMN, attribute.name] = (
+                f"The special column @{attribute.name} names no translator to read it."
+            )
+    return tuple((message, need, name) for (need, name), message in messages.items())
 
 
-def read_files(
-    paths: Sequence[str], reading: Reading, header: str | None = None, remote: Remote | None = None
-) -> list[ImpexFile]:
-    """With `header`, a stored one, the files hold plain CSV rows."""
-    files = []
-    with closing(Remote()) as own:
-        for path in paths:
-            with open_file(path, remote or own) as file:
-                files.append(parse_stream(cast("BinaryIO", file.stream), path, reading, header))
-        check_unchanged(paths, remote or own)
-    return files
+@lru_cache(maxsize=512)
+def _warnings_about(header: Header) -> tuple[str, ...]:
+    """Return warnings about modifiers that are probably mistakes."""
+    warnings = []
+    for owner, modifiers in _modified(header):
+        has_class = any(map(modifiers.get, _CLASSES))  # A class may take modifiers of its own.
+        for name, value in modifiers.pairs:
+            if not (has_class or name in _KNOWN or name.startswith("disable.")):
+                warnings.append(f"The modifier {name} of {owner} is not known, and has no effect.")
+            elif value[:1] == "$" and value[1:2].isalpha() and not value.startswith("$config-"):
+                warnings.append(f"The {name} of {owner} is {value}, but no such macro is defined above it.")
+    return tuple(dict.fromkeys(warnings))
+
+
+def _modified(header: Header) -> Iterator[tuple[str, Modifiers]]:
+    yield header.type, header.modifiers
+    for column in header.columns:
+        yield from _within(column.attribute)
+
+
+def _within(attribute: Attribute) -> Iterator[tuple[str, Modifiers]]:
+    yield attribute.name, attribute.modifiers
+    for part in attribute.parts:
+        yield from _within(part)

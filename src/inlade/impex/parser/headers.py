@@ -1,4 +1,4 @@
-"""A header's text, read to its mode, type and columns."""
+"""Parses a header line into its mode, type and columns."""
 
 import re
 from functools import lru_cache
@@ -32,7 +32,7 @@ _NEVER_EMPTY = ("path-delimiter", "collection-delimiter", "map-delimiter", "key2
 
 @lru_cache(maxsize=512)
 def read_header(text: str) -> Header:
-    """The text opens with a mode, and its macros are expanded."""
+    """The text must open with a mode, and have its macros expanded."""
     if len(text) > MAX_LENGTH:
         raise Malformed(f"This header is longer than the limit of {MAX_LENGTH:,} characters.")
     return _Reader(text).header()
@@ -117,9 +117,9 @@ class _Reader:
         return self._text[self._at : self._at + 1]
 
     def _take(self, mark: str) -> bool:
-        found = self._peek() == mark
-        self._at += found
-        return found
+        is_next = self._peek() == mark
+        self._at += is_next
+        return is_next
 
     def _expect(self, mark: str, what: str) -> None:
         if not self._take(mark):
@@ -127,11 +127,11 @@ class _Reader:
 
     def _read(self, pattern: re.Pattern[str], what: str) -> re.Match[str]:
         self._peek()
-        found = pattern.match(self._text, self._at)
-        if not found:
+        match = pattern.match(self._text, self._at)
+        if not match:
             raise self._expected(what)
-        self._at = found.end()
-        return found
+        self._at = match.end()
+        return match
 
     def _expected(self, what: str) -> Malformed:
         if macro := _MACRO.match(self._text, self._at):

@@ -1,4 +1,4 @@
-"""The lines of a text, and the cells that one or more of them hold."""
+"""Splits a text into lines, and one or more lines into cells."""
 
 import re
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class SplitRow:
 
 
 def simple_cells(line: str) -> list[str] | None:
-    """A quick split of a whole record, unless a quote in it is doubled, stray or hides a `;`."""
+    """Split a one-line record quickly. Returns None if a quote is doubled, stray or hides a `;`."""
     cells = [cell.strip() for cell in line.split(";")]
     if '"' not in line:
         return cells
@@ -49,7 +49,7 @@ class Lines:
         self._opening = re.compile(rf'[^\S{re.escape(delimiter)}]*+"')
 
     def joined(self, line: str) -> str:
-        """The line with those that continue it, whatever quotes they hold."""
+        """Join the line with those that continue it, whatever quotes they hold."""
         parts = []
         while (cut := self._cut(line)) is not None:
             parts.append(cut)
@@ -57,7 +57,7 @@ class Lines:
         return "".join(parts) + line
 
     def cells(self, line: str) -> list[str]:
-        """The cells of the record that opens with this line. Its other lines are taken too."""
+        """Return the cells of the record that opens with this line, and consume its other lines."""
         cells: list[str] = []
         quoted: str | None = None
         pieces: list[str] = []  # of the cell's text outside quotes, one for each line
@@ -90,11 +90,11 @@ class Lines:
         return cells
 
     def _quoted(self, line: str, start: int) -> tuple[str, str, int]:
-        """The cell's text, the line that closes it, and the place after its closing quote."""
+        """Return a quoted cell's text, the line that closes it, and the position after the closing quote."""
         parts = []
         while True:
             inside = _QUOTED.match(line, start)
-            assert inside  # It matches the empty text too.
+            assert inside  # the pattern matches the empty text too
             parts.append(inside[0])
             if inside.end() < len(line):
                 return "\n".join(parts).replace('""', '"'), line, inside.end() + 1
@@ -104,7 +104,7 @@ class Lines:
             line, start = following, 0
 
     def _cut(self, text: str) -> str | None:
-        """The text without the backslash that continues it, if one does."""
+        """Return the text without its continuation backslash, or None if it has none."""
         text = text.rstrip()
         return text[:-1] if self._continued and text.endswith("\\") else None
 

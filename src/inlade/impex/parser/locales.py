@@ -1,4 +1,4 @@
-"""What a locale says of numbers and dates, from the Unicode CLDR, which Java also uses."""
+"""Looks up how a locale writes numbers and dates, in the Unicode CLDR, which Java also uses."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -30,14 +30,13 @@ def marks_of(locale: str) -> Marks:
     grouping = next((marks for marks in _ALIKE if grouping in marks), grouping)
     decimal = get_decimal_symbol(known)
     if decimal == "," and " " not in grouping:
-        grouping += _ALIKE[
-            0
-        ]  # Editions of the CLDR differ on these locales, and a blank has no other meaning.
+        # Editions of the CLDR differ on these locales, and a blank has no other meaning.
+        grouping += _ALIKE[0]
     return Marks(decimal, grouping, known.decimal_formats[None].grouping[1])
 
 
 def names_of(locale: str, what: Literal["months", "days", "periods"]) -> dict[str, int]:
-    """Each long and short name, with its number: January is 1, Monday 0 and PM 12."""
+    """Map each long and short name to its number: January is 1, Monday 0 and PM 12."""
     known = _known(locale)
     if what == "periods":
         periods = known.day_periods["format"]["abbreviated"]
@@ -45,7 +44,7 @@ def names_of(locale: str, what: Literal["months", "days", "periods"]) -> dict[st
     locales = [_known("en"), known] if known.language == "en" else [known]  # British has Sept, and not Sep.
     return {
         name: number
-        for names in (each.months if what == "months" else each.days for each in locales)
+        for names in (source.months if what == "months" else source.days for source in locales)
         for context in ("stand-alone", "format")
         for width in ("abbreviated", "wide")
         for number, name in names[context][width].items()

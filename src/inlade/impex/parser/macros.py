@@ -1,4 +1,4 @@
-"""Macros and `$config-` properties, expanded within bounds."""
+"""Expands macros and `$config-` properties, with limits on their depth and size."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -19,7 +19,7 @@ _WORD_END = re.compile(r"(?<=\w)\b")
 
 class Macros:
     def __init__(self, properties: Mapping[str, str], size: int, on_missing: Callable[[str], None]) -> None:
-        """`size` is the file's. `on_missing` is told of each property that is used and has no value."""
+        """`size` is the file's length. `on_missing` is called for each used property that has no value."""
         self._properties = properties
         self._on_missing = on_missing
         self._allowance = _FILE_ALLOWANCE + _FILE_FACTOR * size
@@ -54,7 +54,7 @@ class Macros:
         return _USE.sub(substitute, text)
 
     def _value(self, word: str, within: tuple[str, ...]) -> tuple[str, int]:
-        """What the start of the word stands for, and how long that start is."""
+        """Return the value of the macro or property that starts the word, and the length of its name."""
         name = next((word[:length] for length in self._lengths if word[:length] in self._bodies), "")
         if word.startswith(PROPERTY) and len(name) <= len(PROPERTY):
             return self._property(word[len(PROPERTY) :])

@@ -1,4 +1,4 @@
-"""The few script statements that Inlade understands. None is ever run as code."""
+"""Reads the few script statements that Inlade understands. None is ever run as code."""
 
 import logging
 import re
@@ -55,9 +55,9 @@ class Script:
 
 
 def condition_step(code: str) -> int:
-    """1 for `if:`, -1 for `endif:`, else 0."""
-    found = _CONDITION.match(code, _start(code))
-    return 0 if not found else -1 if found[1].lower() == "endif" else 1
+    """Return 1 for `if:`, -1 for `endif:`, and otherwise 0."""
+    match = _CONDITION.match(code, _start(code))
+    return 0 if not match else -1 if match[1].lower() == "endif" else 1
 
 
 def read_script(code: str) -> Script:

@@ -1,4 +1,4 @@
-"""What an ImpEx file says, with its macros expanded."""
+"""Defines the parts of a parsed ImpEx file, whose macros have been expanded."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class Modifiers:
     pairs: tuple[tuple[str, str], ...] = ()  # each name once, in lower case; values without their quotes
 
     def get(self, name: str) -> str | None:
-        return next((value for own, value in self.pairs if own == name), None)
+        return next((value for key, value in self.pairs if key == name), None)
 
     def is_on(self, name: str) -> bool:
         return (self.get(name) or "").lower() == "true"
@@ -64,7 +64,7 @@ class Row(Protocol):
 
     @property
     def cells(self) -> list[str]:
-        """Unquoted and trimmed, as many as were written. Each call may split the text again."""
+        """The cells that were written, unquoted and trimmed. Each call may split the text again."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class ImpexFile:
 
 @dataclass(frozen=True)
 class Reading:
-    """What a file is read with, beside its own text."""
+    """The options that a file is read with."""
 
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)
     locale: str = "en"
@@ -144,5 +144,5 @@ class Malformed(ValueError):
 
 
 def excerpt(text: str) -> str:
-    """Enough of a user's text to find it by, for a message."""
+    """Quote the start of a user's text, for a message."""
     return repr(text if len(text) <= 40 else text[:40] + "...")

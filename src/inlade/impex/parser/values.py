@@ -16,6 +16,22 @@ _QUOTED = re.compile("'([^']*)'")
 _SCALES = {"%": -2, "\u2030": -3}
 
 
+def number_text(cell: str, pattern: str | None, locale: str | None) -> str:
+    """Return exact decimal text, such as -1234.5, with no exponent and no leading zeros."""
+    if not pattern and cell.isdigit() and cell.isascii():
+        return cell.lstrip("0") or "0"
+    return _read_number(cell, pattern, locale or "en")
+
+
+def moment_text(cell: str, pattern: str | None, locale: str | None) -> str:
+    """Return a date, a time or both in ISO 8601, with an offset only if the cell has one."""
+    return date_format(pattern, locale or "en").read(cell) if pattern else read_iso(cell)
+
+
+def check_date_pattern(pattern: str) -> None:
+    pieces_of(pattern.strip())
+
+
 @dataclass(frozen=True)
 class _Form:
     """One way to write a number: the text around its digits, and what that text means."""
@@ -26,15 +42,15 @@ class _Form:
     scale: int = 0
 
 
-def read_number(cell: str, pattern: str | None, locale: str) -> str:
+def _read_number(cell: str, pattern: str | None, locale: str) -> str:
     text = cell.strip().replace("\u2212", "-")
     for form in _forms(pattern or "#"):
         if not (text.startswith(form.prefix) and text.endswith(form.suffix)):
             continue
-        if found := _digits(locale).fullmatch(text[len(form.prefix) : len(text) - len(form.suffix)].strip()):
-            whole = re.sub("[^0-9]", "", found["whole"])
-            exponent = int(found["exponent"] or 0) + form.scale
-            return format(Decimal(f"{form.sign}{whole}.{found['fraction'] or ''}E{exponent}"), "f")
+        if match := _digits(locale).fullmatch(text[len(form.prefix) : len(text) - len(form.suffix)].strip()):
+            whole = re.sub("[^0-9]", "", match["whole"])
+            exponent = int(match["exponent"] or 0) + form.scale
+            return format(Decimal(f"{form.sign}{whole}.{match['fraction'] or ''}E{exponent}"), "f")
     marks = marks_of(locale)
     example = f"1234{marks.decimal}5 or 1{marks.grouping[0]}234{marks.decimal}5"
     under = f", with the numberformat {pattern}" if pattern else ""
@@ -58,15 +74,15 @@ def _digits(locale: str) -> re.Pattern[str]:
 @lru_cache(maxsize=256)
 def _forms(pattern: str) -> tuple[_Form, ...]:
     """As in Java, a pattern's digits and marks do not limit what is read. Only its affixes count."""
-    found = _PATTERN.fullmatch(pattern.removeprefix("="))  # `numberformat==#.##` is a common spelling.
-    if not found:
+    match = _PATTERN.fullmatch(pattern.removeprefix("="))  # `numberformat==#.##` is a common spelling.
+    if not match:
         raise CellError(f"the numberformat {pattern} is not a pattern such as #,##0.00")
     if "\u00a4" in pattern:
         raise CellError(f"the numberformat {pattern} has \u00a4; write the currency's own sign in its place")
-    bare = _QUOTED.sub("", found[1] + found[2])
+    bare = _QUOTED.sub("", match[1] + match[2])
     scale = next((scale for sign, scale in _SCALES.items() if sign in bare), 0)
-    prefix, suffix = _literal(found[1]), _literal(found[2])
-    negative = (_literal(found[3]), _literal(found[4])) if found[3] is not None else (prefix, suffix)
+    prefix, suffix = _literal(match[1]), _literal(match[2])
+    negative = (_literal(match[3]), _literal(match[4])) if match[3] is not None else (prefix, suffix)
     if negative == (prefix, suffix):
         negative = ("-" + prefix, suffix)
     return (
@@ -78,19 +94,3 @@ def _forms(pattern: str) -> tuple[_Form, ...]:
 
 def _literal(affix: str) -> str:
     return _QUOTED.sub(lambda quoted: quoted[1] or "'", affix).strip()
-
-
-def number_text(cell: str, pattern: str | None, locale: str | None) -> str:
-    """Exact decimal text, such as -1234.5, with no exponent and no leading zeros."""
-    if not pattern and cell.isdigit() and cell.isascii():
-        return cell.lstrip("0") or "0"
-    return read_number(cell, pattern, locale or "en")
-
-
-def moment_text(cell: str, pattern: str | None, locale: str | None) -> str:
-    """ISO 8601: a date, a time or both, with an offset only if the cell has one."""
-    return date_format(pattern, locale or "en").read(cell) if pattern else read_iso(cell)
-
-
-def check_date_pattern(pattern: str) -> None:
-    pieces_of(pattern.strip())

@@ -1,1 +1,1 @@
-"""A schema and a binding, proposed from ImpEx files alone."""
+"""Proposes a schema and a binding from ImpEx files alone."""

@@ -1,6 +1,4 @@
-"""An attribute: whether it holds one value, a collection or a map, and the column type that fits its
-values.
-"""
+"""Infers whether an attribute holds one value, a collection or a map, and which column type fits it."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -39,7 +37,7 @@ class Shape(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Values:
-    """What one expression reads, each value where it is first."""
+    """The values that one expression reads, each with the place where it first occurs."""
 
     attribute: Attribute
     locale: str
@@ -48,20 +46,20 @@ class Values:
 
     @cached_property
     def keys(self) -> dict[Key, Place]:
-        return {key_of(self.attribute.parts, own, self.locale): at for own, at in self.leaves.items()}
+        return {key_of(self.attribute.parts, leaves, self.locale): at for leaves, at in self.leaves.items()}
 
     @cached_property
     def parts(self) -> "list[Values]":
         """The values that the brackets give to the attributes of the other type."""
-        found, start = [], 0
+        parts, start = [], 0
         for part in self.attribute.parts:
-            own, end = Values(part, self.locale, self.removes), start + len(part.leaves)
+            part_values, end = Values(part, self.locale, self.removes), start + len(part.leaves)
             for leaves, place in self.leaves.items():
                 if any(leaves[start:end]):
-                    own.leaves.setdefault(leaves[start:end], place)
-            found.append(own)
+                    part_values.leaves.setdefault(leaves[start:end], place)
+            parts.append(part_values)
             start = end
-        return found
+        return parts
 
 
 @dataclass
@@ -88,7 +86,7 @@ class Field:
 
 
 def is_translated(attribute: Attribute) -> bool:
-    """Only its Java class knows what such a cell means."""
+    """Whether a Java class reads the attribute's cells, so that nothing can be inferred from them."""
     return any(map(attribute.modifiers.get, ("translator", "celldecorator"))) or attribute.sigil == "@"
 
 
@@ -98,7 +96,7 @@ def shape_of(uses: Sequence[Use], items: Items, is_known_collection: bool) -> Sh
     if any(map(is_translated, attributes)):
         return Shape.ONE
     has_sides = any(
-        part.name.lower() == "key" for each in attributes for part in each.parts[:1] if part.parts
+        part.name.lower() == "key" for attribute in attributes for part in attribute.parts[:1] if part.parts
     )
     has_entries = bool(cells) and all(map(_ENTRY.match, cells))
     if has_sides or has_entries or _any_has(attributes, "map-delimiter", "key2value-delimiter"):
@@ -117,7 +115,7 @@ def has_lists(uses: Sequence[Use]) -> bool:
 
 
 def read(use: Use, shape: Shape) -> tuple[Values, Values, bool]:
-    """The values, the keys of a map, and whether an element repeats. Malformed cells are left out."""
+    """Return the values, a map's keys, and whether an element repeats. Malformed cells are left out."""
     whole = use.attribute
     kept = Modifiers(tuple(pair for pair in whole.modifiers.pairs if pair[0] != "default"))
     element = whole if shape is Shape.ONE else Attribute(whole.name, kept, whole.parts, whole.type)
@@ -129,14 +127,46 @@ def read(use: Use, shape: Shape) -> tuple[Values, Values, bool]:
             if shape is Shape.ONE:
                 _add(values, [cell], place)
             elif shape is Shape.MANY:
-                found = [(change, text) for change, text in elements(whole, cell) if text]
-                repeats |= len(set(found)) < len(found) and found[0][0] is Change.REPLACE
-                _add(values, [text for _, text in found], place)
+                changes = [(change, text) for change, text in elements(whole, cell) if text]
+                repeats |= len(set(changes)) < len(changes) and changes[0][0] is Change.REPLACE
+                _add(values, [text for _, text in changes], place)
             else:
                 entries = pairs(whole, cell)
                 _add(keys, [text for _, text, _ in entries], place)
                 _add(values, [text for _, _, text in entries if text], place)
     return values, keys, repeats
+
+
+@dataclass(frozen=True)
+class ValueType:
+    kind: Kind
+    size: int = 0  # the most characters of a text, or digits before a decimal's point
+    scale: int = 0
+
+
+def value_type(name: str, values: Sequence[Values]) -> ValueType:
+    cells = [(group, ":".join(leaf or "" for leaf in leaves)) for group in values for leaves in group.leaves]
+    text = ValueType(Kind.TEXT, max((len(cell) for _, cell in cells), default=0))
+    if any(group.attribute.parts or is_translated(group.attribute) for group in values):
+        return text
+    time_kinds = set(_time_kinds(values))
+    if time_kinds and Kind.TEXT not in time_kinds:
+        time_kinds -= {Kind.DATE} if Kind.TIMESTAMP in time_kinds else set()
+        return ValueType(time_kinds.pop()) if len(time_kinds) == 1 else text
+    last = "".join(stems(name)[-1:])
+    is_stated = any(group.attribute.modifiers.get("numberformat") for group in values)
+    if not is_stated and (not cells or _TEXTS.fullmatch(last)):
+        return text
+    if not is_stated and all(cell.lower() in ("true", "false") for _, cell in cells):
+        return ValueType(Kind.BOOLEAN)
+    try:
+        numbers = [_number(group, cell).lstrip("-").partition(".") for group, cell in cells]
+    except CellError:
+        return text
+    size = max((len(whole) for whole, _, _ in numbers), default=0)
+    scale = max((len(fraction) for _, _, fraction in numbers), default=0)
+    is_whole = not (scale or is_stated or _FRACTIONS.fullmatch(last)) and size <= _MOST_INTEGER_DIGITS
+    return ValueType(Kind.INTEGER) if is_whole else ValueType(Kind.DECIMAL, size, scale)
 
 
 def _add(values: Values, texts: Iterable[str], place: Place) -> None:
@@ -150,49 +180,17 @@ def _texts(use: Use) -> Iterator[str]:
 
 
 def _any_has(attributes: Iterable[Attribute], *modifiers: str) -> bool:
-    return any(each.modifiers.get(name) for each in attributes for name in modifiers)
+    return any(attribute.modifiers.get(name) for attribute in attributes for name in modifiers)
 
 
 def _is_list(use: Use, cell: str, items: Items) -> bool:
-    """A comma may be part of a name, as in `Smith, Jones`."""
+    """Whether the cell lists several rows. Its comma may instead be part of a name, as in `Smith, Jones`."""
     try:
         if items.find(key_of(use.attribute.parts, leaf_values(use.attribute, cell), use.locale)):
             return False
     except CellError:
         return True
     return len(elements(use.attribute, cell)) > 1
-
-
-@dataclass(frozen=True)
-class ValueType:
-    kind: Kind
-    size: int = 0  # the most characters of a text, or digits before a decimal's point
-    scale: int = 0
-
-
-def value_type(name: str, values: Sequence[Values]) -> ValueType:
-    cells = [(each, ":".join(leaf or "" for leaf in leaves)) for each in values for leaves in each.leaves]
-    text = ValueType(Kind.TEXT, max((len(cell) for _, cell in cells), default=0))
-    if any(each.attribute.parts or is_translated(each.attribute) for each in values):
-        return text
-    moments = set(_moment_kinds(values))
-    if moments and Kind.TEXT not in moments:
-        moments -= {Kind.DATE} if Kind.TIMESTAMP in moments else set()
-        return ValueType(moments.pop()) if len(moments) == 1 else text
-    last = "".join(stems(name)[-1:])
-    is_stated = any(each.attribute.modifiers.get("numberformat") for each in values)
-    if not is_stated and (not cells or _TEXTS.fullmatch(last)):
-        return text
-    if not is_stated and all(cell.lower() in ("true", "false") for _, cell in cells):
-        return ValueType(Kind.BOOLEAN)
-    try:
-        numbers = [_number(each, cell).lstrip("-").partition(".") for each, cell in cells]
-    except CellError:
-        return text
-    size = max((len(whole) for whole, _, _ in numbers), default=0)
-    scale = max((len(fraction) for _, _, fraction in numbers), default=0)
-    is_whole = not (scale or is_stated or _FRACTIONS.fullmatch(last)) and size <= _MOST_INTEGER_DIGITS
-    return ValueType(Kind.INTEGER) if is_whole else ValueType(Kind.DECIMAL, size, scale)
 
 
 def _number(values: Values, cell: str) -> str:
@@ -204,24 +202,24 @@ def _number(values: Values, cell: str) -> str:
     return number
 
 
-def _moment_kinds(values: Sequence[Values]) -> Iterator[Kind]:
-    """A `dateformat` settles it, whatever the cells hold. A cell that is no moment gives TEXT."""
-    for each in values:
-        if pattern := each.attribute.modifiers.get("dateformat"):
+def _time_kinds(values: Sequence[Values]) -> Iterator[Kind]:
+    """Yield each cell's kind of date or time, or TEXT. A `dateformat` decides, whatever the cells hold."""
+    for group in values:
+        if pattern := group.attribute.modifiers.get("dateformat"):
             with suppress(CellError):
                 has = {piece.meaning for piece in pieces_of(pattern) if isinstance(piece, DateField)}
-                yield _moment_kind("year" in has, "hour" in has, "zone" in has)
+                yield _time_kind("year" in has, "hour" in has, "zone" in has)
             continue
-        for (cell,) in each.leaves:
+        for (cell,) in group.leaves:
             try:
                 text = moment_text(cell or "", None, None)
             except CellError:
                 yield Kind.TEXT
                 return
-            yield _moment_kind(text[4] == "-", ":" in text, bool(re.search(r"[-+]\d\d:\d\d$", text)))
+            yield _time_kind(text[4] == "-", ":" in text, bool(re.search(r"[-+]\d\d:\d\d$", text)))
 
 
-def _moment_kind(has_date: bool, has_time: bool, has_zone: bool) -> Kind:
+def _time_kind(has_date: bool, has_time: bool, has_zone: bool) -> Kind:
     if has_date and has_time:
         return Kind.TIMESTAMPTZ if has_zone else Kind.TIMESTAMP
     return Kind.TEXT if has_zone else Kind.DATE if has_date else Kind.TIME

@@ -1,4 +1,4 @@
-"""The model laid out in tables, with the binding that leads from its types to them."""
+"""Lays the inferred model out in tables, and builds the binding from its types to them."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,7 +33,7 @@ class _Builder:
         self._names = Names()  # of tables and indexes, which PostgreSQL and SQLite keep together
         self._layout = Layout()
         self._relations = {
-            root: link for root, each in model.families.items() if (link := self._link_of(each))
+            root: link for root, family in model.families.items() if (link := self._link_of(family))
         }
         self._tables = {
             root: NewTable(self._names.claim(sql_name(self._spelling(root))))
@@ -55,31 +55,32 @@ class _Builder:
         self._layout.tables.append(table)
         names, attributes = Names(), dict[str, Any]()
         implied = {"pk", "itemtype"} if family.types else {"pk"}
-        fields = [each for name, each in family.fields.items() if name not in implied]
-        for each in fields:
-            if inverse := self._inverse(family, each):
-                attributes[each.name] = inverse
-            elif each.shape is not Shape.ONE:
-                attributes[each.name] = self._link(table, each)
-        singles = [each for each in fields if each.name not in attributes]
+        fields = [member for name, member in family.fields.items() if name not in implied]
+        for member in fields:
+            if inverse := self._inverse(family, member):
+                attributes[member.name] = inverse
+            elif member.shape is not Shape.ONE:
+                attributes[member.name] = self._link(table, member)
+        singles = [member for member in fields if member.name not in attributes]
         # Plain attributes claim their names first, so that those which must be bound are few.
-        claims = sorted(singles, key=lambda each: (each.name[0] == "@", bool(each.value.target)))
-        stems = {each.name: names.claim(_wanted(each)) for each in claims}
+        claims = sorted(singles, key=lambda member: (member.name[0] == "@", bool(member.value.target)))
+        stems = {member.name: names.claim(_wanted(member)) for member in claims}
         places: dict[str, str] = {}
         translated = []
-        for each in singles:
-            column = self._column(stems[each.name], each.name, each.value)
-            if _needs_binding(each, column.name, family, stems):
-                attributes[each.name] = column.name
-            for step, attribute in _own_steps(each).items():
+        for member in singles:
+            column = self._column(stems[member.name], member.name, member.value)
+            if _needs_binding(member, column.name, family, stems):
+                attributes[member.name] = column.name
+            for step, attribute in _own_steps(member).items():
                 name = column.name
                 if language := attribute.modifiers.get("lang"):
                     name = names.claim(f"{name}_{sql_name(language)}")
-                    attributes[f"{each.name}[lang={language}]"] = name
+                    attributes[f"{member.name}[lang={language}]"] = name
                 places[step] = name
                 table.columns.append(NewColumn(name, column.type, column.parent))
             if any(
-                step_of(attribute) not in places and _has_language(attribute) for attribute in each.attributes
+                step_of(attribute) not in places and _has_language(attribute)
+                for attribute in member.attributes
             ):
                 translated.append(column)
         table.primary_key = names.claim("id", "pk")
@@ -105,22 +106,22 @@ class _Builder:
             return NewColumn(name, ID, self._tables[self._model.family(side.target).root], is_required)
         return NewColumn(name, value_type(attribute, side.values), None, is_required)
 
-    def _link(self, owner: NewTable, own: Field) -> dict[str, str]:
-        table = self._child(owner, sql_name(own.name), "owner_id")
+    def _link(self, owner: NewTable, member: Field) -> dict[str, str]:
+        table = self._child(owner, sql_name(member.name), "owner_id")
         bound = {"link": table.name, "owner": "owner_id"}
-        if any(map(_has_language, own.attributes)):
+        if any(map(_has_language, member.attributes)):
             bound["language"] = "language"
             table.columns.append(NewColumn("language", _CODE, is_required=True))
-        if own.key:
-            bound["key"] = "key_id" if own.key.target else "key"
-            table.columns.append(self._column(bound["key"], "code", own.key, is_required=True))
-        bound["column"] = "value_id" if own.value.target else "value"
-        is_required = not own.key and bool(own.value.target)
-        table.columns.append(self._column(bound["column"], own.name, own.value, is_required))
+        if member.key:
+            bound["key"] = "key_id" if member.key.target else "key"
+            table.columns.append(self._column(bound["key"], "code", member.key, is_required=True))
+        bound["column"] = "value_id" if member.value.target else "value"
+        is_required = not member.key and bool(member.value.target)
+        table.columns.append(self._column(bound["column"], member.name, member.value, is_required))
         # A unique index makes it a set, so that `mode=append` adds nothing when a file is run again.
-        identity = tuple(column.name for column in table.columns[: -1 if own.key else None])
-        self._add_index(table, identity, is_unique=not own.repeats)
-        if not own.key:
+        identity = tuple(column.name for column in table.columns[: -1 if member.key else None])
+        self._add_index(table, identity, is_unique=not member.repeats)
+        if not member.key:
             bound["position"] = "position"
             table.columns.append(NewColumn("position", ID))
         return bound
@@ -140,7 +141,7 @@ class _Builder:
         return table
 
     def _index(self, table: NewTable, keys: list[list[str]]) -> None:
-        """None is unique, since headers may find one type's rows by several keys, with NULL in them."""
+        """Index the keys. No index is unique, since headers may use several keys, with NULL in them."""
         references = {column.name for column in table.columns if column.parent}
         wanted = {tuple(sorted(set(key), key=lambda name: (name in references, name))) for key in keys if key}
         for key in sorted(wanted):
@@ -151,18 +152,18 @@ class _Builder:
         name = self._names.claim(f"{'uq' if is_unique else 'ix'}_{table.name}")
         table.indexes.append(NewIndex(name, columns, is_unique))
 
-    def _inverse(self, family: Family, own: Field) -> dict[str, str] | None:
-        back = platform.INVERSES.get(f"{family.root}.{own.name.lower()}")
-        if not back or not own.value.target or own.shape is not Shape.MANY:
+    def _inverse(self, family: Family, member: Field) -> dict[str, str] | None:
+        back = platform.INVERSES.get(f"{family.root}.{member.name.lower()}")
+        if not back or not member.value.target or member.shape is not Shape.MANY:
             return None
-        other = self._model.family(own.value.target)
+        other = self._model.family(member.value.target)
         theirs = other.fields.get(back)
         if not theirs or not theirs.value.target or self._model.family(theirs.value.target) is not family:
             return None
         return {"type": self._spelling(other.root), "inverse": theirs.name}
 
     def _link_of(self, family: Family) -> tuple[Family, platform.Relation] | None:
-        """If the type's rows are the elements of a collection that the files also fill, its owner."""
+        """If the type's rows are the elements of a collection that the files also fill, return its owner."""
         relation = platform.RELATIONS.get(family.root)
         if not relation or family.types or set(family.fields) != {relation.owner, relation.element}:
             return None
@@ -176,24 +177,24 @@ class _Builder:
         return (self._model.family(owner), relation) if is_same else None
 
 
-def _wanted(own: Field) -> str:
-    return sql_name(own.name) + ("_id" if own.value.target else "")
+def _wanted(member: Field) -> str:
+    return sql_name(member.name) + ("_id" if member.value.target else "")
 
 
 def _has_language(attribute: Attribute) -> bool:
     return bool(attribute.modifiers.get("lang"))
 
 
-def _own_steps(own: Field) -> dict[str, Attribute]:
-    """What needs a column of the type's own table. Of a localized attribute, only what rows are found by."""
-    attributes = own.sought if any(map(_has_language, own.attributes)) else own.attributes
+def _own_steps(member: Field) -> dict[str, Attribute]:
+    """Return what needs a column in the type's own table. Of a localized attribute, only keys do."""
+    attributes = member.sought if any(map(_has_language, member.attributes)) else member.attributes
     return {step_of(attribute): attribute for attribute in attributes}
 
 
-def _needs_binding(own: Field, column: str, family: Family, stems: dict[str, str]) -> bool:
-    """Whether the attribute's name alone might lead elsewhere, or nowhere."""
-    bare = own.name.removeprefix("@")
+def _needs_binding(member: Field, column: str, family: Family, stems: dict[str, str]) -> bool:
+    """Whether the attribute's name alone might match another column, or none."""
+    bare = member.name.removeprefix("@")
     by_name = {loose(bare), loose(f"{bare}_id")}
-    has_rival = any(loose(other) in by_name for name, other in stems.items() if name != own.name)
-    has_twin = own.name != bare and bare.lower() in family.fields
+    has_rival = any(loose(other) in by_name for name, other in stems.items() if name != member.name)
+    has_twin = member.name != bare and bare.lower() in family.fields
     return has_rival or has_twin or loose(column) not in by_name

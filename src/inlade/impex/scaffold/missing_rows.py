@@ -1,4 +1,4 @@
-"""The rows that files refer to but never create, and ImpEx text that creates them."""
+"""Finds the rows that files refer to or update but never create, and writes ImpEx that creates them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -29,19 +29,21 @@ class Missing:
 
 
 def missing_rows(model: Model) -> tuple[Missing, ...]:
-    """In the order of their first mention."""
+    """List the missing rows in the order in which they are first mentioned."""
     hierarchy = model.hierarchy
     items = Items(model.lines, hierarchy)
     # The fullest key comes first, so that a row which is named in two ways is listed once.
-    for type, key, place in sorted(_references(model), key=lambda each: (-len(each[1]), each[2])):
+    for type, key, place in sorted(
+        _references(model), key=lambda reference: (-len(reference[1]), reference[2])
+    ):
         family = hierarchy.family(type)
-        found = [item for item in items.find_by_any_route(key) if hierarchy.family(item.type) == family]
-        for item in found or [items.add(Item(type, frozenset(), key, (), place, is_defined=False))]:
+        matches = [item for item in items.find_by_any_route(key) if hierarchy.family(item.type) == family]
+        for item in matches or [items.add(Item(type, frozenset(), key, (), place, is_defined=False))]:
             if not item.is_defined:
                 item.place = min(item.place, place)
                 item.type = type if hierarchy.is_a(type, item.type) else item.type
     absent = sorted(
-        (item for item in items.all if not item.is_defined), key=lambda each: (each.place, len(each.key))
+        (item for item in items.all if not item.is_defined), key=lambda item: (item.place, len(item.key))
     )
     return tuple(
         Missing(
@@ -57,7 +59,10 @@ def missing_rows(model: Model) -> tuple[Missing, ...]:
 
 def _references(model: Model) -> Iterator[tuple[str, Key, Place]]:
     sides = (
-        side for family in model.families.values() for each in family.fields.values() for side in each.sides
+        side
+        for family in model.families.values()
+        for member in family.fields.values()
+        for side in member.sides
     )
     for side in sides:
         for values in side.values:
@@ -76,11 +81,11 @@ def _spelt(model: Model, type: str | None, steps: Steps) -> Steps:
 
 
 def seed_text(missing: Sequence[Missing]) -> str:
-    """A row that is known only by its label cannot be created, as nothing says what it holds."""
+    """Write ImpEx that creates each row with only its key. A row known only by a label is left out."""
     blocks: dict[tuple[str, str, tuple[Steps, ...]], list[Key]] = defaultdict(list)
-    for each in missing:
-        if not any(steps[-1].startswith("&") for steps, _ in each.key):
-            blocks[each.type, each.locale, tuple(steps for steps, _ in each.key)].append(each.key)
+    for row in missing:
+        if not any(steps[-1].startswith("&") for steps, _ in row.key):
+            blocks[row.type, row.locale, tuple(steps for steps, _ in row.key)].append(row.key)
     texts = []
     current = None
     # Parents have shorter keys than the rows that name them, and so come first.
@@ -88,22 +93,28 @@ def seed_text(missing: Sequence[Missing]) -> str:
         lines = [] if locale == current else [locale_line(locale)]
         current = locale
         lines.append(
-            ";".join([f"INSERT_UPDATE {type}", *(f"{each}[unique=true]" for each in _expressions(shape))])
+            ";".join(
+                [
+                    f"INSERT_UPDATE {type}",
+                    *(f"{expression}[unique=true]" for expression in _expressions(shape)),
+                ]
+            )
         )
         texts.append("\n".join([*lines, *(row_text(["", *_cells(key)]) for key in keys)]) + "\n")
     return "\n".join(texts)
 
 
 def _expressions(shape: Sequence[Steps]) -> list[str]:
-    found = []
-    for name, own in groupby(shape, key=lambda steps: steps[0]):
-        parts = _expressions([steps[1:] for steps in own if len(steps) > 1])
-        found.append(f"{name}({','.join(parts)})" if parts else name)
-    return found
+    expressions = []
+    for name, paths in groupby(shape, key=lambda steps: steps[0]):
+        parts = _expressions([steps[1:] for steps in paths if len(steps) > 1])
+        expressions.append(f"{name}({','.join(parts)})" if parts else name)
+    return expressions
 
 
 def _cells(key: Key) -> list[str]:
-    columns = ([value for _, value in own] for _, own in groupby(key, key=lambda fact: fact[0][0]))
+    columns = ([value for _, value in facts] for _, facts in groupby(key, key=lambda fact: fact[0][0]))
     return [
-        own[0] if len(own) == 1 else ":".join(each.replace(":", "\\:") for each in own) for own in columns
+        values[0] if len(values) == 1 else ":".join(value.replace(":", "\\:") for value in values)
+        for values in columns
     ]

@@ -1,4 +1,4 @@
-"""Well-known facts about SAP Commerce's standard types, and the words that their names are made of."""
+"""Lists well-known facts about SAP Commerce's standard types, and splits names into words."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -112,7 +112,7 @@ def sql_name(name: str) -> str:
 
 
 def better_spelt(one: str, other: str) -> str:
-    """Of two spellings of a name, the one that shows where its words begin."""
+    """Return the spelling that better shows where the name's words begin."""
     return other if len(words(other)) > len(words(one)) else one
 
 
@@ -132,7 +132,7 @@ RELATIONS = {
 
 
 def target_of(owners: Iterable[str], attribute: str, parts: Collection[str]) -> str | None:
-    """The type that the attribute refers to. All names are in lower case."""
+    """Return the type that the attribute refers to. All names are in lower case."""
     for name in (*(f"{owner}.{attribute}" for owner in owners), attribute):
         type, by = _TARGETS.get(name, (None, ""))
         if by in parts:

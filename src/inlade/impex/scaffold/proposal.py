@@ -1,4 +1,4 @@
-"""What `inlade impex --scaffold` proposes, with its binding as YAML."""
+"""Builds what `inlade impex --scaffold` proposes: tables, a binding in YAML, and missing rows."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -22,17 +22,34 @@ _OF_TRANSLATORS = """\
 """
 
 
-def binding_text(files: Sequence[ImpexFile], types: Mapping[str, Mapping[str, Any]]) -> str:
+@dataclass(frozen=True)
+class Proposal:
+    schema: str  # DDL
+    binding: str  # YAML
+    missing: tuple[Missing, ...]
+    seed: str  # ImpEx that creates the missing rows, when it is run with the files
+
+
+def propose(files: Sequence[ImpexFile], dialect: str) -> Proposal:
+    if dialect not in DIALECTS:
+        raise UsageError(f"There is no dialect {dialect!r}. Choose one of: {', '.join(DIALECTS)}.")
+    model = model_of(files)
+    layout, missing = layout_of(model), missing_rows(model)
+    schema = DIALECTS[dialect].script(layout.tables)
+    return Proposal(schema, _binding_text(files, layout.types), missing, seed_text(missing))
+
+
+def _binding_text(files: Sequence[ImpexFile], types: Mapping[str, Mapping[str, Any]]) -> str:
     text = "version: 1\n"
     if properties := sorted(
-        {each.name for file in files for each in file.unsupported if each.need is Need.PROPERTY}
+        {note.name for file in files for note in file.unsupported if note.need is Need.PROPERTY}
     ):
         text += (
             "\n# The files use these properties. Give their values here, or with --property.\n# properties:\n"
         )
         text += "".join(f"#   {name}: ...\n" for name in properties)
     attributes = {column.attribute for block in blocks_of(files) for column in block.header.columns}
-    if classes := sorted({short_name(name) for each in attributes for name in _classes(each)}):
+    if classes := sorted({short_name(name) for attribute in attributes for name in _classes(attribute)}):
         text += "\n" + _OF_TRANSLATORS + _dumped({"translators": dict.fromkeys(classes, "text")})
     if types:
         text += "\n" + _dumped({"types": {name: _styled(bound) for name, bound in types.items()}})
@@ -40,8 +57,8 @@ def binding_text(files: Sequence[ImpexFile], types: Mapping[str, Mapping[str, An
 
 
 def _classes(attribute: Attribute) -> list[str]:
-    own = filter(None, map(attribute.modifiers.get, ("translator", "celldecorator")))
-    return [*own, *(name for part in attribute.parts for name in _classes(part))]
+    classes = filter(None, map(attribute.modifiers.get, ("translator", "celldecorator")))
+    return [*classes, *(name for part in attribute.parts for name in _classes(part))]
 
 
 def _styled(bound: Mapping[str, Any], is_a_list: bool = False) -> CommentedMap:
@@ -60,20 +77,3 @@ def _dumped(tree: Mapping[str, Any]) -> str:
     yaml.width = 1000
     yaml.dump(tree, out)
     return out.getvalue()
-
-
-@dataclass(frozen=True)
-class Proposal:
-    schema: str  # DDL
-    binding: str  # YAML
-    missing: tuple[Missing, ...]
-    seed: str  # ImpEx that creates the missing rows, when it is run with the files
-
-
-def propose(files: Sequence[ImpexFile], dialect: str) -> Proposal:
-    if dialect not in DIALECTS:
-        raise UsageError(f"There is no dialect {dialect!r}. Choose one of: {', '.join(DIALECTS)}.")
-    model = model_of(files)
-    layout, missing = layout_of(model), missing_rows(model)
-    schema = DIALECTS[dialect].script(layout.tables)
-    return Proposal(schema, binding_text(files, layout.types), missing, seed_text(missing))

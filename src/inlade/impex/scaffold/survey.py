@@ -1,4 +1,4 @@
-"""What the files say: their types and which extends which, their rows, and each attribute's cells."""
+"""Collects the types that the files name, their rows, and the cells of each attribute."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +19,7 @@ Key = tuple[Fact, ...]
 
 
 class Hierarchy:
-    """Types go by their names in lower case."""
+    """Which types extend which, as far as is known yet. Types go by their names in lower case."""
 
     def __init__(self) -> None:
         self.changes = 0
@@ -40,7 +40,7 @@ class Hierarchy:
         return self._spellings[type]
 
     def respelt(self, attribute: str) -> str:
-        """`catalogversion` as `catalogVersion`, after the type."""
+        """Spell an attribute like the type of that name: `catalogversion` becomes `catalogVersion`."""
         return better_spelt(attribute, attribute[0] + self._spellings.get(attribute.lower(), attribute)[1:])
 
     def lineage(self, type: str) -> list[str]:
@@ -60,15 +60,15 @@ class Hierarchy:
     def extend(self, child: str, parent: str) -> None:
         """If the child has a parent already, the new one goes into its lineage where it fits."""
         above = self.lineage(parent)
-        if own := [type for type in self.lineage(child) if type not in above]:
+        if below := [type for type in self.lineage(child) if type not in above]:
             if self.is_a(child, parent):
                 return
-            self._parents[own[-1]] = parent
+            self._parents[below[-1]] = parent
             self.changes += 1
             self.join(parent, child)
 
     def join(self, one: str, other: str, attribute: str = "") -> None:
-        """They have some ancestor in common, as `attribute` refers to both."""
+        """Put two types in one family, since `attribute` refers to both."""
         one, other = self.family(one), self.family(other)
         if one != other:
             self._joined[other] = one
@@ -81,24 +81,16 @@ class Hierarchy:
         tops: dict[str, dict[str, None]] = defaultdict(dict)
         for type in used:
             tops[self.family(type)][self.lineage(type)[-1]] = None
-        for family, own in tops.items():
-            if len(own) > 1:
-                name = _common_name([self.spelling(top) for top in own], self._hints[family])
-                while name.lower() not in own and (name.lower() in used or name.lower() in self._spellings):
+        for family, family_tops in tops.items():
+            if len(family_tops) > 1:
+                name = _common_name([self.spelling(top) for top in family_tops], self._hints[family])
+                while name.lower() not in family_tops and (
+                    name.lower() in used or name.lower() in self._spellings
+                ):
                     name = f"Any{name}"
                 root = self.named(name)
-                self._parents |= {top: root for top in own if top != root}
+                self._parents |= {top: root for top in family_tops if top != root}
                 self.join(family, root)
-
-
-def _common_name(names: list[str], attribute: str) -> str:
-    """The words that most of the names have, such as PolicyCondition."""
-    counts = Counter(word for name in names for word in set(words(name)))
-    choices = [[word for word in words(name) if 2 * counts[word] > len(names)] for name in names]
-    common = max(choices, key=len)
-    is_only_prefix = len(common) == 1 and all(words(name)[-1:] != common for name in names)
-    own = singular(attribute) or "Item"
-    return "".join(common) + (own[0].upper() + own[1:] if is_only_prefix or not common else "")
 
 
 class Place(NamedTuple):
@@ -126,7 +118,7 @@ class Use:
     attribute: Attribute
     locale: str
     removes: bool
-    cells: dict[str, Place] = field(default_factory=dict)  # each where it is first
+    cells: dict[str, Place] = field(default_factory=dict)  # each with its first occurrence
 
 
 @dataclass(frozen=True)
@@ -140,8 +132,8 @@ class Survey:
 def survey(files: Sequence[ImpexFile], hierarchy: Hierarchy) -> Survey:
     blocks = list(blocks_of(files))
     attributes = {column.attribute for block in blocks for column in block.header.columns}
-    sought = {step_of(each) for each in attributes if is_key(each)}
-    sought |= {step_of(part) for each in attributes for part in _nested(each)}
+    sought = {step_of(attribute) for attribute in attributes if is_key(attribute)}
+    sought |= {step_of(part) for attribute in attributes for part in _nested(attribute)}
     types: dict[str, None] = {}
     uses: dict[tuple[str, Attribute, str, bool], Use] = {}
     keys: dict[tuple[str, tuple[str, ...]], None] = {}
@@ -152,10 +144,10 @@ def survey(files: Sequence[ImpexFile], hierarchy: Hierarchy) -> Survey:
         for column in block.header.columns:
             alike = (type, column.attribute, block.locale, block.header.mode is Mode.REMOVE)
             columns.append((uses.setdefault(alike, Use(*alike)), column.cell))
-        own = list(_lines(block, number, columns, sought, hierarchy))
-        types |= dict.fromkeys([type, *(line.type for line in own)])
+        block_lines = list(_lines(block, number, columns, sought, hierarchy))
+        types |= dict.fromkeys([type, *(line.type for line in block_lines)])
         keys[type, tuple(step_of(use.attribute) for use, _ in columns if is_key(use.attribute))] = None
-        lines += own
+        lines += block_lines
     return Survey(list(types), lines, list(uses.values()), list(keys))
 
 
@@ -173,7 +165,7 @@ def step_of(attribute: Attribute) -> str:
 
 
 def key_of(parts: Sequence[Attribute], leaves: Leaves, locale: str) -> Key:
-    """What the leaves say of the row that has these attributes. Dates are in ISO 8601."""
+    """Return the key that the leaves give for these attributes. Dates are in ISO 8601."""
     facts = []
     for (steps, leaf), value in zip(_leaves(parts, ()), leaves, strict=True):
         if value and (pattern := leaf.modifiers.get("dateformat")):
@@ -184,13 +176,74 @@ def key_of(parts: Sequence[Attribute], leaves: Leaves, locale: str) -> Key:
     return tuple(facts)
 
 
-def nested_keys(key: Key) -> dict[str, Key]:
-    """The keys of the rows that a key refers to, by attribute."""
-    found: dict[str, Key] = {}
+def _nested_keys(key: Key) -> dict[str, Key]:
+    """Return, by attribute, the keys of the rows that a key refers to."""
+    keys: dict[str, Key] = {}
     for steps, value in key:
         if len(steps) > 1:
-            found[steps[0]] = (*found.get(steps[0], ()), (steps[1:], value))
-    return found
+            keys[steps[0]] = (*keys.get(steps[0], ()), (steps[1:], value))
+    return keys
+
+
+@dataclass(eq=False, slots=True)
+class Item:
+    type: str
+    key_names: frozenset[str]
+    key: Key
+    facts: Key
+    place: Place
+    is_defined: bool  # false if lines only update it or refer to it
+
+
+class Items:
+    """The rows that the files mention, indexed by each of their values."""
+
+    def __init__(self, lines: Sequence[Line], hierarchy: Hierarchy) -> None:
+        self.all: list[Item] = []
+        self.counts: Counter[str] = Counter()
+        self._having: dict[Fact, dict[Item, None]] = defaultdict(dict)
+        # An update waits for its row, so the order of the two does not count.
+        for line in sorted(lines, key=lambda line: line.mode is Mode.UPDATE):
+            if line.mode is Mode.REMOVE:
+                continue
+            matches = [item for item in self.find(line.key) if hierarchy.is_a(item.type, line.type)]
+            creates = line.mode is not Mode.UPDATE
+            if not matches and (creates or line.key):
+                matches = [self.add(Item(line.type, line.key_names, line.key, (), line.place, creates))]
+            for item in matches:
+                self._note(item, line.facts)
+
+    def add(self, item: Item) -> Item:
+        self.all.append(item)
+        self.counts[item.type] += 1
+        self._note(item, item.key)
+        return item
+
+    def find(self, key: Key) -> list[Item]:
+        """Find rows of any type that were written with the same attributes as the key, at each level."""
+        first, *others = sorted((self._having.get(fact, {}) for fact in key), key=len) or [{}]
+        return [item for item in first if all(item in having for having in others)]
+
+    def find_by_any_route(self, key: Key) -> list[Item]:
+        """Like `find`, but also finds rows that name a parent by other attributes than the key does."""
+        plain = tuple(fact for fact in key if len(fact[0]) == 1)
+        parents = {step: set(self.find_by_any_route(nested)) for step, nested in _nested_keys(key).items()}
+        if not parents or not all(parents.values()):
+            return self.find(key)
+        return self.find(key) or [
+            item
+            for item in self.find(plain)
+            if all(
+                candidates & set(self.find(_nested_keys(item.facts).get(step, ())))
+                for step, candidates in parents.items()
+            )
+        ]
+
+    def _note(self, item: Item, facts: Key) -> None:
+        for fact in facts:
+            if item not in self._having[fact]:
+                self._having[fact][item] = None
+                item.facts += (fact,)
 
 
 def _lines(
@@ -241,59 +294,11 @@ def _nested(attribute: Attribute) -> Iterator[Attribute]:
         yield from _nested(part)
 
 
-@dataclass(eq=False, slots=True)
-class Item:
-    type: str
-    key_names: frozenset[str]
-    key: Key
-    facts: Key
-    place: Place
-    is_defined: bool  # or else only updated, or referred to
-
-
-class Items:
-    def __init__(self, lines: Sequence[Line], hierarchy: Hierarchy) -> None:
-        self.all: list[Item] = []
-        self.counts: Counter[str] = Counter()
-        self._having: dict[Fact, dict[Item, None]] = defaultdict(dict)
-        # An update waits for its row, so the order of the two does not count.
-        for line in sorted(lines, key=lambda line: line.mode is Mode.UPDATE):
-            if line.mode is Mode.REMOVE:
-                continue
-            found = [item for item in self.find(line.key) if hierarchy.is_a(item.type, line.type)]
-            creates = line.mode is not Mode.UPDATE
-            if not found and (creates or line.key):
-                found = [self.add(Item(line.type, line.key_names, line.key, (), line.place, creates))]
-            for item in found:
-                self._note(item, line.facts)
-
-    def add(self, item: Item) -> Item:
-        self.all.append(item)
-        self.counts[item.type] += 1
-        self._note(item, item.key)
-        return item
-
-    def find(self, key: Key) -> list[Item]:
-        """Rows of any type. They were written with the same attributes as the key, at each level."""
-        first, *others = sorted((self._having.get(fact, {}) for fact in key), key=len) or [{}]
-        return [item for item in first if all(item in each for each in others)]
-
-    def find_by_any_route(self, key: Key) -> list[Item]:
-        """Also rows that name a parent by other attributes than the key does."""
-        own = tuple(fact for fact in key if len(fact[0]) == 1)
-        parents = {step: set(self.find_by_any_route(nested)) for step, nested in nested_keys(key).items()}
-        if not parents or not all(parents.values()):
-            return self.find(key)
-        return self.find(key) or [
-            item
-            for item in self.find(own)
-            if all(
-                each & set(self.find(nested_keys(item.facts).get(step, ()))) for step, each in parents.items()
-            )
-        ]
-
-    def _note(self, item: Item, facts: Key) -> None:
-        for fact in facts:
-            if item not in self._having[fact]:
-                self._having[fact][item] = None
-                item.facts += (fact,)
+def _common_name(names: list[str], attribute: str) -> str:
+    """Make a name from the words that most of the names have, such as PolicyCondition."""
+    counts = Counter(word for name in names for word in set(words(name)))
+    choices = [[word for word in words(name) if 2 * counts[word] > len(names)] for name in names]
+    common = max(choices, key=len)
+    is_only_prefix = len(common) == 1 and all(words(name)[-1:] != common for name in names)
+    noun = singular(attribute) or "Item"
+    return "".join(common) + (noun[0].upper() + noun[1:] if is_only_prefix or not common else "")

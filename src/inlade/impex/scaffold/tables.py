@@ -1,4 +1,4 @@
-"""Proposed tables, their names, and the SQL that creates them."""
+"""Defines proposed tables, names them so that every database takes them, and writes their SQL."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ _MYSQL_VARCHAR = 255
 
 
 class Names:
-    """Hands out names that differ even to the loose matching that finds them again."""
+    """Hands out names that stay distinct when case and punctuation are ignored."""
 
     def __init__(self) -> None:
         self._taken: set[str] = set()
@@ -28,8 +28,8 @@ class Names:
         return loose(name) in self._taken
 
     def claim(self, wanted: str, *others: str) -> str:
-        """The first that is free, or else the wanted one with a number."""
-        name = next((each for each in map(_cut, (wanted, *others)) if each not in self), _cut(wanted))
+        """Take the first free name, or else the wanted one with a number."""
+        name = next((choice for choice in map(_cut, (wanted, *others)) if choice not in self), _cut(wanted))
         number = 1
         while name in self:
             number += 1
@@ -76,10 +76,10 @@ class Dialect:
 
     def script(self, tables: Sequence[NewTable]) -> str:
         created = [
-            "\n".join([self._table(each), *(self._index(each, own) for own in each.indexes)])
-            for each in tables
+            "\n".join([self._table(table), *(self._index(table, index) for index in table.indexes)])
+            for table in tables
         ]
-        keys = [text for each in tables if self.alters and (text := self._foreign_keys(each))]
+        keys = [text for table in tables if self.alters and (text := self._foreign_keys(table))]
         return "".join(f"{text}\n\n" for text in (*created, *keys)).removesuffix("\n")
 
     def _table(self, table: NewTable) -> str:
@@ -99,13 +99,13 @@ class Dialect:
         return self.types[Kind.TEXT if is_too_long else type.kind]
 
     def _index(self, table: NewTable, index: NewIndex) -> str:
-        columns = [next(each for each in table.columns if each.name == name) for name in index.columns]
+        columns = [next(column for column in table.columns if column.name == name) for name in index.columns]
         parts, is_whole = self._index_parts(columns)
         kind = "unique index" if index.is_unique and is_whole else "index"
         return f"create {kind} {self._quoted(index.name)} on {self._quoted(table.name)} ({', '.join(parts)});"
 
     def _index_parts(self, columns: list[NewColumn]) -> tuple[list[str], bool]:
-        """And whether they cover the whole of each value."""
+        """Return the index's columns as SQL, and whether they cover the whole of each value."""
         return [self._quoted(column.name) for column in columns], True
 
     def _foreign_keys(self, table: NewTable) -> str:
@@ -134,7 +134,8 @@ class _Mysql(Dialect):
 
     def _index_parts(self, columns: list[NewColumn]) -> tuple[list[str], bool]:
         types = {
-            self._quoted(each.name): self._type(each.type, True) for each in columns[:_MYSQL_INDEX_COLUMNS]
+            self._quoted(column.name): self._type(column.type, True)
+            for column in columns[:_MYSQL_INDEX_COLUMNS]
         }
         texts = [name for name, type in types.items() if type.startswith(("varchar", "longtext"))]
         share = _MYSQL_INDEX_CHARACTERS // max(1, len(texts))

@@ -1,5 +1,6 @@
-"""The working set: stored rows held in memory, changed there line by line, and written in bulk.
+"""Holds stored rows in memory, changes them there line by line, and writes the result in bulk.
 
-A look-up never waits for the database. It takes what it has not fetched to be absent, and notes the doubt.
-`WorkingSet.settle` then asks about all doubts at once; if one was wrong, the lines are run again.
+A look-up never waits for the database. It assumes that a row which has not been fetched is absent, and
+notes the key. `WorkingSet.verify_assumptions` then checks all such keys at once. If an assumption was
+wrong, the lines are run again.
 """

@@ -1,4 +1,4 @@
-"""All tables of the working set, their constraints, and the changes of the line that is running."""
+"""Holds all tables of the working set, their constraints, and the changes of the line that is running."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from inlade.targets.protocol import HANDLE, Target
 
 _Picked = tuple[Value, ...]
 
-# Holding a table whole spares the lines a second run, and is worth about this many rows for each line.
+# Fetching a whole table saves running the lines twice. That pays up to about this many rows for each line.
 _ROWS_FOR_A_LINE = 2
 _SMALL_TABLE = 300
 
@@ -27,10 +27,12 @@ _SMALL_TABLE = 300
 class _Condition:
     pick: Callable[[Values], _Picked]
     fails: dict[_Picked, bool] = field(default_factory=dict)
-    doubted: set[_Picked] = field(default_factory=set)
+    unverified: set[_Picked] = field(default_factory=set)
 
 
 class Constraints:
+    """Checks a table's constraints after each line, so a bad line fails even if a later one mends it."""
+
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
         self._table = rows.table
@@ -46,7 +48,7 @@ class Constraints:
                 self._require(self._rows.place(column.name))
 
     def expect_writes(self, name: str) -> int:
-        """Returns the column's place."""
+        """Note that lines write the column, and return its place."""
         rows, table = self._rows, self._table
         place = rows.place(name)
         if place in rows.written:
@@ -65,7 +67,7 @@ class Constraints:
         # A trigger may mend a row before the database checks it.
         for check in () if table.triggers_fill_rows else table.checks:
             if name in check.columns and check not in self._conditions:
-                self._conditions[check] = _Condition(picker([rows.place(each) for each in check.columns]))
+                self._conditions[check] = _Condition(picker([rows.place(other) for other in check.columns]))
         return place
 
     def verify(self, old: Values | None, new: Values) -> None:
@@ -92,24 +94,24 @@ class Constraints:
                 names = ", ".join(key.columns)
                 raise LineError(f"another row of {self._table.name} has this {names}", names, _shown(claimed))
         for check, condition in self._conditions.items():
-            given = condition.pick(new)
-            if old is None or given != condition.pick(old):
-                if given not in condition.fails:
-                    condition.doubted.add(given)
-                elif condition.fails[given]:
-                    raise LineError(f"fails the check {check.name}", ", ".join(check.columns), _shown(given))
+            cells = condition.pick(new)
+            if old is None or cells != condition.pick(old):
+                if cells not in condition.fails:
+                    condition.unverified.add(cells)
+                elif condition.fails[cells]:
+                    raise LineError(f"fails the check {check.name}", ", ".join(check.columns), _shown(cells))
 
-    def settle(self, target: Target) -> bool:
-        """Whether the rows that were taken to pass the checks do."""
+    def verify_assumptions(self, target: Target) -> bool:
+        """Ask the database about the rows that were assumed to pass the checks. Returns whether all do."""
         has_held = True
         for check, condition in self._conditions.items():
-            known = [each for each in condition.doubted if not any(v and v[0] == MARKER for v in each)]
-            condition.fails |= dict.fromkeys(condition.doubted, False)
-            condition.doubted.clear()
+            known = [cells for cells in condition.unverified if not any(v and v[0] == MARKER for v in cells)]
+            condition.fails |= dict.fromkeys(condition.unverified, False)
+            condition.unverified.clear()
             if known:
                 cells = map(arrays.strings, zip(*known, strict=True))
-                given = pa.table(dict(zip(check.columns, cells, strict=True)))
-                for position in target.violations(self._table, check, given):
+                candidates = pa.table(dict(zip(check.columns, cells, strict=True)))
+                for position in target.violations(self._table, check, candidates):
                     condition.fails[known[position]] = True
                     has_held = False
         return has_held
@@ -128,18 +130,18 @@ def _shown(values: _Picked) -> str:
 
 
 class WorkingSet:
-    """Without a transaction, it serves only to compile headers against."""
+    """The tables of one run. Without a transaction, a working set only serves to compile headers."""
 
     def __init__(self, transaction: Transaction | None) -> None:
         self._transaction = transaction
         self.is_dry = bool(transaction and transaction.run.dry_run)
         self.journal: Journal = []
         self.expected_lines = 0
-        self.stand_ins: dict[tuple[Record, int], str] = {}  # for what a new row gets when it is written
+        self.pending_ids: dict[tuple[Record, int], str] = {}  # for values that a write will generate
         self.constraints: dict[Rows, Constraints] = {}
         self._tables: dict[TableName, Rows] = {}
         self._sizes: dict[TableName, int] = {}
-        self._rehearsed = list(transaction.database.rehearsed) if transaction else []
+        self._dry_run_writes = list(transaction.database.rehearsed) if transaction else []
 
     @property
     def transaction(self) -> Transaction:
@@ -161,16 +163,16 @@ class WorkingSet:
         return self._tables[table.name]
 
     def referable(self, record: Record, place: int) -> Value:
-        """A value for another row to point to."""
+        """Return a value for another row to point to: a pending id, if the database has yet to make it."""
         value = record[place]
         if value is not KEEP:
             return value
-        if (record, place) not in self.stand_ins:
-            self.stand_ins[record, place] = stand_in()
-        return self.stand_ins[record, place]
+        if (record, place) not in self.pending_ids:
+            self.pending_ids[record, place] = _new_pending_id()
+        return self.pending_ids[record, place]
 
     def conclude_line(self, serial: int) -> list[Record]:
-        """Raises `LineError` if the line has broken a constraint. Returns what it has changed."""
+        """Return the records that the line changed, or raise `LineError` if it broke a constraint."""
         changes = []
         for record, before in self.journal:
             if record.values is not None:
@@ -186,30 +188,30 @@ class WorkingSet:
             record, before = self.journal.pop()
             record.rows.move(record, before)
 
-    def settle(self) -> bool:
-        """Whether all that the lines took for granted is true. If not, `reset` and run them again."""
+    def verify_assumptions(self) -> bool:
+        """Whether all that the lines assumed is true. If not, `reset` and run them again."""
         # Checks are asked about only once the rows are right.
-        return all([rows.settle() for rows in self.tables]) and all(  # noqa: C419
-            [each.settle(self.target) for each in self.constraints.values()]  # noqa: C419
+        return all([rows.verify_assumptions() for rows in self.tables]) and all(  # noqa: C419
+            [constraints.verify_assumptions(self.target) for constraints in self.constraints.values()]  # noqa: C419
         )
 
     def reset(self) -> None:
-        self.stand_ins.clear()
+        self.pending_ids.clear()
         for rows in self.tables:
             rows.reset()
 
     def removed(self) -> set[Hashable]:
-        """The anchors of the stored rows that are going. The database may give their ids to new ones."""
+        """Return the anchors of the stored rows that are removed. The database may reuse their ids."""
         return {
-            rows.anchor(each)
+            rows.anchor(record)
             for rows in self.tables
-            for each in rows.touched
-            if each.stored and not each.values
+            for record in rows.touched
+            if record.stored and not record.values
         }
 
     def note_written(self) -> None:
-        """Writing has moved the rows, and a trigger may have changed any table."""
-        self.stand_ins.clear()
+        """Drop what a write has outdated: written rows have new handles, and triggers change any table."""
+        self.pending_ids.clear()
         has_triggers = any(rows.touched and rows.table.has_triggers for rows in self.tables)
         for rows in self.tables:
             self.constraints[rows].forget()
@@ -221,7 +223,10 @@ class WorkingSet:
                 rows.forget()
 
     def forget(self) -> None:
-        """What has been fetched may be out of date. A dry run's rows are stored nowhere else, and stay."""
+        """Drop all fetched rows, as they may be out of date.
+
+        A dry run has no other copy, so it keeps them.
+        """
         for rows in () if self.is_dry else self.tables:
             rows.forget()
 
@@ -229,24 +234,24 @@ class WorkingSet:
         if table.name not in self._sizes:
             self._sizes[table.name] = self.target.estimate_rows(table)
         is_small = self._sizes[table.name] <= _SMALL_TABLE + _ROWS_FOR_A_LINE * self.expected_lines
-        return is_small or self._is_rehearsed(table)
+        return is_small or self._is_written_by_dry_run(table)
 
     def fetch(self, table: Table, columns: Sequence[str], among: pa.Table | None) -> Iterator[pa.RecordBatch]:
-        if not self._is_rehearsed(table):
+        if not self._is_written_by_dry_run(table):
             yield from self.target.fetch(table, columns, among)
             return
         with self.transaction.run.workspace() as workspace:
-            snapshot = Snapshots(workspace, lambda: self.target, self._rehearsed).fetch(
+            snapshot = Snapshots(workspace, lambda: self.target, self._dry_run_writes).fetch(
                 table, columns, [], ""
             )
             cells = ", ".join([HANDLE, *(old(table, name) for name in columns)])
             for batch in workspace.batches(f"select {cells} from {snapshot.name}"):
                 yield from batch.rename_columns([HANDLE, *columns]).to_batches()
 
-    def _is_rehearsed(self, table: Table) -> bool:
+    def _is_written_by_dry_run(self, table: Table) -> bool:
         """Whether an earlier import of this dry run has pretended to write it."""
-        return any(part.table == table.name for part in self._rehearsed)
+        return any(part.table == table.name for part in self._dry_run_writes)
 
 
-def stand_in() -> str:
+def _new_pending_id() -> str:
     return PENDING + uuid4().hex

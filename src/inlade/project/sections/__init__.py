@@ -1,1 +1,1 @@
-"""One module for each section of the project file."""
+"""Validates each section of the project file in a module of its own."""

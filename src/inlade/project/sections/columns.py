@@ -1,4 +1,4 @@
-"""An import's `columns`: where each value comes from, and how it is looked up."""
+"""Reads an import's `columns`: where each value comes from, and how it is looked up."""
 
 from dataclasses import replace
 from typing import Annotated, Self
@@ -8,7 +8,7 @@ from pydantic import AfterValidator, model_validator
 from inlade.model.definitions import ColumnRule, Empty, IfUnknown, LookupRule
 from inlade.model.file_names import PARTS
 from inlade.project.yaml import values
-from inlade.project.yaml.base_model import ClashError, Map, OrShort, Shape, Validate, about
+from inlade.project.yaml.base_model import KeyConflictError, Map, OrShort, Shape, Validate, about
 from inlade.project.yaml.document import Scalar, Tree
 from inlade.project.yaml.values import (
     Cell,
@@ -30,7 +30,7 @@ _HEADER = {"type": ["string", "number"]}
 
 
 def _boolean(value: Tree) -> bool | None:
-    """Only a bare true or false, as `no` or "false" may be a name."""
+    """Read only a bare true or false, since `no` or "false" may be a name."""
     return values.flag(value) if isinstance(value, Scalar) and value.kind == "bool" else None
 
 
@@ -105,24 +105,24 @@ class ColumnShape(Shape):
     ) = about("The parent's column to search, a list of them, true for its only business key, or a map.")
 
     def forbid(self, keys: tuple[str, ...], reason: str) -> None:
-        for key in self.given(*keys):
-            raise ClashError(key, reason)
+        for key in self.stated(*keys):
+            raise KeyConflictError(key, reason)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        origins = self.given(*_ORIGINS)
+        origins = self.stated(*_ORIGINS)
         if len(origins) > 1:
-            raise ClashError(origins[1], f"cannot go with `{origins[0]}`: a column has one origin.")
+            raise KeyConflictError(origins[1], f"cannot go with `{origins[0]}`: a column has one origin.")
         if self.sequence:
             self.forbid((*_READING, "empty", "lookup", "if_unknown"), "means nothing for a sequence.")
-        if self.given("value", "file"):
+        if self.stated("value", "file"):
             self.forbid(
                 (*_REPLACEMENTS, *_SPELLINGS), "means nothing for a constant, which is written plainly."
             )
         if (self.sequence or self.on_insert) and not self.insert_only:
             self.forbid(("insert_only",), f"cannot be false, as `{origins[0]}` fills new rows only.")
         if "" in self.values:
-            raise ClashError("values", "cannot replace an empty cell. Use `default` for that.")
+            raise KeyConflictError("values", "cannot replace an empty cell. Use `default` for that.")
         if self.lookup:
             self._check_lookup(self.lookup)
         elif len(self.from_) > 1:
@@ -132,14 +132,14 @@ class ColumnShape(Shape):
     def _check_lookup(self, lookup: LookupShape) -> None:
         if isinstance(lookup.by, dict):
             if not lookup.by:
-                raise ClashError("lookup", "has an empty `by`.")
+                raise KeyConflictError("lookup", "has an empty `by`.")
             self.forbid((*_ORIGINS, *_READING), "belongs in `lookup.by`, under the column that it is for.")
         elif lookup.by and len(lookup.by) != max(len(self.from_), 1):
             count = len(lookup.by)
             wanted = "one column, so `from` needs one header"
             if count > 1:
                 wanted = f"{count} columns, so `from` needs a list of {count} headers"
-            raise ClashError("lookup", f"names {wanted}.")
+            raise KeyConflictError("lookup", f"names {wanted}.")
         elif len(self.from_) > 1:
             self.forbid(_REPLACEMENTS, "could be for any of the headers. Give `lookup.by` a rule for each.")
 
@@ -149,9 +149,9 @@ class ColumnShape(Shape):
         return replace(outer, if_unknown=self.if_unknown, empty=self.empty, insert_only=insert_only)
 
     def _inputs(self) -> list[ColumnRule]:
-        """The origin and spelling of the value, or of each header's."""
+        """Return a rule with the value's origin and spelling, or one for each header of `from`."""
         rule = ColumnRule(
-            constant=(self.value or "") if self.given("value", "file") else None,
+            constant=(self.value or "") if self.stated("value", "file") else None,
             name_part=self.file,
             sql=self.sql or self.on_insert,
             sequence=self.sequence,
@@ -185,7 +185,7 @@ def column_rule(column: ColumnShape | None, empty: Empty) -> ColumnRule:
     if column is None:
         return ColumnRule(ignored=True)
     rule = column.rule()
-    if column.given("value") and not column.value:
+    if column.stated("value") and not column.value:
         # The model takes an empty constant for an empty cell, but null and "" mean what they say.
         meant = Empty.NULL if column.value is None else Empty.BLANK
         if meant is not (rule.empty or empty):

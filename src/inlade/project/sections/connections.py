@@ -1,4 +1,4 @@
-"""The entries of `connections`, and the keys that say how a feed's server is reached."""
+"""Reads the entries of `connections`, and the keys that say how a feed's server is reached."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -9,9 +9,9 @@ from inlade.model.definitions import DEFAULT_LEDGER, Connection
 from inlade.model.tables import TableName
 from inlade.model.urls import Access, is_url
 from inlade.project.definitions import Keys, Problem, ProjectConnection
-from inlade.project.paths import located
+from inlade.project.paths import absolute_path
 from inlade.project.yaml import values
-from inlade.project.yaml.base_model import ClashError, Entry, Map, Shape, about, problem_at, short_for
+from inlade.project.yaml.base_model import Entry, KeyConflictError, Map, Shape, about, problem_at, short_for
 from inlade.project.yaml.document import Scalar, Tree
 from inlade.project.yaml.values import STRING, Positive, ReadBy, Seconds, Text
 from inlade.sources.sql.connect import duckdb_path
@@ -27,19 +27,19 @@ class AccessShape(Shape):
 
     @classmethod
     def known_keys(cls) -> list[str]:
-        """Advice names the first few, and these are the least likely."""
+        """Put the access keys last, since advice lists only the first few and these are rarely meant."""
         return sorted(super().known_keys(), key=lambda key: key in ACCESS_KEYS)
 
     def access(self, entry: Entry, paths: Iterable[str], base: Access | None = None) -> Access:
         """What is not stated here is taken from `base`."""
         folder, base = entry.document.folder, (base or Access()).knowing(paths)
-        for key in () if any(map(is_url, base.urls)) else self.given(*ACCESS_KEYS):
-            raise ClashError(key, "is for files at a URL.")
+        for key in () if any(map(is_url, base.urls)) else self.stated(*ACCESS_KEYS):
+            raise KeyConflictError(key, "is for files at a URL.")
         return Access(
             base.urls,
             (*base.headers, *self.http_headers.items()),
-            located(folder, self.known_hosts) if self.known_hosts else base.known_hosts,
-            located(folder, self.ssh_key) if self.ssh_key else base.ssh_key,
+            absolute_path(folder, self.known_hosts) if self.known_hosts else base.known_hosts,
+            absolute_path(folder, self.ssh_key) if self.ssh_key else base.ssh_key,
         )
 
 
@@ -97,6 +97,6 @@ def _address(entry: Entry, url: Scalar, keys: Keys) -> str | Problem:
         )
         return problem_at(entry.document, (*entry.keys, *keys), reason)
     if file := duckdb_path(address):
-        return f"duckdb:///{located(entry.document.folder, file)}"
+        return f"duckdb:///{absolute_path(entry.document.folder, file)}"
     file = sqlite_path(address)
-    return f"sqlite:///{located(entry.document.folder, file)}" if file else address
+    return f"sqlite:///{absolute_path(entry.document.folder, file)}" if file else address

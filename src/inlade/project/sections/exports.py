@@ -1,4 +1,4 @@
-"""The entries of `imports` that write a file."""
+"""Reads the entries of `imports` that write a file."""
 
 from pathlib import Path
 from typing import Annotated, Self
@@ -7,11 +7,11 @@ from pydantic import model_validator
 
 from inlade.model.definitions import Hooks
 from inlade.project.definitions import ProjectExport
-from inlade.project.paths import located
+from inlade.project.paths import absolute_path
 from inlade.project.sections.feeds import Feed
 from inlade.project.sections.imports import GuardsShape, ImportShape
 from inlade.project.yaml import values
-from inlade.project.yaml.base_model import ClashError, Entry, Shape, about
+from inlade.project.yaml.base_model import Entry, KeyConflictError, Shape, about
 from inlade.project.yaml.document import Tree
 from inlade.project.yaml.values import STRING, Hook, Names, ReadBy, Seconds, at_least
 
@@ -50,7 +50,9 @@ class ExportShape(Shape):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.from_.incremental or self.from_.pick == "each":
-            raise ClashError("from", "cannot be `incremental` or `pick: each`: an export replaces its file.")
+            raise KeyConflictError(
+                "from", "cannot be `incremental` or `pick: each`: an export replaces its file."
+            )
         return self
 
 
@@ -64,7 +66,7 @@ def read_export(entry: Entry) -> ProjectExport:
         name=entry.keys[-1],
         source=shape.from_.definition(entry),
         read=shape.from_.options(),
-        file=Path(located(entry.document.folder, shape.into.file)),
+        file=Path(absolute_path(entry.document.folder, shape.into.file)),
         hooks=Hooks(before=entry.hook(shape.before), after=entry.hook(shape.after)),
         tags=shape.tags,
         order=shape.order,

@@ -1,4 +1,4 @@
-"""An import's `from`: which feed it reads, and how."""
+"""Reads an import's `from`: which feed it loads, and how."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -24,10 +24,19 @@ from inlade.model.sources import (
     SqlFeed,
 )
 from inlade.model.urls import is_url, split_url
-from inlade.project.paths import joined_url, located_pattern, may_name_several
+from inlade.project.paths import absolute_pattern, joined_url, may_name_several
 from inlade.project.sections.connections import ACCESS_KEYS, AccessShape
 from inlade.project.yaml import values
-from inlade.project.yaml.base_model import ClashError, Entry, Map, OrShort, Shape, Validate, about, short_for
+from inlade.project.yaml.base_model import (
+    Entry,
+    KeyConflictError,
+    Map,
+    OrShort,
+    Shape,
+    Validate,
+    about,
+    short_for,
+)
 from inlade.project.yaml.document import Tree
 from inlade.project.yaml.values import (
     ANY_TEXT,
@@ -79,13 +88,13 @@ def _paths(value: Tree) -> tuple[str, ...]:
 def _format(value: Tree) -> str:
     if (name := values.text(value).lower()) in plugins("formats"):
         return name
-    return values.choice(value, [each.name for each in FORMATS])
+    return values.choice(value, [format.name for format in FORMATS])
 
 
 def _widths(value: Tree) -> tuple[str, ...]:
     if isinstance(value, dict):
         return tuple(f"{name}:{values.spelling(width)}" for name, width in value.items())
-    return tuple(part for each in values.items(value) for part in values.spelling(each).split(","))
+    return tuple(part for item in values.items(value) for part in values.spelling(item).split(","))
 
 
 def _null_markers(value: Tree) -> tuple[str, ...]:
@@ -140,7 +149,7 @@ class FeedShape(AccessShape):
         "Of several files: all as one feed, only the newest, or each as a feed of its own."
     )
     format: Annotated[str, ReadBy(_format, STRING)] | None = about(
-        f"{', '.join(each.name for each in FORMATS)}. Default: by the file."
+        f"{', '.join(format.name for format in FORMATS)}. Default: by the file."
     )
     delimiter: Characters | None = about("What separates cells: one character, or the word tab.")
     quote: Characters | None = about("What encloses cells: one character, or the word none.")
@@ -165,21 +174,27 @@ class FeedShape(AccessShape):
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
         entry = cast(Entry, info.context)
-        for kind in self.given("source", "connection"):
+        for kind in self.stated("source", "connection"):
             entry.require_declared(kind, getattr(self, kind))
         if self.source and self.source not in entry.sources:
-            raise ClashError("source", "cannot be used until its definition is mended.")
+            raise KeyConflictError("source", "cannot be used until its definition is mended.")
         source = self._source(entry)
         if source.connection:
-            if not self.given("table", "query"):
+            if not self.stated("table", "query"):
                 raise ValueError("needs `table` or `query`.")
-            allowed = [self.given("source", "connection")[0], self.given("table", "query")[0], "incremental"]
+            allowed = [
+                self.stated("source", "connection")[0],
+                self.stated("table", "query")[0],
+                "incremental",
+            ]
             allowed += _COLUMN_CHOICES
         elif source.function:
-            allowed = [self.given("source", "python")[0], "incremental"]
+            allowed = [self.stated("source", "python")[0], "incremental"]
         elif self.query and not self.source:
             if not self.feeds:
-                raise ClashError("query", "needs a `connection` or `source` to run in, or `feeds` to read.")
+                raise KeyConflictError(
+                    "query", "needs a `connection` or `source` to run in, or `feeds` to read."
+                )
             allowed = ["query", "feeds"]
         elif self.path:
             allowed = ["path", "source", "incremental", *_FOR_FILES]
@@ -187,13 +202,13 @@ class FeedShape(AccessShape):
             raise ValueError(
                 "needs `path`" + ("." if self.source else ", `source`, `connection` or `python`.")
             )
-        for key in self.given(*_ORIGINS, "incremental", *_COLUMN_CHOICES, *_FOR_FILES):
+        for key in self.stated(*_ORIGINS, "incremental", *_COLUMN_CHOICES, *_FOR_FILES):
             if key not in allowed:
-                raise ClashError(key, f"does not go with this feed's `{allowed[0]}`.")
-        if any(each.incremental or each.pick == "each" for each in self.feeds.values()):
-            raise ClashError("feeds", "are read whole, so none can be `incremental` or `pick: each`.")
+                raise KeyConflictError(key, f"does not go with this feed's `{allowed[0]}`.")
+        if any(feed.incremental or feed.pick == "each" for feed in self.feeds.values()):
+            raise KeyConflictError("feeds", "are read whole, so none can be `incremental` or `pick: each`.")
         if self.source and self.pick == "each":
-            raise ClashError(
+            raise KeyConflictError(
                 "pick", "cannot be each for a source's files. `incremental: true` takes each once."
             )
         if self.incremental:
@@ -203,36 +218,44 @@ class FeedShape(AccessShape):
 
     def _check_incremental(self, cursor: IncrementalShape, source: Source) -> None:
         if self.path and cursor.model_fields_set:
-            raise ClashError("incremental", "takes just true for files: those not yet loaded are read.")
+            raise KeyConflictError("incremental", "takes just true for files: those not yet loaded are read.")
         if self.pick == "each":
-            raise ClashError("pick", "cannot be each with `incremental`, which takes each file once already.")
+            raise KeyConflictError(
+                "pick", "cannot be each with `incremental`, which takes each file once already."
+            )
         if not self.path and not cursor.column:
-            raise ClashError("incremental", "needs `column`, whose value grows with each change of a row.")
+            raise KeyConflictError(
+                "incremental", "needs `column`, whose value grows with each change of a row."
+            )
         if cursor.keys and not source.connection:
-            raise ClashError("incremental", "can have `keys` only for a database's table or query.")
+            raise KeyConflictError("incremental", "can have `keys` only for a database's table or query.")
         select, exclude = (set(map(str.casefold, names)) for names in (self.select, self.exclude))
         for column in filter(None, (cursor.column, *cursor.keys)):
             if column.casefold() in exclude or (select and column.casefold() not in select):
                 key = "exclude" if column.casefold() in exclude else "select"
-                raise ClashError(key, f"leaves out {column}, which `incremental` reads.")
+                raise KeyConflictError(key, f"leaves out {column}, which `incremental` reads.")
 
     def may_be_several(self, entry: Entry) -> bool:
         return len(self.path) > 1 or any(may_name_several(self._folder(entry), path) for path in self.path)
 
     def definition(self, entry: Entry) -> FeedDefinition:
-        source, given = self._source(entry), self.incremental
-        cursor = Cursor(given.column, given.lookback, given.keys) if given and given.column else None
+        source, incremental = self._source(entry), self.incremental
+        cursor = (
+            Cursor(incremental.column, incremental.lookback, incremental.keys)
+            if incremental and incremental.column
+            else None
+        )
         if source.connection:
             return SqlFeed(source, self.table, self.query, cursor, self.select, self.exclude)
         if source.function:
             return PythonFeed(source, cursor)
         if self.query:
-            inputs = ((name, each.definition(entry), each.options()) for name, each in self.feeds.items())
+            inputs = ((name, feed.definition(entry), feed.options()) for name, feed in self.feeds.items())
             return QueryFeed(self.query, tuple(inputs))
-        paths = tuple(located_pattern(self._folder(entry), path) for path in self.path)
+        paths = tuple(absolute_pattern(self._folder(entry), path) for path in self.path)
         urls = (joined_url(self._folder(entry), path) for path in self.path)
         source = replace(source, access=self.access(entry, urls, source.access))
-        return FileFeed(paths, self.pick, given is not None, source)
+        return FileFeed(paths, self.pick, incremental is not None, source)
 
     def _source(self, entry: Entry) -> Source:
         if self.source:

@@ -1,4 +1,4 @@
-"""The keys of a hot folder, and the columns that an import fills from a file's name."""
+"""Reads the keys of a hot folder, and fills the columns that an import takes from a file's name."""
 
 import glob
 import os
@@ -18,7 +18,7 @@ from inlade.model.sources import FileFeed
 from inlade.project.definitions import ProjectFile, ProjectImport
 from inlade.project.wording import advice, named
 from inlade.project.yaml import values
-from inlade.project.yaml.base_model import ClashError, Shape, about
+from inlade.project.yaml.base_model import KeyConflictError, Shape, about
 from inlade.project.yaml.document import Tree
 from inlade.project.yaml.values import STRING, Names, ReadBy, at_least, one_or_list
 
@@ -44,54 +44,48 @@ class RouteShape(Shape):
 def routes_of(
     shapes: list[RouteShape] | None, folder: str, imports: Mapping[str, ProjectImport]
 ) -> tuple[Route, ...]:
-    """`imports` are the plan's."""
-    paths = {name: each.source.paths for name, each in imports.items() if isinstance(each.source, FileFeed)}
+    """Return the stated routes, or else those that the `from` of the plan's imports implies."""
+    paths = {
+        name: entry.source.paths for name, entry in imports.items() if isinstance(entry.source, FileFeed)
+    }
     if not paths:
-        raise ClashError("watch", "needs an import in the plan whose `from` is a file.")
-    inside = {name: own for name in paths if (own := [each for each in paths[name] if _is_in(folder, each)])}
-    takers: dict[str, list[str]] = defaultdict(list)
+        raise KeyConflictError("watch", "needs an import in the plan whose `from` is a file.")
+    inside = {
+        name: watched for name in paths if (watched := [path for path in paths[name] if _is_in(folder, path)])
+    }
+    imports_by_pattern: dict[str, list[str]] = defaultdict(list)
     for name in inside or paths:
         for pattern in dict.fromkeys(
-            pattern for path in inside.get(name, paths[name]) for pattern in name_patterns(path, folder)
+            pattern for path in inside.get(name, paths[name]) for pattern in _name_patterns(path, folder)
         ):
-            takers[pattern].append(name)
+            imports_by_pattern[pattern].append(name)
     if shapes is None:
         try:
             return tuple(
-                Route(each, tuple(takers[each]), is_implied=True) for each in takers if compiled(each)
+                Route(pattern, tuple(imports_by_pattern[pattern]), is_implied=True)
+                for pattern in imports_by_pattern
+                if compiled(pattern)
             )
         except ValueError as error:
-            raise ClashError("watch", f"takes its patterns from each `from`, and one {error}") from None
-    choices = {tuple(names) for names in takers.values()}
+            raise KeyConflictError("watch", f"takes its patterns from each `from`, and one {error}") from None
+    choices = {tuple(names) for names in imports_by_pattern.values()}
     routes = []
     for shape in shapes:
-        for name in (each for each in shape.import_ if each not in paths):
+        for name in (name for name in shape.import_ if name not in paths):
             message = f"names {named(name)}, which is no import of files in this plan. {advice(name, paths)}"
-            raise ClashError("routes", message)
+            raise KeyConflictError("routes", message)
         if not shape.import_ and len(choices) > 1:
-            raise ClashError("routes", f"needs `import` for {shape.files[0]}, as the plan has several feeds.")
-        routes += [Route(each, shape.import_ or min(choices), shape.priority) for each in shape.files]
+            raise KeyConflictError(
+                "routes", f"needs `import` for {shape.files[0]}, as the plan has several feeds."
+            )
+        routes += [Route(pattern, shape.import_ or min(choices), shape.priority) for pattern in shape.files]
     return tuple(routes)
-
-
-def name_patterns(path: str, folder: str | None = None) -> Iterator[str]:
-    """For the names of the files that a `from` means."""
-    if path.rstrip("/") == folder or os.path.isdir(path):  # noqa: PTH112
-        ends = ("", *PACKED_EXTENSIONS)
-        yield from (f"*{each}{end}" for format in FORMATS for each in format.extensions for end in ends)
-        yield "*.zip"
-    else:
-        yield Path(path).name
-
-
-def _is_in(folder: str, path: str) -> bool:
-    return bool({folder, glob.escape(folder)} & {path.rstrip("/"), path.rpartition("/")[0]})
 
 
 def check_completion(watch: Watch, imports: Mapping[str, ProjectImport]) -> None:
     for name in sorted(watch.imports) if watch.completion is Completion.SETTLED else ():
         if imports[name].definition.prune or imports[name].definition.mode is Mode.REPLACE:
-            raise ClashError(
+            raise KeyConflictError(
                 "watch",
                 f"needs `complete: marker` or `complete: renamed`, as {name} removes the rows that a file "
                 "lacks, and one whose sender has only stalled would look whole.",
@@ -116,7 +110,7 @@ def with_name_parts(
         return replace(rule, constant=name_part(project, entry, arrival, files[0], rule.name_part))
 
     return replace(
-        entry.definition, columns={name: filled(each) for name, each in entry.definition.columns.items()}
+        entry.definition, columns={name: filled(rule) for name, rule in entry.definition.columns.items()}
     )
 
 
@@ -134,12 +128,28 @@ def name_part(
 
 
 def _read(project: ProjectFile, entry: ProjectImport, arrival: Arrival | None, name: str) -> FileName:
-    watches = (each.rule for each in project.schedules if isinstance(each.rule, Watch))
+    watches = (schedule.rule for schedule in project.schedules if isinstance(schedule.rule, Watch))
     patterns = [arrival.pattern] if arrival else []
-    patterns += [each.pattern for watch in watches for each in watch.routes if entry.name in each.imports]
+    patterns += [route.pattern for watch in watches for route in watch.routes if entry.name in route.imports]
     paths = entry.source.paths if isinstance(entry.source, FileFeed) else ()
-    for pattern in (*patterns, *(each for path in paths for each in name_patterns(path))):
+    for pattern in (*patterns, *(pattern for path in paths for pattern in _name_patterns(path))):
         with suppress(ValueError):  # a glob that is no such pattern
-            if found := read_name(pattern, name):
-                return found
+            if parts := read_name(pattern, name):
+                return parts
     return read_name("*", name) or FileName(name, (), None, None)
+
+
+def _name_patterns(path: str, folder: str | None = None) -> Iterator[str]:
+    """Yield patterns for the names of the files that a path in `from` means."""
+    if path.rstrip("/") == folder or os.path.isdir(path):  # noqa: PTH112
+        ends = ("", *PACKED_EXTENSIONS)
+        yield from (
+            f"*{extension}{end}" for format in FORMATS for extension in format.extensions for end in ends
+        )
+        yield "*.zip"
+    else:
+        yield Path(path).name
+
+
+def _is_in(folder: str, path: str) -> bool:
+    return bool({folder, glob.escape(folder)} & {path.rstrip("/"), path.rpartition("/")[0]})

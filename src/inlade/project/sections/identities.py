@@ -1,4 +1,4 @@
-"""The entries of `identities`, and a project's connections as one of them uses them."""
+"""Reads the entries of `identities`, and applies one to a project's connections."""
 
 import re
 from collections.abc import Mapping
@@ -49,12 +49,12 @@ class IdentityShape(RootModel[Map[LoginShape]]):
 def read_identity(entry: Entry) -> dict[str, Login | Problem]:
     logins: dict[str, Login | Problem] = {}
     for name, shape in IdentityShape.model_validate(entry.tree, context=entry).root.items():
-        user, password = (each.text if each else None for each in (shape.user, shape.password))
-        logins[name] = entry.lacks(shape.user, shape.password) or Login(user, password, shape.role)
+        user, password = (secret.text if secret else None for secret in (shape.user, shape.password))
+        logins[name] = entry.unset_problem(shape.user, shape.password) or Login(user, password, shape.role)
     return logins
 
 
-def logins_of(project: ProjectFile, identity: str) -> Mapping[str, Login | Problem]:
+def _logins_of(project: ProjectFile, identity: str) -> Mapping[str, Login | Problem]:
     if identity not in project.identities:
         raise UsageError(
             f"The project has no identity {named(identity)}. {advice(identity, project.identities)}"
@@ -64,10 +64,10 @@ def logins_of(project: ProjectFile, identity: str) -> Mapping[str, Login | Probl
 
 def as_identity(project: ProjectFile, identity: str | None) -> ProjectFile:
     connections = dict(project.connections)
-    for name, login in logins_of(project, identity).items() if identity else ():
-        own = connections[name]
-        urls = {alias: _logged_in(url, login, name) for alias, url in own.urls.items()}
-        connections[name] = replace(own, urls=urls)
+    for name, login in _logins_of(project, identity).items() if identity else ():
+        connection = connections[name]
+        urls = {alias: _logged_in(url, login, name) for alias, url in connection.urls.items()}
+        connections[name] = replace(connection, urls=urls)
     return replace(project, connections=connections)
 
 
@@ -79,17 +79,21 @@ def _logged_in(url: str | Problem, login: Login | Problem, connection: str) -> s
     if (parts := _URL.fullmatch(url)) is None:
         return url  # connecting will refuse it
     scheme, credentials, place, query = parts.groups("")
-    settings = [each for each in query.split("&") if each]
+    settings = [setting for setting in query.split("&") if setting]
     if login.user:
         secret = f":{quote(login.password, safe='')}" if login.password else ""
         credentials = f"{quote(login.user, safe='')}{secret}@"
-        settings = [each for each in settings if not each.startswith(("user=", "password="))]
+        settings = [setting for setting in settings if not setting.startswith(("user=", "password="))]
     if login.role:
         if not is_postgresql(url):
             raise UsageError(f"`role` is for PostgreSQL. Give the identity a `user` for {connection}.")
         # Set at log-in, so that it holds for every statement, and RESET ROLE returns to it.
         role = "-c role=" + login.role.replace("\\", "\\\\").replace(" ", "\\ ")
-        earlier = [unquote(each.removeprefix("options=")) for each in settings if each.startswith("options=")]
-        settings = [each for each in settings if not each.startswith("options=")]
+        earlier = [
+            unquote(setting.removeprefix("options="))
+            for setting in settings
+            if setting.startswith("options=")
+        ]
+        settings = [setting for setting in settings if not setting.startswith("options=")]
         settings.append("options=" + quote(" ".join([*earlier[-1:], role]), safe=""))
     return f"{scheme}{credentials}{place}" + "?" * bool(settings) + "&".join(settings)

@@ -1,4 +1,4 @@
-"""The entries of `imports` that run ImpEx."""
+"""Reads the entries of `imports` that run ImpEx."""
 
 import glob
 import os
@@ -14,12 +14,12 @@ from inlade.model.sources import FileFeed
 from inlade.model.tables import TableName
 from inlade.model.urls import WEB, file_name, is_url, split_url
 from inlade.project.definitions import ProjectImport
-from inlade.project.paths import located
+from inlade.project.paths import absolute_path
 from inlade.project.sections.connections import ACCESS_KEYS
 from inlade.project.sections.feeds import Feed, FeedShape
 from inlade.project.sections.imports import GuardsShape, ImportShape
 from inlade.project.yaml import values
-from inlade.project.yaml.base_model import ClashError, Entry, Map, OrShort, Shape, Validate, about
+from inlade.project.yaml.base_model import Entry, KeyConflictError, Map, OrShort, Shape, Validate, about
 from inlade.project.yaml.document import Tree
 from inlade.project.yaml.values import (
     STRING,
@@ -58,19 +58,19 @@ class ImpexOptionsShape(Shape):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.given("skip_lines") and not self.header:
-            raise ClashError("skip_lines", _NEEDS_HEADER)
+        if self.stated("skip_lines") and not self.header:
+            raise KeyConflictError("skip_lines", _NEEDS_HEADER)
         return self
 
     def options(self, folder: Path) -> ImpexDefinition:
         return ImpexDefinition(
-            binding=Path(located(folder, self.binding)) if self.binding else None,
+            binding=Path(absolute_path(folder, self.binding)) if self.binding else None,
             header=self.header,
             skip_lines=self.skip_lines,
             skip_scripts=self.skip_scripts,
             properties=self.properties,
             locale=self.locale,
-            files=Path(located(folder, self.files)) if self.files else None,
+            files=Path(absolute_path(folder, self.files)) if self.files else None,
         )
 
 
@@ -110,12 +110,12 @@ class ImpexShape(Shape):
     @field_validator("from_")
     @classmethod
     def _check_feed(cls, feed: FeedShape, info: ValidationInfo) -> FeedShape:
-        for key in feed.given(*(key for key in FeedShape.known_keys() if key not in _OF_FILES)):
-            raise ClashError(key, f"does not go with `impex`. {_INSTEAD.get(key, 'Remove it.')}")
-        if not isinstance(found := feed.definition(cast(Entry, info.context)), FileFeed):
+        for key in feed.stated(*(key for key in FeedShape.known_keys() if key not in _OF_FILES)):
+            raise KeyConflictError(key, f"does not go with `impex`. {_INSTEAD.get(key, 'Remove it.')}")
+        if not isinstance(definition := feed.definition(cast(Entry, info.context)), FileFeed):
             raise ValueError("needs `path`, as ImpEx comes in files.")
-        if found.source.is_scheduled:
-            raise ClashError("source", "has `refresh: scheduled`, and ImpEx is not staged in the lake.")
+        if definition.source.is_scheduled:
+            raise KeyConflictError("source", "has `refresh: scheduled`, and ImpEx is not staged in the lake.")
         return feed
 
     @field_validator("into")
@@ -130,7 +130,7 @@ class ImpexShape(Shape):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.from_.delimiter and not self.impex.header:
-            raise ClashError("from", f"has `delimiter`, which {_NEEDS_HEADER}")
+            raise KeyConflictError("from", f"has `delimiter`, which {_NEEDS_HEADER}")
         return self
 
 
@@ -168,7 +168,7 @@ def read_impex(entry: Entry) -> ProjectImport:
 
 
 def _files_in(path: str, suffix: str) -> str:
-    """A folder means only its files of the one kind, as media and data lie beside them."""
+    """Narrow a folder to its files with the suffix, since media and data often lie beside them."""
     has_no_ending = "." not in file_name(path) and not glob.has_magic(file_name(path))
     if is_url(path):
         is_folder = has_no_ending and split_url(path).scheme not in WEB

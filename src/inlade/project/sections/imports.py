@@ -1,4 +1,4 @@
-"""The entries of `imports`, with their `guards`, `partitions` and `prune`."""
+"""Reads the entries of `imports`, with their `guards`, `partitions` and `prune`."""
 
 from dataclasses import fields
 from pathlib import Path
@@ -22,12 +22,21 @@ from inlade.model.definitions import (
 from inlade.model.guards import Guard
 from inlade.model.tables import TableName, name_parts
 from inlade.project.definitions import ProjectImport
-from inlade.project.paths import located
+from inlade.project.paths import absolute_path
 from inlade.project.sections.columns import Column, column_rule
 from inlade.project.sections.feeds import Feed, FeedShape
 from inlade.project.wording import named
 from inlade.project.yaml import values
-from inlade.project.yaml.base_model import ClashError, Entry, Map, OrShort, Shape, Validate, about, short_for
+from inlade.project.yaml.base_model import (
+    Entry,
+    KeyConflictError,
+    Map,
+    OrShort,
+    Shape,
+    Validate,
+    about,
+    short_for,
+)
 from inlade.project.yaml.document import Tree
 from inlade.project.yaml.values import (
     ANY_TEXT,
@@ -89,8 +98,8 @@ class DealingShape(Shape):
 
     @model_validator(mode="after")
     def _check_one_way(self) -> Self:
-        if len(ways := self.given(*self.known_keys())) > 1:
-            raise ClashError(ways[1], f"cannot go with `{ways[0]}`. Keep one of them.")
+        if len(ways := self.stated(*self.known_keys())) > 1:
+            raise KeyConflictError(ways[1], f"cannot go with `{ways[0]}`. Keep one of them.")
         return self
 
 
@@ -128,12 +137,12 @@ class PruneShape(Shape):
     @model_validator(mode="after")
     def _check(self) -> Self:
         # Left empty by a slip of indentation, these would delete more than was meant.
-        for key in self.given("scope", "within", "set"):
+        for key in self.stated("scope", "within", "set"):
             if not getattr(self, key):
-                raise ClashError(key, "names no column. Name one, or remove the key.")
+                raise KeyConflictError(key, "names no column. Name one, or remove the key.")
         for name in self.restore:
             if name not in self.set:
-                raise ClashError("restore", f"names {named(name)}, which `set` does not.")
+                raise KeyConflictError("restore", f"names {named(name)}, which `set` does not.")
         return self
 
     def rule(self) -> Prune:
@@ -279,8 +288,8 @@ class ImportShape(Shape):
                 "needs to know which files are the whole feed, as `from` may name several. "
                 "Write from: {path: ..., pick: all}, or pick: newest."
             )
-        if prune.given("cascade") and info.data.get("cascade") not in (None, prune.cascade):
-            raise ClashError("cascade", "contradicts the import's `cascade`. Keep one of them.")
+        if prune.stated("cascade") and info.data.get("cascade") not in (None, prune.cascade):
+            raise KeyConflictError("cascade", "contradicts the import's `cascade`. Keep one of them.")
         return prune
 
     @model_validator(mode="after")
@@ -289,11 +298,11 @@ class ImportShape(Shape):
             return self
         if self.mode is Mode.APPEND and (self.writers > 1 or self.split):
             key = "split" if self.split else "writers"
-            raise ClashError(key, "cannot go with an incremental append: a retry would repeat rows.")
+            raise KeyConflictError(key, "cannot go with an incremental append: a retry would repeat rows.")
         if cursor.keys and not self.prune:
-            raise ClashError("from", "has `incremental.keys`, which serves only `prune`. Add that.")
-        for key in self.given("split", "transform", "transform_batch") if cursor.keys else ():
-            raise ClashError(
+            raise KeyConflictError("from", "has `incremental.keys`, which serves only `prune`. Add that.")
+        for key in self.stated("split", "transform", "transform_batch") if cursor.keys else ():
+            raise KeyConflictError(
                 key, "cannot go with `incremental.keys`, as a list of keys cannot pass through it."
             )
         return self
@@ -329,7 +338,7 @@ def _definition(shape: ImportShape, entry: Entry) -> ImportDefinition:
         columns={name: column_rule(column, shape.empty) for name, column in shape.columns.items()},
         duplicates=shape.duplicates,
         empty=shape.empty,
-        new_columns=NewColumns.of(shape.new_columns, shape.strict if shape.given("strict") else None),
+        new_columns=NewColumns.of(shape.new_columns, shape.strict if shape.stated("strict") else None),
         create=shape.create,
         where=shape.where,
         checks=shape.checks,
@@ -341,7 +350,7 @@ def _definition(shape: ImportShape, entry: Entry) -> ImportDefinition:
         touch_column=shape.touch_column,
         max_rejects=shape.max_rejects,
         max_refusals=shape.max_refusals,
-        rejects_file=Path(located(entry.document.folder, shape.rejects)) if shape.rejects else None,
+        rejects_file=Path(absolute_path(entry.document.folder, shape.rejects)) if shape.rejects else None,
         partitions=shape.partitions.rule(entry) if shape.partitions else None,
         writers=shape.writers,
         bulk_fk_check=shape.bulk_fk_check,

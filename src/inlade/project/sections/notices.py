@@ -1,4 +1,4 @@
-"""The entries of `notices`."""
+"""Reads the entries of `notices`."""
 
 import re
 from email.utils import parseaddr
@@ -13,7 +13,7 @@ from inlade.model.text import shown
 from inlade.project.definitions import Channel, Problem
 from inlade.project.wording import advice, named
 from inlade.project.yaml import values
-from inlade.project.yaml.base_model import ClashError, Entry, Map, Shape, about
+from inlade.project.yaml.base_model import Entry, KeyConflictError, Map, Shape, about
 from inlade.project.yaml.document import Scalar, Tree
 from inlade.project.yaml.values import STRING, Names, ReadBy, Secret, one_or_list
 
@@ -23,26 +23,28 @@ def _url_of(*schemes: str) -> ReadBy:
         url = values.secret(value)
         try:
             parts = urlsplit(url.text.strip())
-            is_sound = parts.scheme in schemes and parts.hostname and parts.port != 0
+            is_valid = parts.scheme in schemes and parts.hostname and parts.port != 0
         except ValueError:
-            is_sound = False
+            is_valid = False
         # The text is not repeated, as it may be a secret.
-        if not url.unset and not (is_sound and re.fullmatch("[!-~]+", url.text.strip())):
-            raise ValueError(f"takes a URL that starts with {' or '.join(f'{each}://' for each in schemes)}.")
+        if not url.unset and not (is_valid and re.fullmatch("[!-~]+", url.text.strip())):
+            raise ValueError(
+                f"takes a URL that starts with {' or '.join(f'{scheme}://' for scheme in schemes)}."
+            )
         return url
 
     return ReadBy(read, STRING)
 
 
 def _addresses(value: Tree) -> tuple[str, ...]:
-    for each in (found := values.names(value)):
-        if not each.isprintable() or not re.fullmatch(r"[^@\s]+@[^@\s]+", parseaddr(each)[1]):
-            raise ValueError(f"takes an e-mail address, not {shown(each)}.")
-    return found
+    for address in (addresses := values.names(value)):
+        if not address.isprintable() or not re.fullmatch(r"[^@\s]+@[^@\s]+", parseaddr(address)[1]):
+            raise ValueError(f"takes an e-mail address, not {shown(address)}.")
+    return addresses
 
 
 def _occasions(value: Tree) -> frozenset[Occasion]:
-    return frozenset(values.choice(Scalar(each), Occasion) for each in values.names(value))
+    return frozenset(values.choice(Scalar(name), Occasion) for name in values.names(value))
 
 
 class NoticeShape(Shape):
@@ -66,36 +68,44 @@ class NoticeShape(Shape):
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
-        if not (ways := self.given("webhook", "email")):
+        if not (ways := self.stated("webhook", "email")):
             raise ValueError("needs `webhook` or `email`.")
-        for key in self.given("email", "smtp", "from") if self.webhook else self.given("headers"):
-            raise ClashError(key, f"does not go with `{ways[0]}`. Make it an entry of its own.")
+        for key in self.stated("email", "smtp", "from") if self.webhook else self.stated("headers"):
+            raise KeyConflictError(key, f"does not go with `{ways[0]}`. Make it an entry of its own.")
         if self.email and not self.smtp:
             raise ValueError("needs `smtp`.")
         if self.webhook and "@" in urlsplit(self.webhook.text).netloc:
-            raise ClashError("webhook", "takes no user or password. Send `headers: {Authorization: ...}`.")
+            raise KeyConflictError(
+                "webhook", "takes no user or password. Send `headers: {Authorization: ...}`."
+            )
         if self.smtp and self.smtp.text.strip().startswith("smtp:") and "@" in self.smtp.text:
-            raise ClashError(
+            raise KeyConflictError(
                 "smtp", "would send its password in the clear. Use smtp+starttls:// or smtps://."
             )
         for name, value in self.headers.items():
             if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not re.fullmatch("[ -~]*", value.text.strip()):
-                raise ClashError("headers", f"has {named(name)}, whose name or value is not plain ASCII.")
+                raise KeyConflictError(
+                    "headers", f"has {named(name)}, whose name or value is not plain ASCII."
+                )
         declared = cast(Entry, info.context).declared
-        known = [*declared["plans"], *(SOURCE_PREFIX + each for each in declared["sources"])]
-        for pattern in self.plans if self.given("plans") else ():
+        known = [*declared["plans"], *(SOURCE_PREFIX + source for source in declared["sources"])]
+        for pattern in self.plans if self.stated("plans") else ():
             if not any(fnmatchcase(name, pattern) for name in known):
-                raise ClashError("plans", f"finds no plan for {named(pattern)}. {advice(pattern, known)}")
+                raise KeyConflictError(
+                    "plans", f"finds no plan for {named(pattern)}. {advice(pattern, known)}"
+                )
         return self
 
 
 def read_channel(entry: Entry) -> Channel:
     shape = NoticeShape.model_validate(entry.tree, context=entry)
     way: Webhook | Email | Problem
-    if lack := entry.lacks(shape.webhook, shape.smtp, *shape.headers.values()):
-        way = lack
+    if problem := entry.unset_problem(shape.webhook, shape.smtp, *shape.headers.values()):
+        way = problem
     elif shape.webhook:
-        way = Webhook(shape.webhook.text.strip(), {name: e.text.strip() for name, e in shape.headers.items()})
+        way = Webhook(
+            shape.webhook.text.strip(), {name: value.text.strip() for name, value in shape.headers.items()}
+        )
     else:
         assert shape.smtp is not None
         way = Email(shape.smtp.text.strip(), shape.from_ or shape.email[0], shape.email)

@@ -1,4 +1,4 @@
-"""The entries of `plans`."""
+"""Reads the entries of `plans`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -8,11 +8,11 @@ from pydantic import BeforeValidator, ValidationInfo, field_validator, model_val
 
 from inlade.model.plans import Group, Member, PlanDefinition
 from inlade.model.sources import Load
-from inlade.project.definitions import Duty, Problem, ProjectImport, Runnable, meant_by, selectors
+from inlade.project.definitions import Problem, ProjectImport, Runnable, Scheduling, selected_names, selectors
 from inlade.project.sections.schedules import AnyHook, Schedules, plan_hook, schedules_of
 from inlade.project.wording import advice, named
 from inlade.project.yaml import values
-from inlade.project.yaml.base_model import ClashError, Entry, Shape, about, problem_at, short_for
+from inlade.project.yaml.base_model import Entry, KeyConflictError, Shape, about, problem_at, short_for
 from inlade.project.yaml.values import STRING, Flag, Names, Positive, ReadBy, Seconds, Text, at_least, one_of
 
 LoadType = Annotated[Load, one_of(Load)]
@@ -36,7 +36,7 @@ class MemberShape(Shape):
         )
         if selector in entry.declared["plans"]:
             raise ValueError(f"names the plan {selector}. To run one after another, use `schedule.after`.")
-        if not meant_by(selector, runnable) and not may_be_faulty:
+        if not selected_names(selector, runnable) and not may_be_faulty:
             raise ValueError(
                 f"finds no import for {named(selector)}. {advice(selector, selectors(runnable))}"
             )
@@ -89,42 +89,46 @@ class PlanShape(Shape):
     @model_validator(mode="after")
     def _check_members(self, info: ValidationInfo) -> Self:
         if self.imports and self.groups:
-            raise ClashError("groups", "cannot go with `imports`. Keep one of them.")
+            raise KeyConflictError("groups", "cannot go with `imports`. Keep one of them.")
         if not self.imports and not self.groups:
             raise ValueError("needs `imports` or `groups`.")
-        names = [group.name for group in self.pooled(cast(Entry, info.context).runnable)]
+        names = [group.name for group in self.resolved_groups(cast(Entry, info.context).runnable)]
         if len(set(names)) < len(names):
-            raise ClashError("groups", "has two groups of one name.")
+            raise KeyConflictError("groups", "has two groups of one name.")
         return self
 
-    def pooled(self, runnable: Mapping[str, Runnable]) -> list[Group]:
+    def resolved_groups(self, runnable: Mapping[str, Runnable]) -> list[Group]:
         """An import belongs to the group that names it or, failing that, to the first that matches it."""
         shapes = self.groups or [GroupShape.model_construct(imports=self.imports or [])]
         listed = [(at, item) for at, shape in enumerate(shapes) for item in shape.imports]
         owners: dict[str, tuple[int, MemberShape]] = {}
-        for at, item in sorted(listed, key=lambda each: each[1].import_ not in runnable):
-            for name in meant_by(item.import_, runnable):
+        for at, item in sorted(listed, key=lambda pair: pair[1].import_ not in runnable):
+            for name in selected_names(item.import_, runnable):
                 if owners.setdefault(name, (at, item))[0] != at and item.import_ == name:
-                    raise ClashError("groups", f"names {name} in two groups. A run loads an import once.")
+                    raise KeyConflictError(
+                        "groups", f"names {name} in two groups. A run loads an import once."
+                    )
         groups = []
         for at, shape in enumerate(shapes):
-            names = dict.fromkeys(name for item in shape.imports for name in meant_by(item.import_, runnable))
+            names = dict.fromkeys(
+                name for item in shape.imports for name in selected_names(item.import_, runnable)
+            )
             members = tuple(
                 Member(name, owners[name][1].load or shape.load or self.load)
                 for name in sorted(names, key=lambda name: runnable[name].order)
                 if owners[name][0] == at
             )
-            is_atomic = shape.atomic if shape.given("atomic") else self.atomic
+            is_atomic = shape.atomic if shape.stated("atomic") else self.atomic
             groups.append(Group(members, shape.name or str(at + 1), is_atomic))
         return groups
 
 
-def read_plan(entry: Entry) -> tuple[PlanDefinition, Duty]:
+def read_plan(entry: Entry) -> tuple[PlanDefinition, Scheduling]:
     shape = PlanShape.model_validate(entry.tree, context=entry)
     hook = partial(plan_hook, entry=entry)
     plan = PlanDefinition(
         name=entry.keys[-1],
-        groups=tuple(shape.pooled(entry.runnable)),
+        groups=tuple(shape.resolved_groups(entry.runnable)),
         threads=shape.threads,
         timeout=shape.timeout,
         retries=shape.retries,
@@ -136,17 +140,19 @@ def read_plan(entry: Entry) -> tuple[PlanDefinition, Duty]:
         after=hook(shape.after),
         on_event=hook(shape.on_event),
     )
-    imports = {name: each for name in plan.names if isinstance(each := entry.runnable[name], ProjectImport)}
+    imports = {
+        name: member for name in plan.names if isinstance(member := entry.runnable[name], ProjectImport)
+    }
     # An import that has a problem of its own would make the routes look wrong too.
-    is_sound = len(entry.runnable) == len(entry.declared["imports"])
-    shapes = [each for each in shape.schedule if is_sound or not each.watch]
-    return plan, Duty(schedules_of(shapes, plan.name, entry, imports), shape.late_after, entry.place)
+    is_valid = len(entry.runnable) == len(entry.declared["imports"])
+    shapes = [schedule for schedule in shape.schedule if is_valid or not schedule.watch]
+    return plan, Scheduling(schedules_of(shapes, plan.name, entry, imports), shape.late_after, entry.place)
 
 
 def unknown_needs(runnable: Mapping[str, Runnable], entries: Sequence[Entry]) -> Iterator[Problem]:
     for entry in entries:
         section, name = entry.keys
         for need in runnable[name].needs if section == "imports" and name in runnable else ():
-            if need not in entry.declared["imports"] and not meant_by(need, runnable):
+            if need not in entry.declared["imports"] and not selected_names(need, runnable):
                 message = f"finds no import for {named(need)}. {advice(need, selectors(runnable))}"
                 yield problem_at(entry.document, (*entry.keys, "needs"), message)

@@ -1,4 +1,4 @@
-"""The top level of a project file, and the files that it includes."""
+"""Reads the top level of a project file, and the files that it includes."""
 
 import glob
 import os
@@ -16,7 +16,7 @@ from inlade.model.plans import DEFAULT_LEASE
 from inlade.model.sources import DEFAULT_RETENTION
 from inlade.model.text import shown
 from inlade.project.definitions import Keys, Place, Problem
-from inlade.project.paths import is_glob, located_pattern
+from inlade.project.paths import absolute_pattern, is_glob
 from inlade.project.sections.connections import ConnectionEntry
 from inlade.project.sections.exports import ExportShape
 from inlade.project.sections.identities import IdentityShape
@@ -86,15 +86,15 @@ def read_files(path: Path) -> "Files":
     files = Files(path)
     waiting: list[Iterator[tuple[Path, Place]]] = [iter([(path, Place(path.name, 1))])]
     while waiting:
-        if (found := next(waiting[-1], None)) is None:
+        if (included := next(waiting[-1], None)) is None:
             waiting.pop()
-        elif document := files.read(*found):
-            waiting.append(files.included_by(document, found[0]))
+        elif document := files.read(*included):
+            waiting.append(files.included_by(document, included[0]))
     return files
 
 
 class Files:
-    """The project's file, then each included one as it is met; and the settings of the first."""
+    """The project's file, then each included file as it is met. `settings` come from the first."""
 
     def __init__(self, path: Path) -> None:
         self._folder = path.parent
@@ -127,31 +127,31 @@ class Files:
         else:
             if is_root:
                 self.settings = shape
-            for key in () if is_root else shape.given("lake", "state", "lease", "retention"):
+            for key in () if is_root else shape.stated("lake", "state", "lease", "retention"):
                 self.problems.append(problem_at(document, (key,), "belongs in the project's own file."))
         self.documents.append(document)
         return document
 
     def included_by(self, document: Document, path: Path) -> Iterator[tuple[Path, Place]]:
-        own = os.path.realpath(path)
+        real_path = os.path.realpath(path)
         for keys, pattern in _includes(document):
-            self._open[own] = document.places[keys]
-            whole = located_pattern(document.folder, pattern)
+            self._open[real_path] = document.places[keys]
+            whole = absolute_pattern(document.folder, pattern)
             self.patterns.append(whole if is_glob(document.folder, pattern) else glob.escape(whole))
             matches = files_matching(self.patterns[-1])
             if not matches:
-                self._complain(document, keys, f"finds no file for {shown(pattern)}.")
+                self._add_problem(document, keys, f"finds no file for {shown(pattern)}.")
             for match in matches:
                 real = os.path.realpath(match)
-                if real == own and is_glob(document.folder, pattern):
+                if real == real_path and is_glob(document.folder, pattern):
                     continue
-                if objection := self._objection(real, self._name(match)):
-                    self._complain(document, keys, objection)
+                if objection := self._reason_to_skip(real, self._name(match)):
+                    self._add_problem(document, keys, objection)
                 else:
                     yield match, document.places[keys]
-        self._open.pop(own, None)
+        self._open.pop(real_path, None)
 
-    def _objection(self, real: str, name: str) -> str | None:
+    def _reason_to_skip(self, real: str, name: str) -> str | None:
         if real in self._open:
             return f"makes a cycle: it names {name}, which leads here from {self._open[real]}."
         if real in self._included_at:
@@ -169,7 +169,7 @@ class Files:
                 return True
         return False
 
-    def _complain(self, document: Document, keys: Keys, predicate: str) -> None:
+    def _add_problem(self, document: Document, keys: Keys, predicate: str) -> None:
         self.problems.append(Problem(document.places[keys], f"include {predicate}"))
 
     def _name(self, path: Path) -> str:
@@ -177,12 +177,12 @@ class Files:
 
 
 def _includes(document: Document) -> Iterator[tuple[Keys, str]]:
-    given = document.tree.get("include", []) if isinstance(document.tree, dict) else []
-    for index, item in enumerate(values.items(given)):
+    include = document.tree.get("include", []) if isinstance(document.tree, dict) else []
+    for index, item in enumerate(values.items(include)):
         with suppress(ValueError):  # reported with the file's other keys
-            yield ("include", str(index)) if isinstance(given, list) else ("include",), values.text(item)
+            yield ("include", str(index)) if isinstance(include, list) else ("include",), values.text(item)
 
 
 def files_matching(pattern: str) -> list[Path]:
-    found = sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
-    return [Path(path) for path in found if os.path.isfile(path)]  # noqa: PTH113
+    paths = sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
+    return [Path(path) for path in paths if os.path.isfile(path)]  # noqa: PTH113

@@ -1,4 +1,4 @@
-"""The `schedule` of a plan or a source, and the hooks of plans and schedules."""
+"""Reads the `schedule` of a plan or a source, and the hooks of plans and schedules."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,12 +14,20 @@ from inlade.model.schedule_times import EPOCH, Calendar, Interval, Once, Timing,
 from inlade.model.sources import Load
 from inlade.model.text import shown
 from inlade.model.urls import is_url, public, split_url
-from inlade.project.definitions import Duty, Problem, ProjectImport
-from inlade.project.paths import located_folder
+from inlade.project.definitions import Problem, ProjectImport, Scheduling
+from inlade.project.paths import absolute_folder
 from inlade.project.sections.connections import ACCESS_KEYS, AccessShape
 from inlade.project.sections.hot_folders import RouteShape, check_completion, routes_of
 from inlade.project.yaml import values
-from inlade.project.yaml.base_model import ClashError, Entry, OneOrList, OrShort, Shape, about, short_for
+from inlade.project.yaml.base_model import (
+    Entry,
+    KeyConflictError,
+    OneOrList,
+    OrShort,
+    Shape,
+    about,
+    short_for,
+)
 from inlade.project.yaml.document import Tree
 from inlade.project.yaml.values import (
     ANY_TEXT,
@@ -47,7 +55,17 @@ _LAST_YEAR = 3000
 
 _TIMED = ("cron", "daily", "weekly", "monthly", "every", "once")
 _KINDS = (*_TIMED, "after", "watch")
-_OWN_KEYS = {"starting": ("every",), "on": ("after",), "catch_up": _TIMED}
+# Keys that go only with some kinds of schedule.
+_KINDS_FOR_KEY = {
+    "starting": ("every",),
+    "on": ("after",),
+    "catch_up": _TIMED,
+    **dict.fromkeys(("routes", "complete", "marker", "settle", "wait", *ACCESS_KEYS), ("watch",)),
+}
+
+
+_DAYS = short_for("day", one_or_list(ANY_TEXT))
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
 class SqlHookShape(Shape):
@@ -67,46 +85,46 @@ class SqlHookShape(Shape):
 AnyHook = Annotated[SqlHookShape, OrShort(lambda value, _: values.hook(value), STRING)]
 
 
-def plan_hook(given: Any, entry: Entry) -> PlanHook | None:
-    return SqlHook(given.sql, given.connection) if isinstance(given, SqlHookShape) else entry.hook(given)
+def plan_hook(hook: Any, entry: Entry) -> PlanHook | None:
+    return SqlHook(hook.sql, hook.connection) if isinstance(hook, SqlHookShape) else entry.hook(hook)
 
 
 def _cron(value: Tree) -> str:
     from cronsim import CronSim, CronSimError
 
-    given = " ".join(values.text(value).split())
-    expression = _MACROS.get(given.lower(), given)
+    written = " ".join(values.text(value).split())
+    expression = _MACROS.get(written.lower(), written)
     try:
         next(CronSim(expression, EPOCH))
     except CronSimError as error:
         fields = "minute, hour, day of the month, month and day of the week"
-        raise ValueError(f"takes {fields}, as in '0 2 * * *', not {shown(given)}: {error}.") from None
+        raise ValueError(f"takes {fields}, as in '0 2 * * *', not {shown(written)}: {error}.") from None
     except StopIteration:
-        raise ValueError(f"names no day that exists: {shown(given)}.") from None
+        raise ValueError(f"names no day that exists: {shown(written)}.") from None
     return expression
 
 
 def _times(value: Tree) -> tuple[time, ...]:
     pattern, what = r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?", "a time of day, such as 02:00"
-    found = (values.matching(each, pattern, what).groups("0") for each in values.some_items(value))
-    return tuple(sorted({time(int(hour), int(minute), int(second)) for hour, minute, second in found}))
+    matches = (values.matching(item, pattern, what).groups("0") for item in values.some_items(value))
+    return tuple(sorted({time(int(hour), int(minute), int(second)) for hour, minute, second in matches}))
 
 
 def _weekdays(value: Tree) -> tuple[str, ...]:
     pattern = "|".join(f"{day[:3]}(?:{day[3:]})?" for day in _WEEKDAYS)
-    found = {
-        values.matching(each, pattern, "a day such as mon")[0][:3].lower()
-        for each in values.some_items(value)
+    days = {
+        values.matching(item, pattern, "a day such as mon")[0][:3].lower()
+        for item in values.some_items(value)
     }
-    return tuple(day[:3] for day in _WEEKDAYS if day[:3] in found)
+    return tuple(day[:3] for day in _WEEKDAYS if day[:3] in days)
 
 
 def _days(value: Tree) -> tuple[str, ...]:
     pattern, what = "0?([1-9])|([12][0-9]|3[01]|last)", "a day from 1 to 31, or last"
-    found = (
-        "".join(values.matching(each, pattern, what).groups("")).lower() for each in values.some_items(value)
+    days = (
+        "".join(values.matching(item, pattern, what).groups("")).lower() for item in values.some_items(value)
     )
-    return tuple(sorted(set(found), key=lambda day: day.zfill(2)))
+    return tuple(sorted(set(days), key=lambda day: day.zfill(2)))
 
 
 def _length(value: Tree) -> timedelta:
@@ -116,22 +134,22 @@ def _length(value: Tree) -> timedelta:
 
 
 def parse_moment(text: str) -> datetime | None:
-    """ISO 8601, with or without a zone."""
+    """Parse ISO 8601, with or without a zone."""
     try:
-        moment = datetime.fromisoformat(re.sub(r" +(?=[+Z-])", "", text.strip().upper()))
+        timestamp = datetime.fromisoformat(re.sub(r" +(?=[+Z-])", "", text.strip().upper()))
     except ValueError:
         return None
-    return moment if EPOCH.year <= moment.year < _LAST_YEAR else None
+    return timestamp if EPOCH.year <= timestamp.year < _LAST_YEAR else None
 
 
-def _moment(value: Tree) -> datetime:
-    if (moment := parse_moment(values.text(value))) is None:
+def _timestamp(value: Tree) -> datetime:
+    if (timestamp := parse_moment(values.text(value))) is None:
         raise ValueError(f"takes a date and time, such as 2027-01-04 02:00, not {shown(values.text(value))}.")
-    return moment
+    return timestamp
 
 
-def instant(moment: datetime, zone: tzinfo) -> datetime:
-    return moment.astimezone(UTC) if moment.tzinfo else first_instant(moment, zone)
+def instant(timestamp: datetime, zone: tzinfo) -> datetime:
+    return timestamp.astimezone(UTC) if timestamp.tzinfo else first_instant(timestamp, zone)
 
 
 def _zone(value: Tree) -> ZoneInfo:
@@ -147,7 +165,7 @@ def _zone(value: Tree) -> ZoneInfo:
 Cron = Annotated[str, ReadBy(_cron, STRING)]
 Times = Annotated[tuple[time, ...], ReadBy(_times, one_or_list(STRING))]
 Length = Annotated[timedelta, ReadBy(_length, STRING)]
-Moment = Annotated[datetime, ReadBy(_moment, STRING)]
+Timestamp = Annotated[datetime, ReadBy(_timestamp, STRING)]
 Zone = Annotated[ZoneInfo, ReadBy(_zone, STRING)]
 
 
@@ -170,22 +188,17 @@ class MonthlyShape(Shape):
 
     @property
     def cron_days(self) -> list[str]:
-        own = [f"{'L' if day in ('31', 'last') else day} * *" for day in self.day]
-        return own + ["L 2 *"] * bool({"29", "30"} & set(self.day))
+        days = [f"{'L' if day in ('31', 'last') else day} * *" for day in self.day]
+        return days + ["L 2 *"] * bool({"29", "30"} & set(self.day))
 
 
-def expressions(times: tuple[time, ...], days: list[str]) -> tuple[str, ...]:
-    """`days` has the last three fields of each."""
+def _cron_expressions(times: tuple[time, ...], days: list[str]) -> tuple[str, ...]:
+    """Return a cron expression for each time and day. Each of `days` is the last three fields."""
     return tuple(f"{at.second} {at.minute} {at.hour} {day}" for at in times for day in days)
 
 
-def spelt(times: tuple[time, ...]) -> str:
+def _spelt_times(times: tuple[time, ...]) -> str:
     return " and ".join(at.isoformat("seconds" if at.second else "minutes") for at in times)
-
-
-_OWN_KEYS |= dict.fromkeys(("routes", "complete", "marker", "settle", "wait", *ACCESS_KEYS), ("watch",))
-_DAYS = short_for("day", one_or_list(ANY_TEXT))
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
 class ScheduleShape(AccessShape):
@@ -196,8 +209,8 @@ class ScheduleShape(AccessShape):
     weekly: Annotated[WeeklyShape, _DAYS] | None = about("{day: mon, at: '02:00'}.")
     monthly: Annotated[MonthlyShape, _DAYS] | None = about("{day: last, at: '02:00'}.")
     every: Length | None = about("An interval, such as 90m.")
-    starting: Moment | None = about("The first time of `every`.")
-    once: Moment | None = about("A date and time.")
+    starting: Timestamp | None = about("The first time of `every`.")
+    once: Timestamp | None = about("A date and time.")
     after: Text | None = about("The plan, or source:NAME, that this one follows.")
     on: Annotated[str, one_of(["success", "always"])] = about("How that must have ended.", "success")
     watch: Location | None = about(
@@ -225,25 +238,27 @@ class ScheduleShape(AccessShape):
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
         entry = cast(Entry, info.context)
-        if not (kinds := self.given(*_KINDS)):
+        if not (kinds := self.stated(*_KINDS)):
             raise ValueError(f"needs one of {', '.join(_KINDS)}.")
         if kinds[1:]:
-            raise ClashError(kinds[1], f"cannot go with `{kinds[0]}`. For both, make `schedule` a list.")
-        for key in (key for key in self.given(*_OWN_KEYS) if kinds[0] not in _OWN_KEYS[key]):
-            raise ClashError(key, f"does not go with `{kinds[0]}`.")
+            raise KeyConflictError(
+                kinds[1], f"cannot go with `{kinds[0]}`. For both, make `schedule` a list."
+            )
+        for key in (key for key in self.stated(*_KINDS_FOR_KEY) if kinds[0] not in _KINDS_FOR_KEY[key]):
+            raise KeyConflictError(key, f"does not go with `{kinds[0]}`.")
         if self.after:
             kind = "source" if self.after.startswith(SOURCE_PREFIX) else "plan"
             entry.require_declared(kind, self.after.removeprefix(SOURCE_PREFIX), "after")
         if self.run_as:
             entry.require_declared("identity", self.run_as, "run_as")
-        if self.given("marker") and self.complete is not Completion.MARKER:
-            raise ClashError("marker", "needs `complete: marker`.")
+        if self.stated("marker") and self.complete is not Completion.MARKER:
+            raise KeyConflictError("marker", "needs `complete: marker`.")
         if self.load is Load.STAGED and (self.watch or entry.keys[0] == "sources"):
-            raise ClashError("load", "cannot be staged here, as that reads only the lake.")
+            raise KeyConflictError("load", "cannot be staged here, as that reads only the lake.")
         if self.watch and entry.keys[0] == "sources":
-            raise ClashError("watch", "is for a plan.")
+            raise KeyConflictError("watch", "is for a plan.")
         if self.watch and is_url(self.watch) and split_url(self.watch).scheme not in ("sftp", "s3"):
-            raise ClashError("watch", "takes a local folder, or an sftp:// or s3:// URL.")
+            raise KeyConflictError("watch", "takes a local folder, or an sftp:// or s3:// URL.")
         return self
 
     def schedule(self, plan: str, entry: Entry, imports: Mapping[str, ProjectImport]) -> Schedule:
@@ -253,11 +268,13 @@ class ScheduleShape(AccessShape):
             rule = After(self.after, self.on == "always")
             text = f"after {self.after}" + " (always)" * rule.is_always
         elif self.watch:
-            folder = located_folder(entry.document.folder, self.watch)
+            folder = absolute_folder(entry.document.folder, self.watch)
             marker = self.marker if self.marker[0] in "._-" else f".{self.marker}"
             routes = routes_of(self.routes, folder, imports)
             of_source = (
-                each.access for each in entry.sources.values() if is_url(folder) and each.folder == folder
+                source.access
+                for source in entry.sources.values()
+                if is_url(folder) and source.folder == folder
             )
             access = self.access(entry, [self.watch], next(of_source, None))
             rule = Watch(folder, routes, self.complete, marker, self.settle, self.wait, access)
@@ -288,7 +305,7 @@ class ScheduleShape(AccessShape):
             text = f"monthly on day {' and '.join(self.monthly.day)}"
         else:
             times, days, text = self.daily or (), ["* * *"], "daily"
-        return Calendar(expressions(times, days), zone), f"{text} at {spelt(times)}"
+        return Calendar(_cron_expressions(times, days), zone), f"{text} at {_spelt_times(times)}"
 
 
 Schedules = Annotated[list[ScheduleShape], OneOrList()]
@@ -302,18 +319,18 @@ def spelt_length(length: timedelta) -> str:
 def schedules_of(
     shapes: Sequence[ScheduleShape], plan: str, entry: Entry, imports: Mapping[str, ProjectImport]
 ) -> tuple[Schedule, ...]:
-    found: dict[str, Schedule] = {}
-    for each in (shape.schedule(plan, entry, imports) for shape in shapes):
-        if found.setdefault(each.key, each) is not each:
-            raise ClashError("schedule", f"has `{each.text}` twice. Keep one.")
-    return tuple(found.values())
+    by_key: dict[str, Schedule] = {}
+    for schedule in (shape.schedule(plan, entry, imports) for shape in shapes):
+        if by_key.setdefault(schedule.key, schedule) is not schedule:
+            raise KeyConflictError("schedule", f"has `{schedule.text}` twice. Keep one.")
+    return tuple(by_key.values())
 
 
-def circular_plans(duties: Mapping[str, Duty]) -> Iterator[Problem]:
+def circular_plans(duties: Mapping[str, Scheduling]) -> Iterator[Problem]:
     sorter: TopologicalSorter[str] = TopologicalSorter()
-    for each in (each for duty in duties.values() for each in duty.schedules):
-        if each.is_active and isinstance(each.rule, After):
-            sorter.add(each.plan, each.rule.plan)
+    for schedule in (schedule for duty in duties.values() for schedule in duty.schedules):
+        if schedule.is_active and isinstance(schedule.rule, After):
+            sorter.add(schedule.plan, schedule.rule.plan)
     try:
         sorter.prepare()
     except CycleError as error:

@@ -1,4 +1,4 @@
-"""The entries of `sources`."""
+"""Reads the entries of `sources`."""
 
 from typing import Annotated, Self, cast
 
@@ -6,11 +6,11 @@ from pydantic import ValidationInfo, model_validator
 
 from inlade.model.plans import SOURCE_PREFIX
 from inlade.model.sources import Source
-from inlade.project.definitions import Duty
-from inlade.project.paths import located_folder
+from inlade.project.definitions import Scheduling
+from inlade.project.paths import absolute_folder
 from inlade.project.sections.connections import AccessShape
 from inlade.project.sections.schedules import Schedules, schedules_of
-from inlade.project.yaml.base_model import ClashError, Entry, about
+from inlade.project.yaml.base_model import Entry, KeyConflictError, about
 from inlade.project.yaml.values import Hook, Location, Seconds, Text, Texts, at_least, one_of
 
 _MOST_THREADS = 64
@@ -36,26 +36,26 @@ class SourceShape(AccessShape):
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
-        if not (origins := self.given("connection", "path", "python")):
+        if not (origins := self.stated("connection", "path", "python")):
             raise ValueError("needs `connection`, `path` or `python`.")
         if origins[1:]:
-            raise ClashError(origins[1], f"cannot go with `{origins[0]}`. Keep one of them.")
+            raise KeyConflictError(origins[1], f"cannot go with `{origins[0]}`. Keep one of them.")
         if self.connection:
             cast(Entry, info.context).require_declared("connection", self.connection)
         else:
-            for key in self.given("tables", "retries", "connect_timeout", "query_timeout"):
-                raise ClashError(key, "is for a source with a `connection`.")
+            for key in self.stated("tables", "retries", "connect_timeout", "query_timeout"):
+                raise KeyConflictError(key, "is for a source with a `connection`.")
         if self.threads > _MOST_THREADS:
-            raise ClashError("threads", f"is at most {_MOST_THREADS}.")
+            raise KeyConflictError("threads", f"is at most {_MOST_THREADS}.")
         return self
 
 
-def read_source(entry: Entry) -> tuple[Source, Duty]:
+def read_source(entry: Entry) -> tuple[Source, Scheduling]:
     shape = SourceShape.model_validate(entry.tree, context=entry)
     source = entry.sources[entry.keys[-1]] = Source(
         name=entry.keys[-1],
         connection=shape.connection,
-        folder=shape.path and located_folder(entry.document.folder, shape.path),
+        folder=shape.path and absolute_folder(entry.document.folder, shape.path),
         access=shape.access(entry, filter(None, [shape.path])),
         function=entry.hook(shape.python),
         tables=shape.tables,
@@ -67,4 +67,4 @@ def read_source(entry: Entry) -> tuple[Source, Duty]:
         wait_timeout=shape.wait_timeout,
     )
     schedules = schedules_of(shape.schedule, f"{SOURCE_PREFIX}{source.name}", entry, {})
-    return source, Duty(schedules, shape.late_after, entry.place)
+    return source, Scheduling(schedules, shape.late_after, entry.place)

@@ -1,4 +1,4 @@
-"""The base of every map in a project file, and pydantic's findings as problems with lines."""
+"""Defines the base class of every map in a project file, and gives pydantic's errors their lines."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from inlade.model.sources import Source
 from inlade.project.definitions import Keys, Place, Problem, Runnable
 from inlade.project.hooks import HookReference
 from inlade.project.wording import advice, named
-from inlade.project.yaml.document import Document, Fault, Scalar, Tree
+from inlade.project.yaml.document import Document, InvalidValue, Scalar, Tree
 from inlade.project.yaml.values import Schema, one_or_list, shared_rules, some_items, unset_message
 
 Value = TypeVar("Value")
@@ -32,7 +32,7 @@ Validate = Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class Entry:
-    """A named part of a project, such as an import, with all that reading it needs to know of the project."""
+    """A named part of a project, such as an import, with the context that reading it needs."""
 
     document: Document
     keys: Keys  # its section and its name
@@ -40,9 +40,9 @@ class Entry:
     project_folder: Path
     reading: str  # tells this reading of the project from others
     declared: Mapping[str, Mapping[str, Place]]  # the names in each section
-    sources: dict[str, Source]  # the sound ones, which are read before the imports
-    runnable: dict[str, Runnable]  # likewise, before the plans
-    hooks: set[HookReference]  # those that the entries read so far name
+    sources: dict[str, Source]  # the valid sources, which are read before the imports
+    runnable: dict[str, Runnable]  # the valid imports and exports, which are read before the plans
+    hooks: set[HookReference]  # the hooks of the entries that have been read so far
 
     @property
     def place(self) -> Place:
@@ -54,27 +54,27 @@ class Entry:
         self.hooks.add(reference := HookReference(self.project_folder, spec, self.reading))
         return reference
 
-    def lacks(self, *secrets: Scalar | None) -> Problem | None:
-        unset = [name for each in secrets if each for name in each.unset]
+    def unset_problem(self, *secrets: Scalar | None) -> Problem | None:
+        unset = [name for secret in secrets if secret for name in secret.unset]
         return problem_at(self.document, self.keys, unset_message(unset)) if unset else None
 
     def require_declared(self, kind: str, name: str, key: str | None = None) -> None:
-        """`kind` is such as connection, and by default also the key that names one."""
+        """Check that a name of this `kind`, such as connection, is defined. `key` defaults to `kind`."""
         if name not in (known := self.declared["identities" if kind == "identity" else f"{kind}s"]):
             message = f"names the {kind} {named(name)}, which is not defined. {advice(name, known)}"
-            raise ClashError(key or kind, message)
+            raise KeyConflictError(key or kind, message)
 
 
-class ClashError(ValueError):
-    """One key of a map does not go with the others."""
+class KeyConflictError(ValueError):
+    """One key of a map conflicts with the others."""
 
     def __init__(self, key: str, message: str) -> None:
         super().__init__(message)
         self.key = key
 
 
-def as_map(value: Tree) -> dict[str, Tree]:
-    if isinstance(value, Fault):
+def _as_map(value: Tree) -> dict[str, Tree]:
+    if isinstance(value, InvalidValue):
         raise ValueError(value.reason)
     if isinstance(value, Scalar) and value.is_missing:  # as when all its lines are commented out
         return {}
@@ -85,11 +85,11 @@ def as_map(value: Tree) -> dict[str, Tree]:
     return value
 
 
-Map = Annotated[dict[str, Value], BeforeValidator(as_map)]
+Map = Annotated[dict[str, Value], BeforeValidator(_as_map)]
 
 
 def about(description: str, default: Any = None, alias: str | None = None) -> Any:
-    """A key, with the sentence that editors show for it. With `...` for a default, it is required."""
+    """Declare a key, with the sentence that editors show for it. A default of `...` makes it required."""
     return Field(default, description=description, alias=alias)
 
 
@@ -104,8 +104,8 @@ class Shape(BaseModel):
     def known_keys(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items()]
 
-    def given(self, *keys: str) -> list[str]:
-        """Those of the keys that the file states."""
+    def stated(self, *keys: str) -> list[str]:
+        """Return those of the keys that the file states."""
         return [key for key in keys if {key, f"{key}_"} & self.model_fields_set]
 
     @model_validator(mode="before")
@@ -114,8 +114,8 @@ class Shape(BaseModel):
         # pydantic reports an unknown key with its value, but not with the keys that it knows.
         known = cls.known_keys()
         return {
-            key: each if key in known else cls.belongs_elsewhere.get(key) or advice(key, known)
-            for key, each in as_map(value).items()
+            key: item if key in known else cls.belongs_elsewhere.get(key) or advice(key, known)
+            for key, item in _as_map(value).items()
         }
 
 
@@ -134,7 +134,7 @@ class OrShort:
 
     def _validate(self, value: Tree, validate: Validate) -> object:
         with shared_rules():
-            return validate(value) if isinstance(value, dict | Fault) else self.read(value, validate)
+            return validate(value) if isinstance(value, dict | InvalidValue) else self.read(value, validate)
 
 
 class OneOrList:
@@ -156,13 +156,13 @@ def problem_at(document: Document, keys: Keys, predicate: str) -> Problem:
 
 
 def problems_of(
-    error: ValidationError | ClashError | OptionError, document: Document, keys: Keys
+    error: ValidationError | KeyConflictError | OptionError, document: Document, keys: Keys
 ) -> list[Problem]:
     if isinstance(error, OptionError):
-        own = (*keys, error.option)
-        place = document.places.get(own, document.places[keys])
-        return [Problem(place, f"{_subject(own)} {for_project(error.fault)}")]
-    if isinstance(error, ClashError):
+        option_keys = (*keys, error.option)
+        place = document.places.get(option_keys, document.places[keys])
+        return [Problem(place, f"{_subject(option_keys)} {for_project(error.fault)}")]
+    if isinstance(error, KeyConflictError):
         within = (place for place in document.places if place[: len(keys)] == keys and place[-1] == error.key)
         return [problem_at(document, next(within, keys), str(error))]
     return [_problem(details, document, keys) for details in error.errors(include_url=False)]
@@ -170,7 +170,7 @@ def problems_of(
 
 def _problem(details: ErrorDetails, document: Document, keys: Keys) -> Problem:
     cause = details.get("ctx", {}).get("error")
-    steps = [*map(str, details["loc"]), *([cause.key] if isinstance(cause, ClashError) else [])]
+    steps = [*map(str, details["loc"]), *([cause.key] if isinstance(cause, KeyConflictError) else [])]
     for step in steps:
         # A short form leaves out a key of the long one.
         if (*keys, step) in document.places:

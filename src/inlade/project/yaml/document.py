@@ -1,4 +1,4 @@
-"""One YAML file as maps, lists and text, with its aliases and variables written out."""
+"""Reads one YAML file as maps, lists and text, with its aliases and variables expanded."""
 
 import os
 import re
@@ -35,13 +35,13 @@ class Scalar:
 
 
 @dataclass(frozen=True)
-class Fault:
-    """Stands in for a value that cannot be used, so that it costs only the entry that holds it."""
+class InvalidValue:
+    """Replaces a value that cannot be used, so that only the entry which holds it fails."""
 
     reason: str
 
 
-Tree = dict[str, "Tree"] | list["Tree"] | Scalar | Fault
+Tree = dict[str, "Tree"] | list["Tree"] | Scalar | InvalidValue
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Document:
     places: dict[Keys, Place]  # of each key and each item of a list; () is the file's start
 
     def places_within(self, keys: Keys, tree: Tree) -> dict[Keys, Place]:
-        """The places in the part of the file that `keys` leads to, by their keys from there."""
+        """Return the places in the subtree at `keys`, by their keys within that subtree."""
         return {inner: self.places[*keys, *inner] for inner in _all_keys(tree)}
 
 
@@ -72,7 +72,7 @@ class _Walk:
         self._count(node, len(keys))
         self.places[keys] = self._place(named_at)
         if _kind(node) not in _KINDS:
-            return Fault("starts with !, which YAML takes for a tag. Put the value in quotes.")
+            return InvalidValue("starts with !, which YAML takes for a tag. Put the value in quotes.")
         if isinstance(node, ScalarNode):
             return _scalar(node)
         if isinstance(node, SequenceNode):
@@ -81,19 +81,19 @@ class _Walk:
             entries = self._entries(node, len(keys))
         except _BadMapError as error:
             self.places[keys] = self._place(error.node)
-            return Fault(str(error))
+            return InvalidValue(str(error))
         tree: dict[str, Tree] = {}
         for name, (key, value) in entries.items():
-            if isinstance(value, Fault):
+            if isinstance(value, InvalidValue):
                 tree[name], self.places[*keys, name] = value, self._place(key)
             else:
                 tree[name] = self.tree(value, (*keys, name), key)
         return tree
 
-    def _entries(self, node: Node, depth: int) -> dict[str, tuple[Node, Node | Fault]]:
-        """A map's own entries, over those that it merges in with <<."""
-        own: dict[str, tuple[Node, Node | Fault]] = {}
-        merged: dict[str, tuple[Node, Node | Fault]] = {}
+    def _entries(self, node: Node, depth: int) -> dict[str, tuple[Node, Node | InvalidValue]]:
+        """Return a map's entries. Its own take precedence over those that it merges in with <<."""
+        stated: dict[str, tuple[Node, Node | InvalidValue]] = {}
+        merged: dict[str, tuple[Node, Node | InvalidValue]] = {}
         for key, value in node.value:
             self._count(key, depth)
             _check_entry(node, key, value)
@@ -104,12 +104,12 @@ class _Walk:
                         raise _BadMapError(key, "can merge only maps, as in `<<: *defaults`.")
                     for name, entry in self._entries(source, depth + 1).items():
                         merged.setdefault(name, entry)
-            elif key.value in own:
-                first = self._place(own[key.value][0])
-                own[key.value] = key, Fault(f"is given twice: here and at {first}. Keep one.")
+            elif key.value in stated:
+                first = self._place(stated[key.value][0])
+                stated[key.value] = key, InvalidValue(f"is given twice: here and at {first}. Keep one.")
             else:
-                own[key.value] = key, value
-        return merged | own
+                stated[key.value] = key, value
+        return merged | stated
 
     def _count(self, node: Node, depth: int) -> None:
         self._values += 1 + (len(node.value) // _CHARACTERS_IN_A_VALUE if isinstance(node, ScalarNode) else 0)
@@ -153,23 +153,25 @@ def _kind(node: Node) -> str:
     return str(node.tag).removeprefix(_TAG)
 
 
-def _scalar(node: ScalarNode) -> Scalar | Fault:
+def _scalar(node: ScalarNode) -> Scalar | InvalidValue:
     if _NOT_TEXT.search(node.value):
-        return Fault("has an escape that is no character. Use single quotes to keep a backslash.")
+        return InvalidValue("has an escape that is no character. Use single quotes to keep a backslash.")
     if node.style in ("|", ">") and not node.value.strip():
-        return Fault("starts with | or >, which opens a block of lines. Put the value in quotes.")
-    if any(found[0] == "${" for found in _VARIABLE.finditer(node.value)):
-        return Fault("has a ${ that is neither ${NAME} nor ${NAME:-default}. Write $${ for the text itself.")
+        return InvalidValue("starts with | or >, which opens a block of lines. Put the value in quotes.")
+    if any(match[0] == "${" for match in _VARIABLE.finditer(node.value)):
+        return InvalidValue(
+            "has a ${ that is neither ${NAME} nor ${NAME:-default}. Write $${ for the text itself."
+        )
     unset = []
 
-    def substitute(found: re.Match[str]) -> str:
-        if found["name"] is None:
+    def substitute(match: re.Match[str]) -> str:
+        if match["name"] is None:
             return "${"
-        value = os.environ.get(found["name"])
-        if found["default"] is not None:
-            return value or found["default"]
+        value = os.environ.get(match["name"])
+        if match["default"] is not None:
+            return value or match["default"]
         if value is None:
-            unset.append(found["name"])
+            unset.append(match["name"])
         return value or ""
 
     return Scalar(_VARIABLE.sub(substitute, node.value), _kind(node), tuple(dict.fromkeys(unset)))

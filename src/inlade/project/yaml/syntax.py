@@ -1,4 +1,4 @@
-"""Parsing a file as YAML, with advice for the mistakes that people make in it."""
+"""Parses a file as YAML, and gives advice for common mistakes."""
 
 from pathlib import Path
 
@@ -37,7 +37,7 @@ _OTHERWISE = "Check the indentation, and put a value that starts with punctuatio
 
 
 class UnreadableError(Exception):
-    """Nothing can be taken from a file."""
+    """A file cannot be parsed at all."""
 
     def __init__(self, line: int, message: str) -> None:
         super().__init__(message)
@@ -45,7 +45,7 @@ class UnreadableError(Exception):
 
 
 def parse(path: Path) -> Node | None:
-    """The file's nodes, which unlike loaded values keep their lines and their spelling."""
+    """Return the file's nodes, which unlike loaded values keep their lines and their spelling."""
     text = _text_of(path)
     yaml = YAML(typ="safe", pure=True)
     yaml.composer.warn_double_anchors = False  # YAML lets an anchor's name be used again

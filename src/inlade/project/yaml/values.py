@@ -1,7 +1,7 @@
-"""The kinds of value that keys take: how each is read from text, and its JSON Schema.
+"""Defines the kinds of value that keys take: how each is read from text, and its JSON Schema.
 
-A reader raises ValueError with the rest of a sentence that starts with the key. The rules that flags
-share are in `inlade.model`; the reader knows the key by its place, so it gives them no option's name.
+A reader raises ValueError with the rest of a sentence that starts with the key. Rules that command-line flags
+share are in `inlade.model`. They are given no option's name, since the key is added later.
 """
 
 import re
@@ -30,7 +30,7 @@ from inlade.model.tables import TableName, parse_table_name
 from inlade.model.text import shown
 from inlade.model.urls import is_url, split_url
 from inlade.project.wording import advice
-from inlade.project.yaml.document import Fault, Scalar, Tree
+from inlade.project.yaml.document import InvalidValue, Scalar, Tree
 
 Schema = dict[str, Any]
 Choice = TypeVar("Choice", bound=str)
@@ -45,7 +45,7 @@ FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "of
 
 @contextmanager
 def shared_rules() -> Iterator[None]:
-    """Turns the error of a rule that flags share into a reader's."""
+    """Turn the `OptionError` of a rule from `inlade.model` into a reader's ValueError."""
     try:
         yield
     except OptionError as error:
@@ -79,7 +79,7 @@ def unset_message(variables: Iterable[str]) -> str:
 
 
 def scalar(value: Tree, may_be_unset: bool = False) -> Scalar:
-    if isinstance(value, Fault):
+    if isinstance(value, InvalidValue):
         raise ValueError(value.reason)
     if not isinstance(value, Scalar):
         kind = "map" if isinstance(value, dict) else "list"
@@ -92,10 +92,10 @@ def scalar(value: Tree, may_be_unset: bool = False) -> Scalar:
 
 
 def secret(value: Tree) -> Scalar:
-    """Its variable may be unset, as only some machines need it."""
-    if not (found := scalar(value, may_be_unset=True)).unset:
-        characters(found)
-    return found
+    """Read a value whose variable may be unset, since only some machines need it."""
+    if not (result := scalar(value, may_be_unset=True)).unset:
+        characters(result)
+    return result
 
 
 def spelling(value: Tree) -> str:
@@ -107,19 +107,19 @@ def cell(value: Tree) -> str | None:
 
 
 def characters(value: Tree) -> str:
-    found = cell(value)
-    if found is None:
+    content = cell(value)
+    if content is None:
         raise ValueError("cannot be null. Remove the key or, if that is text, put it in quotes.")
-    if not found:
+    if not content:
         raise ValueError("is empty.")
-    return found
+    return content
 
 
 def text(value: Tree) -> str:
-    found = characters(value).strip()
-    if not found:
+    content = characters(value).strip()
+    if not content:
         raise ValueError("is empty.")
-    return found
+    return content
 
 
 def items(value: Tree) -> list[Tree]:
@@ -141,10 +141,10 @@ def names(value: Tree) -> tuple[str, ...]:
 
 
 def matching(value: Tree, pattern: str, what: str) -> re.Match[str]:
-    found = re.fullmatch(pattern, spelling(value).strip(), re.IGNORECASE)
-    if found is None:
+    match = re.fullmatch(pattern, spelling(value).strip(), re.IGNORECASE)
+    if match is None:
         raise ValueError(f"takes {what}, not {shown(spelling(value))}.")
-    return found
+    return match
 
 
 def flag(value: Tree) -> bool:
@@ -152,9 +152,9 @@ def flag(value: Tree) -> bool:
 
 
 def choice(value: Tree, choices: Iterable[Choice]) -> Choice:
-    by_text = {str(each): each for each in choices}
-    given = cell(value)
-    word = "null" if given is None else given.strip().lower()
+    by_text = {str(option): option for option in choices}
+    content = cell(value)
+    word = "null" if content is None else content.strip().lower()
     if word not in by_text:
         raise ValueError(f"cannot be {shown(spelling(value))}. {advice(word, by_text)}")
     return by_text[word]
@@ -186,9 +186,9 @@ def limit(value: Tree) -> Limit:
 
 
 def duration(value: Tree) -> timedelta:
-    if (found := parse_duration(spelling(value))) is None:
+    if (length := parse_duration(spelling(value))) is None:
         raise ValueError(f"takes a time, such as 30s, 5m, 12h or 7d, not {shown(spelling(value))}.")
-    return found
+    return length
 
 
 def seconds(value: Tree) -> float:
@@ -204,8 +204,8 @@ def hook(value: Tree) -> str:
 
 
 def locale(value: Tree) -> str:
-    found = matching(value, "(?a:([a-z]{2,3})(?:[-_]([a-z]{2}))?)", "a locale, such as en or de_CH")
-    return found[1].lower() + (f"_{found[2].upper()}" if found[2] else "")
+    match = matching(value, "(?a:([a-z]{2,3})(?:[-_]([a-z]{2}))?)", "a locale, such as en or de_CH")
+    return match[1].lower() + (f"_{match[2].upper()}" if match[2] else "")
 
 
 def location(value: Tree) -> str:
