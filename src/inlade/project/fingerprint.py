@@ -31,10 +31,8 @@ def digest_of_documents(documents: Sequence[Document]) -> str:
 
 def code_files(project: ProjectFile) -> list[str]:
     """List the hooks' modules, and the files of the project that these import. Some may not exist."""
-    finder, modules = (
-        ModuleFinder([str(project.folder)]),
-        {hook.spec.partition(":")[0] for hook in project.hooks},
-    )
+    finder = ModuleFinder([str(project.folder)])
+    modules = {hook.spec.partition(":")[0] for hook in project.hooks}
     for module in modules:
         with suppress(Exception):  # calling the hook will tell what is wrong
             finder.import_hook(module)

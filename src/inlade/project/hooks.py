@@ -73,7 +73,9 @@ class HookReference:
 
     def _module(self, name: str) -> ModuleType:
         try:
-            return _import_from(self.folder, self.reading, name)
+            package_name = _PREFIX + self.reading
+            package = _packages.get(package_name) or _Package(package_name, self.folder)
+            return import_module(package.full_name(name))
         except (Exception, SystemExit) as error:
             missing = (
                 _without_private_names(error.name or "") if isinstance(error, ModuleNotFoundError) else None
@@ -104,13 +106,6 @@ class HookReference:
 
     def _error(self, reason: str) -> UsageError:
         return UsageError(f"The hook {self.spec} cannot be loaded: {reason}")
-
-
-def _import_from(folder: Path, reading: str, module: str) -> ModuleType:
-    """The folder's module of that name, or else the one that Python finds."""
-    name = f"{_PREFIX}{reading}"
-    package = _packages.get(name) or _Package(name, folder)
-    return import_module(package.full_name(module))
 
 
 def _is_project_module(name: str) -> bool:

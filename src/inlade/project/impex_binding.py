@@ -7,10 +7,9 @@ from typing import Annotated, NoReturn, Self
 
 from pydantic import ValidationError, field_validator, model_validator
 
-from inlade.errors import OptionError, UsageError
+from inlade.errors import UsageError
 from inlade.impex.binding import AttributeBinding, Binding, Translations, Translator, Treatment, TypeBinding
 from inlade.mapping.casts.zones import find_zone
-from inlade.model.options import POSITIVE
 from inlade.model.text import shown
 from inlade.project.definitions import Place, Problem
 from inlade.project.hooks import HookReference
@@ -23,7 +22,7 @@ from inlade.project.yaml.base_model import (
     Map,
     Shape,
     about,
-    problem_at,
+    newer_version,
     problems_of,
     short_for,
 )
@@ -41,7 +40,10 @@ def read_binding(path: Path, runs_code: bool = True) -> Binding:
 
     Without `runs_code`, they leave cells as they are.
     """
-    document = _document(path)
+    try:
+        document = read_document(path, str(path))
+    except UnreadableError as error:
+        _refuse([Problem(Place(str(path), error.line), str(error))])
     shape = _shape(document)
     return Binding(
         types={name.lower(): bound.binding(name) for name, bound in shape.types.items()},
@@ -148,13 +150,13 @@ class TypeShape(Shape):
     def binding(self, name: str) -> TypeBinding:
         texts = self.translations
         return TypeBinding(
-            name,
-            self.table,
-            self.extends,
-            self.discriminator,
-            self.value,
-            Translations(texts.table, texts.owner, texts.language) if texts else None,
-            {attribute.lower(): bound.binding() for attribute, bound in self.attributes.items()},
+            name=name,
+            table=self.table,
+            extends=self.extends,
+            discriminator=self.discriminator,
+            value=self.value,
+            translations=Translations(texts.table, texts.owner, texts.language) if texts else None,
+            attributes={attribute.lower(): bound.binding() for attribute, bound in self.attributes.items()},
         )
 
 
@@ -188,33 +190,16 @@ class BindingShape(Shape):
         return types
 
 
-def _document(path: Path) -> Document:
-    try:
-        return read_document(path, str(path))
-    except UnreadableError as error:
-        _refuse([Problem(Place(str(path), error.line), str(error))])
-
-
 def _shape(document: Document) -> BindingShape:
     tree = document.tree
     if isinstance(tree, dict):
-        _refuse_newer(document, tree.get("version"))
+        if problem := newer_version(document, VERSION):
+            _refuse([problem])
         tree = {key: value for key, value in tree.items() if not key.startswith(OWN_KEY_PREFIX)}
     try:
         return BindingShape.model_validate(tree)
     except ValidationError as error:
         _refuse(problems_of(error, document, ()))
-
-
-def _refuse_newer(document: Document, stated: Tree | None) -> None:
-    """Nothing else is said of such a file, as its keys may mean other things."""
-    try:
-        version = VERSION if stated is None else POSITIVE.parse(values.spelling(stated), "")
-    except (ValueError, OptionError):  # reported with the other keys
-        return
-    if version > VERSION:
-        message = f"is {version}, and this Inlade reads version {VERSION}. Upgrade Inlade."
-        _refuse([problem_at(document, ("version",), message)])
 
 
 def _translators(

@@ -94,11 +94,11 @@ def read_project(path: Path) -> ProjectFile:
     faulty = {entry.keys[1] for entry in entries if entry.keys[0] == "connections"} - connections.keys()
     problems.sort(key=lambda problem: (problem.place.file != path.name, problem.place))
     return ProjectFile(
-        path.parent,
-        connections,
-        imports,
-        tuple(dict.fromkeys(problems)),
-        frozenset(faulty),
+        folder=path.parent,
+        connections=connections,
+        imports=imports,
+        problems=tuple(dict.fromkeys(problems)),
+        faulty_connections=frozenset(faulty),
         sources={name: source for name, (source, _) in sources.items()},
         source_places={entry.keys[1]: entry.place for entry in entries if entry.keys[0] == "sources"},
         exports=exports,
@@ -187,7 +187,17 @@ def _entries(documents: list[Document], folder: Path, runnable: dict[str, Runnab
         for section, name, tree in _named_trees(document):
             declared[section].setdefault(name, document.places[section, name])
             entries.append(
-                Entry(document, (section, name), tree, folder, reading, declared, sources, runnable, hooks)
+                Entry(
+                    document=document,
+                    keys=(section, name),
+                    tree=tree,
+                    project_folder=folder,
+                    reading=reading,
+                    declared=declared,
+                    sources=sources,
+                    runnable=runnable,
+                    hooks=hooks,
+                )
             )
     return entries
 

@@ -120,10 +120,8 @@ def _of_imports(project: ProjectFile, names: tuple[str, ...]) -> PlanDefinition:
     entries, chosen = project.runnable, set()
     for name in names:
         if not (matches := selected_names(name, entries)):
-            known, what = (
-                [*selectors(entries), *project.duties],
-                "plan or import" if project.plans else "import",
-            )
+            known = [*selectors(entries), *project.duties]
+            what = "plan or import" if project.plans else "import"
             raise UsageError(f"The project has no {what} {name!r}. {advice(name, known)}")
         chosen.update(matches)
     if not chosen:
@@ -201,8 +199,8 @@ def _check_connections(project: ProjectFile, plan: PlanDefinition, request: Requ
                 )
             if project.state and connection.ledger is None and is_incremental(entry.source):
                 raise UsageError(
-                    f"{entry.name} is incremental, and machines that share a `state` keep its position in the "
-                    f"ledger. Switch that on for {entry.connection}."
+                    f"{entry.name} is incremental, and machines that share a `state` keep its position in "
+                    f"the ledger. Switch that on for {entry.connection}."
                 )
         is_apart = len({entry.connection for entry in imports}) > 1 or any(
             entry.definition.writers > 1 for entry in imports

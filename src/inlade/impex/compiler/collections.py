@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from inlade.errors import CastError
@@ -10,7 +10,7 @@ from inlade.impex.compiler.references import LabelReference, Reference
 from inlade.impex.compiler.slots import Scope, ValueReader, attempt
 from inlade.impex.errors import LineError
 from inlade.impex.parser.cells import Change, elements, mode_of, pairs
-from inlade.impex.parser.syntax import Attribute, Modifiers
+from inlade.impex.parser.syntax import Attribute
 from inlade.impex.working_set.rows import Index, Record, Value
 from inlade.impex.working_set.tables import WorkingSet
 from inlade.mapping.casts.array_literals import array_literal, split_array
@@ -65,12 +65,6 @@ class EntryReader:
         while len(entries) > 1 and not entries[-1].value:  # a comma after the last element
             entries.pop()
         return entries
-
-
-def element_of(attribute: Attribute) -> Attribute:
-    """Drop the column's default, which applies to a whole cell and not to each element."""
-    kept = tuple(pair for pair in attribute.modifiers.pairs if pair[0] != "default")
-    return replace(attribute, modifiers=Modifiers(kept))
 
 
 class PackedCollection:
@@ -210,7 +204,7 @@ class Links:
     def _replace(self, scope: tuple[Value, ...], wanted: Sequence[Entry]) -> None:
         rows, position = self._rows, self._position
         stored = _in_order(self._by_owner.find(scope), position)
-        known = [self._normalized(link[self._known_by]) for link in stored]
+        known = [self._by_identity.normalize_last(link[self._known_by]) for link in stored]
         is_in_order = known == [self._identity(entry) for entry in wanted]
         spare: dict[Hashable, list[Record]] = defaultdict(list)
         for identity, link in zip(reversed(known), reversed(stored), strict=True):
@@ -240,10 +234,7 @@ class Links:
         self._rows.add([*zip(self._scope_places, scope, strict=True), *values])
 
     def _identity(self, entry: Entry) -> Hashable:
-        return self._normalized(entry.value if self._key is None else entry.key)
-
-    def _normalized(self, value: Value) -> Hashable:
-        return self._by_identity.normalize_last(value)
+        return self._by_identity.normalize_last(entry.value if self._key is None else entry.key)
 
 
 class Children:

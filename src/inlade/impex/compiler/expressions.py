@@ -44,7 +44,7 @@ class Translation:
         self.is_ignored = False
         self.reads_files = False
         self._steps: list[Step] = []
-        for java_class in classes_of(attribute):
+        for java_class in attribute.java_classes:
             bound = binding.translator(java_class)
             if isinstance(bound, Treatment):
                 self.is_ignored |= bound is Treatment.IGNORE
@@ -169,7 +169,7 @@ class Expressions:
     def _part(self, parent: ItemType, part: Attribute) -> tuple[Column, AttributeBinding]:
         if part.sigil == "&":
             raise HeaderError(f"The label &{part.name} must stand alone between its brackets.")
-        for java_class in classes_of(part):
+        for java_class in part.java_classes:
             if self.schema.binding.translator(java_class) is not Treatment.TEXT:
                 raise HeaderError(f"Between brackets, {java_class} can only be bound as `text`.")
         column = self.own_column(parent, part)
@@ -218,12 +218,6 @@ def _unknown_parent(table: Table, column: Column, attribute: Attribute) -> Heade
     return HeaderError(
         f"{table.name}.{column.name} has no foreign key, so give {attribute.name} its `type` in a binding."
     )
-
-
-def classes_of(attribute: Attribute) -> list[str]:
-    return [
-        name for modifier in ("celldecorator", "translator") if (name := attribute.modifiers.get(modifier))
-    ]
 
 
 def _as_cell(value: object, holds_bytes: bool) -> str:

@@ -60,21 +60,21 @@ class Compiler:
         general = schema.get(header.type)
         sought = general if general and general.table.name == item.table.name else item
         statement = Statement(
-            header,
-            item,
-            rows,
-            columns,
-            Finder(rows, sought, sorted(keys)) if keys else None,
-            [keys[indexed] for indexed in sorted(keys)],
-            cells,
-            repeats,
-            [
+            header=header,
+            item=item,
+            rows=rows,
+            columns=columns,
+            finder=Finder(rows, sought, sorted(keys)) if keys else None,
+            keys=[keys[indexed] for indexed in sorted(keys)],
+            cells=cells,
+            repeats=repeats,
+            slots=[
                 (at, column.slot)
                 for at, column in enumerate(columns)
                 if not isinstance(column.slot, OwnColumn)
             ],
-            Labelling(self.labels, block.path, labels),
-            self._remover(rows) if header.mode is Mode.REMOVE else None,
+            labelling=Labelling(self.labels, block.path, labels),
+            remover=self._remover(rows) if header.mode is Mode.REMOVE else None,
         )
         if statement.inserts:
             self._working.constraints[rows].expect_inserts()
@@ -87,9 +87,7 @@ class Compiler:
         faults = []
         for source in header.columns:
             attribute = source.attribute
-            if attribute.sigil == "&" or (
-                header.mode is Mode.REMOVE and not attribute.modifiers.is_on("unique")
-            ):
+            if attribute.sigil == "&" or (header.mode is Mode.REMOVE and not attribute.is_key):
                 continue
             key = (item.name, source, expressions.locale, expressions.path)
             try:
@@ -110,7 +108,7 @@ class Compiler:
         is_ignored = expressions.binding_of(item, attribute)[0].ignored
         translation = None if is_ignored else Translation(attribute, self._schema.binding)
         if translation is None or translation.is_ignored:
-            if attribute.modifiers.is_on("unique"):
+            if attribute.is_key:
                 raise HeaderError(f"{attribute.name} is a part of the key, so the binding cannot ignore it.")
             return None
         slot, column = Placer(expressions, item).place(attribute)

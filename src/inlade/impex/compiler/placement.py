@@ -9,7 +9,6 @@ from inlade.impex.compiler.collections import (
     LinkColumns,
     Links,
     PackedCollection,
-    element_of,
 )
 from inlade.impex.compiler.expressions import Expressions, as_text
 from inlade.impex.compiler.schema import (
@@ -24,7 +23,7 @@ from inlade.impex.compiler.schema import (
 )
 from inlade.impex.compiler.slots import OwnColumn, Scope, Slot, Translated, ValueReader
 from inlade.impex.errors import HeaderError
-from inlade.impex.parser.cells import Change, map_sides, mode_of
+from inlade.impex.parser.cells import Change, element_of, map_sides, mode_of
 from inlade.impex.parser.syntax import Attribute, Modifiers
 from inlade.model.tables import Column, ForeignKey, Kind, Table
 
@@ -67,7 +66,7 @@ class Placer:
 
     def _own(self, attribute: Attribute, column: Column, bound: AttributeBinding) -> OwnColumn | Slot:
         expressions, table = self._expressions, self._item.table
-        if column.type.kind not in (Kind.ARRAY, Kind.JSON) or attribute.modifiers.is_on("unique"):
+        if column.type.kind not in (Kind.ARRAY, Kind.JSON) or attribute.is_key:
             return OwnColumn(self._single(table, column, attribute, bound), column.name)
         if bound.type:
             raise HeaderError(f"{column.name} can hold codes, but no references. Use a link table.")

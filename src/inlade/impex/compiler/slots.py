@@ -33,7 +33,8 @@ class ValueReader:
         if not self.attribute.parts:
             return self.expression.prepare([(cell or None,) for cell in cells])
         leaves = [attempt(lambda text: leaf_values(self.attribute, text), cell) for cell in cells]
-        return _unless_failed(leaves, self.expression.prepare)
+        prepared = iter(self.expression.prepare([cell for cell in leaves if not isinstance(cell, LineError)]))
+        return [cell if isinstance(cell, LineError) else next(prepared) for cell in leaves]
 
     def value(self, prepared: Any) -> Value:
         resolve = self.expression.resolve
@@ -114,9 +115,3 @@ def attempt(read: Callable[[str], Result], cell: str) -> Result | LineError:
         return LineError(str(error))
     except LineError as error:
         return error.with_traceback(None)
-
-
-def _unless_failed(cells: Sequence[Any], prepare: Callable[[list[Any]], list[Any]]) -> list[Any]:
-    """Prepare the cells that are not errors, and leave the errors in their positions."""
-    prepared = iter(prepare([cell for cell in cells if not isinstance(cell, LineError)]))
-    return [cell if isinstance(cell, LineError) else next(prepared) for cell in cells]

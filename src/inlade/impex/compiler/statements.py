@@ -41,7 +41,7 @@ class CompiledColumn:
 
     @cached_property
     def is_key(self) -> bool:
-        return self.source.attribute.modifiers.is_on("unique")
+        return self.source.attribute.is_key
 
     def prepare(self, cells: Sequence[str]) -> tuple[list[Any], bool]:
         """Return for each cell SKIP, a `LineError` or the slot's argument, and whether any is an error."""

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import StrEnum
 
-from inlade.impex.parser.syntax import Attribute, excerpt
+from inlade.impex.parser.syntax import Attribute, Modifiers, excerpt
 
 # The language has no escape for `$`, but what a macro gives is not expanded again with the text after it.
 _DOLLAR = "$inlade.dollar"
@@ -43,6 +44,12 @@ def leaf_values(attribute: Attribute, cell: str) -> tuple[str | None, ...]:
 
 def mode_of(attribute: Attribute) -> Change:
     return Change((attribute.modifiers.get("mode") or Change.REPLACE).lower())
+
+
+def element_of(attribute: Attribute) -> Attribute:
+    """Drop the column's default, which applies to a whole cell and not to each element."""
+    kept = tuple(pair for pair in attribute.modifiers.pairs if pair[0] != "default")
+    return replace(attribute, modifiers=Modifiers(kept))
 
 
 def elements(attribute: Attribute, cell: str) -> list[tuple[Change, str]]:

@@ -121,13 +121,13 @@ class _Parser:
 
     def result(self) -> ImpexFile:
         return ImpexFile(
-            self._path,
-            self._headers,
-            tuple(self._blocks),
-            tuple(sorted(self._errors, key=lambda note: note.line)),
-            tuple(self._unsupported),
-            tuple(self._warnings),
-            tuple(self._logged),
+            path=self._path,
+            headers=self._headers,
+            blocks=tuple(self._blocks),
+            errors=tuple(sorted(self._errors, key=lambda note: note.line)),
+            unsupported=tuple(self._unsupported),
+            warnings=tuple(self._warnings),
+            logged=tuple(self._logged),
         )
 
     def read_impex(self, text: str) -> None:

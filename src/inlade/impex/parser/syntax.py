@@ -41,6 +41,15 @@ class Attribute:
     def leaves(self) -> "tuple[Attribute, ...]":
         return tuple(leaf for part in self.parts for leaf in part.leaves) or (self,)
 
+    @property
+    def is_key(self) -> bool:
+        return self.modifiers.is_on("unique")
+
+    @property
+    def java_classes(self) -> list[str]:
+        """The decorator and the translator that are named, in the order in which they apply."""
+        return list(filter(None, map(self.modifiers.get, ("celldecorator", "translator"))))
+
 
 @dataclass(frozen=True)
 class HeaderColumn:

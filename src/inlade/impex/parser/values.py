@@ -20,7 +20,19 @@ def number_text(cell: str, pattern: str | None, locale: str | None) -> str:
     """Return exact decimal text, such as -1234.5, with no exponent and no leading zeros."""
     if not pattern and cell.isdigit() and cell.isascii():
         return cell.lstrip("0") or "0"
-    return _read_number(cell, pattern, locale or "en")
+    locale = locale or "en"
+    text = cell.strip().replace("\u2212", "-")
+    for form in _forms(pattern or "#"):
+        if not (text.startswith(form.prefix) and text.endswith(form.suffix)):
+            continue
+        if match := _digits(locale).fullmatch(text[len(form.prefix) : len(text) - len(form.suffix)].strip()):
+            whole = re.sub("[^0-9]", "", match["whole"])
+            exponent = int(match["exponent"] or 0) + form.scale
+            return format(Decimal(f"{form.sign}{whole}.{match['fraction'] or ''}E{exponent}"), "f")
+    marks = marks_of(locale)
+    example = f"1234{marks.decimal}5 or 1{marks.grouping[0]}234{marks.decimal}5"
+    under = f", with the numberformat {pattern}" if pattern else ""
+    raise CellError(f"not a number as the locale {locale} writes it, such as {example}{under}")
 
 
 def moment_text(cell: str, pattern: str | None, locale: str | None) -> str:
@@ -40,21 +52,6 @@ class _Form:
     suffix: str = ""
     sign: str = ""
     scale: int = 0
-
-
-def _read_number(cell: str, pattern: str | None, locale: str) -> str:
-    text = cell.strip().replace("\u2212", "-")
-    for form in _forms(pattern or "#"):
-        if not (text.startswith(form.prefix) and text.endswith(form.suffix)):
-            continue
-        if match := _digits(locale).fullmatch(text[len(form.prefix) : len(text) - len(form.suffix)].strip()):
-            whole = re.sub("[^0-9]", "", match["whole"])
-            exponent = int(match["exponent"] or 0) + form.scale
-            return format(Decimal(f"{form.sign}{whole}.{match['fraction'] or ''}E{exponent}"), "f")
-    marks = marks_of(locale)
-    example = f"1234{marks.decimal}5 or 1{marks.grouping[0]}234{marks.decimal}5"
-    under = f", with the numberformat {pattern}" if pattern else ""
-    raise CellError(f"not a number as the locale {locale} writes it, such as {example}{under}")
 
 
 @lru_cache(maxsize=64)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 
-from inlade.impex.parser.cells import CellError, Change, elements, leaf_values, map_sides, pairs
+from inlade.impex.parser.cells import CellError, Change, element_of, elements, leaf_values, map_sides, pairs
 from inlade.impex.parser.datetimes import Field as DateField
 from inlade.impex.parser.datetimes import pieces_of
-from inlade.impex.parser.syntax import IGNORE, Attribute, Modifiers
+from inlade.impex.parser.syntax import IGNORE, Attribute
 from inlade.impex.parser.values import moment_text, number_text
 from inlade.impex.scaffold.platform import is_plural, stems
 from inlade.impex.scaffold.survey import Items, Key, Leaves, Place, Use, key_of
@@ -87,7 +87,7 @@ class Field:
 
 def is_translated(attribute: Attribute) -> bool:
     """Whether a Java class reads the attribute's cells, so that nothing can be inferred from them."""
-    return any(map(attribute.modifiers.get, ("translator", "celldecorator"))) or attribute.sigil == "@"
+    return bool(attribute.java_classes) or attribute.sigil == "@"
 
 
 def shape_of(uses: Sequence[Use], items: Items, is_known_collection: bool) -> Shape:
@@ -117,8 +117,7 @@ def has_lists(uses: Sequence[Use]) -> bool:
 def read(use: Use, shape: Shape) -> tuple[Values, Values, bool]:
     """Return the values, a map's keys, and whether an element repeats. Malformed cells are left out."""
     whole = use.attribute
-    kept = Modifiers(tuple(pair for pair in whole.modifiers.pairs if pair[0] != "default"))
-    element = whole if shape is Shape.ONE else Attribute(whole.name, kept, whole.parts, whole.type)
+    element = whole if shape is Shape.ONE else element_of(whole)
     key, value = map_sides(whole) if shape is Shape.MAP else (element, element)
     values, keys = Values(value, use.locale, use.removes), Values(key, use.locale, use.removes)
     repeats = False

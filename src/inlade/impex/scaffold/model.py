@@ -20,7 +20,6 @@ from inlade.impex.scaffold.survey import (
     Line,
     Survey,
     Use,
-    is_key,
     name_of,
     step_of,
     survey,
@@ -124,7 +123,7 @@ class _Inference:
         is_collection = f"{self._hierarchy.lineage(owners[0])[-1]}.{name}" in platform.COLLECTIONS
         shape = shape_of(uses, self._items, is_collection)
         sought = [
-            *(use.attribute for use in uses if is_key(use.attribute)),
+            *(use.attribute for use in uses if use.attribute.is_key),
             *(values.attribute for _, values in nested),
         ]
         # Rows are found only by their own columns, so a collection in a key is kept as it is written.
@@ -142,7 +141,13 @@ class _Inference:
                 owners, "language" if is_language else f"{spelling}Key", key.values
             )
         return owners[0], Field(
-            spelling, attributes, sought, shape, value, key, any(reading[2] for reading in readings)
+            name=spelling,
+            attributes=attributes,
+            sought=sought,
+            shape=shape,
+            value=value,
+            key=key,
+            repeats=any(reading[2] for reading in readings),
         )
 
 

@@ -57,8 +57,7 @@ def _binding_text(files: Sequence[ImpexFile], types: Mapping[str, Mapping[str, A
 
 
 def _classes(attribute: Attribute) -> list[str]:
-    classes = filter(None, map(attribute.modifiers.get, ("translator", "celldecorator")))
-    return [*classes, *(name for part in attribute.parts for name in _classes(part))]
+    return [*attribute.java_classes, *(name for part in attribute.parts for name in _classes(part))]
 
 
 def _styled(bound: Mapping[str, Any], is_a_list: bool = False) -> CommentedMap:

@@ -132,7 +132,7 @@ class Survey:
 def survey(files: Sequence[ImpexFile], hierarchy: Hierarchy) -> Survey:
     blocks = list(blocks_of(files))
     attributes = {column.attribute for block in blocks for column in block.header.columns}
-    sought = {step_of(attribute) for attribute in attributes if is_key(attribute)}
+    sought = {step_of(attribute) for attribute in attributes if attribute.is_key}
     sought |= {step_of(part) for attribute in attributes for part in _nested(attribute)}
     types: dict[str, None] = {}
     uses: dict[tuple[str, Attribute, str, bool], Use] = {}
@@ -146,13 +146,9 @@ def survey(files: Sequence[ImpexFile], hierarchy: Hierarchy) -> Survey:
             columns.append((uses.setdefault(alike, Use(*alike)), column.cell))
         block_lines = list(_lines(block, number, columns, sought, hierarchy))
         types |= dict.fromkeys([type, *(line.type for line in block_lines)])
-        keys[type, tuple(step_of(use.attribute) for use, _ in columns if is_key(use.attribute))] = None
+        keys[type, tuple(step_of(use.attribute) for use, _ in columns if use.attribute.is_key)] = None
         lines += block_lines
     return Survey(list(types), lines, list(uses.values()), list(keys))
-
-
-def is_key(attribute: Attribute) -> bool:
-    return attribute.modifiers.is_on("unique")
 
 
 def name_of(attribute: Attribute) -> str:
@@ -250,11 +246,11 @@ def _lines(
     block: Block, number: int, columns: list[tuple[Use, int | None]], sought: set[str], hierarchy: Hierarchy
 ) -> Iterator[Line]:
     header = block.header
-    names = frozenset(step_of(use.attribute) for use, _ in columns if is_key(use.attribute))
+    names = frozenset(step_of(use.attribute) for use, _ in columns if use.attribute.is_key)
     read: list[dict[str, Key] | None] = [
         {} if step_of(use.attribute) in sought else None for use, _ in columns
     ]
-    keyed = [is_key(use.attribute) for use, _ in columns]
+    keyed = [use.attribute.is_key for use, _ in columns]
     for row in block.rows:
         cells, place = row.cells, Place(number, row.line, block.path, block.locale)
         type = hierarchy.named(cells[0] or header.type)

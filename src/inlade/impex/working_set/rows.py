@@ -45,6 +45,11 @@ class Record:
         return self.values[place]
 
 
+def text_table(names: Sequence[str], rows: Iterable[Values]) -> pa.Table:
+    """Turn one or more rows of values into the form that a target takes."""
+    return pa.table(dict(zip(names, map(arrays.strings, zip(*rows, strict=True)), strict=True)))
+
+
 def picker(places: Sequence[int]) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
     if len(places) > 1:
         return itemgetter(*places)
@@ -245,8 +250,7 @@ class Rows:
             new = {checked, *(tuple(values[place] for place in places) for values in fetched if values)}
             verdicts |= dict.fromkeys(new, True)
             if known := [row for row in new if not any(v and v.startswith((KEEP, PENDING)) for v in row)]:
-                cells = map(arrays.strings, zip(*known, strict=True))
-                candidates = pa.table(dict(zip(condition.columns, cells, strict=True)))
+                candidates = text_table(condition.columns, known)
                 for position in self._context.target.violations(self.table, condition, candidates):
                     verdicts[known[position]] = False
         return verdicts[checked]
@@ -387,9 +391,8 @@ class Rows:
         index.unverified.clear()
         for parts, keys in sorted(by_parts.items()):
             names = [self.columns[index.places[part]].name for part in parts]
-            cells = map(arrays.strings, zip(*keys, strict=True))
             if not self.is_whole:
-                self._fetch(pa.table(dict(zip(names, cells, strict=True))) if parts else None)
+                self._fetch(text_table(names, keys) if parts else None)
 
     def _fetch(self, among: pa.Table | None) -> None:
         names = [column.name for column in self.columns]

@@ -8,10 +8,9 @@ import pyarrow as pa
 
 from inlade.changes.constraints import past_sequence
 from inlade.impex.errors import LineError
-from inlade.impex.working_set.rows import Index, Journal, Record, Rows, Value, Values, picker
+from inlade.impex.working_set.rows import Index, Journal, Record, Rows, Value, Values, picker, text_table
 from inlade.loading.transaction import Transaction
 from inlade.mapping.snapshots import Snapshots, old
-from inlade.model import arrays
 from inlade.model.tables import Check, Table, TableName, UniqueKey
 from inlade.model.values import KEEP, MARKER, PENDING, shown
 from inlade.targets.protocol import HANDLE, Target
@@ -109,9 +108,7 @@ class Constraints:
             condition.fails |= dict.fromkeys(condition.unverified, False)
             condition.unverified.clear()
             if known:
-                cells = map(arrays.strings, zip(*known, strict=True))
-                candidates = pa.table(dict(zip(check.columns, cells, strict=True)))
-                for position in target.violations(self._table, check, candidates):
+                for position in target.violations(self._table, check, text_table(check.columns, known)):
                     condition.fails[known[position]] = True
                     has_held = False
         return has_held
@@ -168,7 +165,7 @@ class WorkingSet:
         if value is not KEEP:
             return value
         if (record, place) not in self.pending_ids:
-            self.pending_ids[record, place] = _new_pending_id()
+            self.pending_ids[record, place] = PENDING + uuid4().hex
         return self.pending_ids[record, place]
 
     def conclude_line(self, serial: int) -> list[Record]:
@@ -251,7 +248,3 @@ class WorkingSet:
     def _is_written_by_dry_run(self, table: Table) -> bool:
         """Whether an earlier import of this dry run has pretended to write it."""
         return any(part.table == table.name for part in self._dry_run_writes)
-
-
-def _new_pending_id() -> str:
-    return PENDING + uuid4().hex

@@ -23,7 +23,7 @@ from inlade.changes.cascades import (
     update_cascades,
 )
 from inlade.changes.pending import Action
-from inlade.impex.working_set.rows import Record, Rows, Value, Values, picker
+from inlade.impex.working_set.rows import Record, Rows, Value, Values, picker, text_table
 from inlade.impex.working_set.tables import WorkingSet
 from inlade.loading.write.retries import NEVER_SETTLED
 from inlade.loading.write.writers import Batch, Written, repeated, writer_for
@@ -179,10 +179,9 @@ class Flush:
     def _delete(self, lot: _Lot) -> None:
         rows, records, old = lot.rows, lot.records, {}
         if self._is_dry:
-            columns = zip(
-                rows.columns, zip(*(record.stored or () for record in records), strict=True), strict=True
-            )
-            old = {column.name: arrays.strings(cells) for column, cells in columns if not column.computed}
+            names = [column.name for column in rows.columns]
+            stored = text_table(names, (record.stored or () for record in records))
+            old = {column.name: stored[column.name] for column in rows.table.stored_columns}
         batch = Batch(
             table=rows.table,
             action=Action.DELETE,
@@ -205,7 +204,7 @@ class Flush:
             return None
         key = rows.table.primary_key
         sought = [tuple(values[rows.place(name)] for name in key) for _, values in inserted]
-        among = pa.table(dict(zip(key, map(arrays.strings, zip(*sought, strict=True)), strict=True)))
+        among = text_table(key, sought)
         fetched = pa.Table.from_batches(self._working.target.fetch(rows.table, key, among))
         keys = zip(*(fetched[name].to_pylist() for name in key), strict=True)
         positions = {values: position for position, values in enumerate(keys)}
@@ -366,13 +365,11 @@ def _has_children(
     }
     if not held:
         return False
-    cells = list(map(arrays.strings, zip(*held, strict=True)))
+    among = text_table(key.parent_columns, held)
     if not working.is_dry:
-        list(
-            target.fetch(rows.table, key.parent_columns, pa.table(cells, names=key.parent_columns), lock=True)
-        )
+        list(target.fetch(rows.table, key.parent_columns, among, lock=True))
     child = working.transaction.database.catalog.table(key.child)
-    fetched = pa.Table.from_batches(target.fetch(child, key.columns, pa.table(cells, names=key.columns)))
+    fetched = pa.Table.from_batches(target.fetch(child, key.columns, among.rename_columns(list(key.columns))))
     children = zip(*(fetched[name].to_pylist() for name in (HANDLE, *key.columns)), strict=True)
     referring = [values for handle, *values in children if handle not in going and None not in values]
     # A child may spell its parent's key in another case, where the column takes the two for equal.

@@ -1,7 +1,6 @@
 """Reads the entries of `identities`, and applies one to a project's connections."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Self, cast
 from urllib.parse import quote, unquote
@@ -54,17 +53,13 @@ def read_identity(entry: Entry) -> dict[str, Login | Problem]:
     return logins
 
 
-def _logins_of(project: ProjectFile, identity: str) -> Mapping[str, Login | Problem]:
-    if identity not in project.identities:
+def as_identity(project: ProjectFile, identity: str | None) -> ProjectFile:
+    if identity and identity not in project.identities:
         raise UsageError(
             f"The project has no identity {named(identity)}. {advice(identity, project.identities)}"
         )
-    return project.identities[identity]
-
-
-def as_identity(project: ProjectFile, identity: str | None) -> ProjectFile:
     connections = dict(project.connections)
-    for name, login in _logins_of(project, identity).items() if identity else ():
+    for name, login in project.identities[identity].items() if identity else ():
         connection = connections[name]
         urls = {alias: _logged_in(url, login, name) for alias, url in connection.urls.items()}
         connections[name] = replace(connection, urls=urls)

@@ -10,8 +10,6 @@ from typing import Annotated
 
 from pydantic import SkipValidation, ValidationError
 
-from inlade.errors import OptionError
-from inlade.model.options import POSITIVE
 from inlade.model.plans import DEFAULT_LEASE
 from inlade.model.sources import DEFAULT_RETENTION
 from inlade.model.text import shown
@@ -27,7 +25,7 @@ from inlade.project.sections.plans import PlanShape
 from inlade.project.sections.sources import SourceShape
 from inlade.project.storage import state_url
 from inlade.project.yaml import values
-from inlade.project.yaml.base_model import Map, Shape, about, problem_at, problems_of
+from inlade.project.yaml.base_model import Map, Shape, about, newer_version, problem_at, problems_of
 from inlade.project.yaml.document import Document, Scalar, Tree, read_document
 from inlade.project.yaml.syntax import UnreadableError
 from inlade.project.yaml.values import STRING, ReadBy, Text, one_or_list
@@ -115,7 +113,8 @@ class Files:
             return None
         tree = document.tree
         if isinstance(tree, dict):
-            if self._is_newer(document, tree):
+            if problem := newer_version(document, VERSION):
+                self.problems.append(problem)
                 return None
             if is_root and "version" not in tree:
                 self.problems.append(problem_at(document, (), f"needs `version: {VERSION}` at its top."))
@@ -159,15 +158,6 @@ class Files:
         if len(self._included_at) >= _MOST_FILES:
             return f"takes the project past {_MOST_FILES:,} files. Narrow the pattern."
         return None
-
-    def _is_newer(self, document: Document, tree: dict[str, Tree]) -> bool:
-        """Nothing else is said of such a file, as its keys may mean other things."""
-        with suppress(KeyError, ValueError, OptionError):
-            if (version := POSITIVE.parse(values.spelling(tree["version"]), "")) > VERSION:
-                message = f"is {version}, and this Inlade reads version {VERSION}. Upgrade Inlade."
-                self.problems.append(problem_at(document, ("version",), message))
-                return True
-        return False
 
     def _add_problem(self, document: Document, keys: Keys, predicate: str) -> None:
         self.problems.append(Problem(document.places[keys], f"include {predicate}"))

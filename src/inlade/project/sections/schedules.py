@@ -277,7 +277,15 @@ class ScheduleShape(AccessShape):
                 if is_url(folder) and source.folder == folder
             )
             access = self.access(entry, [self.watch], next(of_source, None))
-            rule = Watch(folder, routes, self.complete, marker, self.settle, self.wait, access)
+            rule = Watch(
+                folder=folder,
+                routes=routes,
+                completion=self.complete,
+                marker=marker,
+                settle=self.settle,
+                wait=self.wait,
+                access=access,
+            )
             check_completion(rule, imports)
             text = f"watch {public(self.watch)}"
         else:
@@ -285,7 +293,16 @@ class ScheduleShape(AccessShape):
             text += f" {zone.key}" if self.timezone and (self.starting or not self.every) else ""
         when = plan_hook(self.when, entry)
         return Schedule(
-            plan, rule, text, zone.key, self.active, self.load, self.alias, when, self.run_as, self.catch_up
+            plan=plan,
+            rule=rule,
+            text=text,
+            timezone=zone.key,
+            is_active=self.active,
+            load=self.load,
+            alias=self.alias,
+            when=when,
+            run_as=self.run_as,
+            catch_up=self.catch_up,
         )
 
     def _timing(self, zone: ZoneInfo) -> tuple[Timing, str]:

@@ -1,6 +1,7 @@
 """Defines the base class of every map in a project file, and gives pydantic's errors their lines."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -19,12 +20,13 @@ from pydantic_core import CoreSchema, ErrorDetails, core_schema
 
 from inlade.errors import OptionError
 from inlade.messages import for_project
+from inlade.model.options import POSITIVE
 from inlade.model.sources import Source
 from inlade.project.definitions import Keys, Place, Problem, Runnable
 from inlade.project.hooks import HookReference
 from inlade.project.wording import advice, named
 from inlade.project.yaml.document import Document, InvalidValue, Scalar, Tree
-from inlade.project.yaml.values import Schema, one_or_list, shared_rules, some_items, unset_message
+from inlade.project.yaml.values import Schema, one_or_list, shared_rules, some_items, spelling, unset_message
 
 Value = TypeVar("Value")
 Validate = Callable[[Any], Any]
@@ -153,6 +155,16 @@ def short_for(key: str, schema: Schema) -> OrShort:
 
 def problem_at(document: Document, keys: Keys, predicate: str) -> Problem:
     return Problem(document.places[keys], f"{_subject(keys)} {predicate}")
+
+
+def newer_version(document: Document, known: int) -> Problem | None:
+    """Report a file of a newer version. Report nothing else of it, since its keys may mean other things."""
+    stated = document.tree.get("version") if isinstance(document.tree, dict) else None
+    with suppress(ValueError, OptionError):  # reported with the other keys
+        if stated is not None and (version := POSITIVE.parse(spelling(stated), "")) > known:
+            message = f"is {version}, and this Inlade reads version {known}. Upgrade Inlade."
+            return problem_at(document, ("version",), message)
+    return None
 
 
 def problems_of(
