@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 from support.databases import beyond_mysql
+from support.first_release import create_first_release
 
 from inlade.errors import StorageError
 from inlade.state import HEAD, migrations, schema
@@ -41,9 +42,13 @@ def built_by(build, db):
 
 @beyond_mysql  # which never holds the history
 def test_replaying_the_migrations_gives_the_fresh_schema(db):
+    def migrate(connection):
+        create_first_release(connection)
+        migrations.upgrade(connection)
+
     fresh = built_by(schema.metadata.create_all, db)
     assert len(fresh) >= 3
-    assert built_by(migrations.upgrade, db) == fresh
+    assert built_by(migrate, db) == fresh
     assert db.value("select version_num from alembic_version") == HEAD
 
 
@@ -73,7 +78,7 @@ def test_earlier_runs_get_the_alias_of_their_request(db):
         [(request,)] = stored.execute("select request from plan_runs")
 
     def build(connection):
-        migrations.upgrade(connection, "0005")
+        create_first_release(connection)
         old = sa.MetaData()
         old.reflect(connection)
 

@@ -11,11 +11,11 @@ from inlade.errors import StorageError
 from inlade.state import HEAD
 
 
-def upgrade(connection: Connection, revision: str = "head") -> None:
+def upgrade(connection: Connection) -> None:
     """Apply the missing migrations, in the caller's transaction."""
     config = _config()
     config.attributes["connection"] = connection
-    command.upgrade(config, revision)
+    command.upgrade(config, "head")
 
 
 def upgrade_from(connection: Connection, revision: str, place: Path | str) -> None:
