@@ -45,9 +45,7 @@ def columns_to_fetch(binding: Binding) -> tuple[str, ...]:
         names += [*binding.identity, *referenced_columns(table)]
         names += [binding.newer.name] if binding.newer else []
     elif mode in (Mode.UPSERT, Mode.UPDATE):
-        updated = {
-            assignment.column.name for assignment in binding.assignments if not assignment.insert_only
-        } - set(names)
+        updated = {assignment.column.name for assignment in _updatable(binding)} - set(names)
         updated |= {soft.column.name for soft in soft_columns(binding)}
         groups = [check.columns for check in table.checks] + [key.columns for key in table.unique_keys]
         groups += [key.columns for key in table.foreign_keys]
@@ -159,9 +157,8 @@ def _outcome(binding: Binding) -> str:
         return f"case {' '.join(cases)} else 'delete' end"
     differing = [f"not {_stays(binding, assignment)}" for assignment in _updatable(binding)]
     if soft := soft_columns(binding):
-        differing += [is_pruned_sql(binding, soft)] * any(
-            not is_filled(binding, marker.column) for marker in soft
-        )
+        if not all(is_filled(binding, marker.column) for marker in soft):
+            differing.append(is_pruned_sql(binding, soft))
     elif differing:  # plain equality settles most rows at a fraction of the cost
         alike = (
             f"{assignment.value.slot} = {old(binding.table, assignment.column.name)}"
@@ -235,10 +232,9 @@ def inserted_values(binding: Binding) -> dict[str, str]:
     """Return SQL for the value of each column that an insert sets."""
     inserts = {}
     for assignment in binding.assignments:
-        takes_default = assignment.column.has_default and not assignment.column.nullable
-        inserts[assignment.column.name] = (
-            f"coalesce({assignment.value.slot}, {KEEP_SQL})" if takes_default else assignment.value.slot
-        )
+        column, slot = assignment.column, assignment.value.slot
+        takes_default = column.has_default and not column.nullable
+        inserts[column.name] = f"coalesce({slot}, {KEEP_SQL})" if takes_default else slot
     if binding.version and not binding.version.has_default:
         inserts[binding.version.name] = "'1'"
     return inserts
@@ -282,10 +278,8 @@ def in_slices(workspace: Workspace, rows: str, position: str, stored: str, equal
             workspace.create("matched", f"{matched} limit 0")
             for batch in workspace.gathered(_read_slice(folder / str(number))):
                 workspace.append("matched", batch)
-            slice_rows = (
-                f"(from {rows} where {position} between {number * size} and {(number + 1) * size - 1})"
-            )
-            yield with_stored(slice_rows, "matched", f"sought = {position}")
+            part = f"(from {rows} where {position} between {number * size} and {(number + 1) * size - 1})"
+            yield with_stored(part, "matched", f"sought = {position}")
     workspace.drop("pairs", "matched")
 
 

@@ -1,7 +1,7 @@
 """Keeps rows that others refer to, unless the foreign key cascades and the import allows that."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from inlade.changes.cascades import (
     Cascade,
@@ -87,40 +87,31 @@ def _updated_columns(workspace: Workspace, changes: PendingChanges) -> list[str]
     return [name for name, is_updated in zip(names, answers, strict=True) if is_updated]
 
 
+@dataclass
 class _ReferenceCheck:
-    def __init__(
-        self,
-        workspace: Workspace,
-        snapshots: Snapshots,
-        catalog: Catalog,
-        changes: PendingChanges,
-        refuse: Refuse,
-        never_cascade: bool,
-    ) -> None:
-        self._workspace = workspace
-        self._snapshots = snapshots
-        self._catalog = catalog
-        self._changes = changes
-        self._table = changes.table
-        self._refuse = refuse
-        self._never_cascade = never_cascade
-        self.cascades: list[Cascade] = []
-        self.watches: list[WatchedCascade] = []
-        self.has_locked_rows = False
+    workspace: Workspace
+    snapshots: Snapshots
+    catalog: Catalog
+    changes: PendingChanges
+    refuse: Refuse
+    never_cascade: bool
+    cascades: list[Cascade] = field(default_factory=list)
+    watches: list[WatchedCascade] = field(default_factory=list)
+    has_locked_rows: bool = False
 
     def deletes(self, exempt: Collection[TableName]) -> None:
-        table, workspace = self._table, self._workspace
+        table, workspace = self.changes.table, self.workspace
         require_whole_rows(table)
         for inheritor in table.inheritors:
             self._note_cascade(
                 to_inheritor(table, inheritor.name), f"{_DELETES} and {_is_in([inheritor.handle_prefix])}"
             )
-        watches, assumed = hidden_cascades(self._snapshots.target, self._catalog, table, None)
+        watches, assumed = hidden_cascades(self.snapshots.target, self.catalog, table, None)
         self.watches += watches
         for hidden in assumed:
             self._note_cascade(hidden.cascade, _DELETES)
         keys = [key for key in table.referenced_by if key.child not in exempt]
-        cascading = [] if self._never_cascade else [key for key in delete_cascades(table) if key in keys]
+        cascading = [] if self.never_cascade else [key for key in delete_cascades(table) if key in keys]
         # Self-references come last: a child that is kept keeps its parent.
         restricting = sorted(
             (key for key in keys if key not in cascading), key=lambda k: k.child == table.name
@@ -142,8 +133,8 @@ class _ReferenceCheck:
 
     def updates(self, updated: Sequence[str], exempt: Collection[TableName], lock: bool) -> None:
         """Restricting keys are left to the database, which refuses the row."""
-        table = self._table
-        watches, assumed = hidden_cascades(self._snapshots.target, self._catalog, table, updated)
+        table = self.changes.table
+        watches, assumed = hidden_cascades(self.snapshots.target, self.catalog, table, updated)
         self.watches += watches
         for hidden in assumed:
             self._note_cascade(hidden.cascade, self._updating(hidden.columns))
@@ -156,33 +147,33 @@ class _ReferenceCheck:
             self._note_cascade(to_children(key, is_update=True), f"{ROW} in (select {ROW} from referred)")
 
     def _updating(self, columns: Sequence[str]) -> str:
-        return f"{ACTION} = '{Action.UPDATE}' and {self._changes.sets(columns)}"
+        return f"{ACTION} = '{Action.UPDATE}' and {self.changes.sets(columns)}"
 
     def _note_cascade(self, cascade: Cascade, condition: str) -> None:
         """Handle a cascade that the changes which meet the condition would set off."""
-        if self._never_cascade:
+        if self.never_cascade:
             self._refuse_rows(cascade, condition)
-        elif self._workspace.count(f"{self._changes.name} where {condition}"):
+        elif self.workspace.count(f"{self.changes.name} where {condition}"):
             self.cascades.append(cascade)
 
     def _refuse_rows(self, cascade: Cascade, condition: str) -> None:
-        changes = self._changes
-        shown = shown_values([old(self._table, name) for name in changes.key or changes.identity] or ["''"])
-        self._refuse(f"{changes.name} where {condition}", changes.key, cascade.reason, shown)
+        changes = self.changes
+        shown = shown_values([old(changes.table, name) for name in changes.key or changes.identity] or ["''"])
+        self.refuse(f"{changes.name} where {condition}", changes.key, cascade.reason, shown)
 
     def _lock(self, columns: Sequence[str], condition: str) -> None:
-        table = self._table
+        table = self.changes.table
         probes = [
             Probe(table.column(name), table.column(name).equality, old(table, name)) for name in columns
         ]
         present = " and ".join(f"{probe.sql} is not null" for probe in probes)
-        rows = f"(select * from {self._changes.name} where {condition} and {present})"
-        self._workspace.drop(self._snapshots.fetch(table, columns, probes, rows, lock=True).name)
+        rows = f"(select * from {self.changes.name} where {condition} and {present})"
+        self.workspace.drop(self.snapshots.fetch(table, columns, probes, rows, lock=True).name)
         self.has_locked_rows = True
 
     def _find_referred(self, key: ForeignKey, condition: str) -> None:
         """Create `referred`: each such change that a stored row refers to, with that row's own change."""
-        table, changes, child = self._table, self._changes, self._catalog.table(key.child)
+        table, changes, child = self.changes.table, self.changes, self.catalog.table(key.child)
         if key.handle_prefixes:
             condition += f" and {_is_in(key.handle_prefixes)}"
         parents = f"(select * from {changes.name} where {condition})"
@@ -190,13 +181,13 @@ class _ReferenceCheck:
             Probe(child.column(name), table.column(referenced).equality, old(table, referenced))
             for name, referenced in zip(key.columns, key.parent_columns, strict=True)
         ]
-        children = self._snapshots.fetch(child, key.columns, probes, parents)
+        children = self.snapshots.fetch(child, key.columns, probes, parents)
         equal = " and ".join(
             f"({match(f'parents.{probe.sql}')}) = ({match(f'children.{old(child, probe.column.name)}')})"
             for match, probe in zip(children.keys, probes, strict=True)
         )
         lets_go = changes.clears(key.columns) if key.child == table.name else "false"
-        self._workspace.create(
+        self.workspace.create(
             "referred",
             f"""
             select distinct parents.{ROW}, leaving.{ROW} as leaver
@@ -206,7 +197,7 @@ class _ReferenceCheck:
                    on leaving.{HANDLE} = children.{HANDLE}
             """,
         )
-        self._workspace.drop(children.name)
+        self.workspace.drop(children.name)
 
 
 def _is_in(handle_prefixes: Sequence[str]) -> str:

@@ -155,9 +155,8 @@ class Extractor:
             extract.seconds += time.perf_counter() - start
 
         pending = list(filter(_may_succeed, extracts))
-        self._run_in_threads(
-            [partial(attempt, extract) for extract in pending], extracts[0].feed.source.threads
-        )
+        threads = extracts[0].feed.source.threads
+        self._run_in_threads([partial(attempt, extract) for extract in pending], threads)
         for extract in pending:
             if isinstance(extract.error, TransientError):
                 raise extract.error

@@ -44,9 +44,8 @@ def watermark_of(rows: StagedVersion, cursor: Cursor, zone: tzinfo | None) -> tu
         limit = _clock(time, datetime.now(UTC), zone)[1] + _CLOCK_ERROR
         if time.start > limit:
             most = limit.isoformat(" ")
-            return highest(
-                cells.filter(within(cells, None, most, False)) for cells in _values(rows, cursor)
-            ), top
+            past = (cells.filter(within(cells, None, most, False)) for cells in _values(rows, cursor))
+            return highest(past), top
     return top, None
 
 
@@ -148,9 +147,8 @@ def _rows_back(rows: StagedVersion, cursor: Cursor, top: str) -> tuple[str | Non
     if len(descending) < LOOKBACK_ROWS:
         return None, descending[-1] if descending else top
     edge = descending[LOOKBACK_ROWS - 1]
-    if (
-        len(descending) == most and descending[-1] == edge
-    ):  # a bulk write shares this value: do not reread it for ever
+    # All rows of a bulk write share one value, and must not be read again for ever.
+    if len(descending) == most and descending[-1] == edge:
         higher = [top, *descending][descending.index(edge)]
         edge = str(int(edge) + 1) if edge.isdecimal() and higher.isdecimal() else higher
     return (f"{exact:f}" if "e" in edge and (exact := number(edge)) is not None else edge), edge

@@ -74,12 +74,8 @@ def concatenated(pieces: Sequence[Piece], keys: StagedVersion | None, scratch: L
                 described = pa.RecordBatch.from_arrays(batch.columns, schema=schema)
                 yield _marked(described, skipped=False) if keys else described
             for batch in _batches(Piece(keys), fields) if keys else ():
-                cells = [
-                    batch[field.name]
-                    if field.name in batch.column_names
-                    else pa.nulls(len(batch), field.type)
-                    for field in schema
-                ]
+                known = dict(zip(batch.column_names, batch.columns, strict=True))
+                cells = [known.get(field.name, pa.nulls(len(batch), field.type)) for field in schema]
                 yield _marked(pa.RecordBatch.from_arrays(cells, schema=schema), skipped=True)
 
         total = sum(piece.rows for piece in pieces) + (keys.rows if keys else 0)
@@ -122,9 +118,8 @@ def _common_field(variants: list[tuple[StagedVersion, pa.Field]]) -> pa.Field:
 
     if all(field.equals(variants[-1][1], check_metadata=True) for _, field in variants):
         return variants[-1][1]
-    variants = [pair for pair in variants if any(c.null_count < len(c) for c in cells(*pair))] or variants[
-        -1:
-    ]
+    filled = [pair for pair in variants if any(c.null_count < len(c) for c in cells(*pair))]
+    variants = filled or variants[-1:]
     fields = [field for _, field in variants]
     shared = dict(set.intersection(*(set((field.metadata or {}).items()) for field in fields)))
     types = {field.type for field in fields}

@@ -162,12 +162,8 @@ class Guards:
             self._check(self._load)
         left = None
         if self._watches_size and self._load.stored is not None:
-            parts = (
-                part
-                for change_set in written
-                if change_set.subject.table == table.name
-                for part in change_set.parts
-            )
+            of_table = (change_set for change_set in written if change_set.subject.table == table.name)
+            parts = (part for change_set in of_table for part in change_set.parts)
             left = self._load.stored + sum(_GROWTH[part.action] * part.rows for part in parts) - to_delete
         updated = next_baseline(baseline, replace(self._load, run=run, left=left))
         if updated and self._watches_size:

@@ -136,9 +136,8 @@ def exported_rows(file: Path) -> int:
         delimiter = "\t" if file.suffix.lower() == ".tsv" else ","
         parsing = pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True)
         no_columns = pyarrow.csv.ConvertOptions(include_columns=[""], include_missing_columns=True)
-        with closing(
-            pyarrow.csv.open_csv(file, parse_options=parsing, convert_options=no_columns)
-        ) as batches:
+        batches = pyarrow.csv.open_csv(file, parse_options=parsing, convert_options=no_columns)
+        with closing(batches):
             return sum(map(len, batches))
     except (OSError, pa.ArrowInvalid):
         return 0

@@ -57,9 +57,8 @@ def compact(lake: Lake, name: str, limit: datetime, policy: Demands, folder: Pat
 
 def _versions_to_merge(lake: Lake, chain: list[Version], limit: datetime, policy: Demands) -> list[Version]:
     """The version that the next extract continues from is not merged, as that is compared with it."""
-    current = max(
-        (place for place, version in enumerate(chain) if not version.manifest.coverage.is_range), default=0
-    )
+    places = (place for place, version in enumerate(chain) if not version.manifest.coverage.is_range)
+    current = max(places, default=0)
     old = list(takewhile(lambda version: version.manifest.created_at < limit, chain[:current]))
     # An append that comes from an earlier chain must compare the full version with that.
     if old and lake.chain(old[0].manifest.name, old[0].first_number - 1):

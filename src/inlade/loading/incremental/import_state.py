@@ -65,16 +65,13 @@ class StateTracker:
     def open_rejects(self, workspace: Workspace, rejects: Rejects, prepared: Prepared) -> OpenRejects | None:
         """Return None if this load cannot affect the open rejects. Call `position` first."""
         delivery, position, mode = prepared.delivery, next(iter(self._read), None), self._definition.mode
-        if is_own_feed := bool(self.is_incremental and delivery.reached):
+        is_own_feed, listed = bool(self.is_incremental and delivery.reached), None
+        if is_own_feed:
             listed = RejectList.of(self._lake, delivery.listed) if delivery.listed else None
-        else:
-            listed = (
-                RejectList.named(self._lake, position.waiting)
-                if position and self._reads_other_files
-                else None
-            )
-            if listed is None:
-                return None
+        elif self._reads_other_files and position:
+            listed = RejectList.named(self._lake, position.waiting)
+        if not (is_own_feed or listed):
+            return None
         return OpenRejects(
             workspace,
             rejects,

@@ -86,10 +86,7 @@ class Partitioner:
     def _keys(self, batch: pa.RecordBatch) -> pa.Array | None:
         rule = self._rule
         if rule.key:
-            texts = [
-                as_text(cells_of_part).fill_null("")
-                for cells_of_part in self._cells(batch, self._headers).values()
-            ]
+            texts = [as_text(column).fill_null("") for column in self._cells(batch, self._headers).values()]
             joined = pc.binary_join_element_wise(*texts, "\0")
             return pc.utf8_lower(joined) if self._definition.key_ignores_case else joined
         if not (rule.sql or rule.function):
