@@ -90,11 +90,8 @@ class Schema:
                 for attribute in bound_type.attributes.values()
                 if attribute.link
             ]
-            bound += (
-                [(bound_type.translations.table, bound_type.translations.owner)]
-                if bound_type.translations
-                else []
-            )
+            if texts := bound_type.translations:
+                bound.append((texts.table, texts.owner))
             for name, owner in bound:
                 if child := self.catalog.get(name):
                     owned.add(child.name)
@@ -111,22 +108,15 @@ class Schema:
         table = self.catalog.get(table_name or TableName(snake_case(lineage[-1].name)))
         if table is None:
             return None
-        bound_type = lineage[0]
+        bound = lineage[0]
         discriminator = next((ancestor.discriminator for ancestor in lineage if ancestor.discriminator), None)
         if discriminator is None:
-            return ItemType(bound_type.name, table, lineage)
-        kin = (
-            other for other in self.binding.types.values() if bound_type in self.binding.lineage(other.name)
-        )
-        accepted = (
-            frozenset(relative.value or relative.name for relative in kin)
-            if bound_type.extends or bound_type.value
-            else None
-        )
+            return ItemType(bound.name, table, lineage)
+        kin = (other for other in self.binding.types.values() if bound in self.binding.lineage(other.name))
+        values = frozenset(other.value or other.name for other in kin)
+        accepted = values if bound.extends or bound.value else None
         column = bound_column(table, discriminator)
-        return ItemType(
-            bound_type.name, table, lineage, column, bound_type.value or bound_type.name, accepted
-        )
+        return ItemType(bound.name, table, lineage, column, bound.value or bound.name, accepted)
 
 
 def snake_case(name: str) -> str:

@@ -126,7 +126,7 @@ class Script:
         with first.timing("writing"):
             passes = Passes(working, compiler.labels, recording.record, on_lines, self._window_lines)
             results = passes.run(lines)
-        rejected = _count(lines, results, [(stray, tally_for(stray.block)) for stray in bad_rows], tally_of)
+        rejected = _count(lines, results, [(bad, tally_for(bad.block)) for bad in bad_rows], tally_of)
         for line, _ in rejected:
             line.error.args = (spell(str(line.error), self._interface),)
         _report(run, rejected, compiler, rejects_file)
@@ -230,9 +230,7 @@ def _count(
         tallies[statement].counts["read"] += count
     for (statement, outcome), count in results.counts.items():
         tallies[statement].counts[outcome] += count
-    rejected = [
-        (Rejected(stray.serial, stray.block, stray.row, stray.error), tally) for stray, tally in bad_rows
-    ]
+    rejected = [(Rejected(bad.serial, bad.block, bad.row, bad.error), tally) for bad, tally in bad_rows]
     for _, tally in bad_rows:
         tally.counts["read"] += 1
     rejected += [
@@ -264,11 +262,11 @@ def _report(
         impex = named
     write_impex(impex, every, compiler.labels)
     for position, tally in enumerate(tallies.values()):
-        its_lines = [reject for reject, its in rejected if its is tally]
+        table_rejects = [reject for reject, owner in rejected if owner is tally]
         path = named or (run.report_path(tally.name, "rejects") if position else impex.with_suffix(".csv"))
         if not named:
-            write_reasons(path, its_lines)
-        tally.reject_reasons = commonest_reasons(its_lines)
+            write_reasons(path, table_rejects)
+        tally.reject_reasons = commonest_reasons(table_rejects)
         tally.rejects_file = run.run_files.address_of(path.absolute())
     if impex != named:
         address = run.run_files.address_of(impex.absolute())

@@ -64,9 +64,8 @@ class Flush:
         self._is_dry = working.is_dry
         self._awaited = {text: record for (record, _), text in working.pending_ids.items()}
         self._stored_ids: dict[Value, Value] = {}  # the stored value for each pending id that is written
-        self._unfinished: dict[Rows, list[tuple[Record, Values]]] = defaultdict(
-            list
-        )  # with values as inserted
+        # Records that were inserted without their references, each with its values as inserted.
+        self._unfinished: dict[Rows, list[tuple[Record, Values]]] = defaultdict(list)
 
     def write(self, changed: Mapping[Rows, Sequence[Record]]) -> list[tuple[Rows, Written]]:
         """Write all the changes, or none if it raises `RowRefusedError`."""
@@ -218,35 +217,23 @@ def _ordered_lots(changed: Mapping[Rows, Sequence[Record]], awaited: Mapping[str
 
     `awaited` has the pending ids whose rows are unwritten. The caller updates it after each lot.
     """
-    new = {rows: [record for record in records if record.stored is None] for rows, records in changed.items()}
-    updated = {
-        rows: [record for record in records if record.stored and record.values]
-        for rows, records in changed.items()
-    }
-    for records in updated.values():
-        records.sort(key=attrgetter("handle"))  # in the table's physical order
-    gone = {
-        rows: [record for record in records if record.values is None] for rows, records in changed.items()
-    }
-    yield from _lots(Action.DELETE, {rows: records for rows, records in gone.items() if rows.is_owned})
-    removed = sorted(
-        (record for rows, records in gone.items() if not rows.is_owned for record in records),
-        key=lambda record: record.line,
-    )
-    deletes = [
-        _Lot(Action.DELETE, rows, list(records))
-        for rows, records in groupby(removed, lambda record: record.rows)
-    ]
-    ready, waiting = updated, {}
-    if awaited:
-        waiting = {
-            rows: [record for record in records if _awaits(record, awaited)]
-            for rows, records in updated.items()
-        }
-        ready = {
-            rows: [record for record in records if not _awaits(record, awaited)]
-            for rows, records in updated.items()
-        }
+    new, ready, waiting, owned = {}, {}, {}, {}
+    removed: list[Record] = []
+    for rows, records in changed.items():
+        new[rows] = [record for record in records if record.stored is None]
+        updated = ready[rows] = [record for record in records if record.stored and record.values]
+        updated.sort(key=attrgetter("handle"))  # in the table's physical order
+        if awaited:
+            waiting[rows] = [record for record in updated if _awaits(record, awaited)]
+            ready[rows] = [record for record in updated if not _awaits(record, awaited)]
+        gone = [record for record in records if record.values is None]
+        if rows.is_owned:
+            owned[rows] = gone
+        else:
+            removed += gone
+    removed.sort(key=attrgetter("line"))
+    deletes = [_Lot(Action.DELETE, rows, list(group)) for rows, group in groupby(removed, attrgetter("rows"))]
+    yield from _lots(Action.DELETE, owned)
     yield from _lots(Action.UPDATE, ready)
     # A row that is yet to be pointed elsewhere may still point to one that goes.
     parents = {key.parent for rows, records in waiting.items() if records for key in rows.table.foreign_keys}
@@ -259,8 +246,8 @@ def _ordered_lots(changed: Mapping[Rows, Sequence[Record]], awaited: Mapping[str
         yield from deletes
 
 
-def _lots(action: Action, records: Mapping[Rows, Sequence[Record]]) -> Iterator[_Lot]:
-    return (_Lot(action, rows, records) for rows, records in records.items() if records)
+def _lots(action: Action, by_table: Mapping[Rows, Sequence[Record]]) -> Iterator[_Lot]:
+    return (_Lot(action, rows, records) for rows, records in by_table.items() if records)
 
 
 def _awaits(record: Record, awaited: Mapping[str, Record]) -> bool:
