@@ -137,7 +137,7 @@ def test_a_fault_or_another_cleaner_fails_no_run(lite, write, home, wait_days, c
 def test_a_round_that_runs_out_of_time_goes_on_after_the_next_run(lite, write, home, wait_days, monkeypatch):
     monkeypatch.setattr(automatic, "_LEAST_SECONDS", 0)
     monkeypatch.setattr(automatic, "_SHARE_OF_RUN", 0)
-    monkeypatch.setattr(clean, "_AT_A_TIME", 1)
+    monkeypatch.setattr(clean, "_RUNS_AT_A_TIME", 1)
     lite.execute(ITEM)
     for qty in (1, 2):
         load(lite, write, qty)
