@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, Self, Unpack, cast
 
 from inlade.errors import UsageError
-from inlade.model.guards import guards_named
+from inlade.model.guards import parse_guards
 from inlade.model.options import DEFAULT_MEMORY, LoadOptions
 from inlade.model.results import OpenReject, Progress, RunResult, Verification
 from inlade.project.location import find_project
@@ -46,12 +46,12 @@ def undo(
 
 def _stored_path(path: str) -> str:
     """Return a `--from` path in a form that another process can open and the history can keep."""
-    from inlade.model.urls import is_url, public
+    from inlade.model.urls import is_url, without_secrets
 
     if not is_url(path):
         return str(Path(path).absolute())
     try:
-        address = public(path)
+        address = without_secrets(path)
     except ValueError as error:
         raise UsageError(f"The URL of --from {error}") from None
     if address.partition(":")[2] != path.partition(":")[2]:
@@ -107,7 +107,7 @@ class Project:
             load=load,
             version=version,
             run_as=run_as,
-            accept=guards_named(accept),
+            accept=parse_guards(accept),
             since=None if since is None else str(since),
             until=None if until is None else str(until),
         )
@@ -146,7 +146,7 @@ class Project:
         from inlade.triggers.hot_folders.failed_files import return_file
         from inlade.workers.control import resume
 
-        return resume(self.path, run, detach, progress, guards_named(accept), return_file)
+        return resume(self.path, run, detach, progress, parse_guards(accept), return_file)
 
     def ingest(
         self,
@@ -162,28 +162,28 @@ class Project:
 
     def open_rejects(self, name: str, *, alias: str | None = None) -> list[OpenReject]:
         """Return the rows that an incremental import has rejected and that are still open."""
-        from inlade.project.reader import read_sound_project
+        from inlade.project.reader import read_valid_project
         from inlade.runs.open_rejects import list_rejects
 
-        return list_rejects(read_sound_project(self.path), name, alias).rejects
+        return list_rejects(read_valid_project(self.path), name, alias).rejects
 
     def save_rejects(self, name: str, file: PathLike, *, alias: str | None = None) -> int:
         """Write the open rejects as a rejects file, if there are any. Returns how many there are."""
-        from inlade.project.reader import read_sound_project
+        from inlade.project.reader import read_valid_project
         from inlade.runs.open_rejects import save_rejects_file
 
-        return save_rejects_file(read_sound_project(self.path), name, alias, Path(file))
+        return save_rejects_file(read_valid_project(self.path), name, alias, Path(file))
 
     def dismiss_rejects(
         self, name: str, *ids: str, everything: bool = False, alias: str | None = None
     ) -> RunResult:
         """Take these open rejects off the list, or with `everything` all of them."""
-        from inlade.project.reader import read_sound_project
+        from inlade.project.reader import read_valid_project
         from inlade.runs.open_rejects import dismiss
 
         if everything == bool(ids):
             raise UsageError("Give either the ids of the rejects to dismiss, or everything=True.")
-        return dismiss(self.path, read_sound_project(self.path), name, alias, ids or None)
+        return dismiss(self.path, read_valid_project(self.path), name, alias, ids or None)
 
     def undo(
         self, run: int, *, dry_run: bool = False, progress: Callable[[Progress], None] | None = None

@@ -13,7 +13,7 @@ from inlade.formats.csv import reader as csv_native
 from inlade.formats.csv.header import Header
 from inlade.formats.csv.reader import Body
 from inlade.formats.csv.records import is_blank
-from inlade.formats.text import Text, count_lines
+from inlade.formats.text import TextReader, count_lines
 from inlade.model.feeds import LINE
 
 
@@ -28,7 +28,7 @@ class PythonOnly(Body):
 
 
 def parse(body_type, content, block_bytes, delimiter=",", padded=False):
-    text = Text(Trickle(b"\xef\xbb\xbf" + content.encode()), "a.csv", None)
+    text = TextReader(Trickle(b"\xef\xbb\xbf" + content.encode()), "a.csv", None)
     text.skip(len(text.peek(1)), 1)
     body = body_type(text, Header(delimiter, ("k", "v"), 1, padded, padded), block_bytes)
     try:

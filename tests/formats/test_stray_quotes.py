@@ -8,7 +8,7 @@ from formats.reading import is_known, read
 from inlade.errors import FeedError, UsageError
 from inlade.formats.csv.header import read_header
 from inlade.formats.csv.reader import Body
-from inlade.formats.text import Text
+from inlade.formats.text import TextReader
 from inlade.model.feeds import FAULT, LINE, ReadOptions
 
 HOSE = 'sku,name,qty\nA,"Best hose,1\nB,Tap,2\nC,Pipe 12",3\nD,Cap,4\n'
@@ -31,7 +31,7 @@ def test_each_reading_must_be_chosen(write, delimiter, end):
 @pytest.mark.parametrize("block_bytes", [1, 7, 16, 25, 40, 2**20])
 def test_block_ends_make_no_difference(block_bytes):
     def rows(**options):
-        text = Text(io.BytesIO(HOSE.encode()), "a.csv", None)
+        text = TextReader(io.BytesIO(HOSE.encode()), "a.csv", None)
         body = Body(text, read_header(text, ReadOptions(**options), ",", is_known), block_bytes)
         found = [tuple(row.values())[:3] for batch in body.batches() for row in batch.to_pylist()]
         return found, body.counted

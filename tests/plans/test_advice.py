@@ -96,7 +96,7 @@ def test_the_command_goes_by_the_runs_in_history(lite_site, cli):
         site.write(name, "id\n1\n")
     assert site.project.run("p").status == "succeeded"
     start = site.jobs(1)["load others"].finished_at - timedelta(minutes=10)
-    with find_home(site.folder).history() as history, history.in_turn() as connection:
+    with find_home(site.folder).history() as history, history.exclusive_transaction() as connection:
         connection.execute(jobs.update().where(jobs.c.name == "load others").values(started_at=start))
     [advice] = json.loads(cli("advise", "--json").stdout)["advice"]
     assert (advice["kind"], advice["plans"]) == ("held_up", ["p"])

@@ -15,7 +15,7 @@ from inlade.cli.commands.load import load
 from inlade.cli.commands.run import run
 from inlade.errors import GuardError, OptionError
 from inlade.messages import PASS, Interface, advice, joined, key_option, lookup_option, map_option, spell
-from inlade.model.guards import Guard, Trip, message_of
+from inlade.model.guards import Guard, Trip, describe_trips
 
 LOADING_TIERS = ("model", "targets", "formats", "sources", "lake", "mapping", "changes", "loading", "ingest")
 
@@ -38,7 +38,7 @@ def test_a_message_is_spelt_for_each_interface(message, flags, keys):
 
 
 def test_an_upload_is_told_of_no_flag():
-    message = message_of([Trip(Guard.SHRINK, "Few rows, or pass `--accept x`.", "Check the file")])
+    message = describe_trips([Trip(Guard.SHRINK, "Few rows, or pass `--accept x`.", "Check the file")])
     opening = "Few rows, or pass `--accept x`. Check the file, or "
     assert spell(message, Interface.PROJECT) == opening + "pass `--accept shrink`."
     assert spell(message, Interface.UPLOAD) == opening + "accept it."

@@ -21,7 +21,7 @@ from support.workbooks import xlsx
 import inlade
 from inlade.errors import FeedError, InladeError
 from inlade.model.results import Status
-from inlade.model.urls import Access, public
+from inlade.model.urls import Access, without_secrets
 from inlade.runs.ad_hoc import impex
 from inlade.sources.remote import Remote
 from inlade.sources.remote.sftp import Sftp
@@ -235,4 +235,4 @@ def test_a_remote_file_that_is_overwritten_within_its_second_is_an_error(write, 
         url = f"{server.url}/a.csv"
         remote = Remote(Access((url,), known_hosts=str(server.known_hosts)))
         with closing(remote), pytest.raises(FeedError, match="changed while it was being downloaded"):
-            remote.local(public(url))
+            remote.local(without_secrets(url))

@@ -28,7 +28,7 @@ from support.workbooks import xlsx
 
 import inlade
 from inlade.errors import InladeError
-from inlade.model.urls import public
+from inlade.model.urls import without_secrets
 from inlade.sources.remote import http as web
 from inlade.sources.remote import servers as file_systems
 
@@ -385,7 +385,7 @@ def test_secrets_are_shown_and_kept_nowhere(start, shop, lite, cli, home, scheme
         (0, "check"),
         (0, "ingest", "supplier"),
         (3, "run", "items"),
-        (3, "run", "items", "--from", public(url).partition("?")[0]),
+        (3, "run", "items", "--from", without_secrets(url).partition("?")[0]),
         (2, "run", "items", "--from", url),
         (0, "lake"),
     ]

@@ -12,7 +12,7 @@ from sources.sql_reading import ids, opened, read
 
 from inlade.errors import UsageError
 from inlade.mapping.casts import as_text
-from inlade.sources.sql.cursors import highest, rewound
+from inlade.sources.sql.cursors import highest, subtract_lookback
 
 MINUTES = timedelta(minutes=5)
 
@@ -89,13 +89,13 @@ def test_a_type_that_cannot_be_a_cursor():
     ],
 )
 def test_rewound(value, lookback, expected):
-    assert rewound(value, lookback) == expected
+    assert subtract_lookback(value, lookback) == expected
 
 
 @pytest.mark.parametrize(("value", "lookback"), [("12", MINUTES), ("2027-05-01", 5), ("12", -1), ("A1", 1)])
 def test_a_lookback_that_does_not_suit(value, lookback):
     with pytest.raises(UsageError, match="lookback"):
-        rewound(value, lookback)
+        subtract_lookback(value, lookback)
 
 
 @pytest.mark.parametrize("generic", [False, True])
@@ -126,7 +126,13 @@ def test_reading_on_from_the_watermark(db, generic, type, old, last, new, lookba
         for subject in ["log", "select * from log"]:
             assert ids(source, subject, since=("mark", watermark)) == [2, 3, 4, 5]
             if lookback:
-                assert ids(source, subject, since=("mark", rewound(watermark, lookback))) == [1, 2, 3, 4, 5]
+                assert ids(source, subject, since=("mark", subtract_lookback(watermark, lookback))) == [
+                    1,
+                    2,
+                    3,
+                    4,
+                    5,
+                ]
 
 
 def test_a_watermark_is_only_ever_a_value(db):
@@ -188,7 +194,7 @@ def test_sqlite_text_timestamps_in_any_spelling(lite, log, seconds):
         connection.executemany("insert into log values (?, ?)", enumerate(text for _, text in log))
     seen, lookback = log[: len(log) // 2], timedelta(seconds=seconds)
     least = max(instant for instant, _ in seen) - lookback
-    since = rewound(highest([pa.array([text for _, text in seen])]), lookback)
+    since = subtract_lookback(highest([pa.array([text for _, text in seen])]), lookback)
     with opened(lite) as source:
         found = set(ids(source, "log", since=("mark", since)))
     assert found >= {at for at, (instant, _) in enumerate(log) if instant >= least}

@@ -9,7 +9,7 @@ from support.file_servers import SftpServer
 
 import inlade
 from inlade.errors import UsageError
-from inlade.model.urls import Access, file_name, public
+from inlade.model.urls import Access, file_name, without_secrets
 from inlade.sources.paths import find_files
 from inlade.sources.remote import Remote
 
@@ -24,7 +24,7 @@ def place(request, write, tmp_path):
     if request.param == "sftp":
         with closing(SftpServer(tmp_path / "in", tmp_path / "keys")) as server:
             with closing(Remote(Access((server.url,), known_hosts=str(server.known_hosts)))) as remote:
-                yield public(server.url), remote
+                yield without_secrets(server.url), remote
             return
     with zipfile.ZipFile(tmp_path / "in.zip", "w") as archive:
         for path in paths:

@@ -8,7 +8,7 @@ from support.file_servers import LOGIN, web_server
 
 import inlade
 from inlade.errors import TargetError
-from inlade.model.urls import Access, public
+from inlade.model.urls import Access, without_secrets
 from inlade.targets.connect import address_of
 
 SECRET = "hunter2"
@@ -36,9 +36,9 @@ def holders(folder):
     ],
 )
 def test_what_is_shown_of_a_feeds_url(given, shown):
-    address = public(given)
+    address = without_secrets(given)
     assert re.sub(r"(?<=\*\*\*)[0-9a-f]{6}", "", address) == (shown or given)
-    assert public(address) == address
+    assert without_secrets(address) == address
     assert given.endswith(Access((given,)).whole(address).path)
 
 

@@ -78,7 +78,7 @@ def test_a_run_reads_back_as_recorded(history, home):
     with History(home) as reader:
         assert reader.run(run) == RunResult(1, Status.PARTIAL, True, (STOCK, other))
         assert reader.details(run) == [{"target": "shop.db"}, {}]
-        about = reader.about(run)
+        about = reader.run_info(run)
     assert (about.uuid, about.name, about.kind) == ("u-1", "nightly", "load")
     assert about.started_at <= about.finished_at <= datetime.now(UTC)
     assert not list((home / "running").iterdir())
@@ -90,7 +90,7 @@ def test_a_record_is_stored_alike_with_and_without_sqlalchemy(db, home):
     with History(home, db.url if db.url.startswith("postgres") else None) as history:
         history.record_import(run := start(history), 0, result, details)
         with history.connect() as connection:
-            store.save(connection, run, 1, result, details)
+            store.save_import(connection, run, 1, result, details)
             stored = [sa.cast(column, sa.Text) for column in schema.imports.c if column.name != "position"]
             one, other = connection.execute(sa.select(*stored))
     assert one == other
@@ -123,7 +123,7 @@ def test_a_number_is_never_reused(history, home):
 
 def test_reading_where_there_is_no_history_creates_nothing(history, home):
     assert history.runs(None) == []
-    for read in (history.run, history.details, history.about):
+    for read in (history.run, history.details, history.run_info):
         with pytest.raises(UsageError, match="no run 1"):
             read(1)
     assert not home.exists()

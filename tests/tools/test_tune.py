@@ -7,7 +7,7 @@ import pytest
 from support.sites import eventually, is_alive
 
 from inlade.model.results import ImportResult, Status
-from inlade.project.reader import read_sound_project
+from inlade.project.reader import read_valid_project
 from inlade.tools.tune import dealt_into, heavy_writers, import_lines, recommended
 
 SCHEMA = """
@@ -52,7 +52,7 @@ def test_only_imports_that_write_much_want_a_thread():
 def test_the_printed_lines_give_the_rule_that_was_timed(lite_site, stated):
     def rule_of(line):
         lite_site.define(f"imports:\n  items:\n    from: items.csv\n    into: db.item\n{line}")
-        return read_sound_project(lite_site.folder).imports["items"].definition.partitions
+        return read_valid_project(lite_site.folder).imports["items"].definition.partitions
 
     own = rule_of(f"    partitions: {stated}")
     timed = dealt_into(own, 6)

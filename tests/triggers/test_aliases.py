@@ -10,12 +10,12 @@ from support.consoles import Console
 from support.sites import eventually
 
 from inlade.model.plans import Request
-from inlade.project.reader import read_sound_project
+from inlade.project.reader import read_valid_project
 from inlade.runs.home import find_home
 from inlade.workers.job_store import transaction
 from inlade.workers.notices.alerts import FAILING, LATE, all_alerts, raise_alert
 from inlade.workers.reports import earlier_seconds
-from inlade.workers.run_request import order_for
+from inlade.workers.run_spec import spec_for
 
 PROJECT = """
 imports: {a: {from: a.csv, into: db.a}}
@@ -54,10 +54,10 @@ def test_the_result_and_the_history_name_the_alias(site, cli):
 
 def test_a_trial_starts_no_plan_under_another_alias(site):
     define(site, PROJECT + FOLLOWERS)
-    project = read_sound_project(path := site.folder / "inlade.yaml")
+    project = read_valid_project(path := site.folder / "inlade.yaml")
 
     def tree(plan, alias):
-        order = order_for(path, project, Request((plan,), alias))
+        order = spec_for(path, project, Request((plan,), alias))
         return [(own.name, own.request.alias, own.is_aside) for own in (order, *order.children)]
 
     assert tree("p", None) == [("p", None, False), ("child", None, False), ("publish", "live", False)]

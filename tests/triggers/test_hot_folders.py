@@ -12,7 +12,7 @@ import pytest
 from support.sites import eventually
 
 from inlade.model.plans import Watch
-from inlade.project.reader import read_sound_project
+from inlade.project.reader import read_valid_project
 from inlade.state.store import History
 from inlade.triggers.hot_folders.file_order import Sighting, Sorter
 from inlade.triggers.hot_folders.folders import FileStat, HotFolder
@@ -301,7 +301,7 @@ plans:
       watch: in
       routes: [{files: 'a-{sequence}.csv', import: a}, {files: 'b*.csv', import: b, priority: 1}]
       """
-        sorter = Sorter(read_sound_project(write("inlade.yaml", text + keys)).schedules)
+        sorter = Sorter(read_valid_project(write("inlade.yaml", text + keys)).schedules)
         files = {name: Sighting(FileStat(1, 1, "link" not in name), -age) for name, age in ages.items()}
         found = sorter.sort(files, 0, {"p": False})
         return [each.name for each in found.ready], list(found.troubles)

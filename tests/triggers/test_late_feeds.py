@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from support.databases import SqliteDatabase
 
 import inlade
-from inlade.project.reader import read_sound_project
+from inlade.project.reader import read_valid_project
 from inlade.runs.home import home_of
 from inlade.state.schema import ticks
 from inlade.triggers.scheduler import find_late
@@ -33,7 +33,7 @@ def test_rows_that_are_read_again_do_not_put_off_late_after(lite_site, tmp_path,
         "sources: {erp: {connection: erp, late_after: 2h, schedule: {daily: '02:00'}}}\n"
         f"imports: {{a: {{from: {feed}, into: db.a}}}}\nplans: {{p: {{imports: a, late_after: 2h}}}}",
     )
-    project = read_sound_project(path := tmp_path / "inlade.yaml")
+    project = read_valid_project(path := tmp_path / "inlade.yaml")
 
     def fed_at():
         with home_of(project).history() as history, transaction(history) as store:

@@ -3,7 +3,7 @@
 import pytest
 from support.sites import eventually
 
-from inlade.project.reader import read_sound_project
+from inlade.project.reader import read_valid_project
 from inlade.triggers.timetable import timetable_of
 
 IMPORTS = """
@@ -26,7 +26,7 @@ def define(lite_site):
 
 
 def paused(site):
-    plans = timetable_of(read_sound_project(site.folder), 1, None).plans
+    plans = timetable_of(read_valid_project(site.folder), 1, None).plans
     return [plan.name for plan in plans if plan.pause.is_paused]
 
 

@@ -12,7 +12,7 @@ import pytest
 import sqlalchemy as sa
 
 from inlade.model.schedule_times import latest_times
-from inlade.project.reader import read_sound_project
+from inlade.project.reader import read_valid_project
 from inlade.runs.home import home_of
 from inlade.state.schema import plan_runs, runs
 from inlade.triggers.scheduler import find_late, fire
@@ -74,7 +74,7 @@ class Clock:
     def __init__(self, write, schedules, more=""):
         plans = (f"  {name}: {{imports: a, schedule: {own}{more}}}\n" for name, own in schedules.items())
         path = write("inlade.yaml", HEAD + "".join(plans))
-        self.project = read_sound_project(path)
+        self.project = read_valid_project(path)
         self.history = home_of(self.project).history()
         self.config = WorkerConfig(path, self.project, {}, "print", home_of(self.project), "worker")
 

@@ -16,7 +16,7 @@ NEW = {"password": PASSWORD, "again": PASSWORD}
 
 def age(site, column):
     moment = datetime.now(UTC) - timedelta(minutes=16)
-    with find_home(site.folder).history() as history, history.in_turn() as connection:
+    with find_home(site.folder).history() as history, history.exclusive_transaction() as connection:
         connection.execute(column.table.update().where(column.is_not(None)).values({column: moment}))
 
 

@@ -79,7 +79,7 @@ def test_clean_removes_jobs_and_events_that_nothing_needs(request, serve, cli, s
 def test_json_lists_a_thousand_runs_and_says_that_there_are_more(cli, home):
     with History(home) as history:
         history.finish_run(history.start_run(uuid="u", name="x", kind="load", dry_run=False), Status.FAILED)
-        with history.in_turn() as connection:
+        with history.exclusive_transaction() as connection:
             row = dict(connection.execute(sa.select(schema.runs)).mappings().one())
             connection.execute(schema.runs.insert(), [row | {"number": n, "uuid": n} for n in range(2, 1002)])
     done = cli("runs", "--json")

@@ -9,7 +9,7 @@ from support.loads import counts
 from workers.released_runs import LINES, PLANS, STORED, write_project
 
 from inlade.project.fingerprint import fingerprint
-from inlade.project.reader import read_sound_project
+from inlade.project.reader import read_valid_project
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("any_site", ["sqlite", "postgresql"], indirect=True)]
 
@@ -18,7 +18,7 @@ def restore(site, home, is_same_project=True):
     """Another version of Inlade, or an edit, gives the project another fingerprint."""
     db, folder, stored = site.db, site.folder, STORED / site.db.kind
     write_project(folder, db)
-    own = fingerprint(read_sound_project(folder / "inlade.yaml"))
+    own = fingerprint(read_valid_project(folder / "inlade.yaml"))
     values = {
         "FOLDER/home": str(home),
         "FOLDER": str(folder),

@@ -62,7 +62,7 @@ def sources_of(table: Table, columns: Sequence[str]) -> tuple[str, ...]:
     return tuple(columns)
 
 
-def to_children(key: ForeignKey, is_update: bool) -> Cascade:
+def cascade_to_children(key: ForeignKey, is_update: bool) -> Cascade:
     if not is_update:
         return Cascade(f"would delete or alter rows of {key.child}", f"rows of {key.child} still refer to it")
     columns = listed(key.parent_columns)
@@ -73,7 +73,7 @@ def to_children(key: ForeignKey, is_update: bool) -> Cascade:
     )
 
 
-def to_inheritor(table: Table, inheritor: TableName) -> Cascade:
+def cascade_to_inheritor(table: Table, inheritor: TableName) -> Cascade:
     return Cascade(
         f"would delete rows of {inheritor}, which inherits from {table.name}",
         f"it is a row of {inheritor}, which inherits from {table.name}",

@@ -22,11 +22,11 @@ import pyarrow.parquet as pq
 
 from inlade.changes.pending import Action
 from inlade.errors import DamagedFileError, StorageError
-from inlade.formats.atomic_files import replacing, sync
-from inlade.mapping.snapshots import Rehearsed
+from inlade.formats.atomic_files import atomic_write, sync
+from inlade.mapping.snapshots import DryRunWrite
 from inlade.model.results import Change
 from inlade.model.tables import TableName
-from inlade.model.values import shown
+from inlade.model.values import display_value
 from inlade.targets.protocol import Location, Marker
 
 CHECKSUM = "checksum"
@@ -191,7 +191,7 @@ class ChangeSet:
         with _storing(self.folder), pq.ParquetFile(self.folder / part.file) as file:
             yield file
 
-    def as_dry_run_writes(self) -> list[Rehearsed]:
+    def as_dry_run_writes(self) -> list[DryRunWrite]:
         """Describe the parts, so that later imports of a dry run can see them as if they were written."""
         parts = []
         for part in self.parts:
@@ -200,7 +200,9 @@ class ChangeSet:
                 for name in part.columns
             }
             identity = () if part.action is Action.INSERT else part.identity
-            parts.append(Rehearsed(self.subject.table, part.action, self.folder / part.file, names, identity))
+            parts.append(
+                DryRunWrite(self.subject.table, part.action, self.folder / part.file, names, identity)
+            )
         return parts
 
 
@@ -238,7 +240,7 @@ class _OpenPart:
             self._writing.result()
 
 
-class Recorder:
+class ChangeSetWriter:
     """Writes one change set, which is complete and safe on disk once `finish` returns."""
 
     def __init__(self, folder: Path, origin: Origin, subject: Subject) -> None:
@@ -282,7 +284,7 @@ class Recorder:
                 "subject": asdict(self.subject),
                 "parts": [asdict(part) for part in parts],
             }
-            with replacing(self.folder / _MANIFEST) as file:
+            with atomic_write(self.folder / _MANIFEST) as file:
                 file.write(json.dumps(with_checksum(manifest), indent=1).encode())
             for folder in (self.folder, self.folder.parent, self.folder.parent.parent):
                 sync(folder)
@@ -367,9 +369,9 @@ def _change_of(
     names = [name for name in after or before if action is not Action.UPDATE or before[name] != after[name]]
     return Change(
         action=str(action),
-        key={name: shown((after or before).get(name)) for name in key},
-        before={name: shown(before[name]) for name in names if before},
-        after={name: shown(after[name]) for name in names if after},
+        key={name: display_value((after or before).get(name)) for name in key},
+        before={name: display_value(before[name]) for name in names if before},
+        after={name: display_value(after[name]) for name in names if after},
         file=file,
         line=line,
     )

@@ -18,7 +18,7 @@ from inlade.targets.protocol import HANDLE
 Refuse = Callable[[str, Sequence[str], str, str], None]
 
 
-def past_sequence(most: int) -> str:
+def sequence_limit_reason(most: int) -> str:
     return f"is above {most}, where the column's sequence ends"
 
 
@@ -50,7 +50,7 @@ class Constraints:
                 moved = f"{ACTION} = '{Action.UPDATE}' and not {is_keep(value)}"
                 faults.append((name, moved, "differs from the stored primary key, which is never updated"))
             if (most := table.column(name).sequence_max) is not None:
-                faults.append((name, f"try_cast({value} as bigint) > {most}", past_sequence(most)))
+                faults.append((name, f"try_cast({value} as bigint) > {most}", sequence_limit_reason(most)))
         if faults:
             counters = ", ".join(f"count(*) filter ({condition})" for _, condition, _ in faults)
             [counts] = self._workspace.run(f"select {counters} from {changes.name}")

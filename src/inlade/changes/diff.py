@@ -271,7 +271,7 @@ def in_slices(workspace: Workspace, rows: str, position: str, stored: str, equal
     )
     matched = f"select sought, {stored}.* from {stored} join pairs on {stored}.rowid = stored_at"
     last = workspace.value(f"select max({position}) from {rows}") or 0
-    with workspace.own_folder() as folder:
+    with workspace.scratch_folder() as folder:
         for batch in workspace.gathered(workspace.batches(matched)):
             _write_slices(batch, size, folder)
         for number in range(last // size + 1):

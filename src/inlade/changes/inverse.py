@@ -97,7 +97,7 @@ class Inverse:
 
     def load(self, first_row: int) -> int:
         """Create RECORDED, with its rows numbered from `first_row`."""
-        self.workspace.leave_room_for(2 * len(self.columns))
+        self.workspace.prepare_for_width(2 * len(self.columns))
         selects, start = [], 0
         for part in self.change_set.parts:
             cells = ""

@@ -98,7 +98,7 @@ def descendants(rows: str) -> str:
     """
 
 
-def need_own_parents(workspace: Workspace, changes: PendingChanges) -> None:
+def order_after_parents(workspace: Workspace, changes: PendingChanges) -> None:
     """Order each row that refers to its own table after the row that gets the value it refers to."""
     table = changes.table
     for key in table.foreign_keys:

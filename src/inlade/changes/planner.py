@@ -7,7 +7,7 @@ from inlade.changes.constraints import Constraints, Refuse
 from inlade.changes.diff import columns_to_fetch, compare
 from inlade.changes.duplicates import SUPERSEDED, merge_duplicates
 from inlade.changes.pending import ACTION, NEEDS, Action, PendingChanges, descendants, new
-from inlade.changes.referenced_rows import Reach, check_references
+from inlade.changes.referenced_rows import SideEffects, check_references
 from inlade.changes.soft_delete import partial_match
 from inlade.errors import GuardError
 from inlade.mapping.binding import Binding, Lookup
@@ -15,7 +15,7 @@ from inlade.mapping.equality import is_keep
 from inlade.mapping.lookups import (
     NUMBER_TO_DRAW,
     ROW_OF_THIS_FEED,
-    Resolved,
+    ResolvedRows,
     providers_of,
     reject_unresolved,
     resolve,
@@ -39,10 +39,10 @@ _MOST_MERGES = 20
 @dataclass(frozen=True)
 class Plan:
     changes: PendingChanges
-    resolved: Resolved
+    resolved: ResolvedRows
     unchanged: int
     skipped: int
-    reach: Reach
+    reach: SideEffects
     warnings: tuple[str, ...]
 
 
@@ -92,7 +92,7 @@ class Planner:
             )
         return Plan(compared.changes, resolved, compared.unchanged, compared.skipped, reach, tuple(warnings))
 
-    def look_up(self, rows: str) -> tuple[Resolved, list[str]]:
+    def look_up(self, rows: str) -> tuple[ResolvedRows, list[str]]:
         """Resolve look-ups, and create the view `live` of the rows that are neither left out nor rejected."""
         workspace, binding = self._workspace, self._binding
         resolved = resolve(workspace, self._snapshots, binding, rows)
@@ -149,7 +149,7 @@ class Planner:
             return match.narrow(self._workspace, self._snapshots.target, snapshot, "live", slots)
         return snapshot
 
-    def _check(self, resolved: Resolved, changes: PendingChanges, dry_run: bool) -> Reach:
+    def _check(self, resolved: ResolvedRows, changes: PendingChanges, dry_run: bool) -> SideEffects:
         workspace, binding = self._workspace, self._binding
         mode = binding.definition.mode
         self._changes_table = changes.name
@@ -190,7 +190,7 @@ class Planner:
 
 
 def _link_parents(
-    workspace: Workspace, binding: Binding, resolved: Resolved, changes: PendingChanges, refuse: Refuse
+    workspace: Workspace, binding: Binding, resolved: ResolvedRows, changes: PendingChanges, refuse: Refuse
 ) -> None:
     """Resolve self-references whose parent is another row of the feed.
 
@@ -215,7 +215,7 @@ def _link_parents(
 
 
 def _link(
-    workspace: Workspace, resolved: Resolved, changes: PendingChanges, name: str, lookup: Lookup
+    workspace: Workspace, resolved: ResolvedRows, changes: PendingChanges, name: str, lookup: Lookup
 ) -> None:
     value = new(changes.table, name)
     by = [part.column.name for part in lookup.by]

@@ -6,9 +6,9 @@ from inlade.changes.referenced_rows import referenced_columns
 from inlade.changes.soft_delete import has_marks_sql, partial_match, soft_columns
 from inlade.errors import GuardError, UsageError
 from inlade.mapping.binding import Assignment, Binding, Input, Lookup, walk
-from inlade.mapping.constants import fitted
+from inlade.mapping.constants import cast_constant
 from inlade.mapping.equality import is_keep, key_function, ordered
-from inlade.mapping.lookups import PARENT_TO_CREATE, Finding, finding, resolve
+from inlade.mapping.lookups import PARENT_TO_CREATE, LookupFailure, failure_column, resolve
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.mapper import LIVE, UNREADABLE_KEY
 from inlade.mapping.names import find_column
@@ -18,11 +18,11 @@ from inlade.mapping.workspace import Workspace, literal
 from inlade.model.feeds import LINE, ROW
 from inlade.model.tables import Column
 
-DOOMED = "to_prune"  # a table of HANDLE and `old` columns
+TO_PRUNE = "to_prune"  # a table of HANDLE and `old` columns
 
 
 @dataclass(frozen=True)
-class Doomed:
+class RowsToPrune:
     columns: tuple[str, ...]
     count: int
     scope: int  # how many stored rows are in scope
@@ -39,9 +39,9 @@ def within_columns(binding: Binding) -> list[Assignment]:
     return assignments
 
 
-def find_doomed(
+def find_rows_to_prune(
     workspace: Workspace, snapshots: Snapshots, rejects: Rejects, binding: Binding, only_counts: bool = False
-) -> Doomed:
+) -> RowsToPrune:
     """Fill the table of rows to prune. Unless `only_counts`, refuse a feed with an unreadable key."""
     table, soft = binding.table, soft_columns(binding)
     feed = resolve(workspace, snapshots, binding, MAPPED).view
@@ -87,7 +87,7 @@ def find_doomed(
         f"{before} {'is not distinct from' if nulls_match else '='} {incoming}" for before, incoming in keys
     )
     count = workspace.create(
-        DOOMED,
+        TO_PRUNE,
         f"""
         select in_scope.* from in_scope anti join {feed} on {equal}
         where {named or "true"} and {_is_not_newer(binding, feed)} and {_is_not_in_totals(binding)}
@@ -99,7 +99,7 @@ def find_doomed(
         f"select count(*), count(*) filter (not ({named or 'true'})) from in_scope"
     )
     workspace.drop(stored.name)
-    return Doomed(columns, count, total, keyless)
+    return RowsToPrune(columns, count, total, keyless)
 
 
 def _is_not_in_totals(binding: Binding) -> str:
@@ -126,8 +126,8 @@ def _is_not_newer(binding: Binding, feed: str) -> str:
 def _require_readable_keys(workspace: Workspace, rejects: Rejects, binding: Binding, feed: str) -> None:
     doubts = [UNREADABLE_KEY]
     for part in binding.key:
-        findings = [finding(value) for value in walk(part.value) if isinstance(value, Lookup)]
-        doubts += [f"{name} = {Finding.SEVERAL}" for name in findings]
+        findings = [failure_column(value) for value in walk(part.value) if isinstance(value, Lookup)]
+        doubts += [f"{name} = {LookupFailure.SEVERAL}" for name in findings]
         empty = is_keep(part.value.slot)
         if not binding.definition.key_nulls_match:
             empty = " and ".join(f"{name} is null" for name in [part.value.slot, *findings]) + f" or {empty}"
@@ -148,7 +148,7 @@ def _require_visible_parents(workspace: Workspace, binding: Binding, feed: str) 
     """A parent that row security hides looks unknown, though a stored row may have it in its key."""
     lookups = (value for part in binding.key for value in walk(part.value) if isinstance(value, Lookup))
     for lookup in (lookup for lookup in lookups if lookup.parent.hides_rows and lookup.raw is None):
-        unknown = f"{finding(lookup)} = {Finding.UNKNOWN}"
+        unknown = f"{failure_column(lookup)} = {LookupFailure.UNKNOWN}"
         to_create = f"starts_with({lookup.slot}, {literal(PARENT_TO_CREATE)})"
         [(count, line)] = workspace.run(
             f"select count(*), arg_min({LINE}, {ROW}) from {feed} where {unknown} or {to_create}"
@@ -167,7 +167,7 @@ def _scope(workspace: Workspace, snapshots: Snapshots, binding: Binding) -> list
         return []
     constants = {
         inner.slot: literal(
-            fitted(inner.column, inner.rule.constant or None, binding.definition.read.timezone)
+            cast_constant(inner.column, inner.rule.constant or None, binding.definition.read.timezone)
         )
         for _, value in binding.scope
         for inner in walk(value)

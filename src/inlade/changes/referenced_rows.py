@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from inlade.changes.cascades import (
     Cascade,
     WatchedCascade,
+    cascade_to_children,
+    cascade_to_inheritor,
     delete_cascades,
     hidden_cascades,
     require_whole_rows,
     sources_of,
-    to_children,
-    to_inheritor,
     update_cascades,
 )
 from inlade.changes.constraints import Refuse
@@ -28,7 +28,7 @@ _DELETES = f"{ACTION} = '{Action.DELETE}'"
 
 
 @dataclass(frozen=True)
-class Reach:
+class SideEffects:
     """What pending changes do beyond their own rows."""
 
     cascades: tuple[Cascade, ...] = ()  # that will happen, or may
@@ -60,7 +60,7 @@ def check_references(
     never_cascade: bool = False,
     exempt: Collection[TableName] = (),
     lock: bool = False,
-) -> Reach:
+) -> SideEffects:
     """Refuse the deletes of rows that stay referred to and, with `never_cascade`, all that would cascade.
 
     With `lock`, updated rows are locked before their children are read, so that they get no new ones.
@@ -71,7 +71,7 @@ def check_references(
     if updated := _updated_columns(workspace, changes):
         check.updates(updated, exempt, lock)
     cascades, watches = tuple(dict.fromkeys(check.cascades)), tuple(check.watches)
-    return Reach(cascades, watches, check.has_locked_rows)
+    return SideEffects(cascades, watches, check.has_locked_rows)
 
 
 def _updated_columns(workspace: Workspace, changes: PendingChanges) -> list[str]:
@@ -104,7 +104,8 @@ class _ReferenceCheck:
         require_whole_rows(table)
         for inheritor in table.inheritors:
             self._note_cascade(
-                to_inheritor(table, inheritor.name), f"{_DELETES} and {_is_in([inheritor.handle_prefix])}"
+                cascade_to_inheritor(table, inheritor.name),
+                f"{_DELETES} and {_is_in([inheritor.handle_prefix])}",
             )
         watches, assumed = hidden_cascades(self.snapshots.target, self.catalog, table, None)
         self.watches += watches
@@ -123,7 +124,7 @@ class _ReferenceCheck:
                 workspace.run(
                     f"insert into {NEEDS} select {ROW}, leaver, true from referred where leaver <> {ROW}"
                 )
-            cascade = to_children(key, is_update=False)
+            cascade = cascade_to_children(key, is_update=False)
             if key in cascading:
                 self._note_cascade(cascade, f"{ROW} in ({referred})")
             else:
@@ -144,7 +145,9 @@ class _ReferenceCheck:
                 self._lock(key.parent_columns, condition)
             self._find_referred(key, condition)
             # The cascade reaches even a child that this import is about to update itself.
-            self._note_cascade(to_children(key, is_update=True), f"{ROW} in (select {ROW} from referred)")
+            self._note_cascade(
+                cascade_to_children(key, is_update=True), f"{ROW} in (select {ROW} from referred)"
+            )
 
     def _updating(self, columns: Sequence[str]) -> str:
         return f"{ACTION} = '{Action.UPDATE}' and {self.changes.sets(columns)}"

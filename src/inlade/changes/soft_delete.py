@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from inlade.errors import UsageError
-from inlade.mapping.binding import Binding, Record
-from inlade.mapping.constants import default_of, fitted, time_text
+from inlade.mapping.binding import Binding, PruneRecord
+from inlade.mapping.constants import cast_constant, default_of, now_text
 from inlade.mapping.equality import same
 from inlade.mapping.names import find_column
 from inlade.mapping.partial_keys import PRUNED, PartialMatch, PrunedRows, identity_sql, is_recorded_sql
@@ -41,9 +41,11 @@ def soft_columns(binding: Binding) -> list[SoftColumn]:
         if column.name in (*binding.identity, *binding.key_columns) or column.computed:
             raise UsageError(f"Pruning cannot set {column.name}, which is computed or part of a key.")
         is_time = text is not None and text.lower() == _NOW
-        removed = time_text(column, binding.definition.read.timezone) if is_time else fitted(column, text)
+        removed = (
+            now_text(column, binding.definition.read.timezone) if is_time else cast_constant(column, text)
+        )
         if column.name in restore:
-            restored = fitted(column, restore[column.name])
+            restored = cast_constant(column, restore[column.name])
         elif column.type.kind is Kind.BOOLEAN and removed in ("true", "false"):
             restored = "false" if removed == "true" else "true"
         else:
@@ -94,7 +96,7 @@ def check_record(workspace: Workspace, binding: Binding, stored: str, is_in_feed
     )
     workspace.view(_HIDDEN_BY_OTHERS, "select id from unrecorded where has_marks")
     workspace.run(f"insert into {NO_LONGER_PRUNED} select id from unrecorded where not has_marks")
-    if binding.record is Record.LOST and any(
+    if binding.record is PruneRecord.LOST and any(
         not is_filled(binding, soft.column) for soft in soft_columns(binding)
     ):
         workspace.run(

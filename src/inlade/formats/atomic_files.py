@@ -8,7 +8,7 @@ from typing import IO
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """Open a temporary file that replaces `path` once it is complete and on disk."""
     draft = path.with_name(f".inlade-{os.urandom(8).hex()}.tmp")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from inlade.errors import OptionError, UsageError
 from inlade.formats.batches import BATCH_BYTES, check_width, column_names, feed_batch
 from inlade.formats.csv.records import BLANKS
 from inlade.formats.registry import HeaderTest, OpenFile, empty_file
-from inlade.formats.text import Text, estimate_lines
+from inlade.formats.text import TextReader, estimate_lines
 from inlade.messages import advice, option
 from inlade.model import arrays
 from inlade.model.feeds import Feed, Layout, ReadOptions
@@ -32,7 +32,7 @@ class _Columns:
 
 def read_fixed_width(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
     columns = _parse_widths(options.widths)
-    text = Text(file.stream, file.name, options.encoding)
+    text = TextReader(file.stream, file.name, options.encoding)
     estimate = estimate_lines(text, file.size)
     lines: Iterator[tuple[int, str]] = (
         (n, line) for n, line in text.lines() if n >= (options.header_row or 0) and line.strip(BLANKS + "\f")

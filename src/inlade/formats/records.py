@@ -18,10 +18,10 @@ from inlade.formats.batches import (
 from inlade.formats.registry import OpenFile
 from inlade.formats.text import row_too_long
 from inlade.model import arrays
-from inlade.model.feeds import EMPTY_CONTAINERS, Feed, Held, Layout, ancestors
+from inlade.model.feeds import EMPTY_CONTAINERS, CellTypes, Feed, Layout, ancestors
 
 MAX_DEPTH = 100
-_ANY_TEXT = (Held.TEXT | Held.GROUPED).value
+_ANY_TEXT = (CellTypes.TEXT | CellTypes.GROUPED).value
 
 Fields = dict[str, str | None]  # by dotted path. An empty value also clears all values below its path
 
@@ -44,7 +44,7 @@ class _Chunk:
 
 class Records:
     def __init__(self, file: OpenFile) -> None:
-        self.held: dict[str, int] = {}  # each path in order of appearance, with the flags of `Held`
+        self.held: dict[str, int] = {}  # each path in order of appearance, with the flags of `CellTypes`
         self.count = 0
         self._name = file.name
         self._spool: Spool[_Chunk] = Spool(f"the records of {file.name}", file.resources)
@@ -78,13 +78,13 @@ class Records:
         names = column_names(headers)
         held = tuple((name, self.held[path]) for name, path in zip(names, paths, strict=True))
         if textual:  # any cell may hold any text, so only documents are worth noting
-            has_documents = any(flags & Held.DOCUMENT for _, flags in held)
+            has_documents = any(flags & CellTypes.DOCUMENT for _, flags in held)
             held = tuple((name, flags | _ANY_TEXT) for name, flags in held if has_documents)
         layout = Layout(names, headers, textual, held=held, is_sparse=True)
         ancestry = {path: list(ancestors(path)) for path in paths}
         return Feed((self._name,), layout, self._batches(names, ancestry), lambda: self.count, self.count)
 
-    def note(self, path: str, held: int = Held.TEXT.value) -> None:
+    def note(self, path: str, held: int = CellTypes.TEXT.value) -> None:
         self.held[path] = self.held.get(path, 0) | held
 
     def unite(self, path: str, into: str) -> None:

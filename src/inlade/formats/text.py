@@ -20,7 +20,7 @@ _MARK_BAD_BYTES = "inlade.mark"
 codecs.register_error(_MARK_BAD_BYTES, lambda error: ("\udfff", error.end))
 
 
-class Text:
+class TextReader:
     """The unread part of a text file."""
 
     def __init__(self, stream: IO[bytes], name: str, encoding: str | None) -> None:
@@ -100,7 +100,7 @@ def count_lines(block: bytes) -> int:
     return count_line_ends(block) + (block[-1:] not in b"\r\n")
 
 
-def estimate_lines(text: "Text", size: int | None) -> int | None:
+def estimate_lines(text: "TextReader", size: int | None) -> int | None:
     """Estimate the lines that are left. `size` is that of the whole file, in bytes."""
     sample = text.peek(2**16)
     if len(sample) < 2**16:

@@ -12,7 +12,7 @@ from inlade.model.sources import FeedDefinition, FileFeed, PythonFeed, SqlFeed
 from inlade.model.urls import is_url
 
 
-def cutting(read: ReadOptions) -> ReadOptions:
+def parsing_options(read: ReadOptions) -> ReadOptions:
     """Keep only the options that affect how a file is cut into cells. The others affect casts."""
     return replace(read, nulls=(), decimal=None, thousands=None, date_format=None, timezone=None)
 
@@ -33,7 +33,7 @@ def feed_name(feed: FeedDefinition, read: ReadOptions, folder: Path, suffix_of: 
     source = feed.source
     if isinstance(feed, FileFeed):
         paths = ", ".join(_relative_to(str(source.folder or folder), path) for path in feed.paths)
-        settings = {name: value for name, value in asdict(cutting(read)).items() if value}
+        settings = {name: value for name, value in asdict(parsing_options(read)).items() if value}
         del settings["interface"]
         settings |= {"newest": True} if feed.pick == "newest" else {}
         settings |= {"incremental": True} if feed.is_incremental else {}

@@ -22,14 +22,14 @@ from inlade.model.sources import FileFeed
 from inlade.model.urls import WEB, is_url, split_url
 from inlade.sources.archives import split_member
 from inlade.sources.files import open_files
-from inlade.sources.paths import Finder, is_plugged_in
+from inlade.sources.paths import FileFinder, is_plugin_url
 from inlade.sources.remote import Remote
 from inlade.sources.streams import local_path, open_stored
 
 
-def picked(feed: FileFeed, remote: Remote, may_be_gone: bool = False) -> list[str]:
+def pick_files(feed: FileFeed, remote: Remote, may_be_gone: bool = False) -> list[str]:
     """List the files to read, with archives unopened. If `may_be_gone`, a missing path is no error."""
-    finder = Finder(remote)
+    finder = FileFinder(remote)
     files = finder.stored([path for path in feed.paths if not (may_be_gone and _is_gone(path, finder))])
     if feed.pick == "newest" and len(files) > 1:
         return [_newest(files, remote)]
@@ -48,7 +48,7 @@ def _newest(files: list[str], remote: Remote) -> str:
     return max(reversed(files), key=lambda file: _changed_at(split_member(file)[0], remote))
 
 
-def _is_gone(path: str, finder: Finder) -> bool:
+def _is_gone(path: str, finder: FileFinder) -> bool:
     try:
         return not finder.stored([path])
     except UsageError as error:
@@ -63,9 +63,9 @@ def open_picked(
 ) -> Iterator[Feed]:
     with closing(Remote(feed.source.access)) as remote:
         files = [
-            os.path.relpath(f) if Path(f).is_relative_to(Path.cwd()) else f for f in picked(feed, remote)
+            os.path.relpath(f) if Path(f).is_relative_to(Path.cwd()) else f for f in pick_files(feed, remote)
         ]
-        with open_files(Finder(remote).unpacked(files), read, is_known, remote) as opened:
+        with open_files(FileFinder(remote).unpacked(files), read, is_known, remote) as opened:
             if with_checksum:
                 opened = replace(opened, checksum=checksum_of(local_path(files[0], remote)))
             yield opened
@@ -78,7 +78,7 @@ def extract_files(
     chain = lake.chain(extract.name) if feed.is_incremental and not extract.is_full else []
     known = {name: mark for version in chain for name, mark in version.manifest.coverage.files.items()}
     with closing(Remote(feed.source.access)) as remote:
-        names = {file: _name_from(folder, file) for file in picked(feed, remote, may_be_gone=bool(chain))}
+        names = {file: _name_from(folder, file) for file in pick_files(feed, remote, may_be_gone=bool(chain))}
         marks = {}
         if feed.is_incremental:
             marks = {
@@ -89,7 +89,7 @@ def extract_files(
             names = {file: name for file, name in names.items() if name in marks}
         if not names:
             return None
-        files, is_known = Finder(remote).unpacked(names), known_to_any(extract.header_tests)
+        files, is_known = FileFinder(remote).unpacked(names), known_to_any(extract.header_tests)
         with (
             open_files(files, extract.read, is_known, remote) as opened,
             lake.drafting(extract.name) as draft,
@@ -119,7 +119,7 @@ def _name_from(folder: Path, file: str) -> str:
 def _changed_at(file: str, remote: Remote) -> str:
     if not is_url(file):
         return f"{Path(file).stat().st_mtime_ns:020}"
-    if split_url(file).scheme not in WEB and not is_plugged_in(file):
+    if split_url(file).scheme not in WEB and not is_plugin_url(file):
         if not (entry := remote.server(file).entry(file)):
             return ""
         if entry.changed_at:
@@ -129,7 +129,7 @@ def _changed_at(file: str, remote: Remote) -> str:
 
 def _mark_if_new(path: str, known: str | None, remote: Remote) -> str | None:
     """Return the file's size, time and checksum, or None if its content is known, though it was touched."""
-    if is_plugged_in(path):
+    if is_plugin_url(path):
         raise UsageError(f"{path} gives rows and no files, so it cannot be `incremental`.")
     file, (known_stamp, _, known_checksum) = split_member(path)[0], (known or "").rpartition(" ")
     try:

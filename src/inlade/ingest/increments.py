@@ -15,13 +15,13 @@ from inlade.ingest.watermarks import bounds_of, column_in, next_start, was_ahead
 from inlade.lake.manifests import Coverage
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Draft, Lake, OnRows, Version
-from inlade.loading.repeated_rows import cell_texts, history_of, reaching
+from inlade.loading.repeated_rows import cell_texts, history_of, versions_since
 from inlade.model import arrays
 from inlade.model.feeds import Feed
 from inlade.model.sources import Cursor, CursorRange
 from inlade.sources.sql.cursor_ranks import within
-from inlade.sources.sql.cursors import later, rewound
-from inlade.sources.sql.names import find_column
+from inlade.sources.sql.cursors import later_watermark, subtract_lookback
+from inlade.sources.sql.selection import find_column
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ def _compare(feed: CursorFeed, reading: _Reading, last: Version, since: str | No
     if column is None:
         return Overlap(has_news=False, has_late_rows=False)
     watermark = str(known.watermark)
-    loaded_from = rewound(watermark, feed.cursor.lookback or 0)
+    loaded_from = subtract_lookback(watermark, feed.cursor.lookback or 0)
     window = Window(column, since, watermark, known.fell_from or watermark, loaded_from)
 
     def against(versions: Iterable[Version]) -> Overlap:
@@ -163,7 +163,7 @@ def _compare(feed: CursorFeed, reading: _Reading, last: Version, since: str | No
         overlap = against([last])
         if not (known.fell_from and overlap.has_late_rows):
             return overlap
-    history = reaching(history_of(feed.lake, feed.name), since)
+    history = versions_since(history_of(feed.lake, feed.name), since)
     return against([last, *(version for version in history if version.number != last.number)])
 
 
@@ -173,7 +173,7 @@ def _fall_in(feed: CursorFeed, reading: _Reading, last: Version) -> str | None:
     fall = f"the highest `{feed.cursor.column}` fell from {before}"
     if now is None:
         return fall if feed.columns else None  # a function need not yield again what it has yielded
-    return None if later(now, before) == now else f"{fall} to {now}"
+    return None if later_watermark(now, before) == now else f"{fall} to {now}"
 
 
 def _is_unclear(feed: CursorFeed, reading: _Reading, last: Version, overlap: Overlap) -> bool:
@@ -231,7 +231,10 @@ def _publish(
     # One row may go and its id be used again. Where more have gone, new rows in their place are a sign.
     if feed.readers.do_append and overlap.lost > 1 and _fall_in(feed, reading, last):
         fell_from = fell_from or known.watermark
-    is_back = coverage.watermark is not None and later(coverage.watermark, fell_from) == coverage.watermark
+    is_back = (
+        coverage.watermark is not None
+        and later_watermark(coverage.watermark, fell_from) == coverage.watermark
+    )
     coverage = replace(
         coverage,
         watermark=coverage.watermark or (None if coverage.is_full else known.watermark),

@@ -17,7 +17,7 @@ from inlade.mapping.workspace import Workspace
 from inlade.model import arrays
 from inlade.model.feeds import ROW
 from inlade.sources.sql.cursor_ranks import rank, ranks, within
-from inlade.sources.sql.cursors import highest, moment
+from inlade.sources.sql.cursors import highest, parse_timestamp
 
 _MEMORY_LIMIT = 10**9
 
@@ -63,7 +63,7 @@ def overlap_of(rows: StagedVersion, is_full: bool, known: Sequence[StagedVersion
         [findings] = workspace.run(_FINDINGS, [bound and rank(bound).as_py() for bound in bounds])
     fresh, late, first_new, intact, lost, changed, first_changed, replaced, newest_lost = findings
     # A row may be written twice within one tick of its cursor, which is why the watermark is read again.
-    replaced *= moment(window.watermark) is None
+    replaced *= parse_timestamp(window.watermark) is None
     is_alike = not is_full and set(rows.layout.columns) == set(last.layout.columns)
     return Overlap(
         has_news=bool(fresh or beyond),
@@ -86,7 +86,11 @@ def _digest(
     columns = [name for name in rows.layout.columns if all(name in old.layout.columns for old in known)]
     cells = {name: f"cell_{place}" for place, name in enumerate(columns)}
     # Many rows may share a time. A number that is used again is a sign, whatever key its row has.
-    key = [cells[name] for name in rows.layout.key if name in cells] if moment(window.watermark) else []
+    key = (
+        [cells[name] for name in rows.layout.key if name in cells]
+        if parse_timestamp(window.watermark)
+        else []
+    )
     select = f"""
         select version, {ROW}, rank, {cells[column]} as value, {digest_sql(cells.values())} as digest,
                hash({", ".join([cells[column], *key])}) as identity

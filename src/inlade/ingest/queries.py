@@ -10,8 +10,8 @@ from inlade.errors import FeedError, UsageError
 from inlade.formats.arrow import typed_batches, typed_layout
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake, OnRows
-from inlade.loading.export import require_sound
-from inlade.mapping.mapper import cleaned
+from inlade.loading.export import require_readable
+from inlade.mapping.mapper import clean_cells
 from inlade.mapping.workspace import Workspace, identifier
 from inlade.model.feeds import Feed, ReadOptions
 
@@ -27,13 +27,13 @@ def stage_query(
     on_rows: OnRows,
 ) -> None:
     for table, rows, read in inputs:
-        require_sound(rows)
+        require_readable(rows)
         workspace.load(identifier(table), _cells(rows, read))
     try:
         statements = duckdb.extract_statements(query)
         if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
             raise UsageError("A query over feeds must be one SELECT statement.")
-        workspace.shut_out_files()
+        workspace.disable_file_access()
         with workspace.reading(statements[0].query) as reader:
             layout, count = typed_layout(reader.schema, _NAME), 0
             layout = replace(
@@ -60,7 +60,7 @@ def _cells(rows: StagedVersion, read: ReadOptions) -> Iterator[pa.Table]:
     """Yield the cells as expressions see them: trimmed, and NULL where they are empty."""
     layout = rows.layout
     for batch in rows.batches(layout.columns):
-        yield pa.table({name: cleaned(batch[name], layout, read)[0] for name in layout.columns})
+        yield pa.table({name: clean_cells(batch[name], layout, read)[0] for name in layout.columns})
 
 
 def _failure(error: Exception) -> FeedError:

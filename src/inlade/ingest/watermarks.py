@@ -13,8 +13,16 @@ from inlade.lake.versions import Version
 from inlade.mapping.casts import as_text
 from inlade.model.sources import Cursor, CursorRange
 from inlade.sources.sql.cursor_ranks import rank, ranks, within
-from inlade.sources.sql.cursors import Moment, highest, later, moment, number, rewound, spelt_like
-from inlade.sources.sql.names import find_column
+from inlade.sources.sql.cursors import (
+    Timestamp,
+    format_like,
+    highest,
+    later_watermark,
+    parse_number,
+    parse_timestamp,
+    subtract_lookback,
+)
+from inlade.sources.sql.selection import find_column
 
 _LOOKBACK_TIME = timedelta(minutes=10)
 LOOKBACK_ROWS = 1000  # for numbers and codes, whose unit is unknown
@@ -39,8 +47,8 @@ def watermark_of(rows: StagedVersion, cursor: Cursor, zone: tzinfo | None) -> tu
         column_in(rows, name)
     if (top := highest(_values(rows, cursor))) is None:
         return None, None
-    rewound(top, cursor.lookback or 0)
-    if time := moment(top):
+    subtract_lookback(top, cursor.lookback or 0)
+    if time := parse_timestamp(top):
         limit = _clock(time, datetime.now(UTC), zone)[1] + _CLOCK_ERROR
         if time.start > limit:
             most = limit.isoformat(" ")
@@ -52,7 +60,7 @@ def watermark_of(rows: StagedVersion, cursor: Cursor, zone: tzinfo | None) -> tu
 def was_ahead(version: Version) -> bool:
     """Whether a version of format 1, which took any value for a watermark, may have hidden later rows."""
     coverage = version.manifest.coverage
-    time = None if coverage.read_at else moment(coverage.watermark or "")
+    time = None if coverage.read_at else parse_timestamp(coverage.watermark or "")
     return time is not None and time.start > _in_utc(version.manifest.created_at) + _CLOCK_ERROR
 
 
@@ -60,17 +68,17 @@ def next_start(last: Version, rows: StagedVersion, cursor: Cursor, zone: tzinfo 
     """Return the cursor value from which to read what has been committed since `last` and its `rows`."""
     coverage, watermark = last.manifest.coverage, last.manifest.coverage.watermark
     assert watermark is not None
-    if time := moment(watermark):
+    if time := parse_timestamp(watermark):
         return _start_in_time(last, time, rows, cursor, zone)
     if cursor.lookback is not None:
-        return rewound(watermark, cursor.lookback)
+        return subtract_lookback(watermark, cursor.lookback)
     edge, lowest = _rows_back(rows, cursor, watermark)
     if start := edge or coverage.since:
         return start
     # The source has few rows, and one that is yet to commit may come before them all.
-    if (least := number(lowest)) is None:
+    if (least := parse_number(lowest)) is None:
         return lowest
-    return rewound(lowest, min(Decimal(LOOKBACK_ROWS), least) if least >= 0 else LOOKBACK_ROWS)
+    return subtract_lookback(lowest, min(Decimal(LOOKBACK_ROWS), least) if least >= 0 else LOOKBACK_ROWS)
 
 
 def bounds_of(asked: CursorRange, column: str, watermark: str) -> tuple[str, str | None]:
@@ -82,21 +90,27 @@ def bounds_of(asked: CursorRange, column: str, watermark: str) -> tuple[str, str
                 f"{watermark}. {value!r} is none."
             )
     since, until = asked.since, asked.until
-    if first := moment(since):
-        since = spelt_like(first.start, watermark)
-    if last := moment(until or ""):
+    if first := parse_timestamp(since):
+        since = format_like(first.start, watermark)
+    if last := parse_timestamp(until or ""):
         until = (last.start + (last.span - timedelta(microseconds=1))).isoformat(" ")
-    if until is not None and later(until, since) != until:
+    if until is not None and later_watermark(until, since) != until:
         raise UsageError(f"--until {asked.until} comes before --since {asked.since}. Swap them.")
     return since, until
 
 
 def _kind(value: str) -> str:
-    return "a date or time" if moment(value) else "a code" if number(value) is None else "a number"
+    return (
+        "a date or time"
+        if parse_timestamp(value)
+        else "a code"
+        if parse_number(value) is None
+        else "a number"
+    )
 
 
 def _start_in_time(
-    last: Version, time: Moment, rows: StagedVersion, cursor: Cursor, zone: tzinfo | None
+    last: Version, time: Timestamp, rows: StagedVersion, cursor: Cursor, zone: tzinfo | None
 ) -> str:
     """A row that is stamped ahead of the source's clock must not hide those that come after it."""
     coverage, watermark = last.manifest.coverage, str(last.manifest.coverage.watermark)
@@ -104,8 +118,8 @@ def _start_in_time(
 
     def before(point: datetime) -> str:
         if cursor.lookback is None:
-            return spelt_like(max(point, datetime.min + _LOOKBACK_TIME) - _LOOKBACK_TIME, watermark)
-        return rewound(spelt_like(point, watermark), cursor.lookback)
+            return format_like(max(point, datetime.min + _LOOKBACK_TIME) - _LOOKBACK_TIME, watermark)
+        return subtract_lookback(format_like(point, watermark), cursor.lookback)
 
     surely_past = before(min(time.start, _clock(time, read_at, zone)[0]))
     if time.zoned or time.is_day or zone:
@@ -115,13 +129,13 @@ def _start_in_time(
     if (start := before(likely_past)) == surely_past:
         return start
     edge = _rows_back(rows, cursor, likely_past.isoformat(" "))[0] or coverage.since
-    if (reached := moment(edge or "")) is None:
+    if (reached := parse_timestamp(edge or "")) is None:
         return surely_past
-    further = later(surely_past, spelt_like(reached.start, watermark))
-    return further if later(start, further) == start else start
+    further = later_watermark(surely_past, format_like(reached.start, watermark))
+    return further if later_watermark(start, further) == start else start
 
 
-def _clock(time: Moment, now: datetime, zone: tzinfo | None) -> tuple[datetime, datetime]:
+def _clock(time: Timestamp, now: datetime, zone: tzinfo | None) -> tuple[datetime, datetime]:
     """Return the earliest and latest timestamp that a row written at about `now` may rightly have."""
     offsets = [_FURTHEST_WEST, _FURTHEST_EAST]
     if time.zoned:
@@ -151,7 +165,7 @@ def _rows_back(rows: StagedVersion, cursor: Cursor, top: str) -> tuple[str | Non
     if len(descending) == most and descending[-1] == edge:
         higher = [top, *descending][descending.index(edge)]
         edge = str(int(edge) + 1) if edge.isdecimal() and higher.isdecimal() else higher
-    return (f"{exact:f}" if "e" in edge and (exact := number(edge)) is not None else edge), edge
+    return (f"{exact:f}" if "e" in edge and (exact := parse_number(edge)) is not None else edge), edge
 
 
 def _values(rows: StagedVersion, cursor: Cursor) -> Iterator[pa.Array]:

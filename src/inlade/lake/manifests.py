@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from inlade.errors import StorageError
-from inlade.formats.atomic_files import replacing
+from inlade.formats.atomic_files import atomic_write
 from inlade.model.feeds import Layout, SkippedRow
 
 _FORMAT_VERSION = 2
@@ -95,7 +95,7 @@ def checksum_of(path: Path) -> str:
 
 def write_manifest(path: Path, manifest: Manifest) -> None:
     stored = {"format_version": _FORMAT_VERSION, **asdict(manifest)}
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(json.dumps(stored, indent=1, default=datetime.isoformat).encode())
 
 

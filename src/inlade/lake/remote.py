@@ -13,7 +13,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from inlade.errors import FeedError, StorageError, UsageError
 from inlade.lake.stores import MANIFEST, draft_name, numbers_among, prepare_lake, version_folder
-from inlade.model.extras import needing
+from inlade.model.extras import requires_extra
 
 _CLAIM = ".claimed"  # holds the time at which the version's number was taken
 _SFTP = re.compile(r"(?:^|::)(sftp|ssh)://")
@@ -24,7 +24,7 @@ def open_url(url: str) -> tuple[Any, str]:
     if not (sftp := _SFTP.search(url)):
         files, path = fsspec.core.url_to_fs(url, skip_instance_cache=True)
         return files, path
-    with needing("sftp", "A lake on an SFTP server"):
+    with requires_extra("sftp", "A lake on an SFTP server"):
         import sshfs  # noqa: F401 (without it, fsspec falls back on a client with other options)
 
         from inlade.sources.remote.sftp import checking_host_key

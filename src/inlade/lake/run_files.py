@@ -38,7 +38,7 @@ class RunFiles:
             return self._remote.read(self._key(file))
         return file.read_bytes() if file.exists() else None
 
-    def make_way(self, run: int, uuid: str) -> None:
+    def move_old_run_aside(self, run: int, uuid: str) -> None:
         """Move aside any folder of this number, which a run of an earlier state database has left."""
         prepare_lake(self._root)
         if (folder := self.folder_of(run)).exists():

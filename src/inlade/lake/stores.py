@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from inlade.errors import StorageError
-from inlade.formats.atomic_files import replacing, sync
+from inlade.formats.atomic_files import atomic_write, sync
 
 _LAKE_ENTRY = re.compile(r"runs|\.draft-[0-9a-f]+|[a-z0-9_]*-[0-9a-f]{16}")
 
@@ -87,7 +87,7 @@ class LocalStore:
             return None
 
     def write(self, path: str, content: bytes) -> None:
-        with replacing(self._root / path) as file:
+        with atomic_write(self._root / path) as file:
             file.write(content)
 
     def local(self, path: str) -> Path:

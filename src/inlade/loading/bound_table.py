@@ -16,7 +16,7 @@ from inlade.loading.transaction import Transaction
 from inlade.mapping.binder import bind
 from inlade.mapping.binding import Binding, Mistakes
 from inlade.mapping.headers import header_test
-from inlade.mapping.mapper import Casting, Mapper
+from inlade.mapping.mapper import CastPlan, Mapper
 from inlade.mapping.snapshots import Snapshots, is_worth_scanning
 from inlade.mapping.workspace import Workspace
 from inlade.model.definitions import Mode, NewColumns
@@ -24,7 +24,7 @@ from inlade.model.feeds import Layout
 from inlade.model.tables import Table
 
 if TYPE_CHECKING:
-    from inlade.loading.incremental.pruned_rows import PruningMemory
+    from inlade.loading.incremental.pruned_rows import PrunedRowsTracker
 
 # From this many rows on, it pays to read the table while the feed is read, though that locks it sooner.
 _WORTH_OVERLAPPING = 20_000
@@ -90,7 +90,7 @@ class BoundTable:
         check_removal(self.binding, context.may_prune or context.is_first_pass)
         if layout.textual and not definition.hooks.change_rows:
             schema = pa.schema((name, pa.string()) for name in layout.columns)
-            Mapper(definition, Casting.of(self.binding), schema)  # raises if an expression is wrong
+            Mapper(definition, CastPlan.of(self.binding), schema)  # raises if an expression is wrong
         return self.binding
 
     def bind_to_rows(
@@ -126,11 +126,11 @@ class BoundTable:
 
     def lock_for_writing(
         self, workspace: Workspace, snapshots: Snapshots, transaction: Transaction, binding: Binding
-    ) -> "tuple[Binding, PruningMemory | None]":
+    ) -> "tuple[Binding, PrunedRowsTracker | None]":
         """Lock the table. If the import prunes by setting columns, also read which rows it has pruned."""
         self.lock(transaction)
         tracker = self._context.tracker
-        memory = tracker.pruning_memory(workspace, snapshots, transaction, binding) if tracker else None
+        memory = tracker.pruned_rows_tracker(workspace, snapshots, transaction, binding) if tracker else None
         return replace(binding, record=memory.status) if memory else binding, memory
 
     def fetch_ahead(self, transaction: Transaction, snapshots: Snapshots) -> None:

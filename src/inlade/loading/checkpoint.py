@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from inlade.changes.change_set import ChangeSet, Subject
-from inlade.changes.prune import Doomed
+from inlade.changes.prune import RowsToPrune
 from inlade.loading.context import RunContext
 from inlade.loading.tally import Tally
 from inlade.model.feeds import Layout
@@ -12,7 +12,7 @@ from inlade.model.results import ImportResult, ResultOfTables
 
 @dataclass(frozen=True)
 class SavedPrune:
-    doomed: Doomed  # the rows to prune; checkpoints store them under this name
+    doomed: RowsToPrune  # the rows to prune; checkpoints store them under this name
     file: str
     subject: Subject
     layout: Layout

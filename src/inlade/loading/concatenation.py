@@ -15,7 +15,7 @@ from inlade.mapping.mapper import SKIPPED
 from inlade.mapping.names import loose
 from inlade.model import feeds
 from inlade.model.feeds import FAULT, ORIGIN_COLUMNS, Feed
-from inlade.sources.union import Union
+from inlade.sources.union import FeedUnion
 
 _NUMBERS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
 
@@ -65,7 +65,7 @@ def concatenated(pieces: Sequence[Piece], keys: StagedVersion | None, scratch: L
         return nullcontext(Feed((path,), layout, _batches(piece, fields), lambda: piece.rows))
 
     with ExitStack() as stack:
-        united = stack.enter_context(closing(Union(list(by_path), open_one, stack))).feed()
+        united = stack.enter_context(closing(FeedUnion(list(by_path), open_one, stack))).feed()
         feed_fields = [fields[loose(name)].with_name(name) for name in united.layout.columns]
         schema = pa.schema([*feed_fields, *map(pieces[0].version.schema.field, ORIGIN_COLUMNS)])
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from inlade.errors import TargetError
 from inlade.lake.run_files import RunFiles
 from inlade.mapping.names import Catalog
-from inlade.mapping.snapshots import Rehearsed
+from inlade.mapping.snapshots import DryRunWrite
 from inlade.mapping.workspace import Workspace, storage_errors
 from inlade.model.definitions import DEFAULT_LEDGER, Connection
 from inlade.model.results import Progress
@@ -20,7 +20,7 @@ from inlade.targets.connect import connect
 from inlade.targets.protocol import Target
 
 if TYPE_CHECKING:
-    from inlade.loading.preview import Review
+    from inlade.loading.preview import PreviewCheck
 
 
 @dataclass(kw_only=True)
@@ -38,7 +38,7 @@ class RunContext:
     # Only a worker's jobs have these. Each attempt at a job has a number of its own in the run.
     attempt: int | None = None
     execution_context: int | None = None
-    review: "Review | None" = None  # holds an upload to its preview
+    review: "PreviewCheck | None" = None  # holds an upload to its preview
     _serials: dict[str, Iterator[int]] = field(default_factory=lambda: defaultdict(itertools.count))
 
     @property
@@ -101,7 +101,7 @@ class Database:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.catalog = Catalog(lambda: self.target)
-        self.rehearsed: list[Rehearsed] = []  # what a dry run would have written so far
+        self.rehearsed: list[DryRunWrite] = []  # what a dry run would have written so far
         self.unsaved: dict[Path, dict[str, Any]] = {}  # without a ledger: import states that wait for COMMIT
         self.ledger_is_forbidden = False
         self._ledger_is_prepared = False

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass
 
 from inlade.changes.change_set import Subject
-from inlade.formats.atomic_files import replacing
+from inlade.formats.atomic_files import atomic_write
 from inlade.loading.attempt import Attempt
 from inlade.loading.bound_table import BoundTable
 from inlade.loading.checkpoint import SavedPrune
@@ -64,6 +64,6 @@ class DeferredPrune:
         path = self.removal.path
         copy = run.folder / path.name
         if copy != path:
-            with storage_errors(), path.open("rb") as rows, replacing(copy) as file:
+            with storage_errors(), path.open("rb") as rows, atomic_write(copy) as file:
                 shutil.copyfileobj(rows, file)
         return SavedPrune(self.removal.rows, run.relative_path(copy), self.subject, self.layout)

@@ -11,14 +11,14 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from inlade.errors import FeedError, StorageError, UsageError
-from inlade.formats.atomic_files import replacing
+from inlade.formats.atomic_files import atomic_write
 from inlade.lake.staged import StagedVersion
 from inlade.loading import hooks
 from inlade.loading.context import RunContext
 from inlade.loading.feeds import FeedSource
 from inlade.loading.guards.baseline import NewLoad
 from inlade.loading.guards.measures import exported_rows
-from inlade.loading.guards.rules import enforce, judge, tripped
+from inlade.loading.guards.rules import enforce, find_trips, record_trips
 from inlade.loading.incremental.lake_feeds import failed_extract_of
 from inlade.loading.rejects.report import skipped_notes
 from inlade.loading.tally import Tally
@@ -54,11 +54,11 @@ class Export:
         tally.note_extract(self.feed.refresh(run))
         rows = self.feed.whole(run, run.counter(self.name, "reading"))
         tally.counts["read"], tally.news_at = rows.rows, rows.news_at
-        require_sound(rows)
+        require_readable(rows)
         load = NewLoad(tally.table, Mode.REPLACE, failed_extract=failed_extract_of([self.feed]))
         if not rows.rows:
             load = replace(load, stored=exported_rows(self._file), left=0)
-        judge(tally, tripped(None, load), self._guards_off, self._accepted)
+        record_trips(tally, find_trips(None, load), self._guards_off, self._accepted)
         enforce(tally)
         if not run.dry_run:
             with tally.timing("writing"):
@@ -76,7 +76,7 @@ class Export:
                 on_rows(len(batch))
 
         try:
-            with replacing(self._file) as file:
+            with atomic_write(self._file) as file:
                 _WRITERS[self._file.suffix.lower()](file, rows, batches())
         except OSError as error:
             raise StorageError(
@@ -84,7 +84,7 @@ class Export:
             ) from error
 
 
-def require_sound(rows: StagedVersion) -> None:
+def require_readable(rows: StagedVersion) -> None:
     """Raise at the first unreadable row, for readers that cannot reject rows."""
     if not rows.layout.columns:
         raise UsageError(f"{rows.name} has no columns.")

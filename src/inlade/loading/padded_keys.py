@@ -8,7 +8,7 @@ from inlade.mapping.binding import Criterion, Input, KeyPart
 from inlade.mapping.lookups import resolve
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.snapshots import Probe, old
-from inlade.model.feeds import LINE, Held
+from inlade.model.feeds import LINE, CellTypes
 from inlade.model.tables import Kind, Table
 
 
@@ -23,7 +23,7 @@ def guard_padded_keys(attempt: Attempt) -> None:
             for part in parts
             if isinstance(part.value, Input)
             and part.column.type.kind is Kind.TEXT
-            and Held.PADDED in binding.layout.held_in(str(part.value.rule.source))
+            and CellTypes.PADDED in binding.layout.cell_types(str(part.value.rule.source))
         ]
         # Of several padded parts, the table may lack the zeros in one, or in all.
         for unpadded in [[part] for part in padded] + [padded] * (len(padded) > 1):

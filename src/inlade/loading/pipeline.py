@@ -33,7 +33,7 @@ from inlade.model.results import SetResult
 from inlade.model.tables import Table, TableName
 
 if TYPE_CHECKING:
-    from inlade.loading.partitions.sets import Sharing
+    from inlade.loading.partitions.sets import ImportSets
     from inlade.loading.partitions.tasks import SetPools
 
 
@@ -225,7 +225,9 @@ class Import:
                 tally.open_rejects = state.position.open_rejects if state.position else None
         return delivery, written.deferred
 
-    def _receive(self, run: RunContext, workspace: Workspace, sharing: "Sharing | None" = None) -> Delivery:
+    def _receive(
+        self, run: RunContext, workspace: Workspace, sharing: "ImportSets | None" = None
+    ) -> Delivery:
         definition, tracker = self.definition, self._context.tracker
         position = tracker.position(self.table) if tracker and tracker.is_incremental else None
         on_batch: OnBatch | None = None
@@ -246,21 +248,21 @@ class Import:
             self._bound.bind(self.table, rows.layout)
         return delivery
 
-    def _prepare(self, run: RunContext, delivery: Delivery, sharing: "Sharing | None" = None) -> Prepared:
+    def _prepare(self, run: RunContext, delivery: Delivery, sharing: "ImportSets | None" = None) -> Prepared:
         return prepare(run, self.definition, delivery, self.tally, self.database.connection.name, sharing)
 
     @contextmanager
-    def _sharing(self, run: RunContext, options: WriteOptions) -> Iterator["Sharing | None"]:
+    def _sharing(self, run: RunContext, options: WriteOptions) -> Iterator["ImportSets | None"]:
         """Yield what divides the rows into import sets, if the import has `partitions`."""
         if not self.definition.partitions:
             yield None
             return
-        from inlade.loading.partitions.sets import Sharing
+        from inlade.loading.partitions.sets import ImportSets
 
         def note(sets: tuple[SetResult, ...]) -> None:
             self.tally.sets = sets
             options.on_progress()
 
         table, connection = self.tally.table, self.database.connection.name
-        with closing(Sharing(run, self.definition, table, connection, note, options.set_pools)) as sharing:
+        with closing(ImportSets(run, self.definition, table, connection, note, options.set_pools)) as sharing:
             yield sharing

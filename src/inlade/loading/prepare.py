@@ -22,7 +22,7 @@ from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import FAULT, ROW
 
 if TYPE_CHECKING:
-    from inlade.loading.partitions.sets import Sharing
+    from inlade.loading.partitions.sets import ImportSets
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def prepare(
     delivery: Delivery,
     tally: Tally,
     connection: str | None,
-    sharing: "Sharing | None",
+    sharing: "ImportSets | None",
 ) -> Prepared:
     sent, boundaries = delivery.rows, delivery.boundaries
     assert sent is not None

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from inlade.changes.pending import ACTION, PendingChanges, new
 from inlade.errors import GuardError
-from inlade.formats.atomic_files import replacing
+from inlade.formats.atomic_files import atomic_write
 from inlade.mapping.names import loose
 from inlade.mapping.snapshots import old
 from inlade.mapping.workspace import Workspace, literal, storage_errors
@@ -29,7 +29,7 @@ _VOLATILE = re.compile(
 )
 
 
-class Review:
+class PreviewCheck:
     """A preview writes a file with a hash of each change, and the confirmed load is checked against it."""
 
     def __init__(self, definition: ImportDefinition, file: Path, is_preview: bool) -> None:
@@ -69,7 +69,7 @@ class Review:
         if self._previewed is not None:
             _require_within(self._previewed, planned)
             return
-        with storage_errors(), replacing(self._file) as file:
+        with storage_errors(), atomic_write(self._file) as file:
             pq.write_table(pa.table({"hash": planned}), file, use_dictionary=False)
 
 

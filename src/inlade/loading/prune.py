@@ -9,13 +9,13 @@ import pyarrow.parquet as pq
 from inlade.changes.cascades import Cascade
 from inlade.changes.diff import next_version
 from inlade.changes.pending import ACTION, Action, PendingChanges, clear_needs, new, order_of
-from inlade.changes.prune import DOOMED, Doomed, find_doomed, within_columns
+from inlade.changes.prune import TO_PRUNE, RowsToPrune, find_rows_to_prune, within_columns
 from inlade.changes.referenced_rows import check_references, referenced_columns
 from inlade.changes.soft_delete import note_pruned, soft_columns
 from inlade.errors import GuardError, UsageError
 from inlade.loading.attempt import Attempt
 from inlade.loading.rejects.report import save_left_rows
-from inlade.loading.write.apply import Applied, Applying, apply
+from inlade.loading.write.apply import Applied, ApplyOptions, apply
 from inlade.mapping.binding import Binding
 from inlade.mapping.equality import shown_values
 from inlade.mapping.mapped import MAPPED
@@ -75,7 +75,7 @@ def check_removal(binding: Binding, may_prune: bool = True) -> None:
 class Removal:
     """Rows that have passed the guards. They wait in a file, as other imports may come first."""
 
-    rows: Doomed
+    rows: RowsToPrune
     path: Path
 
 
@@ -103,7 +103,7 @@ class Pruner:
                 "purpose, set `allow_empty` and `max` under `prune` in a project file."
             )
         with self._tally.timing("pruning"):
-            absent = find_doomed(self._workspace, self._snapshots, self._rejects, self._binding)
+            absent = find_rows_to_prune(self._workspace, self._snapshots, self._rejects, self._binding)
         if table.hides_rows:
             self._tally.warn(f"Row security limits pruning to the rows of {table.name} that this role sees.")
         if absent.without_key:
@@ -141,20 +141,23 @@ class Pruner:
             places = {old(table, column.name) for column in table.columns if column.name in needed}
             if len(needed) > len(places) or not places <= set(file.schema_arrow.names):
                 raise GuardError(f"The table {table.name} was altered while the import ran. Load again.")
-            workspace.load(DOOMED, file.iter_batches())
+            workspace.load(TO_PRUNE, file.iter_batches())
         probes = [
             Probe(column, column.equality, old(table, column.name))
             for column in map(table.column, self._binding.identity)
         ]
-        stored = self._snapshots.fetch(table, columns, probes, DOOMED, lock=not self._transaction.run.dry_run)
+        stored = self._snapshots.fetch(
+            table, columns, probes, TO_PRUNE, lock=not self._transaction.run.dry_run
+        )
         # An earlier write may have cleared a reference, and any write moves the version.
         compared = set(columns) - set(referenced_columns(table)) - {self._subject.version_column}
         compared |= {*self._binding.identity, *self._binding.key_columns}
         compared |= {column.name for column, _ in self._binding.scope}
         same = " and ".join(
-            f"stored.{old(table, name)} is not distinct from {DOOMED}.{old(table, name)}" for name in compared
+            f"stored.{old(table, name)} is not distinct from {TO_PRUNE}.{old(table, name)}"
+            for name in compared
         )
-        self._write(self._changes(f"{stored.name} as stored semi join {DOOMED} on {same}", columns))
+        self._write(self._changes(f"{stored.name} as stored semi join {TO_PRUNE} on {same}", columns))
 
     def empty_table(self) -> None:
         """Delete every row, for `mode: replace`."""
@@ -169,8 +172,8 @@ class Pruner:
                 f"{table.name} cannot be emptied, so nothing was written. " + self._tally.warnings.pop()
             )
 
-    def _refuse_cascades(self, absent: Doomed, loaded_later: Collection[TableName]) -> None:
-        workspace, changes = self._workspace, self._changes(DOOMED, absent.columns)
+    def _refuse_cascades(self, absent: RowsToPrune, loaded_later: Collection[TableName]) -> None:
+        workspace, changes = self._workspace, self._changes(TO_PRUNE, absent.columns)
 
         def leave(rows: str, columns: Sequence[str], reason: str, value: str) -> None:
             workspace.run(f"delete from {changes.name} where {ROW} in (select {ROW} from {rows})")
@@ -191,7 +194,7 @@ class Pruner:
     def _save(self) -> Path:
         run = self._transaction.run
         path = run.scratch / f"doomed-{run.serial('doomed')}.parquet"
-        query = f"select * exclude ({HANDLE}) from {DOOMED}"
+        query = f"select * exclude ({HANDLE}) from {TO_PRUNE}"
         with storage_errors():
             path.parent.mkdir(parents=True, exist_ok=True)
             with pq.ParquetWriter(path, self._workspace.arrow(f"{query} limit 0").schema) as file:
@@ -232,7 +235,7 @@ class Pruner:
         )
         if transaction.run.dry_run:
             self._tally.warn(*reach.dry_run_warnings)
-        options = Applying(
+        options = ApplyOptions(
             self._subject.cascading(bool(reach.cascades)),
             definition.max_refusals,
             order_of(workspace, changes),

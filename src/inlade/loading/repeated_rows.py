@@ -42,18 +42,18 @@ def history_of(lake: Lake, name: str, last: int | None = None) -> list[Version]:
     return history
 
 
-def reaching(versions: Sequence[Version], since: str | None) -> list[Version]:
+def versions_since(versions: Sequence[Version], since: str | None) -> list[Version]:
     """Return the versions that may hold rows from this cursor value on.
 
     The last is always among them, as it has the rows whose cursor is NULL.
     """
 
-    from inlade.sources.sql.cursors import later  # a load of a file is spared the SQL sources
+    from inlade.sources.sql.cursors import later_watermark  # a load of a file is spared the SQL sources
 
     def reaches(version: Version) -> bool:
         coverage = version.manifest.coverage
         top = coverage.watermark
-        return since is None or top is None or coverage.is_range or later(top, since) == top
+        return since is None or top is None or coverage.is_range or later_watermark(top, since) == top
 
     return [*filter(reaches, versions[:-1]), *versions[-1:]]
 

@@ -8,7 +8,7 @@ from typing import Self
 
 import pyarrow as pa
 
-from inlade.formats.atomic_files import replacing
+from inlade.formats.atomic_files import atomic_write
 from inlade.formats.batches import feed_batch
 from inlade.lake.versions import Lake, Version
 from inlade.loading.context import RunContext
@@ -21,7 +21,7 @@ _FOLDER = "pins"
 
 def pin(run: RunContext, feed: str, number: int) -> None:
     """Keep `inlade clean` from removing this version and later ones while the run or its undo needs them."""
-    with storage_errors(), replacing(run.folder / _FOLDER / f"{run.serial('pin'):06}.json") as file:
+    with storage_errors(), atomic_write(run.folder / _FOLDER / f"{run.serial('pin'):06}.json") as file:
         file.write(json.dumps({"format": FORMAT, "feed": feed, "number": number}).encode())
 
 

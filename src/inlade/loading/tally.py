@@ -12,7 +12,7 @@ from inlade.changes.change_set import ChangeSet
 from inlade.changes.pending import Action
 from inlade.errors import GuardError
 from inlade.mapping.names import listed
-from inlade.model.guards import Trip, holding, message_of
+from inlade.model.guards import Trip, describe_trips, unaccepted
 from inlade.model.results import (
     OUTCOMES,
     Change,
@@ -155,8 +155,8 @@ class Tally:
         self, status: Status | None = None, error: str | None = None, guard: str | None = None
     ) -> ImportResult:
         """`guard` names the one that has stopped the import."""
-        if status is None and (held := holding(self.trips)):  # a preview has gone on past them
-            status, error, guard = Status.FAILED, message_of(self.trips), held[0].guard
+        if status is None and (held := unaccepted(self.trips)):  # a preview has gone on past them
+            status, error, guard = Status.FAILED, describe_trips(self.trips), held[0].guard
         status = status or (Status.PARTIAL if self.counts["rejected"] or self.kept else Status.SUCCEEDED)
         has_ended = self.started_at is not None and status is not Status.RUNNING
         counts = self.counts

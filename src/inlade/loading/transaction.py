@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from filelock import BaseFileLock, FileLock
 
-from inlade.changes.change_set import ChangeSet, Origin, Recorder, Subject, confirm
+from inlade.changes.change_set import ChangeSet, ChangeSetWriter, Origin, Subject, confirm
 from inlade.errors import StorageError, TargetError, TransientError
 from inlade.loading.context import Database, RunContext
 from inlade.mapping.workspace import storage_errors
@@ -119,10 +119,10 @@ class Transaction:
         )
 
     @contextmanager
-    def recording(self, subject: Subject) -> Iterator[Recorder]:
+    def recording(self, subject: Subject) -> Iterator[ChangeSetWriter]:
         """Yield a recorder for what the block writes. The change set is on disk when the block ends."""
         origin = self.marked(subject.table)
-        recorder = Recorder(self.run.folder / f"{self.run.serial('change set'):06}", origin, subject)
+        recorder = ChangeSetWriter(self.run.folder / f"{self.run.serial('change set'):06}", origin, subject)
         try:
             yield recorder
             change_set = recorder.finish()

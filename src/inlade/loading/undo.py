@@ -9,13 +9,13 @@ import pyarrow as pa
 from inlade.changes.change_set import ChangeSet, Subject
 from inlade.changes.constraints import Constraints
 from inlade.changes.inverse import RECORDED, Inverse
-from inlade.changes.pending import ACTION, Action, PendingChanges, need_own_parents, order_of
-from inlade.changes.referenced_rows import Reach, check_references, could_cascade
+from inlade.changes.pending import ACTION, Action, PendingChanges, order_after_parents, order_of
+from inlade.changes.referenced_rows import SideEffects, check_references, could_cascade
 from inlade.loading.rejects.report import MOST_REASONS, save_left_rows
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
-from inlade.loading.write.apply import Applying, apply
-from inlade.loading.write.retries import Rounds, reject_refusals
+from inlade.loading.write.apply import ApplyOptions, apply
+from inlade.loading.write.retries import RetryRounds, reject_refusals
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace, literal
@@ -105,7 +105,7 @@ class _Undoer:
     def undo(self, inverse: Inverse) -> None:
         workspace, tally, run = self._workspace, self._tally, self._transaction.run
         tally.counts["read"] += inverse.load(first_row=tally.counts["read"])
-        rounds = Rounds(DEFAULT_MOST_REFUSALS)
+        rounds = RetryRounds(DEFAULT_MOST_REFUSALS)
         while True:
             lock = (not rounds.is_first or could_cascade(inverse.table)) and not run.dry_run
             changes, unchanged = inverse.changes(self._snapshots, self._left, lock)
@@ -113,7 +113,7 @@ class _Undoer:
             reach = self._check(changes)
             if run.dry_run:
                 tally.warn(*reach.dry_run_warnings)
-            options = Applying(
+            options = ApplyOptions(
                 replace(inverse.change_set.subject, files=()),
                 rounds.refusals_left,
                 order_of(workspace, changes),
@@ -144,7 +144,7 @@ class _Undoer:
                 return
             workspace.run(f"delete from {RECORDED} where {ROW} not in (from again)")
 
-    def _check(self, changes: PendingChanges) -> Reach:
+    def _check(self, changes: PendingChanges) -> SideEffects:
         workspace = self._workspace
 
         def leave(rows: str, columns: Sequence[str], reason: str, value: str) -> None:
@@ -160,5 +160,5 @@ class _Undoer:
             workspace, self._snapshots, catalog, changes, leave, never_cascade=True, lock=lock
         )
         constraints.check_unique_keys(())
-        need_own_parents(workspace, changes)
+        order_after_parents(workspace, changes)
         return reach

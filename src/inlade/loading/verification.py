@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from inlade.changes.diff import inserted_values
 from inlade.changes.pending import ACTION, Action, PendingChanges, new
 from inlade.changes.planner import Planner
-from inlade.changes.prune import DOOMED, find_doomed
+from inlade.changes.prune import TO_PRUNE, find_rows_to_prune
 from inlade.loading.attempt import Attempt
 from inlade.loading.later_versions import withdraw_mended
 from inlade.loading.pipeline import Import
@@ -15,8 +15,8 @@ from inlade.loading.prepare import Prepared
 from inlade.loading.preview import volatile_columns
 from inlade.loading.rejects.report import commonest_reasons
 from inlade.loading.transaction import Transaction
-from inlade.mapping.binding import Binding, Drawn
-from inlade.mapping.constants import default_of, fitted
+from inlade.mapping.binding import Binding, SequenceValue
+from inlade.mapping.constants import cast_constant, default_of
 from inlade.mapping.equality import comparable, is_keep
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.names import listed, loose
@@ -26,7 +26,7 @@ from inlade.mapping.workspace import Workspace, literal
 from inlade.model.definitions import Mode
 from inlade.model.feeds import LINE, ROW
 from inlade.model.results import Change, ImportVerification, Verdict
-from inlade.model.values import KEEP, shown
+from inlade.model.values import KEEP, display_value
 
 _SAMPLE_OF_EACH_KIND = 10
 
@@ -68,12 +68,13 @@ def _compare_by_key(attempt: Attempt, result: ImportVerification) -> ImportVerif
     sample = list(_sample(attempt, plan.changes, kinds))
     updates, extra = mode in (Mode.UPSERT, Mode.UPDATE), 0
     if mode is not Mode.DELETE:
-        absent = find_doomed(workspace, attempt.snapshots, attempt.rejects, binding, only_counts=True)
+        absent = find_rows_to_prune(workspace, attempt.snapshots, attempt.rejects, binding, only_counts=True)
         extra = absent.count
         if absent.without_key:
             attempt.tally.warn(f"{absent.without_key:,} stored rows have an empty key, and were left out.")
         workspace.view(
-            "surplus", f"select '{Action.DELETE}' as {ACTION}, null as {ROW}, null as {LINE}, * from {DOOMED}"
+            "surplus",
+            f"select '{Action.DELETE}' as {ACTION}, null as {ROW}, null as {LINE}, * from {TO_PRUNE}",
         )
         surplus = PendingChanges("surplus", binding.table, binding.key_columns, binding.key_columns, ())
         sample += _sample(attempt, surplus, {Action.DELETE: "extra"})
@@ -99,7 +100,7 @@ def _compare_as_multisets(attempt: Attempt, result: ImportVerification) -> Impor
     names = [
         assignment.column.name
         for assignment in binding.assignments
-        if not isinstance(assignment.value, Drawn) and loose(assignment.column.name) not in volatile
+        if not isinstance(assignment.value, SequenceValue) and loose(assignment.column.name) not in volatile
     ]
     unmatched = _unmatched_rows(workspace, attempt.snapshots, binding, "live", names)
     if unmatched.uncompared:
@@ -211,7 +212,9 @@ def _in_series(attempt: Attempt, binding: Binding, series: FileSeries) -> Bindin
     starts, zone = [start for start, _ in binding.files], binding.definition.read.timezone
     for value in binding.inputs:
         if (part := value.rule.name_part) and starts:
-            texts = (fitted(value.column, series.name_part(file, part), zone) for _, file in binding.files)
+            texts = (
+                cast_constant(value.column, series.name_part(file, part), zone) for _, file in binding.files
+            )
             rows = ", ".join(f"({start}, {literal(text)})" for start, text in zip(starts, texts, strict=True))
             attempt.workspace.run(f"""
                 update {MAPPED} set {value.slot} = named.part
@@ -243,12 +246,13 @@ def _sample(attempt: Attempt, changes: PendingChanges, kinds: dict[Action, str])
                 and name != version
                 and (value := row[new(table, name)]) != KEEP
             }
-            key = {name: shown((stored or expected).get(name)) for name in changes.key}
+            key = {name: display_value((stored or expected).get(name)) for name in changes.key}
             if action is Action.UPDATE:
                 expected = {name: value for name, value in expected.items() if value != stored.get(name)}
                 stored = {name: stored.get(name) for name in expected}
             file = files[bisect_right(starts, row[ROW]) - 1][1] if files and row[ROW] is not None else None
             before, after = (
-                {name: shown(value) for name, value in values.items()} for values in (stored, expected)
+                {name: display_value(value) for name, value in values.items()}
+                for values in (stored, expected)
             )
             yield Change(kind, key, before, after, file, row[LINE])

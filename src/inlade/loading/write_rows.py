@@ -21,8 +21,8 @@ from inlade.loading.rejects.report import (
     as_first_sent,
     column_spellings,
     commonest_reasons,
-    each_reject,
     rejected_rows,
+    rejects_for_hook,
     save_rejects,
     suspected_totals,
 )
@@ -39,8 +39,8 @@ from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.tables import TableName
 
 if TYPE_CHECKING:
-    from inlade.loading.incremental.pruned_rows import PruningMemory
-    from inlade.loading.partitions.sets import Sharing
+    from inlade.loading.incremental.pruned_rows import PrunedRowsTracker
+    from inlade.loading.partitions.sets import ImportSets
     from inlade.loading.rejects.open_rejects import OpenRejects
 
 
@@ -49,7 +49,7 @@ class Written:
     """What the write step leaves for the import's state, and for the prune step."""
 
     open_rejects: "OpenRejects | None" = None
-    memory: "PruningMemory | None" = None
+    memory: "PrunedRowsTracker | None" = None
     deferred: DeferredPrune | None = None
 
 
@@ -64,10 +64,10 @@ class RowWriter:
     snapshots: Snapshots
     guards: Guards
     prepared: Prepared
-    sharing: "Sharing | None" = None
+    sharing: "ImportSets | None" = None
     rejects: Rejects = field(init=False)
     _spellings: dict[Input, Spelling] = field(init=False, default_factory=dict)
-    _memory: "PruningMemory | None" = field(init=False, default=None)
+    _memory: "PrunedRowsTracker | None" = field(init=False, default=None)
     _open_rejects: "OpenRejects | None" = field(init=False, default=None)
 
     def __post_init__(self) -> None:
@@ -214,7 +214,7 @@ class RowWriter:
             tally.rejects_file = run.run_files.address_of(path.absolute())
         if not run.dry_run:
             hook_context = replace(
-                self.context.hook_context(run), _rejects=partial(each_reject, rejects, sent)
+                self.context.hook_context(run), _rejects=partial(rejects_for_hook, rejects, sent)
             )
             hooks.call(definition.hooks.on_reject, hook_context)
         if tally.counts["rejected"] == tally.counts["read"] and self.prepared.delivery.has_news(

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from inlade.messages import Interface, advice, spell
 from inlade.model.arrays import content, keep_where, rewrite_where, string, strings
-from inlade.model.feeds import Held
+from inlade.model.feeds import CellTypes
 
 # Zero-width spaces, the soft hyphen, the byte order mark, and the marks of text direction.
 # The joiners U+200C and U+200D are left alone, as they are part of how some scripts spell a word's end.
@@ -46,9 +46,9 @@ def without_invisible_edges(cells: pa.Array) -> pa.Array:
     return cells if content(cells).isascii() else pc.utf8_trim(cells, _BLANKS)
 
 
-def shortened_numbers(cells: pa.Array, held: Held, interface: Interface) -> pa.Array | None:
+def shortened_numbers(cells: pa.Array, held: CellTypes, interface: Interface) -> pa.Array | None:
     """Return a reason for each cell that a spreadsheet may have shortened, such as 4.00638E+12, or None."""
-    if Held.LONG in held:
+    if CellTypes.LONG in held:
         suspect = pc.match_substring_regex(cells, f"{_SHORTENED}|^-?[1-9][0-9]{{15,}}$")
     elif b"+" in (data := content(cells)) and (b"E+" in data or b"e+" in data):
         suspect = pc.match_substring_regex(cells, _SHORTENED)

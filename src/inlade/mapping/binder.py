@@ -23,7 +23,7 @@ from inlade.messages import (
     option,
 )
 from inlade.model.definitions import ColumnRule, ImportDefinition, Mode, NewColumns
-from inlade.model.feeds import Held, Layout, ancestors
+from inlade.model.feeds import CellTypes, Layout, ancestors
 from inlade.model.tables import Column, Kind, Table
 
 _TOUCH_KINDS = (Kind.TIMESTAMPTZ, Kind.TIMESTAMP, Kind.DATE, Kind.TEXT, Kind.INTEGER)
@@ -259,7 +259,7 @@ class _Binder:
         columns = [column.name for column in self._table.columns]
         # So is an object of which a field is used, and a field of a document that is used whole.
         layout = self._layout
-        documents = {name for name, held in layout.held if Held.DOCUMENT in Held(held)}
+        documents = {name for name, held in layout.held if CellTypes.DOCUMENT in CellTypes(held)}
         above = {parent for name in used for parent in ancestors(name)}
         known = used | (above & documents if layout.textual else above)
         whole = used & documents

@@ -50,7 +50,7 @@ class Lookup:
 
 
 @dataclass(frozen=True, eq=False)
-class Drawn:
+class SequenceValue:
     """A number from a sequence, drawn when the row is inserted."""
 
     slot: str
@@ -58,7 +58,7 @@ class Drawn:
     sequence: str
 
 
-Value = Input | Lookup | Drawn
+Value = Input | Lookup | SequenceValue
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class KeyPart:
     equality: KeyEquality
 
 
-class Record(Enum):
+class PruneRecord(Enum):
     """Whether the workspace can tell which rows the import's own soft pruning has hidden."""
 
     KNOWN = auto()
@@ -99,7 +99,7 @@ class Binding:
     boundaries: tuple[int, ...] = ()  # the first ROW of each staged version after the first
     files: tuple[tuple[int, str], ...] = ()  # the first ROW and the name of each file of the feed
     totals: tuple[tuple[str, ...], ...] = ()  # the cells of each row that was skipped as totals
-    record: Record | None = None  # if None, every row with the soft-pruning values counts as pruned
+    record: PruneRecord | None = None  # if None, every row with the soft-pruning values counts as pruned
 
     @property
     def key_columns(self) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from inlade.model.tables import Column, ColumnType, Epoch, Kind, TimeStyle
 _TIMESTAMP = ColumnType(Kind.TIMESTAMP, "timestamp")
 
 
-def fitted(column: Column, text: str | None, timezone: str | None = None) -> str | None:
+def cast_constant(column: Column, text: str | None, timezone: str | None = None) -> str | None:
     """Cast a constant to the column's type. The feed's decimal marks and date format do not apply."""
     spelling = Spelling(timezone=timezone, interface=Interface.PROJECT)  # only a project has constants
     values, reasons = cast(pa.array([text], pa.string()), column.type, spelling)
@@ -28,19 +28,19 @@ def default_of(column: Column) -> str | None:
     if (column.type.element or column.type).structure:  # only the database can spell such a value
         return column.constant_default
     try:
-        return fitted(column, column.constant_default)
+        return cast_constant(column, column.constant_default)
     except UsageError:
         return column.constant_default
 
 
-def time_text(column: Column, timezone: str | None) -> str:
+def now_text(column: Column, timezone: str | None) -> str:
     """Return the current time as the column stores it: in `timezone`, or UTC, if the column has no zone."""
     now, type = datetime.now(UTC), column.type
     style = type.style if isinstance(type.style, TimeStyle) else None
     if type.kind is Kind.INTEGER:
         return str(int(now.timestamp() * (1000 if style and style.epoch is Epoch.MILLISECONDS else 1)))
     if type.kind is Kind.DATE:
-        return str(fitted(column, _time_as(_TIMESTAMP, now, timezone)[:10]))
+        return str(cast_constant(column, _time_as(_TIMESTAMP, now, timezone)[:10]))
     if type.kind not in (Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
         type = replace(_TIMESTAMP, scale=type.scale, style=style)
     return _time_as(type, now, timezone)

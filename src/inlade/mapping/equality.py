@@ -33,7 +33,7 @@ from inlade.model.tables import (
     UuidStyle,
 )
 from inlade.model.values import FOREIGN, KEEP, MARKER, PENDING
-from inlade.targets.collation import classes_of
+from inlade.targets.collation import equivalence_classes
 from inlade.targets.protocol import Target
 
 KEEP_SQL = literal(KEEP)
@@ -172,7 +172,7 @@ class ServerKeys:
             return True
         new = sorted(self._unverified)
         texts = [*set(self._representatives.values()), *new]
-        classes = classes_of(target, self._column, self._equality, arrays.strings(texts)).to_pylist()
+        classes = equivalence_classes(target, self._column, self._equality, arrays.strings(texts)).to_pylist()
         firsts: dict[str, str] = {}
         for text, text_class in zip(texts, classes, strict=True):
             self._representatives[text] = firsts.setdefault(text_class, text)
@@ -190,7 +190,7 @@ def _server_key_function(
     function, needs_server = "", f"not {is_marker('value')}"
     if isinstance(equality, Folding) and not equality.compared_by:
         # Most keys are ASCII. They need not be sent, unless the server has case rules such as Turkish ones.
-        [letters] = classes_of(target, column, equality, pa.array([ascii_letters])).to_pylist()
+        [letters] = equivalence_classes(target, column, equality, pa.array([ascii_letters])).to_pylist()
         if letters == (ascii_lowercase if equality.function == "lower" else ascii_uppercase) * 2:
             function, needs_server = equality.function, f"{needs_server} and strlen(value) > length(value)"
     union = " union all ".join(f"({query})" for query in sources)
@@ -198,7 +198,7 @@ def _server_key_function(
     if not len(values):
         return lambda value: f"{function}({value})"
     classes = workspace.unique_name("classes")
-    representatives = classes_of(target, column, equality, values.combine_chunks())
+    representatives = equivalence_classes(target, column, equality, values.combine_chunks())
     workspace.load(classes, [pa.table({"value": values, "representative": representatives})])
     return lambda value: (
         f"coalesce((select representative from {classes} where {classes}.value = {value}), "

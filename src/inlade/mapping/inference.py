@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.mapping.casts import Spelling, cast
-from inlade.mapping.mapper import Rows, cleaned, error_cells, is_text, spelling_of
+from inlade.mapping.mapper import Rows, clean_cells, error_cells, is_text, spelling_of
 from inlade.model.conventions import with_conventions
 from inlade.model.definitions import ColumnRule
-from inlade.model.feeds import Held, ReadOptions
+from inlade.model.feeds import CellTypes, ReadOptions
 from inlade.model.tables import ColumnType, Kind
 
 _DAY = r"\d{4}-\d\d-\d\d"
@@ -29,9 +29,9 @@ _PLAIN_SPELLINGS = {
 }
 
 _HELD_KINDS = {
-    Held.NUMBER: (Kind.INTEGER, Kind.DECIMAL),
-    Held.BOOLEAN: (Kind.BOOLEAN,),
-    Held.DOCUMENT: (Kind.JSON,),
+    CellTypes.NUMBER: (Kind.INTEGER, Kind.DECIMAL),
+    CellTypes.BOOLEAN: (Kind.BOOLEAN,),
+    CellTypes.DOCUMENT: (Kind.JSON,),
 }
 
 _ARROW_KINDS: tuple[tuple[Callable[[pa.DataType], bool], tuple[Kind, ...]], ...] = (
@@ -89,13 +89,13 @@ def infer_kinds(
         for name, candidates in columns.items():
             if not candidates.kinds:
                 continue
-            cells = cleaned(batch[name], rows.layout, read)[0].drop_null()
+            cells = clean_cells(batch[name], rows.layout, read)[0].drop_null()
             if (failed := error_cells(cells)) is not None:
                 cells = cells.filter(pc.invert(failed))
             if len(cells):
                 candidates.has_values = True
                 # The read options apply to text cells, not to the numbers of a workbook or of JSON.
-                spelling = for_text if Held.TEXT in rows.layout.held_in(name) else plain
+                spelling = for_text if CellTypes.TEXT in rows.layout.cell_types(name) else plain
                 candidates.kinds = list(_fitting(candidates, cells, spelling, type_for))
     return {name: candidates.best for name, candidates in columns.items()}
 
@@ -105,7 +105,7 @@ def _candidates(rows: Rows, name: str, is_key: bool, read: ReadOptions) -> _Cand
     if stated := (described.metadata or {}).get(b"inlade.kind"):
         return _Candidates([Kind(stated.decode())], guessed=False)
     if rows.layout.held and not rows.layout.textual and is_text(described.type):
-        return _Candidates(list(_HELD_KINDS.get(rows.layout.held_in(name), ())), guessed=False)
+        return _Candidates(list(_HELD_KINDS.get(rows.layout.cell_types(name), ())), guessed=False)
     if not (is_text(described.type) and rows.layout.textual):
         return _Candidates(list(kinds_of(described.type)), guessed=False)
     # In a file separated by semicolons, 1.234 may well mean 1234.

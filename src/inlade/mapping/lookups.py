@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from inlade.mapping.binding import Binding, Drawn, Input, Lookup, Value, walk
+from inlade.mapping.binding import Binding, Input, Lookup, SequenceValue, Value, walk
 from inlade.mapping.equality import KEEP_SQL, is_keep, key_function, shown_values
 from inlade.mapping.mapper import LIVE
 from inlade.mapping.names import unless_hidden
@@ -21,7 +21,7 @@ PARENT_TO_CREATE = PENDING + "parent:"
 NUMBER_TO_DRAW = PENDING + "draw"
 
 
-class Finding(IntEnum):
+class LookupFailure(IntEnum):
     """Why a look-up gave no stored row's value. In the workspace, NULL means that it gave one."""
 
     UNKNOWN = 1
@@ -30,12 +30,12 @@ class Finding(IntEnum):
     SKIPPED = 4
 
 
-def finding(lookup: Lookup) -> str:
+def failure_column(lookup: Lookup) -> str:
     return f"{lookup.slot}_finding"
 
 
 @dataclass(frozen=True)
-class Resolved:
+class ResolvedRows:
     view: str  # the mapped rows, with two more columns for each look-up
     keys: dict[Lookup, tuple[Callable[[str], str], ...]]
     tables: tuple[str, ...]  # which the view needs
@@ -47,9 +47,11 @@ class Resolved:
         )
 
 
-def resolve(workspace: Workspace, snapshots: Snapshots, binding: Binding, rows: str) -> Resolved:
+def resolve(workspace: Workspace, snapshots: Snapshots, binding: Binding, rows: str) -> ResolvedRows:
     drawn = "".join(
-        f", {literal(NUMBER_TO_DRAW)} as {value.slot}" for value in binding.values if isinstance(value, Drawn)
+        f", {literal(NUMBER_TO_DRAW)} as {value.slot}"
+        for value in binding.values
+        if isinstance(value, SequenceValue)
     )
     view = workspace.unique_name("resolved")
     workspace.view(view, f"select * {drawn} from {rows}")
@@ -61,7 +63,7 @@ def resolve(workspace: Workspace, snapshots: Snapshots, binding: Binding, rows: 
         view = workspace.unique_name("resolved")
         workspace.view(view, joined)
         tables.append(parents)
-    return Resolved(view, keys, tuple(tables))
+    return ResolvedRows(view, keys, tuple(tables))
 
 
 def providers_of(binding: Binding, lookup: Lookup) -> list[Value]:
@@ -74,15 +76,15 @@ def providers_of(binding: Binding, lookup: Lookup) -> list[Value]:
 
 
 def reject_unresolved(
-    workspace: Workspace, rejects: Rejects, binding: Binding, resolved: Resolved
+    workspace: Workspace, rejects: Rejects, binding: Binding, resolved: ResolvedRows
 ) -> list[str]:
     """Reject the rows whose look-ups failed. Returns warnings about values that were skipped."""
     lookups = binding.lookups
     if not lookups:
         return []
     counts = ", ".join(
-        f"count(*) filter ({finding(lookup)} < {Finding.SKIPPED}), "
-        f"count(*) filter ({finding(lookup)} = {Finding.SKIPPED})"
+        f"count(*) filter ({failure_column(lookup)} < {LookupFailure.SKIPPED}), "
+        f"count(*) filter ({failure_column(lookup)} = {LookupFailure.SKIPPED})"
         for lookup in lookups
     )
     [totals] = workspace.run(f"select {counts} from {resolved.view} where {LIVE}")
@@ -92,13 +94,13 @@ def reject_unresolved(
         parent = f"{lookup.parent.name} with this {', '.join(part.column.name for part in lookup.by)}"
         if lookup in written and failed:
             reason = f"""
-                case {finding(lookup)}
-                    when {Finding.UNKNOWN} then {literal(f"no {parent}{unless_hidden(lookup.parent)}")}
-                    when {Finding.SEVERAL} then {literal(f"more than one {parent}")}
+                case {failure_column(lookup)}
+                    when {LookupFailure.UNKNOWN} then {literal(f"no {parent}{unless_hidden(lookup.parent)}")}
+                    when {LookupFailure.SEVERAL} then {literal(f"more than one {parent}")}
                     else {literal(f"the {parent} has no {lookup.returns.name}")}
                 end
             """
-            failing = f"{resolved.view} where {LIVE} and {finding(lookup)} < {Finding.SKIPPED}"
+            failing = f"{resolved.view} where {LIVE} and {failure_column(lookup)} < {LookupFailure.SKIPPED}"
             rejects.add(failing, lookup.label, reason, shown_sql(lookup))
         if lookup in written and skipped:
             warnings.append(
@@ -165,7 +167,9 @@ def _join_sql(
     slots = [part.value.slot for part in lookup.by]
     sought = [key(f"given.{slot}") for key, slot in zip(keys, slots, strict=True)]
     # Each case is a condition, the value and the finding.
-    cases: list[tuple[str, str, Finding | None]] = [("matches = 1 and value is not null", "value", None)]
+    cases: list[tuple[str, str, LookupFailure | None]] = [
+        ("matches = 1 and value is not null", "value", None)
+    ]
     if lookup.raw is not None:
         # As in SQL, a foreign key with an empty part refers to nothing.
         unchecked = " or ".join(f"{slot} is null or {is_keep(slot)}" for slot in slots)
@@ -174,7 +178,7 @@ def _join_sql(
         essential = [part.value.slot for part in lookup.by if part.essential]
         all_empty = " and ".join(f"({slot} is null or {is_keep(slot)})" for slot in essential)
         cases.insert(0, (all_empty, f"case when not ({_is_empty(lookup)}) then {KEEP_SQL} end", None))
-    cases += [("matches > 1", "null", Finding.SEVERAL), ("matches = 1", "null", Finding.NO_VALUE)]
+    cases += [("matches > 1", "null", LookupFailure.SEVERAL), ("matches = 1", "null", LookupFailure.NO_VALUE)]
     joins = f"left join {parents} as parents on {_equal('parents', sought)}"
     if providers:
         offered = [key(provider.slot) for key, provider in zip(keys, providers, strict=True)]
@@ -187,17 +191,19 @@ def _join_sql(
         complete = " and ".join(f"not {is_keep(slot)}" for slot in slots)
         cases.append((complete, _placeholder(PARENT_TO_CREATE, lookup, sought), None))
     skipping = lookup.if_unknown is IfUnknown.SKIP_VALUE
-    cases.append(("true", KEEP_SQL, Finding.SKIPPED) if skipping else ("true", "null", Finding.UNKNOWN))
+    cases.append(
+        ("true", KEEP_SQL, LookupFailure.SKIPPED) if skipping else ("true", "null", LookupFailure.UNKNOWN)
+    )
     values = " ".join(f"when {condition} then {value}" for condition, value, _ in cases)
     findings = " ".join(f"when {condition} then {failure or 'null'}" for condition, _, failure in cases)
     return f"""
         select given.*, case {values} end as {lookup.slot},
-               (case {findings} end)::tinyint as {finding(lookup)}
+               (case {findings} end)::tinyint as {failure_column(lookup)}
         from {rows} as given {joins}
     """
 
 
-def _leaf_values(value: Value) -> list[Input | Drawn]:
+def _leaf_values(value: Value) -> list[Input | SequenceValue]:
     if isinstance(value, Lookup):
         return [inner for part in value.by for inner in _leaf_values(part.value)]
     return [value]

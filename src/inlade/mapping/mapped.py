@@ -10,7 +10,7 @@ import pyarrow as pa
 from inlade.mapping.binding import Binding, Input, walk
 from inlade.mapping.casts import Spelling
 from inlade.mapping.equality import is_marker
-from inlade.mapping.mapper import LIVE, UNREADABLE_KEY, Casting, MappedBatch, Mapper, Rows
+from inlade.mapping.mapper import LIVE, UNREADABLE_KEY, CastPlan, MappedBatch, Mapper, Rows
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
@@ -37,7 +37,7 @@ def map_rows(
     in_sets: Callable[[Mapper], Iterator[MappedBatch]] | None = None,
 ) -> Mapped:
     """Map all rows into MAPPED. If `in_sets` is given, it maps the batches in other processes."""
-    mapper = Mapper(binding.definition, Casting.of(binding), rows.schema)
+    mapper = Mapper(binding.definition, CastPlan.of(binding), rows.schema)
     mapper.settle(rows)
     slots = "".join(f", {value.slot} varchar" for value in binding.inputs)
     flags = f"{LIVE} boolean, {UNREADABLE_KEY} boolean"

@@ -16,7 +16,7 @@ from inlade.mapping.artifacts import (
 )
 from inlade.mapping.binding import Binding, Input, walk
 from inlade.mapping.casts import Spelling, as_text, cast, clock_type, settle
-from inlade.mapping.constants import fitted
+from inlade.mapping.constants import cast_constant
 from inlade.mapping.expressions import Expression
 from inlade.mapping.workspace import literal
 from inlade.model.arrays import content, strings
@@ -73,7 +73,7 @@ def spelling_of(rule: ColumnRule, read: ReadOptions) -> Spelling:
     )
 
 
-def cleaned(
+def clean_cells(
     cells: pa.Array, layout: Layout, read: ReadOptions, is_prose: bool = True
 ) -> tuple[pa.Array, pa.Array | None]:
     """Trim the cells and turn empty ones and null markers into null. Also return where the markers were.
@@ -106,7 +106,7 @@ def error_cells(cells: pa.Array) -> pa.Array | None:
     return pc.ends_with(cells, ERROR_CELL).fill_null(False)
 
 
-def lacking(absent: pa.Array, name: str) -> pa.Array:
+def lacks_field(absent: pa.Array, name: str) -> pa.Array:
     """Return a mask of the rows whose list of absent fields has this name."""
     rows = pc.list_parent_indices(absent).filter(pc.equal(absent.flatten(), name))
     return pc.is_in(pa.arange(0, len(absent)), rows)
@@ -119,7 +119,7 @@ def is_text(arrow_type: pa.DataType) -> bool:
 
 
 @dataclass(frozen=True)
-class Casting:
+class CastPlan:
     """The part of a binding that mapping needs, as plain values that can be sent to another process."""
 
     layout: Layout
@@ -129,7 +129,7 @@ class Casting:
     code_slots: frozenset[str]  # what rows are found by: keys, look-up codes and unique columns
 
     @classmethod
-    def of(cls, binding: Binding) -> "Casting":
+    def of(cls, binding: Binding) -> "CastPlan":
         key_slots = tuple(value.slot for part in binding.key for value in walk(part.value))
         read = with_conventions(binding.definition.read, binding.layout)
         spellings = {value.slot: spelling_of(value.rule, read) for value in binding.inputs}
@@ -149,7 +149,7 @@ class Casting:
 class Mapper:
     """Maps batches of one feed. Several threads may use it at once."""
 
-    def __init__(self, definition: ImportDefinition, casting: Casting, schema: pa.Schema) -> None:
+    def __init__(self, definition: ImportDefinition, casting: CastPlan, schema: pa.Schema) -> None:
         self.casting = casting
         self._read = with_conventions(definition.read, casting.layout)
         self._inputs = casting.inputs
@@ -228,7 +228,7 @@ class Mapper:
     def map(self, batch: pa.RecordBatch) -> MappedBatch:
         layout, count = self.casting.layout, batch.num_rows
         read = self._read
-        clean = {name: cleaned(batch[name], layout, read, name in self._prose) for name in self._sources}
+        clean = {name: clean_cells(batch[name], layout, read, name in self._prose) for name in self._sources}
         cells = {name: values for name, (values, _) in clean.items()}
         outcomes = _RowOutcomes(batch)
         if SKIPPED in batch.column_names:
@@ -324,9 +324,9 @@ class Mapper:
 
     def _absent_rows(self, batch: pa.RecordBatch, source: str, outcomes: "_RowOutcomes") -> pa.Array:
         """Return a mask of the records that lack a field. An empty value for its object clears it."""
-        absent = lacking(batch[ABSENT], source)
+        absent = lacks_field(batch[ABSENT], source)
         for parent in self._parents[source] if absent.true_count else ():
-            has_parent = pc.and_not(absent, lacking(batch[ABSENT], parent))
+            has_parent = pc.and_not(absent, lacks_field(batch[ABSENT], parent))
             cells = as_text(batch[parent]).fill_null("")
             is_empty = pc.is_in(cells, strings(EMPTY_CONTAINERS))
             absent = pc.and_not(absent, pc.and_(has_parent, is_empty))
@@ -352,9 +352,9 @@ class _RuleValues:
         blank = "" if value.column.type.kind is Kind.TEXT else None
         when_empty = {Empty.NULL: None, Empty.KEEP: KEEP, Empty.BLANK: blank}[value.empty]
         if rule.default is not None:
-            when_empty = fitted(value.column, rule.default, zone)
-        constant = fitted(value.column, rule.constant, zone) if rule.constant else when_empty
-        values = [fitted(value.column, text, zone) for text in rule.values.values()]
+            when_empty = cast_constant(value.column, rule.default, zone)
+        constant = cast_constant(value.column, rule.constant, zone) if rule.constant else when_empty
+        values = [cast_constant(value.column, text, zone) for text in rule.values.values()]
         return cls(constant, when_empty, values)
 
 
@@ -399,7 +399,9 @@ def _as_evidence(batch: pa.RecordBatch, layout: Layout, read: ReadOptions) -> pa
         if name in layout.columns and batch[name].type == pa.string():
             data = content(batch[name])
             if b"=" in data or not data.isascii():
-                batch = batch.set_column(place, name, cleaned(batch[name], layout, read, is_prose=False)[0])
+                batch = batch.set_column(
+                    place, name, clean_cells(batch[name], layout, read, is_prose=False)[0]
+                )
     return batch
 
 

@@ -44,7 +44,7 @@ class Rejects:
     def count(self) -> int:
         return self._workspace.count(self._name)
 
-    def rows_whose_reason(self, pattern: str) -> str:
+    def rows_with_reason(self, pattern: str) -> str:
         """Return a query for the ROW of each reject whose reason matches the pattern."""
         return f"select {ROW} from {self._name} where regexp_matches(reason, {literal(pattern)})"
 

@@ -37,7 +37,7 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Rehearsed:
+class DryRunWrite:
     """Rows that a dry run has written, as a Parquet file of its change set."""
 
     table: TableName
@@ -57,7 +57,7 @@ class Snapshot:
 
 class Snapshots:
     def __init__(
-        self, workspace: Workspace, target: Callable[[], Target], rehearsed: Sequence[Rehearsed]
+        self, workspace: Workspace, target: Callable[[], Target], rehearsed: Sequence[DryRunWrite]
     ) -> None:
         self._workspace = workspace
         self._target = target
@@ -153,7 +153,7 @@ class Snapshots:
             if not self._stopping:
                 yield batch.rename_columns(names)
 
-    def _replay(self, snapshot: str, table: Table, columns: Sequence[str], part: Rehearsed) -> None:
+    def _replay(self, snapshot: str, table: Table, columns: Sequence[str], part: DryRunWrite) -> None:
         """Apply a dry run's writes to a snapshot, so that later imports see them."""
         rows = f"{parquet_sql(part.path)} as written"
         values = {

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from inlade.errors import UsageError
-from inlade.mapping.binding import Criterion, Drawn, Input, Lookup, Mistakes, Value, walk
+from inlade.mapping.binding import Criterion, Input, Lookup, Mistakes, SequenceValue, Value, walk
 from inlade.mapping.casts import check_spelling
 from inlade.mapping.headers import business_keys, code_keys, find_header, foreign_key_of, referenced_column
 from inlade.mapping.keys import equality_of
@@ -61,7 +61,7 @@ class ValueBinder:
         self, table: Table, column: Column, rule: ColumnRule, empty: Empty, top: bool = False
     ) -> Value:
         if rule.sequence:
-            return Drawn(self._slot(), column.name, rule.sequence)
+            return SequenceValue(self._slot(), column.name, rule.sequence)
         lookup = rule.lookup
         key = foreign_key_of(table, column.name)
         if lookup is None and key and top:

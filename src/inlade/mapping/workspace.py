@@ -51,7 +51,7 @@ class Stream:
         return self._data.__arrow_c_stream__(requested_schema)
 
 
-def open_ahead(memory_limit: int) -> None:
+def open_in_background(memory_limit: int) -> None:
     """Open a database for the next workspace in the background."""
     spare_key = os.getpid(), _duckdb_memory(memory_limit)
     if spare_key not in _spare:
@@ -95,13 +95,13 @@ class Workspace:
                 return
         self._database.close()
 
-    def shut_out_files(self) -> None:
+    def disable_file_access(self) -> None:
         """Deny access to files for good, before users' queries run."""
         self._reuse_budget = 0
         self.run("set global TimeZone = 'UTC'; set enable_external_access = false")
 
     @contextmanager
-    def own_folder(self) -> Iterator[Path]:
+    def scratch_folder(self) -> Iterator[Path]:
         """Yield a temporary folder for working files."""
         with (
             storage_errors(),
@@ -186,14 +186,14 @@ class Workspace:
         if batch.num_rows:
             self.row_bytes = max(self.row_bytes, batch.get_total_buffer_size() // max(batch.num_rows, 8))
         self._reuse_budget -= batch.get_total_buffer_size()
-        self.leave_room_for(batch.num_columns)
+        self.prepare_for_width(batch.num_columns)
         connection = self._connection()
         with storage_errors():
             connection.register("batch", Stream(batch))
             connection.execute(sql)
             connection.unregister("batch")
 
-    def leave_room_for(self, columns: int) -> None:
+    def prepare_for_width(self, columns: int) -> None:
         """Prepare for wide rows: make sorts and joins spill sooner, and use fewer threads if need be."""
         if columns <= self._columns:
             return

@@ -14,7 +14,7 @@ Group = Literal["formats", "sources", "targets"]
 
 
 @contextmanager
-def needing(extra: str, purpose: str) -> Iterator[None]:
+def requires_extra(extra: str, purpose: str) -> Iterator[None]:
     """Turn an ImportError in the block into advice on which extra to install."""
     try:
         yield

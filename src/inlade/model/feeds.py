@@ -49,7 +49,7 @@ def ancestors(path: str) -> Iterator[str]:
         yield path
 
 
-class Held(IntFlag):
+class CellTypes(IntFlag):
     """The types of cell in a file's column, which all arrive as text. The flags' values are stored."""
 
     TEXT = 1
@@ -96,19 +96,21 @@ class Layout:
     delimiter: str | None = None
     is_rejects_file: bool = False
     key: tuple[str, ...] = ()  # the columns of a source table's primary key
-    held: tuple[tuple[str, int], ...] = ()  # for a workbook or JSON: each column, with its flags of `Held`
+    held: tuple[
+        tuple[str, int], ...
+    ] = ()  # for a workbook or JSON: each column, with its flags of `CellTypes`
     next_page: str | None = None  # in an API's saved responses, the field that shows that pages are missing
     byte_order_mark: bool = field(default=False, compare=False)  # whether its rejects file gets one
     read_as: str = ""  # a rejects file's note of how its feed wrote values; see `conventions`
     mixes_rejects: bool = False  # some of its files are rejects files, and some are not
     is_sparse: bool = False  # its columns are the fields that its records happen to have
 
-    def held_in(self, column: str) -> Held:
+    def cell_types(self, column: str) -> CellTypes:
         """Return the column's cell types. An untyped file, or a hook's column, may hold any text."""
-        anything = Held.TEXT | Held.GROUPED
+        anything = CellTypes.TEXT | CellTypes.GROUPED
         if self.held:
-            anything |= Held.NUMBER
-        return Held(next((flags for name, flags in self.held if name == column), anything))
+            anything |= CellTypes.NUMBER
+        return CellTypes(next((flags for name, flags in self.held if name == column), anything))
 
 
 @dataclass(frozen=True)

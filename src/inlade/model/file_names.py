@@ -49,9 +49,9 @@ class FileName:
     language: str | None
 
 
-def read_name(pattern: str, name: str) -> FileName | None:
+def match_name(pattern: str, name: str) -> FileName | None:
     """Match a name to a pattern. Without {sequence}, its numbers are those that the wildcards matched."""
-    if (match := compiled(pattern).fullmatch(name)) is None:
+    if (match := compile_pattern(pattern).fullmatch(name)) is None:
         return None
     parts = match.groupdict()
     groups = (match[at] for at in range(1, match.re.groups + 1))
@@ -90,7 +90,7 @@ def sent_name(name: str, of_import: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def compiled(pattern: str) -> re.Pattern[str]:
+def compile_pattern(pattern: str) -> re.Pattern[str]:
     """Compile a pattern. A ValueError's text completes a sentence that starts with the pattern."""
     pieces = _TOKEN.split(pattern)
     tokens = pieces[1::2]
@@ -123,7 +123,7 @@ def stamp_of(name: str, patterns: Iterable[str] = ()) -> FileStamp | None:
     dates: list[int] = []
     sequence: list[int] = []
     for pattern in (pattern for pattern in patterns if "{sequence}" in pattern):
-        if match := compiled(pattern).fullmatch(base):
+        if match := compile_pattern(pattern).fullmatch(base):
             sequence = [int(match["sequence"])]
             base = f"{base[: match.start('sequence')]}{{sequence}}{base[match.end('sequence') :]}"
             break

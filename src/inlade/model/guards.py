@@ -31,22 +31,22 @@ class Trip:
     is_accepted: bool = False
 
 
-def holding(trips: Iterable[Trip]) -> list[Trip]:
+def unaccepted(trips: Iterable[Trip]) -> list[Trip]:
     return [trip for trip in trips if not trip.is_accepted]
 
 
-def message_of(trips: Sequence[Trip]) -> str:
+def describe_trips(trips: Sequence[Trip]) -> str:
     """Word each unaccepted trip as a line. The flags that it advises include those already accepted."""
     accepted = "".join(f"--accept {trip.guard} " for trip in trips if trip.is_accepted)
     lines = []
-    for trip in holding(trips):
+    for trip in unaccepted(trips):
         flags = f"pass `{accepted}--accept {trip.guard}`"  # `inlade run` has this flag too
         accept = Message(flags, upload="accept it", options=[Option("accept", trip.guard)])
         lines.append(advice("{} {}, or {}.", trip.finding, trip.remedy, accept))
     return joined(lines, "\n")
 
 
-def guards_named(names: str | Iterable[str]) -> tuple[Guard, ...]:
+def parse_guards(names: str | Iterable[str]) -> tuple[Guard, ...]:
     """Parse the values of --accept. Commas may separate the names."""
     parts = [
         part.strip() for name in ([names] if isinstance(names, str) else names) for part in name.split(",")

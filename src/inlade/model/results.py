@@ -35,7 +35,7 @@ class Status(StrEnum):
         return self in (Status.FAILED, Status.CANCELLED, Status.BLOCKED)
 
 
-def overall(statuses: Iterable[Status]) -> Status:
+def overall_status(statuses: Iterable[Status]) -> Status:
     """Combine the statuses of the parts of something that has ended. The worst one wins."""
     unfinished = (Status.PENDING, Status.RUNNING, Status.BLOCKED)
     present = {Status.FAILED if status in unfinished else status for status in statuses}

@@ -53,7 +53,7 @@ def split_url(url: str) -> Url:
     return Url(scheme.lower(), *rest)
 
 
-def public(path: str) -> str:
+def without_secrets(path: str) -> str:
     """Return the path without its secrets, so that it is safe in messages, names and the history."""
     if not is_url(path):
         return path
@@ -115,13 +115,13 @@ class Access:
     known_hosts: str | None = None
     ssh_key: str | None = None
 
-    def knowing(self, paths: Iterable[str]) -> Self:
+    def with_secrets_of(self, paths: Iterable[str]) -> Self:
         """Return a copy that also holds the secrets of these URLs."""
         return replace(self, urls=(*filter(is_url, paths), *self.urls))
 
     def given(self, address: str) -> str:
         """Return the URL that the user wrote for a public address."""
-        return next((url for url in self.urls if public(url) == address), address)
+        return next((url for url in self.urls if without_secrets(url) == address), address)
 
     def whole(self, address: str) -> Url:
         """Put the secrets back into a public address."""

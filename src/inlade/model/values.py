@@ -26,7 +26,7 @@ PENDING = MARKER + "new:"
 FOREIGN = MARKER + "raw:"
 
 
-def shown(value: str | None) -> str | None:
+def display_value(value: str | None) -> str | None:
     """Return a value for display, with any marker replaced."""
     if value is None or not value.startswith(MARKER):
         return value

@@ -103,7 +103,7 @@ def blocked_by(job: Job) -> str:
     return f"Not loaded, as the job `{job.name}` did not succeed."
 
 
-def after_loss(result: ImportResult, job: Job, status: Status, error: str | None) -> ImportResult:
+def result_after_failure(result: ImportResult, job: Job, status: Status, error: str | None) -> ImportResult:
     """Return an import's result after its job ended without recording one."""
     if job.kind is Kind.PRUNE and result.status in (Status.SUCCEEDED, Status.PARTIAL) and not result.pruned:
         return replace(

@@ -14,7 +14,7 @@ from inlade.model.plans import DEFAULT_LEASE, After, Email, Login, Occasion, Pla
 from inlade.model.sources import DEFAULT_RETENTION, Cursor, FeedDefinition, Source
 from inlade.model.tables import TableName
 from inlade.project.hooks import HookReference
-from inlade.project.wording import advice, named
+from inlade.project.wording import did_you_mean, quoted_name
 
 Keys = tuple[str, ...]  # the path to a nested value; an item of a list has its index, as text
 
@@ -218,16 +218,20 @@ class ProjectFile:
 
     def connection(self, name: str, alias: str | None = None) -> Connection:
         if name in self.faulty_connections:
-            raise UsageError(f"The connection {named(name)} cannot be used until its definition is mended.")
+            raise UsageError(
+                f"The connection {quoted_name(name)} cannot be used until its definition is mended."
+            )
         if name not in self.connections:
-            raise UsageError(f"The project has no connection {named(name)}. {advice(name, self.connections)}")
+            raise UsageError(
+                f"The project has no connection {quoted_name(name)}. {did_you_mean(name, self.connections)}"
+            )
         connection = self.connections[name]
         if alias is not None and alias not in connection.aliases:
             what_to_try = (
-                advice(alias, connection.aliases) if connection.aliases else "Add it under `aliases`."
+                did_you_mean(alias, connection.aliases) if connection.aliases else "Add it under `aliases`."
             )
             raise UsageError(
-                f"{connection.place}: The connection {name} has no alias {named(alias)}. {what_to_try}"
+                f"{connection.place}: The connection {name} has no alias {quoted_name(alias)}. {what_to_try}"
             )
         url = connection.urls[alias]
         if isinstance(url, Problem):

@@ -23,7 +23,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from inlade.errors import UsageError
-from inlade.project.wording import advice
+from inlade.project.wording import did_you_mean
 
 _PREFIX = "_inlade_project_"
 _MOST_PACKAGES = 32  # so that a process that reads projects for months does not keep them all
@@ -64,7 +64,7 @@ class HookReference:
         if not hasattr(module, name):
             functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
             file = self._shown(getattr(module, "__file__", None) or module_name)
-            raise self._error(f"{file} has no function {name}. {advice(name, functions)}")
+            raise self._error(f"{file} has no function {name}. {did_you_mean(name, functions)}")
         function: Callable[..., Any] = getattr(module, name)
         # Calling one of these would not run its body.
         if not callable(function) or inspect.iscoroutinefunction(function):

@@ -15,7 +15,7 @@ from inlade.project.definitions import Place, Problem
 from inlade.project.hooks import HookReference
 from inlade.project.paths import absolute_path
 from inlade.project.sections.root import OWN_KEY_PREFIX
-from inlade.project.wording import named, nearest
+from inlade.project.wording import nearest, quoted_name
 from inlade.project.yaml import values
 from inlade.project.yaml.base_model import (
     KeyConflictError,
@@ -78,7 +78,7 @@ def _refuse_case_duplicates(names: Iterable[str]) -> None:
     for name in names:
         if (other := first.setdefault(name.lower(), name)) != name:
             raise KeyConflictError(
-                name, f"is the same as {named(other)}, as ImpEx ignores letter case. Keep one."
+                name, f"is the same as {quoted_name(other)}, as ImpEx ignores letter case. Keep one."
             )
 
 
@@ -185,7 +185,7 @@ class BindingShape(Shape):
                 line[parent.lower()] = parent
                 parent = parents.get(parent.lower())
             if parent and parent.lower() == name.lower():
-                circle = " extends ".join(map(named, [*line.values(), name]))
+                circle = " extends ".join(map(quoted_name, [*line.values(), name]))
                 raise KeyConflictError(name, f"is in a circle: {circle}. Remove one `extends`.")
         return types
 

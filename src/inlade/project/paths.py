@@ -4,7 +4,7 @@ import glob
 import os
 from pathlib import Path
 
-from inlade.model.urls import WEB, file_name, is_url, public, split_url
+from inlade.model.urls import WEB, file_name, is_url, split_url, without_secrets
 
 
 def absolute_path(folder: Path, path: str) -> str:
@@ -17,7 +17,7 @@ def is_glob(folder: Path, path: str) -> bool:
 
 
 def absolute_folder(folder: Path, path: str) -> str:
-    return public(path).rstrip("/") if is_url(path) else absolute_path(folder, path)
+    return without_secrets(path).rstrip("/") if is_url(path) else absolute_path(folder, path)
 
 
 def from_project(folder: Path, path: str) -> str:
@@ -44,7 +44,7 @@ def joined_url(folder: Path | str, path: str) -> str:
 def absolute_pattern(folder: Path | str, path: str) -> str:
     """Resolve a path or glob. Brackets in the name of the folder itself do not count as wildcards."""
     if is_url(path) or is_url(str(folder)):
-        return public(joined_url(folder, path))
+        return without_secrets(joined_url(folder, path))
     folder = Path(folder)
     return absolute_path(Path(glob.escape(str(folder))) if is_glob(folder, path) else folder, path)
 

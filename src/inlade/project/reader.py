@@ -119,7 +119,7 @@ def read_project(path: Path) -> ProjectFile:
     )
 
 
-def read_sound_project(path: Path) -> ProjectFile:
+def read_valid_project(path: Path) -> ProjectFile:
     project = read_project(path)
     project.raise_for_problems()
     return project

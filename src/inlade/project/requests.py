@@ -13,7 +13,7 @@ from inlade.model.urls import Access, is_url
 from inlade.project.definitions import ProjectFile, Runnable, selected_names, selectors
 from inlade.project.paths import within
 from inlade.project.sections.identities import as_identity
-from inlade.project.wording import advice
+from inlade.project.wording import did_you_mean
 from inlade.targets.connect import sqlite_path
 
 _MOST_NAMES_SHOWN = 12
@@ -60,14 +60,14 @@ def request_for(schedule: Schedule, parent: Request | None = None) -> Request:
     )
 
 
-def given_files(project: ProjectFile, request: Request, name: str) -> tuple[str, ...]:
+def override_files(project: ProjectFile, request: Request, name: str) -> tuple[str, ...]:
     """Return the files that the request loads in place of the import's own feed."""
     if request.arrival and name in request.arrival.imports:
         return (within(project.folder, request.arrival.path),)
     return request.files
 
 
-def access_to_given(project: ProjectFile, request: Request, entry: Runnable) -> Access:
+def access_for_override_files(project: ProjectFile, request: Request, entry: Runnable) -> Access:
     """Return the credentials for those files: the hot folder's, or those of a source on their server."""
     if request.arrival:
         watches = (schedule.rule for schedule in project.schedules if isinstance(schedule.rule, Watch))
@@ -122,7 +122,7 @@ def _of_imports(project: ProjectFile, names: tuple[str, ...]) -> PlanDefinition:
         if not (matches := selected_names(name, entries)):
             known = [*selectors(entries), *project.duties]
             what = "plan or import" if project.plans else "import"
-            raise UsageError(f"The project has no {what} {name!r}. {advice(name, known)}")
+            raise UsageError(f"The project has no {what} {name!r}. {did_you_mean(name, known)}")
         chosen.update(matches)
     if not chosen:
         raise UsageError("Name an import to run.")

@@ -9,7 +9,7 @@ from inlade.model.text import shown
 _MOST_CHOICES = 15
 
 
-def named(name: str) -> str:
+def quoted_name(name: str) -> str:
     """Quote a key or name, but only if it needs quotes."""
     return name if re.fullmatch(r"[\w-]{1,100}", name) else shown(name)
 
@@ -20,11 +20,11 @@ def nearest(name: str, choices: Collection[str]) -> str | None:
     return by_lower_case[close[0]] if close else None
 
 
-def advice(name: str, choices: Collection[str]) -> str:
+def did_you_mean(name: str, choices: Collection[str]) -> str:
     """Return a sentence that names the choice that was probably meant, or else lists the choices."""
     if near := nearest(name, choices):
-        return f"Did you mean {named(near)}?"
+        return f"Did you mean {quoted_name(near)}?"
     if not choices:
         return "There are none."
     more = f" and {len(choices) - _MOST_CHOICES} more" if len(choices) > _MOST_CHOICES else ""
-    return f"Choose from {', '.join(map(named, list(choices)[:_MOST_CHOICES]))}{more}."
+    return f"Choose from {', '.join(map(quoted_name, list(choices)[:_MOST_CHOICES]))}{more}."

@@ -41,9 +41,9 @@ from inlade.model.sources import (
 )
 from inlade.project.definitions import ProjectExport, ProjectFile, ProjectImport, Runnable
 from inlade.project.paths import from_project, within
-from inlade.project.requests import access_to_given, given_files, picks_each
+from inlade.project.requests import access_for_override_files, override_files, picks_each
 from inlade.project.sections.hot_folders import with_name_parts
-from inlade.runs.feeds import Supplier
+from inlade.runs.feeds import FeedSupplier
 from inlade.runs.impex_import import ImpexImport
 from inlade.sources.archives import split_member
 from inlade.sources.paths import find_files
@@ -71,7 +71,7 @@ class Assembler:
         project: ProjectFile,
         run_files: RunFiles,
         request: Request,
-        supplier: Supplier,
+        supplier: FeedSupplier,
         databases: "Databases",
         picked: Mapping[str, list[str | None]] | None = None,
     ) -> None:
@@ -123,7 +123,7 @@ class Assembler:
                 guards_off=entry.guards_off,
                 accepted=request.accept,
             )
-        named_files = given_files(self._project, request, entry.name)
+        named_files = override_files(self._project, request, entry.name)
         definition = with_name_parts(
             self._project, entry, request.arrival, named_files or tuple(filter(None, [file]))
         )
@@ -186,7 +186,7 @@ class Assembler:
         self, entry: Runnable, load: Load | None, file: str | None, extracts: list[Extract]
     ) -> FeedSource:
         request, feed = self._request, feed_of(self._project, self._request, entry, file)
-        if isinstance(feed, FileFeed) and given_files(self._project, request, entry.name):
+        if isinstance(feed, FileFeed) and override_files(self._project, request, entry.name):
             # Under a name of its own, or a staged load would take it for the import's feed.
             return self._supplier.streamed(
                 feed, entry.read, f"given/{entry.name}", with_checksum=bool(request.arrival)
@@ -201,7 +201,7 @@ def guard_settings(
     project: ProjectFile, request: Request, entry: ProjectImport, feed_name: str, later_files: Sequence[str]
 ) -> GuardSettings:
     """Return what the guards must know of an import, and of the request that runs it."""
-    feed, has_named_files = entry.source, bool(given_files(project, request, entry.name))
+    feed, has_named_files = entry.source, bool(override_files(project, request, entry.name))
     reads_whole_files = isinstance(feed, FileFeed) and not feed.is_incremental
     is_whole_upload = bool(request.upload) and request.prune and reads_whole_files
     watches = (schedule.rule for schedule in project.schedules if isinstance(schedule.rule, Watch))
@@ -269,8 +269,8 @@ def feed_of(
     project: ProjectFile, request: Request, entry: Runnable, file: str | None = None
 ) -> FeedDefinition:
     """Return the files that the request names, or the one file of `pick: each`, or the import's own feed."""
-    if named_files := given_files(project, request, entry.name):
-        return FileFeed(named_files, source=Source(access=access_to_given(project, request, entry)))
+    if named_files := override_files(project, request, entry.name):
+        return FileFeed(named_files, source=Source(access=access_for_override_files(project, request, entry)))
     feed = under_alias(entry.source, project, request.alias)
     if file is not None and isinstance(feed, FileFeed):
         return replace(feed, paths=(within(project.folder, file),), pick=None)

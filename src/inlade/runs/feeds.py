@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from inlade.ingest.extracts import Extract
-from inlade.ingest.feed_names import cutting
+from inlade.ingest.feed_names import parsing_options
 from inlade.ingest.files import open_picked
 from inlade.ingest.increments import Readers
 from inlade.ingest.tasks import Extractor
@@ -33,7 +33,7 @@ from inlade.project.definitions import ProjectFile
 from inlade.runs.lakes import name_in_lake
 
 
-class Supplier:
+class FeedSupplier:
     """Imports that read the same feed in the same way share one extract."""
 
     def __init__(
@@ -62,7 +62,7 @@ class Supplier:
         self, feed: FileFeed, read: ReadOptions, name: str | None = None, with_checksum: bool = False
     ) -> SharedFeed:
         """The files are looked for only on first use, as a `before` hook may fetch them."""
-        read = cutting(read)
+        read = parsing_options(read)
         source = partial(open_picked, feed, read, with_checksum=with_checksum)
         shared = SharedFeed(name or self.name_of(feed, read), source, self.lake)
         return self._shared.setdefault((feed, read), shared)
@@ -117,7 +117,7 @@ class Supplier:
             if not isinstance(feed, FileFeed):
                 feed = replace(feed, cursor=self._project.cursors.get(replace(feed, cursor=None)))
                 readers = self._readers(feed) if feed.cursor else readers
-            self.extracts[name] = Extract(name, feed, cutting(read), connection, readers)
+            self.extracts[name] = Extract(name, feed, parsing_options(read), connection, readers)
         self.extracts[name].is_full |= load is Load.FULL
         return self.extracts[name]
 

@@ -12,8 +12,8 @@ from inlade.impex.binding import Binding
 from inlade.impex.interpreter.script import Script
 from inlade.impex.parser.document import parse_text, read_files
 from inlade.impex.parser.lines import SplitRow
-from inlade.impex.parser.syntax import ImpexFile, Reading
-from inlade.ingest.files import picked
+from inlade.impex.parser.syntax import ImpexFile, ImpexReadOptions
+from inlade.ingest.files import pick_files
 from inlade.loading.context import Database
 from inlade.model.definitions import ImpexDefinition
 from inlade.model.feeds import ReadOptions
@@ -21,7 +21,7 @@ from inlade.model.file_names import IMPEX_SUFFIX, REJECTS, holds_rejected_lines
 from inlade.model.sources import FeedDefinition, FileFeed
 from inlade.model.urls import file_name, is_url
 from inlade.project.impex_binding import read_binding
-from inlade.sources.paths import Finder
+from inlade.sources.paths import FileFinder
 from inlade.sources.remote import Remote
 
 
@@ -76,11 +76,11 @@ def _files_of(
 ) -> list[ImpexFile]:
     assert isinstance(feed, FileFeed)
     with closing(Remote(feed.source.access)) as remote:
-        paths = Finder(remote).unpacked(picked(feed, remote))
-        return parsed(paths, options, read, binding, remote)
+        paths = FileFinder(remote).unpacked(pick_files(feed, remote))
+        return parse_files(paths, options, read, binding, remote)
 
 
-def parsed(
+def parse_files(
     paths: Sequence[str], options: ImpexDefinition, read: ReadOptions, binding: Binding, remote: Remote
 ) -> list[ImpexFile]:
     reading, files = _reading(options, read, binding), []
@@ -99,12 +99,14 @@ def parsed(
     return files
 
 
-def _reading(options: ImpexDefinition, read: ReadOptions, binding: Binding) -> Reading:
+def _reading(options: ImpexDefinition, read: ReadOptions, binding: Binding) -> ImpexReadOptions:
     delimiter = (
-        DELIMITER_NAMES.get(read.delimiter.lower(), read.delimiter) if read.delimiter else Reading.delimiter
+        DELIMITER_NAMES.get(read.delimiter.lower(), read.delimiter)
+        if read.delimiter
+        else ImpexReadOptions.delimiter
     )
-    locale = binding.locale or Reading.locale
-    return Reading(binding.properties, locale, read.encoding, delimiter, options.skip_lines)
+    locale = binding.locale or ImpexReadOptions.locale
+    return ImpexReadOptions(binding.properties, locale, read.encoding, delimiter, options.skip_lines)
 
 
 def _relative(path: Path) -> Path:

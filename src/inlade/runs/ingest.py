@@ -16,9 +16,9 @@ from inlade.model.results import ImportResult, Interrupted, Progress, RunResult,
 from inlade.model.sources import FileFeed, Load, PythonFeed, Source, SqlFeed, inputs_of
 from inlade.model.tables import Table, TableName
 from inlade.project.definitions import ProjectFile, ProjectImport
-from inlade.project.reader import read_sound_project
-from inlade.project.wording import advice
-from inlade.runs.feeds import Supplier
+from inlade.project.reader import read_valid_project
+from inlade.project.wording import did_you_mean
+from inlade.runs.feeds import FeedSupplier
 from inlade.runs.home import home_of
 from inlade.runs.lakes import open_lake
 from inlade.runs.recorder import RunSettings, recorded_run, uninterrupted
@@ -34,17 +34,17 @@ def ingest(
     alias: str | None,
     progress: Callable[[Progress], None] | None,
 ) -> RunResult:
-    project = read_sound_project(path)
+    project = read_valid_project(path)
     home = home_of(project)
     if load not in (Load.FULL, Load.INCREMENTAL):
         raise UsageError(f"--load takes full or incremental, not {load!r}.")
     if not names:
         raise UsageError("Name a source to ingest.")
     for name in set(names) - project.sources.keys():
-        raise UsageError(f"The project has no source {name!r}. {advice(name, project.sources)}")
+        raise UsageError(f"The project has no source {name!r}. {did_you_mean(name, project.sources)}")
     settings = RunSettings(home=home, name=listed(names), kind="ingest", alias=alias, spell=for_project)
     with open_lake(home.folder, project.lake) as lake:
-        supplier = Supplier(project, home.folder, lake, alias, progress)
+        supplier = FeedSupplier(project, home.folder, lake, alias, progress)
         extracts: list[Extract] = []
         failures = {}
         for name in dict.fromkeys(names):
@@ -65,7 +65,7 @@ def ingest(
 
 
 def extracts_of(
-    project: ProjectFile, source: Source, supplier: Supplier, load: Load, alias: str | None
+    project: ProjectFile, source: Source, supplier: FeedSupplier, load: Load, alias: str | None
 ) -> list[Extract]:
     """List the feeds that imports read from the source, and its `tables`; with neither, all that it has."""
     extracts = []
@@ -89,7 +89,11 @@ def extracts_of(
 
 
 def _other_feeds(
-    project: ProjectFile, source: Source, supplier: Supplier, extracts: Sequence[Extract], alias: str | None
+    project: ProjectFile,
+    source: Source,
+    supplier: FeedSupplier,
+    extracts: Sequence[Extract],
+    alias: str | None,
 ) -> Sequence[FileFeed | SqlFeed | PythonFeed]:
     if source.connection and (source.tables or not extracts):
         taken = [
@@ -129,7 +133,7 @@ def _tables(database: SqlSource, source: Source, taken: Sequence[TableName]) -> 
 
 
 def extract_all(
-    supplier: Supplier, extracts: list[Extract], on_result: Callable[[int, ImportResult], None]
+    supplier: FeedSupplier, extracts: list[Extract], on_result: Callable[[int, ImportResult], None]
 ) -> None:
     """`on_result` is called with a position and a result whenever that result changes."""
     positions = {extract: position for position, extract in enumerate(extracts)}

@@ -8,12 +8,12 @@ from inlade.changes.change_set import Origin
 from inlade.errors import GuardError, UsageError
 from inlade.mapping.names import listed
 from inlade.model.results import ImportResult, Interrupted, RunResult, Status
-from inlade.plans.jobs import Job, Kind, after_loss, blocked_by
-from inlade.runs.jobs.assignments import Checkpoint, EarlierJobs, Ending, Output
+from inlade.plans.jobs import Job, Kind, blocked_by, result_after_failure
+from inlade.runs.jobs.assignments import Checkpoint, EarlierJobs, JobOutput, JobResult
 from inlade.runs.recorder import RecordedRun, RunSettings, recorded_run, uninterrupted
 from inlade.state.recovery import NOT_PRUNED, ONLY_FIRST_PASS
 
-Perform = Callable[[Job, "InlineReporter", EarlierJobs], Ending]
+Perform = Callable[[Job, "InlineReporter", EarlierJobs], JobResult]
 
 
 def execute(
@@ -45,11 +45,11 @@ def execute(
 def _do_jobs(
     jobs: Sequence[Job], perform: Perform, reporter: "InlineReporter", creating: Collection[str]
 ) -> None:
-    ended: dict[str, tuple[Job, Status, Output]] = {}
+    ended: dict[str, tuple[Job, Status, JobOutput]] = {}
     for job in (job for job in jobs if job.name not in ended):
         earlier, done = {edge.job: ended[edge.job] for edge in job.after}, [job]
         if blocker := job.blocker({name: status for name, (_, status, _) in earlier.items()}):
-            ending = Ending(Status.BLOCKED)
+            ending = JobResult(Status.BLOCKED)
             reporter.record_loss(job, Status.BLOCKED, blocked_by(ended[blocker][0]))
         else:
             if job.kind is Kind.EXTRACT:  # as one job, a group's sources are extracted side by side
@@ -83,7 +83,9 @@ class InlineReporter:
         for result in pending:
             self.record(result, len(self._positions.get(result.name, ())))
 
-    def do_job(self, job: Job, perform: Perform, earlier: EarlierJobs, creating: Collection[str]) -> Ending:
+    def do_job(
+        self, job: Job, perform: Perform, earlier: EarlierJobs, creating: Collection[str]
+    ) -> JobResult:
         """Do a job, and record what it has not recorded itself."""
         for position in self._positions_of(job) if job.kind is Kind.EXTRACT else ():
             self._store(
@@ -135,17 +137,17 @@ class InlineReporter:
     def record_loss(self, job: Job, status: Status, error: str | None) -> None:
         for position in self._positions_of(job) if job.writes_rows else ():
             if job.kind is Kind.LOAD or self._unfinished.get(position) == NOT_PRUNED:
-                self._store(position, after_loss(self._results[position], job, status, error))
+                self._store(position, result_after_failure(self._results[position], job, status, error))
 
     def end_all(self, status: Status, error: str | None = None) -> None:
         """End every import that is still open. Those that were being loaded get the error."""
         for position, result in enumerate(self._results):
             unfinished = self._unfinished.get(position)
             if unfinished == NOT_PRUNED:
-                self._store(position, after_loss(result, Job("", Kind.PRUNE), status, None))
+                self._store(position, result_after_failure(result, Job("", Kind.PRUNE), status, None))
             elif not result.status.has_ended:
                 reason = ONLY_FIRST_PASS if unfinished else error if result.status is Status.RUNNING else None
-                self._store(position, after_loss(result, Job("", Kind.LOAD), status, reason))
+                self._store(position, result_after_failure(result, Job("", Kind.LOAD), status, reason))
 
     def _positions_of(self, job: Job) -> list[int]:
         return [position for part in job.parts for position in self._positions[part.name]]
@@ -162,8 +164,8 @@ class InlineReporter:
         self._run.record(position, result, self._unfinished.get(position))
 
     def _allow_for_unseen_changes(
-        self, job: Job, ending: Ending, earlier: EarlierJobs, creating: Collection[str]
-    ) -> Ending:
+        self, job: Job, ending: JobResult, earlier: EarlierJobs, creating: Collection[str]
+    ) -> JobResult:
         """A query runs in the database, which does not have what a dry run would have written."""
         # A table that a dry run creates is gone again when its import ends.
         loads = (other for other, _, _ in earlier.values() if other.kind is Kind.LOAD)
@@ -179,7 +181,7 @@ class InlineReporter:
             if (missing or isinstance(ending.error, GuardError | UsageError)) and len(job.parts) == 1:
                 warnings = (*result.warnings, "As things are now: " + str(ending.error))
                 result = replace(result, status=Status.SKIPPED, error=None, warnings=warnings)
-                ending = Ending(Status.SUCCEEDED)
+                ending = JobResult(Status.SUCCEEDED)
             self._store(position, result)
         return ending
 

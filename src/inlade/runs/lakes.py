@@ -50,9 +50,9 @@ def open_lake(
 def project_or_none(path: Path | None) -> "ProjectFile | None":
     if (path := path or nearest_project()) is None:
         return None
-    from inlade.project.reader import read_sound_project
+    from inlade.project.reader import read_valid_project
 
-    return read_sound_project(path)
+    return read_valid_project(path)
 
 
 def name_in_lake(project: "ProjectFile", feed: FeedDefinition, read: ReadOptions, alias: str | None) -> str:

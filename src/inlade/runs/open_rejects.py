@@ -21,7 +21,7 @@ from inlade.loading.rejects.open_list import (
     NOTE_ID,
     NOTE_STATE,
     RejectList,
-    State,
+    RejectState,
     load_notes,
     run_of,
     save_list,
@@ -37,7 +37,7 @@ from inlade.model.results import OpenReject, OpenRejectPage, RunResult, Status
 from inlade.model.sources import is_incremental
 from inlade.model.tables import Table
 from inlade.project.definitions import ProjectFile
-from inlade.project.wording import advice, named
+from inlade.project.wording import did_you_mean, quoted_name
 from inlade.runs.home import home_of
 from inlade.runs.lakes import open_lake
 from inlade.runs.recorder import Caller, RunSettings, recorded_run
@@ -155,7 +155,7 @@ def _dismiss(transaction: Transaction, opened: _OpenImport, ids: Collection[str]
         load_notes(workspace, "listed", rejects)
         workspace.load("dismissed", [pa.table({"id": pa.array(list(ids), pa.string())})])
         count = workspace.value(
-            f"update listed set state = '{State.SETTLED}' where {IS_OPEN} and id in (from dismissed)"
+            f"update listed set state = '{RejectState.SETTLED}' where {IS_OPEN} and id in (from dismissed)"
         )
         workspace.view("notes", "select *, 0 as source from listed")
         position = Position(state.position.applied, *save_list(workspace, store, "notes", [rejects.rows]))
@@ -170,7 +170,9 @@ def _opened(
     project: ProjectFile, name: str, alias: str | None, is_writing: bool = False
 ) -> Iterator[_OpenImport]:
     if name not in project.imports:
-        raise NotFoundError(f"The project has no import {named(name)}. {advice(name, project.imports)}")
+        raise NotFoundError(
+            f"The project has no import {quoted_name(name)}. {did_you_mean(name, project.imports)}"
+        )
     if name not in incremental_imports(project):
         raise UsageError(f"{name} is not incremental, so each run reports all its rejects. See its last run.")
     entry, home = project.imports[name], home_of(project)
@@ -190,5 +192,5 @@ def _described(batch: pa.RecordBatch, rejects: RejectList) -> Iterator[OpenRejec
         reject_id, state, file, line, column, reason, broken = note.values()
         cells |= dict(zip(names, broken or (), strict=False))
         yield OpenReject(
-            reject_id, run_of(reject_id), state == State.WAITING, file, line, column, reason, cells
+            reject_id, run_of(reject_id), state == RejectState.WAITING, file, line, column, reason, cells
         )

@@ -16,11 +16,11 @@ from inlade.plans.builder import jobs_of, jobs_of_source
 from inlade.plans.graph import Extraction, Node, Reference
 from inlade.plans.jobs import Job
 from inlade.project.definitions import ProjectExport, ProjectFile, ProjectImport, Runnable, needed_by
-from inlade.project.requests import given_files, picks_each
+from inlade.project.requests import override_files, picks_each
 from inlade.runs.assembler import Databases, feed_of, under_alias
 from inlade.runs.lakes import name_in_lake
 from inlade.runs.references import Tables
-from inlade.targets.connect import dialect_of, place_of
+from inlade.targets.connect import database_identity, dialect_of
 
 if TYPE_CHECKING:
     from inlade.impex.interpreter.script import Script
@@ -52,7 +52,7 @@ def plan_jobs(
     if plan.source:
         return jobs_of_source(plan, project.sources[plan.source], limits)
     with nullcontext(databases) if databases else closing(Databases(project, request.alias)) as opened:
-        nodes = Survey(project, plan, request, opened, is_patient).nodes()
+        nodes = DependencyFinder(project, plan, request, opened, is_patient).nodes()
     return jobs_of(plan, nodes, limits, seconds)
 
 
@@ -62,7 +62,7 @@ def job_limits(project: ProjectFile) -> dict[str, int]:
     }
 
 
-class Survey:
+class DependencyFinder:
     """Finds what each import of a plan writes, refers to and reads, as the nodes of the plan's graph."""
 
     def __init__(
@@ -83,7 +83,7 @@ class Survey:
         self._places: dict[str, str] = {}  # of the connections that are written to
         for name in dict.fromkeys(project.imports[n].connection for n in plan.names if n in project.imports):
             database = databases.of(name)
-            place = self._places[name] = place_of(database.connection.url)
+            place = self._places[name] = database_identity(database.connection.url)
             try:
                 database.target.table_names()
                 self._databases.setdefault(place, database)
@@ -107,7 +107,7 @@ class Survey:
 
     def _node(self, member: Member, group: int) -> Node:
         entry = self._entries[member.name]
-        has_named_files = bool(given_files(self._project, self._request, entry.name))
+        has_named_files = bool(override_files(self._project, self._request, entry.name))
         readings = [] if has_named_files or len(self._writes) == 1 else list(self._readings(entry))
         is_derived = any(reading.place in self._written for reading in readings)
         if is_derived and self._is_by_name and self._request.atomic and isinstance(entry, ProjectImport):
@@ -181,7 +181,7 @@ class Survey:
                         yield Reference((kind, file), "it reads the exported file", is_reading=True)
             elif isinstance(feed, SqlFeed):
                 url = self._project.connection_to_read(str(feed.source.connection), self._request.alias).url
-                if (database := place_of(url)) in self._places.values():
+                if (database := database_identity(url)) in self._places.values():
                     yield from self._queried(feed, database, dialect_of(url))
 
     def _queried(self, feed: SqlFeed, database: str, dialect: str) -> Iterator[Reference]:

@@ -18,10 +18,10 @@ from inlade.plans.jobs import Job, Kind, Part
 from inlade.project.definitions import ProjectFile, ProjectImport
 from inlade.project.requests import details_of, pending_results, picks_each
 from inlade.runs.assembler import Assembler, Databases
-from inlade.runs.feeds import Supplier
+from inlade.runs.feeds import FeedSupplier
 from inlade.runs.home import home_of
 from inlade.runs.inline_executor import InlineReporter, execute
-from inlade.runs.jobs.assignments import Assignment, EarlierJobs, Ending, Imports, check_usage
+from inlade.runs.jobs.assignments import Assignment, EarlierJobs, Imports, JobResult, check_usage
 from inlade.runs.jobs.execute import perform
 from inlade.runs.lakes import open_lake
 from inlade.runs.planner import plan_jobs, resolve_hooks
@@ -55,7 +55,7 @@ def _checked_imports(
 ) -> Iterator[Imports]:
     """Raise the wrong usage that tables and headers show. Files stay open, so none is fetched twice."""
     home, imports = home_of(project), Imports()
-    with closing(Supplier(project, home.folder, lake, request.alias, None)) as supplier:
+    with closing(FeedSupplier(project, home.folder, lake, request.alias, None)) as supplier:
         assembler = Assembler(
             project=project,
             run_files=home.run_files(),
@@ -148,7 +148,7 @@ def run_imports(
             names = dict.fromkeys(part.name for job in jobs if job.kind is Kind.LOAD for part in job.parts)
             pending = [by_name[name] for name in names for _ in ahead.files.get(name, [None])]
 
-        def do(job: Job, reporter: InlineReporter, earlier: EarlierJobs) -> Ending:
+        def do(job: Job, reporter: InlineReporter, earlier: EarlierJobs) -> JobResult:
             assignment = Assignment(
                 job=job,
                 project=project,

@@ -15,7 +15,7 @@ from uuid import uuid4
 from inlade.errors import StorageError
 from inlade.loading.context import RunContext
 from inlade.messages import for_flags
-from inlade.model.results import ImportResult, Progress, RunResult, Start, Status, by_table, overall
+from inlade.model.results import ImportResult, Progress, RunResult, Start, Status, by_table, overall_status
 from inlade.runs.cancellation import on_cancel
 from inlade.runs.home import Home
 from inlade.runs.retention.automatic import clean_after_run
@@ -24,7 +24,7 @@ from inlade.state.recovery import Recovery, if_killed
 
 if TYPE_CHECKING:
     from inlade.changes.change_set import Origin
-    from inlade.loading.preview import Review
+    from inlade.loading.preview import PreviewCheck
 
 logger = logging.getLogger("inlade")
 
@@ -38,7 +38,7 @@ class Caller:
     trigger: str
     name: str
     on_start: Callable[[int], None] | None = None
-    review: "Review | None" = None
+    review: "PreviewCheck | None" = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +103,7 @@ class RecordedRun:
     def result(self) -> RunResult:
         results = by_table(self._results[position] for position in sorted(self._results))
         statuses = {result.status for result in results} | ({Status.FAILED} if self.error else set())
-        status = Status.SKIPPED if statuses == {Status.SKIPPED} else overall(statuses)
+        status = Status.SKIPPED if statuses == {Status.SKIPPED} else overall_status(statuses)
         context = self.context
         error = self.error and self._settings.spell(self.error)
         return RunResult(
@@ -155,7 +155,7 @@ def recorded_run(settings: RunSettings) -> Iterator[RecordedRun]:
             urls=settings.urls,
             review=caller.review if caller else None,
         )
-        context.run_files.make_way(number, uuid)
+        context.run_files.move_old_run_aside(number, uuid)
         run = RecordedRun(history, context, settings, start)
         try:
             if caller and caller.on_start:

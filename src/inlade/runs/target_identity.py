@@ -16,7 +16,7 @@ from inlade.model.definitions import Connection
 from inlade.model.tables import TableName
 from inlade.project.definitions import ProjectFile
 from inlade.project.location import nearest_project
-from inlade.targets.connect import dialect_of, is_postgresql, place_of
+from inlade.targets.connect import database_identity, dialect_of, is_postgresql
 from inlade.targets.protocol import Locates, Location, Target
 
 _SEARCH_PATH = re.compile(r"search_path=([^\s&]*)")
@@ -78,7 +78,10 @@ class Destination:
 
     def is_same_route(self, url: str) -> bool:
         with suppress(UsageError):  # a URL that cannot be read
-            return place_of(url) in (place_of(self.address), place_of(self.origins[0].address))
+            return database_identity(url) in (
+                database_identity(self.address),
+                database_identity(self.origins[0].address),
+            )
         return False
 
     def _check(self, database: Database, is_named: bool) -> None:
@@ -112,7 +115,7 @@ class Destination:
         if now.instance == was.instance:
             return None
         is_same_server = was.server is not None and now.server == was.server
-        is_same_route = place_of(now.address) == place_of(was.address)
+        is_same_route = database_identity(now.address) == database_identity(was.address)
         if is_same_server and is_same_route:
             return None
         if not (is_same_server or is_same_route):
@@ -127,7 +130,7 @@ class Destination:
     def _by_address(self, target: Target, is_named: bool) -> str | None:
         """Compare addresses, for a change set of format 1 or a target that cannot say where it is."""
         address = self.origins[0].address
-        if place_of(target.address) != place_of(address):
+        if database_identity(target.address) != database_identity(address):
             return "it names another database."
         if not is_postgresql(address):
             return None
@@ -195,8 +198,8 @@ def project_of_run(
     file = (path or nearest_project()) if is_shared else Path(details["project"])
     if file is None or not file.exists():
         return None
-    from inlade.project.reader import read_sound_project
+    from inlade.project.reader import read_valid_project
     from inlade.project.sections.identities import as_identity
 
-    project = read_sound_project(file)
+    project = read_valid_project(file)
     return as_identity(project, run_as) if run_as in project.identities else project

@@ -16,7 +16,7 @@ from inlade.lake.run_files import RunFiles
 from inlade.lake.versions import Lake
 from inlade.loading import hooks
 from inlade.loading.context import Database
-from inlade.loading.incremental.positions import Move, take_back
+from inlade.loading.incremental.positions import StateChange, rewind_state
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction, has_committed
 from inlade.loading.undo import undo_change_sets
@@ -51,7 +51,7 @@ def undo(
     run_files = home.run_files()
     with home.history(named) as history:
         original, details = history.run(number), next(iter(history.details(number)), {})
-        about = history.about(number)
+        about = history.run_info(number)
         if about.kind == "ingest" or original.name.startswith(SOURCE_PREFIX):
             raise UsageError(
                 f"Run {number} only filled the lake, whose versions stay. There is nothing to undo."
@@ -59,7 +59,7 @@ def undo(
     folder, exports = run_files.pull(run_files.folder_of(number)), details.get("exports", ())
     try:
         change_sets = _change_sets(folder, original, exports)
-        all_moves = Move.all_in(folder)
+        all_moves = StateChange.all_in(folder)
     except DamagedFileError as error:
         raise UsageError(f"Run {number} cannot be undone, and nothing was written. {error}") from error
     by_address = destinations(change_sets, [move.origin for move in all_moves])
@@ -161,7 +161,7 @@ def _is_same_database(one: Origin, other: Origin) -> bool:
     return one.address == other.address
 
 
-def _subjects(change_sets: Sequence[ChangeSet], moves: Sequence[Move]) -> dict[str, TableName]:
+def _subjects(change_sets: Sequence[ChangeSet], moves: Sequence[StateChange]) -> dict[str, TableName]:
     tables = {change_set.subject.name: change_set.subject.table for change_set in change_sets}
     return tables | {move.name: move.table for move in moves}
 
@@ -187,7 +187,7 @@ class _Undo:
         self._tallies = {result.name: Tally(result.name, result.table) for result in loads}
         self._unfinished: set[str] = set()
 
-    def execute(self, work: Sequence[tuple[Database, list[ChangeSet], list[Move]]]) -> RunResult:
+    def execute(self, work: Sequence[tuple[Database, list[ChangeSet], list[StateChange]]]) -> RunResult:
         for _, change_sets, moves in work:
             for name, table in _subjects(change_sets, moves).items():
                 self._unfinished.add(name)
@@ -204,7 +204,7 @@ class _Undo:
             raise Interrupted(self._run.result) from None
         return self._run.result
 
-    def _undo(self, database: Database, change_sets: list[ChangeSet], moves: list[Move]) -> None:
+    def _undo(self, database: Database, change_sets: list[ChangeSet], moves: list[StateChange]) -> None:
         context, names = self._run.context, list(_subjects(change_sets, moves))
         origin = (change_sets or moves)[0].origin
         managed = _managed_columns(context.run_files, self._undone, context.number, origin)
@@ -214,7 +214,7 @@ class _Undo:
             self._tallies |= fresh
             undo_change_sets(transaction, change_sets, fresh, managed, self._started_at)
             for move in reversed(moves):
-                take_back(transaction, move, self._lake, fresh[move.name])
+                rewind_state(transaction, move, self._lake, fresh[move.name])
             for name in names:
                 self._run.expect(
                     transaction.origins, self._position(name), fresh[name].result(), self._hook_error(name)

@@ -24,7 +24,7 @@ from inlade.messages import advice, option, spell
 from inlade.model.extras import load_plugin
 from inlade.model.feeds import ALL_SHEETS, Feed, PageCounts, ReadOptions
 from inlade.model.urls import WEB, is_url, split_url
-from inlade.sources.paths import is_plugged_in
+from inlade.sources.paths import is_plugin_url
 from inlade.sources.remote import Remote
 from inlade.sources.streams import can_reopen, check_unchanged, open_file
 
@@ -53,7 +53,7 @@ def open_files(
         @contextmanager
         def open_one(part: str, keep_totals: bool = False) -> Iterator[Feed]:
             path, part_options = parts[part]
-            if is_plugged_in(path):
+            if is_plugin_url(path):
                 from inlade.formats.frames import call_plugin, open_frame
 
                 rows_of = load_plugin("sources", split_url(path).scheme)
@@ -87,12 +87,12 @@ def open_files(
         if len(parts) == 1:
             feed = stack.enter_context(open_one(next(iter(parts))))
         else:
-            from inlade.sources.union import Union
+            from inlade.sources.union import FeedUnion
 
             def reopens(part: str) -> bool:
-                return can_reopen(parts[part][0]) and not is_plugged_in(part)
+                return can_reopen(parts[part][0]) and not is_plugin_url(part)
 
-            feed = stack.enter_context(closing(Union(list(parts), open_one, stack, reopens))).feed()
+            feed = stack.enter_context(closing(FeedUnion(list(parts), open_one, stack, reopens))).feed()
         if not feed.layout.next_page and (field := missing_pages(page_counts.values())):
             feed = replace(feed, layout=replace(feed.layout, next_page=field))
         if not formats:
@@ -109,7 +109,7 @@ def open_files(
 
 def sheets_of(path: str, options: ReadOptions, remote: Remote) -> list[str] | None:
     """The sheet that the options name, or else all visible, non-empty ones. None for other formats."""
-    if not can_reopen(path) or is_plugged_in(path):
+    if not can_reopen(path) or is_plugin_url(path):
         return None
     with open_file(path, remote) as file:
         if not is_workbook(format_of(file, options)):

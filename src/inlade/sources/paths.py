@@ -25,7 +25,7 @@ def find_files(
 ) -> list[str]:
     """List each file once. Unfinished uploads, and unknown formats in folders, go to `passed_over`."""
     with closing(Remote()) as new_remote:
-        finder = Finder(remote or new_remote, passed_over)
+        finder = FileFinder(remote or new_remote, passed_over)
         return finder.unpacked(finder.stored(sources))
 
 
@@ -33,12 +33,12 @@ def table_name_of(path: str | os.PathLike[str]) -> str:
     return file_name(os.fspath(path)).lstrip(".").partition(".")[0]
 
 
-def is_plugged_in(path: str) -> bool:
+def is_plugin_url(path: str) -> bool:
     """Whether a source plug-in handles this URL's scheme."""
     return is_url(path) and split_url(path).scheme in plugins("sources")
 
 
-class Finder:
+class FileFinder:
     def __init__(self, remote: Remote, passed_over: list[str] | None = None) -> None:
         self._remote = remote
         self._passed_over = [] if passed_over is None else passed_over
@@ -95,7 +95,7 @@ class Finder:
         return self._matched([path for path in matches if not Path(path).is_dir()], source)
 
     def _remote_files(self, source: str) -> list[str]:
-        if split_url(source).scheme in WEB or is_plugged_in(source):
+        if split_url(source).scheme in WEB or is_plugin_url(source):
             return [source]
         server = self._remote.server(source)
         if (entry := server.entry(source)) and entry.kind == "directory":

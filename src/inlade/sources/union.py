@@ -37,7 +37,7 @@ class _Part:
     open_feed: Feed | None  # a pipe stays open, while a file is closed until it is read
 
 
-class Union:
+class FeedUnion:
     def __init__(
         self, paths: Sequence[str], open_one: Opener, stack: ExitStack, reopens: Callable[[str], bool] = bool
     ) -> None:
@@ -80,7 +80,7 @@ class Union:
         held = dict.fromkeys(self._names, 0)
         for part, places in zip(self._parts, self._places, strict=True):
             for name, place in zip(part.layout.columns, places, strict=True):
-                held[self._names[place]] |= part.layout.held_in(name).value
+                held[self._names[place]] |= part.layout.cell_types(name).value
         return tuple(held.items())
 
     def _inspect(self, path: str, stack: ExitStack) -> _Part:

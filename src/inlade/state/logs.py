@@ -19,7 +19,9 @@ class LogLine:
     message: str
 
 
-def keep(connection: sa.Connection, run: object, at: datetime, level: str, job: object, message: str) -> None:
+def add_line(
+    connection: sa.Connection, run: object, at: datetime, level: str, job: object, message: str
+) -> None:
     row = {"run": run, "at": at, "level": level.lower(), "job": job, "message": message[:_LONGEST_MESSAGE]}
     connection.execute(logs.insert(), row)
 

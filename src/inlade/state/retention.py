@@ -20,13 +20,13 @@ _LEASE = timedelta(hours=1)
 _ENDED_AT = sa.func.coalesce(runs.c.finished_at, runs.c.started_at)
 
 
-class BusyError(StorageError):
+class CleaningBusyError(StorageError):
     """Another machine is applying retention."""
 
 
 def cleaning_record(history: History, since: datetime) -> sa.Row[Any]:
     """Return the one row of `cleaning`. The first caller creates it, with `since`."""
-    with history.in_turn() as connection:
+    with history.exclusive_transaction() as connection:
         if not connection.scalar(sa.select(cleaning.c.id)):
             connection.execute(cleaning.insert().values(id=1, since=since, readers=[]))
         return connection.execute(cleaning.select()).one()
@@ -40,7 +40,7 @@ def stored_readers(history: History) -> list[dict[str, Any]]:
 
 
 def update_cleaning_record(history: History, **values: object) -> None:
-    with history.in_turn() as connection:
+    with history.exclusive_transaction() as connection:
         connection.execute(cleaning.update().values(**values))
 
 
@@ -48,10 +48,10 @@ def update_cleaning_record(history: History, **values: object) -> None:
 def cleaning_lease(history: History) -> Iterator[None]:
     """Keep other machines from cleaning. A lease left by a killed process of this machine is taken over."""
     now, machine = datetime.now(UTC), socket.gethostname()
-    with history.in_turn() as connection:
+    with history.exclusive_transaction() as connection:
         holder = connection.scalar(sa.select(cleaning.c.machine).where(cleaning.c.held_until > now))
         if holder not in (None, machine):
-            raise BusyError(f"The machine {holder} is cleaning. Try again when it has finished.")
+            raise CleaningBusyError(f"The machine {holder} is cleaning. Try again when it has finished.")
         connection.execute(cleaning.update().values(machine=machine, held_until=now + _LEASE))
     try:
         yield
@@ -110,7 +110,7 @@ def forget_details(history: History, limit: datetime, is_time_up: Callable[[], b
             # One of them may have been resumed meanwhile.
             is_chosen = runs.c.number.in_(numbers[start : start + _RUNS_AT_A_TIME])
             is_open = runs.c.finished_at.is_(None) & (runs.c.kind == PLAN)
-            with history.in_turn() as connection:
+            with history.exclusive_transaction() as connection:
                 closed = sa.select(runs.c.number).where(is_chosen, ~is_open)
                 connection.execute(table.delete().where(table.c.run.in_(closed)))
             if is_time_up():

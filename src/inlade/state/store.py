@@ -13,7 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from inlade.errors import NoSuchRunError, StorageError
-from inlade.model.results import ImportResult, RunResult, Start, Status, by_table, overall
+from inlade.model.results import ImportResult, RunResult, Start, Status, by_table, overall_status
 from inlade.state.database import SCHEMA, lock, open_database, open_server, server_errors
 from inlade.state.recorder import Execute, Recorder, as_stored
 from inlade.state.recovery import AskLedger, Recovery, Settler, cut_off
@@ -31,7 +31,7 @@ _START = tuple(runs.c[field.name] for field in fields(Start))
 _ABOUT = (runs.c.uuid, runs.c.name, runs.c.kind, runs.c.started_at, runs.c.finished_at, runs.c.machine)
 
 
-def save(
+def save_import(
     connection: sa.Connection, run: int, position: int, result: ImportResult, details: Mapping[str, Any]
 ) -> None:
     connection.execute(imports.delete().where(imports.c.run == run, imports.c.position == position))
@@ -39,7 +39,7 @@ def save(
 
 
 @dataclass(frozen=True)
-class About:
+class RunInfo:
     """What a run is, apart from its outcome."""
 
     uuid: str
@@ -54,7 +54,7 @@ def undo_name(number: int) -> str:
     return f"undo of run {number}"
 
 
-def is_under(*aliases: str | None) -> sa.ColumnElement[bool]:
+def has_alias(*aliases: str | None) -> sa.ColumnElement[bool]:
     """Return the condition that a run has one of these aliases. None stands for a run without any."""
     return sa.or_(*(runs.c.alias == alias for alias in aliases))
 
@@ -88,7 +88,7 @@ class History(Recorder):
 
     def run(self, number: int) -> RunResult:
         """Return one run, with all that was recorded of its imports."""
-        self.about(number)
+        self.run_info(number)
         (run,) = self._read(runs.c.number == number, reports=True)
         query = sa.select(plan_runs.c.run).where(plan_runs.c.parent == number).order_by(plan_runs.c.run)
         context = sa.select(plan_runs.c.context).where(plan_runs.c.run == number).scalar_subquery()
@@ -99,26 +99,26 @@ class History(Recorder):
 
     def details(self, number: int) -> list[dict[str, Any]]:
         """Return the details that were given to `record_import`, in order of position."""
-        self.about(number)
+        self.run_info(number)
         query = sa.select(imports.c.details).where(imports.c.run == number).order_by(imports.c.position)
         with self.connect() as connection:
             return list(connection.scalars(query))
 
-    def about(self, number: int) -> About:
+    def run_info(self, number: int) -> RunInfo:
         if self.exists() and 0 < number <= _LARGEST_NUMBER:
             query = sa.select(*_ABOUT)
             with self.connect() as connection:
                 if row := connection.execute(query.where(runs.c.number == number)).first():
-                    return About(*row)
+                    return RunInfo(*row)
         raise NoSuchRunError(number, str(self))
 
-    def abouts(self, *conditions: sa.ColumnElement[bool]) -> dict[int, About]:
+    def run_infos(self, *conditions: sa.ColumnElement[bool]) -> dict[int, RunInfo]:
         """Describe the runs that meet the conditions, by their numbers."""
         if not self.exists():
             return {}
         query = sa.select(runs.c.number, *_ABOUT).where(*conditions)
         with self.connect() as connection:
-            return {number: About(*row) for number, *row in connection.execute(query)}
+            return {number: RunInfo(*row) for number, *row in connection.execute(query)}
 
     def was_undone(self, number: int) -> bool:
         is_undo = (runs.c.kind == "undo") & (runs.c.name == undo_name(number))
@@ -128,14 +128,14 @@ class History(Recorder):
 
     def is_alive(self, number: int) -> bool:
         """A plan's run outlives its workers. Of other runs, only their own machine can tell that one died."""
-        about = self.about(number)
+        about = self.run_info(number)
         if about.kind == PLAN or (self._state and about.machine != self._machine):
             return about.finished_at is None
         with storage_errors(self._path):
             return self.locks.is_alive(number)
 
     @contextmanager
-    def in_turn(self, run: int | None = None) -> Iterator[sa.Connection]:
+    def exclusive_transaction(self, run: int | None = None) -> Iterator[sa.Connection]:
         """Open a transaction that excludes all like it, on any machine, except those of another run."""
         with self.connect() as connection:
             lock(connection, run)
@@ -174,13 +174,13 @@ class History(Recorder):
             return run
         if self.is_alive(run.run):
             is_pending = {result.status for result in run.imports} == {Status.PENDING}
-            is_pending = is_pending and self.about(run.run).kind != PLAN
+            is_pending = is_pending and self.run_info(run.run).kind != PLAN
             return replace(run, status=Status.PENDING) if is_pending else run
         in_doubt = self._recover(run.run)
         (run,) = self._read(runs.c.number == run.run, reports=reports)  # it may also have finished just now
         if run.status is not Status.RUNNING:
             return run
-        return cut_off(run, self.about(run.run).name, in_doubt)
+        return cut_off(run, self.run_info(run.run).name, in_doubt)
 
     def _recover(self, number: int) -> set[int]:
         """Record what became of a killed run's imports. Returns the places of those that are in doubt."""
@@ -215,14 +215,14 @@ class History(Recorder):
         is_cut_off = (runs.c.number == number) & (runs.c.status == Status.RUNNING) & (runs.c.kind != PLAN)
         if not settled:
             return
-        with self.in_turn() as connection:
+        with self.exclusive_transaction() as connection:
             started_at = connection.scalar(sa.select(runs.c.started_at).where(is_cut_off))
             if started_at is None:  # another reader has settled it, or it has been resumed
                 return
             for position, result, details in settled:
-                save(connection, number, position, result, details)
+                save_import(connection, number, position, result, details)
             if whole:
-                status = overall(result.status for result in whole)
+                status = overall_status(result.status for result in whole)
                 last = max(result.finished_at or started_at for result in whole)
                 connection.execute(runs.update().where(is_cut_off).values(status=status, finished_at=last))
 

@@ -16,7 +16,7 @@ class Folds(Protocol):
         """Return each value as the server folds it. With `compared_by`, equal values give one result."""
 
 
-def classes_of(target: Target, column: Column, equality: KeyEquality, values: pa.Array) -> pa.Array:
+def equivalence_classes(target: Target, column: Column, equality: KeyEquality, values: pa.Array) -> pa.Array:
     """Return for each value one text that stands for all of the values that equal it."""
     if not isinstance(equality, Folding):
         return target.equivalents(column, values)

@@ -79,7 +79,7 @@ def for_libpq(url: str) -> str:
     return f"postgresql://{url.partition('://')[2]}"
 
 
-def place_of(url: str) -> str:
+def database_identity(url: str) -> str:
     """Return a text that is the same for two URLs of one database, whatever their users and options."""
     if (path := sqlite_path(url)) is not None:
         return os.path.realpath(path)

@@ -20,11 +20,11 @@ from inlade.plans.forecast import Span, ancestors, forecast
 from inlade.plans.graph import Node
 from inlade.plans.jobs import Job, Kind
 from inlade.project.definitions import ProjectFile
-from inlade.project.reader import read_sound_project
+from inlade.project.reader import read_valid_project
 from inlade.project.requests import plan_for
 from inlade.runs.assembler import Databases
 from inlade.runs.home import home_of
-from inlade.runs.planner import Survey, job_limits
+from inlade.runs.planner import DependencyFinder, job_limits
 from inlade.state.schema import runs
 from inlade.state.store import PLAN, History
 from inlade.workers.job_store import autocommit
@@ -64,7 +64,7 @@ class Advice:
 
 
 def advice_on(path: Path, alias: str | None) -> list[Advice]:
-    project, now = read_sound_project(path), datetime.now(UTC)
+    project, now = read_valid_project(path), datetime.now(UTC)
     with home_of(project).history() as history, in_project_terms():
         outlines = [_outline(project, Request((name,), alias), history, now) for name in project.plans]
     return advice_for(outlines, job_limits(project))
@@ -82,7 +82,7 @@ def advice_for(outlines: Sequence[Outline], max_jobs: Mapping[str, int]) -> list
 def _outline(project: ProjectFile, request: Request, history: History, now: datetime) -> Outline:
     plan = plan_for(project, request)
     with closing(Databases(project, request.alias)) as databases:
-        nodes = Survey(project, plan, request, databases, is_patient=False).nodes()
+        nodes = DependencyFinder(project, plan, request, databases, is_patient=False).nodes()
     rules = [schedule.rule for schedule in _active(project, plan.name)]
     for fault in (node.fault for node in nodes if node.fault):
         raise TargetError(fault)

@@ -9,7 +9,7 @@ from inlade.model.plans import PlanDefinition, Request
 from inlade.plans.builder import critical_path
 from inlade.plans.jobs import Job
 from inlade.project.definitions import ProjectFile
-from inlade.project.reader import read_sound_project
+from inlade.project.reader import read_valid_project
 from inlade.project.requests import plan_for
 from inlade.runs.home import home_of
 from inlade.runs.planner import plan_jobs
@@ -47,7 +47,7 @@ class Explanation:
 
 
 def explanation_of(path: Path, names: tuple[str, ...], alias: str | None) -> Explanation:
-    project = read_sound_project(path)
+    project = read_valid_project(path)
     with home_of(project).history() as history:
         return explain(project, history, Request(names, alias))
 

@@ -33,7 +33,7 @@ from inlade.model.urls import has_mask
 from inlade.project.location import FILE_NAME
 from inlade.runs.ad_hoc.options import connection_of
 from inlade.sources.files import open_files
-from inlade.sources.paths import Finder, table_name_of
+from inlade.sources.paths import FileFinder, table_name_of
 from inlade.sources.remote import Remote
 from inlade.targets.connect import sqlite_path
 
@@ -145,7 +145,9 @@ def _imports(database: Database, folder: Path, project: NewProject) -> list[str]
     passed_over: list[str] = []
     if folder.is_dir():
         with suppress(UsageError):  # it has no feed yet
-            files = [file for file in Finder(Remote(), passed_over).stored([folder]) if Path(file).is_file()]
+            files = [
+                file for file in FileFinder(Remote(), passed_over).stored([folder]) if Path(file).is_file()
+            ]
     others = [Path(file).name for file in passed_over]
     feeds = _group_files(files, database.catalog)
     fed = {DEFAULT_LEDGER.name, *(feed.table.name.name for feed in feeds if feed.table)}

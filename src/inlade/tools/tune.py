@@ -17,24 +17,24 @@ from uuid import uuid4
 
 from inlade.errors import InladeError, UsageError, in_project_terms
 from inlade.loading.context import RunContext
-from inlade.loading.partitions.tasks import SetOutput, SetState, SetTask, work_on
-from inlade.mapping.snapshots import Rehearsed
+from inlade.loading.partitions.tasks import SetOutput, SetState, SetTask, process_set
+from inlade.mapping.snapshots import DryRunWrite
 from inlade.model.definitions import Partitions
 from inlade.model.plans import PlanDefinition, Request
 from inlade.model.results import ImportResult, SetResult, Status
 from inlade.plans.forecast import fits
 from inlade.plans.jobs import Job, Kind
 from inlade.project.definitions import ProjectFile
-from inlade.project.reader import read_sound_project
+from inlade.project.reader import read_valid_project
 from inlade.project.requests import plan_for
 from inlade.runs.assembler import Databases, unrecorded_run
 from inlade.runs.home import home_of
-from inlade.runs.jobs.assignments import Assignment, Checkpoint, Output
+from inlade.runs.jobs.assignments import Assignment, Checkpoint, JobOutput
 from inlade.runs.jobs.execute import perform
 from inlade.runs.lakes import open_lake
 from inlade.runs.planner import plan_jobs
 from inlade.state.sqlite_file import prepare_home
-from inlade.workers.helper_pool import Helpers, TaskContext, WorkerConfig, warm_up
+from inlade.workers.helper_pool import HelperPool, TaskContext, WorkerConfig, warm_up
 from inlade.workers.process import usual_slots
 from inlade.workers.reports import earlier_seconds
 
@@ -72,8 +72,8 @@ class _Trial:
 class _JobResult:
     status: Status
     error: str | None
-    output: Output
-    rehearsed: dict[str, list[Rehearsed]]  # what this job would have written, by connection
+    output: JobOutput
+    rehearsed: dict[str, list[DryRunWrite]]  # what this job would have written, by connection
     results: dict[tuple[str, int], ImportResult]
 
 
@@ -115,7 +115,7 @@ def _do_job(
 
 def _do_set(trial: _Trial, folder: Path, task: SetTask, _: TaskContext) -> SetOutput:
     definition, output = trial.config.project.imports[task.name].definition, folder / str(task.number)
-    return work_on(task, definition, trial.context(0), folder / task.file, output, lambda _: None)
+    return process_set(task, definition, trial.context(0), folder / task.file, output, lambda _: None)
 
 
 class _Reporter:
@@ -174,7 +174,7 @@ class _TrialRun:
     def __init__(self, trial: _Trial) -> None:
         self._trial = trial
         self._threads = min(trial.plan.threads, trial.slots)
-        self._helpers, self._stop = Helpers(trial.config), threading.Event()
+        self._helpers, self._stop = HelperPool(trial.config), threading.Event()
         self._run_task = partial(self._helpers.run, stop=self._stop, answer=self._serve_sets)
         self._for_jobs = ThreadPoolExecutor(self._threads)
         self._for_sets = ThreadPoolExecutor(trial.slots)
@@ -253,7 +253,7 @@ class Tuning:
 def tune(path: Path, request: Request, slots: int | None, rounds: int) -> Tuning:
     """Without `slots`, there are as many as `inlade run` gives its own worker."""
     warm_up()
-    project = read_sound_project(path)
+    project = read_valid_project(path)
     plan, home = _plan_to_tune(project, request), home_of(project)
     is_plan = plan.name in project.plans
     setting = "threads" if is_plan else "partitions"

@@ -9,7 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from inlade.errors import InladeError, UsageError, in_project_terms
-from inlade.ingest.files import in_order_of_arrival, picked
+from inlade.ingest.files import in_order_of_arrival, pick_files
 from inlade.loading.context import RunContext
 from inlade.loading.guards.baseline import Baseline
 from inlade.loading.guards.checks import Guards
@@ -26,8 +26,8 @@ from inlade.model.plans import Request, Watch
 from inlade.model.results import ImportVerification, Progress, Verdict, Verification
 from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, Source
 from inlade.project.definitions import ProjectFile, ProjectImport
-from inlade.project.reader import read_sound_project
-from inlade.project.requests import access_to_given, plan_for
+from inlade.project.reader import read_valid_project
+from inlade.project.requests import access_for_override_files, plan_for
 from inlade.project.sections.hot_folders import name_part
 from inlade.project.sections.identities import as_identity
 from inlade.runs.assembler import (
@@ -38,7 +38,7 @@ from inlade.runs.assembler import (
     under_alias,
     unrecorded_run,
 )
-from inlade.runs.feeds import Supplier
+from inlade.runs.feeds import FeedSupplier
 from inlade.runs.home import home_of
 from inlade.runs.lakes import open_lake
 from inlade.runs.retry import in_transaction
@@ -47,7 +47,7 @@ from inlade.state.sqlite_file import prepare_home
 
 
 def verify(path: Path, request: Request, progress: Callable[[Progress], None] | None) -> Verification:
-    project = read_sound_project(path)
+    project = read_valid_project(path)
     plan = plan_for(project, request)
     if plan.source:
         raise UsageError(f"{plan.name} is an extract, which fills no table. Name the imports that read it.")
@@ -59,7 +59,7 @@ def verify(path: Path, request: Request, progress: Callable[[Progress], None] | 
         stack.callback(shutil.rmtree, run.scratch, ignore_errors=True)
         lake = stack.enter_context(open_lake(run.home, project.lake, dry_run=True))
         # With a home of its own for locks, it neither waits for a run's extracts nor holds them up.
-        supplier = stack.enter_context(closing(Supplier(project, run.scratch, lake, alias, progress)))
+        supplier = stack.enter_context(closing(FeedSupplier(project, run.scratch, lake, alias, progress)))
         databases = stack.enter_context(closing(Databases(project, alias)))
         verifier = _Verifier(project, request, run, supplier, databases)
         return Verification(plan.name, verifier.verify(list(dict.fromkeys(plan.names))))
@@ -75,7 +75,7 @@ class _Verifier:
         project: ProjectFile,
         request: Request,
         run: RunContext,
-        supplier: Supplier,
+        supplier: FeedSupplier,
         databases: Databases,
     ) -> None:
         self._project = project
@@ -124,7 +124,7 @@ class _Verifier:
             raise _NotCheckedError("It is ImpEx. A dry run shows what its lines would change.")
         feed, files = _whole(under_alias(entry.source, project, request.alias)), request.files
         if files:
-            feed = FileFeed(files, source=Source(access=access_to_given(project, request, entry)))
+            feed = FileFeed(files, source=Source(access=access_for_override_files(project, request, entry)))
         elif isinstance(feed, FileFeed):
             files = self._files(entry, feed)
             feed = replace(feed, paths=files)
@@ -137,7 +137,7 @@ class _Verifier:
         assert isinstance(entry.source, FileFeed)
         may_be_gone = entry.source.is_incremental or self._has_hot_folder(entry)
         with closing(Remote(feed.source.access)) as remote:
-            files = picked(feed, remote, may_be_gone)
+            files = pick_files(feed, remote, may_be_gone)
             if entry.source.is_incremental:
                 chain = self._supplier.lake.chain(self._supplier.name_of(entry.source, entry.read))
                 files = in_order_of_arrival(files, chain, self._project.folder, remote)

@@ -16,10 +16,17 @@ from inlade.project.requests import request_for
 from inlade.project.sections.root import files_matching
 from inlade.runs.home import home_of
 from inlade.state.store import History
-from inlade.workers.helper_pool import Cause, HelperLost, Helpers, ProjectVersions, TaskContext, WorkerConfig
+from inlade.workers.helper_pool import (
+    Cause,
+    HelperLost,
+    HelperPool,
+    ProjectVersions,
+    TaskContext,
+    WorkerConfig,
+)
 from inlade.workers.job_store import transaction
 from inlade.workers.notices.alerts import PROJECT, clear_alert, post, raise_alert
-from inlade.workers.run_request import order_for
+from inlade.workers.run_spec import spec_for
 
 logger = logging.getLogger("inlade")
 
@@ -72,7 +79,7 @@ class ProjectReloader:
             self._unreported = []
         return _POLL_INTERVAL
 
-    def _read(self, current: WorkerConfig) -> Helpers | None:
+    def _read(self, current: WorkerConfig) -> HelperPool | None:
         """Helpers for the edited project, or None if nothing that matters to a worker has changed."""
         project = read_project(current.path)
         self._patterns |= set(project.file_patterns)
@@ -92,7 +99,7 @@ class ProjectReloader:
         ):
             return None
         _check_schedules(current.path, project)
-        helpers = Helpers(edited)
+        helpers = HelperPool(edited)
         if project.hooks:
             _try_hooks(helpers)
         return helpers
@@ -112,14 +119,14 @@ def _check_schedules(path: Path, project: ProjectFile) -> None:
     """Raise a UsageError if an active schedule could not start a run."""
     for schedule in (schedule for schedule in project.schedules if schedule.is_active):
         try:
-            order_for(path, project, request_for(schedule))
+            spec_for(path, project, request_for(schedule))
         except UsageError as error:
             raise UsageError(
                 f"{project.duties[schedule.plan].place}: The schedule {schedule.key} cannot run. {error}"
             ) from None
 
 
-def _try_hooks(helpers: Helpers) -> None:
+def _try_hooks(helpers: HelperPool) -> None:
     """Import the hooks in a helper, and raise if one cannot be imported."""
     try:
         helpers.run(_import_hooks, timeout=_TIME_TO_IMPORT)

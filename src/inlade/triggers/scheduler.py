@@ -16,7 +16,7 @@ from inlade.model.results import Start, json_time
 from inlade.model.schedule_times import Once, Timing, latest_times
 from inlade.model.sources import Load
 from inlade.project.requests import request_for
-from inlade.project.sections.schedules import spelt_length
+from inlade.project.sections.schedules import duration_text
 from inlade.state.schema import ticks
 from inlade.state.store import History
 from inlade.workers.heartbeat import pool_of
@@ -25,7 +25,7 @@ from inlade.workers.job_store import JobStore, transaction
 from inlade.workers.notices.alerts import LATE, clear_alert, last_fed, post, raise_alert
 from inlade.workers.pauses import Pauses
 from inlade.workers.resume import adopt_orphans
-from inlade.workers.run_request import order_for
+from inlade.workers.run_spec import spec_for
 
 _ON_TIME = timedelta(seconds=60)
 _ONCE_LASTS = timedelta(days=1)  # a `once` that is older when first seen is taken to be spent
@@ -89,7 +89,7 @@ def _fire(
     running: int | None,
 ) -> None:
     def open_run(due_at: datetime, reason_to_skip: str | None = None) -> int:
-        spec = order_for(config.path, config.project, replace(request_for(schedule), due_at=due_at))
+        spec = spec_for(config.path, config.project, replace(request_for(schedule), due_at=due_at))
         start = Start("schedule", schedule.text, schedule.run_as, due_at)
         if reason_to_skip:
             return store.add_skipped(spec, start, reason_to_skip)
@@ -125,7 +125,7 @@ def find_late(store: JobStore, config: WorkerConfig) -> list[datetime]:
         elif (deadline := max(fed_at, pause.since) + limit) > store.now:
             coming.append(deadline)
         elif raise_alert(
-            store, LATE, name, text := f"{name} is late: no run has read new data for {spelt_length(limit)}."
+            store, LATE, name, text := f"{name} is late: no run has read new data for {duration_text(limit)}."
         ):
             store.log(logging.WARNING, text, plan=name)
             detail = f"It has been waiting since {json_time(deadline - limit)}."

@@ -14,11 +14,11 @@ from inlade.model.schedule_times import Timing, times_after
 from inlade.project.definitions import ProjectFile
 from inlade.project.paths import within
 from inlade.project.reader import read_project
-from inlade.project.wording import advice
+from inlade.project.wording import did_you_mean
 from inlade.runs.home import find_home, home_of
 from inlade.state.recorder import started_here
 from inlade.state.schema import runs
-from inlade.state.store import PLAN, History, is_under
+from inlade.state.store import PLAN, History, has_alias
 from inlade.workers import heartbeat
 from inlade.workers.job_store import JobStore, autocommit, transaction
 from inlade.workers.notices import alerts
@@ -82,7 +82,9 @@ def set_paused(path: Path, plan: str | None, is_paused: bool, by: str | None = N
         carry_pauses_over(store, project)
         pauses = Pauses(store)
         if plan is not None and plan not in {*scheduled, *pauses.paused} and not project.problems:
-            raise UsageError(f"The project has no plan {plan!r} with a schedule. {advice(plan, scheduled)}")
+            raise UsageError(
+                f"The project has no plan {plan!r} with a schedule. {did_you_mean(plan, scheduled)}"
+            )
         pauses.set(plan, is_paused, by or started_here().started_by)
 
 
@@ -95,7 +97,7 @@ def _coming(schedule: Schedule, start: datetime, count: int) -> list[datetime]:
 def _last_run(store: JobStore, project: ProjectFile, name: str) -> LastRun | None:
     """A skipped run would hide how the plan is doing, so it counts only if there is no other."""
     query = sa.select(runs.c.number, runs.c.status, runs.c.started_at).where(
-        runs.c.name == name, runs.c.kind == PLAN, is_under(*project.own_aliases(name))
+        runs.c.name == name, runs.c.kind == PLAN, has_alias(*project.own_aliases(name))
     )
     for chosen in (query.where(runs.c.status != Status.SKIPPED), query):
         if row := store.connection.execute(chosen.order_by(runs.c.number.desc()).limit(1)).first():

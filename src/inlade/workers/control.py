@@ -18,7 +18,7 @@ from inlade.plans.jobs import Kind
 from inlade.project.definitions import ProjectFile
 from inlade.project.fingerprint import fingerprint
 from inlade.project.location import find_project
-from inlade.project.reader import read_sound_project
+from inlade.project.reader import read_valid_project
 from inlade.runs.home import find_home, home_of
 from inlade.state.recorder import started_here
 from inlade.state.schema import jobs, plan_runs
@@ -29,7 +29,7 @@ from inlade.workers.job_store import JobRow, JobStore, RunRow, autocommit, retry
 from inlade.workers.outcomes import end_job, give_up, revoke_attempt
 from inlade.workers.process import usual_slots
 from inlade.workers.resume import abandon, is_stranded, reopen, request_of
-from inlade.workers.run_request import order_for
+from inlade.workers.run_spec import spec_for
 from inlade.workers.temporary_worker import TemporaryWorker
 
 logger = logging.getLogger("inlade")
@@ -55,7 +55,7 @@ def start(
     progress: OnProgress,
     early_worker: TemporaryWorker | None,
 ) -> RunResult:
-    spec, version = order_for(path, project, request), fingerprint(project)
+    spec, version = spec_for(path, project, request), fingerprint(project)
     open_run = partial(JobStore.add_run, spec=spec, fingerprint=version, start=started_here(request.run_as))
     with home_of(project).history() as history:
         result = _open_and_wait(history, path, version, open_run, detach, progress, early_worker)
@@ -71,11 +71,11 @@ def resume(
     return_file: Callable[[JobStore, ProjectFile, int, Arrival], None],
 ) -> RunResult:
     """`return_file` moves a hot folder's file back from error/, if the run was for one."""
-    project = read_sound_project(path)
+    project = read_valid_project(path)
     home, version = home_of(project), fingerprint(project)
     with home.history() as history:
         request = request_of(history, home, project, number)
-        spec = order_for(path, project, replace(request, accept=(*request.accept, *accept)))
+        spec = spec_for(path, project, replace(request, accept=(*request.accept, *accept)))
 
         def open_run(store: JobStore) -> int:
             if accept:  # the run's `started_by` may be someone else
@@ -108,11 +108,11 @@ def cancel(path: Path | None, number: int) -> RunResult:
     """Returns once the run, and its children, have stopped."""
     with find_home(path).history() as history:
         has_work_to_stop = ask_to_cancel(history, number)
-        if history.about(number).kind != PLAN:
+        if history.run_info(number).kind != PLAN:
             return _stopped_in_one_process(history, number)
         if has_work_to_stop:
             file = find_project(path)
-            with closing(_RunWaiter(history, file, fingerprint(read_sound_project(file)))) as waiter:
+            with closing(_RunWaiter(history, file, fingerprint(read_valid_project(file)))) as waiter:
                 waiter.wait_for(number, None)
         return history.run(number)
 
@@ -122,7 +122,7 @@ def ask_to_cancel(history: History, number: int) -> bool:
     result = history.run(number)
     if all(run.status.has_ended for run in result.tree):
         raise UsageError(f"Run {number} has ended already: it is {result.status}.")
-    if history.about(number).kind == PLAN:
+    if history.run_info(number).kind == PLAN:
         return _ask_to_stop(history, number)
     if not history.locks.is_alive(number):
         raise _out_of_reach(history, number)
@@ -141,7 +141,8 @@ def _stopped_in_one_process(history: History, number: int) -> RunResult:
 
 def _out_of_reach(history: History, number: int) -> UsageError:
     return UsageError(
-        f"Run {number} has not stopped. It is done by one process, in {history.about(number).machine}, which "
+        f"Run {number} has not stopped. "
+        f"It is done by one process, in {history.run_info(number).machine}, which "
         "may be a Python program. Interrupt that."
     )
 

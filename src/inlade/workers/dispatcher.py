@@ -212,7 +212,7 @@ def _startable(
         ]
     used: Counter[str] = Counter()
     for owner, owner_rows in runs:
-        for limit in (limit for row in owner_rows if row.queue for limit in holds_of(owner, row)):
+        for limit in (limit for row in owner_rows if row.queue for limit in limits_of(owner, row)):
             used[limit.name] += limit.units
     for owner, owner_rows in runs:
         statuses = {row.name: row.status for row in owner_rows}
@@ -225,7 +225,7 @@ def _startable(
                 continue
             if row.job.holds and row.not_before and row.not_before > store.now:
                 continue  # enqueued with a delay, it would keep its limits from other runs meanwhile
-            limits = () if row.stop else holds_of(owner, row, ahead)
+            limits = () if row.stop else limits_of(owner, row, ahead)
             has_room = all(used[limit.name] + limit.units <= limit.limit for limit in limits)
             if has_room and queue_of(owner, row, workers):
                 used.update({limit.name: limit.units for limit in limits})
@@ -241,7 +241,7 @@ def _room_ahead(run: RunRow, workers: Sequence[WorkerRow]) -> int:
     return sum(worker.slots for worker in workers if worker.name == pool and worker.slots <= run.spec.threads)
 
 
-def holds_of(run: RunRow, row: JobRow, ahead: int = 0) -> tuple[Limit, ...]:
+def limits_of(run: RunRow, row: JobRow, ahead: int = 0) -> tuple[Limit, ...]:
     if row.job.kind is Kind.EVENT:
         return (Limit(f"the events of run {run.run}", 1),)
     if row.job.kind is Kind.SET:

@@ -8,7 +8,7 @@ from pathlib import Path
 from inlade.errors import UsageError
 from inlade.model.plans import Request
 from inlade.model.results import Progress, RunResult
-from inlade.project.reader import read_sound_project
+from inlade.project.reader import read_valid_project
 from inlade.project.requests import plan_for
 from inlade.project.sections.identities import as_identity
 from inlade.workers.temporary_worker import TemporaryWorker
@@ -20,7 +20,7 @@ def run(
     """Plans go to workers. Imports that are named directly run here, unless they need a worker."""
     if dry_run and detach:
         raise UsageError("A dry run is done by the command itself, so it cannot be detached.")
-    project = read_sound_project(path)
+    project = read_valid_project(path)
     plan = plan_for(project, request)
     imports = [project.imports[name] for name in plan.names if name in project.imports]
     needs_helpers = any(entry.definition.partitions or entry.timeout for entry in imports)

@@ -90,7 +90,7 @@ def warm_up() -> None:
     multiprocessing.forkserver.ensure_running()
 
 
-class Helpers:
+class HelperPool:
     """The helpers of one version of the project. Each does one task at a time. Any thread may call."""
 
     def __init__(self, config: WorkerConfig) -> None:
@@ -280,13 +280,13 @@ def _fill_caches(context: TaskContext) -> None:
     from inlade.mapping.workspace import Workspace
     from inlade.model.plans import PlanDefinition
     from inlade.model.serialization import from_plain
-    from inlade.runs.jobs.assignments import Checkpoint, Output
+    from inlade.runs.jobs.assignments import Checkpoint, JobOutput
     from inlade.workers.job_store import autocommit
 
     with suppress(InladeError), autocommit(context.history) as store:
         store.job_of_attempt("")
         store.open_runs()
-    for kind in (Checkpoint, Output):
+    for kind in (Checkpoint, JobOutput):
         from_plain(kind, {})
     unused = context.config.home.folder / "work" / "unused"
     Workspace(unused, parse_size(PlanDefinition.memory_limit)).close()
@@ -327,8 +327,8 @@ class ProjectVersions:
 
     def __init__(self, config: WorkerConfig) -> None:
         self.current = config
-        self.helpers = {config.fingerprint: Helpers(config)}  # the oldest first
-        self.offered: Helpers | None = None  # an edited version that is waiting to become current
+        self.helpers = {config.fingerprint: HelperPool(config)}  # the oldest first
+        self.offered: HelperPool | None = None  # an edited version that is waiting to become current
 
     @property
     def former(self) -> list[str]:

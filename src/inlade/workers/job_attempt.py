@@ -7,7 +7,7 @@ from functools import partial
 
 from inlade.errors import InladeError, UsageError
 from inlade.loading.context import RunContext
-from inlade.loading.partitions.tasks import SetTask, work_on
+from inlade.loading.partitions.tasks import SetTask, process_set
 from inlade.messages import for_project
 from inlade.model.options import parse_size
 from inlade.model.plans import PlanDefinition
@@ -18,7 +18,7 @@ from inlade.project.definitions import ProjectFile
 from inlade.project.requests import plan_for
 from inlade.project.sections.identities import as_identity
 from inlade.runs.assembler import Databases
-from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending, Output, is_transient
+from inlade.runs.jobs.assignments import Assignment, Checkpoint, JobOutput, JobResult, is_transient
 from inlade.runs.jobs.execute import load, perform
 from inlade.runs.jobs.takeover import end_sessions_of
 from inlade.runs.lakes import open_lake
@@ -43,7 +43,7 @@ def attempt_job(attempt_id: str, attempt: int, helper: TaskContext) -> Outcome:
     except LostJob:
         die()
     except InladeError as error:
-        return _outcome(Ending(Status.FAILED, error, is_wrong_usage=isinstance(error, UsageError)))
+        return _outcome(JobResult(Status.FAILED, error, is_wrong_usage=isinstance(error, UsageError)))
 
 
 def _attempt(attempt_id: str, attempt: int, helper: TaskContext) -> Outcome:
@@ -95,7 +95,7 @@ def _work_on_set(project: ProjectFile, reporter: JobReporter, run: RunContext) -
     folder = sets_folder(run.run_files, run.number, task.name)
     source, output_folder = run.run_files.pull(folder / task.file), folder / reporter.attempt_id
     definition = project.imports[task.name].definition
-    output = work_on(
+    output = process_set(
         task, definition, run, source, output_folder, run.counter(task.name, "mapping", task.rows)
     )
     run.run_files.push(output_folder)
@@ -120,7 +120,7 @@ def _perform(project: ProjectFile, plan: PlanDefinition, reporter: JobReporter, 
     row, job, request = reporter.row, reporter.row.job, reporter.run.spec.request
     run.memory_limit = parse_size(plan.memory_limit)
     checkpoint = from_plain(Checkpoint, reporter.stored("checkpoint"))
-    output = from_plain(Output, reporter.stored("output"))
+    output = from_plain(JobOutput, reporter.stored("output"))
     earlier = reporter.read(lambda store: _earlier_jobs(store, row))
     with open_lake(run.home, project.lake) as lake, closing(Databases(project, run.alias)) as databases:
         assignment = Assignment(
@@ -141,7 +141,7 @@ def _perform(project: ProjectFile, plan: PlanDefinition, reporter: JobReporter, 
             end_sessions_of(assignment, [session_name_of(old_id) for old_id in row.old_tickets])
         if row.stop:
             return _outcome(
-                load(assignment, only_settle=True) if job.writes_rows else Ending(Status.SUCCEEDED)
+                load(assignment, only_settle=True) if job.writes_rows else JobResult(Status.SUCCEEDED)
             )
         ending = perform(assignment)
     run.run_files.push(run.folder)
@@ -151,17 +151,17 @@ def _perform(project: ProjectFile, plan: PlanDefinition, reporter: JobReporter, 
     return _outcome(ending)
 
 
-def _earlier_jobs(store: JobStore, row: JobRow) -> dict[str, tuple[Job, Status, Output]]:
+def _earlier_jobs(store: JobStore, row: JobRow) -> dict[str, tuple[Job, Status, JobOutput]]:
     if not row.job.writes_rows or not (names := [edge.job for edge in row.job.after]):
         return {}
     outputs = store.stored("output", row.run, names)
     return {
-        before.name: (before.job, before.status, from_plain(Output, outputs.get(before.name, {})))
+        before.name: (before.job, before.status, from_plain(JobOutput, outputs.get(before.name, {})))
         for before in store.jobs(jobs.c.run == row.run, jobs.c.name.in_(names))
     }
 
 
-def _outcome(ending: Ending) -> Outcome:
+def _outcome(ending: JobResult) -> Outcome:
     error = ending.error
     return Outcome(
         ending.status,

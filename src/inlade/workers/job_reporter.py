@@ -105,7 +105,7 @@ class JobReporter:
         if self.row.job.kind is Kind.PLAN:
             with storage_errors():
                 if self.run.attempts == 1:
-                    self.run_files.make_way(self.run.run, self.run.uuid)
+                    self.run_files.move_old_run_aside(self.run.run, self.run.uuid)
                 marker.parent.mkdir(parents=True, exist_ok=True)
                 marker.touch()
             self.run_files.push(marker)

@@ -18,12 +18,12 @@ from inlade.model.retry import pauses_for, retry
 from inlade.model.serialization import from_plain, to_plain
 from inlade.plans.jobs import PLANNING, Job, Kind
 from inlade.state.database import StateUnreachableError
-from inlade.state.logs import keep
+from inlade.state.logs import add_line
 from inlade.state.rows import from_row
 from inlade.state.schema import imports, jobs, plan_runs, runs, workers
-from inlade.state.store import PLAN, SUMMARY, History, save
+from inlade.state.store import PLAN, SUMMARY, History, save_import
 from inlade.workers.logs import journal
-from inlade.workers.run_request import FORMAT, RunRequest
+from inlade.workers.run_spec import FORMAT, RunSpec
 
 Result = TypeVar("Result")
 
@@ -43,7 +43,7 @@ class RunRow:
     is_open: bool
     uuid: str
     error: str | None
-    spec: RunRequest
+    spec: RunSpec
 
 
 @dataclass
@@ -93,7 +93,7 @@ class JobStore:
         """Write to the run's stored log now, and to the worker's log once the transaction has committed."""
         self.log_lines.append((level, message, ids))
         if run := ids.get("run"):
-            keep(self.connection, run, self.now, logging.getLevelName(level), ids.get("job"), message)
+            add_line(self.connection, run, self.now, logging.getLevelName(level), ids.get("job"), message)
 
     @cached_property
     def now(self) -> datetime:
@@ -152,15 +152,15 @@ class JobStore:
         query = sa.select(*(runs.c[field.name] for field in fields(Start))).where(runs.c.number == run.run)
         return Start(*self.connection.execute(query).one())
 
-    def add_run(self, spec: RunRequest, fingerprint: str, start: Start, parent: RunRow | None = None) -> int:
+    def add_run(self, spec: RunSpec, fingerprint: str, start: Start, parent: RunRow | None = None) -> int:
         number = self._add_record(spec, start, status=Status.PENDING)
         self.open_run(number, spec, fingerprint, parent)
         for position, result in enumerate(spec.imports):
-            save(self.connection, number, position, result, spec.details)
+            save_import(self.connection, number, position, result, spec.details)
         self.log(logging.INFO, f"{spec.name} is started by {start.started_by}.", plan=spec.name, run=number)
         return number
 
-    def add_skipped(self, spec: RunRequest, start: Start, reason: str, parent: RunRow | None = None) -> int:
+    def add_skipped(self, spec: RunSpec, start: Start, reason: str, parent: RunRow | None = None) -> int:
         number = self._add_record(spec, start, status=Status.SKIPPED, error=reason, finished_at=self.now)
         self._add_plan_run(
             number, replace(spec, imports=(), children=()), parent, is_open=False, fingerprint=""
@@ -174,13 +174,13 @@ class JobStore:
         )
         return number
 
-    def open_run(self, number: int, spec: RunRequest, fingerprint: str, parent: RunRow | None = None) -> None:
+    def open_run(self, number: int, spec: RunSpec, fingerprint: str, parent: RunRow | None = None) -> None:
         self._add_plan_run(
             number, spec, parent, is_open=True, fingerprint=fingerprint, host=parent and parent.host
         )
         self.add_job(number, PLANNING)
 
-    def _add_record(self, spec: RunRequest, start: Start, **values: Any) -> int:
+    def _add_record(self, spec: RunSpec, start: Start, **values: Any) -> int:
         row = {
             "uuid": str(uuid4()),
             "name": spec.name,
@@ -193,7 +193,7 @@ class JobStore:
         number: int = self.connection.execute(inserting).scalar_one()
         return number
 
-    def _add_plan_run(self, number: int, spec: RunRequest, parent: RunRow | None, **values: Any) -> None:
+    def _add_plan_run(self, number: int, spec: RunSpec, parent: RunRow | None, **values: Any) -> None:
         place = {
             "run": number,
             "context": parent.context if parent else number,
@@ -236,7 +236,7 @@ class JobStore:
         if position is None:
             last = sa.select(sa.func.max(imports.c.position)).where(imports.c.run == run.run)
             position = (self.connection.scalar(last) or 0) + 1
-        save(self.connection, run.run, position, result, run.spec.details)
+        save_import(self.connection, run.run, position, result, run.spec.details)
 
     def remove_result(self, run: int, position: int) -> None:
         self.connection.execute(imports.delete().where(imports.c.run == run, imports.c.position == position))
@@ -245,7 +245,7 @@ class JobStore:
 @contextmanager
 def transaction(history: History, run: int | None = None) -> Iterator[JobStore]:
     """Lock the state. With `run`, lock only that run, so that others go on meanwhile."""
-    with history.in_turn(run) as connection:
+    with history.exclusive_transaction(run) as connection:
         yield (store := JobStore(connection))
     for level, message, ids in store.log_lines:
         journal.log(level, "%s", message, extra=ids)
@@ -264,13 +264,13 @@ def retry_on_outage(work: Callable[[], Result], seconds: float = 120) -> Result:
 
 
 @lru_cache(maxsize=256)
-def _parse_spec(text: str) -> RunRequest:
+def _parse_spec(text: str) -> RunSpec:
     stored = json.loads(text)
     if stored["format"] > FORMAT:
         raise StorageError(
             f"A run has format {stored['format']}, and this Inlade knows {FORMAT}. Upgrade Inlade."
         )
-    return from_plain(RunRequest, stored)
+    return from_plain(RunSpec, stored)
 
 
 @lru_cache(maxsize=30_000)

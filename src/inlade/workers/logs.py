@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from inlade.errors import StorageError
 from inlade.model.results import json_time
 from inlade.model.text import printable
-from inlade.state.logs import keep
+from inlade.state.logs import add_line
 from inlade.state.store import History
 
 _IDS = ("plan", "run", "job", "status")
@@ -109,5 +109,5 @@ class RunLogHandler(logging.Handler):
             if lines:
                 with suppress(StorageError), self.history.connect() as connection:
                     for line in lines:
-                        keep(connection, *line)
+                        add_line(connection, *line)
                     connection.commit()

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
-from inlade.model.results import COUNTS, Event, Start, Status, overall
+from inlade.model.results import COUNTS, Event, Start, Status, overall_status
 from inlade.model.serialization import to_plain
-from inlade.plans.jobs import Job, Kind, after_loss
+from inlade.plans.jobs import Job, Kind, result_after_failure
 from inlade.state.schema import events, jobs, workers
 from inlade.workers.job_store import JobRow, JobStore, RunRow
 from inlade.workers.notices.alerts import announce_delay, announce_end
@@ -126,7 +126,7 @@ def end_job(store: JobStore, run: RunRow, row: JobRow, status: Status, error: st
             for result in store.results(run.run, _import_names(row)).values()
             if result.status.has_ended
         ]
-        _add_event(store, run, "group", str(job.group), overall([*statuses, status]))
+        _add_event(store, run, "group", str(job.group), overall_status([*statuses, status]))
     if status is Status.SKIPPED and job.kind is Kind.WHEN:
         store.change_run(run, stop=Status.SKIPPED, error="Its `when` condition was false.")
     elif status is Status.FAILED and not (job.writes_rows or job.kind in (Kind.SET, Kind.EVENT) or run.error):
@@ -142,14 +142,16 @@ def _end_imports(store: JobStore, run: RunRow, row: JobRow) -> None:
             (row.error or status is not Status.BLOCKED) and _has_rows_to_prune(store, row)
         ):
             for position, result in results.items():
-                results[position] = after_loss(result, job, status, row.error)
+                results[position] = result_after_failure(result, job, status, row.error)
                 store.record(run, results[position], position)
         for set_row in store.jobs(jobs.c.run == run.run, jobs.c.kind == Kind.SET):
             if not set_row.status.has_ended and set_row.job.parts[0].name in _import_names(row):
                 end_job(store, run, set_row, Status.CANCELLED, None)
     for part in (part for part in job.parts if part.is_last and status is not Status.SKIPPED):
         statuses = [result.status for result in results.values() if result.name == part.name]
-        _add_event(store, run, "import", part.name, statuses[0] if len(statuses) == 1 else overall(statuses))
+        _add_event(
+            store, run, "import", part.name, statuses[0] if len(statuses) == 1 else overall_status(statuses)
+        )
 
 
 def _has_rows_to_prune(store: JobStore, row: JobRow) -> bool:
@@ -162,7 +164,7 @@ def end_run(store: JobStore, run: RunRow, rows: Sequence[JobRow]) -> None:
     results = store.results(run.run)
     for position, result in results.items():
         if not result.status.has_ended:
-            results[position] = after_loss(
+            results[position] = result_after_failure(
                 result, Job("", Kind.LOAD), Status(run.stop or Status.BLOCKED), None
             )
             store.record(run, results[position], position)
@@ -170,7 +172,7 @@ def end_run(store: JobStore, run: RunRow, rows: Sequence[JobRow]) -> None:
     status = (
         Status(run.stop)
         if run.stop
-        else overall([*job_statuses, *(result.status for result in results.values())])
+        else overall_status([*job_statuses, *(result.status for result in results.values())])
     )
     if not any(row.job.event and row.job.event.kind == "run" for row in rows):
         _add_event(store, run, "run", run.spec.name, status)

@@ -36,13 +36,13 @@ def work(
     """
     helper_pool.warm_up()  # first, so that its imports overlap with these
     from inlade.project.fingerprint import code_of, fingerprint
-    from inlade.project.reader import read_sound_project
+    from inlade.project.reader import read_valid_project
     from inlade.runs.home import home_of
     from inlade.workers import logs
     from inlade.workers.heartbeat import new_worker_name
     from inlade.workers.worker import Worker
 
-    project = read_sound_project(path)
+    project = read_valid_project(path)
     code = code_of(project)
     name, slots = wait_for_name() if wait_for_name else (new_worker_name(), slots or usual_slots())
     config = helper_pool.WorkerConfig(

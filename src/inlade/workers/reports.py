@@ -41,7 +41,7 @@ class RunReport:
 
 
 def report_of(history: History, number: int) -> RunReport:
-    if history.about(number).kind != PLAN:
+    if history.run_info(number).kind != PLAN:
         return RunReport(number)
     with autocommit(history) as store:
         run, rows = store.run(number), store.jobs(jobs.c.run == number, jobs.c.kind != Kind.SET)

@@ -26,7 +26,7 @@ from inlade.workers.heartbeat import live_workers, pool_of
 from inlade.workers.helper_pool import WorkerConfig
 from inlade.workers.job_store import JobStore, RunRow, autocommit
 from inlade.workers.outcomes import RESET_JOB, give_up, revoke_attempt
-from inlade.workers.run_request import RunRequest, order_for
+from inlade.workers.run_spec import RunSpec, spec_for
 
 _RESUMABLE = (Status.FAILED, Status.CANCELLED)
 _LOADED = (Status.SUCCEEDED, Status.PARTIAL)
@@ -39,7 +39,7 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
 
     The request accepts only the guard trips that were already accepted in the run.
     """
-    run, kind = history.run(number), history.about(number).kind
+    run, kind = history.run(number), history.run_info(number).kind
     details = next(iter(history.details(number)), {})
     with autocommit(history) as store:
         is_resumable = run.status in _RESUMABLE or is_stranded(store, history, number)
@@ -151,7 +151,7 @@ def _awaits_pruning(result: ImportResult) -> bool:
 
 def loaded_since(history: History, number: int, names: set[str]) -> tuple[int, str] | None:
     """A later run that has loaded one of these imports, and that import's name."""
-    about = history.about(number)
+    about = history.run_info(number)
     query = (
         sa.select(imports.c.run, imports.c.name)
         .join(runs)
@@ -184,7 +184,7 @@ def abandon(store: JobStore, run: RunRow) -> None:
     store.change_run(run, is_open=False)
 
 
-def reopen(store: JobStore, number: int, spec: RunRequest, fingerprint: str) -> None:
+def reopen(store: JobStore, number: int, spec: RunSpec, fingerprint: str) -> None:
     """Make the run pending again. Its jobs are planned anew, from the project as it is now."""
     if not (is_plan := bool(store.runs(plan_runs.c.run == number))):
         store.open_run(number, spec, fingerprint)
@@ -229,7 +229,7 @@ def reopen(store: JobStore, number: int, spec: RunRequest, fingerprint: str) -> 
         store.record(run, wanted[name], None)
 
 
-def _at_path(spec: RunRequest, path: tuple[int, ...]) -> RunRequest:
+def _at_path(spec: RunSpec, path: tuple[int, ...]) -> RunSpec:
     children = tuple(_at_path(child, (*path, place)) for place, child in enumerate(spec.children))
     return replace(spec, path=path, children=children)
 
@@ -253,11 +253,11 @@ def adopt_orphans(store: JobStore, config: WorkerConfig) -> None:
         store.log(logging.INFO, "The run goes on with the edited project.", plan=spec.name, run=run.run)
 
 
-def _same_spec(run: RunRow, config: WorkerConfig) -> RunRequest | None:
+def _same_spec(run: RunRow, config: WorkerConfig) -> RunSpec | None:
     """The run's settings under the new project. None if its schedule has gone or its imports differ."""
     with suppress(UsageError):
         if any(schedule.key == run.spec.request.schedule for schedule in config.project.schedules):
-            spec = order_for(config.path, config.project, run.spec.request)
+            spec = spec_for(config.path, config.project, run.spec.request)
             if {result.name for result in spec.imports} == {result.name for result in run.spec.imports}:
                 return spec
     return None

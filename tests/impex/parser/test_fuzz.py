@@ -9,11 +9,11 @@ from datetime import datetime, time
 from inlade.impex.parser.cells import CellError, elements, leaf_values, locale_line, pairs, row_text
 from inlade.impex.parser.document import parse_text
 from inlade.impex.parser.lines import Lines, simple_cells
-from inlade.impex.parser.syntax import Reading
-from inlade.impex.parser.values import moment_text, number_text
+from inlade.impex.parser.syntax import ImpexReadOptions
+from inlade.impex.parser.values import iso_text, number_text
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "1500"))
-READING = Reading(properties={"a.b": "$v;x"})
+READING = ImpexReadOptions(properties={"a.b": "$v;x"})
 SOUND = '''$c=shop
 $v=version(catalog(id[default=$c]),version[default='Staged'])[unique=true,default=$c:Staged]
 "#% impex.setLocale(Locale.GERMAN); impex.info(""go"");"
@@ -65,7 +65,7 @@ def test_damaged_files_give_errors_by_line_and_headers_that_parse_back():
         last = len(re.split(r"\r\n?|\n", text))
         assert all(1 <= note.line <= last for note in file.errors + file.unsupported + file.warnings), text
         for block in file.blocks:
-            again = parse_text(f"{locale_line(block.locale)}\n{block.header.text}", "a", Reading())
+            again = parse_text(f"{locale_line(block.locale)}\n{block.header.text}", "a", ImpexReadOptions())
             assert [(each.header, each.locale) for each in again.blocks] == [(block.header, block.locale)], (
                 text
             )
@@ -106,5 +106,5 @@ def test_damaged_numbers_and_dates_are_refused_or_give_plain_text():
             assert re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text)
         with suppress(CellError):
             cell, pattern = (rng.choice([each, damaged(each, rng, pieces)]) for each in rng.choice(dates))
-            text = moment_text(cell, pattern, locale)
+            text = iso_text(cell, pattern, locale)
             assert (time if text[2] == ":" else datetime).fromisoformat(text).isoformat().startswith(text)

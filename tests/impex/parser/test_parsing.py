@@ -8,13 +8,13 @@ import pytest
 from inlade.cli.render.impex import report
 from inlade.errors import FeedError, UsageError
 from inlade.impex.parser.document import parse_stream, parse_text
-from inlade.impex.parser.syntax import Mode, Need, Reading
+from inlade.impex.parser.syntax import ImpexReadOptions, Mode, Need
 
 HEADER = "INSERT_UPDATE Item;code[unique=true];name\n"
 
 
 def parse(text, **reading):
-    return parse_text(text, "a.impex", Reading(**reading))
+    return parse_text(text, "a.impex", ImpexReadOptions(**reading))
 
 
 def rows(file):
@@ -270,7 +270,7 @@ SAVED = f'$n=Größe\n# note\n{HEADER};a;$n\n;b;"x\ny"\n'
 )
 def test_files_as_editors_save_them(end, mark, encoding, named):
     data = (mark + SAVED.replace("\n", end)).encode(encoding)
-    assert parse_stream(io.BytesIO(data), "a.impex", Reading(encoding=named)) == parse(SAVED)
+    assert parse_stream(io.BytesIO(data), "a.impex", ImpexReadOptions(encoding=named)) == parse(SAVED)
 
 
 @pytest.mark.parametrize(
@@ -290,25 +290,25 @@ def test_files_as_other_tools_leave_them(text):
 
 def test_another_encoding_is_not_guessed():
     with pytest.raises(FeedError, match=r"line 2: .*--encoding"):
-        parse_stream(io.BytesIO(f"{HEADER};ü".encode("cp1252")), "a.impex", Reading())
+        parse_stream(io.BytesIO(f"{HEADER};ü".encode("cp1252")), "a.impex", ImpexReadOptions())
 
 
 def test_csv_rows_under_a_stored_header_are_only_data():
     text = 'code,name\n#1,$a\n"x,y",back\\\nUPDATE a,b\n'
-    file = parse_text(text, "a.csv", Reading(delimiter=",", skip_lines=1), "$a=1\n" + HEADER)
+    file = parse_text(text, "a.csv", ImpexReadOptions(delimiter=",", skip_lines=1), "$a=1\n" + HEADER)
     assert rows(file) == [["", "#1", "$a"], ["", "x,y", "back\\"], ["", "UPDATE a", "b"]]
     assert [block.line for block in file.blocks] == [0]
 
 
 @pytest.mark.parametrize("stored", ["", HEADER + ";a", HEADER + HEADER, "UPDATE A;("])
 def test_a_stored_header_is_one_header(stored):
-    (error,) = parse_text("a;b", "a.csv", Reading(), stored).errors
+    (error,) = parse_text("a;b", "a.csv", ImpexReadOptions(), stored).errors
     assert (error.line, error.message[:19]) == (0, "Stored header, line")
 
 
 def test_a_delimiter_is_one_character():
     with pytest.raises(UsageError, match="one character"):
-        parse_text("a", "a.csv", Reading(delimiter="::"), HEADER)
+        parse_text("a", "a.csv", ImpexReadOptions(delimiter="::"), HEADER)
 
 
 def test_the_report():

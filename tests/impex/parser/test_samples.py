@@ -4,14 +4,14 @@ from collections import Counter
 
 from inlade.impex.parser.cells import CellError
 from inlade.impex.parser.document import parse_stream
-from inlade.impex.parser.syntax import Reading, blocks_of
-from inlade.impex.parser.values import moment_text
+from inlade.impex.parser.syntax import ImpexReadOptions, blocks_of
+from inlade.impex.parser.values import iso_text
 
 
 def parsed(paths):
     for path in sorted(paths):
         with path.open("rb") as stream:
-            yield parse_stream(stream, str(path), Reading())
+            yield parse_stream(stream, str(path), ImpexReadOptions())
 
 
 def test_every_file_parses(shared_data):
@@ -36,7 +36,7 @@ def test_every_date_is_read_except_the_thirtieth_of_february(shared_data):
     refused = set()
     for cell, pattern in written:
         try:
-            moment_text(cell, pattern, None)
+            iso_text(cell, pattern, None)
         except CellError:
             refused.add(cell)
     assert refused == {"30.02.2019", "30.02.2021"}

@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 from inlade.impex.parser.cells import CellError
-from inlade.impex.parser.values import check_date_pattern, moment_text, number_text
+from inlade.impex.parser.values import check_date_pattern, iso_text, number_text
 
 
 @pytest.mark.parametrize(
@@ -81,20 +81,20 @@ def test_a_number_cannot_be_read_with(pattern, locale, words):
     ],
 )
 def test_moments(cell, pattern, expected):
-    assert moment_text(cell, pattern, None) == expected
+    assert iso_text(cell, pattern, None) == expected
 
 
 @pytest.mark.parametrize(
     ("cell", "locale"), [("3 März 2024", "de"), ("3 mars 2024", "fr_FR"), ("3 Mar 2024", "en_GB")]
 )
 def test_months_are_named_in_the_locale(cell, locale):
-    assert moment_text(cell, "d MMMM yyyy", locale) == "2024-03-03"
+    assert iso_text(cell, "d MMMM yyyy", locale) == "2024-03-03"
 
 
 @pytest.mark.parametrize("years_ahead", [-80, 0, 19])
 def test_two_digit_years_lie_in_the_window_of_java(years_ahead):
     year = date.today().year + years_ahead
-    assert moment_text(f"31.12.{year % 100:02}", "dd.MM.yy", None) == f"{year}-12-31"
+    assert iso_text(f"31.12.{year % 100:02}", "dd.MM.yy", None) == f"{year}-12-31"
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_two_digit_years_lie_in_the_window_of_java(years_ahead):
 )
 def test_no_moment_is_guessed(cell, pattern, words):
     with pytest.raises(CellError, match=words):
-        moment_text(cell, pattern, None)
+        iso_text(cell, pattern, None)
 
 
 @pytest.mark.parametrize(

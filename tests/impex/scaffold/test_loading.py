@@ -8,7 +8,7 @@ import pytest
 from support.impex import Runner, outcomes, rejects_of
 
 from inlade.impex.parser.document import parse_text
-from inlade.impex.parser.syntax import Reading
+from inlade.impex.parser.syntax import ImpexReadOptions
 from inlade.impex.scaffold.proposal import propose
 
 LONG = "aVeryLongName" * 6
@@ -34,7 +34,7 @@ def db(request):
 
 def scaffold(db, paths, write):
     """Creates the tables, and gives the proposal with a function that loads files into them."""
-    files = [parse_text(path.read_text("utf-8"), str(path), Reading()) for path in paths]
+    files = [parse_text(path.read_text("utf-8"), str(path), ImpexReadOptions()) for path in paths]
     proposal = propose(files, db.kind)
     getattr(db, "run", db.execute)(proposal.schema)
     options = {"binding": write("binding.yaml", proposal.binding), "skip_scripts": True}

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 from inlade.errors import UsageError
 from inlade.impex.parser.document import parse_text
-from inlade.impex.parser.syntax import Reading
+from inlade.impex.parser.syntax import ImpexReadOptions
 from inlade.impex.scaffold.proposal import propose
 from inlade.project.impex_binding import read_binding
 
@@ -17,7 +17,7 @@ VERSION = "$v=catalogVersion(catalog(id[default=shop]),version[default=Staged])[
 
 
 def proposed(*texts, dialect="sqlite"):
-    files = [parse_text(text, f"{number}.impex", Reading()) for number, text in enumerate(texts, 1)]
+    files = [parse_text(text, f"{number}.impex", ImpexReadOptions()) for number, text in enumerate(texts, 1)]
     assert [file.errors for file in files if file.errors] == []
     return propose(files, dialect)
 

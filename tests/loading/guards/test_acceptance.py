@@ -1,12 +1,12 @@
 """What an acceptance covers, and the way through several guards."""
 
-from inlade.loading.guards.rules import judge
+from inlade.loading.guards.rules import record_trips
 from inlade.loading.tally import Tally
 from inlade.model.guards import Guard, Trip
 
 
 def trip_id(finding, name="stock", guard=Guard.CLEARED, files=""):
-    judge(tally := Tally(name, "stock"), [Trip(guard, finding, "Mend it")], (), (), lambda: files)
+    record_trips(tally := Tally(name, "stock"), [Trip(guard, finding, "Mend it")], (), (), lambda: files)
     return tally.trips[0].id
 
 

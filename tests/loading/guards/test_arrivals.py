@@ -4,7 +4,7 @@ import pytest
 
 from inlade.errors import GuardError
 from inlade.model.plans import Arrival, Request
-from inlade.project.reader import read_sound_project
+from inlade.project.reader import read_valid_project
 from inlade.runs.home import home_of
 from inlade.workers.executor_choice import run
 from inlade.workers.partial_loads import undo_partial_load
@@ -99,7 +99,7 @@ def test_a_file_that_has_grown_does_not_overwrite_a_later_one(lite_shop, folder)
 def test_an_append_that_cannot_be_undone_is_not_loaded_again(lite_shop, folder, tmp_path):
     lite_shop.db.execute("create table keyless (sku text, qty int)")
     assert folder(lite_shop, NUMBERED, "into: db.keyless, mode: append")("stock-1.csv", 12) == "loaded"
-    project = read_sound_project(path := tmp_path / "inlade.yaml")
+    project = read_valid_project(path := tmp_path / "inlade.yaml")
     arrival = Arrival("in/processing/stock-1.csv", ("it",), NUMBERED, grown_from=1)
     with home_of(project).history() as history, pytest.raises(GuardError, match="cannot be undone"):
         undo_partial_load(path, project, history, arrival, 2)

@@ -47,7 +47,7 @@ def rejects(
     A dismissal is a run, which can be undone.
     """
     from inlade.project.location import find_project
-    from inlade.project.reader import read_sound_project
+    from inlade.project.reader import read_valid_project
     from inlade.runs import open_rejects
 
     asked = sum(map(bool, (rows, save, ids, dismiss_all)))
@@ -55,7 +55,7 @@ def rejects(
         raise click.UsageError("Give only one of --rows, --save, --dismiss and --dismiss-all.")
     if asked and name is None:
         raise click.UsageError("Name the import whose rejects are meant.")
-    project_file = read_sound_project(path := find_project(project))
+    project_file = read_valid_project(path := find_project(project))
     if name is None:
         names = open_rejects.incremental_imports(project_file)
         _print_counts(

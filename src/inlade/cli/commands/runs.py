@@ -76,7 +76,7 @@ def show(run: int, project: Path | None, as_json: bool) -> None:
 
     home = find_home(project)
     with home.history() as history:
-        result, about, more = history.run(run), history.about(run), report_of(history, run)
+        result, about, more = history.run(run), history.run_info(run), report_of(history, run)
     if as_json:
         terminal.out_json(result.to_dict(details=True) | json_fields(more))
     else:

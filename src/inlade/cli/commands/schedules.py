@@ -39,15 +39,15 @@ def schedules(count: int, start: str | None, details: bool, project: Path | None
     if click.get_current_context().invoked_subcommand:
         return
     from inlade.cli.render import schedules as schedule_report
-    from inlade.project.reader import read_sound_project
-    from inlade.project.sections.schedules import instant, parse_moment
+    from inlade.project.reader import read_valid_project
+    from inlade.project.sections.schedules import instant, parse_schedule_time
     from inlade.triggers.timetable import timetable_of
 
-    timestamp = None if start is None else parse_moment(start)
+    timestamp = None if start is None else parse_schedule_time(start)
     if start is not None and timestamp is None:
         raise click.BadParameter(f"{start!r} is no time such as 2027-03-27T00:00Z.", param_hint="--from")
     timetable = timetable_of(
-        read_sound_project(find_project(project)), count, timestamp and instant(timestamp, UTC)
+        read_valid_project(find_project(project)), count, timestamp and instant(timestamp, UTC)
     )
     if as_json:
         terminal.out_json(

@@ -9,7 +9,7 @@ from inlade.cli import terminal
 from inlade.cli.errors import exit_status, explain_imports
 from inlade.cli.render import results
 from inlade.cli.terminal import cut, printable
-from inlade.model.results import Interrupted, Progress, RunResult, overall
+from inlade.model.results import Interrupted, Progress, RunResult, overall_status
 
 QUIET_SECONDS = 1.5
 REDRAW_SECONDS = 0.1
@@ -82,4 +82,4 @@ def run_and_report(start: Callable[[Callable[[Progress], None]], RunResult], as_
     else:
         terminal.out(*results.summary(result, changes=result.dry_run))
     explain_imports(result)
-    return exit_status(overall(run.status for run in result.tree if run.status.has_ended))
+    return exit_status(overall_status(run.status for run in result.tree if run.status.has_ended))

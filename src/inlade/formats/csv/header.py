@@ -22,7 +22,7 @@ from inlade.formats.csv.records import (
     split_records,
 )
 from inlade.formats.registry import HeaderTest, empty_file
-from inlade.formats.text import Text
+from inlade.formats.text import TextReader
 from inlade.messages import advice, option
 from inlade.model.feeds import ReadOptions
 
@@ -45,7 +45,7 @@ class Header:
     shape: RowShape | None = None  # for detecting stray quotes; None if the quote was stated
 
 
-def read_header(text: Text, options: ReadOptions, usual_delimiter: str, is_known: HeaderTest) -> Header:
+def read_header(text: TextReader, options: ReadOptions, usual_delimiter: str, is_known: HeaderTest) -> Header:
     """Find the header, and consume the text up to the first record."""
     stated, quote = _stated_delimiter(options.delimiter), _stated_quote(options.quote)
     if declared := _SEP_LINE.fullmatch(text.peek(1).decode()):
@@ -211,7 +211,7 @@ def _may_be_data(row: Record, width: int, below: Sequence[Record]) -> bool:
     return True
 
 
-def _sample(lines: list[str], dialect: Dialect, text: Text) -> list[Record]:
+def _sample(lines: list[str], dialect: Dialect, text: TextReader) -> list[Record]:
     rows: list[Record] = []
     at = 0
     while at < len(lines) and len(rows) < _SAMPLE_ROWS:
@@ -251,12 +251,12 @@ def _stated_delimiter(stated: str | None) -> str | None:
     return delimiter
 
 
-def _skip_to(text: Text, line: int) -> None:
+def _skip_to(text: TextReader, line: int) -> None:
     while text.line < line and (skipped := text.peek(1)):
         text.skip(len(skipped), 1)
 
 
-def _skip_to_stated_row(text: Text, line: int) -> None:
+def _skip_to_stated_row(text: TextReader, line: int) -> None:
     _skip_to(text, line)
     if not text.peek(1).decode().strip(BLANKS + ",;|\r\n"):
         raise FeedError(

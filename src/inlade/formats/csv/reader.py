@@ -23,7 +23,7 @@ from inlade.formats.csv.records import (
     read_records,
 )
 from inlade.formats.registry import HeaderTest, OpenFile
-from inlade.formats.text import Text, count_lines, estimate_lines
+from inlade.formats.text import TextReader, count_lines, estimate_lines
 from inlade.model import arrays
 from inlade.model.feeds import Feed, Layout, ReadOptions
 
@@ -43,7 +43,7 @@ def read_tsv(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed
 
 
 def _read_delimited(file: OpenFile, options: ReadOptions, is_known: HeaderTest, usual_delimiter: str) -> Feed:
-    text = Text(file.stream, file.name, options.encoding)
+    text = TextReader(file.stream, file.name, options.encoding)
     header = read_header(text, options, usual_delimiter, is_known)
     estimate = estimate_lines(text, file.size)
     body = Body(text, header)
@@ -54,7 +54,7 @@ def _read_delimited(file: OpenFile, options: ReadOptions, is_known: HeaderTest, 
 class Body:
     """The rows below a header."""
 
-    def __init__(self, text: Text, header: Header, block_bytes: int = BATCH_BYTES) -> None:
+    def __init__(self, text: TextReader, header: Header, block_bytes: int = BATCH_BYTES) -> None:
         self.names = column_names(header.cells)
         self.counted = 0  # lines where Arrow parsed, and records where Python did
         self._text, self._header, self._block_bytes = text, header, block_bytes

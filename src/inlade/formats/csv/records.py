@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from inlade.errors import FeedError
 from inlade.formats.batches import MAX_ROW_BYTES
-from inlade.formats.text import Text, row_too_long
+from inlade.formats.text import TextReader, row_too_long
 from inlade.messages import advice
 
 BAD_QUOTING = "text follows a closing quote; a quote inside a quoted cell must be doubled"
@@ -68,7 +68,7 @@ def filled_width(row: Record) -> int:
     return width
 
 
-def read_records(text: Text, dialect: Dialect, size: int, max_rows: int) -> list[Record]:
+def read_records(text: TextReader, dialect: Dialect, size: int, max_rows: int) -> list[Record]:
     """Consume up to `max_rows` records that start in the next `size` bytes, including blank ones."""
     lines = _Lines(text, size)
     records = []
@@ -113,7 +113,7 @@ class _RowTooLongError(Exception):
 class _Lines:
     """Iterates over a text's lines. `consume` then advances the text past only those that were taken."""
 
-    def __init__(self, text: Text, size: int) -> None:
+    def __init__(self, text: TextReader, size: int) -> None:
         self.taken = 0  # in bytes
         self._text, self._size = text, size
         self._block: Iterator[bytes] = iter(())

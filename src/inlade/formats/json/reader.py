@@ -12,7 +12,7 @@ from inlade.formats.csv.records import BLANKS
 from inlade.formats.json.records import DECODER, JsonRecords, steps_of, too_deep
 from inlade.formats.json.scanner import Scanner
 from inlade.formats.registry import HeaderTest, OpenFile, empty_file
-from inlade.formats.text import Text
+from inlade.formats.text import TextReader
 from inlade.messages import advice
 from inlade.model.feeds import Feed, ReadOptions
 
@@ -47,7 +47,7 @@ def read_json_lines(file: OpenFile, options: ReadOptions, is_known: HeaderTest) 
     records, steps = JsonRecords(file, is_known), steps_of(options.records)
     is_empty = True
     last_line, records_before, count, pages = "", 0, 0, 0
-    for number, line in Text(file.stream, file.name, options.encoding).lines():
+    for number, line in TextReader(file.stream, file.name, options.encoding).lines():
         if not (line := line.strip(BLANKS)):
             continue
         is_empty = False

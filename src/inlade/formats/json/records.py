@@ -10,10 +10,14 @@ from inlade.formats.batches import printable
 from inlade.formats.records import MAX_DEPTH, Fields, Records
 from inlade.formats.registry import HeaderTest, OpenFile
 from inlade.messages import advice
-from inlade.model.feeds import LOOKS_GROUPED, Feed, Held
+from inlade.model.feeds import LOOKS_GROUPED, CellTypes, Feed
 
-_TEXT, _GROUPED, _NUMBER = Held.TEXT.value, (Held.TEXT | Held.GROUPED).value, Held.NUMBER.value
-_BOOLEAN, _DOCUMENT = Held.BOOLEAN.value, Held.DOCUMENT.value
+_TEXT, _GROUPED, _NUMBER = (
+    CellTypes.TEXT.value,
+    (CellTypes.TEXT | CellTypes.GROUPED).value,
+    CellTypes.NUMBER.value,
+)
+_BOOLEAN, _DOCUMENT = CellTypes.BOOLEAN.value, CellTypes.DOCUMENT.value
 
 _EMPTY: tuple[object, ...] = (None, "", (), [])
 

@@ -9,7 +9,7 @@ from inlade.errors import FeedError
 from inlade.formats.batches import MAX_ROW_BYTES
 from inlade.formats.json.records import DECODER, too_deep
 from inlade.formats.records import MAX_DEPTH
-from inlade.formats.text import Text
+from inlade.formats.text import TextReader
 from inlade.messages import advice
 
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -20,7 +20,7 @@ _LONGEST_TOKEN = 32  # a value that ends or fails this near the buffer's end may
 class Scanner:
     def __init__(self, stream: IO[bytes], name: str, encoding: str | None) -> None:
         self._name = name
-        self._chunks = Text(stream, name, encoding).chunks()
+        self._chunks = TextReader(stream, name, encoding).chunks()
         self._text, self._at = "", 0
         self._line, self._counted = 1, 0
         self._depth = 0

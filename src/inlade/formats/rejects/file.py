@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import FeedError, StorageError
-from inlade.formats.atomic_files import replacing
+from inlade.formats.atomic_files import atomic_write
 from inlade.formats.batches import COLUMN, REASON
 from inlade.formats.csv.records import BAD_QUOTING, QUOTED_CELL, is_blank
 from inlade.formats.rejects.detection import REJECT_HEADERS
@@ -50,7 +50,7 @@ def write_rejects(
     fixed = [*REJECT_HEADERS, f"{READ_AS} {note}"] if note else REJECT_HEADERS
     header = delimiter.join(_escape_and_quote(arrays.strings([*fixed, *headers]), delimiter).to_pylist())
     try:
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             file.write(codecs.BOM_UTF8 * byte_order_mark + header.encode() + b"\n")
             for batch in batches:
                 _write_lines(file, _lines(batch, layout, delimiter, bool(note)))

@@ -17,18 +17,18 @@ from inlade.formats.csv.records import BAD_QUOTING
 from inlade.formats.registry import HeaderTest, OpenFile
 from inlade.formats.rejects.detection import REJECT_HEADERS, holds_rejects, is_reject_header
 from inlade.formats.rejects.file import MEND_ME, NOT_SENT, cell_texts, unescaped, unescaped_cell
-from inlade.formats.text import Text
+from inlade.formats.text import TextReader
 from inlade.messages import advice
 from inlade.model import arrays
 from inlade.model.conventions import parse_note
-from inlade.model.feeds import ABSENT, CELLS, FAULT, LINE, SENT_AS, Feed, Held, Layout, ReadOptions
+from inlade.model.feeds import ABSENT, CELLS, FAULT, LINE, SENT_AS, CellTypes, Feed, Layout, ReadOptions
 
 _NAMELESS = re.compile(r"\s*|Unnamed: \d+")  # the second is what pandas calls such a column
 
 
 def read_rejects(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
     """Read delimited text that starts with the four reject headers. Only the encoding option applies."""
-    text = Text(file.stream, file.name, options.encoding)
+    text = TextReader(file.stream, file.name, options.encoding)
     stated = re.search(r'_file"? *([^ _"])', text.peek(64).decode())
     fixed_options = ReadOptions(delimiter=stated and stated[1], quote='"')
     header = read_header(text, fixed_options, ",", is_reject_header)
@@ -92,12 +92,12 @@ def _without_first_spaces(batch: pa.RecordBatch, places: list[int]) -> pa.Record
     return batch
 
 
-def _held_as(kind: pa.DataType) -> Held:
+def _held_as(kind: pa.DataType) -> CellTypes:
     if pa.types.is_floating(kind):
-        return Held.NUMBER | Held.FLOAT
+        return CellTypes.NUMBER | CellTypes.FLOAT
     if pa.types.is_integer(kind) or pa.types.is_decimal(kind):
-        return Held.NUMBER
-    return Held.BOOLEAN if pa.types.is_boolean(kind) else Held.TEXT | Held.GROUPED
+        return CellTypes.NUMBER
+    return CellTypes.BOOLEAN if pa.types.is_boolean(kind) else CellTypes.TEXT | CellTypes.GROUPED
 
 
 def _batches(

@@ -14,9 +14,9 @@ from zipfile import ZipFile
 from inlade.errors import FeedError, InladeError
 from inlade.formats.sheets.cells import MAX_CELLS, Fault, Merge, Sheet, check_extent, padded, padding_styles
 from inlade.formats.sheets.parts import SheetScan, scan_sheet
-from inlade.model.extras import needing
+from inlade.model.extras import requires_extra
 
-with needing("excel", "Reading a workbook"):
+with requires_extra("excel", "Reading a workbook"):
     import fastexcel
     from olefile import OleFileIO
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum

@@ -20,7 +20,7 @@ from inlade.formats.registry import HeaderTest
 from inlade.formats.sheets.cells import EXACT_DIGITS, TEXT_OF, Merge, Number, Padded, Sheet
 from inlade.messages import advice
 from inlade.model import arrays
-from inlade.model.feeds import LOOKS_GROUPED, Feed, Held, Layout, ReadOptions, SkippedRow
+from inlade.model.feeds import LOOKS_GROUPED, CellTypes, Feed, Layout, ReadOptions, SkippedRow
 
 Row = tuple[int, list[Any]]
 Rows = Mapping[int, Sequence[str]]  # the first non-blank rows, by number, all of one length
@@ -30,11 +30,11 @@ Chunk = dict[int, pa.Array]  # some rows' cells, by column
 _LONG = re.compile(rf"\s*-?[1-9][0-9]{{{EXACT_DIGITS},}}\s*")
 _SAMPLE_ROWS = 100
 _CHUNK_CELLS = 2**17
-_NUMERIC = Held.NUMBER | Held.FLOAT
-_FLAGS: dict[type, Held] = {
-    str: Held.TEXT,
-    bool: Held.BOOLEAN,
-    Padded: _NUMERIC | Held.PADDED,
+_NUMERIC = CellTypes.NUMBER | CellTypes.FLOAT
+_FLAGS: dict[type, CellTypes] = {
+    str: CellTypes.TEXT,
+    bool: CellTypes.BOOLEAN,
+    Padded: _NUMERIC | CellTypes.PADDED,
     **dict.fromkeys((Number, float, int), _NUMERIC),
 }
 
@@ -73,7 +73,9 @@ class Grid:
             header = _named_header(self._texts, options.column_names, self._header_row, self._name)
         else:
             header = _find_header(self._texts, self._sheet.merges, self._header_row, self._knows, self._name)
-        held: dict[int, Held] = {at: Held(0) for at, cell in enumerate(header.cells) if cell.strip()}
+        held: dict[int, CellTypes] = {
+            at: CellTypes(0) for at, cell in enumerate(header.cells) if cell.strip()
+        }
         check_width(len(held), self._name)
         chunks: list[tuple[pa.Array, Chunk]] = []
         rows, long_numbers = self._records(header, options.keep_totals), _LongNumbers()
@@ -81,7 +83,7 @@ class Grid:
             columns = {}
             for at, cells in enumerate(zip_longest(*(cells for _, cells in chunk), fillvalue="")):
                 if cells.count("") < len(cells):
-                    held[at] = held.get(at, Held(0)) | _held_flags(cells)
+                    held[at] = held.get(at, CellTypes(0)) | _held_flags(cells)
                     columns[at] = arrays.strings(texts := _texts(cells))
                     long_numbers.note(columns, at, cells, texts)
             check_width(len(held), self._name)
@@ -146,7 +148,7 @@ class _LongNumbers:
         if len(numbers) < len(rows):
             self._columns_with_text.add(column)
 
-    def mark(self, held: dict[int, Held]) -> None:
+    def mark(self, held: dict[int, CellTypes]) -> None:
         """Flag their column or, if it also has such text, write them with an exponent and every digit."""
         for chunk, column, rows in self._numbers:
             if column in self._columns_with_text:
@@ -155,7 +157,7 @@ class _LongNumbers:
                     texts[row] = f"{Decimal(texts[row]):e}"
                 chunk[column] = arrays.strings(texts)
             else:
-                held[column] |= Held.LONG
+                held[column] |= CellTypes.LONG
 
 
 def _find_header(rows: Rows, merges: Merges, stated: int | None, knows: HeaderTest, name: str) -> _Header:
@@ -265,12 +267,12 @@ def _texts(cells: Any) -> list[str]:
     return [cell if type(cell) is str else TEXT_OF[type(cell)](cell) for cell in cells]
 
 
-def _held_flags(cells: tuple[Any, ...]) -> Held:
-    held = Held(0)
+def _held_flags(cells: tuple[Any, ...]) -> CellTypes:
+    held = CellTypes(0)
     for kind in {type(cell) for cell in cells if cell != ""}:
-        held |= _FLAGS.get(kind, Held(0))
-    if Held.TEXT in held and any(
+        held |= _FLAGS.get(kind, CellTypes(0))
+    if CellTypes.TEXT in held and any(
         type(cell) is str and "." in cell and LOOKS_GROUPED.match(cell) for cell in cells
     ):
-        held |= Held.GROUPED
+        held |= CellTypes.GROUPED
     return held

@@ -8,7 +8,7 @@ from xml.parsers import expat
 from inlade.errors import FeedError
 from inlade.formats.batches import MAX_ROW_BYTES
 from inlade.formats.records import MAX_DEPTH
-from inlade.formats.text import Text
+from inlade.formats.text import TextReader
 from inlade.messages import advice
 
 _CHUNK_BYTES = 2**16
@@ -97,5 +97,5 @@ def local_name(name: str) -> str:
 
 def _chunks(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[bytes]:
     if encoding:
-        return (chunk.encode() for chunk in Text(stream, name, encoding).chunks())
+        return (chunk.encode() for chunk in TextReader(stream, name, encoding).chunks())
     return iter(lambda: stream.read(_CHUNK_BYTES), b"")

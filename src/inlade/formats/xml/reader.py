@@ -15,7 +15,7 @@ from inlade.formats.records import Fields, ListText, Records
 from inlade.formats.registry import HeaderTest, OpenFile
 from inlade.formats.xml.events import XmlEvents, local_name
 from inlade.messages import advice
-from inlade.model.feeds import SPLIT_MARK, Feed, Held, ReadOptions
+from inlade.model.feeds import SPLIT_MARK, CellTypes, Feed, ReadOptions
 
 # An element that repeats gives a list, with one place for each time that it occurs.
 Value: TypeAlias = "str | list[Value] | None"
@@ -207,7 +207,7 @@ class _Flattener:
         """Merge an attribute with the element of its name in other records, unless the mapping has both."""
         held = self._records.held
         for path in self._documents & held.keys():
-            self._records.note(path, Held.DOCUMENT.value)
+            self._records.note(path, CellTypes.DOCUMENT.value)
         for path in [path for path in held if "@" in path and path not in self._distinct]:
             if (element := path.replace("@", "")) in held and not self._is_known(path):
                 self._records.unite(path, element)
@@ -225,7 +225,7 @@ class _Flattener:
         for path, value in fields.items():
             if path not in self._filled:
                 is_filled = value is not None and (bool(value.strip()) or self._knows(path))
-                self._records.note(path, Held.TEXT.value if is_filled else 0)
+                self._records.note(path, CellTypes.TEXT.value if is_filled else 0)
                 if is_filled:
                     self._filled.add(path)
 

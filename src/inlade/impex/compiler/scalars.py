@@ -7,7 +7,7 @@ from inlade.errors import CastError
 from inlade.impex.errors import HeaderError, LineError
 from inlade.impex.parser.cells import CellError
 from inlade.impex.parser.syntax import Modifiers
-from inlade.impex.parser.values import check_date_pattern, moment_text, number_text
+from inlade.impex.parser.values import check_date_pattern, iso_text, number_text
 from inlade.impex.working_set.rows import Value
 from inlade.impex.working_set.tables import WorkingSet
 from inlade.mapping.artifacts import INVISIBLE
@@ -106,7 +106,7 @@ def _plain_reader(kind: Kind, modifiers: Modifiers, locale: str) -> Callable[[st
                 check_date_pattern(dates)
         except CellError as error:
             raise HeaderError(f"{error}.") from None
-        return lambda text: moment_text(text, dates, locale)
+        return lambda text: iso_text(text, dates, locale)
     if kind in _NUMBERS or (numbers and kind is Kind.TEXT):
         return lambda text: number_text(text, numbers, locale)
     return None

@@ -16,7 +16,7 @@ from inlade.impex.errors import LineError, UnresolvedError
 from inlade.impex.parser.syntax import IGNORE, Header, HeaderColumn, Mode, Row
 from inlade.impex.working_set.rows import Index, Record, Rows, Value, Values
 from inlade.impex.working_set.tables import WorkingSet
-from inlade.model.values import KEEP, shown
+from inlade.model.values import KEEP, display_value
 
 SKIP = object()  # what `<ignore>` is prepared as
 
@@ -287,7 +287,7 @@ class Statement:
         )
         if is_given and not self.rows.is_same(place, first, values[place]):
             reason = "the header has this attribute twice, and the cells differ"
-            raise LineError(reason, self.columns[at].label, shown(values[place]))
+            raise LineError(reason, self.columns[at].label, display_value(values[place]))
         if is_given:
             values[place] = first
 

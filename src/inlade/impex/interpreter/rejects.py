@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from inlade.errors import StorageError
-from inlade.formats.atomic_files import replacing
+from inlade.formats.atomic_files import atomic_write
 from inlade.formats.batches import COLUMN, REASON, feed_batch
 from inlade.formats.rejects.file import write_rejects
 from inlade.impex.compiler.references import Labels
@@ -68,7 +68,7 @@ def write_reasons(path: Path, rejected: Sequence[Rejected]) -> None:
 
 def write_impex(path: Path, rejected: Sequence[Rejected], labels: Labels) -> None:
     try:
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             for line in _impex_lines(rejected, labels):
                 file.write(f"{line}\n".encode(errors="backslashreplace"))
     except OSError as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from inlade.errors import FeedError, UsageError
-from inlade.formats.text import Text
+from inlade.formats.text import TextReader
 from inlade.impex.parser.headers import OPENING, read_header
 from inlade.impex.parser.lines import Lines, PlainRow, SplitRow, simple_cells
 from inlade.impex.parser.macros import NAME, Macros
@@ -21,19 +21,19 @@ from inlade.impex.parser.syntax import (
     Block,
     Header,
     ImpexFile,
+    ImpexReadOptions,
     Logged,
     Malformed,
     Modifiers,
     Need,
     Note,
-    Reading,
     Row,
     Unsupported,
     excerpt,
     short_name,
 )
 from inlade.messages import advice
-from inlade.model.urls import public
+from inlade.model.urls import without_secrets
 from inlade.sources.paths import find_files
 from inlade.sources.remote import Remote
 from inlade.sources.streams import check_unchanged, open_file
@@ -59,11 +59,11 @@ def find_impex(sources: Sequence[str], remote: Remote | None = None) -> list[str
         str(Path(glob.escape(source), "*.impex")) if source and Path(source).is_dir() else source
         for source in sources
     )
-    return find_files(list(map(public, patterns)), remote)
+    return find_files(list(map(without_secrets, patterns)), remote)
 
 
 def read_files(
-    paths: Sequence[str], reading: Reading, header: str | None = None, remote: Remote | None = None
+    paths: Sequence[str], reading: ImpexReadOptions, header: str | None = None, remote: Remote | None = None
 ) -> list[ImpexFile]:
     """With a stored `header`, the files hold plain CSV rows."""
     files = []
@@ -75,7 +75,7 @@ def read_files(
     return files
 
 
-def read_or_explain(path: str, reading: Reading, remote: Remote) -> ImpexFile:
+def read_for_check(path: str, reading: ImpexReadOptions, remote: Remote) -> ImpexFile:
     """Read a file for a check. If it is not text, that is returned as one of its errors."""
     try:
         return read_files([path], reading, remote=remote)[0]
@@ -84,12 +84,14 @@ def read_or_explain(path: str, reading: Reading, remote: Remote) -> ImpexFile:
         return ImpexFile(path, 0, (), (Note(int(match[1]), match[2]) if match else Note(1, str(error)),))
 
 
-def parse_stream(stream: BinaryIO, path: str, reading: Reading, header: str | None = None) -> ImpexFile:
+def parse_stream(
+    stream: BinaryIO, path: str, reading: ImpexReadOptions, header: str | None = None
+) -> ImpexFile:
     """Bytes that are invalid in the encoding raise `FeedError`, since no line after them can be trusted."""
-    return parse_text("".join(Text(stream, path, reading.encoding).chunks()), path, reading, header)
+    return parse_text("".join(TextReader(stream, path, reading.encoding).chunks()), path, reading, header)
 
 
-def parse_text(text: str, path: str, reading: Reading, header: str | None = None) -> ImpexFile:
+def parse_text(text: str, path: str, reading: ImpexReadOptions, header: str | None = None) -> ImpexFile:
     """With a stored `header`, the text holds plain CSV rows, and notes on the header have line 0."""
     parser = _Parser(path, reading, len(text))
     if header is None:
@@ -101,7 +103,7 @@ def parse_text(text: str, path: str, reading: Reading, header: str | None = None
 
 
 class _Parser:
-    def __init__(self, path: str, reading: Reading, size: int) -> None:
+    def __init__(self, path: str, reading: ImpexReadOptions, size: int) -> None:
         self._path = path
         self._locale = reading.locale
         self._macros = Macros(reading.properties, size, self._note_missing)
@@ -165,7 +167,7 @@ class _Parser:
                 for note in notes
             ]
 
-    def read_csv(self, text: str, reading: Reading) -> None:
+    def read_csv(self, text: str, reading: ImpexReadOptions) -> None:
         delimiter = reading.delimiter
         if len(delimiter) != 1 or delimiter in '"\r\n':
             raise UsageError(f"The delimiter {delimiter!r} must be one character, and no quote or line end.")

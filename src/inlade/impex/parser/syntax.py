@@ -130,7 +130,7 @@ class ImpexFile:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ImpexReadOptions:
     """The options that a file is read with."""
 
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)

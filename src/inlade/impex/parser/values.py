@@ -35,7 +35,7 @@ def number_text(cell: str, pattern: str | None, locale: str | None) -> str:
     raise CellError(f"not a number as the locale {locale} writes it, such as {example}{under}")
 
 
-def moment_text(cell: str, pattern: str | None, locale: str | None) -> str:
+def iso_text(cell: str, pattern: str | None, locale: str | None) -> str:
     """Return a date, a time or both in ISO 8601, with an offset only if the cell has one."""
     return date_format(pattern, locale or "en").read(cell) if pattern else read_iso(cell)
 

@@ -11,7 +11,7 @@ from inlade.impex.parser.cells import CellError, Change, element_of, elements, l
 from inlade.impex.parser.datetimes import Field as DateField
 from inlade.impex.parser.datetimes import pieces_of
 from inlade.impex.parser.syntax import IGNORE, Attribute
-from inlade.impex.parser.values import moment_text, number_text
+from inlade.impex.parser.values import iso_text, number_text
 from inlade.impex.scaffold.platform import is_plural, stems
 from inlade.impex.scaffold.survey import Items, Key, Leaves, Place, Use, key_of
 from inlade.model.tables import Kind
@@ -211,7 +211,7 @@ def _time_kinds(values: Sequence[Values]) -> Iterator[Kind]:
             continue
         for (cell,) in group.leaves:
             try:
-                text = moment_text(cell or "", None, None)
+                text = iso_text(cell or "", None, None)
             except CellError:
                 yield Kind.TEXT
                 return

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from inlade.impex.parser.cells import CellError, leaf_values
 from inlade.impex.parser.syntax import IGNORE, Attribute, Block, ImpexFile, Mode, blocks_of
-from inlade.impex.parser.values import moment_text
+from inlade.impex.parser.values import iso_text
 from inlade.impex.scaffold import platform
 from inlade.impex.scaffold.platform import better_spelt, singular, words
 
@@ -166,7 +166,7 @@ def key_of(parts: Sequence[Attribute], leaves: Leaves, locale: str) -> Key:
     for (steps, leaf), value in zip(_leaves(parts, ()), leaves, strict=True):
         if value and (pattern := leaf.modifiers.get("dateformat")):
             with suppress(CellError):
-                value = moment_text(value, pattern, locale)
+                value = iso_text(value, pattern, locale)
         if value:
             facts.append((steps, value))
     return tuple(facts)

@@ -6,13 +6,13 @@ from uuid import uuid4
 
 import pyarrow as pa
 
-from inlade.changes.constraints import past_sequence
+from inlade.changes.constraints import sequence_limit_reason
 from inlade.impex.errors import LineError
 from inlade.impex.working_set.rows import Index, Journal, Record, Rows, Value, Values, picker, text_table
 from inlade.loading.transaction import Transaction
 from inlade.mapping.snapshots import Snapshots, old
 from inlade.model.tables import Check, Table, TableName, UniqueKey
-from inlade.model.values import KEEP, MARKER, PENDING, shown
+from inlade.model.values import KEEP, MARKER, PENDING, display_value
 from inlade.targets.protocol import HANDLE, Target
 
 _Picked = tuple[Value, ...]
@@ -79,11 +79,11 @@ class Constraints:
         for place in self._fixed if old is not None else ():
             if old and old[place] != new[place]:
                 reason = "differs from the stored primary key, which is never updated"
-                raise LineError(reason, self._rows.columns[place].name, shown(new[place]))
+                raise LineError(reason, self._rows.columns[place].name, display_value(new[place]))
         for place, most in self._sequence_ends.items():
             value = new[place]
             if value and value.isdigit() and int(value) > most and (old is None or old[place] != value):
-                raise LineError(past_sequence(most), self._rows.columns[place].name, value)
+                raise LineError(sequence_limit_reason(most), self._rows.columns[place].name, value)
         for key, index in self._unique.items():
             claimed = index.pick(new)
             if old is not None and claimed == index.pick(old):
@@ -123,7 +123,7 @@ class Constraints:
 
 
 def _shown(values: _Picked) -> str:
-    return ", ".join(shown(value) or "" for value in values)
+    return ", ".join(display_value(value) or "" for value in values)
 
 
 class WorkingSet:

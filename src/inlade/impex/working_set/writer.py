@@ -14,12 +14,12 @@ import pyarrow as pa
 
 from inlade.changes.cascades import (
     WatchedCascade,
+    cascade_to_children,
+    cascade_to_inheritor,
     delete_cascades,
     hidden_cascades,
     require_whole_rows,
     sources_of,
-    to_children,
-    to_inheritor,
     update_cascades,
 )
 from inlade.changes.pending import Action
@@ -32,7 +32,7 @@ from inlade.model import arrays
 from inlade.model.feeds import LINE, ROW
 from inlade.model.tables import Column, ForeignKey, Kind
 from inlade.model.values import KEEP, MARKER
-from inlade.targets.collation import classes_of
+from inlade.targets.collation import equivalence_classes
 from inlade.targets.protocol import HANDLE, RowRefusedError
 
 # A deeper hierarchy is inserted without its references, which an update then sets.
@@ -306,12 +306,12 @@ def _guard_delete(working: WorkingSet, rows: Rows, records: Sequence[Record]) ->
     for inheritor in table.inheritors:
         prefix = bytes.fromhex(inheritor.handle_prefix)
         if any(handle and handle.startswith(prefix) for handle in handles):
-            raise RowRefusedError(to_inheritor(table, inheritor.name).reason)
+            raise RowRefusedError(cascade_to_inheritor(table, inheritor.name).reason)
     # The lines have checked for children, but another session may have added one since.
     for key in () if working.is_dry else delete_cascades(table):
         going = set(handles) if key.child == table.name else ()
         if _has_children(working, rows, key, [record.stored or () for record in records], going):
-            raise RowRefusedError(to_children(key, is_update=False).reason, collision=True)
+            raise RowRefusedError(cascade_to_children(key, is_update=False).reason, collision=True)
     return _watches(working, rows, None)
 
 
@@ -327,7 +327,7 @@ def _guard_update(
         ]
         changing = [values for values, *new in zip(stored, *sources, strict=True) if set(new) != {KEEP}]
         if _has_children(working, rows, key, changing, ()):
-            raise RowRefusedError(to_children(key, is_update=True).reason)
+            raise RowRefusedError(cascade_to_children(key, is_update=True).reason)
     return _watches(working, rows, list(new_values))
 
 
@@ -369,6 +369,6 @@ def _has_children(
 def _keys(working: WorkingSet, column: Column, values: Sequence[Value]) -> Sequence[object]:
     if is_decided_by_server(column, column.equality):
         texts = arrays.strings(values)
-        return list(classes_of(working.target, column, column.equality, texts).to_pylist())
+        return list(equivalence_classes(working.target, column, column.equality, texts).to_pylist())
     normalize = key_normalizer(column.type, column.equality)
     return [normalize(value) if normalize and value is not None else value for value in values]

@@ -182,7 +182,7 @@ def _after_load(baseline: Baseline | None, load: NewLoad) -> Baseline | None:
     )
 
 
-def overdue(baseline: Baseline, mapping: str) -> list[str]:
+def reload_warnings(baseline: Baseline, mapping: str) -> list[str]:
     """Return warnings if rows that an incremental import loaded earlier differ from what it loads now."""
     notes = []
     if baseline.mapping != mapping:

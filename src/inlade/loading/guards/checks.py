@@ -14,9 +14,9 @@ from inlade.loading.guards.baseline import (
     file_fingerprint,
     is_repeat,
     next_baseline,
-    overdue,
+    reload_warnings,
 )
-from inlade.loading.guards.rules import enforce, judge, tripped
+from inlade.loading.guards.rules import enforce, find_trips, record_trips
 from inlade.loading.later_versions import replacing_key
 from inlade.loading.tally import Tally
 from inlade.mapping.binding import Binding
@@ -167,7 +167,7 @@ class Guards:
             left = self._load.stored + sum(_GROWTH[part.action] * part.rows for part in parts) - to_delete
         updated = next_baseline(baseline, replace(self._load, run=run, left=left))
         if updated and self._watches_size:
-            self._tally.warn(*overdue(updated, self._load.mapping))
+            self._tally.warn(*reload_warnings(updated, self._load.mapping))
         return updated
 
     @property
@@ -213,7 +213,7 @@ class Guards:
 
     def _check(self, load: NewLoad) -> None:
         self._load = load
-        trips, settings = tripped(self._baseline, load), self._settings
-        judge(self._tally, trips, self._definition.guards_off, settings.accepted, self._files_digest)
+        trips, settings = find_trips(self._baseline, load), self._settings
+        record_trips(self._tally, trips, self._definition.guards_off, settings.accepted, self._files_digest)
         if not settings.goes_on:
             enforce(self._tally)

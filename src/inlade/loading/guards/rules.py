@@ -11,7 +11,7 @@ from inlade.loading.tally import Tally
 from inlade.mapping.names import loose
 from inlade.model.definitions import Mode
 from inlade.model.file_names import newest_of_each_series, stamp_of
-from inlade.model.guards import Guard, Trip, holding, message_of
+from inlade.model.guards import Guard, Trip, describe_trips, unaccepted
 
 FEW = 10  # rows or values; no guard that counts trips on so few
 _MOST_NAMED = 5
@@ -22,7 +22,7 @@ _Verdict = tuple[str, str] | None  # the finding and the remedy
 _FIGURE = re.compile(r"(`[^`]*`)|[0-9][0-9,]*")  # a header, in backticks, keeps its digits
 
 
-def tripped(baseline: Baseline | None, load: NewLoad) -> list[Trip]:
+def find_trips(baseline: Baseline | None, load: NewLoad) -> list[Trip]:
     last = baseline or Baseline()
     return [Trip(guard, *verdict) for guard, rule in _RULES.items() if (verdict := rule(last, load))]
 
@@ -218,7 +218,7 @@ _RULES: dict[Guard, Callable[[Baseline, NewLoad], _Verdict]] = {
 }
 
 
-def judge(
+def record_trips(
     tally: Tally,
     trips: Sequence[Trip],
     off: Collection[Guard],
@@ -237,5 +237,5 @@ def judge(
 
 def enforce(tally: Tally) -> None:
     """Raise `GuardError` if the tally has a trip that was not accepted."""
-    if blocking := holding(tally.trips):
-        raise GuardError(message_of(tally.trips), blocking[0].guard)
+    if blocking := unaccepted(tally.trips):
+        raise GuardError(describe_trips(tally.trips), blocking[0].guard)

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake, Version
 from inlade.loading.concatenation import Piece, concatenated
-from inlade.loading.repeated_rows import reaching, unrepeated
+from inlade.loading.repeated_rows import unrepeated, versions_since
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import FILE
-from inlade.sources.sql.cursors import later
+from inlade.sources.sql.cursors import later_watermark
 
 
 def unapplied_rows(lake: Lake, version: Version, appends: bool, scratch: Lake) -> Piece:
@@ -31,7 +31,7 @@ def _last_rows(lake: Lake, version: Version, scratch: Lake) -> StagedVersion:
     return _with_columns(_narrowed(lake, version, is_last, scratch), merged.last_columns)
 
 
-def as_guards_see(version: Version, rows: StagedVersion) -> tuple[StagedVersion, tuple[str, ...]]:
+def rows_for_guards(version: Version, rows: StagedVersion) -> tuple[StagedVersion, tuple[str, ...]]:
     """Return a merged version's unapplied rows and their origin, without the columns that came late."""
     manifest = version.manifest
     assert manifest.merged is not None
@@ -68,7 +68,9 @@ def _overlapping(
     if coverage.files:
         files = set(version.manifest.origin)
         return [lake.rows_of(earlier) for earlier in chain if not files.isdisjoint(earlier.manifest.origin)]
-    is_covered = coverage.since is not None and coverage.since == later(coverage.since, previous.since)
+    is_covered = coverage.since is not None and coverage.since == later_watermark(
+        coverage.since, previous.since
+    )
     if is_covered and not (coverage.has_late_rows or coverage.is_range or previous.is_range):
         return [_last_rows(lake, chain[-1], scratch)]
-    return list(map(lake.rows_of, reaching(chain, coverage.since)))
+    return list(map(lake.rows_of, versions_since(chain, coverage.since)))

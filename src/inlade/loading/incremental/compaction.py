@@ -33,14 +33,14 @@ _FEW_ROWS = 100_000
 
 
 @dataclass(frozen=True)
-class Demands:
+class CompactionPolicy:
     """What all of a feed's imports allow compaction to drop. By default, every state of every row is kept."""
 
     key: tuple[str, ...] = ()  # a row takes the place of an earlier one that is equal in these columns
     prunes: bool = False  # a row that the list of keys lacks is of no use
 
 
-def compact(lake: Lake, name: str, limit: datetime, policy: Demands, folder: Path) -> list[Version]:
+def compact(lake: Lake, name: str, limit: datetime, policy: CompactionPolicy, folder: Path) -> list[Version]:
     """Merge some of the versions from before `limit`, and return those. `folder` is for working files."""
     chain = lake.chain(name)
     if not (chosen := _versions_to_merge(lake, chain, limit, policy)):
@@ -55,7 +55,9 @@ def compact(lake: Lake, name: str, limit: datetime, policy: Demands, folder: Pat
     return chosen
 
 
-def _versions_to_merge(lake: Lake, chain: list[Version], limit: datetime, policy: Demands) -> list[Version]:
+def _versions_to_merge(
+    lake: Lake, chain: list[Version], limit: datetime, policy: CompactionPolicy
+) -> list[Version]:
     """The version that the next extract continues from is not merged, as that is compared with it."""
     places = (place for place, version in enumerate(chain) if not version.manifest.coverage.is_range)
     current = max(places, default=0)
@@ -73,7 +75,7 @@ def _versions_to_merge(lake: Lake, chain: list[Version], limit: datetime, policy
     return []
 
 
-def _mergeable_series(versions: list[Version], policy: Demands) -> list[list[Version]]:
+def _mergeable_series(versions: list[Version], policy: CompactionPolicy) -> list[list[Version]]:
     """Group the versions into series of neighbours that can be merged."""
     series: list[list[Version]] = []
     last_kind = None
@@ -98,7 +100,7 @@ def _merge(
     lake: Lake,
     before: list[Version],
     versions: list[Version],
-    policy: Demands,
+    policy: CompactionPolicy,
     workspace: Workspace,
     scratch: Lake,
 ) -> None:

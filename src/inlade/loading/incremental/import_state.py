@@ -10,7 +10,7 @@ from inlade.loading.context import Database
 from inlade.loading.feeds import Delivery
 from inlade.loading.guards.baseline import Baseline
 from inlade.loading.incremental.positions import ImportState, StateRecord, state_of
-from inlade.loading.incremental.pruned_rows import PrunedRecord, PruningMemory
+from inlade.loading.incremental.pruned_rows import PrunedRecord, PrunedRowsTracker
 from inlade.loading.prepare import Prepared
 from inlade.loading.rejects.open_list import RejectList
 from inlade.loading.rejects.open_rejects import OpenRejects
@@ -82,14 +82,14 @@ class StateTracker:
             is_own_feed=is_own_feed,
         )
 
-    def pruning_memory(
+    def pruned_rows_tracker(
         self, workspace: Workspace, snapshots: Snapshots, transaction: Transaction, binding: Binding
-    ) -> PruningMemory | None:
+    ) -> PrunedRowsTracker | None:
         """Return None unless the import prunes by setting columns. The table must be locked."""
         if not self._prunes_softly:
             return None
         snapshots.target  # noqa: B018 - waits for a fetch in the background, which has the connection
-        return PruningMemory(
+        return PrunedRowsTracker(
             workspace, snapshots, self._store(transaction), binding, self.state(binding.table).pruned
         )
 
@@ -99,7 +99,7 @@ class StateTracker:
         table: Table,
         delivery: Delivery,
         open_rejects: OpenRejects | None,
-        memory: PruningMemory | None,
+        memory: PrunedRowsTracker | None,
         next_baseline: Callable[[Baseline | None], Baseline | None],
     ) -> ImportState:
         """Record the state after this load, and return it. The table must be locked."""
@@ -130,7 +130,7 @@ class StateTracker:
                 record.note_appender(transaction)
         return state
 
-    def note_pruning(self, transaction: Transaction, table: Table, memory: PruningMemory) -> None:
+    def note_pruning(self, transaction: Transaction, table: Table, memory: PrunedRowsTracker) -> None:
         """Record what the last phase of a run has pruned. The table must be locked."""
         current = self.state(table)
         self._store(transaction).keep(current.versions)

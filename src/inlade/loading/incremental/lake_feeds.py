@@ -13,7 +13,7 @@ from inlade.lake.versions import Lake, OnRows, Version
 from inlade.loading.concatenation import Piece, boundaries_of, concatenated
 from inlade.loading.context import RunContext
 from inlade.loading.feeds import Delivery, FeedSource, HeaderTest, OnBatch
-from inlade.loading.incremental.appends import as_guards_see, new_rows, unapplied_rows
+from inlade.loading.incremental.appends import new_rows, rows_for_guards, unapplied_rows
 from inlade.loading.rejects.open_list import RejectList
 from inlade.loading.repeated_rows import history_of, still_listed, unrepeated
 from inlade.loading.state_versions import Position, pin
@@ -154,7 +154,7 @@ class LakeFeed:
             workspace, versions, opened, retried, history if appends else None, keys, scratch
         )
         staged = [
-            as_guards_see(version, piece.version)
+            rows_for_guards(version, piece.version)
             if version.manifest.merged
             else (self.lake.rows_of(version), version.manifest.origin)
             for version, piece in zip(versions, opened, strict=True)

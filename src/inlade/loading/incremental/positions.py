@@ -13,7 +13,7 @@ from uuid import UUID, uuid5
 
 from inlade.changes.change_set import CHECKSUM, Origin, matches_checksum, origin_of, with_checksum
 from inlade.errors import DamagedFileError, StorageError
-from inlade.formats.atomic_files import replacing
+from inlade.formats.atomic_files import atomic_write
 from inlade.lake.run_files import RunFiles
 from inlade.lake.versions import Lake
 from inlade.loading.context import Database
@@ -58,7 +58,7 @@ class ImportState:
 
 
 @dataclass(frozen=True)
-class Move:
+class StateChange:
     """What a run did to an import's state, kept for its undo."""
 
     origin: Origin
@@ -69,7 +69,7 @@ class Move:
     appends: bool
 
     @classmethod
-    def all_in(cls, run_folder: Path) -> list["Move"]:
+    def all_in(cls, run_folder: Path) -> list["StateChange"]:
         with storage_errors():
             stored = [_read_move(path) for path in sorted(run_folder.glob(f"**/{_MOVES}/*.json"))]
         return [
@@ -106,7 +106,7 @@ class StateRecord:
         """Store a new state, and note the change for an undo. The table must be locked."""
         run, origin = transaction.run, transaction.marked(self._table)
         serial, before = self._latest()
-        move = Move(origin, self._name, self._table, ImportState.from_stored(before), state, appends)
+        move = StateChange(origin, self._name, self._table, ImportState.from_stored(before), state, appends)
         _save(run.folder / _MOVES / f"{run.serial('position'):06}.json", asdict(move))
         self._write(transaction, serial + 1, asdict(state))
 
@@ -180,7 +180,7 @@ def state_of(
     return next((state for state in states if state != ImportState()), ImportState())
 
 
-def take_back(transaction: Transaction, move: Move, lake: Lake, tally: Tally) -> None:
+def rewind_state(transaction: Transaction, move: StateChange, lake: Lake, tally: Tally) -> None:
     """Rewind the state, so that the next run applies again what is being undone."""
     record = StateRecord(
         transaction.run.run_files, transaction.database, move.name, move.table, move.origin.address
@@ -225,7 +225,7 @@ def _applied(state: ImportState) -> VersionName | None:
 
 
 def _with_reverted_rejects(
-    store: StateStore, position: Position, current: ImportState, move: Move
+    store: StateStore, position: Position, current: ImportState, move: StateChange
 ) -> Position:
     """Remove the rejects that the run listed, and reopen those that it settled. Later runs' changes stay."""
     latest, before, after = (
@@ -282,5 +282,5 @@ def _parsed(text: str | bytes, where: object) -> dict[str, Any]:
 
 
 def _save(path: Path, content: dict[str, Any]) -> None:
-    with storage_errors(), replacing(path) as file:
+    with storage_errors(), atomic_write(path) as file:
         file.write(json.dumps(with_checksum({"format": FORMAT, **content})).encode())

@@ -16,7 +16,7 @@ from inlade.changes.soft_delete import (
     soft_columns,
 )
 from inlade.loading.state_versions import StateStore, VersionName, feed_of
-from inlade.mapping.binding import Binding, Record
+from inlade.mapping.binding import Binding, PruneRecord
 from inlade.mapping.partial_keys import PRUNED, identity_sql
 from inlade.mapping.snapshots import Snapshots, parquet_sql
 from inlade.mapping.workspace import Workspace
@@ -39,7 +39,7 @@ class PrunedRecord:
         return cls(base, changes, stored["rows"], stored["digest"])
 
 
-class PruningMemory:
+class PrunedRowsTracker:
     """The record during one transaction.
 
     `changes.soft_delete` notes in the workspace what happens to rows.
@@ -62,14 +62,14 @@ class PruningMemory:
         self._store = store
         self._binding = binding
         self._record = record if record and _open(workspace, store, record) else None
-        self.status = Record.KNOWN
+        self.status = PruneRecord.KNOWN
         for name in (NEWLY_PRUNED, NO_LONGER_PRUNED, NOT_RESTORED):
             workspace.run(f"create table {name} (id varchar)")
         if self._record is None:
             self._find_marked()
             if record and record.digest != _digest(workspace, "marked"):
-                self.status = Record.LOST
-            workspace.view(PRUNED, f"from marked where {self.status is Record.KNOWN}")
+                self.status = PruneRecord.LOST
+            workspace.view(PRUNED, f"from marked where {self.status is PruneRecord.KNOWN}")
 
     def save(self) -> PrunedRecord:
         workspace, record = self._workspace, self._record

@@ -30,7 +30,7 @@ from inlade.loading.transforms.row_hooks import BatchFile, TransformedRows, read
 from inlade.mapping.casts import as_text
 from inlade.mapping.expressions import Expression, referenced_columns
 from inlade.mapping.headers import find_header
-from inlade.mapping.mapper import Casting, MappedBatch, Mapper, cleaned
+from inlade.mapping.mapper import CastPlan, MappedBatch, Mapper, clean_cells
 from inlade.mapping.names import matches
 from inlade.mapping.workspace import storage_errors
 from inlade.model.definitions import ImportDefinition
@@ -105,7 +105,7 @@ class Partitioner:
         return pa.array(keys, pa.string())
 
     def _cells(self, batch: pa.RecordBatch, names: Sequence[str]) -> dict[str, pa.Array]:
-        return {name: cleaned(batch[name], self.layout, self._definition.read)[0] for name in names}
+        return {name: clean_cells(batch[name], self.layout, self._definition.read)[0] for name in names}
 
     def _header(self, name: str) -> str:
         """Find a key's header. The key may also name the table column that the header is mapped to."""
@@ -116,7 +116,7 @@ class Partitioner:
         return find_header(name, self.layout)
 
 
-class Sharing:
+class ImportSets:
     """Runs one step on the import sets: the hooks or, if there are none, the casts. Use it only once."""
 
     def __init__(
@@ -137,7 +137,7 @@ class Sharing:
         self._connection = connection
         self._on_change = on_change
         self._partitioner: Partitioner | None = None
-        self._casting: Casting | None = None
+        self._casting: CastPlan | None = None
         self._files: dict[int, BatchFile] = {}
         self._row_count = 0
         self._reported: tuple[SetResult, ...] = ()
@@ -178,7 +178,7 @@ class Sharing:
         if results != self._reported:
             self._on_change(results)
 
-    def _begin(self, layout: Layout, casting: Casting | None = None) -> None:
+    def _begin(self, layout: Layout, casting: CastPlan | None = None) -> None:
         count = self._rule.count or min(self._pool.slots, self._rule.most)
         self._partitioner = Partitioner(self._definition, layout, count)
         self._casting = casting

@@ -15,8 +15,14 @@ from inlade.formats.batches import BATCH_BYTES
 from inlade.loading.context import RunContext
 from inlade.loading.hooks import context_for
 from inlade.loading.tally import Tally
-from inlade.loading.transforms.row_hooks import BatchFile, Pieces, Transformer, read_batches, transform_into
-from inlade.mapping.mapper import Casting, Mapper
+from inlade.loading.transforms.row_hooks import (
+    BatchFile,
+    HookOutput,
+    Transformer,
+    read_batches,
+    transform_into,
+)
+from inlade.mapping.mapper import CastPlan, Mapper
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import Layout
 from inlade.model.results import SetResult, Status
@@ -35,17 +41,17 @@ class SetTask:
     rows: int
     file: str  # named by its content, so that a set that is done need not be done again
     layout: Layout
-    casting: Casting | None = None
+    casting: CastPlan | None = None
 
 
 @dataclass(frozen=True)
 class SetOutput:
     folder: str
-    pieces: Pieces | None = None
+    pieces: HookOutput | None = None
     skipped: int = 0
 
 
-def work_on(
+def process_set(
     task: SetTask,
     definition: ImportDefinition,
     run: RunContext,
@@ -144,7 +150,7 @@ class ThreadPool:
         output, error = None, None
         try:
             source, folder = self.folder / task.file, self.folder / str(place)
-            output = work_on(task, self._definition, self._run, source, folder, stop_if_closed)
+            output = process_set(task, self._definition, self._run, source, folder, stop_if_closed)
         except BaseException as raised:
             error = raised
         status = Status.FAILED if error else Status.SUCCEEDED

@@ -18,7 +18,7 @@ from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import FILE, ORIGIN_COLUMNS, ROW, Feed
 
 
-class State(StrEnum):
+class RejectState(StrEnum):
     OPEN = "open"
     WAITING = "waiting"  # open, and tried again in each run, as its parent may yet arrive
     SETTLED = "settled"  # kept only so that it is known if the source gives the same row again
@@ -37,7 +37,7 @@ _NOTES = pa.schema(
         ROW: pa.int64(),
     }
 )
-IS_OPEN = f"state <> '{State.SETTLED}'"
+IS_OPEN = f"state <> '{RejectState.SETTLED}'"
 NOTE_ID, NOTE_STATE = "_inlade_id", "_inlade_state"
 
 
@@ -62,7 +62,7 @@ class RejectList:
         return cls.of(lake, version) if version else None
 
     def awaiting_parent(self) -> Piece:
-        flags = [pc.equal(notes["state"], State.WAITING.value) for notes in self.all_notes()]
+        flags = [pc.equal(notes["state"], RejectState.WAITING.value) for notes in self.all_notes()]
         return Piece(self.rows, pa.concat_arrays(flags))
 
     def all_notes(self) -> Iterator[pa.RecordBatch]:
@@ -70,13 +70,16 @@ class RejectList:
             yield from self.notes.batches(_NOTES.names)
             return
         # A version that a position of format 1 names has no notes, and only rows that wait.
-        note = {"state": State.WAITING.value, "reason": "it lacks a parent", "keys": []}
+        note = {"state": RejectState.WAITING.value, "reason": "it lacks a parent", "keys": []}
         for batch in self.rows.batches([]):
             notes = [note | {"id": f"0-{row + 1}", ROW: row} for row in batch[ROW].to_pylist()]
             yield pa.RecordBatch.from_pylist(notes, _NOTES)
 
     def open_notes(self) -> Iterator[pa.RecordBatch]:
-        return (notes.filter(pc.not_equal(notes["state"], State.SETTLED.value)) for notes in self.all_notes())
+        return (
+            notes.filter(pc.not_equal(notes["state"], RejectState.SETTLED.value))
+            for notes in self.all_notes()
+        )
 
     def open_ids(self) -> list[str]:
         return [reject_id for notes in self.open_notes() for reject_id in notes["id"].to_pylist()]
@@ -144,7 +147,7 @@ def reverted_list(
             with reopened as (
                 from earlier where {IS_OPEN} and id not in (select id from later where {IS_OPEN})
             )
-            select * replace ('{State.OPEN}' as state), 0 as source from reopened
+            select * replace ('{RejectState.OPEN}' as state), 0 as source from reopened
             union all
             select *, 1 from latest
             where id not in (select id from reopened)

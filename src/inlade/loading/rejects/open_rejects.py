@@ -11,7 +11,7 @@ from inlade.loading.later_versions import is_not_older, key_text, leaves_gaps, n
 from inlade.loading.rejects.open_list import (
     IS_OPEN,
     RejectList,
-    State,
+    RejectState,
     load_notes,
     rows_selected_by,
     save_list,
@@ -140,7 +140,7 @@ class OpenRejects:
             f"""
             select record, arg_min_null(label, {ROW}) as label,
                    arg_min(reason, {ROW}) as reason,
-                   bool_or({ROW} in ({self._rejects.rows_whose_reason(_LACKS_PARENT)})) as waits
+                   bool_or({ROW} in ({self._rejects.rows_with_reason(_LACKS_PARENT)})) as waits
             from ({rejects}) join records using ({ROW}) group by record
             """,
         )
@@ -148,7 +148,9 @@ class OpenRejects:
         _describe(workspace, "described", batches, self._rows.layout.columns)
         # An append may well be sent two equal rows, so only those that it tries again are known.
         is_same = (
-            f"state = '{State.WAITING}' and record < {self._delivery.retried}" if self._appends else "true"
+            f"state = '{RejectState.WAITING}' and record < {self._delivery.retried}"
+            if self._appends
+            else "true"
         )
         workspace.create(
             "rejected",
@@ -209,7 +211,7 @@ class OpenRejects:
             "noted_rejects",
             f"""
             select rejected.*, coalesce(keys, []) as keys, newer,
-                   case when waits then '{State.WAITING}' else '{State.OPEN}' end as state
+                   case when waits then '{RejectState.WAITING}' else '{RejectState.OPEN}' end as state
             from rejected left join (
                 select record, list_sort(list(distinct key)) as keys, max(newer) as newer
                 from later where is_rejected group by record
@@ -217,7 +219,7 @@ class OpenRejects:
             """,
         )
         # A waiting row that is not rejected again has loaded, or has been overtaken.
-        stays = f"listed.state <> '{State.WAITING}'"
+        stays = f"listed.state <> '{RejectState.WAITING}'"
         if self._listed and delivery.drops_rejects:
             files = (
                 batch.set_column(0, FILE, cell_texts(batch[FILE]))
@@ -312,14 +314,14 @@ class OpenRejects:
         """A waiting row with no key might overwrite, or repeat, a row of the file that was given."""
         return int(
             self._workspace.value(f"""
-            update notes set state = '{State.OPEN}'
-            where state = '{State.WAITING}' and not contains(keys::varchar, 'import ')
+            update notes set state = '{RejectState.OPEN}'
+            where state = '{RejectState.WAITING}' and not contains(keys::varchar, 'import ')
         """)
         )
 
     def _close(self, ids: str) -> None:
         closed = f"id in (select id from {ids})"
-        self._workspace.run(f"update notes set state = '{State.SETTLED}' where {closed}")
+        self._workspace.run(f"update notes set state = '{RejectState.SETTLED}' where {closed}")
         if self._is_own_feed:  # the source has moved on from these
             self._workspace.run(f"delete from notes where {closed} and not is_read")
 

@@ -25,7 +25,7 @@ from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import Workspace
 from inlade.messages import advice
 from inlade.model.conventions import Convention, note_of, parse_note, stated_conventions, with_conventions
-from inlade.model.feeds import CELLS, FILE, LINE, ROW, SENT_AS, Held, Layout, ReadOptions, SkippedRow
+from inlade.model.feeds import CELLS, FILE, LINE, ROW, SENT_AS, CellTypes, Layout, ReadOptions, SkippedRow
 from inlade.model.hooks import RejectedRow
 from inlade.model.results import RejectReason
 from inlade.model.tables import Kind
@@ -67,7 +67,7 @@ def as_first_sent(rejects: Rejects, rows: StagedVersion) -> Iterator[pa.RecordBa
         yield batch
 
 
-def each_reject(rejects: Rejects, rows: StagedVersion) -> Iterator[RejectedRow]:
+def rejects_for_hook(rejects: Rejects, rows: StagedVersion) -> Iterator[RejectedRow]:
     for batch in rejected_rows(rejects, rows):
         for row in batch.to_pylist():
             cells = {name: row[name] for name in rows.layout.columns}
@@ -236,10 +236,10 @@ def _with_commas(
     for column, spelling in spellings.items():
         if column not in layout.columns:  # a hook has made it
             continue
-        held = layout.held_in(column)
+        held = layout.cell_types(column)
         if spelling.typed or not is_text(batch[column].type):
-            held = Held.NUMBER
-        if Held.NUMBER in held:
+            held = CellTypes.NUMBER
+        if CellTypes.NUMBER in held:
             cells = cell_texts(batch[column])
             cells = pc.if_else(are_numbers(cells, held), pc.replace_substring(cells, ".", ","), cells)
             batch = batch.set_column(batch.schema.get_field_index(column), column, cells)

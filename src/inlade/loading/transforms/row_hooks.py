@@ -16,7 +16,7 @@ from inlade.formats.batches import COLUMN, printable
 from inlade.formats.dicts import column_of, plain_value
 from inlade.lake.staged import StagedVersion
 from inlade.loading.hooks import Hook, failure, with_context
-from inlade.mapping.mapper import NO_VALUE, SKIPPED, cleaned, error_cells, is_text
+from inlade.mapping.mapper import NO_VALUE, SKIPPED, clean_cells, error_cells, is_text
 from inlade.mapping.workspace import storage_errors
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import ABSENT, FAULT, FILE, LINE, ROW, Layout
@@ -86,7 +86,8 @@ class Transformer:
     def transform(self, sent: pa.RecordBatch) -> _TransformedBatch:
         count, hooks = len(sent), self._definition.hooks
         cells = {
-            name: cleaned(sent[name], self._layout, self._definition.read)[0] for name in self._layout.columns
+            name: clean_cells(sent[name], self._layout, self._definition.read)[0]
+            for name in self._layout.columns
         }
         faulty = sent[FAULT].is_valid()
         skipped = sent[SKIPPED] if SKIPPED in sent.column_names else pc.if_else(faulty, None, False)
@@ -249,7 +250,7 @@ class _OutputFile:
 
 
 @dataclass(frozen=True)
-class Pieces:
+class HookOutput:
     """The output of the hooks for some of a feed's rows, as files in one folder."""
 
     files: tuple[_OutputFile, ...]
@@ -259,7 +260,7 @@ class Pieces:
 
 def transform_into(
     batches: Iterable[pa.RecordBatch], transformer: Transformer, folder: Path, on_rows: Callable[[int], None]
-) -> Pieces:
+) -> HookOutput:
     files: list[_OutputFile] = []
     dropped, altered = 0, set()
     for batch in batches:
@@ -274,13 +275,13 @@ def transform_into(
             with BatchFile(folder / files[-1].file) as file:
                 file.write(piece)
         on_rows(len(batch))
-    return Pieces(tuple(files), dropped, tuple(sorted(altered)))
+    return HookOutput(tuple(files), dropped, tuple(sorted(altered)))
 
 
 class TransformedRows:
     """A whole feed as its hooks left it. Columns and types do not depend on how it was partitioned."""
 
-    def __init__(self, sent: StagedVersion, shares: Sequence[tuple[Path, Pieces]]) -> None:
+    def __init__(self, sent: StagedVersion, shares: Sequence[tuple[Path, HookOutput]]) -> None:
         pieces = [(piece, folder / piece.file) for folder, share in shares for piece in share.files]
         pieces.sort(key=lambda pair: pair[0].first_row)
         self.rows = sent.rows

@@ -14,12 +14,12 @@ from inlade.lake.versions import Lake
 from inlade.mapping.casts.array_literals import Elements, split_array
 from inlade.mapping.casts.arrow_text import as_text, is_list, unwrapped
 from inlade.mapping.casts.json_text import Node, read_json, write_json
-from inlade.mapping.mapper import SKIPPED, cleaned, lacking
+from inlade.mapping.mapper import SKIPPED, clean_cells, lacks_field
 from inlade.mapping.names import find
 from inlade.model import feeds
 from inlade.model.arrays import integers, strings
 from inlade.model.definitions import Split
-from inlade.model.feeds import ABSENT, FAULT, ROW, Feed, Held, Layout, ReadOptions
+from inlade.model.feeds import ABSENT, FAULT, ROW, CellTypes, Feed, Layout, ReadOptions
 from inlade.model.tables import Kind
 
 OWNER = "_inlade_owner"  # int64: the ROW that an element came from
@@ -37,12 +37,14 @@ def split_rows(sent: StagedVersion, split: Split, read: ReadOptions, lake: Lake)
     def batches() -> Iterator[pa.RecordBatch]:
         nonlocal count
         for batch in sent.batches():
-            owners, elements = _elements(cleaned(batch[name], sent.layout, read)[0], split, name, openings)
+            owners, elements = _elements(
+                clean_cells(batch[name], sent.layout, read)[0], split, name, openings
+            )
             for start in range(0, max(1, len(owners)), _BATCH_ROWS):
                 rows = batch.take(owners[start : start + _BATCH_ROWS])
                 cells = elements[start : start + _BATCH_ROWS]
                 # Null says that nothing is known of the list: the record is broken, or lacks the field.
-                unknown = pc.or_(rows[FAULT].is_valid(), lacking(rows[ABSENT], name))
+                unknown = pc.or_(rows[FAULT].is_valid(), lacks_field(rows[ABSENT], name))
                 skipped = pc.if_else(unknown, None, cells.is_null())
                 count += len(rows)
                 described = pa.RecordBatch.from_arrays(rows.columns[:-1], schema=sent.schema)
@@ -54,9 +56,9 @@ def split_rows(sent: StagedVersion, split: Split, read: ReadOptions, lake: Lake)
 
 def _of_elements(layout: Layout, name: str) -> Layout:
     """The elements of JSON lists may be numbers or text."""
-    if layout.textual or Held.DOCUMENT not in layout.held_in(name):
+    if layout.textual or CellTypes.DOCUMENT not in layout.cell_types(name):
         return layout
-    anything = (Held.TEXT | Held.GROUPED | Held.NUMBER | Held.BOOLEAN).value
+    anything = (CellTypes.TEXT | CellTypes.GROUPED | CellTypes.NUMBER | CellTypes.BOOLEAN).value
     return replace(
         layout, held=tuple((column, anything if column == name else held) for column, held in layout.held)
     )

@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.changes.cascades import Cascade, WatchedCascade
-from inlade.changes.change_set import Recorder, Subject
+from inlade.changes.change_set import ChangeSetWriter, Subject
 from inlade.changes.pending import ACTION, Action, PendingChanges, WriteOrder, new
 from inlade.errors import GuardError
 from inlade.loading.transaction import Transaction
 from inlade.loading.write.chunks import CYCLE, by_action, chunks, halves, has_cycles, one_ahead
 from inlade.loading.write.pending_ids import PendingIds
 from inlade.loading.write.writers import Batch, Writer, Written, repeated, write_or_halve, writer_for
-from inlade.mapping.constants import time_text
+from inlade.mapping.constants import now_text
 from inlade.mapping.snapshots import old
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import LINE, ROW
@@ -56,7 +56,7 @@ def _refuse_row(cascade: Cascade) -> None:
 
 
 @dataclass(frozen=True)
-class Applying:
+class ApplyOptions:
     subject: Subject
     most_refusals: int
     order: WriteOrder | None = None
@@ -71,7 +71,7 @@ class Applying:
 
 
 def apply(
-    workspace: Workspace, transaction: Transaction, changes: PendingChanges, options: Applying
+    workspace: Workspace, transaction: Transaction, changes: PendingChanges, options: ApplyOptions
 ) -> Applied:
     counted = workspace.run(f"select {ACTION}, count(*) from {changes.name} group by all")
     counts = {Action(action): count for action, count in counted}
@@ -116,14 +116,14 @@ class _RowsMovedError(Exception):
 
 
 class _Applier:
-    def __init__(self, changes: PendingChanges, options: Applying, dry_run: bool) -> None:
+    def __init__(self, changes: PendingChanges, options: ApplyOptions, dry_run: bool) -> None:
         self._changes = changes
         self._dry_run = dry_run
         self._options = options
         self._pending_ids = options.pending_ids or PendingIds(changes.table)
         touch = options.subject.touch_column
         self._stamps = (
-            {touch: time_text(changes.table.column(touch), options.subject.timezone)} if touch else {}
+            {touch: now_text(changes.table.column(touch), options.subject.timezone)} if touch else {}
         )
         self._unwritten: set[int] = set()
         self._refused_by_database = 0
@@ -194,7 +194,7 @@ class _Applier:
         self,
         chunk: pa.Table,
         writer: Writer,
-        recorder: Recorder,
+        recorder: ChangeSetWriter,
         frees_moved_rows: bool,
         is_again: bool = False,
     ) -> None:
@@ -247,7 +247,7 @@ class _Applier:
             watches=self._options.watches,
         )
 
-    def _record(self, chunk: pa.Table, results: list[Written], recorder: Recorder) -> None:
+    def _record(self, chunk: pa.Table, results: list[Written], recorder: ChangeSetWriter) -> None:
         for written in results:
             if written.cascade:
                 recorder.subject = recorder.subject.cascading(True)

@@ -7,7 +7,7 @@ import pyarrow as pa
 from inlade.errors import UsageError
 from inlade.mapping.expressions import Expression
 from inlade.mapping.inference import infer_kinds, kinds_of
-from inlade.mapping.mapper import Rows, cleaned
+from inlade.mapping.mapper import Rows, clean_cells
 from inlade.mapping.names import find, listed, loose, matches
 from inlade.mapping.workspace import Workspace
 from inlade.messages import advice, joined
@@ -100,7 +100,7 @@ def _first_column_as_key(
 ) -> str:
     for name, header in list(sources.items())[:1]:
         sound = (batch.filter(batch[FAULT].is_null()) for batch in rows.batches([header, FAULT]))
-        cells = (cleaned(batch[header], rows.layout, definition.read)[0] for batch in sound)
+        cells = (clean_cells(batch[header], rows.layout, definition.read)[0] for batch in sound)
         workspace.load("first_column", (pa.table({"cell": column}) for column in cells))
         if workspace.value("select count(distinct cell) = count(*) from first_column"):
             return name

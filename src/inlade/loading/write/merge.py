@@ -11,9 +11,9 @@ from inlade.changes.planner import PENDING_IDS, Plan, Planner
 from inlade.changes.referenced_rows import could_cascade
 from inlade.changes.soft_delete import note_updated
 from inlade.loading.attempt import Attempt
-from inlade.loading.write.apply import Applied, Applying, Refusal, apply
+from inlade.loading.write.apply import Applied, ApplyOptions, Refusal, apply
 from inlade.loading.write.missing_parents import ParentCreator, pending_ids_for
-from inlade.loading.write.retries import Rounds, reject_refusals
+from inlade.loading.write.retries import RetryRounds, reject_refusals
 from inlade.mapping.mapped import MAPPED
 from inlade.model.definitions import Mode
 from inlade.model.feeds import ROW
@@ -41,7 +41,7 @@ class Merger:
         """`guard` is called whenever more rejects are known, and may stop the import."""
         tally, run = self._tally, self._transaction.run
         definition = self._binding.definition
-        rounds, rows = Rounds(definition.max_refusals), MAPPED
+        rounds, rows = RetryRounds(definition.max_refusals), MAPPED
         # A child that came between the check and the delete would go unnoticed.
         must_lock = definition.mode is Mode.DELETE and could_cascade(self._binding.table)
         while True:
@@ -71,7 +71,7 @@ class Merger:
                 f"{count:,} row{'s' * (count != 1)} of {table} {verb} created for unknown look-up values."
             )
 
-    def _apply(self, plan: Plan, rounds: Rounds, writers: int) -> Applied:
+    def _apply(self, plan: Plan, rounds: RetryRounds, writers: int) -> Applied:
         workspace, binding, changes = self._workspace, self._binding, plan.changes
         for cascade in plan.reach.cascades:
             self._guard_cascade(cascade)
@@ -89,7 +89,7 @@ class Merger:
         if writers > 1 and (obstacle := self._obstacle_to_writers(plan, order)):
             self._tally.warn(f"One writer was used, as {obstacle}.")
             writers = 1
-        options = Applying(
+        options = ApplyOptions(
             subject=self._subject.cascading(bool(plan.reach.cascades)),
             most_refusals=rounds.refusals_left,
             order=order,

@@ -9,9 +9,9 @@ from inlade.changes.constraints import Constraints
 from inlade.changes.pending import ACTION, Action, PendingChanges, new
 from inlade.changes.planner import Plan
 from inlade.loading.attempt import Attempt
-from inlade.loading.write.apply import Applying, apply
+from inlade.loading.write.apply import ApplyOptions, apply
 from inlade.loading.write.pending_ids import PendingIds
-from inlade.mapping.binding import Drawn, Lookup, Value
+from inlade.mapping.binding import Lookup, SequenceValue, Value
 from inlade.mapping.lookups import PARENT_TO_CREATE
 from inlade.mapping.mapper import LIVE
 from inlade.mapping.workspace import literal
@@ -25,7 +25,9 @@ def pending_ids_for(table: Table, values: dict[str, Value]) -> PendingIds:
     return PendingIds(
         table,
         references={name: value.returns.name for name, value in values.items() if isinstance(value, Lookup)},
-        sequences={name: value.sequence for name, value in values.items() if isinstance(value, Drawn)},
+        sequences={
+            name: value.sequence for name, value in values.items() if isinstance(value, SequenceValue)
+        },
     )
 
 
@@ -98,7 +100,7 @@ class ParentCreator:
 
         Constraints(workspace, self._snapshots, changes, refuse).check_values([])
         subject = Subject(self._subject.name, parent.name, files=self._subject.files)
-        how = Applying(
+        how = ApplyOptions(
             subject, self._binding.definition.max_refusals, pending_ids=pending_ids, expects_races=True
         )
         applied = apply(workspace, self._transaction, changes, how)

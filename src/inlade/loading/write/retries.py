@@ -14,7 +14,7 @@ NEVER_SETTLED = (
 )
 
 
-class Rounds:
+class RetryRounds:
     def __init__(self, most_refusals: int) -> None:
         self.is_first = True
         self.refusals_left = most_refusals

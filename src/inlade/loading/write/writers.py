@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.changes.cascades import Cascade, CascadeMeter, WatchedCascade
-from inlade.changes.change_set import Part, Recorder
+from inlade.changes.change_set import ChangeSetWriter, Part
 from inlade.changes.pending import Action
 from inlade.loading.transaction import Transaction
 from inlade.mapping.constants import default_of
@@ -55,7 +55,7 @@ class Written:
         known = self.after or self.before
         return tuple(column.name for column in self.table.columns if column.name in known)
 
-    def record(self, recorder: Recorder, identity: tuple[str, ...], key: tuple[str, ...]) -> None:
+    def record(self, recorder: ChangeSetWriter, identity: tuple[str, ...], key: tuple[str, ...]) -> None:
         """Add the rows to a change set."""
         part = Part(self.action, self.columns, identity, key)
         values = {"row": self.origins[ROW], "line": self.origins[LINE]}

@@ -17,7 +17,7 @@ from inlade.messages import advice
 from inlade.model import feeds
 from inlade.model.arrays import content, integer, slice_bytes, string, translate
 from inlade.model.conventions import column_conventions
-from inlade.model.feeds import FILE, LINE, Held, Layout
+from inlade.model.feeds import FILE, LINE, CellTypes, Layout
 from inlade.model.tables import ColumnType, Kind
 
 _ReadColumns = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
@@ -110,7 +110,7 @@ def settle(
         ]
     if layout.held:
         columns = [
-            (name, type, replace(spelling, held=layout.held_in(name))) for name, type, spelling in columns
+            (name, type, replace(spelling, held=layout.cell_types(name))) for name, type, spelling in columns
         ]
     marks = {name: _MarkEvidence() for name, type, spelling in columns if _needs_marks(type, spelling)}
     orders = {name: _OrderEvidence() for name, type, spelling in columns if _needs_order(type, spelling)}
@@ -121,7 +121,7 @@ def settle(
         for batch in read_columns(list(marks | orders)):
             for name, observe in observers:
                 if (cells := _string_cells(batch, name)) is not None:
-                    if layout.held and Held.NUMBER in (held := layout.held_in(name)):
+                    if layout.held and CellTypes.NUMBER in (held := layout.cell_types(name)):
                         cells = cells.filter(pc.invert(are_numbers(cells, held)))  # they are no evidence
                     observe(cells)
     settled, notes = [], column_conventions(layout)

@@ -6,7 +6,7 @@ from inlade.errors import OptionError, UsageError
 from inlade.mapping.casts.date_formats import compile_format
 from inlade.mapping.casts.zones import find_zone
 from inlade.messages import Interface, advice
-from inlade.model.feeds import Held
+from inlade.model.feeds import CellTypes
 from inlade.model.options import parse_decimal_mark
 from inlade.model.tables import Kind
 
@@ -27,7 +27,7 @@ class Spelling:
     doubted: str = field(default="", kw_only=True)  # the marks that leave 1,234 or 1.234 ambiguous
     typed: bool = field(default=False, kw_only=True)  # the cells are Inlade's texts of typed values
     stored: Kind | None = field(default=None, kw_only=True)  # what a database held the cells as
-    held: Held = field(default=Held(0), kw_only=True)  # the same, for a workbook or JSON
+    held: CellTypes = field(default=CellTypes(0), kw_only=True)  # the same, for a workbook or JSON
     interface: Interface = field(default=Interface.FLAGS, kw_only=True)  # decides how reasons spell options
 
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from inlade.mapping.casts.spelling import Spelling
 from inlade.model.arrays import keep_where, map_distinct
-from inlade.model.feeds import Held
+from inlade.model.feeds import CellTypes
 from inlade.model.tables import ColumnType, Kind
 
 Outcome = tuple[pa.Array, pa.Array | None]  # the text forms, and the reasons if any cell does not fit
@@ -18,31 +18,31 @@ _PLAIN = r"^-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?$"
 _GROUPED = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
-def are_numbers(cells: pa.Array, held: Held) -> pa.Array:
+def are_numbers(cells: pa.Array, held: CellTypes) -> pa.Array:
     """Return a mask of the cells that read as the same number under any options, unlike 1.234."""
     plain = pc.match_substring_regex(cells, _PLAIN)
-    if Held.GROUPED in held:
+    if CellTypes.GROUPED in held:
         plain = pc.and_not(plain, pc.match_substring_regex(cells, _GROUPED))
     return plain.fill_null(False)
 
 
 def cast_held(cells: pa.Array, type: ColumnType, spelling: Spelling, cast: Cast) -> Outcome:
-    held, for_text = spelling.held, replace(spelling, held=Held(0))
-    if Held.BOOLEAN in held:
+    held, for_text = spelling.held, replace(spelling, held=CellTypes(0))
+    if CellTypes.BOOLEAN in held:
         cells = pc.if_else(pc.equal(cells, "true"), "1", pc.if_else(pc.equal(cells, "false"), "0", cells))
-    if Held.NUMBER not in held:
+    if CellTypes.NUMBER not in held:
         return cast(cells, type, for_text)
     typed = are_numbers(cells, held)
-    for_numbers = Spelling(".", "", rounding=spelling.rounding, typed=Held.FLOAT not in held)
+    for_numbers = Spelling(".", "", rounding=spelling.rounding, typed=CellTypes.FLOAT not in held)
     numbers = keep_where(typed, cells)
     texts, reasons = cast(numbers, type, for_numbers)
-    if reasons is not None and Held.FLOAT in held and type.kind is not Kind.FLOAT:
+    if reasons is not None and CellTypes.FLOAT in held and type.kind is not Kind.FLOAT:
         shown = map_distinct(keep_where(reasons.is_valid(), numbers), _as_shown)
         texts, reasons = cast(pc.coalesce(shown, numbers), type, for_numbers)
     if typed.true_count + cells.null_count == len(cells):
         return texts, reasons
     # Where the text groups with points, 1.234 may be a number or a text.
-    if Held.GROUPED in held and (for_text.decimal == "," or for_text.thousands == "."):
+    if CellTypes.GROUPED in held and (for_text.decimal == "," or for_text.thousands == "."):
         for_text = replace(for_text, doubted=for_text.doubted + ".")
     others, other_reasons = cast(keep_where(pc.invert(typed), cells), type, for_text)
     all_reasons = [part for part in (reasons, other_reasons) if part is not None]

@@ -32,7 +32,7 @@ class AccessShape(Shape):
 
     def access(self, entry: Entry, paths: Iterable[str], base: Access | None = None) -> Access:
         """What is not stated here is taken from `base`."""
-        folder, base = entry.document.folder, (base or Access()).knowing(paths)
+        folder, base = entry.document.folder, (base or Access()).with_secrets_of(paths)
         for key in () if any(map(is_url, base.urls)) else self.stated(*ACCESS_KEYS):
             raise KeyConflictError(key, "is for files at a URL.")
         return Access(

@@ -12,11 +12,11 @@ from typing import Annotated
 from inlade.errors import UsageError
 from inlade.formats.registry import FORMATS, PACKED_EXTENSIONS
 from inlade.model.definitions import ColumnRule, ImportDefinition, Mode
-from inlade.model.file_names import FileName, compiled, read_name, sent_name
+from inlade.model.file_names import FileName, compile_pattern, match_name, sent_name
 from inlade.model.plans import Arrival, Completion, Route, Watch
 from inlade.model.sources import FileFeed
 from inlade.project.definitions import ProjectFile, ProjectImport
-from inlade.project.wording import advice, named
+from inlade.project.wording import did_you_mean, quoted_name
 from inlade.project.yaml import values
 from inlade.project.yaml.base_model import KeyConflictError, Shape, about
 from inlade.project.yaml.document import Tree
@@ -27,7 +27,7 @@ def _patterns(value: Tree) -> tuple[str, ...]:
     for pattern in (patterns := values.texts(value)):
         if "/" in pattern:
             raise ValueError("takes a pattern for names in the folder itself, without a slash.")
-        compiled(pattern)
+        compile_pattern(pattern)
     return patterns
 
 
@@ -64,7 +64,7 @@ def routes_of(
             return tuple(
                 Route(pattern, tuple(imports_by_pattern[pattern]), is_implied=True)
                 for pattern in imports_by_pattern
-                if compiled(pattern)
+                if compile_pattern(pattern)
             )
         except ValueError as error:
             raise KeyConflictError("watch", f"takes its patterns from each `from`, and one {error}") from None
@@ -72,7 +72,8 @@ def routes_of(
     routes = []
     for shape in shapes:
         for name in (name for name in shape.import_ if name not in paths):
-            message = f"names {named(name)}, which is no import of files in this plan. {advice(name, paths)}"
+            message = f"names {quoted_name(name)}, which is no import of files in this plan. "
+            message += did_you_mean(name, paths)
             raise KeyConflictError("routes", message)
         if not shape.import_ and len(choices) > 1:
             raise KeyConflictError(
@@ -134,9 +135,9 @@ def _read(project: ProjectFile, entry: ProjectImport, arrival: Arrival | None, n
     paths = entry.source.paths if isinstance(entry.source, FileFeed) else ()
     for pattern in (*patterns, *(pattern for path in paths for pattern in _name_patterns(path))):
         with suppress(ValueError):  # a glob that is no such pattern
-            if parts := read_name(pattern, name):
+            if parts := match_name(pattern, name):
                 return parts
-    return read_name("*", name) or FileName(name, (), None, None)
+    return match_name("*", name) or FileName(name, (), None, None)
 
 
 def _name_patterns(path: str, folder: str | None = None) -> Iterator[str]:

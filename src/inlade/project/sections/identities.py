@@ -10,7 +10,7 @@ from pydantic import ConfigDict, RootModel, ValidationInfo, model_validator
 from inlade.errors import UsageError
 from inlade.model.plans import Login
 from inlade.project.definitions import Problem, ProjectFile
-from inlade.project.wording import advice, named
+from inlade.project.wording import did_you_mean, quoted_name
 from inlade.project.yaml.base_model import Entry, Map, Shape, about
 from inlade.project.yaml.values import Secret, Text
 from inlade.sources.sql.connect import duckdb_path
@@ -56,7 +56,8 @@ def read_identity(entry: Entry) -> dict[str, Login | Problem]:
 def as_identity(project: ProjectFile, identity: str | None) -> ProjectFile:
     if identity and identity not in project.identities:
         raise UsageError(
-            f"The project has no identity {named(identity)}. {advice(identity, project.identities)}"
+            f"The project has no identity {quoted_name(identity)}. "
+            f"{did_you_mean(identity, project.identities)}"
         )
     connections = dict(project.connections)
     for name, login in project.identities[identity].items() if identity else ():

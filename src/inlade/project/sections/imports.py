@@ -25,7 +25,7 @@ from inlade.project.definitions import ProjectImport
 from inlade.project.paths import absolute_path
 from inlade.project.sections.columns import Column, column_rule
 from inlade.project.sections.feeds import Feed, FeedShape
-from inlade.project.wording import named
+from inlade.project.wording import quoted_name
 from inlade.project.yaml import values
 from inlade.project.yaml.base_model import (
     Entry,
@@ -142,7 +142,7 @@ class PruneShape(Shape):
                 raise KeyConflictError(key, "names no column. Name one, or remove the key.")
         for name in self.restore:
             if name not in self.set:
-                raise KeyConflictError("restore", f"names {named(name)}, which `set` does not.")
+                raise KeyConflictError("restore", f"names {quoted_name(name)}, which `set` does not.")
         return self
 
     def rule(self) -> Prune:

@@ -11,7 +11,7 @@ from pydantic import ValidationInfo, model_validator
 from inlade.model.plans import SOURCE_PREFIX, Email, Occasion, Webhook
 from inlade.model.text import shown
 from inlade.project.definitions import Channel, Problem
-from inlade.project.wording import advice, named
+from inlade.project.wording import did_you_mean, quoted_name
 from inlade.project.yaml import values
 from inlade.project.yaml.base_model import Entry, KeyConflictError, Map, Shape, about
 from inlade.project.yaml.document import Scalar, Tree
@@ -85,14 +85,14 @@ class NoticeShape(Shape):
         for name, value in self.headers.items():
             if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not re.fullmatch("[ -~]*", value.text.strip()):
                 raise KeyConflictError(
-                    "headers", f"has {named(name)}, whose name or value is not plain ASCII."
+                    "headers", f"has {quoted_name(name)}, whose name or value is not plain ASCII."
                 )
         declared = cast(Entry, info.context).declared
         known = [*declared["plans"], *(SOURCE_PREFIX + source for source in declared["sources"])]
         for pattern in self.plans if self.stated("plans") else ():
             if not any(fnmatchcase(name, pattern) for name in known):
                 raise KeyConflictError(
-                    "plans", f"finds no plan for {named(pattern)}. {advice(pattern, known)}"
+                    "plans", f"finds no plan for {quoted_name(pattern)}. {did_you_mean(pattern, known)}"
                 )
         return self
 

@@ -10,7 +10,7 @@ from inlade.model.plans import Group, Member, PlanDefinition
 from inlade.model.sources import Load
 from inlade.project.definitions import Problem, ProjectImport, Runnable, Scheduling, selected_names, selectors
 from inlade.project.sections.schedules import AnyHook, Schedules, plan_hook, schedules_of
-from inlade.project.wording import advice, named
+from inlade.project.wording import did_you_mean, quoted_name
 from inlade.project.yaml import values
 from inlade.project.yaml.base_model import Entry, KeyConflictError, Shape, about, problem_at, short_for
 from inlade.project.yaml.values import STRING, Flag, Names, Positive, ReadBy, Seconds, Text, at_least, one_of
@@ -38,7 +38,7 @@ class MemberShape(Shape):
             raise ValueError(f"names the plan {selector}. To run one after another, use `schedule.after`.")
         if not selected_names(selector, runnable) and not may_be_faulty:
             raise ValueError(
-                f"finds no import for {named(selector)}. {advice(selector, selectors(runnable))}"
+                f"finds no import for {quoted_name(selector)}. {did_you_mean(selector, selectors(runnable))}"
             )
         return selector
 
@@ -154,5 +154,7 @@ def unknown_needs(runnable: Mapping[str, Runnable], entries: Sequence[Entry]) ->
         section, name = entry.keys
         for need in runnable[name].needs if section == "imports" and name in runnable else ():
             if need not in entry.declared["imports"] and not selected_names(need, runnable):
-                message = f"finds no import for {named(need)}. {advice(need, selectors(runnable))}"
+                message = (
+                    f"finds no import for {quoted_name(need)}. {did_you_mean(need, selectors(runnable))}"
+                )
                 yield problem_at(entry.document, (*entry.keys, "needs"), message)

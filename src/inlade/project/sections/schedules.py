@@ -13,7 +13,7 @@ from inlade.model.plans import SOURCE_PREFIX, After, CatchUp, Completion, PlanHo
 from inlade.model.schedule_times import EPOCH, Calendar, Interval, Once, Timing, first_instant
 from inlade.model.sources import Load
 from inlade.model.text import shown
-from inlade.model.urls import is_url, public, split_url
+from inlade.model.urls import is_url, split_url, without_secrets
 from inlade.project.definitions import Problem, ProjectImport, Scheduling
 from inlade.project.paths import absolute_folder
 from inlade.project.sections.connections import ACCESS_KEYS, AccessShape
@@ -133,7 +133,7 @@ def _length(value: Tree) -> timedelta:
     return length
 
 
-def parse_moment(text: str) -> datetime | None:
+def parse_schedule_time(text: str) -> datetime | None:
     """Parse ISO 8601, with or without a zone."""
     try:
         timestamp = datetime.fromisoformat(re.sub(r" +(?=[+Z-])", "", text.strip().upper()))
@@ -143,7 +143,7 @@ def parse_moment(text: str) -> datetime | None:
 
 
 def _timestamp(value: Tree) -> datetime:
-    if (timestamp := parse_moment(values.text(value))) is None:
+    if (timestamp := parse_schedule_time(values.text(value))) is None:
         raise ValueError(f"takes a date and time, such as 2027-01-04 02:00, not {shown(values.text(value))}.")
     return timestamp
 
@@ -287,7 +287,7 @@ class ScheduleShape(AccessShape):
                 access=access,
             )
             check_completion(rule, imports)
-            text = f"watch {public(self.watch)}"
+            text = f"watch {without_secrets(self.watch)}"
         else:
             rule, text = self._timing(zone)
             text += f" {zone.key}" if self.timezone and (self.starting or not self.every) else ""
@@ -312,7 +312,7 @@ class ScheduleShape(AccessShape):
             return Once(instant(self.once, zone)), f"once {self.once}"
         if self.every:
             start = instant(self.starting, zone) if self.starting else EPOCH
-            text = f"every {spelt_length(self.every)}" + (f" from {self.starting}" if self.starting else "")
+            text = f"every {duration_text(self.every)}" + (f" from {self.starting}" if self.starting else "")
             return Interval(self.every, start), text
         if self.weekly:
             times, days = self.weekly.at, [f"* * {day}" for day in self.weekly.day]
@@ -328,7 +328,7 @@ class ScheduleShape(AccessShape):
 Schedules = Annotated[list[ScheduleShape], OneOrList()]
 
 
-def spelt_length(length: timedelta) -> str:
+def duration_text(length: timedelta) -> str:
     seconds = round(length.total_seconds())
     return next(f"{seconds // size}{unit}" for unit, size in _UNITS.items() if seconds % size == 0)
 

@@ -24,7 +24,7 @@ from inlade.model.options import POSITIVE
 from inlade.model.sources import Source
 from inlade.project.definitions import Keys, Place, Problem, Runnable
 from inlade.project.hooks import HookReference
-from inlade.project.wording import advice, named
+from inlade.project.wording import did_you_mean, quoted_name
 from inlade.project.yaml.document import Document, InvalidValue, Scalar, Tree
 from inlade.project.yaml.values import Schema, one_or_list, shared_rules, some_items, spelling, unset_message
 
@@ -63,7 +63,9 @@ class Entry:
     def require_declared(self, kind: str, name: str, key: str | None = None) -> None:
         """Check that a name of this `kind`, such as connection, is defined. `key` defaults to `kind`."""
         if name not in (known := self.declared["identities" if kind == "identity" else f"{kind}s"]):
-            message = f"names the {kind} {named(name)}, which is not defined. {advice(name, known)}"
+            message = (
+                f"names the {kind} {quoted_name(name)}, which is not defined. {did_you_mean(name, known)}"
+            )
             raise KeyConflictError(key or kind, message)
 
 
@@ -116,7 +118,7 @@ class Shape(BaseModel):
         # pydantic reports an unknown key with its value, but not with the keys that it knows.
         known = cls.known_keys()
         return {
-            key: item if key in known else cls.belongs_elsewhere.get(key) or advice(key, known)
+            key: item if key in known else cls.belongs_elsewhere.get(key) or did_you_mean(key, known)
             for key, item in _as_map(value).items()
         }
 
@@ -191,9 +193,11 @@ def _problem(details: ErrorDetails, document: Document, keys: Keys) -> Problem:
         return problem_at(document, keys, f"needs `{steps[-1]}`.")
     if details["type"] == "extra_forbidden":
         within = f" in {_subject(keys[:-1])}" if keys[:-1] else ""
-        return Problem(document.places[keys], f"Unknown key {named(steps[-1])}{within}. {details['input']}")
+        return Problem(
+            document.places[keys], f"Unknown key {quoted_name(steps[-1])}{within}. {details['input']}"
+        )
     return problem_at(document, keys, str(cause or details["msg"]))
 
 
 def _subject(keys: Keys) -> str:
-    return ".".join(map(named, keys)) or "The file"
+    return ".".join(map(quoted_name, keys)) or "The file"

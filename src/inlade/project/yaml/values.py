@@ -29,7 +29,7 @@ from inlade.model.options import (
 from inlade.model.tables import TableName, parse_table_name
 from inlade.model.text import shown
 from inlade.model.urls import is_url, split_url
-from inlade.project.wording import advice
+from inlade.project.wording import did_you_mean
 from inlade.project.yaml.document import InvalidValue, Scalar, Tree
 
 Schema = dict[str, Any]
@@ -156,7 +156,7 @@ def choice(value: Tree, choices: Iterable[Choice]) -> Choice:
     content = cell(value)
     word = "null" if content is None else content.strip().lower()
     if word not in by_text:
-        raise ValueError(f"cannot be {shown(spelling(value))}. {advice(word, by_text)}")
+        raise ValueError(f"cannot be {shown(spelling(value))}. {did_you_mean(word, by_text)}")
     return by_text[word]
 
 

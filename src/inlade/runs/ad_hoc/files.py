@@ -17,15 +17,15 @@ from inlade.loading.guards.checks import GuardSettings
 from inlade.loading.import_context import ImportContext
 from inlade.loading.pipeline import Import
 from inlade.mapping.names import Catalog, listed, loose
-from inlade.mapping.workspace import open_ahead
+from inlade.mapping.workspace import open_in_background
 from inlade.messages import advice
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import ALL_SHEETS
-from inlade.model.guards import guards_named
+from inlade.model.guards import parse_guards
 from inlade.model.options import DEFAULT_MEMORY, LoadOptions, parse_size
 from inlade.model.results import RunResult
 from inlade.model.tables import TableName, parse_table_name
-from inlade.model.urls import file_name, public
+from inlade.model.urls import file_name, without_secrets
 from inlade.runs.ad_hoc.jobs import run_without_project
 from inlade.runs.ad_hoc.options import access_of, check_names, connection_of, definition_of, read_options
 from inlade.runs.home import find_home
@@ -105,14 +105,14 @@ def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptio
     with ExitStack() as stack:
         database = stack.enter_context(closing(Database(connection_of(into, options))))
         home, memory_limit = find_home(), parse_size(options.get("memory_limit", DEFAULT_MEMORY))
-        open_ahead(memory_limit)
+        open_in_background(memory_limit)
         lake = Lake(home.folder / "lake")
         feeds = _feeds(source, options, home.folder, lake, database.catalog, stack)
         if len(feeds) > 1 and "rejects" in options:
             tables = listed(definition.table for definition, _ in feeds)
             raise OptionError("rejects", f"names one file, and {tables} each have their own. Leave it out.")
         is_of_files = bool(_paths_of(source)) and not (options.get("from_table") or options.get("query"))
-        guards = GuardSettings(guards_named(options.get("accept", ())), is_of_files=is_of_files)
+        guards = GuardSettings(parse_guards(options.get("accept", ())), is_of_files=is_of_files)
         imports = [
             Import(
                 ImportContext(
@@ -186,7 +186,7 @@ def _sources(
         definition = definition_of(parse_table_name(table), options)
         return [(definition, lambda is_known: open_frame(source, None, is_known))]
     others: list[str] = []
-    files = find_files(list(map(public, paths)), remote, others)
+    files = find_files(list(map(without_secrets, paths)), remote, others)
     if others:
         logger.warning("Not loaded, as their format is unknown: %s.", listed(others))
     groups: dict[_Route, list[str]]

@@ -10,15 +10,15 @@ from pathlib import Path
 from inlade.errors import FeedError, OptionError, TargetError
 from inlade.impex.binding import Binding
 from inlade.impex.interpreter.script import Script
-from inlade.impex.parser.document import find_impex, read_files, read_or_explain
-from inlade.impex.parser.syntax import ImpexFile, Reading
+from inlade.impex.parser.document import find_impex, read_files, read_for_check
+from inlade.impex.parser.syntax import ImpexFile, ImpexReadOptions
 from inlade.loading.context import Database
 from inlade.loading.guards.checks import GuardSettings
 from inlade.loading.tally import Tally
 from inlade.mapping.casts import Spelling, check_spelling
 from inlade.mapping.names import listed
 from inlade.model.definitions import ImportDefinition
-from inlade.model.guards import guards_named
+from inlade.model.guards import parse_guards
 from inlade.model.options import LoadOptions
 from inlade.model.results import Progress, RunResult, Status
 from inlade.model.tables import TableName
@@ -52,7 +52,7 @@ def inspect(sources: Sequence[str], options: ImpexOptions) -> list[ImpexFile]:
     """Parse, with no database. What is wrong with a file is in its `errors`."""
     reading = _reading(_binding(options), options)
     with closing(Remote(access_of(sources, options.connection))) as remote:
-        return [read_or_explain(path, reading, remote) for path in find_impex(sources, remote)]
+        return [read_for_check(path, reading, remote) for path in find_impex(sources, remote)]
 
 
 def run(
@@ -61,7 +61,7 @@ def run(
     options: ImpexOptions,
     progress: Callable[[Progress], None] | None = None,
 ) -> RunResult:
-    accepted = guards_named(options.accept)
+    accepted = parse_guards(options.accept)
     binding, remote = _binding(options), Remote(access_of(sources, options.connection))
     with closing(Database(connection_of(into, options.connection))) as database, closing(remote):
         paths = find_impex(sources, remote)
@@ -89,8 +89,8 @@ def run(
         return run_without_project([entry], settings)
 
 
-def _reading(binding: Binding, options: ImpexOptions) -> Reading:
-    return Reading(binding.properties, binding.locale or "en", options.encoding)
+def _reading(binding: Binding, options: ImpexOptions) -> ImpexReadOptions:
+    return ImpexReadOptions(binding.properties, binding.locale or "en", options.encoding)
 
 
 def _binding(options: ImpexOptions) -> Binding:

@@ -11,7 +11,7 @@ from inlade.plans.builder import jobs_of
 from inlade.plans.graph import Node, Reference
 from inlade.plans.jobs import Job, Kind
 from inlade.runs.inline_executor import InlineReporter, execute
-from inlade.runs.jobs.assignments import EarlierJobs, Ending, Imports, check_usage
+from inlade.runs.jobs.assignments import EarlierJobs, Imports, JobResult, check_usage
 from inlade.runs.jobs.loader import Loader
 from inlade.runs.recorder import RunSettings
 from inlade.runs.references import Tables
@@ -41,9 +41,9 @@ def run_without_project(
         for file, entry in zip(imports.files[part.name], namesakes, strict=True):
             imports.made[imports.key_of(part, file)] = entry
 
-    def do(job: Job, reporter: InlineReporter, earlier: EarlierJobs) -> Ending:
+    def do(job: Job, reporter: InlineReporter, earlier: EarlierJobs) -> JobResult:
         if job.kind is Kind.POST_LOAD:  # there is no hook, and statistics are left to the database
-            return Ending(Status.SUCCEEDED)
+            return JobResult(Status.SUCCEEDED)
         try:
             return Loader(
                 job=job,
@@ -55,7 +55,7 @@ def run_without_project(
                 expect=reporter.expect,
             ).run()
         except InladeError as error:
-            return Ending(Status.FAILED, error)
+            return JobResult(Status.FAILED, error)
 
     pending = [entry.tally.result(Status.PENDING) for name in imports.files for entry in by_name[name]]
     return execute(jobs, do, pending, settings)

@@ -69,7 +69,7 @@ def access_of(paths: Sequence[str], options: LoadOptions) -> Access:
         str(file) if file else None for file in (options.get("known_hosts"), options.get("ssh_key"))
     )
     headers = tuple(options.get("http_headers", {}).items())
-    return Access((), headers, known_hosts, key).knowing(paths)
+    return Access((), headers, known_hosts, key).with_secrets_of(paths)
 
 
 def definition_of(table: TableName, options: LoadOptions) -> ImportDefinition:

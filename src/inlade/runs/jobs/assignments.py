@@ -29,7 +29,7 @@ class Extracted:
 
 
 @dataclass(frozen=True)
-class Output:
+class JobOutput:
     """What a job leaves for the jobs that follow."""
 
     imports: dict[str, SavedImport] = field(default_factory=dict)  # those that have a pass or pruning to come
@@ -48,10 +48,10 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
-class Ending:
+class JobResult:
     status: Status
     error: BaseException | None = None
-    output: Output = field(default_factory=Output)
+    output: JobOutput = field(default_factory=JobOutput)
     is_wrong_usage: bool = False  # found before any row was read
 
 
@@ -67,7 +67,7 @@ class Reporter(Protocol):
     def results(self) -> tuple[ImportResult, ...]: ...
 
 
-EarlierJobs = Mapping[str, tuple[Job, Status, Output]]  # those that a job follows, by name
+EarlierJobs = Mapping[str, tuple[Job, Status, JobOutput]]  # those that a job follows, by name
 # In an inline run, this takes the place of a checkpoint. Before COMMIT it is given the transactions, an
 # import's result and `nth`, and what would be left undone if the process were killed just after.
 Expect = Callable[[Sequence[Origin], ImportResult, int, str | None], None]
@@ -107,7 +107,7 @@ class Assignment:
     reporter: Reporter
     earlier: EarlierJobs
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
-    output: Output = field(default_factory=Output)  # of its last attempt
+    output: JobOutput = field(default_factory=JobOutput)  # of its last attempt
     made_ahead: Imports | None = None
     expect: Expect | None = None
     set_pools: "SetPools | None" = None

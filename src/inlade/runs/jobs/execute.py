@@ -17,17 +17,17 @@ from inlade.model.sources import Load, inputs_of
 from inlade.plans.jobs import Kind, Part
 from inlade.project.requests import written_urls
 from inlade.runs.assembler import Assembler, under_alias
-from inlade.runs.feeds import Supplier
+from inlade.runs.feeds import FeedSupplier
 from inlade.runs.ingest import extract_all, extracts_of
-from inlade.runs.jobs.assignments import Assignment, Ending, Extracted, Imports, Output
+from inlade.runs.jobs.assignments import Assignment, Extracted, Imports, JobOutput, JobResult
 from inlade.runs.jobs.hooks import call_hook
 from inlade.runs.jobs.loader import LastAttempt, Loader
 from inlade.runs.jobs.takeover import checkpoint_has_committed, committed_in_part
 
 
-def perform(assignment: Assignment) -> Ending:
+def perform(assignment: Assignment) -> JobResult:
     if assignment.job.kind is Kind.GATE:
-        return Ending(Status.SUCCEEDED)
+        return JobResult(Status.SUCCEEDED)
     try:
         if assignment.job.writes_rows:
             return load(assignment)
@@ -35,13 +35,13 @@ def perform(assignment: Assignment) -> Ending:
             return _ingest(assignment)
         return _extract(assignment) if assignment.job.kind is Kind.EXTRACT else call_hook(assignment)
     except InladeError as error:
-        return Ending(Status.FAILED, error)
+        return JobResult(Status.FAILED, error)
 
 
 class _ProjectImports(Imports):
     """Builds the imports that were not built before the run, as the job asks for them."""
 
-    def __init__(self, assignment: Assignment, supplier: Supplier) -> None:
+    def __init__(self, assignment: Assignment, supplier: FeedSupplier) -> None:
         ahead = assignment.made_ahead or Imports()
         super().__init__(ahead.files, ahead.made, ahead.deferred)
         self._assignment = assignment
@@ -75,9 +75,9 @@ class _ProjectImports(Imports):
 
 
 @contextmanager
-def _supplied(assignment: Assignment) -> Iterator[tuple[Supplier, Imports]]:
+def _supplied(assignment: Assignment) -> Iterator[tuple[FeedSupplier, Imports]]:
     project, run, job = assignment.project, assignment.run, assignment.job
-    supplier = Supplier(
+    supplier = FeedSupplier(
         project,
         run.home,
         assignment.lake,
@@ -94,7 +94,7 @@ def _supplied(assignment: Assignment) -> Iterator[tuple[Supplier, Imports]]:
         yield supplier, _ProjectImports(assignment, supplier)
 
 
-def _extract(assignment: Assignment) -> Ending:
+def _extract(assignment: Assignment) -> JobResult:
     """A feed that fails costs only its own imports, which report it."""
     done = (
         {}
@@ -119,10 +119,10 @@ def _extract(assignment: Assignment) -> Ending:
         error = for_project(str(extract.error)) if extract.error else None
         done[extract.name] = Extracted(extract.seconds, error)
     has_failed = any(feed.error for feed in done.values())
-    return Ending(Status.PARTIAL if has_failed else Status.SUCCEEDED, output=Output(feeds=done))
+    return JobResult(Status.PARTIAL if has_failed else Status.SUCCEEDED, output=JobOutput(feeds=done))
 
 
-def _ingest(assignment: Assignment) -> Ending:
+def _ingest(assignment: Assignment) -> JobResult:
     """Extract the whole of a source, as `inlade ingest` does."""
     project, load = assignment.project, Load(assignment.request.load or Load.INCREMENTAL)
     with _supplied(assignment) as (supplier, _):
@@ -132,8 +132,8 @@ def _ingest(assignment: Assignment) -> Ending:
         _keep_to_max_jobs(assignment, extracts)
         extract_all(supplier, extracts, lambda _, result: assignment.reporter.record(result, 0))
     if failed := [extract.name for extract in extracts if extract.error]:
-        return Ending(Status.FAILED, FeedError(f"Not extracted: {listed(failed)}."))
-    return Ending(Status.SUCCEEDED)
+        return JobResult(Status.FAILED, FeedError(f"Not extracted: {listed(failed)}."))
+    return JobResult(Status.SUCCEEDED)
 
 
 def _keep_to_max_jobs(assignment: Assignment, extracts: Sequence[Extract]) -> None:
@@ -143,7 +143,7 @@ def _keep_to_max_jobs(assignment: Assignment, extracts: Sequence[Extract]) -> No
             extract.feed = replace(extract.feed, source=replace(source, threads=min(source.threads, limit)))
 
 
-def load(assignment: Assignment, only_settle: bool = False) -> Ending:
+def load(assignment: Assignment, only_settle: bool = False) -> JobResult:
     """Load or prune. With `only_settle`, record a COMMIT of the last attempt, and do no more."""
     job, entries = assignment.job, assignment.project.imports
     modes = {entries[part.name].definition.mode for part in job.parts if part.name in entries}

@@ -14,7 +14,7 @@ from inlade.model.results import Status
 from inlade.model.tables import TableName
 from inlade.plans.jobs import Kind
 from inlade.project.paths import within
-from inlade.runs.jobs.assignments import Assignment, Checkpoint, Ending
+from inlade.runs.jobs.assignments import Assignment, Checkpoint, JobResult
 from inlade.runs.jobs.takeover import checkpoint_has_committed
 from inlade.runs.retry import in_transaction
 
@@ -22,10 +22,10 @@ from inlade.runs.retry import in_transaction
 _BASE_ROWS, _ONE_ROW_IN = 50, 10
 
 
-def call_hook(assignment: Assignment) -> Ending:
+def call_hook(assignment: Assignment) -> JobResult:
     plan, kind = assignment.plan, assignment.job.kind
     if kind is Kind.WHEN:
-        return Ending(
+        return JobResult(
             Status.SUCCEEDED
             if all(_holds(assignment, condition) for condition in plan.when)
             else Status.SKIPPED
@@ -40,7 +40,7 @@ def call_hook(assignment: Assignment) -> Ending:
             _execute(assignment, hook)
     elif hook and (kind is Kind.BEFORE or not assignment.run.dry_run):
         hooks.call(hook, _context(assignment))
-    return Ending(Status.SUCCEEDED)
+    return JobResult(Status.SUCCEEDED)
 
 
 def _context(assignment: Assignment) -> HookContext:

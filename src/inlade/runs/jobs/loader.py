@@ -16,7 +16,15 @@ from inlade.loading.transaction import Transaction
 from inlade.loading.two_passes import warn_of_first_pass
 from inlade.model.results import HELD_BACK, ImportResult, Status
 from inlade.plans.jobs import Job, Kind, Part
-from inlade.runs.jobs.assignments import Checkpoint, EarlierJobs, Ending, Expect, Imports, Output, Reporter
+from inlade.runs.jobs.assignments import (
+    Checkpoint,
+    EarlierJobs,
+    Expect,
+    Imports,
+    JobOutput,
+    JobResult,
+    Reporter,
+)
 from inlade.runs.retry import in_transaction
 from inlade.state.recovery import HOOK_NOT_ENDED, NOT_PRUNED, ONLY_FIRST_PASS
 
@@ -71,7 +79,7 @@ class Loader:
         self._first_passes: dict[Loadable, Tally] = {}
         self._adopted: list[ChangeSet] = []
 
-    def run(self, only_settle: bool = False) -> Ending:
+    def run(self, only_settle: bool = False) -> JobResult:
         """With `only_settle`, record a COMMIT of the last attempt, and do no more."""
         status = Status.SUCCEEDED
         if self._last.has_committed:
@@ -83,14 +91,14 @@ class Loader:
         elif not only_settle:
             self._load_all()
         if self._errors:
-            return Ending(Status.FAILED, self._errors[0], is_wrong_usage=self._is_wrong_usage)
+            return JobResult(Status.FAILED, self._errors[0], is_wrong_usage=self._is_wrong_usage)
         unfinished = {
             part.name: self._saved(entry)
             for entry, (part, _) in self._parts.items()
             if isinstance(entry, Import)
             and (entry in self._deferred or (part.without and not self._is_atomic))
         }
-        return Ending(status, output=Output(imports=unfinished))
+        return JobResult(status, output=JobOutput(imports=unfinished))
 
     def _restore_last_commit(self) -> list[Loadable]:
         checkpoint = self._last.checkpoint

@@ -18,7 +18,7 @@ from inlade.changes.change_set import ChangeSet, Origin
 from inlade.errors import DamagedFileError, InladeError, UsageError
 from inlade.lake.versions import Lake, Version
 from inlade.loading.incremental.compaction import compact
-from inlade.loading.incremental.positions import Move, series_of, writer_of
+from inlade.loading.incremental.positions import StateChange, series_of, writer_of
 from inlade.loading.state_versions import pins_in
 from inlade.mapping.workspace import storage_errors
 from inlade.model.serialization import to_plain
@@ -79,7 +79,7 @@ def clean_for(home: Home, seconds: float, into: str | None) -> None:
     """Clean for about so many seconds. What is left stays due, but a round that fails is not repeated."""
     with (
         home.history(into) as history,
-        suppress(Timeout, records.BusyError),
+        suppress(Timeout, records.CleaningBusyError),
         _sole_cleaner(home, history, waits=False) as schedule,
     ):
         is_finished = True
@@ -167,7 +167,7 @@ class _Round:
             for feed, number in pins_in(self._run_files.pull(self._run_files.folder_of(run), ".json")):
                 pins[feed] = min(number, pins.get(feed, number))
         expired = (
-            sorted((stored - kept) & history.abouts(runs.c.number >= min(stored, default=0)).keys())
+            sorted((stored - kept) & history.run_infos(runs.c.number >= min(stored, default=0)).keys())
             if stored
             else []
         )
@@ -203,7 +203,7 @@ class _Round:
         earliest = datetime.now(UTC) - max(self._retention, DEFAULT_RETENTION)
         starts = [
             about.started_at
-            for number, about in self._history.abouts(runs.c.finished_at.is_(None)).items()
+            for number, about in self._history.run_infos(runs.c.finished_at.is_(None)).items()
             if (about.kind == PLAN or about.started_at > earliest or self._history.locks.is_alive(number))
             and self._history.is_alive(number)
         ]
@@ -224,7 +224,7 @@ class _Round:
             for number in numbers:
                 folder = run_files.pull(run_files.folder_of(number), ".json")
                 with suppress(DamagedFileError):
-                    moves, details = Move.all_in(folder), next(iter(history.details(number)), {})
+                    moves, details = StateChange.all_in(folder), next(iter(history.details(number)), {})
                     readers = after_moves(readers, moves, details.get("alias"))
                     for move in moves:
                         series.setdefault(move.origin.address, set()).add((series_of(move.table), move.name))
@@ -250,7 +250,7 @@ class _Round:
         needed = {
             run.run
             for run in unfinished
-            if self._history.about(run.run).kind == PLAN
+            if self._history.run_info(run.run).kind == PLAN
             or any(result.error == IN_DOUBT for result in run.imports)
         }
         return [number for number in numbers if number not in recent | needed]

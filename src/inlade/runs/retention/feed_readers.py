@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from inlade.lake.versions import Lake, Version
-from inlade.loading.incremental.compaction import Demands
-from inlade.loading.incremental.positions import Move
+from inlade.loading.incremental.compaction import CompactionPolicy
+from inlade.loading.incremental.positions import StateChange
 from inlade.loading.repeated_rows import history_of
 from inlade.model.definitions import Mode
 from inlade.model.sources import inputs_of
@@ -29,7 +29,9 @@ class FeedReader:
     key: Sequence[str]  # see `replacing_key`
 
 
-def after_moves(readers: Iterable[FeedReader], moves: Iterable[Move], alias: str | None) -> list[FeedReader]:
+def after_moves(
+    readers: Iterable[FeedReader], moves: Iterable[StateChange], alias: str | None
+) -> list[FeedReader]:
     """Apply a run's moves to the readers. A move is saved before COMMIT, so both its sides count."""
     current = list(readers)
     for move in moves:
@@ -105,7 +107,7 @@ class FeedUsage:
                 needed.append(chain[0].number)
         return needed
 
-    def demands(self, feed: str) -> Demands:
+    def demands(self, feed: str) -> CompactionPolicy:
         entries, readers = list(self._entries.get(feed, {}).values()), self._readers.get(feed, [])
         definitions = [entry.definition for entry in entries if isinstance(entry, ProjectImport)]
         if (
@@ -113,8 +115,8 @@ class FeedUsage:
             or not definitions
             or any(definition.mode is Mode.APPEND for definition in definitions)
         ):
-            return Demands()
+            return CompactionPolicy()
         has_keys = {definition.name for definition in definitions} <= {reader.name for reader in readers}
         has_keys = has_keys and all(reader.key for reader in readers)
         key = sorted({header for reader in readers for header in reader.key}) if has_keys else []
-        return Demands(tuple(key), all(definition.prune for definition in definitions))
+        return CompactionPolicy(tuple(key), all(definition.prune for definition in definitions))

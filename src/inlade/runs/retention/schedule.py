@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from inlade.errors import StorageError
-from inlade.formats.atomic_files import replacing
+from inlade.formats.atomic_files import atomic_write
 from inlade.model.sources import DEFAULT_RETENTION
 from inlade.runs.home import Home
 
@@ -51,7 +51,7 @@ class RetentionSchedule:
         return cls(record.since.timestamp(), cleaned_at)
 
     def save(self, home: Home) -> None:
-        with replacing(home.folder / _FILE) as file:
+        with atomic_write(home.folder / _FILE) as file:
             file.write(json.dumps({"format": _FORMAT, **asdict(self)}).encode())
 
     @property

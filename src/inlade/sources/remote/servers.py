@@ -17,7 +17,7 @@ import fsspec
 
 from inlade.errors import FeedError, InladeError, UsageError
 from inlade.messages import advice
-from inlade.model.extras import needing
+from inlade.model.extras import requires_extra
 from inlade.model.urls import Access, Url
 
 _SILENCE = 60.0  # seconds
@@ -190,7 +190,7 @@ def _open_file_system(url: Url, access: Access) -> tuple[Any, str]:
     if url.scheme in ("sftp", "ftp", "ftps", "s3") and not place.hostname:
         raise UsageError(f"{url.origin} names no server.") from ValueError(url.origin)
     if url.scheme == "sftp":
-        with needing("sftp", f"Reading {url.origin}"):
+        with requires_extra("sftp", f"Reading {url.origin}"):
             from inlade.sources.remote.sftp import Sftp
 
         return Sftp(str(place.hostname), place.port or 22, login, access, _SILENCE), ""
@@ -200,7 +200,7 @@ def _open_file_system(url: Url, access: Access) -> tuple[Any, str]:
         is_secure = url.scheme == "ftps"
         return Ftp(place.hostname, place.port or 21, **login, timeout=_SILENCE, tls=is_secure, **_FRESH), ""
     if url.scheme == "s3":
-        with needing("s3", f"Reading {url.origin}"):
+        with requires_extra("s3", f"Reading {url.origin}"):
             from s3fs import S3FileSystem
 
         keys = {"key": login["username"], "secret": login["password"]} if len(login) == 2 else {}

@@ -17,8 +17,8 @@ from inlade.errors import FeedError, InladeError, TransientError, UsageError
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql import cursors, statements
 from inlade.sources.sql.driver_rows import grouped, spooled
-from inlade.sources.sql.names import Selection, Since, SourceTable
 from inlade.sources.sql.results import DATETIMES, NUMBERS, Result, SourceColumn, choose_columns
+from inlade.sources.sql.selection import Selection, Since, SourceTable
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 
 _SYSTEM_SCHEMAS = ("information_schema", "performance_schema", "mysql", "sys")
@@ -298,7 +298,7 @@ def _since(cursor: SourceColumn, since: Since, dialect: str) -> sa.ColumnElement
     column: sa.ColumnClause[Any] = sa.column(cursor.header)
     kind = cursor.type.kind if cursor.type else None
     least = _typed_bound(since.value, kind)
-    if kind is Kind.TEXT or (dialect == "sqlite" and cursors.moment(since.value)):
+    if kind is Kind.TEXT or (dialect == "sqlite" and cursors.parse_timestamp(since.value)):
         text, shape = cursors.text_bound(since.value)
         return sa.or_(column.is_(None), column >= text, column.not_like(shape))
     if least is None:
@@ -308,7 +308,7 @@ def _since(cursor: SourceColumn, since: Since, dialect: str) -> sa.ColumnElement
 
 def _typed_bound(value: str, kind: Kind | None) -> object:
     """The value as a driver binds it, or None if it does not suit the kind. A query's kinds are unknown."""
-    timestamp, number = cursors.moment(value), cursors.number(value)
+    timestamp, number = cursors.parse_timestamp(value), cursors.parse_number(value)
     if timestamp and kind in (None, *DATETIMES):
         if timestamp.is_day or kind is Kind.DATE:
             return timestamp.start.date()

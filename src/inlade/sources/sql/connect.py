@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from inlade.errors import UsageError
-from inlade.model.extras import needing
+from inlade.model.extras import requires_extra
 from inlade.sources.sql.source import SqlSource, Timeouts
 
 
@@ -40,7 +40,7 @@ def _connect(url: str, timeouts: Timeouts, session_name: str | None) -> SqlSourc
 
         return PostgresSource(f"postgresql://{rest}", timeouts, session_name)
     if is_mysql(url):
-        with needing("mysql", "MySQL or MariaDB"):
+        with requires_extra("mysql", "MySQL or MariaDB"):
             from inlade.sources.sql.mysql import MysqlSource
 
         return MysqlSource(url, timeouts)

@@ -13,9 +13,9 @@ from inlade.sources.sql.cursors import (
     EPOCH,
     NUMBER,
     TIMESTAMP,
-    binary,
-    moment,
-    number,
+    parse_binary,
+    parse_number,
+    parse_timestamp,
 )
 
 _MICROS_IN = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
@@ -30,20 +30,20 @@ def ranks(values: pa.Array, like: str) -> pa.Array:
     """
     if pa.types.is_large_string(values.type):
         values = values.cast(pa.string())
-    if moment(like):
+    if parse_timestamp(like):
         return _time_ranks(values)
-    if number(like) is not None:
+    if parse_number(like) is not None:
         return _number_ranks(values)
-    if binary(like) is not None:
+    if parse_binary(like) is not None:
         return values if pa.types.is_binary(values.type) else pa.nulls(len(values), pa.binary())
     return pc.utf8_lpad(_null_unless_matching(values, CODE), _LONGEST_CODE)
 
 
 @lru_cache(maxsize=16)
 def rank(value: str) -> pa.Scalar:
-    if (exact := number(value)) is not None:
+    if (exact := parse_number(value)) is not None:
         return arrays.floats([float(exact)])[0]
-    data = binary(value)
+    data = parse_binary(value)
     return ranks(arrays.strings([value]) if data is None else arrays.binaries([data]), value)[0]
 
 
@@ -66,7 +66,7 @@ def _time_ranks(values: pa.Array) -> pa.Array:
             values[:1].cast(pa.timestamp("us", zone))  # try one first, as failing on many is slow
             return _time_ranks(values.cast(pa.timestamp("us", zone)))
     coded = _null_unless_matching(values, TIMESTAMP).dictionary_encode()
-    timestamps = list(map(moment, coded.dictionary.to_pylist()))
+    timestamps = list(map(parse_timestamp, coded.dictionary.to_pylist()))
     micros = arrays.floats(
         (time.start - EPOCH) / timedelta(microseconds=1) if time else 0 for time in timestamps
     )

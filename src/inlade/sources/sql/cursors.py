@@ -36,7 +36,7 @@ _NANOS_IN = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}
 _DAY_OR_MONTH_FIRST = r"(?:[0-9]{1,2}|[A-Za-z]{3,9})-[0-9A-Za-z]{1,9}-[0-9]{2,4}"
 
 
-class Moment(NamedTuple):
+class Timestamp(NamedTuple):
     start: datetime  # without a zone: in UTC, if the text has one
     span: timedelta  # what the last digit stands for: a day, a minute, a second or less
     zoned: bool
@@ -53,7 +53,7 @@ class Moment(NamedTuple):
         return clock + "+00" * self.zoned
 
 
-def moment(text: str) -> Moment | None:
+def parse_timestamp(text: str) -> Timestamp | None:
     if not (match := _TIMESTAMP_PARTS.fullmatch(text)):
         return None
     day, clock, zone = (part or "" for part in match.groups())
@@ -65,12 +65,12 @@ def moment(text: str) -> Moment | None:
         return None
     seconds = {0: 86_400, len("T13:05"): 60, len("T13:05:00"): 1}.get(len(clock))
     span = timedelta(seconds=seconds or 10 ** (len("T13:05:00.") - len(clock)))
-    return Moment(start, max(span, _TICK), bool(zone))
+    return Timestamp(start, max(span, _TICK), bool(zone))
 
 
-def spelt_like(start: datetime, model: str) -> str:
+def format_like(start: datetime, model: str) -> str:
     """Write a time with the zone, spelling and precision of the timestamp `model`."""
-    match, parsed = _TIMESTAMP_PARTS.fullmatch(model), moment(model)
+    match, parsed = _TIMESTAMP_PARTS.fullmatch(model), parse_timestamp(model)
     assert match is not None
     assert parsed is not None
     day, clock, zone = (part or "" for part in match.groups())
@@ -79,11 +79,11 @@ def spelt_like(start: datetime, model: str) -> str:
     return start.isoformat(clock[:1] or " ", "microseconds")[: len(day + clock)] + zone
 
 
-def number(text: str) -> Decimal | None:
+def parse_number(text: str) -> Decimal | None:
     return Decimal(text) if _NUMBER.fullmatch(text) else None
 
 
-def binary(text: str) -> bytes | None:
+def parse_binary(text: str) -> bytes | None:
     return bytes.fromhex(text[2:]) if re.fullmatch(r"\\x(?:[0-9a-f]{2})*", text) else None
 
 
@@ -96,33 +96,33 @@ def incomparable(value: str, column: str, type_name: str) -> UsageError:
 
 def integer_bound(value: str, column: str) -> int:
     """The least 64-bit integer at or above the value, which a look-back may leave fractional or too low."""
-    if (exact := number(value)) is None:
+    if (exact := parse_number(value)) is None:
         raise incomparable(value, column, "integer")
     return min(max(math.ceil(exact), -(2**63)), 2**63 - 1)
 
 
 def text_bound(value: str) -> tuple[str, str]:
     """For a text column: the least text to read, and a LIKE pattern for those that sort in order with it."""
-    if timestamp := moment(value):
+    if timestamp := parse_timestamp(value):
         # A day early, as no zone is further from UTC.
         return date.fromordinal(max(1, timestamp.start.toordinal() - 1)).isoformat(), "____-__-__%"
-    if number(value) is not None and not value.isdecimal():
+    if parse_number(value) is not None and not value.isdecimal():
         return "", ""  # signs and fractions do not sort as text
     return value, "_" * len(value)
 
 
 def reaches(value: str) -> Callable[[str], bool]:
     """A test of whether a text may be at or after `value`. A doubtful spelling counts as new."""
-    least_time, least_number = moment(value), number(value)
+    least_time, least_number = parse_timestamp(value), parse_number(value)
 
     def test(text: str) -> bool:
         if least_time is not None:
-            timestamp = moment(text)
+            timestamp = parse_timestamp(text)
             return timestamp is None or least_time.start - timestamp.start < timestamp.span
         if least_number is not None:
-            exact = number(text)
+            exact = parse_number(text)
             return exact is None or exact >= least_number
-        return len(text) != len(value) or text >= value or moment(text) is not None
+        return len(text) != len(value) or text >= value or parse_timestamp(text) is not None
 
     return test
 
@@ -146,32 +146,32 @@ def highest(batches: Iterable[pa.Array]) -> str | None:
     return best[1] if best else texts.highest()
 
 
-def later(value: str, other: str | None) -> str:
+def later_watermark(value: str, other: str | None) -> str:
     """The later of two watermarks, or the first if they cannot be compared."""
     if other is None:
         return value
-    if (this_time := moment(value)) and (other_time := moment(other)):
+    if (this_time := parse_timestamp(value)) and (other_time := parse_timestamp(other)):
         return other if other_time.start > this_time.start else value
-    if (this_number := number(value)) is not None and (other_number := number(other)) is not None:
+    if (this_number := parse_number(value)) is not None and (other_number := parse_number(other)) is not None:
         return other if other_number > this_number else value
     are_codes = not this_time and all(re.fullmatch(CODE, text) for text in (value, other))
     return other if are_codes and (len(other), other) > (len(value), value) else value
 
 
-def rewound(value: str, lookback: timedelta | int | Decimal) -> str:
+def subtract_lookback(value: str, lookback: timedelta | int | Decimal) -> str:
     """The watermark minus the look-back. A date goes back by whole days."""
     if not lookback:
         return value
     if (lookback.total_seconds() if isinstance(lookback, timedelta) else lookback) < 0:
         raise UsageError(f"The lookback {lookback} is negative, which would skip rows. Give a positive one.")
     if not isinstance(lookback, timedelta):
-        if (exact := number(value)) is None:
+        if (exact := parse_number(value)) is None:
             raise UsageError(
                 f"The lookback {lookback} is a number, and the watermark {value!r} is not. "
                 "For a date or timestamp give a duration, such as 5m; for other columns give none."
             )
         return f"{_EXACT.subtract(exact, lookback):f}"
-    if (timestamp := moment(value)) is None:
+    if (timestamp := parse_timestamp(value)) is None:
         raise UsageError(
             f"The lookback {lookback} is a duration, and the watermark {value!r} is no date or timestamp. "
             "For a number give a number, such as 300; for other columns give none."
@@ -208,7 +208,7 @@ def _latest(ticks: pa.Array, nanos: int, span: timedelta, zoned: bool) -> tuple[
     if tick is None:
         return None
     start = EPOCH + timedelta(microseconds=tick * nanos // 1000)
-    return start, Moment(start, span, zoned).text()
+    return start, Timestamp(start, span, zoned).text()
 
 
 class _TextMaximum:
@@ -245,7 +245,7 @@ class _TextMaximum:
             in_zone = texts.filter(pc.equal(zones, zone))
             keys = pc.binary_replace_slice(in_zone, 10, 11, " ")
             text = in_zone.filter(pc.equal(keys, pc.max(keys)))[0].as_py()
-            if timestamp := moment(text):
+            if timestamp := parse_timestamp(text):
                 self._timestamps.append((timestamp.start, text))
 
     def highest(self) -> str | None:

@@ -13,8 +13,8 @@ from inlade.errors import FeedError, InladeError, TransientError, UsageError
 from inlade.model.retry import pauses_for, retry
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql import cursors, statements
-from inlade.sources.sql.names import Selection, SourceTable
 from inlade.sources.sql.results import DATETIMES, NUMBERS, Chunk, Result, SourceColumn, choose_columns
+from inlade.sources.sql.selection import Selection, SourceTable
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 
 _TEXT = "{}::VARCHAR"
@@ -226,14 +226,14 @@ def _since(driver: duckdb.DuckDBPyConnection, cursor: SourceColumn, value: str) 
     assert cursor.type
     declared, column = cursor.type, f"c{cursor.position}"
     if declared.kind in (*NUMBERS, *DATETIMES):
-        if (cursors.number if declared.kind in NUMBERS else cursors.moment)(value) is None:
+        if (cursors.parse_number if declared.kind in NUMBERS else cursors.parse_timestamp)(value) is None:
             raise cursors.incomparable(value, cursor.name, declared.name)
         # Rounding to the column's type skips none of its values. A look-back may leave the type's range.
         least = f"TRY_CAST('{value}' AS {declared.name})"
         [(fits,)] = driver.execute(f"SELECT {least} IS NOT NULL").fetchall()
         return f"{column} IS NULL OR {column} >= {least}" if fits else "true"
     if declared.kind is Kind.BYTES:
-        if (data := cursors.binary(value)) is None:
+        if (data := cursors.parse_binary(value)) is None:
             raise cursors.incomparable(value, cursor.name, declared.name)
         return f"{column} IS NULL OR {column} >= unhex('{data.hex()}')"
     # The watermark is the highest by its bytes, and a collation may have another order: either will do.

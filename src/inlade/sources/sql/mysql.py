@@ -15,11 +15,11 @@ from inlade.errors import FeedError, InladeError, TransientError, UsageError
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql import mysql_types
 from inlade.sources.sql.driver_rows import grouped, spooled
-from inlade.sources.sql.names import Selection, SourceTable
 from inlade.sources.sql.results import Result, SourceColumn, choose_columns
+from inlade.sources.sql.selection import Selection, SourceTable
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 from inlade.sources.sql.statements import MYSQL, outer_words, unbracketed
-from inlade.targets.mysql.session import sorted_error
+from inlade.targets.mysql.session import translate_error
 from inlade.targets.mysql.urls import connect_arguments, public_address
 
 _ALL_ROWS = 2**64 - 1
@@ -180,7 +180,7 @@ class MysqlSource(SqlSource):
         try:
             return pymysql.connect(**self._arguments | overrides)
         except (pymysql.Error, RuntimeError) as error:  # the latter for a log-in method that lacks a package
-            failure = sorted_error(error, self.address)
+            failure = translate_error(error, self.address)
             raise (failure if isinstance(failure, TransientError) else UsageError(str(failure))) from None
 
     def _disconnect(self) -> None:
@@ -204,7 +204,7 @@ class MysqlSource(SqlSource):
             )
         if code == _DEADLOCK:
             self._disconnect()  # the transaction has gone, and its snapshot with it
-        failure = sorted_error(error, self.address)
+        failure = translate_error(error, self.address)
         if isinstance(failure, TransientError):
             return failure
         return (UsageError if code in _MISUSE else FeedError)(str(failure))

@@ -91,7 +91,7 @@ def since(cursor: SourceColumn, column: str, value: str) -> str:
     """
     assert cursor.type
     declared = cursor.type
-    number, timestamp = cursors.number(value), cursors.moment(value)
+    number, timestamp = cursors.parse_number(value), cursors.parse_timestamp(value)
     if declared.kind is Kind.FLOAT and number is not None:
         least = float(number) - abs(float(number)) * float(cursors.FLOAT32_ERROR) * (declared.bits == 32)
         test = f"{column} * 1e0 >= {least:.17e}"
@@ -109,7 +109,7 @@ def since(cursor: SourceColumn, column: str, value: str) -> str:
         test = f"{column} >= '{start}' or {column} < '{earliest}'"
     elif declared.kind in (*NUMBERS, *DATETIMES):
         raise cursors.incomparable(value, cursor.name, declared.name)
-    elif (data := cursors.binary(value)) is not None:
+    elif (data := cursors.parse_binary(value)) is not None:
         test = f"cast({column} as binary) >= x'{data.hex()}'"
     elif declared.kind is Kind.BYTES:
         raise cursors.incomparable(value, cursor.name, declared.name)

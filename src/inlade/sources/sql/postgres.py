@@ -13,8 +13,8 @@ from inlade.errors import FeedError, InladeError, TargetError, TransientError, U
 from inlade.formats.batches import BATCH_BYTES, Spool
 from inlade.model.tables import ColumnType, Kind
 from inlade.sources.sql import copy_text, cursors
-from inlade.sources.sql.names import Selection, SourceTable
 from inlade.sources.sql.results import Chunk, Result, SourceColumn, choose_columns
+from inlade.sources.sql.selection import Selection, SourceTable
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 from inlade.sources.sql.statements import POSTGRES
 from inlade.targets.postgres.session import DatabaseError, Session

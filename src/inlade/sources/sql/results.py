@@ -10,7 +10,7 @@ from inlade.formats.batches import check_width, column_names, feed_batch, sliced
 from inlade.model import feeds
 from inlade.model.feeds import Feed, Layout
 from inlade.model.tables import ColumnType, Kind
-from inlade.sources.sql.names import Selection, find_column
+from inlade.sources.sql.selection import Selection, find_column
 
 NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
 DATETIMES = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)

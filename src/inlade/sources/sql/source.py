@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from inlade.errors import FeedError, InladeError, UsageError
 from inlade.model.feeds import Feed, Layout
 from inlade.model.tables import TableName
-from inlade.sources.sql.names import Selection, SourceTable, find_table, matching_tables
+from inlade.sources.sql.selection import Selection, SourceTable, find_table, matching_tables
 from inlade.sources.sql.statements import STANDARD, single_query
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from inlade.model.retry import pauses_for, retry
 from inlade.model.tables import ColumnType
 from inlade.sources.sql import cursors
 from inlade.sources.sql.driver_rows import Row, grouped, spooled
-from inlade.sources.sql.names import Selection, SourceTable
 from inlade.sources.sql.results import NUMBERS, Result, SourceColumn, choose_columns
+from inlade.sources.sql.selection import Selection, SourceTable
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 from inlade.sources.sql.statements import BRACKETS
 from inlade.targets.sqlite.syntax import fold, quote
@@ -143,12 +143,12 @@ class SqliteSource(SqlSource):
         self._driver.create_function("inlade_reaches", 1, cursors.reaches(value), deterministic=True)
         text, number = f"inlade_reaches({column})", "1"
         least: object = None
-        if cursors.number(value) is not None:
+        if cursors.parse_number(value) is not None:
             least, number = as_number(value), f"{column} >= :least"
             if is_table and cursor.type and cursor.type.kind in NUMBERS:
                 # This can use an index. In such a column, all that is no number sorts above the numbers.
                 return f"{column} IS NULL OR {number}", {"least": least}
-        elif cursors.moment(value):
+        elif cursors.parse_timestamp(value):
             # Only the last days need to be parsed.
             least, _ = cursors.text_bound(value)
             is_old = f"+{column} < :least AND {column} GLOB '[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*'"

@@ -7,11 +7,11 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from inlade.errors import TargetError, TransientError, UsageError
-from inlade.model.extras import needing
+from inlade.model.extras import requires_extra
 from inlade.targets.mysql.urls import connect_arguments, public_address
 from inlade.targets.protocol import Location, RowRefusedError, lock_timeout_error
 
-with needing("mysql", "MySQL or MariaDB"):
+with requires_extra("mysql", "MySQL or MariaDB"):
     import pymysql
     from pymysql.constants import CLIENT
     from pymysql.cursors import SSCursor
@@ -49,7 +49,7 @@ class Session:
         try:
             self._connection = pymysql.connect(**connect_arguments(url), autocommit=True, client_flag=flags)
         except (pymysql.Error, RuntimeError) as error:
-            raise sorted_error(error, self.address) from None
+            raise translate_error(error, self.address) from None
         try:
             self._set_up(max(1, min(round(lock_timeout), 10**7)))
         except BaseException:
@@ -173,7 +173,7 @@ class Session:
                 raise _refusal(code, message) from error
             if code in _LOST:
                 self.close()
-            raise sorted_error(error, self.address) from error
+            raise translate_error(error, self.address) from error
 
 
 def locate(session: Session) -> Location:
@@ -184,7 +184,7 @@ def locate(session: Session) -> Location:
     return Location(session.address, session.database, server, instance=f"{server} {host}:{port}")
 
 
-def sorted_error(error: Exception, address: str) -> TargetError:
+def translate_error(error: Exception, address: str) -> TargetError:
     code, message = _parts(error)
     if code == _LOCK_TIMEOUT:
         return lock_timeout_error(address)

@@ -6,16 +6,16 @@ from io import BytesIO
 
 from inlade.errors import FeedError, UsageError
 from inlade.formats.registry import CSV, OpenFile
-from inlade.ingest.files import picked
+from inlade.ingest.files import pick_files
 from inlade.loading import hooks
 from inlade.loading.feeds import HeaderTest
 from inlade.model.feeds import Layout, ReadOptions
 from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, SqlFeed
 from inlade.sources.files import open_files
-from inlade.sources.paths import Finder
+from inlade.sources.paths import FileFinder
 from inlade.sources.remote import Remote
 from inlade.sources.sql import Selection, SqlSource
-from inlade.sources.sql.names import find_column
+from inlade.sources.sql.selection import find_column
 from inlade.sources.streams import can_reopen
 
 
@@ -45,7 +45,7 @@ def layouts_of(
 
 def readable_files(source: FileFeed, remote: Remote) -> list[str]:
     try:
-        files = Finder(remote).unpacked(picked(source, remote))
+        files = FileFinder(remote).unpacked(pick_files(source, remote))
     except UsageError as error:
         if error.__cause__:
             raise

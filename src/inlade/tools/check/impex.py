@@ -14,7 +14,7 @@ from inlade.messages import for_project
 from inlade.model.definitions import ImpexDefinition
 from inlade.model.sources import FileFeed
 from inlade.project.definitions import ProjectImport
-from inlade.runs.impex_scripts import binding_of, parsed, stored_header
+from inlade.runs.impex_scripts import binding_of, parse_files, stored_header
 from inlade.sources.remote import Remote
 from inlade.tools.check.feeds import NoFeedError, readable_files
 from inlade.tools.check.findings import Finding
@@ -51,7 +51,7 @@ def _scripts(entry: ProjectImport, options: ImpexDefinition, binding: Binding) -
     with closing(Remote(entry.source.source.access)) as remote:
         files = readable_files(entry.source, remote)
         for paths in [[file] for file in files] if entry.source.pick == "each" else [files]:
-            yield parsed(paths, options, entry.read, binding, remote)
+            yield parse_files(paths, options, entry.read, binding, remote)
 
 
 def _compile(

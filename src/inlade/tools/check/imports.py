@@ -13,7 +13,7 @@ from inlade.errors import InladeError, UsageError
 from inlade.loading import hooks
 from inlade.loading.context import Database
 from inlade.loading.feeds import HeaderTest, known_to_any
-from inlade.loading.guards.baseline import NewLoad, next_baseline, overdue
+from inlade.loading.guards.baseline import NewLoad, next_baseline, reload_warnings
 from inlade.loading.guards.measures import columns_of
 from inlade.loading.incremental.positions import state_of
 from inlade.loading.partitions.sets import Partitioner
@@ -21,7 +21,7 @@ from inlade.loading.prune import check_removal
 from inlade.mapping.binder import bind
 from inlade.mapping.binding import Binding, Input, Mistake, Mistakes, Value, walk
 from inlade.mapping.casts import Spelling, check_spelling
-from inlade.mapping.constants import fitted
+from inlade.mapping.constants import cast_constant
 from inlade.mapping.expressions import Expression, names_in, referenced_columns
 from inlade.mapping.headers import find_header, needs_header
 from inlade.mapping.keys import covering_key
@@ -164,7 +164,7 @@ class ImportCheck:
                 for keys, text in texts.items():
                     with mistakes.at(*keys):
                         if text is not None:
-                            fitted(cell_input.column, text, rule.timezone or definition.read.timezone)
+                            cast_constant(cell_input.column, text, rule.timezone or definition.read.timezone)
 
         for column, value in binding.scope:
             with mistakes.at("prune", "scope", column.name):
@@ -225,7 +225,7 @@ def check_baseline(project: ProjectFile, check: ImportCheck) -> Iterator[Finding
         columns=columns_of(binding, binding.layout, binding.layout) if binding else None,
     )
     if baseline and (moved := next_baseline(baseline, increment)):
-        for note in overdue(moved, mapping_digest(entry.definition)):
+        for note in reload_warnings(moved, mapping_digest(entry.definition)):
             yield Finding("warning", entry.place, note, entry.name)
 
 

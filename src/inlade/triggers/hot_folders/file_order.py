@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from inlade.model.file_names import finished_name, is_unfinished, read_name, sent_name
+from inlade.model.file_names import finished_name, is_unfinished, match_name, sent_name
 from inlade.model.plans import Completion, Schedule, Watch
 from inlade.model.text import printable
 from inlade.triggers.hot_folders.folders import FileStat
@@ -104,7 +104,7 @@ class Sorter:
             for place, route in enumerate(watch.routes):
                 # A file of mended rejects follows the route of its original, but only to its own import.
                 rejects_of = next((owner for owner in route.imports if sent_name(name, owner) != name), None)
-                if read := read_name(route.pattern, sent_name(name, rejects_of) if rejects_of else name):
+                if read := match_name(route.pattern, sent_name(name, rejects_of) if rejects_of else name):
                     rank = (-route.priority, read.numbers, number * len(watch.routes) + place, name)
                     matches.append(
                         (not rejects_of, rank, route, (rejects_of,) if rejects_of else route.imports)

@@ -14,7 +14,7 @@ from typing import IO
 
 import psutil
 
-from inlade.formats.atomic_files import replacing, sync
+from inlade.formats.atomic_files import atomic_write, sync
 from inlade.model.file_names import IMPEX_SUFFIX, rejects_name
 from inlade.model.plans import Schedule, Watch
 from inlade.model.results import ImportResult, RunResult
@@ -154,7 +154,7 @@ class HotFolder:
                 sync(folder)
 
     def _writing(self, address: str) -> AbstractContextManager[IO[bytes]]:
-        return replacing(Path(address))
+        return atomic_write(Path(address))
 
     def _with_rejects_in(self, folder: str, name: str, result: ImportResult, is_impex: bool) -> ImportResult:
         from inlade.lake.remote import open_url

@@ -33,7 +33,7 @@ from inlade.workers.helper_pool import ProjectVersions, WorkerConfig
 from inlade.workers.job_store import JobStore, autocommit, transaction
 from inlade.workers.notices.alerts import FOLDER, announce_end, post, replace_alerts
 from inlade.workers.pauses import Pauses
-from inlade.workers.run_request import order_for
+from inlade.workers.run_spec import spec_for
 
 _AFTER_FAULT = 15  # seconds until a server is tried again
 _SHARE_OF_TIME = 20  # a large folder is listed less often
@@ -186,7 +186,7 @@ class _FolderWatcher:
         result, stat = self._history.run(current.run), self.folder.stat_of(PROCESSING, current.name)
         place, fault, ending = None, None, None
         if stat and result.status is Status.SKIPPED:  # it stays, and gets another run
-            if store.now - (self._history.about(current.run).finished_at or store.now) < _ASK_AGAIN:
+            if store.now - (self._history.run_info(current.run).finished_at or store.now) < _ASK_AGAIN:
                 return False
         elif stat:
             if stat.size != current.size:
@@ -280,7 +280,7 @@ class _FolderWatcher:
             arrival = replace(arrival, grown_from=grown.run, was_cut_in_line=grown.was_cut_in_line)
         request = replace(request_for(schedule), arrival=arrival, prune=not routed.is_of_rejects)
         start = Start("file", f"{self._name}/{routed.name}", schedule.run_as)
-        number = store.add_run(order_for(config.path, config.project, request), config.fingerprint, start)
+        number = store.add_run(spec_for(config.path, config.project, request), config.fingerprint, start)
         store.connection.execute(
             arrivals.insert().values(folder=self._name, name=routed.name, size=stat.size, run=number)
         )

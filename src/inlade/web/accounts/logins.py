@@ -34,7 +34,7 @@ class ThrottledError(UsageError):
 
 def first_link(history: History) -> str | None:
     """Return a one-time link that creates the first admin, or None if an admin can log in already."""
-    with history.in_turn() as connection:
+    with history.exclusive_transaction() as connection:
         if admins(connection):
             return None
         return link_to(credentials.issue(connection, Kind.LINK, None, FIRST_LINK_LIFE))
@@ -56,17 +56,17 @@ class Logins:
 
     def log_in(self, name: str, password: str) -> str:
         old_hash = self._check_password(name := normalized_name(name), password)
-        with self._history.in_turn() as connection:
+        with self._history.exclusive_transaction() as connection:
             return self._start_session(connection, name, "log in", old_hash)
 
     def log_out(self, actor: Actor, session: str) -> None:
-        with self._history.in_turn() as connection:
+        with self._history.exclusive_transaction() as connection:
             connection.execute(stored.delete().where(credentials.matches(Kind.SESSION, session)))
             audit.record(connection, actor, "log out")
 
     def change_password(self, name: str, old: str, new: str) -> str:
         old_hash, new_hash = self._check_password(name, old), hash_password(new)
-        with self._history.in_turn() as connection:
+        with self._history.exclusive_transaction() as connection:
             credentials.withdraw(connection, name, Kind.SESSION, Kind.LINK)
             session = self._start_session(connection, name, "change password", old_hash)
             connection.execute(users.update().where(users.c.name == name).values(password=new_hash))
@@ -80,7 +80,7 @@ class Logins:
     def accept(self, link: str, name: str, password: str) -> str:
         self.invited(link)  # refuses a bad link before the costly hash
         new_hash = hash_password(password)
-        with self._history.in_turn() as connection:
+        with self._history.exclusive_transaction() as connection:
             if owner := _invited(connection, link):
                 connection.execute(users.update().where(users.c.name == owner).values(password=new_hash))
             else:
@@ -103,7 +103,7 @@ class Logins:
         A guess is recorded as wrong before it is checked, so that concurrent guesses are throttled too.
         """
         now = datetime.now(UTC)
-        with self._history.in_turn() as connection:
+        with self._history.exclusive_transaction() as connection:
             connection.execute(guesses.delete().where(guesses.c.at < now - _WINDOW))
             of_name, of_address = self._guesses_by(name)
             limits = (
@@ -119,7 +119,7 @@ class Logins:
             stored_hash = _password_of(connection, name)
         if verify_password(password, stored_hash) and stored_hash:
             return stored_hash
-        with self._history.in_turn() as connection:
+        with self._history.exclusive_transaction() as connection:
             audit.record(
                 connection,
                 Actor(name if stored_hash else "(unknown)", "console", self._address),

@@ -76,14 +76,14 @@ class Users:
             _sorted_roles(roles),
             None if password is None else hash_password(password),
         )
-        with self._history.in_turn() as connection:
+        with self._history.exclusive_transaction() as connection:
             insert_user(connection, name, roles, stored)
             audit.record(connection, self._actor, "add user", f"{name} ({', '.join(roles)})")
             return None if stored else link_to(credentials.issue(connection, Kind.LINK, name, LINK_LIFE))
 
     def set_roles(self, name: str, roles: Iterable[Role]) -> None:
         roles = _sorted_roles(roles)
-        with self._history.in_turn() as connection:
+        with self._history.exclusive_transaction() as connection:
             name = _user(connection, name).name
             if Role.ADMIN not in roles:
                 self._refuse_if_last_admin(connection, name)
@@ -91,7 +91,7 @@ class Users:
             audit.record(connection, self._actor, "set roles", f"{name} ({', '.join(roles)})")
 
     def remove(self, name: str) -> None:
-        with self._history.in_turn() as connection:
+        with self._history.exclusive_transaction() as connection:
             self._refuse_if_last_admin(connection, name := _user(connection, name).name)
             credentials.withdraw(connection, name, *Kind)
             connection.execute(users.delete().where(users.c.name == name))
@@ -99,7 +99,7 @@ class Users:
 
     def reset(self, name: str) -> str:
         """End the user's password, sessions and tokens, and return a one-time link."""
-        with self._history.in_turn() as connection:
+        with self._history.exclusive_transaction() as connection:
             self._refuse_if_last_admin(connection, name := _user(connection, name).name)
             credentials.withdraw(connection, name, *Kind)
             connection.execute(users.update().where(users.c.name == name).values(password=None))
@@ -109,7 +109,7 @@ class Users:
     def add_token(self, name: str, label: str) -> str:
         if len(label) > _MAX_LABEL_LENGTH:
             raise UsageError(f"A token's label has up to {_MAX_LABEL_LENGTH} characters.")
-        with self._history.in_turn() as connection:
+        with self._history.exclusive_transaction() as connection:
             if len((user := _user(connection, name)).tokens) >= _MAX_TOKENS:
                 raise UsageError(f"{user.name} has {_MAX_TOKENS} tokens. Revoke one first.")
             secret = credentials.issue(connection, Kind.TOKEN, user.name, None, label)
@@ -117,7 +117,7 @@ class Users:
             return secret
 
     def revoke_token(self, name: str, token: str) -> None:
-        with self._history.in_turn() as connection:
+        with self._history.exclusive_transaction() as connection:
             if not credentials.revoke(connection, name := normalized_name(name), token):
                 raise NotFoundError(f"{name} has no token {token!r}.")
             audit.record(connection, self._actor, "revoke token", f"{token} of {name}")

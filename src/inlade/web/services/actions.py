@@ -9,7 +9,7 @@ from inlade.model.results import Start
 from inlade.model.sources import Load
 from inlade.project.definitions import ProjectFile
 from inlade.project.requests import plan_for
-from inlade.project.wording import advice, named
+from inlade.project.wording import did_you_mean, quoted_name
 from inlade.triggers.hot_folders.failed_files import return_file
 from inlade.web.accounts import audit
 from inlade.web.accounts.roles import Actor
@@ -25,17 +25,21 @@ from inlade.workers.control import ask_to_cancel
 from inlade.workers.job_store import transaction
 from inlade.workers.pauses import Pauses
 from inlade.workers.resume import reopen, request_of
-from inlade.workers.run_request import order_for
+from inlade.workers.run_spec import spec_for
 
 
 def require_plan(project: ProjectFile, name: str) -> None:
     if name not in project.duties:
-        raise NotFoundError(f"The project has no plan {named(name)}. {advice(name, project.duties)}")
+        raise NotFoundError(
+            f"The project has no plan {quoted_name(name)}. {did_you_mean(name, project.duties)}"
+        )
 
 
 def require_import(project: ProjectFile, name: str) -> None:
     if name not in project.runnable:
-        raise NotFoundError(f"The project has no import {named(name)}. {advice(name, project.runnable)}")
+        raise NotFoundError(
+            f"The project has no import {quoted_name(name)}. {did_you_mean(name, project.runnable)}"
+        )
 
 
 def request_to_run(project: ProjectFile, name: str, load: Load | None = None) -> Request:
@@ -71,7 +75,7 @@ def start(
     with transaction(console.history) as store:
         config = console.config  # it changes only in such a transaction
         request = with_acceptances(request_to_run(config.project, name, load), acceptances)
-        order = order_for(config.path, config.project, request)
+        order = spec_for(config.path, config.project, request)
         number = store.add_run(order, config.fingerprint, Start(actor.via, actor.name, request.run_as))
         record_acceptances(store.connection, actor, acceptances, number)
         audit.record(store.connection, actor, "run", name, number)
@@ -80,7 +84,7 @@ def start(
 
 def cancel(console: ConsoleContext, actor: Actor, number: int) -> None:
     ask_to_cancel(console.history, number)
-    console.record(actor, "cancel", console.history.about(number).name, number)
+    console.record(actor, "cancel", console.history.run_info(number).name, number)
 
 
 def resume(console: ConsoleContext, actor: Actor, number: int, accept: Sequence[str] = ()) -> None:
@@ -89,7 +93,7 @@ def resume(console: ConsoleContext, actor: Actor, number: int, accept: Sequence[
     request = with_acceptances(request, acceptances)
     with transaction(console.history) as store:
         config = console.config
-        order = order_for(config.path, config.project, request)
+        order = spec_for(config.path, config.project, request)
         reopen(store, number, order, config.fingerprint)
         if request.arrival:
             return_file(store, config.project, number, request.arrival)
@@ -98,7 +102,7 @@ def resume(console: ConsoleContext, actor: Actor, number: int, accept: Sequence[
 
 
 def undo(console: ConsoleContext, actor: Actor, number: int, dry_run: bool) -> int:
-    console.history.about(number)
+    console.history.run_info(number)
     undo_run = console.start_task(partial(tasks.undo, number, dry_run), actor)
     console.record(actor, "preview undo" if dry_run else "undo", f"run {number}", undo_run)
     return undo_run

@@ -9,7 +9,7 @@ from inlade.model.results import Status
 from inlade.plans.jobs import Kind
 from inlade.state.run_locks import RunLocks
 from inlade.state.schema import jobs
-from inlade.workers.dispatcher import holds_of, run_ahead
+from inlade.workers.dispatcher import limits_of, run_ahead
 from inlade.workers.heartbeat import live_workers, pool_of
 from inlade.workers.job_store import JobRow, JobStore, RunRow
 
@@ -38,7 +38,7 @@ class Activity:
         for row in store.jobs(jobs.c.run.in_(self.runs)):
             self._jobs[row.run][row.name] = row
             if row.queue:
-                self._held.update({hold.name: hold.units for hold in holds_of(self.runs[row.run], row)})
+                self._held.update({hold.name: hold.units for hold in limits_of(self.runs[row.run], row)})
         query = sa.select(jobs.c.ticket, jobs.c.progress).where(jobs.c.run.in_(self.runs))
         self._progress = {
             attempt: progress for attempt, progress in store.connection.execute(query) if attempt
@@ -87,7 +87,7 @@ class Activity:
             return obstacle
         if row.not_before and row.not_before > self.now:
             return f"trying again in {(row.not_before - self.now).total_seconds():.0f} s"
-        for hold in () if row.queue else holds_of(run, row):
+        for hold in () if row.queue else limits_of(run, row):
             if self._held[hold.name] + hold.units > hold.limit:
                 return f"waiting for {hold.name}, which allows {hold.limit} at once"
         return "waiting for a free slot"

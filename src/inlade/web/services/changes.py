@@ -70,7 +70,7 @@ def _row_changes(number: int, change_set: ChangeSet, part: Part, rows: pa.Table)
 def changes_of(
     console: ConsoleContext, number: int, name: str | None, action: Action | None, offset: int, limit: int
 ) -> ChangePage:
-    console.history.about(number)
+    console.history.run_info(number)
     counts: dict[tuple[str, Action], int] = {}
     changes: list[RowChange] = []
     total = 0
@@ -120,7 +120,7 @@ def search(console: ConsoleContext, key: str, table: str | None, before: int | N
         (number for number in console.run_files.runs() if not before or number < before), reverse=True
     )
     candidates, deadline = numbers[:_MAX_RUNS], time.monotonic() + _SECONDS
-    abouts = console.history.abouts(runs.c.number.in_(candidates), ~runs.c.dry_run)
+    abouts = console.history.run_infos(runs.c.number.in_(candidates), ~runs.c.dry_run)
     matches: list[RunHits] = []
     damaged: list[int] = []
     for count, number in enumerate(candidates, 1):

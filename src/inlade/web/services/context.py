@@ -48,6 +48,6 @@ class ConsoleContext:
     def record(
         self, actor: Actor, action: str, subject: str, run: int, acceptances: Iterable[Acceptance] = ()
     ) -> None:
-        with self.history.in_turn() as connection:
+        with self.history.exclusive_transaction() as connection:
             record_acceptances(connection, actor, acceptances, run)
             audit.record(connection, actor, action, subject, run)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from inlade.model.results import Status
 from inlade.project.definitions import ProjectFile
 from inlade.state.schema import plan_runs, runs
-from inlade.state.store import is_under
+from inlade.state.store import has_alias
 from inlade.triggers.timetable import PlanTimes, Timetable, timetable_in
 from inlade.web.services.activity import Activity, WorkerLoad
 from inlade.web.services.context import ConsoleContext
@@ -99,7 +99,7 @@ def _trend(store: JobStore, project: ProjectFile, name: str) -> list[PastRun]:
         sa.select(runs.c.number, runs.c.status, runs.c.finished_at, plan_runs.c.turn_at)
         .join(plan_runs)
         .where(runs.c.name == name, runs.c.finished_at.is_not(None), runs.c.status != Status.SKIPPED)
-        .where(is_under(*project.own_aliases(name)))
+        .where(has_alias(*project.own_aliases(name)))
     )
     rows = store.connection.execute(query.order_by(runs.c.number.desc()).limit(_TREND_RUNS)).all()
     return [

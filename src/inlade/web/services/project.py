@@ -12,7 +12,7 @@ from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, SqlFeed, i
 from inlade.plans.jobs import Edge, Kind
 from inlade.project.definitions import ProjectExport, ProjectFile, Runnable
 from inlade.project.paths import from_project
-from inlade.project.wording import advice, named
+from inlade.project.wording import did_you_mean, quoted_name
 from inlade.runs.open_rejects import incremental_imports
 from inlade.state.schema import imports, runs
 from inlade.tools.explain import explain
@@ -88,7 +88,7 @@ def tables_of(console: ConsoleContext) -> list[WrittenTable]:
 def table_named(console: ConsoleContext, name: str) -> WrittenTable:
     tables = {table.name: table for table in tables_of(console)}
     if name not in tables:
-        raise NotFoundError(f"No import writes a table {named(name)}. {advice(name, tables)}")
+        raise NotFoundError(f"No import writes a table {quoted_name(name)}. {did_you_mean(name, tables)}")
     return tables[name]
 
 

@@ -11,7 +11,7 @@ from inlade.model.results import ImportResult, RunResult, Status
 from inlade.plans.jobs import Kind
 from inlade.state.logs import LogLine, latest_lines
 from inlade.state.schema import plan_runs, runs
-from inlade.state.store import PLAN, About, undo_name
+from inlade.state.store import PLAN, RunInfo, undo_name
 from inlade.web.services.activity import Activity
 from inlade.web.services.changes import change_sets_of
 from inlade.web.services.context import ConsoleContext
@@ -98,7 +98,7 @@ def _spans_of_jobs(rows: Sequence[JobRow], opened_at: datetime, activity: Activi
     ]
 
 
-def _spans_of_imports(result: RunResult, about: About) -> list[Span]:
+def _spans_of_imports(result: RunResult, about: RunInfo) -> list[Span]:
     """Build the timeline of a run that has no jobs: one process did it, or its jobs are past retention."""
     machine = about.machine and about.machine.partition(":")[0]
     kind = Kind.EXTRACT if about.kind == "ingest" else Kind.LOAD
@@ -133,7 +133,7 @@ class RunRecord(RunHead):
 
 def record_of(console: ConsoleContext, number: int) -> RunRecord:
     history = console.history
-    result, about = history.run(number), history.about(number)
+    result, about = history.run(number), history.run_info(number)
     details = next(iter(history.details(number)), {})
     context, parent, doing, now = number, None, None, datetime.now(UTC)
     timeline: list[Span] = []
@@ -169,6 +169,6 @@ def record_of(console: ConsoleContext, number: int) -> RunRecord:
 
 
 def log_of(console: ConsoleContext, number: int, before: int | None, limit: int) -> list[LogLine]:
-    console.history.about(number)
+    console.history.run_info(number)
     with console.history.connect() as connection:
         return latest_lines(connection, number, before, limit)

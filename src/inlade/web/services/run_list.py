@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from inlade.model.results import ImportSummary, RunResult, Status, summary_of
 from inlade.project.definitions import ProjectFile
 from inlade.state.schema import runs
-from inlade.state.store import About, History, is_under
+from inlade.state.store import History, RunInfo, has_alias
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ def is_own_run(project: ProjectFile) -> sa.ColumnElement[bool]:
     """Build the SQL condition that a run used its plan's usual alias, which for most plans is none."""
     aliased = {name: aliases for name in project.duties if (aliases := project.own_aliases(name)) != {None}}
     return sa.or_(
-        runs.c.name.not_in(aliased) & is_under(None),
-        *((runs.c.name == name) & is_under(*aliases) for name, aliases in aliased.items()),
+        runs.c.name.not_in(aliased) & has_alias(None),
+        *((runs.c.name == name) & has_alias(*aliases) for name, aliases in aliased.items()),
     )
 
 
-def head_of(result: RunResult, about: About) -> RunHead:
+def head_of(result: RunResult, about: RunInfo) -> RunHead:
     return RunHead(
         run=result.run,
         name=result.name,
@@ -59,7 +59,7 @@ def head_of(result: RunResult, about: About) -> RunHead:
 def summaries(history: History, limit: int, *conditions: sa.ColumnElement[bool]) -> list[RunSummary]:
     """Return the runs that meet the conditions, newest first."""
     results = history.runs(limit, *conditions)
-    abouts = history.abouts(runs.c.number.in_([result.run for result in results]))
+    abouts = history.run_infos(runs.c.number.in_([result.run for result in results]))
     return [
         RunSummary(**vars(head_of(result, abouts[result.run])), imports=list(map(summary_of, result.imports)))
         for result in results

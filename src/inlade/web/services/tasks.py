@@ -27,7 +27,7 @@ from inlade.state.schema import runs
 from inlade.state.store import History
 from inlade.targets.connect import end_sessions, session_name_of
 from inlade.workers import logs
-from inlade.workers.helper_pool import Cause, HelperLost, Helpers, TaskContext, WorkerConfig
+from inlade.workers.helper_pool import Cause, HelperLost, HelperPool, TaskContext, WorkerConfig
 
 logger = logging.getLogger("inlade")
 
@@ -91,7 +91,7 @@ class _Supervisor:
     def run(self, task: ConsoleTask, caller: Caller) -> None:
         into = self._into
         try:
-            with closing(Helpers(self._config)) as helpers:
+            with closing(HelperPool(self._config)) as helpers:
                 helpers.run(
                     partial(_run, task, caller),
                     stop=self.stop,
@@ -114,14 +114,14 @@ class _Supervisor:
         """Record the reason before the process is killed, so that whoever then reads the run finds it."""
         if self.begun.done() and lost.cause in _LIMITS:
             is_open = (runs.c.number == self.begun.result()) & runs.c.finished_at.is_(None)
-            with suppress(StorageError), self._history.in_turn() as connection:
+            with suppress(StorageError), self._history.exclusive_transaction() as connection:
                 connection.execute(runs.update().where(is_open).values(error=str(lost)))
 
     def _finish(self, number: int, reason: str) -> None:
         """Record the run's end. Reading the run first checks in the ledger whether a COMMIT took effect."""
         history = self._history
         (result, *_), details = history.run(number).imports, next(iter(history.details(number)), {})
-        shutil.rmtree(self._config.home.folder / "work" / history.about(number).uuid, ignore_errors=True)
+        shutil.rmtree(self._config.home.folder / "work" / history.run_info(number).uuid, ignore_errors=True)
         if result.error == IN_DOUBT:
             return
         if result.error in (reason, NOT_COMMITTED):
@@ -164,7 +164,7 @@ def undo(number: int, dry_run: bool, config: WorkerConfig, caller: Caller) -> No
 def load_upload(
     request: Request, review: Path, is_preview: bool, config: WorkerConfig, caller: Caller
 ) -> RunResult:
-    from inlade.loading.preview import Review
+    from inlade.loading.preview import PreviewCheck
     from inlade.runs.project_run import run_imports
 
     (name,), project = request.names, config.project
@@ -173,5 +173,5 @@ def load_upload(
         project.imports[name], definition=replace(project.imports[name].definition, rejects_file=None)
     )
     project = replace(project, imports={**project.imports, name: entry})
-    caller = replace(caller, review=Review(entry.definition, review, is_preview))
+    caller = replace(caller, review=PreviewCheck(entry.definition, review, is_preview))
     return run_imports(config.path, project, plan_for(project, request), request, is_preview, None, caller)

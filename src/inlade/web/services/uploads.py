@@ -17,7 +17,7 @@ from uuid import uuid4
 
 from inlade.errors import InladeError, UsageError
 from inlade.mapping.workspace import storage_errors
-from inlade.model.guards import holding
+from inlade.model.guards import unaccepted
 from inlade.model.plans import Request
 from inlade.model.results import RunResult, Status
 from inlade.model.serialization import from_plain
@@ -100,7 +100,7 @@ def upload_of(console: ConsoleContext, run: RunResult, details: Mapping[str, Any
     )
     is_open = run.status.has_ended and token.exists() and (run.dry_run or not (has_loaded or has_written))
     # A preview continues past its guards. So if it wrote its review, only the guards made it fail.
-    is_stopped = run.dry_run and any(result.guard and holding(result.trips) for result in run.imports)
+    is_stopped = run.dry_run and any(result.guard and unaccepted(result.trips) for result in run.imports)
     can_confirm = is_open and (has_loaded or is_stopped) and token.with_name(_REVIEW).exists()
     return Upload(Path(request.files[0]).name, can_confirm, is_open)
 

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
-from inlade.model.guards import holding
+from inlade.model.guards import unaccepted
 from inlade.model.plans import Occasion
 from inlade.model.results import ImportResult, RunResult, Status, json_time
 from inlade.state.schema import alerts, notices, ticks
@@ -143,7 +143,9 @@ def _lines(result: RunResult) -> Iterator[str]:
                 why = ": ".join(filter(None, [reason.column, reason.reason]))
                 yield f"  {reason.count:,} like line {reason.line}: {why}"
             yield from [f"  Saved in {imported.rejects_file}"] if imported.rejects_file else []
-    if guards := dict.fromkeys(trip.guard for imported in result.imports for trip in holding(imported.trips)):
+    if guards := dict.fromkeys(
+        trip.guard for imported in result.imports for trip in unaccepted(imported.trips)
+    ):
         command = " --accept ".join([f"inlade resume {result.run}", *guards])
         yield f"To let it through, accept it on the run's page in the console, or run `{command}`."
     yield f"`inlade show {result.run}` has the rest."

@@ -12,7 +12,7 @@ FORMAT = 2  # of this, and of the definitions, checkpoints and outputs of the ru
 
 
 @dataclass(frozen=True)
-class RunRequest:
+class RunSpec:
     name: str
     request: Request
     turns: tuple[str, ...]  # the names of its locks: no two runs that share one overlap
@@ -22,7 +22,7 @@ class RunRequest:
     tells_events: bool  # the plan has an `on_event` hook
     imports: tuple[ImportResult, ...]
     details: dict[str, Any]
-    children: "tuple[RunRequest, ...]"
+    children: "tuple[RunSpec, ...]"
     path: tuple[int, ...] = ()  # its place in the tree of runs; they start in the order of their paths
     audience: dict[Occasion, tuple[str, ...]] = field(default_factory=dict)  # the channels to notify
     follows_always: bool = False  # it starts after a failed parent too, but not after a cancelled one
@@ -35,12 +35,12 @@ class RunRequest:
         return max([self.threads, *(child.most_threads for child in self.children)])
 
 
-def order_for(file: Path, project: ProjectFile, request: Request, path: tuple[int, ...] = ()) -> RunRequest:
+def spec_for(file: Path, project: ProjectFile, request: Request, path: tuple[int, ...] = ()) -> RunSpec:
     from inlade.project.requests import details_of, pending_results, plan_for, request_for
 
     plan, children = plan_for(project, request), []
     for place, child in enumerate(project.children_of(plan.name, request.alias)):
-        spec = order_for(file, project, request_for(child, request), (*path, place))
+        spec = spec_for(file, project, request_for(child, request), (*path, place))
         children.append(replace(spec, follows_always=isinstance(child.rule, After) and child.rule.is_always))
     entries = project.runnable
     audience = {
@@ -48,7 +48,7 @@ def order_for(file: Path, project: ProjectFile, request: Request, path: tuple[in
         for occasion in Occasion
         if plan.name in project.duties
     }
-    return RunRequest(
+    return RunSpec(
         name=plan.name,
         request=request,
         turns=(f"plan {plan.name}", *(f"exclusive {name}" for name in plan.exclusive)),
