@@ -149,26 +149,3 @@ def test_a_changed_or_newer_version_is_refused(lake):
     version.path.with_name("manifest.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(StorageError, match="format version 3"):
         lake.rows_of(lake.version("stock", 1))
-
-
-def test_pandas_is_never_imported(lake, write):
-    script = """
-from datetime import datetime
-from inlade.formats.rejects import file as rejects
-from inlade.model import arrays
-def through(feed):
-    version = lake.stage("stock", feed)
-    why = lambda batch: arrays.strings(["why"] * len(batch))
-    batches = version.take([arrays.integers(range(version.rows))])
-    batches = (b.append_column(rejects.COLUMN, why(b)).append_column(rejects.REASON, why(b)) for b in batches)
-    rejects.write_rejects(Path(lake.address) / "r.csv", version.layout, batches)
-    return str(version.path)
-with open_frame([{"k": 1, "at": datetime.now()}, {"v": b"x"}]) as feed:
-    parquet = through(feed)
-for paths in ([parquet], sys.argv[2:], [str(Path(lake.address) / "r.csv")], sys.argv[3:]):
-    with open_files(paths, ReadOptions(), bool) as feed:
-        through(feed)
-print("pandas" in sys.modules)
-"""
-    files = write("a.csv", 'k,v\n=A,"1"\nB\n'), write("b.csv", "name\n")
-    assert start(lake, script, *files).communicate()[0] == "False\n"

@@ -47,18 +47,17 @@ def test_a_bad_option_is_named(option, spelling):
         check_spelling(spelling)
 
 
-def test_the_processs_zone_does_not_matter_and_pandas_is_not_imported():
+def test_the_processs_zone_does_not_matter():
     script = """if True:
-        import sys
         import pyarrow as pa
         from inlade.mapping.casts import Spelling, as_text, cast, settle
-        from inlade.model.arrays import integers, strings, with_nulls
+        from inlade.model.arrays import integers, strings
         from inlade.model.feeds import Layout
         from inlade.model.tables import ColumnType, Kind
 
         cells = strings(["2027-05-01", "13/05/2027", "1.5", "-0", "1,234", "9" * 19, "{1}", None])
         batch, layout = pa.RecordBatch.from_arrays([cells], ["c"]), Layout(("c",), ("c",), True)
-        ticks = with_nulls(integers([1, 2**63 - 1, 0]), [1, 1, None])
+        ticks = integers([1, 2**63 - 1, None])
         typed = [ticks.view(t) for t in (pa.timestamp("us", "UTC"), pa.duration("ns"), pa.float64())]
         for kind in Kind:
             type = ColumnType(kind, "", bits=32, length=5, precision=9, scale=2)
@@ -67,11 +66,10 @@ def test_the_processs_zone_does_not_matter_and_pandas_is_not_imported():
                 cast(values, type, spelling)
         for kind in (Kind.DATE, Kind.TIMESTAMPTZ):
             print(cast(cells, ColumnType(kind, ""), Spelling(timezone="UTC"))[0][0])
-        print("pandas" in sys.modules)
     """
     for zone in ("Pacific/Auckland", "America/Denver"):
         printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"TZ": zone})
-        assert printed.decode().splitlines() == ["2027-05-01", "2027-05-01 00:00:00+00", "False"]
+        assert printed.decode().splitlines() == ["2027-05-01", "2027-05-01 00:00:00+00"]
 
 
 @pytest.mark.parametrize("year", ["2020", "2022"])

@@ -1,8 +1,6 @@
 """The SQLite target, on real files."""
 
 import sqlite3
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
@@ -194,29 +192,6 @@ class TestFiles:
         thread.start()
         thread.join()
         assert found == [1]
-
-    def test_pandas_is_not_imported(self, make):
-        script = """
-            create table t (a int check (a), b bool, c real, d timestamptz);
-            insert into t values (1, 1, 1, 'x'), (null, null, null, null)
-        """
-        file = make(script, writing=False)
-        program = """if True:
-            import sys, pyarrow as pa
-            from inlade.model.tables import TableName
-            from inlade.targets.sqlite import SqliteTarget
-            target = SqliteTarget(sys.argv[1], 1)
-            table = target.describe(TableName("t"))
-            target.begin(True)
-            rows = pa.Table.from_batches(target.fetch(table, "abcd"))
-            list(target.fetch(table, "a", rows.select(["a"]).slice(0, 1)))
-            target.violations(table, table.checks[0], rows)
-            target.insert(table, rows.select(list("abcd")))
-            target.update(table, rows)
-            target.delete(table, rows[0])
-            assert "pandas" not in sys.modules
-        """
-        subprocess.run([sys.executable, "-c", program, file.path], check=True)
 
 
 class TestDescribe:

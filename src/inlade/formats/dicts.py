@@ -2,7 +2,7 @@
 
 import reprlib
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, timezone
@@ -29,7 +29,7 @@ from inlade.formats.value_text import value_text
 from inlade.model import arrays
 from inlade.model.feeds import Feed, Layout, ancestors
 
-_EPOCH = datetime(1970, 1, 1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -37,13 +37,16 @@ class _AwareDatetime:
     """Stands for the type of a datetime that has a zone."""
 
 
-# For each type that Arrow holds as an integer: the Arrow type, and how to convert a value.
-_AS_INTEGER: dict[type, tuple[pa.DataType, Callable[[Any], int]]] = {
-    int: (pa.int64(), int),
-    date: (pa.date32(), lambda day: day.toordinal() - _EPOCH.toordinal()),
-    time: (pa.time64("us"), lambda at: (datetime.combine(_EPOCH, at) - _EPOCH) // _MICROSECOND),
-    datetime: (pa.timestamp("us"), lambda at: (at - _EPOCH) // _MICROSECOND),
-    _AwareDatetime: (pa.timestamp("us", "UTC"), lambda at: (at - _EPOCH.replace(tzinfo=UTC)) // _MICROSECOND),
+_ARROW_TYPES = {
+    str: pa.string(),
+    bool: pa.bool_(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bytes: pa.binary(),
+    date: pa.date32(),
+    time: pa.time64("us"),
+    datetime: pa.timestamp("us"),
+    _AwareDatetime: pa.timestamp("us", "UTC"),
 }
 
 
@@ -95,21 +98,11 @@ def plain_value(value: Any) -> tuple[object, type | None]:
 def column_of(values: list[Any], types: set[type]) -> pa.Array:
     """An Arrow column of results of `plain_value`. A column of mixed types becomes text."""
     kind = next(iter(types)) if len(types) == 1 else None
-    if kind is str:
-        return arrays.strings(values)
-    if kind is bool:
-        filled = arrays.booleans([bool(value) for value in values])
-    elif kind is float:
-        filled = arrays.floats([0.0 if value is None else value for value in values])
-    elif kind is bytes:
-        filled = arrays.binaries([value or b"" for value in values])
-    elif kind in _AS_INTEGER:
-        arrow_type, to_integer = _AS_INTEGER[kind]
-        filled = arrays.integers([0 if value is None else to_integer(value) for value in values])
-        filled = (filled.cast(pa.int32()) if kind is date else filled).view(arrow_type)
-    else:
-        return arrays.strings([None if value is None else value_text(value) for value in values])
-    return arrays.with_nulls(filled, values)
+    if kind is _AwareDatetime:  # Arrow would cut an offset to whole seconds
+        values = [None if at is None else (at - _EPOCH) // _MICROSECOND for at in values]
+    if kind in _ARROW_TYPES:
+        return pa.array(values, _ARROW_TYPES[kind])
+    return arrays.strings([None if value is None else value_text(value) for value in values])
 
 
 def _with_feed_errors(records: Iterable[object]) -> Iterator[object]:

@@ -74,7 +74,7 @@ def without_totals(feed: Feed, file: OpenFile, reopen: Reopen | None) -> Feed:
                         + advice("Remove the subtotals, or read every row with {keep_totals}.")
                     )
                 skipped.extend(SkippedRow(name, line, "totals", cells) for line, cells in rows.items())
-                last = last.filter(arrays.booleans(line not in rows for line in lines))
+                last = last.filter(pa.array([line not in rows for line in lines], pa.bool_()))
         yield last
 
     return replace(

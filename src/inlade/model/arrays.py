@@ -1,14 +1,11 @@
-"""Builds and edits Arrow arrays through their buffers.
+"""Builds and edits Arrow arrays, mostly of strings.
 
-`pa.array` and `pa.scalar` import pandas wherever it is installed, which takes a third of a small load's time.
-So does a compute function with a Python value as an operand: wrap the value in `string` or `integer`.
+The builders state their types: to infer one, pyarrow tries some imports on every call.
 """
 
-from array import array
 from binascii import hexlify
 from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate
-from typing import Any, cast
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,81 +13,47 @@ import pyarrow.compute as pc
 from inlade.model.values import KEEP
 
 
-def integers(values: Iterable[int]) -> pa.Array:
-    packed = array("q", values)
-    return pa.Array.from_buffers(pa.int64(), len(packed), [None, pa.py_buffer(packed)])
+def integers(values: Iterable[int | None]) -> pa.Array:
+    return pa.array(values, pa.int64())
 
 
-def floats(values: Iterable[float]) -> pa.Array:
-    packed = array("d", values)
-    return pa.Array.from_buffers(pa.float64(), len(packed), [None, pa.py_buffer(packed)])
+def strings(values: Iterable[str | None]) -> pa.Array:
+    return pa.array(values, pa.string())
 
 
-def booleans(values: Iterable[bool]) -> pa.Array:
-    packed = bytes(values)
-    return pa.Array.from_buffers(pa.uint8(), len(packed), [None, pa.py_buffer(packed)]).cast(pa.bool_())
+def string_lists(values: Iterable[Sequence[str] | None]) -> pa.Array:
+    return pa.array(values, pa.list_(pa.string()))
 
 
-def binaries(values: Sequence[bytes]) -> pa.Array:
-    buffers = [None, _offsets_of(values), pa.py_buffer(b"".join(values))]
-    return pa.Array.from_buffers(pa.binary(), len(values), buffers)
-
-
-def strings(values: Sequence[str | None]) -> pa.Array:
-    texts = cast("Sequence[str]", values)
-    try:
-        joined = "".join(texts)
-    except TypeError:  # the join finds a None sooner than a search would
-        nulls = values.count(None)
-        if not nulls:
-            raise
-        if nulls == len(values):
-            return pa.nulls(nulls, pa.string())
-        return with_nulls(strings([value or "" for value in values]), values)
-    if not joined.isascii():
-        return binaries([text.encode() for text in texts]).view(pa.string())
-    return pa.Array.from_buffers(
-        pa.string(), len(texts), [None, _offsets_of(texts), pa.py_buffer(joined.encode())]
-    )
-
-
-def string_lists(values: Sequence[Sequence[str] | None]) -> pa.Array:
-    kind = pa.list_(pa.string())
-    if values.count(None) == len(values):
-        return pa.nulls(len(values), kind)
-    lists = [value or () for value in values]
-    items = strings([item for value in lists for item in value])
-    return pa.Array.from_buffers(kind, len(values), [_validity(values), _offsets_of(lists)], children=[items])
-
-
-def string(value: str) -> pa.Scalar:
-    return strings([value])[0]
+def string(value: str | None) -> pa.Scalar:
+    return pa.scalar(value, pa.string())
 
 
 def integer(value: int) -> pa.Scalar:
-    return integers([value])[0]
+    return pa.scalar(value, pa.int64())
 
 
-def with_nulls(filled: pa.Array, values: Sequence[object]) -> pa.Array:
-    """Return a flat array that this module built, made null wherever `values` holds None."""
-    return pa.Array.from_buffers(filled.type, len(filled), [_validity(values), *filled.buffers()[1:]])
+def one_binary(data: bytes) -> pa.Array:
+    """Return an array of one value, without the copy that `pa.array` makes."""
+    offsets = pa.array([0, len(data)], pa.int32()).buffers()[1]
+    return pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
 
 
 def keep_where(mask: pa.Array, values: pa.Array) -> pa.Array:
     """Return the values where the mask is true, and null elsewhere."""
     if mask.true_count == len(values) - values.null_count and mask.null_count == values.null_count:
         return values
-    return pc.if_else(mask, values, pa.nulls(1, values.type)[0])
+    return pc.if_else(mask, values, pa.scalar(None, values.type))
 
 
 def null_where(mask: pa.Array, values: pa.Array) -> pa.Array:
     """Return the values where the mask is false, and null elsewhere."""
-    return pc.if_else(mask, pa.nulls(1, values.type)[0], values)
+    return pc.if_else(mask, pa.scalar(None, values.type), values)
 
 
 def is_kept(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Return a mask, without nulls, of the cells that are KEEP."""
-    return whole(pc.equal(cells, string(KEEP)).fill_null(booleans([False])[0]))
+    return whole(pc.equal(cells, string(KEEP)).fill_null(False))
 
 
 def concat(*parts: pa.Array | str) -> pa.Array:
@@ -155,14 +118,6 @@ def to_hex(values: pa.Array) -> pa.Array:
 def slice_bytes(cells: pa.Array, start: int, stop: int) -> pa.Array:
     """Slice each cell by bytes, which is quicker than by characters and the same for ASCII."""
     return pc.binary_slice(cells.view(pa.binary()), start, stop).view(pa.string())
-
-
-def _validity(values: Sequence[object]) -> pa.Buffer:
-    return booleans([value is not None for value in values]).buffers()[1]
-
-
-def _offsets_of(values: Sequence[Sequence[object]]) -> pa.Buffer:
-    return pa.py_buffer(array("i", accumulate(map(len, values), initial=0)))
 
 
 def _offsets_in(cells: pa.Array) -> memoryview:

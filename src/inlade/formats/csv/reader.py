@@ -206,7 +206,7 @@ def _is_plainly_quoted(block: bytes, delimiter: str, quote: str) -> bool:
     cell = rf"(?:{quoted}| *(?:[^{q} {ends}][^{ends}]*)?)"
     if delimiter == " ":
         cell = rf"(?:{quoted}|(?:[^{q}{ends}][^{ends}]*)?)"
-    proof = pc.match_substring_regex(arrays.binaries([block]), pattern=rf"\A{cell}(?:[{ends}]{cell})*\z")
+    proof = pc.match_substring_regex(arrays.one_binary(block), pattern=rf"\A{cell}(?:[{ends}]{cell})*\z")
     return bool(proof[0].as_py())
 
 

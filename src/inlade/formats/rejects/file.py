@@ -127,7 +127,7 @@ def cell_texts(column: pa.Array) -> pa.Array:
 
 def _write_lines(file: IO[bytes], lines: pa.Array) -> None:
     if len(lines):
-        whole = pa.ListArray.from_arrays(arrays.integers([0, len(lines)]).cast(pa.int32()), lines)
+        whole = pa.ListArray.from_arrays([0, len(lines)], lines)
         file.write(pc.binary_join(whole, arrays.string("\n"))[0].as_buffer())
         file.write(b"\n")
 
@@ -139,7 +139,7 @@ def _lines(batch: pa.RecordBatch, layout: Layout, delimiter: str, has_note: bool
     if absent.null_count < len(absent):
         names = [set(row or ()) for row in absent.to_pylist()]
         for name in set().union(*names):
-            lacking = arrays.booleans([name in row for row in names])
+            lacking = pa.array([name in row for row in names], pa.bool_())
             cells[name] = pc.if_else(lacking, arrays.string(NOT_SENT), cells[name])
     origin = [_escape_and_quote(cell_texts(batch[name]), delimiter) for name in (FILE, LINE, COLUMN, REASON)]
     if has_note:

@@ -129,7 +129,7 @@ def _batches(
                     faults[row] = wrong_width(len(cells), len(names))
                 records[row] = [unescaped_cell(cell, is_raw) for cell in cells if cell != MEND_ME]
         absent = [[renamed[old] for old in row or () if old in renamed] for row in batch[ABSENT].to_pylist()]
-        faulty, columns = arrays.booleans([fault is not None for fault in faults]), []
+        faulty, columns = pa.array([fault is not None for fault in faults], pa.bool_()), []
         for name, column in zip(names, texts, strict=False):
             not_sent = pc.equal(column, arrays.string(NOT_SENT))
             for row in pc.indices_nonzero(not_sent).to_pylist():

@@ -14,7 +14,7 @@ from inlade.mapping.casts.datetimes import format_of, second_digits
 from inlade.mapping.casts.fast_paths import matching
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.zones import DAY, find_zone, offset_at_instant
-from inlade.model.arrays import concat, content, integer, integers, slice_bytes, string, with_nulls
+from inlade.model.arrays import concat, content, integer, integers, slice_bytes, string
 from inlade.model.tables import ColumnType, Kind
 
 _MICROS = 10**6
@@ -88,7 +88,7 @@ def _steady_offsets(micros: pa.Array, zone: tzinfo) -> pa.Array:
     """
     days = pc.divide(micros, integer(DAY * _MICROS)).dictionary_encode()
     offsets = [_steady_offset(zone, day) for day in days.dictionary.to_pylist()]
-    return with_nulls(integers(offset or 0 for offset in offsets), offsets).take(days.indices)
+    return integers(offsets).take(days.indices)
 
 
 @lru_cache(maxsize=50_000)

@@ -110,10 +110,9 @@ def _timestamps(
     unusual = pc.or_(pc.ends_with(cells, "C"), pc.not_equal(pc.find_substring(cells, "-"), arrays.integer(4)))
     if not unusual.true_count:
         return cells.cast(kind)
-    usual = pc.if_else(unusual, pa.nulls(1, pa.string())[0], cells).cast(kind).view(integer_type)
+    usual = pc.if_else(unusual, None, cells).cast(kind).view(integer_type)
     distinct = cells.filter(unusual).dictionary_encode()
-    counts = [to_integer(text) for text in distinct.dictionary.to_pylist()]
-    numbers = arrays.with_nulls(arrays.integers([number or 0 for number in counts]), counts)
+    numbers = arrays.integers(map(to_integer, distinct.dictionary.to_pylist()))
     return pc.replace_with_mask(usual, unusual, numbers.cast(integer_type).take(distinct.indices)).view(kind)
 
 

@@ -42,9 +42,9 @@ def ranks(values: pa.Array, like: str) -> pa.Array:
 @lru_cache(maxsize=16)
 def rank(value: str) -> pa.Scalar:
     if (exact := parse_number(value)) is not None:
-        return arrays.floats([float(exact)])[0]
+        return pa.scalar(float(exact), pa.float64())
     data = parse_binary(value)
-    return ranks(arrays.strings([value]) if data is None else arrays.binaries([data]), value)[0]
+    return ranks(arrays.strings([value]) if data is None else arrays.one_binary(data), value)[0]
 
 
 def within(values: pa.Array, least: str | None, most: str | None, if_unknown: bool) -> pa.Array:
@@ -52,7 +52,7 @@ def within(values: pa.Array, least: str | None, most: str | None, if_unknown: bo
     value_ranks = ranks(values, least or most or "")
     bounds = ((pc.greater_equal, least), (pc.less_equal, most))
     first, *others = (test(value_ranks, rank(bound)) for test, bound in bounds if bound is not None)
-    return pc.fill_null(pc.and_(first, *others) if others else first, arrays.booleans([if_unknown])[0])
+    return pc.fill_null(pc.and_(first, *others) if others else first, if_unknown)
 
 
 def _time_ranks(values: pa.Array) -> pa.Array:
@@ -66,11 +66,9 @@ def _time_ranks(values: pa.Array) -> pa.Array:
             values[:1].cast(pa.timestamp("us", zone))  # try one first, as failing on many is slow
             return _time_ranks(values.cast(pa.timestamp("us", zone)))
     coded = _null_unless_matching(values, TIMESTAMP).dictionary_encode()
-    timestamps = list(map(parse_timestamp, coded.dictionary.to_pylist()))
-    micros = arrays.floats(
-        (time.start - EPOCH) / timedelta(microseconds=1) if time else 0 for time in timestamps
-    )
-    return arrays.with_nulls(micros, timestamps).take(coded.indices)
+    timestamps = map(parse_timestamp, coded.dictionary.to_pylist())
+    micros = [(time.start - EPOCH) / timedelta(microseconds=1) if time else None for time in timestamps]
+    return pa.array(micros, pa.float64()).take(coded.indices)
 
 
 def _number_ranks(values: pa.Array) -> pa.Array:
@@ -84,7 +82,7 @@ def _number_ranks(values: pa.Array) -> pa.Array:
 def _scaled(ticks: pa.Array, micros: float) -> pa.Array:
     if micros < 1:  # drop nanoseconds, as the watermark does
         ticks, micros = pc.divide(ticks, arrays.integer(round(1 / micros))), 1
-    return pc.multiply(ticks.cast(pa.float64(), safe=False), arrays.floats([micros])[0])
+    return pc.multiply(ticks.cast(pa.float64(), safe=False), float(micros))
 
 
 def _null_unless_matching(values: pa.Array, pattern: str) -> pa.Array:

@@ -116,17 +116,16 @@ class _TypeTracker:
             whole = [v for v in values if isinstance(v, int)] if has_nulls or len(types) > 1 else values
             self._least, self._most = min(self._least, min(whole)), max(self._most, max(whole))
         if types == {str}:
-            filled = arrays.strings([value or "" for value in values] if has_nulls else values)
+            column = arrays.strings(values)
         elif types == {int} and self._within(2**63):
-            filled = arrays.integers([value or 0 for value in values] if has_nulls else values)
+            column = arrays.integers(values)
         elif types == {float}:
-            filled = arrays.floats([0.0 if v is None else v for v in values] if has_nulls else values)
+            column = pa.array(values, pa.float64())
         elif kinds == {Kind.BYTES}:
-            filled = arrays.binaries([bytes(value or b"") for value in values])
+            column = pa.array([None if value is None else bytes(value) for value in values], pa.binary())
         else:
             write = repr if types == {int, float} else _text
-            filled = arrays.strings(["" if value is None else write(value) for value in values])
-        column = arrays.with_nulls(filled, values) if has_nulls else filled
+            column = arrays.strings([None if value is None else write(value) for value in values])
         self._kinds |= kinds
         if Kind.DECIMAL in kinds and self._decimal:
             try:

@@ -301,7 +301,7 @@ def _split(column: Column, joined: bytes, count: int) -> pa.Array | None:
     if b"\0" in joined:
         return None
     try:
-        texts = pc.split_pattern(arrays.binaries([joined]).cast(pa.string()), _SEPARATOR).flatten()
+        texts = pc.split_pattern(arrays.one_binary(joined).cast(pa.string()), _SEPARATOR).flatten()
         if _NULL.encode() in joined:
             texts = arrays.null_where(pc.starts_with(texts, _NULL), texts)
         if column.type.kind is Kind.INTEGER:
