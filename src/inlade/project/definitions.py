@@ -1,6 +1,6 @@
 """Defines what a project file holds, and the problems that reading it can find."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from fnmatch import fnmatchcase
@@ -37,6 +37,15 @@ class Problem:
 
     def __str__(self) -> str:
         return f"{self.place}: {self.message}"
+
+
+def problems_text(subject: str, problems: Sequence[Problem], about_the_rest: str = "") -> str:
+    if len(problems) == 1:
+        return str(problems[0])
+    lines = [f"The {subject} has {len(problems):,} problems:", *map(str, problems[:_MOST_PROBLEMS_SHOWN])]
+    if (more := len(problems) - _MOST_PROBLEMS_SHOWN) > 0:
+        lines.append(f"and {more:,} more{about_the_rest}.")
+    return "\n  ".join(lines)
 
 
 @dataclass(frozen=True)
@@ -195,14 +204,8 @@ class ProjectFile:
         return tuple(url for url in urls if isinstance(url, Problem))
 
     def raise_for_problems(self) -> None:
-        count = len(self.problems)
-        if count == 1:
-            raise UsageError(str(self.problems[0]))
-        if count:
-            lines = [str(problem) for problem in self.problems[:_MOST_PROBLEMS_SHOWN]]
-            if count > len(lines):
-                lines.append(f"and {count - len(lines):,} more, which `inlade check` lists.")
-            raise UsageError("\n  ".join([f"The project has {count:,} problems:", *lines]))
+        if self.problems:
+            raise UsageError(problems_text("project", self.problems, ", which `inlade check` lists"))
 
     def urls(self, alias: str | None) -> dict[str, str]:
         """Each connection's URL under the alias, where it has one."""

@@ -23,6 +23,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from inlade.errors import UsageError
+from inlade.project.paths import from_project
 from inlade.project.wording import did_you_mean
 
 _PREFIX = "_inlade_project_"
@@ -63,7 +64,7 @@ class HookReference:
         module = self._module(module_name)
         if not hasattr(module, name):
             functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
-            file = self._shown(getattr(module, "__file__", None) or module_name)
+            file = from_project(self.folder, getattr(module, "__file__", None) or module_name)
             raise self._error(f"{file} has no function {name}. {did_you_mean(name, functions)}")
         function: Callable[..., Any] = getattr(module, name)
         # Calling one of these would not run its body.
@@ -92,17 +93,14 @@ class HookReference:
     def _origin(self, error: BaseException) -> str | None:
         """Return the last line that the project's code reached, or else the line of an installed module."""
         if isinstance(error, SyntaxError) and error.filename and error.filename.endswith(".py"):
-            return f"{self._shown(error.filename)}:{error.lineno}"
+            return f"{from_project(self.folder, error.filename)}:{error.lineno}"
         steps = list(traceback.walk_tb(error.__traceback__))
         project_steps = [step for step in steps if _is_project_module(step[0].f_globals.get("__name__", ""))]
         for frame, line in reversed(
             project_steps or [step for step in steps if step[0].f_code.co_name == "<module>"]
         ):
-            return f"{self._shown(frame.f_code.co_filename)}:{line}"
+            return f"{from_project(self.folder, frame.f_code.co_filename)}:{line}"
         return None
-
-    def _shown(self, file: str) -> str:
-        return str(Path(file).relative_to(self.folder)) if Path(file).is_relative_to(self.folder) else file
 
     def _error(self, reason: str) -> UsageError:
         return UsageError(f"The hook {self.spec} cannot be loaded: {reason}")

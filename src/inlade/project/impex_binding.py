@@ -11,9 +11,8 @@ from inlade.errors import UsageError
 from inlade.impex.binding import AttributeBinding, Binding, Translations, Translator, Treatment, TypeBinding
 from inlade.mapping.casts.zones import find_zone
 from inlade.model.text import shown
-from inlade.project.definitions import Place, Problem
+from inlade.project.definitions import Place, Problem, problems_text
 from inlade.project.hooks import HookReference
-from inlade.project.paths import absolute_path
 from inlade.project.sections.root import OWN_KEY_PREFIX
 from inlade.project.wording import nearest, quoted_name
 from inlade.project.yaml import values
@@ -31,7 +30,6 @@ from inlade.project.yaml.syntax import UnreadableError
 from inlade.project.yaml.values import ANY_TEXT, STRING, Flag, Locale, ReadBy, Spelling, Table, Text
 
 VERSION = 1
-_MOST_PROBLEMS_SHOWN = 20
 _OF_A_LINK = ("owner", "key", "position", "language")
 
 
@@ -45,13 +43,11 @@ def read_binding(path: Path, runs_code: bool = True) -> Binding:
     except UnreadableError as error:
         _refuse([Problem(Place(str(path), error.line), str(error))])
     shape = _shape(document)
-    return Binding(
+    return shape.build(
+        Binding,
         types={name.lower(): bound.binding(name) for name, bound in shape.types.items()},
         translators=_translators(shape.translators, document, runs_code),
-        properties=shape.properties,
-        locale=shape.locale,
-        timezone=shape.timezone,
-        files=Path(absolute_path(document.folder, shape.files)) if shape.files else None,
+        files=document.path_of(shape.files),
     )
 
 
@@ -97,26 +93,14 @@ class AttributeShape(Shape):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for key in self.stated("column", "type", "link", "inverse", *_OF_A_LINK) if self.ignore else ():
-            raise KeyConflictError(key, "does not go with `ignore`. Keep one of them.")
+        if self.ignore:
+            reason = "does not go with `ignore`. Keep one of them."
+            self.forbid(("column", "type", "link", "inverse", *_OF_A_LINK), reason)
         if self.link and self.inverse:
             raise KeyConflictError("inverse", "does not go with `link`. Keep one of them.")
-        for key in () if self.link or self.inverse else self.stated(*_OF_A_LINK):
-            raise KeyConflictError(key, "names a column of a link table, so it needs `link`.")
+        if not self.link and not self.inverse:
+            self.forbid(_OF_A_LINK, "names a column of a link table, so it needs `link`.")
         return self
-
-    def binding(self) -> AttributeBinding:
-        return AttributeBinding(
-            column=self.column,
-            type=self.type,
-            link=self.link,
-            owner=self.owner,
-            key=self.key,
-            position=self.position,
-            language=self.language,
-            inverse=self.inverse,
-            ignored=self.ignore,
-        )
 
 
 class TranslationsShape(Shape):
@@ -148,16 +132,12 @@ class TypeShape(Shape):
         return attributes
 
     def binding(self, name: str) -> TypeBinding:
-        texts = self.translations
-        return TypeBinding(
-            name=name,
-            table=self.table,
-            extends=self.extends,
-            discriminator=self.discriminator,
-            value=self.value,
-            translations=Translations(texts.table, texts.owner, texts.language) if texts else None,
-            attributes={attribute.lower(): bound.binding() for attribute, bound in self.attributes.items()},
-        )
+        attributes = {
+            attribute.lower(): bound.build(AttributeBinding, ignored=bound.ignore)
+            for attribute, bound in self.attributes.items()
+        }
+        translations = self.translations and self.translations.build(Translations)
+        return self.build(TypeBinding, name=name, translations=translations, attributes=attributes)
 
 
 class BindingShape(Shape):
@@ -226,9 +206,5 @@ def _translators(
 
 
 def _refuse(problems: list[Problem]) -> NoReturn:
-    lines = [str(problem) for problem in sorted(problems, key=lambda problem: problem.place)]
-    if len(lines) == 1:
-        raise UsageError(lines[0]) from None
-    more = len(lines) - _MOST_PROBLEMS_SHOWN
-    listed = [*lines[:_MOST_PROBLEMS_SHOWN], *([f"and {more:,} more."] if more > 0 else [])]
-    raise UsageError("\n  ".join([f"The binding has {len(lines):,} problems:", *listed])) from None
+    in_order = sorted(problems, key=lambda problem: problem.place)
+    raise UsageError(problems_text("binding", in_order)) from None

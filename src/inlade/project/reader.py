@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,9 +12,8 @@ from pydantic import ValidationError
 
 from inlade.errors import OptionError
 from inlade.model.plans import SOURCE_PREFIX
-from inlade.model.sources import Cursor, FeedDefinition, FileFeed, PythonFeed, Source, SqlFeed, inputs_of
+from inlade.model.sources import Cursor, FeedDefinition, FileFeed, PythonFeed, SqlFeed, inputs_of
 from inlade.project.definitions import (
-    Keys,
     Place,
     Problem,
     ProjectExport,
@@ -22,12 +22,11 @@ from inlade.project.definitions import (
     Runnable,
 )
 from inlade.project.fingerprint import digest_of_documents
-from inlade.project.hooks import HookReference
 from inlade.project.location import find_project
 from inlade.project.sections.connections import read_connection
-from inlade.project.sections.exports import is_export, read_export
+from inlade.project.sections.exports import read_export
 from inlade.project.sections.identities import read_identity
-from inlade.project.sections.impex import is_impex, read_impex
+from inlade.project.sections.impex import read_impex
 from inlade.project.sections.imports import read_import
 from inlade.project.sections.notices import read_channel
 from inlade.project.sections.plans import read_plan, unknown_needs
@@ -126,9 +125,10 @@ def read_valid_project(path: Path) -> ProjectFile:
 
 
 def _read_runnable(entry: Entry) -> Runnable:
-    if is_impex(entry):
+    stated = entry.tree if isinstance(entry.tree, dict) else {}
+    if "impex" in stated:
         return read_impex(entry)
-    return read_export(entry) if is_export(entry) else read_import(entry)
+    return read_export(entry) if isinstance(stated.get("into"), dict) else read_import(entry)
 
 
 def _overwritten(exports: Iterable[ProjectExport]) -> Iterator[Problem]:
@@ -178,27 +178,16 @@ def _cursors(imports: Iterable[ProjectImport], problems: list[Problem]) -> dict[
 
 
 def _entries(documents: list[Document], folder: Path, runnable: dict[str, Runnable]) -> list[Entry]:
-    reading = uuid.uuid4().hex
     declared: dict[str, dict[str, Place]] = {section: {} for section in _NAMESPACES}
+    reading = uuid.uuid4().hex
+    # All entries share these values.
+    new_entry = partial(Entry, reading=reading, declared=declared, sources={}, runnable=runnable, hooks=set())
     entries = []
-    sources: dict[str, Source] = {}
-    hooks: set[HookReference] = set()
     for document in documents:
         for section, name, tree in _named_trees(document):
             declared[section].setdefault(name, document.places[section, name])
-            entries.append(
-                Entry(
-                    document=document,
-                    keys=(section, name),
-                    tree=tree,
-                    project_folder=folder,
-                    reading=reading,
-                    declared=declared,
-                    sources=sources,
-                    runnable=runnable,
-                    hooks=hooks,
-                )
-            )
+            entry = new_entry(document=document, keys=(section, name), tree=tree, project_folder=folder)
+            entries.append(entry)
     return entries
 
 
@@ -231,17 +220,13 @@ def _check_names(entries: list[Entry], problems: list[Problem]) -> set[tuple[str
 
 def _ambiguities(entry: Entry) -> Iterator[Problem]:
     """Warn of values that are read as false, but may have been meant as a column's name."""
-    if entry.keys[0] == "imports" and isinstance(entry.tree, dict):
-        yield from _ambiguities_of_feed(entry.document, (*entry.keys, "from"), entry.tree.get("from"))
-
-
-def _ambiguities_of_feed(document: Document, keys: Keys, feed: Tree | None) -> Iterator[Problem]:
+    feed = entry.tree.get("from") if entry.keys[0] == "imports" and isinstance(entry.tree, dict) else None
     if not isinstance(feed, dict) or "path" in feed:  # files have no cursor column
         return
     if isinstance(value := feed.get("incremental"), Scalar) and value.text.lower() in _FALSE_OR_NAME:
         yield problem_at(
-            document,
-            (*keys, "incremental"),
+            entry.document,
+            (*entry.keys, "from", "incremental"),
             f"is `{value.text}`, which is read as false, so each run reads all rows. For a cursor column of "
             f"that name, write `{{column: {value.text}}}`. Otherwise write `false`.",
         )

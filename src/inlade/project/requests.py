@@ -27,20 +27,14 @@ def plan_for(project: ProjectFile, request: Request) -> PlanDefinition:
     if request.atomic and len(plan.groups) > 1:
         raise UsageError(f"{plan.name} has several groups, which commit apart. Mark each as `atomic`.")
     load = _load_type(project, plan, request)
-    groups = tuple(
-        Group(
-            tuple(
-                Member(member.name, load or member.load)
-                for member in group.members
-                if member.name not in left_out
-            ),
-            group.name,
-            group.is_atomic or request.atomic,
-        )
-        for group in plan.groups
-    )
+    groups = []
+    for group in plan.groups:
+        kept = (member for member in group.members if member.name not in left_out)
+        members = tuple(Member(member.name, load or member.load) for member in kept)
+        if members or not left_out:
+            groups.append(Group(members, group.name, group.is_atomic or request.atomic))
     when = (schedule.when, *plan.when) if schedule and schedule.when else plan.when
-    plan = replace(plan, groups=tuple(group for group in groups if group.members or not left_out), when=when)
+    plan = replace(plan, groups=tuple(groups), when=when)
     _check_staged(project, plan)
     if not request.prune and not request.schedule:  # a run that nobody waits for fails in that import
         _refuse_replacing(project, plan)

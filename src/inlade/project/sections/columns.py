@@ -104,15 +104,9 @@ class ColumnShape(Shape):
         | None
     ) = about("The parent's column to search, a list of them, true for its only business key, or a map.")
 
-    def forbid(self, keys: tuple[str, ...], reason: str) -> None:
-        for key in self.stated(*keys):
-            raise KeyConflictError(key, reason)
-
     @model_validator(mode="after")
     def _check(self) -> Self:
-        origins = self.stated(*_ORIGINS)
-        if len(origins) > 1:
-            raise KeyConflictError(origins[1], f"cannot go with `{origins[0]}`: a column has one origin.")
+        origin = self.stated_one(_ORIGINS, ": a column has one origin.")
         if self.sequence:
             self.forbid((*_READING, "empty", "lookup", "if_unknown"), "means nothing for a sequence.")
         if self.stated("value", "file"):
@@ -120,7 +114,7 @@ class ColumnShape(Shape):
                 (*_REPLACEMENTS, *_SPELLINGS), "means nothing for a constant, which is written plainly."
             )
         if (self.sequence or self.on_insert) and not self.insert_only:
-            self.forbid(("insert_only",), f"cannot be false, as `{origins[0]}` fills new rows only.")
+            self.forbid(("insert_only",), f"cannot be false, as `{origin}` fills new rows only.")
         if "" in self.values:
             raise KeyConflictError("values", "cannot replace an empty cell. Use `default` for that.")
         if self.lookup:

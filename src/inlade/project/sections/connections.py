@@ -11,7 +11,7 @@ from inlade.model.urls import Access, is_url
 from inlade.project.definitions import Keys, Problem, ProjectConnection
 from inlade.project.paths import absolute_path
 from inlade.project.yaml import values
-from inlade.project.yaml.base_model import Entry, KeyConflictError, Map, Shape, about, problem_at, short_for
+from inlade.project.yaml.base_model import Entry, Map, Shape, about, problem_at, short_for
 from inlade.project.yaml.document import Scalar, Tree
 from inlade.project.yaml.values import STRING, Positive, ReadBy, Seconds, Text
 from inlade.sources.sql.connect import duckdb_path
@@ -33,8 +33,8 @@ class AccessShape(Shape):
     def access(self, entry: Entry, paths: Iterable[str], base: Access | None = None) -> Access:
         """What is not stated here is taken from `base`."""
         folder, base = entry.document.folder, (base or Access()).with_secrets_of(paths)
-        for key in () if any(map(is_url, base.urls)) else self.stated(*ACCESS_KEYS):
-            raise KeyConflictError(key, "is for files at a URL.")
+        if not any(map(is_url, base.urls)):
+            self.forbid(ACCESS_KEYS, "is for files at a URL.")
         return Access(
             base.urls,
             (*base.headers, *self.http_headers.items()),

@@ -1,13 +1,11 @@
 """Reads the entries of `imports` that write a file."""
 
-from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import model_validator
 
 from inlade.model.definitions import Hooks
 from inlade.project.definitions import ProjectExport
-from inlade.project.paths import absolute_path
 from inlade.project.sections.feeds import Feed
 from inlade.project.sections.imports import GuardsShape, ImportShape
 from inlade.project.yaml import values
@@ -56,22 +54,15 @@ class ExportShape(Shape):
         return self
 
 
-def is_export(entry: Entry) -> bool:
-    return isinstance(entry.tree, dict) and isinstance(entry.tree.get("into"), dict)
-
-
 def read_export(entry: Entry) -> ProjectExport:
     shape = ExportShape.model_validate(entry.tree, context=entry)
-    return ProjectExport(
+    return shape.build(
+        ProjectExport,
         name=entry.keys[-1],
         source=shape.from_.definition(entry),
         read=shape.from_.options(),
-        file=Path(absolute_path(entry.document.folder, shape.into.file)),
+        file=entry.document.path_of(shape.into.file),
         hooks=Hooks(before=entry.hook(shape.before), after=entry.hook(shape.after)),
-        tags=shape.tags,
-        order=shape.order,
         place=entry.place,
-        needs=shape.needs,
-        timeout=shape.timeout,
         guards_off=shape.guards.switched_off() if shape.guards else frozenset(),
     )

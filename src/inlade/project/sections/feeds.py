@@ -180,14 +180,9 @@ class FeedShape(AccessShape):
             raise KeyConflictError("source", "cannot be used until its definition is mended.")
         source = self._source(entry)
         if source.connection:
-            if not self.stated("table", "query"):
+            if not (origins := self.stated("table", "query")):
                 raise ValueError("needs `table` or `query`.")
-            allowed = [
-                self.stated("source", "connection")[0],
-                self.stated("table", "query")[0],
-                "incremental",
-            ]
-            allowed += _COLUMN_CHOICES
+            allowed = [self.stated("source", "connection")[0], origins[0], "incremental", *_COLUMN_CHOICES]
         elif source.function:
             allowed = [self.stated("source", "python")[0], "incremental"]
         elif self.query and not self.source:
@@ -266,25 +261,7 @@ class FeedShape(AccessShape):
         return self._source(entry).folder or entry.document.folder
 
     def options(self) -> ReadOptions:
-        return ReadOptions(
-            format=self.format,
-            delimiter=self.delimiter,
-            encoding=self.encoding,
-            header_row=self.header_row,
-            sheet=self.sheet,
-            records=self.records,
-            widths=self.widths,
-            nulls=self.null,
-            decimal=self.decimal,
-            thousands=self.thousands,
-            date_format=self.date_format,
-            timezone=self.timezone,
-            verbatim=self.verbatim,
-            keep_totals=self.keep_totals,
-            quote=self.quote,
-            column_names=self.column_names,
-            interface=Interface.PROJECT,
-        )
+        return self.build(ReadOptions, nulls=self.null, interface=Interface.PROJECT)
 
 
 Feed = Annotated[FeedShape, short_for("path", _PATHS)]

@@ -3,7 +3,6 @@
 import glob
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated, Self, cast
 
 from pydantic import ValidationInfo, field_validator, model_validator
@@ -14,7 +13,6 @@ from inlade.model.sources import FileFeed
 from inlade.model.tables import TableName
 from inlade.model.urls import WEB, file_name, is_url, split_url
 from inlade.project.definitions import ProjectImport
-from inlade.project.paths import absolute_path
 from inlade.project.sections.connections import ACCESS_KEYS
 from inlade.project.sections.feeds import Feed, FeedShape
 from inlade.project.sections.imports import GuardsShape, ImportShape
@@ -58,20 +56,9 @@ class ImpexOptionsShape(Shape):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.stated("skip_lines") and not self.header:
-            raise KeyConflictError("skip_lines", _NEEDS_HEADER)
+        if not self.header:
+            self.forbid(["skip_lines"], _NEEDS_HEADER)
         return self
-
-    def options(self, folder: Path) -> ImpexDefinition:
-        return ImpexDefinition(
-            binding=Path(absolute_path(folder, self.binding)) if self.binding else None,
-            header=self.header,
-            skip_lines=self.skip_lines,
-            skip_scripts=self.skip_scripts,
-            properties=self.properties,
-            locale=self.locale,
-            files=Path(absolute_path(folder, self.files)) if self.files else None,
-        )
 
 
 def _short_options(value: Tree, validate: Validate) -> object:
@@ -134,15 +121,11 @@ class ImpexShape(Shape):
         return self
 
 
-def is_impex(entry: Entry) -> bool:
-    return isinstance(entry.tree, dict) and "impex" in entry.tree
-
-
 def read_impex(entry: Entry) -> ProjectImport:
     shape = ImpexShape.model_validate(entry.tree, context=entry)
-    name, folder = entry.keys[-1], entry.document.folder
+    name, options, path_of = entry.keys[-1], shape.impex, entry.document.path_of
     feed = cast(FileFeed, shape.from_.definition(entry))
-    suffix = ".csv" if shape.impex.header else IMPEX_SUFFIX
+    suffix = ".csv" if options.header else IMPEX_SUFFIX
     definition = ImportDefinition(
         name=name,
         table=TableName(f"ImpEx of {name}"),  # until its files have named theirs
@@ -152,18 +135,15 @@ def read_impex(entry: Entry) -> ProjectImport:
         hooks=Hooks(before=entry.hook(shape.before), after=entry.hook(shape.after)),
         guards_off=shape.guards.switched_off() if shape.guards else frozenset(),
     )
-    return ProjectImport(
+    return shape.build(
+        ProjectImport,
         definition=definition,
         source=replace(feed, paths=tuple(_files_in(path, suffix) for path in feed.paths)),
         connection=shape.into,
-        tags=shape.tags,
-        order=shape.order,
         memory_limit=None,
         place=entry.place,
         places=entry.document.places_within(entry.keys, entry.tree),
-        needs=shape.needs,
-        timeout=shape.timeout,
-        impex=shape.impex.options(folder),
+        impex=options.build(ImpexDefinition, binding=path_of(options.binding), files=path_of(options.files)),
     )
 
 

@@ -1,7 +1,6 @@
 """Reads the entries of `imports`, with their `guards`, `partitions` and `prune`."""
 
 from dataclasses import fields
-from pathlib import Path
 from typing import Annotated, Self, cast
 
 from pydantic import ValidationInfo, field_validator, model_validator
@@ -22,7 +21,6 @@ from inlade.model.definitions import (
 from inlade.model.guards import Guard
 from inlade.model.tables import TableName, name_parts
 from inlade.project.definitions import ProjectImport
-from inlade.project.paths import absolute_path
 from inlade.project.sections.columns import Column, column_rule
 from inlade.project.sections.feeds import Feed, FeedShape
 from inlade.project.wording import quoted_name
@@ -98,8 +96,7 @@ class DealingShape(Shape):
 
     @model_validator(mode="after")
     def _check_one_way(self) -> Self:
-        if len(ways := self.stated(*self.known_keys())) > 1:
-            raise KeyConflictError(ways[1], f"cannot go with `{ways[0]}`. Keep one of them.")
+        self.stated_one(self.known_keys())
         return self
 
 
@@ -144,17 +141,6 @@ class PruneShape(Shape):
             if name not in self.set:
                 raise KeyConflictError("restore", f"names {quoted_name(name)}, which `set` does not.")
         return self
-
-    def rule(self) -> Prune:
-        return Prune(
-            scope=self.scope,
-            within=self.within,
-            limit=self.max,
-            max_shrink=self.max_shrink,
-            allow_empty=self.allow_empty,
-            set=self.set,
-            restore=self.restore,
-        )
 
 
 Pruning = Annotated[
@@ -301,60 +287,42 @@ class ImportShape(Shape):
             raise KeyConflictError(key, "cannot go with an incremental append: a retry would repeat rows.")
         if cursor.keys and not self.prune:
             raise KeyConflictError("from", "has `incremental.keys`, which serves only `prune`. Add that.")
-        for key in self.stated("split", "transform", "transform_batch") if cursor.keys else ():
-            raise KeyConflictError(
-                key, "cannot go with `incremental.keys`, as a list of keys cannot pass through it."
-            )
+        if cursor.keys:
+            reason = "cannot go with `incremental.keys`, as a list of keys cannot pass through it."
+            self.forbid(("split", "transform", "transform_batch"), reason)
         return self
 
 
 def read_import(entry: Entry) -> ProjectImport:
     shape = ImportShape.model_validate(entry.tree, context=entry)
-    return ProjectImport(
+    return shape.build(
+        ProjectImport,
         definition=_definition(shape, entry),
         source=shape.from_.definition(entry),
         connection=shape.into[0],
-        tags=shape.tags,
-        order=shape.order,
-        memory_limit=shape.memory_limit,
         place=entry.place,
         places=entry.document.places_within(entry.keys, entry.tree),
-        needs=shape.needs,
-        timeout=shape.timeout,
     )
 
 
 def _definition(shape: ImportShape, entry: Entry) -> ImportDefinition:
     key = shape.key or KeyShape()
     hooks = {hook.name: entry.hook(getattr(shape, hook.name)) for hook in fields(Hooks)}
-    return ImportDefinition(
+    return shape.build(
+        ImportDefinition,
         name=entry.keys[-1],
         table=shape.into[1],
         read=shape.from_.options(),
-        mode=shape.mode,
         key=key.columns,
         key_ignores_case=key.ignore_case,
         key_nulls_match=key.nulls_match,
         columns={name: column_rule(column, shape.empty) for name, column in shape.columns.items()},
-        duplicates=shape.duplicates,
-        empty=shape.empty,
         new_columns=NewColumns.of(shape.new_columns, shape.strict if shape.stated("strict") else None),
-        create=shape.create,
-        where=shape.where,
-        checks=shape.checks,
         split=Split(shape.split.column, shape.split.separator) if shape.split else None,
-        newer=shape.newer,
-        prune=shape.prune.rule() if shape.prune else None,
+        prune=shape.prune.build(Prune, limit=shape.prune.max) if shape.prune else None,
         cascade=bool(shape.cascade or (shape.prune and shape.prune.cascade)),
-        version_column=shape.version_column,
-        touch_column=shape.touch_column,
-        max_rejects=shape.max_rejects,
-        max_refusals=shape.max_refusals,
-        rejects_file=Path(absolute_path(entry.document.folder, shape.rejects)) if shape.rejects else None,
+        rejects_file=entry.document.path_of(shape.rejects),
         partitions=shape.partitions.rule(entry) if shape.partitions else None,
-        writers=shape.writers,
-        bulk_fk_check=shape.bulk_fk_check,
         hooks=Hooks(**hooks),
         guards_off=shape.guards.switched_off() if shape.guards else frozenset(),
-        renamed_from=shape.renamed_from,
     )

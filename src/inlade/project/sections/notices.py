@@ -70,8 +70,8 @@ class NoticeShape(Shape):
     def _check(self, info: ValidationInfo) -> Self:
         if not (ways := self.stated("webhook", "email")):
             raise ValueError("needs `webhook` or `email`.")
-        for key in self.stated("email", "smtp", "from") if self.webhook else self.stated("headers"):
-            raise KeyConflictError(key, f"does not go with `{ways[0]}`. Make it an entry of its own.")
+        for_other_way = ("email", "smtp", "from") if self.webhook else ("headers",)
+        self.forbid(for_other_way, f"does not go with `{ways[0]}`. Make it an entry of its own.")
         if self.email and not self.smtp:
             raise ValueError("needs `smtp`.")
         if self.webhook and "@" in urlsplit(self.webhook.text).netloc:

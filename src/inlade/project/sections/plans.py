@@ -37,9 +37,7 @@ class MemberShape(Shape):
         if selector in entry.declared["plans"]:
             raise ValueError(f"names the plan {selector}. To run one after another, use `schedule.after`.")
         if not selected_names(selector, runnable) and not may_be_faulty:
-            raise ValueError(
-                f"finds no import for {quoted_name(selector)}. {did_you_mean(selector, selectors(runnable))}"
-            )
+            raise ValueError(_finds_no_import(selector, runnable))
         return selector
 
 
@@ -126,14 +124,10 @@ class PlanShape(Shape):
 def read_plan(entry: Entry) -> tuple[PlanDefinition, Scheduling]:
     shape = PlanShape.model_validate(entry.tree, context=entry)
     hook = partial(plan_hook, entry=entry)
-    plan = PlanDefinition(
+    plan = shape.build(
+        PlanDefinition,
         name=entry.keys[-1],
         groups=tuple(shape.resolved_groups(entry.runnable)),
-        threads=shape.threads,
-        timeout=shape.timeout,
-        retries=shape.retries,
-        exclusive=shape.exclusive,
-        memory_limit=shape.memory_limit,
         when=tuple(filter(None, [hook(shape.when)])),
         before=hook(shape.before),
         after_group=hook(shape.after_group),
@@ -154,7 +148,8 @@ def unknown_needs(runnable: Mapping[str, Runnable], entries: Sequence[Entry]) ->
         section, name = entry.keys
         for need in runnable[name].needs if section == "imports" and name in runnable else ():
             if need not in entry.declared["imports"] and not selected_names(need, runnable):
-                message = (
-                    f"finds no import for {quoted_name(need)}. {did_you_mean(need, selectors(runnable))}"
-                )
-                yield problem_at(entry.document, (*entry.keys, "needs"), message)
+                yield problem_at(entry.document, (*entry.keys, "needs"), _finds_no_import(need, runnable))
+
+
+def _finds_no_import(selector: str, runnable: Mapping[str, Runnable]) -> str:
+    return f"finds no import for {quoted_name(selector)}. {did_you_mean(selector, selectors(runnable))}"

@@ -192,15 +192,6 @@ class MonthlyShape(Shape):
         return days + ["L 2 *"] * bool({"29", "30"} & set(self.day))
 
 
-def _cron_expressions(times: tuple[time, ...], days: list[str]) -> tuple[str, ...]:
-    """Return a cron expression for each time and day. Each of `days` is the last three fields."""
-    return tuple(f"{at.second} {at.minute} {at.hour} {day}" for at in times for day in days)
-
-
-def _spelt_times(times: tuple[time, ...]) -> str:
-    return " and ".join(at.isoformat("seconds" if at.second else "minutes") for at in times)
-
-
 class ScheduleShape(AccessShape):
     """When a run starts by itself."""
 
@@ -238,14 +229,10 @@ class ScheduleShape(AccessShape):
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
         entry = cast(Entry, info.context)
-        if not (kinds := self.stated(*_KINDS)):
+        if not (stated_kind := self.stated_one(_KINDS, ". For both, make `schedule` a list.")):
             raise ValueError(f"needs one of {', '.join(_KINDS)}.")
-        if kinds[1:]:
-            raise KeyConflictError(
-                kinds[1], f"cannot go with `{kinds[0]}`. For both, make `schedule` a list."
-            )
-        for key in (key for key in self.stated(*_KINDS_FOR_KEY) if kinds[0] not in _KINDS_FOR_KEY[key]):
-            raise KeyConflictError(key, f"does not go with `{kinds[0]}`.")
+        for_others = (key for key, kinds in _KINDS_FOR_KEY.items() if stated_kind not in kinds)
+        self.forbid(for_others, f"does not go with `{stated_kind}`.")
         if self.after:
             kind = "source" if self.after.startswith(SOURCE_PREFIX) else "plan"
             entry.require_declared(kind, self.after.removeprefix(SOURCE_PREFIX), "after")
@@ -277,14 +264,8 @@ class ScheduleShape(AccessShape):
                 if is_url(folder) and source.folder == folder
             )
             access = self.access(entry, [self.watch], next(of_source, None))
-            rule = Watch(
-                folder=folder,
-                routes=routes,
-                completion=self.complete,
-                marker=marker,
-                settle=self.settle,
-                wait=self.wait,
-                access=access,
+            rule = self.build(
+                Watch, folder=folder, routes=routes, completion=self.complete, marker=marker, access=access
             )
             check_completion(rule, imports)
             text = f"watch {without_secrets(self.watch)}"
@@ -292,17 +273,8 @@ class ScheduleShape(AccessShape):
             rule, text = self._timing(zone)
             text += f" {zone.key}" if self.timezone and (self.starting or not self.every) else ""
         when = plan_hook(self.when, entry)
-        return Schedule(
-            plan=plan,
-            rule=rule,
-            text=text,
-            timezone=zone.key,
-            is_active=self.active,
-            load=self.load,
-            alias=self.alias,
-            when=when,
-            run_as=self.run_as,
-            catch_up=self.catch_up,
+        return self.build(
+            Schedule, plan=plan, rule=rule, text=text, timezone=zone.key, is_active=self.active, when=when
         )
 
     def _timing(self, zone: ZoneInfo) -> tuple[Timing, str]:
@@ -314,6 +286,7 @@ class ScheduleShape(AccessShape):
             start = instant(self.starting, zone) if self.starting else EPOCH
             text = f"every {duration_text(self.every)}" + (f" from {self.starting}" if self.starting else "")
             return Interval(self.every, start), text
+        # Each of `days` is the last three fields of a cron expression.
         if self.weekly:
             times, days = self.weekly.at, [f"* * {day}" for day in self.weekly.day]
             text = f"weekly on {' and '.join(self.weekly.day)}"
@@ -322,7 +295,9 @@ class ScheduleShape(AccessShape):
             text = f"monthly on day {' and '.join(self.monthly.day)}"
         else:
             times, days, text = self.daily or (), ["* * *"], "daily"
-        return Calendar(_cron_expressions(times, days), zone), f"{text} at {_spelt_times(times)}"
+        expressions = tuple(f"{at.second} {at.minute} {at.hour} {day}" for at in times for day in days)
+        spelt = " and ".join(at.isoformat("seconds" if at.second else "minutes") for at in times)
+        return Calendar(expressions, zone), f"{text} at {spelt}"
 
 
 Schedules = Annotated[list[ScheduleShape], OneOrList()]

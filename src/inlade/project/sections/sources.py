@@ -36,15 +36,13 @@ class SourceShape(AccessShape):
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
-        if not (origins := self.stated("connection", "path", "python")):
+        if not self.stated_one(("connection", "path", "python")):
             raise ValueError("needs `connection`, `path` or `python`.")
-        if origins[1:]:
-            raise KeyConflictError(origins[1], f"cannot go with `{origins[0]}`. Keep one of them.")
         if self.connection:
             cast(Entry, info.context).require_declared("connection", self.connection)
         else:
-            for key in self.stated("tables", "retries", "connect_timeout", "query_timeout"):
-                raise KeyConflictError(key, "is for a source with a `connection`.")
+            keys = ("tables", "retries", "connect_timeout", "query_timeout")
+            self.forbid(keys, "is for a source with a `connection`.")
         if self.threads > _MOST_THREADS:
             raise KeyConflictError("threads", f"is at most {_MOST_THREADS}.")
         return self
@@ -52,19 +50,13 @@ class SourceShape(AccessShape):
 
 def read_source(entry: Entry) -> tuple[Source, Scheduling]:
     shape = SourceShape.model_validate(entry.tree, context=entry)
-    source = entry.sources[entry.keys[-1]] = Source(
+    source = entry.sources[entry.keys[-1]] = shape.build(
+        Source,
         name=entry.keys[-1],
-        connection=shape.connection,
         folder=shape.path and absolute_folder(entry.document.folder, shape.path),
         access=shape.access(entry, filter(None, [shape.path])),
         function=entry.hook(shape.python),
-        tables=shape.tables,
-        threads=shape.threads,
         is_scheduled=shape.refresh == "scheduled",
-        retries=shape.retries,
-        connect_timeout=shape.connect_timeout,
-        query_timeout=shape.query_timeout,
-        wait_timeout=shape.wait_timeout,
     )
     schedules = schedules_of(shape.schedule, f"{SOURCE_PREFIX}{source.name}", entry, {})
     return source, Scheduling(schedules, shape.late_after, entry.place)

@@ -1,8 +1,9 @@
 """Defines the base class of every map in a project file, and gives pydantic's errors their lines."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -111,6 +112,21 @@ class Shape(BaseModel):
     def stated(self, *keys: str) -> list[str]:
         """Return those of the keys that the file states."""
         return [key for key in keys if {key, f"{key}_"} & self.model_fields_set]
+
+    def forbid(self, keys: Iterable[str], reason: str) -> None:
+        for key in self.stated(*keys):
+            raise KeyConflictError(key, reason)
+
+    def stated_one(self, keys: Iterable[str], advice: str = ". Keep one of them.") -> str | None:
+        """Return the one that the file states, if any, of keys that exclude each other."""
+        if len(stated := self.stated(*keys)) > 1:
+            raise KeyConflictError(stated[1], f"cannot go with `{stated[0]}`{advice}")
+        return stated[0] if stated else None
+
+    def build(self, definition: type[Value], /, **others: Any) -> Value:
+        """Build a dataclass. Each field that `others` lacks takes the key of the same name, if any."""
+        names = signature(definition).parameters
+        return definition(**{key: value for key, value in self if key in names} | others)
 
     @model_validator(mode="before")
     @classmethod

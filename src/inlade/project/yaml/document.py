@@ -9,6 +9,7 @@ from pathlib import Path
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from inlade.project.definitions import Keys, Place
+from inlade.project.paths import absolute_path
 from inlade.project.yaml.syntax import UnreadableError, parse
 
 _MOST_VALUES = 200_000
@@ -49,6 +50,9 @@ class Document:
     folder: Path
     tree: Tree
     places: dict[Keys, Place]  # of each key and each item of a list; () is the file's start
+
+    def path_of(self, written: str | None) -> Path | None:
+        return Path(absolute_path(self.folder, written)) if written else None
 
     def places_within(self, keys: Keys, tree: Tree) -> dict[Keys, Place]:
         """Return the places in the subtree at `keys`, by their keys within that subtree."""
