@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from inlade.errors import CastError
 from inlade.impex.compiler.references import LabelReference, Reference
-from inlade.impex.compiler.slots import Scope, ValueReader, attempt
+from inlade.impex.compiler.scalars import attempt
+from inlade.impex.compiler.slots import Scope, ValueReader
 from inlade.impex.errors import LineError
 from inlade.impex.parser.cells import Change, elements, mode_of, pairs
 from inlade.impex.parser.syntax import Attribute
@@ -67,23 +68,22 @@ class EntryReader:
         return entries
 
 
+@dataclass(frozen=True)
 class PackedCollection:
     """A collection or map that is stored in one array or JSON column.
 
     A cell that opens with a bracket or a brace is a literal for the whole column. Only JSON has `maps`.
     """
 
-    def __init__(self, place: int, whole: ValueReader, lists: EntryReader, maps: EntryReader | None) -> None:
-        self._place = place
-        self._whole = whole
-        self._lists = lists
-        self._maps = maps
-        self._arrow = lists.attribute.modifiers.get("key2value-delimiter") or "->"
+    place: int
+    whole: ValueReader
+    lists: EntryReader
+    maps: EntryReader | None
 
     def prepare(self, cells: Sequence[str]) -> list[Any]:
         readers = [self._reader_of(cell) for cell in cells]
         prepared_by_cell: dict[str, Any] = {}
-        kinds: list[ValueReader | EntryReader | None] = [self._whole, self._lists, self._maps]
+        kinds: list[ValueReader | EntryReader | None] = [self.whole, self.lists, self.maps]
         for reader in filter(None, kinds):
             chosen_cells = [cell for cell, chosen in zip(cells, readers, strict=True) if chosen is reader]
             for cell, prepared in zip(chosen_cells, reader.prepare(chosen_cells), strict=True):
@@ -91,7 +91,7 @@ class PackedCollection:
         return [prepared_by_cell[cell] for cell in cells]
 
     def apply(self, record: Record, prepared: tuple[ValueReader | EntryReader, Any], is_replay: bool) -> None:
-        (reader, entries), rows, place = prepared, record.rows, self._place
+        (reader, entries), rows, place = prepared, record.rows, self.place
         if isinstance(reader, ValueReader):
             rows.set(record, place, entries)
             return
@@ -119,15 +119,16 @@ class PackedCollection:
 
     def _reader_of(self, cell: str) -> ValueReader | EntryReader:
         if cell[:1] in ("[", "{"):
-            return self._whole
-        return self._maps if self._maps and self._arrow in cell else self._lists
+            return self.whole
+        arrow = self.lists.attribute.modifiers.get("key2value-delimiter") or "->"
+        return self.maps if self.maps and arrow in cell else self.lists
 
     def _unpacked(self, text: Value) -> list[Entry] | None:
         """Return the stored entries, or None if the value is neither a list nor a map."""
         if text is None or text == KEEP:
             return []
         try:
-            parsed = read_json(text) if self._maps else split_array(text, of_json=False)
+            parsed = read_json(text) if self.maps else split_array(text, of_json=False)
         except CastError:
             return None
         if isinstance(parsed, Members):
@@ -136,22 +137,23 @@ class PackedCollection:
 
     def _packed(self, entries: Sequence[Entry], is_map: bool) -> str:
         content = _plain(entries, is_map)
-        if not self._maps:
+        if not self.maps:
             return array_literal(content)
         return write_json(Members(list(content.items())) if is_map else content)
-
-
-@dataclass(frozen=True)
-class LinkColumns:
-    element: str
-    key: str | None
-    position: str | None
 
 
 class Links:
     """A collection or map with one row of a link table for each element."""
 
-    def __init__(self, working: WorkingSet, scope: Scope, columns: LinkColumns, reader: EntryReader) -> None:
+    def __init__(
+        self,
+        working: WorkingSet,
+        scope: Scope,
+        reader: EntryReader,
+        element: str,
+        key: str | None,
+        position: str | None,
+    ) -> None:
         rows = self._rows = scope.rows
         constraints = self._constraints = working.constraints[rows]
         constraints.expect_inserts()
@@ -160,21 +162,19 @@ class Links:
         self._reader = reader
         self._scope = scope
         self._scope_places = [constraints.expect_writes(name) for name in scope.names]
-        self._element = constraints.expect_writes(columns.element)
-        self._key = constraints.expect_writes(columns.key) if columns.key else None
-        self._position = constraints.expect_writes(columns.position) if columns.position else None
-        identity = [*scope.names, columns.key or columns.element]
+        self._element = constraints.expect_writes(element)
+        self._key = constraints.expect_writes(key) if key else None
+        self._position = constraints.expect_writes(position) if position else None
+        identity = [*scope.names, key or element]
         self._by_owner = rows.index_on(scope.names)
         self._by_identity = rows.index_on(identity)
         self._known_by = self._element if self._key is None else self._key
-        unique = [set(key.columns) for key in rows.table.unique_keys]
-        self._is_set = bool(columns.key) or any(unique_key <= set(identity) for unique_key in unique)
+        unique = [set(unique_key.columns) for unique_key in rows.table.unique_keys]
+        self._is_set = bool(key) or any(unique_key <= set(identity) for unique_key in unique)
         # Two rows cannot swap their places in one statement, if a place is unique.
-        self._can_move = not any(columns.position in unique_key for unique_key in unique)
+        self._can_move = not any(position in unique_key for unique_key in unique)
         self._takes_null = reader.values.expression.resolve is None and rows.columns[self._element].nullable
-        rows.key = rows.key or tuple(
-            identity + ([columns.position] if columns.position and not self._is_set else [])
-        )
+        rows.key = rows.key or tuple(identity + ([position] if position and not self._is_set else []))
 
     def append_on_inverse_side(self, position: str, owner: str) -> None:
         """A link that is added from the other side goes to the end of its owner's collection."""

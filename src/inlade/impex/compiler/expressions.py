@@ -43,15 +43,15 @@ class Translation:
     def __init__(self, attribute: Attribute, binding: Binding) -> None:
         self.is_ignored = False
         self.reads_files = False
-        self._steps: list[Step] = []
+        self.steps: list[Step] = []
         for java_class in attribute.java_classes:
             bound = binding.translator(java_class)
             if isinstance(bound, Treatment):
                 self.is_ignored |= bound is Treatment.IGNORE
             elif bound:
-                self._steps.append(_calling(bound, java_class, dict(attribute.modifiers.pairs)))
+                self.steps.append(_calling(bound, java_class, dict(attribute.modifiers.pairs)))
             elif short_name(java_class) in FILE_TRANSLATORS:
-                self._steps.append(_reading(binding.files, java_class))
+                self.steps.append(_reading(binding.files, java_class))
                 self.reads_files = True
             else:
                 raise HeaderError(
@@ -59,11 +59,8 @@ class Translation:
                     f"{short_name(java_class)} a Python function, `text` or `ignore`."
                 )
 
-    def __bool__(self) -> bool:
-        return bool(self._steps)
-
     def cell(self, cell: str, holds_bytes: bool) -> str:
-        for step in self._steps:
+        for step in self.steps:
             cell = _as_cell(step(cell), holds_bytes) if cell else cell
         return cell
 

@@ -7,7 +7,7 @@ from inlade.impex.compiler.placement import Placer
 from inlade.impex.compiler.references import Finder, Labels
 from inlade.impex.compiler.schema import ItemType, Schema
 from inlade.impex.compiler.slots import OwnColumn
-from inlade.impex.compiler.statements import Cell, CompiledColumn, Labelling, Remover, Statement
+from inlade.impex.compiler.statements import Cell, CompiledColumn, Remover, Statement
 from inlade.impex.errors import HeaderError
 from inlade.impex.parser.syntax import Block, Header, HeaderColumn, Mode
 from inlade.impex.working_set.rows import Rows
@@ -73,7 +73,9 @@ class Compiler:
                 for at, column in enumerate(columns)
                 if not isinstance(column.slot, OwnColumn)
             ],
-            labelling=Labelling(self.labels, block.path, labels),
+            labels=self.labels,
+            label_cells=labels,
+            path=block.path,
             remover=self._remover(rows) if header.mode is Mode.REMOVE else None,
         )
         if statement.inserts:

@@ -3,17 +3,12 @@
 from dataclasses import replace
 
 from inlade.impex.binding import AttributeBinding
-from inlade.impex.compiler.collections import (
-    Children,
-    EntryReader,
-    LinkColumns,
-    Links,
-    PackedCollection,
-)
+from inlade.impex.compiler.collections import Children, EntryReader, Links, PackedCollection
 from inlade.impex.compiler.expressions import Expressions, as_text
 from inlade.impex.compiler.schema import (
     ItemType,
     bound_column,
+    bound_or_named,
     closest_column,
     column_named,
     key_of,
@@ -101,7 +96,7 @@ class Placer:
             return None
         table, translations = located
         scope = self._scope(table, owner_key(table, self._item.table, translations.owner))
-        self._localize(scope, attribute, AttributeBinding(language=translations.language))
+        self._localize(scope, attribute, translations.language)
         return Translated(
             self._working, scope, column.name, self._single(table, column, attribute, bound)
         ), column
@@ -110,9 +105,9 @@ class Placer:
         owner = owner_key(table, self._item.table, bound.owner)
         scope = self._scope(table, owner)
         if attribute.modifiers.get("lang") or bound.language:
-            self._localize(scope, attribute, bound)
-        key = bound_column(table, bound.key) if bound.key else column_named(table, "key", "key_id")
-        position = bound_column(table, bound.position) if bound.position else column_named(table, "position")
+            self._localize(scope, attribute, bound.language)
+        key = bound_or_named(table, bound.key, "key", "key_id")
+        position = bound_or_named(table, bound.position, "position")
         element = _element_column(table, bound.column, [*scope.names, key.name if key else ""])
         single = self._expressions.single
         if key:
@@ -122,8 +117,8 @@ class Placer:
             )
         else:
             reader = EntryReader(attribute, single(table, element, element_of(attribute), bound.type))
-        columns = LinkColumns(element.name, key.name if key else None, position.name if position else None)
-        return Links(self._working, scope, columns, reader)
+        key_name, position_name = key.name if key else None, position.name if position else None
+        return Links(self._working, scope, reader, element.name, key_name, position_name)
 
     def _inverse(self, attribute: Attribute, bound: AttributeBinding) -> Slot:
         if not bound.type:
@@ -142,9 +137,7 @@ class Placer:
         scope = self._scope(link, owner_key(link, self._item.table, their_element))
         single = self._expressions.single(link, link.column(their_owner), element_of(attribute), bound.type)
         position = bound_column(link, bound.position).name if bound.position else None
-        links = Links(
-            self._working, scope, LinkColumns(their_owner, None, position), EntryReader(attribute, single)
-        )
+        links = Links(self._working, scope, EntryReader(attribute, single), their_owner, None, position)
         if theirs_in_order := column_named(link, theirs.position or "position"):
             links.append_on_inverse_side(theirs_in_order.name, their_owner)
         return links
@@ -169,11 +162,9 @@ class Placer:
         held = self._working.rows(self._item.table).place(owner.parent_columns[0])
         return Scope(self._working, rows, (owner.columns[0], held))
 
-    def _localize(self, scope: Scope, attribute: Attribute, bound: AttributeBinding) -> None:
+    def _localize(self, scope: Scope, attribute: Attribute, bound: str | None) -> None:
         table = scope.rows.table
-        column = (
-            bound_column(table, bound.language) if bound.language else column_named(table, *_LANGUAGE_COLUMNS)
-        )
+        column = bound_or_named(table, bound, *_LANGUAGE_COLUMNS)
         if column is None:
             raise HeaderError(
                 f"{attribute.name} has a language. Name its column of {table.name}, as `language`."
@@ -212,11 +203,9 @@ def _is_localized(link: Table) -> bool:
 
 
 def _element_column(table: Table, named: str | None, taken: list[str]) -> Column:
-    if named:
-        return bound_column(table, named)
-    others = [key.columns[0] for key in table.foreign_keys if key.columns[0] not in taken]
-    if column := column_named(table, "value", "value_id"):
+    if column := bound_or_named(table, named, "value", "value_id"):
         return column
+    others = [key.columns[0] for key in table.foreign_keys if key.columns[0] not in taken]
     if len(others) == 1:
         return table.column(others[0])
     raise HeaderError(f"Name the column of {table.name} that holds each element, as `column` in a binding.")

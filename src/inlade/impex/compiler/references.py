@@ -1,6 +1,6 @@
 """Finds rows by the values of some columns, or by the document id of an `&name` column."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from inlade.impex.working_set.rows import Record, Rows, Value
 from inlade.impex.working_set.tables import WorkingSet
 from inlade.mapping.keys import key_condition
 from inlade.mapping.names import unless_hidden
-from inlade.model.tables import Check, KeyEquality
+from inlade.model.tables import KeyEquality
 from inlade.model.values import KEEP
 
 
@@ -82,37 +82,24 @@ class Finder:
         self._index = rows.index(parts)
         self._accepted = item.accepted or frozenset()
         self._kind = rows.place(item.discriminator.name) if item.discriminator else 0
-        self.find = self._find_kin if self._accepted else self._index.find
+        self.find = self._find_all = self._find_kin if self._accepted else self._index.find
         names = [rows.columns[place].name for place, _ in parts]
         if condition := key_condition(rows.table, names):
-            self.find = _PartialFinder(rows, names, condition, self.find).find
+            self._condition = condition
+            self._others = [rows.place(name) for name in condition.columns if name not in names]
+            self.find = self._find_covered
 
     def _find_kin(self, sought: tuple[Value, ...]) -> Sequence[Record]:
         return [record for record in self._index.find(sought) if record[self._kind] in self._accepted]
 
-
-class _PartialFinder:
-    """Prefers the rows that a partial unique index covers, by the rule of `inlade.mapping.partial_keys`."""
-
-    def __init__(
-        self,
-        rows: Rows,
-        key: Sequence[str],
-        condition: Check,
-        find: Callable[[tuple[Value, ...]], Sequence[Record]],
-    ) -> None:
-        self._rows = rows
-        self._condition = condition
-        self._find = find
-        self._others = [rows.place(name) for name in condition.columns if name not in key]
-
-    def find(self, sought: tuple[Value, ...]) -> Sequence[Record]:
-        records = self._find(sought)
-        covered = [record for record in records if self._rows.meets(self._condition, record)]
+    def _find_covered(self, sought: tuple[Value, ...]) -> Sequence[Record]:
+        """Prefer the rows that a partial unique index covers, as `inlade.mapping.partial_keys` does."""
+        records = self._find_all(sought)
+        covered = [record for record in records if self.rows.meets(self._condition, record)]
         return covered or [record for record in records if not self._is_altered(record)]
 
     def _is_altered(self, record: Record) -> bool:
-        rows = self._rows
+        rows = self.rows
         return any(
             place not in rows.written and not rows.is_same(place, record[place], rows.initial[place])
             for place in self._others
@@ -171,38 +158,35 @@ class Reference:
         return _held(self._working, self.record(prepared), self._place)
 
 
+@dataclass(frozen=True)
 class LabelReference:
-    def __init__(
-        self, working: WorkingSet, labels: Labels, path: str, name: str, parent: tuple[Rows, int] | None
-    ) -> None:
-        """`parent` is the table and column referred to. Without it, any row's primary key is taken."""
-        self._working = working
-        self._labels = labels
-        self._path = path
-        self._name = name
-        self._parent = parent
+    working: WorkingSet
+    labels: Labels
+    path: str
+    name: str
+    parent: tuple[Rows, int] | None  # the table and column referred to; by default any row's primary key
 
     def prepare(self, cells: Sequence[Leaves]) -> list[Any]:
-        return [text and Label(self._path, self._name.lower(), text) for (text,) in cells]
+        return [text and Label(self.path, self.name.lower(), text) for (text,) in cells]
 
     def record(self, label: Label) -> Record:
-        record = self._labels.find(label)
+        record = self.labels.find(label)
         if record is None:
-            reason = f"no row has this &{self._name}"
-            raise UnresolvedError(reason, label.text, lambda: self._labels.find(label))
+            reason = f"no row has this &{self.name}"
+            raise UnresolvedError(reason, label.text, lambda: self.labels.find(label))
         table = record.rows.table
-        if self._parent and record.rows is not self._parent[0]:
-            reason = f"labels a row of {table.name}, not of {self._parent[0].table.name}"
+        if self.parent and record.rows is not self.parent[0]:
+            reason = f"labels a row of {table.name}, not of {self.parent[0].table.name}"
             raise LineError(reason, None, label.text)
-        if not self._parent and len(table.primary_key) != 1:
+        if not self.parent and len(table.primary_key) != 1:
             reason = f"labels a row of {table.name}, which has no primary key of one column"
             raise LineError(reason, None, label.text)
         return record
 
     def resolve(self, label: Label) -> Value:
         record = self.record(label)
-        place = self._parent[1] if self._parent else record.rows.place(record.rows.table.primary_key[0])
-        return _held(self._working, record, place)
+        place = self.parent[1] if self.parent else record.rows.place(record.rows.table.primary_key[0])
+        return _held(self.working, record, place)
 
 
 def _held(working: WorkingSet, record: Record, place: int) -> str:

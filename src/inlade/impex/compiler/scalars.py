@@ -1,7 +1,7 @@
 """Casts texts to a column's type, many at a time."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from inlade.errors import CastError
 from inlade.impex.errors import HeaderError, LineError
@@ -18,6 +18,7 @@ from inlade.model.tables import Column, Kind, Table
 
 Leaves = tuple[str | None, ...]
 Resolve = Callable[[Any], Value]
+Result = TypeVar("Result")
 
 _NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
 _TIMES = (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
@@ -69,7 +70,7 @@ class Scalar:
         if self._is_code:
             values = [_trimmed(text) if type(text) is str else text for text in values]
         if plain := self._plain:
-            values = [_attempt(plain, text) if type(text) is str else text for text in values]
+            values = [attempt(plain, text) if type(text) is str else text for text in values]
         self._convert(values, self._cast)
         if self._column.type.respelled:
             self._convert(values, self._respell)
@@ -83,7 +84,7 @@ class Scalar:
     def _cast(self, texts: list[str]) -> list[Any]:
         type, spelling = self._column.type, self._spelling
         if len(texts) < _WORTH_ARROW and not type.style:
-            return [_attempt(lambda cell: parse(cell, type, spelling), text) for text in texts]
+            return [attempt(lambda cell: parse(cell, type, spelling), text) for text in texts]
         return _or_errors(*cast(arrays.strings(texts), type, spelling))
 
     def _respell(self, texts: list[str]) -> list[Any]:
@@ -116,11 +117,13 @@ def _joined(leaves: Leaves) -> str | None:
     return ":".join(leaf or "" for leaf in leaves) if any(leaves) else None
 
 
-def _attempt(read: Callable[[str], Value], text: str) -> Value | LineError:
+def attempt(read: Callable[[str], Result], cell: str) -> Result | LineError:
     try:
-        return read(text)
+        return read(cell)
     except (CellError, CastError) as error:
         return LineError(str(error))
+    except LineError as error:
+        return error.with_traceback(None)
 
 
 def _or_errors(values: Any, reasons: Any) -> list[Any]:

@@ -1,7 +1,6 @@
 """Finds the table of a type, and the column, translation table or link table of an attribute."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
 
@@ -140,6 +139,10 @@ def bound_column(table: Table, name: str) -> Column:
     raise HeaderError(f"The table {table.name} has no column {name}.{closest_column(name, table)}")
 
 
+def bound_or_named(table: Table, bound: str | None, *usual_names: str) -> Column | None:
+    return bound_column(table, bound) if bound else column_named(table, *usual_names)
+
+
 def closest_column(name: str, table: Table) -> str:
     near = nearest(name, [column.name for column in table.columns])
     return f" Did you mean {near}?" if near else ""
@@ -161,9 +164,7 @@ def owner_key(child: Table, parent: Table, named: str | None) -> ForeignKey:
     keys = [key for key in child.foreign_keys if key.parent == parent.name and len(key.columns) == 1]
     if not named and len(keys) == 1:
         return keys[0]
-    column = (
-        bound_column(child, named) if named else column_named(child, "owner_id", f"{parent.name.name}_id")
-    )
+    column = bound_or_named(child, named, "owner_id", f"{parent.name.name}_id")
     if column is None:
         raise HeaderError(f"Name the column of {child.name} that points to {parent.name}, as `owner`.")
     return key_of(child, column) or ForeignKey(child.name, (column.name,), parent.name, (only_key(parent),))
@@ -171,13 +172,9 @@ def owner_key(child: Table, parent: Table, named: str | None) -> ForeignKey:
 
 def _is_bare_link(table: Table, parent: Table) -> bool:
     """Whether the table only links rows to other rows or values, and has no data of its own."""
-    references = set(_columns(table.foreign_keys))
+    references = {name for key in table.foreign_keys for name in key.columns}
     others = {column.name.lower() for column in table.columns if column.name not in references}
     has_elements = len(table.foreign_keys) == 2 or "value" in others
     is_named_so = any(table.name.name.startswith(f"{key.parent.name}_") for key in table.foreign_keys)
     is_apart = table.name != parent.name and not table.referenced_by
     return is_apart and is_named_so and has_elements and others <= _LINK_COLUMNS
-
-
-def _columns(keys: Iterable[ForeignKey]) -> Iterable[str]:
-    return (name for key in keys for name in key.columns)

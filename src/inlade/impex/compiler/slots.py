@@ -1,17 +1,15 @@
 """Defines slots, the places that a column's value is written to: the row itself, or its translation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
-from inlade.impex.compiler.scalars import Expression
+from inlade.impex.compiler.scalars import Expression, attempt
 from inlade.impex.errors import LineError
-from inlade.impex.parser.cells import CellError, leaf_values
+from inlade.impex.parser.cells import leaf_values
 from inlade.impex.parser.syntax import Attribute
 from inlade.impex.working_set.rows import Record, Rows, Value
 from inlade.impex.working_set.tables import WorkingSet
-
-Result = TypeVar("Result")
 
 
 class Slot(Protocol):
@@ -106,12 +104,3 @@ class Translated:
             rows.set(translations[0], self._place, value)
         elif value is not None:
             rows.add([*zip(self._scope_places, scope, strict=True), (self._place, value)])
-
-
-def attempt(read: Callable[[str], Result], cell: str) -> Result | LineError:
-    try:
-        return read(cell)
-    except CellError as error:
-        return LineError(str(error))
-    except LineError as error:
-        return error.with_traceback(None)

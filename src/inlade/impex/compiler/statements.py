@@ -9,9 +9,9 @@ from typing import Any
 
 from inlade.impex.compiler.expressions import Translation
 from inlade.impex.compiler.references import Finder, Label, Labelled, Labels
-from inlade.impex.compiler.scalars import Resolve
+from inlade.impex.compiler.scalars import Resolve, attempt
 from inlade.impex.compiler.schema import ItemType, Schema
-from inlade.impex.compiler.slots import OwnColumn, Slot, attempt
+from inlade.impex.compiler.slots import OwnColumn, Slot
 from inlade.impex.errors import LineError, UnresolvedError
 from inlade.impex.parser.syntax import IGNORE, Header, HeaderColumn, Mode, Row
 from inlade.impex.working_set.rows import Index, Record, Rows, Value, Values
@@ -50,7 +50,7 @@ class CompiledColumn:
         for cell, text in prepared.items():
             if text[:1] == "<" and text.lower() == IGNORE:
                 prepared[cell] = LineError(f"a key cannot be {IGNORE}") if self.is_key else SKIP
-            elif self.translation:
+            elif self.translation.steps:
                 prepared[cell] = attempt(lambda raw: self.translation.cell(raw, self.holds_bytes), text)
         pending = [cell for cell, text in prepared.items() if isinstance(text, str)]
         prepared.update(zip(pending, self.slot.prepare([prepared[cell] for cell in pending]), strict=True))
@@ -84,7 +84,7 @@ class Remover:
     def remove(self, records: list[Record]) -> None:
         """Remove the records together, since they may refer to each other."""
         held = [
-            (dependent, self._held(dependent, record))
+            (dependent, tuple(self._working.referable(record, place) for place in dependent.held))
             for record in records
             for dependent in self._dependents[record.rows]
         ]
@@ -96,9 +96,6 @@ class Remover:
                     raise _still_needed(dependent, sought, records)
                 self.remove(list(children))
 
-    def _held(self, dependent: _Dependent, record: Record) -> tuple[str | None, ...]:
-        return tuple(self._working.referable(record, place) for place in dependent.held)
-
     def _describe(self, schema: Schema, rows: Rows) -> None:
         dependents = self._dependents[rows] = []
         for key, is_owned in schema.dependents(rows.table):
@@ -108,13 +105,6 @@ class Remover:
             if is_owned and child not in self._dependents:
                 child.is_owned = True
                 self._describe(schema, child)
-
-
-@dataclass(frozen=True)
-class Labelling:
-    labels: Labels
-    path: str
-    columns: Sequence[tuple[str, int]]  # each name, with its cell
 
 
 @dataclass(eq=False)
@@ -128,16 +118,15 @@ class Statement:
     cells: Sequence[Cell]
     repeats: Sequence[Cell]  # cells for a column that the header has already named
     slots: Sequence[tuple[int, Slot]]
-    labelling: Labelling
+    labels: Labels
+    label_cells: Sequence[tuple[str, int]]  # the name of each `&` column, with its cell
+    path: str  # of the file that its labels belong to
     remover: Remover | None
 
     def __post_init__(self) -> None:
         rows, item = self.rows, self.item
         self._mode = self.header.mode
-        self._takes_all = self.header.modifiers.is_on("batchmode") and self._mode in (
-            Mode.UPDATE,
-            Mode.REMOVE,
-        )
+        self._takes_all = self.header.modifiers.is_on("batchmode") and not self.inserts
         self._kind = rows.place(item.discriminator.name) if item.discriminator else None
         filled = [(place, rows.columns[place]) for _, place, _ in (*self.keys, *self.cells)]
         self._defaulted = [place for place, column in filled if column.has_default and not column.nullable]
@@ -165,10 +154,9 @@ class Statement:
         for at, place, _ in self.keys:
             if place in self._defaulted and (default := self.rows.initial[place]) is not KEEP:
                 columns[at] = [default if value is None else value for value in columns[at]]
-        path = self.labelling.path
-        for name, cell in self.labelling.columns:
+        for name, cell in self.label_cells:
             columns.append(
-                [Label(path, name, text) if text and text != IGNORE else None for text in cells[cell]]
+                [Label(self.path, name, text) if text and text != IGNORE else None for text in cells[cell]]
             )
         results: list[Prepared | LineError] = list(zip(*columns, strict=True)) if columns else [()] * count
         for values in reversed([values for values, has_errors in prepared if has_errors]):
@@ -247,11 +235,11 @@ class Statement:
         for label in filter(None, prepared[len(self.columns) :]):
             if len(records) > 1:
                 raise LineError("cannot label more than one row", f"&{label.name}", label.text)
-            self.labelling.labels.check(label, records[0])
+            self.labels.check(label, records[0])
 
     def give_labels(self, record: Record, prepared: Prepared) -> None:
         for label in filter(None, prepared[len(self.columns) :]):
-            self.labelling.labels.give(label, Labelled(self.item.name, record))
+            self.labels.give(label, Labelled(self.item.name, record))
 
     def _fill(self, values: list[Value], prepared: Prepared, cells: Sequence[Cell]) -> None:
         try:
@@ -304,7 +292,7 @@ class Statement:
         """Without a key, a line can still name its row by a label that an earlier line gave."""
         if self._mode is Mode.INSERT:
             return ()
-        labels, label = self.labelling.labels, next(filter(None, prepared[len(self.columns) :]), None)
+        labels, label = self.labels, next(filter(None, prepared[len(self.columns) :]), None)
         if label is None:
             raise LineError("has neither a key nor a label to find its row by")
         record = labels.find(label)

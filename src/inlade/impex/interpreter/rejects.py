@@ -39,6 +39,10 @@ class Rejected:
         value = self.error.value
         return f"{self.error} ({value[:_MOST_SHOWN]!r})" if value else str(self.error)
 
+    def __str__(self) -> str:
+        column = f"{self.error.column}: " if self.error.column else ""
+        return f"{self.block.path}, line {self.row.line}: {column}{self.reason}"
+
 
 def commonest_reasons(rejected: Sequence[Rejected]) -> tuple[RejectReason, ...]:
     counts = Counter((reject.error.column, str(reject.error)) for reject in rejected)
@@ -89,8 +93,7 @@ def _impex_lines(rejected: Sequence[Rejected], labels: Labels) -> Iterator[str]:
         if (block.header, block.locale) != (header, locale):
             yield from ("", block.header.text)
         header, locale = block.header, block.locale
-        column = f"{reject.error.column}: " if reject.error.column else ""
-        yield _comment(f"{block.path}, line {reject.row.line}: {column}{reject.reason}")
+        yield _comment(str(reject))
         yield row_text(reject.row.cells)
 
 

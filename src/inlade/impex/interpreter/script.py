@@ -3,8 +3,9 @@
 import hashlib
 import logging
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from inlade.changes.change_set import Subject
@@ -16,8 +17,8 @@ from inlade.impex.compiler.statements import Statement
 from inlade.impex.errors import HeaderError
 from inlade.impex.interpreter.passes import WINDOW_LINES, Passes, Results
 from inlade.impex.interpreter.rejects import Rejected, commonest_reasons, write_impex, write_reasons
-from inlade.impex.interpreter.window import BadSubtypeRow, Line, number_lines, subtype_of
-from inlade.impex.parser.syntax import Block, ImpexFile, Mode, Need, Note, blocks_of
+from inlade.impex.interpreter.window import Line, number_lines, subtype_of
+from inlade.impex.parser.syntax import Block, ImpexFile, Mode, Need, blocks_of
 from inlade.impex.working_set.rows import Rows
 from inlade.impex.working_set.tables import WorkingSet
 from inlade.loading.context import Database, RunContext
@@ -97,11 +98,10 @@ class Script:
     ) -> None:
         """Make one attempt, up to but not including COMMIT. Files without rows only log a warning."""
         self._log()
+        warnings = list(self._warnings())
+        texts = _shortened([text for _, text in warnings], "warnings")
         if not self.tables:
-            for warning in [
-                *_shortened([text for _, text in self._warnings()], "warnings"),
-                "The files hold no rows.",
-            ]:
+            for warning in [*texts, "The files hold no rows."]:
                 logger.warning("%s", warning)
             return
         run, first, working = transaction.run, tally_of(self.tables[0]), WorkingSet(transaction)
@@ -114,29 +114,21 @@ class Script:
             is_counted = item and any(item.table.name == table.name for table in self.tables)
             return tally_of(item.table) if item and is_counted else first
 
-        warnings = list(self._warnings())
-        for (block, _), text in zip(
-            warnings, _shortened([text for _, text in warnings], "warnings"), strict=False
-        ):
+        for (block, _), text in zip(warnings, texts, strict=False):
             tally_for(block).warn(text)
         compiler = Compiler(schema, working)
         lines, bad_rows = number_lines(self._blocks, compiler)
-        recording = _Recording(transaction, lines, tally_of, self._binding.timezone)
+        record = _recorder(transaction, lines, tally_of, self._binding.timezone)
         on_lines = run.counter(first.name, "writing", len(lines))
         with first.timing("writing"):
-            passes = Passes(working, compiler.labels, recording.record, on_lines, self._window_lines)
+            passes = Passes(working, compiler.labels, record, on_lines, self._window_lines)
             results = passes.run(lines)
         rejected = _count(lines, results, [(bad, tally_for(bad.block)) for bad in bad_rows], tally_of)
         for line, _ in rejected:
             line.error.args = (spell(str(line.error), self._interface),)
         _report(run, rejected, compiler, rejects_file)
         if len(rejected) == len(lines) + len(bad_rows):
-            example = rejected[0][0]
-            column = f"{example.error.column}: " if example.error.column else ""
-            raise GuardError(
-                f"Every line was rejected, so nothing was written. {example.block.path}, "
-                f"line {example.row.line}: {column}{example.reason}"
-            )
+            raise GuardError(f"Every line was rejected, so nothing was written. {rejected[0][0]}")
 
     def _header_errors(self, compiler: Compiler) -> Iterator[str]:
         """Yield the errors of headers.
@@ -155,7 +147,7 @@ class Script:
                     message for fault in faults for message in lines_of(str(fault)) if message not in reported
                 ]
                 reported.update(new)
-                yield from (f"{_place(block)}: " + message for message in dict.fromkeys(new))
+                yield from (f"{_at(block.path, block.line)}: " + message for message in dict.fromkeys(new))
 
     def _warnings(self) -> Iterator[tuple[Block | None, str]]:
         """Yield each warning with the block that it is in, or else with the first block of its file."""
@@ -164,79 +156,67 @@ class Script:
             blocks = [block for block in file.blocks if block.rows]
             for note, opening in [*skipped, *((note, "") for note in file.warnings)]:
                 place = max(bisect_right(blocks, note.line, key=lambda block: block.line) - 1, 0)
-                yield blocks[place] if blocks else None, f"{_at(file, note)}: {opening}{note.message}"
+                text = f"{_at(file.path, note.line)}: {opening}{note.message}"
+                yield blocks[place] if blocks else None, text
 
     def _log(self) -> None:
         for file in () if self._has_logged else self._files:
             for entry in file.logged:
-                logger.log(min(entry.level, logging.WARNING), "%s: %s", _at(file, entry), entry.message)
+                level = min(entry.level, logging.WARNING)
+                logger.log(level, "%s: %s", _at(file.path, entry.line), entry.message)
         self._has_logged = True
 
 
-class _Recording:
-    """Keeps each bulk write as a change set, for `show` and `undo`."""
+def _recorder(
+    transaction: Transaction, lines: Sequence[Line], tally_of: Callable[[Table], Tally], timezone: str | None
+) -> Callable[[Rows, Written], None]:
+    """Return the function that keeps each bulk write as a change set, for `show` and `undo`."""
+    files = tuple((next(group).serial, path) for path, group in groupby(lines, lambda line: line.block.path))
 
-    def __init__(
-        self,
-        transaction: Transaction,
-        lines: Sequence[Line],
-        tally_of: Callable[[Table], Tally],
-        timezone: str | None,
-    ) -> None:
-        self._transaction = transaction
-        self._lines = lines
-        self._tally_of = tally_of
-        self._timezone = timezone
-        starts: list[tuple[int, str]] = []
-        for line in lines:
-            if not starts or starts[-1][1] != line.block.path:
-                starts.append((line.serial, line.block.path))
-        self._files = tuple(starts)
-
-    def record(self, rows: Rows, written: Written) -> None:
-        """Links and translations are counted with the type of the first line that wrote them."""
+    def record(rows: Rows, written: Written) -> None:
+        # Links and translations are counted with the type of the first line that wrote them.
         serial = written.origins[ROW][0].as_py()
-        first = self._lines[bisect_left(self._lines, serial, key=lambda line: line.serial)]
-        tally = self._tally_of(first.statement.rows.table)
+        first = lines[bisect_left(lines, serial, key=lambda line: line.serial)]
+        tally = tally_of(first.statement.rows.table)
         subject = Subject(
             tally.name,
             rows.table.name,
-            timezone=self._timezone,
+            timezone=timezone,
             written_columns=tuple(rows.columns[place].name for place in sorted(rows.written)),
-            files=self._files,
+            files=files,
             by_lines=True,
             counted_in=tally.table,
         )
         identity, key = (
             names if set(names) <= set(written.columns) else () for names in (rows.identity, rows.key)
         )
-        with self._transaction.recording(subject) as recorder:
+        with transaction.recording(subject) as recorder:
             written.record(recorder, identity, key)
-        tally.add_change_sets(self._transaction.change_sets[-1:])
+        tally.add_change_sets(transaction.change_sets[-1:])
+
+    return record
 
 
 def _count(
     lines: Sequence[Line],
     results: Results,
-    bad_rows: Sequence[tuple[BadSubtypeRow, Tally]],
+    bad_rows: Sequence[tuple[Rejected, Tally]],
     tally_of: Callable[[Table], Tally],
 ) -> list[tuple[Rejected, Tally]]:
     """Fill in the tallies. Returns the rejected lines, in order."""
-    read: dict[Statement, int] = defaultdict(int)
-    for line in lines:
-        read[line.statement] += 1
+    read = Counter(line.statement for line in lines)
     tallies = {statement: tally_of(statement.rows.table) for statement in read}
     for statement, count in read.items():
         tallies[statement].counts["read"] += count
     for (statement, outcome), count in results.counts.items():
         tallies[statement].counts[outcome] += count
-    rejected = [(Rejected(bad.serial, bad.block, bad.row, bad.error), tally) for bad, tally in bad_rows]
     for _, tally in bad_rows:
         tally.counts["read"] += 1
-    rejected += [
+    rejected = [
         (Rejected(line.serial, line.block, line.row, error), tallies[line.statement])
         for line, error in results.rejected
     ]
+    rejected += bad_rows
     for _, tally in rejected:
         tally.counts["rejected"] += 1
     for tally in {tally.table: tally for tally in tallies.values()}.values():
@@ -290,7 +270,7 @@ def _unreadable(files: Sequence[ImpexFile], skip_scripts: bool) -> Iterator[str]
             elif unsupported.need in _SKIPPABLE and not skip_scripts:
                 notes.append((unsupported, advice(" To run the rest without it, {} {skip_scripts}.", PASS)))
         for note, remedy in sorted(notes, key=lambda pair: pair[0].line):
-            yield f"{_at(file, note)}: " + note.message + remedy
+            yield f"{_at(file.path, note.line)}: " + note.message + remedy
 
 
 def _refuse(faults: list[str]) -> None:
@@ -303,9 +283,5 @@ def _shortened(messages: list[str], noun: str) -> list[str]:
     return [*messages[:_MOST_SHOWN], f"There are {more:,} more {noun}."] if more > 1 else messages
 
 
-def _at(file: ImpexFile, note: Note) -> str:
-    return f"{file.path}, line {note.line}" if note.line else file.path
-
-
-def _place(block: Block) -> str:
-    return f"{block.path}, line {block.line}" if block.line else block.path
+def _at(path: str, line: int) -> str:
+    return f"{path}, line {line}" if line else path

@@ -8,6 +8,7 @@ from itertools import count, groupby, repeat
 from inlade.impex.compiler.headers import Compiler
 from inlade.impex.compiler.statements import Prepared, Statement
 from inlade.impex.errors import LineError, UnresolvedError
+from inlade.impex.interpreter.rejects import Rejected
 from inlade.impex.parser.lines import PlainRow
 from inlade.impex.parser.syntax import Block, Row
 from inlade.impex.working_set.rows import Record, Rows
@@ -26,23 +27,14 @@ class Line:
     statement: Statement
 
 
-@dataclass(frozen=True)
-class BadSubtypeRow:
-    """A row whose first cell names a subtype that its header cannot run for."""
-
-    serial: int
-    block: Block
-    row: Row
-    error: LineError
-
-
 def subtype_of(row: Row) -> str:
     return "" if isinstance(row, PlainRow) else row.cells[0]
 
 
-def number_lines(blocks: Sequence[Block], compiler: Compiler) -> tuple[list[Line], list[BadSubtypeRow]]:
+def number_lines(blocks: Sequence[Block], compiler: Compiler) -> tuple[list[Line], list[Rejected]]:
+    """Return the lines to run, and the rows that name a subtype that their header cannot run for."""
     lines: list[Line] = []
-    bad_rows: list[BadSubtypeRow] = []
+    bad_rows: list[Rejected] = []
     serial = 0
     for block in blocks:
         for subtype, group in groupby(block.rows, subtype_of):
@@ -50,13 +42,8 @@ def number_lines(blocks: Sequence[Block], compiler: Compiler) -> tuple[list[Line
             if isinstance(statement, Statement):
                 lines += map(Line, count(serial), repeat(block), rows, repeat(statement))
             else:
-                bad_rows += map(
-                    BadSubtypeRow,
-                    count(serial),
-                    repeat(block),
-                    rows,
-                    repeat(LineError(str(statement), None, subtype)),
-                )
+                error = LineError(str(statement), None, subtype)
+                bad_rows += map(Rejected, count(serial), repeat(block), rows, repeat(error))
             serial += len(rows)
     return lines, bad_rows
 
@@ -227,7 +214,7 @@ class Window:
                 self._replay_after(line, record)
         is_new = bool(shell) or not records
         records = records or (statement.create(key, prepared),)
-        if statement.labelling.columns:
+        if statement.label_cells:
             statement.check_labels(records, prepared)
         if self._working.journal or shell:
             changes = self._working.conclude_line(line.serial)
@@ -238,7 +225,7 @@ class Window:
             self._idle[statement, "unchanged"] += 1
         if shell:
             del self._shells[line]
-        if statement.labelling.columns:
+        if statement.label_cells:
             statement.give_labels(records[0], prepared)
         for record in records if self._precedence.is_needed else ():
             self._precedence.note(record, line)

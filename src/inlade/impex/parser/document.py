@@ -17,7 +17,6 @@ from inlade.impex.parser.macros import NAME, Macros
 from inlade.impex.parser.scripts import condition_step, read_script
 from inlade.impex.parser.syntax import (
     FILE_TRANSLATORS,
-    Attribute,
     Block,
     Header,
     ImpexFile,
@@ -368,10 +367,5 @@ def _warnings_about(header: Header) -> tuple[str, ...]:
 def _modified(header: Header) -> Iterator[tuple[str, Modifiers]]:
     yield header.type, header.modifiers
     for column in header.columns:
-        yield from _within(column.attribute)
-
-
-def _within(attribute: Attribute) -> Iterator[tuple[str, Modifiers]]:
-    yield attribute.name, attribute.modifiers
-    for part in attribute.parts:
-        yield from _within(part)
+        for attribute in (column.attribute, *column.attribute.nested):
+            yield attribute.name, attribute.modifiers

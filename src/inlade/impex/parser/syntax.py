@@ -42,6 +42,11 @@ class Attribute:
         return tuple(leaf for part in self.parts for leaf in part.leaves) or (self,)
 
     @property
+    def nested(self) -> "tuple[Attribute, ...]":
+        """The attributes between its brackets, at any depth."""
+        return tuple(inner for part in self.parts for inner in (part, *part.nested))
+
+    @property
     def is_key(self) -> bool:
         return self.modifiers.is_on("unique")
 

@@ -81,8 +81,10 @@ class Field:
     repeats: bool  # whether a cell holds the same element twice
 
     @property
-    def sides(self) -> list[Side]:
-        return [self.value, self.key] if self.key else [self.value]
+    def references(self) -> list[tuple[str, Values]]:
+        """The values and keys that refer to rows, each with the type of those rows."""
+        sides = [self.value, self.key] if self.key else [self.value]
+        return [(side.target, values) for side in sides if side.target for values in side.values]
 
 
 def is_translated(attribute: Attribute) -> bool:

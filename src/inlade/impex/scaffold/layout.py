@@ -1,6 +1,5 @@
 """Lays the inferred model out in tables, and builds the binding from its types to them."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 from inlade.impex.parser.syntax import Attribute
@@ -16,22 +15,15 @@ from inlade.model.tables import Kind
 _CODE = ValueType(Kind.TEXT)
 
 
-@dataclass
 class Layout:
-    tables: list[NewTable] = field(default_factory=list)
-    types: dict[str, dict[str, Any]] = field(default_factory=dict)  # as in a binding's file
+    """The `tables` for a model, and the `types` of their binding."""
 
-
-def layout_of(model: Model) -> Layout:
-    return _Builder(model).build()
-
-
-class _Builder:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._spelling = model.hierarchy.spelling
         self._names = Names()  # of tables and indexes, which PostgreSQL and SQLite keep together
-        self._layout = Layout()
+        self.tables: list[NewTable] = []
+        self.types: dict[str, dict[str, Any]] = {}  # as in a binding's file
         self._relations = {
             root: link for root, family in model.families.items() if (link := self._link_of(family))
         }
@@ -40,19 +32,16 @@ class _Builder:
             for root in sorted(model.families)
             if root not in self._relations
         }
-
-    def build(self) -> Layout:
         for root, table in self._tables.items():
             self._family(self._model.families[root], table)
         for root, (owner, relation) in self._relations.items():
-            bound = self._layout.types[self._spelling(owner.root)]["attributes"]
+            bound = self.types[self._spelling(owner.root)]["attributes"]
             link = bound[owner.fields[relation.collection].name]
             attributes = {relation.owner: link["owner"], relation.element: link["column"]}
-            self._layout.types[self._spelling(root)] = {"table": link["link"], "attributes": attributes}
-        return self._layout
+            self.types[self._spelling(root)] = {"table": link["link"], "attributes": attributes}
 
     def _family(self, family: Family, table: NewTable) -> None:
-        self._layout.tables.append(table)
+        self.tables.append(table)
         names, attributes = Names(), dict[str, Any]()
         implied = {"pk", "itemtype"} if family.types else {"pk"}
         fields = [member for name, member in family.fields.items() if name not in implied]
@@ -95,10 +84,10 @@ class _Builder:
         if attributes:
             bound["attributes"] = attributes
         if bound:
-            self._layout.types[self._spelling(family.root)] = bound
+            self.types[self._spelling(family.root)] = bound
         for type in family.types:
             parent = self._model.hierarchy.lineage(type)[1]
-            self._layout.types[self._spelling(type)] = {"extends": self._spelling(parent)}
+            self.types[self._spelling(type)] = {"extends": self._spelling(parent)}
         self._index(table, [[places[step] for step in key if step in places] for key in family.keys])
 
     def _column(self, name: str, attribute: str, side: Side, is_required: bool = False) -> NewColumn:
@@ -137,7 +126,7 @@ class _Builder:
     def _child(self, owner: NewTable, suffix: str, column: str) -> NewTable:
         table = NewTable(self._names.claim(f"{owner.name}_{suffix}"))
         table.columns.append(NewColumn(column, ID, owner, is_required=True))
-        self._layout.tables.append(table)
+        self.tables.append(table)
         return table
 
     def _index(self, table: NewTable, keys: list[list[str]]) -> None:

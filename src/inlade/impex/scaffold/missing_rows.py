@@ -58,16 +58,11 @@ def missing_rows(model: Model) -> tuple[Missing, ...]:
 
 
 def _references(model: Model) -> Iterator[tuple[str, Key, Place]]:
-    sides = (
-        side
-        for family in model.families.values()
-        for member in family.fields.values()
-        for side in member.sides
-    )
-    for side in sides:
-        for values in side.values:
-            if side.target and not values.removes:
-                yield from ((side.target, key, place) for key, place in values.keys.items())
+    members = (member for family in model.families.values() for member in family.fields.values())
+    for member in members:
+        for target, values in member.references:
+            if not values.removes:
+                yield from ((target, key, place) for key, place in values.keys.items())
 
 
 def _spelt(model: Model, type: str | None, steps: Steps) -> Steps:
@@ -92,14 +87,8 @@ def seed_text(missing: Sequence[Missing]) -> str:
     for (type, locale, shape), keys in sorted(blocks.items(), key=lambda block: sum(map(len, block[0][2]))):
         lines = [] if locale == current else [locale_line(locale)]
         current = locale
-        lines.append(
-            ";".join(
-                [
-                    f"INSERT_UPDATE {type}",
-                    *(f"{expression}[unique=true]" for expression in _expressions(shape)),
-                ]
-            )
-        )
+        columns = (f"{expression}[unique=true]" for expression in _expressions(shape))
+        lines.append(";".join([f"INSERT_UPDATE {type}", *columns]))
         texts.append("\n".join([*lines, *(row_text(["", *_cells(key)]) for key in keys)]) + "\n")
     return "\n".join(texts)
 

@@ -57,12 +57,10 @@ def model_of(files: Sequence[ImpexFile]) -> Model:
         before = hierarchy.changes, set(nested)
         inference.note_subtypes()
         fields = inference.fields(nested)
-        sides = [side for _, member in fields for side in member.sides]
         nested = [
-            (side.target, part)
-            for side in sides
-            if side.target
-            for values in side.values
+            (target, part)
+            for _, member in fields
+            for target, values in member.references
             for part in values.parts
             if part.attribute.sigil != "&"
         ]
@@ -271,13 +269,7 @@ class _Targets:
 
 
 def _model(surveyed: Survey, hierarchy: Hierarchy, fields: list[tuple[str, Field]]) -> Model:
-    references = [
-        (side.target, values)
-        for _, member in fields
-        for side in member.sides
-        if side.target
-        for values in side.values
-    ]
+    references = [reference for _, member in fields for reference in member.references]
     written = [part.type.lower() for _, values in references for part in values.attribute.parts if part.type]
     used = list(
         dict.fromkeys([*surveyed.types, *(target for target, _ in references), *written, *dict(fields)])

@@ -9,8 +9,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 
 from inlade.errors import UsageError
-from inlade.impex.parser.syntax import Attribute, ImpexFile, Need, blocks_of, short_name
-from inlade.impex.scaffold.layout import layout_of
+from inlade.impex.parser.syntax import ImpexFile, Need, blocks_of, short_name
+from inlade.impex.scaffold.layout import Layout
 from inlade.impex.scaffold.missing_rows import Missing, missing_rows, seed_text
 from inlade.impex.scaffold.model import model_of
 from inlade.impex.scaffold.tables import DIALECTS
@@ -34,7 +34,7 @@ def propose(files: Sequence[ImpexFile], dialect: str) -> Proposal:
     if dialect not in DIALECTS:
         raise UsageError(f"There is no dialect {dialect!r}. Choose one of: {', '.join(DIALECTS)}.")
     model = model_of(files)
-    layout, missing = layout_of(model), missing_rows(model)
+    layout, missing = Layout(model), missing_rows(model)
     schema = DIALECTS[dialect].script(layout.tables)
     return Proposal(schema, _binding_text(files, layout.types), missing, seed_text(missing))
 
@@ -49,15 +49,12 @@ def _binding_text(files: Sequence[ImpexFile], types: Mapping[str, Mapping[str, A
         )
         text += "".join(f"#   {name}: ...\n" for name in properties)
     attributes = {column.attribute for block in blocks_of(files) for column in block.header.columns}
-    if classes := sorted({short_name(name) for attribute in attributes for name in _classes(attribute)}):
+    attributes |= {part for attribute in attributes for part in attribute.nested}
+    if classes := sorted({short_name(name) for attribute in attributes for name in attribute.java_classes}):
         text += "\n" + _OF_TRANSLATORS + _dumped({"translators": dict.fromkeys(classes, "text")})
     if types:
         text += "\n" + _dumped({"types": {name: _styled(bound) for name, bound in types.items()}})
     return text
-
-
-def _classes(attribute: Attribute) -> list[str]:
-    return [*attribute.java_classes, *(name for part in attribute.parts for name in _classes(part))]
 
 
 def _styled(bound: Mapping[str, Any], is_a_list: bool = False) -> CommentedMap:

@@ -133,7 +133,7 @@ def survey(files: Sequence[ImpexFile], hierarchy: Hierarchy) -> Survey:
     blocks = list(blocks_of(files))
     attributes = {column.attribute for block in blocks for column in block.header.columns}
     sought = {step_of(attribute) for attribute in attributes if attribute.is_key}
-    sought |= {step_of(part) for attribute in attributes for part in _nested(attribute)}
+    sought |= {step_of(part) for attribute in attributes for part in attribute.nested}
     types: dict[str, None] = {}
     uses: dict[tuple[str, Attribute, str, bool], Use] = {}
     keys: dict[tuple[str, tuple[str, ...]], None] = {}
@@ -282,12 +282,6 @@ def _leaves(parts: Iterable[Attribute], above: Steps) -> Iterator[tuple[Steps, A
     for part in parts:
         steps = (*above, step_of(part))
         yield from _leaves(part.parts, steps) if part.parts else [(steps, part)]
-
-
-def _nested(attribute: Attribute) -> Iterator[Attribute]:
-    for part in attribute.parts:
-        yield part
-        yield from _nested(part)
 
 
 def _common_name(names: list[str], attribute: str) -> str:

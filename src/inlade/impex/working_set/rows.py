@@ -82,7 +82,10 @@ class Index:
         """The result is live: copy it before changing what it holds."""
         by_key = self._by_key
         if by_key is None:
-            by_key = self._build(self._rows.opened(self))
+            records = self._rows.opened(self)
+            by_key = self._by_key = {}
+            for record in records:
+                self.move(record, None, record.values)
         if not self._rows.is_whole and sought not in self.asked:
             self.unverified.add(sought)
         return by_key.get(self._normalized(sought) if self._normalizers else sought, ())
@@ -106,12 +109,6 @@ class Index:
 
     def drop(self) -> None:
         self._by_key = None
-
-    def _build(self, records: Iterable[Record]) -> dict[Hashable, list[Record]]:
-        self._by_key = {}
-        for record in records:
-            self.move(record, None, record.values)
-        return self._by_key
 
     def _normalized(self, values: tuple[Value, ...]) -> Hashable:
         return tuple(
@@ -170,10 +167,8 @@ class Rows:
         self._has_chosen = False
         for name in table.primary_key:
             self.place(name)
-        for key in (
-            *delete_cascades(table),
-            *update_cascades(table, [column.name for column in table.columns]),
-        ):
+        names = [column.name for column in table.columns]
+        for key in (*delete_cascades(table), *update_cascades(table, names)):
             for name in key.parent_columns:
                 self.place(name)
         # A dry run cannot fetch its own rows again, so it must never need another column.

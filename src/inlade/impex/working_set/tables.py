@@ -35,7 +35,7 @@ class Constraints:
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
         self._table = rows.table
-        self._mandatory: list[int] = []
+        self._mandatory: dict[int, None] = {}  # an ordered set
         self._fixed: list[int] = []
         self._sequence_ends: dict[int, int] = {}
         self._unique: dict[UniqueKey, Index] = {}
@@ -44,7 +44,7 @@ class Constraints:
     def expect_inserts(self) -> None:
         for column in self._table.stored_columns:
             if not column.nullable and not column.has_default:
-                self._require(self._rows.place(column.name))
+                self._mandatory[self._rows.place(column.name)] = None
 
     def expect_writes(self, name: str) -> int:
         """Note that lines write the column, and return its place."""
@@ -54,7 +54,7 @@ class Constraints:
             return place
         rows.written.add(place)
         if not table.column(name).nullable:
-            self._require(place)
+            self._mandatory[place] = None
         if name in table.primary_key:
             self._fixed.append(place)
         if (most := table.column(name).sequence_max) is not None:
@@ -116,10 +116,6 @@ class Constraints:
     def forget(self) -> None:
         for condition in self._conditions.values():
             condition.fails.clear()
-
-    def _require(self, place: int) -> None:
-        if place not in self._mandatory:
-            self._mandatory.append(place)
 
 
 def _shown(values: _Picked) -> str:

@@ -136,9 +136,7 @@ class Flush:
     def _update(self, rows: Rows, pairs: Sequence[tuple[Record, Values]], handles: pa.Array | None) -> None:
         """`pairs` has each record with its stored values."""
         records = [record for record, _ in pairs]
-        if any(
-            not self._awaited.keys().isdisjoint(record.values or ()) for record in records if self._awaited
-        ):
+        if self._awaited and any(_awaits(record, self._awaited) for record in records):
             raise RowRefusedError("it refers to a row that has been removed")
         olds = list(zip(*(stored for _, stored in pairs), strict=True))
         news = self._columns([record.values or () for record in records])
