@@ -71,10 +71,8 @@ class _Builder:
         self._prune_groups: dict[str, int] = {}
         for name in reversed([name for name, users in self._users.items() if users]):
             loaded_in = self._nodes[name].group
-            last = max(
-                loaded_in,
-                *(self._prune_groups.get(user, self._nodes[user].group) for user in self._users[name]),
-            )
+            groups = (self._prune_groups.get(user, self._nodes[user].group) for user in self._users[name])
+            last = max(loaded_in, *groups)
             if last > loaded_in or not plan.groups[loaded_in].is_atomic:
                 self._prune_groups[name] = last
 
@@ -121,19 +119,13 @@ class _Builder:
         They refer to its table and may stop referring to some rows, or they write that table later.
         """
         node, place = self._nodes[name], self._names.index(name)
-        return [
-            other.name
-            for at, other in enumerate(map(self._nodes.__getitem__, self._names))
-            if other is not node
-            and (
-                at > place
-                if node.writes in other.places
-                else any(
-                    reference.place == node.writes and not reference.is_reading
-                    for reference in other.references
-                )
-            )
-        ]
+
+        def is_user(at: int, other: Node) -> bool:
+            if node.writes in other.places:
+                return at > place
+            return any(to.place == node.writes and not to.is_reading for to in other.references)
+
+        return [other for at, other in enumerate(self._names) if is_user(at, self._nodes[other])]
 
     def _job_of(self, step: Step) -> str:
         node = self._nodes[step.name]
@@ -191,9 +183,8 @@ class _Builder:
         """A source's feeds are extracted together, and a shared feed once. Returns each feed's job."""
         group = self._plan.groups[number].name
         nodes = [node for node in self._nodes.values() if node.group == number and node.is_extracted_ahead]
-        readers = Counter(
-            feed for node in nodes for feed in {extraction.feed for extraction in node.extractions}
-        )
+        feeds_of = {node.name: {extraction.feed for extraction in node.extractions} for node in nodes}
+        readers = Counter(feed for feeds in feeds_of.values() for feed in feeds)
         tasks: dict[str, dict[str, Extraction]] = defaultdict(dict)
         extractions = [extraction for node in nodes for extraction in node.extractions]
         sharing = Counter(
@@ -207,11 +198,7 @@ class _Builder:
                 tasks[f"extract {wanted.source or wanted.feed}{suffix}"][wanted.feed] = wanted
         for name, feeds in tasks.items():
             first = next(iter(feeds.values()))
-            parts = (
-                Part(n.name, n.load)
-                for n in nodes
-                if any(extraction.feed in feeds for extraction in n.extractions)
-            )
+            parts = (Part(node.name, node.load) for node in nodes if feeds_of[node.name] & feeds.keys())
             connections = tuple(filter(None, [first.connection]))
             holds = _holds(self._max_jobs, connections, min(first.threads, len(feeds)))
             holds += (Limit(f"the source {first.source}", 1),) if first.source else ()
@@ -276,8 +263,5 @@ class _Builder:
 
     def _follow(self, name: str, edges: Iterable[Edge]) -> None:
         job = self._jobs[name]
-        self._add(
-            replace(
-                job, after=tuple(dict.fromkeys([*job.after, *(edge for edge in edges if edge.job != name)]))
-            )
-        )
+        after = dict.fromkeys([*job.after, *(edge for edge in edges if edge.job != name)])
+        self._add(replace(job, after=tuple(after)))

@@ -108,7 +108,9 @@ def graph_of(nodes: Sequence[Node], groups: Sequence[str]) -> Graph:
             or _break(steps, cycle, list(by_name), most=inf)
         ):
             raise UsageError(_shown(cycle, steps))
-    ordered = _ordered(steps, nodes)
+    # The plan's own order holds, as far as the dependencies allow.
+    positions = {name: position for position, name in enumerate(by_name)}
+    ordered = in_order(_earlier(steps), lambda step: (positions[step.name], step.is_first_pass))
     latest: dict[Place, Step] = {}
     for step in ordered:
         for place in by_name[step.name].places:
@@ -141,16 +143,18 @@ def _dependencies(nodes: Sequence[Node]) -> Iterator[tuple[str, Dependency]]:
                     if writer.name not in node.needs:
                         yield writer.name, Dependency(Step(node.name), reason, False, None, cost)
                 else:
-                    yield (
-                        node.name,
-                        Dependency(Step(writer.name), reference.reason, reference.blocks, reference, cost),
-                    )
+                    on = Step(writer.name)
+                    yield node.name, Dependency(on, reference.reason, reference.blocks, reference, cost)
+
+
+def _earlier(steps: Mapping[Step, Sequence[Dependency]]) -> dict[Step, list[Step]]:
+    return {step: [edge.on for edge in edges] for step, edges in steps.items()}
 
 
 def _cycle_in(steps: Mapping[Step, Sequence[Dependency]]) -> list[Step]:
     """Return a cycle, if any. Each step depends on the one before, and the first on the last."""
     try:
-        TopologicalSorter({step: [edge.on for edge in edges] for step, edges in steps.items()}).prepare()
+        TopologicalSorter(_earlier(steps)).prepare()
     except CycleError as error:
         return list(error.args[1][:-1])
     return []
@@ -229,13 +233,6 @@ def _shown(cycle: list[Step], steps: Mapping[Step, Sequence[Dependency]]) -> str
         "part of its key nor `insert_only`."
     )
     return "\n".join(["These imports depend on each other in a cycle:", *lines, advice])
-
-
-def _ordered(steps: Mapping[Step, Sequence[Dependency]], nodes: Sequence[Node]) -> list[Step]:
-    """Sort the steps in the plan's own order, as far as the dependencies allow."""
-    places = {node.name: place for place, node in enumerate(nodes)}
-    earlier = {step: [edge.on for edge in edges] for step, edges in steps.items()}
-    return in_order(earlier, lambda step: (places[step.name], step.is_first_pass))
 
 
 def in_order(earlier: Mapping[Item, Sequence[Item]], rank: Callable[[Item], tuple[int, int]]) -> list[Item]:
