@@ -25,6 +25,7 @@ from inlade.errors import DamagedFileError, StorageError
 from inlade.formats.atomic_files import atomic_write, sync
 from inlade.mapping.snapshots import DryRunWrite
 from inlade.model.results import Change
+from inlade.model.serialization import from_stored
 from inlade.model.tables import TableName
 from inlade.model.values import display_value
 from inlade.targets.protocol import Location, Marker
@@ -118,8 +119,9 @@ class ChangeSet:
                 )
             if manifest["format"] != 1 and not matches_checksum(manifest):
                 raise _damaged(folder, f"{_MANIFEST} does not match its checksum")
-            parts = tuple(map(_part, manifest["parts"]))
-            return cls(folder, origin_of(manifest["origin"]), _subject(manifest["subject"]), parts)
+            origin = from_stored(Origin, manifest["origin"])
+            subject = from_stored(Subject, manifest["subject"])
+            return cls(folder, origin, subject, tuple(from_stored(Part, part) for part in manifest["parts"]))
         except (ValueError, KeyError, TypeError) as error:
             raise _damaged(folder, f"{_MANIFEST} cannot be read") from error
 
@@ -329,33 +331,6 @@ def _is_readable(path: Path, part: Part) -> bool:
         except (pa.ArrowException, OSError, ValueError):
             return False
     return rows == part.rows
-
-
-def origin_of(stored: dict[str, Any]) -> Origin:
-    return Origin(
-        marker=Marker(**stored["marker"]),
-        address=stored["address"],
-        connection=stored["connection"],
-        ledger=stored["ledger"] and TableName(**stored["ledger"]),
-        dry_run=stored["dry_run"],
-        location=Location(**stored["location"]) if stored.get("location") else None,
-        schemas=tuple(map(tuple, stored.get("schemas", ()))),
-    )
-
-
-def _subject(stored: dict[str, Any]) -> Subject:
-    return replace(
-        Subject(**stored),
-        table=TableName(**stored["table"]),
-        written_columns=tuple(stored["written_columns"]),
-        files=tuple(map(tuple, stored["files"])),
-    )
-
-
-def _part(stored: dict[str, Any]) -> Part:
-    columns, identity, key = (tuple(stored[name]) for name in ("columns", "identity", "key"))
-    action, checksum = Action(stored["action"]), stored.get("checksum")
-    return Part(action, columns, identity, key, stored["file"], stored["rows"], checksum)
 
 
 def _change_of(

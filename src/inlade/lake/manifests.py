@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from inlade.errors import StorageError
 from inlade.formats.atomic_files import atomic_write
 from inlade.model.feeds import Layout, SkippedRow
+from inlade.model.serialization import from_stored
 
 _FORMAT_VERSION = 2
 
@@ -65,8 +65,8 @@ class Manifest:
     schema: tuple[tuple[str, str], ...]  # each column's name and Arrow type
     rows: int
     checksum: str
-    coverage: Coverage = field(default_factory=Coverage)
-    keys: KeyList | None = None
+    coverage: Coverage
+    keys: KeyList | None
     skipped: tuple[SkippedRow, ...] = ()
     repeats_to: str | None = None  # a cursor value, up to which the version before has all these rows
     news_at: datetime | None = None  # if this version has nothing new, the time of the last one that had
@@ -102,39 +102,14 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
 def parse_manifest(content: bytes, where: str) -> Manifest:
     try:
         stored = json.loads(content)
-        if stored["format_version"] > _FORMAT_VERSION:
+        if (format_version := stored["format_version"]) > _FORMAT_VERSION:
             raise StorageError(
-                f"{where} has format version {stored['format_version']}, and this Inlade reads up to "
+                f"{where} has format version {format_version}, and this Inlade reads up to "
                 f"version {_FORMAT_VERSION}. Upgrade Inlade."
             )
-        layout, keys, skipped = stored["layout"], stored["keys"], stored.get("skipped", ())
-        layout["held"] = tuple(map(tuple, layout.get("held", ())))
-        return Manifest(
-            name=stored["name"],
-            id=stored["id"],
-            created_at=datetime.fromisoformat(stored["created_at"]),
-            origin=tuple(stored["origin"]),
-            layout=Layout(**layout | {name: tuple(layout[name]) for name in ("columns", "headers", "key")}),
-            schema=tuple((name, kind) for name, kind in stored["schema"]),
-            rows=stored["rows"],
-            checksum=stored["checksum"],
-            coverage=Coverage(**stored["coverage"]),
-            keys=keys and KeyList(**{**keys, "columns": tuple(keys["columns"])}),
-            skipped=tuple(SkippedRow(**row | {"cells": tuple(row["cells"])}) for row in skipped),
-            repeats_to=stored.get("repeats_to"),
-            news_at=datetime.fromisoformat(stored["news_at"]) if stored.get("news_at") else None,
-            merged=_merged(stored["merged"]) if stored.get("merged") else None,
-            paths=stored.get("paths", {}),
-        )
+        del stored["format_version"]
+        return from_stored(Manifest, stored)
     except (ValueError, KeyError, TypeError) as error:
         raise StorageError(
             f"The manifest {where} is damaged ({error!r}). Remove its folder, and run a full load."
         ) from error
-
-
-def _merged(stored: dict[str, Any]) -> Merged:
-    values: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
-    }
-    values["at"] = datetime.fromisoformat(stored["at"])
-    return Merged(**values)

@@ -136,6 +136,25 @@ class LocalStore:
         shutil.rmtree((self._root / folder).rename(self._root / draft_name()))
 
 
+class OverlayStore(LocalStore):
+    """A dry run's private layer over the lake, so that no other run sees what it stages."""
+
+    def __init__(self, base: Store, folder: Path) -> None:
+        super().__init__(folder)
+        self.address = base.address
+        self._base = base
+
+    def names(self, folder: str) -> list[str]:
+        return list({*self._base.names(folder), *super().names(folder)})
+
+    def read(self, path: str) -> bytes | None:
+        return super().read(path) or self._base.read(path)
+
+    def local(self, path: str) -> Path:
+        staged = super().local(path)
+        return staged if staged.exists() else self._base.local(path)
+
+
 def make_private(folder: Path, mode: int = 0o700) -> None:
     """Keep a folder from other users, and out of Git.
 

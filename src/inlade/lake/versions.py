@@ -40,6 +40,7 @@ from inlade.lake.stores import (
     version_folder,
 )
 from inlade.model.feeds import Feed, Layout
+from inlade.model.serialization import from_stored
 
 _ROWS = "rows.parquet"
 _KEYS = "keys.parquet"
@@ -89,7 +90,6 @@ class Lake:
     @contextmanager
     def drafting(self, name: str) -> Iterator["Draft"]:
         """Start a new version. Nothing is left of a draft that the block does not publish."""
-        folder = self._store.drafts / draft_name()
 
         def publish(manifest: Manifest) -> Version:
             recent = list(islice(self.versions(name), _COMPARED))
@@ -109,14 +109,15 @@ class Lake:
             self._verified.add(_state(self._store.local(self._path(version, _ROWS))))
             return version
 
-        with self._drafting_in(folder):
+        with self._draft_folder() as folder:
             yield Draft(name, folder, publish)
 
     @contextmanager
-    def _drafting_in(self, folder: Path) -> Iterator[None]:
+    def _draft_folder(self) -> Iterator[Path]:
+        folder = self._store.drafts / draft_name()
         try:
             folder.mkdir(parents=True)
-            yield
+            yield folder
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno else error
             raise StorageError(
@@ -185,7 +186,7 @@ class Lake:
         try:
             if content is None or not (stored := json.loads(content)):
                 return None
-            return Failure(datetime.fromisoformat(stored["at"]), stored["error"], stored.get("home"))
+            return from_stored(Failure, stored)
         except (ValueError, KeyError, TypeError):
             return Failure(datetime.now(UTC), f"{self.address}/{path} is damaged.")
 
@@ -213,8 +214,7 @@ class Lake:
     def merge(self, number: int, manifest: Manifest, rows: StagedVersion, marks: pa.Table) -> None:
         """Put a merged version in the place of its last one. The old files stay, until `remove_merged`."""
         assert manifest.merged is not None
-        folder = self._store.drafts / draft_name()
-        with self._drafting_in(folder):
+        with self._draft_folder() as folder:
             files = {file: folder / file for file in (_ROWS, _MARKS)}
             shutil.copyfile(rows.path, files[_ROWS])  # which may be an old version's own file
             pq.write_table(marks, files[_MARKS])
@@ -364,7 +364,6 @@ class Draft:
         self._folder = folder
         self._publish = publish
         self._manifest: Manifest | None = None
-        self._keys: KeyList | None = None
 
     def write(self, feed: Feed, on_rows: OnRows | None = None) -> StagedVersion:
         rows = self._write(_ROWS, feed, on_rows)
@@ -377,13 +376,17 @@ class Draft:
             schema=_types_of(rows),
             rows=rows.rows,
             checksum=checksum_of(rows.path),
+            coverage=Coverage(),
+            keys=None,
             skipped=tuple(feed.skipped()),
         )
         return rows
 
     def write_keys(self, feed: Feed, on_rows: OnRows | None = None) -> None:
-        keys = self._write(_KEYS, feed, on_rows)
-        self._keys = KeyList(feed.layout.columns, keys.rows, checksum_of(keys.path))
+        assert self._manifest is not None
+        written = self._write(_KEYS, feed, on_rows)
+        keys = KeyList(feed.layout.columns, written.rows, checksum_of(written.path))
+        self._manifest = replace(self._manifest, keys=keys)
 
     def publish(
         self,
@@ -393,7 +396,7 @@ class Draft:
     ) -> Version:
         assert self._manifest is not None
         manifest = replace(self._manifest, repeats_to=repeats_to, news_at=news_at)
-        return self._publish(replace(manifest, coverage=coverage or Coverage(), keys=self._keys))
+        return self._publish(replace(manifest, coverage=coverage or Coverage()))
 
     def _write(self, file: str, feed: Feed, on_rows: OnRows | None) -> StagedVersion:
         write_rows(self._folder / file, feed.batches, on_rows)

@@ -10,7 +10,8 @@ from inlade.changes.change_set import ChangeSet
 from inlade.loading import hooks
 from inlade.loading.context import Database, RunContext
 from inlade.loading.feeds import FeedSource
-from inlade.loading.guards.checks import Guards, GuardSettings
+from inlade.loading.guards.baseline import GuardSettings
+from inlade.loading.guards.checks import Guards
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.snapshots import Snapshots

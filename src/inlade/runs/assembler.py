@@ -16,8 +16,7 @@ from inlade.lake.run_files import RunFiles
 from inlade.loading.context import Database, RunContext
 from inlade.loading.export import Export
 from inlade.loading.feeds import FeedSource
-from inlade.loading.guards.baseline import UPLOAD
-from inlade.loading.guards.checks import GuardSettings
+from inlade.loading.guards.baseline import UPLOAD, GuardSettings
 from inlade.loading.import_context import ImportContext
 from inlade.loading.incremental.import_state import StateTracker
 from inlade.loading.pipeline import Import, Loadable

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from inlade.changes.change_set import ChangeSet, Origin, confirm, origin_of
+from inlade.changes.change_set import ChangeSet, Origin, confirm
 from inlade.changes.pending import Action
 from inlade.errors import InladeError
 from inlade.lake.run_files import RunFiles
 from inlade.loading.transaction import has_committed
 from inlade.model.results import ImportResult, RunResult, Status
+from inlade.model.serialization import from_stored
 from inlade.runs.target_identity import Destination, fallback_urls, project_of_run
 from inlade.state.recovery import Recovery
 
@@ -31,7 +32,7 @@ class LedgerReader:
     ) -> ImportResult | None:
         """Return the import's true result, or None if the ledger cannot tell for now."""
         assert recovery.committed is not None
-        origins = [origin_of(stored) for stored in recovery.origins]
+        origins = [from_stored(Origin, stored) for stored in recovery.origins]
         try:
             folder = self.run_files.pull(
                 self.run_files.pull(self.run_files.folder_of(run.run), ".json"), "committed"

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from inlade.loading import hooks
 from inlade.loading.context import Database
-from inlade.loading.guards.checks import Guards, GuardSettings
+from inlade.loading.guards.baseline import GuardSettings
+from inlade.loading.guards.checks import Guards
 from inlade.loading.pipeline import WriteOptions
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction

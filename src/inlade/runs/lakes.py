@@ -9,8 +9,7 @@ from uuid import uuid4
 
 from inlade.errors import UsageError
 from inlade.ingest.feed_names import feed_name
-from inlade.lake.overlay import OverlayStore
-from inlade.lake.stores import LocalStore, Store, prepare_lake
+from inlade.lake.stores import LocalStore, OverlayStore, Store, prepare_lake
 from inlade.lake.versions import Lake, Version
 from inlade.mapping.casts import as_text
 from inlade.mapping.names import nearest

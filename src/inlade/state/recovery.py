@@ -3,11 +3,10 @@
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import Any, Self
 
 from inlade.model.results import ImportResult, RunResult, Status
-from inlade.state.rows import SAME_NAME, from_row
+from inlade.state.rows import result_from
 
 NOT_PRUNED = "The rows were loaded, but the process was killed before any was pruned. Run the import again."
 HOOK_NOT_ENDED = "The rows were written, but the process was killed before the `after` hook had ended."
@@ -37,7 +36,7 @@ class Recovery:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
-        committed = stored["committed"] and _result(stored["committed"])
+        committed = stored["committed"] and result_from(stored["committed"])
         return cls(stored["unfinished"], tuple(stored["origins"]), committed)
 
     def without_commit(self, recorded: ImportResult) -> ImportResult:
@@ -94,11 +93,3 @@ def cut_off(run: RunResult, name: str, in_doubt: Collection[int]) -> RunResult:
 
 def if_killed(result: ImportResult, unfinished: str | None) -> ImportResult:
     return replace(result, status=Status.FAILED, error=unfinished) if unfinished else result
-
-
-def _result(stored: dict[str, Any]) -> ImportResult:
-    times = {
-        name: stored[name] and datetime.fromisoformat(stored[name]) for name in ("started_at", "finished_at")
-    }
-    values = stored | times
-    return from_row([values.get(name) for name in ("name", "table", "status", *SAME_NAME)], stored)

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
 
 from inlade.mapping.names import listed
 from inlade.model.definitions import Mode
@@ -40,14 +39,6 @@ class Baseline:
     appended: tuple[str, ...] = ()  # digests of the rows of each file, oldest first
     content: tuple[int, str] | None = None  # the number and the digest of all rows of the load
 
-    @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
-        values: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
-        }
-        values["filled"] = {name: tuple(headers) for name, headers in stored["filled"].items()}
-        return cls(**values)
-
     def without_files(self, before: "Baseline | None", after: "Baseline") -> "Baseline":
         """Forget the files of an undone load, where later loads have followed it."""
         known = {*before.appended, *before.arrived} if before else set()
@@ -78,20 +69,33 @@ class AppendedFile:
     is_trimmed: bool  # its name has been appended before, so only its new rows are delivered
 
 
+@dataclass(frozen=True, kw_only=True)
+class GuardSettings:
+    """What the guards must know about how a load was started."""
+
+    accepted: tuple[str, ...] = ()  # names of guards, and ids of trips
+    goes_on: bool = False  # a trip does not stop the load, so that a preview shows all trips and changes
+    is_own_feed: bool = False  # only the import's own feed is compared with the baseline, and updates it
+    is_incremental: bool = False
+    is_of_files: bool = False
+    feed: str = ""
+    selection: str = ""
+    mapping: str = ""
+    patterns: tuple[str, ...] = ()  # the patterns that may find a {sequence} in the files' names
+    later_files: tuple[str, ...] = ()  # the files that the same run loads after this one
+    is_arrival: bool = False  # the feed is a hot folder's file
+    grown_from: int | None = None  # the run that took that file before it had grown
+    name_depth: int = 1  # how many parts, at the end of a file's path, tell it from the feed's other files
+
+
 @dataclass(frozen=True)
-class NewLoad:
+class NewLoad(GuardSettings):
     """The facts about a load that have been measured so far. A fact left at its default trips no guard."""
 
     table: str
     mode: Mode
     run: int = 0
-    feed: str = ""
-    selection: str = ""
-    mapping: str = ""
-    is_own_feed: bool = False  # only the import's own feed is compared with the baseline, and updates it
     is_whole: bool = False  # the feed has all rows, and is not an increment
-    is_incremental: bool = False
-    is_of_files: bool = False
     is_rejects_file: bool = False
     is_chosen: bool = False  # by --version, --since or --until
     has_newer: bool = False
@@ -99,10 +103,7 @@ class NewLoad:
     columns: Columns | None = None
     key: tuple[str, ...] | None = None
     files: tuple[str, ...] = ()  # in the order of loading
-    later_files: tuple[str, ...] = ()  # the files that the same run loads after this one
-    patterns: tuple[str, ...] = ()  # the patterns that may find a {sequence} in the files' names
     fingerprint: str = ""  # of a hot folder's file; see `file_fingerprint`
-    grown_from: int | None = None  # the run that took that file before it had grown
     stored: int | None = None  # rows in the table before the load
     left: int | None = None  # rows in the table after the load
     read: int = 0

@@ -1,7 +1,7 @@
 """Runs the guards at each step of a load, as more becomes known about it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 from inlade.changes.change_set import ChangeSet
@@ -10,6 +10,7 @@ from inlade.loading.feeds import Delivery
 from inlade.loading.guards import measures
 from inlade.loading.guards.baseline import (
     Baseline,
+    GuardSettings,
     NewLoad,
     file_fingerprint,
     is_repeat,
@@ -35,25 +36,6 @@ from inlade.sources.archives import split_member
 _GROWTH = {Action.INSERT: 1, Action.UPDATE: 0, Action.DELETE: -1}
 
 
-@dataclass(frozen=True)
-class GuardSettings:
-    """What the guards must know about how a load was started. See `NewLoad` for most fields."""
-
-    accepted: tuple[str, ...] = ()  # names of guards, and ids of trips
-    goes_on: bool = False  # a trip does not stop the load, so that a preview shows all trips and changes
-    is_own_feed: bool = False
-    is_incremental: bool = False
-    is_of_files: bool = False
-    feed: str = ""
-    selection: str = ""
-    mapping: str = ""
-    patterns: tuple[str, ...] = ()
-    later_files: tuple[str, ...] = ()
-    is_arrival: bool = False  # the feed is a hot folder's file
-    grown_from: int | None = None
-    name_depth: int = 1  # how many parts, at the end of a file's path, tell it from the feed's other files
-
-
 class Guards:
     """The guards of one attempt at an import. Each check raises `GuardError` if a guard trips."""
 
@@ -71,21 +53,14 @@ class Guards:
         self._tally = tally
         self._baseline = baseline
         self._files_digest: Callable[[], str] = str
+        settings = replace(settings, later_files=tuple(map(self._short_name, settings.later_files)))
         self._load = NewLoad(
             table=tally.table,
             mode=definition.mode,
-            feed=settings.feed,
-            selection=settings.selection,
-            mapping=settings.mapping,
-            is_own_feed=settings.is_own_feed,
-            is_incremental=settings.is_incremental,
-            is_of_files=settings.is_of_files,
             has_newer=definition.newer is not None,
             has_max_rejects=definition.max_rejects is not None,
-            patterns=settings.patterns,
-            later_files=tuple(map(self._short_name, settings.later_files)),
-            grown_from=settings.grown_from,
             former=former,
+            **vars(settings),
         )
 
     def check_delivery(

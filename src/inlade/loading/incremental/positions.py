@@ -8,10 +8,10 @@ import zlib
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from uuid import UUID, uuid5
 
-from inlade.changes.change_set import CHECKSUM, Origin, matches_checksum, origin_of, with_checksum
+from inlade.changes.change_set import CHECKSUM, Origin, matches_checksum, with_checksum
 from inlade.errors import DamagedFileError, StorageError
 from inlade.formats.atomic_files import atomic_write
 from inlade.lake.run_files import RunFiles
@@ -25,13 +25,14 @@ from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.workspace import storage_errors
 from inlade.model.definitions import ImportDefinition
+from inlade.model.serialization import from_stored
 from inlade.model.tables import Table, TableName
 from inlade.targets.protocol import Marker
 
 FORMAT = 2
 _NAMESPACE = UUID("6f1d1f0c-3c0b-4a55-9d0e-0b6a4c1e7a21")
 _MOVES = "positions"
-_MOVE_KEYS = {"format", "origin", "name", "table", "before", "after", "appends"}
+_MOVE_KEYS = {"origin", "name", "table", "before", "after", "appends"}
 _LONGEST_PLAIN = 60_000  # characters; MySQL's `text` takes 65,535 bytes
 
 
@@ -40,15 +41,6 @@ class ImportState:
     position: Position | None = None
     baseline: Baseline | None = None
     pruned: PrunedRecord | None = None
-
-    @classmethod
-    def from_stored(cls, stored: dict[str, Any]) -> Self:
-        baseline, pruned = stored.get("baseline"), stored.get("pruned")
-        return cls(
-            _position(stored["position"]),
-            baseline and Baseline.from_stored(baseline),
-            pruned and PrunedRecord.from_stored(pruned),
-        )
 
     @property
     def versions(self) -> list[VersionName | None]:
@@ -71,93 +63,76 @@ class StateChange:
     @classmethod
     def all_in(cls, run_folder: Path) -> list["StateChange"]:
         with storage_errors():
-            stored = [_read_move(path) for path in sorted(run_folder.glob(f"**/{_MOVES}/*.json"))]
-        return [
-            cls(
-                origin_of(move["origin"]),
-                move["name"],
-                TableName(**move["table"]),
-                ImportState.from_stored(move["before"]),
-                ImportState.from_stored(move["after"]),
-                move["appends"],
-            )
-            for move in stored
-        ]
+            return [_read_move(path) for path in sorted(run_folder.glob(f"**/{_MOVES}/*.json"))]
 
 
+@dataclass(frozen=True)
 class StateRecord:
     """Stores the state as a row of the ledger, so that it commits with the rows, or else as a file."""
 
-    def __init__(
-        self, run_files: RunFiles, database: Database, name: str, table: TableName, address: str | None = None
-    ) -> None:
-        """`address` is the one that the import uses, if the database was reached by another."""
-        self._database = database
-        self._address = address
-        self._name = name
-        self._table = table
-        self._series = series_of(table)
-        self._run_files = run_files
+    run_files: RunFiles
+    database: Database
+    name: str
+    table: TableName
+    address: str | None = None  # the one that the import uses, if the database was reached by another
 
     def read(self) -> ImportState:
-        return ImportState.from_stored(self._latest()[1])
+        return _state_in(self._latest()[1])
 
     def move(self, transaction: Transaction, state: ImportState, appends: bool) -> None:
         """Store a new state, and note the change for an undo. The table must be locked."""
-        run, origin = transaction.run, transaction.marked(self._table)
+        run, origin = transaction.run, transaction.marked(self.table)
         serial, before = self._latest()
-        move = StateChange(origin, self._name, self._table, ImportState.from_stored(before), state, appends)
+        move = StateChange(origin, self.name, self.table, _state_in(before), state, appends)
         _save(run.folder / _MOVES / f"{run.serial('position'):06}.json", asdict(move))
         self._write(transaction, serial + 1, asdict(state))
 
     def appenders(self) -> list[str]:
         """Return the imports that have appended to the table, so that a renamed one can be noticed."""
-        return list(self._of_table()._latest()[1].get("appenders", ()))
+        return list(replace(self, name="")._latest()[1].get("appenders", ()))
 
     def note_appender(self, transaction: Transaction) -> None:
         """Add this import to the table's appenders. The table must be locked.
 
         No undo takes this back, as a name without a state does no harm.
         """
-        serial, stored = (shared := self._of_table())._latest()
-        if self._name not in (names := stored.get("appenders", [])):
-            shared._write(transaction, serial + 1, {"position": None, "appenders": [*names, self._name]})
-
-    def _of_table(self) -> "StateRecord":
-        return StateRecord(self._run_files, self._database, "", self._table, self._address)
+        serial, stored = (shared := replace(self, name=""))._latest()
+        if self.name not in (names := stored.get("appenders", [])):
+            shared._write(transaction, serial + 1, {"position": None, "appenders": [*names, self.name]})
 
     def _write(self, transaction: Transaction, serial: int, content: dict[str, Any]) -> None:
-        if ledger := transaction.marked(self._table).ledger:
+        if ledger := transaction.marked(self.table).ledger:
             head = {"format": FORMAT, "run": transaction.run.uuid}
             if len(text := json.dumps({**head, **content})) > _LONGEST_PLAIN:
                 packed = base64.b64encode(zlib.compress(text.encode())).decode()
                 text = json.dumps({**head, "packed": packed})
-            transaction.target.mark(ledger, Marker(self._series, self._name, serial), text)
+            transaction.target.mark(ledger, Marker(series_of(self.table), self.name, serial), text)
         else:
-            unsaved = self._database.unsaved[self._file()] = content | {"serial": serial}
+            unsaved = self.database.unsaved[self._file()] = content | {"serial": serial}
             transaction.on_commit.append(partial(self._save_file, unsaved))
 
     def _save_file(self, content: dict[str, Any]) -> None:
         _save(self._file(), content)
-        self._run_files.push(self._file())
+        self.run_files.push(self._file())
 
     def _latest(self) -> tuple[int, dict[str, Any]]:
         """Return the newest serial and state of the ledger and the file, as the ledger can be turned off."""
-        ledger, file = self._database.connection.ledger, self._file()
+        ledger, file = self.database.connection.ledger, self._file()
         candidates: list[tuple[int, dict[str, Any]]] = [(0, {"position": None})]
-        if ledger and (row := self._database.target.last_watermark(ledger, self._series, self._name)):
+        if ledger and (row := self.database.target.last_watermark(ledger, series_of(self.table), self.name)):
             candidates.append((row[0], _parsed(row[1], ledger)))
-        if unsaved := self._database.unsaved.get(file):
+        if unsaved := self.database.unsaved.get(file):
             candidates.append((unsaved["serial"], unsaved))
         with storage_errors():
-            if (content := self._run_files.read(file)) is not None:
-                stored = _parsed(content, self._run_files.address_of(file))
+            if (content := self.run_files.read(file)) is not None:
+                stored = _parsed(content, self.run_files.address_of(file))
                 candidates.append((stored["serial"], stored))
         return max(candidates, key=lambda candidate: candidate[0])
 
     def _file(self) -> Path:
-        identity = json.dumps([self._address or self._database.target.address, self._series, self._name])
-        return self._run_files.position_file(f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.json")
+        address = self.address or self.database.target.address
+        identity = json.dumps([address, series_of(self.table), self.name])
+        return self.run_files.position_file(f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.json")
 
 
 def series_of(table: TableName) -> str:
@@ -243,20 +218,18 @@ def _is_of_one_load(one: Baseline | None, other: Baseline | None) -> bool:
     return one == other and (one and one.run) == (other and other.run)
 
 
-def _position(stored: dict[str, Any] | None) -> Position | None:
-    if stored is None:
-        return None
-    waiting = stored["waiting"] and VersionName(**stored["waiting"])
-    return Position(VersionName(**stored["applied"]), waiting, stored.get("open_rejects", 0))
+def _state_in(stored: dict[str, Any]) -> ImportState:
+    optional = {name: stored.get(name) for name in ("baseline", "pruned")}
+    return from_stored(ImportState, {"position": stored["position"], **optional})
 
 
-def _read_move(path: Path) -> dict[str, Any]:
+def _read_move(path: Path) -> StateChange:
     stored = _parsed(path.read_bytes(), path)
-    if stored.keys() - {CHECKSUM} != _MOVE_KEYS:
+    if stored.keys() - {"format", CHECKSUM} != _MOVE_KEYS:
         raise _damaged(path)
     if stored["format"] == 1:
         stored |= {side: {"position": stored[side]} for side in ("before", "after")}
-    return stored
+    return from_stored(StateChange, {name: stored[name] for name in _MOVE_KEYS})
 
 
 def _damaged(where: object) -> DamagedFileError:

@@ -5,7 +5,6 @@ and the changes since. A night on which no row is pruned or restored writes neit
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
 
 from inlade.changes.soft_delete import (
     NEWLY_PRUNED,
@@ -32,11 +31,6 @@ class PrunedRecord:
     changes: VersionName | None = None
     rows: int = 0  # of the base
     digest: int = 0  # of all identities, by which the table can stand in for a lake that was lost
-
-    @classmethod
-    def from_stored(cls, stored: dict[str, Any]) -> Self:
-        base, changes = (stored[name] and VersionName(**stored[name]) for name in ("base", "changes"))
-        return cls(base, changes, stored["rows"], stored["digest"])
 
 
 class PrunedRowsTracker:

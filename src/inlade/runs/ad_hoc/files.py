@@ -13,7 +13,7 @@ from inlade.formats.registry import options_for, refuse_file_options
 from inlade.lake.versions import Lake
 from inlade.loading.context import Database
 from inlade.loading.feeds import FeedSource, SharedFeed, Source
-from inlade.loading.guards.checks import GuardSettings
+from inlade.loading.guards.baseline import GuardSettings
 from inlade.loading.import_context import ImportContext
 from inlade.loading.pipeline import Import
 from inlade.mapping.names import Catalog, listed, loose
@@ -112,7 +112,7 @@ def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptio
             tables = listed(definition.table for definition, _ in feeds)
             raise OptionError("rejects", f"names one file, and {tables} each have their own. Leave it out.")
         is_of_files = bool(_paths_of(source)) and not (options.get("from_table") or options.get("query"))
-        guards = GuardSettings(parse_guards(options.get("accept", ())), is_of_files=is_of_files)
+        guards = GuardSettings(accepted=parse_guards(options.get("accept", ())), is_of_files=is_of_files)
         imports = [
             Import(
                 ImportContext(

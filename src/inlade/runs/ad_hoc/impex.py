@@ -13,7 +13,7 @@ from inlade.impex.interpreter.script import Script
 from inlade.impex.parser.document import find_impex, read_files, read_for_check
 from inlade.impex.parser.syntax import ImpexFile, ImpexReadOptions
 from inlade.loading.context import Database
-from inlade.loading.guards.checks import GuardSettings
+from inlade.loading.guards.baseline import GuardSettings
 from inlade.loading.tally import Tally
 from inlade.mapping.casts import Spelling, check_spelling
 from inlade.mapping.names import listed
@@ -83,7 +83,7 @@ def run(
             definition=definition,
             database=database,
             read_script=lambda: script,
-            guard_settings=GuardSettings(accepted),
+            guard_settings=GuardSettings(accepted=accepted),
             is_in_project=False,
         )
         return run_without_project([entry], settings)
