@@ -180,12 +180,22 @@ class ChangeSet:
         starts, present = [start for start, _ in self.subject.files], set(rows.column_names)
         befores = {name: column for name in part.columns if (column := part.before(name)) in present}
         afters = {name: column for name in part.columns if (column := part.after(name)) in present}
+        is_update = part.action is Action.UPDATE
         for row in rows.to_pylist():
             from_feed = row["line"] is not None and starts
             file = self.subject.files[bisect_right(starts, row["row"]) - 1][1] if from_feed else None
             before = {name: row[column] for name, column in befores.items()}
             after = {name: row[column] for name, column in afters.items()}
-            yield _change_of(part.action, part.key or part.identity, before, after, file, row["line"])
+            values = after or before
+            shown = [name for name in values if not is_update or before[name] != after[name]]
+            yield Change(
+                action=str(part.action),
+                key={name: display_value(values.get(name)) for name in part.key or part.identity},
+                before={name: display_value(before[name]) for name in shown if before},
+                after={name: display_value(after[name]) for name in shown if after},
+                file=file,
+                line=row["line"],
+            )
 
     @contextmanager
     def opened(self, part: Part) -> Iterator[pq.ParquetFile]:
@@ -331,25 +341,6 @@ def _is_readable(path: Path, part: Part) -> bool:
         except (pa.ArrowException, OSError, ValueError):
             return False
     return rows == part.rows
-
-
-def _change_of(
-    action: Action,
-    key: Sequence[str],
-    before: Mapping[str, str | None],
-    after: Mapping[str, str | None],
-    file: str | None,
-    line: int | None,
-) -> Change:
-    names = [name for name in after or before if action is not Action.UPDATE or before[name] != after[name]]
-    return Change(
-        action=str(action),
-        key={name: display_value((after or before).get(name)) for name in key},
-        before={name: display_value(before[name]) for name in names if before},
-        after={name: display_value(after[name]) for name in names if after},
-        file=file,
-        line=line,
-    )
 
 
 def with_checksum(document: Mapping[str, Any]) -> dict[str, Any]:

@@ -158,7 +158,7 @@ def _outcome(binding: Binding) -> str:
     differing = [f"not {_stays(binding, assignment)}" for assignment in _updatable(binding)]
     if soft := soft_columns(binding):
         if not all(is_filled(binding, marker.column) for marker in soft):
-            differing.append(is_pruned_sql(binding, soft))
+            differing.append(is_pruned_sql(binding))
     elif differing:  # plain equality settles most rows at a fraction of the cost
         alike = (
             f"{assignment.value.slot} = {old(binding.table, assignment.column.name)}"
@@ -207,8 +207,8 @@ def _updates(binding: Binding) -> dict[str, str]:
         for name in binding.key_columns:
             if binding.table.column(name).follows_updates and name not in binding.table.primary_key:
                 updates[name] = old(binding.table, name)
-        for marker in (soft := soft_columns(binding)):
-            is_pruned = is_pruned_sql(binding, soft)
+        for marker in soft_columns(binding):
+            is_pruned = is_pruned_sql(binding)
             restored = f"case when {is_pruned} then {literal(marker.restored)} else {KEEP_SQL} end"
             updates.setdefault(marker.column.name, restored)
         if binding.version:

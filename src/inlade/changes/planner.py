@@ -46,22 +46,20 @@ class Plan:
     warnings: tuple[str, ...]
 
 
+@dataclass
 class Planner:
-    def __init__(
-        self, workspace: Workspace, snapshots: Snapshots, catalog: Catalog, rejects: Rejects, binding: Binding
-    ) -> None:
-        self._workspace = workspace
-        self._snapshots = snapshots
-        self._catalog = catalog
-        self._rejects = rejects
-        self._binding = binding
-        self._changes_table = ""
-        self._is_last_attempt = False
-        self._must_merge_again = False
+    workspace: Workspace
+    snapshots: Snapshots
+    catalog: Catalog
+    rejects: Rejects
+    binding: Binding
+    _changes_table: str = ""
+    _is_last_attempt: bool = False
+    _must_merge_again: bool = False
 
     def plan(self, rows: str, lock: bool, dry_run: bool) -> Plan:
         """Find the changes for a relation of mapped rows, and reject the rows that cannot be written."""
-        workspace, binding = self._workspace, self._binding
+        workspace, binding = self.workspace, self.binding
         resolved, warnings = self.look_up(rows)
         self._reject_empty_keys()
         snapshot = self._snapshot(lock and not dry_run)
@@ -69,13 +67,13 @@ class Planner:
             key(f"given.{part.value.slot}")
             for key, part in zip(snapshot.keys if snapshot else (), binding.key, strict=True)
         ]
-        distinct = merge_duplicates(workspace, self._rejects, binding, "live", keys)
+        distinct = merge_duplicates(workspace, self.rejects, binding, "live", keys)
         self._must_merge_again = self._reject_bad_superseded_rows()
         for attempt in range(1, _MOST_MERGES + 1):
             if self._must_merge_again:
-                distinct = merge_duplicates(workspace, self._rejects, binding, "live", keys)
+                distinct = merge_duplicates(workspace, self.rejects, binding, "live", keys)
             self._is_last_attempt, self._must_merge_again = attempt == _MOST_MERGES, False
-            compared = compare(workspace, self._rejects, binding, distinct, snapshot)
+            compared = compare(workspace, self.rejects, binding, distinct, snapshot)
             reach = self._check(resolved, compared.changes, dry_run)
             if not self._must_merge_again:
                 break
@@ -94,31 +92,31 @@ class Planner:
 
     def look_up(self, rows: str) -> tuple[ResolvedRows, list[str]]:
         """Resolve look-ups, and create the view `live` of the rows that are neither left out nor rejected."""
-        workspace, binding = self._workspace, self._binding
-        resolved = resolve(workspace, self._snapshots, binding, rows)
-        warnings = reject_unresolved(workspace, self._rejects, binding, resolved)
-        workspace.view("live", f"select * from {resolved.view} where {LIVE} and {self._rejects.lacks_row}")
+        workspace, binding = self.workspace, self.binding
+        resolved = resolve(workspace, self.snapshots, binding, rows)
+        warnings = reject_unresolved(workspace, self.rejects, binding, resolved)
+        workspace.view("live", f"select * from {resolved.view} where {LIVE} and {self.rejects.lacks_row}")
         return resolved, warnings
 
     def _reject_empty_keys(self) -> None:
-        nulls_match = self._binding.definition.key_nulls_match
+        nulls_match = self.binding.definition.key_nulls_match
         empty = {
             part.value: is_keep(part.value.slot) + ("" if nulls_match else f" or {part.value.slot} is null")
-            for part in self._binding.key
+            for part in self.binding.key
         }
-        if empty and self._workspace.count(f"live where {' or '.join(empty.values())}"):
+        if empty and self.workspace.count(f"live where {' or '.join(empty.values())}"):
             for value, condition in empty.items():
-                self._rejects.add(
+                self.rejects.add(
                     f"live where {condition}", value.label, literal("is empty, and is part of the key")
                 )
 
     def _reject_bad_superseded_rows(self) -> bool:
         """A row that fails a check by its own cells must not lend them to a later row of its key."""
-        workspace, table = self._workspace, self._binding.table
-        is_delete = self._binding.definition.mode is Mode.DELETE
+        workspace, table = self.workspace, self.binding.table
+        is_delete = self.binding.definition.mode is Mode.DELETE
         if not table.checks or is_delete or not workspace.count(SUPERSEDED):
             return False
-        slots = {assignment.column.name: assignment.value.slot for assignment in self._binding.assignments}
+        slots = {assignment.column.name: assignment.value.slot for assignment in self.binding.assignments}
         earlier = PendingChanges("earlier", table, (), (), tuple(slots))
         cells = "".join(f", {slot} as {new(table, name)}" for name, slot in slots.items())
         workspace.create(
@@ -128,32 +126,32 @@ class Planner:
             from live semi join {SUPERSEDED} using ({ROW})
             """,
         )
-        before = self._rejects.count()
-        Constraints(workspace, self._snapshots, earlier, self._reject).check_conditions([])
-        return self._rejects.count() > before
+        before = self.rejects.count()
+        Constraints(workspace, self.snapshots, earlier, self._reject).check_conditions([])
+        return self.rejects.count() > before
 
     def _reject(self, rows: str, columns: Sequence[str], reason: str, value: str) -> None:
-        self._rejects.add(rows, self._label(columns), literal(reason), value)
+        self.rejects.add(rows, self._label(columns), literal(reason), value)
 
     def _label(self, columns: Sequence[str]) -> str | None:
-        return ", ".join(map(self._binding.label, columns)) or None
+        return ", ".join(map(self.binding.label, columns)) or None
 
     def _snapshot(self, lock: bool) -> Snapshot | None:
-        binding = self._binding
+        binding = self.binding
         if not binding.key:
             return None
         probes = [Probe(part.column, part.equality, part.value.slot) for part in binding.key]
-        snapshot = self._snapshots.fetch(binding.table, columns_to_fetch(binding), probes, "live", lock)
+        snapshot = self.snapshots.fetch(binding.table, columns_to_fetch(binding), probes, "live", lock)
         if match := partial_match(binding):
             slots = [probe.sql for probe in probes]
-            return match.narrow(self._workspace, self._snapshots.target, snapshot, "live", slots)
+            return match.narrow(self.workspace, self.snapshots.target, snapshot, "live", slots)
         return snapshot
 
     def _check(self, resolved: ResolvedRows, changes: PendingChanges, dry_run: bool) -> SideEffects:
-        workspace, binding = self._workspace, self._binding
+        workspace, binding = self.workspace, self.binding
         mode = binding.definition.mode
         self._changes_table = changes.name
-        constraints = Constraints(workspace, self._snapshots, changes, self.refuse)
+        constraints = Constraints(workspace, self.snapshots, changes, self.refuse)
         workspace.run(
             f"create or replace table {PENDING_IDS} (stand_in varchar, {ROW} bigint, column_name varchar)"
         )
@@ -169,21 +167,21 @@ class Planner:
         if mode is not Mode.DELETE:
             _link_parents(workspace, binding, resolved, changes, self.refuse)
         return check_references(
-            workspace, self._snapshots, self._catalog, changes, self.refuse, lock=not dry_run
+            workspace, self.snapshots, self.catalog, changes, self.refuse, lock=not dry_run
         )
 
     def refuse(self, rows: str, columns: Sequence[str], reason: str, value: str) -> None:
-        workspace = self._workspace
-        label, reason = self._label(columns), spell(reason, self._binding.definition.read.interface)
-        if not self._rejects.add(rows, label, literal(reason), value):
+        workspace = self.workspace
+        label, reason = self._label(columns), spell(reason, self.binding.definition.read.interface)
+        if not self.rejects.add(rows, label, literal(reason), value):
             return
-        rejected = f"not {self._rejects.lacks_row}"
+        rejected = f"not {self.rejects.lacks_row}"
         workspace.run(f"delete from {self._changes_table} where {rejected}")
         # A row-by-row import would have written the earlier rows of these keys.
         winners = f"(select winner as {ROW} from {SUPERSEDED})"
         earlier = f"{SUPERSEDED} where winner in (from {winners} where {rejected})"
         if self._is_last_attempt:
-            self._rejects.add(earlier, label, literal(f"a later row of this key {reason}"))
+            self.rejects.add(earlier, label, literal(f"a later row of this key {reason}"))
             workspace.run(f"delete from {earlier}")
         elif workspace.count(earlier):
             self._must_merge_again = True

@@ -76,7 +76,7 @@ def find_rows_to_prune(
             f"exists (from {feed} where {' and '.join(f'{a} = {b}' for a, b in sides(within))})"
         )
     if soft:
-        conditions.append(f"not coalesce({has_marks_sql(binding, soft)}, false)")
+        conditions.append(f"not coalesce({has_marks_sql(binding)}, false)")
     if match:
         conditions.append(f"not {match.passed_over(workspace, snapshots.target, stored.name, feed)}")
     workspace.view("in_scope", f"select * from {stored.name} where {' and '.join(conditions) or 'true'}")

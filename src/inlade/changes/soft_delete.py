@@ -63,7 +63,7 @@ def partial_match(binding: Binding) -> PartialMatch | None:
     soft, pruned = soft_columns(binding), PrunedRows()
     if soft:
         time = next((marked.column for marked in soft if marked.is_time), None)
-        is_own = f"({has_marks_sql(binding, soft)} and {is_recorded_sql(binding)})"
+        is_own = f"({has_marks_sql(binding)} and {is_recorded_sql(binding)})"
         pruned = PrunedRows(is_own, tuple(marked.column.name for marked in soft), time)
     return PartialMatch.of_key(binding, pruned)
 
@@ -84,7 +84,7 @@ def check_record(workspace: Workspace, binding: Binding, stored: str, is_in_feed
     """Find the rows of a snapshot that someone else has hidden, or has brought back."""
     if not binding.record:
         return
-    marks, identity = has_marks_sql(binding, soft_columns(binding)), identity_sql(binding)
+    marks, identity = has_marks_sql(binding), identity_sql(binding)
     workspace.create(
         "unrecorded",
         f"""
@@ -112,22 +112,20 @@ def note_pruned(workspace: Workspace, binding: Binding, rows: str) -> None:
 def note_updated(workspace: Workspace, binding: Binding, rows: str) -> None:
     """Note the pruned rows among these, as an update restores them."""
     if binding.record:
-        is_pruned = is_pruned_sql(binding, soft_columns(binding))
-        workspace.run(
-            f"insert into {NO_LONGER_PRUNED} select {identity_sql(binding)} from ({rows}) where {is_pruned}"
-        )
+        pruned = f"({rows}) where {is_pruned_sql(binding)}"
+        workspace.run(f"insert into {NO_LONGER_PRUNED} select {identity_sql(binding)} from {pruned}")
 
 
-def is_pruned_sql(binding: Binding, columns: list[SoftColumn]) -> str:
+def is_pruned_sql(binding: Binding) -> str:
     """Return SQL that is true for the rows that the import itself has hidden. Call `check_record` first."""
     is_own = f"{identity_sql(binding)} not in (from {_HIDDEN_BY_OTHERS})" if binding.record else "true"
-    return f"({has_marks_sql(binding, columns)} and {is_own})"
+    return f"({has_marks_sql(binding)} and {is_own})"
 
 
-def has_marks_sql(binding: Binding, columns: list[SoftColumn]) -> str:
+def has_marks_sql(binding: Binding) -> str:
     return " and ".join(
         f"{old(binding.table, soft.column.name)} is not null"
         if soft.is_time
         else same(soft.column.type, old(binding.table, soft.column.name), literal(soft.removed))
-        for soft in columns
+        for soft in soft_columns(binding)
     )

@@ -101,8 +101,20 @@ class Extractor:
         """Call `work`, and after a transient error call it again on a new connection and snapshot."""
 
         def attempt() -> Result:
-            with self._connected(source, connection) as database:
-                return work(database)
+            with open_source(
+                connection.url,
+                connect_timeout=source.connect_timeout,
+                query_timeout=source.query_timeout,
+                lock_timeout=connection.lock_timeout,
+                session_name=connection.session_name,
+            ) as database:
+                self._open.add(database)
+                try:
+                    if self._stopping.is_set():
+                        raise KeyboardInterrupt
+                    return work(database)
+                finally:
+                    self._open.discard(database)
 
         def wait(error: TransientError, seconds: float) -> None:
             logger.warning("%s Trying again in %g s.", str(error).partition("\n")[0], seconds)
@@ -185,23 +197,6 @@ class Extractor:
 
         advance(0)
         return advance
-
-    @contextmanager
-    def _connected(self, source: Source, connection: Connection) -> Iterator[SqlSource]:
-        with open_source(
-            connection.url,
-            connect_timeout=source.connect_timeout,
-            query_timeout=source.query_timeout,
-            lock_timeout=connection.lock_timeout,
-            session_name=connection.session_name,
-        ) as database:
-            self._open.add(database)
-            try:
-                if self._stopping.is_set():
-                    raise KeyboardInterrupt
-                yield database
-            finally:
-                self._open.discard(database)
 
     def _run_in_threads(self, jobs: Sequence[Callable[[], None]], threads: int) -> None:
         if len(jobs) < 2 or threads == 1:

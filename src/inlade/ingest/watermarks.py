@@ -100,13 +100,9 @@ def bounds_of(asked: CursorRange, column: str, watermark: str) -> tuple[str, str
 
 
 def _kind(value: str) -> str:
-    return (
-        "a date or time"
-        if parse_timestamp(value)
-        else "a code"
-        if parse_number(value) is None
-        else "a number"
-    )
+    if parse_timestamp(value):
+        return "a date or time"
+    return "a code" if parse_number(value) is None else "a number"
 
 
 def _start_in_time(

@@ -113,12 +113,20 @@ def _address(url: str) -> str:
 
 def _prepare_server(engine: sa.Engine, url: str) -> None:
     with engine.connect() as connection:
-        if _revision(connection) != HEAD:
-            connection.exec_driver_sql(_LOCK)
-            if not connection.dialect.has_schema(connection, SCHEMA):
-                connection.exec_driver_sql(f"create schema {SCHEMA}")
-            connection.exec_driver_sql(f"set local search_path = {SCHEMA}")
-            _bring_up_to_date(connection, _revision(connection), address_of(url))
+        if _revision(connection) == HEAD:
+            return
+        connection.exec_driver_sql(_LOCK)
+        if not connection.dialect.has_schema(connection, SCHEMA):
+            connection.exec_driver_sql(f"create schema {SCHEMA}")
+        connection.exec_driver_sql(f"set local search_path = {SCHEMA}")
+        if (revision := _revision(connection)) is None:
+            schema.metadata.create_all(connection, checkfirst=False)
+            connection.execute(schema.revision.insert(), {"version_num": HEAD})
+        else:
+            from inlade.state.migrations import upgrade_from
+
+            upgrade_from(connection, revision, address_of(url))
+        connection.commit()
 
 
 def _revision(connection: sa.Connection) -> str | None:
@@ -126,14 +134,3 @@ def _revision(connection: sa.Connection) -> str | None:
         return None
     revision: str | None = connection.scalar(sa.select(schema.revision.c.version_num))
     return revision
-
-
-def _bring_up_to_date(connection: sa.Connection, revision: str | None, address: str) -> None:
-    if revision is None:
-        schema.metadata.create_all(connection, checkfirst=False)
-        connection.execute(schema.revision.insert(), {"version_num": HEAD})
-    else:
-        from inlade.state.migrations import upgrade_from
-
-        upgrade_from(connection, revision, address)
-    connection.commit()

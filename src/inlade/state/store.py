@@ -105,11 +105,8 @@ class History(Recorder):
             return list(connection.scalars(query))
 
     def run_info(self, number: int) -> RunInfo:
-        if self.exists() and 0 < number <= _LARGEST_NUMBER:
-            query = sa.select(*_ABOUT)
-            with self.connect() as connection:
-                if row := connection.execute(query.where(runs.c.number == number)).first():
-                    return RunInfo(*row)
+        if 0 < number <= _LARGEST_NUMBER and (infos := self.run_infos(runs.c.number == number)):
+            return infos[number]
         raise NoSuchRunError(number, str(self))
 
     def run_infos(self, *conditions: sa.ColumnElement[bool]) -> dict[int, RunInfo]:

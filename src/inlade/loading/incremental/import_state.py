@@ -1,7 +1,7 @@
 """Reads an import's state before a load, and updates it in the transaction that writes the rows."""
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from inlade.errors import GuardError
 from inlade.lake.run_files import RunFiles
@@ -24,28 +24,20 @@ from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.tables import Table
 
 
+@dataclass(kw_only=True, eq=False)
 class StateTracker:
-    def __init__(
-        self,
-        run_files: RunFiles,
-        lake: Lake,
-        database: Database,
-        definition: ImportDefinition,
-        is_incremental: bool,
-        reads_other_files: bool,
-        project_names: Collection[str],
-    ) -> None:
-        self.is_incremental = is_incremental
-        self._reads_other_files = reads_other_files
-        self._project_names = project_names
-        self._run_files = run_files
-        self._lake = lake
-        self._database = database
-        self._definition = definition
-        self._read: list[Position | None] = []  # the last reading, if there was a table to read it for
+    run_files: RunFiles
+    lake: Lake
+    database: Database
+    definition: ImportDefinition
+    is_incremental: bool
+    reads_other_files: bool
+    project_names: Collection[str]
+    # The last reading, if there was a table to read it for.
+    _read: list[Position | None] = field(default_factory=list)
 
     def state(self, table: Table | None) -> ImportState:
-        return state_of(self._run_files, self._database, self._definition, table)
+        return state_of(self.run_files, self.database, self.definition, table)
 
     def position(self, table: Table | None) -> Position | None:
         self._read = [self.state(table).position] if table else []
@@ -53,10 +45,10 @@ class StateTracker:
 
     def former(self, table: Table | None, feed: str) -> tuple[str, Baseline] | None:
         """For an append with no state, find one that has left the project and may be this one renamed."""
-        if table is None or self._definition.mode is not Mode.APPEND:
+        if table is None or self.definition.mode is not Mode.APPEND:
             return None
-        names = self._record(table, self._definition.name).appenders()
-        gone = (name for name in reversed(names) if name not in self._project_names)
+        names = self._record(table, self.definition.name).appenders()
+        gone = (name for name in reversed(names) if name not in self.project_names)
         candidates = [
             (name, baseline) for name in gone if (baseline := self._record(table, name).read().baseline)
         ]
@@ -64,12 +56,12 @@ class StateTracker:
 
     def open_rejects(self, workspace: Workspace, rejects: Rejects, prepared: Prepared) -> OpenRejects | None:
         """Return None if this load cannot affect the open rejects. Call `position` first."""
-        delivery, position, mode = prepared.delivery, next(iter(self._read), None), self._definition.mode
+        delivery, position, mode = prepared.delivery, next(iter(self._read), None), self.definition.mode
         is_own_feed, listed = bool(self.is_incremental and delivery.reached), None
         if is_own_feed:
-            listed = RejectList.of(self._lake, delivery.listed) if delivery.listed else None
-        elif self._reads_other_files and position:
-            listed = RejectList.named(self._lake, position.waiting)
+            listed = RejectList.of(self.lake, delivery.listed) if delivery.listed else None
+        elif self.reads_other_files and position:
+            listed = RejectList.named(self.lake, position.waiting)
         if not (is_own_feed or listed):
             return None
         return OpenRejects(
@@ -121,10 +113,10 @@ class StateTracker:
         if baseline and not self._prunes_softly:  # so that a `set` that is added later restores no row
             pruned = pruned or PrunedRecord()
         state = ImportState(position, baseline, pruned)
-        record = self._record(table, self._definition.name)
+        record = self._record(table, self.definition.name)
         is_new_load = transaction.has_written and baseline is not current.baseline
         if is_new_load or state != record.read():
-            appends = self._definition.mode is Mode.APPEND
+            appends = self.definition.mode is Mode.APPEND
             record.move(transaction, state, appends)
             if appends:
                 record.note_appender(transaction)
@@ -135,15 +127,15 @@ class StateTracker:
         current = self.state(table)
         self._store(transaction).keep(current.versions)
         if (pruned := memory.save()) != current.pruned:
-            record = self._record(table, self._definition.name)
+            record = self._record(table, self.definition.name)
             record.move(transaction, replace(current, pruned=pruned), appends=False)
 
     @property
     def _prunes_softly(self) -> bool:
-        return bool(self._definition.prune and self._definition.prune.set)
+        return bool(self.definition.prune and self.definition.prune.set)
 
     def _store(self, transaction: Transaction) -> StateStore:
-        return StateStore(transaction.run, self._lake, self._definition.name, self._database.target.address)
+        return StateStore(transaction.run, self.lake, self.definition.name, self.database.target.address)
 
     def _record(self, table: Table, name: str) -> StateRecord:
-        return StateRecord(self._run_files, self._database, name, table.name)
+        return StateRecord(self.run_files, self.database, name, table.name)

@@ -12,7 +12,6 @@ from inlade.changes.soft_delete import (
     NOT_RESTORED,
     has_marks_sql,
     recorded_columns,
-    soft_columns,
 )
 from inlade.loading.state_versions import StateStore, VersionName, feed_of
 from inlade.mapping.binding import Binding, PruneRecord
@@ -91,7 +90,7 @@ class PrunedRowsTracker:
     def _find_marked(self) -> None:
         binding = self._binding
         stored = self._snapshots.fetch(binding.table, recorded_columns(binding), [], "").name
-        marks = has_marks_sql(binding, soft_columns(binding))
+        marks = has_marks_sql(binding)
         self._workspace.create(
             "marked", f"select distinct {identity_sql(binding)} as id from {stored} where {marks}"
         )

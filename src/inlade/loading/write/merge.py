@@ -32,9 +32,7 @@ class Merger:
         self._tally = attempt.tally
         self._guards = attempt.guards
         catalog = attempt.transaction.database.catalog
-        self._planner = Planner(
-            attempt.workspace, attempt.snapshots, catalog, attempt.rejects, attempt.binding
-        )
+        self._planner = Planner(self._workspace, attempt.snapshots, catalog, self._rejects, self._binding)
         self._parents = ParentCreator(attempt)
 
     def merge(self, guard: Callable[[], None]) -> None:
