@@ -83,7 +83,7 @@ def test_a_settled_run_is_as_an_unbroken_one(lite, load_lite, killed, home):
     )
     assert [change_set.is_confirmed for change_set in ChangeSet.all_in(home / "runs")] == [True]
     with find_home().history() as history:
-        assert history.about(1).finished_at == result.finished_at
+        assert history.run_info(1).finished_at == result.finished_at
 
 
 def test_a_load_killed_just_before_commit_wrote_nothing(db, load, killed):

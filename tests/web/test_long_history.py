@@ -30,7 +30,7 @@ def test_each_import_and_status_finds_its_own_latest_runs(lite_site, serve):
             1,
         ):
             history.start_run(uuid=str(number), name=name, kind=kind, dry_run=dry_run)
-            ended_at = history.about(number).started_at if status.has_ended else None
+            ended_at = history.run_info(number).started_at if status.has_ended else None
             for position in range(2):
                 history.record_import(
                     number, position, ImportResult(name, "", status, finished_at=ended_at), {}
