@@ -1,6 +1,6 @@
 """`inlade advise`: suggests changes to plans, from their dependencies and their earlier runs."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -16,7 +16,7 @@ from inlade.model.plans import STILL_RUNNING, After, Group, PlanDefinition, Requ
 from inlade.model.results import Status
 from inlade.model.schedule_times import Timing, times_after
 from inlade.plans.builder import jobs_of
-from inlade.plans.forecast import Span, ancestors, forecast
+from inlade.plans.forecast import ancestors, forecast
 from inlade.plans.graph import Node
 from inlade.plans.jobs import Job, Kind
 from inlade.project.definitions import ProjectFile
@@ -149,10 +149,7 @@ def _are_mostly_near(times: Sequence[datetime], others: Sequence[datetime]) -> b
         return False
     # Every minute is near every five minutes, and yet not at the same pace.
     reach = min([_TOGETHER, *((b - a) / 4 for a, b in pairwise(times))])
-    places = (bisect_left(others, time - reach) for time in times)
-    near = sum(
-        at < len(others) and others[at] <= time + reach for at, time in zip(places, times, strict=True)
-    )
+    near = sum(bisect_left(others, time - reach) < bisect_right(others, time + reach) for time in times)
     return near >= _MOSTLY * len(times)
 
 
@@ -174,17 +171,15 @@ def _advise_ungrouping(outline: Outline, grouped: Sequence[Job], pooled: Sequenc
 
 def _advise_on_waits(outline: Outline, grouped: Sequence[Job], pooled: Sequence[Job]) -> Iterator[Advice]:
     plan, spans = outline.plan, forecast(grouped, outline.plan.threads)
-    free, needs, pooled_names = (
-        forecast(pooled, len(pooled), False),
-        ancestors(pooled),
-        _pooled_names(grouped, pooled),
-    )
+    free = forecast(pooled, len(pooled), has_holds=False)
+    needs, pooled_names = ancestors(pooled), _pooled_names(grouped, pooled)
     measured = [
         job for job in grouped if job.kind in (Kind.LOAD, Kind.EXTRACT) and job.name in outline.seconds
     ]
     held: dict[tuple[str, str], list[str]] = defaultdict(list)
     for job in (job for job in measured if job.kind is Kind.LOAD and job.name in free):
         span, wait = spans[job.name], spans[job.name].start - free[job.name].start
+        took = f"{job.parts[0].name} takes {_duration(span.end - span.start)}"
         slower = [
             other
             for other in measured
@@ -195,10 +190,10 @@ def _advise_on_waits(outline: Outline, grouped: Sequence[Job], pooled: Sequence[
         if slow := max(ahead if wait >= _NOTICEABLE else [], key=lambda other: other.seconds, default=None):
             is_by_group = slow.group != job.group
             remedy = "Move them to an earlier group." if is_by_group else "Raise `threads` or `max_jobs`."
-            held[slow.name, remedy].append(f"{_took(job, span)}, and waits {_duration(wait)} to start.")
+            held[slow.name, remedy].append(f"{took}, and waits {_duration(wait)} to start.")
         elif outline.overruns and (slow := max(slower, key=lambda other: other.seconds, default=None)):
             missed = f"has missed {outline.overruns} of its latest ticks, as the plan was still running"
-            held[slow.name, "Give them a plan of their own."].append(f"{_took(job, span)}, and {missed}.")
+            held[slow.name, "Give them a plan of their own."].append(f"{took}, and {missed}.")
     for (slow_job, remedy), reasons in held.items():
         text = f"In {plan.name}, fast imports wait for `{slow_job}` ({_duration(outline.seconds[slow_job])})"
         yield Advice("held_up", (plan.name,), f"{text}, which they do not need. {remedy}", _abridged(reasons))
@@ -225,10 +220,6 @@ def _pooled_names(jobs: Sequence[Job], pooled: Sequence[Job]) -> dict[str, str]:
         if joint.kind is job.kind
         and (job.kind is Kind.POST_LOAD or not set(job.feeds).isdisjoint(joint.feeds))
     }
-
-
-def _took(job: Job, span: Span) -> str:
-    return f"{job.parts[0].name} takes {_duration(span.end - span.start)}"
 
 
 def _duration(seconds: float) -> str:

@@ -59,9 +59,5 @@ def explain(project: ProjectFile, history: History, request: Request) -> Explana
         jobs = plan_jobs(project, plan, request, seconds)
     for fault in (part.fault for job in jobs for part in job.parts if part.fault):
         raise TargetError(fault)
-    return Explanation(
-        plan,
-        jobs,
-        frozenset(seconds),
-        list(dict.fromkeys(child.plan for child in project.children_of(plan.name, request.alias))),
-    )
+    children = dict.fromkeys(child.plan for child in project.children_of(plan.name, request.alias))
+    return Explanation(plan, jobs, frozenset(seconds), list(children))

@@ -145,9 +145,8 @@ def _imports(database: Database, folder: Path, project: NewProject) -> list[str]
     passed_over: list[str] = []
     if folder.is_dir():
         with suppress(UsageError):  # it has no feed yet
-            files = [
-                file for file in FileFinder(Remote(), passed_over).stored([folder]) if Path(file).is_file()
-            ]
+            stored = FileFinder(Remote(), passed_over).stored([folder])
+            files = [file for file in stored if Path(file).is_file()]
     others = [Path(file).name for file in passed_over]
     feeds = _group_files(files, database.catalog)
     fed = {DEFAULT_LEDGER.name, *(feed.table.name.name for feed in feeds if feed.table)}
@@ -263,9 +262,8 @@ def _identify(file_name: str, catalog: Catalog) -> tuple[str, Table | None, str 
 
 
 def _table_for(name: str, catalog: Catalog) -> Table | None:
-    return next(
-        filter(None, (catalog.get(TableName(spelling)) for spelling in _spellings(name) if spelling)), None
-    )
+    tables = (catalog.get(TableName(spelling)) for spelling in _spellings(name) if spelling)
+    return next(filter(None, tables), None)
 
 
 def _spellings(name: str) -> Iterator[str]:
@@ -297,7 +295,7 @@ def _draft_import(files: Sequence[str], table: Table, catalog: Catalog) -> _Draf
         if name in from_headers
     ]
     lines = [f"key: {_yaml_list(binding.key_columns)}"] if binding.key else []
-    lines += ["columns:", *(f"  {line}" for line in lookups)] if lookups else []
+    lines += ["columns:", *_indented(lookups)] if lookups else []
     for warning in binding.warnings:
         lines += _comment(for_project(warning))
     filled = {*from_headers, *(assignment.column.name for assignment in binding.assignments)}
@@ -358,13 +356,8 @@ def _name_part(name: str) -> str:
 
 
 def _comment(text: str) -> list[str]:
-    return [
-        f"# {line}"
-        for paragraph in text.split("\n")
-        for line in textwrap.wrap(
-            _printable(paragraph), _COMMENT_WIDTH, break_long_words=False, break_on_hyphens=False
-        )
-    ]
+    wrapper = textwrap.TextWrapper(_COMMENT_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return [f"# {line}" for paragraph in text.split("\n") for line in wrapper.wrap(_printable(paragraph))]
 
 
 def _path_from(folder: Path, path: Path) -> str:

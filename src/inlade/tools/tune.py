@@ -63,9 +63,8 @@ class _Trial:
 
     def context(self, attempt: int) -> RunContext:
         home, project = self.config.home.folder, self.config.project
-        return replace(
-            unrecorded_run(home, project, self.plan, self.request.alias, self.uuid), attempt=attempt
-        )
+        run = unrecorded_run(home, project, self.plan, self.request.alias, self.uuid)
+        return replace(run, attempt=attempt)
 
 
 @dataclass(frozen=True)
@@ -260,10 +259,11 @@ def tune(path: Path, request: Request, slots: int | None, rounds: int) -> Tuning
     with home.history() as history, in_project_terms():
         jobs = plan_jobs(project, plan, request, earlier_seconds(history, plan.name, request.alias))
     prepare_home(home.folder)
+    rule = None if is_plan else project.imports[plan.name].definition.partitions
 
     def trial_of(count: int) -> _Trial:
         tried = replace(plan, threads=count) if is_plan else plan
-        rules = {} if is_plan else {plan.name: dealt_into(_rule_of(project, plan.name), count)}
+        rules = {} if is_plan else {plan.name: dealt_into(rule, count)}
         trial_slots = slots or max(usual_slots(), tried.threads)
         config = WorkerConfig(path, _for_trial(project, rules), {}, "", home, "tune")
         return _Trial(config, tried, request, trial_slots, str(uuid4()))
@@ -277,12 +277,11 @@ def tune(path: Path, request: Request, slots: int | None, rounds: int) -> Tuning
         times[count].append(_time_trial(trial_of(count), jobs).seconds)
     seconds = {count: round(median(timings), 3) for count, timings in times.items()}
     rows, writers = sum(result.read for result in first.results), heavy_writers(first.results)
-    best = trial_of(count := recommended(seconds, writers if is_plan else 1))
-    lines = (
-        _plan_lines(best.plan)
-        if is_plan
-        else import_lines(plan.name, _rule_of(best.config.project, plan.name))
-    )
+    count = recommended(seconds, writers if is_plan else 1)
+    if is_plan:
+        lines = ["plans:", f"  {plan.name}:", f"    threads: {count}"]
+    else:
+        lines = import_lines(plan.name, dealt_into(rule, count))
     trials = [TrialTime(number, trial_of(number).slots, taken) for number, taken in seconds.items()]
     return Tuning(plan.name, setting, rows, writers, trials, count, lines)
 
@@ -300,18 +299,13 @@ def _plan_to_tune(project: ProjectFile, request: Request) -> PlanDefinition:
     return replace(plan, when=())
 
 
-def _rule_of(project: ProjectFile, name: str) -> Partitions | None:
-    return project.imports[name].definition.partitions
-
-
 def _for_trial(project: ProjectFile, rules: dict[str, Partitions | None]) -> ProjectFile:
     """Apply the rules, and turn rejects files off, as those belong to the last real run."""
     imports = {}
     for name, entry in project.imports.items():
         rule = rules.get(name, entry.definition.partitions)
-        imports[name] = replace(
-            entry, definition=replace(entry.definition, partitions=rule, rejects_file=None)
-        )
+        definition = replace(entry.definition, partitions=rule, rejects_file=None)
+        imports[name] = replace(entry, definition=definition)
     return replace(project, imports=imports)
 
 
@@ -342,11 +336,8 @@ def heavy_writers(results: Iterable[ImportResult]) -> int:
 
 def dealt_into(rule: Partitions | None, count: int) -> Partitions | None:
     """The rule with another count. Its grouping stays, as hooks may rely on it; a `size` is dropped."""
-    if count == 1:
-        return None
-    return (
-        Partitions(count, key=rule.key, sql=rule.sql, function=rule.function) if rule else Partitions(count)
-    )
+    by = rule or Partitions()
+    return None if count == 1 else Partitions(count, key=by.key, sql=by.sql, function=by.function)
 
 
 def import_lines(name: str, rule: Partitions | None) -> list[str]:
@@ -354,12 +345,6 @@ def import_lines(name: str, rule: Partitions | None) -> list[str]:
     if rule is None:
         return []
     ways = {"key": list(rule.key), "sql": rule.sql, "python": rule.function and str(rule.function)}
-    by = next(
-        (f"{way}: {json.dumps(value, ensure_ascii=False)}" for way, value in ways.items() if value), None
-    )
-    stated = f"{{count: {rule.count}, by: {{{by}}}}}" if by else rule.count
+    by = [f"{way}: {json.dumps(value, ensure_ascii=False)}" for way, value in ways.items() if value]
+    stated = f"{{count: {rule.count}, by: {{{by[0]}}}}}" if by else rule.count
     return ["imports:", f"  {name}:", f"    partitions: {stated}"]
-
-
-def _plan_lines(plan: PlanDefinition) -> list[str]:
-    return ["plans:", f"  {plan.name}:", f"    threads: {plan.threads}"]

@@ -4,7 +4,9 @@ import logging
 import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 from inlade.errors import InladeError, UsageError
@@ -31,6 +33,8 @@ from inlade.workers.run_spec import spec_for
 logger = logging.getLogger("inlade")
 
 Stamp = dict[str, tuple[int, ...]]
+
+_ESSENTIALS = attrgetter("fingerprint", "project.identities", "project.channels", "project.connections")
 
 # Seconds
 _POLL_INTERVAL = 0.5
@@ -91,12 +95,7 @@ class ProjectReloader:
         edited = replace(
             current, project=project, fingerprint=fingerprint(project, code), code=code, home=home_of(project)
         )
-        if (edited.fingerprint, project.identities, project.channels, project.connections) == (
-            current.fingerprint,
-            current.project.identities,
-            current.project.channels,
-            current.project.connections,
-        ):
+        if _ESSENTIALS(edited) == _ESSENTIALS(current):
             return None
         _check_schedules(current.path, project)
         helpers = HelperPool(edited)
@@ -107,11 +106,9 @@ class ProjectReloader:
     def _stamp(self) -> Stamp:
         stamp: Stamp = {}
         for file in set(map(Path, self._code)).union(*map(files_matching, self._patterns)):
-            try:
+            with suppress(OSError):
                 stat = file.stat()
-            except OSError:
-                continue
-            stamp[str(file)] = (stat.st_ctime_ns, stat.st_mtime_ns, stat.st_size, stat.st_ino)
+                stamp[str(file)] = (stat.st_ctime_ns, stat.st_mtime_ns, stat.st_size, stat.st_ino)
         return stamp
 
 
@@ -121,9 +118,8 @@ def _check_schedules(path: Path, project: ProjectFile) -> None:
         try:
             spec_for(path, project, request_for(schedule))
         except UsageError as error:
-            raise UsageError(
-                f"{project.duties[schedule.plan].place}: The schedule {schedule.key} cannot run. {error}"
-            ) from None
+            place = project.duties[schedule.plan].place
+            raise UsageError(f"{place}: The schedule {schedule.key} cannot run. {error}") from None
 
 
 def _try_hooks(helpers: HelperPool) -> None:

@@ -41,9 +41,8 @@ class Scheduler:
         self._watching_since: datetime | None = None
 
     def poll(self) -> float:
-        if not any(
-            duty.schedules or duty.late_after for duty in self._versions.current.project.duties.values()
-        ):
+        duties = self._versions.current.project.duties.values()
+        if not any(duty.schedules or duty.late_after for duty in duties):
             return _LONGEST_SLEEP
         with transaction(self._history) as store:
             config, self._watching_since = self._versions.current, self._watching_since or store.now
@@ -69,9 +68,8 @@ def fire(store: JobStore, config: WorkerConfig, watching_since: datetime) -> lis
         since = done.until(schedule.key, store.now - _ONCE_LASTS * isinstance(timing, Once))
         if (due := _next_after(timing, since)) and due <= store.now:
             if schedule.is_active and not (pause := pauses.of(schedule.plan)).is_paused:
-                times = latest_times(
-                    timing, max(since, pause.since), store.now, _MOST_CAUGHT_UP + _ON_TIME.seconds
-                )
+                since = max(since, pause.since)
+                times = latest_times(timing, since, store.now, _MOST_CAUGHT_UP + _ON_TIME.seconds)
                 unended = running.get((schedule.plan, schedule.alias))
                 _fire(store, config, schedule, times, watching_since, unended)
             done.advance(schedule.key)
@@ -120,13 +118,12 @@ def find_late(store: JobStore, config: WorkerConfig) -> list[datetime]:
         done, pauses = _Ticks(store), Pauses(store)
     for name, limit in limits.items():
         pause, fed_at = pauses.of(name), done.until(last_fed(name), store.now)
+        text = f"{name} is late: no run has read new data for {duration_text(limit)}."
         if pause.is_paused:
             clear_alert(store, LATE, name)
         elif (deadline := max(fed_at, pause.since) + limit) > store.now:
             coming.append(deadline)
-        elif raise_alert(
-            store, LATE, name, text := f"{name} is late: no run has read new data for {duration_text(limit)}."
-        ):
+        elif raise_alert(store, LATE, name, text):
             store.log(logging.WARNING, text, plan=name)
             detail = f"It has been waiting since {json_time(deadline - limit)}."
             post(store, project.audience(Occasion.LATE, name), Occasion.LATE, name, text, detail)

@@ -38,7 +38,6 @@ class TriggerThreads:
         self._history = history
         self._is_draining = False
         self._may_clean_at = 0.0
-        self._wakers: list[threading.Event] = []
 
         def notify() -> float:
             deliver(history, versions.current.project)
@@ -51,13 +50,14 @@ class TriggerThreads:
                 self._may_clean_at = time.monotonic() + _BETWEEN_CLEANINGS
             return min(_RETENTION_EVERY, max(1, config.project.retention.total_seconds()))
 
-        self._polls: list[Poll] = [
+        polls: list[Poll] = [
             Scheduler(versions, history, nudge).poll,
             HotFolderWatchers(versions, history, nudge).poll,
             notify,
             apply_retention,
             ProjectReloader(versions, history, nudge, read_at).poll,
         ]
+        self._wakers = {poll: threading.Event() for poll in polls}
 
     def review(self, store: JobStore, project: ProjectFile) -> None:
         """Carry pauses over and log warnings, before any schedule of this project version can fire."""
@@ -68,12 +68,11 @@ class TriggerThreads:
     def start(self) -> None:
         with transaction(self._history) as store:
             self.review(store, self._versions.current.project)
-        for poll in self._polls:
-            self._wakers.append(threading.Event())
-            threading.Thread(target=self._repeat, args=(poll, self._wakers[-1]), daemon=True).start()
+        for poll, waker in self._wakers.items():
+            threading.Thread(target=self._repeat, args=(poll, waker), daemon=True).start()
 
     def wake(self) -> None:
-        for waker in self._wakers:
+        for waker in self._wakers.values():
             waker.set()
 
     def stop(self) -> None:

@@ -26,6 +26,7 @@ from inlade.state.store import PLAN, History
 from inlade.workers import heartbeat
 from inlade.workers.dispatcher import run_ahead, settle, stop_run
 from inlade.workers.job_store import JobRow, JobStore, RunRow, autocommit, retry_on_outage, transaction
+from inlade.workers.notices.delivery import deliver
 from inlade.workers.outcomes import end_job, give_up, revoke_attempt
 from inlade.workers.process import usual_slots
 from inlade.workers.resume import abandon, is_stranded, reopen, request_of
@@ -89,16 +90,13 @@ def resume(
                 return_file(store, project, number, request.arrival)
             return number
 
-        return _deliver_notices(
-            history, project, _open_and_wait(history, path, version, open_run, detach, progress)
-        )
+        result = _open_and_wait(history, path, version, open_run, detach, progress)
+        return _deliver_notices(history, project, result)
 
 
 def _deliver_notices(history: History, project: ProjectFile, result: RunResult) -> RunResult:
     """There may be no shared worker to deliver the run's notices."""
     if project.channels and result.status.has_ended:
-        from inlade.workers.notices.delivery import deliver
-
         with suppress(StorageError):
             deliver(history, project)
     return result
@@ -141,9 +139,8 @@ def _stopped_in_one_process(history: History, number: int) -> RunResult:
 
 def _out_of_reach(history: History, number: int) -> UsageError:
     return UsageError(
-        f"Run {number} has not stopped. "
-        f"It is done by one process, in {history.run_info(number).machine}, which "
-        "may be a Python program. Interrupt that."
+        f"Run {number} has not stopped. It is done by one process, in {history.run_info(number).machine}, "
+        "which may be a Python program. Interrupt that."
     )
 
 
@@ -206,9 +203,8 @@ def _usage_and_event_errors(history: History, number: int) -> tuple[bool, list[J
 def _report(result: RunResult, is_wrong_usage: bool, failed: list[JobRow]) -> None:
     """Log the warnings and errors, and raise the UsageError, as a run in this process would have."""
     if is_wrong_usage:
-        raise UsageError(
-            result.error or next(filter(None, (outcome.error for outcome in result.imports)), "")
-        )
+        errors = (outcome.error for outcome in result.imports if outcome.error)
+        raise UsageError(result.error or next(errors, ""))
     for run in result.tree:
         for outcome in run.imports:
             prefix = f"{outcome.name}: " if len(run.imports) > 1 or result.children else ""
@@ -266,10 +262,9 @@ class _RunWaiter:
                 with suppress(subprocess.TimeoutExpired):
                     self._worker.process.wait(_TIME_TO_LEAVE)
                 return
-            logger.warning(
-                "Finishing run %d, of %s, which had no worker.", hosted[0].run, hosted[0].spec.name
-            )
-            self.wait_for(hosted[0].run, None)
+            run = hosted[0]
+            logger.warning("Finishing run %d, of %s, which had no worker.", run.run, run.spec.name)
+            self.wait_for(run.run, None)
 
     def close(self) -> None:
         if self._worker:
@@ -290,18 +285,14 @@ class _RunWaiter:
     def _poll(self, number: int, progress: OnProgress) -> bool:
         """Report progress, and start a worker if the run has none. Returns False once all has ended."""
         with autocommit(self._history) as store:
-            runs = store.open_tree(number)
-            runs.sort(key=lambda run: run.spec.path)
+            runs = sorted(store.open_tree(number), key=lambda run: run.spec.path)
             self._watched = runs[0].run if runs else number
             has_worker = not runs or self._has_worker(store, runs[0])
             self._report_waits(store, runs)
             if progress and runs:
-                query = sa.select(jobs.c.progress).where(
-                    jobs.c.run == runs[0].run, jobs.c.ticket.is_not(None)
-                )
-                if latest := next(
-                    filter(None, store.connection.scalars(query.order_by(jobs.c.started_at))), None
-                ):
+                is_running = (jobs.c.run == runs[0].run) & jobs.c.ticket.is_not(None)
+                query = sa.select(jobs.c.progress).where(is_running).order_by(jobs.c.started_at)
+                if latest := next(filter(None, store.connection.scalars(query)), None):
                     progress(Progress(**latest))
         if not has_worker:
             self._start_worker(number)
@@ -333,10 +324,8 @@ class _RunWaiter:
         self.open_with_worker(lambda _: number)
 
     def _register_worker(self, store: JobStore, runs: list[RunRow]) -> tuple[str, int]:
-        name, slots = (
-            heartbeat.new_worker_name(),
-            max(usual_slots(), *(run.spec.most_threads for run in runs)),
-        )
+        name = heartbeat.new_worker_name()
+        slots = max(usual_slots(), *(run.spec.most_threads for run in runs))
         self._history.locks.hold(name)
         heartbeat.renew(store, name, self._fingerprint, slots, False, _TIME_TO_START)
         for run in runs:

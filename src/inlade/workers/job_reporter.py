@@ -54,9 +54,8 @@ class JobReporter:
         retry_on_outage(work)
 
     def stored(self, column: str) -> Any:
-        return self.read(lambda store: store.stored(column, self.row.run, [self.row.name])).get(
-            self.row.name, {}
-        )
+        values = self.read(lambda store: store.stored(column, self.row.run, [self.row.name]))
+        return values.get(self.row.name, {})
 
     def record(self, result: ImportResult, nth: int) -> None:
         worded = result.spelt(for_project)
@@ -66,9 +65,8 @@ class JobReporter:
         def write(store: JobStore) -> None:
             known = list(store.results(self.run.run, [result.name]).items())
             position, earlier = known[nth] if nth < len(known) else (None, worded)
-            store.record(
-                self.run, replace(worded, started_at=earlier.started_at or worded.started_at), position
-            )
+            started_at = earlier.started_at or worded.started_at
+            store.record(self.run, replace(worded, started_at=started_at), position)
 
         self.write(write)
 
@@ -91,29 +89,21 @@ class JobReporter:
 
     def report(self) -> bool:
         """Store the latest progress. False if the job is no longer this helper's."""
+        update = jobs.update().where(jobs.c.ticket == self.attempt_id)
         with autocommit(self._history) as store:
-            update = (
-                jobs.update()
-                .where(jobs.c.ticket == self.attempt_id)
-                .values(progress=to_plain(self._progress))
-            )
-            return bool(store.connection.execute(update).rowcount)
+            return bool(store.connection.execute(update.values(progress=to_plain(self._progress))).rowcount)
 
     def check_run_files(self) -> None:
         """Check that this worker shares the run's lake, by a marker file that the planning job leaves."""
         marker = self.run_files.folder_of(self.run.run) / f"{self.run.uuid}.run"
-        if self.row.job.kind is Kind.PLAN:
+        if (kind := self.row.job.kind) is Kind.PLAN:
             with storage_errors():
                 if self.run.attempts == 1:
                     self.run_files.move_old_run_aside(self.run.run, self.run.uuid)
                 marker.parent.mkdir(parents=True, exist_ok=True)
                 marker.touch()
             self.run_files.push(marker)
-        elif (
-            self.row.job.kind is not Kind.EVENT
-            and not marker.exists()
-            and not self.run_files.pull(marker).exists()
-        ):
+        elif kind is not Kind.EVENT and not marker.exists() and not self.run_files.pull(marker).exists():
             raise StorageError(
                 f"This worker does not find {self.run_files.address_of(marker.parent)}, which another made. "
                 "Give the project a `lake` that all machines can reach."

@@ -144,9 +144,8 @@ class JobStore:
         return {name: value for name, value in self.connection.execute(query) if value is not None}
 
     def workers(self) -> list[WorkerRow]:
-        return [
-            WorkerRow(*row) for row in self.connection.execute(sa.select(workers).order_by(workers.c.name))
-        ]
+        rows = self.connection.execute(sa.select(workers).order_by(workers.c.name))
+        return [WorkerRow(*row) for row in rows]
 
     def start_of(self, run: RunRow) -> Start:
         query = sa.select(*(runs.c[field.name] for field in fields(Start))).where(runs.c.number == run.run)
@@ -162,16 +161,10 @@ class JobStore:
 
     def add_skipped(self, spec: RunSpec, start: Start, reason: str, parent: RunRow | None = None) -> int:
         number = self._add_record(spec, start, status=Status.SKIPPED, error=reason, finished_at=self.now)
-        self._add_plan_run(
-            number, replace(spec, imports=(), children=()), parent, is_open=False, fingerprint=""
-        )
-        self.log(
-            logging.WARNING,
-            f"{spec.name} is skipped. {reason}",
-            plan=spec.name,
-            run=number,
-            status=Status.SKIPPED,
-        )
+        bare = replace(spec, imports=(), children=())
+        self._add_plan_run(number, bare, parent, is_open=False, fingerprint="")
+        text = f"{spec.name} is skipped. {reason}"
+        self.log(logging.WARNING, text, plan=spec.name, run=number, status=Status.SKIPPED)
         return number
 
     def open_run(self, number: int, spec: RunSpec, fingerprint: str, parent: RunRow | None = None) -> None:
@@ -181,26 +174,16 @@ class JobStore:
         self.add_job(number, PLANNING)
 
     def _add_record(self, spec: RunSpec, start: Start, **values: Any) -> int:
-        row = {
-            "uuid": str(uuid4()),
-            "name": spec.name,
-            "kind": PLAN,
-            "dry_run": False,
-            "started_at": self.now,
-        }
         start = replace(start, alias=spec.request.alias)
-        inserting = runs.insert().values(**row, **vars(start), **values).returning(runs.c.number)
+        row = {"uuid": str(uuid4()), "name": spec.name, "kind": PLAN, "dry_run": False, **vars(start)}
+        inserting = runs.insert().values(**row, started_at=self.now, **values).returning(runs.c.number)
         number: int = self.connection.execute(inserting).scalar_one()
         return number
 
     def _add_plan_run(self, number: int, spec: RunSpec, parent: RunRow | None, **values: Any) -> None:
-        place = {
-            "run": number,
-            "context": parent.context if parent else number,
-            "parent": parent and parent.run,
-        }
+        place = {"context": parent.context, "parent": parent.run} if parent else {"context": number}
         state = {"is_wrong_usage": False, "attempts": 0, "request": to_plain(spec)}
-        self.connection.execute(plan_runs.insert().values(**place, **state, **values))
+        self.connection.execute(plan_runs.insert().values(run=number, **place, **state, **values))
 
     def change_run(self, run: RunRow, **values: Any) -> None:
         for table, key in ((plan_runs, plan_runs.c.run), (runs, runs.c.number)):

@@ -98,9 +98,8 @@ class RunLogHandler(logging.Handler):
                 return  # the handler of the worker's log reports it
             if self._count > MOST_LINES:
                 message = "Further lines are only in the worker's own log."
-            self._waiting.append(
-                (run, datetime.fromtimestamp(record.created, UTC), record.levelname, job, message)
-            )
+            logged_at = datetime.fromtimestamp(record.created, UTC)
+            self._waiting.append((run, logged_at, record.levelname, job, message))
 
     def flush(self) -> None:
         assert self.lock is not None

@@ -50,23 +50,18 @@ def end_attempt(store: JobStore, attempt_id: str, outcome: Outcome) -> None:
         revoke_attempt(store, row, failures=row.failures + 1, not_before=again, error=outcome.error)
         for position, result in store.results(row.run, _import_names(row)).items():
             if result.status.is_loss and row.job.writes_rows:
-                store.record(
-                    run, replace(result, status=Status.RUNNING, error=None, finished_at=None), position
-                )
+                running = replace(result, status=Status.RUNNING, error=None, finished_at=None)
+                store.record(run, running, position)
     elif outcome.was_cut_off:
-        revoke_attempt(
-            store, row, stop=run.stop or outcome.status, error=run.error if run.stop else outcome.error
-        )
+        stop, reason = (run.stop, run.error) if run.stop else (outcome.status, outcome.error)
+        revoke_attempt(store, row, stop=stop, error=reason)
     else:
         if outcome.output is not None:
             store.change_job(row, output=outcome.output)
-        if outcome.is_wrong_usage and (row.job.kind is Kind.PLAN or len(run.spec.imports) == 1):
+        is_planning = row.job.kind is Kind.PLAN
+        if outcome.is_wrong_usage and (is_planning or len(run.spec.imports) == 1):
             store.change_run(run, is_wrong_usage=True)
-        if (
-            row.job.kind is Kind.PLAN
-            and not outcome.error
-            and (refusal := _store_planned_jobs(store, run, outcome.jobs))
-        ):
+        if is_planning and not outcome.error and (refusal := _store_planned_jobs(store, run, outcome.jobs)):
             outcome = Outcome(Status.FAILED, refusal)
         end_job(store, run, row, outcome.status, outcome.error)
     store.change_job(row, workflow=workflow)  # so that the run lets it end, and does not cancel it
@@ -102,9 +97,8 @@ def lose_worker(store: JobStore, name: str) -> None:
     for row in store.jobs(is_open, jobs.c.worker == name, jobs.c.status == Status.RUNNING):
         revoke_attempt(store, row, losses=row.losses + 1, workflow=row.workflow, queue=row.queue)
         if row.losses >= _MOST_LOSSES and not row.stop:
-            store.change_job(
-                row, stop=Status.FAILED, error=f"The job has lost its worker {row.losses} times."
-            )
+            error = f"The job has lost its worker {row.losses} times."
+            store.change_job(row, stop=Status.FAILED, error=error)
     store.connection.execute(workers.delete().where(workers.c.name == name))
 
 
@@ -113,19 +107,15 @@ def end_job(store: JobStore, run: RunRow, row: JobRow, status: Status, error: st
     store.change_job(row, **_RELEASED, status=status, error=error, stop=None, finished_at=store.now)
     if row.started_at or error:
         level = logging.ERROR if status is Status.FAILED else logging.INFO
-        store.log(
-            level, f"The job has ended: {status}. {error or ''}".strip(), status=status, **log_ids(run, row)
-        )
+        text = f"The job has ended: {status}. {error or ''}".strip()
+        store.log(level, text, status=status, **log_ids(run, row))
     if job.kind is Kind.SET:
         _add_event(store, run, "set", job.title, status)
     elif job.writes_rows:
         _end_imports(store, run, row)
     elif job.kind is Kind.POST_LOAD and status is not Status.SKIPPED:
-        statuses = [
-            result.status
-            for result in store.results(run.run, _import_names(row)).values()
-            if result.status.has_ended
-        ]
+        results = store.results(run.run, _import_names(row)).values()
+        statuses = [result.status for result in results if result.status.has_ended]
         _add_event(store, run, "group", str(job.group), overall_status([*statuses, status]))
     if status is Status.SKIPPED and job.kind is Kind.WHEN:
         store.change_run(run, stop=Status.SKIPPED, error="Its `when` condition was false.")
@@ -149,9 +139,8 @@ def _end_imports(store: JobStore, run: RunRow, row: JobRow) -> None:
                 end_job(store, run, set_row, Status.CANCELLED, None)
     for part in (part for part in job.parts if part.is_last and status is not Status.SKIPPED):
         statuses = [result.status for result in results.values() if result.name == part.name]
-        _add_event(
-            store, run, "import", part.name, statuses[0] if len(statuses) == 1 else overall_status(statuses)
-        )
+        overall = statuses[0] if len(statuses) == 1 else overall_status(statuses)
+        _add_event(store, run, "import", part.name, overall)
 
 
 def _has_rows_to_prune(store: JobStore, row: JobRow) -> bool:
@@ -164,33 +153,22 @@ def end_run(store: JobStore, run: RunRow, rows: Sequence[JobRow]) -> None:
     results = store.results(run.run)
     for position, result in results.items():
         if not result.status.has_ended:
-            results[position] = result_after_failure(
-                result, Job("", Kind.LOAD), Status(run.stop or Status.BLOCKED), None
-            )
+            loss = Status(run.stop or Status.BLOCKED)
+            results[position] = result_after_failure(result, Job("", Kind.LOAD), loss, None)
             store.record(run, results[position], position)
-    job_statuses = (row.status for row in rows if row.job.kind not in (Kind.SET, Kind.EVENT))
-    status = (
-        Status(run.stop)
-        if run.stop
-        else overall_status([*job_statuses, *(result.status for result in results.values())])
-    )
+    statuses = [row.status for row in rows if row.job.kind not in (Kind.SET, Kind.EVENT)]
+    statuses += [result.status for result in results.values()]
+    status = Status(run.stop) if run.stop else overall_status(statuses)
     if not any(row.job.event and row.job.event.kind == "run" for row in rows):
         _add_event(store, run, "run", run.spec.name, status)
         if run.spec.tells_events:
             return
     store.change_run(run, is_open=False, status=status, finished_at=store.now)
-    counts = ", ".join(
-        f"{count:,} {name}"
-        for name in COUNTS
-        if (count := sum(getattr(result, name) for result in results.values()))
-    )
+    totals = {name: sum(getattr(result, name) for result in results.values()) for name in COUNTS}
+    counts = ", ".join(f"{count:,} {name}" for name, count in totals.items() if count)
     level = {Status.FAILED: logging.ERROR, Status.PARTIAL: logging.WARNING}.get(status, logging.INFO)
-    store.log(
-        level,
-        f"{run.spec.name} has ended: {status}{counts and f' ({counts})'}.",
-        status=status,
-        **log_ids(run),
-    )
+    text = f"{run.spec.name} has ended: {status}{counts and f' ({counts})'}."
+    store.log(level, text, status=status, **log_ids(run))
     announce_end(store, run, status, list(results.values()))
     if status is not Status.CANCELLED:
         _start_children(store, run, status in (Status.SUCCEEDED, Status.PARTIAL))
@@ -222,11 +200,8 @@ def _store_planned_jobs(store: JobStore, run: RunRow, planned: Sequence[Job]) ->
 
     Returns the reason if the plan has changed too much for that.
     """
-    old = {
-        row.name: row
-        for row in store.jobs_of(run.run)
-        if row.job.kind not in (Kind.PLAN, Kind.SET, Kind.EVENT)
-    }
+    rows = store.jobs(jobs.c.run == run.run, jobs.c.kind.not_in([Kind.PLAN, Kind.SET, Kind.EVENT]))
+    old = {row.name: row for row in rows}
     if refusal := _why_not_resumable(store, run, old, planned):
         return refusal
     results = store.results(run.run).values()

@@ -46,10 +46,8 @@ def report_of(history: History, number: int) -> RunReport:
     with autocommit(history) as store:
         run, rows = store.run(number), store.jobs(jobs.c.run == number, jobs.c.kind != Kind.SET)
         parent = store.connection.scalar(sa.select(plan_runs.c.parent).where(plan_runs.c.run == number))
-        query = sa.select(events.c.kind, events.c.name, events.c.status, events.c.at).where(
-            events.c.run == number
-        )
-        event_rows = store.connection.execute(query.order_by(events.c.id)).all()
+        query = sa.select(events).where(events.c.run == number).order_by(events.c.id)
+        event_rows = store.connection.execute(query).all()
         workers = live_workers(store, history.locks)
         ahead = run_ahead(run, store.open_runs()) if run.is_open else None
     return RunReport(
@@ -70,7 +68,7 @@ def report_of(history: History, number: int) -> RunReport:
             )
             for row in rows
         ),
-        events=tuple(Event(kind, name, Status(status), at) for kind, name, status, at in event_rows),
+        events=tuple(Event(row.kind, row.name, Status(row.status), row.at) for row in event_rows),
     )
 
 
@@ -78,12 +76,9 @@ def earlier_seconds(history: History, plan: str, alias: str | None) -> dict[str,
     """What each job has usually taken in the plan's latest runs under that alias."""
     if not history.exists():
         return {}
-    latest = sa.select(runs.c.number).where(
-        runs.c.name == plan, runs.c.alias == alias, runs.c.kind == PLAN, runs.c.finished_at.is_not(None)
-    )
-    latest = (
-        latest.where(runs.c.status != Status.SKIPPED).order_by(runs.c.number.desc()).limit(_RUNS_CONSULTED)
-    )
+    of_plan = sa.select(runs.c.number).where(runs.c.name == plan, runs.c.alias == alias, runs.c.kind == PLAN)
+    ended = of_plan.where(runs.c.finished_at.is_not(None), runs.c.status != Status.SKIPPED)
+    latest = ended.order_by(runs.c.number.desc()).limit(_RUNS_CONSULTED)
     query = sa.select(jobs.c.name, jobs.c.started_at, jobs.c.finished_at).where(
         jobs.c.run.in_(latest),
         jobs.c.status == Status.SUCCEEDED,

@@ -54,7 +54,7 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
         raise UsageError(f"Run {number} was an extract, which starts afresh: `inlade run {run.name}`.")
     if run.dry_run or kind not in (PLAN, "run") or "request" not in details:
         raise UsageError(f"Run {number} is no run of a project's imports that wrote. Give its command again.")
-    request, unfinished = from_plain(Request, details["request"]), _unfinished(run.imports)
+    request = from_plain(Request, details["request"])
     if request.arrival and not any(result.guard for result in run.imports):
         raise UsageError(
             f"Run {number} loaded a file of a hot folder. Undo what it has appended, if anything, and move "
@@ -66,6 +66,9 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
         )
     if history.was_undone(number):
         raise UsageError(f"Run {number} has been undone. Start a new run.")
+    unfinished = {
+        result.name for result in run.imports if result.status not in _LOADED or _awaits_pruning(result)
+    }
     if request.arrival:
         unfinished -= _safe_out_of_order(project, request.arrival, run.imports)
     if overtaken := loaded_since(history, number, unfinished):
@@ -89,11 +92,8 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
         from inlade.changes.change_set import ChangeSet
 
         written = {change_set.subject.name for change_set in ChangeSet.all_in(folder) if change_set.parts}
-        for name in (
-            {result.name for result in run.imports if result.status.is_loss}
-            & written
-            & project.imports.keys()
-        ):
+        lost = {result.name for result in run.imports if result.status.is_loss}
+        for name in lost & written & project.imports.keys():
             if project.imports[name].definition.mode is Mode.APPEND:
                 raise UsageError(
                     f"{name} may have appended rows in run {number}. Undo the run, and start a new one."
@@ -139,10 +139,6 @@ def _check_databases(folder: Path, project: ProjectFile, request: Request, numbe
                 f"Run {number} wrote to {destination.address}. It cannot be resumed with the connection "
                 f"{name}, as {reason} Point the connection there again, or start a new run."
             )
-
-
-def _unfinished(results: Iterable[ImportResult]) -> set[str]:
-    return {result.name for result in results if result.status not in _LOADED or _awaits_pruning(result)}
 
 
 def _awaits_pruning(result: ImportResult) -> bool:
@@ -241,9 +237,8 @@ def adopt_orphans(store: JobStore, config: WorkerConfig) -> None:
     """
     workers = store.workers()
     for run in store.open_runs():
-        if not run.spec.request.schedule or run.fingerprint == config.fingerprint:
-            continue
-        if pool_of(run, workers, is_for_sets=True):
+        is_outdated = run.spec.request.schedule and run.fingerprint != config.fingerprint
+        if not is_outdated or pool_of(run, workers, is_for_sets=True):
             continue
         if run.stop or (spec := _same_spec(run, config)) is None:
             give_up(store, run, config.fingerprint, None)

@@ -45,14 +45,8 @@ class JobSets:
         """Add the set's job, unless an earlier attempt at the import has added it and it has not failed."""
         # The name has the project's fingerprint, as edited hooks may map the same rows differently.
         name = f"set {task.number} of {task.name} ({task.file[:16]}{self._reporter.run.fingerprint[:8]})"
-        job = Job(
-            name,
-            Kind.SET,
-            self._reporter.row.job.group,
-            (Part(task.name),),
-            remaining=self._reporter.row.job.remaining,
-            set_number=task.number,
-        )
+        load, parts = self._reporter.row.job, (Part(task.name),)
+        job = Job(name, Kind.SET, load.group, parts, remaining=load.remaining, set_number=task.number)
         self._reporter.run_files.push(self.folder / task.file)
 
         def write(store: JobStore) -> None:
@@ -86,14 +80,11 @@ class JobSets:
         if not names:
             return
         rows = store.jobs(jobs.c.run == self._run, jobs.c.name.in_(names))
-        outputs = store.stored(
-            "output", self._run, (row.name for row in rows if row.status is Status.SUCCEEDED)
-        )
+        succeeded = (row.name for row in rows if row.status is Status.SUCCEEDED)
+        outputs = store.stored("output", self._run, succeeded)
         for row in rows:
             task, worker = self._tasks[row.name], None if row.status is Status.PENDING else row.worker
             result = SetResult(task.number, task.rows, row.status, worker, row.started_at, row.finished_at)
             output = from_plain(SetOutput, outputs[row.name]) if row.name in outputs else None
-            error = (
-                HookError(row.error or f"Set {task.number} was cancelled.") if row.status.is_loss else None
-            )
-            self._states[row.name] = SetState(result, output, error)
+            error = HookError(row.error or f"Set {task.number} was cancelled.")
+            self._states[row.name] = SetState(result, output, error if row.status.is_loss else None)

@@ -35,25 +35,16 @@ class Slot:
     stop: threading.Event = field(default_factory=threading.Event)
 
 
+@dataclass
 class Supervisor:
-    """`takes` says whether the worker takes jobs from a queue now."""
-
-    def __init__(
-        self,
-        versions: ProjectVersions,
-        history: History,
-        slot_count: int,
-        takes: Callable[[str], bool],
-        nudge: Callable[[], None],
-    ) -> None:
-        self.slots: list[Slot] = []  # those that are busy
-        self._versions = versions
-        self._history = history
-        self._slot_count = slot_count
-        self._takes = takes
-        self._nudge = nudge
-        self._offered_at: dict[str, float] = {}
-        self._lock = threading.Lock()
+    versions: ProjectVersions
+    history: History
+    slot_count: int
+    takes: Callable[[str], bool]  # whether the worker takes jobs from a queue now
+    nudge: Callable[[], None]
+    slots: list[Slot] = field(default_factory=list)  # those that are busy
+    _offered_at: dict[str, float] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def claimed(self) -> dict[str, threading.Event]:
         """Map the id of each running attempt to the event that kills its helper."""
@@ -75,7 +66,7 @@ class Supervisor:
             if not self._has_room(queue):
                 return
             self.slots.append(slot := Slot(workflow, is_for_sets(queue)))
-        self._nudge()
+        self.nudge()
         try:
             attempt_id = uuid4().hex
             if claimed := retry_on_outage(partial(self._claim, number, workflow, attempt_id), math.inf):
@@ -88,18 +79,16 @@ class Supervisor:
 
     def _has_room(self, queue: str) -> bool:
         busy = sum(slot.is_for_sets == is_for_sets(queue) for slot in self.slots)
-        return busy < self._slot_count and self._takes(queue)
+        return busy < self.slot_count and self.takes(queue)
 
     def _claim(self, number: int, workflow: str, attempt_id: str) -> tuple[RunRow, JobRow] | None:
-        name = self._versions.current.worker
-        with transaction(self._history, number) as store:
+        name = self.versions.current.worker
+        with transaction(self.history, number) as store:
             row = next(iter(store.jobs(jobs.c.workflow == workflow, jobs.c.queue.is_not(None))), None)
+            if not row or row.ticket not in (None, attempt_id):
+                return None
             # A worker that was declared dead may claim nothing, as its real death would go unnoticed.
-            if (
-                not row
-                or row.ticket not in (None, attempt_id)
-                or all(worker.name != name for worker in store.workers())
-            ):
+            if all(worker.name != name for worker in store.workers()):
                 return None
             run = store.run(number)
             store.change_run(run, attempts=run.attempts + 1)
@@ -116,11 +105,11 @@ class Supervisor:
             return run, row
 
     def _end(self, number: int, attempt_id: str, outcome: Outcome) -> None:
-        with transaction(self._history, number) as store:
+        with transaction(self.history, number) as store:
             end_attempt(store, attempt_id, outcome)
 
     def _supervise(self, run: RunRow, row: JobRow, stop: threading.Event) -> Outcome:
-        versions = self._versions.helpers
+        versions = self.versions.helpers
         helpers = versions.get(run.fingerprint) or next(reversed(versions.values()))
         memory = _memory_limit(helpers.config.project, run, row)
         threads = min(run.spec.threads, len(run.spec.imports), os.cpu_count() or 1)
@@ -129,9 +118,8 @@ class Supervisor:
         try:
             return helpers.run(task, stop=stop, memory_limit=memory, spares=spares)
         except HelperLost as lost:
-            shutil.rmtree(
-                helpers.config.home.folder / "work" / f"{run.uuid}.{run.attempts}", ignore_errors=True
-            )
+            scratch = helpers.config.home.folder / "work" / f"{run.uuid}.{run.attempts}"
+            shutil.rmtree(scratch, ignore_errors=True)
             was_cut_off = lost.cause is not Cause.NO_START
             return Outcome(Status.FAILED, str(lost), is_transient=lost.is_transient, was_cut_off=was_cut_off)
 

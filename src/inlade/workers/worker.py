@@ -70,23 +70,17 @@ class Worker:
         self._history = config.home.history()
         self._nudged = threading.Event()
         self._leaving = threading.Event()
-        self._supervisor = Supervisor(self.versions, self._history, slots, self._takes, self._nudged.set)
-        self._workflows = Workflows(
-            config.home, self._history, self.name, self._supervisor.attempt, self._nudged.set
-        )
+        nudge = self._nudged.set
+        self._supervisor = Supervisor(self.versions, self._history, slots, self._takes, nudge)
+        self._workflows = Workflows(config.home, self._history, self.name, self._supervisor.attempt, nudge)
         self._is_draining = False
         self._connected_since = float("inf")
         self._runs: set[tuple[int, str | None, str | None]] | None = None  # with their hosts and workflows
         self._last_rows: object = None
         self._pause = _SHORTEST_TICK
         self._review_at = self._tidy_at = 0.0
-        self._triggers = (
-            make_triggers(self.versions, self._history, self._nudged.set) if make_triggers else None
-        )
-
-    @property
-    def _is_shared(self) -> bool:
-        return self._triggers is not None
+        self._triggers = make_triggers(self.versions, self._history, nudge) if make_triggers else None
+        self._is_shared = make_triggers is not None
 
     @property
     def _queues(self) -> list[str]:
@@ -165,9 +159,8 @@ class Worker:
         if self._triggers and (runs_changed or config is not self.versions.current):
             self._triggers.wake()
         begun = {slot.workflow for slot in list(self._supervisor.slots)}
-        for queue in {
-            row.queue for row in rows if row.queue and not row.ticket and row.workflow not in begun
-        }:
+        unclaimed = (row for row in rows if row.queue and not row.ticket and row.workflow not in begun)
+        for queue in {row.queue for row in unclaimed}:
             if self._supervisor.offer_slot(queue):
                 self._workflows.wake(queue)
         # A shared worker tidies when it is idle, or an hour late if it never is.
@@ -197,10 +190,9 @@ class Worker:
                 reserved.update(run.spec.turns)
             if run.workflow not in live and (run.turn_at or run.stop or (is_next and not is_behind)):
                 store.change_run(run, workflow=(root := f"run-{run.run}-{os.urandom(4).hex()}"))
+                locks = run.spec.turns if run.turn_at or not run.stop else ()
                 # This is safe before COMMIT, as the workflow's first step waits for the state's lock.
-                self._workflows.start_run(
-                    run.run, root, run.spec.turns if run.turn_at or not run.stop else ()
-                )
+                self._workflows.start_run(run.run, root, locks)
 
     def _renew_versions(self, store: JobStore) -> None:
         versions = self.versions

@@ -14,6 +14,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import quote
@@ -49,31 +50,24 @@ _TIME_TO_BEGIN = 5
 _JOB_QUEUE: dict[str, Any] = {"limiter": {"limit": 1, "period": 0.0001}, "polling_interval_sec": 600}
 
 
+@dataclass
 class Workflows:
-    """A process can have only one. `attempt` is called with the run, id and queue of a job's workflow."""
+    """A process can have only one."""
 
-    def __init__(
-        self,
-        home: Home,
-        history: History,
-        worker: str,
-        attempt: Callable[[int, str, str], None],
-        nudge: Callable[[], None],
-    ) -> None:
-        self._home = home
-        self._history = history
-        self._worker = worker
-        self._attempt = attempt
-        self._nudge = nudge
-        self._executing: list[str] = []
-        self._runs: list[str] = []  # those of them that are a `run` or a `turn`
-        self._silent_since: dict[str, float] = {}
+    home: Home
+    history: History
+    worker: str
+    attempt: Callable[[int, str, str], None]  # is called with the run, id and queue of a job's workflow
+    nudge: Callable[[], None]
+    _executing: list[str] = field(default_factory=list)
+    _runs: list[str] = field(default_factory=list)  # those of them that are a `run` or a `turn`
+    _silent_since: dict[str, float] = field(default_factory=dict)
 
     def launch(self, queues: Collection[str]) -> None:
         database = self._database()
         config: DBOSConfig = {
             "name": _APPLICATION,
-            "executor_id": self._worker,
+            "executor_id": self.worker,
             "application_version": _VERSION,
             "enable_otlp": False,
             "serializer": DBOSPortableJSONSerializer(),
@@ -86,7 +80,7 @@ class Workflows:
         logging.getLogger("dbos").propagate = False
         self._define()
         try:
-            with server_errors(self._home.state) if self._home.state else nullcontext():
+            with server_errors(self.home.state) if self.home.state else nullcontext():
                 # DBOS takes a second to notice a queue that is registered after its launch.
                 with suppress(sa.exc.ProgrammingError):  # its tables are yet to be made
                     client = DBOSClient(application_name=_APPLICATION, lazy=True, **database)
@@ -98,14 +92,14 @@ class Workflows:
             raise
 
     def _database(self) -> dict[str, Any]:
-        if state := self._home.state:
+        if state := self.home.state:
             engine = server_engine(for_libpq(state), max_overflow=-1, pool_pre_ping=True)
             return {
                 "system_database_engine": engine,
                 "system_database_url": "postgresql://state/state",  # only says which kind it is
                 "dbos_system_schema": f"{SCHEMA}_dbos",
             }
-        file = self._home.folder / "queues.db"
+        file = self.home.folder / "queues.db"
         with FileLock(file.with_suffix(".lock")), closing(sqlite3.connect(file)) as connection:
             connection.execute("pragma journal_mode = wal")
         url = f"sqlite:///{quote(str(file))}"  # SQLAlchemy ends a URL's path at ?, and decodes its %2F
@@ -113,8 +107,6 @@ class Workflows:
         return {"system_database_url": url}
 
     def _define(self) -> None:
-        history = self._history
-
         @DBOS.workflow(name="turn", max_recovery_attempts=None)
         def turn(number: int, root: str, locks: list[str]) -> None:
             with self._tracked(self._runs):
@@ -138,7 +130,7 @@ class Workflows:
                     children |= {
                         attempt.workflow: _enqueue_job(number, attempt) for attempt in moves.attempts
                     }
-                    self._nudge()
+                    self.nudge()
                     if watcher is None or watcher.workflow_id == ended or moves.seen != seen:
                         watcher, seen = DBOS.start_workflow(watch, number, moves.seen, moves.wait), moves.seen
                     if moves.has_backlog:
@@ -149,7 +141,7 @@ class Workflows:
         @DBOS.step(name="advance")
         def next_moves(number: int, root: str, children: list[str], ended: str | None) -> Any:
             def work() -> NextStep:
-                with transaction(history, number) as store:
+                with transaction(self.history, number) as store:
                     return advance(store, number, root, children, ended, _has_timed_out)
 
             return to_plain(retry_on_outage(work, math.inf))
@@ -158,12 +150,12 @@ class Workflows:
         def job(number: int, name: str, queue: str) -> None:
             """This has no DBOS steps: a worker that recovers it goes on from the job's own checkpoint."""
             with self._tracked() as workflow:
-                self._attempt(number, workflow, queue)
+                self.attempt(number, workflow, queue)
 
         @DBOS.workflow(name="watch", max_recovery_attempts=None)
         def watch(number: int, seen: str, seconds: float) -> None:
             def has_changed() -> bool:
-                with autocommit(history) as store:
+                with autocommit(self.history) as store:
                     return change_digest(store, store.run(number), is_sharing=seen.startswith("+")) != seen
 
             deadline = time.monotonic() + seconds
@@ -190,7 +182,7 @@ class Workflows:
         finally:
             for running in (self._executing, *lists):
                 running.remove(workflow)
-            self._nudge()
+            self.nudge()
 
     def start_run(self, number: int, root: str, locks: Collection[str]) -> None:
         """All runs take their locks in one order, so that no two wait for each other."""
@@ -212,7 +204,7 @@ class Workflows:
         if gone := {str(workflow.executor_id) for workflow in pending} - set(workers):
             DBOS.recover_workflows(list(gone))
         # DBOS may fail to record that a workflow has ended, as on a full disk.
-        pending_here = {workflow.workflow_id for workflow in pending if workflow.executor_id == self._worker}
+        pending_here = {workflow.workflow_id for workflow in pending if workflow.executor_id == self.worker}
         self._silent_since = {
             name: self._silent_since.get(name, now) for name in pending_here - {*self._executing}
         }
@@ -228,7 +220,7 @@ class Workflows:
         deadline = time.monotonic() + 1
         while time.monotonic() < deadline and any(
             workflow.name == "job" or (workflow.name != "watch" and _run_of(workflow) not in open_runs)
-            for workflow in _listed(status="PENDING", executor_id=self._worker)
+            for workflow in _listed(status="PENDING", executor_id=self.worker)
         ):
             time.sleep(0.01)
 

@@ -43,7 +43,8 @@ def layouts_of(
         yield layout
 
 
-def readable_files(source: FileFeed, remote: Remote) -> list[str]:
+def file_groups(source: FileFeed, remote: Remote) -> list[list[str]]:
+    """The files that a run would read, in the groups that it would load together."""
     try:
         files = FileFinder(remote).unpacked(pick_files(source, remote))
     except UsageError as error:
@@ -52,13 +53,12 @@ def readable_files(source: FileFeed, remote: Remote) -> list[str]:
         raise NoFeedError(str(error)) from None
     if pipe := next((file for file in files if not can_reopen(file)), None):
         raise NoFeedError(f"{pipe} is no plain file, so it is left unread.")
-    return files
+    return [[file] for file in files] if source.pick == "each" else [files]
 
 
 def _file_layouts(source: FileFeed, read: ReadOptions, is_known: HeaderTest) -> Iterator[Layout]:
     with closing(Remote(source.source.access)) as remote:
-        files = readable_files(source, remote)
-        for paths in [[file] for file in files] if source.pick == "each" else [files]:
+        for paths in file_groups(source, remote):
             with open_files(paths, read, is_known, remote) as feed:
                 layout = feed.layout
             yield from [layout] if layout.columns else []

@@ -27,7 +27,7 @@ from inlade.mapping.headers import find_header, needs_header
 from inlade.mapping.keys import covering_key
 from inlade.mapping.names import Catalog, find_column, loose, matches
 from inlade.mapping.value_binder import unfilled_mandatory
-from inlade.model.definitions import ColumnRule, ImportDefinition, Mode, NewColumns, Prune
+from inlade.model.definitions import ColumnRule, Hooks, ImportDefinition, Mode, NewColumns, Prune
 from inlade.model.feeds import Layout, ReadOptions
 from inlade.model.sources import FileFeed, is_incremental
 from inlade.model.tables import Table
@@ -36,7 +36,7 @@ from inlade.runs.assembler import mapping_digest
 from inlade.runs.home import home_of
 from inlade.sources.sql import SqlSource
 from inlade.tools.check.feeds import NoFeedError, check_reading, layouts_of
-from inlade.tools.check.findings import Finding
+from inlade.tools.check.findings import Finding, Severity
 
 
 class ImportCheck:
@@ -58,10 +58,7 @@ class ImportCheck:
 
     def run(self, header_tests: Sequence[HeaderTest], sources: Mapping[str, SqlSource]) -> None:
         definition, errors = self._definition, self._errors
-        for key, hook in vars(definition.hooks).items():
-            if hook:
-                with errors.at(key):
-                    hooks.resolved(hook)
+        check_hooks(definition.hooks, errors)
         if definition.partitions and definition.partitions.function:
             with errors.at("partitions"):
                 hooks.resolved(definition.partitions.function)
@@ -75,20 +72,19 @@ class ImportCheck:
             if definition.partitions:
                 with errors.at("partitions"):
                     Partitioner(definition, layout, 1)
-        if layouts and not definition.hooks.change_rows:
-            for layout in layouts:
-                self._check_against(layout, is_assumed=False)
-        else:
-            self._check_against(_assumed_layout(definition, self.table), is_assumed=True)
+        is_assumed = not layouts or bool(definition.hooks.change_rows)
+        for layout in [_assumed_layout(definition, self.table)] if is_assumed else layouts:
+            _check_rules(definition, layout, errors)
+            try:
+                if self.database and self.table:
+                    self._check_binding(self.table, layout, self.database.catalog, is_assumed)
+            except InladeError as error:
+                errors.add(str(error), "into")
 
     def findings(self) -> Iterator[Finding]:
         for mistake in (*self._errors.found, *self._warnings):
-            yield Finding(
-                "warning" if mistake in self._warnings else "error",
-                self._place(mistake.keys),
-                mistake.message,
-                self._definition.name,
-            )
+            severity: Severity = "warning" if mistake in self._warnings else "error"
+            yield Finding(severity, self._place(mistake.keys), mistake.message, self._definition.name)
 
     def _place(self, keys: Keys) -> Place:
         """The definition does not tell which of two forms the file uses, so both are tried."""
@@ -102,12 +98,9 @@ class ImportCheck:
     def _layouts(self, is_known: HeaderTest, sources: Mapping[str, SqlSource]) -> list[Layout]:
         read, errors = self._definition.read, self._errors
         known = len(errors.found)
-        with errors.at("from", "delimiter"):
-            check_reading(ReadOptions(delimiter=read.delimiter))
-        with errors.at("from", "quote"):
-            check_reading(ReadOptions(quote=read.quote))
-        with errors.at("from", "encoding"):
-            check_reading(ReadOptions(encoding=read.encoding))
+        for key in ("delimiter", "quote", "encoding"):
+            with errors.at("from", key):
+                check_reading(ReadOptions(**{key: getattr(read, key)}))
         try:
             if len(errors.found) == known:
                 return list(dict.fromkeys(layouts_of(self.subject.source, read, is_known, sources)))
@@ -116,14 +109,6 @@ class ImportCheck:
         except InladeError as error:
             errors.add(str(error), "from")
         return []
-
-    def _check_against(self, layout: Layout, is_assumed: bool) -> None:
-        _check_rules(self._definition, layout, self._errors)
-        if self.database and self.table:
-            try:
-                self._check_binding(self.table, layout, self.database.catalog, is_assumed)
-            except InladeError as error:
-                self._errors.add(str(error), "into")
 
     def _check_binding(self, table: Table, layout: Layout, catalog: Catalog, is_assumed: bool) -> None:
         definition, mistakes = self._definition, Mistakes(collecting=True)
@@ -205,6 +190,13 @@ class ImportCheck:
                 soft_columns(pruning(Prune(set={name: text}, restore=restore)))
 
 
+def check_hooks(named: Hooks, mistakes: Mistakes) -> None:
+    for key, hook in vars(named).items():
+        if hook:
+            with mistakes.at(key):
+                hooks.resolved(hook)
+
+
 def check_baseline(project: ProjectFile, check: ImportCheck) -> Iterator[Finding]:
     """Warn if an incremental import's earlier rows are due to be loaded again."""
     entry, binding, baseline = check.subject, check.binding, None
@@ -213,9 +205,8 @@ def check_baseline(project: ProjectFile, check: ImportCheck) -> Iterator[Finding
     if not (check.database and check.table and is_incremental(entry.source) and keeps_rows_current):
         return
     with suppress(InladeError):  # the run will report it
-        baseline = state_of(
-            home_of(project).run_files(), check.database, entry.definition, check.table
-        ).baseline
+        run_files = home_of(project).run_files()
+        baseline = state_of(run_files, check.database, entry.definition, check.table).baseline
     increment = NewLoad(
         str(check.table.name),
         mode,

@@ -70,9 +70,8 @@ def _connect(
         severity: Severity = "error" if name in used or name in read else "warning"
         for url_alias, url in connection.urls.items():
             if isinstance(url, Problem):
-                findings.append(
-                    Finding(severity if url_alias == alias else "warning", url.place, url.message)
-                )
+                url_severity: Severity = severity if url_alias == alias else "warning"
+                findings.append(Finding(url_severity, url.place, url.message))
         chosen = connection.urls.get(alias)
         if isinstance(chosen, Problem):
             continue
@@ -107,9 +106,8 @@ def _open_sources(
             url = project.connection_to_read(name, alias).url
             opened[name] = stack.enter_context(open_source(url, connect_timeout=source.connect_timeout))
         except InladeError as error:
-            if not any(
-                finding.place == declared.place and finding.severity == "error" for finding in findings
-            ):
+            reported = (finding.place for finding in findings if finding.severity == "error")
+            if declared.place not in reported:
                 findings.append(Finding("error", declared.place, str(error)))
     for name, source in project.sources.items():
         for pattern in source.tables if source.connection in opened else ():
@@ -123,8 +121,7 @@ def _open_sources(
 def _check_exports(project: ProjectFile, sources: Mapping[str, SqlSource]) -> Iterator[Finding]:
     for export in project.exports.values():
         try:
-            for hook in filter(None, vars(export.hooks).values()):
-                hooks.resolved(hook)
+            hooks.resolve_all(export.hooks)
             list(layouts_of(export.source, export.read, lambda _: False, sources))
         except NoFeedError as absence:
             yield Finding("warning", export.place, str(absence), export.name)
@@ -170,15 +167,13 @@ def _check_plans(project: ProjectFile, alias: str | None) -> Iterator[Finding]:
 def _try_schedule(project: ProjectFile, schedule: Schedule) -> None:
     plan = plan_for(project, request_for(schedule))
     if schedule.load:
-        _refuse_appending_again(
-            project, plan, schedule.rule.imports if isinstance(schedule.rule, Watch) else ()
-        )
+        fed_by_folder = schedule.rule.imports if isinstance(schedule.rule, Watch) else ()
+        _refuse_appending_again(project, plan, fed_by_folder)
     for hook in (hook for hook in plan.when if not isinstance(hook, SqlHook)):
         hooks.resolved(hook)
-    for url in (
-        written_urls(as_identity(project, schedule.run_as), plan, schedule.alias) if schedule.run_as else ()
-    ):
-        connect(url, 1).close()
+    if schedule.run_as:
+        for url in written_urls(as_identity(project, schedule.run_as), plan, schedule.alias):
+            connect(url, 1).close()
 
 
 def _refuse_appending_again(

@@ -41,17 +41,14 @@ class RoutedFile:
     @property
     def markers(self) -> set[str]:
         """The names that its marker may have."""
-        names = (
-            (self.name, self.name.rpartition(".")[0]) if self.watch.completion is Completion.MARKER else ()
-        )
-        return {name + self.watch.marker for name in names if name}
+        if self.watch.completion is not Completion.MARKER:
+            return set()
+        return {name + self.watch.marker for name in (self.name, self.name.rpartition(".")[0]) if name}
 
 
 @dataclass
 class FileQueue:
-    ready: list[RoutedFile] = field(
-        default_factory=list
-    )  # in their order, up to the first that is unfinished
+    ready: list[RoutedFile] = field(default_factory=list)  # in order, up to the first that is unfinished
     troubles: dict[str, str] = field(default_factory=dict)
 
 
@@ -85,12 +82,11 @@ class Sorter:
                 if is_whole or will_settle or age < max(routed.watch.wait, routed.watch.settle):
                     candidates.append((routed.rank, is_whole, routed))
                 else:
-                    lack = (
-                        "has not been renamed"
-                        if has_temporary_name
-                        else f"has no {routed.watch.marker} marker"
-                    )
-                    lack = "is still open for writing" if file.is_open else lack
+                    lack = f"has no {routed.watch.marker} marker"
+                    if file.is_open:
+                        lack = "is still open for writing"
+                    elif has_temporary_name:
+                        lack = "has not been renamed"
                     queue.troubles[name] = f"{name} {lack}, and no longer holds up later files."
         for _, is_whole, routed in sorted(candidates, key=lambda candidate: candidate[:2]):
             if not is_whole:
@@ -106,15 +102,12 @@ class Sorter:
                 rejects_of = next((owner for owner in route.imports if sent_name(name, owner) != name), None)
                 if read := match_name(route.pattern, sent_name(name, rejects_of) if rejects_of else name):
                     rank = (-route.priority, read.numbers, number * len(watch.routes) + place, name)
-                    matches.append(
-                        (not rejects_of, rank, route, (rejects_of,) if rejects_of else route.imports)
-                    )
+                    imports = (rejects_of,) if rejects_of else route.imports
+                    matches.append((not rejects_of, rank, route, imports))
             if matches:
                 is_sent, rank, route, imports = min(matches, key=lambda match: match[0])
                 if route.is_implied and is_sent:
-                    imports = tuple(
-                        dict.fromkeys(import_name for *_, names in matches for import_name in names)
-                    )
+                    imports = tuple(dict.fromkeys(owner for *_, owners in matches for owner in owners))
                 return RoutedFile(name, schedule, watch, route.pattern, imports, rank, not is_sent)
         return None
 

@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -35,11 +35,11 @@ class FileStat:
     is_plain: bool = True  # a link could lead to any file of the machine
 
 
-def folder_at(path: str, schedules: list[Schedule]) -> "HotFolder":
+def folder_at(path: str, schedules: Iterable[Schedule]) -> "HotFolder":
     if not is_url(path):
         return HotFolder(path)
     watches = (schedule.rule for schedule in schedules if isinstance(schedule.rule, Watch))
-    return RemoteFolder(path, next((watch.access for watch in watches), Access()))
+    return RemoteFolder(path, next((watch.access for watch in watches if watch.folder == path), Access()))
 
 
 class HotFolder:
@@ -56,12 +56,9 @@ class HotFolder:
 
     def waiting(self) -> dict[str, FileStat]:
         Path(self.address).mkdir(parents=True, exist_ok=True)
-        files = {}
         with os.scandir(self.address) as entries:
-            for entry in entries:
-                if not entry.is_dir() and (file_stat := self.stat_of(entry.name)):
-                    files[entry.name] = file_stat
-        return files
+            names = [entry.name for entry in entries if not entry.is_dir()]
+        return {name: file_stat for name in names if (file_stat := self.stat_of(name))}
 
     def in_processing(self) -> list[str]:
         try:
@@ -241,13 +238,10 @@ class RemoteFolder(HotFolder):
 
     @contextmanager
     def _writing(self, address: str) -> Iterator[IO[bytes]]:
-        folder = tempfile.mkdtemp("-inlade")
-        try:
+        with tempfile.TemporaryDirectory("-inlade") as folder:
             with Path(folder, "file").open("wb") as file:
                 yield file
             self._server.write(address, Path(folder, "file"))
-        finally:
-            shutil.rmtree(folder)
 
     def _files_in(self, folder: str) -> dict[str, FileStat]:
         entries = (entry for entry in self._server.entries(folder) if entry.kind != "directory")

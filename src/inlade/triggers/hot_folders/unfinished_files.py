@@ -108,17 +108,10 @@ class GrowthWatch:
 
     def add(self, store: JobStore, arrival: sa.Row[Any], place: str, ending: str) -> None:
         in_its_place = (past_arrivals.c.folder == self._name) & (past_arrivals.c.place == place)
-        store.connection.execute(
-            past_arrivals.delete().where(in_its_place | (past_arrivals.c.run == arrival.run))
-        )
-        row = {
-            "run": arrival.run,
-            "folder": self._name,
-            "place": place,
-            "size": arrival.size,
-            "ending": ending,
-        }
-        store.connection.execute(past_arrivals.insert().values(**row, at=store.now))
+        is_replaced = in_its_place | (past_arrivals.c.run == arrival.run)
+        store.connection.execute(past_arrivals.delete().where(is_replaced))
+        row = {"run": arrival.run, "folder": self._name, "place": place, "size": arrival.size}
+        store.connection.execute(past_arrivals.insert().values(**row, ending=ending, at=store.now))
 
     def remove(self, store: JobStore, grown: GrownFile) -> None:
         self.grown.remove(grown)
@@ -128,24 +121,19 @@ class GrowthWatch:
         if ((now := time.monotonic()) < self._poll_at and not at_once) or not self._folder.files_can_grow:
             return
         of_folder = sa.select(past_arrivals).where(past_arrivals.c.folder == self._name)
-        batch = (
-            of_folder.where(past_arrivals.c.run < self._before_run)
-            if self._before_run and not at_once
-            else of_folder
-        )
+        batch = of_folder.order_by(past_arrivals.c.run.desc()).limit(_FILES_AT_A_TIME)
+        if self._before_run and not at_once:
+            batch = batch.where(past_arrivals.c.run < self._before_run)
         with autocommit(self._history) as store:
-            rows = store.connection.execute(
-                batch.order_by(past_arrivals.c.run.desc()).limit(_FILES_AT_A_TIME)
-            ).all()
+            rows = store.connection.execute(batch).all()
             self._before_run = rows[-1].run if len(rows) == _FILES_AT_A_TIME else None
             if known := [grown.run for grown in self.grown]:
                 rows = [*rows, *store.connection.execute(of_folder.where(past_arrivals.c.run.in_(known)))]
             expired_at = store.now - _WATCHED_FOR
         past = {row.place: row for row in sorted(rows, key=lambda row: row.run)}
         files = {place: stat for place, row in past.items() if (stat := self._stat_if_grown(row))}
-        seen = sightings(
-            self._folder, files, {grown.place: grown.file for grown in self.grown}, now, files, files
-        )
+        earlier = {grown.place: grown.file for grown in self.grown}
+        seen = sightings(self._folder, files, earlier, now, files, files)
         self.grown = [
             GrownFile(past[place].run, place, _is_cut(self._folder, place, past[place].size), file, now)
             for place, file in seen.items()

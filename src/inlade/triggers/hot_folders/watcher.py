@@ -5,14 +5,12 @@ the two, a file in processing/ that has no run gets one, and a run whose file ha
 """
 
 import logging
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
-from functools import partial
-from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -41,24 +39,6 @@ _ASK_AGAIN = timedelta(seconds=60)  # after a `when` that was false
 _MOST_TROUBLES = 100
 
 
-class _BackgroundCall(threading.Thread):
-    """Runs a task in its own thread, so that a slow server does not hold up the other folders."""
-
-    def __init__(self, task: Callable[[], None], after: threading.Thread | None = None) -> None:
-        super().__init__(daemon=True)
-        self._task, self._after = task, after
-        self.fault: Exception | None = None
-        self.start()
-
-    def run(self) -> None:
-        if self._after:
-            self._after.join()
-        try:
-            self._task()
-        except Exception as error:  # the polling thread raises it again
-            self.fault = error
-
-
 class HotFolderWatchers:
     def __init__(self, versions: ProjectVersions, history: History, nudge: Callable[[], None]) -> None:
         self._versions = versions
@@ -66,24 +46,16 @@ class HotFolderWatchers:
         self._nudge = nudge
         self._config: WorkerConfig | None = None
         self._watchers: dict[str, _FolderWatcher] = {}
-        self._calls: dict[str, _BackgroundCall] = {}
 
     def poll(self) -> float:
         if (config := self._versions.current) is not self._config:
             self._use_project(config)
         for path, watcher in self._watchers.items():
-            if not is_url(path):
-                self._poll_folder(watcher)
-            elif not (call := self._calls.get(path)) or not call.is_alive():
-                if call and call.fault:
-                    del self._calls[path]
-                    raise call.fault
-                self._calls[path] = _BackgroundCall(partial(self._poll_folder, watcher))
+            if is_url(path):
+                watcher.poll_in_background()
+            else:
+                watcher.poll()
         return HotFolder.list_every if self._watchers else 3600
-
-    def _poll_folder(self, watcher: "_FolderWatcher") -> None:
-        if watcher.poll():
-            self._nudge()
 
     def _use_project(self, config: WorkerConfig) -> None:
         watched: dict[str, list[Schedule]] = defaultdict(list)
@@ -94,15 +66,16 @@ class HotFolderWatchers:
         for schedule in config.project.schedules:
             if isinstance(schedule.rule, Watch):
                 watched[schedule.rule.folder].append(schedule)
-        earlier = {path: watcher.files for path, watcher in self._watchers.items()}
-        for path, call in self._calls.items():
-            _BackgroundCall(self._watchers[path].folder.close, after=call)
-        self._calls = {}
+        earlier = self._watchers
         self._watchers = {
-            path: _FolderWatcher(self._history, config, path, schedules, earlier.get(path, {}))
+            path: _FolderWatcher(self._history, config, path, schedules, self._nudge)
             for path, schedules in watched.items()
         }
         self._config = config
+        for path, watcher in earlier.items():
+            if path in self._watchers:
+                self._watchers[path].files = watcher.files
+            watcher.close()
 
 
 class _FolderWatcher:
@@ -112,11 +85,12 @@ class _FolderWatcher:
         config: WorkerConfig,
         path: str,
         schedules: list[Schedule],
-        files: dict[str, Sighting],
+        nudge: Callable[[], None],
     ) -> None:
-        self.files = files
+        self.files: dict[str, Sighting] = {}
         self._history = history
         self._config = config
+        self._nudge = nudge
         self.folder = folder_at(path, schedules)
         self._name = from_project(config.project.folder, path)
         self._plans = [schedule.plan for schedule in schedules]
@@ -126,17 +100,29 @@ class _FolderWatcher:
         self._growth = GrowthWatch(history, self.folder, self._name)
         self._list_at = self._poll_at = self._listing_took = 0.0
         self._reported: dict[str, str] | None = None
+        self._thread = ThreadPoolExecutor(1)
+        self._polling: Future[None] | None = None
 
-    def poll(self) -> bool:
-        """Returns True if a run has been opened."""
+    def poll_in_background(self) -> None:
+        """A slow server must not hold up the other folders. The previous poll's error is raised here."""
+        if self._polling and self._polling.done():
+            finished, self._polling = self._polling, None
+            finished.result()
+        self._polling = self._polling or self._thread.submit(self.poll)
+
+    def close(self) -> None:
+        self._thread.submit(self.folder.close)  # after a poll that is under way
+        self._thread.shutdown(wait=False)
+
+    def poll(self) -> None:
         troubles: dict[str, str] = {}
         has_opened, now = False, time.monotonic()
         if now < self._poll_at:
-            return False
+            return
         try:
-            if self._is_active and time.monotonic() >= self._list_at:
-                self._list()
             if self._is_active:
+                if now >= self._list_at:
+                    self._list()
                 self._growth.poll()
             if self._queue.ready or self._growth.grown or self.folder.in_processing():
                 has_opened = self._finish_current() and self._take_next(troubles)
@@ -149,12 +135,10 @@ class _FolderWatcher:
         except OSError as error:
             place = f" ({printable(str(error.filename))})" if error.filename else ""
             troubles[""] = f"it cannot be used: {error.strerror}{place}."
-        self._report(
-            troubles
-            | self._growth.troubles
-            | dict(islice(sorted(self._queue.troubles.items()), _MOST_TROUBLES))
-        )
-        return has_opened
+        of_queue = dict(sorted(self._queue.troubles.items())[:_MOST_TROUBLES])
+        self._report(troubles | self._growth.troubles | of_queue)
+        if has_opened:
+            self._nudge()
 
     def _list(self) -> None:
         now, waiting = time.monotonic(), self.folder.waiting()
@@ -169,9 +153,8 @@ class _FolderWatcher:
         if self.files:
             with autocommit(self._history) as store:
                 pauses = Pauses(store)
-            self._queue = self._sorter.sort(
-                self.files, now, {plan: pauses.of(plan).is_paused for plan in self._plans}
-            )
+            is_paused = {plan: pauses.of(plan).is_paused for plan in self._plans}
+            self._queue = self._sorter.sort(self.files, now, is_paused)
 
     def _current_file(self, store: JobStore) -> sa.Row[Any] | None:
         return store.connection.execute(sa.select(arrivals).where(arrivals.c.folder == self._name)).first()
@@ -213,9 +196,8 @@ class _FolderWatcher:
         return True
 
     def _prepare_place(self, current: sa.Row[Any], result: RunResult) -> str | None:
-        folder = self.folder.folder_for(
-            current.name, ERROR if result.status.is_loss else ARCHIVE, current.run
-        )
+        subfolder = ERROR if result.status.is_loss else ARCHIVE
+        folder = self.folder.folder_for(current.name, subfolder, current.run)
         # Another worker may have put the file away meanwhile, so that it seems to be in its own way.
         with transaction(self._history) as store:
             if self._current_file(store) != current or not self.folder.stat_of(PROCESSING, current.name):
@@ -236,9 +218,8 @@ class _FolderWatcher:
             for name in self.folder.in_processing():
                 routed = self._sorter.route(name)
                 if routed is None or not name.isprintable():
-                    troubles[f"{PROCESSING}/{printable(name)}"] = (
-                        f"{PROCESSING}/{printable(name)} matches no route."
-                    )
+                    path = f"{PROCESSING}/{printable(name)}"
+                    troubles[path] = f"{path} matches no route."
                 elif routed.schedule.is_active and not pauses.of(routed.schedule.plan).is_paused:
                     self.folder.finish_taking(name)
                     return self._open_run(store, routed)

@@ -143,9 +143,8 @@ def _lines(result: RunResult) -> Iterator[str]:
                 why = ": ".join(filter(None, [reason.column, reason.reason]))
                 yield f"  {reason.count:,} like line {reason.line}: {why}"
             yield from [f"  Saved in {imported.rejects_file}"] if imported.rejects_file else []
-    if guards := dict.fromkeys(
-        trip.guard for imported in result.imports for trip in unaccepted(imported.trips)
-    ):
+    trips = (trip for imported in result.imports for trip in unaccepted(imported.trips))
+    if guards := dict.fromkeys(trip.guard for trip in trips):
         command = " --accept ".join([f"inlade resume {result.run}", *guards])
         yield f"To let it through, accept it on the run's page in the console, or run `{command}`."
     yield f"`inlade show {result.run}` has the rest."

@@ -10,7 +10,7 @@ from inlade.model.plans import Email, Webhook
 from inlade.project.definitions import Problem, ProjectFile
 from inlade.state.schema import notices
 from inlade.state.store import History
-from inlade.workers.job_store import JobStore, autocommit, transaction
+from inlade.workers.job_store import autocommit, transaction
 from inlade.workers.notices.alerts import CHANNEL, NOTICE_FORMAT, clear_alert, raise_alert
 
 logger = logging.getLogger("inlade")
@@ -28,12 +28,12 @@ def deliver(history: History, project: ProjectFile) -> None:
         for name, channel in project.channels.items()
         if not isinstance(channel.way, Problem)
     }
+    next_in_line = sa.select(notices).where(
+        notices.c.id.in_(_OLDEST_PER_CHANNEL), notices.c.channel.in_(list(ways))
+    )
     while ways:
         with autocommit(history) as store:
-            due = sa.select(notices).where(
-                notices.c.id.in_(_OLDEST_PER_CHANNEL), notices.c.not_before <= store.now
-            )
-            rows = store.connection.execute(due.where(notices.c.channel.in_(list(ways)))).all()
+            rows = store.connection.execute(next_in_line.where(notices.c.not_before <= store.now)).all()
         if not [row for row in rows if _send_one(history, row, ways[row.channel], project.folder.name)]:
             return
 
@@ -43,6 +43,7 @@ def _send_one(history: History, row: sa.Row[Any], way: Webhook | Email, project:
     from inlade.workers.notices.channels import NotSentError, send
 
     update = notices.update().where(notices.c.id == row.id)
+    removal = notices.delete().where(notices.c.id == row.id)
     with transaction(history) as store:
         claim = update.where(notices.c.not_before <= store.now).values(not_before=store.now + _CLAIM)
         if row.body["format"] > NOTICE_FORMAT or not store.connection.execute(claim).rowcount:
@@ -55,19 +56,14 @@ def _send_one(history: History, row: sa.Row[Any], way: Webhook | Email, project:
             raise_alert(store, CHANNEL, row.channel, message)
             is_dropped = error.is_final or datetime.fromisoformat(row.body["at"]) < store.now - _KEPT
             if is_dropped:
-                _remove(store, row.id)
+                store.connection.execute(removal)
             else:
                 again = store.now + timedelta(seconds=min(_FIRST_PAUSE * 2**row.attempts, _LONGEST_PAUSE))
                 store.connection.execute(update.values(attempts=row.attempts + 1, not_before=again))
-        logger.warning(
-            "%s %s", message, f"It is dropped: {row.body['text']}" if is_dropped else "It is kept."
-        )
+        fate = f"It is dropped: {row.body['text']}" if is_dropped else "It is kept."
+        logger.warning("%s %s", message, fate)
     else:
         with transaction(history) as store:
-            _remove(store, row.id)
+            store.connection.execute(removal)
             clear_alert(store, CHANNEL, row.channel)
     return True
-
-
-def _remove(store: JobStore, number: int) -> None:
-    store.connection.execute(notices.delete().where(notices.c.id == number))
