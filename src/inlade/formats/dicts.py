@@ -4,7 +4,6 @@ import reprlib
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from enum import Enum
 from functools import lru_cache
@@ -13,17 +12,8 @@ from typing import Any
 import pyarrow as pa
 
 from inlade.errors import FeedError
-from inlade.formats.batches import (
-    BATCH_BYTES,
-    CELL_BYTES,
-    MAX_ROW_BYTES,
-    Spool,
-    check_width,
-    column_names,
-    feed_batch,
-    printable,
-)
-from inlade.formats.records import emptied_parents
+from inlade.formats.batches import CELL_BYTES, MAX_ROW_BYTES, check_width, column_names, printable
+from inlade.formats.records import RecordSpool
 from inlade.formats.registry import HeaderTest
 from inlade.formats.value_text import value_text
 from inlade.model import arrays
@@ -50,21 +40,18 @@ _ARROW_TYPES = {
 }
 
 
-@dataclass
-class _Chunk:
-    rows: list[dict[str, Any]] = field(default_factory=list)
-    faults: dict[int, str] = field(default_factory=dict)  # by index in `rows`
-    size: int = 0
-
-
 @contextmanager
 def open_dicts(records: Iterable[object], name: str, is_known: HeaderTest | None = None) -> Iterator[Feed]:
     with ExitStack() as resources:
-        reader = _DictReader(Spool("the records", resources), name, is_known)
-        reader.fill(_with_feed_errors(records))
+        spool = RecordSpool(name, "the records", resources)
+        reader = _DictReader(spool, is_known)
+        for record in _with_feed_errors(records):
+            reader.add(record)
         headers = tuple(reader.types)
         layout = Layout(column_names(headers), headers, textual=False, is_sparse=True)
-        yield Feed((name,), layout, reader.batches(layout), lambda: reader.count, reader.count)
+        names = dict(zip(headers, layout.columns, strict=True))
+        batches = spool.batches(names, reader.parents, reader.column)
+        yield Feed((name,), layout, batches, lambda: reader.count, reader.count)
 
 
 def plain_value(value: Any) -> tuple[object, type | None]:
@@ -118,31 +105,24 @@ def _with_feed_errors(records: Iterable[object]) -> Iterator[object]:
 
 
 class _DictReader:
-    def __init__(self, spool: Spool[_Chunk], name: str, is_known: HeaderTest | None) -> None:
+    def __init__(self, spool: RecordSpool, is_known: HeaderTest | None) -> None:
         self.types: dict[str, set[type]] = {}  # by header, in order of appearance
+        self.parents: set[str] = set()  # the paths of dicts whose fields are columns
         self.count = 0
-        self._spool, self._name = spool, name
+        self._spool = spool
         self._knows = lru_cache(2**16)(is_known) if is_known else None
-        self._parents: set[str] = set()  # the paths of dicts whose fields are columns
 
-    def fill(self, records: Iterable[object]) -> None:
-        chunk = _Chunk()
-        for record in records:
-            self.count += 1
-            if not isinstance(record, dict | Mapping):
-                raise FeedError(
-                    f"Record {self.count:,} is of type {type(record).__name__}. "
-                    "Each must be a dict from column names to values."
-                )
-            self._add(record, chunk)
-            if chunk.size >= BATCH_BYTES:
-                self._spool.add(chunk)
-                chunk = _Chunk()
-        if chunk.rows or not self._spool:
-            self._spool.add(chunk)
+    def column(self, header: str, values: list[Any]) -> pa.Array:
+        return column_of(values, self.types[header])
 
-    def _add(self, record: Mapping[Any, object], chunk: _Chunk) -> None:
+    def add(self, record: object) -> None:
         """Copy the record at once: a generator may hand out one dict again and again."""
+        self.count += 1
+        if not isinstance(record, dict | Mapping):
+            raise FeedError(
+                f"Record {self.count:,} is of type {type(record).__name__}. "
+                "Each must be a dict from column names to values."
+            )
         row: dict[str, Any] = {}
         nested: list[tuple[str, Mapping[Any, object]]] = []
         fault, size = None, CELL_BYTES
@@ -168,10 +148,7 @@ class _DictReader:
                 f"Record {self.count:,} is larger than the limit of {MAX_ROW_BYTES // 2**20} MB for a row or "
                 "a cell. Shorten its longest value."
             )
-        if fault:
-            chunk.faults[len(chunk.rows)] = fault
-        chunk.rows.append(row)
-        chunk.size += size
+        self._spool.add(self.count, row, fault, size)
 
     def _add_fields(self, header: str, members: Mapping[Any, object], row: dict[str, Any]) -> int:
         """Add a nested dict's fields as columns too, if any of them is known. Returns their size."""
@@ -185,7 +162,7 @@ class _DictReader:
             if is_wanted and is_column:
                 if path not in self.types:
                     self._header(path)
-                    self._parents.update(ancestors(path))
+                    self.parents.update(ancestors(path))
                 row[path], kind = plain_value(value)
                 if kind is not None:
                     self.types[path].add(kind)
@@ -203,41 +180,6 @@ class _DictReader:
         self.types.setdefault(header, set())
         check_width(len(self.types), f"By record {self.count:,}, the source")
         return header
-
-    def batches(self, layout: Layout) -> Iterator[pa.RecordBatch]:
-        # Records with few keys each may still have many between them.
-        step = BATCH_BYTES // (CELL_BYTES * max(1, len(layout.columns)))
-        line = 1
-        for chunk in self._spool:
-            for start in range(0, max(1, len(chunk.rows)), step):
-                rows = chunk.rows[start : start + step]
-                faults = [chunk.faults.get(start + place) for place in range(len(rows))]
-                yield self._batch(layout, rows, faults, line)
-                line += len(rows)
-
-    def _batch(
-        self, layout: Layout, rows: list[dict[str, Any]], faults: list[str | None], line: int
-    ) -> pa.RecordBatch:
-        names = dict(zip(layout.headers, layout.columns, strict=True))
-        cells = [
-            ["" if row.get(header) is None else value_text(row[header]) for header in names]
-            if fault
-            else None
-            for row, fault in zip(rows, faults, strict=True)
-        ]
-        absent = [None if row.keys() >= names.keys() else self._absent(row, names) for row in rows]
-        valid = [{} if fault else row for row, fault in zip(rows, faults, strict=True)]
-        columns = [column_of([row.get(header) for row in valid], self.types[header]) for header in names]
-        lines = pa.arange(line, line + len(rows))
-        return feed_batch(layout.columns, columns, self._name, lines, faults, cells, absent)
-
-    def _absent(self, row: dict[str, Any], names: dict[str, str]) -> list[str] | None:
-        emptied = emptied_parents(row, self._parents) if self._parents else None
-        return [
-            name
-            for header, name in names.items()
-            if header not in row and (not emptied or emptied.isdisjoint(ancestors(header)))
-        ] or None
 
 
 def _fields(

@@ -1,8 +1,10 @@
-"""Makes a feed of JSON or XML records. They are spooled, as the columns are known only at the end."""
+"""Makes a feed of records that need not have the same fields: JSON objects, XML elements or dicts."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
@@ -17,6 +19,7 @@ from inlade.formats.batches import (
 )
 from inlade.formats.registry import OpenFile
 from inlade.formats.text import row_too_long
+from inlade.formats.value_text import value_text
 from inlade.model import arrays
 from inlade.model.feeds import EMPTY_CONTAINERS, CellTypes, Feed, Layout, ancestors
 
@@ -37,20 +40,64 @@ class ListText(str):
 @dataclass
 class _Chunk:
     lines: list[int] = field(default_factory=list)
-    rows: list[Fields] = field(default_factory=list)
+    rows: list[dict[str, Any]] = field(default_factory=list)
     faults: list[str | None] = field(default_factory=list)
     size: int = 0
 
 
+class RecordSpool:
+    """Keeps records, each a dict by path, as the feed's columns are known only after the last."""
+
+    def __init__(self, name: str, contents: str, resources: ExitStack) -> None:
+        self.moved: dict[str, str] = {}  # paths whose values belong in the column of another path
+        self._name = name
+        self._spool: Spool[_Chunk] = Spool(contents, resources)
+        self._chunk = _Chunk()
+
+    def add(self, line: int, row: dict[str, Any], fault: str | None, size: int) -> None:
+        chunk = self._chunk
+        chunk.lines.append(line)
+        chunk.rows.append(row)
+        chunk.faults.append(fault)
+        chunk.size += size
+        if chunk.size >= BATCH_BYTES:
+            self._flush()
+
+    def batches(
+        self, names: Mapping[str, str], parents: Set[str], column: Callable[[str, list[Any]], pa.Array]
+    ) -> Iterator[pa.RecordBatch]:
+        """`names` has the column of each path, and `column` makes an array of one path's values."""
+        if self._chunk.rows or not self._spool:
+            self._flush()
+        # Records with few fields each may still have many between them.
+        step = BATCH_BYTES // (CELL_BYTES * max(1, len(names)))
+        for chunk in self._spool:
+            if self.moved:
+                chunk.rows = [{self.moved.get(path, path): row[path] for path in row} for row in chunk.rows]
+            for start in range(0, max(1, len(chunk.rows)), step):
+                piece = slice(start, start + step)
+                lines, faults = arrays.integers(chunk.lines[piece]), chunk.faults[piece]
+                records = list(zip(chunk.rows[piece], faults, strict=True))
+                valid = [{} if fault else row for row, fault in records]
+                columns = [column(path, [row.get(path) for row in valid]) for path in names]
+                cells = [_cells(row, names) if fault else None for row, fault in records]
+                absent = [None if fault else _absent(row, names, parents) for row, fault in records]
+                yield feed_batch(list(names.values()), columns, self._name, lines, faults, cells, absent)
+
+    def _flush(self) -> None:
+        self._spool.add(self._chunk)
+        self._chunk = _Chunk()
+
+
 class Records:
+    """The records of a JSON or XML file, whose values are all text."""
+
     def __init__(self, file: OpenFile) -> None:
         self.held: dict[str, int] = {}  # each path in order of appearance, with the flags of `CellTypes`
         self.count = 0
-        self._name = file.name
-        self._spool: Spool[_Chunk] = Spool(f"the records of {file.name}", file.resources)
-        self._chunk = _Chunk()
         self.lists: set[str] = set()  # paths at which a lone value is a list of one
-        self._moved: dict[str, str] = {}
+        self._name = file.name
+        self._spool = RecordSpool(file.name, f"the records of {file.name}", file.resources)
 
     def add(self, line: int, fields: Fields, fault: str | None = None) -> None:
         """The caller must have put each path in `held`, except paths that only clear the fields below."""
@@ -58,20 +105,11 @@ class Records:
         if size > MAX_ROW_BYTES:
             raise row_too_long(self._name, line)
         check_width(len(self.held), f"By line {line}, {self._name}")
-        chunk = self._chunk
-        chunk.lines.append(line)
-        chunk.rows.append(fields)
-        chunk.faults.append(fault)
-        chunk.size += size + CELL_BYTES * (len(fields) + 4)
+        self._spool.add(line, fields, fault, size + CELL_BYTES * (len(fields) + 4))
         self.count += 1
-        if chunk.size >= BATCH_BYTES:
-            self._spool.add(chunk)
-            self._chunk = _Chunk()
 
     def feed(self, textual: bool, named: Callable[[list[str]], list[str]] = list) -> Feed:
         """Finish the feed. `named` turns the list of paths into the list of headers."""
-        self._spool.add(self._chunk)
-        self._chunk = _Chunk()
         parents = {parent for path in self.held for parent in ancestors(path)}
         paths = [path for path, held in self.held.items() if held or path not in parents]
         headers = tuple(named(paths))
@@ -81,8 +119,8 @@ class Records:
             has_documents = any(flags & CellTypes.DOCUMENT for _, flags in held)
             held = tuple((name, flags | _ANY_TEXT) for name, flags in held if has_documents)
         layout = Layout(names, headers, textual, held=held, is_sparse=True)
-        ancestry = {path: list(ancestors(path)) for path in paths}
-        return Feed((self._name,), layout, self._batches(names, ancestry), lambda: self.count, self.count)
+        batches = self._spool.batches(dict(zip(paths, names, strict=True)), parents, self._column)
+        return Feed((self._name,), layout, batches, lambda: self.count, self.count)
 
     def note(self, path: str, held: int = CellTypes.TEXT.value) -> None:
         self.held[path] = self.held.get(path, 0) | held
@@ -90,51 +128,31 @@ class Records:
     def unite(self, path: str, into: str) -> None:
         """Merge two spellings of one field, of which no record has both. Call this after the last `add`."""
         self.held[into] |= self.held.pop(path)
-        self._moved[path] = into
+        self._spool.moved[path] = into
 
-    def _batches(self, names: tuple[str, ...], ancestry: Mapping[str, list[str]]) -> Iterator[pa.RecordBatch]:
-        # Records with few fields each may still have many between them.
-        step = BATCH_BYTES // (CELL_BYTES * max(1, len(names)))
-        for chunk in self._spool:
-            if self._moved:
-                chunk.rows = [{self._moved.get(path, path): row[path] for path in row} for row in chunk.rows]
-            for start in range(0, max(1, len(chunk.rows)), step):
-                piece = slice(start, start + step)
-                yield self._batch(names, ancestry, chunk.lines[piece], chunk.rows[piece], chunk.faults[piece])
-
-    def _batch(
-        self,
-        names: tuple[str, ...],
-        ancestry: Mapping[str, list[str]],
-        lines: list[int],
-        rows: list[Fields],
-        faults: list[str | None],
-    ) -> pa.RecordBatch:
-        cells = [
-            [row.get(path) or "" for path in ancestry] if fault else None
-            for row, fault in zip(rows, faults, strict=True)
-        ]
-        valid = [{} if fault else row for row, fault in zip(rows, faults, strict=True)]
-        absent: list[list[str]] = [[] for _ in rows]
-        parents = {parent for above in ancestry.values() for parent in above}
-        emptied = [emptied_parents(row, parents) for row in valid] if parents else [frozenset()] * len(rows)
-        columns = []
-        for name, (path, above) in zip(names, ancestry.items(), strict=True):
-            values = [row.get(path) for row in valid]
-            if None in values:
-                for lacking, row, fault, empty in zip(absent, rows, faults, emptied, strict=True):
-                    if path not in row and not fault and empty.isdisjoint(above):
-                        lacking.append(name)
-            if path in self.lists:
-                values = [
-                    text if not text or type(text) is ListText else ListText.of([text]) for text in values
-                ]
-            columns.append(arrays.strings(values))
-        lacks = [lacking or None for lacking in absent]
-        return feed_batch(names, columns, self._name, arrays.integers(lines), faults, cells, lacks)
+    def _column(self, path: str, values: list[str | None]) -> pa.Array:
+        if path in self.lists:
+            values = [text if not text or type(text) is ListText else ListText.of([text]) for text in values]
+        return arrays.strings(values)
 
 
-def emptied_parents(row: Mapping[str, object], parents: Set[str]) -> frozenset[str]:
+def _cells(row: Mapping[str, object], names: Mapping[str, str]) -> list[str]:
+    return ["" if row.get(path) is None else value_text(row[path]) for path in names]
+
+
+def _absent(row: Mapping[str, object], names: Mapping[str, str], parents: Set[str]) -> list[str] | None:
+    """The columns that the record lacks. It has cleared, and does not lack, those below an empty parent."""
+    if row.keys() >= names.keys():
+        return None
+    emptied = _emptied_parents(row, parents) if parents else None
+    return [
+        name
+        for path, name in names.items()
+        if path not in row and (not emptied or emptied.isdisjoint(ancestors(path)))
+    ] or None
+
+
+def _emptied_parents(row: Mapping[str, object], parents: Set[str]) -> frozenset[str]:
     """The paths at which other records have fields, and this one has only null, '', {} or []."""
     return frozenset(
         path
