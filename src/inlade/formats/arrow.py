@@ -1,4 +1,4 @@
-"""Turns typed Arrow batches, from Parquet or a data frame, into a feed's batches."""
+"""Turns typed Arrow batches, from Parquet or a data frame, into a feed."""
 
 import json
 import re
@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from inlade.formats.batches import check_width, column_names, feed_batch, sliced
 from inlade.formats.registry import HeaderTest
 from inlade.formats.value_text import interval_text
 from inlade.model import arrays
-from inlade.model.feeds import Layout
+from inlade.model.feeds import Feed, Layout
 
 # Extension types that the casts know, or that store their value in a standard form.
 _READABLE = frozenset(("arrow.uuid", "arrow.json", "arrow.bool8", "geoarrow.wkb", "ogc.wkb"))
@@ -33,32 +34,35 @@ class _Column(NamedTuple):
     places: tuple[int, ...]  # the column's index in the batch, then its index in each nested struct
 
 
-def typed_layout(schema: pa.Schema, name: str, is_known: HeaderTest | None = None) -> Layout:
-    headers = tuple(column.header for column in _columns(schema, is_known))
-    check_width(len(headers), name)
-    return Layout(column_names(headers), headers, textual=False)
-
-
-def typed_batches(
-    schema: pa.Schema, batches: Iterable[pa.RecordBatch], name: str, is_known: HeaderTest | None = None
-) -> Iterator[pa.RecordBatch]:
+def typed_feed(
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    name: str,
+    is_known: HeaderTest | None = None,
+    rows: int | None = None,
+) -> Feed:
+    """`rows` is the source's own count, if it has one. Otherwise the rows are counted as they arrive."""
     columns = _columns(schema, is_known)
-    names = column_names([column.header for column in columns])
+    check_width(len(columns), name)
+    headers = tuple(column.header for column in columns)
+    names, count = column_names(headers), 0
 
-    def numbered(line: int) -> Iterator[pa.RecordBatch]:
+    def numbered() -> Iterator[pa.RecordBatch]:
+        nonlocal count
+        line = 1
         for received in batches:
+            count += received.num_rows
             for batch in sliced(received):
                 values = [_values(batch, column) for column in columns]
                 yield feed_batch(names, values, name, pa.arange(line, line + batch.num_rows))
                 line += batch.num_rows
-        if line == 1:
-            values = [
-                _stageable(decode_extension(pa.nulls(0, column.field.type), column.field))
-                for column in columns
-            ]
+        if not count:
+            fields = (column.field for column in columns)
+            values = [_stageable(decode_extension(pa.nulls(0, field.type), field)) for field in fields]
             yield feed_batch(names, values, name, arrays.integers([]))
 
-    return numbered(1)
+    layout = Layout(names, headers, textual=False)
+    return Feed((name,), layout, numbered(), lambda: count if rows is None else rows, rows)
 
 
 def decode_extension(column: pa.Array, field: pa.Field) -> pa.Array:
@@ -143,8 +147,6 @@ def _stageable(column: pa.Array) -> pa.Array:
         spans = column.to_pylist()
         return arrays.strings([None if span is None else interval_text(*span) for span in spans])
     if pa.types.is_run_end_encoded(column.type):
-        import pyarrow.compute as pc
-
         column = pc.run_end_decode(column)
     kind = _without_views(column.type)
     return column if kind == column.type else column.cast(kind)

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from inlade.errors import FeedError, UsageError
-from inlade.formats.arrow import typed_batches, typed_layout
+from inlade.formats.arrow import typed_feed
 from inlade.formats.dicts import open_dicts
 from inlade.formats.registry import HeaderTest, OpenFile, extension_of
 from inlade.formats.rejects.reader import restored_if_rejects
@@ -23,7 +23,7 @@ def open_frame(source: object, name: str | None = None, is_known: HeaderTest | N
         with _reading(name):
             reader, rows = _reader(source)
         with reader:
-            yield restored_if_rejects(_feed(reader, name, rows, is_known))
+            yield restored_if_rejects(typed_feed(reader.schema, _batches(reader, name), name, is_known, rows))
     elif isinstance(source, Iterable) and not isinstance(source, str | bytes | Mapping):
         with open_dicts(source, name or "<dicts>", is_known) as feed:
             yield restored_if_rejects(feed)
@@ -65,19 +65,9 @@ def _reader(source: Any) -> tuple[pa.RecordBatchReader, int | None]:
     return pa.RecordBatchReader.from_stream(source), rows if isinstance(rows, int) else None
 
 
-def _feed(reader: pa.RecordBatchReader, name: str, rows: int | None, is_known: HeaderTest | None) -> Feed:
-    received = 0
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        nonlocal received
-        with _reading(name):
-            for batch in reader:
-                received += batch.num_rows
-                yield batch
-
-    layout = typed_layout(reader.schema, name, is_known)
-    named_batches = typed_batches(reader.schema, batches(), name, is_known)
-    return Feed((name,), layout, named_batches, lambda: received if rows is None else rows, rows)
+def _batches(reader: pa.RecordBatchReader, name: str) -> Iterator[pa.RecordBatch]:
+    with _reading(name):
+        yield from reader
 
 
 @contextmanager

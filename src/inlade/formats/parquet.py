@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from typing import IO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from inlade.errors import FeedError
-from inlade.formats.arrow import typed_batches, typed_layout
+from inlade.formats.arrow import typed_feed
 from inlade.formats.batches import BATCH_BYTES, CELL_BYTES
 from inlade.formats.registry import HeaderTest, OpenFile
 from inlade.messages import advice
@@ -23,8 +24,7 @@ def read_parquet(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> 
         if any(column.physical_type == "INT96" for column in parquet.schema):
             parquet = _in_exact_unit(parquet, _open(stream, "ns"), file.name)
         schema, rows = parquet.schema_arrow, parquet.metadata.num_rows
-    batches = typed_batches(schema, _batches(parquet, file.name), file.name, is_known)
-    return Feed((file.name,), typed_layout(schema, file.name, is_known), batches, lambda: rows, rows)
+    return typed_feed(schema, _batches(parquet, file.name), file.name, is_known, rows)
 
 
 def _open(stream: IO[bytes], int96_unit: str) -> pq.ParquetFile:
@@ -42,8 +42,6 @@ def _in_exact_unit(micros: pq.ParquetFile, nanos: pq.ParquetFile, name: str) -> 
 
     Arrow holds them in 64 bits, in which microseconds drop digits and nanoseconds overflow for far dates.
     """
-    import pyarrow.compute as pc
-
     pairs = zip(micros.schema_arrow, nanos.schema_arrow, strict=True)
     columns = [coarse.name for coarse, fine in pairs if coarse.type != fine.type]
     thousand, has_nanos, has_far_dates = arrays.integer(1000), False, False

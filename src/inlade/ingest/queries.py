@@ -7,13 +7,13 @@ import duckdb
 import pyarrow as pa
 
 from inlade.errors import FeedError, UsageError
-from inlade.formats.arrow import typed_batches, typed_layout
+from inlade.formats.arrow import typed_feed
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake, OnRows
 from inlade.loading.export import require_readable
 from inlade.mapping.mapper import clean_cells
 from inlade.mapping.workspace import Workspace, identifier
-from inlade.model.feeds import Feed, ReadOptions
+from inlade.model.feeds import ReadOptions
 
 _NAME = "<query>"
 
@@ -35,24 +35,19 @@ def stage_query(
             raise UsageError("A query over feeds must be one SELECT statement.")
         workspace.disable_file_access()
         with workspace.reading(statements[0].query) as reader:
-            layout, count = typed_layout(reader.schema, _NAME), 0
-            layout = replace(
-                layout, is_rejects_file=any(rows.layout.is_rejects_file for _, rows, _ in inputs)
-            )
-
-            def counted() -> Iterator[pa.RecordBatch]:
-                nonlocal count
-                try:
-                    for batch in reader:
-                        count += len(batch)
-                        yield batch
-                except (OSError, pa.ArrowException) as error:  # how DuckDB's errors come through Arrow
-                    raise _failure(error) from error
-
-            batches = typed_batches(reader.schema, counted(), _NAME)
+            feed = typed_feed(reader.schema, _batches(reader), _NAME)
+            has_rejects = any(rows.layout.is_rejects_file for _, rows, _ in inputs)
+            layout = replace(feed.layout, is_rejects_file=has_rejects)
             skipped = [row for _, rows, _ in inputs for row in rows.skipped]
-            lake.stage(name, Feed((_NAME,), layout, batches, lambda: count, skipped=lambda: skipped), on_rows)
+            lake.stage(name, replace(feed, layout=layout, skipped=lambda: skipped), on_rows)
     except duckdb.Error as error:
+        raise _failure(error) from error
+
+
+def _batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from reader
+    except (OSError, pa.ArrowException) as error:  # how DuckDB's errors come through Arrow
         raise _failure(error) from error
 
 
