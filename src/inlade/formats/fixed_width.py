@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from inlade.errors import OptionError, UsageError
 from inlade.formats.batches import BATCH_BYTES, check_width, column_names, feed_batch
+from inlade.formats.csv.header import spells_names
 from inlade.formats.csv.records import BLANKS
 from inlade.formats.registry import HeaderTest, OpenFile, empty_file
 from inlade.formats.text import TextReader, estimate_lines
@@ -41,8 +42,7 @@ def read_fixed_width(file: OpenFile, options: ReadOptions, is_known: HeaderTest)
     if first is None:
         raise empty_file(file.name)
     cells = tuple(first[1][span].strip() for span in columns.spans)
-    named = sum(cell.casefold() == name.casefold() for cell, name in zip(cells, columns.names, strict=False))
-    if columns.names and not options.header_row and named * 2 <= len(cells):
+    if columns.names and not options.header_row and not spells_names(cells, columns.names):
         lines = chain([first], lines)
     elif (second := next(lines, None)) and not _RULE.fullmatch(second[1]):
         lines = chain([second], lines)

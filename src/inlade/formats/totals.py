@@ -46,6 +46,7 @@ _UNIT = r"[\p{Sc}%]|[A-Z]{3}|kr\.?|zł|Kč"
 _FILLER = re.compile(r"[-–—=*]*")  # noqa: RUF001
 
 Reopen = Callable[[], AbstractContextManager[Feed]]
+Reading = tuple[int, str]  # a column, and the decimal mark with which it is read
 
 
 def without_totals(feed: Feed, file: OpenFile, reopen: Reopen | None) -> Feed:
@@ -57,14 +58,18 @@ def without_totals(feed: Feed, file: OpenFile, reopen: Reopen | None) -> Feed:
     names = feed.layout.columns
 
     def batches() -> Iterator[pa.RecordBatch]:
-        earlier, last = _EarlierBatches(file, reopen), next(feed.batches)
+        spool: Spool[pa.RecordBatch] = Spool(f"the rows of {file.name}", file.resources)
+        yielded, last = 0, next(feed.batches)
         for batch in filter(len, feed.batches):
-            earlier.add(last)
+            if reopen is None:
+                spool.add(last)
+            yielded += len(last)
             yield last
             last = batch
         end = _last_record(last)
         if end is not None and any(is_totals_label(last[name][end].as_py() or "") for name in names):
-            rows = _totals_rows(chain(earlier.batches(), [last]), names)
+            earlier = _first_rows(reopen, yielded) if reopen and yielded else spool
+            rows = _totals_rows(chain(earlier, [last]), names)
             name, lines = last[FILE][0].as_py(), last[LINE].to_pylist()
             if lines[end] in rows:
                 if min(rows) < lines[0]:
@@ -96,13 +101,11 @@ class _Sums:
     """The column sums of some rows, under both decimal marks, as the file's mark is not yet known."""
 
     rows: int = 0
-    numbers: dict[tuple[int, str], float] = field(default_factory=dict)  # by column and mark
-    counts: Counter[tuple[int, str]] = field(default_factory=Counter)
+    numbers: dict[Reading, float] = field(default_factory=dict)
+    counts: Counter[Reading] = field(default_factory=Counter)
     texts: dict[int, set[str]] = field(default_factory=dict)  # up to two different cells of each column
 
-    def add(
-        self, columns: Sequence[pa.Array], numbers: dict[tuple[int, str], pa.Array], piece: slice
-    ) -> None:
+    def add(self, columns: Sequence[pa.Array], numbers: dict[Reading, pa.Array], piece: slice) -> None:
         self.rows += len(columns[0][piece])
         for key, values in numbers.items():
             self.numbers[key] = self.numbers.get(key, 0) + (pc.sum(values[piece]).as_py() or 0)
@@ -111,9 +114,7 @@ class _Sums:
             if len(texts := self.texts.setdefault(at, set())) < 2:
                 texts.update(pc.unique(cells[piece])[:2].to_pylist())
 
-    def match_row(
-        self, cells: Sequence[str], label: int, numbers: dict[tuple[int, str], float | None]
-    ) -> bool:
+    def match_row(self, cells: Sequence[str], label: int, numbers: dict[Reading, float | None]) -> bool:
         """Whether the cells beside the label are these sums, or other things that totals rows hold."""
         label_is_first = not any(cells[:label])
         verdicts = Counter(
@@ -130,9 +131,7 @@ class _Sums:
         is_unproven = verdicts["formula"] or (verdicts["zero"] and not verdicts["mean or count"])
         return bool(verdicts["sum"] or (is_unproven and is_totals_label(cells[label])))
 
-    def _verdict(
-        self, at: int, cell: str, numbers: dict[tuple[int, str], float | None], label_is_first: bool
-    ) -> str:
+    def _verdict(self, at: int, cell: str, numbers: dict[Reading, float | None], label_is_first: bool) -> str:
         if cell.endswith(ERROR_CELL) and "never calculated" in cell:
             return "formula" if label_is_first else "text"
         readings = {mark: value for mark in _DECIMAL_MARKS if (value := numbers.get((at, mark))) is not None}
@@ -189,7 +188,7 @@ def _numbers(cells: pa.Array, mark: str) -> pa.Array:
     is_number = pc.match_substring_regex(cells, pattern)
     if not is_number.true_count:
         return pa.nulls(len(cells), pa.float64())
-    cells = pc.if_else(is_number, cells, pa.nulls(len(cells), pa.string()))
+    cells = arrays.keep_where(is_number, cells)
     bare = pc.replace_substring_regex(cells, rf"kr\.|[^0-9{mark}]", "")
     values = pc.replace_substring(bare, mark, ".").cast(pa.float64())
     return pc.if_else(pc.match_substring_regex(cells, "[-(]"), pc.negate(values), values)
@@ -201,24 +200,9 @@ def _last_record(batch: pa.RecordBatch) -> int | None:
     return next((row for row in reversed(range(len(batch))) if not faults[row].is_valid), None)
 
 
-class _EarlierBatches:
-    """Replays the batches already yielded: from the file again or, for a pipe, from a spool."""
-
-    def __init__(self, file: OpenFile, reopen: Reopen | None) -> None:
-        self._reopen, self._rows = reopen, 0
-        self._spool: Spool[pa.RecordBatch] = Spool(f"the rows of {file.name}", file.resources)
-
-    def add(self, batch: pa.RecordBatch) -> None:
-        self._rows += len(batch)
-        if self._reopen is None:
-            self._spool.add(batch)
-
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        if self._reopen is None:
-            yield from self._spool
-        elif left := self._rows:
-            with self._reopen() as feed:
-                for batch in feed.batches:
-                    yield batch.slice(0, left)
-                    if (left := left - len(batch)) <= 0:
-                        return
+def _first_rows(reopen: Reopen, count: int) -> Iterator[pa.RecordBatch]:
+    with reopen() as feed:
+        for batch in feed.batches:
+            yield batch.slice(0, count)
+            if (count := count - len(batch)) <= 0:
+                return

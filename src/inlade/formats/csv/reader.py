@@ -34,21 +34,14 @@ _MAX_BATCH_ROWS = 2**18  # however short they are
 _MAX_PYTHON_CELLS = 2**19  # held as Python objects at once
 
 
-def read_csv(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
-    return _read_delimited(file, options, is_known, ",")
+def read_csv(file: OpenFile, options: ReadOptions, is_known: HeaderTest, usual_delimiter: str = ",") -> Feed:
+    text = TextReader(file.stream, file.name, options.encoding)
+    header = read_header(text, options, usual_delimiter, is_known)
+    return Body(text, header).feed(estimate_lines(text, file.size))
 
 
 def read_tsv(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
-    return _read_delimited(file, options, is_known, "\t")
-
-
-def _read_delimited(file: OpenFile, options: ReadOptions, is_known: HeaderTest, usual_delimiter: str) -> Feed:
-    text = TextReader(file.stream, file.name, options.encoding)
-    header = read_header(text, options, usual_delimiter, is_known)
-    estimate = estimate_lines(text, file.size)
-    body = Body(text, header)
-    layout = Layout(body.names, header.cells, textual=True, delimiter=header.delimiter)
-    return Feed((file.name,), layout, body.batches(), lambda: body.counted, estimate)
+    return read_csv(file, options, is_known, "\t")
 
 
 class Body:
@@ -62,6 +55,10 @@ class Body:
         self._width = len(header.cells)
         self._allows_padding = header.is_padded or header.rows_are_padded
         self._bare_header = [_bare(cell) for cell in header.cells]
+
+    def feed(self, estimated_rows: int | None = None) -> Feed:
+        layout = Layout(self.names, self._header.cells, textual=True, delimiter=self._header.delimiter)
+        return Feed((self._text.name,), layout, self.batches(), lambda: self.counted, estimated_rows)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         if not self._text.peek(1):

@@ -149,22 +149,15 @@ def _tracked_lines(lines: Iterator[str], record_lines: list[str], dialect: Diale
             raise _RowTooLongError
         if quote and quote in line and delimiter != " " and (spaced_before in line or spaced_after in line):
             # The reader asks for a record's second line only from inside quotes.
-            line = (
-                _unpadded(quote + line, delimiter, quote)[1:]
-                if record_lines
-                else _unpadded(line, delimiter, quote)
-            )
+            opening = quote if record_lines else ""
+            line = _padded_cell(delimiter, quote).sub(r"\1\2\3", opening + line)[len(opening) :]
         record_lines.append(line)
         yield line
 
 
-def _unpadded(line: str, delimiter: str, quote: str) -> str:
-    """Drop the spaces around quoted cells. `skipinitialspace` would trim the other cells too."""
-    return _padded_cell(delimiter, quote).sub(r"\1\2\3", line)
-
-
 @cache
 def _padded_cell(delimiter: str, quote: str) -> re.Pattern[str]:
+    """Captures a cell without the spaces around its quotes. `skipinitialspace` would trim all cells."""
     d, q, quoted = re.escape(delimiter), re.escape(quote), _quoted_cell(quote)
     closed = rf" *+({quoted}) *+(?![^{d}\r\n])"
     running_on = rf" *+({q}(?:[^{q}]++|{q}{q})*+)\Z"

@@ -32,10 +32,6 @@ DECODER = json.JSONDecoder(
 )
 
 
-class _TooDeepError(Exception):
-    pass
-
-
 def steps_of(path: str | None) -> tuple[str, ...]:
     """Split a path such as `data.items` or `$.data.items[*]`. A lone `$` or `.` is the top."""
     return tuple(filter(None, re.sub(r"^\$(?=$|[.\[])|\[\*?\]", "", (path or "").strip()).split(".")))
@@ -61,7 +57,7 @@ class JsonRecords:
             fields: Fields = {}
             self._fault = None
             self._flatten(value, "", fields, 1, only_known=False)
-        except _TooDeepError:
+        except RecursionError:
             raise too_deep(self._name, line) from None
         self._records.add(line, fields, self._fault)
 
@@ -82,7 +78,7 @@ class JsonRecords:
     def _flatten(self, members: Members, prefix: str, fields: Fields, depth: int, only_known: bool) -> None:
         """An object whose own path is known stays one field, and only its known fields are added too."""
         if depth > MAX_DEPTH:
-            raise _TooDeepError
+            raise RecursionError
         held = self._records.held
         for key, value in members:
             path, kind = prefix + (key if key.isascii() else printable(key)), type(value)
@@ -121,7 +117,7 @@ def _to_json(value: Any, depth: int) -> str:
     if not isinstance(value, tuple | list):
         return json.dumps(value, ensure_ascii=False)
     if depth >= MAX_DEPTH:
-        raise _TooDeepError
+        raise RecursionError
     if isinstance(value, list):
         return "[" + ", ".join(_to_json(item, depth + 1) for item in value) + "]"
     return "{" + ", ".join(f"{_to_json(key, 0)}: {_to_json(item, depth + 1)}" for key, item in value) + "}"

@@ -185,13 +185,11 @@ def _escape_and_quote(cells: pa.Array, delimiter: str) -> pa.Array:
     needs_quotes = rf'[",;\t\r\n\x{{{ord(delimiter):x}}}]'
     if not pc.match_substring_regex(cells, pattern=f"^{_NEEDS_ESCAPE}|{needs_quotes}").true_count:
         return cells
-    nothing, quote = arrays.string(""), arrays.string('"')
     formulas = pc.match_substring_regex(cells, pattern=f"^{_NEEDS_ESCAPE}")
     if formulas.true_count:
         formulas = pc.and_not(formulas, pc.match_substring_regex(cells, pattern=f"^{_NEGATIVE_NUMBER}$"))
-        cells = pc.if_else(formulas, pc.binary_join_element_wise(arrays.string("'"), cells, nothing), cells)
-    doubled = pc.replace_substring(cells, pattern='"', replacement='""')
-    quoted = pc.binary_join_element_wise(quote, doubled, quote, nothing)
+        cells = pc.if_else(formulas, arrays.concat("'", cells), cells)
+    quoted = arrays.concat('"', pc.replace_substring(cells, pattern='"', replacement='""'), '"')
     return pc.if_else(pc.match_substring_regex(cells, pattern=needs_quotes), quoted, cells)
 
 

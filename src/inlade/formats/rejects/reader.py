@@ -21,7 +21,7 @@ from inlade.formats.text import TextReader
 from inlade.messages import advice
 from inlade.model import arrays
 from inlade.model.conventions import parse_note
-from inlade.model.feeds import ABSENT, CELLS, FAULT, LINE, SENT_AS, CellTypes, Feed, Layout, ReadOptions
+from inlade.model.feeds import ABSENT, CELLS, FAULT, LINE, SENT_AS, CellTypes, Feed, ReadOptions
 
 _NAMELESS = re.compile(r"\s*|Unnamed: \d+")  # the second is what pandas calls such a column
 
@@ -37,9 +37,7 @@ def read_rejects(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> 
             f"{file.name} is a rejects file, but cannot be read as one. " + advice("Check {encoding}.")
         )
     # A spare empty cell is no trailing separator here, even in every row: the rows were rejected for it.
-    body = Body(text, replace(header, rows_are_padded=False))
-    layout = Layout(body.names, header.cells, textual=True, delimiter=header.delimiter)
-    return _restored(Feed((file.name,), layout, body.batches(), lambda: body.counted))
+    return _restored(Body(text, replace(header, rows_are_padded=False)).feed())
 
 
 def restored_if_rejects(feed: Feed) -> Feed:

@@ -3,11 +3,11 @@
 import io
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, datetime, time
-from functools import cached_property
+from functools import cache
 from typing import IO, Any
 from zipfile import ZipFile
 
@@ -66,12 +66,14 @@ class ExcelBook:
 
     def _rows(self, name: str, sheet: Any, scan: SheetScan) -> Iterator[tuple[int, list[Any]]]:
         """Calamine's rows start at the sheet's first, and their cells at its first filled column."""
-        dates, number = _DateChecker(self, name), 0
+        # Reading the sheet as durations is the only way to get a date cell's serial number.
+        durations = cache(lambda: self._loaded_as(name, "duration").to_arrow())
+        number = 0
         with _reading(f"{self._name}[{name}]"):
             for number, cells in enumerate(sheet.iter_rows() if sheet.start else (), 1):
                 cells = [""] * sheet.start[1] + cells
                 if not {date, datetime, time}.isdisjoint(map(type, cells)):
-                    dates.check(number, cells)
+                    _mark_misread_dates(number, cells, durations)
                 for column, width in scan.padding.pop(number, {}).items():
                     if column < len(cells):
                         cells[column] = padded(cells[column], width)
@@ -81,7 +83,7 @@ class ExcelBook:
 
     def _errors(self, name: str) -> SheetScan:
         scan = SheetScan()
-        errors = self.loaded_as(name, "string").to_arrow_with_errors()[1]
+        errors = self._loaded_as(name, "string").to_arrow_with_errors()[1]
         if errors:
             left = (self._book.get_sheet_by_name(name).start or (0, 0))[1]
             for error in errors.errors:
@@ -91,30 +93,20 @@ class ExcelBook:
                     scan.cells[row + 1][left + column] = Fault(text)
         return scan
 
-    def loaded_as(self, name: str, kind: Any) -> Any:
+    def _loaded_as(self, name: str, kind: Any) -> Any:
         return fastexcel.read_excel(self._content).load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
 
 
-class _DateChecker:
-    """Marks dates that calamine misreads: a day before 1900 as midnight, and 1900-02-29 as the 28th."""
-
-    def __init__(self, book: ExcelBook, sheet: str) -> None:
-        self._book, self._sheet = book, sheet
-
-    @cached_property
-    def _durations(self) -> Any:
-        """The sheet read as durations, which is the only way to get a date cell's serial number."""
-        return self._book.loaded_as(self._sheet, "duration").to_arrow()
-
-    def check(self, row: int, cells: list[Any]) -> None:
-        for column, cell in enumerate(cells):
-            day = cell.date() if isinstance(cell, datetime) else cell
-            if isinstance(cell, time) or day == _BEFORE_FALSE_LEAP_DAY:
-                span = self._durations[column - len(cells) + self._durations.num_columns][row - 1].as_py()
-                if span and span.days < 0:
-                    cells[column] = Fault("a date before 1900, or a negative time")
-                elif span and span.days == _FALSE_LEAP_DAY:
-                    cells[column] = Fault("1900-02-29")
+def _mark_misread_dates(row: int, cells: list[Any], durations: Callable[[], Any]) -> None:
+    """Calamine reads a day before 1900 as midnight, and 1900-02-29 as the 28th."""
+    for column, cell in enumerate(cells):
+        day = cell.date() if isinstance(cell, datetime) else cell
+        if isinstance(cell, time) or day == _BEFORE_FALSE_LEAP_DAY:
+            span = durations()[column - len(cells) + durations().num_columns][row - 1].as_py()
+            if span and span.days < 0:
+                cells[column] = Fault("a date before 1900, or a negative time")
+            elif span and span.days == _FALSE_LEAP_DAY:
+                cells[column] = Fault("1900-02-29")
 
 
 def _with_replacements(cells: list[Any], replacements: dict[int, object] | None) -> list[Any]:

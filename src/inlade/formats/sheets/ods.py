@@ -39,7 +39,7 @@ class OdsBook:
                 elif properties.get("display") == "false":
                     hidden.add(style)
 
-        list(self._parsed(start, lambda _: None, None))
+        list(self._parsed(start))
 
     def sheet(self, name: str) -> Sheet:
         table = _Table(name, f"{self._name}[{name}]")

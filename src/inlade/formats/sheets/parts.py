@@ -103,11 +103,8 @@ def _xml_padding(archive: ZipFile, part: str) -> dict[int, int]:
         elif parents[-2:] == ["cellXfs", "xf"]:
             styles.append(int(attributes.get("numFmtId", 0)))
 
-    def end(_: str) -> None:
-        parents.pop()
-
     with archive.open(part) as stream:
-        list(XmlEvents(stream, part).run(start, end, None))
+        list(XmlEvents(stream, part).run(start, lambda _: parents.pop()))
     return padding_styles(codes, styles)
 
 
@@ -131,7 +128,7 @@ def _elements(archive: ZipFile, part: str) -> dict[str, list[dict[str, str]]]:
         elements[local_name(name)].append({local_name(key): value for key, value in attributes.items()})
 
     with archive.open(part) as stream:
-        list(XmlEvents(stream, part).run(start, lambda _: None, None))
+        list(XmlEvents(stream, part).run(start))
     return elements
 
 

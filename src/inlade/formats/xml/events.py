@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import IO, NoReturn, cast
+from typing import IO, Any, NoReturn, cast
 from xml.parsers import expat
 
 from inlade.errors import FeedError
@@ -16,6 +16,7 @@ _START_TAG = re.compile(rb"""(?:[^>"']|"[^"]*"|'[^']*')*""")
 _CUSTOM_ENTITY = re.compile(rb"&(?!#|(?:lt|gt|amp|quot|apos);)([^;\s]+);")
 
 Start = Callable[[str, dict[str, str]], None]
+OnText = Callable[[str], Any]  # takes an end tag's name, or character data
 
 
 class XmlEvents:
@@ -35,9 +36,7 @@ class XmlEvents:
     def line(self) -> int:
         return self._parser.CurrentLineNumber
 
-    def run(
-        self, start: Start, end: Callable[[str], None], text: Callable[[str], None] | None
-    ) -> Iterator[None]:
+    def run(self, start: Start, end: OnText | None = None, text: OnText | None = None) -> Iterator[None]:
         """Parse the document, calling the handlers. Yields after each piece of input."""
         parser, before, unparsed = self._parser, b"", 0
         parser.StartElementHandler, parser.EndElementHandler = start, end

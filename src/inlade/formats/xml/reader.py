@@ -399,15 +399,12 @@ def _survey(events: XmlEvents) -> tuple[Counter[Path], dict[Path, set[str]]]:
             fields[path].update(map(local, attributes))
         stack.append(path)
 
-    def end(_: str) -> None:
-        stack.pop()
-
     def text(content: str) -> None:
         if not fields and content.strip():
             root_text.append(content.strip()[:80])
 
     root_text: list[str] = []
-    for _ in events.run(start, end, text):
+    for _ in events.run(start, lambda _: stack.pop(), text):
         del root_text[1:]
     if root_text and not fields:
         raise FeedError(
