@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from inlade.errors import FeedError, UsageError
 from inlade.formats.api_pages import missing_pages, one_page_error
@@ -27,9 +28,6 @@ from inlade.model.urls import WEB, is_url, split_url
 from inlade.sources.paths import is_plugin_url
 from inlade.sources.remote import Remote
 from inlade.sources.streams import can_reopen, check_unchanged, open_file
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 logger = logging.getLogger("inlade")
 
@@ -100,7 +98,7 @@ def open_files(
         elif not feed.layout.is_rejects_file:  # a rejects file is loaded with its feed's options
             check_file_options(options, formats)
 
-        def batches() -> "Iterator[pa.RecordBatch]":
+        def batches() -> Iterator[pa.RecordBatch]:
             yield from feed.batches
             check_unchanged(paths, remote)
 

@@ -4,6 +4,7 @@ import io
 import os
 import stat
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, cast
 
@@ -18,7 +19,7 @@ class LocalFiles:
     """The files of one load. Each must stay as it was first seen, however often it is opened."""
 
     def __init__(self) -> None:
-        self._versions: dict[str, _Version] = {}
+        self._seen: dict[str, os.stat_result] = {}
 
     def watch(self, path: str, stream: IO[bytes]) -> IO[bytes]:
         """Wrap the stream so that each read checks for a change. A pipe is returned as it is."""
@@ -28,64 +29,45 @@ class LocalFiles:
             return stream
         if not stat.S_ISREG(status.st_mode):
             return stream
-        if path in self._versions:
-            self._versions[path].check_reopened(status)
-        else:
-            self._versions[path] = _Version(path, status)
+        if path not in self._seen:
+            self._seen[path] = status
             _wait_for_next_tick(status)
-        return cast("IO[bytes]", _WatchedStream(stream, self._versions[path]))
+        elif not os.path.samestat(status, self._seen[path]):
+            raise _changed(path)
+        self._compare(path, status)
+        return cast("IO[bytes]", _WatchedStream(stream, lambda status: self._compare(path, status)))
 
     def check(self, path: str) -> None:
         """Check again after the last read, as a writer that had paused may have gone on since."""
-        if version := self._versions.get(path):
-            version.check_path()
+        if path in self._seen and (status := self._status_at(path)):
+            self._compare(path, status)
 
-
-class _Version:
-    def __init__(self, path: str, status: os.stat_result) -> None:
-        self._path, self._status = path, status
-
-    def check(self, status: os.stat_result) -> None:
+    def _compare(self, path: str, status: os.stat_result) -> None:
         """`status` is that of the open file, which stays intact if it is renamed over or deleted."""
-        known = self._status
+        known = self._seen[path]
         if (status.st_size, status.st_mtime_ns) != (known.st_size, known.st_mtime_ns):
-            raise self._changed()
+            raise _changed(path)
         if status.st_ctime_ns != known.st_ctime_ns:
             # `cp -p` sets the modification time back. Only ctime shows that, and chmod and mv move it too.
-            if _metadata(status) == _metadata(known) and self._status_at_path():
-                raise self._changed()
-            self._status = status
+            if _metadata(status) == _metadata(known) and self._status_at(path):
+                raise _changed(path)
+            self._seen[path] = status
 
-    def check_reopened(self, status: os.stat_result) -> None:
-        if not os.path.samestat(status, self._status):
-            raise self._changed()
-        self.check(status)
-
-    def check_path(self) -> None:
-        if status := self._status_at_path():
-            self.check(status)
-
-    def _status_at_path(self) -> os.stat_result | None:
-        """None if the path no longer leads to this file."""
+    def _status_at(self, path: str) -> os.stat_result | None:
+        """None if the path no longer leads to the file that was seen there."""
         with suppress(OSError):
-            if os.path.samestat(status := os.stat(self._path), self._status):  # noqa: PTH116
+            if os.path.samestat(status := os.stat(path), self._seen[path]):  # noqa: PTH116
                 return status
         return None
 
-    def _changed(self) -> FeedError:
-        return FeedError(
-            f"{self._path} changed while it was being read. Load it again once it is complete. Its sender "
-            "can avoid this by writing to a name that ends in .tmp, and then renaming the file."
-        )
-
 
 class _WatchedStream(io.BufferedIOBase):
-    def __init__(self, stream: IO[bytes], version: _Version) -> None:
-        self._stream, self._version = stream, version
+    def __init__(self, stream: IO[bytes], check: Callable[[os.stat_result], None]) -> None:
+        self._stream, self._check = stream, check
 
     def read(self, size: int | None = -1, /) -> bytes:
         data = self._stream.read(-1 if size is None else size)
-        self._version.check(os.fstat(self._stream.fileno()))
+        self._check(os.fstat(self._stream.fileno()))
         return data
 
     def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
@@ -99,6 +81,13 @@ class _WatchedStream(io.BufferedIOBase):
 
     def seekable(self) -> bool:
         return True
+
+
+def _changed(path: str) -> FeedError:
+    return FeedError(
+        f"{path} changed while it was being read. Load it again once it is complete. Its sender "
+        "can avoid this by writing to a name that ends in .tmp, and then renaming the file."
+    )
 
 
 def _metadata(status: os.stat_result) -> tuple[int, ...]:

@@ -5,11 +5,14 @@ import os
 import re
 import stat
 import sys
+from bz2 import BZ2Decompressor
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, cast
+
+import pyarrow as pa
 
 from inlade.errors import FeedError
 from inlade.formats.batches import DAMAGE, check_ratio
@@ -167,8 +170,6 @@ def _open_gzip(file: OpenFile) -> Any:
 
 
 def _open_zstd(file: OpenFile) -> Any:
-    import pyarrow as pa
-
     return pa.CompressedInputStream(pa.PythonFile(file.stream, mode="r"), "zstd")
 
 
@@ -176,8 +177,6 @@ class _Bzip2(io.BufferedIOBase):
     """`bz2.BZ2File` takes a damaged later stream for the end of the file, and Arrow fails on an empty one."""
 
     def __init__(self, file: OpenFile) -> None:
-        from bz2 import BZ2Decompressor
-
         self._compressed = file.stream
         self._decompressor = BZ2Decompressor()
 
@@ -191,8 +190,6 @@ class _Bzip2(io.BufferedIOBase):
 
     def _next_input(self) -> bytes | None:
         """None after the last stream. Zeros after a stream are padding, as in gzip and xz."""
-        from bz2 import BZ2Decompressor
-
         if not self._decompressor.eof:
             if not self._decompressor.needs_input:
                 return b""

@@ -3,11 +3,12 @@
 import math
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -24,25 +25,17 @@ from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 _SYSTEM_SCHEMAS = ("information_schema", "performance_schema", "mysql", "sys")
 _REFUSAL = re.compile(r"(?i)password|denied|log(?:in|on)|authenticat|unknown database|does not exist")
 
+_QUOTING = {"postgresql": statements.POSTGRES, "sqlite": statements.BRACKETS, "mssql": statements.BRACKETS}
 
-@dataclass(frozen=True)
-class _Dialect:
-    quoting: statements.Quoting = statements.STANDARD
-    begin: tuple[str, ...] = ()  # statements that start a read-only transaction with a snapshot
-
-
-_DIALECTS = {
-    "postgresql": _Dialect(
-        statements.POSTGRES,
-        (
-            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
-            "SET LOCAL lock_timeout = '{lock_seconds}s'",
-            "SET LOCAL extra_float_digits = 3",
-        ),
+# By dialect, the statements that start a read-only transaction with a snapshot.
+_BEGIN = {
+    "postgresql": (
+        "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+        "SET LOCAL lock_timeout = '{lock_seconds}s'",
+        "SET LOCAL extra_float_digits = 3",
     ),
-    "sqlite": _Dialect(statements.BRACKETS, ("PRAGMA query_only = ON", "BEGIN")),
-    "oracle": _Dialect(begin=("SET TRANSACTION READ ONLY",)),
-    "mssql": _Dialect(statements.BRACKETS),
+    "sqlite": ("PRAGMA query_only = ON", "BEGIN"),
+    "oracle": ("SET TRANSACTION READ ONLY",),
 }
 
 # Connection, rollback, lock time-out, too many clients, and shutdown.
@@ -88,8 +81,8 @@ class AlchemySource(SqlSource):
         # Options may hold a password too.
         self.address = parsed._replace(password=None).set(query={}).render_as_string()
         self._engine = _engine(parsed, self.address)
-        self._dialect = _DIALECTS.get(self._engine.dialect.name, _Dialect())
-        self._quoting = self._dialect.quoting
+        self._quoting = _QUOTING.get(self._engine.dialect.name, statements.STANDARD)
+        self._begin = _BEGIN.get(self._engine.dialect.name, ())
         self._listings: dict[bool, list[SourceTable]] = {}
         self._tables(all_schemas=False)
 
@@ -122,7 +115,7 @@ class AlchemySource(SqlSource):
                 statement = _query_statement(connection, subject, selection, origin)
             count = None
             # Without a snapshot, a second statement would count other rows.
-            if statement.count is not None and self._dialect.begin:
+            if statement.count is not None and self._begin:
                 count = connection.execute(statement.count).scalar_one()
             rows = connection.execute(statement.rows, execution_options={"stream_results": True})
             columns = statement.columns
@@ -144,9 +137,9 @@ class AlchemySource(SqlSource):
         cancel = None
         try:
             with self._translating_errors():
-                cancel = self._canceller(connection)
+                cancel = partial(_cancel, connection.connection.driver_connection)
             with self._watched(origin, cancel) as watch, watch.errors():
-                for statement in self._dialect.begin:
+                for statement in self._begin:
                     connection.exec_driver_sql(statement.format(lock_seconds=math.ceil(self._timeouts.lock)))
                 yield connection, watch
         except BaseException:
@@ -187,17 +180,6 @@ class AlchemySource(SqlSource):
             "Check the host and the port, and that the server is running."
         )
 
-    def _canceller(self, connection: sa.Connection) -> Callable[[], None]:
-        driver = connection.connection.driver_connection
-
-        def cancel() -> None:
-            # If this fails, the read still ends at its next rows.
-            with suppress(Exception):
-                if stop := getattr(driver, "interrupt", None) or getattr(driver, "cancel", None):
-                    stop()
-
-        return cancel
-
     def _translate(self, error: Exception) -> InladeError:
         is_transient = isinstance(error, sa.exc.DBAPIError) and _is_transient(error)
         return (TransientError if is_transient else FeedError)(f"{self.address} says: {self._message(error)}")
@@ -208,6 +190,13 @@ class AlchemySource(SqlSource):
         text = " ".join(map(str, cause.args)) if len(cause.args) == 2 else str(cause)
         text = text.strip().partition("\n")[0]
         return text.replace(self._password, "***") if self._password else text
+
+
+def _cancel(driver: object) -> None:
+    # If this fails, the read still ends at its next rows.
+    with suppress(Exception):
+        if stop := getattr(driver, "interrupt", None) or getattr(driver, "cancel", None):
+            stop()
 
 
 def _is_transient(error: sa.exc.DBAPIError) -> bool:
@@ -240,18 +229,12 @@ def _column_type(reflected: Any, dialect: sa.Dialect) -> ColumnType | None:
     return ColumnType(kind, name)
 
 
-def _lossless(
-    column: sa.ColumnElement[Any], declared: ColumnType | None, dialect: str
-) -> sa.ColumnElement[Any]:
+def _lossless(column: SourceColumn, dialect: str) -> sa.ColumnElement[Any]:
     """The column, cast to text if the driver would lose something of its values."""
     # Drivers read JSON's numbers as floats, and a month as 30 days.
-    if (
-        dialect == "postgresql"
-        and declared
-        and declared.kind in (Kind.JSON, Kind.INTERVAL, Kind.ARRAY, Kind.OTHER)
-    ):
-        return sa.cast(column, sa.Text)
-    return column
+    is_lossy = column.type and column.type.kind in (Kind.JSON, Kind.INTERVAL, Kind.ARRAY, Kind.OTHER)
+    value: sa.ColumnClause[Any] = sa.column(column.header)
+    return sa.cast(value, sa.Text) if is_lossy and dialect == "postgresql" else value
 
 
 def _table_statement(
@@ -261,7 +244,7 @@ def _table_statement(
     reflected = sa.inspect(connection).get_columns(table.table, schema)
     described = [(info["name"], _column_type(info["type"], dialect)) for info in reflected]
     columns, cursor = choose_columns(described, selection, origin)
-    values = [_lossless(sa.column(c.header), c.type, dialect.name).label(None) for c in columns]
+    values = [_lossless(column, dialect.name).label(None) for column in columns]
     rows = sa.select(*values).select_from(sa.table(table.table, schema=schema))
     if not selection.has_rows:
         rows = rows.where(sa.false())

@@ -134,9 +134,7 @@ def highest(batches: Iterable[pa.Array]) -> str | None:
     """
     texts = _TextMaximum()
     best: tuple[Decimal | datetime | bytes, str] | None = None
-    for values in batches:
-        if isinstance(values, pa.ChunkedArray):
-            values = arrays.whole(values)
+    for values in map(arrays.whole, batches):
         if values.null_count == len(values):
             continue
         if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):

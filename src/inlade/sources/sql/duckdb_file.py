@@ -17,6 +17,8 @@ from inlade.sources.sql.results import DATETIMES, NUMBERS, Chunk, Result, Source
 from inlade.sources.sql.selection import Selection, SourceTable
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 
+Connection = duckdb.DuckDBPyConnection
+
 _TEXT = "{}::VARCHAR"
 
 # By a type's name without its arguments: its kind, and the SQL that gets it into Arrow without loss. Arrow
@@ -135,15 +137,10 @@ class DuckdbSource(SqlSource):
         with watch.errors():
             driver.execute(f"USE {_quoted(self._catalog)}.main").fetchall()
             driver.execute("BEGIN TRANSACTION READ ONLY").fetchall()
-            return self._extract(driver, subject, selection, origin, watch)
+            return self._extract(driver, subject, selection, watch)
 
     def _extract(
-        self,
-        driver: duckdb.DuckDBPyConnection,
-        subject: SourceTable | str,
-        selection: Selection,
-        origin: str,
-        watch: Watch,
+        self, driver: Connection, subject: SourceTable | str, selection: Selection, watch: Watch
     ) -> Result:
         key: list[str] = []
         if isinstance(subject, SourceTable):
@@ -156,7 +153,8 @@ class DuckdbSource(SqlSource):
         if relation is None:
             raise UsageError("The query gives no rows. Give one SELECT.")
         types = [_column_type(str(duckdb_type)) for duckdb_type in relation.types]
-        columns, cursor = choose_columns(list(zip(relation.columns, types, strict=True)), selection, origin)
+        described = list(zip(relation.columns, types, strict=True))
+        columns, cursor = choose_columns(described, selection, watch.origin)
         # By position, as a query may repeat a name.
         rows = f"FROM (\n{query}\n) source ({', '.join(f'c{at}' for at in range(len(types)))})"
         if not selection.has_rows:
@@ -222,7 +220,7 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _since(driver: duckdb.DuckDBPyConnection, cursor: SourceColumn, value: str) -> str:
+def _since(driver: Connection, cursor: SourceColumn, value: str) -> str:
     assert cursor.type
     declared, column = cursor.type, f"c{cursor.position}"
     if declared.kind in (*NUMBERS, *DATETIMES):

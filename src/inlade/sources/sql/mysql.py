@@ -19,6 +19,7 @@ from inlade.sources.sql.results import Result, SourceColumn, choose_columns
 from inlade.sources.sql.selection import Selection, SourceTable
 from inlade.sources.sql.source import SqlSource, Timeouts, Watch
 from inlade.sources.sql.statements import MYSQL, outer_words, unbracketed
+from inlade.targets.mysql.catalog import quoted
 from inlade.targets.mysql.session import translate_error
 from inlade.targets.mysql.urls import connect_arguments, public_address
 
@@ -210,12 +211,8 @@ class MysqlSource(SqlSource):
         return (UsageError if code in _MISUSE else FeedError)(str(failure))
 
 
-def _quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
-
 def _table_statement(run: Run, table: SourceTable, selection: Selection, origin: str) -> _Statement:
-    relation = f"{_quoted(str(table.schema))}.{_quoted(table.table)}"
+    relation = f"{quoted(str(table.schema))}.{quoted(table.table)}"
     # This locks the table's definition, and fails if the catalog hides some of its columns from the user.
     run(f"select {'1' if selection.columns else '*'} from {relation} limit 0")
     is_this_table = (
@@ -225,9 +222,7 @@ def _table_statement(run: Run, table: SourceTable, selection: Selection, origin:
         (name, mysql_types.declared_type(_text(family), _text(declared), precision, scale))
         for name, family, declared, precision, scale in run(_COLUMNS.format(is_this_table))
     ]
-    columns, values, condition = _parts(
-        described, [_quoted(name) for name, _ in described], selection, origin
-    )
+    columns, values, condition = _parts(described, [quoted(name) for name, _ in described], selection, origin)
     rows = f"from {relation} where {condition}"
     if table.view:
         return _Statement(columns, f"select {values} {rows}")

@@ -41,7 +41,7 @@ class Watch:
         translating_errors: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self._translating_errors = translating_errors
-        self._origin, self._cancel, self._seconds = origin, cancel, seconds
+        self.origin, self._cancel, self._seconds = origin, cancel, seconds
         self._reason: str | None = None
         self._woken, self._done = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._wait, name="inlade-source-watch", daemon=True)
@@ -56,7 +56,7 @@ class Watch:
         self._thread.join()  # or a late cancel might hit the connection's next statement
 
     def interrupt(self) -> None:
-        self._reason = f"The reading of {self._origin} was interrupted."
+        self._reason = f"The reading of {self.origin} was interrupted."
         self._woken.set()
 
     def check(self) -> None:
@@ -77,7 +77,7 @@ class Watch:
     def _wait(self) -> None:
         if not self._woken.wait(self._seconds):
             self._reason = (
-                f"{self._origin} was not read within {self._seconds:g} s. "
+                f"{self.origin} was not read within {self._seconds:g} s. "
                 "Raise the source's query time-out, or read fewer rows."
             )
         # A cancel that falls between two statements is lost, so it is repeated.

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from inlade.errors import FeedError, InladeError, TransientError, UsageError
 from inlade.model.retry import pauses_for, retry
-from inlade.model.tables import ColumnType
 from inlade.sources.sql import cursors
 from inlade.sources.sql.driver_rows import Row, grouped, spooled
 from inlade.sources.sql.results import NUMBERS, Result, SourceColumn, choose_columns
@@ -28,7 +27,8 @@ _VIEW = "inlade_query"
 _TABLES = """
     SELECT name, type = 'view', name GLOB 'sqlite_*' FROM sqlite_master WHERE type IN ('table', 'view')
 """
-_PRIMARY_KEY = "SELECT name FROM pragma_table_info(?, 'main') WHERE pk ORDER BY pk"
+_COLUMNS = "SELECT name, type FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1"
+_PRIMARY_KEY = "SELECT name FROM pragma_table_info(?, ?) WHERE pk ORDER BY pk"
 
 
 class SqliteSource(SqlSource):
@@ -77,21 +77,10 @@ class SqliteSource(SqlSource):
         with self._lock, self._watched(origin, self._driver.interrupt) as watch, watch.errors():
             if not self._driver.in_transaction:
                 raise TransientError(f"An earlier failure ended the snapshot of {self.address}. Try again.")
-            result = self._extract(subject, selection, origin, watch, resources)
-            key = (
-                self._driver.execute(_PRIMARY_KEY, [subject.table])
-                if isinstance(subject, SourceTable)
-                else []
-            )
-            return replace(result, key=[name for (name,) in key])
+            return self._extract(subject, selection, watch, resources)
 
     def _extract(
-        self,
-        subject: SourceTable | str,
-        selection: Selection,
-        origin: str,
-        watch: Watch,
-        resources: ExitStack,
+        self, subject: SourceTable | str, selection: Selection, watch: Watch, resources: ExitStack
     ) -> Result:
         if isinstance(subject, SourceTable):
             schema, name = "main", subject.table
@@ -101,24 +90,21 @@ class SqliteSource(SqlSource):
             self._driver.execute(f"DROP VIEW IF EXISTS temp.{_VIEW}")
             self._driver.execute(f"CREATE TEMP VIEW {_VIEW} AS\n{subject}")
         is_table = isinstance(subject, SourceTable) and not subject.view
-        declared = self._driver.execute(
-            "SELECT name, type FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1", [name, schema]
-        ).fetchall()
-        names = [quote(column) for column, _ in declared]
+        declared = self._driver.execute(_COLUMNS, [name, schema]).fetchall()
+        key = [column for (column,) in self._driver.execute(_PRIMARY_KEY, [name, schema])]
         headers = [column for column, _ in declared]
-        types = [_declared_type(type) for _, type in declared]
+        types = [column_type(type, strict=False) if type else None for _, type in declared]
         described = list(zip(_as_written(headers) if schema == "temp" else headers, types, strict=True))
-        columns, cursor = choose_columns(described, selection, origin)
+        columns, cursor = choose_columns(described, selection, watch.origin)
         rows = f"FROM {schema}.{quote(name)}"
         parameters: dict[str, object] = {}
         if not selection.has_rows:
             rows += " WHERE 0"
         elif cursor and selection.since:
-            condition, parameters = self._since(
-                cursor, names[cursor.position], selection.since.value, is_table
-            )
+            compared = quote(headers[cursor.position])
+            condition, parameters = self._since(cursor, compared, selection.since.value, is_table)
             rows += f" WHERE {condition}"
-        values = [names[column.position] for column in columns]
+        values = [quote(headers[column.position]) for column in columns]
         count = 0
         if is_table:
             [(count,)] = self._driver.execute(f"SELECT count(*) {rows}", parameters)
@@ -134,7 +120,7 @@ class SqliteSource(SqlSource):
         with closing(self._driver.execute(f"SELECT {', '.join(values)} {rows}", parameters)) as result_rows:
             groups = noting_count(grouped(result_rows.fetchmany, watch.check, _MAX_FETCH))
             result = spooled(columns, groups, resources)
-        return replace(result, counted=lambda: count, estimated_rows=count)
+        return replace(result, counted=lambda: count, estimated_rows=count, key=key)
 
     def _since(
         self, cursor: SourceColumn, column: str, value: str, is_table: bool
@@ -183,10 +169,6 @@ class SqliteSource(SqlSource):
 
 def _code(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
-
-
-def _declared_type(declared: str) -> ColumnType | None:
-    return column_type(declared, strict=False) if declared else None
 
 
 def _as_written(names: Sequence[str]) -> list[str]:
