@@ -1,5 +1,6 @@
 """What holds for every command: quick help, short errors, and streams that cannot crash it."""
 
+import json
 import os
 import subprocess
 import sys
@@ -118,3 +119,19 @@ def test_output_that_cannot_be_written_is_an_error():
         done = runs_into(full)
     assert done.returncode == 1
     assert done.stderr.startswith("Error: Cannot write to standard output: No space left")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["users", "add", "ann", "--role", "viewer"], {"name": "ann"}),
+        (["schedules", "pause"], {"paused": True}),
+    ],
+)
+def test_a_groups_options_may_come_before_its_subcommand(cli, tmp_path, arguments, expected):
+    (project := tmp_path / "elsewhere").mkdir()
+    (project / "inlade.yaml").write_text("version: 1\n")
+    group, *rest = arguments
+    done = cli(group, "--project", project, "--json", *rest)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout).items() >= expected.items()

@@ -50,11 +50,8 @@ def explain_imports(result: RunResult) -> None:
             _print_error(f"{run.name}: {run.error}" if result.children else run.error)
         for imported in run.imports:
             if imported.error and imported.error != run.error:
-                _print_error(
-                    f"{imported.name}: {imported.error}"
-                    if len(run.imports) > 1 or result.children
-                    else imported.error
-                )
+                is_one_of_several = len(run.imports) > 1 or result.children
+                _print_error(f"{imported.name}: {imported.error}" if is_one_of_several else imported.error)
 
 
 def _print_error(message: str) -> None:

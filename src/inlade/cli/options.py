@@ -90,3 +90,11 @@ accept_option = click.option(
     multiple=True,
     help=f"Let this run through a guard: {', '.join(f'`{name}`' for name in Guard)}. Repeatable.",
 )
+
+
+def pass_to_subcommand() -> bool:
+    """Return whether a subcommand follows. It inherits the group's options, as in `users --json add`."""
+    context = click.get_current_context()
+    if subcommand := context.invoked_subcommand:
+        context.default_map = {subcommand: context.params}
+    return bool(subcommand)

@@ -9,21 +9,20 @@ from typing import NoReturn
 import click
 
 from inlade.cli import terminal
-from inlade.cli.commands.clean import clean
-from inlade.cli.commands.demo import demo
-from inlade.cli.commands.impex import impex
-from inlade.cli.commands.lake import ingest, lake
-from inlade.cli.commands.load import load
-from inlade.cli.commands.plans import advise, tune
-from inlade.cli.commands.plans import explain as explain_plan
-from inlade.cli.commands.project import check, init
-from inlade.cli.commands.rejects import rejects
-from inlade.cli.commands.run import run
-from inlade.cli.commands.runs import cancel, resume, runs, show, undo
-from inlade.cli.commands.schedules import schedules
-from inlade.cli.commands.users import users
-from inlade.cli.commands.verify import verify
-from inlade.cli.commands.workers import serve, worker
+from inlade.cli.commands import (
+    demo,
+    impex,
+    lake,
+    load,
+    plans,
+    project,
+    rejects,
+    run,
+    runs,
+    schedules,
+    users,
+    workers,
+)
 from inlade.cli.errors import explain
 from inlade.cli.options import Invocation, debug_option
 from inlade.garbage_collection import collect_rarely, freeze_live_objects
@@ -33,39 +32,45 @@ from inlade.runs.cancellation import on_cancel
 @click.group(
     "inlade",
     commands=[
-        load,
-        impex,
-        init,
-        check,
-        explain_plan,
-        run,
-        verify,
-        ingest,
-        cancel,
-        resume,
-        undo,
-        worker,
-        serve,
-        users,
-        schedules,
-        advise,
-        tune,
-        runs,
-        show,
-        rejects,
-        lake,
-        clean,
-        demo,
+        load.load,
+        impex.impex,
+        project.init,
+        project.check,
+        plans.explain,
+        run.run,
+        run.verify,
+        lake.ingest,
+        runs.cancel,
+        runs.resume,
+        runs.undo,
+        workers.worker,
+        workers.serve,
+        users.users,
+        schedules.schedules,
+        plans.advise,
+        plans.tune,
+        runs.runs,
+        runs.show,
+        rejects.rejects,
+        lake.lake,
+        lake.clean,
+        demo.demo,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="New here? Try `inlade demo`.",
 )
 @click.version_option(package_name="inlade", message="inlade %(version)s")
-@debug_option
 def program() -> None:
     """Load feeds into the tables that an application already owns."""
 
 
+def _add_debug_option(command: click.Command) -> None:
+    debug_option(command)
+    for subcommand in command.commands.values() if isinstance(command, click.Group) else ():
+        _add_debug_option(subcommand)
+
+
+_add_debug_option(program)
 for command in program.commands.values():  # click shortens a summary to one line, unless it is set explicitly
     command.short_help = command.get_short_help_str(limit=200)
 

@@ -14,13 +14,13 @@ from inlade.cli import terminal
 from inlade.cli.errors import explain
 from inlade.cli.options import Invocation
 from inlade.errors import InladeError
+from inlade.workers.helper_pool import ProjectVersions
 from inlade.workers.process import leave, work
 
 if TYPE_CHECKING:
     from inlade.state.store import History
     from inlade.web.server import Server
     from inlade.web.services.context import ConsoleContext
-    from inlade.workers.helper_pool import ProjectVersions
     from inlade.workers.worker import Triggers
 
 
@@ -28,13 +28,11 @@ def work_until_stopped(
     path: Path,
     slots: int | None,
     log_format: str,
-    beside: Callable[["ProjectVersions"], AbstractContextManager[object]] = nullcontext,
+    beside: Callable[[ProjectVersions], AbstractContextManager[object]] = nullcontext,
 ) -> NoReturn:
     started_at = time.time()
 
-    def make_triggers(
-        versions: "ProjectVersions", history: "History", nudge: Callable[[], None]
-    ) -> "Triggers":
+    def make_triggers(versions: ProjectVersions, history: "History", nudge: Callable[[], None]) -> "Triggers":
         from inlade.triggers.threads import TriggerThreads  # late, so that the helpers warm up meanwhile
 
         return TriggerThreads(versions, history, started_at, nudge)
@@ -60,21 +58,18 @@ def serve_until_stopped(
             prepare(console)
             terminal.out(f"The console is at {server.url}")
             if link:
-                terminal.out(
-                    "To make the first admin, open this link within an hour. It works once.",
-                    server.url + link,
-                )
+                advice = "To make the first admin, open this link within an hour. It works once."
+                terminal.out(advice, server.url + link)
         except InladeError as error:
             logging.getLogger("inlade").error("%s", error)
 
     @contextmanager
-    def beside(versions: "ProjectVersions") -> Iterator[None]:
+    def beside(versions: ProjectVersions) -> Iterator[None]:
         from inlade.web.accounts.logins import first_link
 
         with server.beside(versions) as console:
-            threading.Thread(
-                target=announce, args=(console, first_link(console.history)), daemon=True
-            ).start()
+            link = first_link(console.history)
+            threading.Thread(target=announce, args=(console, link), daemon=True).start()
             yield
 
     work_until_stopped(path, slots, log_format, beside)

@@ -71,6 +71,10 @@ def cut(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."
 
 
+def bold(text: str) -> str:
+    return click.style(text, bold=True)
+
+
 def format_table(
     header: Sequence[str], rows: Sequence[Sequence[str]], right: Collection[str] = ()
 ) -> list[str]:

@@ -12,7 +12,7 @@ import click
 import inlade
 from inlade.cli import terminal
 from inlade.cli.commands.workers import port_option
-from inlade.cli.options import debug_option, json_option
+from inlade.cli.options import json_option
 from inlade.cli.render import results
 from inlade.model.results import RunResult
 from inlade.web.settings import Settings
@@ -33,7 +33,6 @@ DAYS = (
 @click.option("--serve", is_flag=True, help="Instead, build a project with a history, and serve its console.")
 @port_option
 @json_option
-@debug_option
 def demo(serve: bool, port: int, as_json: bool) -> None:
     """Build a small shop in SQLite and load two days of feeds.
 
@@ -56,7 +55,7 @@ def demo(serve: bool, port: int, as_json: bool) -> None:
         terminal.out(*results.summary(result, changes=day == "tuesday"))
     terminal.out(
         "",
-        click.style("Try next", bold=True),
+        terminal.bold("Try next"),
         "  # See what Wednesday's feed would change, then load it.",
         f"  {program} load {FOLDER}/wednesday --into {SHOP} --dry-run",
         f"  {program} load {FOLDER}/wednesday --into {SHOP}",

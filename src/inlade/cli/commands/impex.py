@@ -8,7 +8,6 @@ import click
 
 from inlade.cli.options import (
     accept_option,
-    debug_option,
     dry_run_option,
     encoding_option,
     json_option,
@@ -84,7 +83,6 @@ def _dialect(into: str | None) -> str:
     help="Let `--scaffold` write schema.sql, binding.yaml and missing.impex there, and not print them.",
 )
 @json_option
-@debug_option
 def impex(
     sources: tuple[str, ...],
     into: str | None,

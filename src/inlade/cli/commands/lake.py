@@ -1,4 +1,4 @@
-"""`inlade ingest`, which extracts sources to the lake, and `inlade lake`, which shows what is there."""
+"""The commands for the lake: `ingest` extracts sources to it, `lake` shows it, and `clean` tidies it."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,9 +7,10 @@ import click
 
 import inlade
 from inlade.cli import terminal
-from inlade.cli.options import alias_option, debug_option, json_option, project_option
+from inlade.cli.options import alias_option, json_option, project_option
 from inlade.cli.render import results
 from inlade.cli.render.progress import run_and_report
+from inlade.model.options import parse_duration
 
 if TYPE_CHECKING:
     from inlade.lake.versions import Version
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 )
 @alias_option
 @json_option
-@debug_option
 def ingest(
     sources: tuple[str, ...], project: Path | None, load: str, alias: str | None, as_json: bool
 ) -> int:
@@ -51,7 +51,6 @@ def ingest(
 @project_option
 @alias_option
 @json_option
-@debug_option
 def lake(
     name: str | None,
     rows: int | None,
@@ -98,3 +97,33 @@ def _listing(versions: "list[Version]") -> list[str]:
     ]
     header = ["feed", "version", "kind", "staged", "rows", "watermark"]
     return terminal.format_table(header, rows, right=["version", "rows"]) if rows else ["The lake is empty."]
+
+
+@click.command()
+@click.option(
+    "--retention", metavar="TIME", help="Such as `12h` or `30d`. Default: the project's, or else `7d`."
+)
+@click.option("--dry-run", is_flag=True, help="Count what would go, and remove nothing.")
+@project_option
+@json_option
+def clean(retention: str | None, dry_run: bool, project: Path | None, as_json: bool) -> None:
+    """Remove old versions from the lake, and old runs' change sets, rejects, logs, jobs and ledger rows.
+
+    Runs and workers do this by themselves. Each feed keeps its newest full version, the increments after it,
+    compacted, and all that a run in flight or an undo within retention needs. The history keeps every run's
+    counts.
+    """
+    from inlade.runs.retention.clean import clean
+
+    period = None if retention is None else parse_duration(retention)
+    if retention is not None and period is None:
+        raise click.BadParameter(f"{retention!r} is no time such as 12h or 30d.", param_hint="--retention")
+    cleaned = clean(project, period, dry_run)
+    if as_json:
+        terminal.out_json({"dry_run": dry_run, **cleaned.to_dict()})
+        return
+    versions = results.counted(len(cleaned.versions), "version")
+    runs = results.counted(len(cleaned.runs), "run")
+    terminal.out(f"{'Would remove' if dry_run else 'Removed'} {versions}, and the files of {runs}.")
+    if cleaned.compacted:
+        terminal.out(f"Compacted {results.counted(len(cleaned.compacted), 'version')}.")

@@ -1,6 +1,7 @@
 """`inlade load`: loads files into tables."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import click
@@ -8,7 +9,6 @@ import click
 import inlade
 from inlade.cli.options import (
     accept_option,
-    debug_option,
     dry_run_option,
     encoding_option,
     json_option,
@@ -39,30 +39,29 @@ def _pairs(values: Iterable[str], form: str, split: Split = str.partition) -> di
 
 
 def _by_column(_context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> object:
-    return _pairs(values, str(option.metavar)) or None
+    return _pairs(values, str(option.metavar))
 
 
 def _tables(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> object:
     if len(values) == 1 and "=" not in values[0]:
         return values[0]
     # Split at the last "=", since a path is more likely to contain one than a table's name is.
-    return _pairs(values, "FILE=NAME, which several tables need", str.rpartition) or None
+    return _pairs(values, "FILE=NAME, which several tables need", str.rpartition)
 
 
 def _columns(_context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> object:
-    return parse_names(",".join(values), str(option.name)) if values else None
+    return parse_names(",".join(values), str(option.name)) if values else ()
 
 
 def _headers(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> object:
     if any(":" not in header for header in values):  # The text is not repeated, as it may be a secret.
         raise click.BadParameter("a header is written as 'NAME: VALUE'.")
-    return {
-        name.strip(): value.strip() for name, _, value in (header.partition(":") for header in values)
-    } or None
+    pairs = (header.partition(":") for header in values)
+    return {name.strip(): value.strip() for name, _, value in pairs}
 
 
-def _list(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> object:
-    return list(values) or None
+_columns_option = partial(click.option, metavar="A,B", multiple=True, callback=_columns)
+_by_column_option = partial(click.option, multiple=True, callback=_by_column)
 
 
 @click.command(epilog=EXIT_STATUSES)
@@ -77,22 +76,15 @@ def _list(_context: click.Context, _option: click.Parameter, values: tuple[str, 
     "--from-table",
     metavar="NAME",
     multiple=True,
-    callback=_list,
     help="Read this table, view or pattern, such as `'inv*'`, of the database SOURCE; repeatable.",
 )
 @click.option("--query", metavar="SQL", help="Read this query's rows from the database SOURCE.")
-@click.option(
+@_columns_option(
     "--select",
-    metavar="A,B",
-    multiple=True,
-    callback=_columns,
     help="Read only these columns from the database SOURCE. With several tables, write TABLE.COLUMN.",
 )
-@click.option(
+@_columns_option(
     "--exclude",
-    metavar="A,B",
-    multiple=True,
-    callback=_columns,
     help="Do not read these columns from the database SOURCE. With several tables, write TABLE.COLUMN.",
 )
 @click.option(
@@ -103,18 +95,13 @@ def _list(_context: click.Context, _option: click.Parameter, values: tuple[str, 
     help="The table; for several files or source tables, `FILE=NAME`, repeated. Default: the file's name "
     "less its extensions, or the source table's.",
 )
-@click.option(
+@_columns_option(
     "--key",
-    metavar="A,B",
-    multiple=True,
-    callback=_columns,
     help="The table's columns to match rows on. Default: the one unique key that the feed supplies.",
 )
-@click.option(
+@_by_column_option(
     "--map",
     metavar="TARGET=SOURCE",
-    multiple=True,
-    callback=_by_column,
     help="Fill a column from a header; repeatable. For a foreign key it is a look-up: "
     "`warehouse_id(code)=wh` names the parent's column, and `warehouse_id(id)=wh` takes raw ids.",
 )
@@ -129,18 +116,14 @@ def _list(_context: click.Context, _option: click.Parameter, values: tuple[str, 
     "--max-prune", metavar="N|N%", help="Refuse to prune more. Default: 10%, or ten rows if that is more."
 )
 @click.option("--cascade", is_flag=True, help="Let writes cascade to other tables, which cannot be undone.")
-@click.option(
+@_by_column_option(
     "--on-insert",
     metavar="COLUMN=SQL",
-    multiple=True,
-    callback=_by_column,
     help="A value for new rows only, such as `id=uuid()` or `created_at=now()`; repeatable.",
 )
-@click.option(
+@_by_column_option(
     "--if-unknown",
     metavar="COLUMN=ACTION",
-    multiple=True,
-    callback=_by_column,
     help="For a look-up value that is not found: `reject` the row (the default), `create` the parent, or "
     "`skip_value`; repeatable.",
 )
@@ -194,11 +177,9 @@ def _list(_context: click.Context, _option: click.Parameter, values: tuple[str, 
 )
 @encoding_option
 @click.option("--header-row", metavar="LINE", help="The line of the headers, counted from 1.")
-@click.option(
+@_columns_option(
     "--column-names",
     metavar="A,B,C",
-    multiple=True,
-    callback=_columns,
     help="The headers of a delimited file or a sheet that has no header row.",
 )
 @click.option(
@@ -208,9 +189,7 @@ def _list(_context: click.Context, _option: click.Parameter, values: tuple[str, 
 @click.option(
     "--widths", metavar="NAME:N,...", help="The columns of a fixed-width file, such as `sku:10,qty:5`."
 )
-@click.option(
-    "--null", metavar="TEXT", multiple=True, callback=_list, help="Text that stands for no value; repeatable."
-)
+@click.option("--null", metavar="TEXT", multiple=True, help="Text that stands for no value; repeatable.")
 @click.option("--decimal", metavar="CHARACTER", help="The decimal mark in numbers.")
 @click.option("--thousands", metavar="CHARACTER", help="What groups the digits in numbers.")
 @click.option("--date-format", metavar="FORMAT", help="How dates are written, such as `%d/%m/%Y`.")
@@ -229,7 +208,6 @@ def _list(_context: click.Context, _option: click.Parameter, values: tuple[str, 
 @click.option("--ssh-key", metavar="FILE", help="The private key for SFTP. Default: the agent, and `~/.ssh`.")
 @click.option("--strict", is_flag=True, help="Make a header that matches no column an error.")
 @json_option
-@debug_option
 def load(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
     """Load feeds into tables.
 
@@ -238,5 +216,5 @@ def load(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
     tables load in foreign-key order, as one run.
     """
     # Options that were not given are left out, so that the engine's defaults apply.
-    stated = {name: value for name, value in options.items() if value is not None and value is not False}
+    stated = {name: value for name, value in options.items() if value not in (None, False, (), {})}
     return run_and_report(lambda bar: inlade.load(list(sources), progress=bar, **stated), as_json)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from inlade.cli import terminal
-from inlade.cli.options import alias_option, debug_option, json_option, project_option
+from inlade.cli.options import alias_option, json_option, project_option
 from inlade.cli.render import results
 from inlade.errors import UsageError
 from inlade.model.results import json_fields
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 @project_option
 @alias_option
 @json_option
-@debug_option
 def explain(
     names: tuple[str, ...], mermaid: bool, project: Path | None, alias: str | None, as_json: bool
 ) -> None:
@@ -37,17 +36,14 @@ def explain(
     if mermaid and as_json:
         raise UsageError("Choose --mermaid or --json.")
     explanation = explanation_of(find_project(project), names, alias)
-    if as_json:
-        terminal.out_json(explanation.to_dict())
-    else:
-        terminal.out(*(plans.mermaid if mermaid else plans.order)(explanation))
+    render = plans.mermaid if mermaid else plans.order
+    terminal.out_result(as_json, explanation.to_dict(), *render(explanation))
 
 
 @click.command()
 @project_option
 @alias_option
 @json_option
-@debug_option
 def advise(project: Path | None, alias: str | None, as_json: bool) -> None:
     """Suggest plans to merge, groups that only cost time, and fast imports that wait for slow ones.
 
@@ -56,17 +52,12 @@ def advise(project: Path | None, alias: str | None, as_json: bool) -> None:
     from inlade.tools.advise import advice_on
 
     advice = advice_on(find_project(project), alias)
-    if as_json:
-        terminal.out_json({"advice": list(map(json_fields, advice))})
-        return
-    paragraphs = (
-        [
-            click.style(terminal.printable(suggestion.text), bold=True),
-            *map(terminal.printable, suggestion.reasons),
-        ]
-        for suggestion in advice
-    )
-    terminal.out("\n\n".join(map("\n  ".join, paragraphs)) or "There is nothing to suggest.")
+    paragraphs = []
+    for suggestion in advice:
+        title = terminal.bold(terminal.printable(suggestion.text))
+        paragraphs.append("\n  ".join([title, *map(terminal.printable, suggestion.reasons)]))
+    text = "\n\n".join(paragraphs) or "There is nothing to suggest."
+    terminal.out_result(as_json, {"advice": list(map(json_fields, advice))}, text)
 
 
 @click.command()
@@ -92,7 +83,6 @@ def advise(project: Path | None, alias: str | None, as_json: bool) -> None:
     help="Time each count N times, and take the median. Default: 1.",
 )
 @json_option
-@debug_option
 def tune(
     name: str,
     *,
@@ -112,10 +102,7 @@ def tune(
     from inlade.tools.tune import tune
 
     tuning = tune(find_project(project), Request((name,), alias, load=load), slots, rounds)
-    if as_json:
-        terminal.out_json(asdict(tuning))
-    else:
-        terminal.out(*_tuning_lines(tuning))
+    terminal.out_result(as_json, asdict(tuning), *_tuning_lines(tuning))
 
 
 def _tuning_lines(tuning: "Tuning") -> list[str]:
@@ -125,7 +112,7 @@ def _tuning_lines(tuning: "Tuning") -> list[str]:
         [str(trial.count), str(trial.slots), f"{trial.seconds:.2f}", f"{first / trial.seconds:.1f}x"]
         for trial in tuning.trials
     ]
-    title = click.style(f"Dry runs of {name}", bold=True) + f": {results.counted(tuning.rows, 'row')}"
+    title = terminal.bold(f"Dry runs of {name}") + f": {results.counted(tuning.rows, 'row')}"
     lines = [title, *terminal.format_table(header, rows, right=header), ""]
     if tuning.setting == "threads" and tuning.heavy_writers > 1:
         lines.append(

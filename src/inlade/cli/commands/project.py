@@ -8,7 +8,7 @@ import click
 
 from inlade.cli import terminal
 from inlade.cli.errors import WRONG_USAGE
-from inlade.cli.options import alias_option, debug_option, json_option, project_option
+from inlade.cli.options import alias_option, json_option, project_option
 from inlade.cli.render.results import counted
 from inlade.project.location import find_project
 
@@ -25,7 +25,6 @@ from inlade.project.location import find_project
     help="The folder to write `inlade.yaml` in. Default: the working folder.",
 )
 @json_option
-@debug_option
 def init(feeds: Path | None, into: str | None, project: Path, as_json: bool) -> None:
     """Write a commented `inlade.yaml` from a database and a folder of feeds.
 
@@ -35,9 +34,6 @@ def init(feeds: Path | None, into: str | None, project: Path, as_json: bool) -> 
     from inlade.tools.init import start_project
 
     started = start_project(project, feeds, into)
-    if as_json:
-        terminal.out_json(started.to_dict())
-        return
     lines = [f"Wrote {os.path.relpath(started.path)}.", f"Imports: {', '.join(started.imports) or 'none'}."]
     if started.guessed:
         lines.append(f"With a guess for you to confirm: {', '.join(started.guessed)}.")
@@ -46,14 +42,13 @@ def init(feeds: Path | None, into: str | None, project: Path, as_json: bool) -> 
     if started.variable:
         lines.append(f"The URL has a password, so the file reads it from ${started.variable}. Keep that set.")
     lines.append("Read the file, then try `inlade check` and `inlade run '*' --dry-run`.")
-    terminal.out(*map(terminal.printable, lines))
+    terminal.out_result(as_json, started.to_dict(), *map(terminal.printable, lines))
 
 
 @click.command(epilog="Exit status: 0 no errors, though there may be warnings, 2 errors.")
 @project_option
 @alias_option
 @json_option
-@debug_option
 def check(project: Path | None, alias: str | None, as_json: bool) -> int:
     """Check a project against its databases and its feeds' headers.
 
@@ -66,17 +61,15 @@ def check(project: Path | None, alias: str | None, as_json: bool) -> int:
         report = check_project(path, alias)
     report = replace(report, findings=(*report.findings, *check_pauses(path)))
     errors, warnings = report.count("error"), report.count("warning")
-    if as_json:
-        terminal.out_json(report.to_dict())
-        return WRONG_USAGE if errors else 0
+    lines = []
     for finding in report.findings:
         # The path is relative to the working folder, so that an editor or a terminal can open it.
         file = terminal.printable(os.path.relpath(path.parent / finding.place.file))
-        severity = click.style(
-            finding.severity, fg="red" if finding.severity == "error" else "yellow", bold=True
-        )
+        colour = "red" if finding.severity == "error" else "yellow"
+        severity = click.style(finding.severity, fg=colour, bold=True)
         message = f"{finding.import_name}: {finding.message}" if finding.import_name else finding.message
-        terminal.out(f"{file}:{finding.place.line}: {severity}: {terminal.printable_lines(message)}")
+        lines.append(f"{file}:{finding.place.line}: {severity}: {terminal.printable_lines(message)}")
     checked = counted(len(report.imports), "import")
-    terminal.out(f"Checked {checked}: {counted(errors, 'error')}, {counted(warnings, 'warning')}.")
+    lines.append(f"Checked {checked}: {counted(errors, 'error')}, {counted(warnings, 'warning')}.")
+    terminal.out_result(as_json, report.to_dict(), *lines)
     return WRONG_USAGE if errors else 0

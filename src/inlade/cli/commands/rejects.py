@@ -6,9 +6,10 @@ import click
 
 from inlade.cli import terminal
 from inlade.cli.errors import exit_status, explain_imports
-from inlade.cli.options import alias_option, debug_option, json_option, project_option
+from inlade.cli.options import alias_option, json_option, project_option
 from inlade.cli.render import results
 from inlade.model.results import OpenRejectPage, RunResult, json_fields
+from inlade.project.location import find_project
 
 
 @click.command()
@@ -30,7 +31,6 @@ from inlade.model.results import OpenRejectPage, RunResult, json_fields
 @project_option
 @alias_option
 @json_option
-@debug_option
 def rejects(
     name: str | None,
     rows: int | None,
@@ -46,7 +46,6 @@ def rejects(
     A rejected row stays open until a later row of its key loads. Without NAME, each import's are counted.
     A dismissal is a run, which can be undone.
     """
-    from inlade.project.location import find_project
     from inlade.project.reader import read_valid_project
     from inlade.runs import open_rejects
 
@@ -58,21 +57,18 @@ def rejects(
     project_file = read_valid_project(path := find_project(project))
     if name is None:
         names = open_rejects.incremental_imports(project_file)
-        _print_counts(
-            [open_rejects.list_rejects(project_file, name, alias, limit=0) for name in names], as_json
-        )
+        pages = [open_rejects.list_rejects(project_file, name, alias, limit=0) for name in names]
+        _print_counts(pages, as_json)
     elif ids or dismiss_all:
         return _report_dismissal(open_rejects.dismiss(path, project_file, name, alias, ids or None), as_json)
     elif save:
         count = open_rejects.save_rejects_file(project_file, name, alias, save)
         message = f"Saved {results.counted(count, 'open reject')} in {save}." if count else _no_rejects(name)
-        terminal.out_result(
-            as_json, {"name": name, "open": count, "file": str(save) if count else None}, message
-        )
+        saved = {"name": name, "open": count, "file": str(save) if count else None}
+        terminal.out_result(as_json, saved, message)
     else:
-        page = open_rejects.list_rejects(
-            project_file, name, alias, limit=rows or (None if as_json else terminal.SCREENFUL)
-        )
+        limit = rows or (None if as_json else terminal.SCREENFUL)
+        page = open_rejects.list_rejects(project_file, name, alias, limit=limit)
         if as_json:
             terminal.out_json(json_fields(page))
         else:

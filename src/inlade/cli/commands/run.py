@@ -1,4 +1,4 @@
-"""`inlade run`: runs a plan, or imports of a project."""
+"""`inlade run`, which runs a plan or imports, and `inlade verify`, which compares tables with sources."""
 
 from pathlib import Path
 from typing import Any
@@ -6,17 +6,22 @@ from typing import Any
 import click
 
 import inlade
+from inlade.cli import terminal
+from inlade.cli.errors import FAILED, PARTIAL
 from inlade.cli.options import (
     accept_option,
     alias_option,
-    debug_option,
     detach_option,
     dry_run_option,
     json_option,
     project_option,
     run_as_option,
 )
-from inlade.cli.render.progress import EXIT_STATUSES, run_and_report
+from inlade.cli.render import results
+from inlade.cli.render.progress import EXIT_STATUSES, progress_bar, run_and_report
+from inlade.model.results import Verdict
+
+_VERDICT_EXITS = {Verdict.EQUAL: 0, Verdict.EXTRA: 0, Verdict.DIFFERS: PARTIAL}
 
 
 @click.command(epilog=EXIT_STATUSES)
@@ -46,7 +51,6 @@ from inlade.cli.render.progress import EXIT_STATUSES, run_and_report
 @accept_option
 @detach_option
 @json_option
-@debug_option
 def run(names: tuple[str, ...], project: Path | None, no_prune: bool, as_json: bool, **options: Any) -> int:
     """Run a plan, or imports of a project, and wait for the end.
 
@@ -57,3 +61,31 @@ def run(names: tuple[str, ...], project: Path | None, no_prune: bool, as_json: b
     return run_and_report(
         lambda bar: opened.run(*names, prune=not no_prune, progress=bar, **options), as_json
     )
+
+
+@click.command(
+    epilog="Exit status: 0 the tables have every row of their sources, 1 failed or checked nothing, "
+    "2 wrong usage, 3 a row is missing, differs or cannot load."
+)
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@project_option
+@alias_option
+@run_as_option
+@click.option(
+    "--from",
+    "files",
+    metavar="FILE",
+    multiple=True,
+    help="Compare with this file, such as one in a hot folder's archive; repeatable.",
+)
+@json_option
+def verify(names: tuple[str, ...], project: Path | None, as_json: bool, **options: Any) -> int:
+    """Compare tables with their whole sources, and write nothing.
+
+    NAME is a plan, an import, a pattern such as `'stock_*'`, or `tag:NAME`.
+    """
+    opened = inlade.Project.open(project)
+    with progress_bar() as progress, terminal.redirect_prints():
+        result = opened.verify(*names, progress=progress, **options)
+    terminal.out_result(as_json, result.to_dict(), *results.verification(result))
+    return _VERDICT_EXITS.get(result.status, FAILED)

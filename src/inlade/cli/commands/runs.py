@@ -9,7 +9,6 @@ import inlade
 from inlade.cli import terminal
 from inlade.cli.options import (
     accept_option,
-    debug_option,
     detach_option,
     dry_run_option,
     json_option,
@@ -36,7 +35,6 @@ _JSON_LIMIT = 1000
 )
 @project_option
 @json_option
-@debug_option
 def runs(limit: int | None, project: Path | None, as_json: bool) -> None:
     """List past runs, newest first.
 
@@ -64,7 +62,6 @@ def runs(limit: int | None, project: Path | None, as_json: bool) -> None:
 @click.argument("run", type=int)
 @project_option
 @json_option
-@debug_option
 def show(run: int, project: Path | None, as_json: bool) -> None:
     """Show one run: its counts, changes, rejects, sets, jobs and timings, and the runs of its child plans.
 
@@ -101,7 +98,6 @@ def _warn_of_damage(run_files: "RunFiles", run: int) -> None:
 @click.argument("run", type=int)
 @project_option
 @json_option
-@debug_option
 def cancel(run: int, project: Path | None, as_json: bool) -> None:
     """Stop a run, and the runs of its child plans.
 
@@ -110,10 +106,7 @@ def cancel(run: int, project: Path | None, as_json: bool) -> None:
     from inlade.workers import control
 
     result = control.cancel(project, run)
-    if as_json:
-        terminal.out_json(result.to_dict())
-    else:
-        terminal.out(*results.summary(result, changes=False))
+    terminal.out_result(as_json, result.to_dict(), *results.summary(result, changes=False))
 
 
 @click.command(epilog=EXIT_STATUSES)
@@ -122,7 +115,6 @@ def cancel(run: int, project: Path | None, as_json: bool) -> None:
 @accept_option
 @detach_option
 @json_option
-@debug_option
 def resume(run: int, project: Path | None, accept: tuple[str, ...], detach: bool, as_json: bool) -> int:
     """Continue a failed or cancelled run, without repeating what has ended.
 
@@ -149,7 +141,6 @@ def resume(run: int, project: Path | None, accept: tuple[str, ...], detach: bool
     help="Spill to disk past this size. Default: `1GB`.",
 )
 @json_option
-@debug_option
 def undo(
     run: int, project: Path | None, dry_run: bool, into: str | None, memory_limit: str, as_json: bool
 ) -> int:

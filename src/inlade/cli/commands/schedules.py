@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from inlade.cli import terminal
-from inlade.cli.options import debug_option, json_option, project_option
+from inlade.cli.options import json_option, pass_to_subcommand, project_option
 from inlade.project.location import find_project
 
 
@@ -30,13 +30,12 @@ from inlade.project.location import find_project
 )
 @project_option
 @json_option
-@debug_option
 def schedules(count: int, start: str | None, details: bool, project: Path | None, as_json: bool) -> None:
     """Show each schedule's next times, each plan's last result, and what needs a look.
 
     It is `inlade worker` that fires them. `--json` gives a list of times in UTC for each plan.
     """
-    if click.get_current_context().invoked_subcommand:
+    if pass_to_subcommand():
         return
     from inlade.cli.render import schedules as schedule_report
     from inlade.project.reader import read_valid_project
@@ -46,13 +45,11 @@ def schedules(count: int, start: str | None, details: bool, project: Path | None
     timestamp = None if start is None else parse_schedule_time(start)
     if start is not None and timestamp is None:
         raise click.BadParameter(f"{start!r} is no time such as 2027-03-27T00:00Z.", param_hint="--from")
-    timetable = timetable_of(
-        read_valid_project(find_project(project)), count, timestamp and instant(timestamp, UTC)
-    )
+    project_file = read_valid_project(find_project(project))
+    timetable = timetable_of(project_file, count, timestamp and instant(timestamp, UTC))
     if as_json:
-        terminal.out_json(
-            (schedule_report.with_details if details else schedule_report.times)(timetable, count)
-        )
+        render = schedule_report.with_details if details else schedule_report.times
+        terminal.out_json(render(timetable, count))
     else:
         terminal.out(*schedule_report.lines(timetable))
 
@@ -61,7 +58,6 @@ def schedules(count: int, start: str | None, details: bool, project: Path | None
 @click.argument("plan", required=False)
 @project_option
 @json_option
-@debug_option
 def pause(plan: str | None, project: Path | None, as_json: bool) -> None:
     """Pause the schedules of PLAN or `source:NAME`, or else all, until they are resumed.
 
@@ -74,7 +70,6 @@ def pause(plan: str | None, project: Path | None, as_json: bool) -> None:
 @click.argument("plan", required=False)
 @project_option
 @json_option
-@debug_option
 def resume(plan: str | None, project: Path | None, as_json: bool) -> None:
     """Resume the schedules of PLAN or `source:NAME`, or else all.
 
@@ -86,9 +81,7 @@ def resume(plan: str | None, project: Path | None, as_json: bool) -> None:
 def _set_paused(plan: str | None, is_paused: bool, project: Path | None, as_json: bool) -> None:
     from inlade.triggers.timetable import set_paused
 
-    outer = click.get_current_context().parent
-    assert outer is not None
-    set_paused(find_project(project or outer.params["project"]), plan, is_paused)
+    set_paused(find_project(project), plan, is_paused)
     what = f"the schedules of {terminal.printable(plan)}" if plan else "all schedules"
     message = f"{'Paused' if is_paused else 'Resumed'} {what}."
-    terminal.out_result(as_json or outer.params["as_json"], {"plan": plan, "paused": is_paused}, message)
+    terminal.out_result(as_json, {"plan": plan, "paused": is_paused}, message)

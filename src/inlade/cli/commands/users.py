@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from inlade.cli import terminal
-from inlade.cli.options import debug_option, json_option, project_option
+from inlade.cli.options import json_option, pass_to_subcommand, project_option
+from inlade.cli.terminal import format_table, out, out_json, out_result, printable
 from inlade.model.results import json_fields
 from inlade.project.location import find_project
 from inlade.web.accounts.roles import Actor, Role
@@ -30,26 +30,21 @@ role_option = click.option(
 @click.group(invoke_without_command=True)
 @project_option
 @json_option
-@debug_option
 def users(project: Path | None, as_json: bool) -> None:
     """List the accounts of the console and the REST API, or change them.
 
     They are kept in the project's state, and a running console sees a change at once.
     """
-    if click.get_current_context().invoked_subcommand:
+    if pass_to_subcommand():
         return
     with _accounts(project) as accounts:
         all_users = accounts.all()
     if as_json:
-        terminal.out_json(list(map(json_fields, all_users)))
+        out_json(list(map(json_fields, all_users)))
     elif all_users:
-        terminal.out(
-            *terminal.format_table(["name", "roles", "password", "tokens"], list(map(_row, all_users)))
-        )
+        out(*format_table(["name", "roles", "password", "tokens"], list(map(_row, all_users))))
     else:
-        terminal.out(
-            "There are no users. `inlade users add` makes one, and so does the first `inlade serve`."
-        )
+        out("There are no users. `inlade users add` makes one, and so does the first `inlade serve`.")
 
 
 @users.command()
@@ -60,13 +55,12 @@ def users(project: Path | None, as_json: bool) -> None:
 )
 @project_option
 @json_option
-@debug_option
 def add(name: str, roles: tuple[str, ...], password_stdin: bool, project: Path | None, as_json: bool) -> None:
     """Add a user, and print a one-time link at which they set their password."""
     password = sys.stdin.readline().rstrip("\r\n") if password_stdin else None
     with _accounts(project) as accounts:
         link, user = accounts.add(name, map(Role, roles), password), accounts.get(name)
-    _print(as_json, json_fields(user) | {"link": link}, f"Added {user.name}.", *_link_lines(link))
+    out_result(as_json, json_fields(user) | {"link": link}, f"Added {user.name}.", *_link_lines(link))
 
 
 @users.command()
@@ -74,14 +68,13 @@ def add(name: str, roles: tuple[str, ...], password_stdin: bool, project: Path |
 @click.option("--label", metavar="TEXT", default="", help="What the token is for.")
 @project_option
 @json_option
-@debug_option
 def token(name: str, label: str, project: Path | None, as_json: bool) -> None:
     """Print a new API token, which may do what the user may. It is not shown again."""
     from inlade.web.accounts.credentials import id_of
 
     with _accounts(project) as accounts:
         secret = accounts.add_token(name, label)
-    _print(as_json, {"token": secret, "id": id_of(secret)}, secret)
+    out_result(as_json, {"token": secret, "id": id_of(secret)}, secret)
 
 
 @users.command()
@@ -89,12 +82,11 @@ def token(name: str, label: str, project: Path | None, as_json: bool) -> None:
 @click.argument("token_id", metavar="ID")
 @project_option
 @json_option
-@debug_option
 def revoke(name: str, token_id: str, project: Path | None, as_json: bool) -> None:
     """Revoke one of a user's tokens. `inlade users` lists their ids."""
     with _accounts(project) as accounts:
         accounts.revoke_token(name, token_id)
-        _print(as_json, json_fields(accounts.get(name)), f"Revoked the token {token_id}.")
+        out_result(as_json, json_fields(accounts.get(name)), f"Revoked the token {token_id}.")
 
 
 @users.command("set-role")
@@ -102,38 +94,35 @@ def revoke(name: str, token_id: str, project: Path | None, as_json: bool) -> Non
 @role_option
 @project_option
 @json_option
-@debug_option
 def set_role(name: str, roles: tuple[str, ...], project: Path | None, as_json: bool) -> None:
     """Give a user these roles, in place of those they have."""
     with _accounts(project) as accounts:
         accounts.set_roles(name, map(Role, roles))
         user = accounts.get(name)
-    _print(as_json, json_fields(user), f"{user.name} is now {' and '.join(user.roles)}.")
+    out_result(as_json, json_fields(user), f"{user.name} is now {' and '.join(user.roles)}.")
 
 
 @users.command()
 @click.argument("name")
 @project_option
 @json_option
-@debug_option
 def reset(name: str, project: Path | None, as_json: bool) -> None:
     """End a user's password, sessions and tokens, and print a link at which they set a new password."""
     with _accounts(project) as accounts:
         link, user = accounts.reset(name), accounts.get(name)
-    _print(as_json, json_fields(user) | {"link": link}, f"Reset {user.name}.", *_link_lines(link))
+    out_result(as_json, json_fields(user) | {"link": link}, f"Reset {user.name}.", *_link_lines(link))
 
 
 @users.command()
 @click.argument("name")
 @project_option
 @json_option
-@debug_option
 def remove(name: str, project: Path | None, as_json: bool) -> None:
     """Remove a user. The record of what they did stays."""
     with _accounts(project) as accounts:
         user = accounts.get(name)
         accounts.remove(name)
-    _print(as_json, {"removed": user.name}, f"Removed {user.name}.")
+    out_result(as_json, {"removed": user.name}, f"Removed {user.name}.")
 
 
 @contextmanager
@@ -142,18 +131,8 @@ def _accounts(project: Path | None) -> Iterator["Users"]:
     from inlade.state.recorder import started_here
     from inlade.web.accounts.users import Users
 
-    with find_home(find_project(project or _group_option("project"))).history() as history:
+    with find_home(find_project(project)).history() as history:
         yield Users(history, Actor(str(started_here().started_by), "command"))
-
-
-def _group_option(option: str) -> Any:
-    """Return an option of `inlade users` itself, since options may also come before the subcommand."""
-    outer = click.get_current_context().parent
-    return outer and outer.params.get(option)
-
-
-def _print(as_json: bool, value: object, *lines: str) -> None:
-    terminal.out_result(as_json or _group_option("as_json"), value, *lines)
 
 
 def _link_lines(link: str | None) -> list[str]:
@@ -162,9 +141,4 @@ def _link_lines(link: str | None) -> list[str]:
 
 def _row(user: "User") -> list[str]:
     tokens = ", ".join(f"{token.id} {token.label}".strip() for token in user.tokens)
-    return [
-        user.name,
-        ", ".join(user.roles),
-        "set" if user.has_password else "not set",
-        terminal.printable(tokens),
-    ]
+    return [user.name, ", ".join(user.roles), "set" if user.has_password else "not set", printable(tokens)]

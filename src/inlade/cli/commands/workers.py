@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from inlade.cli.options import debug_option, log_format_option, project_option, slots_option
+from inlade.cli.options import log_format_option, project_option, slots_option
 from inlade.project.location import find_project
 from inlade.web.settings import DEFAULT_PORT, DEFAULT_UPLOAD_MB, Settings
 
@@ -21,7 +21,6 @@ port_option = click.option(
 @slots_option
 @log_format_option
 @project_option
-@debug_option
 def worker(slots: int | None, log_format: str, project: Path | None) -> None:
     """Fire the project's schedules, watch its hot folders, and take the jobs of its runs, until stopped.
 
@@ -76,7 +75,6 @@ def _host_names(_context: click.Context, _option: click.Parameter, names: tuple[
 @slots_option
 @log_format_option
 @project_option
-@debug_option
 def serve(
     port: int,
     host: str,

@@ -55,17 +55,15 @@ def scaffold(files: Sequence[ImpexFile], dialect: str, out: Path | None, as_json
     texts = {"schema.sql": proposal.schema, "binding.yaml": proposal.binding, "missing.impex": proposal.seed}
     if out:
         _save(texts, out)
-    if as_json:
-        missing = [row.as_json() for row in proposal.missing]
-        shown = {"schema": proposal.schema, "binding": proposal.binding, "seed": proposal.seed}
-        terminal.out_json(shown | {"missing": missing})
-        return int(bool(errors))
+    shown = {"schema": proposal.schema, "binding": proposal.binding, "seed": proposal.seed}
+    missing = [row.as_json() for row in proposal.missing]
     lines = [f"Wrote {', '.join(texts)} to {out}."] if out else []
     for name in () if out else ("schema.sql", "binding.yaml"):
         lines += [f"==> {name} <==", *texts[name].splitlines(), ""]
     if proposal.missing:
         lines += [f"The files refer to {counted(len(proposal.missing), 'row')} that they do not define:"]
-    terminal.out(*map(terminal.printable, [*lines, *(f"  {row}" for row in proposal.missing)]))
+        lines += [f"  {row}" for row in proposal.missing]
+    terminal.out_result(as_json, shown | {"missing": missing}, *map(terminal.printable, lines))
     return int(bool(errors))
 
 

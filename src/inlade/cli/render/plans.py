@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-import click
-
 from inlade.cli.render.results import local_time
-from inlade.cli.terminal import format_table, printable
+from inlade.cli.terminal import bold, format_table, printable
 from inlade.plans.jobs import Edge, Job, Kind
 from inlade.workers.reports import RunReport
 
@@ -18,23 +16,18 @@ _ENDS = (Kind.POST_LOAD, Kind.GATE, Kind.AFTER)
 
 def order(explanation: "Explanation") -> list[str]:
     plan, path = explanation.plan, explanation.critical_path
-    lines = [click.style(f"Plan {printable(plan.name)}", bold=True) + f": {plan.threads} jobs at once"]
+    lines = [bold(f"Plan {printable(plan.name)}") + f": {plan.threads} jobs at once"]
     group = None
     for job in explanation.jobs:
         if job.group != group or job is explanation.jobs[0]:
             group = job.group
-            lines += ["", *([click.style(f"Group {printable(group)}", bold=True)] if group else [])]
+            lines += ["", *([bold(f"Group {printable(group)}")] if group else [])]
         seconds = f"  ({job.seconds:.1f} s)" if job.name in explanation.measured else ""
         lines.append(f"  {printable(job.name)}{seconds}")
         lines += [f"      {printable(note)}" for note in _notes(job)]
-    total = (
-        f" ({path[0].remaining:.1f} s)" if explanation.measured else " (no run yet, so all loads count alike)"
-    )
-    lines += [
-        "",
-        click.style("Critical path", bold=True) + total,
-        "  " + printable(" > ".join(job.name for job in path)),
-    ]
+    total = f"{path[0].remaining:.1f} s" if explanation.measured else "no run yet, so all loads count alike"
+    steps = " > ".join(job.name for job in path)
+    lines += ["", f"{bold('Critical path')} ({total})", f"  {printable(steps)}"]
     if explanation.children:
         lines += ["", f"Then the plans: {', '.join(explanation.children)}"]
     return lines
@@ -62,20 +55,18 @@ def mermaid(explanation: "Explanation") -> list[str]:
     lines = ["flowchart LR"]
     for place, group in enumerate(dict.fromkeys(job.group for job in jobs)):
         nodes = [f"  {ids[job.name]}[{_label(job.name)}]" for job in jobs if job.group == group]
-        lines += (
-            [f"  subgraph group{place}[{_label(f'group {group}')}]", *(f"  {n}" for n in nodes), "  end"]
-            if group
-            else nodes
-        )
+        if group:
+            title = _label(f"group {group}")
+            nodes = [f"  subgraph group{place}[{title}]", *(f"  {node}" for node in nodes), "  end"]
+        lines += nodes
     followed = {(edge.job, job.group) for job in jobs if job.kind not in _ENDS for edge in job.after}
     followed |= {(edge.job, None) for job in jobs if job.kind is not Kind.AFTER for edge in job.after}
     gates = {job.name: job.after[-1:] for job in jobs if job.kind is Kind.GATE}
     for job in jobs:
         # The end of a group follows all its jobs; the last of them are enough to show that.
         edges = [edge for edge in job.after if job.kind not in _ENDS or (edge.job, job.group) not in followed]
-        lines += [
-            f"  {ids[edge.job]} {_arrow(job, edge)} {ids[job.name]}" for edge in gates.get(job.name, edges)
-        ]
+        for edge in gates.get(job.name, edges):
+            lines.append(f"  {ids[edge.job]} {_arrow(job, edge)} {ids[job.name]}")
     path = ",".join(ids[job.name] for job in explanation.critical_path)
     return [*lines, "  classDef critical stroke-width:3px", f"  class {path} critical"]
 
@@ -97,10 +88,8 @@ def jobs_section(report: RunReport, number: int) -> list[str]:
     if report.waiting_for:
         lines += ["", f"It is waiting for run {report.waiting_for}."]
     if report.lacks_worker:
-        lines += [
-            "",
-            "No worker has its project. `inlade worker`, or the next run of a plan, will finish it.",
-        ]
+        advice = "`inlade worker`, or the next run of a plan, will finish it."
+        lines += ["", f"No worker has its project. {advice}"]
     rows = [
         [
             printable(job.name),
@@ -117,9 +106,5 @@ def jobs_section(report: RunReport, number: int) -> list[str]:
     ]
     if rows:
         header = ["job", "status", "worker", "started", "seconds", "attempts"]
-        lines += [
-            "",
-            click.style(f"Jobs of run {number}", bold=True),
-            *format_table(header, rows, right=header[-2:]),
-        ]
+        lines += ["", bold(f"Jobs of run {number}"), *format_table(header, rows, right=header[-2:])]
     return lines

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from inlade.cli.terminal import cut, format_table, printable
+from inlade.cli.terminal import bold, cut, format_table, printable
 from inlade.model.results import (
     Change,
     ImportResult,
@@ -59,7 +59,7 @@ def _with_tables_named(result: RunResult) -> RunResult:
 def _run_summary(result: RunResult, changes: bool) -> list[str]:
     result = _with_tables_named(result)
     note = " (a dry run: nothing was written)" if result.dry_run else ""
-    lines = [f"{_bold(f'Run {result.run}')}: {coloured(result.status)}{_alias(result)}{note}"]
+    lines = [f"{bold(f'Run {result.run}')}: {coloured(result.status)}{_alias(result)}{note}"]
     if result.status is Status.SKIPPED and result.error:
         lines.append(f"  {printable(result.error)}")
     if result.imports:
@@ -92,21 +92,18 @@ def record(result: RunResult, started_at: datetime, jobs: Sequence[str] = ()) ->
     if result.status is not Status.SKIPPED:
         lines += section("Error of the run", result.error)
     for imported in _with_tables_named(result).imports:
+        name = _name(imported.name)
         if imported.sets:
             rows = [
                 [str(part.number), f"{part.rows:,}", coloured(part.status), printable(part.worker or "")]
                 for part in imported.sets
             ]
-            header = ["set", "rows", "status", "worker"]
-            lines += [
-                "",
-                _bold(f"Sets of {_name(imported.name)}"),
-                *format_table(header, rows, right=header[:2]),
-            ]
+            table = format_table(["set", "rows", "status", "worker"], rows, right=["set", "rows"])
+            lines += ["", bold(f"Sets of {name}"), *table]
         steps = ", ".join(f"{step} {seconds:.2f}" for step, seconds in imported.timings.items())
-        lines += section(f"Warnings of {_name(imported.name)}", *imported.warnings)
-        lines += section(f"Error of {_name(imported.name)}", imported.error)
-        lines += section(f"Seconds for {_name(imported.name)}", steps)
+        lines += section(f"Warnings of {name}", *imported.warnings)
+        lines += section(f"Error of {name}", imported.error)
+        lines += section(f"Seconds for {name}", steps)
     return [*lines, *_children(result)]
 
 
@@ -151,27 +148,21 @@ def verification(result: Verification) -> list[str]:
 
 
 def _findings(result: ImportVerification) -> list[str]:
-    lines, name = [], _name(result.name)
-    if result.sample:
-        total = result.missing + result.differing + result.extra
-        share = f" ({len(result.sample):,} of {total:,})" if total > len(result.sample) else ""
-        rows = [row for change in result.sample for row in _change_rows(change)]
-        header = ["row", "key", "column", "table", "source"]
-        lines += ["", _bold(f"Differences of {name}") + share, *format_table(header, rows)]
+    name = _name(result.name)
+    total = result.missing + result.differing + result.extra
+    header = ["row", "key", "column", "table", "source"]
+    lines = _sample(f"Differences of {name}", result.sample, total, header)
     if result.reject_reasons:
-        lines += ["", _bold(f"Rejects of {name}"), *_reasons(result.reject_reasons, result.rejected)]
+        lines += ["", bold(f"Rejects of {name}"), *_reasons(result.reject_reasons, result.rejected)]
     title = "Error of" if result.status is Verdict.FAILED else "Not checked:"
-    return [
-        *lines,
-        *section(f"{title} {name}", result.error),
-        *section(f"Warnings of {name}", *result.warnings),
-    ]
+    lines += section(f"{title} {name}", result.error)
+    return lines + section(f"Warnings of {name}", *result.warnings)
 
 
 def section(title: str, *texts: str | None) -> list[str]:
     """Render the texts indented under a bold title, or nothing if they are all empty."""
     lines = [f"  {printable(line)}" for text in texts if text for line in text.split("\n")]
-    return ["", _bold(title), *lines] if lines else []
+    return ["", bold(title), *lines] if lines else []
 
 
 def _starter(result: RunResult) -> str:
@@ -190,7 +181,7 @@ def _totals(imports: Sequence[ImportResult], counts: Sequence[str]) -> list[str]
 def _rejects(result: ImportResult) -> list[str]:
     if not result.reject_reasons and not result.rejects_file:
         return []
-    lines = ["", _bold(f"Rejects of {_name(result.name)}")]
+    lines = ["", bold(f"Rejects of {_name(result.name)}")]
     if result.reject_reasons:
         lines += _reasons(result.reject_reasons, result.rejected)
     if result.rejects_file:
@@ -217,13 +208,15 @@ def _reason_row(reason: RejectReason) -> list[str]:
 
 
 def _changes(result: ImportResult) -> list[str]:
-    if not result.changes:
-        return []
     total = result.inserted + result.updated + result.deleted + result.pruned
-    share = f" ({len(result.changes):,} of {total:,})" if total > len(result.changes) else ""
-    rows = [row for change in result.changes for row in _change_rows(change)]
-    title = _bold(f"Changes to {_name(result.name)}") + share
-    return ["", title, *format_table(["action", "key", "column", "old", "new"], rows)]
+    header = ["action", "key", "column", "old", "new"]
+    return _sample(f"Changes to {_name(result.name)}", result.changes, total, header)
+
+
+def _sample(title: str, changes: Sequence[Change], total: int, header: Sequence[str]) -> list[str]:
+    share = f" ({len(changes):,} of {total:,})" if total > len(changes) else ""
+    rows = [row for change in changes for row in _change_rows(change)]
+    return ["", bold(title) + share, *format_table(header, rows)] if changes else []
 
 
 def _change_rows(change: Change) -> Iterator[list[str]]:
@@ -282,7 +275,3 @@ def local_time(timestamp: datetime) -> str:
 
 def coloured(status: Status) -> str:
     return click.style(status, fg=_COLOURS.get(status))
-
-
-def _bold(text: str) -> str:
-    return click.style(text, bold=True)

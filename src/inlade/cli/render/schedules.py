@@ -51,9 +51,8 @@ def _rows(plan: PlanTimes) -> Iterator[list[str]]:
             coming = ["not active"]
         elif plan.pause.is_paused:
             coming = [f"paused by {printable(plan.pause.changed_by or '')}, {local_time(plan.pause.since)}"]
-        text = schedule.key.removeprefix(f"{plan.name}: ") + (
-            f", as {schedule.run_as}" if schedule.run_as else ""
-        )
+        run_as = f", as {schedule.run_as}" if schedule.run_as else ""
+        text = schedule.key.removeprefix(f"{plan.name}: ") + run_as
         for cells in zip_longest([printable(text)], coming, fillvalue=""):
             yield [*lead, *cells]
             lead = ["", ""]
