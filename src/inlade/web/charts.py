@@ -183,20 +183,14 @@ def chart_of(run: RunRecord) -> Chart:
     def place(span: Span) -> tuple[object, ...]:
         """Sort by start, with each import's sets directly under it."""
         lead = loads.get(span.imports[0], span) if span.kind is Kind.SET else span
-        return (
-            span.worker is None,
-            lead.started_at or end,
-            spans.index(lead),
-            span is not lead,
-            span.started_at or end,
-        )
+        place_of_lead = lead.started_at or end, spans.index(lead)
+        return span.worker is None, place_of_lead, span is not lead, span.started_at or end
 
     lanes: dict[str | None, list[Bar]] = {}
     for span in sorted(spans, key=place):
         waiting = segment(span.ready_at, span.started_at or span.finished_at, 0)
-        lanes.setdefault(span.worker, []).append(
-            Bar(span, waiting, segment(span.started_at, span.finished_at, _THINNEST))
-        )
+        working = segment(span.started_at, span.finished_at, _THINNEST)
+        lanes.setdefault(span.worker, []).append(Bar(span, waiting, working))
     step = next((step for step in _STEPS if length / step <= _MAX_TICKS), length / _MAX_TICKS)
     marks = [(round(100 * n * step / length, 2), _label(n * step)) for n in range(_MAX_TICKS + 1)]
     return Chart(lanes, [mark for mark in marks if mark[0] < 92], len(sets[_MAX_SETS:]))

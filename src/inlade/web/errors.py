@@ -2,16 +2,15 @@
 
 import logging
 from collections.abc import Mapping
-from urllib.parse import urlencode
 
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 
 from inlade.errors import InladeError, NoSuchRunError, NotFoundError, UsageError
 from inlade.web.accounts.logins import ThrottledError, WrongPasswordError
-from inlade.web.responses import json_response, page
+from inlade.web.responses import json_response, link, page, redirect
 
 logger = logging.getLogger("inlade")
 
@@ -40,13 +39,12 @@ def explain(request: Request, error: Exception) -> Response:
     if isinstance(error, NoSuchRunError):
         return error_response(request, 404, f"There is no run {error.number}.")
     if isinstance(error, InladeError):
-        if status_of(error) != 503:
-            return error_response(request, status_of(error), str(error))
-        logger.warning("A request to the console has failed. %s", error)
-        is_known = hasattr(request.state, "actor")  # the text may name the state's address
-        return error_response(
-            request, 503, str(error) if is_known else "The console cannot use its state. See its log."
-        )
+        status, message = status_of(error), str(error)
+        if status == 503:
+            logger.warning("A request to the console has failed. %s", error)
+            if not hasattr(request.state, "actor"):  # the text may name the state's address
+                message = "The console cannot use its state. See its log."
+        return error_response(request, status, message)
     return error_response(request, 500, "This is a fault in Inlade. The console's log has the details.")
 
 
@@ -61,6 +59,4 @@ def error_response(
         return Response(status_code=401, headers={"HX-Refresh": "true"})
     address = request.url.path + (f"?{request.url.query}" if request.url.query else "")
     is_worth_returning = request.method == "GET" and address != "/"
-    return RedirectResponse(
-        "/login" + (f"?{urlencode({'next': address})}" if is_worth_returning else ""), 303
-    )
+    return redirect(link("login", next=address if is_worth_returning else None))

@@ -49,8 +49,4 @@ def _download(chunks: Iterator[bytes], prefix: str, import_name: str) -> Streami
     stem = "".join(char if char.isalnum() or char in "-." else "_" for char in import_name)[:60]
     name = f"{prefix}-{stem}.rejects.csv"
     stated = f'filename="{name}"' if name.isascii() else f"filename*=utf-8''{quote(name)}"
-    return StreamingResponse(
-        chunks,
-        headers={"Content-Disposition": f"attachment; {stated}"},
-        media_type="text/csv",
-    )
+    return StreamingResponse(chunks, 200, {"Content-Disposition": f"attachment; {stated}"}, "text/csv")

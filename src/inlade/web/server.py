@@ -4,8 +4,7 @@ import os
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from inlade.errors import UsageError
@@ -23,18 +22,17 @@ class Server:
 
     def __init__(self, settings: Settings) -> None:
         host, is_v6 = settings.host, ":" in settings.host
+        family = socket.AF_INET6 if is_v6 else socket.AF_INET
         try:
-            self._socket = socket.create_server(
-                (host, settings.port), family=socket.AF_INET6 if is_v6 else socket.AF_INET
-            )
+            self._socket = socket.create_server((host, settings.port), family=family)
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise UsageError(
                 f"Cannot listen on {host}, port {settings.port}: {cause}. Try --port or --host."
             ) from error
-        self._settings = replace(settings, port=self._socket.getsockname()[1])
+        self._settings = settings
         name = "localhost" if host in ("", "0.0.0.0", "::") else f"[{host}]" if is_v6 else host
-        self.url = f"http://{name}:{self._settings.port}"
+        self.url = f"http://{name}:{self._socket.getsockname()[1]}"
 
     @contextmanager
     def beside(self, versions: "ProjectVersions") -> Iterator["ConsoleContext"]:
@@ -44,7 +42,7 @@ class Server:
         from inlade.web.app import application
         from inlade.web.services.context import ConsoleContext
 
-        with self._socket, ConsoleContext(versions) as console:
+        with self._socket, closing(ConsoleContext(versions)) as console:
             config = uvicorn.Config(
                 application(console, self._settings),
                 log_config=None,

@@ -20,6 +20,7 @@ from inlade.errors import UsageError
 from inlade.state.schema import credentials
 
 _ID_LENGTH = 12
+_token_id = sa.func.substr(credentials.c.digest, 1, _ID_LENGTH)
 
 _MIN_LENGTH, _MAX_LENGTH = 10, 1000
 
@@ -70,16 +71,14 @@ def withdraw(connection: sa.Connection, owner: str, *kinds: Kind) -> None:
 
 
 def tokens_of(connection: sa.Connection, owner: str) -> list[Token]:
-    query = sa.select(_id(), credentials.c.label, credentials.c.created_at).where(*_tokens_of(owner))
+    query = sa.select(_token_id, credentials.c.label, credentials.c.created_at).where(*_tokens_of(owner))
     return [Token(*row) for row in connection.execute(query.order_by(credentials.c.created_at))]
 
 
 def revoke(connection: sa.Connection, owner: str, token: str) -> bool:
-    return bool(connection.execute(credentials.delete().where(*_tokens_of(owner), _id() == token)).rowcount)
-
-
-def _id() -> sa.ColumnElement[str]:
-    return sa.func.substr(credentials.c.digest, 1, _ID_LENGTH)
+    return bool(
+        connection.execute(credentials.delete().where(*_tokens_of(owner), _token_id == token)).rowcount
+    )
 
 
 def _tokens_of(owner: str) -> list[sa.ColumnElement[bool]]:

@@ -119,12 +119,9 @@ class Logins:
             stored_hash = _password_of(connection, name)
         if verify_password(password, stored_hash) and stored_hash:
             return stored_hash
+        actor = Actor(name if stored_hash else "(unknown)", "console", self._address)
         with self._history.exclusive_transaction() as connection:
-            audit.record(
-                connection,
-                Actor(name if stored_hash else "(unknown)", "console", self._address),
-                "wrong password",
-            )
+            audit.record(connection, actor, "wrong password")
         raise WrongPasswordError("The name or the password is wrong.")
 
     def _guesses_by(self, name: str) -> tuple[sa.ColumnElement[bool], sa.ColumnElement[bool]]:

@@ -71,11 +71,8 @@ class Users:
 
     def add(self, name: str, roles: Iterable[Role], password: str | None = None) -> str | None:
         """Add a user. Without a password, return a one-time link at which they set one."""
-        name, roles, stored = (
-            normalized_name(name),
-            _sorted_roles(roles),
-            None if password is None else hash_password(password),
-        )
+        name, roles = normalized_name(name), _sorted_roles(roles)
+        stored = None if password is None else hash_password(password)
         with self._history.exclusive_transaction() as connection:
             insert_user(connection, name, roles, stored)
             audit.record(connection, self._actor, "add user", f"{name} ({', '.join(roles)})")

@@ -1,6 +1,8 @@
 """Defines the API's request bodies. Unknown fields are refused, so a mistyped `dry_run` writes nothing."""
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 from inlade.model.sources import Load
 from inlade.web.accounts.roles import Role
@@ -23,6 +25,17 @@ class Accepting(Body):
 
 class RunOptions(Preview, Accepting):
     load: Load | None = None
+
+
+class Dismissal(Body):
+    ids: list[str] | None = Field(None, min_length=1)
+    all: StrictBool = False
+
+    @model_validator(mode="after")
+    def _names_one_way(self) -> Self:
+        if self.all == (self.ids is not None):
+            raise ValueError("Send either `ids` or `all`.")
+        return self
 
 
 class Roles(Body):

@@ -1,15 +1,19 @@
-"""Routes for plans, imports and tables."""
+"""Routes for plans, imports, their open rejects, and tables."""
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse
 
+from inlade.model.results import OpenRejectPage
+from inlade.runs.open_rejects import list_rejects
 from inlade.web.access import Console, OperatorToken, SchedulerToken, ViewerToken
-from inlade.web.api.bodies import RunOptions
+from inlade.web.accounts.roles import Actor
+from inlade.web.api.bodies import Dismissal, RunOptions
 from inlade.web.api.runs import accepted
-from inlade.web.files import preview_upload
-from inlade.web.parameters import Before, Key
+from inlade.web.files import open_rejects_download, preview_upload
+from inlade.web.parameters import Before, Key, Limit, Offset
 from inlade.web.responses import json_response
-from inlade.web.services import actions
+from inlade.web.services import actions, rejects
 from inlade.web.services.activity import WorkerLoad
 from inlade.web.services.changes import Findings, search
 from inlade.web.services.overview import Overview, PlanState, overview_of, plan_states
@@ -32,6 +36,11 @@ _FILE = {
     "properties": {"file": {"type": "string", "format": "binary"}},
 }
 _UPLOAD = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FILE}}}}
+
+
+def _start(console: Console, actor: Actor, name: str, options: RunOptions) -> Response:
+    number = actions.start(console, actor, name, options.load, options.dry_run, options.accept)
+    return accepted(console, number)
 
 
 @router.get("/overview", response_model=Overview)
@@ -59,10 +68,7 @@ def run_plan(
     console: Console, actor: OperatorToken, name: str, options: RunOptions | None = None
 ) -> Response:
     actions.require_plan(console.project, name)
-    options = options or RunOptions()
-    return accepted(
-        console, actions.start(console, actor, name, options.load, options.dry_run, options.accept)
-    )
+    return _start(console, actor, name, options or RunOptions())
 
 
 @router.post("/plans/{name}/pause", status_code=204)
@@ -95,10 +101,7 @@ def run_import(
     console: Console, actor: OperatorToken, name: str, options: RunOptions | None = None
 ) -> Response:
     actions.require_import(console.project, name)
-    options = options or RunOptions()
-    return accepted(
-        console, actions.start(console, actor, name, options.load, options.dry_run, options.accept)
-    )
+    return _start(console, actor, name, options or RunOptions())
 
 
 @router.post("/imports/{name}/uploads", response_model=RunRecord, status_code=202, openapi_extra=_UPLOAD)
@@ -135,3 +138,27 @@ def search_by_key(
 ) -> Response:
     """Which runs changed a row, and from which line. Ask again with `before` until that is null."""
     return json_response(search(console, key, table, before))
+
+
+@router.get("/imports/{name}/rejects", response_model=OpenRejectPage)
+def get_open_rejects(
+    console: Console,
+    _: ViewerToken,
+    name: str,
+    offset: Offset = 0,
+    limit: Limit = 100,
+    alias: str | None = None,
+) -> Response:
+    return json_response(list_rejects(console.project, name, alias, offset, limit))
+
+
+@router.get("/imports/{name}/rejects.csv", response_class=FileResponse)
+def download_open_rejects(console: Console, _: ViewerToken, name: str, alias: str | None = None) -> Response:
+    return open_rejects_download(console, name, alias)
+
+
+@router.post("/imports/{name}/rejects/dismiss", response_model=RunRecord, status_code=202)
+def dismiss_rejects(
+    console: Console, actor: OperatorToken, name: str, chosen: Dismissal, alias: str | None = None
+) -> Response:
+    return accepted(console, rejects.dismiss(console, actor, name, alias, chosen.ids))

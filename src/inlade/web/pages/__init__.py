@@ -2,10 +2,9 @@
 
 from fastapi import APIRouter
 
-from inlade.web.pages import accounts, open_rejects, project, runs
+from inlade.web.pages import accounts, project, runs
 
 router = APIRouter(include_in_schema=False)
 router.include_router(accounts.router)
 router.include_router(project.router)
-router.include_router(open_rejects.router)
 router.include_router(runs.router)

@@ -85,9 +85,8 @@ def accept(
 
 
 def _account(request: Request, actor: Actor, status: int = 200, **more: object) -> Response:
-    return page(
-        request, "account", status, user=Users(console_of(request).history, actor).get(actor.name), **more
-    )
+    user = Users(console_of(request).history, actor).get(actor.name)
+    return page(request, "account", status, user=user, **more)
 
 
 def _users(request: Request, actor: Actor, status: int = 200, **more: object) -> Response:
@@ -163,10 +162,5 @@ def remove_user(console: Console, actor: Admin, name: str) -> Response:
 def audit_page(request: Request, console: Console, _: Admin, before: Before = None) -> Response:
     with console.history.connect() as connection:
         entries = audit.latest(connection, before, _PAGE + 1)
-    return page(
-        request,
-        "audit",
-        entries=entries[:_PAGE],
-        before=before,
-        older=entries[_PAGE - 1].id if entries[_PAGE:] else None,
-    )
+    older = entries[_PAGE - 1].id if entries[_PAGE:] else None
+    return page(request, "audit", entries=entries[:_PAGE], before=before, older=older)

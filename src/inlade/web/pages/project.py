@@ -1,16 +1,17 @@
-"""The pages of plans, tables and uploads."""
+"""The pages of plans, tables, uploads and open rejects."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
 from inlade.model.sources import Load
+from inlade.runs.open_rejects import list_rejects
 from inlade.web.access import Console, Operator, Scheduler, Viewer, settings_of
 from inlade.web.charts import drawings_of
-from inlade.web.files import preview_upload
-from inlade.web.parameters import Before, ImportName, Key
+from inlade.web.files import open_rejects_download, preview_upload
+from inlade.web.parameters import Before, ImportName, Key, Offset
 from inlade.web.responses import link, page, redirect
-from inlade.web.services import actions
+from inlade.web.services import actions, rejects
 from inlade.web.services.changes import search
 from inlade.web.services.overview import overview_of
 from inlade.web.services.project import graph_of, loads_of, table_named, writers_of
@@ -22,6 +23,7 @@ Switch = Annotated[bool, Form()]
 LoadType = Annotated[Load | None, Form()]
 
 _RECENT = 10
+_PAGE = 100
 
 
 @router.get("/")
@@ -78,9 +80,8 @@ def table_page(request: Request, console: Console, _: Viewer, name: str) -> Resp
 def search_page(
     request: Request, console: Console, _: Viewer, key: Key = "", table: str = "", before: Before = None
 ) -> Response:
-    tables = sorted(
-        {str(entry.definition.table) for entry in console.project.imports.values() if not entry.impex}
-    )
+    entries = console.project.imports.values()
+    tables = sorted({str(entry.definition.table) for entry in entries if not entry.impex})
     findings = search(console, key, table.strip(), before) if key.strip() else None
     return page(request, "search", key=key, table=table, tables=tables, findings=findings, before=before)
 
@@ -96,3 +97,29 @@ async def upload(request: Request, actor: Operator) -> Response:
     form = await request.form()
     number = await preview_upload(request, actor, str(form.get("import", "")), form, "no_prune" not in form)
     return redirect(link("runs", number))
+
+
+@router.get("/imports/{name}/rejects")
+def open_rejects_page(
+    request: Request, console: Console, _: Viewer, name: str, offset: Offset = 0, alias: str | None = None
+) -> Response:
+    listing = list_rejects(console.project, name, alias, offset, _PAGE)
+    return page(request, "open_rejects", listing=listing, offset=offset, alias=alias)
+
+
+@router.get("/imports/{name}/rejects.csv")
+def download_open_rejects(console: Console, _: Viewer, name: str, alias: str | None = None) -> Response:
+    return open_rejects_download(console, name, alias)
+
+
+@router.post("/imports/{name}/rejects/dismiss")
+def dismiss_rejects(
+    console: Console,
+    actor: Operator,
+    name: str,
+    ids: Annotated[list[str] | None, Form()] = None,
+    up_to_run: Annotated[int | None, Form()] = None,
+    alias: str | None = None,
+) -> Response:
+    chosen = (ids or []) if up_to_run is None else None
+    return redirect(link("runs", rejects.dismiss(console, actor, name, alias, chosen, up_to_run)))

@@ -45,10 +45,8 @@ class Activity:
         }
 
     def workers(self, fingerprint: str) -> list[WorkerLoad]:
-        rows = (
-            row for by_name in self._jobs.values() for row in by_name.values() if row.status is Status.RUNNING
-        )
-        busy = Counter((row.worker, row.job.kind is Kind.SET) for row in rows)
+        rows = (row for by_name in self._jobs.values() for row in by_name.values())
+        busy = Counter((row.worker, row.job.kind is Kind.SET) for row in rows if row.status is Status.RUNNING)
         return [
             WorkerLoad(
                 name=worker.name,

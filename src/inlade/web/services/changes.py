@@ -116,9 +116,7 @@ class Findings:
 
 def search(console: ConsoleContext, key: str, table: str | None, before: int | None) -> Findings:
     """Find the runs that changed a row. Commas separate the terms of `key`: values, or `COLUMN=VALUE`."""
-    numbers = sorted(
-        (number for number in console.run_files.runs() if not before or number < before), reverse=True
-    )
+    numbers = sorted((run for run in console.run_files.runs() if not before or run < before), reverse=True)
     candidates, deadline = numbers[:_MAX_RUNS], time.monotonic() + _SECONDS
     abouts = console.history.run_infos(runs.c.number.in_(candidates), ~runs.c.dry_run)
     matches: list[RunHits] = []
@@ -134,11 +132,8 @@ def search(console: ConsoleContext, key: str, table: str | None, before: int | N
                 matches.append(
                     RunHits(number, about.name, about.started_at, hits[:_MAX_HITS], len(hits) > _MAX_HITS)
                 )
-        if (
-            number == candidates[-1]
-            or (count >= _MIN_RUNS and time.monotonic() > deadline)
-            or sum(len(run.changes) for run in matches) >= _MAX_HITS
-        ):
+        is_late = count >= _MIN_RUNS and time.monotonic() > deadline
+        if count == _MAX_RUNS or is_late or sum(len(run.changes) for run in matches) >= _MAX_HITS:
             return Findings(matches, None if number == numbers[-1] else number, damaged)
     return Findings(matches, None, damaged)
 
@@ -156,9 +151,8 @@ def _hits(console: ConsoleContext, number: int, key: str, table: str | None) -> 
 
 def _interpretations(part: Part, key: str) -> list[list[_Condition]]:
     """Read the key as comma-separated terms, and also as one value, since a value may contain a comma."""
-    keys = [
-        name for name in dict.fromkeys((*part.key, *part.identity)) if name in part.columns
-    ] or part.columns
+    identifying = dict.fromkeys((*part.key, *part.identity))
+    keys = [name for name in identifying if name in part.columns] or part.columns
 
     def test(term: str) -> _Condition:
         column, sign, value = term.partition("=")

@@ -1,7 +1,6 @@
 """Holds what all requests to one console share."""
 
 from collections.abc import Iterable
-from typing import Self
 
 from inlade.project.definitions import ProjectFile, ProjectImport
 from inlade.runs.recorder import Caller
@@ -21,10 +20,7 @@ class ConsoleContext:
         self._tasks = ConsoleTasks(self.history)
         self.run_files = self.config.home.run_files()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._tasks.close()
         self.history.close()
 

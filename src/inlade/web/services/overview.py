@@ -58,16 +58,13 @@ def overview_of(console: ConsoleContext) -> Overview:
     with autocommit(history) as store:
         activity = Activity(store, history.locks)
     unfinished = summaries(history, _MAX_OPEN_RUNS, runs.c.finished_at.is_(None))
-    return Overview(
-        plan_states(console, timetable),
-        [
-            OpenRun(**vars(run), doing=activity.of_run(run.run))
-            for run in unfinished[::-1]
-            if not run.status.has_ended
-        ],
-        activity.workers(console.config.fingerprint),
-        timetable.alerts,
-    )
+    open_runs = [
+        OpenRun(**vars(run), doing=activity.of_run(run.run))
+        for run in unfinished[::-1]
+        if not run.status.has_ended
+    ]
+    workers = activity.workers(console.config.fingerprint)
+    return Overview(plan_states(console, timetable), open_runs, workers, timetable.alerts)
 
 
 def plan_states(console: ConsoleContext, timetable: Timetable | None = None) -> list[PlanState]:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -108,17 +107,13 @@ def loads_of(console: ConsoleContext, table: WrittenTable, limit: int) -> list[R
 def _writer(project: ProjectFile, entry: Runnable, last: LastLoad | None, open_rejects: int | None) -> Writer:
     key: list[str] = []
     if isinstance(entry, ProjectExport):
-        into, mode, prunes = _relative_path(project, entry.file), "export", False
+        into, mode, prunes = from_project(project.folder, str(entry.file)), "export", False
     elif entry.impex:
         into, mode, prunes = entry.connection, "impex", False
     else:
         definition = entry.definition
-        into, mode, key, prunes = (
-            f"{entry.connection}.{definition.table}",
-            definition.mode,
-            list(definition.key),
-            bool(definition.prune),
-        )
+        into, mode = f"{entry.connection}.{definition.table}", definition.mode
+        key, prunes = list(definition.key), bool(definition.prune)
     return Writer(
         name=entry.name,
         into=into,
@@ -143,10 +138,6 @@ def _describe_feed(project: ProjectFile, feed: FeedDefinition) -> str:
     if isinstance(feed, SqlFeed):
         return f"the table {feed.table} of {source}" if feed.table else f"a query on {source}"
     return "a Python function" + (f" of {source}" if source else "")
-
-
-def _relative_path(project: ProjectFile, path: Path) -> str:
-    return str(path.relative_to(project.folder) if path.is_relative_to(project.folder) else path)
 
 
 @dataclass(frozen=True)

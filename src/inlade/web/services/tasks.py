@@ -11,12 +11,10 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 from uuid import uuid4
 
 from inlade.errors import InladeError, StorageError, UsageError
 from inlade.model.plans import Request
-from inlade.model.results import RunResult
 from inlade.project.definitions import ProjectImport
 from inlade.project.requests import plan_for
 from inlade.project.sections.identities import as_identity
@@ -159,19 +157,3 @@ def undo(number: int, dry_run: bool, config: WorkerConfig, caller: Caller) -> No
     from inlade.runs.undo import undo as undo_run
 
     undo_run(number, config.path, None, dry_run, None, caller, session_name=config.project.session_name)
-
-
-def load_upload(
-    request: Request, review: Path, is_preview: bool, config: WorkerConfig, caller: Caller
-) -> RunResult:
-    from inlade.loading.preview import PreviewCheck
-    from inlade.runs.project_run import run_imports
-
-    (name,), project = request.names, config.project
-    # The import's rejects file belongs to its usual feed, so an upload must not overwrite it.
-    entry = replace(
-        project.imports[name], definition=replace(project.imports[name].definition, rejects_file=None)
-    )
-    project = replace(project, imports={**project.imports, name: entry})
-    caller = replace(caller, review=PreviewCheck(entry.definition, review, is_preview))
-    return run_imports(config.path, project, plan_for(project, request), request, is_preview, None, caller)

@@ -21,9 +21,9 @@ from inlade.model.guards import unaccepted
 from inlade.model.plans import Request
 from inlade.model.results import RunResult, Status
 from inlade.model.serialization import from_plain
+from inlade.project.requests import plan_for
 from inlade.runs.recorder import Caller
 from inlade.web.accounts.roles import Actor
-from inlade.web.services import tasks
 from inlade.web.services.accepted_guards import Acceptance, acceptances_among, with_acceptances
 from inlade.web.services.actions import require_import
 from inlade.web.services.context import ConsoleContext
@@ -152,7 +152,16 @@ def _start_step(
 
 
 def _load(request: Request, folder: Path, is_preview: bool, config: WorkerConfig, caller: Caller) -> None:
-    result = tasks.load_upload(request, folder / _REVIEW, is_preview, config, caller)
+    from inlade.loading.preview import PreviewCheck
+    from inlade.runs.project_run import run_imports
+
+    (name,), project = request.names, config.project
+    # The import's rejects file belongs to its usual feed, so an upload must not overwrite it.
+    definition = replace(project.imports[name].definition, rejects_file=None)
+    entry = replace(project.imports[name], definition=definition)
+    project = replace(project, imports={**project.imports, name: entry})
+    caller = replace(caller, review=PreviewCheck(definition, folder / _REVIEW, is_preview))
+    result = run_imports(config.path, project, plan_for(project, request), request, is_preview, None, caller)
     if not is_preview and result.status in (Status.SUCCEEDED, Status.PARTIAL):
         shutil.rmtree(folder, ignore_errors=True)
 
