@@ -36,11 +36,9 @@ class Convention:
 def note_of(conventions: Iterable[Convention]) -> str:
     terms: dict[tuple[str, str, bool], list[str]] = {}
     for convention in dict.fromkeys(conventions):
-        value = (
-            _MARK_NAMES.get(convention.value, convention.value)
-            if convention.name in _MARK_TERMS
-            else convention.value
-        )
+        value = convention.value
+        if convention.name in _MARK_TERMS:
+            value = _MARK_NAMES.get(value, value)
         columns = terms.setdefault((convention.name, value, convention.column is None), [])
         columns += [_escaped(convention.column)] if convention.column else []
     return " ".join(
@@ -63,10 +61,8 @@ def parse_note(note: str, file: str = "The rejects file") -> tuple[Convention, .
                 f"{file} has {term!r} in its header {READ_AS}, which says how dates and numbers are written. "
                 "Put that header back as it was."
             )
-        conventions += [
-            Convention(name, value, unquote(column)) for column in (columns or "").split("+") if column
-        ]
-        conventions += [] if columns else [Convention(name, value)]
+        named = [unquote(column) for column in columns.split("+") if column] if columns else [None]
+        conventions += [Convention(name, value, column) for column in named]
     return tuple(conventions)
 
 
@@ -85,14 +81,11 @@ def with_conventions(read: ReadOptions, layout: Layout) -> ReadOptions:
         return read
     stated = [convention for convention in parse_note(layout.read_as) if convention.column is None]
     noted = {convention.name: convention.value for convention in stated}
+    nulls = [convention.value for convention in stated if convention.name == "null"]
     has_marks = read.decimal is not None or read.thousands is not None
     return replace(
         read,
-        nulls=tuple(
-            dict.fromkeys(
-                [*(convention.value for convention in stated if convention.name == "null"), *read.nulls]
-            )
-        ),
+        nulls=tuple(dict.fromkeys([*nulls, *read.nulls])),
         verbatim=read.verbatim or "verbatim" in noted,
         decimal=read.decimal if has_marks else noted.get("decimal"),
         thousands=read.thousands if has_marks else noted.get("thousands"),

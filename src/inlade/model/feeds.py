@@ -96,9 +96,7 @@ class Layout:
     delimiter: str | None = None
     is_rejects_file: bool = False
     key: tuple[str, ...] = ()  # the columns of a source table's primary key
-    held: tuple[
-        tuple[str, int], ...
-    ] = ()  # for a workbook or JSON: each column, with its flags of `CellTypes`
+    held: tuple[tuple[str, int], ...] = ()  # for a workbook or JSON: each column, with its `CellTypes`
     next_page: str | None = None  # in an API's saved responses, the field that shows that pages are missing
     byte_order_mark: bool = field(default=False, compare=False)  # whether its rejects file gets one
     read_as: str = ""  # a rejects file's note of how its feed wrote values; see `conventions`

@@ -224,11 +224,9 @@ class RunResult:
         """Raise `InladeError` if the run, or that of a child plan, failed or was cancelled."""
         for run in self.tree:
             if run.status in (Status.FAILED, Status.CANCELLED):
-                errors = [
-                    run.error,
-                    *(f"{result.name}: {result.error}" for result in run.imports if result.error),
-                ]
-                raise InladeError("\n".join([f"Run {run.run} {run.status}.", *filter(None, errors)]))
+                errors = [f"{result.name}: {result.error}" for result in run.imports if result.error]
+                lines = [f"Run {run.run} {run.status}.", run.error, *errors]
+                raise InladeError("\n".join(filter(None, lines)))
 
 
 @dataclass(frozen=True)
