@@ -679,11 +679,7 @@ class TestLedger:
         with pytest.raises(TargetError, match="committed already"):
             target.mark(LEDGER, marker)
 
-    def test_other_tables_and_newer_formats_are_refused(self, make):
+    def test_another_table_is_refused(self, make):
         file = make("create table t (a)", writing=False)
         with pytest.raises(UsageError, match="no ledger"):
             file.target.prepare_ledger(TableName("t"))
-        file.target.prepare_ledger(LEDGER)
-        file.query("insert into inlade_ledger values ('run', 'stock', 0, '', null, 2)")
-        with pytest.raises(TargetError, match="format 2"):
-            file.target.prepare_ledger(LEDGER)

@@ -1,48 +1,70 @@
-"""Reads and deletes the ledger's markers, by the SQL that all databases share."""
+"""Reads and writes the ledger's rows, by the SQL that all databases share."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
+from inlade.errors import TargetError
+from inlade.model.tables import TableName
 from inlade.targets.protocol import WATERMARK_START, Marker
 
+FORMAT = 1
+COLUMNS = "run, import_name, part, watermark, committed_at, format"
+NEWEST_FORMAT = "select max(format) from {}"
 
-@dataclass(frozen=True)
-class Ledger:
-    """The ledger table on one connection. Each target creates it, and inserts markers, in its own way."""
+_OF_IMPORT = "from {} where run = ? and import_name = ?"
 
-    table_sql: str
-    run: Callable[[str, Sequence[object]], list[Any]]
-    placeholder: str  # such as `?`; `{}` in it stands for the parameter's number
 
-    def is_marked(self, marker: Marker) -> bool:
-        return bool(self.run(f"select 1 {self._of_marker()}", _key(marker)))
+class LedgerMethods(ABC):
+    """The methods of `Target` that use the ledger. Each target creates the table in its own way."""
 
-    def last_watermark(self, run: str, import_name: str) -> tuple[int, str] | None:
-        query = f"select part, watermark {self._of_import()} order by part desc limit 1"
-        return next(iter(self.run(query, [run, import_name])), None)
+    _now_sql: str
 
-    def rows_after(self, after: Marker, most: int) -> list[tuple[Marker, str | None]]:
-        first, *key = map(self.placeholder.format, (1, 2, 3, 4))
+    @abstractmethod
+    def _run_on_ledger(self, ledger: TableName, sql: str, *parameters: object) -> list[Any]:
+        """Run a statement in which `{}` stands for the ledger, and `?` for a parameter."""
+
+    def mark(self, ledger: TableName, marker: Marker, watermark: str | None = None) -> None:
+        insert = f"insert into {{}} ({COLUMNS}) values (?, ?, ?, ?, {self._now_sql}, {FORMAT})"
+        self._run_on_ledger(ledger, insert, *_key(marker), watermark)
+
+    def is_marked(self, ledger: TableName, marker: Marker) -> bool:
+        return bool(self._read_ledger(ledger, f"select format {_OF_IMPORT} and part = ?", *_key(marker)))
+
+    def last_watermark(self, ledger: TableName, run: str, import_name: str) -> tuple[int, str] | None:
+        query = f"select format, part, watermark {_OF_IMPORT} order by part desc limit 1"
+        return next(iter(self._read_ledger(ledger, query, run, import_name)), None)
+
+    def ledger_rows(self, ledger: TableName, after: Marker, most: int) -> list[tuple[Marker, str | None]]:
         # MySQL uses the index only with the test of `run` alone.
         query = f"""
-            select run, import_name, part, substr(watermark, 1, {WATERMARK_START}) from {self.table_sql}
-            where run >= {first} and (run, import_name, part) > ({", ".join(key)})
-            order by 1, 2, 3 limit {most}
+            select format, run, import_name, part, substr(watermark, 1, {WATERMARK_START}) from {{}}
+            where run >= ? and (run, import_name, part) > (?, ?, ?)
+            order by run, import_name, part limit {most}
         """
-        return [(Marker(*row), start) for *row, start in self.run(query, [after.run, *_key(after)])]
+        return [
+            (Marker(*key), start) for *key, start in self._read_ledger(ledger, query, after.run, *_key(after))
+        ]
 
-    def unmark(self, spent: Sequence[Marker]) -> None:
+    def unmark(self, ledger: TableName, spent: Sequence[Marker]) -> None:
         """Delete one marker at a time: for a list, MySQL may scan and wait for those of running loads."""
         for marker in spent:
-            self.run(f"delete {self._of_marker()}", _key(marker))
+            self._run_on_ledger(ledger, f"delete {_OF_IMPORT} and part = ?", *_key(marker))
 
-    def _of_import(self) -> str:
-        run, import_name = map(self.placeholder.format, (1, 2))
-        return f"from {self.table_sql} where run = {run} and import_name = {import_name}"
+    def _read_ledger(self, ledger: TableName, query: str, *parameters: object) -> list[Any]:
+        """Run a query whose first column is a format. Check that, and return the other columns."""
+        rows = self._run_on_ledger(ledger, query, *parameters)
+        for row in rows:
+            refuse_newer(ledger, row[0])
+        return [row[1:] for row in rows]
 
-    def _of_marker(self) -> str:
-        return f"{self._of_import()} and part = {self.placeholder.format(3)}"
+
+def refuse_newer(ledger: TableName, version: object) -> None:
+    if isinstance(version, int) and version > FORMAT:
+        raise TargetError(
+            f"The ledger {ledger} has format {version}, and this Inlade knows format {FORMAT}. "
+            "Upgrade Inlade."
+        )
 
 
 def _key(marker: Marker) -> list[object]:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from typing import Any
 
 import pyarrow as pa
 
 from inlade.errors import TargetError, UsageError
 from inlade.model.tables import Check, Column, ColumnType, Kind, Table, TableName
-from inlade.targets.ledger import Ledger
+from inlade.targets.ledger import COLUMNS, NEWEST_FORMAT, LedgerMethods
 from inlade.targets.mysql import ddl, reader, referrers, session, writer
 from inlade.targets.mysql.catalog import Relation, qualified, quoted, read_relation
 from inlade.targets.mysql.session import FORBIDDEN, DatabaseError, Session, lock_name
@@ -30,14 +31,14 @@ _LEDGER = """
         primary key (run, import_name, part)
     ) engine = InnoDB, row_format = dynamic, collate = utf8mb4_bin
 """
-_LEDGER_COLUMNS = "run, import_name, part, watermark, committed_at"
 
 
-class MysqlTarget:
+class MysqlTarget(LedgerMethods):
     """See `inlade.targets.protocol.Target` for what each method promises."""
 
     concurrent_writers = True
     savepoints_free_rows = False
+    _now_sql = "utc_timestamp(6)"
 
     # These last for one transaction.
     _has_written: bool
@@ -235,7 +236,7 @@ class MysqlTarget:
     def prepare_ledger(self, ledger: TableName) -> bool:
         name = qualified(ledger)
         # An insert of no rows shows whether the table is there, and whether this user may use it.
-        probe = f"insert into {name} ({_LEDGER_COLUMNS}) select {_LEDGER_COLUMNS} from {name} limit 0"
+        probe = f"insert into {name} ({COLUMNS}) select {COLUMNS} from {name} limit 0"
         try:
             try:
                 self._session.run(probe)
@@ -247,35 +248,24 @@ class MysqlTarget:
             if error.code in FORBIDDEN:
                 return False
             raise
+        self._read_ledger(ledger, NEWEST_FORMAT)
         return True
 
     def mark(self, ledger: TableName, marker: Marker, watermark: str | None = None) -> None:
         self._has_written = True
-        name = self._ledger(ledger).table_sql
-        self._session.run(
-            f"insert into {name} ({_LEDGER_COLUMNS}) values (%s, %s, %s, %s, utc_timestamp(6))",
-            [marker.run, marker.import_name, marker.part, watermark],
-        )
+        super().mark(ledger, marker, watermark)
 
     def last_watermark(self, ledger: TableName, run: str, import_name: str) -> tuple[int, str] | None:
         try:
-            return self._ledger(ledger).last_watermark(run, import_name)
+            return super().last_watermark(ledger, run, import_name)
         except DatabaseError as error:
             if error.code in (_NO_TABLE, *FORBIDDEN):
                 return None
             raise
 
-    def is_marked(self, ledger: TableName, marker: Marker) -> bool:
-        return self._ledger(ledger).is_marked(marker)
-
-    def ledger_rows(self, ledger: TableName, after: Marker, most: int) -> list[tuple[Marker, str | None]]:
-        return self._ledger(ledger).rows_after(after, most)
-
-    def unmark(self, ledger: TableName, spent: Sequence[Marker]) -> None:
-        self._ledger(ledger).unmark(spent)
-
-    def _ledger(self, name: TableName) -> Ledger:
-        return Ledger(qualified(name).replace("%", "%%"), self._session.run, "%s")
+    def _run_on_ledger(self, ledger: TableName, sql: str, *parameters: object) -> list[Any]:
+        name = qualified(ledger).replace("%", "%%")
+        return self._session.run(sql.replace("?", "%s").format(name), parameters)
 
     def _start(self) -> None:
         self._session.run("rollback")

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from string import digits
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +13,7 @@ from inlade.errors import TargetError, UsageError
 from inlade.messages import PASS, advice, map_option
 from inlade.model.tables import Check, Column, ColumnType, Folding, Kind, Table, TableName
 from inlade.targets import ddl
-from inlade.targets.ledger import Ledger
+from inlade.targets.ledger import NEWEST_FORMAT, LedgerMethods, refuse_newer
 from inlade.targets.postgres import bulk_keys, catalog, reader, writer
 from inlade.targets.postgres.catalog import Relation, qualified
 from inlade.targets.postgres.reader import Repertoire
@@ -61,9 +62,10 @@ _LEDGER = """
 """
 
 
-class PostgresTarget:
+class PostgresTarget(LedgerMethods):
     concurrent_writers = True
     savepoints_free_rows = True
+    _now_sql = "now()"
 
     def __init__(self, url: str, lock_timeout: float, session_name: str | None = None) -> None:
         self._session = Session(url, name=session_name)
@@ -334,6 +336,8 @@ class PostgresTarget:
             raise
         if permitted:
             self._require_visible_markers(ledger)
+            query = f"set local lock_timeout = {self._lock_milliseconds}; {NEWEST_FORMAT.format(name)}"
+            refuse_newer(ledger, self._session.script(query))  # a script is one transaction
         return bool(permitted)
 
     def _require_visible_markers(self, ledger: TableName) -> None:
@@ -346,24 +350,15 @@ class PostgresTarget:
                 + advice("or {} {ledger:off}.", PASS)
             )
 
-    def mark(self, ledger: TableName, marker: Marker, watermark: str | None = None) -> None:
-        self._session.run(
-            f"insert into {qualified(ledger)} (run, import_name, part, watermark) values ($1, $2, $3, $4)",
-            [marker.run, marker.import_name, marker.part, watermark],
-        )
-
     def last_watermark(self, ledger: TableName, run: str, import_name: str) -> tuple[int, str] | None:
         name = qualified(ledger)
         if self._session.run("select has_table_privilege(to_regclass($1), 'select')", [name]) != [(True,)]:
             return None
-        return self._ledger(ledger).last_watermark(run, import_name)
+        return super().last_watermark(ledger, run, import_name)
 
     def is_marked(self, ledger: TableName, marker: Marker) -> bool:
         self._require_visible_markers(ledger)
-        return self._ledger(ledger).is_marked(marker)
-
-    def ledger_rows(self, ledger: TableName, after: Marker, most: int) -> list[tuple[Marker, str | None]]:
-        return self._ledger(ledger).rows_after(after, most)
+        return super().is_marked(ledger, marker)
 
     def unmark(self, ledger: TableName, spent: Sequence[Marker]) -> None:
         self._session.run(
@@ -375,8 +370,10 @@ class PostgresTarget:
             [json.dumps(list(map(vars, spent)))],
         )
 
-    def _ledger(self, name: TableName) -> Ledger:
-        return Ledger(qualified(name), self._session.run, "${}")
+    def _run_on_ledger(self, ledger: TableName, sql: str, *parameters: object) -> list[Any]:
+        for number in range(1, len(parameters) + 1):
+            sql = sql.replace("?", f"${number}", 1)
+        return self._session.run(sql.format(qualified(ledger)), parameters)
 
     @contextmanager
     def _in_transaction(self) -> Iterator[None]:

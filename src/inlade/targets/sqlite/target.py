@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -12,10 +13,10 @@ from inlade.messages import advice
 from inlade.model import arrays
 from inlade.model.tables import Check, Column, ColumnType, Equality, Kind, Table, TableName
 from inlade.targets import ddl
+from inlade.targets.ledger import COLUMNS, NEWEST_FORMAT, LedgerMethods
 from inlade.targets.protocol import Location, Marker, RowRefusedError
-from inlade.targets.sqlite import ledger as markers
 from inlade.targets.sqlite import reader, schema, writer
-from inlade.targets.sqlite.connection import Connection
+from inlade.targets.sqlite.connection import Connection, ReadOnlyError
 from inlade.targets.sqlite.handles import Handles, KeyHandles, RowidHandles
 from inlade.targets.sqlite.reader import Reader
 from inlade.targets.sqlite.schema import Relation
@@ -24,13 +25,26 @@ from inlade.targets.sqlite.syntax import fold, quote
 from inlade.targets.sqlite.values import column_type, respell
 from inlade.targets.sqlite.writer import Writer
 
+_LEDGER = """
+    CREATE TABLE IF NOT EXISTS {} (
+        run TEXT NOT NULL,
+        import_name TEXT NOT NULL,
+        part INTEGER NOT NULL,
+        committed_at TIMESTAMPTZ NOT NULL,
+        watermark TEXT,
+        format INTEGER NOT NULL DEFAULT 1,
+        PRIMARY KEY (run, import_name, part)
+    )
+"""
 
-class SqliteTarget:
+
+class SqliteTarget(LedgerMethods):
     """See `inlade.targets.protocol.Target` for what each method promises."""
 
     concurrent_writers = False
     savepoints_free_rows = False
     is_lost = False
+    _now_sql = "strftime('%Y-%m-%d %H:%M:%f+00:00', 'now')"
 
     def __init__(self, path: str, lock_timeout: float) -> None:
         file = Path(path).absolute()
@@ -207,26 +221,49 @@ class SqliteTarget:
             self._connection.run(f"ANALYZE {self._open(table)[0].sql_name}")
 
     def prepare_ledger(self, ledger: TableName) -> bool:
-        return markers.prepare(self._connection, ledger)
+        if self._has_ledger(ledger):
+            self._read_ledger(ledger, NEWEST_FORMAT)
+            return True
+        try:
+            self._run_on_ledger(ledger, _LEDGER)
+        except ReadOnlyError:
+            return False
+        return True
 
     def mark(self, ledger: TableName, marker: Marker, watermark: str | None = None) -> None:
         self._require_writing()
-        markers.mark(self._connection, ledger, marker, watermark)
+        try:
+            super().mark(ledger, marker, watermark)
+        except RowRefusedError as error:
+            raise TargetError(
+                f"Part {marker.part} of import {marker.import_name} in run {marker.run} has committed "
+                f"already, says {ledger} ({error})."
+            ) from error
 
     def last_watermark(self, ledger: TableName, run: str, import_name: str) -> tuple[int, str] | None:
-        if not markers.exists(self._connection, ledger):
-            return None
-        return markers.queries(self._connection, ledger).last_watermark(run, import_name)
+        return super().last_watermark(ledger, run, import_name) if self._has_ledger(ledger) else None
 
     def is_marked(self, ledger: TableName, marker: Marker) -> bool:
-        return markers.is_marked(self._connection, ledger, marker)
-
-    def ledger_rows(self, ledger: TableName, after: Marker, most: int) -> list[tuple[Marker, str | None]]:
-        return markers.queries(self._connection, ledger).rows_after(after, most)
+        return self._has_ledger(ledger) and super().is_marked(ledger, marker)
 
     def unmark(self, ledger: TableName, spent: Sequence[Marker]) -> None:
         self._require_writing()
-        markers.queries(self._connection, ledger).unmark(spent)
+        super().unmark(ledger, spent)
+
+    def _run_on_ledger(self, ledger: TableName, sql: str, *parameters: object) -> list[Any]:
+        return self._connection.run(sql.format(f"main.{quote(ledger.name)}"), parameters)
+
+    def _has_ledger(self, ledger: TableName) -> bool:
+        if not schema.in_main(ledger):
+            raise UsageError(
+                f"SQLite has no schema {ledger.schema}. " + advice("Give {ledger} a plain table name.")
+            )
+        rows = self._connection.run("SELECT name FROM pragma_table_info(?, 'main')", [ledger.name])
+        if rows and not {name for (name,) in rows}.issuperset(COLUMNS.split(", ")):
+            raise UsageError(
+                f"The table {ledger} exists and is no ledger. " + advice("Name another with {ledger}.")
+            )
+        return bool(rows)
 
     def _reset(self) -> None:
         self._opened.clear()
