@@ -27,15 +27,7 @@ from inlade.model.feeds import CellTypes, Layout, ancestors
 from inlade.model.tables import Column, Kind, Table
 
 _TOUCH_KINDS = (Kind.TIMESTAMPTZ, Kind.TIMESTAMP, Kind.DATE, Kind.TEXT, Kind.INTEGER)
-_NEWER_KINDS = (
-    Kind.TIMESTAMPTZ,
-    Kind.TIMESTAMP,
-    Kind.DATE,
-    Kind.INTEGER,
-    Kind.DECIMAL,
-    Kind.FLOAT,
-    Kind.TEXT,
-)
+_NEWER_KINDS = (*_TOUCH_KINDS, Kind.DECIMAL, Kind.FLOAT)
 
 
 def bind(

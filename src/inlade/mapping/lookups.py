@@ -167,17 +167,16 @@ def _join_sql(
     slots = [part.value.slot for part in lookup.by]
     sought = [key(f"given.{slot}") for key, slot in zip(keys, slots, strict=True)]
     # Each case is a condition, the value and the finding.
-    cases: list[tuple[str, str, LookupFailure | None]] = [
-        ("matches = 1 and value is not null", "value", None)
-    ]
+    cases: list[tuple[str, str, LookupFailure | None]] = []
     if lookup.raw is not None:
         # As in SQL, a foreign key with an empty part refers to nothing.
         unchecked = " or ".join(f"{slot} is null or {is_keep(slot)}" for slot in slots)
-        cases.insert(0, (unchecked, lookup.raw.slot, None))
+        cases.append((unchecked, lookup.raw.slot, None))
     else:
         essential = [part.value.slot for part in lookup.by if part.essential]
         all_empty = " and ".join(f"({slot} is null or {is_keep(slot)})" for slot in essential)
-        cases.insert(0, (all_empty, f"case when not ({_is_empty(lookup)}) then {KEEP_SQL} end", None))
+        cases.append((all_empty, f"case when not ({_is_empty(lookup)}) then {KEEP_SQL} end", None))
+    cases.append(("matches = 1 and value is not null", "value", None))
     cases += [("matches > 1", "null", LookupFailure.SEVERAL), ("matches = 1", "null", LookupFailure.NO_VALUE)]
     joins = f"left join {parents} as parents on {_equal('parents', sought)}"
     if providers:

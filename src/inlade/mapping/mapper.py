@@ -19,7 +19,7 @@ from inlade.mapping.casts import Spelling, as_text, cast, clock_type, settle
 from inlade.mapping.constants import cast_constant
 from inlade.mapping.expressions import Expression
 from inlade.mapping.workspace import literal
-from inlade.model.arrays import content, strings
+from inlade.model.arrays import content, string, strings
 from inlade.model.conventions import with_conventions
 from inlade.model.definitions import ColumnRule, Empty, ImportDefinition
 from inlade.model.feeds import (
@@ -90,9 +90,7 @@ def clean_cells(
         cells = _null_where(cells, pc.equal(pc.binary_length(cells), 0))
     if not read.nulls:
         return cells, None
-    marked = pc.is_in(
-        cells, pa.array([*read.nulls, *(marker + ERROR_CELL for marker in read.nulls)], pa.string())
-    )
+    marked = pc.is_in(cells, strings([*read.nulls, *(marker + ERROR_CELL for marker in read.nulls)]))
     return _null_where(cells, marked), marked
 
 
@@ -226,8 +224,7 @@ class Mapper:
             self._spellings[value.slot] = spelling
 
     def map(self, batch: pa.RecordBatch) -> MappedBatch:
-        layout, count = self.casting.layout, batch.num_rows
-        read = self._read
+        layout, read, count = self.casting.layout, self._read, batch.num_rows
         clean = {name: clean_cells(batch[name], layout, read, name in self._prose) for name in self._sources}
         cells = {name: values for name, (values, _) in clean.items()}
         outcomes = _RowOutcomes(batch)
@@ -272,7 +269,7 @@ class Mapper:
         rule, fixed, count = value.rule, self._fixed[value.slot], batch.num_rows
         spelling, failures, marked = self._spellings[value.slot], None, None
         if rule.constant is not None:
-            return pa.repeat(pa.scalar(fixed.constant, pa.string()), count), None, None
+            return pa.repeat(string(fixed.constant), count), None, None
         if rule.source is not None:
             raw, marked = clean[rule.source]
             shown = raw
@@ -291,13 +288,11 @@ class Mapper:
             is_empty = pc.and_not(is_empty, marked)
         translated = None
         if rule.values:
-            translated = pc.index_in(as_text(raw), pa.array(list(rule.values), pa.string()))
+            translated = pc.index_in(as_text(raw), strings(list(rule.values)))
             raw = _null_where(raw, translated.is_valid())
         texts, reasons = self._cast(raw, value, spelling)
         if translated is not None:
-            texts = pc.if_else(
-                translated.is_valid(), pa.array(fixed.values, pa.string()).take(translated), texts
-            )
+            texts = pc.if_else(translated.is_valid(), strings(fixed.values).take(translated), texts)
         if fixed.when_empty is not None and is_empty.true_count:
             texts = pc.if_else(is_empty, fixed.when_empty, texts)
         if failures is not None:
@@ -377,10 +372,7 @@ class _RowOutcomes:
         if not count:
             return
         self.live = pc.and_not(self.live, failing)
-        if isinstance(label, pa.Array):
-            labels = label.filter(failing)
-        else:
-            labels = pa.repeat(pa.scalar(label, pa.string()), count)
+        labels = label.filter(failing) if isinstance(label, pa.Array) else pa.repeat(string(label), count)
         values = pa.nulls(count, pa.string()) if shown is None else as_text(shown.filter(failing))
         rows, reasons = self._rows.filter(failing), reasons.filter(failing)
         self.rejects.append(pa.table({ROW: rows, "label": labels, "reason": reasons, "value": values}))

@@ -72,16 +72,10 @@ class PartialMatch:
     def _of_import(cls, binding: Binding, key: tuple[str, ...], pruned: PrunedRows) -> "PartialMatch | None":
         if (condition := key_condition(binding.table, key)) is None:
             return None
-        fixed = {
-            assignment.column.name: assignment.value
-            for assignment in binding.assignments
-            if _is_fixed(assignment)
-        }
-        updated = {
-            assignment.column.name: assignment.value
-            for assignment in binding.assignments
-            if not _is_fixed(assignment)
-        }
+        fixed: dict[str, Value] = {}
+        updated: dict[str, Value] = {}
+        for assignment in binding.assignments:
+            (fixed if _is_fixed(assignment) else updated)[assignment.column.name] = assignment.value
         return cls(binding.table, key, condition, updated, fixed, pruned)
 
     def passed_over(self, workspace: Workspace, target: Target, stored: str, rows: str) -> str:

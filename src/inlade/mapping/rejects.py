@@ -8,8 +8,6 @@ from inlade.mapping.workspace import Workspace, literal
 from inlade.model.feeds import ROW
 
 _LONGEST_VALUE = 200
-
-
 _VALUE = f"""
     replace(case when length(value) > {_LONGEST_VALUE} then value[:{_LONGEST_VALUE}] || '...' else value end,
             chr(0), '\\0')

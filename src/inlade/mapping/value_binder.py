@@ -1,7 +1,7 @@
 """Binds each column's rule to the cells, constants and look-ups that give its value."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from inlade.errors import UsageError
 from inlade.mapping.binding import Criterion, Input, Lookup, Mistakes, SequenceValue, Value, walk
@@ -16,27 +16,18 @@ from inlade.model.feeds import Layout
 from inlade.model.tables import Column, ForeignKey, Table
 
 
+@dataclass
 class ValueBinder:
-    def __init__(
-        self,
-        definition: ImportDefinition,
-        table: Table,
-        layout: Layout,
-        catalog: Catalog,
-        rules: Mapping[str, ColumnRule],
-        key: tuple[str, ...],
-        mistakes: Mistakes,
-    ) -> None:
-        self.used_headers: set[str] = set()
-        self._definition = definition
-        self._table = table
-        self._layout = layout
-        self._catalog = catalog
-        self._rules = rules
-        self._key = key
-        self._mistakes = mistakes
-        self._slots = 0
-        self._values: dict[str, Value] = {}
+    definition: ImportDefinition
+    table: Table
+    layout: Layout
+    catalog: Catalog
+    rules: Mapping[str, ColumnRule]
+    key: tuple[str, ...]
+    mistakes: Mistakes
+    used_headers: set[str] = field(default_factory=set, init=False)
+    _slots: int = field(default=0, init=False)
+    _values: dict[str, Value] = field(default_factory=dict, init=False)
 
     def scope_value(self, column: Column, text: str | None) -> Value:
         """Bind a value of the pruning scope. It is a code, as in the feed, if the column is looked up."""
@@ -45,16 +36,16 @@ class ValueBinder:
         if text is not None and isinstance(mapped, Lookup) and len(mapped.by) == 1:
             by = ((mapped.by[0].column.name, rule),)
             lookup = LookupRule(by, mapped.parent.name, mapped.returns.name)
-            return self._lookup(self._table, column, lookup, IfUnknown.SKIP_VALUE, Empty.NULL)
-        return self._input(self._table, column, rule, Empty.NULL)
+            return self._lookup(self.table, column, lookup, IfUnknown.SKIP_VALUE, Empty.NULL)
+        return self._input(self.table, column, rule, Empty.NULL)
 
     def column_value(self, name: str) -> Value:
         if name not in self._values:
-            rule = self._rules[name]
-            empty = rule.empty or self._definition.empty
-            if name in self._key and not (self._definition.key_nulls_match and empty is Empty.BLANK):
+            rule = self.rules[name]
+            empty = rule.empty or self.definition.empty
+            if name in self.key and not (self.definition.key_nulls_match and empty is Empty.BLANK):
                 empty = Empty.NULL
-            self._values[name] = self._value(self._table, self._table.column(name), rule, empty, top=True)
+            self._values[name] = self._value(self.table, self.table.column(name), rule, empty, top=True)
         return self._values[name]
 
     def _value(
@@ -67,7 +58,7 @@ class ValueBinder:
         if lookup is None and key and top:
             referenced = referenced_column(key, column.name)
             # A header that was mapped by hand holds codes, where the parent has any. The rest are ids.
-            has_codes = rule.source is not None and business_keys(self._catalog.table(key.parent), referenced)
+            has_codes = rule.source is not None and business_keys(self.catalog.table(key.parent), referenced)
             lookup = LookupRule(((None if has_codes else referenced, replace(rule, if_unknown=None)),))
         if lookup is None:
             if rule.if_unknown:
@@ -81,11 +72,11 @@ class ValueBinder:
         if not rule.has_origin:
             rule = replace(rule, source=column.name)
         if rule.source is not None:
-            with self._mistakes.at("from"):
-                rule = replace(rule, source=find_header(rule.source, self._layout))
+            with self.mistakes.at("from"):
+                rule = replace(rule, source=find_header(rule.source, self.layout))
             self.used_headers.add(str(rule.source))
-        with self._mistakes.at():
-            check_spelling(spelling_of(rule, self._definition.read))
+        with self.mistakes.at():
+            check_spelling(spelling_of(rule, self.definition.read))
         return Input(
             slot=self._slot(),
             label=rule.source or column.name,
@@ -106,12 +97,12 @@ class ValueBinder:
     ) -> Value:
         key = foreign_key_of(table, column.name)
         if rule.table is not None:
-            parent = self._catalog.table(rule.table)
+            parent = self.catalog.table(rule.table)
             key = next(
                 (k for k in table.foreign_keys if k.parent == parent.name and column.name in k.columns), None
             )
         elif key is not None:
-            parent = self._catalog.table(key.parent)
+            parent = self.catalog.table(key.parent)
         else:
             raise UsageError(
                 f"{table.name}.{column.name} has no foreign key to look up by. "
@@ -124,7 +115,7 @@ class ValueBinder:
         empty = Empty.KEEP if empty is Empty.KEEP else Empty.NULL
         values: dict[str, Value] = {}
         for name, part in parts.items():
-            with self._mistakes.at("lookup", "by", name):
+            with self.mistakes.at("lookup", "by", name):
                 values[name] = self._value(parent, parent.column(name), part, empty)
         from_feed = [name for name, part in parts.items() if part.constant is None and part.lookup is None]
         essential = from_feed or [name for name, part in parts.items() if part.lookup] or list(parts)
@@ -141,15 +132,15 @@ class ValueBinder:
         )
         on_create = {}
         for name, part in rule.on_create.items():
-            with self._mistakes.at("lookup", "on_create", name):
+            with self.mistakes.at("lookup", "on_create", name):
                 filled = find_column(parent, name)
                 on_create[filled.name] = self._value(parent, filled, part, Empty.KEEP)
-        if if_unknown is IfUnknown.SKIP_VALUE and top and column.name in self._key:
+        if if_unknown is IfUnknown.SKIP_VALUE and top and column.name in self.key:
             message = f"{column.name} is part of the key, so an unknown value cannot be skipped."
-            self._mistakes.add(message, "if_unknown")
+            self.mistakes.add(message, "if_unknown")
         missing = unfilled_mandatory(parent, [*parts, *values, *on_create])
         if if_unknown is IfUnknown.CREATE and missing and not parent.triggers_fill_rows:
-            self._mistakes.add(
+            self.mistakes.add(
                 f"Rows of {parent.name} cannot be created for {column.name}: nothing fills "
                 f"{listed(missing)}. In a project file, `lookup: {{on_create: ...}}` gives those values.",
                 "if_unknown",
@@ -183,7 +174,7 @@ class ValueBinder:
         if rule.by[0][0] is not None:
             parts = {}
             for name, part in rule.by:
-                with self._mistakes.at("lookup", "by", str(name)):
+                with self.mistakes.at("lookup", "by", str(name)):
                     parts[find_column(parent, str(name)).name] = part
             return parts
         shared = [referenced_column(key, name) for name in key.columns if name != column.name] if key else []
@@ -209,12 +200,12 @@ class ValueBinder:
         """
         if not key.exact:
             return False
-        names = [name for name in key.columns if foreign_key_of(self._table, name) == key]
+        names = [name for name in key.columns if foreign_key_of(self.table, name) == key]
         by_code = [name for name in names if self._is_by_code(name, key)]
-        return not by_code and column.name == names[-1] and all(name in self._rules for name in key.columns)
+        return not by_code and column.name == names[-1] and all(name in self.rules for name in key.columns)
 
     def _is_by_code(self, name: str, key: ForeignKey) -> bool:
-        rule = self._rules.get(name)
+        rule = self.rules.get(name)
         return bool(rule and rule.lookup and rule.lookup.by[0][0] != referenced_column(key, name))
 
     def _shared_parts(
@@ -225,15 +216,15 @@ class ValueBinder:
             referenced_column(key, name): self.column_value(name)
             for name in key.columns
             if name != column.name
-            and name in self._rules
+            and name in self.rules
             and referenced_column(key, name) not in parts
             and not self._looks_up_same_parent(name, key)
         }
 
     def _looks_up_same_parent(self, name: str, key: ForeignKey) -> bool:
-        rule = self._rules[name]
+        rule = self.rules[name]
         stated = rule.lookup is not None and rule.lookup.table == key.parent
-        return stated or (foreign_key_of(self._table, name) == key and self._is_by_code(name, key))
+        return stated or (foreign_key_of(self.table, name) == key and self._is_by_code(name, key))
 
     def _slot(self) -> str:
         self._slots += 1

@@ -1,5 +1,6 @@
 """Holds one import's DuckDB database, in which rows are joined and compared, spilling to disk."""
 
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -81,7 +82,7 @@ class Workspace:
         self._local = threading.local()
         self._columns = _FEW_COLUMNS  # of the widest rows that were appended
         self._settings = ""  # for each connection
-        self._names = iter(range(1 << 62))
+        self._names = itertools.count()
         self.row_bytes = 100  # of the widest rows that were appended, on average
 
     def close(self) -> None:

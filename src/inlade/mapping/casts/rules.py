@@ -17,12 +17,10 @@ from inlade.mapping.casts import (
     structures,
 )
 from inlade.mapping.casts.array_literals import array_literal, split_array
-from inlade.mapping.casts.numbers import parse_integer
 from inlade.mapping.casts.spelling import Spelling
 from inlade.model.tables import ColumnType, Kind, Structure
 
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), "true")
-
 _BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), "false")
 _MOST_LABELS_SHOWN = 12
 _UUID = re.compile(r"([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})")
@@ -70,7 +68,7 @@ def _parse_boolean(cell: str, type: ColumnType, spelling: Spelling) -> str:
     if value := _BOOLEANS.get(cell.lower()):
         return value
     if type.takes_integers and any(map(str.isdigit, cell)):
-        number = parse_integer(cell, type, spelling)
+        number = numbers.parse_integer(cell, type, spelling)
         return _BOOLEANS.get(number, number)
     raise CastError("not true/false, yes/no, y/n, t/f, on/off or 1/0")
 

@@ -254,7 +254,7 @@ def _sees_triggers(session: Session, location: list[str]) -> bool:
         return True
     schema, table = map(quoted, location)
     scopes = {"*.*", f"{schema}.*", f"{schema}.{table}"}
-    grants = filter(None, (_TRIGGER_GRANT.match(grant) for (grant,) in session.run("show grants")))
+    grants = filter(None, map(_TRIGGER_GRANT.match, session.values("show grants")))
     return any(grant[1].replace("\\", "") in scopes for grant in grants)
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from inlade.model.tables import Check, Column, Kind
 from inlade.targets.mysql.catalog import Relation, base_of, is_padding, quoted
 from inlade.targets.mysql.session import DatabaseError, Session
-from inlade.targets.mysql.temporary_table import STAGE, Staged, stage, type_sql
+from inlade.targets.mysql.temporary_table import STAGE, Staged, stage, type_sql, typed
 from inlade.targets.mysql.wire import (
     as_text_form,
     hash_sql,
@@ -87,7 +87,7 @@ def fetch(
     if among is not None and not len(among):
         condition = "false"
     elif among is not None and not relation.searchable.isdisjoint(among.column_names):
-        stage(session, _typed(relation, among), is_lenient=True)
+        stage(session, typed(relation.table, among), is_lenient=True)
         listed = ", ".join(map(quoted, among.column_names))
         condition = f"({listed}) in (select {listed} from {STAGE})"
     columns = [table.column(name) for name in names]
@@ -110,8 +110,8 @@ def unpacked(rows: Sequence[bytes | None], columns: Sequence[Column]) -> list[pa
 def respell(session: Session, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Store the values in the stage leniently, and compare what the server has made of them."""
     stage(session, {quoted(column.name): (type_sql(column), literals(column, values))}, is_lenient=True)
-    rows = session.run(f"select {row_sql(POSITION, [column])} from {STAGE} as t order by {POSITION}")
-    texts = unpacked([row for (row,) in rows], [column])[1]
+    rows = session.values(f"select {row_sql(POSITION, [column])} from {STAGE} as t order by {POSITION}")
+    texts = unpacked(rows, [column])[1]
     charset = f" in {column.collation.partition('_')[0]}" if column.collation else ""
     reasons = [
         None
@@ -127,38 +127,25 @@ def equivalents(session: Session, column: Column, values: pa.Array) -> pa.Array:
     trimmed = pc.ascii_rtrim(values, " ") if is_padding(collation) else values
     if PLAIN_COLLATIONS.fullmatch(collation) and not pc.ascii_is_printable(values).false_count:
         return pc.ascii_lower(trimmed)
-    stage(
-        session, {"value": (f"longtext collate {collation}", quoted_texts(trimmed).fill_null("null"))}, True
-    )
+    cells = quoted_texts(trimmed).fill_null("null")
+    stage(session, {"value": (f"longtext collate {collation}", cells)}, is_lenient=True)
     query = f"select cast({hash_sql('weight_string(value)')} as binary) from {STAGE} order by {POSITION}"
     return pa.concat_arrays([pa.array(rows, pa.string()) for rows in session.stream(query, _BATCH_BYTES)])
 
 
 def violations(session: Session, relation: Relation, check: Check, rows: pa.Table) -> list[int]:
-    stage(session, _typed(relation, rows), is_lenient=True)
+    stage(session, typed(relation.table, rows), is_lenient=True)
     try:
-        return [
-            position for (position,) in session.run(f"select {POSITION} from {STAGE} where not ({check.sql})")
-        ]
+        return session.values(f"select {POSITION} from {STAGE} where not ({check.sql})")
     except DatabaseError:
         return []  # the check itself failed on some row, which the write will find
 
 
-def _typed(relation: Relation, rows: pa.Table) -> dict[str, tuple[str, pa.Array]]:
-    columns = map(relation.table.column, rows.column_names)
-    return {
-        quoted(column.name): (type_sql(column), literals(column, rows[column.name], "null"))
-        for column in columns
-    }
-
-
 def _part_sql(column: Column) -> str:
     text = text_sql(column, f"t.{quoted(column.name)}")
-    return (
-        f"lpad({text}, {_DIGITS}, '!')"
-        if column.type.kind is Kind.INTEGER
-        else f"hex(cast({text} as binary))"
-    )
+    if column.type.kind is Kind.INTEGER:
+        return f"lpad({text}, {_DIGITS}, '!')"
+    return f"hex(cast({text} as binary))"
 
 
 def _digested(column: Column, value: str) -> str:

@@ -53,11 +53,11 @@ def _listed_by_innodb(
     if updated is not None and {name for index in table.indexes for name in index}.isdisjoint(updated):
         return []
     keys = defaultdict(list)
-    parameters = [_innodb_name(session, table.name), _ON_DELETE if updated is None else _ON_UPDATE]
+    parameters = ["/".join(session.place(table.name)), _ON_DELETE if updated is None else _ON_UPDATE]
     for key, child, column in session.run(_INNODB_KEYS, parameters):
         keys[key, child].append(column.lower())
     visible = {
-        (_innodb_name(session, key.child), tuple(map(str.lower, key.parent_columns)))
+        ("/".join(session.place(key.child)), tuple(map(str.lower, key.parent_columns)))
         for key in table.referenced_by
     }
     hidden = []
@@ -69,13 +69,9 @@ def _listed_by_innodb(
     return hidden
 
 
-def _innodb_name(session: Session, name: TableName) -> str:
-    return f"{name.schema or session.database}/{name.name}"
-
-
 def _sees_every_table(session: Session) -> bool:
     """Ask SHOW GRANTS, which covers the active roles, unlike information_schema.user_privileges."""
-    grants = [grant for (grant,) in session.run("show grants")]
+    grants = session.values("show grants")
     return any(map(_GLOBAL_GRANT.match, grants)) and not any(grant.startswith("REVOKE ") for grant in grants)
 
 
@@ -111,8 +107,7 @@ def _visible_cascades(session: Session, name: TableName, is_update: bool) -> set
     reached: set[TableName] = set()
     parents = [name]
     while parents:
-        parent = parents.pop()
-        for key in foreign_keys(session, [parent.schema or session.database, parent.name], "referenced_"):
+        for key in foreign_keys(session, session.place(parents.pop()), "referenced_"):
             if key.cascades(is_update) and key.child not in reached:
                 reached.add(key.child)
                 parents.append(key.child)

@@ -8,8 +8,9 @@ from typing import Any
 
 from inlade.errors import TargetError, TransientError, UsageError
 from inlade.model.extras import requires_extra
+from inlade.model.tables import TableName
 from inlade.targets.mysql.urls import connect_arguments, public_address
-from inlade.targets.protocol import Location, RowRefusedError, lock_timeout_error
+from inlade.targets.protocol import RowRefusedError, lock_timeout_error
 
 with requires_extra("mysql", "MySQL or MariaDB"):
     import pymysql
@@ -85,6 +86,13 @@ class Session:
 
     def value(self, sql: str, parameters: Sequence[object] | None = None) -> Any:
         return next((row[0] for row in self.run(sql, parameters)), None)
+
+    def values(self, sql: str) -> list[Any]:
+        return [value for (value,) in self.run(sql)]
+
+    def place(self, name: TableName) -> list[str]:
+        """Return the table's database and name."""
+        return [name.schema or self.database, name.name]
 
     def write(self, sql: str | bytes, is_lenient: bool = False) -> tuple[int, list[Any]]:
         """Return the number of matched rows, and any returned rows. A warning of lost data raises too."""
@@ -174,14 +182,6 @@ class Session:
             if code in _LOST:
                 self.close()
             raise translate_error(error, self.address) from error
-
-
-def locate(session: Session) -> Location:
-    # MariaDB has no id that is kept with its data.
-    id_sql = "null" if session.is_mariadb else "@@server_uuid"
-    [(uuid, host, folder, port)] = session.run(f"select {id_sql}, @@hostname, @@datadir, @@port")
-    server = uuid or f"{host}:{folder}"
-    return Location(session.address, session.database, server, instance=f"{server} {host}:{port}")
 
 
 def translate_error(error: Exception, address: str) -> TargetError:

@@ -3,15 +3,18 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from inlade.errors import TargetError, UsageError
+from inlade.messages import advice, map_option
 from inlade.model.tables import Check, Column, ColumnType, Kind, Table, TableName
+from inlade.targets import ddl
 from inlade.targets.ledger import COLUMNS, NEWEST_FORMAT, LedgerMethods
-from inlade.targets.mysql import ddl, reader, referrers, session, writer
-from inlade.targets.mysql.catalog import Relation, qualified, quoted, read_relation
+from inlade.targets.mysql import reader, referrers, writer
+from inlade.targets.mysql.catalog import NEW_TYPES, Relation, column_type, qualified, quoted, read_relation
 from inlade.targets.mysql.session import FORBIDDEN, DatabaseError, Session, lock_name
 from inlade.targets.mysql.temporary_table import STAGE, stage
 from inlade.targets.mysql.wire import as_text_form, packed_sql, text_sql, unpack
@@ -20,6 +23,8 @@ from inlade.targets.protocol import IMPORT_LOCK_WAITS, POSITION, HiddenReferrer,
 
 _OF_TABLE = "where table_schema = %s and table_name = %s"
 _NO_TABLE = 1146
+_LONGEST_NAME = 64  # characters
+_KEY_CHARACTERS = 720  # of the 768 that an index holds
 _LEDGER = """
     create table if not exists {} (
         run varchar(64) not null,
@@ -44,7 +49,7 @@ class MysqlTarget(LedgerMethods):
     _has_written: bool
     _blocks_writers: bool
     _ids_above: dict[TableName, int]
-    _undo_ddl: list[str]
+    _undo_ddl: list[str]  # CREATE and ALTER commit, so a rollback must run their opposites
     _locked: list[Relation]
 
     def __init__(self, url: str, lock_timeout: float, session_name: str | None = None) -> None:
@@ -60,7 +65,11 @@ class MysqlTarget(LedgerMethods):
         return self._session.is_lost
 
     def locate(self) -> Location:
-        return session.locate(self._session)
+        # MariaDB has no id that is kept with its data.
+        id_sql = "null" if self._session.is_mariadb else "@@server_uuid"
+        [(uuid, host, folder, port)] = self._session.run(f"select {id_sql}, @@hostname, @@datadir, @@port")
+        server = uuid or f"{host}:{folder}"
+        return Location(self.address, self._session.database, server, instance=f"{server} {host}:{port}")
 
     def schema_of(self, name: TableName) -> str | None:
         return None
@@ -83,11 +92,11 @@ class MysqlTarget(LedgerMethods):
 
     def function_names(self) -> list[str]:
         query = "select routine_name from information_schema.routines where routine_schema <> 'sys'"
-        return [name for (name,) in self._session.run(query)]
+        return self._session.values(query)
 
     def view_query(self, name: TableName) -> str | None:
         query = f"select view_definition from information_schema.views {_OF_TABLE}"
-        sql: str | None = self._session.value(query, self._place(name))
+        sql: str | None = self._session.value(query, self._session.place(name))
         if not sql or name.schema not in (None, self._session.database):
             return sql or None
         # The server spells out each table's database, where Inlade's names leave out its own.
@@ -133,7 +142,8 @@ class MysqlTarget(LedgerMethods):
 
     def lock(self, table: Table, block_writers: bool) -> None:
         relation = self._writable(table)
-        self._session.take_lock(lock_name(*self._place(table.name)), self._lock_timeout * IMPORT_LOCK_WAITS)
+        name = lock_name(*self._session.place(table.name))
+        self._session.take_lock(name, self._lock_timeout * IMPORT_LOCK_WAITS)
         self._locked.append(relation)
         self._hold_definition(relation)
         if not block_writers:
@@ -151,7 +161,7 @@ class MysqlTarget(LedgerMethods):
 
     def estimate_rows(self, table: Table) -> int:
         query = f"select table_rows from information_schema.tables {_OF_TABLE}"
-        return int(self._session.value(query, self._place(table.name)) or 0)
+        return int(self._session.value(query, self._session.place(table.name)) or 0)
 
     def count_rows(self, table: Table, most: int | None) -> int:
         rows = f"select 1 from {self._relation(table).sql}" + (f" limit {most:d}" if most else "")
@@ -203,19 +213,31 @@ class MysqlTarget(LedgerMethods):
         if sequence is not None:
             value = f"nextval({'.'.join(map(quoted, sequence.split('.')))})"
         stage(self._session, {"nothing": ("int", pa.repeat("null", count))})
-        rows = self._session.run(
-            f"select {packed_sql([text_sql(column, f'({value})')])} from {STAGE} order by {POSITION}"
-        )
-        return as_text_form(column, unpack([row for (row,) in rows], 1)[0])
+        query = f"select {packed_sql([text_sql(column, f'({value})')])} from {STAGE} order by {POSITION}"
+        return as_text_form(column, unpack(self._session.values(query), 1)[0])
 
     def type_for(self, kind: Kind) -> ColumnType:
-        return ddl.type_for(kind)
+        return column_type(NEW_TYPES.get(kind, "longtext"))
 
     def create_table(
         self, name: TableName, columns: Sequence[Column], key: Sequence[str], comment: str
     ) -> None:
+        """Create a table whose texts compare exactly, so that no two of the feed's keys become one."""
+        _check_names([name.name, *(column.name for column in columns)])
+        long = [column for column in columns if column.name in key and column.type.name.startswith("long")]
+        size = _KEY_CHARACTERS // max(1, len(long))
+        short = {"longtext": f"varchar({size})", "longblob": f"varbinary({size})"}
+        columns = [
+            replace(column, type=column_type(short[column.type.name])) if column in long else column
+            for column in columns
+        ]
+        collation = "utf8mb4_nopad_bin" if self._session.is_mariadb else "utf8mb4_0900_bin"
         with closing(self._session.another()) as other:
-            self._undo_ddl.append(ddl.create_table(other, name, columns, key, comment))
+            other.run(f"""
+                create table {qualified(name)} ({ddl.table_body(columns, key, quoted)})
+                engine = InnoDB, row_format = dynamic, collate = {collation}, comment = '{comment}'
+            """)
+            self._undo_ddl.append(f"drop table {qualified(name)}")
 
     def add_columns(self, table: Table, columns: Sequence[Column]) -> None:
         if self._has_written or self._blocks_writers:
@@ -223,7 +245,10 @@ class MysqlTarget(LedgerMethods):
                 f"On MySQL, adding columns to {table.name} would commit the transaction or give up its "
                 "locks. Add them first, with ALTER TABLE."
             )
-        self._undo_ddl.append(ddl.add_columns(self._session, table.name, columns))
+        _check_names([column.name for column in columns])
+        alter = f"alter table {qualified(table.name)} "
+        self._session.run(alter + ", ".join(f"add {ddl.column_sql(column, quoted)}" for column in columns))
+        self._undo_ddl.append(alter + ", ".join(f"drop {quoted(column.name)}" for column in columns))
         self._start()
 
     def execute(self, script: str) -> object:
@@ -288,9 +313,6 @@ class MysqlTarget(LedgerMethods):
         self._has_written = self._blocks_writers = False
         self._ids_above, self._undo_ddl, self._locked = {}, [], []
 
-    def _place(self, name: TableName) -> list[str]:
-        return [name.schema or self._session.database, name.name]
-
     def _relation(self, table: Table) -> Relation:
         if table.name not in self._relations and self.describe(table.name) is None:
             raise UsageError(f"The table {table.name} is no longer in {self.address}.")
@@ -307,3 +329,12 @@ class MysqlTarget(LedgerMethods):
     def _written(self, table: Table) -> Relation:
         self._has_written = True
         return self._writable(table)
+
+
+def _check_names(names: Sequence[str]) -> None:
+    for name in names:
+        if len(name) > _LONGEST_NAME or not name.isprintable() or max(name) > "\uffff":
+            raise UsageError(
+                f"MySQL cannot have the name {name!r}. "
+                + advice("Give another, with {}.", map_option("NAME"))
+            )

@@ -1,13 +1,14 @@
 """Puts values into a temporary table, typed as their columns are, for statements to join."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
 import pyarrow as pa
 
-from inlade.model.tables import Column
+from inlade.model.tables import Column, Table
+from inlade.targets.mysql.catalog import quoted
 from inlade.targets.mysql.session import Session
-from inlade.targets.mysql.wire import value_lists
+from inlade.targets.mysql.wire import literals, value_lists
 from inlade.targets.protocol import POSITION
 
 STAGE = "_inlade_stage"
@@ -21,6 +22,14 @@ def type_sql(column: Column) -> str:
     return column.type.name + (f" collate {column.collation}" if column.collation else "")
 
 
+def typed(table: Table, rows: pa.Table) -> Staged:
+    """Return the rows for `stage`, under their columns' own names and types. KEEP becomes NULL."""
+    return {
+        quoted(column.name): (type_sql(column), literals(column, rows[column.name], "null"))
+        for column in map(table.column, rows.column_names)
+    }
+
+
 def stage(session: Session, columns: Staged, is_lenient: bool = False, index: str | None = None) -> None:
     """Replace STAGE by POSITION and these columns.
 
@@ -28,19 +37,14 @@ def stage(session: Session, columns: Staged, is_lenient: bool = False, index: st
     """
     body = "".join(f", {name} {type} null" for name, (type, _) in columns.items())
     session.run(f"drop temporary table if exists {STAGE}")
-    session.run(
-        f"create temporary table {STAGE} ({POSITION} int primary key {body} "
-        f"{f', key ({index})' * bool(index)})"
-    )
+    key = f", key ({index})" if index else ""
+    session.run(f"create temporary table {STAGE} ({POSITION} int primary key {body} {key})")
     cells = [values for _, values in columns.values()]
     start = f"insert {'ignore' * is_lenient} into {STAGE} values ".encode()
-    with in_utc(session, any(type.startswith("timestamp") for type, _ in columns.values())):
+    has_zones = any(type.startswith("timestamp") for type, _ in columns.values())
+    with at_offset(session, UTC if has_zones else None):
         for _, rows in value_lists([pa.arange(0, len(cells[0])).cast(pa.string()), *cells], STATEMENT_BYTES):
             session.write(start + rows, is_lenient)
-
-
-def in_utc(session: Session, applies: bool = True) -> AbstractContextManager[None]:
-    return at_offset(session, UTC if applies else None)
 
 
 def current_offset(session: Session) -> str:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,9 +22,9 @@ from inlade.targets.mysql.temporary_table import (
     Staged,
     at_offset,
     current_offset,
-    in_utc,
     stage,
     type_sql,
+    typed,
 )
 from inlade.targets.mysql.wire import epochs, literals, value_lists
 from inlade.targets.protocol import HANDLE, POSITION, RowRefusedError
@@ -64,14 +63,10 @@ def insert(session: Session, relation: Relation, rows: pa.Table, ids_above: int 
 
 def next_id(session: Session, relation: Relation) -> int:
     """Return the next generated id. A transaction can move the counter only by inserting a higher id."""
-    name = relation.table.name
-    counter = (
-        "select auto_increment from information_schema.tables where table_schema = %s and table_name = %s"
-    )
+    query = "select auto_increment from information_schema.tables where table_schema = %s and table_name = %s"
     highest = session.value(f"select max({quoted(str(relation.auto_id))}) from {relation.sql}")
-    return int(
-        max((highest or 0) + 1, session.value(counter, [name.schema or session.database, name.name]) or 1)
-    )
+    counter = session.value(query, session.place(relation.table.name))
+    return int(max((highest or 0) + 1, counter or 1))
 
 
 class RowChanger:
@@ -106,7 +101,8 @@ class RowChanger:
         return pa.concat_tables(results).sort_by(POSITION)
 
     def _update(self, rows: pa.Table) -> pa.Table:
-        supplied = {name: rows[name].combine_chunks() for name in rows.column_names if name != HANDLE}
+        supplied = {name: rows[name].combine_chunks() for name in rows.column_names}
+        handles, identity = supplied.pop(HANDLE), set(self._relation.identity)
         columns = list(map(self._table.column, supplied))
         changed = [column for column in columns if is_kept(supplied[column.name]).true_count < len(rows)]
         staged, settings = self._settings(changed, supplied)
@@ -116,25 +112,21 @@ class RowChanger:
         offset = self._offset(
             [supplied[column.name] for column in changed if column.type.kind is Kind.TIMESTAMPTZ]
         )
-        self._stage(rows[HANDLE].combine_chunks(), staged)
+        self._stage(handles, staged)
         update = f"update {self._join} set {', '.join(settings)} where {self._handles.unchanged_sql}"
         # On MySQL, triggers are hidden from a user who may not create them.
         may_differ = self._table.has_triggers or not self._session.is_mariadb
         may_differ |= any(column.follows_updates and column not in changed for column in columns)
         asked = columns if may_differ else [column for column in columns if column not in changed]
-        is_known = not may_differ and {column.name for column in asked} <= set(self._relation.identity)
+        is_known = not may_differ and {column.name for column in asked} <= identity
         with at_offset(self._session, offset):
             if is_known and changed and self._writes_all(update, len(rows)):
-                keys = {
-                    column.name: self._handles.key_part(rows[HANDLE].combine_chunks(), column)
-                    for column in asked
-                }
+                keys = {column.name: self._handles.key_part(handles, column) for column in asked}
                 return pa.table({POSITION: pa.arange(0, len(rows))} | supplied | keys)
             before = self._locked(columns)
             if changed:
                 self._session.write(update)
         positions = before[POSITION]
-        identity = set(self._relation.identity)
         if may_differ and identity and identity.isdisjoint(column.name for column in changed):
             after = self._read(columns, "")
             return after.filter(pc.is_in(after[POSITION], positions))
@@ -181,11 +173,8 @@ class RowChanger:
         return staged, settings
 
     def _stage(self, handles: pa.Array, values: Staged) -> None:
-        stage(
-            self._session,
-            {**self._handles.staged(handles), **values},
-            index=None if self._relation.identity else DIGEST,
-        )
+        index = None if self._relation.identity else DIGEST
+        stage(self._session, {**self._handles.staged(handles), **values}, index=index)
 
     def _writes_all(self, statement: str, count: int) -> bool:
         """Try the update on all rows. If some have changed, roll it back, as the count does not say which."""
@@ -199,10 +188,8 @@ class RowChanger:
         return self._read(columns, f"where {self._handles.unchanged_sql}", "for update")
 
     def _read(self, columns: Sequence[Column], condition: str, locking: str = "") -> pa.Table:
-        rows = self._session.run(
-            f"select {row_sql(f's.{POSITION}', columns)} from {self._join} {condition} {locking}"
-        )
-        positions, *cells = unpacked([row for (row,) in rows], columns)
+        query = f"select {row_sql(f's.{POSITION}', columns)} from {self._join} {condition} {locking}"
+        positions, *cells = unpacked(self._session.values(query), columns)
         names = [POSITION, *(column.name for column in columns)]
         return pa.table([positions.cast(pa.int64()), *cells], names=names).sort_by(POSITION)
 
@@ -222,8 +209,8 @@ class RowChanger:
         among = (
             f"from {self._relation.sql} as t where cast({digest} as binary) in (select {DIGEST} from {STAGE})"
         )
-        rows: list[Any] = session.run(f"select {row_sql(digest, columns)} {among} for update")
-        stored_digests, *cells = unpacked([row for (row,) in rows], columns)
+        rows = session.values(f"select {row_sql(digest, columns)} {among} for update")
+        stored_digests, *cells = unpacked(rows, columns)
         wanted, stored = Counter(digests), Counter(stored_digests.to_pylist())
         for row_digest in stored - wanted:
             session.run(f"delete from {STAGE} where {DIGEST} = '{row_digest}'")
@@ -313,7 +300,7 @@ class _Insert:
         returned: list[bytes | None] = []
         ids: list[int] = []
         has_zones = any(column.type.kind is Kind.TIMESTAMPTZ for column in columns)
-        with in_utc(session, has_zones and not self.relation.reads_clock):
+        with at_offset(session, UTC if has_zones and not self.relation.reads_clock else None):
             for count, rows in value_lists(values, 0 if is_one_by_one else STATEMENT_BYTES):
                 written, rows_back = session.write(start + rows + end)
                 if written != count:
@@ -345,22 +332,15 @@ class _Insert:
     def _read_back(self, key: tuple[str, ...], supplied: _Cells) -> list[bytes | None]:
         """Fetch the inserted rows by their key, as MySQL has no RETURNING."""
         table = self.relation.table
-        columns = list(map(table.column, key))
-        stage(
-            self.session,
-            {
-                quoted(column.name): (type_sql(column), literals(column, supplied[column.name]))
-                for column in columns
-            },
-        )
+        stage(self.session, typed(table, pa.table({name: supplied[name] for name in key})))
         same = " and ".join(f"t.{quoted(name)} = s.{quoted(name)}" for name in key)
-        rows = self.session.run(f"""
+        rows = self.session.values(f"""
             select {row_sql("0", table.stored_columns)}
             from {STAGE} as s straight_join {self.relation.sql} as t on {same} order by s.{POSITION}
         """)
         if len(rows) != self.count:
             raise RowRefusedError("a trigger altered the row's key, so that it cannot be found again")
-        return [row for (row,) in rows]
+        return rows
 
     def _as_sent(self, column: Column, cells: pa.Array | None) -> pa.Array:
         cells = pa.repeat(KEEP, self.count) if cells is None else cells

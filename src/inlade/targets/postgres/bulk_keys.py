@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.model.arrays import is_kept
+from inlade.model.arrays import is_kept, whole
 from inlade.model.values import KEEP
 from inlade.targets.postgres import writer
 from inlade.targets.postgres.catalog import COLUMN_NAMES, HAS_PERIOD, Relation
@@ -96,11 +96,7 @@ def _with_defaults(
         default = relation.attributes[column.name].default_sql
         is_inert = default is None or column.constant_default is not None or default.startswith("nextval(")
         if column.name in checked or not is_inert:
-            cells = (
-                columns[column.name].combine_chunks()
-                if column.name in columns
-                else pa.repeat(KEEP, len(rows))
-            )
+            cells = whole(columns[column.name]) if column.name in columns else pa.repeat(KEEP, len(rows))
             kept = is_kept(cells)
             if kept.true_count:
                 defaults = writer.defaults(session, relation, column, kept.true_count)

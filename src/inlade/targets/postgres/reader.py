@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inlade.model.arrays import whole
 from inlade.model.tables import Check, Column, Folding, Kind
 from inlade.targets.postgres.catalog import SIZES, Relation
 from inlade.targets.postgres.session import DatabaseError, Session
@@ -162,10 +163,8 @@ def refusals(session: Session, relation: Relation, column: Column, values: pa.Ar
         end
     """
     session.run("select from set_config('inlade.values', $1::text, true)", [array_literal(values)])
-    [(block,)] = session.run("select format('do %L', $1::text)", [body])
-    session.script(block)
-    [(reasons,)] = session.run("select current_setting('inlade.values')::text[]")
-    return pa.array(reasons, pa.string())
+    session.script(session.value("select format('do %L', $1::text)", [body]))
+    return pa.array(session.value("select current_setting('inlade.values')::text[]"), pa.string())
 
 
 def fold(session: Session, column: Column, folding: Folding, values: pa.Array) -> pa.Array:
@@ -217,8 +216,7 @@ class Repertoire:
         """For each value, whether it has a character that the database cannot hold."""
         if self._session.encoding == "UTF8":
             return pa.repeat(False, len(values))
-        texts = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-        texts = texts.cast(pa.string())
+        texts = whole(values, pa.string())
         characters = set("".join(texts.filter(pc.invert(pc.string_is_ascii(texts))).to_pylist()))
         if new := sorted(character for character in characters - self._asked if not character.isascii()):
             self._ask(new)

@@ -5,7 +5,7 @@ import re
 import selectors
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -15,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from inlade.errors import TargetError, TransientError, UsageError
 from inlade.model.urls import has_mask, mask
-from inlade.targets.postgres.wire import register_dumpers
+from inlade.targets.postgres.wire import Packed, PackedDumper
 from inlade.targets.protocol import RowRefusedError, lock_timeout_error
 
 # The URL parameters that may be shown and stored. They are listed because libpq adds secrets under new
@@ -93,7 +93,7 @@ class Session:
         info = self._connection.info
         reached = {"host": info.host, "port": str(info.port), "dbname": info.dbname}
         self.resolved_address = _address(reached | {key: value for key, value in settings.items() if value})
-        register_dumpers(self._connection)
+        self._connection.adapters.register_dumper(Packed, PackedDumper)
         self._keepalive = _KeepAlive(self._connection)
         self.encoding = self._connection.info.parameter_status("server_encoding") or "UTF8"
         if _ROLE_OPTION.search(settings.get("options", "")):
@@ -102,7 +102,7 @@ class Session:
     def _confirm_role(self) -> None:
         """Raise if a pooler has dropped the start-up options, which would leave the log-in's rights."""
         try:
-            if self.run("select current_setting('role') = 'none'") == [(True,)]:
+            if self.value("select current_setting('role') = 'none'"):
                 raise _options_error(self.address, "drops")
         except BaseException:
             self.close()
@@ -127,6 +127,9 @@ class Session:
         with self._translated_errors(writes):
             cursor = self._connection.execute(sql.encode(), parameters, binary=True)
             return cursor.fetchall() if cursor.description else []
+
+    def value(self, sql: str, parameters: Sequence[object] | None = None) -> Any:
+        return next((row[0] for row in self.run(sql, parameters)), None)
 
     def script(self, sql: str) -> object:
         """Run several statements, and return the first value of the last one, if it has one."""
@@ -300,13 +303,6 @@ class _KeepAlive:
                     return
 
 
-def _shown_parameters(settings: Mapping[str, str]) -> dict[str, str]:
-    shown = {name: value for name, value in settings.items() if name in _PUBLIC_PARAMETERS}
-    if "options" in shown:
-        shown["options"] = _CUSTOM_SETTING.sub(_shown_setting, shown["options"])
-    return shown
-
-
 def _shown_setting(match: re.Match[str]) -> str:
     return match[0] if _TENANT.fullmatch(match[1].strip()) else match[1] + mask(match[2])
 
@@ -330,7 +326,9 @@ def _spilled(settings: dict[str, str]) -> bool:
 
 
 def _address(settings: dict[str, str]) -> str:
-    rest = _shown_parameters(settings)
+    rest = {name: value for name, value in settings.items() if name in _PUBLIC_PARAMETERS}
+    if "options" in rest:
+        rest["options"] = _CUSTOM_SETTING.sub(_shown_setting, rest["options"])
     user = quote(rest.pop("user"), safe="") + "@" if "user" in rest else ""
     place = ""
     if re.fullmatch(r"[\w.-]+", rest.get("host", "")):

@@ -85,7 +85,7 @@ class PostgresTarget(LedgerMethods):
         return catalog.locate(self._session)
 
     def schema_of(self, name: TableName) -> str | None:
-        return catalog.schema_of(self._session, name)
+        return next((schema for (schema,) in self._session.run(catalog.SCHEMA, [qualified(name)])), None)
 
     def table_names(self) -> list[TableName]:
         return [TableName(name) for (name,) in self._session.run(catalog.VISIBLE_TABLES)]
@@ -175,7 +175,7 @@ class PostgresTarget(LedgerMethods):
 
     def count_rows(self, table: Table, most: int | None) -> int:
         rows = f"select from {self._relation(table).sql} limit $1::bigint"
-        return int(self._session.run(f"select count(*) from ({rows}) as counted", [most])[0][0])
+        return int(self._session.value(f"select count(*) from ({rows}) as counted", [most]))
 
     def fetch(
         self, table: Table, columns: Sequence[str], among: pa.Table | None = None, lock: bool = False
@@ -247,11 +247,10 @@ class PostgresTarget(LedgerMethods):
         return writer.delete(self._session, self._relation(table), handles)
 
     def counts_changes(self) -> bool:
-        return self._session.run("select current_setting('track_counts')::boolean") == [(True,)]
+        return bool(self._session.value("select current_setting('track_counts')::boolean"))
 
     def changed_rows(self, table: Table) -> int:
-        [(count,)] = self._session.run(catalog.CHANGED_ROWS, [self._relation(table).oid])
-        return int(count)
+        return int(self._session.value(catalog.CHANGED_ROWS, [self._relation(table).oid]))
 
     def advance_sequence(self, table: Table, column: Column, past: int) -> None:
         sequence = self._relation(table).attributes[column.name].sequence
@@ -280,11 +279,8 @@ class PostgresTarget(LedgerMethods):
     def draw(self, table: Table, column: Column, count: int, sequence: str | None) -> pa.Array:
         if sequence is None:
             return writer.defaults(self._session, self._relation(table), column, count)
-        [(numbers,)] = self._session.run(
-            f"select array(select nextval($1::text::regclass)::text from generate_series(1, {count}))",
-            [sequence],
-        )
-        return pa.array(numbers, pa.string())
+        query = f"select array(select nextval($1::text::regclass)::text from generate_series(1, {count}))"
+        return pa.array(self._session.value(query, [sequence]), pa.string())
 
     def type_for(self, kind: Kind) -> ColumnType:
         name = ddl.TYPE_NAMES.get(kind, "text")
@@ -312,13 +308,13 @@ class PostgresTarget(LedgerMethods):
 
     def analyze(self, name: TableName, most_rows: int) -> None:
         query = "select from pg_class where oid = to_regclass($1) and reltuples <= $2::bigint"
-        if self._session.run(f"select exists({query})", [qualified(name), most_rows]) == [(True,)]:
+        if self._session.value(f"select exists({query})", [qualified(name), most_rows]):
             self._session.script(f"analyze {qualified(name)}")
 
     def prepare_ledger(self, ledger: TableName) -> bool:
         name = qualified(ledger)
         try:
-            if self._session.run("select to_regclass($1) is null", [name]) == [(True,)]:
+            if self._session.value("select to_regclass($1) is null", [name]):
                 # Two first loads at once would collide in the catalog.
                 self.begin(writing=True)
                 self._session.script(
@@ -352,7 +348,7 @@ class PostgresTarget(LedgerMethods):
 
     def last_watermark(self, ledger: TableName, run: str, import_name: str) -> tuple[int, str] | None:
         name = qualified(ledger)
-        if self._session.run("select has_table_privilege(to_regclass($1), 'select')", [name]) != [(True,)]:
+        if not self._session.value("select has_table_privilege(to_regclass($1), 'select')", [name]):
             return None
         return super().last_watermark(ledger, run, import_name)
 

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import psycopg
 import pyarrow as pa
 import pyarrow.compute as pc
 from psycopg.adapt import Dumper
 from psycopg.pq import Format
 
+from inlade.model.arrays import content, whole
 from inlade.model.tables import Column, Kind
 from inlade.targets.protocol import HANDLE
 
@@ -74,15 +74,15 @@ def array_literal(values: pa.Array | pa.ChunkedArray) -> "Packed":
     """The values as a text[] parameter."""
     if not len(values):
         return Packed(b"{}", _TEXT_ARRAY)
-    texts = _whole(values).cast(pa.string())
-    data = texts.buffers()[2].to_pybytes() if texts.buffers()[2] else b""
+    texts = whole(values, pa.string())
+    data = content(texts)
     if b"\\" in data or b'"' in data:
         texts = pc.replace_substring(pc.replace_substring(texts, "\\", "\\\\"), '"', '\\"')
     if not texts.null_count:
-        whole = pa.ListArray.from_arrays([0, len(texts)], texts)
-        return Packed(b'{"' + _bytes(pc.binary_join(whole, '","')) + b'"}', _TEXT_ARRAY)
+        one_list = pa.ListArray.from_arrays([0, len(texts)], texts)
+        return Packed(b'{"' + content(pc.binary_join(one_list, '","')) + b'"}', _TEXT_ARRAY)
     elements = pc.binary_join_element_wise('"', texts, '",', "").fill_null("NULL,")
-    return Packed(b"{" + _bytes(elements)[:-1] + b"}", _TEXT_ARRAY)
+    return Packed(b"{" + content(elements)[:-1] + b"}", _TEXT_ARRAY)
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Handles:
     def match(self, handles: pa.Array | pa.ChunkedArray) -> tuple[str, str, list[object]]:
         """A select list for `given`, the condition that joins it with `stored`, and their parameters."""
         start = 4 if self.partitioned else 0
-        handles = _whole(handles)
+        handles = whole(handles)
         fixed = handles.cast(pa.binary(start + 10))
         places = pc.binary_slice(handles, start, start + 6) if start else handles
         first, last = (
@@ -142,7 +142,7 @@ class ArrayType:
 
     def from_elements(self, elements: pa.Array, has_nulls: bool = False) -> "Packed":
         """Pack elements that each hold their length and then their bytes."""
-        return Packed(self._header(len(elements), has_nulls) + _bytes(elements), self)
+        return Packed(self._header(len(elements), has_nulls) + content(elements), self)
 
     def from_bytes_at(self, values: pa.Array, places: Sequence[int]) -> "Packed":
         """Pack these bytes of each fixed-width value. Slices are far quicker here than a join."""
@@ -171,7 +171,7 @@ class Packed:
     type: ArrayType
 
 
-class _PackedDumper(Dumper):
+class PackedDumper(Dumper):
     def dump(self, obj: Packed) -> bytes:
         return obj.data
 
@@ -179,19 +179,6 @@ class _PackedDumper(Dumper):
         return (self.cls, obj.type)
 
     def upgrade(self, obj: Packed, format: Any) -> Dumper:
-        dumper = _PackedDumper(self.cls)
+        dumper = PackedDumper(self.cls)
         dumper.oid, dumper.format = obj.type.oid, obj.type.format
         return dumper
-
-
-def register_dumpers(connection: psycopg.Connection[Any]) -> None:
-    connection.adapters.register_dumper(Packed, _PackedDumper)
-
-
-def _whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
-    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-
-
-def _bytes(fresh: pa.Array) -> bytes:
-    """All values of an array that a kernel has just made, end to end."""
-    return bytes(fresh.buffers()[2][: pc.sum(pc.binary_length(fresh), min_count=0).as_py()])

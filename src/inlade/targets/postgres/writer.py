@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.model.arrays import is_kept
+from inlade.model.arrays import is_kept, whole
 from inlade.model.tables import Column, Kind
 from inlade.targets.postgres.catalog import Relation
 from inlade.targets.postgres.reader import packs_sql, sized_batches_sql, texts_sql, typed_sql
@@ -90,17 +90,16 @@ def delete(session: Session, relation: Relation, handles: pa.Array) -> pa.Table:
 def defaults(session: Session, relation: Relation, column: Column, count: int) -> pa.Array:
     value = f"({relation.attributes[column.name].default_sql or 'null'})::{column.type.name}"
     packs = pack_sql(column, text_sql(column, value))
-    [(packed,)] = session.run(f"select {packs} from (select generate_series(1, {count})) as series")
+    packed = session.value(f"select {packs} from (select generate_series(1, {count})) as series")
     return unpack(column, packed)
 
 
 def binary_array(cells: pa.Array | pa.ChunkedArray, type: str) -> Packed:
     """An array parameter: of integers for such a type, and else of texts."""
-    values = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     try:
-        values = values.cast(_INTEGERS.get(type, pa.binary()))
+        values = whole(cells, _INTEGERS.get(type, pa.binary()))
     except pa.ArrowInvalid:  # a version that has outgrown its type, which the database is to refuse
-        return binary_array(values, "text")
+        return binary_array(cells, "text")
     array_type = _ARRAY_TYPES.get(type, _ARRAY_TYPES["text"])
     if type in _INTEGERS and not values.null_count:
         places = range(values.type.byte_width)
@@ -143,16 +142,16 @@ def _can_copy(relation: Relation, supplied: dict[str, pa.ChunkedArray]) -> bool:
 
 
 def _copy(session: Session, relation: Relation, supplied: dict[str, pa.ChunkedArray], count: int) -> pa.Table:
-    sent, whole = dict(supplied), {}
+    sent, stored = dict(supplied), {}
     for column in relation.table.stored_columns:
         if column.name in supplied:
-            whole[column.name] = supplied[column.name]
+            stored[column.name] = supplied[column.name]
         elif not column.has_default:
-            whole[column.name] = pa.nulls(count, pa.string())
+            stored[column.name] = pa.nulls(count, pa.string())
         elif column.constant_default is not None:
-            whole[column.name] = pa.repeat(defaults(session, relation, column, 1)[0], count)
+            stored[column.name] = pa.repeat(defaults(session, relation, column, 1)[0], count)
         else:
-            whole[column.name] = sent[column.name] = defaults(session, relation, column, count)
+            stored[column.name] = sent[column.name] = defaults(session, relation, column, count)
     names = ", ".join(map(quoted, sent))
     form, data = _copy_data(pa.table(sent), [relation.attributes[name].root_type_sql for name in sent])
     # For each row's foreign key, the planner would read all of a small parent. Its index is quicker.
@@ -160,7 +159,7 @@ def _copy(session: Session, relation: Relation, supplied: dict[str, pa.ChunkedAr
         copied = session.copy(f"copy {relation.sql} ({names}) from stdin (format {form})", data)
     if copied != count:
         raise RowRefusedError("the database did not take the row")
-    return pa.table(whole)
+    return pa.table(stored)
 
 
 @contextmanager

@@ -25,7 +25,7 @@ from inlade.targets.sqlite.handles import Handles
 from inlade.targets.sqlite.schema import Index, Relation, Term
 from inlade.targets.sqlite.syntax import quote
 from inlade.targets.sqlite.temporary_table import STAGE, stage
-from inlade.targets.sqlite.values import Affinity, BoundColumn, RawText, Stored
+from inlade.targets.sqlite.values import Affinity, BoundColumn, Stored
 
 _COLLATIONS = {Equality.EXACT: "BINARY", Equality.ASCII_CASE: "NOCASE", Equality.TRAILING_SPACES: "RTRIM"}
 
@@ -252,9 +252,7 @@ def _stored_values(relation: Relation, table: Table, among: pa.Table) -> dict[st
         for variant in product(*map(_variants, columns, typeless, row))
     ]
     return {
-        column.name: BoundColumn(
-            stored, raw_texts=[at for at, value in enumerate(stored) if isinstance(value, RawText)]
-        )
+        column.name: BoundColumn.of(stored)
         for column, stored in zip(columns, zip(*rows, strict=True), strict=True)
     }
 
@@ -330,7 +328,7 @@ def _by_rowids(connection: Connection, relation: Relation) -> int:
         first, last = sample[0], connection.value(f"{between} DESC LIMIT 1", [low, high])
         return -(len(sample) * (last - first + 1) // (sample[-1] - first + 1)), first, last
 
-    ranges = [probe(-(2**63), 2**63 - 1)]
+    ranges = [probe(_LOWEST, _HIGHEST)]
     for _ in range(_SPLITS):
         _, first, last = heapq.heappop(ranges)
         middle = (first + last) // 2

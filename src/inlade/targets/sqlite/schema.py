@@ -92,15 +92,6 @@ class Relation:
         return next(index.terms for index in self.indexes if index.primary)
 
 
-def table_names(connection: Connection) -> list[TableName]:
-    rows = connection.run(r"""
-        SELECT name FROM main.sqlite_master
-        WHERE type = 'table' AND rootpage > 0 AND name NOT LIKE 'sqlite\_%' ESCAPE '\'
-        ORDER BY name
-    """)
-    return [TableName(name) for (name,) in rows]
-
-
 def in_main(name: TableName) -> bool:
     return fold(name.schema or "main") == "main"
 

@@ -68,7 +68,12 @@ class SqliteTarget(LedgerMethods):
         return None
 
     def table_names(self) -> list[TableName]:
-        return schema.table_names(self._connection)
+        rows = self._connection.run(r"""
+            SELECT name FROM main.sqlite_master
+            WHERE type = 'table' AND rootpage > 0 AND name NOT LIKE 'sqlite\_%' ESCAPE '\'
+            ORDER BY name
+        """)
+        return [TableName(name) for (name,) in rows]
 
     def describe(self, name: TableName) -> Table | None:
         with self._connection.consistent_read():

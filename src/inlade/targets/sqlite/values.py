@@ -111,6 +111,10 @@ class BoundColumn:
     raw_texts: Sequence[int] = ()  # the positions of the RawText values
     is_uniform: bool = False  # all values are the same
 
+    @classmethod
+    def of(cls, values: Sequence[Stored]) -> "BoundColumn":
+        return cls(values, raw_texts=[at for at, value in enumerate(values) if isinstance(value, RawText)])
+
 
 def as_number(text: str) -> int | float | None:
     """The number that numeric affinity makes of a text, if any."""
@@ -239,12 +243,9 @@ def bind(column: Column, texts: pa.Array) -> BoundColumn:
     if plain := _bind_plain(column.type, texts):
         return plain
     try:
-        values = [parse(text, column.type) for text in texts.to_pylist()]
+        return BoundColumn.of([parse(text, column.type) for text in texts.to_pylist()])
     except ValueError as error:
         raise RowRefusedError(str(error), column.name) from None
-    return BoundColumn(
-        values, raw_texts=[at for at, value in enumerate(values) if isinstance(value, RawText)]
-    )
 
 
 def _bind_plain(type: ColumnType, texts: pa.Array) -> BoundColumn | None:

@@ -173,7 +173,7 @@ class Writer:
         # The defaults of key columns are worked out in the stage, which then tells each row's key.
         for number, name in enumerate(self._table.primary_key):
             if name not in sent:
-                everywhere = pa.nulls(count).is_null()
+                everywhere = pa.repeat(True, count)
                 sent[name] = _WriteColumn(BoundColumn([None] * count), everywhere, f"_inlade_unset_{number}")
         self._insert_staged(sent, count)
         if self._connection.value("SELECT changes()") < count:
