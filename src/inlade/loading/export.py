@@ -1,7 +1,7 @@
 """Writes a feed's rows to a file, as they are."""
 
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
@@ -27,38 +27,33 @@ from inlade.model.definitions import Hooks, Mode
 from inlade.model.feeds import FAULT, FILE, LINE
 from inlade.model.guards import Guard
 
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
 
+
+@dataclass(kw_only=True, eq=False)
 class Export:
-    def __init__(
-        self,
-        *,
-        name: str,
-        feed: FeedSource,
-        file: Path,
-        export_hooks: Hooks,
-        guards_off: Collection[Guard],
-        accepted: Collection[str],
-    ) -> None:
-        self.name = name
-        self.feed = feed
-        self.tally = Tally(name, str(file))
-        self._file = file
-        self._hooks = export_hooks
-        self._guards_off = guards_off
-        self._accepted = accepted
+    name: str
+    feed: FeedSource
+    file: Path
+    export_hooks: Hooks
+    guards_off: Collection[Guard]
+    accepted: Collection[str]
+
+    def __post_init__(self) -> None:
+        self.tally = Tally(self.name, str(self.file))
 
     def write(self, run: RunContext) -> None:
         tally = self.tally
         tally.started_at = tally.started_at or datetime.now(UTC)
-        hooks.call(self._hooks.before, hooks.context_for(run, tally, None, with_result=False))
+        hooks.call(self.export_hooks.before, hooks.context_for(run, tally, None, with_result=False))
         tally.note_extract(self.feed.refresh(run))
         rows = self.feed.whole(run, run.counter(self.name, "reading"))
         tally.counts["read"], tally.news_at = rows.rows, rows.news_at
         require_readable(rows)
         load = NewLoad(tally.table, Mode.REPLACE, failed_extract=failed_extract_of([self.feed]))
         if not rows.rows:
-            load = replace(load, stored=exported_rows(self._file), left=0)
-        record_trips(tally, find_trips(None, load), self._guards_off, self._accepted)
+            load = replace(load, stored=exported_rows(self.file), left=0)
+        record_trips(tally, find_trips(None, load), self.guards_off, self.accepted)
         enforce(tally)
         if not run.dry_run:
             with tally.timing("writing"):
@@ -67,20 +62,23 @@ class Export:
         tally.counts.update(read=len(rows.skipped), skipped=len(rows.skipped))
         tally.warn(*skipped_notes(rows.skipped))
         if not run.dry_run:
-            hooks.call(self._hooks.after, hooks.context_for(run, tally, None))
+            hooks.call(self.export_hooks.after, hooks.context_for(run, tally, None))
 
     def _save(self, rows: StagedVersion, on_rows: Callable[[int], None]) -> None:
-        def batches() -> Iterator[pa.RecordBatch]:
-            for batch in rows.batches(rows.layout.columns):
-                yield batch.select(list(rows.layout.columns))
-                on_rows(len(batch))
-
+        columns, suffix = list(rows.layout.columns), self.file.suffix.lower()
+        texts = pa.schema((name, pa.string()) for name in columns)
+        schema = texts if suffix in _DELIMITERS else pa.schema(map(rows.schema.field, columns))
         try:
-            with atomic_write(self._file) as file:
-                _WRITERS[self._file.suffix.lower()](file, rows, batches())
+            with atomic_write(self.file) as file, _writer(file, suffix, schema) as writer:
+                for batch in rows.batches(columns):
+                    cells = batch.select(columns)
+                    if suffix in _DELIMITERS:
+                        cells = pa.RecordBatch.from_arrays(list(map(as_text, cells.columns)), schema=texts)
+                    writer.write_batch(cells)
+                    on_rows(len(batch))
         except OSError as error:
             raise StorageError(
-                f"Cannot write {self._file}: {error.strerror or error}. The file is as it was."
+                f"Cannot write {self.file}: {error.strerror or error}. The file is as it was."
             ) from error
 
 
@@ -93,25 +91,9 @@ def require_readable(rows: StagedVersion) -> None:
             raise FeedError(f"Line {row[LINE]} of {row[FILE]} cannot be read: {row[FAULT]}. Mend it first.")
 
 
-def _parquet(file: IO[bytes], rows: StagedVersion, batches: Iterator[pa.RecordBatch]) -> None:
-    schema = pa.schema(map(rows.schema.field, rows.layout.columns))
-    with pq.ParquetWriter(file, schema) as writer:
-        for batch in batches:
-            writer.write_batch(batch)
-
-
-def _delimited(delimiter: str) -> Callable[[IO[bytes], StagedVersion, Iterator[pa.RecordBatch]], None]:
-    def write(file: IO[bytes], rows: StagedVersion, batches: Iterator[pa.RecordBatch]) -> None:
-        """Arrow quotes every text and leaves NULL bare, which keeps it apart from ''."""
-        schema = pa.schema((name, pa.string()) for name in rows.layout.columns)
-        options = pyarrow.csv.WriteOptions(delimiter=delimiter)
-        with pyarrow.csv.CSVWriter(file, schema, write_options=options) as writer:
-            for batch in batches:
-                writer.write_batch(
-                    pa.RecordBatch.from_arrays(list(map(as_text, batch.columns)), schema=schema)
-                )
-
-    return write
-
-
-_WRITERS = {".parquet": _parquet, ".csv": _delimited(","), ".tsv": _delimited("\t")}
+def _writer(file: IO[bytes], suffix: str, schema: pa.Schema) -> pq.ParquetWriter | pyarrow.csv.CSVWriter:
+    if suffix == ".parquet":
+        return pq.ParquetWriter(file, schema)
+    # Arrow quotes every text and leaves NULL bare, which keeps it apart from ''.
+    options = pyarrow.csv.WriteOptions(delimiter=_DELIMITERS[suffix])
+    return pyarrow.csv.CSVWriter(file, schema, write_options=options)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from inlade.loading.state_versions import Position
 
 HeaderTest = Callable[[str], bool]
+Source = Callable[[HeaderTest], AbstractContextManager[Feed]]
 OnBatch = Callable[[Layout, pa.RecordBatch], None]
 
 
@@ -93,10 +94,6 @@ class FeedSource(Protocol):
         """Return all the source's rows, each once."""
 
     def close(self) -> None: ...
-
-
-class Source(Protocol):
-    def __call__(self, is_known: HeaderTest, /) -> AbstractContextManager[Feed]: ...
 
 
 class SharedFeed:

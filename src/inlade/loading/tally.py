@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import islice
+from typing import Any
 
 from inlade.changes.change_set import ChangeSet
 from inlade.changes.pending import Action
@@ -23,6 +24,7 @@ from inlade.model.results import (
     Status,
 )
 
+_COUNTS = ("read", *OUTCOMES, "pruned")
 _OUTCOME_OF = {Action.INSERT: "inserted", Action.UPDATE: "updated", Action.DELETE: "deleted"}
 _SAMPLE_OF_EACH_PART = 10
 _SAMPLE = 30
@@ -54,7 +56,7 @@ class Tally:
             result.name,
             result.table,
             result.started_at,
-            Counter({name: getattr(result, name) for name in ("read", *OUTCOMES, "pruned")}),
+            Counter({name: getattr(result, name) for name in _COUNTS}),
             kept=int(result.status is Status.PARTIAL and not result.rejected),
             warnings=list(result.warnings),
             reject_reasons=result.reject_reasons,
@@ -159,20 +161,12 @@ class Tally:
             status, error, guard = Status.FAILED, describe_trips(self.trips), held[0].guard
         status = status or (Status.PARTIAL if self.counts["rejected"] or self.kept else Status.SUCCEEDED)
         has_ended = self.started_at is not None and status is not Status.RUNNING
-        counts = self.counts
+        counts: dict[str, Any] = {name: self.counts[name] for name in _COUNTS}
         result = ImportResult(
             self.name,
             self.table,
             status,
-            read=counts["read"],
-            inserted=counts["inserted"],
-            updated=counts["updated"],
-            deleted=counts["deleted"],
-            unchanged=counts["unchanged"],
-            superseded=counts["superseded"],
-            skipped=counts["skipped"],
-            rejected=counts["rejected"],
-            pruned=counts["pruned"],
+            **counts,
             rejects_file=self.rejects_file,
             error=error,
             started_at=self.started_at,

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from filelock import BaseFileLock, FileLock
@@ -37,7 +37,7 @@ class Transaction:
         self._schemas: dict[str, str] = {}
         self._file_lock: BaseFileLock | None = None
         self._change_sets: list[ChangeSet] = []
-        self._writers: list[Transaction] = []
+        self.writers: list[Transaction] = []
         self._dry_run_writes_before = len(database.rehearsed)
         self._may_have_committed = False
         self._locks: set[tuple[TableName, bool]] = set()
@@ -73,28 +73,24 @@ class Transaction:
     def another_writer(self) -> "Transaction":
         """Open a transaction on another connection, which commits or rolls back just before this one."""
         writer = Transaction(self.run, Database(self.database.connection), self._name)
-        self._writers.append(writer)
+        self.writers.append(writer)
         return writer
-
-    @property
-    def writers(self) -> Sequence["Transaction"]:
-        return self._writers
 
     def drop_writers(self) -> None:
         """Roll the other writers back."""
-        while self._writers:
-            (writer := self._writers.pop()).close()
+        while self.writers:
+            (writer := self.writers.pop()).close()
             writer.database.close()
 
     @property
     def change_sets(self) -> list[ChangeSet]:
-        of_writers = (change_set for writer in self._writers for change_set in writer.change_sets)
+        of_writers = (change_set for writer in self.writers for change_set in writer.change_sets)
         return sorted([*self._change_sets, *of_writers], key=lambda change_set: change_set.folder)
 
     @property
     def origins(self) -> list[Origin]:
         """The origins of this transaction and of its other writers, for those that have written."""
-        return [transaction.marked() for transaction in (*self._writers, self) if transaction.has_written]
+        return [transaction.marked() for transaction in (*self.writers, self) if transaction.has_written]
 
     def marked(self, table: TableName | None = None) -> Origin:
         """Call this before each write. The first call puts the transaction's marker in the ledger."""
@@ -135,7 +131,7 @@ class Transaction:
 
     def commit(self) -> None:
         self.run.run_files.push(self.run.folder)
-        for committed, transaction in enumerate([*self._writers, self]):
+        for committed, transaction in enumerate([*self.writers, self]):
             try:
                 transaction._commit()
             except TargetError as error:
@@ -143,14 +139,14 @@ class Transaction:
                     raise
                 raise TargetError(
                     str(error)
-                    + f"\n{committed} of {len(self._writers) + 1} writers had committed their part. "
+                    + f"\n{committed} of {len(self.writers) + 1} writers had committed their part. "
                     f"Load again to finish, or take that back with `inlade undo {self.run.number}`."
                 ) from error
 
     def close(self) -> None:
         """Roll back whatever has not committed."""
         self.database.unsaved.clear()
-        for writer in self._writers:
+        for writer in self.writers:
             writer.close()
             writer.database.close()
         if self._target is not None:

@@ -1,7 +1,7 @@
 """Takes change sets back, the last first, through the same checks and writes as a load."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import pyarrow as pa
@@ -87,28 +87,21 @@ def _report(transaction: Transaction, left: Rejects, tally: Tally) -> None:
         )
 
 
+@dataclass(frozen=True)
 class _Undoer:
-    def __init__(
-        self,
-        workspace: Workspace,
-        snapshots: Snapshots,
-        transaction: Transaction,
-        left: Rejects,
-        tally: Tally,
-    ) -> None:
-        self._workspace = workspace
-        self._snapshots = snapshots
-        self._transaction = transaction
-        self._left = left
-        self._tally = tally
+    workspace: Workspace
+    snapshots: Snapshots
+    transaction: Transaction
+    left: Rejects
+    tally: Tally
 
     def undo(self, inverse: Inverse) -> None:
-        workspace, tally, run = self._workspace, self._tally, self._transaction.run
+        workspace, tally, run = self.workspace, self.tally, self.transaction.run
         tally.counts["read"] += inverse.load(first_row=tally.counts["read"])
         rounds = RetryRounds(DEFAULT_MOST_REFUSALS)
         while True:
             lock = (not rounds.is_first or could_cascade(inverse.table)) and not run.dry_run
-            changes, unchanged = inverse.changes(self._snapshots, self._left, lock)
+            changes, unchanged = inverse.changes(self.snapshots, self.left, lock)
             tally.counts["unchanged"] += unchanged
             reach = self._check(changes)
             if run.dry_run:
@@ -120,44 +113,40 @@ class _Undoer:
                 on_rows=run.counter(tally.name, "undoing", workspace.count(changes.name)),
                 watches=reach.watches,
             )
-            applied = apply(workspace, self._transaction, changes, options)
+            applied = apply(workspace, self.transaction, changes, options)
             tally.count_actions(applied.counts)
             refused, again = rounds.settle(applied)
             rows = [refusal.row for refusal in refused]
-            labels = dict(
-                workspace.run(
-                    f"select {ROW}, label from {RECORDED} where {ROW} in (select unnest(?))", [rows]
-                )
-            )
-            reject_refusals(
-                self._left, [replace(refusal, value=labels[refusal.row]) for refusal in refused], str
-            )
+            query = f"select {ROW}, label from {RECORDED} where {ROW} in (select unnest(?))"
+            labels = dict(workspace.run(query, [rows]))
+            labelled = [replace(refusal, value=labels[refusal.row]) for refusal in refused]
+            reject_refusals(self.left, labelled, str)
             workspace.load("again", [pa.table({ROW: pa.array(again, pa.int64())})])
             if not run.dry_run:
                 restored = f"""
                     select {ROW} from {changes.name} where {ACTION} <> '{Action.DELETE}'
-                    and {self._left.lacks_row} and {ROW} not in (from again)
+                    and {self.left.lacks_row} and {ROW} not in (from again)
                 """
-                altered = inverse.check_restored(self._snapshots, self._left, restored)
+                altered = inverse.check_restored(self.snapshots, self.left, restored)
                 tally.count_actions({action: -count for action, count in altered.items()})
             if not again:
                 return
             workspace.run(f"delete from {RECORDED} where {ROW} not in (from again)")
 
     def _check(self, changes: PendingChanges) -> SideEffects:
-        workspace = self._workspace
+        workspace = self.workspace
 
         def leave(rows: str, columns: Sequence[str], reason: str, value: str) -> None:
-            self._left.add(
+            self.left.add(
                 f"{changes.name} where {ROW} in (select {ROW} from {rows})", None, literal(reason), "label"
             )
-            workspace.run(f"delete from {changes.name} where not {self._left.lacks_row}")
+            workspace.run(f"delete from {changes.name} where not {self.left.lacks_row}")
 
-        constraints = Constraints(workspace, self._snapshots, changes, leave)
-        catalog = self._transaction.database.catalog
-        lock = not self._transaction.run.dry_run
+        constraints = Constraints(workspace, self.snapshots, changes, leave)
+        catalog = self.transaction.database.catalog
+        lock = not self.transaction.run.dry_run
         reach = check_references(
-            workspace, self._snapshots, catalog, changes, leave, never_cascade=True, lock=lock
+            workspace, self.snapshots, catalog, changes, leave, never_cascade=True, lock=lock
         )
         constraints.check_unique_keys(())
         order_after_parents(workspace, changes)
