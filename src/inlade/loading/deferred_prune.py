@@ -4,10 +4,10 @@ import shutil
 from dataclasses import dataclass
 
 from inlade.changes.change_set import Subject
+from inlade.changes.prune import RowsToPrune
 from inlade.formats.atomic_files import atomic_write
 from inlade.loading.attempt import Attempt
 from inlade.loading.bound_table import BoundTable
-from inlade.loading.checkpoint import SavedPrune
 from inlade.loading.context import RunContext
 from inlade.loading.guards.checks import Guards
 from inlade.loading.import_context import ImportContext
@@ -18,15 +18,23 @@ from inlade.mapping.workspace import storage_errors
 from inlade.model.feeds import Layout
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
+class SavedPrune:
+    """A deferred pruning as a checkpoint stores it, so that another process can do it."""
+
+    doomed: RowsToPrune  # the rows to prune; checkpoints store them under this name
+    file: str  # within the run's folder
+    subject: Subject
+    layout: Layout
+
+
+@dataclass(frozen=True)
 class DeferredPrune:
     """Rows that passed the pruning guards when the import wrote, and are yet to be removed."""
 
     context: ImportContext
     bound: BoundTable
     removal: Removal
-    subject: Subject
-    layout: Layout
 
     @property
     def rows_to_delete(self) -> int:
@@ -50,7 +58,7 @@ class DeferredPrune:
                 transaction=transaction,
                 rejects=Rejects(workspace),
                 binding=binding,
-                subject=self.subject,
+                subject=self.removal.subject,
                 tally=context.tally,
                 guards=Guards(context.definition, context.guard_settings, context.tally, None),
             )
@@ -61,9 +69,9 @@ class DeferredPrune:
 
     def save(self, run: RunContext) -> SavedPrune:
         """Copy the rows into the run's folder, where another process can read them."""
-        path = self.removal.path
-        copy = run.folder / path.name
-        if copy != path:
-            with storage_errors(), path.open("rb") as rows, atomic_write(copy) as file:
+        removal = self.removal
+        copy = run.folder / removal.path.name
+        if copy != removal.path:
+            with storage_errors(), removal.path.open("rb") as rows, atomic_write(copy) as file:
                 shutil.copyfileobj(rows, file)
-        return SavedPrune(self.removal.rows, run.relative_path(copy), self.subject, self.layout)
+        return SavedPrune(removal.rows, run.relative_path(copy), removal.subject, removal.layout)

@@ -14,9 +14,8 @@ from inlade.changes.change_set import ChangeSet
 from inlade.loading import hooks
 from inlade.loading.attempt import Attempt
 from inlade.loading.bound_table import BoundTable
-from inlade.loading.checkpoint import SavedPrune
 from inlade.loading.context import Database, RunContext
-from inlade.loading.deferred_prune import DeferredPrune
+from inlade.loading.deferred_prune import DeferredPrune, SavedPrune
 from inlade.loading.feeds import Delivery, OnBatch
 from inlade.loading.import_context import ImportContext
 from inlade.loading.prepare import Prepared, prepare
@@ -25,7 +24,7 @@ from inlade.loading.rejects.report import skipped_notes
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.loading.two_passes import count_as_one, for_first_pass
-from inlade.loading.write_rows import RowWriter, Written
+from inlade.loading.write_rows import RowWriter
 from inlade.mapping.binding import Binding
 from inlade.mapping.workspace import Workspace
 from inlade.model.definitions import ImportDefinition, Mode
@@ -139,13 +138,8 @@ class Import:
         """Return the pruning that another job has deferred."""
         self._bound.find()
         self._bound.bind(self.database.catalog.table(self.definition.table), saved.layout)
-        return DeferredPrune(
-            context=self._context,
-            bound=self._bound,
-            removal=Removal(saved.doomed, run.fetch(saved.file)),
-            subject=saved.subject,
-            layout=saved.layout,
-        )
+        removal = Removal(saved.doomed, run.fetch(saved.file), saved.subject, saved.layout)
+        return DeferredPrune(self._context, self._bound, removal)
 
     @contextmanager
     def mapped(self, transaction: Transaction) -> Iterator[tuple[Prepared | None, Attempt | None]]:
@@ -157,7 +151,7 @@ class Import:
         self.feed.refresh(run)
         with self._context.workspace(transaction) as (workspace, snapshots):
             delivery = self._receive(run, workspace)
-            prepared = None if delivery.rows is None else self._prepare(run, delivery)
+            prepared = None if delivery.rows is None else prepare(run, self._context, delivery)
             attempt = None
             if prepared and prepared.has_any_row:
                 attempt = RowWriter(
@@ -190,9 +184,9 @@ class Import:
             if not was_bound:
                 bound.fetch_ahead(transaction, snapshots)
 
-            written = Written()
+            deferred = open_rejects = memory = None
             if delivery.rows is not None:
-                self._prepared = self._prepared or self._prepare(run, delivery, sharing)
+                self._prepared = self._prepared or prepare(run, context, delivery, sharing)
                 writer = RowWriter(
                     context=context,
                     bound=bound,
@@ -203,12 +197,13 @@ class Import:
                     prepared=self._prepared,
                     sharing=sharing,
                 )
-                written = writer.write(options.loaded_later)
+                deferred = writer.write(options.loaded_later)
+                open_rejects, memory = writer.open_rejects, writer.memory
                 if options.first_pass:
                     first, second = options.first_pass.change_sets, transaction.change_sets[known:]
                     count_as_one(workspace, writer.rejects, tally, first, second)
-            if written.memory:
-                tally.warn(*written.memory.warnings())
+            if memory:
+                tally.warn(*memory.warnings())
 
             if tracker and self.table and not run.dry_run and not context.is_first_pass:
                 bound.lock(transaction)
@@ -217,13 +212,13 @@ class Import:
                     run=run.number,
                     table=self.table,
                     written=transaction.change_sets[known:],
-                    to_delete=written.deferred.rows_to_delete if written.deferred else 0,
+                    to_delete=deferred.rows_to_delete if deferred else 0,
                 )
                 state = tracker.advance(
-                    transaction, self.table, delivery, written.open_rejects, written.memory, next_baseline
+                    transaction, self.table, delivery, open_rejects, memory, next_baseline
                 )
                 tally.open_rejects = state.position.open_rejects if state.position else None
-        return delivery, written.deferred
+        return delivery, deferred
 
     def _receive(
         self, run: RunContext, workspace: Workspace, sharing: "ImportSets | None" = None
@@ -237,19 +232,10 @@ class Import:
         with self.tally.timing("reading"):
             on_rows = run.counter(self.tally.name, "reading", self.feed.estimated_rows)
             delivery = self.feed.deliver(run, workspace, definition, position, on_rows, on_batch)
-        rows = delivery.rows
-        if (
-            self.table
-            and not self.binding
-            and rows
-            and rows.layout.columns
-            and not definition.hooks.change_rows
-        ):
-            self._bound.bind(self.table, rows.layout)
+        layout = delivery.rows.layout if delivery.rows else None
+        if self.table and not self.binding and layout and layout.columns and not definition.hooks.change_rows:
+            self._bound.bind(self.table, layout)
         return delivery
-
-    def _prepare(self, run: RunContext, delivery: Delivery, sharing: "ImportSets | None" = None) -> Prepared:
-        return prepare(run, self.definition, delivery, self.tally, self.database.connection.name, sharing)
 
     @contextmanager
     def _sharing(self, run: RunContext, options: WriteOptions) -> Iterator["ImportSets | None"]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from inlade.changes.cascades import Cascade
+from inlade.changes.change_set import Subject
 from inlade.changes.diff import next_version
 from inlade.changes.pending import ACTION, Action, PendingChanges, clear_needs, new, order_of
 from inlade.changes.prune import TO_PRUNE, RowsToPrune, find_rows_to_prune, within_columns
@@ -25,7 +26,7 @@ from inlade.mapping.snapshots import Probe, old
 from inlade.mapping.workspace import literal, storage_errors
 from inlade.messages import advice
 from inlade.model.definitions import Limit, Mode
-from inlade.model.feeds import LINE, ROW
+from inlade.model.feeds import LINE, ROW, Layout
 from inlade.model.tables import TableName
 from inlade.targets.protocol import HANDLE
 
@@ -77,6 +78,8 @@ class Removal:
 
     rows: RowsToPrune
     path: Path
+    subject: Subject
+    layout: Layout
 
 
 class Pruner:
@@ -120,7 +123,7 @@ class Pruner:
             return None
         if not self._binding.definition.cascade:
             self._refuse_cascades(absent, loaded_later)
-        return Removal(absent, self._save())
+        return Removal(absent, self._save(), self._subject, self._binding.layout)
 
     def check_shrinkage(self, removal: Removal) -> None:
         """Enforce `max_shrink`, once the inserted rows have been counted."""

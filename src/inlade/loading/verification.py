@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from inlade.changes.diff import inserted_values
 from inlade.changes.pending import ACTION, Action, PendingChanges, new
@@ -21,8 +21,8 @@ from inlade.mapping.equality import comparable, is_keep
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.names import listed, loose
 from inlade.mapping.rejects import Rejects
-from inlade.mapping.snapshots import Snapshots, old
-from inlade.mapping.workspace import Workspace, literal
+from inlade.mapping.snapshots import old
+from inlade.mapping.workspace import literal
 from inlade.model.definitions import Mode
 from inlade.model.feeds import LINE, ROW
 from inlade.model.results import Change, ImportVerification, Verdict
@@ -30,12 +30,9 @@ from inlade.model.values import KEEP, display_value
 
 _SAMPLE_OF_EACH_KIND = 10
 
-
-@dataclass(frozen=True)
-class FileSeries:
-    """Says that the feed's files load one after another, so that a later file mends an earlier one."""
-
-    name_part: Callable[[str, str], str]  # takes a file and a part's name, such as `date`
+# Given for a feed whose files load one after another, so that a later file mends an earlier one.
+# It takes a file and the name of a part of its name, such as `date`, and returns that part.
+FileSeries = Callable[[str, str], str]
 
 
 def verify_import(entry: Import, transaction: Transaction, series: FileSeries | None) -> ImportVerification:
@@ -94,24 +91,12 @@ def _compare_by_key(attempt: Attempt, result: ImportVerification) -> ImportVerif
 
 
 def _compare_as_multisets(attempt: Attempt, result: ImportVerification) -> ImportVerification:
-    workspace, binding = attempt.workspace, attempt.binding
     attempt.tally.warn(*_planner(attempt).look_up(MAPPED)[1])
-    volatile = set(volatile_columns(binding.definition.columns))
-    names = [
-        assignment.column.name
-        for assignment in binding.assignments
-        if not isinstance(assignment.value, SequenceValue) and loose(assignment.column.name) not in volatile
-    ]
-    unmatched = _unmatched_rows(workspace, attempt.snapshots, binding, "live", names)
-    if unmatched.uncompared:
-        attempt.tally.warn(
-            f"Not compared, as empty cells take a default that varies: {listed(unmatched.uncompared)}."
-        )
-    changes = unmatched.changes
-    counts = dict(workspace.run(f"select {ACTION}, count(*) from {changes.name} group by all"))
+    changes, total = _unmatched_rows(attempt, _expected_values(attempt))
+    counts = dict(attempt.workspace.run(f"select {ACTION}, count(*) from {changes.name} group by all"))
     return replace(
         result,
-        matching=unmatched.matched,
+        matching=total - counts.get(Action.INSERT, 0),
         missing=counts.get(Action.INSERT, 0),
         extra=counts.get(Action.DELETE, 0),
         columns=changes.written,
@@ -119,30 +104,33 @@ def _compare_as_multisets(attempt: Attempt, result: ImportVerification) -> Impor
     )
 
 
-@dataclass(frozen=True)
-class _Unmatched:
-    changes: PendingChanges  # the inserts and deletes that would make the table equal to the rows
-    matched: int
-    uncompared: tuple[str, ...]  # columns in which some rows take a default that only the database knows
-
-
-def _unmatched_rows(
-    workspace: Workspace, snapshots: Snapshots, binding: Binding, rows: str, names: list[str]
-) -> _Unmatched:
-    """Compare the table with the relation `rows` in the columns `names`, where no key pairs the rows."""
-    table, inserted = binding.table, inserted_values(binding)
+def _expected_values(attempt: Attempt) -> dict[str, str]:
+    """Return SQL for what a row would hold in each column, except those that only the database knows."""
+    binding, inserted = attempt.binding, inserted_values(attempt.binding)
+    volatile = set(volatile_columns(binding.definition.columns))
     expected, uncompared = {}, []
-    for column in map(table.column, names):
+    for assignment in binding.assignments:
+        column = binding.table.column(assignment.column.name)
+        if isinstance(assignment.value, SequenceValue) or loose(column.name) in volatile:
+            continue
         value = inserted[column.name]
         is_unknowable = column.has_default and column.constant_default is None
-        if is_unknowable and workspace.count(f"(from {rows} where {is_keep(value)} limit 1)"):
+        if is_unknowable and attempt.workspace.count(f"(from live where {is_keep(value)} limit 1)"):
             uncompared.append(column.name)
         else:
             default = literal(default_of(column))
             expected[column.name] = f"case when {is_keep(value)} then {default} else {value} end"
+    if uncompared:
+        attempt.tally.warn(f"Not compared, as empty cells take a default that varies: {listed(uncompared)}.")
+    return expected
+
+
+def _unmatched_rows(attempt: Attempt, expected: dict[str, str]) -> tuple[PendingChanges, int]:
+    """Return the inserts and deletes that would make a keyless table equal the feed, and the feed's size."""
+    workspace, table = attempt.workspace, attempt.binding.table
     cells = "".join(f", {value} as {new(table, name)}" for name, value in expected.items())
-    workspace.view("feed_rows", f"select {ROW}, {LINE} {cells} from {rows}")
-    stored = snapshots.fetch(table, list(expected), [], "").name
+    workspace.view("feed_rows", f"select {ROW}, {LINE} {cells} from live")
+    stored = attempt.snapshots.fetch(table, list(expected), [], "").name
 
     def numbered(relation: str, place: str, values: list[str]) -> str:
         """Only a digest of each row is joined, so wide rows need no more memory."""
@@ -170,8 +158,7 @@ def _unmatched_rows(
         where rowid in ({lacking.format("stored_copies", "feed_copies")})
         """,
     )
-    missing = workspace.count(f"{changes.name} where {ACTION} = '{Action.INSERT}'")
-    return _Unmatched(changes, total - missing, tuple(uncompared))
+    return changes, total
 
 
 def _compare_with_nothing(
@@ -212,9 +199,7 @@ def _in_series(attempt: Attempt, binding: Binding, series: FileSeries) -> Bindin
     starts, zone = [start for start, _ in binding.files], binding.definition.read.timezone
     for value in binding.inputs:
         if (part := value.rule.name_part) and starts:
-            texts = (
-                cast_constant(value.column, series.name_part(file, part), zone) for _, file in binding.files
-            )
+            texts = (cast_constant(value.column, series(file, part), zone) for _, file in binding.files)
             rows = ", ".join(f"({start}, {literal(text)})" for start, text in zip(starts, texts, strict=True))
             attempt.workspace.run(f"""
                 update {MAPPED} set {value.slot} = named.part

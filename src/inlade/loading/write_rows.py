@@ -1,7 +1,7 @@
 """The write step of an import: map the prepared rows, prune and merge in order, and report the rejects."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ from inlade.loading.import_context import ImportContext
 from inlade.loading.later_versions import withdraw_mended
 from inlade.loading.padded_keys import guard_padded_keys
 from inlade.loading.prepare import Prepared
-from inlade.loading.prune import Pruner, Removal
+from inlade.loading.prune import Pruner
 from inlade.loading.rejects.report import (
     as_first_sent,
     column_spellings,
@@ -44,15 +44,6 @@ if TYPE_CHECKING:
     from inlade.loading.rejects.open_rejects import OpenRejects
 
 
-@dataclass(frozen=True, kw_only=True)
-class Written:
-    """What the write step leaves for the import's state, and for the prune step."""
-
-    open_rejects: "OpenRejects | None" = None
-    memory: "PrunedRowsTracker | None" = None
-    deferred: DeferredPrune | None = None
-
-
 @dataclass(kw_only=True)
 class RowWriter:
     """Serves one attempt: call either `write`, or only `map`."""
@@ -65,31 +56,31 @@ class RowWriter:
     guards: Guards
     prepared: Prepared
     sharing: "ImportSets | None" = None
-    rejects: Rejects = field(init=False)
-    _spellings: dict[Input, Spelling] = field(init=False, default_factory=dict)
-    _memory: "PrunedRowsTracker | None" = field(init=False, default=None)
-    _open_rejects: "OpenRejects | None" = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         self.rejects = Rejects(self.workspace)
+        self._spellings: dict[Input, Spelling] = {}
+        # `write` leaves these for the import's state.
+        self.memory: PrunedRowsTracker | None = None
+        self.open_rejects: OpenRejects | None = None
 
-    def write(self, loaded_later: Collection[TableName]) -> Written:
+    def write(self, loaded_later: Collection[TableName]) -> DeferredPrune | None:
         """If tables are loaded later, the rows to prune are only found and checked."""
         context, prepared = self.context, self.prepared
         context.tally.counts["read"] = prepared.sent.rows - prepared.key_rows
         if context.tracker:
-            self._open_rejects = context.tracker.open_rejects(self.workspace, self.rejects, prepared)
+            self.open_rejects = context.tracker.open_rejects(self.workspace, self.rejects, prepared)
         try:
             deferred = self._change_table(loaded_later)
         except GuardError as error:
             self._report_rejects(error.guard)
             raise
-        if self._open_rejects:
+        if self.open_rejects:
             spellings = column_spellings(self._spellings, context.definition.read)
             binding = self.bound.binding if prepared.has_any_row else None
-            context.tally.warn(*self._open_rejects.settle(binding, spellings, self.transaction.run.number))
+            context.tally.warn(*self.open_rejects.settle(binding, spellings, self.transaction.run.number))
         self._report_rejects()
-        return Written(open_rejects=self._open_rejects, memory=self._memory, deferred=deferred)
+        return deferred
 
     def map(self, may_prune: bool) -> Attempt:
         """Cast the rows into the workspace, and then lock the table."""
@@ -114,7 +105,7 @@ class RowWriter:
         if not definition.read.keep_totals:
             tally.warn(*suspected_totals(workspace, prepared.sent))
         self._spellings = mapped.spellings
-        binding, self._memory = self.bound.lock_for_writing(
+        binding, self.memory = self.bound.lock_for_writing(
             workspace, self.snapshots, self.transaction, binding
         )
         respell(workspace, self.rejects, binding, self.snapshots)
@@ -151,21 +142,12 @@ class RowWriter:
                 raise GuardError(f"{cause}, so nothing was removed or written.")
             self._guard_rejects(prepared.rows.rows)
             return None
-        attempt = self.map(prunes)
-        if (removal := self._prune_and_merge(attempt, prunes, loaded_later)) is None:
-            return None
-        return DeferredPrune(
-            context=self.context,
-            bound=self.bound,
-            removal=removal,
-            subject=attempt.subject,
-            layout=attempt.binding.layout,
-        )
+        return self._prune_and_merge(self.map(prunes), prunes, loaded_later)
 
     def _prune_and_merge(
         self, attempt: Attempt, prunes: bool, loaded_later: Collection[TableName]
-    ) -> Removal | None:
-        """Return the rows to prune, if those must wait for the tables that are loaded later."""
+    ) -> DeferredPrune | None:
+        """Return the pruning, if that must wait for the tables that are loaded later."""
         definition, table, tally = attempt.binding.definition, attempt.binding.table, attempt.tally
         pruner, removal = Pruner(attempt), None
 
@@ -188,11 +170,11 @@ class RowWriter:
             pruner.check_shrinkage(removal)
             if not loaded_later and not removes_first:
                 pruner.remove(removal)
-        return removal if loaded_later else None
+        return DeferredPrune(self.context, self.bound, removal) if removal and loaded_later else None
 
     def _guard_rejects(self, read: int) -> None:
         """Rows that an earlier run has already rejected do not count against the limits."""
-        known = self._open_rejects.count_known() if self._open_rejects else 0
+        known = self.open_rejects.count_known() if self.open_rejects else 0
         read, rejected = read - known, self.rejects.count() - known
         guard_rejects(self.context.definition, read, rejected)
         self.guards.check_rejects(read, rejected)
@@ -201,7 +183,7 @@ class RowWriter:
         """Write the rejects file, and call `on_reject`. Raise if every row was rejected."""
         definition, tally, run = self.context.definition, self.context.tally, self.transaction.run
         rejects, sent, read = self.rejects, self.prepared.sent, definition.read
-        tally.counts["skipped"] += self._open_rejects.withdraw_settled() if self._open_rejects else 0
+        tally.counts["skipped"] += self.open_rejects.withdraw_settled() if self.open_rejects else 0
         tally.counts["rejected"] = rejects.count()
         if not tally.counts["rejected"]:
             return
@@ -209,7 +191,7 @@ class RowWriter:
             tally.reject_reasons = commonest_reasons(rejects, sent)
             path = definition.rejects_file or run.report_path(tally.name, "rejects")
             # An open reject is known by its first origin, however often it has been mended.
-            rejected = partial(as_first_sent if self._open_rejects else rejected_rows, rejects, sent)
+            rejected = partial(as_first_sent if self.open_rejects else rejected_rows, rejects, sent)
             save_rejects(path, rejected, sent.layout, read, column_spellings(self._spellings, read))
             tally.rejects_file = run.run_files.address_of(path.absolute())
         if not run.dry_run:
@@ -217,9 +199,8 @@ class RowWriter:
                 self.context.hook_context(run), _rejects=partial(rejects_for_hook, rejects, sent)
             )
             hooks.call(definition.hooks.on_reject, hook_context)
-        if tally.counts["rejected"] == tally.counts["read"] and self.prepared.delivery.has_news(
-            self.workspace
-        ):
+        is_all = tally.counts["rejected"] == tally.counts["read"]
+        if is_all and self.prepared.delivery.has_news(self.workspace):
             tally.note_trips(())  # accepting them would load nothing
             first = tally.reject_reasons[0]
             column = f"{first.column}: " if first.column else ""

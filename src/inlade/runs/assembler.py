@@ -1,16 +1,15 @@
 """Builds imports and exports that are ready to run from a project's entries."""
 
 import glob
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from urllib.parse import quote
 
 from inlade.errors import InladeError
-from inlade.ingest.extracts import Extract
 from inlade.ingest.feed_names import digest_of
 from inlade.lake.run_files import RunFiles
 from inlade.loading.context import Database, RunContext
@@ -63,99 +62,87 @@ _MAPPING = (
 _CASTING = ("nulls", "decimal", "thousands", "date_format", "timezone", "verbatim")
 
 
+@dataclass(frozen=True)
 class Assembler:
-    def __init__(
-        self,
-        *,
-        project: ProjectFile,
-        run_files: RunFiles,
-        request: Request,
-        supplier: FeedSupplier,
-        databases: "Databases",
-        picked: Mapping[str, list[str | None]] | None = None,
-    ) -> None:
-        """`picked` has the files that have already been found for imports with `pick: each`."""
-        self._project = project
-        self._run_files = run_files
-        self._request = request
-        self._supplier = supplier
-        self._databases = databases
-        self._picked = dict(picked or {})
+    project: ProjectFile
+    run_files: RunFiles
+    request: Request
+    supplier: FeedSupplier
+    databases: "Databases"
+    picked: dict[str, list[str | None]] = field(default_factory=dict)  # the files found for `pick: each`
 
     def files_of(self, entry: Runnable) -> list[str | None]:
         """Return the files to load one by one, as every machine names them. None is the whole feed."""
-        if isinstance(entry.source, FileFeed) and picks_each(entry, self._request):
+        if isinstance(entry.source, FileFeed) and picks_each(entry, self.request):
             with closing(Remote(entry.source.source.access)) as remote:
                 files = find_files(entry.source.paths, remote)
-            self._picked[entry.name] = [from_project(self._project.folder, file) for file in files]
-            return self._picked[entry.name]
+            self.picked[entry.name] = [from_project(self.project.folder, file) for file in files]
+            return self.picked[entry.name]
         return [None]
 
     def assemble(
         self, entry: Runnable, load: Load | None, file: str | None = None, without: Collection[str] = ()
     ) -> Loadable | Export:
         """`file` is one of `files_of`. With `without`, build a first pass that lacks those columns."""
-        request, extracts = self._request, list[Extract]()
-        picked = self._picked.get(entry.name, [])
+        request, picked = self.request, self.picked.get(entry.name, [])
         later_files = list(filter(None, picked[picked.index(file) + 1 :])) if file in picked else []
         if isinstance(entry, ProjectImport) and entry.impex:
             from inlade.runs.impex_scripts import script_of
 
-            files = feed_of(self._project, request, entry, file)
-            database = self._databases.of(entry.connection)
+            files = feed_of(self.project, request, entry, file)
+            database = self.databases.of(entry.connection)
             read_script = partial(script_of, entry.impex, entry.definition.read, files, database)
-            settings = guard_settings(self._project, request, entry, "", later_files)
+            settings = guard_settings(self.project, request, entry, "", later_files)
             return ImpexImport(
                 definition=entry.definition,
                 database=database,
                 read_script=read_script,
                 guard_settings=settings,
             )
-        feed = self._feed(entry, load, file, extracts)
         if isinstance(entry, ProjectExport):
-            path = export_file(entry, request.alias)
             return Export(
                 name=entry.name,
-                feed=feed,
-                file=path,
+                feed=self._feed(entry, load, file),
+                file=export_file(entry, request.alias),
                 export_hooks=entry.hooks,
                 guards_off=entry.guards_off,
                 accepted=request.accept,
             )
-        named_files = override_files(self._project, request, entry.name)
+
+        def is_first_run() -> bool:
+            """Called just before an extract starts, when the import has been built."""
+            tracker = context.tracker
+            try:
+                return bool(tracker and tracker.is_incremental and tracker.position(built.table) is None)
+            except InladeError:
+                return False  # the import will meet it too, and report it
+
+        feed = self._feed(entry, load, file, is_first_run)
+        named_files = override_files(self.project, request, entry.name)
         definition = with_name_parts(
-            self._project, entry, request.arrival, named_files or tuple(filter(None, [file]))
+            self.project, entry, request.arrival, named_files or tuple(filter(None, [file]))
         )
         definition = for_first_pass(definition, without) if without else definition
         if not named_files and _has_row_states(entry):
             definition = replace(definition, duplicates=definition.duplicates or Duplicates.LAST)
-        feed_name = self._supplier.name_of(entry.source, entry.read)
+        feed_name = self.supplier.name_of(entry.source, entry.read)
         context = replace(
             self._context(
                 entry, definition, feed, is_incremental(entry.source), reads_other_files=bool(named_files)
             ),
             may_prune=request.prune and not without,
             is_first_pass=bool(without),
-            guard_settings=guard_settings(self._project, request, entry, feed_name, later_files),
+            guard_settings=guard_settings(self.project, request, entry, feed_name, later_files),
         )
-        built, tracker = Import(context), context.tracker
-
-        def is_first_run() -> bool:
-            try:
-                return bool(tracker and tracker.is_incremental and tracker.position(built.table) is None)
-            except InladeError:
-                return False  # the import will meet it too, and report it
-
-        for extract in extracts:
-            extract.full_if.append(is_first_run)
+        built = Import(context)
         return built
 
     def assemble_read_only(
         self, entry: ProjectImport, feed: FeedDefinition, files: tuple[str, ...]
     ) -> Import:
         """Build an import that only maps the whole of `feed`. The last of `files` gives the name parts."""
-        definition = _read_only(with_name_parts(self._project, entry, None, files[-1:]))
-        source = self._supplier.supply(feed, entry.read, [], Load.FULL)
+        definition = _read_only(with_name_parts(self.project, entry, None, files[-1:]))
+        source = self.supplier.supply(feed, entry.read, Load.FULL)
         return Import(self._context(entry, definition, source, follows_feed=False, reads_other_files=False))
 
     def _context(
@@ -166,15 +153,15 @@ class Assembler:
         follows_feed: bool,
         reads_other_files: bool,
     ) -> ImportContext:
-        database = self._databases.of(entry.connection)
+        database = self.databases.of(entry.connection)
         tracker = StateTracker(
-            run_files=self._run_files,
-            lake=self._supplier.lake,
+            run_files=self.run_files,
+            lake=self.supplier.lake,
             database=database,
             definition=definition,
             is_incremental=follows_feed,
             reads_other_files=reads_other_files,
-            project_names=self._project.imports.keys(),
+            project_names=self.project.imports.keys(),
         )
         limit = parse_size(entry.memory_limit) if entry.memory_limit else None
         return ImportContext(
@@ -182,18 +169,18 @@ class Assembler:
         )
 
     def _feed(
-        self, entry: Runnable, load: Load | None, file: str | None, extracts: list[Extract]
+        self, entry: Runnable, load: Load | None, file: str | None, full_if: Callable[[], bool] | None = None
     ) -> FeedSource:
-        request, feed = self._request, feed_of(self._project, self._request, entry, file)
-        if isinstance(feed, FileFeed) and override_files(self._project, request, entry.name):
+        request, feed = self.request, feed_of(self.project, self.request, entry, file)
+        if isinstance(feed, FileFeed) and override_files(self.project, request, entry.name):
             # Under a name of its own, or a staged load would take it for the import's feed.
-            return self._supplier.streamed(
+            return self.supplier.streamed(
                 feed, entry.read, f"given/{entry.name}", with_checksum=bool(request.arrival)
             )
         if request.since is not None and has_cursor(feed):
             asked = CursorRange(request.since, request.until)
-            return self._supplier.supply(feed, entry.read, extracts, Load.INCREMENTAL, cursor_range=asked)
-        return self._supplier.supply(feed, entry.read, extracts, load, request.version)
+            return self.supplier.supply(feed, entry.read, Load.INCREMENTAL, full_if, cursor_range=asked)
+        return self.supplier.supply(feed, entry.read, load, full_if, request.version)
 
 
 def guard_settings(
@@ -318,7 +305,7 @@ def _has_row_states(entry: ProjectImport) -> bool:
 def _without_defaults(value: object) -> object:
     """Normalise a value, so that neither key order nor a later release's options change its digest."""
     if is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
+        value = {member.name: getattr(value, member.name) for member in fields(value)}
     if isinstance(value, Mapping):
         stated = ((name, item) for name, item in value.items() if item not in (None, False, (), {}))
         return sorted((name, _without_defaults(item)) for name, item in stated)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -33,30 +33,25 @@ from inlade.project.definitions import ProjectFile
 from inlade.runs.lakes import name_in_lake
 
 
+@dataclass
 class FeedSupplier:
     """Imports that read the same feed in the same way share one extract."""
 
-    def __init__(
-        self,
-        project: ProjectFile,
-        home: Path,
-        lake: Lake,
-        alias: str | None,
-        progress: Callable[[Progress], None] | None,
-        written: Collection[str] = (),
-    ) -> None:
-        """`written` has the URL of each connection that the run writes to."""
-        self.extractor = Extractor(lake, home, project.folder, progress)
-        self._project = project
-        self.lake = lake
+    project: ProjectFile
+    home: Path
+    lake: Lake
+    alias: str | None
+    progress: Callable[[Progress], None] | None
+    written: Collection[str] = field(default=(), repr=False)  # the URLs that the run writes to
+
+    def __post_init__(self) -> None:
+        self.extractor = Extractor(self.lake, self.home, self.project.folder, self.progress)
         self.extracts: dict[str, Extract] = {}
         self.through_lake: set[str] = set()  # files that are extracted first, as several jobs read them
-        self._alias = alias
-        self._written = written
         self._shared: dict[tuple[FileFeed, ReadOptions], SharedFeed] = {}
 
     def name_of(self, feed: FeedDefinition, read: ReadOptions) -> str:
-        return name_in_lake(self._project, feed, read, self._alias)
+        return name_in_lake(self.project, feed, read, self.alias)
 
     def streamed(
         self, feed: FileFeed, read: ReadOptions, name: str | None = None, with_checksum: bool = False
@@ -71,12 +66,12 @@ class FeedSupplier:
         self,
         feed: FeedDefinition,
         read: ReadOptions,
-        extracts: list[Extract],
         asked: Load | None,
+        full_if: Callable[[], bool] | None = None,
         version: int | None = None,
         cursor_range: CursorRange | None = None,
     ) -> FeedSource:
-        """Return the feed, and add to `extracts` whatever must be extracted for it."""
+        """If `full_if` holds just before an extract for this feed starts, that extract is a full one."""
         name, is_staged = self.name_of(feed, read), asked is Load.STAGED
         is_extracted = is_staged or is_incremental(feed) or feed.source.name or name in self.through_lake
         if isinstance(feed, FileFeed) and not is_extracted:
@@ -89,7 +84,7 @@ class FeedSupplier:
             return supply(lambda _: 0)
         if isinstance(feed, QueryFeed):
             inputs = [
-                (table, self.supply(inner, options, extracts, asked), options)
+                (table, self.supply(inner, options, asked, full_if), options)
                 for table, inner, options in feed.feeds
             ]
             return supply(
@@ -101,7 +96,8 @@ class FeedSupplier:
             return supply(lambda _: self._wait(name, feed), failed_extract=partial(self._failure, name, feed))
         extract = self.extract(feed, read, load)
         extract.range = extract.range or cursor_range
-        extracts.append(extract)
+        if full_if:
+            extract.full_if.append(full_if)
         return supply(
             lambda _: self.extractor.refresh(extract), extract.header_tests, is_range=bool(cursor_range)
         )
@@ -112,10 +108,10 @@ class FeedSupplier:
         if name not in self.extracts:
             connection_name, connection = feed.source.connection, None
             if connection_name is not None:
-                connection = self._project.connection_to_read(connection_name, self._alias)
+                connection = self.project.connection_to_read(connection_name, self.alias)
             readers = Readers()
             if not isinstance(feed, FileFeed):
-                feed = replace(feed, cursor=self._project.cursors.get(replace(feed, cursor=None)))
+                feed = replace(feed, cursor=self.project.cursors.get(replace(feed, cursor=None)))
                 readers = self._readers(feed) if feed.cursor else readers
             self.extracts[name] = Extract(name, feed, parsing_options(read), connection, readers)
         self.extracts[name].is_full |= load is Load.FULL
@@ -128,7 +124,7 @@ class FeedSupplier:
     def _readers(self, feed: SqlFeed | PythonFeed) -> Readers:
         entries = [
             entry
-            for entry in self._project.imports.values()
+            for entry in self.project.imports.values()
             if isinstance(source := entry.source, SqlFeed | PythonFeed)
             and source.cursor
             and replace(source, cursor=feed.cursor) == feed
@@ -148,12 +144,10 @@ class FeedSupplier:
         """Whether the feed reads a database that the run writes to."""
         if not isinstance(feed, SqlFeed) or feed.source.name:
             return False
-        connection = self._project.connections.get(str(feed.source.connection))
-        url = (
-            connection
-            and connection.urls[self._project.reading_alias(str(feed.source.connection), self._alias)]
-        )
-        return isinstance(url, str) and url in self._written
+        name = str(feed.source.connection)
+        connection = self.project.connections.get(name)
+        url = connection and connection.urls[self.project.reading_alias(name, self.alias)]
+        return isinstance(url, str) and url in self.written
 
     def _wait(self, name: str, feed: FeedDefinition) -> float:
         self.extractor.wait_for(name, feed.source)

@@ -1,12 +1,14 @@
 """Lets a job run an ImpEx script, with or without a project, as it runs an import of one table."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from inlade.loading import hooks
 from inlade.loading.context import Database
 from inlade.loading.guards.baseline import GuardSettings
 from inlade.loading.guards.checks import Guards
+from inlade.loading.incremental.positions import ImportState, StateRecord
 from inlade.loading.pipeline import WriteOptions
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
@@ -17,26 +19,19 @@ if TYPE_CHECKING:
     from inlade.impex.interpreter.script import Script
 
 
+@dataclass(kw_only=True, eq=False)
 class ImpexImport:
     """Runs all its files as one script. Guards and hooks see the totals, and a run reports each table."""
 
-    def __init__(
-        self,
-        *,
-        definition: ImportDefinition,
-        database: Database,
-        read_script: Callable[[], "Script"],
-        guard_settings: GuardSettings,
-        is_in_project: bool = True,
-    ) -> None:
-        """Outside a project, each result is named after its table, and no baseline is kept."""
-        self.definition = definition
-        self.database = database
-        self.tally = Tally(definition.name, str(definition.table))
+    definition: ImportDefinition
+    database: Database
+    read_script: Callable[[], "Script"]
+    guard_settings: GuardSettings
+    is_in_project: bool = True  # if false, each result is named after its table, and no baseline is kept
+
+    def __post_init__(self) -> None:
+        self.tally = Tally(self.definition.name, str(self.definition.table))
         self._script: Script | None = None  # None until the files have been read
-        self._read_script = read_script
-        self._guard_settings = guard_settings
-        self._is_in_project = is_in_project
         self._is_checked = False
 
     def check(self) -> None:
@@ -56,9 +51,6 @@ class ImpexImport:
 
     def write(self, transaction: Transaction, options: WriteOptions) -> None:
         """ImpEx removes rows only by its REMOVE lines, so it never leaves any to prune."""
-        # `inlade load` is spared this module.
-        from inlade.loading.incremental.positions import ImportState, StateRecord
-
         run, definition, tally = transaction.run, self.definition, self.tally
         self.check()
         tally.restart()
@@ -70,8 +62,8 @@ class ImpexImport:
             script = self._compile()
         self.lock(transaction)
         record = StateRecord(run.run_files, self.database, definition.name, definition.table)
-        last = record.read().baseline if self._is_in_project else None
-        guards = Guards(definition, self._guard_settings, tally, last)
+        last = record.read().baseline if self.is_in_project else None
+        guards = Guards(definition, self.guard_settings, tally, last)
         guards.check_script(script.paths, Mode.APPEND if script.only_inserts else Mode.UPSERT, script.digest)
         if guards.is_repeat:
             return
@@ -88,12 +80,12 @@ class ImpexImport:
             record.move(transaction, ImportState(baseline=baseline), appends=False)
 
     def _compile(self) -> "Script":
-        self._script = self._read_script()
+        self._script = self.read_script()
         self._begin_tables()
         return self._script
 
     def _begin_tables(self) -> None:
         tables = [str(table.name) for table in self._script.tables] if self._script else []
         name = self.definition.name
-        self.tally.tables = {table: Tally(name if self._is_in_project else table, table) for table in tables}
+        self.tally.tables = {table: Tally(name if self.is_in_project else table, table) for table in tables}
         self.tally.add_up()

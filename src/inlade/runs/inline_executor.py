@@ -28,10 +28,10 @@ def execute(
     The results are in the order of `pending`. `creating` names the imports that may create their tables.
     """
     with recorded_run(settings) as run:
-        reporter = InlineReporter(run)
+        reporter = InlineReporter(run, creating)
         try:
             reporter.record_pending(pending)
-            _do_jobs(jobs, perform, reporter, creating)
+            _do_jobs(jobs, perform, reporter)
         except KeyboardInterrupt:
             with uninterrupted():
                 reporter.end_all(Status.CANCELLED, "Cancelled. Nothing of this import was written.")
@@ -42,9 +42,7 @@ def execute(
         return run.result
 
 
-def _do_jobs(
-    jobs: Sequence[Job], perform: Perform, reporter: "InlineReporter", creating: Collection[str]
-) -> None:
+def _do_jobs(jobs: Sequence[Job], perform: Perform, reporter: "InlineReporter") -> None:
     ended: dict[str, tuple[Job, Status, JobOutput]] = {}
     for job in (job for job in jobs if job.name not in ended):
         earlier, done = {edge.job: ended[edge.job] for edge in job.after}, [job]
@@ -54,7 +52,7 @@ def _do_jobs(
         else:
             if job.kind is Kind.EXTRACT:  # as one job, a group's sources are extracted side by side
                 done = [other for other in jobs if other.kind is Kind.EXTRACT and other.group == job.group]
-            ending = reporter.do_job(_merged(done), perform, earlier, creating)
+            ending = reporter.do_job(_merged(done), perform, earlier)
         if ending.status is Status.SKIPPED:
             reporter.end_all(Status.SKIPPED)
             return
@@ -70,9 +68,10 @@ def _merged(jobs: Sequence[Job]) -> Job:
 class InlineReporter:
     """Keeps the record of an inline run. No worker takes over, so it also notes what a kill would leave."""
 
-    def __init__(self, run: RecordedRun) -> None:
+    def __init__(self, run: RecordedRun, creating: Collection[str]) -> None:
         self.context = run.context
         self._run = run
+        self._creating = creating
         self._results: list[ImportResult] = []
         self._positions: dict[str, list[int]] = {}  # an import has a result for each file that it loads apart
         self._unfinished: dict[int, str | None] = {}  # the error that a kill would leave each with
@@ -83,18 +82,14 @@ class InlineReporter:
         for result in pending:
             self.record(result, len(self._positions.get(result.name, ())))
 
-    def do_job(
-        self, job: Job, perform: Perform, earlier: EarlierJobs, creating: Collection[str]
-    ) -> JobResult:
+    def do_job(self, job: Job, perform: Perform, earlier: EarlierJobs) -> JobResult:
         """Do a job, and record what it has not recorded itself."""
         for position in self._positions_of(job) if job.kind is Kind.EXTRACT else ():
-            self._store(
-                position,
-                replace(self._results[position], status=Status.RUNNING, started_at=datetime.now(UTC)),
-            )
+            running = replace(self._results[position], status=Status.RUNNING, started_at=datetime.now(UTC))
+            self._store(position, running)
         ending = perform(job, self, earlier)
         if self.context.dry_run and job.kind is Kind.LOAD:
-            ending = self._allow_for_unseen_changes(job, ending, earlier, creating)
+            ending = self._allow_for_unseen_changes(job, ending, earlier)
         if not job.writes_rows:
             if ending.error and not self._run.error:
                 self._run.error = f"{job.name}: " + str(ending.error)
@@ -163,14 +158,12 @@ class InlineReporter:
         self._results[position] = result
         self._run.record(position, result, self._unfinished.get(position))
 
-    def _allow_for_unseen_changes(
-        self, job: Job, ending: JobResult, earlier: EarlierJobs, creating: Collection[str]
-    ) -> JobResult:
+    def _allow_for_unseen_changes(self, job: Job, ending: JobResult, earlier: EarlierJobs) -> JobResult:
         """A query runs in the database, which does not have what a dry run would have written."""
         # A table that a dry run creates is gone again when its import ends.
         loads = (other for other, _, _ in earlier.values() if other.kind is Kind.LOAD)
         loaded = {part.name for load in loads for part in load.parts if not part.without}
-        missing = [name for name in creating if ending.error and name in loaded]
+        missing = [name for name in self._creating if ending.error and name in loaded]
         for part in job.parts:
             if not (unseen := missing or [name for name in part.reads if self._would_change(name)]):
                 continue

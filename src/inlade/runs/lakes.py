@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 from uuid import uuid4
@@ -61,27 +62,27 @@ def name_in_lake(project: "ProjectFile", feed: FeedDefinition, read: ReadOptions
     return feed_name(feed, read, project.folder, suffix_of)
 
 
+@dataclass(frozen=True)
 class LakeView:
-    def __init__(self, lake: Lake, project: "ProjectFile | None", alias: str | None) -> None:
-        self._lake = lake
-        self._project = project
-        self._alias = alias
+    lake: Lake
+    project: "ProjectFile | None"
+    alias: str | None
 
     def versions(self, name: str | None) -> list[Version]:
         """List the versions of a feed, an import's feed, a source's feeds, or all feeds, newest first."""
-        return [version for feed in self._feeds(name) for version in self._lake.versions(feed)]
+        return [version for feed in self._feeds(name) for version in self.lake.versions(feed)]
 
     def version(self, name: str, number: int | None) -> Version:
         feed, *others = self._feeds(name)
         if others:
             raise UsageError(f"{name} has several feeds. Name one, such as {feed!r}.")
-        version = self._lake.version(feed, number) if number else next(self._lake.versions(feed), None)
+        version = self.lake.version(feed, number) if number else next(self.lake.versions(feed), None)
         if version is None:
             raise UsageError(f"The lake has no version {number} of {feed}.")
         return version
 
     def rows(self, version: Version, most: int) -> list[dict[str, str | None]]:
-        staged = self._lake.rows_of(version)
+        staged = self.lake.rows_of(version)
         rows: list[dict[str, str | None]] = []
         names = staged.layout.columns
         for batch in staged.batches(names):
@@ -102,20 +103,17 @@ class LakeView:
             "watermark": manifest.coverage.watermark,
             "origin": list(manifest.origin),
             "checksum": manifest.checksum,
-            "path": self._lake.address_of(version),
+            "path": self.lake.address_of(version),
         }
 
     def _feeds(self, name: str | None) -> list[str]:
-        names, project = self._lake.names(), self._project
+        names, project = self.lake.names(), self.project
         if name is None or name in names:
             return [name] if name else names
-        entry = project.runnable.get(name) if project else None
-        if (
-            project
-            and entry
-            and (feed := name_in_lake(project, entry.source, entry.read, self._alias)) in names
-        ):
-            return [feed]
+        if project and (entry := project.runnable.get(name)):
+            feed = name_in_lake(project, entry.source, entry.read, self.alias)
+            if feed in names:
+                return [feed]
         if of_source := [feed for feed in names if feed.partition(":")[0] == name]:
             return of_source
         near = nearest(name, names)

@@ -56,13 +56,7 @@ def _checked_imports(
     """Raise the wrong usage that tables and headers show. Files stay open, so none is fetched twice."""
     home, imports = home_of(project), Imports()
     with closing(FeedSupplier(project, home.folder, lake, request.alias, None)) as supplier:
-        assembler = Assembler(
-            project=project,
-            run_files=home.run_files(),
-            request=request,
-            supplier=supplier,
-            databases=databases,
-        )
+        assembler = Assembler(project, home.run_files(), request, supplier, databases)
         for entry, part, is_settled in () if plan.name in project.duties else _checkable(project, jobs):
             try:
                 files = assembler.files_of(entry)

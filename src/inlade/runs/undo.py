@@ -4,7 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -101,7 +101,9 @@ def undo(
         needs_lake = any(move.before.versions != move.after.versions for move in all_moves)
         address_of_lake = (project.lake if project else home.lake) if needs_lake else None
         lake = stack.enter_context(open_lake(home.folder, address_of_lake, dry_run))
-        return _Undo(run, original, about.started_at, project, exports, lake).execute(work)
+        loads = [result for result in original.imports if result.table and result.name not in exports]
+        tallies = {result.name: Tally(result.name, result.table) for result in reversed(loads)}
+        return _Undo(run, number, about.started_at, project, lake, tallies).execute(work)
 
 
 def _change_sets(folder: Path, original: RunResult, exports: Collection[str]) -> list[ChangeSet]:
@@ -166,34 +168,23 @@ def _subjects(change_sets: Sequence[ChangeSet], moves: Sequence[StateChange]) ->
     return tables | {move.name: move.table for move in moves}
 
 
+@dataclass
 class _Undo:
-    def __init__(
-        self,
-        run: RecordedRun,
-        original: RunResult,
-        started_at: datetime,
-        project: ProjectFile | None,
-        exports: Collection[str],
-        lake: Lake,
-    ) -> None:
-        self._lake = lake
-        self._run = run
-        self._undone = original.run
-        self._started_at = started_at
-        self._project = project
-        loads = [
-            result for result in reversed(original.imports) if result.table and result.name not in exports
-        ]
-        self._tallies = {result.name: Tally(result.name, result.table) for result in loads}
-        self._unfinished: set[str] = set()
+    run: RecordedRun
+    undone: int
+    started_at: datetime  # of the run that is undone
+    project: ProjectFile | None
+    lake: Lake
+    tallies: dict[str, Tally]
+    unfinished: set[str] = field(default_factory=set)
 
     def execute(self, work: Sequence[tuple[Database, list[ChangeSet], list[StateChange]]]) -> RunResult:
         for _, change_sets, moves in work:
             for name, table in _subjects(change_sets, moves).items():
-                self._unfinished.add(name)
-                self._tallies.setdefault(name, Tally(name, str(table)))
-        for name in self._tallies:
-            self._record(name, Status.PENDING if name in self._unfinished else None)
+                self.unfinished.add(name)
+                self.tallies.setdefault(name, Tally(name, str(table)))
+        for name in self.tallies:
+            self._record(name, Status.PENDING if name in self.unfinished else None)
         try:
             for database, change_sets, moves in reversed(work):
                 self._undo(database, change_sets, moves)
@@ -201,36 +192,36 @@ class _Undo:
             self._abandon(Status.FAILED, str(error))
         except KeyboardInterrupt:
             self._abandon(Status.CANCELLED, "Cancelled. Nothing of this import was undone.")
-            raise Interrupted(self._run.result) from None
-        return self._run.result
+            raise Interrupted(self.run.result) from None
+        return self.run.result
 
     def _undo(self, database: Database, change_sets: list[ChangeSet], moves: list[StateChange]) -> None:
-        context, names = self._run.context, list(_subjects(change_sets, moves))
+        context, names = self.run.context, list(_subjects(change_sets, moves))
         origin = (change_sets or moves)[0].origin
-        managed = _managed_columns(context.run_files, self._undone, context.number, origin)
+        managed = _managed_columns(context.run_files, self.undone, context.number, origin)
 
         def work(transaction: Transaction) -> None:
-            fresh = {name: Tally(name, self._tallies[name].table, datetime.now(UTC)) for name in names}
-            self._tallies |= fresh
-            undo_change_sets(transaction, change_sets, fresh, managed, self._started_at)
+            fresh = {name: Tally(name, self.tallies[name].table, datetime.now(UTC)) for name in names}
+            self.tallies |= fresh
+            undo_change_sets(transaction, change_sets, fresh, managed, self.started_at)
             for move in reversed(moves):
-                rewind_state(transaction, move, self._lake, fresh[move.name])
+                rewind_state(transaction, move, self.lake, fresh[move.name])
             for name in names:
-                self._run.expect(
+                self.run.expect(
                     transaction.origins, self._position(name), fresh[name].result(), self._hook_error(name)
                 )
 
         def on_commit() -> None:
             for name in names:
-                self._unfinished.remove(name)
-                self._run.record(self._position(name), self._tallies[name].result(), self._hook_error(name))
+                self.unfinished.remove(name)
+                self.run.record(self._position(name), self.tallies[name].result(), self._hook_error(name))
 
         in_transaction(context, database, f"undo of {names[0]}", work, on_commit)
-        for name in () if context.dry_run or not self._project else names:
+        for name in () if context.dry_run or not self.project else names:
             self._call_after(name, database)
 
     def _after_hook(self, name: str) -> Callable[..., Any] | None:
-        entry = self._project.imports.get(name) if self._project else None
+        entry = self.project.imports.get(name) if self.project else None
         return entry.definition.hooks.after if entry else None
 
     def _hook_error(self, name: str) -> str | None:
@@ -239,20 +230,20 @@ class _Undo:
 
     def _call_after(self, name: str, database: Database) -> None:
         try:
-            context = hooks.context_for(self._run.context, self._tallies[name], database.connection.name)
+            context = hooks.context_for(self.run.context, self.tallies[name], database.connection.name)
             hooks.call(self._after_hook(name), context)
-            self._run.note_finished(self._position(name))
+            self.run.note_finished(self._position(name))
         except InladeError as error:
             self._record(name, Status.FAILED, f"The rows were restored. {error}")
 
     def _abandon(self, status: Status, message: str | None) -> None:
-        for name in (name for name in self._tallies if name in self._unfinished):
-            self._tallies[name].forget_writes()
+        for name in (name for name in self.tallies if name in self.unfinished):
+            self.tallies[name].forget_writes()
             self._record(name, status, message)
             message = None
 
     def _record(self, name: str, status: Status | None = None, error: str | None = None) -> None:
-        self._run.record(self._position(name), self._tallies[name].result(status, error))
+        self.run.record(self._position(name), self.tallies[name].result(status, error))
 
     def _position(self, name: str) -> int:
-        return list(self._tallies).index(name)
+        return list(self.tallies).index(name)

@@ -17,7 +17,7 @@ from inlade.loading.incremental.positions import state_of
 from inlade.loading.pipeline import Import
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
-from inlade.loading.verification import FileSeries, verify_import
+from inlade.loading.verification import verify_import
 from inlade.mapping.binding import Binding
 from inlade.mapping.names import listed
 from inlade.messages import for_project
@@ -25,7 +25,7 @@ from inlade.model.definitions import NewColumns
 from inlade.model.plans import Request, Watch
 from inlade.model.results import ImportVerification, Progress, Verdict, Verification
 from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, Source
-from inlade.project.definitions import ProjectFile, ProjectImport
+from inlade.project.definitions import ProjectImport
 from inlade.project.reader import read_valid_project
 from inlade.project.requests import access_for_override_files, plan_for
 from inlade.project.sections.hot_folders import name_part
@@ -61,8 +61,8 @@ def verify(path: Path, request: Request, progress: Callable[[Progress], None] | 
         # With a home of its own for locks, it neither waits for a run's extracts nor holds them up.
         supplier = stack.enter_context(closing(FeedSupplier(project, run.scratch, lake, alias, progress)))
         databases = stack.enter_context(closing(Databases(project, alias)))
-        verifier = _Verifier(project, request, run, supplier, databases)
-        return Verification(plan.name, verifier.verify(list(dict.fromkeys(plan.names))))
+        assembler = Assembler(project, home_of(project).run_files(), request, supplier, databases)
+        return Verification(plan.name, _Verifier(run, assembler).verify(list(dict.fromkeys(plan.names))))
 
 
 class _NotCheckedError(InladeError):
@@ -70,26 +70,12 @@ class _NotCheckedError(InladeError):
 
 
 class _Verifier:
-    def __init__(
-        self,
-        project: ProjectFile,
-        request: Request,
-        run: RunContext,
-        supplier: FeedSupplier,
-        databases: Databases,
-    ) -> None:
-        self._project = project
-        self._request = request
+    def __init__(self, run: RunContext, assembler: Assembler) -> None:
         self._run = run
-        self._supplier = supplier
-        self._run_files = home_of(project).run_files()
-        self._assembler = Assembler(
-            project=project,
-            run_files=self._run_files,
-            request=request,
-            supplier=supplier,
-            databases=databases,
-        )
+        self._assembler = assembler
+        self._project = assembler.project
+        self._request = assembler.request
+        self._supplier = assembler.supplier
         self._results: dict[str, ImportVerification] = {}
 
     def verify(self, names: list[str]) -> tuple[ImportVerification, ...]:
@@ -154,10 +140,10 @@ class _Verifier:
         feed = entry.source
         is_series = isinstance(feed, FileFeed) and (feed.is_incremental or feed.pick == "each")
         is_series = is_series or bool(self._request.files) or self._has_hot_folder(entry)
-        series = FileSeries(partial(name_part, project, entry, None)) if is_series else None
+        series = partial(name_part, project, entry, None) if is_series else None
         result = verify_import(built, transaction, series)
         notes, binding = list(result.warnings), built.binding
-        baseline = state_of(self._run_files, built.database, built.definition, built.table).baseline
+        baseline = state_of(self._assembler.run_files, built.database, built.definition, built.table).baseline
         filled = baseline.filled if baseline else {}
         if dropped := [name for name in filled if binding and not binding.assignment(name)]:
             notes.append(f"Not compared, as the feed no longer fills them: {listed(dropped)}.")

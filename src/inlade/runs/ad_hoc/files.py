@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,7 +20,7 @@ from inlade.mapping.names import Catalog, listed, loose
 from inlade.mapping.workspace import open_in_background
 from inlade.messages import advice
 from inlade.model.definitions import ImportDefinition
-from inlade.model.feeds import ALL_SHEETS
+from inlade.model.feeds import ALL_SHEETS, ReadOptions
 from inlade.model.guards import parse_guards
 from inlade.model.options import DEFAULT_MEMORY, LoadOptions, parse_size
 from inlade.model.results import RunResult
@@ -44,10 +44,10 @@ _Route = tuple[TableName, str | None]  # a table, and the sheet that fills it if
 @dataclass(frozen=True)
 class _TableChooser:
     tables: Mapping[str, str]  # by file or sheet, as --table gives them
-    sheet: str | None
+    read: ReadOptions
     creates: bool
     catalog: Catalog
-    sheets_of: Callable[[str], list[str] | None]
+    remote: Remote
 
     def files_by_table(self, files: Sequence[str]) -> dict[_Route, list[str]]:
         unused = dict(self.tables)
@@ -73,18 +73,18 @@ class _TableChooser:
             raise UsageError(advice("Name the table for standard input, with {table}."))
         file_table = TableName(table_name_of(file))
         try:
-            sheets = self.sheets_of(file) or []
+            sheets = sheets_of(file, options=self.read, remote=self.remote) or []
         except FeedError:  # its import will meet that too, and report it
             sheets = []
         stated = {sheet: name for name in self.tables for sheet in sheets if loose(sheet) == loose(str(name))}
         matching = [sheet for sheet in sheets if sheet in stated or self.catalog.get(TableName(sheet))]
-        is_by_sheet = self.sheet == ALL_SHEETS or stated or len(matching) > 1
+        is_by_sheet = self.read.sheet == ALL_SHEETS or stated or len(matching) > 1
         if sheets and not is_by_sheet and not self.catalog.get(file_table):
             is_by_sheet = bool(matching) or (self.creates and len(sheets) > 1)
         if not sheets or not is_by_sheet:
             yield file_table, None
             return
-        taken = sheets if self.creates or self.sheet == ALL_SHEETS else matching
+        taken = sheets if self.creates or self.read.sheet == ALL_SHEETS else matching
         if others := [sheet for sheet in sheets if sheet not in taken]:
             logger.warning(
                 "Not loaded, as no table has their name: the sheets %s of %s.", listed(others), file
@@ -113,15 +113,10 @@ def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptio
             raise OptionError("rejects", f"names one file, and {tables} each have their own. Leave it out.")
         is_of_files = bool(_paths_of(source)) and not (options.get("from_table") or options.get("query"))
         guards = GuardSettings(accepted=parse_guards(options.get("accept", ())), is_of_files=is_of_files)
+        for _, feed in feeds:
+            stack.callback(feed.close)
         imports = [
-            Import(
-                ImportContext(
-                    definition=definition,
-                    database=database,
-                    feed=stack.enter_context(closing(feed)),
-                    guard_settings=guards,
-                )
-            )
+            Import(ImportContext(definition=definition, database=database, feed=feed, guard_settings=guards))
             for definition, feed in feeds
         ]
         settings = RunSettings(
@@ -193,14 +188,8 @@ def _sources(
     if isinstance(table, str):
         groups = {(parse_table_name(table), None): files}
     else:
-        sheets = partial(sheets_of, options=read, remote=remote)
-        groups = _TableChooser(
-            tables=table or {},
-            sheet=read.sheet,
-            creates=options.get("create", False),
-            catalog=catalog,
-            sheets_of=sheets,
-        ).files_by_table(files)
+        chooser = _TableChooser(table or {}, read, options.get("create", False), catalog, remote)
+        groups = chooser.files_by_table(files)
     sources: list[tuple[ImportDefinition, Source]] = []
     for (name, sheet), table_files in groups.items():
         table_read = replace(options_for(read, table_files, files), sheet=sheet or read.sheet)

@@ -53,7 +53,7 @@ def run_without_project(
                 earlier=earlier,
                 is_atomic=is_atomic,
                 expect=reporter.expect,
-            ).run()
+            ).perform()
         except InladeError as error:
             return JobResult(Status.FAILED, error)
 

@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Protocol
 from inlade.changes.change_set import Origin
 from inlade.errors import FeedError, InladeError, TransientError, UsageError
 from inlade.lake.versions import Lake
-from inlade.loading.checkpoint import SavedImport
 from inlade.loading.context import RunContext
-from inlade.model.results import ImportResult, Status
+from inlade.loading.deferred_prune import DeferredPrune, SavedPrune
+from inlade.model.plans import PlanDefinition, Request
+from inlade.model.results import ImportResult, ResultOfTables, Status
 from inlade.plans.jobs import Job, Part
 
 if TYPE_CHECKING:  # `inlade load` has no project
-    from inlade.loading.deferred_prune import DeferredPrune
     from inlade.loading.export import Export
     from inlade.loading.partitions.tasks import SetPools
     from inlade.loading.pipeline import Loadable
-    from inlade.model.plans import PlanDefinition, Request
     from inlade.project.definitions import ProjectFile
     from inlade.runs.assembler import Databases
 
@@ -26,6 +25,15 @@ if TYPE_CHECKING:  # `inlade load` has no project
 class Extracted:
     seconds: float
     error: str | None = None
+
+
+@dataclass(frozen=True)
+class SavedImport:
+    """An import's state at a COMMIT, from which another process can go on."""
+
+    result: ResultOfTables | ImportResult
+    change_sets: tuple[str, ...]  # their folders, within the run's
+    pruning: SavedPrune | None = None
 
 
 @dataclass(frozen=True)
@@ -99,8 +107,8 @@ class Assignment:
 
     job: Job
     project: "ProjectFile"
-    plan: "PlanDefinition"
-    request: "Request"
+    plan: PlanDefinition
+    request: Request
     run: RunContext
     lake: Lake
     databases: "Databases"

@@ -21,7 +21,7 @@ from inlade.runs.feeds import FeedSupplier
 from inlade.runs.ingest import extract_all, extracts_of
 from inlade.runs.jobs.assignments import Assignment, Extracted, Imports, JobOutput, JobResult
 from inlade.runs.jobs.hooks import call_hook
-from inlade.runs.jobs.loader import LastAttempt, Loader
+from inlade.runs.jobs.loader import Loader
 from inlade.runs.jobs.takeover import checkpoint_has_committed, committed_in_part
 
 
@@ -45,14 +45,13 @@ class _ProjectImports(Imports):
         ahead = assignment.made_ahead or Imports()
         super().__init__(ahead.files, ahead.made, ahead.deferred)
         self._assignment = assignment
-        self._supplier = supplier
         self._assembler = Assembler(
             project=assignment.project,
             run_files=assignment.run.run_files,
             request=assignment.request,
             supplier=supplier,
             databases=assignment.databases,
-            picked=ahead.files,
+            picked=dict(ahead.files),
         )
         self._extracted = {
             name: feed for _, _, output in assignment.earlier.values() for name, feed in output.feeds.items()
@@ -66,7 +65,7 @@ class _ProjectImports(Imports):
             return made
         job, entry = self._assignment.job, self._assignment.project.runnable[part.name]
         built = self._assembler.assemble(entry, part.load, file, part.without)
-        for name, extract in self._supplier.extracts.items() if job.kind is Kind.LOAD else ():
+        for name, extract in self._assembler.supplier.extracts.items() if job.kind is Kind.LOAD else ():
             if name in job.feeds or job.parts[0].is_second_pass:  # an earlier job has extracted it
                 extracted = self._extracted.get(name, Extracted(0))
                 extract.has_ended, extract.seconds = True, extracted.seconds
@@ -77,14 +76,8 @@ class _ProjectImports(Imports):
 @contextmanager
 def _supplied(assignment: Assignment) -> Iterator[tuple[FeedSupplier, Imports]]:
     project, run, job = assignment.project, assignment.run, assignment.job
-    supplier = FeedSupplier(
-        project,
-        run.home,
-        assignment.lake,
-        run.alias,
-        run.progress,
-        written_urls(project, assignment.plan, run.alias),
-    )
+    written = written_urls(project, assignment.plan, run.alias)
+    supplier = FeedSupplier(project, run.home, assignment.lake, run.alias, run.progress, written)
     supplier.through_lake.update(job.feeds)
     for part in (part for part in job.parts if part.without or part.is_second_pass):
         entry = project.runnable[part.name]
@@ -96,11 +89,8 @@ def _supplied(assignment: Assignment) -> Iterator[tuple[FeedSupplier, Imports]]:
 
 def _extract(assignment: Assignment) -> JobResult:
     """A feed that fails costs only its own imports, which report it."""
-    done = (
-        {}
-        if assignment.job.is_of_files
-        else {name: feed for name, feed in assignment.output.feeds.items() if not feed.error}
-    )
+    earlier = {} if assignment.job.is_of_files else assignment.output.feeds
+    done = {name: feed for name, feed in earlier.items() if not feed.error}
     with _supplied(assignment) as (supplier, imports):
         for part in assignment.job.parts:
             reader = imports.get(part, None)
@@ -150,10 +140,9 @@ def load(assignment: Assignment, only_settle: bool = False) -> JobResult:
     has_committed = checkpoint_has_committed(
         assignment, may_repeat=job.kind is Kind.PRUNE or Mode.APPEND not in modes
     )
-    last = LastAttempt(assignment.checkpoint, has_committed, partial(committed_in_part, assignment))
     is_atomic = any(group.is_atomic for group in assignment.plan.groups if group.name == job.group)
     with _supplied(assignment) as (_, imports):
-        loader = Loader(
+        return Loader(
             job=job,
             imports=imports,
             run=assignment.run,
@@ -161,7 +150,8 @@ def load(assignment: Assignment, only_settle: bool = False) -> JobResult:
             earlier=assignment.earlier,
             is_atomic=is_atomic,
             expect=assignment.expect,
-            last=last,
             set_pools=assignment.set_pools,
-        )
-        return loader.run(only_settle)
+            checkpoint=assignment.checkpoint,
+            has_committed=has_committed,
+            committed_in_part=partial(committed_in_part, assignment),
+        ).perform(only_settle)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from inlade.changes.change_set import ChangeSet
 from inlade.errors import GuardError, InladeError, TargetError, UsageError
 from inlade.loading import hooks
-from inlade.loading.checkpoint import SavedImport, restore_tally, save_import
 from inlade.loading.context import RunContext
 from inlade.loading.pipeline import Import, Loadable, WriteOptions
 from inlade.loading.tally import Tally
@@ -24,6 +23,7 @@ from inlade.runs.jobs.assignments import (
     JobOutput,
     JobResult,
     Reporter,
+    SavedImport,
 )
 from inlade.runs.retry import in_transaction
 from inlade.state.recovery import HOOK_NOT_ENDED, NOT_PRUNED, ONLY_FIRST_PASS
@@ -35,58 +35,42 @@ if TYPE_CHECKING:
 Files = tuple[tuple[str | None, ...], ...]  # for each part of a job
 
 
-@dataclass(frozen=True)
-class LastAttempt:
-    """What an attempt at the job had done when it was cut off."""
+@dataclass(kw_only=True)
+class Loader:
+    """Does one job. Every failure is recorded, and the first is returned in the job's ending, not raised."""
 
+    job: Job
+    imports: Imports
+    run: RunContext
+    reporter: Reporter
+    earlier: EarlierJobs
+    is_atomic: bool
+    expect: Expect | None = None
+    set_pools: "SetPools | None" = None
+    # What the last attempt at the job had done when it was cut off:
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     has_committed: bool = False
     committed_in_part: Callable[[], list[ChangeSet]] = list
 
-
-class Loader:
-    """Does one job. Every failure is recorded, and the first is returned in the job's ending, not raised."""
-
-    def __init__(
-        self,
-        *,
-        job: Job,
-        imports: Imports,
-        run: RunContext,
-        reporter: Reporter,
-        earlier: EarlierJobs,
-        is_atomic: bool,
-        expect: Expect | None = None,
-        last: LastAttempt | None = None,
-        set_pools: "SetPools | None" = None,
-    ) -> None:
-        self._job = job
-        self._imports = imports
-        self._deferred = imports.deferred
-        self._run = run
-        self._reporter = reporter
-        self._earlier = earlier
-        self._is_atomic = is_atomic
-        self._expect = expect
-        self._last = last or LastAttempt()
-        self._set_pools = set_pools
+    def __post_init__(self) -> None:
+        self._deferred = self.imports.deferred
         self._errors: list[InladeError] = []
         self._is_wrong_usage = False
-        self._done = list(self._last.checkpoint.done)
+        self._done = list(self.checkpoint.done)
         # These describe the transaction in hand.
         self._files: Files = ()
         self._parts: dict[Loadable | Export, tuple[Part, int]] = {}  # with the number of its file
         self._first_passes: dict[Loadable, Tally] = {}
         self._adopted: list[ChangeSet] = []
 
-    def run(self, only_settle: bool = False) -> JobResult:
+    def perform(self, only_settle: bool = False) -> JobResult:
         """With `only_settle`, record a COMMIT of the last attempt, and do no more."""
         status = Status.SUCCEEDED
-        if self._last.has_committed:
+        if self.has_committed:
             group = self._restore_last_commit()
             if not only_settle:
                 self._go_on_after(group)
-        elif self._job.kind is Kind.PRUNE and not only_settle:
+        elif self.job.kind is Kind.PRUNE and not only_settle:
             status = self._prune()
         elif not only_settle:
             self._load_all()
@@ -96,37 +80,36 @@ class Loader:
             part.name: self._saved(entry)
             for entry, (part, _) in self._parts.items()
             if isinstance(entry, Import)
-            and (entry in self._deferred or (part.without and not self._is_atomic))
+            and (entry in self._deferred or (part.without and not self.is_atomic))
         }
         return JobResult(status, output=JobOutput(imports=unfinished))
 
     def _restore_last_commit(self) -> list[Loadable]:
-        checkpoint = self._last.checkpoint
-        group = self._imports_of(checkpoint.files)
-        for entry, saved in zip(group, checkpoint.states, strict=True):
-            self._restore(entry, replace(saved, pruning=None) if self._job.kind is Kind.PRUNE else saved)
+        group = self._imports_of(self.checkpoint.files)
+        for entry, saved in zip(group, self.checkpoint.states, strict=True):
+            self._restore(entry, replace(saved, pruning=None) if self.job.kind is Kind.PRUNE else saved)
             self._record(entry)
         return group
 
     def _go_on_after(self, group: Sequence[Loadable]) -> None:
         self._call_after(group)
-        is_one_file = len(self._files[0]) == 1 and self._files[0][0] is not None and not self._is_atomic
+        is_one_file = len(self._files[0]) == 1 and self._files[0][0] is not None and not self.is_atomic
         if is_one_file and not self._errors:
             self._note_done()
             self._load_all()
 
     def _note_done(self) -> None:
         self._done += self._files[0]
-        self._reporter.save(Checkpoint(done=tuple(self._done)))
+        self.reporter.save(Checkpoint(done=tuple(self._done)))
 
     def _load_all(self) -> None:
         try:
-            files = tuple(tuple(self._imports.files_of(part.name)) for part in self._job.parts)
+            files = tuple(tuple(self.imports.files_of(part.name)) for part in self.job.parts)
         except UsageError:
             if self._done:
                 return  # a hook has moved the loaded files away
             raise
-        if self._is_atomic or files == ((None,),):
+        if self.is_atomic or files == ((None,),):
             self._load(files)
             return
         waiting = [file for file in files[0] if file not in self._done]
@@ -136,7 +119,7 @@ class Loader:
                 self._note_done()
         for nth in range(len(self._done) + 1, len(self._done) + 1 + len(waiting)):
             failed, error = next(iter(self._parts)).tally, "An earlier file was not loaded."
-            self._reporter.record(ImportResult(failed.name, failed.table, Status.BLOCKED, error=error), nth)
+            self.reporter.record(ImportResult(failed.name, failed.table, Status.BLOCKED, error=error), nth)
 
     def _load(self, files: Files) -> None:
         group = self._imports_of(files)
@@ -157,7 +140,7 @@ class Loader:
                     isinstance(error, UsageError) and not self._done and not part.is_second_pass
                 )
                 return
-        self._adopted = self._last.committed_in_part() if files == self._last.checkpoint.files else []
+        self._adopted = self.committed_in_part() if files == self.checkpoint.files else []
         self._write(group)
 
     def _write(self, group: Sequence[Loadable]) -> None:
@@ -166,8 +149,8 @@ class Loader:
 
         def write(transaction: Transaction) -> None:
             nonlocal current
-            if self._run.review:
-                self._run.review.begin()
+            if self.run.review:
+                self.run.review.begin()
             if len(group) > 1:
                 # In one order, so that two such runs cannot each wait for the other.
                 for current in sorted(group, key=lambda entry: entry.tally.table):
@@ -180,7 +163,7 @@ class Loader:
                     first_pass=self._first_passes.get(current),
                     # An import with several writers is alone in its job.
                     committed_before=self._adopted if current is group[0] else (),
-                    set_pools=self._set_pools,
+                    set_pools=self.set_pools,
                 )
                 if deferred := current.write(transaction, options):
                     self._deferred[current] = deferred
@@ -188,8 +171,8 @@ class Loader:
                 if entry in self._deferred and not self._part(entry).is_pruned_apart:
                     current = entry
                     self._deferred.pop(entry).apply(transaction)
-            if self._run.review:
-                self._run.review.conclude()
+            if self.run.review:
+                self.run.review.conclude()
             self._before_commit(transaction, group)
 
         def on_commit() -> None:
@@ -197,7 +180,7 @@ class Loader:
                 self._record(entry)
 
         try:
-            in_transaction(self._run, current.database, current.definition.name, write, on_commit)
+            in_transaction(self.run, current.database, current.definition.name, write, on_commit)
         except InladeError as error:
             self._fail(group, current, error)
         else:
@@ -206,7 +189,7 @@ class Loader:
     def _export(self, export: "Export") -> None:
         self._record(export, Status.RUNNING)
         try:
-            export.write(self._run)
+            export.write(self.run)
         except InladeError as error:
             self._errors.append(error)
             self._record_failure(export, error)
@@ -230,17 +213,17 @@ class Loader:
         for entry, (part, _) in self._parts.items():
             if part.name == name and part.without:
                 return entry.tally
-        saved = _left_by(self._earlier, name)
+        saved = _left_by(self.earlier, name)
         assert saved is not None
-        return restore_tally(self._run, saved)
+        return _restore_tally(self.run, saved)
 
     def _prune(self) -> Status:
-        if (saved := _left_by(self._earlier, self._job.parts[0].name)) is None or saved.pruning is None:
+        if (saved := _left_by(self.earlier, self.job.parts[0].name)) is None or saved.pruning is None:
             return Status.SUCCEEDED
         [entry] = self._imports_of(((None,),))
         if entry not in self._deferred:  # else this very object has loaded the rows
             self._restore(entry, saved)
-        lost = (job for job, status, _ in self._earlier.values() if job.kind is Kind.LOAD and status.is_loss)
+        lost = (job for job, status, _ in self.earlier.values() if job.kind is Kind.LOAD and status.is_loss)
 
         def prune(transaction: Transaction) -> None:
             self._deferred[entry].apply(transaction)
@@ -257,7 +240,7 @@ class Loader:
             end(Status.PARTIAL)
         else:
             try:
-                in_transaction(self._run, entry.database, entry.definition.name, prune, end)
+                in_transaction(self.run, entry.database, entry.definition.name, prune, end)
             except InladeError as error:
                 self._errors.append(error)
                 end(Status.FAILED, "The rows were loaded, but none was pruned. " + str(error))
@@ -267,10 +250,10 @@ class Loader:
     def _call_after(self, group: Sequence[Loadable]) -> None:
         """An import that has yet to prune calls its `after` hook only then."""
         for entry in group:
-            if self._run.dry_run or entry in self._deferred:
+            if self.run.dry_run or entry in self._deferred:
                 continue
             try:
-                context = hooks.context_for(self._run, entry.tally, entry.database.connection.name)
+                context = hooks.context_for(self.run, entry.tally, entry.database.connection.name)
                 hooks.call(entry.definition.hooks.after, context)
             except InladeError as error:
                 self._errors.append(error)
@@ -284,9 +267,9 @@ class Loader:
     def _imports_of(self, files: Files) -> list[Loadable]:
         """Turn to the next transaction, and return its imports."""
         self._files, self._parts, self._first_passes = files, {}, {}
-        for part, files_of_part in zip(self._job.parts, files, strict=True):
+        for part, files_of_part in zip(self.job.parts, files, strict=True):
             for nth, file in enumerate(files_of_part, len(self._done)):
-                self._parts[self._imports.get(part, file)] = part, nth
+                self._parts[self.imports.get(part, file)] = part, nth
         return [entry for entry in self._parts if isinstance(entry, Loadable)]
 
     def _part(self, entry: Loadable) -> Part:
@@ -298,17 +281,17 @@ class Loader:
         part, nth = self._parts[entry]
         if status is None and part.without:  # the second pass is yet to come
             status = Status.RUNNING
-        self._reporter.record(entry.tally.result(status, error), nth)
+        self.reporter.record(entry.tally.result(status, error), nth)
 
     def _record_failure(self, entry: "Loadable | Export", error: InladeError) -> None:
         guard = error.guard if isinstance(error, GuardError) else None
-        self._reporter.record(entry.tally.result(Status.FAILED, str(error), guard), self._parts[entry][1])
+        self.reporter.record(entry.tally.result(Status.FAILED, str(error), guard), self._parts[entry][1])
 
     def _before_commit(self, transaction: Transaction, group: Sequence[Loadable]) -> None:
         origins = tuple(transaction.origins)
-        if self._expect:
+        if self.expect:
             for entry in group:
-                self._expect(
+                self.expect(
                     origins, entry.tally.result(), self._parts[entry][1], self._error_if_killed(entry)
                 )
         elif origins:
@@ -317,27 +300,34 @@ class Loader:
                 origins=origins,
                 files=self._files,
                 states=tuple(map(self._saved, group)),
-                adopted=tuple(self._run.relative_path(change_set.folder) for change_set in self._adopted),
+                adopted=tuple(self.run.relative_path(change_set.folder) for change_set in self._adopted),
             )
-            self._reporter.save(checkpoint)
+            self.reporter.save(checkpoint)
 
     def _error_if_killed(self, entry: Loadable) -> str | None:
         """Say what an import would leave undone, if the process were killed just after COMMIT."""
         if self._part(entry).without:
             return ONLY_FIRST_PASS
-        if entry in self._deferred and self._job.kind is Kind.LOAD:
+        if entry in self._deferred and self.job.kind is Kind.LOAD:
             return NOT_PRUNED
         return HOOK_NOT_ENDED if entry.definition.hooks.after else None
 
     def _saved(self, entry: Loadable) -> SavedImport:
         deferred = self._deferred.get(entry)
-        return save_import(self._run, entry.tally, deferred.save(self._run) if deferred else None)
+        folders = tuple(self.run.relative_path(change_set.folder) for change_set in entry.tally.change_sets)
+        return SavedImport(entry.tally.result(), folders, deferred.save(self.run) if deferred else None)
 
     def _restore(self, entry: Loadable, saved: SavedImport) -> None:
-        entry.tally.reset_to(restore_tally(self._run, saved))
+        entry.tally.reset_to(_restore_tally(self.run, saved))
         if saved.pruning:
             assert isinstance(entry, Import)
-            self._deferred[entry] = entry.restore_prune(self._run, saved.pruning)
+            self._deferred[entry] = entry.restore_prune(self.run, saved.pruning)
+
+
+def _restore_tally(run: RunContext, saved: SavedImport) -> Tally:
+    tally = Tally.of(saved.result)
+    tally.change_sets += (ChangeSet.open(run.fetch(folder)) for folder in saved.change_sets)
+    return tally
 
 
 def _left_by(earlier: EarlierJobs, name: str) -> SavedImport | None:

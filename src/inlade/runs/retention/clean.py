@@ -32,7 +32,6 @@ from inlade.runs.retention.schedule import RetentionSchedule
 from inlade.runs.target_identity import Destination, fallback_urls
 from inlade.state import retention as records
 from inlade.state.recovery import IN_DOUBT
-from inlade.state.retention import runs_among, runs_since
 from inlade.state.schema import runs
 from inlade.state.store import PLAN, History
 from inlade.targets.protocol import Marker, Target
@@ -166,11 +165,8 @@ class _Round:
         for run in kept & stored:
             for feed, number in pins_in(self._run_files.pull(self._run_files.folder_of(run), ".json")):
                 pins[feed] = min(number, pins.get(feed, number))
-        expired = (
-            sorted((stored - kept) & history.run_infos(runs.c.number >= min(stored, default=0)).keys())
-            if stored
-            else []
-        )
+        recorded = history.run_infos(runs.c.number >= min(stored)) if stored else {}
+        expired = sorted((stored - kept) & recorded.keys())
         readers = self._clean_runs(expired, limit)
         if readers is not None:
             self._allow(1 / 2)
@@ -265,12 +261,8 @@ class _Round:
             url for connection in connections for url in connection.urls.values() if isinstance(url, str)
         ]
         urls = filter(None, [self._into, *stated, *fallback_urls(destination, {})])
-        with (
-            suppress(InladeError),
-            closing(
-                destination.connect(None, filter(destination.is_same_route, urls), _LOCK_TIMEOUT)
-            ) as database,
-        ):
+        routes = filter(destination.is_same_route, urls)
+        with suppress(InladeError), closing(destination.connect(None, routes, _LOCK_TIMEOUT)) as database:
             needed = self._run_files.runs() | records.resumable_runs(history)
             self._allow(1 / 8)
             ledger = origin.qualified_ledger
@@ -354,9 +346,9 @@ def _delete_spent_rows(
 
     A position of format 1 does not name its run, so `series` has those that this history's runs have moved.
     """
-    recent = runs_since(history, limit)
+    recent = records.runs_since(history, limit)
     for rows in _replaceable_rows(target, ledger):
-        numbers = runs_among(history, {run for _, run in rows if run})
+        numbers = records.runs_among(history, {run for _, run in rows if run})
         expired = {run for run, number in numbers.items() if number not in recent and number not in needed}
         spent = [
             marker
