@@ -151,7 +151,7 @@ class Import:
         self.feed.refresh(run)
         with self._context.workspace(transaction) as (workspace, snapshots):
             delivery = self._receive(run, workspace)
-            prepared = None if delivery.rows is None else prepare(run, self._context, delivery)
+            prepared = None if delivery.rows is None else self._prepare(run, delivery)
             attempt = None
             if prepared and prepared.has_any_row:
                 attempt = RowWriter(
@@ -186,7 +186,7 @@ class Import:
 
             deferred = open_rejects = memory = None
             if delivery.rows is not None:
-                self._prepared = self._prepared or prepare(run, context, delivery, sharing)
+                self._prepared = self._prepared or self._prepare(run, delivery, sharing)
                 writer = RowWriter(
                     context=context,
                     bound=bound,
@@ -236,6 +236,9 @@ class Import:
         if self.table and not self.binding and layout and layout.columns and not definition.hooks.change_rows:
             self._bound.bind(self.table, layout)
         return delivery
+
+    def _prepare(self, run: RunContext, delivery: Delivery, sharing: "ImportSets | None" = None) -> Prepared:
+        return prepare(run, self.definition, delivery, self.tally, self.database.connection.name, sharing)
 
     @contextmanager
     def _sharing(self, run: RunContext, options: WriteOptions) -> Iterator["ImportSets | None"]:

@@ -11,12 +11,14 @@ from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake
 from inlade.loading.context import RunContext
 from inlade.loading.feeds import Delivery
-from inlade.loading.import_context import ImportContext
+from inlade.loading.hooks import context_for
+from inlade.loading.tally import Tally
 from inlade.mapping.binding import Binding, Input, walk
 from inlade.mapping.expressions import referenced_columns
 from inlade.mapping.mapper import Rows
 from inlade.mapping.names import listed
 from inlade.mapping.rejects import Rejects
+from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import FAULT, ROW
 
 if TYPE_CHECKING:
@@ -66,9 +68,13 @@ class Prepared:
 
 
 def prepare(
-    run: RunContext, context: ImportContext, delivery: Delivery, sharing: "ImportSets | None" = None
+    run: RunContext,
+    definition: ImportDefinition,
+    delivery: Delivery,
+    tally: Tally,
+    connection: str | None,
+    sharing: "ImportSets | None",
 ) -> Prepared:
-    definition, tally = context.definition, context.tally
     sent, boundaries = delivery.rows, delivery.boundaries
     assert sent is not None
     if not sent.rows and not sent.layout.columns:  # such as an empty JSON list
@@ -87,7 +93,8 @@ def prepare(
         if sharing:
             rows = sharing.transformed(sent)
         else:
-            transformer = Transformer(definition, sent.layout, context.hook_context(run, with_result=False))
+            context = context_for(run, tally, connection, with_result=False)
+            transformer = Transformer(definition, sent.layout, context)
             folder = run.scratch / f"transformed-{run.serial('transformed')}"
             on_rows = run.counter(tally.name, "transforming", sent.rows)
             rows = TransformedRows(
