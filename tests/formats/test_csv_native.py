@@ -13,7 +13,7 @@ from inlade.formats.csv import reader as csv_native
 from inlade.formats.csv.header import Header
 from inlade.formats.csv.reader import Body
 from inlade.formats.csv.records import is_blank
-from inlade.formats.text import TextReader, count_lines
+from inlade.formats.encodings import TextReader, count_lines
 from inlade.model.feeds import LINE
 
 

@@ -6,7 +6,7 @@ from formats.contract import ReaderContract
 from formats.reading import read
 
 from inlade.errors import FeedError
-from inlade.formats import text
+from inlade.formats import encodings
 from inlade.formats.json import scanner
 from inlade.model.feeds import ABSENT, FAULT, LINE
 
@@ -134,7 +134,7 @@ def test_where_the_text_is_cut_into_pieces_changes_nothing(write, monkeypatch):
     whole = read(path)
     monkeypatch.setattr(scanner, "_AHEAD", 1)
     for size in (1, 3, 7, 50):
-        monkeypatch.setattr(text, "_CHUNK_BYTES", size)
+        monkeypatch.setattr(encodings, "_CHUNK_BYTES", size)
         assert read(path).table == whole.table
     assert whole["v"] == list(map(str, range(200)))
 

@@ -8,7 +8,7 @@ from formats.reading import is_known, read
 from inlade.errors import FeedError, UsageError
 from inlade.formats.csv.header import read_header
 from inlade.formats.csv.reader import Body
-from inlade.formats.text import TextReader
+from inlade.formats.encodings import TextReader
 from inlade.model.feeds import FAULT, LINE, ReadOptions
 
 HOSE = 'sku,name,qty\nA,"Best hose,1\nB,Tap,2\nC,Pipe 12",3\nD,Cap,4\n'

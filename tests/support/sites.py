@@ -14,7 +14,7 @@ import psutil
 
 import inlade
 from inlade.runs.home import find_home
-from inlade.workers.reports import report_of
+from inlade.workers.job_history import report_of
 
 # Hooks tell the test of themselves through files. A gate holds its first caller until the test opens it.
 HOOKS = """

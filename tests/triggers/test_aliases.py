@@ -12,9 +12,9 @@ from support.sites import eventually
 from inlade.model.plans import Request
 from inlade.project.reader import read_valid_project
 from inlade.runs.home import find_home
+from inlade.workers.job_history import earlier_seconds
 from inlade.workers.job_store import transaction
 from inlade.workers.notices.alerts import FAILING, LATE, all_alerts, raise_alert
-from inlade.workers.reports import earlier_seconds
 from inlade.workers.run_spec import spec_for
 
 PROJECT = """

@@ -14,9 +14,9 @@ from support.sites import eventually
 from inlade.model.plans import Watch
 from inlade.project.reader import read_valid_project
 from inlade.state.store import History
-from inlade.triggers.hot_folders.file_order import Sighting, Sorter
 from inlade.triggers.hot_folders.folders import FileStat, HotFolder
-from inlade.triggers.hot_folders.unfinished_files import GrowthWatch, ending_of, sightings
+from inlade.triggers.hot_folders.growing_files import GrowthWatch, ending_of, sightings
+from inlade.triggers.hot_folders.ready_files import Sighting, Sorter
 from inlade.workers.job_store import transaction
 
 LOG = "create table log (id integer primary key, n integer not null, name text);"

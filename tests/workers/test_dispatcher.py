@@ -10,8 +10,8 @@ from inlade.plans.jobs import Job, Kind, Limit
 from inlade.runs.home import find_home
 from inlade.workers import dispatcher, heartbeat
 from inlade.workers.dispatcher import advance, change_digest
+from inlade.workers.job_endings import Outcome, end_attempt, end_job
 from inlade.workers.job_store import autocommit, transaction
-from inlade.workers.outcomes import Outcome, end_attempt, end_job
 
 LIMITED = Job("limited", Kind.BEFORE, holds=(Limit("the connection db", 1),))
 

@@ -12,7 +12,7 @@ from typing import TextIO
 import click
 
 from inlade.errors import InladeError
-from inlade.model.text import printable as printable
+from inlade.model.safe_text import printable as printable
 
 SCREENFUL = 20  # how many rows a listing shows by default
 

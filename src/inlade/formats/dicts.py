@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from inlade.errors import FeedError
 from inlade.formats.batches import CELL_BYTES, MAX_ROW_BYTES, check_width, column_names, printable
-from inlade.formats.records import RecordSpool
 from inlade.formats.registry import HeaderTest
+from inlade.formats.sparse_records import RecordSpool
 from inlade.formats.value_text import value_text
 from inlade.model import arrays
 from inlade.model.feeds import Feed, Layout, ancestors

@@ -12,8 +12,8 @@ from inlade.formats.arrow import typed_feed
 from inlade.formats.dicts import open_dicts
 from inlade.formats.registry import HeaderTest, OpenFile, extension_of
 from inlade.formats.rejects.reader import restored_if_rejects
-from inlade.model.extras import load_plugin
 from inlade.model.feeds import Feed, ReadOptions
+from inlade.model.plugins import load_plugin
 
 
 @contextmanager

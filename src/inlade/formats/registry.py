@@ -13,8 +13,8 @@ from typing import IO
 
 from inlade.errors import FeedError, OptionError, StorageError
 from inlade.messages import advice, option, spell
-from inlade.model.extras import plugins
 from inlade.model.feeds import Feed, ReadOptions
+from inlade.model.plugins import plugins
 from inlade.model.urls import file_name
 
 PACKED_EXTENSIONS = (".gz", ".bz2", ".zst", ".xz")

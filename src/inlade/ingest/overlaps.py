@@ -29,7 +29,7 @@ class Window:
     column: str
     since: str | None  # None for all
     watermark: str  # of the earlier extract
-    top: str  # that watermark, or a higher one that the source has fallen from
+    top: str  # the highest watermark so far, which is above `watermark` if the source has gone back
     loaded_from: str  # the watermark less a stated look-back; rows from here on are loaded in any case
 
 
@@ -58,7 +58,7 @@ def overlap_of(rows: StagedVersion, is_full: bool, known: Sequence[StagedVersion
         TemporaryDirectory(dir=rows.path.parent) as folder,
         closing(Workspace(Path(folder, "spill"), _MEMORY_LIMIT, is_small=True)) as workspace,
     ):
-        beyond = _digest(workspace, rows, is_full, known, window)
+        beyond = _create_digests(workspace, rows, is_full, known, window)
         bounds = (window.since, window.watermark, window.top)
         [findings] = workspace.run(_FINDINGS, [bound and rank(bound).as_py() for bound in bounds])
     fresh, late, first_new, intact, lost, changed, first_changed, replaced, newest_lost = findings
@@ -78,14 +78,15 @@ def overlap_of(rows: StagedVersion, is_full: bool, known: Sequence[StagedVersion
     )
 
 
-def _digest(
+def _create_digests(
     workspace: Workspace, rows: StagedVersion, is_full: bool, known: Sequence[StagedVersion], window: Window
 ) -> int:
-    """Create the table `seen`. Returns how many rows are left out, as they lie above all known ones."""
+    """Fill the table `seen` with row digests. Return how many rows lie above all known ones."""
     column = window.column
     columns = [name for name in rows.layout.columns if all(name in old.layout.columns for old in known)]
     cells = {name: f"cell_{place}" for place, name in enumerate(columns)}
-    # Many rows may share a time. A number that is used again is a sign, whatever key its row has.
+    # Many rows may share a time, so the key tells them apart. A number identifies its row alone: other
+    # values under the same number show that the source has gone back.
     key = (
         [cells[name] for name in rows.layout.key if name in cells]
         if parse_timestamp(window.watermark)

@@ -13,7 +13,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from inlade.errors import FeedError, StorageError, UsageError
 from inlade.lake.stores import MANIFEST, draft_name, numbers_among, prepare_lake, version_folder
-from inlade.model.extras import requires_extra
+from inlade.model.plugins import requires_extra
 
 _CLAIM = ".claimed"  # holds the time at which the version's number was taken
 _SFTP = re.compile(r"(?:^|::)(sftp|ssh)://")

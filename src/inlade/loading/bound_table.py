@@ -10,7 +10,7 @@ from inlade.changes.diff import columns_to_fetch
 from inlade.errors import UsageError
 from inlade.loading.guards.checks import Guards
 from inlade.loading.import_context import ImportContext
-from inlade.loading.prepare import Prepared
+from inlade.loading.prepare_step import Prepared
 from inlade.loading.prune import check_removal
 from inlade.loading.transaction import Transaction
 from inlade.mapping.binder import bind

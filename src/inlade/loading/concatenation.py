@@ -15,7 +15,7 @@ from inlade.mapping.mapper import SKIPPED
 from inlade.mapping.names import loose
 from inlade.model import feeds
 from inlade.model.feeds import FAULT, ORIGIN_COLUMNS, Feed
-from inlade.sources.union import FeedUnion
+from inlade.sources.combine_files import FeedUnion
 
 _NUMBERS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
 

@@ -20,7 +20,7 @@ from inlade.targets.connect import connect
 from inlade.targets.protocol import Target
 
 if TYPE_CHECKING:
-    from inlade.loading.preview import PreviewCheck
+    from inlade.loading.preview_check import PreviewCheck
 
 
 @dataclass(kw_only=True)

@@ -3,8 +3,8 @@
 import shutil
 from dataclasses import dataclass
 
+from inlade.changes.absent_rows import RowsToPrune
 from inlade.changes.change_set import Subject
-from inlade.changes.prune import RowsToPrune
 from inlade.formats.atomic_files import atomic_write
 from inlade.loading.attempt import Attempt
 from inlade.loading.bound_table import BoundTable

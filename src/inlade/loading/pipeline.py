@@ -1,7 +1,7 @@
 """One import from start to end: receive and prepare the feed, write its rows, and advance the state.
 
-The steps are in `prepare`, `write_rows` and `deferred_prune`. The caller owns the transaction, and so the
-retries and the COMMIT.
+The steps are in `prepare_step`, `write_step` and `deferred_prune`. The caller owns the transaction, and
+so the retries and the COMMIT.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -18,13 +18,13 @@ from inlade.loading.context import Database, RunContext
 from inlade.loading.deferred_prune import DeferredPrune, SavedPrune
 from inlade.loading.feeds import Delivery, OnBatch
 from inlade.loading.import_context import ImportContext
-from inlade.loading.prepare import Prepared, prepare
+from inlade.loading.prepare_step import Prepared, prepare
 from inlade.loading.prune import Removal
 from inlade.loading.rejects.report import skipped_notes
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.loading.two_passes import count_as_one, for_first_pass
-from inlade.loading.write_rows import RowWriter
+from inlade.loading.write_step import RowWriter
 from inlade.mapping.binding import Binding
 from inlade.mapping.workspace import Workspace
 from inlade.model.definitions import ImportDefinition, Mode

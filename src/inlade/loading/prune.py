@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from inlade.changes.absent_rows import TO_PRUNE, RowsToPrune, find_rows_to_prune, within_columns
 from inlade.changes.cascades import Cascade
 from inlade.changes.change_set import Subject
 from inlade.changes.diff import next_version
 from inlade.changes.pending import ACTION, Action, PendingChanges, clear_needs, new, order_of
-from inlade.changes.prune import TO_PRUNE, RowsToPrune, find_rows_to_prune, within_columns
 from inlade.changes.referenced_rows import check_references, referenced_columns
 from inlade.changes.soft_delete import note_pruned, soft_columns
 from inlade.errors import GuardError, UsageError

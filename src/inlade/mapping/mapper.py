@@ -8,15 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.formats.batches import COLUMN
-from inlade.mapping.artifacts import (
+from inlade.mapping.binding import Binding, Input, walk
+from inlade.mapping.casts import Spelling, as_text, cast, clock_type, settle
+from inlade.mapping.constants import cast_constant
+from inlade.mapping.damaged_cells import (
     shortened_numbers,
     with_null_hints,
     without_formulas,
     without_invisible_edges,
 )
-from inlade.mapping.binding import Binding, Input, walk
-from inlade.mapping.casts import Spelling, as_text, cast, clock_type, settle
-from inlade.mapping.constants import cast_constant
 from inlade.mapping.expressions import Expression
 from inlade.mapping.workspace import literal
 from inlade.model.arrays import content, string, strings

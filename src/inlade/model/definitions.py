@@ -13,8 +13,8 @@ from inlade.messages import Message, advice, option
 from inlade.model.feeds import ReadOptions
 from inlade.model.guards import Guard
 from inlade.model.options import WholeNumber
+from inlade.model.safe_text import shown
 from inlade.model.tables import TableName
-from inlade.model.text import shown
 
 
 class Mode(StrEnum):

@@ -13,7 +13,7 @@ from typing import Literal, TypedDict
 
 from inlade.errors import OptionError
 from inlade.model.results import Progress
-from inlade.model.text import shown
+from inlade.model.safe_text import shown
 
 DEFAULT_MEMORY = "1GB"
 _SMALLEST_MEMORY = 256 * 10**6

@@ -10,7 +10,7 @@ from pydantic import ValidationError, field_validator, model_validator
 from inlade.errors import UsageError
 from inlade.impex.binding import AttributeBinding, Binding, Translations, Translator, Treatment, TypeBinding
 from inlade.mapping.casts.zones import find_zone
-from inlade.model.text import shown
+from inlade.model.safe_text import shown
 from inlade.project.definitions import Place, Problem, problems_text
 from inlade.project.hooks import HookReference
 from inlade.project.sections.root import OWN_KEY_PREFIX

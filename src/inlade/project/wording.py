@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from difflib import get_close_matches
 
-from inlade.model.text import shown
+from inlade.model.safe_text import shown
 
 _MOST_CHOICES = 15
 

@@ -39,7 +39,7 @@ from inlade.model.sources import (
 )
 from inlade.project.definitions import ProjectExport, ProjectFile, ProjectImport, Runnable
 from inlade.project.paths import from_project, within
-from inlade.project.requests import access_for_override_files, override_files, picks_each
+from inlade.project.run_requests import access_for_override_files, override_files, picks_each
 from inlade.project.sections.hot_folders import with_name_parts
 from inlade.runs.feeds import FeedSupplier
 from inlade.runs.impex_import import ImpexImport

@@ -15,7 +15,7 @@ from inlade.loading.transaction import has_committed
 from inlade.model.results import ImportResult, RunResult, Status
 from inlade.model.serialization import from_stored
 from inlade.runs.target_identity import Destination, fallback_urls, project_of_run
-from inlade.state.recovery import Recovery
+from inlade.state.killed_runs import Recovery
 
 _LOCK_TIMEOUT = 2  # seconds. Whoever reads the history should not wait for a long load
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from inlade.lake.run_files import RunFiles
     from inlade.model.results import ImportResult
     from inlade.project.definitions import ProjectFile
-    from inlade.state.recorder import Recorder
+    from inlade.state.run_writer import Recorder
     from inlade.state.store import History
 
 
@@ -41,7 +41,7 @@ class Home:
         return History(self.folder, self.state, ask_ledger)
 
     def recorder(self) -> "Recorder":
-        from inlade.state.recorder import Recorder
+        from inlade.state.run_writer import Recorder
 
         return self.history() if self.state else Recorder(self.folder)
 

@@ -12,7 +12,7 @@ from inlade.loading.incremental.positions import ImportState, StateRecord
 from inlade.loading.pipeline import WriteOptions
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
-from inlade.loading.write_rows import guard_rejects
+from inlade.loading.write_step import guard_rejects
 from inlade.model.definitions import ImportDefinition, Mode
 
 if TYPE_CHECKING:

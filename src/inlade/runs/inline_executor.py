@@ -11,7 +11,7 @@ from inlade.model.results import ImportResult, Interrupted, RunResult, Status
 from inlade.plans.jobs import Job, Kind, blocked_by, result_after_failure
 from inlade.runs.jobs.assignments import Checkpoint, EarlierJobs, JobOutput, JobResult
 from inlade.runs.recorder import RecordedRun, RunSettings, recorded_run, uninterrupted
-from inlade.state.recovery import NOT_PRUNED, ONLY_FIRST_PASS
+from inlade.state.killed_runs import NOT_PRUNED, ONLY_FIRST_PASS
 
 Perform = Callable[[Job, "InlineReporter", EarlierJobs], JobResult]
 

@@ -41,7 +41,7 @@ from inlade.project.wording import did_you_mean, quoted_name
 from inlade.runs.home import home_of
 from inlade.runs.lakes import open_lake
 from inlade.runs.recorder import Caller, RunSettings, recorded_run
-from inlade.runs.retry import in_transaction
+from inlade.runs.transaction_retry import in_transaction
 
 
 @dataclass(frozen=True)

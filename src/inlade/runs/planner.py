@@ -16,10 +16,10 @@ from inlade.plans.builder import jobs_of, jobs_of_source
 from inlade.plans.graph import Extraction, Node, Reference
 from inlade.plans.jobs import Job
 from inlade.project.definitions import ProjectExport, ProjectFile, ProjectImport, Runnable, needed_by
-from inlade.project.requests import override_files, picks_each
+from inlade.project.run_requests import override_files, picks_each
 from inlade.runs.assembler import Databases, feed_of, under_alias
 from inlade.runs.lakes import name_in_lake
-from inlade.runs.references import Tables
+from inlade.runs.referenced_tables import Tables
 from inlade.targets.connect import database_identity, dialect_of
 
 if TYPE_CHECKING:
@@ -40,19 +40,19 @@ def plan_jobs(
     plan: PlanDefinition,
     request: Request,
     seconds: Mapping[str, float],
-    is_patient: bool = False,
+    raises_outages: bool = False,
     databases: Databases | None = None,
 ) -> list[Job]:
     """Return the plan's jobs, running none of the project's code.
 
-    If a database does not answer, its imports are planned to fail. With `is_patient` the error is raised
+    If a database does not answer, its imports are planned to fail. With `raises_outages` the error is raised
     instead, so that the caller can try again.
     """
     limits = job_limits(project)
     if plan.source:
         return jobs_of_source(plan, project.sources[plan.source], limits)
     with nullcontext(databases) if databases else closing(Databases(project, request.alias)) as opened:
-        nodes = DependencyFinder(project, plan, request, opened, is_patient).nodes()
+        nodes = DependencyFinder(project, plan, request, opened, raises_outages).nodes()
     return jobs_of(plan, nodes, limits, seconds)
 
 
@@ -71,7 +71,7 @@ class DependencyFinder:
         plan: PlanDefinition,
         request: Request,
         databases: Databases,
-        is_patient: bool,
+        raises_outages: bool,
     ) -> None:
         self._project = project
         self._plan = plan
@@ -89,7 +89,7 @@ class DependencyFinder:
                 self._databases.setdefault(place, database)
             except InladeError as error:
                 is_wrong_usage = self._is_by_name and isinstance(error, UsageError)
-                if is_wrong_usage or (is_patient and isinstance(error, TransientError)):
+                if is_wrong_usage or (raises_outages and isinstance(error, TransientError)):
                     raise
                 self._faults[name] = for_project(str(error))
         self._scripts = {

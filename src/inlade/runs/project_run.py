@@ -16,7 +16,7 @@ from inlade.model.results import Progress, RunResult
 from inlade.model.sources import FileFeed
 from inlade.plans.jobs import Job, Kind, Part
 from inlade.project.definitions import ProjectFile, ProjectImport
-from inlade.project.requests import details_of, pending_results, picks_each
+from inlade.project.run_requests import details_of, pending_results, picks_each
 from inlade.runs.assembler import Assembler, Databases
 from inlade.runs.feeds import FeedSupplier
 from inlade.runs.home import home_of

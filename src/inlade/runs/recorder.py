@@ -19,12 +19,12 @@ from inlade.model.results import ImportResult, Progress, RunResult, Start, Statu
 from inlade.runs.cancellation import on_cancel
 from inlade.runs.home import Home
 from inlade.runs.retention.automatic import clean_after_run
-from inlade.state.recorder import Recorder, started_here
-from inlade.state.recovery import Recovery, if_killed
+from inlade.state.killed_runs import Recovery, if_killed
+from inlade.state.run_writer import Recorder, started_here
 
 if TYPE_CHECKING:
     from inlade.changes.change_set import Origin
-    from inlade.loading.preview import PreviewCheck
+    from inlade.loading.preview_check import PreviewCheck
 
 logger = logging.getLogger("inlade")
 

@@ -15,11 +15,11 @@ from inlade.errors import DamagedFileError, InladeError, UsageError
 from inlade.lake.run_files import RunFiles
 from inlade.lake.versions import Lake
 from inlade.loading import hooks
+from inlade.loading.apply_inverse import undo_change_sets
 from inlade.loading.context import Database
 from inlade.loading.incremental.positions import StateChange, rewind_state
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction, has_committed
-from inlade.loading.undo import undo_change_sets
 from inlade.model.options import DEFAULT_MEMORY, parse_size
 from inlade.model.plans import SOURCE_PREFIX
 from inlade.model.results import Interrupted, Progress, RunResult, Status
@@ -28,9 +28,9 @@ from inlade.project.definitions import ProjectFile
 from inlade.runs.home import find_home
 from inlade.runs.lakes import open_lake
 from inlade.runs.recorder import Caller, RecordedRun, RunSettings, recorded_run
-from inlade.runs.retry import in_transaction
 from inlade.runs.target_identity import destinations, fallback_urls, project_of_run
-from inlade.state.recovery import HOOK_NOT_ENDED
+from inlade.runs.transaction_retry import in_transaction
+from inlade.state.killed_runs import HOOK_NOT_ENDED
 from inlade.state.store import undo_name
 
 _LATER_RUNS_SEARCHED = 200

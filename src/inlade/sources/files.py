@@ -22,8 +22,8 @@ from inlade.formats.rejects.detection import BYTE_ORDER_MARKS, choose_options
 from inlade.formats.rejects.reader import restored_if_rejects
 from inlade.formats.totals import without_totals
 from inlade.messages import advice, option, spell
-from inlade.model.extras import load_plugin
 from inlade.model.feeds import ALL_SHEETS, Feed, PageCounts, ReadOptions
+from inlade.model.plugins import load_plugin
 from inlade.model.urls import WEB, is_url, split_url
 from inlade.sources.paths import is_plugin_url
 from inlade.sources.remote import Remote
@@ -85,7 +85,7 @@ def open_files(
         if len(parts) == 1:
             feed = stack.enter_context(open_one(next(iter(parts))))
         else:
-            from inlade.sources.union import FeedUnion
+            from inlade.sources.combine_files import FeedUnion
 
             def reopens(part: str) -> bool:
                 return can_reopen(parts[part][0]) and not is_plugin_url(part)

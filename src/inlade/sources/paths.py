@@ -10,8 +10,8 @@ from pathlib import Path
 
 from inlade.errors import FeedError, UsageError
 from inlade.formats.registry import FORMATS, format_by_extension
-from inlade.model.extras import plugins
 from inlade.model.file_names import finished_name, is_unfinished
+from inlade.model.plugins import plugins
 from inlade.model.urls import WEB, file_name, is_url, split_url
 from inlade.sources.archives import check_index, is_archive, members, open_archive, split_member
 from inlade.sources.remote import Remote

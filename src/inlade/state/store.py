@@ -15,9 +15,9 @@ import sqlalchemy as sa
 from inlade.errors import NoSuchRunError, StorageError
 from inlade.model.results import ImportResult, RunResult, Start, Status, by_table, overall_status
 from inlade.state.database import SCHEMA, lock, open_database, open_server, server_errors
-from inlade.state.recorder import Execute, Recorder, as_stored
-from inlade.state.recovery import AskLedger, Recovery, Settler, cut_off
+from inlade.state.killed_runs import AskLedger, Recovery, Settler, cut_off
 from inlade.state.rows import SAME_NAME, from_row, to_row
+from inlade.state.run_writer import Execute, Recorder, as_stored
 from inlade.state.schema import imports, plan_runs, runs
 from inlade.state.sqlite_file import prepare_home, storage_errors
 from inlade.targets.connect import address_of, for_libpq

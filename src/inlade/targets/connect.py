@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from inlade.errors import UsageError
-from inlade.model.extras import load_plugin, plugins
+from inlade.model.plugins import load_plugin, plugins
 
 if TYPE_CHECKING:
     from inlade.targets.protocol import Target

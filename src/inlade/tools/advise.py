@@ -21,14 +21,14 @@ from inlade.plans.graph import Node
 from inlade.plans.jobs import Job, Kind
 from inlade.project.definitions import ProjectFile
 from inlade.project.reader import read_valid_project
-from inlade.project.requests import plan_for
+from inlade.project.run_requests import plan_for
 from inlade.runs.assembler import Databases
 from inlade.runs.home import home_of
 from inlade.runs.planner import DependencyFinder, job_limits
 from inlade.state.schema import runs
 from inlade.state.store import PLAN, History
+from inlade.workers.job_history import earlier_seconds
 from inlade.workers.job_store import autocommit
-from inlade.workers.reports import earlier_seconds
 
 _TOGETHER = timedelta(minutes=5)
 _MOSTLY = 0.8
@@ -82,7 +82,7 @@ def advice_for(outlines: Sequence[Outline], max_jobs: Mapping[str, int]) -> list
 def _outline(project: ProjectFile, request: Request, history: History, now: datetime) -> Outline:
     plan = plan_for(project, request)
     with closing(Databases(project, request.alias)) as databases:
-        nodes = DependencyFinder(project, plan, request, databases, is_patient=False).nodes()
+        nodes = DependencyFinder(project, plan, request, databases, raises_outages=False).nodes()
     rules = [schedule.rule for schedule in _active(project, plan.name)]
     for fault in (node.fault for node in nodes if node.fault):
         raise TargetError(fault)

@@ -10,11 +10,11 @@ from inlade.plans.builder import critical_path
 from inlade.plans.jobs import Job
 from inlade.project.definitions import ProjectFile
 from inlade.project.reader import read_valid_project
-from inlade.project.requests import plan_for
+from inlade.project.run_requests import plan_for
 from inlade.runs.home import home_of
 from inlade.runs.planner import plan_jobs
 from inlade.state.store import History
-from inlade.workers.reports import earlier_seconds
+from inlade.workers.job_history import earlier_seconds
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from inlade.plans.forecast import fits
 from inlade.plans.jobs import Job, Kind
 from inlade.project.definitions import ProjectFile
 from inlade.project.reader import read_valid_project
-from inlade.project.requests import plan_for
+from inlade.project.run_requests import plan_for
 from inlade.runs.assembler import Databases, unrecorded_run
 from inlade.runs.home import home_of
 from inlade.runs.jobs.assignments import Assignment, Checkpoint, JobOutput
@@ -35,8 +35,8 @@ from inlade.runs.lakes import open_lake
 from inlade.runs.planner import plan_jobs
 from inlade.state.sqlite_file import prepare_home
 from inlade.workers.helper_pool import HelperPool, TaskContext, WorkerConfig, warm_up
+from inlade.workers.job_history import earlier_seconds
 from inlade.workers.process import usual_slots
-from inlade.workers.reports import earlier_seconds
 
 logger = logging.getLogger("inlade")
 

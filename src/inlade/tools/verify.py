@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from inlade.errors import InladeError, UsageError, in_project_terms
 from inlade.ingest.files import in_order_of_arrival, pick_files
+from inlade.loading.compare_table import verify_import
 from inlade.loading.context import RunContext
 from inlade.loading.guards.baseline import Baseline
 from inlade.loading.guards.checks import Guards
@@ -17,7 +18,6 @@ from inlade.loading.incremental.positions import state_of
 from inlade.loading.pipeline import Import
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
-from inlade.loading.verification import verify_import
 from inlade.mapping.binding import Binding
 from inlade.mapping.names import listed
 from inlade.messages import for_project
@@ -27,7 +27,7 @@ from inlade.model.results import ImportVerification, Progress, Verdict, Verifica
 from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, Source
 from inlade.project.definitions import ProjectImport
 from inlade.project.reader import read_valid_project
-from inlade.project.requests import access_for_override_files, plan_for
+from inlade.project.run_requests import access_for_override_files, plan_for
 from inlade.project.sections.hot_folders import name_part
 from inlade.project.sections.identities import as_identity
 from inlade.runs.assembler import (
@@ -41,7 +41,7 @@ from inlade.runs.assembler import (
 from inlade.runs.feeds import FeedSupplier
 from inlade.runs.home import home_of
 from inlade.runs.lakes import open_lake
-from inlade.runs.retry import in_transaction
+from inlade.runs.transaction_retry import in_transaction
 from inlade.sources.remote import Remote
 from inlade.state.sqlite_file import prepare_home
 

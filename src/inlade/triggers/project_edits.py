@@ -14,7 +14,7 @@ from inlade.model.plans import Occasion
 from inlade.project.definitions import Problem, ProjectFile
 from inlade.project.fingerprint import code_files, code_of, fingerprint
 from inlade.project.reader import read_project
-from inlade.project.requests import request_for
+from inlade.project.run_requests import request_for
 from inlade.project.sections.root import files_matching
 from inlade.runs.home import home_of
 from inlade.state.store import History

@@ -15,7 +15,7 @@ from inlade.model.plans import STILL_RUNNING, CatchUp, Occasion, Schedule
 from inlade.model.results import Start, json_time
 from inlade.model.schedule_times import Once, Timing, latest_times
 from inlade.model.sources import Load
-from inlade.project.requests import request_for
+from inlade.project.run_requests import request_for
 from inlade.project.sections.schedules import duration_text
 from inlade.state.schema import ticks
 from inlade.state.store import History

@@ -16,7 +16,7 @@ from inlade.project.paths import within
 from inlade.project.reader import read_project
 from inlade.project.wording import did_you_mean
 from inlade.runs.home import find_home, home_of
-from inlade.state.recorder import started_here
+from inlade.state.run_writer import started_here
 from inlade.state.schema import runs
 from inlade.state.store import PLAN, History, has_alias
 from inlade.workers import heartbeat

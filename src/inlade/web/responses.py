@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from inlade.model.results import Status, counts_to_show, json_time
-from inlade.model.text import printable
+from inlade.model.safe_text import printable
 from inlade.web.access import form_token
 
 _LONGEST_VALUE = 300

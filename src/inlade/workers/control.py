@@ -20,14 +20,14 @@ from inlade.project.fingerprint import fingerprint
 from inlade.project.location import find_project
 from inlade.project.reader import read_valid_project
 from inlade.runs.home import find_home, home_of
-from inlade.state.recorder import started_here
+from inlade.state.run_writer import started_here
 from inlade.state.schema import jobs, plan_runs
 from inlade.state.store import PLAN, History
 from inlade.workers import heartbeat
 from inlade.workers.dispatcher import run_ahead, settle, stop_run
+from inlade.workers.job_endings import end_job, give_up, revoke_attempt
 from inlade.workers.job_store import JobRow, JobStore, RunRow, autocommit, retry_on_outage, transaction
 from inlade.workers.notices.delivery import deliver
-from inlade.workers.outcomes import end_job, give_up, revoke_attempt
 from inlade.workers.process import usual_slots
 from inlade.workers.resume import abandon, is_stranded, reopen, request_of
 from inlade.workers.run_spec import spec_for

@@ -14,8 +14,8 @@ from inlade.state.database import lock_limits
 from inlade.state.schema import jobs, plan_runs
 from inlade.workers.heartbeat import pool_of, queue_of
 from inlade.workers.helper_pool import timeout_message
+from inlade.workers.job_endings import end_job, end_run, revoke_attempt
 from inlade.workers.job_store import JobRow, JobStore, RunRow, WorkerRow
-from inlade.workers.outcomes import end_job, end_run, revoke_attempt
 
 _URGENT = 1e6
 _MOST_SETS = 256  # of a run, that are enqueued at once

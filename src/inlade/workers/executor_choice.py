@@ -9,7 +9,7 @@ from inlade.errors import UsageError
 from inlade.model.plans import Request
 from inlade.model.results import Progress, RunResult
 from inlade.project.reader import read_valid_project
-from inlade.project.requests import plan_for
+from inlade.project.run_requests import plan_for
 from inlade.project.sections.identities import as_identity
 from inlade.workers.temporary_worker import TemporaryWorker
 

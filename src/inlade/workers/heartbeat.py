@@ -1,4 +1,4 @@
-"""Tracks which workers are alive, and chooses the queue for a job.
+"""Tracks which workers are alive, takes jobs from the dead, and chooses the queue for a job.
 
 Each worker renews a lease, and counts as dead once that expires. A pool is the set of workers that can do a
 run: it is named after the project's fingerprint, or after the run's temporary worker.
@@ -9,10 +9,14 @@ import socket
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
+from inlade.model.results import Status
 from inlade.plans.jobs import Kind
 from inlade.state.run_locks import RunLocks
-from inlade.state.schema import workers
+from inlade.state.schema import jobs, workers
+from inlade.workers.job_endings import revoke_attempt
 from inlade.workers.job_store import JobRow, JobStore, RunRow, WorkerRow
+
+_MOST_LOSSES = 5  # so that a job which kills its worker does not go round them all for ever
 
 
 def new_worker_name() -> str:
@@ -43,6 +47,17 @@ def note_versions(store: JobStore, name: str, fingerprint: str, former: list[str
 def has_gone(worker: WorkerRow, store: JobStore, locks: RunLocks, trusts_leases: bool = True) -> bool:
     """On the worker's own machine, its file lock shows its death without a wait for the lease."""
     return (trusts_leases and worker.expires_at < store.now) or locks.has_died(worker.name)
+
+
+def lose_worker(store: JobStore, name: str) -> None:
+    """Remove a worker. Its running jobs keep their workflows, which DBOS gives to other workers."""
+    is_open = jobs.c.run.in_([run.run for run in store.open_runs()])
+    for row in store.jobs(is_open, jobs.c.worker == name, jobs.c.status == Status.RUNNING):
+        revoke_attempt(store, row, losses=row.losses + 1, workflow=row.workflow, queue=row.queue)
+        if row.losses >= _MOST_LOSSES and not row.stop:
+            error = f"The job has lost its worker {row.losses} times."
+            store.change_job(row, stop=Status.FAILED, error=error)
+    store.connection.execute(workers.delete().where(workers.c.name == name))
 
 
 def pool_of(run: RunRow, alive: Sequence[WorkerRow], is_for_sets: bool = False) -> str | None:

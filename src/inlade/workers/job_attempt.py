@@ -15,7 +15,7 @@ from inlade.model.results import Status
 from inlade.model.serialization import from_plain, to_plain
 from inlade.plans.jobs import Job, Kind
 from inlade.project.definitions import ProjectFile
-from inlade.project.requests import plan_for
+from inlade.project.run_requests import plan_for
 from inlade.project.sections.identities import as_identity
 from inlade.runs.assembler import Databases
 from inlade.runs.jobs.assignments import Assignment, Checkpoint, JobOutput, JobResult, is_transient
@@ -29,10 +29,10 @@ from inlade.state.store import History
 from inlade.targets.connect import session_name_of
 from inlade.workers import logs
 from inlade.workers.helper_pool import TaskContext, die
+from inlade.workers.job_endings import Outcome, log_ids, may_retry
+from inlade.workers.job_history import earlier_seconds
 from inlade.workers.job_reporter import JobReporter, LostJob
 from inlade.workers.job_store import JobRow, JobStore, RunRow, autocommit, retry_on_outage
-from inlade.workers.outcomes import Outcome, log_ids, may_retry
-from inlade.workers.reports import earlier_seconds
 from inlade.workers.set_jobs import JobSets, sets_folder
 
 
@@ -110,7 +110,7 @@ def _plan(project: ProjectFile, plan: PlanDefinition, reporter: JobReporter, hel
         undo_partial_load(helper.config.path, project, helper.history, arrival, reporter.run.run)
     seconds = retry_on_outage(partial(earlier_seconds, helper.history, plan.name, request.alias))
     resolve_hooks(plan)
-    planned = plan_jobs(project, plan, request, seconds, is_patient=may_retry(reporter.run, reporter.row))
+    planned = plan_jobs(project, plan, request, seconds, raises_outages=may_retry(reporter.run, reporter.row))
     if not any(result.read for result in reporter.results()):  # else loaded files may be gone by now
         check_for_workers(project, plan, request, planned)
     return Outcome(Status.SUCCEEDED, jobs=planned)

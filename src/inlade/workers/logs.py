@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from inlade.errors import StorageError
 from inlade.model.results import json_time
-from inlade.model.text import printable
+from inlade.model.safe_text import printable
 from inlade.state.logs import add_line
 from inlade.state.store import History
 

@@ -19,13 +19,13 @@ from inlade.model.serialization import from_plain, to_plain
 from inlade.plans.jobs import Kind
 from inlade.project.definitions import ProjectFile
 from inlade.runs.home import Home
-from inlade.state.retention import resumable_runs
+from inlade.state.expired_runs import resumable_runs
 from inlade.state.schema import imports, plan_runs, runs
 from inlade.state.store import PLAN, History
 from inlade.workers.heartbeat import live_workers, pool_of
 from inlade.workers.helper_pool import WorkerConfig
+from inlade.workers.job_endings import RESET_JOB, give_up, revoke_attempt
 from inlade.workers.job_store import JobStore, RunRow, autocommit
-from inlade.workers.outcomes import RESET_JOB, give_up, revoke_attempt
 from inlade.workers.run_spec import RunSpec, spec_for
 
 _RESUMABLE = (Status.FAILED, Status.CANCELLED)

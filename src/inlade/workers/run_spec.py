@@ -36,7 +36,7 @@ class RunSpec:
 
 
 def spec_for(file: Path, project: ProjectFile, request: Request, path: tuple[int, ...] = ()) -> RunSpec:
-    from inlade.project.requests import details_of, pending_results, plan_for, request_for
+    from inlade.project.run_requests import details_of, pending_results, plan_for, request_for
 
     plan, children = plan_for(project, request), []
     for place, child in enumerate(project.children_of(plan.name, request.alias)):

@@ -13,9 +13,9 @@ from inlade.model.serialization import from_plain, to_plain
 from inlade.plans.jobs import Job, Kind, Part
 from inlade.state.schema import jobs
 from inlade.workers.heartbeat import pool_of
+from inlade.workers.job_endings import RESET_JOB
 from inlade.workers.job_reporter import JobReporter
 from inlade.workers.job_store import JobStore
-from inlade.workers.outcomes import RESET_JOB
 
 _STATUSES = sa.select(jobs.c.name, jobs.c.status, jobs.c.started_at).where(
     jobs.c.run == sa.bindparam("run"), jobs.c.name.in_(sa.bindparam("names", expanding=True))

@@ -18,9 +18,9 @@ from inlade.state.store import History
 from inlade.workers import heartbeat
 from inlade.workers.dispatcher import run_ahead
 from inlade.workers.helper_pool import ProjectVersions, WorkerConfig
+from inlade.workers.job_endings import give_up
+from inlade.workers.job_slots import Supervisor
 from inlade.workers.job_store import JobStore, RunRow, WorkerRow, autocommit, retry_on_outage, transaction
-from inlade.workers.outcomes import give_up, lose_worker
-from inlade.workers.supervisor import Supervisor
 from inlade.workers.workflows import RUNS, Workflows
 
 logger = logging.getLogger("inlade")
@@ -116,7 +116,7 @@ class Worker:
             if self._runs is not None:
                 self._workflows.wait_for_ends({number for number, *_ in self._runs})
             with transaction(self._history) as store:
-                lose_worker(store, self.name)
+                heartbeat.lose_worker(store, self.name)
         self._history.close()
 
     def _step(self) -> bool:
@@ -213,7 +213,7 @@ class Worker:
             if worker.name != self.name and heartbeat.has_gone(worker, store, locks, trusts_leases):
                 if worker.is_shared:
                     logger.warning("The worker %s has gone; its jobs go to other workers.", worker.name)
-                lose_worker(store, worker.name)
+                heartbeat.lose_worker(store, worker.name)
                 locks.clear_away(worker.name)
 
     def _keep_lease(self) -> None:

@@ -69,7 +69,7 @@ def show(run: int, project: Path | None, as_json: bool) -> None:
     """
     from inlade.cli.render.plans import jobs_section
     from inlade.runs.home import find_home
-    from inlade.workers.reports import report_of
+    from inlade.workers.job_history import report_of
 
     home = find_home(project)
     with home.history() as history:

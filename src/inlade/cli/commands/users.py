@@ -128,7 +128,7 @@ def remove(name: str, project: Path | None, as_json: bool) -> None:
 @contextmanager
 def _accounts(project: Path | None) -> Iterator["Users"]:
     from inlade.runs.home import find_home
-    from inlade.state.recorder import started_here
+    from inlade.state.run_writer import started_here
     from inlade.web.accounts.users import Users
 
     with find_home(find_project(project)).history() as history:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from inlade.cli.render.results import local_time
 from inlade.cli.terminal import bold, format_table, printable
 from inlade.plans.jobs import Edge, Job, Kind
-from inlade.workers.reports import RunReport
+from inlade.workers.job_history import RunReport
 
 if TYPE_CHECKING:
     from inlade.tools.explain import Explanation

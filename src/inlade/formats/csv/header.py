@@ -21,8 +21,8 @@ from inlade.formats.csv.records import (
     is_blank,
     split_records,
 )
+from inlade.formats.encodings import TextReader
 from inlade.formats.registry import HeaderTest, empty_file
-from inlade.formats.text import TextReader
 from inlade.messages import advice, option
 from inlade.model.feeds import ReadOptions
 

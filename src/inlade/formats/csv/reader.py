@@ -22,8 +22,8 @@ from inlade.formats.csv.records import (
     is_blank,
     read_records,
 )
+from inlade.formats.encodings import TextReader, count_lines, estimate_lines
 from inlade.formats.registry import HeaderTest, OpenFile
-from inlade.formats.text import TextReader, count_lines, estimate_lines
 from inlade.model import arrays
 from inlade.model.feeds import Feed, Layout, ReadOptions
 

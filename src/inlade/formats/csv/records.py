@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from inlade.errors import FeedError
 from inlade.formats.batches import MAX_ROW_BYTES
-from inlade.formats.text import TextReader, row_too_long
+from inlade.formats.encodings import TextReader, row_too_long
 from inlade.messages import advice
 
 BAD_QUOTING = "text follows a closing quote; a quote inside a quoted cell must be doubled"

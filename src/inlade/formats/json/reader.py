@@ -9,10 +9,10 @@ from json import JSONDecodeError
 from inlade.errors import FeedError
 from inlade.formats.api_pages import Envelope
 from inlade.formats.csv.records import BLANKS
+from inlade.formats.encodings import TextReader
 from inlade.formats.json.records import DECODER, JsonRecords, steps_of, too_deep
 from inlade.formats.json.scanner import Scanner
 from inlade.formats.registry import HeaderTest, OpenFile, empty_file
-from inlade.formats.text import TextReader
 from inlade.messages import advice
 from inlade.model.feeds import Feed, ReadOptions
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from inlade.errors import FeedError
 from inlade.formats.batches import printable
-from inlade.formats.records import MAX_DEPTH, Fields, Records
 from inlade.formats.registry import HeaderTest, OpenFile
+from inlade.formats.sparse_records import MAX_DEPTH, Fields, Records
 from inlade.messages import advice
 from inlade.model.feeds import LOOKS_GROUPED, CellTypes, Feed
 

@@ -7,9 +7,9 @@ from typing import IO
 
 from inlade.errors import FeedError
 from inlade.formats.batches import MAX_ROW_BYTES
+from inlade.formats.encodings import TextReader
 from inlade.formats.json.records import DECODER, too_deep
-from inlade.formats.records import MAX_DEPTH
-from inlade.formats.text import TextReader
+from inlade.formats.sparse_records import MAX_DEPTH
 from inlade.messages import advice
 
 _SPACE = re.compile(r"[ \t\r\n]*")

@@ -14,10 +14,10 @@ from inlade.formats.batches import column_names, feed_batch
 from inlade.formats.csv.header import read_header
 from inlade.formats.csv.reader import Body, wrong_width
 from inlade.formats.csv.records import BAD_QUOTING
+from inlade.formats.encodings import TextReader
 from inlade.formats.registry import HeaderTest, OpenFile
 from inlade.formats.rejects.detection import REJECT_HEADERS, holds_rejects, is_reject_header
 from inlade.formats.rejects.file import MEND_ME, NOT_SENT, cell_texts, unescaped, unescaped_cell
-from inlade.formats.text import TextReader
 from inlade.messages import advice
 from inlade.model import arrays
 from inlade.model.conventions import parse_note

@@ -14,7 +14,7 @@ from zipfile import ZipFile
 from inlade.errors import FeedError, InladeError
 from inlade.formats.sheets.cells import MAX_CELLS, Fault, Merge, Sheet, check_extent, padded, padding_styles
 from inlade.formats.sheets.parts import SheetScan, scan_sheet
-from inlade.model.extras import requires_extra
+from inlade.model.plugins import requires_extra
 
 with requires_extra("excel", "Reading a workbook"):
     import fastexcel

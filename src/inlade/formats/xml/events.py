@@ -7,8 +7,8 @@ from xml.parsers import expat
 
 from inlade.errors import FeedError
 from inlade.formats.batches import MAX_ROW_BYTES
-from inlade.formats.records import MAX_DEPTH
-from inlade.formats.text import TextReader
+from inlade.formats.encodings import TextReader
+from inlade.formats.sparse_records import MAX_DEPTH
 from inlade.messages import advice
 
 _CHUNK_BYTES = 2**16

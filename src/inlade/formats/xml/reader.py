@@ -11,8 +11,8 @@ from xml.sax.saxutils import escape
 from inlade.errors import FeedError
 from inlade.formats.api_pages import Envelope
 from inlade.formats.batches import MAX_ROW_BYTES
-from inlade.formats.records import Fields, ListText, Records
 from inlade.formats.registry import HeaderTest, OpenFile
+from inlade.formats.sparse_records import Fields, ListText, Records
 from inlade.formats.xml.events import XmlEvents, local_name
 from inlade.messages import advice
 from inlade.model.feeds import SPLIT_MARK, CellTypes, Feed, ReadOptions

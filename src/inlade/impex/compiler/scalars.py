@@ -10,9 +10,9 @@ from inlade.impex.parser.syntax import Modifiers
 from inlade.impex.parser.values import check_date_pattern, iso_text, number_text
 from inlade.impex.working_set.rows import Value
 from inlade.impex.working_set.tables import WorkingSet
-from inlade.mapping.artifacts import INVISIBLE
 from inlade.mapping.casts import Spelling, cast
 from inlade.mapping.casts.rules import parse
+from inlade.mapping.damaged_cells import INVISIBLE
 from inlade.model import arrays
 from inlade.model.tables import Column, Kind, Table
 

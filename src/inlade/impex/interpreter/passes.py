@@ -13,7 +13,8 @@ from inlade.impex.interpreter.window import Line, Precedence, Window, prepare, w
 from inlade.impex.working_set.rows import Rows
 from inlade.impex.working_set.tables import WorkingSet
 from inlade.impex.working_set.writer import Flush, MovedError
-from inlade.loading.write.writers import Written, write_or_halve
+from inlade.loading.write.refused_rows import write_or_halve
+from inlade.loading.write.send_batch import Written
 from inlade.model.definitions import DEFAULT_MOST_REFUSALS
 from inlade.targets.protocol import RowRefusedError
 

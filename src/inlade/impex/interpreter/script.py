@@ -24,7 +24,7 @@ from inlade.impex.working_set.tables import WorkingSet
 from inlade.loading.context import Database, RunContext
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
-from inlade.loading.write.writers import Written
+from inlade.loading.write.send_batch import Written
 from inlade.messages import PASS, Interface, advice, joined, lines_of, spell
 from inlade.model.feeds import ROW
 from inlade.model.tables import Table

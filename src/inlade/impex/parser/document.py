@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from inlade.errors import FeedError, UsageError
-from inlade.formats.text import TextReader
+from inlade.formats.encodings import TextReader
 from inlade.impex.parser.headers import OPENING, read_header
 from inlade.impex.parser.lines import Lines, PlainRow, SplitRow, simple_cells
 from inlade.impex.parser.macros import NAME, Macros

@@ -25,8 +25,8 @@ from inlade.changes.cascades import (
 from inlade.changes.pending import Action
 from inlade.impex.working_set.rows import Record, Rows, Value, Values, picker, text_table
 from inlade.impex.working_set.tables import WorkingSet
-from inlade.loading.write.retries import NEVER_SETTLED
-from inlade.loading.write.writers import Batch, Written, repeated, writer_for
+from inlade.loading.write.conflict_retries import NEVER_SETTLED
+from inlade.loading.write.send_batch import Batch, Written, repeated, writer_for
 from inlade.mapping.equality import is_decided_by_server, key_normalizer
 from inlade.model import arrays
 from inlade.model.feeds import LINE, ROW

@@ -18,7 +18,7 @@ from inlade.loading.guards.baseline import (
     reload_warnings,
 )
 from inlade.loading.guards.rules import enforce, find_trips, record_trips
-from inlade.loading.later_versions import replacing_key
+from inlade.loading.superseded_rows import replacing_key
 from inlade.loading.tally import Tally
 from inlade.mapping.binding import Binding
 from inlade.mapping.mapped import MAPPED

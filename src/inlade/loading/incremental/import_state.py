@@ -11,7 +11,7 @@ from inlade.loading.feeds import Delivery
 from inlade.loading.guards.baseline import Baseline
 from inlade.loading.incremental.positions import ImportState, StateRecord, state_of
 from inlade.loading.incremental.pruned_rows import PrunedRecord, PrunedRowsTracker
-from inlade.loading.prepare import Prepared
+from inlade.loading.prepare_step import Prepared
 from inlade.loading.rejects.open_list import RejectList
 from inlade.loading.rejects.open_rejects import OpenRejects
 from inlade.loading.state_versions import Position, StateStore, VersionName

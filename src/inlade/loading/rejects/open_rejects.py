@@ -7,7 +7,6 @@ import pyarrow as pa
 from inlade.formats.rejects.file import cell_texts
 from inlade.lake.staged import StagedVersion
 from inlade.loading.feeds import Delivery
-from inlade.loading.later_versions import is_not_older, key_text, leaves_gaps, newer_slot
 from inlade.loading.rejects.open_list import (
     IS_OPEN,
     RejectList,
@@ -18,6 +17,7 @@ from inlade.loading.rejects.open_list import (
 )
 from inlade.loading.rejects.report import ColumnSpelling, stored_spellings
 from inlade.loading.state_versions import StateStore, VersionName
+from inlade.loading.superseded_rows import is_not_older, keeps_stored_value, key_text, newer_slot
 from inlade.loading.transforms.split import OWNER
 from inlade.mapping.binding import Binding
 from inlade.mapping.mapped import MAPPED
@@ -180,7 +180,7 @@ class OpenRejects:
         workspace, layout = self._workspace, self._rows.layout
         queries = ["select 0 as record, '' as key, '' as newer, false as has_gaps limit 0"]
         if binding and binding.key:
-            key, gaps = key_text(binding), leaves_gaps(binding)
+            key, gaps = key_text(binding), keeps_stored_value(binding)
             queries.append(
                 f"""
                 select record, 'import ' || {key}, {newer_slot(binding)}, {gaps}

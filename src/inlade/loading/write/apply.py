@@ -17,7 +17,8 @@ from inlade.errors import GuardError
 from inlade.loading.transaction import Transaction
 from inlade.loading.write.chunks import CYCLE, by_action, chunks, halves, has_cycles, one_ahead
 from inlade.loading.write.pending_ids import PendingIds
-from inlade.loading.write.writers import Batch, Writer, Written, repeated, write_or_halve, writer_for
+from inlade.loading.write.refused_rows import write_or_halve
+from inlade.loading.write.send_batch import Batch, Writer, Written, repeated, writer_for
 from inlade.mapping.constants import now_text
 from inlade.mapping.snapshots import old
 from inlade.mapping.workspace import Workspace

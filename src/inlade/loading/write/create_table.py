@@ -6,9 +6,9 @@ import pyarrow as pa
 
 from inlade.errors import UsageError
 from inlade.mapping.expressions import Expression
-from inlade.mapping.inference import infer_kinds, kinds_of
 from inlade.mapping.mapper import Rows, clean_cells
 from inlade.mapping.names import find, listed, loose, matches
+from inlade.mapping.type_inference import infer_kinds, kinds_of
 from inlade.mapping.workspace import Workspace
 from inlade.messages import advice, joined
 from inlade.model.definitions import ImportDefinition

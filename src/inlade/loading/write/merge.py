@@ -6,14 +6,14 @@ import pyarrow as pa
 
 from inlade.changes.cascades import Cascade
 from inlade.changes.duplicates import SUPERSEDED
+from inlade.changes.find_changes import PENDING_IDS, Plan, Planner
 from inlade.changes.pending import ACTION, Action, PendingChanges, WriteOrder, order_of
-from inlade.changes.planner import PENDING_IDS, Plan, Planner
 from inlade.changes.referenced_rows import could_cascade
 from inlade.changes.soft_delete import note_updated
 from inlade.loading.attempt import Attempt
 from inlade.loading.write.apply import Applied, ApplyOptions, Refusal, apply
+from inlade.loading.write.conflict_retries import RetryRounds, reject_refusals
 from inlade.loading.write.missing_parents import ParentCreator, pending_ids_for
-from inlade.loading.write.retries import RetryRounds, reject_refusals
 from inlade.mapping.mapped import MAPPED
 from inlade.model.definitions import Mode
 from inlade.model.feeds import ROW

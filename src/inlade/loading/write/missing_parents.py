@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from inlade.changes.change_set import Subject
 from inlade.changes.constraints import Constraints
+from inlade.changes.find_changes import Plan
 from inlade.changes.pending import ACTION, Action, PendingChanges, new
-from inlade.changes.planner import Plan
 from inlade.loading.attempt import Attempt
 from inlade.loading.write.apply import ApplyOptions, apply
 from inlade.loading.write.pending_ids import PendingIds

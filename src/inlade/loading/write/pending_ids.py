@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.changes.pending import ACTION, Action, new
-from inlade.loading.write.writers import Values, Writer
+from inlade.loading.write.send_batch import Values, Writer
 from inlade.mapping.lookups import NUMBER_TO_DRAW, PARENT_TO_CREATE, ROW_OF_THIS_FEED
 from inlade.model.feeds import ROW
 from inlade.model.tables import Table

@@ -10,9 +10,9 @@ from pydantic import ValidationInfo, model_validator
 
 from inlade.formats.registry import FORMATS
 from inlade.messages import Interface
-from inlade.model.extras import plugins
 from inlade.model.feeds import ReadOptions
 from inlade.model.options import parse_duration
+from inlade.model.plugins import plugins
 from inlade.model.sources import (
     Cursor,
     FeedDefinition,

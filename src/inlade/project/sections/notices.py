@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import ValidationInfo, model_validator
 
 from inlade.model.plans import SOURCE_PREFIX, Email, Occasion, Webhook
-from inlade.model.text import shown
+from inlade.model.safe_text import shown
 from inlade.project.definitions import Channel, Problem
 from inlade.project.wording import did_you_mean, quoted_name
 from inlade.project.yaml import values

@@ -11,8 +11,8 @@ from typing import Annotated
 from pydantic import SkipValidation, ValidationError
 
 from inlade.model.plans import DEFAULT_LEASE
+from inlade.model.safe_text import shown
 from inlade.model.sources import DEFAULT_RETENTION
-from inlade.model.text import shown
 from inlade.project.definitions import Keys, Place, Problem
 from inlade.project.paths import absolute_pattern, is_glob
 from inlade.project.sections.connections import ConnectionEntry

@@ -10,9 +10,9 @@ from zoneinfo import ZoneInfo
 from pydantic import ValidationInfo, field_validator, model_validator
 
 from inlade.model.plans import SOURCE_PREFIX, After, CatchUp, Completion, PlanHook, Schedule, SqlHook, Watch
+from inlade.model.safe_text import shown
 from inlade.model.schedule_times import EPOCH, Calendar, Interval, Once, Timing, first_instant
 from inlade.model.sources import Load
-from inlade.model.text import shown
 from inlade.model.urls import is_url, split_url, without_secrets
 from inlade.project.definitions import Problem, ProjectImport, Scheduling
 from inlade.project.paths import absolute_folder

@@ -26,8 +26,8 @@ from inlade.model.options import (
     parse_seconds,
     parse_size,
 )
+from inlade.model.safe_text import shown
 from inlade.model.tables import TableName, parse_table_name
-from inlade.model.text import shown
 from inlade.model.urls import is_url, split_url
 from inlade.project.wording import did_you_mean
 from inlade.project.yaml.document import InvalidValue, Scalar, Tree

@@ -14,7 +14,7 @@ from inlade.runs.inline_executor import InlineReporter, execute
 from inlade.runs.jobs.assignments import EarlierJobs, Imports, JobResult, check_usage
 from inlade.runs.jobs.loader import Loader
 from inlade.runs.recorder import RunSettings
-from inlade.runs.references import Tables
+from inlade.runs.referenced_tables import Tables
 
 
 def run_without_project(

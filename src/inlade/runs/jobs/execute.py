@@ -15,7 +15,7 @@ from inlade.model.definitions import Mode
 from inlade.model.results import Status
 from inlade.model.sources import Load, inputs_of
 from inlade.plans.jobs import Kind, Part
-from inlade.project.requests import written_urls
+from inlade.project.run_requests import written_urls
 from inlade.runs.assembler import Assembler, under_alias
 from inlade.runs.feeds import FeedSupplier
 from inlade.runs.ingest import extract_all, extracts_of

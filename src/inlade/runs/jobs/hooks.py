@@ -16,7 +16,7 @@ from inlade.plans.jobs import Kind
 from inlade.project.paths import within
 from inlade.runs.jobs.assignments import Assignment, Checkpoint, JobResult
 from inlade.runs.jobs.takeover import checkpoint_has_committed
-from inlade.runs.retry import in_transaction
+from inlade.runs.transaction_retry import in_transaction
 
 # As in PostgreSQL's autovacuum, a table is analysed once 50 rows and a tenth of it have changed.
 _BASE_ROWS, _ONE_ROW_IN = 50, 10

@@ -25,8 +25,8 @@ from inlade.runs.jobs.assignments import (
     Reporter,
     SavedImport,
 )
-from inlade.runs.retry import in_transaction
-from inlade.state.recovery import HOOK_NOT_ENDED, NOT_PRUNED, ONLY_FIRST_PASS
+from inlade.runs.transaction_retry import in_transaction
+from inlade.state.killed_runs import HOOK_NOT_ENDED, NOT_PRUNED, ONLY_FIRST_PASS
 
 if TYPE_CHECKING:
     from inlade.loading.export import Export

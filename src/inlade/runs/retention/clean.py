@@ -30,8 +30,8 @@ from inlade.runs.lakes import open_lake, project_or_none
 from inlade.runs.retention.feed_readers import FeedReader, FeedUsage, after_moves
 from inlade.runs.retention.schedule import RetentionSchedule
 from inlade.runs.target_identity import Destination, fallback_urls
-from inlade.state import retention as records
-from inlade.state.recovery import IN_DOUBT
+from inlade.state import expired_runs
+from inlade.state.killed_runs import IN_DOUBT
 from inlade.state.schema import runs
 from inlade.state.store import PLAN, History
 from inlade.targets.protocol import Marker, Target
@@ -78,7 +78,7 @@ def clean_for(home: Home, seconds: float, into: str | None) -> None:
     """Clean for about so many seconds. What is left stays due, but a round that fails is not repeated."""
     with (
         home.history(into) as history,
-        suppress(Timeout, records.CleaningBusyError),
+        suppress(Timeout, expired_runs.CleaningBusyError),
         _sole_cleaner(home, history, waits=False) as schedule,
     ):
         is_finished = True
@@ -94,10 +94,10 @@ def clean_for(home: Home, seconds: float, into: str | None) -> None:
 
 @contextmanager
 def _sole_cleaner(home: Home, history: History, waits: bool) -> Iterator[RetentionSchedule]:
-    records.cleaning_record(history, datetime.now(UTC))
+    expired_runs.cleaning_record(history, datetime.now(UTC))
     with (
         FileLock(home.folder / "locks" / "cleaning", timeout=-1 if waits else 0),
-        records.cleaning_lease(history),
+        expired_runs.cleaning_lease(history),
     ):
         yield RetentionSchedule.read(home) or RetentionSchedule.begin(home)
 
@@ -105,14 +105,14 @@ def _sole_cleaner(home: Home, history: History, waits: bool) -> Iterator[Retenti
 def _note_cleaned(home: Home, history: History, schedule: RetentionSchedule) -> None:
     schedule.note_cleaned(home)
     schedule.save(home)
-    records.update_cleaning_record(history, cleaned_at=datetime.now(UTC))
+    expired_runs.update_cleaning_record(history, cleaned_at=datetime.now(UTC))
 
 
 def _projects_of(home: Home, history: History, schedule: RetentionSchedule) -> tuple[list[ProjectFile], bool]:
     """Return the history's projects, and whether others use the home. Note the retention of each."""
     files = {*schedule.retentions, *([str(home.project)] if home.project else [])}
     if not home.state and history.exists() and not schedule.has_cleaned(home):
-        files |= records.project_files(history)  # which may not have run since the upgrade
+        files |= expired_runs.project_files(history)  # which may not have run since the upgrade
     projects, has_unknown_projects = [], False
     for file in sorted(files):
         project = None
@@ -160,7 +160,7 @@ class _Round:
         began = self._oldest_in_flight() or now
         limit = min(now - self._retention, began)
         stored = self._run_files.runs()
-        kept = records.runs_since(history, limit) if history.exists() else set()
+        kept = expired_runs.runs_since(history, limit) if history.exists() else set()
         pins: dict[str, int] = {}
         for run in kept & stored:
             for feed, number in pins_in(self._run_files.pull(self._run_files.folder_of(run), ".json")):
@@ -177,7 +177,7 @@ class _Round:
                     self._clean_lake(lake, usage, limit, began, pins)
         if not self._dry_run:
             self._allow(1 / 8)
-            records.forget_details(history, limit, self._is_time_up)
+            expired_runs.forget_details(history, limit, self._is_time_up)
             self._remove_leftovers(began)
         return self._cleaned
 
@@ -208,7 +208,7 @@ class _Round:
     def _clean_runs(self, expired: list[int], limit: datetime) -> list[FeedReader] | None:
         """Return where the expired runs left their imports, or None if time ran out before all were read."""
         history, run_files = self._history, self._run_files
-        stored = records.stored_readers(history)
+        stored = expired_runs.stored_readers(history)
         readers = [FeedReader(**reader) for reader in stored]
         ledgers: dict[tuple[str, object], Origin] = {}
         series: dict[str, set[tuple[str, str]]] = {}
@@ -229,7 +229,7 @@ class _Round:
                             ledgers[origin.address, origin.qualified_ledger] = origin
             self._cleaned.runs.extend(numbers)
             if not self._dry_run:
-                records.update_cleaning_record(history, readers=to_plain(readers))
+                expired_runs.update_cleaning_record(history, readers=to_plain(readers))
                 with storage_errors():
                     for number in numbers:
                         run_files.remove(run_files.folder_of(number))
@@ -241,7 +241,7 @@ class _Round:
 
     def _settled(self, numbers: list[int], limit: datetime) -> list[int]:
         """Leave out runs that are in doubt, or just resumed. Reading a killed run asks its ledger."""
-        recent = records.runs_since(self._history, limit, numbers)
+        recent = expired_runs.runs_since(self._history, limit, numbers)
         unfinished = self._history.runs(None, runs.c.number.in_(numbers), runs.c.finished_at.is_(None))
         needed = {
             run.run
@@ -263,7 +263,7 @@ class _Round:
         urls = filter(None, [self._into, *stated, *fallback_urls(destination, {})])
         routes = filter(destination.is_same_route, urls)
         with suppress(InladeError), closing(destination.connect(None, routes, _LOCK_TIMEOUT)) as database:
-            needed = self._run_files.runs() | records.resumable_runs(history)
+            needed = self._run_files.runs() | expired_runs.resumable_runs(history)
             self._allow(1 / 8)
             ledger = origin.qualified_ledger
             _delete_spent_rows(database.target, ledger, history, limit, needed, series, self._is_time_up)
@@ -300,7 +300,9 @@ class _Round:
         """Remove the working files of processes that were killed, and uploads that nobody confirmed."""
         with storage_errors():
             folders = list((self._home.folder / "work").glob("*"))
-            numbers = records.runs_among(self._history, {folder.name.partition(".")[0] for folder in folders})
+            numbers = expired_runs.runs_among(
+                self._history, {folder.name.partition(".")[0] for folder in folders}
+            )
             for folder in folders:
                 with suppress(FileNotFoundError):
                     if number := numbers.get(folder.name.partition(".")[0]):
@@ -346,9 +348,9 @@ def _delete_spent_rows(
 
     A position of format 1 does not name its run, so `series` has those that this history's runs have moved.
     """
-    recent = records.runs_since(history, limit)
+    recent = expired_runs.runs_since(history, limit)
     for rows in _replaceable_rows(target, ledger):
-        numbers = records.runs_among(history, {run for _, run in rows if run})
+        numbers = expired_runs.runs_among(history, {run for _, run in rows if run})
         expired = {run for run, number in numbers.items() if number not in recent and number not in needed}
         spent = [
             marker

@@ -43,7 +43,7 @@ class RetentionSchedule:
         """A new machine, such as a container, goes on where those that share its `state` are."""
         if not home.state:
             return cls(time.time())
-        from inlade.state.retention import cleaning_record
+        from inlade.state.expired_runs import cleaning_record
 
         with home.history() as history:
             record = cleaning_record(history, datetime.now(UTC))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from inlade.formats.registry import no_room_for
 from inlade.model.urls import WEB, Access, split_url
-from inlade.sources.local import LocalFiles
+from inlade.sources.changing_files import LocalFiles
 
 if TYPE_CHECKING:
     from inlade.sources.remote.servers import Server

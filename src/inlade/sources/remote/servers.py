@@ -17,7 +17,7 @@ import fsspec
 
 from inlade.errors import FeedError, InladeError, UsageError
 from inlade.messages import advice
-from inlade.model.extras import requires_extra
+from inlade.model.plugins import requires_extra
 from inlade.model.urls import Access, Url
 
 _SILENCE = 60.0  # seconds

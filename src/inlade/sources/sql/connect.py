@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from inlade.errors import UsageError
-from inlade.model.extras import requires_extra
+from inlade.model.plugins import requires_extra
 from inlade.sources.sql.source import SqlSource, Timeouts
 
 

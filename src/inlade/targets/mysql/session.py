@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from inlade.errors import TargetError, TransientError, UsageError
-from inlade.model.extras import requires_extra
+from inlade.model.plugins import requires_extra
 from inlade.model.tables import TableName
 from inlade.targets.mysql.urls import connect_arguments, public_address
 from inlade.targets.protocol import RowRefusedError, lock_timeout_error

@@ -14,7 +14,7 @@ from inlade.messages import PASS, advice, map_option
 from inlade.model.tables import Check, Column, ColumnType, Folding, Kind, Table, TableName
 from inlade.targets import ddl
 from inlade.targets.ledger import NEWEST_FORMAT, LedgerMethods, refuse_newer
-from inlade.targets.postgres import bulk_keys, catalog, reader, writer
+from inlade.targets.postgres import bulk_fk_check, catalog, reader, writer
 from inlade.targets.postgres.catalog import Relation, qualified
 from inlade.targets.postgres.reader import Repertoire
 from inlade.targets.postgres.session import DatabaseError, Session
@@ -228,7 +228,7 @@ class PostgresTarget(LedgerMethods):
     def obstacle_to_bulk_check(self, table: Table) -> str | None:
         try:
             with self.savepoint():
-                return bulk_keys.obstacle(self._session, self._relation(table))
+                return bulk_fk_check.obstacle(self._session, self._relation(table))
         except DatabaseError as error:
             if error.state != "42501":
                 raise
@@ -236,7 +236,7 @@ class PostgresTarget(LedgerMethods):
 
     def insert_checked_in_bulk(self, table: Table, rows: pa.Table) -> pa.Table:
         self._expect_row_locks()
-        return bulk_keys.insert(self._session, self._relation(table), rows)
+        return bulk_fk_check.insert(self._session, self._relation(table), rows)
 
     def update(self, table: Table, rows: pa.Table) -> pa.Table:
         self._expect_row_locks()

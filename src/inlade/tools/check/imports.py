@@ -7,7 +7,7 @@ from dataclasses import replace
 import duckdb
 import pyarrow as pa
 
-from inlade.changes.prune import within_columns
+from inlade.changes.absent_rows import within_columns
 from inlade.changes.soft_delete import soft_columns
 from inlade.errors import InladeError, UsageError
 from inlade.loading import hooks

@@ -18,7 +18,7 @@ from inlade.model.plans import PlanDefinition, Request, Schedule, SqlHook, Watch
 from inlade.model.sources import Load, Source, inputs_of, is_incremental
 from inlade.project.definitions import Place, Problem, ProjectFile
 from inlade.project.reader import read_project
-from inlade.project.requests import plan_for, request_for, written_urls
+from inlade.project.run_requests import plan_for, request_for, written_urls
 from inlade.project.sections.identities import as_identity
 from inlade.runs.home import home_of
 from inlade.runs.planner import plan_jobs, resolve_hooks

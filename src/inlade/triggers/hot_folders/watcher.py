@@ -18,15 +18,15 @@ import sqlalchemy as sa
 from inlade.errors import FeedError, UsageError
 from inlade.model.plans import Arrival, Completion, Occasion, Schedule, Watch
 from inlade.model.results import RunResult, Start, Status
-from inlade.model.text import printable
+from inlade.model.safe_text import printable
 from inlade.model.urls import is_url
 from inlade.project.paths import from_project, within
-from inlade.project.requests import request_for
+from inlade.project.run_requests import request_for
 from inlade.state.schema import arrivals, plan_runs
 from inlade.state.store import History
-from inlade.triggers.hot_folders.file_order import FileQueue, RoutedFile, Sighting, Sorter
 from inlade.triggers.hot_folders.folders import ARCHIVE, ERROR, PROCESSING, HotFolder, folder_at
-from inlade.triggers.hot_folders.unfinished_files import GrownFile, GrowthWatch, ending_of, sightings
+from inlade.triggers.hot_folders.growing_files import GrownFile, GrowthWatch, ending_of, sightings
+from inlade.triggers.hot_folders.ready_files import FileQueue, RoutedFile, Sighting, Sorter
 from inlade.workers.helper_pool import ProjectVersions, WorkerConfig
 from inlade.workers.job_store import JobStore, autocommit, transaction
 from inlade.workers.notices.alerts import FOLDER, announce_end, post, replace_alerts
@@ -228,7 +228,7 @@ class _FolderWatcher:
                 if routed and routed.schedule.is_active and not pauses.of(routed.schedule.plan).is_paused:
                     if grown.has_settled(routed.watch):
                         return self._take_again(store, routed, grown)
-                    if grown.holds_up(routed.watch):
+                    if grown.delays_later_files(routed.watch):
                         return False
             while ready:
                 routed = ready.pop(0)

@@ -8,7 +8,7 @@ from inlade.model.plans import Request
 from inlade.model.results import Start
 from inlade.model.sources import Load
 from inlade.project.definitions import ProjectFile
-from inlade.project.requests import plan_for
+from inlade.project.run_requests import plan_for
 from inlade.project.wording import did_you_mean, quoted_name
 from inlade.triggers.hot_folders.failed_files import return_file
 from inlade.web.accounts import audit

@@ -16,11 +16,11 @@ from uuid import uuid4
 from inlade.errors import InladeError, StorageError, UsageError
 from inlade.model.plans import Request
 from inlade.project.definitions import ProjectImport
-from inlade.project.requests import plan_for
+from inlade.project.run_requests import plan_for
 from inlade.project.sections.identities import as_identity
 from inlade.runs.cancellation import on_cancel
 from inlade.runs.recorder import Caller
-from inlade.state.recovery import IN_DOUBT, NOT_COMMITTED
+from inlade.state.killed_runs import IN_DOUBT, NOT_COMMITTED
 from inlade.state.schema import runs
 from inlade.state.store import History
 from inlade.targets.connect import end_sessions, session_name_of

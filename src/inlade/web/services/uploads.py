@@ -21,7 +21,7 @@ from inlade.model.guards import unaccepted
 from inlade.model.plans import Request
 from inlade.model.results import RunResult, Status
 from inlade.model.serialization import from_plain
-from inlade.project.requests import plan_for
+from inlade.project.run_requests import plan_for
 from inlade.runs.recorder import Caller
 from inlade.web.accounts.roles import Actor
 from inlade.web.services.accepted_guards import Acceptance, acceptances_among, with_acceptances
@@ -152,7 +152,7 @@ def _start_step(
 
 
 def _load(request: Request, folder: Path, is_preview: bool, config: WorkerConfig, caller: Caller) -> None:
-    from inlade.loading.preview import PreviewCheck
+    from inlade.loading.preview_check import PreviewCheck
     from inlade.runs.project_run import run_imports
 
     (name,), project = request.names, config.project

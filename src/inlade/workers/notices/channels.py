@@ -12,7 +12,7 @@ from urllib.error import HTTPError
 from urllib.parse import unquote, urlsplit
 
 from inlade.model.plans import Email, Webhook
-from inlade.model.text import printable
+from inlade.model.safe_text import printable
 
 _TIMEOUT = 10  # seconds
 _SMTP_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}

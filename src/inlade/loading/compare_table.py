@@ -4,16 +4,16 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from inlade.changes.absent_rows import TO_PRUNE, find_rows_to_prune
 from inlade.changes.diff import inserted_values
+from inlade.changes.find_changes import Planner
 from inlade.changes.pending import ACTION, Action, PendingChanges, new
-from inlade.changes.planner import Planner
-from inlade.changes.prune import TO_PRUNE, find_rows_to_prune
 from inlade.loading.attempt import Attempt
-from inlade.loading.later_versions import withdraw_mended
 from inlade.loading.pipeline import Import
-from inlade.loading.prepare import Prepared
-from inlade.loading.preview import volatile_columns
+from inlade.loading.prepare_step import Prepared
+from inlade.loading.preview_check import volatile_columns
 from inlade.loading.rejects.report import commonest_reasons
+from inlade.loading.superseded_rows import withdraw_mended
 from inlade.loading.transaction import Transaction
 from inlade.mapping.binding import Binding, SequenceValue
 from inlade.mapping.constants import cast_constant, default_of

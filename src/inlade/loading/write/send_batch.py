@@ -1,9 +1,9 @@
 """Sends a batch of changes to a table, or pretends to in a dry run. Feeds and ImpEx both write this way."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import Protocol
 from uuid import uuid4
 
 import pyarrow as pa
@@ -18,9 +18,7 @@ from inlade.model import arrays
 from inlade.model.feeds import LINE, ROW
 from inlade.model.tables import Column, Table
 from inlade.model.values import KEEP, PENDING
-from inlade.targets.protocol import HANDLE, POSITION, ChecksInBulk, RowRefusedError, Target
-
-_Rows = TypeVar("_Rows")
+from inlade.targets.protocol import HANDLE, POSITION, ChecksInBulk, Target
 
 Values = dict[str, pa.Array | pa.ChunkedArray]
 
@@ -75,29 +73,6 @@ class Writer(Protocol):
 
 def writer_for(transaction: Transaction, bulk_fk_check: bool = False) -> Writer:
     return _DryRunWriter() if transaction.run.dry_run else _TargetWriter(transaction.target, bulk_fk_check)
-
-
-def write_or_halve(
-    rows: _Rows,
-    write: Callable[[_Rows], None],
-    halves: Callable[[_Rows], Sequence[_Rows]],
-    on_refusal: Callable[[_Rows, RowRefusedError], None],
-) -> None:
-    """Write the rows. If the database refuses them, write each half, and so on down to the rows at fault.
-
-    `write` must work under `Writer.savepoint`, so that a refusal leaves nothing behind.
-    `on_refusal` is called for refused rows of which `halves` makes no parts.
-    """
-    try:
-        write(rows)
-        return
-    except RowRefusedError as error:
-        refusal = error.with_traceback(None)  # its frames would keep the refused data in memory
-    parts = halves(rows)
-    for part in parts:
-        write_or_halve(part, write, halves, on_refusal)
-    if not parts:
-        on_refusal(rows, refusal)
 
 
 def repeated(text: str | None, count: int) -> pa.Array:

@@ -9,7 +9,7 @@ from typing import Any
 from inlade.model.results import COUNTS, Event, Start, Status, overall_status
 from inlade.model.serialization import to_plain
 from inlade.plans.jobs import Job, Kind, result_after_failure
-from inlade.state.schema import events, jobs, workers
+from inlade.state.schema import events, jobs
 from inlade.workers.job_store import JobRow, JobStore, RunRow
 from inlade.workers.notices.alerts import announce_delay, announce_end
 from inlade.workers.pauses import Pauses
@@ -18,7 +18,6 @@ from inlade.workers.pauses import Pauses
 RESET_JOB: dict[str, Any] = {"status": Status.PENDING, "failures": 0, "losses": 0}
 RESET_JOB |= dict.fromkeys(("stop", "error", "not_before", "worker", "started_at", "finished_at"))
 
-_MOST_LOSSES = 5  # so that a job which kills its worker does not go round them all for ever
 _RELEASED: dict[str, Any] = dict.fromkeys(("ticket", "queue", "workflow"))
 
 
@@ -69,8 +68,8 @@ def end_attempt(store: JobStore, attempt_id: str, outcome: Outcome) -> None:
 
 def may_retry(run: RunRow, row: JobRow, was_cut_off: bool = False) -> bool:
     """A hot folder's run retries without limit, or an outage would send every new file to error/."""
-    is_patient = run.spec.request.arrival and not was_cut_off and row.job.kind is not Kind.EVENT
-    return row.failures < run.spec.retries or bool(is_patient)
+    has_no_limit = run.spec.request.arrival and not was_cut_off and row.job.kind is not Kind.EVENT
+    return row.failures < run.spec.retries or bool(has_no_limit)
 
 
 def log_ids(run: RunRow, row: JobRow | None = None) -> dict[str, object]:
@@ -89,17 +88,6 @@ def revoke_attempt(store: JobStore, row: JobRow, **values: Any) -> None:
     """Make the job pending again. Its current attempt can then save nothing, and so commit nothing."""
     earlier_attempts = [*row.old_tickets, row.ticket] if row.status is Status.RUNNING else row.old_tickets
     store.change_job(row, **_RELEASED | values, status=Status.PENDING, old_tickets=earlier_attempts)
-
-
-def lose_worker(store: JobStore, name: str) -> None:
-    """Remove a worker. Its running jobs keep their workflows, which DBOS gives to other workers."""
-    is_open = jobs.c.run.in_([run.run for run in store.open_runs()])
-    for row in store.jobs(is_open, jobs.c.worker == name, jobs.c.status == Status.RUNNING):
-        revoke_attempt(store, row, losses=row.losses + 1, workflow=row.workflow, queue=row.queue)
-        if row.losses >= _MOST_LOSSES and not row.stop:
-            error = f"The job has lost its worker {row.losses} times."
-            store.change_job(row, stop=Status.FAILED, error=error)
-    store.connection.execute(workers.delete().where(workers.c.name == name))
 
 
 def end_job(store: JobStore, run: RunRow, row: JobRow, status: Status, error: str | None) -> None:
@@ -127,7 +115,7 @@ def _end_imports(store: JobStore, run: RunRow, row: JobRow) -> None:
     job, status = row.job, row.status
     results = store.results(run.run, _import_names(row))
     if status not in (Status.SUCCEEDED, Status.PARTIAL):
-        # Pruning that has held back by itself has said so in a warning.
+        # A prune job that was blocked with no error has already explained that in a warning.
         if job.kind is Kind.LOAD or (
             (row.error or status is not Status.BLOCKED) and _has_rows_to_prune(store, row)
         ):

@@ -17,8 +17,8 @@ from inlade.formats.batches import (
     column_names,
     feed_batch,
 )
+from inlade.formats.encodings import row_too_long
 from inlade.formats.registry import OpenFile
-from inlade.formats.text import row_too_long
 from inlade.formats.value_text import value_text
 from inlade.model import arrays
 from inlade.model.feeds import EMPTY_CONTAINERS, CellTypes, Feed, Layout, ancestors

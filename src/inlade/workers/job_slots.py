@@ -21,8 +21,8 @@ from inlade.state.store import History
 from inlade.workers.heartbeat import is_for_sets
 from inlade.workers.helper_pool import Cause, HelperLost, ProjectVersions
 from inlade.workers.job_attempt import attempt_job
+from inlade.workers.job_endings import Outcome, end_attempt, log_ids
 from inlade.workers.job_store import JobRow, RunRow, retry_on_outage, transaction
-from inlade.workers.outcomes import Outcome, end_attempt, log_ids
 
 _TIME_TO_DEQUEUE = 0.15  # seconds
 

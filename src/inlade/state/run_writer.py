@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from inlade.model.results import ImportResult, Start, Status
 from inlade.model.serialization import to_plain
-from inlade.state.recovery import Recovery
+from inlade.state.killed_runs import Recovery
 from inlade.state.rows import storable, to_row
 from inlade.state.run_locks import RunLocks
 from inlade.state.sqlite_file import open_file, prepare_home, storage_errors

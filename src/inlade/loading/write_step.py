@@ -13,9 +13,8 @@ from inlade.loading.bound_table import BoundTable
 from inlade.loading.deferred_prune import DeferredPrune
 from inlade.loading.guards.checks import Guards
 from inlade.loading.import_context import ImportContext
-from inlade.loading.later_versions import withdraw_mended
 from inlade.loading.padded_keys import guard_padded_keys
-from inlade.loading.prepare import Prepared
+from inlade.loading.prepare_step import Prepared
 from inlade.loading.prune import Pruner
 from inlade.loading.rejects.report import (
     as_first_sent,
@@ -26,6 +25,7 @@ from inlade.loading.rejects.report import (
     save_rejects,
     suspected_totals,
 )
+from inlade.loading.superseded_rows import withdraw_mended
 from inlade.loading.transaction import Transaction
 from inlade.loading.write.merge import Merger
 from inlade.mapping.binding import Input

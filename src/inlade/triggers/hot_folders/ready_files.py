@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from inlade.model.file_names import finished_name, is_unfinished, match_name, sent_name
 from inlade.model.plans import Completion, Schedule, Watch
-from inlade.model.text import printable
+from inlade.model.safe_text import printable
 from inlade.triggers.hot_folders.folders import FileStat
 
 _EXTRA_FOR_CUT_LINE = 11  # times `settle`, which makes a minute in all by default

@@ -16,15 +16,15 @@ from inlade.formats.registry import PACKED_EXTENSIONS, format_by_extension
 from inlade.model.plans import Watch
 from inlade.state.schema import past_arrivals
 from inlade.state.store import History
-from inlade.triggers.hot_folders.file_order import Sighting
 from inlade.triggers.hot_folders.folders import FileStat, HotFolder
+from inlade.triggers.hot_folders.ready_files import Sighting
 from inlade.workers.job_store import JobStore, autocommit, transaction
 
 _LINE_FORMATS = ("csv", "tsv", "jsonl")  # the reader of any other notices that a file is cut short
 _WATCHED_FOR = timedelta(days=1)
 _FILES_AT_A_TIME = 50
 _POLL_INTERVAL = 1.0  # seconds
-_SHARE_OF_TIME = 20
+_PAUSE_FACTOR = 20  # the pause after a poll is at least this many times as long as the poll
 _ENDING = 4096  # bytes
 
 
@@ -83,7 +83,7 @@ class GrownFile:
     def has_settled(self, watch: Watch) -> bool:
         return self.file.has_settled(watch, self.seen_at)
 
-    def holds_up(self, watch: Watch) -> bool:
+    def delays_later_files(self, watch: Watch) -> bool:
         return not self.file.is_open or self.seen_at - self.file.since < watch.wait
 
 
@@ -141,7 +141,7 @@ class GrowthWatch:
         if expired := [row.run for place, row in past.items() if row.at < expired_at and place not in files]:
             with transaction(self._history) as store:
                 store.connection.execute(past_arrivals.delete().where(past_arrivals.c.run.in_(expired)))
-        self._poll_at = now + max(_POLL_INTERVAL, (time.monotonic() - now) * _SHARE_OF_TIME)
+        self._poll_at = now + max(_POLL_INTERVAL, (time.monotonic() - now) * _PAUSE_FACTOR)
 
     def _stat_if_grown(self, past: sa.Row[Any]) -> FileStat | None:
         stat = self._folder.stat_of(past.place)

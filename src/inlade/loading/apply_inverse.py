@@ -15,7 +15,7 @@ from inlade.loading.rejects.report import MOST_REASONS, save_left_rows
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.loading.write.apply import ApplyOptions, apply
-from inlade.loading.write.retries import RetryRounds, reject_refusals
+from inlade.loading.write.conflict_retries import RetryRounds, reject_refusals
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace, literal

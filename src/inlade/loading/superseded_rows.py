@@ -14,12 +14,14 @@ def withdraw_mended(workspace: Workspace, rejects: Rejects, binding: Binding) ->
     """Drop the rejects that a later version replaces, as the source has mended them. Return how many."""
     if not binding.boundaries or not rejects.count():
         return 0
-    versions = " > ".join(binding.version_of(f"{side}.{ROW}") for side in ("later", "held"))
+    versions = " > ".join(binding.version_of(f"{side}.{ROW}") for side in ("later", "earlier"))
     faulty = f"from {MAPPED} where not {rejects.lacks_row} and not {UNREADABLE_KEY}"
-    sound = f"from {MAPPED} as later where {LIVE} and {rejects.lacks_row} and not {leaves_gaps(binding)}"
+    sound = (
+        f"from {MAPPED} as later where {LIVE} and {rejects.lacks_row} and not {keeps_stored_value(binding)}"
+    )
     condition = f"{_overtakes(binding)} and {versions}"
     count = workspace.create(
-        "overtaken", f"select {ROW} from ({faulty}) held semi join ({sound}) later on {condition}"
+        "overtaken", f"select {ROW} from ({faulty}) earlier semi join ({sound}) later on {condition}"
     )
     workspace.run(f"delete from {MAPPED} where {ROW} in (from overtaken)")
     rejects.withdraw("overtaken")
@@ -27,15 +29,17 @@ def withdraw_mended(workspace: Workspace, rejects: Rejects, binding: Binding) ->
 
 
 def _overtakes(binding: Binding) -> str:
-    """SQL that is true where the row `later` has the key of the row `held`, and is not stale beside it."""
+    """SQL that is true where the row `later` has the key of `earlier`, and is not older by `newer`."""
     if not binding.key:
         return "false"
     definition = binding.definition
     equal = "is not distinct from" if definition.key_nulls_match else "="
     fold = "lower" if definition.key_ignores_case else ""
-    conditions = [f"{fold}(held.{key.slot}) {equal} {fold}(later.{key.slot})" for key in _key_inputs(binding)]
+    conditions = [
+        f"{fold}(earlier.{key.slot}) {equal} {fold}(later.{key.slot})" for key in _key_inputs(binding)
+    ]
     newer = newer_slot(binding)
-    return " and ".join([*conditions, is_not_older(binding, f"later.{newer}", f"held.{newer}")])
+    return " and ".join([*conditions, is_not_older(binding, f"later.{newer}", f"earlier.{newer}")])
 
 
 def key_text(binding: Binding) -> str:
@@ -52,12 +56,12 @@ def newer_slot(binding: Binding) -> str:
     return newer.value.slot if (newer := _newer(binding)) else "null"
 
 
-def is_not_older(binding: Binding, later: str, held: str) -> str:
+def is_not_older(binding: Binding, later: str, earlier: str) -> str:
     """SQL that compares two values of the column `newer`."""
     if (newer := _newer(binding)) is None:
         return "true"
-    later, held = (ordered(newer.column.type, value) for value in (later, held))
-    return f"coalesce({later} >= {held}, {held} is null)"
+    later, earlier = (ordered(newer.column.type, value) for value in (later, earlier))
+    return f"coalesce({later} >= {earlier}, {earlier} is null)"
 
 
 def _newer(binding: Binding) -> Assignment | None:
@@ -70,7 +74,7 @@ def _key_inputs(binding: Binding) -> list[Input]:
     return list(dict.fromkeys(value for value in values if isinstance(value, Input)))
 
 
-def leaves_gaps(binding: Binding) -> str:
+def keeps_stored_value(binding: Binding) -> str:
     """SQL that is true where the row `later` keeps some stored value, which an earlier row may have set."""
     if any(lookup.if_unknown is IfUnknown.SKIP_VALUE for lookup in binding.lookups):
         return "true"
@@ -81,7 +85,7 @@ def replacing_key(binding: Binding) -> tuple[str, ...]:
     """Return the feed's key columns if a row wholly replaces an earlier one with that key, or else ()."""
     definition = binding.definition
     rules = [value.rule for value in _key_inputs(binding)]
-    leaves_traces = (
+    earlier_rows_matter = (
         definition.mode not in (Mode.UPSERT, Mode.UPDATE)
         or definition.duplicates is Duplicates.REJECT
         or any((definition.where, definition.checks, definition.newer, definition.split))
@@ -91,4 +95,4 @@ def replacing_key(binding: Binding) -> tuple[str, ...]:
         or any(lookup.if_unknown is not IfUnknown.REJECT for lookup in binding.lookups)
         or any(rule.source is None and rule.constant is None for rule in rules)
     )
-    return () if leaves_traces else tuple(dict.fromkeys(rule.source for rule in rules if rule.source))
+    return () if earlier_rows_matter else tuple(dict.fromkeys(rule.source for rule in rules if rule.source))
