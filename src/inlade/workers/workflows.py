@@ -64,6 +64,7 @@ class Workflows:
     _silent_since: dict[str, float] = field(default_factory=dict)
 
     def launch(self, queues: Collection[str]) -> None:
+        logging.getLogger("dbos").setLevel(logging.CRITICAL)  # its migration logs before it has `config`
         database = self._database()
         config: DBOSConfig = {
             "name": _APPLICATION,
