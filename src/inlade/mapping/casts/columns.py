@@ -12,7 +12,7 @@ from inlade.mapping.casts.arrow_text import as_text, is_binary, is_list, json_te
 from inlade.mapping.casts.fast_paths import collapse_words
 from inlade.mapping.casts.rules import RULES, element_of, parse
 from inlade.mapping.casts.spelling import Spelling
-from inlade.mapping.casts.styles import cast_in_style
+from inlade.mapping.casts.stored_styles import cast_in_style
 from inlade.mapping.casts.typed_cells import Outcome, cast_held
 from inlade.messages import spell
 from inlade.model.arrays import strings
