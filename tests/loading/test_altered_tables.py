@@ -115,3 +115,30 @@ def test_a_before_hook_may_alter_the_table(lite, write):
     shop.one("item", "before: hooks:widen", hook)
     assert counts(shop.run("sku,colour\nA,red\n")) == {"inserted": 1}
     assert lite.rows("select sku, colour from item") == [("A", "red")]
+
+
+def test_a_job_that_only_prunes_locks_its_table_too(db, write, before_lock):
+    db.execute(
+        "create table brand (code varchar(9) primary key);"
+        "create table item (sku varchar(9) primary key, brand varchar(9), "
+        "foreign key (brand) references brand (code));"
+        "insert into brand values ('X'), ('Y'); insert into item values ('A', 'Y')"
+    )
+    write("brand.csv", "code\nX\n")
+    write("item.csv", "sku,brand\nA,X\n")
+    shop = Workshop(db, write)
+    # With a `before` hook, each job builds the import anew, as on a worker.
+    shop.define(
+        """
+        brand: {from: brand.csv, into: db.brand, prune: true, before: "hooks:nothing"}
+        item: {from: item.csv, into: db.item}
+        """,
+        "def nothing(context): pass",
+    )
+    before_lock(lambda: db.execute("alter table brand add column note varchar(9)"), nth=3)
+    results = shop.project.run("brand", "item").imports
+    assert [(result.name, result.pruned, result.error) for result in results] == [
+        ("brand", 1, None),
+        ("item", 0, None),
+    ]
+    assert db.rows("select * from brand") == [("X", None)]

@@ -256,7 +256,8 @@ class Import:
         folders = (run.shelf.pull(run.run_folder / each) for each in state.change_sets)
         self.tally.change_sets = list(map(ChangeSet.open, folders))
         if pruning := state.pruning:
-            self._bind(self.database.catalog.table(self.definition.table), pruning.layout)
+            self.table = self.database.catalog.table(self.definition.table)
+            self._bind(self.table, pruning.layout)
             removal = Removal(pruning.doomed, run.shelf.pull(run.run_folder / pruning.file))
             self._put_off = _PutOff(removal, pruning.subject)
 
