@@ -189,6 +189,7 @@ def test_every_line_of_a_json_log_is_an_object_with_its_run_and_job(lite_site):
     assert worker.wait(60) == 0
     lines = [json.loads(line) for line in worker.said().splitlines()]
     assert all({"time", "level", "message", "worker"} <= each.keys() for each in lines)
+    assert "is ready" in lines[0]["message"]
     assert [each["message"] for each in lines if (each.get("run"), each.get("job")) == (1, "load a")] == [
         "The job has started.",
         "hello\x1b[2J",

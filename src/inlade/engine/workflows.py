@@ -70,6 +70,7 @@ class Workflows:
         self._silent_since: dict[str, float] = {}
 
     def launch(self, queues: Collection[str]) -> None:
+        logging.getLogger("dbos").setLevel(logging.CRITICAL)  # its migration logs before it has `config`
         database = self._database()
         config: DBOSConfig = {
             "name": _APPLICATION,
