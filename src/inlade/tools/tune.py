@@ -330,7 +330,7 @@ def recommended(seconds: Mapping[int, float], wanted: int = 1) -> int:
 
 def heavy_writers(results: Iterable[ImportResult]) -> int:
     """Count the imports that write many rows. Each is worth a thread, though a dry run does not show it."""
-    written = (result.inserted + result.updated + result.deleted + result.pruned for result in results)
+    written = (result.written for result in results)
     return sum(rows >= _ROWS_IN_A_SECOND for rows in written)
 
 

@@ -81,6 +81,7 @@ def advance(
     active = {str(row.workflow): row for row in rows if row.queue}
     over = [child for child in children if child not in active]
     left = _time_left(store, run)
+    extra = _extra_jobs(run, workers)
     return NextStep(
         tuple(_attempt(store, run, row) for workflow, row in active.items() if workflow not in children),
         tuple(over),
@@ -88,7 +89,7 @@ def advance(
         not (is_current and run.is_open),
         _digest(store, run, workers, others),
         _LONGEST_WAIT if run.stop or left < 0 else min(_LONGEST_WAIT, left),
-        0 < 2 * _room_ahead(run, workers) <= len(active),
+        has_backlog=extra > 0 and len(active) >= 2 * extra,
     )
 
 
@@ -217,22 +218,24 @@ def _startable(
     for owner, owner_rows in runs:
         statuses = {row.name: row.status for row in owner_rows}
         waiting = (row for row in owner_rows if row.status is Status.PENDING and not row.queue)
-        ahead = _room_ahead(owner, workers)
+        extra = _extra_jobs(owner, workers)
         for row in sorted(waiting, key=lambda row: -row.job.remaining):
             is_wanted = row.stop or row.job.kind is Kind.EVENT or (owner.turn_at and not owner.stop)
-            ahead *= row.job.is_due(statuses) and not row.job.holds  # no job may pass a more urgent one
-            if not (is_wanted and row.job.is_due(statuses)):
+            is_due = row.job.is_due(statuses)
+            if not is_due or row.job.holds:
+                extra = 0  # a less urgent job in the queue could take the slot that this one will need
+            if not (is_wanted and is_due):
                 continue
             if row.job.holds and row.not_before and row.not_before > store.now:
                 continue  # enqueued with a delay, it would keep its limits from other runs meanwhile
-            limits = () if row.stop else limits_of(owner, row, ahead)
+            limits = () if row.stop else limits_of(owner, row, extra)
             has_room = all(used[limit.name] + limit.units <= limit.limit for limit in limits)
             if has_room and queue_of(owner, row, workers):
                 used.update({limit.name: limit.units for limit in limits})
                 yield from [row] if owner.run == run.run else []
 
 
-def _room_ahead(run: RunRow, workers: Sequence[WorkerRow]) -> int:
+def _extra_jobs(run: RunRow, workers: Sequence[WorkerRow]) -> int:
     """How many jobs may be enqueued beyond `threads`, so that a slot need not wait for the next step.
 
     That is safe only on the worker of an `inlade run` whose slots alone keep the run within `threads`.
@@ -241,12 +244,12 @@ def _room_ahead(run: RunRow, workers: Sequence[WorkerRow]) -> int:
     return sum(worker.slots for worker in workers if worker.name == pool and worker.slots <= run.spec.threads)
 
 
-def limits_of(run: RunRow, row: JobRow, ahead: int = 0) -> tuple[Limit, ...]:
+def limits_of(run: RunRow, row: JobRow, extra: int = 0) -> tuple[Limit, ...]:
     if row.job.kind is Kind.EVENT:
         return (Limit(f"the events of run {run.run}", 1),)
     if row.job.kind is Kind.SET:
         return (Limit(f"the sets of run {run.run}", _MOST_SETS),)
-    return (Limit(f"run {run.run}", run.spec.threads + ahead), *row.job.holds)
+    return (Limit(f"run {run.run}", run.spec.threads + extra), *row.job.holds)
 
 
 def _attempt(store: JobStore, run: RunRow, row: JobRow) -> Attempt:

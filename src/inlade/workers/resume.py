@@ -81,9 +81,7 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
         raise UsageError(f"Run {number} cannot be resumed, as its jobs are past retention. Start a new run.")
     run_files = home.run_files()
     folder = run_files.pull(run_files.folder_of(number), ".json")
-    if not folder.exists() and any(
-        result.inserted + result.updated + result.deleted + result.pruned for result in run.imports
-    ):
+    if not folder.exists() and any(result.written for result in run.imports):
         raise UsageError(
             f"Run {number} cannot be resumed, as its files are no longer in {folder}. Start a new run."
         )

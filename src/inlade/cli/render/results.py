@@ -208,7 +208,7 @@ def _reason_row(reason: RejectReason) -> list[str]:
 
 
 def _changes(result: ImportResult) -> list[str]:
-    total = result.inserted + result.updated + result.deleted + result.pruned
+    total = result.written
     header = ["action", "key", "column", "old", "new"]
     return _sample(f"Changes to {_name(result.name)}", result.changes, total, header)
 

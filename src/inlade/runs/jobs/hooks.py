@@ -94,9 +94,7 @@ def _analyze(assignment: Assignment) -> None:
     changed: dict[str, Counter[TableName]] = defaultdict(Counter)
     for result in assignment.reporter.results():
         if (table := tables.get(result.name)) and (entry := assignment.project.imports.get(result.name)):
-            changed[entry.connection][table] += (
-                result.inserted + result.updated + result.deleted + result.pruned
-            )
+            changed[entry.connection][table] += result.written
     for connection, counts in changed.items():
         for table in (table for table, count in counts.items() if count > _BASE_ROWS):
             # Statistics only speed queries up, so a failure here does not fail the run.

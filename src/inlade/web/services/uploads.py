@@ -95,9 +95,7 @@ def upload_of(console: ConsoleContext, run: RunResult, details: Mapping[str, Any
     request = from_plain(Request, details["request"])
     token = _token_of(console, request)
     has_loaded = run.status in (Status.SUCCEEDED, Status.PARTIAL)
-    has_written = any(
-        result.inserted + result.updated + result.deleted + result.pruned for result in run.imports
-    )
+    has_written = any(result.written for result in run.imports)
     is_open = run.status.has_ended and token.exists() and (run.dry_run or not (has_loaded or has_written))
     # A preview continues past its guards. So if it wrote its review, only the guards made it fail.
     is_stopped = run.dry_run and any(result.guard and unaccepted(result.trips) for result in run.imports)
