@@ -137,6 +137,22 @@ def test_a_query_that_calls_a_function_sees_all_that_the_run_loads_and_prunes(si
     assert site.db.rows("select * from code_copy") == [("S",)]
 
 
+def test_an_atomic_group_refuses_a_function_that_would_not_see_its_rows(site):
+    site.db.execute(
+        SHOP + "create function codes() returns setof text language sql as 'select code from warehouse'"
+    )
+    site.define("""
+        imports:
+          copied: {from: {connection: db, query: select codes() as code}, into: db.code_copy}
+          warehouses: {from: w.csv, into: db.warehouse, key: id}
+        plans: {p: {groups: [{imports: ["*"], atomic: true}]}}
+    """)
+    site.write("w.csv", "id,code\n2,S\n")
+    with pytest.raises(inlade.UsageError, match="a function in its query may read warehouse"):
+        site.project.run("p")
+    assert site.db.rows("select * from code_copy") == []
+
+
 def test_only_the_functions_of_an_application_order_a_query_after_other_imports(any_site, cli):
     site = any_site
     built_in, own = {

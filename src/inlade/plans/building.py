@@ -244,10 +244,10 @@ class _Builder:
                     raise UsageError(
                         f"{why} {step.name} cannot wait for the export {edge.on.name}. Run that beforehand."
                     )
-                if edge.reads and edge.blocks:
+                if edge.reads:
                     raise UsageError(
-                        f"{why} the query of {step.name} would not see the rows of {edge.on.name}. "
-                        "Put it in a later group."
+                        f"{why} the query of {step.name} would not see the rows of {edge.on.name} "
+                        f"({edge.reason}). Put it in a later group."
                     )
 
     def _add(self, job: Job) -> None:
