@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing, nullcontext
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import TYPE_CHECKING
 
 from inlade.errors import InladeError, TransientError, UsageError
@@ -76,6 +77,7 @@ class Survey:
         self._is_by_name = plan.name not in project.duties
         self._databases: dict[str, Database] = {}  # by their places
         self._faults: dict[str, str] = {}
+        self._functions_in = cache(lambda place: self._databases[place].target.function_names())
         self._places: dict[str, str] = {}  # of the connections that are written to
         for name in dict.fromkeys(project.imports[n].connection for n in plan.names if n in project.imports):
             database = databases.of(name)
@@ -194,7 +196,7 @@ class Survey:
                     yield Reference((database, other), reason, is_reading=True)
 
         yield from through_views([feed.table] if feed.table else tables_in(queries[0], dialect), "")
-        if target and queries and calls_any("\n".join(queries), target.function_names()):
+        if target and queries and calls_any("\n".join(queries), self._functions_in(database)):
             for place in dict.fromkeys(place for place in self._written if place[0] == database):
                 reason = f"a function in its query may read {place[1]}"
                 yield Reference(place, reason, is_reading=True, cost_of_breaking=0, blocks=False)
