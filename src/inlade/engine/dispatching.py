@@ -78,14 +78,15 @@ def advance(
     in_hand = {str(row.workflow): row for row in rows if row.queue}
     over = [child for child in children if child not in in_hand]
     left = _time_left(board, run)
+    extra = _extra_jobs(run, workers)
     return Moves(
-        tuple(_attempt(board, run, row) for workflow, row in in_hand.items() if workflow not in children),
-        tuple(over),
-        tuple(child for child in over if child not in finished),
-        not (is_carried and run.is_open),
-        _digest(board, run, workers, others),
-        _LONGEST_WAIT if run.stop or left < 0 else min(_LONGEST_WAIT, left),
-        0 < 2 * _room_ahead(run, workers) <= len(in_hand),
+        attempts=tuple(_attempt(board, run, row) for name, row in in_hand.items() if name not in children),
+        over=tuple(over),
+        cancelled=tuple(child for child in over if child not in finished),
+        is_last=not (is_carried and run.is_open),
+        seen=_digest(board, run, workers, others),
+        wait=_LONGEST_WAIT if run.stop or left < 0 else min(_LONGEST_WAIT, left),
+        has_backlog=extra > 0 and len(in_hand) >= 2 * extra,
     )
 
 
@@ -211,22 +212,24 @@ def _startable(
     for owner, own in runs:
         statuses = {row.name: row.status for row in own}
         waiting = (row for row in own if row.status is Status.PENDING and not row.queue)
-        ahead = _room_ahead(owner, workers)
+        extra = _extra_jobs(owner, workers)
         for row in sorted(waiting, key=lambda row: -row.job.remaining):
             is_wanted = row.stop or row.job.kind is Kind.EVENT or (owner.turn_at and not owner.stop)
-            ahead *= row.job.is_due(statuses) and not row.job.holds  # no job may get before a more urgent one
-            if not (is_wanted and row.job.is_due(statuses)):
+            is_due = row.job.is_due(statuses)
+            if not is_due or row.job.holds:
+                extra = 0  # a less urgent job in the queue could take the slot that this one will need
+            if not (is_wanted and is_due):
                 continue
             if row.job.holds and row.not_before and row.not_before > board.now:
                 continue  # enqueued with a delay, it would keep its limits from other runs meanwhile
-            holds = () if row.stop else holds_of(owner, row, ahead)
+            holds = () if row.stop else holds_of(owner, row, extra)
             has_room = all(used[hold.name] + hold.units <= hold.limit for hold in holds)
             if has_room and queue_of(owner, row, workers):
                 used.update({hold.name: hold.units for hold in holds})
                 yield from [row] if owner.run == run.run else []
 
 
-def _room_ahead(run: RunRow, workers: Sequence[WorkerRow]) -> int:
+def _extra_jobs(run: RunRow, workers: Sequence[WorkerRow]) -> int:
     """How many jobs may be enqueued beyond `threads`, so that a slot need not wait for the next step.
 
     That is safe only on the worker of an `inlade run` whose slots alone keep the run within `threads`.
@@ -237,12 +240,12 @@ def _room_ahead(run: RunRow, workers: Sequence[WorkerRow]) -> int:
     )
 
 
-def holds_of(run: RunRow, row: JobRow, ahead: int = 0) -> tuple[Hold, ...]:
+def holds_of(run: RunRow, row: JobRow, extra: int = 0) -> tuple[Hold, ...]:
     if row.job.kind is Kind.EVENT:
         return (Hold(f"the events of run {run.run}", 1),)
     if row.job.kind is Kind.SET:
         return (Hold(f"the sets of run {run.run}", _MOST_SETS),)
-    return (Hold(f"run {run.run}", run.order.threads + ahead), *row.job.holds)
+    return (Hold(f"run {run.run}", run.order.threads + extra), *row.job.holds)
 
 
 def _attempt(board: Board, run: RunRow, row: JobRow) -> Attempt:
