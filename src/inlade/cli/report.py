@@ -216,7 +216,7 @@ def _reason_row(reason: RejectReason) -> list[str]:
 def _changes(result: ImportResult) -> list[str]:
     if not result.changes:
         return []
-    total = result.inserted + result.updated + result.deleted + result.pruned
+    total = result.written
     share = f" ({len(result.changes):,} of {total:,})" if total > len(result.changes) else ""
     rows = [row for change in result.changes for row in _change_rows(change)]
     title = _bold(f"Changes to {_name(result.name)}") + share

@@ -95,7 +95,7 @@ def upload_of(station: Station, run: RunResult, details: Mapping[str, Any]) -> U
     request = from_plain(Request, details["request"])
     turn = _turn_of(station, request)
     has_loaded = run.status in (Status.SUCCEEDED, Status.PARTIAL)
-    has_written = any(each.inserted + each.updated + each.deleted + each.pruned for each in run.imports)
+    has_written = any(each.written for each in run.imports)
     is_open = run.status.has_ended and turn.exists() and (run.dry_run or not (has_loaded or has_written))
     # A preview goes on past its guards, and has failed only by them if it has come to write its review.
     is_stopped = run.dry_run and any(result.guard and holding(result.trips) for result in run.imports)

@@ -21,8 +21,7 @@ def undo_partial_load(path: Path, project: ProjectFile, history: History, arriva
     writers = {
         result.name: project.imports[result.name]
         for result in history.run(number).imports
-        if result.name in project.imports
-        and result.inserted + result.updated + result.deleted + result.pruned
+        if result.name in project.imports and result.written
     }
     own = [writers[name] for name in arrival.imports if name in writers]
     appends = {entry.name for entry in own if entry.definition.mode is Mode.APPEND}

@@ -77,9 +77,7 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
         raise UsageError(f"Run {number} cannot be resumed, as its jobs are past retention. Start a new run.")
     shelf = home.shelf()
     folder = shelf.pull(shelf.folder_of(number), ".json")
-    if not folder.exists() and any(
-        each.inserted + each.updated + each.deleted + each.pruned for each in run.imports
-    ):
+    if not folder.exists() and any(each.written for each in run.imports):
         raise UsageError(
             f"Run {number} cannot be resumed, as its files are no longer in {folder}. Start a new run."
         )

@@ -106,6 +106,11 @@ class ImportSummary:
     guard: str | None = None  # that stopped it
     open_rejects: int | None = None  # of an incremental import that has loaded, from this run and earlier
 
+    @property
+    def written(self) -> int:
+        """How many rows of the table it inserted, updated, deleted or pruned."""
+        return self.inserted + self.updated + self.deleted + self.pruned
+
 
 @dataclass(frozen=True)
 class ImportResult(ImportSummary):

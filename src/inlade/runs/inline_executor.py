@@ -181,7 +181,6 @@ class InlineDesk:
 
     def _would_change(self, name: str) -> bool:
         return any(
-            result.inserted + result.updated + result.deleted + result.pruned
-            or result.status is Status.SKIPPED
+            result.written or result.status is Status.SKIPPED
             for result in map(self._results.__getitem__, self._positions[name])
         )

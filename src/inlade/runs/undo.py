@@ -112,7 +112,7 @@ def _change_sets(folder: Path, original: RunResult, exports: Collection[str]) ->
     missing: Counter[str] = Counter()
     for result in original.imports:
         if result.name not in uncounted:
-            missing[result.name] += result.inserted + result.updated + result.deleted + result.pruned
+            missing[result.name] += result.written
     for change_set in change_sets:
         missing[change_set.subject.name] -= sum(part.rows for part in change_set.parts)
     if any(rows > 0 for rows in missing.values()):

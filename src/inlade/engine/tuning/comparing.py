@@ -134,7 +134,7 @@ def recommended(seconds: Mapping[int, float], wanted: int = 1) -> int:
 
 def heavy_writers(results: Iterable[ImportResult]) -> int:
     """Each is worth a thread, though a dry run does not show it."""
-    written = (each.inserted + each.updated + each.deleted + each.pruned for each in results)
+    written = (each.written for each in results)
     return sum(rows >= _ROWS_IN_A_SECOND for rows in written)
 
 

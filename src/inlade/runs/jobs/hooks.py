@@ -88,7 +88,7 @@ def _analyze(given: Assignment) -> None:
     changed: dict[str, Counter[TableName]] = defaultdict(Counter)
     for each in given.desk.results():
         if (table := tables.get(each.name)) and (entry := given.project.imports.get(each.name)):
-            changed[entry.connection][table] += each.inserted + each.updated + each.deleted + each.pruned
+            changed[entry.connection][table] += each.written
     for connection, counts in changed.items():
         for table in (table for table, count in counts.items() if count > _MUCH_ROWS):
             # Statistics only speed queries up, so a failure here is none of the run's.
