@@ -18,7 +18,7 @@ ROWS = 1_000_000
 STEPS = ("reading", "transforming", "mapping", "comparing", "writing")
 SLEEPERS = "select pid from pg_stat_activity where wait_event = 'PgSleep'"
 METHODS = (Trial("costs"), Trial("recovery"), Trial("idle"))
-IDLE_SECONDS, IDLE_BAR = 60, 5  # per cent of a core
+IDLE_SECONDS, IDLE_BAR = 60, 3  # per cent of a core
 
 
 def run(options: Options) -> str:
