@@ -82,6 +82,8 @@ class ReadOptions:
     quote: str | None = None  # a character, or the word none
     column_names: tuple[str, ...] = ()  # the headers of a file that has no header row
     keep_totals: bool = False
+    # The paths of the lists whose items are rows of their own, each after its parent's. See `documents`.
+    children: tuple[str, ...] = ()
     # Where these options came from, which decides how reject reasons and warnings spell an option.
     interface: Interface = field(default=Interface.FLAGS, compare=False, repr=False)
 
