@@ -150,6 +150,23 @@ class Prune:
 
 
 @dataclass(frozen=True)
+class History:
+    """Keep each state of a key as a row with a period: a change ends the open row, and inserts a new one."""
+
+    start: str
+    end: str
+    open: str | None = None  # what `end` holds in an open row; by default NULL, or the column's default
+
+    def require_fits(self, definition: "ImportDefinition") -> None:
+        if definition.mode not in (Mode.UPSERT, Mode.UPDATE):
+            raise OptionError("history", f"needs the mode upsert or update, not {definition.mode}.")
+        if definition.prune and definition.prune.set:
+            raise OptionError("history", "cannot go with `prune.set`: pruning ends a row's period instead.")
+        if definition.create:
+            raise OptionError("history", "cannot go with `create`. Create the table with its period first.")
+
+
+@dataclass(frozen=True)
 class Split:
     """A source column whose cells are lists; each element makes a row."""
 
@@ -214,6 +231,7 @@ class ImportDefinition:
     checks: Mapping[str, str] = field(default_factory=dict)
     split: Split | None = None
     newer: str | None = None
+    history: History | None = None
     prune: Prune | None = None
     cascade: bool = False  # deletes may reach other tables
     version_column: str | None = None
@@ -231,6 +249,8 @@ class ImportDefinition:
     def __post_init__(self) -> None:
         if self.prune:
             self.mode.require_can_prune()
+        if self.history:
+            self.history.require_fits(self)
         if self.key and not self.mode.keyed:
             raise OptionError("key", f"does not go with the mode {self.mode}, which matches no rows.")
 

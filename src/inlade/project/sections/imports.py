@@ -10,6 +10,7 @@ from inlade.model.definitions import (
     WRITER_COUNT,
     Duplicates,
     Empty,
+    History,
     Hooks,
     ImportDefinition,
     Mode,
@@ -168,6 +169,17 @@ class SplitShape(Shape):
     separator: Characters = about("What stands between the elements.", Split.separator)
 
 
+class HistoryShape(Shape):
+    """The columns that hold the period in which a row is valid."""
+
+    from_: Text = about("The start: the time of the load, unless the feed fills it.", ..., alias="from")
+    to: Text = about("The end, which equals the start of the next row.", ...)
+    open: Text | None = about("What `to` holds in an open row, such as 9999-12-31, if not NULL.")
+
+    def rule(self) -> History:
+        return History(self.from_, self.to, self.open)
+
+
 class ImportShape(Shape):
     """One feed into one table."""
 
@@ -205,6 +217,7 @@ class ImportShape(Shape):
         "A header whose cells are lists; each element makes a row."
     )
     newer: Text | None = about("A time or number column that keeps an older row from replacing a newer one.")
+    history: HistoryShape | None = about("A change ends the key's open row, and inserts a new one.")
     cascade: Flag | None = about("Let deletes and updates reach other tables through their foreign keys.")
     prune: Pruning = about("Remove the stored rows whose key the feed lacks.")
     version_column: Text | None = about("A column to increment on each update.")
@@ -319,6 +332,7 @@ def _definition(shape: ImportShape, entry: Entry) -> ImportDefinition:
         columns={name: column_rule(column, shape.empty) for name, column in shape.columns.items()},
         new_columns=NewColumns.of(shape.new_columns, shape.strict if shape.stated("strict") else None),
         split=Split(shape.split.column, shape.split.separator) if shape.split else None,
+        history=shape.history.rule() if shape.history else None,
         prune=shape.prune.build(Prune, limit=shape.prune.max) if shape.prune else None,
         cascade=bool(shape.cascade or (shape.prune and shape.prune.cascade)),
         rejects_file=entry.document.path_of(shape.rejects),
