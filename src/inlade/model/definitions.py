@@ -174,6 +174,23 @@ class Split:
     separator: str = ","
 
 
+@dataclass(frozen=True)
+class FillDown:
+    """Source columns whose empty cells take the value above them."""
+
+    columns: tuple[str, ...]
+    within: tuple[str, ...] = ()  # a value is not carried past a change in these
+
+
+@dataclass(frozen=True)
+class Unpivot:
+    """Source columns whose cells each make a row, in which they are the columns `name` and `value`."""
+
+    columns: tuple[tuple[str, str], ...]  # each header, with what `name` holds for it
+    name: str
+    value: str
+
+
 PARTITION_COUNT = WholeNumber(1, 256, Message("", " For many small sets, write by: {size: ROWS}."))
 WRITER_COUNT = WholeNumber(1, 64)
 
@@ -229,6 +246,8 @@ class ImportDefinition:
     create: bool = False
     where: str | None = None
     checks: Mapping[str, str] = field(default_factory=dict)
+    fill_down: FillDown | None = None
+    unpivot: Unpivot | None = None
     split: Split | None = None
     newer: str | None = None
     history: History | None = None

@@ -24,6 +24,7 @@ from inlade.model.tables import TableName, name_parts
 from inlade.project.definitions import ProjectImport
 from inlade.project.sections.columns import Column, column_rule
 from inlade.project.sections.feeds import Feed, FeedShape
+from inlade.project.sections.reshaping import FillingDown, UnpivotShape
 from inlade.project.wording import quoted_name
 from inlade.project.yaml import values
 from inlade.project.yaml.base_model import (
@@ -213,6 +214,10 @@ class ImportShape(Shape):
     create: Flag = about("Create the table if it is missing.", False)
     where: Text | None = about("SQL over the feed's headers. Other rows are skipped.")
     checks: Map[Text] = about("Named SQL conditions. A row that fails one is rejected.", {})
+    fill_down: FillingDown | None = about("Headers whose empty cells take the value above them.")
+    unpivot: UnpivotShape | None = about(
+        "Headers whose cells each make a row, as a column for each currency."
+    )
     split: Annotated[SplitShape, short_for("column", ANY_TEXT)] | None = about(
         "A header whose cells are lists; each element makes a row."
     )
@@ -295,14 +300,14 @@ class ImportShape(Shape):
     def _check_incremental(self) -> Self:
         if (cursor := self.from_.incremental) is None:
             return self
-        if self.mode is Mode.APPEND and (self.writers > 1 or self.split):
-            key = "split" if self.split else "writers"
+        if self.mode is Mode.APPEND and (self.writers > 1 or self.split or self.unpivot):
+            key = "split" if self.split else "unpivot" if self.unpivot else "writers"
             raise KeyConflictError(key, "cannot go with an incremental append: a retry would repeat rows.")
         if cursor.keys and not self.prune:
             raise KeyConflictError("from", "has `incremental.keys`, which serves only `prune`. Add that.")
         if cursor.keys:
             reason = "cannot go with `incremental.keys`, as a list of keys cannot pass through it."
-            self.forbid(("split", "transform", "transform_batch"), reason)
+            self.forbid(("fill_down", "unpivot", "split", "transform", "transform_batch"), reason)
         return self
 
 
@@ -331,6 +336,8 @@ def _definition(shape: ImportShape, entry: Entry) -> ImportDefinition:
         key_nulls_match=key.nulls_match,
         columns={name: column_rule(column, shape.empty) for name, column in shape.columns.items()},
         new_columns=NewColumns.of(shape.new_columns, shape.strict if shape.stated("strict") else None),
+        fill_down=shape.fill_down.rule() if shape.fill_down else None,
+        unpivot=shape.unpivot.rule() if shape.unpivot else None,
         split=Split(shape.split.column, shape.split.separator) if shape.split else None,
         history=shape.history.rule() if shape.history else None,
         prune=shape.prune.build(Prune, limit=shape.prune.max) if shape.prune else None,
