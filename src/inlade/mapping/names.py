@@ -1,17 +1,12 @@
 """Matches names as people write them, so that `Product Code`, `productCode` and `product_code` are one."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 
 from inlade.errors import TransientError, UsageError
+from inlade.model.names import loose as loose
 from inlade.model.tables import Column, Table, TableName
 from inlade.targets.protocol import Target
-
-
-def loose(name: str) -> str:
-    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 def matches(name: str, candidates: Sequence[str]) -> list[str]:

@@ -10,8 +10,10 @@ from inlade.errors import FeedError
 from inlade.formats.api_pages import Envelope
 from inlade.formats.csv.records import BLANKS
 from inlade.formats.encodings import TextReader
+from inlade.formats.json.item_lines import ItemLines
 from inlade.formats.json.records import DECODER, JsonRecords, steps_of, too_deep
 from inlade.formats.json.scanner import Scanner
+from inlade.formats.levels import Level
 from inlade.formats.registry import HeaderTest, OpenFile, empty_file
 from inlade.messages import advice
 from inlade.model.feeds import Feed, ReadOptions
@@ -27,15 +29,24 @@ def read_json(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Fee
     stream, steps = file.stream, steps_of(options.records)
     if options.records is None and not file.start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"["):
         stream = file.seekable()
-        steps = _find_records(Scanner(stream, file.name, options.encoding), file.name, is_known)
+        steps = _find_records(
+            Scanner(stream, file.name, options.encoding), file.name, is_known, Level(options.children)
+        )
         stream.seek(0)
-    scanner, records = Scanner(stream, file.name, options.encoding), JsonRecords(file, is_known)
+    scanner = Scanner(stream, file.name, options.encoding)
+    records = JsonRecords(file.name, file.resources, is_known, options.children)
+
+    def add_document(line: int, value: object) -> None:
+        if "\n" in (text := scanner.value_text()):
+            value = ItemLines(text, line).record(records.top)
+        records.add(line, value)
+
     if not scanner.peek():
         raise empty_file(file.name)
     envelope = Envelope(pages=0)
     while scanner.peek():  # more than once, for JSON Lines under this extension, or pages that were joined
         line, envelope = scanner.line, Envelope(envelope.records, envelope.pages + 1)
-        if not _read(scanner, steps, records.add, envelope):
+        if not _read(scanner, steps, add_document if options.children else records.add, envelope):
             raise FeedError(
                 f"{file.name}, line {line}: the document has no {'.'.join(steps)}. "
                 + advice("Check {records}, and that the sender has not answered with an error.")
@@ -44,7 +55,8 @@ def read_json(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Fee
 
 
 def read_json_lines(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
-    records, steps = JsonRecords(file, is_known), steps_of(options.records)
+    records = JsonRecords(file.name, file.resources, is_known, options.children)
+    steps = steps_of(options.records)
     is_empty = True
     last_line, records_before, count, pages = "", 0, 0, 0
     for number, line in TextReader(file.stream, file.name, options.encoding).lines():
@@ -132,14 +144,42 @@ class _Survey:
     """The lists in a document that may hold its records."""
 
     knows: HeaderTest
+    top: Level
     lists: dict[Steps, set[str]] = field(default_factory=dict)  # lists of objects, each with its known keys
     empty_lists: list[Steps] = field(default_factory=list)
     top_keys: set[str] = field(default_factory=set)  # the known fields of the top object itself
     has_plain_value: bool = False
     has_other_data: bool = False  # in a shape that is no list of records, so the feed is not empty
+    owners: set[Steps] = field(default_factory=set)  # the objects that have a list of children
+    keys: dict[Steps, set[str]] = field(default_factory=dict)  # of objects: the known plain fields
+    parent_lists: set[Steps] = field(default_factory=set)  # lists whose objects have a list of children
+
+    def set_children_aside(self) -> None:
+        """A list of children holds no records, but the object that has it may be one."""
+        for path in [*self.lists, *self.empty_lists]:
+            owner = self._owner(path)
+            # The records' own list may have the name of their children's, as `items` often does.
+            if owner is not None and (path not in self.parent_lists or self.keys.get(owner)):
+                self.lists.pop(path, None)
+                self.owners.add(owner)
+        self.empty_lists = [path for path in self.empty_lists if self._owner(path) is None]
+        for owner in self.owners:
+            if owner:
+                self.lists[owner] = {*self.keys.get(owner, ()), self.top.lists[0].name}
+            else:
+                self.top_keys.add(self.top.lists[0].name)
+                self.has_plain_value = True
+
+    def _owner(self, path: Steps) -> Steps | None:
+        """The path of the object whose list of children this is, if it is one."""
+        starts = range(len(path) if self.top.lists else 0)
+        return next((path[:at] for at in starts if self.top.list_at(".".join(path[at:]))), None)
 
     def visit(self, scanner: Scanner, path: Steps) -> None:
-        if scanner.peek() == "{":
+        if scanner.peek() == "{" and self.top.list_at(".".join(path)):  # a list of one
+            scanner.skip()
+            self.owners.add(())
+        elif scanner.peek() == "{":
             for key in scanner.members():
                 self.visit(scanner, (*path, *key.split(".")))
         elif scanner.peek() == "[":
@@ -147,6 +187,8 @@ class _Survey:
             for count, _ in enumerate(scanner.items(), 1):
                 if isinstance(item := scanner.value(), tuple) and count <= _SAMPLE_RECORDS:
                     self.lists.setdefault(path, set()).update(key for key, _ in item if self.knows(key))
+                    if any(self.top.list_at(key) or self.top.list_within(key) for key, _ in item):
+                        self.parent_lists.add(path)
             self.empty_lists += [] if count else [path]
             self.has_other_data |= bool(count)
         else:
@@ -154,15 +196,20 @@ class _Survey:
             self.has_plain_value |= len(path) == 1
             self.has_other_data |= len(path) > 1 and any(map(self.knows, path))
             self.top_keys.update(filter(self.knows, [".".join(path)]))
+            if self.top.lists and self.knows(path[-1]):
+                self.keys.setdefault(path[:-1], set()).add(path[-1])
 
 
-def _find_records(scanner: Scanner, name: str, is_known: HeaderTest) -> Steps:
+def _find_records(scanner: Scanner, name: str, is_known: HeaderTest, top: Level) -> Steps:
     """The path of the one list that fits the table better than the top object does; else the top."""
     if scanner.peek() != "{":
         return ()
-    survey = _Survey(lru_cache(2**12)(is_known))
+    survey = _Survey(lru_cache(2**12)(is_known), top)
     survey.visit(scanner, ())
+    survey.set_children_aside()
     top_matches, is_one_of_many = len(survey.top_keys), bool(scanner.peek())
+    if () in survey.owners and not survey.parent_lists & survey.lists.keys():
+        return ()
     fitting = [path for path, keys in survey.lists.items() if keys]
     if not fitting and survey.has_plain_value and (top_matches or is_one_of_many):
         return ()

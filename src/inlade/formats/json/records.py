@@ -2,14 +2,19 @@
 
 import json
 import re
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from inlade.errors import FeedError
-from inlade.formats.batches import printable
-from inlade.formats.registry import HeaderTest, OpenFile
+from inlade.formats.batches import MAX_COLUMNS, printable
+from inlade.formats.levels import Level
+from inlade.formats.registry import HeaderTest
 from inlade.formats.sparse_records import MAX_DEPTH, Fields, Records
 from inlade.messages import advice
+from inlade.model.documents import RECORD, child_id, document_id
 from inlade.model.feeds import LOOKS_GROUPED, CellTypes, Feed
 
 _TEXT, _GROUPED, _NUMBER = (
@@ -20,6 +25,7 @@ _TEXT, _GROUPED, _NUMBER = (
 _BOOLEAN, _DOCUMENT = CellTypes.BOOLEAN.value, CellTypes.DOCUMENT.value
 
 _EMPTY: tuple[object, ...] = (None, "", (), [])
+_MAX_SHOWN = 200  # characters of a value in a fault
 
 # A number is decoded as its bytes, to keep every digit, and an object as pairs, to show a repeated key.
 Members = tuple[tuple[str, Any], ...]
@@ -41,31 +47,59 @@ def too_deep(name: str, line: int) -> FeedError:
     return FeedError(f"{name}, line {line}: this is nested deeper than the limit of {MAX_DEPTH} levels.")
 
 
+class Items(list[Any]):
+    """A list of children, with the line on which each starts."""
+
+    def __init__(self) -> None:
+        self.lines: list[int] = []
+
+
+class _Scope:
+    """The objects at one path. It remembers the keys whose values need no more than copying."""
+
+    def __init__(self, level: Level, prefix: str = "", depth: int = 1, only_known: bool = False) -> None:
+        if depth > MAX_DEPTH:
+            raise RecursionError
+        self.level, self.prefix, self.depth, self.only_known = level, prefix, depth, only_known
+        self.texts: dict[str, str] = {}  # each key with its header
+        self.numbers: dict[str, str] = {}
+        self.objects: dict[str, _Scope] = {}
+
+
 class JsonRecords:
-    def __init__(self, file: OpenFile, is_known: HeaderTest) -> None:
-        self._name = file.name
-        self._records = Records(file)
+    def __init__(
+        self, name: str, resources: ExitStack, is_known: HeaderTest, children: Sequence[str] = ()
+    ) -> None:
+        self.documents = 0
+        self._name, self._resources = name, resources
         self._knows = lru_cache(2**16)(is_known)
         self._fault: str | None = None
+        self._lists: dict[Level, list[tuple[int | None, object]]] = {}  # of the record in hand
         self._first_refusal: str | None = None
+        self._start(Level(children))
 
-    def add(self, line: int, value: object) -> None:
+    def add(self, line: int, value: object, fault: str | None = None) -> None:
         try:
             if not isinstance(value, tuple):
                 self.refuse(line, "the record is not a JSON object", _to_json(value, 0))
                 return
-            fields: Fields = {}
-            self._fault = None
-            self._flatten(value, "", fields, 1, only_known=False)
+            if not self.documents and {RECORD, "_reason"} <= dict(value).keys():
+                self._start(Level())  # a rejects file that was saved as JSON has a record for each row
+            self.documents += 1
+            record_id = document_id(self.documents) if self.top.lists else None
+            self._add(line, value, self._scopes[self.top], record_id, fault)
         except RecursionError:
             raise too_deep(self._name, line) from None
-        self._records.add(line, fields, self._fault)
 
     def refuse(self, line: int, reason: str, text: str) -> None:
         """Add a faulty record with no fields. Its text goes in the first column of the rejects file."""
         self._first_refusal = self._first_refusal or f"line {line}: {reason}"
-        first = next(iter(self._records.held), None)
-        self._records.add(line, {first: printable(text)} if first else {}, reason)
+        self.documents += 1
+        first = next((path for path in self._records.held if self.top.owner_of(path) is self.top), None)
+        fields: Fields = {first: printable(text)} if first else {}
+        if self.top.lists:
+            fields[RECORD] = document_id(self.documents)
+        self._records.add(line, fields, reason)
 
     def feed(self) -> Feed:
         if self._first_refusal and not self._records.held:
@@ -75,40 +109,127 @@ class JsonRecords:
             )
         return self._records.feed(textual=False)
 
-    def _flatten(self, members: Members, prefix: str, fields: Fields, depth: int, only_known: bool) -> None:
-        """An object whose own path is known stays one field, and only its known fields are added too."""
-        if depth > MAX_DEPTH:
-            raise RecursionError
-        held = self._records.held
+    def _start(self, top: Level) -> None:
+        self.top = top
+        self._records = Records(self._name, self._resources, top)
+        self._scopes = {level: _Scope(level) for level in top}
+
+    def _add(
+        self, line: int, members: Members, scope: _Scope, record_id: str | None, fault: str | None
+    ) -> None:
+        fields: Fields = {RECORD: record_id} if record_id else {}
+        self._fault = fault
+        self._flatten(members, scope, fields)
+        if not (lists := self._lists):
+            self._records.add(line, fields, self._fault, scope.level.path)
+            return
+        self._lists = {}
+        for level, items in lists.items():
+            fields[level.path] = str(len(items))
+        self._records.add(line, fields, self._fault, scope.level.path)
+        for level in scope.level.lists:
+            inner = self._scopes[level]
+            for position, (own_line, item) in enumerate(lists.get(level, ()), 1):
+                members, fault = (item, None) if type(item) is tuple else _as_record(item, level)
+                self._add(
+                    own_line or line, members, inner, child_id(str(record_id), level.name, position), fault
+                )
+
+    def _flatten(self, members: Members, scope: _Scope, fields: Fields) -> None:
+        texts, numbers = scope.texts, scope.numbers
         for key, value in members:
-            path, kind = prefix + (key if key.isascii() else printable(key)), type(value)
-            if kind is tuple:
-                is_column = self._knows(path)
-                self._flatten(value, path + ".", fields, depth + 1, only_known or is_column)
-            else:
-                is_column = not only_known or self._knows(path)
-            if not is_column:
-                if value in _EMPTY:
-                    fields.setdefault(path, None)  # no column, but it clears the fields below it
-                continue
-            text: str | None
+            kind = type(value)
             if kind is str:
-                text, flags = value, _GROUPED if value[-4:-3] == "." and LOOKS_GROUPED.match(value) else _TEXT
-            elif kind is bytes:
-                text, flags = value.decode(), _NUMBER
-            elif value is None:
-                text, flags = None, 0
-            elif kind is bool:
-                text, flags = "true" if value else "false", _BOOLEAN
-            else:
-                text, flags = _to_json(value, depth), _DOCUMENT
-            if text and not text.isascii() and printable(text) != text:
-                text = printable(text)
-                self._fault = f"{path} has half a surrogate pair, which is no character"
-            if path in fields:
-                self._fault = f"the record has {path} twice"
-            fields[path] = text
-            held[path] = held.get(path, 0) | flags
+                path = texts.get(key)
+                is_plain = value[-4:-3] != "." and (value.isascii() or value.isprintable())
+                if path and is_plain and path not in fields:
+                    fields[path] = value
+                    continue
+            elif kind is bytes and (path := numbers.get(key)) and path not in fields:
+                fields[path] = value.decode()
+                continue
+            self._add_member(key, value, scope, fields)
+
+    def _add_member(self, key: str, value: Any, scope: _Scope, fields: Fields) -> None:
+        """An object whose own path is known stays one field, and only its known fields are added too."""
+        level, kind = scope.level, type(value)
+        name = scope.prefix + (key if key.isascii() else printable(key))
+        path = level.prefix + name
+        if level.lists:
+            if inner := level.list_at(name):
+                self._add_list(inner, value)
+                return
+            if not self._is_field(level, name, value):
+                return
+            path += " " * (path == RECORD)  # the feed's own field, which is renamed as any repeated header is
+        if kind is tuple:
+            is_column = self._knows(path)
+            if not (within := scope.objects.get(key)):
+                within = _Scope(level, f"{name}.", scope.depth + 1, scope.only_known or is_column)
+                if len(scope.objects) < MAX_COLUMNS and not scope.only_known:
+                    scope.objects[key] = within
+            self._flatten(value, within, fields)
+        else:
+            is_column = not scope.only_known or self._knows(path)
+        if not is_column:
+            if value in _EMPTY:
+                fields.setdefault(path, None)  # no column, but it clears the fields below it
+            return
+        text: str | None
+        if kind is str:
+            text, flags = value, _GROUPED if value[-4:-3] == "." and LOOKS_GROUPED.match(value) else _TEXT
+        elif kind is bytes:
+            text, flags = value.decode(), _NUMBER
+        elif value is None:
+            text, flags = None, 0
+        elif kind is bool:
+            text, flags = "true" if value else "false", _BOOLEAN
+        else:
+            text, flags = _to_json(value, scope.depth), _DOCUMENT
+        if (kind is str or kind is bytes) and not level.list_within(name):
+            (scope.texts if kind is str else scope.numbers)[key] = path
+        if text and not text.isascii() and printable(text) != text:
+            text = printable(text)
+            self._fault = f"{path} has half a surrogate pair, which is no character"
+        if path in fields:
+            self._fault = f"the record has {path} twice"
+        fields[path] = text
+        held = self._records.held
+        held[path] = held.get(path, 0) | flags
+
+    def _is_field(self, level: Level, name: str, value: object) -> bool:
+        """Note a fault if the field stands in a list's way. False if it can have no column."""
+        if (inner := level.list_within(name)) and type(value) is not tuple and value not in _EMPTY:
+            self._fault = f"{name} is not an object, so it cannot hold the list {inner.name}"
+        if "/" in name and (owner := level.owner_of(level.prefix + name)) is not level:
+            self._fault = f"the key {name} has the name of a field of the list {owner.path}"
+            return False
+        return True
+
+    def _add_list(self, level: Level, value: Any) -> None:
+        if value is None:
+            return
+        if type(value) is tuple and value:
+            value = [value]
+        if not isinstance(value, list):
+            self._fault = f"{level.path} is {_shown(value)}, which is not a list"
+            return
+        if level in self._lists:
+            self._fault = f"the record has {level.path} twice"
+        lines = value.lines if isinstance(value, Items) else repeat(None)
+        self._lists.setdefault(level, []).extend(zip(lines, value, strict=False))
+
+
+def _as_record(item: object, level: Level) -> tuple[Members, str | None]:
+    """The fields and the fault of an item that is not an object."""
+    if item is None or isinstance(item, list):
+        return (), f"an item of {level.path} is {_shown(item)}, which is not a record"
+    return ((level.value_field, item),), None
+
+
+def _shown(value: object) -> str:
+    text = printable(_to_json(value, 0))
+    return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
 
 
 def _to_json(value: Any, depth: int) -> str:

@@ -23,7 +23,7 @@ class Scanner:
         self._chunks = TextReader(stream, name, encoding).chunks()
         self._text, self._at = "", 0
         self._line, self._counted = 1, 0
-        self._depth = 0
+        self._depth = self._value_start = 0
 
     @property
     def line(self) -> int:
@@ -52,8 +52,12 @@ class Scanner:
                 raise too_deep(self._name, self.line) from None
             else:
                 if end <= len(self._text) - _LONGEST_TOKEN or not self._read_more():
-                    self._at = end
+                    self._value_start, self._at = self._at, end
                     return value
+
+    def value_text(self) -> str:
+        """The text of the value that has just been read."""
+        return self._text[self._value_start : self._at]
 
     def items(self) -> Iterator[None]:
         """Step through a list. The caller must consume each item."""

@@ -40,7 +40,7 @@ def read_xml(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed
         stream = file.seekable()
         path = _find_records(XmlEvents(stream, file.name, options.encoding), is_known)
         stream.seek(0)
-    records = Records(file)
+    records = Records(file.name, file.resources)
     flattener = _Flattener(records, is_known)
     envelope = Envelope()
     if path is not None:
