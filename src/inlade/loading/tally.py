@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
@@ -48,10 +48,15 @@ class Tally:
     news_at: datetime | None = None
     open_rejects: int | None = None
     tables: dict[str, "Tally"] = field(default_factory=dict)  # ImpEx counts in these, and then adds up
+    # For documents: the levels below this one, by name. Their figures are not among this one's.
+    descendants: dict[str, "Tally"] = field(default_factory=dict)
+    pruned_with_parent: int = 0  # apart from `counts`, as the parent's pruning may be deferred and retried
 
     @classmethod
     def of(cls, result: ImportResult) -> "Tally":
         tables = result.tables if isinstance(result, ResultOfTables) else ()
+        if isinstance(result, ResultOfTables) and result.has_children:
+            return replace(cls.of(tables[0]), descendants={part.name: cls.of(part) for part in tables[1:]})
         return cls(
             result.name,
             result.table,
@@ -144,12 +149,15 @@ class Tally:
         """Drop what a rollback has undone."""
         self.counts = Counter(read=self.counts["read"], rejected=self.counts["rejected"])
         self.change_sets, self.sample, self.kept, self.open_rejects = [], [], 0, None
-        for part in self.tables.values():
+        self.pruned_with_parent = 0
+        for part in (*self.tables.values(), *self.descendants.values()):
             part.forget_writes()
 
     def forget_pruning(self) -> None:
         """Drop what a deferred pruning had done before it was rolled back."""
         self.counts["pruned"], self.kept = 0, 0
+        for level in self.descendants.values():
+            level.pruned_with_parent = 0
         self.change_sets = [change_set for change_set in self.change_sets if change_set.folder.exists()]
         self.sample = [change for change in self.sample if change.line is not None]
 
@@ -157,11 +165,27 @@ class Tally:
         self, status: Status | None = None, error: str | None = None, guard: str | None = None
     ) -> ImportResult:
         """`guard` names the one that has stopped the import."""
+        if not self.descendants:
+            return self._result(status, error, guard)
+        levels = (self, *self.descendants.values())
+        parts = tuple(level._result() for level in levels)
+        whole = replace(
+            self,
+            counts=Counter({name: sum(getattr(part, name) for part in parts) for name in _COUNTS}),
+            kept=sum(level.kept for level in levels),
+            trips=tuple(trip for level in levels for trip in level.trips),
+        )
+        return ResultOfTables(**vars(whole._result(status, error, guard)), tables=parts, has_children=True)
+
+    def _result(
+        self, status: Status | None = None, error: str | None = None, guard: str | None = None
+    ) -> ImportResult:
         if status is None and (held := unaccepted(self.trips)):  # a preview has gone on past them
             status, error, guard = Status.FAILED, describe_trips(self.trips), held[0].guard
         status = status or (Status.PARTIAL if self.counts["rejected"] or self.kept else Status.SUCCEEDED)
         has_ended = self.started_at is not None and status is not Status.RUNNING
         counts: dict[str, Any] = {name: self.counts[name] for name in _COUNTS}
+        counts["pruned"] += self.pruned_with_parent
         result = ImportResult(
             self.name,
             self.table,

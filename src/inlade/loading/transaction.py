@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from filelock import BaseFileLock, FileLock
 
@@ -20,6 +20,10 @@ from inlade.targets.protocol import Locates, Location, Marker, Target
 logger = logging.getLogger("inlade")
 
 _RECONNECT_PAUSES = (0.2, 1, 2, 4, 8)
+
+
+class StartOver(Exception):
+    """Raised within `Transaction.savepoint`, to write the block again without some of its rows."""
 
 
 class Transaction:
@@ -129,6 +133,19 @@ class Transaction:
         if self.run.dry_run:
             self.database.rehearsed += change_set.as_dry_run_writes()
 
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """If the block raises, take back its writes, with their change sets, marker and locks."""
+        change_sets, dry_run_writes = len(self._change_sets), len(self.database.rehearsed)
+        has_written, locks = self.has_written, set(self._locks)
+        try:
+            with nullcontext() if self.run.dry_run else self.target.savepoint():
+                yield
+        except Exception:
+            self._discard(change_sets, dry_run_writes)
+            self.has_written, self._locks = has_written, locks
+            raise
+
     def commit(self) -> None:
         self.run.run_files.push(self.run.folder)
         for committed, transaction in enumerate([*self.writers, self]):
@@ -157,9 +174,13 @@ class Transaction:
             self.database.catalog.forget()
             del self.database.rehearsed[self._dry_run_writes_before :]
         if not self._may_have_committed:
-            del self.database.rehearsed[self._dry_run_writes_before :]
-            while self._change_sets:
-                shutil.rmtree(self._change_sets.pop().folder, ignore_errors=True)
+            self._discard(0, self._dry_run_writes_before)
+
+    def _discard(self, change_sets: int, dry_run_writes: int) -> None:
+        """Forget what has been rolled back, keeping so many of each."""
+        del self.database.rehearsed[dry_run_writes:]
+        while len(self._change_sets) > change_sets:
+            shutil.rmtree(self._change_sets.pop().folder, ignore_errors=True)
 
     def _wait_for_other_jobs(self, address: str) -> None:
         """Queue for a database that takes one writer at a time.

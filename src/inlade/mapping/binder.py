@@ -8,8 +8,9 @@ from inlade.errors import UsageError
 from inlade.mapping.binding import Assignment, Binding, KeyPart, Mistakes, Value
 from inlade.mapping.expressions import referenced_columns
 from inlade.mapping.headers import complete_rules, find_header, foreign_key_of, referenced_column
-from inlade.mapping.keys import choose_key, covering_key, equality_of, is_generated_key
+from inlade.mapping.keys import choose_key, covering_key, equality_of, is_generated_key, key_condition
 from inlade.mapping.names import Catalog, find_column, listed, matches, nearest
+from inlade.mapping.parent_links import columns_for_children, link_columns
 from inlade.mapping.value_binder import ValueBinder, unfilled_mandatory
 from inlade.messages import (
     PASS,
@@ -65,6 +66,8 @@ class _Binder:
                         f"One column of {table.name} is mapped twice, under different spellings."
                     )
         stated_rules = {name: definition.columns[spelling] for name, spelling in self._stated.items()}
+        with mistakes.at("foreign_key"):
+            stated_rules |= self._link_rules()
         self._rules = complete_rules(stated_rules, table, layout, catalog, mistakes)
         self._used |= {source for rule in self._rules.values() for source in self._sources(rule)}
 
@@ -76,6 +79,7 @@ class _Binder:
             version = self._managed_column(definition.version_column, option("version_column"), kinds)
         with at("touch_column"):
             touch = self._managed_column(definition.touch_column, option("touch_column"), _TOUCH_KINDS)
+        self._check_positions()
         self._drop_computed()
         self._complete_composite_references()
         self._fill_scope_columns()
@@ -91,6 +95,9 @@ class _Binder:
             self._mistakes.add(self._with_unknown_headers(f"No header fills a column of {table.name}."))
         values, scope = self._bind_values()
         self._report_unknown_headers()
+        referenced: tuple[str, ...] = ()
+        with at("children"):
+            referenced = columns_for_children(definition, self._catalog)
         return Binding(
             definition=definition,
             table=table,
@@ -115,6 +122,41 @@ class _Binder:
             newer=newer,
             unknown_headers=self._unused_headers(),
             warnings=tuple(self._warnings),
+            used_headers=frozenset(self._used),
+            referenced=referenced,
+        )
+
+    def _link_rules(self) -> dict[str, ColumnRule]:
+        """Return the rules that fill a child's foreign key from its parent."""
+        columns = link_columns(self._definition, self._catalog) if self._definition.link else {}
+        for name in columns.keys() & self._stated.keys():
+            raise UsageError(f"{self._table.name}.{name} is filled from the parent, so it cannot be mapped.")
+        self._stated |= {name: name for name in columns}
+        return {name: ColumnRule(parent_column=referenced) for name, referenced in columns.items()}
+
+    def _check_positions(self) -> None:
+        for name in (name for name, rule in self._rules.items() if rule.position):
+            if not self._definition.link:
+                self._mistakes.add(f"{name} takes a `position`, which only a child has.", "columns", name)
+            elif self._table.column(name).type.kind not in (Kind.INTEGER, Kind.DECIMAL, Kind.TEXT):
+                self._mistakes.add(f"{name} cannot hold a `position`, which is a number.", "columns", name)
+
+    def _child_key(self, stated: list[str], supplied: Collection[str]) -> list[str]:
+        """A child's key holds within its parent, unless the table makes it unique by itself."""
+        table = self._table
+        link = [name for name, rule in self._rules.items() if rule.parent_column]
+        if stated:
+            is_unique = covering_key(table, stated) or key_condition(table, stated)
+            return stated if is_unique else [*link, *stated]
+        has_key = covering_key(table, supplied) or key_condition(table, supplied)
+        if has_key or not self._definition.mode.keyed or self._definition.history:
+            return []
+        if positions := [name for name, rule in self._rules.items() if rule.position]:
+            return [*link, positions[0]]
+        raise UsageError(
+            f"The feed supplies no unique key of {table.name}, so a parent's children cannot be told apart. "
+            + advice("Name the columns that do with {key}, or number the children with `position: true`. ")
+            + advice("With {mode:replace}, each parent's children are deleted and inserted anew.")
         )
 
     def _choose_key(self) -> None:
@@ -127,7 +169,8 @@ class _Binder:
         if definition.key and not known:
             return
         try:
-            key = choose_key(replace(definition, key=tuple(known)), self._table, supplied)
+            named = self._child_key(known, supplied) if definition.link else known
+            key = choose_key(replace(definition, key=tuple(named)), self._table, supplied)
             self._key = key if len(known) == len(definition.key) else ()
         except UsageError as error:
             self._mistakes.add(self._with_unknown_headers(str(error)), "key")
@@ -241,7 +284,7 @@ class _Binder:
 
     def _unused_headers(self) -> tuple[str, ...]:
         definition = self._definition
-        used = set(self._used)
+        used = {*self._used, *self._layout.used_elsewhere}
         conditions: dict[tuple[str, ...], str | None] = {("where",): definition.where}
         conditions |= {("checks", name): sql for name, sql in definition.checks.items()}
         for keys, sql in conditions.items():

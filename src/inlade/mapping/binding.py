@@ -96,6 +96,8 @@ class Binding:
     newer: Column | None
     unknown_headers: tuple[str, ...]
     warnings: tuple[str, ...]
+    used_headers: frozenset[str] = frozenset()  # by the columns' rules
+    referenced: tuple[str, ...] = ()  # the columns that the import's children refer to
     boundaries: tuple[int, ...] = ()  # the first ROW of each staged version after the first
     files: tuple[tuple[int, str], ...] = ()  # the first ROW and the name of each file of the feed
     totals: tuple[tuple[str, ...], ...] = ()  # the cells of each row that was skipped as totals
@@ -104,6 +106,11 @@ class Binding:
     @property
     def key_columns(self) -> tuple[str, ...]:
         return tuple(part.column.name for part in self.key)
+
+    @property
+    def link(self) -> list[Input]:
+        """For a child, the values by which it refers to its parent."""
+        return [value for value in self.inputs if value.rule.parent_column]
 
     @property
     def identity(self) -> tuple[str, ...]:

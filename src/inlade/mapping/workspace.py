@@ -1,5 +1,6 @@
 """Holds one import's DuckDB database, in which rows are joined and compared, spilling to disk."""
 
+import copy
 import itertools
 import os
 import threading
@@ -83,6 +84,7 @@ class Workspace:
         self._columns = _FEW_COLUMNS  # of the widest rows that were appended
         self._settings = ""  # for each connection
         self._names = itertools.count()
+        self.schema = "work"
         self.row_bytes = 100  # of the widest rows that were appended, on average
 
     def close(self) -> None:
@@ -95,6 +97,17 @@ class Workspace:
                 _keep_spare(self._spare_key, lambda: database)
                 return
         self._database.close()
+
+    def beside(self) -> "Workspace":
+        """Return a workspace with names of its own, which shares this one's memory and ends with it.
+
+        Each can read the other's tables through `schema`.
+        """
+        self._reuse_budget = 0
+        other = copy.copy(self)
+        other.schema, other._local = self.unique_name("work"), threading.local()
+        self.run(f"create schema {other.schema}")
+        return other
 
     def disable_file_access(self) -> None:
         """Deny access to files for good, before users' queries run."""
@@ -215,7 +228,7 @@ class Workspace:
 
     def _cursor(self) -> duckdb.DuckDBPyConnection:
         self._connections.append(cursor := self._database.cursor())
-        return cursor.execute(f"{self._settings} set enable_progress_bar = false; use work")
+        return cursor.execute(f"{self._settings} set enable_progress_bar = false; use {self.schema}")
 
     def _connection(self) -> duckdb.DuckDBPyConnection:
         if getattr(self._local, "settings", None) != self._settings:

@@ -10,6 +10,7 @@ from typing import Any
 
 from inlade.errors import OptionError, UsageError
 from inlade.messages import Message, advice, option
+from inlade.model.documents import ParentLink, RejectUnit
 from inlade.model.feeds import ReadOptions
 from inlade.model.guards import Guard
 from inlade.model.options import WholeNumber
@@ -117,6 +118,8 @@ class ColumnRule:
     name_part: str | None = None  # a part of the file's name; becomes `constant` once the file is known
     sql: str | None = None
     sequence: str | None = None
+    position: bool = False  # a child's place in its list, from 1
+    parent_column: str | None = None  # of the stored row of a child's parent
     lookup: LookupRule | None = None
     if_unknown: IfUnknown | None = None
     ignored: bool = False  # not written, even if a header matches
@@ -132,7 +135,12 @@ class ColumnRule:
 
     @property
     def has_origin(self) -> bool:
-        return (self.source, self.constant, self.sql, self.sequence) != (None,) * 4
+        return (self.source, self.constant, self.sql, self.sequence) != (None,) * 4 or self.is_from_document
+
+    @property
+    def is_from_document(self) -> bool:
+        """Whether the value comes from the row's place in its document, and not from its cells."""
+        return self.position or self.parent_column is not None
 
 
 @dataclass(frozen=True)
@@ -264,6 +272,11 @@ class ImportDefinition:
     hooks: Hooks = field(default_factory=Hooks)
     guards_off: frozenset[Guard] = frozenset()
     renamed_from: str | None = None  # the name under which its position and baseline may still be kept
+    # For documents; see `child_imports`.
+    children: "tuple[ImportDefinition, ...]" = ()
+    link: ParentLink | None = None
+    group_by: tuple[str, ...] = ()
+    reject_unit: RejectUnit = RejectUnit.DOCUMENT
 
     def __post_init__(self) -> None:
         if self.prune:

@@ -14,6 +14,8 @@ A rejects file has the same form, so its rows may be sorted or removed without c
 from dataclasses import dataclass
 from enum import StrEnum
 
+from inlade.model.tables import TableName
+
 RECORD = "_record"
 PARENT_FIELD = "../"  # starts the header of a field of the parent
 
@@ -28,6 +30,7 @@ class ParentLink:
     """What ties a child import to its parent."""
 
     path: str  # the names of the lists from the top down, as in lines/taxes
+    parent: TableName
     # The child's columns that refer to the parent, each with the parent's column if no foreign key gives it.
     columns: tuple[tuple[str, str | None], ...] = ()
 

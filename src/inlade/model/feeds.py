@@ -104,6 +104,7 @@ class Layout:
     read_as: str = ""  # a rejects file's note of how its feed wrote values; see `conventions`
     mixes_rejects: bool = False  # some of its files are rejects files, and some are not
     is_sparse: bool = False  # its columns are the fields that its records happen to have
+    used_elsewhere: tuple[str, ...] = ()  # in one level of documents, the columns that other levels use
 
     def cell_types(self, column: str) -> CellTypes:
         """Return the column's cell types. An untyped file, or a hook's column, may hold any text."""

@@ -137,16 +137,17 @@ class ImportResult(ImportSummary):
 
 @dataclass(frozen=True)
 class ResultOfTables(ImportResult):
-    """The totals of ImpEx that writes several tables. They commit together, so they are one record."""
+    """The totals of ImpEx or documents in several tables. They commit together, so they are one record."""
 
     tables: tuple[ImportResult, ...] = field(kw_only=True)
+    has_children: bool = field(default=False, kw_only=True)  # the first of `tables` is the others' ancestor
 
     def spelt(self, spell: Callable[[str], str]) -> Self:
         return replace(super().spelt(spell), tables=tuple(part.spelt(spell) for part in self.tables))
 
 
 def by_table(results: Iterable[ImportResult]) -> tuple[ImportResult, ...]:
-    """Split each result of ImpEx into one for each table, which is how a run reports them."""
+    """Split each result of several tables into one for each, which is how a run reports them."""
     return tuple(
         part
         for result in results

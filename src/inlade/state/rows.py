@@ -7,7 +7,17 @@ from inlade.model.results import COUNTS, ImportResult, ResultOfTables, Status
 from inlade.model.serialization import from_stored, to_plain
 
 SAME_NAME = (*COUNTS, "rejects_file", "error", "started_at", "finished_at", "guard", "open_rejects")
-_IN_REPORT = ("warnings", "reject_reasons", "changes", "timings", "sets", "trips", "news_at", "tables")
+_IN_REPORT = (
+    "warnings",
+    "reject_reasons",
+    "changes",
+    "timings",
+    "sets",
+    "trips",
+    "news_at",
+    "tables",
+    "has_children",
+)
 
 
 def storable(text: str) -> str:

@@ -22,7 +22,7 @@ from inlade.project.yaml.values import (
     one_or_list,
 )
 
-_ORIGINS = ("from", "value", "file", "sql", "on_insert", "sequence")
+_ORIGINS = ("from", "value", "file", "sql", "on_insert", "sequence", "position")
 _REPLACEMENTS = ("default", "values")
 _SPELLINGS = ("date_format", "decimal", "thousands", "round")
 _READING = (*_REPLACEMENTS, *_SPELLINGS, "timezone")
@@ -59,9 +59,13 @@ def _without(*keys: str) -> AfterValidator:
 
 
 Criterion = Annotated[
-    "ColumnShape", _without("empty", "insert_only", "on_insert", "sequence"), OrShort(_header, _HEADER)
+    "ColumnShape",
+    _without("empty", "insert_only", "on_insert", "sequence", "position"),
+    OrShort(_header, _HEADER),
 ]
-ParentValue = Annotated["ColumnShape", _without("empty", "insert_only"), OrShort(_header, _HEADER)]
+ParentValue = Annotated[
+    "ColumnShape", _without("empty", "insert_only", "position"), OrShort(_header, _HEADER)
+]
 _NAMES = OrShort(lambda value, _: values.names(values.some_items(value)), one_or_list(_HEADER))
 
 
@@ -87,6 +91,7 @@ class ColumnShape(Shape):
     sql: Text | None = about("A SQL expression over the feed's headers.")
     on_insert: Text | None = about("A SQL expression for new rows only, such as uuid().")
     sequence: Text | None = about("A sequence that numbers new rows.")
+    position: Flag = about("In a child: its place among its parent's children, from 1.", False)
     default: Cell = about("The value for an empty cell.")
     values: Map[Cell] = about("Cells to replace, each with its value.", {})
     empty: Annotated[Empty, one_of(Empty)] | None = about("What an empty cell does in this column.")
@@ -107,8 +112,8 @@ class ColumnShape(Shape):
     @model_validator(mode="after")
     def _check(self) -> Self:
         origin = self.stated_one(_ORIGINS, ": a column has one origin.")
-        if self.sequence:
-            self.forbid((*_READING, "empty", "lookup", "if_unknown"), "means nothing for a sequence.")
+        if self.sequence or self.position:
+            self.forbid((*_READING, "empty", "lookup", "if_unknown"), f"means nothing for a {origin}.")
         if self.stated("value", "file"):
             self.forbid(
                 (*_REPLACEMENTS, *_SPELLINGS), "means nothing for a constant, which is written plainly."
@@ -149,6 +154,7 @@ class ColumnShape(Shape):
             name_part=self.file,
             sql=self.sql or self.on_insert,
             sequence=self.sequence,
+            position=self.position,
             default=self.default,
             values=self.values,
             date_format=self.date_format,

@@ -7,7 +7,8 @@ from pydantic import model_validator
 from inlade.model.definitions import Hooks
 from inlade.project.definitions import ProjectExport
 from inlade.project.sections.feeds import Feed
-from inlade.project.sections.imports import GuardsShape, ImportShape
+from inlade.project.sections.imports import ImportShape
+from inlade.project.sections.rules import GuardsShape
 from inlade.project.yaml import values
 from inlade.project.yaml.base_model import Entry, KeyConflictError, Shape, about
 from inlade.project.yaml.document import Tree

@@ -110,9 +110,11 @@ def with_name_parts(
             )
         return replace(rule, constant=name_part(project, entry, arrival, files[0], rule.name_part))
 
-    return replace(
-        entry.definition, columns={name: filled(rule) for name, rule in entry.definition.columns.items()}
-    )
+    def filled_level(level: ImportDefinition) -> ImportDefinition:
+        columns = {name: filled(rule) for name, rule in level.columns.items()}
+        return replace(level, columns=columns, children=tuple(map(filled_level, level.children)))
+
+    return filled_level(entry.definition)
 
 
 def name_part(

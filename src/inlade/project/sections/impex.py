@@ -15,7 +15,8 @@ from inlade.model.urls import WEB, file_name, is_url, split_url
 from inlade.project.definitions import ProjectImport
 from inlade.project.sections.connections import ACCESS_KEYS
 from inlade.project.sections.feeds import Feed, FeedShape
-from inlade.project.sections.imports import GuardsShape, ImportShape
+from inlade.project.sections.imports import ImportShape
+from inlade.project.sections.rules import GuardsShape
 from inlade.project.yaml import values
 from inlade.project.yaml.base_model import Entry, KeyConflictError, Map, OrShort, Shape, Validate, about
 from inlade.project.yaml.document import Tree
