@@ -127,7 +127,7 @@ def _require_readable_keys(workspace: Workspace, rejects: Rejects, binding: Bind
     doubts = [UNREADABLE_KEY]
     for part in binding.key:
         findings = [failure_column(value) for value in walk(part.value) if isinstance(value, Lookup)]
-        doubts += [f"{name} = {LookupFailure.SEVERAL}" for name in findings]
+        doubts += [f"{name} in ({LookupFailure.SEVERAL}, {LookupFailure.MALFORMED})" for name in findings]
         empty = is_keep(part.value.slot)
         if not binding.definition.key_nulls_match:
             empty = " and ".join(f"{name} is null" for name in [part.value.slot, *findings]) + f" or {empty}"

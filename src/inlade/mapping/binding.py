@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from inlade.errors import UsageError
-from inlade.model.definitions import ColumnRule, Empty, IfUnknown, ImportDefinition
+from inlade.model.definitions import ColumnRule, Empty, IfUnknown, ImportDefinition, NodePart, PathRule
 from inlade.model.feeds import Layout
 from inlade.model.tables import Column, KeyEquality, Table
 
@@ -33,6 +33,19 @@ class Criterion:
     essential: bool
 
 
+@dataclass(frozen=True)
+class Tree:
+    """The self-reference that a look-up follows along a path."""
+
+    rule: PathRule
+    name: Column  # holds one segment of a path
+    parent: Column
+    id: Column  # what `parent` refers to
+    shared: tuple[str, ...]  # the other columns of that foreign key, such as a tenant's id
+    root: str | None  # what `parent` holds in the top rows
+    fill: Mapping[str, NodePart]
+
+
 @dataclass(frozen=True, eq=False)
 class Lookup:
     slot: str
@@ -42,11 +55,13 @@ class Lookup:
     by: tuple[Criterion, ...]
     if_unknown: IfUnknown
     on_create: "Mapping[str, Value]"
+    tree: Tree | None = None  # with one, the only essential value of `by` is a path
 
     @property
     def raw(self) -> "Value | None":
         """The feed's own value, where it holds the parent's id and the look-up only checks it."""
-        return next((part.value for part in self.by if part.column == self.returns), None)
+        ids = (part.value for part in self.by if part.column == self.returns)
+        return None if self.tree else next(ids, None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,11 @@ from inlade.mapping.equality import KEEP_SQL, is_keep, key_function, shown_value
 from inlade.mapping.mapper import LIVE
 from inlade.mapping.names import unless_hidden
 from inlade.mapping.partial_keys import PartialMatch
+from inlade.mapping.path_walk import PathEnd, PathWalker, is_blank, path_input, same_path
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Probe, Snapshots, old
 from inlade.mapping.workspace import Workspace, literal
-from inlade.model.definitions import IfUnknown
+from inlade.model.definitions import Empty, IfUnknown
 from inlade.model.values import PENDING
 
 # Prefixes of the placeholders for ids that do not exist yet. The text after one says which row is meant.
@@ -27,18 +28,28 @@ class LookupFailure(IntEnum):
     UNKNOWN = 1
     SEVERAL = 2
     NO_VALUE = 3
-    SKIPPED = 4
+    MALFORMED = 4  # a path
+    SKIPPED = 5
+
+
+_Case = tuple[str, str, LookupFailure | None]  # a condition, the value and the finding
 
 
 def failure_column(lookup: Lookup) -> str:
     return f"{lookup.slot}_finding"
 
 
+def path_column(lookup: Lookup) -> str:
+    """Return the column with the number of a row's path, as the look-up's table of steps has it."""
+    return f"{lookup.slot}_path"
+
+
 @dataclass(frozen=True)
 class ResolvedRows:
-    view: str  # the mapped rows, with two more columns for each look-up
+    view: str  # the mapped rows, with more columns for each look-up
     keys: dict[Lookup, tuple[Callable[[str], str], ...]]
     tables: tuple[str, ...]  # which the view needs
+    steps: dict[Lookup, str]  # for each look-up along a path, its `Walk.steps`
 
     def stand_in(self, prefix: str, lookup: Lookup, values: Sequence[str]) -> str:
         """Return SQL for the placeholder of the parent whose look-up columns hold `values`."""
@@ -55,20 +66,27 @@ def resolve(workspace: Workspace, snapshots: Snapshots, binding: Binding, rows: 
     )
     view = workspace.unique_name("resolved")
     workspace.view(view, f"select * {drawn} from {rows}")
-    keys, tables = {}, []
+    keys, tables, steps = {}, [], {}
+    walker = PathWalker(workspace, snapshots, binding, PARENT_TO_CREATE)
     for lookup in binding.lookups:
-        providers = providers_of(binding, lookup)
-        parents, keys[lookup] = _load_parents(workspace, snapshots, binding, lookup, view, providers)
-        joined = _join_sql(lookup, view, parents, keys[lookup], providers)
+        if lookup.tree:
+            walked = walker.walk(lookup, lookup.tree, view)
+            parents, steps[lookup] = walked.ends, walked.steps
+            joined = _join_paths_sql(lookup, view, parents)
+        else:
+            providers = providers_of(binding, lookup)
+            parents, keys[lookup] = _load_parents(workspace, snapshots, binding, lookup, view, providers)
+            joined = _join_sql(lookup, view, parents, keys[lookup], providers)
         view = workspace.unique_name("resolved")
         workspace.view(view, joined)
         tables.append(parents)
-    return ResolvedRows(view, keys, tuple(tables))
+    walker.close()
+    return ResolvedRows(view, keys, (*tables, *steps.values()), steps)
 
 
 def providers_of(binding: Binding, lookup: Lookup) -> list[Value]:
     """For a self-reference, return the values by which a row of the feed can be found as a parent."""
-    if not binding.is_self_reference(lookup):
+    if lookup.tree or not binding.is_self_reference(lookup):
         return []
     values = [assignment.value for part in lookup.by if (assignment := binding.assignment(part.column.name))]
     circular = any(binding.is_self_reference(inner) for value in values for inner in walk(value))
@@ -91,7 +109,8 @@ def reject_unresolved(
     warnings = []
     written = {value for assignment in binding.assignments for value in walk(assignment.value)}
     for lookup, failed, skipped in zip(lookups, totals[::2], totals[1::2], strict=True):
-        parent = f"{lookup.parent.name} with this {', '.join(part.column.name for part in lookup.by)}"
+        by = "path" if lookup.tree else ", ".join(part.column.name for part in lookup.by)
+        parent = f"{lookup.parent.name} with this {by}"
         if lookup in written and failed:
             reason = f"""
                 case {failure_column(lookup)}
@@ -100,6 +119,7 @@ def reject_unresolved(
                     else {literal(f"the {parent} has no {lookup.returns.name}")}
                 end
             """
+            reason = f"{lookup.slot}_reason" if lookup.tree else reason
             failing = f"{resolved.view} where {LIVE} and {failure_column(lookup)} < {LookupFailure.SKIPPED}"
             rejects.add(failing, lookup.label, reason, shown_sql(lookup))
         if lookup in written and skipped:
@@ -166,8 +186,7 @@ def _join_sql(
 ) -> str:
     slots = [part.value.slot for part in lookup.by]
     sought = [key(f"given.{slot}") for key, slot in zip(keys, slots, strict=True)]
-    # Each case is a condition, the value and the finding.
-    cases: list[tuple[str, str, LookupFailure | None]] = []
+    cases: list[_Case] = []
     if lookup.raw is not None:
         # As in SQL, a foreign key with an empty part refers to nothing.
         unchecked = " or ".join(f"{slot} is null or {is_keep(slot)}" for slot in slots)
@@ -189,17 +208,43 @@ def _join_sql(
     if lookup.if_unknown is IfUnknown.CREATE:
         complete = " and ".join(f"not {is_keep(slot)}" for slot in slots)
         cases.append((complete, _placeholder(PARENT_TO_CREATE, lookup, sought), None))
-    skipping = lookup.if_unknown is IfUnknown.SKIP_VALUE
-    cases.append(
-        ("true", KEEP_SQL, LookupFailure.SKIPPED) if skipping else ("true", "null", LookupFailure.UNKNOWN)
-    )
+    return f"select given.*, {_outcome_sql(lookup, cases)} from {rows} as given {joins}"
+
+
+def _join_paths_sql(lookup: Lookup, rows: str, ends: str) -> str:
+    path = path_input(lookup)
+    cell = f"given.{path.slot}"
+    cases: list[_Case] = [
+        (is_keep(cell), KEEP_SQL, None),
+        (is_blank(cell), KEEP_SQL if path.empty is Empty.KEEP else "null", None),
+        (f"ending = '{PathEnd.FOUND}'", "value", None),
+        (f"ending = '{PathEnd.SEVERAL}'", "null", LookupFailure.SEVERAL),
+        (f"ending = '{PathEnd.NO_VALUE}'", "null", LookupFailure.NO_VALUE),
+        (f"ending = '{PathEnd.MALFORMED}'", "null", LookupFailure.MALFORMED),
+        # No write provides this id, so the row is compared again after those that it waits for.
+        (f"ending = '{PathEnd.AWAITED}'", f"{literal(ROW_OF_THIS_FEED)} || node", None),
+    ]
+    if lookup.if_unknown is IfUnknown.CREATE:
+        complete = " and ".join(f"not {is_keep(f'given.{part.value.slot}')}" for part in lookup.by)
+        cases.append((complete, "node", None))
+    return f"""
+        select given.*, {_outcome_sql(lookup, cases)},
+               path as {path_column(lookup)}, reason as {lookup.slot}_reason
+        from {rows} as given left join {ends} as ends on {same_path(lookup)}
+    """
+
+
+def _outcome_sql(lookup: Lookup, cases: Sequence[_Case]) -> str:
+    """Return the look-up's value and finding. A row that meets no case names an unknown parent."""
+    if lookup.if_unknown is IfUnknown.SKIP_VALUE:
+        # A pruning scope is resolved this way, and as NULL it would select the rows with no parent.
+        cases = [(condition, KEEP_SQL if failure else value, failure) for condition, value, failure in cases]
+        cases.append(("true", KEEP_SQL, LookupFailure.SKIPPED))
+    else:
+        cases = [*cases, ("true", "null", LookupFailure.UNKNOWN)]
     values = " ".join(f"when {condition} then {value}" for condition, value, _ in cases)
     findings = " ".join(f"when {condition} then {failure or 'null'}" for condition, _, failure in cases)
-    return f"""
-        select given.*, case {values} end as {lookup.slot},
-               (case {findings} end)::tinyint as {failure_column(lookup)}
-        from {rows} as given {joins}
-    """
+    return f"case {values} end as {lookup.slot}, (case {findings} end)::tinyint as {failure_column(lookup)}"
 
 
 def _leaf_values(value: Value) -> list[Input | SequenceValue]:

@@ -10,6 +10,13 @@ from inlade.mapping.headers import business_keys, code_keys, find_header, foreig
 from inlade.mapping.keys import equality_of
 from inlade.mapping.mapper import spelling_of
 from inlade.mapping.names import Catalog, find_column, listed
+from inlade.mapping.path_binder import (
+    bind_tree,
+    check_columns,
+    check_own_tree,
+    check_shared_tree,
+    whole_path_column,
+)
 from inlade.messages import advice, lookup_option
 from inlade.model.definitions import ColumnRule, Empty, IfUnknown, ImportDefinition, LookupRule
 from inlade.model.feeds import Layout
@@ -28,6 +35,7 @@ class ValueBinder:
     used_headers: set[str] = field(default_factory=set, init=False)
     _slots: int = field(default=0, init=False)
     _values: dict[str, Value] = field(default_factory=dict, init=False)
+    _paths: list[Lookup] = field(default_factory=list, init=False)
 
     def scope_value(self, column: Column, text: str | None) -> Value:
         """Bind a value of the pruning scope. It is a code, as in the feed, if the column is looked up."""
@@ -36,6 +44,9 @@ class ValueBinder:
         if text is not None and isinstance(mapped, Lookup) and len(mapped.by) == 1:
             by = ((mapped.by[0].column.name, rule),)
             lookup = LookupRule(by, mapped.parent.name, mapped.returns.name)
+            if mapped.tree:
+                ignore_case = bool((stated := self.rules[column.name].lookup) and stated.ignore_case)
+                lookup = replace(lookup, ignore_case=ignore_case, path=mapped.tree.rule)
             return self._lookup(self.table, column, lookup, IfUnknown.SKIP_VALUE, Empty.NULL)
         return self._input(self.table, column, rule, Empty.NULL)
 
@@ -110,22 +121,28 @@ class ValueBinder:
             )
         returns = self._returned_column(column, rule, parent, key)
         parts = self._named_parts(column, rule, parent, returns, key)
-        if top and key and returns.name in parts and not self._checks_whole_key(key, column):
+        tree = bind_tree(rule.path, parent, parts) if rule.path else None
+        if top and key and not tree and returns.name in parts and not self._checks_whole_key(key, column):
             return self._input(table, column, parts[returns.name], empty)
         empty = Empty.KEEP if empty is Empty.KEEP else Empty.NULL
         values: dict[str, Value] = {}
         for name, part in parts.items():
             with self.mistakes.at("lookup", "by", name):
-                values[name] = self._value(parent, parent.column(name), part, empty)
+                if tree and name == tree.name.name:
+                    values[name] = self._input(parent, whole_path_column(tree), part, empty)
+                else:
+                    values[name] = self._value(parent, parent.column(name), part, empty)
         from_feed = [name for name, part in parts.items() if part.constant is None and part.lookup is None]
         essential = from_feed or [name for name, part in parts.items() if part.lookup] or list(parts)
+        essential = [tree.name.name] if tree else essential
         if top and key:
             values |= self._shared_parts(key, column, parts)
+        compared = [*values, tree.parent.name] if tree else list(values)
         by = tuple(
             Criterion(
                 parent.column(name),
                 value,
-                equality_of(parent, values, name, rule.ignore_case),
+                equality_of(parent, compared, name, rule.ignore_case),
                 name in essential,
             )
             for name, value in values.items()
@@ -138,16 +155,17 @@ class ValueBinder:
         if if_unknown is IfUnknown.SKIP_VALUE and top and column.name in self.key:
             message = f"{column.name} is part of the key, so an unknown value cannot be skipped."
             self.mistakes.add(message, "if_unknown")
-        missing = unfilled_mandatory(parent, [*parts, *values, *on_create])
+        missing = unfilled_mandatory(parent, [*parts, *compared, *on_create, *(tree.fill if tree else ())])
         if if_unknown is IfUnknown.CREATE and missing and not parent.triggers_fill_rows:
             self.mistakes.add(
                 f"Rows of {parent.name} cannot be created for {column.name}: nothing fills "
-                f"{listed(missing)}. In a project file, `lookup: {{on_create: ...}}` gives those values.",
+                f"{listed(missing)}. In a project file, `lookup: {{on_create: ...}}` gives those values."
+                + (" `path: {separator: ..., fill: {slug: slug}}` takes them from the path." if tree else ""),
                 "if_unknown",
             )
         inputs = [inner for name in essential if name in values for inner in walk(values[name])]
         label = ", ".join(dict.fromkeys(inner.label for inner in inputs if isinstance(inner, Input)))
-        return Lookup(
+        lookup = Lookup(
             slot=self._slot(),
             label=label,
             parent=parent,
@@ -155,7 +173,15 @@ class ValueBinder:
             by=by,
             if_unknown=if_unknown,
             on_create=on_create,
+            tree=tree,
         )
+        if tree:
+            check_columns(tree, parent, {*parts, *values}, on_create)
+            check_shared_tree(lookup, self._paths)
+            if parent.name == self.table.name and (top or table is not self.table):
+                check_own_tree(lookup, tree, column, self.definition, self.key)
+            self._paths.append(lookup)
+        return lookup
 
     def _returned_column(
         self, column: Column, rule: LookupRule, parent: Table, key: ForeignKey | None

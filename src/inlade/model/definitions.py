@@ -56,6 +56,16 @@ class IfUnknown(StrEnum):
     SKIP_VALUE = "skip_value"
 
 
+class NodePart(StrEnum):
+    """What a path says about one of its nodes."""
+
+    NAME = "name"
+    SLUG = "slug"
+    PATH = "path"
+    PATH_SLUG = "path_slug"
+    DEPTH = "depth"
+
+
 class NewColumns(StrEnum):
     """What to do with a header that matches no column."""
 
@@ -98,6 +108,17 @@ class Limit:
 
 
 @dataclass(frozen=True)
+class PathRule:
+    """Take a cell as names that lead down a tree, such as `Home > Garden > Tools`."""
+
+    separator: str
+    column: str | None = None  # the one of `by` that holds the names
+    parent: str | None = None  # the column that refers to a row's parent
+    root: str | None = None  # what that column holds in the top rows
+    fill: Mapping[str, NodePart] = field(default_factory=dict)  # more columns of a created node
+
+
+@dataclass(frozen=True)
 class LookupRule:
     """Find a row of another table, and take one of its columns."""
 
@@ -107,6 +128,7 @@ class LookupRule:
     returns: str | None = None
     ignore_case: bool = False
     on_create: "Mapping[str, ColumnRule]" = field(default_factory=dict)  # more values for a created parent
+    path: PathRule | None = None
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,14 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
-from inlade.model.definitions import ColumnRule, Empty, IfUnknown, LookupRule
+from inlade.model.definitions import ColumnRule, Empty, IfUnknown, LookupRule, NodePart, PathRule
 from inlade.model.file_names import PARTS
 from inlade.project.yaml import values
 from inlade.project.yaml.base_model import KeyConflictError, Map, OrShort, Shape, Validate, about
 from inlade.project.yaml.document import Scalar, Tree
 from inlade.project.yaml.values import (
     Cell,
+    Characters,
     DecimalMark,
     Flag,
     GroupMark,
@@ -69,6 +70,24 @@ ParentValue = Annotated[
 _NAMES = OrShort(lambda value, _: values.names(values.some_items(value)), one_or_list(_HEADER))
 
 
+class PathShape(Shape):
+    """Take a cell as names that lead down the table's reference to itself."""
+
+    separator: Characters = about("What stands between the names.", ...)
+    column: Text | None = about("The column of `by` that holds the names. Default: the only one that can.")
+    parent: Text | None = about("The column that refers to a row's parent. Default: the foreign key's.")
+    root: Cell = about("What that column holds in the top rows. Default: null.")
+    fill: Map[Annotated[NodePart, one_of(NodePart)]] = about(
+        "Columns of a created row, each with what it takes from the path.", {}
+    )
+
+    def rule(self) -> PathRule:
+        return PathRule(self.separator, self.column, self.parent, self.root, self.fill)
+
+
+_SEPARATOR = OrShort(lambda value, validate: validate({"separator": value}), {"type": "string"})
+
+
 class LookupShape(Shape):
     """Find a row of another table, and take one of its columns."""
 
@@ -80,6 +99,9 @@ class LookupShape(Shape):
     )
     ignore_case: Flag = about("Match text whatever its letter case.", False)
     on_create: Map[ParentValue] = about("More values for a parent that `if_unknown: create` adds.", {})
+    path: Annotated[PathShape, _SEPARATOR] | None = about(
+        "What separates the names in a cell such as `Home > Garden`, which lead down a tree; or a map."
+    )
 
 
 class ColumnShape(Shape):
@@ -129,6 +151,10 @@ class ColumnShape(Shape):
         return self
 
     def _check_lookup(self, lookup: LookupShape) -> None:
+        if lookup.path and lookup.by is None:
+            raise KeyConflictError(
+                "lookup", "has a `path`, so it needs `by`: the column that holds the names."
+            )
         if isinstance(lookup.by, dict):
             if not lookup.by:
                 raise KeyConflictError("lookup", "has an empty `by`.")
@@ -173,7 +199,8 @@ class ColumnShape(Shape):
             inputs = self._inputs()
             by = tuple(zip(lookup.by or [None] * len(inputs), inputs, strict=True))
         on_create = {name: column.rule() for name, column in lookup.on_create.items()}
-        return LookupRule(by, lookup.table, lookup.returns, lookup.ignore_case, on_create)
+        path = lookup.path.rule() if lookup.path else None
+        return LookupRule(by, lookup.table, lookup.returns, lookup.ignore_case, on_create, path)
 
 
 # None stands for a column that is ignored.
