@@ -1,7 +1,7 @@
 """Reads fixed-width text. Positions are counted in characters, not bytes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -25,14 +25,14 @@ _SYNTAX = (
 
 
 @dataclass(frozen=True)
-class _Columns:
+class Columns:
     names: tuple[str, ...]  # empty if the file has a header
     spans: tuple[slice, ...]
     length: int | None  # of a line; unknown if the columns are picked by position
 
 
 def read_fixed_width(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
-    columns = _parse_widths(options.widths)
+    columns = parse_widths(options.widths)
     text = TextReader(file.stream, file.name, options.encoding)
     estimate = estimate_lines(text, file.size)
     lines: Iterator[tuple[int, str]] = (
@@ -46,15 +46,16 @@ def read_fixed_width(file: OpenFile, options: ReadOptions, is_known: HeaderTest)
         lines = chain([first], lines)
     elif (second := next(lines, None)) and not _RULE.fullmatch(second[1]):
         lines = chain([second], lines)
-    body = _Body(file.name, columns, columns.names or cells, options.encoding or "utf-8")
+    body = _Body(file.name, columns, columns.names or cells, options.encoding)
     return Feed((file.name,), body.layout, body.batches(lines), lambda: body.counted, estimate)
 
 
-def _parse_widths(widths: tuple[str, ...]) -> _Columns:
+def parse_widths(widths: tuple[str, ...], stated_as: str = "widths", indent: int = 0) -> Columns:
+    """`stated_as` is the option. The first width starts after `indent` characters."""
     if not widths:
         raise UsageError(advice("A fixed-width file needs {widths}. {}", _SYNTAX))
-    check_width(len(widths), option("widths"))
-    names, spans, end, is_picked = [], [], 0, False
+    check_width(len(widths), option(stated_as))
+    names, spans, end, is_picked = [], [], indent, False
     for entry in widths:
         match = _ENTRY.fullmatch(entry.strip())
         if match and match["first"]:
@@ -62,28 +63,26 @@ def _parse_widths(widths: tuple[str, ...]) -> _Columns:
         elif match:
             start, end = end, end + int(match["last"])
         if not match or not 0 <= start < end:
-            raise OptionError("widths", f"cannot take {entry!r}. {_SYNTAX} The first character is 1.")
+            raise OptionError(stated_as, f"cannot take {entry!r}. {_SYNTAX} The first character is 1.")
         names += [match["name"].strip()] if match["name"] else []
         spans.append(slice(start, end))
     if 0 < len(names) < len(spans):
-        raise OptionError("widths", f"names only some of its columns. {_SYNTAX}")
-    return _Columns(tuple(names), tuple(spans), None if is_picked else end)
+        raise OptionError(stated_as, f"names only some of its columns. {_SYNTAX}")
+    return Columns(tuple(names), tuple(spans), None if is_picked else end)
 
 
 class _Body:
-    def __init__(self, name: str, columns: _Columns, headers: tuple[str, ...], encoding: str) -> None:
+    def __init__(self, name: str, columns: Columns, headers: tuple[str, ...], encoding: str | None) -> None:
         self.layout = Layout(column_names(headers), headers, textual=True)
         self.counted = 0
-        self._name, self._columns, self._encoding = name, columns, encoding
-        self._full_lengths = {columns.length}
+        self._name, self._columns, self._check = name, columns, LineCheck(columns, encoding)
 
     def batches(self, lines: Iterator[tuple[int, str]]) -> Iterator[pa.RecordBatch]:
         spans = self._columns.spans
         size = max(1, BATCH_BYTES // (sum(span.stop - span.start + 4 for span in spans) + 32))
         while (rows := list(islice(lines, size))) or not self.counted:
-            if self._columns.length is None:
-                self._full_lengths.update(len(line) for _, line in rows if line.isascii())
-            faults = [self._fault(line) for _, line in rows]
+            self._check.learn(line for _, line in rows)
+            faults = [self._check.fault(line) for _, line in rows]
             valid = ["" if fault else line for (_, line), fault in zip(rows, faults, strict=True)]
             self.counted += len(rows)
             yield feed_batch(
@@ -97,8 +96,20 @@ class _Body:
             if not rows:
                 return
 
-    def _fault(self, line: str) -> str | None:
-        length = self._columns.length
+
+class LineCheck:
+    """Finds the lines whose cells may not be where the widths say."""
+
+    def __init__(self, columns: Columns, encoding: str | None) -> None:
+        self._length, self._encoding = columns.length, encoding or "utf-8"
+        self._full_lengths = {columns.length}
+
+    def learn(self, lines: Iterable[str]) -> None:
+        if self._length is None:
+            self._full_lengths.update(len(line) for line in lines if line.isascii())
+
+    def fault(self, line: str) -> str | None:
+        length = self._length
         if "\t" in line:
             return "the line has a tab, whose width is unknown"
         if length and len(line) > length and line[length:].strip(BLANKS):

@@ -26,6 +26,10 @@ logger = logging.getLogger("inlade")
 _OPTION_USES = {
     "delimiter": "CSV and TSV",
     "quote": "CSV and TSV",
+    "escape": "CSV and TSV",
+    "short_rows": "CSV and TSV",
+    "record_types": "CSV, TSV and fixed-width files",
+    "footer_rows": "CSV, TSV, fixed-width files and sheets",
     "encoding": "text files",
     "header_row": "CSV, TSV, fixed-width files and sheets",
     "column_names": "CSV, TSV and sheets",
@@ -34,7 +38,7 @@ _OPTION_USES = {
 }
 _FILE_OPTIONS = (*_OPTION_USES, "format", "sheet")
 # These only warn for a workbook: a sender of CSV may send the same table as one, and it needs none of them.
-_CSV_SYNTAX_OPTIONS = ("delimiter", "quote", "encoding")
+_CSV_SYNTAX_OPTIONS = ("delimiter", "quote", "escape", "short_rows", "encoding")
 
 
 @dataclass(frozen=True)
@@ -87,17 +91,16 @@ class Format:
 
 
 _WORKBOOK = "sheets.reader.read_workbook"
-_CSV_OPTIONS = ("delimiter", "quote", "encoding", "header_row", "column_names", "keep_totals")
+_REPORT_OPTIONS = ("header_row", "footer_rows", "keep_totals")
+_CSV_OPTIONS = (*_CSV_SYNTAX_OPTIONS, *_REPORT_OPTIONS, "column_names")
 _DOCUMENT_OPTIONS = ("records", "encoding")
-_SHEET_OPTIONS = ("sheet", "header_row", "column_names", "keep_totals")
+_SHEET_OPTIONS = ("sheet", *_REPORT_OPTIONS, "column_names")
 
 CSV = Format("csv", "csv.reader.read_csv", (".csv",), _CSV_OPTIONS)
 _PARQUET = Format("parquet", "parquet.read_parquet", (".parquet", ".pq"))
 _JSON = Format("json", "json.reader.read_json", (".json",), _DOCUMENT_OPTIONS)
 _XML = Format("xml", "xml.reader.read_xml", (".xml",), _DOCUMENT_OPTIONS)
-_FIXED = Format(
-    "fixed", "fixed_width.read_fixed_width", (), ("widths", "encoding", "header_row", "keep_totals")
-)
+_FIXED = Format("fixed", "fixed_width.read_fixed_width", (), ("widths", "encoding", *_REPORT_OPTIONS))
 _XLSX = Format("xlsx", _WORKBOOK, (".xlsx", ".xlsm"), _SHEET_OPTIONS)
 FORMATS = (
     CSV,
@@ -111,6 +114,9 @@ FORMATS = (
     *(Format(name, _WORKBOOK, (f".{name}",), _SHEET_OPTIONS) for name in ("xls", "xlsb", "ods")),
 )
 _REJECTS = Format("rejects", "rejects.reader.read_rejects")
+_RECORD_TYPES = Format(
+    "record types", "record_types.read_record_types", (), ("record_types", *_CSV_SYNTAX_OPTIONS)
+)
 
 _REJECTS_HEADER = re.compile(
     rb'(?:"?sep=.*?[\r\n]+)?"?_file"?([^"]{1,4})"?_line"?\1"?_column"?\1"?_reason(?![a-z_])'
@@ -160,6 +166,11 @@ def _stated_format(name: str) -> Format:
 
 def format_of(file: OpenFile, options: ReadOptions) -> Format:
     """Detect the format: by a rejects file's header, then the options, the first bytes and the extension."""
+    format = _detected_format(file, options)
+    return _RECORD_TYPES if options.record_types and format.name in ("csv", "tsv", "fixed") else format
+
+
+def _detected_format(file: OpenFile, options: ReadOptions) -> Format:
     stated = _stated_format(options.format) if options.format else _FIXED if options.widths else None
     text = _BYTE_ORDER_MARK.sub(b"", file.start).replace(b"\0", b"")  # Without NULs, UTF-16 matches too.
     if _REJECTS_HEADER.match(text):
@@ -193,6 +204,8 @@ def check_file_options(options: ReadOptions, formats: Mapping[str, Format]) -> N
             logger.warning(
                 "%s is a workbook, so %s does not apply to it.", file, spell(option(name), options.interface)
             )
+        elif format is _RECORD_TYPES:
+            raise OptionError(name, advice("does not go with {record_types}, which describes every line."))
         else:
             raise OptionError(
                 name,
@@ -210,7 +223,7 @@ def refuse_file_options(options: ReadOptions, source: str) -> None:
 
 def options_for(options: ReadOptions, table_files: Sequence[str], files: Sequence[str]) -> ReadOptions:
     """The options for one table's files, without those meant for other files of the same load."""
-    if options.format or options.widths:
+    if options.format or options.widths or options.record_types:
         return options
     here, anywhere = (
         _unused_options(options, {format_by_extension(file) or CSV for file in group})

@@ -22,6 +22,7 @@ from inlade.model.sources import FileFeed
 from inlade.model.urls import WEB, is_url, split_url
 from inlade.sources.archives import split_member
 from inlade.sources.files import open_files
+from inlade.sources.partition_folders import split_partitions
 from inlade.sources.paths import FileFinder, is_plugin_url
 from inlade.sources.remote import Remote
 from inlade.sources.streams import local_path, open_stored
@@ -62,13 +63,17 @@ def open_picked(
     feed: FileFeed, read: ReadOptions, is_known: HeaderTest, with_checksum: bool = False
 ) -> Iterator[Feed]:
     with closing(Remote(feed.source.access)) as remote:
-        files = [
-            os.path.relpath(f) if Path(f).is_relative_to(Path.cwd()) else f for f in pick_files(feed, remote)
-        ]
+        files = list(map(_shortened, pick_files(feed, remote)))
         with open_files(FileFinder(remote).unpacked(files), read, is_known, remote) as opened:
             if with_checksum:
                 opened = replace(opened, checksum=checksum_of(local_path(files[0], remote)))
             yield opened
+
+
+def _shortened(file: str) -> str:
+    """Name a file from the current folder, unless that would cut off one of its partitions."""
+    short = os.path.relpath(file) if Path(file).is_relative_to(Path.cwd()) else file
+    return short if split_partitions(short)[1] == split_partitions(file)[1] else file
 
 
 def extract_files(

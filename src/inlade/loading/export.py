@@ -59,7 +59,7 @@ class Export:
             with tally.timing("writing"):
                 self._save(rows, run.counter(self.name, "writing", rows.rows))
         tally.counts["inserted"] = rows.rows
-        tally.counts.update(read=len(rows.skipped), skipped=len(rows.skipped))
+        tally.counts.update(dict.fromkeys(("read", "skipped"), sum(row.count for row in rows.skipped)))
         tally.warn(*skipped_notes(rows.skipped))
         if not run.dry_run:
             hooks.call(self.export_hooks.after, hooks.context_for(run, tally, None))

@@ -125,7 +125,7 @@ class Import:
         tally.note_extract(self.feed.refresh(run))
         delivery, deferred = self._load(transaction, options)
         # Counted only now, so that no guard takes a feed of nothing but totals for one with rows.
-        tally.counts.update(read=len(delivery.skipped), skipped=len(delivery.skipped))
+        tally.counts.update(dict.fromkeys(("read", "skipped"), sum(row.count for row in delivery.skipped)))
         skips = self.definition.mode in (Mode.INSERT, Mode.DELETE)
         tally.adopt(options.committed_before, "skipped" if skips else "unchanged")
         tally.check_sum()

@@ -79,12 +79,12 @@ class Expression:
 
 def names_in(sql: str) -> list[str]:
     """Return every name that the expression uses as a column name."""
-    return [node["column_names"][0] for node in _nodes(_tree(sql)) if node.get("class") == "COLUMN_REF"]
+    return [node["column_names"][0] for node in nodes_of(_tree(sql)) if node.get("class") == "COLUMN_REF"]
 
 
 def referenced_columns(sql: str, columns: Sequence[str]) -> dict[str, str]:
     """Map each name that the expression uses to the feed's column that it means."""
-    binds_names = any(node.get("class") in ("LAMBDA", "SUBQUERY") for node in _nodes(_tree(sql)))
+    binds_names = any(node.get("class") in ("LAMBDA", "SUBQUERY") for node in nodes_of(_tree(sql)))
     references: dict[str, tuple[str, str]] = {}
     for name in names_in(sql):
         if matches(name, columns) or not (binds_names or name.lower() in _KEYWORDS):
@@ -113,22 +113,22 @@ def _tree(sql: str) -> Any:
     single = len(parsed["statements"]) == 1 and len(node.get("select_list", ())) == 1
     if not single or node["from_table"]["type"] != "EMPTY":
         raise UsageError(f"The SQL {sql!r} must be one expression.")
-    if any(inner.get("class") in ("WINDOW", "STAR") for inner in _nodes(node["select_list"])):
+    if any(inner.get("class") in ("WINDOW", "STAR") for inner in nodes_of(node["select_list"])):
         raise UsageError(f"The SQL {sql!r} must use only the named cells of its own row.")
     return node["select_list"][0]
 
 
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+def nodes_of(tree: Any) -> Iterator[dict[str, Any]]:
     if isinstance(tree, dict):
         yield tree
     for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
-        yield from _nodes(child)
+        yield from nodes_of(child)
 
 
 def _rounding_test(sql: str) -> str | None:
     """Return SQL that is true where a cast of a cell would lose digits, as DuckDB rounds '2.6'::int."""
     tests = []
-    for node in _nodes(_tree(sql)):
+    for node in nodes_of(_tree(sql)):
         if node.get("class") == "CAST" and node["child"]["class"] == "COLUMN_REF":
             cell = identifier(node["child"]["column_names"][0])
             cast_type = _type_sql(node)

@@ -1,7 +1,7 @@
 """Defines how a feed holds documents: one row for each record, at whatever level.
 
 An order with two lines is three rows. The column RECORD says which record a row is, and a list's fields
-have the list's path before their names. In its parent's row, a list has its length, or nothing if absent:
+have the list's path before their names. In its parent's row, a list has some text, or nothing if absent:
 
     _record      number  lines  lines/sku
     #1           1001    2

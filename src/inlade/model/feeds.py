@@ -82,6 +82,10 @@ class ReadOptions:
     quote: str | None = None  # a character, or the word none
     column_names: tuple[str, ...] = ()  # the headers of a file that has no header row
     keep_totals: bool = False
+    escape: str | None = None  # a character, or the word none
+    short_rows: str | None = None  # reject or pad
+    footer_rows: int | None = None
+    record_types: tuple[tuple[str, tuple[str, ...]], ...] = ()  # see `record_types`
     # The paths of the lists whose items are rows of their own, each after its parent's. See `documents`.
     children: tuple[str, ...] = ()
     # Where these options came from, which decides how reject reasons and warnings spell an option.
@@ -120,8 +124,9 @@ class SkippedRow:
 
     file: str
     line: int
-    kind: str  # totals or heading
+    kind: str  # totals, heading, footer or type
     cells: tuple[str, ...]
+    count: int = 1  # The records of one type have one entry, with the first line and the type's code.
 
 
 @dataclass(frozen=True)

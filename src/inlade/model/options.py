@@ -55,12 +55,16 @@ class LoadOptions(TypedDict, total=False):
     format: str
     delimiter: str
     quote: str
+    escape: str
+    short_rows: Literal["reject", "pad"]
+    footer_rows: int
     encoding: str
     header_row: int
     column_names: str | Sequence[str]
     sheet: str | int
     records: str
     widths: str | Sequence[str | int]
+    record_types: Mapping[str, str | Sequence[str]]
     http_headers: Mapping[str, str]
     known_hosts: str | os.PathLike[str]
     ssh_key: str | os.PathLike[str]
@@ -143,3 +147,4 @@ class WholeNumber:
 
 
 POSITIVE = WholeNumber(1)
+FOOTER_ROWS = WholeNumber(0, 10_000)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from inlade.errors import FeedError, UsageError
 from inlade.formats.api_pages import missing_pages, one_page_error
+from inlade.formats.footers import without_footer
 from inlade.formats.registry import (
     Format,
     check_file_options,
@@ -25,6 +26,7 @@ from inlade.messages import advice, option, spell
 from inlade.model.feeds import ALL_SHEETS, Feed, PageCounts, ReadOptions
 from inlade.model.plugins import load_plugin
 from inlade.model.urls import WEB, is_url, split_url
+from inlade.sources.partition_folders import with_partitions
 from inlade.sources.paths import is_plugin_url
 from inlade.sources.remote import Remote
 from inlade.sources.streams import can_reopen, check_unchanged, open_file
@@ -76,8 +78,12 @@ def open_files(
                     page_counts[part] = feed.page_counts
                 if is_workbook(format) or file.start.startswith(BYTE_ORDER_MARKS):
                     feed = replace(feed, layout=replace(feed.layout, byte_order_mark=True))
-                may_have_totals = "keep_totals" in format.options and not feed.layout.is_rejects_file
-                if may_have_totals and not (keep_totals or part_options.keep_totals):
+                if format.name == "parquet":
+                    feed = with_partitions(feed, path)
+                may_be_report = "keep_totals" in format.options and not feed.layout.is_rejects_file
+                if may_be_report and part_options.footer_rows != 0:
+                    feed = without_footer(feed, part_options)
+                if may_be_report and not (keep_totals or part_options.keep_totals):
                     reopen = partial(open_one, part, keep_totals=True) if can_reopen(path) else None
                     feed = without_totals(feed, file, reopen)
                 yield feed

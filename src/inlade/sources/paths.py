@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -14,8 +14,14 @@ from inlade.model.file_names import finished_name, is_unfinished
 from inlade.model.plugins import plugins
 from inlade.model.urls import WEB, file_name, is_url, split_url
 from inlade.sources.archives import check_index, is_archive, members, open_archive, split_member
+from inlade.sources.partition_folders import is_partition, split_partitions
 from inlade.sources.remote import Remote
 from inlade.sources.streams import STANDARD_INPUT, open_stored
+
+# As Spark, Arrow, DuckDB and others name the files of a data set.
+_PART_NAME = re.compile(r"(?i)(?:part|data|chunk)(?:[-_.]?[0-9].*)?|[0-9a-f]{8}[-0-9a-f_].*|[-0-9_]+")
+
+Listing = Callable[[str], list[tuple[str, bool]]]  # a folder's entries, each with whether it is a folder
 
 
 def find_files(
@@ -30,7 +36,11 @@ def find_files(
 
 
 def table_name_of(path: str | os.PathLike[str]) -> str:
-    return file_name(os.fspath(path)).lstrip(".").partition(".")[0]
+    name = file_name(os.fspath(path)).lstrip(".").partition(".")[0]
+    if _PART_NAME.fullmatch(name) and _is_parquet(os.fspath(path)):
+        folder, partitions = split_partitions(os.fspath(path))
+        name = (partitions and folder.lstrip(".").partition(".")[0]) or name
+    return name
 
 
 def is_plugin_url(path: str) -> bool:
@@ -85,8 +95,7 @@ class FileFinder:
             return [source]
         if os.path.isdir(source):  # noqa: PTH112 (Path("") would be the current folder)
             try:
-                with os.scandir(source) as entries:
-                    return self._loadable([entry.path for entry in entries if not entry.is_dir()], source)
+                return self._in_folder(source, _local_entries)
             except OSError as error:
                 raise UsageError(f"Cannot list the folder {source}: {error.strerror}.") from error
         if os.path.exists(source):  # noqa: PTH110
@@ -99,13 +108,31 @@ class FileFinder:
             return [source]
         server = self._remote.server(source)
         if (entry := server.entry(source)) and entry.kind == "directory":
-            return self._loadable(
-                [child.address for child in server.entries(source) if child.kind != "directory"], source
+            return self._in_folder(
+                source,
+                lambda folder: [
+                    (child.address, child.kind == "directory") for child in server.entries(folder)
+                ],
             )
         if entry:
             return [source]
         matches = server.matching(source) if glob.has_magic(split_url(source).path) else []
         return self._matched([entry.address for entry in matches if entry.kind != "directory"], source)
+
+    def _in_folder(self, folder: str, listing: Listing) -> list[str]:
+        """The folder's own files or, if it has none to load, the Parquet files of its partitions."""
+        entries = listing(folder)
+        files = [path for path, is_folder in entries if not is_folder]
+        if not any(_is_loadable(path) and not is_unfinished(file_name(path)) for path in files):
+            parts = list(_partition_files(entries, listing))
+            if any(map(_is_parquet, parts)):
+                # Writers leave markers such as _SUCCESS.
+                found = self._finished(
+                    [path for path in files + parts if not file_name(path).startswith("_")]
+                )
+                self._passed_over += [path for path in found if not _is_parquet(path)]
+                files = list(filter(_is_parquet, found))
+        return self._loadable(files, folder)
 
     def _matched(self, paths: list[str], source: str) -> list[str]:
         if files := self._finished(paths):
@@ -130,10 +157,11 @@ class FileFinder:
         return files
 
     def _loadable(self, paths: list[str], folder: str, are_archives: bool = True) -> list[str]:
-        files: list[str] = []
-        for path in self._finished(paths):
-            is_zip = are_archives and file_name(path).lower().endswith(".zip")
-            (files if is_zip or format_by_extension(path) else self._passed_over).append(path)
+        finished = self._finished(paths)
+        files = [path for path in finished if _is_loadable(path, are_archives)]
+        if not files and not are_archives:  # as in GTFS; beside other formats, text is a readme
+            files = [path for path in finished if path.lower().endswith(".txt")]
+        self._passed_over += sorted(set(finished) - set(files), key=_natural_order)
         if not files and len(paths) == 1 and not are_archives and not paths[0].lower().endswith(".zip"):
             return [self._passed_over.pop()] if paths[0] in self._passed_over else paths  # a zipped file
         if not files:
@@ -142,6 +170,27 @@ class FileFinder:
                 f"The folder {folder} has no file to load ({extensions}). Name the files themselves."
             )
         return files
+
+
+def _is_loadable(path: str, with_archives: bool = True) -> bool:
+    return bool(format_by_extension(path)) or (with_archives and file_name(path).lower().endswith(".zip"))
+
+
+def _is_parquet(path: str) -> bool:
+    return (format := format_by_extension(path)) is not None and format.name == "parquet"
+
+
+def _local_entries(folder: str) -> list[tuple[str, bool]]:
+    with os.scandir(folder) as entries:
+        return [(entry.path, entry.is_dir()) for entry in entries]
+
+
+def _partition_files(entries: list[tuple[str, bool]], listing: Listing) -> Iterator[str]:
+    for folder, is_folder in entries:
+        if is_folder and is_partition(file_name(folder.rstrip("/"))):
+            inside = listing(folder)
+            yield from (path for path, is_inner_folder in inside if not is_inner_folder)
+            yield from _partition_files(inside, listing)
 
 
 def _escaped_folders(pattern: str) -> str:

@@ -53,6 +53,14 @@ def _columns(_context: click.Context, option: click.Parameter, values: tuple[str
     return parse_names(",".join(values), str(option.name)) if values else ()
 
 
+def _record_types(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> object:
+    # A type that is only to be skipped needs no fields.
+    pairs = [value.partition("=")[::2] for value in values]
+    if len(dict(pairs)) < len(pairs):
+        raise click.BadParameter("a code is given twice.")
+    return dict(pairs)
+
+
 def _headers(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> object:
     if any(":" not in header for header in values):  # The text is not repeated, as it may be a secret.
         raise click.BadParameter("a header is written as 'NAME: VALUE'.")
@@ -175,8 +183,17 @@ _by_column_option = partial(click.option, multiple=True, callback=_by_column)
     metavar="CHARACTER|none",
     help="What encloses cells; with `none`, quotes are ordinary text. Default: the double quote.",
 )
+@click.option(
+    "--escape", metavar="CHARACTER", help="What makes a quote or a delimiter text, such as a backslash."
+)
+@click.option(
+    "--short-rows",
+    type=_one_of(["reject", "pad"]),
+    help="Whether a row may lack its last cells, which are then empty. Default: reject.",
+)
 @encoding_option
 @click.option("--header-row", metavar="LINE", help="The line of the headers, counted from 1.")
+@click.option("--footer-rows", metavar="N", help="The last N lines are no records, such as small print.")
 @_columns_option(
     "--column-names",
     metavar="A,B,C",
@@ -188,6 +205,16 @@ _by_column_option = partial(click.option, multiple=True, callback=_by_column)
 @click.option("--records", metavar="PATH", help="Where the records are in JSON or XML, such as `data.items`.")
 @click.option(
     "--widths", metavar="NAME:N,...", help="The columns of a fixed-width file, such as `sku:10,qty:5`."
+)
+@click.option(
+    "--record-type",
+    "--record-types",
+    "record_types",
+    metavar="CODE=A,B",
+    multiple=True,
+    callback=_record_types,
+    help="The fields of the lines that start with CODE, as `H=number,day` or, for fixed width, "
+    "`H=number:8,day:10`; repeatable. The first type is the parent.",
 )
 @click.option("--null", metavar="TEXT", multiple=True, help="Text that stands for no value; repeatable.")
 @click.option("--decimal", metavar="CHARACTER", help="The decimal mark in numbers.")

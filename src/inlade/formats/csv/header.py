@@ -43,30 +43,16 @@ class Header:
     rows_are_padded: bool  # most of the first rows have empty cells past the header's last
     quote: str | None = '"'
     shape: RowShape | None = None  # for detecting stray quotes; None if the quote was stated
+    escape: str | None = None
 
 
 def read_header(text: TextReader, options: ReadOptions, usual_delimiter: str, is_known: HeaderTest) -> Header:
     """Find the header, and consume the text up to the first record."""
-    stated, quote = _stated_delimiter(options.delimiter), _stated_quote(options.quote)
-    if declared := _SEP_LINE.fullmatch(text.peek(1).decode()):
-        stated = stated or declared[1]
-        _skip_to(text, 2)
-    if stated and stated == quote:
-        raise UsageError(advice("{quote} and {delimiter} cannot both be {}.", repr(quote)))
-    if options.header_row is not None:
-        _skip_to_stated_row(text, options.header_row)
-    while (line := text.peek(1)) and not line.decode().strip(BLANKS + ",;|\r\n"):
-        text.skip(len(line), 1)
-
-    lines = [line.decode() for line in text.peek(_SAMPLE_BYTES).splitlines(keepends=True)]
-    candidates = [stated] if stated else dict.fromkeys((usual_delimiter, *_DELIMITERS))
-    samples = {
-        delimiter: rows
-        for delimiter in candidates
-        if (rows := _sample(lines, Dialect(delimiter, quote), text))
-    }
+    by_dialect = sample_rows(text, options, usual_delimiter)
+    samples = {dialect.delimiter: rows for dialect, rows in by_dialect.items()}
     if not samples:
         raise empty_file(text.name, "" if options.column_names else ": it has no header row")
+    _, quote, escape = next(iter(by_dialect))
     if options.column_names:
         delimiter, taken = _fit_names(samples, options, text.name)
         header = Record(0, 0, list(options.column_names), badly_quoted=False)
@@ -101,7 +87,30 @@ def read_header(text: TextReader, options: ReadOptions, usual_delimiter: str, is
         rows_are_padded=padded > len(below) / 2,
         quote=quote,
         shape=shape,
+        escape=escape,
     )
+
+
+def sample_rows(text: TextReader, options: ReadOptions, usual_delimiter: str) -> dict[Dialect, list[Record]]:
+    """The first non-blank rows in each dialect that the file may have. The lines above them are consumed."""
+    stated, quote = _stated_delimiter(options.delimiter), _stated_quote(options.quote)
+    escape = _stated_escape(options.escape, quote)
+    if declared := _SEP_LINE.fullmatch(text.peek(1).decode()):
+        stated = stated or declared[1]
+        _skip_to(text, 2)
+    if stated and stated == quote:
+        raise UsageError(advice("{quote} and {delimiter} cannot both be {}.", repr(quote)))
+    if stated and stated == escape:
+        raise UsageError(advice("{escape} and {delimiter} cannot both be {}.", repr(escape)))
+    if options.header_row is not None:
+        _skip_to_stated_row(text, options.header_row)
+    while (line := text.peek(1)) and not line.decode().strip(BLANKS + ",;|\r\n"):
+        text.skip(len(line), 1)
+
+    lines = [line.decode() for line in text.peek(_SAMPLE_BYTES).splitlines(keepends=True)]
+    candidates = [stated] if stated else dict.fromkeys((usual_delimiter, *_DELIMITERS))
+    dialects = (Dialect(delimiter, quote, escape) for delimiter in candidates)
+    return {dialect: rows for dialect in dialects if (rows := _sample(lines, dialect, text))}
 
 
 def _fit_names(samples: Mapping[str, list[Record]], options: ReadOptions, name: str) -> tuple[str, int]:
@@ -116,7 +125,8 @@ def _fit_names(samples: Mapping[str, list[Record]], options: ReadOptions, name: 
     # With one name, any delimiter that the file lacks would fit.
     delimiter = max(samples, key=fitting) if len(names) > 1 else next(iter(samples))
     first = samples[delimiter][0]
-    if not fitting(delimiter)[0]:
+    is_short = options.short_rows == "pad" and len(first.cells) < len(names)
+    if not fitting(delimiter)[0] and not is_short:
         raise FeedError(
             f"{name}, line {first.line} has {len(first.cells)} cells, "
             + advice("and {column_names} has {}. ", len(names))
@@ -234,6 +244,16 @@ def _stated_quote(stated: str | None) -> str | None:
     if len(stated) != 1 or stated not in punctuation or stated in _DELIMITERS:
         raise OptionError(
             "quote", f"{stated!r} must be the word none, or one ASCII punctuation mark that is no delimiter."
+        )
+    return stated
+
+
+def _stated_escape(stated: str | None, quote: str | None) -> str | None:
+    if stated is None or stated.lower() == "none" or stated == quote:  # Doubled quotes are always read.
+        return None
+    if len(stated) != 1 or stated not in punctuation or stated in _DELIMITERS:
+        raise OptionError(
+            "escape", f"{stated!r} must be the word none, or one ASCII punctuation mark that is no delimiter."
         )
     return stated
 

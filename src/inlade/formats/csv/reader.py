@@ -14,13 +14,15 @@ import pyarrow.csv
 from inlade.formats.batches import BATCH_BYTES, MAX_COLUMNS, MAX_ROW_BYTES, column_names, feed_batch
 from inlade.formats.csv.header import Header, read_header
 from inlade.formats.csv.records import (
-    BAD_QUOTING,
     BLANKS,
     Dialect,
     Record,
     csv_reader,
     is_blank,
+    quoting_fault,
     read_records,
+    short_row_fault,
+    with_escape_advice,
 )
 from inlade.formats.encodings import TextReader, count_lines, estimate_lines
 from inlade.formats.registry import HeaderTest, OpenFile
@@ -37,7 +39,7 @@ _MAX_PYTHON_CELLS = 2**19  # held as Python objects at once
 def read_csv(file: OpenFile, options: ReadOptions, is_known: HeaderTest, usual_delimiter: str = ",") -> Feed:
     text = TextReader(file.stream, file.name, options.encoding)
     header = read_header(text, options, usual_delimiter, is_known)
-    return Body(text, header).feed(estimate_lines(text, file.size))
+    return Body(text, header, options=options).feed(estimate_lines(text, file.size))
 
 
 def read_tsv(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
@@ -47,11 +49,18 @@ def read_tsv(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed
 class Body:
     """The rows below a header."""
 
-    def __init__(self, text: TextReader, header: Header, block_bytes: int = BATCH_BYTES) -> None:
+    def __init__(
+        self,
+        text: TextReader,
+        header: Header,
+        block_bytes: int = BATCH_BYTES,
+        options: ReadOptions | None = None,
+    ) -> None:
         self.names = column_names(header.cells)
         self.counted = 0  # lines where Arrow parsed, and records where Python did
         self._text, self._header, self._block_bytes = text, header, block_bytes
-        self._dialect = Dialect(header.delimiter, header.quote)
+        self._dialect = Dialect(header.delimiter, header.quote, header.escape)
+        self._options = options or ReadOptions(escape="none", short_rows="reject")
         self._width = len(header.cells)
         self._allows_padding = header.is_padded or header.rows_are_padded
         self._bare_header = [_bare(cell) for cell in header.cells]
@@ -87,10 +96,18 @@ class Body:
                 return
 
     def _parse_natively(self, block: bytes) -> pa.RecordBatch | None:
-        lines = count_lines(block)
-        columns = parse_block(block, lines, *self._dialect)
-        if columns is None or len(columns) < self._width:
+        delimiter, quote, escape = self._dialect
+        if escape and escape.encode() in block:
             return None
+        lines = count_lines(block)
+        columns = parse_block(block, lines, delimiter, quote)
+        if columns is None:
+            return None
+        if (lacking := self._width - len(columns)) > 0:
+            # Much padding would make a batch far larger than its block.
+            if self._options.short_rows != "pad" or block[-1:] not in b"\r\n" or lacking > len(columns):
+                return None
+            columns += [pa.repeat(arrays.string(""), lines)] * lacking
         columns, surplus = columns[: self._width], columns[self._width :]
         if any(not self._allows_padding or pc.max(pc.binary_length(column)).as_py() for column in surplus):
             return None
@@ -110,6 +127,8 @@ class Body:
         faults = [self._fault(record) for record in records]
         empty_row = [""] * self._width
         rows = [empty_row if fault else record.cells for record, fault in zip(records, faults, strict=True)]
+        if self._options.short_rows == "pad":
+            rows = [row + empty_row[len(row) :] for row in rows]
         return feed_batch(
             self.names,
             [arrays.strings([row[position] for row in rows]) for position in range(self._width)],
@@ -131,8 +150,7 @@ class Body:
 
     def _fault(self, record: Record) -> str | None:
         if record.badly_quoted:
-            # A rejects file can keep only double quotes as they were written, and knows them by this text.
-            return BAD_QUOTING if self._dialect.quote == '"' else f"{BAD_QUOTING} ({self._dialect.quote})"
+            return quoting_fault(record, self._dialect, self._options)
         cells, width = record.cells, self._width
         # In a file whose rows do not end in a separator, a spare empty cell is the sign of a shifted row.
         if len(cells) == width or (len(cells) > width and self._allows_padding and is_blank(cells[width:])):
@@ -141,8 +159,13 @@ class Body:
             return None
         fault = wrong_width(len(cells), width)
         if record.last_line > record.line:
-            return f"{fault}, and runs to line {record.last_line}"
-        return f"{fault}; a cell that holds the separator needs quotes" if len(cells) > width else fault
+            fault = f"{fault}, and runs to line {record.last_line}"
+        elif len(cells) > width:
+            fault = f"{fault}; a cell that holds the separator needs quotes"
+        if len(cells) < width:
+            return short_row_fault(fault, record, self._options)
+        has_escape = any(cell.endswith("\\") for cell in cells[:-1])
+        return with_escape_advice(fault, self._options) if has_escape else fault
 
 
 def wrong_width(cells: int, width: int) -> str:

@@ -9,14 +9,17 @@ from typing import NamedTuple
 
 from inlade.errors import FeedError
 from inlade.formats.batches import MAX_ROW_BYTES
+from inlade.formats.csv.escapes import Escapes, hidden_line_ends
 from inlade.formats.encodings import TextReader, row_too_long
-from inlade.messages import advice
+from inlade.messages import advice, option, spell
+from inlade.model.feeds import ReadOptions
 
 BAD_QUOTING = "text follows a closing quote; a quote inside a quoted cell must be doubled"
 
 # What a cell that looks empty may hold. Joined files have byte order marks inside; DOS ends with Ctrl-Z.
 BLANKS = " \t\xa0\ufeff\x1a"
 
+_BACKSLASH = option("escape", "'\\'")
 _LINE_END = re.compile(r"\r\n?|\n")
 _STARTS_AS_NUMBER = re.compile(r"\s*[+-]?[0-9][0-9\s.,:/-]*")
 
@@ -32,6 +35,7 @@ QUOTED_CELL = _quoted_cell('"')
 class Dialect(NamedTuple):
     delimiter: str
     quote: str | None = '"'
+    escape: str | None = None
 
 
 class Record(NamedTuple):
@@ -39,17 +43,62 @@ class Record(NamedTuple):
     last_line: int
     cells: list[str]  # of a badly quoted record: as written, quotes included
     badly_quoted: bool
+    has_line_end: bool = True
 
 
 class UnclosedQuoteError(FeedError):
     """A quote is not closed, so the end of its record is unknown."""
 
-    def __init__(self, name: str, line: int, how: str, quote: str) -> None:
+    def __init__(self, name: str, line: int, how: str, quote: str, record: str) -> None:
         super().__init__(
             f"{name}, line {line}: a quote opened in this row {how}, so the rows after it cannot be told "
             f"apart. Close the quote, and double ({quote * 2}) any quote that is part of a cell. "
             + advice("If the file does not quote its cells, give {quote:none}.")
+            + (
+                advice(" If a backslash escapes quotes, give {}.", _BACKSLASH)
+                if f"\\{quote}" in record
+                else ""
+            )
         )
+
+
+def quoting_fault(record: Record, dialect: Dialect, options: ReadOptions) -> str:
+    fault = BAD_QUOTING if dialect.quote == '"' else f"{BAD_QUOTING} ({dialect.quote})"
+    return with_escape_advice(fault, options) if f"\\{dialect.quote}" in "".join(record.cells) else fault
+
+
+def keeps_quotes(fault: str | None) -> bool:
+    """Whether a rejects file keeps the record's quotes as they were written. It can only keep double ones."""
+    return fault is not None and (fault == BAD_QUOTING or fault.startswith(f"{BAD_QUOTING};"))
+
+
+def with_escape_advice(fault: str, options: ReadOptions) -> str:
+    if options.escape is not None:
+        return fault
+    remedy = advice("; if the backslash is an escape, load the feed with {}", _BACKSLASH)
+    return fault + spell(remedy, options.interface)
+
+
+def short_row_fault(fault: str, record: Record, options: ReadOptions) -> str | None:
+    """The fault of a record that lacks its last cells, or None if it is to be padded."""
+    if options.short_rows == "pad":
+        cut = "; it has no line end, so the file may have been cut short"
+        return None if record.has_line_end else fault + cut
+    if options.short_rows is not None:
+        return fault
+    remedy = advice("; if its last cells are empty, load the feed with {short_rows:pad}")
+    return fault + spell(remedy, options.interface)
+
+
+def swallowed_rows(record: Record, name: str) -> FeedError:
+    return FeedError(
+        f"{name}, line {record.line}: a quote opens a cell that runs to line {record.last_line}, "
+        "yet those lines look like whole records. "
+        + advice(
+            "If the quotes are part of the text, give {quote:none}. If it is one cell of several "
+            "lines, give {quote:'\"'}."
+        )
+    )
 
 
 def is_blank(cells: list[str]) -> bool:
@@ -84,7 +133,8 @@ def split_records(lines: Iterator[str], dialect: Dialect, name: str, line: int) 
     """The records in `lines`, the first of which has the number `line`. No line is read ahead."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     record_lines: list[str] = []  # the lines of the record being read
-    reader = csv_reader(_tracked_lines(lines, record_lines, dialect), dialect)
+    escapes = Escapes(dialect.escape, dialect.delimiter, dialect.quote) if dialect.escape else None
+    reader = csv_reader(_tracked_lines(lines, record_lines, dialect, escapes), dialect)
     while True:
         try:
             cells, badly_quoted = next(reader), False
@@ -94,13 +144,17 @@ def split_records(lines: Iterator[str], dialect: Dialect, name: str, line: int) 
             raise row_too_long(name, line) from None
         except csv.Error:
             cells, badly_quoted = _cells_as_written("".join(record_lines), dialect, name, line), True
-        yield Record(line, line + len(record_lines) - 1, cells, badly_quoted)
-        line += len(record_lines)
+        count = len(record_lines)
+        if escapes:
+            cells = escapes.restore(cells, badly_quoted)
+            count += sum(map(hidden_line_ends, record_lines))
+        yield Record(line, line + count - 1, cells, badly_quoted, record_lines[-1][-1:] in "\r\n")
+        line += count
         record_lines.clear()
 
 
 def csv_reader(lines: Iterable[str], dialect: Dialect) -> Iterator[list[str]]:
-    delimiter, quote = dialect
+    delimiter, quote, _ = dialect
     if not quote:
         return csv.reader(lines, delimiter=delimiter, quotechar=None, quoting=csv.QUOTE_NONE, strict=True)
     return csv.reader(lines, delimiter=delimiter, quotechar=quote, strict=True)
@@ -138,12 +192,16 @@ class _Lines:
         self._consumed, self._pending_lines = self.taken, 0
 
 
-def _tracked_lines(lines: Iterator[str], record_lines: list[str], dialect: Dialect) -> Iterator[str]:
+def _tracked_lines(
+    lines: Iterator[str], record_lines: list[str], dialect: Dialect, escapes: Escapes | None
+) -> Iterator[str]:
     """Feed lines to `csv`, keeping those of the current record and limiting its size."""
-    delimiter, quote = dialect
+    delimiter, quote, _ = dialect
     spaced_before, spaced_after = f" {quote}", f"{quote} "
     size = 0
     for line in lines:
+        if escapes:
+            line = escapes.hide(line, lines, in_quotes=bool(record_lines))
         size = size + len(line) if record_lines else len(line)
         if size > MAX_ROW_BYTES:
             raise _RowTooLongError
@@ -167,7 +225,7 @@ def _padded_cell(delimiter: str, quote: str) -> re.Pattern[str]:
 
 def _cells_as_written(record: str, dialect: Dialect, name: str, line: int) -> list[str]:
     """Split a badly quoted record, provided that there is no doubt where it ends."""
-    delimiter, quote = dialect
+    delimiter, quote, _ = dialect
     assert quote is not None
     d, q = re.escape(delimiter), re.escape(quote)
     cell = re.compile(rf"({_quoted_cell(quote)})([^{d}\r\n]*)|(?!{q})[^{d}\r\n]*")
@@ -175,11 +233,11 @@ def _cells_as_written(record: str, dialect: Dialect, name: str, line: int) -> li
     while True:
         match = cell.match(record, position)
         if not match:
-            raise UnclosedQuoteError(name, line, "is never closed", quote)
+            raise UnclosedQuoteError(name, line, "is never closed", quote, record)
         if match[2] and (ends := len(_LINE_END.findall(match[1]))):
             last = line + ends + len(_LINE_END.findall(record[:position]))
             raise UnclosedQuoteError(
-                name, line, f"is never closed properly (the next is on line {last})", quote
+                name, line, f"is never closed properly (the next is on line {last})", quote, record
             )
         cells.append(match[0])
         if not record.startswith(delimiter, match.end()):
@@ -213,14 +271,7 @@ class RowShape:
 
     def refuse_swallowed_rows(self, record: Record, name: str) -> None:
         if record.last_line > record.line and self._looks_like_rows(record.cells):
-            raise FeedError(
-                f"{name}, line {record.line}: a quote opens a cell that runs to line {record.last_line}, "
-                "yet those lines look like whole records. "
-                + advice(
-                    "If the quotes are part of the text, give {quote:none}. If it is one cell of several "
-                    "lines, give {quote:'\"'}."
-                )
-            )
+            raise swallowed_rows(record, name)
 
     def _looks_like_rows(self, cells: list[str]) -> bool:
         delimiter = self.delimiter

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from inlade.errors import FeedError, StorageError
 from inlade.formats.atomic_files import atomic_write
 from inlade.formats.batches import COLUMN, REASON
-from inlade.formats.csv.records import BAD_QUOTING, QUOTED_CELL, is_blank
+from inlade.formats.csv.records import QUOTED_CELL, is_blank, keeps_quotes
 from inlade.formats.rejects.detection import REJECT_HEADERS
 from inlade.formats.value_text import interval_text, value_text
 from inlade.messages import advice
@@ -159,7 +159,7 @@ def _faulty_records(batch: pa.RecordBatch, width: int, delimiter: str) -> pa.Arr
     records = []
     for fault, sent in zip(batch[FAULT].to_pylist(), batch[CELLS].to_pylist(), strict=True):
         cells = [next(written) for _ in sent]
-        if fault == BAD_QUOTING:
+        if keeps_quotes(fault):
             cells = [
                 _still_quoted(raw, delimiter) if raw.startswith('"') else cell
                 for raw, cell in zip(sent, cells, strict=True)

@@ -13,7 +13,7 @@ from inlade.errors import FeedError
 from inlade.formats.batches import column_names, feed_batch
 from inlade.formats.csv.header import read_header
 from inlade.formats.csv.reader import Body, wrong_width
-from inlade.formats.csv.records import BAD_QUOTING
+from inlade.formats.csv.records import keeps_quotes
 from inlade.formats.encodings import TextReader
 from inlade.formats.registry import HeaderTest, OpenFile
 from inlade.formats.rejects.detection import REJECT_HEADERS, holds_rejects, is_reject_header
@@ -21,6 +21,7 @@ from inlade.formats.rejects.file import MEND_ME, NOT_SENT, cell_texts, unescaped
 from inlade.messages import advice
 from inlade.model import arrays
 from inlade.model.conventions import parse_note
+from inlade.model.documents import RECORD
 from inlade.model.feeds import ABSENT, CELLS, FAULT, LINE, SENT_AS, CellTypes, Feed, ReadOptions
 
 _NAMELESS = re.compile(r"\s*|Unnamed: \d+")  # the second is what pandas calls such a column
@@ -122,7 +123,7 @@ def _batches(
             faults[row], records[row] = f"the row still has the cell {MEND_ME}", cells
         for row, cells in enumerate(records):
             if cells is not None:
-                is_raw = faults[row] == BAD_QUOTING
+                is_raw = keeps_quotes(faults[row])
                 if not is_raw and len(cells) != len(names):
                     faults[row] = wrong_width(len(cells), len(names))
                 records[row] = [unescaped_cell(cell, is_raw) for cell in cells if cell != MEND_ME]
@@ -133,6 +134,10 @@ def _batches(
             for row in pc.indices_nonzero(not_sent).to_pylist():
                 absent[row].append(name)
             columns.append(unescaped(pc.if_else(pc.or_(not_sent, faulty), nothing, column)))
+        if RECORD in names and faulty.true_count:  # A faulty row stays in its document.
+            at = names.index(RECORD)
+            ids = arrays.strings([cells[at] if cells and at < len(cells) else "" for cells in records])
+            columns[at] = pc.if_else(faulty, ids, columns[at])
         rows = feed_batch(names, columns, file, batch[LINE], faults, records, [row or None for row in absent])
         yield rows.append_column(SENT_AS, _sent_as(batch, origin))
 

@@ -82,6 +82,8 @@ def skipped_notes(rows: Sequence[SkippedRow]) -> list[str]:
         )
     if headings := [f"{row.file}:{row.line}" for row in rows if row.kind == "heading"]:
         notes.append(f"Skipped as a heading merged across the table: {listed(headings, 5)}.")
+    if codes := dict.fromkeys(row.cells[0] for row in rows if row.kind == "type"):
+        notes.append(f"Skipped, as they go into no table: the records of type {listed(codes, 5)}.")
     return notes
 
 

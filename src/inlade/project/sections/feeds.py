@@ -11,8 +11,9 @@ from pydantic import ValidationInfo, model_validator
 from inlade.formats.registry import FORMATS
 from inlade.messages import Interface
 from inlade.model.feeds import ReadOptions
-from inlade.model.options import parse_duration
+from inlade.model.options import FOOTER_ROWS, parse_duration
 from inlade.model.plugins import plugins
+from inlade.model.record_types import RecordTypes, parse_record_types
 from inlade.model.sources import (
     Cursor,
     FeedDefinition,
@@ -53,6 +54,7 @@ from inlade.project.yaml.values import (
     Text,
     one_of,
     one_or_list,
+    within,
 )
 
 _FOR_FILES = (
@@ -60,6 +62,10 @@ _FOR_FILES = (
     "format",
     "delimiter",
     "quote",
+    "escape",
+    "short_rows",
+    "footer_rows",
+    "record_types",
     "encoding",
     "header_row",
     "column_names",
@@ -95,6 +101,17 @@ def _widths(value: Tree) -> tuple[str, ...]:
     if isinstance(value, dict):
         return tuple(f"{name}:{values.spelling(width)}" for name, width in value.items())
     return tuple(part for item in values.items(value) for part in values.spelling(item).split(","))
+
+
+def _record_types(value: Tree) -> RecordTypes:
+    if not isinstance(value, dict):
+        raise ValueError("takes each type's code with its fields, as in {H: [number, day], L: [sku, qty]}.")
+    return parse_record_types(
+        {
+            code: [field for item in values.items(fields) for field in _widths(item) if field]
+            for code, fields in value.items()
+        }
+    )
 
 
 def _null_markers(value: Tree) -> tuple[str, ...]:
@@ -153,13 +170,23 @@ class FeedShape(AccessShape):
     )
     delimiter: Characters | None = about("What separates cells: one character, or the word tab.")
     quote: Characters | None = about("What encloses cells: one character, or the word none.")
+    escape: Characters | None = about("What makes a quote or a delimiter text, such as a backslash.")
+    short_rows: Annotated[str, one_of(("reject", "pad"))] | None = about(
+        "Whether a row may lack its last cells, which are then empty. Default: reject."
+    )
     encoding: Text | None = about("Such as windows-1252. Default: UTF-8, or what a byte order mark says.")
     header_row: Positive | None = about("The line of the headers, counted from 1.")
+    footer_rows: Annotated[int, within(FOOTER_ROWS)] | None = about("The last so many lines are no records.")
     column_names: Names = about("The headers of a delimited file or a sheet that has no header row.", ())
     sheet: Text | None = about("A workbook's sheet, by name or by number from 1; '*' is all.")
     records: Text | None = about("Where the records are in JSON or XML, such as data.items.")
     widths: Annotated[tuple[str, ...], ReadBy(_widths, {"type": ["object", "array", "string"]})] = about(
         "The columns of a fixed-width file, as {sku: 10, qty: 5} or {sku: 1-10}.", ()
+    )
+    record_types: Annotated[RecordTypes, ReadBy(_record_types, {"type": "object"})] = about(
+        "The fields of each type of line, by its code: {H: [number, day]} or, for fixed width, "
+        "{H: [number:8, day:10]}. The first type is the parent.",
+        (),
     )
     null: Annotated[tuple[str, ...], ReadBy(_null_markers, _NULL_MARKERS)] = about(
         "Text that stands for no value, or a list of such texts.", ()

@@ -27,7 +27,8 @@ from inlade.model.definitions import (
     Prune,
 )
 from inlade.model.feeds import ReadOptions
-from inlade.model.options import POSITIVE, LoadOptions, parse_names, parse_seconds
+from inlade.model.options import FOOTER_ROWS, POSITIVE, LoadOptions, parse_names, parse_seconds
+from inlade.model.record_types import parse_record_types
 from inlade.model.tables import TableName, parse_table_name
 from inlade.model.urls import Access, is_url, split_url
 
@@ -112,6 +113,9 @@ def definition_of(table: TableName, options: LoadOptions) -> ImportDefinition:
 def read_options(options: LoadOptions) -> ReadOptions:
     nulls: str | Sequence[str] = options.get("null", ())
     widths: str | Sequence[str | int] = options.get("widths", ())
+    if (short_rows := options.get("short_rows")) not in (None, "reject", "pad"):
+        raise OptionError("short_rows", f"takes reject or pad, not {short_rows!r}.")
+    footer_rows = options.get("footer_rows")
     return ReadOptions(
         format=options.get("format"),
         delimiter=options.get("delimiter"),
@@ -128,6 +132,10 @@ def read_options(options: LoadOptions) -> ReadOptions:
         verbatim=options.get("verbatim", False),
         keep_totals=options.get("keep_totals", False),
         quote=options.get("quote"),
+        escape=options.get("escape"),
+        short_rows=short_rows,
+        footer_rows=None if footer_rows is None else FOOTER_ROWS.parse(footer_rows, "footer_rows"),
+        record_types=parse_record_types(options.get("record_types", {})),
         column_names=parse_names(options.get("column_names", ()), "column_names"),
     )
 
