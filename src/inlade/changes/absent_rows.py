@@ -1,7 +1,9 @@
 """Finds the rows to prune: the stored rows in scope whose key the feed lacks."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
+from inlade.changes.periods import instant, is_open_sql, require_known_ends, time_of_feed
 from inlade.changes.referenced_rows import referenced_columns
 from inlade.changes.soft_delete import has_marks_sql, partial_match, soft_columns
 from inlade.errors import GuardError, UsageError
@@ -27,6 +29,8 @@ class RowsToPrune:
     count: int
     scope: int  # how many stored rows are in scope
     without_key: int  # stored rows in scope that no feed could name
+    ended_at: str | None = None  # under `history`, the end that the rows get
+    later: int = 0  # absent rows that start after that, and so stay open
 
 
 def within_columns(binding: Binding) -> list[Assignment]:
@@ -40,7 +44,12 @@ def within_columns(binding: Binding) -> list[Assignment]:
 
 
 def find_rows_to_prune(
-    workspace: Workspace, snapshots: Snapshots, rejects: Rejects, binding: Binding, only_counts: bool = False
+    workspace: Workspace,
+    snapshots: Snapshots,
+    rejects: Rejects,
+    binding: Binding,
+    only_counts: bool = False,
+    now: datetime | None = None,
 ) -> RowsToPrune:
     """Fill the table of rows to prune. Unless `only_counts`, refuse a feed with an unreadable key."""
     table, soft = binding.table, soft_columns(binding)
@@ -55,6 +64,7 @@ def find_rows_to_prune(
     names = [*binding.identity, *binding.key_columns, *referenced_columns(table)]
     names += [probe.column.name for probe in within + scope] + [marker.column.name for marker in soft]
     names += [column.name for column in (binding.newer, binding.version) if column]
+    names += binding.period.names if binding.period else ()
     if match := partial_match(binding):
         names += match.condition.columns
     columns = tuple(column.name for column in table.columns if column.name in names)
@@ -75,6 +85,9 @@ def find_rows_to_prune(
         conditions.append(
             f"exists (from {feed} where {' and '.join(f'{a} = {b}' for a, b in sides(within))})"
         )
+    if binding.period:
+        require_known_ends(workspace, table, binding.period, stored.name)
+        conditions.append(is_open_sql(table, binding.period))
     if soft:
         conditions.append(f"not coalesce({has_marks_sql(binding)}, false)")
     if match:
@@ -93,13 +106,20 @@ def find_rows_to_prune(
         where {named or "true"} and {_is_not_newer(binding, feed)} and {_is_not_in_totals(binding)}
         """,
     )
+    ended_at, later = None, 0
+    if binding.period:
+        start = binding.period.start
+        ended_at = time_of_feed(workspace, rejects, binding, now or datetime.now(UTC))
+        is_later = f"{instant(start, old(table, start.name))} > {instant(start, literal(ended_at))}"
+        later = workspace.value(f"delete from {TO_PRUNE} where {is_later}")
+        count -= later
     if count and not only_counts:
         _require_visible_parents(workspace, binding, feed)
     [(total, keyless)] = workspace.run(
         f"select count(*), count(*) filter (not ({named or 'true'})) from in_scope"
     )
     workspace.drop(stored.name)
-    return RowsToPrune(columns, count, total, keyless)
+    return RowsToPrune(columns, count, total, keyless, ended_at, later)
 
 
 def _is_not_in_totals(binding: Binding) -> str:

@@ -93,6 +93,7 @@ class Subject:
     files: tuple[tuple[int, str], ...] = ()  # each file of the feed, with its first row
     by_lines: bool = False  # its import counts lines of ImpEx, of which several may make one change
     counted_in: str | None = None  # for ImpEx, the table of the type, whose result counts its links too
+    has_periods: bool = False  # its import keeps a history, so the last column of a key is a period's start
 
     def cascading(self, cascaded: bool) -> "Subject":
         return replace(self, cascaded=cascaded)

@@ -40,6 +40,8 @@ class Compared:
 def columns_to_fetch(binding: Binding) -> tuple[str, ...]:
     """Return the columns that a snapshot needs for comparing, and for checking constraints afterwards."""
     table, mode = binding.table, binding.definition.mode
+    if binding.period:  # a new row takes over what the feed does not fill
+        return tuple(column.name for column in table.columns)
     names = [*binding.key_columns, *recorded_columns(binding)]
     if mode is Mode.DELETE:
         names += [*binding.identity, *referenced_columns(table)]

@@ -1,11 +1,13 @@
 """Turns mapped rows into checked changes: look-ups, duplicates, the diff, constraints and self-references."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 
 from inlade.changes.constraints import Constraints, Refuse
-from inlade.changes.diff import columns_to_fetch, compare
+from inlade.changes.diff import Compared, columns_to_fetch, compare
 from inlade.changes.duplicates import SUPERSEDED, merge_duplicates
+from inlade.changes.history import Timeline
 from inlade.changes.pending import ACTION, NEEDS, Action, PendingChanges, descendants, new
 from inlade.changes.referenced_rows import SideEffects, check_references
 from inlade.changes.soft_delete import partial_match
@@ -39,6 +41,7 @@ _MOST_MERGES = 20
 @dataclass(frozen=True)
 class Plan:
     changes: PendingChanges
+    records: PendingChanges  # one change for each record; `changes` differs from it only under `history`
     resolved: ResolvedRows
     unchanged: int
     skipped: int
@@ -53,6 +56,7 @@ class Planner:
     catalog: Catalog
     rejects: Rejects
     binding: Binding
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))  # when new periods start
     _changes_table: str = ""
     _is_last_attempt: bool = False
     _must_merge_again: bool = False
@@ -67,14 +71,22 @@ class Planner:
             key(f"given.{part.value.slot}")
             for key, part in zip(snapshot.keys if snapshot else (), binding.key, strict=True)
         ]
+        timeline = None
+        if snapshot and binding.period:
+            timeline = Timeline(workspace, self.rejects, binding, snapshot, self.now)
+            binding, keys = timeline.binding, keys + timeline.start_keys
         distinct = merge_duplicates(workspace, self.rejects, binding, "live", keys)
         self._must_merge_again = self._reject_bad_superseded_rows()
         for attempt in range(1, _MOST_MERGES + 1):
-            if self._must_merge_again:
+            if (timeline and timeline.hold_back(resolved.view)) or self._must_merge_again:
                 distinct = merge_duplicates(workspace, self.rejects, binding, "live", keys)
             self._is_last_attempt, self._must_merge_again = attempt == _MOST_MERGES, False
-            compared = compare(workspace, self.rejects, binding, distinct, snapshot)
-            reach = self._check(resolved, compared.changes, dry_run)
+            stored = timeline.states_before(distinct) if timeline else snapshot
+            compared = compare(workspace, self.rejects, binding, distinct, stored)
+            if timeline:
+                compared, changes, reach = self._check_periods(timeline, resolved, compared, dry_run)
+            else:
+                changes, reach = compared.changes, self._check(resolved, compared.changes, dry_run)
             if not self._must_merge_again:
                 break
         if snapshot:
@@ -88,7 +100,8 @@ class Planner:
                 f"{distinct.first_differing_line}). Later values win; "
                 + advice("{duplicates:reject} would reject them.")
             )
-        return Plan(compared.changes, resolved, compared.unchanged, compared.skipped, reach, tuple(warnings))
+        unchanged, skipped = compared.unchanged, compared.skipped
+        return Plan(changes, compared.changes, resolved, unchanged, skipped, reach, tuple(warnings))
 
     def look_up(self, rows: str) -> tuple[ResolvedRows, list[str]]:
         """Resolve look-ups, and create the view `live` of the rows that are neither left out nor rejected."""
@@ -147,6 +160,23 @@ class Planner:
             return match.narrow(self.workspace, self.snapshots.target, snapshot, "live", slots)
         return snapshot
 
+    def _check_periods(
+        self, timeline: Timeline, resolved: ResolvedRows, compared: Compared, dry_run: bool
+    ) -> tuple[Compared, PendingChanges, SideEffects]:
+        """Turn the changed records into the writes that keep their history, and check those."""
+        records = compared.changes
+        self._changes_table = records.name
+        skipped = compared.skipped + timeline.refuse_past(records, self.refuse)
+        changes, rejected = timeline.writes(records), self.rejects.count()
+        reach = self._check(resolved, changes, dry_run)
+        if timeline.has_chains and self.rejects.count() > rejected:
+            # The period before a rejected record ends at the wrong time.
+            if self._is_last_attempt:
+                raise GuardError("Too many repeated records fail the table's checks. Nothing was written.")
+            self._must_merge_again = True
+        self.workspace.run(f"delete from {records.name} where not {self.rejects.lacks_row}")
+        return replace(compared, skipped=skipped), changes, reach
+
     def _check(self, resolved: ResolvedRows, changes: PendingChanges, dry_run: bool) -> SideEffects:
         workspace, binding = self.workspace, self.binding
         mode = binding.definition.mode
@@ -163,6 +193,9 @@ class Planner:
                 for key in binding.table.unique_keys
                 if equalities and equalities.items() <= set(zip(key.columns, key.equalities, strict=True))
             ]
+            if binding.period:  # the rows that end may give these values up, which only the database sees
+                bounds = set(binding.period.names)
+                settled += [key for key in binding.table.unique_keys if bounds & set(key.columns)]
             constraints.check_unique_keys(settled)
         if mode is not Mode.DELETE:
             _link_parents(workspace, binding, resolved, changes, self.refuse)

@@ -111,7 +111,7 @@ class Inverse:
             selects.append(f"select row, {place}, '{part.action}' as done {cells} from {rows}")
             start += part.rows
         shown = self.key or identity_of(self.change_set, self.table)
-        label = ", ".join(f"{literal(name + '=')} || coalesce({self._latest(name)}, '')" for name in shown)
+        label = ", ".join(f"{literal(name + '=')} || coalesce({self.latest(name)}, '')" for name in shown)
         whole = f"({' union all '.join(selects)})"
         # The numbers are sorted without the cells, of which a window cannot take hundreds in a row.
         numbers = f"select place, {first_row} + row_number() over (order by row) - 1 as {ROW} from {whole}"
@@ -131,7 +131,7 @@ class Inverse:
         added = self._added_columns
         wanted = {*self.columns, *referenced_columns(table), version, *(column.name for column in added)}
         fetched = tuple(column.name for column in table.columns if column.name in wanted)
-        stored, joined = self._with_stored(snapshots, RECORDED, fetched, self._latest, lock)
+        stored, joined = self._with_stored(snapshots, RECORDED, fetched, self.latest, lock)
         reasons, filled = dict(_REASONS), {}
         reasons["gone"] += unless_hidden(table)
         for place, column in enumerate(added):
@@ -255,7 +255,7 @@ class Inverse:
     def _became(self, name: str) -> str:
         return f"became_{self.columns.index(name)}"
 
-    def _latest(self, name: str) -> str:
+    def latest(self, name: str) -> str:
         return f"(case when done = '{Action.DELETE}' then {self._was(name)} else {self._became(name)} end)"
 
 

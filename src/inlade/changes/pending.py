@@ -13,6 +13,10 @@ from inlade.model.tables import ColumnType, Table
 
 ACTION = "_action"
 
+# Rows that need each other share a number here, and are written or refused together.
+CYCLE = "_cycle"
+STEP = "_step"  # the order within a cycle
+
 # A table: the row ROW must be written after the row `needed` and, if `vital`, cannot be written without it.
 NEEDS = "needs"
 
@@ -37,6 +41,8 @@ class PendingChanges:
     key: tuple[str, ...]
     fetched: tuple[str, ...]  # the columns that have an old value
     written: tuple[str, ...]  # the columns that have a new value
+    # The table also has CYCLE and STEP, and a ROW may have two changes. Updates precede inserts.
+    in_cycles: bool = False
 
     @property
     def identity(self) -> tuple[str, ...]:

@@ -60,6 +60,8 @@ def soft_columns(binding: Binding) -> list[SoftColumn]:
 
 def partial_match(binding: Binding) -> PartialMatch | None:
     """Return how the import's key matches, if only a partial index makes it unique."""
+    if binding.period:  # the periods tell which row counts
+        return None
     soft, pruned = soft_columns(binding), PrunedRows()
     if soft:
         time = next((marked.column for marked in soft if marked.is_time), None)

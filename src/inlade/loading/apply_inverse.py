@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from inlade.changes.change_set import ChangeSet, Subject
 from inlade.changes.constraints import Constraints
+from inlade.changes.history_undo import check_periods
 from inlade.changes.inverse import RECORDED, Inverse
 from inlade.changes.pending import ACTION, Action, PendingChanges, order_after_parents, order_of
 from inlade.changes.referenced_rows import SideEffects, check_references, could_cascade
@@ -37,8 +38,9 @@ def undo_change_sets(
     `managed` has each table's version and touch columns, and `since` is when the run began.
     """
     catalog = transaction.database.catalog
+    histories = {change_set.subject.table for change_set in change_sets if change_set.subject.has_periods}
     for table_name in sorted({change_set.subject.table for change_set in change_sets}, key=str):
-        transaction.lock(catalog.table(table_name))
+        transaction.lock(catalog.table(table_name), block_writers=table_name in histories)
     with transaction.run.workspace() as workspace:
         snapshots = Snapshots(workspace, lambda: transaction.target, transaction.database.rehearsed)
         left: dict[tuple[str, str | None], Rejects] = {}
@@ -103,7 +105,7 @@ class _Undoer:
             lock = (not rounds.is_first or could_cascade(inverse.table)) and not run.dry_run
             changes, unchanged = inverse.changes(self.snapshots, self.left, lock)
             tally.counts["unchanged"] += unchanged
-            reach = self._check(changes)
+            reach = self._check(inverse, changes)
             if run.dry_run:
                 tally.warn(*reach.dry_run_warnings)
             options = ApplyOptions(
@@ -133,7 +135,7 @@ class _Undoer:
                 return
             workspace.run(f"delete from {RECORDED} where {ROW} not in (from again)")
 
-    def _check(self, changes: PendingChanges) -> SideEffects:
+    def _check(self, inverse: Inverse, changes: PendingChanges) -> SideEffects:
         workspace = self.workspace
 
         def leave(rows: str, columns: Sequence[str], reason: str, value: str) -> None:
@@ -150,4 +152,6 @@ class _Undoer:
         )
         constraints.check_unique_keys(())
         order_after_parents(workspace, changes)
+        if inverse.change_set.subject.has_periods:
+            check_periods(inverse, self.snapshots, changes, self.left, leave)
         return reach

@@ -120,9 +120,10 @@ class BoundTable:
         """Also block the application's writes where no unique index would stop a key from being doubled."""
         binding, mode = self.binding, self._definition.mode
         could_double = bool(binding and binding.key and not binding.key_is_unique and mode.inserts)
+        blocks_writers = could_double or mode is Mode.REPLACE or self._definition.history is not None
         if self.table:
             with self._context.tally.timing("waiting"):
-                transaction.lock(self.table, block_writers=could_double or mode is Mode.REPLACE)
+                transaction.lock(self.table, block_writers=blocks_writers)
 
     def lock_for_writing(
         self, workspace: Workspace, snapshots: Snapshots, transaction: Transaction, binding: Binding

@@ -61,8 +61,8 @@ def _compare_by_key(attempt: Attempt, result: ImportVerification) -> ImportVerif
     attempt.tally.warn(*plan.warnings)
     # A row that `mode: delete` lists, and that is still there, is not as the source says.
     kinds = {Action.INSERT: "missing", Action.UPDATE: "differing", Action.DELETE: "differing"}
-    counts = dict(workspace.run(f"select {ACTION}, count(*) from {plan.changes.name} group by all"))
-    sample = list(_sample(attempt, plan.changes, kinds))
+    counts = dict(workspace.run(f"select {ACTION}, count(*) from {plan.records.name} group by all"))
+    sample = list(_sample(attempt, plan.records, kinds))
     updates, extra = mode in (Mode.UPSERT, Mode.UPDATE), 0
     if mode is not Mode.DELETE:
         absent = find_rows_to_prune(workspace, attempt.snapshots, attempt.rejects, binding, only_counts=True)
@@ -167,7 +167,7 @@ def _compare_with_nothing(
     """Handle a feed that has neither rows nor columns, or whose hooks let no row pass."""
     assert entry.table is not None
     prune = entry.definition.prune
-    if prune and (prune.scope or prune.set):
+    if entry.definition.history or (prune and (prune.scope or prune.set)):
         error = "The feed has no rows or columns, so it is unknown which stored rows pruning would remove."
         return replace(result, status=Verdict.UNCHECKED, error=error)
     if entry.definition.mode is not Mode.DELETE and not (prune and prune.within):

@@ -39,8 +39,9 @@ class DeferredPrune:
     @property
     def rows_to_delete(self) -> int:
         """Zero if the import prunes by setting columns."""
-        prune = self.context.definition.prune
-        return self.removal.rows.count if prune and not prune.set else 0
+        definition = self.context.definition
+        deletes = definition.prune and not (definition.prune.set or definition.history)
+        return self.removal.rows.count if deletes else 0
 
     def apply(self, transaction: Transaction) -> None:
         """Make one attempt at removing the rows, up to COMMIT."""

@@ -35,6 +35,8 @@ class PreviewCheck:
     def __init__(self, definition: ImportDefinition, file: Path, is_preview: bool) -> None:
         self._file = file
         self._volatile = set(volatile_columns(definition.columns))
+        if history := definition.history:  # these may hold the time of the load
+            self._volatile |= {loose(history.start), loose(history.end)}
         with storage_errors():
             self._previewed = None if is_preview else pq.read_table(file)["hash"].combine_chunks()
         self._planned: list[pa.Array] = []

@@ -1,7 +1,7 @@
 """Removes the stored rows whose keys the feed lacks, within the limits on pruning."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -106,11 +106,18 @@ class Pruner:
                 "purpose, set `allow_empty` and `max` under `prune` in a project file."
             )
         with self._tally.timing("pruning"):
-            absent = find_rows_to_prune(self._workspace, self._snapshots, self._rejects, self._binding)
+            absent = find_rows_to_prune(
+                self._workspace, self._snapshots, self._rejects, self._binding, now=self._transaction.time
+            )
         if table.hides_rows:
             self._tally.warn(f"Row security limits pruning to the rows of {table.name} that this role sees.")
         if absent.without_key:
             self._tally.warn(f"{absent.without_key:,} stored rows have an empty key, and are not pruned.")
+        if absent.later:
+            self._tally.warn(
+                f"Open rows that the feed lacks stay open if they start after {absent.ended_at}: "
+                f"{absent.later:,} did."
+            )
         limit = prune.limit or _USUAL_LIMIT
         allowed = limit.of(absent.scope) if prune.limit else max(limit.of(absent.scope), _ALWAYS_ALLOWED)
         if absent.count > allowed and (prune.limit or not prune.max_shrink):
@@ -160,7 +167,8 @@ class Pruner:
             f"stored.{old(table, name)} is not distinct from {TO_PRUNE}.{old(table, name)}"
             for name in compared
         )
-        self._write(self._changes(f"{stored.name} as stored semi join {TO_PRUNE} on {same}", columns))
+        rows = f"{stored.name} as stored semi join {TO_PRUNE} on {same}"
+        self._write(self._changes(rows, columns, removal.rows.ended_at))
 
     def empty_table(self) -> None:
         """Delete every row, for `mode: replace`."""
@@ -176,7 +184,7 @@ class Pruner:
             )
 
     def _refuse_cascades(self, absent: RowsToPrune, loaded_later: Collection[TableName]) -> None:
-        workspace, changes = self._workspace, self._changes(TO_PRUNE, absent.columns)
+        workspace, changes = self._workspace, self._changes(TO_PRUNE, absent.columns, absent.ended_at)
 
         def leave(rows: str, columns: Sequence[str], reason: str, value: str) -> None:
             workspace.run(f"delete from {changes.name} where {ROW} in (select {ROW} from {rows})")
@@ -205,11 +213,15 @@ class Pruner:
                     file.write_table(batch)
         return path
 
-    def _changes(self, rows: str, columns: tuple[str, ...]) -> PendingChanges:
+    def _changes(self, rows: str, columns: tuple[str, ...], ended_at: str | None = None) -> PendingChanges:
         binding, table = self._binding, self._table
         values = {soft.column.name: literal(soft.removed) for soft in soft_columns(binding)}
         if values and binding.version:
             values[binding.version.name] = next_version(old(table, binding.version.name))
+        if period := binding.period:
+            values[period.end.name] = literal(ended_at)
+            if period.start.follows_updates:  # ON UPDATE would replace it
+                values[period.start.name] = old(table, period.start.name)
         cells = "".join(f", {value} as {new(table, name)}" for name, value in values.items())
         order = ", ".join(old(table, name) for name in binding.key_columns) or HANDLE
         clear_needs(self._workspace)
@@ -221,7 +233,7 @@ class Pruner:
             from {rows}
             """,
         )
-        return PendingChanges("removals", table, binding.key_columns, columns, tuple(values))
+        return PendingChanges("removals", table, binding.row_key, columns, tuple(values))
 
     def _write(self, changes: PendingChanges) -> None:
         workspace, definition, transaction = self._workspace, self._binding.definition, self._transaction
@@ -239,7 +251,7 @@ class Pruner:
         if transaction.run.dry_run:
             self._tally.warn(*reach.dry_run_warnings)
         options = ApplyOptions(
-            self._subject.cascading(bool(reach.cascades)),
+            replace(self._subject, cascaded=bool(reach.cascades), has_periods=bool(self._binding.period)),
             definition.max_refusals,
             order_of(workspace, changes),
             on_rows=transaction.run.counter(self._tally.name, "pruning", workspace.count(changes.name)),

@@ -70,7 +70,10 @@ def _newer(binding: Binding) -> Assignment | None:
 
 
 def _key_inputs(binding: Binding) -> list[Input]:
-    values = (value for part in binding.key for value in walk(part.value))
+    """Under `history`, records with different starts do not replace each other."""
+    start = binding.period and binding.assignment(binding.period.start.name)
+    roots = [part.value for part in binding.key] + ([start.value] if start else [])
+    values = (value for root in roots for value in walk(root))
     return list(dict.fromkeys(value for value in values if isinstance(value, Input)))
 
 
@@ -89,6 +92,7 @@ def replacing_key(binding: Binding) -> tuple[str, ...]:
         definition.mode not in (Mode.UPSERT, Mode.UPDATE)
         or definition.duplicates is Duplicates.REJECT
         or any((definition.where, definition.checks, definition.newer, definition.split))
+        or definition.history is not None
         or definition.hooks.change_rows
         or any(assignment.insert_only for assignment in binding.assignments)
         or any(value.empty is Empty.KEEP for value in binding.inputs)

@@ -6,6 +6,8 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from datetime import UTC, datetime
+from functools import cached_property
 
 from filelock import BaseFileLock, FileLock
 
@@ -58,6 +60,11 @@ class Transaction:
                 self._wait_for_other_jobs(self._target.address)
             self._target.begin(writing=not self.run.dry_run)
         return self._target
+
+    @cached_property
+    def time(self) -> datetime:
+        """The time of its loads, for `history`. It is first read under their locks, so it never goes back."""
+        return datetime.now(UTC)
 
     def lock(self, table: Table, block_writers: bool = False) -> None:
         """Lock the table against migrations. Raise `TransientError` if it is no longer as described."""

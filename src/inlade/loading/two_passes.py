@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from inlade.changes.change_set import ChangeSet
 from inlade.changes.pending import Action
+from inlade.errors import UsageError
 from inlade.loading.tally import Tally
 from inlade.mapping.names import loose
 from inlade.mapping.rejects import Rejects
@@ -19,6 +20,11 @@ from inlade.model.feeds import ROW
 
 
 def for_first_pass(definition: ImportDefinition, without: Collection[str]) -> ImportDefinition:
+    if definition.history:
+        raise UsageError(
+            f"{definition.name} keeps a `history`, so it cannot be loaded in the two passes that tables "
+            "which refer to each other need. Run the imports of those tables one after the other."
+        )
     left_out = set(map(loose, without))
     kept = {name: rule for name, rule in definition.columns.items() if loose(name) not in left_out}
     return replace(

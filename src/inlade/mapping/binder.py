@@ -5,12 +5,13 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from inlade.errors import UsageError
-from inlade.mapping.binding import Assignment, Binding, KeyPart, Mistakes, Value
+from inlade.mapping.binding import Assignment, Binding, KeyPart, Mistakes, Period, Value
 from inlade.mapping.expressions import referenced_columns
 from inlade.mapping.headers import complete_rules, find_header, foreign_key_of, referenced_column
 from inlade.mapping.keys import choose_key, covering_key, equality_of, is_generated_key, key_condition
 from inlade.mapping.names import Catalog, find_column, listed, matches, nearest
 from inlade.mapping.parent_links import columns_for_children, link_columns
+from inlade.mapping.periods import bind_period, check_history, without_period
 from inlade.mapping.value_binder import ValueBinder, unfilled_mandatory
 from inlade.messages import (
     PASS,
@@ -56,6 +57,8 @@ class _Binder:
         self._mistakes = mistakes
         self._warnings: list[str] = []
         self._key: tuple[str, ...] = ()
+        self._period: Period | None = None
+        self._keyed = table  # with the unique keys that rows are matched by
         self._stated: dict[str, str] = {}  # each column, as the definition spells it
         self._used: set[str] = set()
         for spelling, rule in definition.columns.items():
@@ -80,6 +83,10 @@ class _Binder:
         with at("touch_column"):
             touch = self._managed_column(definition.touch_column, option("touch_column"), _TOUCH_KINDS)
         self._check_positions()
+        if definition.history:
+            with at("history"):
+                self._period = bind_period(definition.history, table, definition.read.timezone)
+                self._keyed = without_period(table, self._period)
         self._drop_computed()
         self._complete_composite_references()
         self._fill_scope_columns()
@@ -90,7 +97,7 @@ class _Binder:
         if definition.mode is Mode.DELETE and self._key:
             wanted = {*self._key, newer.name if newer else None}
             self._rules = {name: rule for name, rule in self._rules.items() if name in wanted}
-        self._require_mandatory([column.name for column in (version, touch) if column])
+        self._require_mandatory([column.name for column in (version, touch) if column] + self._bounds())
         if not self._rules:
             self._mistakes.add(self._with_unknown_headers(f"No header fills a column of {table.name}."))
         values, scope = self._bind_values()
@@ -98,7 +105,7 @@ class _Binder:
         referenced: tuple[str, ...] = ()
         with at("children"):
             referenced = columns_for_children(definition, self._catalog)
-        return Binding(
+        binding = Binding(
             definition=definition,
             table=table,
             layout=self._layout,
@@ -110,7 +117,7 @@ class _Binder:
                 KeyPart(
                     table.column(name),
                     values[name],
-                    equality_of(table, self._key, name, definition.key_ignores_case),
+                    equality_of(self._keyed, self._key, name, definition.key_ignores_case),
                 )
                 for name in self._key
                 if values.keys() >= set(self._key)
@@ -124,7 +131,15 @@ class _Binder:
             warnings=tuple(self._warnings),
             used_headers=frozenset(self._used),
             referenced=referenced,
+            period=self._period,
         )
+        with at("history"):
+            check_history(binding)
+        return binding
+
+    def _bounds(self) -> list[str]:
+        """The columns of the period, which are no part of the key and need no header."""
+        return list(self._period.names) if self._period else []
 
     def _link_rules(self) -> dict[str, ColumnRule]:
         """Return the rules that fill a child's foreign key from its parent."""
@@ -143,13 +158,13 @@ class _Binder:
 
     def _child_key(self, stated: list[str], supplied: Collection[str]) -> list[str]:
         """A child's key holds within its parent, unless the table makes it unique by itself."""
-        table = self._table
+        table = self._keyed
         link = [name for name, rule in self._rules.items() if rule.parent_column]
         if stated:
             is_unique = covering_key(table, stated) or key_condition(table, stated)
             return stated if is_unique else [*link, *stated]
         has_key = covering_key(table, supplied) or key_condition(table, supplied)
-        if has_key or not self._definition.mode.keyed or self._definition.history:
+        if has_key or not self._definition.mode.keyed:
             return []
         if positions := [name for name, rule in self._rules.items() if rule.position]:
             return [*link, positions[0]]
@@ -169,8 +184,9 @@ class _Binder:
         if definition.key and not known:
             return
         try:
-            named = self._child_key(known, supplied) if definition.link else known
-            key = choose_key(replace(definition, key=tuple(named)), self._table, supplied)
+            stated = [name for name in known if name not in self._bounds()]
+            named = self._child_key(stated, supplied) if definition.link else stated
+            key = choose_key(replace(definition, key=tuple(named)), self._keyed, supplied)
             self._key = key if len(known) == len(definition.key) else ()
         except UsageError as error:
             self._mistakes.add(self._with_unknown_headers(str(error)), "key")

@@ -90,6 +90,19 @@ class KeyPart:
     equality: KeyEquality
 
 
+@dataclass(frozen=True)
+class Period:
+    """The columns in which a table with `history` keeps when each row is valid."""
+
+    start: Column
+    end: Column
+    open: str | None  # what `end` gets in an open row. A stored NULL always means open.
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.start.name, self.end.name
+
+
 class PruneRecord(Enum):
     """Whether the workspace can tell which rows the import's own soft pruning has hidden."""
 
@@ -117,6 +130,7 @@ class Binding:
     files: tuple[tuple[int, str], ...] = ()  # the first ROW and the name of each file of the feed
     totals: tuple[tuple[str, ...], ...] = ()  # the cells of each row that was skipped as totals
     record: PruneRecord | None = None  # if None, every row with the soft-pruning values counts as pruned
+    period: Period | None = None
 
     @property
     def key_columns(self) -> tuple[str, ...]:
@@ -130,7 +144,12 @@ class Binding:
     @property
     def identity(self) -> tuple[str, ...]:
         """The columns by which a written row can be found again."""
-        return self.table.primary_key or self.key_columns
+        return self.table.primary_key or self.row_key
+
+    @property
+    def row_key(self) -> tuple[str, ...]:
+        """The key and, under `history`, the start that tells its rows apart."""
+        return (*self.key_columns, self.period.start.name) if self.period else self.key_columns
 
     @property
     def values(self) -> list[Value]:

@@ -33,9 +33,9 @@ def default_of(column: Column) -> str | None:
         return column.constant_default
 
 
-def now_text(column: Column, timezone: str | None) -> str:
+def now_text(column: Column, timezone: str | None, now: datetime | None = None) -> str:
     """Return the current time as the column stores it: in `timezone`, or UTC, if the column has no zone."""
-    now, type = datetime.now(UTC), column.type
+    now, type = now or datetime.now(UTC), column.type
     style = type.style if isinstance(type.style, TimeStyle) else None
     if type.kind is Kind.INTEGER:
         return str(int(now.timestamp() * (1000 if style and style.epoch is Epoch.MILLISECONDS else 1)))

@@ -58,6 +58,7 @@ _MAPPING = (
     "where",
     "checks",
     "split",
+    "history",
 )
 _CASTING = ("nulls", "decimal", "thousands", "date_format", "timezone", "verbatim")
 

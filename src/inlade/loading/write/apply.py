@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from inlade.changes.cascades import Cascade, WatchedCascade
 from inlade.changes.change_set import ChangeSetWriter, Subject
-from inlade.changes.pending import ACTION, Action, PendingChanges, WriteOrder, new
+from inlade.changes.pending import ACTION, CYCLE, Action, PendingChanges, WriteOrder, new
 from inlade.errors import GuardError
 from inlade.loading.transaction import Transaction
-from inlade.loading.write.chunks import CYCLE, by_action, chunks, halves, has_cycles, one_ahead
+from inlade.loading.write.chunks import by_action, chunks, halves, has_cycles, one_ahead
 from inlade.loading.write.pending_ids import PendingIds
 from inlade.loading.write.refused_rows import write_or_halve
 from inlade.loading.write.send_batch import Batch, Writer, Written, repeated, writer_for
@@ -116,6 +116,11 @@ class _RowsMovedError(Exception):
         self.results = results
 
 
+class _CyclesMovedError(Exception):
+    def __init__(self, cycles: pa.ChunkedArray) -> None:
+        self.cycles = cycles
+
+
 class _Applier:
     def __init__(self, changes: PendingChanges, options: ApplyOptions, dry_run: bool) -> None:
         self._changes = changes
@@ -202,7 +207,7 @@ class _Applier:
         def write(part: pa.Table) -> None:
             try:
                 with writer.savepoint():
-                    results = [writer.write(self._batch(action, rows)) for action, rows in by_action(part)]
+                    results = list(self._send(part, writer))
                     for cascade in filter(None, (written.cascade for written in results)):
                         self._options.on_cascade(cascade)
                     if frees_moved_rows and sum(len(written.origins) for written in results) < len(part):
@@ -213,6 +218,11 @@ class _Applier:
                 self._unsettle(part[ROW].filter(pc.invert(steady)).to_pylist())
                 if len(rest := part.filter(steady)):
                     self._write(rest, writer, recorder, frees_moved_rows, is_again=True)
+            except _CyclesMovedError as moved:
+                is_moved = pc.is_in(part[CYCLE], moved.cycles)
+                self._unsettle(part[ROW].filter(is_moved).to_pylist())
+                if len(rest := part.filter(pc.invert(is_moved))):
+                    self._write(rest, writer, recorder, frees_moved_rows)
             except RowRefusedError as refusal:
                 if not (refusal.collision and self._options.expects_races):
                     raise
@@ -221,6 +231,14 @@ class _Applier:
                 self._record(part, results, recorder)
 
         write_or_halve(chunk, write, halves, self._refuse_all)
+
+    def _send(self, chunk: pa.Table, writer: Writer) -> Iterator[Written]:
+        in_cycles = self._changes.in_cycles
+        for action, rows in by_action(chunk, updates_first=in_cycles):
+            written = writer.write(self._batch(action, rows))
+            if in_cycles and len(written.origins) < len(rows):  # a row that is still open gets no successor
+                raise _CyclesMovedError(rows[CYCLE].filter(pc.invert(_is_written(rows, [written]))))
+            yield written
 
     def _batch(self, action: Action, chunk: pa.Table) -> Batch:
         changes, table = self._changes, self._changes.table
@@ -277,8 +295,9 @@ class _Applier:
             )
 
     def _refuse(self, refusal: Refusal) -> None:
-        self._unwritten.add(refusal.row)
-        self.applied.refusals.append(refusal)
+        if refusal.row not in self._unwritten:  # under `history`, a row has two changes
+            self._unwritten.add(refusal.row)
+            self.applied.refusals.append(refusal)
 
     def _unsettle(self, rows: list[int]) -> None:
         self._unwritten.update(rows)

@@ -8,15 +8,12 @@ from itertools import groupby
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.changes.pending import ACTION, Action, PendingChanges, WriteOrder, new
+from inlade.changes.pending import ACTION, CYCLE, STEP, Action, PendingChanges, WriteOrder, new
 from inlade.mapping.snapshots import old
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import LINE, ROW
 from inlade.model.tables import Kind
 from inlade.targets.protocol import HANDLE
-
-# Rows that need each other share a number here, and are written or refused together.
-CYCLE = "_cycle"
 
 # Fewer inserts than this keep the feed's order, so that ids follow it. More go faster in the key's order.
 _WORTH_SORTING = 10_000
@@ -31,6 +28,9 @@ def chunks(
     size: int,
 ) -> Generator[pa.Table, None, None]:
     """Yield chunks of up to `size` rows. Each has one action, or else whole cycles."""
+    if changes.in_cycles:
+        yield from _whole_cycles(workspace.batches(f"from {changes.name} order by {CYCLE}, {STEP}", size))
+        return
     free = "true"
     if order:
         rows = list(order.waves)
@@ -59,11 +59,11 @@ def one_ahead(queue: Generator[pa.Table, None, None]) -> Generator[pa.Table, Non
             chunk = coming.result()
 
 
-def by_action(chunk: pa.Table) -> Iterator[tuple[Action, pa.Table]]:
+def by_action(chunk: pa.Table, updates_first: bool = False) -> Iterator[tuple[Action, pa.Table]]:
     if not has_cycles(chunk):
         yield Action(chunk[ACTION][0].as_py()), chunk
         return
-    for action in Action:
+    for action in reversed(Action) if updates_first else Action:
         if len(rows := chunk.filter(pc.equal(chunk[ACTION], str(action)))):
             yield action, rows
 
@@ -122,15 +122,21 @@ def _waves(workspace: Workspace, changes: PendingChanges, size: int) -> Iterator
         select * replace ({ACTION}::varchar as {ACTION}) from {changes.name} join waves using ({ROW})
         order by {_WAVE}, {CYCLE}, {ACTION}, {ROW}
     """
+    for rows in _whole_cycles(workspace.batches(query, size)):
+        yield from _split(rows)
+
+
+def _whole_cycles(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
     carried = None  # the last cycle of a batch may go on in the next
-    for batch in workspace.batches(query, size):
+    for batch in batches:
         rows = batch if carried is None else pa.concat_tables([carried, batch])
         last = rows[CYCLE][-1]
         end = pc.index(rows[CYCLE], last).as_py() if last.is_valid else len(rows)
         carried = rows[end:]
-        yield from _split(rows[:end])
-    if carried is not None:
-        yield from _split(carried)
+        if end:
+            yield rows[:end]
+    if carried is not None and len(carried):
+        yield carried
 
 
 def _split(rows: pa.Table) -> Iterator[pa.Table]:

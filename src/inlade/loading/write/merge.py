@@ -1,12 +1,14 @@
 """Plans and applies mapped rows, and retries the unwritten ones until each has an outcome."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import pyarrow as pa
 
 from inlade.changes.cascades import Cascade
 from inlade.changes.duplicates import SUPERSEDED
 from inlade.changes.find_changes import PENDING_IDS, Plan, Planner
+from inlade.changes.history import unchanged_after
 from inlade.changes.pending import ACTION, Action, PendingChanges, WriteOrder, order_of
 from inlade.changes.referenced_rows import could_cascade
 from inlade.changes.soft_delete import note_updated
@@ -32,7 +34,14 @@ class Merger:
         self._tally = attempt.tally
         self._guards = attempt.guards
         catalog = attempt.transaction.database.catalog
-        self._planner = Planner(self._workspace, attempt.snapshots, catalog, self._rejects, self._binding)
+        self._planner = Planner(
+            self._workspace,
+            attempt.snapshots,
+            catalog,
+            self._rejects,
+            self._binding,
+            attempt.transaction.time,
+        )
         self._parents = ParentCreator(attempt)
 
     def merge(self, guard: Callable[[], None]) -> None:
@@ -50,13 +59,16 @@ class Merger:
             tally.counts.update(unchanged=plan.unchanged, skipped=plan.skipped)
             guard()
             if rounds.is_first:
-                self._guards.check_changes(self._workspace, self._binding, plan.changes)
+                self._guards.check_changes(self._workspace, self._binding, plan.records)
             with tally.timing("writing"):
                 applied = self._apply(plan, rounds, definition.writers if rounds.is_first else 1)
             refused, again = rounds.settle(applied)
             if again or (refused and self._workspace.count(SUPERSEDED)):
                 again = again | self._take_from_other_writers(applied)
-            tally.count_actions(applied.counts)
+            if self._binding.period:
+                again = again | self._count_records(plan.records, refused, again)
+            else:
+                tally.count_actions(applied.counts)
             reject_refusals(self._rejects, refused, self._binding.label)
             self._note_updates(plan.changes, again)
             if not self._queue(refused, again):
@@ -78,7 +90,7 @@ class Merger:
         total = workspace.count(changes.name)
         if not total:
             return Applied()
-        order = order_of(workspace, changes)
+        order = None if changes.in_cycles else order_of(workspace, changes)
         values = {assignment.column.name: assignment.value for assignment in binding.assignments}
         pending_ids = pending_ids_for(binding.table, values)
         for stand_in, row, name in workspace.run(f"from {PENDING_IDS}"):
@@ -88,7 +100,7 @@ class Merger:
             self._tally.warn(f"One writer was used, as {obstacle}.")
             writers = 1
         options = ApplyOptions(
-            subject=self._subject.cascading(bool(plan.reach.cascades)),
+            subject=replace(self._subject, cascaded=bool(plan.reach.cascades), has_periods=changes.in_cycles),
             most_refusals=rounds.refusals_left,
             order=order,
             pending_ids=pending_ids,
@@ -100,6 +112,17 @@ class Merger:
             on_cascade=self._guard_cascade,
         )
         return apply(workspace, self._transaction, changes, options)
+
+    def _count_records(self, records: PendingChanges, refused: list[Refusal], again: set[int]) -> set[int]:
+        """Count each record once, though it may write two rows. Return more records to compare again."""
+        workspace, unwritten = self._workspace, [*again, *(refusal.row for refusal in refused)]
+        workspace.load("unwritten", [pa.table({ROW: pa.array(unwritten, pa.int64())})])
+        written = f"{records.name} where {ROW} not in (from unwritten)"
+        counts = workspace.run(f"select {ACTION}, count(*) from {written} group by all")
+        self._tally.count_actions({Action(action): count for action, count in counts})
+        doubtful = unchanged_after(workspace, self._rejects, records, "unwritten") if unwritten else set()
+        self._tally.counts["unchanged"] -= len(doubtful)
+        return doubtful
 
     def _note_updates(self, changes: PendingChanges, unwritten: set[int]) -> None:
         if self._binding.record:
@@ -143,6 +166,7 @@ class Merger:
         binding, table = self._binding, self._binding.table
         obstacles = {
             "the database takes one writer at a time": not self._transaction.target.concurrent_writers,
+            "`history` keeps other writers off the table": binding.period is not None,
             "no unique index covers the key": bool(binding.key) and not binding.key_is_unique,
             f"{table.name} has triggers": table.has_triggers,
             f"{table.name} refers to itself": any(key.parent == table.name for key in table.foreign_keys),
