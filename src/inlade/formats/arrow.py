@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -63,6 +63,18 @@ def typed_feed(
 
     layout = Layout(names, headers, textual=False)
     return Feed((name,), layout, numbered(), lambda: count if rows is None else rows, rows)
+
+
+def flattened(
+    columns: Sequence[tuple[pa.Field, pa.Array]], is_known: HeaderTest
+) -> Iterator[tuple[pa.Field, pa.Array]]:
+    """The columns as a feed has them: decoded, and with the fields of structs after each."""
+    schema = pa.schema([field for field, _ in columns])
+    batch = pa.RecordBatch.from_arrays([values for _, values in columns], names=schema.names)
+    for column in _columns(schema, is_known):
+        values = _values(batch, column)
+        notes = column.field.metadata if values.type == column.field.type else None
+        yield pa.field(column.header, values.type, metadata=notes), values
 
 
 def decode_extension(column: pa.Array, field: pa.Field) -> pa.Array:

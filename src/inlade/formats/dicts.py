@@ -5,8 +5,10 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, date, datetime, time, timedelta, timezone
+from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
+from math import isfinite
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +16,7 @@ import pyarrow as pa
 from inlade.errors import FeedError
 from inlade.formats.batches import CELL_BYTES, MAX_ROW_BYTES, check_width, column_names, printable
 from inlade.formats.registry import HeaderTest
-from inlade.formats.sparse_records import RecordSpool
+from inlade.formats.sparse_records import MAX_DEPTH, RecordSpool
 from inlade.formats.value_text import value_text
 from inlade.model import arrays
 from inlade.model.feeds import Feed, Layout, ancestors
@@ -132,7 +134,7 @@ class _DictReader:
                 fault = f"the key {key!r} cannot name a column"
                 continue
             try:
-                row[header], kind = plain_value(value)
+                row[header], kind = self._plain(header, value)
             except ValueError as error:
                 fault, row[header] = f"{header}: {error}", printable(reprlib.repr(value))
                 continue
@@ -149,6 +151,17 @@ class _DictReader:
                 "a cell. Shorten its longest value."
             )
         self._spool.add(self.count, row, fault, size)
+
+    def _plain(self, header: str, value: object) -> tuple[object, type | None]:
+        try:
+            return plain_value(value)
+        except ValueError:
+            # The fields of children may hold whatever a top-level field may, though JSON cannot.
+            items, knows = value if isinstance(value, list | tuple) else [value], self._knows
+            keys = (key for item in items if isinstance(item, Mapping) for key in item)
+            if not knows or not any(knows(f"{header}/{key}") for key in keys):
+                raise
+            return plain_value(_writable(value, 1))
 
     def _add_fields(self, header: str, members: Mapping[Any, object], row: dict[str, Any]) -> int:
         """Add a nested dict's fields as columns too, if any of them is known. Returns their size."""
@@ -180,6 +193,19 @@ class _DictReader:
         self.types.setdefault(header, set())
         check_width(len(self.types), f"By record {self.count:,}, the source")
         return header
+
+
+def _writable(value: object, depth: int) -> object:
+    if depth > MAX_DEPTH:
+        raise ValueError("the value holds itself, or is nested too deeply")
+    if isinstance(value, Mapping):
+        return {key: _writable(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_writable(item, depth + 1) for item in value]
+    if type(value) is int or (isinstance(value, Decimal) and value.is_finite()):
+        return value
+    plain = plain_value(value)[0]
+    return str(Decimal(plain)) if isinstance(plain, float) and not isfinite(plain) else plain
 
 
 def _fields(

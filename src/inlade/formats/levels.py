@@ -35,6 +35,10 @@ class Level:
         """A list that lies within this field, as `details.items` does in `details`."""
         return self._holders.get(_loose(field)) if self._holders else None
 
+    def is_in_list(self, steps: Sequence[str]) -> bool:
+        """Whether these steps from a record lead to one of its lists, or into one."""
+        return any(self.list_at(".".join(steps[:end])) for end in range(1, len(steps) + 1))
+
     def owner_of(self, header: str) -> "Level":
         """The level whose rows have this header. A list's own column belongs to its parent."""
         return next((inner.owner_of(header) for inner in self.lists if header.startswith(inner.prefix)), self)

@@ -4,13 +4,16 @@ import re
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, repeat
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from inlade.errors import FeedError
 from inlade.formats.batches import BATCH_BYTES, check_width, column_names
+from inlade.formats.levels import Level
 from inlade.model import arrays
+from inlade.model.documents import RECORD
 from inlade.model.feeds import (
     ABSENT,
     CELLS,
@@ -39,10 +42,16 @@ class _Part:
 
 class FeedUnion:
     def __init__(
-        self, paths: Sequence[str], open_one: Opener, stack: ExitStack, reopens: Callable[[str], bool] = bool
+        self,
+        paths: Sequence[str],
+        open_one: Opener,
+        stack: ExitStack,
+        reopens: Callable[[str], bool] = bool,
+        children: Sequence[str] = (),
     ) -> None:
         self._open_one, self._reopens = open_one, reopens
         self._parts = [self._inspect(path, stack) for path in paths]
+        self._top = Level(children)
         self._headers: list[str] = []
         self._types: list[pa.DataType] = []
         self._places = [self._place(part) for part in self._parts]
@@ -114,6 +123,11 @@ class FeedUnion:
                 f"{first.path} and {part.path} cannot be one feed, as a rejects file writes dates and "
                 "numbers in the way of the feed that it came from. Load them one after the other."
             )
+        if self._top.lists and part.layout.columns and _has_records(part) != _has_records(first):
+            raise FeedError(
+                f"{first.path} and {part.path} cannot be one feed, as they hold their lists in different "
+                "ways. Load them one after the other."
+            )
         headers = part.layout.headers
         places: dict[int, int] = {}
         for spelling in (str.strip, _loose_spelling):  # An exact match wins.
@@ -162,11 +176,15 @@ class FeedUnion:
                 )
         lacking = [name for place, name in enumerate(self._names) if place not in sent]
         absent, cells = batch[ABSENT], batch[CELLS]
-        if absent.null_count < count:
+        lacking_by_row = self._lacking_by_row(batch, lacking) if lacking and _has_records(part) else None
+        if absent.null_count < count or lacking_by_row:
             renamed = {
                 name: self._names[place] for name, place in zip(part.layout.columns, places, strict=True)
             }
-            rows = [[renamed[name] for name in row or ()] + lacking for row in absent.to_pylist()]
+            rows = [
+                [renamed[name] for name in row or ()] + lacked
+                for row, lacked in zip(absent.to_pylist(), lacking_by_row or repeat(lacking), strict=False)
+            ]
             absent = arrays.string_lists([row or None for row in rows])
         elif lacking and count:
             absent = pa.repeat(arrays.string_lists([lacking])[0], count)
@@ -178,10 +196,24 @@ class FeedUnion:
             return united.append_column(SENT_AS, batch[SENT_AS])
         return united
 
+    def _lacking_by_row(self, batch: pa.RecordBatch, lacking: list[str]) -> list[list[str]] | None:
+        """A row of a document lacks only the columns of its own level."""
+        if not self._top.lists:
+            return None
+        by_level: dict[str, list[str]] = {}
+        for name in lacking:
+            by_level.setdefault(self._top.owner_of(name).path, []).append(name)
+        paths = pc.replace_substring_regex(batch[RECORD].cast(pa.string()), r"^[^/]*/?|\[\d+\]", "")
+        return [by_level.get(path, []) for path in paths.to_pylist()]
+
     def _moved(self, cells: list[str], places: list[int]) -> list[str]:
         """Put a faulty record's cells under the combined headers, as the rejects file shows them."""
         sent = dict(zip(places, cells, strict=False))
         return [sent.get(place, "") for place in range(len(self._names))] + cells[len(places) :]
+
+
+def _has_records(part: _Part) -> bool:
+    return RECORD in part.layout.columns
 
 
 def _loose_spelling(header: str) -> str:

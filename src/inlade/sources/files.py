@@ -96,7 +96,8 @@ def open_files(
             def reopens(part: str) -> bool:
                 return can_reopen(parts[part][0]) and not is_plugin_url(part)
 
-            feed = stack.enter_context(closing(FeedUnion(list(parts), open_one, stack, reopens))).feed()
+            union = FeedUnion(list(parts), open_one, stack, reopens, options.children)
+            feed = stack.enter_context(closing(union)).feed()
         if not feed.layout.next_page and (field := missing_pages(page_counts.values())):
             feed = replace(feed, layout=replace(feed.layout, next_page=field))
         if not formats:

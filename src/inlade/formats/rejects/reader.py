@@ -109,6 +109,8 @@ def _batches(
     file: str,
 ) -> Iterator[pa.RecordBatch]:
     names, nothing, kept = list(renamed.values()), arrays.string(""), {*places, *spare}
+    # A faulty row of a document still says which record it is, and how long its lists are.
+    structure = {RECORD, *(name.rpartition("/")[0] for name in names)} if RECORD in names else set()
     for batch in batches:
         texts = [cell_texts(batch.column(place)) for place in (*places, *spare)]
         faults = batch[FAULT].to_pylist()
@@ -129,11 +131,14 @@ def _batches(
                 records[row] = [unescaped_cell(cell, is_raw) for cell in cells if cell != MEND_ME]
         absent = [[renamed[old] for old in row or () if old in renamed] for row in batch[ABSENT].to_pylist()]
         faulty, columns = pa.array([fault is not None for fault in faults], pa.bool_()), []
-        for name, column in zip(names, texts, strict=False):
+        for place, (name, column) in enumerate(zip(names, texts, strict=False)):
             not_sent = pc.equal(column, arrays.string(NOT_SENT))
             for row in pc.indices_nonzero(not_sent).to_pylist():
                 absent[row].append(name)
             columns.append(unescaped(pc.if_else(pc.or_(not_sent, faulty), nothing, column)))
+            if name in structure and faulty.true_count:
+                held = [cells[place] if cells and place < len(cells) else "" for cells in records]
+                columns[-1] = pc.if_else(faulty, arrays.strings(held), columns[-1])
         if RECORD in names and faulty.true_count:  # A faulty row stays in its document.
             at = names.index(RECORD)
             ids = arrays.strings([cells[at] if cells and at < len(cells) else "" for cells in records])

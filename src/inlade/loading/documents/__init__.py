@@ -1,0 +1,1 @@
+"""Loads documents: records with lists of children."""
