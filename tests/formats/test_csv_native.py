@@ -14,7 +14,7 @@ from inlade.formats.csv.header import Header
 from inlade.formats.csv.reader import Body
 from inlade.formats.csv.records import is_blank
 from inlade.formats.encodings import TextReader, count_lines
-from inlade.model.feeds import LINE
+from inlade.model.feeds import LINE, ReadOptions
 
 
 class Trickle(io.BytesIO):
@@ -27,10 +27,11 @@ class PythonOnly(Body):
         return None
 
 
-def parse(body_type, content, block_bytes, delimiter=",", padded=False):
+def parse(body_type, content, block_bytes, delimiter=",", padded=False, escape=None, short_rows=None):
     text = TextReader(Trickle(b"\xef\xbb\xbf" + content.encode()), "a.csv", None)
     text.skip(len(text.peek(1)), 1)
-    body = body_type(text, Header(delimiter, ("k", "v"), 1, padded, padded), block_bytes)
+    header = Header(delimiter, ("k", "v"), 1, padded, padded, escape=escape)
+    body = body_type(text, header, block_bytes, ReadOptions(escape=escape, short_rows=short_rows))
     try:
         return pa.Table.from_batches(body.batches()).to_pylist(), body.counted
     except FeedError as error:
@@ -40,7 +41,7 @@ def parse(body_type, content, block_bytes, delimiter=",", padded=False):
 line_ends = st.sampled_from(["\n", "\r\n", "\r"])
 tame = ["a", "é", "k", "v", "", " ", " a", '"a"', '""', '"k"', '"a,b"', '"a""b"', 'a"b', "\\", "NA"]
 wild = ['"', '"a"x', ' "a"', '"a" ', '"a\nb"', '"a\r\nb"', "\0", "\ufeff", "\ufeffk", ",", "\t", "\xa0"]
-cells = st.sampled_from(tame * 3 + wild)
+cells = st.sampled_from(tame * 3 + wild + ['"a\\"b"', "a\\,b"])
 lines = st.one_of(*[st.lists(cells, min_size=2, max_size=2)] * 2, st.lists(cells, max_size=3))
 
 
@@ -49,12 +50,12 @@ lines = st.one_of(*[st.lists(cells, min_size=2, max_size=2)] * 2, st.lists(cells
     st.lists(st.tuples(line_ends, lines), max_size=8),
     st.integers(1, 40),
     st.sampled_from(",;\t| "),
-    st.booleans(),
+    st.tuples(st.booleans(), st.sampled_from([None, "\\"]), st.sampled_from([None, "pad"])),
 )
-def test_both_parsers_agree(rows, block_bytes, delimiter, padded):
+def test_both_parsers_agree(rows, block_bytes, delimiter, options):
     content = ("k,v" + "".join(end + ",".join(row) for end, row in rows)).replace(",", delimiter)
-    expected = parse(PythonOnly, content, 2**20, delimiter, padded)
-    assert parse(Body, content, block_bytes, delimiter, padded) == expected
+    expected = parse(PythonOnly, content, 2**20, delimiter, *options)
+    assert parse(Body, content, block_bytes, delimiter, *options) == expected
 
 
 texts = st.text('ab ,"\r\né', max_size=5)

@@ -40,7 +40,8 @@ class QueryOrigins:
             if (node["alias"] or node["table_name"]).lower() in owners
         }
         is_clear = meant and meant <= by_name.keys() and ["_line"] not in used
-        self._feeds = [rows for name, rows in by_name.items() if name in meant or not is_clear]
+        meant = meant if is_clear else {node["table_name"].lower() for node in tables}
+        self._feeds = [rows for name, rows in by_name.items() if name in meant] or list(feeds.values())
 
     def of_result(self, feed: Feed) -> Feed:
         """Move the result's `_file` and `_line` from its cells to its rows' origins."""
