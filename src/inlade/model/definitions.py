@@ -154,6 +154,8 @@ class ColumnRule:
     thousands: str | None = None
     timezone: str | None = None
     rounding: bool = False
+    percent: str | None = None
+    currency: str | None = None
 
     @property
     def has_origin(self) -> bool:

@@ -60,6 +60,7 @@ class CellTypes(IntFlag):
     DOCUMENT = 32  # JSON, or the markup within an XML element
     PADDED = 64  # numbers with the leading zeros that their format shows
     LONG = 128  # the cells of more than 15 digits are a spreadsheet's numbers, and none is text
+    PERCENT = 256  # numbers with the percent sign that their format shows
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,9 @@ class ReadOptions:
     thousands: str | None = None
     date_format: str | None = None
     timezone: str | None = None
+    percent: str | None = None  # fraction or points
+    percent_signs: bool = False  # a workbook's 0.125 arrives as the 12.5% that it shows, as `points` needs
+    currency: str | None = None
     verbatim: bool = False
     quote: str | None = None  # a character, or the word none
     column_names: tuple[str, ...] = ()  # the headers of a file that has no header row

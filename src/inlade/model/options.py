@@ -20,6 +20,8 @@ _SMALLEST_MEMORY = 256 * 10**6
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _LONGEST_SECONDS = 100 * 365 * _SECONDS["d"]
 
+PERCENT_SCALES = ("fraction", "points")
+
 
 class LoadOptions(TypedDict, total=False):
     from_table: str | Sequence[str]
@@ -71,6 +73,8 @@ class LoadOptions(TypedDict, total=False):
     null: str | Sequence[str]
     decimal: str
     thousands: str
+    percent: str
+    currency: str
     date_format: str
     timezone: str
     verbatim: bool
