@@ -172,6 +172,8 @@ def test_every_option_reaches_the_engine(cli, lite, write):
         "--null": "n/a",
         "--decimal": ",",
         "--thousands": ".",
+        "--percent": "points",
+        "--currency": "EUR",
         "--date-format": "%d/%m/%Y",
         "--timezone": "Europe/Berlin",
     }

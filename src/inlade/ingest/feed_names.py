@@ -11,10 +11,21 @@ from inlade.model.feeds import ReadOptions
 from inlade.model.sources import FeedDefinition, FileFeed, PythonFeed, SqlFeed
 from inlade.model.urls import is_url
 
+_NO_WORKBOOKS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xml", ".parquet", ".csv.gz")
+
 
 def parsing_options(read: ReadOptions) -> ReadOptions:
     """Keep only the options that affect how a file is cut into cells. The others affect casts."""
-    return replace(read, nulls=(), decimal=None, thousands=None, date_format=None, timezone=None)
+    return replace(
+        read,
+        nulls=(),
+        decimal=None,
+        thousands=None,
+        date_format=None,
+        timezone=None,
+        percent=None,
+        currency=None,
+    )
 
 
 def digest_of(*parts: object) -> str:
@@ -35,6 +46,8 @@ def feed_name(feed: FeedDefinition, read: ReadOptions, folder: Path, suffix_of: 
         paths = ", ".join(_relative_to(str(source.folder or folder), path) for path in feed.paths)
         settings = {name: value for name, value in asdict(parsing_options(read)).items() if value}
         del settings["interface"]
+        if all(path.lower().endswith(_NO_WORKBOOKS) for path in feed.paths):
+            settings.pop("percent_signs", None)  # it changes no cell, so the staged versions still serve
         settings |= {"newest": True} if feed.pick == "newest" else {}
         settings |= {"incremental": True} if feed.is_incremental else {}
         return (

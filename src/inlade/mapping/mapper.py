@@ -21,6 +21,7 @@ from inlade.mapping.expressions import Expression
 from inlade.mapping.workspace import literal
 from inlade.model.arrays import content, string, strings
 from inlade.model.conventions import with_conventions
+from inlade.model.currencies import named_currency
 from inlade.model.definitions import ColumnRule, Empty, ImportDefinition
 from inlade.model.feeds import (
     ABSENT,
@@ -63,12 +64,16 @@ class MappedBatch:
 
 def spelling_of(rule: ColumnRule, read: ReadOptions) -> Spelling:
     own_marks = rule.decimal is not None or rule.thousands is not None
+    currency = rule.currency or read.currency
     return Spelling(
         decimal=rule.decimal if own_marks else read.decimal,
         thousands=rule.thousands if own_marks else read.thousands,
         date_format=rule.date_format or read.date_format,
         timezone=rule.timezone or read.timezone,
         rounding=rule.rounding,
+        percent=rule.percent or read.percent,
+        currency=currency and (named_currency(currency) or currency),
+        has_affixes=True,
         interface=read.interface,
     )
 

@@ -13,6 +13,7 @@ from functools import lru_cache
 from urllib.parse import quote, unquote
 
 from inlade.errors import FeedError
+from inlade.model.currencies import MIXED, named_currency
 from inlade.model.feeds import Layout, ReadOptions
 
 READ_AS = "_read_as"
@@ -20,8 +21,14 @@ READ_AS = "_read_as"
 _MARK_NAMES = {",": "comma", ".": "point", ",.": "both", " ": "space", "'": "apostrophe", "": "none"}
 _MARKS = {name: mark for mark, name in _MARK_NAMES.items()}
 _MARK_TERMS = ("decimal", "thousands", "ambiguous")
-_FEED_TERMS = ("null", "verbatim", "decimal", "thousands", "date_format", "timezone")
-_COLUMN_TERMS = {"decimal": (".", ","), "ambiguous": (".", ",", ",."), "order": ("dmy", "mdy")}
+_OPTION_TERMS = ("decimal", "thousands", "date_format", "timezone", "percent", "currency")
+_FEED_TERMS = ("null", "verbatim", *_OPTION_TERMS)
+_COLUMN_TERMS = {
+    "decimal": (".", ","),
+    "ambiguous": (".", ",", ",."),
+    "order": ("dmy", "mdy"),
+    "percent": ("signed",),
+}
 _TERM = re.compile(r"(\w+)=([^()]*)(?:\(([^()]+)\))?")
 _NEEDS_ESCAPE = re.compile(r'[%()+=,;|"\s\x00-\x1f]')
 
@@ -56,7 +63,14 @@ def parse_note(note: str, file: str = "The rejects file") -> tuple[Convention, .
         if columns:
             name, value = name.lower(), value.lower()
         value = _MARKS.get(value, unquote(value)) if name in _MARK_TERMS else unquote(value)
-        if not (value in _COLUMN_TERMS.get(name, ()) if columns else name in _FEED_TERMS):
+        is_known = value in _COLUMN_TERMS.get(name, ()) if columns else name in _FEED_TERMS
+        if (
+            columns
+            and name == "currency"
+            and (currency := MIXED if value == MIXED else named_currency(value))
+        ):
+            is_known, value = True, currency
+        if not is_known:
             raise FeedError(
                 f"{file} has {term!r} in its header {READ_AS}, which says how dates and numbers are written. "
                 "Put that header back as it was."
@@ -70,7 +84,7 @@ def stated_conventions(read: ReadOptions) -> Iterator[Convention]:
     yield from (Convention("null", text) for text in read.nulls)
     if read.verbatim:
         yield Convention("verbatim", "true")
-    for name in ("decimal", "thousands", "date_format", "timezone"):
+    for name in _OPTION_TERMS:
         if (value := getattr(read, name)) is not None:
             yield Convention(name, value)
 
@@ -91,6 +105,8 @@ def with_conventions(read: ReadOptions, layout: Layout) -> ReadOptions:
         thousands=read.thousands if has_marks else noted.get("thousands"),
         date_format=read.date_format or noted.get("date_format"),
         timezone=read.timezone or noted.get("timezone"),
+        percent=read.percent or noted.get("percent"),
+        currency=read.currency or noted.get("currency"),
     )
 
 

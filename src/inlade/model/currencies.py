@@ -70,7 +70,12 @@ _POUNDS = ("EGP", "FKP", "GIP", "LBP", "SHP", "SSP", "SYP")
 _BY_SIGN = {
     **{sign: code for code, signs in _OWN_SIGNS.items() for sign in signs.split()},
     **{sign.lower(): sign for sign in _SHARED_SIGNS},
-    "kr.": "kr", "fr.": "Fr", "rs.": "Rs", "₨": "Rs", "\uff04": "$", "\uffe5": "¥",
+    "kr.": "kr",
+    "fr.": "Fr",
+    "rs.": "Rs",
+    "₨": "Rs",
+    "\uff04": "$",
+    "\uffe5": "¥",
     # Other codes count only in capitals, as many are words: `5 all`, `top 10`.
     **{code.lower(): code for code in (*_OWN_SIGNS, "RON") if code not in ("TRY", "PHP", "RUB")},
 }

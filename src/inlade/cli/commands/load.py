@@ -17,7 +17,7 @@ from inlade.cli.options import (
 )
 from inlade.cli.render.progress import EXIT_STATUSES, run_and_report
 from inlade.model.definitions import Duplicates, Empty, Mode, NewColumns
-from inlade.model.options import parse_names
+from inlade.model.options import PERCENT_SCALES, parse_names
 
 Split = Callable[[str, str], tuple[str, str, str]]
 
@@ -219,7 +219,13 @@ _by_column_option = partial(click.option, multiple=True, callback=_by_column)
 @click.option("--null", metavar="TEXT", multiple=True, help="Text that stands for no value; repeatable.")
 @click.option("--decimal", metavar="CHARACTER", help="The decimal mark in numbers.")
 @click.option("--thousands", metavar="CHARACTER", help="What groups the digits in numbers.")
-@click.option("--date-format", metavar="FORMAT", help="How dates are written, such as `%d/%m/%Y`.")
+@click.option("--percent", type=_one_of(PERCENT_SCALES), help="Whether `12.5%` is 0.125 or 12.5.")
+@click.option("--currency", metavar="CODE", help="The currency of amounts; rows in another are rejects.")
+@click.option(
+    "--date-format",
+    metavar="FORMAT",
+    help="How dates are written, such as `%d/%m/%Y`, `epoch`, `epoch-ms` or `excel`.",
+)
 @timezone_option
 @click.option("--verbatim", is_flag=True, help="Keep the spaces around cells.")
 @click.option("--keep-totals", is_flag=True, help="Read a last row that looks like totals as a record.")

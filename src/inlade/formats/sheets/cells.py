@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any, NamedTuple, Protocol
 
 from inlade.errors import FeedError
 from inlade.formats.value_text import hours_text, value_text
-from inlade.model.feeds import ERROR_CELL
+from inlade.model.feeds import ERROR_CELL, LOOKS_GROUPED
 
 EXACT_DIGITS = 15  # a spreadsheet keeps no more of a number
 MAX_CELLS = 50_000_000
@@ -20,6 +20,10 @@ _MAX_SPARSENESS = 50  # cells in the rectangle for each filled one
 # or sections for negative numbers may follow.
 _PADDING = re.compile(r"(?:\[\$-[0-9A-Fa-f]+\])?(0{2,255})(?:_.)?(?:;.*)?")
 
+PERCENT = -1  # in place of a width: the format shows a percentage
+_BUILT_IN_PERCENT = {9: "0%", 10: "0.00%"}
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*]')  # where a % is only shown, and does not scale the number
+
 
 class Number(str):
     """A number with all the digits that the file has."""
@@ -27,6 +31,10 @@ class Number(str):
 
 class Padded(str):
     """A whole number with the leading zeros that its format shows."""
+
+
+class Percentage(str):
+    """A number as its format shows it, with a percent sign, but with all of its digits."""
 
 
 class Fault(str):
@@ -80,6 +88,7 @@ TEXT_OF: dict[type, Callable[[Any], str]] = {
     str: str,
     Number: str.__str__,
     Padded: str.__str__,
+    Percentage: str.__str__,
     Fault: lambda fault: str(fault + ERROR_CELL),
     float: _float_text,
     int: str,
@@ -92,9 +101,27 @@ TEXT_OF: dict[type, Callable[[Any], str]] = {
 
 
 def padding_styles(codes: Mapping[int, str], styles: Iterable[int]) -> dict[int, int]:
-    """The width of each cell style that pads with zeros. `styles` lists each style's format id."""
+    """The width of each cell style that pads with zeros, or PERCENT. `styles` lists their format ids."""
     widths = {id: len(match[1]) for id, code in codes.items() if (match := _PADDING.fullmatch(code))}
+    widths |= {
+        id: PERCENT for id, code in {**_BUILT_IN_PERCENT, **codes}.items() if "%" in _LITERAL.sub("", code)
+    }
     return {style: widths[id] for style, id in enumerate(styles) if id in widths}
+
+
+def wanted_styles(widths: dict[int, int], percent_signs: bool) -> dict[int, int]:
+    """Finding a style's cells takes time, so percentages are found only on demand."""
+    return {style: width for style, width in widths.items() if percent_signs or width != PERCENT}
+
+
+def percentage(cell: object) -> object:
+    """Write 0.125 as 12.5%. Cells that are no numbers are unchanged."""
+    if type(cell) not in (float, int, Number):
+        return cell
+    shown = Context(EXACT_DIGITS, traps=[])
+    digits = f"{shown.normalize(shown.scaleb(Decimal(str(cell)), 2)):f}"
+    # 1.125 could be taken for a grouped number.
+    return Percentage(f"{digits}0%" if LOOKS_GROUPED.match(digits) else f"{digits}%")
 
 
 def padded(cell: object, width: int) -> object:

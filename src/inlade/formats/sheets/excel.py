@@ -12,7 +12,18 @@ from typing import IO, Any
 from zipfile import ZipFile
 
 from inlade.errors import FeedError, InladeError
-from inlade.formats.sheets.cells import MAX_CELLS, Fault, Merge, Sheet, check_extent, padded, padding_styles
+from inlade.formats.sheets.cells import (
+    MAX_CELLS,
+    PERCENT,
+    Fault,
+    Merge,
+    Sheet,
+    check_extent,
+    padded,
+    padding_styles,
+    percentage,
+    wanted_styles,
+)
 from inlade.formats.sheets.parts import SheetScan, scan_sheet
 from inlade.model.plugins import requires_extra
 
@@ -35,12 +46,12 @@ _TWO_NUMBERS = struct.Struct("<HH")
 
 
 class ExcelBook:
-    def __init__(self, stream: IO[bytes], archive: ZipFile | None, name: str) -> None:
-        self._archive, self._name = archive, name
+    def __init__(self, stream: IO[bytes], archive: ZipFile | None, name: str, percent_signs: bool) -> None:
+        self._archive, self._name, self._percent_signs = archive, name, percent_signs
         stream.seek(0)
         self._content = stream.read()
         with _reading(name):
-            self._xls_scans = [] if archive else _scan_xls(self._content, name)
+            self._xls_scans = [] if archive else _scan_xls(self._content, name, percent_signs)
             stream.seek(0)
             self._book = CalamineWorkbook.from_filelike(stream)
         self.sheets = {
@@ -53,7 +64,7 @@ class ExcelBook:
         where = f"{self._name}[{name}]"
         with _reading(where):
             if self._archive:
-                scan = scan_sheet(self._archive, name)
+                scan = scan_sheet(self._archive, name, self._percent_signs)
             else:
                 scan = self._xls_scans[self._book.sheet_names.index(name)]
             check_extent(scan.last_row, scan.width, scan.filled, where)
@@ -76,7 +87,8 @@ class ExcelBook:
                     _mark_misread_dates(number, cells, durations)
                 for column, width in scan.padding.pop(number, {}).items():
                     if column < len(cells):
-                        cells[column] = padded(cells[column], width)
+                        cell = cells[column]
+                        cells[column] = percentage(cell) if width == PERCENT else padded(cell, width)
                 yield number, _with_replacements(cells, scan.cells.get(number))
         for later in sorted(row for row in scan.cells if row > number):
             yield later, _with_replacements([], scan.cells[later])
@@ -129,14 +141,14 @@ def _reading(name: str) -> Iterator[None]:
         ) from error
 
 
-def _scan_xls(content: bytes, name: str) -> list[SheetScan]:
+def _scan_xls(content: bytes, name: str, percent_signs: bool) -> list[SheetScan]:
     """Measure all sheets of an xls file, in order, including charts and macros.
 
     Calamine builds them all at once, however large, so the limit applies to their sum.
     """
     with OleFileIO(io.BytesIO(content)) as container:
         data = container.openstream("Workbook" if container.exists("Workbook") else "Book").read()
-    sheets, cells, widths = [], 0, _xls_padding(data)
+    sheets, cells, widths = [], 0, wanted_styles(_xls_padding(data), percent_signs)
     for kind, at, _ in _xls_records(data, 0):
         if kind == _PASSWORD:
             raise ValueError("it is encrypted")

@@ -17,7 +17,7 @@ from inlade.formats.csv.header import HeaderSearch, check_column_names, spells_n
 from inlade.formats.csv.header_guess import guess_header
 from inlade.formats.csv.records import Record
 from inlade.formats.registry import HeaderTest
-from inlade.formats.sheets.cells import EXACT_DIGITS, TEXT_OF, Merge, Number, Padded, Sheet
+from inlade.formats.sheets.cells import EXACT_DIGITS, TEXT_OF, Merge, Number, Padded, Percentage, Sheet
 from inlade.messages import advice
 from inlade.model import arrays
 from inlade.model.feeds import LOOKS_GROUPED, CellTypes, Feed, Layout, ReadOptions, SkippedRow
@@ -35,6 +35,7 @@ _FLAGS: dict[type, CellTypes] = {
     str: CellTypes.TEXT,
     bool: CellTypes.BOOLEAN,
     Padded: _NUMERIC | CellTypes.PADDED,
+    Percentage: _NUMERIC | CellTypes.PERCENT,
     **dict.fromkeys((Number, float, int), _NUMERIC),
 }
 

@@ -11,7 +11,16 @@ from zipfile import ZipFile
 
 from inlade.errors import FeedError
 from inlade.formats.batches import DAMAGE, MAX_ROW_BYTES
-from inlade.formats.sheets.cells import NOT_CALCULATED, Fault, Merge, Number, Sheet, check_extent, padded
+from inlade.formats.sheets.cells import (
+    NOT_CALCULATED,
+    Fault,
+    Merge,
+    Number,
+    Sheet,
+    check_extent,
+    padded,
+    percentage,
+)
 from inlade.formats.xml.events import XmlEvents, local_name
 
 _DURATION = re.compile(r"(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?")
@@ -23,8 +32,8 @@ _local = lru_cache(2**10)(local_name)
 
 
 class OdsBook:
-    def __init__(self, archive: ZipFile, name: str) -> None:
-        self._archive, self._name = archive, name
+    def __init__(self, archive: ZipFile, name: str, percent_signs: bool) -> None:
+        self._archive, self._name, self._percent_signs = archive, name, percent_signs
         self.sheets: dict[str, bool] = {}
         hidden, style = set(), ""
 
@@ -42,7 +51,7 @@ class OdsBook:
         list(self._parsed(start))
 
     def sheet(self, name: str) -> Sheet:
-        table = _Table(name, f"{self._name}[{name}]")
+        table = _Table(name, f"{self._name}[{name}]", self._percent_signs)
 
         def rows() -> Iterator[tuple[int, list[Any]]]:
             for _ in self._parsed(table.start, table.end, table.text):
@@ -66,10 +75,10 @@ class OdsBook:
 class _Table:
     """Collects the rows of one sheet from the XML events of the whole workbook."""
 
-    def __init__(self, name: str, where: str) -> None:
+    def __init__(self, name: str, where: str, percent_signs: bool) -> None:
         self.ready: list[tuple[int, int, list[Any]]] = []  # the first row's number, how many, and their cells
         self.merges: dict[int, list[Merge]] = defaultdict(list)
-        self._name, self._where = name, where
+        self._name, self._where, self._percent_signs = name, where, percent_signs
         self._is_inside = self._is_in_paragraph = False
         self._asides = self._paragraphs = self._filled = self._width = 0
         self._row, self._repeats, self._column = 1, 1, 0
@@ -124,6 +133,8 @@ class _Table:
         count = self._count(cell, "number-columns-repeated")
         try:
             value = "" if is_covered else _value(cell, text, bool(self._paragraphs))
+            if self._percent_signs and cell.get("value-type") == "percentage":
+                value = percentage(value)
         except (ArithmeticError, ValueError, KeyError):
             value = Fault(f"a {cell.get('value-type')} that cannot be read")
         if value != "":

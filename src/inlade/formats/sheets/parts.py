@@ -9,7 +9,15 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from zipfile import ZipFile
 
-from inlade.formats.sheets.cells import EXACT_DIGITS, NOT_CALCULATED, Fault, Merge, Number, padding_styles
+from inlade.formats.sheets.cells import (
+    EXACT_DIGITS,
+    NOT_CALCULATED,
+    Fault,
+    Merge,
+    Number,
+    padding_styles,
+    wanted_styles,
+)
 from inlade.formats.xml.events import XmlEvents, local_name
 
 _CHUNK_BYTES = 2**22
@@ -41,12 +49,12 @@ class SheetScan:
     # By row and column, the values that take the place of calamine's.
     cells: dict[int, dict[int, object]] = field(default_factory=lambda: defaultdict(dict))
     merges: dict[int, list[Merge]] = field(default_factory=lambda: defaultdict(list))
-    # By row and column, the digits to which a cell's format pads it with zeros.
+    # By row and column, the digits to which a cell's format pads it with zeros, or PERCENT.
     padding: dict[int, dict[int, int]] = field(default_factory=lambda: defaultdict(dict))
     totals: set[int] = field(default_factory=set)  # rows
 
 
-def scan_sheet(archive: ZipFile, sheet: str) -> SheetScan:
+def scan_sheet(archive: ZipFile, sheet: str, percent_signs: bool = False) -> SheetScan:
     names = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
 
     def related(part: str) -> list[dict[str, str]]:
@@ -64,12 +72,13 @@ def scan_sheet(archive: ZipFile, sheet: str) -> SheetScan:
     if book.endswith(".bin"):
         ids = dict(_sheet_link(data) for kind, data in _records(archive, names[book]) if kind == _SHEET)
         widths = _binary_padding(archive, styles) if styles else {}
-        return _scan_binary(archive, names[parts[ids[sheet]]], widths)
+        return _scan_binary(archive, names[parts[ids[sheet]]], wanted_styles(widths, percent_signs))
     elements = _elements(archive, names[book])
     link = next(element["id"] for element in elements["sheet"] if element["name"] == sheet)
     is_stale = any(element.get("fullCalcOnLoad") in ("1", "true") for element in elements["calcPr"])
     part = parts[link]
-    scan = _scan_xml(archive, names[part], is_stale, _xml_padding(archive, styles) if styles else {})
+    widths = _xml_padding(archive, styles) if styles else {}
+    scan = _scan_xml(archive, names[part], is_stale, wanted_styles(widths, percent_signs))
     if scan.last_row not in scan.totals:  # Without a last row of sums, one further up may be a record.
         scan.totals.clear()
     if _links_part(part) in names:

@@ -16,7 +16,7 @@ logger = logging.getLogger("inlade")
 
 
 def read_workbook(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
-    book = _open(file)
+    book = _open(file, options.percent_signs)
 
     def grid_of(sheet: str) -> Grid:
         return Grid(book.sheet(sheet), f"{file.name}[{sheet}]", options.header_row, is_known)
@@ -76,7 +76,7 @@ def _find_sheet(book: Book, stated: str, file: str) -> str:
     )
 
 
-def _open(file: OpenFile) -> Book:
+def _open(file: OpenFile, percent_signs: bool = False) -> Book:
     if not file.start.startswith((ZIP_START, OLE_START)):
         raise FeedError(
             f"{file.name} is no workbook. "
@@ -100,9 +100,9 @@ def _open(file: OpenFile) -> Book:
         if "content.xml" in archive.namelist():
             from inlade.formats.sheets.ods import OdsBook
 
-            return OdsBook(archive, file.name)
+            return OdsBook(archive, file.name, percent_signs)
         if not any(name.lower().endswith(".rels") for name in archive.namelist()):
             raise FeedError(f"{file.name} is a zip archive that holds no workbook's parts. Unpack it first.")
     from inlade.formats.sheets.excel import ExcelBook
 
-    return ExcelBook(stream, archive, file.name)
+    return ExcelBook(stream, archive, file.name, percent_signs)

@@ -1,6 +1,6 @@
-"""Resolves ambiguous cells, such as 03/04/2027 and 1,234, from the evidence of their whole column."""
+"""Resolves ambiguous cells, such as 03/04/2027 and 1,234, and the currency, from their whole column."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -8,15 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import FeedError
+from inlade.mapping.casts.amounts import is_in_currency, split_amounts
 from inlade.mapping.casts.arrow_text import unwrapped
-from inlade.mapping.casts.datetimes import readings_by_order
+from inlade.mapping.casts.datetimes import format_of, readings_by_order
 from inlade.mapping.casts.numbers import decimal_mark, other_mark, readings
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.typed_cells import are_numbers
 from inlade.messages import advice
 from inlade.model import feeds
-from inlade.model.arrays import content, integer, slice_bytes, string, translate
+from inlade.model.arrays import content, integer, slice_bytes, string, strings, translate
 from inlade.model.conventions import column_conventions
+from inlade.model.currencies import MIXED, currency_of, is_also_unit
 from inlade.model.feeds import FILE, LINE, CellTypes, Layout
 from inlade.model.tables import ColumnType, Kind
 
@@ -43,9 +45,15 @@ class _MarkEvidence:
     decimal: Counter[str] = field(default_factory=Counter)  # the cells that need each decimal mark
     ambiguous: Counter[str] = field(default_factory=Counter)  # those like 1,234, by their mark
     groups: set[str] = field(default_factory=set)  # the marks that surely group digits
+    is_money: bool = False
 
-    def observe(self, cells: pa.Array) -> None:
-        marks = content(cells).translate(None, b"0123456789-")
+    def add(self, other: "_MarkEvidence") -> None:
+        self.decimal += other.decimal
+        self.ambiguous += other.ambiguous
+        self.groups |= other.groups
+
+    def observe(self, cells: pa.Array, marks: bytes) -> None:
+        """`marks` is what `_marks_in` gives for the cells."""
         if not marks:
             return
         if self.decimal["."] and marks.count(b".") == len(marks):
@@ -75,6 +83,60 @@ class _MarkEvidence:
         unsure = pc.and_(pointed, pc.or_(pc.equal(from_point, integer(4)), pc.equal(from_point, integer(1))))
         self.decimal["."] += points - unsure.true_count
         return cells.filter(unsure)
+
+
+@dataclass
+class _NumberEvidence:
+    """A number column's cells by their unit, as it is written: a currency, a percent sign, or None."""
+
+    held: CellTypes
+    needs_marks: bool = False
+    counts: Counter[str | None] = field(default_factory=Counter)
+    marks: defaultdict[str | None, _MarkEvidence] = field(default_factory=lambda: defaultdict(_MarkEvidence))
+
+    def observe(self, cells: pa.Array) -> None:
+        if CellTypes.NUMBER in self.held:
+            if not self.held & (CellTypes.TEXT | CellTypes.PERCENT):
+                return
+            self.counts["%"] += CellTypes.PERCENT in self.held
+            texts = cells.filter(pc.invert(are_numbers(cells, self.held)))  # typed numbers are no evidence
+            self.counts[None] += len(cells) - cells.null_count - len(texts) + texts.null_count
+            cells = texts
+        marks = _marks_in(cells)
+        is_bare = not marks.translate(None, b".,' +eE")
+        if is_bare and not (b"-" in content(cells) and pc.ends_with(cells, "-").true_count):
+            self._observe_unit(None, cells, marks)
+            return
+        numbers, affixes, places = split_amounts(cells)
+        units = strings(affix.unit or "" for affix in affixes).take(places)
+        for unit in {affix.unit for affix in affixes}:
+            own = numbers.filter(pc.equal(units, string(unit or "")))
+            self._observe_unit(unit, own, _marks_in(own))
+
+    def _observe_unit(self, unit: str | None, numbers: pa.Array, marks: bytes) -> None:
+        self.counts[unit] += len(numbers) - numbers.null_count
+        if self.needs_marks:
+            self.marks[unit].observe(numbers, marks)
+
+    def currency(self) -> str | None:
+        """Return the commonest currency. Of several, none prevails in a tie, or if more cells name none."""
+        votes = Counter[str | None]()
+        for unit, count in self.counts.items():
+            if unit not in (None, "%") and not is_also_unit(str(unit)):
+                votes[currency_of(str(unit))] += count
+        if len(votes) < 2:
+            return next(iter(votes), None)
+        (first, most), (_, next_most) = votes.most_common(2)
+        return first if most > max(next_most, self.counts[None]) else MIXED
+
+    def marks_for(self, spelling: Spelling) -> _MarkEvidence:
+        """Leave out the rows in other currencies, which may have the marks of other countries."""
+        kept = _MarkEvidence()
+        for unit, marks in self.marks.items():
+            if unit in (None, "%") or is_in_currency(str(unit), spelling):
+                kept.add(marks)
+                kept.is_money |= unit not in (None, "%")
+        return kept
 
 
 @dataclass
@@ -112,19 +174,31 @@ def settle(
         columns = [
             (name, type, replace(spelling, held=layout.cell_types(name))) for name, type, spelling in columns
         ]
-    marks = {name: _MarkEvidence() for name, type, spelling in columns if _needs_marks(type, spelling)}
+    numbers: dict[str, _NumberEvidence] = {}
+    for name, type, spelling in columns:
+        if _needs_marks(type, spelling) or _needs_units(type, spelling):
+            numbers.setdefault(name, _NumberEvidence(spelling.held)).needs_marks |= _needs_marks(
+                type, spelling
+            )
     orders = {name: _OrderEvidence() for name, type, spelling in columns if _needs_order(type, spelling)}
     observers = [
-        (name, evidence.observe) for by_column in (marks, orders) for name, evidence in by_column.items()
+        (name, evidence.observe) for by_column in (numbers, orders) for name, evidence in by_column.items()
     ]
     if observers:
-        for batch in read_columns(list(marks | orders)):
+        for batch in read_columns(list(numbers | orders)):
             for name, observe in observers:
                 if (cells := _string_cells(batch, name)) is not None:
-                    if layout.held and CellTypes.NUMBER in (held := layout.cell_types(name)):
-                        cells = cells.filter(pc.invert(are_numbers(cells, held)))  # they are no evidence
                     observe(cells)
     settled, notes = [], column_conventions(layout)
+    columns = [
+        (name, type, _with_units(spelling, numbers.get(name), notes.get(name.lower(), {})))
+        for name, type, spelling in columns
+    ]
+    marks = {
+        name: numbers[name].marks_for(spelling)
+        for name, type, spelling in columns
+        if _needs_marks(type, spelling)
+    }
     for name, type, spelling in columns:
         # The few rows of a rejects file show less than its whole feed did.
         noted = notes.get(name.lower(), {})
@@ -132,7 +206,9 @@ def settle(
             if "decimal" in noted:
                 spelling = replace(spelling, decimal=noted["decimal"], doubted=noted.get("ambiguous", ""))
             else:
-                spelling = _with_marks(spelling, type, marks[name], list(marks.values()), layout)
+                spelling = _with_marks(
+                    spelling, type, numbers[name].marks_for(spelling), [*marks.values()], layout
+                )
                 if "ambiguous" in noted and spelling.decimal is None and spelling.thousands is None:
                     spelling = replace(spelling, doubted=noted["ambiguous"])
         elif _needs_order(type, spelling):
@@ -150,12 +226,30 @@ def _with_source_notes(spelling: Spelling, column: pa.Field) -> Spelling:
     return replace(spelling, stored=stored)
 
 
+def _with_units(spelling: Spelling, column: _NumberEvidence | None, noted: dict[str, str]) -> Spelling:
+    if column is None:
+        return spelling
+    has_signs = spelling.percent is not None and (column.counts["%"] > 0 or "percent" in noted)
+    return replace(
+        spelling, found_currency=noted.get("currency") or column.currency(), has_percent_signs=has_signs
+    )
+
+
+def _marks_in(cells: pa.Array) -> bytes:
+    return content(cells).translate(None, b"0123456789-")
+
+
 def _needs_marks(type: ColumnType, spelling: Spelling) -> bool:
     return type.kind in _NUMBERS and decimal_mark(spelling) is None
 
 
+def _needs_units(type: ColumnType, spelling: Spelling) -> bool:
+    is_open = spelling.currency is None or spelling.percent is not None
+    return type.kind in _NUMBERS and spelling.has_affixes and not spelling.typed and is_open
+
+
 def _needs_order(type: ColumnType, spelling: Spelling) -> bool:
-    return type.kind in _DATES and spelling.date_format is None
+    return type.kind in _DATES and (spelling.date_format is None or format_of(spelling).serial is not None)
 
 
 def _string_cells(batch: pa.RecordBatch, name: str) -> pa.Array | None:
@@ -183,7 +277,10 @@ def _with_marks(
 ) -> Spelling:
     # Programs that write decimal commas separate their cells with semicolons.
     usual = "," if layout.textual and layout.delimiter == ";" else "."
-    point_is_plain = usual == "." and not (layout.textual and type.kind is Kind.INTEGER)
+    # Neither counts nor money usually have three decimal places.
+    point_is_plain = (
+        usual == "." and not (layout.textual and type.kind is Kind.INTEGER) and not column.is_money
+    )
     voters = [column] if column.decimal else all_columns
     votes = sum((marks.decimal for marks in voters), Counter[str]())
 

@@ -1,14 +1,17 @@
 """Casts a column of cells: the fast path first, then the parser for each distinct cell that is left."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import CastError
+from inlade.mapping.casts.amounts import cast_amounts
 from inlade.mapping.casts.array_literals import Elements, array_literal
 from inlade.mapping.casts.arrow_text import as_text, is_binary, is_list, json_texts, regroup, unwrapped
+from inlade.mapping.casts.datetimes import format_of
 from inlade.mapping.casts.fast_paths import collapse_words
 from inlade.mapping.casts.rules import RULES, element_of, parse
 from inlade.mapping.casts.spelling import Spelling
@@ -35,6 +38,8 @@ def cast(values: pa.Array, type: ColumnType, spelling: Spelling) -> Outcome:
     by_value = Spelling(
         timezone=spelling.timezone, rounding=spelling.rounding, typed=True, interface=spelling.interface
     )
+    if format_of(spelling).serial:
+        by_value = replace(by_value, date_format=spelling.date_format)
     if is_binary(values.type) and type.kind is not Kind.BYTES:
         return _cast_one_by_one(
             values.to_pylist(), lambda data: parse(_decoded(data, type), type, by_value), spelling
@@ -51,12 +56,20 @@ def _cast_cells(cells: pa.Array, type: ColumnType, spelling: Spelling) -> Outcom
     fast = RULES[type.kind].fast
     if fast is None:
         return _parse_distinct(cells, type, spelling)
+    has_affixes = spelling.has_affixes and type.kind in _NUMBERS
+    if has_affixes and spelling.has_percent_signs:
+        return cast_amounts(cells, type, spelling, _cast_cells)
     texts = fast(cells, type, spelling)
     if texts.null_count == cells.null_count:
         return texts, None
     left = pc.and_(texts.is_null(), cells.is_valid())
     odd = cells.filter(left)
-    parsed, reasons = _parse_distinct(collapse_words(odd) if type.kind in _NUMBERS else odd, type, spelling)
+    if has_affixes:
+        parsed, reasons = cast_amounts(odd, type, spelling, _cast_cells)
+    else:
+        parsed, reasons = _parse_distinct(
+            collapse_words(odd) if type.kind in _NUMBERS else odd, type, spelling
+        )
     if reasons is not None:
         reasons = pc.replace_with_mask(pa.nulls(len(cells), pa.string()), left, reasons)
     return pc.replace_with_mask(texts, left, parsed), reasons

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from enum import Enum
 from functools import cache
 
 from inlade.errors import OptionError, UsageError
@@ -78,17 +79,28 @@ _PICTURES = {
 }
 
 
+class Serial(Enum):
+    """The formats in which a time is a number."""
+
+    SECONDS = "epoch"
+    MILLISECONDS = "epoch-ms"
+    EXCEL = "excel"
+
+
 @dataclass(frozen=True)
 class DateFormat:
     pattern: re.Pattern[str] | None  # None for a bare order
     order: str | None  # of day, month and year, where all three are numbers
     short_years: bool  # two-digit years are expected
+    serial: Serial | None = None
 
 
 @cache
 def compile_format(date_format: str) -> DateFormat:
     if date_format.lower() in ("dmy", "mdy", "ymd"):
         return DateFormat(None, date_format.lower(), short_years=True)
+    if date_format.lower() in (serial.value for serial in Serial):
+        return DateFormat(None, None, short_years=False, serial=Serial(date_format.lower()))
     spelled = " ".join(date_format.split())
     if "%" not in spelled:
         spelled = _from_picture(spelled, date_format)
@@ -147,5 +159,5 @@ def _bad_format(date_format: str, why: str) -> UsageError:
     return OptionError(
         "date_format",
         f"{date_format!r} cannot be used: {why}. "
-        "Write it like %d/%m/%Y or DD/MM/YYYY, or give dmy, mdy or ymd.",
+        "Write it like %d/%m/%Y or DD/MM/YYYY, or give dmy, mdy, ymd, epoch, epoch-ms or excel.",
     )

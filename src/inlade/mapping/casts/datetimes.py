@@ -2,6 +2,7 @@
 
 import re
 from datetime import date
+from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
 
@@ -15,8 +16,10 @@ from inlade.mapping.casts.date_formats import (
     WEEKDAY,
     WEEKDAYS,
     DateFormat,
+    Serial,
     compile_format,
 )
+from inlade.mapping.casts.serial_times import read_day_fraction, read_serial, serial_advice
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.zones import (
     DAY,
@@ -69,7 +72,7 @@ class _Timestamp(NamedTuple):
 def parse_date(cell: str, type: ColumnType, spelling: Spelling) -> str:
     if infinity := _INFINITIES.get(cell.lower()):
         return infinity
-    parsed = _read(cell, spelling, "date")
+    parsed = _read(cell, type, spelling, "date")
     days, seconds = parsed.days, parsed.seconds
     if parsed.offset is not None:
         days, seconds = divmod(_in_columns_zone(days * DAY + seconds, parsed.offset, type, spelling), DAY)
@@ -81,7 +84,7 @@ def parse_date(cell: str, type: ColumnType, spelling: Spelling) -> str:
 def parse_timestamp(cell: str, type: ColumnType, spelling: Spelling) -> str:
     if infinity := _INFINITIES.get(cell.lower()):
         return infinity
-    parsed = _read(cell, spelling, "timestamp")
+    parsed = _read(cell, type, spelling, "timestamp")
     nanos = _fitted_fraction(parsed.fraction, type, spelling)
     seconds = _in_columns_zone(parsed.days * DAY + parsed.seconds, parsed.offset, type, spelling)
     return timestamp_text(seconds * NANOS + nanos, zoned=type.kind is Kind.TIMESTAMPTZ)
@@ -169,16 +172,29 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 def _read_clock(cell: str, spelling: Spelling) -> tuple[int, str, int | None]:
     cell = " ".join(cell.split())
+    is_excel = format_of(spelling).serial is Serial.EXCEL
+    if is_excel and (seconds := read_day_fraction(cell, spelling)) is not None:
+        return int(seconds), _fraction_digits(seconds), None
     pattern = format_of(spelling).pattern
     match = pattern.fullmatch(cell) if pattern and "year" not in pattern.groupindex else None
     if not (match := match or _compiled(CLOCK).fullmatch(cell)):
+        if re.fullmatch(r"0[.,][0-9]+", cell):
+            raise CastError(advice("not a time of day; if it is a part of a day, give {date_format:excel}"))
         raise CastError("not a time of day")
     return _clock(match.groupdict())
 
 
-def _read(cell: str, spelling: Spelling, noun: str) -> _Timestamp:
+def _read(cell: str, type: ColumnType, spelling: Spelling, noun: str) -> _Timestamp:
     cell = " ".join(cell.split())
     stated = format_of(spelling)
+    if stated.serial and (time := read_serial(cell, stated.serial, spelling)):
+        seconds, offset = time.seconds, None
+        if stated.serial is not Serial.EXCEL:
+            if type.kind is Kind.TIMESTAMPTZ or spelling.timezone is not None:
+                offset = 0
+            elif type.kind is Kind.DATE:
+                seconds += time.offset  # the sender's midnight
+        return _Timestamp(*divmod(seconds // 1, DAY), _fraction_digits(seconds), offset)
     # Under %Y-%d-%m, a cell that looks like ISO is not.
     swapped = stated.order == "ydm"
     if not (swapped and "-" in str(spelling.date_format)) and (match := _compiled(_ISO).fullmatch(cell)):
@@ -188,11 +204,17 @@ def _read(cell: str, spelling: Spelling, noun: str) -> _Timestamp:
     for pattern in () if swapped else _SPELLINGS:
         if match := _compiled(pattern).fullmatch(cell):
             return _by_order(match.groupdict(), stated.order or spelling.order, stated.short_years)
+    if hint := serial_advice(cell):
+        raise CastError(f"a number, not a {noun}; " + hint)
     if spelling.typed:
         raise CastError(f"not a {noun} up to the year 9999")
     if spelling.date_format:
         raise CastError(advice("not a {} as {date_format} has it", noun))
     raise CastError(f"not a {noun} in a known spelling; " + advice("give {date_format}"))
+
+
+def _fraction_digits(seconds: Fraction) -> str:
+    return f"{int(seconds % 1 * 10**40):040}".rstrip("0")
 
 
 def _by_order(fields: _Fields, order: str | None, short_years: bool) -> _Timestamp:

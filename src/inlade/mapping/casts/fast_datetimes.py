@@ -10,8 +10,10 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inlade.mapping.casts.date_formats import Serial
 from inlade.mapping.casts.datetimes import format_of, second_digits
 from inlade.mapping.casts.fast_paths import matching
+from inlade.mapping.casts.serial_times import usual_millis
 from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.zones import DAY, find_zone, offset_at_instant
 from inlade.model.arrays import concat, content, integer, integers, slice_bytes, string
@@ -45,6 +47,10 @@ def intervals(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array
 def timestamps(cells: pa.Array, type: ColumnType, spelling: Spelling) -> pa.Array:
     zoned = type.kind is Kind.TIMESTAMPTZ
     cells = _year_first(cells, spelling)
+    if serial := format_of(spelling).serial:
+        written = without_trailing_zeros(usual_millis(cells, serial).view(pa.timestamp("ms")))
+        is_instant = serial is not Serial.EXCEL and (zoned or spelling.timezone is not None)
+        cells = pc.coalesce(concat(written, "+00") if is_instant else written, cells)
     finished = rf"{_DATE} {_HOUR}:[0-5]\d:[0-5]\d{_trimmed_fraction(type)}" + (r"\+00" if zoned else "")
     # A few cells first, so that other spellings do not pay for this check.
     if all(matching(some, finished).null_count == some.null_count for some in (cells[:20], cells)):

@@ -158,9 +158,9 @@ def _why_no_number(cell: str) -> str | None:
     if len(cell) > 100 or not re.search("[0-9]", cell):
         return None
     if any(unicodedata.category(character) == "Sc" for character in cell):
-        return "has a currency sign; send the bare number"
+        return "has a currency sign that cannot be read here; send the bare number"
     if "%" in cell:
-        return "has a percent sign; send the bare number"
+        return "has a percent sign that cannot be read here; send the bare number"
     if cell[0] == "(" and cell[-1] == ")":
         return "in accounting brackets; write a minus sign"
     if re.fullmatch(r"[+-]?[0-9]+(?:[., '][0-9]+)+", cell.translate(_PLAIN_MARKS)):

@@ -97,7 +97,7 @@ def _parse_bytes(cell: str, type: ColumnType, spelling: Spelling) -> str:
 
 
 def _with_plain_numbers(spelling: Spelling) -> Spelling:
-    return replace(spelling, decimal=".", thousands="", doubted="")
+    return replace(spelling, decimal=".", thousands="", doubted="", has_affixes=False)
 
 
 def _parse_other(cell: str, type: ColumnType, spelling: Spelling) -> str:

@@ -15,12 +15,15 @@ Outcome = tuple[pa.Array, pa.Array | None]  # the text forms, and the reasons if
 Cast = Callable[[pa.Array, ColumnType, Spelling], Outcome]
 
 _PLAIN = r"^-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?$"
-_GROUPED = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
+_PERCENTAGE = r"^-?[0-9]+(?:\.[0-9]+)?%$"
+_GROUPED = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}%?$"
 
 
 def are_numbers(cells: pa.Array, held: CellTypes) -> pa.Array:
     """Return a mask of the cells that read as the same number under any options, unlike 1.234."""
-    plain = pc.match_substring_regex(cells, _PLAIN)
+    plain = pc.match_substring_regex(
+        cells, f"{_PLAIN}|{_PERCENTAGE}" if CellTypes.PERCENT in held else _PLAIN
+    )
     if CellTypes.GROUPED in held:
         plain = pc.and_not(plain, pc.match_substring_regex(cells, _GROUPED))
     return plain.fill_null(False)
@@ -34,6 +37,16 @@ def cast_held(cells: pa.Array, type: ColumnType, spelling: Spelling, cast: Cast)
         return cast(cells, type, for_text)
     typed = are_numbers(cells, held)
     for_numbers = Spelling(".", "", rounding=spelling.rounding, typed=CellTypes.FLOAT not in held)
+    # A workbook stores a percentage as a fraction, and only under `points` does it arrive with its sign.
+    is_on_scale = CellTypes.FLOAT in held and spelling.percent == "fraction"
+    if CellTypes.PERCENT in held or (spelling.has_percent_signs and not is_on_scale):
+        for_numbers = replace(
+            for_numbers,
+            percent=spelling.percent,
+            has_affixes=True,
+            has_percent_signs=spelling.has_percent_signs,
+            interface=spelling.interface,
+        )
     numbers = keep_where(typed, cells)
     texts, reasons = cast(numbers, type, for_numbers)
     if reasons is not None and CellTypes.FLOAT in held and type.kind is not Kind.FLOAT:
@@ -51,4 +64,5 @@ def cast_held(cells: pa.Array, type: ColumnType, spelling: Spelling, cast: Cast)
 
 def _as_shown(number: str) -> str:
     """Round to the 15 digits that a spreadsheet shows: it stores 0.1 + 0.2 as 0.30000000000000004."""
-    return f"{float(number):.15g}" if "." in number and abs(float(number)) < 10**13 else number
+    is_fraction = "." in number and not number.endswith("%")
+    return f"{float(number):.15g}" if is_fraction and abs(float(number)) < 10**13 else number

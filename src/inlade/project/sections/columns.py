@@ -7,6 +7,7 @@ from pydantic import AfterValidator, model_validator
 
 from inlade.model.definitions import ColumnRule, Empty, IfUnknown, LookupRule, NodePart, PathRule
 from inlade.model.file_names import PARTS
+from inlade.model.options import PERCENT_SCALES
 from inlade.project.yaml import values
 from inlade.project.yaml.base_model import KeyConflictError, Map, OrShort, Shape, Validate, about
 from inlade.project.yaml.document import Scalar, Tree
@@ -25,7 +26,7 @@ from inlade.project.yaml.values import (
 
 _ORIGINS = ("from", "value", "file", "sql", "on_insert", "sequence", "position")
 _REPLACEMENTS = ("default", "values")
-_SPELLINGS = ("date_format", "decimal", "thousands", "round")
+_SPELLINGS = ("date_format", "decimal", "thousands", "percent", "currency", "round")
 _READING = (*_REPLACEMENTS, *_SPELLINGS, "timezone")
 _HEADER = {"type": ["string", "number"]}
 
@@ -121,6 +122,8 @@ class ColumnShape(Shape):
     date_format: Text | None = about("How this column's dates are written.")
     decimal: DecimalMark | None = about("The decimal mark in this column.")
     thousands: GroupMark | None = about("What groups the digits in this column.")
+    percent: Annotated[str, one_of(PERCENT_SCALES)] | None = about("Whether 12.5% is 0.125 or 12.5 here.")
+    currency: Text | None = about("The currency of this column's amounts, such as USD.")
     timezone: Text | None = about("The zone of this column's times that name none.")
     round: Flag = about("Round a value with too many digits, instead of rejecting it.", False)
     if_unknown: Annotated[IfUnknown, one_of(IfUnknown)] | None = about(
@@ -188,6 +191,8 @@ class ColumnShape(Shape):
             thousands=self.thousands,
             timezone=self.timezone,
             rounding=self.round,
+            percent=self.percent,
+            currency=self.currency,
         )
         return [replace(rule, source=header) for header in self.from_] or [rule]
 

@@ -11,7 +11,7 @@ from pydantic import ValidationInfo, model_validator
 from inlade.formats.registry import FORMATS
 from inlade.messages import Interface
 from inlade.model.feeds import ReadOptions
-from inlade.model.options import FOOTER_ROWS, parse_duration
+from inlade.model.options import FOOTER_ROWS, PERCENT_SCALES, parse_duration
 from inlade.model.plugins import plugins
 from inlade.model.record_types import RecordTypes, parse_record_types
 from inlade.model.sources import (
@@ -193,7 +193,9 @@ class FeedShape(AccessShape):
     )
     decimal: DecimalMark | None = about("The decimal mark in numbers.")
     thousands: GroupMark | None = about("What groups the digits in numbers.")
-    date_format: Text | None = about("How dates are written, such as DD/MM/YYYY.")
+    percent: Annotated[str, one_of(PERCENT_SCALES)] | None = about("Whether 12.5% is 0.125 or 12.5.")
+    currency: Text | None = about("The currency of amounts, such as USD. Default: each column's commonest.")
+    date_format: Text | None = about("How dates are written, such as DD/MM/YYYY, epoch, epoch-ms or excel.")
     timezone: Text | None = about("The zone of times that name none, such as Europe/Berlin.")
     verbatim: Flag = about("Keep the spaces around cells.", False)
     keep_totals: Flag = about("Read a last row that looks like totals as a record.", False)
@@ -288,7 +290,9 @@ class FeedShape(AccessShape):
         return self._source(entry).folder or entry.document.folder
 
     def options(self) -> ReadOptions:
-        return self.build(ReadOptions, nulls=self.null, interface=Interface.PROJECT)
+        return self.build(
+            ReadOptions, nulls=self.null, percent_signs=self.percent == "points", interface=Interface.PROJECT
+        )
 
 
 Feed = Annotated[FeedShape, short_for("path", _PATHS)]

@@ -1,5 +1,6 @@
 """Reads the entries of `imports`, with their feeds, `partitions` and hooks."""
 
+from dataclasses import replace
 from typing import Annotated, Self, cast
 
 from pydantic import ValidationInfo, field_validator, model_validator
@@ -218,7 +219,19 @@ def _definition(shape: ImportShape, entry: Entry) -> ImportDefinition:
     )
     if not shape.children:
         shape.forbid(("reject_unit",), "means nothing without `children`.")
-    return join_children(definition, shape.children, entry, shape.into[0])
+    definition = join_children(definition, shape.children, entry, shape.into[0])
+    if _takes_points(definition):
+        return replace(definition, read=replace(definition.read, percent_signs=True))
+    return definition
+
+
+def _takes_points(definition: ImportDefinition) -> bool:
+    """Whether a column, at any level, loads percentages as points."""
+    rules = list(definition.columns.values())
+    for rule in rules:
+        if rule.lookup:
+            rules += [*(part for _, part in rule.lookup.by), *rule.lookup.on_create.values()]
+    return any(rule.percent == "points" for rule in rules) or any(map(_takes_points, definition.children))
 
 
 def _check_increments(definition: ImportDefinition, source: FeedDefinition) -> None:
