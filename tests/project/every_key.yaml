@@ -52,6 +52,9 @@ imports:
       active: {from: flag, default: true, values: {Y: true, N: false, "?": null}, empty: keep}
       price: {decimal: ., thousands: ",", round: true, insert_only: true}
       counted_at: {date_format: "%m/%d/%Y", timezone: UTC}
+      category_id:
+        from: category
+        lookup: {by: name, path: {separator: " > ", column: name, parent: up, root: 0, fill: {url: slug}}}
       warehouse_id:
         from: site
         if_unknown: create

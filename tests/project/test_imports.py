@@ -15,7 +15,9 @@ from inlade.model.definitions import (
     LookupRule,
     Mode,
     NewColumns,
+    NodePart,
     Partitions,
+    PathRule,
     Prune,
     Split,
 )
@@ -73,6 +75,12 @@ def test_every_key_reaches_the_definition():
             ),
             "price": ColumnRule(decimal=".", thousands=",", rounding=True, insert_only=True),
             "counted_at": ColumnRule(date_format="%m/%d/%Y", timezone="UTC"),
+            "category_id": ColumnRule(
+                lookup=LookupRule(
+                    (("name", ColumnRule(source="category")),),
+                    path=PathRule(" > ", "name", "up", "0", {"url": NodePart.SLUG}),
+                )
+            ),
             "warehouse_id": ColumnRule(
                 lookup=LookupRule(
                     (("code", site),), TableName("warehouse", "sales"), "id", True, {"name": site}

@@ -38,7 +38,7 @@ def load_segments(
     pattern, name = _pattern(separator), workspace.unique_name("segments")
     workspace.load(name, [_SCHEMA.empty_table()])
     for batch in workspace.batches(cells):
-        rows = []
+        rows: list[tuple[str, int, bool, str | None, str | None]] = []
         for cell in batch[0].to_pylist():
             names = _split(cell, pattern)
             if fault := _fault(names):
