@@ -81,7 +81,7 @@ def test_an_exception_names_the_row_and_the_users_line(lite, lite_shop):
 @pytest.mark.parametrize(
     ("kind", "returned", "cause"),
     [
-        ("transform", "[row]", "returned a list"),
+        ("transform", "[[row]]", "returned a list"),
         ("transform", "{1: 2}", "cannot name"),
         ("transform_batch", "row[:1]", "one row for each"),
     ],

@@ -100,6 +100,10 @@ class BoundTable:
         definition, tally, rows = self._definition, self._context.tally, prepared.rows
         binding = self.table and (self.binding or self.bind(self.table, rows.layout))
         layouts = [version.layout for version in prepared.delivery.versions]
+        if definition.unpivot:
+            from inlade.loading.transforms.unpivot import unpivoted_layout
+
+            layouts = [unpivoted_layout(definition.unpivot, layout) for layout in layouts]
         if binding:
             guards.check_columns(binding, layouts)
         if binding and not self._adds_columns(binding):

@@ -91,11 +91,11 @@ def _batches(piece: Piece, fields: dict[str, pa.Field]) -> Iterator[pa.RecordBat
     for start, batch in zip(version.starts, version.batches(), strict=False):
         batch = batch if piece.kept is None else batch.filter(piece.kept.slice(start, len(batch)))
         for place, name in enumerate(version.layout.columns):
-            batch = batch.set_column(place, name, _converted(batch[name], fields[loose(name)].type))
+            batch = batch.set_column(place, name, converted(batch[name], fields[loose(name)].type))
         yield batch.select([*version.layout.columns, *ORIGIN_COLUMNS])
 
 
-def _converted(cells: pa.Array, kind: pa.DataType) -> pa.Array:
+def converted(cells: pa.Array, kind: pa.DataType) -> pa.Array:
     if cells.type == kind:
         return cells
     if cells.null_count == len(cells):
@@ -109,10 +109,10 @@ def _common_fields(versions: Sequence[StagedVersion]) -> dict[str, pa.Field]:
     for version in versions:
         for name in version.layout.columns:
             columns[loose(name)].append((version, version.schema.field(name)))
-    return {name: _common_field(variants).with_nullable(True) for name, variants in columns.items()}
+    return {name: common_field(variants).with_nullable(True) for name, variants in columns.items()}
 
 
-def _common_field(variants: list[tuple[StagedVersion, pa.Field]]) -> pa.Field:
+def common_field(variants: list[tuple[StagedVersion, pa.Field]]) -> pa.Field:
     def cells(version: StagedVersion, field: pa.Field) -> Iterator[pa.Array]:
         return (batch[field.name] for batch in version.batches([field.name]))
 

@@ -42,6 +42,7 @@ class Delivery:
     warnings: tuple[str, ...] = ()
     has_news: Callable[[Workspace], bool] = lambda _: True  # false if an earlier run has read all these rows
     skipped: tuple[SkippedRow, ...] = ()
+    is_filled_down: bool = False  # `fill_down` has been applied, to each version before it was narrowed
     # For the open rejects:
     listed: Version | None = None  # the list of open rejects
     retried: int = 0  # how many of the first rows are from that list, where they wait for a parent

@@ -18,7 +18,7 @@ from inlade.loading.context import Database, RunContext
 from inlade.loading.deferred_prune import DeferredPrune, SavedPrune
 from inlade.loading.feeds import Delivery, OnBatch
 from inlade.loading.import_context import ImportContext
-from inlade.loading.prepare_step import Prepared, prepare
+from inlade.loading.prepare_step import Prepared, prepare, reshaped_layout
 from inlade.loading.prune import Removal
 from inlade.loading.rejects.report import skipped_notes
 from inlade.loading.tally import Tally
@@ -105,7 +105,7 @@ class Import:
         hooks.resolve_all(self.definition.hooks)
         may_change_columns = self.definition.hooks.before or self.definition.hooks.change_rows
         if self.table and not may_change_columns and (layout := self.feed.layout) and layout.columns:
-            self._bound.bind(self.table, layout)
+            self._bound.bind(self.table, reshaped_layout(self.definition, layout))
         self._is_checked = True
 
     def lock(self, transaction: Transaction) -> None:
@@ -227,14 +227,15 @@ class Import:
         position = tracker.position(self.table) if tracker and tracker.is_incremental else None
         on_batch: OnBatch | None = None
         has_sized_sets = definition.partitions and definition.partitions.size
-        if sharing and has_sized_sets and definition.hooks.change_rows and not definition.split:
+        reshapes = definition.fill_down or definition.unpivot or definition.split
+        if sharing and has_sized_sets and definition.hooks.change_rows and not reshapes:
             on_batch = sharing.take_as_read
         with self.tally.timing("reading"):
             on_rows = run.counter(self.tally.name, "reading", self.feed.estimated_rows)
             delivery = self.feed.deliver(run, workspace, definition, position, on_rows, on_batch)
         layout = delivery.rows.layout if delivery.rows else None
         if self.table and not self.binding and layout and layout.columns and not definition.hooks.change_rows:
-            self._bound.bind(self.table, layout)
+            self._bound.bind(self.table, reshaped_layout(definition, layout))
         return delivery
 
     def _prepare(self, run: RunContext, delivery: Delivery, sharing: "ImportSets | None" = None) -> Prepared:

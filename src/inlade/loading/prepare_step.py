@@ -1,6 +1,6 @@
-"""The prepare step of an import: split the delivered rows, and pass them through the row hooks."""
+"""The prepare step of an import: reshape the delivered rows, and pass them through the row hooks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -19,7 +19,7 @@ from inlade.mapping.mapper import Rows
 from inlade.mapping.names import listed
 from inlade.mapping.rejects import Rejects
 from inlade.model.definitions import ImportDefinition
-from inlade.model.feeds import FAULT, ROW
+from inlade.model.feeds import FAULT, ROW, Layout
 
 if TYPE_CHECKING:
     from inlade.loading.partitions.sets import ImportSets
@@ -30,11 +30,12 @@ class Prepared:
     """The rows that are ready to be mapped, beside the rows as they were sent."""
 
     delivery: Delivery
-    sent: StagedVersion  # as a rejects file shows the rows
+    sent: StagedVersion  # reshaped, but with the cells as they were sent. Its ROW is that of `rows`
     boundaries: tuple[int, ...]  # those of the delivery, among these rows
     rows: Rows
     has_any_row: bool = True  # false if hooks let none pass, so that the columns are unknown
     doubtful_columns: frozenset[str] = frozenset()  # in rows that a hook dropped before it had altered them
+    has_siblings: bool = False  # a hook may have made several rows of one
 
     @property
     def key_rows(self) -> int:
@@ -67,6 +68,62 @@ class Prepared:
             )
 
 
+def reshaped_layout(definition: ImportDefinition, layout: Layout) -> Layout:
+    """Return the columns that hooks and column rules will see. Raise if reshaping lacks a header."""
+    if definition.fill_down and layout.columns and not layout.is_rejects_file:
+        from inlade.loading.transforms.fill_down import headers_of
+
+        headers_of([*definition.fill_down.columns, *definition.fill_down.within], layout)
+    if not definition.unpivot:
+        return layout
+    from inlade.loading.transforms.unpivot import require_headers, unpivoted_layout
+
+    require_headers(definition.unpivot, layout)
+    return unpivoted_layout(definition.unpivot, layout)
+
+
+def with_filled_rows(run: RunContext, definition: ImportDefinition, delivery: Delivery) -> Delivery:
+    """Apply `fill_down`, unless that has been done."""
+    if not definition.fill_down or delivery.rows is None:
+        return delivery
+    reshaped_layout(replace(definition, unpivot=None), _newest_layout(delivery))
+    if delivery.is_filled_down:
+        return delivery
+    from inlade.loading.transforms.fill_down import filled_down
+
+    rows = filled_down(delivery.rows, definition.fill_down, definition.read, Lake(run.scratch / "reshaped"))
+    return replace(delivery, rows=rows, is_filled_down=True)
+
+
+def _newest_layout(delivery: Delivery) -> Layout:
+    """Older versions and open rejects may have a column that the newest version has lost."""
+    assert delivery.rows is not None
+    return (delivery.versions or [delivery.rows])[-1].layout
+
+
+def _reshaped(definition: ImportDefinition, delivery: Delivery, lake: Lake) -> StagedVersion:
+    sent = delivery.rows
+    assert sent is not None
+    if definition.unpivot:
+        from inlade.loading.transforms.unpivot import require_headers, unpivoted
+
+        require_headers(definition.unpivot, _newest_layout(delivery))
+        sent = unpivoted(sent, definition, lake)
+    if definition.split:
+        from inlade.loading.transforms.split import split_rows
+
+        sent = split_rows(sent, definition.split, definition.read, lake)
+    return sent
+
+
+def _boundaries(delivery: Delivery, sent: StagedVersion) -> tuple[int, ...]:
+    if delivery.rows is None or sent is delivery.rows:
+        return delivery.boundaries
+    from inlade.loading.transforms.expansion import boundaries_among
+
+    return boundaries_among(sent, delivery.rows, delivery.boundaries)
+
+
 def prepare(
     run: RunContext,
     definition: ImportDefinition,
@@ -75,18 +132,16 @@ def prepare(
     connection: str | None,
     sharing: "ImportSets | None",
 ) -> Prepared:
-    sent, boundaries = delivery.rows, delivery.boundaries
+    sent, lake = delivery.rows, Lake(run.scratch / "reshaped")
     assert sent is not None
     if not sent.rows and not sent.layout.columns:  # such as an empty JSON list
-        return Prepared(delivery, sent, boundaries, sent, has_any_row=False)
-    if definition.split:
-        from inlade.loading.transforms.split import boundaries_after_split, split_rows
-
+        return Prepared(delivery, sent, delivery.boundaries, sent, has_any_row=False)
+    if definition.fill_down or definition.unpivot or definition.split:
         with tally.timing("reading"):
-            sent = split_rows(sent, definition.split, definition.read, Lake(run.scratch / "split"))
-            boundaries = boundaries_after_split(sent, boundaries)
+            delivery = with_filled_rows(run, definition, delivery)
+            sent = _reshaped(definition, delivery, lake)
     if not definition.hooks.change_rows:
-        return Prepared(delivery, sent, boundaries, sent)
+        return Prepared(delivery, sent, _boundaries(delivery, sent), sent)
     from inlade.loading.transforms.row_hooks import TransformedRows, Transformer, transform_into
 
     with tally.timing("transforming"):
@@ -100,5 +155,9 @@ def prepare(
             rows = TransformedRows(
                 sent, [(folder, transform_into(sent.batches(), transformer, folder, on_rows))]
             )
+        if rows.is_uneven:
+            sent = rows.renumber(sent, lake)
     doubtful = frozenset(rows.layout.columns) - rows.unaltered if rows.dropped_by_hooks else frozenset()
-    return Prepared(delivery, sent, boundaries, rows, rows.has_passed_any, doubtful)
+    return Prepared(
+        delivery, sent, _boundaries(delivery, sent), rows, rows.has_passed_any, doubtful, rows.is_uneven
+    )

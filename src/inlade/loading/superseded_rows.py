@@ -93,6 +93,7 @@ def replacing_key(binding: Binding) -> tuple[str, ...]:
         or definition.duplicates is Duplicates.REJECT
         or any((definition.where, definition.checks, definition.newer, definition.split))
         or definition.history is not None
+        or any((definition.fill_down, definition.unpivot))
         or definition.hooks.change_rows
         or any(assignment.insert_only for assignment in binding.assignments)
         or any(value.empty is Empty.KEEP for value in binding.inputs)

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from inlade.changes.change_set import Subject
@@ -17,6 +18,7 @@ from inlade.loading.padded_keys import guard_padded_keys
 from inlade.loading.prepare_step import Prepared
 from inlade.loading.prune import Pruner
 from inlade.loading.rejects.report import (
+    Rejected,
     as_first_sent,
     column_spellings,
     commonest_reasons,
@@ -73,8 +75,10 @@ class RowWriter:
         try:
             deferred = self._change_table(loaded_later)
         except GuardError as error:
+            self._name_headers()
             self._report_rejects(error.guard)
             raise
+        self._name_headers()
         if self.open_rejects:
             spellings = column_spellings(self._spellings, context.definition.read)
             binding = self.bound.binding if prepared.has_any_row else None
@@ -165,7 +169,14 @@ class RowWriter:
             pruner.empty_table()
         elif prunes and (removal := pruner.find(loaded_later)) and removes_first:
             pruner.remove(removal)
-        Merger(attempt).merge(guard)
+        if definition.mode is Mode.APPEND and self.prepared.has_siblings:
+            from inlade.loading.rejects.reshaped_rows import Siblings
+
+            siblings = Siblings(self.workspace, self.rejects, self.prepared.sent)
+            Merger(attempt).merge(guard, siblings.reject_together)
+            siblings.require_whole()
+        else:
+            Merger(attempt).merge(guard)
         if removal:
             pruner.check_shrinkage(removal)
             if not loaded_later and not removes_first:
@@ -179,10 +190,30 @@ class RowWriter:
         guard_rejects(self.context.definition, read, rejected)
         self.guards.check_rejects(read, rejected)
 
+    def _name_headers(self) -> None:
+        if unpivot := self.context.definition.unpivot:
+            from inlade.loading.rejects.reshaped_rows import name_headers
+
+            name_headers(self.workspace, self.rejects, self.prepared.sent, unpivot)
+
+    def _save_rejects(self, path: Path) -> None:
+        definition, prepared = self.context.definition, self.prepared
+        # An open reject is known by its first origin, however often it has been mended.
+        rows = partial(as_first_sent if self.open_rejects else rejected_rows, self.rejects, prepared.sent)
+        layout, unpivot = prepared.sent.layout, definition.unpivot
+        rejected: Rejected = rows
+        if unpivot or prepared.has_siblings:
+            from inlade.loading.rejects.reshaped_rows import as_sent
+
+            assert prepared.delivery.rows is not None
+            layout, rejected = as_sent(rows, prepared.delivery.rows.layout, layout, unpivot)
+        spellings = column_spellings(self._spellings, definition.read)
+        save_rejects(path, rejected, layout, definition.read, spellings, unpivot)
+
     def _report_rejects(self, guard: str | None = None) -> None:
         """Write the rejects file, and call `on_reject`. Raise if every row was rejected."""
         definition, tally, run = self.context.definition, self.context.tally, self.transaction.run
-        rejects, sent, read = self.rejects, self.prepared.sent, definition.read
+        rejects, sent = self.rejects, self.prepared.sent
         tally.counts["skipped"] += self.open_rejects.withdraw_settled() if self.open_rejects else 0
         tally.counts["rejected"] = rejects.count()
         if not tally.counts["rejected"]:
@@ -190,9 +221,7 @@ class RowWriter:
         with tally.timing("reporting"):
             tally.reject_reasons = commonest_reasons(rejects, sent)
             path = definition.rejects_file or run.report_path(tally.name, "rejects")
-            # An open reject is known by its first origin, however often it has been mended.
-            rejected = partial(as_first_sent if self.open_rejects else rejected_rows, rejects, sent)
-            save_rejects(path, rejected, sent.layout, read, column_spellings(self._spellings, read))
+            self._save_rejects(path)
             tally.rejects_file = run.run_files.address_of(path.absolute())
         if not run.dry_run:
             hook_context = replace(

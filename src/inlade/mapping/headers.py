@@ -62,6 +62,10 @@ def header_test(definition: ImportDefinition, table: Table | None) -> Callable[[
     names = {loose(column.name) for column in columns} | set(map(loose, _named_sources(definition.columns)))
     stems = {stem_of(name) for key in (table.foreign_keys if table else ()) for name in key.columns}
     names |= stems | {stem + suffix for stem in stems for suffix in ("code", "name", "key", "number")}
+    if definition.fill_down:
+        names |= set(map(loose, [*definition.fill_down.columns, *definition.fill_down.within]))
+    if definition.unpivot:
+        names |= {loose(header) for header, _ in definition.unpivot.columns}
     if definition.split:
         names |= {loose(definition.split.column + mark) for mark in ("", SPLIT_MARK)}
     return lambda header: loose(header.partition("(")[0]) in names or loose(header) in names

@@ -57,6 +57,8 @@ _MAPPING = (
     "empty",
     "where",
     "checks",
+    "fill_down",
+    "unpivot",
     "split",
     "history",
 )

@@ -91,7 +91,8 @@ def save_rejects_file(project: ProjectFile, name: str, alias: str | None, path: 
             return 0
         stored = (text for notes in rejects.open_notes() for text in notes["spellings"].unique().to_pylist())
         spellings = merged_spellings(filter(None, dict.fromkeys(stored)))
-        save_rejects(path, rejects.open_rows, rejects.rows.layout, opened.definition.read, spellings)
+        read, unpivot = opened.definition.read, opened.definition.unpivot
+        save_rejects(path, rejects.open_rows, rejects.rows.layout, read, spellings, unpivot)
         return count
 
 

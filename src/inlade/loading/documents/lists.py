@@ -18,7 +18,7 @@ from inlade.formats.rejects.file import cell_texts
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake
 from inlade.loading.documents.arrow_lists import NotTypedError, unnest_batch
-from inlade.loading.transforms.split import OWNER
+from inlade.loading.transforms.expansion import OWNER
 from inlade.mapping.casts.array_literals import split_array
 from inlade.mapping.casts.arrow_text import as_text
 from inlade.mapping.names import listed

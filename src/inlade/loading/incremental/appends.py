@@ -1,6 +1,6 @@
 """Finds the rows of a staged or compacted version that are new to an import that appends."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -13,6 +13,8 @@ from inlade.loading.repeated_rows import unrepeated, versions_since
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import FILE
 from inlade.sources.sql.cursors import later_watermark
+
+Filling = Callable[[StagedVersion], StagedVersion]  # applies an import's `fill_down`, if any
 
 
 def unapplied_rows(lake: Lake, version: Version, appends: bool, scratch: Lake) -> Piece:
@@ -51,13 +53,18 @@ def _with_columns(rows: StagedVersion, columns: tuple[str, ...]) -> StagedVersio
 
 
 def new_rows(
-    lake: Lake, workspace: Workspace, version: Version, chain: Sequence[Version], scratch: Lake
+    lake: Lake,
+    workspace: Workspace,
+    version: Version,
+    chain: Sequence[Version],
+    scratch: Lake,
+    filled: Filling = lambda rows: rows,
 ) -> pa.Array | None:
     """Return a flag for each row that no version of `chain` has, or None if all rows are new."""
     earlier = _overlapping(lake, version, chain, scratch) if chain and version.manifest.rows else []
     # Rows are compared by the columns that all have, and an empty version may have none.
-    earlier = [rows for rows in earlier if rows.rows]
-    return unrepeated(workspace, lake.rows_of(version), earlier) if earlier else None
+    earlier = [filled(rows) for rows in earlier if rows.rows]
+    return unrepeated(workspace, filled(lake.rows_of(version)), earlier) if earlier else None
 
 
 def _overlapping(

@@ -38,12 +38,13 @@ class CompactionPolicy:
 
     key: tuple[str, ...] = ()  # a row takes the place of an earlier one that is equal in these columns
     prunes: bool = False  # a row that the list of keys lacks is of no use
+    keeps_all: bool = False  # an import fills cells from the rows above them, so no row may go
 
 
 def compact(lake: Lake, name: str, limit: datetime, policy: CompactionPolicy, folder: Path) -> list[Version]:
     """Merge some of the versions from before `limit`, and return those. `folder` is for working files."""
     chain = lake.chain(name)
-    if not (chosen := _versions_to_merge(lake, chain, limit, policy)):
+    if policy.keeps_all or not (chosen := _versions_to_merge(lake, chain, limit, policy)):
         return []
     try:
         with storage_errors():

@@ -72,6 +72,7 @@ class StateTracker:
             mode=mode,
             listed=listed,
             is_own_feed=is_own_feed,
+            unpivot=self.definition.unpivot,
         )
 
     def pruned_rows_tracker(

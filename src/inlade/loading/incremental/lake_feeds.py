@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +14,7 @@ from inlade.lake.versions import Lake, OnRows, Version
 from inlade.loading.concatenation import Piece, boundaries_of, concatenated
 from inlade.loading.context import RunContext
 from inlade.loading.feeds import Delivery, FeedSource, HeaderTest, OnBatch
-from inlade.loading.incremental.appends import new_rows, rows_for_guards, unapplied_rows
+from inlade.loading.incremental.appends import Filling, new_rows, rows_for_guards, unapplied_rows
 from inlade.loading.rejects.open_list import RejectList
 from inlade.loading.repeated_rows import history_of, still_listed, unrepeated
 from inlade.loading.state_versions import Position, pin
@@ -31,6 +32,27 @@ def _without_repeats(lake: Lake, version: Version, scratch: Lake) -> StagedVersi
         return rows
     repeats = pa.concat_arrays([within(batch[column], None, last, False) for batch in rows.batches([column])])
     return concatenated([Piece(rows, pc.invert(repeats))], None, scratch)
+
+
+def _filling(definition: ImportDefinition, versions: Sequence[Version], scratch: Lake) -> Filling:
+    """Each version is filled by itself and whole: the rows that are left out may hold the values above."""
+    if (rule := definition.fill_down) is None:
+        return lambda rows: rows
+    if any(version.manifest.merged for version in versions):
+        raise FeedError(
+            "`fill_down` needs every row as it was sent, and the lake has compacted this feed's old "
+            "versions. Run with --load full."
+        )
+    from inlade.loading.transforms.fill_down import filled_down
+
+    done: dict[tuple[Path, int], StagedVersion] = {}
+
+    def filled(rows: StagedVersion) -> StagedVersion:
+        if (name := (rows.path, rows.number)) not in done:
+            done[name] = filled_down(rows, rule, definition.read, scratch)
+        return done[name]
+
+    return filled
 
 
 def _went_back(versions: Sequence[Version]) -> str | None:
@@ -150,8 +172,10 @@ class LakeFeed:
         keys = self.lake.open_keys(versions[-1]) if lists_keys else None
         scratch, skips_repeats = Lake(run.scratch / "new"), continues and not appends and not self.version
         opened = [self._opened(version, appends, skips_repeats, scratch) for version in versions]
+        filling = _filling(definition, [*history, *versions], scratch)
+        opened = [replace(piece, version=filling(piece.version)) for piece in opened]
         pieces = self._pieces(
-            workspace, versions, opened, retried, history if appends else None, keys, scratch
+            workspace, versions, opened, retried, history if appends else None, keys, scratch, filling
         )
         staged = [
             rows_for_guards(version, piece.version)
@@ -193,6 +217,7 @@ class LakeFeed:
             warnings=tuple(warnings),
             has_news=has_news,
             skipped=tuple(row for version in versions for row in version.manifest.skipped),
+            is_filled_down=definition.fill_down is not None,
             listed=reject_list,
             retried=pieces[0].rows if retried else 0,
             drops_rejects=drops_rejects,
@@ -262,6 +287,7 @@ class LakeFeed:
         appended: list[Version] | None,
         keys: StagedVersion | None,
         scratch: Lake,
+        filling: Filling,
     ) -> list[Piece]:
         """Narrow the versions to the rows to load, after the rejects to retry.
 
@@ -274,7 +300,7 @@ class LakeFeed:
             for place, version in enumerate(versions):
                 if not version.manifest.merged:
                     pieces[place] = pieces[place].narrowed(
-                        new_rows(self.lake, workspace, version, chain, scratch)
+                        new_rows(self.lake, workspace, version, chain, scratch, filling)
                     )
                 is_restart = version.is_full and not version.manifest.coverage.fell_from
                 chain = [version] if is_restart else [*chain, version]

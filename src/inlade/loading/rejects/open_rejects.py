@@ -18,13 +18,13 @@ from inlade.loading.rejects.open_list import (
 from inlade.loading.rejects.report import ColumnSpelling, stored_spellings
 from inlade.loading.state_versions import StateStore, VersionName
 from inlade.loading.superseded_rows import is_not_older, keeps_stored_value, key_text, newer_slot
-from inlade.loading.transforms.split import OWNER
+from inlade.loading.transforms.expansion import OWNER
 from inlade.mapping.binding import Binding
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.names import loose
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import Workspace, literal
-from inlade.model.definitions import Mode
+from inlade.model.definitions import Mode, Unpivot
 from inlade.model.feeds import CELLS, FILE, LINE, ROW, SENT_AS
 
 # Matches the reasons that look-ups, self-references and the databases give for a missing parent.
@@ -56,15 +56,17 @@ class OpenRejects:
         mode: Mode,
         listed: RejectList | None,
         is_own_feed: bool,
+        unpivot: Unpivot | None = None,
     ) -> None:
         self._workspace = workspace
         self._rejects = rejects
-        self._sent = sent  # the delivered rows after any split
+        self._sent = sent  # the delivered rows after any reshaping
         self._delivery = delivery
         self._appends = mode is Mode.APPEND
         self._replaces = mode is Mode.REPLACE  # a replace allows no rejects, not even known ones
         self._listed = listed
         self._is_own_feed = is_own_feed
+        self._unpivoted = {loose(header) for header, _ in unpivot.columns} if unpivot else set()
         self._described: list[object] | None = None
         self._latest = "listed"  # the table that has the list as it is now
         assert delivery.rows is not None
@@ -166,7 +168,7 @@ class OpenRejects:
         )
 
     def _find_records(self) -> None:
-        """Relate each mapped row to its record, as a record that was split into rows is listed whole."""
+        """Relate each mapped row to its record, as a record that became several rows is listed whole."""
         workspace, sent = self._workspace, self._sent
         if OWNER in sent.schema.names:
             workspace.load(
@@ -279,6 +281,14 @@ class OpenRejects:
             where (not is_rejected or {replaces}) and (starts_with(held.key, 'source') or {is_newer})
             """,
         )
+        if not self._is_own_feed:  # a record that became several rows stays open while one is rejected
+            self._workspace.run("""
+                delete from overtaken_rejects where id in (
+                    select id from (select id, unnest(keys) as key from notes)
+                    where key in (select key from later group by key having bool_and(is_rejected))
+                      and starts_with(key, 'import')
+                )
+            """)
         self._close("overtaken_rejects")
 
     def _settle_mended(self) -> int:
@@ -290,8 +300,10 @@ class OpenRejects:
         workspace, rows = self._workspace, self._rows
         if not self._listed or SENT_AS not in rows.schema.names:
             return 0
-        _describe(workspace, "given", rows.batches(), rows.layout.columns)
-        _describe(workspace, "as_listed", self._listed.rows.batches(), self._listed.rows.layout.columns)
+        for name, version in {"given": rows, "as_listed": self._listed.rows}.items():
+            # A run's rejects file has only the rejected one of a record's unpivoted cells.
+            columns = [column for column in version.layout.columns if loose(column) not in self._unpivoted]
+            _describe(workspace, name, version.batches(), columns or version.layout.columns)
         count = workspace.create(
             "mended",
             f"""

@@ -20,11 +20,12 @@ from inlade.mapping.casts.spelling import Spelling
 from inlade.mapping.casts.typed_cells import are_numbers
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.mapper import LIVE, is_text, spelling_of
-from inlade.mapping.names import listed
+from inlade.mapping.names import listed, matches
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import Workspace
 from inlade.messages import advice
 from inlade.model.conventions import Convention, note_of, parse_note, stated_conventions, with_conventions
+from inlade.model.definitions import Unpivot
 from inlade.model.feeds import CELLS, FILE, LINE, ROW, SENT_AS, CellTypes, Layout, ReadOptions, SkippedRow
 from inlade.model.hooks import RejectedRow
 from inlade.model.results import RejectReason
@@ -167,7 +168,12 @@ def merged_spellings(stored: Iterable[str]) -> list[ColumnSpelling]:
 
 
 def save_rejects(
-    path: Path, rejected: Rejected, layout: Layout, read: ReadOptions, spellings: Sequence[ColumnSpelling]
+    path: Path,
+    rejected: Rejected,
+    layout: Layout,
+    read: ReadOptions,
+    spellings: Sequence[ColumnSpelling],
+    unpivot: Unpivot | None = None,
 ) -> None:
     """Write the rejects file in the conventions of its feed, so that it loads again with the same values.
 
@@ -177,6 +183,7 @@ def save_rejects(
     conventions = [*stated_conventions(read), *([] if spellings else parse_note(layout.read_as))]
     with_commas: dict[str, ColumnSpelling] = {}
     with_points: dict[str, ColumnSpelling] = {}
+    plain_columns = set(layout.columns) - {unpivot and unpivot.value}
     for spelling in spellings:
         column, stated = spelling.column, spelling.stated
         if spelling.order:
@@ -187,11 +194,15 @@ def save_rejects(
             with_commas[column] = spelling
         if stated:
             continue
-        if spelling.decimal == "," or spelling.doubted or column not in layout.columns:
+        if spelling.decimal == "," or spelling.doubted or column not in plain_columns:
             conventions += _marks(column, spelling.decimal, spelling.doubted)
         else:
             with_points[column] = spelling
     conventions += _needed_points(rejected, with_points)
+    if unpivot and unpivot.value in with_commas:  # its cells stand under their own headers here
+        spelling = with_commas.pop(unpivot.value)
+        for header, _ in unpivot.columns:
+            with_commas |= dict.fromkeys(matches(header, layout.columns), spelling)
     delimiter = layout.delimiter
     if delimiter is None or not _is_safe(delimiter, rejected, layout):
         delimiter = ";" if with_commas else ","  # as a spreadsheet that has such numbers expects

@@ -1,1 +1,1 @@
-"""Changes a feed's rows before they are mapped, by splitting them or by Python hooks."""
+"""Changes a feed's rows before they are mapped, by reshaping them or by Python hooks."""

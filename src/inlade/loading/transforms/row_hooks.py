@@ -1,4 +1,4 @@
-"""Passes a feed through the import's Python hooks. Rows keep their numbers and lines."""
+"""Passes a feed through the import's Python hooks. Each row keeps the file and line of its record."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -15,17 +15,22 @@ from inlade.errors import HookError, Reject
 from inlade.formats.batches import COLUMN, printable
 from inlade.formats.dicts import column_of, plain_value
 from inlade.lake.staged import StagedVersion
+from inlade.lake.versions import Lake
 from inlade.loading.hooks import Hook, failure, with_context
+from inlade.loading.transforms.expansion import Expansion, expanded
 from inlade.mapping.mapper import NO_VALUE, SKIPPED, clean_cells, error_cells, is_text
 from inlade.mapping.workspace import storage_errors
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import ABSENT, FAULT, FILE, LINE, ROW, Layout
 from inlade.model.hooks import HookContext
 
+HOOK_INPUT = "_inlade_hook_input"  # int64: the same in all rows that `transform` has made of one
+
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4")
 
 _SKIP, _REJECT = "_skip", "_reject"  # columns by which a batch hook gives its verdicts
 _ORIGIN = (ROW, LINE, FAULT, COLUMN, SKIPPED, ABSENT)
+_PART = "_inlade_part"  # int64: a row's place among those that were made of one. Absent if all are the first
 
 
 class BatchFile:
@@ -74,7 +79,7 @@ class _TransformedBatch:
 
 
 def _feed_columns(batch: pa.RecordBatch) -> list[str]:
-    return [name for name in batch.column_names if name not in (*_ORIGIN, FILE)]
+    return [name for name in batch.column_names if name not in (*_ORIGIN, FILE, _PART)]
 
 
 class Transformer:
@@ -82,6 +87,7 @@ class Transformer:
         self._definition = definition
         self._layout = layout
         self._context = context
+        self.is_uneven = False  # whether the hook has returned a list of no rows, or of several
 
     def transform(self, sent: pa.RecordBatch) -> _TransformedBatch:
         count, hooks = len(sent), self._definition.hooks
@@ -148,30 +154,46 @@ class Transformer:
         self, hook: Hook, batch: pa.RecordBatch, verdicts: dict[int, Reject | None]
     ) -> list[pa.RecordBatch]:
         function, numbers = with_context(hook, self._context), batch[ROW].to_pylist()
-        places, rows = [], []
+        places: list[int] = []
+        parts: list[int] = []
+        rows: list[dict[Any, Any]] = []
         cells = batch.select(_feed_columns(batch)).to_pylist()
         for place, (row, absent) in enumerate(zip(cells, batch[ABSENT].to_pylist(), strict=True)):
             for name in absent or ():
                 row.pop(name, None)
             try:
                 result = function(row)
+                if isinstance(result, dict):
+                    result = [dict(result)]
+                elif isinstance(result, list | tuple | Iterator):  # a generator may yield one dict anew
+                    result = [dict(made) if isinstance(made, Mapping) else made for made in result]
+                    self.is_uneven |= len(result) != 1
+                else:
+                    result = (
+                        [] if result is None else [dict(result) if isinstance(result, Mapping) else result]
+                    )
             except Reject as reject:
                 verdicts[numbers[place]] = reject.with_traceback(None)
                 continue
             except (Exception, SystemExit) as error:
                 raise failure(hook, error, f"line {batch[LINE][place]} of {batch[FILE][place]}") from error
-            if result is None:
+            if not result:
                 verdicts[numbers[place]] = None
-            elif isinstance(result, dict | Mapping):
+            for part, made in enumerate(result):
+                if not isinstance(made, dict):
+                    raise HookError(
+                        f"The hook {hook} returned a {type(made).__name__} for line {batch[LINE][place]} of "
+                        f"{batch[FILE][place]}. Return the row as a dict, several as a list of dicts, or "
+                        "None to skip it."
+                    )
                 places.append(place)
-                rows.append(dict(result))
-            else:
-                raise HookError(
-                    f"The hook {hook} returned a {type(result).__name__} for line {batch[LINE][place]} of "
-                    f"{batch[FILE][place]}. Return the row as a dict, or None to skip it."
-                )
+                parts.append(part)
+                rows.append(made)
+        origin = batch.select(list(_ORIGIN)).take(pa.array(places, pa.int64()))
+        if any(parts):
+            origin = origin.append_column(_PART, pa.array(parts, pa.int64()))
         try:
-            return _batches(rows, batch.select(list(_ORIGIN)).take(pa.array(places, pa.int64())))
+            return _batches(rows, origin)
         except ValueError as error:
             raise HookError(f"The hook {hook} returned something that cannot be loaded: {error}") from error
 
@@ -179,7 +201,7 @@ class Transformer:
 def _batches(rows: list[dict[Any, Any]], origin: pa.RecordBatch) -> list[pa.RecordBatch]:
     """Batch the rows. Those whose values differ in type go apart, so that no number is parsed as text."""
     names = list(dict.fromkeys(name for row in rows for name in row))
-    if odd := [name for name in names if not isinstance(name, str) or name in (*_ORIGIN, FILE)]:
+    if odd := [name for name in names if not isinstance(name, str) or name in (*_ORIGIN, FILE, _PART)]:
         raise ValueError(f"{odd[0]!r} cannot name a column")
     values, kinds = {}, {}
     for name in names:
@@ -206,7 +228,7 @@ def _batches(rows: list[dict[Any, Any]], origin: pa.RecordBatch) -> list[pa.Reco
             for place in places
         ]
         group = origin.take(pa.array(places, pa.int64()))
-        described = {name: group[name] for name in _ORIGIN} | {
+        described = {name: group[name] for name in group.column_names} | {
             ABSENT: pa.array(absent, pa.list_(pa.string()))
         }
         batches.append(pa.record_batch(columns | described))
@@ -256,6 +278,7 @@ class HookOutput:
     files: tuple[_OutputFile, ...]
     dropped_by_hooks: int
     altered: tuple[str, ...]
+    is_uneven: bool = False
 
 
 def transform_into(
@@ -275,7 +298,7 @@ def transform_into(
             with BatchFile(folder / files[-1].file) as file:
                 file.write(piece)
         on_rows(len(batch))
-    return HookOutput(tuple(files), dropped, tuple(sorted(altered)))
+    return HookOutput(tuple(files), dropped, tuple(sorted(altered)), transformer.is_uneven)
 
 
 class TransformedRows:
@@ -285,6 +308,8 @@ class TransformedRows:
         pieces = [(piece, folder / piece.file) for folder, share in shares for piece in share.files]
         pieces.sort(key=lambda pair: pair[0].first_row)
         self.rows = sent.rows
+        self.is_uneven = any(share.is_uneven for _, share in shares)
+        self._firsts: pa.Array | None = None  # once renumbered: the first new ROW of each row that was sent
         self.dropped_by_hooks = sum(share.dropped_by_hooks for _, share in shares)
         self.unaltered = frozenset(sent.layout.columns).difference(*(share.altered for _, share in shares))
         self.has_passed_any = any(piece.has_passed for piece, _ in pieces)
@@ -308,11 +333,37 @@ class TransformedRows:
         ]
         self.schema = pa.schema([*fields, (SKIPPED, pa.bool_()), (COLUMN, pa.string())])
 
+    def renumber(self, sent: StagedVersion, lake: Lake) -> StagedVersion:
+        """Give each row a ROW of its own. Return `sent` with each row repeated to match."""
+        extra, skipped = [], []
+        for path in self._files:
+            [piece] = read_batches(path)
+            skipped.append(piece[ROW].filter(piece[SKIPPED]))
+            if _PART in piece.column_names:
+                extra.append(piece[ROW].filter(pc.greater(piece[_PART], 0)))
+        repeated, repeats = pc.value_counts(pa.chunked_array(extra, pa.int64())).flatten()
+        numbers = pa.arange(0, sent.rows)
+        counts = pc.add(repeats.take(pc.index_in(numbers, repeated)).fill_null(0), 1)
+        is_skipped = pc.is_in(numbers, pa.concat_arrays(skipped))
+        self._firsts = pc.subtract(pc.cumulative_sum(counts), counts)
+
+        def expand(batch: pa.RecordBatch) -> Expansion:
+            ends = pc.cumulative_sum(counts.take(batch[ROW]))
+            owners = pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(ends, pa.arange(0, len(batch))))
+            inputs = batch[ROW].take(owners)
+            return Expansion(owners, is_skipped.take(inputs), {HOOK_INPUT: inputs})
+
+        repeated_rows = expanded(sent, sent.layout, expand, lake)
+        self.rows = repeated_rows.rows
+        return repeated_rows
+
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         names = list(dict.fromkeys([*(self.layout.columns if columns is None else columns), ROW]))
         for path in self._files:
             [piece] = read_batches(path)
             arrays = {name: piece[name] for name in piece.column_names}
+            if self._firsts is not None:
+                arrays[ROW] = pc.add(self._firsts.take(piece[ROW]), arrays.get(_PART, 0))
             missing = [name for name in self.layout.columns if name not in arrays]
             if missing and ABSENT in names:
                 absent = [[*(fields or ()), *missing] for fields in arrays[ABSENT].to_pylist()]

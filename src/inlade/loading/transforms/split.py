@@ -11,20 +11,17 @@ from inlade.errors import CastError, UsageError
 from inlade.formats.batches import printable
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake
+from inlade.loading.transforms.expansion import Expansion, expanded, in_owner_order
 from inlade.mapping.casts.array_literals import Elements, split_array
 from inlade.mapping.casts.arrow_text import as_text, is_list, unwrapped
 from inlade.mapping.casts.json_text import Node, read_json, write_json
-from inlade.mapping.mapper import SKIPPED, clean_cells, lacks_field
+from inlade.mapping.mapper import clean_cells, lacks_field
 from inlade.mapping.names import find
 from inlade.model import feeds
 from inlade.model.arrays import integers, strings
 from inlade.model.definitions import Split
-from inlade.model.feeds import ABSENT, FAULT, ROW, CellTypes, Feed, Layout, ReadOptions
+from inlade.model.feeds import ABSENT, CellTypes, Layout, ReadOptions
 from inlade.model.tables import Kind
-
-OWNER = "_inlade_owner"  # int64: the ROW that an element came from
-
-_BATCH_ROWS = 50_000
 
 
 def split_rows(sent: StagedVersion, split: Split, read: ReadOptions, lake: Lake) -> StagedVersion:
@@ -32,26 +29,14 @@ def split_rows(sent: StagedVersion, split: Split, read: ReadOptions, lake: Lake)
     name = find(split.column, sent.layout.columns, "header", "the feed")
     is_array = (sent.schema.field(name).metadata or {}).get(feeds.KIND) == Kind.ARRAY.encode()
     openings = "[{" if is_array else "["
-    count = 0
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        nonlocal count
-        for batch in sent.batches():
-            owners, elements = _elements(
-                clean_cells(batch[name], sent.layout, read)[0], split, name, openings
-            )
-            for start in range(0, max(1, len(owners)), _BATCH_ROWS):
-                rows = batch.take(owners[start : start + _BATCH_ROWS])
-                cells = elements[start : start + _BATCH_ROWS]
-                # Null says that nothing is known of the list: the record is broken, or lacks the field.
-                unknown = pc.or_(rows[FAULT].is_valid(), lacks_field(rows[ABSENT], name))
-                skipped = pc.if_else(unknown, None, cells.is_null())
-                count += len(rows)
-                described = pa.RecordBatch.from_arrays(rows.columns[:-1], schema=sent.schema)
-                described = described.set_column(rows.column_names.index(name), name, cells)
-                yield described.append_column(SKIPPED, skipped).append_column(OWNER, rows[ROW])
+    def expand(batch: pa.RecordBatch) -> Expansion:
+        owners, elements = _elements(clean_cells(batch[name], sent.layout, read)[0], split, name, openings)
+        # Nothing is known of the list of a record that lacks the field.
+        unknown = lacks_field(batch[ABSENT], name).take(owners)
+        return Expansion(owners, pc.if_else(unknown, None, elements.is_null()), {name: elements})
 
-    return lake.stage(sent.name, Feed((), _of_elements(sent.layout, name), batches(), lambda: count))
+    return expanded(sent, _of_elements(sent.layout, name), expand, lake)
 
 
 def _of_elements(layout: Layout, name: str) -> Layout:
@@ -62,14 +47,6 @@ def _of_elements(layout: Layout, name: str) -> Layout:
     return replace(
         layout, held=tuple((column, anything if column == name else held) for column, held in layout.held)
     )
-
-
-def boundaries_after_split(split: StagedVersion, boundaries: tuple[int, ...]) -> tuple[int, ...]:
-    before = [0] * len(boundaries)
-    for batch in split.batches([OWNER]) if boundaries else ():
-        for place, boundary in enumerate(boundaries):
-            before[place] += pc.less(batch[OWNER], boundary).true_count
-    return tuple(before)
 
 
 def _elements(cells: pa.Array, split: Split, name: str, openings: str) -> tuple[pa.Array, pa.Array]:
@@ -85,13 +62,8 @@ def _elements(cells: pa.Array, split: Split, name: str, openings: str) -> tuple[
     else:
         owners, elements = _split_texts(as_text(cells), split.separator, openings)
         present = pc.not_equal(elements, "")
-    owners = owners.filter(present)
-    places = pa.arange(0, len(cells))
-    bare = places.filter(pc.invert(pc.is_in(places, owners)))
-    owners = pa.concat_arrays([owners, bare])
-    order = pc.sort_indices(owners)
-    elements = pa.concat_arrays([elements.filter(present), pa.nulls(len(bare), elements.type)])
-    return owners.take(order), elements.take(order)
+    owners, sources = in_owner_order(owners.filter(present), len(cells))
+    return owners, elements.filter(present).take(sources)
 
 
 def _parents(lists: pa.Array) -> pa.Array:

@@ -44,8 +44,11 @@ class Merger:
         )
         self._parents = ParentCreator(attempt)
 
-    def merge(self, guard: Callable[[], None]) -> None:
-        """`guard` is called whenever more rejects are known, and may stop the import."""
+    def merge(self, guard: Callable[[], None], reject_more: Callable[[], int] = int) -> None:
+        """`guard` is called whenever more rejects are known, and may stop the import.
+
+        `reject_more` may reject further rows before any is written, and returns how many.
+        """
         tally, run = self._tally, self._transaction.run
         definition = self._binding.definition
         rounds, rows = RetryRounds(definition.max_refusals), MAPPED
@@ -55,6 +58,8 @@ class Merger:
             run.counter(tally.name, "comparing")
             with tally.timing("comparing"):
                 plan = self._planner.plan(rows, must_lock or not rounds.is_first, run.dry_run)
+            if rounds.is_first and reject_more():
+                continue
             tally.warn(*plan.warnings)
             tally.counts.update(unchanged=plan.unchanged, skipped=plan.skipped)
             guard()

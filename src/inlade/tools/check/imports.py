@@ -17,6 +17,7 @@ from inlade.loading.guards.baseline import NewLoad, next_baseline, reload_warnin
 from inlade.loading.guards.measures import columns_of
 from inlade.loading.incremental.positions import state_of
 from inlade.loading.partitions.sets import Partitioner
+from inlade.loading.prepare_step import reshaped_layout
 from inlade.loading.prune import check_removal
 from inlade.mapping.binder import bind
 from inlade.mapping.binding import Binding, Input, Mistake, Mistakes, Value, walk
@@ -64,7 +65,7 @@ class ImportCheck:
                 hooks.resolved(definition.partitions.function)
         with errors.at("from"):
             _check_formats(definition.read, errors)
-        layouts = self._layouts(known_to_any(header_tests), sources)
+        layouts = self._reshaped(self._layouts(known_to_any(header_tests), sources))
         for layout in layouts:
             if definition.split:
                 with errors.at("split"):
@@ -109,6 +110,16 @@ class ImportCheck:
         except InladeError as error:
             errors.add(str(error), "from")
         return []
+
+    def _reshaped(self, layouts: list[Layout]) -> list[Layout]:
+        """A layout that cannot be unpivoted is left out, as its columns are then unknown."""
+        definition, reshaped = self._definition, []
+        for layout in layouts:
+            with self._errors.at("fill_down"):
+                reshaped_layout(replace(definition, unpivot=None), layout)
+            with self._errors.at("unpivot"):
+                reshaped.append(reshaped_layout(replace(definition, fill_down=None), layout))
+        return reshaped
 
     def _check_binding(self, table: Table, layout: Layout, catalog: Catalog, is_assumed: bool) -> None:
         definition, mistakes = self._definition, Mistakes(collecting=True)
