@@ -185,11 +185,15 @@ class ImportShape(RulesShape, _FeedAndTable):
         if self.mode is Mode.APPEND and (self.writers > 1 or self.split or self.unpivot):
             key = "split" if self.split else "unpivot" if self.unpivot else "writers"
             raise KeyConflictError(key, "cannot go with an incremental append: a retry would repeat rows.")
+        if cursor.column:
+            self.forbid(
+                ["fill_down"], "cannot go with a cursor, which leaves out the rows above a changed one."
+            )
         if cursor.keys and not self.prune:
             raise KeyConflictError("from", "has `incremental.keys`, which serves only `prune`. Add that.")
         if cursor.keys:
             reason = "cannot go with `incremental.keys`, as a list of keys cannot pass through it."
-            self.forbid(("group_by", "fill_down", "unpivot", "split", "transform", "transform_batch"), reason)
+            self.forbid(("group_by", "unpivot", "split", "transform", "transform_batch"), reason)
         return self
 
 
