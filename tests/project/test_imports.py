@@ -8,6 +8,7 @@ from inlade.model.definitions import (
     ColumnRule,
     Duplicates,
     Empty,
+    FillDown,
     Hooks,
     IfUnknown,
     ImportDefinition,
@@ -20,6 +21,7 @@ from inlade.model.definitions import (
     PathRule,
     Prune,
     Split,
+    Unpivot,
 )
 from inlade.model.feeds import ReadOptions
 from inlade.model.guards import Guard
@@ -154,6 +156,10 @@ def test_keys_left_out_take_the_defaults_of_the_model(stock, tmp_path):
         ("partitions: auto", "partitions", Partitions()),
         ("partitions: {max: 3, by: {key: [a, b]}}", "partitions", Partitions(None, 3, ("a", "b"))),
         ("partitions: {by: {size: 5}}", "partitions", Partitions(size=5)),
+        ("fill_down: [a, b]", "fill_down", FillDown(("a", "b"))),
+        ("fill_down: {columns: a, within: b}", "fill_down", FillDown(("a",), ("b",))),
+        ("unpivot: {columns: [a], name: n, value: v}", "unpivot", Unpivot((("a", "a"),), "n", "v")),
+        ("unpivot: {columns: {a: 01}, name: n, value: v}", "unpivot", Unpivot((("a", "01"),), "n", "v")),
         ("split: tags", "split", Split("tags", ",")),
         ("split: {column: tags, separator: ' '}", "split", Split("tags", " ")),
         ("prune: true", "prune", Prune()),
