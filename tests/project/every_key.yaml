@@ -35,6 +35,8 @@ imports:
       null: [NULL, N/A]
       decimal: ","
       thousands: .
+      percent: fraction
+      currency: EUR
       date_format: DD.MM.YYYY
       timezone: Europe/Berlin
       verbatim: true
@@ -50,7 +52,7 @@ imports:
       number: {sequence: stock_numbers}
       available: {sql: "on_hand::int - reserved::int"}
       active: {from: flag, default: true, values: {Y: true, N: false, "?": null}, empty: keep}
-      price: {decimal: ., thousands: ",", round: true, insert_only: true}
+      price: {decimal: ., thousands: ",", percent: fraction, currency: USD, round: true, insert_only: true}
       counted_at: {date_format: "%m/%d/%Y", timezone: UTC}
       category_id:
         from: category

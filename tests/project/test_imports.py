@@ -56,6 +56,8 @@ def test_every_key_reaches_the_definition():
             nulls=("NULL", "N/A"),
             decimal=",",
             thousands=".",
+            percent="fraction",
+            currency="EUR",
             date_format="DD.MM.YYYY",
             timezone="Europe/Berlin",
             verbatim=True,
@@ -75,7 +77,14 @@ def test_every_key_reaches_the_definition():
             "active": ColumnRule(
                 source="flag", default="true", values={"Y": "true", "N": "false", "?": None}, empty=Empty.KEEP
             ),
-            "price": ColumnRule(decimal=".", thousands=",", rounding=True, insert_only=True),
+            "price": ColumnRule(
+                decimal=".",
+                thousands=",",
+                percent="fraction",
+                currency="USD",
+                rounding=True,
+                insert_only=True,
+            ),
             "counted_at": ColumnRule(date_format="%m/%d/%Y", timezone="UTC"),
             "category_id": ColumnRule(
                 lookup=LookupRule(

@@ -62,7 +62,7 @@ _MAPPING = (
     "split",
     "history",
 )
-_CASTING = ("nulls", "decimal", "thousands", "date_format", "timezone", "verbatim")
+_CASTING = ("nulls", "decimal", "thousands", "date_format", "timezone", "percent", "currency", "verbatim")
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import Workspace
 from inlade.messages import advice
 from inlade.model.conventions import Convention, note_of, parse_note, stated_conventions, with_conventions
+from inlade.model.currencies import MIXED
 from inlade.model.definitions import Unpivot
 from inlade.model.feeds import CELLS, FILE, LINE, ROW, SENT_AS, CellTypes, Layout, ReadOptions, SkippedRow
 from inlade.model.hooks import RejectedRow
@@ -130,6 +131,8 @@ class ColumnSpelling:
     decimal: str | None
     doubted: str
     typed: bool
+    currency: str | None = None
+    has_percent_signs: bool = False
 
 
 def column_spellings(spellings: Mapping[Input, Spelling], read: ReadOptions) -> list[ColumnSpelling]:
@@ -142,10 +145,19 @@ def column_spellings(spellings: Mapping[Input, Spelling], read: ReadOptions) -> 
             spelling.decimal,
             spelling.doubted,
             spelling.typed,
+            _own_currency(value, spelling),
+            spelling.has_percent_signs,
         )
         for value, spelling in spellings.items()
         if value.rule.source is not None
     ]
+
+
+def _own_currency(value: Input, spelling: Spelling) -> str | None:
+    """A currency that is stated for the whole feed is noted among the feed's options instead."""
+    if spelling.currency is None:
+        return spelling.found_currency
+    return spelling.currency if value.rule.currency else None
 
 
 def stored_spellings(spellings: Sequence[ColumnSpelling]) -> str:
@@ -163,7 +175,17 @@ def merged_spellings(stored: Iterable[str]) -> list[ColumnSpelling]:
         marks = {spelling.decimal for spelling in spellings if spelling.decimal}
         doubted = ",." if len(marks) > 1 else "".join(spelling.doubted for spelling in spellings)
         order, decimal = (values.pop() if len(values) == 1 else None for values in (orders, marks))
-        merged.append(replace(spellings[-1], order=order, decimal=decimal, doubted=doubted))
+        currencies = {spelling.currency for spelling in spellings if spelling.currency}
+        merged.append(
+            replace(
+                spellings[-1],
+                order=order,
+                decimal=decimal,
+                doubted=doubted,
+                currency=MIXED if len(currencies) > 1 else next(iter(currencies), None),
+                has_percent_signs=any(spelling.has_percent_signs for spelling in spellings),
+            )
+        )
     return merged
 
 
@@ -190,6 +212,10 @@ def save_rejects(
             conventions.append(Convention("order", spelling.order, column))
         if not spelling.is_number:
             continue
+        if spelling.currency:
+            conventions.append(Convention("currency", spelling.currency, column))
+        if spelling.has_percent_signs:
+            conventions.append(Convention("percent", "signed", column))
         if (stated or spelling.decimal) == ",":
             with_commas[column] = spelling
         if stated:

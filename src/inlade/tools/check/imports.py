@@ -235,6 +235,7 @@ def _check_formats(options: ColumnRule | ReadOptions, mistakes: Mistakes) -> Non
     for key, spelling in (
         ("thousands", Spelling(decimal=options.decimal, thousands=options.thousands)),
         ("date_format", Spelling(date_format=options.date_format)),
+        ("currency", Spelling(currency=options.currency)),
         ("timezone", Spelling(timezone=options.timezone)),
     ):
         with mistakes.at(key):
