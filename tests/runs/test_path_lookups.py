@@ -2,8 +2,10 @@
 
 import pytest
 from support.loads import counts, lines, rejects
+from support.projects import Workshop
 
 from inlade import UsageError
+from inlade.loading.transaction import Transaction
 from inlade.mapping.snapshots import Snapshots
 
 PRODUCT = """
@@ -143,6 +145,7 @@ def test_names_in_any_case(db, shop):
     assert len(tree(db)) == 7
 
 
+@pytest.mark.slow
 def test_names_are_compared_as_their_index_does(db, shop):
     index = {"sqlite": "name collate nocase", "mysql": "name"}.get(db.kind, "lower(name)")
     create(db)
@@ -171,6 +174,7 @@ def test_values_of_created_nodes(db, shop):
     assert db.value("select count(distinct uid) from category") == 3
 
 
+@pytest.mark.slow
 def test_a_node_that_breaks_a_constraint_rejects_its_rows(db, shop):
     create(db, ", slug varchar(6) not null unique, constraint named check (name <> 'Bad')")
     define(shop, "create", "by: name, path: {separator: ' > ', fill: {slug: slug}}")
@@ -191,6 +195,46 @@ def test_a_node_that_only_the_database_refuses(lite, lite_shop):
     assert counts(result) == {"inserted": 2, "rejected": 1}
     assert reasons(result)[0].startswith("its category 'Toys > Cards' cannot be created: ")
     assert tree(lite) == ["Toys", "Toys|Cars", "Toys|Dolls"]
+
+
+def test_a_plain_parent_that_collides_rejects_only_its_rows(lite, lite_shop):
+    create(lite, ", label text unique")
+    define(lite_shop, "create", "by: name, on_create: {label: label}")
+    result = lite_shop.run("sku,category,label\n1,A,x\n2,B,x\n3,C,y\n")
+    assert (counts(result), tree(lite)) == ({"inserted": 2, "rejected": 1}, ["A", "C"])
+    assert reasons(result)[0].startswith("its category cannot be created: ")
+
+
+def test_a_top_row_that_another_load_adds_first_is_not_added_again(pg, write, monkeypatch):
+    create(pg)
+    lock, others = Transaction.lock, ["insert into category (name) values ('Home')"]
+
+    def after_another_load(self, table, *arguments, **options):
+        if table.name.name == "category" and others:
+            pg.execute(others.pop())
+        lock(self, table, *arguments, **options)
+
+    monkeypatch.setattr(Transaction, "lock", after_another_load)
+    shop = Workshop(pg, write)
+    define(shop, "create")
+    shop.run(feed("Home > Garden"))
+    assert (others, tree(pg)) == ([], ["Home", "Home|Garden"])
+
+
+def test_a_composite_foreign_key_narrows_the_walk(lite, lite_shop):
+    lite.execute("""
+        create table category (id integer primary key, shop integer, name text, parent_id integer,
+                               unique (shop, id),
+                               foreign key (shop, parent_id) references category (shop, id));
+        create table product (sku text primary key, shop integer, category_id integer,
+                              foreign key (shop, category_id) references category (shop, id));
+        insert into category values (1, 1, 'Home', null)
+    """)
+    define(lite_shop, "create")
+    lite_shop.run("sku,shop,category\na,1,Home > Garden\nb,2,Home > Garden\n")
+    nodes = [(1, 1, None), (2, 2, None), (3, 1, 1), (4, 2, 2)]
+    assert lite.rows("select id, shop, parent_id from category order by id") == nodes
+    assert lite.rows("select category_id from product order by sku") == [(3,), (4,)]
 
 
 def test_a_tree_for_each_shop_with_numbers_for_names_and_no_foreign_key(db, shop):
@@ -221,6 +265,7 @@ def test_deleted_nodes_are_passed_over(lite, lite_shop):
     assert lite.rows("select category_id from product order by sku") == [(2,), (4,)]
 
 
+@pytest.mark.slow
 def test_several_paths_in_a_cell_fill_a_link_table(db, shop):
     link = (
         "create table link (sku text, category_id bigint references category, primary key (sku, category_id))"
@@ -244,6 +289,7 @@ def test_several_paths_in_a_cell_fill_a_link_table(db, shop):
         ("scope: {category_id: Home>>Garden}", ["2", "x", "y", "z"]),
     ],
 )
+@pytest.mark.slow
 def test_pruning_within_a_path(db, shop, prune, left):
     create(db, rows=STORED + "insert into product (sku, category_id) values ('x', 3), ('y', 1), ('z', null)")
     define(shop, rest=f"prune: {{{prune}}}")
@@ -251,7 +297,14 @@ def test_pruning_within_a_path(db, shop, prune, left):
     assert [sku for (sku,) in db.rows("select sku from product order by sku")] == left
 
 
+def test_an_ambiguous_scope_selects_no_rows(lite, lite_shop):
+    create(lite, rows=STORED + "insert into product (sku, category_id) values ('x', 4), ('z', null)")
+    define(lite_shop, lookup="by: name", rest="prune: {scope: {category_id: Tools}}")
+    assert counts(lite_shop.run(feed("Home"))) == {"inserted": 1}
+
+
 @pytest.mark.parametrize("if_unknown", ["reject", "create"])
+@pytest.mark.slow
 def test_a_feed_loads_the_tree_itself(db, shop, if_unknown):
     create(db, ", note text", "insert into category (name) values ('Old')")
     shop.one("category", OWN_TREE % if_unknown + "    prune: true")
@@ -269,6 +322,7 @@ def test_a_feed_loads_the_tree_itself(db, shop, if_unknown):
     ("if_unknown", "expected"),
     [("reject", ["A"]), ("create", ["A", "A|B", "A|B|C", "A|B|C|D"])],
 )
+@pytest.mark.slow
 def test_a_tree_whose_feed_lacks_a_level(db, shop, if_unknown, expected):
     create(db)
     shop.one("category", OWN_TREE % if_unknown)

@@ -43,8 +43,9 @@ class ParentCreator:
         self.created: Counter[TableName] = Counter()
         self._rounds = 0
         self._collided: set[str] = set()  # stand-ins
+        self._lock_trees()
 
-    def lock_trees(self) -> None:
+    def _lock_trees(self) -> None:
         """Take turns with other loads before a tree is read, as no unique index keeps its top rows apart."""
         for lookup in self._lookups:
             if lookup.tree:
