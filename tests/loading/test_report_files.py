@@ -48,6 +48,23 @@ def test_an_escaped_quote_loads_with_the_option_that_its_reject_names(load):
     ]
 
 
+def test_an_escaped_separator_is_not_split_at_and_its_reject_loads_again(db, write):
+    db.execute("create table tag (sku text, tag text, qty integer, primary key (sku, tag))")
+    feed, shop = (
+        'sku,tag,qty\nA,"Pots\\, pans, Sale",1\nB,"Nuts\\, bolts",x\nC,"New, Sale",1\n',
+        Workshop(db, write),
+    )
+    shop.one("tag", "split: tag")
+    assert [(line, "`escape: " in reason) for line, _, reason in rejects(shop.run(feed))] == [
+        (2, True),
+        (3, True),
+    ]
+    shop.define("it: {from: {path: feed.csv, escape: '\\'}, into: db.tag, split: tag}")
+    shop.run(Path(shop.run(feed).rejects_file).read_text().replace(",x\n", ",2\n"))
+    tags = ["Pots, pans", "Sale", "Nuts, bolts", "New", "Sale"]
+    assert [tag for _, tag in db.rows("select sku, tag from tag order by 1, 2")] == tags
+
+
 def test_a_quote_that_seems_never_closed_names_the_option(load):
     assert "--escape" in load("item", 'sku,qty,name\nA,1,"Pipe 12\\""\nB,2,Nut\n').error
 

@@ -28,6 +28,10 @@ imports:
       encoding: windows-1252
       header_row: 3
       quote: none
+      escape: '\'
+      short_rows: pad
+      footer_rows: 2
+      record_types: {H: [number:8, day: 10], T: []}
       column_names: [sku, qty]
       sheet: 2
       records: data.items

@@ -201,6 +201,10 @@ class RowWriter:
         # An open reject is known by its first origin, however often it has been mended.
         rows = partial(as_first_sent if self.open_rejects else rejected_rows, self.rejects, prepared.sent)
         layout, unpivot = prepared.sent.layout, definition.unpivot
+        if definition.split and definition.read.escape:
+            from inlade.loading.transforms.split import escaped_again
+
+            rows = partial(escaped_again, rows, definition.split, definition.read, layout)
         rejected: Rejected = rows
         if unpivot or prepared.has_siblings:
             from inlade.loading.rejects.reshaped_rows import as_sent

@@ -62,7 +62,17 @@ _MAPPING = (
     "split",
     "history",
 )
-_CASTING = ("nulls", "decimal", "thousands", "date_format", "timezone", "percent", "currency", "verbatim")
+_CASTING = (
+    "nulls",
+    "decimal",
+    "thousands",
+    "date_format",
+    "timezone",
+    "percent",
+    "currency",
+    "verbatim",
+    "escape",
+)
 
 
 @dataclass(frozen=True)
