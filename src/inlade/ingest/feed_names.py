@@ -46,6 +46,7 @@ def feed_name(feed: FeedDefinition, read: ReadOptions, folder: Path, suffix_of: 
         paths = ", ".join(_relative_to(str(source.folder or folder), path) for path in feed.paths)
         settings = {name: value for name, value in asdict(parsing_options(read)).items() if value}
         del settings["interface"]
+        settings |= {"footer_rows": 0} if read.footer_rows == 0 else {}
         if all(path.lower().endswith(_NO_WORKBOOKS) for path in feed.paths):
             settings.pop("percent_signs", None)  # it changes no cell, so the staged versions still serve
         settings |= {"newest": True} if feed.pick == "newest" else {}
