@@ -1,11 +1,16 @@
 """JSON and XML give a row for each record, at whatever level."""
 
+import csv
 import json
 
 import pytest
 from formats.documents import KNOWN, by_record, read_documents
 from formats.reading import read
+from openpyxl import Workbook
 
+from inlade.errors import FeedError
+from inlade.formats.batches import COLUMN, REASON
+from inlade.formats.rejects.file import write_rejects
 from inlade.model.feeds import ABSENT, CELLS, FAULT, LINE
 
 ORDERS = [
@@ -181,3 +186,44 @@ def test_an_element_that_is_mapped_or_has_a_name_of_its_own_is_not_renamed(write
     path = write("f.xml", '<r><i><brand name="sku">A</brand><param name="qty">1</param></i></r>')
     feed = read_documents(path, children=(), known=("sku", "qty", "param[]"), records="i")
     assert feed.layout.columns == ("brand", "brand.name", "param[]", "param.name")
+
+
+def test_an_id_or_a_code_that_names_no_column_stays_a_value(write):
+    feed = read(write("f.xml", '<r><i sku="A"><value code="EUR">3</value><field id="7">x</field></i></r>'))
+    assert feed.layout.columns == ("sku", "value", "value.code", "field", "field.id")
+
+
+def test_several_files_lack_only_the_columns_of_a_rows_own_level(write):
+    first = write("a.jsonl", json.dumps(ORDERS[0]))
+    second = write("b.jsonl", '{"note": "x", "lines": [{"sku": "C"}]}')
+    feed = read_documents(first, second)
+    assert by_record(feed) == [*ROWS[:4], ("#1", {"note": "x", "lines": "1"}), ("#1/lines[1]", {"sku": "C"})]
+    assert feed[ABSENT] == [["note"], ["lines/qty"], None, None, ["number"], ["lines/qty"]]
+
+
+def test_files_that_hold_their_lists_differently_are_not_one_feed(write):
+    with pytest.raises(FeedError, match="hold their lists in different ways"):
+        read_documents(write("a.xml", XML), write("b.csv", "number,lines\n4,[]\n"))
+
+
+@pytest.mark.parametrize("saved_as", ["csv", "xlsx", "json"])
+def test_a_rejects_file_of_documents_is_read_as_it_was_written(write, tmp_path, saved_as):
+    sent = read_documents(
+        write("o.jsonl", JSON_LINES + '\n{"number": 4, "number": 5, "lines": [{"sku": "C"}]}')
+    )
+    rejects = sent.table.append_column(COLUMN, sent.table[FAULT]).append_column(REASON, sent.table[FAULT])
+    write_rejects(path := tmp_path / "rejects.csv", sent.layout, rejects.to_batches())
+    headers, *rows = csv.reader(path.read_text().splitlines())
+    if saved_as == "xlsx":
+        book = Workbook()
+        for row in [headers, *rows]:
+            book.active.append([int(cell) if cell.isdigit() else cell or None for cell in row])
+        book.save(path := tmp_path / "rejects.xlsx")
+    elif saved_as == "json":
+        path = write(
+            "rejects.json", json.dumps([dict(zip([*headers, ""], row, strict=False)) for row in rows])
+        )
+    feed = read_documents(path)
+    assert by_record(feed) == by_record(sent)
+    assert feed[ABSENT] == sent[ABSENT]
+    assert [bool(fault) for fault in feed[FAULT]] == [False] * 6 + [True, False]

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -69,6 +70,17 @@ class RecordSpool:
         if chunk.size >= BATCH_BYTES:
             self._flush()
 
+    def extend(self, lines: Sequence[int], rows: Sequence[dict[str, Any]], size: int, level: str) -> None:
+        """Add several rows that have no fault."""
+        chunk = self._chunk
+        chunk.lines += lines
+        chunk.rows += rows
+        chunk.faults += [None] * len(rows)
+        chunk.levels += [level] * len(rows)
+        chunk.size += size
+        if chunk.size >= BATCH_BYTES:
+            self._flush()
+
     def batches(
         self, names: Mapping[str, str], parents: Set[str], column: Callable[[str, list[Any]], pa.Array]
     ) -> Iterator[pa.RecordBatch]:
@@ -84,6 +96,7 @@ class RecordSpool:
         fields = {
             level: {path: own[path] for path in own if path not in lists} for level, own in owned.items()
         }
+        wanted = {level: own.keys() for level, own in fields.items()}
         structure = lists | {RECORD} if lists else lists  # which even a faulty row keeps
         for chunk in self._spool:
             if self.moved:
@@ -92,7 +105,8 @@ class RecordSpool:
                 piece = slice(start, start + step)
                 rows, levels, faults = chunk.rows[piece], chunk.levels[piece], chunk.faults[piece]
                 absent = [
-                    _absent(row, fields[level], parents) for row, level in zip(rows, levels, strict=True)
+                    None if row.keys() >= wanted[level] else _absent(row, fields[level], parents)
+                    for row, level in zip(rows, levels, strict=True)
                 ]
                 cells: list[list[str] | None] = []
                 if any(faults):
@@ -140,6 +154,17 @@ class Records:
         self._spool.add(line, fields, fault, size + CELL_BYTES * (len(fields) + 4), level)
         self.count += 1
 
+    def extend(self, lines: Sequence[int], rows: Sequence[Fields], level: str) -> None:
+        """As `add`, and quicker, for several records that have no fault."""
+        values = list(chain.from_iterable(map(dict.values, rows)))
+        size = len("".join(filter(None, values))) + CELL_BYTES * (len(values) + 4 * len(rows))
+        if size > BATCH_BYTES or len(self.held) > MAX_COLUMNS:
+            for line, fields in zip(lines, rows, strict=True):
+                self.add(line, fields, None, level)
+        else:
+            self._spool.extend(lines, rows, size, level)
+            self.count += len(rows)
+
     def feed(self, textual: bool, named: Callable[[list[str]], list[str]] = list) -> Feed:
         """Finish the feed. `named` turns the list of paths into the list of headers."""
         if self.top.lists:
@@ -186,7 +211,8 @@ def _columns(
     """Build each level's columns from its own rows, and spread them out with nulls between."""
     if len(owned) == 1:
         return {path: column(path, [row.get(path) for row in rows]) for path in owned[""]}
-    columns, level_of_row = {}, arrays.strings(levels)
+    columns: dict[str, pa.Array] = {}
+    level_of_row = arrays.strings(levels)
     for level, paths in owned.items():
         own = [row for row, other in zip(rows, levels, strict=True) if other == level]
         is_own = pc.equal(level_of_row, arrays.string(level))
@@ -201,8 +227,6 @@ def _cells(row: Mapping[str, object], names: Mapping[str, str]) -> list[str]:
 
 def _absent(row: Mapping[str, object], names: Mapping[str, str], parents: Set[str]) -> list[str] | None:
     """The columns that the record lacks. It has cleared, and does not lack, those below an empty parent."""
-    if row.keys() >= names.keys():
-        return None
     emptied = _emptied_parents(row, parents) if parents else None
     return [
         name

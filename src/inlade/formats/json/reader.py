@@ -64,7 +64,10 @@ def read_json_lines(file: OpenFile, options: ReadOptions, is_known: HeaderTest) 
             continue
         is_empty = False
         try:
-            values = list(_values_at(DECODER.decode(line), steps))
+            value, end = DECODER.raw_decode(line)
+            if end < len(line):
+                raise JSONDecodeError("Extra data", line, end)
+            values = [value] if type(value) is tuple and not steps else list(_values_at(value, steps))
         except JSONDecodeError as error:
             records.refuse(number, f"the line is not valid JSON: {error.msg.removesuffix(' at')}", line)
         except KeyError:

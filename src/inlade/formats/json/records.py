@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import lru_cache
-from itertools import repeat
 from typing import Any
 
 from inlade.errors import FeedError
@@ -63,6 +62,7 @@ class _Scope:
         self.level, self.prefix, self.depth, self.only_known = level, prefix, depth, only_known
         self.texts: dict[str, str] = {}  # each key with its header
         self.numbers: dict[str, str] = {}
+        self.lists: dict[str, Level] = {}
         self.objects: dict[str, _Scope] = {}
 
 
@@ -74,7 +74,7 @@ class JsonRecords:
         self._name, self._resources = name, resources
         self._knows = lru_cache(2**16)(is_known)
         self._fault: str | None = None
-        self._lists: dict[Level, list[tuple[int | None, object]]] = {}  # of the record in hand
+        self._lists: dict[Level, list[Any]] = {}  # of the record in hand
         self._first_refusal: str | None = None
         self._start(Level(children))
 
@@ -128,35 +128,53 @@ class JsonRecords:
             fields[level.path] = str(len(items))
         self._records.add(line, fields, self._fault, scope.level.path)
         for level in scope.level.lists:
-            inner = self._scopes[level]
-            for position, (own_line, item) in enumerate(lists.get(level, ()), 1):
-                members, fault = (item, None) if type(item) is tuple else _as_record(item, level)
-                self._add(
-                    own_line or line, members, inner, child_id(str(record_id), level.name, position), fault
-                )
+            if level in lists:
+                self._add_items(line, lists[level], self._scopes[level], str(record_id))
+
+    def _add_items(self, line: int, items: list[Any], scope: _Scope, parent_id: str) -> None:
+        level = scope.level
+        lines = items.lines if isinstance(items, Items) else [line] * len(items)
+        if not level.lists:  # Most rows are such items, and they are quicker to add together.
+            rows: list[Fields] = []
+            self._fault = None
+            for position, item in enumerate(items, 1):
+                if type(item) is not tuple:
+                    break
+                fields: Fields = {RECORD: child_id(parent_id, level.name, position)}
+                self._flatten(item, scope, fields)
+                rows.append(fields)
+            if len(rows) == len(items) and not self._fault:
+                self._records.extend(lines, rows, level.path)
+                return
+        for position, (own_line, item) in enumerate(zip(lines, items, strict=True), 1):
+            members, fault = (item, None) if type(item) is tuple else _as_record(item, level)
+            self._add(own_line, members, scope, child_id(parent_id, level.name, position), fault)
 
     def _flatten(self, members: Members, scope: _Scope, fields: Fields) -> None:
         texts, numbers = scope.texts, scope.numbers
         for key, value in members:
-            kind = type(value)
-            if kind is str:
-                path = texts.get(key)
-                is_plain = value[-4:-3] != "." and (value.isascii() or value.isprintable())
-                if path and is_plain and path not in fields:
+            if type(value) is bytes:
+                if key in numbers and (path := numbers[key]) not in fields:
+                    fields[path] = value.decode()
+                    continue
+            elif type(value) is str and key in texts and (path := texts[key]) not in fields:
+                may_be_grouped = "." in value and value[-4:-3] == "."
+                if not may_be_grouped and (value.isascii() or value.isprintable()):
                     fields[path] = value
                     continue
-            elif kind is bytes and (path := numbers.get(key)) and path not in fields:
-                fields[path] = value.decode()
-                continue
             self._add_member(key, value, scope, fields)
 
     def _add_member(self, key: str, value: Any, scope: _Scope, fields: Fields) -> None:
         """An object whose own path is known stays one field, and only its known fields are added too."""
         level, kind = scope.level, type(value)
+        if key in scope.lists:
+            self._add_list(scope.lists[key], value)
+            return
         name = scope.prefix + (key if key.isascii() else printable(key))
         path = level.prefix + name
         if level.lists:
             if inner := level.list_at(name):
+                scope.lists[key] = inner
                 self._add_list(inner, value)
                 return
             if not self._is_field(level, name, value):
@@ -186,7 +204,7 @@ class JsonRecords:
             text, flags = "true" if value else "false", _BOOLEAN
         else:
             text, flags = _to_json(value, scope.depth), _DOCUMENT
-        if (kind is str or kind is bytes) and not level.list_within(name):
+        if (kind is str or kind is bytes) and not (level.lists and level.list_within(name)):
             (scope.texts if kind is str else scope.numbers)[key] = path
         if text and not text.isascii() and printable(text) != text:
             text = printable(text)
@@ -214,10 +232,10 @@ class JsonRecords:
         if not isinstance(value, list):
             self._fault = f"{level.path} is {_shown(value)}, which is not a list"
             return
-        if level in self._lists:
+        if (earlier := self._lists.get(level)) is not None:
             self._fault = f"the record has {level.path} twice"
-        lines = value.lines if isinstance(value, Items) else repeat(None)
-        self._lists.setdefault(level, []).extend(zip(lines, value, strict=False))
+            value = [*earlier, *value]
+        self._lists[level] = value
 
 
 def _as_record(item: object, level: Level) -> tuple[Members, str | None]:

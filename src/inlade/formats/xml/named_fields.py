@@ -40,6 +40,7 @@ _GENERIC = frozenset(
     ]
 )
 _NAMING = ("name", "key", "code", "attribute-id", "attribute_code", "id")
+_MAY_HAVE_CODES = ("value", "data", "date", "entry")  # as in <value code="EUR">3</value>
 _MAX_UNKNOWN = 200  # A catalog may have thousands of names. The rest stay in the list of their element.
 
 
@@ -126,7 +127,8 @@ class NamedFields:
 
     def _admits(self, element: Element, key: str, header: str) -> bool:
         """Whether a name that nothing maps becomes a header. An `id` is more often a value than a name."""
-        if key == "id" or any(plain_name(child.tag) != "value" for child in element):
+        is_value = key == "id" or (key == "code" and plain_name(element.tag) in _MAY_HAVE_CODES)
+        if is_value or any(plain_name(child.tag) != "value" for child in element):
             return False
         if len(self._unknown) < _MAX_UNKNOWN:
             self._unknown.add(header)
