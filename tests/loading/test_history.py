@@ -41,12 +41,6 @@ class Prices(Workshop):
     def undo(self, run):
         return self.project.undo(run).imports[0]
 
-    def failure(self, *rows, **options):
-        try:
-            return self.load(*rows, **options).error
-        except InladeError as error:
-            return str(error)
-
 
 @pytest.fixture
 def prices(db, write):
@@ -77,6 +71,7 @@ def test_a_change_ends_the_open_row_and_undo_opens_it_again(prices):
     assert (prices.undo(3).rejected, prices.periods()) == (0, before)
 
 
+@pytest.mark.slow
 def test_without_a_date_the_period_starts_on_the_day_of_the_load(prices):
     prices.create(more=BY_START + ", check (valid_to > valid_from)")
     zone = "Pacific/Kiritimati"
@@ -90,6 +85,7 @@ def test_without_a_date_the_period_starts_on_the_day_of_the_load(prices):
     assert prices.periods() == [("a", 1, JAN, today), ("a", 2, today, None)]
 
 
+@pytest.mark.slow
 def test_one_time_serves_the_whole_load(prices):
     prices.create(PRUNE, start="timestamp(6) not null", end="timestamp(6) null")
     prices.load("a,1", "b,2", header="sku,amount")
@@ -101,6 +97,7 @@ def test_one_time_serves_the_whole_load(prices):
     assert counts(prices.load("a,2", "b,2", "c,3", header="sku,amount")) == {"inserted": 1, "unchanged": 2}
 
 
+@pytest.mark.slow
 def test_a_second_change_with_the_same_start_corrects_the_row(prices):
     prices.create(more=BY_START + ", check (valid_to > valid_from)").load(f"a,1,{JAN}", f"b,1,{JAN}")
     assert counts(prices.load(f"a,2,{JAN}", f"b,2,{JAN}", f"b,3,{FEB}")) == {"updated": 3}
@@ -116,6 +113,7 @@ def test_dated_records_give_a_chain_and_can_be_sent_again(prices):
     assert (counts(prices.load(*feed)), prices.periods()) == ({"unchanged": 4}, chain)
 
 
+@pytest.mark.slow
 def test_a_record_that_would_rewrite_the_past_is_rejected_or_with_newer_skipped(local):
     local.create().load(f"a,1,{FEB}", f"a,2,{APR}")
     before, feed = local.periods(), (f"a,1,{JAN}", f"a,9,{MAR}", f"a,2,{APR}")
@@ -128,6 +126,7 @@ def test_a_record_that_would_rewrite_the_past_is_rejected_or_with_newer_skipped(
     assert (counts(local.load(*feed)), local.periods()) == ({"skipped": 2, "unchanged": 1}, before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bad", [f"a,x,{FEB}", f"a,-1,{FEB}", "a,2,", "a,2,soon"])
 def test_records_after_a_rejected_one_wait_for_it(local, bad):
     local.create().load(f"a,1,{JAN}")
@@ -137,11 +136,13 @@ def test_records_after_a_rejected_one_wait_for_it(local, bad):
     assert local.periods() == [("a", 1, JAN, None), ("b", 1, MAR, None)]
 
 
+@pytest.mark.slow
 def test_a_rejected_last_record_leaves_the_one_before_it_open(local):
     assert counts(local.create().load(f"a,1,{JAN}", f"a,-1,{FEB}")) == {"inserted": 1, "rejected": 1}
     assert local.periods() == [("a", 1, JAN, None)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("end", "options"),
     [
@@ -157,9 +158,10 @@ def test_a_far_date_marks_the_open_rows(prices, end, options):
     assert (prices.undo(2).rejected, prices.periods()) == (0, before)
 
 
+@pytest.mark.slow
 def test_a_far_date_that_was_not_stated_stops_the_load(local):
     local.create().db.execute(f"insert into price values (1, 'a', 1, null, '{JAN}', '9999-12-31')")
-    assert "state it as `open`" in local.failure(f"a,2,{FEB}")
+    assert "state it as `open`" in local.load(f"a,2,{FEB}").error
 
 
 ONE_OPEN = "create unique index one_open on price (sku) where valid_to is null"
@@ -169,6 +171,7 @@ NO_OVERLAP = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fixture", "options", "after"),
     [("lite", "", ONE_OPEN), ("pg", "", ONE_OPEN), ("pg", "key: sku", NO_OVERLAP), ("lite", "key: sku", "")],
@@ -182,6 +185,7 @@ def test_the_unique_keys_of_such_tables(request, write, fixture, options, after)
     assert (prices.undo(2).rejected, prices.periods()) == (0, [("a", 1, JAN, None)])
 
 
+@pytest.mark.slow
 def test_a_table_without_any_key_is_pruned_and_undone(prices):
     prices.db.execute("create table price (sku varchar(9), amount integer, valid_from date, valid_to date)")
     prices.one("price", HISTORY + PRUNE + "key: [sku, valid_from]")
@@ -204,6 +208,7 @@ def test_the_old_row_stays_open_if_the_database_refuses_the_new_one(local):
     assert local.periods() == [("a", 1, JAN, None), ("b", 1, JAN, FEB), ("b", 2, FEB, None)]
 
 
+@pytest.mark.slow
 def test_a_row_that_cannot_be_ended_gets_no_successor(local):
     trigger = (
         "create trigger frozen before update on price when old.sku = 'a' begin select raise(ignore); end"
@@ -213,12 +218,14 @@ def test_a_row_that_cannot_be_ended_gets_no_successor(local):
     assert local.periods() == [("a", 1, JAN, None), ("b", 1, JAN, FEB), ("b", 2, FEB, None)]
 
 
+@pytest.mark.slow
 def test_two_open_rows_of_a_key_are_a_reject(local):
     local.create().db.execute(f"insert into price (sku, valid_from) values ('a', '{JAN}'), ('a', '{FEB}')")
     result = local.load(f"a,1,{MAR}", f"b,1,{MAR}")
     assert rejects(result) == [(2, "sku", "more than one open row of price has this key: a")]
 
 
+@pytest.mark.slow
 def test_other_writers_wait_while_the_history_is_written(pg, write):
     prices = Prices(pg, write).create()
     hooks = """
@@ -235,6 +242,7 @@ def test_other_writers_wait_while_the_history_is_written(pg, write):
     assert (counts(prices.load(f"a,1,{JAN}")), prices.periods()) == ({"inserted": 1}, [("a", 1, JAN, None)])
 
 
+@pytest.mark.slow
 def test_what_the_feed_does_not_say_carries_over(prices):
     more = """
         , state varchar(9) default 'new', origin varchar(9), version integer, touched timestamp null,
@@ -263,6 +271,7 @@ def test_what_the_feed_does_not_say_carries_over(prices):
     assert prices.db.value(f"select count(*) from price where created < '{FEB}' or touched is null") == 1
 
 
+@pytest.mark.slow
 def test_a_pruned_key_returns_as_a_new_row(local):
     local.create(PRUNE).load(f"a,1,{JAN}", f"b,1,{JAN}")
     local.db.execute("update price set note = 'ours'")
@@ -274,6 +283,7 @@ def test_a_pruned_key_returns_as_a_new_row(local):
     assert local.periods("note")[:2] == [("a", "ours", JAN, FEB), ("a", "ours", MAR, None)]
 
 
+@pytest.mark.slow
 def test_a_key_that_leaves_and_returns_on_its_first_day_keeps_one_row(local):
     local.create(PRUNE).load(f"a,1,{JAN}", f"b,1,{JAN}")
     local.load(f"b,1,{JAN}")
@@ -282,6 +292,7 @@ def test_a_key_that_leaves_and_returns_on_its_first_day_keeps_one_row(local):
     assert local.periods() == [("a", 2, JAN, None), ("b", 1, JAN, None)]
 
 
+@pytest.mark.slow
 def test_a_key_that_returns_with_its_old_date_is_open_again(local):
     whole = f"a,1,{JAN}", f"b,1,{FEB}", f"c,1,{MAR}"
     local.create(PRUNE).load(*whole)
@@ -292,6 +303,7 @@ def test_a_key_that_returns_with_its_old_date_is_open_again(local):
     assert (returned[3], counts(local.load(*whole))) == (None, {"unchanged": 3})
 
 
+@pytest.mark.slow
 def test_an_undo_leaves_the_keys_that_have_changed_since(local):
     local.create(PRUNE).load(f"a,1,{JAN}", f"b,1,{JAN}", f"c,1,{JAN}")
     local.load(f"a,2,{FEB}", f"b,2,{FEB}")
@@ -307,6 +319,7 @@ def test_an_undo_leaves_the_keys_that_have_changed_since(local):
     ]
 
 
+@pytest.mark.slow
 def test_an_undo_opens_no_row_whose_successor_must_stay(local):
     trigger = "create trigger kept before delete on price begin select raise(abort, 'no'); end"
     local.create(after=trigger).load(f"a,1,{JAN}")
@@ -314,12 +327,14 @@ def test_an_undo_opens_no_row_whose_successor_must_stay(local):
     assert (local.undo(2).rejected, local.periods()) == (2, [("a", 1, JAN, FEB), ("a", 2, FEB, None)])
 
 
+@pytest.mark.slow
 def test_text_columns_take_only_dates_that_sort(local):
     result = local.create(start="text", end="text").load(f"a,1,{JAN}", f"a,2,{FEB}", "b,1,01.02.2020")
     assert "is not a date" in rejects(result)[0][2]
     assert local.periods() == [("a", 1, JAN, FEB), ("a", 2, FEB, None)]
 
 
+@pytest.mark.slow
 def test_the_versions_of_an_increment_give_a_chain(local):
     local.create().define(
         f"it:\n  from: {{path: 'in/*.csv', incremental: true}}\n  into: db.price\n  {HISTORY}"
@@ -330,12 +345,73 @@ def test_the_versions_of_an_increment_give_a_chain(local):
     assert local.periods() == [("a", 0, JAN, FEB), ("a", 1, FEB, MAR), ("a", 2, MAR, None)]
 
 
+@pytest.mark.slow
+def test_the_start_can_come_from_the_name_of_the_file(local):
+    rules = f"  into: db.price\n  columns: {{valid_from: {{file: date}}}}\n  {HISTORY}"
+    local.create().define("it:\n  from: {path: 'in/*.csv', pick: each}\n" + rules)
+    local.write("in/list-20200101.csv", "sku,amount\na,1\n")
+    local.write("in/list-20200201.csv", "sku,amount\na,2\n")
+    local.project.run("it")
+    assert local.periods() == [("a", 1, JAN, FEB), ("a", 2, FEB, None)]
+    assert local.project.verify("it").imports[0].matching == 2
+    with pytest.raises(InladeError, match="needs one date in the name"):
+        local.project.run("it", files=[local.write("list.csv", "sku,amount\na,3\n")])
+
+
+@pytest.mark.slow
+def test_check_expects_no_header_for_the_period(local, cli):
+    options = "history: {from: valid_from, to: valid_to, open: 9999-12-31}\nkey: sku"
+    local.create(options, end="date not null")
+    assert "no errors" in cli("check").stdout
+
+
+@pytest.mark.slow
+def test_postgresql_periods_may_run_to_infinity(pg, write):
+    prices = Prices(pg, write).create(
+        PRUNE, start="timestamptz not null", end="timestamptz default 'infinity'"
+    )
+    prices.load("a,1", "b,1", header="sku,amount")
+    assert counts(prices.load("a,2", header="sku,amount")) == {"updated": 1, "pruned": 1}
+    assert pg.rows("select sku, amount from price where valid_to = 'infinity'") == [("a", 2)]
+    assert prices.undo(2).rejected == 0
+    assert pg.value("select count(*) from price where valid_to = 'infinity' and amount = 1") == 2
+
+
+@pytest.mark.slow
+def test_a_key_may_be_looked_up_and_pruning_may_wait_for_other_tables(prices):
+    prices.db.execute("""
+        create table product (id integer primary key, code varchar(9) not null unique);
+        create table price (
+            id integer primary key, product_id bigint not null references product, amount integer,
+            valid_from date not null, valid_to date, unique (product_id, valid_from)
+        );
+        create table quote (id integer primary key, price_id bigint references price)
+    """)
+    prices.define("""
+        it:
+          from: feed.csv
+          into: db.price
+          columns: {product_id: {from: sku, if_unknown: create}}
+          history: {from: valid_from, to: valid_to}
+          prune: true
+        quotes: {from: quotes.csv, into: db.quote}
+    """)
+    prices.load(f"a,1,{JAN}", f"a,2,{FEB}", f"b,1,{JAN}")
+    prices.write("feed.csv", lines(DATED, [f"a,3,{MAR}"]))
+    prices.write("quotes.csv", "id,price_id\n1,1\n")
+    assert counts(prices.project.run("it", "quotes").imports[0]) == {"updated": 1, "pruned": 1}
+    ends = prices.db.rows("select valid_to from price order by product_id, valid_from")
+    assert [end and str(end) for (end,) in ends] == [FEB, MAR, None, MAR]
+
+
+@pytest.mark.slow
 def test_a_column_that_every_record_would_clear_trips_the_guard(local):
     skus, header = range(30), DATED + ",note"
     local.create().load(*(f"{sku},1,{JAN},x" for sku in skus), header=header)
     assert local.load(*(f"{sku},1,{FEB}," for sku in skus), header=header).guard == "cleared"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("table", "header", "message"),
     [

@@ -28,7 +28,7 @@ def is_open_sql(table: Table, period: Period) -> str:
 def require_known_ends(workspace: Workspace, table: Table, period: Period, stored: str) -> None:
     """Refuse stored rows that are meant to be open in a way that the import does not know."""
     end = old(table, period.end.name)
-    is_far = f"regexp_matches({end}, '^(2[1-9]|[3-9].)..-') or {instant(period.end, end)} is null"
+    is_far = f"regexp_matches({end}, '^(2099|2[1-9]..|[3-9]...)-') or {instant(period.end, end)} is null"
     is_doubtful = f"not {is_open_sql(table, period)} and ({is_far} or {end} = 'infinity')"
     if (value := workspace.value(f"select {end} from {stored} where {is_doubtful} limit 1")) is not None:
         raise UsageError(

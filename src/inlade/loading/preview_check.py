@@ -35,8 +35,7 @@ class PreviewCheck:
     def __init__(self, definition: ImportDefinition, file: Path, is_preview: bool) -> None:
         self._file = file
         self._volatile = set(volatile_columns(definition.columns))
-        if history := definition.history:  # these may hold the time of the load
-            self._volatile |= {loose(history.start), loose(history.end)}
+        self._volatile.update(_period_columns(definition))
         with storage_errors():
             self._previewed = None if is_preview else pq.read_table(file)["hash"].combine_chunks()
         self._planned: list[pa.Array] = []
@@ -73,6 +72,14 @@ class PreviewCheck:
             return
         with storage_errors(), atomic_write(self._file) as file:
             pq.write_table(pa.table({"hash": planned}), file, use_dictionary=False)
+
+
+def _period_columns(definition: ImportDefinition) -> Iterator[str]:
+    """Yield the columns that may get the time of the load, at any level."""
+    if history := definition.history:
+        yield from map(loose, (history.start, history.end))
+    for child in definition.children:
+        yield from _period_columns(child)
 
 
 def _require_within(some: pa.Array, others: pa.Array) -> None:

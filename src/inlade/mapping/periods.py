@@ -64,6 +64,11 @@ def check_history(binding: Binding) -> None:
         raise UsageError(f"`history` sets {start} and {end}, so neither can be a version or touch column.")
     if binding.assignment(start) and binding.newer not in (None, period.start):
         raise UsageError(f"`history` orders the records by {start}, so `newer` cannot name another column.")
+    if binding.definition.children:
+        raise UsageError(
+            f"{table.name} cannot have both `history` and `children`: each change would give it a new row, "
+            "and leave the children with the old one. Keep the history in a child."
+        )
     for lookup in filter(binding.is_self_reference, binding.lookups):
         raise UsageError(
             f"`history` cannot go with the look-up of {lookup.label} in {table.name} itself, as each change "

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
 
-PARTS = ("sequence", "language", "name")
+PARTS = ("sequence", "language", "date", "name")
 IMPEX_SUFFIX = ".impex"
 REJECTS = "rejects"
 _ANY_FORMAT = r"\.(?i:[a-z]+(?:\.(?:gz|bz2|zst|xz|zip))?)\Z"
@@ -47,6 +47,13 @@ class FileName:
     numbers: tuple[int, ...]  # what files are ordered by
     sequence: str | None
     language: str | None
+
+    @property
+    def date(self) -> str | None:
+        """The day in the name, if it has exactly one."""
+        stamp = stamp_of(self.name)
+        is_one = stamp is not None and stamp.series.count("{date}") == 1
+        return date.fromordinal(stamp.rank[0]).isoformat() if stamp and is_one else None
 
 
 def match_name(pattern: str, name: str) -> FileName | None:

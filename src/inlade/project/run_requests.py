@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from inlade.errors import UsageError
+from inlade.model.definitions import ColumnRule, ImportDefinition
 from inlade.model.plans import SOURCE_PREFIX, Group, Member, PlanDefinition, Request, Schedule, SqlHook, Watch
 from inlade.model.results import ImportResult, Status
 from inlade.model.serialization import to_plain
 from inlade.model.sources import FileFeed, Load, has_cursor, is_incremental
 from inlade.model.urls import Access, is_url
-from inlade.project.definitions import ProjectFile, Runnable, selected_names, selectors
+from inlade.project.definitions import ProjectFile, ProjectImport, Runnable, selected_names, selectors
 from inlade.project.paths import within
 from inlade.project.sections.identities import as_identity
 from inlade.project.wording import did_you_mean
@@ -85,9 +86,22 @@ def written_urls(project: ProjectFile, plan: PlanDefinition, alias: str | None) 
 
 
 def picks_each(entry: Runnable, request: Request) -> bool:
+    """Whether files are picked before the import is built. The newest is, if its name gives a value."""
     feed = entry.source
     is_given = request.files or (request.arrival and entry.name in request.arrival.imports)
-    return isinstance(feed, FileFeed) and feed.pick == "each" and not is_given
+    if not isinstance(feed, FileFeed) or is_given:
+        return False
+    if feed.pick == "newest" and not feed.is_incremental and isinstance(entry, ProjectImport):
+        return _reads_file_name(entry.definition)
+    return feed.pick == "each"
+
+
+def _reads_file_name(definition: ImportDefinition) -> bool:
+    def reads(rule: ColumnRule) -> bool:
+        inner = [*dict(rule.lookup.by).values(), *rule.lookup.on_create.values()] if rule.lookup else []
+        return bool(rule.name_part) or any(map(reads, inner))
+
+    return any(map(reads, definition.columns.values())) or any(map(_reads_file_name, definition.children))
 
 
 def pending_results(project: ProjectFile, plan: PlanDefinition) -> list[ImportResult]:

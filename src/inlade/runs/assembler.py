@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from inlade.errors import InladeError
 from inlade.ingest.feed_names import digest_of
+from inlade.ingest.files import pick_files
 from inlade.lake.run_files import RunFiles
 from inlade.loading.context import Database, RunContext
 from inlade.loading.export import Export
@@ -88,7 +89,10 @@ class Assembler:
         """Return the files to load one by one, as every machine names them. None is the whole feed."""
         if isinstance(entry.source, FileFeed) and picks_each(entry, self.request):
             with closing(Remote(entry.source.source.access)) as remote:
-                files = find_files(entry.source.paths, remote)
+                if entry.source.pick == "newest":
+                    files = pick_files(entry.source, remote)
+                else:
+                    files = find_files(entry.source.paths, remote)
             self.picked[entry.name] = [from_project(self.project.folder, file) for file in files]
             return self.picked[entry.name]
         return [None]

@@ -106,7 +106,7 @@ def with_name_parts(
         if len(files) != 1:
             raise UsageError(
                 f"{entry.name} takes a value from its file's name, so it loads one file at a time: from a "
-                "hot folder, with `pick: each`, or with --from."
+                "hot folder, with `pick: each` or `newest`, or with --from."
             )
         return replace(rule, constant=name_part(project, entry, arrival, files[0], rule.name_part))
 
@@ -122,6 +122,10 @@ def name_part(
 ) -> str:
     read = _read(project, entry, arrival, sent_name(Path(file).name, entry.name))
     value: str | None = getattr(read, part)
+    if value is None and part == "date":
+        raise UsageError(
+            f"{entry.name} needs one date in the name {read.name}, such as 2027-01-31 or 20270131."
+        )
     if value is None:
         raise UsageError(
             f"{entry.name} needs the {part} in the name {read.name}. Say where it stands, with "

@@ -265,7 +265,8 @@ def _assumed_layout(definition: ImportDefinition, table: Table | None) -> Layout
         prune = definition.prune
         needed = [*definition.key, *filter(None, [definition.newer]), *(prune.within if prune else ())]
         needed += [name for name, rule in definition.columns.items() if needs_header(rule)]
-        needed += unfilled_mandatory(table, ())
+        bounds = [definition.history.start, definition.history.end] if definition.history else []
+        needed += [name for name in unfilled_mandatory(table, ()) if not matches(name, bounds)]
         filled = [name for name, rule in definition.columns.items() if not needs_header(rule)]
         filled += filter(None, [definition.version_column, definition.touch_column])
         columns = [column.name for column in table.stored_columns]
