@@ -72,5 +72,6 @@ def test_a_waiting_record_of_several_rows_is_appended_once(lite_flow, write):
 
 
 def test_the_rows_that_a_cursor_picks_cannot_be_filled_down(lite_flow):
+    lite_flow.products("fill_down: [qty]")
     with pytest.raises(InladeError, match="fill_down cannot go with"):
-        lite_flow.products("fill_down: [qty]")
+        lite_flow.run()

@@ -18,6 +18,8 @@ imports:
   warehouses:
     from: feeds/warehouses.csv
     into: shop.warehouse
+    fill_down: {columns: [city], within: [country]}
+    unpivot: {columns: [north, south], name: wing, value: area}
   stock:
     <<: *audited
     from:
