@@ -113,6 +113,10 @@ imports:
     needs: warehouses
     timeout: 5m
     partitions: {count: auto, max: 3, by: {size: 100}}
+  price_history:
+    from: prices.csv
+    into: shop.price
+    history: {from: valid_from, to: valid_to, open: 9999-12-31}
   joined:
     from:
       query: select * from a, b
