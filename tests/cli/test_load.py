@@ -78,6 +78,10 @@ OF_OTHER_TESTS = (
     "--records",
     "--widths",
     "--quote",
+    "--escape",
+    "--short-rows",
+    "--footer-rows",
+    "--record-type",
     "--column-names",
     "--keep-totals",
     "--select",
@@ -126,8 +130,12 @@ def test_options_that_create_and_prune_reach_the_engine(cli, lite, write):
         ("stock.txt", "skuqty\nA    2\n", "--widths=3,3"),
         ("stock.csv", "sku,qty\n'A',2\n", "--quote='"),
         ("stock.csv", "A,2\n", "--column-names=sku,qty"),
+        ("stock.csv", 'sku,qty,note\nA,2,"2\\" nail"\n', "--escape=\\"),
+        ("stock.csv", "sku,qty,note\nA,2\n", "--short-rows=pad"),
+        ("stock.csv", "sku,qty\nA,2\nPage 1 of 1\n", "--footer-rows=1"),
+        ("stock.txt", "H,A,2\n", "--record-type=H=sku,qty"),
     ],
-    ids=["sheet", "records", "widths", "quote", "column_names"],
+    ids=["sheet", "records", "widths", "quote", "column_names", "escape", "short_rows", "footer", "types"],
 )
 def test_the_options_of_a_format_reach_its_reader(cli, shop, write, name, content, option):
     assert cli("load", write(name, content), "--into", shop.url, option).returncode == 0

@@ -99,7 +99,7 @@ class ImportCheck:
     def _layouts(self, is_known: HeaderTest, sources: Mapping[str, SqlSource]) -> list[Layout]:
         read, errors = self._definition.read, self._errors
         known = len(errors.found)
-        for key in ("delimiter", "quote", "encoding"):
+        for key in ("delimiter", "quote", "escape", "encoding"):
             with errors.at("from", key):
                 check_reading(ReadOptions(**{key: getattr(read, key)}))
         try:
