@@ -223,12 +223,14 @@ class Timeline:
         now = literal(now_text(self._period.start, binding.definition.read.timezone, self._now))
         start = self._start.value.slot if self._start else now
         if self._start and binding.definition.prune:
-            # A pruned key may return with its old date. It is back from the time of this feed.
+            # A pruned key may return with its old date. It is back from the time of this feed, unless the
+            # table has later changes than the feed, which is then an old one.
             listed = literal(time_of_feed(workspace, self._rejects, binding, self._now))
             begins = self._instant(start)
             start = f"""
                 case when not is_open and {begins} < horizon and horizon <= {self._instant(listed)}
                           and {begins} = max({begins}) over (partition by own_key)
+                          and max({begins}) over () >= max(last_start) over ()
                      then {listed} else {start} end
             """
         workspace.create(

@@ -53,6 +53,21 @@ def time_of_feed(workspace: Workspace, rejects: Rejects, binding: Binding, now: 
     return now_text(column, binding.definition.read.timezone, now)
 
 
+def is_later_sql(rejects: Rejects, binding: Binding, ended_at: str) -> str:
+    """SQL that is true for the rows that start after the feed's time, or after all its records.
+
+    An old file that is sent again must not end those.
+    """
+    assert binding.period is not None
+    column = binding.period.start
+    limit = instant(column, literal(ended_at))
+    if start := binding.assignment(column.name):
+        newest = f"select max({instant(column, start.value.slot)}) from {MAPPED}"
+        is_undated = f"{start.value.slot} is null and {rejects.lacks_row} and {_lists_a_key(binding)}"
+        limit = f"least({limit}, ({newest} having not bool_or({is_undated})))"
+    return f"{instant(column, old(binding.table, column.name))} > {limit}"
+
+
 def _lists_a_key(binding: Binding) -> str:
     """An increment's list of keys has no dates. A line of totals has no key either, and says nothing."""
     inputs = (value for part in binding.key for value in walk(part.value) if isinstance(value, Input))
