@@ -21,6 +21,9 @@ from inlade.model.feeds import LINE, ROW
 from inlade.model.tables import Column
 
 TO_PRUNE = "to_prune"  # a table of HANDLE and `old` columns
+LISTED_PARENTS = (
+    "listed_parents"  # a table with the slots of a child's link, for each parent that has its list
+)
 
 
 @dataclass(frozen=True)
@@ -54,37 +57,43 @@ def find_rows_to_prune(
     """Fill the table of rows to prune. Unless `only_counts`, refuse a feed with an unreadable key."""
     table, soft = binding.table, soft_columns(binding)
     feed = resolve(workspace, snapshots, binding, MAPPED).view
-    if not only_counts:
+    if binding.key and not only_counts:
         _require_readable_keys(workspace, rejects, binding, feed)
     within = [Probe(part.column, part.column.equality, part.value.slot) for part in within_columns(binding)]
     scope = [
         Probe(column, column.equality, literal(text))
         for column, text in _scope(workspace, snapshots, binding)
     ]
-    names = [*binding.identity, *binding.key_columns, *referenced_columns(table)]
-    names += [probe.column.name for probe in within + scope] + [marker.column.name for marker in soft]
+    parents = [Probe(value.column, value.column.equality, value.slot) for value in binding.link]
+    names = [*binding.identity, *binding.key_columns, *referenced_columns(table), *binding.referenced]
+    names += [probe.column.name for probe in parents + within + scope] + [
+        marker.column.name for marker in soft
+    ]
     names += [column.name for column in (binding.newer, binding.version) if column]
     names += binding.period.names if binding.period else ()
     if match := partial_match(binding):
         names += match.condition.columns
     columns = tuple(column.name for column in table.columns if column.name in names)
-    stored = snapshots.fetch(table, columns, within + scope, feed if within else "(select 1)")
+    if parents:
+        stored = snapshots.fetch(table, columns, parents + scope, LISTED_PARENTS)
+    else:
+        stored = snapshots.fetch(table, columns, within + scope, feed if within else "(select 1)")
 
-    def sides(probes: list[Probe]) -> list[tuple[str, str]]:
+    def sides(probes: list[Probe], rows: str = feed) -> list[tuple[str, str]]:
         """For each probe, return SQL for the key of the stored value and for that of the feed's."""
         pairs = []
         for probe in probes:
             before = old(table, probe.column.name)
-            sources = [f"select {before} from {stored.name}", f"select {probe.sql} from {feed}"]
+            sources = [f"select {before} from {stored.name}", f"select {probe.sql} from {rows}"]
             key = key_function(workspace, snapshots.target, probe.column, probe.equality, sources)
             pairs.append((f"({key(before)})", f"({key(probe.sql)})"))
         return pairs
 
     conditions = [f"{before} is not distinct from {incoming}" for before, incoming in sides(scope)]
-    if within:
-        conditions.append(
-            f"exists (from {feed} where {' and '.join(f'{a} = {b}' for a, b in sides(within))})"
-        )
+    for probes, rows in ((parents, LISTED_PARENTS), (within, feed)):
+        if probes:
+            pairs = " and ".join(f"{before} = {incoming}" for before, incoming in sides(probes, rows))
+            conditions.append(f"exists (from {rows} where {pairs})")
     if binding.period:
         require_known_ends(workspace, table, binding.period, stored.name)
         conditions.append(is_open_sql(table, binding.period))
@@ -102,7 +111,7 @@ def find_rows_to_prune(
     count = workspace.create(
         TO_PRUNE,
         f"""
-        select in_scope.* from in_scope anti join {feed} on {equal}
+        select in_scope.* from in_scope anti join {feed} on {equal or "false"}
         where {named or "true"} and {_is_not_newer(binding, feed)} and {_is_not_in_totals(binding)}
         """,
     )

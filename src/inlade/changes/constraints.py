@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
+from inlade.changes.duplicates import note_rivals
 from inlade.changes.pending import ACTION, NEEDS, Action, PendingChanges, clear_needs, new
 from inlade.mapping.equality import is_keep, is_marker, shown_values
 from inlade.mapping.lookups import NUMBER_TO_DRAW
@@ -16,6 +17,8 @@ from inlade.targets.protocol import HANDLE
 
 # Rejects some changes. It takes their relation, the columns at fault, the reason, and SQL for the value.
 Refuse = Callable[[str, Sequence[str], str, str], None]
+
+MANDATORY = "is empty, and the column is mandatory"
 
 
 def sequence_limit_reason(most: int) -> str:
@@ -42,7 +45,7 @@ class Constraints:
             if not table.column(name).nullable:
                 if not table.triggers_fill_rows:
                     lacking = f"{ACTION} = '{Action.INSERT}' and ({changes.after(name)}) is null"
-                    faults.append((name, lacking, "is empty, and the column is mandatory"))
+                    faults.append((name, lacking, MANDATORY))
                 cleared = f"{ACTION} = '{Action.UPDATE}' and {value} is null"
                 reason = advice("is empty, and the column is mandatory ({empty:keep} leaves it)")
                 faults.append((name, cleared, reason))
@@ -138,11 +141,12 @@ class Constraints:
         self._refuse("contested where leaver is null", key.columns, taken, shown_values(names))
         workspace.run(f"insert into {NEEDS} select {ROW}, leaver, false from contested where leaver <> {ROW}")
         later = f"""
-            (select * from claims where {ROW} in (select {ROW} from {changes.name})
-             qualify row_number() over (partition by {", ".join(claimed)} order by {ROW}) > 1)
+            (select *, min({ROW}) over (partition by {", ".join(claimed)}) as rival
+             from claims where {ROW} in (select {ROW} from {changes.name}) qualify {ROW} > rival)
         """
         if workspace.value(f"select count(*) > count(distinct hash({', '.join(claimed)})) from claims"):
             reason = f"an earlier row of the feed has this {', '.join(key.columns)}"
+            note_rivals(workspace, later)
             self._refuse(later, key.columns, reason, shown_values(names))
         workspace.drop("claims", "contested", holders.name)
 

@@ -42,7 +42,7 @@ def columns_to_fetch(binding: Binding) -> tuple[str, ...]:
     table, mode = binding.table, binding.definition.mode
     if binding.period:  # a new row takes over what the feed does not fill
         return tuple(column.name for column in table.columns)
-    names = [*binding.key_columns, *recorded_columns(binding)]
+    names = [*binding.key_columns, *recorded_columns(binding), *binding.referenced]
     if mode is Mode.DELETE:
         names += [*binding.identity, *referenced_columns(table)]
         names += [binding.newer.name] if binding.newer else []
@@ -79,7 +79,7 @@ def compare(
         for name in written
     ]
     if snapshot:
-        is_in_feed = f"exists (from {distinct.view} where {_same_key(binding, snapshot)})"
+        is_in_feed = f"exists (from {distinct.view} where {same_key(binding, snapshot)})"
         check_record(workspace, binding, snapshot.name, is_in_feed)
     ambiguous = _find_ambiguous(workspace, binding, distinct, snapshot) if snapshot else 0
     # The joined rows are those of `distinct`, once each. Most change nothing, and are not stored.
@@ -117,7 +117,7 @@ def _find_ambiguous(
     digest = f"hash({', '.join(_stored_keys(binding, snapshot))})"
     if not workspace.value(f"select count(*) > count(distinct {digest}) from {snapshot.name}"):
         return 0
-    joined = with_stored(distinct.view, snapshot.name, _same_key(binding, snapshot))
+    joined = with_stored(distinct.view, snapshot.name, same_key(binding, snapshot))
     return workspace.create(_AMBIGUOUS, f"select {ROW} from ({joined}) group by {ROW} having count(*) > 1")
 
 
@@ -131,10 +131,10 @@ def _joined(
 ) -> Iterable[str]:
     if snapshot is None:
         return [f"select *, null::bigint as {HANDLE}, false as found from {distinct.view}"]
-    return in_slices(workspace, distinct.view, ROW, snapshot.name, _same_key(binding, snapshot))
+    return in_slices(workspace, distinct.view, ROW, snapshot.name, same_key(binding, snapshot))
 
 
-def _same_key(binding: Binding, snapshot: Snapshot) -> str:
+def same_key(binding: Binding, snapshot: Snapshot) -> str:
     operator = "is not distinct from" if binding.definition.key_nulls_match else "="
     keys = _stored_keys(binding, snapshot)
     return " and ".join(f"key_{number} {operator} ({key})" for number, key in enumerate(keys))
@@ -149,12 +149,8 @@ def _outcome(binding: Binding) -> str:
     cases = [f"when not found then '{absent}'"]
     if mode is Mode.INSERT:
         return f"case {cases[0]} else 'skipped' end"
-    if binding.newer and (newer := binding.assignment(binding.newer.name)):
-        stored, incoming = (
-            ordered(newer.column.type, value)
-            for value in (old(binding.table, newer.column.name), newer.value.slot)
-        )
-        cases.append(f"when {stored} is not null and coalesce({incoming} < {stored}, true) then 'skipped'")
+    if is_older := is_older_sql(binding):
+        cases.append(f"when {is_older} then 'skipped'")
     if mode is Mode.DELETE:
         return f"case {' '.join(cases)} else 'delete' end"
     differing = [f"not {_stays(binding, assignment)}" for assignment in _updatable(binding)]
@@ -170,6 +166,17 @@ def _outcome(binding: Binding) -> str:
     return (
         f"case {' '.join(cases)} when {' or '.join(differing) or 'false'} then 'update' else 'unchanged' end"
     )
+
+
+def is_older_sql(binding: Binding) -> str | None:
+    """Return SQL that is true where `newer` keeps a row from replacing the stored one."""
+    if not binding.newer or not (newer := binding.assignment(binding.newer.name)):
+        return None
+    stored, incoming = (
+        ordered(newer.column.type, value)
+        for value in (old(binding.table, newer.column.name), newer.value.slot)
+    )
+    return f"{stored} is not null and coalesce({incoming} < {stored}, true)"
 
 
 def _updatable(binding: Binding) -> list[Assignment]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from inlade.mapping.binding import Binding, Input, Value, walk
+from inlade.mapping.binding import Binding, Input, KeyPart, Value, walk
 from inlade.mapping.equality import KEEP_SQL, is_keep, ordered
 from inlade.mapping.lookups import shown_sql
 from inlade.mapping.rejects import Rejects
@@ -15,6 +15,12 @@ from inlade.model.definitions import Duplicates, Empty, Mode
 from inlade.model.feeds import LINE, ROW
 
 SUPERSEDED = "superseded"  # a table of ROW and `winner`, the row that it was merged into
+RIVALS = "rivals"  # a table of ROW and `rival`, the earlier row that has taken a value which it wants
+
+# For documents, the mapped rows also say which list they are in.
+SEGMENT = "_segment"  # the number of its file or version
+PARENT = "_parent"  # the ROW of its parent
+STORED_PARENT = "_stored_parent"  # the same for all parents that have one key
 
 
 @dataclass(frozen=True)
@@ -29,11 +35,27 @@ class DistinctRows:
 
 
 def key_label(binding: Binding) -> str:
-    return ", ".join(part.value.label for part in binding.key)
+    return ", ".join(part.value.label for part in _sent_key(binding))
 
 
 def shown_key(binding: Binding) -> str:
-    return f"concat_ws(', ', {', '.join(shown_sql(part.value) for part in binding.key)})"
+    return f"concat_ws(', ', {', '.join(shown_sql(part.value) for part in _sent_key(binding))})"
+
+
+def _sent_key(binding: Binding) -> list[KeyPart]:
+    """The id of a child's parent means nothing to the sender."""
+    return [part for part in binding.key if part.value not in binding.link] or list(binding.key)
+
+
+def clear_rivals(workspace: Workspace) -> None:
+    workspace.run(f"create or replace table {RIVALS} ({ROW} bigint, rival bigint)")
+
+
+def note_rivals(workspace: Workspace, rows: str) -> None:
+    workspace.run(f"""
+        create table if not exists {RIVALS} ({ROW} bigint, rival bigint);
+        insert into {RIVALS} select {ROW}, rival from {rows}
+    """)
 
 
 def merge_duplicates(
@@ -71,6 +93,8 @@ def merge_duplicates(
         twice = f"repeated qualify count(*) over (partition by {key}, {binding.version_of(ROW)}) > 1"
         if rejects.add(twice, key_label(binding), reason, shown_key(binding)):
             return merge_duplicates(workspace, rejects, binding, rows, keys)
+    if _reject_lost_children(workspace, rejects, binding, key):
+        return merge_duplicates(workspace, rejects, binding, rows, keys)
     last_values = ", ".join(
         f"""case when bool_and({is_keep(slot)}) then {KEEP_SQL}
                  else arg_max_null({slot}, place) filter (not {is_keep(slot)}) end as {slot}"""
@@ -110,6 +134,35 @@ def merge_duplicates(
     return DistinctRows(
         "distinct_rows", count - superseded, 0 if binding.boundaries else differing, line, doubt
     )
+
+
+def _reject_lost_children(workspace: Workspace, rejects: Rejects, binding: Binding, key: str) -> int:
+    """Reject the repeats whose merging would leave a document short of a row that it was sent with.
+
+    Those are the repeats within one list, or under two parents. A parent that comes again may repeat its own.
+    """
+    definition = binding.definition
+    if (
+        not (definition.link or definition.group_by)
+        or definition.duplicates
+        or definition.split
+        or binding.newer
+    ):
+        return 0
+    in_list, in_segment = (f"(partition by {key}, {scope} order by {ROW})" for scope in (PARENT, SEGMENT))
+    workspace.create(
+        "lost",
+        f"""
+        select *, case when {ROW} = first_value({ROW}) over {in_list}
+                       then first_value({ROW}) over {in_segment} end as rival
+        from repeated
+        qualify {ROW} > first_value({ROW}) over {in_list}
+             or {STORED_PARENT} <> first_value({STORED_PARENT}) over {in_segment}
+        """,
+    )
+    note_rivals(workspace, "lost where rival is not null")
+    reason = "an earlier row of the feed has this key (`duplicates: last` merges them)"
+    return rejects.add("lost", key_label(binding), literal(reason), shown_key(binding))
 
 
 def _repeat_of_guessed_key(workspace: Workspace, binding: Binding, key: str) -> str | None:

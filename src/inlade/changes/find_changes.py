@@ -1,18 +1,19 @@
 """Turns mapped rows into checked changes: look-ups, duplicates, the diff, constraints and self-references."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from inlade.changes.constraints import Constraints, Refuse
+from inlade.changes.constraints import MANDATORY, Constraints, Refuse
 from inlade.changes.diff import Compared, columns_to_fetch, compare
 from inlade.changes.duplicates import SUPERSEDED, merge_duplicates
 from inlade.changes.history import Timeline
+from inlade.changes.parent_rows import note_compared
 from inlade.changes.pending import ACTION, NEEDS, Action, PendingChanges, descendants, new
 from inlade.changes.referenced_rows import SideEffects, check_references
 from inlade.changes.soft_delete import partial_match
 from inlade.errors import GuardError
-from inlade.mapping.binding import Binding, Lookup
+from inlade.mapping.binding import Assignment, Binding, Lookup, Value
 from inlade.mapping.equality import is_keep
 from inlade.mapping.lookups import (
     NUMBER_TO_DRAW,
@@ -30,6 +31,7 @@ from inlade.mapping.workspace import Workspace, literal
 from inlade.messages import advice, spell
 from inlade.model.definitions import Mode
 from inlade.model.feeds import ROW
+from inlade.model.tables import Kind
 
 # A table: `stand_in` is replaced by the value that `column_name` has in the row ROW, once that is written.
 PENDING_IDS = "pending_ids"
@@ -89,6 +91,8 @@ class Planner:
                 changes, reach = compared.changes, self._check(resolved, compared.changes, dry_run)
             if not self._must_merge_again:
                 break
+        if binding.referenced:
+            note_compared(workspace, binding, snapshot)
         if snapshot:
             workspace.drop(snapshot.name)
         if distinct.doubt:
@@ -111,37 +115,55 @@ class Planner:
         workspace.view("live", f"select * from {resolved.view} where {LIVE} and {self.rejects.lacks_row}")
         return resolved, warnings
 
+    def check_cells(self, rows: str) -> None:
+        """Reject the rows that would fail whatever the table holds, without comparing them with it."""
+        binding, table = self.binding, self.binding.table
+        self.look_up(rows)
+        self._reject_empty_keys()
+        if binding.definition.mode is Mode.INSERT or binding.newer:  # a row may be skipped instead
+            return
+        assignments = [assignment for assignment in binding.assignments if not assignment.insert_only]
+        empty = {
+            assignment.value: f"{assignment.value.slot} is null"
+            for assignment in assignments
+            if not (assignment.column.nullable or assignment.column.has_default or table.triggers_fill_rows)
+            and assignment.column.type.kind is not Kind.TEXT  # an empty cell leaves a stored ''
+        }
+        self._reject_where(empty, MANDATORY)
+        self._check_conditions(assignments, "live")
+
+    def _reject_where(self, conditions: Mapping[Value, str], reason: str) -> None:
+        if conditions and self.workspace.count(f"live where {' or '.join(conditions.values())}"):
+            for value, condition in conditions.items():
+                self.rejects.add(f"live where {condition}", value.label, literal(reason))
+
     def _reject_empty_keys(self) -> None:
         nulls_match = self.binding.definition.key_nulls_match
         empty = {
             part.value: is_keep(part.value.slot) + ("" if nulls_match else f" or {part.value.slot} is null")
             for part in self.binding.key
         }
-        if empty and self.workspace.count(f"live where {' or '.join(empty.values())}"):
-            for value, condition in empty.items():
-                self.rejects.add(
-                    f"live where {condition}", value.label, literal("is empty, and is part of the key")
-                )
+        self._reject_where(empty, "is empty, and is part of the key")
 
     def _reject_bad_superseded_rows(self) -> bool:
         """A row that fails a check by its own cells must not lend them to a later row of its key."""
-        workspace, table = self.workspace, self.binding.table
         is_delete = self.binding.definition.mode is Mode.DELETE
-        if not table.checks or is_delete or not workspace.count(SUPERSEDED):
+        if not self.binding.table.checks or is_delete or not self.workspace.count(SUPERSEDED):
             return False
-        slots = {assignment.column.name: assignment.value.slot for assignment in self.binding.assignments}
-        earlier = PendingChanges("earlier", table, (), (), tuple(slots))
-        cells = "".join(f", {slot} as {new(table, name)}" for name, slot in slots.items())
-        workspace.create(
-            earlier.name,
-            f"""
-            select {ROW}, '{Action.UPDATE}' as {ACTION} {cells}
-            from live semi join {SUPERSEDED} using ({ROW})
-            """,
-        )
         before = self.rejects.count()
-        Constraints(workspace, self.snapshots, earlier, self._reject).check_conditions([])
+        self._check_conditions(self.binding.assignments, f"live semi join {SUPERSEDED} using ({ROW})")
         return self.rejects.count() > before
+
+    def _check_conditions(self, assignments: Sequence[Assignment], rows: str) -> None:
+        """Reject the rows that fail one of the table's checks by these values alone."""
+        workspace, table = self.workspace, self.binding.table
+        slots = {assignment.column.name: assignment.value.slot for assignment in assignments}
+        alone = PendingChanges("alone", table, (), (), tuple(slots))
+        cells = "".join(f", {slot} as {new(table, name)}" for name, slot in slots.items())
+        if table.checks:
+            workspace.create(alone.name, f"select {ROW}, '{Action.UPDATE}' as {ACTION} {cells} from {rows}")
+            Constraints(workspace, self.snapshots, alone, self._reject).check_conditions([])
+            workspace.drop(alone.name)
 
     def _reject(self, rows: str, columns: Sequence[str], reason: str, value: str) -> None:
         self.rejects.add(rows, self._label(columns), literal(reason), value)

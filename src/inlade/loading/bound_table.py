@@ -141,7 +141,7 @@ class BoundTable:
     def fetch_ahead(self, transaction: Transaction, snapshots: Snapshots) -> None:
         """For a large feed, lock the table and start reading it in the background."""
         binding, is_delete = self.binding, self._definition.mode is Mode.DELETE
-        if not binding or not binding.key or self._adds_columns(binding) or is_delete:
+        if not binding or not binding.key or self._adds_columns(binding) or is_delete or binding.referenced:
             return
         expected = self._context.feed.estimated_rows or 0
         if expected >= _WORTH_OVERLAPPING and is_worth_scanning(

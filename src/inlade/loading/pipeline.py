@@ -5,7 +5,7 @@ so the retries and the COMMIT.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
@@ -27,11 +27,14 @@ from inlade.loading.two_passes import count_as_one, for_first_pass
 from inlade.loading.write_step import RowWriter
 from inlade.mapping.binding import Binding
 from inlade.mapping.workspace import Workspace
+from inlade.model.child_imports import levels_of
 from inlade.model.definitions import ImportDefinition, Mode
+from inlade.model.feeds import Layout
 from inlade.model.results import SetResult
 from inlade.model.tables import Table, TableName
 
 if TYPE_CHECKING:
+    from inlade.loading.documents.tree import Documents
     from inlade.loading.partitions.sets import ImportSets
     from inlade.loading.partitions.tasks import SetPools
 
@@ -66,7 +69,7 @@ class Loadable(Protocol):
 
 
 class Import:
-    """Loads one feed into one table."""
+    """Loads one feed into one table, and into those of its children."""
 
     def __init__(self, context: ImportContext) -> None:
         self.definition = context.definition
@@ -79,7 +82,12 @@ class Import:
         # A retry reuses these, so that the feed is read, and its row hooks run, only once.
         self._delivery: Delivery | None = None
         self._prepared: Prepared | None = None
-        self.feed.add_header_test(self._bound.knows_header)
+        self._documents: Documents | None = None
+        if self.definition.children:
+            from inlade.loading.documents import tree
+
+            self._documents = tree.Documents(context, self._bound)
+        self.feed.add_header_test((self._documents or self._bound).knows_header)
 
     @property
     def table(self) -> Table | None:
@@ -97,20 +105,24 @@ class Import:
     def find_table(self) -> None:
         """Look the table up ahead of an extract, whose reader finds the header row by the table's columns."""
         self._bound.find()
+        if self._documents:
+            self._documents.find_tables()
 
     def check(self) -> None:
         if self._is_checked:
             return
-        self._bound.find()
-        hooks.resolve_all(self.definition.hooks)
-        may_change_columns = self.definition.hooks.before or self.definition.hooks.change_rows
-        if self.table and not may_change_columns and (layout := self.feed.layout) and layout.columns:
-            self._bound.bind(self.table, reshaped_layout(self.definition, layout))
+        self.find_table()
+        for level in levels_of(self.definition):
+            hooks.resolve_all(level.hooks)
+        if self.table and self._reads_own_columns and not self.definition.hooks.before:
+            self._bind_early(self.table, self.feed.layout)
         self._is_checked = True
 
     def lock(self, transaction: Transaction) -> None:
-        self._bound.rebind_if_altered()
-        self._bound.lock(transaction)
+        tables = [self._bound, *(child.bound for child in self._documents or ())]
+        for bound in sorted(tables, key=lambda bound: str(bound.table and bound.table.name)):
+            bound.rebind_if_altered()
+            bound.lock(transaction)
 
     def write(self, transaction: Transaction, options: WriteOptions) -> DeferredPrune | None:
         run, tally, known = transaction.run, self.tally, len(transaction.change_sets)
@@ -118,10 +130,13 @@ class Import:
         self.check()
         tally.restart(first_pass.started_at if first_pass else None)
         self._bound.reset()
+        if self._documents:
+            self._documents.restart()
         options.on_progress()
         if (before := self.definition.hooks.before) and self._delivery is None and not first_pass:
             hooks.call(before, self._context.hook_context(run, with_result=False))
             self._bound.reload()  # the hook may have altered the table, and should not have to run again
+            self.find_table()
         tally.note_extract(self.feed.refresh(run))
         delivery, deferred = self._load(transaction, options)
         # Counted only now, so that no guard takes a feed of nothing but totals for one with rows.
@@ -151,7 +166,7 @@ class Import:
         self.feed.refresh(run)
         with self._context.workspace(transaction) as (workspace, snapshots):
             delivery = self._receive(run, workspace)
-            prepared = None if delivery.rows is None else self._prepare(run, delivery)
+            prepared = None if delivery.rows is None else self._prepare(run, workspace, delivery)
             attempt = None
             if prepared and prepared.has_any_row:
                 attempt = RowWriter(
@@ -169,7 +184,12 @@ class Import:
         """Do the steps that need a workspace."""
         context, bound, tally, tracker = self._context, self._bound, self.tally, self._context.tracker
         run, known = transaction.run, len(transaction.change_sets)
-        with context.workspace(transaction) as (workspace, snapshots), self._sharing(run, options) as sharing:
+        with context.workspace(transaction) as (workspace, snapshots), ExitStack() as resources:
+
+            def sets_of(level: ImportContext) -> "ImportSets | None":
+                return resources.enter_context(_sharing(run, level, options))
+
+            sharing = sets_of(context)
             if tracker and tracker.is_incremental:
                 bound.lock(transaction)  # before the position is read
             guards = context.guards(self.table, goes_on=run.dry_run and run.review is not None)
@@ -185,8 +205,9 @@ class Import:
                 bound.fetch_ahead(transaction, snapshots)
 
             deferred = open_rejects = memory = None
+            levels: list[RowWriter] = []
             if delivery.rows is not None:
-                self._prepared = self._prepared or self._prepare(run, delivery, sharing)
+                self._prepared = self._prepared or self._prepare(run, workspace, delivery, sharing)
                 writer = RowWriter(
                     context=context,
                     bound=bound,
@@ -197,13 +218,16 @@ class Import:
                     prepared=self._prepared,
                     sharing=sharing,
                 )
-                deferred = writer.write(options.loaded_later)
+                documents = self._documents and self._documents.writer(writer, sets_of)
+                deferred = (documents or writer).write(options.loaded_later)
+                levels = documents.levels if documents else [writer]
                 open_rejects, memory = writer.open_rejects, writer.memory
+            for level in levels:
                 if options.first_pass:
                     first, second = options.first_pass.change_sets, transaction.change_sets[known:]
-                    count_as_one(workspace, writer.rejects, tally, first, second)
-            if memory:
-                tally.warn(*memory.warnings())
+                    count_as_one(level.workspace, level.rejects, level.context.tally, first, second)
+                if level.memory:
+                    level.context.tally.warn(*level.memory.warnings())
 
             if tracker and self.table and not run.dry_run and not context.is_first_pass:
                 bound.lock(transaction)
@@ -218,6 +242,8 @@ class Import:
                     transaction, self.table, delivery, open_rejects, memory, next_baseline
                 )
                 tally.open_rejects = state.position.open_rejects if state.position else None
+                for level in levels[1:]:
+                    _advance_child(level)
         return delivery, deferred
 
     def _receive(
@@ -227,32 +253,57 @@ class Import:
         position = tracker.position(self.table) if tracker and tracker.is_incremental else None
         on_batch: OnBatch | None = None
         has_sized_sets = definition.partitions and definition.partitions.size
-        reshapes = definition.fill_down or definition.unpivot or definition.split
+        reshapes = definition.fill_down or definition.unpivot or definition.split or definition.children
         if sharing and has_sized_sets and definition.hooks.change_rows and not reshapes:
             on_batch = sharing.take_as_read
         with self.tally.timing("reading"):
             on_rows = run.counter(self.tally.name, "reading", self.feed.estimated_rows)
             delivery = self.feed.deliver(run, workspace, definition, position, on_rows, on_batch)
-        layout = delivery.rows.layout if delivery.rows else None
-        if self.table and not self.binding and layout and layout.columns and not definition.hooks.change_rows:
-            self._bound.bind(self.table, reshaped_layout(definition, layout))
+        if self.table and self._reads_own_columns and delivery.rows and not self.binding:
+            self._bind_early(self.table, delivery.rows.layout)
         return delivery
 
-    def _prepare(self, run: RunContext, delivery: Delivery, sharing: "ImportSets | None" = None) -> Prepared:
+    @property
+    def _reads_own_columns(self) -> bool:
+        """Whether the columns to map are known before any row is."""
+        return not (self.definition.hooks.change_rows or self._documents)
+
+    def _bind_early(self, table: Table, layout: Layout | None) -> None:
+        if layout and layout.columns:
+            self._bound.bind(table, reshaped_layout(self.definition, layout))
+
+    def _prepare(
+        self, run: RunContext, workspace: Workspace, delivery: Delivery, sharing: "ImportSets | None" = None
+    ) -> Prepared:
+        if self._documents:
+            with self.tally.timing("reading"):
+                delivery = self._documents.top_level(run, workspace, delivery)
         return prepare(run, self.definition, delivery, self.tally, self.database.connection.name, sharing)
 
-    @contextmanager
-    def _sharing(self, run: RunContext, options: WriteOptions) -> Iterator["ImportSets | None"]:
-        """Yield what divides the rows into import sets, if the import has `partitions`."""
-        if not self.definition.partitions:
-            yield None
-            return
-        from inlade.loading.partitions.sets import ImportSets
 
-        def note(sets: tuple[SetResult, ...]) -> None:
-            self.tally.sets = sets
-            options.on_progress()
+def _advance_child(level: RowWriter) -> None:
+    """Record a child's baseline, and the rows that it has hidden."""
+    tracker, table, transaction = level.context.tracker, level.bound.table, level.transaction
+    assert tracker is not None
+    assert table is not None
+    next_baseline = partial(
+        level.guards.conclude, run=transaction.run.number, table=table, written=(), to_delete=0
+    )
+    tracker.advance(transaction, table, level.prepared.delivery, None, level.memory, next_baseline)
 
-        table, connection = self.tally.table, self.database.connection.name
-        with closing(ImportSets(run, self.definition, table, connection, note, options.set_pools)) as sharing:
-            yield sharing
+
+@contextmanager
+def _sharing(run: RunContext, context: ImportContext, options: WriteOptions) -> Iterator["ImportSets | None"]:
+    """Yield what divides the rows into import sets, if the import has `partitions`."""
+    if not context.definition.partitions:
+        yield None
+        return
+    from inlade.loading.partitions.sets import ImportSets
+
+    def note(sets: tuple[SetResult, ...]) -> None:
+        context.tally.sets = sets
+        options.on_progress()
+
+    table, connection = context.tally.table, context.database.connection.name
+    with closing(ImportSets(run, context.definition, table, connection, note, options.set_pools)) as sharing:
+        yield sharing

@@ -87,10 +87,14 @@ def _require_within(some: pa.Array, others: pa.Array) -> None:
         raise GuardError(_TABLE_CHANGED)
 
 
+def is_volatile(sql: str) -> bool:
+    return _VOLATILE.search(sql) is not None
+
+
 def volatile_columns(rules: Mapping[str, ColumnRule]) -> Iterator[str]:
     """Yield the columns that are meant to get another value each time, such as `sql: now()`."""
     for name, rule in rules.items():
-        if rule.sql and _VOLATILE.search(rule.sql):
+        if rule.sql and is_volatile(rule.sql):
             yield loose(name)
         if rule.lookup:
             yield from volatile_columns(rule.lookup.on_create)

@@ -1,6 +1,7 @@
 """Removes the stored rows whose keys the feed lacks, within the limits on pruning."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,14 +10,17 @@ import pyarrow.parquet as pq
 from inlade.changes.absent_rows import TO_PRUNE, RowsToPrune, find_rows_to_prune, within_columns
 from inlade.changes.cascades import Cascade
 from inlade.changes.change_set import Subject
+from inlade.changes.constraints import Refuse
 from inlade.changes.diff import next_version
 from inlade.changes.pending import ACTION, Action, PendingChanges, clear_needs, new, order_of
 from inlade.changes.referenced_rows import check_references, referenced_columns
 from inlade.changes.soft_delete import note_pruned, soft_columns
 from inlade.errors import GuardError, UsageError
 from inlade.loading.attempt import Attempt
+from inlade.loading.prune_children import ChildPruner, leaving_with_parent, left_by_reason
 from inlade.loading.rejects.report import save_left_rows
-from inlade.loading.write.apply import Applied, ApplyOptions, apply
+from inlade.loading.transaction import StartOver
+from inlade.loading.write.apply import ApplyOptions, apply
 from inlade.mapping.binding import Binding
 from inlade.mapping.equality import shown_values
 from inlade.mapping.mapped import MAPPED
@@ -25,20 +29,21 @@ from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Probe, old
 from inlade.mapping.workspace import literal, storage_errors
 from inlade.messages import advice
-from inlade.model.definitions import Limit, Mode
+from inlade.model.definitions import Limit, Mode, Prune
 from inlade.model.feeds import LINE, ROW, Layout
 from inlade.model.tables import TableName
 from inlade.targets.protocol import HANDLE
 
 _USUAL_LIMIT = Limit(10, percent=True)
 _ALWAYS_ALLOWED = 10  # rows, where the import states no limit
+REPLACING_CHILDREN = Prune(limit=Limit(100, percent=True))
 
 
 def check_removal(binding: Binding, may_prune: bool = True) -> None:
     """Refuse the pruning or replacing that can be seen to be unsafe before any row is read."""
     definition, table = binding.definition, binding.table
     referring = [key.child for key in table.referenced_by if key.child != table.name]
-    if definition.mode is Mode.REPLACE and referring:
+    if definition.mode is Mode.REPLACE and referring and not definition.link:
         raise UsageError(
             f"{table.name} cannot be replaced, as {listed(dict.fromkeys(referring))} refers to it. "
             + advice("Load it by key, with {prune}.")
@@ -51,7 +56,7 @@ def check_removal(binding: Binding, may_prune: bool = True) -> None:
                 "that this role sees."
             )
         )
-    if definition.mode is Mode.REPLACE and binding.layout.is_rejects_file:
+    if definition.mode is Mode.REPLACE and binding.layout.is_rejects_file and not definition.link:
         raise UsageError(
             f"A rejects file holds only a part of its feed, so it cannot replace {table.name}. Mend those "
             "rows in the feed itself, and load all of it."
@@ -61,7 +66,7 @@ def check_removal(binding: Binding, may_prune: bool = True) -> None:
             f"The feed lacks some of its pages, as its field {binding.layout.next_page} shows, so absent "
             "rows may be on those. Load all pages together, or load it without pruning or replacing."
         )
-    if definition.prune and may_prune and binding.layout.mixes_rejects:
+    if definition.prune and may_prune and binding.layout.mixes_rejects and not definition.link:
         raise UsageError(
             "One of these files is a rejects file, which holds only a part of its feed and never prunes. "
             "Load it apart from the others."
@@ -83,7 +88,15 @@ class Removal:
 
 
 class Pruner:
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: Attempt, on_kept: Callable[[str], None] | None = None) -> None:
+        """`on_kept` gets a relation of the rows that could not be removed, with `why` and `shown`."""
+        self._attempt = attempt
+        self._on_kept = on_kept
+        catalog, definition = attempt.transaction.database.catalog, attempt.binding.definition
+        deletes = not (definition.prune and definition.prune.set)
+        self._children = [
+            catalog.table(child.table).name for child in leaving_with_parent(definition, catalog) if deletes
+        ]
         self._workspace = attempt.workspace
         self._snapshots = attempt.snapshots
         self._transaction = attempt.transaction
@@ -98,9 +111,9 @@ class Pruner:
 
         References from the tables in `loaded_later` do not count, as their imports may yet drop them.
         """
-        prune, table = self._binding.definition.prune, self._table
-        assert prune is not None
-        if not self._workspace.count(MAPPED) and not prune.allow_empty:
+        definition, table = self._binding.definition, self._table
+        prune = definition.prune or REPLACING_CHILDREN
+        if not (definition.link or prune.allow_empty or self._workspace.count(MAPPED)):
             raise GuardError(
                 f"Pruning is refused: the feed is empty. Nothing was written. To empty {table.name} on "
                 "purpose, set `allow_empty` and `max` under `prune` in a project file."
@@ -118,6 +131,8 @@ class Pruner:
                 f"Open rows that the feed lacks stay open if they start after {absent.ended_at}: "
                 f"{absent.later:,} did."
             )
+        if definition.link and absent.count:  # a few changed documents may well lose most of their children
+            absent = replace(absent, scope=max(absent.scope, self._snapshots.target.estimate_rows(table)))
         limit = prune.limit or _USUAL_LIMIT
         allowed = limit.of(absent.scope) if prune.limit else max(limit.of(absent.scope), _ALWAYS_ALLOWED)
         if absent.count > allowed and (prune.limit or not prune.max_shrink):
@@ -154,14 +169,14 @@ class Pruner:
             workspace.load(TO_PRUNE, file.iter_batches())
         probes = [
             Probe(column, column.equality, old(table, column.name))
-            for column in map(table.column, self._binding.identity)
+            for column in map(table.column, self._binding.identity or self._link)
         ]
         stored = self._snapshots.fetch(
             table, columns, probes, TO_PRUNE, lock=not self._transaction.run.dry_run
         )
         # An earlier write may have cleared a reference, and any write moves the version.
         compared = set(columns) - set(referenced_columns(table)) - {self._subject.version_column}
-        compared |= {*self._binding.identity, *self._binding.key_columns}
+        compared |= {*self._binding.identity, *self._binding.key_columns, *self._link}
         compared |= {column.name for column, _ in self._binding.scope}
         same = " and ".join(
             f"stored.{old(table, name)} is not distinct from {TO_PRUNE}.{old(table, name)}"
@@ -183,6 +198,10 @@ class Pruner:
                 f"{table.name} cannot be emptied, so nothing was written. " + self._tally.warnings.pop()
             )
 
+    @property
+    def _link(self) -> tuple[str, ...]:
+        return tuple(value.column.name for value in self._binding.link)
+
     def _refuse_cascades(self, absent: RowsToPrune, loaded_later: Collection[TableName]) -> None:
         workspace, changes = self._workspace, self._changes(TO_PRUNE, absent.columns, absent.ended_at)
 
@@ -190,7 +209,7 @@ class Pruner:
             workspace.run(f"delete from {changes.name} where {ROW} in (select {ROW} from {rows})")
 
         # The feed itself may give the children of a row another parent.
-        exempt = [*loaded_later, self._table.name]
+        exempt = [*loaded_later, *self._children, self._table.name]
         catalog = self._transaction.database.catalog
         reach = check_references(workspace, self._snapshots, catalog, changes, leave, exempt=exempt)
         for cascade in reach.cascades:
@@ -233,17 +252,55 @@ class Pruner:
             from {rows}
             """,
         )
-        return PendingChanges("removals", table, binding.row_key, columns, tuple(values))
+        return PendingChanges("removals", table, binding.row_key or self._link, columns, tuple(values))
 
     def _write(self, changes: PendingChanges) -> None:
-        workspace, definition, transaction = self._workspace, self._binding.definition, self._transaction
-        kept = Rejects(workspace, "kept")
+        workspace, kept = self._workspace, Rejects(self._workspace, "kept")
         key = shown_values([old(self._table, name) for name in changes.key or changes.identity] or ["''"])
+        workspace.create("kept_rows", f"from {changes.name} limit 0")
 
         def keep(rows: str, columns: Sequence[str], reason: str, value: str) -> None:
-            kept.add(rows, None, literal(reason), key)
-            workspace.run(f"delete from {changes.name} where not {kept.lacks_row}")
+            if kept.add(rows, None, literal(reason), key):
+                staying = f"from {changes.name} where not {kept.lacks_row}"
+                workspace.run(f"insert into kept_rows {staying}; delete {staying}")
 
+        removed = (
+            self._remove_with_children(changes, kept, keep) if self._children else self._apply(changes, keep)
+        )
+        if self._on_kept and kept.count():
+            workspace.view(
+                "kept_why",
+                f"select kept_rows.*, reason as why, value as shown from kept_rows join kept using ({ROW})",
+            )
+            self._on_kept("kept_why")
+        self._tally.counts["pruned"] += removed
+        note_pruned(workspace, self._binding, changes.name)
+        self._report(kept)
+
+    def _remove_with_children(self, changes: PendingChanges, kept: Rejects, keep: Refuse) -> int:
+        """A row that must stay, for its own sake or a child's, keeps all its children."""
+
+        def keep_parents(owners: str, reason: str) -> None:
+            keep(f"{changes.name} where {ROW} in ({owners})", (), reason, "")
+
+        while True:
+            known = kept.count()
+            with suppress(StartOver), self._transaction.savepoint():
+                with self._tally.timing("pruning"):
+                    children = ChildPruner(self._attempt, keep_parents).delete_under(
+                        self._binding.definition, changes
+                    )
+                clear_needs(self._workspace)
+                removed = self._apply(changes, keep) if kept.count() == known else 0
+                if kept.count() > known:
+                    raise StartOver
+                for name, count in children.items():
+                    self._tally.descendants[name].pruned_with_parent += count
+                return removed
+
+    def _apply(self, changes: PendingChanges, keep: Refuse) -> int:
+        """Return how many rows were removed. Those that must stay go to `keep`."""
+        workspace, definition, transaction = self._workspace, self._binding.definition, self._transaction
         catalog = transaction.database.catalog
         reach = check_references(
             workspace, self._snapshots, catalog, changes, keep, never_cascade=not definition.cascade
@@ -260,11 +317,9 @@ class Pruner:
         )
         with self._tally.timing("pruning"):
             applied = apply(workspace, transaction, changes, options)
-        self._tally.counts["pruned"] += applied.counts.total()
-        for reason, rows in _left_by_reason(applied).items():
+        for reason, rows in left_by_reason(applied).items():
             keep(f"{changes.name} where {ROW} in (select unnest({rows}))", (), reason, "")
-        note_pruned(workspace, self._binding, changes.name)
-        self._report(kept)
+        return applied.counts.total()
 
     def _report(self, kept: Rejects) -> None:
         self._tally.kept = kept.count()
@@ -274,15 +329,3 @@ class Pruner:
             for _, reason, count, _, value in kept.commonest(3):
                 rows = f"{count:,} rows were" if count > 1 else "1 row was"
                 self._tally.warn(f"{rows} not pruned, such as {value}: {reason}. See {path}.")
-
-
-def _left_by_reason(applied: Applied) -> dict[str, list[int]]:
-    rows: dict[str, list[int]] = {}
-    for refusal in applied.refusals:
-        rows.setdefault(refusal.reason, []).append(refusal.row)
-    if applied.unsettled:
-        reason = (
-            "it changed meanwhile, a trigger or row security keeps it, or a row that refers to it is kept"
-        )
-        rows[reason] = [*applied.unsettled]
-    return rows

@@ -9,6 +9,8 @@ from inlade.mapping.workspace import Workspace, literal
 from inlade.model.definitions import Duplicates, Empty, IfUnknown, Mode
 from inlade.model.feeds import ROW
 
+LACKS_LIST = "_lacks_list"  # a column of the mapped documents: one of the child lists is absent
+
 
 def withdraw_mended(workspace: Workspace, rejects: Rejects, binding: Binding) -> int:
     """Drop the rejects that a later version replaces, as the source has mended them. Return how many."""
@@ -81,7 +83,9 @@ def keeps_stored_value(binding: Binding) -> str:
     """SQL that is true where the row `later` keeps some stored value, which an earlier row may have set."""
     if any(lookup.if_unknown is IfUnknown.SKIP_VALUE for lookup in binding.lookups):
         return "true"
-    return f"({' or '.join(is_keep(f'later.{value.slot}') for value in binding.inputs)})"
+    gaps = [is_keep(f"later.{value.slot}") for value in binding.inputs]
+    gaps += [f"later.{LACKS_LIST}"] if binding.definition.children else []
+    return f"({' or '.join(gaps)})"
 
 
 def replacing_key(binding: Binding) -> tuple[str, ...]:
@@ -93,7 +97,7 @@ def replacing_key(binding: Binding) -> tuple[str, ...]:
         or definition.duplicates is Duplicates.REJECT
         or any((definition.where, definition.checks, definition.newer, definition.split))
         or definition.history is not None
-        or any((definition.fill_down, definition.unpivot))
+        or any((definition.fill_down, definition.unpivot, definition.children))
         or definition.hooks.change_rows
         or any(assignment.insert_only for assignment in binding.assignments)
         or any(value.empty is Empty.KEEP for value in binding.inputs)

@@ -124,10 +124,11 @@ class Tally:
     def add_change_sets(self, change_sets: Sequence[ChangeSet]) -> None:
         self.change_sets += change_sets
         for change_set in change_sets:
-            if str(change_set.subject.table) == self.table or change_set.subject.by_lines:
+            level = self.descendants.get(change_set.subject.name, self)
+            if str(change_set.subject.table) == level.table or change_set.subject.by_lines:
                 for part in change_set.parts:
-                    wanted = min(_SAMPLE_OF_EACH_PART, _SAMPLE - len(self.sample))
-                    self.sample += islice(change_set.changes(part, _SAMPLE_OF_EACH_PART), wanted)
+                    wanted = min(_SAMPLE_OF_EACH_PART, _SAMPLE - len(level.sample))
+                    level.sample += islice(change_set.changes(part, _SAMPLE_OF_EACH_PART), wanted)
 
     def adopt(self, earlier: Sequence[ChangeSet], found_as: str) -> None:
         """Count what an earlier attempt had committed, whose rows this one has found in place."""
@@ -138,6 +139,8 @@ class Tally:
 
     def check_sum(self) -> None:
         """Raise unless every row that was read has exactly one outcome."""
+        for level in self.descendants.values():
+            level.check_sum()
         outcomes = {name: self.counts[name] for name in OUTCOMES}
         if sum(outcomes.values()) != self.counts["read"]:
             raise GuardError(

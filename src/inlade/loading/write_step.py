@@ -1,6 +1,6 @@
 """The write step of an import: map the prepared rows, prune and merge in order, and report the rejects."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from inlade.loading.guards.checks import Guards
 from inlade.loading.import_context import ImportContext
 from inlade.loading.padded_keys import guard_padded_keys
 from inlade.loading.prepare_step import Prepared
-from inlade.loading.prune import Pruner
+from inlade.loading.prune import Pruner, Removal
 from inlade.loading.rejects.report import (
     Rejected,
     as_first_sent,
@@ -30,7 +30,7 @@ from inlade.loading.rejects.report import (
 from inlade.loading.superseded_rows import withdraw_mended
 from inlade.loading.transaction import Transaction
 from inlade.loading.write.merge import Merger
-from inlade.mapping.binding import Input
+from inlade.mapping.binding import Binding, Input
 from inlade.mapping.casts import Spelling
 from inlade.mapping.mapped import map_rows, respell
 from inlade.mapping.rejects import Rejects
@@ -38,12 +38,24 @@ from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
 from inlade.messages import advice
 from inlade.model.definitions import ImportDefinition, Mode
+from inlade.model.hooks import RejectedRow
 from inlade.model.tables import TableName
 
 if TYPE_CHECKING:
     from inlade.loading.incremental.pruned_rows import PrunedRowsTracker
     from inlade.loading.partitions.sets import ImportSets
     from inlade.loading.rejects.open_rejects import OpenRejects
+
+
+@dataclass(frozen=True)
+class Steps:
+    """What is done between the steps of pruning and merging."""
+
+    guard: Callable[[], None]  # called whenever more rejects are known, and may stop the import
+    # For a level of documents:
+    write_children: Callable[[], None] = lambda: None
+    children_may_move: bool = False  # to another parent
+    on_kept: Callable[[str], None] | None = None  # see `Pruner`
 
 
 @dataclass(kw_only=True)
@@ -61,7 +73,7 @@ class RowWriter:
 
     def __post_init__(self) -> None:
         self.rejects = Rejects(self.workspace)
-        self._spellings: dict[Input, Spelling] = {}
+        self.spellings: dict[Input, Spelling] = {}
         # `write` leaves these for the import's state.
         self.memory: PrunedRowsTracker | None = None
         self.open_rejects: OpenRejects | None = None
@@ -75,12 +87,12 @@ class RowWriter:
         try:
             deferred = self._change_table(loaded_later)
         except GuardError as error:
-            self._name_headers()
+            self.name_headers()
             self._report_rejects(error.guard)
             raise
-        self._name_headers()
+        self.name_headers()
         if self.open_rejects:
-            spellings = column_spellings(self._spellings, context.definition.read)
+            spellings = column_spellings(self.spellings, context.definition.read)
             binding = self.bound.binding if prepared.has_any_row else None
             context.tally.warn(*self.open_rejects.settle(binding, spellings, self.transaction.run.number))
         self._report_rejects()
@@ -108,11 +120,17 @@ class RowWriter:
         tally.counts["skipped"] += mapped.skipped - prepared.key_rows
         if not definition.read.keep_totals:
             tally.warn(*suspected_totals(workspace, prepared.sent))
-        self._spellings = mapped.spellings
+        self.spellings = mapped.spellings
+        attempt = self.begin_writing(binding)
+        respell(workspace, self.rejects, attempt.binding, self.snapshots)
+        return attempt
+
+    def begin_writing(self, binding: Binding) -> Attempt:
+        """Lock the table, and read what soft pruning has hidden in it."""
+        definition, tally, workspace = self.context.definition, self.context.tally, self.workspace
         binding, self.memory = self.bound.lock_for_writing(
             workspace, self.snapshots, self.transaction, binding
         )
-        respell(workspace, self.rejects, binding, self.snapshots)
         subject = Subject(
             name=definition.name,
             table=binding.table.name,
@@ -132,65 +150,82 @@ class RowWriter:
             guards=self.guards,
         )
 
-    def _change_table(self, loaded_later: Collection[TableName]) -> DeferredPrune | None:
-        definition, tally, prepared = self.context.definition, self.context.tally, self.prepared
+    def will_prune(self) -> bool:
+        """Whether stored rows that the feed lacks are removed. A child's list is whole in any feed."""
+        definition = self.context.definition
+        if definition.link:
+            return (bool(definition.prune) or definition.mode is Mode.REPLACE) and self.context.may_prune
         prunes = bool(definition.prune) and self.context.may_prune
-        if prunes and (obstacle := _obstacle_to_pruning(prepared)):
-            tally.warn(f"Nothing was pruned: {obstacle}")
-            prunes = False
-        if not prepared.has_any_row:
-            prepared.reject_all_dropped(self.rejects)
-            tally.counts["skipped"] = prepared.rows.rows - self.rejects.count()
-            if prunes or definition.mode is Mode.REPLACE:
-                cause = "No row came out of the hooks" if prepared.rows.rows else "The feed is empty"
-                raise GuardError(f"{cause}, so nothing was removed or written.")
-            self._guard_rejects(prepared.rows.rows)
-            return None
-        return self._prune_and_merge(self.map(prunes), prunes, loaded_later)
+        if prunes and (obstacle := _obstacle_to_pruning(self.prepared)):
+            self.context.tally.warn(f"Nothing was pruned: {obstacle}")
+            return False
+        return prunes
 
-    def _prune_and_merge(
-        self, attempt: Attempt, prunes: bool, loaded_later: Collection[TableName]
-    ) -> DeferredPrune | None:
+    def require_keeps_table(self, prunes: bool) -> None:
+        """With no row to map, the keys of the feed are unknown."""
+        if prunes or self.context.definition.mode is Mode.REPLACE:
+            cause = "No row came out of the hooks" if self.prepared.rows.rows else "The feed is empty"
+            raise GuardError(f"{cause}, so nothing was removed or written.")
+
+    def prune_and_merge(
+        self, attempt: Attempt, prunes: bool, loaded_later: Collection[TableName], steps: Steps
+    ) -> Removal | None:
         """Return the pruning, if that must wait for the tables that are loaded later."""
-        definition, table, tally = attempt.binding.definition, attempt.binding.table, attempt.tally
-        pruner, removal = Pruner(attempt), None
-
-        def guard() -> None:
-            tally.counts["superseded"] += withdraw_mended(self.workspace, self.rejects, attempt.binding)
-            self._guard_rejects(tally.counts["read"])
-
-        guard()
+        definition, table = attempt.binding.definition, attempt.binding.table
+        pruner, removal = Pruner(attempt, steps.on_kept), None
+        steps.guard()
         guard_padded_keys(attempt)
         # Rows that leave first free their unique values, but a row's children may yet get another parent.
-        refers_to_itself = any(key.parent == table.name for key in table.foreign_keys)
-        removes_first = not loaded_later and not refers_to_itself and definition.writers == 1
-        if definition.mode is Mode.REPLACE:
+        children_may_move = steps.children_may_move or any(
+            key.parent == table.name for key in table.foreign_keys
+        )
+        removes_first = not loaded_later and not children_may_move and definition.writers == 1
+        if definition.mode is Mode.REPLACE and not definition.link:
             self.guards.check_replacing(self.workspace, self.snapshots, attempt.binding)
             pruner.empty_table()
-        elif prunes and (removal := pruner.find(loaded_later)) and removes_first:
+        elif prunes and (removal := pruner.find(loaded_later)) and (removes_first or not attempt.binding.key):
             pruner.remove(removal)
-        if definition.mode is Mode.APPEND and self.prepared.has_siblings:
+            removes_first = True
+        if definition.mode is Mode.APPEND and self.prepared.has_siblings and not definition.link:
             from inlade.loading.rejects.reshaped_rows import Siblings
 
             siblings = Siblings(self.workspace, self.rejects, self.prepared.sent)
-            Merger(attempt).merge(guard, siblings.reject_together)
+            Merger(attempt).merge(steps.guard, siblings.reject_together)
             siblings.require_whole()
         else:
-            Merger(attempt).merge(guard)
+            Merger(attempt).merge(steps.guard)
+        steps.write_children()
         if removal:
             pruner.check_shrinkage(removal)
             if not loaded_later and not removes_first:
                 pruner.remove(removal)
-        return DeferredPrune(self.context, self.bound, removal) if removal and loaded_later else None
+        return removal if loaded_later else None
 
-    def _guard_rejects(self, read: int) -> None:
+    def _change_table(self, loaded_later: Collection[TableName]) -> DeferredPrune | None:
+        tally, prepared, prunes = self.context.tally, self.prepared, self.will_prune()
+        if not prepared.has_any_row:
+            prepared.reject_all_dropped(self.rejects)
+            tally.counts["skipped"] = prepared.rows.rows - self.rejects.count()
+            self.require_keeps_table(prunes)
+            self.guard_rejects(prepared.rows.rows)
+            return None
+        attempt = self.map(prunes)
+
+        def guard() -> None:
+            tally.counts["superseded"] += withdraw_mended(self.workspace, self.rejects, attempt.binding)
+            self.guard_rejects(tally.counts["read"])
+
+        removal = self.prune_and_merge(attempt, prunes, loaded_later, Steps(guard))
+        return DeferredPrune(self.context, self.bound, removal) if removal else None
+
+    def guard_rejects(self, read: int) -> None:
         """Rows that an earlier run has already rejected do not count against the limits."""
         known = self.open_rejects.count_known() if self.open_rejects else 0
         read, rejected = read - known, self.rejects.count() - known
         guard_rejects(self.context.definition, read, rejected)
         self.guards.check_rejects(read, rejected)
 
-    def _name_headers(self) -> None:
+    def name_headers(self) -> None:
         if unpivot := self.context.definition.unpivot:
             from inlade.loading.rejects.reshaped_rows import name_headers
 
@@ -211,27 +246,31 @@ class RowWriter:
 
             assert prepared.delivery.rows is not None
             layout, rejected = as_sent(rows, prepared.delivery.rows.layout, layout, unpivot)
-        spellings = column_spellings(self._spellings, definition.read)
+        spellings = column_spellings(self.spellings, definition.read)
         save_rejects(path, rejected, layout, definition.read, spellings, unpivot)
+
+    def publish_rejects(
+        self, save: Callable[[Path], None], rows: Callable[[], Iterator[RejectedRow]]
+    ) -> None:
+        """Have `save` write the rejects file, and give the rows to `on_reject`."""
+        definition, tally, run = self.context.definition, self.context.tally, self.transaction.run
+        with tally.timing("reporting"):
+            path = definition.rejects_file or run.report_path(tally.name, "rejects")
+            save(path)
+            tally.rejects_file = run.run_files.address_of(path.absolute())
+        if not run.dry_run:
+            hooks.call(definition.hooks.on_reject, replace(self.context.hook_context(run), _rejects=rows))
 
     def _report_rejects(self, guard: str | None = None) -> None:
         """Write the rejects file, and call `on_reject`. Raise if every row was rejected."""
-        definition, tally, run = self.context.definition, self.context.tally, self.transaction.run
-        rejects, sent = self.rejects, self.prepared.sent
+        tally, rejects, sent = self.context.tally, self.rejects, self.prepared.sent
         tally.counts["skipped"] += self.open_rejects.withdraw_settled() if self.open_rejects else 0
         tally.counts["rejected"] = rejects.count()
         if not tally.counts["rejected"]:
             return
         with tally.timing("reporting"):
             tally.reject_reasons = commonest_reasons(rejects, sent)
-            path = definition.rejects_file or run.report_path(tally.name, "rejects")
-            self._save_rejects(path)
-            tally.rejects_file = run.run_files.address_of(path.absolute())
-        if not run.dry_run:
-            hook_context = replace(
-                self.context.hook_context(run), _rejects=partial(rejects_for_hook, rejects, sent)
-            )
-            hooks.call(definition.hooks.on_reject, hook_context)
+        self.publish_rejects(self._save_rejects, partial(rejects_for_hook, rejects, sent))
         is_all = tally.counts["rejected"] == tally.counts["read"]
         if is_all and self.prepared.delivery.has_news(self.workspace):
             tally.note_trips(())  # accepting them would load nothing
@@ -245,7 +284,7 @@ class RowWriter:
 
 def guard_rejects(definition: ImportDefinition, read: int, rejected: int) -> None:
     """Enforce `max_rejects`, and that `mode: replace` has a feed that is neither empty nor faulty."""
-    limit, replaces = definition.max_rejects, definition.mode is Mode.REPLACE
+    limit, replaces = definition.max_rejects, definition.mode is Mode.REPLACE and not definition.link
     share = f"{rejected:,} of {read:,} rows {'was' if rejected == 1 else 'were'} rejected"
     if replaces and not read:
         raise GuardError(f"The feed is empty, so {definition.table} was not replaced.")

@@ -59,7 +59,7 @@ def find_header(name: str, layout: Layout) -> str:
 def header_test(definition: ImportDefinition, table: Table | None) -> Callable[[str], bool]:
     """Return a test of whether a cell is a known header. Readers use it to find the header row."""
     columns = table.columns if table else ()
-    names = {loose(column.name) for column in columns} | set(map(loose, _named_sources(definition.columns)))
+    names = {loose(column.name) for column in columns} | set(map(loose, named_sources(definition.columns)))
     stems = {stem_of(name) for key in (table.foreign_keys if table else ()) for name in key.columns}
     names |= stems | {stem + suffix for stem in stems for suffix in ("code", "name", "key", "number")}
     if definition.fill_down:
@@ -71,15 +71,15 @@ def header_test(definition: ImportDefinition, table: Table | None) -> Callable[[
     return lambda header: loose(header.partition("(")[0]) in names or loose(header) in names
 
 
-def _named_sources(rules: Mapping[str, ColumnRule]) -> Iterator[str]:
+def named_sources(rules: Mapping[str, ColumnRule]) -> Iterator[str]:
     for rule in rules.values():
         if rule.source:
             yield rule.source
         if rule.sql:
             yield from re.findall(r'(?<=")[^"]+(?=")|[^\W\d]\w*', re.sub("'[^']*'", "", rule.sql))
         if rule.lookup:
-            yield from _named_sources(rule.lookup.on_create)
-            yield from _named_sources({str(place): part for place, (_, part) in enumerate(rule.lookup.by)})
+            yield from named_sources(rule.lookup.on_create)
+            yield from named_sources({str(place): part for place, (_, part) in enumerate(rule.lookup.by)})
 
 
 def needs_header(rule: ColumnRule) -> bool:

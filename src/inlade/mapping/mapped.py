@@ -1,7 +1,7 @@
 """Fills the workspace's `mapped` table from staged rows."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -28,6 +28,12 @@ class Mapped:
     spellings: dict[Input, Spelling]  # as inferred from the whole feed
 
 
+def create_mapped(workspace: Workspace, inputs: Sequence[Input]) -> None:
+    slots = "".join(f", {value.slot} varchar" for value in inputs)
+    flags = f"{LIVE} boolean, {UNREADABLE_KEY} boolean"
+    workspace.run(f"create table {MAPPED} ({ROW} bigint, {LINE} bigint, {flags} {slots})")
+
+
 def map_rows(
     workspace: Workspace,
     rejects: Rejects,
@@ -39,9 +45,7 @@ def map_rows(
     """Map all rows into MAPPED. If `in_sets` is given, it maps the batches in other processes."""
     mapper = Mapper(binding.definition, CastPlan.of(binding), rows.schema)
     mapper.settle(rows)
-    slots = "".join(f", {value.slot} varchar" for value in binding.inputs)
-    flags = f"{LIVE} boolean, {UNREADABLE_KEY} boolean"
-    workspace.run(f"create table {MAPPED} ({ROW} bigint, {LINE} bigint, {flags} {slots})")
+    create_mapped(workspace, binding.inputs)
     skipped: list[int] = []
 
     def mapped_batches() -> Iterator[pa.Table]:

@@ -273,6 +273,8 @@ class Mapper:
         """Return an input's values, the reasons for those that do not fit, and the cells to show."""
         rule, fixed, count = value.rule, self._fixed[value.slot], batch.num_rows
         spelling, failures, marked = self._spellings[value.slot], None, None
+        if rule.is_from_document:  # filled in later
+            return pa.nulls(count, pa.string()), None, None
         if rule.constant is not None:
             return pa.repeat(string(fixed.constant), count), None, None
         if rule.source is not None:

@@ -64,6 +64,8 @@ class ValueBinder:
     ) -> Value:
         if rule.sequence:
             return SequenceValue(self._slot(), column.name, rule.sequence)
+        if rule.is_from_document:
+            return self._input(table, column, rule, Empty.NULL)
         lookup = rule.lookup
         key = foreign_key_of(table, column.name)
         if lookup is None and key and top:

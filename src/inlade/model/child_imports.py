@@ -32,10 +32,11 @@ def as_child(
         raise OptionError("children", f"cannot have the name {name!r}. For a list in a list, nest them.")
     partitions = parent.partitions and replace(parent.partitions, key=(), sql=None, function=None)
     path = header_in(parent.link.path if parent.link else "", name)
+    root = parent.link.root if parent.link else parent.name
     return replace(
         child,
         name=f"{parent.name}.{name}",
-        link=ParentLink(path, parent.table, tuple(foreign_key)),
+        link=ParentLink(path, parent.table, root, tuple(foreign_key)),
         read=parent.read,
         reject_unit=parent.reject_unit,
         partitions=partitions,

@@ -31,6 +31,7 @@ class ParentLink:
 
     path: str  # the names of the lists from the top down, as in lines/taxes
     parent: TableName
+    root: str  # the name of the top-level import
     # The child's columns that refer to the parent, each with the parent's column if no foreign key gives it.
     columns: tuple[tuple[str, str | None], ...] = ()
 

@@ -220,6 +220,17 @@ class ChecksInBulk(Protocol):
         """Insert as `Target.insert` does, but check the foreign keys in bulk."""
 
 
+@runtime_checkable
+class DefersTriggers(Protocol):
+    """A target whose triggers may be declared to run at COMMIT. As a rule, they run after each write."""
+
+    def defer_triggers(self, tables: Sequence[Table]) -> bool:
+        """Let those of these tables wait for `run_deferred_triggers`. Return whether there are any."""
+
+    def run_deferred_triggers(self) -> None:
+        """Raise `RowRefusedError` if one of them fails."""
+
+
 @dataclass(frozen=True)
 class Location:
     address: str  # `Target.address`, with the server and the database filled in

@@ -48,6 +48,7 @@ class Guards:
         former: tuple[str, Baseline] | None = None,
     ) -> None:
         self.is_repeat = False  # a hot folder's file has come again, and must not be loaded
+        self.goes_on = settings.goes_on
         self._definition = definition
         self._settings = settings
         self._tally = tally

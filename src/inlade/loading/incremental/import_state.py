@@ -36,6 +36,10 @@ class StateTracker:
     # The last reading, if there was a table to read it for.
     _read: list[Position | None] = field(default_factory=list)
 
+    def for_child(self, child: ImportDefinition) -> "StateTracker":
+        """A child has no position or open rejects of its own."""
+        return replace(self, definition=child, is_incremental=False, reads_other_files=False, _read=[])
+
     def state(self, table: Table | None) -> ImportState:
         return state_of(self.run_files, self.database, self.definition, table)
 

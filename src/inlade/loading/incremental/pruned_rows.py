@@ -57,7 +57,7 @@ class PrunedRowsTracker:
         self._record = record if record and _open(workspace, store, record) else None
         self.status = PruneRecord.KNOWN
         for name in (NEWLY_PRUNED, NO_LONGER_PRUNED, NOT_RESTORED):
-            workspace.run(f"create table {name} (id varchar)")
+            workspace.run(f"create or replace table {name} (id varchar)")
         if self._record is None:
             self._find_marked()
             if record and record.digest != _digest(workspace, "marked"):

@@ -129,7 +129,8 @@ class ImportSets:
         pools: SetPools | None,
     ) -> None:
         assert definition.partitions is not None
-        self._pool: SetPool = pools(definition.name) if pools else ThreadPool(run, definition)
+        self._name = definition.link.root if definition.link else definition.name
+        self._pool: SetPool = pools(self._name) if pools else ThreadPool(run, definition)
         self._run = run
         self._definition = definition
         self._rule = definition.partitions
@@ -198,7 +199,7 @@ class ImportSets:
         file = self._files.pop(number)
         file.close()
         task = SetTask(
-            name=self._definition.name,
+            name=self._name,
             table=self._table,
             connection=self._connection,
             number=number + 1,
@@ -206,6 +207,7 @@ class ImportSets:
             file="",
             layout=self._partitioner.layout,
             casting=self._casting,
+            child=self._definition.name if self._definition.link else None,
         )
         with storage_errors():
             content = json.dumps([checksum_of(file.path), to_plain(task)])

@@ -23,6 +23,7 @@ from inlade.loading.transforms.row_hooks import (
     transform_into,
 )
 from inlade.mapping.mapper import CastPlan, Mapper
+from inlade.model.child_imports import levels_of
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import Layout
 from inlade.model.results import SetResult, Status
@@ -42,6 +43,7 @@ class SetTask:
     file: str  # named by its content, so that a set that is done need not be done again
     layout: Layout
     casting: CastPlan | None = None
+    child: str | None = None  # the name of the import's child that the rows are of
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,9 @@ def process_set(
     on_rows: Callable[[int], None],
 ) -> SetOutput:
     batches = _gathered(read_batches(source))
+    definition = next((level for level in levels_of(definition) if level.name == task.child), definition)
     if task.casting is None:
-        context = context_for(run, Tally(task.name, task.table), task.connection, with_result=False)
+        context = context_for(run, Tally(definition.name, task.table), task.connection, with_result=False)
         transformer = Transformer(definition, task.layout, context)
         return SetOutput(folder.name, transform_into(batches, transformer, folder, on_rows))
     mapper, skipped = None, 0

@@ -18,7 +18,7 @@ from inlade.loading.transaction import Transaction
 from inlade.loading.write.chunks import by_action, chunks, halves, has_cycles, one_ahead
 from inlade.loading.write.pending_ids import PendingIds
 from inlade.loading.write.refused_rows import write_or_halve
-from inlade.loading.write.send_batch import Batch, Writer, Written, repeated, writer_for
+from inlade.loading.write.send_batch import Batch, Values, Writer, Written, repeated, writer_for
 from inlade.mapping.constants import now_text
 from inlade.mapping.snapshots import old
 from inlade.mapping.workspace import Workspace
@@ -65,6 +65,7 @@ class ApplyOptions:
     writers: int = 1
     expects_races: bool = False  # a chunk with a collision is compared again, which beats halving it
     on_rows: Callable[[int], None] | None = None
+    on_written: Callable[[pa.ChunkedArray, Values], None] | None = None  # gets ROW, and the values as stored
     bulk_fk_check: bool = False
     watches: Sequence[WatchedCascade] = ()
     # Called when a write sets off a watched cascade. The write stays unless this raises.
@@ -275,6 +276,8 @@ class _Applier:
                 written.record(recorder, identity if set(identity) <= set(written.columns) else key, key)
             if written.action is Action.INSERT:
                 self._pending_ids.collect(written.origins[ROW], written.after)
+            if self._options.on_written:
+                self._options.on_written(written.origins[ROW], written.after)
             with self._mutex:
                 self.applied.counts[written.action] += len(written.origins)
         if sum(len(written.origins) for written in results) < len(chunk):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -9,6 +10,7 @@ from inlade.changes.cascades import Cascade
 from inlade.changes.duplicates import SUPERSEDED
 from inlade.changes.find_changes import PENDING_IDS, Plan, Planner
 from inlade.changes.history import unchanged_after
+from inlade.changes.parent_rows import note_stored
 from inlade.changes.pending import ACTION, Action, PendingChanges, WriteOrder, order_of
 from inlade.changes.referenced_rows import could_cascade
 from inlade.changes.soft_delete import note_updated
@@ -112,6 +114,7 @@ class Merger:
             writers=writers if total >= _WORTH_SHARING and not self._transaction.run.dry_run else 1,
             expects_races=rounds.is_first and bool(binding.key),
             on_rows=self._transaction.run.counter(self._tally.name, "writing", total),
+            on_written=partial(note_stored, workspace, binding) if binding.referenced else None,
             bulk_fk_check=self._checks_in_bulk(changes),
             watches=plan.reach.watches,
             on_cascade=self._guard_cascade,

@@ -73,6 +73,12 @@ RELATIVES = f"""
     where found.relid <> to_regclass($1)
 """
 
+DEFERRED_TRIGGERS = """
+    select string_agg(distinct format('%s.%I', connamespace::regnamespace, conname), ', ')
+    from pg_constraint
+    where contype = 't' and condeferred and conrelid = any(string_to_array($1, ',')::oid[])
+"""
+
 SIZES = f"""
     {_FAMILY}
     select max(pages)::bigint, count(*),

@@ -306,6 +306,16 @@ class PostgresTarget(LedgerMethods):
         self._session.script("set constraints all deferred")
         return self._session.script(script)
 
+    def defer_triggers(self, tables: Sequence[Table]) -> bool:
+        oids = ",".join(str(self._relation(table).oid) for table in tables if table.has_triggers)
+        names = self._session.value(catalog.DEFERRED_TRIGGERS, [oids]) if oids else None
+        if names:
+            self._session.script(f"set constraints {names} deferred")
+        return bool(names)
+
+    def run_deferred_triggers(self) -> None:
+        self._session.run("set constraints all immediate", writes=True)
+
     def analyze(self, name: TableName, most_rows: int) -> None:
         query = "select from pg_class where oid = to_regclass($1) and reltuples <= $2::bigint"
         if self._session.value(f"select exists({query})", [qualified(name), most_rows]):

@@ -1,0 +1,185 @@
+"""Decides which of a feed's headers each level of its documents gets, before any row is read."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from inlade.errors import UsageError
+from inlade.formats.levels import Level
+from inlade.loading.prepare_step import reshaped_layout
+from inlade.mapping.binder import bind
+from inlade.mapping.binding import Mistakes
+from inlade.mapping.headers import find_header, named_sources
+from inlade.mapping.names import Catalog, loose, matches
+from inlade.model.conventions import note_of, parse_note
+from inlade.model.definitions import ColumnRule, ImportDefinition
+from inlade.model.documents import PARENT_FIELD, RECORD, header_in
+from inlade.model.feeds import Layout
+
+
+@dataclass
+class LevelHeaders:
+    """One level's headers, under the names that its rules use."""
+
+    definition: ImportDefinition
+    layout: Layout
+    is_list: bool  # its records are rows of their own. Otherwise it shares its parent's rows
+    prefix: str  # before its headers in the feed
+    in_feed: dict[str, str]  # each header, with the feed's name for it
+    inherited: dict[str, str]  # the headers whose values the parent's row gives, with its names for them
+    own: set[str] = field(default_factory=set)  # the headers that it uses, and no ancestor does
+    children: list["LevelHeaders"] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator["LevelHeaders"]:
+        """Yield this level and all below it, each before its children."""
+        yield self
+        for child in self.children:
+            yield from child
+
+    @property
+    def path(self) -> str:
+        return self.definition.link.path if self.definition.link else ""
+
+    @property
+    def group_by(self) -> list[str]:
+        return [find_header(name, self.layout) for name in self.definition.group_by if self.layout.columns]
+
+    @property
+    def filled(self) -> list[str]:
+        """The headers whose empty cells take the first value in their group."""
+        if not self.definition.group_by:
+            return []
+        below = {name for child in self.children for level in child for name in level.own}
+        wanted = self.own | {name for child in self.children for name in child.inherited.values()}
+        wanted |= {*_named(self.definition, self.layout)} - below
+        if self.definition.hooks.change_rows:
+            wanted |= {*self.layout.columns} - below
+        return [name for name in self.layout.columns if name in wanted and name not in self.inherited]
+
+
+def divide_headers(definition: ImportDefinition, layout: Layout, catalog: Catalog) -> LevelHeaders:
+    """`layout` has a row for each record, as `model.documents` describes, unless the import groups rows."""
+    lists = Level(definition.read.children)
+    columns: dict[str, dict[str, str]] = {level.path: {} for level in lists}
+    for name in layout.columns:
+        if not (lists.lists and (name == RECORD or name in columns)):
+            owner = lists.owner_of(name)
+            columns[owner.path][name.removeprefix(owner.prefix)] = name
+
+    def build(level: ImportDefinition, parent: LevelHeaders | None) -> LevelHeaders:
+        path = level.link.path if level.link else ""
+        is_list = parent is None or path in columns
+        in_feed, inherited = columns.get(path, {}), {}
+        if parent:
+            if not is_list:
+                in_feed = {
+                    name: sent for name, sent in parent.in_feed.items() if name not in parent.inherited
+                }
+            for name in _parent_fields(level):
+                # One that the parent lacks is reported when the rule is bound, if there is a row to map.
+                if len(found := matches(name.removeprefix(PARENT_FIELD), parent.layout.columns)) == 1:
+                    inherited[name] = found[0]
+            in_feed = in_feed | {name: parent.in_feed[source] for name, source in inherited.items()}
+        prefix = header_in(path, "") if is_list or not parent else parent.prefix
+        renamed = _renamed(layout, in_feed, prefix)
+        if parent and is_list:  # a list is whole, whatever pages the feed lacks
+            renamed = replace(renamed, next_page=None)
+        built = LevelHeaders(level, renamed, is_list, prefix, in_feed, inherited)
+        built.children = [build(child, built) for child in level.children]
+        return built
+
+    top = build(definition, None)
+    for level in (level for level in top if level.is_list):
+        if level.definition.group_by:
+            _share_rows(level, catalog)
+        else:
+            _mark_used_elsewhere(level, ())
+    return top
+
+
+def _share_rows(grouped: LevelHeaders, catalog: Catalog) -> None:
+    """Divide the headers of flat rows among a level that groups them and its descendants."""
+    users: dict[str, str] = {}  # each header, with the first level that uses it
+
+    def visit(level: LevelHeaders, above: Collection[str]) -> None:
+        definition = level.definition
+        used = _used(level, catalog)
+        for name in sorted(used.keys() & users.keys()):
+            if used[name]:
+                raise UsageError(
+                    f"The header {name!r} would fill a column of both {users[name]} and {definition.name}. "
+                    f"Under the `columns` of {definition.name}, write `{used[name]}: {name}` if that is "
+                    f"meant, or `{used[name]}: false` if not. If it is only for {definition.table}, also "
+                    f"leave it out of {users[name]}."
+                )
+        level.own = used.keys() - {*above, *level.inherited}
+        level.inherited |= {name: name for name in above}
+        users.update({name: definition.name for name in used if name not in users})
+        for child in level.children:
+            visit(child, {*above, *level.own})
+
+    visit(grouped, ())
+    for level in grouped:
+        if level.definition.hooks.change_rows and level is not grouped:  # its hook may read any of the rest
+            level.own |= {name for name in level.layout.columns if name not in (*users, *level.inherited)}
+        _mark_used_elsewhere(level, users if level is grouped else level.layout.columns)
+
+
+def _used(level: LevelHeaders, catalog: Catalog) -> dict[str, str | None]:
+    """Return the headers that a level uses, each with the column that it fills by its name alone, if any."""
+    definition, layout = level.definition, level.layout
+    if not layout.columns:
+        return {}
+    table, reshaped = catalog.table(definition.table), reshaped_layout(definition, layout)
+    binding = bind(definition, table, reshaped, catalog, Mistakes(collecting=True))
+    used: dict[str, str | None] = dict.fromkeys(binding.used_headers & {*layout.columns})
+    stated = set(map(loose, [*definition.columns, *named_sources(definition.columns)]))
+    for assignment in binding.assignments:
+        name, header = assignment.column.name, assignment.value.label
+        if header in used and stated.isdisjoint(map(loose, (name, header))):
+            used[header] = name
+    unpivoted = (
+        [find_header(name, layout) for name, _ in definition.unpivot.columns] if definition.unpivot else []
+    )
+    return used | dict.fromkeys([*level.group_by, *unpivoted])
+
+
+def _mark_used_elsewhere(level: LevelHeaders, names: Collection[str]) -> None:
+    by_children = (name for child in level.children for name in child.inherited.values())
+    level.layout = replace(level.layout, used_elsewhere=(*names, *level.inherited, *by_children))
+
+
+def _parent_fields(level: ImportDefinition) -> list[str]:
+    """Return the `../` headers that a level's rules name, and those that its children reach through it."""
+    through = (name.removeprefix(PARENT_FIELD) for child in level.children for name in _parent_fields(child))
+    names = [*named_sources(_all_rules(level)), *through]
+    return list({loose(name): name for name in names if name.startswith(PARENT_FIELD)}.values())
+
+
+def _named(level: ImportDefinition, layout: Layout) -> Iterator[str]:
+    for name in named_sources(_all_rules(level)):
+        yield from matches(name, layout.columns)
+
+
+def _all_rules(level: ImportDefinition) -> dict[str, ColumnRule]:
+    conditions = filter(None, [level.where, *level.checks.values()])
+    rules = [*level.columns.values(), *(ColumnRule(sql=sql) for sql in conditions)]
+    return {str(place): rule for place, rule in enumerate(rules)}
+
+
+def _renamed(layout: Layout, in_feed: Mapping[str, str], prefix: str) -> Layout:
+    sent, held = dict(zip(layout.columns, layout.headers, strict=True)), dict(layout.held)
+    conventions = []
+    for noted in parse_note(layout.read_as):
+        column = noted.column and noted.column.lower()
+        names = [name for name, source in in_feed.items() if source.lower() == column]
+        if column and not names and column.startswith(prefix.lower()):  # reshaping or a hook makes it
+            names = [column[len(prefix) :]]
+        conventions += [replace(noted, column=name) for name in names] if column else [noted]
+    return replace(
+        layout,
+        columns=tuple(in_feed),
+        headers=tuple(sent[name] if name == source else name for name, source in in_feed.items()),
+        held=tuple((name, held[source]) for name, source in in_feed.items() if source in held),
+        read_as=note_of(conventions),
+        key=tuple(name for name in layout.key if name in in_feed),
+    )

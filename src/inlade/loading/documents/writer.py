@@ -1,0 +1,143 @@
+"""Writes whole documents: all levels under one savepoint, and again without any that turns out faulty."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
+
+from inlade.errors import GuardError, TargetError
+from inlade.loading.deferred_prune import DeferredPrune
+from inlade.loading.documents.faults import Faults
+from inlade.loading.documents.level_writer import LevelWriter
+from inlade.loading.documents.levels import Levels
+from inlade.loading.documents.report import list_documents, rejected_documents, spellings_in_feed
+from inlade.loading.prune import Removal
+from inlade.loading.rejects.report import commonest_reasons, rejects_for_hook, save_rejects
+from inlade.loading.transaction import StartOver
+from inlade.loading.write.refused_rows import write_or_halve
+from inlade.loading.write_step import RowWriter
+from inlade.mapping.rejects import Rejects
+from inlade.model.definitions import IfUnknown
+from inlade.model.tables import TableName
+from inlade.targets.protocol import DefersTriggers, RowRefusedError
+
+
+class DocumentWriter:
+    """Serves one attempt, as `RowWriter` does for a flat import."""
+
+    def __init__(self, top: LevelWriter, levels: Levels, faults: Faults) -> None:
+        self._top = top
+        self._levels = levels
+        self._faults = faults
+        self._transaction = top.rows.transaction
+        self._context = top.rows.context
+
+    @property
+    def levels(self) -> list[RowWriter]:
+        return [level.rows for level in self._top]
+
+    def write(self, loaded_later: Collection[TableName]) -> DeferredPrune | None:
+        self.map()
+        try:
+            removal = self._write_whole(loaded_later)
+        except GuardError as error:
+            self._report_rejects(error.guard, has_stopped=True)
+            raise
+        self._report_rejects()
+        return DeferredPrune(self._context, self._top.rows.bound, removal) if removal else None
+
+    def map(self) -> None:
+        tables = {table.name for level in self.levels if (table := level.bound.table)}
+        for level in self._top:
+            level.map(tables)
+            lookups = level.binding.lookups if level.binding else ()
+            tables |= {lookup.parent.name for lookup in lookups if lookup.if_unknown is IfUnknown.CREATE}
+        for level in self._top:
+            level.require_some_list()
+
+    def _write_whole(self, loaded_later: Collection[TableName]) -> Removal | None:
+        """Each round that starts over has found another faulty document, so there is a last."""
+        while True:
+            try:
+                with self._transaction.savepoint():
+                    return self._write_round(loaded_later)
+            except StartOver:
+                self._faults.pardon_losers()
+            except RowRefusedError as refusal:
+                self._find_refused(refusal)
+
+    def _write_round(self, loaded_later: Collection[TableName], only: range | None = None) -> Removal | None:
+        """Triggers that the schema defers see whole documents, such as an order with all its lines."""
+        target = self._transaction.target
+        tables = [table for level in self.levels if (table := level.bound.table)]
+        for level in self.levels:
+            level.context.tally.pruned_with_parent = 0
+        can_defer = (
+            target if isinstance(target, DefersTriggers) and not self._transaction.run.dry_run else None
+        )
+        deferring = can_defer if can_defer and can_defer.defer_triggers(tables) else None
+        removal = self._top.write(loaded_later, only)
+        if deferring:
+            deferring.run_deferred_triggers()
+        return removal
+
+    def _find_refused(self, refusal: RowRefusedError) -> None:
+        """Find the documents that a deferred trigger refuses, by writing ever fewer on trial."""
+        refused: list[tuple[range, str]] = []
+        most = self._context.definition.max_refusals
+        starts = [
+            row for (row,) in self._top.workspace.run("select distinct document from records order by 1")
+        ]
+
+        def rows_of(documents: range) -> range:
+            return range(starts[documents.start], starts[documents.stop - 1] + 1)
+
+        def write(documents: range) -> None:
+            with self._transaction.savepoint():
+                self._write_round((), rows_of(documents))
+
+        def halves(documents: range) -> list[range]:
+            middle = len(documents) // 2
+            return [documents[:middle], documents[middle:]] if middle else []
+
+        def note(documents: range, error: RowRefusedError) -> None:
+            refused.append((rows_of(documents), str(error)))
+            if len(refused) > most:
+                raise GuardError(
+                    f"The database refused too many documents, so nothing was written. The last time it "
+                    f"said: {error}\nMend the feed, or raise `max_refusals` in a project file."
+                )
+
+        with suppress(StartOver), self._transaction.savepoint():
+            if starts:
+                write_or_halve(range(len(starts)), write, halves, note)
+            raise StartOver
+        if not sum(self._top.reject_documents(rows, reason) for rows, reason in refused):
+            raise TargetError(f"The database refused the load, for no single document: {refusal}")
+
+    def _report_rejects(self, guard: str | None = None, has_stopped: bool = False) -> None:
+        top, tally, sent = self._top, self._context.tally, self._levels.sent
+        if has_stopped:
+            top.settle_unwritten()
+        for level in top:
+            level.finish()
+        rejected = [level for level in self.levels if level.context.tally.counts["rejected"]]
+        if not rejected:
+            return
+        rejects = Rejects(top.workspace, "rejected_documents")
+        with tally.timing("reporting"):
+            for rows in rejected:
+                rows.context.tally.reject_reasons = commonest_reasons(rows.rejects, rows.prepared.sent)
+            list_documents(top, self._faults, rejects)
+        batches = partial(rejected_documents, top, self._levels, rejects)
+        read, spellings = self._context.definition.read, spellings_in_feed(top)
+        top.rows.publish_rejects(
+            lambda path: save_rejects(path, batches, sent.layout, read, spellings),
+            partial(rejects_for_hook, rejects, sent),
+        )
+        if tally.counts["rejected"] == tally.counts["read"] and top.rows.prepared.delivery.has_news(
+            top.workspace
+        ):
+            tally.note_trips(())  # accepting them would load nothing
+            raise GuardError(
+                f"Every document was rejected, so nothing was written. {self._faults.first()}", guard
+            )
