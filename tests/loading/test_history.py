@@ -1,5 +1,6 @@
 """`history`: a change ends the open row of its key, and inserts a new one."""
 
+import json
 import random
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -304,6 +305,15 @@ def test_a_key_that_returns_with_its_old_date_is_open_again(local):
 
 
 @pytest.mark.slow
+def test_an_old_list_with_several_dates_neither_prunes_nor_brings_back(local):
+    first = f"a,1,{JAN}", f"b,1,{FEB}"
+    local.create(PRUNE).load(*first)
+    local.load(f"b,2,{MAR}", f"c,1,{APR}")
+    before = local.periods()
+    assert (counts(local.load(*first)), local.periods()) == ({"unchanged": 2}, before)
+
+
+@pytest.mark.slow
 def test_an_undo_leaves_the_keys_that_have_changed_since(local):
     local.create(PRUNE).load(f"a,1,{JAN}", f"b,1,{JAN}", f"c,1,{JAN}")
     local.load(f"a,2,{FEB}", f"b,2,{FEB}")
@@ -457,3 +467,42 @@ def test_feeds_in_bulk_equal_a_model_that_takes_one_record_at_a_time(prices, see
             for sku, chain in sorted(model.items())
             for start, end in pairwise([*chain, None])
         ]
+
+
+@pytest.mark.slow
+def test_a_child_may_keep_a_history(prices):
+    prices.db.execute("""
+        create table product (id integer primary key, code varchar(9) not null unique);
+        create table price (
+            id integer primary key, product_id bigint not null references product, sku varchar(9) not null,
+            amount integer check (amount >= 0), valid_from date not null, valid_to date,
+            unique (product_id, sku, valid_from)
+        )
+    """)
+    prices.define("""
+        it:
+          from: feed.json
+          into: db.product
+          children:
+            prices:
+              into: db.price
+              columns: {valid_from: ../day}
+              history: {from: valid_from, to: valid_to}
+              prune: true
+    """)
+
+    def load(day, dry_run=False, **products):
+        documents = [
+            {"code": code, "day": day, "prices": [{"sku": sku, "amount": n} for sku, n in amounts.items()]}
+            for code, amounts in products.items()
+        ]
+        prices.write("feed.json", json.dumps(documents))
+        return counts(prices.project.run("it", dry_run=dry_run).imports[-1])
+
+    load(JAN, p={"a": 1, "b": 1}, q={"c": 1, "d": 1}, r={"e": 1})
+    before, changed = prices.periods(), {"p": {"a": 2}, "q": {"c": 2, "d": -1}, "r": {"e": 1}}
+    expected = {"updated": 1, "unchanged": 1, "rejected": 2, "pruned": 1}
+    assert load(FEB, dry_run=True, **changed) == load(FEB, **changed) == expected
+    assert prices.periods() == [("a", 1, JAN, FEB), ("a", 2, FEB, None), ("b", 1, JAN, FEB), *before[2:]]
+    prices.project.undo(3)
+    assert prices.periods() == before

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from inlade.changes.periods import instant, is_open_sql, require_known_ends, time_of_feed
+from inlade.changes.periods import is_later_sql, is_open_sql, require_known_ends, time_of_feed
 from inlade.changes.referenced_rows import referenced_columns
 from inlade.changes.soft_delete import has_marks_sql, partial_match, soft_columns
 from inlade.errors import GuardError, UsageError
@@ -33,7 +33,7 @@ class RowsToPrune:
     scope: int  # how many stored rows are in scope
     without_key: int  # stored rows in scope that no feed could name
     ended_at: str | None = None  # under `history`, the end that the rows get
-    later: int = 0  # absent rows that start after that, and so stay open
+    later: int = 0  # absent rows that start after the feed, and so stay open
 
 
 def within_columns(binding: Binding) -> list[Assignment]:
@@ -117,9 +117,8 @@ def find_rows_to_prune(
     )
     ended_at, later = None, 0
     if binding.period:
-        start = binding.period.start
         ended_at = time_of_feed(workspace, rejects, binding, now or datetime.now(UTC))
-        is_later = f"{instant(start, old(table, start.name))} > {instant(start, literal(ended_at))}"
+        is_later = is_later_sql(rejects, binding, ended_at)
         later = workspace.value(f"delete from {TO_PRUNE} where {is_later}")
         count -= later
     if count and not only_counts:

@@ -128,8 +128,8 @@ class Pruner:
             self._tally.warn(f"{absent.without_key:,} stored rows have an empty key, and are not pruned.")
         if absent.later:
             self._tally.warn(
-                f"Open rows that the feed lacks stay open if they start after {absent.ended_at}: "
-                f"{absent.later:,} did."
+                f"Of the open rows that the feed lacks, {absent.later:,} start after its dates, and so stay "
+                "open: the feed may be an old one."
             )
         if definition.link and absent.count:  # a few changed documents may well lose most of their children
             absent = replace(absent, scope=max(absent.scope, self._snapshots.target.estimate_rows(table)))
