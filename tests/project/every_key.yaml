@@ -20,6 +20,16 @@ imports:
     into: shop.warehouse
     fill_down: {columns: [city], within: [country]}
     unpivot: {columns: [north, south], name: wing, value: area}
+  orders:
+    from: feeds/orders.csv
+    into: shop.sales_order
+    group_by: [number]
+    reject_unit: row
+    children:
+      lines:
+        into: shop.order_line
+        foreign_key: order_id
+        columns: {line_no: {position: true}}
   stock:
     <<: *audited
     from:
