@@ -2,7 +2,7 @@
 
 import inspect
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from inlade.loading.context import RunContext
 from inlade.loading.tally import Tally
 from inlade.model.definitions import Hooks
 from inlade.model.hooks import HookContext
-from inlade.model.results import Change
+from inlade.model.results import Change, ImportResult, ResultOfTables, by_table
 
 Hook = Callable[..., Any]
 
@@ -19,13 +19,15 @@ Hook = Callable[..., Any]
 def context_for(
     run: RunContext, tally: Tally, connection: str | None, with_result: bool = True
 ) -> HookContext:
-    def changes() -> Iterator[Change]:
+    def changes(table: str | None) -> Iterator[Change]:
+        wanted = tally.table if table is None else _written_table(tally, table)
         for change_set in tally.change_sets:
-            if str(change_set.subject.table) == tally.table or change_set.subject.by_lines:
+            if str(change_set.subject.table) == wanted or (change_set.subject.by_lines and table is None):
                 for part in change_set.parts:
                     yield from change_set.changes(part)
 
     result = tally.result() if with_result else None
+    levels = by_level([result]) if result and tally.descendants else ()
     return HookContext(
         run=run.number,
         name=tally.name,
@@ -35,10 +37,30 @@ def context_for(
         alias=run.alias,
         connection=connection,
         connections=run.urls,
-        result=result,
+        result=levels[0] if levels else result,
+        results=levels,
         _changes=changes,
         execution_context=run.execution_context or run.number,
     )
+
+
+def by_level(results: Iterable[ImportResult]) -> tuple[ImportResult, ...]:
+    """Split the results of documents, whose levels have names of their own, and leave those of ImpEx."""
+    levels: list[ImportResult] = []
+    for result in results:
+        has_children = isinstance(result, ResultOfTables) and result.has_children
+        levels += by_table([result]) if has_children else [result]
+    return tuple(levels)
+
+
+def _written_table(tally: Tally, name: str) -> str:
+    """Return the table as change sets spell it. Its schema may be left out."""
+    levels = tally.tables.values() or (tally, *tally.descendants.values())
+    tables = list(dict.fromkeys(level.table for level in levels))
+    alike = [table for table in tables if name.lower() in (table.lower(), table.lower().rpartition(".")[2])]
+    if name not in tables and len(alike) != 1:
+        raise ValueError(f"{name!r} is not one of the tables of {tally.name}: {', '.join(tables)}")
+    return name if name in tables else alike[0]
 
 
 def resolved(hook: Hook) -> Hook:

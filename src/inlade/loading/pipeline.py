@@ -116,6 +116,8 @@ class Import:
             hooks.resolve_all(level.hooks)
         if self.table and self._reads_own_columns and not self.definition.hooks.before:
             self._bind_early(self.table, self.feed.layout)
+        elif self._documents and not self.definition.hooks.before:
+            self._documents.check_headers(self.feed.layout)
         self._is_checked = True
 
     def lock(self, transaction: Transaction) -> None:
@@ -145,6 +147,7 @@ class Import:
         tally.adopt(options.committed_before, "skipped" if skips else "unchanged")
         tally.check_sum()
         self._context.report_changes(run, transaction.change_sets[known:])
+        tally.settle_children()
         if first_pass:
             tally.change_sets[:0] = first_pass.change_sets
         return deferred

@@ -51,6 +51,7 @@ class Tally:
     # For documents: the levels below this one, by name. Their figures are not among this one's.
     descendants: dict[str, "Tally"] = field(default_factory=dict)
     pruned_with_parent: int = 0  # apart from `counts`, as the parent's pruning may be deferred and retried
+    settled_sample: int = 0  # how much of a child's `sample` is from before that pruning
 
     @classmethod
     def of(cls, result: ImportResult) -> "Tally":
@@ -67,6 +68,7 @@ class Tally:
             reject_reasons=result.reject_reasons,
             rejects_file=result.rejects_file,
             sample=list(result.changes),
+            settled_sample=len(result.changes),
             timings=dict(result.timings),
             sets=result.sets,
             trips=result.trips,
@@ -74,6 +76,11 @@ class Tally:
             open_rejects=result.open_rejects,
             tables={part.table: cls.of(part) for part in tables},
         )
+
+    def blank(self) -> "Tally":
+        """Return a tally of the same levels, with nothing counted."""
+        descendants = {name: level.blank() for name, level in self.descendants.items()}
+        return Tally(self.name, self.table, descendants=descendants)
 
     def reset_to(self, other: "Tally") -> None:
         """Take over another's figures. An import keeps one tally for life, which all its steps hold."""
@@ -156,11 +163,17 @@ class Tally:
         for part in (*self.tables.values(), *self.descendants.values()):
             part.forget_writes()
 
+    def settle_children(self) -> None:
+        """Keep what the children's own pruning has removed, whatever becomes of a deferred one."""
+        for level in self.descendants.values():
+            level.counts["pruned"] += level.pruned_with_parent
+            level.pruned_with_parent, level.settled_sample = 0, len(level.sample)
+
     def forget_pruning(self) -> None:
         """Drop what a deferred pruning had done before it was rolled back."""
         self.counts["pruned"], self.kept = 0, 0
         for level in self.descendants.values():
-            level.pruned_with_parent = 0
+            level.pruned_with_parent, level.sample = 0, level.sample[: level.settled_sample]
         self.change_sets = [change_set for change_set in self.change_sets if change_set.folder.exists()]
         self.sample = [change for change in self.sample if change.line is not None]
 
@@ -171,7 +184,8 @@ class Tally:
         if not self.descendants:
             return self._result(status, error, guard)
         levels = (self, *self.descendants.values())
-        parts = tuple(level._result() for level in levels)
+        top = self._result(status if status is Status.PARTIAL else None)  # its pruning may be held back
+        parts = (top, *(level._result() for level in levels[1:]))
         whole = replace(
             self,
             counts=Counter({name: sum(getattr(part, name) for part in parts) for name in _COUNTS}),

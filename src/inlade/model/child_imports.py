@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from inlade.errors import OptionError
 from inlade.messages import advice
-from inlade.model.definitions import ImportDefinition, Mode
+from inlade.model.definitions import ImportDefinition, Mode, Partitions
 from inlade.model.documents import ParentLink, RejectUnit, header_in
 
 
@@ -30,7 +30,6 @@ def as_child(
     """Tie an import to its parent, whose feed and settings it shares. `name` is the name of its list."""
     if not name.strip() or set(name) & set("/[]"):
         raise OptionError("children", f"cannot have the name {name!r}. For a list in a list, nest them.")
-    partitions = parent.partitions and replace(parent.partitions, key=(), sql=None, function=None)
     path = header_in(parent.link.path if parent.link else "", name)
     root = parent.link.root if parent.link else parent.name
     return replace(
@@ -39,7 +38,7 @@ def as_child(
         link=ParentLink(path, parent.table, root, tuple(foreign_key)),
         read=parent.read,
         reject_unit=parent.reject_unit,
-        partitions=partitions,
+        partitions=_inherited(parent.partitions),
         guards_off=parent.guards_off | child.guards_off,
         renamed_from=parent.renamed_from and f"{parent.renamed_from}.{name}",
     )
@@ -61,6 +60,16 @@ def with_children(parent: ImportDefinition, children: Sequence[ImportDefinition]
         _check_child(parent, child)
     joined = replace(parent, children=tuple(children))
     return joined if parent.link else replace(joined, read=replace(parent.read, children=_lists(joined)))
+
+
+def with_partitions(definition: ImportDefinition, rule: Partitions | None) -> ImportDefinition:
+    children = tuple(with_partitions(child, _inherited(rule)) for child in definition.children)
+    return replace(definition, partitions=rule, children=children)
+
+
+def _inherited(rule: Partitions | None) -> Partitions | None:
+    """A child has its parent's count or size of sets, but not the headers that group the parent's rows."""
+    return rule and replace(rule, key=(), sql=None, function=None)
 
 
 def _check_parent(parent: ImportDefinition) -> None:

@@ -95,9 +95,8 @@ class _Builder:
             for job in group_jobs:
                 self._follow(job.name, gate)
             ends = tuple(Edge(job.name, "its group ends", blocks=False) for job in group_jobs)
-            parts = tuple(
-                Part(member.name, table=self._nodes[member.name].writes[1]) for member in group.members
-            )
+            nodes = (self._nodes[member.name] for member in group.members)
+            parts = tuple(Part(node.name, table=node.writes[1], children=node.child_tables) for node in nodes)
             name = f"post-load {group.name}"
             self._add(Job(name, Kind.POST_LOAD, group.name, parts, (*gate, *ends), connections=everywhere))
             if group is not plan.groups[-1]:
@@ -116,14 +115,14 @@ class _Builder:
     def _users_of(self, name: str) -> list[str]:
         """Return the imports that must load before this one prunes.
 
-        They refer to its table and may stop referring to some rows, or they write that table later.
+        They refer to one of its tables and may stop referring to some rows, or they write one later.
         """
         node, place = self._nodes[name], self._names.index(name)
 
         def is_user(at: int, other: Node) -> bool:
-            if node.writes in other.places:
+            if not set(node.places).isdisjoint(other.places):
                 return at > place
-            return any(to.place == node.writes and not to.is_reading for to in other.references)
+            return any(to.place in node.places and not to.is_reading for to in other.references)
 
         return [other for at, other in enumerate(self._names) if is_user(at, self._nodes[other])]
 
@@ -177,6 +176,7 @@ class _Builder:
             fault=node.fault,
             may_repeat=node.mode is not Mode.APPEND,
             reads=reads,
+            children=node.child_tables,
         )
 
     def _add_extracts(self, number: int) -> dict[str, str]:

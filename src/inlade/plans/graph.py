@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from inlade.errors import UsageError
 from inlade.model.definitions import Mode
 from inlade.model.sources import Load
-from inlade.model.tables import Place
+from inlade.model.tables import Place, TableName
 
 Item = TypeVar("Item")
 
@@ -54,10 +54,15 @@ class Node:
     is_extracted_ahead: bool = True  # false if a hook, or another import, must come first
     fault: str | None = None  # why nothing is known of its table
     also_writes: tuple[Place, ...] = ()  # ImpEx may write several tables
+    children: tuple[tuple[str, Place], ...] = ()  # of documents: each level below the top, by name
 
     @property
     def places(self) -> tuple[Place, ...]:
-        return (self.writes, *self.also_writes)
+        return tuple(dict.fromkeys((self.writes, *self.also_writes, *dict(self.children).values())))
+
+    @property
+    def child_tables(self) -> tuple[tuple[str, TableName], ...]:
+        return tuple((name, table) for name, (_, table) in self.children)
 
 
 class Step(NamedTuple):
@@ -107,7 +112,7 @@ def graph_of(nodes: Sequence[Node], groups: Sequence[str]) -> Graph:
             or _untangle(steps, cycle, by_name, left_out)
             or _break(steps, cycle, list(by_name), most=inf)
         ):
-            raise UsageError(_shown(cycle, steps))
+            raise UsageError(_shown(cycle, steps, by_name))
     # The plan's own order holds, as far as the dependencies allow.
     positions = {name: position for position, name in enumerate(by_name)}
     ordered = in_order(_earlier(steps), lambda step: (positions[step.name], step.is_first_pass))
@@ -186,7 +191,7 @@ def _untangle(
             steps[after] += [replace(edge, on=Step(step.name, True)) for edge in outgoing]
             return True
     for before, step, after in triples:
-        incoming, mode = edges(before, step), nodes[step.name].mode
+        incoming, node = edges(before, step), nodes[step.name]
         columns = [edge.reference.optional if edge.reference else () for edge in incoming]
         if not all(columns):
             continue
@@ -194,10 +199,13 @@ def _untangle(
         if not step.is_first_pass:
             if not all(edge.wants_rows_only for edge in edges(step, after)):
                 continue
-            if mode is Mode.UPDATE:  # it brings no rows that the others could want
+            wanted = {edge.reference.place for edge in edges(step, after) if edge.reference}
+            if node.mode is Mode.UPDATE and wanted.isdisjoint(dict(node.children).values()):
+                # It brings no rows that the others could want.
                 remove(step, after)
                 return True
-            if mode is not Mode.UPSERT:
+            # A first pass would commit documents that the second may yet reject.
+            if node.mode is not Mode.UPSERT or node.children:
                 continue
             steps[first] = list(steps[step])
             steps[step].append(Dependency(first, "its first pass has inserted the new rows"))
@@ -223,7 +231,7 @@ def _break(steps: dict[Step, list[Dependency]], cycle: list[Step], names: Sequen
     return bool(choices)
 
 
-def _shown(cycle: list[Step], steps: Mapping[Step, Sequence[Dependency]]) -> str:
+def _shown(cycle: list[Step], steps: Mapping[Step, Sequence[Dependency]], nodes: Mapping[str, Node]) -> str:
     lines = []
     for at, step in reversed(list(enumerate(cycle))):
         reasons = dict.fromkeys(edge.reason for edge in steps[step] if edge.on == cycle[at - 1])
@@ -232,6 +240,11 @@ def _shown(cycle: list[Step], steps: Mapping[Step, Sequence[Dependency]]) -> str
         "Two passes need an upsert, without `pick: each`, whose foreign key may be empty and is neither "
         "part of its key nor `insert_only`."
     )
+    if any(nodes[step.name].children for step in cycle):
+        advice += (
+            " Documents load whole, so never in two passes. Leave such a foreign key out with "
+            "`COLUMN: false`, and fill it with another import of the same feed, with `mode: update`."
+        )
     return "\n".join(["These imports depend on each other in a cycle:", *lines, advice])
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 
-from inlade.model.results import Event, ImportResult, Status
+from inlade.model.results import Event, ImportResult, ResultOfTables, Status
 from inlade.model.sources import Load
 from inlade.model.tables import TableName
 
@@ -54,6 +54,7 @@ class Part:
     fault: str | None = None
     may_repeat: bool = False  # loading it again makes no duplicates
     reads: tuple[str, ...] = ()  # the imports whose tables or files are its feed
+    children: tuple[tuple[str, TableName], ...] = ()  # of documents: each level below the top, by name
 
     @property
     def is_last(self) -> bool:
@@ -105,7 +106,11 @@ def blocked_by(job: Job) -> str:
 
 def result_after_failure(result: ImportResult, job: Job, status: Status, error: str | None) -> ImportResult:
     """Return an import's result after its job ended without recording one."""
-    if job.kind is Kind.PRUNE and result.status in (Status.SUCCEEDED, Status.PARTIAL) and not result.pruned:
+    top = result
+    if isinstance(result, ResultOfTables) and result.has_children:
+        top = result.tables[0]  # its children have pruned with the load
+        result = replace(result, tables=tuple(map(_with_sets_cancelled, result.tables)))
+    if job.kind is Kind.PRUNE and result.status in (Status.SUCCEEDED, Status.PARTIAL) and not top.pruned:
         return replace(
             result, status=status, error=f"The rows were loaded, but none was pruned. {error or ''}".strip()
         )
@@ -115,10 +120,13 @@ def result_after_failure(result: ImportResult, job: Job, status: Status, error: 
         error = (
             f"{error or ''} Its first pass has inserted rows, which stay without their references.".strip()
         )
+    finished_at = result.started_at and datetime.now(UTC)
+    return replace(_with_sets_cancelled(result), status=status, error=error, finished_at=finished_at)
+
+
+def _with_sets_cancelled(result: ImportResult) -> ImportResult:
     sets = tuple(
         import_set if import_set.status.has_ended else replace(import_set, status=Status.CANCELLED)
         for import_set in result.sets
     )
-    return replace(
-        result, status=status, error=error, sets=sets, finished_at=result.started_at and datetime.now(UTC)
-    )
+    return replace(result, sets=sets)

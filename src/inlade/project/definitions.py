@@ -1,12 +1,13 @@
 """Defines what a project file holds, and the problems that reading it can find."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from inlade.errors import UsageError
+from inlade.model.child_imports import levels_of
 from inlade.model.definitions import Connection, Hooks, ImpexDefinition, ImportDefinition
 from inlade.model.feeds import ReadOptions
 from inlade.model.guards import Guard
@@ -240,6 +241,11 @@ class ProjectFile:
         if isinstance(url, Problem):
             raise UsageError(str(url))
         return Connection(url, name, connection.ledger, connection.lock_timeout, self.session_name)
+
+
+def owners_of_children(imports: Iterable[ProjectImport]) -> dict[str, ProjectImport]:
+    """Map the name of each child, such as `orders.lines`, to its import."""
+    return {level.name: entry for entry in imports for level in levels_of(entry.definition) if level.link}
 
 
 def selected_names(selector: str, entries: Mapping[str, Runnable]) -> list[str]:

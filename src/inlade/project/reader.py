@@ -11,6 +11,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from inlade.errors import OptionError
+from inlade.model.child_imports import levels_of
 from inlade.model.plans import SOURCE_PREFIX
 from inlade.model.sources import Cursor, FeedDefinition, FileFeed, PythonFeed, SqlFeed, inputs_of
 from inlade.project.definitions import (
@@ -83,6 +84,7 @@ def read_project(path: Path) -> ProjectFile:
     exports = {name: entry for name, entry in both.items() if isinstance(entry, ProjectExport)}
     problems += _overwritten(exports.values())
     problems += _leaked_exclusions(both.values())
+    problems += _named_as_children(imports.values(), entries)
     problems += unknown_needs(both, entries)
     plans = read_section("plans", read_plan)
     duties = {SOURCE_PREFIX + name: duty for name, (_, duty) in sources.items()}
@@ -129,6 +131,17 @@ def _read_runnable(entry: Entry) -> Runnable:
     if "impex" in stated:
         return read_impex(entry)
     return read_export(entry) if isinstance(stated.get("into"), dict) else read_import(entry)
+
+
+def _named_as_children(imports: Iterable[ProjectImport], entries: list[Entry]) -> Iterator[Problem]:
+    """Results, change sets and stored states are kept by name, so no two levels or imports may share one."""
+    taken = {entry.keys[1]: entry.place for entry in entries if _NAMESPACES[entry.keys[0]] == "runnable"}
+    for entry in imports:
+        for child in (level for level in levels_of(entry.definition) if level.link):
+            if child.name in taken:
+                message = f"{child.name} is also the name of a child of {entry.name}. Rename one."
+                yield Problem(taken[child.name], message)
+            taken[child.name] = entry.place
 
 
 def _overwritten(exports: Iterable[ProjectExport]) -> Iterator[Problem]:

@@ -5,13 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from inlade.errors import UsageError
+from inlade.model.child_imports import levels_of
 from inlade.model.definitions import ColumnRule, ImportDefinition
 from inlade.model.plans import SOURCE_PREFIX, Group, Member, PlanDefinition, Request, Schedule, SqlHook, Watch
-from inlade.model.results import ImportResult, Status
+from inlade.model.results import ImportResult, ResultOfTables, Status
 from inlade.model.serialization import to_plain
 from inlade.model.sources import FileFeed, Load, has_cursor, is_incremental
 from inlade.model.urls import Access, is_url
-from inlade.project.definitions import ProjectFile, ProjectImport, Runnable, selected_names, selectors
+from inlade.project.definitions import (
+    ProjectFile,
+    ProjectImport,
+    Runnable,
+    owners_of_children,
+    selected_names,
+    selectors,
+)
 from inlade.project.paths import within
 from inlade.project.sections.identities import as_identity
 from inlade.project.wording import did_you_mean
@@ -105,9 +113,16 @@ def _reads_file_name(definition: ImportDefinition) -> bool:
 
 
 def pending_results(project: ProjectFile, plan: PlanDefinition) -> list[ImportResult]:
-    tables = {name: str(entry.definition.table) for name, entry in project.imports.items()}
-    tables |= {name: str(entry.file) for name, entry in project.exports.items()}
-    return [ImportResult(name, tables[name], Status.PENDING) for name in plan.names]
+    return [_pending_result(project.runnable[name]) for name in plan.names]
+
+
+def _pending_result(entry: Runnable) -> ImportResult:
+    if not isinstance(entry, ProjectImport):
+        return ImportResult(entry.name, str(entry.file), Status.PENDING)
+    levels = tuple(
+        ImportResult(level.name, str(level.table), Status.PENDING) for level in levels_of(entry.definition)
+    )
+    return ResultOfTables(**vars(levels[0]), tables=levels, has_children=True) if levels[1:] else levels[0]
 
 
 def _named_plan(project: ProjectFile, request: Request) -> PlanDefinition:
@@ -128,6 +143,11 @@ def _of_imports(project: ProjectFile, names: tuple[str, ...]) -> PlanDefinition:
     entries, chosen = project.runnable, set()
     for name in names:
         if not (matches := selected_names(name, entries)):
+            if owner := owners_of_children(project.imports.values()).get(name):
+                raise UsageError(
+                    f"{name} is no import, but a child of {owner.name}, and loads only with it. "
+                    f"Name {owner.name} instead."
+                )
             known = [*selectors(entries), *project.duties]
             what = "plan or import" if project.plans else "import"
             raise UsageError(f"The project has no {what} {name!r}. {did_you_mean(name, known)}")

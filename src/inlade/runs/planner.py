@@ -98,7 +98,13 @@ class DependencyFinder:
             name: script for name in plan.names if (script := self._script_of(self._entries[name]))
         }
         self._writes = {name: self._written_by(self._entries[name]) for name in plan.names}
+        self._children = {
+            name: self._tables(self._places[entry.connection]).children(entry.definition)
+            for name in plan.names
+            if (entry := project.imports.get(name))
+        }
         self._written = [place for places in self._writes.values() for place in places]
+        self._written += [place for children in self._children.values() for _, place in children]
 
     def nodes(self) -> list[Node]:
         return [
@@ -136,6 +142,7 @@ class DependencyFinder:
             is_extracted_ahead=not (is_derived or before or needs or picks_each(entry, self._request)),
             fault=self._faults.get(imported.connection) if imported else None,
             also_writes=self._writes[entry.name][1:],
+            children=self._children.get(entry.name, ()),
         )
 
     def _script_of(self, entry: Runnable) -> "Script | None":

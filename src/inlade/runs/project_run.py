@@ -9,6 +9,7 @@ from inlade.lake.versions import Lake
 from inlade.loading.feeds import SharedFeed
 from inlade.loading.pipeline import Import, Loadable
 from inlade.messages import Interface, for_project, spell
+from inlade.model.child_imports import levels_of
 from inlade.model.definitions import NewColumns
 from inlade.model.options import parse_size
 from inlade.model.plans import PlanDefinition, Request
@@ -89,7 +90,9 @@ def _checkable(project: ProjectFile, jobs: Sequence[Job]) -> Iterator[tuple[Proj
                 writing.add(job.name)
             if not entry or part.fault:
                 continue
-            if entry.definition.create or entry.definition.new_columns is NewColumns.ADD:
+            if any(
+                level.create or level.new_columns is NewColumns.ADD for level in levels_of(entry.definition)
+            ):
                 altering.add(job.name)
             awaits_file = (
                 not is_settled and isinstance(entry.source, FileFeed) and (part.reads or entry.needs)

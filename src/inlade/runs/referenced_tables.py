@@ -1,11 +1,13 @@
 """Finds the tables that an import's foreign keys and look-ups refer to."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from inlade.errors import InladeError, TransientError
 from inlade.mapping.headers import foreign_key_of
 from inlade.mapping.names import Catalog, loose
+from inlade.model.child_imports import levels_of
 from inlade.model.definitions import ColumnRule, ImportDefinition, Mode
 from inlade.model.tables import Place, Table, TableName
 from inlade.plans.graph import Reference
@@ -31,8 +33,18 @@ class Tables(NamedTuple):
         schema = None if name.schema in ("public", "main") else name.schema
         return self.database, table.name if table else TableName(name.name.lower(), schema)
 
+    def children(self, definition: ImportDefinition) -> tuple[tuple[str, Place], ...]:
+        """Return the name and the table of each level below the top."""
+        return tuple((level.name, self.place(level.table)) for level in levels_of(definition) if level.link)
+
     def references(self, definition: ImportDefinition, is_whole: bool) -> Iterator[Reference]:
         """Only a feed that is loaded whole, and not file by file, can have two passes."""
+        yield from self._own_references(definition, is_whole)
+        for child in definition.children:
+            # `columns` are those of the import's own table.
+            yield from (replace(to, columns=()) for to in self.references(child, is_whole=False))
+
+    def _own_references(self, definition: ImportDefinition, is_whole: bool) -> Iterator[Reference]:
         table = self.get(definition.table)
         rules = {loose(name): rule for name, rule in definition.columns.items()}
 

@@ -20,11 +20,12 @@ from inlade.loading.context import Database
 from inlade.loading.incremental.positions import StateChange, rewind_state
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction, has_committed
+from inlade.model.child_imports import levels_of
 from inlade.model.options import DEFAULT_MEMORY, parse_size
 from inlade.model.plans import SOURCE_PREFIX
 from inlade.model.results import Interrupted, Progress, RunResult, Status
 from inlade.model.tables import TableName
-from inlade.project.definitions import ProjectFile
+from inlade.project.definitions import ProjectFile, owners_of_children
 from inlade.runs.home import find_home
 from inlade.runs.lakes import open_lake
 from inlade.runs.recorder import Caller, RecordedRun, RunSettings, recorded_run
@@ -163,11 +164,6 @@ def _is_same_database(one: Origin, other: Origin) -> bool:
     return one.address == other.address
 
 
-def _subjects(change_sets: Sequence[ChangeSet], moves: Sequence[StateChange]) -> dict[str, TableName]:
-    tables = {change_set.subject.name: change_set.subject.table for change_set in change_sets}
-    return tables | {move.name: move.table for move in moves}
-
-
 @dataclass
 class _Undo:
     run: RecordedRun
@@ -180,7 +176,7 @@ class _Undo:
 
     def execute(self, work: Sequence[tuple[Database, list[ChangeSet], list[StateChange]]]) -> RunResult:
         for _, change_sets, moves in work:
-            for name, table in _subjects(change_sets, moves).items():
+            for name, table in self._subjects(change_sets, moves).items():
                 self.unfinished.add(name)
                 self.tallies.setdefault(name, Tally(name, str(table)))
         for name in self.tallies:
@@ -196,7 +192,7 @@ class _Undo:
         return self.run.result
 
     def _undo(self, database: Database, change_sets: list[ChangeSet], moves: list[StateChange]) -> None:
-        context, names = self.run.context, list(_subjects(change_sets, moves))
+        context, names = self.run.context, list(self._subjects(change_sets, moves))
         origin = (change_sets or moves)[0].origin
         managed = _managed_columns(context.run_files, self.undone, context.number, origin)
 
@@ -220,6 +216,31 @@ class _Undo:
         for name in () if context.dry_run or not self.project else names:
             self._call_after(name, database)
 
+    def _subjects(
+        self, change_sets: Sequence[ChangeSet], moves: Sequence[StateChange]
+    ) -> dict[str, TableName]:
+        """An import comes before its children, even if only they have changed, as the hook is its own."""
+        tables = {change_set.subject.name: change_set.subject.table for change_set in change_sets}
+        tables |= {move.name: move.table for move in moves}
+        owners = owners_of_children(self.project.imports.values() if self.project else ())
+        subjects = {}
+        for name, table in tables.items():
+            if owner := owners.get(name):
+                subjects[owner.name] = tables.get(owner.name, owner.definition.table)
+            subjects[name] = table
+        return subjects
+
+    def _with_children(self, name: str) -> Tally:
+        """Return an import's tally as a load has it, with all its levels."""
+        tally, entry = self.tallies[name], self.project.imports.get(name) if self.project else None
+        below = {
+            level.name: self.tallies.get(level.name) or Tally(level.name, str(level.table))
+            for level in (levels_of(entry.definition) if entry else ())
+            if level.link
+        }
+        change_sets = [change_set for level in (tally, *below.values()) for change_set in level.change_sets]
+        return replace(tally, descendants=below, change_sets=change_sets)
+
     def _after_hook(self, name: str) -> Callable[..., Any] | None:
         entry = self.project.imports.get(name) if self.project else None
         return entry.definition.hooks.after if entry else None
@@ -230,7 +251,7 @@ class _Undo:
 
     def _call_after(self, name: str, database: Database) -> None:
         try:
-            context = hooks.context_for(self.run.context, self.tallies[name], database.connection.name)
+            context = hooks.context_for(self.run.context, self._with_children(name), database.connection.name)
             hooks.call(self._after_hook(name), context)
             self.run.note_finished(self._position(name))
         except InladeError as error:

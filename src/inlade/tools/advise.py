@@ -12,6 +12,9 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from inlade.errors import TargetError, in_project_terms
+from inlade.mapping.names import find_column
+from inlade.mapping.parent_links import link_columns
+from inlade.model.child_imports import levels_of
 from inlade.model.plans import STILL_RUNNING, After, Group, PlanDefinition, Request, Schedule, Watch
 from inlade.model.results import Status
 from inlade.model.schedule_times import Timing, times_after
@@ -56,7 +59,7 @@ class Outline:
 
 @dataclass(frozen=True)
 class Advice:
-    kind: str  # merge, ungroup or held_up
+    kind: str  # merge, ungroup, held_up or index
     plans: tuple[str, ...]
     text: str
     reasons: tuple[str, ...]
@@ -67,7 +70,8 @@ def advice_on(path: Path, alias: str | None) -> list[Advice]:
     project, now = read_valid_project(path), datetime.now(UTC)
     with home_of(project).history() as history, in_project_terms():
         outlines = [_outline(project, Request((name,), alias), history, now) for name in project.plans]
-    return advice_for(outlines, job_limits(project))
+        indexes = list(_advise_indexing(project, alias))
+    return [*advice_for(outlines, job_limits(project)), *indexes]
 
 
 def advice_for(outlines: Sequence[Outline], max_jobs: Mapping[str, int]) -> list[Advice]:
@@ -119,6 +123,27 @@ def _overruns(history: History, plan: str, alias: str | None) -> int:
         return sum(
             status == Status.SKIPPED and str(error).endswith(STILL_RUNNING) for status, error in latest
         )
+
+
+def _advise_indexing(project: ProjectFile, alias: str | None) -> Iterator[Advice]:
+    """Stored children are found by their parent, and the database looks for them when that is deleted."""
+    with closing(Databases(project, alias)) as databases:
+        for entry in project.imports.values():
+            for child in (level for level in levels_of(entry.definition) if level.link):
+                catalog = databases.of(entry.connection).catalog
+                table, link = catalog.table(child.table), link_columns(child, catalog)
+                indexes = (table.primary_key, *table.indexes)
+                if any(index and index[0] in link for index in indexes):
+                    continue
+                columns = dict.fromkeys([*link, *(find_column(table, name).name for name in child.key)])
+                reason = (
+                    f"No index starts with {' or '.join(link)}, so finding a parent's rows, for "
+                    f"{child.name} or to delete that parent, reads the whole table."
+                )
+                plans = tuple(name for name, plan in project.plans.items() if entry.name in plan.names)
+                yield Advice(
+                    "index", plans, f"Create an index on {table.name} ({', '.join(columns)}).", (reason,)
+                )
 
 
 def _advise_merging(one: Outline, other: Outline) -> Iterator[Advice]:

@@ -19,6 +19,7 @@ from inlade.errors import InladeError, UsageError, in_project_terms
 from inlade.loading.context import RunContext
 from inlade.loading.partitions.tasks import SetOutput, SetState, SetTask, process_set
 from inlade.mapping.snapshots import DryRunWrite
+from inlade.model.child_imports import with_partitions
 from inlade.model.definitions import Partitions
 from inlade.model.plans import PlanDefinition, Request
 from inlade.model.results import ImportResult, SetResult, Status
@@ -304,7 +305,7 @@ def _for_trial(project: ProjectFile, rules: dict[str, Partitions | None]) -> Pro
     imports = {}
     for name, entry in project.imports.items():
         rule = rules.get(name, entry.definition.partitions)
-        definition = replace(entry.definition, partitions=rule, rejects_file=None)
+        definition = replace(with_partitions(entry.definition, rule), rejects_file=None)
         imports[name] = replace(entry, definition=definition)
     return replace(project, imports=imports)
 

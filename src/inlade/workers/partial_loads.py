@@ -6,7 +6,7 @@ from inlade.errors import GuardError, UsageError
 from inlade.model.definitions import Mode
 from inlade.model.plans import Arrival
 from inlade.model.results import Status
-from inlade.project.definitions import ProjectFile
+from inlade.project.definitions import ProjectFile, owners_of_children
 from inlade.runs.recorder import Caller
 from inlade.runs.undo import undo
 from inlade.state.schema import runs
@@ -15,18 +15,19 @@ from inlade.workers.resume import loaded_since
 
 
 def undo_partial_load(path: Path, project: ProjectFile, history: History, arrival: Arrival, run: int) -> None:
-    """Undo only what the new load would not correct: an append, or a row from half a line."""
+    """Undo only what the new load would not correct: an append, or half a line or document."""
     if (number := arrival.grown_from) is None or _is_undone(history, number):
         return
+    owners = {**project.imports, **owners_of_children(project.imports.values())}
     writers = {
-        result.name: project.imports[result.name]
+        entry.name: entry
         for result in history.run(number).imports
-        if result.name in project.imports and result.written
+        if (entry := owners.get(result.name)) and result.written
     }
     fed_by_file = [writers[name] for name in arrival.imports if name in writers]
     appends = {entry.name for entry in fed_by_file if entry.definition.mode is Mode.APPEND}
-    may_double = bool(appends) or any(entry.impex for entry in fed_by_file)
-    if not may_double and not (fed_by_file and arrival.was_cut_in_line):
+    would_stay = bool(appends) or any(entry.impex or entry.definition.children for entry in fed_by_file)
+    if not would_stay and not (fed_by_file and arrival.was_cut_in_line):
         return
     # An undo would remove rows that a later file has too.
     if later := loaded_since(history, number, writers.keys() - appends):

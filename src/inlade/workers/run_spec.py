@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from inlade.model.plans import After, Occasion, Request
-from inlade.model.results import ImportResult
+from inlade.model.results import ImportResult, ResultOfTables
 from inlade.project.definitions import ProjectFile
 
 FORMAT = 2  # of this, and of the definitions, checkpoints and outputs of the run's jobs
@@ -20,7 +20,7 @@ class RunSpec:
     timeout: float
     retries: int
     tells_events: bool  # the plan has an `on_event` hook
-    imports: tuple[ImportResult, ...]
+    imports: tuple[ResultOfTables | ImportResult, ...]
     details: dict[str, Any]
     children: "tuple[RunSpec, ...]"
     path: tuple[int, ...] = ()  # its place in the tree of runs; they start in the order of their paths

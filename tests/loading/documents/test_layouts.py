@@ -195,8 +195,8 @@ def test_such_a_row_stops_a_feed_whose_groups_are_scattered(lite_shop):
 
 def test_a_header_that_fits_two_tables_must_be_assigned(lite_shop):
     lite_shop.db.execute("alter table order_line add column total integer")
-    run = lite_shop.set_up("repeated").load(order("1", 30, line(1)))
-    assert "'total' would fill a column of both orders and orders.lines" in run.imports[0].error
+    with pytest.raises(UsageError, match=r"'total' would fill a column of both orders and orders\.lines"):
+        lite_shop.set_up("repeated").load(order("1", 30, line(1)))
 
     lite_shop.set_up("first only", rules=LINE_RULES[:-1] + ", total: total}").load(
         order("1", 30, line(1), line(2))

@@ -6,6 +6,8 @@ import pytest
 from support.loads import rejects
 from support.orders import LINE_RULES, Orders, line, order, outcomes, refuse, stored, whole_tables
 
+from inlade.errors import UsageError
+
 GOOD = order("2", 5, line(1, "C"))
 TAXES = "prune: true\nchildren: {taxes: {into: db.line_tax, prune: true}}"
 HOOKS = """
@@ -194,7 +196,8 @@ def test_children_without_a_key_are_replaced_or_numbered(lite_shop):
     children = "children: {remarks: {into: db.remark, columns: {body: remarks}%s}}"
     shop.file, shop.text_of = "orders.jsonl", Orders.set_up(shop).text_of
     shop.define("orders: {from: orders.jsonl, into: db.sales_order, %s}" % (children % ""))
-    assert "children cannot be told apart" in shop.load({"number": "1", "remarks": ["a"]}).imports[0].error
+    with pytest.raises(UsageError, match="children cannot be told apart"):
+        shop.load({"number": "1", "remarks": ["a"]})
 
     shop.define("orders: {from: orders.jsonl, into: db.sales_order, %s}" % (children % ", mode: replace"))
     shop.load({"number": "1", "remarks": ["a", "a"]}, {"number": "2", "remarks": ["b"]})

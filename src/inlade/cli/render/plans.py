@@ -41,6 +41,8 @@ def _notes(job: Job) -> Iterator[str]:
     for part in job.parts:
         if part.without:
             yield f"inserts the new rows of {part.name} without {', '.join(part.without)}"
+        if part.children and job.kind is Kind.LOAD:
+            yield "with the children " + ", ".join(f"{name} into {table}" for name, table in part.children)
     if job.kind is Kind.GATE:
         yield "blocks the later groups if a job of this one has failed"
     elif job.kind in _ENDS:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from inlade.errors import UsageError
 from inlade.formats.levels import Level
+from inlade.loading.feeds import HeaderTest
 from inlade.loading.prepare_step import reshaped_layout
 from inlade.mapping.binder import bind
 from inlade.mapping.binding import Mistakes
 from inlade.mapping.headers import find_header, named_sources
 from inlade.mapping.names import Catalog, loose, matches
+from inlade.model.child_imports import levels_of
 from inlade.model.conventions import note_of, parse_note
 from inlade.model.definitions import ColumnRule, ImportDefinition
 from inlade.model.documents import PARENT_FIELD, RECORD, header_in
@@ -54,6 +56,24 @@ class LevelHeaders:
         if self.definition.hooks.change_rows:
             wanted |= {*self.layout.columns} - below
         return [name for name in self.layout.columns if name in wanted and name not in self.inherited]
+
+
+def is_known_header(definition: ImportDefinition, tests: Mapping[str, HeaderTest], header: str) -> bool:
+    """`tests` has each level's own test, by its name.
+
+    A list's fields have its path before them, but the rows of a group serve all levels below.
+    """
+    owner = Level(definition.read.children).owner_of(header)
+    name = header.removeprefix(owner.prefix)
+    if header == RECORD or owner.list_at(name):
+        return True
+    top = next(
+        level for level in levels_of(definition) if (level.link.path if level.link else "") == owner.path
+    )
+    return any(
+        tests[level.name](name) or loose(name) in map(loose, level.group_by)
+        for level in (levels_of(top) if top.group_by else [top])
+    )
 
 
 def divide_headers(definition: ImportDefinition, layout: Layout, catalog: Catalog) -> LevelHeaders:

@@ -22,6 +22,7 @@ from inlade.loading.documents.early_rejects import reject_disagreements, reject_
 from inlade.loading.documents.faults import CAUSE, HELD_BACK, Faults
 from inlade.loading.documents.headers import LevelHeaders
 from inlade.loading.documents.levels import PLACE_COLUMNS, has_list, hidden
+from inlade.loading.documents.mistakes import naming_child
 from inlade.loading.prune import REPLACING_CHILDREN, Removal
 from inlade.loading.superseded_rows import LACKS_LIST, key_text, withdraw_mended
 from inlade.loading.transaction import StartOver
@@ -428,7 +429,8 @@ class LevelWriter:
     def _write_children(self, only: range | None) -> None:
         self._note_outcomes()
         for child in self.children:
-            child.write(only=only)
+            with naming_child(child._definition):
+                child.write(only=only)
 
     def _note_outcomes(self) -> None:
         if not self.children:

@@ -34,7 +34,7 @@ def unnest_lists(
 ) -> StagedVersion:
     """Return the rows in the form of `model.documents`. Each has OWNER, its document's ROW in `sent`."""
     top = Level(paths)
-    sources = _source_columns(sent.layout, top)
+    sources = source_columns(sent.layout, top)
     with ExitStack() as resources:
         try:
             records = _from_arrow(sent, sources, top, is_known)
@@ -47,7 +47,7 @@ def unnest_lists(
     return replace(unnested, skipped=sent.skipped, news_at=sent.news_at)
 
 
-def _source_columns(layout: Layout, top: Level) -> list[str]:
+def source_columns(layout: Layout, top: Level) -> list[str]:
     """The columns that are lists, or objects with a list in them."""
     for name in layout.columns:
         if (owner := top.owner_of(name)) is not top:

@@ -4,29 +4,29 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from inlade.formats.levels import Level
 from inlade.lake.versions import Lake
 from inlade.loading.bound_table import BoundTable
 from inlade.loading.context import RunContext
 from inlade.loading.documents.faults import Faults
-from inlade.loading.documents.headers import LevelHeaders, divide_headers
+from inlade.loading.documents.headers import LevelHeaders, divide_headers, is_known_header
 from inlade.loading.documents.level_writer import LevelWriter
 from inlade.loading.documents.levels import Levels, stage_levels
 from inlade.loading.documents.lists import unnest_lists
+from inlade.loading.documents.mistakes import levels_with_headers, naming_child
 from inlade.loading.documents.writer import DocumentWriter
 from inlade.loading.feeds import Delivery
 from inlade.loading.guards.baseline import GuardSettings
 from inlade.loading.import_context import ImportContext
-from inlade.loading.prepare_step import Prepared, prepare, with_filled_rows
+from inlade.loading.prepare_step import Prepared, prepare, reshaped_layout, with_filled_rows
 from inlade.loading.transforms.expansion import boundaries_among
 from inlade.loading.write_step import RowWriter
-from inlade.mapping.names import loose
 from inlade.mapping.parent_links import link_columns, require_separate_scopes
 from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
 from inlade.model.child_imports import levels_of
 from inlade.model.definitions import ImportDefinition
 from inlade.model.documents import RECORD, RejectUnit
+from inlade.model.feeds import Layout
 from inlade.model.guards import Guard
 
 if TYPE_CHECKING:
@@ -46,7 +46,6 @@ class Documents:
     def __init__(self, context: ImportContext, bound: BoundTable) -> None:
         self._context = context
         self._bound = bound
-        self._lists = Level(context.definition.read.children)
         self._levels: Levels | None = None
         self._children: dict[str, Child] = {}  # by path
         for definition in list(levels_of(context.definition))[1:]:
@@ -59,25 +58,31 @@ class Documents:
         return iter(self._children.values())
 
     def knows_header(self, header: str) -> bool:
-        """A list's fields have its path before them, but the rows of a group serve all levels below."""
-        owner = self._lists.owner_of(header)
-        name = header.removeprefix(owner.prefix)
-        if header == RECORD or owner.list_at(name):
-            return True
-        top = self._children[owner.path] if owner.path else Child(self._context, self._bound)
-        definition = top.context.definition
-        levels = [top, *(child for path, child in self._children.items() if path.startswith(owner.prefix))]
-        return any(
-            level.bound.knows_header(name) or loose(name) in map(loose, level.context.definition.group_by)
-            for level in (levels if definition.group_by else levels[:1])
-        )
+        tests = {child.context.definition.name: child.bound.knows_header for child in self._all()}
+        return is_known_header(self._context.definition, tests, header)
+
+    def _all(self) -> list[Child]:
+        return [Child(self._context, self._bound), *self]
 
     def find_tables(self) -> None:
         catalog = self._context.database.catalog
         for child in self:
-            child.bound.find()
-            link_columns(child.context.definition, catalog)
+            with naming_child(child.context.definition):
+                child.bound.find()
+                link_columns(child.context.definition, catalog)
         require_separate_scopes(self._context.definition, catalog)
+
+    def check_headers(self, sent: Layout | None) -> None:
+        """Raise the mistakes that the headers show. The bindings are dropped, as the rows may tell more."""
+        if not (sent and sent.columns):
+            return
+        contexts = {level.context.definition.name: level.context for level in self._all()}
+        catalog = self._context.database.catalog
+        for level in levels_with_headers(self._context.definition, sent, catalog):
+            if not (definition := level.definition).hooks.change_rows:
+                with naming_child(definition):
+                    layout = reshaped_layout(definition, level.layout)
+                    BoundTable(contexts[definition.name]).bind(catalog.table(definition.table), layout)
 
     def restart(self) -> None:
         """Give each level's tally those of the levels below it, counting from zero."""
@@ -141,7 +146,8 @@ class Documents:
             )
 
         def build(headers: LevelHeaders, parent: LevelWriter | None) -> LevelWriter:
-            level = LevelWriter(child_rows(headers.path) if parent else top, headers, faults, parent)
+            with naming_child(headers.definition):
+                level = LevelWriter(child_rows(headers.path) if parent else top, headers, faults, parent)
             level.children = [build(child, level) for child in headers.children]
             return level
 

@@ -1,6 +1,6 @@
 """Writes whole documents: all levels under one savepoint, and again without any that turns out faulty."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -9,6 +9,7 @@ from inlade.loading.deferred_prune import DeferredPrune
 from inlade.loading.documents.faults import Faults
 from inlade.loading.documents.level_writer import LevelWriter
 from inlade.loading.documents.levels import Levels
+from inlade.loading.documents.mistakes import lookups_in_children, naming_child
 from inlade.loading.documents.report import list_documents, rejected_documents, spellings_in_feed
 from inlade.loading.prune import Removal
 from inlade.loading.rejects.report import commonest_reasons, rejects_for_hook, save_rejects
@@ -48,7 +49,8 @@ class DocumentWriter:
     def map(self) -> None:
         tables = {table.name for level in self.levels if (table := level.bound.table)}
         for level in self._top:
-            level.map(tables)
+            with naming_child(level.headers.definition):
+                level.map(tables)
             lookups = level.binding.lookups if level.binding else ()
             tables |= {lookup.parent.name for lookup in lookups if lookup.if_unknown is IfUnknown.CREATE}
         for level in self._top:
@@ -128,6 +130,8 @@ class DocumentWriter:
             for rows in rejected:
                 rows.context.tally.reject_reasons = commonest_reasons(rows.rejects, rows.prepared.sent)
             list_documents(top, self._faults, rejects)
+        notes = list(self._notes_on_lookups())
+        tally.warn(*notes)
         batches = partial(rejected_documents, top, self._levels, rejects)
         read, spellings = self._context.definition.read, spellings_in_feed(top)
         top.rows.publish_rejects(
@@ -138,6 +142,13 @@ class DocumentWriter:
             top.workspace
         ):
             tally.note_trips(())  # accepting them would load nothing
-            raise GuardError(
-                f"Every document was rejected, so nothing was written. {self._faults.first()}", guard
-            )
+            cause = "\n".join([self._faults.first(), *notes])
+            raise GuardError(f"Every document was rejected, so nothing was written. {cause}", guard)
+
+    def _notes_on_lookups(self) -> Iterator[str]:
+        """Explain the rejects of a column that refers to its row's own children."""
+        for level in self._top:
+            columns = {reason.column for reason in level.rows.context.tally.reject_reasons}
+            if level.binding:
+                found = lookups_in_children(level.binding, self._context.database.catalog)
+                yield from (note for _, lookup, note in found if lookup.label in columns)

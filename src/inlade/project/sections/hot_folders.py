@@ -11,6 +11,7 @@ from typing import Annotated
 
 from inlade.errors import UsageError
 from inlade.formats.registry import FORMATS, PACKED_EXTENSIONS
+from inlade.model.child_imports import levels_of
 from inlade.model.definitions import ColumnRule, ImportDefinition, Mode
 from inlade.model.file_names import FileName, compile_pattern, match_name, sent_name
 from inlade.model.plans import Arrival, Completion, Route, Watch
@@ -85,7 +86,10 @@ def routes_of(
 
 def check_completion(watch: Watch, imports: Mapping[str, ProjectImport]) -> None:
     for name in sorted(watch.imports) if watch.completion is Completion.SETTLED else ():
-        if imports[name].definition.prune or imports[name].definition.mode is Mode.REPLACE:
+        top = imports[name].definition
+        # A flat file may stall between two children of a parent, while half a nested record cannot be read.
+        is_flat = top.group_by or top.read.record_types
+        if any(level.prune or level.mode is Mode.REPLACE for level in (levels_of(top) if is_flat else [top])):
             raise KeyConflictError(
                 "watch",
                 f"needs `complete: marker` or `complete: renamed`, as {name} removes the rows that a file "

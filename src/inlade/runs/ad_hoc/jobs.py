@@ -85,6 +85,7 @@ def _node(namesakes: Sequence[Loadable], fault: str | None, is_alone: bool) -> N
         else (),
         prunes=bool(definition.prune),
         fault=fault,
+        children=tables.children(definition),
     )
 
 

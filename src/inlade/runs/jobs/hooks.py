@@ -45,7 +45,7 @@ def call_hook(assignment: Assignment) -> JobResult:
 
 def _context(assignment: Assignment) -> HookContext:
     job, names = assignment.job, {part.name for part in assignment.job.parts}
-    results = tuple(
+    results = hooks.by_level(
         result
         for result in assignment.reporter.results()
         if job.kind is not Kind.POST_LOAD or result.name in names
@@ -90,11 +90,17 @@ def _execute(assignment: Assignment, hook: SqlHook) -> None:
 
 
 def _analyze(assignment: Assignment) -> None:
-    tables = {part.name: part.table for part in assignment.job.parts}
+    tables = {
+        name: (entry.connection, table)
+        for part in assignment.job.parts
+        if part.table and (entry := assignment.project.imports.get(part.name))
+        for name, table in ((part.name, part.table), *part.children)
+    }
     changed: dict[str, Counter[TableName]] = defaultdict(Counter)
-    for result in assignment.reporter.results():
-        if (table := tables.get(result.name)) and (entry := assignment.project.imports.get(result.name)):
-            changed[entry.connection][table] += result.written
+    for result in hooks.by_level(assignment.reporter.results()):
+        if result.name in tables:
+            connection, table = tables[result.name]
+            changed[connection][table] += result.written
     for connection, counts in changed.items():
         for table in (table for table, count in counts.items() if count > _BASE_ROWS):
             # Statistics only speed queries up, so a failure here does not fail the run.

@@ -13,7 +13,7 @@ from inlade.loading.pipeline import Import, Loadable, WriteOptions
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.loading.two_passes import warn_of_first_pass
-from inlade.model.results import HELD_BACK, ImportResult, Status
+from inlade.model.results import HELD_BACK, Status
 from inlade.plans.jobs import Job, Kind, Part
 from inlade.runs.jobs.assignments import (
     Checkpoint,
@@ -118,8 +118,8 @@ class Loader:
             if not self._errors:
                 self._note_done()
         for nth in range(len(self._done) + 1, len(self._done) + 1 + len(waiting)):
-            failed, error = next(iter(self._parts)).tally, "An earlier file was not loaded."
-            self.reporter.record(ImportResult(failed.name, failed.table, Status.BLOCKED, error=error), nth)
+            blocked = next(iter(self._parts)).tally.blank()
+            self.reporter.record(blocked.result(Status.BLOCKED, "An earlier file was not loaded."), nth)
 
     def _load(self, files: Files) -> None:
         group = self._imports_of(files)

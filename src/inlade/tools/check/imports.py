@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import duckdb
 import pyarrow as pa
@@ -12,6 +13,8 @@ from inlade.changes.soft_delete import soft_columns
 from inlade.errors import InladeError, UsageError
 from inlade.loading import hooks
 from inlade.loading.context import Database
+from inlade.loading.documents.headers import is_known_header
+from inlade.loading.documents.mistakes import levels_with_headers, lookups_in_children
 from inlade.loading.feeds import HeaderTest, known_to_any
 from inlade.loading.guards.baseline import NewLoad, next_baseline, reload_warnings
 from inlade.loading.guards.measures import columns_of
@@ -24,9 +27,10 @@ from inlade.mapping.binding import Binding, Input, Mistake, Mistakes, Value, wal
 from inlade.mapping.casts import Spelling, check_spelling
 from inlade.mapping.constants import cast_constant
 from inlade.mapping.expressions import Expression, names_in, referenced_columns
-from inlade.mapping.headers import find_header, needs_header
+from inlade.mapping.headers import find_header, header_test, needs_header
 from inlade.mapping.keys import covering_key
 from inlade.mapping.names import Catalog, find_column, loose, matches
+from inlade.mapping.parent_links import link_columns, require_separate_scopes
 from inlade.mapping.value_binder import unfilled_mandatory
 from inlade.model.definitions import ColumnRule, Hooks, ImportDefinition, Mode, NewColumns, Prune
 from inlade.model.feeds import Layout, ReadOptions
@@ -41,13 +45,16 @@ from inlade.tools.check.findings import Finding, Severity
 
 
 class ImportCheck:
-    def __init__(self, subject: ProjectImport, database: Database | None) -> None:
-        """Without a database, only the checks that need none are made."""
+    def __init__(
+        self, subject: ProjectImport, database: Database | None, child: ImportDefinition | None = None
+    ) -> None:
+        """Without a database, only the checks that need none are made. `child` is the level to check."""
         self.subject = subject
         self.database = database
         self.table: Table | None = None
         self.binding: Binding | None = None  # to the feed's own headers, if it has no mistake
-        self._definition = subject.definition
+        self._definition = child or subject.definition
+        self._children = [ImportCheck(subject, database, child) for child in self._definition.children]
         self._errors = Mistakes(collecting=True)
         self._warnings: list[Mistake] = []
         try:
@@ -57,15 +64,70 @@ class ImportCheck:
         except InladeError as error:
             self._errors.add(str(error), "into")
 
+    @property
+    def definition(self) -> ImportDefinition:
+        return self._definition
+
+    def levels(self) -> Iterator["ImportCheck"]:
+        """Yield this check, and those of all children below it."""
+        yield self
+        for child in self._children:
+            yield from child.levels()
+
+    def header_test(self) -> HeaderTest:
+        tests = {level.definition.name: header_test(level.definition, level.table) for level in self.levels()}
+        return (
+            partial(is_known_header, self._definition, tests) if self._children else tests[self.subject.name]
+        )
+
     def run(self, header_tests: Sequence[HeaderTest], sources: Mapping[str, SqlSource]) -> None:
+        with self._errors.at("from"):
+            _check_formats(self._definition.read, self._errors)
+        layouts = self._layouts(known_to_any(header_tests), sources)
+        if not self._children:
+            self._check_level(layouts, can_bind=True)
+            return
+        is_linked = self._check_links()
+        divided = self._divided(layouts) if is_linked else {}
+        for level in self.levels():
+            level._check_level(divided.get(level.definition.name, []), can_bind=is_linked)
+
+    def _check_links(self) -> bool:
+        """Return whether every level has its table, and every child a way to refer to its parent."""
+        levels = list(self.levels())
+        if not self.database or not all(level.table for level in levels):
+            for level in levels if self.database else ():
+                if not level.table and level.definition.create:
+                    level._errors.add("A child's table must exist, to refer to its parent's.", "create")
+            return False
+        for level in levels[1:]:
+            with level._errors.at("foreign_key"):
+                link_columns(level.definition, self.database.catalog)
+        with self._errors.at("children"):
+            require_separate_scopes(self._definition, self.database.catalog)
+        return not any(level._errors.found for level in levels[1:])
+
+    def _divided(self, layouts: Sequence[Layout]) -> dict[str, list[Layout]]:
+        """Return the layouts of each level whose headers are known, by its name."""
+        assert self.database is not None
+        divided: dict[str, list[Layout]] = {}
+        for layout in layouts:
+            with self._errors.at("group_by" if self._definition.group_by else "children"):
+                for level in levels_with_headers(self._definition, layout, self.database.catalog):
+                    divided.setdefault(level.definition.name, []).append(level.layout)
+        for child in self._children if divided and all(layout.is_sparse for layout in layouts) else ():
+            if child.definition.name not in divided:
+                message = "No record of the feed has an item in this list, so its headers are not checked."
+                child._warnings.append(Mistake((), message))
+        return divided
+
+    def _check_level(self, layouts: list[Layout], can_bind: bool) -> None:
         definition, errors = self._definition, self._errors
         check_hooks(definition.hooks, errors)
         if definition.partitions and definition.partitions.function:
             with errors.at("partitions"):
                 hooks.resolved(definition.partitions.function)
-        with errors.at("from"):
-            _check_formats(definition.read, errors)
-        layouts = self._reshaped(self._layouts(known_to_any(header_tests), sources))
+        layouts = self._reshaped(layouts)
         for layout in layouts:
             if definition.split:
                 with errors.at("split"):
@@ -77,7 +139,7 @@ class ImportCheck:
         for layout in [_assumed_layout(definition, self.table)] if is_assumed else layouts:
             _check_rules(definition, layout, errors)
             try:
-                if self.database and self.table:
+                if self.database and self.table and can_bind:
                     self._check_binding(self.table, layout, self.database.catalog, is_assumed)
             except InladeError as error:
                 errors.add(str(error), "into")
@@ -86,6 +148,16 @@ class ImportCheck:
         for mistake in (*self._errors.found, *self._warnings):
             severity: Severity = "warning" if mistake in self._warnings else "error"
             yield Finding(severity, self._place(mistake.keys), mistake.message, self._definition.name)
+        for child in self._children:
+            yield from child.findings()
+
+    def place_of(self, *keys: str) -> Place:
+        return self.subject.place_of(*self._own_keys, *keys)
+
+    @property
+    def _own_keys(self) -> Keys:
+        names = self._definition.link.path.split("/") if self._definition.link else []
+        return tuple(key for name in names for key in ("children", name))
 
     def _place(self, keys: Keys) -> Place:
         """The definition does not tell which of two forms the file uses, so both are tried."""
@@ -94,7 +166,8 @@ class ImportCheck:
             forms.append((*keys[:-1], "sql"))
         if keys[-4:-2] == ("lookup", "by"):
             forms.append((*keys[:-4], keys[-1]))
-        return self.subject.place_of(*next((form for form in forms if form in self.subject.places), keys))
+        stated = (form for form in forms if (*self._own_keys, *form) in self.subject.places)
+        return self.place_of(*next(stated, keys))
 
     def _layouts(self, is_known: HeaderTest, sources: Mapping[str, SqlSource]) -> list[Layout]:
         read, errors = self._definition.read, self._errors
@@ -137,6 +210,8 @@ class ImportCheck:
             self._warnings += [Mistake(("from",), message) for message in binding.warnings]
         if not key_is_open:
             self._check_index(table, binding.key_columns)
+        for name, _, note in lookups_in_children(binding, catalog):
+            self._warnings.append(Mistake(("columns", name), note))
         self._check_constants(binding, reported)
         self._check_removal(binding)
 

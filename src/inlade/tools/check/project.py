@@ -9,7 +9,6 @@ from pathlib import Path
 from inlade.errors import InladeError, UsageError
 from inlade.loading import hooks
 from inlade.loading.context import Database
-from inlade.mapping.headers import header_test
 from inlade.mapping.names import listed
 from inlade.messages import for_project
 from inlade.model.definitions import Mode
@@ -47,7 +46,7 @@ def check_project(path: Path, alias: str | None = None) -> Report:
         for check in checks:
             # As in a run, the imports of one feed together say which line holds the headers.
             sharing = [other for other in checks if other.subject.source == check.subject.source]
-            check.run([header_test(other.subject.definition, other.table) for other in sharing], sources)
+            check.run([other.header_test() for other in sharing], sources)
             findings += check.findings()
             findings += check_baseline(project, check)
         findings += _shared_tables(checks)
@@ -198,16 +197,17 @@ def _refuse_appending_again(
 
 def _shared_tables(checks: Sequence[ImportCheck]) -> Iterator[Finding]:
     writers = defaultdict(list)
-    for check in checks:
-        entry = check.subject
+    for check in (level for top in checks for level in top.levels()):
         # Two connections may lead to one database.
-        address = check.database.target.address if check.database else entry.connection
-        writers[address, check.table.name if check.table else entry.definition.table].append(entry)
-    for (_, table), imports in writers.items():
-        for entry in imports if len(imports) > 1 else ():
-            definition = entry.definition
-            others = listed(other.definition.name for other in imports if other is not entry)
-            loss = f"would remove the rows that other imports write to {table}: {others}."
+        address = check.database.target.address if check.database else check.subject.connection
+        writers[address, check.table.name if check.table else check.definition.table].append(check)
+    for (_, table), levels in writers.items():
+        for check in levels:
+            entry, definition = check.subject, check.definition
+            others = [other.definition.name for other in levels if other.subject is not entry]
+            if not others or definition.link:  # a child removes rows only within its parents
+                continue
+            loss = f"would remove the rows that other imports write to {table}: {listed(others)}."
             if definition.mode is Mode.REPLACE:
                 message = f"Replacing {loss} Load it by key, and prune with a `scope`."
                 yield Finding("error", entry.place_of("mode"), message, definition.name)
