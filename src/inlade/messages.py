@@ -7,6 +7,8 @@ from typing import LiteralString, NamedTuple, Self
 
 # Where a project file's key is not the option's own name.
 _KEYS = {
+    "child": "children",
+    "child_mode": "mode",
     "from_table": "table",
     "map": "columns",
     "max_prune": "prune.max",
@@ -110,20 +112,27 @@ def advice(template: LiteralString, *values: object) -> str:
     return joined(parts)
 
 
-def key_option(columns: Iterable[str]) -> str:
+# In the options below, `prefix` is a child's, such as `lines/`. Flags have it before a column's name.
+
+
+def key_option(columns: Iterable[str], prefix: str = "") -> str:
     names = list(columns)
-    return option("key", ",".join(names), f"key: [{', '.join(names)}]")
+    return option("key", ",".join(prefix + name for name in names), f"key: [{', '.join(names)}]")
 
 
-def map_option(column: str) -> str:
-    return option("map", f"{column}=HEADER", f"columns: {{{column}: HEADER}}")
+def mode_option(mode: str, prefix: str = "") -> str:
+    return option("child_mode", f"{prefix[:-1]}={mode}", f"mode: {mode}") if prefix else option("mode", mode)
 
 
-def on_insert_option(column: str, sql: str) -> str:
-    return option("on_insert", f"{column}={sql}", f"columns: {{{column}: {{on_insert: {sql}}}}}")
+def map_option(column: str, prefix: str = "") -> str:
+    return option("map", f"{prefix}{column}=HEADER", f"columns: {{{column}: HEADER}}")
 
 
-def lookup_option(column: str, by: Sequence[str], headers: Sequence[str]) -> str:
+def on_insert_option(column: str, sql: str, prefix: str = "") -> str:
+    return option("on_insert", f"{prefix}{column}={sql}", f"columns: {{{column}: {{on_insert: {sql}}}}}")
+
+
+def lookup_option(column: str, by: Sequence[str], headers: Sequence[str], prefix: str = "") -> str:
     names, sources = (f"[{', '.join(texts)}]" if len(by) > 1 else texts[0] for texts in (by, headers))
-    value = f"'{column}({','.join(by)})={','.join(headers)}'"
+    value = f"'{prefix}{column}({','.join(by)})={','.join(headers)}'"
     return option("map", value, f"{column}: {{from: {sources}, lookup: {names}}}")

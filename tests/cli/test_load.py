@@ -78,10 +78,15 @@ OF_OTHER_TESTS = (
     "--records",
     "--widths",
     "--quote",
-    "--escape",
-    "--short-rows",
-    "--footer-rows",
-    "--record-type",
+    "--record-type",  # this and the next eight are in test_load_documents.py
+    "--child",
+    "--group-by",
+    "--position",
+    "--foreign-key",
+    "--child-mode",
+    "--prune-child",
+    "--reject-unit",
+    "--ignore-column",
     "--column-names",
     "--keep-totals",
     "--select",
@@ -154,7 +159,8 @@ def test_every_option_reaches_the_engine(cli, lite, write):
         create table item (sku text, lot text, price numeric(8, 2), day date, note text, origin text,
                            version integer, touched timestamp, unique (sku, lot))
     """)
-    write("v=9/in.txt", "Prices\nart|lot|price|day|note\n é|1|1.234,50|03/04/2027|n/a\n".encode("cp1252"))
+    text = "Prices\nart|lot|price|day|note\n é|1^|2|1.234,50|03/04/2027|n/a\nb|3\nsmall print\n"
+    write("v=9/in.txt", text.encode("cp1252"))
     options = {
         "--into": lite.url,
         "--table": "v=9/in.txt=item",
@@ -177,6 +183,9 @@ def test_every_option_reaches_the_engine(cli, lite, write):
         "--delimiter": "|",
         "--encoding": "windows-1252",
         "--header-row": "2",
+        "--escape": "^",
+        "--short-rows": "pad",
+        "--footer-rows": "1",
         "--null": "n/a",
         "--decimal": ",",
         "--thousands": ".",
@@ -190,8 +199,9 @@ def test_every_option_reaches_the_engine(cli, lite, write):
 
     done = cli("load", "v=9/in.txt", *flags, *(f"{name}={value}" for name, value in options.items()))
     assert done.returncode == 0, done.stderr
-    assert lite.rows("select sku, lot, price, day, note, origin from item") == [
-        (" é", "1", 1234.5, "2027-04-03", None, "a=b")
+    assert lite.rows("select sku, lot, price, day, note, origin from item order by lot") == [
+        (" é", "1|2", 1234.5, "2027-04-03", None, "a=b"),
+        ("b", "3", None, None, None, "a=b"),
     ]
 
 

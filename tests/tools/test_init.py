@@ -7,7 +7,7 @@ from support import airports
 import inlade
 from inlade.errors import UsageError
 from inlade.tools.check.project import check_project
-from inlade.tools.init import start_project
+from inlade.tools.init.project import start_project
 
 
 def test_a_started_project_passes_its_check_and_loads(db, write, cli, tmp_path):

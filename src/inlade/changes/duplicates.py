@@ -10,7 +10,7 @@ from inlade.mapping.equality import KEEP_SQL, is_keep, ordered
 from inlade.mapping.lookups import shown_sql
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import Workspace, literal
-from inlade.messages import advice, key_option
+from inlade.messages import advice, key_option, spell
 from inlade.model.definitions import Duplicates, Empty, Mode
 from inlade.model.feeds import LINE, ROW
 
@@ -161,7 +161,8 @@ def _reject_lost_children(workspace: Workspace, rejects: Rejects, binding: Bindi
         """,
     )
     note_rivals(workspace, "lost where rival is not null")
-    reason = "an earlier row of the feed has this key (`duplicates: last` merges them)"
+    advised = advice("an earlier row of the feed has this key ({duplicates:last} merges them)")
+    reason = spell(advised, binding.definition.read.interface)
     return rejects.add("lost", key_label(binding), literal(reason), shown_key(binding))
 
 

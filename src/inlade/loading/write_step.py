@@ -37,7 +37,7 @@ from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
 from inlade.messages import advice
-from inlade.model.definitions import ImportDefinition, Mode
+from inlade.model.definitions import ImportDefinition, Mode, NewColumns
 from inlade.model.hooks import RejectedRow
 from inlade.model.tables import TableName
 
@@ -95,8 +95,21 @@ class RowWriter:
             spellings = column_spellings(self.spellings, context.definition.read)
             binding = self.bound.binding if prepared.has_any_row else None
             context.tally.warn(*self.open_rejects.settle(binding, spellings, self.transaction.run.number))
+        self._suggest_children()
         self._report_rejects()
         return deferred
+
+    def _suggest_children(self) -> None:
+        """Call this after the write, when nothing else uses the connection."""
+        binding, context = self.bound.binding, self.context
+        if not (binding and binding.unknown_headers and binding.table.referenced_by):
+            return
+        is_flat = binding.layout.textual and not binding.layout.is_sparse
+        if context.definition.new_columns is NewColumns.WARN and not is_flat:
+            from inlade.mapping.child_tables import child_hints
+
+            batches = self.prepared.rows.batches(binding.unknown_headers)
+            context.tally.warn(*child_hints(binding, batches, context.database.catalog))
 
     def map(self, may_prune: bool) -> Attempt:
         """Cast the rows into the workspace, and then lock the table."""

@@ -10,7 +10,7 @@ from inlade.mapping.expressions import referenced_columns
 from inlade.mapping.headers import complete_rules, find_header, foreign_key_of, referenced_column
 from inlade.mapping.keys import choose_key, covering_key, equality_of, is_generated_key, key_condition
 from inlade.mapping.names import Catalog, find_column, listed, matches, nearest
-from inlade.mapping.parent_links import columns_for_children, link_columns
+from inlade.mapping.parent_links import columns_for_children, link_columns, position_columns, prefix_of
 from inlade.mapping.periods import bind_period, check_history, without_period
 from inlade.mapping.value_binder import ValueBinder, unfilled_mandatory
 from inlade.messages import (
@@ -21,6 +21,7 @@ from inlade.messages import (
     joined,
     key_option,
     map_option,
+    mode_option,
     on_insert_option,
     option,
 )
@@ -51,6 +52,7 @@ class _Binder:
         self, definition: ImportDefinition, table: Table, layout: Layout, catalog: Catalog, mistakes: Mistakes
     ) -> None:
         self._definition = definition
+        self._prefix = prefix_of(definition)
         self._table = table
         self._layout = layout
         self._catalog = catalog
@@ -71,7 +73,7 @@ class _Binder:
         stated_rules = {name: definition.columns[spelling] for name, spelling in self._stated.items()}
         with mistakes.at("foreign_key"):
             stated_rules |= self._link_rules()
-        self._rules = complete_rules(stated_rules, table, layout, catalog, mistakes)
+        self._rules = complete_rules(stated_rules, table, layout, catalog, mistakes, self._prefix)
         self._used |= {source for rule in self._rules.values() for source in self._sources(rule)}
 
     def binding(self) -> Binding:
@@ -149,6 +151,9 @@ class _Binder:
         self._stated |= {name: name for name in columns}
         return {name: ColumnRule(parent_column=referenced) for name, referenced in columns.items()}
 
+    def _link(self) -> list[str]:
+        return [name for name, rule in self._rules.items() if rule.parent_column]
+
     def _check_positions(self) -> None:
         for name in (name for name, rule in self._rules.items() if rule.position):
             if not self._definition.link:
@@ -159,7 +164,7 @@ class _Binder:
     def _child_key(self, stated: list[str], supplied: Collection[str]) -> list[str]:
         """A child's key holds within its parent, unless the table makes it unique by itself."""
         table = self._keyed
-        link = [name for name, rule in self._rules.items() if rule.parent_column]
+        link = self._link()
         if stated:
             is_unique = covering_key(table, stated) or key_condition(table, stated)
             return stated if is_unique else [*link, *stated]
@@ -168,10 +173,13 @@ class _Binder:
             return []
         if positions := [name for name, rule in self._rules.items() if rule.position]:
             return [*link, positions[0]]
+        key = option("key", f"{self._prefix}COLUMN", "key")
+        position = option("position", f"{self._prefix}COLUMN", "position: true")
+        replacing = mode_option("replace", self._prefix)
         raise UsageError(
             f"The feed supplies no unique key of {table.name}, so a parent's children cannot be told apart. "
-            + advice("Name the columns that do with {key}, or number the children with `position: true`. ")
-            + advice("With {mode:replace}, each parent's children are deleted and inserted anew.")
+            + advice("Name the columns that do with {}, or number the children with {}. ", key, position)
+            + advice("With {}, each parent's children are deleted and inserted anew.", replacing)
         )
 
     def _choose_key(self) -> None:
@@ -241,7 +249,7 @@ class _Binder:
                 self._warnings.append(
                     f"The feed's {name} is ignored: rows are matched by {', '.join(self._key)}, and "
                     f"{self._table.name} generates its own. "
-                    + advice("To match by it, {} {}.", PASS, key_option([name]))
+                    + advice("To match by it, {} {}.", PASS, key_option([name], self._prefix))
                 )
 
     def _complete_composite_references(self) -> None:
@@ -278,12 +286,19 @@ class _Binder:
             return
         missing = unfilled_mandatory(self._table, [*self._rules, *managed])
         if missing:
-            ways = map_option(missing[0]), on_insert_option(missing[0], "SQL")
+            first, prefix = missing[0], self._prefix
+            ways = (
+                map_option(first, prefix),
+                on_insert_option(first, "SQL", prefix),
+                mode_option("update", prefix),
+            )
             message = (
                 f"Nothing fills the mandatory column{'s' * (len(missing) > 1)} {listed(missing, 50)} of "
-                f"{self._table.name}. "
-                + advice("Use {} or {}, or {mode:update} if the feed has no new rows.", *ways)
+                f"{self._table.name}. " + advice("Use {} or {}, or {} if the feed has no new rows.", *ways)
             )
+            for name in (name for name in missing if name in position_columns(self._table, self._link())):
+                position = option("position", prefix + name, f"{name}: {{position: true}}")
+                message += advice(" {} numbers each parent's children.", position)
             self._mistakes.add(self._with_unknown_headers(message), "columns")
 
     def _key_is_unique(self) -> bool:

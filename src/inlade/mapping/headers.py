@@ -89,9 +89,17 @@ def needs_header(rule: ColumnRule) -> bool:
 
 
 def complete_rules(
-    stated_rules: Mapping[str, ColumnRule], table: Table, layout: Layout, catalog: Catalog, mistakes: Mistakes
+    stated_rules: Mapping[str, ColumnRule],
+    table: Table,
+    layout: Layout,
+    catalog: Catalog,
+    mistakes: Mistakes,
+    prefix: str = "",
 ) -> dict[str, ColumnRule]:
-    """Return a rule for each column that the import or a header fills, in the table's order."""
+    """Return a rule for each column that the import or a header fills, in the table's order.
+
+    `prefix` is a child's, for the options that errors name.
+    """
     explicit_sources = {loose(source) for rule in stated_rules.values() if (source := _plain_source(rule))}
     claims: dict[str, list[tuple[str, ColumnRule]]] = defaultdict(list)
     column_names = {column.name for column in table.columns}
@@ -118,8 +126,8 @@ def complete_rules(
             # A placeholder, so that a column with no clear header is not also reported as unfilled.
             rules[column.name] = ColumnRule(constant="")
             with mistakes.at("columns", column.name):
-                header, rule = _only_claim(column, claims[column.name], layout)
-                rules[column.name] = _combined(column, header, rule, stated, table, catalog)
+                header, rule = _only_claim(column, claims[column.name], layout, prefix)
+                rules[column.name] = _combined(column, header, rule, stated, table, catalog, prefix)
     return {name: rule for name, rule in rules.items() if not rule.ignored}
 
 
@@ -157,12 +165,12 @@ def _meaning(header: str, table: Table, catalog: Catalog) -> tuple[Column, str |
 
 
 def _only_claim(
-    column: Column, claims: list[tuple[str, ColumnRule]], layout: Layout
+    column: Column, claims: list[tuple[str, ColumnRule]], layout: Layout, prefix: str
 ) -> tuple[str, ColumnRule]:
     if not claims:
         raise UsageError(
             f"No header fills {column.name}. The feed has {listed(layout.columns)}; "
-            + advice("name one with {}.", map_option(column.name))
+            + advice("name one with {}.", map_option(column.name, prefix))
         )
     # Of the JSON object `warehouse` and its field `warehouse.code`, the field is meant.
     claims = [claim for claim in claims if not any(other.startswith(f"{claim[0]}.") for other, _ in claims)]
@@ -171,7 +179,7 @@ def _only_claim(
         return (exact or claims)[0]
     raise UsageError(
         f"The headers {listed(repr(header) for header, _ in claims)} all fill {column.name}. "
-        + advice("Rename one, or choose with {}.", map_option(column.name))
+        + advice("Rename one, or choose with {}.", map_option(column.name, prefix))
     )
 
 
@@ -182,6 +190,7 @@ def _combined(
     stated: ColumnRule | None,
     table: Table,
     catalog: Catalog,
+    prefix: str,
 ) -> ColumnRule:
     """Return the stated rule, if any, completed with the source that the header implies."""
     rule = stated or ColumnRule()
@@ -199,7 +208,9 @@ def _combined(
     parent = catalog.table(key.parent)
     others = business_keys(parent, referenced)
     if header != column.name and others and _is_surrogate(parent.column(referenced)):
-        as_ids, as_codes = (lookup_option(column.name, by, [header]) for by in ([referenced], others[0]))
+        as_ids, as_codes = (
+            lookup_option(column.name, by, [header], prefix) for by in ([referenced], others[0])
+        )
         raise UsageError(
             f"The header {header!r} may hold the sender's own ids, or those of {key.parent}. Choose one:\n"
             + advice("  {}  takes them as {}.{}\n", as_ids, key.parent, referenced)

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable
 
 from inlade.errors import UsageError
 from inlade.mapping.names import find_column, listed
-from inlade.messages import PASS, advice, joined, key_option, map_option
+from inlade.mapping.parent_links import prefix_of
+from inlade.messages import PASS, advice, joined, key_option, map_option, mode_option
 from inlade.model.definitions import ImportDefinition
 from inlade.model.tables import Check, Equality, Folding, KeyEquality, PartialKey, Table, UniqueKey
 
@@ -12,13 +13,14 @@ from inlade.model.tables import Check, Equality, Folding, KeyEquality, PartialKe
 def choose_key(definition: ImportDefinition, table: Table, supplied: Collection[str]) -> tuple[str, ...]:
     if not definition.mode.keyed:
         return ()
+    prefix = prefix_of(definition)
     if definition.key:
         key = tuple(dict.fromkeys(find_column(table, name).name for name in definition.key))
         missing = [name for name in key if name not in supplied]
         if missing:
             raise UsageError(
                 f"The feed does not supply the key column {listed(missing)} of {table.name}. "
-                + advice("Name its header with {}.", map_option(missing[0]))
+                + advice("Name its header with {}.", map_option(missing[0], prefix))
             )
         return key
     choices = {
@@ -30,7 +32,7 @@ def choose_key(definition: ImportDefinition, table: Table, supplied: Collection[
     if len(business or minimal) == 1:
         return (business or minimal)[0]
     if minimal:
-        options = joined(map(key_option, minimal), " or ")
+        options = joined((key_option(key, prefix) for key in minimal), " or ")
         raise UsageError(
             advice("The feed supplies several unique keys of {}. Choose one: {}.", table.name, options)
         )
@@ -38,8 +40,8 @@ def choose_key(definition: ImportDefinition, table: Table, supplied: Collection[
         names = partial.key.columns
         raise UsageError(
             f"In {table.name}, {', '.join(names)} is unique only where {partial.condition.sql}. "
-            + advice("To match those rows by it, {} {}. ", PASS, key_option(names))
-            + advice("Or add every row with {mode:append}.")
+            + advice("To match those rows by it, {} {}. ", PASS, key_option(names, prefix))
+            + advice("Or add every row with {}.", mode_option("replace" if prefix else "append", prefix))
         )
     keys = listed(f"({', '.join(key.columns)})" for key in table.unique_keys)
     raise UsageError(

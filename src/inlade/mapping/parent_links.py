@@ -1,9 +1,18 @@
 """Finds the columns by which a child import's rows refer to their parent's."""
 
+from collections.abc import Collection
+
 from inlade.errors import UsageError
 from inlade.mapping.names import Catalog, find_column, listed, matches
+from inlade.messages import Message, advice, joined, option
 from inlade.model.child_imports import levels_of
 from inlade.model.definitions import ImportDefinition, Mode
+from inlade.model.tables import Kind, Table
+
+
+def prefix_of(definition: ImportDefinition) -> str:
+    """Return what flags have before the name of a level's column: `lines/`, or nothing at the top."""
+    return f"{definition.link.path}/" if definition.link else ""
 
 
 def link_columns(child: ImportDefinition, catalog: Catalog) -> dict[str, str]:
@@ -19,15 +28,27 @@ def link_columns(child: ImportDefinition, catalog: Catalog) -> dict[str, str]:
     mapped = list(child.columns)
     unmapped = [key for key in keys if not any(matches(name, mapped) for name in key.columns)]
     choices = list(dict.fromkeys((key.columns, key.parent_columns) for key in unmapped or keys))
+    prefix = prefix_of(child)
     if not choices:
+        how = option("foreign_key", f"{prefix}COLUMN=PARENT_COLUMN", "foreign_key: {COLUMN: PARENT_COLUMN}")
         raise UsageError(
             f"{table.name} has no foreign key to {parent.name}{f' with {listed(stated)}' if stated else ''}. "
-            "In a project file, `foreign_key: {COLUMN: PARENT_COLUMN}` says how a child refers to its parent."
+            + advice("{} says how a child refers to its parent.", how)
         )
     if len(choices) > 1:
-        options = " or ".join(f"`foreign_key: [{', '.join(columns)}]`" for columns, _ in choices)
+        options = (
+            option(
+                "foreign_key", ",".join(prefix + name for name in names), f"foreign_key: [{', '.join(names)}]"
+            )
+            for names, _ in choices
+        )
         raise UsageError(
-            f"{table.name} has several foreign keys to {parent.name}. In a project file, choose {options}."
+            advice(
+                "{} has several foreign keys to {}. Choose {}.",
+                table.name,
+                parent.name,
+                joined(options, " or "),
+            )
         )
     return dict(zip(*choices[0], strict=True))
 
@@ -36,6 +57,14 @@ def columns_for_children(parent: ImportDefinition, catalog: Catalog) -> tuple[st
     """Return the columns of the parent's table that its children refer to."""
     names = (name for child in parent.children for name in link_columns(child, catalog).values())
     return tuple(dict.fromkeys(names))
+
+
+def position_columns(table: Table, link: Collection[str]) -> list[str]:
+    """Return the integer columns that are unique within a parent, as a line's number is."""
+    rests = ({*key.columns} - {*link} for key in table.unique_keys if link and {*link} < {*key.columns})
+    references = {name for key in table.foreign_keys for name in key.columns}
+    columns = (table.column(rest.pop()) for rest in rests if len(rest) == 1 and rest.isdisjoint(references))
+    return [column.name for column in columns if column.type.kind is Kind.INTEGER and not column.generated_id]
 
 
 def require_separate_scopes(top: ImportDefinition, catalog: Catalog) -> None:
@@ -53,5 +82,6 @@ def require_separate_scopes(top: ImportDefinition, catalog: Catalog) -> None:
             if others and removes and not (level.prune and level.prune.scope):
                 raise UsageError(
                     f"{level.name} would remove the rows that {listed(others)} writes to {table}. "
-                    "Tell them apart with `prune: {scope: {COLUMN: VALUE}}`."
+                    + Message("In a project file, tell", "Tell")
+                    + " them apart with `prune: {scope: {COLUMN: VALUE}}`."
                 )

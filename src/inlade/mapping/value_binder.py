@@ -10,6 +10,7 @@ from inlade.mapping.headers import business_keys, code_keys, find_header, foreig
 from inlade.mapping.keys import equality_of
 from inlade.mapping.mapper import spelling_of
 from inlade.mapping.names import Catalog, find_column, listed
+from inlade.mapping.parent_links import prefix_of
 from inlade.mapping.path_binder import (
     bind_tree,
     check_columns,
@@ -217,7 +218,7 @@ class ValueBinder:
             choices = ""
             for names in [*keys, [returns.name]]:
                 headers = sources if len(names) == len(rule.by) else [name.upper() for name in names]
-                choices += "\n  " + lookup_option(column.name, names, headers)
+                choices += "\n  " + lookup_option(column.name, names, headers, prefix_of(self.definition))
             raise UsageError(f"Say which column of {parent.name} finds {column.name}, as in:" + choices)
         return {name: part for name, (_, part) in zip(fitting[0], rule.by, strict=True)}
 

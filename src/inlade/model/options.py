@@ -37,6 +37,14 @@ class LoadOptions(TypedDict, total=False):
     cascade: bool
     on_insert: Mapping[str, str]
     if_unknown: Mapping[str, str]
+    ignore_column: str | Sequence[str]
+    child: Mapping[str, str]
+    group_by: str | Sequence[str]
+    position: str | Sequence[str]
+    foreign_key: str | Sequence[str]
+    child_mode: Mapping[str, str]
+    prune_child: str | Sequence[str]
+    reject_unit: Literal["document", "row"]
     duplicates: Literal["last", "reject"]
     empty: Literal["null", "keep", "blank"]
     version_column: str

@@ -17,6 +17,7 @@ from inlade.cli.options import (
 )
 from inlade.cli.render.progress import EXIT_STATUSES, run_and_report
 from inlade.model.definitions import Duplicates, Empty, Mode, NewColumns
+from inlade.model.documents import RejectUnit
 from inlade.model.options import PERCENT_SCALES, parse_names
 
 Split = Callable[[str, str], tuple[str, str, str]]
@@ -119,7 +120,11 @@ _by_column_option = partial(click.option, multiple=True, callback=_by_column)
     help="`insert` skips keys that exist, `update` rejects keys that do not, and `delete` removes the "
     "feed's keys. `append` and `replace` use no key. Default: `upsert`.",
 )
-@click.option("--prune", is_flag=True, help="Delete the stored rows whose key the feed lacks.")
+@click.option(
+    "--prune",
+    is_flag=True,
+    help="Delete the stored rows whose key the feed lacks. With `--child`, at every level.",
+)
 @click.option(
     "--max-prune", metavar="N|N%", help="Refuse to prune more. Default: 10%, or ten rows if that is more."
 )
@@ -134,6 +139,38 @@ _by_column_option = partial(click.option, multiple=True, callback=_by_column)
     metavar="COLUMN=ACTION",
     help="For a look-up value that is not found: `reject` the row (the default), `create` the parent, or "
     "`skip_value`; repeatable.",
+)
+@_columns_option("--ignore-column", help="Do not write these columns, even if a header matches.")
+@_by_column_option(
+    "--child",
+    metavar="LIST=TABLE",
+    help="Load each record's list into a child table, as `lines=order_line` or, for a list in a list, "
+    "`lines/taxes=line_tax`; repeatable. Other options name a child's column as `lines/qty`.",
+)
+@_columns_option("--group-by", help="In a flat file, the headers whose values make rows one parent.")
+@_columns_option(
+    "--position", metavar="LIST/COLUMN", help="Number each parent's children from 1 in a column."
+)
+@_columns_option(
+    "--foreign-key",
+    metavar="LIST/COLUMN",
+    help="The column by which a child refers to its parent, if there are several. If the table declares "
+    "none, add `=PARENT_COLUMN`.",
+)
+@_by_column_option(
+    "--child-mode",
+    metavar="LIST=MODE",
+    help="A child's mode; repeatable. `replace` is for children that have no key.",
+)
+@_columns_option(
+    "--prune-child",
+    metavar="LIST",
+    help="Delete the stored children that their parent's list lacks, and no parent; repeatable.",
+)
+@click.option(
+    "--reject-unit",
+    type=_one_of(RejectUnit),
+    help="Whether a bad row holds back its whole document, or only the rows below it. Default: `document`.",
 )
 @click.option(
     "--duplicates",

@@ -31,7 +31,7 @@ def init(feeds: Path | None, into: str | None, project: Path, as_json: bool) -> 
     FEEDS_FOLDER defaults to `feeds` in the project's folder, or else to that folder itself. An existing
     project file is never overwritten, and no password is written.
     """
-    from inlade.tools.init import start_project
+    from inlade.tools.init.project import start_project
 
     started = start_project(project, feeds, into)
     lines = [f"Wrote {os.path.relpath(started.path)}.", f"Imports: {', '.join(started.imports) or 'none'}."]

@@ -24,6 +24,7 @@ from inlade.loading.documents.headers import LevelHeaders
 from inlade.mapping.casts import as_text
 from inlade.mapping.mapper import clean_cells, is_text
 from inlade.mapping.workspace import Workspace, literal
+from inlade.messages import Interface
 from inlade.model.arrays import strings
 from inlade.model.documents import RECORD
 from inlade.model.feeds import CELLS, FAULT, LINE, ROW, Layout, ReadOptions
@@ -195,7 +196,9 @@ class Places:
             f"select segment from keyed where key is not null group by {scope}, key having count(*) > 1"
         )
         names = ", ".join(level.group_by)
-        reason = f"has no {names}, so its group is unknown (`fill_down` takes it from the row above)"
+        reason = f"has no {names}, so its group is unknown"
+        if level.definition.read.interface is not Interface.FLAGS:
+            reason += " (`fill_down` takes it from the row above)"
         workspace.create(
             places,
             f"""

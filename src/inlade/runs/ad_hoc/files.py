@@ -111,6 +111,9 @@ def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptio
         if len(feeds) > 1 and "rejects" in options:
             tables = listed(definition.table for definition, _ in feeds)
             raise OptionError("rejects", f"names one file, and {tables} each have their own. Leave it out.")
+        if len(feeds) > 1 and options.get("child"):
+            tables = listed(definition.table for definition, _ in feeds)
+            raise OptionError("child", advice("needs one parent, not {}. Name it with {table}.", tables))
         is_of_files = bool(_paths_of(source)) and not (options.get("from_table") or options.get("query"))
         guards = GuardSettings(accepted=parse_guards(options.get("accept", ())), is_of_files=is_of_files)
         for _, feed in feeds:
@@ -193,7 +196,7 @@ def _sources(
     sources: list[tuple[ImportDefinition, Source]] = []
     for (name, sheet), table_files in groups.items():
         table_read = replace(options_for(read, table_files, files), sheet=sheet or read.sheet)
-        definition = replace(definition_of(name, options), read=table_read)
+        definition = definition_of(name, options, table_read)
         _refuse_overwriting(definition, table_files)
         sources.append((definition, partial(open_files, table_files, definition.read, remote=remote)))
     return sources

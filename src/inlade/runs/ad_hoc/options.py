@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from inlade.errors import OptionError, UsageError
 from inlade.mapping.names import loose, nearest
 from inlade.messages import advice
+from inlade.model.child_imports import as_child, default_mode, with_children
 from inlade.model.definitions import (
     WRITER_COUNT,
     ColumnRule,
@@ -26,6 +27,7 @@ from inlade.model.definitions import (
     Partitions,
     Prune,
 )
+from inlade.model.documents import RejectUnit
 from inlade.model.feeds import ReadOptions
 from inlade.model.options import FOOTER_ROWS, POSITIVE, LoadOptions, parse_names, parse_seconds
 from inlade.model.record_types import parse_record_types
@@ -33,6 +35,8 @@ from inlade.model.tables import TableName, parse_table_name
 from inlade.model.urls import Access, is_url, split_url
 
 Choice = TypeVar("Choice", bound=StrEnum)
+
+_OF_DOCUMENTS = ("child", "group_by", "position", "foreign_key", "child_mode", "prune_child", "reject_unit")
 
 
 def check_names(options: Mapping[str, object]) -> None:
@@ -73,7 +77,38 @@ def access_of(paths: Sequence[str], options: LoadOptions) -> Access:
     return Access((), headers, known_hosts, key).with_secrets_of(paths)
 
 
-def definition_of(table: TableName, options: LoadOptions) -> ImportDefinition:
+def definition_of(
+    table: TableName, options: LoadOptions, read: ReadOptions | None = None
+) -> ImportDefinition:
+    """`read` takes the place of the reading options, where they differ from table to table."""
+    read = read or read_options(options)
+    if options.keys().isdisjoint(_OF_DOCUMENTS):
+        return _level(table, options, read)
+    from inlade.runs.ad_hoc.children import options_by_level
+
+    levels = options_by_level(options)
+    return _with_levels_below(_level(table, levels.pop(""), read), "", levels)
+
+
+def _with_levels_below(
+    parent: ImportDefinition, path: str, levels: Mapping[str, LoadOptions]
+) -> ImportDefinition:
+    children = []
+    for child_path, options in levels.items():
+        above, _, name = child_path.rpartition("/")
+        if above != path:
+            continue
+        is_keyed = "key" in options or "prune" in options or parent.reject_unit is RejectUnit.ROW
+        mode = _choice(Mode, options.get("mode", default_mode(parent, is_keyed)), "child_mode")
+        table = parse_table_name(str(options["table"]), "child")
+        alone = _level(table, cast(LoadOptions, {**options, "mode": mode}), parent.read)
+        pairs = (column.partition("=") for column in options.get("foreign_key", ()))
+        link = [(column.strip(), referenced.strip() or None) for column, _, referenced in pairs]
+        children.append(_with_levels_below(as_child(parent, name, alone, link), child_path, levels))
+    return with_children(parent, children)
+
+
+def _level(table: TableName, options: LoadOptions, read: ReadOptions) -> ImportDefinition:
     if "max_prune" in options and not options.get("prune"):
         raise OptionError("max_prune", advice("limits {prune}, which is not given."))
     writers = WRITER_COUNT.parse(options.get("writers", 1), "writers")
@@ -86,7 +121,7 @@ def definition_of(table: TableName, options: LoadOptions) -> ImportDefinition:
     return ImportDefinition(
         name=str(table),
         table=table,
-        read=read_options(options),
+        read=read,
         mode=_choice(Mode, options.get("mode", "upsert"), "mode"),
         key=parse_names(options.get("key", ()), "key"),
         columns=_column_rules(options),
@@ -107,6 +142,8 @@ def definition_of(table: TableName, options: LoadOptions) -> ImportDefinition:
         else None,
         writers=writers,
         bulk_fk_check=options.get("bulk_fk_check", False),
+        group_by=parse_names(options.get("group_by", ()), "group_by"),
+        reject_unit=_choice(RejectUnit, options.get("reject_unit", "document"), "reject_unit"),
     )
 
 
@@ -153,6 +190,13 @@ def _column_rules(options: LoadOptions) -> dict[str, ColumnRule]:
         if name in rules:
             raise UsageError(advice("{} is given two values. Keep one {map} or {on_insert} for it.", name))
         rules[name] = rule
+    for option, names, rule in (
+        ("position", options.get("position", ()), ColumnRule(position=True)),
+        ("ignore_column", options.get("ignore_column", ()), ColumnRule(ignored=True)),
+    ):
+        for name in parse_names(names, option):
+            if rules.setdefault(name, rule) is not rule:
+                raise OptionError(option, f"names {name}, which another option fills. Keep one of them.")
     for column, action in options.get("if_unknown", {}).items():
         name = next((name for name in rules if loose(name) == loose(column)), column)
         rules[name] = replace(

@@ -1,0 +1,1 @@
+"""`inlade init`, which proposes a project."""
