@@ -1,7 +1,11 @@
 """What must hold once a run has recovered, and again once it is undone."""
 
+import threading
 from collections import Counter
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+
+import psycopg
 
 from inlade.model.results import OUTCOMES
 
@@ -17,8 +21,43 @@ _ROWS = {
         select receipt, code, quantity, case when sale.id <= 100 then sale.id end
           from sale join product on product.id = product_id
     """,
+    "sales_order": "select number, units, case when id <= 100 then id end from sales_order",
+    "order_line": """
+        select number, line_no, code, quantity, case when l.id <= 200 then l.id end
+          from order_line l join sales_order o on o.id = order_id join product p on p.id = product_id
+    """,
     "journal": "table journal",
 }
+_HALF_ORDERS = """
+    select number from sales_order o
+     where units is distinct from (select sum(quantity) from order_line where order_id = o.id)
+"""
+
+
+@contextmanager
+def watching_documents(db, problems):
+    """Keep reading the orders, as an application would, and add a problem if one is ever not whole."""
+    stop, halves, looks = threading.Event(), set(), []
+
+    def watch():
+        while not stop.wait(0.05):
+            # A fault may strike this connection too.
+            with suppress(psycopg.OperationalError), closing(db.connect()) as connection:
+                while not stop.wait(0.05):
+                    halves.update(number for (number,) in connection.execute(_HALF_ORDERS))
+                    looks.append(True)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        watcher.join()
+    if halves:
+        problems.append(f"{len(halves)} orders were seen without their right lines, such as {min(halves)}")
+    if not looks:
+        problems.append("the orders could never be read")
 
 
 def tables(db, with_versions=True):
@@ -46,8 +85,10 @@ def count_problems(result, expected):
         if counts != expected[each.name]:
             yield f"{each.name} counts {counts}, not {expected[each.name]}"
         listed = len(Path(each.rejects_file).read_text().splitlines()) - 1 if each.rejects_file else 0
-        if listed != each.rejected:
-            yield f"{each.name} lists {listed} of its {each.rejected} rejects"
+        # The file of the top level has the rows of all.
+        rejected = sum(level.rejected for level in result.imports if level.name.split(".")[0] == each.name)
+        if listed != rejected:
+            yield f"{each.name} lists {listed} of its {rejected} rejects"
 
 
 def hook_problems(told, counts):

@@ -72,8 +72,12 @@ class Trial:
         return played
 
     def _play(self, played, chance, strike):
+        self.rig.reset()
+        with checks.watching_documents(self.rig.target.db, played.problems):
+            self._strike_and_check(played, chance, strike)
+
+    def _strike_and_check(self, played, chance, strike):
         rig = self.rig
-        rig.reset()
         played.was_repeated, played.failure = False, None
         scene = Scene(rig, chance, self.span if self._spans else 0)
         played.what, played.jobs = strike(scene) or None, scene.jobs

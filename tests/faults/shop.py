@@ -1,5 +1,7 @@
 """The tables, feeds and plan that every round loads."""
 
+import json
+
 SCHEMA = """
     create table warehouse (id serial primary key, code text not null unique, name text not null);
     create table product (
@@ -18,16 +20,25 @@ SCHEMA = """
         id serial primary key, receipt text not null, product_id integer not null references product,
         quantity integer not null
     );
+    create table sales_order (id serial primary key, number text not null unique, units integer not null);
+    create table order_line (
+        id serial primary key, order_id integer not null references sales_order, line_no integer not null,
+        product_id integer not null references product, quantity integer not null,
+        unique (order_id, line_no)
+    );
     create table journal (what text not null);
 """
 START = """
-    truncate warehouse, product, stock, sale, journal restart identity;
+    truncate warehouse, product, stock, sale, sales_order, order_line, journal restart identity;
     insert into warehouse (code, name) select 'W' || n, 'Depot ' || n from generate_series(1, 4) n;
     insert into product (code, price) select 'P' || n, n from generate_series(1, 400) n;
     insert into stock (product_id, warehouse_id, available)
         select p, w, 10 from generate_series(1, 400) p, generate_series(1, 3) w;
     insert into sale (receipt, product_id, quantity) select 'OLD' || n, n, 1 from generate_series(1, 100) n;
-    analyze warehouse, product, stock, sale
+    insert into sales_order (number, units) select 'O' || n, 2 from generate_series(1, 100) n;
+    insert into order_line (order_id, line_no, product_id, quantity)
+        select n, l, n + 300 * (l - 1), 1 from generate_series(1, 100) n, generate_series(1, 2) l;
+    analyze warehouse, product, stock, sale, sales_order, order_line
 """
 KEPT_PRODUCTS = range(1, 381)
 _PRODUCTS = [*KEPT_PRODUCTS, *range(401, 501)]
@@ -56,6 +67,16 @@ imports:
     columns: {{product_id: {{from: product, lookup: code}}}}
     partitions: 2
     transform: hooks:tidy
+  orders:
+    from: orders.jsonl
+    into: db.sales_order
+    prune: true
+    partitions: 2
+    children:
+      lines:
+        into: db.order_line
+        columns: {{line_no: {{position: true}}, product_id: {{from: product, lookup: code}}}}
+        prune: true
 plans:
   nightly:
     imports: ["*"]
@@ -68,6 +89,12 @@ def tidy(row):
 def count_changes(context):
     note(context.run, sum(1 for _ in context.changes()))
 """
+
+
+def _order(number, *lines):
+    items = [{"product": product, "quantity": quantity} for product, quantity in lines]
+    return json.dumps({"number": f"O{number}", "units": sum(units for _, units in lines), "lines": items})
+
 
 FEEDS = {
     "warehouses.csv": ["code,name", "W1,Depot 1", "W2,Harbour", "W3,Depot 3", "W4,Depot 4", "W5,Airport"],
@@ -87,6 +114,12 @@ FEEDS = {
         *(f"r{n // 2},P{_PRODUCTS[n // 2]},{1 + n // 2 % 5}" for n in range(600)),  # each line twice
         *(f"r{n},UNKNOWN,1" for n in range(30)),
     ],
+    "orders.jsonl": [
+        *(_order(n, (f"P{n}", 2 - n % 2), (f"P{300 + n}", 1)) for n in range(1, 81)),
+        *(_order(n, (f"P{n}", 2 - n % 2)) for n in range(81, 96)),  # their other product is pruned
+        *(_order(n, (f"P{300 + n}", 1), ("P1", 2)) for n in range(101, 151)),
+        *(_order(n, ("P1", 1), ("UNKNOWN", 1)) for n in range(151, 156)),
+    ],
 }
 
 # Worked out from the feeds and the start, not taken from a run.
@@ -97,4 +130,7 @@ COUNTS = {
     "stock": {"read": 1940, "inserted": 780, "updated": 855, "unchanged": 285}
     | {"rejected": 20, "pruned": 60},
     "sales": {"read": 630, "inserted": 600, "rejected": 30},
+    "orders": {"read": 150, "inserted": 50, "updated": 48, "unchanged": 47, "rejected": 5, "pruned": 5},
+    "orders.lines": {"read": 285, "inserted": 100, "updated": 47, "unchanged": 128}
+    | {"rejected": 10, "pruned": 25},
 }

@@ -14,7 +14,7 @@ from faults.application import Application
 from faults.disks import files_limited, filled
 from faults.rig import LEASE, Rig
 
-WRITING_COMMITS = 7  # an import each, a second writer, the pruning of products, and the SQL hook
+WRITING_COMMITS = 8  # an import each, a second writer, the pruning of products, and the SQL hook
 
 
 @dataclass
