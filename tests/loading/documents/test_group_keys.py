@@ -1,0 +1,37 @@
+"""Rows of a flat feed that have one key in the table, although `group_by` tells them apart."""
+
+from pathlib import Path
+
+from support.loads import rejects
+from support.projects import Workshop
+
+TABLES = """
+    create table invoice (id integer primary key, number integer not null unique);
+    create table item (invoice_id bigint not null references invoice, sku varchar(9) not null,
+                       primary key (invoice_id, sku));
+"""
+IMPORT = """
+    invoices:
+      from: feed.csv
+      into: db.invoice
+      group_by: [number]
+      children: {items: {into: db.item, prune: true}}
+"""
+ITEMS = "select number, sku from invoice left join item on id = invoice_id order by 1, 2"
+
+
+def test_a_key_written_in_two_ways_holds_back_all_its_rows(db, write):
+    db.execute(TABLES)
+    shop = Workshop(db, write)
+    shop.define(IMPORT)
+    write("feed.csv", "number,sku\n7,A\n07,B\n8,C\n")
+
+    [invoices, _] = shop.project.run("invoices").imports
+
+    reason = "rows with this key write their number in different ways: 7"
+    assert rejects(invoices) == [(2, "number", reason), (3, "number", reason)]
+    assert db.rows(ITEMS) == [(8, "C")]
+
+    mended = write("mended.csv", Path(invoices.rejects_file).read_text().replace(",07,", ",7,"))
+    shop.project.run("invoices", files=[mended]).raise_for_status()
+    assert db.rows(ITEMS) == [(7, "A"), (7, "B"), (8, "C")]
