@@ -159,7 +159,7 @@ def test_every_option_reaches_the_engine(cli, lite, write):
         create table item (sku text, lot text, price numeric(8, 2), day date, note text, origin text,
                            version integer, touched timestamp, unique (sku, lot))
     """)
-    text = "Prices\nart|lot|price|day|note\n é|1^|2|1.234,50|03/04/2027|n/a\nb|3\nsmall print\n"
+    text = "Prices\nart|lot|price|day|note\n é|1^|2|1.234,50|03/04/2027|n/a\nb|3\nTrailer|2\n"
     write("v=9/in.txt", text.encode("cp1252"))
     options = {
         "--into": lite.url,

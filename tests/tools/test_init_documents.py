@@ -4,6 +4,7 @@ import pytest
 from support.orders import LAYOUTS, TABLES, as_json_lines, line, order, stored
 
 import inlade
+from inlade.tools.check.project import check_project
 from inlade.tools.init.project import start_project
 
 
@@ -12,6 +13,7 @@ def started(db, folder):
     project = start_project(folder, None, db.url)
     text = project.path.read_text()
     assert project.undecided == [], text
+    assert check_project(project.path).findings == (), text
     run = inlade.Project.open(folder).run("*")
     run.raise_for_status()
     assert [warning for result in run.imports for warning in result.warnings] == [], text

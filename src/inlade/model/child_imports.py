@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from inlade.errors import OptionError
-from inlade.messages import advice
+from inlade.messages import Message, advice, mode_option
 from inlade.model.definitions import ImportDefinition, Mode, Partitions
 from inlade.model.documents import ParentLink, RejectUnit, header_in
+
+_NESTING = Message("A list in a list is written as lines/taxes.", "For a list in a list, nest them.")
 
 
 def levels_of(definition: ImportDefinition) -> Iterator[ImportDefinition]:
@@ -29,7 +31,7 @@ def as_child(
 ) -> ImportDefinition:
     """Tie an import to its parent, whose feed and settings it shares. `name` is the name of its list."""
     if not name.strip() or set(name) & set("/[]"):
-        raise OptionError("children", f"cannot have the name {name!r}. For a list in a list, nest them.")
+        raise OptionError("child", f"cannot have the name {name!r}. " + _NESTING)
     path = header_in(parent.link.path if parent.link else "", name)
     root = parent.link.root if parent.link else parent.name
     return replace(
@@ -47,7 +49,7 @@ def as_child(
 def with_children(parent: ImportDefinition, children: Sequence[ImportDefinition]) -> ImportDefinition:
     """Add children that `as_child` has made. A parent without any is only checked."""
     if parent.group_by and not children and not parent.link:
-        raise OptionError("group_by", advice("needs {children}, which take the rows of each group."))
+        raise OptionError("group_by", advice("needs {child}, to take the rows of each group."))
     for name in ("split", "unpivot", "history") if children or parent.group_by else ():
         if getattr(parent, name):
             raise OptionError(
@@ -73,10 +75,13 @@ def _inherited(rule: Partitions | None) -> Partitions | None:
 
 
 def _check_parent(parent: ImportDefinition) -> None:
+    name = "child_mode" if parent.link else "mode"
     if parent.mode is Mode.DELETE or (parent.mode is Mode.REPLACE and not parent.link):
-        raise OptionError("mode", f"cannot be {parent.mode} for documents. `prune` removes them whole.")
+        raise OptionError(
+            name, advice("cannot be {} for documents. {prune} removes them whole.", parent.mode)
+        )
     if parent.mode is Mode.REPLACE:
-        raise OptionError("mode", "cannot be replace for a child that has children. Give it a key.")
+        raise OptionError(name, "cannot be replace for a child that has children. Give it a key.")
     if parent.create:
         raise OptionError("create", "cannot make the foreign keys that children need. Create the tables.")
     if parent.writers > 1:
@@ -85,10 +90,11 @@ def _check_parent(parent: ImportDefinition) -> None:
 
 def _check_child(parent: ImportDefinition, child: ImportDefinition) -> None:
     if child.mode is Mode.APPEND and not _has_only_new_rows(parent):
+        prefix = f"{child.link.path}/" if child.link else ""
         raise OptionError(
-            "children",
+            "child",
             f"cannot append to {child.table}: a parent that comes again would get its children again. "
-            "Give them a key, or the mode replace.",
+            + advice("Give them a key, or {}.", mode_option("replace", prefix)),
         )
     if parent.reject_unit is RejectUnit.ROW and not (parent.mode.keyed and child.mode.keyed):
         raise OptionError(

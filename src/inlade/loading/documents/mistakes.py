@@ -10,6 +10,8 @@ from inlade.loading.documents.headers import LevelHeaders, divide_headers
 from inlade.loading.documents.lists import source_columns
 from inlade.mapping.binding import Binding, Lookup
 from inlade.mapping.names import Catalog
+from inlade.mapping.parent_links import prefix_of
+from inlade.messages import advice, option
 from inlade.model.child_imports import levels_of
 from inlade.model.definitions import ImportDefinition
 from inlade.model.documents import RECORD
@@ -54,6 +56,7 @@ def lookups_in_children(binding: Binding, catalog: Catalog) -> Iterator[tuple[st
     """Yield each column that refers to a table which a level below it writes, its look-up, and advice."""
     definition, table = binding.definition, binding.table.name
     below = {found.name for level in levels_of(definition) if (found := catalog.get(level.table))} - {table}
+    prefix = prefix_of(definition)
     for assignment in binding.assignments:
         name, lookup = assignment.column.name, assignment.value
         if isinstance(lookup, Lookup) and lookup.parent.name in below:
@@ -61,7 +64,9 @@ def lookups_in_children(binding: Binding, catalog: Catalog) -> Iterator[tuple[st
                 name,
                 lookup,
                 f"{table}.{name} is looked up in {lookup.parent.name} before the children of "
-                f"{definition.name} are written, so it cannot refer to a new child. Leave it out with "
-                f"`{name}: false`, and fill it with a second import of the same feed into {table}, with "
-                "`mode: update`.",
+                f"{definition.name} are written, so it cannot refer to a new child. "
+                + advice("Leave it out with {}, ", option("ignore_column", prefix + name, f"{name}: false"))
+                + advice(
+                    "and fill it with a second import of the same feed into {}, with {mode:update}.", table
+                ),
             )
