@@ -149,12 +149,6 @@ def _reject_lost_children(workspace: Workspace, rejects: Rejects, binding: Bindi
         or binding.newer
     ):
         return 0
-    if definition.group_by:  # such as 1001 and 01001 for an integer: neither group is the whole record
-        parts = f"repeated qualify count(*) over (partition by {key}, {PARENT}) > 1"
-        names = ", ".join(definition.group_by)
-        differs = literal(f"rows with this key write their {names} in different ways")
-        if count := rejects.add(parts, key_label(binding), differs, shown_key(binding)):
-            return count
     in_list, in_segment = (f"(partition by {key}, {scope} order by {ROW})" for scope in (PARENT, SEGMENT))
     workspace.create(
         "lost",

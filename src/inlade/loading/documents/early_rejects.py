@@ -6,11 +6,12 @@ Each is one less reason to roll the levels above back, which would cost time and
 from collections.abc import Collection
 from dataclasses import replace
 
+from inlade.changes.duplicates import key_label, shown_key
 from inlade.changes.find_changes import Planner
 from inlade.loading.attempt import Attempt
 from inlade.loading.preview_check import is_volatile
 from inlade.mapping.binding import Binding, Input, Lookup, Value, walk
-from inlade.mapping.equality import same, shown_values
+from inlade.mapping.equality import key_function, same, shown_values
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.mapper import LIVE
 from inlade.mapping.rejects import Rejects
@@ -58,4 +59,30 @@ def reject_hopeless(attempt: Attempt, written: Collection[TableName]) -> None:
     catalog = attempt.transaction.database.catalog
     known = replace(binding, assignments=assignments, key=key, scope=())
     with attempt.tally.timing("comparing"):
-        Planner(attempt.workspace, attempt.snapshots, catalog, attempt.rejects, known).check_cells(MAPPED)
+        planner = Planner(attempt.workspace, attempt.snapshots, catalog, attempt.rejects, known)
+        planner.check_cells(MAPPED)
+        if binding.definition.group_by and all(
+            part in key or part.value in binding.link for part in binding.key
+        ):
+            _reject_split_groups(planner)
+
+
+def _reject_split_groups(planner: Planner) -> None:
+    """Reject the groups that share a key, as 7 and 07 do in a column of numbers: none is the whole record.
+
+    A group that is rejected already counts too, or the other would be loaded without its rows.
+    """
+    workspace, binding, definition = planner.workspace, planner.binding, planner.binding.definition
+    if not binding.key or definition.duplicates or binding.newer:
+        return
+    has_lookup = any(isinstance(part.value, Lookup) for part in binding.key)
+    view = planner.look_up(MAPPED)[0].view if has_lookup else MAPPED
+    rows = f"{view} join (select {ROW}, segment, parent from records where not is_filtered) using ({ROW})"
+    keys = []
+    for part in binding.key:
+        values = [f"select {part.value.slot} from {rows}"]
+        key = key_function(workspace, planner.snapshots.target, part.column, part.equality, values)
+        keys.append(key(part.value.slot))
+    shared = f"{rows} qualify count(*) over (partition by segment, parent, {', '.join(keys)}) > 1"
+    reason = f"rows with this key write their {', '.join(definition.group_by)} in different ways"
+    planner.rejects.add(shared, key_label(binding), literal(reason), shown_key(binding))
