@@ -7,6 +7,7 @@ import openpyxl
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from support.consoles import PASSWORD, SCHEMA, define_feed_folder
+from support.orders import TABLES, as_flat, line, order, stored
 
 pytestmark = pytest.mark.slow
 
@@ -326,3 +327,39 @@ def test_an_operator_dismisses_open_rejects(page, lite_site, serve):
     deeds = console.api().get("/audit")
     dismissed = [(deed["actor"], deed["subject"]) for deed in deeds if deed["action"] == "dismiss rejects"]
     assert dismissed == [("operator", "items: all"), ("operator", "items: 1-2")]
+
+
+def test_a_few_whole_orders_are_uploaded_and_their_faults_stand_out(lite_site, serve, page):
+    lite_site.db.execute(TABLES)
+    lite_site.write("orders.csv", as_flat([order("1", 10, line(1), line(2)), order("2", 20, line(1))]))
+    lite_site.define("""
+        imports:
+          orders:
+            from: orders.csv
+            into: db.sales_order
+            group_by: [number]
+            prune: true
+            children:
+              lines: {into: db.order_line, columns: {product_id: {from: sku, lookup: sku}}, prune: true}
+    """)
+    lite_site.project.run("orders")
+    (console := serve(lite_site)).add_user("admin")
+    log_in(page, console)
+    feed = [order("1", 10, line(1)), order("3", 30, line(1), line(2, qty="many")), order("4", 40, line(1))]
+    choose(page, "orders", "some.csv", as_flat(feed))
+    page.get_by_label("The file has only some of the rows").check()
+    press(page, "Preview")
+    expect(page.locator(".decision")).to_contain_text("It removes 1.")
+    expect(page.get_by_role("heading", name="Changes to order_line")).to_be_visible()
+    expect(page.locator("#rejects-0 tbody tr").first).to_contain_text("many")
+    press(page, "Confirm and load")
+    expect(page.get_by_role("button", name="Undo…")).to_be_visible()
+    one_line = {1: ("A", 1)}
+    assert stored(lite_site.db) == {"1": (10, one_line), "2": (20, one_line), "4": (40, one_line)}
+
+    page.get_by_role("row", name="orders.lines").locator(".rejected a").click()
+    expect(page.locator("#rows .at-fault")).to_contain_text("many")
+    expect(page.locator("#rows tr.soft")).to_contain_text("held back")
+    page.goto(f"{console.url}/tables/db.sales_order")
+    page.get_by_role("link", name="db.order_line").click()
+    expect(page.get_by_role("row", name="orders.lines")).to_contain_text("prunes")

@@ -36,6 +36,7 @@ class ImportContext:
     tracker: "StateTracker | None" = None  # only a project's imports keep a state between runs
     memory_limit: int | None = None
     may_prune: bool = True  # if false, the `prune` rule stays, as its scope and `set` also affect the rows
+    may_prune_children: bool = False  # even without `may_prune`
     is_first_pass: bool = False
 
     @cached_property

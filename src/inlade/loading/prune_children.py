@@ -75,9 +75,8 @@ class ChildPruner:
         scope = _scope(child, table)
         names = {*table.primary_key, *link, *referenced_columns(table), *scope}
         names |= {name for below in child.children for name in link_columns(below, catalog).values()}
-        columns = tuple(
-            column.name for column in table.stored_columns if column.name in names or transaction.run.dry_run
-        )
+        takes_all = transaction.run.dry_run or transaction.run.review
+        columns = tuple(column.name for column in table.stored_columns if takes_all or column.name in names)
         probes = [
             Probe(table.column(name), table.column(name).equality, old(parents.table, referenced))
             for name, referenced in link.items()

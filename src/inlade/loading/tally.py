@@ -18,6 +18,7 @@ from inlade.model.results import (
     OUTCOMES,
     Change,
     ImportResult,
+    RejectedDocuments,
     RejectReason,
     ResultOfTables,
     SetResult,
@@ -50,6 +51,7 @@ class Tally:
     tables: dict[str, "Tally"] = field(default_factory=dict)  # ImpEx counts in these, and then adds up
     # For documents: the levels below this one, by name. Their figures are not among this one's.
     descendants: dict[str, "Tally"] = field(default_factory=dict)
+    rejected_documents: RejectedDocuments | None = None
     pruned_with_parent: int = 0  # apart from `counts`, as the parent's pruning may be deferred and retried
     settled_sample: int = 0  # how much of a child's `sample` is from before that pruning
 
@@ -67,6 +69,7 @@ class Tally:
             warnings=list(result.warnings),
             reject_reasons=result.reject_reasons,
             rejects_file=result.rejects_file,
+            rejected_documents=result.rejected_documents,
             sample=list(result.changes),
             settled_sample=len(result.changes),
             timings=dict(result.timings),
@@ -221,6 +224,7 @@ class Tally:
             sets=self.sets,
             trips=self.trips,
             news_at=self.news_at,
+            rejected_documents=self.rejected_documents,
         )
         if len(self.tables) > 1:
             return ResultOfTables(

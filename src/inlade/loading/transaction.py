@@ -146,7 +146,10 @@ class Transaction:
         change_sets, dry_run_writes = len(self._change_sets), len(self.database.rehearsed)
         has_written, locks = self.has_written, set(self._locks)
         try:
-            with nullcontext() if self.run.dry_run else self.target.savepoint():
+            with (
+                nullcontext() if self.run.dry_run else self.target.savepoint(),
+                self.run.review.savepoint() if self.run.review else nullcontext(),
+            ):
                 yield
         except Exception:
             self._discard(change_sets, dry_run_writes)

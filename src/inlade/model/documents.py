@@ -19,6 +19,10 @@ from inlade.model.tables import TableName
 RECORD = "_record"
 PARENT_FIELD = "../"  # starts the header of a field of the parent
 
+# The reasons of the rows that are in a rejects file through no fault of their own.
+HELD_BACK = "held back by a fault in its document"
+NOT_REJECTED = "not rejected, but listed with its document"
+
 
 class RejectUnit(StrEnum):
     DOCUMENT = "document"

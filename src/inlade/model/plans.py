@@ -96,6 +96,7 @@ class Request:
     accept: tuple[str, ...] = ()  # the guards to let it through, or the ids of single trips
     since: str | None = None  # with `until`, a range of the cursor to load again
     until: str | None = None
+    prune_children: bool = False  # even without `prune`: the feed has only some documents, but each whole
 
 
 class CatchUp(StrEnum):

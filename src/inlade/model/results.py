@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any, Self
 
 from inlade.errors import InladeError
+from inlade.model import documents
 from inlade.model.guards import Trip
 
 OUTCOMES = ("inserted", "updated", "deleted", "unchanged", "superseded", "skipped", "rejected")
@@ -53,6 +54,21 @@ class RejectReason:
     file: str | None
     line: int | None
     value: str | None
+
+    @property
+    def is_fault(self) -> bool:
+        """False for the rows that only share a document with a faulty one."""
+        return self.reason not in (documents.HELD_BACK, documents.NOT_REJECTED)
+
+
+@dataclass(frozen=True)
+class RejectedDocuments:
+    """What a rejects file of documents holds. One of its rows may serve several levels."""
+
+    count: int
+    rows: int
+    reasons: tuple[RejectReason, ...]  # of its rows, the faults first
+    group_by: tuple[str, ...] = ()  # the headers that tell a row's document, if `_record` does not
 
 
 @dataclass(frozen=True)
@@ -123,6 +139,8 @@ class ImportResult(ImportSummary):
     sets: tuple[SetResult, ...] = ()
     trips: tuple[Trip, ...] = ()  # those that stopped it, and those that were accepted
     news_at: datetime | None = None  # when its feed last had anything new
+    part_of: str | None = None  # for a child: the top-level import of its documents
+    rejected_documents: RejectedDocuments | None = None  # for that import
 
     def to_dict(self, details: bool = False) -> dict[str, Any]:
         """The result as `--json` prints it; with `details`, as `inlade show --json` does."""
@@ -172,7 +190,26 @@ def _split(whole: ResultOfTables) -> Iterator[ImportResult]:
             result = replace(
                 result, error=whole.error, warnings=warnings, timings=whole.timings, trips=whole.trips
             )
+        elif whole.has_children:
+            result = replace(result, part_of=whole.name, error=None, trips=())
         yield result
+
+
+def with_their_children(imports: Iterable[ImportResult]) -> list[list[ImportResult]]:
+    """Group the results of a run: each top-level import is followed by its descendants, if it has any."""
+    groups: list[list[ImportResult]] = []
+    for result in imports:
+        if result.part_of and groups:
+            groups[-1].append(result)
+        else:
+            groups.append([result])
+    return groups
+
+
+def reasons_of_levels(levels: Iterable[ImportResult]) -> list[tuple[str, RejectReason]]:
+    """Return each reason with the name of its level: the commonest faults first, then the rows held back."""
+    reasons = ((level.name, reason) for level in levels for reason in level.reject_reasons)
+    return sorted(reasons, key=lambda pair: (0, -pair[1].count) if pair[1].is_fault else (1, 0))
 
 
 def counts_to_show(imports: Iterable[ImportSummary]) -> list[str]:

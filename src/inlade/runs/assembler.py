@@ -148,6 +148,7 @@ class Assembler:
                 entry, definition, feed, is_incremental(entry.source), reads_other_files=bool(named_files)
             ),
             may_prune=request.prune and not without,
+            may_prune_children=request.prune_children and not without,
             is_first_pass=bool(without),
             guard_settings=guard_settings(self.project, request, entry, feed_name, later_files),
         )

@@ -18,7 +18,9 @@ from inlade.web.services.context import ConsoleContext
 from inlade.web.services.rejects import open_rejects_file, rejects_file, without_server_paths
 
 
-async def preview_upload(request: Request, actor: Actor, name: str, form: FormData, prune: bool) -> int:
+async def preview_upload(
+    request: Request, actor: Actor, name: str, form: FormData, prune: bool, prune_children: bool
+) -> int:
     """Start the dry run of an uploaded file.
 
     Routes parse the form themselves, because FastAPI would store the file before it authenticates the sender.
@@ -29,7 +31,7 @@ async def preview_upload(request: Request, actor: Actor, name: str, form: FormDa
     if (file.size or 0) > settings_of(request).upload_bytes:
         raise too_large(settings_of(request))
     return await run_in_threadpool(
-        uploads.preview, console_of(request), actor, name, file.filename, file.file, prune
+        uploads.preview, console_of(request), actor, name, file.filename, file.file, prune, prune_children
     )
 
 

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from inlade.model.results import Status, counts_to_show, json_time
+from inlade.model.results import Status, counts_to_show, json_time, reasons_of_levels
 from inlade.model.safe_text import printable
 from inlade.web.access import form_token
 
@@ -76,6 +76,7 @@ _templates.globals |= {
     "link": link,
     "between": _between,
     "counts_to_show": counts_to_show,
+    "reasons_of_levels": reasons_of_levels,
     "statuses": list(Status),
 }
 _templates.filters |= {

@@ -19,6 +19,8 @@ from inlade.model.results import (
     Verdict,
     Verification,
     counts_to_show,
+    reasons_of_levels,
+    with_their_children,
 )
 
 _MAX_REASONS = 5
@@ -69,10 +71,10 @@ def _run_summary(result: RunResult, changes: bool) -> list[str]:
             for imported in result.imports
         ]
         lines += ["", *format_table(["import", "status", *counts], rows, right=counts)]
-    for imported in result.imports:
+    for levels in with_their_children(result.imports):
         if changes:
-            lines += _changes(imported)
-        lines += _rejects(imported)
+            lines += [line for level in levels for line in _changes(level)]
+        lines += _rejects(levels)
     if notes := [_open_rejects(imported) for imported in result.imports if imported.open_rejects]:
         lines += ["", *notes]
     return lines
@@ -117,7 +119,7 @@ def listing(results: Sequence[RunResult]) -> list[str]:
             default=result.start.due_at,
         )
         status = coloured(result.status) + _alias(result) + (" (dry run)" if result.dry_run else "")
-        names = list(dict.fromkeys(_name(imported.name) for imported in result.imports))
+        names = list(dict.fromkeys(_name(imported.part_of or imported.name) for imported in result.imports))
         if len(names) > 1:
             names[1:] = [f"and {len(names) - 1} more"]
         requested = result.name.split(", ")
@@ -178,11 +180,16 @@ def _totals(imports: Sequence[ImportResult], counts: Sequence[str]) -> list[str]
     return [f"{sum(getattr(imported, name) for imported in imports):,}" for name in counts]
 
 
-def _rejects(result: ImportResult) -> list[str]:
-    if not result.reject_reasons and not result.rejects_file:
+def _rejects(levels: Sequence[ImportResult]) -> list[str]:
+    result, has_reasons = levels[0], any(level.reject_reasons for level in levels)
+    if not has_reasons and not result.rejects_file:
         return []
-    lines = ["", bold(f"Rejects of {_name(result.name)}")]
-    if result.reject_reasons:
+    documents = result.rejected_documents
+    share = f" (in {counted(documents.count, 'document')})" if documents else ""
+    lines = ["", bold(f"Rejects of {_name(result.name)}") + share]
+    if has_reasons and len(levels) > 1:
+        lines += _reasons_of_levels(levels)
+    elif has_reasons:
         lines += _reasons(result.reject_reasons, result.rejected)
     if result.rejects_file:
         lines.append(f"  Saved in {printable(_relative_path(result.rejects_file))}")
@@ -195,6 +202,23 @@ def _reasons(reasons: Sequence[RejectReason], rejected: int) -> list[str]:
     lines = format_table(header, [_reason_row(reason) for reason in shown], right=["rows"])
     if (others := rejected - sum(reason.count for reason in shown)) > 0:
         lines.append(f"  and {others:,} more, for other reasons")
+    return lines
+
+
+def _reasons_of_levels(levels: Sequence[ImportResult]) -> list[str]:
+    """Render the faults of all levels in one table, and sum up the rows that they hold back."""
+    reasons = reasons_of_levels(levels)
+    faults = [(name, reason) for name, reason in reasons if reason.is_fault][:_MAX_REASONS]
+    held = [(name, reason) for name, reason in reasons if not reason.is_fault]
+    header = ["import", "rows", "column", "first at", "value", "reason"]
+    rows = [[_name(name), *_reason_row(reason)] for name, reason in faults]
+    lines = format_table(header, rows, right=["rows"])
+    shown = sum(reason.count for _, reason in (*faults, *held))
+    if (others := sum(level.rejected for level in levels) - shown) > 0:
+        lines.append(f"  and {others:,} more, for other reasons")
+    if held:
+        counts = (f"{counted(reason.count, 'row')} of {_name(name)}" for name, reason in held)
+        lines.append(f"  Held back with them: {', '.join(counts)}")
     return lines
 
 

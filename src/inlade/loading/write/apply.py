@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -23,7 +23,7 @@ from inlade.mapping.constants import now_text
 from inlade.mapping.snapshots import old
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import LINE, ROW
-from inlade.model.tables import Kind
+from inlade.model.tables import Kind, TableName
 from inlade.model.values import MARKER
 from inlade.targets.protocol import HANDLE, RowRefusedError
 
@@ -70,6 +70,9 @@ class ApplyOptions:
     watches: Sequence[WatchedCascade] = ()
     # Called when a write sets off a watched cascade. The write stays unless this raises.
     on_cascade: Callable[[Cascade], None] = _refuse_row
+    # For the check of an upload: the table and column that look-ups and a child's link refer to, by column.
+    references: Mapping[str, tuple[TableName, str]] = field(default_factory=dict)
+    creates_parents: bool = False
 
 
 def apply(
@@ -79,11 +82,13 @@ def apply(
     counts = {Action(action): count for action, count in counted}
     if not counts:
         return Applied()
+    on_inserted = None
     if review := transaction.run.review:
-        review.note(workspace, changes)
+        level = options.subject.name
+        on_inserted = review.note(workspace, changes, level, options.references, options.creates_parents)
     if Action.INSERT in counts and not transaction.run.dry_run:
         _advance_sequences(workspace, transaction, changes)
-    applier = _Applier(changes, options, transaction.run.dry_run)
+    applier = _Applier(changes, options, transaction.run.dry_run, on_inserted)
     size = _chunk_rows(sum(counts.values()), options.writers)
     with closing(one_ahead(chunks(workspace, changes, counts, options.order, size))) as queue:
         if options.writers == 1:
@@ -92,6 +97,8 @@ def apply(
             applier.work_together(
                 [transaction, *(transaction.another_writer() for _ in range(1, options.writers))], queue
             )
+    if review and (applier.applied.refusals or applier.applied.unsettled):
+        review.note_refusal(applier.applied.refusals[0].reason if applier.applied.refusals else None)
     return applier.applied
 
 
@@ -123,7 +130,14 @@ class _CyclesMovedError(Exception):
 
 
 class _Applier:
-    def __init__(self, changes: PendingChanges, options: ApplyOptions, dry_run: bool) -> None:
+    def __init__(
+        self,
+        changes: PendingChanges,
+        options: ApplyOptions,
+        dry_run: bool,
+        on_inserted: Callable[[Values], None] | None,
+    ) -> None:
+        self._on_inserted = on_inserted
         self._changes = changes
         self._dry_run = dry_run
         self._options = options
@@ -276,6 +290,9 @@ class _Applier:
                 written.record(recorder, identity if set(identity) <= set(written.columns) else key, key)
             if written.action is Action.INSERT:
                 self._pending_ids.collect(written.origins[ROW], written.after)
+                if self._on_inserted:
+                    with self._mutex:
+                        self._on_inserted(written.after)
             if self._options.on_written:
                 self._options.on_written(written.origins[ROW], written.after)
             with self._mutex:

@@ -17,10 +17,11 @@ from inlade.changes.soft_delete import note_updated
 from inlade.loading.attempt import Attempt
 from inlade.loading.write.apply import Applied, ApplyOptions, Refusal, apply
 from inlade.loading.write.conflict_retries import RetryRounds, reject_refusals
-from inlade.loading.write.missing_parents import ParentCreator, pending_ids_for
+from inlade.loading.write.missing_parents import ParentCreator, pending_ids_for, references_of
 from inlade.mapping.mapped import MAPPED
 from inlade.model.definitions import Mode
 from inlade.model.feeds import ROW
+from inlade.model.tables import TableName
 from inlade.targets.protocol import ChecksInBulk
 
 _WORTH_SHARING = 100  # changes; for fewer, a second connection costs more than it saves
@@ -118,8 +119,15 @@ class Merger:
             bulk_fk_check=self._checks_in_bulk(changes),
             watches=plan.reach.watches,
             on_cascade=self._guard_cascade,
+            references=references_of(values) | self._link_references(),
         )
         return apply(workspace, self._transaction, changes, options)
+
+    def _link_references(self) -> dict[str, tuple[TableName, str]]:
+        if not (link := self._binding.definition.link):
+            return {}
+        parent = self._transaction.database.catalog.table(link.parent).name
+        return {value.column.name: (parent, str(value.rule.parent_column)) for value in self._binding.link}
 
     def _count_records(self, records: PendingChanges, refused: list[Refusal], again: set[int]) -> set[int]:
         """Count each record once, though it may write two rows. Return more records to compare again."""

@@ -32,6 +32,12 @@ def pending_ids_for(table: Table, values: dict[str, Value]) -> PendingIds:
     )
 
 
+def references_of(values: dict[str, Value]) -> dict[str, tuple[TableName, str]]:
+    """Return the table and column whose value each look-up gives, by the column that it fills."""
+    lookups = {name: value for name, value in values.items() if isinstance(value, Lookup)}
+    return {name: (lookup.parent.name, lookup.returns.name) for name, lookup in lookups.items()}
+
+
 class ParentCreator:
     def __init__(self, attempt: Attempt) -> None:
         self._workspace = attempt.workspace
@@ -144,7 +150,15 @@ class ParentCreator:
             pending_ids.provided_by[row] = [(stand_in, name) for name in returned]
         subject = Subject(self._subject.name, parent.name, files=self._subject.files)
         most_refusals = self._binding.definition.max_refusals
-        how = ApplyOptions(subject, most_refusals, pending_ids=pending_ids, expects_races=self._rounds == 1)
+        how = ApplyOptions(
+            subject,
+            most_refusals,
+            pending_ids=pending_ids,
+            expects_races=self._rounds == 1,
+            references=references_of(_values_of(lookup))
+            | {name: (parent.name, referenced) for name, referenced in above.items()},
+            creates_parents=True,
+        )
         applied = apply(self._workspace, self._transaction, changes, how)
         self.created[parent.name] += applied.counts[Action.INSERT]
         for refusal in applied.refusals:

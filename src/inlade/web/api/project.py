@@ -1,5 +1,7 @@
 """Routes for plans, imports, their open rejects, and tables."""
 
+from typing import Literal
+
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
@@ -106,9 +108,16 @@ def run_import(
 
 @router.post("/imports/{name}/uploads", response_model=RunRecord, status_code=202, openapi_extra=_UPLOAD)
 async def upload(
-    request: Request, console: Console, actor: OperatorToken, name: str, prune: bool = True
+    request: Request,
+    console: Console,
+    actor: OperatorToken,
+    name: str,
+    prune: bool | Literal["children"] = True,
 ) -> Response:
-    """Start a dry run of the import on this file. `/runs/{run}/confirm` then loads what it has shown."""
+    """Start a dry run of the import on this file. `/runs/{run}/confirm` then loads what it has shown.
+
+    `prune=false` prunes nothing. `prune=children` prunes only within the documents that the file has.
+    """
     if "json" in request.headers.get("content-type", "").partition(";")[0]:
         raise HTTPException(
             422, "body: Send a multipart form with the field `file`. `prune` goes in the query."
@@ -118,7 +127,7 @@ async def upload(
             raise HTTPException(
                 422, f"{field}: The form has only the field `file`. `prune` goes in the query."
             )
-        number = await preview_upload(request, actor, name, form, prune)
+        number = await preview_upload(request, actor, name, form, prune is True, bool(prune))
     return await run_in_threadpool(accepted, console, number)
 
 

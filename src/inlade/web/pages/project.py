@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
+from inlade.model.child_imports import levels_of
 from inlade.model.sources import Load
 from inlade.runs.open_rejects import list_rejects
 from inlade.web.access import Console, Operator, Scheduler, Viewer, settings_of
@@ -81,7 +82,8 @@ def search_page(
     request: Request, console: Console, _: Viewer, key: Key = "", table: str = "", before: Before = None
 ) -> Response:
     entries = console.project.imports.values()
-    tables = sorted({str(entry.definition.table) for entry in entries if not entry.impex})
+    levels = (level for entry in entries if not entry.impex for level in levels_of(entry.definition))
+    tables = sorted({str(level.table) for level in levels})
     findings = search(console, key, table.strip(), before) if key.strip() else None
     return page(request, "search", key=key, table=table, tables=tables, findings=findings, before=before)
 
@@ -95,7 +97,9 @@ def upload_page(request: Request, console: Console, _: Operator, chosen: ImportN
 @router.post("/uploads")
 async def upload(request: Request, actor: Operator) -> Response:
     form = await request.form()
-    number = await preview_upload(request, actor, str(form.get("import", "")), form, "no_prune" not in form)
+    prune_children = "no_prune_children" not in form
+    prune = prune_children and "no_prune" not in form
+    number = await preview_upload(request, actor, str(form.get("import", "")), form, prune, prune_children)
     return redirect(link("runs", number))
 
 

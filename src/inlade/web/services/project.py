@@ -1,11 +1,13 @@
 """Describes the project's plans, imports and tables, without revealing any SQL or connection address."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import sqlalchemy as sa
 
 from inlade.errors import InladeError, NotFoundError
+from inlade.model.child_imports import levels_of
+from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.results import Status
 from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, SqlFeed, is_incremental
 from inlade.plans.jobs import Edge, Kind
@@ -45,6 +47,9 @@ class Writer:
     defined_at: str
     last: LastLoad | None
     open_rejects: int | None  # according to the last run that counted them
+    has_history: bool = False  # it keeps a row for each period
+    part_of: str | None = None  # for a child: the top-level import, which is the one to run
+    children: list["Writer"] = field(default_factory=list)  # of a top-level import: all its descendants
 
 
 @dataclass(frozen=True)
@@ -77,11 +82,12 @@ def writers_of(console: ConsoleContext) -> list[Writer]:
 
 def tables_of(console: ConsoleContext) -> list[WrittenTable]:
     tables: dict[str, WrittenTable] = {}
-    for writer in sorted(writers_of(console), key=lambda writer: writer.into):
-        if (entry := console.project.imports.get(writer.name)) and not entry.impex:
-            table = WrittenTable(writer.into, str(entry.definition.table), [])
-            tables.setdefault(writer.into, table).writers.append(writer)
-    return list(tables.values())
+    for top in writers_of(console):
+        if (entry := console.project.imports.get(top.name)) and not entry.impex:
+            for writer, level in zip((top, *top.children), levels_of(entry.definition), strict=True):
+                table = WrittenTable(writer.into, str(level.table), [])
+                tables.setdefault(writer.into, table).writers.append(writer)
+    return [tables[name] for name in sorted(tables)]
 
 
 def table_named(console: ConsoleContext, name: str) -> WrittenTable:
@@ -94,10 +100,11 @@ def table_named(console: ConsoleContext, name: str) -> WrittenTable:
 def loads_of(console: ConsoleContext, table: WrittenTable, limit: int) -> list[RunSummary]:
     """Return the latest runs that wrote the table, each with only the imports that write it."""
     names = [writer.name for writer in table.writers]
+    tops = {*names, *(writer.part_of for writer in table.writers if writer.part_of)}  # an undo records levels
     query = sa.select(imports.c.run).distinct().join(runs).where(~runs.c.dry_run)
     query = query.order_by(imports.c.run.desc()).limit(limit)
     with console.history.connect() as connection:
-        numbers = {run for name in names for run in connection.scalars(query.where(imports.c.name == name))}
+        numbers = {run for name in tops for run in connection.scalars(query.where(imports.c.name == name))}
     loads = summaries(console.history, limit, runs.c.number.in_(numbers))
     for run in loads:
         run.imports[:] = [result for result in run.imports if result.name in names]
@@ -114,7 +121,7 @@ def _writer(project: ProjectFile, entry: Runnable, last: LastLoad | None, open_r
         definition = entry.definition
         into, mode = f"{entry.connection}.{definition.table}", definition.mode
         key, prunes = list(definition.key), bool(definition.prune)
-    return Writer(
+    writer = Writer(
         name=entry.name,
         into=into,
         feed=_describe_feed(project, entry.source),
@@ -126,6 +133,25 @@ def _writer(project: ProjectFile, entry: Runnable, last: LastLoad | None, open_r
         defined_at=str(entry.place),
         last=last,
         open_rejects=open_rejects,
+    )
+    if isinstance(entry, ProjectExport) or entry.impex:
+        return writer
+    top, *below = levels_of(entry.definition)
+    children = [_child_writer(writer, entry.connection, level) for level in below]
+    return replace(writer, has_history=bool(top.history), children=children)
+
+
+def _child_writer(top: Writer, connection: str, level: ImportDefinition) -> Writer:
+    return replace(
+        top,
+        name=level.name,
+        into=f"{connection}.{level.table}",
+        mode=level.mode,
+        key=list(level.key),
+        prunes=bool(level.prune) or level.mode is Mode.REPLACE,
+        open_rejects=None,
+        has_history=bool(level.history),
+        part_of=top.name,
     )
 
 

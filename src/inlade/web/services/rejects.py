@@ -4,8 +4,8 @@ import csv
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,8 @@ from inlade.errors import NotFoundError, UsageError
 from inlade.formats.rejects.file import raw_records, records_from, written_delimiter
 from inlade.mapping.names import listed
 from inlade.mapping.workspace import storage_errors
-from inlade.model.results import ImportResult, RejectReason
+from inlade.model.documents import HELD_BACK, NOT_REJECTED, RECORD
+from inlade.model.results import ImportResult, RejectedDocuments, RejectReason
 from inlade.runs import open_rejects
 from inlade.runs.recorder import Caller
 from inlade.web.accounts.roles import Actor
@@ -31,6 +32,8 @@ _FOLDERS = (
     rb"""|(/[^"SEP\n]*/)(?=[^"SEP\n]*[SEP]\d*[SEP]))(.)"""
 )
 
+_DocumentReader = Callable[[list[str]], str | None]
+
 
 @dataclass(frozen=True)
 class RejectedLine:
@@ -39,56 +42,97 @@ class RejectedLine:
     column: str | None
     reason: str  # with the value
     cells: list[str]  # as they were sent
+    document: str | None = None  # its `_record` or the values of its group, if the import has children
+    is_at_fault: bool = True  # false if it only shares a document with a row that is
 
 
 @dataclass(frozen=True)
 class RejectPage:
     name: str
-    rejected: int
+    rejected: int  # rows of the file
     reasons: list[RejectReason]  # the commonest
     headers: list[str]
     rejects: list[RejectedLine]
     next: int | None  # the `start` of the page after this
+    documents: int | None = None  # how many the file holds, if the import has children
 
 
 def rejects_of(
     console: ConsoleContext, number: int, position: int, reason: int | None, start: int, limit: int
 ) -> RejectPage:
-    """Read one page of a rejects file. `reason` is an index into the page's `reasons`."""
+    """Read one page of a rejects file. `reason` is an index into the page's `reasons`.
+
+    A reason chooses whole documents, and a page divides only a document that is longer than `limit`.
+    """
     result, path = rejects_file(console, number, position)
-    if reason is not None and reason >= len(result.reject_reasons):
+    documents = result.rejected_documents
+    reasons = documents.reasons if documents else result.reject_reasons
+    if reason is not None and reason >= len(reasons):
         raise NotFoundError(f"The rejects of {result.name} have no reason {reason}.")
-    wanted = None if reason is None else result.reject_reasons[reason]
+    wanted = None if reason is None else reasons[reason]
     rejects: list[RejectedLine] = []
     following, deadline = None, time.monotonic() + _SECONDS
     with storage_errors(), path.open("rb") as file:
         try:
             records = records_from(file, start)
             headers, place = next(records)
-            for cells, end in records:
-                if len(cells) > 3 and (wanted is None or _has_reason(cells, wanted)):
-                    if len(rejects) == limit:
-                        following = place
+            for lines, end in _blocks(records, _document_reader(headers[4:], documents), limit):
+                if wanted is None or any(_has_reason(line, wanted) for line in lines):
+                    if len(rejects) + len(lines) > limit:
+                        following = max(place, start)
                         break
-                    line = int(cells[1]) if cells[1].isdecimal() else None
-                    rejects.append(RejectedLine(cells[0], line, cells[2] or None, cells[3], cells[4:]))
+                    rejects += lines
                 elif time.monotonic() > deadline:
                     following = end
                     break
                 place = end
         except csv.Error as error:
             raise UsageError("No page of these rejects starts there. Go back to the first.") from error
-    return RejectPage(
-        result.name, result.rejected, list(result.reject_reasons), headers[4:], rejects, following
-    )
+    page = RejectPage(result.name, result.rejected, list(reasons), headers[4:], rejects, following)
+    return replace(page, rejected=documents.rows, documents=documents.count) if documents else page
+
+
+def _document_reader(headers: list[str], documents: RejectedDocuments | None) -> _DocumentReader:
+    if documents is None:
+        return lambda cells: None
+    places = [headers.index(name) for name in documents.group_by or [RECORD] if name in headers]
+
+    def read(cells: list[str]) -> str:
+        text = ", ".join(cells[place] for place in places if place < len(cells))
+        return text if documents.group_by else text.partition("/")[0]
+
+    return read
+
+
+def _blocks(
+    records: Iterator[tuple[list[str], int]], document_of: _DocumentReader, most: int
+) -> Iterator[tuple[list[RejectedLine], int]]:
+    """Yield the adjacent rows of each document, or else each row, with the offset after them."""
+    block: list[RejectedLine] = []
+    block_end = 0
+    for cells, end in records:
+        if len(cells) < 4:
+            continue
+        (file, number, column, reason), sent = cells[:4], cells[4:]
+        document = document_of(sent)
+        if block and (not document or document != block[0].document or len(block) == most):
+            yield block, block_end
+            block = []
+        line = int(number) if number.isdecimal() else None
+        is_at_fault = not reason.startswith((HELD_BACK, NOT_REJECTED))
+        block.append(RejectedLine(file, line, column or None, reason, sent, document, is_at_fault))
+        block_end = end
+    if block:
+        yield block, block_end
 
 
 def rejects_file(console: ConsoleContext, number: int, position: int) -> tuple[ImportResult, Path]:
-    """Find the rejects file of the import at this position among the run's imports."""
+    """Find the rejects file of the import at this position among the run's imports, or of its documents."""
     results = console.history.run(number).imports
-    if position >= len(results) or not (address := results[position].rejects_file):
+    tops = [result for result in results[: position + 1] if not result.part_of]
+    if position >= len(results) or not (address := tops[-1].rejects_file):
         raise NotFoundError(f"Run {number} has no rejects at the position {position}.")
-    result, path = results[position], console.run_files.path_of(number, address)
+    result, path = tops[-1], console.run_files.path_of(number, address)
     with storage_errors():
         if path and path.is_file():
             return result, path
@@ -129,9 +173,9 @@ def without_server_paths(path: Path, project: Path, home: Path) -> Iterator[byte
         yield bytes(chunk)
 
 
-def _has_reason(cells: list[str], wanted: RejectReason) -> bool:
-    is_alike = cells[3] == wanted.reason or cells[3].startswith(f"{wanted.reason}: ")
-    return is_alike and cells[2] == (wanted.column or "")
+def _has_reason(line: RejectedLine, wanted: RejectReason) -> bool:
+    is_alike = line.reason == wanted.reason or line.reason.startswith(f"{wanted.reason}: ")
+    return is_alike and line.column == (wanted.column or None)
 
 
 def open_rejects_file(console: ConsoleContext, name: str, alias: str | None) -> Iterator[bytes]:

@@ -106,12 +106,12 @@ def _spans_of_imports(result: RunResult, about: RunInfo) -> list[Span]:
     for load in result.imports:
         worker = machine if load.started_at else None
         times = load.started_at, load.started_at, load.finished_at
-        spans.append(Span(load.name, kind, [load.name], load.status, worker, *times))
+        if not load.part_of:  # all levels load in one step
+            spans.append(Span(load.name, kind, [load.name], load.status, worker, *times))
         for part in load.sets:
             times = part.started_at, part.started_at, part.finished_at
-            spans.append(
-                Span(f"set {part.number} of {load.name}", Kind.SET, [load.name], part.status, worker, *times)
-            )
+            title, names = f"set {part.number} of {load.name}", [load.part_of or load.name]
+            spans.append(Span(title, Kind.SET, names, part.status, worker, *times))
     return spans
 
 

@@ -43,7 +43,13 @@ class Upload:
 
 
 def preview(
-    console: ConsoleContext, actor: Actor, name: str, file_name: str, content: IO[bytes], prune: bool
+    console: ConsoleContext,
+    actor: Actor,
+    name: str,
+    file_name: str,
+    content: IO[bytes],
+    prune: bool,
+    prune_children: bool,
 ) -> int:
     require_import(console.project, name)
     if name not in console.project.imports:
@@ -60,7 +66,9 @@ def preview(
             with file.open("wb") as kept:
                 shutil.copyfileobj(content, kept)
             (work / token).touch()
-        request = Request((name,), files=(str(file),), prune=prune, upload=token)
+        request = Request(
+            (name,), files=(str(file),), prune=prune, prune_children=prune_children, upload=token
+        )
         return _start_step(console, console.config, actor, request, is_preview=True)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
