@@ -9,9 +9,10 @@ from inlade.changes.duplicates import SUPERSEDED
 from inlade.mapping.binding import Binding
 from inlade.mapping.equality import ordered
 from inlade.mapping.snapshots import Snapshot, old
-from inlade.mapping.workspace import Workspace
+from inlade.mapping.workspace import Workspace, literal
 from inlade.model.definitions import Mode
 from inlade.model.feeds import ROW
+from inlade.model.values import PENDING
 
 # A table of ROW, the `winner` that it was merged into, whether it `is_skipped`, and an `old` column
 # for each value that its children refer to.
@@ -45,6 +46,15 @@ def note_compared(workspace: Workspace, binding: Binding, snapshot: Snapshot | N
         select {ROW}, coalesce(winner, {ROW}) as winner, {is_skipped} as is_skipped {values}
         from ({rows}) left join {SUPERSEDED} using ({ROW})
     """)
+
+
+def note_missing(workspace: Workspace, binding: Binding) -> None:
+    """Give stand-ins to the new rows where none is written, so that their children match no stored row."""
+    names = (old(binding.table, name) for name in binding.referenced)
+    cells = ", ".join(
+        f"{name} = coalesce({name}, {literal(PENDING + 'missing:')} || winner)" for name in names
+    )
+    workspace.run(f"update {PARENT_ROWS} set {cells}")
 
 
 def note_stored(

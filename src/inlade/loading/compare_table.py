@@ -1,12 +1,14 @@
 """Tells whether a table equals an import's feed, by counting the changes that a load would plan."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from inlade.changes.absent_rows import TO_PRUNE, find_rows_to_prune
+from inlade.changes.absent_rows import LISTED_PARENTS, TO_PRUNE, find_rows_to_prune
 from inlade.changes.diff import inserted_values
 from inlade.changes.find_changes import Planner
+from inlade.changes.parent_rows import PARENT_ROWS, note_missing
 from inlade.changes.pending import ACTION, Action, PendingChanges, new
 from inlade.loading.attempt import Attempt
 from inlade.loading.pipeline import Import
@@ -14,6 +16,7 @@ from inlade.loading.prepare_step import Prepared
 from inlade.loading.preview_check import volatile_columns
 from inlade.loading.rejects.report import commonest_reasons
 from inlade.loading.superseded_rows import withdraw_mended
+from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.binding import Binding, SequenceValue
 from inlade.mapping.constants import cast_constant, default_of
@@ -21,12 +24,16 @@ from inlade.mapping.equality import comparable, is_keep
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.names import listed, loose
 from inlade.mapping.rejects import Rejects
-from inlade.mapping.snapshots import old
+from inlade.mapping.snapshots import Probe, old
 from inlade.mapping.workspace import literal
 from inlade.model.definitions import Mode
 from inlade.model.feeds import LINE, ROW
 from inlade.model.results import Change, ImportVerification, Verdict
+from inlade.model.tables import Table
 from inlade.model.values import KEEP, display_value
+
+if TYPE_CHECKING:
+    from inlade.loading.documents.writer import DocumentWriter
 
 _SAMPLE_OF_EACH_KIND = 10
 
@@ -35,28 +42,79 @@ _SAMPLE_OF_EACH_KIND = 10
 FileSeries = Callable[[str, str], str]
 
 
-def verify_import(entry: Import, transaction: Transaction, series: FileSeries | None) -> ImportVerification:
+@dataclass(frozen=True)
+class VerifiedLevel:
+    """An import, or one of its children."""
+
+    result: ImportVerification
+    table: Table | None
+    binding: Binding | None
+
+
+def verify_import(entry: Import, transaction: Transaction, series: FileSeries | None) -> list[VerifiedLevel]:
     """The transaction must be a dry run's, and the import's feed must be whole."""
-    with entry.mapped(transaction) as (prepared, attempt):
-        result = ImportVerification(entry.tally.name, entry.tally.table, Verdict.EQUAL)
-        if prepared and attempt:
-            transaction.run.counter(result.name, "comparing")
-            binding = _without_volatile_columns(attempt.binding)
-            attempt = replace(attempt, binding=_in_series(attempt, binding, series) if series else binding)
-            compare = _compare_by_key if binding.definition.mode.keyed else _compare_as_multisets
-            result = _with_rejects(compare(attempt, result), attempt.rejects, prepared)
+    with entry.writers(transaction, is_series=bool(series)) as (writer, documents):
+        if documents:
+            return _verify_documents(documents, series)
+        result = _equal(entry.tally)
+        if writer and writer.prepared.has_any_row:
+            result = _compare(writer.map(may_prune=False), series)
+            result = _with_rejects(result, writer.rejects, writer.prepared)
         else:
-            result = _compare_with_nothing(entry, transaction, prepared, result)
-    if entry.table and entry.table.hides_rows:
-        entry.tally.warn(f"Row security limits this to the rows of {entry.table.name} that this role sees.")
+            result = _compare_with_nothing(entry, transaction, writer.prepared if writer else None, result)
+    verified = [_concluded(result, entry.tally, entry.table, entry.binding)]
+    for name, tally in entry.tally.descendants.items():
+        error = "The feed has no documents, so it names no parent whose children could be compared."
+        result = ImportVerification(name, tally.table, Verdict.UNCHECKED, error=error)
+        verified.append(VerifiedLevel(result, None, None))
+    return verified
+
+
+def _verify_documents(documents: "DocumentWriter", series: FileSeries | None) -> list[VerifiedLevel]:
+    """Compare each level under the stored rows that the level above has matched."""
+    results: dict[str, ImportVerification] = {}
+
+    def compare(attempt: Attempt) -> None:
+        results[attempt.tally.name] = _compare(attempt, series)
+        if attempt.binding.referenced:
+            note_missing(attempt.workspace, attempt.binding)
+
+    documents.compare(compare)
+    verified = []
+    for level in documents.levels:
+        tally = level.context.tally
+        result = _with_rejects(results.get(tally.name, _equal(tally)), level.rejects, level.prepared)
+        result = replace(result, read=tally.counts["read"])
+        verified.append(_concluded(result, tally, level.bound.table, level.bound.binding))
+    return verified
+
+
+def _equal(tally: Tally) -> ImportVerification:
+    return ImportVerification(tally.name, tally.table, Verdict.EQUAL)
+
+
+def _concluded(
+    result: ImportVerification, tally: Tally, table: Table | None, binding: Binding | None
+) -> VerifiedLevel:
+    if table and table.hides_rows:
+        tally.warn(f"Row security limits this to the rows of {table.name} that this role sees.")
     is_wrong = result.missing or result.differing or result.rejected
     status = Verdict.DIFFERS if is_wrong else Verdict.EXTRA if result.extra else result.status
-    return replace(result, status=status, warnings=tuple(entry.tally.warnings))
+    return VerifiedLevel(replace(result, status=status, warnings=tuple(tally.warnings)), table, binding)
+
+
+def _compare(attempt: Attempt, series: FileSeries | None) -> ImportVerification:
+    attempt.transaction.run.counter(attempt.tally.name, "comparing")
+    binding = _without_volatile_columns(attempt.binding)
+    attempt = replace(attempt, binding=_in_series(attempt, binding, series) if series else binding)
+    compare = _compare_by_key if binding.definition.mode.keyed else _compare_as_multisets
+    return compare(attempt, _equal(attempt.tally))
 
 
 def _compare_by_key(attempt: Attempt, result: ImportVerification) -> ImportVerification:
     workspace, binding, mode = attempt.workspace, attempt.binding, attempt.binding.definition.mode
-    withdraw_mended(workspace, attempt.rejects, binding)
+    if not (binding.definition.children or binding.link):  # a document is overtaken only whole
+        withdraw_mended(workspace, attempt.rejects, binding)
     plan = _planner(attempt).plan(MAPPED, lock=False, dry_run=True)
     attempt.tally.warn(*plan.warnings)
     # A row that `mode: delete` lists, and that is still there, is not as the source says.
@@ -127,25 +185,35 @@ def _expected_values(attempt: Attempt) -> dict[str, str]:
 
 def _unmatched_rows(attempt: Attempt, expected: dict[str, str]) -> tuple[PendingChanges, int]:
     """Return the inserts and deletes that would make a keyless table equal the feed, and the feed's size."""
-    workspace, table = attempt.workspace, attempt.binding.table
+    workspace, binding, table = attempt.workspace, attempt.binding, attempt.binding.table
     cells = "".join(f", {value} as {new(table, name)}" for name, value in expected.items())
     workspace.view("feed_rows", f"select {ROW}, {LINE} {cells} from live")
-    stored = attempt.snapshots.fetch(table, list(expected), [], "").name
+    stored = _stored_rows(attempt, list(dict.fromkeys([*expected, *binding.referenced])))
+    ids = [old(table, name) for name in binding.referenced]
 
-    def numbered(relation: str, place: str, values: list[str]) -> str:
+    def numbered(relation: str, place: str, values: list[str], ranks: Sequence[str] = ()) -> str:
         """Only a digest of each row is joined, so wide rows need no more memory."""
         texts = (
             comparable(table.column(name).type, value) for name, value in zip(expected, values, strict=True)
         )
+        order = "".join(f"length({rank}), {rank}, " for rank in ranks)
         return f"""
-            select place, digest, row_number() over (partition by digest order by place) as copy
-            from (select {place} as place, md5_number(to_json([{", ".join(texts)}]::varchar[])) as digest
+            select *, row_number() over (partition by digest order by {order} place) as copy
+            from (select {"".join(f"{rank}, " for rank in ranks)} {place} as place,
+                         md5_number(to_json([{", ".join(texts)}]::varchar[])) as digest
                   from {relation})
         """
 
     olds, news = ([side(table, name) for name in expected] for side in (old, new))
     total = workspace.create("feed_copies", numbered("feed_rows", ROW, news))
-    workspace.create("stored_copies", numbered(stored, "rowid", olds))
+    workspace.create("stored_copies", numbered(stored, "rowid", olds, ids))
+    if ids:  # of equal parents, the first in the feed is taken for the one with the lowest id
+        workspace.run(f"""
+            insert into {PARENT_ROWS} by name
+            select feed_copies.place as {ROW}, feed_copies.place as winner, false as is_skipped,
+                   {", ".join(ids)}
+            from feed_copies left join stored_copies using (digest, copy)
+        """)
     lacking = "select place from {} anti join {} using (digest, copy)"
     changes = PendingChanges("unmatched", table, (), tuple(expected), tuple(expected))
     workspace.create(
@@ -159,6 +227,20 @@ def _unmatched_rows(attempt: Attempt, expected: dict[str, str]) -> tuple[Pending
         """,
     )
     return changes, total
+
+
+def _stored_rows(attempt: Attempt, columns: list[str]) -> str:
+    """Fetch the table or, for a child, its rows under the parents whose lists the feed has."""
+    table, link = attempt.binding.table, attempt.binding.link
+    probes = [Probe(value.column, value.column.equality, value.slot) for value in link]
+    stored = attempt.snapshots.fetch(table, columns, probes, LISTED_PARENTS if link else "")
+    if link:
+        same = " and ".join(
+            f"({key(old(table, value.column.name))}) = ({key(value.slot)})"
+            for key, value in zip(stored.keys, link, strict=True)
+        )
+        attempt.workspace.create(stored.name, f"from {stored.name} semi join {LISTED_PARENTS} on {same}")
+    return stored.name
 
 
 def _compare_with_nothing(

@@ -14,6 +14,7 @@ from inlade.mapping.casts import as_text
 from inlade.mapping.mapper import SKIPPED
 from inlade.mapping.names import loose
 from inlade.model import feeds
+from inlade.model.documents import RECORD
 from inlade.model.feeds import FAULT, ORIGIN_COLUMNS, Feed
 from inlade.sources.combine_files import FeedUnion
 
@@ -65,7 +66,8 @@ def concatenated(pieces: Sequence[Piece], keys: StagedVersion | None, scratch: L
         return nullcontext(Feed((path,), layout, _batches(piece, fields), lambda: piece.rows))
 
     with ExitStack() as stack:
-        united = stack.enter_context(closing(FeedUnion(list(by_path), open_one, stack))).feed()
+        union = FeedUnion(list(by_path), open_one, stack, children=_list_paths(pieces))
+        united = stack.enter_context(closing(union)).feed()
         feed_fields = [fields[loose(name)].with_name(name) for name in united.layout.columns]
         schema = pa.schema([*feed_fields, *map(pieces[0].version.schema.field, ORIGIN_COLUMNS)])
 
@@ -80,6 +82,14 @@ def concatenated(pieces: Sequence[Piece], keys: StagedVersion | None, scratch: L
 
         total = sum(piece.rows for piece in pieces) + (keys.rows if keys else 0)
         return scratch.stage(pieces[-1].version.name, Feed((), united.layout, batches(), lambda: total))
+
+
+def _list_paths(pieces: Sequence[Piece]) -> list[str]:
+    """Return the lists of a feed that has a row for each record: the columns that others lie within."""
+    layouts = [piece.version.layout for piece in pieces]
+    names = dict.fromkeys(name for layout in layouts if RECORD in layout.columns for name in layout.columns)
+    outer = {name[:place] for name in names for place, letter in enumerate(name) if letter == "/"}
+    return [name for name in names if name in outer]
 
 
 def _marked(batch: pa.RecordBatch, skipped: bool) -> pa.RecordBatch:

@@ -46,6 +46,7 @@ class Delivery:
     # For the open rejects:
     listed: Version | None = None  # the list of open rejects
     retried: int = 0  # how many of the first rows are from that list, where they wait for a parent
+    retried_starts: tuple[int, ...] = ()  # these divide retried documents, which may be of different runs
     drops_rejects: bool = False  # the rows hold again all the listed ones that the source still has
     gone_files: frozenset[str] = frozenset()  # files whose listed rejects are kept all the same
     # For the guards:

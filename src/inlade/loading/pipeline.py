@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from inlade.changes.change_set import ChangeSet
 from inlade.loading import hooks
-from inlade.loading.attempt import Attempt
 from inlade.loading.bound_table import BoundTable
 from inlade.loading.context import Database, RunContext
 from inlade.loading.deferred_prune import DeferredPrune, SavedPrune
@@ -35,6 +34,7 @@ from inlade.model.tables import Table, TableName
 
 if TYPE_CHECKING:
     from inlade.loading.documents.tree import Documents
+    from inlade.loading.documents.writer import DocumentWriter
     from inlade.loading.partitions.sets import ImportSets
     from inlade.loading.partitions.tasks import SetPools
 
@@ -160,28 +160,36 @@ class Import:
         return DeferredPrune(self._context, self._bound, removal)
 
     @contextmanager
-    def mapped(self, transaction: Transaction) -> Iterator[tuple[Prepared | None, Attempt | None]]:
-        """Read and map the feed as `write` does, and stop there. With no row to map, there is no attempt."""
+    def writers(
+        self, transaction: Transaction, is_series: bool
+    ) -> Iterator[tuple[RowWriter | None, "DocumentWriter | None"]]:
+        """Read and prepare the feed as `write` does, and stop there. A series has a version for each file."""
         run = transaction.run
         self.tally.restart()
         self._bound.find()
         self._bound.reset()
+        if self._documents:
+            self._documents.restart()
         self.feed.refresh(run)
         with self._context.workspace(transaction) as (workspace, snapshots):
             delivery = self._receive(run, workspace)
-            prepared = None if delivery.rows is None else self._prepare(run, workspace, delivery)
-            attempt = None
-            if prepared and prepared.has_any_row:
-                attempt = RowWriter(
+            writer = documents = None
+            if delivery.rows is not None:
+                if is_series and self._documents:
+                    starts = [start for start, _ in delivery.rows.file_starts(delivery.origin)]
+                    delivery = replace(delivery, boundaries=tuple(starts[1:]))
+                writer = RowWriter(
                     context=self._context,
                     bound=self._bound,
                     transaction=transaction,
                     workspace=workspace,
                     snapshots=snapshots,
                     guards=self._context.guards(self.table),
-                    prepared=prepared,
-                ).map(may_prune=False)
-            yield prepared, attempt
+                    prepared=self._prepare(run, workspace, delivery),
+                )
+                if self._documents and writer.prepared.has_any_row:
+                    documents = self._documents.writer(writer, lambda _: None)
+            yield writer, documents
 
     def _load(self, transaction: Transaction, options: WriteOptions) -> tuple[Delivery, DeferredPrune | None]:
         """Do the steps that need a workspace."""

@@ -18,7 +18,7 @@ def unrepeated(workspace: Workspace, rows: StagedVersion, others: Sequence[Stage
     """Flag the rows that no other version has. If another has two of three equal rows, one is new."""
     columns = [name for name in rows.layout.columns if all(name in other.layout.columns for other in others)]
     digest_rows(workspace, [rows, *others], [*columns, FILE, CELLS])
-    return _flags(
+    return flags_of(
         workspace,
         f"""
         with newest as (select *, row_number() over (partition by digest order by {ROW}) as copy
@@ -68,7 +68,7 @@ def still_listed(workspace: Workspace, rows: StagedVersion, keys: StagedVersion)
         return None
     digest_rows(workspace, [rows, keys], names)
     listed = "select digest from digests where version = 1"
-    flags = _flags(workspace, f"select digest in ({listed}) from digests where version = 0 order by {ROW}")
+    flags = flags_of(workspace, f"select digest in ({listed}) from digests where version = 0 order by {ROW}")
     is_unreadable = pa.concat_arrays([batch[FAULT].is_valid() for batch in rows.batches([FAULT])])
     return pc.or_(flags, is_unreadable)
 
@@ -95,7 +95,7 @@ def cell_texts(cells: pa.Array) -> pa.Array:
     return as_text(cells) if cells.null_count < len(cells) else pa.nulls(len(cells), pa.string())
 
 
-def _flags(workspace: Workspace, query: str) -> pa.Array:
+def flags_of(workspace: Workspace, query: str) -> pa.Array:
     flags = pa.chunked_array([batch[0].combine_chunks() for batch in workspace.batches(query)], pa.bool_())
     workspace.drop("digests")
     return flags.combine_chunks()

@@ -77,6 +77,7 @@ class RowWriter:
         # `write` leaves these for the import's state.
         self.memory: PrunedRowsTracker | None = None
         self.open_rejects: OpenRejects | None = None
+        self.count_known: Callable[[], int] = int  # the rejects so far that an earlier run has had too
 
     def write(self, loaded_later: Collection[TableName]) -> DeferredPrune | None:
         """If tables are loaded later, the rows to prune are only found and checked."""
@@ -84,6 +85,7 @@ class RowWriter:
         context.tally.counts["read"] = prepared.sent.rows - prepared.key_rows
         if context.tracker:
             self.open_rejects = context.tracker.open_rejects(self.workspace, self.rejects, prepared)
+        self.count_known = self.open_rejects.count_known if self.open_rejects else int
         try:
             deferred = self._change_table(loaded_later)
         except GuardError as error:
@@ -233,7 +235,7 @@ class RowWriter:
 
     def guard_rejects(self, read: int) -> None:
         """Rows that an earlier run has already rejected do not count against the limits."""
-        known = self.open_rejects.count_known() if self.open_rejects else 0
+        known = self.count_known()
         read, rejected = read - known, self.rejects.count() - known
         guard_rejects(self.context.definition, read, rejected)
         self.guards.check_rejects(read, rejected)

@@ -62,6 +62,7 @@ _MAPPING = (
     "unpivot",
     "split",
     "history",
+    "group_by",
 )
 _CASTING = (
     "nulls",
@@ -232,6 +233,13 @@ def mapping_digest(definition: ImportDefinition) -> str:
     stated = {name: getattr(definition, name) for name in _MAPPING}
     stated |= {name: getattr(definition.read, name) for name in _CASTING}
     stated |= {name: str(getattr(definition.hooks, name) or "") for name in ("transform", "transform_batch")}
+    if definition.children:
+        stated["reject_unit"] = definition.reject_unit
+        stated["children"] = {
+            child.link.name: (str(child.table), child.link.columns, mapping_digest(child))
+            for child in definition.children
+            if child.link
+        }
     return digest_of(_without_defaults(stated))
 
 
@@ -302,11 +310,14 @@ def under_alias(feed: FeedDefinition, project: ProjectFile, alias: str | None) -
 
 def _read_only(definition: ImportDefinition) -> ImportDefinition:
     """Drop whatever alters the table, acts on the outcome, or would stop the import."""
+    is_whole_or_nothing = definition.link or definition.group_by  # a repeat is then a reject, as in a load
     return replace(
         definition,
         create=False,
         new_columns=NewColumns.IGNORE if definition.new_columns is NewColumns.IGNORE else NewColumns.WARN,
-        duplicates=definition.duplicates or Duplicates.LAST,
+        duplicates=definition.duplicates or (None if is_whole_or_nothing else Duplicates.LAST),
+        children=tuple(map(_read_only, definition.children)),
+        max_rejects=None,
         hooks=Hooks(definition.hooks.transform, definition.hooks.transform_batch),
         guards_off=frozenset(Guard),
     )

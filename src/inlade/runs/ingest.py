@@ -8,13 +8,14 @@ from pathlib import Path
 from inlade.errors import InladeError, UsageError
 from inlade.ingest.extracts import Extract
 from inlade.loading.context import Database
-from inlade.mapping.headers import header_test
+from inlade.loading.documents.headers import header_test_in
+from inlade.loading.feeds import HeaderTest
 from inlade.mapping.names import listed
 from inlade.messages import for_project
 from inlade.model.feeds import ReadOptions
 from inlade.model.results import ImportResult, Interrupted, Progress, RunResult, Status
 from inlade.model.sources import FileFeed, Load, PythonFeed, Source, SqlFeed, inputs_of
-from inlade.model.tables import Table, TableName
+from inlade.model.tables import TableName
 from inlade.project.definitions import ProjectFile, ProjectImport
 from inlade.project.reader import read_valid_project
 from inlade.project.wording import did_you_mean
@@ -76,8 +77,8 @@ def extracts_of(
             if feed.source.name == source.name:
                 extracts.append(supplier.extract(feed, read, load))
                 if isinstance(entry, ProjectImport):
-                    table = _table_of(project, entry, alias, extracts[-1]) if feed == entry.source else None
-                    extracts[-1].header_tests.append(header_test(entry.definition, table))
+                    test = _header_test(project, entry, alias, extracts[-1]) if feed == entry.source else None
+                    extracts[-1].header_tests.append(test or header_test_in(entry.definition, None))
     try:
         others = _other_feeds(project, source, supplier, extracts, alias)
     except InladeError as error:
@@ -112,15 +113,15 @@ def _other_feeds(
     return [] if extracts else [PythonFeed(source)]
 
 
-def _table_of(
+def _header_test(
     project: ProjectFile, entry: ProjectImport, alias: str | None, extract: Extract
-) -> Table | None:
-    """Find the table, whose columns say which nested fields to stage. A flat feed does not need it."""
+) -> HeaderTest | None:
+    """Ask the tables, whose columns say which nested fields to stage. A flat feed does not need them."""
     if isinstance(entry.source, SqlFeed):
         return None
     try:
         with closing(Database(project.connection(entry.connection, alias))) as database:
-            return database.catalog.get(entry.definition.table)
+            return header_test_in(entry.definition, database.catalog)
     except InladeError as error:
         extract.target_error = error
         return None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
@@ -31,6 +32,7 @@ from inlade.loading.state_versions import Position, StateStore
 from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.mapping.names import listed
+from inlade.mapping.workspace import storage_errors
 from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.feeds import CELLS, FILE, LINE
 from inlade.model.results import OpenReject, OpenRejectPage, RunResult, Status
@@ -78,7 +80,13 @@ def list_rejects(
         if (rejects := opened.rejects(opened.state())) is None:
             return OpenRejectPage(name, 0, 0, [])
         ids = rejects.open_ids()
-        rows = (row for batch in rejects.open_rows() for row in _described(batch, rejects))
+        rows: Iterator[OpenReject] = (
+            row for batch in rejects.open_rows() for row in _described(batch, rejects)
+        )
+        if opened.definition.children:
+            from inlade.loading.documents.open_list import one_for_each_document
+
+            rows = one_for_each_document(rows, rejects)
         page = list(islice(rows, offset, None if limit is None else offset + limit))
         return OpenRejectPage(name, len(ids), max(map(run_of, ids), default=0), page)
 
@@ -92,7 +100,16 @@ def save_rejects_file(project: ProjectFile, name: str, alias: str | None, path: 
         stored = (text for notes in rejects.open_notes() for text in notes["spellings"].unique().to_pylist())
         spellings = merged_spellings(filter(None, dict.fromkeys(stored)))
         read, unpivot = opened.definition.read, opened.definition.unpivot
-        save_rejects(path, rejects.open_rows, rejects.rows.layout, read, spellings, unpivot)
+        if not opened.definition.children:
+            save_rejects(path, rejects.open_rows, rejects.rows.layout, read, spellings, unpivot)
+            return count
+        from inlade.loading.documents.headers import header_test_in
+        from inlade.loading.documents.open_list import open_documents
+
+        is_known = header_test_in(opened.definition, opened.database.catalog)
+        with storage_errors(), TemporaryDirectory() as folder:
+            layout, rows = open_documents(rejects, opened.definition, is_known, Lake(Path(folder)))
+            save_rejects(path, rows, layout, read, spellings)
         return count
 
 
@@ -155,9 +172,9 @@ def _dismiss(transaction: Transaction, opened: _OpenImport, ids: Collection[str]
     with run.workspace() as workspace:
         load_notes(workspace, "listed", rejects)
         workspace.load("dismissed", [pa.table({"id": pa.array(list(ids), pa.string())})])
-        count = workspace.value(
-            f"update listed set state = '{RejectState.SETTLED}' where {IS_OPEN} and id in (from dismissed)"
-        )
+        is_dismissed = f"{IS_OPEN} and id in (from dismissed)"
+        count = workspace.value(f"select count(distinct id) from listed where {is_dismissed}")
+        workspace.run(f"update listed set state = '{RejectState.SETTLED}' where {is_dismissed}")
         workspace.view("notes", "select *, 0 as source from listed")
         position = Position(state.position.applied, *save_list(workspace, store, "notes", [rejects.rows]))
     record = StateRecord(run.run_files, database, definition.name, opened.table.name)

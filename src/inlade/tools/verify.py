@@ -10,8 +10,8 @@ from uuid import uuid4
 
 from inlade.errors import InladeError, UsageError, in_project_terms
 from inlade.ingest.files import in_order_of_arrival, pick_files
-from inlade.loading.compare_table import verify_import
-from inlade.loading.context import RunContext
+from inlade.loading.compare_table import VerifiedLevel, verify_import
+from inlade.loading.context import Database, RunContext
 from inlade.loading.guards.baseline import Baseline
 from inlade.loading.guards.checks import Guards
 from inlade.loading.incremental.positions import state_of
@@ -21,7 +21,8 @@ from inlade.loading.transaction import Transaction
 from inlade.mapping.binding import Binding
 from inlade.mapping.names import listed
 from inlade.messages import for_project
-from inlade.model.definitions import NewColumns
+from inlade.model.child_imports import levels_of
+from inlade.model.definitions import ImportDefinition, NewColumns
 from inlade.model.plans import Request, Watch
 from inlade.model.results import ImportVerification, Progress, Verdict, Verification
 from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, Source
@@ -76,7 +77,7 @@ class _Verifier:
         self._project = assembler.project
         self._request = assembler.request
         self._supplier = assembler.supplier
-        self._results: dict[str, ImportVerification] = {}
+        self._results: dict[str, list[ImportVerification]] = {}  # an import's, and then its children's
 
     def verify(self, names: list[str]) -> tuple[ImportVerification, ...]:
         imports = {}
@@ -88,7 +89,7 @@ class _Verifier:
         for name, built in imports.items():
             with self._noting_errors(name):
                 in_transaction(self._run, built.database, name, partial(self._compare, built), lambda: None)
-        return tuple(self._results[name] for name in names)
+        return tuple(result for name in names for result in self._results[name])
 
     @contextmanager
     def _noting_errors(self, name: str) -> Iterator[None]:
@@ -100,7 +101,9 @@ class _Verifier:
             alias = self._request.alias
             table = entry.definition.table if isinstance(entry, ProjectImport) else export_file(entry, alias)
             status = Verdict.UNCHECKED if isinstance(error, _NotCheckedError) else Verdict.FAILED
-            self._results[name] = ImportVerification(name, str(table), status, error=for_project(str(error)))
+            self._results[name] = [
+                ImportVerification(name, str(table), status, error=for_project(str(error)))
+            ]
 
     def _import(self, name: str) -> Import:
         project, request, entry = self._project, self._request, self._project.imports.get(name)
@@ -141,28 +144,38 @@ class _Verifier:
         is_series = isinstance(feed, FileFeed) and (feed.is_incremental or feed.pick == "each")
         is_series = is_series or bool(self._request.files) or self._has_hot_folder(entry)
         series = partial(name_part, project, entry, None) if is_series else None
-        result = verify_import(built, transaction, series)
-        notes, binding = list(result.warnings), built.binding
-        baseline = state_of(self._assembler.run_files, built.database, built.definition, built.table).baseline
+        levels = zip(levels_of(entry.definition), verify_import(built, transaction, series), strict=True)
+        self._results[entry.name] = [
+            self._with_notes(entry, definition, built.database, level) for definition, level in levels
+        ]
+
+    def _with_notes(
+        self, entry: ProjectImport, definition: ImportDefinition, database: Database, level: VerifiedLevel
+    ) -> ImportVerification:
+        result, binding = level.result, level.binding
+        notes = list(result.warnings)
+        baseline = state_of(self._assembler.run_files, database, definition, level.table).baseline
         filled = baseline.filled if baseline else {}
         if dropped := [name for name in filled if binding and not binding.assignment(name)]:
             notes.append(f"Not compared, as the feed no longer fills them: {listed(dropped)}.")
-        if binding and baseline and self._has_lost_column(entry, binding, baseline):
+        if binding and baseline and self._has_lost_column(entry, definition, binding, baseline):
             result = replace(result, status=Verdict.DIFFERS)  # the stored values may be stale
-        if entry.definition.hooks.before:
+        if definition.hooks.before:
             notes.append("Its `before` hook was not called, so the source was read as it stands.")
         lacking = binding.unknown_headers if binding else ()
-        if lacking and entry.definition.new_columns is NewColumns.ADD:
+        if lacking and definition.new_columns is NewColumns.ADD:
             notes.append(f"{result.table} has no column yet for {listed(lacking)}, so no row matches.")
             differing = result.differing + result.matching
             result = replace(result, status=Verdict.DIFFERS, matching=0, differing=differing)
-        self._results[entry.name] = replace(result, warnings=tuple(for_project(note) for note in notes))
+        return replace(result, warnings=tuple(for_project(note) for note in notes))
 
-    def _has_lost_column(self, entry: ProjectImport, binding: Binding, baseline: Baseline) -> bool:
+    def _has_lost_column(
+        self, entry: ProjectImport, definition: ImportDefinition, binding: Binding, baseline: Baseline
+    ) -> bool:
         """Ask the guard `columns`, so that a column which the user has left out does not count."""
         settings = guard_settings(self._project, self._request, entry, "", ())
-        tally = Tally(entry.name, str(binding.table.name))
-        guards = Guards(entry.definition, replace(settings, is_own_feed=True, goes_on=True), tally, baseline)
+        tally = Tally(definition.name, str(binding.table.name))
+        guards = Guards(definition, replace(settings, is_own_feed=True, goes_on=True), tally, baseline)
         guards.check_columns(binding, [binding.layout])
         return bool(tally.trips)
 

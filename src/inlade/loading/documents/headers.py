@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from inlade.errors import UsageError
 from inlade.formats.levels import Level
@@ -9,7 +10,7 @@ from inlade.loading.feeds import HeaderTest
 from inlade.loading.prepare_step import reshaped_layout
 from inlade.mapping.binder import bind
 from inlade.mapping.binding import Mistakes
-from inlade.mapping.headers import find_header, named_sources
+from inlade.mapping.headers import find_header, header_test, named_sources
 from inlade.mapping.names import Catalog, loose, matches
 from inlade.model.child_imports import levels_of
 from inlade.model.conventions import note_of, parse_note
@@ -74,6 +75,15 @@ def is_known_header(definition: ImportDefinition, tests: Mapping[str, HeaderTest
         tests[level.name](name) or loose(name) in map(loose, level.group_by)
         for level in (levels_of(top) if top.group_by else [top])
     )
+
+
+def header_test_in(definition: ImportDefinition, catalog: Catalog | None) -> HeaderTest:
+    """Return the test of an import with its children. With no catalog, only the rules name headers."""
+    tests = {
+        level.name: header_test(level, catalog.get(level.table) if catalog else None)
+        for level in levels_of(definition)
+    }
+    return partial(is_known_header, definition, tests) if definition.children else tests[definition.name]
 
 
 def divide_headers(definition: ImportDefinition, layout: Layout, catalog: Catalog) -> LevelHeaders:

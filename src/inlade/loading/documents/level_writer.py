@@ -8,7 +8,7 @@ Its workspace has these tables, besides those of any import:
     outcomes    what the round did with each record, and the values by which its children refer to it
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from enum import StrEnum
 from functools import partial
@@ -81,7 +81,7 @@ class LevelWriter:
     def binding(self) -> Binding | None:
         return self._attempt.binding if self._attempt else None
 
-    def map(self, written: Collection[TableName]) -> None:
+    def map(self, written: Collection[TableName], only_compares: bool = False) -> None:
         """Cast the rows, and find the faults that show before any write. The import changes `written`."""
         workspace, prepared, definition = self.workspace, self.rows.prepared, self._definition
         if prepared.has_siblings and (self.children or definition.group_by):
@@ -92,7 +92,7 @@ class LevelWriter:
         if prepared.has_any_row:
             self._attempt = self.rows.map(may_prune=self._prunes and not self._parent)
         else:
-            self._attempt = self._map_nothing()
+            self._attempt = self._map_nothing(self._prunes or only_compares)
         self._find_records()
         if self._prunes and self._parent:
             self._require_known_keys()
@@ -126,7 +126,7 @@ class LevelWriter:
                 f"No record has the list {name}, and nothing reads {listed(unused, 5)}. Name the child after "
                 "its list or, if the feed has no such children, set `new_columns: ignore`."
             )
-        if parent.rows.prepared.sent.rows:
+        if parent.rows.prepared.sent.rows > parent.rows.prepared.key_rows:
             self._warnings.append(
                 f"No record has the list {name}, so {self._definition.table} was left as it is."
             )
@@ -150,6 +150,17 @@ class LevelWriter:
         has_scope = self.workspace.count(LISTED_PARENTS) > 0 if self._parent else only is None
         attempt = self.rows.begin_writing(self._attempt.binding)
         return self.rows.prune_and_merge(attempt, self._prunes and has_scope, loaded_later, steps)
+
+    def compare(self, compare: Callable[[Attempt], None]) -> None:
+        """Go through a round like `write`, but only have each level compared with its table."""
+        self._begin(None)
+        self._guard(None)
+        if self._attempt:
+            compare(self.rows.begin_writing(self._attempt.binding))
+            self._guard(None)
+        self._note_outcomes()
+        for child in self.children:
+            child.compare(compare)
 
     def settle_unwritten(self) -> None:
         """Bring the rejects of all levels up to date, after the import has stopped in some round."""
@@ -185,13 +196,13 @@ class LevelWriter:
         assert self._parent is not None
         return has_list(self._parent.children.index(self))
 
-    def _map_nothing(self) -> Attempt | None:
+    def _map_nothing(self, seeks_absent: bool) -> Attempt | None:
         """With no row to map, only a child that prunes has work left: some of its lists may be empty."""
         rows, definition, table = self.rows, self._definition, self.rows.bound.table
         rows.prepared.reject_all_dropped(self._rejects)
         if not self._parent:
             rows.require_keeps_table(self._prunes)
-        if not (self._parent and self._prunes and table):
+        if not (self._parent and seeks_absent and table):
             create_mapped(self.workspace, ())
             return None
         scope = definition.prune.scope if definition.prune else ()

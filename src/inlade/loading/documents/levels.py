@@ -13,8 +13,10 @@ from inlade.loading.documents.places import TIES, Places, is_empty
 from inlade.loading.feeds import Delivery
 from inlade.mapping.casts import as_text
 from inlade.mapping.mapper import SKIPPED, lacks_field
+from inlade.mapping.names import loose
 from inlade.mapping.workspace import Workspace
 from inlade.model import arrays
+from inlade.model.documents import RECORD
 from inlade.model.feeds import ABSENT, FAULT, ORIGIN_COLUMNS, ROW, Feed
 
 # The columns of `places` that a level's rows keep, each under the name that `hidden` gives.
@@ -37,6 +39,7 @@ class Levels:
     deliveries: Mapping[str, Delivery]  # by path
     ties: pa.Table  # see `places.TIES`
     segments: int
+    delivery: Delivery  # as it came, for all levels
 
 
 def stage_levels(
@@ -61,23 +64,32 @@ def stage_levels(
             workspace.value(f"select count(*) from level_rows where source < {row}") for row in boundaries
         ]
         whole = replace(delivery, rows=rows, boundaries=tuple(sources))
-        deliveries[level.path] = whole if parent is None else _of_child(whole, rows)
+        deliveries[level.path] = whole if parent is None else _of_child(whole, rows, level)
         for child in level.children:
             stage(child, rows)
 
     stage(top, None)
     workspace.drop("level_rows")
-    return Levels(sent, top, deliveries, workspace.arrow(f"from {TIES}"), len(starts))
+    return Levels(sent, top, deliveries, workspace.arrow(f"from {TIES}"), len(starts), delivery)
 
 
-def _of_child(delivery: Delivery, rows: StagedVersion) -> Delivery:
+def _of_child(delivery: Delivery, rows: StagedVersion, level: LevelHeaders) -> Delivery:
+    def as_sent_in(version: StagedVersion) -> StagedVersion:
+        """The guards must see that a version lacks a column, though older ones or open rejects have it."""
+        if level.prefix and RECORD not in version.layout.columns:  # its lists are in cells
+            return rows
+        sent = set(map(loose, version.layout.columns))
+        columns = tuple(name for name, source in level.in_feed.items() if loose(source) in sent)
+        return replace(rows, layout=replace(rows.layout, columns=columns))
+
+    versions = delivery.versions if delivery.reached else ()
     return Delivery(
         rows,
         delivery.origin,
         is_whole=delivery.is_whole,
         boundaries=delivery.boundaries,
-        versions=(rows,),
-        origins=(delivery.origin,),
+        versions=tuple(map(as_sent_in, versions)) or (rows,),
+        origins=delivery.origins if versions else (delivery.origin,),
     )
 
 

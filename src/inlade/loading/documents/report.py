@@ -1,6 +1,5 @@
 """Lists the rejected documents whole, as the feed's own rows, for the rejects file."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,26 +9,32 @@ import pyarrow.compute as pc
 from inlade.loading.documents.faults import CAUSE, HELD_BACK, Faults
 from inlade.loading.documents.level_writer import LevelWriter
 from inlade.loading.documents.levels import Levels
-from inlade.loading.rejects.report import ColumnSpelling, column_spellings, rejected_rows
+from inlade.loading.documents.staged_documents import with_numbers
+from inlade.loading.rejects.report import ColumnSpelling, as_first_sent, column_spellings, rejected_rows
 from inlade.mapping.names import matches
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import literal
 from inlade.model import arrays
-from inlade.model.documents import RECORD, document_id
-from inlade.model.feeds import CELLS, ROW
+from inlade.model.documents import document_id
+from inlade.model.feeds import ROW
 
 # A view: each row of the feed, as ROW, with its `document`.
 MEMBERS = "members"
+REJECTED_DOCUMENTS = "rejected_documents"  # the table that `list_documents` fills
 
-_NOT_REJECTED = "not rejected, but listed with its document"
-_DOCUMENT_ID = re.compile(r"^\s*#\d+")
+NOT_REJECTED = "not rejected, but listed with its document"
 
 
-def list_documents(top: LevelWriter, faults: Faults, rejects: Rejects) -> None:
-    """Fill `rejects` with every row of each document that has a reject, by its ROW in the feed."""
-    workspace, schemas = top.workspace, [level.workspace.schema for level in top]
-    members = " union ".join(f"select source as {ROW}, document from {schema}.records" for schema in schemas)
-    workspace.view(MEMBERS, members)
+def view_members(top: LevelWriter) -> None:
+    rows = (f"select source as {ROW}, document from {level.workspace.schema}.records" for level in top)
+    top.workspace.view(MEMBERS, " union ".join(rows))
+
+
+def list_documents(top: LevelWriter, faults: Faults) -> Rejects:
+    """Return every row of each document that has a reject, by its ROW in the feed."""
+    workspace = top.workspace
+    rejects = Rejects(workspace, REJECTED_DOCUMENTS)
+    view_members(top)
     rejected = " union all ".join(
         f"""
         select source, document from {level.workspace.schema}.records
@@ -45,7 +50,7 @@ def list_documents(top: LevelWriter, faults: Faults, rejects: Rejects) -> None:
              firsts as (select document, arg_min({CAUSE}, source) as cause
                         from {faults.name} group by document)
         select {ROW}, label,
-               coalesce(reason, if(is_held, {literal(HELD_BACK)}, {literal(_NOT_REJECTED)})) as reason,
+               coalesce(reason, if(is_held, {literal(HELD_BACK)}, {literal(NOT_REJECTED)})) as reason,
                case when reason is not null then value when is_held then cause end as value
         from (select {ROW}, coalesce(holds.cause, firsts.cause) as cause,
                      holds.cause is not null or {ROW} in (select source from rejected) as is_held
@@ -54,6 +59,7 @@ def list_documents(top: LevelWriter, faults: Faults, rejects: Rejects) -> None:
         left join own using ({ROW})
         """,
     )
+    return rejects
 
 
 def spellings_in_feed(top: LevelWriter) -> list[ColumnSpelling]:
@@ -72,9 +78,11 @@ def spellings_in_feed(top: LevelWriter) -> list[ColumnSpelling]:
     return list(by_column.values())
 
 
-def rejected_documents(top: LevelWriter, levels: Levels, rejects: Rejects) -> Iterator[pa.RecordBatch]:
+def rejected_documents(
+    top: LevelWriter, levels: Levels, rejects: Rejects, keeps_origins: bool
+) -> Iterator[pa.RecordBatch]:
     """Yield the listed rows. Each says which document it is of, so that sorting them changes nothing."""
-    batches = rejected_rows(rejects, levels.sent)
+    batches = (as_first_sent if keeps_origins else rejected_rows)(rejects, levels.sent)
     if levels.top.definition.group_by:
         return (_with_group_keys(batch, levels) for batch in batches)
     if levels.segments > 1:  # each file numbers its documents from 1
@@ -94,11 +102,5 @@ def _with_group_keys(batch: pa.RecordBatch, levels: Levels) -> pa.RecordBatch:
 def _renumbered(batch: pa.RecordBatch, top: LevelWriter, levels: Levels) -> pa.RecordBatch:
     first, last = (pc.min_max(batch[ROW])[end].as_py() for end in ("min", "max"))
     documents = dict(top.workspace.run(f"from {MEMBERS} where {ROW} between {first} and {last}"))
-    place, records, ids = levels.sent.layout.columns.index(RECORD), batch[CELLS].to_pylist(), []
-    for row, old, cells in zip(batch[ROW].to_pylist(), batch[RECORD].to_pylist(), records, strict=True):
-        number = document_id(documents[row] + 1)
-        ids.append(_DOCUMENT_ID.sub(number, old or ""))
-        if cells and place < len(cells):
-            cells[place] = _DOCUMENT_ID.sub(number, cells[place])
-    batch = batch.set_column(batch.column_names.index(RECORD), RECORD, arrays.strings(ids))
-    return batch.set_column(batch.column_names.index(CELLS), CELLS, arrays.string_lists(records))
+    ids = arrays.strings(document_id(documents[row] + 1) for row in batch[ROW].to_pylist())
+    return with_numbers(batch, levels.sent.layout, ids)

@@ -109,7 +109,7 @@ class Documents:
         is_by_file = not definition.group_by or context.guard_settings.is_incremental
         files = [start for start, _ in sent.file_starts(delivery.origin)] if is_by_file else []
         top = divide_headers(definition, sent.layout, context.database.catalog)
-        starts = sorted({0, *boundaries, *files})
+        starts = sorted({0, *boundaries, *files, *(delivery.retried_starts if sent is delivery.rows else ())})
         self._levels = stage_levels(workspace.beside(), delivery, sent, top, starts, boundaries, lake)
         return self._levels.deliveries[top.path]
 

@@ -1,22 +1,23 @@
 """Writes whole documents: all levels under one savepoint, and again without any that turns out faulty."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
 
 from inlade.errors import GuardError, TargetError
+from inlade.loading.attempt import Attempt
 from inlade.loading.deferred_prune import DeferredPrune
 from inlade.loading.documents.faults import Faults
 from inlade.loading.documents.level_writer import LevelWriter
 from inlade.loading.documents.levels import Levels
 from inlade.loading.documents.mistakes import lookups_in_children, naming_child
+from inlade.loading.documents.open_documents import OpenDocuments
 from inlade.loading.documents.report import list_documents, rejected_documents, spellings_in_feed
 from inlade.loading.prune import Removal
 from inlade.loading.rejects.report import commonest_reasons, rejects_for_hook, save_rejects
 from inlade.loading.transaction import StartOver
 from inlade.loading.write.refused_rows import write_or_halve
 from inlade.loading.write_step import RowWriter
-from inlade.mapping.rejects import Rejects
 from inlade.model.definitions import IfUnknown
 from inlade.model.tables import TableName
 from inlade.targets.protocol import DefersTriggers, RowRefusedError
@@ -31,6 +32,7 @@ class DocumentWriter:
         self._faults = faults
         self._transaction = top.rows.transaction
         self._context = top.rows.context
+        self._open: OpenDocuments | None = None
 
     @property
     def levels(self) -> list[RowWriter]:
@@ -38,6 +40,11 @@ class DocumentWriter:
 
     def write(self, loaded_later: Collection[TableName]) -> DeferredPrune | None:
         self.map()
+        if tracker := self._context.tracker:
+            build = partial(OpenDocuments, self._top, self._levels, self._faults, sent=self._levels.sent)
+            self._open = self._top.rows.open_rejects = tracker.open_rejects_by(build, self._levels.delivery)
+        for level in self._top:
+            level.rows.count_known = partial(self._open.known_in, level) if self._open else int
         try:
             removal = self._write_whole(loaded_later)
         except GuardError as error:
@@ -46,11 +53,20 @@ class DocumentWriter:
         self._report_rejects()
         return DeferredPrune(self._context, self._top.rows.bound, removal) if removal else None
 
-    def map(self) -> None:
+    def compare(self, compare: Callable[[Attempt], None]) -> None:
+        """Have each level compared with its table, and again without a document that turns out faulty."""
+        self.map(only_compares=True)
+        while True:
+            try:
+                return self._top.compare(compare)
+            except StartOver:
+                self._faults.pardon_losers()
+
+    def map(self, only_compares: bool = False) -> None:
         tables = {table.name for level in self.levels if (table := level.bound.table)}
         for level in self._top:
             with naming_child(level.headers.definition):
-                level.map(tables)
+                level.map(tables, only_compares)
             lookups = level.binding.lookups if level.binding else ()
             tables |= {lookup.parent.name for lookup in lookups if lookup.if_unknown is IfUnknown.CREATE}
         for level in self._top:
@@ -122,17 +138,21 @@ class DocumentWriter:
             top.settle_unwritten()
         for level in top:
             level.finish()
+        if self._open:
+            if not has_stopped:
+                binding = top.binding if top.rows.prepared.has_any_row else None
+                tally.warn(*self._open.settle(binding, spellings_in_feed(top), self._transaction.run.number))
+            self._open.withdraw_settled()
         rejected = [level for level in self.levels if level.context.tally.counts["rejected"]]
         if not rejected:
             return
-        rejects = Rejects(top.workspace, "rejected_documents")
         with tally.timing("reporting"):
             for rows in rejected:
                 rows.context.tally.reject_reasons = commonest_reasons(rows.rejects, rows.prepared.sent)
-            list_documents(top, self._faults, rejects)
+            rejects = list_documents(top, self._faults)
         notes = list(self._notes_on_lookups())
         tally.warn(*notes)
-        batches = partial(rejected_documents, top, self._levels, rejects)
+        batches = partial(rejected_documents, top, self._levels, rejects, keeps_origins=bool(self._open))
         read, spellings = self._context.definition.read, spellings_in_feed(top)
         top.rows.publish_rejects(
             lambda path: save_rejects(path, batches, sent.layout, read, spellings),

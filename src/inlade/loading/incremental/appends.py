@@ -15,6 +15,7 @@ from inlade.model.feeds import FILE
 from inlade.sources.sql.cursors import later_watermark
 
 Filling = Callable[[StagedVersion], StagedVersion]  # applies an import's `fill_down`, if any
+Unrepeated = Callable[[Workspace, StagedVersion, Sequence[StagedVersion]], pa.Array]
 
 
 def unapplied_rows(lake: Lake, version: Version, appends: bool, scratch: Lake) -> Piece:
@@ -59,12 +60,13 @@ def new_rows(
     chain: Sequence[Version],
     scratch: Lake,
     filled: Filling = lambda rows: rows,
+    unseen: Unrepeated = unrepeated,
 ) -> pa.Array | None:
     """Return a flag for each row that no version of `chain` has, or None if all rows are new."""
     earlier = _overlapping(lake, version, chain, scratch) if chain and version.manifest.rows else []
     # Rows are compared by the columns that all have, and an empty version may have none.
     earlier = [filled(rows) for rows in earlier if rows.rows]
-    return unrepeated(workspace, filled(lake.rows_of(version)), earlier) if earlier else None
+    return unseen(workspace, filled(lake.rows_of(version)), earlier) if earlier else None
 
 
 def _overlapping(

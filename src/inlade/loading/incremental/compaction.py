@@ -25,6 +25,7 @@ from inlade.loading.incremental.appends import new_rows
 from inlade.loading.repeated_rows import DIGESTS, digest_rows, still_listed
 from inlade.mapping.casts import as_text
 from inlade.mapping.workspace import Workspace, storage_errors
+from inlade.model.documents import RECORD
 from inlade.model.feeds import ABSENT, CELLS, FAULT, FILE, ROW
 from inlade.model.options import DEFAULT_MEMORY, parse_size
 
@@ -38,7 +39,7 @@ class CompactionPolicy:
 
     key: tuple[str, ...] = ()  # a row takes the place of an earlier one that is equal in these columns
     prunes: bool = False  # a row that the list of keys lacks is of no use
-    keeps_all: bool = False  # an import fills cells from the rows above them, so no row may go
+    keeps_all: bool = False  # an import fills cells from the rows above them, or groups rows: no row may go
 
 
 def compact(lake: Lake, name: str, limit: datetime, policy: CompactionPolicy, folder: Path) -> list[Version]:
@@ -85,8 +86,10 @@ def _mergeable_series(versions: list[Version], policy: CompactionPolicy) -> list
         kind: object = layout.textual, layout.read_as, layout.is_rejects_file
         if not policy.key and (coverage.files or not layout.is_sparse):
             kind = kind, frozenset(layout.columns)  # an append compares rows by the columns that both have
+        has_documents = RECORD in layout.columns  # equal rows may belong to different ones
         # A guard must still see `went_back`, and an append compares the other two with more versions.
-        if coverage.went_back or (not policy.key and (coverage.fell_from or coverage.is_range)):
+        is_compared = coverage.went_back or (not policy.key and (coverage.fell_from or coverage.is_range))
+        if has_documents or is_compared:
             kind = None
         elif not layout.columns:
             kind = last_kind

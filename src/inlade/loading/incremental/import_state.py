@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
 
 from inlade.errors import GuardError
 from inlade.lake.run_files import RunFiles
@@ -22,6 +24,8 @@ from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
 from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.tables import Table
+
+_Open = TypeVar("_Open", bound=OpenRejects)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -59,8 +63,12 @@ class StateTracker:
         return max(candidates, key=lambda named: named[1].feed == feed, default=None)
 
     def open_rejects(self, workspace: Workspace, rejects: Rejects, prepared: Prepared) -> OpenRejects | None:
+        build = partial(OpenRejects, workspace, rejects, sent=prepared.sent, unpivot=self.definition.unpivot)
+        return self.open_rejects_by(build, prepared.delivery)
+
+    def open_rejects_by(self, build: Callable[..., _Open], delivery: Delivery) -> _Open | None:
         """Return None if this load cannot affect the open rejects. Call `position` first."""
-        delivery, position, mode = prepared.delivery, next(iter(self._read), None), self.definition.mode
+        position, mode = next(iter(self._read), None), self.definition.mode
         is_own_feed, listed = bool(self.is_incremental and delivery.reached), None
         if is_own_feed:
             listed = RejectList.of(self.lake, delivery.listed) if delivery.listed else None
@@ -68,16 +76,7 @@ class StateTracker:
             listed = RejectList.named(self.lake, position.waiting)
         if not (is_own_feed or listed):
             return None
-        return OpenRejects(
-            workspace,
-            rejects,
-            delivery=delivery,
-            sent=prepared.sent,
-            mode=mode,
-            listed=listed,
-            is_own_feed=is_own_feed,
-            unpivot=self.definition.unpivot,
-        )
+        return build(delivery=delivery, mode=mode, listed=listed, is_own_feed=is_own_feed)
 
     def pruned_rows_tracker(
         self, workspace: Workspace, snapshots: Snapshots, transaction: Transaction, binding: Binding

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ from inlade.lake.versions import Lake, OnRows, Version
 from inlade.loading.concatenation import Piece, boundaries_of, concatenated
 from inlade.loading.context import RunContext
 from inlade.loading.feeds import Delivery, FeedSource, HeaderTest, OnBatch
-from inlade.loading.incremental.appends import Filling, new_rows, rows_for_guards, unapplied_rows
+from inlade.loading.incremental.appends import Filling, Unrepeated, new_rows, rows_for_guards, unapplied_rows
 from inlade.loading.rejects.open_list import RejectList
 from inlade.loading.repeated_rows import history_of, still_listed, unrepeated
 from inlade.loading.state_versions import Position, pin
@@ -53,6 +54,20 @@ def _filling(definition: ImportDefinition, versions: Sequence[Version], scratch:
         return done[name]
 
     return filled
+
+
+def _unseen(definition: ImportDefinition, versions: Sequence[Version]) -> Unrepeated:
+    """Return how repeats are found. Raise if the versions may hold only parts of the import's documents."""
+    if not definition.children:
+        return unrepeated
+    if definition.group_by and any(version.manifest.merged for version in versions):
+        raise FeedError(
+            "`group_by` needs every row as it was sent, and the lake has compacted this feed's old "
+            "versions. Run with --load full."
+        )
+    from inlade.loading.documents.staged_documents import unrepeated_documents
+
+    return partial(unrepeated_documents, definition)
 
 
 def _went_back(versions: Sequence[Version]) -> str | None:
@@ -174,9 +189,13 @@ class LakeFeed:
         opened = [self._opened(version, appends, skips_repeats, scratch) for version in versions]
         filling = _filling(definition, [*history, *versions], scratch)
         opened = [replace(piece, version=filling(piece.version)) for piece in opened]
+        unseen = _unseen(definition, [*history, *versions])
         pieces = self._pieces(
-            workspace, versions, opened, retried, history if appends else None, keys, scratch, filling
+            workspace, versions, opened, retried, history if appends else None, keys, scratch, filling, unseen
         )
+        retried_starts: tuple[int, ...] = ()
+        if reject_list and retried and definition.children:
+            retried_starts = RejectList.of(self.lake, reject_list).waiting_starts(pieces[0].kept)
         staged = [
             rows_for_guards(version, piece.version)
             if version.manifest.merged
@@ -220,6 +239,7 @@ class LakeFeed:
             is_filled_down=definition.fill_down is not None,
             listed=reject_list,
             retried=pieces[0].rows if retried else 0,
+            retried_starts=retried_starts,
             drops_rejects=drops_rejects,
             gone_files=frozenset(() if definition.prune else gone_files),
             versions=tuple(version for version, _ in staged),
@@ -288,6 +308,7 @@ class LakeFeed:
         keys: StagedVersion | None,
         scratch: Lake,
         filling: Filling,
+        unseen: Unrepeated,
     ) -> list[Piece]:
         """Narrow the versions to the rows to load, after the rejects to retry.
 
@@ -300,13 +321,13 @@ class LakeFeed:
             for place, version in enumerate(versions):
                 if not version.manifest.merged:
                     pieces[place] = pieces[place].narrowed(
-                        new_rows(self.lake, workspace, version, chain, scratch, filling)
+                        new_rows(self.lake, workspace, version, chain, scratch, filling, unseen)
                     )
                 is_restart = version.is_full and not version.manifest.coverage.fell_from
                 chain = [version] if is_restart else [*chain, version]
         if retried:
             read = [piece.version for piece in opened] if appended is None else []
-            unread = unrepeated(workspace, retried.version, read) if read else None
+            unread = unseen(workspace, retried.version, read) if read else None
             pieces.insert(0, retried.narrowed(unread))
         for place, piece in enumerate(pieces[:-1] if keys else []):
             assert keys is not None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from itertools import tee
+from itertools import accumulate, tee
 from typing import Self
 
 import pyarrow as pa
@@ -47,7 +47,7 @@ def run_of(reject_id: str) -> int:
 
 @dataclass(frozen=True)
 class RejectList:
-    """The stored list. Row N of `notes` describes row N of `rows`."""
+    """The stored list. Row N of `notes` describes row N of `rows`. The rows of a document share one id."""
 
     rows: StagedVersion
     notes: StagedVersion | None
@@ -82,7 +82,15 @@ class RejectList:
         )
 
     def open_ids(self) -> list[str]:
-        return [reject_id for notes in self.open_notes() for reject_id in notes["id"].to_pylist()]
+        ids = (reject_id for notes in self.open_notes() for reject_id in notes["id"].to_pylist())
+        return list(dict.fromkeys(ids))
+
+    def waiting_starts(self, kept: pa.Array) -> tuple[int, ...]:
+        """Return the places among the `kept` rows at which a reject starts, and all before it have ended."""
+        ids = pa.concat_arrays([notes["id"] for notes in self.all_notes()]).filter(kept).to_pylist()
+        ends = {reject_id: place for place, reject_id in enumerate(ids)}
+        furthest = accumulate((ends[reject_id] for reject_id in ids), max)
+        return tuple(place + 1 for place, end in enumerate(furthest) if end == place)
 
     def open_rows(self) -> Iterator[pa.RecordBatch]:
         """Yield the open rows as they were sent, each with its NOTE_ID, NOTE_STATE, COLUMN and REASON."""
@@ -126,7 +134,7 @@ def save_list(
         _as_feed(workspace, united, f"from range({united.rows}) as numbers ({ROW})"),
         feed_of(workspace, f"select {', '.join(_NOTES.names[:-1])} from {notes} order by source, {ROW}"),
     )
-    return saved, workspace.count(f"{notes} where {IS_OPEN}")
+    return saved, workspace.value(f"select count(distinct id) from {notes} where {IS_OPEN}")
 
 
 def reverted_list(

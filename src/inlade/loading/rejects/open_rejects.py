@@ -28,7 +28,7 @@ from inlade.model.definitions import Mode, Unpivot
 from inlade.model.feeds import CELLS, FILE, LINE, ROW, SENT_AS
 
 # Matches the reasons that look-ups, self-references and the databases give for a missing parent.
-_LACKS_PARENT = "^no .+ with this |is in the feed, but is not loaded$|(?i:foreign key)"
+LACKS_PARENT = "^no .+ with this |is in the feed, but is not loaded$|(?i:foreign key)"
 _NO_LONGER_WAITING = (
     "The rows without a key that were waiting for a parent stay open, but will not be tried again, as they "
     "could be among this file's."
@@ -132,9 +132,10 @@ class OpenRejects:
     def _describe_rejects(self) -> None:
         workspace, rejects = self._workspace, self._rejects.explained()
         if self._described is None:
-            load_notes(workspace, "listed", self._listed)
+            self._load_list()
             self._find_records()
-        if self._described == (summary := workspace.run(f"select count(*), sum({ROW}) from ({rejects})")):
+        summary = workspace.run(f"select count(*), sum(hash({ROW}, reason)) from ({rejects})")
+        if self._described == summary:
             return
         self._described = summary
         workspace.create(
@@ -142,12 +143,11 @@ class OpenRejects:
             f"""
             select record, arg_min_null(label, {ROW}) as label,
                    arg_min(reason, {ROW}) as reason,
-                   bool_or({ROW} in ({self._rejects.rows_with_reason(_LACKS_PARENT)})) as waits
+                   bool_or({ROW} in ({self._rejects.rows_with_reason(LACKS_PARENT)})) as waits
             from ({rejects}) join records using ({ROW}) group by record
             """,
         )
-        batches = rows_selected_by(workspace, self._rows, f"select record as {ROW} from faults")
-        _describe(workspace, "described", batches, self._rows.layout.columns)
+        self._describe_records()
         # An append may well be sent two equal rows, so only those that it tries again are known.
         is_same = (
             f"state = '{RejectState.WAITING}' and record < {self._delivery.retried}"
@@ -166,6 +166,13 @@ class OpenRejects:
             order by record, listed.copy <> described.copy
             """,
         )
+
+    def _load_list(self) -> None:
+        load_notes(self._workspace, "listed", self._listed)
+
+    def _describe_records(self) -> None:
+        batches = rows_selected_by(self._workspace, self._rows, f"select record as {ROW} from faults")
+        describe_rows(self._workspace, "described", batches, self._rows.layout.columns)
 
     def _find_records(self) -> None:
         """Relate each mapped row to its record, as a record that became several rows is listed whole."""
@@ -267,7 +274,11 @@ class OpenRejects:
             """)
 
     def _settle_overtaken(self, binding: Binding | None) -> None:
-        """Close the rejects whose key has come again in a later row.
+        self._find_overtaken(binding)
+        self._close("overtaken_rejects")
+
+    def _find_overtaken(self, binding: Binding | None) -> None:
+        """Find the rejects whose key has come again in a later row.
 
         A later row that is itself rejected replaces the earlier one only if it leaves no column as stored.
         """
@@ -289,7 +300,6 @@ class OpenRejects:
                       and starts_with(key, 'import')
                 )
             """)
-        self._close("overtaken_rejects")
 
     def _settle_mended(self) -> int:
         """Close the rejects that a rejects file mends, by `_file` and `_line`. Returns how many matched.
@@ -303,7 +313,7 @@ class OpenRejects:
         for name, version in {"given": rows, "as_listed": self._listed.rows}.items():
             # A run's rejects file has only the rejected one of a record's unpivoted cells.
             columns = [column for column in version.layout.columns if loose(column) not in self._unpivoted]
-            _describe(workspace, name, version.batches(), columns or version.layout.columns)
+            describe_rows(workspace, name, version.batches(), columns or version.layout.columns)
         count = workspace.create(
             "mended",
             f"""
@@ -313,9 +323,7 @@ class OpenRejects:
             )
             select distinct on (given.{ROW})
                    id, given.{ROW} in (select record from rejected) as is_rejected
-            from given join held using (sent_as),
-                 lateral (select len([cell for cell in held.cells if cell not in given.cells]) as differing)
-            where held.is_broken or differing <= greatest(1, len(held.cells) // 2)
+            from given join held using (sent_as), {is_like("held", "given")}
             order by given.{ROW}, differing, held.copy <> given.copy, id
             """,
         )
@@ -338,7 +346,15 @@ class OpenRejects:
             self._workspace.run(f"delete from notes where {closed} and not is_read")
 
 
-def _describe(
+def is_like(held: str, given: str) -> str:
+    """SQL to end a `from` of two described rows: it counts the `differing` cells, and allows only a few."""
+    return f"""
+        lateral (select len([cell for cell in {held}.cells if cell not in {given}.cells]) as differing)
+        where {held}.is_broken or differing <= greatest(1, len({held}.cells) // 2)
+    """
+
+
+def describe_rows(
     workspace: Workspace, name: str, batches: Iterable[pa.RecordBatch], columns: Sequence[str]
 ) -> None:
     """Make a table that has, for each ROW, its filled `cells` with their `digest`, and its origins.

@@ -5,7 +5,6 @@ from typing import Annotated, Self, cast
 
 from pydantic import ValidationInfo, field_validator, model_validator
 
-from inlade.model.child_imports import levels_of
 from inlade.model.definitions import (
     PARTITION_COUNT,
     WRITER_COUNT,
@@ -239,12 +238,10 @@ def _takes_points(definition: ImportDefinition) -> bool:
 
 
 def _check_increments(definition: ImportDefinition, source: FeedDefinition) -> None:
-    """The rows that a cursor has passed may be only some of a group's."""
-    children = list(levels_of(definition))[1:] if definition.group_by and has_cursor(source) else []
-    for child in children:
-        if child.prune or child.mode is Mode.REPLACE or any(rule.position for rule in child.columns.values()):
-            raise KeyConflictError(
-                "group_by",
-                f"cannot go with a cursor, as {child.name} needs all rows of a group, and an increment may "
-                "have only some. Have the query give each parent's children as one JSON list.",
-            )
+    """A part of a group would be taken for all of it, and would settle the reject of another part."""
+    if definition.group_by and has_cursor(source):
+        raise KeyConflictError(
+            "group_by",
+            "cannot go with a cursor, as a document needs all rows of a group, and an increment may have "
+            "only some. Have the query give each parent's children as one JSON list.",
+        )

@@ -110,7 +110,7 @@ class FeedUsage:
     def demands(self, feed: str) -> CompactionPolicy:
         entries, readers = list(self._entries.get(feed, {}).values()), self._readers.get(feed, [])
         definitions = [entry.definition for entry in entries if isinstance(entry, ProjectImport)]
-        if any(definition.fill_down for definition in definitions):
+        if any(definition.fill_down or definition.group_by for definition in definitions):
             return CompactionPolicy(keeps_all=True)
         if (
             self._has_unknown_projects
