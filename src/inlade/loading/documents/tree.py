@@ -162,6 +162,7 @@ def _child_context(top: ImportContext, definition: ImportDefinition) -> ImportCo
     return replace(
         top,
         definition=definition,
+        may_prune=top.may_prune or top.may_prune_children,
         tracker=top.tracker and top.tracker.for_child(definition),
         guard_settings=GuardSettings(
             accepted=settings.accepted,

@@ -12,6 +12,7 @@ from inlade.loading.documents.level_writer import LevelWriter
 from inlade.loading.documents.levels import Levels
 from inlade.loading.documents.mistakes import lookups_in_children, naming_child
 from inlade.loading.documents.open_documents import OpenDocuments
+from inlade.loading.documents.rejects_summary import summarize_rejects
 from inlade.loading.documents.report import list_documents, rejected_documents, spellings_in_feed
 from inlade.loading.prune import Removal
 from inlade.loading.rejects.report import commonest_reasons, rejects_for_hook, save_rejects
@@ -150,6 +151,7 @@ class DocumentWriter:
             for rows in rejected:
                 rows.context.tally.reject_reasons = commonest_reasons(rows.rejects, rows.prepared.sent)
             rejects = list_documents(top, self._faults)
+            tally.rejected_documents = summarize_rejects(top.workspace, self._levels, rejects)
         notes = list(self._notes_on_lookups())
         tally.warn(*notes)
         batches = partial(rejected_documents, top, self._levels, rejects, keeps_origins=bool(self._open))
