@@ -82,6 +82,18 @@ def test_a_rejects_file_holds_whole_documents_and_loads_once_mended(lite_shop, l
     assert stored(shop.db) == {"1": (30, {1: ("A", 1), 2: ("B", 2), 3: ("A", 1)}), "2": (5, {1: ("C", 1)})}
 
 
+@pytest.mark.parametrize("record", ["", "#1/lnes[2]", "#1/lines[x]", "#1/lines[2]/taxes[1]"])
+def test_a_mended_row_that_has_lost_its_place_holds_its_document_back(lite_shop, record):
+    shop = lite_shop.set_up()
+    run = shop.load(order("1", 30, line(1), line(2, "nope")), order("2", 5, line(1, "nope")), order("3", 0))
+    text = Path(run.imports[0].rejects_file).read_text().replace(",nope,", ",B,")
+
+    again = shop.project.run("orders", files=[shop.write("mended.csv", text.replace("#1/lines[2]", record))])
+
+    assert sorted(stored(shop.db)) == ["2", "3"]
+    assert "its _record" in rejects(again.imports[0])[2][2]
+
+
 def test_an_absent_list_leaves_the_children_and_an_empty_one_removes_them(lite_shop):
     shop = lite_shop.set_up()
     shop.load(*(order(number, 1, line(1)) for number in "123"))

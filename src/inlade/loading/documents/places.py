@@ -83,11 +83,11 @@ class Places:
     def _place_records(self) -> None:
         workspace, top = self._workspace, self.of(self._top)
         workspace.load("ids", map(self._ids, self._sent.batches([RECORD, CELLS])))
-        path = r"regexp_replace(id, '^[^/]*/?|\[\d+\]', '', 'g')"
-        if self._sent.layout.textual:  # people may have edited it
-            path = f"case when regexp_full_match(id, {literal(_RECORD_ID)}) then {path} end"
-        workspace.create("records", f"select *, {path} as path from ids join segments using (source)")
-        self._place_top("(select source, segment, id from records where path = '')")
+        # The stem of `#3/lines[12]` is `#3/lines[`. A pattern would take several times as long.
+        workspace.create(
+            "records", "select *, rtrim(id, ']0123456789') as stem from ids join segments using (source)"
+        )
+        self._place_top("(select source, segment, id from records where stem = '#')")
         if self._sent.layout.is_rejects_file:
             twice = f"select source from {top} qualify count(*) over (partition by segment, id) > 1"
             reason = literal(f"another document has this {RECORD}")
@@ -112,16 +112,19 @@ class Places:
         workspace, parents = self._workspace, self.of(parent)
         is_unique = workspace.value(f"select count(*) = count(distinct hash(segment, id)) from {parents}")
         after_parent = "" if is_unique else "and items.source > parents.source"
+        ending = f"/{level.path.rpartition('/')[2]}["
         workspace.create(
             self.of(level),
-            rf"""
+            f"""
             select items.source, items.segment, items.id, parents.source as parent_source,
-                   parents.source as parent_head, items.source as head, parents.document,
-                   items.parts['rank']::bigint as rank, null::varchar as fault
-            from (select *, regexp_extract(id, '^(.*)/.*\[(\d+)\]$', ['parent', 'rank']) as parts
-                  from records where path = {literal(level.path)}) as items
+                   parents.source as parent_head, items.source as head, parents.document, items.rank,
+                   null::varchar as fault
+            from (select *, left(stem, -{len(ending)}) as parent_id,
+                         try_cast(id[length(stem) + 1 : -2] as bigint) as rank
+                  from records where ends_with(stem, {literal(ending)})) as items
             {"" if is_unique else "asof"} join {parents} as parents
-              on parents.segment = items.segment and parents.id = items.parts['parent'] {after_parent}
+              on parents.segment = items.segment and parents.id = parent_id {after_parent}
+            where items.rank is not null
             """,
         )
 
@@ -129,13 +132,16 @@ class Places:
         """A row whose `_record` leads nowhere is a faulty document, tied to the one it may be of."""
         workspace, top = self._workspace, self.of(self._top)
         placed = " union all ".join(f"select source from {self.of(level)}" for level in lists)
-        workspace.create("strays", f"from records anti join ({placed}) using (source)")
+        is_readable = f"coalesce(regexp_full_match(id, {literal(_RECORD_ID)}), false) as is_readable"
+        workspace.create(
+            "strays", f"select *, {is_readable} from records anti join ({placed}) using (source)"
+        )
         workspace.run(f"""
             insert into {TIES}
             select strays.source, document from strays
             join {top} as top on top.segment = strays.segment and top.id = split_part(strays.id, '/', 1)
             union all
-            select strays.source, document from (from strays where path is null) as strays
+            select strays.source, document from (from strays where not is_readable) as strays
             asof join {top} as top on top.segment = strays.segment and strays.source > top.source
         """)
         unreadable = literal(f"its {RECORD} must say which record it is, such as #3 or #3/lines[2]")
@@ -145,7 +151,7 @@ class Places:
         workspace.run(f"""
             insert into {top} by name
             select source, segment, id, 0 as parent_head, source as head, source as document, source as rank,
-                   if(path is null, {unreadable}, {orphaned}) as fault
+                   if(is_readable, {orphaned}, {unreadable}) as fault
             from strays
         """)
 
