@@ -12,6 +12,8 @@ from inlade.mapping.binder import bind
 from inlade.mapping.binding import Mistakes
 from inlade.mapping.headers import find_header, header_test, named_sources
 from inlade.mapping.names import Catalog, loose, matches
+from inlade.mapping.parent_links import prefix_of
+from inlade.messages import Message, advice, option
 from inlade.model.child_imports import levels_of
 from inlade.model.conventions import note_of, parse_note
 from inlade.model.definitions import ColumnRule, ImportDefinition
@@ -135,12 +137,7 @@ def _share_rows(grouped: LevelHeaders, catalog: Catalog) -> None:
         used = _used(level, catalog)
         for name in sorted(used.keys() & users.keys()):
             if used[name]:
-                raise UsageError(
-                    f"The header {name!r} would fill a column of both {users[name]} and {definition.name}. "
-                    f"Under the `columns` of {definition.name}, write `{used[name]}: {name}` if that is "
-                    f"meant, or `{used[name]}: false` if not. If it is only for {definition.table}, also "
-                    f"leave it out of {users[name]}."
-                )
+                raise _shared_header_error(name, users[name], definition, str(used[name]))
         level.own = used.keys() - {*above, *level.inherited}
         level.inherited |= {name: name for name in above}
         users.update({name: definition.name for name in used if name not in users})
@@ -152,6 +149,17 @@ def _share_rows(grouped: LevelHeaders, catalog: Catalog) -> None:
         if level.definition.hooks.change_rows and level is not grouped:  # its hook may read any of the rest
             level.own |= {name for name in level.layout.columns if name not in (*users, *level.inherited)}
         _mark_used_elsewhere(level, users if level is grouped else level.layout.columns)
+
+
+def _shared_header_error(header: str, first_user: str, child: ImportDefinition, column: str) -> UsageError:
+    flagged = prefix_of(child) + column
+    return UsageError(
+        f"The header {header!r} would fill a column of both {first_user} and {child.name}. "
+        + Message("Pass ", f"Under the `columns` of {child.name}, write ")
+        + advice("{} if that is meant, ", option("map", f"{flagged}={header}", f"{column}: {header}"))
+        + advice("or {} if not. ", option("ignore_column", flagged, f"{column}: false"))
+        + f"If it is only for {child.table}, also leave it out of {first_user}."
+    )
 
 
 def _used(level: LevelHeaders, catalog: Catalog) -> dict[str, str | None]:

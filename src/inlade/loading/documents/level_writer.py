@@ -36,6 +36,7 @@ from inlade.mapping.names import find_column, listed
 from inlade.mapping.parent_links import link_columns
 from inlade.mapping.snapshots import old
 from inlade.mapping.workspace import literal
+from inlade.messages import PASS, advice
 from inlade.model.definitions import Hooks, Mode, NewColumns
 from inlade.model.documents import RejectUnit
 from inlade.model.feeds import LINE, ROW, CellTypes, Layout
@@ -124,7 +125,7 @@ class LevelWriter:
         if unused and binding.definition.new_columns is NewColumns.WARN:
             raise UsageError(
                 f"No record has the list {name}, and nothing reads {listed(unused, 5)}. Name the child after "
-                "its list or, if the feed has no such children, set `new_columns: ignore`."
+                + advice("its list or, if the feed has no such children, {} {new_columns:ignore}.", PASS)
             )
         if parent.rows.prepared.sent.rows > parent.rows.prepared.key_rows:
             self._warnings.append(
