@@ -8,8 +8,6 @@ from inlade.mapping.workspace import Workspace
 from inlade.model.documents import RejectUnit
 from inlade.model.feeds import LINE, ROW
 
-HELD_BACK = "held back by a fault in its document"
-
 # SQL for the words by which the other rows of a document point to a fault.
 CAUSE = "'line ' || line || coalesce(', ' || label, '')"
 

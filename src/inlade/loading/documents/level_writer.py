@@ -19,7 +19,7 @@ from inlade.changes.parent_rows import PARENT_ROWS, clear_parent_rows
 from inlade.errors import GuardError, HookError, UsageError
 from inlade.loading.attempt import Attempt
 from inlade.loading.documents.early_rejects import reject_disagreements, reject_hopeless
-from inlade.loading.documents.faults import CAUSE, HELD_BACK, Faults
+from inlade.loading.documents.faults import CAUSE, Faults
 from inlade.loading.documents.headers import LevelHeaders
 from inlade.loading.documents.levels import PLACE_COLUMNS, has_list, hidden
 from inlade.loading.documents.mistakes import naming_child
@@ -38,7 +38,7 @@ from inlade.mapping.snapshots import old
 from inlade.mapping.workspace import literal
 from inlade.messages import PASS, advice
 from inlade.model.definitions import Hooks, Mode, NewColumns
-from inlade.model.documents import RejectUnit
+from inlade.model.documents import HELD_BACK, RejectUnit
 from inlade.model.feeds import LINE, ROW, CellTypes, Layout
 from inlade.model.tables import TableName
 

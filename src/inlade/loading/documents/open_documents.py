@@ -12,10 +12,10 @@ from typing import Any
 
 from inlade.formats.levels import Level
 from inlade.lake.staged import StagedVersion
-from inlade.loading.documents.faults import HELD_BACK, Faults
+from inlade.loading.documents.faults import Faults
 from inlade.loading.documents.level_writer import LevelWriter
 from inlade.loading.documents.levels import Levels, has_list
-from inlade.loading.documents.report import MEMBERS, NOT_REJECTED, REJECTED_DOCUMENTS, view_members
+from inlade.loading.documents.report import MEMBERS, REJECTED_DOCUMENTS, view_members
 from inlade.loading.documents.staged_documents import without_numbers
 from inlade.loading.rejects.open_list import (
     IS_OPEN,
@@ -32,7 +32,7 @@ from inlade.mapping.binding import Binding
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import literal
-from inlade.model.documents import RECORD, RejectUnit
+from inlade.model.documents import HELD_BACK, NOT_REJECTED, RECORD, RejectUnit
 from inlade.model.feeds import ROW, SENT_AS
 
 _LIST = "list "  # starts the entries among a note's keys that say which lists its document has

@@ -10,10 +10,8 @@ import pyarrow.compute as pc
 from inlade.formats.batches import COLUMN, REASON
 from inlade.formats.rejects.file import cell_texts
 from inlade.lake.versions import Lake
-from inlade.loading.documents.faults import HELD_BACK
 from inlade.loading.documents.lists import unnest_lists
 from inlade.loading.documents.places import is_empty
-from inlade.loading.documents.report import NOT_REJECTED
 from inlade.loading.documents.staged_documents import with_numbers
 from inlade.loading.feeds import HeaderTest
 from inlade.loading.rejects.open_list import NOTE_ID, RejectList, RejectState
@@ -22,7 +20,7 @@ from inlade.loading.transforms.expansion import OWNER
 from inlade.mapping.headers import find_header
 from inlade.model import arrays
 from inlade.model.definitions import ImportDefinition
-from inlade.model.documents import RECORD, document_id
+from inlade.model.documents import HELD_BACK, NOT_REJECTED, RECORD, document_id
 from inlade.model.feeds import Layout
 from inlade.model.results import OpenReject
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inlade.loading.documents.faults import CAUSE, HELD_BACK, Faults
+from inlade.loading.documents.faults import CAUSE, Faults
 from inlade.loading.documents.level_writer import LevelWriter
 from inlade.loading.documents.levels import Levels
 from inlade.loading.documents.staged_documents import with_numbers
@@ -15,14 +15,12 @@ from inlade.mapping.names import matches
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import literal
 from inlade.model import arrays
-from inlade.model.documents import document_id
+from inlade.model.documents import HELD_BACK, NOT_REJECTED, document_id
 from inlade.model.feeds import ROW
 
 # A view: each row of the feed, as ROW, with its `document`.
 MEMBERS = "members"
 REJECTED_DOCUMENTS = "rejected_documents"  # the table that `list_documents` fills
-
-NOT_REJECTED = "not rejected, but listed with its document"
 
 
 def view_members(top: LevelWriter) -> None:
