@@ -282,9 +282,9 @@ def test_compacted_versions_load_as_they_would_one_by_one(erp):
 
 
 @pytest.mark.slow
-def test_a_postgresql_array_is_listed_and_exported(postgres, write, tmp_path):
-    shop = Orders(postgres, write)
-    postgres.execute("""
+def test_a_postgresql_array_is_listed_and_exported(pg, write, tmp_path):
+    shop = Orders(pg, write)
+    pg.execute("""
         create table sent (number text primary key, sku text[], changed integer);
         insert into sent values ('1', '{A}', 1), ('2', '{B,X}', 1)
     """)
@@ -304,7 +304,7 @@ def test_a_postgresql_array_is_listed_and_exported(postgres, write, tmp_path):
     shop.project.save_rejects("orders", path := tmp_path / "open.csv")
     path.write_text(path.read_text().replace(",X", ",C"))
     assert shop.project.run("orders", files=[path]).imports[0].open_rejects == 0
-    assert stored(postgres)["2"] == (None, {1: ("B", 1), 2: ("C", 1)})
+    assert stored(pg)["2"] == (None, {1: ("B", 1), 2: ("C", 1)})
 
 
 @pytest.mark.parametrize("mode", ["upsert", "append"])

@@ -16,7 +16,6 @@ from inlade.loading.documents.faults import Faults
 from inlade.loading.documents.level_writer import LevelWriter
 from inlade.loading.documents.levels import Levels, has_list
 from inlade.loading.documents.report import MEMBERS, REJECTED_DOCUMENTS, view_members
-from inlade.loading.documents.staged_documents import without_numbers
 from inlade.loading.rejects.open_list import (
     IS_OPEN,
     RejectState,
@@ -26,6 +25,7 @@ from inlade.loading.rejects.open_list import (
 )
 from inlade.loading.rejects.open_rejects import LACKS_PARENT, OpenRejects, describe_rows, is_like
 from inlade.loading.rejects.report import ColumnSpelling
+from inlade.loading.repeated_documents import without_numbers
 from inlade.loading.state_versions import StateStore, VersionName
 from inlade.loading.transforms.expansion import OWNER
 from inlade.mapping.binding import Binding
@@ -105,7 +105,8 @@ class OpenDocuments(OpenRejects):
         )
         if self._has_owners:
             workspace.run("update row_notes set label = notes.label from notes where notes.id = row_notes.id")
-        return save_list(workspace, store, "row_notes", [self._listed and self._listed.rows, self._rows])
+        listed = self._listed.rows if self._listed else None
+        return save_list(workspace, store, "row_notes", [listed, self._rows])
 
     def _gather(self) -> None:
         """Give each rejected document one reason, which is a missing parent only if that is all it lacks."""

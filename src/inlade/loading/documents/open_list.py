@@ -12,10 +12,10 @@ from inlade.formats.rejects.file import cell_texts
 from inlade.lake.versions import Lake
 from inlade.loading.documents.lists import unnest_lists
 from inlade.loading.documents.places import is_empty
-from inlade.loading.documents.staged_documents import with_numbers
 from inlade.loading.feeds import HeaderTest
 from inlade.loading.rejects.open_list import NOTE_ID, RejectList, RejectState
 from inlade.loading.rejects.report import Rejected
+from inlade.loading.repeated_documents import with_numbers
 from inlade.loading.transforms.expansion import OWNER
 from inlade.mapping.headers import find_header
 from inlade.model import arrays

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from inlade.loading.documents.faults import CAUSE, Faults
 from inlade.loading.documents.level_writer import LevelWriter
 from inlade.loading.documents.levels import Levels
-from inlade.loading.documents.staged_documents import with_numbers
 from inlade.loading.rejects.report import ColumnSpelling, as_first_sent, column_spellings, rejected_rows
+from inlade.loading.repeated_documents import with_numbers
 from inlade.mapping.names import matches
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import literal

@@ -65,7 +65,7 @@ def _unseen(definition: ImportDefinition, versions: Sequence[Version]) -> Unrepe
             "`group_by` needs every row as it was sent, and the lake has compacted this feed's old "
             "versions. Run with --load full."
         )
-    from inlade.loading.documents.staged_documents import unrepeated_documents
+    from inlade.loading.repeated_documents import unrepeated_documents
 
     return partial(unrepeated_documents, definition)
 

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from inlade.errors import GuardError
 from inlade.formats.levels import Level
 from inlade.lake.staged import StagedVersion
-from inlade.loading.documents.places import is_empty
 from inlade.loading.repeated_rows import cell_texts, digest_sql, flags_of, unrepeated
+from inlade.loading.transforms.expansion import are_empty
 from inlade.mapping.headers import find_header
 from inlade.mapping.mapper import clean_cells
 from inlade.mapping.workspace import Workspace
@@ -140,7 +140,7 @@ def _texts(
         batch = without_numbers(batch, layout)
         # A list's own cell may count its items, which their rows do anyway.
         values = [
-            cell_texts(is_empty(batch[name], layout, read) if name in lists else batch[name])
+            cell_texts(are_empty(batch[name], layout, read) if name in lists else batch[name])
             for name in (*columns, CELLS)
         ]
         origin = [batch[ROW], cell_texts(batch[FILE]), batch[LINE], keys]
