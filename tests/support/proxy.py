@@ -6,6 +6,8 @@ import socketserver
 import threading
 from contextlib import contextmanager, suppress
 
+from inlade.targets import ledger
+
 
 class _Link(socketserver.BaseRequestHandler):
     """One client's connection."""
@@ -37,7 +39,7 @@ class _Link(socketserver.BaseRequestHandler):
             return False
         if is_request := sender is self.request:
             self.said = data
-            self.has_marked |= b"(run, import_name, part, watermark)" in data
+            self.has_marked |= f"({ledger.COLUMNS}) values".encode() in data
         if self.server.relay.cuts(self, data, is_request):
             return False
         if not is_request and (b"COMMIT\0" in data or b"ROLLBACK\0" in data):
