@@ -19,6 +19,7 @@ from inlade.loading.rejects.report import commonest_reasons, rejects_for_hook, s
 from inlade.loading.transaction import StartOver
 from inlade.loading.write.refused_rows import write_or_halve
 from inlade.loading.write_step import RowWriter
+from inlade.messages import joined
 from inlade.model.definitions import IfUnknown
 from inlade.model.tables import TableName
 from inlade.targets.protocol import DefersTriggers, RowRefusedError
@@ -164,8 +165,8 @@ class DocumentWriter:
             top.workspace
         ):
             tally.note_trips(())  # accepting them would load nothing
-            cause = "\n".join([self._faults.first(), *notes])
-            raise GuardError(f"Every document was rejected, so nothing was written. {cause}", guard)
+            cause = joined([self._faults.first(), *notes], "\n")
+            raise GuardError("Every document was rejected, so nothing was written. " + cause, guard)
 
     def _notes_on_lookups(self) -> Iterator[str]:
         """Explain the rejects of a column that refers to its row's own children."""
