@@ -103,12 +103,12 @@ def save_rejects_file(project: ProjectFile, name: str, alias: str | None, path: 
         if not opened.definition.children:
             save_rejects(path, rejects.open_rows, rejects.rows.layout, read, spellings, unpivot)
             return count
-        from inlade.loading.documents.headers import header_test_in
         from inlade.loading.documents.open_list import open_documents
 
-        is_known = header_test_in(opened.definition, opened.database.catalog)
         with storage_errors(), TemporaryDirectory() as folder:
-            layout, rows = open_documents(rejects, opened.definition, is_known, Lake(Path(folder)))
+            layout, rows = open_documents(
+                rejects, opened.definition, opened.database.catalog, Lake(Path(folder))
+            )
             save_rejects(path, rows, layout, read, spellings)
         return count
 

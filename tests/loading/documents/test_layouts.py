@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support.loads import rejects
-from support.orders import LAYOUTS, LINE_RULES, line, order, outcomes, stored, whole_tables
+from support.orders import LAYOUTS, LINE_RULES, Orders, line, order, outcomes, stored, whole_tables
 
 from inlade import UsageError
 
@@ -92,6 +92,38 @@ def test_a_mended_row_that_has_lost_its_place_holds_its_document_back(lite_shop,
 
     assert sorted(stored(shop.db)) == ["2", "3"]
     assert "its _record" in rejects(again.imports[0])[2][2]
+
+
+def test_the_first_row_of_a_group_may_be_deleted_from_its_rejects(lite_shop):
+    shop = lite_shop.set_up("first only")
+    run = shop.load(order("1", 30, line(1, "nope"), line(2)), order("2", 5))
+    header, _, second = Path(run.imports[0].rejects_file).read_text().splitlines(keepends=True)
+
+    shop.project.run("orders", files=[shop.write("mended.csv", header + second)])
+
+    assert stored(shop.db)["1"] == (30, {2: ("A", 1)})
+
+
+def test_a_list_that_a_database_gives_as_null_is_empty(pg, write):
+    shop = Orders(pg, write)
+    shop.set_up(lines="children: {taxes: {into: db.line_tax}}")
+    shop.load(order("1", 1, line(1, taxes=[{"code": "VAT"}])), order("2", 1, line(1)))
+    query = """
+        select '1' as number, json_build_array(json_build_object('line_no', 1, 'sku', 'A', 'qty', 1,
+                                                                 'taxes', null)) as lines
+        union all select '2', (select json_agg(p) from product p where false)
+    """
+    taxes = "children: {taxes: {into: db.line_tax, prune: true}}"
+    shop.define(f"""
+        orders:
+          from: {{connection: db, query: "{" ".join(query.split())}"}}
+          into: db.sales_order
+          children: {{lines: {{into: db.order_line, {LINE_RULES}, prune: true, {taxes}}}}}
+    """)
+
+    shop.project.run("orders").raise_for_status()
+
+    assert stored(pg) == {"1": (1, {1: ("A", 1)}), "2": (1, {})}
 
 
 def test_an_absent_list_leaves_the_children_and_an_empty_one_removes_them(lite_shop):

@@ -21,6 +21,7 @@ from inlade.loading.documents.arrow_lists import NotTypedError, unnest_batch
 from inlade.loading.transforms.expansion import OWNER
 from inlade.mapping.casts.array_literals import split_array
 from inlade.mapping.casts.arrow_text import as_text
+from inlade.mapping.mapper import lacks_field
 from inlade.mapping.names import listed
 from inlade.messages import advice
 from inlade.model import arrays
@@ -39,7 +40,7 @@ def unnest_lists(
         try:
             records = _from_arrow(sent, sources, top, is_known)
         except NotTypedError:
-            records = _from_json(sent, sources, JsonRecords(sent.name, resources, is_known, paths))
+            records = _from_json(sent, sources, top, JsonRecords(sent.name, resources, is_known, paths))
         join = _Join(sent, records.layout, top)
         unnested = lake.stage(
             sent.name, Feed((), join.layout, join.batches(records.batches), records.counted)
@@ -89,11 +90,12 @@ def _from_arrow(sent: StagedVersion, sources: list[str], top: Level, is_known: H
     return Feed((), Layout(headers, headers, textual=False), batches(), lambda: count)
 
 
-def _from_json(sent: StagedVersion, sources: list[str], records: JsonRecords) -> Feed:
+def _from_json(sent: StagedVersion, sources: list[str], top: Level, records: JsonRecords) -> Feed:
     """Read each row's lists as a JSON record whose line is the row's number."""
     are_arrays = [
         (sent.schema.field(name).metadata or {}).get(KIND) == Kind.ARRAY.encode() for name in sources
     ]
+    is_of_database = any(_is_of_database(sent, name) for name in sources)
     for batch in sent.batches(sources):
         columns = [as_text(batch[name]).to_pylist() for name in sources]
         for row, *cells in zip(batch[ROW].to_pylist(), *columns, strict=True):
@@ -105,8 +107,30 @@ def _from_json(sent: StagedVersion, sources: list[str], records: JsonRecords) ->
                     fault = f"{name} is not a list in JSON: {error.msg.removesuffix(' at')}"
                 except RecursionError:
                     fault = f"{name} is nested too deeply"
-            records.add(row, tuple(members), fault)
+            record = tuple(members)
+            records.add(
+                row, _without_null_lists(record, top, is_top=True) if is_of_database else record, fault
+            )
     return records.feed()
+
+
+def _is_of_database(sent: StagedVersion, name: str) -> bool:
+    """In SQL, an aggregate of no rows is NULL. So there a null list is empty, and not absent."""
+    return KIND in (sent.schema.field(name).metadata or {})
+
+
+def _without_null_lists(value: object, level: Level, is_top: bool = False) -> object:
+    """Turn the null lists within a record's items into empty ones. `_Join` sees to the record's own."""
+    if isinstance(value, list):
+        return [_without_null_lists(item, level) for item in value]
+    if not isinstance(value, tuple) or not level.lists:
+        return value
+    members = []
+    for key, inner in value:
+        if below := level.list_at(key):
+            inner = [] if inner is None and not is_top else _without_null_lists(inner, below)
+        members.append((key, inner))
+    return tuple(members)
 
 
 def _decoded(cell: str, is_array: bool) -> object:
@@ -162,7 +186,7 @@ class _Join:
             columns.append(sent[old].take(tops))
         for old, new in self._added_names.items():
             fields.append(records.schema.field(old).with_name(new))
-            columns.append(records[old])
+            columns.append(self._with_empty_lists(records[old], old, sent, tops))
         faults = pc.coalesce(sent[FAULT].take(tops), records[FAULT])
         origin = {FAULT: faults, CELLS: pa.nulls(len(records), records[CELLS].type)}
         origin[ABSENT] = self._absent(records[ABSENT], sent[ABSENT].take(tops), tops)
@@ -180,6 +204,14 @@ class _Join:
                 fields.append(pa.field(name, columns[-1].type))
         fields.append(pa.field(OWNER, pa.int64()))
         return pa.RecordBatch.from_arrays([*columns, records[LINE]], schema=pa.schema(fields))
+
+    def _with_empty_lists(self, cells: pa.Array, path: str, sent: pa.RecordBatch, tops: pa.Array) -> pa.Array:
+        """Give the length 0 to a list that a database sent as NULL, but not to one that a version lacked."""
+        for name in (name for name in self._lists if self._lists[name] == path):
+            if _is_of_database(self._sent, name):
+                is_null = pc.and_not(sent[name].is_null(), lacks_field(sent[ABSENT], name))
+                cells = pc.if_else(is_null.take(tops).fill_null(False), "0", cells)
+        return cells
 
     def _absent(self, of_children: pa.Array, of_tops: pa.Array, tops: pa.Array) -> pa.Array:
         if of_children.null_count == of_tops.null_count == len(tops):

@@ -10,14 +10,14 @@ import pyarrow.compute as pc
 from inlade.formats.batches import COLUMN, REASON
 from inlade.formats.rejects.file import cell_texts
 from inlade.lake.versions import Lake
+from inlade.loading.documents.headers import LevelHeaders, divide_headers, header_test_in
 from inlade.loading.documents.lists import unnest_lists
 from inlade.loading.documents.places import is_empty
-from inlade.loading.feeds import HeaderTest
 from inlade.loading.rejects.open_list import NOTE_ID, RejectList, RejectState
 from inlade.loading.rejects.report import Rejected
 from inlade.loading.repeated_documents import with_numbers
 from inlade.loading.transforms.expansion import OWNER
-from inlade.mapping.headers import find_header
+from inlade.mapping.names import Catalog
 from inlade.model import arrays
 from inlade.model.definitions import ImportDefinition
 from inlade.model.documents import HELD_BACK, NOT_REJECTED, RECORD, document_id
@@ -41,19 +41,19 @@ def one_for_each_document(rows: Iterable[OpenReject], rejects: RejectList) -> It
 
 
 def open_documents(
-    rejects: RejectList, definition: ImportDefinition, is_known: HeaderTest, scratch: Lake
+    rejects: RejectList, definition: ImportDefinition, catalog: Catalog, scratch: Lake
 ) -> tuple[Layout, Rejected]:
     """Return the open rows as a run's rejects file has them, so that they load again."""
     layout = rejects.rows.layout
     if definition.group_by:
-        return layout, lambda: _with_group_keys(rejects, definition)
+        return layout, lambda: _with_group_values(rejects, divide_headers(definition, layout, catalog))
     if RECORD in layout.columns:
         numbers = {reject_id: document_id(number) for number, reject_id in enumerate(rejects.open_ids(), 1)}
         return layout, lambda: (
             with_numbers(batch, layout, arrays.strings(map(numbers.get, batch[NOTE_ID].to_pylist())))
             for batch in rejects.open_rows()
         )
-    rows = unnest_lists(rejects.rows, definition.read.children, is_known, scratch)
+    rows = unnest_lists(rejects.rows, definition.read.children, header_test_in(definition, catalog), scratch)
     notes = pa.concat_batches([notes.select(["state", "label", "reason"]) for notes in rejects.all_notes()])
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -68,21 +68,23 @@ def open_documents(
     return rows.layout, batches
 
 
-def _with_group_keys(rejects: RejectList, definition: ImportDefinition) -> Iterator[pa.RecordBatch]:
-    """Repeat each group's key on its rows, except on one whose fault may be that its group is unknown."""
+def _with_group_values(rejects: RejectList, top: LevelHeaders) -> Iterator[pa.RecordBatch]:
+    """Repeat each group's values on its rows, except on one whose fault may be that its group is unknown."""
     layout = rejects.rows.layout
     firsts: dict[tuple[str, str], str] = {}
     for batch in rejects.open_rows():
         notes = list(zip(*(batch[name].to_pylist() for name in (NOTE_ID, COLUMN, REASON)), strict=True))
-        for name in (find_header(name, layout) for name in definition.group_by):
-            cells, gaps = cell_texts(batch[name]).to_pylist(), is_empty(batch[name], layout, definition.read)
+        for name in top.filled:
+            cells = cell_texts(batch[name]).to_pylist()
+            gaps = is_empty(batch[name], layout, top.definition.read)
             for row, is_gap in enumerate(gaps.to_pylist()):
                 reject_id, column, reason = notes[row]
                 if not is_gap:
                     firsts.setdefault((reject_id, name), cells[row])
                 elif column or not _is_at_fault(reason):
                     cells[row] = firsts.get((reject_id, name), cells[row])
-            batch = batch.set_column(batch.column_names.index(name), name, arrays.strings(cells))
+            if gaps.true_count:
+                batch = batch.set_column(batch.column_names.index(name), name, arrays.strings(cells))
         yield batch
 
 

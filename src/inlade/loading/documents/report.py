@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inlade.formats.rejects.file import cell_texts
 from inlade.loading.documents.faults import CAUSE, Faults
 from inlade.loading.documents.level_writer import LevelWriter
 from inlade.loading.documents.levels import Levels
@@ -81,19 +83,29 @@ def rejected_documents(
 ) -> Iterator[pa.RecordBatch]:
     """Yield the listed rows. Each says which document it is of, so that sorting them changes nothing."""
     batches = (as_first_sent if keeps_origins else rejected_rows)(rejects, levels.sent)
-    if levels.top.definition.group_by:
-        return (_with_group_keys(batch, levels) for batch in batches)
-    if levels.segments > 1:  # each file numbers its documents from 1
+    for level in (level for level in top if level.headers.filled):
+        batches = map(partial(_with_group_values, level=level), batches)
+    if levels.segments > 1 and not levels.top.definition.group_by:  # each file numbers its documents from 1
         return (_renumbered(batch, top, levels) for batch in batches)
     return batches
 
 
-def _with_group_keys(batch: pa.RecordBatch, levels: Levels) -> pa.RecordBatch:
-    grouped = levels.deliveries[levels.top.path].rows
-    assert grouped is not None
-    [filled] = grouped.take([batch[ROW]])
-    for name in levels.top.group_by:
-        batch = batch.set_column(batch.column_names.index(name), name, filled[name])
+def _with_group_values(batch: pa.RecordBatch, level: LevelWriter) -> pa.RecordBatch:
+    """Repeat a group's values on all its rows, so that the first can be deleted like any other."""
+    first, last = (pc.min_max(batch[ROW])[end].as_py() for end in ("min", "max"))
+    placed = level.workspace.arrow(
+        f"select source, {ROW} from records where source between {first} and {last} order by source"
+    )
+    placed = placed.filter(pc.is_in(placed["source"], batch[ROW]))
+    [filled] = level.rows.prepared.sent.take([arrays.whole(placed[ROW])])
+    places = pc.index_in(batch[ROW], arrays.whole(placed["source"]))
+    for name in level.headers.filled:
+        header = level.headers.in_feed[name]
+        own, of_group = batch[header], filled[name].take(places)
+        if own.type != of_group.type:
+            own, of_group = cell_texts(own), cell_texts(of_group)
+        cells = pc.if_else(places.is_valid(), of_group, own)
+        batch = batch.set_column(batch.column_names.index(header), header, cells)
     return batch
 
 
