@@ -188,7 +188,7 @@ class Import:
                     prepared=self._prepare(run, workspace, delivery),
                 )
                 if self._documents and writer.prepared.has_any_row:
-                    documents = self._documents.writer(writer, lambda _: None)
+                    documents = self._documents.writer(writer, lambda _: None, only_compares=True)
             yield writer, documents
 
     def _load(self, transaction: Transaction, options: WriteOptions) -> tuple[Delivery, DeferredPrune | None]:

@@ -48,7 +48,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Steps:
+class MergeCallbacks:
     """What is done between the steps of pruning and merging."""
 
     guard: Callable[[], None]  # called whenever more rejects are known, and may stop the import
@@ -183,15 +183,15 @@ class RowWriter:
             raise GuardError(f"{cause}, so nothing was removed or written.")
 
     def prune_and_merge(
-        self, attempt: Attempt, prunes: bool, loaded_later: Collection[TableName], steps: Steps
+        self, attempt: Attempt, prunes: bool, loaded_later: Collection[TableName], callbacks: MergeCallbacks
     ) -> Removal | None:
         """Return the pruning, if that must wait for the tables that are loaded later."""
         definition, table = attempt.binding.definition, attempt.binding.table
-        pruner, removal = Pruner(attempt, steps.on_kept), None
-        steps.guard()
+        pruner, removal = Pruner(attempt, callbacks.on_kept), None
+        callbacks.guard()
         guard_padded_keys(attempt)
         # Rows that leave first free their unique values, but a row's children may yet get another parent.
-        children_may_move = steps.children_may_move or any(
+        children_may_move = callbacks.children_may_move or any(
             key.parent == table.name for key in table.foreign_keys
         )
         removes_first = not loaded_later and not children_may_move and definition.writers == 1
@@ -205,11 +205,11 @@ class RowWriter:
             from inlade.loading.rejects.reshaped_rows import Siblings
 
             siblings = Siblings(self.workspace, self.rejects, self.prepared.sent)
-            Merger(attempt).merge(steps.guard, siblings.reject_together)
+            Merger(attempt).merge(callbacks.guard, siblings.reject_together)
             siblings.require_whole()
         else:
-            Merger(attempt).merge(steps.guard)
-        steps.write_children()
+            Merger(attempt).merge(callbacks.guard)
+        callbacks.write_children()
         if removal:
             pruner.check_shrinkage(removal)
             if not loaded_later and not removes_first:
@@ -230,7 +230,7 @@ class RowWriter:
             tally.counts["superseded"] += withdraw_mended(self.workspace, self.rejects, attempt.binding)
             self.guard_rejects(tally.counts["read"])
 
-        removal = self.prune_and_merge(attempt, prunes, loaded_later, Steps(guard))
+        removal = self.prune_and_merge(attempt, prunes, loaded_later, MergeCallbacks(guard))
         return DeferredPrune(self.context, self.bound, removal) if removal else None
 
     def guard_rejects(self, read: int) -> None:

@@ -2,7 +2,8 @@
 
 import pyarrow as pa
 
-from inlade.changes.duplicates import RIVALS
+from inlade.changes.duplicates import RIVALS, clear_rivals
+from inlade.loading.write_step import RowWriter
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import Workspace
 from inlade.model.documents import RejectUnit
@@ -74,3 +75,42 @@ class Faults:
             delete from {self.name}
             where rival < document and rival in (select document from {self.holds})
         """)
+
+
+class LevelFaults:
+    """Keeps the rejects of one level in step with the faults of all."""
+
+    def __init__(self, rows: RowWriter, faults: Faults) -> None:
+        self.holds = faults.holds
+        self._rows = rows
+        self._faults = faults
+
+    def collect_all(self) -> int:
+        """Take the level's rejects as faults, and return how many."""
+        self._mark("false")
+        return self.collect_new()
+
+    def collect_new(self) -> int:
+        """Take the rejects that were not collected before, and return how many."""
+        rows, is_new = self._rows, f"{ROW} not in (from known_faults)"
+        if not rows.workspace.count(f"{rows.rejects.name} where {is_new}"):
+            return 0
+        rows.name_headers()
+        count = self._faults.collect(rows.workspace, rows.rejects, is_new)
+        self.mark_collected()
+        return count
+
+    def restore(self) -> None:
+        """Make the level's rejects those that its rows have earned so far."""
+        workspace = self._rows.workspace
+        workspace.create(self._rows.rejects.name, self._faults.of(workspace))
+        self.mark_collected()
+
+    def mark_collected(self) -> None:
+        """Have `collect_new` pass over the rejects so far."""
+        self._mark("true")
+
+    def _mark(self, condition: str) -> None:
+        workspace = self._rows.workspace
+        workspace.create("known_faults", f"select {ROW} from {self._rows.rejects.name} where {condition}")
+        clear_rivals(workspace)

@@ -45,6 +45,11 @@ class LevelHeaders:
         return self.definition.link.path if self.definition.link else ""
 
     @property
+    def name(self) -> str:
+        """The last part of its path: `taxes` for `lines/taxes`."""
+        return self.path.rpartition("/")[2]
+
+    @property
     def group_by(self) -> list[str]:
         return [find_header(name, self.layout) for name in self.definition.group_by if self.layout.columns]
 

@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake
+from inlade.loading.documents.groups import TIES, is_empty
 from inlade.loading.documents.headers import LevelHeaders
-from inlade.loading.documents.places import TIES, Places, is_empty
+from inlade.loading.documents.places import place_rows
 from inlade.loading.feeds import Delivery
 from inlade.mapping.casts import as_text
 from inlade.mapping.mapper import SKIPPED, lacks_field
@@ -32,12 +33,16 @@ def has_list(number: int) -> str:
     return f"has_list_{number}"
 
 
+def list_columns(level: LevelHeaders) -> list[str]:
+    return [has_list(number) for number in range(len(level.children))]
+
+
 @dataclass(frozen=True)
-class Levels:
+class StagedLevels:
     sent: StagedVersion  # all levels' rows, as a rejects file shows them
     top: LevelHeaders
     deliveries: Mapping[str, Delivery]  # by path
-    ties: pa.Table  # see `places.TIES`
+    ties: pa.Table  # see `groups.TIES`
     segments: int
     delivery: Delivery  # as it came, for all levels
 
@@ -50,12 +55,12 @@ def stage_levels(
     starts: Sequence[int],
     boundaries: Sequence[int],
     lake: Lake,
-) -> Levels:
+) -> StagedLevels:
     """`starts` has the first ROW of `sent` in each segment, and `boundaries` in each later version."""
-    places, deliveries = Places(workspace, sent, top, starts), {}
+    places, deliveries = place_rows(workspace, sent, top, starts), {}
 
     def stage(level: LevelHeaders, parent: StagedVersion | None) -> None:
-        table = places.of(level)
+        table = places[level.path]
         count = workspace.count(table)
         batches = _LevelRows(workspace, sent, level, parent).batches(table)
         rows = lake.stage(level.definition.name, Feed((), level.layout, batches, lambda: count))
@@ -70,7 +75,7 @@ def stage_levels(
 
     stage(top, None)
     workspace.drop("level_rows")
-    return Levels(sent, top, deliveries, workspace.arrow(f"from {TIES}"), len(starts), delivery)
+    return StagedLevels(sent, top, deliveries, workspace.arrow(f"from {TIES}"), len(starts), delivery)
 
 
 def _of_child(delivery: Delivery, rows: StagedVersion, level: LevelHeaders) -> Delivery:

@@ -14,7 +14,7 @@ from inlade.formats.levels import Level
 from inlade.lake.staged import StagedVersion
 from inlade.loading.documents.faults import Faults
 from inlade.loading.documents.level_writer import LevelWriter
-from inlade.loading.documents.levels import Levels, has_list
+from inlade.loading.documents.levels import StagedLevels, has_list
 from inlade.loading.documents.report import MEMBERS, REJECTED_DOCUMENTS, view_members
 from inlade.loading.rejects.open_list import (
     IS_OPEN,
@@ -41,7 +41,7 @@ _LIST = "list "  # starts the entries among a note's keys that say which lists i
 class OpenDocuments(OpenRejects):
     """`rejects` has one row for each rejected document: the mapped ROW of its top-level record."""
 
-    def __init__(self, top: LevelWriter, levels: Levels, faults: Faults, **settings: Any) -> None:
+    def __init__(self, top: LevelWriter, levels: StagedLevels, faults: Faults, **settings: Any) -> None:
         workspace = top.workspace.beside()
         super().__init__(workspace, Rejects(workspace), **settings)
         self._top, self._faults = top, faults

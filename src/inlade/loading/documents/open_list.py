@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from inlade.formats.batches import COLUMN, REASON
 from inlade.formats.rejects.file import cell_texts
 from inlade.lake.versions import Lake
+from inlade.loading.documents.groups import is_empty
 from inlade.loading.documents.headers import LevelHeaders, divide_headers, header_test_in
 from inlade.loading.documents.lists import unnest_lists
-from inlade.loading.documents.places import is_empty
 from inlade.loading.rejects.open_list import NOTE_ID, RejectList, RejectState
 from inlade.loading.rejects.report import Rejected
 from inlade.loading.repeated_documents import with_numbers

@@ -1,6 +1,6 @@
 """Counts what a rejects file of documents holds, for the import's result."""
 
-from inlade.loading.documents.levels import Levels
+from inlade.loading.documents.levels import StagedLevels
 from inlade.loading.documents.report import MEMBERS
 from inlade.loading.rejects.report import commonest_reasons
 from inlade.mapping.rejects import Rejects
@@ -9,7 +9,7 @@ from inlade.model.feeds import ROW
 from inlade.model.results import RejectedDocuments
 
 
-def summarize_rejects(workspace: Workspace, levels: Levels, rejects: Rejects) -> RejectedDocuments:
+def summarize_rejects(workspace: Workspace, levels: StagedLevels, rejects: Rejects) -> RejectedDocuments:
     """`list_documents` must have filled `rejects`."""
     listed = f"{MEMBERS} semi join {rejects.name} using ({ROW})"
     layout = levels.sent.layout

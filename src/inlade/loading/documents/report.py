@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from inlade.formats.rejects.file import cell_texts
 from inlade.loading.documents.faults import CAUSE, Faults
 from inlade.loading.documents.level_writer import LevelWriter
-from inlade.loading.documents.levels import Levels
+from inlade.loading.documents.levels import StagedLevels
 from inlade.loading.rejects.report import ColumnSpelling, as_first_sent, column_spellings, rejected_rows
 from inlade.loading.repeated_documents import with_numbers
 from inlade.mapping.names import matches
@@ -79,7 +79,7 @@ def spellings_in_feed(top: LevelWriter) -> list[ColumnSpelling]:
 
 
 def rejected_documents(
-    top: LevelWriter, levels: Levels, rejects: Rejects, keeps_origins: bool
+    top: LevelWriter, levels: StagedLevels, rejects: Rejects, keeps_origins: bool
 ) -> Iterator[pa.RecordBatch]:
     """Yield the listed rows. Each says which document it is of, so that sorting them changes nothing."""
     batches = (as_first_sent if keeps_origins else rejected_rows)(rejects, levels.sent)
@@ -109,7 +109,7 @@ def _with_group_values(batch: pa.RecordBatch, level: LevelWriter) -> pa.RecordBa
     return batch
 
 
-def _renumbered(batch: pa.RecordBatch, top: LevelWriter, levels: Levels) -> pa.RecordBatch:
+def _renumbered(batch: pa.RecordBatch, top: LevelWriter, levels: StagedLevels) -> pa.RecordBatch:
     first, last = (pc.min_max(batch[ROW])[end].as_py() for end in ("min", "max"))
     documents = dict(top.workspace.run(f"from {MEMBERS} where {ROW} between {first} and {last}"))
     ids = arrays.strings(document_id(documents[row] + 1) for row in batch[ROW].to_pylist())

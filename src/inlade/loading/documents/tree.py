@@ -8,9 +8,10 @@ from inlade.lake.versions import Lake
 from inlade.loading.bound_table import BoundTable
 from inlade.loading.context import RunContext
 from inlade.loading.documents.faults import Faults
-from inlade.loading.documents.headers import LevelHeaders, divide_headers, is_known_header
+from inlade.loading.documents.headers import divide_headers, is_known_header
+from inlade.loading.documents.level_mapper import map_levels
 from inlade.loading.documents.level_writer import LevelWriter
-from inlade.loading.documents.levels import Levels, stage_levels
+from inlade.loading.documents.levels import StagedLevels, stage_levels
 from inlade.loading.documents.lists import unnest_lists
 from inlade.loading.documents.mistakes import levels_with_headers, naming_child
 from inlade.loading.documents.writer import DocumentWriter
@@ -46,7 +47,7 @@ class Documents:
     def __init__(self, context: ImportContext, bound: BoundTable) -> None:
         self._context = context
         self._bound = bound
-        self._levels: Levels | None = None
+        self._levels: StagedLevels | None = None
         self._children: dict[str, Child] = {}  # by path
         for definition in list(levels_of(context.definition))[1:]:
             assert definition.link is not None
@@ -113,8 +114,8 @@ class Documents:
         self._levels = stage_levels(workspace.beside(), delivery, sent, top, starts, boundaries, lake)
         return self._levels.deliveries[top.path]
 
-    def writer(self, top: RowWriter, sets_of: SetsOf) -> DocumentWriter | None:
-        """Return None for a feed that has neither rows nor columns, which needs no levels."""
+    def writer(self, top: RowWriter, sets_of: SetsOf, only_compares: bool = False) -> DocumentWriter | None:
+        """Map all levels. Return None for a feed that has neither rows nor columns, which needs no levels."""
         levels, transaction = self._levels, top.transaction
         if levels is None:
             return None
@@ -145,13 +146,12 @@ class Documents:
                 sharing=sets,
             )
 
-        def build(headers: LevelHeaders, parent: LevelWriter | None) -> LevelWriter:
+        writers = {levels.top.path: top}
+        for headers in list(levels.top)[1:]:
             with naming_child(headers.definition):
-                level = LevelWriter(child_rows(headers.path) if parent else top, headers, faults, parent)
-            level.children = [build(child, level) for child in headers.children]
-            return level
-
-        return DocumentWriter(build(levels.top, None), levels, faults)
+                writers[headers.path] = child_rows(headers.path)
+        mapped = map_levels(levels.top, writers, faults, only_compares)
+        return DocumentWriter(LevelWriter(mapped[levels.top.path], mapped), levels, faults)
 
 
 def _child_context(top: ImportContext, definition: ImportDefinition) -> ImportContext:

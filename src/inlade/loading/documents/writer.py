@@ -9,8 +9,8 @@ from inlade.loading.attempt import Attempt
 from inlade.loading.deferred_prune import DeferredPrune
 from inlade.loading.documents.faults import Faults
 from inlade.loading.documents.level_writer import LevelWriter
-from inlade.loading.documents.levels import Levels
-from inlade.loading.documents.mistakes import lookups_in_children, naming_child
+from inlade.loading.documents.levels import StagedLevels
+from inlade.loading.documents.mistakes import lookups_in_children
 from inlade.loading.documents.open_documents import OpenDocuments
 from inlade.loading.documents.rejects_summary import summarize_rejects
 from inlade.loading.documents.report import list_documents, rejected_documents, spellings_in_feed
@@ -20,7 +20,6 @@ from inlade.loading.transaction import StartOver
 from inlade.loading.write.refused_rows import write_or_halve
 from inlade.loading.write_step import RowWriter
 from inlade.messages import joined
-from inlade.model.definitions import IfUnknown
 from inlade.model.tables import TableName
 from inlade.targets.protocol import DefersTriggers, RowRefusedError
 
@@ -28,7 +27,7 @@ from inlade.targets.protocol import DefersTriggers, RowRefusedError
 class DocumentWriter:
     """Serves one attempt, as `RowWriter` does for a flat import."""
 
-    def __init__(self, top: LevelWriter, levels: Levels, faults: Faults) -> None:
+    def __init__(self, top: LevelWriter, levels: StagedLevels, faults: Faults) -> None:
         self._top = top
         self._levels = levels
         self._faults = faults
@@ -41,7 +40,6 @@ class DocumentWriter:
         return [level.rows for level in self._top]
 
     def write(self, loaded_later: Collection[TableName]) -> DeferredPrune | None:
-        self.map()
         if tracker := self._context.tracker:
             build = partial(OpenDocuments, self._top, self._levels, self._faults, sent=self._levels.sent)
             self._open = self._top.rows.open_rejects = tracker.open_rejects_by(build, self._levels.delivery)
@@ -57,22 +55,11 @@ class DocumentWriter:
 
     def compare(self, compare: Callable[[Attempt], None]) -> None:
         """Have each level compared with its table, and again without a document that turns out faulty."""
-        self.map(only_compares=True)
         while True:
             try:
                 return self._top.compare(compare)
             except StartOver:
                 self._faults.pardon_losers()
-
-    def map(self, only_compares: bool = False) -> None:
-        tables = {table.name for level in self.levels if (table := level.bound.table)}
-        for level in self._top:
-            with naming_child(level.headers.definition):
-                level.map(tables, only_compares)
-            lookups = level.binding.lookups if level.binding else ()
-            tables |= {lookup.parent.name for lookup in lookups if lookup.if_unknown is IfUnknown.CREATE}
-        for level in self._top:
-            level.require_some_list()
 
     def _write_whole(self, loaded_later: Collection[TableName]) -> Removal | None:
         """Each round that starts over has found another faulty document, so there is a last."""
@@ -137,7 +124,10 @@ class DocumentWriter:
     def _report_rejects(self, guard: str | None = None, has_stopped: bool = False) -> None:
         top, tally, sent = self._top, self._context.tally, self._levels.sent
         if has_stopped:
-            top.settle_unwritten()
+            for level in top:
+                level.faults.collect_new()
+            for level in top:
+                level.settle_unwritten()
         for level in top:
             level.finish()
         if self._open:
