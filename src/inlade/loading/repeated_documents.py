@@ -10,8 +10,8 @@ from inlade.formats.levels import Level
 from inlade.lake.staged import StagedVersion
 from inlade.loading.repeated_rows import cell_texts, digest_sql, flags_of, unrepeated
 from inlade.loading.transforms.expansion import are_empty
+from inlade.mapping.group_keys import group_keys
 from inlade.mapping.headers import find_header
-from inlade.mapping.mapper import clean_cells
 from inlade.mapping.workspace import Workspace
 from inlade.model import arrays
 from inlade.model.definitions import ImportDefinition, Mode
@@ -128,10 +128,7 @@ def _texts(
     for batch in version.batches():
         if definition.group_by:
             cells = [batch[find_header(name, layout)] for name in definition.group_by]
-            texts = (cell_texts(clean_cells(column, layout, read, is_prose=False)[0]) for column in cells)
-            keys = pc.binary_join_element_wise(*(text.fill_null("") for text in texts), "\x1f")
-            keys = arrays.null_where(pc.equal(pc.utf8_trim(keys, " \x1f"), ""), keys)
-            keys = pc.utf8_lower(keys) if definition.key_ignores_case else keys
+            keys = group_keys(cells, layout, definition)
         elif RECORD in layout.columns:
             is_child = pc.match_substring(cell_texts(batch[RECORD]), "/").fill_null(False)
             keys = arrays.null_where(is_child, batch[ROW].cast(pa.string()))

@@ -15,6 +15,7 @@ from inlade.errors import GuardError
 from inlade.mapping.names import listed
 from inlade.model.guards import Trip, describe_trips, unaccepted
 from inlade.model.results import (
+    COUNTS,
     OUTCOMES,
     Change,
     ImportResult,
@@ -25,7 +26,6 @@ from inlade.model.results import (
     Status,
 )
 
-_COUNTS = ("read", *OUTCOMES, "pruned")
 _OUTCOME_OF = {Action.INSERT: "inserted", Action.UPDATE: "updated", Action.DELETE: "deleted"}
 _SAMPLE_OF_EACH_PART = 10
 _SAMPLE = 30
@@ -64,7 +64,7 @@ class Tally:
             result.name,
             result.table,
             result.started_at,
-            Counter({name: getattr(result, name) for name in _COUNTS}),
+            Counter({name: getattr(result, name) for name in COUNTS}),
             kept=int(result.status is Status.PARTIAL and not result.rejected),
             warnings=list(result.warnings),
             reject_reasons=result.reject_reasons,
@@ -191,7 +191,7 @@ class Tally:
         parts = (top, *(level._result() for level in levels[1:]))
         whole = replace(
             self,
-            counts=Counter({name: sum(getattr(part, name) for part in parts) for name in _COUNTS}),
+            counts=Counter({name: sum(getattr(part, name) for part in parts) for name in COUNTS}),
             kept=sum(level.kept for level in levels),
             trips=tuple(trip for level in levels for trip in level.trips),
         )
@@ -204,7 +204,7 @@ class Tally:
             status, error, guard = Status.FAILED, describe_trips(self.trips), held[0].guard
         status = status or (Status.PARTIAL if self.counts["rejected"] or self.kept else Status.SUCCEEDED)
         has_ended = self.started_at is not None and status is not Status.RUNNING
-        counts: dict[str, Any] = {name: self.counts[name] for name in _COUNTS}
+        counts: dict[str, Any] = {name: self.counts[name] for name in COUNTS}
         counts["pruned"] += self.pruned_with_parent
         result = ImportResult(
             self.name,

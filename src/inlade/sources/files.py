@@ -26,7 +26,7 @@ from inlade.messages import advice, option, spell
 from inlade.model.feeds import ALL_SHEETS, Feed, PageCounts, ReadOptions
 from inlade.model.plugins import load_plugin
 from inlade.model.urls import WEB, is_url, split_url
-from inlade.sources.partition_folders import with_partitions
+from inlade.sources.partition_folders import with_partition_columns
 from inlade.sources.paths import is_plugin_url
 from inlade.sources.remote import Remote
 from inlade.sources.streams import can_reopen, check_unchanged, open_file
@@ -79,7 +79,7 @@ def open_files(
                 if is_workbook(format) or file.start.startswith(BYTE_ORDER_MARKS):
                     feed = replace(feed, layout=replace(feed.layout, byte_order_mark=True))
                 if format.name == "parquet":
-                    feed = with_partitions(feed, path)
+                    feed = with_partition_columns(feed, path)
                 may_be_report = "keep_totals" in format.options and not feed.layout.is_rejects_file
                 if may_be_report and part_options.footer_rows != 0:
                     feed = without_footer(feed, part_options)

@@ -41,7 +41,7 @@ def split_partitions(path: str) -> tuple[str, dict[str, str | None]]:
     return (folders[-1] if folders else ""), dict(reversed(values.items()))
 
 
-def with_partitions(feed: Feed, path: str) -> Feed:
+def with_partition_columns(feed: Feed, path: str) -> Feed:
     """Add a column for each partition, unless the file has its own of that name."""
     layout = feed.layout
     own = {header.strip().casefold() for header in layout.headers}

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from inlade.errors import GuardError
 from inlade.lake.staged import StagedVersion
 from inlade.loading.documents.headers import LevelHeaders
-from inlade.mapping.casts import as_text
+from inlade.mapping.group_keys import group_keys
 from inlade.mapping.mapper import clean_cells, is_text
 from inlade.mapping.workspace import Workspace, literal
 from inlade.messages import Interface
@@ -19,10 +19,9 @@ from inlade.model.feeds import CELLS, FAULT, LINE, ROW, Layout, ReadOptions
 # A table: the row `source` has no sure place, and may be a part of this `document` too.
 TIES = "ties"
 
-_KEY_SEPARATOR = "\x1f"
 
-
-def is_empty(cells: pa.Array, layout: Layout, read: ReadOptions) -> pa.Array:
+def lacks_value(cells: pa.Array, layout: Layout, read: ReadOptions) -> pa.Array:
+    """Return a mask of the cells that are empty, or hold a null marker such as N/A."""
     cells = clean_cells(cells, layout, read)[0]
     if not is_text(cells.type):
         return cells.is_null()
@@ -127,17 +126,17 @@ class Groups:
         """)
 
     def _is_filled(self, batch: pa.RecordBatch, names: Iterable[str]) -> pa.Array:
-        filled = (pc.invert(is_empty(batch[name], self._sent.layout, self._read)) for name in names)
+        filled = (pc.invert(lacks_value(batch[name], self._sent.layout, self._read)) for name in names)
         return reduce(pc.or_, filled, batch[FAULT].is_valid())
 
     def _keys(self, level: LevelHeaders) -> Iterator[pa.Table]:
         layout, names = self._sent.layout, [level.in_feed[name] for name in level.group_by]
         others = sorted({level.in_feed[name] for name in level.own} - {*names})
         for batch in self._sent.batches([*names, *others, FAULT, CELLS]):
-            keys, guesses = self._key_texts(level, [batch[name] for name in names]), []
+            keys, guesses = group_keys([batch[name] for name in names], layout, level.definition), []
             faulty = batch[CELLS].is_valid()
             records = batch[CELLS].drop_null().to_pylist()
-            # A row of the wrong width has its key either so far from its start, or so far from its end.
+            # In a row of the wrong width, the key is in its place counted from the left or from the right.
             for from_end in (False, True):
                 cells = [
                     strings(
@@ -148,7 +147,7 @@ class Groups:
                 ]
                 guesses.append(
                     pc.replace_with_mask(
-                        pa.nulls(len(batch), pa.string()), faulty, self._key_texts(level, cells)
+                        pa.nulls(len(batch), pa.string()), faulty, group_keys(cells, layout, level.definition)
                     )
                 )
             is_sure = layout.delimiter and {*names} == {*layout.columns[: len(names)]}
@@ -161,14 +160,6 @@ class Groups:
                     "has_values": self._is_filled(batch, others),
                 }
             )
-
-    def _key_texts(self, level: LevelHeaders, columns: Sequence[pa.Array]) -> pa.Array:
-        cleaned = (clean_cells(cells, self._sent.layout, self._read, is_prose=False)[0] for cells in columns)
-        keys = pc.binary_join_element_wise(
-            *(as_text(cells).fill_null("") for cells in cleaned), _KEY_SEPARATOR
-        )
-        keys = pc.if_else(pc.equal(pc.utf8_trim(keys, f" {_KEY_SEPARATOR}"), ""), None, keys)
-        return pc.utf8_lower(keys) if level.definition.key_ignores_case else keys
 
 
 def _cell(record: Sequence[str], place: int, width: int, from_end: bool) -> str:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake
-from inlade.loading.documents.groups import TIES, is_empty
+from inlade.loading.documents.groups import TIES, lacks_value
 from inlade.loading.documents.headers import LevelHeaders
 from inlade.loading.documents.places import place_rows
 from inlade.loading.feeds import Delivery
@@ -132,7 +132,9 @@ class _LevelRows:
 
         def values(batch: pa.RecordBatch) -> pa.Table:
             cells = {column: batch[level.in_feed[name]] for name, column in columns.items()}
-            plain = {name: pc.if_else(self._is_empty(own), None, _plain(own)) for name, own in cells.items()}
+            plain = {
+                name: pc.if_else(self._lacks_value(own), None, _plain(own)) for name, own in cells.items()
+            }
             return pa.table({"source": batch[ROW]} | plain)
 
         workspace.load("cells", map(values, self.sent.batches([level.in_feed[name] for name in columns])))
@@ -181,7 +183,7 @@ class _LevelRows:
             else:
                 field, cells = self.sent.schema.field(source), rows[source]
                 if name in filled:
-                    first = pc.if_else(self._is_empty(cells), placed[filled[name]], None)
+                    first = pc.if_else(self._lacks_value(cells), placed[filled[name]], None)
                     cells = _typed(pc.coalesce(first, _plain(cells)), field.type)
                 if has_absent:
                     absent[name] = pc.and_(lacks_field(rows[ABSENT], source), cells.is_null())
@@ -195,13 +197,13 @@ class _LevelRows:
         others[ABSENT] = _names_where(absent, len(rows))
         others |= {hidden(name): placed[name] for name in PLACE_COLUMNS}
         for number, child in enumerate(level.children):
-            is_absent = self._is_empty(rows[child.path]) if child.is_list else pa.repeat(False, len(rows))
+            is_absent = self._lacks_value(rows[child.path]) if child.is_list else pa.repeat(False, len(rows))
             others[hidden(has_list(number))] = pc.invert(is_absent)
         fields += [pa.field(name, cells.type) for name, cells in others.items()]
         return pa.RecordBatch.from_arrays([*columns, *others.values()], schema=pa.schema(fields))
 
-    def _is_empty(self, cells: pa.Array) -> pa.Array:
-        return is_empty(cells, self.sent.layout, self.level.definition.read)
+    def _lacks_value(self, cells: pa.Array) -> pa.Array:
+        return lacks_value(cells, self.sent.layout, self.level.definition.read)
 
 
 def _names_where(masks: Mapping[str, pa.Array], count: int) -> pa.Array:

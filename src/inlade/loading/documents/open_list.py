@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from inlade.formats.batches import COLUMN, REASON
 from inlade.formats.rejects.file import cell_texts
 from inlade.lake.versions import Lake
-from inlade.loading.documents.groups import is_empty
+from inlade.loading.documents.groups import lacks_value
 from inlade.loading.documents.headers import LevelHeaders, divide_headers, header_test_in
 from inlade.loading.documents.lists import unnest_lists
 from inlade.loading.rejects.open_list import NOTE_ID, RejectList, RejectState
@@ -76,7 +76,7 @@ def _with_group_values(rejects: RejectList, top: LevelHeaders) -> Iterator[pa.Re
         notes = list(zip(*(batch[name].to_pylist() for name in (NOTE_ID, COLUMN, REASON)), strict=True))
         for name in top.filled:
             cells = cell_texts(batch[name]).to_pylist()
-            gaps = is_empty(batch[name], layout, top.definition.read)
+            gaps = lacks_value(batch[name], layout, top.definition.read)
             for row, is_gap in enumerate(gaps.to_pylist()):
                 reject_id, column, reason = notes[row]
                 if not is_gap:

@@ -1,4 +1,4 @@
-"""Lists the rejected documents whole, as the feed's own rows, for the rejects file."""
+"""Lists the rejected documents whole, as the feed's own rows, for the rejects file and the result."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,14 +11,21 @@ from inlade.formats.rejects.file import cell_texts
 from inlade.loading.documents.faults import CAUSE, Faults
 from inlade.loading.documents.level_writer import LevelWriter
 from inlade.loading.documents.levels import StagedLevels
-from inlade.loading.rejects.report import ColumnSpelling, as_first_sent, column_spellings, rejected_rows
+from inlade.loading.rejects.report import (
+    ColumnSpelling,
+    as_first_sent,
+    column_spellings,
+    commonest_reasons,
+    rejected_rows,
+)
 from inlade.loading.repeated_documents import with_numbers
 from inlade.mapping.names import matches
 from inlade.mapping.rejects import Rejects
-from inlade.mapping.workspace import literal
+from inlade.mapping.workspace import Workspace, literal
 from inlade.model import arrays
 from inlade.model.documents import HELD_BACK, NOT_REJECTED, document_id
 from inlade.model.feeds import ROW
+from inlade.model.results import RejectedDocuments
 
 # A view: each row of the feed, as ROW, with its `document`.
 MEMBERS = "members"
@@ -60,6 +67,20 @@ def list_documents(top: LevelWriter, faults: Faults) -> Rejects:
         """,
     )
     return rejects
+
+
+def summarize_rejects(workspace: Workspace, levels: StagedLevels, rejects: Rejects) -> RejectedDocuments:
+    """Count what the rejects file holds. `rejects` is what `list_documents` has returned."""
+    listed = f"{MEMBERS} semi join {rejects.name} using ({ROW})"
+    layout = levels.sent.layout
+    headers = dict(zip(layout.columns, layout.headers, strict=True))
+    reasons = commonest_reasons(rejects, levels.sent)
+    return RejectedDocuments(
+        count=workspace.value(f"select count(distinct document) from {listed}"),
+        rows=rejects.count(),
+        reasons=tuple(sorted(reasons, key=lambda reason: not reason.is_fault)),
+        group_by=tuple(headers.get(name, name) for name in levels.top.group_by),
+    )
 
 
 def spellings_in_feed(top: LevelWriter) -> list[ColumnSpelling]:

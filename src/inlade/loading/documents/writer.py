@@ -12,8 +12,12 @@ from inlade.loading.documents.level_writer import LevelWriter
 from inlade.loading.documents.levels import StagedLevels
 from inlade.loading.documents.mistakes import lookups_in_children
 from inlade.loading.documents.open_documents import OpenDocuments
-from inlade.loading.documents.rejects_summary import summarize_rejects
-from inlade.loading.documents.report import list_documents, rejected_documents, spellings_in_feed
+from inlade.loading.documents.report import (
+    list_documents,
+    rejected_documents,
+    spellings_in_feed,
+    summarize_rejects,
+)
 from inlade.loading.prune import Removal
 from inlade.loading.rejects.report import commonest_reasons, rejects_for_hook, save_rejects
 from inlade.loading.transaction import StartOver
@@ -43,8 +47,9 @@ class DocumentWriter:
         if tracker := self._context.tracker:
             build = partial(OpenDocuments, self._top, self._levels, self._faults, sent=self._levels.sent)
             self._open = self._top.rows.open_rejects = tracker.open_rejects_by(build, self._levels.delivery)
-        for level in self._top:
-            level.rows.count_known = partial(self._open.known_in, level) if self._open else int
+        if self._open:
+            for level in self._top:
+                level.rows.count_known = partial(self._open.known_in, level)
         try:
             removal = self._write_whole(loaded_later)
         except GuardError as error:
@@ -62,7 +67,7 @@ class DocumentWriter:
                 self._faults.pardon_losers()
 
     def _write_whole(self, loaded_later: Collection[TableName]) -> Removal | None:
-        """Each round that starts over has found another faulty document, so there is a last."""
+        """A round starts over only when it has found another faulty document, so the loop ends."""
         while True:
             try:
                 with self._transaction.savepoint():
@@ -88,7 +93,7 @@ class DocumentWriter:
         return removal
 
     def _find_refused(self, refusal: RowRefusedError) -> None:
-        """Find the documents that a deferred trigger refuses, by writing ever fewer on trial."""
+        """Find the documents that a deferred trigger refuses, by writing halves of them and rolling back."""
         refused: list[tuple[range, str]] = []
         most = self._context.definition.max_refusals
         starts = [
