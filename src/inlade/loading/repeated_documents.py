@@ -1,4 +1,4 @@
-"""Compares the documents of staged versions whole, so that leaving out what was seen never cuts one."""
+"""Finds the documents of a staged version that other versions hold too. It compares them whole."""
 
 from collections.abc import Iterator, Sequence
 

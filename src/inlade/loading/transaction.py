@@ -187,7 +187,7 @@ class Transaction:
             self._discard(0, self._dry_run_writes_before)
 
     def _discard(self, change_sets: int, dry_run_writes: int) -> None:
-        """Forget what has been rolled back, keeping so many of each."""
+        """Forget what has been rolled back. The arguments say how many earlier entries stay."""
         del self.database.rehearsed[dry_run_writes:]
         while len(self._change_sets) > change_sets:
             shutil.rmtree(self._change_sets.pop().folder, ignore_errors=True)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from inlade.mapping.binding import Binding
 from inlade.mapping.headers import business_keys, header_test
-from inlade.mapping.names import Catalog, loose
+from inlade.mapping.names import Catalog, loose, singular_and_plural
 from inlade.messages import PASS, advice, option
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import CellTypes, Layout, ancestors
@@ -169,12 +169,8 @@ def _list_name(path: str, shape: Shape) -> str:
 
 def is_named_like(name: str, table: str) -> bool:
     """Whether the names end in one word, singular or plural, as `lines` and `order_line` do."""
-    ours, theirs = (_forms(_WORDS.split(text)[-1].lower()) for text in (name, table))
-    return not ours.isdisjoint(theirs)
-
-
-def _forms(word: str) -> set[str]:
-    return {word, word.removesuffix("s"), word.removesuffix("es"), re.sub("ies$", "y", word)} - {""}
+    ours, theirs = (_WORDS.split(text)[-1].lower() for text in (name, table))
+    return bool(ours and theirs) and theirs in singular_and_plural(ours)
 
 
 def child_hints(binding: Binding, batches: Iterable[pa.RecordBatch], catalog: Catalog) -> Iterator[str]:

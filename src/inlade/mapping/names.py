@@ -1,6 +1,6 @@
 """Matches names as people write them, so that `Product Code`, `productCode` and `product_code` are one."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
 from inlade.errors import TransientError, UsageError
@@ -21,6 +21,16 @@ def nearest(name: str, candidates: Iterable[str]) -> str | None:
     by_loose_name = {loose(candidate): candidate for candidate in candidates}
     close = get_close_matches(loose(name), by_loose_name, n=1, cutoff=0.75)
     return by_loose_name[close[0]] if close else None
+
+
+def singular_and_plural(name: str) -> Iterator[str]:
+    """Yield the name, and then what may be its singular or plural in English."""
+    yield name
+    for plural, singular in (("s", ""), ("es", ""), ("ies", "y")):
+        if name.lower().endswith(plural):
+            yield name[: -len(plural)] + singular
+        elif name.lower().endswith(singular):
+            yield name[: len(name) - len(singular)] + plural
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:

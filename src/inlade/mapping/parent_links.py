@@ -1,6 +1,6 @@
 """Finds the columns by which a child import's rows refer to their parent's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from inlade.errors import UsageError
 from inlade.mapping.names import Catalog, find_column, listed, matches
@@ -70,18 +70,21 @@ def position_columns(table: Table, link: Collection[str]) -> list[str]:
 def require_separate_scopes(top: ImportDefinition, catalog: Catalog) -> None:
     """Refuse pruning that would remove the rows which another level writes to the same table."""
     levels = list(levels_of(top))
-    for rivals in (levels, *(level.children for level in levels)):
-        for level in rivals[:1] if rivals is levels else rivals:
-            table = catalog.table(level.table).name
-            others = [
-                other.name
-                for other in rivals
-                if other is not level and catalog.table(other.table).name == table
-            ]
-            removes = level.mode is Mode.REPLACE or level.prune
-            if others and removes and not (level.prune and level.prune.scope):
-                raise UsageError(
-                    f"{level.name} would remove the rows that {listed(others)} writes to {table}. "
-                    + Message("In a project file, tell", "Tell")
-                    + " them apart with `prune: {scope: {COLUMN: VALUE}}`."
-                )
+    _require_own_scope(top, levels, catalog)
+    for parent in levels:
+        for child in parent.children:  # a child removes rows only within its parents
+            _require_own_scope(child, parent.children, catalog)
+
+
+def _require_own_scope(level: ImportDefinition, rivals: Iterable[ImportDefinition], catalog: Catalog) -> None:
+    table = catalog.table(level.table).name
+    others = [
+        other.name for other in rivals if other is not level and catalog.table(other.table).name == table
+    ]
+    removes = level.mode is Mode.REPLACE or level.prune
+    if others and removes and not (level.prune and level.prune.scope):
+        raise UsageError(
+            f"{level.name} would remove the rows that {listed(others)} writes to {table}. "
+            + Message("In a project file, tell", "Tell")
+            + " them apart with `prune: {scope: {COLUMN: VALUE}}`."
+        )

@@ -41,7 +41,7 @@ class Tables(NamedTuple):
         """Only a feed that is loaded whole, and not file by file, can have two passes."""
         yield from self._own_references(definition, is_whole)
         for child in definition.children:
-            # `columns` are those of the import's own table.
+            # A reference's `columns` name columns of the top-level table, so a child's has none.
             yield from (replace(to, columns=()) for to in self.references(child, is_whole=False))
 
     def _own_references(self, definition: ImportDefinition, is_whole: bool) -> Iterator[Reference]:

@@ -35,15 +35,19 @@ def _without_repeats(lake: Lake, version: Version, scratch: Lake) -> StagedVersi
     return concatenated([Piece(rows, pc.invert(repeats))], None, scratch)
 
 
+def _require_not_compacted(versions: Sequence[Version], key: str) -> None:
+    if any(version.manifest.merged for version in versions):
+        raise FeedError(
+            f"`{key}` needs every row as it was sent, and the lake has compacted this feed's old "
+            "versions. Run with --load full."
+        )
+
+
 def _filling(definition: ImportDefinition, versions: Sequence[Version], scratch: Lake) -> Filling:
     """Each version is filled by itself and whole: the rows that are left out may hold the values above."""
     if (rule := definition.fill_down) is None:
         return lambda rows: rows
-    if any(version.manifest.merged for version in versions):
-        raise FeedError(
-            "`fill_down` needs every row as it was sent, and the lake has compacted this feed's old "
-            "versions. Run with --load full."
-        )
+    _require_not_compacted(versions, "fill_down")
     from inlade.loading.transforms.fill_down import filled_down
 
     done: dict[tuple[Path, int], StagedVersion] = {}
@@ -60,11 +64,8 @@ def _unseen(definition: ImportDefinition, versions: Sequence[Version]) -> Unrepe
     """Return how repeats are found. Raise if the versions may hold only parts of the import's documents."""
     if not definition.children:
         return unrepeated
-    if definition.group_by and any(version.manifest.merged for version in versions):
-        raise FeedError(
-            "`group_by` needs every row as it was sent, and the lake has compacted this feed's old "
-            "versions. Run with --load full."
-        )
+    if definition.group_by:
+        _require_not_compacted(versions, "group_by")
     from inlade.loading.repeated_documents import unrepeated_documents
 
     return partial(unrepeated_documents, definition)

@@ -2,12 +2,12 @@
 
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 
-from inlade.mapping.names import Catalog, loose
+from inlade.mapping.names import Catalog, loose, singular_and_plural
 from inlade.model.tables import Table, TableName
 from inlade.sources.paths import table_name_of
 
@@ -61,15 +61,5 @@ def _identify(file_name: str, catalog: Catalog) -> tuple[str, Table | None, str 
 
 
 def _table_for(name: str, catalog: Catalog) -> Table | None:
-    tables = (catalog.get(TableName(spelling)) for spelling in _spellings(name) if spelling)
+    tables = (catalog.get(TableName(spelling)) for spelling in singular_and_plural(name) if spelling)
     return next(filter(None, tables), None)
-
-
-def _spellings(name: str) -> Iterator[str]:
-    """The name, then its singular or plural."""
-    yield name
-    for plural, singular in (("s", ""), ("es", ""), ("ies", "y")):
-        if name.lower().endswith(plural):
-            yield name[: -len(plural)] + singular
-        elif name.lower().endswith(singular):
-            yield name[: len(name) - len(singular)] + plural
