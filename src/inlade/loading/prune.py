@@ -147,6 +147,23 @@ class Pruner:
             self._refuse_cascades(absent, loaded_later)
         return Removal(absent, self._save(), self._subject, self._binding.layout)
 
+    def spare(self, removal: Removal, held: str | None) -> Removal:
+        """Take rows out of what `find` has just found. `held` is a query for those that rejects name."""
+        if held is None:
+            return removal
+        columns = [old(self._table, name) for name in self._binding.identity]
+        same = " and ".join(f"held.{name} = {TO_PRUNE}.{name}" for name in columns)
+        count = self._workspace.value(
+            f"delete from {TO_PRUNE} where exists (from ({held}) as held where {same})"
+        )
+        if not count:
+            return removal
+        rows = f"{count:,} rows were" if count > 1 else "1 row was"
+        self._tally.warn(f"{rows} not pruned, as rejected documents name rows that would have been lost.")
+        return replace(
+            removal, rows=replace(removal.rows, count=removal.rows.count - count), path=self._save()
+        )
+
     def check_shrinkage(self, removal: Removal) -> None:
         """Enforce `max_shrink`, once the inserted rows have been counted."""
         prune = self._binding.definition.prune

@@ -56,6 +56,7 @@ class MergeCallbacks:
     write_children: Callable[[], None] = lambda: None
     children_may_move: bool = False  # to another parent
     on_kept: Callable[[str], None] | None = None  # see `Pruner`
+    find_held: Callable[[], str | None] = lambda: None  # see `Pruner.spare`
 
 
 @dataclass(kw_only=True)
@@ -199,6 +200,7 @@ class RowWriter:
             self.guards.check_replacing(self.workspace, self.snapshots, attempt.binding)
             pruner.empty_table()
         elif prunes and (removal := pruner.find(loaded_later)) and (removes_first or not attempt.binding.key):
+            removal = pruner.spare(removal, callbacks.find_held())
             pruner.remove(removal)
             removes_first = True
         if definition.mode is Mode.APPEND and self.prepared.has_siblings and not definition.link:
@@ -211,6 +213,8 @@ class RowWriter:
             Merger(attempt).merge(callbacks.guard)
         callbacks.write_children()
         if removal:
+            if not removes_first:
+                removal = pruner.spare(removal, callbacks.find_held())
             pruner.check_shrinkage(removal)
             if not loaded_later and not removes_first:
                 pruner.remove(removal)

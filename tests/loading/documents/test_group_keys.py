@@ -51,3 +51,20 @@ def test_so_does_a_spelling_whose_rows_have_another_fault(lite, write, number):
 
     assert shop.project.run("invoices").status == "partial"
     assert lite.rows(ITEMS) == [(8, "C")]
+
+
+@pytest.mark.parametrize("merging", ["duplicates: last", "newer: version"])
+def test_a_second_spelling_is_no_second_version_of_the_document(lite, write, merging):
+    lite.execute(TABLES + "alter table invoice add version integer")
+    shop = Workshop(lite, write)
+    shop.define(IMPORT + f"      {merging}")
+    write("feed.csv", "number,version,sku\n7,1,A\n07,1,B\n8,1,C\n")
+
+    assert shop.project.run("invoices").status == "partial"
+    assert lite.rows(ITEMS) == [(8, "C")]
+
+    shop.define(IMPORT.replace("[number]", "[number, version]") + f"      {merging}")
+    write("feed.csv", "number,version,sku\n7,1,A\n7,2,B\n8,1,C\n")
+
+    assert shop.project.run("invoices").status == "succeeded"
+    assert lite.rows(ITEMS) == [(7, "B"), (8, "C")]

@@ -87,6 +87,17 @@ def test_a_value_that_a_rejected_document_wanted_goes_to_the_next(shop):
     assert list(stored(shop.db)) == ["2"]
 
 
+def test_faulty_documents_that_want_one_value_do_not_each_cost_a_round(lite_shop, monkeypatch):
+    monkeypatch.setattr("inlade.loading.documents.faults.MOST_PARDONS", 1)
+    refuse(lite_shop.db, "order_line", "new.serial = 'none'")
+    rivals = [order(f"R{number}", 1, line(1, serial="none")) for number in range(6)]
+
+    run = lite_shop.set_up(lines="key: line_no").load(GOOD, *rivals)
+
+    assert outcomes(run)["orders"] == {"inserted": 1, "rejected": 6}
+    assert Path(run.imports[0].rejects_file).read_text().count("unlucky") == 2  # the first, and one pardoned
+
+
 def test_a_parent_that_comes_again_has_its_last_sound_list(lite_shop):
     shop = lite_shop.set_up()
 

@@ -14,6 +14,7 @@ from inlade.mapping.binding import Binding, Input, Lookup, Value, walk
 from inlade.mapping.equality import key_function, same, shown_values
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.mapper import LIVE
+from inlade.mapping.names import loose
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import Workspace, literal
 from inlade.model.feeds import LINE, ROW
@@ -73,8 +74,13 @@ def _reject_split_groups(planner: Planner) -> None:
     A group that is rejected already counts too, or the other would be loaded without its rows.
     """
     workspace, binding, definition = planner.workspace, planner.binding, planner.binding.definition
-    if not binding.key or definition.duplicates or binding.newer:
+    if not binding.key:
         return
+    if definition.duplicates or binding.newer:  # groups that differ in other headers are meant to merge
+        inputs = (value for part in binding.key for value in walk(part.value) if isinstance(value, Input))
+        sources = {loose(value.rule.source) for value in inputs if value.rule.source}
+        if not sources.issuperset(map(loose, definition.group_by)):
+            return
     has_lookup = any(isinstance(part.value, Lookup) for part in binding.key)
     view = planner.look_up(MAPPED)[0].view if has_lookup else MAPPED
     rows = f"{view} join (select {ROW}, segment, parent from records where not is_filtered) using ({ROW})"

@@ -12,12 +12,16 @@ from inlade.model.feeds import LINE, ROW
 # SQL for the words by which the other rows of a document point to a fault.
 CAUSE = "'line ' || line || coalesce(', ' || label, '')"
 
+# Each costs a round, and thousands of faulty documents that want one value would win it in turn.
+MOST_PARDONS = 8
+
 
 class Faults:
     """The rejects that rows have earned by themselves. They outlast a round that is rolled back."""
 
     def __init__(self, workspace: Workspace, ties: pa.Table, unit: RejectUnit) -> None:
         self._workspace = workspace
+        self._pardons = 0
         self.name = f"{workspace.schema}.faults"
         self.holds = f"{workspace.schema}.holds"  # a view of `document`, and the `cause` that holds it back
         # ROW is the row that stands for the record. `rival` is a document that took a value which it wants.
@@ -71,10 +75,9 @@ class Faults:
 
     def pardon_losers(self) -> None:
         """Give a document another chance if the earlier one that had taken its value is itself held back."""
-        self._workspace.run(f"""
-            delete from {self.name}
-            where rival < document and rival in (select document from {self.holds})
-        """)
+        losers = f"{self.name} where rival < document and rival in (select document from {self.holds})"
+        if self._pardons < MOST_PARDONS and self._workspace.value(f"delete from {losers}"):
+            self._pardons += 1
 
 
 class LevelFaults:

@@ -9,26 +9,23 @@ A level's workspace gets these tables, besides those of any import:
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from inlade.errors import GuardError, HookError, UsageError
+from inlade.errors import HookError, UsageError
 from inlade.loading.attempt import Attempt
 from inlade.loading.documents.early_rejects import reject_disagreements, reject_hopeless
+from inlade.loading.documents.empty_lists import bind_without_rows
 from inlade.loading.documents.faults import Faults, LevelFaults
 from inlade.loading.documents.headers import LevelHeaders
 from inlade.loading.documents.levels import PLACE_COLUMNS, has_list, hidden, list_columns
 from inlade.loading.documents.mistakes import naming_child
-from inlade.loading.prune import REPLACING_CHILDREN
 from inlade.loading.write_step import RowWriter
-from inlade.mapping.binder import bind
 from inlade.mapping.binding import Binding
-from inlade.mapping.headers import foreign_key_of
 from inlade.mapping.mapped import MAPPED, create_mapped
 from inlade.mapping.mapper import LIVE, SKIPPED, UNREADABLE_KEY
-from inlade.mapping.names import find_column, listed
-from inlade.mapping.parent_links import link_columns
+from inlade.mapping.names import listed
 from inlade.messages import PASS, advice
-from inlade.model.definitions import Hooks, IfUnknown, Mode, NewColumns
+from inlade.model.definitions import IfUnknown, NewColumns
 from inlade.model.documents import RejectUnit
-from inlade.model.feeds import LINE, ROW, CellTypes, Layout
+from inlade.model.feeds import LINE, ROW, CellTypes
 from inlade.model.tables import TableName
 
 
@@ -117,25 +114,7 @@ def _map_nothing(rows: RowWriter, is_child: bool, prunes: bool, only_compares: b
     if not (is_child and (prunes or only_compares) and table):
         create_mapped(rows.workspace, ())
         return None
-    scope = definition.prune.scope if definition.prune else ()
-    if any(foreign_key_of(table, find_column(table, name).name) for name in scope):
-        raise GuardError(
-            f"{definition.name} has no rows, so it is unknown whether its scope names ids or codes. "
-            "Nothing was written. Load the feed without pruning."
-        )
-    catalog = rows.context.database.catalog
-    bare = replace(
-        definition,
-        mode=Mode.UPDATE,
-        key=tuple(link_columns(definition, catalog)),
-        columns={},
-        where=None,
-        checks={},
-        newer=None,
-        hooks=Hooks(),
-        prune=definition.prune or REPLACING_CHILDREN,
-    )
-    binding = bind(bare, table, Layout((), (), textual=False), catalog)
+    binding = bind_without_rows(definition, table, rows.context.database.catalog)
     create_mapped(rows.workspace, binding.inputs)
     return rows.begin_writing(binding)
 

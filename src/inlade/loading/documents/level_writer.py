@@ -16,10 +16,12 @@ from inlade.changes.duplicates import PARENT, SEGMENT, STORED_PARENT
 from inlade.changes.parent_rows import PARENT_ROWS, clear_parent_rows
 from inlade.loading.attempt import Attempt
 from inlade.loading.documents.faults import CAUSE
+from inlade.loading.documents.held_rows import named_by_rejects, parents_of
 from inlade.loading.documents.level_mapper import MappedLevel
 from inlade.loading.documents.levels import list_columns
 from inlade.loading.documents.mistakes import naming_child
 from inlade.loading.prune import Removal
+from inlade.loading.prune_children import leaving_with_parent
 from inlade.loading.superseded_rows import LACKS_LIST, key_text, withdraw_mended
 from inlade.loading.transaction import StartOver
 from inlade.loading.write_step import MergeCallbacks
@@ -80,6 +82,7 @@ class LevelWriter:
             write_children=partial(self._write_children, only),
             children_may_move=any(level.may_move for level in self if level is not self),
             on_kept=self._hold_parents if self._parent and self._is_whole_or_nothing and not only else None,
+            find_held=self._held_rows,
         )
         has_scope = self.workspace.count(LISTED_PARENTS) > 0 if self._parent else only is None
         attempt = self.rows.begin_writing(self.binding)
@@ -274,6 +277,19 @@ class LevelWriter:
             left join {PARENT_ROWS} using ({ROW})
             """,
         )
+
+    def _held_rows(self) -> str | None:
+        """Return a query for the stored rows that rejects name, or whose deletion would take one along."""
+        if (binding := self.binding) is None:
+            return None
+        queries = [named_by_rejects(self.rows, binding)] if self._parent and self.may_move else []
+        leaving = leaving_with_parent(binding.definition, self.rows.context.database.catalog)
+        names = {child.name for child in leaving}
+        is_hidden = binding.definition.prune and binding.definition.prune.set
+        for child in (child for child in self.children if child.headers.definition.name in names):
+            if not is_hidden and child.binding and (held := child._held_rows()):
+                queries.append(parents_of(self.rows, binding, child.binding, held))
+        return " union all ".join(filter(None, queries)) or None
 
     def _hold_parents(self, kept: str) -> None:
         """A stored child that cannot be removed would leave its document other than the feed has it."""
