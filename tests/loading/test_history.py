@@ -506,3 +506,38 @@ def test_a_child_may_keep_a_history(prices):
     assert prices.periods() == [("a", 1, JAN, FEB), ("a", 2, FEB, None), ("b", 1, JAN, FEB), *before[2:]]
     prices.project.undo(3)
     assert prices.periods() == before
+
+
+@pytest.mark.parametrize(
+    ("type", "true", "false"), [("boolean", 1, 0), ("integer", 1, 0), ("char(1) default 'T'", "T", "F")]
+)
+def test_the_current_flag_follows_the_open_row(prices, type, true, false):
+    history = "history: {from: valid_from, to: valid_to, current: is_current}\n"
+    prices.create(history + PRUNE, more=f", is_current {type} not null{BY_START}")
+    prices.load(f"a,1,{JAN}", f"b,1,{JAN}", f"c,1,{JAN}")
+    before = prices.periods("is_current")
+    assert before == [(sku, true, JAN, None) for sku in "abc"]
+    prices.load(f"a,2,{FEB}", f"a,3,{MAR}", f"b,2,{JAN}", f"b,3,{FEB}")
+    flags = [(sku, flag, end is None) for sku, flag, _, end in prices.periods("is_current")]
+    ended, open = (false, False), (true, True)
+    assert flags == [("a", *ended), ("a", *ended), ("a", *open), ("b", *ended), ("b", *open), ("c", *ended)]
+    assert (prices.undo(2).rejected, prices.periods("is_current")) == (0, before)
+
+
+def test_a_unique_index_over_the_current_rows_gives_the_key(local):
+    index = "create unique index open_price on price (sku) where is_current"
+    history = "history: {from: valid_from, to: valid_to, current: is_current}"
+    local.create(history, more=", is_current boolean not null", after=index).load(f"a,1,{JAN}")
+    assert counts(local.load(f"a,2,{FEB}")) == {"updated": 1}
+    assert local.periods("is_current") == [("a", 0, JAN, FEB), ("a", 1, FEB, None)]
+    assert (local.undo(2).rejected, local.periods("is_current")) == (0, [("a", 1, JAN, None)])
+
+
+@pytest.mark.parametrize("column", ["is_current boolean", "current integer", "Current_Flag char(1)"])
+def test_a_flag_that_the_import_says_nothing_of_stops_it(local, column):
+    name = column.split()[0]
+    local.create(more=f", {column}{BY_START}")
+    with pytest.raises(InladeError, match=f"`current: {name}`"):
+        local.load(f"a,1,{JAN}")
+    local.one("price", HISTORY + f"columns: {{{name}: false}}")
+    assert counts(local.load(f"a,1,{JAN}")) == {"inserted": 1}

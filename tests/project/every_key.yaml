@@ -126,7 +126,7 @@ imports:
   price_history:
     from: prices.csv
     into: shop.price
-    history: {from: valid_from, to: valid_to, open: 9999-12-31}
+    history: {from: valid_from, to: valid_to, open: 9999-12-31, current: is_current}
   joined:
     from:
       query: select * from a, b

@@ -70,7 +70,7 @@ def find_rows_to_prune(
         marker.column.name for marker in soft
     ]
     names += [column.name for column in (binding.newer, binding.version) if column]
-    names += binding.period.names if binding.period else ()
+    names += binding.period.columns if binding.period else ()
     if match := partial_match(binding):
         names += match.condition.columns
     columns = tuple(column.name for column in table.columns if column.name in names)

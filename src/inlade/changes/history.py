@@ -130,7 +130,8 @@ class Timeline:
             "steps",
             f"""
             select *, min({ROW}) over (partition by own_key) as {CYCLE}, row_number() over chain as {STEP},
-                   lead(start_text, 1, {literal(period.open)}) over chain as end_text
+                   lead(start_text, 1, {literal(period.open)}) over chain as end_text,
+                   lead({ROW}) over chain is null as stays_open
             from {_STATES} join (select {ROW} {news} from {changed.name}) using ({ROW})
             window chain as (partition by own_key order by begins)
             """,
@@ -153,6 +154,10 @@ class Timeline:
             if not part.insert_only and part.column.name not in (*binding.key_columns, *table.primary_key)
         }
         corrected[period.end.name] = "end_text"
+        if flag := period.current:
+            name, true, false = flag.column.name, literal(flag.true), literal(flag.false)
+            inserted[name] = corrected[name] = f"case when stays_open then {true} else {false} end"
+            ended[name] = false
         if binding.version:
             inserted[binding.version.name] = corrected[binding.version.name] = self._version(binding.version)
         written = tuple(name for name, value in inserted.items() if value != KEEP_SQL)

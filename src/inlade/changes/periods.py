@@ -35,6 +35,14 @@ def require_known_ends(workspace: Workspace, table: Table, period: Period, store
             f"{table.name} has rows whose {period.end.name} is {value!r}, which is neither a likely end nor "
             "the mark of an open row. If it marks those, state it as `open` under `history`."
         )
+    if (flag := period.current) and flag.column.type.kind is Kind.TEXT:
+        held = old(table, flag.column.name)
+        is_other = f"{held} not in ({literal(flag.true)}, {literal(flag.false)})"
+        if (value := workspace.value(f"select {held} from {stored} where {is_other} limit 1")) is not None:
+            raise UsageError(
+                f"{table.name} has rows whose {flag.column.name} is {value!r}, but `current` would write "
+                f"{flag.true!r} and {flag.false!r}. Give the column a default that shows its spelling."
+            )
 
 
 def time_of_feed(workspace: Workspace, rejects: Rejects, binding: Binding, now: datetime) -> str:

@@ -256,6 +256,8 @@ class Pruner:
             values[binding.version.name] = next_version(old(table, binding.version.name))
         if period := binding.period:
             values[period.end.name] = literal(ended_at)
+            if period.current:
+                values[period.current.column.name] = literal(period.current.false)
             if period.start.follows_updates:  # ON UPDATE would replace it
                 values[period.start.name] = old(table, period.start.name)
         cells = "".join(f", {value} as {new(table, name)}" for name, value in values.items())

@@ -136,12 +136,12 @@ class _Binder:
             period=self._period,
         )
         with at("history"):
-            check_history(binding)
+            check_history(binding, self._stated)
         return binding
 
     def _bounds(self) -> list[str]:
         """The columns of the period, which are no part of the key and need no header."""
-        return list(self._period.names) if self._period else []
+        return list(self._period.columns) if self._period else []
 
     def _link_rules(self) -> dict[str, ColumnRule]:
         """Return the rules that fill a child's foreign key from its parent."""

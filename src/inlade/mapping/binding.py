@@ -91,16 +91,31 @@ class KeyPart:
 
 
 @dataclass(frozen=True)
+class CurrentFlag:
+    """The column that marks a key's open row, with its two values."""
+
+    column: Column
+    true: str
+    false: str
+
+
+@dataclass(frozen=True)
 class Period:
     """The columns in which a table with `history` keeps when each row is valid."""
 
     start: Column
     end: Column
     open: str | None  # what `end` gets in an open row. A stored NULL always means open.
+    current: CurrentFlag | None = None
 
     @property
     def names(self) -> tuple[str, str]:
         return self.start.name, self.end.name
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """All the columns that `history` keeps."""
+        return (*self.names, self.current.column.name) if self.current else self.names
 
 
 class PruneRecord(Enum):

@@ -188,6 +188,7 @@ class History:
     start: str
     end: str
     open: str | None = None  # what `end` holds in an open row; by default NULL, or the column's default
+    current: str | None = None  # a flag that is true only in the open row
 
     def require_fits(self, definition: "ImportDefinition") -> None:
         if definition.mode not in (Mode.UPSERT, Mode.UPDATE):
@@ -312,6 +313,12 @@ class ImportDefinition:
 
     def require_keeps_other_rows(self) -> None:
         """Refuse `replace` for a run that must leave the rows outside its feed alone."""
+        if self.mode is Mode.REPLACE and self.link:
+            raise UsageError(
+                f"{self.name} replaces the rows that each loaded parent has in {self.table}, so it cannot "
+                "run without pruning: those that a parent's list lacks would be deleted. Run it with "
+                "pruning, or match this child by a key."
+            )
         if self.mode is Mode.REPLACE:
             raise UsageError(
                 f"{self.name} replaces all of {self.table}, so it cannot take only some of the rows, or run "

@@ -136,9 +136,10 @@ class HistoryShape(Shape):
     from_: Text = about("The start: the time of the load, unless the feed fills it.", ..., alias="from")
     to: Text = about("The end, which equals the start of the next row.", ...)
     open: Text | None = about("What `to` holds in an open row, such as 9999-12-31, if not NULL.")
+    current: Text | None = about("A flag column, kept true in the open row and false in the others.")
 
     def rule(self) -> History:
-        return History(self.from_, self.to, self.open)
+        return History(self.from_, self.to, self.open, self.current)
 
 
 class RulesShape(Shape):

@@ -340,7 +340,8 @@ def _assumed_layout(definition: ImportDefinition, table: Table | None) -> Layout
         prune = definition.prune
         needed = [*definition.key, *filter(None, [definition.newer]), *(prune.within if prune else ())]
         needed += [name for name, rule in definition.columns.items() if needs_header(rule)]
-        bounds = [definition.history.start, definition.history.end] if definition.history else []
+        history = definition.history
+        bounds = [*filter(None, (history.start, history.end, history.current))] if history else []
         needed += [name for name in unfilled_mandatory(table, ()) if not matches(name, bounds)]
         filled = [name for name, rule in definition.columns.items() if not needs_header(rule)]
         filled += filter(None, [definition.version_column, definition.touch_column])
